@@ -1,0 +1,252 @@
+//! What inspection learned about a request. Facts only: no text of the request is held here.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::{Label, ModelName, ToolName, is_default};
+
+/// A provider route that Talon can read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Route {
+    ChatCompletions,
+    Completions,
+    Embeddings,
+    Responses,
+    ResponsesCompact,
+    ResponsesInputTokens,
+    Messages,
+    CountTokens,
+    ListModels,
+}
+
+impl Route {
+    /// The route at a path, given without its leading `/v1`.
+    pub fn at(path: &str) -> Option<Self> {
+        Some(match path {
+            "/chat/completions" => Self::ChatCompletions,
+            "/completions" => Self::Completions,
+            "/embeddings" => Self::Embeddings,
+            "/responses" => Self::Responses,
+            "/responses/compact" => Self::ResponsesCompact,
+            "/responses/input_tokens" => Self::ResponsesInputTokens,
+            "/messages" => Self::Messages,
+            "/messages/count_tokens" => Self::CountTokens,
+            "/models" => Self::ListModels,
+            _ => return None,
+        })
+    }
+
+    pub fn counts_tokens(self) -> bool {
+        matches!(self, Self::CountTokens | Self::ResponsesInputTokens)
+    }
+
+    pub(crate) fn is_free(self) -> bool {
+        self.counts_tokens() || self == Self::ListModels
+    }
+}
+
+/// The facts of one readable request. The limits keep its event far below a record's 64 KiB.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Content {
+    /// Every model that may serve the call, the main one first, without repeats.
+    #[serde(skip_serializing_if = "is_default")]
+    pub models: Vec<ModelName>,
+    /// A model that the request does not name may serve it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unnamed_model: bool,
+    /// The size of the body without its inline media, which is not billed by the byte.
+    pub text_bytes: u64,
+    /// Images, audio clips and files, inline or by reference.
+    #[serde(skip_serializing_if = "is_default")]
+    pub media_items: u32,
+    /// The largest output cap that the request states, in tokens for each answer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub output_cap: Option<u64>,
+    /// How many answers are billed (`n`, `best_of`, a list of prompts), when more than one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub answers: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub stream: bool,
+    /// Every tool that the request declares, in order, without repeats.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tools: Vec<ToolName>,
+    /// The declared tools that cannot be taken out without changing what the request means.
+    #[serde(skip_serializing_if = "is_default")]
+    pub fixed_tools: Vec<ToolName>,
+    /// One entry for each rule and zone that matched.
+    #[serde(skip_serializing_if = "is_default")]
+    pub findings: Vec<Finding>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub not_inspected: BTreeSet<Unreadable>,
+}
+
+impl Content {
+    pub const MODELS_MAX: usize = 16;
+    pub const TOOLS_MAX: usize = 1024;
+    /// Over `tools` and `fixed_tools` together.
+    pub const TOOL_NAME_BYTES_MAX: usize = 32 * 1024;
+    /// Past this many findings, further ones carry no path.
+    pub const FINDING_PATHS_MAX: usize = 32;
+    pub const PATH_BYTES_MAX: usize = 128;
+}
+
+/// The matches of one rule in one zone.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Finding {
+    /// The rule, such as `EMAIL_ADDRESS` or a custom recognizer's name.
+    pub rule: Label,
+    /// The entity type, such as `email`. In upper case and brackets it is the placeholder.
+    pub entity: Label,
+    pub tier: Tier,
+    pub zone: Zone,
+    pub count: u32,
+    /// The JSON path of the first match. A key that the format does not define is written `*`.
+    #[serde(default, skip_serializing_if = "is_default")]
+    #[schemars(with = "String")]
+    pub path: SmolStr,
+}
+
+/// Where in a request a match lies, which decides what can be done about it.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Zone {
+    Text,
+    /// The arguments and results of tool calls.
+    ToolContent,
+    /// Signed reasoning, which the provider rejects if one byte changes.
+    Signed,
+    /// Text that Talon cannot rewrite, such as the query string.
+    Fixed,
+}
+
+/// Content that leaves without Talon having read it.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum Unreadable {
+    Image,
+    Audio,
+    File,
+    /// A prompt given as token ids.
+    TokenIds,
+    /// History, prompts or items that the provider holds and the request refers to.
+    StoredContent,
+    /// Reasoning or results that the provider encrypted.
+    Encrypted,
+}
+
+impl fmt::Display for Unreadable {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Image => "image",
+            Self::Audio => "audio",
+            Self::File => "file",
+            Self::TokenIds => "token_ids",
+            Self::StoredContent => "stored_content",
+            Self::Encrypted => "encrypted",
+        })
+    }
+}
+
+/// How sensitive data is. It is written as 0, 1 or 2.
+#[derive(
+    Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(into = "u8", try_from = "u8")]
+pub enum Tier {
+    #[default]
+    Public,
+    Internal,
+    Confidential,
+}
+
+impl From<Tier> for u8 {
+    fn from(tier: Tier) -> u8 {
+        tier as u8
+    }
+}
+
+impl TryFrom<u8> for Tier {
+    type Error = &'static str;
+
+    fn try_from(number: u8) -> Result<Self, Self::Error> {
+        let tiers = [Self::Public, Self::Internal, Self::Confidential];
+        tiers.get(usize::from(number)).copied().ok_or("a tier is 0, 1 or 2")
+    }
+}
+
+impl fmt::Display for Tier {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Public => "public",
+            Self::Internal => "internal",
+            Self::Confidential => "confidential",
+        })
+    }
+}
+
+/// Why a body could not be inspected.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum BodyFault {
+    Compressed,
+    InvalidUtf8 {
+        offset: u64,
+    },
+    MalformedJson {
+        offset: u64,
+    },
+    DuplicateKey {
+        offset: u64,
+    },
+    TooDeep {
+        offset: u64,
+    },
+    /// The body is JSON but not an object.
+    NotAnObject,
+    /// A route that takes no body was sent one.
+    UnexpectedBody,
+    /// A field that policy reads (a model, an output cap, a tool) has the wrong type or spelling.
+    InvalidField {
+        offset: u64,
+    },
+    /// More models or tools than a record can name.
+    TooManyNames,
+}
+
+impl BodyFault {
+    /// Levels of JSON nesting, JSON inside strings included.
+    pub const DEPTH_MAX: usize = 128;
+}
+
+/// An operator's own detection rule.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Recognizer {
+    pub name: Label,
+    /// In lower case.
+    pub entity: Label,
+    pub tier: Tier,
+    pub patterns: Vec<Pattern>,
+    /// Lower-case words, one of which must be near a match of a pattern that needs context.
+    pub context: Vec<String>,
+}
+
+impl Recognizer {
+    /// For one agent, the baseline's included.
+    pub const PER_AGENT_MAX: usize = 24;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Pattern {
+    pub regex: String,
+    pub needs_context: bool,
+}
