@@ -1,11 +1,54 @@
 //! Talon's vocabulary and its decisions.
+//!
+//! [`decide`] turns a command into events, and [`apply`] folds an event into the rows that the
+//! next decision reads. Nothing here does I/O, reads a clock or draws a random number, so a replay
+//! of the log comes to the same result.
 
+mod admit;
+mod call;
+mod command;
 mod content;
+mod denial;
+mod event;
+mod explain;
+mod generation;
+mod glob;
+mod ids;
+mod limits;
+mod money;
 mod names;
+mod policy;
+mod prices;
+mod rows;
+mod screen;
+mod state;
+mod time;
 
+pub use call::*;
+pub use command::*;
 pub use content::*;
+pub use denial::*;
+pub use event::*;
+pub use explain::*;
+pub use generation::*;
+pub use glob::*;
+pub use ids::*;
+pub use limits::*;
+pub use money::*;
 pub use names::*;
+pub use policy::*;
+pub use prices::*;
+pub use rows::*;
+pub use state::*;
+pub use time::*;
 
-pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+/// For `skip_serializing_if`: records and views leave out what is empty, zero or false.
+pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
+}
+
+pub fn to_cbor(value: &impl serde::Serialize) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    ciborium::into_writer(value, &mut bytes).expect("Talon's own types encode into memory");
+    bytes
 }

@@ -1,0 +1,165 @@
+//! The decision on a model call, in the order in which its checks answer.
+
+use crate::command::bound_by_command;
+use crate::limits::Limits;
+use crate::screen::Screen;
+use crate::state::SessionState;
+use crate::{
+    Agent, AgentName, BindingSource, Body, Call, CallDecided, Caller, Channel, DEFAULT_CURRENCY,
+    Denial, Destination, Digest, Generation, InSession, Method, Money, Refusal, Route, Rows,
+    SessionId, Switch, Timestamp, Verdict,
+};
+
+/// Raise it when the same facts and policy could get another verdict.
+const RULES_VERSION: u16 = 1;
+
+pub(crate) fn decide(
+    generation: &Generation,
+    inspected_under: (Digest, Option<AgentName>),
+    call: Call,
+    now: Timestamp,
+    state: &mut impl Rows,
+) -> Result<CallDecided, Refusal> {
+    let Channel::Delegated(delegation) = &call.channel;
+    let subject = delegation.subject();
+    let (name, binding) = match generation.bound_in_file(&subject) {
+        Some(agent) => (Some(agent.clone()), BindingSource::AgentConfig),
+        None => (bound_by_command(generation, &subject, state), BindingSource::Command),
+    };
+    if inspected_under.0 != generation.id() || inspected_under.1 != name {
+        return Err(Refusal::InspectAgain { agent: name });
+    }
+
+    let agent = name.and_then(|name| Some((generation.agent(&name)?, name)));
+    let (mut caller, mut session) = (None, None);
+    let verdict = match agent {
+        None => denied(check_envelope(&call).err().unwrap_or(Denial::Unbound)),
+        Some((agent, name)) => {
+            let asserted = call.claims.session.as_ref();
+            let id = asserted.map(|(asserted, _)| SessionId::of(&agent.tenant, &name, asserted));
+            let row = id.and_then(|id| state.get(&SessionState::key(id)));
+            let ordinal = row.as_ref().map_or(0, |row| row.events) + 1;
+            session = id.map(|id| InSession { id, ordinal });
+            let admission = Admission {
+                generation,
+                name: &name,
+                agent,
+                call: &call,
+                session_spent: id.map(|_| row.as_ref().map_or(Money::ZERO, |row| row.spent)),
+                session_completed: row.is_some_and(|row| row.completed),
+                now,
+            };
+            let verdict = admission.verdict(state);
+            let (tenant, team) = (agent.tenant.clone(), agent.team.clone());
+            let digests = generation.digests(&name);
+            caller = Some(Caller { agent: name, tenant, team, binding, digests });
+            verdict
+        }
+    };
+    let generation = generation.id();
+    Ok(CallDecided { rules: RULES_VERSION, generation, call, caller, session, verdict })
+}
+
+fn denied(denial: Denial) -> Verdict {
+    Verdict { denials: vec![denial], ..Verdict::default() }
+}
+
+fn check_envelope(call: &Call) -> Result<(), Denial> {
+    let Channel::Delegated(delegation) = &call.channel;
+    let (bytes, limit) = (call.body_bytes, delegation.limit_bytes);
+    if delegation.wrong_phase {
+        Err(Denial::WrongPhase)
+    } else if call.host.is_none() {
+        Err(Denial::TargetMissing)
+    } else if bytes > limit {
+        Err(Denial::PayloadTooLarge { bytes, limit })
+    } else {
+        Ok(())
+    }
+}
+
+impl Call {
+    /// The route, if the call is one whose body Talon reads.
+    pub fn readable_route(&self) -> Result<Route, Denial> {
+        check_envelope(self)?;
+        match (self.method, self.route) {
+            (Method::Upgrade, _) => Err(Denial::WebSocket),
+            (Method::Get, Some(Route::ListModels)) => Ok(Route::ListModels),
+            (Method::Post, Some(route)) if route != Route::ListModels => Ok(route),
+            (Method::Get | Method::Post, None) => Err(Denial::RouteUnknown),
+            _ => Err(Denial::MethodNotAllowed),
+        }
+    }
+}
+
+/// One call of a known agent.
+struct Admission<'a> {
+    generation: &'a Generation,
+    name: &'a AgentName,
+    agent: &'a Agent,
+    call: &'a Call,
+    session_spent: Option<Money>,
+    session_completed: bool,
+    now: Timestamp,
+}
+
+impl Admission<'_> {
+    fn verdict(&self, state: &mut impl Rows) -> Verdict {
+        let policy = self.generation.policy();
+        let host =
+            check_envelope(self.call).and(self.call.host.as_ref().ok_or(Denial::TargetMissing));
+        let (provider_name, provider) = match host.and_then(|it| self.generation.provider_at(it)) {
+            Ok(found) => found,
+            Err(denial) => return denied(denial),
+        };
+        let organization = &policy.organization;
+        let screen = Screen { organization, agent: self.agent, provider_name, provider };
+        let judged = self.judge(&screen, state);
+        let has_egress = screen.layers().iter().any(|(_, rules)| rules.egress.is_some());
+        let destination = Some(Destination {
+            provider: provider_name.clone(),
+            region: provider.region.clone(),
+            digest: self.generation.provider_digest(provider_name),
+            egress_ruled: has_egress && judged.is_ok(),
+        });
+        let currency = Some(&policy.currency).filter(|it| *it != DEFAULT_CURRENCY);
+        let currency = currency.cloned().unwrap_or_default();
+        Verdict { destination, currency, ..judged.unwrap_or_else(denied) }
+    }
+
+    fn judge(&self, screen: &Screen<'_>, state: &mut impl Rows) -> Result<Verdict, Denial> {
+        let switched = state.get(&Switch::key(self.name)).map(|switch| switch.enabled);
+        if !switched.unwrap_or(!self.agent.disabled) {
+            return Err(Denial::AgentDisabled { by_command: switched.is_some() });
+        }
+        let route = self.call.readable_route()?;
+        if self.session_completed {
+            return Err(Denial::SessionCompleted);
+        }
+        let (organization, now) = (screen.organization, self.now);
+        let limits = Limits { organization, name: self.name, agent: self.agent, now };
+        let pace = limits.pace(state)?;
+        let content = match &self.call.body {
+            Body::Read { content, .. } => content,
+            Body::Unreadable(fault) => return Err(Denial::Body(*fault)),
+            Body::Unread => return Err(Denial::RouteUnknown),
+        };
+
+        let mut verdict = Verdict { pace, ..screen.judge(route, content) };
+        if verdict.allowed() && verdict.rewrites() {
+            verdict.denials.extend(self.check_rewrite().err());
+        }
+        if let Some(estimate) = &verdict.estimate {
+            verdict.denials.extend(limits.overruns(state, estimate, self.session_spent));
+        }
+        Ok(verdict)
+    }
+
+    /// Policy asks for a change, so the call may pass only with a sound replacement.
+    fn check_rewrite(&self) -> Result<(), Denial> {
+        let Channel::Delegated(delegation) = &self.call.channel;
+        let rewrite = self.call.rewrite.filter(|it| it.clean).ok_or(Denial::PiiRemains)?;
+        let (bytes, limit) = (rewrite.bytes, delegation.limit_bytes);
+        if bytes > limit { Err(Denial::ReplacementTooLarge { bytes, limit }) } else { Ok(()) }
+    }
+}

@@ -1,0 +1,220 @@
+//! What the writer can be asked, and how it answers: with events, or with a refusal.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use crate::state::SessionState;
+use crate::{
+    Actor, Agent, AgentName, Binding, Call, Digest, Event, Generation, IdentityFailure, InSession,
+    Owner, Rejected, Rejection, Rows, RuntimeRef, Secret, SecretName, SessionId, Subject, Switch,
+    Timestamp, VaultEntry, admit,
+};
+
+#[derive(Debug, Clone)]
+pub enum Command {
+    Activate(Arc<Generation>),
+    Reject(Rejection),
+    Switch {
+        agent: AgentName,
+        enabled: bool,
+    },
+    Bind {
+        agent: AgentName,
+        subject: Subject,
+    },
+    Unbind {
+        agent: AgentName,
+        subject: Subject,
+    },
+    SetSecret(Secret),
+    DeleteSecret(SecretName),
+    /// `generation` and `agent` say under which policy the body was inspected.
+    DecideCall {
+        generation: Digest,
+        agent: Option<AgentName>,
+        call: Box<Call>,
+    },
+    RefuseIdentity {
+        failure: IdentityFailure,
+        sandbox: Option<RuntimeRef>,
+    },
+    CountRefusals {
+        since: Timestamp,
+        counts: BTreeMap<IdentityFailure, u64>,
+    },
+    CompleteSession {
+        id: SessionId,
+        by: Actor,
+    },
+}
+
+impl Command {
+    /// Whether this asks for new work, which may be shed or dropped once its caller has gone.
+    pub fn is_new_work(&self) -> bool {
+        matches!(self, Self::DecideCall { .. } | Self::RefuseIdentity { .. })
+    }
+}
+
+/// A command that changed nothing. A denied call is no refusal: it is an event.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum Refusal {
+    #[error("no policy is in force yet; run `talon validate` and mend the files")]
+    NoPolicy,
+    #[error("there is no agent named {0}; `talon agents list` shows the agents")]
+    AgentNotFound(AgentName),
+    #[error("there is no such session")]
+    SessionNotFound,
+    #[error("there is no secret named {0}; `talon secrets list` shows the secrets")]
+    SecretNotFound(SecretName),
+    #[error("{subject} is bound to agent {agent} in that agent's file; remove it there")]
+    BoundInFile { subject: Subject, agent: AgentName },
+    #[error("{subject} is bound to agent {agent}; run `talon agents unbind {agent} {subject}`")]
+    BoundByCommand { subject: Subject, agent: AgentName },
+    /// The generation or the caller's binding is not the one that the body was inspected under.
+    #[error("policy changed while the request was inspected")]
+    InspectAgain { agent: Option<AgentName> },
+    #[error("the event is larger than a record may be")]
+    EventTooLarge,
+}
+
+/// No events means that the command was already done.
+pub fn decide(
+    command: Command,
+    generation: Option<&Generation>,
+    now: Timestamp,
+    state: &mut impl Rows,
+) -> Result<Vec<Event>, Refusal> {
+    let in_force = || generation.ok_or(Refusal::NoPolicy);
+    let event = match command {
+        Command::Activate(next) => return activate(&next, generation, state),
+        Command::Bind { agent, subject } => return bind(in_force()?, agent, subject, state),
+        Command::Reject(rejection) => {
+            let known = state.get(&Rejected::key()).is_some_and(|it| it.rejection == rejection);
+            (!known).then_some(Event::GenerationRejected(rejection))
+        }
+        Command::Switch { agent, enabled } => switch(in_force()?, agent, enabled, state)?,
+        Command::Unbind { agent, subject } => unbind(in_force()?, agent, subject, state)?,
+        Command::SetSecret(secret) => Some(Event::SecretSet(secret)),
+        Command::DeleteSecret(name) => match state.get(&VaultEntry::key(&name)) {
+            Some(_) => Some(Event::SecretDeleted { name }),
+            None => return Err(Refusal::SecretNotFound(name)),
+        },
+        Command::DecideCall { generation, agent, call } => {
+            let decided = admit::decide(in_force()?, (generation, agent), *call, now, state)?;
+            Some(Event::CallDecided(Box::new(decided)))
+        }
+        Command::RefuseIdentity { failure, sandbox } => {
+            Some(Event::IdentityRefused { failure, sandbox })
+        }
+        Command::CountRefusals { since, counts } => {
+            Some(Event::IdentityRefusalsCounted { since, counts })
+        }
+        Command::CompleteSession { id, by } => {
+            let row = state.get(&SessionState::key(id)).ok_or(Refusal::SessionNotFound)?;
+            let session = InSession { id, ordinal: row.events + 1 };
+            (!row.completed).then_some(Event::SessionCompleted { owner: row.owner, session, by })
+        }
+    };
+    Ok(event.into_iter().collect())
+}
+
+fn find(generation: &Generation, name: AgentName) -> Result<(Owner, &Agent), Refusal> {
+    match generation.agent(&name) {
+        Some(agent) => Ok((Owner { tenant: agent.tenant.clone(), agent: name }, agent)),
+        None => Err(Refusal::AgentNotFound(name)),
+    }
+}
+
+/// The agent that a command bound a subject to, unless that agent's file has gone.
+pub(crate) fn bound_by_command(
+    generation: &Generation,
+    subject: &Subject,
+    state: &mut impl Rows,
+) -> Option<AgentName> {
+    let Binding { owner } = state.get(&Binding::key(subject))?;
+    generation.agent(&owner.agent).map(|_| owner.agent)
+}
+
+fn activate(
+    next: &Generation,
+    current: Option<&Generation>,
+    state: &mut impl Rows,
+) -> Result<Vec<Event>, Refusal> {
+    let unchanged = current.is_some_and(|current| current.id() == next.id());
+    if unchanged && state.get(&Rejected::key()).is_none() {
+        return Ok(Vec::new());
+    }
+    for (subject, in_file) in next.subjects() {
+        if let Some(agent) = bound_by_command(next, subject, state).filter(|it| it != in_file) {
+            return Err(Refusal::BoundByCommand { subject: subject.clone(), agent });
+        }
+    }
+    let mut events = next.events();
+    // An override of `enabled: false` ends with that line, so that writing it again disables again.
+    let agents = current.iter().flat_map(|current| &current.policy().agents);
+    for (name, before) in agents.filter(|(_, before)| before.disabled) {
+        let overridden = state.get(&Switch::key(name)).is_some_and(|switch| switch.enabled);
+        if overridden && !next.agent(name).is_some_and(|after| after.disabled) {
+            let owner = Owner { tenant: before.tenant.clone(), agent: name.clone() };
+            events.push(Event::AgentEnabled { owner, overrides_file: false });
+        }
+    }
+    Ok(events)
+}
+
+fn switch(
+    generation: &Generation,
+    name: AgentName,
+    enabled: bool,
+    state: &mut impl Rows,
+) -> Result<Option<Event>, Refusal> {
+    let (owner, agent) = find(generation, name)?;
+    let switched = state.get(&Switch::key(&owner.agent)).map(|switch| switch.enabled);
+    Ok(match enabled {
+        false => (switched != Some(false)).then_some(Event::AgentDisabled { owner }),
+        true => (!switched.unwrap_or(!agent.disabled))
+            .then_some(Event::AgentEnabled { owner, overrides_file: agent.disabled }),
+    })
+}
+
+fn bind(
+    generation: &Generation,
+    name: AgentName,
+    subject: Subject,
+    state: &mut impl Rows,
+) -> Result<Vec<Event>, Refusal> {
+    let (owner, _) = find(generation, name)?;
+    match generation.bound_in_file(&subject).cloned() {
+        Some(agent) if agent == owner.agent => return Ok(Vec::new()),
+        Some(agent) => return Err(Refusal::BoundInFile { subject, agent }),
+        None => {}
+    }
+    match bound_by_command(generation, &subject, state) {
+        Some(agent) if agent == owner.agent => return Ok(Vec::new()),
+        Some(agent) => return Err(Refusal::BoundByCommand { subject, agent }),
+        None => {}
+    }
+    let abandoned = state.get(&Binding::key(&subject));
+    let ended =
+        abandoned.map(|it| Event::SubjectUnbound { owner: it.owner, subject: subject.clone() });
+    Ok(ended.into_iter().chain([Event::SubjectBound { owner, subject }]).collect())
+}
+
+fn unbind(
+    generation: &Generation,
+    name: AgentName,
+    subject: Subject,
+    state: &mut impl Rows,
+) -> Result<Option<Event>, Refusal> {
+    // Saying "unbound" while the file still binds the sandbox would be a false comfort.
+    if let Some(agent) = generation.bound_in_file(&subject).cloned() {
+        return Err(Refusal::BoundInFile { subject, agent });
+    }
+    match state.get(&Binding::key(&subject)) {
+        Some(Binding { owner }) if owner.agent == name => {
+            Ok(Some(Event::SubjectUnbound { owner, subject }))
+        }
+        Some(Binding { owner }) => Err(Refusal::BoundByCommand { subject, agent: owner.agent }),
+        None => find(generation, name).map(|_| None),
+    }
+}

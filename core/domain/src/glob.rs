@@ -1,0 +1,101 @@
+//! Allow and block lists of names.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+use wildmatch::WildMatch;
+
+/// A name in which `*` stands for any run of characters and `?` for one.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(try_from = "SmolStr", into = "SmolStr")]
+pub struct Glob {
+    text: SmolStr,
+    /// The pattern as written and in any letter case, if it has a wildcard.
+    wild: Option<Box<(WildMatch, WildMatch)>>,
+}
+
+impl Glob {
+    pub fn as_str(&self) -> &str {
+        &self.text
+    }
+
+    fn matches(&self, name: &str) -> bool {
+        self.wild.as_ref().map_or_else(|| self.text == name, |wild| wild.0.matches(name))
+    }
+
+    fn matches_in_any_case(&self, name: &str) -> bool {
+        let plain = || self.text.eq_ignore_ascii_case(name);
+        self.wild.as_ref().map_or_else(plain, |wild| wild.1.matches(name))
+    }
+}
+
+impl TryFrom<SmolStr> for Glob {
+    type Error = &'static str;
+
+    fn try_from(text: SmolStr) -> Result<Self, Self::Error> {
+        // `a, b` as one entry would block nothing, and say nothing.
+        let fits = |byte: u8| byte.is_ascii_graphic() && byte != b',';
+        if !(1..=256).contains(&text.len()) || !text.bytes().all(fits) {
+            return Err("a list entry is one name of 1 to 256 characters, with no space or comma");
+        }
+        let compile = || Box::new((WildMatch::new(&text), WildMatch::new_case_insensitive(&text)));
+        let wild = text.contains(['*', '?']).then(compile);
+        Ok(Self { text, wild })
+    }
+}
+
+impl From<Glob> for SmolStr {
+    fn from(glob: Glob) -> Self {
+        glob.text
+    }
+}
+
+impl fmt::Display for Glob {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.text)
+    }
+}
+
+impl schemars::JsonSchema for Glob {
+    fn schema_name() -> Cow<'static, str> {
+        "Glob".into()
+    }
+
+    fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+        schemars::json_schema!({ "type": "string", "minLength": 1, "maxLength": 256 })
+    }
+}
+
+/// An empty allow list allows everything. Doubt goes against the caller: the allow list needs the
+/// exact letter case, and the block list matches any.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct Lists {
+    pub allowed: Vec<Glob>,
+    pub blocked: Vec<Glob>,
+}
+
+/// Which list refused a name.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum List {
+    Allowed,
+    Blocked,
+}
+
+impl Lists {
+    pub fn is_empty(&self) -> bool {
+        self.allowed.is_empty() && self.blocked.is_empty()
+    }
+
+    /// `other_names` are further spellings that the block list also covers.
+    pub(crate) fn refuses(&self, name: &str, other_names: &[&str]) -> Option<List> {
+        let blocks = |name: &&str| self.blocked.iter().any(|glob| glob.matches_in_any_case(name));
+        if blocks(&name) || other_names.iter().any(blocks) {
+            return Some(List::Blocked);
+        }
+        let allowed = self.allowed.is_empty() || self.allowed.iter().any(|glob| glob.matches(name));
+        (!allowed).then_some(List::Allowed)
+    }
+}

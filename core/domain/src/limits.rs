@@ -1,0 +1,159 @@
+//! Budgets and rate limits: the rules that depend on what came before.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    Agent, AgentName, CapSource, Caps, Denial, Estimate, Key, Layer, Money, Organization, Overrun,
+    Pace, Period, Row, Rows, Timestamp,
+};
+
+const MINUTE_MICROS: i64 = 60_000_000;
+
+impl Caps {
+    fn of(&self, period: Period) -> Option<Money> {
+        match period {
+            Period::Request => self.request,
+            Period::Session => self.session,
+            Period::Daily => self.daily,
+            Period::Monthly => self.monthly,
+        }
+    }
+}
+
+impl Organization {
+    /// An agent's own cap replaces the default, up or down, and a ceiling bounds either.
+    pub fn cap(&self, agent: &Agent, period: Period) -> Option<(Money, CapSource)> {
+        let own = agent.caps.of(period).map(|cap| (cap, CapSource::Agent));
+        let chosen = own.or(self.default_caps.of(period).map(|cap| (cap, CapSource::Default)));
+        let ceiling = self.ceilings.of(period).map(|cap| (cap, CapSource::Ceiling));
+        // On a tie the ceiling is named, since raising the other would change nothing.
+        ceiling.into_iter().chain(chosen).min_by_key(|(cap, _)| *cap)
+    }
+
+    pub fn requests_per_min(&self, agent: &Agent) -> Option<(u32, Layer)> {
+        let shared = self.rules.requests_per_min.map(|rate| (rate, Layer::Organization));
+        let own = agent.rules.requests_per_min.map(|rate| (rate, Layer::Agent));
+        shared.into_iter().chain(own).min_by_key(|(rate, _)| *rate)
+    }
+}
+
+/// What one agent has booked in one UTC day or month.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Spend(pub Money);
+
+impl Row for Spend {
+    const TABLE: u8 = b'$';
+}
+
+impl Spend {
+    /// Keyed by window, so that a clock that steps back finds the old figure and not zero.
+    pub fn of_day(agent: &AgentName, at: Timestamp) -> Key<Self> {
+        Key::all().text(agent).text("day").time(at.day_start())
+    }
+
+    pub fn of_month(agent: &AgentName, at: Timestamp) -> Key<Self> {
+        Key::all().text(agent).text("month").time(at.month_start())
+    }
+}
+
+/// A token bucket kept as one instant: when it will be full again.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+struct Bucket {
+    full_at: Timestamp,
+    drawn_at: Timestamp,
+}
+
+impl Row for Bucket {
+    const TABLE: u8 = b'r';
+}
+
+impl Bucket {
+    fn key(agent: Option<&AgentName>) -> Key<Self> {
+        Key::all().text(agent.map_or("", AgentName::as_str))
+    }
+
+    fn drawn(self, per_min: u32, now: Timestamp) -> Self {
+        // A clock that steps back takes the debt with it, instead of adding the step to it.
+        let step_back = (self.drawn_at.micros() - now.micros()).max(0);
+        let full_at = self.full_at.plus_micros(-step_back).max(now);
+        Self {
+            full_at: full_at.plus_micros(MINUTE_MICROS / i64::from(per_min.max(1))),
+            drawn_at: now,
+        }
+    }
+}
+
+pub(crate) struct Limits<'a> {
+    pub(crate) organization: &'a Organization,
+    pub(crate) name: &'a AgentName,
+    pub(crate) agent: &'a Agent,
+    pub(crate) now: Timestamp,
+}
+
+impl Limits<'_> {
+    pub(crate) fn pace(&self, state: &mut impl Rows) -> Result<Pace, Denial> {
+        let global = self.organization.global_requests_per_min;
+        let agent = self.organization.requests_per_min(self.agent);
+        let buckets = [
+            global.map(|per_min| (None, per_min, None)),
+            agent.map(|(per_min, layer)| (Some(self.name), per_min, Some(layer))),
+        ];
+        for (owner, per_min, layer) in buckets.into_iter().flatten() {
+            let bucket =
+                state.get(&Bucket::key(owner)).unwrap_or_default().drawn(per_min, self.now);
+            let retry_at = bucket.full_at.plus_micros(-MINUTE_MICROS);
+            if retry_at > self.now {
+                return Err(Denial::RateLimited { layer, per_min, retry_at });
+            }
+        }
+        Ok(Pace { global, agent: agent.map(|(per_min, _)| per_min) })
+    }
+
+    /// `in_session` is the session's spend, if the call has a session.
+    pub(crate) fn overruns(
+        &self,
+        state: &mut impl Rows,
+        estimate: &Estimate,
+        in_session: Option<Money>,
+    ) -> Vec<Denial> {
+        let (name, now) = (self.name, self.now);
+        let mut spent = |key| Some(state.get::<Spend>(&key).unwrap_or_default().0);
+        let scopes = [
+            (Period::Request, Some(Money::ZERO), estimate.ceiling),
+            (Period::Daily, spent(Spend::of_day(name, now)), estimate.cost),
+            (Period::Monthly, spent(Spend::of_month(name, now)), estimate.cost),
+            (Period::Session, in_session, estimate.cost),
+        ];
+        let overrun = |(period, spent, estimate): (Period, Option<Money>, Money)| {
+            let ((cap, source), spent) = (self.organization.cap(self.agent, period)?, spent?);
+            // What costs nothing passes even when a lowered cap is already behind the spend.
+            (estimate > Money::ZERO && spent + estimate > cap).then(|| {
+                let resets_at = match period {
+                    Period::Request | Period::Session => None,
+                    Period::Daily => Some(now.next_day()),
+                    Period::Monthly => Some(now.next_month()),
+                };
+                Denial::Budget(Overrun { period, cap, source, spent, estimate, resets_at })
+            })
+        };
+        scopes.into_iter().filter_map(overrun).collect()
+    }
+}
+
+/// Counts an allowed call against its agent's budgets and rate limits.
+pub(crate) fn book(
+    state: &mut impl Rows,
+    agent: &AgentName,
+    cost: Money,
+    pace: Pace,
+    at: Timestamp,
+) {
+    for key in [Spend::of_day(agent, at), Spend::of_month(agent, at)] {
+        state.upsert(key, Spend::default, |spend| spend.0 += cost);
+    }
+    for (owner, per_min) in [(None, pace.global), (Some(agent), pace.agent)] {
+        if let Some(per_min) = per_min {
+            state.upsert(Bucket::key(owner), Bucket::default, |it| *it = it.drawn(per_min, at));
+        }
+    }
+}

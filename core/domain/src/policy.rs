@@ -1,0 +1,233 @@
+//! Policy as the log holds it: validated, with no secret and no one's contact details.
+//!
+//! The layers stay apart, so that a denial can name the file and key that caused it.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use crate::{
+    AgentName, Digest, Finding, Host, Label, Lists, ModelName, Money, PriceList, ProviderName,
+    Recognizer, SecretName, Subject, TenantId, Tier, is_default,
+};
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    pub organization: Organization,
+    pub providers: BTreeMap<ProviderName, Provider>,
+    pub agents: BTreeMap<AgentName, Agent>,
+    pub currency: SmolStr,
+}
+
+/// The part of the configuration that a rule is written in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Layer {
+    Organization,
+    Provider,
+    Agent,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Organization {
+    /// What an agent gets if it sets no cap of its own.
+    pub default_caps: Caps,
+    /// What no agent can exceed.
+    pub ceilings: Caps,
+    pub rules: Rules,
+    pub tool_content: ToolContent,
+    /// What to do with content that Talon cannot read.
+    pub uninspected: Permission,
+    /// What to do, under `redact`, with personal data in signed reasoning.
+    pub unredactable: Permission,
+    pub unpriced: Unpriced,
+    pub assumed_output_tokens: u64,
+    /// Only providers in the regions `EU` and `LOCAL` may be used.
+    pub eu_only: bool,
+    pub global_requests_per_min: Option<u32>,
+}
+
+/// The rules that both the organization and an agent can set. A call must pass both sets.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rules {
+    #[serde(skip_serializing_if = "is_default")]
+    pub providers: Vec<ProviderName>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub models: Lists,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tools: Lists,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool_action: ToolAction,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pii_action: PiiAction,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_tier: Option<Tier>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub egress: Option<Egress>,
+    /// For each agent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub requests_per_min: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub recognizers: Vec<Recognizer>,
+    /// The findings that this layer's rules look at.
+    #[serde(skip_serializing_if = "is_default")]
+    pub entities: Entities,
+}
+
+/// Names of rules or entity types, in lower case.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entities {
+    /// Empty for all.
+    pub enabled: Vec<Label>,
+    pub disabled: Vec<Label>,
+}
+
+impl Entities {
+    pub(crate) fn cover(&self, finding: &Finding) -> bool {
+        let names = |label: &Label| {
+            *label == finding.entity || label.as_str().eq_ignore_ascii_case(finding.rule.as_str())
+        };
+        (self.enabled.is_empty() || self.enabled.iter().any(names))
+            && !self.disabled.iter().any(names)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Caps {
+    #[serde(skip_serializing_if = "is_default")]
+    pub request: Option<Money>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub session: Option<Money>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub daily: Option<Money>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub monthly: Option<Money>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Provider {
+    pub host: Host,
+    /// The path of the base URL without a final `/` or `/v1`.
+    pub base_path: SmolStr,
+    pub family: Family,
+    /// In upper case. `None` matches no region list.
+    pub region: Option<Label>,
+    pub secret: Option<SecretName>,
+    pub models: Lists,
+    /// Names that this provider resolves to other models, such as Azure's deployments.
+    pub aliases: BTreeMap<ModelName, ModelName>,
+    pub tools: Lists,
+    /// Replaces the organization's.
+    pub tool_action: Option<ToolAction>,
+    pub prices: PriceList,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Agent {
+    pub tenant: TenantId,
+    #[serde(skip_serializing_if = "is_default")]
+    pub team: SmolStr,
+    #[serde(skip_serializing_if = "is_default")]
+    pub disabled: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub key: Option<SecretName>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignores_client_metadata: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub subjects: Vec<Subject>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub caps: Caps,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rules: Rules,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Egress {
+    /// For a tier that has no rule.
+    pub default: Permission,
+    pub rules: Vec<EgressRule>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EgressRule {
+    pub tier: Tier,
+    pub any_provider: bool,
+    pub providers: Vec<ProviderName>,
+    pub regions: Vec<Label>,
+}
+
+/// Digests of the parts of a policy that judged a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PolicyDigests {
+    pub organization: Digest,
+    pub agent: Digest,
+}
+
+macro_rules! choices {
+    ($($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $variant:ident = $word:literal,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(
+            Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize,
+            JsonSchema,
+        )]
+        pub enum $name {
+            $($(#[$note])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl std::fmt::Display for $name {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                f.pad(match self { $(Self::$variant => $word,)* })
+            }
+        }
+    )*};
+}
+pub(crate) use choices;
+
+choices! {
+    /// From the mildest to the strictest.
+    PiiAction {
+        #[default]
+        Allow = "allow",
+        Warn = "warn",
+        Redact = "redact",
+        Block = "block",
+    }
+    ToolAction {
+        /// Take the forbidden tools out of the request.
+        #[default]
+        Filter = "filter",
+        Block = "block",
+    }
+    /// How personal data in tool arguments and results is treated.
+    ToolContent {
+        /// Like any other text.
+        #[default]
+        Enforce = "enforce",
+        /// Reported, and never acted on.
+        EvidenceOnly = "evidence_only",
+        Off = "off",
+    }
+    Permission {
+        #[default]
+        Allow = "allow",
+        Deny = "deny",
+    }
+    /// What happens to a model that has no price.
+    Unpriced {
+        /// Charge the provider's highest listed price.
+        #[default]
+        Charge = "charge",
+        Deny = "deny",
+    }
+    Family {
+        #[default]
+        OpenAi = "openai",
+        Anthropic = "anthropic",
+    }
+}
