@@ -1,0 +1,129 @@
+//! A fold's rows in memory, over its table on disk.
+//!
+//! Changes stay here until they are flushed, which happens only after their events are durable.
+//! So this is also the overlay on which a batch is decided.
+
+use std::any::Any;
+use std::collections::hash_map::Entry;
+
+use talon_domain::{Key, Row, Rows, to_cbor};
+use talon_log::{RowWrite, Table};
+
+use crate::EngineError;
+
+/// Past this, the cache starts again from empty. Busy rows are back after one read each.
+const CACHED_ROWS_MAX: usize = 65_536;
+
+trait AnyRow: Any + Send {
+    fn encode(&self) -> Vec<u8>;
+}
+
+impl<R: Row> AnyRow for R {
+    fn encode(&self) -> Vec<u8> {
+        to_cbor(self)
+    }
+}
+
+pub(crate) fn decode<R: Row>(bytes: impl AsRef<[u8]>) -> Result<R, EngineError> {
+    ciborium::from_reader(bytes.as_ref()).map_err(|_| EngineError::UnreadableRow)
+}
+
+#[derive(Default)]
+struct Slot {
+    row: Option<Box<dyn AnyRow>>,
+    dirty: bool,
+}
+
+impl Slot {
+    fn row<R: Row>(&mut self) -> Option<&mut R> {
+        let row: &mut dyn Any = self.row.as_deref_mut()?;
+        Some(row.downcast_mut().expect("two kinds of row in one fold share a table byte"))
+    }
+}
+
+pub struct RowCache {
+    table: Table,
+    slots: foldhash::HashMap<Vec<u8>, Slot>,
+    dirty: Vec<Vec<u8>>,
+    fault: Option<EngineError>,
+}
+
+fn load<R: Row>(table: &Table, key: &[u8], fault: &mut Option<EngineError>) -> Slot {
+    let read = || table.get(key)?.map(decode::<R>).transpose();
+    let row = read().unwrap_or_else(|error| {
+        fault.get_or_insert(error);
+        None
+    });
+    Slot { row: row.map(|row| Box::new(row) as _), dirty: false }
+}
+
+impl RowCache {
+    pub(crate) fn over(table: Table) -> Self {
+        Self { table, slots: foldhash::HashMap::default(), dirty: Vec::new(), fault: None }
+    }
+
+    /// Fails if any read has failed, in which case nothing that followed it may be kept.
+    pub(crate) fn check(&mut self) -> Result<(), EngineError> {
+        self.fault.take().map_or(Ok(()), Err)
+    }
+
+    /// The changes since the last call. The caller writes them before it uses the cache again.
+    pub(crate) fn take_changes(&mut self) -> (&Table, Vec<RowWrite>) {
+        let change = |key: Vec<u8>| {
+            let slot = self.slots.get_mut(&key).expect("a dirty row stays until it is flushed");
+            slot.dirty = false;
+            let value = slot.row.as_deref().map(AnyRow::encode);
+            (key, value)
+        };
+        let changes = self.dirty.drain(..).map(change).collect();
+        if self.slots.len() > CACHED_ROWS_MAX {
+            self.slots.clear();
+        }
+        (&self.table, changes)
+    }
+
+    fn changed<R: Row>(&mut self, key: Key<R>, needs_old_row: bool) -> &mut Slot {
+        let mut slot = match self.slots.entry(key.into_bytes()) {
+            Entry::Occupied(slot) => slot,
+            Entry::Vacant(place) if needs_old_row => {
+                let slot = load::<R>(&self.table, place.key(), &mut self.fault);
+                place.insert_entry(slot)
+            }
+            Entry::Vacant(place) => place.insert_entry(Slot::default()),
+        };
+        if !std::mem::replace(&mut slot.get_mut().dirty, true) {
+            self.dirty.push(slot.key().clone());
+        }
+        slot.into_mut()
+    }
+}
+
+impl Rows for RowCache {
+    fn get<R: Row>(&mut self, key: &Key<R>) -> Option<R> {
+        let key = key.as_bytes();
+        if let Some(slot) = self.slots.get_mut(key) {
+            return slot.row().cloned();
+        }
+        let slot = load::<R>(&self.table, key, &mut self.fault);
+        self.slots.entry(key.to_vec()).or_insert(slot).row().cloned()
+    }
+
+    fn put<R: Row>(&mut self, key: Key<R>, row: R) {
+        self.changed(key, false).row = Some(Box::new(row));
+    }
+
+    fn remove<R: Row>(&mut self, key: Key<R>) {
+        self.changed(key, false).row = None;
+    }
+
+    fn upsert<R: Row>(
+        &mut self,
+        key: Key<R>,
+        new: impl FnOnce() -> R,
+        change: impl FnOnce(&mut R),
+    ) {
+        let slot = self.changed(key, true);
+        slot.row.get_or_insert_with(|| Box::new(new()));
+        slot.row().map(change);
+    }
+}

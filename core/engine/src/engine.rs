@@ -1,0 +1,158 @@
+//! Starting and stopping the writer, and the handle through which all others reach it.
+
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::path::PathBuf;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::thread::{self, JoinHandle};
+
+use talon_domain::{Command, Entry, Event, Generation, Generations, Seq, Timestamp};
+use talon_log::{Appender, CheckpointSigner, Head, SigningKey, Store};
+use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+
+use crate::checkpoints::Checkpoints;
+use crate::folds::Folds;
+use crate::writer::{Job, Writer};
+use crate::{EngineError, Hosted, Reader, SubmitError};
+
+/// A fraction of a second of commits. A longer wait would outlive the caller's deadline.
+const QUEUED_NEW_WORK_MAX: usize = 4096;
+
+/// A command's events, all on disk. None if it was already done.
+pub type Committed = Vec<Arc<Entry>>;
+
+pub struct Setup {
+    pub store: Store,
+    pub key: SigningKey,
+    /// The verified head, or an empty one for a new log.
+    pub head: Head,
+    pub signer: CheckpointSigner,
+    pub checkpoint_path: PathBuf,
+    pub projections: &'static [Hosted],
+    pub clock: Box<dyn Fn() -> Timestamp + Send>,
+}
+
+pub struct Engine {
+    queue: mpsc::UnboundedSender<Option<Job>>,
+    places: Arc<Semaphore>,
+    durable: watch::Receiver<Head>,
+    fault: watch::Sender<Option<String>>,
+    threads: Mutex<Vec<JoinHandle<()>>>,
+}
+
+impl Engine {
+    /// Brings the folds up to the head and starts the writer. Also gives the generation in force.
+    pub fn start(setup: Setup) -> Result<(Self, Option<Arc<Generation>>), EngineError> {
+        let Setup { store, key, head, signer, checkpoint_path: path, projections, clock } = setup;
+        let (is_new, verifier_key) = (head.seq() == 0, signer.verifier_key());
+        let (durable_sender, durable) = watch::channel(head.clone());
+        let mut writer = Writer {
+            log: Appender::new(store.clone(), key.clone(), head)?,
+            folds: Folds::open(store.clone(), projections)?,
+            generations: Generations::default(),
+            store: store.clone(),
+            durable: durable_sender,
+            key,
+            clock,
+        };
+        writer.folds.catch_up(&writer.reader())?;
+        writer.generations = writer.reader().generations()?;
+        let generation = writer.generations.current().cloned();
+
+        // A checkpoint comes before the first record, so a log without one has lost it.
+        let mut checkpoints = Checkpoints { path, signer, store, durable: durable.clone() };
+        checkpoints.write()?;
+        if is_new {
+            let created =
+                writer.stage(vec![Event::LogCreated { verifier_key }], (writer.clock)())?;
+            writer.commit()?;
+            created.iter().flatten().for_each(|entry| writer.folds.project(entry));
+        }
+
+        let (queue, mut jobs) = mpsc::unbounded_channel();
+        let places = Arc::new(Semaphore::new(QUEUED_NEW_WORK_MAX));
+        let (fault, threads) = (watch::Sender::new(None), Mutex::default());
+        let engine = Self { queue, places, durable, fault, threads };
+        let (alive, writer_alive) = std::sync::mpsc::channel();
+        engine.spawn("talon-writer", move || {
+            let _alive = alive;
+            writer.run(&mut jobs)
+        })?;
+        engine.spawn("talon-checkpoints", move || Ok(checkpoints.keep(&writer_alive)?))?;
+        Ok((engine, generation))
+    }
+
+    /// A fault or a panic in either thread stops both.
+    fn spawn(
+        &self,
+        name: &str,
+        work: impl FnOnce() -> Result<(), EngineError> + Send + 'static,
+    ) -> Result<(), EngineError> {
+        let (fault, queue) = (self.fault.clone(), self.queue.clone());
+        let thread = thread::Builder::new().name(name.into()).spawn(move || {
+            let cause = match catch_unwind(AssertUnwindSafe(work)) {
+                Ok(Ok(())) => return,
+                Ok(Err(error)) => error.to_string(),
+                Err(_) => "Talon found a bug in itself".into(),
+            };
+            fault.send_modify(|first| *first = first.take().or(Some(cause)));
+            queue.send(None).ok();
+        });
+        let thread = thread.map_err(|error| EngineError::Stopped(error.to_string()))?;
+        self.threads.lock().unwrap_or_else(PoisonError::into_inner).push(thread);
+        Ok(())
+    }
+
+    /// Answers once the command's events are on disk. New work is refused at once if the queue is
+    /// full, and dropped undecided if its caller goes away. Any other command is always decided.
+    pub async fn submit(&self, command: Command) -> Result<Committed, SubmitError> {
+        let place = command.is_new_work().then(|| self.places.clone().try_acquire_owned());
+        let place = place.transpose().map_err(|_| SubmitError::Overloaded)?;
+        let (answer, answered) = oneshot::channel();
+        self.queue.send(Some(Job::Decide { command, answer, place })).ok();
+        Ok(answered.await.map_err(|_| SubmitError::Stopped(self.why_stopped()))??)
+    }
+
+    /// A view that holds every event that has been answered, with all folds at its last record.
+    pub async fn read(&self) -> Result<Reader, EngineError> {
+        let (answer, answered) = oneshot::channel();
+        self.queue.send(Some(Job::Read(answer))).ok();
+        answered.await.map_err(|_| EngineError::Stopped(self.why_stopped()))
+    }
+
+    fn why_stopped(&self) -> String {
+        self.fault().unwrap_or_else(|| "Talon is shutting down".into())
+    }
+
+    pub fn durable_seq(&self) -> Seq {
+        self.durable.borrow().seq()
+    }
+
+    /// Waits until the log is longer than `seq`, or has stopped.
+    pub async fn grown_past(&self, seq: Seq) {
+        self.durable.clone().wait_for(|head| head.seq() > seq).await.ok();
+    }
+
+    pub fn fault(&self) -> Option<String> {
+        self.fault.borrow().clone()
+    }
+
+    /// Waits for a fault that stops the engine.
+    pub async fn failed(&self) {
+        self.fault.subscribe().wait_for(Option::is_some).await.ok();
+    }
+
+    /// Decides what is queued, writes the last checkpoint and closes the store.
+    pub fn stop(&self) -> Result<(), EngineError> {
+        self.queue.send(None).ok();
+        for thread in self.threads.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+            thread.join().ok();
+        }
+        self.fault().map_or(Ok(()), |fault| Err(EngineError::Stopped(fault)))
+    }
+}
+
+impl Drop for Engine {
+    fn drop(&mut self) {
+        self.stop().ok();
+    }
+}

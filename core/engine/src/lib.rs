@@ -1,0 +1,18 @@
+//! The one writer. It decides commands in order, commits their events with one sync for each
+//! batch, and only then answers and lets readers see them. It holds no rule of its own.
+
+mod cache;
+mod checkpoints;
+mod engine;
+mod error;
+mod folds;
+mod reader;
+#[cfg(test)]
+mod tests;
+mod writer;
+
+pub use cache::RowCache;
+pub use engine::{Committed, Engine, Setup};
+pub use error::{EngineError, SubmitError};
+pub use folds::{Fold, Hosted, State};
+pub use reader::{FoldView, Reader, verifier_key_in};

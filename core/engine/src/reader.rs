@@ -1,0 +1,93 @@
+//! Reading the log and its folds at one moment.
+
+use std::ops::Range;
+
+use talon_domain::{Entry, Event, Generations, InForce, Key, Row, Seq};
+use talon_log::{DamageKind, Record, SigningKey, Table, View};
+
+use crate::cache::decode;
+use crate::folds::Tables;
+use crate::{EngineError, Fold, State};
+
+/// Its methods may wait for the disk.
+#[derive(Clone)]
+pub struct Reader {
+    pub(crate) view: View,
+    pub(crate) key: SigningKey,
+    pub(crate) tables: Tables,
+}
+
+fn entry_of(record: Record) -> Result<Entry, EngineError> {
+    let Record { log, seq, time, mac, .. } = record;
+    let event =
+        ciborium::from_reader(record.event()).map_err(|_| EngineError::UnknownEvent(seq))?;
+    Ok(Entry { log, seq, time, mac, event })
+}
+
+/// The checkpoints' verifier key, given the event of a log's first record.
+pub fn verifier_key_in(event: &[u8]) -> Option<String> {
+    let Ok(Event::LogCreated { verifier_key }) = ciborium::from_reader(event) else { return None };
+    Some(verifier_key)
+}
+
+impl Reader {
+    pub fn last_seq(&self) -> Result<Seq, EngineError> {
+        Ok(self.view.last_seq()?)
+    }
+
+    /// Each record's MAC is checked as it is read.
+    pub fn entries(&self, from: Seq) -> impl Iterator<Item = Result<Entry, EngineError>> + use<> {
+        self.view.records(from, &self.key).map(|record| entry_of(record?))
+    }
+
+    /// A record that is known to exist.
+    pub fn entry(&self, seq: Seq) -> Result<Entry, EngineError> {
+        let missing = || Err(DamageKind::Missing.at(seq, "it is not in the store").into());
+        self.entries(seq).next().unwrap_or_else(missing)
+    }
+
+    pub fn fold<F: Fold>(&self) -> FoldView<'_> {
+        let found = self.tables.iter().find(|(name, _)| *name == F::NAME);
+        FoldView { view: &self.view, table: &found.expect("the engine hosts this fold").1 }
+    }
+
+    pub(crate) fn generations(&self) -> Result<Generations, EngineError> {
+        let mut generations = Generations::default();
+        if let Some(in_force) = self.fold::<State>().get(&InForce::key())? {
+            let records =
+                self.entries(in_force.first_part).zip(in_force.first_part..=in_force.activated);
+            for (entry, _) in records {
+                generations.observe(&entry?.event)?;
+            }
+        }
+        Ok(generations)
+    }
+}
+
+#[derive(Clone, Copy)]
+pub struct FoldView<'a> {
+    view: &'a View,
+    table: &'a Table,
+}
+
+impl FoldView<'_> {
+    pub fn get<R: Row>(&self, key: &Key<R>) -> Result<Option<R>, EngineError> {
+        self.view.row(self.table, key.as_bytes())?.map(decode).transpose()
+    }
+
+    pub fn range<R: Row>(
+        &self,
+        keys: Range<Key<R>>,
+    ) -> impl DoubleEndedIterator<Item = Result<R, EngineError>> + use<R> {
+        let rows = self.view.rows(self.table, keys.start.into_bytes()..keys.end.into_bytes());
+        rows.map(|row| decode(row?))
+    }
+
+    pub fn under<R: Row>(
+        &self,
+        prefix: Key<R>,
+    ) -> impl DoubleEndedIterator<Item = Result<R, EngineError>> + use<R> {
+        // No key part starts with a longer run of the highest byte.
+        self.range(prefix.clone()..prefix.bytes([0xFF; 33]))
+    }
+}

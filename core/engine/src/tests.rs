@@ -1,0 +1,118 @@
+use std::path::Path;
+use std::pin::pin;
+use std::sync::mpsc;
+use std::task::{Context, Waker};
+
+use serde::{Deserialize, Serialize};
+use talon_domain::{Command, Entry, IdentityFailure, Key, LogId, Row, Rows, Timestamp, to_cbor};
+use talon_log::{
+    Appender, CheckpointSigner, Depth, Head, PrivateCopy, SigningKey, Store, Verification,
+};
+use tempfile::TempDir;
+
+use crate::*;
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+struct Total(u64);
+
+impl Row for Total {
+    const TABLE: u8 = b't';
+}
+
+/// Adds its version to a total for each record.
+struct Count<const VERSION: u32>;
+
+impl<const VERSION: u32> Fold for Count<VERSION> {
+    const NAME: &'static str = "count";
+    const VERSION: u32 = VERSION;
+
+    fn apply(rows: &mut RowCache, _: &Entry) {
+        rows.upsert(Key::all(), Total::default, |total| total.0 += u64::from(VERSION));
+    }
+}
+
+const BY_ONE: &[Hosted] = &[Hosted::of::<Count<1>>()];
+const BY_TEN: &[Hosted] = &[Hosted::of::<Count<10>>()];
+
+fn setup(dir: &Path, projections: &'static [Hosted]) -> Setup {
+    let (key, log) = (SigningKey::new(&[7; 32]), LogId([1; 16]));
+    let note = std::fs::read_to_string(dir.join("checkpoint")).ok();
+    let (note, verifier_key) = (note.as_deref(), verifier_key_in);
+    let check = Verification { key: &key, note, verifier_key, depth: Depth::Whole, up_to: None };
+    let verified = check.of(&PrivateCopy::of(&dir.join("store"), dir).unwrap()).unwrap();
+    Setup {
+        store: Store::open(&dir.join("store")).unwrap(),
+        head: verified.map_or(Head::empty(log), |verified| verified.head),
+        key,
+        signer: CheckpointSigner::new(log, &[9; 32]),
+        checkpoint_path: dir.join("checkpoint"),
+        projections,
+        clock: Box::new(Timestamp::default),
+    }
+}
+
+fn new_work() -> Command {
+    Command::RefuseIdentity { failure: IdentityFailure::Missing, sandbox: None }
+}
+
+async fn total(engine: &Engine) -> u64 {
+    engine.read().await.unwrap().fold::<Count<1>>().get::<Total>(&Key::all()).unwrap().unwrap().0
+}
+
+#[tokio::test]
+async fn a_fold_goes_on_from_its_cursor_and_a_new_version_starts_again() {
+    let dir = TempDir::new().unwrap();
+    for (projections, expected) in [(BY_ONE, 2), (BY_ONE, 3), (BY_TEN, 40), (BY_ONE, 5)] {
+        let (engine, _) = Engine::start(setup(dir.path(), projections)).unwrap();
+        engine.submit(new_work()).await.unwrap();
+        assert_eq!(total(&engine).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_full_queue_sheds_new_work_and_work_whose_caller_has_gone_is_dropped() {
+    let dir = TempDir::new().unwrap();
+    let (tick, ticks) = mpsc::channel::<()>();
+    let (asked, writer_waits) = mpsc::channel();
+    let clock = Box::new(move || {
+        asked.send(()).ok();
+        ticks.recv().ok();
+        Timestamp::default()
+    });
+    tick.send(()).unwrap();
+    let (engine, _) = Engine::start(Setup { clock, ..setup(dir.path(), BY_ONE) }).unwrap();
+    let submit_and_leave =
+        |command| pin!(engine.submit(command)).poll(&mut Context::from_waker(Waker::noop()));
+    let counts = || Command::CountRefusals { since: Timestamp::default(), counts: [].into() };
+    assert!(submit_and_leave(counts()).is_pending());
+    assert_eq!(writer_waits.iter().take(2).count(), 2);
+
+    assert!((0..4096).all(|_| submit_and_leave(new_work()).is_pending()));
+    assert!(matches!(engine.submit(new_work()).await, Err(SubmitError::Overloaded)));
+    assert!(submit_and_leave(counts()).is_pending());
+    drop(tick);
+    assert_eq!(total(&engine).await, 3, "the first record, and the two that are not new work");
+}
+
+#[tokio::test]
+async fn an_unknown_event_stops_the_reader() {
+    let dir = TempDir::new().unwrap();
+    drop(Engine::start(setup(dir.path(), BY_ONE)).unwrap());
+    let Setup { store, key, head, .. } = setup(dir.path(), BY_ONE);
+    let mut log = Appender::new(store, key, head).unwrap();
+    log.stage(Timestamp::default(), &to_cbor(&"from_the_future"));
+    log.commit().unwrap();
+    drop(log);
+    assert!(matches!(Engine::start(setup(dir.path(), BY_ONE)), Err(EngineError::UnknownEvent(2))));
+}
+
+#[tokio::test]
+async fn a_checkpoint_that_cannot_be_written_stops_the_engine() {
+    let dir = TempDir::new().unwrap();
+    let (engine, _) = Engine::start(setup(dir.path(), BY_ONE)).unwrap();
+    std::fs::remove_dir_all(dir.path()).unwrap();
+    engine.submit(new_work()).await.ok();
+    engine.failed().await;
+    assert!(engine.stop().unwrap_err().to_string().contains("has lost its journal"));
+    assert!(matches!(engine.submit(new_work()).await, Err(SubmitError::Stopped(_))));
+}

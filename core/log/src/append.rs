@@ -1,0 +1,78 @@
+//! Adding records: stage a batch after the head, then commit it with one sync.
+
+use fjall::{OwnedWriteBatch, PersistMode};
+use talon_domain::{LogId, Mac, Seq, Timestamp};
+
+use crate::record::{Header, NO_MAC};
+use crate::tree::{self, Frontier};
+use crate::{CheckpointSigner, EVENT_BYTES_MAX, LogError, SigningKey, Store};
+
+/// The end of a log.
+#[derive(Debug, Clone)]
+pub struct Head {
+    pub(crate) log: LogId,
+    pub(crate) mac: Mac,
+    pub(crate) tree: Frontier,
+}
+
+impl Head {
+    pub fn empty(log: LogId) -> Self {
+        Self { log, mac: NO_MAC, tree: Frontier::default() }
+    }
+
+    pub fn log(&self) -> LogId {
+        self.log
+    }
+
+    pub fn seq(&self) -> Seq {
+        self.tree.size()
+    }
+
+    pub fn checkpoint(&self, signer: &CheckpointSigner) -> String {
+        signer.sign(&self.tree)
+    }
+}
+
+pub struct Appender {
+    store: Store,
+    key: SigningKey,
+    /// Includes what is staged.
+    head: Head,
+    staged: OwnedWriteBatch,
+}
+
+/// fjall's default is not to sync, and killing the process would not reveal that.
+fn synced_batch(store: &Store) -> OwnedWriteBatch {
+    store.db.batch().durability(Some(PersistMode::SyncData))
+}
+
+impl Appender {
+    pub fn new(store: Store, key: SigningKey, head: Head) -> Result<Self, LogError> {
+        let view = store.view();
+        if view.last_seq()? != head.seq() || view.mac(head.seq())? != head.mac {
+            return Err(LogError::Store("it changed after it was verified".into()));
+        }
+        Ok(Self { staged: synced_batch(&store), store, key, head })
+    }
+
+    /// Returns the record's place and MAC. No reader sees it before [`commit`](Self::commit).
+    pub fn stage(&mut self, time: Timestamp, event: &[u8]) -> (LogId, Seq, Mac) {
+        assert!(event.len() <= EVENT_BYTES_MAX, "the writer staged an event that is too large");
+        let (log, seq) = (self.head.log, self.head.seq() + 1);
+        let bytes = Header { log, seq, time, key: self.key.id() }.with(event);
+        let mac = self.key.sign(&self.head.mac, &bytes);
+        self.head.mac = mac;
+        self.head.tree.push(tree::leaf(&bytes), |node, hash| {
+            self.staged.insert(&self.store.tree, node.key(), hash);
+        });
+        self.staged.insert(&self.store.records, seq.to_be_bytes(), [&mac.0[..], &bytes].concat());
+        (log, seq, mac)
+    }
+
+    /// Returns once the staged records are on disk. After an error they may or may not be there,
+    /// and the store takes no further write.
+    pub fn commit(&mut self) -> Result<&Head, LogError> {
+        std::mem::replace(&mut self.staged, synced_batch(&self.store)).commit()?;
+        Ok(&self.head)
+    }
+}

@@ -1,0 +1,100 @@
+//! What can be wrong with a log.
+
+use std::path::{Path, PathBuf};
+use std::{fmt, io};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use talon_domain::Seq;
+
+#[derive(Debug, thiserror::Error)]
+pub enum LogError {
+    #[error("{0}")]
+    Damaged(Damage),
+    #[error("record {seq} has format {version}, which this Talon does not know; use a newer one")]
+    NewerFormat { seq: Seq, version: u8 },
+    #[error("cannot use {}: {cause}", path.display())]
+    Io { path: PathBuf, cause: io::Error },
+    #[error("the store failed: {0}; check the disk, then run `talon log verify`")]
+    Store(String),
+}
+
+impl LogError {
+    pub fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
+        move |cause| Self::Io { path: path.to_owned(), cause }
+    }
+}
+
+impl From<fjall::Error> for LogError {
+    fn from(error: fjall::Error) -> Self {
+        Self::Store(match error {
+            fjall::Error::Io(cause) | fjall::Error::Storage(fjall::LsmError::Io(cause)) => {
+                cause.to_string()
+            }
+            fjall::Error::Poisoned => "an earlier write failed".into(),
+            fjall::Error::Locked => "another process has it open".into(),
+            other => format!("its files fail their own checks ({other})"),
+        })
+    }
+}
+
+/// The first thing found wrong.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Damage {
+    pub kind: DamageKind,
+    pub part: Part,
+    /// The first record that cannot be trusted, or is not there.
+    pub record: Option<Seq>,
+    pub detail: String,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum DamageKind {
+    Changed,
+    Missing,
+    Reordered,
+    CutShort,
+    WrongKey,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Part {
+    Chain,
+    Tree,
+    Checkpoint,
+}
+
+impl DamageKind {
+    pub fn at(self, record: Seq, detail: impl Into<String>) -> LogError {
+        self.of(Part::Chain, Some(record), detail)
+    }
+
+    pub(crate) fn of(self, part: Part, record: Option<Seq>, detail: impl Into<String>) -> LogError {
+        LogError::Damaged(Damage { kind: self, part, record, detail: detail.into() })
+    }
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = match self.kind {
+            DamageKind::Changed => "changed",
+            DamageKind::Missing => "missing",
+            DamageKind::Reordered => "reordered",
+            DamageKind::CutShort => "cut short",
+            DamageKind::WrongKey => "wrong key",
+        };
+        match (self.part, self.record) {
+            (Part::Chain, Some(seq)) => write!(f, "record {seq}")?,
+            (Part::Tree, Some(seq)) => write!(f, "the tree at record {seq}")?,
+            (Part::Checkpoint, _) => write!(f, "the checkpoint")?,
+            (_, None) => write!(f, "the store")?,
+        }
+        let fix = match self.kind {
+            DamageKind::WrongKey => "check TALON_SIGNING_KEY and the key file",
+            _ => "keep these files, and restore the data directory from a backup",
+        };
+        write!(f, ": {kind} ({}); {fix}", self.detail)
+    }
+}
