@@ -40,6 +40,12 @@ const WORD: Alphabet =
     Alphabet { upper_case: true, marks: b"_-.", described: "letters, digits and `_-.`" };
 const PATH: Alphabet =
     Alphabet { upper_case: true, marks: b"_-.:/@+", described: "letters, digits and `_-.:/@+`" };
+/// With angle brackets, so that a template loads with its `<blanks>`.
+const TEMPLATE: Alphabet = Alphabet {
+    upper_case: true,
+    marks: b"_-.:/@+<>",
+    described: "letters, digits and `_-.:/@+`",
+};
 const MODEL: Alphabet = Alphabet {
     upper_case: true,
     marks: b"_-.:/@+=[]",
@@ -138,7 +144,7 @@ names! {
     /// An id that an external runtime made: a sandbox, a request, a registration.
     RuntimeRef: "a sandbox id", PATH, 128;
     /// A workload's verified identity, such as `spiffe://openshell/sandbox/<id>`.
-    Subject: "a workload subject", PATH, 256;
+    Subject: "a workload subject", TEMPLATE, 256;
     Host: "a host name", HOST, 253;
 }
 
@@ -149,7 +155,7 @@ impl Default for TenantId {
 }
 
 impl Subject {
-    const SANDBOX_PREFIX: &str = "spiffe://openshell/sandbox/";
+    pub const SANDBOX_PREFIX: &str = "spiffe://openshell/sandbox/";
 
     pub fn of_sandbox(sandbox: &RuntimeRef) -> Self {
         Self([Self::SANDBOX_PREFIX, sandbox.as_str()].into_iter().collect())

@@ -1,0 +1,118 @@
+//! `agent.talon.yaml`.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use talon_domain::{AgentName, Glob, Label, Money, SecretName, Subject, TenantId, ToolAction};
+
+use super::blocks;
+use super::shared::{EgressBlock, ProviderOrAny, RecognizerBlock, TierName};
+use crate::{Metadata, UseCase};
+
+/// One AI use case: its identity, its contacts and its override of the baseline.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+#[schemars(title = "agent.talon.yaml")]
+pub(crate) struct AgentFile {
+    pub(crate) agent: AgentBlock,
+    #[serde(default)]
+    pub(crate) metadata: Metadata,
+    #[serde(default)]
+    pub(crate) capabilities: Capabilities,
+    #[serde(default)]
+    pub(crate) policies: Policies,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AgentBlock {
+    /// Unique in the installation.
+    pub(crate) name: AgentName,
+    pub(crate) tenant_id: Option<TenantId>,
+    pub(crate) version: Option<String>,
+    pub(crate) description: Option<String>,
+    #[serde(rename = "model_tier")]
+    _model_tier: Option<u8>,
+    /// `false` refuses new work.
+    pub(crate) enabled: Option<bool>,
+    #[serde(default)]
+    pub(crate) key: KeyBlock,
+    /// `false` ignores vendors' headers and client labels.
+    pub(crate) accept_client_metadata: Option<bool>,
+    #[serde(default)]
+    pub(crate) workload_identity: WorkloadIdentity,
+    #[serde(default)]
+    pub(crate) use_case: UseCase,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct BindingBlock {
+    #[serde(rename = "runtime")]
+    _runtime: Runtime,
+    /// `spiffe://openshell/sandbox/<sandbox id>`.
+    pub(crate) subject: Subject,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(rename_all = "lowercase")]
+enum Runtime {
+    OpenShell,
+}
+
+blocks! {
+    struct KeyBlock {
+        /// The vault entry with the agent's key.
+        secret_name: Option<SecretName>,
+    }
+    struct WorkloadIdentity {
+        /// A subject belongs to one agent.
+        bindings: Vec<BindingBlock>,
+    }
+    struct Capabilities {
+        allowed_tools: Vec<Glob>,
+        forbidden_tools: Vec<Glob>,
+        /// `block` tightens the baseline's `filter`.
+        tool_policy_action: ToolAction,
+    }
+    struct Policies {
+        cost_limits: CostLimits,
+        session_limits: SessionLimits,
+        rate_limits: RateLimits,
+        models: Models,
+        allowed_providers: Vec<ProviderOrAny>,
+        egress: Option<EgressBlock>,
+        data_classification: DataClassification,
+    }
+    /// Unset or 0 leaves the baseline's default.
+    struct CostLimits {
+        /// Checked against the request's whole output cap.
+        per_request: Money,
+        daily: Money,
+        monthly: Money,
+    }
+    struct SessionLimits {
+        max_cost: Money,
+    }
+    struct RateLimits {
+        requests_per_minute: u32,
+    }
+    struct Models {
+        allowed: Vec<Glob>,
+        blocked: Vec<Glob>,
+    }
+    /// These can only tighten the baseline.
+    struct DataClassification {
+        /// With `redact_input` or `redact_pii`, asks for redaction.
+        input_scan: bool,
+        redact_input: Option<bool>,
+        redact_pii: bool,
+        block_on_pii: bool,
+        output_scan: bool,
+        redact_output: Option<bool>,
+        max_data_tier: Option<TierName>,
+        /// The rules or entity types that this agent's own settings look at. Empty for all.
+        enabled_entities: Vec<Label>,
+        disabled_entities: Vec<Label>,
+        custom_recognizers: Vec<RecognizerBlock>,
+    }
+}

@@ -1,0 +1,167 @@
+//! `talon.config.yaml`.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use talon_domain::{
+    Family, Glob, ModelName, Money, Permission, PiiAction, RuntimeRef, SecretName, ToolAction,
+    ToolContent, Unpriced,
+};
+
+use super::blocks;
+use super::shared::{EgressBlock, ProviderRef, RecognizerBlock, Region, Span, TierName};
+use crate::PiiAllow;
+
+blocks! {
+    /// Talon's installation: providers, the organization's baseline and the listeners.
+    #[schemars(title = "talon.config.yaml")]
+    struct ConfigFile {
+        /// Holds the log, the keys and the vault. The default is `~/.talon`.
+        #[serde(rename = "data_dir")]
+        _data_dir: Option<PathBuf>,
+        /// The chain's HMAC key, of 32 bytes or more. Prefer TALON_SIGNING_KEY, or the key file.
+        #[serde(rename = "signing_key")]
+        _signing_key: Option<String>,
+        /// The vault's key: 32 bytes or 64 hex digits. Prefer TALON_SECRETS_KEY, or the key file.
+        #[serde(rename = "secrets_key")]
+        _secrets_key: Option<String>,
+        /// Every `agent.talon.yaml` below this directory is one agent.
+        #[serde(rename = "agents_dir")]
+        _agents_dir: Option<PathBuf>,
+        /// The one agent file, when `agents_dir` is not set.
+        #[serde(rename = "default_policy")]
+        _default_policy: Option<PathBuf>,
+        /// `error`, `warn`, `info`, `debug` or `trace`.
+        #[serde(rename = "log_level")]
+        _log_level: Option<String>,
+        /// `console` or `json`.
+        #[serde(rename = "log_format")]
+        _log_format: Option<String>,
+        /// How often the files are checked for changes. The default is 2s, and 0 means never.
+        agents_reload_interval: Option<Span>,
+        llm: Llm,
+        sovereignty: Sovereignty,
+        gateway: Gateway,
+    }
+    struct Llm {
+        /// Overrides the built-in prices model by model. The default is `pricing/models.yaml`.
+        pricing_file: Option<PathBuf>,
+    }
+    struct Sovereignty {
+        mode: Option<SovereigntyMode>,
+    }
+    struct Gateway {
+        /// `false` turns off every listener for model traffic.
+        enabled: Option<bool>,
+        providers: BTreeMap<String, ProviderBlock>,
+        organization_policy: OrganizationPolicy,
+        rate_limits: RateLimits,
+        openshell: OpenShellBlock,
+    }
+    struct ProviderBlock {
+        /// A provider serves nothing until this is true.
+        enabled: Option<bool>,
+        /// Its host is how a sandbox's request is matched to this provider.
+        base_url: Option<String>,
+        /// The vault entry with the provider's key. Never read for a sandbox's request.
+        secret_name: Option<SecretName>,
+        /// Chooses the built-in prices for a provider with a name of your own.
+        api_family: Option<Family>,
+        region: Option<Region>,
+        allowed_models: Vec<Glob>,
+        blocked_models: Vec<Glob>,
+        /// Names that the provider resolves to other models. The target is checked and priced.
+        model_aliases: BTreeMap<ModelName, ModelName>,
+        forbidden_tools: Vec<Glob>,
+        /// Replaces the organization's default.
+        tool_policy_action: Option<ToolAction>,
+    }
+    /// Token buckets whose burst equals the figure. Unset or 0 means no limit.
+    struct RateLimits {
+        global_requests_per_min: u32,
+        per_agent_requests_per_min: u32,
+    }
+    /// The baseline that every agent starts from.
+    struct OrganizationPolicy {
+        defaults: Defaults,
+        constraints: Constraints,
+        scan_tool_content: ToolContent,
+        pii_allow: PiiAllow,
+        custom_recognizers: Vec<RecognizerBlock>,
+    }
+    /// Starting values. An agent's own cap replaces one; it can only tighten the actions.
+    struct Defaults {
+        /// For each agent and UTC day. The default is 100.
+        daily_cost: Money,
+        /// For each agent and UTC month. The default is 2000.
+        monthly_cost: Money,
+        /// For each session that a client names.
+        session_cost: Money,
+        /// The default is `warn`.
+        pii_action: Option<PiiAction>,
+        tool_policy_action: ToolAction,
+        /// The output that is booked when the request's cap is higher. The default is 500.
+        assumed_output_tokens: Option<u32>,
+        unpriced_models: Unpriced,
+    }
+    /// Bounds that no agent can loosen.
+    struct Constraints {
+        max_daily_cost: Money,
+        max_monthly_cost: Money,
+        max_session_cost: Money,
+        max_data_tier: Option<TierName>,
+        allowed_providers: Vec<ProviderRef>,
+        allowed_models: Vec<Glob>,
+        blocked_models: Vec<Glob>,
+        allowed_tools: Vec<Glob>,
+        forbidden_tools: Vec<Glob>,
+        egress: Option<EgressBlock>,
+        /// Images, files, token ids and history that is stored at the provider.
+        uninspected_content: Permission,
+        /// Under `redact`: personal data in signed reasoning, which cannot be changed.
+        pii_in_signed_content: Permission,
+    }
+    /// The middleware for NVIDIA OpenShell.
+    struct OpenShellBlock {
+        enabled: bool,
+        /// `host:port`, reachable from the gateway and from every supervisor.
+        listen: Option<String>,
+        tls: TlsBlock,
+        /// Serves plain HTTP/2. OpenShell then sends no token, and every request is denied.
+        allow_insecure_transport: bool,
+        identity: IdentityBlock,
+        /// The registration's name in gateway.toml. The default is `talon`.
+        middleware_name: Option<RuntimeRef>,
+        /// 1 to 4194304, the default. Keep it equal to the registration's.
+        max_payload_bytes: Option<u64>,
+        /// 10ms to 30s. The default is 10s.
+        request_timeout: Option<Span>,
+    }
+    struct TlsBlock {
+        cert_file: Option<PathBuf>,
+        key_file: Option<PathBuf>,
+    }
+    struct IdentityBlock {
+        /// `openshell-gateway:<gateway_id>`.
+        issuer: String,
+        /// The registration's audience.
+        audience: String,
+        /// The gateway's `/.well-known/jwks.json`: https, or http on loopback.
+        jwks_url: Option<String>,
+        /// The certificates of a private CA, trusted for `jwks_url` in place of the system's.
+        jwks_ca_file: Option<PathBuf>,
+        /// A copy of the key set.
+        jwks_file: Option<PathBuf>,
+    }
+}
+
+#[derive(Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum SovereigntyMode {
+    /// Refuses providers whose region is not EU or LOCAL.
+    EuStrict,
+    EuPreferred,
+    Global,
+}

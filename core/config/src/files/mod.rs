@@ -1,0 +1,36 @@
+//! The shape of each file as users write it. The doc comments become the schemas' descriptions.
+
+pub(crate) mod agent;
+pub(crate) mod config;
+pub(crate) mod prices;
+pub(crate) mod shared;
+
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
+
+/// A block of keys, all optional.
+macro_rules! blocks {
+    ($($(#[$doc:meta])* struct $name:ident { $($(#[$note:meta])* $key:ident: $kind:ty,)* })*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Default, serde::Deserialize, schemars::JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub(crate) struct $name {
+            $($(#[$note])* pub(crate) $key: $kind,)*
+        }
+    )*};
+}
+pub(crate) use blocks;
+
+pub(crate) fn schema_of<T: JsonSchema>() -> Schema {
+    let settings = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
+    settings.into_generator().into_root_schema_for::<T>()
+}
+
+/// The JSON Schema of each kind of file, for editors, with the name that it is published under.
+pub fn schemas() -> [(&'static str, Schema); 3] {
+    [
+        ("talon.config.schema.json", schema_of::<config::ConfigFile>()),
+        ("agent.talon.schema.json", schema_of::<agent::AgentFile>()),
+        ("pricing.schema.json", schema_of::<prices::PriceFile>()),
+    ]
+}

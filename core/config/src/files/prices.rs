@@ -1,0 +1,66 @@
+//! The price file.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use talon_domain::{Label, ModelName, Money, Price, Rates};
+
+use super::blocks;
+use super::shared::ProviderRef;
+
+blocks! {
+    /// Prices for a million tokens, by provider and model.
+    #[schemars(title = "Talon price file")]
+    struct PriceFile {
+        /// A date or any other label.
+        version: Option<String>,
+        /// The default is USD. With any other, the built-in prices are not used.
+        currency: Option<Label>,
+        providers: BTreeMap<ProviderRef, ProviderPrices>,
+    }
+    struct ProviderPrices {
+        /// Starts from another provider's prices.
+        inherit: Option<ProviderRef>,
+        /// `{}` makes the provider free.
+        models: Option<BTreeMap<ModelName, ModelPrice>>,
+    }
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ModelPrice {
+    input_per_1m: Money,
+    output_per_1m: Money,
+    /// The default is the input price.
+    cache_read_per_1m: Option<Money>,
+    /// The default is the input price.
+    cache_write_per_1m: Option<Money>,
+    long_context: Option<LongContext>,
+}
+
+/// The prices of a whole call whose input is longer than `above_tokens`.
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+struct LongContext {
+    above_tokens: u64,
+    input_per_1m: Money,
+    output_per_1m: Money,
+    cache_read_per_1m: Option<Money>,
+    cache_write_per_1m: Option<Money>,
+}
+
+fn rates(input: Money, output: Money, read: Option<Money>, write: Option<Money>) -> Rates {
+    Rates { input, output, cache_read: read.unwrap_or(input), cache_write: write.unwrap_or(input) }
+}
+
+impl From<&ModelPrice> for Price {
+    fn from(it: &ModelPrice) -> Self {
+        let long_context = it.long_context.as_ref().map(|it| {
+            let (read, write) = (it.cache_read_per_1m, it.cache_write_per_1m);
+            (it.above_tokens, rates(it.input_per_1m, it.output_per_1m, read, write))
+        });
+        let (read, write) = (it.cache_read_per_1m, it.cache_write_per_1m);
+        Self { rates: rates(it.input_per_1m, it.output_per_1m, read, write), long_context }
+    }
+}

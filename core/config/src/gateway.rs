@@ -1,0 +1,261 @@
+//! Validates the `gateway:` block: providers, the baseline and the OpenShell listener.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use talon_domain::{
+    Caps, Family, Glob, Host, Lists, Money, Organization, PiiAction, PriceList, Provider,
+    ProviderName, Rules,
+};
+use url::Url;
+
+use crate::files::config::{IdentityBlock, OpenShellBlock, OrganizationPolicy, ProviderBlock, RateLimits};
+use crate::files::shared::ProviderRef;
+use crate::prices::Prices;
+use crate::problem::Report;
+use crate::yaml::Document;
+use crate::{Identity, KeySource, OpenShell, Problem, Sources, Tls, recognizers};
+
+const POLICY: &str = "gateway.organization_policy";
+const DAILY_DEFAULT: Money = Money::whole(100);
+const MONTHLY_DEFAULT: Money = Money::whole(2000);
+const ASSUMED_OUTPUT_TOKENS: u32 = 500;
+const PROVIDERS_MAX: usize = 256;
+
+/// Name, base URL and region.
+const WELL_KNOWN: [(&str, &str, &str); 4] = [
+    ("openai", "https://api.openai.com", "US"),
+    ("anthropic", "https://api.anthropic.com", "US"),
+    ("mistral", "https://api.mistral.ai", "EU"),
+    ("ollama", "http://localhost:11434", "LOCAL"),
+];
+
+/// In these files, 0 means that a figure is not set.
+pub(crate) fn if_set<T: Default + PartialEq>(figure: T) -> Option<T> {
+    Some(figure).filter(|figure| *figure != T::default())
+}
+
+pub(crate) struct Gateway<'a> {
+    pub(crate) sources: &'a Sources,
+    pub(crate) document: &'a Document,
+    pub(crate) report: &'a mut Report,
+}
+
+impl Gateway<'_> {
+    fn fail(&mut self, key: &str, message: impl std::fmt::Display) {
+        self.report.errors.push(self.document.problem(key, message));
+    }
+
+    fn warn(&mut self, key: &str, message: impl std::fmt::Display) {
+        self.report.warnings.push(self.document.problem(key, message));
+    }
+
+    fn models(&mut self, parent: &str, allowed: Vec<Glob>, blocked: Vec<Glob>) -> Lists {
+        if allowed.iter().any(|glob| glob.as_str() == "*") {
+            self.fail(&format!("{parent}.allowed_models"), "leave the list out to allow every model");
+        }
+        Lists { allowed, blocked }
+    }
+
+    /// Every configured provider, as `None` if it is not enabled.
+    pub(crate) fn providers(
+        &mut self,
+        blocks: BTreeMap<String, ProviderBlock>,
+        prices: &Prices,
+    ) -> BTreeMap<ProviderName, Option<Provider>> {
+        let mut providers = BTreeMap::<_, Option<Provider>>::new();
+        if blocks.len() > PROVIDERS_MAX {
+            self.fail("gateway.providers", format!("at most {PROVIDERS_MAX}"));
+            return providers;
+        }
+        for (written, block) in blocks {
+            let key = format!("gateway.providers.{written}");
+            let name = ProviderRef::try_from(written).map_err(|it| self.document.problem(&key, it));
+            let Some(ProviderRef(name)) = self.report.take(name) else { continue };
+            if block.enabled.is_none() {
+                self.warn(&key, "it serves nothing without `enabled: true`");
+            }
+            let enabled = block.enabled == Some(true);
+            let provider = enabled.then(|| self.provider(&name, block, prices, &key));
+            let provider = provider.and_then(|provider| self.report.take(provider));
+            let host = provider.as_ref().map(|provider| &provider.host);
+            let shares = |other: &Provider| Some(&other.host) == host;
+            if let Some((other, _)) = providers.iter().find(|(_, it)| it.iter().any(shares)) {
+                self.warn(&key, format!("{other} has the same host, so requests to it are denied"));
+            }
+            if providers.insert(name, provider).is_some() {
+                self.fail(&key, "another provider has this name in another letter case");
+            }
+        }
+        providers
+    }
+
+    fn provider(
+        &mut self,
+        name: &ProviderName,
+        block: ProviderBlock,
+        prices: &Prices,
+        key: &str,
+    ) -> Result<Provider, Problem> {
+        let known = WELL_KNOWN.iter().find(|(known, ..)| *known == name.as_str());
+        let url = block.base_url.as_deref().or(known.map(|(_, url, _)| *url)).and_then(plain_url);
+        let host = url.as_ref().and_then(|url| Host::normalized(url.host_str()?));
+        let (url, host) = url.zip(host).ok_or_else(|| {
+            let expected = "expected an http or https URL with no user name or password";
+            self.document.problem(&format!("{key}.base_url"), expected)
+        })?;
+        let path = url.path().trim_end_matches('/');
+        let by_name = if name.as_str() == "anthropic" { Family::Anthropic } else { Family::OpenAi };
+        let family = block.api_family.unwrap_or(by_name);
+        let prices = prices.of(name, family)?;
+        if prices == PriceList::Models(BTreeMap::new()) {
+            self.warn(key, "the price file has no price for it, so its requests are denied");
+        }
+        Ok(Provider {
+            host,
+            base_path: path.strip_suffix("/v1").unwrap_or(path).into(),
+            family,
+            region: block.region.map_or_else(|| known?.2.parse().ok(), |region| region.0),
+            secret: block.secret_name,
+            models: self.models(key, block.allowed_models, block.blocked_models),
+            aliases: block.model_aliases,
+            tools: Lists { allowed: Vec::new(), blocked: block.forbidden_tools },
+            tool_action: block.tool_policy_action,
+            prices,
+        })
+    }
+
+    pub(crate) fn organization(
+        &mut self,
+        policy: OrganizationPolicy,
+        rates: &RateLimits,
+        providers: &BTreeMap<ProviderName, Option<Provider>>,
+    ) -> Organization {
+        let (defaults, bounds) = (policy.defaults, policy.constraints);
+        let mut caps = |period: &str, default: Money, ceiling: Money| {
+            if if_set(ceiling).is_some_and(|ceiling| default > ceiling) {
+                let above = format!("it is above constraints.max_{period}_cost");
+                self.fail(&format!("{POLICY}.defaults.{period}_cost"), above);
+            }
+            (if_set(default), if_set(ceiling))
+        };
+        let session = caps("session", defaults.session_cost, bounds.max_session_cost);
+        let daily = caps("daily", defaults.daily_cost, bounds.max_daily_cost);
+        let monthly = caps("monthly", defaults.monthly_cost, bounds.max_monthly_cost);
+
+        let constraints = format!("{POLICY}.constraints");
+        let allowed: Vec<_> = bounds.allowed_providers.into_iter().map(|it| it.0).collect();
+        for name in allowed.iter().filter(|name| !providers.contains_key(*name)) {
+            let key = format!("{constraints}.allowed_providers");
+            self.fail(&key, format!("{name} is not under gateway.providers"));
+        }
+        let key = format!("{POLICY}.custom_recognizers");
+        let recognizers = recognizers::read(policy.custom_recognizers, 0, self.document, &key);
+        let rules = Rules {
+            providers: allowed,
+            models: self.models(&constraints, bounds.allowed_models, bounds.blocked_models),
+            tools: Lists { allowed: bounds.allowed_tools, blocked: bounds.forbidden_tools },
+            tool_action: defaults.tool_policy_action,
+            pii_action: defaults.pii_action.unwrap_or(PiiAction::Warn),
+            max_tier: bounds.max_data_tier.map(|tier| tier.0),
+            egress: bounds.egress.map(Into::into),
+            requests_per_min: if_set(rates.per_agent_requests_per_min),
+            recognizers: self.report.take(recognizers).unwrap_or_default(),
+            ..Rules::default()
+        };
+        let assumed = defaults.assumed_output_tokens.unwrap_or(ASSUMED_OUTPUT_TOKENS);
+        Organization {
+            default_caps: Caps {
+                request: None,
+                session: session.0,
+                daily: daily.0.or(Some(DAILY_DEFAULT)),
+                monthly: monthly.0.or(Some(MONTHLY_DEFAULT)),
+            },
+            ceilings: Caps { request: None, session: session.1, daily: daily.1, monthly: monthly.1 },
+            rules,
+            tool_content: policy.scan_tool_content,
+            uninspected: bounds.uninspected_content,
+            unredactable: bounds.pii_in_signed_content,
+            unpriced: defaults.unpriced_models,
+            assumed_output_tokens: assumed.into(),
+            eu_only: false,
+            global_requests_per_min: if_set(rates.global_requests_per_min),
+        }
+    }
+
+    fn problem(&self, key: &str, message: &str) -> Problem {
+        self.document.problem(&format!("gateway.openshell.{key}"), message)
+    }
+
+    fn path(&self, path: PathBuf) -> PathBuf {
+        self.sources.resolve(&self.document.path, path)
+    }
+
+    pub(crate) fn openshell(&self, block: OpenShellBlock) -> Result<OpenShell, Problem> {
+        let address = block.listen.as_deref().and_then(|listen| listen.rsplit_once(':'));
+        let Some((host, port)) = address.filter(|(_, port)| port.parse::<u16>().is_ok()) else {
+            return Err(self.problem("listen", "expected host:port, such as 127.0.0.1:50051"));
+        };
+        let tls = match (block.tls.cert_file, block.tls.key_file) {
+            (Some(cert), Some(key)) => Some(Tls { cert_file: self.path(cert), key_file: self.path(key) }),
+            (None, None) if block.allow_insecure_transport => None,
+            _ => {
+                let fix = "set cert_file and key_file; `talon openshell setup` makes them";
+                return Err(self.problem("tls", fix));
+            }
+        };
+        let max_payload_bytes = block.max_payload_bytes.unwrap_or(OpenShell::PAYLOAD_BYTES_MAX);
+        if !(1..=OpenShell::PAYLOAD_BYTES_MAX).contains(&max_payload_bytes) {
+            return Err(self.problem("max_payload_bytes", "expected 1 to 4194304"));
+        }
+        let request_timeout = block.request_timeout.map_or(Duration::from_secs(10), |it| it.0);
+        if !(Duration::from_millis(10)..=Duration::from_secs(30)).contains(&request_timeout) {
+            return Err(self.problem("request_timeout", "expected 10ms to 30s"));
+        }
+        Ok(OpenShell {
+            // `:50051` is Go's way to say every interface.
+            listen: format!("{}:{port}", if_set(host).unwrap_or("0.0.0.0")),
+            tls,
+            identity: self.identity(block.identity)?,
+            name: block.middleware_name.unwrap_or_else(|| "talon".parse().expect("a valid name")),
+            max_payload_bytes,
+            request_timeout,
+        })
+    }
+
+    fn identity(&self, block: IdentityBlock) -> Result<Identity, Problem> {
+        for (key, text) in [("identity.issuer", &block.issuer), ("identity.audience", &block.audience)] {
+            if !(1..=256).contains(&text.len()) {
+                return Err(self.problem(key, "required, with at most 256 characters"));
+            }
+        }
+        let keys = match (block.jwks_url, block.jwks_file) {
+            (None, Some(file)) => KeySource::File(self.path(file)),
+            // A host still to be filled in, such as `<gateway>`, fails when it is fetched.
+            (Some(url), None) if url.starts_with("https://") || is_loopback(&url) => {
+                KeySource::Url { url, ca_file: block.jwks_ca_file.map(|file| self.path(file)) }
+            }
+            (Some(_), None) => {
+                return Err(self.problem("identity.jwks_url", "expected https, or http on loopback"));
+            }
+            _ => return Err(self.problem("identity", "set exactly one of jwks_url and jwks_file")),
+        };
+        Ok(Identity { issuer: block.issuer.into(), audience: block.audience.into(), keys })
+    }
+}
+
+fn plain_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| {
+        matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
+    })
+}
+
+fn is_loopback(url: &str) -> bool {
+    plain_url(url).is_some_and(|url| match url.host() {
+        Some(url::Host::Domain(name)) => name == "localhost",
+        Some(url::Host::Ipv4(address)) => address.is_loopback(),
+        Some(url::Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    })
+}

@@ -1,0 +1,75 @@
+//! Lays the operator's price file over the built-in table.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+
+use smol_str::SmolStr;
+use talon_domain::{DEFAULT_CURRENCY, Family, ModelName, Price, PriceList, ProviderName};
+
+use crate::Problem;
+use crate::files::prices::PriceFile;
+use crate::files::shared::ProviderRef;
+use crate::yaml::Document;
+
+pub(crate) struct Prices {
+    built_in: PriceFile,
+    own: PriceFile,
+    document: Document,
+    pub(crate) currency: SmolStr,
+}
+
+fn listed(file: &PriceFile, provider: &ProviderName) -> BTreeMap<ModelName, Price> {
+    let provider = file.providers.get(&ProviderRef(provider.clone()));
+    let models = provider.into_iter().flat_map(|provider| provider.models.iter().flatten());
+    models.map(|(name, price)| (name.clone(), price.into())).collect()
+}
+
+impl Prices {
+    pub(crate) fn read(document: Document) -> Result<Self, Problem> {
+        let own: PriceFile = document.typed()?;
+        let currency = own.currency.as_ref().map(|currency| currency.as_str().to_uppercase().into());
+        let currency: SmolStr = currency.unwrap_or(DEFAULT_CURRENCY.into());
+        let table = &include_bytes!("../prices.yaml")[..];
+        let built_in = match currency == DEFAULT_CURRENCY {
+            true => Document::parse(Path::new("built-in prices"), table)?.typed()?,
+            false => PriceFile::default(),
+        };
+        Ok(Self { built_in, own, document, currency })
+    }
+
+    pub(crate) fn describe(&self) -> String {
+        let built_in = self.built_in.version.iter().map(|date| format!("built-in table of {date}"));
+        let own = (!self.own.providers.is_empty()).then(|| self.document.path.display().to_string());
+        own.into_iter().chain(built_in).collect::<Vec<_>>().join(", over the ")
+    }
+
+    /// A provider that neither table lists takes the prices of its API family.
+    pub(crate) fn of(&self, provider: &ProviderName, family: Family) -> Result<PriceList, Problem> {
+        if let Some(list) = self.named(provider, 0)? {
+            return Ok(list);
+        }
+        let family = family.to_string().parse().expect("a family's name is a provider's");
+        Ok(self.named(&family, 0)?.unwrap_or(PriceList::Models(BTreeMap::new())))
+    }
+
+    fn named(&self, provider: &ProviderName, depth: usize) -> Result<Option<PriceList>, Problem> {
+        let mut models = listed(&self.built_in, provider);
+        let Some(own) = self.own.providers.get(&ProviderRef(provider.clone())) else {
+            let free = (provider.as_str() == "ollama").then_some(PriceList::Free);
+            return Ok(free.or((!models.is_empty()).then_some(PriceList::Models(models))));
+        };
+        let mut free = own.models.as_ref().is_some_and(BTreeMap::is_empty);
+        if let Some(ProviderRef(parent)) = &own.inherit {
+            let problem = |it| self.document.problem(&format!("providers.{provider}.inherit"), it);
+            if depth > self.own.providers.len().min(16) {
+                return Err(problem("it inherits in a circle, or through more than 16 others"));
+            }
+            match self.named(parent, depth + 1)?.ok_or_else(|| problem("that one has no prices"))? {
+                PriceList::Free => free = own.models.as_ref().is_none_or(BTreeMap::is_empty),
+                PriceList::Models(inherited) => (free, models) = (false, inherited),
+            }
+        }
+        models.extend(listed(&self.own, provider));
+        Ok(Some(if free { PriceList::Free } else { PriceList::Models(models) }))
+    }
+}

@@ -1,0 +1,135 @@
+//! The part of a configuration that stays out of the chain, because it names people, exempts
+//! personal data or describes one machine. It is sealed beside the log, and can be erased.
+
+use std::collections::BTreeMap;
+use std::path::PathBuf;
+use std::time::Duration;
+
+use ipnet::IpNet;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+use talon_domain::{AgentName, RuntimeRef, is_default};
+use talon_inspect::Exemptions;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub config_file: PathBuf,
+    /// `None` turns reloading off.
+    pub reload_interval: Option<Duration>,
+    pub pii_allow: PiiAllow,
+    pub openshell: Option<OpenShell>,
+    pub profiles: BTreeMap<AgentName, Profile>,
+    /// Which price tables are in use, in words.
+    pub prices: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct OpenShell {
+    pub listen: String,
+    /// `None` serves plain HTTP/2.
+    pub tls: Option<Tls>,
+    pub identity: Identity,
+    pub name: RuntimeRef,
+    pub max_payload_bytes: u64,
+    pub request_timeout: Duration,
+}
+
+impl OpenShell {
+    /// OpenShell's own ceiling.
+    pub const PAYLOAD_BYTES_MAX: u64 = 4 * 1024 * 1024;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Tls {
+    pub cert_file: PathBuf,
+    pub key_file: PathBuf,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Identity {
+    pub issuer: SmolStr,
+    pub audience: SmolStr,
+    pub keys: KeySource,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum KeySource {
+    File(PathBuf),
+    Url { url: String, ca_file: Option<PathBuf> },
+}
+
+/// What is never taken for personal data.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub struct PiiAllow {
+    /// Whole values, in any letter case or grouping.
+    pub values: Vec<String>,
+    /// E-mail addresses at these domains and their subdomains.
+    pub domains: Vec<String>,
+    /// IP addresses in these ranges, such as `10.0.0.0/8`.
+    #[schemars(with = "Vec<String>")]
+    pub ranges: Vec<IpNet>,
+}
+
+impl From<&PiiAllow> for Exemptions {
+    fn from(allow: &PiiAllow) -> Self {
+        let PiiAllow { values, domains, ranges } = allow.clone();
+        Self { values, domains, ranges }
+    }
+}
+
+/// An agent's operating record. It has no effect on policy.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Profile {
+    pub file: PathBuf,
+    pub version: Option<String>,
+    pub description: Option<String>,
+    pub use_case: UseCase,
+    pub metadata: Metadata,
+}
+
+macro_rules! records {
+    ($(struct $name:ident { $($(#[$note:meta])* $key:ident: $kind:ty,)* })*) => {$(
+        #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub struct $name {
+            $($(#[$note])* #[serde(skip_serializing_if = "is_default")] pub $key: $kind,)*
+        }
+    )*};
+}
+
+records! {
+    struct UseCase {
+        purpose: String,
+        department: String,
+        criticality: Option<Criticality>,
+        references: Vec<String>,
+        /// The accountable contacts.
+        owners: Owners,
+    }
+    struct Owners {
+        business: String,
+        technical: String,
+        budget: String,
+        risk: String,
+    }
+    struct Metadata {
+        /// Goes into every record, for good, and into cost reports.
+        team: String,
+        owner: String,
+        department: String,
+        created_at: String,
+        tags: Vec<String>,
+    }
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Criticality {
+    Experimental,
+    Standard,
+    Important,
+    Critical,
+}

@@ -1,0 +1,240 @@
+use std::fs;
+use std::time::Duration;
+
+use talon_domain::{Money, PiiAction, PriceList, Tier};
+use tempfile::TempDir;
+
+use crate::*;
+
+const CONFIG: &str = r#"
+agents_dir: ./agents
+gateway:
+  enabled: true
+  providers:
+    openai:
+      enabled: true
+      secret_name: "openai-api-key"
+      base_url: "https://api.openai.com"
+  organization_policy:
+    defaults: {pii_action: redact, daily_cost: 20}
+    constraints:
+      max_data_tier: internal
+  openshell:
+    enabled: true
+    listen: "0.0.0.0:50051"
+    tls:
+      cert_file: /etc/talon/middleware.pem
+      key_file: tls/key.pem
+    identity:
+      issuer: "openshell-gateway:<gateway_id>"
+      audience: "urn:openshell:extension:middleware:talon"
+      jwks_url: "https://<openshell-gateway>/.well-known/jwks.json"
+    request_timeout: 10s
+"#;
+
+const AGENT: &str = r#"
+agent:
+  name: support
+  key: { secret_name: support-talon-key }
+  workload_identity:
+    bindings:
+      - runtime: openshell
+        subject: "spiffe://openshell/sandbox/<sandbox_id>"
+"#;
+const SUPPORT: &str = "agents/support/agent.talon.yaml";
+
+struct Files(TempDir);
+
+impl Files {
+    fn new() -> Self {
+        Self(TempDir::new().unwrap()).with(CONFIG_FILE, CONFIG).with(SUPPORT, AGENT)
+    }
+
+    fn with(self, name: &str, bytes: impl AsRef<[u8]>) -> Self {
+        let path = self.0.path().join(name);
+        fs::create_dir_all(path.parent().unwrap()).unwrap();
+        fs::write(path, bytes).unwrap();
+        self
+    }
+
+    fn sources(&self, variables: &[(&str, &str)]) -> Sources {
+        let variables = [("HOME", "/home/op")].iter().chain(variables);
+        let variables = variables.map(|(name, value)| (name.to_string(), value.to_string()));
+        Sources::discover(Some(&self.0.path().join(CONFIG_FILE)), None, variables)
+    }
+
+    fn config(&self) -> Config {
+        self.sources(&[]).load().config.unwrap()
+    }
+
+    fn shown(&self, problems: &[Problem]) -> String {
+        let lines: Vec<_> = problems.iter().map(Problem::to_string).collect();
+        lines.join("\n").replace(&format!("{}/", self.0.path().display()), "")
+    }
+
+    fn errors(&self) -> String {
+        self.shown(&self.sources(&[]).load().config.unwrap_err())
+    }
+
+    fn warnings(&self) -> String {
+        let loaded = self.sources(&[]).load();
+        loaded.config.unwrap();
+        self.shown(&loaded.warnings)
+    }
+}
+
+fn edited(from: &str, to: &str) -> Files {
+    assert!(CONFIG.contains(from));
+    Files::new().with(CONFIG_FILE, CONFIG.replacen(from, to, 1))
+}
+
+fn agent_with(more: &str) -> Files {
+    Files::new().with(SUPPORT, format!("{AGENT}{more}\n"))
+}
+
+#[track_caller]
+fn assert_says(text: String, part: &str) {
+    assert!(text.contains(part), "{text}");
+}
+
+#[test]
+fn a_template_loads_with_its_blanks_and_paths_start_at_their_file() {
+    let files = Files::new();
+    let Config { policy, settings } = files.config();
+    let openshell = settings.openshell.unwrap();
+    assert_eq!(openshell.tls.unwrap().key_file, files.0.path().join("tls/key.pem"));
+    assert_eq!(openshell.max_payload_bytes, 4_194_304);
+    assert_eq!(policy.organization.rules.pii_action, PiiAction::Redact);
+    assert_eq!(policy.organization.rules.max_tier, Some(Tier::Internal));
+    assert_eq!(policy.organization.default_caps.monthly, Some(Money::whole(2000)));
+    assert_eq!(policy.agents["support"].tenant.as_str(), "default");
+    assert_eq!(files.warnings(), "");
+}
+
+#[test]
+fn a_file_as_people_save_it_gives_the_same_policy() {
+    let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
+    let typed = CONFIG.replace("true", "Yes").replace("redact", "REDACT").replace("openai:", "OpenAI:");
+    let variants = [
+        CONFIG.replace('\n', "\r\n").into_bytes(),
+        format!("\u{feff}---{CONFIG}\n\n").into_bytes(),
+        utf16(&format!("\u{feff}{CONFIG}")),
+        typed.replace("20", "\"20.0\"").replace("internal", "1").into_bytes(),
+        format!("{CONFIG}  rate_limits:\nllm:\n").into_bytes(),
+    ];
+    let expected = Files::new().config().policy;
+    for variant in variants {
+        assert_eq!(Files::new().with(CONFIG_FILE, variant).config().policy, expected);
+    }
+}
+
+#[test]
+fn an_error_names_file_line_and_key() {
+    let at = "talon.config.yaml:11: gateway.organization_policy.defaults";
+    let cases = [
+        ("pii_action", "pii_acton", ".pii_acton: unknown key; the nearest known key is `pii_action`"),
+        ("redact", "hide", ".pii_action: expected one of allow, warn, redact, block"),
+        ("20", "-1", ".daily_cost: an amount is a number that is not negative, such as 20 or 0.5"),
+        ("20", "$20", ".daily_cost: expected a plain number, such as 20 or 0.5"),
+    ];
+    for (from, to, message) in cases {
+        assert_eq!(edited(from, to).errors(), format!("{at}{message}"));
+    }
+    let misplaced = edited("max_data_tier: internal", "session_cost: 1").errors();
+    assert_says(misplaced, "is known as `gateway.organization_policy.defaults.session_cost`");
+}
+
+#[test]
+fn unsound_settings_fail_the_load() {
+    let constraint = "max_data_tier: internal";
+    let cases = [
+        (constraint, "max_daily_cost: 5", "above constraints.max_daily_cost"),
+        (constraint, "allowed_models: ['*']", "leave the list out"),
+        (constraint, "blocked_models: ['a, b']", "no space or comma"),
+        (constraint, "blocked_models: gpt-4o", "expected a list"),
+        (constraint, "allowed_providers: [nobody]", "nobody is not under gateway.providers"),
+        ("daily_cost: 20", "daily_cost: 20, daily_cost: 30", "duplicate"),
+        ("https://api", "https://me:secret@api", "no user name or password"),
+        ("https://<", "http://<", "expected https, or http on loopback"),
+        ("10s", "31s", "expected 10ms to 30s"),
+        ("10s", "10", "with its unit"),
+        ("./agents", "./nowhere", "cannot list agents"),
+    ];
+    for (from, to, message) in cases {
+        assert_says(edited(from, to).errors(), message);
+    }
+    let deep = format!("a: {}", "[".repeat(100_000));
+    assert_says(Files::new().with(CONFIG_FILE, deep).errors(), "talon.config.yaml");
+}
+
+#[test]
+fn a_name_a_key_and_a_subject_belong_to_one_agent() {
+    let second = |text: String| Files::new().with("agents/z/agent.talon.yaml", text).errors();
+    assert_says(second(AGENT.into()), "agents/support/agent.talon.yaml has this name too");
+    let renamed = AGENT.replace("name: support\n", "name: other\n");
+    assert_says(second(renamed.clone()), ":8: agent.workload_identity.bindings.0.subject: spiffe:");
+    assert_says(second(renamed.replace("<sandbox_id>", "x")), "agent support has this key too");
+}
+
+#[test]
+fn hidden_directories_are_skipped_and_near_misses_are_named() {
+    let files = Files::new().with("agents/.old/agent.talon.yaml", AGENT);
+    let warnings = files.with("agents/b/agent.talon.yml", AGENT).warnings();
+    assert_eq!(warnings, "agents/b/agent.talon.yml: skipped: name it agent.talon.yaml");
+}
+
+#[test]
+fn a_key_of_the_go_talon_warns_if_inert_and_fails_if_a_control() {
+    assert_says(edited("enabled: true", "mode: enforce").warnings(), ":4: gateway.mode: ignored");
+    assert_says(edited("enabled: true", "mode: shadow").errors(), ":4: gateway.mode: this Talon cannot");
+    assert_says(agent_with("memory: {enabled: true}").warnings(), "memory: ignored");
+    let hours = |enabled| agent_with(&format!("policies: {{time_restrictions: {{enabled: {enabled}}}}}"));
+    assert_says(hours(false).warnings(), "policies.time_restrictions: ignored");
+    assert_says(hours(true).errors(), "policies.time_restrictions: this Talon cannot enforce");
+}
+
+#[test]
+fn recognizers_are_checked_at_load() {
+    let with = |it: &str| agent_with(&format!("policies: {{data_classification: {{{it}}}}}")).errors();
+    assert_says(with("enabled_entities: [PERSON]"), "no recognizer finds person");
+    let custom = |it| with(&format!("custom_recognizers: [{{name: n, supported_entity: E, patterns: [{it}]}}]"));
+    assert_says(custom("{regex: '('}"), "custom_recognizers.0");
+    assert_says(custom("{regex: a+, score: 0.3}"), "from 0.15 with context");
+}
+
+#[test]
+fn the_price_file_overrides_model_by_model() {
+    let providers = "providers:\n    azure: {enabled: true, base_url: 'https://a.example'}
+    local: {enabled: true, base_url: 'http://b.example'}";
+    let prices = "providers:
+  openai: {models: {gpt-4o: {input_per_1m: 1, output_per_1m: 2}}}
+  azure: {inherit: openai}
+  local: {models: {}}";
+    let policy = edited("providers:", providers).with("pricing/models.yaml", prices).config().policy;
+    let PriceList::Models(models) = &policy.providers["openai"].prices else { panic!() };
+    assert_eq!(models["gpt-4o"].rates.cache_read, Money::whole(1));
+    assert_eq!(models["gpt-4o-mini"].rates.input.to_string(), "0.15");
+    assert_eq!(policy.providers["azure"].prices, policy.providers["openai"].prices);
+    assert_eq!(policy.providers["local"].prices, PriceList::Free);
+
+    let with_prices = |text| Files::new().with("pricing/models.yaml", text);
+    assert_says(with_prices("providers: {openai: {inherit: openai}}").errors(), "in a circle");
+    assert_says(with_prices("currency: EUR").warnings(), "no price for it");
+}
+
+#[test]
+fn variables_override_keys_and_a_broken_file_still_names_its_data() {
+    let files = Files::new().with(CONFIG_FILE, format!("data_dir: state\n{CONFIG}  oops: [\n"));
+    assert_eq!(files.sources(&[]).installation().unwrap().data_dir, files.0.path().join("state"));
+    let sources = files.sources(&[("TALON_DATA_DIR", "~/x")]);
+    assert_eq!(sources.installation().unwrap().data_dir.to_str(), Some("/home/op/x"));
+
+    let interval = |value| {
+        let loaded = Files::new().sources(&[("TALON_AGENTS_RELOAD_INTERVAL", value)]).load();
+        loaded.config.ok().map(|config| config.settings.reload_interval)
+    };
+    assert_eq!(interval("0"), Some(None));
+    assert_eq!(interval("5ms"), Some(Some(Duration::from_secs(1))));
+    assert_eq!(interval("1h30m"), Some(Some(Duration::from_secs(5400))));
+    assert_eq!(interval("-1s"), None);
+}

@@ -1,0 +1,55 @@
+//! Notices that files changed, without reading them.
+
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use walkdir::WalkDir;
+
+use crate::{AGENT_FILE, Problem};
+
+const DEPTH_MAX: usize = 32;
+const AGENTS_MAX: usize = 50_000;
+
+/// The files below `dir` that are named like an agent's, however loosely, in a fixed order.
+/// Dot-directories and linked directories are skipped.
+pub(crate) fn agent_files(dir: &Path) -> Result<Vec<PathBuf>, Problem> {
+    let hidden = |it: &walkdir::DirEntry| it.file_name().as_encoded_bytes().starts_with(b".");
+    let walk = WalkDir::new(dir).max_depth(DEPTH_MAX + 1).sort_by_file_name().into_iter();
+    let mut files = Vec::new();
+    for found in walk.filter_entry(|it| it.depth() == 0 || !hidden(it)) {
+        let found = found.map_err(|error| {
+            let cause = error.io_error().map_or("it loops".into(), ToString::to_string);
+            Problem::in_file(error.path().unwrap_or(dir), format!("cannot list agents: {cause}"))
+        })?;
+        if found.depth() > DEPTH_MAX || files.len() > AGENTS_MAX {
+            let limits = format!("at most {AGENTS_MAX} agents, {DEPTH_MAX} directories deep");
+            return Err(Problem::in_file(dir, format!("agents_dir holds {limits}")));
+        }
+        let name = found.file_name().to_string_lossy().to_lowercase();
+        if name == AGENT_FILE || name == "agent.talon.yml" {
+            files.push(found.into_path());
+        }
+    }
+    Ok(files)
+}
+
+/// What a load read, or tried to.
+#[derive(Debug, Clone, Default)]
+pub struct Watched {
+    pub(crate) files: Vec<PathBuf>,
+    pub(crate) agents_dir: Option<PathBuf>,
+}
+
+impl Watched {
+    /// Differs after any of the files is changed, added, replaced or removed.
+    pub fn fingerprint(&self) -> blake3::Hash {
+        let mut hasher = blake3::Hasher::new();
+        let agents = self.agents_dir.as_deref().map(agent_files).transpose();
+        hasher.update(&[agents.is_ok().into()]);
+        for file in self.files.iter().chain(agents.iter().flatten().flatten()) {
+            let state = file.metadata().ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
+            hasher.update(format!("{file:?}{state:?}").as_bytes());
+        }
+        hasher.finalize()
+    }
+}

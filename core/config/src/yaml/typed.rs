@@ -1,0 +1,237 @@
+//! Reads the tree into typed settings. An error gives the line and the whole key and, for an
+//! unknown key, the one that was probably meant. It never repeats a value, which may be a secret.
+
+use std::fmt;
+
+use schemars::JsonSchema;
+use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
+
+use super::{Node, Value};
+
+pub(super) fn read<T: DeserializeOwned + JsonSchema>(
+    root: &Node,
+) -> Result<T, (Option<u64>, String)> {
+    T::deserialize(At { node: root, key: String::new() }).map_err(|error| {
+        let (line, key) = error.place.unwrap_or_default();
+        let hint = error.unknown.map(|(name, known)| hint::<T>(&name, known)).unwrap_or_default();
+        let separator = if key.is_empty() { "" } else { ": " };
+        (line, format!("{key}{separator}{}{hint}", error.message))
+    })
+}
+
+fn hint<T: JsonSchema>(name: &str, known: &[&str]) -> String {
+    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), other);
+    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
+    let nearest = nearest.map(|key| format!("; the nearest known key is `{key}`"));
+    let home = home_of(name, crate::files::schema_of::<T>().as_value());
+    let home = home.map(|home| format!("; `{name}` is known as `{home}`"));
+    nearest.into_iter().chain(home).collect()
+}
+
+/// Where in a schema a key of this name belongs, for one that is indented wrongly.
+fn home_of(name: &str, schema: &serde_json::Value) -> Option<String> {
+    let properties = schema.get("properties")?.as_object()?;
+    if properties.contains_key(name) {
+        return Some(name.to_owned());
+    }
+    properties.iter().find_map(|(key, inner)| Some(format!("{key}.{}", home_of(name, inner)?)))
+}
+
+#[derive(Debug)]
+struct Error {
+    message: String,
+    place: Option<(Option<u64>, String)>,
+    unknown: Option<(String, &'static [&'static str])>,
+}
+
+impl fmt::Display for Error {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(&self.message)
+    }
+}
+
+impl std::error::Error for Error {}
+
+impl de::Error for Error {
+    fn custom<T: fmt::Display>(message: T) -> Self {
+        Self { message: message.to_string(), place: None, unknown: None }
+    }
+
+    fn invalid_type(_: de::Unexpected<'_>, expected: &dyn de::Expected) -> Self {
+        Self::custom(format!("expected {expected}"))
+    }
+
+    fn invalid_value(found: de::Unexpected<'_>, expected: &dyn de::Expected) -> Self {
+        Self::invalid_type(found, expected)
+    }
+
+    fn unknown_variant(_: &str, expected: &'static [&'static str]) -> Self {
+        Self::custom(format!("expected one of {}", expected.join(", ")))
+    }
+
+    fn missing_field(key: &'static str) -> Self {
+        Self::custom(format!("the key `{key}` is missing"))
+    }
+}
+
+fn expected<T>(what: &str) -> Result<T, Error> {
+    Err(de::Error::custom(format!("expected {what}")))
+}
+
+#[derive(Clone)]
+struct At<'a> {
+    node: &'a Node,
+    key: String,
+}
+
+impl<'a> At<'a> {
+    fn below(&self, step: impl fmt::Display, node: &'a Node) -> Self {
+        let dot = if self.key.is_empty() { "" } else { "." };
+        Self { node, key: format!("{}{dot}{step}", self.key) }
+    }
+
+    /// The innermost place wins.
+    fn placed<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
+        let here = || Some((self.node.line, self.key.clone()));
+        result.map_err(|error| Error { place: error.place.or_else(here), ..error })
+    }
+
+    fn parsed<T: std::str::FromStr>(&self, what: &str) -> Result<T, Error> {
+        self.node.scalar().and_then(|text| text.parse().ok()).map_or_else(|| expected(what), Ok)
+    }
+
+    fn entries(&self) -> Result<&'a [(String, Node)], Error> {
+        match &self.node.value {
+            Value::Map(entries) => Ok(entries),
+            Value::Null => Ok(&[]),
+            Value::Scalar(_) | Value::List(_) => self.placed(expected("keys with values")),
+        }
+    }
+
+    fn read<'de, S: DeserializeSeed<'de>>(&self, seed: S) -> Result<S::Value, Error> {
+        self.placed(seed.deserialize(self.clone()))
+    }
+}
+
+struct Items<I>(I);
+
+impl<'de, 'a, I: Iterator<Item = At<'a>>> de::SeqAccess<'de> for Items<I> {
+    type Error = Error;
+
+    fn next_element_seed<S>(&mut self, seed: S) -> Result<Option<S::Value>, Error>
+    where
+        S: DeserializeSeed<'de>,
+    {
+        self.0.next().map(|item| item.read(seed)).transpose()
+    }
+}
+
+struct Entries<'a, I> {
+    rest: I,
+    current: At<'a>,
+}
+
+impl<'de, 'a, I: Iterator<Item = (&'a str, At<'a>)>> de::MapAccess<'de> for Entries<'a, I> {
+    type Error = Error;
+
+    fn next_key_seed<S>(&mut self, seed: S) -> Result<Option<S::Value>, Error>
+    where
+        S: DeserializeSeed<'de>,
+    {
+        let Some((key, value)) = self.rest.next() else { return Ok(None) };
+        self.current = value;
+        self.current.placed(seed.deserialize(key.into_deserializer())).map(Some)
+    }
+
+    fn next_value_seed<S: DeserializeSeed<'de>>(&mut self, seed: S) -> Result<S::Value, Error> {
+        self.current.read(seed)
+    }
+}
+
+macro_rules! numbers {
+    ($($method:ident => $visit:ident, $what:literal;)*) => {$(
+        fn $method<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+            visitor.$visit(self.parsed($what)?)
+        }
+    )*};
+}
+
+impl<'de> de::Deserializer<'de> for At<'_> {
+    type Error = Error;
+
+    serde::forward_to_deserialize_any! {
+        i8 i16 i32 i64 u16 f32 char str string bytes byte_buf unit unit_struct tuple tuple_struct
+        identifier
+    }
+
+    numbers! {
+        deserialize_u8 => visit_u8, "a small whole number";
+        deserialize_u32 => visit_u32, "a whole number from 0 to 4294967295";
+        deserialize_u64 => visit_u64, "a whole number that is not negative";
+        deserialize_f64 => visit_f64, "a plain number, such as 20 or 0.5";
+    }
+
+    fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        self.node.scalar().map_or_else(|| expected("one value"), |text| visitor.visit_str(text))
+    }
+
+    fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_unit()
+    }
+
+    fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        match self.node.scalar().map(str::to_lowercase).as_deref() {
+            Some("true" | "yes" | "on") => visitor.visit_bool(true),
+            Some("false" | "no" | "off") => visitor.visit_bool(false),
+            _ => expected("true or false"),
+        }
+    }
+
+    fn deserialize_option<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        visitor.visit_some(self)
+    }
+
+    fn deserialize_newtype_struct<V>(self, _: &str, visitor: V) -> Result<V::Value, Error>
+    where
+        V: Visitor<'de>,
+    {
+        visitor.visit_newtype_struct(self)
+    }
+
+    fn deserialize_enum<V>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error>
+    where
+        V: Visitor<'de>,
+    {
+        visitor.visit_enum(self.node.scalar().unwrap_or("").to_lowercase().into_deserializer())
+    }
+
+    fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let Value::List(items) = &self.node.value else {
+            return expected("a list, such as [a, b]");
+        };
+        visitor.visit_seq(Items(items.iter().enumerate().map(|(at, item)| self.below(at, item))))
+    }
+
+    fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
+        let rest = self.entries()?.iter().map(|(key, node)| (key.as_str(), self.below(key, node)));
+        visitor.visit_map(Entries { rest, current: self.clone() })
+    }
+
+    fn deserialize_struct<V: Visitor<'de>>(
+        self,
+        _: &str,
+        known: &'static [&'static str],
+        visitor: V,
+    ) -> Result<V::Value, Error> {
+        let entries = self.entries()?;
+        if let Some((key, node)) = entries.iter().find(|(key, _)| !known.contains(&key.as_str())) {
+            let unknown = Some((key.clone(), known));
+            let error = Error { unknown, ..de::Error::custom("unknown key") };
+            return self.below(key, node).placed(Err(error));
+        }
+        // A key with nothing after it counts as absent.
+        let set = entries.iter().filter(|(_, node)| !matches!(node.value, Value::Null));
+        let rest = set.map(|(key, node)| (key.as_str(), self.below(key, node)));
+        visitor.visit_map(Entries { rest, current: self.clone() })
+    }
+}
