@@ -1,0 +1,105 @@
+//! What surrounds a candidate: the words near it, and whether it stands apart from its neighbours.
+
+use std::cmp::Reverse;
+use std::ops::Range;
+
+use regex::bytes::{Regex, RegexBuilder};
+
+/// How far from a candidate, in bytes, a built-in rule looks for a word. About half a log line.
+const REACH_BYTES: usize = 48;
+
+/// Normalised text, and the JSON key whose value it is.
+#[derive(Clone, Copy)]
+pub(super) struct Text<'t> {
+    pub(super) text: &'t str,
+    pub(super) key: &'t str,
+}
+
+impl<'t> Text<'t> {
+    pub(super) fn bytes(self) -> &'t [u8] {
+        self.text.as_bytes()
+    }
+
+    /// Whether the byte at `at` is the letter of `\n`, `\r` or `\t`. Code and logs are full of
+    /// escapes that nothing has decoded, and the letter belongs to no word after it.
+    pub(super) fn is_escape_letter(self, at: usize) -> bool {
+        matches!(self.bytes()[..=at], [.., b'\\', b'n' | b'r' | b't'])
+    }
+
+    /// Whether the span is only part of a longer number: a decimal, a version, a UUID.
+    pub(super) fn is_inside_number(self, span: &Range<usize>) -> bool {
+        let joins = |mark: &u8, beyond: &u8| b".-_".contains(mark) && beyond.is_ascii_digit();
+        matches!(&self.bytes()[..span.start], [.., beyond, mark] if joins(mark, beyond))
+            || matches!(&self.bytes()[span.end..], [mark, beyond, ..] if joins(mark, beyond))
+    }
+
+    /// Whether the span's groups go on to either side, as in a table or a hex dump.
+    pub(super) fn is_inside_row(self, span: &Range<usize>) -> bool {
+        let mut groups = self.text[span.clone()].split(' ');
+        let (Some(first), Some(last)) = (groups.next(), groups.next_back()) else { return false };
+        let is_like = |group: &str, other: &mut dyn Iterator<Item = &u8>| {
+            let is_spaced = other.next() == Some(&b' ');
+            let word = other.take_while(|byte| byte.is_ascii_alphanumeric()).take(group.len() + 1);
+            let word: Vec<_> = word.collect();
+            is_spaced
+                && word.len() == group.len()
+                && word.iter().all(|byte| byte.is_ascii_hexdigit())
+                && word.iter().any(|byte| byte.is_ascii_digit())
+        };
+        is_like(first, &mut self.bytes()[..span.start].iter().rev())
+            || is_like(last, &mut self.bytes()[span.end..].iter())
+    }
+}
+
+/// Words that say what a value near them is.
+#[derive(Debug, Clone)]
+pub(super) struct Words {
+    any: Regex,
+    reach_bytes: usize,
+}
+
+impl Words {
+    /// A space in a word also stands for `_`, `-` or nothing, as in `tax_id` and `taxId`.
+    pub(super) fn new<'w>(
+        words: impl Iterator<Item = &'w str>,
+        reach_bytes: usize,
+    ) -> Result<Self, regex::Error> {
+        let mut words: Vec<_> = words.map(regex::escape).collect();
+        words.sort_by_key(|word| Reverse(word.len()));
+        let any = words.join("|").replace(' ', "[ _-]?");
+        Ok(Self { any: RegexBuilder::new(&any).case_insensitive(true).build()?, reach_bytes })
+    }
+
+    /// The words are separated by commas.
+    pub(super) fn built_in(words: &str) -> Self {
+        Self::new(words.split(',').map(str::trim), REACH_BYTES).expect("built-in words compile")
+    }
+
+    pub(super) fn are_near(&self, text: Text<'_>, span: &Range<usize>) -> bool {
+        let key = text.key.as_bytes();
+        self.precede(text, span.start, self.reach_bytes)
+            || self.lie_in(text.bytes(), span.end..span.end + self.reach_bytes)
+            || self.lie_in(key, key.len().saturating_sub(self.reach_bytes)..key.len())
+    }
+
+    pub(super) fn precede(&self, text: Text<'_>, at: usize, reach_bytes: usize) -> bool {
+        self.lie_in(text.bytes(), at.saturating_sub(reach_bytes)..at)
+    }
+
+    /// Only whole words count, or `className` would hold `ssn`.
+    fn lie_in(&self, bytes: &[u8], window: Range<usize>) -> bool {
+        let splits_words = |at: usize| match (&bytes[..at], &bytes[at..]) {
+            ([.., b'\\', b'n' | b'r' | b't'], _) => true,
+            ([.., before], [after, ..]) if before.is_ascii_alphabetic() => {
+                !after.is_ascii_alphabetic()
+                    || (before.is_ascii_lowercase() && after.is_ascii_uppercase())
+            }
+            _ => true,
+        };
+        self.any.find_iter(&bytes[window.start..window.end.min(bytes.len())]).any(|word| {
+            let (start, end) = (window.start + word.start(), window.start + word.end());
+            let is_plural = bytes.get(end) == Some(&b's') && splits_words(end + 1);
+            splits_words(start) && (splits_words(end) || is_plural)
+        })
+    }
+}

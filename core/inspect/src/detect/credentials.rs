@@ -1,0 +1,136 @@
+//! Keys and tokens, which their issuers mark with a prefix so that they can be found.
+
+use std::sync::{LazyLock, OnceLock};
+
+use aho_corasick::{AhoCorasick, Input, MatchKind};
+use regex::bytes::Regex;
+
+use super::BuiltIn::{self, *};
+use super::context::Text;
+use super::{Match, pattern};
+
+/// Prefixes, separated by spaces, and the pattern that begins at one. If the pattern has a group,
+/// that is the secret.
+const KINDS: &[(BuiltIn, &str, &str)] = &[
+    (ProviderKey, "sk-", r"sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{16,}|[A-Za-z\d]{20,})"),
+    (ProviderKey, "hf_ gsk_ xai- pplx-", r"[a-z]+[_-][A-Za-z\d]{30,}"),
+    (ProviderKey, "nvapi-", r"nvapi-[\w-]{40,}"),
+    (CloudKey, "AKIA ASIA", r"[A-Z]{4}[A-Z\d]{16}\b"),
+    (CloudKey, "AIza", r"AIza[\w-]{35,}"),
+    (CloudKey, "ya29. GOCSPX-", r"(?:ya29\.|GOCSPX-)[\w-]{24,}(?:\.[\w-]{24,})*"),
+    (CloudKey, "AccountKey=", r"AccountKey=([A-Za-z\d+/]{40,}=*)"),
+    (
+        CloudKey,
+        "_ACCESS_KEY _access_key AccessKey",
+        r#"\w{9,11}[\\"' ]{0,4}[=:][\\"' ]{0,4}([A-Za-z\d+/]{40,}=*)"#,
+    ),
+    (ServiceToken, "ghp_ gho_ ghu_ ghs_ ghr_ npm_", r"[a-z]{3}_[A-Za-z\d]{30,}"),
+    (ServiceToken, "github_pat_ glpat- pypi-AgE", r"(?:github_pat_|glpat-|pypi-)[\w-]{20,}"),
+    (ServiceToken, "xoxb- xoxp- xoxa- xapp-", r"[a-z]{4}-\d[A-Za-z\d-]{16,}"),
+    (ServiceToken, "sk_live_ rk_live_ sk_test_ whsec_", r"[a-z_]{5,7}_[A-Za-z\d]{20,}"),
+    (Jwt, "eyJ", r"eyJ[\w-]{8,}\.[\w-]{3,}\.[\w-]*(?:\.[\w-]+\.[\w-]+)?"),
+    (PrivateKey, "-----BEGIN", r"-----BEGIN [A-Z\d ]{0,24}PRIVATE KEY(?: BLOCK)?-----"),
+];
+
+/// No credential is shorter.
+const TOKEN_BYTES_MIN: usize = 20;
+/// `sk-xxxxxxxxxxxxxxxxxxxx` in a README ends in fewer different characters than any real key.
+const DISTINCT_BYTES_MIN: u32 = 3;
+const AWS_SECRET_BYTES: usize = 40;
+
+struct Prefixes {
+    finder: AhoCorasick,
+    /// The index in `KINDS` of each of the finder's patterns.
+    kinds: Vec<usize>,
+}
+
+static PREFIXES: LazyLock<Prefixes> = LazyLock::new(|| {
+    let all =
+        KINDS.iter().enumerate().flat_map(|(at, kind)| kind.1.split(' ').map(move |it| (it, at)));
+    let (prefixes, kinds): (Vec<_>, _) = all.unzip();
+    let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(prefixes);
+    Prefixes { finder: finder.expect("the prefixes compile"), kinds }
+});
+static PATTERNS: [OnceLock<Regex>; KINDS.len()] = [const { OnceLock::new() }; KINDS.len()];
+
+pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
+    let bytes = text.bytes();
+    if bytes.len() < TOKEN_BYTES_MIN {
+        return;
+    }
+    if is_aws_secret(text) {
+        matches.push(CloudKey.at(0..bytes.len()));
+    }
+    let mut from = 0;
+    while let Some(prefix) = PREFIXES.finder.find(Input::new(bytes).range(from..)) {
+        from = prefix.end();
+        let (start, kind) = (prefix.start(), PREFIXES.kinds[prefix.pattern()]);
+        let (rule, _, source) = KINDS[kind];
+        // `task-…` does not begin with `sk-`. A label, though, ends a longer name.
+        let is_label = source.ends_with("=*)") || rule == PrivateKey;
+        let is_joined = start > 0 && bytes[start - 1].is_ascii_alphanumeric();
+        if is_joined && !is_label && !text.is_escape_letter(start - 1) {
+            continue;
+        }
+        let compiled = PATTERNS[kind].get_or_init(|| pattern(&format!("^{source}")));
+        let Some(whole) = compiled.find(&bytes[start..]) else {
+            if rule == Jwt {
+                // The pattern read this whole run. Trying again inside it would be quadratic.
+                from += bytes[from..].iter().take_while(|it| is_url_safe(it)).count();
+            }
+            continue;
+        };
+        from = start + whole.end();
+        let group = is_label.then(|| compiled.captures(whole.as_bytes())?.get(1)).flatten();
+        let mut span = start + group.map_or(0, |group| group.start())..from;
+        if rule == PrivateKey {
+            let Some(end) = pem_end(text.text, from) else { continue };
+            (span.end, from) = (end, end);
+        }
+        if rule == PrivateKey || is_varied(&bytes[span.clone()]) {
+            matches.push(rule.at(span));
+        }
+    }
+}
+
+fn is_base64(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"+/=".contains(byte)
+}
+
+fn is_url_safe(byte: &u8) -> bool {
+    byte.is_ascii_alphanumeric() || b"-_".contains(byte)
+}
+
+fn is_varied(secret: &[u8]) -> bool {
+    let tail = secret.iter().rev().take(TOKEN_BYTES_MIN - 4);
+    let seen = tail.fold(0u128, |seen, byte| seen | 1 << (byte & 0x7F));
+    seen.count_ones() >= DISTINCT_BYTES_MIN
+}
+
+/// An AWS secret key has no prefix, so in JSON only its key tells what it is.
+fn is_aws_secret(text: Text<'_>) -> bool {
+    text.text.len() == AWS_SECRET_BYTES
+        && ["_ACCESS_KEY", "_access_key", "AccessKey"].iter().any(|name| text.key.ends_with(name))
+        && text.bytes().iter().all(is_base64)
+}
+
+/// Where the key whose header ends at `body` ends: after its footer, or, if it was cut short, after
+/// its last line. `None` for a header with no key under it, as in code that parses PEM.
+fn pem_end(text: &str, body: usize) -> Option<usize> {
+    static FOOTER: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"^-----END [A-Z\d ]{0,24}PRIVATE KEY(?: BLOCK)?-----"));
+    // Lines of base64, with whatever a listing, a diff or a string literal puts between them.
+    static LINES: LazyLock<Regex> = LazyLock::new(|| {
+        let between = r#"(?:[\s\d"',+|:#>*/\\-]|\\[nr]|\xE2\x86\x92){0,40}?"#;
+        let headers = r"(?:\s*[A-Za-z-]+: [^\n]{0,80}\n){0,4}";
+        pattern(&format!(r"^{headers}(?:{between}[A-Za-z\d+/]{{16}}[A-Za-z\d+/=]*)+"))
+    });
+    /// A last short line, a checksum line and what lies between them.
+    const TAIL_BYTES_MAX: usize = 96;
+    let rest = &text[body..];
+    let dashes = rest.find("-----").unwrap_or(rest.len());
+    let lines = LINES.find(&rest.as_bytes()[..dashes])?.end();
+    let footer =
+        FOOTER.find(&rest.as_bytes()[dashes..]).filter(|_| dashes - lines <= TAIL_BYTES_MAX);
+    Some(body + footer.map_or(lines, |footer| dashes + footer.end()))
+}

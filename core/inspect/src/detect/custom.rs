@@ -1,0 +1,128 @@
+//! An operator's own recognizers.
+
+use regex::{Regex, RegexBuilder};
+use talon_domain::{Label, Recognizer};
+
+use super::context::{Text, Words};
+use super::{Match, Rule, built_in_rules};
+
+/// The memory of one compiled pattern, which bounds the time that it takes for each byte.
+const PATTERN_BYTES_MAX: usize = 256 * 1024;
+const PATTERNS_MAX: usize = 32;
+const CONTEXT_REACH_BYTES: usize = 100;
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("recognizer `{name}` {cause}")]
+pub struct InvalidRecognizer {
+    name: Label,
+    cause: Cause,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+enum Cause {
+    #[error("is one too many: an agent may have {}", Recognizer::PER_AGENT_MAX)]
+    TooMany,
+    #[error("has the name of another rule; rename it")]
+    NameTaken,
+    #[error("must have 1 to {PATTERNS_MAX} patterns")]
+    PatternCount,
+    #[error("has a pattern that does not compile: {0}")]
+    Syntax(String),
+    #[error(
+        "has a pattern that compiles to over {PATTERN_BYTES_MAX} bytes; shorten its repetitions"
+    )]
+    TooLarge,
+    #[error("has a pattern that matches empty text; make it demand a character")]
+    MatchesEmpty,
+    #[error("has a pattern that needs context, and no context words; add some")]
+    NoContext,
+}
+
+impl From<regex::Error> for Cause {
+    fn from(error: regex::Error) -> Self {
+        match error {
+            regex::Error::CompiledTooBig(_) => Self::TooLarge,
+            other => Self::Syntax(other.to_string()),
+        }
+    }
+}
+
+#[derive(Debug, Clone)]
+pub(super) struct Custom {
+    pub(super) rule: Rule,
+    /// Each pattern, with the words that it needs, if it needs any.
+    patterns: Vec<(Regex, Option<Words>)>,
+}
+
+pub(super) fn compile(recognizers: &[Recognizer]) -> Result<Vec<Custom>, InvalidRecognizer> {
+    let compile = |(index, recognizer): (usize, &Recognizer)| {
+        Custom::new(recognizer, &recognizers[..index])
+            .map_err(|cause| InvalidRecognizer { name: recognizer.name.clone(), cause })
+    };
+    recognizers.iter().enumerate().map(compile).collect()
+}
+
+impl Custom {
+    fn new(recognizer: &Recognizer, earlier: &[Recognizer]) -> Result<Self, Cause> {
+        let Recognizer { name, entity, tier, patterns, context } = recognizer;
+        if earlier.len() >= Recognizer::PER_AGENT_MAX {
+            return Err(Cause::TooMany);
+        }
+        // A finding is known by its rule's name, so two rules of one name would be counted as one.
+        if earlier.iter().any(|other| other.name == *name)
+            || built_in_rules().any(|(rule, _)| rule == name.as_str())
+        {
+            return Err(Cause::NameTaken);
+        }
+        if !(1..=PATTERNS_MAX).contains(&patterns.len()) {
+            return Err(Cause::PatternCount);
+        }
+        let mut words =
+            context.iter().map(|word| word.trim()).filter(|it| !it.is_empty()).peekable();
+        let has_words = words.peek().is_some();
+        let words = has_words.then(|| Words::new(words, CONTEXT_REACH_BYTES)).transpose()?;
+        let patterns = patterns.iter().map(|pattern| {
+            let source = with_ascii_classes(&pattern.regex);
+            let regex = RegexBuilder::new(&source).size_limit(PATTERN_BYTES_MAX).build()?;
+            if regex.is_match("") {
+                return Err(Cause::MatchesEmpty);
+            }
+            let words = pattern.needs_context.then(|| words.clone().ok_or(Cause::NoContext));
+            Ok((regex, words.transpose()?))
+        });
+        let rule = Rule { name: name.clone(), entity: entity.clone(), tier: *tier };
+        Ok(Self { rule, patterns: patterns.collect::<Result<_, _>>()? })
+    }
+
+    pub(super) fn find<'r>(&'r self, text: Text<'_>, matches: &mut Vec<Match<'r>>) {
+        let mut spans = Vec::new();
+        for (regex, words) in &self.patterns {
+            spans.extend(regex.find_iter(text.text).map(|found| found.range()).filter(|span| {
+                !span.is_empty() && words.as_ref().is_none_or(|words| words.are_near(text, span))
+            }));
+        }
+        // A value that two of the patterns match is counted once.
+        spans.sort_by_key(|span| (span.start, span.end));
+        spans.dedup();
+        matches.extend(spans.into_iter().map(|span| Match { span, rule: &self.rule }));
+    }
+}
+
+/// Gives `\b`, `\d` and `\w` their meaning in RE2, for which existing recognizers were written.
+/// The Unicode `\b` would also make a search of non-ASCII text some seventy times slower.
+fn with_ascii_classes(source: &str) -> String {
+    let mut rewritten = String::new();
+    let mut characters = source.chars();
+    while let Some(character) = characters.next() {
+        match (character == '\\').then(|| characters.next()).flatten() {
+            Some('b') => rewritten.push_str(r"(?-u:\b)"),
+            Some('B') => rewritten.push_str(r"(?-u:\B)"),
+            Some('d') => rewritten.push_str("[0-9]"),
+            Some('D') => rewritten.push_str("[^0-9]"),
+            Some('w') => rewritten.push_str("[0-9A-Za-z_]"),
+            Some('W') => rewritten.push_str("[^0-9A-Za-z_]"),
+            escaped => rewritten.extend([character].into_iter().chain(escaped)),
+        }
+    }
+    rewritten
+}

@@ -1,0 +1,92 @@
+//! E-mail addresses, told apart from the other things in code that hold an `@`.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use super::context::{Text, Words};
+use super::{BuiltIn, Match};
+
+/// The limits of RFC 5321, which also bound the work done at each `@`.
+const LOCAL_CHARACTERS_MAX: usize = 64;
+const DOMAIN_CHARACTERS_MAX: usize = 255;
+
+/// An address under any other long top-level domain needs context: `a@b.shape` is arithmetic.
+const GENERIC_DOMAINS: &str = "com org net edu gov mil int info biz name pro dev app xyz online \
+    site tech cloud email mail shop store blog club live life world space website digital agency \
+    company group global health law bank media news network services solutions studio systems \
+    team today tools work zone academy center consulting design finance social software asia \
+    berlin cat london nyc paris wien aero coop jobs mobi museum travel top icu vip \
+    example test invalid localhost local internal corp lan";
+/// Two letters that end file names far more often than they name a country.
+const FILE_ENDINGS: [&str; 8] = ["js", "ts", "gz", "xz", "md", "rb", "db", "go"];
+
+static WORDS: LazyLock<Words> =
+    LazyLock::new(|| Words::built_in("mail, email, mailto, contact, recipient, write to"));
+
+/// `sign` is the `@`, or its URL encoding.
+pub(super) fn around(text: Text<'_>, sign: Range<usize>) -> Option<Match<'static>> {
+    let domain = domain(&text.text[sign.end..])?;
+    let span = local_start(text, sign.start)?..sign.end + domain.len();
+    let (_, ending) = domain.rsplit_once('.')?;
+    let is_known = (ending.len() == 2 && !FILE_ENDINGS.contains(&ending))
+        || ending.starts_with("xn--")
+        || GENERIC_DOMAINS.split(' ').any(|known| known.eq_ignore_ascii_case(ending));
+    let is_address = !is_login(text, &span, &text.text[span.start..sign.start])
+        && !text.text[span.end..].starts_with(['(', '_'])
+        && (is_known || (ending.len() > 3 && WORDS.are_near(text, &span)));
+    is_address.then(|| BuiltIn::Email.at(span))
+}
+
+/// Scripts that are written without spaces are left out, or an address would swallow its sentence.
+fn is_letter_or_digit(character: char) -> bool {
+    character < '\u{530}' && character.is_alphanumeric()
+}
+
+fn domain(rest: &str) -> Option<&str> {
+    let characters = rest.chars().take(DOMAIN_CHARACTERS_MAX);
+    let length = characters.take_while(|&it| is_letter_or_digit(it) || it == '.' || it == '-');
+    let mut domain = &rest[..length.map(char::len_utf8).sum()];
+    // `ana@example.org...and` and `ana@example.org--or` go on in prose.
+    domain = domain.split("..").next()?.trim_end_matches(['.', '-']);
+    let (host, ending) = domain.rsplit_once('.')?;
+    if !ending.starts_with("xn--") {
+        let letters = ending.split(|it: char| !it.is_alphabetic()).next()?;
+        let goes_on = ending[letters.len()..].starts_with(|it: char| it != '-');
+        if letters.len() < 2 || goes_on {
+            return None;
+        }
+        domain = &domain[..host.len() + 1 + letters.len()];
+    }
+    let mut labels = host.split('.');
+    let is_number = |label: &str| label.trim_start_matches('v').parse::<u16>().is_ok();
+    let is_version = labels.next().is_some_and(is_number) && labels.next().is_some();
+    (host.starts_with(is_letter_or_digit) && !is_version).then_some(domain)
+}
+
+fn local_start(text: Text<'_>, sign: usize) -> Option<usize> {
+    let before = text.text[..sign].char_indices().rev().take(LOCAL_CHARACTERS_MAX);
+    let (mut start, _) =
+        before.take_while(|&(_, it)| is_letter_or_digit(it) || "._%+-'".contains(it)).last()?;
+    start += usize::from(text.is_escape_letter(start));
+    // Half of `\u003c` must not be replaced, or the literal that holds it would break.
+    if text.text[..start].ends_with('\\') && text.text[start..sign].starts_with("u00") {
+        start = text.text.ceil_char_boundary(sign.min(start + 5));
+    }
+    let mut local = &text.text[start..sign];
+    // In `f'ana@…'` the apostrophe opens a string, and in `o'neil@…` it does not.
+    if let Some((head, tail)) = local.rsplit_once('\'')
+        && !head.ends_with(['o', 'O', 'd', 'D'])
+    {
+        local = tail;
+    }
+    local = local.trim_start_matches(|it| !is_letter_or_digit(it));
+    (!local.is_empty()).then_some(sign - local.len())
+}
+
+/// `git@github.com:org/repo` and `postgres://user:password@db.example.com` name hosts.
+fn is_login(text: Text<'_>, span: &Range<usize>, local: &str) -> bool {
+    let before = &text.bytes()[span.start.saturating_sub(LOCAL_CHARACTERS_MAX)..span.start];
+    let is_user = |byte: &&u8| byte.is_ascii_alphanumeric() || b":._-%${}".contains(byte);
+    let user = before.iter().rev().take_while(is_user).count();
+    local == "git" || before[..before.len() - user].ends_with(b"://")
+}

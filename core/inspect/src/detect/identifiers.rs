@@ -1,0 +1,212 @@
+//! Numbers and codes with a fixed shape: accounts, cards, national identifiers and telephones.
+
+use std::sync::{LazyLock, OnceLock};
+
+use regex::bytes::{Regex, RegexSet, RegexSetBuilder};
+
+use super::BuiltIn::{self, *};
+use super::context::{Text, Words};
+use super::{Match, checksums, pattern, phone};
+
+/// What a value's own characters show.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Proof {
+    None,
+    /// It is a match if one of its rule's words is near.
+    WithContext,
+    Alone,
+}
+
+impl Proof {
+    pub(super) fn valid(holds: bool, is_distinctive: bool) -> Self {
+        if holds { Self::alone_if(is_distinctive) } else { Self::None }
+    }
+
+    pub(super) fn alone_if(is_distinctive: bool) -> Self {
+        if is_distinctive { Self::Alone } else { Self::WithContext }
+    }
+
+    pub(super) fn alone(holds: bool) -> Self {
+        Self::valid(holds, true)
+    }
+
+    pub(super) fn with_context(holds: bool) -> Self {
+        Self::valid(holds, false)
+    }
+}
+
+/// Takes a value as it is written, and the values of its digits.
+type Check = fn(&str, &[u8]) -> Proof;
+
+const ALONE: Check = |_, _| Proof::Alone;
+const WITH_CONTEXT: Check = |_, _| Proof::WithContext;
+
+const VAT: &str = r"(?:ATU\d{8}|BE ?[01]\d{9}|BG\d{9,10}|CY\d{8}[A-Z]|CZ\d{8,10}|DE ?\d{9}|DK\d{8}|
+    EE\d{9}|EL\d{9}|ES[A-Z\d]\d{7}[A-Z\d]|FI\d{8}|FR ?[A-Z\d]{2} ?\d{9}|HR\d{11}|HU\d{8}|
+    IE\d{7}[A-W][A-IW]?|IT ?\d{11}|LT\d{9}(?:\d{3})?|LU\d{8}|LV\d{11}|MT\d{8}|NL ?\d{9}B\d\d|
+    PL ?\d{10}|PT ?\d{9}|RO\d{6,10}|SE\d{10}01|SI\d{8}|SK\d{10})";
+
+/// The first shape that holds wins, so those that prove the most come first.
+const SHAPES: &[(BuiltIn, &str, Check)] = &[
+    (
+        Iban,
+        r"(?i)[a-z]{2}\d\d(?:[a-z\d]{11,29}|(?:[ -][a-z\d]{4}){2,7}(?:[ -][a-z\d]{1,4})?)",
+        checksums::iban,
+    ),
+    (Eid, r"89\d\d(?: ?\d{4}){7}", checksums::eid),
+    (Iccid, r"89\d\d(?: ?\d{4}){3} ?\d{3,4}", checksums::iccid),
+    (
+        Card,
+        r"[2-6]\d{3}(?:\d{9,15}|(?:[ -]\d{4}){3}(?:[ -]\d{3})?|[ -]\d{6}[ -]\d{4,5})",
+        checksums::card,
+    ),
+    (FrNir, r"[12] ?\d\d ?\d\d ?(?:\d\d|2[AB]) ?\d{3} ?\d{3} ?\d\d", checksums::fr_nir),
+    (DeSsn, r"\d\d ?\d{6} ?[A-Z] ?\d\d ?\d", checksums::de_ssn),
+    (UkNino, r"[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]", checksums::uk_nino),
+    (EsDni, r"\d{8}-?[A-Za-z]", checksums::es_id),
+    (EsNie, r"[XYZ]-?\d{7}-?[A-Za-z]", checksums::es_id),
+    (BeNational, r"\d\d\.?\d\d\.?\d\d[ -]?\d{3}[. ]?\d\d", checksums::be_national),
+    (DkCpr, r"\d{6}-?\d{4}", checksums::dk_cpr),
+    (SePersonnummer, r"(?:19|20)?\d{6}[-+]?\d{4}", checksums::se_personnummer),
+    (PlPesel, r"\d{11}", checksums::pl_pesel),
+    (DeTax, r"[1-9]\d ?\d{3} ?\d{3} ?\d{3}", checksums::de_tax),
+    (PlNip, r"\d{10}|\d{3}-\d{3}-\d\d-\d\d|\d{3}-\d\d-\d\d-\d{3}", checksums::pl_nip),
+    (AtSvn, r"[1-9]\d{3} ?\d{6}", checksums::at_svn),
+    (NlBsn, r"\d{9}|\d{4}\.\d\d\.\d{3}|\d{3} \d{3} \d{3}", checksums::nl_bsn),
+    (PtNif, r"[1-9]\d\d ?\d{3} ?\d{3}", checksums::pt_nif),
+    (IePps, r"\d{7}[A-W][A-IW]?", checksums::ie_pps),
+    (UsSsn, r"\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}|\d{9}", checksums::us_ssn),
+    (FrSsn, r"[12] ?\d\d ?\d\d ?(?:\d\d|2[AB]) ?\d{3} ?\d{3}(?: ?\d\d)?", WITH_CONTEXT),
+    (Imsi, r"(?:[2-7]\d\d|001|901)\d{11,12}", WITH_CONTEXT),
+    (EuVat, VAT, ALONE),
+    (DeIdCard, r"[LMNPRTVWXY][\dCFGHJKLMNPRTVWXYZ]{8}\d?", WITH_CONTEXT),
+    (FrIdCard, r"\d{12}|[A-Z\d]{9}", WITH_CONTEXT),
+    (Passport, r"[A-Z]{1,2}\d{6,8}|\d{8,9}|[A-Z\d]{9}", WITH_CONTEXT),
+    (
+        Phone,
+        r"(?:\+[1-9]\d{0,14}|\(\+[1-9]\d{0,2}\))(?:[ .-]?\(\d{1,4}\)\d{0,8})?(?:[ ./-]\d{1,12}){0,6}",
+        phone::international,
+    ),
+    (
+        Phone,
+        r"(?:1[ .-])?(?:\([2-9]\d\d\) ?\d{3}[ .-]|[2-9]\d\d-\d{3}-|[2-9]\d\d\.\d{3}\.)\d{4}",
+        ALONE,
+    ),
+    (
+        Phone,
+        r"(?:0[1-9]\d{0,3}[ /]|\(0[1-9]\d{0,3}\) ?)(?:\d{3,4} \d{3,4}|\d{6,8})",
+        phone::national,
+    ),
+    (Phone, r"0[1-9]\d{0,2}-\d{3,4}-\d{4}|0[1-9](?: \d\d){4}|0[1-9](?:\.\d\d){4}", phone::national),
+    (Phone, r"(?:\(\d{2,5}\) ?)?\d{1,15}(?:[ ./-]\d{2,10}){0,5}", phone::loose),
+];
+
+fn context_words(rule: BuiltIn) -> &'static str {
+    match rule {
+        Iban => "iban, account, bank",
+        Eid => "eid, esim, euicc",
+        Iccid => "iccid, sim, esim",
+        Imsi => "imsi, sim, subscriber",
+        Card => {
+            "card, credit, debit, visa, mastercard, maestro, amex, pan, kreditkarte, carte, tarjeta"
+        }
+        FrNir | FrSsn => {
+            "nir, insee, sécu, sécurité sociale, securite sociale, social security, ssn"
+        }
+        DeSsn => {
+            "sozialversicherungsnummer, rentenversicherungsnummer, versicherungsnummer, svnr, social security, ssn"
+        }
+        UkNino => "nino, ni number, national insurance",
+        UsSsn => "ssn, social security, itin",
+        EsDni | EsNie => "dni, nie, nif, documento, national id",
+        BeNational => {
+            "rijksregisternummer, registre national, numéro national, niss, insz, national number, national id"
+        }
+        DkCpr => "cpr",
+        SePersonnummer => "personnummer, samordningsnummer, personal number, national id",
+        PlPesel => "pesel, national id",
+        DeTax => {
+            "steuer id, steueridentifikationsnummer, identifikationsnummer, steuernummer, idnr, tax id, tin"
+        }
+        PlNip => "nip, tax id",
+        PtNif => "nif, contribuinte, tax id",
+        AtSvn => "svnr, svn, sv nummer, sozialversicherungsnummer, versicherungsnummer",
+        NlBsn => "bsn, burgerservicenummer, sofinummer, citizen service number, national id",
+        IePps => "pps, ppsn, personal public service",
+        DeIdCard => {
+            "personalausweis, personalausweisnummer, ausweis, ausweisnummer, id card, identity card"
+        }
+        FrIdCard => {
+            "cni, carte d'identité, carte d’identité, carte nationale, id card, identity card"
+        }
+        Passport => {
+            "passport, passeport, pasaporte, passaporto, paspoort, paszport, reisepass, passnummer"
+        }
+        EuVat => "vat, ust, tva, btw, iva",
+        _ => {
+            "phone, telephone, tel, mobile, cellphone, fax, call me, call us, whatsapp, msisdn, telefon, telefonnummer, téléphone, teléfono, telefono"
+        }
+    }
+}
+
+/// A shape's own automata are built when a text first needs them, which keeps start-up short.
+#[derive(Default)]
+struct Compiled {
+    shape: OnceLock<Regex>,
+    words: OnceLock<Words>,
+}
+
+fn anchored(shape: &str) -> String {
+    format!(r"^(?:{})\b", shape.replace("\n    ", ""))
+}
+
+static ANY_SHAPE: LazyLock<RegexSet> = LazyLock::new(|| {
+    let shapes = SHAPES.iter().map(|(_, shape, _)| anchored(shape));
+    RegexSetBuilder::new(shapes).unicode(false).build().expect("the built-in shapes compile")
+});
+static COMPILED: LazyLock<Vec<Compiled>> =
+    LazyLock::new(|| SHAPES.iter().map(|_| Compiled::default()).collect());
+
+/// No shape is longer.
+const VALUE_BYTES_MAX: usize = 48;
+/// A passport number with letters in it has the fewest.
+const DIGITS_MIN: usize = 4;
+const CHARACTERS_MIN: usize = 7;
+
+pub(super) fn at(text: Text<'_>, start: usize) -> Option<Match<'static>> {
+    let rest = &text.bytes()[start..];
+    let fits = |byte: &&u8| byte.is_ascii_alphanumeric() || b" .-/+()".contains(byte);
+    let length = rest.iter().take(VALUE_BYTES_MAX + 1).take_while(fits).count();
+    if length < CHARACTERS_MIN {
+        return None;
+    }
+    // `_` ends a word for us and not for `\b`, so the automata must not see it.
+    let rest = &rest[..length];
+    ANY_SHAPE.matches(rest).into_iter().find_map(|index| {
+        let shape = COMPILED[index].shape.get_or_init(|| pattern(&anchored(SHAPES[index].1)));
+        let mut end = shape.find(rest)?.end();
+        loop {
+            if end <= VALUE_BYTES_MAX && holds(text, index, start, start + end) {
+                return Some(SHAPES[index].0.at(start..start + end));
+            }
+            // The last group may be the next word: `… 1111 123` is a card and its security code.
+            let shorter = rest[..end].iter().rposition(|&byte| byte == b' ')?;
+            end = shape.find(&rest[..shorter])?.end();
+        }
+    })
+}
+
+fn holds(text: Text<'_>, index: usize, start: usize, end: usize) -> bool {
+    let (rule, _, check) = SHAPES[index];
+    let (span, written) = (start..end, &text.text[start..end]);
+    let digits: Vec<u8> = written.bytes().filter(u8::is_ascii_digit).map(|it| it - b'0').collect();
+    if digits.len() < DIGITS_MIN || text.is_inside_number(&span) {
+        return false;
+    }
+    let words = || COMPILED[index].words.get_or_init(|| Words::built_in(context_words(rule)));
+    match check(written, &digits) {
+        Proof::None => false,
+        Proof::Alone if rule == Iban || written.contains('+') || !text.is_inside_row(&span) => true,
+        Proof::Alone | Proof::WithContext => words().are_near(text, &span),
+    }
+}

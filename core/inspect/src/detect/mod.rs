@@ -1,0 +1,161 @@
+//! Finds personal data and credentials in text.
+//!
+//! Most of what agents send is code and logs, where a false match corrupts their work. So no rule
+//! matches on length alone: each demands a checksum, a telling structure or a word nearby.
+
+mod checksums;
+mod context;
+mod credentials;
+mod custom;
+mod email;
+mod exemptions;
+mod identifiers;
+mod ip;
+mod normalise;
+mod phone;
+mod rules;
+mod scan;
+
+use std::ops::Range;
+
+use talon_domain::Recognizer;
+
+pub use custom::InvalidRecognizer;
+pub use exemptions::Exemptions;
+pub(crate) use rules::Rule;
+pub use rules::built_in_rules;
+
+use context::Text;
+use custom::Custom;
+use exemptions::Exempt;
+use rules::BuiltIn;
+
+/// How often the text between matches is searched again. See `Detectors::find_in_piece`.
+const RESCANS_MAX: usize = 4;
+
+/// The built-in rules, whose automata all instances share, and one agent's own.
+#[derive(Debug, Clone, Default)]
+pub struct Detectors {
+    custom: Vec<Custom>,
+    exempt: Exempt,
+}
+
+pub(crate) struct Match<'r> {
+    pub(crate) span: Range<usize>,
+    pub(crate) rule: &'r Rule,
+}
+
+impl BuiltIn {
+    fn at(self, span: Range<usize>) -> Match<'static> {
+        Match { span, rule: self.rule() }
+    }
+}
+
+impl Detectors {
+    pub fn new(
+        recognizers: &[Recognizer],
+        exemptions: &Exemptions,
+    ) -> Result<Self, InvalidRecognizer> {
+        Ok(Self { custom: custom::compile(recognizers)?, exempt: Exempt::new(exemptions) })
+    }
+
+    /// Whether the text holds anything that would be a finding.
+    pub fn finds_in(&self, text: &str) -> bool {
+        !self.find(text, "").is_empty()
+    }
+
+    /// The matches, which may overlap. `key` is the JSON key that the text is the value of.
+    pub(crate) fn find(&self, text: &str, key: &str) -> Vec<Match<'_>> {
+        let Some((normal, offsets)) = normalise::normalised(text) else {
+            return self.find_in_normal(text, key);
+        };
+        let mut matches = self.find_in_normal(&normal, key);
+        matches.iter_mut().for_each(|found| found.span = offsets.original(&found.span));
+        matches
+    }
+
+    /// Placeholders cut the text into pieces that are searched apart. So a placeholder is never
+    /// matched and is never context, though `[SSN]` spells a context word.
+    fn find_in_normal(&self, text: &str, key: &str) -> Vec<Match<'_>> {
+        let whole = self.search(Text { text, key });
+        if whole.is_empty() {
+            return whole;
+        }
+        let key = if self.placeholders(key).next().is_some() { "" } else { key };
+        let mut matches = Vec::new();
+        for piece in gaps(0..text.len(), self.placeholders(text)) {
+            self.find_in_piece(Text { text, key }, piece, RESCANS_MAX, &mut matches);
+        }
+        matches
+    }
+
+    /// Replacing a match can free its neighbour from a run of digits or letters that hid it. That
+    /// neighbour must be found now, or redacting twice would differ from redacting once.
+    fn find_in_piece<'r>(
+        &'r self,
+        whole: Text<'_>,
+        piece: Range<usize>,
+        rescans: usize,
+        matches: &mut Vec<Match<'r>>,
+    ) {
+        let mut found = self.search(Text { text: &whole.text[piece.clone()], ..whole });
+        found.sort_by_key(|found| found.span.start);
+        for Match { span, .. } in &mut found {
+            *span = piece.start + span.start..piece.start + span.end;
+        }
+        let spans: Vec<_> = found.iter().map(|found| found.span.clone()).collect();
+        matches.append(&mut found);
+        if rescans > 0 && !spans.is_empty() {
+            for gap in gaps(piece, spans.into_iter()) {
+                self.find_in_piece(whole, gap, rescans - 1, matches);
+            }
+        }
+    }
+
+    fn search(&self, text: Text<'_>) -> Vec<Match<'_>> {
+        let mut matches = Vec::new();
+        scan::find(text, &mut matches);
+        credentials::find(text, &mut matches);
+        self.custom.iter().for_each(|custom| custom.find(text, &mut matches));
+        matches.retain(|found| !self.exempt.covers(&text.text[found.span.clone()]));
+        matches
+    }
+
+    fn placeholders<'t>(&'t self, text: &'t str) -> impl Iterator<Item = Range<usize>> + 't {
+        text.match_indices('[').filter_map(move |(start, _)| {
+            let rest = &text[start + 1..];
+            let is_inside = |it: char| it.is_ascii_uppercase() || "_-.0123456789".contains(it);
+            let name = &rest[..rest.len() - rest.trim_start_matches(is_inside).len()];
+            let unnumbered = name.trim_end_matches(|it: char| it.is_ascii_digit());
+            // A long number after the entity could be a card, and is no number of a key.
+            let stem = unnumbered.strip_suffix('_').filter(|_| name.len() - unnumbered.len() < 7);
+            let is_placeholder = rest[name.len()..].starts_with(']')
+                && (self.is_entity(name) || stem.is_some_and(|stem| self.is_entity(stem)));
+            is_placeholder.then_some(start..start + name.len() + 2)
+        })
+    }
+
+    fn is_entity(&self, name: &str) -> bool {
+        built_in_rules().any(|(_, entity)| entity.eq_ignore_ascii_case(name))
+            || self.custom.iter().any(|it| it.rule.entity.as_str().eq_ignore_ascii_case(name))
+    }
+}
+
+/// The parts of `whole` outside the spans, which come in the order of their starts.
+fn gaps(
+    whole: Range<usize>,
+    spans: impl Iterator<Item = Range<usize>>,
+) -> impl Iterator<Item = Range<usize>> {
+    let mut from = whole.start;
+    spans.chain(std::iter::once(whole.end..whole.end)).filter_map(move |span| {
+        let gap = from..span.start;
+        from = from.max(span.end);
+        (!gap.is_empty()).then_some(gap)
+    })
+}
+
+/// Compiles a pattern of this crate's own. `\d`, `\b` and `(?i)` are ASCII, which is much faster.
+fn pattern(source: &str) -> regex::bytes::Regex {
+    let compiled = regex::bytes::RegexBuilder::new(source).unicode(false).build();
+    compiled.expect("a built-in pattern compiles")
+}

@@ -1,0 +1,133 @@
+//! Anthropic Messages and `count_tokens`.
+
+use talon_domain::Unreadable::{File, Image};
+use talon_domain::Zone;
+
+use super::Role::{self, *};
+use super::{ENCRYPTED, Field, STORED, TOOL_CONTENT};
+use crate::json::Value;
+use crate::tools::Use;
+
+pub(super) const REQUEST: &[Field] = &[
+    ("model", Model),
+    ("messages", MayBeEmpty(&Object(&[("content", By(block))]))),
+    ("system", By(block)),
+    ("max_tokens", OutputCap),
+    ("stream", Stream),
+    ("tools", TOOLS),
+    ("tool_choice", Using(Use::Forced, &Object(&[("name", ToolName)]))),
+    ("mcp_servers", Tool(&Enables("mcp", &MCP_SERVER))),
+    (
+        "fallbacks",
+        Either(&AnyModel(&Text), &Object(&[("model", Model), ("max_tokens", OutputCap)])),
+    ),
+    ("fallback_credit_token", Either(&Opaque, &Object(&[("token", Opaque)]))),
+    ("resumption", Object(&[("token", Opaque)])),
+    ("thread", Object(&[("previous_message_id", STORED)])),
+    (
+        "container",
+        Either(&STORED, &Object(&[("id", STORED), ("skills", Object(&[("skill_id", STORED)]))])),
+    ),
+    ("metadata", Object(&[("user_id", Text)])),
+    ("stop_sequences", Text),
+];
+
+const MCP_SERVER: Role = Object(&[
+    ("name", McpServerName),
+    ("authorization_token", Credential),
+    ("tool_configuration", Object(&[("allowed_tools", ToolName)])),
+]);
+
+const TOOLS: Role = Tool(&By(tool));
+
+fn tool(tool: Value<'_>) -> Role {
+    const NAMED: Role = Object(&[
+        ("name", ToolName),
+        ("input_schema", Text),
+        ("input_examples", Text),
+        ("model", Model),
+        ("max_tokens", OutputCap),
+    ]);
+    match tool.string("type") {
+        "mcp_toolset" => Enables(
+            "mcp",
+            &Object(&[("mcp_server_name", McpServerName), ("tools", MayBeEmpty(&TOOLS))]),
+        ),
+        "" | "custom" => NAMED,
+        _ if tool.get("name").is_some() => NAMED,
+        _ => Object(&[("type", ToolName), ("model", Model)]),
+    }
+}
+
+/// The tool of a `tool_addition` or `tool_removal` block.
+fn changed_tool(_: Value<'_>) -> Role {
+    Object(&[("definition", TOOLS), ("name", ToolName), ("server_name", McpServerName)])
+}
+
+/// A block directly in a message. Only here is reasoning signed: the same shape inside a tool's
+/// result is ordinary content.
+fn block(block: Value<'_>) -> Role {
+    const COMPACTION: Role = Object(&[
+        ("signature", Opaque),
+        ("encrypted_content", ENCRYPTED),
+        ("tool_changes", MayBeEmpty(&By(self::block))),
+    ]);
+    match block.string("type") {
+        "thinking" => In(Zone::Signed, &Object(&[("thinking", Text), ("signature", Opaque)])),
+        "redacted_thinking" => In(Zone::Signed, &Object(&[("data", ENCRYPTED)])),
+        "compaction" if block.get("signature").or(block.get("encrypted_content")).is_some() => {
+            In(Zone::Signed, &COMPACTION)
+        }
+        "compaction" => COMPACTION,
+        "tool_use" | "server_tool_use" | "mcp_tool_use" => {
+            Object(&[("id", Opaque), ("name", Opaque), ("input", TOOL_CONTENT)])
+        }
+        "tool_addition" => Object(&[("tool", Tool(&By(changed_tool)))]),
+        "tool_removal" => Object(&[("tool", Using(Use::Mentioned, &By(changed_tool)))]),
+        "mcp_tool_listing" => {
+            Object(&[("mcp_server_name", McpServerName), ("tools", MayBeEmpty(&TOOLS))])
+        }
+        kind if kind.ends_with("tool_result") => In(
+            Zone::ToolContent,
+            &Object(&[("tool_use_id", Opaque), ("content", MayBeEmpty(&By(content)))]),
+        ),
+        _ => content(block),
+    }
+}
+
+/// A block that may also be nested in a tool's result or a document.
+fn content(block: Value<'_>) -> Role {
+    const NESTED: Field = ("content", By(content));
+    const CITATION: Role = Object(&[("cited_text", Text), ("encrypted_index", Opaque)]);
+    Object(match block.string("type") {
+        "text" => &[("citations", CITATION)],
+        "image" => &[("source", By(image_source))],
+        "document" => &[("source", By(document_source)), ("context", Text)],
+        "search_result" | "web_fetch_result" => &[NESTED, ("source", Text)],
+        "web_search_result" | "advisor_redacted_result" => &[("encrypted_content", ENCRYPTED)],
+        "encrypted_code_execution_result" => &[NESTED, ("encrypted_stdout", ENCRYPTED)],
+        "code_execution_result" | "bash_code_execution_result" => &[NESTED],
+        "container_upload" | "code_execution_output" | "bash_code_execution_output" => {
+            &[("file_id", MediaId(File))]
+        }
+        "tool_search_tool_search_result" => &[("tool_references", MayBeEmpty(&By(content)))],
+        // The history says that a search found this tool, and the provider expands its definition.
+        "tool_reference" => &[("tool_name", Using(Use::Forced, &ToolName))],
+        _ => &[],
+    })
+}
+
+fn image_source(source: Value<'_>) -> Role {
+    Object(match source.string("type") {
+        "base64" => &[("data", MediaData(Image))],
+        _ => &[("url", MediaUrl(Image)), ("file_id", MediaId(Image))],
+    })
+}
+
+fn document_source(source: Value<'_>) -> Role {
+    Object(match source.string("type") {
+        "base64" => &[("data", MediaData(File))],
+        "text" | "content" => &[("data", Text), ("content", By(content))],
+        _ => &[("url", MediaUrl(File)), ("file_id", MediaId(File))],
+    })
+}

@@ -1,0 +1,146 @@
+//! OpenAI Chat Completions, completions and embeddings, and the tools that Responses shares.
+
+use talon_domain::Unreadable::{Audio, File, Image};
+use talon_domain::Zone;
+
+use super::Role::{self, *};
+use super::{Field, STORED, TOOL_CONTENT};
+use crate::json::Value;
+use crate::tools::Use;
+
+pub(super) const CHAT: &[Field] = &[
+    ("model", Model),
+    ("messages", By(message)),
+    ("tools", TOOLS),
+    ("tool_choice", By(tool_choice)),
+    ("functions", Tool(&FUNCTION)),
+    ("function_call", Using(Use::Forced, &FUNCTION)),
+    ("web_search_options", Enables("web_search", &Object(&[("user_location", Text)]))),
+    ("max_completion_tokens", OutputCap),
+    ("max_tokens", OutputCap),
+    ("n", Answers),
+    ("stream", Stream),
+    ("seed", Number),
+    // Routers that speak this format list their fallbacks here.
+    ("models", Model),
+    ("prediction", Object(&[("content", By(part))])),
+    ("response_format", Text),
+    ("stop", Text),
+];
+
+pub(super) const COMPLETIONS: &[Field] = &[
+    ("model", Model),
+    ("prompt", Prompt),
+    ("suffix", Text),
+    ("max_tokens", OutputCap),
+    ("n", Answers),
+    ("best_of", Answers),
+    ("stream", Stream),
+    ("seed", Number),
+    ("stop", Text),
+];
+
+pub(super) const EMBEDDINGS: &[Field] = &[("model", Model), ("input", Prompt)];
+
+fn message(message: Value<'_>) -> Role {
+    const CALL: Role =
+        Object(&[("name", Opaque), ("arguments", TOOL_CONTENT), ("input", TOOL_CONTENT)]);
+    const MESSAGE: Role = Object(&[
+        ("content", By(part)),
+        ("tool_call_id", Opaque),
+        ("tool_calls", Object(&[("id", Opaque), ("function", CALL), ("custom", CALL)])),
+        ("function_call", CALL),
+        ("audio", Object(&[("id", MediaId(Audio))])),
+    ]);
+    match message.string("role") {
+        "tool" | "function" => In(Zone::ToolContent, &MESSAGE),
+        _ => MESSAGE,
+    }
+}
+
+pub(super) const INPUT_AUDIO: Field = ("input_audio", Object(&[("data", MediaData(Audio))]));
+
+fn part(part: Value<'_>) -> Role {
+    Object(match part.string("type") {
+        // Several compatible servers take the URL without the object around it.
+        "image_url" => {
+            &[("image_url", Either(&MediaUrl(Image), &Object(&[("url", MediaUrl(Image))])))]
+        }
+        "input_audio" => &[INPUT_AUDIO],
+        "file" => {
+            &[("file", Object(&[("file_data", MediaData(File)), ("file_id", MediaId(File))]))]
+        }
+        _ => &[],
+    })
+}
+
+pub(super) const TOOLS: Role = Tool(&By(tool));
+
+const FUNCTION: Role = Object(&[("name", ToolName), ("parameters", Text)]);
+
+/// Reads the nested spelling of Chat and the flat one of Responses alike, so that a server that
+/// takes both cannot be handed a tool that policy did not see.
+pub(super) fn tool(tool: Value<'_>) -> Role {
+    const IMAGE_MASK: Role = Object(&[("file_id", MediaId(Image)), ("image_url", MediaUrl(Image))]);
+    const IMAGE_GENERATION: Role = Object(&[
+        ("type", ToolName),
+        ("model", Model),
+        ("svg", Object(&[("model", Model)])),
+        ("input_image_mask", IMAGE_MASK),
+    ]);
+    const CONTAINER: Role = Object(&[
+        ("file_ids", MediaId(File)),
+        ("skills", Object(&[("source", Object(&[("data", MediaData(File))]))])),
+        ("network_policy", Object(&[("domain_secrets", Object(&[("value", Credential)]))])),
+    ]);
+    match tool.string("type") {
+        "" | "function" | "custom" => Object(&[
+            ("name", ToolName),
+            ("function", FUNCTION),
+            ("custom", FUNCTION),
+            ("parameters", Text),
+        ]),
+        "namespace" => Object(&[("name", Opaque), ("tools", TOOLS)]),
+        "mcp" => Object(&[
+            ("type", ToolName),
+            ("name", ToolName),
+            ("server_label", McpServerName),
+            ("server_url", Text),
+            ("allowed_tools", Either(&ToolName, &Object(&[("tool_names", ToolName)]))),
+            ("authorization", Credential),
+            ("headers", Credential),
+        ]),
+        "image_generation" if tool.get("model").is_none() => AnyModel(&IMAGE_GENERATION),
+        "image_generation" => IMAGE_GENERATION,
+        _ => Object(&[
+            ("type", ToolName),
+            ("name", ToolName),
+            ("function", FUNCTION),
+            ("container", CONTAINER),
+            ("environment", CONTAINER),
+            ("vector_store_ids", STORED),
+        ]),
+    }
+}
+
+pub(super) fn tool_choice(choice: Value<'_>) -> Role {
+    const LISTED: Role = Object(&[("mode", Text), ("tools", By(tool_reference))]);
+    let nested = choice.get("allowed_tools");
+    let allowed = nested.unwrap_or(choice);
+    let is_forced = allowed.string("mode") == "required"
+        && allowed.get("tools").is_some_and(|tools| tools.children().count() == 1);
+    let list = if nested.is_some() { &Object(&[("allowed_tools", LISTED)]) } else { &LISTED };
+    match choice.string("type") {
+        "allowed_tools" if is_forced => Using(Use::Forced, list),
+        "allowed_tools" => Using(Use::Mentioned, list),
+        _ => Using(Use::Forced, &By(tool_reference)),
+    }
+}
+
+/// A reference is spelled like a declaration, but says nothing about models.
+pub(super) fn tool_reference(reference: Value<'_>) -> Role {
+    match tool(reference) {
+        AnyModel(role) => *role,
+        role => role,
+    }
+}

@@ -1,0 +1,120 @@
+//! The way in: a request becomes its facts, and then the bytes to forward.
+
+use std::fmt;
+
+use talon_domain::{BodyFault, Content, Finding, Route, ToolName};
+
+use crate::detect::Detectors;
+use crate::findings::Hit;
+use crate::json::{Document, Duplicates, Kind, Value};
+use crate::tools::Tools;
+use crate::walk::Walk;
+use crate::{format, splice};
+
+pub struct Request<'a> {
+    pub route: Route,
+    pub body: &'a [u8],
+    /// As it was sent, without the `?`.
+    pub query: &'a str,
+    pub content_encoding: Option<&'a str>,
+}
+
+/// A request that has been read, and can be rewritten without being read again.
+pub struct Inspection<'a> {
+    content: Content,
+    document: Option<Document<'a>>,
+    hits: Vec<Hit>,
+    tools: Tools,
+}
+
+const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];
+const ZSTD_MAGIC: &[u8] = &[0x28, 0xB5, 0x2F, 0xFD];
+
+/// Reads a request. The caller bounds the size of the body, and so the time and memory spent.
+pub fn inspect<'a>(
+    detectors: &Detectors,
+    request: &Request<'a>,
+) -> Result<Inspection<'a>, BodyFault> {
+    if is_compressed(request) {
+        return Err(BodyFault::Compressed);
+    }
+    let mut walk = Walk::new(detectors, request.body);
+    let document = match format::body_of(request.route) {
+        None if request.body.is_empty() => None,
+        None => return Err(BodyFault::UnexpectedBody),
+        Some(role) => {
+            let document = parse(request.body)?;
+            let root = document.root();
+            walk.visit(root, role)?;
+            walk.tools.list(root, &mut walk.content)?;
+            complete(&mut walk.content, request.route, root);
+            Some(document)
+        }
+    };
+    if !request.query.is_empty() {
+        walk.query(request.query);
+    }
+    Ok(Inspection { content: walk.content, document, hits: walk.hits, tools: walk.tools })
+}
+
+fn is_compressed(request: &Request<'_>) -> bool {
+    let mut codings = request.content_encoding.unwrap_or_default().split(',').map(str::trim);
+    codings.any(|coding| !coding.is_empty() && !coding.eq_ignore_ascii_case("identity"))
+        || [GZIP_MAGIC, ZSTD_MAGIC].iter().any(|magic| request.body.starts_with(magic))
+}
+
+fn parse(body: &[u8]) -> Result<Document<'_>, BodyFault> {
+    let source = str::from_utf8(body)
+        .map_err(|error| BodyFault::InvalidUtf8 { offset: error.valid_up_to() as u64 })?;
+    let document = Document::parse(source, 0, Duplicates::Refused)?;
+    if document.root().kind() == Kind::Object { Ok(document) } else { Err(BodyFault::NotAnObject) }
+}
+
+/// Adds the facts that follow from the request as a whole and not from one field.
+fn complete(content: &mut Content, route: Route, root: Value<'_>) {
+    content.unnamed_model |= root.get("model").is_none();
+    let mut answers = content.answers.unwrap_or(1).max(1);
+    if route == Route::Completions
+        && let Some(prompts) = root.get("prompt")
+    {
+        // A list of numbers is one prompt, in token ids.
+        let prompts = prompts.children().filter(|prompt| prompt.kind() != Kind::Number).count();
+        answers = answers.saturating_mul(prompts.max(1) as u32);
+    }
+    content.answers = (answers > 1).then_some(answers);
+    if route == Route::Embeddings {
+        content.output_cap = Some(0);
+    }
+}
+
+impl Inspection<'_> {
+    pub fn content(&self) -> &Content {
+        &self.content
+    }
+
+    pub fn into_content(self) -> Content {
+        self.content
+    }
+
+    /// The body with the chosen findings replaced by placeholders and the named tools taken out, or
+    /// `None` if that changes nothing. Signed content and the query are never changed.
+    pub fn rewrite(
+        &self,
+        redact: impl Fn(&Finding) -> bool,
+        remove: &[ToolName],
+    ) -> Option<Vec<u8>> {
+        let document = self.document.as_ref()?;
+        let chosen: Vec<bool> = self.content.findings.iter().map(redact).collect();
+        let hits = self.hits.iter().filter(|hit| chosen[hit.finding]).collect();
+        let mut edits = self.tools.removal(document, remove);
+        edits.extend(splice::redactions(hits, &self.content.findings));
+        splice::apply(document.source().as_bytes(), edits)
+    }
+}
+
+/// Shows the facts and never the body, so that a log line cannot leak a prompt.
+impl fmt::Debug for Inspection<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Inspection").field("content", &self.content).finish_non_exhaustive()
+    }
+}

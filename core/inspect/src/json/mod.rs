@@ -1,0 +1,137 @@
+//! A parsed JSON text that remembers where each value lies, so that edits can be spliced in.
+
+mod parse;
+mod string;
+
+use std::iter;
+use std::ops::Range;
+
+pub(crate) use parse::Duplicates;
+
+use crate::offsets::OffsetMap;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Kind {
+    Null,
+    Bool,
+    Number,
+    String,
+    Array,
+    Object,
+}
+
+/// Values are stored in the order in which they begin, and a member is its key and then its value.
+struct Node {
+    kind: Kind,
+    span: Range<u32>,
+    /// The first node that is not inside this one.
+    after: u32,
+    /// Where a string that has escapes lies in `Document::decoded`. Empty for any other node.
+    decoded: Range<u32>,
+}
+
+pub(crate) struct Document<'a> {
+    source: &'a str,
+    nodes: Vec<Node>,
+    decoded: String,
+}
+
+/// A value's place in its document. A value that begins later has a greater id.
+pub(crate) type NodeId = usize;
+
+impl<'a> Document<'a> {
+    pub(crate) fn source(&self) -> &'a str {
+        self.source
+    }
+
+    pub(crate) fn root(&self) -> Value<'_> {
+        self.value(0)
+    }
+
+    pub(crate) fn value(&self, id: NodeId) -> Value<'_> {
+        Value { document: self, id }
+    }
+
+    /// The array or object that holds each node. The root holds itself.
+    pub(crate) fn parents(&self) -> Vec<NodeId> {
+        let mut parents = vec![0; self.nodes.len()];
+        for id in 0..parents.len() {
+            self.value(id).children().for_each(|child| parents[child.id] = id);
+        }
+        parents
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Value<'d> {
+    document: &'d Document<'d>,
+    pub(crate) id: NodeId,
+}
+
+impl<'d> Value<'d> {
+    fn node(self) -> &'d Node {
+        &self.document.nodes[self.id]
+    }
+
+    pub(crate) fn kind(self) -> Kind {
+        self.node().kind
+    }
+
+    /// The value's bytes in the source, with a string's quotes.
+    pub(crate) fn span(self) -> Range<usize> {
+        widen(&self.node().span)
+    }
+
+    pub(crate) fn holds(self, id: NodeId) -> bool {
+        (self.id..self.node().after as usize).contains(&id)
+    }
+
+    /// A string decoded, or any other value as it is written.
+    pub(crate) fn text(self) -> &'d str {
+        let (node, span) = (self.node(), self.span());
+        match node.kind {
+            Kind::String if node.decoded.is_empty() => {
+                &self.document.source[span.start + 1..span.end - 1]
+            }
+            Kind::String => &self.document.decoded[widen(&node.decoded)],
+            _ => &self.document.source[span],
+        }
+    }
+
+    /// Leads from a string's `text` to the source.
+    pub(crate) fn source_offsets(self) -> OffsetMap {
+        string::offsets(self.document.source, self.span())
+    }
+
+    /// An array's elements, or an object's keys and values in turn.
+    pub(crate) fn children(self) -> impl Iterator<Item = Value<'d>> {
+        let mut next = self.id + 1;
+        iter::from_fn(move || {
+            let child = self.holds(next).then(|| self.document.value(next))?;
+            next = child.node().after as usize;
+            Some(child)
+        })
+    }
+
+    /// An object's keys with their values. Any other value has none.
+    pub(crate) fn members(self) -> impl Iterator<Item = (Value<'d>, Value<'d>)> {
+        let is_object = self.kind() == Kind::Object;
+        let mut children = self.children();
+        iter::from_fn(move || is_object.then(|| children.next().zip(children.next()))?)
+    }
+
+    /// A member's value, unless it is absent or null.
+    pub(crate) fn get(self, name: &str) -> Option<Value<'d>> {
+        let (_, value) = self.members().find(|(key, _)| key.text() == name)?;
+        (value.kind() != Kind::Null).then_some(value)
+    }
+
+    /// A member that is a string, or else the empty string.
+    pub(crate) fn string(self, name: &str) -> &'d str {
+        self.get(name).filter(|value| value.kind() == Kind::String).map_or("", Value::text)
+    }
+}
+
+fn widen(span: &Range<u32>) -> Range<usize> {
+    span.start as usize..span.end as usize
+}

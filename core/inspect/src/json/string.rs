@@ -1,0 +1,68 @@
+//! The inside of JSON strings: where plain text stops, and what an escape means.
+
+use std::ops::Range;
+
+use crate::offsets::OffsetMap;
+
+/// The offset of the first quote, backslash or control character from `at`, or the length.
+#[inline]
+pub(super) fn plain_end(bytes: &[u8], mut at: usize) -> usize {
+    const ONES: u64 = u64::MAX / 0xFF;
+    // Eight bytes at a time. A borrow can set a false bit only above a true one.
+    let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
+    let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
+    while let Some(chunk) = bytes[at..].first_chunk() {
+        let word = u64::from_le_bytes(*chunk);
+        let stops = (below(word, b' ') | equal(word, b'"') | equal(word, b'\\')) & (ONES << 7);
+        if stops != 0 {
+            return at + stops.trailing_zeros() as usize / 8;
+        }
+        at += chunk.len();
+    }
+    at + bytes[at..].iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\')).count()
+}
+
+/// The character of the escape that begins `bytes`, and the escape's length.
+#[inline]
+pub(super) fn escape(bytes: &[u8]) -> Option<(char, usize)> {
+    let character = match bytes.get(1)? {
+        b'n' => '\n',
+        b'"' => '"',
+        b'\\' => '\\',
+        b't' => '\t',
+        b'r' => '\r',
+        b'/' => '/',
+        b'b' => '\u{8}',
+        b'f' => '\u{c}',
+        _ => return unicode_escape(bytes),
+    };
+    Some((character, 2))
+}
+
+/// A lone surrogate reads as U+FFFD. Clients write one whenever they cut text inside an emoji.
+fn unicode_escape(bytes: &[u8]) -> Option<(char, usize)> {
+    let units = [code_unit(bytes)?, code_unit(&bytes[6..]).unwrap_or_default()];
+    let character = char::decode_utf16(units).next()?.unwrap_or(char::REPLACEMENT_CHARACTER);
+    Some((character, 6 * character.len_utf16()))
+}
+
+fn code_unit(bytes: &[u8]) -> Option<u16> {
+    let digits = bytes.strip_prefix(b"\\u")?.get(..4)?;
+    digits
+        .iter()
+        .try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
+}
+
+/// `span` is a well-formed string with its quotes.
+pub(super) fn offsets(source: &str, span: Range<usize>) -> OffsetMap {
+    let bytes = &source.as_bytes()[..span.end - 1];
+    let mut map = OffsetMap::default();
+    let (mut decoded, mut at) = (0, span.start + 1);
+    loop {
+        map.align(decoded, at);
+        let stop = plain_end(bytes, at);
+        let Some((character, length)) = escape(&bytes[stop..]) else { return map };
+        decoded += stop - at + character.len_utf8();
+        at = stop + length;
+    }
+}

@@ -1,0 +1,173 @@
+//! The tools that a request names, and the edits that take some out and leave it valid.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use talon_domain::{BodyFault, Content, ToolName};
+
+use crate::json::{Document, Kind, NodeId, Value};
+use crate::splice::Edit;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Use {
+    Declared,
+    /// Named in a place that offers nothing, and that goes if the tool goes.
+    Mentioned,
+    /// Named in a place that means nothing without the tool.
+    Forced,
+}
+
+pub(crate) struct Mention {
+    pub(crate) name: ToolName,
+    pub(crate) node: NodeId,
+    pub(crate) tool_use: Use,
+    /// Inside signed content, which is never edited.
+    pub(crate) signed: bool,
+}
+
+#[derive(Default)]
+pub(crate) struct Tools {
+    pub(crate) mentions: Vec<Mention>,
+    /// In ascending order.
+    pub(crate) may_be_empty: Vec<NodeId>,
+}
+
+/// Fields that declare tools, and the fields that providers refuse once those hold none.
+const DEPENDENT_FIELDS: [(&[&str], &[&str]); 2] = [
+    (&["tools", "input", "messages"], &["tool_choice", "parallel_tool_calls"]),
+    (&["functions"], &["function_call"]),
+];
+
+impl Tools {
+    /// Fills `tools` and `fixed_tools`.
+    pub(crate) fn list(&self, root: Value<'_>, content: &mut Content) -> Result<(), BodyFault> {
+        let offered = || self.mentions.iter().filter(|mention| mention.tool_use != Use::Mentioned);
+        // A forced tool counts as declared: its declaration may be stored at the provider.
+        let declared = offered().filter(|mention| mention.tool_use == Use::Declared);
+        content.tools = distinct(declared.chain(offered()));
+        let has_no_choice = content.tools.len() == 1 && requires_a_call(root);
+        content.fixed_tools = distinct(
+            offered().filter(|it| has_no_choice || it.signed || it.tool_use == Use::Forced),
+        );
+        let names = content.tools.iter().chain(&content.fixed_tools);
+        let bytes: usize = names.map(|name| name.as_str().len()).sum();
+        if content.tools.len() > Content::TOOLS_MAX || bytes > Content::TOOL_NAME_BYTES_MAX {
+            return Err(BodyFault::TooManyNames);
+        }
+        Ok(())
+    }
+
+    pub(crate) fn removal(&self, document: &Document<'_>, names: &[ToolName]) -> Vec<Edit> {
+        if names.is_empty() {
+            return Vec::new();
+        }
+        let names: BTreeSet<_> = names.iter().collect();
+        let mut removal = Removal {
+            document,
+            may_be_empty: &self.may_be_empty,
+            parents: document.parents(),
+            removed: BTreeSet::new(),
+            elements_left: BTreeMap::new(),
+        };
+        for mention in self.mentions.iter().filter(|it| !it.signed && names.contains(&it.name)) {
+            removal.remove_entry(mention.node);
+        }
+        let root = document.root();
+        let mut edits = Vec::from_iter(removal.close_emptied_choice());
+        for (declaring, dependent) in DEPENDENT_FIELDS {
+            let lists: Vec<_> = declaring.iter().filter_map(|name| root.get(name)).collect();
+            let declared = self.mentions.iter().filter(|mention| {
+                mention.tool_use == Use::Declared && lists.iter().any(|it| it.holds(mention.node))
+            });
+            if declared.map(|mention| removal.is_gone(mention.node)).min() == Some(true) {
+                removal.remove_fields(dependent);
+            }
+        }
+        let holders: BTreeSet<_> = removal.removed.iter().map(|&id| removal.parents[id]).collect();
+        for holder in holders {
+            removal.cut(document.value(holder), &mut edits);
+        }
+        edits
+    }
+}
+
+/// Stops one past the limit, which is enough to report it.
+fn distinct<'m>(mentions: impl Iterator<Item = &'m Mention>) -> Vec<ToolName> {
+    let mut seen = BTreeSet::new();
+    let names = mentions.map(|mention| &mention.name).filter(|name| seen.insert(*name));
+    names.take(Content::TOOLS_MAX + 1).cloned().collect()
+}
+
+fn requires_a_call(root: Value<'_>) -> bool {
+    root.get("tool_choice").is_some_and(|it| it.text() == "required" || it.string("type") == "any")
+}
+
+struct Removal<'r> {
+    document: &'r Document<'r>,
+    may_be_empty: &'r [NodeId],
+    parents: Vec<NodeId>,
+    /// Elements of arrays, and values of the root's members.
+    removed: BTreeSet<NodeId>,
+    elements_left: BTreeMap<NodeId, usize>,
+}
+
+impl Removal<'_> {
+    /// Removes the nearest array element or top-level field that holds the node.
+    fn remove_entry(&mut self, mut node: NodeId) {
+        let is_array = |id| self.document.value(id).kind() == Kind::Array;
+        while self.parents[node] != 0 && !is_array(self.parents[node]) {
+            node = self.parents[node];
+        }
+        let list = self.parents[node];
+        if !self.removed.insert(node) || list == 0 {
+            return;
+        }
+        let elements = || self.document.value(list).children().count();
+        let left = self.elements_left.entry(list).or_insert_with(elements);
+        *left -= 1;
+        // An empty list is refused by providers or, as an MCP filter, read as "every tool".
+        if *left == 0 && self.may_be_empty.binary_search(&list).is_err() {
+            self.remove_entry(list);
+        }
+    }
+
+    fn remove_fields(&mut self, names: &[&str]) {
+        let named = self.document.root().members().filter(|(key, _)| names.contains(&key.text()));
+        self.removed.extend(named.map(|(_, value)| value.id));
+    }
+
+    fn is_gone(&self, mut node: NodeId) -> bool {
+        while node != 0 && !self.removed.contains(&node) {
+            node = self.parents[node];
+        }
+        node != 0
+    }
+
+    /// Dropping an emptied list of allowed tools would allow the tools that it left out.
+    fn close_emptied_choice(&mut self) -> Option<Edit> {
+        let choice = self.document.root().get("tool_choice")?;
+        self.elements_left.iter().find(|&(&list, &left)| left == 0 && choice.holds(list))?;
+        self.removed.remove(&choice.id);
+        Some(Edit { span: choice.span(), text: "\"none\"".into() })
+    }
+
+    /// An entry goes with the comma before it, or with the one after if nothing before it stays.
+    fn cut(&self, holder: Value<'_>, edits: &mut Vec<Edit>) {
+        let entries: Vec<_> = match holder.kind() {
+            Kind::Object => holder.members().collect(),
+            _ => holder.children().map(|element| (element, element)).collect(),
+        };
+        let mut follows_kept = false;
+        for (index, (first, last)) in entries.iter().enumerate() {
+            if !self.removed.contains(&last.id) {
+                follows_kept = true;
+                continue;
+            }
+            let span = match entries.get(index + 1) {
+                _ if follows_kept => entries[index - 1].1.span().end..last.span().end,
+                Some((next, _)) => first.span().start..next.span().start,
+                None => first.span().start..last.span().end,
+            };
+            edits.push(Edit { span, text: String::new() });
+        }
+    }
+}

@@ -1,0 +1,225 @@
+//! Walks a body beside its format's tables and gathers the facts that policy needs.
+
+mod text;
+
+use std::str::FromStr;
+
+use talon_domain::{BodyFault, Content, ToolName, Unreadable, Zone};
+
+use crate::detect::Detectors;
+use crate::findings::{Hit, Step};
+use crate::format::{COMMON_FIELDS, Field, Role, SELECTORS};
+use crate::json::{Kind, Value};
+use crate::tools::{Mention, Tools, Use};
+
+pub(crate) struct Walk<'w> {
+    detectors: &'w Detectors,
+    pub(crate) content: Content,
+    pub(crate) hits: Vec<Hit>,
+    pub(crate) tools: Tools,
+    /// One step for each level of nesting, so its length is the depth.
+    path: Vec<Step>,
+    /// How many strings hold the JSON that is being walked.
+    string_levels: u8,
+    zone: Zone,
+    tool_use: Use,
+}
+
+type Walked = Result<(), BodyFault>;
+
+impl<'w> Walk<'w> {
+    pub(crate) fn new(detectors: &'w Detectors, body: &[u8]) -> Self {
+        Self {
+            detectors,
+            content: Content { text_bytes: body.len() as u64, ..Content::default() },
+            hits: Vec::new(),
+            tools: Tools::default(),
+            path: Vec::with_capacity(16),
+            string_levels: 0,
+            zone: Zone::Text,
+            tool_use: Use::Declared,
+        }
+    }
+
+    pub(crate) fn visit(&mut self, value: Value<'_>, role: Role) -> Walked {
+        match (role, value.kind()) {
+            (_, Kind::Null) | (Role::Credential, _) => {}
+            (Role::In(zone, role), _) => {
+                let inner = if self.zone == Zone::Signed { Zone::Signed } else { zone };
+                let outer = std::mem::replace(&mut self.zone, inner);
+                self.visit(value, *role)?;
+                self.zone = outer;
+            }
+            (Role::Using(tool_use, role), _) => {
+                let outer = std::mem::replace(&mut self.tool_use, tool_use);
+                self.visit(value, *role)?;
+                self.tool_use = outer;
+            }
+            (Role::AnyModel(role), _) => {
+                self.content.unnamed_model = true;
+                self.visit(value, *role)?;
+            }
+            (Role::Enables(name, role), _) => {
+                self.mention(value, self.name(value, name)?);
+                self.visit(value, *role)?;
+            }
+            (Role::MayBeEmpty(role), _) => {
+                self.tools.may_be_empty.push(value.id);
+                self.visit(value, *role)?;
+            }
+            (Role::OutputCap, _) => {
+                self.content.output_cap = self.content.output_cap.max(Some(count(value)?));
+            }
+            (Role::Answers, _) => {
+                let answers = u32::try_from(count(value)?).unwrap_or(u32::MAX);
+                self.content.answers = self.content.answers.max(Some(answers));
+            }
+            (Role::Stream, Kind::Bool) => self.content.stream = value.text() == "true",
+            (Role::Stream, _) => return Err(invalid(value)),
+            (Role::Model, Kind::Array) if self.field() == "model" => return Err(invalid(value)),
+            (_, Kind::Array) => {
+                for (index, element) in value.children().enumerate() {
+                    self.under(Step::Index(index), |walk| walk.visit(element, role))?;
+                }
+            }
+            (Role::Either(role, _), Kind::String) | (Role::Either(_, role), _) => {
+                self.visit(value, *role)?;
+            }
+            (Role::By(role_of), Kind::Object) => self.visit(value, role_of(value))?,
+            (Role::Object(fields), Kind::Object) => self.object(value, fields)?,
+            (Role::Map(role), Kind::Object) => self.map(value, *role)?,
+            (Role::Tool(role), Kind::Object) => {
+                let named = self.tools.mentions.len();
+                self.visit(value, *role)?;
+                // A tool without a name would pass every tool policy.
+                if self.tools.mentions.len() == named && value.string("type") != "namespace" {
+                    return Err(invalid(value));
+                }
+            }
+            (_, Kind::String) => self.string(value, role)?,
+            (Role::Tool(_) | Role::Model | Role::ToolName | Role::McpServerName, _) => {
+                return Err(invalid(value));
+            }
+            (Role::Number, Kind::Number) => {}
+            (Role::Prompt, Kind::Number) => self.unread(Unreadable::TokenIds),
+            _ => self.content(value, self.field())?,
+        }
+        Ok(())
+    }
+
+    fn string(&mut self, value: Value<'_>, role: Role) -> Walked {
+        match role {
+            Role::Opaque => {}
+            Role::Unread(what) => self.unread(what),
+            Role::MediaId(what) => self.media(what, 0),
+            Role::MediaData(what) => self.media(what, value.span().len()),
+            Role::MediaUrl(what) if is_data_url(value.text()) => {
+                self.media(what, value.span().len())
+            }
+            Role::MediaUrl(what) => {
+                self.media(what, 0);
+                self.content(value, "")?;
+            }
+            Role::Model => self.model(value)?,
+            Role::ToolName => self.mention(value, self.name(value, value.text())?),
+            Role::McpServerName => {
+                self.mention(value, self.name(value, &format!("mcp:{}", value.text()))?);
+            }
+            Role::Tool(_) => return Err(invalid(value)),
+            _ => self.content(value, self.field())?,
+        }
+        Ok(())
+    }
+
+    fn object(&mut self, object: Value<'_>, fields: &'static [Field]) -> Walked {
+        let defined = || fields.iter().chain(SELECTORS).chain(COMMON_FIELDS);
+        let mut numbering = None;
+        for (key, value) in object.members() {
+            let text = key.text();
+            if let Some(&(name, role)) = defined().find(|(name, _)| *name == text) {
+                self.under(Step::Field(name), |walk| walk.visit(value, role))?;
+            } else if fields.iter().chain(SELECTORS).any(|field| folds_to(text, field.0)) {
+                return Err(invalid(key));
+            } else {
+                self.under(Step::UNKNOWN_KEY, |walk| {
+                    let context = walk.key(key, object, &mut numbering);
+                    walk.content(value, context)
+                })?;
+            }
+        }
+        Ok(())
+    }
+
+    fn under(&mut self, step: Step, visit: impl FnOnce(&mut Self) -> Walked) -> Walked {
+        self.path.push(step);
+        visit(self)?;
+        self.path.pop();
+        Ok(())
+    }
+
+    /// The name of the field whose value is being walked.
+    fn field(&self) -> &'static str {
+        match self.path.last() {
+            Some(Step::Field(name)) => name,
+            _ => "",
+        }
+    }
+
+    fn unread(&mut self, what: Unreadable) {
+        self.content.not_inspected.insert(what);
+    }
+
+    fn media(&mut self, what: Unreadable, inline_bytes: usize) {
+        self.unread(what);
+        self.content.media_items += 1;
+        self.content.text_bytes -= inline_bytes as u64;
+    }
+
+    /// Names are logged for good, so one that holds anything detectable is refused.
+    fn name<Name: FromStr>(&self, value: Value<'_>, text: &str) -> Result<Name, BodyFault> {
+        text.parse().ok().filter(|_| !self.detectors.finds_in(text)).ok_or(invalid(value))
+    }
+
+    fn model(&mut self, value: Value<'_>) -> Walked {
+        let model = self.name(value, value.text())?;
+        let models = &mut self.content.models;
+        if self.path.len() == 1 {
+            models.retain(|known| *known != model);
+            models.insert(0, model);
+        } else if !models.contains(&model) {
+            models.push(model);
+        }
+        if models.len() > Content::MODELS_MAX { Err(BodyFault::TooManyNames) } else { Ok(()) }
+    }
+
+    fn mention(&mut self, value: Value<'_>, name: ToolName) {
+        let signed = self.zone == Zone::Signed;
+        self.tools.mentions.push(Mention { name, node: value.id, tool_use: self.tool_use, signed });
+    }
+}
+
+fn invalid(value: Value<'_>) -> BodyFault {
+    BodyFault::InvalidField { offset: value.span().start as u64 }
+}
+
+/// Clients whose only number is a float write `1024.0`.
+fn count(value: Value<'_>) -> Result<u64, BodyFault> {
+    let number = (value.kind() == Kind::Number).then(|| value.text().parse::<f64>().ok());
+    let whole = number.flatten().filter(|number| *number >= 0.0 && number.fract() == 0.0);
+    whole.map(|number| number as u64).ok_or(invalid(value))
+}
+
+fn is_data_url(text: &str) -> bool {
+    text.get(..5).is_some_and(|scheme| scheme.eq_ignore_ascii_case("data:"))
+}
+
+/// Go's JSON decoder matches keys whatever their case, by Unicode's rules. A server that uses it
+/// would read `Model`, or `toolſ`, where policy saw only an unknown field.
+fn folds_to(key: &str, name: &str) -> bool {
+    let folded = key.chars().map(|character| match character {
+        'ſ' => 's',
+        '\u{212A}' => 'k',
+        other => other.to_ascii_lowercase(),
+    });
+    key.len() >= name.len() && folded.eq(name.chars())
+}

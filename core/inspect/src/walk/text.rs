@@ -1,0 +1,143 @@
+//! Scans the customer's own text and JSON, where no key has a meaning and nothing is opaque.
+
+use std::collections::BTreeSet;
+
+use percent_encoding::percent_decode_str;
+use talon_domain::{BodyFault, Zone};
+
+use super::{Walk, Walked};
+use crate::findings::{Form, Hit, Step, tally};
+use crate::format::Role;
+use crate::json::{Document, Duplicates, Kind, Value};
+
+/// JSON in a string in JSON, and so on. Each level reads its text once more.
+const STRING_LEVELS_MAX: u8 = 8;
+
+impl Walk<'_> {
+    pub(crate) fn query(&mut self, query: &str) {
+        // Servers differ on whether `+` is a space, and either reading can hide a value.
+        let readings = [query.replace('+', " "), query.to_owned()];
+        let found = readings.iter().map(|reading| {
+            self.detectors.find(&percent_decode_str(reading).decode_utf8_lossy(), "")
+        });
+        for found in found.max_by_key(Vec::len).unwrap_or_default() {
+            tally(&mut self.content.findings, found.rule, Zone::Fixed, &[Step::Field("?")]);
+        }
+    }
+
+    /// `key` is the nearest key above the value, which is context for it.
+    pub(super) fn content(&mut self, value: Value<'_>, key: &str) -> Walked {
+        let first = self.hits.len();
+        match value.kind() {
+            Kind::Null | Kind::Bool => {}
+            Kind::Number => {
+                self.scan(value.text(), key);
+                for hit in &mut self.hits[first..] {
+                    (hit.span, hit.form) = (value.span(), Form::Quoted(self.string_levels));
+                }
+            }
+            Kind::String => {
+                let too_deep = BodyFault::TooDeep { offset: value.span().start as u64 };
+                self.held_text(value.text(), key).map_err(|_| too_deep)?;
+                self.leave_string(value, first);
+            }
+            Kind::Array => {
+                for (index, element) in value.children().enumerate() {
+                    self.under(Step::Index(index), |walk| walk.content(element, key))?;
+                }
+            }
+            Kind::Object => self.map(value, Role::Text)?,
+        }
+        Ok(())
+    }
+
+    pub(super) fn map(&mut self, object: Value<'_>, role: Role) -> Walked {
+        let mut numbering = None;
+        object.members().try_for_each(|(key, value)| {
+            self.under(Step::UNKNOWN_KEY, |walk| {
+                let context = walk.key(key, object, &mut numbering);
+                match (role, value.kind()) {
+                    (Role::By(_), Kind::Object) => walk.visit(value, role),
+                    _ => walk.content(value, context),
+                }
+            })
+        })
+    }
+
+    /// Scans a key, and returns it as context for its value.
+    pub(super) fn key<'d>(
+        &mut self,
+        key: Value<'d>,
+        object: Value<'_>,
+        numbering: &mut Option<KeyNumbering>,
+    ) -> &'d str {
+        let first = self.hits.len();
+        self.scan(key.text(), "");
+        if self.hits.len() > first {
+            let form = numbering.get_or_insert_with(|| KeyNumbering::of(object)).next_form();
+            self.hits[first..].iter_mut().for_each(|hit| hit.form = form);
+            self.leave_string(key, first);
+        }
+        key.text()
+    }
+
+    /// A string that is itself JSON is walked as JSON, so that it still parses afterwards.
+    fn held_text(&mut self, text: &str, key: &str) -> Walked {
+        if matches!(text.trim_ascii().as_bytes(), [b'{', .., b'}'] | [b'[', .., b']']) {
+            match Document::parse(text, self.path.len(), Duplicates::Allowed) {
+                Ok(document) if self.string_levels < STRING_LEVELS_MAX => {
+                    self.string_levels += 1;
+                    self.content(document.root(), key)?;
+                    self.string_levels -= 1;
+                    return Ok(());
+                }
+                Ok(_) | Err(BodyFault::TooDeep { .. }) => {
+                    return Err(BodyFault::TooDeep { offset: 0 });
+                }
+                Err(_) => {}
+            }
+        }
+        self.scan(text, key);
+        Ok(())
+    }
+
+    fn scan(&mut self, text: &str, key: &str) {
+        for found in self.detectors.find(text, key) {
+            let finding = tally(&mut self.content.findings, found.rule, self.zone, &self.path);
+            if self.zone != Zone::Signed {
+                self.hits.push(Hit { span: found.span, finding, form: Form::Plain });
+            }
+        }
+    }
+
+    /// Moves the hits from `first` on out of a string's decoded text, into the JSON around it.
+    fn leave_string(&mut self, string: Value<'_>, first: usize) {
+        if self.hits.len() > first {
+            let offsets = string.source_offsets();
+            self.hits[first..].iter_mut().for_each(|hit| hit.span = offsets.original(&hit.span));
+        }
+    }
+}
+
+/// Keeps an object's redacted keys apart: two that both became `[EMAIL]` would lose a member.
+pub(super) struct KeyNumbering {
+    /// The numbers of the placeholders that the keys already hold. One without a number is 1.
+    taken: BTreeSet<u32>,
+    last: u32,
+}
+
+impl KeyNumbering {
+    fn of(object: Value<'_>) -> Self {
+        let bracketed = object.members().flat_map(|(key, _)| key.text().rsplit(']').skip(1));
+        let number = |text: &str| text.rsplit('_').next()?.parse().ok();
+        Self { taken: bracketed.map(|text| number(text).unwrap_or(1)).collect(), last: 0 }
+    }
+
+    fn next_form(&mut self) -> Form {
+        self.last += 1;
+        while self.taken.contains(&self.last) {
+            self.last += 1;
+        }
+        if self.last == 1 { Form::Plain } else { Form::Numbered(self.last) }
+    }
+}
