@@ -20,6 +20,10 @@ impl<'t> Text<'t> {
         self.text.as_bytes()
     }
 
+    pub(super) fn part(self, span: Range<usize>) -> Self {
+        Self { text: &self.text[span], key: self.key }
+    }
+
     /// Whether the byte at `at` is the letter of `\n`, `\r` or `\t`. Code and logs are full of
     /// escapes that nothing has decoded, and the letter belongs to no word after it.
     pub(super) fn is_escape_letter(self, at: usize) -> bool {
@@ -31,6 +35,17 @@ impl<'t> Text<'t> {
         let joins = |mark: &u8, beyond: &u8| b".-_".contains(mark) && beyond.is_ascii_digit();
         matches!(&self.bytes()[..span.start], [.., beyond, mark] if joins(mark, beyond))
             || matches!(&self.bytes()[span.end..], [mark, beyond, ..] if joins(mark, beyond))
+    }
+
+    /// Whether the span is an integer in code: negated, multiplied, or a line of an indented array.
+    pub(super) fn is_operand(self, span: &Range<usize>) -> bool {
+        let (before, after) = (&self.bytes()[..span.start], &self.bytes()[span.end..]);
+        let is_element = matches!(before, [.., b' ', b' ' | b'\t'] | [.., b'\n' | b'\t', b'\t'])
+            && (matches!(before.trim_ascii_end(), [.., b'0'..=b'9', b','])
+                || matches!(after, [b',', b'\n', next @ ..] if next.trim_ascii_start().first().is_some_and(u8::is_ascii_digit)));
+        let is_computed = matches!(before, [.., b' ' | b'(' | b'=', b'-'])
+            || matches!(after, [b'*', b'a'..=b'z' | b'0'..=b'9', ..]);
+        (is_element || is_computed) && self.bytes()[span.clone()].iter().all(u8::is_ascii_digit)
     }
 
     /// Whether the span's groups go on to either side, as in a table or a hex dump.

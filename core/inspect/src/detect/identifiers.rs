@@ -171,17 +171,36 @@ static COMPILED: LazyLock<Vec<Compiled>> =
 const VALUE_BYTES_MAX: usize = 48;
 /// A passport number with letters in it has the fewest.
 const DIGITS_MIN: usize = 4;
-const CHARACTERS_MIN: usize = 7;
+/// For a value without letters: a local telephone number.
+const PLAIN_DIGITS_MIN: usize = 7;
+
+/// The bytes that a value at the start of `rest` could take up, if they are enough for one. This
+/// spares the automata most numbers, and keeps `_` from them, which to `\b` does not end a word.
+fn extent(rest: &[u8]) -> Option<&[u8]> {
+    let may_be_iban = matches!(rest, [b'A'..=b'z', b'A'..=b'z', b'0'..=b'9', b'0'..=b'9', ..]);
+    let (mut length, mut digits) = (0, 0);
+    for &byte in rest.iter().take(VALUE_BYTES_MAX + 1) {
+        match byte {
+            b'0'..=b'9' => digits += 1,
+            b'A'..=b'Z' | b' ' | b'.' | b'-' | b'/' | b'+' | b'(' | b')' => {}
+            b'a'..=b'z' if may_be_iban => {}
+            // A check letter may be in lower case. The byte after it shows whether a word ends.
+            b'a'..=b'z' => {
+                length +=
+                    1 + usize::from(rest.get(length + 1).is_some_and(u8::is_ascii_alphanumeric));
+                break;
+            }
+            _ => break,
+        }
+        length += 1;
+    }
+    let rest = &rest[..length];
+    let has_letters = || may_be_iban || rest.iter().take(9).any(u8::is_ascii_uppercase);
+    (digits >= PLAIN_DIGITS_MIN || (digits >= DIGITS_MIN && has_letters())).then_some(rest)
+}
 
 pub(super) fn at(text: Text<'_>, start: usize) -> Option<Match<'static>> {
-    let rest = &text.bytes()[start..];
-    let fits = |byte: &&u8| byte.is_ascii_alphanumeric() || b" .-/+()".contains(byte);
-    let length = rest.iter().take(VALUE_BYTES_MAX + 1).take_while(fits).count();
-    if length < CHARACTERS_MIN {
-        return None;
-    }
-    // `_` ends a word for us and not for `\b`, so the automata must not see it.
-    let rest = &rest[..length];
+    let rest = extent(&text.bytes()[start..])?;
     ANY_SHAPE.matches(rest).into_iter().find_map(|index| {
         let shape = COMPILED[index].shape.get_or_init(|| pattern(&anchored(SHAPES[index].1)));
         let mut end = shape.find(rest)?.end();
@@ -199,14 +218,20 @@ pub(super) fn at(text: Text<'_>, start: usize) -> Option<Match<'static>> {
 fn holds(text: Text<'_>, index: usize, start: usize, end: usize) -> bool {
     let (rule, _, check) = SHAPES[index];
     let (span, written) = (start..end, &text.text[start..end]);
-    let digits: Vec<u8> = written.bytes().filter(u8::is_ascii_digit).map(|it| it - b'0').collect();
+    let (mut buffer, mut count) = ([0; VALUE_BYTES_MAX], 0);
+    for digit in written.bytes().filter(u8::is_ascii_digit) {
+        buffer[count] = digit - b'0';
+        count += 1;
+    }
+    let digits = &buffer[..count];
     if digits.len() < DIGITS_MIN || text.is_inside_number(&span) {
         return false;
     }
     let words = || COMPILED[index].words.get_or_init(|| Words::built_in(context_words(rule)));
-    match check(written, &digits) {
+    let is_amid_numbers = || text.is_inside_row(&span) || text.is_operand(&span);
+    match check(written, digits) {
         Proof::None => false,
-        Proof::Alone if rule == Iban || written.contains('+') || !text.is_inside_row(&span) => true,
+        Proof::Alone if rule == Iban || written.contains('+') || !is_amid_numbers() => true,
         Proof::Alone | Proof::WithContext => words().are_near(text, &span),
     }
 }

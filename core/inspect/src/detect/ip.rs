@@ -55,7 +55,15 @@ fn v4(text: Text<'_>, start: usize) -> Option<Range<usize>> {
     if is_version || (is_labelled && !address.is_private()) {
         return None;
     }
-    let could_be_version = first < 10 || (first > 10 && address.octets().iter().all(|&it| it < 32));
+    let [_, tail @ ..] = address.octets();
+    let is_small = |limit| tail.iter().all(|&it| it < limit);
+    let could_be_version = match first {
+        ..10 => true,
+        10 => false,
+        11..32 => is_small(32),
+        32..100 => is_small(10),
+        _ => false,
+    };
     let is_url = before.ends_with(b"://");
     (!could_be_version || is_url || ADDRESS_WORDS.are_near(text, &span)).then_some(span)
 }

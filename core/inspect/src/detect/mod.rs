@@ -30,8 +30,10 @@ use custom::Custom;
 use exemptions::Exempt;
 use rules::BuiltIn;
 
-/// How often the text between matches is searched again. See `Detectors::find_in_piece`.
+/// How often the text between matches is searched again. See `Detectors::keep`.
 const RESCANS_MAX: usize = 4;
+/// How far from a match its removal can matter: a value's length and the reach of its context.
+const CUT_REACH_BYTES: usize = 192;
 
 /// The built-in rules, whose automata all instances share, and one agent's own.
 #[derive(Debug, Clone, Default)]
@@ -81,34 +83,54 @@ impl Detectors {
         if whole.is_empty() {
             return whole;
         }
-        let key = if self.placeholders(key).next().is_some() { "" } else { key };
         let mut matches = Vec::new();
-        for piece in gaps(0..text.len(), self.placeholders(text)) {
-            self.find_in_piece(Text { text, key }, piece, RESCANS_MAX, &mut matches);
+        let is_key_redacted = self.placeholders(key).next().is_some();
+        let text = Text { text, key: if is_key_redacted { "" } else { key } };
+        let all = 0..text.text.len();
+        if !is_key_redacted && self.placeholders(text.text).next().is_none() {
+            self.keep(whole, text, all, RESCANS_MAX, &mut matches);
+            return matches;
+        }
+        for piece in gaps(all, self.placeholders(text.text)) {
+            let found = self.search(text.part(piece.clone()));
+            self.keep(found, text, piece, RESCANS_MAX, &mut matches);
         }
         matches
     }
 
+    /// Keeps what was found in a piece of the text, and searches between those matches again.
     /// Replacing a match can free its neighbour from a run of digits or letters that hid it. That
     /// neighbour must be found now, or redacting twice would differ from redacting once.
-    fn find_in_piece<'r>(
+    fn keep<'r>(
         &'r self,
-        whole: Text<'_>,
+        mut found: Vec<Match<'r>>,
+        text: Text<'_>,
         piece: Range<usize>,
         rescans: usize,
         matches: &mut Vec<Match<'r>>,
     ) {
-        let mut found = self.search(Text { text: &whole.text[piece.clone()], ..whole });
         found.sort_by_key(|found| found.span.start);
         for Match { span, .. } in &mut found {
             *span = piece.start + span.start..piece.start + span.end;
         }
-        let spans: Vec<_> = found.iter().map(|found| found.span.clone()).collect();
-        matches.append(&mut found);
-        if rescans > 0 && !spans.is_empty() {
-            for gap in gaps(piece, spans.into_iter()) {
-                self.find_in_piece(whole, gap, rescans - 1, matches);
+        if rescans > 0 && !found.is_empty() {
+            for gap in gaps(piece, found.iter().map(|found| found.span.clone())) {
+                let between = text.part(gap.clone());
+                if self.may_match_at_an_end(between) {
+                    self.keep(self.search(between), text, gap, rescans - 1, matches);
+                }
             }
+        }
+        matches.append(&mut found);
+    }
+
+    /// Spares a long text a second pass: only what is near a cut can read differently.
+    fn may_match_at_an_end(&self, text: Text<'_>) -> bool {
+        let length = text.text.len();
+        length <= 2 * CUT_REACH_BYTES || {
+            let head = 0..text.text.floor_char_boundary(CUT_REACH_BYTES);
+            let tail = text.text.floor_char_boundary(length - CUT_REACH_BYTES)..length;
+            [head, tail].into_iter().any(|end| !self.search(text.part(end)).is_empty())
         }
     }
 

@@ -17,6 +17,7 @@ fn international_lengths(digits: &[u8]) -> RangeInclusive<usize> {
         [4, 5 | 7, ..] | [6, 5, ..] => 10..=10,
         [4, 3 | 9, ..] => 10..=14,
         [1 | 7, ..] | [2, 1, 0 | 4 | 5 | 7 | 9, ..] | [2, 8, ..] | [4, 2, 2 | 4..=9, ..] => 0..=0,
+        [9, 9, 0 | 7 | 9, ..] => 0..=0,
         _ => 10..=13,
     }
 }
@@ -33,15 +34,23 @@ pub(super) fn international(written: &str, digits: &[u8]) -> Proof {
 }
 
 /// A grouped number that begins with the trunk prefix 0.
-pub(super) fn national(_: &str, digits: &[u8]) -> Proof {
-    Proof::alone((10..=12).contains(&digits.len()))
+pub(super) fn national(written: &str, digits: &[u8]) -> Proof {
+    // France writes five pairs. So does a hex dump, whose bytes are mostly small or repeated.
+    let (pairs, _) = digits.as_chunks::<2>();
+    let could_be_bytes = written.matches(' ').count() == 4
+        && (pairs.iter().filter(|pair| pair[0] == 0).count() > 2
+            || pairs.windows(2).filter(|two| two[0] == two[1]).count() > 1);
+    Proof::valid((10..=12).contains(&digits.len()), !could_be_bytes)
 }
 
-/// Any digits at all that are not a date, a decimal or a Unix time.
+/// Any digits at all that are not a date, a span of years, a decimal or a Unix time.
 pub(super) fn loose(written: &str, digits: &[u8]) -> Proof {
     let mut groups = written.split(['-', '/', '.', ' ']).map(str::len);
     let groups = [(); 3].map(|()| groups.next().unwrap_or_default());
-    let is_date = matches!(groups, [4, 2, 2] | [1 | 2, 1 | 2, 4]);
+    let is_date = matches!(groups, [4, 2, 2] | [1 | 2, 1 | 2, 4])
+        || (groups == [4, 4, 0]
+            && matches!(digits, [1, 9, ..] | [2, 0, ..])
+            && digits[4..6] == [2, 0]);
     let is_decimal = written.matches('.').count() == 1;
     let is_time = matches!((digits, written.len()), ([1, 5..=9, ..], 10 | 13));
     Proof::with_context(DIGITS.contains(&digits.len()) && !is_date && !is_decimal && !is_time)

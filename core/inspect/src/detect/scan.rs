@@ -4,7 +4,7 @@
 use super::context::Text;
 use super::{BuiltIn, Match, email, identifiers, ip};
 
-/// `::1` is the only shorter value, and it is never a finding.
+/// As long as `a@b.eu`.
 const VALUE_BYTES_MIN: usize = 6;
 /// A value of any rule has `DIGITS_MIN` digits within this many bytes of its first.
 const LOOKAHEAD_BYTES: usize = 16;

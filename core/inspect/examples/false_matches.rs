@@ -1,0 +1,83 @@
+//! Prints how often each built-in rule matches in source code, where nearly every match is unwanted.
+//!
+//!     cargo run --release -p talon-inspect --example false_matches -- [--show] DIRECTORY...
+//!
+//! Each file is sent as the result of a tool call, as a coding agent would send it. `--show` also
+//! prints each line that redaction would change.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::error::Error;
+use std::path::Path;
+use std::{env, fs};
+
+use serde_json::{Value, json};
+use talon_domain::Route;
+use talon_inspect::{Detectors, Request, inspect};
+use walkdir::WalkDir;
+
+const EXTENSIONS: [&str; 14] =
+    ["rs", "c", "h", "cc", "cpp", "py", "js", "ts", "go", "java", "sh", "toml", "md", "log"];
+
+#[derive(Default)]
+struct Tally {
+    matches: u64,
+    files: u64,
+}
+
+fn main() -> Result<(), Box<dyn Error>> {
+    let (flags, directories): (Vec<_>, Vec<_>) = env::args().skip(1).partition(|it| it == "--show");
+    if directories.is_empty() {
+        return Err("usage: false_matches [--show] DIRECTORY...".into());
+    }
+    let detectors = Detectors::default();
+    let mut by_rule = BTreeMap::<String, Tally>::new();
+    let (mut files, mut bytes) = (0, 0);
+    for entry in directories.iter().flat_map(WalkDir::new) {
+        let path = entry?.into_path();
+        let is_source =
+            path.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it == *known));
+        let Some(text) = is_source.then(|| fs::read_to_string(&path).ok()).flatten() else {
+            continue;
+        };
+        (files, bytes) = (files + 1, bytes + text.len());
+        let body =
+            serde_json::to_vec(&json!({ "messages": [{ "role": "tool", "content": text }] }))?;
+        let request = Request {
+            route: Route::ChatCompletions,
+            body: &body,
+            query: "",
+            content_encoding: None,
+        };
+        let inspection = inspect(&detectors, &request)
+            .map_err(|fault| format!("{} was refused: {fault:?}", path.display()))?;
+        for finding in &inspection.content().findings {
+            let tally = by_rule.entry(finding.rule.to_string()).or_default();
+            tally.matches += u64::from(finding.count);
+            tally.files += 1;
+            if !flags.is_empty()
+                && let Some(redacted) = inspection.rewrite(|other| other == finding, &[])
+            {
+                show(finding.rule.as_str(), &path, &text, &serde_json::from_slice(&redacted)?);
+            }
+        }
+    }
+    let megabytes = bytes as f64 / 1e6;
+    println!(
+        "{files} files, {megabytes:.1} MB\n{:16} {:>8} {:>8} {:>6}",
+        "rule", "matches", "per MB", "files"
+    );
+    for (rule, Tally { matches, files }) in &by_rule {
+        println!("{rule:16} {matches:8} {:8.3} {files:6}", *matches as f64 / megabytes);
+    }
+    let total: u64 = by_rule.values().map(|tally| tally.matches).sum();
+    println!("{:16} {total:8} {:8.3}", "all", total as f64 / megabytes);
+    Ok(())
+}
+
+fn show(rule: &str, path: &Path, text: &str, redacted: &Value) {
+    let kept: BTreeSet<_> =
+        redacted["messages"][0]["content"].as_str().unwrap_or_default().lines().collect();
+    for (index, line) in text.lines().enumerate().filter(|(_, line)| !kept.contains(line)) {
+        println!("{rule}\t{}:{}\t{:.200}", path.display(), index + 1, line.trim());
+    }
+}
