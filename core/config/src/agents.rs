@@ -36,7 +36,12 @@ impl Fleet {
         fleet
     }
 
-    fn add(&mut self, path: &Path, baseline: &Organization, report: &mut Report) -> Result<(), Problem> {
+    fn add(
+        &mut self,
+        path: &Path,
+        baseline: &Organization,
+        report: &mut Report,
+    ) -> Result<(), Problem> {
         let mut document = Document::read(path)?;
         legacy::remove(&mut document, legacy::AGENT, report);
         let (name, agent, profile) = agent(&document, baseline, report)?;
@@ -49,8 +54,12 @@ impl Fleet {
             if !subject.as_str().starts_with(Subject::SANDBOX_PREFIX) {
                 return Err(document.problem(&key(), "expected spiffe://openshell/sandbox/<id>"));
             }
-            if let Some(other) = self.subjects.insert(subject.clone(), name.clone()).filter(|it| *it != name) {
-                return Err(document.problem(&key(), format!("{subject} is bound to agent {other} too")));
+            if let Some(other) =
+                self.subjects.insert(subject.clone(), name.clone()).filter(|it| *it != name)
+            {
+                return Err(
+                    document.problem(&key(), format!("{subject} is bound to agent {other} too"))
+                );
             }
         }
         if let Some(other) = agent.key.clone().and_then(|key| self.keys.insert(key, name.clone())) {
@@ -74,7 +83,8 @@ fn files(source: &AgentSource, report: &mut Report) -> Vec<PathBuf> {
     };
     let Some(mut files) = found else { return Vec::new() };
     if matches!(source, AgentSource::Dir(_)) {
-        let skipped = |file: PathBuf| Problem::in_file(&file, format!("skipped: name it {AGENT_FILE}"));
+        let skipped =
+            |file: PathBuf| Problem::in_file(&file, format!("skipped: name it {AGENT_FILE}"));
         report.warnings.extend(files.extract_if(.., |it| !it.ends_with(AGENT_FILE)).map(skipped));
     }
     if files.is_empty() {
@@ -118,7 +128,11 @@ fn agent(
         rules,
     };
     let (file, version, description) = (document.path.clone(), agent.version, agent.description);
-    Ok((agent.name, policy, Profile { file, version, description, use_case: agent.use_case, metadata }))
+    Ok((
+        agent.name,
+        policy,
+        Profile { file, version, description, use_case: agent.use_case, metadata },
+    ))
 }
 
 fn classification(
@@ -127,8 +141,10 @@ fn classification(
     baseline: &Organization,
     report: &mut Report,
 ) -> Result<Rules, Problem> {
-    let problem = |key: &str, message: &str| document.problem(&format!("{CLASSIFICATION}.{key}"), message);
-    if block.output_scan && (block.block_on_pii || block.redact_output.unwrap_or(block.redact_pii)) {
+    let problem =
+        |key: &str, message: &str| document.problem(&format!("{CLASSIFICATION}.{key}"), message);
+    if block.output_scan && (block.block_on_pii || block.redact_output.unwrap_or(block.redact_pii))
+    {
         return Err(problem("output_scan", "this Talon does not see responses; remove the key"));
     }
     let redacts = block.redact_input.unwrap_or(block.redact_pii);
@@ -142,17 +158,20 @@ fn classification(
         (false, false, _) => PiiAction::Allow,
     };
 
-    let (shared, key) = (&baseline.rules.recognizers, format!("{CLASSIFICATION}.custom_recognizers"));
+    let (shared, key) =
+        (&baseline.rules.recognizers, format!("{CLASSIFICATION}.custom_recognizers"));
     let own = recognizers::read(block.custom_recognizers, shared.len(), document, &key)?;
     let undetected = |names: &[Label]| {
         let names: Vec<_> = names.iter().map(Label::as_str).collect();
         format!("no recognizer finds {}", names.join(", "))
     };
-    let (enabled, unknown) = recognizers::partition(&block.enabled_entities, shared.iter().chain(&own));
+    let (enabled, unknown) =
+        recognizers::partition(&block.enabled_entities, shared.iter().chain(&own));
     if !unknown.is_empty() {
         return Err(problem("enabled_entities", &undetected(&unknown)));
     }
-    let (disabled, unknown) = recognizers::partition(&block.disabled_entities, shared.iter().chain(&own));
+    let (disabled, unknown) =
+        recognizers::partition(&block.disabled_entities, shared.iter().chain(&own));
     if !unknown.is_empty() {
         report.warnings.push(problem("disabled_entities", &undetected(&unknown)));
     }

@@ -10,7 +10,9 @@ use talon_domain::{
 };
 use url::Url;
 
-use crate::files::config::{IdentityBlock, OpenShellBlock, OrganizationPolicy, ProviderBlock, RateLimits};
+use crate::files::config::{
+    IdentityBlock, OpenShellBlock, OrganizationPolicy, ProviderBlock, RateLimits,
+};
 use crate::files::shared::ProviderRef;
 use crate::prices::Prices;
 use crate::problem::Report;
@@ -53,7 +55,10 @@ impl Gateway<'_> {
 
     fn models(&mut self, parent: &str, allowed: Vec<Glob>, blocked: Vec<Glob>) -> Lists {
         if allowed.iter().any(|glob| glob.as_str() == "*") {
-            self.fail(&format!("{parent}.allowed_models"), "leave the list out to allow every model");
+            self.fail(
+                &format!("{parent}.allowed_models"),
+                "leave the list out to allow every model",
+            );
         }
         Lists { allowed, blocked }
     }
@@ -172,7 +177,12 @@ impl Gateway<'_> {
                 daily: daily.0.or(Some(DAILY_DEFAULT)),
                 monthly: monthly.0.or(Some(MONTHLY_DEFAULT)),
             },
-            ceilings: Caps { request: None, session: session.1, daily: daily.1, monthly: monthly.1 },
+            ceilings: Caps {
+                request: None,
+                session: session.1,
+                daily: daily.1,
+                monthly: monthly.1,
+            },
             rules,
             tool_content: policy.scan_tool_content,
             uninspected: bounds.uninspected_content,
@@ -198,7 +208,9 @@ impl Gateway<'_> {
             return Err(self.problem("listen", "expected host:port, such as 127.0.0.1:50051"));
         };
         let tls = match (block.tls.cert_file, block.tls.key_file) {
-            (Some(cert), Some(key)) => Some(Tls { cert_file: self.path(cert), key_file: self.path(key) }),
+            (Some(cert), Some(key)) => {
+                Some(Tls { cert_file: self.path(cert), key_file: self.path(key) })
+            }
             (None, None) if block.allow_insecure_transport => None,
             _ => {
                 let fix = "set cert_file and key_file; `talon openshell setup` makes them";
@@ -225,7 +237,9 @@ impl Gateway<'_> {
     }
 
     fn identity(&self, block: IdentityBlock) -> Result<Identity, Problem> {
-        for (key, text) in [("identity.issuer", &block.issuer), ("identity.audience", &block.audience)] {
+        for (key, text) in
+            [("identity.issuer", &block.issuer), ("identity.audience", &block.audience)]
+        {
             if !(1..=256).contains(&text.len()) {
                 return Err(self.problem(key, "required, with at most 256 characters"));
             }
@@ -237,7 +251,9 @@ impl Gateway<'_> {
                 KeySource::Url { url, ca_file: block.jwks_ca_file.map(|file| self.path(file)) }
             }
             (Some(_), None) => {
-                return Err(self.problem("identity.jwks_url", "expected https, or http on loopback"));
+                return Err(
+                    self.problem("identity.jwks_url", "expected https, or http on loopback")
+                );
             }
             _ => return Err(self.problem("identity", "set exactly one of jwks_url and jwks_file")),
         };
@@ -247,7 +263,9 @@ impl Gateway<'_> {
 
 fn plain_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| {
-        matches!(url.scheme(), "http" | "https") && url.username().is_empty() && url.password().is_none()
+        matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && url.password().is_none()
     })
 }
 

@@ -94,7 +94,9 @@ pub(crate) fn remove(document: &mut Document, keys: Keys, report: &mut Report) {
             let (list, message) = match (inert, treatment) {
                 (true, _) => (&mut report.warnings, "ignored: this Talon has no such setting"),
                 (false, Replaced(instead)) => (&mut report.errors, *instead),
-                (false, _) => (&mut report.errors, "this Talon cannot enforce this; remove the key"),
+                (false, _) => {
+                    (&mut report.errors, "this Talon cannot enforce this; remove the key")
+                }
             };
             list.push(crate::Problem { line: node.line, ..document.problem(&key, message) });
         }

@@ -106,8 +106,10 @@ impl Sources {
     }
 
     fn reload_interval(&self, in_file: Option<Span>) -> Result<Option<Duration>, Problem> {
-        let variable = self.variable("agents_reload_interval").map(|it| Span::try_from(it.to_owned()));
-        let invalid = |message| Problem::in_file(Path::new("TALON_AGENTS_RELOAD_INTERVAL"), message);
+        let variable =
+            self.variable("agents_reload_interval").map(|it| Span::try_from(it.to_owned()));
+        let invalid =
+            |message| Problem::in_file(Path::new("TALON_AGENTS_RELOAD_INTERVAL"), message);
         let interval = variable.transpose().map_err(invalid)?.or(in_file);
         Ok(if_set(interval.map_or(RELOAD_DEFAULT, |it| it.0)).map(|it| it.max(RELOAD_MIN)))
     }

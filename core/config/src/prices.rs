@@ -27,7 +27,8 @@ fn listed(file: &PriceFile, provider: &ProviderName) -> BTreeMap<ModelName, Pric
 impl Prices {
     pub(crate) fn read(document: Document) -> Result<Self, Problem> {
         let own: PriceFile = document.typed()?;
-        let currency = own.currency.as_ref().map(|currency| currency.as_str().to_uppercase().into());
+        let currency =
+            own.currency.as_ref().map(|currency| currency.as_str().to_uppercase().into());
         let currency: SmolStr = currency.unwrap_or(DEFAULT_CURRENCY.into());
         let table = &include_bytes!("../prices.yaml")[..];
         let built_in = match currency == DEFAULT_CURRENCY {
@@ -39,7 +40,8 @@ impl Prices {
 
     pub(crate) fn describe(&self) -> String {
         let built_in = self.built_in.version.iter().map(|date| format!("built-in table of {date}"));
-        let own = (!self.own.providers.is_empty()).then(|| self.document.path.display().to_string());
+        let own =
+            (!self.own.providers.is_empty()).then(|| self.document.path.display().to_string());
         own.into_iter().chain(built_in).collect::<Vec<_>>().join(", over the ")
     }
 

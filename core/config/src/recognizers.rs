@@ -26,7 +26,8 @@ pub(crate) fn read(
         let limit = format!("at most {}, with the baseline's", Recognizer::PER_AGENT_MAX);
         return Err(document.problem(key, limit));
     }
-    let one = |(at, block)| recognizer(block).map_err(|it| document.problem(&format!("{key}.{at}"), it));
+    let one =
+        |(at, block)| recognizer(block).map_err(|it| document.problem(&format!("{key}.{at}"), it));
     blocks.into_iter().enumerate().map(one).collect()
 }
 

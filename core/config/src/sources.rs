@@ -78,7 +78,8 @@ impl Sources {
     /// A path as a file gives it: from that file's directory, or from `~`.
     pub(crate) fn resolve(&self, file: &Path, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
-        let from_home = self.home().zip(path.strip_prefix("~").ok()).map(|(home, it)| home.join(it));
+        let from_home =
+            self.home().zip(path.strip_prefix("~").ok()).map(|(home, it)| home.join(it));
         absolute(&from_home.unwrap_or_else(|| file.parent().unwrap_or(file).join(path)))
     }
 
@@ -100,7 +101,8 @@ impl Sources {
         let text = String::from_utf8_lossy(&bytes);
         let wanted = ["data_dir", "signing_key", "secrets_key", "agents_dir", "default_policy"];
         let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim_start());
-        let lines: Vec<_> = lines.filter(|it| wanted.iter().any(|key| it.starts_with(key))).collect();
+        let lines: Vec<_> =
+            lines.filter(|it| wanted.iter().any(|key| it.starts_with(key))).collect();
         let config = Document::parse(&self.config_file, lines.join("\n").as_bytes());
         config.and_then(|config| self.installation_in(&config)).map_err(|_| problem)
     }

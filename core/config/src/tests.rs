@@ -114,7 +114,8 @@ fn a_template_loads_with_its_blanks_and_paths_start_at_their_file() {
 #[test]
 fn a_file_as_people_save_it_gives_the_same_policy() {
     let utf16 = |text: &str| text.encode_utf16().flat_map(u16::to_le_bytes).collect::<Vec<_>>();
-    let typed = CONFIG.replace("true", "Yes").replace("redact", "REDACT").replace("openai:", "OpenAI:");
+    let typed =
+        CONFIG.replace("true", "Yes").replace("redact", "REDACT").replace("openai:", "OpenAI:");
     let variants = [
         CONFIG.replace('\n', "\r\n").into_bytes(),
         format!("\u{feff}---{CONFIG}\n\n").into_bytes(),
@@ -132,7 +133,11 @@ fn a_file_as_people_save_it_gives_the_same_policy() {
 fn an_error_names_file_line_and_key() {
     let at = "talon.config.yaml:11: gateway.organization_policy.defaults";
     let cases = [
-        ("pii_action", "pii_acton", ".pii_acton: unknown key; the nearest known key is `pii_action`"),
+        (
+            "pii_action",
+            "pii_acton",
+            ".pii_acton: unknown key; the nearest known key is `pii_action`",
+        ),
         ("redact", "hide", ".pii_action: expected one of allow, warn, redact, block"),
         ("20", "-1", ".daily_cost: an amount is a number that is not negative, such as 20 or 0.5"),
         ("20", "$20", ".daily_cost: expected a plain number, such as 20 or 0.5"),
@@ -186,18 +191,25 @@ fn hidden_directories_are_skipped_and_near_misses_are_named() {
 #[test]
 fn a_key_of_the_go_talon_warns_if_inert_and_fails_if_a_control() {
     assert_says(edited("enabled: true", "mode: enforce").warnings(), ":4: gateway.mode: ignored");
-    assert_says(edited("enabled: true", "mode: shadow").errors(), ":4: gateway.mode: this Talon cannot");
+    assert_says(
+        edited("enabled: true", "mode: shadow").errors(),
+        ":4: gateway.mode: this Talon cannot",
+    );
     assert_says(agent_with("memory: {enabled: true}").warnings(), "memory: ignored");
-    let hours = |enabled| agent_with(&format!("policies: {{time_restrictions: {{enabled: {enabled}}}}}"));
+    let hours =
+        |enabled| agent_with(&format!("policies: {{time_restrictions: {{enabled: {enabled}}}}}"));
     assert_says(hours(false).warnings(), "policies.time_restrictions: ignored");
     assert_says(hours(true).errors(), "policies.time_restrictions: this Talon cannot enforce");
 }
 
 #[test]
 fn recognizers_are_checked_at_load() {
-    let with = |it: &str| agent_with(&format!("policies: {{data_classification: {{{it}}}}}")).errors();
+    let with =
+        |it: &str| agent_with(&format!("policies: {{data_classification: {{{it}}}}}")).errors();
     assert_says(with("enabled_entities: [PERSON]"), "no recognizer finds person");
-    let custom = |it| with(&format!("custom_recognizers: [{{name: n, supported_entity: E, patterns: [{it}]}}]"));
+    let custom = |it| {
+        with(&format!("custom_recognizers: [{{name: n, supported_entity: E, patterns: [{it}]}}]"))
+    };
     assert_says(custom("{regex: '('}"), "custom_recognizers.0");
     assert_says(custom("{regex: a+, score: 0.3}"), "from 0.15 with context");
 }
@@ -210,7 +222,8 @@ fn the_price_file_overrides_model_by_model() {
   openai: {models: {gpt-4o: {input_per_1m: 1, output_per_1m: 2}}}
   azure: {inherit: openai}
   local: {models: {}}";
-    let policy = edited("providers:", providers).with("pricing/models.yaml", prices).config().policy;
+    let policy =
+        edited("providers:", providers).with("pricing/models.yaml", prices).config().policy;
     let PriceList::Models(models) = &policy.providers["openai"].prices else { panic!() };
     assert_eq!(models["gpt-4o"].rates.cache_read, Money::whole(1));
     assert_eq!(models["gpt-4o-mini"].rates.input.to_string(), "0.15");

@@ -47,7 +47,8 @@ impl Watched {
         let agents = self.agents_dir.as_deref().map(agent_files).transpose();
         hasher.update(&[agents.is_ok().into()]);
         for file in self.files.iter().chain(agents.iter().flatten().flatten()) {
-            let state = file.metadata().ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
+            let state =
+                file.metadata().ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
             hasher.update(format!("{file:?}{state:?}").as_bytes());
         }
         hasher.finalize()

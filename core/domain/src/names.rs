@@ -41,11 +41,8 @@ const WORD: Alphabet =
 const PATH: Alphabet =
     Alphabet { upper_case: true, marks: b"_-.:/@+", described: "letters, digits and `_-.:/@+`" };
 /// With angle brackets, so that a template loads with its `<blanks>`.
-const TEMPLATE: Alphabet = Alphabet {
-    upper_case: true,
-    marks: b"_-.:/@+<>",
-    described: "letters, digits and `_-.:/@+`",
-};
+const TEMPLATE: Alphabet =
+    Alphabet { upper_case: true, marks: b"_-.:/@+<>", described: "letters, digits and `_-.:/@+`" };
 const MODEL: Alphabet = Alphabet {
     upper_case: true,
     marks: b"_-.:/@+=[]",

@@ -141,10 +141,8 @@ impl Document {
     }
 
     pub(crate) fn typed<T: DeserializeOwned + JsonSchema>(&self) -> Result<T, Problem> {
-        typed::read(&self.root).map_err(|(line, message)| Problem {
-            line,
-            ..Problem::in_file(&self.path, message)
-        })
+        typed::read(&self.root)
+            .map_err(|(line, message)| Problem { line, ..Problem::in_file(&self.path, message) })
     }
 
     /// A problem with a dotted key, at the line of as much of that key as the file has.
