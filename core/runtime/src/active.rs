@@ -1,0 +1,58 @@
+//! A generation made ready for requests.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use talon_config::{Problem, Settings};
+use talon_domain::{AgentName, Generation, Recognizer};
+use talon_inspect::{Detectors, Exemptions};
+
+use crate::identity::Tokens;
+
+pub struct Active {
+    pub generation: Arc<Generation>,
+    pub settings: Settings,
+    pub(crate) tokens: Option<Arc<Tokens>>,
+    baseline: Arc<Detectors>,
+    /// For the agents that bring recognizers of their own.
+    own: BTreeMap<AgentName, Arc<Detectors>>,
+}
+
+impl Active {
+    /// Keys and verified tokens carry over from `previous` if the identity settings are the same.
+    pub(crate) fn new(
+        generation: Arc<Generation>,
+        settings: Settings,
+        previous: Option<&Active>,
+    ) -> Result<Self, Problem> {
+        let policy = generation.policy();
+        let exemptions = Exemptions::from(&settings.pii_allow);
+        let mut compiled = BTreeMap::<&[Recognizer], Arc<Detectors>>::new();
+        let mut compile = |own| {
+            if let Some(same) = compiled.get(own) {
+                return Ok::<_, Problem>(same.clone());
+            }
+            let all = [&policy.organization.rules.recognizers, own].concat();
+            let detectors = Detectors::new(&all, &exemptions);
+            let detectors =
+                detectors.map_err(|error| Problem::in_file(&settings.config_file, error))?;
+            Ok(compiled.entry(own).or_insert(Arc::new(detectors)).clone())
+        };
+        let baseline = compile(&[])?;
+        let mut own = BTreeMap::new();
+        for (name, agent) in policy.agents.iter().filter(|(_, it)| !it.rules.recognizers.is_empty())
+        {
+            own.insert(name.clone(), compile(&agent.rules.recognizers)?);
+        }
+        let tokens = settings.openshell.as_ref().map(|openshell| {
+            let kept = previous.and_then(|previous| previous.tokens.clone());
+            let kept = kept.filter(|tokens| tokens.identity == openshell.identity);
+            kept.unwrap_or_else(|| Arc::new(Tokens::new(openshell.identity.clone())))
+        });
+        Ok(Self { generation, settings, tokens, baseline, own })
+    }
+
+    pub(crate) fn detectors(&self, agent: &AgentName) -> &Detectors {
+        self.own.get(agent).unwrap_or(&self.baseline)
+    }
+}

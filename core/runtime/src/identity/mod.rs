@@ -1,0 +1,75 @@
+//! Verifies the token that an OpenShell gateway issues to a sandbox's supervisor.
+
+mod allowance;
+mod flood;
+mod key_set;
+mod token;
+mod tokens;
+
+use std::time::Duration;
+
+pub(crate) use flood::Flood;
+pub use key_set::{fetch_keys, http_client};
+use talon_config::KeySource;
+use talon_domain::{Delegation, IdentityFailure, RuntimeRef};
+pub(crate) use tokens::Tokens;
+
+use crate::{Active, DelegatedRequest, Talon, now};
+
+/// How long a key that has left the key set can still be trusted.
+const FILE_REFRESH: Duration = Duration::from_secs(2);
+const URL_REFRESH: Duration = Duration::from_secs(60);
+
+#[derive(Debug)]
+pub(crate) struct Refused {
+    failure: IdentityFailure,
+    /// Known only if the gateway signed it.
+    sandbox: Option<RuntimeRef>,
+}
+
+impl From<IdentityFailure> for Refused {
+    fn from(failure: IdentityFailure) -> Self {
+        Self { failure, sandbox: None }
+    }
+}
+
+impl Talon {
+    pub(crate) async fn identify(
+        &self,
+        active: &Active,
+        request: &DelegatedRequest,
+    ) -> Result<Delegation, Refused> {
+        let authorization = request.authorization.as_deref().ok_or(IdentityFailure::Missing)?;
+        let tokens = active.tokens.as_ref().ok_or(IdentityFailure::KeySourceUnavailable)?;
+        let sandbox = tokens.verify(authorization, now()).await?;
+        if sandbox.as_str() != request.sandbox {
+            return Err(Refused {
+                failure: IdentityFailure::ContextMismatch,
+                sandbox: Some(sandbox),
+            });
+        }
+        Ok(Delegation {
+            issuer: tokens.identity.issuer.clone(),
+            audience: tokens.identity.audience.clone(),
+            sandbox,
+            registration: request.registration.parse().ok(),
+            request: request.request_id.parse().ok(),
+            limit_bytes: request.limit_bytes,
+            wrong_phase: request.wrong_phase,
+        })
+    }
+
+    /// Talon starts without keys, since the gateway that serves them cannot start without Talon.
+    pub(crate) async fn refresh_keys(&self) {
+        loop {
+            let mut pause = FILE_REFRESH;
+            if let Some(tokens) = self.active().ok().and_then(|active| active.tokens.clone()) {
+                tokens.refresh().await;
+                if matches!(tokens.identity.keys, KeySource::Url { .. }) {
+                    pause = URL_REFRESH;
+                }
+            }
+            tokio::time::sleep(pause).await;
+        }
+    }
+}

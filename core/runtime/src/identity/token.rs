@@ -1,0 +1,135 @@
+//! The checks on one token.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use ed25519_dalek::{Signature, VerifyingKey};
+use serde::Deserialize;
+use serde::de::{DeserializeOwned, IgnoredAny};
+use talon_config::Identity;
+use talon_domain::{IdentityFailure as Failure, RuntimeRef, Subject, Timestamp};
+
+use super::Refused;
+
+const TOKEN_BYTES_MAX: usize = 8 * 1024;
+const TOKEN_TYPE: &str = "openshell-ext+jwt";
+const CLOCK_LEEWAY_SECONDS: f64 = 30.0;
+const LIFETIME_SECONDS_MAX: f64 = 3600.0;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Header {
+    alg: String,
+    typ: String,
+    kid: String,
+    /// Extensions that a verifier must understand. Talon understands none.
+    crit: Option<IgnoredAny>,
+}
+
+#[derive(Deserialize)]
+struct Claims {
+    #[serde(default)]
+    iss: String,
+    aud: Option<Audience>,
+    sub: Option<String>,
+    caller_kind: Option<String>,
+    sandbox_id: Option<String>,
+    iat: f64,
+    exp: f64,
+    nbf: Option<f64>,
+}
+
+#[derive(Deserialize)]
+#[serde(untagged)]
+enum Audience {
+    One(String),
+    Many(Vec<String>),
+}
+
+fn decode<T: DeserializeOwned>(part: &str) -> Option<T> {
+    serde_json::from_slice(&BASE64.decode(part).ok()?).ok()
+}
+
+/// A token of the right kind, whose claims nothing reads before its signature holds.
+pub(super) struct Token<'a> {
+    kid: String,
+    signed: &'a str,
+    claims: &'a str,
+    signature: Vec<u8>,
+}
+
+/// What a token with sound claims says.
+#[derive(Debug, Clone)]
+pub(super) struct Grant {
+    sandbox: RuntimeRef,
+    from_second: f64,
+    until_second: f64,
+}
+
+impl<'a> Token<'a> {
+    pub(super) fn parse(authorization: &'a str) -> Result<Self, Failure> {
+        let parts = || {
+            let (scheme, token) = authorization.split_once(' ')?;
+            let fits = scheme.eq_ignore_ascii_case("bearer") && token.len() <= TOKEN_BYTES_MAX;
+            let (signed, signature) = token.trim().rsplit_once('.').filter(|_| fits)?;
+            let (header, claims) = signed.split_once('.')?;
+            let header = decode::<Header>(header).filter(|header| header.crit.is_none())?;
+            Some((header, signed, claims, BASE64.decode(signature).ok()?))
+        };
+        let (header, signed, claims, signature) = parts().ok_or(Failure::Malformed)?;
+        if header.alg != "EdDSA" {
+            return Err(Failure::AlgUnsupported);
+        }
+        if header.typ != TOKEN_TYPE {
+            return Err(Failure::TypeMismatch);
+        }
+        Ok(Self { kid: header.kid, signed, claims, signature })
+    }
+
+    pub(super) fn verify(
+        &self,
+        keys: &[(String, VerifyingKey)],
+        expected: &Identity,
+    ) -> Result<Grant, Refused> {
+        let named = keys.iter().find(|(kid, _)| !kid.is_empty() && *kid == self.kid);
+        let (_, key) = named.ok_or(Failure::KeyUnknown)?;
+        Signature::from_slice(&self.signature)
+            .and_then(|signature| key.verify_strict(self.signed.as_bytes(), &signature))
+            .or(Err(Failure::SignatureInvalid))?;
+        let claims: Claims = decode(self.claims).ok_or(Failure::ClaimsInvalid)?;
+        let sandbox = claims.sandbox_id.as_ref().and_then(|id| id.parse().ok());
+        claims.grant(sandbox.clone(), expected).map_err(|failure| Refused { failure, sandbox })
+    }
+}
+
+impl Claims {
+    fn grant(self, sandbox: Option<RuntimeRef>, expected: &Identity) -> Result<Grant, Failure> {
+        let require = |holds: bool, failure| if holds { Ok(()) } else { Err(failure) };
+        let for_talon = match &self.aud {
+            Some(Audience::One(audience)) => *audience == expected.audience,
+            Some(Audience::Many(audiences)) => audiences.iter().any(|it| *it == expected.audience),
+            None => false,
+        };
+        require(self.iss == expected.issuer, Failure::IssuerMismatch)?;
+        require(for_talon, Failure::AudienceMismatch)?;
+        require(self.caller_kind.as_deref() == Some("supervisor"), Failure::CallerKind)?;
+        let sandbox = sandbox.ok_or(Failure::ClaimsInvalid)?;
+        let subject = Subject::of_sandbox(&sandbox);
+        require(self.sub.as_deref() == Some(subject.as_str()), Failure::ClaimsInvalid)?;
+        require(self.exp - self.iat <= LIFETIME_SECONDS_MAX, Failure::LifetimeExceeded)?;
+        let from_second = self.iat.max(self.nbf.unwrap_or(self.iat));
+        Ok(Grant { sandbox, from_second, until_second: self.exp })
+    }
+}
+
+impl Grant {
+    pub(super) fn sandbox_at(&self, now: Timestamp) -> Result<RuntimeRef, Refused> {
+        let second = now.micros() as f64 / 1e6;
+        let failure = if second >= self.until_second + CLOCK_LEEWAY_SECONDS {
+            Failure::Expired
+        } else if second < self.from_second - CLOCK_LEEWAY_SECONDS {
+            Failure::NotYetValid
+        } else {
+            return Ok(self.sandbox.clone());
+        };
+        Err(Refused { failure, sandbox: Some(self.sandbox.clone()) })
+    }
+}

@@ -1,0 +1,58 @@
+//! Talon's use cases and their effects: opening an installation, reloading policy, verifying
+//! callers, judging model calls and keeping secrets. Rules live in the domain, not here.
+
+mod active;
+mod auth;
+mod claims;
+mod data_dir;
+mod error;
+mod identity;
+mod keyring;
+mod keys;
+mod model_call;
+mod reload;
+mod sealed;
+mod talon;
+mod vault;
+mod verify;
+
+pub use active::Active;
+pub use auth::Principal;
+pub use data_dir::{DataDir, Lock};
+pub use error::Fault;
+pub use identity::{fetch_keys, http_client};
+pub use keys::{AdminKey, new_credential};
+pub use model_call::{Answer, DelegatedRequest};
+pub use reload::FileStatus;
+pub use talon::{Mode, Talon};
+pub use vault::SECRET_BYTES_MAX;
+pub use verify::Verifier;
+
+pub fn now() -> talon_domain::Timestamp {
+    jiff::Timestamp::now().into()
+}
+
+pub(crate) fn random<const BYTES: usize>() -> [u8; BYTES] {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).expect("the system gives random numbers");
+    bytes
+}
+
+/// Runs work that waits for the disk or computes for long, off the threads that serve requests.
+pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
+    joined(tokio::task::spawn_blocking(work)).await
+}
+
+/// The task goes on to its end even if this future is dropped.
+pub(crate) async fn joined<T>(task: tokio::task::JoinHandle<T>) -> T {
+    match task.await.map_err(tokio::task::JoinError::try_into_panic) {
+        Ok(result) => result,
+        Err(Ok(panic)) => std::panic::resume_unwind(panic),
+        // Only a runtime that is shutting down cancels a task, and it drops this one too.
+        Err(Err(_)) => std::future::pending().await,
+    }
+}
+
+pub(crate) fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

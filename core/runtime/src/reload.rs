@@ -1,0 +1,191 @@
+//! Brings the policy in force up to the files, as one logged generation or one logged rejection.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use talon_config::{Config, Loaded, OpenShell, Problem, Settings, Watched};
+use talon_domain::{Command, Generation, Place, Refusal, Rejection, to_cbor};
+use talon_engine::SubmitError;
+
+use crate::keyring::Purpose;
+use crate::{Active, Fault, Mode, Talon, blocking, joined, locked};
+
+/// An editor may save in several steps. Half a file can be a valid, weaker policy.
+const SETTLE_TIME: Duration = Duration::from_millis(100);
+const PLACE_BYTES_MAX: usize = 512;
+
+/// What the last reading of the files found.
+#[derive(Debug, Clone, Default)]
+pub struct FileStatus {
+    /// If there are any, the policy in force is older than the files.
+    pub errors: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+#[derive(Default)]
+pub(crate) struct Files {
+    watched: Watched,
+    /// Of the files as they were before the last load. `None` asks for another load.
+    fingerprint: Option<blake3::Hash>,
+    /// The settings that the server started its listener with.
+    listening: Option<Option<OpenShell>>,
+}
+
+impl Talon {
+    pub fn file_status(&self) -> FileStatus {
+        locked(&self.file_status).clone()
+    }
+
+    pub(crate) async fn first_load(
+        self: &Arc<Self>,
+        logged: Option<Arc<Generation>>,
+    ) -> Result<(), Fault> {
+        let last_good = logged.and_then(|generation| {
+            let sealed = self.sealed_settings.get(generation.settings()).ok()?;
+            let settings: Settings = ciborium::from_reader(&sealed[..]).ok()?;
+            Active::new(generation, settings, None).ok()
+        });
+        let same_files = |active: &Active| active.settings.config_file == self.sources.config_file;
+        // A server must not take another configuration's policy for its own.
+        let last_good = last_good.filter(|active| self.mode != Mode::Serve || same_files(active));
+        // A command that is run where there are no files means the installation as it stands.
+        let elsewhere = !self.sources.config_file.exists() && !last_good.iter().all(same_files);
+        self.active.store(last_good.map(Arc::new));
+        if !elsewhere {
+            self.reload().await?;
+        }
+        if self.mode == Mode::Serve { self.active().map(drop) } else { Ok(()) }
+    }
+
+    /// Broken files are no fault: they are recorded, and show in [`file_status`](Self::file_status).
+    pub async fn reload(self: &Arc<Self>) -> Result<(), Fault> {
+        let talon = self.clone();
+        joined(tokio::spawn(async move { talon.load(&mut *talon.files.lock().await).await })).await
+    }
+
+    async fn load(self: &Arc<Self>, files: &mut Files) -> Result<(), Fault> {
+        let (talon, watched) = (self.clone(), files.watched.clone());
+        let (fingerprint, Loaded { config, mut warnings, watched }) =
+            blocking(move || (watched.fingerprint(), talon.sources.load())).await;
+        (files.watched, files.fingerprint) = (watched, Some(fingerprint));
+        let activated = match config {
+            Ok(config) => self.activate(config).await,
+            Err(errors) => Err(Fault::Config(errors)),
+        };
+        let errors = match activated {
+            Ok(()) => Vec::new(),
+            Err(Fault::Config(errors)) => errors,
+            Err(Fault::Submit(SubmitError::Refused(refusal))) => {
+                // A command can end this conflict, with no change to the files.
+                files.fingerprint = None;
+                vec![self.locate(&refusal)]
+            }
+            Err(fault) => {
+                files.fingerprint = None;
+                return Err(fault);
+            }
+        };
+        if !errors.is_empty() && self.mode != Mode::Read {
+            self.engine.submit(Command::Reject(self.rejection(&errors))).await?;
+        }
+        let before = self.file_status();
+        if self.mode == Mode::Serve {
+            warnings.extend(self.needs_restart(files));
+            for warning in warnings.iter().filter(|it| !before.warnings.contains(it)) {
+                tracing::warn!("{warning}");
+            }
+            for error in errors.iter().filter(|_| errors != before.errors && self.active().is_ok())
+            {
+                tracing::error!("{error} (the last good policy stays in force)");
+            }
+        }
+        *locked(&self.file_status) = FileStatus { errors, warnings };
+        Ok(())
+    }
+
+    async fn activate(self: &Arc<Self>, config: Config) -> Result<(), Fault> {
+        let (talon, previous) = (self.clone(), self.active.load_full());
+        let active = Arc::new(blocking(move || talon.prepare(config, previous.as_deref())).await?);
+        if self.mode == Mode::Read {
+            self.active.store(Some(active));
+            return Ok(());
+        }
+        let events = self.engine.submit(Command::Activate(active.generation.clone())).await?;
+        self.active.store(Some(active.clone()));
+        if self.mode == Mode::Serve && !events.is_empty() {
+            let (generation, agents) = (active.generation.id(), active.settings.profiles.len());
+            tracing::info!(%generation, agents, "policy loaded");
+        }
+        let (shelf, kept) = (self.sealed_settings.clone(), active.generation.settings());
+        Ok(blocking(move || shelf.keep_only(|id| id == kept)).await?)
+    }
+
+    fn prepare(&self, config: Config, previous: Option<&Active>) -> Result<Active, Fault> {
+        let settings = to_cbor(&config.settings);
+        let sealed = self.keyring.digest(Purpose::Settings, &settings);
+        let is_sealed = previous.is_some_and(|previous| previous.generation.settings() == sealed);
+        if self.mode != Mode::Read && !is_sealed {
+            self.sealed_settings.put(sealed, &settings)?;
+        }
+        let salt = self.keyring.digest(Purpose::PolicySalt, b"");
+        let generation = Arc::new(Generation::new(config.policy, salt, sealed));
+        Ok(Active::new(generation, config.settings, previous)?)
+    }
+
+    fn needs_restart(&self, files: &mut Files) -> Option<Problem> {
+        let fixed = |it: OpenShell| (it.listen, it.tls, it.max_payload_bytes, it.request_timeout);
+        let wanted = self.active().ok()?.settings.openshell.clone();
+        let started_with = files.listening.get_or_insert_with(|| wanted.clone()).clone();
+        let message = "gateway.openshell: restart Talon for the changes to the listener";
+        let changed = started_with.map(fixed) != wanted.map(fixed);
+        changed.then(|| Problem::in_file(&self.sources.config_file, message))
+    }
+
+    fn locate(&self, refusal: &Refusal) -> Problem {
+        let message = format!("an agent's file binds a subject that is taken: {refusal}");
+        Problem::in_file(&self.sources.config_file, message)
+    }
+
+    fn rejection(&self, errors: &[Problem]) -> Rejection {
+        let base = self.sources.config_file.parent().unwrap_or(&self.sources.config_file);
+        let place = |error: &Problem| {
+            let mut file =
+                error.file.strip_prefix(base).unwrap_or(&error.file).display().to_string();
+            file.truncate(file.floor_char_boundary(PLACE_BYTES_MAX));
+            Place { file, line: error.line }
+        };
+        let messages: String = errors.iter().map(Problem::to_string).collect();
+        Rejection {
+            digest: self.keyring.digest(Purpose::Rejection, messages.as_bytes()),
+            places: errors.iter().take(Rejection::PLACES_MAX).map(place).collect(),
+        }
+    }
+
+    pub(crate) async fn watch_files(self: &Arc<Self>) {
+        loop {
+            let interval = self.active().ok().and_then(|active| active.settings.reload_interval);
+            // With reloading off, a reload by request can still turn it on.
+            tokio::time::sleep(interval.unwrap_or(Duration::from_secs(1))).await;
+            if interval.is_some()
+                && self.files_changed().await
+                && let Err(fault) = self.reload().await
+            {
+                tracing::error!("cannot reload the files: {fault}");
+            }
+        }
+    }
+
+    async fn files_changed(&self) -> bool {
+        let files = self.files.lock().await;
+        let (watched, loaded) = (files.watched.clone(), files.fingerprint);
+        drop(files);
+        blocking(move || {
+            let seen = watched.fingerprint();
+            Some(seen) != loaded && {
+                std::thread::sleep(SETTLE_TIME);
+                watched.fingerprint() == seen
+            }
+        })
+        .await
+    }
+}

@@ -1,0 +1,155 @@
+//! An open installation.
+
+use std::sync::{Arc, Mutex};
+
+use arc_swap::ArcSwapOption;
+use talon_config::{Installation, Sources};
+use talon_domain::{Generation, LogId};
+use talon_engine::{Engine, Hosted, Setup};
+use talon_log::{CheckpointSigner, Depth, Head, SigningKey, Store};
+
+use crate::identity::Flood;
+use crate::keyring::Keyring;
+use crate::keys::{IfAbsent, secrets_key, signing_key};
+use crate::model_call::Inspectors;
+use crate::reload::Files;
+use crate::sealed::Shelf;
+use crate::verify::Snapshot;
+use crate::{Active, AdminKey, DataDir, Fault, FileStatus, Lock, Verifier, blocking, now, random};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Mode {
+    Serve,
+    /// One command that appends to the log.
+    Write,
+    /// One command that works on a private copy, and leaves the data directory as it is.
+    Read,
+}
+
+pub struct Talon {
+    pub(crate) engine: Engine,
+    pub(crate) mode: Mode,
+    pub(crate) sources: Sources,
+    pub(crate) admin_key: AdminKey,
+    pub(crate) keyring: Keyring,
+    pub(crate) sealed_settings: Shelf,
+    /// Held from sealing a secret until the replaced one is erased.
+    pub(crate) vault: tokio::sync::Mutex<Shelf>,
+    pub(crate) active: ArcSwapOption<Active>,
+    /// Held from reading the files until their generation is published.
+    pub(crate) files: tokio::sync::Mutex<Files>,
+    pub(crate) file_status: Mutex<FileStatus>,
+    pub(crate) flood: Flood,
+    pub(crate) inspectors: Inspectors,
+    dir: DataDir,
+    signing_key: SigningKey,
+    /// After the engine, so that they outlive it.
+    _held: (Option<Lock>, Option<Snapshot>),
+}
+
+impl Talon {
+    /// Refuses a damaged log, and loads the files. If they are broken, the last good generation
+    /// stays in force; a server that has none fails.
+    pub async fn open(
+        sources: Sources,
+        installation: Installation,
+        admin_key: AdminKey,
+        (mode, lock): (Mode, Lock),
+        projections: &'static [Hosted],
+    ) -> Result<Arc<Self>, Fault> {
+        let open =
+            move || Self::open_log(sources, &installation, admin_key, (mode, lock), projections);
+        let (talon, logged) = blocking(open).await?;
+        let talon = Arc::new(talon);
+        talon.first_load(logged).await?;
+        Ok(talon)
+    }
+
+    fn open_log(
+        sources: Sources,
+        installation: &Installation,
+        admin_key: AdminKey,
+        (mode, lock): (Mode, Lock),
+        projections: &'static [Hosted],
+    ) -> Result<(Self, Option<Arc<Generation>>), Fault> {
+        let dir = DataDir::new(&installation.data_dir);
+        let if_absent = |in_use: bool| match (in_use, mode) {
+            (true, _) => IfAbsent::Fail,
+            (false, Mode::Read) => IfAbsent::Invent,
+            (false, Mode::Serve | Mode::Write) => IfAbsent::Create,
+        };
+        let signing_key = signing_key(installation, if_absent(dir.has_log()))?;
+        let secrets_key =
+            secrets_key(installation, if_absent(dir.has_log() || dir.keyring().exists()))?;
+        let keyring = Keyring::open(&dir, &secrets_key, if_absent(dir.has_log()))?;
+
+        if mode != Mode::Read {
+            dir.remove_abandoned_scratch();
+        }
+        let snapshot = Snapshot::of(&dir)?;
+        let lock = Some(lock).filter(|_| mode != Mode::Read);
+        let verified = snapshot.verify(&signing_key, Depth::Recent, None)?;
+        let head =
+            verified.as_ref().map_or_else(|| Head::empty(LogId(random())), |it| it.head.clone());
+        let signer = CheckpointSigner::new(head.log(), &keyring.checkpoint);
+        if verified.is_some_and(|verified| verified.verifier_key != signer.verifier_key()) {
+            let path = dir.keyring();
+            return Err(Fault::Key(format!(
+                "{} is another log's; restore this log's",
+                path.display()
+            )));
+        }
+
+        let snapshot = Some(snapshot).filter(|_| mode == Mode::Read);
+        let (store, checkpoint_path) = match &snapshot {
+            Some(it) => (Store::open(&it.copy.path())?, it.scratch.path().join("checkpoint")),
+            None => (Store::open(&dir.store())?, dir.checkpoint()),
+        };
+        let (key, clock) = (signing_key.clone(), Box::new(now));
+        let setup = Setup { store, key, head, signer, checkpoint_path, projections, clock };
+        let (engine, logged) = Engine::start(setup)?;
+        let shelf = |name| Shelf { dir: dir.sealed().join(name), cipher: keyring.seal.clone() };
+        let talon = Self {
+            engine,
+            mode,
+            sources,
+            admin_key,
+            sealed_settings: shelf("settings"),
+            vault: shelf("secrets").into(),
+            keyring,
+            active: ArcSwapOption::empty(),
+            files: Files::default().into(),
+            file_status: Mutex::default(),
+            flood: Flood::default(),
+            inspectors: Inspectors::default(),
+            dir,
+            signing_key,
+            _held: (lock, snapshot),
+        };
+        Ok((talon, logged))
+    }
+
+    pub fn engine(&self) -> &Engine {
+        &self.engine
+    }
+
+    /// A server always has a policy. A command has none if the files never loaded.
+    pub fn active(&self) -> Result<Arc<Active>, Fault> {
+        self.active.load_full().ok_or_else(|| Fault::Config(self.file_status().errors))
+    }
+
+    pub fn verifier(&self) -> Verifier {
+        Verifier::of_serving(self.dir.clone(), self.signing_key.clone(), self.engine.durable_seq())
+    }
+
+    /// A server's work between requests. It never ends by itself.
+    pub async fn run_timers(self: &Arc<Self>) {
+        tokio::join!(self.watch_files(), self.refresh_keys(), self.report_floods());
+    }
+
+    /// Fails if the engine had stopped on a fault.
+    pub async fn close(self: Arc<Self>) -> Result<(), Fault> {
+        self.report_flood().await;
+        Ok(blocking(move || self.engine.stop()).await?)
+    }
+}

@@ -1,0 +1,86 @@
+//! The vault: sealed values, with their names and limits in the log.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use secrecy::{ExposeSecret, SecretString};
+use talon_domain::{
+    AgentName, Command, Digest, Key, Refusal, Secret, SecretName, TenantId, VaultEntry,
+};
+use talon_engine::{State, SubmitError};
+
+use crate::keyring::Purpose;
+use crate::sealed::Shelf;
+use crate::{Fault, Talon, blocking, joined, random};
+
+pub const SECRET_BYTES_MAX: usize = 64 * 1024;
+
+enum Change {
+    Set { value: SecretString, tenants: Vec<TenantId>, agents: Vec<AgentName> },
+    Reseal,
+    Delete,
+}
+
+impl Talon {
+    pub async fn set_secret(
+        self: &Arc<Self>,
+        name: SecretName,
+        value: SecretString,
+        (tenants, agents): (Vec<TenantId>, Vec<AgentName>),
+    ) -> Result<(), Fault> {
+        self.change_vault(name, Change::Set { value, tenants, agents }).await
+    }
+
+    /// Encrypts the same value again, and erases the old copy.
+    pub async fn reseal_secret(self: &Arc<Self>, name: SecretName) -> Result<(), Fault> {
+        self.change_vault(name, Change::Reseal).await
+    }
+
+    pub async fn delete_secret(self: &Arc<Self>, name: SecretName) -> Result<(), Fault> {
+        self.change_vault(name, Change::Delete).await
+    }
+
+    async fn change_vault(self: &Arc<Self>, name: SecretName, change: Change) -> Result<(), Fault> {
+        let talon = self.clone();
+        joined(tokio::spawn(async move {
+            let held = talon.vault.lock().await;
+            let command = talon.seal(&held, name, change).await?;
+            talon.engine.submit(command).await?;
+            let (reader, shelf) = (talon.engine.read().await?, held.clone());
+            blocking(move || {
+                let entries = reader.fold::<State>().under(Key::<VaultEntry>::all());
+                let live = entries.map(|entry| entry.map(|entry| entry.secret.sealed));
+                let live = live.collect::<Result<BTreeSet<_>, _>>()?;
+                Ok(shelf.keep_only(|id| live.contains(&id))?)
+            })
+            .await
+        }))
+        .await
+    }
+
+    async fn seal(
+        &self,
+        shelf: &Shelf,
+        name: SecretName,
+        change: Change,
+    ) -> Result<Command, Fault> {
+        let (value, tenants, agents) = match change {
+            Change::Delete => return Ok(Command::DeleteSecret(name)),
+            Change::Set { value, tenants, agents } => {
+                (value.expose_secret().into(), tenants, agents)
+            }
+            Change::Reseal => {
+                let entry =
+                    self.engine.read().await?.fold::<State>().get(&VaultEntry::key(&name))?;
+                let absent = || SubmitError::from(Refusal::SecretNotFound(name.clone()));
+                let Secret { sealed, tenants, agents, .. } = entry.ok_or_else(absent)?.secret;
+                (shelf.get(sealed)?, tenants, agents)
+            }
+        };
+        let (sealed, fingerprint) =
+            (Digest(random()), self.keyring.digest(Purpose::Secret, &value));
+        let shelf = shelf.clone();
+        blocking(move || shelf.put(sealed, &value)).await?;
+        Ok(Command::SetSecret(Secret { name, sealed, fingerprint, tenants, agents }))
+    }
+}
