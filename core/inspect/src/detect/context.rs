@@ -30,11 +30,13 @@ impl<'t> Text<'t> {
         matches!(self.bytes()[..=at], [.., b'\\', b'n' | b'r' | b't'])
     }
 
-    /// Whether the span is only part of a longer number: a decimal, a version, a UUID.
-    pub(super) fn is_inside_number(self, span: &Range<usize>) -> bool {
-        let joins = |mark: &u8, beyond: &u8| b".-_".contains(mark) && beyond.is_ascii_digit();
-        matches!(&self.bytes()[..span.start], [.., beyond, mark] if joins(mark, beyond))
-            || matches!(&self.bytes()[span.end..], [mark, beyond, ..] if joins(mark, beyond))
+    /// Whether what begins at `start` is only the tail of a decimal, a version or a UUID.
+    pub(super) fn continues_a_number(self, start: usize) -> bool {
+        matches!(self.bytes()[..start], [.., b'0'..=b'9', b'.' | b'-' | b'_'])
+    }
+
+    pub(super) fn is_continued_by_a_number(self, end: usize) -> bool {
+        matches!(self.bytes()[end..], [b'.' | b'-' | b'_', b'0'..=b'9', ..])
     }
 
     /// Whether the span is an integer in code: negated, multiplied, or a line of an indented array.

@@ -34,8 +34,6 @@ const KINDS: &[(BuiltIn, &str, &str)] = &[
 
 /// No credential is shorter.
 const TOKEN_BYTES_MIN: usize = 20;
-/// `sk-xxxxxxxxxxxxxxxxxxxx` in a README ends in fewer different characters than any real key.
-const DISTINCT_BYTES_MIN: u32 = 3;
 const AWS_SECRET_BYTES: usize = 40;
 
 struct Prefixes {
@@ -66,13 +64,13 @@ pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
         from = prefix.end();
         let (start, kind) = (prefix.start(), PREFIXES.kinds[prefix.pattern()]);
         let (rule, _, source) = KINDS[kind];
+        let compiled = PATTERNS[kind].get_or_init(|| pattern(&format!("^{source}")));
         // `task-…` does not begin with `sk-`. A label, though, ends a longer name.
-        let is_label = source.ends_with("=*)") || rule == PrivateKey;
+        let is_label = compiled.captures_len() > 1 || rule == PrivateKey;
         let is_joined = start > 0 && bytes[start - 1].is_ascii_alphanumeric();
         if is_joined && !is_label && !text.is_escape_letter(start - 1) {
             continue;
         }
-        let compiled = PATTERNS[kind].get_or_init(|| pattern(&format!("^{source}")));
         let Some(whole) = compiled.find(&bytes[start..]) else {
             if rule == Jwt {
                 // The pattern read this whole run. Trying again inside it would be quadratic.
@@ -87,7 +85,7 @@ pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
             let Some(end) = pem_end(text.text, from) else { continue };
             (span.end, from) = (end, end);
         }
-        if rule == PrivateKey || is_varied(&bytes[span.clone()]) {
+        if !is_crossed_out(&bytes[span.clone()]) {
             matches.push(rule.at(span));
         }
     }
@@ -101,10 +99,9 @@ fn is_url_safe(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_".contains(byte)
 }
 
-fn is_varied(secret: &[u8]) -> bool {
-    let tail = secret.iter().rev().take(TOKEN_BYTES_MIN - 4);
-    let seen = tail.fold(0u128, |seen, byte| seen | 1 << (byte & 0x7F));
-    seen.count_ones() >= DISTINCT_BYTES_MIN
+/// As `sk-xxxxxxxxxxxxxxxxxxxx` in a README is.
+fn is_crossed_out(secret: &[u8]) -> bool {
+    secret.last_chunk::<8>().is_some_and(|tail| tail.eq_ignore_ascii_case(b"xxxxxxxx"))
 }
 
 /// An AWS secret key has no prefix, so in JSON only its key tells what it is.

@@ -1,5 +1,6 @@
 //! Numbers and codes with a fixed shape: accounts, cards, national identifiers and telephones.
 
+use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use regex::bytes::{Regex, RegexSet, RegexSetBuilder};
@@ -200,38 +201,39 @@ fn extent(rest: &[u8]) -> Option<&[u8]> {
 }
 
 pub(super) fn at(text: Text<'_>, start: usize) -> Option<Match<'static>> {
+    if text.continues_a_number(start) {
+        return None;
+    }
     let rest = extent(&text.bytes()[start..])?;
     ANY_SHAPE.matches(rest).into_iter().find_map(|index| {
-        let shape = COMPILED[index].shape.get_or_init(|| pattern(&anchored(SHAPES[index].1)));
-        let mut end = shape.find(rest)?.end();
-        loop {
-            if end <= VALUE_BYTES_MAX && holds(text, index, start, start + end) {
-                return Some(SHAPES[index].0.at(start..start + end));
+        let ((rule, source, check), compiled) = (SHAPES[index], &COMPILED[index]);
+        let shape = compiled.shape.get_or_init(|| pattern(&anchored(source)));
+        let mut candidate = rest;
+        let (span, proof) = loop {
+            let span = start..start + shape.find(candidate)?.end();
+            match judge(text, &span, check) {
+                // The last group may be the next word: `… 1111 123` is a card and its security code.
+                Proof::None => candidate = &rest[..text.text[span].rfind(' ')?],
+                proof => break (span, proof),
             }
-            // The last group may be the next word: `… 1111 123` is a card and its security code.
-            let shorter = rest[..end].iter().rposition(|&byte| byte == b' ')?;
-            end = shape.find(&rest[..shorter])?.end();
-        }
+        };
+        let is_marked = rule == Iban || rest[0] == b'+';
+        let stands_alone = proof == Proof::Alone
+            && (is_marked || !(text.is_inside_row(&span) || text.is_operand(&span)));
+        let words = || compiled.words.get_or_init(|| Words::built_in(context_words(rule)));
+        (stands_alone || words().are_near(text, &span)).then(|| rule.at(span))
     })
 }
 
-fn holds(text: Text<'_>, index: usize, start: usize, end: usize) -> bool {
-    let (rule, _, check) = SHAPES[index];
-    let (span, written) = (start..end, &text.text[start..end]);
-    let (mut buffer, mut count) = ([0; VALUE_BYTES_MAX], 0);
+fn judge(text: Text<'_>, span: &Range<usize>, check: Check) -> Proof {
+    if span.len() > VALUE_BYTES_MAX || text.is_continued_by_a_number(span.end) {
+        return Proof::None;
+    }
+    let written = &text.text[span.clone()];
+    let (mut digits, mut count) = ([0; VALUE_BYTES_MAX], 0);
     for digit in written.bytes().filter(u8::is_ascii_digit) {
-        buffer[count] = digit - b'0';
+        digits[count] = digit - b'0';
         count += 1;
     }
-    let digits = &buffer[..count];
-    if digits.len() < DIGITS_MIN || text.is_inside_number(&span) {
-        return false;
-    }
-    let words = || COMPILED[index].words.get_or_init(|| Words::built_in(context_words(rule)));
-    let is_amid_numbers = || text.is_inside_row(&span) || text.is_operand(&span);
-    match check(written, digits) {
-        Proof::None => false,
-        Proof::Alone if rule == Iban || written.contains('+') || !is_amid_numbers() => true,
-        Proof::Alone | Proof::WithContext => words().are_near(text, &span),
-    }
+    if count < DIGITS_MIN { Proof::None } else { check(written, &digits[..count]) }
 }

@@ -93,8 +93,8 @@ pub(super) fn tool(tool: Value<'_>) -> Role {
         ("skills", Object(&[("source", Object(&[("data", MediaData(File))]))])),
         ("network_policy", Object(&[("domain_secrets", Object(&[("value", Credential)]))])),
     ]);
-    match tool.string("type") {
-        "" | "function" | "custom" => Object(&[
+    match tool.get("type").map_or("function", Value::text) {
+        "function" | "custom" => Object(&[
             ("name", ToolName),
             ("function", FUNCTION),
             ("custom", FUNCTION),
