@@ -160,7 +160,7 @@ fn classification(
 
     let (shared, key) =
         (&baseline.rules.recognizers, format!("{CLASSIFICATION}.custom_recognizers"));
-    let own = recognizers::read(block.custom_recognizers, shared.len(), document, &key)?;
+    let own = recognizers::read(block.custom_recognizers, shared, document, &key)?;
     let undetected = |names: &[Label]| {
         let names: Vec<_> = names.iter().map(Label::as_str).collect();
         format!("no recognizer finds {}", names.join(", "))

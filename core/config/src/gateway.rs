@@ -156,7 +156,7 @@ impl Gateway<'_> {
             self.fail(&key, format!("{name} is not under gateway.providers"));
         }
         let key = format!("{POLICY}.custom_recognizers");
-        let recognizers = recognizers::read(policy.custom_recognizers, 0, self.document, &key);
+        let recognizers = recognizers::read(policy.custom_recognizers, &[], self.document, &key);
         let rules = Rules {
             providers: allowed,
             models: self.models(&constraints, bounds.allowed_models, bounds.blocked_models),

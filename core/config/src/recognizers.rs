@@ -15,20 +15,27 @@ fn lower_case(label: &Label) -> Label {
     label.as_str().to_lowercase().parse().expect("a label is one in lower case too")
 }
 
-/// `already` is how many recognizers the baseline brings.
 pub(crate) fn read(
     blocks: Vec<RecognizerBlock>,
-    already: usize,
+    baseline: &[Recognizer],
     document: &Document,
     key: &str,
 ) -> Result<Vec<Recognizer>, Problem> {
-    if already + blocks.len() > Recognizer::PER_AGENT_MAX {
+    if baseline.len() + blocks.len() > Recognizer::PER_AGENT_MAX {
         let limit = format!("at most {}, with the baseline's", Recognizer::PER_AGENT_MAX);
         return Err(document.problem(key, limit));
     }
-    let one =
-        |(at, block)| recognizer(block).map_err(|it| document.problem(&format!("{key}.{at}"), it));
-    blocks.into_iter().enumerate().map(one).collect()
+    let mut own = Vec::<Recognizer>::new();
+    for (at, block) in blocks.into_iter().enumerate() {
+        let problem = |message: &str| document.problem(&format!("{key}.{at}"), message);
+        let next = recognizer(block).map_err(|message| problem(&message))?;
+        let same_name = |it: &Recognizer| lower_case(&it.name) == lower_case(&next.name);
+        if baseline.iter().chain(&own).any(same_name) {
+            return Err(problem("another recognizer has this name"));
+        }
+        own.push(next);
+    }
+    Ok(own)
 }
 
 fn recognizer(block: RecognizerBlock) -> Result<Recognizer, String> {

@@ -7,7 +7,7 @@ use crate::policy::choices;
 use crate::{
     AgentName, BodyFault, Content, Denial, Digest, Estimate, Finding, Host, Label, ModelName,
     Money, PiiAction, PolicyDigests, ProviderName, Route, RuntimeRef, SessionId, Subject, TenantId,
-    Tier, Token, ToolContent, ToolName, is_default,
+    Tier, Token, ToolContent, ToolName, Zone, is_default,
 };
 use schemars::JsonSchema;
 
@@ -244,6 +244,11 @@ impl Verdict {
         content: &'a Content,
     ) -> impl Iterator<Item = &'a ToolName> {
         self.forbidden_tools.iter().filter_map(|at| content.tools.get(usize::from(*at)))
+    }
+
+    /// Whether a finding is shown to anyone. It is recorded in any case.
+    pub fn reports(&self, finding: &Finding) -> bool {
+        finding.zone != Zone::ToolContent || self.tool_content != ToolContent::Off
     }
 
     /// Whether the body must change before it leaves.

@@ -112,7 +112,8 @@ pub fn decide(
         Command::CompleteSession { id, by } => {
             let row = state.get(&SessionState::key(id)).ok_or(Refusal::SessionNotFound)?;
             let session = InSession { id, ordinal: row.events + 1 };
-            (!row.completed).then_some(Event::SessionCompleted { owner: row.owner, session, by })
+            let SessionState { owner, asserted, completed, .. } = row;
+            (!completed).then_some(Event::SessionCompleted { owner, session, asserted, by })
         }
     };
     Ok(event.into_iter().collect())

@@ -9,7 +9,7 @@ use serde_bytes::ByteBuf;
 use crate::policy::choices;
 use crate::{
     AgentName, CallDecided, Digest, IdentityFailure, InSession, LogId, Mac, RuntimeRef, SecretName,
-    Seq, Subject, TenantId, Timestamp,
+    Seq, Subject, TenantId, Timestamp, Token,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -64,6 +64,7 @@ pub enum Event {
     SessionCompleted {
         owner: Owner,
         session: InSession,
+        asserted: Token,
         by: Actor,
     },
 }

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     AgentName, CallDecided, Digest, Entry, Event, Key, Money, Owner, Rejection, Row, Rows, Secret,
-    SecretName, Seq, SessionId, Subject, Timestamp, limits,
+    SecretName, Seq, SessionId, Subject, Timestamp, Token, limits,
 };
 
 /// Raise it when `apply` or a row changes, and the rows are rebuilt from the log.
@@ -55,6 +55,7 @@ pub struct SameValue(pub Vec<SecretName>);
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct SessionState {
     pub(crate) owner: Owner,
+    pub(crate) asserted: Token,
     pub(crate) events: u64,
     pub(crate) spent: Money,
     pub(crate) completed: bool,
@@ -138,10 +139,10 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         }
         Event::SecretDeleted { name } => forget_secret(state, name),
         Event::CallDecided(decided) => count_call(state, decided, time),
-        Event::SessionCompleted { owner, session, .. } => {
+        Event::SessionCompleted { owner, session, asserted, .. } => {
             state.upsert(
                 SessionState::key(session.id),
-                || new_session(owner.clone()),
+                || new_session(owner.clone(), asserted),
                 |row| {
                     (row.events, row.completed) = (session.ordinal, true);
                 },
@@ -154,8 +155,14 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
     }
 }
 
-fn new_session(owner: Owner) -> SessionState {
-    SessionState { owner, events: 0, spent: Money::ZERO, completed: false }
+fn new_session(owner: Owner, asserted: &Token) -> SessionState {
+    SessionState {
+        owner,
+        asserted: asserted.clone(),
+        events: 0,
+        spent: Money::ZERO,
+        completed: false,
+    }
 }
 
 fn forget_secret(state: &mut impl Rows, name: &SecretName) {
@@ -171,11 +178,11 @@ fn count_call(state: &mut impl Rows, decided: &CallDecided, at: Timestamp) {
     if decided.verdict.allowed() {
         limits::book(state, &caller.agent, cost, decided.verdict.pace, at);
     }
-    if let Some(session) = decided.session {
+    if let (Some(session), Some((asserted, _))) = (decided.session, &decided.call.claims.session) {
         let owner = || Owner { tenant: caller.tenant.clone(), agent: caller.agent.clone() };
         state.upsert(
             SessionState::key(session.id),
-            || new_session(owner()),
+            || new_session(owner(), asserted),
             |row| {
                 row.events = session.ordinal;
                 row.spent += cost;

@@ -32,7 +32,7 @@ impl Active {
             if let Some(same) = compiled.get(own) {
                 return Ok::<_, Problem>(same.clone());
             }
-            let all = [&policy.organization.rules.recognizers, own].concat();
+            let all = [&policy.organization.rules.recognizers[..], own].concat();
             let detectors = Detectors::new(&all, &exemptions);
             let detectors =
                 detectors.map_err(|error| Problem::in_file(&settings.config_file, error))?;

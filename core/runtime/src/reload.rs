@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use talon_config::{Config, Loaded, OpenShell, Problem, Settings, Watched};
 use talon_domain::{Command, Generation, Place, Refusal, Rejection, to_cbor};
-use talon_engine::SubmitError;
+use talon_engine::{Committed, SubmitError};
 
 use crate::keyring::Purpose;
 use crate::{Active, Fault, Mode, Talon, blocking, joined, locked};
@@ -61,6 +61,20 @@ impl Talon {
     pub async fn reload(self: &Arc<Self>) -> Result<(), Fault> {
         let talon = self.clone();
         joined(tokio::spawn(async move { talon.load(&mut *talon.files.lock().await).await })).await
+    }
+
+    /// Submits a command that names an agent, whose file may be newer than the last reload.
+    pub async fn command_agent(self: &Arc<Self>, command: Command) -> Result<Committed, Fault> {
+        let reloads = self.active()?.settings.reload_interval.is_some();
+        match self.engine.submit(command.clone()).await {
+            Err(SubmitError::Refused(Refusal::AgentNotFound(_)))
+                if reloads && self.mode == Mode::Serve =>
+            {
+                self.reload().await?;
+                Ok(self.engine.submit(command).await?)
+            }
+            result => Ok(result?),
+        }
     }
 
     async fn load(self: &Arc<Self>, files: &mut Files) -> Result<(), Fault> {

@@ -133,6 +133,10 @@ impl Talon {
         &self.engine
     }
 
+    pub fn admin_key(&self) -> &AdminKey {
+        &self.admin_key
+    }
+
     /// A server always has a policy. A command has none if the files never loaded.
     pub fn active(&self) -> Result<Arc<Active>, Fault> {
         self.active.load_full().ok_or_else(|| Fault::Config(self.file_status().errors))

@@ -40,7 +40,6 @@ impl Jwk {
 
 /// A client that follows no redirect, and trusts `ca_file` alone if there is one.
 pub fn http_client(ca_file: Option<&Path>) -> Result<reqwest::ClientBuilder, Failure> {
-    rustls::crypto::ring::default_provider().install_default().ok();
     let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy();
     let Some(ca_file) = ca_file else { return Ok(builder) };
     let pem = std::fs::read(ca_file).map_err(|error| format!("{}: {error}", ca_file.display()))?;

@@ -1,0 +1,4 @@
+//! Adapters. Each translates a protocol to and from the runtime, and holds no rule.
+
+pub mod openshell;
+pub mod rest;

@@ -1,0 +1,134 @@
+//! Translates an evaluation and its result. A result that breaks OpenShell's bounds counts as a
+//! failure, which `fail_open` lets through, so nothing of the caller's is ever put into one.
+
+use std::collections::BTreeMap;
+
+use talon_domain::{CallDecided, Denial, Entry, Event, Method, PiiAction, Tier};
+use talon_projections::evidence;
+use talon_proto::{
+    Decision, FINDINGS_MAX, Finding, HttpRequestEvaluation, HttpRequestResult,
+    SupervisorMiddlewarePhase,
+};
+use talon_runtime::{Answer, DelegatedRequest};
+use tonic::Request;
+
+const REASON_BYTES_MAX: usize = 4096;
+
+pub(super) fn request(
+    request: Request<HttpRequestEvaluation>,
+    limit_bytes: u64,
+) -> DelegatedRequest {
+    let mut values = request.metadata().get_all("authorization").iter();
+    // Two values, or one that is not text, are malformed and not missing.
+    let authorization =
+        values.next().map(|first| first.to_str().ok().filter(|_| values.next().is_none()));
+    let authorization = authorization.map(|value| value.unwrap_or_default().to_owned());
+    let evaluation = request.into_inner();
+    let wrong_phase = evaluation.phase() != SupervisorMiddlewarePhase::PreCredentials;
+    let (context, target) =
+        (evaluation.context.unwrap_or_default(), evaluation.target.unwrap_or_default());
+    let headers: Vec<_> = evaluation.headers.into_iter().map(|it| (it.name, it.value)).collect();
+
+    // OpenShell hides `Upgrade`, but not the key that a WebSocket's opening request must carry.
+    let opens_socket = |name: &str| {
+        ["sec-websocket-key", "upgrade"].iter().any(|it| name.eq_ignore_ascii_case(it))
+    };
+    let is_upgrade = matches!(&*target.scheme, "ws" | "wss")
+        || headers.iter().any(|(name, _)| opens_socket(name));
+    let method = match &*target.method {
+        _ if is_upgrade => Method::Upgrade,
+        "GET" => Method::Get,
+        "POST" => Method::Post,
+        _ => Method::Other,
+    };
+    DelegatedRequest {
+        authorization,
+        sandbox: context.sandbox_id,
+        request_id: context.request_id,
+        registration: evaluation.middleware_name,
+        limit_bytes,
+        wrong_phase,
+        host: target.host,
+        method,
+        path: target.path,
+        query: target.query,
+        headers,
+        body: evaluation.body,
+    }
+}
+
+pub(super) fn result(answer: Answer) -> HttpRequestResult {
+    let unrecorded = |code, reason: &str| labelled(denied(code, reason.into()), None);
+    match answer {
+        Answer::Decided { entry, replacement } => match &entry.event {
+            Event::CallDecided(decided) => labelled(verdict(decided, replacement), Some(&entry)),
+            _ => result(Answer::LogUnavailable),
+        },
+        Answer::Unidentified { failure, entry } => {
+            let denial = Denial::Identity(failure);
+            labelled(denied(denial.code(), denial.explain(None, "").reason), entry.as_deref())
+        }
+        Answer::Overloaded => unrecorded("overloaded", "too many requests are waiting; try again"),
+        Answer::LogUnavailable => unrecorded("evidence_unavailable", "Talon cannot write its log"),
+    }
+}
+
+fn denied(code: &str, mut reason: String) -> HttpRequestResult {
+    reason.truncate(reason.floor_char_boundary(REASON_BYTES_MAX));
+    let (decision, reason_code) = (Decision::Deny.into(), code.into());
+    HttpRequestResult { decision, reason_code, reason, ..HttpRequestResult::default() }
+}
+
+fn verdict(decided: &CallDecided, replacement: Option<Vec<u8>>) -> HttpRequestResult {
+    let (verdict, findings) = (&decided.verdict, findings(decided));
+    let Some(denial) = verdict.denials.first() else {
+        let (decision, has_body) = (Decision::Allow.into(), replacement.is_some());
+        let body = replacement.unwrap_or_default();
+        return HttpRequestResult {
+            decision,
+            has_body,
+            body,
+            findings,
+            ..HttpRequestResult::default()
+        };
+    };
+    let provider = verdict.destination.as_ref().map(|destination| &destination.provider);
+    let explanation = denial.explain(provider, verdict.currency());
+    let reason = format!("{}; {}", explanation.reason, explanation.fix);
+    HttpRequestResult { findings, ..denied(denial.code(), reason) }
+}
+
+/// One for each entity type. It is `redacted` only if no match of that type left.
+fn findings(decided: &CallDecided) -> Vec<Finding> {
+    let Some(content) = decided.call.body.content() else { return Vec::new() };
+    let mut types = BTreeMap::new();
+    for (finding, action) in decided.verdict.findings(content) {
+        if decided.verdict.reports(finding) {
+            let (count, tier, redacted) =
+                types.entry(&finding.entity).or_insert((0u32, finding.tier, true));
+            (*count, *tier) = (count.saturating_add(finding.count), finding.tier.max(*tier));
+            *redacted &= action == PiiAction::Redact && decided.verdict.allowed();
+        }
+    }
+    let finding = |(entity, (count, tier, redacted))| Finding {
+        r#type: format!("talon.pii.{entity}"),
+        label: if redacted { "redacted" } else { "detected" }.into(),
+        count,
+        severity: if tier == Tier::Confidential { "high" } else { "low" }.into(),
+        ..Finding::default()
+    };
+    types.into_iter().take(FINDINGS_MAX).map(finding).collect()
+}
+
+fn labelled(mut result: HttpRequestResult, entry: Option<&Entry>) -> HttpRequestResult {
+    let decision = if result.decision() == Decision::Allow { "allow" } else { "deny" };
+    let agent = entry.and_then(|entry| entry.event.owner()).map(|(_, agent)| agent.to_string());
+    let labels = [
+        ("talon_decision", Some(decision.to_owned())),
+        ("talon_evidence_id", entry.map(evidence::id_of)),
+        ("talon_agent", agent),
+    ];
+    result.metadata =
+        labels.into_iter().filter_map(|(key, value)| Some((key.into(), value?))).collect();
+    result
+}

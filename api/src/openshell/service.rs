@@ -1,0 +1,70 @@
+//! The middleware's three calls.
+
+use std::sync::Arc;
+
+use talon_config::OpenShell;
+use talon_proto::supervisor_middleware_server::SupervisorMiddleware;
+use talon_proto::{
+    HttpRequestEvaluation, HttpRequestResult, MiddlewareBinding, MiddlewareDescribeRequest,
+    MiddlewareManifest, SupervisorMiddlewareOperation, SupervisorMiddlewarePhase,
+    ValidateConfigRequest, ValidateConfigResponse, check_peer, peer,
+};
+use talon_runtime::Talon;
+use tonic::{Request, Response, Status};
+
+use super::evaluation;
+
+const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub(super) struct Middleware {
+    pub(super) talon: Arc<Talon>,
+    /// As they were at start-up, since a gateway reads the manifest once.
+    pub(super) settings: OpenShell,
+}
+
+#[tonic::async_trait]
+impl SupervisorMiddleware for Middleware {
+    /// Checks no token: a starting gateway asks before it serves the keys that would verify one.
+    async fn describe(
+        &self,
+        request: Request<MiddlewareDescribeRequest>,
+    ) -> Result<Response<MiddlewareManifest>, Status> {
+        check_peer(request.get_ref().gateway.as_ref())
+            .map_err(|mismatch| Status::failed_precondition(mismatch.to_string()))?;
+        let active = self.talon.active().ok();
+        let current = active.as_ref().and_then(|active| active.settings.openshell.as_ref());
+        let binding = MiddlewareBinding {
+            operation: SupervisorMiddlewareOperation::HttpRequest.into(),
+            phase: SupervisorMiddlewarePhase::PreCredentials.into(),
+            max_payload_bytes: self.settings.max_payload_bytes,
+            request_timeout: self.settings.request_timeout.try_into().ok(),
+        };
+        Ok(Response::new(MiddlewareManifest {
+            name: self.settings.name.to_string(),
+            service_version: VERSION.into(),
+            bindings: vec![binding],
+            expected_audience: current.unwrap_or(&self.settings).identity.audience.to_string(),
+            extension: Some(peer("talon", VERSION)),
+        }))
+    }
+
+    async fn validate_config(
+        &self,
+        request: Request<ValidateConfigRequest>,
+    ) -> Result<Response<ValidateConfigResponse>, Status> {
+        let valid = request.get_ref().config.as_ref().is_none_or(|config| config.fields.is_empty());
+        // Written for OpenShell's filter, which drops dots, commas and slashes.
+        let reason =
+            "Talon takes no config in a sandbox policy: remove it and use Talon agent files";
+        let reason = if valid { "" } else { reason }.into();
+        Ok(Response::new(ValidateConfigResponse { valid, reason }))
+    }
+
+    async fn evaluate_http_request(
+        &self,
+        request: Request<HttpRequestEvaluation>,
+    ) -> Result<Response<HttpRequestResult>, Status> {
+        let request = evaluation::request(request, self.settings.max_payload_bytes);
+        Ok(Response::new(evaluation::result(self.talon.judge_delegated(request).await)))
+    }
+}

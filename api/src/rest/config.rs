@@ -1,0 +1,43 @@
+//! `/v1/config`: whether the policy in force is that of the files.
+
+use axum::Json;
+use axum::extract::State;
+use serde::{Deserialize, Serialize};
+use talon_config::Problem;
+use talon_domain::Digest;
+use talon_runtime::{FileStatus, Talon};
+
+use super::auth::Admin;
+use super::{ApiError, App};
+
+#[derive(Debug, Serialize, Deserialize)]
+pub struct ConfigStatus {
+    /// The generation in force. `None` if the files have never loaded.
+    pub generation: Option<Digest>,
+    /// If there are any, the files are broken and the generation is the last good one.
+    pub errors: Vec<Problem>,
+    pub warnings: Vec<Problem>,
+}
+
+impl ConfigStatus {
+    pub(super) fn of(talon: &Talon) -> Self {
+        let FileStatus { errors, warnings } = talon.file_status();
+        Self {
+            generation: talon.active().ok().map(|active| active.generation.id()),
+            errors,
+            warnings,
+        }
+    }
+}
+
+pub(super) async fn status(_: Admin, State(app): State<App>) -> Json<ConfigStatus> {
+    Json(ConfigStatus::of(&app.talon))
+}
+
+pub(super) async fn reload(
+    _: Admin,
+    State(app): State<App>,
+) -> Result<Json<ConfigStatus>, ApiError> {
+    app.talon.reload().await?;
+    Ok(Json(ConfigStatus::of(&app.talon)))
+}

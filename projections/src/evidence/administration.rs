@@ -1,0 +1,61 @@
+//! The evidence of what is not one call: operators' changes, reloads and counted refusals.
+
+use talon_domain::Event;
+
+use super::{Change, Evidence, SessionPlace};
+
+impl Evidence {
+    pub(super) fn describe_administration(&mut self, event: &Event) {
+        let about =
+            |subject: &dyn ToString| Change { subject: subject.to_string(), ..Change::default() };
+        self.policy_decision.allowed = true;
+        let (action, change) = match event {
+            Event::GenerationActivated { generation, .. } => {
+                self.policy_decision.policy_version = generation.to_string();
+                ("config_activated", about(generation))
+            }
+            Event::GenerationRejected(rejection) => {
+                let place = |place: &talon_domain::Place| {
+                    format!(
+                        "{}{}",
+                        place.file,
+                        place.line.map(|it| format!(":{it}")).unwrap_or_default()
+                    )
+                };
+                let places: Vec<_> = rejection.places.iter().map(place).collect();
+                let reason = |place| format!("config_invalid: {place}; `talon validate` says why");
+                self.policy_decision.reasons = places.iter().map(reason).collect();
+                (self.policy_decision.allowed, self.status) = (false, "failed".into());
+                (
+                    "config_rejected",
+                    Change { places: rejection.places.clone(), ..about(&places.join(" ")) },
+                )
+            }
+            Event::IdentityRefusalsCounted { since, counts } => {
+                (self.policy_decision.allowed, self.status) = (false, "denied".into());
+                self.policy_decision.reason_code = "workload_identity_required".into();
+                let total = about(&format!("{} calls", counts.values().sum::<u64>()));
+                let counts =
+                    counts.iter().map(|(failure, count)| (failure.code(), *count)).collect();
+                ("deny", Change { counts, since: Some(*since), ..total })
+            }
+            Event::SessionCompleted { session, asserted, .. } => {
+                self.session_id = asserted.to_string();
+                self.session = Some(SessionPlace { id: session.id, sequence: session.ordinal });
+                ("session_completed", about(asserted))
+            }
+            Event::AgentDisabled { .. } => ("agent_disabled", Change::default()),
+            Event::AgentEnabled { .. } => ("agent_enabled", Change::default()),
+            Event::SubjectBound { subject, .. } => ("subject_bound", about(subject)),
+            Event::SubjectUnbound { subject, .. } => ("subject_unbound", about(subject)),
+            Event::SecretSet(secret) => ("secret_set", about(&secret.name)),
+            Event::SecretDeleted { name } => ("secret_deleted", about(name)),
+            Event::LogCreated { .. }
+            | Event::GenerationPart { .. }
+            | Event::CallDecided(_)
+            | Event::IdentityRefused { .. } => return,
+        };
+        self.policy_decision.action = action.into();
+        self.change = Some(change);
+    }
+}

@@ -1,0 +1,253 @@
+//! Finds the records that match a filter, without reading the others.
+
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use talon_domain::{Entry, Event, Key, Row, Rows, RuntimeRef, Seq, SessionId, Timestamp};
+use talon_engine::{EngineError, Fold, Reader, RowCache};
+
+use super::{Evidence, id_of, invocation_type, seq_in};
+use crate::session::{Scope, Sessions};
+use crate::{Cursor, Page};
+
+/// One row lists a term's records among this many, so that a busy term costs one write for each
+/// flush and not one for each record.
+const BUCKET_RECORDS: u64 = 1024;
+/// Bounds the work of one page when few of a term's records pass the rest of the filter.
+const EXAMINED_RECORDS_MAX: usize = 10_000;
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Postings {
+    start: Seq,
+    /// Two bytes each, from `start`.
+    offsets: ByteBuf,
+}
+
+impl Row for Postings {
+    const TABLE: u8 = b'p';
+}
+
+impl Postings {
+    fn records(self) -> Vec<Seq> {
+        let offsets = self.offsets.as_chunks().0.iter();
+        offsets.map(|offset| self.start + u64::from(u16::from_be_bytes(*offset))).collect()
+    }
+}
+
+/// The first and last record of a UTC day.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+struct DaySpan(Seq, Seq);
+
+impl Row for DaySpan {
+    const TABLE: u8 = b'd';
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+enum Term<'a> {
+    Session(&'a str),
+    Sandbox(&'a str),
+    Denied,
+    Agent(&'a str),
+    Type(&'a str),
+    Tenant(&'a str),
+}
+
+impl Term<'_> {
+    fn key(self) -> Key<Postings> {
+        let (kind, name) = match self {
+            Self::Session(name) => ("s", name),
+            Self::Sandbox(name) => ("b", name),
+            Self::Denied => ("d", ""),
+            Self::Agent(name) => ("a", name),
+            Self::Type(name) => ("y", name),
+            Self::Tenant(name) => ("t", name),
+        };
+        Key::all().bytes(kind).text(name)
+    }
+}
+
+fn terms(event: &Event) -> impl Iterator<Item = Term<'_>> {
+    let (session, sandbox, denied) = match event {
+        Event::CallDecided(decided) => (
+            decided.call.claims.session.as_ref().map(|(asserted, _)| asserted),
+            decided.delegation().map(|delegation| delegation.sandbox.as_str()),
+            !decided.verdict.allowed(),
+        ),
+        Event::IdentityRefused { sandbox, .. } => {
+            (None, sandbox.as_ref().map(RuntimeRef::as_str), true)
+        }
+        Event::IdentityRefusalsCounted { .. } => (None, None, true),
+        Event::SessionCompleted { asserted, .. } => (Some(asserted), None, false),
+        Event::LogCreated { .. }
+        | Event::GenerationPart { .. }
+        | Event::GenerationActivated { .. }
+        | Event::GenerationRejected(_)
+        | Event::AgentDisabled { .. }
+        | Event::AgentEnabled { .. }
+        | Event::SubjectBound { .. }
+        | Event::SubjectUnbound { .. }
+        | Event::SecretSet(_)
+        | Event::SecretDeleted { .. } => (None, None, false),
+    };
+    let (tenant, agent) = event.owner().unzip();
+    let terms = [
+        session.map(|session| Term::Session(session.as_str())),
+        sandbox.map(Term::Sandbox),
+        denied.then_some(Term::Denied),
+        agent.map(|agent| Term::Agent(agent.as_str())),
+        invocation_type(event).map(Term::Type),
+        tenant.map(|tenant| Term::Tenant(tenant.as_str())),
+    ];
+    terms.into_iter().flatten()
+}
+
+pub struct Index;
+
+impl Fold for Index {
+    const NAME: &'static str = "evidence";
+    const VERSION: u32 = 1;
+
+    fn apply(rows: &mut RowCache, entry: &Entry) {
+        let (seq, offset) = (entry.seq, entry.seq % BUCKET_RECORDS);
+        for term in terms(&entry.event) {
+            let empty = || Postings { start: seq - offset, offsets: ByteBuf::new() };
+            let add = |row: &mut Postings| row.offsets.extend((offset as u16).to_be_bytes());
+            rows.upsert(term.key().number(seq / BUCKET_RECORDS), empty, add);
+        }
+        rows.upsert(
+            Key::all().time(entry.time.day_start()),
+            || DaySpan(seq, seq),
+            |span| span.1 = seq,
+        );
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    #[default]
+    Newest,
+    Oldest,
+}
+
+#[derive(Debug, Clone, Default)]
+pub struct Filter {
+    pub scope: Scope,
+    /// Talon's id or the asserted one.
+    pub session: Option<String>,
+    pub sandbox: Option<RuntimeRef>,
+    pub invocation_type: Option<String>,
+    pub denials_only: bool,
+    /// Any instants in the first and the last UTC day.
+    pub from: Option<Timestamp>,
+    pub to: Option<Timestamp>,
+}
+
+impl Filter {
+    /// The most selective first.
+    fn terms(&self) -> Vec<Term<'_>> {
+        let terms = [
+            self.session.as_deref().map(Term::Session),
+            self.sandbox.as_ref().map(|sandbox| Term::Sandbox(sandbox.as_str())),
+            self.denials_only.then_some(Term::Denied),
+            self.scope.agent.as_ref().map(|agent| Term::Agent(agent.as_str())),
+            self.invocation_type.as_deref().map(Term::Type),
+            self.scope.tenant.as_ref().map(|tenant| Term::Tenant(tenant.as_str())),
+        ];
+        terms.into_iter().flatten().collect()
+    }
+
+    fn days(&self) -> std::ops::Range<Timestamp> {
+        let from = self.from.unwrap_or_default().day_start();
+        from..self.to.map_or(Timestamp::from_micros(i64::MAX), Timestamp::next_day).max(from)
+    }
+
+    /// The index knows a session by its asserted id.
+    fn with_asserted_session(mut self, reader: &Reader) -> Result<Self, EngineError> {
+        if let Some(id) = self.session.as_deref().filter(|id| id.parse::<SessionId>().is_ok())
+            && let [session] = &Sessions::find(reader, id, &self.scope)?[..]
+        {
+            self.session = Some(session.external_session_id.to_string());
+            self.scope = Scope {
+                tenant: Some(session.tenant_id.clone()),
+                agent: Some(session.agent_id.clone()),
+            };
+        }
+        Ok(self)
+    }
+}
+
+type Candidates = Box<dyn DoubleEndedIterator<Item = Result<Seq, EngineError>>>;
+
+impl Index {
+    pub fn get(reader: &Reader, id: &str) -> Result<Option<Evidence>, EngineError> {
+        let last = reader.last_seq()?;
+        let entry = seq_in(id).filter(|seq| (1..=last).contains(seq)).map(|seq| reader.entry(seq));
+        Ok(entry.transpose()?.filter(|entry| id_of(entry) == id).as_ref().and_then(Evidence::of))
+    }
+
+    /// The pages of one listing end where the log ended at the first.
+    pub fn list(
+        reader: &Reader,
+        filter: Filter,
+        order: Order,
+        (cursor, limit): (Cursor, usize),
+    ) -> Result<Page<Evidence>, EngineError> {
+        let filter = filter.with_asserted_session(reader)?;
+        let (wanted, days) = (filter.terms(), filter.days());
+        let mut cursor = Cursor { last: cursor.last.min(reader.last_seq()?), ..cursor };
+        if filter.from.is_some() || filter.to.is_some() {
+            let (mut first, mut last) = (Seq::MAX, 0);
+            for span in
+                reader.fold::<Self>().range(Key::all().time(days.start)..Key::all().time(days.end))
+            {
+                let DaySpan(day_first, day_last) = span?;
+                (first, last) = (first.min(day_first), last.max(day_last));
+            }
+            cursor = Cursor { first: cursor.first.max(first), last: cursor.last.min(last) };
+        }
+
+        let candidates = Self::candidates(reader, wanted.first().copied(), cursor);
+        let candidates =
+            if order == Order::Newest { Box::new(candidates.rev()) } else { candidates };
+        let mut items = Vec::new();
+        for (examined, seq) in candidates.enumerate() {
+            let seq = seq?;
+            if items.len() == limit || examined == EXAMINED_RECORDS_MAX {
+                let next = match order {
+                    Order::Newest => Cursor { last: seq, ..cursor },
+                    Order::Oldest => Cursor { first: seq, ..cursor },
+                };
+                return Ok(Page { items, next: Some(next) });
+            }
+            let entry = reader.entry(seq)?;
+            let has = |wanted: &Term<'_>| terms(&entry.event).any(|term| term == *wanted);
+            if days.contains(&entry.time) && wanted.iter().all(has) {
+                items.extend(Evidence::of(&entry));
+            }
+        }
+        Ok(Page { items, next: None })
+    }
+
+    fn candidates(
+        reader: &Reader,
+        term: Option<Term<'_>>,
+        Cursor { first, last }: Cursor,
+    ) -> Candidates {
+        let Some(term) = term.filter(|_| first <= last) else {
+            return Box::new((first..=last).map(Ok));
+        };
+        let buckets =
+            term.key().number(first / BUCKET_RECORDS)..term.key().number(last / BUCKET_RECORDS + 1);
+        Box::new(reader.fold::<Self>().range(buckets).flat_map(move |row| {
+            match row {
+                Ok(row) => row
+                    .records()
+                    .into_iter()
+                    .filter(|seq| (first..=last).contains(seq))
+                    .map(Ok)
+                    .collect(),
+                Err(error) => vec![Err(error)],
+            }
+        }))
+    }
+}

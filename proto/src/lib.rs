@@ -1,0 +1,28 @@
+//! OpenShell's supervisor-middleware contract: the generated messages and services, and the rules
+//! that both peers apply to them.
+
+mod negotiation;
+mod startup;
+
+mod openshell {
+    pub(crate) mod extension {
+        pub(crate) mod v1 {
+            tonic::include_proto!("openshell.extension.v1");
+        }
+    }
+    pub(crate) mod middleware {
+        pub(crate) mod v1 {
+            tonic::include_proto!("openshell.middleware.v1");
+        }
+    }
+}
+
+pub use negotiation::{Mismatch, check_peer, peer};
+pub use openshell::extension::v1::*;
+pub use openshell::middleware::v1::*;
+pub use startup::{Registration, manifest_faults};
+
+/// The most that a registration or a binding may name.
+pub const PAYLOAD_BYTES_MAX: u64 = 4 * 1024 * 1024;
+/// A result with more findings is a failure of the stage, whatever its decision.
+pub const FINDINGS_MAX: usize = 32;
