@@ -1,6 +1,5 @@
 //! What the list routes share: parameters, and paging by a `Link` header.
 
-use std::fmt;
 use std::str::FromStr;
 
 use axum::Json;
@@ -41,8 +40,8 @@ pub(super) fn paged<T: Serialize>(page: Page<T>, uri: &Uri) -> Response {
 }
 
 /// A UTC day.
-#[derive(Debug, Clone, Copy, Deserialize)]
-#[serde(try_from = "String")]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(into = "String", try_from = "String")]
 pub struct Day(pub(super) Timestamp);
 
 impl FromStr for Day {
@@ -65,9 +64,9 @@ impl TryFrom<String> for Day {
     }
 }
 
-impl fmt::Display for Day {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.date().fmt(f)
+impl From<Day> for String {
+    fn from(day: Day) -> Self {
+        day.0.date().to_string()
     }
 }
 

@@ -72,6 +72,11 @@ impl DataDir {
         self.checkpoint().exists() || self.store().exists()
     }
 
+    /// Changes whenever the log has grown or been opened.
+    pub fn checkpoint_time(&self) -> Option<std::time::SystemTime> {
+        self.checkpoint().metadata().and_then(|file| file.modified()).ok()
+    }
+
     /// The path of a running server's socket. A long one goes through the open directory, which
     /// must stay open while the path is in use.
     pub fn socket(&self) -> (PathBuf, Option<File>) {

@@ -40,6 +40,18 @@ impl Talon {
         self.change_vault(name, Change::Delete).await
     }
 
+    /// The agents' keys that the policy names and the vault lacks.
+    pub async fn missing_agent_keys(&self) -> Result<Vec<SecretName>, Fault> {
+        let (active, reader) = (self.active()?, self.engine.read().await?);
+        let mut missing = Vec::new();
+        for name in active.generation.policy().agents.values().filter_map(|it| it.key.as_ref()) {
+            if reader.fold::<State>().get(&VaultEntry::key(name))?.is_none() {
+                missing.push(name.clone());
+            }
+        }
+        Ok(missing)
+    }
+
     async fn change_vault(self: &Arc<Self>, name: SecretName, change: Change) -> Result<(), Fault> {
         let talon = self.clone();
         joined(tokio::spawn(async move {

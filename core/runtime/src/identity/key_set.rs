@@ -9,6 +9,8 @@ use ed25519_dalek::VerifyingKey;
 use serde::Deserialize;
 use talon_config::KeySource;
 
+use crate::http_client;
+
 const KEY_SET_BYTES_MAX: usize = 256 * 1024;
 const FETCH_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -38,20 +40,8 @@ impl Jwk {
     }
 }
 
-/// A client that follows no redirect, and trusts `ca_file` alone if there is one.
-pub fn http_client(ca_file: Option<&Path>) -> Result<reqwest::ClientBuilder, Failure> {
-    let builder = reqwest::Client::builder().redirect(reqwest::redirect::Policy::none()).no_proxy();
-    let Some(ca_file) = ca_file else { return Ok(builder) };
-    let pem = std::fs::read(ca_file).map_err(|error| format!("{}: {error}", ca_file.display()))?;
-    Ok(builder.tls_certs_only(reqwest::Certificate::from_pem_bundle(&pem)?))
-}
-
 async fn download(url: &str, ca_file: Option<&Path>) -> Result<Vec<u8>, Failure> {
-    let mut client = http_client(ca_file)?.timeout(FETCH_TIMEOUT);
-    if url.starts_with("http://") {
-        // A machine may have no system roots, and plain HTTP needs none.
-        client = client.tls_certs_only([]);
-    }
+    let client = http_client(url, ca_file)?.timeout(FETCH_TIMEOUT);
     let mut response = client.build()?.get(url).send().await?.error_for_status()?;
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {

@@ -9,7 +9,7 @@ mod tokens;
 use std::time::Duration;
 
 pub(crate) use flood::Flood;
-pub use key_set::{fetch_keys, http_client};
+pub use key_set::fetch_keys;
 use talon_config::KeySource;
 use talon_domain::{Delegation, IdentityFailure, RuntimeRef};
 pub(crate) use tokens::Tokens;

@@ -1,0 +1,31 @@
+//! What the demo, the tests and the benchmark put around a real Talon. The supervisor follows the
+//! v0.1.3 contract as written down; none of this is OpenShell, or a model.
+
+mod gateway;
+mod provider;
+pub mod samples;
+mod site;
+mod supervisor;
+
+pub use gateway::Gateway;
+pub use provider::{Provider, Received};
+pub use site::{Output, Server, Site};
+pub use supervisor::{Outcome, Request, Supervisor, stage_failure};
+
+fn random<const BYTES: usize>() -> [u8; BYTES] {
+    let mut bytes = [0; BYTES];
+    getrandom::fill(&mut bytes).expect("the system gives random numbers");
+    bytes
+}
+
+/// Shaped like a UUID, as OpenShell's ids are.
+fn random_id() -> String {
+    let hex = hex::encode(random::<16>());
+    [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
+}
+
+/// A client for plain HTTP on loopback.
+pub fn http() -> reqwest::Client {
+    let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build();
+    client.expect("a client with no roots and no proxy needs nothing from the system")
+}

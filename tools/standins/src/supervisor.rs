@@ -1,0 +1,227 @@
+//! A sandbox's supervisor: it asks Talon, holds the answer to the contract, and only then adds the
+//! provider's credential and forwards.
+
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use bytes::Bytes;
+use prost::Message;
+use talon_proto::supervisor_middleware_client::SupervisorMiddlewareClient;
+use talon_proto::{
+    Decision, HttpHeader, HttpRequestEvaluation, HttpRequestResult, HttpRequestTarget,
+    MiddlewareDescribeRequest, PAYLOAD_BYTES_MAX, Registration, RequestContext,
+    SupervisorMiddlewarePhase, manifest_faults, peer,
+};
+use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
+
+use crate::{Gateway, Provider, http, random_id};
+
+const MESSAGE_BYTES_MAX: usize = 4_493_376;
+const HIDDEN_HEADERS: [&str; 6] =
+    ["authorization", "cookie", "host", "content-length", "connection", "upgrade"];
+
+/// What a process in a sandbox sends.
+#[derive(Debug, Clone)]
+pub struct Request {
+    pub sandbox: String,
+    pub method: &'static str,
+    pub host: String,
+    /// With its query.
+    pub path: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Bytes,
+}
+
+impl Request {
+    pub fn post(sandbox: &str, host: &str, path: &str, body: impl Into<Bytes>) -> Self {
+        let headers = vec![("content-type".into(), "application/json".into())];
+        let (sandbox, host, path) = (sandbox.into(), host.into(), path.into());
+        Self { sandbox, method: "POST", host, path, headers, body: body.into() }
+    }
+
+    pub fn chat(sandbox: &str, body: impl Into<Bytes>) -> Self {
+        Self::post(sandbox, "api.openai.com", "/v1/chat/completions", body)
+    }
+
+    pub fn messages(sandbox: &str, body: impl Into<Bytes>) -> Self {
+        Self::post(sandbox, "api.anthropic.com", "/v1/messages", body)
+    }
+
+    pub fn header(mut self, name: &str, value: &str) -> Self {
+        self.headers.push((name.to_lowercase(), value.into()));
+        self
+    }
+
+    pub fn evaluation(&self) -> HttpRequestEvaluation {
+        let (path, query) = self.path.split_once('?').unwrap_or((&self.path, ""));
+        let shown = self.headers.iter().filter(|(name, _)| !HIDDEN_HEADERS.contains(&&**name));
+        HttpRequestEvaluation {
+            phase: SupervisorMiddlewarePhase::PreCredentials.into(),
+            context: Some(RequestContext {
+                request_id: random_id(),
+                sandbox_id: self.sandbox.clone(),
+                sandbox: "a display name".into(),
+                ..RequestContext::default()
+            }),
+            config: Some(Default::default()),
+            target: Some(HttpRequestTarget {
+                scheme: "https".into(),
+                host: self.host.clone(),
+                port: 443,
+                method: self.method.into(),
+                path: path.into(),
+                query: query.into(),
+            }),
+            headers: shown.cloned().map(|(name, value)| HttpHeader { name, value }).collect(),
+            body: self.body.clone(),
+            middleware_name: "talon".into(),
+        }
+    }
+}
+
+/// What becomes of a request under `on_error: fail_closed`.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Outcome {
+    Forwarded,
+    /// `middleware_denied`, with the reason code.
+    Denied(String),
+    /// `middleware_failed`, with the code in OpenShell's log.
+    Failed(&'static str),
+}
+
+/// The first of the contract's rules that a result breaks. They are checked before its decision.
+pub fn stage_failure(result: &HttpRequestResult, limit_bytes: u64) -> Option<&'static str> {
+    let code = result.reason_code.as_bytes();
+    let in_code = |byte: &u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || *byte == b'_';
+    let code_fits = code.len() <= 64
+        && code.first().is_none_or(u8::is_ascii_lowercase)
+        && code.iter().all(in_code);
+    let metadata_bytes: usize =
+        result.metadata.iter().map(|(key, value)| key.len() + value.len()).sum();
+    let findings_fit =
+        result.findings.len() <= 32 && result.findings.iter().all(|it| it.encoded_len() <= 4096);
+    let rules = [
+        (code_fits, "response_reason_code_invalid"),
+        (result.reason.len() <= 4096, "response_reason_over_capacity"),
+        (findings_fit, "response_findings_over_capacity"),
+        (
+            result.metadata.len() <= 64 && metadata_bytes <= 32_768,
+            "response_metadata_over_capacity",
+        ),
+        (result.decision() != Decision::Unspecified, "invalid_response_decision"),
+        (result.body.len() as u64 <= limit_bytes, "response_body_over_capacity"),
+        // Stricter than OpenShell: a sandbox can make any mutation fail, and Talon needs none.
+        (result.header_mutations.is_empty(), "header_mutation_unexpected"),
+    ];
+    rules.into_iter().find(|(holds, _)| !holds).map(|(_, failure)| failure)
+}
+
+#[derive(Clone)]
+pub struct Supervisor {
+    pub client: SupervisorMiddlewareClient<Channel>,
+    pub registration: Registration,
+}
+
+impl Supervisor {
+    /// The credential that OpenShell holds and Talon must never see.
+    pub const PROVIDER_KEY: &str = "stand-in-provider-credential";
+
+    /// Connects when it is first used, and again whenever the connection is lost.
+    pub fn new(endpoint: &str, ca_pem: &[u8]) -> Result<Self> {
+        let mut endpoint = Endpoint::from_shared(endpoint.to_owned())?
+            .connect_timeout(Duration::from_secs(5))
+            .http2_adaptive_window(true)
+            .http2_keep_alive_interval(Duration::from_secs(10))
+            .keep_alive_while_idle(true);
+        if endpoint.uri().scheme_str() == Some("https") {
+            endpoint = endpoint
+                .tls_config(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca_pem)))?;
+        }
+        let client = SupervisorMiddlewareClient::new(endpoint.connect_lazy());
+        let registration = Registration {
+            name: "talon".into(),
+            audience: Gateway::AUDIENCE.into(),
+            max_payload_bytes: PAYLOAD_BYTES_MAX,
+            timeout: Duration::from_secs(30),
+        };
+        Ok(Self { client: client.max_decoding_message_size(MESSAGE_BYTES_MAX), registration })
+    }
+
+    /// The negotiation and the checks that a gateway and each supervisor make first.
+    pub async fn describe(&self, token: &str) -> Result<()> {
+        let request =
+            MiddlewareDescribeRequest { gateway: Some(peer("openshell/gateway", "0.1.3")) };
+        let manifest = self.client.clone().describe(with_token(request, Some(token))).await?;
+        let faults = manifest_faults(manifest.get_ref(), &self.registration);
+        ensure!(faults.is_empty(), "the gateway would not start: {}", faults.join("; "));
+        Ok(())
+    }
+
+    /// A result that passed the contract's checks, or the code of the stage's failure.
+    pub async fn evaluate(
+        &self,
+        evaluation: HttpRequestEvaluation,
+        token: Option<&str>,
+    ) -> Result<HttpRequestResult, &'static str> {
+        let mut client = self.client.clone();
+        let call = client.evaluate_http_request(with_token(evaluation, token));
+        let answer = tokio::time::timeout(self.registration.timeout, call).await;
+        let result =
+            answer.or(Err("middleware_timeout"))?.or(Err("external_service_error"))?.into_inner();
+        stage_failure(&result, self.registration.max_payload_bytes).map_or(Ok(result), Err)
+    }
+
+    pub async fn send(
+        &self,
+        request: &Request,
+        token: Option<&str>,
+        provider: &Provider,
+    ) -> Result<Outcome> {
+        if request.body.len() as u64 > self.registration.max_payload_bytes {
+            return Ok(Outcome::Failed("request_body_over_capacity"));
+        }
+        let result = match self.evaluate(request.evaluation(), token).await {
+            Err(failure) => return Ok(Outcome::Failed(failure)),
+            Ok(result) if result.decision() == Decision::Deny => {
+                return Ok(Outcome::Denied(result.reason_code));
+            }
+            Ok(result) => result,
+        };
+        let body = if result.has_body { result.body.into() } else { request.body.clone() };
+        let upstream = http().request(
+            request.method.parse()?,
+            format!("http://{}{}", provider.address, request.path),
+        );
+        upstream.bearer_auth(Self::PROVIDER_KEY).body(body).send().await?.error_for_status()?;
+        Ok(Outcome::Forwarded)
+    }
+}
+
+fn with_token<T>(message: T, token: Option<&str>) -> tonic::Request<T> {
+    let mut request = tonic::Request::new(message);
+    if let Some(value) = token.and_then(|token| format!("Bearer {token}").parse().ok()) {
+        request.metadata_mut().insert("authorization", value);
+    }
+    request
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_denial_with_a_malformed_code_is_a_failure() {
+        let failure = |code: &str| {
+            let (decision, reason_code) = (Decision::Deny.into(), code.into());
+            stage_failure(&HttpRequestResult { decision, reason_code, ..Default::default() }, 1)
+        };
+        assert_eq!(failure("model_not_allowed"), None);
+        for code in ["Model", "1st", "talon.denied", &"a".repeat(65)] {
+            assert_eq!(failure(code), Some("response_reason_code_invalid"));
+        }
+        assert_eq!(
+            stage_failure(&HttpRequestResult::default(), 1),
+            Some("invalid_response_decision")
+        );
+    }
+}

@@ -1,0 +1,74 @@
+//! Evidence for a person to read.
+
+use anyhow::Result;
+use talon_projections::evidence::Evidence;
+
+use crate::output::{self, fields, money, table, time, word};
+
+fn cost(record: &Evidence) -> String {
+    let execution = &record.execution;
+    if execution.currency.is_empty() {
+        String::new()
+    } else {
+        money(execution.cost, &execution.currency)
+    }
+}
+
+pub(super) fn list(records: &[Evidence]) -> Result<()> {
+    let row = |it: &Evidence| {
+        [it.id.clone(), time(it.timestamp), it.invocation_type.clone(), it.summary(), cost(it)]
+    };
+    table(["id", "time", "type", "what", "cost"], records.iter().map(row), "No record matches.")
+}
+
+pub(super) fn one(record: &Evidence) -> Result<()> {
+    let (decision, classification) = (&record.policy_decision, &record.classification);
+    let mut shown = vec![
+        ("Record", record.id.clone()),
+        ("Time", record.timestamp.to_string()),
+        ("Type", record.invocation_type.clone()),
+        ("Agent", record.agent_id.clone()),
+        ("Tenant", record.tenant_id.clone()),
+        ("Session", record.session_id.clone()),
+        ("Decision", decision.action.clone()),
+        ("About", record.change.as_ref().map(|change| change.subject.clone()).unwrap_or_default()),
+    ];
+    for it in &record.explanations {
+        let reason = format!("{}: {}", it.code, it.reason);
+        shown.extend([
+            ("Reason", reason),
+            ("Rule", it.policy_ref.clone()),
+            ("Fix", it.fix.clone()),
+        ]);
+    }
+    if let Some(request) = &record.request {
+        shown.extend([("Host", request.host.clone()), ("Route", word(&request.route))]);
+    }
+    shown.extend([
+        ("Model", record.execution.model_used.clone()),
+        ("Cost (estimated)", cost(record)),
+    ]);
+    shown.extend(classification.findings.iter().map(|it| {
+        let action = it.action.map(|action| format!(": {action}")).unwrap_or_default();
+        (
+            "Found",
+            format!("{} x{} ({}), first at {}{action}", it.entity, it.count, it.rule, it.path),
+        )
+    }));
+    shown.push(("Not inspected", output::list(&classification.not_inspected)));
+    shown.extend(
+        record.tool_governance.iter().map(|it| ("Tools refused", output::list(&it.tools_filtered))),
+    );
+    if let Some(identity) = &record.workload_identity {
+        shown.push(("Identity", format!("{} {}", identity.status, identity.subject)));
+    }
+    if let Some(enforcement) = &record.enforcement {
+        let meaning = "Talon decided and returned this verdict, and did not see it enforced";
+        shown.push(("Provenance", format!("{}: {meaning}", enforcement.provenance)));
+    }
+    shown.extend([
+        ("Policy", decision.policy_version.clone()),
+        ("Signature", record.signature.clone()),
+    ]);
+    fields(shown)
+}

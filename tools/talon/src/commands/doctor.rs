@@ -1,0 +1,149 @@
+//! `talon doctor`.
+
+use std::os::unix::fs::PermissionsExt;
+
+use anyhow::Result;
+use secrecy::ExposeSecret;
+use talon_api::rest::{AgentList, ConfigStatus, SecretView};
+use talon_config::{Installation, KeySource, Loaded, OpenShell, Problem};
+use talon_runtime::{DataDir, fetch_keys};
+
+use crate::client::{Client, Need};
+use crate::context::Context;
+use crate::output::{Checks, count, list};
+
+const ADMIN_KEY_BYTES_MIN: usize = 16;
+
+#[derive(clap::Args)]
+pub(crate) struct Doctor {
+    #[arg(long, value_parser = ["text", "json"], default_value = "text")]
+    format: String,
+    /// The same as --format json
+    #[arg(long)]
+    json: bool,
+    /// Fetch nothing over the network
+    #[arg(long)]
+    skip_upstream: bool,
+}
+
+impl Doctor {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
+        let mut checks = Checks::default();
+        let Loaded { config, warnings, .. } = context.sources.load();
+        warnings.iter().for_each(|warning| checks.warn("files", warning));
+        let errors = config.as_ref().err().cloned().unwrap_or_default();
+        errors.iter().for_each(|error| checks.fail("files", error));
+        if let Ok(config) = &config {
+            let (agents, providers) = (config.policy.agents.len(), config.policy.providers.len());
+            checks.pass(
+                "files",
+                format_args!("{}, {}", count(agents, "agent"), count(providers, "provider")),
+            );
+            checks.pass("prices", &config.settings.prices);
+            match &config.settings.openshell {
+                Some(openshell) => self.check_middleware(openshell, &mut checks).await,
+                None => checks
+                    .warn("openshell", "not enabled; `talon openshell setup` writes its settings"),
+            }
+        }
+        if let Ok(installation) = context.sources.installation() {
+            check_keys(&installation, &mut checks);
+            let opened = async |client: &Client| {
+                let log = match (client.served, DataDir::new(&installation.data_dir).has_log()) {
+                    (true, _) => "a server is running on it",
+                    (false, true) => "its recent records and its checkpoint verify",
+                    (false, false) => "there is none yet; `talon serve` starts it",
+                };
+                checks.pass("log", log);
+                check_state(client, [&errors, &warnings], &mut checks).await
+            };
+            if let Err(error) = context.with_client(Need::Read, opened).await {
+                checks.fail("log", error);
+            }
+        }
+        checks.report(self.json || self.format == "json")
+    }
+
+    async fn check_middleware(&self, settings: &OpenShell, checks: &mut Checks) {
+        match (&settings.tls, talon_api::openshell::transport(settings.tls.as_ref())) {
+            (None, _) => {
+                checks.warn("tls", "off, so OpenShell sends no token and every request is denied")
+            }
+            (Some(_), Ok(_)) => checks.pass("tls", "the certificate and its key load"),
+            (Some(_), Err(error)) => checks.fail("tls", error),
+        }
+        if !(self.skip_upstream && matches!(settings.identity.keys, KeySource::Url { .. })) {
+            check_gateway_keys(&settings.identity.keys, checks).await;
+        }
+    }
+}
+
+/// Only a warning, since a gateway cannot serve its keys before Talon runs.
+pub(super) async fn check_gateway_keys(source: &KeySource, checks: &mut Checks) {
+    const UNTIL_THEN: &str = "every request is denied until it can";
+    match fetch_keys(source).await {
+        Ok(keys) if keys.is_empty() => {
+            checks.warn("jwks", format_args!("no Ed25519 key to use; {UNTIL_THEN}"))
+        }
+        Ok(keys) => checks.pass("jwks", count(keys.len(), "key")),
+        Err(error) => checks.warn("jwks", format_args!("{error}; {UNTIL_THEN}")),
+    }
+}
+
+fn check_keys(installation: &Installation, checks: &mut Checks) {
+    let files = std::fs::read_dir(DataDir::new(&installation.data_dir).keys())
+        .into_iter()
+        .flatten()
+        .flatten();
+    for file in
+        files.filter(|file| file.metadata().is_ok_and(|it| it.permissions().mode() & 0o077 != 0))
+    {
+        checks.warn(
+            "keys",
+            format_args!("others may read {}; set its mode to 600", file.path().display()),
+        );
+    }
+    if installation
+        .admin_key
+        .as_ref()
+        .is_some_and(|key| key.expose_secret().len() < ADMIN_KEY_BYTES_MIN)
+    {
+        checks.warn("keys", "TALON_ADMIN_KEY is short enough to guess");
+    }
+}
+
+/// `reported` is what the files alone gave, as errors and warnings.
+async fn check_state(
+    client: &Client,
+    reported: [&[Problem]; 2],
+    checks: &mut Checks,
+) -> Result<()> {
+    let status: ConfigStatus = client.get(&["config"], &()).await?;
+    let is_new = |problem: &&Problem| !reported.iter().any(|known| known.contains(problem));
+    status.errors.iter().filter(is_new).for_each(|error| checks.fail("policy", error));
+    status.warnings.iter().filter(is_new).for_each(|warning| checks.warn("policy", warning));
+    let Some(generation) = status.generation else { return Ok(()) };
+    match status.errors.is_empty() && reported[0].is_empty() {
+        true => checks.pass("policy", format_args!("generation {generation}")),
+        false => checks
+            .warn("policy", format_args!("the last good generation, {generation}, stays in force")),
+    }
+
+    let secrets: Vec<SecretView> = client.get(&["secrets"], &()).await?;
+    checks.pass("vault", count(secrets.len(), "secret"));
+    let secrets: std::collections::BTreeSet<_> =
+        secrets.iter().map(|secret| secret.name.as_str()).collect();
+    for agent in client.get::<AgentList>(&["agents"], &()).await?.agents {
+        let (name, key) = (&agent.name, &agent.key_secret_name);
+        if !key.is_empty() && !secrets.contains(key.as_str()) {
+            checks.warn(
+                "vault",
+                format_args!("agent {name} has no key yet; run `talon secrets set {key}`"),
+            );
+        }
+        if !agent.attention.is_empty() {
+            checks.warn("agents", format_args!("{name}: {}", list(&agent.attention)));
+        }
+    }
+    Ok(())
+}

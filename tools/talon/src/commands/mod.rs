@@ -1,0 +1,89 @@
+//! One module for each command.
+
+mod agents;
+mod audit;
+mod costs;
+mod demo;
+mod doctor;
+mod init;
+mod log;
+mod openshell;
+mod secrets;
+mod serve;
+mod session;
+mod validate;
+
+use anyhow::Result;
+
+use crate::context::Context;
+
+#[derive(clap::Subcommand)]
+pub(crate) enum Command {
+    /// Show what Talon does, on a scratch directory. Needs no key, network or setup
+    Demo,
+    /// Write a configuration and a first agent
+    Init(init::Init),
+    /// Run the server
+    Serve(serve::Serve),
+    /// Check the configuration and agent files, offline
+    Validate(validate::Validate),
+    /// Check the files, keys, log and listeners
+    Doctor(doctor::Doctor),
+    /// List, add, disable and bind agents
+    Agents(agents::Agents),
+    /// Keep keys in the encrypted vault
+    #[command(subcommand)]
+    Secrets(secrets::Secrets),
+    /// List, show and complete sessions
+    #[command(subcommand, alias = "sessions")]
+    Session(session::Sessions),
+    /// Show what agents have spent
+    Costs(costs::Costs),
+    /// List, show, verify and export evidence
+    #[command(subcommand)]
+    Audit(audit::Audit),
+    /// Verify and follow the log
+    #[command(subcommand)]
+    Log(log::Log),
+    /// Set up and check the middleware for NVIDIA OpenShell
+    #[command(subcommand, name = "openshell")]
+    OpenShell(openshell::OpenShell),
+}
+
+impl Command {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
+        match self {
+            Self::Demo => demo::run().await,
+            Self::Init(command) => command.run(context),
+            Self::Serve(command) => command.run(context).await,
+            Self::Validate(command) => command.run(context),
+            Self::Doctor(command) => command.run(context).await,
+            Self::Agents(command) => command.run(context).await,
+            Self::Secrets(command) => command.run(context).await,
+            Self::Session(command) => command.run(context).await,
+            Self::Costs(command) => command.run(context).await,
+            Self::Audit(command) => command.run(context).await,
+            Self::Log(command) => command.run(context).await,
+            Self::OpenShell(command) => command.run(context).await,
+        }
+    }
+}
+
+/// Text as a quoted string of YAML, TOML and JSON alike, so that it cannot become a key.
+fn quoted(text: impl ToString) -> String {
+    serde_json::Value::from(text.to_string()).to_string()
+}
+
+/// Writes new files, or none of them if one is in the way.
+fn write_new(files: &[(std::path::PathBuf, String)], replace: bool) -> Result<()> {
+    use anyhow::Context as _;
+    if let Some((path, _)) = files.iter().find(|(path, _)| !replace && path.exists()) {
+        anyhow::bail!("{} exists; --force replaces it", path.display());
+    }
+    for (path, text) in files {
+        let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
+        let written = made.and_then(|()| std::fs::write(path, text));
+        written.with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
+}

@@ -1,0 +1,135 @@
+//! `talon serve`.
+
+use std::fs::{self, Permissions};
+use std::os::unix::fs::PermissionsExt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context as _, Result};
+use talon_api::{openshell, rest};
+use talon_projections::FOLDS;
+use talon_runtime::{AdminKey, DataDir, Mode, Talon};
+use tokio::net::{TcpListener, UnixListener};
+use tokio::signal::unix::{SignalKind, signal};
+use tokio::task::JoinSet;
+use tokio_util::sync::CancellationToken;
+
+use crate::client::lock_unless_served;
+use crate::context::Context;
+use crate::output::{count, say};
+
+/// How long requests in flight get to finish.
+const DRAIN: Duration = Duration::from_secs(5);
+
+#[derive(clap::Args)]
+pub(crate) struct Serve {
+    /// The REST API's port. 0 takes a free one
+    #[arg(long, default_value_t = 8080)]
+    port: u16,
+    /// The REST API's address
+    #[arg(long, default_value = "127.0.0.1")]
+    host: String,
+    /// The Go Talon needs this flag. Here the file decides.
+    #[arg(long = "gateway", hide = true)]
+    _gateway: bool,
+}
+
+impl Serve {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
+        let installation = context.sources.installation()?;
+        context.start_logging(&installation)?;
+        let dir = DataDir::new(&installation.data_dir);
+        if !dir.has_log() {
+            // With no last good policy to fall back on, fail before any key is made.
+            context.config()?;
+        }
+        let lock = lock_unless_served(&dir, true).await?;
+        let lock = lock
+            .with_context(|| format!("a server is already running on {}", dir.path().display()))?;
+        let admin_key = AdminKey::to_serve(&installation)?;
+        let talon = Talon::open(
+            context.sources.clone(),
+            installation,
+            admin_key,
+            (Mode::Serve, lock),
+            FOLDS,
+        )
+        .await?;
+
+        let (socket, _open_dir) = dir.socket();
+        let served = self.serve(&talon, &dir, &socket).await;
+        fs::remove_file(socket).ok();
+        talon.close().await?;
+        served
+    }
+
+    async fn serve(
+        &self,
+        talon: &Arc<Talon>,
+        dir: &DataDir,
+        socket: &std::path::Path,
+    ) -> Result<()> {
+        let (shutdown, mut listeners) = (CancellationToken::new(), JoinSet::<Result<()>>::new());
+        let stopping = || shutdown.clone().cancelled_owned();
+        let (mut terminate, mut interrupt) =
+            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let (active, mut addresses) = (talon.active()?, Vec::new());
+
+        let listener = bind(&format!("{}:{}", bracketed(&self.host), self.port), "--port").await?;
+        addresses.push(format!("REST API: http://{}", listener.local_addr()?));
+        let router = rest::router(talon.clone(), shutdown.clone());
+        let api = axum::serve(listener, router.clone()).with_graceful_shutdown(stopping());
+        listeners.spawn(async { Ok(api.await?) });
+
+        if let Some(settings) = active.settings.openshell.clone() {
+            let transport = openshell::transport(settings.tls.as_ref())?;
+            let listener = bind(&settings.listen, "gateway.openshell.listen").await?;
+            let scheme = if settings.tls.is_some() { "https" } else { "http" };
+            addresses.push(format!("OpenShell middleware: {scheme}://{}", listener.local_addr()?));
+            let middleware =
+                openshell::serve(talon.clone(), settings, (transport, listener), stopping());
+            listeners.spawn(async { Ok(middleware.await?) });
+        }
+
+        // This process holds the directory's lock, so a socket that is there is a dead server's.
+        fs::remove_file(socket).ok();
+        let listener = UnixListener::bind(socket)
+            .with_context(|| format!("cannot make {}", socket.display()))?;
+        fs::set_permissions(socket, Permissions::from_mode(0o600))?;
+        let commands = axum::serve(listener, router).with_graceful_shutdown(stopping());
+        listeners.spawn(async { Ok(commands.await?) });
+
+        for name in talon.missing_agent_keys().await? {
+            tracing::warn!("the vault has no {name}, so that agent's key opens no REST route");
+        }
+        let agents = count(active.settings.profiles.len(), "agent");
+        addresses.push(format!("Ready: {agents}, data in {}", dir.path().display()));
+        // A server goes on when no one reads its output.
+        say(addresses.join("\n")).ok();
+        drop(active);
+
+        let mut ended = None;
+        tokio::select! {
+            _ = terminate.recv() => {}
+            _ = interrupt.recv() => {}
+            () = talon.engine().failed() => {}
+            () = talon.run_timers() => {}
+            listener = listeners.join_next() => ended = listener,
+        }
+        tracing::info!("shutting down");
+        shutdown.cancel();
+        tokio::time::timeout(DRAIN, listeners.join_all()).await.ok();
+        ended.transpose()?.unwrap_or(Ok(()))
+    }
+}
+
+/// An IPv6 address as it stands before a port.
+pub(super) fn bracketed(host: &str) -> String {
+    if host.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{host}]") } else { host.into() }
+}
+
+async fn bind(address: &str, setting: &str) -> Result<TcpListener> {
+    TcpListener::bind(address)
+        .await
+        .with_context(|| format!("cannot listen on {address} (see {setting})"))
+}

@@ -1,0 +1,76 @@
+//! The options that every command takes.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result};
+use talon_config::{Config, Installation, Sources};
+use talon_runtime::Fault;
+use url::Url;
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Global options")]
+pub(crate) struct Options {
+    /// The configuration file [default: ./talon.config.yaml, then ~/.talon/talon.config.yaml]
+    #[arg(long, global = true, value_name = "FILE")]
+    config: Option<PathBuf>,
+    /// Take the `gateway:` block from this file instead
+    #[arg(long, global = true, value_name = "FILE")]
+    gateway_config: Option<PathBuf>,
+    /// Call the server at this URL, instead of using the data directory
+    #[arg(long, global = true)]
+    pub(crate) url: Option<Url>,
+    /// error, warn, info, debug or trace [default: info]
+    #[arg(long, global = true, value_name = "LEVEL")]
+    log_level: Option<String>,
+    #[arg(long, global = true, value_parser = ["console", "json"], value_name = "FORMAT")]
+    log_format: Option<String>,
+    /// The same as --log-level debug
+    #[arg(short, long, global = true)]
+    verbose: bool,
+}
+
+pub(crate) struct Context {
+    pub(crate) options: Options,
+    pub(crate) sources: Sources,
+}
+
+impl Context {
+    pub(crate) fn new(options: Options) -> Self {
+        let text = |it: std::ffi::OsString| it.to_string_lossy().into_owned();
+        let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
+        let sources = Sources::discover(
+            options.config.as_deref(),
+            options.gateway_config.as_deref(),
+            variables,
+        );
+        Self { options, sources }
+    }
+
+    /// The file that `--config` names, if it names one.
+    pub(crate) fn named_config(&self) -> Option<&Path> {
+        self.options.config.as_deref()
+    }
+
+    pub(crate) fn config(&self) -> Result<Config> {
+        Ok(self.sources.load().config.map_err(Fault::Config)?)
+    }
+
+    /// Only Talon's own messages are logged, so that no library can put a header or a body there.
+    pub(crate) fn start_logging(&self, installation: &Installation) -> Result<()> {
+        use tracing_subscriber::prelude::*;
+        let (options, verbose) = (&self.options, self.options.verbose.then_some("debug"));
+        let level = options.log_level.as_deref().or(verbose).or(installation.log_level.as_deref());
+        let level = level.unwrap_or("info").parse::<tracing::Level>().ok();
+        let level = level.context("the log level is error, warn, info, debug or trace")?;
+        let layer =
+            tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
+        let format = options.log_format.as_ref().or(installation.log_format.as_ref());
+        let layer = match format.is_some_and(|format| format.eq_ignore_ascii_case("json")) {
+            true => layer.json().boxed(),
+            false => layer.boxed(),
+        };
+        let ours = tracing_subscriber::filter::Targets::new().with_target("talon", level);
+        tracing_subscriber::registry().with(layer).with(ours).init();
+        Ok(())
+    }
+}
