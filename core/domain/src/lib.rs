@@ -22,6 +22,8 @@ mod prices;
 mod rows;
 mod screen;
 mod state;
+#[cfg(test)]
+mod tests;
 mod time;
 
 pub use call::*;

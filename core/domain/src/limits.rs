@@ -60,7 +60,6 @@ impl Spend {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 struct Bucket {
     full_at: Timestamp,
-    drawn_at: Timestamp,
 }
 
 impl Row for Bucket {
@@ -73,13 +72,10 @@ impl Bucket {
     }
 
     fn drawn(self, per_min: u32, now: Timestamp) -> Self {
-        // A clock that steps back takes the debt with it, instead of adding the step to it.
-        let step_back = (self.drawn_at.micros() - now.micros()).max(0);
-        let full_at = self.full_at.plus_micros(-step_back).max(now);
-        Self {
-            full_at: full_at.plus_micros(MINUTE_MICROS / i64::from(per_min.max(1))),
-            drawn_at: now,
-        }
+        // A clock that steps far back starts a new bucket, instead of blocking until it catches up.
+        let stepped_back = self.full_at > now.plus_micros(2 * MINUTE_MICROS);
+        let full_at = if stepped_back { now } else { self.full_at.max(now) };
+        Self { full_at: full_at.plus_micros(MINUTE_MICROS / i64::from(per_min.max(1))) }
     }
 }
 

@@ -1,0 +1,77 @@
+//! Input that cannot be judged gets a code that names the cause, and a record.
+
+use serde_json::json;
+use talon_standins::Request;
+
+use crate::rig::*;
+
+#[tokio::test]
+async fn a_body_that_cannot_be_read_is_denied_by_its_cause() {
+    let rig = Rig::start("{}", "").await;
+    let raw = |body: &[u8]| Request::chat("a", body.to_vec());
+    let tools: Vec<_> = (0..2000)
+        .map(|n| json!({"type": "function", "function": {"name": format!("t{n}")}}))
+        .collect();
+    let cases = [
+        (raw(b""), "body_malformed_json"),
+        (raw(br#"{"model":"gpt-4o","messages":[{"content":"private words"#), "body_malformed_json"),
+        (raw(br#"{"model":"gpt-4o-mini","mod\u0065l":"gpt-4o"}"#), "body_duplicate_key"),
+        (raw(b"{\"model\":\"gpt-4o\",\"user\":\"\xff\"}"), "body_invalid_utf8"),
+        (raw(format!("{{\"a\":{}", "[".repeat(1_000_000)).as_bytes()), "body_nesting_too_deep"),
+        (raw(b"[]"), "body_not_json_object"),
+        (raw(br#"{"model":"ana@example.org"}"#), "body_invalid_field"),
+        (raw(br#"{"model":"gpt-4o","max_tokens":"many"}"#), "body_invalid_field"),
+        (
+            raw(json!({"model": "gpt-4o", "tools": tools}).to_string().as_bytes()),
+            "body_too_many_names",
+        ),
+        (raw(&[0x1f, 0x8b, 8, 0]), "body_compressed"),
+        (
+            ask("hello").header("content-encoding", "identity").header("content-encoding", "br"),
+            "body_compressed",
+        ),
+    ];
+    for (request, code) in cases {
+        assert_eq!(rig.send(&request).await, code);
+        let record = rig.last_record().await;
+        assert_eq!(
+            (&record["policy_decision"]["reason_code"], &record["agent_id"]),
+            (&json!(code), &json!("a"))
+        );
+        assert_eq!(record["classification"]["inspected"], false);
+    }
+    assert_eq!(rig.send(&raw(br#"{"model":"gpt-4o","user":"a\u0000b"}"#)).await, ALLOWED);
+    rig.assert_holds_none_of(&["private words", "ana@example.org"]);
+}
+
+#[tokio::test]
+async fn every_rest_failure_has_a_code() {
+    let rig = Rig::start("{}", "").await;
+    let key = rig.admin_key();
+    let bind =
+        || rig.rest("POST /v1/agents/a/bindings", &key).header("content-type", "application/json");
+    let cases = [
+        (rig.rest("GET /v1/evidence", "guess"), 401, "admin_key_required"),
+        (rig.rest("GET /v1/sessions", "guess"), 401, "invalid_agent_key"),
+        (rig.rest("GET /v1/nothing", &key), 404, "not_found"),
+        (rig.rest("GET /v1/agents/nobody", &key), 404, "not_found"),
+        (rig.rest("GET /v1/evidence/gw_00000000_2", &key), 404, "not_found"),
+        (rig.rest("GET /v1/agents/a/disable", &key), 405, "method_not_allowed"),
+        (rig.rest("GET /v1/sessions?status=active", &key), 400, "invalid_request"),
+        (rig.rest("GET /v1/sessions?limit=0", &key), 400, "invalid_request"),
+        (rig.rest("GET /v1/evidence?from=03/04/2026", &key), 400, "invalid_request"),
+        (rig.rest("GET /v1/evidence?agnet_id=a", &key), 400, "invalid_request"),
+        (bind().body("{"), 400, "invalid_request"),
+        (bind().body(r#"{"sandbox_id":"a b"}"#), 400, "invalid_request"),
+        (bind().body(" ".repeat(513 * 1024)), 413, "invalid_request"),
+    ];
+    for (request, status, code) in cases {
+        let (found, body) = answer(request).await;
+        assert_eq!((found, body["error"]["code"].as_str()), (status, Some(code)), "{body}");
+    }
+    for cursor in ["9-3", "1-0", "18446744073709551615-18446744073709551615"] {
+        for list in ["sessions?", "evidence?", "evidence?agent_id=a&"] {
+            assert_eq!(rig.admin(&format!("GET /v1/{list}cursor={cursor}")).await, json!([]));
+        }
+    }
+}

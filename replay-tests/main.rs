@@ -1,0 +1,17 @@
+//! End-to-end tests on the built program, in one binary so that they link once.
+
+#![allow(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
+
+mod bad_input;
+mod commands;
+mod composition;
+mod contract;
+mod damage;
+mod durability;
+mod identity;
+mod limits;
+mod policy;
+mod reload;
+mod rig;
+mod schemas;
+mod sessions;

@@ -1,0 +1,189 @@
+//! A running Talon with its stand-ins.
+
+use std::time::{Duration, Instant};
+
+use serde_json::Value;
+use talon_proto::HttpRequestResult;
+use talon_standins::samples::chat;
+use talon_standins::{Outcome, Provider, Request, Server, Site, Supervisor, http};
+
+pub(crate) const REDACT: &str = "{defaults: {pii_action: redact}}";
+pub(crate) const ALLOWED: &str = "allowed";
+
+pub(crate) fn empty_site() -> Site {
+    Site::empty(env!("CARGO_BIN_EXE_talon").as_ref(), &std::env::temp_dir()).unwrap()
+}
+
+/// With the agent `a`, bound to the sandbox `a`.
+pub(crate) fn site(baseline: &str, agent: &str) -> Site {
+    let site = empty_site().configured(baseline).unwrap();
+    site.agent("a", agent).unwrap();
+    site
+}
+
+pub(crate) fn ask(text: &str) -> Request {
+    Request::chat("a", chat("gpt-4o-mini", text))
+}
+
+pub(crate) fn hello_from(sandbox: &str) -> Request {
+    Request { sandbox: sandbox.into(), ..ask("hello") }
+}
+
+#[track_caller]
+pub(crate) fn assert_says(text: impl ToString, part: &str) {
+    assert!(text.to_string().contains(part), "expected `{part}` in: {}", text.to_string());
+}
+
+/// The standard output and error of a command that must fail.
+#[track_caller]
+pub(crate) fn failure(site: &Site, words: &str) -> String {
+    let output = site.try_run(words).unwrap();
+    assert!(!output.success, "`talon {words}` succeeded: {}", output.stdout);
+    output.stdout + &output.stderr
+}
+
+pub(crate) fn evidence(site: &Site, filter: &str) -> Vec<Value> {
+    let lines = site.run(&format!("audit export --format ndjson {filter}")).unwrap();
+    lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+/// For what a timer of the server's brings about. It returns as soon as that has happened.
+pub(crate) async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
+    let (start, mut poll) = (Instant::now(), tokio::time::interval(Duration::from_millis(50)));
+    while !holds().await {
+        assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
+        poll.tick().await;
+    }
+}
+
+pub(crate) struct Rig {
+    /// Before the site, so that it ends before its directory does.
+    server: Option<Server>,
+    pub(crate) site: Site,
+    pub(crate) supervisor: Supervisor,
+    pub(crate) provider: Provider,
+}
+
+impl Rig {
+    pub(crate) async fn start(baseline: &str, agent: &str) -> Self {
+        Self::on(site(baseline, agent)).await
+    }
+
+    pub(crate) async fn on(site: Site) -> Self {
+        let server = site.serve().unwrap();
+        Self::around(site, server).await
+    }
+
+    pub(crate) async fn around(site: Site, server: Server) -> Self {
+        let supervisor = site.supervisor(&server.middleware).unwrap();
+        Self { server: Some(server), site, supervisor, provider: Provider::start().await.unwrap() }
+    }
+
+    pub(crate) fn server(&self) -> &Server {
+        self.server.as_ref().unwrap()
+    }
+
+    /// Dropping the result kills it.
+    pub(crate) fn take_server(&mut self) -> Server {
+        self.server.take().unwrap()
+    }
+
+    pub(crate) async fn stop(&mut self) {
+        self.take_server().stop().await.unwrap();
+    }
+
+    /// Starts a stopped server again, and keeps the supervisor if the port was kept.
+    pub(crate) fn resume(&mut self) {
+        self.server = Some(self.site.serve().unwrap());
+        if self.site.read("talon.config.yaml").unwrap().contains("127.0.0.1:0") {
+            self.supervisor = self.site.supervisor(&self.server().middleware).unwrap();
+        }
+    }
+
+    pub(crate) async fn restart(&mut self) {
+        self.stop().await;
+        self.resume();
+    }
+
+    /// `allowed`, or the code. Also checks that exactly the allowed requests are dispatched.
+    pub(crate) async fn send_with(&self, request: &Request, token: Option<&str>) -> String {
+        let before = self.provider.count();
+        let outcome = self.supervisor.send(request, token, &self.provider).await.unwrap();
+        assert_eq!(self.provider.count() - before, usize::from(outcome == Outcome::Forwarded));
+        match outcome {
+            Outcome::Forwarded => ALLOWED.into(),
+            Outcome::Denied(code) => code,
+            Outcome::Failed(code) => code.into(),
+        }
+    }
+
+    pub(crate) async fn send(&self, request: &Request) -> String {
+        self.send_with(request, Some(&self.site.gateway.token(&request.sandbox))).await
+    }
+
+    pub(crate) async fn evaluate(&self, request: &Request) -> HttpRequestResult {
+        let token = self.site.gateway.token(&request.sandbox);
+        self.supervisor.evaluate(request.evaluation(), Some(&token)).await.unwrap()
+    }
+
+    pub(crate) fn forwarded(&self) -> String {
+        String::from_utf8(self.provider.received().last().unwrap().body.to_vec()).unwrap()
+    }
+
+    /// `call` is a method and a path.
+    pub(crate) fn rest(&self, call: &str, key: &str) -> reqwest::RequestBuilder {
+        let (method, path) = call.split_once(' ').unwrap();
+        http()
+            .request(method.parse().unwrap(), format!("{}{path}", self.server().rest))
+            .bearer_auth(key)
+    }
+
+    pub(crate) fn admin_key(&self) -> String {
+        self.site.read("data/keys/admin.key").unwrap().trim().into()
+    }
+
+    pub(crate) async fn admin(&self, call: &str) -> Value {
+        let (status, body) = answer(self.rest(call, &self.admin_key())).await;
+        assert_eq!(status, 200, "{call}: {body}");
+        body
+    }
+
+    pub(crate) async fn last_record(&self) -> Value {
+        self.admin("GET /v1/evidence?limit=1").await[0].take()
+    }
+
+    /// Puts the files in force without waiting for the poll.
+    pub(crate) async fn reload(&self) {
+        assert_eq!(self.admin("POST /v1/config/reload").await["errors"], serde_json::json!([]));
+    }
+
+    pub(crate) async fn set_policy(&self, baseline: &str, agent: &str) {
+        let config = self.site.read("talon.config.yaml").unwrap();
+        let line = config.lines().find(|line| line.contains("organization_policy")).unwrap();
+        self.site.edit_config(line, &format!("  organization_policy: {baseline}")).unwrap();
+        self.site.agent("a", agent).unwrap();
+        self.reload().await;
+    }
+
+    /// Fails if any of these is in the data directory, the server's log or the evidence.
+    pub(crate) fn assert_holds_none_of(&self, secrets: &[&str]) {
+        let mut places = self.site.files("data").unwrap();
+        places.push(("serve.log".into(), self.site.read("serve.log").unwrap().into()));
+        for words in ["audit export --format ndjson", "log tail -n 1000 --json"] {
+            places.push((words.into(), self.site.run(words).unwrap().into()));
+        }
+        for (place, bytes) in places {
+            for secret in secrets {
+                assert!(
+                    memchr::memmem::find(&bytes, secret.as_bytes()).is_none(),
+                    "{secret} is in {place:?}"
+                );
+            }
+        }
+    }
+}
+
+pub(crate) async fn answer(request: reqwest::RequestBuilder) -> (u16, Value) {
+    let response = request.send().await.unwrap();
+    (response.status().as_u16(), response.json().await.unwrap_or_default())
+}

@@ -1,0 +1,67 @@
+//! Inspection against serde_json parsing the same bytes to a `Value`.
+
+use std::hint::black_box;
+use std::time::{Duration, Instant};
+
+use anyhow::{Result, ensure};
+use talon_domain::Route;
+use talon_inspect::{Detectors, Exemptions, Request, inspect};
+use talon_standins::samples::{coding_agent, coding_agent_of_size, tool_turn};
+
+use crate::{ROUNDS, median, report};
+
+const BODY_BYTES: usize = 200_000;
+
+pub(crate) fn run() -> Result<()> {
+    let detectors = Detectors::new(&[], &Exemptions::default())?;
+    for (name, body) in
+        [("source code", coding_agent_of_size(BODY_BYTES)), ("timed logs", reading_logs())]
+    {
+        let request = Request {
+            route: Route::Messages,
+            body: body.as_bytes(),
+            query: "",
+            content_encoding: None,
+        };
+        ensure!(inspect(&detectors, &request).is_ok(), "the sample is not a valid request");
+        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        for _ in 0..ROUNDS {
+            theirs.push(time(|| serde_json::from_str::<serde_json::Value>(black_box(&body))));
+            ours.push(time(|| inspect(&detectors, black_box(&request))));
+        }
+        let [ours, theirs] =
+            [ours, theirs].map(|it| body.len() as f64 / median(it).as_secs_f64() / 1e6);
+        let what = format!("200 KB of {name}: inspection / serde_json");
+        report(&what, ours / theirs, format!("{ours:.0} against {theirs:.0} MB/s"));
+    }
+    Ok(())
+}
+
+/// The hard case: every line is dense with numbers, and any number could be someone's.
+fn reading_logs() -> String {
+    let line = |n: usize| {
+        let (minute, second, took) = (n / 60 % 60, n % 60, n * 37 % 900);
+        format!(
+            "2026-03-14T09:{minute:02}:{second:02}.{took:03}Z INFO worker={} job={} finished in {took}ms\n",
+            n % 8,
+            40_000 + n
+        )
+    };
+    let page = |id: usize| {
+        tool_turn(
+            id,
+            "tail -n 100 worker.log",
+            &(id * 100..id * 100 + 100).map(line).collect::<String>(),
+        )
+    };
+    coding_agent("Why is the queue slow?", (0..BODY_BYTES / 7_000).map(page))
+}
+
+fn time<T>(mut work: impl FnMut() -> T) -> Duration {
+    let once = |_| {
+        let start = Instant::now();
+        black_box(work());
+        start.elapsed()
+    };
+    median((0..200).map(once).collect())
+}
