@@ -9,6 +9,7 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
+use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
@@ -94,8 +95,11 @@ impl KeyServer {
     async fn start(site: &Site) -> (Arc<Self>, String) {
         let certificate = CertificateDer::from_pem_file(site.path("openshell/server.pem")).unwrap();
         let key = PrivateKeyDer::from_pem_file(site.path("openshell/server-key.pem")).unwrap();
-        let config =
-            ServerConfig::builder().with_no_client_auth().with_single_cert(vec![certificate], key);
+        let config = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into())
+            .with_safe_default_protocol_versions()
+            .unwrap()
+            .with_no_client_auth()
+            .with_single_cert(vec![certificate], key);
         let (tls, listener) = (
             TlsAcceptor::from(Arc::new(config.unwrap())),
             TcpListener::bind("127.0.0.1:0").await.unwrap(),
