@@ -30,6 +30,9 @@ impl Prices {
         let currency =
             own.currency.as_ref().map(|currency| currency.as_str().to_uppercase().into());
         let currency: SmolStr = currency.unwrap_or(DEFAULT_CURRENCY.into());
+        if currency.len() != 3 || !currency.bytes().all(|byte| byte.is_ascii_uppercase()) {
+            return Err(document.problem("currency", "expected three letters, such as USD"));
+        }
         let table = &include_bytes!("../prices.yaml")[..];
         let built_in = match currency == DEFAULT_CURRENCY {
             true => Document::parse(Path::new("built-in prices"), table)?.typed()?,

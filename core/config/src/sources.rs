@@ -15,8 +15,8 @@ pub const AGENT_FILE: &str = "agent.talon.yaml";
 #[derive(Clone)]
 pub struct Sources {
     pub config_file: PathBuf,
-    /// A file that the user named must exist. A discovered one may be absent.
-    pub(crate) named: bool,
+    /// The user named the file, or it was there at the start. Otherwise it may be absent.
+    required: bool,
     /// Another file to take the `gateway:` block from.
     pub(crate) gateway_file: Option<PathBuf>,
     variables: BTreeMap<String, String>,
@@ -56,11 +56,12 @@ impl Sources {
         };
         let variables = variables.into_iter().filter(wanted).collect();
         let here = absolute(Path::new(CONFIG_FILE));
-        let named = config_file.is_some();
-        let mut sources = Self { config_file: here.clone(), named, gateway_file: None, variables };
+        let mut sources =
+            Self { config_file: here.clone(), required: false, gateway_file: None, variables };
         let at_home = sources.home().map(|home| home.join(".talon").join(CONFIG_FILE));
         let found = at_home.filter(|at_home| !here.exists() && at_home.exists());
         sources.config_file = config_file.map(absolute).or(found).unwrap_or(here);
+        sources.required = config_file.is_some() || sources.config_file.exists();
         let gateway_file = gateway_file.or(sources.variable("gateway_config").map(Path::new));
         sources.gateway_file = gateway_file.map(absolute).filter(|it| *it != sources.config_file);
         sources
@@ -84,7 +85,7 @@ impl Sources {
     }
 
     pub(crate) fn read_config(&self) -> Result<Document, Problem> {
-        match self.named || self.config_file.exists() {
+        match self.required || self.config_file.exists() {
             true => Document::read(&self.config_file),
             false => Ok(Document::empty(&self.config_file)),
         }

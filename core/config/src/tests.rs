@@ -164,6 +164,8 @@ fn unsound_settings_fail_the_load() {
         ("10s", "31s", "expected 10ms to 30s"),
         ("10s", "10", "with its unit"),
         ("./agents", "./nowhere", "cannot list agents"),
+        ("agents_dir: ", "agents_dir:\u{a0}", "non-breaking space"),
+        (CONFIG, "", "the file is empty"),
     ];
     for (from, to, message) in cases {
         assert_says(edited(from, to).errors(), message);
@@ -232,6 +234,7 @@ fn the_price_file_overrides_model_by_model() {
 
     let with_prices = |text| Files::new().with("pricing/models.yaml", text);
     assert_says(with_prices("providers: {openai: {inherit: openai}}").errors(), "in a circle");
+    assert_says(with_prices("currency: USD.").errors(), "expected three letters");
     assert_says(with_prices("currency: EUR").warnings(), "no price for it");
 }
 

@@ -3,7 +3,6 @@
 mod typed;
 
 use std::fmt;
-use std::fs::File;
 use std::io::Read;
 use std::path::{Path, PathBuf};
 
@@ -117,7 +116,18 @@ impl Document {
         if !file.is_file() || file.len() > FILE_BYTES_MAX {
             return Err(Problem::in_file(path, "expected a file of at most 4 MiB"));
         }
-        Self::parse(path, File::open(path).map_err(unreadable)?)
+        // What a failed save leaves. Taken as a policy, it would drop every rule in the file.
+        if file.len() == 0 {
+            return Err(Problem::in_file(path, "the file is empty"));
+        }
+        let bytes = std::fs::read(path).map_err(unreadable)?;
+        Self::parse(path, &bytes[..]).map_err(|mut problem| {
+            if String::from_utf8_lossy(&bytes).contains('\u{a0}') {
+                problem.message +=
+                    "; the file holds a non-breaking space, which YAML takes as text";
+            }
+            problem
+        })
     }
 
     pub(crate) fn parse(path: &Path, text: impl Read) -> Result<Self, Problem> {
