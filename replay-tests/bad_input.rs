@@ -51,7 +51,7 @@ async fn every_rest_failure_has_a_code() {
     let bind =
         || rig.rest("POST /v1/agents/a/bindings", &key).header("content-type", "application/json");
     let cases = [
-        (rig.rest("GET /v1/evidence", "guess"), 401, "admin_key_required"),
+        (rig.rest("GET /v1/secrets", "guess"), 401, "admin_key_required"),
         (rig.rest("GET /v1/sessions", "guess"), 401, "invalid_agent_key"),
         (rig.rest("GET /v1/nothing", &key), 404, "not_found"),
         (rig.rest("GET /v1/agents/nobody", &key), 404, "not_found"),

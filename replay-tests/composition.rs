@@ -18,7 +18,7 @@ async fn model_traffic_is_governed_through_an_outage() {
     assert_eq!(rig.send_with(&plain, Some(&token)).await, ALLOWED);
     assert_eq!(rig.forwarded().as_bytes(), plain.body);
     assert_eq!(
-        rig.provider.received()[0].authorization,
+        rig.provider.received()[0].header("authorization"),
         format!("Bearer {}", Supervisor::PROVIDER_KEY)
     );
 
@@ -98,6 +98,7 @@ fn the_demo_runs_with_no_setup_and_leaves_nothing() {
     for line in [
         "after   grep [EMAIL] mail.log",
         "denied: budget_exceeded",
+        "409 operation_conflict",
         "The log is intact",
         ": changed",
     ] {

@@ -48,17 +48,7 @@ async fn every_answered_decision_survives_a_kill_under_load() {
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[tokio::test]
 async fn the_answer_waits_for_the_sync_and_a_failed_sync_stops_the_server() {
-    let site = site("{}", "");
-    site.write("shim.rs", include_str!("failing_sync.rs")).unwrap();
-    let mut rustc = std::process::Command::new("rustc");
-    rustc
-        .args(["--edition=2024", "--crate-type=cdylib", "-o"])
-        .args([site.path("shim.so"), site.path("shim.rs")]);
-    assert!(rustc.status().unwrap().success());
-    let server = site
-        .serve_with(site.command("serve --port 0").env("LD_PRELOAD", site.path("shim.so")))
-        .unwrap();
-    let mut rig = Rig::around(site, server).await;
+    let mut rig = Rig::with_faulty_sync(site("{}", "")).await;
     assert_eq!(rig.send(&ask("hello")).await, ALLOWED);
 
     rig.site.write("fail-sync", "").unwrap();

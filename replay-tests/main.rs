@@ -2,6 +2,7 @@
 
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
 
+mod actions;
 mod bad_input;
 mod commands;
 mod composition;

@@ -56,6 +56,12 @@ pub(crate) async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
     }
 }
 
+fn serve(site: &Site) -> Server {
+    let shim = Some(site.path("shim.so")).filter(|shim| shim.exists());
+    site.serve_with(site.command("serve --port 0").envs(shim.map(|shim| ("LD_PRELOAD", shim))))
+        .unwrap()
+}
+
 pub(crate) struct Rig {
     /// Before the site, so that it ends before its directory does.
     server: Option<Server>,
@@ -70,11 +76,23 @@ impl Rig {
     }
 
     pub(crate) async fn on(site: Site) -> Self {
-        let server = site.serve().unwrap();
+        let server = serve(&site);
         Self::around(site, server).await
     }
 
-    pub(crate) async fn around(site: Site, server: Server) -> Self {
+    /// With the library in failing_sync.rs preloaded.
+    #[cfg(all(target_os = "linux", target_env = "gnu"))]
+    pub(crate) async fn with_faulty_sync(site: Site) -> Self {
+        site.write("shim.rs", include_str!("failing_sync.rs")).unwrap();
+        let mut rustc = std::process::Command::new("rustc");
+        rustc
+            .args(["--edition=2024", "--crate-type=cdylib", "-o"])
+            .args([site.path("shim.so"), site.path("shim.rs")]);
+        assert!(rustc.status().unwrap().success());
+        Self::on(site).await
+    }
+
+    async fn around(site: Site, server: Server) -> Self {
         let supervisor = site.supervisor(&server.middleware).unwrap();
         Self { server: Some(server), site, supervisor, provider: Provider::start().await.unwrap() }
     }
@@ -94,7 +112,7 @@ impl Rig {
 
     /// Starts a stopped server again, and keeps the supervisor if the port was kept.
     pub(crate) fn resume(&mut self) {
-        self.server = Some(self.site.serve().unwrap());
+        self.server = Some(serve(&self.site));
         if self.site.read("talon.config.yaml").unwrap().contains("127.0.0.1:0") {
             self.supervisor = self.site.supervisor(&self.server().middleware).unwrap();
         }

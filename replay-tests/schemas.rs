@@ -7,7 +7,11 @@ use talon_projections::evidence::Evidence;
 #[test]
 fn published_schemas_match_the_types() {
     let evidence = ("evidence.schema.json", schemars::schema_for!(Evidence));
-    for (name, schema) in talon_config::schemas().into_iter().chain([evidence]) {
+    let schemas = talon_config::schemas()
+        .into_iter()
+        .chain([evidence])
+        .map(|(name, it)| (name, it.to_value()));
+    for (name, schema) in schemas.chain([("openapi.json", talon_api::rest::document())]) {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../schema").join(name);
         let generated = serde_json::to_string_pretty(&schema).unwrap() + "\n";
         if std::env::var_os("TALON_UPDATE").is_some() {

@@ -108,7 +108,8 @@ async fn an_agent_sees_its_own_sessions_and_no_others() {
         as_a(&format!("POST /v1/sessions/{}/complete", theirs.as_str().unwrap())).await,
         nothing
     );
-    assert_eq!(as_a("GET /v1/evidence").await.0, 401);
+    assert_eq!(as_a("GET /v1/evidence").await.1.as_array().unwrap().len(), 1);
+    assert_eq!(as_a("GET /v1/secrets").await.0, 401);
     assert_eq!(answer(rig.rest("GET /v1/sessions/same", &rig.admin_key())).await.0, 409);
 
     rig.site.run("secrets set a-talon-key a-new-key").unwrap();

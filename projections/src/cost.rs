@@ -10,8 +10,7 @@ use talon_domain::{
 };
 use talon_engine::{EngineError, Fold, Reader, RowCache};
 
-use crate::session::Scope;
-use crate::views;
+use crate::{Scope, views};
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct DayCost {

@@ -63,6 +63,12 @@ pub fn of(policy: &Policy, agent: &Agent) -> Vec<Setting> {
     }
     let pii_action = shared.pii_action.max(own.pii_action);
     settings.add("pii_action", pii_action, source(pii_action != shared.pii_action));
+    let on_replies = shared.response_pii_action.max(own.response_pii_action);
+    settings.add(
+        "response_pii_action",
+        on_replies,
+        source(on_replies != shared.response_pii_action),
+    );
     let tool_action = shared.tool_action.max(own.tool_action);
     settings.add("tool_policy_action", tool_action, source(tool_action != shared.tool_action));
     let max_tier = shared.max_tier.into_iter().chain(own.max_tier).min();

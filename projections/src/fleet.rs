@@ -3,19 +3,24 @@
 use talon_config::Profile;
 use talon_domain::{
     Agent, AgentName, BindingSource, BoundSubject, CapSource, Entry, Event, Generation, Key, Money,
-    Period, PricingBasis, Row, Rows, Spend, Subject, Switch, TenantId, Timestamp,
+    OperationStatus, Period, PricingBasis, Row, Rows, Spend, Subject, Switch, TenantId, Timestamp,
 };
 use talon_engine::{EngineError, Fold, Reader, RowCache, State};
 
+use crate::effective::Setting;
 use crate::views;
 
 const BINDINGS_SHOWN_MAX: usize = 1000;
+const FAILURES_COUNTED_MAX: usize = 10_000;
+const DAY_MICROS: i64 = 86_400_000_000;
 
 views! {
     #[derive(Default)]
     struct Activity {
         requests: u64,
         denials: u64,
+        pending_approvals: u64,
+        unknown_operations: u64,
         #[optional]
         last_activity_at: Option<Timestamp>,
         /// When a model with no price was last charged at its provider's highest.
@@ -28,8 +33,11 @@ views! {
         enabled: bool,
         /// A command, and not the agent's file, decides `enabled`.
         switched_by_command: bool,
-        /// `daily_budget_low`, `monthly_budget_low` (four fifths are spent) or `unpriced_model`.
+        /// `pending_approvals`, `unknown_outcomes`, `recent_failures`, `unpriced_model`, or
+        /// `daily_budget_low` or `monthly_budget_low` when four fifths are spent.
         attention: Vec<String>,
+        /// Sessions with a model call that failed for good in the last 24 hours.
+        sessions_with_recent_failures: u64,
         budgets: Vec<Budget>,
         activity: Activity,
         #[optional]
@@ -38,6 +46,9 @@ views! {
         bindings: Vec<BindingView>,
         #[optional]
         profile: Option<Profile>,
+        /// The merged policy. Lists leave it out.
+        #[optional]
+        effective: Vec<Setting>,
     }
     /// The figures that decisions use.
     struct Budget {
@@ -58,6 +69,14 @@ impl Row for Activity {
     const TABLE: u8 = b'a';
 }
 
+/// One row for each session, under its agent and the time of its latest unrecovered failure.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+struct LastFailure;
+
+impl Row for LastFailure {
+    const TABLE: u8 = b'f';
+}
+
 pub struct Fleet;
 
 impl Fold for Fleet {
@@ -65,6 +84,22 @@ impl Fold for Fleet {
     const VERSION: u32 = 1;
 
     fn apply(rows: &mut RowCache, entry: &Entry) {
+        if let Event::Operation(event) = &entry.event {
+            rows.upsert(
+                Key::all().text(&event.intent.owner.agent),
+                Activity::default,
+                |activity| {
+                    event.recount(
+                        OperationStatus::AwaitingApproval,
+                        &mut activity.pending_approvals,
+                    );
+                    event.recount(OperationStatus::Unknown, &mut activity.unknown_operations);
+                    if event.change.judged().is_some() {
+                        activity.last_activity_at = Some(entry.time);
+                    }
+                },
+            );
+        }
         let Event::CallDecided(decided) = &entry.event else { return };
         let (Some(caller), verdict) = (&decided.caller, &decided.verdict) else { return };
         let unpriced = verdict.estimate.is_some_and(|it| it.basis == PricingBasis::HighestListed);
@@ -94,8 +129,8 @@ impl Fleet {
         let mut budgets = Vec::new();
         for (period, key, resets_at) in windows {
             let Some((limit, source)) = policy.organization.cap(agent, period) else { continue };
-            let (Spend(spent), currency) =
-                (state.get(&key)?.unwrap_or_default(), policy.currency.to_string());
+            let (spent, currency) =
+                (state.get(&key)?.unwrap_or_default().booked, policy.currency.to_string());
             budgets.push(Budget { period, limit, source, spent, currency, resets_at });
         }
 
@@ -105,9 +140,22 @@ impl Fleet {
             budgets.iter().filter(|it| it.spent.approximate() >= 0.8 * it.limit.approximate());
         let mut attention: Vec<_> =
             low.map(|budget| format!("{}_budget_low", budget.period)).collect();
-        if activity.last_unpriced_at.is_some_and(|at| at.next_day() >= now.day_start()) {
-            attention.push("unpriced_model".into());
-        }
+        let recent = Key::all().text(name).time(now.plus_micros(-DAY_MICROS))
+            ..Key::all().text(name).bytes([0xFF]);
+        let sessions_with_recent_failures =
+            reader.fold::<Self>().range::<LastFailure>(recent).take(FAILURES_COUNTED_MAX).count()
+                as u64;
+        let others = [
+            (activity.pending_approvals > 0, "pending_approvals"),
+            (activity.unknown_operations > 0, "unknown_outcomes"),
+            (sessions_with_recent_failures > 0, "recent_failures"),
+            (
+                activity.last_unpriced_at.is_some_and(|at| at.plus_micros(DAY_MICROS) > now),
+                "unpriced_model",
+            ),
+        ];
+        attention
+            .extend(others.into_iter().filter(|(holds, _)| *holds).map(|(_, name)| name.into()));
 
         let in_file = |subject: &Subject| BindingView {
             subject: subject.clone(),
@@ -124,6 +172,8 @@ impl Fleet {
             enabled: switch.map_or(!agent.disabled, |switch| switch.enabled),
             switched_by_command: switch.is_some(),
             attention,
+            sessions_with_recent_failures,
+            effective: Vec::new(),
             budgets,
             activity,
             key_secret_name: agent.key.as_ref().map(ToString::to_string).unwrap_or_default(),

@@ -1,18 +1,23 @@
 //! Read models. Each is a deterministic fold over the log, and every surface shows the same one.
 
+pub mod catalog;
 pub mod cost;
 pub mod effective;
 pub mod evidence;
 pub mod fleet;
+mod listing;
+pub mod operation;
 mod page;
 pub mod session;
 pub mod tail;
 
-pub use page::{Cursor, Page};
+pub use listing::{Scope, Selection};
+pub use page::{Cursor, Order, Page};
 use talon_engine::Hosted;
 
 pub const FOLDS: &[Hosted] = &[
     Hosted::of::<session::Sessions>(),
+    Hosted::of::<operation::Operations>(),
     Hosted::of::<evidence::Index>(),
     Hosted::of::<cost::Costs>(),
     Hosted::of::<fleet::Fleet>(),

@@ -2,15 +2,55 @@
 
 use std::fmt;
 
-use serde::Deserialize;
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
 use talon_domain::Seq;
 
 /// The records that are left to look at, both ends included.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
 pub struct Cursor {
     pub(crate) first: Seq,
     pub(crate) last: Seq,
+}
+
+impl Cursor {
+    /// Everything after a record.
+    pub fn after(seq: Seq) -> Self {
+        Self { first: seq.saturating_add(1), ..Self::default() }
+    }
+
+    pub fn with_no_end(self) -> Self {
+        Self { last: Seq::MAX, ..self }
+    }
+
+    /// What is left when a listing has come as far as `next`.
+    pub(crate) fn from(self, next: Seq, order: Order) -> Self {
+        if order == Order::Newest {
+            Self { last: next, ..self }
+        } else {
+            Self { first: next, ..self }
+        }
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Order {
+    #[default]
+    Newest,
+    Oldest,
+}
+
+impl Order {
+    pub(crate) fn apply<T>(
+        self,
+        mut oldest_first: impl DoubleEndedIterator<Item = T>,
+    ) -> impl Iterator<Item = T> {
+        std::iter::from_fn(move || {
+            if self == Self::Newest { oldest_first.next_back() } else { oldest_first.next() }
+        })
+    }
 }
 
 impl Default for Cursor {
@@ -42,4 +82,16 @@ pub struct Page<T> {
     pub items: Vec<T>,
     /// A page can be short, or empty, and still have a next one.
     pub next: Option<Cursor>,
+}
+
+impl<T> Default for Page<T> {
+    fn default() -> Self {
+        Self { items: Vec::new(), next: None }
+    }
+}
+
+impl<T> Page<T> {
+    pub fn filter_map<U>(self, view: impl FnMut(T) -> Option<U>) -> Page<U> {
+        Page { items: self.items.into_iter().filter_map(view).collect(), next: self.next }
+    }
 }

@@ -1,22 +1,31 @@
-//! Sessions: the calls that a client groups under one id.
+//! Sessions: the calls and operations that a client groups under one id. A session has two
+//! statuses, and what needs attention is a fact beside them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::{
-    AgentName, CallDecided, Entry, Event, Key, Money, Row, Rows, Seq, SessionId, SessionSource,
-    TenantId, Timestamp, Token,
+    ActionName, AgentName, CallDecided, Change, Claims, DEFAULT_CURRENCY, Entry, Event, Key, Money,
+    OperationEvent, OperationStatus, Row, Rows, Seq, SessionId, SessionSource, TenantId, Timestamp,
+    Token,
 };
 use talon_engine::{EngineError, Fold, Reader, RowCache};
 
-use crate::{Cursor, Page, views};
+use crate::evidence::{Evidence, Filter, Index, Tokens};
+use crate::listing::{Item, Shelf};
+use crate::operation::{OperationView, Operations};
+use crate::{Cursor, Order, Page, Scope, Selection, views};
 
 const UNKNOWN_MANAGER: &str = "unknown";
+const DETAILS_MAX: usize = 100;
+const NEEDING_ATTENTION: Shelf = Shelf(1, 0);
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Status {
+    #[default]
     Open,
     Completed,
 }
@@ -43,7 +52,19 @@ views! {
         last_activity_at: Timestamp,
         #[optional]
         completed_at: Option<Timestamp>,
-        /// Allowed and denied.
+        /// An approval is pending, an operation is failed or unknown, or a call failed for good.
+        attention_required: bool,
+        pending_approvals: u64,
+        /// The actions of those approvals.
+        waiting_on: Vec<ActionName>,
+        unknown_operations: u64,
+        failed_operations: u64,
+        /// Model calls that a retry or a fallback saved, and those that none did.
+        recovered_failures: u64,
+        unrecovered_failures: u64,
+        /// The latest failure. A denial is none.
+        last_issue: Option<String>,
+        /// Model calls, allowed and denied.
         requests: u64,
         denials: u64,
         /// The reason code of the latest denial.
@@ -53,21 +74,40 @@ views! {
         currency: String,
         /// As providers reported them. An estimate adds none.
         total_tokens: u64,
+        tokens: Tokens,
         /// The record that opened it.
         first_sequence: Seq,
+        /// The latest 100, the oldest first. Lists leave them out.
+        #[optional]
+        operations: Vec<OperationView>,
+        #[optional]
+        timeline: Vec<Moment>,
+    }
+    struct Moment {
+        sequence: Seq,
+        time: Timestamp,
+        kind: String,
+        summary: String,
+        evidence_id: String,
     }
 }
 
-impl Row for Session {
-    const TABLE: u8 = b's';
+impl From<&Evidence> for Moment {
+    fn from(record: &Evidence) -> Self {
+        let (kind, summary, evidence_id) =
+            (record.kind().into(), record.summary(), record.id.clone());
+        Self { sequence: record.log.sequence, time: record.timestamp, kind, summary, evidence_id }
+    }
 }
 
-/// A session in a list: by status and scope, and then by age.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
-struct Listed(Seq, SessionId);
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Stored {
+    session: Session,
+    pending: BTreeMap<ActionName, u64>,
+}
 
-impl Row for Listed {
-    const TABLE: u8 = b'l';
+impl Row for Stored {
+    const TABLE: u8 = b's';
 }
 
 /// A session under its asserted id, which several agents may share.
@@ -78,57 +118,114 @@ impl Row for Asserted {
     const TABLE: u8 = b'a';
 }
 
-/// Whose sessions to look at.
-#[derive(Debug, Clone, Default)]
-pub struct Scope {
-    pub tenant: Option<TenantId>,
-    pub agent: Option<AgentName>,
-}
-
-impl Scope {
-    pub fn holds(&self, tenant: &TenantId, agent: &AgentName) -> bool {
-        self.tenant.as_ref().is_none_or(|it| it == tenant)
-            && self.agent.as_ref().is_none_or(|it| it == agent)
-    }
-
-    fn list(&self, status: Status) -> Key<Listed> {
-        let list = Key::all().bytes([status as u8]);
-        match (&self.agent, &self.tenant) {
-            (Some(agent), _) => list.bytes("a").text(agent),
-            (None, Some(tenant)) => list.bytes("t").text(tenant),
-            (None, None) => list.bytes("*"),
-        }
+fn claims_in(event: &Event) -> Option<&Claims> {
+    match event {
+        Event::CallDecided(decided) => Some(&decided.call.claims),
+        Event::Operation(event) => match &event.change {
+            Change::Established { claims, .. } => Some(claims),
+            _ => None,
+        },
+        _ => None,
     }
 }
 
 impl Session {
-    fn key(id: SessionId) -> Key<Self> {
-        Key::all().bytes(id)
-    }
-
-    fn places(&self) -> [Key<Listed>; 3] {
-        let (tenant, agent) = (Some(self.tenant_id.clone()), Some(self.agent_id.clone()));
-        let scopes =
-            [Scope::default(), Scope { tenant, agent: None }, Scope { tenant: None, agent }];
-        scopes.map(|scope| scope.list(self.status).number(self.first_sequence))
-    }
-
-    fn enlist(&self, rows: &mut RowCache) {
-        for place in self.places() {
-            rows.put(place, Listed(self.first_sequence, self.id));
+    fn opened(
+        id: SessionId,
+        asserted: &Token,
+        (tenant, agent): (&TenantId, &AgentName),
+        entry: &Entry,
+    ) -> Self {
+        let source = claims_in(&entry.event).and_then(|claims| Some(claims.session.as_ref()?.1));
+        Self {
+            id,
+            external_session_id: asserted.clone(),
+            tenant_id: tenant.clone(),
+            agent_id: agent.clone(),
+            status: Status::Open,
+            source: source.unwrap_or_default(),
+            managed_by: UNKNOWN_MANAGER.into(),
+            created_at: entry.time,
+            updated_at: entry.time,
+            last_activity_at: entry.time,
+            completed_at: None,
+            attention_required: false,
+            pending_approvals: 0,
+            waiting_on: Vec::new(),
+            unknown_operations: 0,
+            failed_operations: 0,
+            recovered_failures: 0,
+            unrecovered_failures: 0,
+            last_issue: None,
+            requests: 0,
+            denials: 0,
+            last_denial: String::new(),
+            total_cost: Money::ZERO,
+            currency: DEFAULT_CURRENCY.into(),
+            total_tokens: 0,
+            tokens: Tokens::default(),
+            first_sequence: entry.seq,
+            operations: Vec::new(),
+            timeline: Vec::new(),
         }
     }
 
-    fn count(&mut self, decided: &CallDecided, at: Timestamp) {
-        (self.updated_at, self.last_activity_at) = (at, at);
+    fn shelves(&self) -> [Option<Shelf>; 2] {
+        [Some(Shelf(0, self.status as u8)), self.attention_required.then_some(NEEDING_ATTENTION)]
+    }
+
+    fn count_call(&mut self, decided: &CallDecided) {
         self.requests += 1;
         self.total_cost += decided.verdict.booked();
+        decided.verdict.currency().clone_into(&mut self.currency);
         if let Some(denial) = decided.verdict.denials.first() {
             self.denials += 1;
             denial.code().clone_into(&mut self.last_denial);
         }
-        if let (UNKNOWN_MANAGER, Some(client)) = (&*self.managed_by, &decided.call.claims.client) {
-            self.managed_by = client.to_string();
+    }
+}
+
+impl Stored {
+    fn apply(&mut self, entry: &Entry) {
+        let client = claims_in(&entry.event).and_then(|claims| claims.client.as_ref());
+        if let (UNKNOWN_MANAGER, Some(client)) = (&*self.session.managed_by, client) {
+            self.session.managed_by = client.to_string();
+        }
+        match &entry.event {
+            Event::CallDecided(decided) => self.session.count_call(decided),
+            Event::Operation(event) if event.change == Change::Erased => return,
+            Event::Operation(event) => self.count_operation(event),
+            Event::SessionCompleted { .. } => {
+                (self.session.status, self.session.completed_at) =
+                    (Status::Completed, Some(entry.time));
+            }
+            _ => {}
+        }
+        let session = &mut self.session;
+        (session.updated_at, session.last_activity_at) = (entry.time, entry.time);
+        let open =
+            [session.pending_approvals, session.unknown_operations, session.failed_operations];
+        session.attention_required = open != [0; 3] || session.unrecovered_failures > 0;
+    }
+
+    fn count_operation(&mut self, event: &OperationEvent) {
+        let (session, action) = (&mut self.session, &event.intent.action);
+        event.recount(OperationStatus::AwaitingApproval, &mut session.pending_approvals);
+        event.recount(
+            OperationStatus::AwaitingApproval,
+            self.pending.entry(action.clone()).or_default(),
+        );
+        self.pending.retain(|_, count| *count > 0);
+        session.waiting_on = self.pending.keys().cloned().collect();
+        event.recount(OperationStatus::Unknown, &mut session.unknown_operations);
+        event.recount(OperationStatus::Failed, &mut session.failed_operations);
+        if let (
+            Change::AttemptCompleted { outcome, .. },
+            OperationStatus::Unknown | OperationStatus::Failed,
+        ) = (&event.change, event.status)
+        {
+            session.last_issue =
+                Some(format!("Outcome of {action} {}: {}", outcome.status, outcome.code));
         }
     }
 }
@@ -140,100 +237,84 @@ impl Fold for Sessions {
     const VERSION: u32 = 1;
 
     fn apply(rows: &mut RowCache, entry: &Entry) {
-        match &entry.event {
-            Event::CallDecided(decided) => count_call(rows, decided, entry),
-            Event::SessionCompleted { session, .. } => {
-                let Some(mut session) = rows.get(&Session::key(session.id)) else { return };
-                session.places().into_iter().for_each(|place| rows.remove(place));
-                (session.status, session.updated_at) = (Status::Completed, entry.time);
-                session.completed_at = Some(entry.time);
-                session.enlist(rows);
-                rows.put(Session::key(session.id), session);
-            }
-            Event::LogCreated { .. }
-            | Event::GenerationPart { .. }
-            | Event::GenerationActivated { .. }
-            | Event::GenerationRejected(_)
-            | Event::AgentDisabled { .. }
-            | Event::AgentEnabled { .. }
-            | Event::SubjectBound { .. }
-            | Event::SubjectUnbound { .. }
-            | Event::SecretSet(_)
-            | Event::SecretDeleted { .. }
-            | Event::IdentityRefused { .. }
-            | Event::IdentityRefusalsCounted { .. } => {}
+        let about = entry.event.about();
+        let Some(((place, asserted), owner)) = about.session.zip(about.owner) else { return };
+        let opened = || Stored {
+            session: Session::opened(place.id, asserted, owner, entry),
+            pending: BTreeMap::new(),
+        };
+        let (mut before, mut after, mut seq) = ([None; 2], [None; 2], entry.seq);
+        rows.upsert(Key::all().bytes(place.id), opened, |stored| {
+            before = stored.session.shelves().map(|it| it.filter(|_| place.ordinal > 1));
+            stored.apply(entry);
+            (after, seq) = (stored.session.shelves(), stored.session.first_sequence);
+        });
+        let item = Item { id: &place.id.0, seq, owner, session: None };
+        before.into_iter().zip(after).for_each(|(from, to)| item.refile(rows, from, to));
+        if place.ordinal == 1 {
+            rows.put(Key::all().text(asserted).bytes(place.id), Asserted(place.id));
         }
     }
 }
 
-fn count_call(rows: &mut RowCache, decided: &CallDecided, entry: &Entry) {
-    let named = (&decided.caller, decided.session, &decided.call.claims.session);
-    let (Some(caller), Some(place), Some((asserted, source))) = named else { return };
-    let opened = || Session {
-        id: place.id,
-        external_session_id: asserted.clone(),
-        tenant_id: caller.tenant.clone(),
-        agent_id: caller.agent.clone(),
-        status: Status::Open,
-        source: *source,
-        managed_by: UNKNOWN_MANAGER.into(),
-        created_at: entry.time,
-        updated_at: entry.time,
-        last_activity_at: entry.time,
-        completed_at: None,
-        requests: 0,
-        denials: 0,
-        last_denial: String::new(),
-        total_cost: Money::ZERO,
-        currency: decided.verdict.currency().into(),
-        total_tokens: 0,
-        first_sequence: entry.seq,
-    };
-    if place.ordinal == 1 {
-        opened().enlist(rows);
-        rows.put(Key::all().text(asserted).bytes(place.id), Asserted(place.id));
-    }
-    rows.upsert(Session::key(place.id), opened, |session| session.count(decided, entry.time));
-}
-
 impl Sessions {
+    fn get(reader: &Reader, id: SessionId, scope: &Scope) -> Result<Option<Session>, EngineError> {
+        let stored = reader.fold::<Self>().get::<Stored>(&Key::all().bytes(id))?;
+        Ok(stored.map(|it| it.session).filter(|it| scope.holds(&it.tenant_id, &it.agent_id)))
+    }
+
     /// The sessions in scope that have this id, Talon's or the asserted one. It stops at two.
     pub fn find(reader: &Reader, id: &str, scope: &Scope) -> Result<Vec<Session>, EngineError> {
-        let fold = reader.fold::<Self>();
-        let in_scope = |session: &Session| scope.holds(&session.tenant_id, &session.agent_id);
-        let get = |id| fold.get(&Session::key(id)).map(|session| session.filter(in_scope));
+        let get = |id| Self::get(reader, id, scope);
         if let Some(session) = id.parse().ok().map(get).transpose()?.flatten() {
             return Ok(vec![session]);
         }
         let Ok(asserted) = id.parse::<Token>() else { return Ok(Vec::new()) };
-        let named = fold.under(Key::<Asserted>::all().text(asserted));
+        let named = reader.fold::<Self>().under(Key::<Asserted>::all().text(asserted));
         named.filter_map(|row| row.and_then(|Asserted(id)| get(id)).transpose()).take(2).collect()
     }
 
-    /// The newest first.
+    /// Adds the session's operations and timeline.
+    pub fn in_detail(reader: &Reader, mut session: Session) -> Result<Session, EngineError> {
+        let scope = Scope::of(&session.tenant_id, &session.agent_id);
+        let selection = Selection {
+            scope: scope.clone(),
+            session: Some(session.id),
+            limit: DETAILS_MAX,
+            ..Selection::default()
+        };
+        let operations = Operations::list(reader, &selection, None)?.items;
+        session.operations = operations.iter().rev().map(OperationView::from).collect();
+        let filter = Filter {
+            scope,
+            session: Some(session.external_session_id.to_string()),
+            ..Filter::default()
+        };
+        let records =
+            Index::list(reader, filter, Order::Newest, (Cursor::default(), DETAILS_MAX))?.items;
+        session.timeline = records.iter().rev().map(Moment::from).collect();
+        Ok(session)
+    }
+
     pub fn list(
         reader: &Reader,
-        scope: &Scope,
+        selection: &Selection,
         status: Option<Status>,
-        (cursor, limit): (Cursor, usize),
+        attention_only: bool,
     ) -> Result<Page<Session>, EngineError> {
-        let fold = reader.fold::<Self>();
-        let mut listed = Vec::new();
-        for status in [Status::Open, Status::Completed]
-            .into_iter()
-            .filter(|it| status.is_none_or(|wanted| wanted == *it))
-        {
-            let (list, end) = (scope.list(status), cursor.last.saturating_add(1).max(cursor.first));
-            let newest = fold.range(list.clone().number(cursor.first)..list.number(end)).rev();
-            listed.extend(newest.take(limit + 1).collect::<Result<Vec<Listed>, _>>()?);
-        }
-        listed.sort_by_key(|Listed(seq, _)| std::cmp::Reverse(*seq));
-        let next = listed.get(limit).map(|Listed(last, _)| Cursor { last: *last, ..cursor });
-        let mut items = Vec::new();
-        for Listed(_, id) in listed.into_iter().take(limit) {
-            let session = fold.get(&Session::key(id))?;
-            items.extend(session.filter(|it| scope.holds(&it.tenant_id, &it.agent_id)));
-        }
-        Ok(Page { items, next })
+        let has_status = |it: Status| status.is_none_or(|wanted| wanted == it);
+        let shelves = match attention_only {
+            true => vec![NEEDING_ATTENTION],
+            false => [Status::Open, Status::Completed]
+                .into_iter()
+                .filter(|it| has_status(*it))
+                .map(|it| Shelf(0, it as u8))
+                .collect(),
+        };
+        let load = |id| {
+            Ok(Self::get(reader, SessionId(id), &selection.scope)?
+                .filter(|it| has_status(it.status)))
+        };
+        selection.page(reader.fold::<Self>(), shelves.into_iter(), load)
     }
 }

@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 
 use talon_domain::{CallDecided, Denial, Entry, Event, Method, PiiAction, Tier};
 use talon_projections::evidence;
+use talon_proto::header_mutation::Operation;
 use talon_proto::{
-    Decision, FINDINGS_MAX, Finding, HttpRequestEvaluation, HttpRequestResult,
-    SupervisorMiddlewarePhase,
+    Decision, ExistingHeaderAction, FINDINGS_MAX, Finding, HeaderMutation, HttpRequestEvaluation,
+    HttpRequestResult, SupervisorMiddlewarePhase, WriteHeader,
 };
-use talon_runtime::{Answer, DelegatedRequest};
+use talon_runtime::{ASSERTION_HEADER, Answer, DelegatedRequest};
 use tonic::Request;
 
 const REASON_BYTES_MAX: usize = 4096;
@@ -49,6 +50,7 @@ pub(super) fn request(
         limit_bytes,
         wrong_phase,
         host: target.host,
+        port: target.port,
         method,
         path: target.path,
         query: target.query,
@@ -64,6 +66,9 @@ pub(super) fn result(answer: Answer) -> HttpRequestResult {
             Event::CallDecided(decided) => labelled(verdict(decided, replacement), Some(&entry)),
             _ => result(Answer::LogUnavailable),
         },
+        Answer::SelfCall { entry, assertion } => {
+            labelled(self_call(&entry, assertion), Some(&entry))
+        }
         Answer::Unidentified { failure, entry } => {
             let denial = Denial::Identity(failure);
             labelled(denied(denial.code(), denial.explain(None, "").reason), entry.as_deref())
@@ -77,6 +82,30 @@ fn denied(code: &str, mut reason: String) -> HttpRequestResult {
     reason.truncate(reason.floor_char_boundary(REASON_BYTES_MAX));
     let (decision, reason_code) = (Decision::Deny.into(), code.into());
     HttpRequestResult { decision, reason_code, reason, ..HttpRequestResult::default() }
+}
+
+fn self_call(entry: &Entry, assertion: Option<String>) -> HttpRequestResult {
+    let Some(value) = assertion else {
+        let denial = if let Event::SelfCallDecided(call) = &entry.event {
+            call.denial.as_ref()
+        } else {
+            None
+        };
+        let denial = denial.unwrap_or(&Denial::NotAnAgentRoute);
+        return denied(denial.code(), denial.explain(None, "").reason);
+    };
+    // Overwriting, so that nothing that the sandbox put there arrives.
+    let write = WriteHeader {
+        name: ASSERTION_HEADER.into(),
+        value,
+        on_existing: ExistingHeaderAction::Overwrite.into(),
+    };
+    let header_mutations = vec![HeaderMutation { operation: Some(Operation::Write(write)) }];
+    HttpRequestResult {
+        decision: Decision::Allow.into(),
+        header_mutations,
+        ..HttpRequestResult::default()
+    }
 }
 
 fn verdict(decided: &CallDecided, replacement: Option<Vec<u8>>) -> HttpRequestResult {
@@ -122,7 +151,8 @@ fn findings(decided: &CallDecided) -> Vec<Finding> {
 
 fn labelled(mut result: HttpRequestResult, entry: Option<&Entry>) -> HttpRequestResult {
     let decision = if result.decision() == Decision::Allow { "allow" } else { "deny" };
-    let agent = entry.and_then(|entry| entry.event.owner()).map(|(_, agent)| agent.to_string());
+    let agent =
+        entry.and_then(|entry| entry.event.about().owner).map(|(_, agent)| agent.to_string());
     let labels = [
         ("talon_decision", Some(decision.to_owned())),
         ("talon_evidence_id", entry.map(evidence::id_of)),

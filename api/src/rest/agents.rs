@@ -2,82 +2,78 @@
 
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::{AgentName, Command, Refusal, RuntimeRef, Subject, TenantId};
-use talon_projections::effective::{self, Setting};
+use talon_domain::{AgentName, Command, Refusal, RuntimeRef, Subject};
 use talon_projections::fleet::{AgentView, Fleet};
+use talon_projections::{Scope, effective};
 use talon_runtime::now;
 
-use super::auth::Admin;
-use super::query::or_blank;
+use super::auth::{Admin, Caller};
+use super::query::{Body, Whose};
 use super::{ApiError, App, ConfigStatus};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AgentList {
-    pub config: ConfigStatus,
+    /// For a caller that sees every tenant.
+    pub config: Option<ConfigStatus>,
     pub agents: Vec<AgentView>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
-pub struct AgentDetail {
-    #[serde(flatten)]
-    pub agent: AgentView,
-    pub effective: Vec<Setting>,
-    pub config: ConfigStatus,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewBinding {
     /// The sandbox's id, or its whole subject.
     pub sandbox_id: String,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Changed {
     /// False if it was so already.
     pub changed: bool,
 }
 
-#[derive(Default, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub(super) struct Parameters {
-    #[serde(deserialize_with = "or_blank")]
-    tenant_id: Option<TenantId>,
-}
-
 pub(super) async fn list(
-    _: Admin,
+    caller: Caller,
     State(app): State<App>,
-    Query(Parameters { tenant_id }): Query<Parameters>,
+    Query(whose): Query<Whose>,
 ) -> Result<Json<AgentList>, ApiError> {
-    let active = app.talon.active()?;
+    let (active, scope) = (app.talon.active()?, whose.scope(&caller));
     let agents = app.read(move |reader| {
         let (generation, profiles) = (&active.generation, &active.settings.profiles);
         let agents = generation.policy().agents.iter();
         agents
-            .filter(|(_, agent)| tenant_id.as_ref().is_none_or(|tenant| *tenant == agent.tenant))
+            .filter(|(name, agent)| {
+                scope.as_ref().is_some_and(|scope| scope.holds(&agent.tenant, name))
+            })
             .map(|(name, agent)| {
                 Fleet::agent(reader, generation, (name, agent, profiles.get(name)), now())
             })
             .collect()
     });
-    Ok(Json(AgentList { agents: agents.await?, config: ConfigStatus::of(&app.talon) }))
+    let config = (caller.scope() == Scope::default()).then(|| ConfigStatus::of(&app.talon));
+    Ok(Json(AgentList { agents: agents.await?, config }))
 }
 
 pub(super) async fn show(
-    _: Admin,
+    caller: Caller,
     State(app): State<App>,
     Path(name): Path<AgentName>,
-) -> Result<Json<AgentDetail>, ApiError> {
+) -> Result<Json<AgentView>, ApiError> {
     let active = app.talon.active()?;
-    let agent = active.generation.agent(&name).ok_or(Refusal::AgentNotFound(name.clone()))?.clone();
+    let agent =
+        active.generation.agent(&name).filter(|agent| caller.scope().holds(&agent.tenant, &name));
+    let agent = agent.ok_or(Refusal::AgentNotFound(name.clone()))?.clone();
     let effective = effective::of(active.generation.policy(), &agent);
-    let agent = app.read(move |reader| {
-        let profile = active.settings.profiles.get(&name);
-        Fleet::agent(reader, &active.generation, (&name, &agent, profile), now())
+    let view = app.read(move |reader| {
+        Fleet::agent(
+            reader,
+            &active.generation,
+            (&name, &agent, active.settings.profiles.get(&name)),
+            now(),
+        )
     });
-    Ok(Json(AgentDetail { agent: agent.await?, effective, config: ConfigStatus::of(&app.talon) }))
+    Ok(Json(AgentView { effective, ..view.await? }))
 }
 
 async fn change(app: &App, command: Command) -> Result<Json<Changed>, ApiError> {
@@ -101,7 +97,7 @@ pub(super) async fn bind(
     _: Admin,
     State(app): State<App>,
     Path(agent): Path<AgentName>,
-    Json(binding): Json<NewBinding>,
+    Body(binding): Body<NewBinding>,
 ) -> Result<Json<Changed>, ApiError> {
     change(&app, Command::Bind { agent, subject: subject(&binding.sandbox_id)? }).await
 }

@@ -1,11 +1,16 @@
 //! Extractors that a handler cannot run without.
 
-use axum::extract::FromRequestParts;
+use axum::body::{Body, to_bytes};
+use axum::extract::{FromRequestParts, Request, State};
 use axum::http::request::Parts;
-use axum::http::{HeaderMap, StatusCode};
-use talon_runtime::Principal;
+use axum::http::{self, HeaderMap, StatusCode};
+use axum::middleware::Next;
+use axum::response::Response;
+use talon_domain::{AgentRoute, Credential, Intent, Method, OperationRefusal, Role};
+use talon_projections::Scope;
+use talon_runtime::{ASSERTION_HEADER, Acting, Asserted, Principal};
 
-use super::{ApiError, App};
+use super::{ApiError, App, BODY_BYTES_MAX};
 
 pub(super) fn presented(headers: &HeaderMap) -> Option<&str> {
     let header = |name: &str| headers.get(name)?.to_str().ok();
@@ -13,41 +18,120 @@ pub(super) fn presented(headers: &HeaderMap) -> Option<&str> {
         let (scheme, key) = header("authorization")?.split_once(' ')?;
         scheme.eq_ignore_ascii_case("bearer").then_some(key.trim())
     };
-    header("x-talon-admin-key").or_else(bearer).or_else(|| header("x-api-key"))
+    bearer().or_else(|| header("x-talon-admin-key")).or_else(|| header("x-api-key"))
 }
 
 pub(super) fn admin_key_required() -> ApiError {
     let message = "send the admin key (TALON_ADMIN_KEY, or keys/admin.key in the data directory) \
                    as a bearer token or in X-Talon-Admin-Key";
-    ApiError::Coded(StatusCode::UNAUTHORIZED, "admin_key_required", message.into())
+    ApiError::new(StatusCode::UNAUTHORIZED, "admin_key_required", message)
 }
 
-/// The holder of the admin key or of an agent's key.
+pub(super) fn agent_required() -> ApiError {
+    let message = "send an agent's key as a bearer token, or call from a bound sandbox";
+    ApiError::new(StatusCode::UNAUTHORIZED, "agent_identity_required", message)
+}
+
+/// A request that carries an assertion comes from a sandbox. It is that sandbox's agent, on an
+/// agent's route, or it is refused, whatever other credential it holds.
+pub(super) async fn assertion(
+    State(app): State<App>,
+    request: Request,
+    next: Next,
+) -> Result<Response, ApiError> {
+    let Some(assertion) = request.headers().get(ASSERTION_HEADER).cloned() else {
+        return Ok(next.run(request).await);
+    };
+    let (mut head, body) = request.into_parts();
+    let too_large = |_| {
+        ApiError::new(
+            StatusCode::PAYLOAD_TOO_LARGE,
+            "invalid_request",
+            "a body has at most 512 KiB",
+        )
+    };
+    let body = to_bytes(body, BODY_BYTES_MAX).await.map_err(too_large)?;
+    let method = match head.method {
+        http::Method::GET => Method::Get,
+        http::Method::POST => Method::Post,
+        _ => Method::Other,
+    };
+    let to = Asserted {
+        method,
+        path: head.uri.path(),
+        query: head.uri.query().unwrap_or_default(),
+        body: &body,
+    };
+    let acting = AgentRoute::at(method, to.path)
+        .and_then(|_| app.talon.verify_assertion(assertion.to_str().ok()?, &to));
+    head.extensions.insert(acting.ok_or_else(agent_required)?);
+    Ok(next.run(Request::from_parts(head, Body::from(body))).await)
+}
+
+pub(super) async fn principal(request: &Parts, app: &App) -> Result<Option<Principal>, ApiError> {
+    match (request.extensions.get::<Acting>(), presented(&request.headers)) {
+        (Some(acting), _) => Ok(Some(Principal::Agent(acting.clone()))),
+        (None, Some(key)) => Ok(app.talon.authenticate(key).await?),
+        (None, None) => Ok(None),
+    }
+}
+
+/// The holder of any credential.
 pub(super) struct Caller(pub(super) Principal);
 
-impl FromRequestParts<App> for Caller {
-    type Rejection = ApiError;
+impl Caller {
+    /// All that the caller may see.
+    pub(super) fn scope(&self) -> Scope {
+        match &self.0 {
+            Principal::Admin => Scope::default(),
+            Principal::Agent(Acting { owner, .. }) => Scope::of(&owner.tenant, &owner.agent),
+            Principal::Holder(credential) => {
+                Scope { tenant: credential.role.tenant().cloned(), agent: None }
+            }
+        }
+    }
 
-    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, ApiError> {
-        let principal = match presented(&request.headers) {
-            Some(key) => app.talon.authenticate(key).await?,
-            None => None,
-        };
-        let message = "send an agent's key or the admin key as a bearer token";
-        let unknown =
-            || ApiError::Coded(StatusCode::UNAUTHORIZED, "invalid_agent_key", message.into());
-        principal.map(Self).ok_or_else(unknown)
+    /// Whether it may see the values of an operation that is in its scope.
+    pub(super) fn may_review(&self, intent: &Intent) -> bool {
+        match &self.0 {
+            Principal::Admin | Principal::Agent(_) => true,
+            Principal::Holder(Credential { role: Role::Approver { groups, .. }, .. }) => {
+                intent.admits(groups)
+            }
+            Principal::Holder(_) => false,
+        }
     }
 }
 
 pub(super) struct Admin;
+pub(super) struct Agent(pub(super) Acting);
+pub(super) struct Approver(pub(super) Credential);
 
-impl FromRequestParts<App> for Admin {
-    type Rejection = ApiError;
-
-    async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, ApiError> {
-        let is_admin =
-            presented(&request.headers).is_some_and(|key| app.talon.admin_key().matches(key));
-        is_admin.then_some(Self).ok_or_else(admin_key_required)
+impl Approver {
+    pub(super) fn as_caller(&self) -> Caller {
+        Caller(Principal::Holder(self.0.clone()))
     }
+}
+
+macro_rules! extractors {
+    ($($name:ident: $accepted:pat => $made:expr, else $refusal:expr;)*) => {$(
+        impl FromRequestParts<App> for $name {
+            type Rejection = ApiError;
+
+            async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, ApiError> {
+                if let Some($accepted) = principal(request, app).await? { Ok($made) } else { Err($refusal) }
+            }
+        }
+    )*};
+}
+
+extractors! {
+    Caller: any => Self(any), else {
+        let message = "send the admin key, an agent's key or another credential as a bearer token";
+        ApiError::new(StatusCode::UNAUTHORIZED, "invalid_agent_key", message)
+    };
+    Admin: Principal::Admin => Self, else admin_key_required();
+    Agent: Principal::Agent(acting) => Self(acting), else agent_required();
+    Approver: Principal::Holder(it @ Credential { role: Role::Approver { .. }, .. }) => Self(it),
+        else OperationRefusal::NotAuthorized.into();
 }

@@ -2,15 +2,16 @@
 
 use axum::Json;
 use axum::extract::State;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_config::Problem;
 use talon_domain::Digest;
-use talon_runtime::{FileStatus, Talon};
+use talon_runtime::{FileStatus, Talon, WebhookStatus};
 
 use super::auth::Admin;
 use super::{ApiError, App};
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ConfigStatus {
     /// The generation in force. `None` if the files have never loaded.
     pub generation: Option<Digest>,
@@ -40,4 +41,11 @@ pub(super) async fn reload(
 ) -> Result<Json<ConfigStatus>, ApiError> {
     app.talon.reload().await?;
     Ok(Json(ConfigStatus::of(&app.talon)))
+}
+
+pub(super) async fn webhooks(
+    _: Admin,
+    State(app): State<App>,
+) -> Result<Json<Vec<WebhookStatus>>, ApiError> {
+    Ok(Json(app.talon.webhook_status().await?))
 }

@@ -2,17 +2,17 @@
 
 use axum::Json;
 use axum::extract::{Query, State};
+use schemars::JsonSchema;
 use serde::Deserialize;
 use talon_domain::{AgentName, TenantId};
 use talon_projections::cost::{CostQuery, CostReport, Costs, Grouping};
-use talon_projections::session::Scope;
 use talon_runtime::now;
 
-use super::auth::Admin;
-use super::query::days;
+use super::auth::Caller;
+use super::query::{Whose, days};
 use super::{ApiError, App, Day};
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Parameters {
     tenant_id: Option<TenantId>,
@@ -23,12 +23,14 @@ pub(super) struct Parameters {
 }
 
 pub(super) async fn report(
-    _: Admin,
+    caller: Caller,
     State(app): State<App>,
     Query(parameters): Query<Parameters>,
 ) -> Result<Json<CostReport>, ApiError> {
     let [from, to] = days(parameters.from, parameters.to)?;
-    let scope = Scope { tenant: parameters.tenant_id, agent: parameters.agent_id };
+    let scope =
+        Whose { tenant_id: parameters.tenant_id, agent_id: parameters.agent_id }.scope(&caller);
+    let scope = scope.ok_or_else(|| ApiError::not_found("there is no such tenant or agent"))?;
     let query = CostQuery { scope, group_by: parameters.group_by, from, to };
     let currency = app.talon.active()?.generation.policy().currency.clone();
     app.read(move |reader| Costs::report(reader, &query, &currency, now())).await.map(Json)

@@ -2,61 +2,131 @@
 
 use axum::Json;
 use axum::http::{StatusCode, header};
-use axum::response::{IntoResponse, Response};
-use serde_json::json;
-use talon_domain::Refusal;
+use axum::response::{AppendHeaders, IntoResponse, Response};
+use schemars::JsonSchema;
+use serde::Serialize;
+use talon_domain::{OperationRefusal, Refusal};
 use talon_engine::{EngineError, SubmitError};
+use talon_projections::operation::OperationView;
 use talon_runtime::Fault;
 
 const REJECTION_BYTES_MAX: usize = 4096;
 
-#[derive(Debug)]
-pub(super) enum ApiError {
-    Coded(StatusCode, &'static str, String),
-    /// Has the body that clients of the Go Talon know.
-    SessionNotFound,
+#[derive(Debug, Serialize, JsonSchema)]
+#[serde(untagged)]
+pub(super) enum ErrorBody {
+    Coded {
+        error: Box<Detail>,
+    },
+    /// For an unknown session, as clients of the Go Talon know it.
+    Plain {
+        error: &'static str,
+        code: &'static str,
+    },
 }
 
+#[derive(Debug, Serialize, JsonSchema)]
+pub(super) struct Detail {
+    code: &'static str,
+    message: String,
+    /// The caller's own operation, as it stands after the refusal.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    operation: Option<OperationView>,
+}
+
+#[derive(Debug)]
+pub(super) struct ApiError(StatusCode, ErrorBody);
+
 impl ApiError {
+    pub(super) fn new(status: StatusCode, code: &'static str, message: impl ToString) -> Self {
+        Self(
+            status,
+            ErrorBody::Coded {
+                error: Box::new(Detail { code, message: message.to_string(), operation: None }),
+            },
+        )
+    }
+
     pub(super) fn invalid(message: impl ToString) -> Self {
-        Self::Coded(StatusCode::BAD_REQUEST, "invalid_request", message.to_string())
+        Self::new(StatusCode::BAD_REQUEST, "invalid_request", message)
+    }
+
+    pub(super) fn unprocessable(code: &'static str, message: impl ToString) -> Self {
+        Self::new(StatusCode::UNPROCESSABLE_ENTITY, code, message)
     }
 
     pub(super) fn not_found(message: impl ToString) -> Self {
-        Self::Coded(StatusCode::NOT_FOUND, "not_found", message.to_string())
+        Self::new(StatusCode::NOT_FOUND, "not_found", message)
+    }
+
+    pub(super) fn about(mut self, operation: Option<OperationView>) -> Self {
+        if let (StatusCode::FORBIDDEN | StatusCode::CONFLICT, ErrorBody::Coded { error }) =
+            (self.0, &mut self.1)
+        {
+            error.operation = operation;
+        }
+        self
     }
 }
 
 impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
-        let (status, body) = match self {
-            Self::Coded(status, code, message) => {
-                (status, json!({ "error": { "code": code, "message": message } }))
+        let retry_after = match &self.1 {
+            ErrorBody::Coded { error } if error.code == "approval_pending" => Some("5"),
+            ErrorBody::Coded { error }
+                if ["generation_changed", "overloaded", "rate_limited"].contains(&error.code) =>
+            {
+                Some("1")
             }
-            Self::SessionNotFound => (
-                StatusCode::NOT_FOUND,
-                json!({ "error": "session not found", "code": "not_found" }),
-            ),
+            _ => None,
         };
-        (status, Json(body)).into_response()
+        (self.0, AppendHeaders(retry_after.map(|it| (header::RETRY_AFTER, it))), Json(self.1))
+            .into_response()
+    }
+}
+
+impl From<OperationRefusal> for ApiError {
+    fn from(refusal: OperationRefusal) -> Self {
+        use OperationRefusal::*;
+        let status = match refusal {
+            NotAuthorized => StatusCode::UNAUTHORIZED,
+            PolicyDenied | ApprovalRequired | ApprovalRejected | AgentDisabled => {
+                StatusCode::FORBIDDEN
+            }
+            NotFound | ActionNotFound => StatusCode::NOT_FOUND,
+            RateLimited => StatusCode::TOO_MANY_REQUESTS,
+            SessionCompleted | Conflict | ApprovalPending | ApprovalExpired | AlreadyDecided
+            | BindingStale | Cancelled | AlreadySucceeded | OutcomeUnknown | InProgress
+            | NotUnknown | NotExternal | AttemptSettled | PayloadUnavailable => {
+                StatusCode::CONFLICT
+            }
+        };
+        Self::new(status, refusal.code(), refusal)
     }
 }
 
 impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         let (status, code) = match refusal {
-            Refusal::SessionNotFound => return Self::SessionNotFound,
-            Refusal::AgentNotFound(_) | Refusal::SecretNotFound(_) => {
-                return Self::not_found(refusal);
+            Refusal::Operation(refusal) => return refusal.into(),
+            Refusal::SessionNotFound => {
+                return Self(
+                    StatusCode::NOT_FOUND,
+                    ErrorBody::Plain { error: "session not found", code: "not_found" },
+                );
             }
+            Refusal::AgentNotFound(_)
+            | Refusal::SecretNotFound(_)
+            | Refusal::CredentialNotFound => (StatusCode::NOT_FOUND, "not_found"),
             Refusal::BoundInFile { .. } | Refusal::BoundByCommand { .. } => {
                 (StatusCode::CONFLICT, "binding_conflict")
             }
+            Refusal::NameInUse(_) => (StatusCode::CONFLICT, "name_in_use"),
             Refusal::InspectAgain { .. } => (StatusCode::CONFLICT, "generation_changed"),
             Refusal::NoPolicy => (StatusCode::CONFLICT, "config_invalid"),
             Refusal::EventTooLarge => (StatusCode::PAYLOAD_TOO_LARGE, "invalid_request"),
         };
-        Self::Coded(status, code, refusal.to_string())
+        Self::new(status, code, refusal)
     }
 }
 
@@ -67,6 +137,8 @@ impl From<Fault> for ApiError {
             Fault::Submit(SubmitError::Overloaded) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "overloaded")
             }
+            Fault::Unacceptable { code, .. } => (StatusCode::UNPROCESSABLE_ENTITY, code),
+            Fault::SecretUnavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "secret_unavailable"),
             Fault::Config(_) => (StatusCode::CONFLICT, "config_invalid"),
             Fault::NoLog(_) => (StatusCode::NOT_FOUND, "not_found"),
             Fault::Key(_) | Fault::Sealed(_) => {
@@ -76,7 +148,7 @@ impl From<Fault> for ApiError {
                 (StatusCode::SERVICE_UNAVAILABLE, "store_unavailable")
             }
         };
-        Self::Coded(status, code, fault.to_string())
+        Self::new(status, code, fault)
     }
 }
 
@@ -100,16 +172,16 @@ pub(super) async fn with_code(response: Response) -> Response {
     if is_json || !status.is_client_error() {
         return response;
     }
+    let allow =
+        AppendHeaders(response.headers().get(header::ALLOW).map(|it| (header::ALLOW, it.clone())));
     let text =
         axum::body::to_bytes(response.into_body(), REJECTION_BYTES_MAX).await.unwrap_or_default();
-    let text = String::from_utf8_lossy(&text);
     let error = match status {
         StatusCode::NOT_FOUND => ApiError::not_found("there is no such route"),
         StatusCode::METHOD_NOT_ALLOWED => {
-            ApiError::Coded(status, "method_not_allowed", "this route takes another method".into())
+            ApiError::new(status, "method_not_allowed", "this route takes another method")
         }
-        StatusCode::UNPROCESSABLE_ENTITY => ApiError::invalid(text),
-        _ => ApiError::Coded(status, "invalid_request", text.into()),
+        _ => ApiError::new(status, "invalid_request", String::from_utf8_lossy(&text)),
     };
-    error.into_response()
+    (allow, error).into_response()
 }

@@ -7,6 +7,7 @@ use axum::extract::{Query, State};
 use axum::http::HeaderMap;
 use axum::routing::get;
 use axum::{Json, Router};
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::Seq;
 use talon_log::{Checkpoint, Damage, LogError};
@@ -17,11 +18,10 @@ use super::auth::{Admin, admin_key_required, presented};
 use super::query::page_size;
 use super::{ApiError, App};
 
-pub(super) const VERIFICATION: &str = "/v1/log/verification";
 /// Shorter than the idle timeout of common proxies.
 const WAIT_MAX: Duration = Duration::from_secs(25);
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(tag = "status", rename_all = "snake_case")]
 pub enum Verification {
     Intact { records: Seq, checkpoint: Checkpoint, verifier_key: String },
@@ -54,10 +54,10 @@ pub fn verification_router(verifier: Verifier, admin_key: AdminKey) -> Router {
         presented(&headers).filter(|key| admin_key.matches(key)).ok_or_else(admin_key_required)?;
         verification(verifier).await
     };
-    Router::new().route(VERIFICATION, get(verify))
+    Router::new().route("/v1/log/verification", get(verify))
 }
 
-#[derive(Default, Deserialize)]
+#[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Parameters {
     /// Without it, the last records.

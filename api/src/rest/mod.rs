@@ -1,40 +1,55 @@
 //! The REST API. The command line is one of its clients.
 
+mod action_gateway;
+mod actions;
 mod agents;
 mod auth;
 mod config;
 mod costs;
+mod credentials;
 mod error;
+mod events;
 mod evidence;
+mod listener;
 mod log;
+mod openapi;
+mod operations;
 mod query;
+mod reviews;
+mod routes;
 mod secrets;
 mod sessions;
 
 use std::sync::Arc;
 
-pub use agents::{AgentDetail, AgentList, Changed, NewBinding};
-use axum::extract::{DefaultBodyLimit, State};
-use axum::http::StatusCode;
-use axum::routing::{delete, get, post, put};
-use axum::{Json, Router, middleware};
+pub use action_gateway::WithOperation;
+pub use actions::{Rehearsed, Trial};
+pub use agents::{AgentList, Changed, NewBinding};
+use axum::extract::DefaultBodyLimit;
+use axum::{Router, middleware};
 pub use config::ConfigStatus;
+pub use credentials::{CredentialView, Issued, NewCredential};
+pub use listener::{serve, tls_acceptor};
 pub use log::{Verification, verification_router};
 pub use query::Day;
+pub use reviews::{Review, ReviewList};
 pub use secrets::{NewSecret, SecretView};
-use serde_json::{Value, json};
 use talon_engine::{EngineError, Reader};
 use talon_runtime::{Talon, blocking};
+use tokio::sync::Semaphore;
 use tokio_util::sync::CancellationToken;
 
 use self::error::ApiError;
 
 const BODY_BYTES_MAX: usize = 512 * 1024;
+/// Event feeds and reads with `wait`, together.
+const WAITERS_MAX: usize = 4096;
 
 #[derive(Clone)]
 struct App {
     talon: Arc<Talon>,
     shutdown: CancellationToken,
+    waiters: Arc<Semaphore>,
 }
 
 impl App {
@@ -46,46 +61,27 @@ impl App {
         let reader = self.talon.engine().read().await?;
         Ok(blocking(move || query(&reader)).await?)
     }
+
+    fn place_to_wait(&self) -> Result<tokio::sync::OwnedSemaphorePermit, ApiError> {
+        Ok(self
+            .waiters
+            .clone()
+            .try_acquire_owned()
+            .or(Err(talon_engine::SubmitError::Overloaded))?)
+    }
 }
 
 pub fn router(talon: Arc<Talon>, shutdown: CancellationToken) -> Router {
-    Router::new()
-        .route("/health", get(health))
-        .route("/v1/health", get(health))
-        .route("/ready", get(ready))
-        .route("/v1/sessions", get(sessions::list))
-        .route("/v1/sessions/{id}", get(sessions::show))
-        .route("/v1/sessions/{id}/complete", post(sessions::complete))
-        .route("/v1/agents", get(agents::list))
-        .route("/v1/agents/{name}", get(agents::show))
-        .route("/v1/agents/{name}/enable", post(agents::switch::<true>))
-        .route("/v1/agents/{name}/disable", post(agents::switch::<false>))
-        .route("/v1/agents/{name}/bindings", post(agents::bind))
-        .route("/v1/agents/{name}/bindings/{sandbox}", delete(agents::unbind))
-        .route("/v1/config", get(config::status))
-        .route("/v1/config/reload", post(config::reload))
-        .route("/v1/secrets", get(secrets::list))
-        .route("/v1/secrets/{name}", put(secrets::set).delete(secrets::delete))
-        .route("/v1/secrets/{name}/rotate", post(secrets::rotate))
-        .route("/v1/evidence", get(evidence::list))
-        .route("/v1/evidence/{id}", get(evidence::show))
-        .route("/v1/costs", get(costs::report))
-        .route("/v1/log/records", get(log::records))
-        .route(log::VERIFICATION, get(log::verify))
+    let app = App { talon, shutdown, waiters: Arc::new(Semaphore::new(WAITERS_MAX)) };
+    routes::all()
+        .into_router()
+        .layer(middleware::from_fn_with_state(app.clone(), auth::assertion))
         .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
         .layer(middleware::map_response(error::with_code))
-        .with_state(App { talon, shutdown })
+        .with_state(app)
 }
 
-async fn health() -> Json<Value> {
-    Json(json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION") }))
-}
-
-/// Ready means that the writer answers.
-async fn ready(State(app): State<App>) -> (StatusCode, Json<Value>) {
-    let engine = app.talon.engine();
-    if engine.read().await.is_ok() && engine.fault().is_none() && !app.shutdown.is_cancelled() {
-        return (StatusCode::OK, Json(json!({ "status": "ready" })));
-    }
-    (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "stopping" })))
+/// The OpenAPI document of [`router`].
+pub fn document() -> serde_json::Value {
+    routes::all().into_document()
 }

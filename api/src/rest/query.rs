@@ -1,18 +1,134 @@
-//! What the list routes share: parameters, and paging by a `Link` header.
+//! What routes share: bodies, parameters, and paging by a `Link` header.
 
 use std::str::FromStr;
 
 use axum::Json;
-use axum::http::{Uri, header};
+use axum::body::Bytes;
+use axum::extract::{FromRequest, Request};
+use axum::http::{HeaderName, StatusCode, Uri, header};
 use axum::response::{AppendHeaders, IntoResponse, Response};
+use schemars::JsonSchema;
 use serde::{Deserialize, Deserializer, Serialize, de};
-use talon_domain::Timestamp;
-use talon_projections::Page;
+use talon_domain::{AgentName, TenantId, Timestamp};
+use talon_engine::{EngineError, Reader};
+use talon_projections::{Cursor, Order, Page, Scope, Selection};
 
-use super::ApiError;
+use super::auth::Caller;
+use super::{ApiError, App, sessions};
 
 const PAGE_ITEMS_DEFAULT: usize = 100;
 const PAGE_ITEMS_MAX: usize = 1000;
+
+/// One JSON object, whatever the request says its type is.
+pub(super) struct Body<T>(pub(super) T);
+
+impl<T: de::DeserializeOwned> FromRequest<App> for Body<T> {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
+        let bytes = Bytes::from_request(request, app).await;
+        let bytes = bytes.map_err(|it| {
+            ApiError::new(
+                it.status(),
+                "invalid_request",
+                "a body is whole, and has at most 512 KiB",
+            )
+        })?;
+        if !bytes.trim_ascii_start().starts_with(b"{") {
+            return Err(ApiError::invalid(
+                "the body is one JSON object, in UTF-8 with no byte-order mark",
+            ));
+        }
+        serde_json::from_slice(&bytes).map(Self).map_err(ApiError::invalid)
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Whose {
+    #[serde(deserialize_with = "or_blank")]
+    pub(super) tenant_id: Option<TenantId>,
+    #[serde(deserialize_with = "or_blank")]
+    pub(super) agent_id: Option<AgentName>,
+}
+
+impl Whose {
+    /// `None` if the caller asks for what is not its own.
+    pub(super) fn scope(self, caller: &Caller) -> Option<Scope> {
+        Scope { tenant: self.tenant_id, agent: self.agent_id }.within(caller.scope())
+    }
+}
+
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Listing {
+    #[serde(deserialize_with = "or_blank")]
+    tenant_id: Option<TenantId>,
+    #[serde(deserialize_with = "or_blank")]
+    agent_id: Option<AgentName>,
+    /// Not for the list of sessions.
+    #[serde(deserialize_with = "or_blank")]
+    pub(super) session_id: Option<String>,
+    /// One of the listed object's own statuses.
+    #[serde(deserialize_with = "or_blank")]
+    status: Option<String>,
+    /// Only for the list of sessions.
+    pub(super) attention_required: bool,
+    pub(super) order: Option<Order>,
+    /// 1 to 1000. The default is 100.
+    limit: Option<usize>,
+    /// From the `Link` header of the page before.
+    cursor: Option<Cursor>,
+}
+
+impl Listing {
+    pub(super) fn status<T: de::DeserializeOwned>(&self) -> Result<Option<T>, ApiError> {
+        let read =
+            |text: &str| T::deserialize(de::value::StrDeserializer::<de::value::Error>::new(text));
+        self.status
+            .as_deref()
+            .map(read)
+            .transpose()
+            .map_err(|error| ApiError::invalid(format!("status: {error}")))
+    }
+
+    pub(super) async fn page<T: Send + 'static>(
+        self,
+        app: &App,
+        caller: &Caller,
+        list: impl FnOnce(&Reader, &Selection) -> Result<Page<T>, EngineError> + Send + 'static,
+    ) -> Result<Page<T>, ApiError> {
+        if self.attention_required {
+            return Err(ApiError::invalid("attention_required filters only sessions"));
+        }
+        let (limit, order, cursor) = (
+            page_size(self.limit)?,
+            self.order.unwrap_or_default(),
+            self.cursor.unwrap_or_default(),
+        );
+        let Some(scope) =
+            (Whose { tenant_id: self.tenant_id, agent_id: self.agent_id }).scope(caller)
+        else {
+            return Ok(Page::default());
+        };
+        let session = match self.session_id {
+            Some(id) => Some(sessions::find(app, id, Some(scope.clone())).await?.id),
+            None => None,
+        };
+        app.read(move |reader| list(reader, &Selection { scope, session, order, cursor, limit }))
+            .await
+    }
+}
+
+/// A caller's own id can be several agents'.
+pub(super) fn only_one<T>(mut found: Vec<T>, code: &'static str) -> Result<Option<T>, ApiError> {
+    let message = "several agents use this id; name the agent, or use the id that Talon gave";
+    if found.len() > 1 {
+        Err(ApiError::new(StatusCode::CONFLICT, code, message))
+    } else {
+        Ok(found.pop())
+    }
+}
 
 pub(super) fn page_size(limit: Option<usize>) -> Result<usize, ApiError> {
     let limit =
@@ -21,7 +137,7 @@ pub(super) fn page_size(limit: Option<usize>) -> Result<usize, ApiError> {
 }
 
 /// A parameter that is given empty counts as absent, as in `?tenant_id=&status=open`.
-pub(super) fn or_blank<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(
+fn or_blank<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
     let text = Some(String::deserialize(from)?).filter(|text| !text.is_empty());
@@ -30,17 +146,20 @@ pub(super) fn or_blank<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(
 
 /// The items as a bare array, and the way to the rest in a header.
 pub(super) fn paged<T: Serialize>(page: Page<T>, uri: &Uri) -> Response {
-    let link = page.next.map(|cursor| {
+    (link(page.next, uri), Json(page.items)).into_response()
+}
+
+pub(super) fn link(next: Option<Cursor>, uri: &Uri) -> AppendHeaders<Option<(HeaderName, String)>> {
+    AppendHeaders(next.map(|cursor| {
         let others = uri.query().unwrap_or_default().split('&');
         let others = others.filter(|pair| !pair.is_empty() && !pair.starts_with("cursor="));
         let others: String = others.flat_map(|pair| [pair, "&"]).collect();
         (header::LINK, format!("<{}?{others}cursor={cursor}>; rel=\"next\"", uri.path()))
-    });
-    (AppendHeaders(link), Json(page.items)).into_response()
+    }))
 }
 
 /// A UTC day.
-#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Serialize, Deserialize, JsonSchema)]
 #[serde(into = "String", try_from = "String")]
 pub struct Day(pub(super) Timestamp);
 

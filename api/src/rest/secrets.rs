@@ -3,14 +3,16 @@
 use axum::Json;
 use axum::extract::{Path, State};
 use axum::http::StatusCode;
+use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::{AgentName, Key, SecretName, TenantId, Timestamp, VaultEntry};
 use talon_runtime::SECRET_BYTES_MAX;
 
 use super::auth::Admin;
+use super::query::Body;
 use super::{ApiError, App};
 
-#[derive(Serialize, Deserialize)]
+#[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSecret {
     pub value: String,
@@ -20,7 +22,7 @@ pub struct NewSecret {
     pub agents: Vec<AgentName>,
 }
 
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SecretView {
     pub name: SecretName,
     pub set_at: Timestamp,
@@ -53,7 +55,7 @@ pub(super) async fn set(
     _: Admin,
     State(app): State<App>,
     Path(name): Path<SecretName>,
-    Json(NewSecret { value, tenants, agents }): Json<NewSecret>,
+    Body(NewSecret { value, tenants, agents }): Body<NewSecret>,
 ) -> Result<StatusCode, ApiError> {
     if !(1..=SECRET_BYTES_MAX).contains(&value.len()) {
         return Err(ApiError::invalid(format!("a secret has 1 to {SECRET_BYTES_MAX} bytes")));

@@ -4,16 +4,17 @@ use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
 use talon_domain::{
-    Agent, AgentName, Caps, Entities, Label, Lists, Organization, PiiAction, Rules, SecretName,
-    Subject,
+    ActionName, Agent, AgentName, Caps, Entities, Label, Lists, Organization, PiiAction, Rules,
+    SecretName, Subject,
 };
 
+use crate::actions::{Catalog, WAIT_MAX};
 use crate::files::agent::{AgentFile, DataClassification};
 use crate::gateway::if_set;
 use crate::problem::Report;
 use crate::watch::agent_files;
 use crate::yaml::Document;
-use crate::{AGENT_FILE, AgentSource, Problem, Profile, legacy, recognizers};
+use crate::{AGENT_FILE, AgentSource, Problem, Profile, approvals, legacy, recognizers};
 
 const CLASSIFICATION: &str = "policies.data_classification";
 const TEAM_BYTES_MAX: usize = 128;
@@ -22,6 +23,7 @@ const TEAM_BYTES_MAX: usize = 128;
 pub(crate) struct Fleet {
     pub(crate) agents: BTreeMap<AgentName, Agent>,
     pub(crate) profiles: BTreeMap<AgentName, Profile>,
+    pub(crate) queries: BTreeMap<AgentName, BTreeMap<ActionName, String>>,
     subjects: BTreeMap<Subject, AgentName>,
     keys: BTreeMap<SecretName, AgentName>,
 }
@@ -44,7 +46,7 @@ impl Fleet {
     ) -> Result<(), Problem> {
         let mut document = Document::read(path)?;
         legacy::remove(&mut document, legacy::AGENT, report);
-        let (name, agent, profile) = agent(&document, baseline, report)?;
+        let (name, agent, profile, catalog) = agent(&document, baseline, report)?;
         if let Some(other) = self.profiles.get(&name) {
             let taken = format!("{} has this name too", other.file.display());
             return Err(document.problem("agent.name", taken));
@@ -65,6 +67,7 @@ impl Fleet {
         if let Some(other) = agent.key.clone().and_then(|key| self.keys.insert(key, name.clone())) {
             return Err(document.problem("agent.key", format!("agent {other} has this key too")));
         }
+        self.queries.extend(if_set(catalog.queries).map(|queries| (name.clone(), queries)));
         self.profiles.insert(name.clone(), profile);
         self.agents.insert(name, agent);
         Ok(())
@@ -97,8 +100,16 @@ fn agent(
     document: &Document,
     baseline: &Organization,
     report: &mut Report,
-) -> Result<(AgentName, Agent, Profile), Problem> {
-    let AgentFile { agent, metadata, capabilities, policies } = document.typed()?;
+) -> Result<(AgentName, Agent, Profile, Catalog), Problem> {
+    let AgentFile { agent, metadata, capabilities, actions, policies } = document.typed()?;
+    let mut catalog = Catalog::read(actions, document, report)?;
+    let approvals_expire_after = policies.approvals.expires_after.map(|it| it.0);
+    if approvals_expire_after.is_some_and(|it| it.is_zero() || it > WAIT_MAX) {
+        return Err(document.problem(
+            "policies.approvals.expires_after",
+            "expected more than 0, and at most 720h",
+        ));
+    }
     if metadata.team.len() > TEAM_BYTES_MAX {
         return Err(document.problem("metadata.team", format!("at most {TEAM_BYTES_MAX} bytes")));
     }
@@ -110,6 +121,7 @@ fn agent(
         tool_action: capabilities.tool_policy_action,
         egress: policies.egress.map(Into::into),
         requests_per_min: if_set(policies.rate_limits.requests_per_minute),
+        approvals: approvals::read(policies.approvals, document, approvals::IN_AGENT)?,
         ..classification(policies.data_classification, document, baseline, report)?
     };
     let policy = Agent {
@@ -126,12 +138,16 @@ fn agent(
             monthly: if_set(policies.cost_limits.monthly),
         },
         rules,
+        actions: std::mem::take(&mut catalog.actions),
+        approvals_expire_after,
     };
+    approvals::check(&baseline.rules, &policy, &catalog, document)?;
     let (file, version, description) = (document.path.clone(), agent.version, agent.description);
     Ok((
         agent.name,
         policy,
         Profile { file, version, description, use_case: agent.use_case, metadata },
+        catalog,
     ))
 }
 
@@ -143,10 +159,11 @@ fn classification(
 ) -> Result<Rules, Problem> {
     let problem =
         |key: &str, message: &str| document.problem(&format!("{CLASSIFICATION}.{key}"), message);
-    if block.output_scan && (block.block_on_pii || block.redact_output.unwrap_or(block.redact_pii))
-    {
-        return Err(problem("output_scan", "this Talon does not see responses; remove the key"));
-    }
+    let response_pii_action = match (block.output_scan, block.block_on_pii) {
+        (true, true) => PiiAction::Block,
+        (true, false) if block.redact_output.unwrap_or(block.redact_pii) => PiiAction::Redact,
+        _ => PiiAction::Allow,
+    };
     let redacts = block.redact_input.unwrap_or(block.redact_pii);
     let pii_action = match (block.block_on_pii, redacts, block.input_scan) {
         (true, ..) => PiiAction::Block,
@@ -177,6 +194,7 @@ fn classification(
     }
     Ok(Rules {
         pii_action,
+        response_pii_action,
         max_tier: block.max_data_tier.map(|tier| tier.0),
         entities: Entities { enabled, disabled },
         recognizers: own,

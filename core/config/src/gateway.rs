@@ -1,23 +1,20 @@
-//! Validates the `gateway:` block: providers, the baseline and the OpenShell listener.
+//! Validates the `gateway:` block: providers and the baseline.
 
 use std::collections::BTreeMap;
-use std::path::PathBuf;
 use std::time::Duration;
 
 use talon_domain::{
     Caps, Family, Glob, Host, Lists, Money, Organization, PiiAction, PriceList, Provider,
     ProviderName, Rules,
 };
-use url::Url;
 
-use crate::files::config::{
-    IdentityBlock, OpenShellBlock, OrganizationPolicy, ProviderBlock, RateLimits,
-};
+use crate::files::config::{OrganizationPolicy, ProviderBlock, RateLimits};
 use crate::files::shared::ProviderRef;
 use crate::prices::Prices;
 use crate::problem::Report;
+use crate::urls::plain_url;
 use crate::yaml::Document;
-use crate::{Identity, KeySource, OpenShell, Problem, Sources, Tls, recognizers};
+use crate::{Problem, Sources, approvals, recognizers};
 
 const POLICY: &str = "gateway.organization_policy";
 const DAILY_DEFAULT: Money = Money::whole(100);
@@ -157,12 +154,20 @@ impl Gateway<'_> {
         }
         let key = format!("{POLICY}.custom_recognizers");
         let recognizers = recognizers::read(policy.custom_recognizers, &[], self.document, &key);
+        let key = format!("{constraints}.action_approvals");
+        if bounds.action_approvals.expires_after.is_some() {
+            self.fail(&format!("{key}.expires_after"), "set it in each agent's policies.approvals");
+        }
+        let approvals = approvals::read(bounds.action_approvals, self.document, &key);
+        let pii_action = defaults.pii_action.unwrap_or(PiiAction::Warn);
         let rules = Rules {
             providers: allowed,
             models: self.models(&constraints, bounds.allowed_models, bounds.blocked_models),
             tools: Lists { allowed: bounds.allowed_tools, blocked: bounds.forbidden_tools },
             tool_action: defaults.tool_policy_action,
-            pii_action: defaults.pii_action.unwrap_or(PiiAction::Warn),
+            pii_action,
+            response_pii_action: defaults.response_pii_action.unwrap_or(pii_action),
+            approvals: self.report.take(approvals).unwrap_or_default(),
             max_tier: bounds.max_data_tier.map(|tier| tier.0),
             egress: bounds.egress.map(Into::into),
             requests_per_min: if_set(rates.per_agent_requests_per_min),
@@ -190,90 +195,8 @@ impl Gateway<'_> {
             unpriced: defaults.unpriced_models,
             assumed_output_tokens: assumed.into(),
             eu_only: false,
+            retention: Duration::ZERO,
             global_requests_per_min: if_set(rates.global_requests_per_min),
         }
     }
-
-    fn problem(&self, key: &str, message: &str) -> Problem {
-        self.document.problem(&format!("gateway.openshell.{key}"), message)
-    }
-
-    fn path(&self, path: PathBuf) -> PathBuf {
-        self.sources.resolve(&self.document.path, path)
-    }
-
-    pub(crate) fn openshell(&self, block: OpenShellBlock) -> Result<OpenShell, Problem> {
-        let address = block.listen.as_deref().and_then(|listen| listen.rsplit_once(':'));
-        let Some((host, port)) = address.filter(|(_, port)| port.parse::<u16>().is_ok()) else {
-            return Err(self.problem("listen", "expected host:port, such as 127.0.0.1:50051"));
-        };
-        let tls = match (block.tls.cert_file, block.tls.key_file) {
-            (Some(cert), Some(key)) => {
-                Some(Tls { cert_file: self.path(cert), key_file: self.path(key) })
-            }
-            (None, None) if block.allow_insecure_transport => None,
-            _ => {
-                let fix = "set cert_file and key_file; `talon openshell setup` makes them";
-                return Err(self.problem("tls", fix));
-            }
-        };
-        let max_payload_bytes = block.max_payload_bytes.unwrap_or(OpenShell::PAYLOAD_BYTES_MAX);
-        if !(1..=OpenShell::PAYLOAD_BYTES_MAX).contains(&max_payload_bytes) {
-            return Err(self.problem("max_payload_bytes", "expected 1 to 4194304"));
-        }
-        let request_timeout = block.request_timeout.map_or(Duration::from_secs(10), |it| it.0);
-        if !(Duration::from_millis(10)..=Duration::from_secs(30)).contains(&request_timeout) {
-            return Err(self.problem("request_timeout", "expected 10ms to 30s"));
-        }
-        Ok(OpenShell {
-            // `:50051` is Go's way to say every interface.
-            listen: format!("{}:{port}", if_set(host).unwrap_or("0.0.0.0")),
-            tls,
-            identity: self.identity(block.identity)?,
-            name: block.middleware_name.unwrap_or_else(|| "talon".parse().expect("a valid name")),
-            max_payload_bytes,
-            request_timeout,
-        })
-    }
-
-    fn identity(&self, block: IdentityBlock) -> Result<Identity, Problem> {
-        for (key, text) in
-            [("identity.issuer", &block.issuer), ("identity.audience", &block.audience)]
-        {
-            if !(1..=256).contains(&text.len()) {
-                return Err(self.problem(key, "required, with at most 256 characters"));
-            }
-        }
-        let keys = match (block.jwks_url, block.jwks_file) {
-            (None, Some(file)) => KeySource::File(self.path(file)),
-            // A host still to be filled in, such as `<gateway>`, fails when it is fetched.
-            (Some(url), None) if url.starts_with("https://") || is_loopback(&url) => {
-                KeySource::Url { url, ca_file: block.jwks_ca_file.map(|file| self.path(file)) }
-            }
-            (Some(_), None) => {
-                return Err(
-                    self.problem("identity.jwks_url", "expected https, or http on loopback")
-                );
-            }
-            _ => return Err(self.problem("identity", "set exactly one of jwks_url and jwks_file")),
-        };
-        Ok(Identity { issuer: block.issuer.into(), audience: block.audience.into(), keys })
-    }
-}
-
-fn plain_url(text: &str) -> Option<Url> {
-    Url::parse(text).ok().filter(|url| {
-        matches!(url.scheme(), "http" | "https")
-            && url.username().is_empty()
-            && url.password().is_none()
-    })
-}
-
-fn is_loopback(url: &str) -> bool {
-    plain_url(url).is_some_and(|url| match url.host() {
-        Some(url::Host::Domain(name)) => name == "localhost",
-        Some(url::Host::Ipv4(address)) => address.is_loopback(),
-        Some(url::Host::Ipv6(address)) => address.is_loopback(),
-        None => false,
-    })
 }

@@ -35,24 +35,26 @@ pub(crate) const CONFIG: Keys = &[
     ("gateway", "default_policy", Replaced("use gateway.organization_policy")),
     ("gateway.providers.*", "fallback inject_stream_usage responses_store_mode", Inert),
     ("gateway.providers.*", "upstream_auth_mode", InertAs("secret")),
-    ("gateway.organization_policy", "cost_webhook_url log_prompts log_responses", Inert),
+    ("gateway.organization_policy", "log_prompts log_responses", Inert),
     ("gateway.organization_policy", "log_response_preview_chars", Inert),
     ("gateway.organization_policy.defaults", "retry", Inert),
     ("gateway.organization_policy.defaults", "attachment_policy", ControlIfEnforcing),
-    ("gateway.organization_policy.defaults", "response_pii_action", ControlIfEnforcing),
-    ("gateway.organization_policy.constraints", "action_approvals", Inert),
-    ("gateway.openshell", "self_destination", Inert),
     ("gateway.openshell", "response_governance", Control),
 ];
 
 pub(crate) const AGENT: Keys = &[
     ("audit", "observation_only", Control),
-    ("", "actions audit compliance context copaw memory secrets triggers", Inert),
+    ("", "audit compliance context copaw memory secrets triggers", Inert),
     ("", "tool_governance tool_policies", Control),
     ("", "attachment_handling", ControlIfEnforcing),
+    (
+        "actions.definitions.*.review",
+        "masked",
+        Replaced("a reviewer sees exact values; use fields or non_material"),
+    ),
     ("capabilities", "allowed_data_sources", Inert),
     ("capabilities", "destructive_patterns forbidden_patterns", Control),
-    ("policies", "approvals model_routing resource_limits retries semantic_enrichment", Inert),
+    ("policies", "model_routing resource_limits retries semantic_enrichment", Inert),
     ("policies", "time_restrictions", Control),
     ("policies.cost_limits", "budget_alert_webhook degradation", Inert),
     ("policies.session_limits", "max_candidates max_judge_calls", Inert),
@@ -67,7 +69,7 @@ fn is_off(node: &Node) -> bool {
     let off = |node| is(node, &["false", "no", "off"]);
     match &node.value {
         Value::Null => true,
-        Value::Scalar(_) => off(Some(node)),
+        Value::Scalar(_) | Value::Literal(_) => off(Some(node)),
         Value::List(items) => items.is_empty(),
         Value::Map(entries) => entries.is_empty() || off(node.child("enabled")),
     }

@@ -2,11 +2,15 @@
 //!
 //! A load either succeeds whole or reports every problem that it found, each with file and line.
 
+mod actions;
 mod agents;
+mod approvals;
 mod files;
 mod gateway;
+mod input_schema;
 mod legacy;
 mod load;
+mod openshell;
 mod prices;
 mod problem;
 mod recognizers;
@@ -14,10 +18,13 @@ mod settings;
 mod sources;
 #[cfg(test)]
 mod tests;
+mod urls;
 mod watch;
+mod webhooks;
 mod yaml;
 
 pub use files::schemas;
+pub use input_schema::InputSchema;
 pub use load::{Config, Loaded};
 pub use problem::Problem;
 pub use settings::*;

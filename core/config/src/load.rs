@@ -12,10 +12,11 @@ use crate::gateway::{Gateway, if_set};
 use crate::prices::Prices;
 use crate::problem::Report;
 use crate::yaml::Document;
-use crate::{AgentSource, Problem, Settings, Sources, Watched, legacy};
+use crate::{AgentSource, Problem, Settings, Sources, Watched, legacy, webhooks};
 
 const DEFAULT_PRICE_FILE: &str = "pricing/models.yaml";
 const RELOAD_DEFAULT: Duration = Duration::from_secs(2);
+const RETENTION_DAYS_DEFAULT: u32 = 400;
 const RELOAD_MIN: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, PartialEq)]
@@ -62,34 +63,46 @@ impl Sources {
         legacy::remove(&mut document, legacy::CONFIG, report);
         let mut file: ConfigFile = document.typed()?;
         let prices = self.read_prices(file.llm.pricing_file.as_deref(), watched)?;
-        if let Some(path) = &self.gateway_file {
-            document = Document::read(path)?;
-            legacy::remove(&mut document, legacy::CONFIG, report);
-            file.gateway = document.typed::<ConfigFile>()?.gateway;
+        let mut other = self.gateway_file.as_deref().map(Document::read).transpose()?;
+        if let Some(other) = &mut other {
+            legacy::remove(other, legacy::CONFIG, report);
+            file.gateway = other.typed::<ConfigFile>()?.gateway;
         }
 
-        let mut block = file.gateway;
+        let (mut block, of_gateway) = (file.gateway, other.as_ref().unwrap_or(&document));
+        let cost_url =
+            block.organization_policy.cost_webhook_url.take().map(|url| (url, of_gateway));
+        let webhooks = webhooks::read(file.webhooks, &document, cost_url)?;
         let pii_allow = std::mem::take(&mut block.organization_policy.pii_allow);
-        let mut gateway = Gateway { sources: self, document: &document, report };
+        let mut gateway = Gateway { sources: self, document: of_gateway, report };
         let providers = gateway.providers(block.providers, &prices);
         let mut organization =
             gateway.organization(block.organization_policy, &block.rate_limits, &providers);
         organization.eu_only = file.sovereignty.mode == Some(SovereigntyMode::EuStrict);
+        let days = file.content_retention_days.unwrap_or(RETENTION_DAYS_DEFAULT);
+        let days = if_set(days)
+            .ok_or_else(|| document.problem("content_retention_days", "expected 1 or more"))?;
+        organization.retention = Duration::from_secs(86_400) * days;
         let listens = block.openshell.enabled && block.enabled != Some(false);
         let openshell = listens.then(|| gateway.openshell(block.openshell));
         let openshell = openshell.and_then(|openshell| report.take(openshell));
 
-        let Fleet { agents, profiles, .. } = Fleet::read(&agents, &organization, report);
+        let Fleet { agents, profiles, queries, .. } = Fleet::read(&agents, &organization, report);
         let settings = Settings {
             config_file: self.config_file.clone(),
             reload_interval: self.reload_interval(file.agents_reload_interval)?,
             pii_allow,
             openshell,
+            api_tls: self.tls(file.api.tls, &document, "api.tls")?,
+            webhooks,
+            queries,
             profiles,
             prices: prices.describe(),
         };
         let providers = providers.into_iter().filter_map(|(name, it)| Some((name, it?))).collect();
-        let policy = Policy { organization, providers, agents, currency: prices.currency };
+        let webhooks = settings.webhooks.keys().cloned().collect();
+        let policy =
+            Policy { organization, providers, agents, currency: prices.currency, webhooks };
         Ok(Config { policy, settings })
     }
 

@@ -9,7 +9,9 @@ use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
-use talon_domain::{AgentName, RuntimeRef, is_default};
+use talon_domain::{
+    ActionName, AgentName, Host, Label, RuntimeRef, SecretName, TenantId, Topic, is_default,
+};
 use talon_inspect::Exemptions;
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,6 +21,10 @@ pub struct Settings {
     pub reload_interval: Option<Duration>,
     pub pii_allow: PiiAllow,
     pub openshell: Option<OpenShell>,
+    pub api_tls: Option<Tls>,
+    pub webhooks: BTreeMap<Label, Webhook>,
+    /// The query of each destination's URL that has one.
+    pub queries: BTreeMap<AgentName, BTreeMap<ActionName, String>>,
     pub profiles: BTreeMap<AgentName, Profile>,
     /// Which price tables are in use, in words.
     pub prices: String,
@@ -33,6 +39,9 @@ pub struct OpenShell {
     pub name: RuntimeRef,
     pub max_payload_bytes: u64,
     pub request_timeout: Duration,
+    /// Where sandboxes reach Talon's own routes. With no port, any.
+    pub own_hosts: Vec<(Host, Option<u16>)>,
+    pub assertion_lifetime: Duration,
 }
 
 impl OpenShell {
@@ -58,6 +67,14 @@ pub struct Identity {
 pub enum KeySource {
     File(PathBuf),
     Url { url: String, ca_file: Option<PathBuf> },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Webhook {
+    pub url: String,
+    pub secret: Option<SecretName>,
+    pub topics: Vec<Topic>,
+    pub tenant: Option<TenantId>,
 }
 
 /// What is never taken for personal data.

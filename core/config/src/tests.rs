@@ -254,3 +254,65 @@ fn variables_override_keys_and_a_broken_file_still_names_its_data() {
     assert_eq!(interval("1h30m"), Some(Some(Duration::from_secs(5400))));
     assert_eq!(interval("-1s"), None);
 }
+
+const REFUND: &str = "actions:
+  definitions:
+    refund:
+      input_schema:
+        type: object
+        additionalProperties: false
+        required: [amount]
+        properties: {amount: {type: number, maximum: 100.00000000000000000001}, memo: {const: '7'}}
+      review: {fields: [amount], non_material: [memo]}
+      destination: {url: 'https://erp.example/r?key=k', success: {status_codes: [201]}}
+policies:
+  approvals:
+    rules: {all: {actions: [refund], approver_groups: [finance]}}
+    argument_rules:
+      big: {actions: ['ref*'], argument: amount, type: decimal, operator: gt, value: 50.10, effect: deny}";
+
+#[test]
+fn a_schema_and_a_rule_keep_their_numbers_and_a_query_stays_out_of_the_policy() {
+    let Config { policy, settings } = agent_with(REFUND).config();
+    let agent = &policy.agents["support"];
+    let definition = &agent.actions["refund"].definition;
+    assert_eq!(agent.rules.approvals.rules["big"].condition.as_ref().unwrap().value, "50.10");
+    assert_eq!(definition.target.id(), "http:POST https://erp.example/r");
+    assert_eq!(settings.queries["support"]["refund"], "key=k");
+
+    let schema = InputSchema::compile(&definition.schema).unwrap();
+    let fits = |json| schema.check(&talon_domain::Arguments::parse(json).unwrap()).is_ok();
+    assert!(fits(r#"{"amount":100.00000000000000000001,"memo":"7"}"#));
+    assert!(!fits(r#"{"amount":100.00000000000000000002}"#) && !fits(r#"{"amount":1,"memo":7}"#));
+}
+
+#[test]
+fn a_catalog_that_would_lose_a_control_fails_the_load() {
+    let cases = [
+        (
+            "[refund]",
+            "[refund, refnud]",
+            "rules.all: `refnud` matches none of this agent's actions",
+        ),
+        ("approver_groups", "aprover_groups", "the nearest known key is `approver_groups`"),
+        ("maximum", "maximun", "`maximun` is not a keyword"),
+        ("additionalProperties: false", "title: open", "additionalProperties: false"),
+        ("{const: '7'}", "{$ref: 'https://example.org/s.json'}", "must point inside"),
+        ("{const: '7'}", "{$id: x}", "`$id` is not a keyword"),
+        ("required: [amount]", "required: []", "reads `amount`, which the schema must require"),
+        (", non_material: [memo]", "", "name each of these exactly once: amount, memo"),
+        ("non_material", "masked", "a reviewer sees exact values"),
+        ("https://erp", "http://erp", "expected https, or http on loopback"),
+        ("[201]", "[302]", "2xx"),
+        ("type: decimal", "type: integer", "not an integer"),
+        ("type: decimal", "type: string", "only numbers can be ordered"),
+        (
+            "rules: {",
+            "rules: {two: {actions: ['*'], approver_groups: [legal]}, ",
+            "different approver_groups",
+        ),
+    ];
+    for (from, to, message) in cases {
+        assert_says(agent_with(&REFUND.replacen(from, to, 1)).errors(), message);
+    }
+}

@@ -5,13 +5,13 @@ use crate::limits::Limits;
 use crate::screen::Screen;
 use crate::state::SessionState;
 use crate::{
-    Agent, AgentName, BindingSource, Body, Call, CallDecided, Caller, Channel, DEFAULT_CURRENCY,
-    Denial, Destination, Digest, Generation, InSession, Method, Money, Refusal, Route, Rows,
-    SessionId, Switch, Timestamp, Verdict,
+    Agent, AgentName, AgentRoute, BindingSource, Body, Call, CallDecided, Caller, Channel,
+    DEFAULT_CURRENCY, Delegation, Denial, Destination, Digest, Generation, InSession, Method,
+    Money, Refusal, Route, Rows, SelfCall, SessionId, Switch, Timestamp, Verdict,
 };
 
 /// Raise it when the same facts and policy could get another verdict.
-const RULES_VERSION: u16 = 1;
+pub(crate) const RULES_VERSION: u16 = 1;
 
 pub(crate) fn decide(
     generation: &Generation,
@@ -21,43 +21,68 @@ pub(crate) fn decide(
     state: &mut impl Rows,
 ) -> Result<CallDecided, Refusal> {
     let Channel::Delegated(delegation) = &call.channel;
-    let subject = delegation.subject();
-    let (name, binding) = match generation.bound_in_file(&subject) {
-        Some(agent) => (Some(agent.clone()), BindingSource::AgentConfig),
-        None => (bound_by_command(generation, &subject, state), BindingSource::Command),
-    };
-    if inspected_under.0 != generation.id() || inspected_under.1 != name {
-        return Err(Refusal::InspectAgain { agent: name });
+    let found = caller_of(generation, delegation, state);
+    let name = found.as_ref().map(|(_, caller)| &caller.agent);
+    if inspected_under.0 != generation.id() || inspected_under.1.as_ref() != name {
+        return Err(Refusal::InspectAgain { agent: name.cloned() });
     }
 
-    let agent = name.and_then(|name| Some((generation.agent(&name)?, name)));
-    let (mut caller, mut session) = (None, None);
-    let verdict = match agent {
+    let mut session = None;
+    let verdict = match &found {
         None => denied(check_envelope(&call).err().unwrap_or(Denial::Unbound)),
-        Some((agent, name)) => {
+        Some((agent, Caller { agent: name, .. })) => {
             let asserted = call.claims.session.as_ref();
-            let id = asserted.map(|(asserted, _)| SessionId::of(&agent.tenant, &name, asserted));
+            let id = asserted.map(|(asserted, _)| SessionId::of(&agent.tenant, name, asserted));
             let row = id.and_then(|id| state.get(&SessionState::key(id)));
             let ordinal = row.as_ref().map_or(0, |row| row.events) + 1;
             session = id.map(|id| InSession { id, ordinal });
             let admission = Admission {
                 generation,
-                name: &name,
+                name,
                 agent,
                 call: &call,
                 session_spent: id.map(|_| row.as_ref().map_or(Money::ZERO, |row| row.spent)),
                 session_completed: row.is_some_and(|row| row.completed),
                 now,
             };
-            let verdict = admission.verdict(state);
-            let (tenant, team) = (agent.tenant.clone(), agent.team.clone());
-            let digests = generation.digests(&name);
-            caller = Some(Caller { agent: name, tenant, team, binding, digests });
-            verdict
+            admission.verdict(state)
         }
     };
-    let generation = generation.id();
+    let (generation, caller) = (generation.id(), found.map(|(_, caller)| caller));
     Ok(CallDecided { rules: RULES_VERSION, generation, call, caller, session, verdict })
+}
+
+fn caller_of<'a>(
+    generation: &'a Generation,
+    delegation: &Delegation,
+    state: &mut impl Rows,
+) -> Option<(&'a Agent, Caller)> {
+    let subject = delegation.subject();
+    let (name, binding) = match generation.bound_in_file(&subject) {
+        Some(agent) => (agent.clone(), BindingSource::AgentConfig),
+        None => (bound_by_command(generation, &subject, state)?, BindingSource::Command),
+    };
+    let agent = generation.agent(&name)?;
+    let (tenant, team, digests) =
+        (agent.tenant.clone(), agent.team.clone(), generation.digests(&name));
+    Some((agent, Caller { agent: name, tenant, team, binding, digests }))
+}
+
+/// A disabled agent is admitted, as its key would be: it may still report and cancel.
+pub(crate) fn self_call(
+    generation: &Generation,
+    delegation: Delegation,
+    route: Option<AgentRoute>,
+    state: &mut impl Rows,
+) -> SelfCall {
+    let caller = caller_of(generation, &delegation, state).map(|(_, caller)| caller);
+    let denial = match (delegation.wrong_phase, &caller, route) {
+        (true, ..) => Some(Denial::WrongPhase),
+        (_, None, _) => Some(Denial::Unbound),
+        (_, _, None) => Some(Denial::NotAnAgentRoute),
+        _ => None,
+    };
+    SelfCall { generation: generation.id(), delegation, route, caller, denial }
 }
 
 fn denied(denial: Denial) -> Verdict {

@@ -6,8 +6,8 @@ use smol_str::SmolStr;
 use crate::policy::choices;
 use crate::{
     AgentName, BodyFault, Content, Denial, Digest, Estimate, Finding, Host, Label, ModelName,
-    Money, PiiAction, PolicyDigests, ProviderName, Route, RuntimeRef, SessionId, Subject, TenantId,
-    Tier, Token, ToolContent, ToolName, Zone, is_default,
+    Money, Owner, PiiAction, PolicyDigests, ProviderName, Route, RuntimeRef, SessionId, Subject,
+    TenantId, Tier, Token, ToolContent, ToolName, Zone, is_default,
 };
 use schemars::JsonSchema;
 
@@ -157,6 +157,12 @@ pub struct Caller {
     #[serde(default, skip_serializing_if = "is_default")]
     pub binding: BindingSource,
     pub digests: PolicyDigests,
+}
+
+impl Caller {
+    pub fn owner(&self) -> Owner {
+        Owner { tenant: self.tenant.clone(), agent: self.agent.clone() }
+    }
 }
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]

@@ -5,9 +5,10 @@ use std::sync::Arc;
 
 use crate::state::SessionState;
 use crate::{
-    Actor, Agent, AgentName, Binding, Call, Digest, Event, Generation, IdentityFailure, InSession,
-    Owner, Rejected, Rejection, Rows, RuntimeRef, Secret, SecretName, SessionId, Subject, Switch,
-    Timestamp, VaultEntry, admit,
+    Actor, Agent, AgentName, AgentRoute, Binding, Call, Credential, CredentialId, Delegation,
+    Digest, Establish, Event, Generation, IdentityFailure, InSession, Label, OperationRef,
+    OperationRefusal, Owner, PersonName, Rejected, Rejection, Rows, RuntimeRef, Secret, SecretName,
+    Seq, SessionId, Step, Subject, Switch, Threshold, Timestamp, VaultEntry, action, admit,
 };
 
 #[derive(Debug, Clone)]
@@ -46,16 +47,35 @@ pub enum Command {
         id: SessionId,
         by: Actor,
     },
+    Establish(Box<Establish>),
+    Operate(OperationRef, Step),
+    AdmitSelfCall {
+        delegation: Delegation,
+        route: Option<AgentRoute>,
+    },
+    IssueCredential(Credential),
+    RevokeCredential(CredentialId),
+    MarkDelivered {
+        webhook: Label,
+        through: Seq,
+    },
 }
 
 impl Command {
     /// Whether this asks for new work, which may be shed or dropped once its caller has gone.
     pub fn is_new_work(&self) -> bool {
-        matches!(self, Self::DecideCall { .. } | Self::RefuseIdentity { .. })
+        matches!(
+            self,
+            Self::DecideCall { .. }
+                | Self::RefuseIdentity { .. }
+                | Self::Establish(_)
+                | Self::AdmitSelfCall { .. }
+                | Self::Operate(_, Step::Claim(_))
+        )
     }
 }
 
-/// A command that changed nothing. A denied call is no refusal: it is an event.
+/// A command that was not carried out. A denied call is no refusal: it is an event.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error("no policy is in force yet; run `talon validate` and mend the files")]
@@ -75,19 +95,45 @@ pub enum Refusal {
     InspectAgain { agent: Option<AgentName> },
     #[error("the event is larger than a record may be")]
     EventTooLarge,
+    #[error(transparent)]
+    Operation(#[from] OperationRefusal),
+    #[error("{0} has an active credential; revoke it first")]
+    NameInUse(PersonName),
+    #[error("there is no such credential")]
+    CredentialNotFound,
 }
 
-/// No events means that the command was already done.
+/// Adds no event if the command was already done. A refusal can come with events: of what had
+/// lapsed by then, or of the refusal itself.
 pub fn decide(
     command: Command,
     generation: Option<&Generation>,
     now: Timestamp,
     state: &mut impl Rows,
-) -> Result<Vec<Event>, Refusal> {
+    events: &mut Vec<Event>,
+) -> Result<(), Refusal> {
     let in_force = || generation.ok_or(Refusal::NoPolicy);
     let event = match command {
-        Command::Activate(next) => return activate(&next, generation, state),
-        Command::Bind { agent, subject } => return bind(in_force()?, agent, subject, state),
+        Command::Activate(next) => {
+            return activate(&next, generation, state).map(|it| events.extend(it));
+        }
+        Command::Bind { agent, subject } => {
+            return bind(in_force()?, agent, subject, state).map(|it| events.extend(it));
+        }
+        Command::Establish(request) => {
+            return action::establish(*request, (in_force()?, now), state, events);
+        }
+        Command::Operate(reference, step) => {
+            return action::step((reference, step), (in_force()?, now), state, events);
+        }
+        Command::AdmitSelfCall { delegation, route } => Some(Event::SelfCallDecided(Box::new(
+            admit::self_call(in_force()?, delegation, route, state),
+        ))),
+        Command::IssueCredential(credential) => Some(credential.issue(state)?),
+        Command::RevokeCredential(id) => Credential::revoke(id, state)?,
+        Command::MarkDelivered { webhook, through } => {
+            Some(Event::WebhookDelivered { name: webhook, through })
+        }
         Command::Reject(rejection) => {
             let known = state.get(&Rejected::key()).is_some_and(|it| it.rejection == rejection);
             (!known).then_some(Event::GenerationRejected(rejection))
@@ -101,7 +147,10 @@ pub fn decide(
         },
         Command::DecideCall { generation, agent, call } => {
             let decided = admit::decide(in_force()?, (generation, agent), *call, now, state)?;
-            Some(Event::CallDecided(Box::new(decided)))
+            let crossed = Threshold::crossed(&decided, (in_force()?, now), state);
+            events.push(Event::CallDecided(Box::new(decided)));
+            events.extend(crossed.into_iter().flatten());
+            None
         }
         Command::RefuseIdentity { failure, sandbox } => {
             Some(Event::IdentityRefused { failure, sandbox })
@@ -116,7 +165,8 @@ pub fn decide(
             (!completed).then_some(Event::SessionCompleted { owner, session, asserted, by })
         }
     };
-    Ok(event.into_iter().collect())
+    events.extend(event);
+    Ok(())
 }
 
 fn find(generation: &Generation, name: AgentName) -> Result<(Owner, &Agent), Refusal> {
@@ -151,6 +201,14 @@ fn activate(
         }
     }
     let mut events = next.events();
+    let is_new = |name: &&Label| !current.is_some_and(|it| it.policy().webhooks.contains(*name));
+    events.extend(
+        next.policy()
+            .webhooks
+            .iter()
+            .filter(is_new)
+            .map(|name| Event::WebhookAdded { name: name.clone() }),
+    );
     // An override of `enabled: false` ends with that line, so that writing it again disables again.
     let agents = current.iter().flat_map(|current| &current.policy().agents);
     for (name, before) in agents.filter(|(_, before)| before.disabled) {

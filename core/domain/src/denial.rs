@@ -2,7 +2,6 @@
 
 use std::collections::BTreeSet;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::choices;
@@ -30,6 +29,8 @@ pub enum Denial {
     WebSocket,
     MethodNotAllowed,
     RouteUnknown,
+    /// At Talon's own address.
+    NotAnAgentRoute,
     SessionCompleted,
     /// `layer` is `None` for the limit that all agents share.
     RateLimited {
@@ -128,7 +129,7 @@ impl Denial {
             Self::AgentDisabled { .. } => "agent_disabled",
             Self::WebSocket => "websocket_not_governed",
             Self::MethodNotAllowed => "method_not_allowed",
-            Self::RouteUnknown => "route_not_governed",
+            Self::RouteUnknown | Self::NotAnAgentRoute => "route_not_governed",
             Self::SessionCompleted => "session_completed",
             Self::RateLimited { .. } => "rate_limited",
             Self::Body(fault) => match fault {

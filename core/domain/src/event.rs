@@ -8,8 +8,9 @@ use serde_bytes::ByteBuf;
 
 use crate::policy::choices;
 use crate::{
-    AgentName, CallDecided, Digest, IdentityFailure, InSession, LogId, Mac, RuntimeRef, SecretName,
-    Seq, Subject, TenantId, Timestamp, Token,
+    AgentName, CallDecided, Credential, CredentialId, Digest, IdentityFailure, InSession, Label,
+    LogId, Mac, OperationEvent, PersonName, RuntimeRef, SecretName, SelfCall, Seq, Subject,
+    TenantId, Threshold, Timestamp, Token,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -66,6 +67,22 @@ pub enum Event {
         session: InSession,
         asserted: Token,
         by: Actor,
+    },
+    BudgetThresholdCrossed(Threshold),
+    Operation(Box<OperationEvent>),
+    SelfCallDecided(Box<SelfCall>),
+    CredentialIssued(Credential),
+    CredentialRevoked {
+        id: CredentialId,
+        name: PersonName,
+    },
+    /// A webhook is told of what follows this record.
+    WebhookAdded {
+        name: Label,
+    },
+    WebhookDelivered {
+        name: Label,
+        through: Seq,
     },
 }
 
@@ -133,24 +150,65 @@ impl Secret {
     }
 }
 
+/// What an event is about, which is what views file it under.
+#[derive(Debug, Clone, Copy, Default)]
+pub struct About<'a> {
+    pub owner: Option<(&'a TenantId, &'a AgentName)>,
+    /// With its asserted id.
+    pub session: Option<(InSession, &'a Token)>,
+    pub sandbox: Option<&'a RuntimeRef>,
+    pub denial: bool,
+}
+
 impl Event {
-    /// The tenant and agent that the event is about.
-    pub fn owner(&self) -> Option<(&TenantId, &AgentName)> {
+    pub fn about(&self) -> About<'_> {
         match self {
-            Self::CallDecided(decided) => decided.caller.as_ref().map(|it| (&it.tenant, &it.agent)),
+            Self::CallDecided(it) => About {
+                owner: it.caller.as_ref().map(|caller| (&caller.tenant, &caller.agent)),
+                session: it.session.zip(it.call.claims.session.as_ref().map(|(id, _)| id)),
+                sandbox: it.delegation().map(|delegation| &delegation.sandbox),
+                denial: !it.verdict.allowed(),
+            },
+            Self::SelfCallDecided(it) => About {
+                owner: it.caller.as_ref().map(|caller| (&caller.tenant, &caller.agent)),
+                session: None,
+                sandbox: Some(&it.delegation.sandbox),
+                denial: it.denial.is_some(),
+            },
+            Self::Operation(it) => About {
+                session: it.session.zip(it.intent.session.as_ref()),
+                sandbox: it.change.judged().and_then(|judged| judged.sandbox.as_ref()),
+                denial: it.refusal().is_some(),
+                ..it.intent.owner.about()
+            },
+            Self::SessionCompleted { owner, session, asserted, .. } => {
+                About { session: Some((*session, asserted)), ..owner.about() }
+            }
             Self::AgentDisabled { owner }
             | Self::AgentEnabled { owner, .. }
             | Self::SubjectBound { owner, .. }
             | Self::SubjectUnbound { owner, .. }
-            | Self::SessionCompleted { owner, .. } => Some((&owner.tenant, &owner.agent)),
+            | Self::BudgetThresholdCrossed(Threshold { owner, .. }) => owner.about(),
+            Self::IdentityRefused { sandbox, .. } => {
+                About { sandbox: sandbox.as_ref(), denial: true, ..About::default() }
+            }
+            Self::IdentityRefusalsCounted { .. } => About { denial: true, ..About::default() },
             Self::LogCreated { .. }
             | Self::GenerationPart { .. }
             | Self::GenerationActivated { .. }
             | Self::GenerationRejected(_)
             | Self::SecretSet(_)
             | Self::SecretDeleted { .. }
-            | Self::IdentityRefused { .. }
-            | Self::IdentityRefusalsCounted { .. } => None,
+            | Self::CredentialIssued(_)
+            | Self::CredentialRevoked { .. }
+            | Self::WebhookAdded { .. }
+            | Self::WebhookDelivered { .. } => About::default(),
         }
+    }
+}
+
+impl Owner {
+    fn about(&self) -> About<'_> {
+        About { owner: Some((&self.tenant, &self.agent)), ..About::default() }
     }
 }

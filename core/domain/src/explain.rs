@@ -100,6 +100,10 @@ impl Denial {
                 "Talon cannot inspect requests to this path",
                 "use chat completions, completions, responses, embeddings, messages or models",
             ),
+            Self::NotAnAgentRoute => built_in(
+                "a sandbox may call only the routes that an agent's key opens",
+                "decide, reconcile and administer from outside the sandbox",
+            ),
             Self::SessionCompleted => {
                 built_in("the session is completed", "send a new session id for new work")
             }

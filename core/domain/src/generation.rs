@@ -6,8 +6,8 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, AgentName, Denial, Digest, Event, Host, Policy, PolicyDigests, Provider, ProviderName,
-    Route, SecretName, Subject, to_cbor,
+    ActionName, Agent, AgentName, Denial, Digest, Event, Governed, Host, OperationId, OperationRef,
+    Owner, Policy, PolicyDigests, Provider, ProviderName, Route, SecretName, Subject, to_cbor,
 };
 
 /// Leaves room for the envelope in a record of 64 KiB.
@@ -89,6 +89,21 @@ impl Generation {
     /// The agent whose key is kept under this name.
     pub fn key_holder(&self, secret: &SecretName) -> Option<&AgentName> {
         self.keys.get(secret)
+    }
+
+    pub fn governed(&self, owner: &Owner, action: &ActionName) -> Option<(&Agent, Governed<'_>)> {
+        let agent = self.agent(&owner.agent).filter(|agent| agent.tenant == owner.tenant)?;
+        Some((agent, Governed::new(&self.policy().organization.rules, agent, action.as_str())?))
+    }
+
+    /// Derived from the installation's salt, so that it is the same after a restore.
+    pub fn operation_ref(&self, owner: &Owner, id: &OperationId) -> OperationRef {
+        let Digest(digest) = self.digest_of(&("operation", &owner.tenant, &owner.agent, id));
+        OperationRef(std::array::from_fn(|at| digest[at]))
+    }
+
+    pub(crate) fn digest_of(&self, part: &impl Serialize) -> Digest {
+        salted(self.stored.salt, part)
     }
 
     pub(crate) fn subjects(&self) -> impl Iterator<Item = (&Subject, &AgentName)> {

@@ -25,7 +25,7 @@ impl Glob {
         self.wild.as_ref().map_or_else(|| self.text == name, |wild| wild.0.matches(name))
     }
 
-    fn matches_in_any_case(&self, name: &str) -> bool {
+    pub fn matches_in_any_case(&self, name: &str) -> bool {
         let plain = || self.text.eq_ignore_ascii_case(name);
         self.wild.as_ref().map_or_else(plain, |wild| wild.1.matches(name))
     }

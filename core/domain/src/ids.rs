@@ -91,6 +91,12 @@ byte_ids! {
     /// A record's HMAC-SHA256.
     Mac: "", 32;
     SessionId: "sess_", 12;
+    /// An operation's id within the installation. The caller's own id is unique only to its agent.
+    OperationRef: "op_", 10;
+    ApprovalId: "apr_", 10;
+    CredentialId: "", 8;
+    /// Salted, and wide enough that not even its maker can find two inputs that share one.
+    InputDigest: "", 32;
 }
 
 impl SessionId {

@@ -4,10 +4,12 @@
 //! next decision reads. Nothing here does I/O, reads a clock or draws a random number, so a replay
 //! of the log comes to the same result.
 
+mod action;
 mod admit;
 mod call;
 mod command;
 mod content;
+mod credential;
 mod denial;
 mod event;
 mod explain;
@@ -17,18 +19,23 @@ mod ids;
 mod limits;
 mod money;
 mod names;
+mod notice;
 mod policy;
 mod prices;
 mod rows;
 mod screen;
+mod self_call;
 mod state;
 #[cfg(test)]
 mod tests;
+mod threshold;
 mod time;
 
+pub use action::*;
 pub use call::*;
 pub use command::*;
 pub use content::*;
+pub use credential::*;
 pub use denial::*;
 pub use event::*;
 pub use explain::*;
@@ -38,10 +45,13 @@ pub use ids::*;
 pub use limits::*;
 pub use money::*;
 pub use names::*;
+pub use notice::*;
 pub use policy::*;
 pub use prices::*;
 pub use rows::*;
+pub use self_call::*;
 pub use state::*;
+pub use threshold::*;
 pub use time::*;
 
 /// For `skip_serializing_if`: records and views leave out what is empty, zero or false.

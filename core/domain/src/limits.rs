@@ -39,7 +39,11 @@ impl Organization {
 
 /// What one agent has booked in one UTC day or month.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Spend(pub Money);
+pub struct Spend {
+    pub booked: Money,
+    /// The highest threshold that has been announced, in percent.
+    pub(crate) announced: u8,
+}
 
 impl Row for Spend {
     const TABLE: u8 = b'$';
@@ -113,7 +117,7 @@ impl Limits<'_> {
         in_session: Option<Money>,
     ) -> Vec<Denial> {
         let (name, now) = (self.name, self.now);
-        let mut spent = |key| Some(state.get::<Spend>(&key).unwrap_or_default().0);
+        let mut spent = |key| Some(state.get::<Spend>(&key).unwrap_or_default().booked);
         let scopes = [
             (Period::Request, Some(Money::ZERO), estimate.ceiling),
             (Period::Daily, spent(Spend::of_day(name, now)), estimate.cost),
@@ -145,8 +149,12 @@ pub(crate) fn book(
     at: Timestamp,
 ) {
     for key in [Spend::of_day(agent, at), Spend::of_month(agent, at)] {
-        state.upsert(key, Spend::default, |spend| spend.0 += cost);
+        state.upsert(key, Spend::default, |spend| spend.booked += cost);
     }
+    draw(state, agent, pace, at);
+}
+
+pub(crate) fn draw(state: &mut impl Rows, agent: &AgentName, pace: Pace, at: Timestamp) {
     for (owner, per_min) in [(None, pace.global), (Some(agent), pace.agent)] {
         if let Some(per_min) = per_min {
             state.upsert(Bucket::key(owner), Bucket::default, |it| *it = it.drawn(per_min, at));

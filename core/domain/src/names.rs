@@ -23,11 +23,19 @@ struct Alphabet {
 }
 
 impl Alphabet {
-    fn holds(&self, byte: u8) -> bool {
-        byte.is_ascii_lowercase()
-            || byte.is_ascii_digit()
-            || (self.upper_case && byte.is_ascii_uppercase())
-            || self.marks.contains(&byte)
+    fn holds(&self, text: &str) -> bool {
+        let is_plain = |byte: u8| {
+            byte.is_ascii_lowercase()
+                || byte.is_ascii_digit()
+                || (self.upper_case && byte.is_ascii_uppercase())
+                || self.marks.contains(&byte)
+        };
+        // An alphabet with a space is for people, whose letters need not be ASCII.
+        let is_a_persons = |it: char| it.is_alphabetic() || u8::try_from(it).is_ok_and(is_plain);
+        match self.marks.contains(&b' ') {
+            true => text.trim() == text && text.chars().all(is_a_persons),
+            false => text.bytes().all(is_plain),
+        }
     }
 }
 
@@ -52,6 +60,15 @@ const HTTP_TOKEN: Alphabet = Alphabet {
     upper_case: true,
     marks: b"!#$%&'*+-.^_`|~",
     described: "letters, digits and !#$%&'*+-.^_`|~",
+};
+const IDENTIFIER: Alphabet =
+    Alphabet { upper_case: false, marks: b"_", described: "lower-case letters, digits and `_`" };
+const ID: Alphabet =
+    Alphabet { upper_case: true, marks: b"_-.:", described: "letters, digits and `_-.:`" };
+const PERSON: Alphabet = Alphabet {
+    upper_case: true,
+    marks: b" _-.@+'",
+    described: "letters, digits, spaces and `_-.@+'`",
 };
 const HOST: Alphabet = Alphabet {
     upper_case: false,
@@ -85,7 +102,7 @@ macro_rules! names {
 
             fn try_from(text: SmolStr) -> Result<Self, InvalidName> {
                 let fits = (1..=$max_bytes).contains(&text.len());
-                if fits && text.bytes().all(|byte| $alphabet.holds(byte)) {
+                if fits && $alphabet.holds(&text) {
                     return Ok(Self(text));
                 }
                 Err(InvalidName { what: $what, max_bytes: $max_bytes, alphabet: $alphabet.described })
@@ -143,6 +160,12 @@ names! {
     /// A workload's verified identity, such as `spiffe://openshell/sandbox/<id>`.
     Subject: "a workload subject", TEMPLATE, 256;
     Host: "a host name", HOST, 253;
+    ActionName: "an action name", IDENTIFIER, 64;
+    /// The caller's id for an operation.
+    OperationId: "an operation id", ID, 128;
+    RuleId: "a rule id", SLUG, 64;
+    Group: "a group", SLUG, 64;
+    PersonName: "a name", PERSON, 128;
 }
 
 impl Default for TenantId {

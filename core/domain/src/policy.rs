@@ -2,15 +2,16 @@
 //!
 //! The layers stay apart, so that a denial can name the file and key that caused it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::{
-    AgentName, Digest, Finding, Host, Label, Lists, ModelName, Money, PriceList, ProviderName,
-    Recognizer, SecretName, Subject, TenantId, Tier, is_default,
+    Action, ActionName, AgentName, Approvals, Digest, Finding, Host, Label, Lists, ModelName,
+    Money, PriceList, ProviderName, Recognizer, SecretName, Subject, TenantId, Tier, is_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -19,6 +20,8 @@ pub struct Policy {
     pub providers: BTreeMap<ProviderName, Provider>,
     pub agents: BTreeMap<AgentName, Agent>,
     pub currency: SmolStr,
+    /// Their addresses are in the sealed settings.
+    pub webhooks: BTreeSet<Label>,
 }
 
 /// The part of the configuration that a rule is written in.
@@ -48,6 +51,8 @@ pub struct Organization {
     /// Only providers in the regions `EU` and `LOCAL` may be used.
     pub eu_only: bool,
     pub global_requests_per_min: Option<u32>,
+    /// How long an operation's sealed content is kept.
+    pub retention: Duration,
 }
 
 /// The rules that both the organization and an agent can set. A call must pass both sets.
@@ -64,6 +69,10 @@ pub struct Rules {
     pub tool_action: ToolAction,
     #[serde(skip_serializing_if = "is_default")]
     pub pii_action: PiiAction,
+    #[serde(skip_serializing_if = "is_default")]
+    pub response_pii_action: PiiAction,
+    #[serde(skip_serializing_if = "is_default")]
+    pub approvals: Approvals,
     #[serde(skip_serializing_if = "is_default")]
     pub max_tier: Option<Tier>,
     #[serde(skip_serializing_if = "is_default")]
@@ -145,6 +154,25 @@ pub struct Agent {
     pub caps: Caps,
     #[serde(skip_serializing_if = "is_default")]
     pub rules: Rules,
+    #[serde(skip_serializing_if = "is_default")]
+    pub actions: BTreeMap<ActionName, Action>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub approvals_expire_after: Option<Duration>,
+}
+
+impl Agent {
+    pub fn approval_lifetime(&self) -> Duration {
+        self.approvals_expire_after.unwrap_or(Duration::from_secs(3600))
+    }
+}
+
+impl Organization {
+    /// What happens to a finding in what comes back to an agent.
+    pub fn response_action(&self, agent: &Agent, finding: &Finding) -> PiiAction {
+        let layers =
+            [&self.rules, &agent.rules].into_iter().filter(|it| it.entities.cover(finding));
+        layers.map(|rules| rules.response_pii_action).max().unwrap_or_default()
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -174,10 +202,14 @@ macro_rules! choices {
         $(#[$doc])*
         #[derive(
             Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize,
-            JsonSchema,
+            schemars::JsonSchema,
         )]
         pub enum $name {
             $($(#[$note])* #[serde(rename = $word)] $variant,)*
+        }
+
+        impl $name {
+            pub const ALL: &[Self] = &[$(Self::$variant,)*];
         }
 
         impl std::fmt::Display for $name {

@@ -3,8 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    AgentName, CallDecided, Digest, Entry, Event, Key, Money, Owner, Rejection, Row, Rows, Secret,
-    SecretName, Seq, SessionId, Subject, Timestamp, Token, limits,
+    Agent, AgentName, Change, Credential, Delivered, Digest, Entry, Event, Key, Money, Notice,
+    Owner, Rejection, Row, Rows, Secret, SecretName, Seq, SessionId, Subject, Timestamp, Token,
+    apply_to_operation, limits,
 };
 
 /// Raise it when `apply` or a row changes, and the rows are rebuilt from the log.
@@ -97,6 +98,10 @@ impl SessionState {
 
 pub fn apply(state: &mut impl Rows, entry: &Entry) {
     let Entry { seq, time, .. } = *entry;
+    if let Some(topic) = entry.event.topic() {
+        state.put(Notice::key(seq), Notice(seq, topic));
+    }
+    count_in_session(state, &entry.event);
     match &entry.event {
         Event::GenerationActivated { generation, parts, .. } => {
             let (generation, first_part) = (*generation, seq.saturating_sub(*parts));
@@ -138,31 +143,51 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
             );
         }
         Event::SecretDeleted { name } => forget_secret(state, name),
-        Event::CallDecided(decided) => count_call(state, decided, time),
-        Event::SessionCompleted { owner, session, asserted, .. } => {
+        Event::CallDecided(decided) => {
+            if let Some(caller) = decided.caller.as_ref().filter(|_| decided.verdict.allowed()) {
+                limits::book(
+                    state,
+                    &caller.agent,
+                    decided.verdict.booked(),
+                    decided.verdict.pace,
+                    time,
+                );
+            }
+        }
+        Event::BudgetThresholdCrossed(threshold) => threshold.apply(state, time),
+        Event::Operation(event) => {
+            if let Change::Established { pace, .. } = event.change {
+                limits::draw(state, &event.intent.owner.agent, pace, time);
+            }
+            apply_to_operation(state, event, time);
+        }
+        Event::CredentialIssued(credential) => {
+            Credential { issued_at: time, ..credential.clone() }.store(state)
+        }
+        Event::CredentialRevoked { id, .. } => {
+            if let Some(credential) = state.get(&Credential::key(*id)) {
+                Credential { revoked_at: Some(time), ..credential }.store(state);
+            }
+        }
+        Event::WebhookAdded { name } => state.put(Delivered::key(name), Delivered(seq)),
+        Event::WebhookDelivered { name, through } => {
             state.upsert(
-                SessionState::key(session.id),
-                || new_session(owner.clone(), asserted),
-                |row| {
-                    (row.events, row.completed) = (session.ordinal, true);
-                },
+                Delivered::key(name),
+                || Delivered(*through),
+                |it| it.0 = it.0.max(*through),
             );
         }
-        Event::LogCreated { .. }
+        Event::SessionCompleted { .. }
+        | Event::SelfCallDecided(_)
+        | Event::LogCreated { .. }
         | Event::GenerationPart { .. }
         | Event::IdentityRefused { .. }
         | Event::IdentityRefusalsCounted { .. } => {}
     }
 }
 
-fn new_session(owner: Owner, asserted: &Token) -> SessionState {
-    SessionState {
-        owner,
-        asserted: asserted.clone(),
-        events: 0,
-        spent: Money::ZERO,
-        completed: false,
-    }
+pub(crate) fn is_enabled(state: &mut impl Rows, name: &AgentName, agent: &Agent) -> bool {
+    state.get(&Switch::key(name)).map_or(!agent.disabled, |switch| switch.enabled)
 }
 
 fn forget_secret(state: &mut impl Rows, name: &SecretName) {
@@ -172,21 +197,23 @@ fn forget_secret(state: &mut impl Rows, name: &SecretName) {
     state.upsert(same_value, SameValue::default, |names| names.0.retain(|other| other != name));
 }
 
-fn count_call(state: &mut impl Rows, decided: &CallDecided, at: Timestamp) {
-    let Some(caller) = &decided.caller else { return };
-    let cost = decided.verdict.booked();
-    if decided.verdict.allowed() {
-        limits::book(state, &caller.agent, cost, decided.verdict.pace, at);
-    }
-    if let (Some(session), Some((asserted, _))) = (decided.session, &decided.call.claims.session) {
-        let owner = || Owner { tenant: caller.tenant.clone(), agent: caller.agent.clone() };
-        state.upsert(
-            SessionState::key(session.id),
-            || new_session(owner(), asserted),
-            |row| {
-                row.events = session.ordinal;
-                row.spent += cost;
-            },
-        );
-    }
+fn count_in_session(state: &mut impl Rows, event: &Event) {
+    let about = event.about();
+    let Some(((session, asserted), (tenant, agent))) = about.session.zip(about.owner) else {
+        return;
+    };
+    let opened = || SessionState {
+        owner: Owner { tenant: tenant.clone(), agent: agent.clone() },
+        asserted: asserted.clone(),
+        events: 0,
+        spent: Money::ZERO,
+        completed: false,
+    };
+    state.upsert(SessionState::key(session.id), opened, |row| {
+        row.events = session.ordinal;
+        row.completed |= matches!(event, Event::SessionCompleted { .. });
+        if let Event::CallDecided(decided) = event {
+            row.spent += decided.verdict.booked();
+        }
+    });
 }

@@ -9,7 +9,7 @@ use proptest::test_runner::RngSeed;
 use crate::*;
 
 #[derive(Default)]
-struct Memory(BTreeMap<Vec<u8>, Vec<u8>>);
+pub(crate) struct Memory(BTreeMap<Vec<u8>, Vec<u8>>);
 
 impl Rows for Memory {
     fn get<R: Row>(&mut self, key: &Key<R>) -> Option<R> {
@@ -62,6 +62,7 @@ impl World {
             providers: [(name(), provider)].into(),
             agents: [(name(), agent)].into(),
             currency: DEFAULT_CURRENCY.into(),
+            webhooks: [].into(),
         };
         let generation = Arc::new(Generation::new(policy, Digest([1; 16]), Digest([2; 16])));
         Self { generation, state: Memory::default() }
@@ -91,8 +92,9 @@ impl World {
         });
         let command =
             Command::DecideCall { generation: self.generation.id(), agent: Some(name()), call };
-        let event =
-            decide(command, Some(&self.generation), time, &mut self.state).unwrap().remove(0);
+        let mut events = Vec::new();
+        decide(command, Some(&self.generation), time, &mut self.state, &mut events).unwrap();
+        let event = events.remove(0);
         assert_eq!(ciborium::from_reader::<Event, _>(&to_cbor(&event)[..]).unwrap(), event);
         let entry = Entry { log: LogId([0; 16]), seq: 1, time, mac: Mac([0; 32]), event };
         apply(&mut self.state, &entry);

@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 use std::fmt;
+use std::time::Duration;
 
 use jiff::civil::Date;
 use jiff::tz::Offset;
@@ -47,6 +48,14 @@ impl Timestamp {
 
     pub fn date(self) -> Date {
         Offset::UTC.to_datetime(self.into()).date()
+    }
+}
+
+impl std::ops::Add<Duration> for Timestamp {
+    type Output = Self;
+
+    fn add(self, span: Duration) -> Self {
+        self.plus_micros(span.as_micros().try_into().unwrap_or(i64::MAX))
     }
 }
 

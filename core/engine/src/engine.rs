@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 
 use talon_domain::{Command, Entry, Event, Generation, Generations, Seq, Timestamp};
 use talon_log::{Appender, CheckpointSigner, Head, SigningKey, Store};
-use tokio::sync::{Semaphore, mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, broadcast, mpsc, oneshot, watch};
 
 use crate::checkpoints::Checkpoints;
 use crate::folds::Folds;
@@ -16,6 +16,9 @@ use crate::{EngineError, Hosted, Reader, SubmitError};
 
 /// A fraction of a second of commits. A longer wait would outlive the caller's deadline.
 const QUEUED_NEW_WORK_MAX: usize = 4096;
+
+/// A listener that falls further behind is told so, and reads the state instead.
+const CHANGES_BUFFERED_MAX: usize = 1024;
 
 /// A command's events, all on disk. None if it was already done.
 pub type Committed = Vec<Arc<Entry>>;
@@ -35,6 +38,7 @@ pub struct Engine {
     queue: mpsc::UnboundedSender<Option<Job>>,
     places: Arc<Semaphore>,
     durable: watch::Receiver<Head>,
+    changes: broadcast::Sender<Arc<Entry>>,
     fault: watch::Sender<Option<String>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
@@ -45,12 +49,14 @@ impl Engine {
         let Setup { store, key, head, signer, checkpoint_path: path, projections, clock } = setup;
         let (is_new, verifier_key) = (head.seq() == 0, signer.verifier_key());
         let (durable_sender, durable) = watch::channel(head.clone());
+        let changes = broadcast::Sender::new(CHANGES_BUFFERED_MAX);
         let mut writer = Writer {
             log: Appender::new(store.clone(), key.clone(), head)?,
             folds: Folds::open(store.clone(), projections)?,
             generations: Generations::default(),
             store: store.clone(),
             durable: durable_sender,
+            changes: changes.clone(),
             key,
             clock,
         };
@@ -71,7 +77,7 @@ impl Engine {
         let (queue, mut jobs) = mpsc::unbounded_channel();
         let places = Arc::new(Semaphore::new(QUEUED_NEW_WORK_MAX));
         let (fault, threads) = (watch::Sender::new(None), Mutex::default());
-        let engine = Self { queue, places, durable, fault, threads };
+        let engine = Self { queue, places, durable, changes, fault, threads };
         let (alive, writer_alive) = std::sync::mpsc::channel();
         engine.spawn("talon-writer", move || {
             let _alive = alive;
@@ -130,6 +136,11 @@ impl Engine {
     /// Waits until the log is longer than `seq`, or has stopped.
     pub async fn grown_past(&self, seq: Seq) {
         self.durable.clone().wait_for(|head| head.seq() > seq).await.ok();
+    }
+
+    /// Every later entry but those of model calls, once it is durable.
+    pub fn changes(&self) -> broadcast::Receiver<Arc<Entry>> {
+        self.changes.subscribe()
     }
 
     pub fn fault(&self) -> Option<String> {

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use talon_domain::{Command, Entry, Event, Generations, Refusal, Timestamp, decide, to_cbor};
 use talon_log::{Appender, EVENT_BYTES_MAX, Head, SigningKey, Store};
-use tokio::sync::{OwnedSemaphorePermit, mpsc, oneshot, watch};
+use tokio::sync::{OwnedSemaphorePermit, broadcast, mpsc, oneshot, watch};
 
 use crate::folds::Folds;
 use crate::{Committed, EngineError, Reader};
@@ -32,6 +32,7 @@ pub(crate) struct Writer {
     pub(crate) generations: Generations,
     pub(crate) clock: Box<dyn Fn() -> Timestamp + Send>,
     pub(crate) durable: watch::Sender<Head>,
+    pub(crate) changes: broadcast::Sender<Arc<Entry>>,
 }
 
 impl Writer {
@@ -52,9 +53,9 @@ impl Writer {
                 match job {
                     Some(Job::Decide { answer, place: Some(_), .. }) if answer.is_closed() => {}
                     Some(Job::Decide { command, answer, .. }) => {
-                        let decided = self.decide(command)?;
-                        entries.extend(decided.iter().flatten().cloned());
-                        answers.push((answer, decided));
+                        let (staged, decided) = self.decide(command)?;
+                        entries.extend(staged.iter().cloned());
+                        answers.push((answer, decided.map(|()| staged)));
                     }
                     Some(Job::Read(reader)) => readers.push(reader),
                     None => queue.close(),
@@ -65,7 +66,12 @@ impl Writer {
             for (answer, decided) in answers.drain(..) {
                 answer.send(decided).ok();
             }
-            entries.drain(..).for_each(|entry| self.folds.project(&entry));
+            for entry in entries.drain(..) {
+                self.folds.project(&entry);
+                if !matches!(entry.event, Event::CallDecided(_)) {
+                    self.changes.send(entry).ok();
+                }
+            }
             if readers.is_empty() {
                 self.folds.flush_if_due()?
             } else {
@@ -78,13 +84,18 @@ impl Writer {
         self.folds.flush()
     }
 
-    fn decide(&mut self, command: Command) -> Result<Answer, EngineError> {
-        let now = (self.clock)();
+    /// Also gives the entries of a refused command, which the projections must see.
+    fn decide(
+        &mut self,
+        command: Command,
+    ) -> Result<(Committed, Result<(), Refusal>), EngineError> {
+        let (now, mut events) = ((self.clock)(), Vec::new());
         let generation = self.generations.current().map(Arc::as_ref);
-        match decide(command, generation, now, &mut self.folds.state().rows) {
-            Ok(events) => self.stage(events, now),
-            Err(refusal) => Ok(Err(refusal)),
-        }
+        let decided = decide(command, generation, now, &mut self.folds.state().rows, &mut events);
+        Ok(match self.stage(events, now)? {
+            Ok(entries) => (entries, decided),
+            Err(refusal) => (Vec::new(), Err(refusal)),
+        })
     }
 
     /// Stages all of a command's events or none, and lets the next decision see them.

@@ -22,6 +22,7 @@ pub struct Request<'a> {
 /// A request that has been read, and can be rewritten without being read again.
 pub struct Inspection<'a> {
     content: Content,
+    source: &'a [u8],
     document: Option<Document<'a>>,
     hits: Vec<Hit>,
     tools: Tools,
@@ -54,7 +55,14 @@ pub fn inspect<'a>(
     if !request.query.is_empty() {
         walk.query(request.query);
     }
-    Ok(Inspection { content: walk.content, document, hits: walk.hits, tools: walk.tools })
+    Ok(Inspection::of(walk, request.body, document))
+}
+
+/// Reads text of no provider's format, such as a tool's reply. JSON still parses once rewritten.
+pub fn inspect_text<'a>(detectors: &Detectors, text: &'a str) -> Result<Inspection<'a>, BodyFault> {
+    let mut walk = Walk::new(detectors, text.as_bytes());
+    walk.held_text(text, "")?;
+    Ok(Inspection::of(walk, text.as_bytes(), None))
 }
 
 fn is_compressed(request: &Request<'_>) -> bool {
@@ -87,7 +95,11 @@ fn complete(content: &mut Content, route: Route, root: Value<'_>) {
     }
 }
 
-impl Inspection<'_> {
+impl<'a> Inspection<'a> {
+    fn of(walk: Walk<'_>, source: &'a [u8], document: Option<Document<'a>>) -> Self {
+        Self { content: walk.content, source, document, hits: walk.hits, tools: walk.tools }
+    }
+
     pub fn content(&self) -> &Content {
         &self.content
     }
@@ -103,12 +115,12 @@ impl Inspection<'_> {
         redact: impl Fn(&Finding) -> bool,
         remove: &[ToolName],
     ) -> Option<Vec<u8>> {
-        let document = self.document.as_ref()?;
         let chosen: Vec<bool> = self.content.findings.iter().map(redact).collect();
         let hits = self.hits.iter().filter(|hit| chosen[hit.finding]).collect();
-        let mut edits = self.tools.removal(document, remove);
+        let mut edits =
+            self.document.as_ref().map(|it| self.tools.removal(it, remove)).unwrap_or_default();
         edits.extend(splice::redactions(hits, &self.content.findings));
-        splice::apply(document.source().as_bytes(), edits)
+        splice::apply(self.source, edits)
     }
 }
 

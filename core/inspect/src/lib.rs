@@ -15,4 +15,4 @@ mod tools;
 mod walk;
 
 pub use detect::{Detectors, Exemptions, InvalidRecognizer, built_in_rules};
-pub use inspection::{Inspection, Request, inspect};
+pub use inspection::{Inspection, Request, inspect, inspect_text};

@@ -25,6 +25,7 @@ pub fn create_private_dir(path: &Path) -> Result<(), LogError> {
     if path.is_dir() {
         return Ok(());
     }
+    path.parent().filter(|parent| *parent != Path::new("")).map_or(Ok(()), create_private_dir)?;
     let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
     created.and_then(|()| File::open(path.join(".."))?.sync_all()).map_err(LogError::io(path))
 }

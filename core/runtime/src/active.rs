@@ -1,13 +1,14 @@
 //! A generation made ready for requests.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
 
-use talon_config::{Problem, Settings};
+use talon_config::{InputSchema, Problem, Settings};
 use talon_domain::{AgentName, Generation, Recognizer};
 use talon_inspect::{Detectors, Exemptions};
 
 use crate::identity::Tokens;
+use crate::locked;
 
 pub struct Active {
     pub generation: Arc<Generation>,
@@ -16,6 +17,8 @@ pub struct Active {
     baseline: Arc<Detectors>,
     /// For the agents that bring recognizers of their own.
     own: BTreeMap<AgentName, Arc<Detectors>>,
+    /// Compiled when first used, by their text.
+    schemas: Mutex<BTreeMap<String, Arc<InputSchema>>>,
 }
 
 impl Active {
@@ -49,7 +52,16 @@ impl Active {
             let kept = kept.filter(|tokens| tokens.identity == openshell.identity);
             kept.unwrap_or_else(|| Arc::new(Tokens::new(openshell.identity.clone())))
         });
-        Ok(Self { generation, settings, tokens, baseline, own })
+        Ok(Self { generation, settings, tokens, baseline, own, schemas: Mutex::default() })
+    }
+
+    pub(crate) fn schema(&self, json: &str) -> Result<Arc<InputSchema>, String> {
+        if let Some(schema) = locked(&self.schemas).get(json) {
+            return Ok(schema.clone());
+        }
+        let schema = Arc::new(InputSchema::compile(json)?);
+        locked(&self.schemas).insert(json.into(), schema.clone());
+        Ok(schema)
     }
 
     pub(crate) fn detectors(&self, agent: &AgentName) -> &Detectors {

@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 
 use talon_config::Problem;
+use talon_domain::{OperationRefusal, SecretName};
 use talon_engine::{EngineError, SubmitError};
 use talon_log::LogError;
 
@@ -20,6 +21,11 @@ pub enum Fault {
     Key(String),
     #[error("{} cannot be opened with the secrets key; check TALON_SECRETS_KEY and the key file", .0.display())]
     Sealed(PathBuf),
+    /// A request that is well formed and cannot be carried out as it stands.
+    #[error("{message}")]
+    Unacceptable { code: &'static str, message: String },
+    #[error("the vault has no secret {0} for this use; run `talon secrets set {0}`")]
+    SecretUnavailable(SecretName),
     #[error("there is no log in {}; `talon serve` starts one", .0.display())]
     NoLog(PathBuf),
 }
@@ -27,5 +33,11 @@ pub enum Fault {
 impl From<Problem> for Fault {
     fn from(problem: Problem) -> Self {
         Self::Config(vec![problem])
+    }
+}
+
+impl From<OperationRefusal> for Fault {
+    fn from(refusal: OperationRefusal) -> Self {
+        Self::Submit(SubmitError::Refused(refusal.into()))
     }
 }

@@ -1,8 +1,10 @@
 //! Outgoing HTTP.
 
 use std::path::Path;
+use std::sync::OnceLock;
+use std::time::Duration;
 
-use reqwest::{Certificate, ClientBuilder};
+use reqwest::{Certificate, Client, ClientBuilder};
 use talon_log::LogError;
 
 use crate::Fault;
@@ -22,4 +24,29 @@ pub fn http_client(url: &str, ca_file: Option<&Path>) -> Result<ClientBuilder, F
         None if url.starts_with("http://") => builder.tls_certs_only([]),
         None => builder,
     })
+}
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+
+/// Clients that send a request once, on a connection of its own. A reused connection can fail after
+/// the request is written, which could not be told from a request that never left.
+#[derive(Default)]
+pub(crate) struct OnceOnly {
+    plain: OnceLock<Client>,
+    secure: OnceLock<Client>,
+}
+
+impl OnceOnly {
+    pub(crate) fn client(&self, url: &str) -> Result<&Client, String> {
+        let made = if url.starts_with("http://") { &self.plain } else { &self.secure };
+        if let Some(client) = made.get() {
+            return Ok(client);
+        }
+        let builder = http_client(url, None)
+            .map_err(|fault| fault.to_string())?
+            .connect_timeout(CONNECT_TIMEOUT);
+        let client = builder.pool_max_idle_per_host(0).retry(reqwest::retry::never()).build();
+        let client = client.or(Err("this machine has no root certificates"))?;
+        Ok(made.get_or_init(|| client))
+    }
 }

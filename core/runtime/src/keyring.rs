@@ -17,11 +17,14 @@ struct Stored {
     checkpoint: Vec<[u8; 32]>,
     digest: Vec<[u8; 32]>,
     seal: Vec<[u8; 32]>,
+    assertion: Vec<[u8; 32]>,
+    pseudonym: Vec<[u8; 32]>,
 }
 
 pub(crate) struct Keyring {
     pub(crate) checkpoint: [u8; 32],
     pub(crate) seal: Cipher,
+    pub(crate) assertion: [u8; 32],
     digest: [u8; 32],
 }
 
@@ -42,17 +45,23 @@ impl Keyring {
                 return Err(Fault::Key(format!("{path} is missing; restore it from a backup")));
             }
             (None, IfAbsent::Create | IfAbsent::Invent) => {
-                let [checkpoint, digest, seal] = [(); 3].map(|()| vec![random()]);
-                let stored = Stored { checkpoint, digest, seal };
+                let [checkpoint, digest, seal, assertion, pseudonym] =
+                    [(); 5].map(|()| vec![random()]);
+                let stored = Stored { checkpoint, digest, seal, assertion, pseudonym };
                 if if_absent == IfAbsent::Create {
                     write_durably(&path, &secrets_key.seal(LABEL, &to_cbor(&stored)))?;
                 }
                 Some(stored)
             }
         };
-        let newest = |Stored { checkpoint, digest, seal }| {
+        let newest = |Stored { checkpoint, digest, seal, assertion, .. }| {
             let seal = Cipher::new(seal.last()?);
-            Some(Self { checkpoint: *checkpoint.last()?, digest: *digest.last()?, seal })
+            Some(Self {
+                checkpoint: *checkpoint.last()?,
+                digest: *digest.last()?,
+                seal,
+                assertion: *assertion.last()?,
+            })
         };
         stored.and_then(newest).ok_or(Fault::Sealed(path))
     }
@@ -72,4 +81,5 @@ pub(crate) enum Purpose {
     Settings = 3,
     PolicySalt = 4,
     Rejection = 5,
+    OperationSalt = 6,
 }

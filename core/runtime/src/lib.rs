@@ -1,7 +1,9 @@
 //! Talon's use cases and their effects: opening an installation, reloading policy, verifying
 //! callers, judging model calls and keeping secrets. Rules live in the domain, not here.
 
+mod actions;
 mod active;
+mod assertion;
 mod auth;
 mod claims;
 mod data_dir;
@@ -16,8 +18,11 @@ mod sealed;
 mod talon;
 mod vault;
 mod verify;
+mod webhooks;
 
+pub use actions::{Acting, Attempted, Disclosure, NewOperation, Rehearsal, Reply};
 pub use active::Active;
+pub use assertion::{ASSERTION_HEADER, Asserted};
 pub use auth::Principal;
 pub use data_dir::{DataDir, Lock};
 pub use error::Fault;
@@ -29,6 +34,7 @@ pub use reload::FileStatus;
 pub use talon::{Mode, Talon};
 pub use vault::SECRET_BYTES_MAX;
 pub use verify::Verifier;
+pub use webhooks::WebhookStatus;
 
 pub fn now() -> talon_domain::Timestamp {
     jiff::Timestamp::now().into()

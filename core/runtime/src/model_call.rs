@@ -13,13 +13,12 @@ use talon_inspect::{Inspection, Request, inspect};
 use tokio::sync::Semaphore;
 
 use crate::keyring::Purpose;
+use crate::reload::INSPECTIONS_MAX;
 use crate::{Active, Talon, blocking, claims, locked};
 
 /// A larger body would hold up the other requests of its thread.
 const INLINE_BODY_BYTES_MAX: usize = 64 * 1024;
 const REMEMBERED_BINDINGS_MAX: usize = 65_536;
-/// Each try follows a reload or a change of binding, so a few are plenty.
-const INSPECTIONS_MAX: usize = 8;
 
 /// A request that a sandbox's runtime asks Talon to judge.
 #[derive(Debug)]
@@ -32,6 +31,7 @@ pub struct DelegatedRequest {
     pub limit_bytes: u64,
     pub wrong_phase: bool,
     pub host: String,
+    pub port: u32,
     pub method: Method,
     pub path: String,
     pub query: String,
@@ -44,6 +44,11 @@ pub enum Answer {
     Decided {
         entry: Arc<Entry>,
         replacement: Option<Vec<u8>>,
+    },
+    /// A call to Talon's own routes. An admitted one leaves with the assertion.
+    SelfCall {
+        entry: Arc<Entry>,
+        assertion: Option<String>,
     },
     /// There is no entry if the refusal was only counted.
     Unidentified {
@@ -96,6 +101,9 @@ impl Talon {
                 Ok(delegation) => delegation,
                 Err(refused) => return self.refuse_identity(refused).await,
             };
+            if active.is_own_address(&request) {
+                return self.admit_self_call(&active, delegation, &request).await;
+            }
             let (generation, sandbox) = (active.generation.id(), delegation.sandbox.clone());
             let agent = self.inspectors.likely_agent(&active, &sandbox);
             let (talon, request) = (self.clone(), request.clone());
@@ -105,12 +113,11 @@ impl Talon {
                 (call.body, call.rewrite) = (Body::Unreadable(BodyFault::TooManyNames), None);
             }
             let command = Command::DecideCall { generation, agent, call: Box::new(call) };
-            match self.engine.submit(command).await.map(|mut entries| entries.pop()) {
+            match self.engine.submit(command).await.map(|entries| entries.into_iter().next()) {
                 Ok(Some(entry)) => return Answer::Decided { entry, replacement },
                 Err(SubmitError::Refused(Refusal::InspectAgain { agent })) => {
                     self.inspectors.remember(&sandbox, agent);
-                    // A reload holds this until it has published what the writer already has.
-                    drop(self.files.lock().await);
+                    self.reloaded().await;
                 }
                 Err(SubmitError::Refused(Refusal::EventTooLarge)) => record_fits = false,
                 Err(SubmitError::Overloaded) => break,

@@ -12,6 +12,8 @@ use crate::{Active, Fault, Mode, Talon, blocking, joined, locked};
 
 /// An editor may save in several steps. Half a file can be a valid, weaker policy.
 const SETTLE_TIME: Duration = Duration::from_millis(100);
+/// Each try follows a reload or a change of binding, so a few are plenty.
+pub(crate) const INSPECTIONS_MAX: usize = 8;
 const PLACE_BYTES_MAX: usize = 512;
 
 /// What the last reading of the files found.
@@ -61,6 +63,27 @@ impl Talon {
     pub async fn reload(self: &Arc<Self>) -> Result<(), Fault> {
         let talon = self.clone();
         joined(tokio::spawn(async move { talon.load(&mut *talon.files.lock().await).await })).await
+    }
+
+    /// Does the work again if the writer finds that its generation has been replaced.
+    pub(crate) async fn under_one_generation<T, F: Future<Output = Result<T, Fault>>>(
+        &self,
+        work: impl Fn(Arc<Active>) -> F,
+    ) -> Result<T, Fault> {
+        for _ in 1..INSPECTIONS_MAX {
+            match work(self.active()?).await {
+                Err(Fault::Submit(SubmitError::Refused(Refusal::InspectAgain { .. }))) => {
+                    self.reloaded().await
+                }
+                done => return done,
+            }
+        }
+        work(self.active()?).await
+    }
+
+    /// Waits until a reload has published the generation that the writer already has.
+    pub(crate) async fn reloaded(&self) {
+        drop(self.files.lock().await);
     }
 
     /// Submits a command that names an agent, whose file may be newer than the last reload.
@@ -129,6 +152,9 @@ impl Talon {
         if self.mode == Mode::Serve && !events.is_empty() {
             let (generation, agents) = (active.generation.id(), active.settings.profiles.len());
             tracing::info!(%generation, agents, "policy loaded");
+        }
+        if !events.is_empty() {
+            self.invalidate_approvals().await?;
         }
         let (shelf, kept) = (self.sealed_settings.clone(), active.generation.settings());
         Ok(blocking(move || shelf.keep_only(|id| id == kept)).await?)

@@ -2,6 +2,7 @@
 //! the file erases it.
 
 use std::fs;
+use std::io::ErrorKind;
 use std::path::PathBuf;
 
 use aes_gcm::Aes256Gcm;
@@ -9,6 +10,7 @@ use aes_gcm::aead::{Aead, KeyInit, Payload};
 use talon_domain::Digest;
 use talon_log::{LogError, create_private_dir, write_durably};
 
+use crate::data_dir::read_if_present;
 use crate::{Fault, random};
 
 const FORMAT_VERSION: u8 = 1;
@@ -50,14 +52,33 @@ impl Shelf {
 
     /// Durable when it returns, and so before the event that names it.
     pub(crate) fn put(&self, id: Digest, content: &[u8]) -> Result<(), LogError> {
-        self.dir.parent().into_iter().chain([&*self.dir]).try_for_each(create_private_dir)?;
+        create_private_dir(&self.dir)?;
         write_durably(&self.path(id), &self.cipher.seal(&id.0, content))
     }
 
-    pub(crate) fn get(&self, id: Digest) -> Result<Vec<u8>, Fault> {
+    pub(crate) fn find(&self, id: Digest) -> Result<Option<Vec<u8>>, Fault> {
         let path = self.path(id);
-        let sealed = fs::read(&path).map_err(LogError::io(&path))?;
-        self.cipher.open(&id.0, &sealed).ok_or(Fault::Sealed(path))
+        read_if_present(&path)?
+            .map(|sealed| self.cipher.open(&id.0, &sealed).ok_or(Fault::Sealed(path)))
+            .transpose()
+    }
+
+    pub(crate) fn get(&self, id: Digest) -> Result<Vec<u8>, Fault> {
+        Ok(self
+            .find(id)?
+            .ok_or_else(|| LogError::io(&self.path(id))(ErrorKind::NotFound.into()))?)
+    }
+
+    pub(crate) fn within(&self, name: &str) -> Self {
+        Self { dir: self.dir.join(name), cipher: self.cipher.clone() }
+    }
+
+    pub(crate) fn erase(&self) -> Result<(), LogError> {
+        let parent = self.dir.parent().unwrap_or(&self.dir);
+        match fs::remove_dir_all(&self.dir).and_then(|()| fs::File::open(parent)?.sync_all()) {
+            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
+            erased => erased.map_err(LogError::io(&self.dir)),
+        }
     }
 
     /// Erases all else, which includes what a crash left between a write and its event.

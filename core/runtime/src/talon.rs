@@ -1,13 +1,16 @@
 //! An open installation.
 
+use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwapOption;
 use talon_config::{Installation, Sources};
-use talon_domain::{Generation, LogId};
+use talon_domain::{Generation, Label, LogId};
 use talon_engine::{Engine, Hosted, Setup};
 use talon_log::{CheckpointSigner, Depth, Head, SigningKey, Store};
+use tokio_util::task::TaskTracker;
 
+use crate::http::OnceOnly;
 use crate::identity::Flood;
 use crate::keyring::Keyring;
 use crate::keys::{IfAbsent, secrets_key, signing_key};
@@ -33,6 +36,11 @@ pub struct Talon {
     pub(crate) admin_key: AdminKey,
     pub(crate) keyring: Keyring,
     pub(crate) sealed_settings: Shelf,
+    pub(crate) operations: Shelf,
+    pub(crate) once_only: OnceOnly,
+    /// Attempts between their claim and their outcome.
+    pub(crate) in_flight: TaskTracker,
+    pub(crate) webhook_errors: Mutex<BTreeMap<Label, String>>,
     /// Held from sealing a secret until the replaced one is erased.
     pub(crate) vault: tokio::sync::Mutex<Shelf>,
     pub(crate) active: ArcSwapOption<Active>,
@@ -62,6 +70,10 @@ impl Talon {
         let (talon, logged) = blocking(open).await?;
         let talon = Arc::new(talon);
         talon.first_load(logged).await?;
+        if mode != Mode::Read && talon.active().is_ok() {
+            talon.settle_interrupted_attempts().await?;
+            talon.invalidate_approvals().await?;
+        }
         Ok(talon)
     }
 
@@ -115,6 +127,10 @@ impl Talon {
             sources,
             admin_key,
             sealed_settings: shelf("settings"),
+            operations: shelf("operations"),
+            once_only: OnceOnly::default(),
+            in_flight: TaskTracker::new(),
+            webhook_errors: Mutex::default(),
             vault: shelf("secrets").into(),
             keyring,
             active: ArcSwapOption::empty(),
@@ -148,11 +164,23 @@ impl Talon {
 
     /// A server's work between requests. It never ends by itself.
     pub async fn run_timers(self: &Arc<Self>) {
-        tokio::join!(self.watch_files(), self.refresh_keys(), self.report_floods());
+        tokio::join!(
+            self.watch_files(),
+            self.refresh_keys(),
+            self.report_floods(),
+            self.keep_deadlines(),
+            self.erase_orphans(),
+            self.deliver_webhooks()
+        );
     }
 
-    /// Fails if the engine had stopped on a fault.
+    /// Waits for the outcomes of attempts in flight. Fails if the engine had stopped on a fault.
     pub async fn close(self: Arc<Self>) -> Result<(), Fault> {
+        self.in_flight.close();
+        tokio::select! {
+            () = self.in_flight.wait() => {}
+            () = self.engine.failed() => {}
+        }
         self.report_flood().await;
         Ok(blocking(move || self.engine.stop()).await?)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use secrecy::{ExposeSecret, SecretString};
 use talon_domain::{
-    AgentName, Command, Digest, Key, Refusal, Secret, SecretName, TenantId, VaultEntry,
+    AgentName, Command, Digest, Key, Owner, Refusal, Secret, SecretName, TenantId, VaultEntry,
 };
 use talon_engine::{State, SubmitError};
 
@@ -38,6 +38,19 @@ impl Talon {
 
     pub async fn delete_secret(self: &Arc<Self>, name: SecretName) -> Result<(), Fault> {
         self.change_vault(name, Change::Delete).await
+    }
+
+    /// A secret's value, for an agent that it permits or for Talon's own use.
+    pub(crate) async fn secret(
+        &self,
+        name: &SecretName,
+        user: Option<&Owner>,
+    ) -> Result<SecretString, Fault> {
+        let shelf = self.vault.lock().await;
+        let entry = self.engine.read().await?.fold::<State>().get(&VaultEntry::key(name))?;
+        let entry = entry.filter(|it| user.is_none_or(|user| it.secret.permits(user)));
+        let sealed = entry.ok_or_else(|| Fault::SecretUnavailable(name.clone()))?.secret.sealed;
+        Ok(String::from_utf8_lossy(&shelf.get(sealed)?).into_owned().into())
     }
 
     /// The agents' keys that the policy names and the vault lacks.

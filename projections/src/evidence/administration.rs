@@ -1,8 +1,8 @@
 //! The evidence of what is not one call: operators' changes, reloads and counted refusals.
 
-use talon_domain::Event;
+use talon_domain::{Event, Money};
 
-use super::{Change, Evidence, SessionPlace};
+use super::{BudgetDenial, Change, Evidence};
 
 impl Evidence {
     pub(super) fn describe_administration(&mut self, event: &Event) {
@@ -39,10 +39,26 @@ impl Evidence {
                     counts.iter().map(|(failure, count)| (failure.code(), *count)).collect();
                 ("deny", Change { counts, since: Some(*since), ..total })
             }
-            Event::SessionCompleted { session, asserted, .. } => {
-                self.session_id = asserted.to_string();
-                self.session = Some(SessionPlace { id: session.id, sequence: session.ordinal });
-                ("session_completed", about(asserted))
+            Event::SessionCompleted { asserted, .. } => ("session_completed", about(asserted)),
+            Event::BudgetThresholdCrossed(it) => {
+                let (period, threshold_pct) = (it.period, it.percent);
+                let (limit, spent, estimate) = (it.cap, it.spent, Money::ZERO);
+                self.cost_budget = Some(BudgetDenial {
+                    period,
+                    limit,
+                    spent,
+                    estimate,
+                    threshold_pct,
+                    source: None,
+                    resets_at: None,
+                });
+                ("budget_threshold", about(&format!("{threshold_pct}% of the {period} cap")))
+            }
+            Event::CredentialIssued(it) => {
+                ("credential_issued", about(&format!("{} ({})", it.name, it.id)))
+            }
+            Event::CredentialRevoked { id, name } => {
+                ("credential_revoked", about(&format!("{name} ({id})")))
             }
             Event::AgentDisabled { .. } => ("agent_disabled", Change::default()),
             Event::AgentEnabled { .. } => ("agent_enabled", Change::default()),
@@ -52,6 +68,10 @@ impl Evidence {
             Event::SecretDeleted { name } => ("secret_deleted", about(name)),
             Event::LogCreated { .. }
             | Event::GenerationPart { .. }
+            | Event::WebhookAdded { .. }
+            | Event::WebhookDelivered { .. }
+            | Event::Operation(_)
+            | Event::SelfCallDecided(_)
             | Event::CallDecided(_)
             | Event::IdentityRefused { .. } => return,
         };

@@ -3,8 +3,8 @@
 use std::fmt::Display;
 
 use talon_domain::{
-    CallDecided, Claims, Content, Delegation, Denial, Digest, IdentityFailure, Overrun, Period,
-    PiiAction, PricingBasis, ProviderName, RuntimeRef, Subject, Verdict,
+    CallDecided, Caller, Claims, Content, Delegation, Denial, Digest, IdentityFailure, Overrun,
+    Period, PiiAction, PricingBasis, ProviderName, RuntimeRef, SelfCall, Subject, Verdict,
 };
 
 use super::record::*;
@@ -33,7 +33,6 @@ impl Evidence {
         });
         self.explain(&verdict.denials, destination.map(|it| &it.provider), verdict.currency());
         self.team = text(caller.as_ref().map(|caller| &caller.team));
-        self.session = decided.session.map(|it| SessionPlace { id: it.id, sequence: it.ordinal });
         self.compliance.data_location = text(destination.and_then(|it| it.region.as_ref()));
         self.request = Some(RequestFacts {
             host: text(call.host.as_ref()),
@@ -42,7 +41,7 @@ impl Evidence {
             body_bytes: call.body_bytes,
         });
         if let Some(delegation) = decided.delegation() {
-            self.describe_delegation(delegation, decided);
+            self.describe_delegation(delegation, caller.as_ref());
         }
         if let talon_domain::Body::Read { digest, content } = &call.body {
             self.audit_trail.input_hash = keyed_hash(Some(*digest));
@@ -77,6 +76,13 @@ impl Evidence {
             failure_code: failure.code(),
             ..WorkloadIdentity::default()
         });
+    }
+
+    pub(super) fn describe_self_call(&mut self, call: &SelfCall) {
+        self.policy_decision.policy_version = call.generation.to_string();
+        self.explain(call.denial.as_slice(), None, "");
+        self.describe_delegation(&call.delegation, call.caller.as_ref());
+        self.change = Some(Change { subject: text(call.route), ..Change::default() });
     }
 
     fn explain(&mut self, denials: &[Denial], provider: Option<&ProviderName>, currency: &str) {
@@ -114,7 +120,7 @@ impl Evidence {
         });
     }
 
-    fn describe_delegation(&mut self, delegation: &Delegation, decided: &CallDecided) {
+    fn describe_delegation(&mut self, delegation: &Delegation, caller: Option<&Caller>) {
         self.delegate(Runtime {
             id: delegation.issuer.to_string(),
             policy_ref: text(delegation.registration.as_ref()),
@@ -131,8 +137,8 @@ impl Evidence {
             principal_id: subject.clone(),
             subject,
             audience: delegation.audience.to_string(),
-            binding: decided.caller.as_ref().map(|caller| caller.binding),
-            failure_code: text(decided.caller.is_none().then(|| Denial::Unbound.code())),
+            binding: caller.map(|caller| caller.binding),
+            failure_code: text(caller.is_none().then(|| Denial::Unbound.code())),
             verified_at: Some(self.timestamp),
         });
     }
@@ -173,9 +179,8 @@ impl Evidence {
         });
     }
 
-    fn describe_claims(&mut self, claims: &Claims) {
-        let (session, session_source) = claims.session.clone().unzip();
-        self.session_id = text(session);
+    pub(super) fn describe_claims(&mut self, claims: &Claims) {
+        let session_source = claims.session.as_ref().map(|(_, source)| *source);
         if let Some(correlation) = &claims.correlation {
             self.correlation_id = correlation.to_string();
         }
@@ -219,7 +224,8 @@ impl Evidence {
                     limit: cap,
                     spent,
                     estimate,
-                    source,
+                    threshold_pct: 0,
+                    source: Some(source),
                     resets_at,
                 });
             }

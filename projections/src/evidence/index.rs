@@ -2,12 +2,14 @@
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use talon_domain::{Entry, Event, Key, Row, Rows, RuntimeRef, Seq, SessionId, Timestamp};
+use talon_domain::{
+    About, Entry, Event, Key, OperationRef, Row, Rows, RuntimeRef, Seq, SessionId, Timestamp,
+};
 use talon_engine::{EngineError, Fold, Reader, RowCache};
 
 use super::{Evidence, id_of, invocation_type, seq_in};
-use crate::session::{Scope, Sessions};
-use crate::{Cursor, Page};
+use crate::session::Sessions;
+use crate::{Cursor, Order, Page, Scope};
 
 /// One row lists a term's records among this many, so that a busy term costs one write for each
 /// flush and not one for each record.
@@ -43,6 +45,7 @@ impl Row for DaySpan {
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 enum Term<'a> {
+    Operation(OperationRef),
     Session(&'a str),
     Sandbox(&'a str),
     Denied,
@@ -54,6 +57,7 @@ enum Term<'a> {
 impl Term<'_> {
     fn key(self) -> Key<Postings> {
         let (kind, name) = match self {
+            Self::Operation(reference) => return Key::all().bytes("o").bytes(reference),
             Self::Session(name) => ("s", name),
             Self::Sandbox(name) => ("b", name),
             Self::Denied => ("d", ""),
@@ -66,33 +70,15 @@ impl Term<'_> {
 }
 
 fn terms(event: &Event) -> impl Iterator<Item = Term<'_>> {
-    let (session, sandbox, denied) = match event {
-        Event::CallDecided(decided) => (
-            decided.call.claims.session.as_ref().map(|(asserted, _)| asserted),
-            decided.delegation().map(|delegation| delegation.sandbox.as_str()),
-            !decided.verdict.allowed(),
-        ),
-        Event::IdentityRefused { sandbox, .. } => {
-            (None, sandbox.as_ref().map(RuntimeRef::as_str), true)
-        }
-        Event::IdentityRefusalsCounted { .. } => (None, None, true),
-        Event::SessionCompleted { asserted, .. } => (Some(asserted), None, false),
-        Event::LogCreated { .. }
-        | Event::GenerationPart { .. }
-        | Event::GenerationActivated { .. }
-        | Event::GenerationRejected(_)
-        | Event::AgentDisabled { .. }
-        | Event::AgentEnabled { .. }
-        | Event::SubjectBound { .. }
-        | Event::SubjectUnbound { .. }
-        | Event::SecretSet(_)
-        | Event::SecretDeleted { .. } => (None, None, false),
-    };
-    let (tenant, agent) = event.owner().unzip();
+    let About { owner, session, sandbox, denial } = event.about();
+    let (tenant, agent) = owner.unzip();
+    let operation =
+        if let Event::Operation(event) = event { Some(event.intent.reference) } else { None };
     let terms = [
-        session.map(|session| Term::Session(session.as_str())),
-        sandbox.map(Term::Sandbox),
-        denied.then_some(Term::Denied),
+        operation.map(Term::Operation),
+        session.map(|(_, asserted)| Term::Session(asserted.as_str())),
+        sandbox.map(|sandbox| Term::Sandbox(sandbox.as_str())),
+        denial.then_some(Term::Denied),
         agent.map(|agent| Term::Agent(agent.as_str())),
         invocation_type(event).map(Term::Type),
         tenant.map(|tenant| Term::Tenant(tenant.as_str())),
@@ -121,17 +107,10 @@ impl Fold for Index {
     }
 }
 
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub enum Order {
-    #[default]
-    Newest,
-    Oldest,
-}
-
 #[derive(Debug, Clone, Default)]
 pub struct Filter {
     pub scope: Scope,
+    pub operation: Option<OperationRef>,
     /// Talon's id or the asserted one.
     pub session: Option<String>,
     pub sandbox: Option<RuntimeRef>,
@@ -146,6 +125,7 @@ impl Filter {
     /// The most selective first.
     fn terms(&self) -> Vec<Term<'_>> {
         let terms = [
+            self.operation.map(Term::Operation),
             self.session.as_deref().map(Term::Session),
             self.sandbox.as_ref().map(|sandbox| Term::Sandbox(sandbox.as_str())),
             self.denials_only.then_some(Term::Denied),
@@ -167,10 +147,7 @@ impl Filter {
             && let [session] = &Sessions::find(reader, id, &self.scope)?[..]
         {
             self.session = Some(session.external_session_id.to_string());
-            self.scope = Scope {
-                tenant: Some(session.tenant_id.clone()),
-                agent: Some(session.agent_id.clone()),
-            };
+            self.scope = Scope::of(&session.tenant_id, &session.agent_id);
         }
         Ok(self)
     }
@@ -179,10 +156,18 @@ impl Filter {
 type Candidates = Box<dyn DoubleEndedIterator<Item = Result<Seq, EngineError>>>;
 
 impl Index {
-    pub fn get(reader: &Reader, id: &str) -> Result<Option<Evidence>, EngineError> {
+    pub fn get(reader: &Reader, id: &str, scope: &Scope) -> Result<Option<Evidence>, EngineError> {
         let last = reader.last_seq()?;
         let entry = seq_in(id).filter(|seq| (1..=last).contains(seq)).map(|seq| reader.entry(seq));
-        Ok(entry.transpose()?.filter(|entry| id_of(entry) == id).as_ref().and_then(Evidence::of))
+        let in_scope = |entry: &Entry| match entry.event.about().owner {
+            Some((tenant, agent)) => scope.holds(tenant, agent),
+            None => *scope == Scope::default(),
+        };
+        Ok(entry
+            .transpose()?
+            .filter(|entry| id_of(entry) == id && in_scope(entry))
+            .as_ref()
+            .and_then(Evidence::of))
     }
 
     /// The pages of one listing end where the log ended at the first.
@@ -206,18 +191,12 @@ impl Index {
             cursor = Cursor { first: cursor.first.max(first), last: cursor.last.min(last) };
         }
 
-        let candidates = Self::candidates(reader, wanted.first().copied(), cursor);
-        let candidates =
-            if order == Order::Newest { Box::new(candidates.rev()) } else { candidates };
+        let candidates = order.apply(Self::candidates(reader, wanted.first().copied(), cursor));
         let mut items = Vec::new();
         for (examined, seq) in candidates.enumerate() {
             let seq = seq?;
             if items.len() == limit || examined == EXAMINED_RECORDS_MAX {
-                let next = match order {
-                    Order::Newest => Cursor { last: seq, ..cursor },
-                    Order::Oldest => Cursor { first: seq, ..cursor },
-                };
-                return Ok(Page { items, next: Some(next) });
+                return Ok(Page { items, next: Some(cursor.from(seq, order)) });
             }
             let entry = reader.entry(seq)?;
             let has = |wanted: &Term<'_>| terms(&entry.event).any(|term| term == *wanted);

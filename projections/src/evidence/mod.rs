@@ -2,23 +2,28 @@
 //!
 //! An evidence record follows from one log record alone, so only an index is stored.
 
+mod action;
 mod administration;
 mod call;
 mod index;
 mod record;
 
-pub use index::{Filter, Index, Order};
+pub use action::ActionLifecycle;
+pub use index::{Filter, Index};
 pub use record::*;
 use talon_domain::{Entry, Event, Seq};
 
 impl Evidence {
     /// `None` for the log's own bookkeeping.
     pub fn of(entry: &Entry) -> Option<Self> {
-        let (tenant, agent) = entry.event.owner().unzip();
+        let about = entry.event.about();
+        let (tenant, agent) = about.owner.unzip();
         let id = id_of(entry);
         let mut evidence = Self {
             correlation_id: id.clone(),
             id,
+            session_id: about.session.map(|(_, asserted)| asserted.to_string()).unwrap_or_default(),
+            session: about.session.map(|(it, _)| SessionPlace { id: it.id, sequence: it.ordinal }),
             timestamp: entry.time,
             tenant_id: tenant.map(ToString::to_string).unwrap_or_default(),
             agent_id: agent.map(ToString::to_string).unwrap_or_default(),
@@ -29,6 +34,8 @@ impl Evidence {
         };
         match &entry.event {
             Event::CallDecided(decided) => evidence.describe_call(decided),
+            Event::Operation(event) => evidence.describe_action(event),
+            Event::SelfCallDecided(call) => evidence.describe_self_call(call),
             Event::IdentityRefused { failure, sandbox } => {
                 evidence.describe_refusal(*failure, sandbox.as_ref())
             }
@@ -37,8 +44,16 @@ impl Evidence {
         Some(evidence)
     }
 
+    /// The step of an operation, or else the invocation type.
+    pub fn kind(&self) -> &str {
+        self.action_lifecycle.as_ref().map_or(&self.invocation_type, |step| &step.event)
+    }
+
     /// One line for a list.
     pub fn summary(&self) -> String {
+        if let Some(step) = &self.action_lifecycle {
+            return step.summary();
+        }
         let decision = &self.policy_decision;
         let redacted = self.classification.input_pii_redacted.then_some("redacted");
         let subject = self.change.as_ref().map_or(&self.execution.model_used, |it| &it.subject);
@@ -51,9 +66,13 @@ impl Evidence {
 
 /// A prefix for the kind, the start of the log's id, and the record's number.
 pub fn id_of(entry: &Entry) -> String {
-    let is_call = matches!(entry.event, Event::CallDecided(_) | Event::IdentityRefused { .. });
+    let prefix = match entry.event {
+        Event::CallDecided(_) | Event::IdentityRefused { .. } | Event::SelfCallDecided(_) => "gw",
+        Event::Operation(_) => "act",
+        _ => "adm",
+    };
     let log = u32::from_be_bytes(std::array::from_fn(|at| entry.log.0[at]));
-    format!("{}_{log:08x}_{}", if is_call { "gw" } else { "adm" }, entry.seq)
+    format!("{prefix}_{log:08x}_{}", entry.seq)
 }
 
 pub(crate) fn seq_in(id: &str) -> Option<Seq> {
@@ -62,7 +81,10 @@ pub(crate) fn seq_in(id: &str) -> Option<Seq> {
 
 pub(crate) fn invocation_type(event: &Event) -> Option<&'static str> {
     Some(match event {
-        Event::LogCreated { .. } | Event::GenerationPart { .. } => return None,
+        Event::LogCreated { .. }
+        | Event::GenerationPart { .. }
+        | Event::WebhookAdded { .. }
+        | Event::WebhookDelivered { .. } => return None,
         Event::CallDecided(it) if it.call.route.is_some_and(|route| route.counts_tokens()) => {
             "gateway_count_tokens"
         }
@@ -73,5 +95,9 @@ pub(crate) fn invocation_type(event: &Event) -> Option<&'static str> {
         Event::SubjectBound { .. } | Event::SubjectUnbound { .. } => "workload_binding",
         Event::SecretSet(_) | Event::SecretDeleted { .. } => "secret_change",
         Event::SessionCompleted { .. } => "session_lifecycle",
+        Event::Operation(_) => "action_lifecycle",
+        Event::SelfCallDecided(_) => "workload_assertion",
+        Event::BudgetThresholdCrossed(_) => "budget_threshold",
+        Event::CredentialIssued(_) | Event::CredentialRevoked { .. } => "credential_change",
     })
 }

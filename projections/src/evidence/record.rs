@@ -7,6 +7,7 @@ use talon_domain::{
     Seq, SessionId, SessionSource, Tier, Timestamp, ToolName, Unreadable, Zone,
 };
 
+use super::ActionLifecycle;
 use crate::views;
 
 views! {
@@ -36,7 +37,7 @@ views! {
         gateway_annotations: Vec<String>,
         audit_trail: AuditTrail,
         compliance: Compliance,
-        /// `denied` or `failed`. Absent means completed.
+        /// `denied`, `failed` or `unknown`. Absent means completed.
         #[optional]
         status: String,
         /// The record's MAC in the chain.
@@ -55,6 +56,8 @@ views! {
         workload_identity: Option<WorkloadIdentity>,
         #[optional]
         enforcement: Option<Enforcement>,
+        #[optional]
+        action_lifecycle: Option<ActionLifecycle>,
         #[optional]
         request: Option<RequestFacts>,
         #[optional]
@@ -97,6 +100,10 @@ views! {
         pii_redacted: bool,
         #[optional]
         input_pii_redacted: bool,
+        #[optional]
+        output_pii_detected: bool,
+        #[optional]
+        output_pii_types: BTreeSet<Label>,
         /// Whether Talon read the body at all.
         inspected: bool,
         #[optional]
@@ -198,7 +205,10 @@ views! {
         limit: Money,
         spent: Money,
         estimate: Money,
-        source: CapSource,
+        #[optional]
+        threshold_pct: u8,
+        #[optional]
+        source: Option<CapSource>,
         #[optional]
         resets_at: Option<Timestamp>,
     }

@@ -1,14 +1,16 @@
 //! What the demo, the tests and the benchmark put around a real Talon. The supervisor follows the
 //! v0.1.3 contract as written down; none of this is OpenShell, or a model.
 
+mod destination;
 mod gateway;
 mod provider;
 pub mod samples;
 mod site;
 mod supervisor;
 
+pub use destination::{Act, Destination, Received};
 pub use gateway::Gateway;
-pub use provider::{Provider, Received};
+pub use provider::Provider;
 pub use site::{Output, Server, Site};
 pub use supervisor::{Outcome, Request, Supervisor, stage_failure};
 

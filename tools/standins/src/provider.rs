@@ -4,17 +4,13 @@ use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::HeaderMap;
+use axum::http::{HeaderMap, Uri};
 use axum::{Json, Router};
 use bytes::Bytes;
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
-#[derive(Debug, Clone)]
-pub struct Received {
-    pub authorization: String,
-    pub body: Bytes,
-}
+use crate::Received;
 
 #[derive(Clone)]
 pub struct Provider {
@@ -40,11 +36,13 @@ impl Provider {
     }
 }
 
-async fn receive(State(provider): State<Provider>, headers: HeaderMap, body: Bytes) -> Json<Value> {
-    let authorization = headers.get("authorization").and_then(|value| value.to_str().ok());
-    provider
-        .received()
-        .push(Received { authorization: authorization.unwrap_or_default().into(), body });
+async fn receive(
+    State(provider): State<Provider>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Json<Value> {
+    provider.received().push(Received { uri, headers, body });
     Json(
         json!({ "choices": [{ "index": 0, "message": { "role": "assistant", "content": "Done." } }] }),
     )

@@ -6,11 +6,12 @@ use std::time::Duration;
 use anyhow::{Result, ensure};
 use bytes::Bytes;
 use prost::Message;
+use talon_proto::header_mutation::Operation;
 use talon_proto::supervisor_middleware_client::SupervisorMiddlewareClient;
 use talon_proto::{
-    Decision, HttpHeader, HttpRequestEvaluation, HttpRequestResult, HttpRequestTarget,
-    MiddlewareDescribeRequest, PAYLOAD_BYTES_MAX, Registration, RequestContext,
-    SupervisorMiddlewarePhase, manifest_faults, peer,
+    Decision, ExistingHeaderAction, HeaderMutation, HttpHeader, HttpRequestEvaluation,
+    HttpRequestResult, HttpRequestTarget, MiddlewareDescribeRequest, PAYLOAD_BYTES_MAX,
+    Registration, RequestContext, SupervisorMiddlewarePhase, manifest_faults, peer,
 };
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 
@@ -89,6 +90,18 @@ pub enum Outcome {
     Failed(&'static str),
 }
 
+/// The one kind of mutation that Talon uses: a sound header, written over any that is there.
+fn written(mutation: &HeaderMutation) -> Option<(&str, &str)> {
+    let Some(Operation::Write(write)) = &mutation.operation else { return None };
+    let is_token = !write.name.is_empty()
+        && write.name.bytes().all(|it| it.is_ascii_lowercase() || it == b'-');
+    let is_sound = is_token
+        && !HIDDEN_HEADERS.contains(&&*write.name)
+        && !write.value.contains(char::is_control);
+    (is_sound && write.on_existing() == ExistingHeaderAction::Overwrite)
+        .then_some((&write.name, &write.value))
+}
+
 /// The first of the contract's rules that a result breaks. They are checked before its decision.
 pub fn stage_failure(result: &HttpRequestResult, limit_bytes: u64) -> Option<&'static str> {
     let code = result.reason_code.as_bytes();
@@ -110,8 +123,7 @@ pub fn stage_failure(result: &HttpRequestResult, limit_bytes: u64) -> Option<&'s
         ),
         (result.decision() != Decision::Unspecified, "invalid_response_decision"),
         (result.body.len() as u64 <= limit_bytes, "response_body_over_capacity"),
-        // Stricter than OpenShell: a sandbox can make any mutation fail, and Talon needs none.
-        (result.header_mutations.is_empty(), "header_mutation_unexpected"),
+        (result.header_mutations.iter().all(|it| written(it).is_some()), "header_mutation_invalid"),
     ];
     rules.into_iter().find(|(holds, _)| !holds).map(|(_, failure)| failure)
 }
@@ -177,23 +189,40 @@ impl Supervisor {
         token: Option<&str>,
         provider: &Provider,
     ) -> Result<Outcome> {
+        let request =
+            request.clone().header("authorization", &format!("Bearer {}", Self::PROVIDER_KEY));
+        Ok(self.send_to(&request, token, &format!("http://{}", provider.address)).await?.0)
+    }
+
+    /// Forwards an allowed request to `base`, whatever host it names.
+    pub async fn send_to(
+        &self,
+        request: &Request,
+        token: Option<&str>,
+        base: &str,
+    ) -> Result<(Outcome, Option<reqwest::Response>)> {
         if request.body.len() as u64 > self.registration.max_payload_bytes {
-            return Ok(Outcome::Failed("request_body_over_capacity"));
+            return Ok((Outcome::Failed("request_body_over_capacity"), None));
         }
         let result = match self.evaluate(request.evaluation(), token).await {
-            Err(failure) => return Ok(Outcome::Failed(failure)),
+            Err(failure) => return Ok((Outcome::Failed(failure), None)),
             Ok(result) if result.decision() == Decision::Deny => {
-                return Ok(Outcome::Denied(result.reason_code));
+                return Ok((Outcome::Denied(result.reason_code), None));
             }
             Ok(result) => result,
         };
+        let mut headers: Vec<_> =
+            request.headers.iter().map(|(name, value)| (&**name, &**value)).collect();
+        for (name, value) in result.header_mutations.iter().filter_map(written) {
+            headers.retain(|(other, _)| *other != name);
+            headers.push((name, value));
+        }
+        let upstream = http().request(request.method.parse()?, format!("{base}{}", request.path));
+        let upstream = headers
+            .into_iter()
+            .fold(upstream, |upstream, (name, value)| upstream.header(name, value));
         let body = if result.has_body { result.body.into() } else { request.body.clone() };
-        let upstream = http().request(
-            request.method.parse()?,
-            format!("http://{}{}", provider.address, request.path),
-        );
-        upstream.bearer_auth(Self::PROVIDER_KEY).body(body).send().await?.error_for_status()?;
-        Ok(Outcome::Forwarded)
+        Ok((Outcome::Forwarded, Some(upstream.body(body).send().await?)))
     }
 }
 

@@ -7,11 +7,11 @@ use std::time::{Duration, Instant};
 
 use anyhow::{Context as _, Result, bail};
 use reqwest::{Method, RequestBuilder, Response};
+use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use talon_api::rest;
-use talon_config::Installation;
 use talon_projections::FOLDS;
 use talon_runtime::{AdminKey, DataDir, Lock, Mode, Talon, Verifier, http_client};
 use tempfile::TempDir;
@@ -57,20 +57,47 @@ pub(crate) async fn lock_unless_served(dir: &DataDir, to_write: bool) -> Result<
 pub(crate) struct Client {
     http: reqwest::Client,
     base: Url,
-    key: AdminKey,
+    key: SecretString,
     /// Whether a running server answers, and not a router of this process.
     pub(crate) served: bool,
     _socket_dir: (Option<File>, Option<TempDir>),
 }
 
+pub(crate) fn approver_key() -> Result<SecretString> {
+    let key = std::env::var("TALON_APPROVER_KEY")
+        .ok()
+        .map(|key| key.trim().to_owned())
+        .filter(|key| !key.is_empty());
+    key.map(Into::into).context(
+        "set TALON_APPROVER_KEY to an approver's credential; `talon approver add` issues one",
+    )
+}
+
 impl Context {
-    /// Runs `work` with a client, and then closes whatever it had to open.
+    /// Runs `work` with a client that has the admin key, and then closes whatever it had to open.
     pub(crate) async fn with_client<T>(
         &self,
         need: Need,
         work: impl AsyncFnOnce(&Client) -> Result<T>,
     ) -> Result<T> {
-        let (client, own) = self.connect(need, self.sources.installation()?).await?;
+        self.with_key(need, None, work).await
+    }
+
+    pub(crate) async fn as_approver<T>(
+        &self,
+        need: Need,
+        work: impl AsyncFnOnce(&Client) -> Result<T>,
+    ) -> Result<T> {
+        self.with_key(need, Some(approver_key()?), work).await
+    }
+
+    async fn with_key<T>(
+        &self,
+        need: Need,
+        key: Option<SecretString>,
+        work: impl AsyncFnOnce(&Client) -> Result<T>,
+    ) -> Result<T> {
+        let (client, own) = self.connect(need, key).await?;
         let result = work(&client).await;
         if let Some(talon) = own {
             talon.close().await?;
@@ -81,29 +108,36 @@ impl Context {
     async fn connect(
         &self,
         need: Need,
-        installation: Installation,
+        key: Option<SecretString>,
     ) -> Result<(Client, Option<Arc<Talon>>)> {
+        let to_call = || {
+            key.clone().map_or_else(
+                || anyhow::Ok(AdminKey::to_call(&self.sources.installation()?)?.expose().into()),
+                Ok,
+            )
+        };
         if let Some(base) = self.options.url.clone() {
-            let (http, key) =
-                (http_client(base.as_str(), None)?.build()?, AdminKey::to_call(&installation)?);
-            return Ok((Client { http, base, key, served: true, _socket_dir: (None, None) }, None));
+            let http = http_client(base.as_str(), self.options.ca_file.as_deref())?.build()?;
+            return Ok((
+                Client { http, base, key: to_call()?, served: true, _socket_dir: (None, None) },
+                None,
+            ));
         }
+        let installation = self.sources.installation()?;
         let dir = DataDir::new(&installation.data_dir);
         let Some(lock) = lock_unless_served(&dir, need == Need::Write).await? else {
-            let ((socket, dir), key) = (dir.socket(), AdminKey::to_call(&installation)?);
-            return Ok((Client::on_socket(&socket, key, (dir, None))?, None));
+            let (socket, dir) = dir.socket();
+            return Ok((Client::on_socket(&socket, to_call()?, (dir, None))?, None));
         };
 
-        let key = AdminKey::for_one_command();
+        let admin_key = AdminKey::for_one_command();
+        let key = key.unwrap_or_else(|| admin_key.expose().into());
         let (router, own) = if need == Need::Verify {
-            (
-                rest::verification_router(Verifier::of_stopped(&installation, lock)?, key.clone()),
-                None,
-            )
+            (rest::verification_router(Verifier::of_stopped(&installation, lock)?, admin_key), None)
         } else {
             let mode = if need == Need::Write { Mode::Write } else { Mode::Read };
             let talon =
-                Talon::open(self.sources.clone(), installation, key.clone(), (mode, lock), FOLDS)
+                Talon::open(self.sources.clone(), installation, admin_key, (mode, lock), FOLDS)
                     .await?;
             (rest::router(talon.clone(), CancellationToken::new()), Some(talon))
         };
@@ -117,7 +151,7 @@ impl Context {
 impl Client {
     fn on_socket(
         socket: &Path,
-        key: AdminKey,
+        key: SecretString,
         dirs: (Option<File>, Option<TempDir>),
     ) -> Result<Self> {
         let base: Url = "http://talon".parse()?;
@@ -131,7 +165,7 @@ impl Client {
         if let Ok(mut parts) = url.path_segments_mut() {
             parts.pop_if_empty().push("v1").extend(path);
         }
-        self.http.request(method, url).bearer_auth(self.key.expose())
+        self.http.request(method, url).bearer_auth(self.key.expose_secret())
     }
 
     pub(crate) async fn get<T: DeserializeOwned>(
@@ -146,12 +180,12 @@ impl Client {
         Ok(send(self.request(Method::POST, path)).await?.json().await?)
     }
 
-    /// Hands over a list page by page, up to `limit` items.
+    /// Hands over a list page by page, up to `limit` items. `take` says how many a page held.
     pub(crate) async fn pages<T: DeserializeOwned>(
         &self,
         (path, query): (&[&str], &impl Serialize),
         limit: Option<usize>,
-        mut take: impl FnMut(Vec<T>) -> Result<()>,
+        mut take: impl FnMut(T) -> Result<usize>,
     ) -> Result<()> {
         let (mut left, mut cursor) = (limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX), None);
         loop {
@@ -162,9 +196,7 @@ impl Client {
             cursor = link.and_then(|link| {
                 Some(link.rsplit_once("cursor=")?.1.split_once('>')?.0.to_owned())
             });
-            let items: Vec<T> = response.json().await?;
-            left = left.saturating_sub(items.len());
-            take(items)?;
+            left = left.saturating_sub(take(response.json().await?)?);
             if left == 0 || cursor.is_none() {
                 return Ok(());
             }
@@ -177,9 +209,10 @@ impl Client {
         limit: Option<usize>,
     ) -> Result<Vec<T>> {
         let mut all = Vec::new();
-        let gather = |items| {
-            all.extend(items);
-            Ok(())
+        let gather = |mut items: Vec<T>| {
+            let count = items.len();
+            all.append(&mut items);
+            Ok(count)
         };
         self.pages(route, limit, gather).await.map(|()| all)
     }

@@ -19,6 +19,9 @@ pub(crate) struct Options {
     /// Call the server at this URL, instead of using the data directory
     #[arg(long, global = true)]
     pub(crate) url: Option<Url>,
+    /// Trust this CA for an https --url
+    #[arg(long, global = true, requires = "url", value_name = "FILE")]
+    pub(crate) ca_file: Option<PathBuf>,
     /// error, warn, info, debug or trace [default: info]
     #[arg(long, global = true, value_name = "LEVEL")]
     log_level: Option<String>,

@@ -30,6 +30,15 @@ fn escaped(text: impl Display, keep_lines: bool) -> String {
     clean
 }
 
+/// For a value that someone approves: whatever takes no room, or looks like a space, is spelled out.
+pub(crate) fn visible(text: &str) -> String {
+    let show = |it: char| {
+        let is_plain = it.is_ascii() || it.escape_debug().len() == 1;
+        if is_plain && !it.is_control() { it.to_string() } else { it.escape_unicode().to_string() }
+    };
+    text.chars().map(show).collect()
+}
+
 pub(crate) fn say(text: impl Display) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}", escaped(text, true)).map_err(Closed)?)
 }

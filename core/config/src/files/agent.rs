@@ -4,6 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use talon_domain::{AgentName, Glob, Label, Money, SecretName, Subject, TenantId, ToolAction};
 
+use super::actions::{Actions, ApprovalsBlock};
 use super::blocks;
 use super::shared::{EgressBlock, ProviderOrAny, RecognizerBlock, TierName};
 use crate::{Metadata, UseCase};
@@ -18,6 +19,8 @@ pub(crate) struct AgentFile {
     pub(crate) metadata: Metadata,
     #[serde(default)]
     pub(crate) capabilities: Capabilities,
+    #[serde(default)]
+    pub(crate) actions: Actions,
     #[serde(default)]
     pub(crate) policies: Policies,
 }
@@ -82,6 +85,7 @@ blocks! {
         allowed_providers: Vec<ProviderOrAny>,
         egress: Option<EgressBlock>,
         data_classification: DataClassification,
+        approvals: ApprovalsBlock,
     }
     /// Unset or 0 leaves the baseline's default.
     struct CostLimits {
@@ -107,6 +111,7 @@ blocks! {
         redact_input: Option<bool>,
         redact_pii: bool,
         block_on_pii: bool,
+        /// With `block_on_pii`, `redact_output` or `redact_pii`, acts on what comes back.
         output_scan: bool,
         redact_output: Option<bool>,
         max_data_tier: Option<TierName>,

@@ -6,10 +6,11 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use talon_domain::{
-    Family, Glob, ModelName, Money, Permission, PiiAction, RuntimeRef, SecretName, ToolAction,
-    ToolContent, Unpriced,
+    Family, Glob, Label, ModelName, Money, Permission, PiiAction, RuntimeRef, SecretName, TenantId,
+    ToolAction, ToolContent, Topic, Unpriced,
 };
 
+use super::actions::ApprovalsBlock;
 use super::blocks;
 use super::shared::{EgressBlock, ProviderRef, RecognizerBlock, Region, Span, TierName};
 use crate::PiiAllow;
@@ -41,9 +42,17 @@ blocks! {
         _log_format: Option<String>,
         /// How often the files are checked for changes. The default is 2s, and 0 means never.
         agents_reload_interval: Option<Span>,
+        /// How long an operation's arguments and reasons are kept. The default is 400 days.
+        content_retention_days: Option<u32>,
+        api: Api,
+        webhooks: Vec<WebhookBlock>,
         llm: Llm,
         sovereignty: Sovereignty,
         gateway: Gateway,
+    }
+    /// The REST listener. `talon serve --host` and `--port` give its address.
+    struct Api {
+        tls: TlsBlock,
     }
     struct Llm {
         /// Overrides the built-in prices model by model. The default is `pricing/models.yaml`.
@@ -90,6 +99,8 @@ blocks! {
         scan_tool_content: ToolContent,
         pii_allow: PiiAllow,
         custom_recognizers: Vec<RecognizerBlock>,
+        /// Told of budget thresholds, with no signature. Prefer `webhooks`.
+        cost_webhook_url: Option<String>,
     }
     /// Starting values. An agent's own cap replaces one; it can only tighten the actions.
     struct Defaults {
@@ -101,6 +112,8 @@ blocks! {
         session_cost: Money,
         /// The default is `warn`.
         pii_action: Option<PiiAction>,
+        /// For what comes back. The default is `pii_action`.
+        response_pii_action: Option<PiiAction>,
         tool_policy_action: ToolAction,
         /// The output that is booked when the request's cap is higher. The default is 500.
         assumed_output_tokens: Option<u32>,
@@ -118,6 +131,8 @@ blocks! {
         allowed_tools: Vec<Glob>,
         forbidden_tools: Vec<Glob>,
         egress: Option<EgressBlock>,
+        /// Added to each agent's own rules.
+        action_approvals: ApprovalsBlock,
         /// Images, files, token ids and history that is stored at the provider.
         uninspected_content: Permission,
         /// Under `redact`: personal data in signed reasoning, which cannot be changed.
@@ -138,6 +153,14 @@ blocks! {
         max_payload_bytes: Option<u64>,
         /// 10ms to 30s. The default is 10s.
         request_timeout: Option<Span>,
+        self_destination: SelfDestination,
+    }
+    /// Lets a sandbox use the action routes without a key.
+    struct SelfDestination {
+        /// The `host` or `host:port` at which sandboxes reach Talon's REST listener.
+        hosts: Vec<String>,
+        /// The default is 60s, and the most 5m.
+        assertion_ttl: Option<Span>,
     }
     struct TlsBlock {
         cert_file: Option<PathBuf>,
@@ -164,4 +187,20 @@ pub(crate) enum SovereigntyMode {
     EuStrict,
     EuPreferred,
     Global,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct WebhookBlock {
+    /// Its place in the log is kept under this name. The default is `default`.
+    pub(crate) name: Option<Label>,
+    /// https, or http on loopback.
+    pub(crate) url: String,
+    /// The vault entry with the signing secret, as `whsec_` and base64 or as plain text.
+    pub(crate) secret_name: SecretName,
+    /// Empty for all.
+    #[serde(default)]
+    pub(crate) events: Vec<Topic>,
+    /// Only this tenant's events.
+    pub(crate) tenant_id: Option<TenantId>,
 }

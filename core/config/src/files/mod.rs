@@ -1,5 +1,6 @@
 //! The shape of each file as users write it. The doc comments become the schemas' descriptions.
 
+pub(crate) mod actions;
 pub(crate) mod agent;
 pub(crate) mod config;
 pub(crate) mod prices;

@@ -3,7 +3,7 @@
 mod typed;
 
 use std::fmt;
-use std::io::Read;
+use std::ops::Range;
 use std::path::{Path, PathBuf};
 
 use schemars::JsonSchema;
@@ -21,6 +21,8 @@ pub(crate) enum Value {
     Null,
     /// The key's type decides what a scalar is, so the region `NO` is not `false`.
     Scalar(String),
+    /// A number or a boolean, where that matters: in a JSON Schema. A number is as it was written.
+    Literal(String),
     List(Vec<Node>),
     Map(Vec<(String, Node)>),
 }
@@ -30,11 +32,13 @@ pub(crate) struct Node {
     /// Of its key, if it has one.
     pub(crate) line: Option<u64>,
     pub(crate) value: Value,
+    /// Where the value is written.
+    bytes: Range<usize>,
 }
 
 impl Node {
     pub(crate) fn scalar(&self) -> Option<&str> {
-        if let Value::Scalar(text) = &self.value { Some(text) } else { None }
+        if let Value::Scalar(text) | Value::Literal(text) = &self.value { Some(text) } else { None }
     }
 
     /// `step` is a key, or an index into a list.
@@ -42,21 +46,64 @@ impl Node {
         match &self.value {
             Value::Map(entries) => entries.iter().find(|(key, _)| key == step).map(|(_, it)| it),
             Value::List(items) => items.get(step.parse::<usize>().ok()?),
-            Value::Null | Value::Scalar(_) => None,
+            Value::Null | Value::Scalar(_) | Value::Literal(_) => None,
         }
     }
 
-    fn at<T>(place: &Spanned<T>, value: Value) -> Self {
-        Self { line: Some(place.referenced.line()).filter(|line| *line > 0), value }
+    fn new(line: u64, Spanned { value, defined, .. }: Spanned<Value>) -> Self {
+        let [start, length] = [defined.span().byte_offset(), defined.span().byte_len()]
+            .map(|it| it.unwrap_or(0) as usize);
+        Self { line: Some(line).filter(|line| *line > 0), value, bytes: start..start + length }
+    }
+
+    /// The parser reads a decimal as a float, which would round a bound on money.
+    fn restore_numbers(&mut self, source: &str) {
+        match &mut self.value {
+            Value::Literal(number) => {
+                let written = source.get(self.bytes.clone()).unwrap_or_default();
+                if written.parse::<serde_json::Number>().is_ok() {
+                    written.clone_into(number);
+                }
+            }
+            Value::List(items) => items.iter_mut().for_each(|it| it.restore_numbers(source)),
+            Value::Map(entries) => {
+                entries.iter_mut().for_each(|(_, it)| it.restore_numbers(source))
+            }
+            Value::Null | Value::Scalar(_) => {}
+        }
+    }
+
+    fn json(&self) -> String {
+        let quoted = |text: &str| serde_json::Value::from(text).to_string();
+        match &self.value {
+            Value::Null => "null".into(),
+            Value::Scalar(text) => quoted(text),
+            Value::Literal(text) => text.clone(),
+            Value::List(items) => {
+                format!("[{}]", items.iter().map(Self::json).collect::<Vec<_>>().join(","))
+            }
+            Value::Map(entries) => {
+                let members: Vec<_> = entries
+                    .iter()
+                    .map(|(key, it)| format!("{}:{}", quoted(key), it.json()))
+                    .collect();
+                format!("{{{}}}", members.join(","))
+            }
+        }
     }
 }
+
+/// A part of a file, of any shape, as JSON text.
+#[derive(Debug, serde::Deserialize, JsonSchema)]
+#[schemars(extend("type" = "object"))]
+pub(crate) struct Json(pub(crate) String);
 
 struct AnyValue;
 
 macro_rules! scalars {
     ($($visit:ident: $kind:ty),*) => {$(
         fn $visit<E>(self, scalar: $kind) -> Result<Value, E> {
-            Ok(Value::Scalar(scalar.to_string()))
+            Ok(Value::Literal(scalar.to_string()))
         }
     )*};
 }
@@ -68,7 +115,11 @@ impl<'de> de::Visitor<'de> for AnyValue {
         f.write_str("a YAML value")
     }
 
-    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64, visit_str: &str);
+    scalars!(visit_bool: bool, visit_i64: i64, visit_u64: u64, visit_f64: f64);
+
+    fn visit_str<E>(self, text: &str) -> Result<Value, E> {
+        Ok(Value::Scalar(text.into()))
+    }
 
     fn visit_unit<E>(self) -> Result<Value, E> {
         Ok(Value::Null)
@@ -76,18 +127,16 @@ impl<'de> de::Visitor<'de> for AnyValue {
 
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
-        while let Some(mut item) = list.next_element::<Spanned<Value>>()? {
-            let value = std::mem::take(&mut item.value);
-            items.push(Node::at(&item, value));
+        while let Some(item) = list.next_element::<Spanned<Value>>()? {
+            items.push(Node::new(item.referenced.line(), item));
         }
         Ok(Value::List(items))
     }
 
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let mut entries = Vec::new();
-        while let Some((key, value)) = map.next_entry::<Spanned<String>, Value>()? {
-            let node = Node::at(&key, value);
-            entries.push((key.value, node));
+        while let Some((key, value)) = map.next_entry::<Spanned<String>, Spanned<Value>>()? {
+            entries.push((key.value, Node::new(key.referenced.line(), value)));
         }
         Ok(Value::Map(entries))
     }
@@ -120,30 +169,30 @@ impl Document {
         if file.len() == 0 {
             return Err(Problem::in_file(path, "the file is empty"));
         }
-        let bytes = std::fs::read(path).map_err(unreadable)?;
-        Self::parse(path, &bytes[..]).map_err(|mut problem| {
-            if String::from_utf8_lossy(&bytes).contains('\u{a0}') {
-                problem.message +=
-                    "; the file holds a non-breaking space, which YAML takes as text";
-            }
-            problem
-        })
+        Self::parse(path, &std::fs::read(path).map_err(unreadable)?)
     }
 
-    pub(crate) fn parse(path: &Path, text: impl Read) -> Result<Self, Problem> {
+    pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Problem> {
+        let (text, _, false) = encoding_rs::UTF_8.decode(bytes) else {
+            return Err(Problem::in_file(path, "save the file as UTF-8"));
+        };
         // A snippet of the file could put a key on the terminal.
         let options = serde_saphyr::options! {
             strict_booleans: true,
             leading_zero_numbers_as_strings: true,
             with_snippet: false,
         };
-        match serde_saphyr::from_reader_with_options::<_, Option<Value>>(text, options) {
+        match serde_saphyr::from_str_with_options::<Option<Value>>(&text, options) {
             Ok(value) => {
-                let root = Node { line: None, value: value.unwrap_or_default() };
+                let mut root = Node { value: value.unwrap_or_default(), ..Node::default() };
+                root.restore_numbers(&text);
                 Ok(Self { path: path.to_owned(), root })
             }
             Err(error) => {
-                let message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+                let mut message = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+                if text.contains('\u{a0}') {
+                    message += "; the file holds a non-breaking space, which YAML takes as text";
+                }
                 let line = error.location().map(|place| place.line());
                 Err(Problem { line, ..Problem::in_file(path, message) })
             }

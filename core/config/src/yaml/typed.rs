@@ -104,7 +104,9 @@ impl<'a> At<'a> {
         match &self.node.value {
             Value::Map(entries) => Ok(entries),
             Value::Null => Ok(&[]),
-            Value::Scalar(_) | Value::List(_) => self.placed(expected("keys with values")),
+            Value::Scalar(_) | Value::Literal(_) | Value::List(_) => {
+                self.placed(expected("keys with values"))
+            }
         }
     }
 
@@ -191,11 +193,14 @@ impl<'de> de::Deserializer<'de> for At<'_> {
         visitor.visit_some(self)
     }
 
-    fn deserialize_newtype_struct<V>(self, _: &str, visitor: V) -> Result<V::Value, Error>
+    fn deserialize_newtype_struct<V>(self, name: &str, visitor: V) -> Result<V::Value, Error>
     where
         V: Visitor<'de>,
     {
-        visitor.visit_newtype_struct(self)
+        match name {
+            "Json" => visitor.visit_newtype_struct(self.node.json().into_deserializer()),
+            _ => visitor.visit_newtype_struct(self),
+        }
     }
 
     fn deserialize_enum<V>(self, _: &str, _: &[&str], visitor: V) -> Result<V::Value, Error>

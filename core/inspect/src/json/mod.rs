@@ -40,10 +40,6 @@ pub(crate) struct Document<'a> {
 pub(crate) type NodeId = usize;
 
 impl<'a> Document<'a> {
-    pub(crate) fn source(&self) -> &'a str {
-        self.source
-    }
-
     pub(crate) fn root(&self) -> Value<'_> {
         self.value(0)
     }

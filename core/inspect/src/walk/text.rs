@@ -82,13 +82,15 @@ impl Walk<'_> {
     }
 
     /// A string that is itself JSON is walked as JSON, so that it still parses afterwards.
-    fn held_text(&mut self, text: &str, key: &str) -> Walked {
+    pub(crate) fn held_text(&mut self, text: &str, key: &str) -> Walked {
         if matches!(text.trim_ascii().as_bytes(), [b'{', .., b'}'] | [b'[', .., b']']) {
             match Document::parse(text, self.path.len(), Duplicates::Allowed) {
                 Ok(document) if self.string_levels < STRING_LEVELS_MAX => {
-                    self.string_levels += 1;
+                    // With no path, the text is the whole input, and no string holds it.
+                    let level = u8::from(!self.path.is_empty());
+                    self.string_levels += level;
                     self.content(document.root(), key)?;
-                    self.string_levels -= 1;
+                    self.string_levels -= level;
                     return Ok(());
                 }
                 Ok(_) | Err(BodyFault::TooDeep { .. }) => {

@@ -1,12 +1,15 @@
 //! `talon doctor`.
 
+use std::collections::BTreeSet;
 use std::os::unix::fs::PermissionsExt;
 
 use anyhow::Result;
 use secrecy::ExposeSecret;
-use talon_api::rest::{AgentList, ConfigStatus, SecretView};
+use talon_api::rest::{AgentList, ConfigStatus, CredentialView, SecretView};
 use talon_config::{Installation, KeySource, Loaded, OpenShell, Problem};
-use talon_runtime::{DataDir, fetch_keys};
+use talon_domain::ActionVerdict;
+use talon_projections::catalog::ActionView;
+use talon_runtime::{DataDir, WebhookStatus, fetch_keys};
 
 use crate::client::{Client, Need};
 use crate::context::Context;
@@ -40,6 +43,11 @@ impl Doctor {
                 format_args!("{}, {}", count(agents, "agent"), count(providers, "provider")),
             );
             checks.pass("prices", &config.settings.prices);
+            if let Some(Err(error)) =
+                config.settings.api_tls.as_ref().map(talon_api::rest::tls_acceptor)
+            {
+                checks.fail("tls", error);
+            }
             match &config.settings.openshell {
                 Some(openshell) => self.check_middleware(openshell, &mut checks).await,
                 None => checks
@@ -131,8 +139,7 @@ async fn check_state(
 
     let secrets: Vec<SecretView> = client.get(&["secrets"], &()).await?;
     checks.pass("vault", count(secrets.len(), "secret"));
-    let secrets: std::collections::BTreeSet<_> =
-        secrets.iter().map(|secret| secret.name.as_str()).collect();
+    let secrets: BTreeSet<_> = secrets.iter().map(|secret| secret.name.as_str()).collect();
     for agent in client.get::<AgentList>(&["agents"], &()).await?.agents {
         let (name, key) = (&agent.name, &agent.key_secret_name);
         if !key.is_empty() && !secrets.contains(key.as_str()) {
@@ -143,6 +150,55 @@ async fn check_state(
         }
         if !agent.attention.is_empty() {
             checks.warn("agents", format_args!("{name}: {}", list(&agent.attention)));
+        }
+    }
+    for WebhookStatus { name, backlog, last_error } in
+        client.get::<Vec<_>>(&["webhooks"], &()).await?
+    {
+        match last_error {
+            Some(error) => checks.warn(
+                "webhooks",
+                format_args!("{name} is {} behind: {error}", count(backlog, "event")),
+            ),
+            None => checks
+                .pass("webhooks", format_args!("{name} has {} to come", count(backlog, "event"))),
+        }
+    }
+    check_actions(client, &secrets, checks).await
+}
+
+async fn check_actions(
+    client: &Client,
+    secrets: &BTreeSet<&str>,
+    checks: &mut Checks,
+) -> Result<()> {
+    let credentials: Vec<CredentialView> = client.get(&["credentials"], &()).await?;
+    for action in client.get::<Vec<ActionView>>(&["actions"], &()).await? {
+        let (name, secret) =
+            (format!("{} of agent {}", action.name, action.agent_id), &action.auth_secret_name);
+        if action.verdict == ActionVerdict::Allow {
+            let unless =
+                if action.rules.is_empty() { "" } else { ", unless an argument rule matches" };
+            checks.warn("actions", format_args!("{name} needs no approval{unless}"));
+        }
+        if !secret.is_empty() && !secrets.contains(secret.as_str()) {
+            checks.warn(
+                "vault",
+                format_args!("{name} cannot be sent until you run `talon secrets set {secret}`"),
+            );
+        }
+        for rule in &action.rules {
+            let of_tenant = credentials.iter().filter(|it| {
+                it.revoked_at.is_none() && it.tenant_id.as_ref() == Some(&action.tenant_id)
+            });
+            let able = of_tenant
+                .filter(|it| it.groups.iter().any(|group| rule.approver_groups.contains(group)))
+                .count();
+            let (needed, groups) =
+                (count(rule.required_approvals.into(), "approver"), list(&rule.approver_groups));
+            if able < rule.required_approvals.into() {
+                checks.warn("approvers", format_args!("rule {} on {name} needs {needed} in {groups}, and has {able}; run `talon approver add`", rule.id));
+            }
         }
     }
     Ok(())

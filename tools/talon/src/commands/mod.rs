@@ -1,13 +1,17 @@
 //! One module for each command.
 
+mod actions;
 mod agents;
+mod approvals;
 mod audit;
 mod costs;
+mod credentials;
 mod demo;
 mod doctor;
 mod init;
 mod log;
 mod openshell;
+mod operations;
 mod secrets;
 mod serve;
 mod session;
@@ -37,6 +41,17 @@ pub(crate) enum Command {
     /// List, show and complete sessions
     #[command(subcommand, alias = "sessions")]
     Session(session::Sessions),
+    /// List, show and try the actions that agents may ask for
+    Actions(actions::Actions),
+    /// List, show and reconcile operations
+    Operations(operations::Operations),
+    /// Review, approve and reject
+    Approvals(approvals::Approvals),
+    /// Add, list and revoke the people who may approve
+    #[command(alias = "approvers")]
+    Approver(credentials::Credentials),
+    /// Add, list and revoke read-only keys, for dashboards
+    ReadKey(credentials::Credentials),
     /// Show what agents have spent
     Costs(costs::Costs),
     /// List, show, verify and export evidence
@@ -61,6 +76,11 @@ impl Command {
             Self::Agents(command) => command.run(context).await,
             Self::Secrets(command) => command.run(context).await,
             Self::Session(command) => command.run(context).await,
+            Self::Actions(command) => command.run(context).await,
+            Self::Operations(command) => command.run(context).await,
+            Self::Approvals(command) => command.run(context).await,
+            Self::Approver(command) => command.run(context, "approver").await,
+            Self::ReadKey(command) => command.run(context, "reader").await,
             Self::Costs(command) => command.run(context).await,
             Self::Audit(command) => command.run(context).await,
             Self::Log(command) => command.run(context).await,

@@ -76,10 +76,27 @@ impl Serve {
         let (active, mut addresses) = (talon.active()?, Vec::new());
 
         let listener = bind(&format!("{}:{}", bracketed(&self.host), self.port), "--port").await?;
-        addresses.push(format!("REST API: http://{}", listener.local_addr()?));
+        let tls = active
+            .settings
+            .api_tls
+            .as_ref()
+            .map(rest::tls_acceptor)
+            .transpose()
+            .map_err(anyhow::Error::msg)?;
+        let (scheme, address) =
+            (if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
+        if tls.is_none() && !address.ip().is_loopback() {
+            tracing::warn!(
+                "keys cross the network in clear text; set api.tls, or put TLS in front"
+            );
+        }
+        addresses.push(format!("REST API: {scheme}://{address}"));
         let router = rest::router(talon.clone(), shutdown.clone());
-        let api = axum::serve(listener, router.clone()).with_graceful_shutdown(stopping());
-        listeners.spawn(async { Ok(api.await?) });
+        let api = rest::serve(listener, tls, router.clone(), stopping());
+        listeners.spawn(async {
+            api.await;
+            Ok(())
+        });
 
         if let Some(settings) = active.settings.openshell.clone() {
             let transport = openshell::transport(settings.tls.as_ref())?;

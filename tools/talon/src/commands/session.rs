@@ -4,12 +4,13 @@ use anyhow::Result;
 use reqwest::Method;
 use serde::Serialize;
 use serde_json::Value;
-use talon_domain::{AgentName, TenantId};
+use talon_domain::{AgentName, TenantId, Timestamp};
 use talon_projections::session::Session;
+use talon_runtime::now;
 
 use crate::client::{Client, Need, send};
 use crate::context::Context;
-use crate::output::{self, fields, money, say, table, time};
+use crate::output::{self, count, fields, money, say, table, time};
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Sessions {
@@ -19,6 +20,9 @@ pub(crate) enum Sessions {
         whose: Whose,
         #[arg(long, value_parser = ["open", "completed"])]
         status: Option<String>,
+        /// Only those that need attention
+        #[arg(long)]
+        attention: bool,
         /// 0 lists all
         #[arg(long, default_value_t = 100)]
         limit: usize,
@@ -26,7 +30,13 @@ pub(crate) enum Sessions {
         json: bool,
     },
     /// Show a session, by Talon's id or the one that its client asserted
-    Show(One),
+    Show {
+        #[command(flatten)]
+        one: One,
+        /// Leave out its operations and timeline
+        #[arg(long)]
+        summary: bool,
+    },
     /// Declare a session finished. New work under its id is then denied
     Complete(One),
 }
@@ -51,20 +61,21 @@ pub(crate) struct Whose {
 impl Sessions {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         match self {
-            Self::List { whose, status, limit, json } => {
+            Self::List { whose, status, attention, limit, json } => {
                 let query = [
                     ("tenant_id", whose.tenant_id.map(|it| it.to_string())),
                     ("agent_id", whose.agent_id.map(|it| it.to_string())),
                     ("status", status),
+                    ("attention_required", Some(attention.to_string())),
                 ];
                 let list =
                     async |client: &Client| client.list((&["sessions"], &query), Some(limit)).await;
                 let sessions = context.with_client(Need::Read, list).await?;
                 if json { output::json(&sessions) } else { print_list(sessions) }
             }
-            Self::Show(One { id, whose, json }) => {
+            Self::Show { one: One { id, whose, json }, summary } => {
                 let session = get(context, &id, &whose).await?;
-                if json { output::json(&session) } else { print_one(&session) }
+                if json { output::json(&session) } else { print_one(&session, summary) }
             }
             Self::Complete(One { id, whose, json }) => {
                 let complete = async |client: &Client| {
@@ -87,6 +98,10 @@ pub(super) async fn get(context: &Context, id: &str, whose: &Whose) -> Result<Se
     context.with_client(Need::Read, async |client| client.get(&["sessions", id], whose).await).await
 }
 
+fn yes_or_no(holds: bool) -> String {
+    if holds { "Yes" } else { "No" }.into()
+}
+
 fn print_list(sessions: Vec<Session>) -> Result<()> {
     let row = |it: Session| {
         let (id, agent, status) =
@@ -96,6 +111,7 @@ fn print_list(sessions: Vec<Session>) -> Result<()> {
             id,
             agent,
             status,
+            yes_or_no(it.attention_required),
             it.managed_by,
             it.requests.to_string(),
             it.denials.to_string(),
@@ -103,12 +119,21 @@ fn print_list(sessions: Vec<Session>) -> Result<()> {
             active,
         ]
     };
-    let header =
-        ["session", "agent", "status", "managed by", "requests", "denied", "cost", "last activity"];
+    let header = [
+        "session",
+        "agent",
+        "status",
+        "attention",
+        "managed by",
+        "requests",
+        "denied",
+        "cost",
+        "last activity",
+    ];
     table(
         header,
         sessions.into_iter().map(row),
-        "No sessions. A client names one in X-Talon-Session-ID.",
+        "No session matches. A client names one in X-Talon-Session-ID.",
     )
 }
 
@@ -118,18 +143,52 @@ fn sentence_case(word: impl ToString) -> String {
     text
 }
 
-fn print_one(session: &Session) -> Result<()> {
+fn ago(at: Timestamp) -> String {
+    let seconds = usize::try_from((now().micros() - at.micros()) / 1_000_000).unwrap_or(0);
+    let unit = [(86_400, "day"), (3600, "hour"), (60, "minute")]
+        .into_iter()
+        .find(|(length, _)| seconds >= *length);
+    unit.map_or("just now".into(), |(length, name)| {
+        format!("{} ago", count(seconds / length, name))
+    })
+}
+
+fn print_one(session: &Session, summary: bool) -> Result<()> {
+    let if_any = |number: u64| if number > 0 { number.to_string() } else { String::new() };
     fields([
         ("Session", session.external_session_id.to_string()),
-        ("Id", session.id.to_string()),
-        ("Agent", format!("{} (tenant {})", session.agent_id, session.tenant_id)),
         ("Status", sentence_case(session.status)),
         ("Managed by", session.managed_by.clone()),
         ("Identity source", sentence_case(session.source)),
-        ("Last activity", time(session.last_activity_at)),
+        ("Last activity", ago(session.last_activity_at)),
+        ("Attention required", yes_or_no(session.attention_required)),
+        ("Pending approvals", session.pending_approvals.to_string()),
+        ("Waiting on", output::list(&session.waiting_on)),
+        ("Unknown outcomes", if_any(session.unknown_operations)),
+        ("Recovered failures", session.recovered_failures.to_string()),
+        ("Unrecovered failures", session.unrecovered_failures.to_string()),
+        ("Last issue", output::list(&session.last_issue)),
         ("Requests", session.requests.to_string()),
-        ("Denials", session.denials.to_string()),
-        ("Last denial", session.last_denial.clone()),
-        ("Cost", format!("{} (estimated)", money(session.total_cost, &session.currency))),
-    ])
+        ("Denials", if_any(session.denials)),
+        ("Cost", money(session.total_cost, &session.currency)),
+        ("Tokens", if_any(session.total_tokens)),
+        ("Agent", format!("{} (tenant {})", session.agent_id, session.tenant_id)),
+        ("Id", session.id.to_string()),
+    ])?;
+    if summary {
+        return Ok(());
+    }
+    if !session.operations.is_empty() {
+        say("")?;
+        super::operations::print_list(&session.operations)?;
+    }
+    say("")?;
+    table(
+        ["time", "record", "what"],
+        session
+            .timeline
+            .iter()
+            .map(|it| [time(it.time), it.evidence_id.clone(), it.summary.clone()]),
+        "",
+    )
 }

@@ -1,11 +1,11 @@
 //! `talon agents list` and `show`.
 
 use anyhow::Result;
-use talon_api::rest::{AgentDetail, AgentList, ConfigStatus};
+use talon_api::rest::{AgentList, ConfigStatus};
 use talon_domain::{AgentName, TenantId};
 use talon_projections::fleet::{AgentView, Budget};
 
-use crate::client::Need;
+use crate::client::{Client, Need};
 use crate::context::Context;
 use crate::output::{self, fields, money, say, table, time, word};
 
@@ -22,7 +22,8 @@ fn used(budget: &Budget) -> String {
     )
 }
 
-fn report_broken_files(status: &ConfigStatus) -> Result<()> {
+fn report_broken_files(status: Option<&ConfigStatus>) -> Result<()> {
+    let Some(status) = status else { return Ok(()) };
     if !status.errors.is_empty() {
         say("\nThe files were rejected, so this is the last good policy:")?;
     }
@@ -59,7 +60,7 @@ pub(super) async fn list(context: &Context, tenant: Option<TenantId>, json: bool
         fleet.agents.iter().map(row),
         "There is no agent. `talon agents add` makes one.",
     )?;
-    report_broken_files(&fleet.config)
+    report_broken_files(fleet.config.as_ref())
 }
 
 pub(super) async fn one(
@@ -69,16 +70,15 @@ pub(super) async fn one(
     json: bool,
 ) -> Result<()> {
     let path = ["agents", name.as_str()];
-    let detail: AgentDetail =
-        context.with_client(Need::Read, async |it| it.get(&path, &()).await).await?;
+    let get = async |it: &Client| Ok((it.get(&path, &()).await?, it.get(&["config"], &()).await?));
+    let (agent, config): (AgentView, ConfigStatus) = context.with_client(Need::Read, get).await?;
     if json {
-        return output::json(&detail);
+        return output::json(&agent);
     }
-    let agent = &detail.agent;
     let mut shown = vec![
         ("Agent", name.to_string()),
         ("Tenant", agent.tenant_id.to_string()),
-        ("State", state(agent)),
+        ("State", state(&agent)),
     ];
     if let Some(profile) = agent.profile.clone() {
         let (use_case, metadata) = (profile.use_case, profile.metadata);
@@ -121,9 +121,9 @@ pub(super) async fn one(
             value.as_str().map_or_else(|| value.to_string(), str::to_owned)
         };
         let rows =
-            detail.effective.iter().map(|it| [it.key.clone(), text(&it.value), it.source.clone()]);
+            agent.effective.iter().map(|it| [it.key.clone(), text(&it.value), it.source.clone()]);
         say("")?;
         table(["setting", "value", "source"], rows, "")?;
     }
-    report_broken_files(&detail.config)
+    report_broken_files(Some(&config))
 }

@@ -4,7 +4,8 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
-use talon_projections::evidence::{Evidence, Order};
+use talon_projections::Order;
+use talon_projections::evidence::Evidence;
 
 use super::Selection;
 use crate::client::{Client, Need};
@@ -121,7 +122,7 @@ impl Export {
                 .and_then(|()| self.format.write(&records, written, &mut out))
                 .map_err(Closed)?;
             written += records.len();
-            Ok(())
+            Ok(records.len())
         };
         let export = async |client: &Client| {
             client.pages((&["evidence"], &self.selection), self.limit, page).await

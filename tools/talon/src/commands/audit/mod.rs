@@ -9,7 +9,8 @@ use serde::Serialize;
 use serde_json::json;
 use talon_api::rest::{Day, Verification};
 use talon_domain::{AgentName, RuntimeRef, TenantId};
-use talon_projections::evidence::{Evidence, Order};
+use talon_projections::Order;
+use talon_projections::evidence::Evidence;
 
 use super::log;
 use crate::client::{Client, Need};
@@ -56,6 +57,9 @@ pub(crate) struct Selection {
     /// Talon's id or the asserted one
     #[arg(long = "session", value_name = "SESSION")]
     session_id: Option<String>,
+    /// The caller's id or Talon's reference
+    #[arg(long = "operation", value_name = "OPERATION")]
+    operation_id: Option<String>,
     #[arg(long = "sandbox", value_name = "SANDBOX_ID")]
     sandbox_id: Option<RuntimeRef>,
     /// An invocation type, such as gateway or config_reload

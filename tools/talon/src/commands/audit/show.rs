@@ -33,6 +33,7 @@ pub(super) fn one(record: &Evidence) -> Result<()> {
         ("Decision", decision.action.clone()),
         ("About", record.change.as_ref().map(|change| change.subject.clone()).unwrap_or_default()),
     ];
+    shown.extend(record.action_lifecycle.iter().map(|_| ("Step", record.summary())));
     for it in &record.explanations {
         let reason = format!("{}: {}", it.code, it.reason);
         shown.extend([

@@ -1,10 +1,12 @@
 //! `talon demo`: the real server, between stand-ins. Every line reports what happened, and the
 //! demo fails if that is not what it set out to show.
 
+mod refund;
+
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use talon_standins::samples::{chat, coding_agent, tool_turn};
-use talon_standins::{Outcome, Provider, Request, Site, Supervisor};
+use talon_standins::{Destination, Outcome, Provider, Request, Site, Supervisor};
 
 use crate::output::say;
 
@@ -14,13 +16,22 @@ struct Demo {
     site: Site,
     supervisor: Supervisor,
     provider: Provider,
+    payments: Destination,
     steps: usize,
 }
 
 pub(super) async fn run() -> Result<()> {
     let site = Site::empty(&std::env::current_exe()?, &std::env::temp_dir())?;
     let site = site.configured("{defaults: {pii_action: redact}}")?;
-    site.agent("coder", "policies: {models: {allowed: [claude-sonnet-5, gpt-5.4-mini]}}")?;
+    site.edit_config(
+        "    request_timeout",
+        "    self_destination: {hosts: [talon.internal]}\n    request_timeout",
+    )?;
+    let payments = Destination::start().await?;
+    let policies = "policies:
+  models: {allowed: [claude-sonnet-5, gpt-5.4-mini]}
+  approvals: {rules: {refunds: {actions: [refund], approver_groups: [finance]}}}";
+    site.agent("coder", &format!("{policies}\n{}", refund::catalog(&payments)))?;
     site.agent("reporter", "policies: {cost_limits: {daily: 0.02}}")?;
     let server = site.serve()?;
     site.keep_port(&server)?;
@@ -33,11 +44,12 @@ pub(super) async fn run() -> Result<()> {
         server.middleware
     ))?;
 
-    let mut demo = Demo { site, supervisor, provider, steps: 0 };
+    let mut demo = Demo { site, supervisor, provider, payments, steps: 0 };
     demo.step("A call is allowed")?;
     demo.call("coder asks gpt-5.4-mini", &question("gpt-5.4-mini"), Outcome::Forwarded).await?;
     demo.redaction().await?;
     demo.denials().await?;
+    demo.refund(&server).await?;
 
     demo.step("Talon restarts, and forgets nothing")?;
     server.stop().await?;
@@ -49,7 +61,7 @@ pub(super) async fn run() -> Result<()> {
     demo.call("reporter asks again", &report(), denied("budget_exceeded")).await?;
 
     demo.step("The session, folded from the log")?;
-    demo.command(&format!("session show {SESSION}"), true)?;
+    demo.command(&format!("session show {SESSION} --summary"), true)?;
 
     demo.step("The log is verified")?;
     server.stop().await?;
@@ -168,7 +180,7 @@ impl Demo {
             let expected = if number < 3 { Outcome::Forwarded } else { denied("budget_exceeded") };
             self.call(&format!("reporter's call {number} of the day"), &report(), expected).await?;
         }
-        let explanation = &self.site.json("audit show")?["explanations"][0];
+        let explanation = &self.site.json("audit list --violations-only")?[0]["explanations"][0];
         let text = |key: &str| explanation[key].as_str().unwrap_or_default();
         detail(format_args!("  why     {}\n  fix     {}", text("reason"), text("fix")))
     }

@@ -1,0 +1,270 @@
+//! Every route, with who may call it.
+
+use axum::Json;
+use axum::extract::State;
+use axum::http::StatusCode;
+use serde_json::{Value, json};
+use talon_projections::catalog::ActionView;
+use talon_projections::cost::CostReport;
+use talon_projections::evidence::Evidence;
+use talon_projections::fleet::AgentView;
+use talon_projections::operation::{ApprovalView, OperationView};
+use talon_projections::session::Session;
+use talon_projections::tail::Line;
+use talon_runtime::WebhookStatus;
+
+use super::action_gateway::{self as gateway, Attempt, Established, NewOperation, Report, Wait};
+use super::openapi::{ADMIN, AGENT, ANY, APPROVER, OPEN, Routes, doc};
+use super::query::{Listing, Whose};
+use super::reviews::{Decision, Reconciliation};
+use super::*;
+
+pub(super) fn all() -> Routes {
+    let mut routes = Routes::default();
+    for add in [service, action_gateway, reviewing, views, administration] {
+        add(&mut routes);
+    }
+    routes
+}
+
+fn service(it: &mut Routes) {
+    it.add("GET /health", health, doc(OPEN, "The process answers").gives::<Value>());
+    it.add("GET /v1/health", health, doc(OPEN, "The process answers").gives::<Value>());
+    it.add(
+        "GET /ready",
+        ready,
+        doc(OPEN, "Whether the log takes records").gives::<Value>().with_status(&[200, 503]),
+    );
+    it.add(
+        "GET /openapi.json",
+        async || Json(document()),
+        doc(OPEN, "This document").gives::<Value>(),
+    );
+    it.add(
+        "GET /v1/openapi.json",
+        async || Json(document()),
+        doc(OPEN, "This document").gives::<Value>(),
+    );
+}
+
+fn action_gateway(it: &mut Routes) {
+    let establish =
+        doc(AGENT, "Bind an id to an action and its exact arguments").body::<NewOperation>();
+    it.add(
+        "POST /v1/action-operations",
+        gateway::establish,
+        establish.gives::<Established>().with_status(&[200, 201, 202, 403]),
+    );
+    it.add(
+        "GET /v1/action-operations/{id}",
+        gateway::operation,
+        doc(AGENT, "An operation").query::<Wait>().gives::<WithOperation>(),
+    );
+    it.add(
+        "POST /v1/action-operations/{id}/attempts",
+        gateway::attempt,
+        doc(AGENT, "Make one attempt, whatever its outcome").gives::<Attempt>(),
+    );
+    let report = doc(AGENT, "Report the outcome of an external attempt").body::<Report>();
+    it.add(
+        "POST /v1/action-operations/{id}/attempts/{attempt}/outcome",
+        gateway::report,
+        report.gives::<Attempt>(),
+    );
+    it.add(
+        "POST /v1/action-operations/{id}/cancel",
+        gateway::cancel,
+        doc(AGENT, "Withdraw an operation").gives::<WithOperation>(),
+    );
+    let approval = doc(&["agent_key", "approver_credential"], "An approval").query::<Wait>();
+    it.add("GET /v1/approvals/{id}", gateway::approval, approval.gives::<WithOperation>());
+}
+
+fn reviewing(it: &mut Routes) {
+    it.add(
+        "GET /v1/reviews",
+        reviews::list,
+        doc(APPROVER, "What this approver may decide, the oldest first")
+            .query::<Listing>()
+            .gives::<ReviewList>(),
+    );
+    it.add(
+        "GET /v1/reviews/{id}",
+        reviews::show,
+        doc(APPROVER, "One approval with its exact values").gives::<Review>(),
+    );
+    it.add(
+        "POST /v1/approvals/{id}/decisions",
+        reviews::decide,
+        doc(APPROVER, "Approve or reject").body::<Decision>().gives::<WithOperation>(),
+    );
+    let reconcile =
+        doc(APPROVER, "Settle an unknown outcome").query::<Whose>().body::<Reconciliation>();
+    it.add(
+        "POST /v1/action-operations/{id}/reconciliation",
+        reviews::reconcile,
+        reconcile.gives::<WithOperation>(),
+    );
+}
+
+fn views(it: &mut Routes) {
+    it.add(
+        "GET /v1/sessions",
+        sessions::list,
+        doc(ANY, "Sessions").query::<Listing>().gives::<Vec<Session>>(),
+    );
+    it.add(
+        "GET /v1/sessions/{id}",
+        sessions::show,
+        doc(ANY, "A session with its timeline").query::<Whose>().gives::<Session>(),
+    );
+    let complete = doc(&["admin_key", "agent_key"], "Complete a session").query::<Whose>();
+    it.add(
+        "POST /v1/sessions/{id}/complete",
+        sessions::complete,
+        complete.gives::<sessions::Completed>(),
+    );
+    it.add(
+        "GET /v1/operations",
+        operations::list,
+        doc(ANY, "Operations").query::<Listing>().gives::<Vec<OperationView>>(),
+    );
+    it.add(
+        "GET /v1/operations/{id}",
+        operations::show,
+        doc(ANY, "An operation, by any of its ids").query::<Whose>().gives::<OperationView>(),
+    );
+    it.add(
+        "GET /v1/approvals",
+        operations::approvals,
+        doc(ANY, "Approvals").query::<Listing>().gives::<Vec<ApprovalView>>(),
+    );
+    it.add(
+        "GET /v1/actions",
+        actions::list,
+        doc(ANY, "The action catalogs").query::<Whose>().gives::<Vec<ActionView>>(),
+    );
+    it.add(
+        "GET /v1/agents",
+        agents::list,
+        doc(ANY, "The fleet").query::<Whose>().gives::<AgentList>(),
+    );
+    it.add(
+        "GET /v1/agents/{name}",
+        agents::show,
+        doc(ANY, "An agent with its effective policy").gives::<AgentView>(),
+    );
+    it.add(
+        "GET /v1/costs",
+        costs::report,
+        doc(ANY, "Costs").query::<costs::Parameters>().gives::<CostReport>(),
+    );
+    it.add(
+        "GET /v1/evidence",
+        evidence::list,
+        doc(ANY, "Evidence records").query::<evidence::Parameters>().gives::<Vec<Evidence>>(),
+    );
+    it.add(
+        "GET /v1/evidence/{id}",
+        evidence::show,
+        doc(ANY, "An evidence record").gives::<Evidence>(),
+    );
+    it.add(
+        "GET /v1/events",
+        events::feed,
+        doc(ANY, "Evidence records as they are written").query::<events::Parameters>().streams(),
+    );
+}
+
+fn administration(it: &mut Routes) {
+    it.add(
+        "POST /v1/agents/{name}/enable",
+        agents::switch::<true>,
+        doc(ADMIN, "Enable an agent").gives::<Changed>(),
+    );
+    it.add(
+        "POST /v1/agents/{name}/disable",
+        agents::switch::<false>,
+        doc(ADMIN, "Disable an agent").gives::<Changed>(),
+    );
+    it.add(
+        "POST /v1/agents/{name}/bindings",
+        agents::bind,
+        doc(ADMIN, "Bind a sandbox").body::<NewBinding>().gives::<Changed>(),
+    );
+    it.add(
+        "DELETE /v1/agents/{name}/bindings/{sandbox}",
+        agents::unbind,
+        doc(ADMIN, "End a binding").gives::<Changed>(),
+    );
+    it.add(
+        "POST /v1/agents/{name}/rehearsals",
+        actions::rehearse,
+        doc(ADMIN, "Judge an operation and store nothing").body::<Trial>().gives::<Rehearsed>(),
+    );
+    it.add(
+        "GET /v1/config",
+        config::status,
+        doc(ADMIN, "The generation in force").gives::<ConfigStatus>(),
+    );
+    it.add(
+        "POST /v1/config/reload",
+        config::reload,
+        doc(ADMIN, "Read the files now").gives::<ConfigStatus>(),
+    );
+    it.add(
+        "GET /v1/webhooks",
+        config::webhooks,
+        doc(ADMIN, "How far each webhook has got").gives::<Vec<WebhookStatus>>(),
+    );
+    it.add(
+        "GET /v1/credentials",
+        credentials::list,
+        doc(ADMIN, "Approvers and read-only keys").gives::<Vec<CredentialView>>(),
+    );
+    it.add(
+        "POST /v1/credentials",
+        credentials::issue,
+        doc(ADMIN, "Issue a credential").body::<NewCredential>().gives::<Issued>(),
+    );
+    it.add(
+        "DELETE /v1/credentials/{id}",
+        credentials::revoke,
+        doc(ADMIN, "Revoke a credential").gives::<Changed>(),
+    );
+    it.add(
+        "GET /v1/secrets",
+        secrets::list,
+        doc(ADMIN, "The vault's names").gives::<Vec<SecretView>>(),
+    );
+    it.add(
+        "PUT /v1/secrets/{name}",
+        secrets::set,
+        doc(ADMIN, "Store a secret").body::<NewSecret>(),
+    );
+    it.add("DELETE /v1/secrets/{name}", secrets::delete, doc(ADMIN, "Erase a secret"));
+    it.add("POST /v1/secrets/{name}/rotate", secrets::rotate, doc(ADMIN, "Encrypt a secret again"));
+    it.add(
+        "GET /v1/log/records",
+        log::records,
+        doc(ADMIN, "The log's own records").query::<log::Parameters>().gives::<Vec<Line>>(),
+    );
+    it.add(
+        "GET /v1/log/verification",
+        log::verify,
+        doc(ADMIN, "Verify the log on disk").gives::<Verification>(),
+    );
+}
+
+async fn health() -> Json<Value> {
+    Json(json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION") }))
+}
+
+/// Ready means that the writer answers.
+async fn ready(State(app): State<App>) -> (StatusCode, Json<Value>) {
+    let engine = app.talon.engine();
+    if engine.read().await.is_ok() && engine.fault().is_none() && !app.shutdown.is_cancelled() {
+        return (StatusCode::OK, Json(json!({ "status": "ready" })));
+    }
+    (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "stopping" })))
+}

@@ -1,0 +1,103 @@
+//! The action catalog and the approval rules.
+
+use std::collections::BTreeMap;
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use talon_domain::{ActionName, ArgumentKind, Glob, Group, Operator, RuleId, SecretName};
+
+use super::blocks;
+use super::shared::Span;
+use crate::yaml::Json;
+
+blocks! {
+    /// The side effects that this agent may ask for.
+    struct Actions {
+        definitions: BTreeMap<ActionName, ActionBlock>,
+    }
+    struct ActionBlock {
+        description: String,
+        /// JSON Schema 2020-12, with `type: object` and `additionalProperties: false`.
+        input_schema: Option<Json>,
+        review: Option<Review>,
+        destination: Option<DestinationBlock>,
+    }
+    /// Together the lists name each top-level property once. Without them, all are shown.
+    struct Review {
+        fields: Vec<String>,
+        non_material: Vec<String>,
+    }
+    struct DestinationBlock {
+        r#type: DestinationType,
+        /// https, or http on loopback.
+        url: Option<String>,
+        /// The default is POST.
+        method: Option<String>,
+        success: Success,
+        auth: Option<AuthBlock>,
+        /// The default is 30s, and the most 2m.
+        timeout: Option<Span>,
+        /// For `external`: the outcome is unknown if it is not reported by then. The default is 15m.
+        report_within: Option<Span>,
+    }
+    struct Success {
+        /// The 2xx statuses that prove success. Any other reply leaves the outcome unknown.
+        status_codes: Option<Vec<u32>>,
+    }
+    struct ApprovalsBlock {
+        /// In an agent's file: how long an approval may take, and then wait to be used. The default
+        /// is 1h, and the most 720h.
+        expires_after: Option<Span>,
+        rules: BTreeMap<RuleId, RuleBlock>,
+        argument_rules: BTreeMap<RuleId, ArgumentRuleBlock>,
+    }
+    struct RuleBlock {
+        actions: Vec<Glob>,
+        approver_groups: Vec<Group>,
+        /// How many distinct approvers. The default is 1, and the most 10.
+        required_approvals: Option<u8>,
+    }
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum DestinationType {
+    /// Talon sends the request.
+    #[default]
+    Http,
+    /// The caller executes the action, and reports the outcome.
+    External,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct AuthBlock {
+    pub(crate) secret_name: SecretName,
+    /// The default is `Authorization`.
+    pub(crate) header: Option<String>,
+    /// The default is `Bearer` in `Authorization`, and none in any other header.
+    pub(crate) scheme: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct ArgumentRuleBlock {
+    pub(crate) actions: Vec<Glob>,
+    /// A top-level property that the action's schema requires.
+    pub(crate) argument: String,
+    pub(crate) r#type: ArgumentKind,
+    pub(crate) operator: Operator,
+    #[schemars(extend("type" = ["string", "number", "boolean"]))]
+    pub(crate) value: String,
+    pub(crate) effect: EffectName,
+    #[serde(default)]
+    pub(crate) approver_groups: Vec<Group>,
+    pub(crate) required_approvals: Option<u8>,
+}
+
+#[derive(Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum EffectName {
+    RequireApproval,
+    Deny,
+}

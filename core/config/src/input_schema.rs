@@ -1,0 +1,112 @@
+//! An action's JSON Schema, compiled with nothing fetched.
+
+use jsonschema::{Draft, PatternOptions, Validator};
+use serde_json::Value;
+use talon_domain::Arguments;
+
+const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
+const VIOLATIONS_SHOWN_MAX: usize = 5;
+
+/// The keywords that hold one schema, a list of them, or a map of them.
+const ONE: [&str; 11] = [
+    "additionalProperties",
+    "contains",
+    "contentSchema",
+    "else",
+    "if",
+    "items",
+    "not",
+    "propertyNames",
+    "then",
+    "unevaluatedItems",
+    "unevaluatedProperties",
+];
+const LIST: [&str; 4] = ["allOf", "anyOf", "oneOf", "prefixItems"];
+const MAP: [&str; 5] =
+    ["$defs", "definitions", "dependentSchemas", "patternProperties", "properties"];
+const OTHERS: &str = "$comment $ref $schema const contentEncoding contentMediaType default dependentRequired \
+    deprecated description enum examples exclusiveMaximum exclusiveMinimum format maxContains maxItems maxLength \
+    maxProperties maximum minContains minItems minLength minProperties minimum multipleOf pattern readOnly required \
+    title type uniqueItems writeOnly";
+
+pub struct InputSchema {
+    validator: Validator,
+    schema: Value,
+}
+
+impl InputSchema {
+    pub fn compile(json: &str) -> Result<Self, String> {
+        let schema = Arguments::parse(json)
+            .map_err(|fault| fault.to_string().replace("the arguments", "its keywords"))?;
+        let schema = schema.value().clone();
+        if schema["type"] != "object"
+            || schema["additionalProperties"] != false
+            || schema.get("patternProperties").is_some()
+        {
+            return Err("it needs `type: object` and `additionalProperties: false`, and no patternProperties".into());
+        }
+        check_keywords(&schema)?;
+        // Patterns run in linear time, so they have no look-around.
+        let options = jsonschema::options()
+            .with_draft(Draft::Draft202012)
+            .with_pattern_options(PatternOptions::regex());
+        let validator = options.should_validate_formats(true).offline().build(&schema);
+        let validator =
+            validator.map_err(|error| format!("{error} (at `{}`)", error.instance_path()))?;
+        Ok(Self { validator, schema })
+    }
+
+    /// Says where and why the arguments do not fit, without their values.
+    pub fn check(&self, arguments: &Arguments) -> Result<(), String> {
+        if self.validator.is_valid(arguments.value()) {
+            return Ok(());
+        }
+        let errors = self.validator.iter_errors(arguments.value()).take(VIOLATIONS_SHOWN_MAX);
+        Err(errors
+            .map(|error| format!("arguments{}: {}", error.instance_path(), error.masked()))
+            .collect::<Vec<_>>()
+            .join("; "))
+    }
+
+    pub(crate) fn properties(&self) -> Vec<&str> {
+        self.schema["properties"]
+            .as_object()
+            .into_iter()
+            .flatten()
+            .map(|(name, _)| name.as_str())
+            .collect()
+    }
+
+    pub(crate) fn requires(&self, property: &str) -> bool {
+        self.schema["required"]
+            .as_array()
+            .is_some_and(|names| names.iter().any(|name| name == property))
+    }
+}
+
+/// JSON Schema ignores a keyword that it does not know, so `maximun` would lift a bound.
+fn check_keywords(schema: &Value) -> Result<(), String> {
+    for (keyword, value) in schema.as_object().into_iter().flatten() {
+        let (keyword, text) = (keyword.as_str(), value.as_str().unwrap_or_default());
+        match keyword {
+            "$schema" if text.trim_end_matches('#') != DIALECT => {
+                return Err("the dialect must be 2020-12".into());
+            }
+            "$ref" if !text.starts_with('#') => {
+                return Err("a $ref must point inside this schema".into());
+            }
+            _ if ONE.contains(&keyword) => check_keywords(value)?,
+            _ if LIST.contains(&keyword) => {
+                value.as_array().into_iter().flatten().try_for_each(check_keywords)?
+            }
+            _ if MAP.contains(&keyword) => value
+                .as_object()
+                .into_iter()
+                .flatten()
+                .try_for_each(|(_, it)| check_keywords(it))?,
+            _ if keyword.starts_with("x-") || OTHERS.split(' ').any(|known| known == keyword) => {}
+            _ => return Err(format!("`{keyword}` is not a keyword that Talon accepts")),
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,25 @@
+//! The URLs that Talon will call.
+
+use url::{Host, Url};
+
+pub(crate) const SECURE: &str =
+    "expected https, or http on loopback, with no user name or password";
+
+/// http or https, with no credentials in it.
+pub(crate) fn plain_url(text: &str) -> Option<Url> {
+    Url::parse(text).ok().filter(|url| {
+        matches!(url.scheme(), "http" | "https")
+            && url.username().is_empty()
+            && url.password().is_none()
+    })
+}
+
+pub(crate) fn secure_url(text: &str) -> Option<Url> {
+    plain_url(text).filter(|url| match url.host() {
+        _ if url.scheme() == "https" => true,
+        Some(Host::Domain(name)) => name == "localhost",
+        Some(Host::Ipv4(address)) => address.is_loopback(),
+        Some(Host::Ipv6(address)) => address.is_loopback(),
+        None => false,
+    })
+}

@@ -1,0 +1,44 @@
+//! Why a step of an operation is refused.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+macro_rules! refusals {
+    ($($variant:ident = $code:literal: $message:literal,)*) => {
+        #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
+        pub enum OperationRefusal {
+            $(#[serde(rename = $code)] #[error($message)] $variant,)*
+        }
+
+        impl OperationRefusal {
+            pub fn code(self) -> &'static str {
+                match self { $(Self::$variant => $code,)* }
+            }
+        }
+    };
+}
+
+refusals! {
+    NotFound = "not_found": "there is no such operation, approval or attempt",
+    ActionNotFound = "action_not_found": "the agent's catalog has no such action; `talon actions list` shows it",
+    AgentDisabled = "agent_disabled": "the agent is disabled; run `talon agents enable`",
+    SessionCompleted = "session_completed": "the session is completed; send a new session id for new work",
+    RateLimited = "rate_limited": "the agent's rate limit is used up; try again shortly",
+    Conflict = "operation_conflict": "this id is bound to another action or other arguments; use a new id",
+    PolicyDenied = "policy_denied": "policy denies this operation, and no approval overrides that",
+    ApprovalRequired = "approval_required": "policy now asks for an approval; establish the operation under a new id",
+    ApprovalPending = "approval_pending": "the operation is waiting for its approval",
+    ApprovalRejected = "approval_rejected": "the approval was rejected",
+    ApprovalExpired = "approval_expired": "the approval has expired; establish the operation under a new id",
+    AlreadyDecided = "approval_already_decided": "the approval is decided, or has this approver's decision",
+    BindingStale = "approval_binding_stale": "the action or its rules have changed; establish the operation under a new id",
+    NotAuthorized = "approval_not_authorized": "this takes the credential of an approver in one of the rule's groups",
+    Cancelled = "operation_cancelled": "the operation was withdrawn",
+    AlreadySucceeded = "operation_already_succeeded": "the operation has succeeded, and is closed",
+    OutcomeUnknown = "operation_outcome_unknown": "the last attempt may have had its effect; an approver must reconcile it",
+    InProgress = "attempt_already_in_progress": "an attempt is in progress",
+    NotUnknown = "operation_not_unknown": "only an unknown outcome can be reconciled",
+    NotExternal = "attempt_not_external": "Talon made this attempt, and takes no report on it",
+    AttemptSettled = "attempt_already_settled": "the attempt has another outcome, or a later attempt",
+    PayloadUnavailable = "payload_unavailable": "the operation's arguments have been erased",
+}

@@ -1,0 +1,133 @@
+//! Sends an attempt's one request, and says no more about it than was seen.
+
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::{RequestBuilder, Response};
+use secrecy::{ExposeSecret, SecretString};
+use talon_domain::{AttemptStatus, Finding, HttpTarget, Outcome, PiiAction, Provenance};
+use talon_inspect::inspect_text;
+
+use super::attempt::Claimed;
+use crate::keyring::Purpose;
+use crate::{Talon, blocking};
+
+const REPLY_BYTES_MAX: usize = 1024 * 1024;
+
+/// What the destination answered. It goes to the claimant, and is never stored.
+#[derive(Debug, Clone)]
+pub struct Reply {
+    pub http_status: u16,
+    pub content_type: String,
+    /// `None` if policy withholds it.
+    pub body: Option<String>,
+    pub truncated: bool,
+}
+
+impl Talon {
+    pub(super) async fn dispatch(
+        &self,
+        claimed: &Claimed,
+        target: &HttpTarget,
+    ) -> (Outcome, Option<Reply>) {
+        let (request, secret) = match self.request(claimed, target).await {
+            Ok(prepared) => prepared,
+            Err(code) => return (Outcome::not_dispatched(code), None),
+        };
+        let response = match request.send().await {
+            Ok(response) => response,
+            // The connection is new and the request is never sent twice, so nothing has left.
+            Err(error) if error.is_connect() || error.is_builder() => {
+                return (Outcome::not_dispatched("dispatch_transport_error"), None);
+            }
+            Err(error) if error.is_timeout() => {
+                return (Outcome::unknown("dispatch_timeout_after_send"), None);
+            }
+            Err(_) => return (Outcome::unknown("dispatch_response_lost"), None),
+        };
+        let http_status = response.status().as_u16();
+        let content_type = response.headers().get(CONTENT_TYPE).and_then(|it| it.to_str().ok());
+        let content_type =
+            content_type.and_then(|it| it.split(';').next()).unwrap_or_default().to_owned();
+        let seen =
+            |code: &str| Outcome { http_status: Some(http_status), ..Outcome::unknown(code) };
+        let Ok((bytes, truncated)) = read(response).await else {
+            return (seen("dispatch_response_truncated"), None);
+        };
+
+        let mut outcome = match http_status {
+            300..400 => seen("dispatch_redirect_refused"),
+            _ => seen(&format!("http_{http_status}")),
+        };
+        if target.success.contains(&http_status) {
+            (outcome.status, outcome.provenance) = (AttemptStatus::Succeeded, Provenance::Observed);
+        }
+        outcome.reply = Some(self.keyring.digest(Purpose::Body, &bytes));
+        let (active, agent) = (claimed.active.clone(), claimed.intent.owner.agent.clone());
+        blocking(move || {
+            let mut text = String::from_utf8_lossy(&bytes).into_owned();
+            // A destination may echo its credential, which the agent must never hold.
+            if let Some(secret) = &secret {
+                text = text.replace(secret.expose_secret(), "[CREDENTIAL]");
+            }
+            let policy = active.generation.policy();
+            let action =
+                |it: &Finding| policy.organization.response_action(&policy.agents[&agent], it);
+            let body = inspect_text(active.detectors(&agent), &text).ok().and_then(|inspection| {
+                for finding in &inspection.content().findings {
+                    let strictest =
+                        outcome.reply_findings.entry(finding.entity.clone()).or_default();
+                    *strictest = action(finding).max(*strictest);
+                }
+                let redacted = inspection.rewrite(|it| action(it) == PiiAction::Redact, &[]);
+                let is_blocked = outcome.reply_findings.values().any(|it| *it == PiiAction::Block);
+                redacted
+                    .map_or(Some(text.clone()), |it| String::from_utf8(it).ok())
+                    .filter(|_| !is_blocked)
+            });
+            (outcome, Some(Reply { http_status, content_type, body, truncated }))
+        })
+        .await
+    }
+
+    /// Fails with the code of an attempt that could not be sent.
+    async fn request(
+        &self,
+        claimed: &Claimed,
+        target: &HttpTarget,
+    ) -> Result<(RequestBuilder, Option<SecretString>), &'static str> {
+        let Claimed { intent, attempt, arguments, active } = claimed;
+        let query =
+            active.settings.queries.get(&intent.owner.agent).and_then(|it| it.get(&intent.action));
+        let url =
+            query.map_or_else(|| target.url.clone(), |query| format!("{}?{query}", target.url));
+        let client = self.once_only.client(&url).ok().zip(target.method.parse().ok());
+        let (client, method) = client.ok_or("dispatch_transport_error")?;
+        let request = client
+            .request(method, url)
+            .timeout(target.timeout)
+            .header(CONTENT_TYPE, "application/json")
+            .header("idempotency-key", intent.idempotency_key())
+            .header("x-talon-operation-ref", intent.reference.to_string())
+            .header("x-talon-attempt-id", intent.attempt_id(attempt.ordinal))
+            .body(arguments.as_str().to_owned());
+        let Some(auth) = &target.auth else { return Ok((request, None)) };
+        let secret =
+            self.secret(&auth.secret, Some(&intent.owner)).await.or(Err("secret_unavailable"))?;
+        let value = format!("{} {}", auth.scheme, secret.expose_secret());
+        let mut value = HeaderValue::try_from(value.trim_start()).or(Err("secret_unavailable"))?;
+        value.set_sensitive(true);
+        Ok((request.header(&auth.header, value), Some(secret)))
+    }
+}
+
+/// The start of the body, and whether there was more.
+async fn read(mut response: Response) -> reqwest::Result<(Vec<u8>, bool)> {
+    let mut body = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        body.extend_from_slice(&chunk);
+        if body.len() > REPLY_BYTES_MAX {
+            body.truncate(REPLY_BYTES_MAX);
+            return Ok((body, true));
+        }
+    }
+    Ok((body, false))
+}

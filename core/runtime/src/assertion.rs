@@ -1,0 +1,88 @@
+//! Lets a sandbox call Talon's own routes with no key. The middleware, which has verified the
+//! sandbox, writes a short-lived assertion into the request, and the REST side believes it for that
+//! method, path and body alone.
+
+use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
+use talon_domain::{
+    AgentRoute, Command, Delegation, Event, Host, Method, Owner, RuntimeRef, Timestamp, to_cbor,
+};
+use talon_engine::SubmitError;
+
+use crate::{Acting, Active, Answer, DelegatedRequest, Talon, now};
+
+pub const ASSERTION_HEADER: &str = "x-talon-workload-assertion";
+
+/// What an assertion is good for.
+pub struct Asserted<'a> {
+    pub method: Method,
+    pub path: &'a str,
+    pub query: &'a str,
+    pub body: &'a [u8],
+}
+
+impl Active {
+    pub(crate) fn is_own_address(&self, request: &DelegatedRequest) -> bool {
+        let own = self.settings.openshell.iter().flat_map(|it| &it.own_hosts);
+        let mut on_port =
+            own.filter(|(_, port)| port.is_none_or(|port| u32::from(port) == request.port));
+        on_port.any(|(host, _)| Some(host) == Host::normalized(&request.host).as_ref())
+    }
+}
+
+impl Talon {
+    fn seal_of(&self, claims: &str, to: &Asserted<'_>) -> blake3::Hash {
+        let bound = (claims, to.method, to.path, to.query, *blake3::hash(to.body).as_bytes());
+        blake3::keyed_hash(&self.keyring.assertion, &to_cbor(&bound))
+    }
+
+    pub(crate) async fn admit_self_call(
+        &self,
+        active: &Active,
+        delegation: Delegation,
+        request: &DelegatedRequest,
+    ) -> Answer {
+        let route = AgentRoute::at(request.method, &request.path);
+        let entry = match self
+            .engine
+            .submit(Command::AdmitSelfCall { delegation, route })
+            .await
+            .map(|mut it| it.pop())
+        {
+            Ok(Some(entry)) => entry,
+            Err(SubmitError::Overloaded) => return Answer::Overloaded,
+            Ok(None) | Err(_) => return Answer::LogUnavailable,
+        };
+        let Event::SelfCallDecided(call) = &entry.event else { return Answer::LogUnavailable };
+        let admitted = call
+            .caller
+            .as_ref()
+            .filter(|_| call.denial.is_none())
+            .zip(active.settings.openshell.as_ref());
+        let assertion = admitted.map(|(caller, settings)| {
+            let claims = (
+                caller.owner(),
+                &call.delegation.sandbox,
+                entry.time + settings.assertion_lifetime,
+            );
+            let claims = BASE64.encode(to_cbor(&claims));
+            let to = Asserted {
+                method: request.method,
+                path: &request.path,
+                query: &request.query,
+                body: &request.body,
+            };
+            format!("v1.{claims}.{}", self.seal_of(&claims, &to))
+        });
+        Answer::SelfCall { entry, assertion }
+    }
+
+    pub fn verify_assertion(&self, assertion: &str, to: &Asserted<'_>) -> Option<Acting> {
+        let (claims, seal) = assertion.strip_prefix("v1.")?.split_once('.')?;
+        // Two hashes compare in constant time.
+        let sound = blake3::Hash::from_hex(seal).ok()? == self.seal_of(claims, to);
+        let claims = BASE64.decode(claims).ok().filter(|_| sound)?;
+        let (owner, sandbox, expires_at): (Owner, RuntimeRef, Timestamp) =
+            ciborium::from_reader(&claims[..]).ok()?;
+        (now() < expires_at).then_some(Acting { owner, sandbox: Some(sandbox) })
+    }
+}

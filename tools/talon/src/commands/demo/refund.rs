@@ -1,0 +1,86 @@
+//! The refund: a person approves exactly one action, and it happens once.
+
+use anyhow::{Context, Result, ensure};
+use serde_json::{Value, json};
+use talon_standins::{Destination, Output, Request, Server};
+
+use super::{Demo, SESSION, detail};
+
+pub(super) fn catalog(destination: &Destination) -> String {
+    format!(
+        "actions:
+  definitions:
+    refund:
+      input_schema:
+        type: object
+        additionalProperties: false
+        required: [order, eur]
+        properties: {{order: {{type: string}}, eur: {{type: number}}}}
+      destination: {{url: '{}', success: {{status_codes: [201]}}}}",
+        destination.url
+    )
+}
+
+impl Demo {
+    /// From the sandbox, which holds no key.
+    async fn ask_talon(
+        &self,
+        server: &Server,
+        what: &str,
+        path: &str,
+        body: String,
+    ) -> Result<Value> {
+        let request =
+            Request::post("coder", "talon.internal", &format!("/v1/action-operations{path}"), body);
+        let (request, token) =
+            (request.header("x-claude-code-session-id", SESSION), self.site.gateway.token("coder"));
+        let (_, response) = self.supervisor.send_to(&request, Some(&token), &server.rest).await?;
+        let response = response.context("the middleware did not admit the call")?;
+        let (status, answer): (_, Value) = (response.status().as_u16(), response.json().await?);
+        let said =
+            answer["error"]["code"].as_str().or(answer["operation"]["operation_status"].as_str());
+        detail(format_args!(
+            "{what:<32} {status} {:<31} refunds: {}",
+            said.unwrap_or_default(),
+            self.payments.count()
+        ))?;
+        Ok(answer)
+    }
+
+    pub(super) async fn refund(&mut self, server: &Server) -> Result<()> {
+        self.step("A refund waits for a person, and then happens once")?;
+        let credential = self.site.run("approver add --name finance-lead --groups finance")?;
+        let refund = |eur| {
+            json!({ "operation_id": "refund-1042", "action": "refund", "arguments": { "order": "A-1042", "eur": eur } }).to_string()
+        };
+        let attempt =
+            async |what| self.ask_talon(server, what, "/refund-1042/attempts", String::new()).await;
+
+        let established =
+            self.ask_talon(server, "coder asks to refund 40 EUR", "", refund(40)).await?;
+        attempt("it tries without the approval").await?;
+        let approval = established["operation"]["approval"]["id"]
+            .as_str()
+            .context("no approval was asked for")?;
+        let mut approve = self.site.command(&format!("approvals approve {approval} --json"));
+        let approved: Value = serde_json::from_str(
+            &Output::of(approve.env("TALON_APPROVER_KEY", credential.trim()))?.stdout,
+        )?;
+        let (by, values) = (
+            approved["approval"]["decided_by"].as_str().unwrap_or_default(),
+            &approved["operation"]["review"],
+        );
+        detail(format_args!("{by} approves {values}"))?;
+        self.ask_talon(server, "it changes the amount to 400", "", refund(400)).await?;
+        attempt("it makes the attempt").await?;
+        attempt("it tries again").await?;
+        let sent: Vec<_> = self
+            .payments
+            .received()
+            .iter()
+            .map(|it| String::from_utf8_lossy(&it.body).into_owned())
+            .collect();
+        ensure!(sent == [values.to_string()], "the demo expected one refund, as approved");
+        Ok(())
+    }
+}
