@@ -7,6 +7,7 @@ use regex::bytes::{Regex, RegexSet, RegexSetBuilder};
 
 use super::BuiltIn::{self, *};
 use super::context::{Text, Words};
+use super::prefilter::{PLAIN_DIGITS_MIN, may_be_identifier};
 use super::{Match, checksums, pattern, phone};
 
 /// What a value's own characters show.
@@ -172,8 +173,6 @@ static COMPILED: LazyLock<Vec<Compiled>> =
 const VALUE_BYTES_MAX: usize = 48;
 /// A passport number with letters in it has the fewest.
 const DIGITS_MIN: usize = 4;
-/// For a value without letters: a local telephone number.
-const PLAIN_DIGITS_MIN: usize = 7;
 
 /// The bytes that a value at the start of `rest` could take up, if they are enough for one. This
 /// spares the automata most numbers, and keeps `_` from them, which to `\b` does not end a word.
@@ -200,10 +199,16 @@ fn extent(rest: &[u8]) -> Option<&[u8]> {
     (digits >= PLAIN_DIGITS_MIN || (digits >= DIGITS_MIN && has_letters())).then_some(rest)
 }
 
+/// Inlined, so that the many numbers that are ruled out cost no call.
+#[inline]
 pub(super) fn at(text: Text<'_>, start: usize) -> Option<Match<'static>> {
-    if text.continues_a_number(start) {
-        return None;
-    }
+    let rest = &text.bytes()[start..];
+    let is_ruled_out = text.continues_a_number(start)
+        || (rest.first().is_some_and(u8::is_ascii_digit) && !may_be_identifier(rest));
+    if is_ruled_out { None } else { first_shape(text, start) }
+}
+
+fn first_shape(text: Text<'_>, start: usize) -> Option<Match<'static>> {
     let rest = extent(&text.bytes()[start..])?;
     ANY_SHAPE.matches(rest).into_iter().find_map(|index| {
         let ((rule, source, check), compiled) = (SHAPES[index], &COMPILED[index]);

@@ -6,6 +6,7 @@ use std::sync::LazyLock;
 
 use super::context::{Text, Words};
 
+const V4_BYTES_MIN: usize = "1.1.1.1".len();
 const V4_BYTES_MAX: usize = "255.255.255.255".len();
 const V6_BYTES_MAX: usize = 39;
 /// A word that makes four numbers a version stands right before them.
@@ -20,6 +21,8 @@ static VERSION_WORDS: LazyLock<Words> = LazyLock::new(|| {
 
 pub(super) fn at(text: Text<'_>, start: usize) -> Option<Range<usize>> {
     let span = match text.bytes()[start..] {
+        // Loopback fills local logs, and need not be parsed to be refused.
+        [b'1', b'2', b'7', b'.', ..] => None,
         [_, b'.', ..] | [_, _, b'.', ..] | [_, _, _, b'.', ..] => v4(text, start),
         [b'2' | b'3' | b'f' | b'F', _, _, _, b':', ..] => v6(text, start),
         _ => None,
@@ -36,6 +39,9 @@ fn run<'t>(text: Text<'t>, start: usize, most: usize, holds: fn(&u8) -> bool) ->
 fn v4(text: Text<'_>, start: usize) -> Option<Range<usize>> {
     let written = run(text, start, V4_BYTES_MAX + 1, |it| it.is_ascii_digit() || *it == b'.');
     let written = written.trim_end_matches('.');
+    if written.len() < V4_BYTES_MIN {
+        return None;
+    }
     let address: Ipv4Addr = written.parse().ok()?;
     let span = start..start + written.len();
     let [first, .., last] = address.octets();

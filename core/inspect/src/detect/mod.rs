@@ -13,6 +13,7 @@ mod identifiers;
 mod ip;
 mod normalise;
 mod phone;
+mod prefilter;
 mod rules;
 mod scan;
 
