@@ -55,6 +55,7 @@ async fn the_answer_waits_for_the_sync_and_a_failed_sync_stops_the_server() {
     assert_eq!(rig.send(&ask("hello")).await, "evidence_unavailable");
     assert!(!rig.take_server().exited().await.unwrap().success());
     assert_says(rig.site.read("serve.log").unwrap(), "Input/output error");
+    std::fs::remove_file(rig.site.path("fail-sync")).unwrap();
     rig.resume();
     assert_eq!(rig.send(&ask("hello")).await, ALLOWED);
     rig.site.run("log verify").unwrap();

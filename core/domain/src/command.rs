@@ -148,9 +148,8 @@ pub fn decide(
         Command::DecideCall { generation, agent, call } => {
             let decided = admit::decide(in_force()?, (generation, agent), *call, now, state)?;
             let crossed = Threshold::crossed(&decided, (in_force()?, now), state);
-            events.push(Event::CallDecided(Box::new(decided)));
             events.extend(crossed.into_iter().flatten());
-            None
+            Some(Event::CallDecided(Box::new(decided)))
         }
         Command::RefuseIdentity { failure, sandbox } => {
             Some(Event::IdentityRefused { failure, sandbox })

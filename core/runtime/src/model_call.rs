@@ -113,7 +113,7 @@ impl Talon {
                 (call.body, call.rewrite) = (Body::Unreadable(BodyFault::TooManyNames), None);
             }
             let command = Command::DecideCall { generation, agent, call: Box::new(call) };
-            match self.engine.submit(command).await.map(|entries| entries.into_iter().next()) {
+            match self.engine.submit(command).await.map(|mut entries| entries.pop()) {
                 Ok(Some(entry)) => return Answer::Decided { entry, replacement },
                 Err(SubmitError::Refused(Refusal::InspectAgain { agent })) => {
                     self.inspectors.remember(&sandbox, agent);
