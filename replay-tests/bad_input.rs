@@ -75,3 +75,16 @@ async fn every_rest_failure_has_a_code() {
         }
     }
 }
+
+#[tokio::test]
+async fn a_host_or_header_that_holds_personal_data_stays_out_of_the_log() {
+    let rig = Rig::start("{}", "").await;
+    for sandbox in ["a", "unbound"] {
+        let request = Request::post(sandbox, "4111111111111111.example.org", "/v1/messages", "{}");
+        assert_ne!(rig.send(&request).await, ALLOWED);
+        assert_eq!(rig.last_record().await["request"]["host"], "withheld.invalid");
+    }
+    rig.send(&ask("hello").header("x-talon-session-id", "4111111111111111")).await;
+    assert_eq!(rig.admin("GET /v1/agents/a").await["attention"][0], "ignored_header");
+    rig.assert_holds_none_of(&["4111111111111111"]);
+}

@@ -132,3 +132,31 @@ async fn a_generation_larger_than_a_record_comes_back_from_the_log() {
     rig.resume();
     assert_eq!(rig.send(&hello_from("job-3999")).await, ALLOWED);
 }
+
+#[tokio::test]
+async fn other_files_on_the_same_data_leave_the_policy_alone() {
+    let mut rig = Rig::start("{}", ONLY_O3).await;
+    rig.stop().await;
+    let elsewhere = empty_site();
+    let run = |words| {
+        let mut command = elsewhere.command(words);
+        talon_standins::Output::of(command.env("TALON_DATA_DIR", rig.site.path("data"))).unwrap()
+    };
+    assert_says(run("serve --port 0").stderr, "this log's policy is from");
+    assert!(run("agents bind a job-1").success);
+    elsewhere.write("talon.config.yaml", "gateway: {enabled: false}").unwrap();
+    assert!(run("agents bind a job-2").success);
+    assert_says(run("agents show a --effective").stdout, "o3");
+    rig.resume();
+    assert_eq!(rig.send(&hello_from("job-2")).await, "model_not_allowed");
+    assert_eq!(reloads(&rig), ["config_activated"]);
+}
+
+#[tokio::test]
+async fn a_binding_does_not_follow_a_name_into_another_tenant() {
+    let rig = Rig::start("{}", "").await;
+    rig.site.run("agents bind a job-1").unwrap();
+    rig.set_policy("{}", "  tenant_id: other").await;
+    assert_eq!(rig.send(&hello_from("job-1")).await, "workload_identity_unbound");
+    assert_eq!(rig.admin("GET /v1/agents/a").await["bindings"].as_array().unwrap().len(), 1);
+}

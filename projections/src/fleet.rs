@@ -2,8 +2,9 @@
 
 use talon_config::Profile;
 use talon_domain::{
-    Agent, AgentName, BindingSource, BoundSubject, CapSource, Entry, Event, Generation, Key, Money,
-    OperationStatus, Period, PricingBasis, Row, Rows, Spend, Subject, Switch, TenantId, Timestamp,
+    Agent, AgentName, Binding, BindingSource, BoundSubject, CapSource, Entry, Event, Generation,
+    Key, Money, OperationStatus, Period, PricingBasis, Row, Rows, Spend, Subject, Switch, TenantId,
+    Timestamp,
 };
 use talon_engine::{EngineError, Fold, Reader, RowCache, State};
 
@@ -26,6 +27,9 @@ views! {
         /// When a model with no price was last charged at its provider's highest.
         #[optional]
         last_unpriced_at: Option<Timestamp>,
+        /// When a malformed session or client header was last left out.
+        #[optional]
+        last_ignored_header_at: Option<Timestamp>,
     }
     struct AgentView {
         name: AgentName,
@@ -33,8 +37,8 @@ views! {
         enabled: bool,
         /// A command, and not the agent's file, decides `enabled`.
         switched_by_command: bool,
-        /// `pending_approvals`, `unknown_outcomes`, `recent_failures`, `unpriced_model`, or
-        /// `daily_budget_low` or `monthly_budget_low` when four fifths are spent.
+        /// `pending_approvals`, `unknown_outcomes`, `recent_failures`, `unpriced_model`,
+        /// `ignored_header`, or `daily_budget_low` or `monthly_budget_low` at four fifths.
         attention: Vec<String>,
         /// Sessions with a model call that failed for good in the last 24 hours.
         sessions_with_recent_failures: u64,
@@ -107,6 +111,9 @@ impl Fold for Fleet {
             activity.requests += 1;
             activity.denials += u64::from(!verdict.allowed());
             activity.last_activity_at = Some(entry.time);
+            if decided.call.claims.dropped {
+                activity.last_ignored_header_at = Some(entry.time);
+            }
             if unpriced && verdict.allowed() {
                 activity.last_unpriced_at = Some(entry.time);
             }
@@ -145,14 +152,14 @@ impl Fleet {
         let sessions_with_recent_failures =
             reader.fold::<Self>().range::<LastFailure>(recent).take(FAILURES_COUNTED_MAX).count()
                 as u64;
+        let is_recent =
+            |at: Option<Timestamp>| at.is_some_and(|at| at.plus_micros(DAY_MICROS) > now);
         let others = [
             (activity.pending_approvals > 0, "pending_approvals"),
             (activity.unknown_operations > 0, "unknown_outcomes"),
             (sessions_with_recent_failures > 0, "recent_failures"),
-            (
-                activity.last_unpriced_at.is_some_and(|at| at.plus_micros(DAY_MICROS) > now),
-                "unpriced_model",
-            ),
+            (is_recent(activity.last_unpriced_at), "unpriced_model"),
+            (is_recent(activity.last_ignored_header_at), "ignored_header"),
         ];
         attention
             .extend(others.into_iter().filter(|(holds, _)| *holds).map(|(_, name)| name.into()));
@@ -163,7 +170,11 @@ impl Fleet {
         };
         let mut bindings: Vec<_> = agent.subjects.iter().map(in_file).collect();
         for bound in state.under(BoundSubject::key(name)).take(BINDINGS_SHOWN_MAX) {
-            bindings.push(BindingView { subject: bound?.0, source: BindingSource::Command });
+            let BoundSubject(subject) = bound?;
+            if state.get(&Binding::key(&subject))?.is_some_and(|it| it.owner.tenant == agent.tenant)
+            {
+                bindings.push(BindingView { subject, source: BindingSource::Command });
+            }
         }
         let switch = state.get(&Switch::key(name))?;
         Ok(AgentView {

@@ -175,14 +175,14 @@ fn find(generation: &Generation, name: AgentName) -> Result<(Owner, &Agent), Ref
     }
 }
 
-/// The agent that a command bound a subject to, unless that agent's file has gone.
+/// The agent that a command bound a subject to, unless that agent has gone from its tenant.
 pub(crate) fn bound_by_command(
     generation: &Generation,
     subject: &Subject,
     state: &mut impl Rows,
 ) -> Option<AgentName> {
     let Binding { owner } = state.get(&Binding::key(subject))?;
-    generation.agent(&owner.agent).map(|_| owner.agent)
+    generation.agent(&owner.agent).filter(|it| it.tenant == owner.tenant).map(|_| owner.agent)
 }
 
 fn activate(

@@ -187,6 +187,11 @@ impl Subject {
 }
 
 impl Host {
+    /// Stands in the log for a host whose name holds personal data.
+    pub fn withheld() -> Self {
+        Self(SmolStr::new_static("withheld.invalid"))
+    }
+
     /// The one spelling of a host: lower case, with no brackets and no final dot.
     pub fn normalized(host: &str) -> Option<Self> {
         let bare = host.trim_start_matches('[').trim_end_matches([']', '.']);

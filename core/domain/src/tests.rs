@@ -94,7 +94,7 @@ impl World {
             Command::DecideCall { generation: self.generation.id(), agent: Some(name()), call };
         let mut events = Vec::new();
         decide(command, Some(&self.generation), time, &mut self.state, &mut events).unwrap();
-        let event = events.remove(0);
+        let event = events.pop().unwrap();
         assert_eq!(ciborium::from_reader::<Event, _>(&to_cbor(&event)[..]).unwrap(), event);
         let entry = Entry { log: LogId([0; 16]), seq: 1, time, mac: Mac([0; 32]), event };
         apply(&mut self.state, &entry);

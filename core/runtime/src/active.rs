@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use talon_config::{InputSchema, Problem, Settings};
-use talon_domain::{AgentName, Generation, Recognizer};
+use talon_domain::{AgentName, Generation, Host, Recognizer};
 use talon_inspect::{Detectors, Exemptions};
 
 use crate::identity::Tokens;
@@ -62,6 +62,16 @@ impl Active {
         let schema = Arc::new(InputSchema::compile(json)?);
         locked(&self.schemas).insert(json.into(), schema.clone());
         Ok(schema)
+    }
+
+    /// A host that no provider has is the caller's own text, and may hold personal data.
+    pub(crate) fn fit_for_the_log(&self, host: Host) -> Host {
+        let is_known = self.generation.policy().providers.values().any(|it| it.host == host);
+        let holds_data = || {
+            let mut labels = host.as_str().split('.');
+            self.baseline.finds_in(host.as_str()) || labels.any(|it| self.baseline.finds_in(it))
+        };
+        if !is_known && holds_data() { Host::withheld() } else { host }
     }
 
     pub(crate) fn detectors(&self, agent: &AgentName) -> &Detectors {

@@ -147,7 +147,7 @@ impl Inspector {
 
     fn observe(&self, delegation: Delegation) -> (Call, Option<Vec<u8>>) {
         let (request, generation) = (&*self.request, &self.active.generation);
-        let host = Host::normalized(&request.host);
+        let host = Host::normalized(&request.host).map(|host| self.active.fit_for_the_log(host));
         let mut call = Call {
             channel: Channel::Delegated(delegation),
             route: host.as_ref().and_then(|host| generation.route(host, &request.path)),

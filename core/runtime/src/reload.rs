@@ -31,6 +31,8 @@ pub(crate) struct Files {
     fingerprint: Option<blake3::Hash>,
     /// The settings that the server started its listener with.
     listening: Option<Option<OpenShell>>,
+    /// The policy in force is from other files, which a command must not replace.
+    elsewhere: bool,
 }
 
 impl Talon {
@@ -47,16 +49,24 @@ impl Talon {
             let settings: Settings = ciborium::from_reader(&sealed[..]).ok()?;
             Active::new(generation, settings, None).ok()
         });
-        let same_files = |active: &Active| active.settings.config_file == self.sources.config_file;
+        let (own, serves) = (&self.sources.config_file, self.mode == Mode::Serve);
+        let logged_file = last_good.as_ref().map(|it| &it.settings.config_file);
+        let other = logged_file.filter(|it| *it != own).cloned();
         // A server must not take another configuration's policy for its own.
-        let last_good = last_good.filter(|active| self.mode != Mode::Serve || same_files(active));
-        // A command that is run where there are no files means the installation as it stands.
-        let elsewhere = !self.sources.config_file.exists() && !last_good.iter().all(same_files);
-        self.active.store(last_good.map(Arc::new));
-        if !elsewhere {
-            self.reload().await?;
+        self.active.store(last_good.filter(|_| !serves || other.is_none()).map(Arc::new));
+        match other {
+            Some(other) if serves && !own.exists() => {
+                let (other, how) = (other.display(), "start there, or give --config");
+                let message = format!("no such file, and this log's policy is from {other}; {how}");
+                return Err(Problem::in_file(own, message).into());
+            }
+            // A command means the installation as it stands, unless its files have moved here.
+            Some(other) if !serves && (other.exists() || !own.exists()) => {
+                self.files.lock().await.elsewhere = true;
+            }
+            _ => self.reload().await?,
         }
-        if self.mode == Mode::Serve { self.active().map(drop) } else { Ok(()) }
+        if serves { self.active().map(drop) } else { Ok(()) }
     }
 
     /// Broken files are no fault: they are recorded, and show in [`file_status`](Self::file_status).
@@ -101,6 +111,9 @@ impl Talon {
     }
 
     async fn load(self: &Arc<Self>, files: &mut Files) -> Result<(), Fault> {
+        if files.elsewhere {
+            return Ok(());
+        }
         let (talon, watched) = (self.clone(), files.watched.clone());
         let (fingerprint, Loaded { config, mut warnings, watched }) =
             blocking(move || (watched.fingerprint(), talon.sources.load())).await;
