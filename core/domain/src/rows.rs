@@ -58,6 +58,11 @@ pub trait Rows {
 
     fn put<R: Row>(&mut self, key: Key<R>, row: R);
 
+    /// `put`, for a key that has never had a row.
+    fn insert<R: Row>(&mut self, key: Key<R>, row: R) {
+        self.put(key, row);
+    }
+
     fn remove<R: Row>(&mut self, key: Key<R>);
 
     /// Changes a row in place, making it first if there is none.

@@ -32,6 +32,8 @@ pub(crate) fn decode<R: Row>(bytes: impl AsRef<[u8]>) -> Result<R, EngineError> 
 struct Slot {
     row: Option<Box<dyn AnyRow>>,
     dirty: bool,
+    /// The table is known not to have this key.
+    unstored: bool,
 }
 
 impl Slot {
@@ -54,7 +56,7 @@ fn load<R: Row>(table: &Table, key: &[u8], fault: &mut Option<EngineError>) -> S
         fault.get_or_insert(error);
         None
     });
-    Slot { row: row.map(|row| Box::new(row) as _), dirty: false }
+    Slot { unstored: row.is_none(), row: row.map(|row| Box::new(row) as _), dirty: false }
 }
 
 impl RowCache {
@@ -71,11 +73,16 @@ impl RowCache {
     pub(crate) fn take_changes(&mut self) -> (&Table, Vec<RowWrite>) {
         let change = |key: Vec<u8>| {
             let slot = self.slots.get_mut(&key).expect("a dirty row stays until it is flushed");
-            slot.dirty = false;
             let value = slot.row.as_deref().map(AnyRow::encode);
-            (key, value)
+            let was_unstored = std::mem::replace(&mut slot.unstored, value.is_none());
+            slot.dirty = false;
+            if value.is_none() {
+                self.slots.remove(&key);
+            }
+            // A row that came and went between two flushes costs no write.
+            (value.is_some() || !was_unstored).then_some((key, value))
         };
-        let changes = self.dirty.drain(..).map(change).collect();
+        let changes = self.dirty.drain(..).filter_map(change).collect();
         if self.slots.len() > CACHED_ROWS_MAX {
             self.slots.clear();
         }
@@ -110,6 +117,12 @@ impl Rows for RowCache {
 
     fn put<R: Row>(&mut self, key: Key<R>, row: R) {
         self.changed(key, false).row = Some(Box::new(row));
+    }
+
+    fn insert<R: Row>(&mut self, key: Key<R>, row: R) {
+        let slot = self.changed(key, false);
+        slot.row = Some(Box::new(row));
+        slot.unstored = true;
     }
 
     fn remove<R: Row>(&mut self, key: Key<R>) {

@@ -1,18 +1,18 @@
 //! Starting and stopping the writer, and the handle through which all others reach it.
 
-use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 
 use talon_domain::{Command, Entry, Event, Generation, Generations, Seq, Timestamp};
 use talon_log::{Appender, CheckpointSigner, Head, SigningKey, Store};
-use tokio::sync::{Semaphore, broadcast, mpsc, oneshot, watch};
+use tokio::sync::{Semaphore, broadcast, oneshot, watch};
 
 use crate::checkpoints::Checkpoints;
+use crate::desk::Desk;
 use crate::folds::Folds;
 use crate::writer::{Job, Writer};
-use crate::{EngineError, Hosted, Reader, SubmitError};
+use crate::{EngineError, Hosted, Reader, RowCache, SubmitError};
 
 /// A fraction of a second of commits. A longer wait would outlive the caller's deadline.
 const QUEUED_NEW_WORK_MAX: usize = 4096;
@@ -35,11 +35,11 @@ pub struct Setup {
 }
 
 pub struct Engine {
-    queue: mpsc::UnboundedSender<Option<Job>>,
+    desk: Arc<Desk>,
     places: Arc<Semaphore>,
     durable: watch::Receiver<Head>,
     changes: broadcast::Sender<Arc<Entry>>,
-    fault: watch::Sender<Option<String>>,
+
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -59,6 +59,7 @@ impl Engine {
             changes: changes.clone(),
             key,
             clock,
+            quiet_batches: 0,
         };
         writer.folds.catch_up(&writer.reader())?;
         writer.generations = writer.reader().generations()?;
@@ -74,35 +75,28 @@ impl Engine {
             created.iter().flatten().for_each(|entry| writer.folds.project(entry));
         }
 
-        let (queue, mut jobs) = mpsc::unbounded_channel();
+        let (desk, jobs) = Desk::new(writer);
         let places = Arc::new(Semaphore::new(QUEUED_NEW_WORK_MAX));
-        let (fault, threads) = (watch::Sender::new(None), Mutex::default());
-        let engine = Self { queue, places, durable, changes, fault, threads };
+        let engine =
+            Self { desk: desk.into(), places, durable, changes, threads: Mutex::default() };
         let (alive, writer_alive) = std::sync::mpsc::channel();
-        engine.spawn("talon-writer", move || {
+        engine.spawn("talon-writer", move |desk| {
             let _alive = alive;
-            writer.run(&mut jobs)
+            desk.serve(jobs);
         })?;
-        engine.spawn("talon-checkpoints", move || Ok(checkpoints.keep(&writer_alive)?))?;
+        engine.spawn("talon-checkpoints", move |desk| {
+            desk.survives(|| Ok(checkpoints.keep(&writer_alive)?));
+        })?;
         Ok((engine, generation))
     }
 
-    /// A fault or a panic in either thread stops both.
     fn spawn(
         &self,
         name: &str,
-        work: impl FnOnce() -> Result<(), EngineError> + Send + 'static,
+        work: impl FnOnce(&Desk) + Send + 'static,
     ) -> Result<(), EngineError> {
-        let (fault, queue) = (self.fault.clone(), self.queue.clone());
-        let thread = thread::Builder::new().name(name.into()).spawn(move || {
-            let cause = match catch_unwind(AssertUnwindSafe(work)) {
-                Ok(Ok(())) => return,
-                Ok(Err(error)) => error.to_string(),
-                Err(_) => "Talon found a bug in itself".into(),
-            };
-            fault.send_modify(|first| *first = first.take().or(Some(cause)));
-            queue.send(None).ok();
-        });
+        let desk = self.desk.clone();
+        let thread = thread::Builder::new().name(name.into()).spawn(move || work(&desk));
         let thread = thread.map_err(|error| EngineError::Stopped(error.to_string()))?;
         self.threads.lock().unwrap_or_else(PoisonError::into_inner).push(thread);
         Ok(())
@@ -114,14 +108,27 @@ impl Engine {
         let place = command.is_new_work().then(|| self.places.clone().try_acquire_owned());
         let place = place.transpose().map_err(|_| SubmitError::Overloaded)?;
         let (answer, answered) = oneshot::channel();
-        self.queue.send(Some(Job::Decide { command, answer, place })).ok();
+        self.desk.do_or_enqueue(Job::Decide { command, answer, place });
         Ok(answered.await.map_err(|_| SubmitError::Stopped(self.why_stopped()))??)
     }
 
     /// A view that holds every event that has been answered, with all folds at its last record.
     pub async fn read(&self) -> Result<Reader, EngineError> {
         let (answer, answered) = oneshot::channel();
-        self.queue.send(Some(Job::Read(answer))).ok();
+        self.desk.enqueue(Job::Read(answer));
+        answered.await.map_err(|_| EngineError::Stopped(self.why_stopped()))
+    }
+
+    /// Looks up a few rows of the state, with every answered event in it. This is the writer's time.
+    pub async fn peek<T: Send + 'static>(
+        &self,
+        look: impl FnOnce(&mut RowCache) -> T + Send + 'static,
+    ) -> Result<T, EngineError> {
+        let (answer, answered) = oneshot::channel();
+        self.desk.do_or_enqueue(Job::Peek(Box::new(move |rows| {
+            let seen = look(rows);
+            rows.check().map(|()| drop(answer.send(seen)))
+        })));
         answered.await.map_err(|_| EngineError::Stopped(self.why_stopped()))
     }
 
@@ -144,17 +151,17 @@ impl Engine {
     }
 
     pub fn fault(&self) -> Option<String> {
-        self.fault.borrow().clone()
+        self.desk.fault.borrow().clone()
     }
 
     /// Waits for a fault that stops the engine.
     pub async fn failed(&self) {
-        self.fault.subscribe().wait_for(Option::is_some).await.ok();
+        self.desk.fault.subscribe().wait_for(Option::is_some).await.ok();
     }
 
     /// Decides what is queued, writes the last checkpoint and closes the store.
     pub fn stop(&self) -> Result<(), EngineError> {
-        self.queue.send(None).ok();
+        self.desk.close();
         for thread in self.threads.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
             thread.join().ok();
         }

@@ -3,6 +3,7 @@
 
 mod cache;
 mod checkpoints;
+mod desk;
 mod engine;
 mod error;
 mod folds;

@@ -1,17 +1,20 @@
-//! The writer's loop: decide a batch, commit it, answer, fold.
+//! The writer: decide a batch, commit it, answer, fold.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use talon_domain::{Command, Entry, Event, Generations, Refusal, Timestamp, decide, to_cbor};
 use talon_log::{Appender, EVENT_BYTES_MAX, Head, SigningKey, Store};
-use tokio::sync::{OwnedSemaphorePermit, broadcast, mpsc, oneshot, watch};
+use tokio::sync::{OwnedSemaphorePermit, broadcast, oneshot, watch};
 
 use crate::folds::Folds;
-use crate::{Committed, EngineError, Reader};
+use crate::{Committed, EngineError, Reader, RowCache};
 
-/// Keeps the wait of a batch's first command to a few milliseconds.
-const BATCH_COMMANDS_MAX: usize = 512;
+/// The longest that a caller's own thread may be expected to wait for the disk.
+const QUICK_SYNC: Duration = Duration::from_millis(1);
+const QUIET_BATCHES_MIN: u8 = 8;
 
+type Peek = Box<dyn FnOnce(&mut RowCache) -> Result<(), EngineError> + Send>;
 type Answer = Result<Committed, Refusal>;
 
 pub(crate) enum Job {
@@ -22,6 +25,7 @@ pub(crate) enum Job {
         place: Option<OwnedSemaphorePermit>,
     },
     Read(oneshot::Sender<Reader>),
+    Peek(Peek),
 }
 
 pub(crate) struct Writer {
@@ -33,6 +37,7 @@ pub(crate) struct Writer {
     pub(crate) clock: Box<dyn Fn() -> Timestamp + Send>,
     pub(crate) durable: watch::Sender<Head>,
     pub(crate) changes: broadcast::Sender<Arc<Entry>>,
+    pub(crate) quiet_batches: u8,
 }
 
 impl Writer {
@@ -40,48 +45,53 @@ impl Writer {
         Reader { view: self.store.view(), key: self.key.clone(), tables: self.folds.tables.clone() }
     }
 
-    /// Runs until it is sent `None`. On an error, the answers that are still owed are dropped,
-    /// and so are the rows of the batch.
-    pub(crate) fn run(
-        mut self,
-        queue: &mut mpsc::UnboundedReceiver<Option<Job>>,
-    ) -> Result<(), EngineError> {
-        let (mut jobs, mut answers, mut readers) = (Vec::new(), Vec::new(), Vec::new());
-        let mut entries = Vec::new();
-        while queue.blocking_recv_many(&mut jobs, BATCH_COMMANDS_MAX) > 0 {
-            for job in jobs.drain(..) {
-                match job {
-                    Some(Job::Decide { answer, place: Some(_), .. }) if answer.is_closed() => {}
-                    Some(Job::Decide { command, answer, .. }) => {
-                        let (staged, decided) = self.decide(command)?;
-                        entries.extend(staged.iter().cloned());
-                        answers.push((answer, decided.map(|()| staged)));
-                    }
-                    Some(Job::Read(reader)) => readers.push(reader),
-                    None => queue.close(),
+    /// Whether commands come one at a time, to a disk that syncs quickly.
+    pub(crate) fn is_quiet(&self) -> bool {
+        self.quiet_batches >= QUIET_BATCHES_MIN
+    }
+
+    /// On an error, the answers that are still owed are dropped, and the writer must be too.
+    pub(crate) fn run(&mut self, jobs: impl Iterator<Item = Job>) -> Result<(), EngineError> {
+        let (mut answers, mut entries) = (Vec::new(), Vec::new());
+        let (mut readers, mut peeks) = (Vec::new(), Vec::new());
+        for job in jobs {
+            match job {
+                Job::Decide { answer, place: Some(_), .. } if answer.is_closed() => {}
+                Job::Decide { command, answer, .. } => {
+                    let (staged, decided) = self.decide(command)?;
+                    entries.extend(staged.iter().cloned());
+                    answers.push((answer, decided.map(|()| staged)));
                 }
-            }
-            self.commit()?;
-            // Refusals waited too, since they may rest on an event of this batch.
-            for (answer, decided) in answers.drain(..) {
-                answer.send(decided).ok();
-            }
-            for entry in entries.drain(..) {
-                self.folds.project(&entry);
-                if !matches!(entry.event, Event::CallDecided(_)) {
-                    self.changes.send(entry).ok();
-                }
-            }
-            if readers.is_empty() {
-                self.folds.flush_if_due()?
-            } else {
-                self.folds.flush()?
-            }
-            for reader in readers.drain(..) {
-                reader.send(self.reader()).ok();
+                Job::Read(reader) => readers.push(reader),
+                Job::Peek(peek) => peeks.push(peek),
             }
         }
-        self.folds.flush()
+        let started = Instant::now();
+        self.commit()?;
+        let is_quiet = answers.len() <= 1 && started.elapsed() < QUICK_SYNC;
+        self.quiet_batches = if is_quiet { self.quiet_batches.saturating_add(1) } else { 0 };
+        // Refusals waited too, since they may rest on an event of this batch.
+        for (answer, decided) in answers {
+            answer.send(decided).ok();
+        }
+        for peek in peeks {
+            peek(&mut self.folds.state().rows)?;
+        }
+        for entry in entries {
+            self.folds.project(&entry);
+            if !matches!(entry.event, Event::CallDecided(_)) {
+                self.changes.send(entry).ok();
+            }
+        }
+        if readers.is_empty() {
+            self.folds.flush_if_due()?
+        } else {
+            self.folds.flush()?
+        }
+        for reader in readers {
+            reader.send(self.reader()).ok();
+        }
+        Ok(())
     }
 
     /// Also gives the entries of a refused command, which the projections must see.
