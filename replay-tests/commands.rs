@@ -166,3 +166,13 @@ async fn keys_from_the_environment_are_not_written_and_a_long_path_still_works()
     elsewhere.current_dir(site.path("openshell")).env("TALON_DATA_DIR", site.path(&data));
     assert_says(Output::of(&mut elsewhere).unwrap().stdout, "is now enabled");
 }
+
+#[tokio::test]
+async fn the_fleet_pages_by_name() {
+    let site = site("{}", "");
+    site.agent("b", "").unwrap();
+    let rig = Rig::on(site).await;
+    let first = rig.rest("GET /v1/agents?limit=1", &rig.admin_key()).send().await.unwrap();
+    assert_says(first.headers()["link"].to_str().unwrap(), "</v1/agents?limit=1&cursor=b>");
+    assert_eq!(rig.admin("GET /v1/agents?limit=1&cursor=b").await["agents"][0]["name"], "b");
+}

@@ -122,3 +122,40 @@ async fn a_reviewer_sees_what_is_hidden_in_a_value() {
     );
     assert_says(shown.stdout, r#"order = "Zoë\u{202e}\u{200b}\u001b[2K""#);
 }
+
+#[tokio::test]
+async fn a_view_says_why_an_operation_cannot_go_on() {
+    let two = FINANCE.replace("[finance]", "[finance], required_approvals: 2");
+    let desk = Desk::open(&two).await;
+    let keys = ["one", "two", "three"].map(|name| desk.approver(name, "finance"));
+    let approval = desk.request("op-1").await;
+    desk.decide(&keys[0], &approval, "approve").await;
+    let id = keys[0].trim_start_matches("talon_appr_").split('.').next().unwrap();
+    desk.site.run(&format!("approver revoke {id}")).unwrap();
+    assert_eq!(desk.decide(&keys[1], &approval, "approve").await, "200 awaiting_approval");
+    assert_says(desk.site.run("operations show op-1").unwrap(), "revoked");
+
+    assert_eq!(desk.decide(&keys[2], &approval, "approve").await, "200 authorized");
+    let with_body = desk.rest("POST /v1/action-operations/op-1/attempts", KEY).body(FORTY);
+    assert_eq!(said(&answer(with_body).await), "400 invalid_request");
+    desk.set_rules(REDACT, FINANCE).await;
+    let operation = &desk.agent("GET op-1").await.1["operation"];
+    assert_eq!(operation["stale"], true);
+    let record = desk
+        .admin(&format!("GET /v1/evidence/{}", operation["evidence"]["id"].as_str().unwrap()))
+        .await;
+    assert_eq!(record["action_lifecycle"]["event"], "approval_decided");
+    assert_eq!(said(&desk.establish("op-2", "null").await), "422 action_schema_invalid");
+}
+
+#[test]
+fn the_argument_that_needs_approval_cannot_be_hidden() {
+    let rule = "argument_rules: {large: {actions: [refund], argument: eur, type: decimal, \
+                operator: gt, value: '5', effect: require_approval, approver_groups: [finance]}}";
+    let shown = catalog("type: external", rule);
+    let site = site(
+        "{}",
+        &shown.replace("[order, eur], non_material: [", "[order], non_material: [eur, "),
+    );
+    assert_says(failure(&site, "validate"), "`eur`, which reviewers must be shown");
+}

@@ -16,7 +16,7 @@ use talon_projections::operation::{ApprovalView, AttemptView, Exact, OperationVi
 use talon_runtime::{Acting, Attempted, Fault, Principal};
 
 use super::auth::{Agent, Caller, agent_required, principal};
-use super::query::Body;
+use super::query::{Body, NoBody};
 use super::{ApiError, App};
 
 const WAIT_MAX: Duration = Duration::from_secs(300);
@@ -29,7 +29,12 @@ pub(super) struct NewOperation {
     pub(super) operation_id: String,
     pub(super) action: String,
     /// The default is `{}`.
+    #[serde(default, deserialize_with = "even_null")]
     pub(super) arguments: Option<Exact>,
+}
+
+fn even_null<'de, D: serde::Deserializer<'de>>(from: D) -> Result<Option<Exact>, D::Error> {
+    Exact::deserialize(from).map(Some)
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -120,7 +125,15 @@ impl App {
     /// With the sealed values and reasons.
     pub(super) async fn disclosed(&self, operation: &Operation) -> Result<OperationView, ApiError> {
         let content = self.talon.disclose(operation).await?;
-        Ok(OperationView::with_content(operation, content.review, &content.reasons))
+        let mut view = OperationView::with_content(operation, content.review, &content.reasons);
+        view.stale = operation.is_stale(&self.talon.active()?.generation);
+        if let Some(approval) = view.approval.as_mut().filter(|it| !it.decisions.is_empty()) {
+            let operation = operation.clone();
+            let revoked =
+                self.talon.engine().peek(move |it| operation.revoked_decisions(it)).await?;
+            approval.decisions.iter_mut().zip(revoked).for_each(|(it, gone)| it.revoked = gone);
+        }
+        Ok(view)
     }
 
     pub(super) async fn with_operation(
@@ -257,6 +270,7 @@ pub(super) async fn attempt(
     Agent(acting): Agent,
     State(app): State<App>,
     Path(id): Path<String>,
+    _: NoBody,
 ) -> Result<Json<Attempt>, ApiError> {
     let reference = app.own(&acting, &id)?;
     let Attempted { operation, attempt, arguments, reply } =
@@ -305,6 +319,7 @@ pub(super) async fn cancel(
     Agent(acting): Agent,
     State(app): State<App>,
     Path(id): Path<String>,
+    _: NoBody,
 ) -> Result<Json<WithOperation>, ApiError> {
     let reference = app.own(&acting, &id)?;
     app.with_operation(

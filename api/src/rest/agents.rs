@@ -1,16 +1,20 @@
 //! `/v1/agents`.
 
+use std::ops::Bound;
+
 use axum::Json;
 use axum::extract::{Path, Query, State};
+use axum::http::Uri;
+use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::{AgentName, Command, Refusal, RuntimeRef, Subject};
+use talon_domain::{AgentName, Command, Refusal, RuntimeRef, Subject, TenantId};
 use talon_projections::fleet::{AgentView, Fleet};
 use talon_projections::{Scope, effective};
 use talon_runtime::now;
 
 use super::auth::{Admin, Caller};
-use super::query::{Body, Whose};
+use super::query::{Body, Whose, link, or_blank, page_size};
 use super::{ApiError, App, ConfigStatus};
 
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -33,26 +37,41 @@ pub struct Changed {
     pub changed: bool,
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Parameters {
+    #[serde(deserialize_with = "or_blank")]
+    tenant_id: Option<TenantId>,
+    #[serde(deserialize_with = "or_blank")]
+    agent_id: Option<AgentName>,
+    /// 1 to 1000. The default is all.
+    limit: Option<usize>,
+    /// From the `Link` header of the page before.
+    cursor: Option<AgentName>,
+}
+
 pub(super) async fn list(
     caller: Caller,
     State(app): State<App>,
-    Query(whose): Query<Whose>,
-) -> Result<Json<AgentList>, ApiError> {
-    let (active, scope) = (app.talon.active()?, whose.scope(&caller));
-    let agents = app.read(move |reader| {
+    Query(Parameters { tenant_id, agent_id, limit, cursor }): Query<Parameters>,
+    uri: Uri,
+) -> Result<Response, ApiError> {
+    let (active, scope) = (app.talon.active()?, Whose { tenant_id, agent_id }.scope(&caller));
+    let limit = limit.map_or(Ok(usize::MAX), |_| page_size(limit))?;
+    let page = app.read(move |reader| {
         let (generation, profiles) = (&active.generation, &active.settings.profiles);
-        let agents = generation.policy().agents.iter();
-        agents
-            .filter(|(name, agent)| {
-                scope.as_ref().is_some_and(|scope| scope.holds(&agent.tenant, name))
-            })
-            .map(|(name, agent)| {
-                Fleet::agent(reader, generation, (name, agent, profiles.get(name)), now())
-            })
-            .collect()
+        let from = cursor.map_or(Bound::Unbounded, Bound::Included);
+        let mut agents = (generation.policy().agents.range((from, Bound::Unbounded)))
+            .filter(|(name, agent)| scope.iter().any(|it| it.holds(&agent.tenant, name)));
+        let view = |(name, agent)| {
+            Fleet::agent(reader, generation, (name, agent, profiles.get(name)), now())
+        };
+        let views = agents.by_ref().take(limit).map(view).collect::<Result<_, _>>()?;
+        Ok((views, agents.next().map(|(name, _)| name.clone())))
     });
     let config = (caller.scope() == Scope::default()).then(|| ConfigStatus::of(&app.talon));
-    Ok(Json(AgentList { agents: agents.await?, config }))
+    let (agents, next) = page.await?;
+    Ok((link(next, &uri), Json(AgentList { agents, config })).into_response())
 }
 
 pub(super) async fn show(

@@ -26,14 +26,7 @@ impl<T: de::DeserializeOwned> FromRequest<App> for Body<T> {
     type Rejection = ApiError;
 
     async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
-        let bytes = Bytes::from_request(request, app).await;
-        let bytes = bytes.map_err(|it| {
-            ApiError::new(
-                it.status(),
-                "invalid_request",
-                "a body is whole, and has at most 512 KiB",
-            )
-        })?;
+        let bytes = whole_body(request, app).await?;
         if !bytes.trim_ascii_start().starts_with(b"{") {
             return Err(ApiError::invalid(
                 "the body is one JSON object, in UTF-8 with no byte-order mark",
@@ -41,6 +34,27 @@ impl<T: de::DeserializeOwned> FromRequest<App> for Body<T> {
         }
         serde_json::from_slice(&bytes).map(Self).map_err(ApiError::invalid)
     }
+}
+
+/// For a route that takes no body. A caller that sends arguments must not think that they counted.
+pub(super) struct NoBody;
+
+impl FromRequest<App> for NoBody {
+    type Rejection = ApiError;
+
+    async fn from_request(request: Request, app: &App) -> Result<Self, ApiError> {
+        let bytes = whole_body(request, app).await?;
+        let is_empty = bytes.trim_ascii().is_empty()
+            || serde_json::from_slice::<Option<serde_json::Map<_, _>>>(&bytes)
+                .is_ok_and(|it| it.is_none_or(|it| it.is_empty()));
+        is_empty.then_some(Self).ok_or_else(|| ApiError::invalid("this route takes no body"))
+    }
+}
+
+async fn whole_body(request: Request, app: &App) -> Result<Bytes, ApiError> {
+    let message = "a body is whole, and has at most 512 KiB";
+    let bytes = Bytes::from_request(request, app).await;
+    bytes.map_err(|it| ApiError::new(it.status(), "invalid_request", message))
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -137,7 +151,7 @@ pub(super) fn page_size(limit: Option<usize>) -> Result<usize, ApiError> {
 }
 
 /// A parameter that is given empty counts as absent, as in `?tenant_id=&status=open`.
-fn or_blank<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(
+pub(super) fn or_blank<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
     let text = Some(String::deserialize(from)?).filter(|text| !text.is_empty());
@@ -149,7 +163,10 @@ pub(super) fn paged<T: Serialize>(page: Page<T>, uri: &Uri) -> Response {
     (link(page.next, uri), Json(page.items)).into_response()
 }
 
-pub(super) fn link(next: Option<Cursor>, uri: &Uri) -> AppendHeaders<Option<(HeaderName, String)>> {
+pub(super) fn link(
+    next: Option<impl std::fmt::Display>,
+    uri: &Uri,
+) -> AppendHeaders<Option<(HeaderName, String)>> {
     AppendHeaders(next.map(|cursor| {
         let others = uri.query().unwrap_or_default().split('&');
         let others = others.filter(|pair| !pair.is_empty() && !pair.starts_with("cursor="));

@@ -147,7 +147,7 @@ fn views(it: &mut Routes) {
     it.add(
         "GET /v1/agents",
         agents::list,
-        doc(ANY, "The fleet").query::<Whose>().gives::<AgentList>(),
+        doc(ANY, "The fleet").query::<agents::Parameters>().gives::<AgentList>(),
     );
     it.add(
         "GET /v1/agents/{name}",

@@ -134,6 +134,14 @@ pub(crate) fn check(
                         id.id
                     )));
                 }
+                (Some(Condition { argument, .. }), Effect::Approval(_))
+                    if agent.actions[name].definition.non_material.contains(argument) =>
+                {
+                    return Err(problem(format!(
+                        "{whose} rule {} reads `{argument}`, which reviewers must be shown",
+                        id.id
+                    )));
+                }
                 (None, Effect::Approval(Quorum { groups, .. })) => {
                     let (other, expected) = first_groups.get_or_insert((id.clone(), groups));
                     if *expected != groups {

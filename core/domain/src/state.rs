@@ -159,7 +159,7 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
             if let Change::Established { pace, .. } = event.change {
                 limits::draw(state, &event.intent.owner.agent, pace, time);
             }
-            apply_to_operation(state, event, time);
+            apply_to_operation(state, event, (entry.log, seq, time));
         }
         Event::CredentialIssued(credential) => {
             Credential { issued_at: time, ..credential.clone() }.store(state)

@@ -11,7 +11,7 @@ mod record;
 pub use action::ActionLifecycle;
 pub use index::{Filter, Index};
 pub use record::*;
-use talon_domain::{Entry, Event, Seq};
+use talon_domain::{Entry, Event, LogId, Seq};
 
 impl Evidence {
     /// `None` for the log's own bookkeeping.
@@ -71,8 +71,12 @@ pub fn id_of(entry: &Entry) -> String {
         Event::Operation(_) => "act",
         _ => "adm",
     };
-    let log = u32::from_be_bytes(std::array::from_fn(|at| entry.log.0[at]));
-    format!("{prefix}_{log:08x}_{}", entry.seq)
+    id(prefix, (entry.log, entry.seq))
+}
+
+pub(crate) fn id(prefix: &str, (log, seq): (LogId, Seq)) -> String {
+    let log = u32::from_be_bytes(std::array::from_fn(|at| log.0[at]));
+    format!("{prefix}_{log:08x}_{seq}")
 }
 
 pub(crate) fn seq_in(id: &str) -> Option<Seq> {

@@ -11,7 +11,7 @@ use talon_domain::{
     Timestamp, Token,
 };
 
-use crate::views;
+use crate::{evidence, views};
 
 /// JSON that is passed on byte for byte, so that its numbers keep their spelling.
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
@@ -62,9 +62,20 @@ views! {
         /// The arguments that a reviewer is shown. Only the owner, the admin and its reviewers get them.
         #[optional]
         review: Option<Exact>,
+        /// Its action or rules have changed, so a claim is refused. Lists leave it out.
+        #[optional]
+        stale: bool,
+        #[optional]
+        evidence: Option<LatestRecord>,
         payload: PayloadState,
         created_at: Timestamp,
         updated_at: Timestamp,
+    }
+    struct LatestRecord {
+        id: String,
+        committed: bool,
+        /// Within the operation.
+        sequence: u64,
     }
     struct PayloadState {
         /// `sealed` or `erased`.
@@ -102,6 +113,9 @@ views! {
         /// `approve` or `reject`; for a reconciliation, `succeeded` or `failed`.
         decision: String,
         by: PersonName,
+        /// The credential is revoked, so this does not count. Lists leave it out.
+        #[optional]
+        revoked: bool,
         #[optional]
         group: Option<Group>,
         at: Timestamp,
@@ -179,6 +193,7 @@ impl OperationView {
         let decision = |it: &Decision, [no, yes]: [&str; 2]| DecisionView {
             decision: if it.yes { yes } else { no }.into(),
             by: it.by.name.clone(),
+            revoked: false,
             group: intent.group_of(&it.by).cloned(),
             at: it.at,
             reason: it.reason.and_then(|id| reasons.get(&id).cloned()).unwrap_or_default(),
@@ -228,6 +243,12 @@ impl OperationView {
             latest_attempt,
             reconciliation,
             review: review.map(Exact),
+            stale: false,
+            evidence: operation.record.map(|record| LatestRecord {
+                id: evidence::id("act", record),
+                committed: true,
+                sequence: operation.version,
+            }),
             payload: PayloadState {
                 state: operation.erase_at.map_or("erased", |_| "sealed").into(),
                 erase_at: operation.erase_at,

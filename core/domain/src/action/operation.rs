@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::choices;
 use crate::{
-    ApprovalId, Change, Digest, ExecutionProfile, Generation, Group, Intent, Key, OperationEvent,
-    OperationRef, Outcome, Reviewer, Row, Rows, SessionId, Timestamp,
+    ApprovalId, Change, Credential, Digest, ExecutionProfile, Generation, Group, Intent, Key,
+    LogId, OperationEvent, OperationRef, Outcome, Reviewer, Row, Rows, Seq, SessionId, Timestamp,
 };
 
 choices! {
@@ -46,6 +46,8 @@ pub struct Operation {
     pub status: OperationStatus,
     /// How many events it has.
     pub version: u64,
+    /// The record of the latest.
+    pub record: Option<(LogId, Seq)>,
     pub approval: Option<Approval>,
     /// The latest.
     pub attempt: Option<Attempt>,
@@ -132,6 +134,13 @@ impl Intent {
     }
 }
 
+impl Reviewer {
+    /// A yes from a credential that has since been revoked no longer counts.
+    pub(crate) fn stands(&self, state: &mut impl Rows) -> bool {
+        state.get(&Credential::key(self.credential)).is_some_and(|it| it.is_active())
+    }
+}
+
 impl From<ApprovalId> for OperationRef {
     fn from(approval: ApprovalId) -> Self {
         Self(approval.0)
@@ -152,6 +161,7 @@ impl Operation {
             intent,
             status: OperationStatus::default(),
             version: 0,
+            record: None,
             approval: None,
             attempt: None,
             reconciliation: None,
@@ -228,6 +238,18 @@ impl Operation {
         }
     }
 
+    /// Whether it awaits a claim that a change to its action or rules would refuse.
+    pub fn is_stale(&self, generation: &Generation) -> bool {
+        matches!(self.status, OperationStatus::Authorized | OperationStatus::Failed)
+            && !self.intent.terms_hold(generation)
+    }
+
+    /// For each decision on a pending approval, whether its credential has been revoked.
+    pub fn revoked_decisions(&self, state: &mut impl Rows) -> Vec<bool> {
+        let pending = self.approval.iter().filter(|it| it.status == ApprovalStatus::Pending);
+        pending.flat_map(|it| &it.decisions).map(|it| !it.by.stands(state)).collect()
+    }
+
     fn due(&self) -> Option<Due> {
         Some(Due { at: self.lapses_at().or(self.erase_at)?, operation: self.intent.reference })
     }
@@ -270,7 +292,11 @@ impl InFlight {
     }
 }
 
-pub(crate) fn apply_to_operation(state: &mut impl Rows, event: &OperationEvent, at: Timestamp) {
+pub(crate) fn apply_to_operation(
+    state: &mut impl Rows,
+    event: &OperationEvent,
+    (log, seq, at): (LogId, Seq, Timestamp),
+) {
     let key = Operation::key(event.intent.reference);
     let mut operation = state.get(&key).unwrap_or_else(|| Operation::new(event.intent.clone(), at));
     if operation.version > 0 {
@@ -278,6 +304,7 @@ pub(crate) fn apply_to_operation(state: &mut impl Rows, event: &OperationEvent, 
         operation.in_flight().into_iter().for_each(|key| state.remove(key));
     }
     operation.apply(event, at);
+    operation.record = Some((log, seq));
     operation.due().into_iter().for_each(|due| state.put(due.key(), due));
     operation
         .in_flight()

@@ -31,7 +31,7 @@ refusals! {
     ApprovalRejected = "approval_rejected": "the approval was rejected",
     ApprovalExpired = "approval_expired": "the approval has expired; establish the operation under a new id",
     AlreadyDecided = "approval_already_decided": "the approval is decided, or has this approver's decision",
-    BindingStale = "approval_binding_stale": "the action or its rules have changed; establish the operation under a new id",
+    BindingStale = "approval_binding_stale": "the action or its rules have changed; cancel it, and use a new id",
     NotAuthorized = "approval_not_authorized": "this takes the credential of an approver in one of the rule's groups",
     Cancelled = "operation_cancelled": "the operation was withdrawn",
     AlreadySucceeded = "operation_already_succeeded": "the operation has succeeded, and is closed",

@@ -265,12 +265,8 @@ impl<'a, S: Rows> Draft<'a, S> {
             ApprovalStatus::Approved | ApprovalStatus::Rejected => return Err(No::AlreadyDecided),
             _ => return Err(self.why_closed()),
         }
-        // A yes from a credential that has since been revoked no longer counts.
-        let mut stands = |it: &Reviewer| {
-            self.state.get(&Credential::key(it.credential)).is_some_and(|it| it.is_active())
-        };
-        let mut agreed: Vec<_> =
-            approval.decisions.into_iter().map(|it| it.by).filter(|it| stands(it)).collect();
+        let mut agreed: Vec<_> = approval.decisions.into_iter().map(|it| it.by).collect();
+        agreed.retain(|it| it.stands(self.state));
         if approves && agreed.iter().any(|other| other.name == by.name) {
             return Err(No::AlreadyDecided);
         }

@@ -58,7 +58,7 @@ impl Talon {
             let mut checked = Checked { generation: active.generation.id(), results: None, sandbox: sandbox.clone() };
             if is_new {
                 if detectors.finds_in(id.as_str()) {
-                    let message = "an operation id stays in the log for good, so it may hold no personal data".into();
+                    let message = "an id stays in the log for good, and this one reads as personal data; try a UUID".into();
                     return Err(Fault::Unacceptable { code: "invalid_request", message });
                 }
                 let (governed, results) = active.check(owner, action, arguments)?;

@@ -86,7 +86,15 @@ async fn print_list(context: &Context, mut filter: Filter, json: bool) -> Result
             it.agent_id.to_string(),
             it.action.to_string(),
         );
-        [id, status, agent, action, list(&it.approver_groups), time(it.expires_at), values.into()]
+        [
+            id,
+            status,
+            agent,
+            action,
+            list(&it.approver_groups),
+            time(it.expires_at),
+            output::visible(values),
+        ]
     };
     let (header, none) = (
         ["approval", "status", "agent", "action", "groups", "expires", "values"],

@@ -144,7 +144,8 @@ pub(super) fn print_values(values: &Exact) -> Result<()> {
 
 pub(super) fn print(it: &OperationView) -> Result<()> {
     let decided = |it: &DecisionView| {
-        format!("{} by {} at {}  {}", it.decision, it.by, time(it.at), it.reason)
+        let revoked = if it.revoked { " (revoked, so it does not count)" } else { "" };
+        format!("{} by {}{revoked} at {}  {}", it.decision, it.by, time(it.at), it.reason)
     };
     let mut shown = vec![
         ("Operation", format!("{} ({})", it.operation_id, it.operation_ref)),
@@ -155,6 +156,7 @@ pub(super) fn print(it: &OperationView) -> Result<()> {
         ("Verdict", format!("{} {}", it.verdict, it.matched_rule_id)),
         ("Status", it.operation_status.to_string()),
     ];
+    shown.extend(it.stale.then(|| ("Stale", "its action or rules have changed since".into())));
     if let Some(approval) = &it.approval {
         shown.push((
             "Approval",
