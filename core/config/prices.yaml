@@ -21,6 +21,26 @@ providers:
       claude-fable-5: {input_per_1m: 10, output_per_1m: 50, cache_read_per_1m: 1, cache_write_per_1m: 12.5}
       claude-fable-5-1: {input_per_1m: 10, output_per_1m: 50, cache_read_per_1m: 0.25, cache_write_per_1m: 12.5}
       claude-fable-5-2: {input_per_1m: 8, output_per_1m: 40, cache_read_per_1m: 0.2, cache_write_per_1m: 10}
+  gemini:
+    models:
+      gemini-2.5-flash: {input_per_1m: 0.3, output_per_1m: 2.5, cache_read_per_1m: 0.03}
+      gemini-2.5-flash-lite: {input_per_1m: 0.1, output_per_1m: 0.4, cache_read_per_1m: 0.01}
+      gemini-2.5-pro: {input_per_1m: 1.25, output_per_1m: 10, cache_read_per_1m: 0.125,
+        long_context: {above_tokens: 200000,
+          input_per_1m: 2.5, output_per_1m: 15, cache_read_per_1m: 0.25}}
+      gemini-3-flash-preview: {input_per_1m: 0.5, output_per_1m: 3, cache_read_per_1m: 0.05}
+      gemini-3.1-flash-lite: {input_per_1m: 0.25, output_per_1m: 1.5, cache_read_per_1m: 0.025}
+      gemini-3.1-pro-preview: {input_per_1m: 2, output_per_1m: 12, cache_read_per_1m: 0.2,
+        long_context: {above_tokens: 200000,
+          input_per_1m: 4, output_per_1m: 18, cache_read_per_1m: 0.4}}
+      gemini-3.5-flash: {input_per_1m: 1.5, output_per_1m: 9, cache_read_per_1m: 0.15}
+      gemini-3.5-flash-lite: {input_per_1m: 0.3, output_per_1m: 2.5, cache_read_per_1m: 0.03}
+      gemini-3.6-flash: {input_per_1m: 0.75, output_per_1m: 3.75, cache_read_per_1m: 0.075}
+      gemini-3.7-flash: {input_per_1m: 0.75, output_per_1m: 3.75, cache_read_per_1m: 0.075}
+      gemini-3.8-flash: {input_per_1m: 0.75, output_per_1m: 3.75, cache_read_per_1m: 0.075}
+      gemini-4-carbon: {input_per_1m: 4, output_per_1m: 20, cache_read_per_1m: 0.2}
+      gemini-4-hydrogen: {input_per_1m: 1.5, output_per_1m: 7.5, cache_read_per_1m: 0.075}
+      gemini-4-neon: {input_per_1m: 3, output_per_1m: 15, cache_read_per_1m: 0.15}
   openai:
     models:
       gpt-4o: {input_per_1m: 2.5, output_per_1m: 10, cache_read_per_1m: 1.25}

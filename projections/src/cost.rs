@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::{
-    AgentName, Entry, Event, Key, ModelName, Money, PricingBasis, ProviderName, Row, Rows,
-    TenantId, Timestamp,
+    AgentName, CostBasis, Entry, Event, Key, ModelName, Money, Owner, PricingBasis, ProviderName,
+    Row, Rows, Tally, TenantId, Timestamp,
 };
 use talon_engine::{EngineError, Fold, Reader, RowCache};
 
@@ -23,7 +23,7 @@ struct DayCost {
     currency: String,
     requests: u64,
     unpriced_requests: u64,
-    cost: Money,
+    tally: Tally,
 }
 
 impl Row for DayCost {
@@ -50,6 +50,8 @@ views! {
         currency: String,
         /// Of the groups in that currency.
         total_cost: Money,
+        /// The part of it that no provider reported.
+        estimated_cost: Money,
         requests: u64,
         groups: Vec<CostGroup>,
     }
@@ -57,12 +59,15 @@ views! {
     struct CostGroup {
         name: String,
         currency: String,
-        /// Allowed requests.
+        /// Allowed requests, without those that a provider refused or never got.
         requests: u64,
         /// Those of them that were charged their provider's highest price, for want of their own.
         unpriced_requests: u64,
-        /// Estimated from each request, since Talon does not see a sandbox's responses.
+        /// What counts against the budgets.
         cost: Money,
+        /// The part of it that no provider reported, and the part of that which open calls hold.
+        estimated_cost: Money,
+        reserved_cost: Money,
         cost_today: Money,
     }
 }
@@ -74,30 +79,60 @@ impl Fold for Costs {
     const VERSION: u32 = 1;
 
     fn apply(rows: &mut RowCache, entry: &Entry) {
-        let Event::CallDecided(decided) = &entry.event else { return };
-        let verdict = &decided.verdict;
-        let booked = (&decided.caller, &verdict.destination, verdict.estimate, verdict.allowed());
-        let (Some(caller), Some(to), Some(estimate), true) = booked else { return };
-        let (day, model, currency) = (entry.time.day_start(), decided.model(), verdict.currency());
-        let key = Key::all().time(day).text(&caller.tenant).text(&caller.agent).text(&caller.team);
-        let key = key.text(&to.provider).text(model.map_or("", ModelName::as_str)).text(currency);
-        let first = || DayCost {
+        match &entry.event {
+            Event::CallDecided(decided) => {
+                let verdict = &decided.verdict;
+                let booked =
+                    (&decided.caller, &verdict.destination, verdict.estimate, verdict.allowed());
+                let (Some(caller), Some(to), Some(estimate), true) = booked else { return };
+                let group = (&caller.owner(), &*caller.team, &to.provider, decided.model());
+                DayCost::change(rows, (entry.time, verdict.currency()), group, |row| {
+                    row.requests += 1;
+                    row.unpriced_requests +=
+                        u64::from(estimate.basis == PricingBasis::HighestListed);
+                    row.tally.book(verdict);
+                });
+            }
+            Event::CallSettled(settled) => {
+                let it = &settled.reservation;
+                let group = (&it.owner, &*it.team, &it.provider, it.model.as_ref());
+                DayCost::change(rows, (it.at, &it.currency), group, |row| {
+                    if settled.basis == CostBasis::Released {
+                        row.requests -= 1;
+                        row.unpriced_requests -=
+                            u64::from(it.estimate.basis == PricingBasis::HighestListed);
+                    }
+                    row.tally.settle(settled);
+                });
+            }
+            _ => {}
+        }
+    }
+}
+
+impl DayCost {
+    fn change(
+        rows: &mut RowCache,
+        (at, currency): (Timestamp, &str),
+        (owner, team, provider, model): (&Owner, &str, &ProviderName, Option<&ModelName>),
+        change: impl FnOnce(&mut Self),
+    ) {
+        let day = at.day_start();
+        let key = Key::all().time(day).text(&owner.tenant).text(&owner.agent).text(team);
+        let key = key.text(provider).text(model.map_or("", ModelName::as_str)).text(currency);
+        let first = || Self {
             day,
-            tenant: caller.tenant.clone(),
-            agent: caller.agent.clone(),
-            team: caller.team.to_string(),
-            provider: to.provider.clone(),
+            tenant: owner.tenant.clone(),
+            agent: owner.agent.clone(),
+            team: team.into(),
+            provider: provider.clone(),
             model: model.cloned(),
             currency: currency.into(),
             requests: 0,
             unpriced_requests: 0,
-            cost: Money::ZERO,
+            tally: Tally::default(),
         };
-        rows.upsert(key, first, |row| {
-            row.requests += 1;
-            row.unpriced_requests += u64::from(estimate.basis == PricingBasis::HighestListed);
-            row.cost += estimate.cost;
-        });
+        rows.upsert(key, first, change);
     }
 }
 
@@ -140,8 +175,11 @@ impl Costs {
                 group.or_insert(CostGroup { name, currency: row.currency, ..CostGroup::default() });
             group.requests += row.requests;
             group.unpriced_requests += row.unpriced_requests;
-            group.cost += row.cost;
-            group.cost_today += if row.day == now.day_start() { row.cost } else { Money::ZERO };
+            group.cost += row.tally.cost;
+            group.estimated_cost += row.tally.estimated;
+            group.reserved_cost += row.tally.reserved;
+            group.cost_today +=
+                if row.day == now.day_start() { row.tally.cost } else { Money::ZERO };
         }
         let groups: Vec<_> = groups.into_values().collect();
         let comparable = groups.iter().filter(|group| group.currency == currency);
@@ -150,7 +188,8 @@ impl Costs {
             until,
             group_by: query.group_by,
             currency: currency.into(),
-            total_cost: comparable.fold(Money::ZERO, |total, group| total + group.cost),
+            total_cost: comparable.clone().fold(Money::ZERO, |total, group| total + group.cost),
+            estimated_cost: comparable.fold(Money::ZERO, |total, it| total + it.estimated_cost),
             requests: groups.iter().map(|group| group.requests).sum(),
             groups,
         })

@@ -78,6 +78,11 @@ pub fn of(policy: &Policy, agent: &Agent) -> Vec<Setting> {
         source(max_tier != shared.max_tier),
     );
 
+    let pseudonyms = organization.uses_pseudonyms(agent).then_some(true);
+    settings.add("pseudonyms", pseudonyms, source(!shared.pseudonyms));
+    let retries = Some(organization.retry(agent).retries).filter(|it| *it > 0);
+    settings.add("retries", retries, source(own.retry.is_some()));
+
     let baseline = source(false);
     settings.add("global_requests_per_min", organization.global_requests_per_min, baseline);
     settings.add("scan_tool_content", organization.tool_content, baseline);

@@ -2,9 +2,9 @@
 
 use talon_config::Profile;
 use talon_domain::{
-    Agent, AgentName, Binding, BindingSource, BoundSubject, CapSource, Entry, Event, Generation,
-    Key, Money, OperationStatus, Period, PricingBasis, Row, Rows, Spend, Subject, Switch, TenantId,
-    Timestamp,
+    Agent, AgentName, Binding, BindingSource, BoundSubject, CallFailed, CapSource, Entry, Event,
+    Generation, InSession, Key, Money, OperationStatus, Period, PricingBasis, Row, Rows, Spend,
+    Subject, Switch, Tally, TenantId, Timestamp,
 };
 use talon_engine::{EngineError, Fold, Reader, RowCache, State};
 
@@ -24,6 +24,9 @@ views! {
         unknown_operations: u64,
         #[optional]
         last_activity_at: Option<Timestamp>,
+        /// When a model call last failed for good.
+        #[optional]
+        last_failure_at: Option<Timestamp>,
         /// When a model with no price was last charged at its provider's highest.
         #[optional]
         last_unpriced_at: Option<Timestamp>,
@@ -60,6 +63,9 @@ views! {
         limit: Money,
         source: CapSource,
         spent: Money,
+        /// The part of it that no provider reported, and the part of that which open calls hold.
+        estimated: Money,
+        reserved: Money,
         currency: String,
         resets_at: Timestamp,
     }
@@ -79,6 +85,25 @@ struct LastFailure;
 
 impl Row for LastFailure {
     const TABLE: u8 = b'f';
+}
+
+/// The time under which a session's `LastFailure` is kept.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+struct FailedAt(Timestamp);
+
+impl Row for FailedAt {
+    const TABLE: u8 = b's';
+}
+
+fn note_failure(rows: &mut RowCache, failed: &CallFailed, at: Timestamp) {
+    let agent = &failed.reservation.owner.agent;
+    rows.upsert(Key::all().text(agent), Activity::default, |it| it.last_failure_at = Some(at));
+    let Some(InSession { id, .. }) = failed.session else { return };
+    if let Some(FailedAt(before)) = rows.get(&Key::all().bytes(id)) {
+        rows.remove::<LastFailure>(Key::all().text(agent).time(before).bytes(id));
+    }
+    rows.put(Key::all().bytes(id), FailedAt(at));
+    rows.put(Key::all().text(agent).time(at).bytes(id), LastFailure);
 }
 
 pub struct Fleet;
@@ -104,12 +129,17 @@ impl Fold for Fleet {
                 },
             );
         }
+        if let Event::CallFailed(failed) = &entry.event {
+            note_failure(rows, failed, entry.time);
+        }
         let Event::CallDecided(decided) = &entry.event else { return };
         let (Some(caller), verdict) = (&decided.caller, &decided.verdict) else { return };
         let unpriced = verdict.estimate.is_some_and(|it| it.basis == PricingBasis::HighestListed);
         rows.upsert(Key::all().text(&caller.agent), Activity::default, |activity| {
-            activity.requests += 1;
-            activity.denials += u64::from(!verdict.allowed());
+            if decided.call.later().is_none() {
+                activity.requests += 1;
+                activity.denials += u64::from(!verdict.allowed());
+            }
             activity.last_activity_at = Some(entry.time);
             if decided.call.claims.dropped {
                 activity.last_ignored_header_at = Some(entry.time);
@@ -136,15 +166,26 @@ impl Fleet {
         let mut budgets = Vec::new();
         for (period, key, resets_at) in windows {
             let Some((limit, source)) = policy.organization.cap(agent, period) else { continue };
-            let (spent, currency) =
-                (state.get(&key)?.unwrap_or_default().booked, policy.currency.to_string());
-            budgets.push(Budget { period, limit, source, spent, currency, resets_at });
+            let Tally { cost: spent, estimated, reserved } =
+                state.get(&key)?.unwrap_or_default().tally;
+            let currency = policy.currency.to_string();
+            budgets.push(Budget {
+                period,
+                limit,
+                source,
+                spent,
+                estimated,
+                reserved,
+                currency,
+                resets_at,
+            });
         }
 
         let activity: Activity =
             reader.fold::<Self>().get(&Key::all().text(name))?.unwrap_or_default();
-        let low =
-            budgets.iter().filter(|it| it.spent.approximate() >= 0.8 * it.limit.approximate());
+        let low = budgets
+            .iter()
+            .filter(|it| (it.spent - it.reserved).approximate() >= 0.8 * it.limit.approximate());
         let mut attention: Vec<_> =
             low.map(|budget| format!("{}_budget_low", budget.period)).collect();
         let recent = Key::all().text(name).time(now.plus_micros(-DAY_MICROS))
@@ -157,7 +198,7 @@ impl Fleet {
         let others = [
             (activity.pending_approvals > 0, "pending_approvals"),
             (activity.unknown_operations > 0, "unknown_outcomes"),
-            (sessions_with_recent_failures > 0, "recent_failures"),
+            (is_recent(activity.last_failure_at), "recent_failures"),
             (is_recent(activity.last_unpriced_at), "unpriced_model"),
             (is_recent(activity.last_ignored_header_at), "ignored_header"),
         ];

@@ -7,9 +7,9 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::{
-    ActionName, AgentName, CallDecided, Change, Claims, DEFAULT_CURRENCY, Entry, Event, Key, Money,
-    OperationEvent, OperationStatus, Row, Rows, Seq, SessionId, SessionSource, TenantId, Timestamp,
-    Token,
+    ActionName, AgentName, CallDecided, CallSettled, Change, Claims, DEFAULT_CURRENCY, Denial,
+    Entry, Event, Key, Money, OperationEvent, OperationStatus, Row, Rows, Seq, SessionId,
+    SessionSource, Tally, TenantId, Timestamp, Token,
 };
 use talon_engine::{EngineError, Fold, Reader, RowCache};
 
@@ -64,13 +64,16 @@ views! {
         unrecovered_failures: u64,
         /// The latest failure. A denial is none.
         last_issue: Option<String>,
-        /// Model calls, allowed and denied.
+        /// Model calls, allowed and denied. A retry is not one more.
         requests: u64,
         denials: u64,
         /// The reason code of the latest denial.
         #[optional]
         last_denial: String,
         total_cost: Money,
+        /// The part of it that no provider reported, and the part of that which open calls hold.
+        estimated_cost: Money,
+        reserved_cost: Money,
         currency: String,
         /// As providers reported them. An estimate adds none.
         total_tokens: u64,
@@ -161,6 +164,8 @@ impl Session {
             denials: 0,
             last_denial: String::new(),
             total_cost: Money::ZERO,
+            estimated_cost: Money::ZERO,
+            reserved_cost: Money::ZERO,
             currency: DEFAULT_CURRENCY.into(),
             total_tokens: 0,
             tokens: Tokens::default(),
@@ -174,13 +179,45 @@ impl Session {
         [Some(Shelf(0, self.status as u8)), self.attention_required.then_some(NEEDING_ATTENTION)]
     }
 
-    fn count_call(&mut self, decided: &CallDecided) {
-        self.requests += 1;
-        self.total_cost += decided.verdict.booked();
-        decided.verdict.currency().clone_into(&mut self.currency);
-        if let Some(denial) = decided.verdict.denials.first() {
+    fn tally(&mut self, change: impl FnOnce(&mut Tally)) {
+        let mut tally = Tally {
+            cost: self.total_cost,
+            estimated: self.estimated_cost,
+            reserved: self.reserved_cost,
+        };
+        change(&mut tally);
+        (self.total_cost, self.estimated_cost, self.reserved_cost) =
+            (tally.cost, tally.estimated, tally.reserved);
+    }
+
+    fn count_denial(&mut self, denial: Option<&Denial>) {
+        if let Some(denial) = denial {
             self.denials += 1;
             denial.code().clone_into(&mut self.last_denial);
+        }
+    }
+
+    fn count_call(&mut self, CallDecided { call, verdict, .. }: &CallDecided) {
+        self.tally(|it| it.book(verdict));
+        verdict.currency().clone_into(&mut self.currency);
+        if call.later().is_none() {
+            self.requests += 1;
+            self.count_denial(verdict.denials.first());
+        }
+    }
+
+    fn count_reply(&mut self, settled: &CallSettled) {
+        self.tally(|it| it.settle(settled));
+        settled.reply.usage.iter().for_each(|usage| self.tokens.add(usage));
+        self.total_tokens = self.tokens.total();
+        self.count_denial(settled.reply.denial.as_ref());
+        self.recovered_failures += u64::from(settled.recovers());
+        if settled.reply.is_failure() {
+            let CallSettled { reservation, reply, .. } = settled;
+            let status =
+                reply.status.filter(|it| *it >= 300).map(|it| format!(" {it}")).unwrap_or_default();
+            self.last_issue =
+                Some(format!("Call to {} ended: {}{status}", reservation.provider, reply.ending));
         }
     }
 }
@@ -193,6 +230,11 @@ impl Stored {
         }
         match &entry.event {
             Event::CallDecided(decided) => self.session.count_call(decided),
+            Event::CallSettled(settled) => self.session.count_reply(settled),
+            Event::CallFailed(_) => {
+                self.session.unrecovered_failures += 1;
+                self.session.last_issue = Some("Provider attempts exhausted".into());
+            }
             Event::Operation(event) if event.change == Change::Erased => return,
             Event::Operation(event) => self.count_operation(event),
             Event::SessionCompleted { .. } => {

@@ -22,6 +22,8 @@ pub(crate) fn run() -> Result<()> {
             body: body.as_bytes(),
             query: "",
             content_encoding: None,
+            model: None,
+            finds_repeats: false,
         };
         ensure!(inspect(&detectors, &request).is_ok(), "the sample is not a valid request");
         let (mut ours, mut theirs) = (Vec::new(), Vec::new());

@@ -9,7 +9,7 @@ use talon_config::Tls;
 use talon_proto::supervisor_middleware_server::{SupervisorMiddleware, SupervisorMiddlewareServer};
 use talon_proto::*;
 use talon_standins::Site;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
 pub(crate) const ARGUMENT: &str = "serve-noop";
 
@@ -27,6 +27,15 @@ impl SupervisorMiddleware for Noop {
         &self,
         _: Request<ValidateConfigRequest>,
     ) -> Answer<ValidateConfigResponse> {
+        Err(Status::unimplemented("not measured"))
+    }
+
+    type EvaluateWebSocketSessionStream = Streaming<WebSocketSessionEventResult>;
+
+    async fn evaluate_web_socket_session(
+        &self,
+        _: Request<Streaming<WebSocketSessionEvent>>,
+    ) -> Answer<Self::EvaluateWebSocketSessionStream> {
         Err(Status::unimplemented("not measured"))
     }
 

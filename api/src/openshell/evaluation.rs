@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use talon_config::OpenShell;
 use talon_domain::{CallDecided, Denial, Entry, Event, Method, PiiAction, Tier};
 use talon_projections::evidence;
 use talon_proto::header_mutation::Operation;
@@ -10,21 +11,24 @@ use talon_proto::{
     Decision, ExistingHeaderAction, FINDINGS_MAX, Finding, HeaderMutation, HttpRequestEvaluation,
     HttpRequestResult, SupervisorMiddlewarePhase, WriteHeader,
 };
-use talon_runtime::{ASSERTION_HEADER, Answer, DelegatedRequest};
+use talon_runtime::{ASSERTION_HEADER, Answer, DelegatedRequest, HttpRequest, Undecided};
 use tonic::Request;
 
 const REASON_BYTES_MAX: usize = 4096;
 
-pub(super) fn request(
-    request: Request<HttpRequestEvaluation>,
-    limit_bytes: u64,
-) -> DelegatedRequest {
+pub(super) fn authorization<T>(request: &Request<T>) -> Option<String> {
     let mut values = request.metadata().get_all("authorization").iter();
     // Two values, or one that is not text, are malformed and not missing.
-    let authorization =
-        values.next().map(|first| first.to_str().ok().filter(|_| values.next().is_none()));
-    let authorization = authorization.map(|value| value.unwrap_or_default().to_owned());
-    let evaluation = request.into_inner();
+    let value = values.next().map(|first| first.to_str().ok().filter(|_| values.next().is_none()));
+    value.map(|value| value.unwrap_or_default().to_owned())
+}
+
+/// The other phases name their target in the same way, and come through here with no body.
+pub(super) fn request(
+    evaluation: HttpRequestEvaluation,
+    authorization: Option<String>,
+    settings: &OpenShell,
+) -> DelegatedRequest {
     let wrong_phase = evaluation.phase() != SupervisorMiddlewarePhase::PreCredentials;
     let (context, target) =
         (evaluation.context.unwrap_or_default(), evaluation.target.unwrap_or_default());
@@ -47,34 +51,32 @@ pub(super) fn request(
         sandbox: context.sandbox_id,
         request_id: context.request_id,
         registration: evaluation.middleware_name,
-        limit_bytes,
+        limit_bytes: settings.max_payload_bytes,
+        hooks: settings.hooks,
         wrong_phase,
         host: target.host,
         port: target.port,
-        method,
-        path: target.path,
-        query: target.query,
-        headers,
-        body: evaluation.body,
+        http: HttpRequest {
+            method,
+            path: target.path,
+            query: target.query,
+            headers,
+            body_bytes: evaluation.body.len() as u64,
+            body: evaluation.body,
+        },
     }
 }
 
 pub(super) fn result(answer: Answer) -> HttpRequestResult {
-    let unrecorded = |code, reason: &str| labelled(denied(code, reason.into()), None);
     match answer {
         Answer::Decided { entry, replacement } => match &entry.event {
             Event::CallDecided(decided) => labelled(verdict(decided, replacement), Some(&entry)),
-            _ => result(Answer::LogUnavailable),
+            _ => result(Answer::Undecided(Undecided::LogUnavailable)),
         },
         Answer::SelfCall { entry, assertion } => {
             labelled(self_call(&entry, assertion), Some(&entry))
         }
-        Answer::Unidentified { failure, entry } => {
-            let denial = Denial::Identity(failure);
-            labelled(denied(denial.code(), denial.explain(None, "").reason), entry.as_deref())
-        }
-        Answer::Overloaded => unrecorded("overloaded", "too many requests are waiting; try again"),
-        Answer::LogUnavailable => unrecorded("evidence_unavailable", "Talon cannot write its log"),
+        Answer::Undecided(it) => labelled(denied(it.code(), it.message()), it.entry()),
     }
 }
 
@@ -95,12 +97,7 @@ fn self_call(entry: &Entry, assertion: Option<String>) -> HttpRequestResult {
         return denied(denial.code(), denial.explain(None, "").reason);
     };
     // Overwriting, so that nothing that the sandbox put there arrives.
-    let write = WriteHeader {
-        name: ASSERTION_HEADER.into(),
-        value,
-        on_existing: ExistingHeaderAction::Overwrite.into(),
-    };
-    let header_mutations = vec![HeaderMutation { operation: Some(Operation::Write(write)) }];
+    let header_mutations = vec![overwrite(ASSERTION_HEADER, value)];
     HttpRequestResult {
         decision: Decision::Allow.into(),
         header_mutations,
@@ -108,23 +105,33 @@ fn self_call(entry: &Entry, assertion: Option<String>) -> HttpRequestResult {
     }
 }
 
+fn overwrite(name: &str, value: String) -> HeaderMutation {
+    let (name, on_existing) = (name.into(), ExistingHeaderAction::Overwrite.into());
+    HeaderMutation { operation: Some(Operation::Write(WriteHeader { name, value, on_existing })) }
+}
+
 fn verdict(decided: &CallDecided, replacement: Option<Vec<u8>>) -> HttpRequestResult {
     let (verdict, findings) = (&decided.verdict, findings(decided));
     let Some(denial) = verdict.denials.first() else {
         let (decision, has_body) = (Decision::Allow.into(), replacement.is_some());
         let body = replacement.unwrap_or_default();
+        // OpenShell does not show the body of a compressed response.
+        let uncompressed =
+            decided.call.settles().then(|| overwrite("accept-encoding", "identity".into()));
         return HttpRequestResult {
             decision,
             has_body,
             body,
             findings,
+            header_mutations: Vec::from_iter(uncompressed),
             ..HttpRequestResult::default()
         };
     };
     let provider = verdict.destination.as_ref().map(|destination| &destination.provider);
-    let explanation = denial.explain(provider, verdict.currency());
-    let reason = format!("{}; {}", explanation.reason, explanation.fix);
-    HttpRequestResult { findings, ..denied(denial.code(), reason) }
+    HttpRequestResult {
+        findings,
+        ..denied(denial.code(), denial.message(provider, verdict.currency()))
+    }
 }
 
 /// One for each entity type. It is `redacted` only if no match of that type left.

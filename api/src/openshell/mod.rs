@@ -1,12 +1,16 @@
 //! The supervisor middleware for NVIDIA OpenShell.
 
 mod evaluation;
+mod lockstep;
+mod response;
 mod service;
+mod websocket;
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use talon_config::{OpenShell, Tls};
+use talon_proto::http_response_pre_return_server::HttpResponsePreReturnServer;
 use talon_proto::supervisor_middleware_server::SupervisorMiddlewareServer;
 use talon_runtime::Talon;
 use tokio::net::TcpListener;
@@ -54,7 +58,13 @@ pub async fn serve(
     (mut transport, listener): (Server, TcpListener),
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), tonic::transport::Error> {
-    let service = SupervisorMiddlewareServer::new(service::Middleware { talon, settings });
-    let router = transport.add_service(service.max_decoding_message_size(MESSAGE_BYTES_MAX));
+    let middleware = service::Middleware { talon, settings: settings.into() };
+    let (requests, responses) = (
+        SupervisorMiddlewareServer::new(middleware.clone()),
+        HttpResponsePreReturnServer::new(middleware),
+    );
+    let router = transport
+        .add_service(requests.max_decoding_message_size(MESSAGE_BYTES_MAX))
+        .add_service(responses.max_decoding_message_size(MESSAGE_BYTES_MAX));
     router.serve_with_incoming_shutdown(connections(listener), shutdown).await
 }

@@ -1,4 +1,4 @@
-//! The middleware's three calls.
+//! The middleware's main service.
 
 use std::sync::Arc;
 
@@ -6,20 +6,23 @@ use talon_config::OpenShell;
 use talon_proto::supervisor_middleware_server::SupervisorMiddleware;
 use talon_proto::{
     HttpRequestEvaluation, HttpRequestResult, MiddlewareBinding, MiddlewareDescribeRequest,
-    MiddlewareManifest, SupervisorMiddlewareOperation, SupervisorMiddlewarePhase,
-    ValidateConfigRequest, ValidateConfigResponse, check_peer, peer,
+    MiddlewareManifest, SupervisorMiddlewareOperation as Operation,
+    SupervisorMiddlewarePhase as Phase, ValidateConfigRequest, ValidateConfigResponse,
+    WebSocketSessionEvent, WebSocketSessionEventResult, check_peer, peer,
 };
 use talon_runtime::Talon;
-use tonic::{Request, Response, Status};
+use tonic::{Request, Response, Status, Streaming};
 
 use super::evaluation;
+use super::lockstep::{Lockstep, Results};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+#[derive(Clone)]
 pub(super) struct Middleware {
     pub(super) talon: Arc<Talon>,
     /// As they were at start-up, since a gateway reads the manifest once.
-    pub(super) settings: OpenShell,
+    pub(super) settings: Arc<OpenShell>,
 }
 
 #[tonic::async_trait]
@@ -33,16 +36,23 @@ impl SupervisorMiddleware for Middleware {
             .map_err(|mismatch| Status::failed_precondition(mismatch.to_string()))?;
         let active = self.talon.active().ok();
         let current = active.as_ref().and_then(|active| active.settings.openshell.as_ref());
-        let binding = MiddlewareBinding {
-            operation: SupervisorMiddlewareOperation::HttpRequest.into(),
-            phase: SupervisorMiddlewarePhase::PreCredentials.into(),
-            max_payload_bytes: self.settings.max_payload_bytes,
-            request_timeout: self.settings.request_timeout.try_into().ok(),
-        };
+        let hooks = self.settings.hooks;
+        let bound = [
+            (true, Operation::HttpRequest, Phase::PreCredentials),
+            (hooks.responses, Operation::HttpResponse, Phase::PreReturn),
+            (hooks.websockets, Operation::WebsocketMessage, Phase::PreCredentials),
+        ];
+        let bindings =
+            bound.into_iter().filter(|it| it.0).map(|(_, operation, phase)| MiddlewareBinding {
+                operation: operation.into(),
+                phase: phase.into(),
+                max_payload_bytes: self.settings.max_payload_bytes,
+                request_timeout: self.settings.request_timeout.try_into().ok(),
+            });
         Ok(Response::new(MiddlewareManifest {
             name: self.settings.name.to_string(),
             service_version: VERSION.into(),
-            bindings: vec![binding],
+            bindings: bindings.collect(),
             expected_audience: current.unwrap_or(&self.settings).identity.audience.to_string(),
             extension: Some(peer("talon", VERSION)),
         }))
@@ -64,7 +74,21 @@ impl SupervisorMiddleware for Middleware {
         &self,
         request: Request<HttpRequestEvaluation>,
     ) -> Result<Response<HttpRequestResult>, Status> {
-        let request = evaluation::request(request, self.settings.max_payload_bytes);
+        let authorization = evaluation::authorization(&request);
+        let request = evaluation::request(request.into_inner(), authorization, &self.settings);
         Ok(Response::new(evaluation::result(self.talon.judge_delegated(request).await)))
+    }
+
+    type EvaluateWebSocketSessionStream = Results<WebSocketSessionEventResult>;
+
+    async fn evaluate_web_socket_session(
+        &self,
+        request: Request<Streaming<WebSocketSessionEvent>>,
+    ) -> Result<Response<Self::EvaluateWebSocketSessionStream>, Status> {
+        if !self.settings.hooks.websockets {
+            return Err(Status::unimplemented("gateway.openshell.websocket_governance is off"));
+        }
+        let (middleware, authorization) = (self.clone(), evaluation::authorization(&request));
+        Ok(Lockstep::run(request.into_inner(), |stream| middleware.converse(stream, authorization)))
     }
 }

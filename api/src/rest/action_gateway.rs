@@ -204,10 +204,7 @@ pub(super) async fn establish(
     Body(new): Body<NewOperation>,
 ) -> Result<(StatusCode, Json<Established>), ApiError> {
     let new = new.checked()?;
-    let headers: Vec<_> = headers
-        .iter()
-        .map(|(name, value)| (name.to_string(), String::from_utf8_lossy(value.as_bytes()).into()))
-        .collect();
+    let headers = crate::proxy::header_pairs(&headers);
     let reference = app.talon.operation_ref(&acting.owner, &new.id)?;
     let (created, operation) =
         app.explained(reference, app.talon.establish(&acting, &new, &headers).await).await?;

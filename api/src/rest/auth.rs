@@ -12,13 +12,14 @@ use talon_runtime::{ASSERTION_HEADER, Acting, Asserted, Principal};
 
 use super::{ApiError, App, BODY_BYTES_MAX};
 
+pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
+    let (scheme, key) = headers.get("authorization")?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then_some(key.trim())
+}
+
 pub(super) fn presented(headers: &HeaderMap) -> Option<&str> {
     let header = |name: &str| headers.get(name)?.to_str().ok();
-    let bearer = || {
-        let (scheme, key) = header("authorization")?.split_once(' ')?;
-        scheme.eq_ignore_ascii_case("bearer").then_some(key.trim())
-    };
-    bearer().or_else(|| header("x-talon-admin-key")).or_else(|| header("x-api-key"))
+    bearer(headers).or_else(|| header("x-talon-admin-key")).or_else(|| header("x-api-key"))
 }
 
 pub(super) fn admin_key_required() -> ApiError {

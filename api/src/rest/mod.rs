@@ -25,6 +25,7 @@ use std::sync::Arc;
 pub use action_gateway::WithOperation;
 pub use actions::{Rehearsed, Trial};
 pub use agents::{AgentList, Changed, NewBinding};
+pub(crate) use auth::bearer;
 use axum::extract::DefaultBodyLimit;
 use axum::{Router, middleware};
 pub use config::ConfigStatus;

@@ -14,7 +14,7 @@ use crate::gateway::if_set;
 use crate::problem::Report;
 use crate::watch::agent_files;
 use crate::yaml::Document;
-use crate::{AGENT_FILE, AgentSource, Problem, Profile, approvals, legacy, recognizers};
+use crate::{AGENT_FILE, AgentSource, Problem, Profile, approvals, legacy, proxy, recognizers};
 
 const CLASSIFICATION: &str = "policies.data_classification";
 const TEAM_BYTES_MAX: usize = 128;
@@ -120,6 +120,10 @@ fn agent(
         tools: Lists { allowed: capabilities.allowed_tools, blocked: capabilities.forbidden_tools },
         tool_action: capabilities.tool_policy_action,
         egress: policies.egress.map(Into::into),
+        retry: policies
+            .retries
+            .map(|it| proxy::retry(it, document, "policies.retries"))
+            .transpose()?,
         requests_per_min: if_set(policies.rate_limits.requests_per_minute),
         approvals: approvals::read(policies.approvals, document, approvals::IN_AGENT)?,
         ..classification(policies.data_classification, document, baseline, report)?
@@ -198,6 +202,7 @@ fn classification(
         max_tier: block.max_data_tier.map(|tier| tier.0),
         entities: Entities { enabled, disabled },
         recognizers: own,
+        pseudonyms: block.pseudonyms,
         ..Rules::default()
     })
 }

@@ -1,7 +1,6 @@
 //! Validates the `gateway:` block: providers and the baseline.
 
 use std::collections::BTreeMap;
-use std::time::Duration;
 
 use talon_domain::{
     Caps, Family, Glob, Host, Lists, Money, Organization, PiiAction, PriceList, Provider,
@@ -14,7 +13,7 @@ use crate::prices::Prices;
 use crate::problem::Report;
 use crate::urls::plain_url;
 use crate::yaml::Document;
-use crate::{Problem, Sources, approvals, recognizers};
+use crate::{Problem, Sources, approvals, proxy, recognizers};
 
 const POLICY: &str = "gateway.organization_policy";
 const DAILY_DEFAULT: Money = Money::whole(100);
@@ -23,7 +22,8 @@ const ASSUMED_OUTPUT_TOKENS: u32 = 500;
 const PROVIDERS_MAX: usize = 256;
 
 /// Name, base URL and region.
-const WELL_KNOWN: [(&str, &str, &str); 4] = [
+const WELL_KNOWN: [(&str, &str, &str); 5] = [
+    ("gemini", "https://generativelanguage.googleapis.com", "US"),
     ("openai", "https://api.openai.com", "US"),
     ("anthropic", "https://api.anthropic.com", "US"),
     ("mistral", "https://api.mistral.ai", "EU"),
@@ -84,7 +84,7 @@ impl Gateway<'_> {
             let host = provider.as_ref().map(|provider| &provider.host);
             let shares = |other: &Provider| Some(&other.host) == host;
             if let Some((other, _)) = providers.iter().find(|(_, it)| it.iter().any(shares)) {
-                self.warn(&key, format!("{other} has the same host, so requests to it are denied"));
+                self.warn(&key, format!("{other} has its host, so a sandbox's calls are denied"));
             }
             if providers.insert(name, provider).is_some() {
                 self.fail(&key, "another provider has this name in another letter case");
@@ -108,7 +108,12 @@ impl Gateway<'_> {
             self.document.problem(&format!("{key}.base_url"), expected)
         })?;
         let path = url.path().trim_end_matches('/');
-        let by_name = if name.as_str() == "anthropic" { Family::Anthropic } else { Family::OpenAi };
+        let by_name = match name.as_str() {
+            "anthropic" => Family::Anthropic,
+            "gemini" => Family::Gemini,
+            "azure" => Family::Azure,
+            _ => Family::OpenAi,
+        };
         let family = block.api_family.unwrap_or(by_name);
         let prices = prices.of(name, family)?;
         if prices == PriceList::Models(BTreeMap::new()) {
@@ -116,6 +121,7 @@ impl Gateway<'_> {
         }
         Ok(Provider {
             host,
+            url: [&url.origin().ascii_serialization(), path].into_iter().collect(),
             base_path: path.strip_suffix("/v1").unwrap_or(path).into(),
             family,
             region: block.region.map_or_else(|| known?.2.parse().ok(), |region| region.0),
@@ -125,6 +131,9 @@ impl Gateway<'_> {
             tools: Lists { allowed: Vec::new(), blocked: block.forbidden_tools },
             tool_action: block.tool_policy_action,
             prices,
+            fallbacks: block.fallback.into_iter().map(|it| (it.provider.0, it.model)).collect(),
+            asks_for_usage: block.inject_stream_usage != Some(false),
+            store: block.responses_store_mode,
         })
     }
 
@@ -159,6 +168,8 @@ impl Gateway<'_> {
             self.fail(&format!("{key}.expires_after"), "set it in each agent's policies.approvals");
         }
         let approvals = approvals::read(bounds.action_approvals, self.document, &key);
+        let key = format!("{POLICY}.defaults.retry");
+        let retry = defaults.retry.map(|it| proxy::retry(it, self.document, &key));
         let pii_action = defaults.pii_action.unwrap_or(PiiAction::Warn);
         let rules = Rules {
             providers: allowed,
@@ -172,6 +183,8 @@ impl Gateway<'_> {
             egress: bounds.egress.map(Into::into),
             requests_per_min: if_set(rates.per_agent_requests_per_min),
             recognizers: self.report.take(recognizers).unwrap_or_default(),
+            pseudonyms: defaults.pseudonyms,
+            retry: retry.and_then(|it| self.report.take(it)),
             ..Rules::default()
         };
         let assumed = defaults.assumed_output_tokens.unwrap_or(ASSUMED_OUTPUT_TOKENS);
@@ -194,9 +207,8 @@ impl Gateway<'_> {
             unredactable: bounds.pii_in_signed_content,
             unpriced: defaults.unpriced_models,
             assumed_output_tokens: assumed.into(),
-            eu_only: false,
-            retention: Duration::ZERO,
             global_requests_per_min: if_set(rates.global_requests_per_min),
+            ..Organization::default()
         }
     }
 }

@@ -29,17 +29,19 @@ pub(crate) const CONFIG: Keys = &[
     ("", "scanner", InertAs("regex")),
     ("llm", "providers routing", Inert),
     ("gateway", "mode", InertAs("enforce")),
-    ("gateway", "dashboard_listen listen_prefix timeouts", Inert),
+    ("gateway", "dashboard_listen", Inert),
     ("gateway", "network_interception response_scanning", Control),
     ("gateway", "callers", Replaced("give each caller an agent.talon.yaml")),
     ("gateway", "default_policy", Replaced("use gateway.organization_policy")),
-    ("gateway.providers.*", "fallback inject_stream_usage responses_store_mode", Inert),
     ("gateway.providers.*", "upstream_auth_mode", InertAs("secret")),
     ("gateway.organization_policy", "log_prompts log_responses", Inert),
     ("gateway.organization_policy", "log_response_preview_chars", Inert),
-    ("gateway.organization_policy.defaults", "retry", Inert),
     ("gateway.organization_policy.defaults", "attachment_policy", ControlIfEnforcing),
-    ("gateway.openshell", "response_governance", Control),
+    (
+        "gateway.openshell.response_governance",
+        "ledger_retention max_capture_bytes max_pending",
+        Inert,
+    ),
 ];
 
 pub(crate) const AGENT: Keys = &[
@@ -54,7 +56,7 @@ pub(crate) const AGENT: Keys = &[
     ),
     ("capabilities", "allowed_data_sources", Inert),
     ("capabilities", "destructive_patterns forbidden_patterns", Control),
-    ("policies", "model_routing resource_limits retries semantic_enrichment", Inert),
+    ("policies", "model_routing resource_limits semantic_enrichment", Inert),
     ("policies", "time_restrictions", Control),
     ("policies.cost_limits", "budget_alert_webhook degradation", Inert),
     ("policies.session_limits", "max_candidates max_judge_calls", Inert),

@@ -13,6 +13,7 @@ mod load;
 mod openshell;
 mod prices;
 mod problem;
+mod proxy;
 mod recognizers;
 mod settings;
 mod sources;

@@ -12,11 +12,12 @@ use crate::gateway::{Gateway, if_set};
 use crate::prices::Prices;
 use crate::problem::Report;
 use crate::yaml::Document;
-use crate::{AgentSource, Problem, Settings, Sources, Watched, legacy, webhooks};
+use crate::{AgentSource, Problem, Settings, Sources, Watched, legacy, proxy, webhooks};
 
 const DEFAULT_PRICE_FILE: &str = "pricing/models.yaml";
 const RELOAD_DEFAULT: Duration = Duration::from_secs(2);
 const RETENTION_DAYS_DEFAULT: u32 = 400;
+const SETTLEMENT_TIMEOUT_DEFAULT: Duration = Duration::from_secs(300);
 const RELOAD_MIN: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, PartialEq)]
@@ -83,6 +84,11 @@ impl Sources {
         let days = if_set(days)
             .ok_or_else(|| document.problem("content_retention_days", "expected 1 or more"))?;
         organization.retention = Duration::from_secs(86_400) * days;
+        let responses = &block.openshell.response_governance;
+        let timeout = responses.settlement_timeout.and_then(|it| if_set(it.0));
+        organization.settlement_timeout = timeout.unwrap_or(SETTLEMENT_TIMEOUT_DEFAULT);
+        organization.sandbox_streams = responses.streams;
+        let proxy = proxy::settings(block.listen_prefix, block.timeouts, of_gateway)?;
         let listens = block.openshell.enabled && block.enabled != Some(false);
         let openshell = listens.then(|| gateway.openshell(block.openshell));
         let openshell = openshell.and_then(|openshell| report.take(openshell));
@@ -93,6 +99,7 @@ impl Sources {
             reload_interval: self.reload_interval(file.agents_reload_interval)?,
             pii_allow,
             openshell,
+            proxy: Some(proxy).filter(|_| block.enabled != Some(false)),
             api_tls: self.tls(file.api.tls, &document, "api.tls")?,
             webhooks,
             queries,
@@ -100,6 +107,7 @@ impl Sources {
             prices: prices.describe(),
         };
         let providers = providers.into_iter().filter_map(|(name, it)| Some((name, it?))).collect();
+        proxy::check_fallbacks(&providers, of_gateway)?;
         let webhooks = settings.webhooks.keys().cloned().collect();
         let policy =
             Policy { organization, providers, agents, currency: prices.currency, webhooks };

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use talon_domain::Host;
+use talon_domain::{Hooks, Host};
 
 use crate::files::config::{IdentityBlock, OpenShellBlock, TlsBlock};
 use crate::gateway::{Gateway, if_set};
@@ -83,6 +83,10 @@ impl Gateway<'_> {
             request_timeout,
             own_hosts,
             assertion_lifetime,
+            hooks: Hooks {
+                responses: block.response_governance.enabled,
+                websockets: block.websocket_governance.enabled,
+            },
         })
     }
 

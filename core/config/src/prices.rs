@@ -53,6 +53,7 @@ impl Prices {
         if let Some(list) = self.named(provider, 0)? {
             return Ok(list);
         }
+        let family = if family == Family::Azure { Family::OpenAi } else { family };
         let family = family.to_string().parse().expect("a family's name is a provider's");
         Ok(self.named(&family, 0)?.unwrap_or(PriceList::Models(BTreeMap::new())))
     }

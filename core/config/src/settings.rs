@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use talon_domain::{
-    ActionName, AgentName, Host, Label, RuntimeRef, SecretName, TenantId, Topic, is_default,
+    ActionName, AgentName, Hooks, Host, Label, RuntimeRef, SecretName, TenantId, Topic, is_default,
 };
 use talon_inspect::Exemptions;
 
@@ -21,6 +21,7 @@ pub struct Settings {
     pub reload_interval: Option<Duration>,
     pub pii_allow: PiiAllow,
     pub openshell: Option<OpenShell>,
+    pub proxy: Option<Proxy>,
     pub api_tls: Option<Tls>,
     pub webhooks: BTreeMap<Label, Webhook>,
     /// The query of each destination's URL that has one.
@@ -42,11 +43,23 @@ pub struct OpenShell {
     /// Where sandboxes reach Talon's own routes. With no port, any.
     pub own_hosts: Vec<(Host, Option<u16>)>,
     pub assertion_lifetime: Duration,
+    pub hooks: Hooks,
 }
 
 impl OpenShell {
     /// OpenShell's own ceiling.
     pub const PAYLOAD_BYTES_MAX: u64 = 4 * 1024 * 1024;
+}
+
+/// Where the proxy listens, and how long it waits for a provider.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Proxy {
+    pub prefix: String,
+    pub connect: Duration,
+    pub head: Duration,
+    pub whole_reply: Duration,
+    /// Between two pieces of a stream.
+    pub idle: Duration,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

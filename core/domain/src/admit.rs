@@ -1,13 +1,13 @@
 //! The decision on a model call, in the order in which its checks answer.
 
-use crate::command::bound_by_command;
 use crate::limits::Limits;
 use crate::screen::Screen;
 use crate::state::SessionState;
 use crate::{
     Agent, AgentName, AgentRoute, BindingSource, Body, Call, CallDecided, Caller, Channel,
     DEFAULT_CURRENCY, Delegation, Denial, Destination, Digest, Generation, InSession, Method,
-    Money, Refusal, Route, Rows, SelfCall, SessionId, Switch, Timestamp, Verdict,
+    Money, Owner, Refusal, Route, Rows, SandboxStreams, SelfCall, SessionId, Switch, Timestamp,
+    VaultEntry, Verdict,
 };
 
 /// Raise it when the same facts and policy could get another verdict.
@@ -16,12 +16,21 @@ pub(crate) const RULES_VERSION: u16 = 1;
 pub(crate) fn decide(
     generation: &Generation,
     inspected_under: (Digest, Option<AgentName>),
-    call: Call,
+    (call, key): (Call, Option<Digest>),
     now: Timestamp,
     state: &mut impl Rows,
 ) -> Result<CallDecided, Refusal> {
-    let Channel::Delegated(delegation) = &call.channel;
-    let found = caller_of(generation, delegation, state);
+    let found = match &call.channel {
+        Channel::Delegated(delegation) => generation.agent_of_sandbox(&delegation.sandbox, state),
+        Channel::Proxied(_) => {
+            let owner = key.and_then(|key| generation.agent_of_key(key, state));
+            Some((
+                owner.ok_or(Refusal::InspectAgain { agent: None })?.agent,
+                BindingSource::AgentKey,
+            ))
+        }
+    };
+    let found = found.and_then(|found| caller(generation, found));
     let name = found.as_ref().map(|(_, caller)| &caller.agent);
     if inspected_under.0 != generation.id() || inspected_under.1.as_ref() != name {
         return Err(Refusal::InspectAgain { agent: name.cloned() });
@@ -41,7 +50,7 @@ pub(crate) fn decide(
                 name,
                 agent,
                 call: &call,
-                session_spent: id.map(|_| row.as_ref().map_or(Money::ZERO, |row| row.spent)),
+                session_spent: id.map(|_| row.as_ref().map_or(Money::ZERO, |row| row.spent.cost)),
                 session_completed: row.is_some_and(|row| row.completed),
                 now,
             };
@@ -52,16 +61,10 @@ pub(crate) fn decide(
     Ok(CallDecided { rules: RULES_VERSION, generation, call, caller, session, verdict })
 }
 
-fn caller_of<'a>(
-    generation: &'a Generation,
-    delegation: &Delegation,
-    state: &mut impl Rows,
-) -> Option<(&'a Agent, Caller)> {
-    let subject = delegation.subject();
-    let (name, binding) = match generation.bound_in_file(&subject) {
-        Some(agent) => (agent.clone(), BindingSource::AgentConfig),
-        None => (bound_by_command(generation, &subject, state)?, BindingSource::Command),
-    };
+fn caller(
+    generation: &Generation,
+    (name, binding): (AgentName, BindingSource),
+) -> Option<(&Agent, Caller)> {
     let agent = generation.agent(&name)?;
     let (tenant, team, digests) =
         (agent.tenant.clone(), agent.team.clone(), generation.digests(&name));
@@ -75,7 +78,8 @@ pub(crate) fn self_call(
     route: Option<AgentRoute>,
     state: &mut impl Rows,
 ) -> SelfCall {
-    let caller = caller_of(generation, &delegation, state).map(|(_, caller)| caller);
+    let found = generation.agent_of_sandbox(&delegation.sandbox, state);
+    let caller = found.and_then(|found| caller(generation, found)).map(|(_, caller)| caller);
     let denial = match (delegation.wrong_phase, &caller, route) {
         (true, ..) => Some(Denial::WrongPhase),
         (_, None, _) => Some(Denial::Unbound),
@@ -90,9 +94,8 @@ fn denied(denial: Denial) -> Verdict {
 }
 
 fn check_envelope(call: &Call) -> Result<(), Denial> {
-    let Channel::Delegated(delegation) = &call.channel;
-    let (bytes, limit) = (call.body_bytes, delegation.limit_bytes);
-    if delegation.wrong_phase {
+    let (bytes, limit) = (call.body_bytes, call.limit_bytes());
+    if call.delegation().is_some_and(|it| it.wrong_phase) {
         Err(Denial::WrongPhase)
     } else if call.host.is_none() {
         Err(Denial::TargetMissing)
@@ -104,11 +107,25 @@ fn check_envelope(call: &Call) -> Result<(), Denial> {
 }
 
 impl Call {
+    /// As much as any provider takes.
+    pub const PROXIED_BYTES_MAX: u64 = 32 * 1024 * 1024;
+
+    fn limit_bytes(&self) -> u64 {
+        self.delegation().map_or(Self::PROXIED_BYTES_MAX, |it| it.limit_bytes)
+    }
+
     /// The route, if the call is one whose body Talon reads.
     pub fn readable_route(&self) -> Result<Route, Denial> {
         check_envelope(self)?;
+        let sees_messages = self.delegation().is_some_and(|it| it.hooks.websockets);
         match (self.method, self.route) {
-            (Method::Upgrade, _) => Err(Denial::WebSocket),
+            (Method::Upgrade, Some(Route::Responses)) if sees_messages => {
+                Ok(Route::ResponsesSocket)
+            }
+            (Method::Message, Some(route @ (Route::Responses | Route::ResponsesEvent))) => {
+                Ok(route)
+            }
+            (Method::Upgrade | Method::Message, _) => Err(Denial::WebSocket),
             (Method::Get, Some(Route::ListModels)) => Ok(Route::ListModels),
             (Method::Post, Some(route)) if route != Route::ListModels => Ok(route),
             (Method::Get | Method::Post, None) => Err(Denial::RouteUnknown),
@@ -131,14 +148,14 @@ struct Admission<'a> {
 impl Admission<'_> {
     fn verdict(&self, state: &mut impl Rows) -> Verdict {
         let policy = self.generation.policy();
-        let host =
-            check_envelope(self.call).and(self.call.host.as_ref().ok_or(Denial::TargetMissing));
-        let (provider_name, provider) = match host.and_then(|it| self.generation.provider_at(it)) {
+        let found = check_envelope(self.call).and_then(|()| self.generation.provider_of(self.call));
+        let (provider_name, provider) = match found {
             Ok(found) => found,
             Err(denial) => return denied(denial),
         };
         let organization = &policy.organization;
-        let screen = Screen { organization, agent: self.agent, provider_name, provider };
+        let (agent, settles) = (self.agent, self.call.settles());
+        let screen = Screen { organization, agent, provider_name, provider, settles };
         let judged = self.judge(&screen, state);
         let has_egress = screen.layers().iter().any(|(_, rules)| rules.egress.is_some());
         let destination = Some(Destination {
@@ -157,13 +174,19 @@ impl Admission<'_> {
         if !switched.unwrap_or(!self.agent.disabled) {
             return Err(Denial::AgentDisabled { by_command: switched.is_some() });
         }
+        let is_proxied = self.call.delegation().is_none();
+        if is_proxied && self.call.claims.dropped {
+            return Err(Denial::HeaderInvalid);
+        }
         let route = self.call.readable_route()?;
         if self.session_completed {
             return Err(Denial::SessionCompleted);
         }
         let (organization, now) = (screen.organization, self.now);
         let limits = Limits { organization, name: self.name, agent: self.agent, now };
-        let pace = limits.pace(state)?;
+        // A rate limit counts the caller's requests, and not Talon's own tries.
+        let pace =
+            if self.call.later().is_none() { limits.pace(state)? } else { Default::default() };
         let content = match &self.call.body {
             Body::Read { content, .. } => content,
             Body::Unreadable(fault) => return Err(Denial::Body(*fault)),
@@ -177,14 +200,32 @@ impl Admission<'_> {
         if let Some(estimate) = &verdict.estimate {
             verdict.denials.extend(limits.overruns(state, estimate, self.session_spent));
         }
+        if self.refuses_stream(screen, content.stream) {
+            verdict.denials.push(Denial::StreamRefused);
+        }
+        if let Some(name) =
+            screen.provider.secret.as_ref().filter(|_| is_proxied && verdict.allowed())
+        {
+            let owner = Owner { tenant: self.agent.tenant.clone(), agent: self.name.clone() };
+            let entry = state.get(&VaultEntry::key(name)).filter(|it| it.secret.permits(&owner));
+            verdict.secret = entry.map(|it| (it.secret.name, it.secret.sealed));
+            verdict.denials.extend(verdict.secret.is_none().then_some(Denial::SecretUnavailable));
+        }
+        verdict.reserved_at = verdict.reserved_at.filter(|_| verdict.allowed());
         Ok(verdict)
+    }
+
+    fn refuses_stream(&self, screen: &Screen<'_>, asks_for_one: bool) -> bool {
+        (asks_for_one || self.call.is_on_a_socket())
+            && screen.organization.sandbox_streams == SandboxStreams::Refuse
+            && self.call.delegation().is_some_and(|it| it.hooks.responses)
+            && self.generation.reply_rules(self.name, None).is_some_and(|it| it.guard_text())
     }
 
     /// Policy asks for a change, so the call may pass only with a sound replacement.
     fn check_rewrite(&self) -> Result<(), Denial> {
-        let Channel::Delegated(delegation) = &self.call.channel;
         let rewrite = self.call.rewrite.filter(|it| it.clean).ok_or(Denial::PiiRemains)?;
-        let (bytes, limit) = (rewrite.bytes, delegation.limit_bytes);
+        let (bytes, limit) = (rewrite.bytes, self.call.limit_bytes());
         if bytes > limit { Err(Denial::ReplacementTooLarge { bytes, limit }) } else { Ok(()) }
     }
 }

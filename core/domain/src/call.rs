@@ -6,8 +6,8 @@ use smol_str::SmolStr;
 use crate::policy::choices;
 use crate::{
     AgentName, BodyFault, Content, Denial, Digest, Estimate, Finding, Host, Label, ModelName,
-    Money, Owner, PiiAction, PolicyDigests, ProviderName, Route, RuntimeRef, SessionId, Subject,
-    TenantId, Tier, Token, ToolContent, ToolName, Zone, is_default,
+    Money, Owner, PiiAction, PolicyDigests, Price, ProviderName, Route, RuntimeRef, SecretName,
+    Seq, SessionId, TenantId, Tier, Token, ToolContent, ToolName, Zone, is_default,
 };
 use schemars::JsonSchema;
 
@@ -35,6 +35,33 @@ pub struct Call {
 pub enum Channel {
     /// A runtime asked for a verdict that it enforces itself.
     Delegated(Delegation),
+    /// Talon sends the call itself, for the holder of an agent's key.
+    Proxied(Proxying),
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Proxying {
+    pub provider: ProviderName,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub later: Option<LaterTry>,
+}
+
+/// A retry or a fallback.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct LaterTry {
+    /// The decision on the first try.
+    pub first: Seq,
+    /// How many tries have failed.
+    pub failures: u8,
+    /// 0 for the provider that the caller named, and from 1 its fallbacks.
+    pub position: u8,
+}
+
+/// What the runtime shows Talon besides requests.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hooks {
+    pub responses: bool,
+    pub websockets: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -51,11 +78,26 @@ pub struct Delegation {
     pub limit_bytes: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub wrong_phase: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub hooks: Hooks,
 }
 
-impl Delegation {
-    pub fn subject(&self) -> Subject {
-        Subject::of_sandbox(&self.sandbox)
+impl Call {
+    pub fn delegation(&self) -> Option<&Delegation> {
+        if let Channel::Delegated(delegation) = &self.channel { Some(delegation) } else { None }
+    }
+
+    pub fn later(&self) -> Option<LaterTry> {
+        if let Channel::Proxied(proxying) = &self.channel { proxying.later } else { None }
+    }
+
+    pub fn is_on_a_socket(&self) -> bool {
+        matches!(self.method, Method::Upgrade | Method::Message)
+    }
+
+    /// Whether Talon expects to see the reply.
+    pub fn settles(&self) -> bool {
+        self.delegation().is_none_or(|it| it.hooks.responses && !self.is_on_a_socket())
     }
 }
 
@@ -66,6 +108,8 @@ pub enum Method {
     Post,
     /// A WebSocket's opening request.
     Upgrade,
+    /// A text message on a WebSocket.
+    Message,
     Other,
 }
 
@@ -102,6 +146,8 @@ choices! {
         AgentConfig = "agent_config",
         /// By `talon agents bind` or its route.
         Command = "command",
+/// The caller presented the agent's key.
+AgentKey = "agent_key",
     }
 }
 
@@ -195,6 +241,12 @@ pub struct Verdict {
     pub forbidden_tools: Vec<u16>,
     #[serde(skip_serializing_if = "is_default")]
     pub estimate: Option<Estimate>,
+    /// The estimate is a reservation, to be settled at these prices.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reserved_at: Option<Price>,
+    /// The provider's key that the proxy is to use, and its sealed value.
+    #[serde(skip_serializing_if = "is_default")]
+    pub secret: Option<(SecretName, Digest)>,
     /// Empty for US dollars.
     #[serde(skip_serializing_if = "is_default")]
     pub currency: SmolStr,
@@ -268,14 +320,9 @@ impl CallDecided {
     pub fn model(&self) -> Option<&ModelName> {
         self.verdict.resolved_model.as_ref().or(self.call.body.content()?.models.first())
     }
-
-    pub fn delegation(&self) -> Option<&Delegation> {
-        let Channel::Delegated(delegation) = &self.call.channel;
-        Some(delegation)
-    }
 }
 
-/// Why a caller's token was not accepted.
+/// Why a caller's token or key was not accepted.
 #[derive(
     Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
 )]
@@ -296,4 +343,7 @@ pub enum IdentityFailure {
     KeySourceUnavailable,
     CallerKind,
     ContextMismatch,
+    /// At a response, which has no decision of its own to say so.
+    Unbound,
+    AgentKey,
 }

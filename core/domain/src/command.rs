@@ -5,10 +5,11 @@ use std::sync::Arc;
 
 use crate::state::SessionState;
 use crate::{
-    Actor, Agent, AgentName, AgentRoute, Binding, Call, Credential, CredentialId, Delegation,
-    Digest, Establish, Event, Generation, IdentityFailure, InSession, Label, OperationRef,
-    OperationRefusal, Owner, PersonName, Rejected, Rejection, Rows, RuntimeRef, Secret, SecretName,
-    Seq, SessionId, Step, Subject, Switch, Threshold, Timestamp, VaultEntry, action, admit,
+    Actor, Agent, AgentName, AgentRoute, Binding, Call, CallFailed, CallSettled, Credential,
+    CredentialId, Delegation, Digest, Establish, Event, Generation, IdentityFailure, InSession,
+    Label, OperationRef, OperationRefusal, Owner, PersonName, Rejected, Rejection, ReplyFacts,
+    Rows, RuntimeRef, Secret, SecretName, Seq, SessionId, Step, StrayReply, Subject, Switch,
+    Threshold, Timestamp, VaultEntry, action, admit,
 };
 
 #[derive(Debug, Clone)]
@@ -33,8 +34,17 @@ pub enum Command {
     DecideCall {
         generation: Digest,
         agent: Option<AgentName>,
+        /// On the proxy, the fingerprint of the key that the caller presented.
+        key: Option<Digest>,
         call: Box<Call>,
     },
+    Settle {
+        call: Seq,
+        reply: Box<ReplyFacts>,
+    },
+    /// No try follows this failed one.
+    GiveUp(Box<CallSettled>),
+    RecordStrayReply(Box<StrayReply>),
     RefuseIdentity {
         failure: IdentityFailure,
         sandbox: Option<RuntimeRef>,
@@ -145,12 +155,18 @@ pub fn decide(
             Some(_) => Some(Event::SecretDeleted { name }),
             None => return Err(Refusal::SecretNotFound(name)),
         },
-        Command::DecideCall { generation, agent, call } => {
-            let decided = admit::decide(in_force()?, (generation, agent), *call, now, state)?;
-            let crossed = Threshold::crossed(&decided, (in_force()?, now), state);
-            events.extend(crossed.into_iter().flatten());
+        Command::DecideCall { generation, agent, key, call } => {
+            let decided =
+                admit::decide(in_force()?, (generation, agent), (*call, key), now, state)?;
             Some(Event::CallDecided(Box::new(decided)))
         }
+        Command::Settle { call, reply } => {
+            let settled =
+                CallSettled::decide(&in_force()?.policy().organization, (call, *reply), state);
+            settled.map(|it| Event::CallSettled(Box::new(it)))
+        }
+        Command::GiveUp(last) => Some(Event::CallFailed(Box::new(CallFailed::after(*last, state)))),
+        Command::RecordStrayReply(reply) => Some(Event::StrayReply(reply)),
         Command::RefuseIdentity { failure, sandbox } => {
             Some(Event::IdentityRefused { failure, sandbox })
         }
@@ -164,6 +180,9 @@ pub fn decide(
             (!completed).then_some(Event::SessionCompleted { owner, session, asserted, by })
         }
     };
+    if let Some(event @ (Event::CallDecided(_) | Event::CallSettled(_))) = &event {
+        events.extend(Threshold::crossed(event, (in_force()?, now), state).into_iter().flatten());
+    }
     events.extend(event);
     Ok(())
 }

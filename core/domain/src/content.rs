@@ -9,47 +9,6 @@ use smol_str::SmolStr;
 
 use crate::{Label, ModelName, ToolName, is_default};
 
-/// A provider route that Talon can read.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Route {
-    ChatCompletions,
-    Completions,
-    Embeddings,
-    Responses,
-    ResponsesCompact,
-    ResponsesInputTokens,
-    Messages,
-    CountTokens,
-    ListModels,
-}
-
-impl Route {
-    /// The route at a path, given without its leading `/v1`.
-    pub fn at(path: &str) -> Option<Self> {
-        Some(match path {
-            "/chat/completions" => Self::ChatCompletions,
-            "/completions" => Self::Completions,
-            "/embeddings" => Self::Embeddings,
-            "/responses" => Self::Responses,
-            "/responses/compact" => Self::ResponsesCompact,
-            "/responses/input_tokens" => Self::ResponsesInputTokens,
-            "/messages" => Self::Messages,
-            "/messages/count_tokens" => Self::CountTokens,
-            "/models" => Self::ListModels,
-            _ => return None,
-        })
-    }
-
-    pub fn counts_tokens(self) -> bool {
-        matches!(self, Self::CountTokens | Self::ResponsesInputTokens)
-    }
-
-    pub(crate) fn is_free(self) -> bool {
-        self.counts_tokens() || self == Self::ListModels
-    }
-}
-
 /// The facts of one readable request. The limits keep its event far below a record's 64 KiB.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]

@@ -6,8 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::policy::choices;
 use crate::{
-    BodyFault, IdentityFailure, Label, Layer, List, ModelName, Money, Tier, Timestamp, ToolName,
-    Unreadable,
+    BodyFault, IdentityFailure, Label, Layer, List, ModelName, Money, ReplyFault, Tier, Timestamp,
+    ToolName, Unreadable,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -87,6 +87,19 @@ pub enum Denial {
         limit: u64,
     },
     Budget(Overrun),
+    /// On the proxy. A sandbox's bad header is left out instead.
+    HeaderInvalid,
+    SecretUnavailable,
+    StreamRefused,
+    ReplyHoldsPii {
+        entities: BTreeSet<Label>,
+    },
+    ReplyCallsTool {
+        layer: Layer,
+        list: List,
+        tool: ToolName,
+    },
+    ReplyUnreadable(ReplyFault),
 }
 
 /// A cap that a call would have passed.
@@ -120,6 +133,8 @@ impl Denial {
     /// Fits `^[a-z][a-z0-9_]{0,63}$`: OpenShell takes any other code for a failure, not a denial.
     pub fn code(&self) -> &'static str {
         match self {
+            Self::Identity(IdentityFailure::AgentKey) => "invalid_agent_key",
+            Self::Identity(IdentityFailure::Unbound) => "workload_identity_unbound",
             Self::Identity(_) => "workload_identity_required",
             Self::WrongPhase => "phase_unsupported",
             Self::TargetMissing => "target_missing",
@@ -145,9 +160,10 @@ impl Denial {
             },
             Self::ProviderNotAllowed { .. } => "provider_not_allowed",
             Self::RegionNotAllowed => "region_not_allowed",
-            Self::PiiBlocked { .. } | Self::PiiUnredactable { .. } | Self::PiiRemains => {
-                "pii_policy_violation"
-            }
+            Self::PiiBlocked { .. }
+            | Self::PiiUnredactable { .. }
+            | Self::PiiRemains
+            | Self::ReplyHoldsPii { .. } => "pii_policy_violation",
             Self::Uninspected { .. } => "content_not_inspected",
             Self::Unpriced { .. } => "pricing_unavailable",
             Self::Egress { tier_has_rules: true, .. } => "egress_tier_destination_disallowed",
@@ -155,10 +171,14 @@ impl Denial {
             Self::TierExceeded { .. } => "data_tier_exceeded",
             Self::ModelNotAllowed { .. } => "model_not_allowed",
             Self::ModelRequired => "model_required_for_policy_evaluation",
-            Self::ToolForbidden { .. } => "tool_policy_violation",
+            Self::ToolForbidden { .. } | Self::ReplyCallsTool { .. } => "tool_policy_violation",
             Self::ReplacementTooLarge { .. } => "replacement_too_large",
             Self::Budget(Overrun { period: Period::Session, .. }) => "session_budget_exceeded",
             Self::Budget(_) => "budget_exceeded",
+            Self::HeaderInvalid => "header_invalid",
+            Self::SecretUnavailable => "provider_key_unavailable",
+            Self::StreamRefused => "streaming_not_allowed",
+            Self::ReplyUnreadable(_) => "response_not_inspectable",
         }
     }
 }

@@ -8,9 +8,10 @@ use serde_bytes::ByteBuf;
 
 use crate::policy::choices;
 use crate::{
-    AgentName, CallDecided, Credential, CredentialId, Digest, IdentityFailure, InSession, Label,
-    LogId, Mac, OperationEvent, PersonName, RuntimeRef, SecretName, SelfCall, Seq, Subject,
-    TenantId, Threshold, Timestamp, Token,
+    AgentName, CallDecided, CallFailed, CallSettled, Credential, CredentialId, Digest,
+    IdentityFailure, InSession, Label, LogId, Mac, OperationEvent, PersonName, Reservation,
+    RuntimeRef, SecretName, SelfCall, Seq, StrayReply, Subject, TenantId, Threshold, Timestamp,
+    Token, Via,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -52,6 +53,9 @@ pub enum Event {
         name: SecretName,
     },
     CallDecided(Box<CallDecided>),
+    CallSettled(Box<CallSettled>),
+    CallFailed(Box<CallFailed>),
+    StrayReply(Box<StrayReply>),
     /// `sandbox` is known only if the token's signature held.
     IdentityRefused {
         failure: IdentityFailure,
@@ -166,8 +170,17 @@ impl Event {
             Self::CallDecided(it) => About {
                 owner: it.caller.as_ref().map(|caller| (&caller.tenant, &caller.agent)),
                 session: it.session.zip(it.call.claims.session.as_ref().map(|(id, _)| id)),
-                sandbox: it.delegation().map(|delegation| &delegation.sandbox),
+                sandbox: it.call.delegation().map(|delegation| &delegation.sandbox),
                 denial: !it.verdict.allowed(),
+            },
+            Self::CallSettled(it) => {
+                About { denial: it.reply.denial.is_some(), ..it.reservation.about(it.session) }
+            }
+            Self::CallFailed(it) => it.reservation.about(it.session),
+            Self::StrayReply(it) => About {
+                sandbox: Some(&it.request.sandbox),
+                denial: it.reply.denial.is_some(),
+                ..it.owner.about()
             },
             Self::SelfCallDecided(it) => About {
                 owner: it.caller.as_ref().map(|caller| (&caller.tenant, &caller.agent)),
@@ -210,5 +223,12 @@ impl Event {
 impl Owner {
     fn about(&self) -> About<'_> {
         About { owner: Some((&self.tenant, &self.agent)), ..About::default() }
+    }
+}
+
+impl Reservation {
+    fn about(&self, place: Option<InSession>) -> About<'_> {
+        let sandbox = if let Via::Sandbox(it) = &self.via { Some(&it.sandbox) } else { None };
+        About { session: place.zip(self.session.as_ref()), sandbox, ..self.owner.about() }
     }
 }

@@ -39,12 +39,22 @@ fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 }
 
 impl Denial {
+    /// What the caller is told.
+    pub fn message(&self, provider: Option<&ProviderName>, currency: &str) -> String {
+        let Explanation { reason, fix, .. } = self.explain(provider, currency);
+        format!("{reason}; {fix}")
+    }
+
     pub fn explain(&self, provider: Option<&ProviderName>, currency: &str) -> Explanation {
         let provider = provider.map_or("<name>", ProviderName::as_str);
         let key = |layer: &Layer, shared: &str, in_agent: &str| match layer {
             Layer::Organization => format!("{CONSTRAINTS}.{shared}"),
             Layer::Provider => format!("gateway.providers.{provider}.{shared}"),
             Layer::Agent => in_agent.to_owned(),
+        };
+        let tools = |layer: &Layer, list: &List| match list {
+            List::Allowed => key(layer, "allowed_tools", "capabilities.allowed_tools"),
+            List::Blocked => key(layer, "forbidden_tools", "capabilities.forbidden_tools"),
         };
         match self {
             Self::Identity(failure) => failure.explain(),
@@ -88,9 +98,10 @@ impl Denial {
             Self::AgentDisabled { by_command: false } => {
                 keyed("the agent is disabled", "agent.enabled".into(), "set {} to true")
             }
-            Self::WebSocket => built_in(
-                "Talon would not see the messages of this WebSocket",
-                "make the client use HTTP requests",
+            Self::WebSocket => keyed(
+                "Talon would not see, or could not read, the messages of this WebSocket",
+                "gateway.openshell.websocket_governance.enabled".into(),
+                "make the client use HTTP requests or, for /v1/responses in a sandbox, set {}",
             ),
             Self::MethodNotAllowed => built_in(
                 "this method is not governed here",
@@ -98,7 +109,7 @@ impl Denial {
             ),
             Self::RouteUnknown => built_in(
                 "Talon cannot inspect requests to this path",
-                "use chat completions, completions, responses, embeddings, messages or models",
+                "use a route for chat, responses, messages, content, embeddings or models",
             ),
             Self::NotAnAgentRoute => built_in(
                 "a sandbox may call only the routes that an agent's key opens",
@@ -191,13 +202,38 @@ impl Denial {
                     true => format!("tool {tool} is forbidden, and the request depends on it"),
                     false => format!("tool {tool} is forbidden"),
                 },
-                match list {
-                    List::Allowed => key(layer, "allowed_tools", "capabilities.allowed_tools"),
-                    List::Blocked => key(layer, "forbidden_tools", "capabilities.forbidden_tools"),
-                },
+                tools(layer, list),
                 "leave the tool out of the request, or change {}",
             ),
             Self::Budget(overrun) => overrun.explain(currency),
+            Self::HeaderInvalid => built_in(
+                "a session, client or correlation header is malformed or holds personal data",
+                "send an HTTP token of at most 128 characters, such as a UUID",
+            ),
+            Self::SecretUnavailable => keyed(
+                format!("the vault has no key of provider {provider} that this agent may use"),
+                format!("gateway.providers.{provider}.secret_name"),
+                "run `talon secrets set` with the name under {}",
+            ),
+            Self::StreamRefused => keyed(
+                "a sandbox's stream cannot be held, so its personal data could not be redacted",
+                "gateway.openshell.response_governance.streams".into(),
+                "ask for a whole reply, or set {} to cut",
+            ),
+            Self::ReplyHoldsPii { entities } => keyed(
+                format!("the reply holds personal data: {}", list(entities)),
+                format!("{DEFAULTS}.response_pii_action"),
+                "exempt the data with pii_allow, or change {} or the agent's output_scan",
+            ),
+            Self::ReplyCallsTool { layer, list, tool } => keyed(
+                format!("the reply calls tool {tool}, which is forbidden"),
+                tools(layer, list),
+                "ask again, or change {}",
+            ),
+            Self::ReplyUnreadable(fault) => built_in(
+                format!("the reply cannot be inspected ({fault})"),
+                "have the provider send uncompressed JSON or events, within the size limit",
+            ),
         }
     }
 }
@@ -287,6 +323,8 @@ impl IdentityFailure {
             Self::KeySourceUnavailable => ("key_source_unavailable", "the key set cannot be read"),
             Self::CallerKind => ("caller_kind", "the token is not a supervisor's"),
             Self::ContextMismatch => ("context_mismatch", "the token is another sandbox's"),
+            Self::Unbound => ("unbound", "the sandbox is bound to no agent"),
+            Self::AgentKey => ("key_invalid", "the call carries no key of any agent"),
         }
     }
 
@@ -296,6 +334,13 @@ impl IdentityFailure {
 
     fn explain(self) -> Explanation {
         let (key, fix) = match self {
+            Self::Unbound => return Denial::Unbound.explain(None, ""),
+            Self::AgentKey => {
+                let fix =
+                    "send the key that `talon agents add` printed, where the provider's would go";
+                return built_in(self.describe().1, fix);
+            }
+
             Self::Missing => ("", "register Talon over https, on a gateway that has gateway_jwt"),
             Self::IssuerMismatch => (".issuer", "set {} to openshell-gateway:<gateway_id>"),
             Self::AudienceMismatch => (".audience", "set {} to the registration's audience"),

@@ -6,8 +6,9 @@ use std::sync::Arc;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    ActionName, Agent, AgentName, Denial, Digest, Event, Governed, Host, OperationId, OperationRef,
-    Owner, Policy, PolicyDigests, Provider, ProviderName, Route, SecretName, Subject, to_cbor,
+    ActionName, Agent, AgentName, Call, Channel, Denial, Digest, Event, Governed, Host,
+    OperationId, OperationRef, Owner, Policy, PolicyDigests, Provider, ProviderName, SecretName,
+    Subject, to_cbor,
 };
 
 /// Leaves room for the envelope in a record of 64 KiB.
@@ -87,7 +88,7 @@ impl Generation {
     }
 
     /// The agent whose key is kept under this name.
-    pub fn key_holder(&self, secret: &SecretName) -> Option<&AgentName> {
+    pub(crate) fn key_holder(&self, secret: &SecretName) -> Option<&AgentName> {
         self.keys.get(secret)
     }
 
@@ -119,7 +120,7 @@ impl Generation {
     }
 
     /// The one provider at a host. The port plays no part.
-    pub(crate) fn provider_at(&self, host: &Host) -> Result<(&ProviderName, &Provider), Denial> {
+    pub fn provider_at(&self, host: &Host) -> Result<(&ProviderName, &Provider), Denial> {
         let mut found = self.policy().providers.iter().filter(|(_, it)| it.host == *host);
         match (found.next(), found.next()) {
             (Some(provider), None) => Ok(provider),
@@ -128,11 +129,17 @@ impl Generation {
         }
     }
 
-    /// The route that a path on this host leads to, if Talon can read it.
-    pub fn route(&self, host: &Host, path: &str) -> Option<Route> {
-        let base_path = self.provider_at(host).map_or("", |(_, provider)| &provider.base_path);
-        let below = path.strip_prefix(base_path)?;
-        Route::at(below.strip_prefix("/v1").unwrap_or(below))
+    pub fn provider_of(&self, call: &Call) -> Result<(&ProviderName, &Provider), Denial> {
+        match &call.channel {
+            Channel::Delegated(_) => {
+                self.provider_at(call.host.as_ref().ok_or(Denial::TargetMissing)?)
+            }
+            Channel::Proxied(it) => self
+                .policy()
+                .providers
+                .get_key_value(&it.provider)
+                .ok_or(Denial::DestinationUnknown),
+        }
     }
 
     /// The events that store this generation and put it in force.

@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Agent, AgentName, CapSource, Caps, Denial, Estimate, Key, Layer, Money, Organization, Overrun,
-    Pace, Period, Row, Rows, Timestamp,
+    Pace, Period, Row, Rows, Tally, Timestamp,
 };
 
 const MINUTE_MICROS: i64 = 60_000_000;
@@ -40,7 +40,7 @@ impl Organization {
 /// What one agent has booked in one UTC day or month.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spend {
-    pub booked: Money,
+    pub tally: Tally,
     /// The highest threshold that has been announced, in percent.
     pub(crate) announced: u8,
 }
@@ -117,7 +117,7 @@ impl Limits<'_> {
         in_session: Option<Money>,
     ) -> Vec<Denial> {
         let (name, now) = (self.name, self.now);
-        let mut spent = |key| Some(state.get::<Spend>(&key).unwrap_or_default().booked);
+        let mut spent = |key| Some(state.get::<Spend>(&key).unwrap_or_default().tally.cost);
         let scopes = [
             (Period::Request, Some(Money::ZERO), estimate.ceiling),
             (Period::Daily, spent(Spend::of_day(name, now)), estimate.cost),
@@ -140,18 +140,16 @@ impl Limits<'_> {
     }
 }
 
-/// Counts an allowed call against its agent's budgets and rate limits.
-pub(crate) fn book(
+/// Changes what an agent has spent in the day and the month of `at`.
+pub(crate) fn tally(
     state: &mut impl Rows,
     agent: &AgentName,
-    cost: Money,
-    pace: Pace,
     at: Timestamp,
+    change: impl Fn(&mut Tally),
 ) {
     for key in [Spend::of_day(agent, at), Spend::of_month(agent, at)] {
-        state.upsert(key, Spend::default, |spend| spend.booked += cost);
+        state.upsert(key, Spend::default, |spend| change(&mut spend.tally));
     }
-    draw(state, agent, pace, at);
 }
 
 pub(crate) fn draw(state: &mut impl Rows, agent: &AgentName, pace: Pace, at: Timestamp) {

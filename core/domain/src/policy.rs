@@ -11,7 +11,8 @@ use smol_str::SmolStr;
 
 use crate::{
     Action, ActionName, AgentName, Approvals, Digest, Finding, Host, Label, Lists, ModelName,
-    Money, PriceList, ProviderName, Recognizer, SecretName, Subject, TenantId, Tier, is_default,
+    Money, PriceList, ProviderName, Recognizer, Route, SecretName, Subject, TenantId, Tier,
+    is_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -53,6 +54,9 @@ pub struct Organization {
     pub global_requests_per_min: Option<u32>,
     /// How long an operation's sealed content is kept.
     pub retention: Duration,
+    /// How long a sandbox's reservation waits for its response.
+    pub settlement_timeout: Duration,
+    pub sandbox_streams: SandboxStreams,
 }
 
 /// The rules that both the organization and an agent can set. A call must pass both sets.
@@ -85,6 +89,20 @@ pub struct Rules {
     /// The findings that this layer's rules look at.
     #[serde(skip_serializing_if = "is_default")]
     pub entities: Entities,
+    /// Redaction writes keyed placeholders, which tell values apart.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pseudonyms: bool,
+    /// An agent's replaces the organization's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retry: Option<Retry>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retry {
+    /// After the first try.
+    pub retries: u8,
+    pub initial_backoff: Duration,
+    pub max_backoff: Duration,
 }
 
 /// Names of rules or entity types, in lower case.
@@ -121,6 +139,8 @@ pub struct Caps {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Provider {
     pub host: Host,
+    /// With no final `/`.
+    pub url: SmolStr,
     /// The path of the base URL without a final `/` or `/v1`.
     pub base_path: SmolStr,
     pub family: Family,
@@ -134,6 +154,18 @@ pub struct Provider {
     /// Replaces the organization's.
     pub tool_action: Option<ToolAction>,
     pub prices: PriceList,
+    /// Where the proxy goes next, and with which model if not the caller's.
+    pub fallbacks: Vec<(ProviderName, Option<ModelName>)>,
+    /// The proxy asks for the usage of a streamed chat completion.
+    pub asks_for_usage: bool,
+    pub store: StoreMode,
+}
+
+impl Provider {
+    /// See [`Route::at`].
+    pub fn route<'p>(&self, path: &'p str) -> Option<(Route, Option<&'p str>)> {
+        Route::at(path.strip_prefix(&*self.base_path)?)
+    }
 }
 
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
@@ -167,6 +199,14 @@ impl Agent {
 }
 
 impl Organization {
+    pub fn retry(&self, agent: &Agent) -> Retry {
+        agent.rules.retry.or(self.rules.retry).unwrap_or_default()
+    }
+
+    pub fn uses_pseudonyms(&self, agent: &Agent) -> bool {
+        self.rules.pseudonyms || agent.rules.pseudonyms
+    }
+
     /// What happens to a finding in what comes back to an agent.
     pub fn response_action(&self, agent: &Agent, finding: &Finding) -> PiiAction {
         let layers =
@@ -261,5 +301,23 @@ choices! {
         #[default]
         OpenAi = "openai",
         Anthropic = "anthropic",
+        Gemini = "gemini",
+        /// OpenAI's formats, with the key in `api-key`.
+        Azure = "azure",
+    }
+    /// What the proxy does with `store` in a Responses request.
+    StoreMode {
+        #[default]
+        Preserve = "preserve",
+        ForceIfAbsent = "force_if_absent",
+        ForceTrue = "force_true",
+    }
+    /// A sandbox's event stream cannot be held, and so cannot be redacted.
+    SandboxStreams {
+        /// End the stream when a match completes.
+        #[default]
+        Cut = "cut",
+        /// Deny a request that asks for a stream.
+        Refuse = "refuse",
     }
 }

@@ -1,14 +1,14 @@
-//! What a call is expected to cost.
+//! What a call is expected to cost, and what it did cost.
 
 use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Content, ModelName, Money, is_default};
+use crate::{Content, ModelName, Money, Usage, is_default};
 
 /// The usual rule of thumb for English and code.
-const BYTES_PER_TOKEN: u64 = 4;
+pub(crate) const BYTES_PER_TOKEN: u64 = 4;
 /// About what a provider bills for a large image.
 const TOKENS_PER_MEDIA_ITEM: u64 = 1_500;
 
@@ -19,9 +19,11 @@ pub struct Rates {
     pub output: Money,
     pub cache_read: Money,
     pub cache_write: Money,
+    /// For an entry that lasts an hour.
+    pub cache_write_1h: Money,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Price {
     pub rates: Rates,
     /// The rates of a call with more input tokens than this.
@@ -33,6 +35,15 @@ impl Price {
     fn at(&self, input_tokens: u64) -> Rates {
         let long = self.long_context.filter(|(above, _)| input_tokens > *above);
         long.map_or(self.rates, |(_, rates)| rates)
+    }
+
+    pub(crate) fn of(&self, usage: &Usage) -> Money {
+        let rates = self.at(usage.all_input());
+        rates.input.per_million(usage.input)
+            + rates.cache_read.per_million(usage.cache_read)
+            + rates.cache_write.per_million(usage.cache_write)
+            + rates.cache_write_1h.per_million(usage.cache_write_1h)
+            + rates.output.per_million(usage.output)
     }
 }
 
@@ -80,40 +91,42 @@ impl Estimate {
 
 impl PriceList {
     /// `None` stands for a model that the request does not name.
-    fn rates(&self, model: Option<&str>, input_tokens: u64) -> Option<(Rates, PricingBasis)> {
+    fn price(&self, model: Option<&str>, input_tokens: u64) -> Option<(Price, PricingBasis)> {
         let Self::Models(models) = self else {
-            return Some((Rates::default(), PricingBasis::Free));
+            return Some((Price::default(), PricingBasis::Free));
         };
         let listed = model.and_then(|name| models.get(name).or_else(|| models.get(undated(name))));
         if let Some(price) = listed {
-            return Some((price.at(input_tokens), PricingBasis::Table));
+            return Some((*price, PricingBasis::Table));
         }
         let highest = models.values().map(|price| price.at(input_tokens)).reduce(|a, b| Rates {
             input: a.input.max(b.input),
             output: a.output.max(b.output),
             cache_read: a.cache_read.max(b.cache_read),
             cache_write: a.cache_write.max(b.cache_write),
+            cache_write_1h: a.cache_write_1h.max(b.cache_write_1h),
         });
-        highest.map(|rates| (rates, PricingBasis::HighestListed))
+        highest.map(|rates| (Price { rates, long_context: None }, PricingBasis::HighestListed))
     }
 
-    /// The estimate for one model, or `None` if the provider has no price at all.
+    /// The estimate for one model, or `None` if the provider has no price at all. A call that will
+    /// be settled is estimated at its whole output cap.
     pub(crate) fn estimate(
         &self,
         model: Option<&str>,
         content: &Content,
-        assumed_output_tokens: u64,
-    ) -> Option<Estimate> {
+        (assumed_output_tokens, settles): (u64, bool),
+    ) -> Option<(Estimate, Price)> {
         let media_tokens = u64::from(content.media_items) * TOKENS_PER_MEDIA_ITEM;
         let input_tokens = content.text_bytes.div_ceil(BYTES_PER_TOKEN) + media_tokens;
-        let (rates, basis) = self.rates(model, input_tokens)?;
+        let (price, basis) = self.price(model, input_tokens)?;
         let of_all_answers = |each: u64| each.saturating_mul(content.answers.unwrap_or(1).into());
-        let cost =
-            |output| rates.input.per_million(input_tokens) + rates.output.per_million(output);
+        let cost = |output| price.of(&Usage { input: input_tokens, output, ..Usage::default() });
         let cap = content.output_cap.unwrap_or(assumed_output_tokens);
-        let output_tokens = of_all_answers(cap.min(assumed_output_tokens));
-        let ceiling = cost(of_all_answers(cap));
-        Some(Estimate { input_tokens, output_tokens, cost: cost(output_tokens), ceiling, basis })
+        let output_tokens =
+            of_all_answers(if settles { cap } else { cap.min(assumed_output_tokens) });
+        let (cost, ceiling) = (cost(output_tokens), cost(of_all_answers(cap)));
+        Some((Estimate { input_tokens, output_tokens, cost, ceiling, basis }, price))
     }
 }
 

@@ -4,9 +4,9 @@ use std::collections::BTreeSet;
 
 use crate::prices::undated;
 use crate::{
-    Agent, AgentName, Content, Denial, Egress, Estimate, Finding, Generation, Host, Label, Layer,
-    ModelName, Organization, Permission, PiiAction, PricingBasis, Provider, ProviderName, Route,
-    Rules, Tier, ToolAction, ToolContent, Unpriced, Verdict, Zone,
+    Agent, AgentName, Call, Content, Denial, Egress, Estimate, Finding, Generation, Label, Layer,
+    List, ModelName, Organization, Permission, PiiAction, Price, PricingBasis, Provider,
+    ProviderName, Route, Rules, Tier, ToolAction, ToolContent, ToolName, Unpriced, Verdict, Zone,
 };
 
 /// The three layers of policy that meet in one call.
@@ -15,22 +15,33 @@ pub(crate) struct Screen<'a> {
     pub(crate) agent: &'a Agent,
     pub(crate) provider_name: &'a ProviderName,
     pub(crate) provider: &'a Provider,
+    pub(crate) settles: bool,
 }
 
 impl Generation {
     /// Judges content by itself. The caller learns from this how to rewrite a body, before the
     /// writer decides with budgets and the rest of the state.
-    pub fn screen(
-        &self,
-        agent: &AgentName,
-        host: &Host,
-        route: Route,
-        content: &Content,
-    ) -> Option<Verdict> {
-        let (provider_name, provider) = self.provider_at(host).ok()?;
+    pub fn screen(&self, agent: &AgentName, call: &Call, content: &Content) -> Option<Verdict> {
+        let (provider_name, provider) = self.provider_of(call).ok()?;
         let (organization, agent) = (&self.policy().organization, self.agent(agent)?);
-        Some(Screen { organization, agent, provider_name, provider }.judge(route, content))
+        let screen =
+            Screen { organization, agent, provider_name, provider, settles: call.settles() };
+        Some(screen.judge(call.readable_route().ok()?, content))
     }
+}
+
+pub(crate) fn refused_tool(
+    organization: &Organization,
+    provider: Option<&Provider>,
+    agent: &Agent,
+    tool: &ToolName,
+) -> Option<(Layer, List)> {
+    let layers = [
+        (Layer::Organization, Some(&organization.rules.tools)),
+        (Layer::Provider, provider.map(|provider| &provider.tools)),
+        (Layer::Agent, Some(&agent.rules.tools)),
+    ];
+    layers.into_iter().find_map(|(layer, lists)| Some((layer, lists?.refuses(tool.as_str(), &[])?)))
 }
 
 impl<'a> Screen<'a> {
@@ -46,7 +57,7 @@ impl<'a> Screen<'a> {
         self.check_personal_data(content, &mut verdict);
         self.check_price(route, content, &mut verdict);
         self.check_tiers(content, &mut verdict);
-        if route != Route::ListModels {
+        if route.has_body() {
             self.check_models(content, &mut verdict);
         }
         self.check_tools(content, &mut verdict);
@@ -127,6 +138,7 @@ impl<'a> Screen<'a> {
     fn check_price(&self, route: Route, content: &Content, verdict: &mut Verdict) {
         if route.is_free() {
             verdict.estimate = Some(Estimate::FREE);
+            verdict.reserved_at = self.settles.then(Price::default);
             return;
         }
         let named = content.models.iter().map(|model| Some(self.alias(model).unwrap_or(model)));
@@ -134,17 +146,21 @@ impl<'a> Screen<'a> {
         for model in named.chain(unnamed) {
             let (name, assumed) =
                 (model.map(ModelName::as_str), self.organization.assumed_output_tokens);
-            let estimate = self.provider.prices.estimate(name, content, assumed).filter(|it| {
-                it.basis != PricingBasis::HighestListed
-                    || self.organization.unpriced != Unpriced::Deny
-            });
-            let Some(estimate) = estimate else {
+            let estimate =
+                self.provider.prices.estimate(name, content, (assumed, self.settles)).filter(
+                    |(it, _)| {
+                        it.basis != PricingBasis::HighestListed
+                            || self.organization.unpriced != Unpriced::Deny
+                    },
+                );
+            let Some((estimate, price)) = estimate else {
                 verdict.estimate = None;
                 verdict.denials.push(Denial::Unpriced { model: model.cloned() });
                 return;
             };
             if verdict.estimate.is_none_or(|dearest| estimate.cost > dearest.cost) {
-                verdict.estimate = Some(estimate);
+                (verdict.estimate, verdict.reserved_at) =
+                    (Some(estimate), self.settles.then_some(price));
             }
         }
     }
@@ -197,19 +213,12 @@ impl<'a> Screen<'a> {
     }
 
     fn check_tools(&self, content: &Content, verdict: &mut Verdict) {
-        let layers = [
-            (Layer::Organization, &self.organization.rules.tools),
-            (Layer::Provider, &self.provider.tools),
-            (Layer::Agent, &self.agent.rules.tools),
-        ];
         let shared = self.provider.tool_action.unwrap_or(self.organization.rules.tool_action);
         let blocks = shared.max(self.agent.rules.tool_action) == ToolAction::Block;
         let mut denial = None;
         for (at, tool) in (0..).zip(&content.tools) {
-            let refuses = |(layer, lists): &(Layer, &crate::Lists)| {
-                Some((*layer, lists.refuses(tool.as_str(), &[])?))
-            };
-            let Some((layer, list)) = layers.iter().find_map(refuses) else { continue };
+            let refused = refused_tool(self.organization, Some(self.provider), self.agent, tool);
+            let Some((layer, list)) = refused else { continue };
             verdict.forbidden_tools.push(at);
             if denial.is_none() && (blocks || content.fixed_tools.contains(tool)) {
                 let (tool, fixed) = (tool.clone(), !blocks);

@@ -3,9 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Agent, AgentName, Change, Credential, Delivered, Digest, Entry, Event, Key, Money, Notice,
-    Owner, Rejection, Row, Rows, Secret, SecretName, Seq, SessionId, Subject, Timestamp, Token,
-    apply_to_operation, limits,
+    Agent, AgentName, Change, Credential, Delivered, Digest, Entry, Event, InSession, Key, Method,
+    Notice, OpenCall, Owner, Rejection, Row, Rows, Secret, SecretName, Seq, SessionId,
+    SocketClaims, Subject, Tally, Timestamp, Token, apply_to_operation, limits,
 };
 
 /// Raise it when `apply` or a row changes, and the rows are rebuilt from the log.
@@ -58,7 +58,7 @@ pub(crate) struct SessionState {
     pub(crate) owner: Owner,
     pub(crate) asserted: Token,
     pub(crate) events: u64,
-    pub(crate) spent: Money,
+    pub(crate) spent: Tally,
     pub(crate) completed: bool,
 }
 
@@ -93,6 +93,11 @@ impl Row for SessionState {
 impl SessionState {
     pub(crate) fn key(id: SessionId) -> Key<Self> {
         Key::all().bytes(id)
+    }
+
+    pub(crate) fn next_place(state: &mut impl Rows, owner: &Owner, asserted: &Token) -> InSession {
+        let id = SessionId::of(&owner.tenant, &owner.agent, asserted);
+        InSession { id, ordinal: state.get(&Self::key(id)).map_or(0, |row| row.events) + 1 }
     }
 }
 
@@ -144,15 +149,21 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         }
         Event::SecretDeleted { name } => forget_secret(state, name),
         Event::CallDecided(decided) => {
-            if let Some(caller) = decided.caller.as_ref().filter(|_| decided.verdict.allowed()) {
-                limits::book(
-                    state,
-                    &caller.agent,
-                    decided.verdict.booked(),
-                    decided.verdict.pace,
-                    time,
-                );
+            let (call, verdict) = (&decided.call, &decided.verdict);
+            let Some(caller) = decided.caller.as_ref().filter(|_| verdict.allowed()) else {
+                return;
+            };
+            limits::tally(state, &caller.agent, time, |it| it.book(verdict));
+            limits::draw(state, &caller.agent, verdict.pace, time);
+            OpenCall::open(decided, (seq, time), state);
+            if let Some(it) = call.delegation().filter(|_| call.method == Method::Upgrade) {
+                state.put(SocketClaims::key(&it.sandbox), SocketClaims(call.claims.clone()));
             }
+        }
+        Event::CallSettled(settled) => {
+            let reservation = &settled.reservation;
+            limits::tally(state, &reservation.owner.agent, reservation.at, |it| it.settle(settled));
+            OpenCall::close(reservation, state);
         }
         Event::BudgetThresholdCrossed(threshold) => threshold.apply(state, time),
         Event::Operation(event) => {
@@ -178,6 +189,8 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
             );
         }
         Event::SessionCompleted { .. }
+        | Event::CallFailed(_)
+        | Event::StrayReply(_)
         | Event::SelfCallDecided(_)
         | Event::LogCreated { .. }
         | Event::GenerationPart { .. }
@@ -206,14 +219,16 @@ fn count_in_session(state: &mut impl Rows, event: &Event) {
         owner: Owner { tenant: tenant.clone(), agent: agent.clone() },
         asserted: asserted.clone(),
         events: 0,
-        spent: Money::ZERO,
+        spent: Tally::default(),
         completed: false,
     };
     state.upsert(SessionState::key(session.id), opened, |row| {
         row.events = session.ordinal;
         row.completed |= matches!(event, Event::SessionCompleted { .. });
-        if let Event::CallDecided(decided) = event {
-            row.spent += decided.verdict.booked();
+        match event {
+            Event::CallDecided(decided) => row.spent.book(&decided.verdict),
+            Event::CallSettled(settled) => row.spent.settle(settled),
+            _ => {}
         }
     });
 }

@@ -45,6 +45,10 @@ impl World {
         let provider = Provider {
             host: name(),
             base_path: "".into(),
+            url: "".into(),
+            fallbacks: Vec::new(),
+            asks_for_usage: true,
+            store: StoreMode::Preserve,
             family: Family::OpenAi,
             region: None,
             secret: None,
@@ -81,6 +85,7 @@ impl World {
                 request: None,
                 limit_bytes: 1,
                 wrong_phase: false,
+                hooks: Hooks::default(),
             }),
             host: Some(name()),
             method: Method::Post,
@@ -90,8 +95,12 @@ impl World {
             body: Body::Read { digest: Digest([3; 16]), content },
             rewrite: None,
         });
-        let command =
-            Command::DecideCall { generation: self.generation.id(), agent: Some(name()), call };
+        let command = Command::DecideCall {
+            generation: self.generation.id(),
+            agent: Some(name()),
+            key: None,
+            call,
+        };
         let mut events = Vec::new();
         decide(command, Some(&self.generation), time, &mut self.state, &mut events).unwrap();
         let event = events.pop().unwrap();

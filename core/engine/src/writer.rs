@@ -79,7 +79,7 @@ impl Writer {
         }
         for entry in entries {
             self.folds.project(&entry);
-            if !matches!(entry.event, Event::CallDecided(_)) {
+            if !matches!(entry.event, Event::CallDecided(_) | Event::CallSettled(_)) {
                 self.changes.send(entry).ok();
             }
         }

@@ -47,6 +47,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             body: &body,
             query: "",
             content_encoding: None,
+            model: None,
+            finds_repeats: false,
         };
         let inspection = inspect(&detectors, &request)
             .map_err(|fault| format!("{} was refused: {fault:?}", path.display()))?;
@@ -55,7 +57,8 @@ fn main() -> Result<(), Box<dyn Error>> {
             tally.matches += u64::from(finding.count);
             tally.files += 1;
             if !flags.is_empty()
-                && let Some(redacted) = inspection.rewrite(|other| other == finding, &[])
+                && let Some(redacted) =
+                    inspection.rewrite(|other| other == finding, Default::default())
             {
                 show(finding.rule.as_str(), &path, &text, &serde_json::from_slice(&redacted)?);
             }

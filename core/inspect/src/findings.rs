@@ -6,6 +6,7 @@ use std::ops::Range;
 use talon_domain::{Content, Finding, Zone};
 
 use crate::detect::Rule;
+use crate::json::unescaped;
 
 /// One step of a JSON path. It cannot hold the caller's text.
 #[derive(Clone, Copy)]
@@ -18,13 +19,36 @@ impl Step {
     pub(crate) const UNKNOWN_KEY: Self = Self::Field("*");
 }
 
-/// A match that can be replaced.
+/// A piece of text that can be replaced.
 pub(crate) struct Hit {
-    /// In the body, once the walk has left every string that holds the match.
+    /// In the body, once the walk has left every string that holds it.
     pub(crate) span: Range<usize>,
-    /// An index into the request's findings.
-    pub(crate) finding: usize,
+    /// How many strings the walk has left.
+    pub(crate) levels: u8,
+    pub(crate) what: What,
     pub(crate) form: Form,
+}
+
+pub(crate) enum What {
+    /// A match, with an index into the findings.
+    Finding(usize),
+    /// A pseudonym, with the value that it stands for.
+    Original(String),
+}
+
+impl Hit {
+    pub(crate) fn new(span: Range<usize>, what: What) -> Self {
+        Self { span, levels: 0, what, form: Form::Plain }
+    }
+
+    pub(crate) fn finding(&self) -> Option<usize> {
+        if let What::Finding(index) = self.what { Some(index) } else { None }
+    }
+
+    /// What the span, which may be longer than this hit's own, says once it is decoded.
+    pub(crate) fn value(&self, body: &[u8], span: &Range<usize>) -> String {
+        unescaped(&String::from_utf8_lossy(&body[span.clone()]), self.levels)
+    }
 }
 
 /// How a placeholder must be written for the JSON around it to stay valid.
@@ -33,8 +57,8 @@ pub(crate) enum Form {
     Plain,
     /// In a key that must differ from the other redacted keys of its object.
     Numbered(u32),
-    /// In place of a number, in JSON that this many strings hold.
-    Quoted(u8),
+    /// In place of a number.
+    Quoted,
 }
 
 /// Counts a match and returns the index of its finding.

@@ -9,7 +9,7 @@ use crate::findings::Hit;
 use crate::json::{Document, Duplicates, Kind, Value};
 use crate::tools::Tools;
 use crate::walk::Walk;
-use crate::{format, splice};
+use crate::{Pseudonyms, Setting, format, splice};
 
 pub struct Request<'a> {
     pub route: Route,
@@ -17,6 +17,19 @@ pub struct Request<'a> {
     /// As it was sent, without the `?`.
     pub query: &'a str,
     pub content_encoding: Option<&'a str>,
+    /// The model that the path or the connection names. It outranks the body's.
+    pub model: Option<&'a str>,
+    /// A value that is found once is a match everywhere. A restored pseudonym comes back in the
+    /// next turn, perhaps without the words that gave it away.
+    pub finds_repeats: bool,
+}
+
+/// What a rewrite does besides redacting.
+#[derive(Default)]
+pub struct Changes<'a> {
+    pub remove: &'a [ToolName],
+    pub set: &'a [Setting],
+    pub pseudonyms: Option<&'a mut Pseudonyms>,
 }
 
 /// A request that has been read, and can be rewritten without being read again.
@@ -36,7 +49,24 @@ pub fn inspect<'a>(
     detectors: &Detectors,
     request: &Request<'a>,
 ) -> Result<Inspection<'a>, BodyFault> {
-    if is_compressed(request) {
+    let inspection = read(detectors, request)?;
+    if !request.finds_repeats || inspection.hits.is_empty() {
+        return Ok(inspection);
+    }
+    let values = inspection.hits.iter().filter_map(|hit| {
+        Some((hit.value(request.body, &hit.span), &inspection.content.findings[hit.finding()?]))
+    });
+    read(&detectors.knowing(values), request)
+}
+
+/// The route of a message on a Responses WebSocket.
+pub fn socket_route(message: &[u8]) -> Route {
+    let is_other = parse(message).is_ok_and(|it| it.root().string("type") != "response.create");
+    if is_other { Route::ResponsesEvent } else { Route::Responses }
+}
+
+fn read<'a>(detectors: &Detectors, request: &Request<'a>) -> Result<Inspection<'a>, BodyFault> {
+    if is_compressed(request.body, request.content_encoding) {
         return Err(BodyFault::Compressed);
     }
     let mut walk = Walk::new(detectors, request.body);
@@ -49,11 +79,16 @@ pub fn inspect<'a>(
             walk.visit(root, role)?;
             walk.tools.list(root, &mut walk.content)?;
             complete(&mut walk.content, request.route, root);
+            if let Some(model) = request.model {
+                walk.set_model(model, root)?;
+            } else {
+                walk.content.unnamed_model |= root.get("model").is_none();
+            }
             Some(document)
         }
     };
     if !request.query.is_empty() {
-        walk.query(request.query);
+        walk.query(request.query, request.route);
     }
     Ok(Inspection::of(walk, request.body, document))
 }
@@ -65,10 +100,10 @@ pub fn inspect_text<'a>(detectors: &Detectors, text: &'a str) -> Result<Inspecti
     Ok(Inspection::of(walk, text.as_bytes(), None))
 }
 
-fn is_compressed(request: &Request<'_>) -> bool {
-    let mut codings = request.content_encoding.unwrap_or_default().split(',').map(str::trim);
+pub(crate) fn is_compressed(body: &[u8], content_encoding: Option<&str>) -> bool {
+    let mut codings = content_encoding.unwrap_or_default().split(',').map(str::trim);
     codings.any(|coding| !coding.is_empty() && !coding.eq_ignore_ascii_case("identity"))
-        || [GZIP_MAGIC, ZSTD_MAGIC].iter().any(|magic| request.body.starts_with(magic))
+        || [GZIP_MAGIC, ZSTD_MAGIC].iter().any(|magic| body.starts_with(magic))
 }
 
 fn parse(body: &[u8]) -> Result<Document<'_>, BodyFault> {
@@ -80,7 +115,6 @@ fn parse(body: &[u8]) -> Result<Document<'_>, BodyFault> {
 
 /// Adds the facts that follow from the request as a whole and not from one field.
 fn complete(content: &mut Content, route: Route, root: Value<'_>) {
-    content.unnamed_model |= root.get("model").is_none();
     let mut answers = content.answers.unwrap_or(1).max(1);
     if route == Route::Completions
         && let Some(prompts) = root.get("prompt")
@@ -90,8 +124,11 @@ fn complete(content: &mut Content, route: Route, root: Value<'_>) {
         answers = answers.saturating_mul(prompts.max(1) as u32);
     }
     content.answers = (answers > 1).then_some(answers);
-    if route == Route::Embeddings {
-        content.output_cap = Some(0);
+    match (route, root.string("type")) {
+        (Route::StreamGenerateContent, _) => content.stream = true,
+        (Route::ResponsesEvent, "response.steer") => {}
+        (Route::ResponsesEvent | Route::Embeddings, _) => content.output_cap = Some(0),
+        _ => {}
     }
 }
 
@@ -113,14 +150,20 @@ impl<'a> Inspection<'a> {
     pub fn rewrite(
         &self,
         redact: impl Fn(&Finding) -> bool,
-        remove: &[ToolName],
+        changes: Changes<'_>,
     ) -> Option<Vec<u8>> {
-        let chosen: Vec<bool> = self.content.findings.iter().map(redact).collect();
-        let hits = self.hits.iter().filter(|hit| chosen[hit.finding]).collect();
-        let mut edits =
-            self.document.as_ref().map(|it| self.tools.removal(it, remove)).unwrap_or_default();
-        edits.extend(splice::redactions(hits, &self.content.findings));
+        let found = (self.source, &self.hits[..], &self.content.findings[..]);
+        let mut edits = splice::replacements(found, redact, changes.pseudonyms);
+        if let Some(document) = &self.document {
+            edits.extend(self.tools.removal(document, changes.remove));
+            edits.extend(changes.set.iter().filter_map(|it| it.edit(document.root())));
+        }
         splice::apply(self.source, edits)
+    }
+
+    /// Whether the request lacks a setting.
+    pub fn lacks(&self, setting: Setting) -> bool {
+        self.document.as_ref().is_some_and(|it| setting.edit(it.root()).is_some())
     }
 }
 

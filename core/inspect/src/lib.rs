@@ -1,4 +1,4 @@
-//! Reads a model request, finds personal data and credentials in it, and splices them out.
+//! Reads model requests and replies, finds personal data and credentials, and splices them out.
 //!
 //! `json` parses, `format` says what each position of a provider's format means, `walk` applies
 //! `detect` to the positions that hold text, and `splice` edits the original bytes. The crate does
@@ -10,9 +10,15 @@ mod format;
 mod inspection;
 mod json;
 mod offsets;
+mod pseudonyms;
+mod reply;
+mod setting;
 mod splice;
 mod tools;
 mod walk;
 
 pub use detect::{Detectors, Exemptions, InvalidRecognizer, built_in_rules};
-pub use inspection::{Inspection, Request, inspect, inspect_text};
+pub use inspection::{Changes, Inspection, Request, inspect, inspect_text, socket_route};
+pub use pseudonyms::Pseudonyms;
+pub use reply::{REPLY_BYTES_MAX, ReplyReader, Stream, error_body};
+pub use setting::{Setting, with_model};

@@ -5,42 +5,55 @@ use std::ops::Range;
 
 use talon_domain::Finding;
 
-use crate::findings::{Form, Hit};
+use crate::Pseudonyms;
+use crate::findings::{Form, Hit, What};
+use crate::json::escaped;
 
 pub(crate) struct Edit {
     pub(crate) span: Range<usize>,
     pub(crate) text: String,
 }
 
-/// Hits that overlap become one placeholder, named for the most sensitive and then the longest.
-pub(crate) fn redactions(mut hits: Vec<&Hit>, findings: &[Finding]) -> Vec<Edit> {
-    hits.sort_by_key(|hit| hit.span.start);
-    let rank = |hit: &Hit| (findings[hit.finding].tier, hit.span.len());
-    let mut hits = hits.into_iter().peekable();
-    let mut edits = Vec::new();
-    while let Some(mut leader) = hits.next() {
-        let mut span = leader.span.clone();
-        while let Some(hit) = hits.next_if(|hit| hit.span.start < span.end) {
-            span.end = span.end.max(hit.span.end);
-            if rank(hit) > rank(leader) {
-                leader = hit;
+/// Redacts the chosen findings and restores pseudonyms. Matches that overlap become one
+/// placeholder, named for the most sensitive and then the longest.
+pub(crate) fn replacements(
+    (body, hits, findings): (&[u8], &[Hit], &[Finding]),
+    redact: impl Fn(&Finding) -> bool,
+    mut pseudonyms: Option<&mut Pseudonyms>,
+) -> Vec<Edit> {
+    let chosen: Vec<bool> = findings.iter().map(redact).collect();
+    let (mut edits, mut matches) = (Vec::new(), Vec::new());
+    for hit in hits {
+        match &hit.what {
+            What::Finding(at) => matches.extend(chosen[*at].then_some((hit, &findings[*at]))),
+            What::Original(value) => {
+                edits.push(Edit { span: hit.span.clone(), text: escaped(value, hit.levels) });
             }
         }
-        edits.push(Edit { span, text: placeholder(&findings[leader.finding], leader.form) });
+    }
+    matches.sort_by_key(|(hit, _)| hit.span.start);
+    let rank = |(hit, finding): (&Hit, &Finding)| (finding.tier, hit.span.len());
+    let mut matches = matches.into_iter().peekable();
+    while let Some(mut leader) = matches.next() {
+        let mut span = leader.0.span.clone();
+        while let Some(next) = matches.next_if(|(hit, _)| hit.span.start < span.end) {
+            span.end = span.end.max(next.0.span.end);
+            if rank(next) > rank(leader) {
+                leader = next;
+            }
+        }
+        let (hit, entity) = (leader.0, leader.1.entity.as_str().to_ascii_uppercase());
+        let mut text = match (pseudonyms.as_deref_mut(), hit.form) {
+            (Some(pseudonyms), _) => pseudonyms.issue(&entity, hit.value(body, &span)),
+            (None, Form::Numbered(number)) => format!("[{entity}_{number}]"),
+            (None, Form::Plain | Form::Quoted) => format!("[{entity}]"),
+        };
+        if hit.form == Form::Quoted {
+            text = escaped(&format!("\"{text}\""), hit.levels);
+        }
+        edits.push(Edit { span, text });
     }
     edits
-}
-
-fn placeholder(finding: &Finding, form: Form) -> String {
-    let entity = finding.entity.as_str().to_ascii_uppercase();
-    match form {
-        Form::Plain => format!("[{entity}]"),
-        Form::Numbered(number) => format!("[{entity}_{number}]"),
-        Form::Quoted(string_levels) => {
-            let escape = "\\".repeat((1 << string_levels) - 1);
-            format!("{escape}\"[{entity}]{escape}\"")
-        }
-    }
 }
 
 /// Edits are disjoint or nested, and an edit inside another is dropped.

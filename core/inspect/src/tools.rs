@@ -14,6 +14,8 @@ pub(crate) enum Use {
     Mentioned,
     /// Named in a place that means nothing without the tool.
     Forced,
+    /// Called in a reply.
+    Called,
 }
 
 pub(crate) struct Mention {
@@ -32,7 +34,8 @@ pub(crate) struct Tools {
 }
 
 /// Fields that declare tools, and the fields that providers refuse once those hold none.
-const DEPENDENT_FIELDS: [(&[&str], &[&str]); 2] = [
+const DEPENDENT_FIELDS: [(&[&str], &[&str]); 3] = [
+    (&["tools"], &["toolConfig", "tool_config"]),
     (&["tools", "input", "messages"], &["tool_choice", "parallel_tool_calls"]),
     (&["functions"], &["function_call"]),
 ];
@@ -98,7 +101,11 @@ fn distinct<'m>(mentions: impl Iterator<Item = &'m Mention>) -> Vec<ToolName> {
 }
 
 fn requires_a_call(root: Value<'_>) -> bool {
-    root.get("tool_choice").is_some_and(|it| it.text() == "required" || it.string("type") == "any")
+    let calling = root.get("toolConfig").and_then(|it| it.get("functionCallingConfig"));
+    calling.is_some_and(|it| it.string("mode").eq_ignore_ascii_case("any"))
+        || root
+            .get("tool_choice")
+            .is_some_and(|it| it.text() == "required" || it.string("type") == "any")
 }
 
 struct Removal<'r> {

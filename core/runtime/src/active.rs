@@ -7,6 +7,7 @@ use talon_config::{InputSchema, Problem, Settings};
 use talon_domain::{AgentName, Generation, Host, Recognizer};
 use talon_inspect::{Detectors, Exemptions};
 
+use crate::http::Clients;
 use crate::identity::Tokens;
 use crate::locked;
 
@@ -14,6 +15,7 @@ pub struct Active {
     pub generation: Arc<Generation>,
     pub settings: Settings,
     pub(crate) tokens: Option<Arc<Tokens>>,
+    pub(crate) providers: Arc<Clients>,
     baseline: Arc<Detectors>,
     /// For the agents that bring recognizers of their own.
     own: BTreeMap<AgentName, Arc<Detectors>>,
@@ -52,7 +54,20 @@ impl Active {
             let kept = kept.filter(|tokens| tokens.identity == openshell.identity);
             kept.unwrap_or_else(|| Arc::new(Tokens::new(openshell.identity.clone())))
         });
-        Ok(Self { generation, settings, tokens, baseline, own, schemas: Mutex::default() })
+        let connect_timeout = settings.proxy.as_ref().map(|it| it.connect).unwrap_or_default();
+        let kept = previous
+            .map(|it| it.providers.clone())
+            .filter(|it| it.connect_timeout == connect_timeout);
+        let providers = kept.unwrap_or_else(|| Clients::pooled(connect_timeout).into());
+        Ok(Self {
+            generation,
+            settings,
+            tokens,
+            providers,
+            baseline,
+            own,
+            schemas: Mutex::default(),
+        })
     }
 
     pub(crate) fn schema(&self, json: &str) -> Result<Arc<InputSchema>, String> {

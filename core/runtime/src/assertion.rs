@@ -6,9 +6,8 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use talon_domain::{
     AgentRoute, Command, Delegation, Event, Host, Method, Owner, RuntimeRef, Timestamp, to_cbor,
 };
-use talon_engine::SubmitError;
 
-use crate::{Acting, Active, Answer, DelegatedRequest, Talon, now};
+use crate::{Acting, Active, Answer, DelegatedRequest, HttpRequest, Talon, Undecided, now};
 
 pub const ASSERTION_HEADER: &str = "x-talon-workload-assertion";
 
@@ -39,7 +38,7 @@ impl Talon {
         &self,
         active: &Active,
         delegation: Delegation,
-        request: &DelegatedRequest,
+        request: &HttpRequest,
     ) -> Answer {
         let route = AgentRoute::at(request.method, &request.path);
         let entry = match self
@@ -49,10 +48,12 @@ impl Talon {
             .map(|mut it| it.pop())
         {
             Ok(Some(entry)) => entry,
-            Err(SubmitError::Overloaded) => return Answer::Overloaded,
-            Ok(None) | Err(_) => return Answer::LogUnavailable,
+            Ok(None) => return Answer::Undecided(Undecided::LogUnavailable),
+            Err(error) => return Answer::Undecided(error.into()),
         };
-        let Event::SelfCallDecided(call) = &entry.event else { return Answer::LogUnavailable };
+        let Event::SelfCallDecided(call) = &entry.event else {
+            return Answer::Undecided(Undecided::LogUnavailable);
+        };
         let admitted = call
             .caller
             .as_ref()

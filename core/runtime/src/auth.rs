@@ -2,9 +2,8 @@
 
 use secrecy::{ExposeSecret, SecretString};
 use talon_domain::{
-    Command, Credential, CredentialId, Owner, PersonName, Role, SameValue, Timestamp, VaultEntry,
+    Command, Credential, CredentialId, Digest, Owner, PersonName, Role, Rows, Timestamp,
 };
-use talon_engine::State;
 
 use crate::keyring::Purpose;
 use crate::{Acting, Fault, Talon, new_credential, random};
@@ -21,13 +20,10 @@ pub enum Principal {
 }
 
 impl Talon {
-    /// A value that is the key of two agents is neither's.
     pub async fn authenticate(&self, presented: &str) -> Result<Option<Principal>, Fault> {
         if self.admin_key.matches(presented) {
             return Ok(Some(Principal::Admin));
         }
-        let (active, reader) = (self.active()?, self.engine.read().await?);
-        let (generation, state) = (&active.generation, reader.fold::<State>());
         let fingerprint = self.keyring.digest(Purpose::Secret, presented.as_bytes());
         if let Some(rest) =
             [APPROVER_PREFIX, READER_PREFIX].iter().find_map(|it| presented.strip_prefix(it))
@@ -35,20 +31,18 @@ impl Talon {
             let Some(id) = rest.split_once('.').and_then(|(id, _)| id.parse().ok()) else {
                 return Ok(None);
             };
-            let credential = state.get(&Credential::key(id))?;
+            let credential = self.engine.peek(move |state| state.get(&Credential::key(id))).await?;
             return Ok(credential
                 .filter(|it| it.is_active() && it.fingerprint == fingerprint)
                 .map(Principal::Holder));
         }
-        let SameValue(names) = state.get(&SameValue::key(fingerprint))?.unwrap_or_default();
-        let mut holders = names.iter().filter_map(|name| {
-            let agent = generation.key_holder(name)?.clone();
-            Some((name, Owner { tenant: generation.agent(&agent)?.tenant.clone(), agent }))
-        });
-        let (Some((name, owner)), None) = (holders.next(), holders.next()) else { return Ok(None) };
-        let permitted =
-            state.get(&VaultEntry::key(name))?.is_some_and(|it| it.secret.permits(&owner));
-        Ok(permitted.then_some(Principal::Agent(Acting { owner, sandbox: None })))
+        let owner = self.agent_of_key(fingerprint).await?;
+        Ok(owner.map(|owner| Principal::Agent(Acting { owner, sandbox: None })))
+    }
+
+    pub(crate) async fn agent_of_key(&self, fingerprint: Digest) -> Result<Option<Owner>, Fault> {
+        let generation = self.active()?.generation.clone();
+        Ok(self.engine.peek(move |state| generation.agent_of_key(fingerprint, state)).await?)
     }
 
     /// The secret is given this once. Only its keyed digest is kept.

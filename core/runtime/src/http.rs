@@ -27,16 +27,29 @@ pub fn http_client(url: &str, ca_file: Option<&Path>) -> Result<ClientBuilder, F
 }
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// Shorter than most servers keep a connection, so that few requests meet a closed one.
+const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
-/// Clients that send a request once, on a connection of its own. A reused connection can fail after
-/// the request is written, which could not be told from a request that never left.
-#[derive(Default)]
-pub(crate) struct OnceOnly {
+/// Made when first used, since reading the system's root certificates takes a while.
+pub(crate) struct Clients {
+    pub(crate) connect_timeout: Duration,
+    idle_connections_max: usize,
     plain: OnceLock<Client>,
     secure: OnceLock<Client>,
 }
 
-impl OnceOnly {
+impl Clients {
+    pub(crate) fn pooled(connect_timeout: Duration) -> Self {
+        let (plain, secure) = Default::default();
+        Self { connect_timeout, idle_connections_max: 1024, plain, secure }
+    }
+
+    /// Each request gets a connection of its own. A reused one can fail after the request is
+    /// written, which could not be told from a request that never left.
+    pub(crate) fn once_only() -> Self {
+        Self { idle_connections_max: 0, ..Self::pooled(CONNECT_TIMEOUT) }
+    }
+
     pub(crate) fn client(&self, url: &str) -> Result<&Client, String> {
         let made = if url.starts_with("http://") { &self.plain } else { &self.secure };
         if let Some(client) = made.get() {
@@ -44,8 +57,12 @@ impl OnceOnly {
         }
         let builder = http_client(url, None)
             .map_err(|fault| fault.to_string())?
-            .connect_timeout(CONNECT_TIMEOUT);
-        let client = builder.pool_max_idle_per_host(0).retry(reqwest::retry::never()).build();
+            .connect_timeout(self.connect_timeout)
+            .pool_idle_timeout(IDLE_TIMEOUT);
+        let client = builder
+            .pool_max_idle_per_host(self.idle_connections_max)
+            .retry(reqwest::retry::never())
+            .build();
         let client = client.or(Err("this machine has no root certificates"))?;
         Ok(made.get_or_init(|| client))
     }

@@ -1,7 +1,7 @@
 //! The keys that Talon makes for itself, in one file wrapped by the secrets key.
 
 use serde::{Deserialize, Serialize};
-use talon_domain::{Digest, to_cbor};
+use talon_domain::{AgentName, Digest, TenantId, to_cbor};
 use talon_log::write_durably;
 
 use crate::data_dir::read_if_present;
@@ -25,6 +25,7 @@ pub(crate) struct Keyring {
     pub(crate) checkpoint: [u8; 32],
     pub(crate) seal: Cipher,
     pub(crate) assertion: [u8; 32],
+    pseudonym: [u8; 32],
     digest: [u8; 32],
 }
 
@@ -54,16 +55,22 @@ impl Keyring {
                 Some(stored)
             }
         };
-        let newest = |Stored { checkpoint, digest, seal, assertion, .. }| {
+        let newest = |Stored { checkpoint, digest, seal, assertion, pseudonym }| {
             let seal = Cipher::new(seal.last()?);
             Some(Self {
                 checkpoint: *checkpoint.last()?,
                 digest: *digest.last()?,
                 seal,
                 assertion: *assertion.last()?,
+                pseudonym: *pseudonym.last()?,
             })
         };
         stored.and_then(newest).ok_or(Fault::Sealed(path))
+    }
+
+    /// One for each agent, so that a provider cannot link one person across them.
+    pub(crate) fn pseudonym_key(&self, tenant: &TenantId, agent: &AgentName) -> [u8; 32] {
+        blake3::keyed_hash(&self.pseudonym, &to_cbor(&(tenant, agent))).into()
     }
 
     /// The purpose keeps a digest of one kind from being compared with one of another.

@@ -5,6 +5,7 @@ mod actions;
 mod active;
 mod assertion;
 mod auth;
+mod calls;
 mod claims;
 mod data_dir;
 mod error;
@@ -12,7 +13,6 @@ mod http;
 mod identity;
 mod keyring;
 mod keys;
-mod model_call;
 mod reload;
 mod sealed;
 mod talon;
@@ -24,12 +24,16 @@ pub use actions::{Acting, Attempted, Disclosure, NewOperation, Rehearsal, Reply}
 pub use active::Active;
 pub use assertion::{ASSERTION_HEADER, Asserted};
 pub use auth::Principal;
+pub use calls::{
+    Answer, BodyMode, DelegatedRequest, HeadAnswer, HttpRequest, KeyHolder, ProxyAnswer,
+    ProxyRequest, Relayed, ReplyBody, ResponseExchange, ResponseHead, Socket, Undecided,
+    UnitAnswer,
+};
 pub use data_dir::{DataDir, Lock};
 pub use error::Fault;
 pub use http::http_client;
 pub use identity::fetch_keys;
 pub use keys::{AdminKey, new_credential};
-pub use model_call::{Answer, DelegatedRequest};
 pub use reload::FileStatus;
 pub use talon::{Mode, Talon};
 pub use vault::SECRET_BYTES_MAX;

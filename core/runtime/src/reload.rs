@@ -186,7 +186,8 @@ impl Talon {
     }
 
     fn needs_restart(&self, files: &mut Files) -> Option<Problem> {
-        let fixed = |it: OpenShell| (it.listen, it.tls, it.max_payload_bytes, it.request_timeout);
+        let fixed =
+            |it: OpenShell| (it.listen, it.tls, it.max_payload_bytes, it.request_timeout, it.hooks);
         let wanted = self.active().ok()?.settings.openshell.clone();
         let started_with = files.listening.get_or_insert_with(|| wanted.clone()).clone();
         let message = "gateway.openshell: restart Talon for the changes to the listener";

@@ -8,13 +8,14 @@ use talon_config::{Installation, Sources};
 use talon_domain::{Generation, Label, LogId};
 use talon_engine::{Engine, Hosted, Setup};
 use talon_log::{CheckpointSigner, Depth, Head, SigningKey, Store};
+use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
-use crate::http::OnceOnly;
+use crate::calls::Calls;
+use crate::http::Clients;
 use crate::identity::Flood;
 use crate::keyring::Keyring;
 use crate::keys::{IfAbsent, secrets_key, signing_key};
-use crate::model_call::Inspectors;
 use crate::reload::Files;
 use crate::sealed::Shelf;
 use crate::verify::Snapshot;
@@ -37,9 +38,11 @@ pub struct Talon {
     pub(crate) keyring: Keyring,
     pub(crate) sealed_settings: Shelf,
     pub(crate) operations: Shelf,
-    pub(crate) once_only: OnceOnly,
-    /// Attempts between their claim and their outcome.
+    pub(crate) once_only: Clients,
+    /// Attempts and calls whose outcome is not recorded yet.
     pub(crate) in_flight: TaskTracker,
+    /// Ends the calls that outlast the drain.
+    pub(crate) stopping: CancellationToken,
     pub(crate) webhook_errors: Mutex<BTreeMap<Label, String>>,
     /// Held from sealing a secret until the replaced one is erased.
     pub(crate) vault: tokio::sync::Mutex<Shelf>,
@@ -48,7 +51,7 @@ pub struct Talon {
     pub(crate) files: tokio::sync::Mutex<Files>,
     pub(crate) file_status: Mutex<FileStatus>,
     pub(crate) flood: Flood,
-    pub(crate) inspectors: Inspectors,
+    pub(crate) calls: Calls,
     dir: DataDir,
     signing_key: SigningKey,
     /// After the engine, so that they outlive it.
@@ -72,6 +75,7 @@ impl Talon {
         talon.first_load(logged).await?;
         if mode != Mode::Read && talon.active().is_ok() {
             talon.settle_interrupted_attempts().await?;
+            talon.settle_interrupted_calls().await?;
             talon.invalidate_approvals().await?;
         }
         Ok(talon)
@@ -128,8 +132,9 @@ impl Talon {
             admin_key,
             sealed_settings: shelf("settings"),
             operations: shelf("operations"),
-            once_only: OnceOnly::default(),
+            once_only: Clients::once_only(),
             in_flight: TaskTracker::new(),
+            stopping: CancellationToken::new(),
             webhook_errors: Mutex::default(),
             vault: shelf("secrets").into(),
             keyring,
@@ -137,7 +142,7 @@ impl Talon {
             files: Files::default().into(),
             file_status: Mutex::default(),
             flood: Flood::default(),
-            inspectors: Inspectors::default(),
+            calls: Calls::default(),
             dir,
             signing_key,
             _held: (lock, snapshot),
@@ -169,6 +174,7 @@ impl Talon {
             self.refresh_keys(),
             self.report_floods(),
             self.keep_deadlines(),
+            self.settle_overdue_calls(),
             self.erase_orphans(),
             self.deliver_webhooks()
         );
@@ -176,6 +182,7 @@ impl Talon {
 
     /// Waits for the outcomes of attempts in flight. Fails if the engine had stopped on a fault.
     pub async fn close(self: Arc<Self>) -> Result<(), Fault> {
+        self.stopping.cancel();
         self.in_flight.close();
         tokio::select! {
             () = self.in_flight.wait() => {}

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use secrecy::{ExposeSecret, SecretString};
 use talon_domain::{
-    AgentName, Command, Digest, Key, Owner, Refusal, Secret, SecretName, TenantId, VaultEntry,
+    AgentName, Command, Digest, Key, Owner, Refusal, Rows, Secret, SecretName, TenantId, VaultEntry,
 };
 use talon_engine::{State, SubmitError};
 
@@ -47,17 +47,20 @@ impl Talon {
         user: Option<&Owner>,
     ) -> Result<SecretString, Fault> {
         let shelf = self.vault.lock().await;
-        let entry = self.engine.read().await?.fold::<State>().get(&VaultEntry::key(name))?;
+        let key = VaultEntry::key(name);
+        let entry = self.engine.peek(move |state| state.get(&key)).await?;
         let entry = entry.filter(|it| user.is_none_or(|user| it.secret.permits(user)));
         let sealed = entry.ok_or_else(|| Fault::SecretUnavailable(name.clone()))?.secret.sealed;
         Ok(String::from_utf8_lossy(&shelf.get(sealed)?).into_owned().into())
     }
 
-    /// The agents' keys that the policy names and the vault lacks.
-    pub async fn missing_agent_keys(&self) -> Result<Vec<SecretName>, Fault> {
+    /// The agents' and providers' keys that the policy names and the vault lacks.
+    pub async fn missing_secrets(&self) -> Result<Vec<SecretName>, Fault> {
         let (active, reader) = (self.active()?, self.engine.read().await?);
         let mut missing = Vec::new();
-        for name in active.generation.policy().agents.values().filter_map(|it| it.key.as_ref()) {
+        let policy = active.generation.policy();
+        let of_providers = policy.providers.values().filter_map(|it| it.secret.as_ref());
+        for name in policy.agents.values().filter_map(|it| it.key.as_ref()).chain(of_providers) {
             if reader.fold::<State>().get(&VaultEntry::key(name))?.is_none() {
                 missing.push(name.clone());
             }
@@ -71,6 +74,7 @@ impl Talon {
             let held = talon.vault.lock().await;
             let command = talon.seal(&held, name, change).await?;
             talon.engine.submit(command).await?;
+            talon.calls.provider_keys.clear();
             let (reader, shelf) = (talon.engine.read().await?, held.clone());
             blocking(move || {
                 let entries = reader.fold::<State>().under(Key::<VaultEntry>::all());

@@ -73,6 +73,9 @@ impl Evidence {
             | Event::Operation(_)
             | Event::SelfCallDecided(_)
             | Event::CallDecided(_)
+            | Event::CallSettled(_)
+            | Event::CallFailed(_)
+            | Event::StrayReply(_)
             | Event::IdentityRefused { .. } => return,
         };
         self.policy_decision.action = action.into();

@@ -3,15 +3,16 @@
 use std::fmt::Display;
 
 use talon_domain::{
-    CallDecided, Caller, Claims, Content, Delegation, Denial, Digest, IdentityFailure, Overrun,
-    Period, PiiAction, PricingBasis, ProviderName, RuntimeRef, SelfCall, Subject, Verdict,
+    CallDecided, Caller, Claims, Content, CostBasis, Delegation, Denial, Digest, IdentityFailure,
+    LogId, Overrun, Period, PiiAction, PricingBasis, ProviderName, RuntimeRef, SelfCall, Subject,
+    Verdict,
 };
 
 use super::record::*;
 
 const RUNTIME: &str = "openshell";
 
-fn text(value: Option<impl Display>) -> String {
+pub(super) fn text(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 
@@ -20,7 +21,7 @@ fn keyed_hash(digest: Option<Digest>) -> String {
 }
 
 impl Evidence {
-    pub(super) fn describe_call(&mut self, decided: &CallDecided) {
+    pub(super) fn describe_call(&mut self, decided: &CallDecided, log: LogId) {
         let CallDecided { call, caller, verdict, .. } = decided;
         let destination = verdict.destination.as_ref();
         self.policy_decision.policy_version = decided.generation.to_string();
@@ -38,9 +39,9 @@ impl Evidence {
             host: text(call.host.as_ref()),
             provider: text(destination.map(|it| &it.provider)),
             route: call.route,
-            body_bytes: call.body_bytes,
+            body_bytes: Some(call.body_bytes),
         });
-        if let Some(delegation) = decided.delegation() {
+        if let Some(delegation) = call.delegation() {
             self.describe_delegation(delegation, caller.as_ref());
         }
         if let talon_domain::Body::Read { digest, content } = &call.body {
@@ -49,6 +50,23 @@ impl Evidence {
         }
         let forwarded = call.rewrite.filter(|_| verdict.allowed());
         self.audit_trail.forwarded_hash = keyed_hash(forwarded.map(|rewrite| rewrite.digest));
+        if let Some((name, _)) = &verdict.secret {
+            (self.upstream_auth_mode, self.secrets_accessed) =
+                ("secret".into(), vec![name.to_string()]);
+        }
+        if let Some(later) = call.later() {
+            let role = if later.position == 0 { "retry_decision" } else { "fallback_decision" };
+            let (provider, model) =
+                (text(destination.map(|it| &it.provider)), text(decided.model()));
+            self.correlation_id = super::id("gw", (log, later.first));
+            self.failover =
+                Some(Failover::of(role, self.correlation_id.clone(), Some(later), provider, model));
+        }
+        if call.is_on_a_socket() && verdict.allowed() {
+            let unseen =
+                ["websocket_binary_messages_not_seen", "websocket_upstream_messages_not_seen"];
+            self.gateway_annotations.extend(unseen.map(String::from));
+        }
         self.describe_claims(&call.claims);
         self.describe_cost(decided);
         self.egress_decision = destination.filter(|it| it.egress_ruled).map(|to| {
@@ -69,6 +87,9 @@ impl Evidence {
         sandbox: Option<&RuntimeRef>,
     ) {
         self.explain(&[Denial::Identity(failure)], None, "");
+        if failure == IdentityFailure::AgentKey {
+            return;
+        }
         self.delegate(Runtime { reference: text(sandbox), ..Runtime::default() });
         self.workload_identity = Some(WorkloadIdentity {
             status: if failure == IdentityFailure::Missing { "absent" } else { "failed" }.into(),
@@ -85,7 +106,12 @@ impl Evidence {
         self.change = Some(Change { subject: text(call.route), ..Change::default() });
     }
 
-    fn explain(&mut self, denials: &[Denial], provider: Option<&ProviderName>, currency: &str) {
+    pub(super) fn explain(
+        &mut self,
+        denials: &[Denial],
+        provider: Option<&ProviderName>,
+        currency: &str,
+    ) {
         let decision = &mut self.policy_decision;
         decision.allowed = denials.is_empty();
         decision.action = if decision.allowed { "allow" } else { "deny" }.into();
@@ -107,7 +133,7 @@ impl Evidence {
         }
     }
 
-    fn delegate(&mut self, runtime: Runtime) {
+    pub(super) fn delegate(&mut self, runtime: Runtime) {
         self.upstream_auth_mode = "external_runtime".into();
         self.gateway_annotations.push("delegated_dispatch".into());
         self.enforcement = Some(Enforcement {
@@ -146,14 +172,7 @@ impl Evidence {
     fn describe_content(&mut self, content: &Content, verdict: &Verdict) {
         let shown = content.findings.iter().enumerate().filter(|(_, it)| verdict.reports(it));
         let findings: Vec<_> = shown
-            .map(|(at, finding)| FindingView {
-                rule: finding.rule.clone(),
-                entity: finding.entity.clone(),
-                zone: finding.zone,
-                count: finding.count,
-                path: finding.path.to_string(),
-                action: verdict.actions.get(at).copied(),
-            })
+            .map(|(at, finding)| FindingView::of(finding, verdict.actions.get(at).copied()))
             .collect();
         let took = |action| verdict.allowed() && verdict.actions.contains(&action);
         if took(PiiAction::Warn) {
@@ -203,10 +222,17 @@ impl Evidence {
         let (verdict, execution) = (&decided.verdict, &mut self.execution);
         execution.model_used = text(decided.model());
         if let Some(estimate) = verdict.estimate {
-            (execution.cost, execution.estimated_cost) = (verdict.booked(), estimate.cost);
+            execution.estimated_cost = estimate.cost;
+            if verdict.allowed() && verdict.reserved_at.is_none() {
+                (execution.cost, execution.cost_basis) =
+                    (estimate.cost, Some(CostBasis::Estimated));
+            }
             execution.currency = verdict.currency().into();
-            execution.estimated_tokens =
-                Tokens { input: estimate.input_tokens, output: estimate.output_tokens };
+            execution.estimated_tokens = Tokens {
+                input: estimate.input_tokens,
+                output: estimate.output_tokens,
+                ..Tokens::default()
+            };
             execution.pricing_basis = Some(estimate.basis);
             execution.pricing_known = Some(estimate.basis != PricingBasis::HighestListed);
         }

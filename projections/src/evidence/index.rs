@@ -114,6 +114,7 @@ pub struct Filter {
     /// Talon's id or the asserted one.
     pub session: Option<String>,
     pub sandbox: Option<RuntimeRef>,
+    /// A final `*` stands for any ending.
     pub invocation_type: Option<String>,
     pub denials_only: bool,
     /// Any instants in the first and the last UTC day.
@@ -130,7 +131,7 @@ impl Filter {
             self.sandbox.as_ref().map(|sandbox| Term::Sandbox(sandbox.as_str())),
             self.denials_only.then_some(Term::Denied),
             self.scope.agent.as_ref().map(|agent| Term::Agent(agent.as_str())),
-            self.invocation_type.as_deref().map(Term::Type),
+            self.invocation_type.as_deref().filter(|it| !it.ends_with('*')).map(Term::Type),
             self.scope.tenant.as_ref().map(|tenant| Term::Tenant(tenant.as_str())),
         ];
         terms.into_iter().flatten().collect()
@@ -200,7 +201,10 @@ impl Index {
             }
             let entry = reader.entry(seq)?;
             let has = |wanted: &Term<'_>| terms(&entry.event).any(|term| term == *wanted);
-            if days.contains(&entry.time) && wanted.iter().all(has) {
+            let starts =
+                |stem| invocation_type(&entry.event).is_some_and(|it| it.starts_with(stem));
+            let stem = filter.invocation_type.as_deref().and_then(|it| it.strip_suffix('*'));
+            if days.contains(&entry.time) && wanted.iter().all(has) && stem.is_none_or(starts) {
                 items.extend(Evidence::of(&entry));
             }
         }

@@ -7,11 +7,12 @@ mod administration;
 mod call;
 mod index;
 mod record;
+mod reply;
 
 pub use action::ActionLifecycle;
 pub use index::{Filter, Index};
 pub use record::*;
-use talon_domain::{Entry, Event, LogId, Seq};
+use talon_domain::{Ending, Entry, Event, LogId, Seq};
 
 impl Evidence {
     /// `None` for the log's own bookkeeping.
@@ -33,7 +34,10 @@ impl Evidence {
             ..Self::default()
         };
         match &entry.event {
-            Event::CallDecided(decided) => evidence.describe_call(decided),
+            Event::CallDecided(decided) => evidence.describe_call(decided, entry.log),
+            Event::CallSettled(settled) => evidence.describe_settlement(settled, entry.log),
+            Event::CallFailed(failed) => evidence.describe_giving_up(failed, entry.log),
+            Event::StrayReply(stray) => evidence.describe_stray_reply(stray),
             Event::Operation(event) => evidence.describe_action(event),
             Event::SelfCallDecided(call) => evidence.describe_self_call(call),
             Event::IdentityRefused { failure, sandbox } => {
@@ -55,11 +59,23 @@ impl Evidence {
             return step.summary();
         }
         let decision = &self.policy_decision;
-        let redacted = self.classification.input_pii_redacted.then_some("redacted");
+        let redacted = self.classification.pii_redacted.then_some("redacted");
+        let action = match &self.response {
+            Some(it) if it.ending == Ending::Completed => "reply".into(),
+            Some(it) => {
+                format!("reply: {} {}", it.ending, call::text(it.http_status)).trim().into()
+            }
+            None => decision.action.clone(),
+        };
+        let again = self.failover.as_ref().and_then(|it| it.role.strip_suffix("_decision"));
         let subject = self.change.as_ref().map_or(&self.execution.model_used, |it| &it.subject);
-        let words = [&self.agent_id, &decision.action, &decision.reason_code, subject];
-        let words =
-            words.into_iter().map(String::as_str).chain(redacted).filter(|it| !it.is_empty());
+        let words = [&self.agent_id, &action, &decision.reason_code, subject];
+        let words = words
+            .into_iter()
+            .map(String::as_str)
+            .chain(again)
+            .chain(redacted)
+            .filter(|it| !it.is_empty());
         words.collect::<Vec<_>>().join(" ")
     }
 }
@@ -67,7 +83,12 @@ impl Evidence {
 /// A prefix for the kind, the start of the log's id, and the record's number.
 pub fn id_of(entry: &Entry) -> String {
     let prefix = match entry.event {
-        Event::CallDecided(_) | Event::IdentityRefused { .. } | Event::SelfCallDecided(_) => "gw",
+        Event::CallDecided(_)
+        | Event::CallSettled(_)
+        | Event::CallFailed(_)
+        | Event::StrayReply(_)
+        | Event::IdentityRefused { .. }
+        | Event::SelfCallDecided(_) => "gw",
         Event::Operation(_) => "act",
         _ => "adm",
     };
@@ -93,6 +114,9 @@ pub(crate) fn invocation_type(event: &Event) -> Option<&'static str> {
             "gateway_count_tokens"
         }
         Event::CallDecided(_) | Event::IdentityRefused { .. } => "gateway",
+        Event::CallSettled(it) if it.is_failed_try() => "gateway_failover_attempt",
+        Event::CallSettled(_) | Event::StrayReply(_) => "gateway_response",
+        Event::CallFailed(_) => "gateway_failure",
         Event::IdentityRefusalsCounted { .. } => "identity_failures",
         Event::GenerationActivated { .. } | Event::GenerationRejected(_) => "config_reload",
         Event::AgentDisabled { .. } | Event::AgentEnabled { .. } => "agent_state",

@@ -3,8 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use talon_domain::{
-    BindingSource, CapSource, Digest, Label, Money, Period, PiiAction, Place, PricingBasis, Route,
-    Seq, SessionId, SessionSource, Tier, Timestamp, ToolName, Unreadable, Zone,
+    BindingSource, CapSource, CostBasis, Digest, Ending, Finding, Label, Money, Period, PiiAction,
+    Place, PricingBasis, Route, Seq, SessionId, SessionSource, Tier, Timestamp, ToolName,
+    Unreadable, Usage, Zone,
 };
 
 use super::ActionLifecycle;
@@ -32,12 +33,14 @@ views! {
         tool_governance: Option<ToolGovernance>,
         execution: Execution,
         #[optional]
+        secrets_accessed: Vec<String>,
+        #[optional]
         upstream_auth_mode: String,
         #[optional]
         gateway_annotations: Vec<String>,
         audit_trail: AuditTrail,
         compliance: Compliance,
-        /// `denied`, `failed` or `unknown`. Absent means completed.
+        /// `denied`, `blocked`, `failed`, `cancelled` or `unknown`. Absent means completed.
         #[optional]
         status: String,
         /// The record's MAC in the chain.
@@ -46,6 +49,8 @@ views! {
         explanations: Vec<Explanation>,
         #[optional]
         egress_decision: Option<EgressDecision>,
+        #[optional]
+        failover: Option<Failover>,
         #[optional]
         orchestration: Option<Orchestration>,
         #[optional]
@@ -60,6 +65,8 @@ views! {
         action_lifecycle: Option<ActionLifecycle>,
         #[optional]
         request: Option<RequestFacts>,
+        #[optional]
+        response: Option<ResponseFacts>,
         #[optional]
         session: Option<SessionPlace>,
         #[optional]
@@ -110,6 +117,49 @@ views! {
         not_inspected: BTreeSet<Unreadable>,
         #[optional]
         findings: Vec<FindingView>,
+        #[optional]
+        response_scan: Option<ResponseScan>,
+    }
+    struct ResponseScan {
+        /// The strictest that a finding called for.
+        action: PiiAction,
+        /// `none`, `redacted`, `blocked`, or `cut` if earlier bytes were delivered.
+        enforcement: String,
+        streamed: bool,
+        /// `complete` or `incomplete`.
+        status: String,
+        #[optional]
+        incomplete_reason: String,
+    }
+    struct ResponseFacts {
+        /// The decision on its request. Absent if that is unknown, or was settled before.
+        #[optional]
+        request_record: String,
+        ending: Ending,
+        #[optional]
+        http_status: Option<u16>,
+        #[optional]
+        tools_called: Vec<ToolName>,
+        #[optional]
+        earlier_bytes_delivered: bool,
+    }
+    #[derive(Default)]
+    struct Failover {
+        /// `retry_decision`, `fallback_decision`, `failed_attempt`, `recovered` or `fail_closed`.
+        role: String,
+        /// The decision on the first try.
+        failover_group_id: String,
+        provider: String,
+        #[optional]
+        model: String,
+        #[optional]
+        error_class: String,
+        #[optional]
+        upstream_status: Option<u16>,
+        /// 0 for the provider that the caller named.
+        chain_position: u8,
+        /// How many tries had failed before this one.
+        retry: u8,
     }
     struct FindingView {
         rule: Label,
@@ -133,8 +183,10 @@ views! {
     #[derive(Default)]
     struct Execution {
         model_used: String,
-        /// What was booked against the budgets.
+        /// What this record adds to the spend. A reservation adds its part when it is settled.
         cost: Money,
+        #[optional]
+        cost_basis: Option<CostBasis>,
         #[optional]
         estimated_cost: Money,
         #[optional]
@@ -147,11 +199,25 @@ views! {
         pricing_basis: Option<PricingBasis>,
         #[optional]
         pricing_known: Option<bool>,
+        #[optional]
+        duration_ms: u64,
+        #[optional]
+        ttft_ms: Option<u32>,
+        #[optional]
+        error: String,
     }
     #[derive(Default)]
     struct Tokens {
+        /// Without those of the cache.
         input: u64,
+        /// With those of reasoning.
         output: u64,
+        #[optional]
+        cache_read: u64,
+        #[optional]
+        cache_write: u64,
+        #[optional]
+        reasoning: u64,
     }
     /// Digests under a key of this installation.
     #[derive(Default)]
@@ -264,7 +330,8 @@ views! {
         provider: String,
         #[optional]
         route: Option<Route>,
-        body_bytes: u64,
+        #[optional]
+        body_bytes: Option<u64>,
     }
     struct SessionPlace {
         id: SessionId,
@@ -290,5 +357,29 @@ views! {
     struct LogPlace {
         id: String,
         sequence: Seq,
+    }
+}
+
+impl Tokens {
+    pub(crate) fn add(&mut self, usage: &Usage) {
+        let add = |to: &mut u64, more: u64| *to = to.saturating_add(more);
+        add(&mut self.input, usage.input);
+        add(&mut self.output, usage.output);
+        add(&mut self.cache_read, usage.cache_read);
+        add(&mut self.cache_write, usage.cache_write.saturating_add(usage.cache_write_1h));
+        add(&mut self.reasoning, usage.reasoning);
+    }
+
+    pub(crate) fn total(&self) -> u64 {
+        [self.output, self.cache_read, self.cache_write]
+            .into_iter()
+            .fold(self.input, u64::saturating_add)
+    }
+}
+
+impl FindingView {
+    pub(super) fn of(finding: &Finding, action: Option<PiiAction>) -> Self {
+        let Finding { rule, entity, zone, count, path, .. } = finding.clone();
+        Self { rule, entity, zone, count, path: path.into(), action }
     }
 }

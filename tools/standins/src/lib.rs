@@ -2,15 +2,19 @@
 //! v0.1.3 contract as written down; none of this is OpenShell, or a model.
 
 mod destination;
+mod dialects;
 mod gateway;
+mod hooks;
 mod provider;
 pub mod samples;
 mod site;
 mod supervisor;
 
 pub use destination::{Act, Destination, Received};
+pub use dialects::{Dialect, Turn};
 pub use gateway::Gateway;
-pub use provider::Provider;
+pub use hooks::{Delivery, ResponseStage, SocketStage};
+pub use provider::{Provider, Reply};
 pub use site::{Output, Server, Site};
 pub use supervisor::{Outcome, Request, Supervisor, stage_failure};
 

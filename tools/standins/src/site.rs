@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io::{BufRead, BufReader};
+use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
@@ -13,6 +14,8 @@ use tempfile::TempDir;
 use crate::{Gateway, Supervisor};
 
 const CONFIG: &str = "talon.config.yaml";
+const RESPONSES_ON: &str = "response_governance: {enabled: true}";
+const RESPONSES_OFF: &str = "response_governance: {enabled: false}";
 
 pub struct Site {
     pub gateway: Gateway,
@@ -34,13 +37,13 @@ impl Site {
         Ok(Self { gateway: Gateway::new("key-1"), program: program.into(), dir })
     }
 
-    /// Configures two providers and the middleware. `baseline` is the organization's policy, in
+    /// Configures two providers and the request phase. `baseline` is the organization's policy, in
     /// YAML's flow style.
     pub fn configured(self, baseline: &str) -> Result<Self> {
         self.run("openshell setup --host 127.0.0.1 --port 0")?;
         self.write("openshell/jwks.json", self.gateway.jwks())?;
         fs::create_dir(self.path("agents"))?;
-        let openshell = self.read("openshell/talon.yaml")?;
+        let openshell = self.read("openshell/talon.yaml")?.replace(RESPONSES_ON, RESPONSES_OFF);
         let config = format!(
             "data_dir: data
 agents_dir: agents
@@ -53,6 +56,23 @@ gateway:
         );
         self.write(CONFIG, config)?;
         Ok(self)
+    }
+
+    /// Turns the response hook on. `more` is further keys of its block, each after a comma.
+    pub fn govern_responses(&self, more: &str) -> Result<()> {
+        self.edit_config(RESPONSES_OFF, &RESPONSES_ON.replace('}', &format!("{more}}}")))
+    }
+
+    /// Adds a provider at a stand-in, with a key in the vault. `more` is further keys of its block.
+    pub fn proxy_to(&self, name: &str, address: SocketAddr, more: &str) -> Result<()> {
+        let rest = self.read(CONFIG)?.replace(&format!("    {name}: {{enabled: true}}\n"), "");
+        let block =
+            format!("enabled: true, base_url: 'http://{address}', secret_name: {name}-key, {more}");
+        self.write(
+            CONFIG,
+            rest.replacen("  providers:\n", &format!("  providers:\n    {name}: {{{block}}}\n"), 1),
+        )?;
+        self.run(&format!("secrets set {name}-key vault-key-of-{name}")).map(drop)
     }
 
     /// Writes an agent's file, bound to the sandbox of the same name. `more` follows the `agent` block.

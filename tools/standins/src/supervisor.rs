@@ -15,15 +15,17 @@ use talon_proto::{
 };
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 
-use crate::{Gateway, Provider, http, random_id};
+use crate::{Delivery, Gateway, Provider, http, random_id};
 
-const MESSAGE_BYTES_MAX: usize = 4_493_376;
+pub(crate) const MESSAGE_BYTES_MAX: usize = 4_493_376;
 const HIDDEN_HEADERS: [&str; 6] =
     ["authorization", "cookie", "host", "content-length", "connection", "upgrade"];
 
 /// What a process in a sandbox sends.
 #[derive(Debug, Clone)]
 pub struct Request {
+    /// Without one, each evaluation gets its own.
+    pub id: Option<String>,
     pub sandbox: String,
     pub method: &'static str,
     pub host: String,
@@ -37,7 +39,7 @@ impl Request {
     pub fn post(sandbox: &str, host: &str, path: &str, body: impl Into<Bytes>) -> Self {
         let headers = vec![("content-type".into(), "application/json".into())];
         let (sandbox, host, path) = (sandbox.into(), host.into(), path.into());
-        Self { sandbox, method: "POST", host, path, headers, body: body.into() }
+        Self { id: None, sandbox, method: "POST", host, path, headers, body: body.into() }
     }
 
     pub fn chat(sandbox: &str, body: impl Into<Bytes>) -> Self {
@@ -53,13 +55,17 @@ impl Request {
         self
     }
 
+    fn with_provider_key(&self) -> Self {
+        self.clone().header("authorization", &format!("Bearer {}", Supervisor::PROVIDER_KEY))
+    }
+
     pub fn evaluation(&self) -> HttpRequestEvaluation {
         let (path, query) = self.path.split_once('?').unwrap_or((&self.path, ""));
         let shown = self.headers.iter().filter(|(name, _)| !HIDDEN_HEADERS.contains(&&**name));
         HttpRequestEvaluation {
             phase: SupervisorMiddlewarePhase::PreCredentials.into(),
             context: Some(RequestContext {
-                request_id: random_id(),
+                request_id: self.id.clone().unwrap_or_else(random_id),
                 sandbox_id: self.sandbox.clone(),
                 sandbox: "a display name".into(),
                 ..RequestContext::default()
@@ -102,19 +108,21 @@ fn written(mutation: &HeaderMutation) -> Option<(&str, &str)> {
         .then_some((&write.name, &write.value))
 }
 
+pub(crate) fn is_reason_code(code: &str) -> bool {
+    let in_code = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
+    code.len() <= 64
+        && code.bytes().next().is_none_or(|it| it.is_ascii_lowercase())
+        && code.bytes().all(in_code)
+}
+
 /// The first of the contract's rules that a result breaks. They are checked before its decision.
 pub fn stage_failure(result: &HttpRequestResult, limit_bytes: u64) -> Option<&'static str> {
-    let code = result.reason_code.as_bytes();
-    let in_code = |byte: &u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || *byte == b'_';
-    let code_fits = code.len() <= 64
-        && code.first().is_none_or(u8::is_ascii_lowercase)
-        && code.iter().all(in_code);
     let metadata_bytes: usize =
         result.metadata.iter().map(|(key, value)| key.len() + value.len()).sum();
     let findings_fit =
         result.findings.len() <= 32 && result.findings.iter().all(|it| it.encoded_len() <= 4096);
     let rules = [
-        (code_fits, "response_reason_code_invalid"),
+        (is_reason_code(&result.reason_code), "response_reason_code_invalid"),
         (result.reason.len() <= 4096, "response_reason_over_capacity"),
         (findings_fit, "response_findings_over_capacity"),
         (
@@ -132,6 +140,7 @@ pub fn stage_failure(result: &HttpRequestResult, limit_bytes: u64) -> Option<&'s
 pub struct Supervisor {
     pub client: SupervisorMiddlewareClient<Channel>,
     pub registration: Registration,
+    pub(crate) channel: Channel,
 }
 
 impl Supervisor {
@@ -149,14 +158,19 @@ impl Supervisor {
             endpoint = endpoint
                 .tls_config(ClientTlsConfig::new().ca_certificate(Certificate::from_pem(ca_pem)))?;
         }
-        let client = SupervisorMiddlewareClient::new(endpoint.connect_lazy());
+        let channel = endpoint.connect_lazy();
+        let client = SupervisorMiddlewareClient::new(channel.clone());
         let registration = Registration {
             name: "talon".into(),
             audience: Gateway::AUDIENCE.into(),
             max_payload_bytes: PAYLOAD_BYTES_MAX,
             timeout: Duration::from_secs(30),
         };
-        Ok(Self { client: client.max_decoding_message_size(MESSAGE_BYTES_MAX), registration })
+        Ok(Self {
+            client: client.max_decoding_message_size(MESSAGE_BYTES_MAX),
+            registration,
+            channel,
+        })
     }
 
     /// The negotiation and the checks that a gateway and each supervisor make first.
@@ -183,15 +197,33 @@ impl Supervisor {
         stage_failure(&result, self.registration.max_payload_bytes).map_or(Ok(result), Err)
     }
 
+    /// The request phase alone.
     pub async fn send(
         &self,
         request: &Request,
         token: Option<&str>,
         provider: &Provider,
     ) -> Result<Outcome> {
-        let request =
-            request.clone().header("authorization", &format!("Bearer {}", Self::PROVIDER_KEY));
-        Ok(self.send_to(&request, token, &format!("http://{}", provider.address)).await?.0)
+        Ok(self
+            .send_to(&request.with_provider_key(), token, &format!("http://{}", provider.address))
+            .await?
+            .0)
+    }
+
+    /// Both phases.
+    pub async fn exchange(
+        &self,
+        request: &Request,
+        token: Option<&str>,
+        provider: &Provider,
+    ) -> Result<(Outcome, Delivery)> {
+        let request = Request { id: Some(random_id()), ..request.with_provider_key() };
+        match self.send_to(&request, token, &format!("http://{}", provider.address)).await? {
+            (outcome, Some(response)) => {
+                Ok((outcome, self.deliver((&request.evaluation(), token), response).await?))
+            }
+            (outcome, None) => Ok((outcome, Delivery::default())),
+        }
     }
 
     /// Forwards an allowed request to `base`, whatever host it names.
@@ -226,7 +258,7 @@ impl Supervisor {
     }
 }
 
-fn with_token<T>(message: T, token: Option<&str>) -> tonic::Request<T> {
+pub(crate) fn with_token<T>(message: T, token: Option<&str>) -> tonic::Request<T> {
     let mut request = tonic::Request::new(message);
     if let Some(value) = token.and_then(|token| format!("Bearer {token}").parse().ok()) {
         request.metadata_mut().insert("authorization", value);

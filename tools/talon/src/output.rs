@@ -96,6 +96,16 @@ pub(crate) fn money(amount: Money, currency: &str) -> String {
     if currency == "USD" { format!("${amount}") } else { format!("{amount} {currency}") }
 }
 
+/// An amount, with the share of it that no provider reported.
+pub(crate) fn spend(amount: Money, estimated: Money, currency: &str) -> String {
+    let share = match estimated {
+        Money::ZERO => String::new(),
+        _ if estimated == amount => " (estimated)".into(),
+        _ => format!(" ({} of it estimated)", money(estimated, currency)),
+    };
+    money(amount, currency) + &share
+}
+
 /// A name of ours, such as a variant's, as it is in JSON.
 pub(crate) fn word(value: &impl Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().into()

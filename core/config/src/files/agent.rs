@@ -6,7 +6,7 @@ use talon_domain::{AgentName, Glob, Label, Money, SecretName, Subject, TenantId,
 
 use super::actions::{Actions, ApprovalsBlock};
 use super::blocks;
-use super::shared::{EgressBlock, ProviderOrAny, RecognizerBlock, TierName};
+use super::shared::{EgressBlock, ProviderOrAny, RecognizerBlock, RetryBlock, TierName};
 use crate::{Metadata, UseCase};
 
 /// One AI use case: its identity, its contacts and its override of the baseline.
@@ -86,6 +86,8 @@ blocks! {
         egress: Option<EgressBlock>,
         data_classification: DataClassification,
         approvals: ApprovalsBlock,
+/// Replaces the baseline's `retry`.
+retries: Option<RetryBlock>,
     }
     /// Unset or 0 leaves the baseline's default.
     struct CostLimits {
@@ -114,6 +116,8 @@ blocks! {
         /// With `block_on_pii`, `redact_output` or `redact_pii`, acts on what comes back.
         output_scan: bool,
         redact_output: Option<bool>,
+/// Redaction writes keyed placeholders, which the proxy restores in the reply.
+pseudonyms: bool,
         max_data_tier: Option<TierName>,
         /// The rules or entity types that this agent's own settings look at. Empty for all.
         enabled_entities: Vec<Label>,

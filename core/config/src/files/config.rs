@@ -6,13 +6,15 @@ use std::path::PathBuf;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use talon_domain::{
-    Family, Glob, Label, ModelName, Money, Permission, PiiAction, RuntimeRef, SecretName, TenantId,
-    ToolAction, ToolContent, Topic, Unpriced,
+    Family, Glob, Label, ModelName, Money, Permission, PiiAction, RuntimeRef, SandboxStreams,
+    SecretName, StoreMode, TenantId, ToolAction, ToolContent, Topic, Unpriced,
 };
 
 use super::actions::ApprovalsBlock;
 use super::blocks;
-use super::shared::{EgressBlock, ProviderRef, RecognizerBlock, Region, Span, TierName};
+use super::shared::{
+    EgressBlock, ProviderRef, RecognizerBlock, Region, RetryBlock, Span, TierName,
+};
 use crate::PiiAllow;
 
 blocks! {
@@ -64,19 +66,33 @@ blocks! {
     struct Gateway {
         /// `false` turns off every listener for model traffic.
         enabled: Option<bool>,
+        /// Where the proxy is on the REST listener. The default is `/v1/proxy`.
+        listen_prefix: Option<String>,
+        timeouts: TimeoutsBlock,
         providers: BTreeMap<String, ProviderBlock>,
         organization_policy: OrganizationPolicy,
         rate_limits: RateLimits,
         openshell: OpenShellBlock,
     }
+    /// Of the proxy's calls to a provider.
+    struct TimeoutsBlock {
+        /// The default is 10s.
+        connect_timeout: Option<Span>,
+        /// For a whole reply that is no stream. The default is 120s.
+        request_timeout: Option<Span>,
+        /// The default is `request_timeout`.
+        response_header_timeout: Option<Span>,
+        /// The default is 60s, and 0 means no limit.
+        stream_idle_timeout: Option<Span>,
+    }
     struct ProviderBlock {
         /// A provider serves nothing until this is true.
         enabled: Option<bool>,
-        /// Its host is how a sandbox's request is matched to this provider.
+        /// The proxy adds a request's path to it. A sandbox's request is matched by its host.
         base_url: Option<String>,
         /// The vault entry with the provider's key. Never read for a sandbox's request.
         secret_name: Option<SecretName>,
-        /// Chooses the built-in prices for a provider with a name of your own.
+        /// Chooses how the key is sent, the shape of refusals, and the built-in prices.
         api_family: Option<Family>,
         region: Option<Region>,
         allowed_models: Vec<Glob>,
@@ -86,6 +102,11 @@ blocks! {
         forbidden_tools: Vec<Glob>,
         /// Replaces the organization's default.
         tool_policy_action: Option<ToolAction>,
+        /// Where the proxy goes, in order, once its tries at this provider have failed.
+        fallback: Vec<FallbackBlock>,
+        /// The proxy asks for a chat stream's usage, and hides it. The default is true.
+        inject_stream_usage: Option<bool>,
+        responses_store_mode: StoreMode,
     }
     /// Token buckets whose burst equals the figure. Unset or 0 means no limit.
     struct RateLimits {
@@ -115,9 +136,12 @@ blocks! {
         /// For what comes back. The default is `pii_action`.
         response_pii_action: Option<PiiAction>,
         tool_policy_action: ToolAction,
-        /// The output that is booked when the request's cap is higher. The default is 500.
+        /// The output of a call that reports none, if its cap is no lower. The default is 500.
         assumed_output_tokens: Option<u32>,
         unpriced_models: Unpriced,
+        /// Redaction writes keyed placeholders, which the proxy restores in the reply.
+        pseudonyms: bool,
+        retry: Option<RetryBlock>,
     }
     /// Bounds that no agent can loosen.
     struct Constraints {
@@ -154,6 +178,20 @@ blocks! {
         /// 10ms to 30s. The default is 10s.
         request_timeout: Option<Span>,
         self_destination: SelfDestination,
+        response_governance: ResponseGovernance,
+        websocket_governance: WebSocketGovernance,
+    }
+    /// Settles from real usage, and applies policy to responses. They then need Talon to be up.
+    struct ResponseGovernance {
+        enabled: bool,
+        /// A call with no response by then is settled as an estimate. The default is 5m.
+        settlement_timeout: Option<Span>,
+        /// Under a `response_pii_action` of `redact` or `block`.
+        streams: SandboxStreams,
+    }
+    /// Allows WebSockets to the Responses API, and decides each text message.
+    struct WebSocketGovernance {
+        enabled: bool,
     }
     /// Lets a sandbox use the action routes without a key.
     struct SelfDestination {
@@ -203,4 +241,12 @@ pub(crate) struct WebhookBlock {
     pub(crate) events: Vec<Topic>,
     /// Only this tenant's events.
     pub(crate) tenant_id: Option<TenantId>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct FallbackBlock {
+    pub(crate) provider: ProviderRef,
+    /// The default is the caller's.
+    pub(crate) model: Option<ModelName>,
 }

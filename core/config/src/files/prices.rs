@@ -36,6 +36,8 @@ pub(crate) struct ModelPrice {
     cache_read_per_1m: Option<Money>,
     /// The default is the input price.
     cache_write_per_1m: Option<Money>,
+    /// For a cache entry that lasts an hour. The default is twice the input price.
+    cache_write_1h_per_1m: Option<Money>,
     long_context: Option<LongContext>,
 }
 
@@ -48,19 +50,27 @@ struct LongContext {
     output_per_1m: Money,
     cache_read_per_1m: Option<Money>,
     cache_write_per_1m: Option<Money>,
+    cache_write_1h_per_1m: Option<Money>,
 }
 
-fn rates(input: Money, output: Money, read: Option<Money>, write: Option<Money>) -> Rates {
-    Rates { input, output, cache_read: read.unwrap_or(input), cache_write: write.unwrap_or(input) }
+fn rates(input: Money, output: Money, [read, write, write_1h]: [Option<Money>; 3]) -> Rates {
+    let (cache_read, cache_write) = (read.unwrap_or(input), write.unwrap_or(input));
+    Rates {
+        input,
+        output,
+        cache_read,
+        cache_write,
+        cache_write_1h: write_1h.unwrap_or(input + input),
+    }
 }
 
 impl From<&ModelPrice> for Price {
     fn from(it: &ModelPrice) -> Self {
         let long_context = it.long_context.as_ref().map(|it| {
-            let (read, write) = (it.cache_read_per_1m, it.cache_write_per_1m);
-            (it.above_tokens, rates(it.input_per_1m, it.output_per_1m, read, write))
+            let cache = [it.cache_read_per_1m, it.cache_write_per_1m, it.cache_write_1h_per_1m];
+            (it.above_tokens, rates(it.input_per_1m, it.output_per_1m, cache))
         });
-        let (read, write) = (it.cache_read_per_1m, it.cache_write_per_1m);
-        Self { rates: rates(it.input_per_1m, it.output_per_1m, read, write), long_context }
+        let cache = [it.cache_read_per_1m, it.cache_write_per_1m, it.cache_write_1h_per_1m];
+        Self { rates: rates(it.input_per_1m, it.output_per_1m, cache), long_context }
     }
 }

@@ -82,6 +82,15 @@ impl TryFrom<String> for Region {
 }
 
 blocks! {
+    /// The proxy's retries at one provider.
+    struct RetryBlock {
+        /// 0 to 5, after the first try.
+        max_attempts: u8,
+        /// The default is 250ms. It doubles with each retry.
+        initial_backoff: Option<Span>,
+        /// The default is 2s, and the most 30s.
+        max_backoff: Option<Span>,
+    }
     /// Where data of each tier may go.
     struct EgressBlock {
         /// For a tier that has no rule.

@@ -13,15 +13,22 @@ const REACH_BYTES: usize = 48;
 pub(super) struct Text<'t> {
     pub(super) text: &'t str,
     pub(super) key: &'t str,
+    /// A stream goes on after the text, so a word that is near may be yet to come.
+    pub(super) goes_on: bool,
 }
 
 impl<'t> Text<'t> {
+    pub(super) fn new(text: &'t str, key: &'t str) -> Self {
+        Self { text, key, goes_on: false }
+    }
+
     pub(super) fn bytes(self) -> &'t [u8] {
         self.text.as_bytes()
     }
 
     pub(super) fn part(self, span: Range<usize>) -> Self {
-        Self { text: &self.text[span], key: self.key }
+        let goes_on = self.goes_on && span.end == self.text.len();
+        Self { text: &self.text[span], key: self.key, goes_on }
     }
 
     /// Whether the byte at `at` is the letter of `\n`, `\r` or `\t`. Code and logs are full of
@@ -94,7 +101,9 @@ impl Words {
 
     pub(super) fn are_near(&self, text: Text<'_>, span: &Range<usize>) -> bool {
         let key = text.key.as_bytes();
-        self.precede(text, span.start, self.reach_bytes)
+        // A word ends only with the bytes after it.
+        (text.goes_on && span.end + self.reach_bytes + 3 > text.text.len())
+            || self.precede(text, span.start, self.reach_bytes)
             || self.lie_in(text.bytes(), span.end..span.end + self.reach_bytes)
             || self.lie_in(key, key.len().saturating_sub(self.reach_bytes)..key.len())
     }

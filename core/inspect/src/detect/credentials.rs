@@ -91,6 +91,33 @@ pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
     }
 }
 
+/// Where the first credential starts that more text could complete or lengthen.
+pub(super) fn open_from(text: &str) -> Option<usize> {
+    /// Between a label and its secret, with the label itself.
+    const LABEL_BYTES_MAX: usize = 24;
+    /// With no line of the key for this long, it has ended.
+    const PEM_GAP_BYTES_MAX: usize = 448;
+    static HEADER: LazyLock<Regex> = LazyLock::new(|| {
+        pattern(r"-----BEGIN(?:( [A-Z\d ]{0,24}PRIVATE KEY(?: BLOCK)?-----)|[A-Z\d ]{0,48}-{0,4}$)")
+    });
+    let bytes = text.as_bytes();
+    let key = HEADER.captures_iter(bytes).find_map(|header| {
+        let whole = header.get_match();
+        let end = pem_end(text, whole.end());
+        let has_footer = end.is_some_and(|end| text[..end].ends_with("-----"));
+        let is_near = text.len() - end.unwrap_or(whole.end()) <= PEM_GAP_BYTES_MAX;
+        (header.get(1).is_none() || (is_near && !has_footer)).then_some(whole.start())
+    });
+    let run = bytes.iter().rev().take_while(|it| is_base64(it) || b"-_.".contains(it)).count();
+    let before = bytes[..bytes.len() - run].iter().rev();
+    let start =
+        bytes.len() - run - before.take(9).take_while(|it| b"\\\"' =:".contains(it)).count();
+    let mut prefixes =
+        PREFIXES.finder.find_iter(Input::new(bytes).range(start.saturating_sub(LABEL_BYTES_MAX)..));
+    let token = prefixes.find(|it| it.end() >= start).map(|it| it.start());
+    key.into_iter().chain(token).min()
+}
+
 fn is_base64(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || b"+/=".contains(byte)
 }

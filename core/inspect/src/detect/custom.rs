@@ -1,6 +1,11 @@
 //! An operator's own recognizers.
 
+use std::sync::Arc;
+
 use regex::{Regex, RegexBuilder};
+use regex_automata::hybrid::dfa::{Cache, DFA};
+use regex_automata::util::pool::Pool;
+use regex_automata::{Anchored, Input, MatchKind};
 use talon_domain::{Label, Recognizer};
 
 use super::context::{Text, Words};
@@ -52,6 +57,38 @@ pub(super) struct Custom {
     pub(super) rule: Rule,
     /// Each pattern, with the words that it needs, if it needs any.
     patterns: Vec<(Regex, Option<Words>)>,
+    /// Of all the patterns together.
+    unfinished: Arc<Unfinished>,
+}
+
+/// Tells whether text is the start of a match, which the `regex` crate does not.
+#[derive(Debug)]
+struct Unfinished {
+    automaton: DFA,
+    caches: Pool<Option<Cache>>,
+}
+
+impl Unfinished {
+    fn new(sources: &[String]) -> Option<Self> {
+        let config = DFA::config().match_kind(MatchKind::All).skip_cache_capacity_check(true);
+        let automaton =
+            DFA::builder().configure(config.unicode_word_boundary(true)).build_many(sources);
+        Some(Self { automaton: automaton.ok()?, caches: Pool::new(|| None) })
+    }
+
+    /// `None` if the automaton cannot tell.
+    fn lives_from(&self, cache: &mut Cache, text: &str, start: usize) -> Option<bool> {
+        let input = Input::new(text).range(start..).anchored(Anchored::Yes);
+        let mut state = self.automaton.start_state_forward(cache, &input).ok()?;
+        for &byte in &text.as_bytes()[start..] {
+            state =
+                self.automaton.next_state(cache, state, byte).ok().filter(|it| !it.is_quit())?;
+            if state.is_dead() {
+                return Some(false);
+            }
+        }
+        Some(true)
+    }
 }
 
 pub(super) fn compile(recognizers: &[Recognizer]) -> Result<Vec<Custom>, InvalidRecognizer> {
@@ -91,7 +128,18 @@ impl Custom {
             Ok((regex, words.transpose()?))
         });
         let rule = Rule { name: name.clone(), entity: entity.clone(), tier: *tier };
-        Ok(Self { rule, patterns: patterns.collect::<Result<_, _>>()? })
+        let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
+        let sources: Vec<_> = patterns.iter().map(|(regex, _)| regex.as_str().to_owned()).collect();
+        let unfinished = Unfinished::new(&sources).ok_or(Cause::TooLarge)?.into();
+        Ok(Self { rule, patterns, unfinished })
+    }
+
+    /// The first place, from `from` on, where a match could start and run past the end of the text.
+    pub(super) fn open_from(&self, text: &str, from: usize) -> Option<usize> {
+        let (unfinished, mut cache) = (&*self.unfinished, self.unfinished.caches.get());
+        let cache = cache.get_or_insert_with(|| unfinished.automaton.create_cache());
+        let mut starts = text[from..].char_indices().map(|(at, _)| from + at);
+        starts.find(|start| unfinished.lives_from(cache, text, *start) != Some(false))
     }
 
     pub(super) fn find<'r>(&'r self, text: Text<'_>, matches: &mut Vec<Match<'r>>) {

@@ -37,6 +37,17 @@ pub(super) fn around(text: Text<'_>, sign: Range<usize>) -> Option<Match<'static
     is_address.then(|| BuiltIn::Email.at(span))
 }
 
+/// Where the last word starts, or as much of it as could be part of an address.
+pub(super) fn open_from(text: &str) -> usize {
+    let start = |most: usize| {
+        let last = text.char_indices().rev().take(most + "%40".len());
+        let word = last.take_while(|&(_, it)| is_letter_or_digit(it) || "._%+-'@".contains(it));
+        word.last().map_or(text.len(), |(at, _)| at)
+    };
+    let whole = start(LOCAL_CHARACTERS_MAX + DOMAIN_CHARACTERS_MAX);
+    if text[whole..].contains(['@', '%']) { whole } else { start(LOCAL_CHARACTERS_MAX) }
+}
+
 /// Scripts that are written without spaces are left out, or an address would swallow its sentence.
 fn is_letter_or_digit(character: char) -> bool {
     character < '\u{530}' && character.is_alphanumeric()

@@ -55,7 +55,7 @@ fn v4(text: Text<'_>, start: usize) -> Option<Range<usize>> {
         [.., b'A'..=b'Z' | b'a'..=b'z', b'-' | b'/'] => first < 10,
         _ => false,
     };
-    let key = Text { text: text.key, key: "" };
+    let key = Text::new(text.key, "");
     let is_labelled = VERSION_WORDS.precede(text, start, LABEL_REACH_BYTES)
         || VERSION_WORDS.precede(key, key.text.len(), LABEL_REACH_BYTES);
     if is_version || (is_labelled && !address.is_private()) {

@@ -11,7 +11,9 @@ mod email;
 mod exemptions;
 mod identifiers;
 mod ip;
+mod known;
 mod normalise;
+mod open;
 mod phone;
 mod prefilter;
 mod rules;
@@ -19,7 +21,7 @@ mod scan;
 
 use std::ops::Range;
 
-use talon_domain::Recognizer;
+use talon_domain::{Finding, Recognizer};
 
 pub use custom::InvalidRecognizer;
 pub use exemptions::Exemptions;
@@ -29,7 +31,10 @@ pub use rules::built_in_rules;
 use context::Text;
 use custom::Custom;
 use exemptions::Exempt;
+use known::Known;
 use rules::BuiltIn;
+
+use crate::pseudonyms::is_tag;
 
 /// How often the text between matches is searched again. See `Detectors::keep`.
 const RESCANS_MAX: usize = 4;
@@ -41,6 +46,7 @@ const CUT_REACH_BYTES: usize = 192;
 pub struct Detectors {
     custom: Vec<Custom>,
     exempt: Exempt,
+    known: Option<Known>,
 }
 
 pub(crate) struct Match<'r> {
@@ -59,7 +65,16 @@ impl Detectors {
         recognizers: &[Recognizer],
         exemptions: &Exemptions,
     ) -> Result<Self, InvalidRecognizer> {
-        Ok(Self { custom: custom::compile(recognizers)?, exempt: Exempt::new(exemptions) })
+        Ok(Self {
+            custom: custom::compile(recognizers)?,
+            exempt: Exempt::new(exemptions),
+            known: None,
+        })
+    }
+
+    /// The same detectors, which also match these values wherever they stand.
+    pub(crate) fn knowing<'f>(&self, values: impl Iterator<Item = (String, &'f Finding)>) -> Self {
+        Self { known: Known::new(values), ..self.clone() }
     }
 
     /// Whether the text holds anything that would be a finding.
@@ -70,23 +85,23 @@ impl Detectors {
     /// The matches, which may overlap. `key` is the JSON key that the text is the value of.
     pub(crate) fn find(&self, text: &str, key: &str) -> Vec<Match<'_>> {
         let Some((normal, offsets)) = normalise::normalised(text) else {
-            return self.find_in_normal(text, key);
+            return self.find_in_normal(Text::new(text, key));
         };
-        let mut matches = self.find_in_normal(&normal, key);
+        let mut matches = self.find_in_normal(Text::new(&normal, key));
         matches.iter_mut().for_each(|found| found.span = offsets.original(&found.span));
         matches
     }
 
     /// Placeholders cut the text into pieces that are searched apart. So a placeholder is never
     /// matched and is never context, though `[SSN]` spells a context word.
-    fn find_in_normal(&self, text: &str, key: &str) -> Vec<Match<'_>> {
-        let whole = self.search(Text { text, key });
+    fn find_in_normal(&self, text: Text<'_>) -> Vec<Match<'_>> {
+        let whole = self.search(text);
         if whole.is_empty() {
             return whole;
         }
         let mut matches = Vec::new();
-        let is_key_redacted = self.placeholders(key).next().is_some();
-        let text = Text { text, key: if is_key_redacted { "" } else { key } };
+        let is_key_redacted = self.placeholders(text.key).next().is_some();
+        let text = Text { key: if is_key_redacted { "" } else { text.key }, ..text };
         let all = 0..text.text.len();
         if !is_key_redacted && self.placeholders(text.text).next().is_none() {
             self.keep(whole, text, all, RESCANS_MAX, &mut matches);
@@ -140,28 +155,41 @@ impl Detectors {
         scan::find(text, &mut matches);
         credentials::find(text, &mut matches);
         self.custom.iter().for_each(|custom| custom.find(text, &mut matches));
+        self.known.iter().for_each(|known| known.find(text, &mut matches));
         matches.retain(|found| !self.exempt.covers(&text.text[found.span.clone()]));
         matches
     }
 
-    fn placeholders<'t>(&'t self, text: &'t str) -> impl Iterator<Item = Range<usize>> + 't {
+    pub(crate) fn placeholders<'t>(
+        &'t self,
+        text: &'t str,
+    ) -> impl Iterator<Item = Range<usize>> + 't {
         text.match_indices('[').filter_map(move |(start, _)| {
             let rest = &text[start + 1..];
-            let is_inside = |it: char| it.is_ascii_uppercase() || "_-.0123456789".contains(it);
-            let name = &rest[..rest.len() - rest.trim_start_matches(is_inside).len()];
-            let unnumbered = name.trim_end_matches(|it: char| it.is_ascii_digit());
+            let name = &rest[..placeholder_name_bytes(rest)];
             // A long number after the entity could be a card, and is no number of a key.
-            let stem = unnumbered.strip_suffix('_').filter(|_| name.len() - unnumbered.len() < 7);
+            let is_number = |it: &str| it.len() < 6 && it.bytes().all(|it| it.is_ascii_digit());
+            let stem = name.rsplit_once('_').filter(|(_, it)| is_number(it) || is_tag(it));
             let is_placeholder = rest[name.len()..].starts_with(']')
-                && (self.is_entity(name) || stem.is_some_and(|stem| self.is_entity(stem)));
+                && (self.is_entity(name) || stem.is_some_and(|(stem, _)| self.is_entity(stem)));
             is_placeholder.then_some(start..start + name.len() + 2)
         })
     }
 
     fn is_entity(&self, name: &str) -> bool {
-        built_in_rules().any(|(_, entity)| entity.eq_ignore_ascii_case(name))
-            || self.custom.iter().any(|it| it.rule.entity.as_str().eq_ignore_ascii_case(name))
+        let names =
+            |entity: &str| entity.bytes().map(|it| it.to_ascii_uppercase()).eq(name.bytes());
+        built_in_rules().any(|(_, entity)| names(entity))
+            || self.custom.iter().any(|it| names(it.rule.entity.as_str()))
     }
+}
+
+/// How much of what follows a `[` could be a placeholder's name.
+fn placeholder_name_bytes(rest: &str) -> usize {
+    const NAME_BYTES_MAX: usize = 80;
+    let is_inside = |it: &u8| it.is_ascii_alphanumeric() || b"_-.".contains(it);
+    let starts_well = !rest.starts_with(|it: char| it.is_ascii_lowercase());
+    rest.bytes().take(NAME_BYTES_MAX).take_while(|it| starts_well && is_inside(it)).count()
 }
 
 /// The parts of `whole` outside the spans, which come in the order of their starts.

@@ -38,6 +38,7 @@ const MCP_SERVER: Role = Object(&[
     ("tool_configuration", Object(&[("allowed_tools", ToolName)])),
 ]);
 
+pub(super) const CITATION: Role = Object(&[("cited_text", Text), ("encrypted_index", Opaque)]);
 const TOOLS: Role = Tool(&By(tool));
 
 fn tool(tool: Value<'_>) -> Role {
@@ -66,7 +67,7 @@ fn changed_tool(_: Value<'_>) -> Role {
 
 /// A block directly in a message. Only here is reasoning signed: the same shape inside a tool's
 /// result is ordinary content.
-fn block(block: Value<'_>) -> Role {
+pub(super) fn block(block: Value<'_>) -> Role {
     const COMPACTION: Role = Object(&[
         ("signature", Opaque),
         ("encrypted_content", ENCRYPTED),
@@ -98,7 +99,7 @@ fn block(block: Value<'_>) -> Role {
 /// A block that may also be nested in a tool's result or a document.
 fn content(block: Value<'_>) -> Role {
     const NESTED: Field = ("content", By(content));
-    const CITATION: Role = Object(&[("cited_text", Text), ("encrypted_index", Opaque)]);
+
     Object(match block.string("type") {
         "text" => &[("citations", CITATION)],
         "image" => &[("source", By(image_source))],

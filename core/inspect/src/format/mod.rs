@@ -1,14 +1,17 @@
-//! What each position in a provider's request means, as tables.
+//! What each position in a provider's request or reply means, as tables.
 //!
 //! The tables list exceptions. Whatever they leave out is the customer's own JSON and is scanned,
 //! so a format that grows is still inspected.
 
 mod anthropic;
+mod gemini;
 mod openai;
+mod replies;
 mod responses;
 
 use talon_domain::{Route, Unreadable, Zone};
 
+pub(crate) use self::gemini::is_signed_thought;
 use crate::json::Value;
 use crate::tools::Use;
 
@@ -18,12 +21,18 @@ use crate::tools::Use;
 pub(crate) enum Role {
     /// Content, whose keys and numbers are content too.
     Text,
+    /// Text that a model wrote.
+    Prose,
     /// A number that steers the provider, and so could not become a placeholder.
     Number,
     /// An id or signature that must arrive byte for byte.
     Opaque,
     /// A credential meant for the provider, of any shape.
     Credential,
+    /// A part of a reply that holds no text of the model's, such as counts or vectors.
+    Ignored,
+    /// A part of a reply that repeats its text token by token.
+    Logprobs,
     /// A string that is, or refers to, content that Talon cannot read.
     Unread(Unreadable),
     /// The id of an uploaded media item.
@@ -52,6 +61,8 @@ pub(crate) enum Role {
 
     /// An object that must name a tool.
     Tool(&'static Role),
+    /// An object in which each key but these turns on a tool of that name.
+    KeyedTools(&'static [Field]),
     ToolName,
     McpServerName,
     /// The role, in a place that turns on the named tool by being there.
@@ -86,6 +97,31 @@ const TOOL_CONTENT: Role = Role::In(Zone::ToolContent, &Role::Text);
 const STORED: Role = Role::Unread(Unreadable::StoredContent);
 const ENCRYPTED: Role = Role::Unread(Unreadable::Encrypted);
 
+/// The shape of a route's replies.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Dialect {
+    Chat,
+    Responses,
+    Anthropic,
+    Gemini,
+    /// Vectors, or a list of models.
+    Data,
+}
+
+impl Dialect {
+    pub(crate) fn of(route: Route) -> Self {
+        use Route::*;
+        match route {
+            ChatCompletions | Completions => Self::Chat,
+            Responses | ResponsesCompact | ResponsesInputTokens | ResponsesSocket
+            | ResponsesEvent => Self::Responses,
+            Messages | CountTokens => Self::Anthropic,
+            GenerateContent | StreamGenerateContent | CountContentTokens => Self::Gemini,
+            Embeddings | ListModels => Self::Data,
+        }
+    }
+}
+
 /// `None` for a route that takes no body.
 pub(crate) fn body_of(route: Route) -> Option<Role> {
     Some(Role::Object(match route {
@@ -96,6 +132,10 @@ pub(crate) fn body_of(route: Route) -> Option<Role> {
             responses::REQUEST
         }
         Route::Messages | Route::CountTokens => anthropic::REQUEST,
-        Route::ListModels => return None,
+        Route::ResponsesEvent => return Some(Role::By(responses::socket_event)),
+        Route::GenerateContent | Route::StreamGenerateContent | Route::CountContentTokens => {
+            gemini::REQUEST
+        }
+        Route::ListModels | Route::ResponsesSocket => return None,
     }))
 }

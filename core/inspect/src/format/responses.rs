@@ -22,10 +22,16 @@ pub(super) const REQUEST: &[Field] = &[
     ("prompt", Object(&[("id", STORED), ("variables", Map(&By(part)))])),
 ];
 
+/// A WebSocket message other than `response.create`.
+pub(super) fn socket_event(event: Value<'_>) -> Role {
+    const UPLOAD: &[Field] = &[("data", MediaData(File)), ("content", MediaData(File))];
+    Object(if event.string("type") == "content_part_buffer.append" { UPLOAD } else { REQUEST })
+}
+
 const ID: Field = ("id", Opaque);
 const CALL_ID: Field = ("call_id", Opaque);
 
-fn item(item: Value<'_>) -> Role {
+pub(super) fn item(item: Value<'_>) -> Role {
     const CALL: Role = Object(&[
         ID,
         CALL_ID,

@@ -7,6 +7,7 @@ use std::iter;
 use std::ops::Range;
 
 pub(crate) use parse::Duplicates;
+pub(crate) use string::{escaped, unescaped};
 
 use crate::offsets::OffsetMap;
 
@@ -125,6 +126,22 @@ impl<'d> Value<'d> {
     /// A member that is a string, or else the empty string.
     pub(crate) fn string(self, name: &str) -> &'d str {
         self.get(name).filter(|value| value.kind() == Kind::String).map_or("", Value::text)
+    }
+
+    /// A member that is a whole number.
+    pub(crate) fn count(self, name: &str) -> Option<u64> {
+        let number = self.get(name).filter(|value| value.kind() == Kind::Number)?;
+        number.text().parse::<f64>().ok().map(|number| number as u64)
+    }
+
+    /// The elements of a member that is an array.
+    pub(crate) fn list(self, name: &str) -> impl Iterator<Item = Value<'d>> + use<'d> {
+        self.get(name).filter(|it| it.kind() == Kind::Array).into_iter().flat_map(Value::children)
+    }
+
+    /// The value as it is written.
+    pub(crate) fn source(self) -> &'d str {
+        &self.document.source[self.span()]
     }
 }
 

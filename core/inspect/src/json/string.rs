@@ -66,3 +66,18 @@ pub(super) fn offsets(source: &str, span: Range<usize>) -> OffsetMap {
         at = stop + length;
     }
 }
+
+/// The text as it is written inside this many strings.
+pub(crate) fn escaped(text: &str, levels: u8) -> String {
+    (0..levels).fold(text.to_owned(), |text, _| {
+        let quoted = serde_json::Value::from(text).to_string();
+        quoted[1..quoted.len() - 1].to_owned()
+    })
+}
+
+/// What a part of the inside of this many strings stands for.
+pub(crate) fn unescaped(written: &str, levels: u8) -> String {
+    (0..levels).fold(written.to_owned(), |text, _| {
+        serde_json::from_str(&format!("\"{text}\"")).unwrap_or(text)
+    })
+}

@@ -6,10 +6,12 @@ use std::str::FromStr;
 
 use talon_domain::{BodyFault, Content, ToolName, Unreadable, Zone};
 
+use crate::Pseudonyms;
 use crate::detect::Detectors;
 use crate::findings::{Hit, Step};
 use crate::format::{COMMON_FIELDS, Field, Role, SELECTORS};
-use crate::json::{Kind, Value};
+use crate::json::{Kind, NodeId, Value};
+use crate::splice::Edit;
 use crate::tools::{Mention, Tools, Use};
 
 pub(crate) struct Walk<'w> {
@@ -21,8 +23,21 @@ pub(crate) struct Walk<'w> {
     path: Vec<Step>,
     /// How many strings hold the JSON that is being walked.
     string_levels: u8,
-    zone: Zone,
+    pub(crate) zone: Zone,
     tool_use: Use,
+    pub(crate) in_reply: Option<InReply<'w>>,
+}
+
+/// What only the walk of a reply needs and learns.
+#[derive(Default)]
+pub(crate) struct InReply<'w> {
+    pub(crate) pseudonyms: Option<&'w Pseudonyms>,
+    /// Pieces of a stream's text, which are scanned together with the pieces around them.
+    pub(crate) pieces: Vec<NodeId>,
+    /// Edits that take out whatever repeats the text token by token.
+    pub(crate) logprobs: Vec<Edit>,
+    pub(crate) scanned_bytes: u64,
+    pub(crate) placeholder_in_tool_call: bool,
 }
 
 type Walked = Result<(), BodyFault>;
@@ -38,12 +53,22 @@ impl<'w> Walk<'w> {
             string_levels: 0,
             zone: Zone::Text,
             tool_use: Use::Declared,
+            in_reply: None,
         }
     }
 
     pub(crate) fn visit(&mut self, value: Value<'_>, role: Role) -> Walked {
+        if self.is_a_piece(value) {
+            return Ok(());
+        }
         match (role, value.kind()) {
-            (_, Kind::Null) | (Role::Credential, _) => {}
+            (_, Kind::Null) | (Role::Credential | Role::Ignored, _) => {}
+            (Role::Logprobs, kind) => {
+                let text = if kind == Kind::Array { "[]" } else { "null" };
+                if let Some(reply) = self.in_reply.as_mut().filter(|_| value.source() != text) {
+                    reply.logprobs.push(Edit { span: value.span(), text: text.into() });
+                }
+            }
             (Role::In(zone, role), _) => {
                 let inner = if self.zone == Zone::Signed { Zone::Signed } else { zone };
                 let outer = std::mem::replace(&mut self.zone, inner);
@@ -87,6 +112,8 @@ impl<'w> Walk<'w> {
             }
             (Role::By(role_of), Kind::Object) => self.visit(value, role_of(value))?,
             (Role::Object(fields), Kind::Object) => self.object(value, fields)?,
+            (Role::KeyedTools(fields), Kind::Object) => self.keyed_tools(value, fields)?,
+            (Role::KeyedTools(_), _) => return Err(invalid(value)),
             (Role::Map(role), Kind::Object) => self.map(value, *role)?,
             (Role::Tool(role), Kind::Object) => {
                 let named = self.tools.mentions.len();
@@ -110,6 +137,7 @@ impl<'w> Walk<'w> {
     fn string(&mut self, value: Value<'_>, role: Role) -> Walked {
         match role {
             Role::Opaque => {}
+            Role::Prose => self.prose(value),
             Role::Unread(what) => self.unread(what),
             Role::MediaId(what) => self.media(what, 0),
             Role::MediaData(what) => self.media(what, value.span().len()),
@@ -148,6 +176,23 @@ impl<'w> Walk<'w> {
             }
         }
         Ok(())
+    }
+
+    /// Removing a tool removes the object that holds it, so one that shares it cannot be removed.
+    fn keyed_tools(&mut self, object: Value<'_>, fields: &'static [Field]) -> Walked {
+        let set = || object.members().filter(|(_, value)| value.kind() != Kind::Null);
+        let tool_use = if set().count() > 1 { Use::Forced } else { Use::Declared };
+        for (key, value) in set().filter(|(key, _)| fields.iter().all(|it| it.0 != key.text())) {
+            let name = self.name(key, &snake_case(key.text()))?;
+            self.tools.mentions.push(Mention { name, node: value.id, tool_use, signed: false });
+        }
+        self.object(object, fields)
+    }
+
+    /// Node ids mean something only in the outermost JSON.
+    fn is_a_piece(&self, value: Value<'_>) -> bool {
+        self.string_levels == 0
+            && self.in_reply.as_ref().is_some_and(|it| it.pieces.contains(&value.id))
     }
 
     fn under(&mut self, step: Step, visit: impl FnOnce(&mut Self) -> Walked) -> Walked {
@@ -192,6 +237,13 @@ impl<'w> Walk<'w> {
         if models.len() > Content::MODELS_MAX { Err(BodyFault::TooManyNames) } else { Ok(()) }
     }
 
+    pub(crate) fn set_model(&mut self, model: &str, root: Value<'_>) -> Walked {
+        let (model, in_body) = (self.name(root, model)?, root.string("model"));
+        self.content.models.retain(|known| *known != model && known.as_str() != in_body);
+        self.content.models.insert(0, model);
+        Ok(())
+    }
+
     fn mention(&mut self, value: Value<'_>, name: ToolName) {
         let signed = self.zone == Zone::Signed;
         self.tools.mentions.push(Mention { name, node: value.id, tool_use: self.tool_use, signed });
@@ -207,6 +259,12 @@ fn count(value: Value<'_>) -> Result<u64, BodyFault> {
     let number = (value.kind() == Kind::Number).then(|| value.text().parse::<f64>().ok());
     let whole = number.flatten().filter(|number| *number >= 0.0 && number.fract() == 0.0);
     whole.map(|number| number as u64).ok_or(invalid(value))
+}
+
+fn snake_case(name: &str) -> String {
+    let lowered =
+        |it: char| it.is_ascii_uppercase().then_some('_').into_iter().chain(it.to_lowercase());
+    name.chars().flat_map(lowered).collect()
 }
 
 fn is_data_url(text: &str) -> bool {

@@ -3,20 +3,25 @@
 use std::collections::BTreeSet;
 
 use percent_encoding::percent_decode_str;
-use talon_domain::{BodyFault, Zone};
+use talon_domain::{BodyFault, Route, Zone};
 
 use super::{Walk, Walked};
-use crate::findings::{Form, Hit, Step, tally};
-use crate::format::Role;
+use crate::detect::Match;
+use crate::findings::{Form, Hit, Step, What, tally};
+use crate::format::{Dialect, Role};
 use crate::json::{Document, Duplicates, Kind, Value};
 
 /// JSON in a string in JSON, and so on. Each level reads its text once more.
 const STRING_LEVELS_MAX: u8 = 8;
 
 impl Walk<'_> {
-    pub(crate) fn query(&mut self, query: &str) {
+    pub(crate) fn query(&mut self, query: &str, route: Route) {
+        // Gemini takes its credential there.
+        let takes_key = Dialect::of(route) == Dialect::Gemini || route == Route::ListModels;
+        let pairs = query.split('&').filter(|pair| !(takes_key && pair.starts_with("key=")));
+        let query = pairs.collect::<Vec<_>>().join("&");
         // Servers differ on whether `+` is a space, and either reading can hide a value.
-        let readings = [query.replace('+', " "), query.to_owned()];
+        let readings = [query.replace('+', " "), query];
         let found = readings.iter().map(|reading| {
             self.detectors.find(&percent_decode_str(reading).decode_utf8_lossy(), "")
         });
@@ -33,7 +38,7 @@ impl Walk<'_> {
             Kind::Number => {
                 self.scan(value.text(), key);
                 for hit in &mut self.hits[first..] {
-                    (hit.span, hit.form) = (value.span(), Form::Quoted(self.string_levels));
+                    (hit.span, hit.form) = (value.span(), Form::Quoted);
                 }
             }
             Kind::String => {
@@ -103,11 +108,29 @@ impl Walk<'_> {
         Ok(())
     }
 
-    fn scan(&mut self, text: &str, key: &str) {
-        for found in self.detectors.find(text, key) {
+    /// What a model writes is plain text even if it looks like JSON, as it must be in a stream.
+    pub(super) fn prose(&mut self, value: Value<'_>) {
+        let first = self.hits.len();
+        self.scan(value.text(), "");
+        self.leave_string(value, first);
+    }
+
+    pub(crate) fn scan(&mut self, text: &str, key: &str) {
+        self.record(text, self.detectors.find(text, key));
+    }
+
+    pub(crate) fn record(&mut self, text: &str, matches: Vec<Match<'_>>) {
+        let can_change = self.zone != Zone::Signed;
+        for found in matches {
             let finding = tally(&mut self.content.findings, found.rule, self.zone, &self.path);
-            if self.zone != Zone::Signed {
-                self.hits.push(Hit { span: found.span, finding, form: Form::Plain });
+            self.hits.extend(can_change.then(|| Hit::new(found.span, What::Finding(finding))));
+        }
+        let Some(reply) = &mut self.in_reply else { return };
+        reply.scanned_bytes += text.len() as u64;
+        for span in self.detectors.placeholders(text).filter(|_| can_change) {
+            match reply.pseudonyms.and_then(|it| it.original(&text[span.clone()])) {
+                Some(value) => self.hits.push(Hit::new(span, What::Original(value.into()))),
+                None => reply.placeholder_in_tool_call |= self.zone == Zone::ToolContent,
             }
         }
     }
@@ -116,7 +139,9 @@ impl Walk<'_> {
     fn leave_string(&mut self, string: Value<'_>, first: usize) {
         if self.hits.len() > first {
             let offsets = string.source_offsets();
-            self.hits[first..].iter_mut().for_each(|hit| hit.span = offsets.original(&hit.span));
+            for hit in &mut self.hits[first..] {
+                (hit.span, hit.levels) = (offsets.original(&hit.span), hit.levels + 1);
+            }
         }
     }
 }

@@ -141,6 +141,6 @@ fn the_query_is_decoded_and_reported_as_fixed() {
         let request = Request { query, ..request(ListModels, b"") };
         let inspection = inspect(&Detectors::default(), &request).unwrap();
         assert_eq!(inspection.content().findings[0].zone, Zone::Fixed, "{query}");
-        assert_eq!(inspection.rewrite(|_| true, &[]), None);
+        assert_eq!(inspection.rewrite(|_| true, Default::default()), None);
     }
 }

@@ -4,16 +4,18 @@ mod bad_input;
 mod configured;
 mod detectors;
 mod facts;
+mod gemini;
 mod properties;
 mod redaction;
+mod streams;
 mod tools;
 
 use serde_json::{Value, json};
-use talon_domain::{BodyFault, Content, Route};
-use talon_inspect::{Detectors, Inspection, Request, inspect};
+use talon_domain::{BodyFault, Content, Route, ToolName};
+use talon_inspect::{Changes, Detectors, Inspection, Request, inspect};
 
 fn request(route: Route, body: &[u8]) -> Request<'_> {
-    Request { route, body, query: "", content_encoding: None }
+    Request { route, body, query: "", content_encoding: None, model: None, finds_repeats: false }
 }
 
 fn read(route: Route, body: &str) -> Result<Inspection<'_>, BodyFault> {
@@ -29,7 +31,7 @@ fn facts(route: Route, body: &Value) -> Content {
 #[track_caller]
 fn redact_with(detectors: &Detectors, route: Route, body: &str) -> String {
     let inspection = inspect(detectors, &request(route, body.as_bytes())).expect("it is readable");
-    let bytes = inspection.rewrite(|_| true, &[]).unwrap_or_else(|| body.into());
+    let bytes = inspection.rewrite(|_| true, Default::default()).unwrap_or_else(|| body.into());
     String::from_utf8(bytes).expect("a rewrite is UTF-8")
 }
 
@@ -48,6 +50,10 @@ fn redact_text(detectors: &Detectors, text: &str) -> (String, Vec<String>) {
         .expect("a rewrite is JSON");
     let text = redacted["input"].as_str().expect("it is still a string").to_owned();
     (text, findings.iter().map(|finding| finding.rule.to_string()).collect())
+}
+
+fn removing(remove: &[ToolName]) -> Changes<'_> {
+    Changes { remove, ..Changes::default() }
 }
 
 fn names<Name: AsRef<str>>(names: &[Name]) -> Vec<&str> {

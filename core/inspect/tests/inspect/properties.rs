@@ -8,7 +8,7 @@ use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use talon_domain::{BodyFault, Route};
 
-use crate::{detectors, read, redact};
+use crate::{detectors, read, redact, removing};
 
 /// Values and near misses, run together with the marks that decide where a value ends.
 fn text() -> impl Strategy<Value = String> {
@@ -100,7 +100,7 @@ proptest! {
         let inspection = read(route, &body);
         prop_assume!(inspection.is_ok());
         let removed = ["a".parse()?];
-        let rewritten = String::from_utf8(inspection.unwrap().rewrite(|_| true, &removed).unwrap())?;
+        let rewritten = String::from_utf8(inspection.unwrap().rewrite(|_| true, removing(&removed)).unwrap())?;
         prop_assert!(!read(route, &rewritten).unwrap().content().tools.contains(&removed[0]));
     }
 }

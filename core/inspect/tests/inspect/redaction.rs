@@ -174,9 +174,10 @@ fn only_the_chosen_findings_are_replaced() {
     let body =
         r#"{"messages":[{"content":"a@example.org"},{"content":"b@example.org","role":"tool"}]}"#;
     let inspection = read(ChatCompletions, body).unwrap();
-    let text_only = inspection.rewrite(|finding| finding.zone == Zone::Text, &[]).unwrap();
+    let text_only =
+        inspection.rewrite(|finding| finding.zone == Zone::Text, Default::default()).unwrap();
     assert_eq!(text_only, body.replace("a@example.org", "[EMAIL]").as_bytes());
-    assert_eq!(inspection.rewrite(|_| false, &[]), None);
+    assert_eq!(inspection.rewrite(|_| false, Default::default()), None);
 }
 
 #[test]
@@ -185,5 +186,8 @@ fn signed_reasoning_is_reported_and_never_rewritten() {
         json!([{ "type": "thinking", "thinking": "mail ana@example.org", "signature": "c2ln" }]),
     );
     assert_eq!(facts(Messages, &body).findings[0].zone, Zone::Signed);
-    assert_eq!(read(Messages, &body.to_string()).unwrap().rewrite(|_| true, &[]), None);
+    assert_eq!(
+        read(Messages, &body.to_string()).unwrap().rewrite(|_| true, Default::default()),
+        None
+    );
 }

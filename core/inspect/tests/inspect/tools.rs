@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 use talon_domain::Route::{self, *};
 
-use crate::{facts, names, read};
+use crate::{facts, names, read, removing};
 
 fn function(name: &str) -> Value {
     json!({ "type": "function", "name": name })
@@ -24,7 +24,7 @@ fn check_removing(name: &str, route: Route, body: Value, expected: Value) {
     let (body, remove) = (body.to_string(), [name.parse().expect("a tool name")]);
     let inspection = read(route, &body).expect("it is readable");
     assert!(inspection.content().tools.contains(&remove[0]));
-    let rewritten = inspection.rewrite(|_| true, &remove).expect("it changes");
+    let rewritten = inspection.rewrite(|_| true, removing(&remove)).expect("it changes");
     assert_eq!(String::from_utf8_lossy(&rewritten), expected.to_string());
 }
 
@@ -191,5 +191,8 @@ fn removal_and_redaction_combine() {
 #[test]
 fn removing_a_tool_that_is_not_there_changes_nothing() {
     let body = json!({ "tools": [function("a")], "tool_choice": "auto" }).to_string();
-    assert_eq!(read(Responses, &body).unwrap().rewrite(|_| true, &["b".parse().unwrap()]), None);
+    assert_eq!(
+        read(Responses, &body).unwrap().rewrite(|_| true, removing(&["b".parse().unwrap()])),
+        None
+    );
 }

@@ -77,7 +77,8 @@ impl Talon {
                         outcome.reply_findings.entry(finding.entity.clone()).or_default();
                     *strictest = action(finding).max(*strictest);
                 }
-                let redacted = inspection.rewrite(|it| action(it) == PiiAction::Redact, &[]);
+                let redacted =
+                    inspection.rewrite(|it| action(it) == PiiAction::Redact, Default::default());
                 let is_blocked = outcome.reply_findings.values().any(|it| *it == PiiAction::Block);
                 redacted
                     .map_or(Some(text.clone()), |it| String::from_utf8(it).ok())

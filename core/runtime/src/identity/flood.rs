@@ -5,12 +5,11 @@ use std::collections::BTreeMap;
 use std::sync::Mutex;
 use std::time::Duration;
 
-use talon_domain::{Command, IdentityFailure, Timestamp};
+use talon_domain::{Command, IdentityFailure, RuntimeRef, Timestamp};
 use tokio::sync::Notify;
 
-use super::Refused;
 use super::allowance::Allowance;
-use crate::{Answer, Talon, locked, now};
+use crate::{Talon, Undecided, locked, now};
 
 const SINGLE_RECORDS_BURST: u32 = 100;
 const MINUTE: Duration = Duration::from_secs(60);
@@ -30,17 +29,21 @@ impl Default for Flood {
 }
 
 impl Talon {
-    pub(crate) async fn refuse_identity(&self, Refused { failure, sandbox }: Refused) -> Answer {
+    pub(crate) async fn refuse_identity(
+        &self,
+        failure: IdentityFailure,
+        sandbox: Option<RuntimeRef>,
+    ) -> Undecided {
         if locked(&self.flood.single_records).take()
             && let Ok(mut entries) =
                 self.engine.submit(Command::RefuseIdentity { failure, sandbox }).await
         {
-            return Answer::Unidentified { failure, entry: entries.pop() };
+            return Undecided::Unidentified { failure, entry: entries.pop() };
         }
         let mut counted = locked(&self.flood.counted);
         *counted.get_or_insert_with(|| (now(), BTreeMap::new())).1.entry(failure).or_default() += 1;
         self.flood.counting.notify_one();
-        Answer::Unidentified { failure, entry: None }
+        Undecided::Unidentified { failure, entry: None }
     }
 
     pub(crate) async fn report_flood(&self) {

@@ -6,6 +6,7 @@ mod key_set;
 mod token;
 mod tokens;
 
+use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use flood::Flood;
@@ -14,14 +15,14 @@ use talon_config::KeySource;
 use talon_domain::{Delegation, IdentityFailure, RuntimeRef};
 pub(crate) use tokens::Tokens;
 
-use crate::{Active, DelegatedRequest, Talon, now};
+use crate::{Active, DelegatedRequest, Talon, Undecided, now};
 
 /// How long a key that has left the key set can still be trusted.
 const FILE_REFRESH: Duration = Duration::from_secs(2);
 const URL_REFRESH: Duration = Duration::from_secs(60);
 
 #[derive(Debug)]
-pub(crate) struct Refused {
+struct Refused {
     failure: IdentityFailure,
     /// Known only if the gateway signed it.
     sandbox: Option<RuntimeRef>,
@@ -34,11 +35,19 @@ impl From<IdentityFailure> for Refused {
 }
 
 impl Talon {
-    pub(crate) async fn identify(
+    /// A refusal is recorded.
+    pub(crate) async fn identified(
         &self,
-        active: &Active,
         request: &DelegatedRequest,
-    ) -> Result<Delegation, Refused> {
+    ) -> Result<(Arc<Active>, Delegation), Undecided> {
+        let active = self.active().or(Err(Undecided::LogUnavailable))?;
+        match Self::identify(&active, request).await {
+            Ok(delegation) => Ok((active, delegation)),
+            Err(Refused { failure, sandbox }) => Err(self.refuse_identity(failure, sandbox).await),
+        }
+    }
+
+    async fn identify(active: &Active, request: &DelegatedRequest) -> Result<Delegation, Refused> {
         let authorization = request.authorization.as_deref().ok_or(IdentityFailure::Missing)?;
         let tokens = active.tokens.as_ref().ok_or(IdentityFailure::KeySourceUnavailable)?;
         let sandbox = tokens.verify(authorization, now()).await?;
@@ -56,6 +65,7 @@ impl Talon {
             request: request.request_id.parse().ok(),
             limit_bytes: request.limit_bytes,
             wrong_phase: request.wrong_phase,
+            hooks: request.hooks,
         })
     }
 

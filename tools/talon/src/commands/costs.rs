@@ -53,10 +53,12 @@ impl Costs {
         }
         if let Some(id) = &self.session {
             let it = session::get(context, id, &self.whose).await?;
-            let (requests, cost) = (it.requests - it.denials, money(it.total_cost, &it.currency));
-            let total = json!({ "session_id": it.id, "currency": it.currency, "total_cost": it.total_cost, "requests": requests });
-            let line =
-                format!("{cost} for {}, estimated.", count(requests as usize, "allowed request"));
+            let (requests, cost) = (
+                it.requests - it.denials,
+                output::spend(it.total_cost, it.estimated_cost, &it.currency),
+            );
+            let total = json!({ "session_id": it.id, "currency": it.currency, "total_cost": it.total_cost, "estimated_cost": it.estimated_cost, "requests": requests });
+            let line = format!("{cost} for {}.", count(requests as usize, "allowed request"));
             return if self.json { output::json(&total) } else { say(line) };
         }
         let groupings = [
@@ -82,14 +84,15 @@ impl Costs {
 fn print(report: &CostReport) -> Result<()> {
     let row = |it: &CostGroup| {
         let name = if it.name.is_empty() { "(none)".into() } else { it.name.clone() };
-        let [today, cost] = [it.cost_today, it.cost].map(|amount| money(amount, &it.currency));
-        [name, it.requests.to_string(), it.unpriced_requests.to_string(), today, cost]
+        let [today, cost, estimated] =
+            [it.cost_today, it.cost, it.estimated_cost].map(|amount| money(amount, &it.currency));
+        [name, it.requests.to_string(), it.unpriced_requests.to_string(), today, cost, estimated]
     };
-    let header = [&word(&report.group_by), "requests", "unpriced", "today", "cost"];
+    let header = [&word(&report.group_by), "requests", "unpriced", "today", "cost", "estimated"];
     table(header, report.groups.iter().map(row), "No request was allowed on these days.")?;
     let (from, to) = (report.from.date(), report.until.plus_micros(-1).date());
     say(format_args!(
-        "Total from {from} to {to} (UTC): {}, estimated.",
-        money(report.total_cost, &report.currency)
+        "Total from {from} to {to} (UTC): {}.",
+        output::spend(report.total_cost, report.estimated_cost, &report.currency)
     ))
 }

@@ -20,7 +20,7 @@ pub(crate) struct Init {
     #[arg(long)]
     owner: Option<String>,
     /// Enable only this provider [default: openai and anthropic]
-    #[arg(long, value_parser = ["openai", "anthropic", "mistral", "ollama"])]
+    #[arg(long, value_parser = ["openai", "anthropic", "gemini", "mistral", "ollama"])]
     provider: Option<String>,
     /// The provider's region, such as EU
     #[arg(long)]
@@ -76,7 +76,9 @@ impl Init {
         }
         write_new(&files, self.force)?;
         files.iter().try_for_each(|(path, _)| say(format_args!("Wrote {}", path.display())))?;
-        say("Next: `talon openshell setup --host <this machine's name>`, then `talon serve`.")
+        say("For an app: `talon secrets set <provider>-key` and `talon agents add <name>`.\n\
+             For a sandbox: `talon openshell setup --host <this machine's name>`.\n\
+             Then `talon serve`.")
     }
 
     /// `gateway:` comes last, so that the block from `talon openshell setup` can be appended.
@@ -84,8 +86,11 @@ impl Init {
         let names = self.provider.as_deref().map_or(vec!["openai", "anthropic"], |name| vec![name]);
         let region =
             self.region.as_ref().map(|it| format!(", region: {}", quoted(it))).unwrap_or_default();
-        let providers: Vec<_> =
-            names.iter().map(|name| format!("    {name}: {{enabled: true{region}}}")).collect();
+        let key = |name: &str| {
+            if name == "ollama" { String::new() } else { format!(", secret_name: {name}-key") }
+        };
+        let line = |name: &&str| format!("    {name}: {{enabled: true{}{region}}}", key(name));
+        let providers: Vec<_> = names.iter().map(line).collect();
         let providers = providers.join("\n");
         let sovereignty =
             self.data_sovereignty.as_ref().map(|mode| format!("sovereignty: {{mode: {mode}}}\n"));

@@ -6,7 +6,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
-use talon_api::{openshell, rest};
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use talon_api::{openshell, proxy, rest};
 use talon_projections::FOLDS;
 use talon_runtime::{AdminKey, DataDir, Mode, Talon};
 use tokio::net::{TcpListener, UnixListener};
@@ -38,6 +39,9 @@ impl Serve {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let installation = context.sources.installation()?;
         context.start_logging(&installation)?;
+        // Each open stream takes two descriptors, and the usual soft limit is 1,024.
+        let most = getrlimit(Resource::Nofile).maximum;
+        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
         let dir = DataDir::new(&installation.data_dir);
         if !dir.has_log() {
             // With no last good policy to fall back on, fail before any key is made.
@@ -92,7 +96,12 @@ impl Serve {
         }
         addresses.push(format!("REST API: {scheme}://{address}"));
         let router = rest::router(talon.clone(), shutdown.clone());
-        let api = rest::serve(listener, tls, router.clone(), stopping());
+        let mut public = router.clone();
+        if let Some(settings) = &active.settings.proxy {
+            addresses.push(format!("Proxy: {scheme}://{address}{}/<provider>", settings.prefix));
+            public = proxy::router(talon.clone(), &settings.prefix).fallback_service(public);
+        }
+        let api = rest::serve(listener, tls, public, stopping());
         listeners.spawn(async {
             api.await;
             Ok(())
@@ -116,8 +125,8 @@ impl Serve {
         let commands = axum::serve(listener, router).with_graceful_shutdown(stopping());
         listeners.spawn(async { Ok(commands.await?) });
 
-        for name in talon.missing_agent_keys().await? {
-            tracing::warn!("the vault has no {name}, so that agent's key opens no REST route");
+        for name in talon.missing_secrets().await? {
+            tracing::warn!("the vault has no {name}, which only the proxy and REST need");
         }
         let agents = count(active.settings.profiles.len(), "agent");
         addresses.push(format!("Ready: {agents}, data in {}", dir.path().display()));

@@ -170,7 +170,7 @@ fn print_one(session: &Session, summary: bool) -> Result<()> {
         ("Last issue", output::list(&session.last_issue)),
         ("Requests", session.requests.to_string()),
         ("Denials", if_any(session.denials)),
-        ("Cost", money(session.total_cost, &session.currency)),
+        ("Cost", output::spend(session.total_cost, session.estimated_cost, &session.currency)),
         ("Tokens", if_any(session.total_tokens)),
         ("Agent", format!("{} (tenant {})", session.agent_id, session.tenant_id)),
         ("Id", session.id.to_string()),

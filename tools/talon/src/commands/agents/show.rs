@@ -17,7 +17,7 @@ fn state(agent: &AgentView) -> String {
 fn used(budget: &Budget) -> String {
     format!(
         "{} of {}",
-        money(budget.spent, &budget.currency),
+        output::spend(budget.spent, budget.estimated, &budget.currency),
         money(budget.limit, &budget.currency)
     )
 }

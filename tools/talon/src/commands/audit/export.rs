@@ -38,7 +38,7 @@ enum Format {
 
 type Column = (&'static str, fn(&Evidence) -> String);
 
-const COLUMNS: [Column; 17] = [
+const COLUMNS: [Column; 21] = [
     ("id", |it| it.id.clone()),
     ("timestamp", |it| it.timestamp.to_string()),
     ("tenant_id", |it| it.tenant_id.clone()),
@@ -53,6 +53,10 @@ const COLUMNS: [Column; 17] = [
     ("model_used", |it| it.execution.model_used.clone()),
     ("cost", |it| it.execution.cost.to_string()),
     ("currency", |it| it.execution.currency.clone()),
+    ("cost_basis", |it| list(it.execution.cost_basis)),
+    ("input_tokens", |it| it.execution.tokens.input.to_string()),
+    ("output_tokens", |it| it.execution.tokens.output.to_string()),
+    ("correlation_id", |it| it.correlation_id.clone()),
     ("pii_detected", |it| list(&it.classification.pii_detected)),
     ("pii_redacted", |it| it.classification.pii_redacted.to_string()),
     ("provenance", |it| list(it.enforcement.iter().map(|it| &it.provenance))),
@@ -90,7 +94,7 @@ impl Format {
 
 impl Export {
     pub(crate) fn of_model_calls(mut self) -> Self {
-        self.selection.invocation_type.get_or_insert("gateway".into());
+        self.selection.invocation_type.get_or_insert("gateway*".into());
         self
     }
 

@@ -1,16 +1,20 @@
 //! Evidence for a person to read.
 
 use anyhow::Result;
-use talon_projections::evidence::Evidence;
+use talon_domain::{CostBasis, Money};
+use talon_projections::evidence::{Evidence, Tokens};
 
 use crate::output::{self, fields, money, table, time, word};
 
 fn cost(record: &Evidence) -> String {
     let execution = &record.execution;
-    if execution.currency.is_empty() {
-        String::new()
-    } else {
-        money(execution.cost, &execution.currency)
+    match execution.cost_basis {
+        Some(CostBasis::Reported) => money(execution.cost, &execution.currency),
+        Some(basis) => format!("{} {basis}", money(execution.cost, &execution.currency)),
+        None if record.policy_decision.allowed && execution.estimated_cost > Money::ZERO => {
+            format!("{} reserved", money(execution.estimated_cost, &execution.currency))
+        }
+        None => String::new(),
     }
 }
 
@@ -45,10 +49,22 @@ pub(super) fn one(record: &Evidence) -> Result<()> {
     if let Some(request) = &record.request {
         shown.extend([("Host", request.host.clone()), ("Route", word(&request.route))]);
     }
-    shown.extend([
-        ("Model", record.execution.model_used.clone()),
-        ("Cost (estimated)", cost(record)),
-    ]);
+    shown.extend([("Model", record.execution.model_used.clone()), ("Cost", cost(record))]);
+    if let Some(response) = &record.response {
+        let Tokens { input, output, cache_read, cache_write, .. } = record.execution.tokens;
+        shown.extend([
+            ("Request", response.request_record.clone()),
+            ("Reply", format!("{} {}", response.ending, output::list(response.http_status))),
+            (
+                "Tokens",
+                format!(
+                    "{input} in, {output} out; cache: {cache_read} read, {cache_write} written"
+                ),
+            ),
+            ("Tools called", output::list(&response.tools_called)),
+        ]);
+    }
+    shown.push(("Notes", output::list(&record.gateway_annotations)));
     shown.extend(classification.findings.iter().map(|it| {
         let action = it.action.map(|action| format!(": {action}")).unwrap_or_default();
         (

@@ -1,12 +1,13 @@
 //! `talon demo`: the real server, between stand-ins. Every line reports what happened, and the
 //! demo fails if that is not what it set out to show.
 
+mod proxy;
 mod refund;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use talon_standins::samples::{chat, coding_agent, tool_turn};
-use talon_standins::{Destination, Outcome, Provider, Request, Site, Supervisor};
+use talon_standins::{Destination, Outcome, Provider, Request, Site, Supervisor, Turn};
 
 use crate::output::say;
 
@@ -33,9 +34,12 @@ pub(super) async fn run() -> Result<()> {
   approvals: {rules: {refunds: {actions: [refund], approver_groups: [finance]}}}";
     site.agent("coder", &format!("{policies}\n{}", refund::catalog(&payments)))?;
     site.agent("reporter", "policies: {cost_limits: {daily: 0.02}}")?;
+    site.govern_responses("")?;
+    let provider = Provider::start().await?;
+    proxy::prepare(&site, &provider)?;
     let server = site.serve()?;
     site.keep_port(&server)?;
-    let (supervisor, provider) = (site.supervisor(&server.middleware)?, Provider::start().await?);
+    let supervisor = site.supervisor(&server.middleware)?;
     supervisor.describe(&site.gateway.token("coder")).await?;
     say(format_args!(
         "Talon is serving a scratch directory at {}.\n\
@@ -49,6 +53,7 @@ pub(super) async fn run() -> Result<()> {
     demo.call("coder asks gpt-5.4-mini", &question("gpt-5.4-mini"), Outcome::Forwarded).await?;
     demo.redaction().await?;
     demo.denials().await?;
+    demo.proxy(&server).await?;
     demo.refund(&server).await?;
 
     demo.step("Talon restarts, and forgets nothing")?;
@@ -118,7 +123,7 @@ impl Demo {
 
     async fn call(&self, what: &str, request: &Request, expected: Outcome) -> Result<()> {
         let (token, before) = (self.site.gateway.token(&request.sandbox), self.provider.count());
-        let outcome = self.supervisor.send(request, Some(&token), &self.provider).await?;
+        let (outcome, _) = self.supervisor.exchange(request, Some(&token), &self.provider).await?;
         let result = match &outcome {
             Outcome::Forwarded => "allowed".into(),
             Outcome::Denied(code) => format!("denied: {code}"),
@@ -176,6 +181,9 @@ impl Demo {
         let stranger = Request { sandbox: "stranger".into(), ..report() };
         self.call("an unbound sandbox asks", &stranger, denied("workload_identity_unbound"))
             .await?;
+        for _ in 0..2 {
+            self.provider.will(Turn { usage: Some((20, 480)), ..Turn::default() });
+        }
         for number in 1..=3 {
             let expected = if number < 3 { Outcome::Forwarded } else { denied("budget_exceeded") };
             self.call(&format!("reporter's call {number} of the day"), &report(), expected).await?;

@@ -136,6 +136,7 @@ impl Setup {
       {keys}
     max_payload_bytes: {limit}
     request_timeout: 10s
+    response_governance: {{enabled: true}}
 "#
         )
     }

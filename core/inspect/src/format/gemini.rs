@@ -1,0 +1,65 @@
+//! Gemini's `generateContent` and `countTokens`, which take each key in two spellings.
+
+use talon_domain::Unreadable::File;
+use talon_domain::Zone;
+
+use super::Role::{self, *};
+use super::{Field, STORED, TOOL_CONTENT};
+use crate::json::Value;
+use crate::tools::Use;
+
+macro_rules! both {
+    ($($($name:literal)|+ => $role:expr),* $(,)?) => { &[$($(($name, $role),)+)*] };
+}
+
+pub(super) const REQUEST: &[Field] = both![
+    "contents" | "systemInstruction" | "system_instruction" => CONTENT,
+    "tools" => KeyedTools(both!["functionDeclarations" | "function_declarations" => FUNCTION]),
+    "toolConfig" | "tool_config" => Object(both![
+        "functionCallingConfig" | "function_calling_config" => By(calling),
+    ]),
+    "generationConfig" | "generation_config" => Object(both![
+        "maxOutputTokens" | "max_output_tokens" => OutputCap,
+        "candidateCount" | "candidate_count" => Answers,
+        "seed" => Number,
+    ]),
+    "cachedContent" | "cached_content" => STORED,
+    "generateContentRequest" | "generate_content_request" => By(|_| Object(REQUEST)),
+    "labels" => Text,
+];
+
+const CONTENT: Role = Object(&[("parts", By(part))]);
+const FUNCTION: Role = Tool(&Object(&[("name", ToolName), ("parameters", Text)]));
+
+fn calling(config: Value<'_>) -> Role {
+    const NAMES: Role =
+        Object(both!["allowedFunctionNames" | "allowed_function_names" => ToolName]);
+    let names = config.list("allowedFunctionNames").chain(config.list("allowed_function_names"));
+    Using(if names.count() == 1 { Use::Forced } else { Use::Mentioned }, &NAMES)
+}
+
+pub(crate) fn is_signed_thought(part: Value<'_>) -> bool {
+    part.get("thought").is_some_and(|it| it.text() == "true")
+        && part.get("thoughtSignature").or(part.get("thought_signature")).is_some()
+}
+
+pub(super) fn part(part: Value<'_>) -> Role {
+    const CALL: Role = Object(both![
+        "id" | "name" => Opaque,
+        "args" | "response" => TOOL_CONTENT,
+        "parts" => In(Zone::ToolContent, &Object(MEDIA)),
+    ]);
+    const INLINE: Role = Object(&[("data", MediaData(File))]);
+    const BY_URI: Role = Object(both!["fileUri" | "file_uri" => MediaId(File)]);
+    const MEDIA: &[Field] =
+        both!["inlineData" | "inline_data" => INLINE, "fileData" | "file_data" => BY_URI];
+    const PART: Role = Object(both![
+        "thoughtSignature" | "thought_signature" => Opaque,
+        "functionCall" | "function_call" | "functionResponse" | "function_response" => CALL,
+        "executableCode" | "executable_code" => TOOL_CONTENT,
+        "codeExecutionResult" | "code_execution_result" => TOOL_CONTENT,
+        "inlineData" | "inline_data" => INLINE,
+        "fileData" | "file_data" => BY_URI,
+    ]);
+    if is_signed_thought(part) { In(Zone::Signed, &PART) } else { PART }
+}

@@ -1,0 +1,152 @@
+//! Reads what a provider sends back: its usage, its personal data and the tools that it calls.
+//!
+//! The proxy and the middleware both read through here, whole replies and streams alike.
+
+mod calls;
+mod errors;
+mod events;
+mod lane;
+mod sse;
+mod stream;
+mod usage;
+
+pub use errors::error_body;
+pub use stream::Stream;
+use talon_domain::{
+    BodyFault, PiiAction, ReplyFacts, ReplyFault, ReplyRules, Route, ToolName, Zone,
+};
+
+use crate::format::Dialect;
+use crate::inspection::is_compressed;
+use crate::json::{Document, Duplicates, Kind};
+use crate::splice::{self, Edit};
+use crate::tools::Use;
+use crate::walk::{InReply, Walk};
+use crate::{Detectors, Pseudonyms};
+
+/// For a whole reply, one event of a stream, or the tool calls that a stream holds back.
+pub const REPLY_BYTES_MAX: usize = 64 * 1024 * 1024;
+
+pub struct ReplyReader<'a> {
+    detectors: &'a Detectors,
+    rules: ReplyRules<'a>,
+    dialect: Dialect,
+    pseudonyms: Option<&'a Pseudonyms>,
+    can_rewrite: bool,
+    facts: ReplyFacts,
+}
+
+impl<'a> ReplyReader<'a> {
+    pub fn new(detectors: &'a Detectors, rules: ReplyRules<'a>, route: Route, status: u16) -> Self {
+        let (facts, dialect) = (rules.begin(status), Dialect::of(route));
+        Self { detectors, rules, dialect, pseudonyms: None, can_rewrite: true, facts }
+    }
+
+    pub fn restoring(self, pseudonyms: Option<&'a Pseudonyms>) -> Self {
+        Self { pseudonyms: pseudonyms.filter(|it| !it.is_empty()), ..self }
+    }
+
+    /// The facts of a reply whose body cannot be had.
+    pub fn unread(mut self, fault: ReplyFault) -> ReplyFacts {
+        self.fail(fault);
+        self.facts
+    }
+
+    /// The facts, and the body to deliver if it is not the same. With a denial, nothing may be.
+    pub fn whole(mut self, body: &[u8]) -> (ReplyFacts, Option<Vec<u8>>) {
+        let text = match str::from_utf8(body) {
+            Ok(text) => text,
+            Err(_) if is_compressed(body, None) => {
+                return (self.unread(ReplyFault::Compressed), None);
+            }
+            Err(_) => return (self.unread(ReplyFault::Malformed), None),
+        };
+        let mut walk = self.walk(Zone::Text);
+        let is_events = || ["data:", "event:"].iter().any(|it| text.trim_start().starts_with(it));
+        match Document::parse(text, 0, Duplicates::Allowed) {
+            Ok(it) if it.root().kind() == Kind::Array && self.dialect == Dialect::Gemini => {
+                return Stream::new(self).of_array(it.root());
+            }
+            Ok(document) => {
+                usage::read(self.dialect, document.root(), &mut self.facts.usage);
+                if walk.visit(document.root(), self.dialect.whole()).is_err() {
+                    self.fail(ReplyFault::Malformed);
+                }
+            }
+            Err(BodyFault::MalformedJson { .. }) if !is_events() => walk.scan(text, ""),
+            Err(_) => self.fail(ReplyFault::Malformed),
+        }
+        self.facts.output_bytes = walk.in_reply.as_ref().map_or(0, |it| it.scanned_bytes);
+        let edits = self.absorb(walk, body, Seen::First);
+        (self.facts, splice::apply(body, edits))
+    }
+
+    fn walk(&self, zone: Zone) -> Walk<'a> {
+        let mut walk = Walk::new(self.detectors, &[]);
+        walk.in_reply = Some(InReply { pseudonyms: self.pseudonyms, ..InReply::default() });
+        walk.zone = zone;
+        walk
+    }
+
+    /// Adds what a walk over `source` saw to the facts, and gives the edits that policy asks for.
+    fn absorb(&mut self, walk: Walk<'_>, source: &[u8], seen: Seen) -> Vec<Edit> {
+        let (rules, found) = (self.rules, &walk.content.findings);
+        for finding in found {
+            let same = |it: &&mut (talon_domain::Finding, _)| {
+                (&it.0.rule, it.0.zone) == (&finding.rule, finding.zone)
+            };
+            match self.facts.findings.iter_mut().find(same) {
+                Some((known, _)) if seen == Seen::First => {
+                    known.count = known.count.saturating_add(finding.count);
+                }
+                Some(_) => {}
+                None => self.facts.findings.push((finding.clone(), rules.action(finding))),
+            }
+        }
+        for mention in walk.tools.mentions.iter().filter(|it| it.tool_use == Use::Called) {
+            self.called(&mention.name);
+        }
+        if !found.is_empty() {
+            self.judge();
+        }
+        let redacts = |it: &_| rules.action(it) == PiiAction::Redact;
+        let mut edits = splice::replacements((source, &walk.hits, found), redacts, None);
+        let reply = walk.in_reply.unwrap_or_default();
+        self.facts.placeholder_in_tool_call |= reply.placeholder_in_tool_call;
+        self.facts.pseudonyms_restored |= walk.hits.iter().any(|it| it.finding().is_none());
+        // In a stream, a token goes out before it is known to be part of a match.
+        if found.iter().any(redacts) || (self.facts.streamed && rules.guard_text()) {
+            edits.extend(reply.logprobs);
+        }
+        edits
+    }
+
+    /// A forbidden tool is recorded however many came before it.
+    fn called(&mut self, tool: &ToolName) {
+        let has_room = self.facts.tools.len() < ReplyFacts::TOOLS_MAX
+            || (self.facts.denial.is_none() && self.rules.judge_tool(tool).is_some());
+        if has_room && !self.facts.tools.contains(tool) {
+            self.facts.tools.push(tool.clone());
+            self.judge();
+        }
+    }
+
+    fn fail(&mut self, fault: ReplyFault) {
+        self.facts.unread.get_or_insert(fault);
+        self.judge();
+    }
+
+    fn judge(&mut self) {
+        if let Some(denial) = self.rules.judge(&self.facts, self.can_rewrite) {
+            self.facts.stop(denial);
+        }
+    }
+}
+
+/// The Responses API sends each text again once it is whole.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+enum Seen {
+    #[default]
+    First,
+    Again,
+}

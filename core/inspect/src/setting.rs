@@ -1,0 +1,41 @@
+//! The few fields of a request that the proxy sets itself.
+
+use talon_domain::ModelName;
+
+use crate::json::{Document, Duplicates, Kind, Value};
+use crate::splice::{self, Edit};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Setting {
+    IncludeUsage,
+    Store,
+    StoreIfAbsent,
+}
+
+impl Setting {
+    /// `None` if the request says so already.
+    pub(crate) fn edit(self, root: Value<'_>) -> Option<Edit> {
+        let options = root.get("stream_options").filter(|it| it.kind() == Kind::Object);
+        match (self, options) {
+            (Self::IncludeUsage, Some(options)) => set(options, "include_usage", "true"),
+            (Self::IncludeUsage, None) => set(root, "stream_options", r#"{"include_usage":true}"#),
+            (Self::StoreIfAbsent, _) if root.get("store").is_some() => None,
+            (Self::Store | Self::StoreIfAbsent, _) => set(root, "store", "true"),
+        }
+    }
+}
+
+fn set(object: Value<'_>, name: &str, json: &str) -> Option<Edit> {
+    if let Some((_, value)) = object.members().find(|(key, _)| key.text() == name) {
+        return (value.source() != json).then(|| Edit { span: value.span(), text: json.into() });
+    }
+    let (end, comma) = (object.span().end - 1, object.children().next().map_or("", |_| ","));
+    Some(Edit { span: end..end, text: format!("{comma}\"{name}\":{json}") })
+}
+
+/// The request with another `model`. `None` if it names none, or that one.
+pub fn with_model(body: &[u8], model: &ModelName) -> Option<Vec<u8>> {
+    let document = Document::parse(str::from_utf8(body).ok()?, 0, Duplicates::Refused).ok()?;
+    let root = Some(document.root()).filter(|root| root.get("model").is_some())?;
+    splice::apply(body, Vec::from_iter(set(root, "model", &format!("\"{model}\""))))
+}

@@ -1,0 +1,169 @@
+//! Model calls. A sandbox's and the proxy's share one inspection, one decision and one settlement.
+
+mod inspector;
+mod proxy;
+mod replies;
+mod reservations;
+mod sandbox;
+
+use std::hash::Hash;
+use std::num::NonZero;
+use std::sync::{Arc, Mutex};
+
+use bytes::Bytes;
+pub use proxy::{KeyHolder, ProxyAnswer, ProxyRequest, Relayed, ReplyBody};
+pub use sandbox::{
+    BodyMode, DelegatedRequest, HeadAnswer, ResponseExchange, ResponseHead, Socket, UnitAnswer,
+};
+use secrecy::SecretString;
+use talon_domain::{AgentName, Denial, Digest, Entry, IdentityFailure, Method, RuntimeRef, Seq};
+use tokio::sync::Semaphore;
+
+use crate::{blocking, locked};
+
+/// A larger body would hold up the other requests of its thread.
+const INLINE_BODY_BYTES_MAX: usize = 64 * 1024;
+const REMEMBERED_MAX: usize = 65_536;
+
+#[derive(Debug, Clone)]
+pub struct HttpRequest {
+    pub method: Method,
+    pub path: String,
+    pub query: String,
+    pub headers: Vec<(String, String)>,
+    pub body: Bytes,
+    /// More than the body's length, if it was too long to be read.
+    pub body_bytes: u64,
+}
+
+impl HttpRequest {
+    fn header(&self, name: &str) -> Option<&str> {
+        header(&self.headers, name).next()
+    }
+}
+
+fn header<'h>(headers: &'h [(String, String)], name: &str) -> impl Iterator<Item = &'h str> {
+    headers.iter().filter(move |(it, _)| it.eq_ignore_ascii_case(name)).map(|(_, it)| it.as_str())
+}
+
+pub enum Answer {
+    /// The entry holds the decision. An allowed call leaves with the replacement, if there is one.
+    Decided {
+        entry: Arc<Entry>,
+        replacement: Option<Vec<u8>>,
+    },
+    /// A call to Talon's own routes. An admitted one leaves with the assertion.
+    SelfCall {
+        entry: Arc<Entry>,
+        assertion: Option<String>,
+    },
+    Undecided(Undecided),
+}
+
+pub enum Undecided {
+    /// There is no entry if the refusal was only counted.
+    Unidentified {
+        failure: IdentityFailure,
+        entry: Option<Arc<Entry>>,
+    },
+    Overloaded,
+    /// Nothing can be recorded, so nothing may pass.
+    LogUnavailable,
+}
+
+impl Undecided {
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Unidentified { failure, .. } => Denial::Identity(*failure).code(),
+            Self::Overloaded => "overloaded",
+            Self::LogUnavailable => "evidence_unavailable",
+        }
+    }
+
+    pub fn message(&self) -> String {
+        match self {
+            Self::Unidentified { failure, .. } => Denial::Identity(*failure).message(None, ""),
+            Self::Overloaded => "too many requests are waiting; try again".into(),
+            Self::LogUnavailable => "Talon cannot write its log".into(),
+        }
+    }
+
+    pub fn entry(&self) -> Option<&Entry> {
+        if let Self::Unidentified { entry, .. } = self { entry.as_deref() } else { None }
+    }
+}
+
+impl From<talon_engine::SubmitError> for Undecided {
+    fn from(error: talon_engine::SubmitError) -> Self {
+        match error {
+            talon_engine::SubmitError::Overloaded => Self::Overloaded,
+            _ => Self::LogUnavailable,
+        }
+    }
+}
+
+/// A bounded cache. What it says is either checked by the writer, or can never change.
+pub(crate) struct Remembered<K, V>(Mutex<foldhash::HashMap<K, V>>);
+
+impl<K: Hash + Eq, V: Clone> Remembered<K, V> {
+    fn new() -> Self {
+        Self(Mutex::default())
+    }
+
+    fn get(&self, key: &K) -> Option<V> {
+        locked(&self.0).get(key).cloned()
+    }
+
+    fn set(&self, key: K, value: Option<V>) {
+        let mut all = locked(&self.0);
+        if all.len() >= REMEMBERED_MAX {
+            all.clear();
+        }
+        match value {
+            Some(value) => all.insert(key, value),
+            None => all.remove(&key),
+        };
+    }
+
+    pub(crate) fn clear(&self) {
+        locked(&self.0).clear();
+    }
+}
+
+pub(crate) struct Calls {
+    large_bodies: Arc<Semaphore>,
+    bindings: Remembered<RuntimeRef, AgentName>,
+    agent_keys: Remembered<Digest, AgentName>,
+    /// By the id of the sealed value.
+    pub(crate) provider_keys: Remembered<Digest, SecretString>,
+    /// The reservations of sandboxes whose responses are being read, however long that takes.
+    being_read: Mutex<foldhash::HashSet<Seq>>,
+}
+
+impl Default for Calls {
+    fn default() -> Self {
+        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
+        Self {
+            large_bodies: Arc::new(Semaphore::new(cores)),
+            bindings: Remembered::new(),
+            agent_keys: Remembered::new(),
+            provider_keys: Remembered::new(),
+            being_read: Mutex::default(),
+        }
+    }
+}
+
+impl Calls {
+    /// Reads a body of this size, here or in its turn on another thread.
+    async fn read<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> T {
+        if bytes <= INLINE_BODY_BYTES_MAX {
+            return work();
+        }
+        let turn = self.large_bodies.clone().acquire_owned().await;
+        blocking(move || (work(), turn).0).await
+    }
+}

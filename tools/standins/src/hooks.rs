@@ -1,0 +1,267 @@
+//! The supervisor's side of the response and WebSocket hooks, which holds each result to the contract.
+
+use anyhow::{Context, Result, bail, ensure};
+use talon_proto::http_response_body_result::Action as UnitAction;
+use talon_proto::http_response_event::Event;
+use talon_proto::http_response_event_result::Result as Answer;
+use talon_proto::http_response_pre_return_client::HttpResponsePreReturnClient;
+use talon_proto::http_response_preflight_result::Action as HeadAction;
+use talon_proto::web_socket_session_event::Event as SocketEvent;
+use talon_proto::web_socket_session_event_result::Result as SocketAnswer;
+use talon_proto::{HttpResponseBodyMode as Mode, MiddlewareSessionEndReason as End, *};
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::UnboundedReceiverStream;
+use tonic::Streaming;
+
+use crate::Supervisor;
+use crate::supervisor::{MESSAGE_BYTES_MAX, is_reason_code, with_token};
+
+const UNIT_BYTES_MAX: usize = 64 * 1024;
+
+/// What a sandbox gets of a response.
+#[derive(Debug, Default, PartialEq, Eq)]
+pub struct Delivery {
+    pub body: Vec<u8>,
+    /// The reason code. If some of the body came first, the connection was cut.
+    pub blocked: Option<String>,
+}
+
+/// One response on its way.
+pub struct ResponseStage {
+    events: mpsc::UnboundedSender<HttpResponseEvent>,
+    results: Streaming<HttpResponseEventResult>,
+    /// `None` once the stage has left.
+    pub mode: Option<Mode>,
+    sequence: u64,
+    limit_bytes: usize,
+    held: Vec<u8>,
+    pub delivery: Delivery,
+}
+
+fn permitted_modes(preflight: &HttpResponsePreflight) -> Vec<Mode> {
+    let value =
+        |name| preflight.headers.iter().find(|it| it.name == name).map_or("", |it| &it.value);
+    let has_only_a_head = preflight.target.iter().any(|it| it.method == "HEAD")
+        || matches!(preflight.status_code, 204 | 206 | 304)
+        || value("cache-control").contains("no-transform")
+        || !matches!(value("content-encoding"), "" | "identity");
+    let is_endless = value("content-type").starts_with("text/event-stream")
+        || value("content-length").parse().is_ok_and(|it: u64| it > preflight.max_payload_bytes);
+    let modes = [Mode::HeadersOnly, Mode::StreamBytes, Mode::WholeBodyBytes];
+    modes[..if has_only_a_head { 1 } else { 3 - usize::from(is_endless) }].into()
+}
+
+impl Supervisor {
+    /// Shows Talon the head of the response to a request. An error is a failure of the stage.
+    pub async fn begin_response(
+        &self,
+        (request, token): (&HttpRequestEvaluation, Option<&str>),
+        status: u16,
+        headers: impl IntoIterator<Item = (&str, &str)>,
+    ) -> Result<ResponseStage> {
+        let header =
+            |(name, value): (&str, &str)| HttpHeader { name: name.into(), value: value.into() };
+        let mut preflight = HttpResponsePreflight {
+            context: request.context.clone(),
+            target: request.target.clone(),
+            status_code: status.into(),
+            headers: headers.into_iter().map(header).collect(),
+            middleware_name: request.middleware_name.clone(),
+            max_payload_bytes: self.registration.max_payload_bytes,
+            ..Default::default()
+        };
+        let modes = permitted_modes(&preflight);
+        preflight.permitted_body_modes = modes.iter().map(|it| (*it).into()).collect();
+        let (events, sent) = mpsc::unbounded_channel();
+        let mut client = HttpResponsePreReturnClient::new(self.channel.clone())
+            .max_decoding_message_size(MESSAGE_BYTES_MAX);
+        let results = client
+            .evaluate(with_token(UnboundedReceiverStream::new(sent), token))
+            .await?
+            .into_inner();
+        let (limit_bytes, (held, delivery)) =
+            (preflight.max_payload_bytes as usize, Default::default());
+        let mut stage =
+            ResponseStage { events, results, mode: None, sequence: 0, limit_bytes, held, delivery };
+        let Answer::PreflightResult(result) = stage.ask(Event::Preflight(preflight.into())).await?
+        else {
+            bail!("the preflight got another kind of result")
+        };
+        ensure!(is_reason_code(&result.reason_code), "the reason code is invalid");
+        match result.action.context("the result has no action")? {
+            HeadAction::Skip(_) => stage.end(End::StageSkipped),
+            HeadAction::BlockDelivery(_) => stage.block(result.reason_code),
+            HeadAction::Inspect(it) => {
+                ensure!(modes.contains(&it.body_mode()), "that mode is not permitted");
+                stage.mode = Some(it.body_mode()).filter(|it| *it != Mode::HeadersOnly);
+            }
+        }
+        Ok(stage)
+    }
+
+    /// Takes a provider's response through the hook.
+    pub async fn deliver(
+        &self,
+        asked: (&HttpRequestEvaluation, Option<&str>),
+        mut response: reqwest::Response,
+    ) -> Result<Delivery> {
+        let headers = response
+            .headers()
+            .iter()
+            .map(|(name, it)| (name.as_str(), it.to_str().unwrap_or_default()));
+        let mut stage = self
+            .begin_response(asked, response.status().as_u16(), headers.collect::<Vec<_>>())
+            .await?;
+        while let Some(chunk) = response.chunk().await? {
+            stage.send(&chunk).await?;
+        }
+        stage.finish().await
+    }
+
+    /// `Err` inside holds the reason code of a refused preflight.
+    pub async fn open_socket(
+        &self,
+        upgrade: HttpRequestEvaluation,
+        token: Option<&str>,
+    ) -> Result<Result<SocketStage, String>> {
+        let HttpRequestEvaluation { phase, context, target, middleware_name, .. } = upgrade;
+        let session_id = crate::random_id();
+        let preflight = WebSocketPreflight {
+            session_id,
+            phase,
+            context,
+            target,
+            middleware_name,
+            ..Default::default()
+        };
+        let (events, sent) = mpsc::unbounded_channel();
+        let request = with_token(UnboundedReceiverStream::new(sent), token);
+        let results = self.client.clone().evaluate_web_socket_session(request).await?.into_inner();
+        let mut stage = SocketStage { events, results, sequence: 0 };
+        let SocketAnswer::PreflightDecision(decision) =
+            stage.ask(SocketEvent::Preflight(preflight.into())).await?
+        else {
+            bail!("the preflight got another kind of result")
+        };
+        stage
+            .events
+            .send(WebSocketSessionEvent {
+                event: Some(SocketEvent::SessionStart(Default::default())),
+            })
+            .ok();
+        match decision.action() {
+            WebSocketPreflightAction::Inspect => Ok(Ok(stage)),
+            WebSocketPreflightAction::Deny => Ok(Err(decision.reason_code)),
+            other => bail!("with {other:?}, messages would flow unseen"),
+        }
+    }
+}
+
+impl ResponseStage {
+    async fn ask(&mut self, event: Event) -> Result<Answer> {
+        self.events.send(HttpResponseEvent { event: Some(event) })?;
+        self.results.message().await?.and_then(|it| it.result).context("the stream closed")
+    }
+
+    pub fn end(&mut self, reason: End) {
+        let end = Event::SessionEnd(MiddlewareSessionEnd { reason: reason.into() });
+        self.events.send(HttpResponseEvent { event: Some(end) }).ok();
+        self.mode = None;
+    }
+
+    fn block(&mut self, code: String) {
+        self.delivery.blocked = Some(code);
+        self.end(End::MiddlewareDenial);
+    }
+
+    async fn unit(&mut self, bytes: Vec<u8>, end_of_stream: bool) -> Result<()> {
+        self.sequence += 1;
+        let payload = Some(http_response_body_unit::Payload::Data(bytes.clone()));
+        let unit = HttpResponseBodyUnit { sequence: self.sequence, payload, end_of_stream };
+        let Answer::BodyResult(result) = self.ask(Event::Body(unit)).await? else {
+            bail!("a unit got another kind of result")
+        };
+        ensure!(
+            result.sequence == self.sequence && is_reason_code(&result.reason_code),
+            "the result is invalid"
+        );
+        match result.action.context("the result has no action")? {
+            UnitAction::PassThrough(_) => self.delivery.body.extend(bytes),
+            UnitAction::BlockDelivery(_) => self.block(result.reason_code),
+            // OpenShell would not notice bytes that are saved for a later unit, so this is stricter.
+            UnitAction::Transform(HttpResponseBodyTransform {
+                replacement: Some(http_response_body_transform::Replacement::Data(bytes)),
+            }) if self.mode == Some(Mode::WholeBodyBytes) && bytes.len() <= self.limit_bytes => {
+                self.delivery.body.extend(bytes);
+            }
+            other => bail!("{other:?} is outside what the contract allows here"),
+        }
+        Ok(())
+    }
+
+    pub async fn send(&mut self, bytes: &[u8]) -> Result<()> {
+        for unit in bytes.chunks(UNIT_BYTES_MAX.min(self.limit_bytes)) {
+            match self.mode {
+                _ if self.delivery.blocked.is_some() => {}
+                Some(Mode::StreamBytes) => self.unit(unit.into(), false).await?,
+                Some(_) => self.held.extend(unit),
+                None => self.delivery.body.extend(unit),
+            }
+        }
+        ensure!(self.held.len() <= self.limit_bytes, "whole_body_over_capacity");
+        Ok(())
+    }
+
+    pub async fn finish(mut self) -> Result<Delivery> {
+        if self.mode.is_some() {
+            let held = std::mem::take(&mut self.held);
+            self.unit(held, true).await?;
+        }
+        if self.mode.is_some() {
+            let answer = self.ask(Event::Trailers(Default::default())).await?;
+            ensure!(
+                matches!(answer, Answer::TrailersResult(_)),
+                "the trailers got another kind of result"
+            );
+            self.end(End::Normal);
+        }
+        Ok(self.delivery)
+    }
+}
+
+pub struct SocketStage {
+    events: mpsc::UnboundedSender<WebSocketSessionEvent>,
+    results: Streaming<WebSocketSessionEventResult>,
+    sequence: u64,
+}
+
+impl SocketStage {
+    async fn ask(&mut self, event: SocketEvent) -> Result<SocketAnswer> {
+        self.events.send(WebSocketSessionEvent { event: Some(event) })?;
+        self.results.message().await?.and_then(|it| it.result).context("the stream closed")
+    }
+
+    /// The text that goes on to the provider, or the reason code with which the socket closes.
+    pub async fn send(&mut self, text: &str) -> Result<Result<String, String>> {
+        // Binary messages take numbers too, and are never shown.
+        self.sequence += 2;
+        let payload = Some(web_socket_message::Payload::Text(text.into()));
+        let message = WebSocketMessage { sequence: self.sequence, payload };
+        let SocketAnswer::MessageResult(result) = self.ask(SocketEvent::Message(message)).await?
+        else {
+            bail!("a message got another kind of result")
+        };
+        ensure!(
+            result.sequence == self.sequence && is_reason_code(&result.reason_code),
+            "the result is invalid"
+        );
+        match (result.decision(), result.replacement) {
+            (Decision::Deny, _) => Ok(Err(result.reason_code)),
+            (Decision::Allow, None) => Ok(Ok(text.into())),
+            (Decision::Allow, Some(web_socket_message_result::Replacement::Text(text))) => {
+                Ok(Ok(text))
+            }
+            other => bail!("{other:?} fails the stage"),
+        }
+    }
+}
