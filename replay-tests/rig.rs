@@ -205,3 +205,19 @@ pub(crate) async fn answer(request: reqwest::RequestBuilder) -> (u16, Value) {
     let response = request.send().await.unwrap();
     (response.status().as_u16(), response.json().await.unwrap_or_default())
 }
+
+/// Runs a module of replay-tests/python with the interpreter in `LANE_PYTHON`.
+pub(crate) async fn run_python(module: &str, variables: &[(&str, &str)]) {
+    let python = std::env::var_os("LANE_PYTHON").expect("LANE_PYTHON names the lane's interpreter");
+    let mut command = std::process::Command::new(python);
+    command.args(["-B", "-m", "unittest", module]).envs(variables.iter().copied());
+    command.current_dir(concat!(env!("CARGO_MANIFEST_DIR"), "/../../replay-tests/python"));
+    let run = tokio::task::spawn_blocking(move || talon_standins::Output::of(&mut command));
+    let output = run.await.unwrap().unwrap();
+    assert!(
+        output.success && !output.stderr.contains("Ran 0 tests"),
+        "{}{}",
+        output.stdout,
+        output.stderr
+    );
+}

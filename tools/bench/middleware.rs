@@ -6,31 +6,24 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use talon_standins::Request;
 use talon_standins::samples::chat_of_size;
-use talon_standins::{Request, Site};
 
+use crate::child::Running;
 use crate::load::Load;
-use crate::noop::NoopServer;
-use crate::{ROUNDS, median, micros, report};
+use crate::{ROUND, ROUNDS, median, micros, noop, report, site};
 
-const ROUND: Duration = Duration::from_secs(2);
 /// About one decision's record.
 const SYNCED_BYTES: usize = 768;
 
 pub(crate) async fn run() -> Result<()> {
-    // Beside the build, since the system's temporary directory may be in memory.
-    let site =
-        Site::empty(env!("CARGO_BIN_EXE_talon").as_ref(), env!("CARGO_TARGET_TMPDIR").as_ref())?;
-    let site =
-        site.configured("{defaults: {pii_action: redact, daily_cost: 1e6, monthly_cost: 1e6}}")?;
-    site.agent("bench", "policies: {models: {allowed: [gpt-4o-mini]}}")?;
-    let (server, noop) = (site.serve()?, NoopServer::start(&site)?);
+    let site = site()?;
+    let server = site.serve()?;
+    let (_noop, noop) = Running::again(noop::ARGUMENT, &site.path("openshell"))?;
     let request =
         Request::chat("bench", chat_of_size(2048)).header("x-talon-session-id", "bench-1");
-    let (talon, floor) = (
-        Load::new(&site, &server.middleware, &request)?,
-        Load::new(&site, &noop.endpoint, &request)?,
-    );
+    let (talon, floor) =
+        (Load::new(&site, &server.middleware, &request)?, Load::new(&site, &noop, &request)?);
 
     floor.run(64, ROUND / 4).await?;
     let mut answered = talon.run(64, ROUND / 4).await?.latencies.len();

@@ -1,14 +1,10 @@
 //! The floor: a middleware that allows everything, on Talon's transport and in its own process.
 
-use std::io::{BufRead, BufReader};
-use std::process::{Child, Command, Stdio};
-
-use anyhow::{Context, Result};
+use anyhow::Result;
 use talon_api::openshell::{connections, transport};
 use talon_config::Tls;
 use talon_proto::supervisor_middleware_server::{SupervisorMiddleware, SupervisorMiddlewareServer};
 use talon_proto::*;
-use talon_standins::Site;
 use tonic::{Request, Response, Status, Streaming};
 
 pub(crate) const ARGUMENT: &str = "serve-noop";
@@ -56,28 +52,4 @@ pub(crate) async fn serve() -> Result<()> {
     println!("https://{}", listener.local_addr()?);
     let router = transport(Some(&tls))?.add_service(SupervisorMiddlewareServer::new(Noop));
     Ok(router.serve_with_incoming(connections(listener)).await?)
-}
-
-pub(crate) struct NoopServer {
-    pub(crate) endpoint: String,
-    child: Child,
-}
-
-impl NoopServer {
-    pub(crate) fn start(site: &Site) -> Result<Self> {
-        let mut command = Command::new(std::env::current_exe()?);
-        let mut child = command
-            .arg(ARGUMENT)
-            .current_dir(site.path("openshell"))
-            .stdout(Stdio::piped())
-            .spawn()?;
-        let line = BufReader::new(child.stdout.take().context("no pipe")?).lines().next();
-        Ok(Self { endpoint: line.context("the no-op server did not start")??, child })
-    }
-}
-
-impl Drop for NoopServer {
-    fn drop(&mut self) {
-        self.child.kill().and_then(|()| self.child.wait()).ok();
-    }
 }

@@ -5,7 +5,7 @@ use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_config::Problem;
-use talon_domain::Digest;
+use talon_domain::{Digest, SecretName};
 use talon_runtime::{FileStatus, Talon, WebhookStatus};
 
 use super::auth::Admin;
@@ -18,15 +18,21 @@ pub struct ConfigStatus {
     /// If there are any, the files are broken and the generation is the last good one.
     pub errors: Vec<Problem>,
     pub warnings: Vec<Problem>,
+    /// The vault entries that the proxy needs.
+    pub provider_secret_names: Vec<SecretName>,
 }
 
 impl ConfigStatus {
     pub(super) fn of(talon: &Talon) -> Self {
         let FileStatus { errors, warnings } = talon.file_status();
+        let active = talon.active().ok();
+        let providers = active.iter().flat_map(|it| it.generation.policy().providers.values());
+        let provider_secret_names = providers.filter_map(|it| it.secret.clone()).collect();
         Self {
-            generation: talon.active().ok().map(|active| active.generation.id()),
+            generation: active.map(|it| it.generation.id()),
             errors,
             warnings,
+            provider_secret_names,
         }
     }
 }

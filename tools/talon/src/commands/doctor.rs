@@ -140,6 +140,9 @@ async fn check_state(
     let secrets: Vec<SecretView> = client.get(&["secrets"], &()).await?;
     checks.pass("vault", count(secrets.len(), "secret"));
     let secrets: BTreeSet<_> = secrets.iter().map(|secret| secret.name.as_str()).collect();
+    for name in status.provider_secret_names.iter().filter(|it| !secrets.contains(it.as_str())) {
+        checks.warn("vault", format_args!("to use the proxy, run `talon secrets set {name}`"));
+    }
     for agent in client.get::<AgentList>(&["agents"], &()).await?.agents {
         let (name, key) = (&agent.name, &agent.key_secret_name);
         if !key.is_empty() && !secrets.contains(key.as_str()) {

@@ -1,0 +1,4 @@
+//! OpenShell's response and WebSocket hooks.
+
+mod responses;
+mod websockets;

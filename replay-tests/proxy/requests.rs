@@ -1,0 +1,183 @@
+//! What reaches a provider, and what a refused caller is told.
+
+use serde_json::json;
+use talon_standins::{Reply, Request, Turn, http};
+
+use super::*;
+
+#[tokio::test]
+async fn an_app_changes_only_its_base_url_and_key() {
+    let rig = proxy(REDACT, "").await;
+    let body = r#"{ "model": "gpt-4o-mini", "x_new": 1.50, "messages": [] }"#;
+    let request = rig.rest("POST /v1/proxy/openai/v1/chat/completions?beta=true&a=%20", KEY);
+    let request = request
+        .header("openai-beta", "x")
+        .header("x-talon-client", "app")
+        .header("accept-encoding", "gzip");
+    let response = request.body(body).send().await.unwrap();
+    let sent = rig.provider.received()[0].clone();
+    assert_eq!(
+        (sent.uri.to_string().as_str(), &sent.body[..]),
+        ("/v1/chat/completions?beta=true&a=%20", body.as_bytes())
+    );
+    let headers = ["authorization", "openai-beta", "x-talon-client", "accept-encoding"]
+        .map(|it| sent.header(it));
+    assert_eq!(headers, ["Bearer vault-key-of-openai", "x", "", "identity"]);
+    let id = response.headers()["x-talon-evidence-id"].to_str().unwrap().to_owned();
+    assert_eq!(response.json::<Value>().await.unwrap(), Dialect::Chat.whole(&Turn::default()));
+    assert_eq!(
+        rig.admin(&format!("GET /v1/evidence/{id}")).await["secrets_accessed"][0],
+        "openai-key"
+    );
+    assert_eq!(rig.settlement().await["response"]["request_record"], id);
+
+    let places = [
+        (Dialect::Anthropic, "x-api-key"),
+        (Dialect::Gemini, "x-goog-api-key"),
+        (Dialect::Gemini, ""),
+    ];
+    for (dialect, header) in places {
+        let (provider, path, body) = dialect.request("to ana@example.org", false);
+        let request =
+            http().post(format!("{}/v1/proxy/{provider}{path}", rig.server().rest)).json(&body);
+        let request = if header.is_empty() {
+            request.query(&[("key", KEY)])
+        } else {
+            request.header(header, KEY)
+        };
+        assert_eq!(code_of(request).await, "200");
+        let sent = rig.provider.received().last().unwrap().clone();
+        let header = if header.is_empty() { "x-goog-api-key" } else { header };
+        assert_eq!(
+            (sent.header(header), sent.uri.query()),
+            (&*format!("vault-key-of-{provider}"), None)
+        );
+        assert_says(rig.forwarded(), "to [EMAIL]");
+    }
+    assert_eq!(code_of(rig.rest("GET /v1/proxy/openai/v1/models", KEY)).await, "200");
+    rig.provider
+        .will(Reply::json(401, &json!({ "error": { "message": "bad key vault-key-of-openai" } })));
+    assert_says(text_of(rig.chat("hello")).await.1, "bad key [CREDENTIAL]");
+    rig.assert_holds_none_of(&["vault-key-of", KEY, "ana@example.org"]);
+}
+
+#[tokio::test]
+async fn a_refusal_has_the_callers_shape_and_says_whether_to_retry() {
+    let rig = proxy(
+        "{defaults: {pii_action: block}}",
+        "policies: {rate_limits: {requests_per_minute: 1}}",
+    )
+    .await;
+    for dialect in Dialect::ALL {
+        let response = rig.asking(dialect, "ana@example.org", true).send().await.unwrap();
+        assert_eq!(response.headers()["x-should-retry"], "false");
+        assert!(response.headers().contains_key("x-talon-evidence-id"));
+        let body: Value = response.json().await.unwrap();
+        let (code, expected) = match dialect {
+            Dialect::Gemini => (&body["error"]["status"], "INVALID_ARGUMENT"),
+            Dialect::Anthropic => (&body["type"], "error"),
+            _ => (&body["error"]["code"], "pii_policy_violation"),
+        };
+        assert_eq!(code, expected);
+    }
+    let (chat, hello) =
+        ("POST /v1/proxy/openai/v1/chat/completions", Dialect::Chat.request("hi", false).2);
+    let cases = [
+        (rig.rest(chat, "wrong"), "401 invalid_agent_key"),
+        (rig.rest(chat, &rig.admin_key()), "401 invalid_agent_key"),
+        (rig.post("nobody/v1/chat/completions", &hello), "400 invalid_request_error"),
+        (rig.post("openai/v1/files", &hello), "403 route_not_governed"),
+        (rig.rest(&chat.replace("POST", "PUT"), KEY), "405 method_not_allowed"),
+        (rig.rest(chat, KEY).body("{"), "400 body_malformed_json"),
+        (rig.chat("hi").header("content-encoding", "zstd"), "400 body_compressed"),
+        (rig.chat("hi").header("x-talon-client", "two words"), "400 header_invalid"),
+        (rig.rest(chat, KEY).body(vec![b' '; (32 << 20) + 1]), "413 payload_too_large"),
+    ];
+    for (request, expected) in cases {
+        assert_eq!(code_of(request).await, expected);
+    }
+    assert_eq!((rig.provider.count(), code_of(rig.chat("hi")).await), (0, "200".into()));
+    let limited = rig.chat("hi").send().await.unwrap();
+    assert_eq!(limited.status(), 429);
+    assert!(
+        (1..=60).contains(&limited.headers()["retry-after"].to_str().unwrap().parse().unwrap())
+    );
+}
+
+#[tokio::test]
+async fn a_changed_key_holds_at_once() {
+    let rig = proxy("{}", "").await;
+    let steps = [
+        ("secrets set openai-key second", "200"),
+        ("secrets set openai-key third --agent b", "403 provider_key_unavailable"),
+        ("secrets set a-talon-key another", "401 invalid_agent_key"),
+    ];
+    assert_eq!(code_of(rig.chat("hi")).await, "200");
+    for (command, expected) in steps {
+        rig.site.run(command).unwrap();
+        assert_eq!(code_of(rig.chat("hi")).await, expected);
+    }
+    assert_eq!(rig.provider.received().last().unwrap().header("authorization"), "Bearer second");
+}
+
+#[tokio::test]
+async fn a_path_picks_the_model_whatever_the_body_says() {
+    let (allowed, aliases) = (
+        "policies: {models: {allowed: [gpt-4o-mini]}}",
+        "model_aliases: {small: gpt-4o-mini, large: o3}",
+    );
+    let rig = proxy_with("{}", allowed, aliases).await;
+    let body = Dialect::Chat.request("hi", false).2;
+    let path = |name| format!("/openai/deployments/{name}/chat/completions?api-version=1");
+    assert_eq!(
+        code_of(rig.post(&format!("openai{}", path("large")), &body)).await,
+        "403 model_not_allowed"
+    );
+    assert_eq!(code_of(rig.asking(Dialect::Gemini, "hi", false)).await, "403 model_not_allowed");
+    assert_eq!(code_of(rig.post(&format!("openai{}", path("small")), &body)).await, "200");
+    assert_eq!(rig.provider.received()[0].header("api-key"), "vault-key-of-openai");
+
+    let hosts = format!(
+        "  providers:\n    azure: {{enabled: true, base_url: 'https://eu.example.com', {aliases}}}\n    google: {{enabled: true, base_url: 'https://g.example.com', api_family: gemini}}\n"
+    );
+    rig.site.edit_config("  providers:\n", &hosts).unwrap();
+    rig.reload().await;
+    let (_, gemini, contents) = Dialect::Gemini.request("hi", true);
+    let cases = [
+        (Request::post("a", "eu.example.com", &path("small"), body.to_string()), ALLOWED),
+        (
+            Request::post("a", "eu.example.com", &path("large"), body.to_string()),
+            "model_not_allowed",
+        ),
+        (Request::post("a", "g.example.com", gemini, contents.to_string()), "model_not_allowed"),
+    ];
+    for (request, expected) in cases {
+        assert_eq!(rig.send(&request).await, expected);
+    }
+}
+
+#[tokio::test]
+async fn a_provider_can_have_responses_stored() {
+    let rig = proxy_with("{}", "", "responses_store_mode: force_if_absent").await;
+    for (body, sent) in
+        [(json!({ "model": "o3" }), true), (json!({ "model": "o3", "store": false }), false)]
+    {
+        assert_eq!(code_of(rig.post("openai/v1/responses", &body)).await, "200");
+        assert_eq!(rig.forwarded(), json!({ "model": "o3", "store": sent }).to_string());
+    }
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[tokio::test]
+async fn nothing_is_sent_before_its_decision_is_synced() {
+    let (site, provider) = (site("{}", ""), Provider::start().await.unwrap());
+    site.proxy_to("openai", provider.address, "").unwrap();
+    site.run(&format!("secrets set a-talon-key {KEY}")).unwrap();
+    let rig = Rig::with_faulty_sync(site).await;
+    assert_eq!(code_of(rig.chat("hi")).await, "200");
+    rig.site.write("fail-sync", "").unwrap();
+    assert_eq!(
+        (code_of(rig.chat("hi")).await, provider.count()),
+        ("503 evidence_unavailable".into(), 1)
+    );
+}
