@@ -39,7 +39,7 @@ pub struct Talon {
     pub(crate) sealed_settings: Shelf,
     pub(crate) operations: Shelf,
     pub(crate) once_only: Clients,
-    /// Attempts and calls whose outcome is not recorded yet.
+    /// Attempts between their claim and their outcome.
     pub(crate) in_flight: TaskTracker,
     /// Ends the calls that outlast the drain.
     pub(crate) stopping: CancellationToken,
@@ -184,8 +184,9 @@ impl Talon {
     pub async fn close(self: Arc<Self>) -> Result<(), Fault> {
         self.stopping.cancel();
         self.in_flight.close();
+        self.calls.unsettled.close();
         tokio::select! {
-            () = self.in_flight.wait() => {}
+            _ = async { tokio::join!(self.in_flight.wait(), self.calls.unsettled.wait()) } => {}
             () = self.engine.failed() => {}
         }
         self.report_flood().await;

@@ -37,11 +37,15 @@ pub(super) fn around(text: Text<'_>, sign: Range<usize>) -> Option<Match<'static
     is_address.then(|| BuiltIn::Email.at(span))
 }
 
+pub(super) fn is_in_word(character: char) -> bool {
+    is_letter_or_digit(character) || "._%+-'@".contains(character)
+}
+
 /// Where the last word starts, or as much of it as could be part of an address.
 pub(super) fn open_from(text: &str) -> usize {
     let start = |most: usize| {
         let last = text.char_indices().rev().take(most + "%40".len());
-        let word = last.take_while(|&(_, it)| is_letter_or_digit(it) || "._%+-'@".contains(it));
+        let word = last.take_while(|&(_, it)| is_in_word(it));
         word.last().map_or(text.len(), |(at, _)| at)
     };
     let whole = start(LOCAL_CHARACTERS_MAX + DOMAIN_CHARACTERS_MAX);

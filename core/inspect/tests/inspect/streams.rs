@@ -114,6 +114,11 @@ proptest! {
 }
 
 #[test]
+fn a_value_that_touches_an_unfinished_one_waits_for_it() {
+    check(&Guard::new(), "write ana@example.org.DE89 3704 0044 0532 0130 00 ").unwrap();
+}
+
+#[test]
 fn only_the_tail_that_could_still_match_is_held() {
     let pieces = [
         "Sure",

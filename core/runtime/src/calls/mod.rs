@@ -18,6 +18,7 @@ pub use sandbox::{
 use secrecy::SecretString;
 use talon_domain::{AgentName, Denial, Digest, Entry, IdentityFailure, Method, RuntimeRef, Seq};
 use tokio::sync::Semaphore;
+use tokio_util::task::TaskTracker;
 
 use crate::{blocking, locked};
 
@@ -131,6 +132,8 @@ impl<K: Hash + Eq, V: Clone> Remembered<K, V> {
 }
 
 pub(crate) struct Calls {
+    /// The replies that are awaited or being read.
+    pub(crate) unsettled: TaskTracker,
     large_bodies: Arc<Semaphore>,
     bindings: Remembered<RuntimeRef, AgentName>,
     agent_keys: Remembered<Digest, AgentName>,
@@ -144,6 +147,7 @@ impl Default for Calls {
     fn default() -> Self {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self {
+            unsettled: TaskTracker::new(),
             large_bodies: Arc::new(Semaphore::new(cores)),
             bindings: Remembered::new(),
             agent_keys: Remembered::new(),

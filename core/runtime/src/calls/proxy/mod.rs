@@ -79,8 +79,9 @@ impl Talon {
     /// The work runs in a task of its own, so that what was reserved is settled if the caller goes.
     pub async fn proxy(self: &Arc<Self>, request: ProxyRequest) -> ProxyAnswer {
         let (talon, (mut caller, answered)) = (self.clone(), oneshot::channel());
-        self.in_flight.spawn(async move {
-            let tried = talon.try_in_turn(request, &mut caller).await;
+        self.calls.unsettled.spawn(async move {
+            // Boxed, so that a long stream does not keep the room that its request took.
+            let tried = Box::pin(talon.try_in_turn(request, &mut caller)).await;
             let (answer, stream) = tried.unwrap_or_else(|it| (ProxyAnswer::Undecided(it), None));
             caller.send(answer).ok();
             if let Some(stream) = stream {

@@ -69,7 +69,7 @@ impl Drop for Recipient<'_> {
 impl Talon {
     /// Run it in a task of its own: OpenShell drops a stream within 10 ms of its end.
     pub async fn judge_response(&self, head: ResponseHead, exchange: &mut impl ResponseExchange) {
-        let _open = self.in_flight.token();
+        let _open = self.calls.unsettled.token();
         match self.recipient(&head).await {
             Ok(Some((recipient, reading))) => recipient.read(&head, reading, exchange).await,
             Ok(None) => exchange.answer_head(HeadAnswer::Skip).await,
