@@ -56,6 +56,17 @@ pub(crate) async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
     }
 }
 
+/// Builds a library that the site's servers load first.
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+pub(crate) fn preload(site: &Site, source: &str) {
+    site.write("shim.rs", source).unwrap();
+    let mut rustc = std::process::Command::new("rustc");
+    rustc
+        .args(["--edition=2024", "--crate-type=cdylib", "-o"])
+        .args([site.path("shim.so"), site.path("shim.rs")]);
+    assert!(rustc.status().unwrap().success());
+}
+
 fn serve(site: &Site) -> Server {
     let shim = Some(site.path("shim.so")).filter(|shim| shim.exists());
     site.serve_with(site.command("serve --port 0").envs(shim.map(|shim| ("LD_PRELOAD", shim))))
@@ -83,12 +94,7 @@ impl Rig {
     /// With the library in failing_sync.rs preloaded.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     pub(crate) async fn with_faulty_sync(site: Site) -> Self {
-        site.write("shim.rs", include_str!("failing_sync.rs")).unwrap();
-        let mut rustc = std::process::Command::new("rustc");
-        rustc
-            .args(["--edition=2024", "--crate-type=cdylib", "-o"])
-            .args([site.path("shim.so"), site.path("shim.rs")]);
-        assert!(rustc.status().unwrap().success());
+        preload(&site, include_str!("failing_sync.rs"));
         Self::on(site).await
     }
 

@@ -129,6 +129,13 @@ impl Fold for Fleet {
                 },
             );
         }
+        if let Event::CallSettled(it) = &entry.event
+            && it.reply.denial.is_some()
+        {
+            rows.upsert(Key::all().text(&it.reservation.owner.agent), Activity::default, |it| {
+                it.denials += 1
+            });
+        }
         if let Event::CallFailed(failed) = &entry.event {
             note_failure(rows, failed, entry.time);
         }

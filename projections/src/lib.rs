@@ -4,16 +4,20 @@ pub mod catalog;
 pub mod cost;
 pub mod effective;
 pub mod evidence;
+pub mod export;
 pub mod fleet;
 mod listing;
 pub mod operation;
 mod page;
 pub mod session;
 pub mod tail;
+mod until;
+pub mod what_if;
 
 pub use listing::{Scope, Selection};
 pub use page::{Cursor, Order, Page};
 use talon_engine::Hosted;
+pub use until::Until;
 
 pub const FOLDS: &[Hosted] = &[
     Hosted::of::<session::Sessions>(),
@@ -22,6 +26,15 @@ pub const FOLDS: &[Hosted] = &[
     Hosted::of::<cost::Costs>(),
     Hosted::of::<fleet::Fleet>(),
 ];
+
+/// For a value that someone approves: whatever takes no room, or looks like a space, is spelled out.
+pub fn visible(text: &str) -> String {
+    let show = |it: char| {
+        let is_plain = it.is_ascii() || it.escape_debug().len() == 1;
+        if is_plain && !it.is_control() { it.to_string() } else { it.escape_unicode().to_string() }
+    };
+    text.chars().map(show).collect()
+}
 
 /// Plain data that is stored as a row or sent as JSON. A field marked `#[optional]` is left out
 /// when it is empty, zero or false.

@@ -25,6 +25,12 @@ impl From<&Entry> for Line {
                 format!("{} bytes", bytes.len()),
             ),
             Event::LogCreated { verifier_key } => (json!(entry.event), verifier_key.clone()),
+            Event::CheckpointPublished { note } => {
+                (json!(entry.event), note.lines().take(3).collect::<Vec<_>>().join(" "))
+            }
+            Event::FileBindingEnded { owner, subject } => {
+                (json!(entry.event), format!("{} {subject}", owner.agent))
+            }
             event => (json!(event), Evidence::of(entry).map(|it| it.summary()).unwrap_or_default()),
         };
         let (kind, event) = tagged.as_object().into_iter().flatten().next().unzip();

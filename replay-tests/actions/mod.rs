@@ -13,12 +13,13 @@ use talon_standins::{Destination, Output, Site};
 
 use crate::rig::*;
 
-const KEY: &str = "key-of-a";
-const FORTY: &str = r#"{"order":"A-1","eur":40}"#;
-const FINANCE: &str = "rules: {refunds: {actions: [refund], approver_groups: [finance]}}";
+pub(crate) const KEY: &str = "key-of-a";
+pub(crate) const FORTY: &str = r#"{"order":"A-1","eur":40}"#;
+pub(crate) const FINANCE: &str =
+    "rules: {refunds: {actions: [refund], approver_groups: [finance]}}";
 
 /// An agent with one action. `approvals` are the keys of `policies.approvals`.
-fn catalog(destination: &str, approvals: &str) -> String {
+pub(crate) fn catalog(destination: &str, approvals: &str) -> String {
     format!(
         "policies: {{approvals: {{{approvals}}}}}
 actions:
@@ -34,13 +35,13 @@ actions:
     )
 }
 
-fn to(payments: &Destination) -> String {
+pub(crate) fn to(payments: &Destination) -> String {
     format!("url: '{}', success: {{status_codes: [201]}}", payments.url)
 }
 
-struct Desk {
-    rig: Rig,
-    payments: Destination,
+pub(crate) struct Desk {
+    pub(crate) rig: Rig,
+    pub(crate) payments: Destination,
 }
 
 impl Deref for Desk {
@@ -58,29 +59,29 @@ impl DerefMut for Desk {
 }
 
 /// The HTTP status, and the error's code or else the operation's status.
-fn said((status, body): &(u16, Value)) -> String {
+pub(crate) fn said((status, body): &(u16, Value)) -> String {
     let word = body["error"]["code"].as_str().or(body["operation"]["operation_status"].as_str());
     format!("{status} {}", word.unwrap_or_default())
 }
 
 impl Desk {
-    async fn site(approvals: &str) -> (Site, Destination) {
+    pub(crate) async fn site(approvals: &str) -> (Site, Destination) {
         let payments = Destination::start().await.unwrap();
         let site = site(REDACT, &catalog(&to(&payments), approvals));
         site.run(&format!("secrets set a-talon-key {KEY}")).unwrap();
         (site, payments)
     }
 
-    async fn open(approvals: &str) -> Self {
+    pub(crate) async fn open(approvals: &str) -> Self {
         let (site, payments) = Self::site(approvals).await;
         Self { rig: Rig::on(site).await, payments }
     }
 
-    async fn set_rules(&self, baseline: &str, approvals: &str) {
+    pub(crate) async fn set_rules(&self, baseline: &str, approvals: &str) {
         self.set_policy(baseline, &catalog(&to(&self.payments), approvals)).await;
     }
 
-    fn approver(&self, name: &str, options: &str) -> String {
+    pub(crate) fn approver(&self, name: &str, options: &str) -> String {
         self.site
             .run(&format!("approver add --name {name} --groups {options}"))
             .unwrap()
@@ -88,35 +89,35 @@ impl Desk {
             .into()
     }
 
-    fn run_as(&self, approver: &str, words: &str) -> Output {
+    pub(crate) fn run_as(&self, approver: &str, words: &str) -> Output {
         Output::of(self.site.command(words).env("TALON_APPROVER_KEY", approver)).unwrap()
     }
 
-    fn establishing(&self, id: &str, arguments: &str) -> reqwest::RequestBuilder {
+    pub(crate) fn establishing(&self, id: &str, arguments: &str) -> reqwest::RequestBuilder {
         let body =
             format!(r#"{{"operation_id":"{id}","action":"refund","arguments":{arguments}}}"#);
         self.rest("POST /v1/action-operations", KEY).header("x-talon-session-id", "flow").body(body)
     }
 
-    async fn establish(&self, id: &str, arguments: &str) -> (u16, Value) {
+    pub(crate) async fn establish(&self, id: &str, arguments: &str) -> (u16, Value) {
         answer(self.establishing(id, arguments)).await
     }
 
     /// Establishes an operation that needs approval, and gives the approval's id.
-    async fn request(&self, id: &str) -> String {
+    pub(crate) async fn request(&self, id: &str) -> String {
         self.establish(id, FORTY).await.1["operation"]["approval"]["id"].as_str().unwrap().into()
     }
 
     /// `call` is a method and what follows `/v1/action-operations/`.
-    async fn agent(&self, call: &str) -> (u16, Value) {
+    pub(crate) async fn agent(&self, call: &str) -> (u16, Value) {
         answer(self.rest(&call.replace(' ', " /v1/action-operations/"), KEY)).await
     }
 
-    async fn claim(&self, id: &str) -> String {
+    pub(crate) async fn claim(&self, id: &str) -> String {
         said(&self.agent(&format!("POST {id}/attempts")).await)
     }
 
-    async fn decide(&self, key: &str, approval: &str, decision: &str) -> String {
+    pub(crate) async fn decide(&self, key: &str, approval: &str, decision: &str) -> String {
         let body = json!({"decision": decision, "reason": "checked the ledger"});
         said(
             &answer(
@@ -126,7 +127,7 @@ impl Desk {
         )
     }
 
-    async fn reconcile(&self, key: &str, id: &str, outcome: &str) -> String {
+    pub(crate) async fn reconcile(&self, key: &str, id: &str, outcome: &str) -> String {
         let body = json!({"outcome": outcome, "reason": "checked the ledger"});
         said(
             &answer(
@@ -137,7 +138,7 @@ impl Desk {
         )
     }
 
-    fn steps(&self, id: &str) -> Vec<String> {
+    pub(crate) fn steps(&self, id: &str) -> Vec<String> {
         let records = evidence(&self.site, &format!("--operation {id}"));
         assert!(
             records

@@ -70,6 +70,16 @@ async fn a_later_try_recovers_a_call_and_an_exhausted_one_raises_attention() {
 }
 
 #[tokio::test]
+async fn a_client_is_told_not_to_repeat_talons_own_tries() {
+    for (baseline, advice) in [("{}", None), (RETRY_ONCE, Some("false"))] {
+        let rig = proxy(baseline, "").await;
+        rig.will_fail(&[503, 503]);
+        let response = rig.chat("hi").send().await.unwrap();
+        assert_eq!(response.headers().get("x-should-retry").map(|it| it.to_str().unwrap()), advice);
+    }
+}
+
+#[tokio::test]
 async fn a_fallback_passes_policy_anew() {
     let rig = proxy_with("{}", "policies: {models: {allowed: [gpt-4o-mini]}}", FALLBACK).await;
     rig.will_fail(&[503]);

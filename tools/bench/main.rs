@@ -1,6 +1,7 @@
 //! The benchmark: `cargo bench`. Every figure is a ratio to a floor measured in the same run, so
 //! that it says more about Talon than about the machine. Words after `--` choose parts by name.
 
+mod audit;
 mod child;
 mod http;
 mod inspection;
@@ -38,6 +39,9 @@ async fn main() -> Result<()> {
     }
     if chosen("proxy") {
         proxy::run().await?;
+    }
+    if chosen("audit") {
+        audit::run().await?;
     }
     if chosen("inspection") {
         inspection::run()?;

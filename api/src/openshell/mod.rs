@@ -2,6 +2,7 @@
 
 mod evaluation;
 mod lockstep;
+pub(crate) mod ocsf;
 mod response;
 mod service;
 mod websocket;

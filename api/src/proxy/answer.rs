@@ -91,12 +91,12 @@ impl Refusal {
 
 pub(super) fn response(answer: ProxyAnswer, family: Family) -> Response {
     match answer {
-        ProxyAnswer::Relayed(entry, reply) => labelled(relayed(reply), Some(&entry)),
+        ProxyAnswer::Relayed(entry, reply) => after_tries(relayed(reply), &entry),
         ProxyAnswer::Denied(entry, denial) => {
             labelled(Refusal::denied(&denial, &entry).into_response(family), Some(&entry))
         }
         ProxyAnswer::Failed(entry, ending) => {
-            labelled(Refusal::failed(ending).into_response(family), Some(&entry))
+            after_tries(Refusal::failed(ending).into_response(family), &entry)
         }
         ProxyAnswer::Undecided(it) => {
             labelled(Refusal::undecided(&it).into_response(family), it.entry())
@@ -116,6 +116,15 @@ fn relayed(Relayed { status, mut headers, body }: Relayed) -> Response {
         }
     };
     (StatusCode::from_u16(status).unwrap_or(StatusCode::BAD_GATEWAY), headers, body).into_response()
+}
+
+/// A client that repeats Talon's own tries would multiply them.
+fn after_tries(mut response: Response, entry: &Entry) -> Response {
+    let is_later = matches!(&entry.event, Event::CallDecided(it) if it.call.later().is_some());
+    if is_later && !response.status().is_success() {
+        response.headers_mut().insert("x-should-retry", HeaderValue::from_static("false"));
+    }
+    labelled(response, Some(entry))
 }
 
 fn labelled(mut response: Response, entry: Option<&Entry>) -> Response {

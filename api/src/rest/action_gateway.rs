@@ -124,16 +124,17 @@ impl NewOperation {
 impl App {
     /// With the sealed values and reasons.
     pub(super) async fn disclosed(&self, operation: &Operation) -> Result<OperationView, ApiError> {
-        let content = self.talon.disclose(operation).await?;
-        let mut view = OperationView::with_content(operation, content.review, &content.reasons);
-        view.stale = operation.is_stale(&self.talon.active()?.generation);
-        if let Some(approval) = view.approval.as_mut().filter(|it| !it.decisions.is_empty()) {
-            let operation = operation.clone();
-            let revoked =
-                self.talon.engine().peek(move |it| operation.revoked_decisions(it)).await?;
-            approval.decisions.iter_mut().zip(revoked).for_each(|(it, gone)| it.revoked = gone);
-        }
-        Ok(view)
+        let (content, active, operation) =
+            (self.talon.disclose(operation).await?, self.talon.active()?, operation.clone());
+        let view = move |state: &mut _| {
+            OperationView::in_full(
+                &operation,
+                (content.review, &content.reasons),
+                &active.generation,
+                state,
+            )
+        };
+        Ok(self.talon.engine().peek(view).await?)
     }
 
     pub(super) async fn with_operation(

@@ -5,7 +5,7 @@ use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_config::Problem;
-use talon_domain::{Digest, SecretName};
+use talon_domain::{Digest, Generation, SecretName};
 use talon_runtime::{FileStatus, Talon, WebhookStatus};
 
 use super::auth::Admin;
@@ -25,13 +25,20 @@ pub struct ConfigStatus {
 impl ConfigStatus {
     pub(super) fn of(talon: &Talon) -> Self {
         let FileStatus { errors, warnings } = talon.file_status();
-        let active = talon.active().ok();
-        let providers = active.iter().flat_map(|it| it.generation.policy().providers.values());
-        let provider_secret_names = providers.filter_map(|it| it.secret.clone()).collect();
         Self {
-            generation: active.map(|it| it.generation.id()),
             errors,
             warnings,
+            ..Self::without_files(talon.active().ok().as_ref().map(|it| &*it.generation))
+        }
+    }
+
+    pub fn without_files(generation: Option<&Generation>) -> Self {
+        let providers = generation.iter().flat_map(|it| it.policy().providers.values());
+        let provider_secret_names = providers.filter_map(|it| it.secret.clone()).collect();
+        Self {
+            generation: generation.map(Generation::id),
+            errors: Vec::new(),
+            warnings: Vec::new(),
             provider_secret_names,
         }
     }

@@ -97,7 +97,7 @@ impl From<OperationRefusal> for ApiError {
             RateLimited => StatusCode::TOO_MANY_REQUESTS,
             SessionCompleted | Conflict | ApprovalPending | ApprovalExpired | AlreadyDecided
             | BindingStale | Cancelled | AlreadySucceeded | OutcomeUnknown | InProgress
-            | NotUnknown | NotExternal | AttemptSettled | PayloadUnavailable => {
+            | NotUnknown | NotExternal | AttemptSettled | PayloadUnavailable | RecoveryHold => {
                 StatusCode::CONFLICT
             }
         };

@@ -7,11 +7,13 @@ mod auth;
 mod config;
 mod costs;
 mod credentials;
+mod download;
 mod error;
 mod events;
 mod evidence;
 mod listener;
 mod log;
+mod maintenance;
 mod openapi;
 mod operations;
 mod query;
@@ -22,6 +24,7 @@ mod sessions;
 
 use std::sync::Arc;
 
+pub use crate::openshell::ocsf::LineResult;
 pub use action_gateway::WithOperation;
 pub use actions::{Rehearsed, Trial};
 pub use agents::{AgentList, Changed, NewBinding};
@@ -32,6 +35,7 @@ pub use config::ConfigStatus;
 pub use credentials::{CredentialView, Issued, NewCredential};
 pub use listener::{serve, tls_acceptor};
 pub use log::{Verification, verification_router};
+pub use maintenance::{Erased, Erasure, ExternalEvents, LineOutcome, NewRotation};
 pub use query::Day;
 pub use reviews::{Review, ReviewList};
 pub use secrets::{NewSecret, SecretView};
@@ -45,12 +49,15 @@ use self::error::ApiError;
 const BODY_BYTES_MAX: usize = 512 * 1024;
 /// Event feeds and reads with `wait`, together.
 const WAITERS_MAX: usize = 4096;
+/// Each has a thread, and keeps a view of the store open.
+const DOWNLOADS_MAX: usize = 16;
 
 #[derive(Clone)]
 struct App {
     talon: Arc<Talon>,
     shutdown: CancellationToken,
     waiters: Arc<Semaphore>,
+    downloads: Arc<Semaphore>,
 }
 
 impl App {
@@ -73,7 +80,8 @@ impl App {
 }
 
 pub fn router(talon: Arc<Talon>, shutdown: CancellationToken) -> Router {
-    let app = App { talon, shutdown, waiters: Arc::new(Semaphore::new(WAITERS_MAX)) };
+    let [waiters, downloads] = [WAITERS_MAX, DOWNLOADS_MAX].map(|it| Semaphore::new(it).into());
+    let app = App { talon, shutdown, waiters, downloads };
     routes::all()
         .into_router()
         .layer(middleware::from_fn_with_state(app.clone(), auth::assertion))

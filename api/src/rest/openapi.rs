@@ -17,6 +17,8 @@ type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
 pub(super) type Keys = &'static [&'static str];
 pub(super) const OPEN: Keys = &[];
 pub(super) const ADMIN: Keys = &["admin_key"];
+/// The read-only key must be for every tenant.
+pub(super) const AUDITOR: Keys = &["admin_key", "read_only_key"];
 pub(super) const AGENT: Keys = &["agent_key"];
 pub(super) const APPROVER: Keys = &["approver_credential"];
 pub(super) const ANY: Keys = &["admin_key", "read_only_key", "approver_credential", "agent_key"];
@@ -50,12 +52,10 @@ impl Doc {
         }
     }
 
-    pub(super) fn streams(self) -> Self {
+    /// For an answer that is not JSON.
+    pub(super) fn sends(self, media_type: &'static str) -> Self {
         Self {
-            answers: (
-                &[200],
-                Some(("text/event-stream", SchemaGenerator::subschema_for::<String>)),
-            ),
+            answers: (&[200], Some((media_type, SchemaGenerator::subschema_for::<String>))),
             ..self
         }
     }

@@ -11,17 +11,17 @@ use talon_projections::fleet::AgentView;
 use talon_projections::operation::{ApprovalView, OperationView};
 use talon_projections::session::Session;
 use talon_projections::tail::Line;
-use talon_runtime::WebhookStatus;
+use talon_runtime::{Rotated, WebhookStatus};
 
 use super::action_gateway::{self as gateway, Attempt, Established, NewOperation, Report, Wait};
-use super::openapi::{ADMIN, AGENT, ANY, APPROVER, OPEN, Routes, doc};
+use super::openapi::{ADMIN, AGENT, ANY, APPROVER, AUDITOR, OPEN, Routes, doc};
 use super::query::{Listing, Whose};
 use super::reviews::{Decision, Reconciliation};
 use super::*;
 
 pub(super) fn all() -> Routes {
     let mut routes = Routes::default();
-    for add in [service, action_gateway, reviewing, views, administration] {
+    for add in [service, action_gateway, reviewing, views, administration, audit] {
         add(&mut routes);
     }
     routes
@@ -116,7 +116,7 @@ fn views(it: &mut Routes) {
     it.add(
         "GET /v1/sessions/{id}",
         sessions::show,
-        doc(ANY, "A session with its timeline").query::<Whose>().gives::<Session>(),
+        doc(ANY, "A session with its timeline").query::<sessions::Moment>().gives::<Session>(),
     );
     let complete = doc(&["admin_key", "agent_key"], "Complete a session").query::<Whose>();
     it.add(
@@ -172,7 +172,9 @@ fn views(it: &mut Routes) {
     it.add(
         "GET /v1/events",
         events::feed,
-        doc(ANY, "Evidence records as they are written").query::<events::Parameters>().streams(),
+        doc(ANY, "Evidence records as they are written")
+            .query::<events::Parameters>()
+            .sends("text/event-stream"),
     );
 }
 
@@ -244,6 +246,9 @@ fn administration(it: &mut Routes) {
     );
     it.add("DELETE /v1/secrets/{name}", secrets::delete, doc(ADMIN, "Erase a secret"));
     it.add("POST /v1/secrets/{name}/rotate", secrets::rotate, doc(ADMIN, "Encrypt a secret again"));
+}
+
+fn audit(it: &mut Routes) {
     it.add(
         "GET /v1/log/records",
         log::records,
@@ -252,7 +257,49 @@ fn administration(it: &mut Routes) {
     it.add(
         "GET /v1/log/verification",
         log::verify,
-        doc(ADMIN, "Verify the log on disk").gives::<Verification>(),
+        doc(ADMIN, "Verify the log on disk").query::<log::Since>().gives::<Verification>(),
+    );
+    it.add(
+        "GET /v1/log/verifier-key",
+        log::verifier_key,
+        doc(AUDITOR, "The key that verifies checkpoints").sends("text/plain"),
+    );
+    it.add(
+        "GET /v1/log/checkpoint",
+        log::checkpoint,
+        doc(AUDITOR, "A checkpoint of the head").sends("text/plain"),
+    );
+    it.add(
+        "GET /v1/log/consistency",
+        log::consistency,
+        doc(AUDITOR, "Proof that one tree begins another")
+            .query::<log::Sizes>()
+            .gives::<log::Consistency>(),
+    );
+    it.add(
+        "GET /v1/evidence/export",
+        evidence::export,
+        doc(ANY, "Evidence as a file").query::<evidence::Exporting>().sends("*/*"),
+    );
+    let archive = |summary| doc(ADMIN, summary).sends("application/octet-stream");
+    it.add("GET /v1/log/archive", maintenance::archive::<false>, archive("The log"));
+    it.add("GET /v1/backup", maintenance::archive::<true>, archive("The log and its sealed data"));
+    it.add(
+        "POST /v1/keys/rotate",
+        maintenance::rotate,
+        doc(ADMIN, "Rotate keys").body::<NewRotation>().gives::<Rotated>(),
+    );
+    it.add(
+        "POST /v1/erasures",
+        maintenance::erase,
+        doc(ADMIN, "Destroy sealed content").body::<Erasure>().gives::<Erased>(),
+    );
+    it.add(
+        "POST /v1/external-events",
+        maintenance::import,
+        doc(ADMIN, "Import a runtime's own denials")
+            .body::<ExternalEvents>()
+            .gives::<Vec<LineOutcome>>(),
     );
 }
 

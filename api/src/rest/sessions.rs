@@ -5,14 +5,14 @@ use axum::extract::{Path, Query, State};
 use axum::http::Uri;
 use axum::response::Response;
 use schemars::JsonSchema;
-use serde::Serialize;
-use talon_domain::{Actor, Command, Refusal, SessionId};
-use talon_projections::Scope;
+use serde::{Deserialize, Serialize};
+use talon_domain::{Actor, AgentName, Command, Refusal, SessionId, TenantId};
 use talon_projections::session::{Session, Sessions, Status};
+use talon_projections::{Scope, Until};
 use talon_runtime::Principal;
 
 use super::auth::{Caller, agent_required};
-use super::query::{Listing, Whose, only_one, paged};
+use super::query::{Listing, Whose, only_one, or_blank, paged};
 use super::{ApiError, App};
 
 #[derive(Serialize, JsonSchema)]
@@ -45,18 +45,32 @@ pub(super) async fn find(app: &App, id: String, scope: Option<Scope>) -> Result<
     Ok(only_one(found, "session_ambiguous")?.ok_or(Refusal::SessionNotFound)?)
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default, deny_unknown_fields)]
+pub(super) struct Moment {
+    #[serde(deserialize_with = "or_blank")]
+    tenant_id: Option<TenantId>,
+    #[serde(deserialize_with = "or_blank")]
+    agent_id: Option<AgentName>,
+    #[serde(deserialize_with = "or_blank")]
+    as_of: Option<Until>,
+}
+
 pub(super) async fn show(
     caller: Caller,
     State(app): State<App>,
     Path(id): Path<String>,
-    Query(whose): Query<Whose>,
+    Query(Moment { tenant_id, agent_id, as_of }): Query<Moment>,
 ) -> Result<Json<Session>, ApiError> {
-    let scope = whose.scope(&caller).ok_or(Refusal::SessionNotFound)?;
+    let scope = Whose { tenant_id, agent_id }.scope(&caller).ok_or(Refusal::SessionNotFound)?;
     // One view for the summary and its timeline, so that they agree.
     let found = app.read(move |reader| {
         Sessions::find(reader, &id, &scope)?
             .into_iter()
-            .map(|it| Sessions::in_detail(reader, it))
+            .filter_map(|it| match as_of {
+                Some(until) => Sessions::as_of(reader, &it, until).transpose(),
+                None => Some(Sessions::in_detail(reader, it)),
+            })
             .collect()
     });
     Ok(Json(only_one(found.await?, "session_ambiguous")?.ok_or(Refusal::SessionNotFound)?))

@@ -34,7 +34,8 @@ pub(crate) fn read(
         blocks.into_iter().enumerate()
     {
         secure_url(&url).ok_or_else(|| document.problem(&format!("webhooks.{at}.url"), SECURE))?;
-        let topics = if events.is_empty() { Topic::ALL.to_vec() } else { events };
+        let usual = Topic::ALL.iter().copied().filter(|it| *it != Topic::Checkpoint);
+        let topics = if events.is_empty() { usual.collect() } else { events };
         let webhook = Webhook { url, secret: Some(secret_name), topics, tenant: tenant_id };
         if webhooks.insert(name.unwrap_or_else(|| label("default")), webhook).is_some() {
             return Err(

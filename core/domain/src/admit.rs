@@ -30,12 +30,21 @@ pub(crate) fn decide(
             ))
         }
     };
-    let found = found.and_then(|found| caller(generation, found));
-    let name = found.as_ref().map(|(_, caller)| &caller.agent);
+    let name = found.as_ref().map(|(name, _)| name);
     if inspected_under.0 != generation.id() || inspected_under.1.as_ref() != name {
         return Err(Refusal::InspectAgain { agent: name.cloned() });
     }
+    Ok(decide_for(generation, found, call, now, state))
+}
 
+pub(crate) fn decide_for(
+    generation: &Generation,
+    agent: Option<(AgentName, BindingSource)>,
+    call: Call,
+    now: Timestamp,
+    state: &mut impl Rows,
+) -> CallDecided {
+    let found = agent.and_then(|agent| caller(generation, agent));
     let mut session = None;
     let verdict = match &found {
         None => denied(check_envelope(&call).err().unwrap_or(Denial::Unbound)),
@@ -58,7 +67,7 @@ pub(crate) fn decide(
         }
     };
     let (generation, caller) = (generation.id(), found.map(|(_, caller)| caller));
-    Ok(CallDecided { rules: RULES_VERSION, generation, call, caller, session, verdict })
+    CallDecided { rules: RULES_VERSION, generation, call, caller, session, verdict }
 }
 
 fn caller(

@@ -1,15 +1,16 @@
 //! What the writer can be asked, and how it answers: with events, or with a refusal.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
+use std::time::Duration;
 
-use crate::state::SessionState;
+use crate::state::{Published, SessionState};
 use crate::{
-    Actor, Agent, AgentName, AgentRoute, Binding, Call, CallFailed, CallSettled, Credential,
-    CredentialId, Delegation, Digest, Establish, Event, Generation, IdentityFailure, InSession,
-    Label, OperationRef, OperationRefusal, Owner, PersonName, Rejected, Rejection, ReplyFacts,
-    Rows, RuntimeRef, Secret, SecretName, Seq, SessionId, Step, StrayReply, Subject, Switch,
-    Threshold, Timestamp, VaultEntry, action, admit,
+    Actor, Agent, AgentName, AgentRoute, Attribution, Binding, Call, CallFailed, CallSettled,
+    Credential, CredentialId, Delegation, Digest, Establish, Event, ExternalDenial, Generation,
+    IdentityFailure, InSession, Label, OperationRef, OperationRefusal, Owner, PersonName, Rejected,
+    Rejection, ReplyFacts, Rotation, Rows, RuntimeRef, Secret, SecretName, Seq, SessionId, Step,
+    StrayReply, Subject, Switch, Threshold, Timestamp, VaultEntry, action, admit,
 };
 
 #[derive(Debug, Clone)]
@@ -69,6 +70,10 @@ pub enum Command {
         webhook: Label,
         through: Seq,
     },
+    Import(Vec<ExternalDenial>),
+    RecordRotation(Rotation),
+    /// Unless one was published within a day.
+    PublishCheckpoint(String),
 }
 
 impl Command {
@@ -139,6 +144,16 @@ pub fn decide(
         Command::AdmitSelfCall { delegation, route } => Some(Event::SelfCallDecided(Box::new(
             admit::self_call(in_force()?, delegation, route, state),
         ))),
+        Command::Import(denials) => {
+            events.extend(import(in_force()?, denials, state));
+            None
+        }
+        Command::RecordRotation(rotation) => Some(Event::KeysRotated(rotation)),
+        Command::PublishCheckpoint(note) => {
+            let is_recent = |Published(at)| at <= now && now < at + Duration::from_secs(86_400);
+            (!state.get(&Published::key()).is_some_and(is_recent))
+                .then_some(Event::CheckpointPublished { note })
+        }
         Command::IssueCredential(credential) => Some(credential.issue(state)?),
         Command::RevokeCredential(id) => Credential::revoke(id, state)?,
         Command::MarkDelivered { webhook, through } => {
@@ -187,6 +202,18 @@ pub fn decide(
     Ok(())
 }
 
+fn import(
+    generation: &Generation,
+    denials: Vec<ExternalDenial>,
+    state: &mut impl Rows,
+) -> impl Iterator<Item = Event> {
+    let mut seen = BTreeSet::new();
+    denials.into_iter().filter_map(move |denial| {
+        let Attribution::To(owner) = denial.attribute(generation, state) else { return None };
+        seen.insert(denial.id).then(|| Event::ExternalDenied { owner, denial: denial.into() })
+    })
+}
+
 fn find(generation: &Generation, name: AgentName) -> Result<(Owner, &Agent), Refusal> {
     match generation.agent(&name) {
         Some(agent) => Ok((Owner { tenant: agent.tenant.clone(), agent: name }, agent)),
@@ -227,6 +254,11 @@ fn activate(
             .filter(is_new)
             .map(|name| Event::WebhookAdded { name: name.clone() }),
     );
+    let ended =
+        current.iter().flat_map(|it| it.subjects()).filter(|it| next.bound_in_file(it.0).is_none());
+    events.extend(ended.filter_map(|(subject, agent)| {
+        Some(Event::FileBindingEnded { owner: current?.owner(agent)?, subject: subject.clone() })
+    }));
     // An override of `enabled: false` ends with that line, so that writing it again disables again.
     let agents = current.iter().flat_map(|current| &current.policy().agents);
     for (name, before) in agents.filter(|(_, before)| before.disabled) {

@@ -180,6 +180,8 @@ pub enum BodyFault {
     },
     /// More models or tools than a record can name.
     TooManyNames,
+    /// The reply and its cost would come later, on a route that Talon does not govern.
+    Background,
 }
 
 impl BodyFault {

@@ -157,6 +157,7 @@ impl Denial {
                 BodyFault::UnexpectedBody => "body_unexpected",
                 BodyFault::InvalidField { .. } => "body_invalid_field",
                 BodyFault::TooManyNames => "body_too_many_names",
+                BodyFault::Background => "background_not_governed",
             },
             Self::ProviderNotAllowed { .. } => "provider_not_allowed",
             Self::RegionNotAllowed => "region_not_allowed",

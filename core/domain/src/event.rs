@@ -1,6 +1,6 @@
 //! The facts that a log holds. Their serialised names are the stored format.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -9,9 +9,9 @@ use serde_bytes::ByteBuf;
 use crate::policy::choices;
 use crate::{
     AgentName, CallDecided, CallFailed, CallSettled, Credential, CredentialId, Digest,
-    IdentityFailure, InSession, Label, LogId, Mac, OperationEvent, PersonName, Reservation,
-    RuntimeRef, SecretName, SelfCall, Seq, StrayReply, Subject, TenantId, Threshold, Timestamp,
-    Token, Via,
+    ExternalDenial, IdentityFailure, InSession, KeyId, Label, LogId, Mac, OperationEvent,
+    PersonName, Reservation, RuntimeRef, SecretName, SelfCall, Seq, StrayReply, Subject, TenantId,
+    Threshold, Timestamp, Token, Via,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -20,6 +20,13 @@ pub enum Event {
     /// The first record. It lets a holder of the signing key alone check the checkpoints.
     LogCreated {
         verifier_key: String,
+    },
+    /// The first record of a successor log, which carries its predecessor's records on.
+    LogContinued(Box<Succession>),
+    KeysRotated(Rotation),
+    /// For the webhooks that keep checkpoints elsewhere.
+    CheckpointPublished {
+        note: String,
     },
     /// A piece of the generation that the next `GenerationActivated` puts in force.
     GenerationPart {
@@ -47,6 +54,15 @@ pub enum Event {
     SubjectUnbound {
         owner: Owner,
         subject: Subject,
+    },
+    /// No agent's file binds the subject any more.
+    FileBindingEnded {
+        owner: Owner,
+        subject: Subject,
+    },
+    ExternalDenied {
+        owner: Owner,
+        denial: Box<ExternalDenial>,
     },
     SecretSet(Secret),
     SecretDeleted {
@@ -90,6 +106,33 @@ pub enum Event {
     },
 }
 
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Succession {
+    pub verifier_key: String,
+    /// The predecessor's last checkpoint, unless it was lost too.
+    pub checkpoint: Option<String>,
+    /// `None` after a restore, which cannot know what followed its backup.
+    pub loss: Option<Loss>,
+}
+
+/// Records of the predecessor that an operator gave up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loss {
+    pub first: Seq,
+    /// The last that is known to have existed. Less than `first` if none is.
+    pub last: Seq,
+    /// Of the operator's reason, which is kept with the damaged files.
+    pub reason: Digest,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Rotation {
+    pub rotated: BTreeSet<KeyKind>,
+    /// Those in force from here on.
+    pub chain_key: KeyId,
+    pub verifier_key: String,
+}
+
 /// An event in its place in a log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -113,6 +156,12 @@ choices! {
         #[default]
         Admin = "admin",
         Agent = "agent",
+    }
+    KeyKind {
+        #[default]
+        Chain = "chain",
+        Checkpoint = "checkpoint",
+        Vault = "vault",
     }
 }
 
@@ -197,7 +246,11 @@ impl Event {
             Self::SessionCompleted { owner, session, asserted, .. } => {
                 About { session: Some((*session, asserted)), ..owner.about() }
             }
-            Self::AgentDisabled { owner }
+            Self::ExternalDenied { owner, denial } => {
+                About { sandbox: Some(&denial.sandbox), denial: true, ..owner.about() }
+            }
+            Self::FileBindingEnded { owner, .. }
+            | Self::AgentDisabled { owner }
             | Self::AgentEnabled { owner, .. }
             | Self::SubjectBound { owner, .. }
             | Self::SubjectUnbound { owner, .. }
@@ -207,6 +260,9 @@ impl Event {
             }
             Self::IdentityRefusalsCounted { .. } => About { denial: true, ..About::default() },
             Self::LogCreated { .. }
+            | Self::LogContinued(_)
+            | Self::KeysRotated(_)
+            | Self::CheckpointPublished { .. }
             | Self::GenerationPart { .. }
             | Self::GenerationActivated { .. }
             | Self::GenerationRejected(_)

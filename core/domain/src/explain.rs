@@ -109,7 +109,7 @@ impl Denial {
             ),
             Self::RouteUnknown => built_in(
                 "Talon cannot inspect requests to this path",
-                "use a route for chat, responses, messages, content, embeddings or models",
+                "use OpenAI's chat, responses, embeddings or list of models, Anthropic's messages or Gemini's generateContent",
             ),
             Self::NotAnAgentRoute => built_in(
                 "a sandbox may call only the routes that an agent's key opens",
@@ -295,6 +295,10 @@ impl BodyFault {
             Self::InvalidField { offset } => built_in(
                 at("has a model, tool or output cap that Talon cannot accept", offset),
                 "use the type and spelling of the provider's API, and no personal data in names",
+            ),
+            Self::Background => built_in(
+                "Talon would see neither the reply nor the cost of a background response",
+                "leave out `background`, and stream a long response",
             ),
             Self::TooManyNames => built_in(
                 "the body names more models or tools than one record holds",

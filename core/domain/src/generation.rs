@@ -66,6 +66,11 @@ impl Generation {
         }
     }
 
+    /// Another policy for the same log.
+    pub fn drafted(&self, policy: Policy) -> Self {
+        Self::new(policy, self.stored.salt, self.stored.settings)
+    }
+
     pub fn id(&self) -> Digest {
         self.id
     }
@@ -178,6 +183,9 @@ impl Generations {
             let stored = ciborium::from_reader(&bytes[..]).ok().filter(|_| whole);
             let stored = stored.ok_or(UnreadableGeneration(id))?;
             self.current = Some(Arc::new(Generation::indexed(id, stored)));
+        } else {
+            // An accepted loss can end a log between a generation's parts.
+            self.parts.clear();
         }
         Ok(())
     }

@@ -7,7 +7,7 @@ use std::str::FromStr;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use serde_bytes::ByteArray;
 
-use crate::{AgentName, TenantId, Token};
+use crate::{ActionName, AgentName, TenantId, Token};
 
 /// A record's place in its log. The first is 1.
 pub type Seq = u64;
@@ -107,5 +107,20 @@ impl SessionId {
             hasher.update(part.as_bytes()).update(b"\n");
         }
         Self::truncated(hasher.finalize())
+    }
+}
+
+impl InputDigest {
+    /// `arguments` are in normal form.
+    pub fn of(salt: Digest, action: &ActionName, arguments: &str) -> Self {
+        Self::truncated(blake3::hash(
+            &[&salt.0, action.as_str().as_bytes(), b"\n", arguments.as_bytes()].concat(),
+        ))
+    }
+}
+
+impl Digest {
+    pub fn of_reason(salt: Self, reason: &str) -> Self {
+        Self::truncated(blake3::hash(&[&salt.0[..], b"\n", reason.as_bytes()].concat()))
     }
 }

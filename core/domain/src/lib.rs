@@ -6,6 +6,7 @@
 
 mod action;
 mod admit;
+mod audit;
 mod call;
 mod caller;
 mod command;
@@ -14,6 +15,7 @@ mod credential;
 mod denial;
 mod event;
 mod explain;
+mod external;
 mod generation;
 mod glob;
 mod ids;
@@ -36,6 +38,7 @@ mod threshold;
 mod time;
 
 pub use action::*;
+pub use audit::*;
 pub use call::*;
 pub use caller::*;
 pub use command::*;
@@ -44,6 +47,7 @@ pub use credential::*;
 pub use denial::*;
 pub use event::*;
 pub use explain::*;
+pub use external::*;
 pub use generation::*;
 pub use glob::*;
 pub use ids::*;

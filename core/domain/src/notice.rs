@@ -16,6 +16,8 @@ choices! {
         ApprovalCancelled = "approval.cancelled",
         OutcomeUnknown = "operation.unknown",
         BudgetThreshold = "budget.threshold",
+/// Once a day, and only for a webhook that asks for it.
+Checkpoint = "log.checkpoint",
     }
 }
 
@@ -24,6 +26,7 @@ impl Event {
         let event = match self {
             Self::Operation(event) => event,
             Self::BudgetThresholdCrossed(_) => return Some(Topic::BudgetThreshold),
+            Self::CheckpointPublished { .. } => return Some(Topic::Checkpoint),
             _ => return None,
         };
         let became_unknown =

@@ -57,6 +57,8 @@ pub struct Organization {
     /// How long a sandbox's reservation waits for its response.
     pub settlement_timeout: Duration,
     pub sandbox_streams: SandboxStreams,
+    /// A keyed digest of `pii_allow`, if it exempts anything. The values are in the sealed settings.
+    pub exemptions: Option<Digest>,
 }
 
 /// The rules that both the organization and an agent can set. A call must pass both sets.
@@ -241,7 +243,7 @@ macro_rules! choices {
     ($($(#[$doc:meta])* $name:ident { $($(#[$note:meta])* $variant:ident = $word:literal,)* })*) => {$(
         $(#[$doc])*
         #[derive(
-            Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize,
+            Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, serde::Serialize, serde::Deserialize,
             schemars::JsonSchema,
         )]
         pub enum $name {

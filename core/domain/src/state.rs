@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::external::{FormerOwner, Imported};
 use crate::{
     Agent, AgentName, Change, Credential, Delivered, Digest, Entry, Event, InSession, Key, Method,
     Notice, OpenCall, Owner, Rejection, Row, Rows, Secret, SecretName, Seq, SessionId,
@@ -26,6 +27,14 @@ pub struct Rejected {
     pub rejection: Rejection,
     pub since: Timestamp,
 }
+
+/// The latest record at which a successor log began.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Continued(pub(crate) Seq);
+
+/// When a checkpoint was last published.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Published(pub(crate) Timestamp);
 
 /// An operator's command that overrides `agent.enabled`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
@@ -63,13 +72,13 @@ pub(crate) struct SessionState {
 }
 
 macro_rules! tables {
-    ($($row:ident = $table:literal ($($part:ident: $kind:ty => $add:ident),*);)*) => {$(
+    ($($seen:vis $row:ident = $table:literal ($($part:ident: $kind:ty => $add:ident),*);)*) => {$(
         impl Row for $row {
             const TABLE: u8 = $table;
         }
 
         impl $row {
-            pub fn key($($part: $kind),*) -> Key<Self> {
+            $seen fn key($($part: $kind),*) -> Key<Self> {
                 Key::all()$(.$add($part))*
             }
         }
@@ -77,13 +86,15 @@ macro_rules! tables {
 }
 
 tables! {
-    InForce = b'g' ();
-    Rejected = b'x' ();
-    Switch = b'e' (agent: &AgentName => text);
-    Binding = b'b' (subject: &Subject => text);
-    BoundSubject = b'a' (agent: &AgentName => text);
-    VaultEntry = b'v' (name: &SecretName => text);
-    SameValue = b'f' (fingerprint: Digest => bytes);
+    pub InForce = b'g' ();
+    pub Rejected = b'x' ();
+    pub(crate) Continued = b'C' ();
+    pub(crate) Published = b'P' ();
+    pub Switch = b'e' (agent: &AgentName => text);
+    pub Binding = b'b' (subject: &Subject => text);
+    pub BoundSubject = b'a' (agent: &AgentName => text);
+    pub VaultEntry = b'v' (name: &SecretName => text);
+    pub SameValue = b'f' (fingerprint: Digest => bytes);
 }
 
 impl Row for SessionState {
@@ -135,7 +146,14 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         Event::SubjectUnbound { owner, subject } => {
             state.remove(Binding::key(subject));
             state.remove(BoundSubject::key(&owner.agent).text(subject));
+            state.put(FormerOwner::key(subject), FormerOwner(owner.clone()));
         }
+        Event::FileBindingEnded { owner, subject } => {
+            state.put(FormerOwner::key(subject), FormerOwner(owner.clone()))
+        }
+        Event::ExternalDenied { denial, .. } => state.put(Imported::key(denial.id), Imported),
+        Event::LogContinued(_) => state.put(Continued::key(), Continued(seq)),
+        Event::CheckpointPublished { .. } => state.put(Published::key(), Published(time)),
         Event::SecretSet(secret) => {
             forget_secret(state, &secret.name);
             let name = secret.name.clone();
@@ -170,7 +188,7 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
             if let Change::Established { pace, .. } = event.change {
                 limits::draw(state, &event.intent.owner.agent, pace, time);
             }
-            apply_to_operation(state, event, (entry.log, seq, time));
+            apply_to_operation(state, event, entry);
         }
         Event::CredentialIssued(credential) => {
             Credential { issued_at: time, ..credential.clone() }.store(state)
@@ -193,6 +211,7 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         | Event::StrayReply(_)
         | Event::SelfCallDecided(_)
         | Event::LogCreated { .. }
+        | Event::KeysRotated(_)
         | Event::GenerationPart { .. }
         | Event::IdentityRefused { .. }
         | Event::IdentityRefusalsCounted { .. } => {}

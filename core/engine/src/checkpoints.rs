@@ -12,7 +12,7 @@ const INTERVAL: Duration = Duration::from_millis(400);
 
 pub(crate) struct Checkpoints {
     pub(crate) path: PathBuf,
-    pub(crate) signer: CheckpointSigner,
+    pub(crate) signer: watch::Receiver<CheckpointSigner>,
     pub(crate) store: Store,
     pub(crate) durable: watch::Receiver<Head>,
 }
@@ -21,7 +21,7 @@ impl Checkpoints {
     pub(crate) fn write(&mut self) -> Result<(), LogError> {
         let head = self.durable.borrow_and_update().clone();
         self.store.check_in_place()?;
-        write_durably(&self.path, head.checkpoint(&self.signer).as_bytes())
+        write_durably(&self.path, head.checkpoint(&self.signer.borrow().clone()).as_bytes())
     }
 
     /// Runs until the writer, which holds the other end of `writer_alive`, has finished.

@@ -40,6 +40,7 @@ pub struct Engine {
     durable: watch::Receiver<Head>,
     changes: broadcast::Sender<Arc<Entry>>,
 
+    signer: watch::Sender<CheckpointSigner>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
@@ -47,7 +48,8 @@ impl Engine {
     /// Brings the folds up to the head and starts the writer. Also gives the generation in force.
     pub fn start(setup: Setup) -> Result<(Self, Option<Arc<Generation>>), EngineError> {
         let Setup { store, key, head, signer, checkpoint_path: path, projections, clock } = setup;
-        let (is_new, verifier_key) = (head.seq() == 0, signer.verifier_key());
+        let (is_new, verifier_key) = (head.seq() == 0, signer.verifier_key().to_string());
+        let signer = watch::Sender::new(signer);
         let (durable_sender, durable) = watch::channel(head.clone());
         let changes = broadcast::Sender::new(CHANGES_BUFFERED_MAX);
         let mut writer = Writer {
@@ -66,7 +68,8 @@ impl Engine {
         let generation = writer.generations.current().cloned();
 
         // A checkpoint comes before the first record, so a log without one has lost it.
-        let mut checkpoints = Checkpoints { path, signer, store, durable: durable.clone() };
+        let mut checkpoints =
+            Checkpoints { path, signer: signer.subscribe(), store, durable: durable.clone() };
         checkpoints.write()?;
         if is_new {
             let created =
@@ -78,7 +81,7 @@ impl Engine {
         let (desk, jobs) = Desk::new(writer);
         let places = Arc::new(Semaphore::new(QUEUED_NEW_WORK_MAX));
         let engine =
-            Self { desk: desk.into(), places, durable, changes, threads: Mutex::default() };
+            Self { desk: desk.into(), places, durable, changes, signer, threads: Mutex::default() };
         let (alive, writer_alive) = std::sync::mpsc::channel();
         engine.spawn("talon-writer", move |desk| {
             let _alive = alive;
@@ -130,6 +133,20 @@ impl Engine {
             rows.check().map(|()| drop(answer.send(seen)))
         })));
         answered.await.map_err(|_| EngineError::Stopped(self.why_stopped()))
+    }
+
+    pub fn signer(&self) -> CheckpointSigner {
+        self.signer.borrow().clone()
+    }
+
+    /// These sign whatever is submitted from now on.
+    pub fn sign_with(&self, key: SigningKey, signer: CheckpointSigner) {
+        self.signer.send_replace(signer);
+        self.desk.enqueue(Job::SignWith(key));
+    }
+
+    pub fn durable_head(&self) -> Head {
+        self.durable.borrow().clone()
     }
 
     fn why_stopped(&self) -> String {

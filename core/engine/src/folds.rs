@@ -35,9 +35,9 @@ impl Fold for State {
 /// A fold, as a value.
 #[derive(Clone, Copy)]
 pub struct Hosted {
-    name: &'static str,
+    pub(crate) name: &'static str,
     version: u32,
-    apply: fn(&mut RowCache, &Entry),
+    pub(crate) apply: fn(&mut RowCache, &Entry),
 }
 
 impl Hosted {

@@ -8,6 +8,7 @@ mod engine;
 mod error;
 mod folds;
 mod reader;
+mod replay;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -16,4 +17,5 @@ pub use cache::RowCache;
 pub use engine::{Committed, Engine, Setup};
 pub use error::{EngineError, SubmitError};
 pub use folds::{Fold, Hosted, State};
-pub use reader::{FoldView, Reader, verifier_key_in};
+pub use reader::{FoldView, Reader, entry_of, verifier_key_in};
+pub use replay::{Replay, decode_in_order};

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use talon_domain::{Entry, Event, Generations, InForce, Key, Row, Seq};
-use talon_log::{DamageKind, Record, SigningKey, Table, View};
+use talon_log::{LogError, Record, SigningKey, Table, VerifierKey, View};
 
 use crate::cache::decode;
 use crate::folds::Tables;
@@ -17,17 +17,22 @@ pub struct Reader {
     pub(crate) tables: Tables,
 }
 
-fn entry_of(record: Record) -> Result<Entry, EngineError> {
-    let Record { log, seq, time, mac, .. } = record;
+pub fn entry_of(record: &Record) -> Result<Entry, EngineError> {
+    let Record { log, seq, time, mac, .. } = *record;
     let event =
         ciborium::from_reader(record.event()).map_err(|_| EngineError::UnknownEvent(seq))?;
     Ok(Entry { log, seq, time, mac, event })
 }
 
-/// The checkpoints' verifier key, given the event of a log's first record.
-pub fn verifier_key_in(event: &[u8]) -> Option<String> {
-    let Ok(Event::LogCreated { verifier_key }) = ciborium::from_reader(event) else { return None };
-    Some(verifier_key)
+/// It is asked of every record, so it decodes only the kinds that can have a key.
+pub fn verifier_key_in(event: &[u8]) -> Option<VerifierKey> {
+    event.get(2..).filter(|kind| kind.starts_with(b"log_") || kind.starts_with(b"keys_"))?;
+    match ciborium::from_reader(event).ok()? {
+        Event::LogCreated { verifier_key } => verifier_key.parse().ok(),
+        Event::LogContinued(it) => it.verifier_key.parse().ok(),
+        Event::KeysRotated(it) => it.verifier_key.parse().ok(),
+        _ => None,
+    }
 }
 
 impl Reader {
@@ -37,13 +42,24 @@ impl Reader {
 
     /// Each record's MAC is checked as it is read.
     pub fn entries(&self, from: Seq) -> impl Iterator<Item = Result<Entry, EngineError>> + use<> {
-        self.view.records(from, &self.key).map(|record| entry_of(record?))
+        self.view.records(from, &self.key).map(|record| entry_of(&record?))
     }
 
     /// A record that is known to exist.
     pub fn entry(&self, seq: Seq) -> Result<Entry, EngineError> {
-        let missing = || Err(DamageKind::Missing.at(seq, "it is not in the store").into());
-        self.entries(seq).next().unwrap_or_else(missing)
+        entry_of(&self.record(seq)?)
+    }
+
+    pub fn record(&self, seq: Seq) -> Result<Record, EngineError> {
+        Ok(self.view.record(seq, &self.key)?)
+    }
+
+    pub fn records(&self) -> impl Iterator<Item = Result<Record, LogError>> + use<> {
+        self.view.records(1, &self.key)
+    }
+
+    pub fn log(&self) -> &View {
+        &self.view
     }
 
     pub fn fold<F: Fold>(&self) -> FoldView<'_> {

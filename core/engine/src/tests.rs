@@ -37,14 +37,21 @@ const BY_TEN: &[Hosted] = &[Hosted::of::<Count<10>>()];
 fn setup(dir: &Path, projections: &'static [Hosted]) -> Setup {
     let (key, log) = (SigningKey::new(&[7; 32]), LogId([1; 16]));
     let note = std::fs::read_to_string(dir.join("checkpoint")).ok();
-    let (note, verifier_key) = (note.as_deref(), verifier_key_in);
-    let check = Verification { key: &key, note, verifier_key, depth: Depth::Whole, up_to: None };
-    let verified = check.of(&PrivateCopy::of(&dir.join("store"), dir).unwrap()).unwrap();
+    let check = Verification {
+        key: &key,
+        note: note.as_deref(),
+        kept: None,
+        verifier_key_in,
+        depth: Depth::Whole,
+        up_to: None,
+    };
+    let verified =
+        check.of(&PrivateCopy::of(&dir.join("store"), dir).unwrap()).unwrap().map(|it| it.0);
     Setup {
         store: Store::open(&dir.join("store")).unwrap(),
         head: verified.map_or(Head::empty(log), |verified| verified.head),
         key,
-        signer: CheckpointSigner::new(log, &[9; 32]),
+        signer: CheckpointSigner::new(log, &[[9; 32]]),
         checkpoint_path: dir.join("checkpoint"),
         projections,
         clock: Box::new(Timestamp::default),

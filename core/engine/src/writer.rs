@@ -26,6 +26,7 @@ pub(crate) enum Job {
     },
     Read(oneshot::Sender<Reader>),
     Peek(Peek),
+    SignWith(SigningKey),
 }
 
 pub(crate) struct Writer {
@@ -64,6 +65,10 @@ impl Writer {
                 }
                 Job::Read(reader) => readers.push(reader),
                 Job::Peek(peek) => peeks.push(peek),
+                Job::SignWith(key) => {
+                    self.log.sign_with(key.clone());
+                    self.key = key;
+                }
             }
         }
         let started = Instant::now();

@@ -113,6 +113,19 @@ fn parse(body: &[u8]) -> Result<Document<'_>, BodyFault> {
     if document.root().kind() == Kind::Object { Ok(document) } else { Err(BodyFault::NotAnObject) }
 }
 
+fn asks_for_json(root: Value<'_>) -> bool {
+    let places: [&[&str]; 6] = [
+        &["response_format", "type"],
+        &["text", "format", "type"],
+        &["output_config", "format", "type"],
+        &["output_format", "type"],
+        &["generationConfig", "responseMimeType"],
+        &["generation_config", "response_mime_type"],
+    ];
+    let at = |place: &[&str]| place.iter().try_fold(root, |value, key| value.get(key));
+    places.into_iter().filter_map(at).any(|it| it.text().contains("json"))
+}
+
 /// Adds the facts that follow from the request as a whole and not from one field.
 fn complete(content: &mut Content, route: Route, root: Value<'_>) {
     let mut answers = content.answers.unwrap_or(1).max(1);
@@ -150,8 +163,13 @@ impl<'a> Inspection<'a> {
     pub fn rewrite(
         &self,
         redact: impl Fn(&Finding) -> bool,
-        changes: Changes<'_>,
+        mut changes: Changes<'_>,
     ) -> Option<Vec<u8>> {
+        if let Some((pseudonyms, document)) =
+            changes.pseudonyms.as_mut().zip(self.document.as_ref())
+        {
+            pseudonyms.is_answered_in_json = asks_for_json(document.root());
+        }
         let found = (self.source, &self.hits[..], &self.content.findings[..]);
         let mut edits = splice::replacements(found, redact, changes.pseudonyms);
         if let Some(document) = &self.document {

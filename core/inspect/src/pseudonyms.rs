@@ -8,28 +8,37 @@ const TAG_LETTERS: usize = 10;
 /// The pseudonyms of one request, with the values that they stand for.
 pub struct Pseudonyms {
     key: [u8; 32],
-    originals: BTreeMap<String, String>,
+    originals: BTreeMap<String, Original>,
+    /// The request asks for an answer in JSON, where a value stands inside a string.
+    pub(crate) is_answered_in_json: bool,
+}
+
+pub(crate) struct Original {
+    pub(crate) value: String,
+    /// It was a JSON number, and its pseudonym was put in quotes.
+    pub(crate) is_number: bool,
 }
 
 impl Pseudonyms {
     pub fn new(key: [u8; 32]) -> Self {
-        Self { key, originals: BTreeMap::new() }
+        Self { key, originals: BTreeMap::new(), is_answered_in_json: false }
     }
 
     pub fn is_empty(&self) -> bool {
         self.originals.is_empty()
     }
 
-    pub(crate) fn issue(&mut self, entity: &str, value: String) -> String {
-        let hash = blake3::keyed_hash(&self.key, value.as_bytes());
+    pub(crate) fn issue(&mut self, entity: &str, original: Original) -> String {
+        let kind = [u8::from(original.is_number)];
+        let hash = blake3::keyed_hash(&self.key, &[&kind, original.value.as_bytes()].concat());
         let letters = hash.as_bytes()[..TAG_LETTERS].iter().map(|it| char::from(b'a' + it % 26));
         let pseudonym = format!("[{entity}_{}]", letters.collect::<String>());
-        self.originals.insert(pseudonym.clone(), value);
+        self.originals.insert(pseudonym.clone(), original);
         pseudonym
     }
 
-    pub(crate) fn original(&self, pseudonym: &str) -> Option<&str> {
-        self.originals.get(pseudonym).map(String::as_str)
+    pub(crate) fn original(&self, pseudonym: &str) -> Option<&Original> {
+        self.originals.get(pseudonym)
     }
 }
 

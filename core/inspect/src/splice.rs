@@ -8,6 +8,7 @@ use talon_domain::Finding;
 use crate::Pseudonyms;
 use crate::findings::{Form, Hit, What};
 use crate::json::escaped;
+use crate::pseudonyms::Original;
 
 pub(crate) struct Edit {
     pub(crate) span: Range<usize>,
@@ -44,7 +45,10 @@ pub(crate) fn replacements(
         }
         let (hit, entity) = (leader.0, leader.1.entity.as_str().to_ascii_uppercase());
         let mut text = match (pseudonyms.as_deref_mut(), hit.form) {
-            (Some(pseudonyms), _) => pseudonyms.issue(&entity, hit.value(body, &span)),
+            (Some(pseudonyms), form) => pseudonyms.issue(
+                &entity,
+                Original { value: hit.value(body, &span), is_number: form == Form::Quoted },
+            ),
             (None, Form::Numbered(number)) => format!("[{entity}_{number}]"),
             (None, Form::Plain | Form::Quoted) => format!("[{entity}]"),
         };

@@ -5,7 +5,7 @@ use talon_domain::{LogId, Mac, Seq, Timestamp};
 
 use crate::record::{Header, NO_MAC};
 use crate::tree::{self, Frontier};
-use crate::{CheckpointSigner, EVENT_BYTES_MAX, LogError, SigningKey, Store};
+use crate::{CheckpointSigner, EVENT_BYTES_MAX, LogError, Record, SigningKey, Store};
 
 /// The end of a log.
 #[derive(Debug, Clone)]
@@ -29,7 +29,7 @@ impl Head {
     }
 
     pub fn checkpoint(&self, signer: &CheckpointSigner) -> String {
-        signer.sign(&self.tree)
+        signer.checkpoint(&self.tree)
     }
 }
 
@@ -61,12 +61,32 @@ impl Appender {
         let (log, seq) = (self.head.log, self.head.seq() + 1);
         let bytes = Header { log, seq, time, key: self.key.id() }.with(event);
         let mac = self.key.sign(&self.head.mac, &bytes);
+        self.push([&mac.0[..], &bytes].concat().into(), (mac, &bytes));
+        (log, seq, mac)
+    }
+
+    /// Stages the next record of a log that is being copied.
+    pub fn adopt(&mut self, record: &Record) {
+        assert_eq!(record.seq, self.head.seq() + 1, "a copy skipped a record");
+        self.head.log = record.log;
+        self.push(record.stored.clone(), (record.mac, record.bytes()));
+    }
+
+    fn push(&mut self, stored: fjall::Slice, (mac, bytes): (Mac, &[u8])) {
         self.head.mac = mac;
-        self.head.tree.push(tree::leaf(&bytes), |node, hash| {
+        self.head.tree.push(tree::leaf(bytes), |node, hash| {
             self.staged.insert(&self.store.tree, node.key(), hash);
         });
-        self.staged.insert(&self.store.records, seq.to_be_bytes(), [&mac.0[..], &bytes].concat());
-        (log, seq, mac)
+        self.staged.insert(&self.store.records, self.head.seq().to_be_bytes(), stored);
+    }
+
+    /// Later records belong to this log. The next one must announce its verifier key.
+    pub fn continue_as(&mut self, successor: LogId) {
+        self.head.log = successor;
+    }
+
+    pub fn sign_with(&mut self, key: SigningKey) {
+        self.key = key;
     }
 
     /// Returns once the staged records are on disk. After an error they may or may not be there,

@@ -9,7 +9,7 @@ use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use crate::store::journals;
-use crate::{LogError, Store};
+use crate::{LogError, Store, View};
 
 pub struct PrivateCopy {
     original: PathBuf,
@@ -70,6 +70,11 @@ impl PrivateCopy {
         let path = self.path();
         let opened = panic::catch_unwind(|| Store::open_with_workers(&path, 0));
         opened.unwrap_or_else(|_| Err(LogError::Store("its files cannot be read".into())))
+    }
+
+    /// As much of a damaged store as opens.
+    pub fn salvage(&self) -> Option<View> {
+        self.open().ok().or_else(|| self.open_undamaged_part()).map(|store| store.view())
     }
 
     /// For a store that does not open: the longest start of its journals that does, if any.

@@ -13,6 +13,10 @@ pub enum LogError {
     Damaged(Damage),
     #[error("record {seq} has format {version}, which this Talon does not know; use a newer one")]
     NewerFormat { seq: Seq, version: u8 },
+    #[error("{0}")]
+    NoArchive(&'static str),
+    #[error("cannot read or write the file")]
+    Transfer(#[from] io::Error),
     #[error("cannot use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
     #[error("the store failed: {0}; check the disk, then run `talon log verify`")]
@@ -64,6 +68,9 @@ pub enum Part {
     Chain,
     Tree,
     Checkpoint,
+    /// One that was kept elsewhere.
+    KeptCheckpoint,
+    Archive,
 }
 
 impl DamageKind {
@@ -89,11 +96,24 @@ impl fmt::Display for Damage {
             (Part::Chain, Some(seq)) => write!(f, "record {seq}")?,
             (Part::Tree, Some(seq)) => write!(f, "the tree at record {seq}")?,
             (Part::Checkpoint, _) => write!(f, "the checkpoint")?,
+            (Part::KeptCheckpoint, _) => {
+                write!(f, "the log, against the checkpoint that was kept")?
+            }
+            (Part::Archive, Some(seq)) => write!(f, "record {seq} of the archive")?,
+            (Part::Archive, None) => write!(f, "the archive")?,
             (_, None) => write!(f, "the store")?,
         }
-        let fix = match self.kind {
-            DamageKind::WrongKey => "check TALON_SIGNING_KEY and the key file",
-            _ => "keep these files, and restore the data directory from a backup",
+        let fix = match (self.kind, self.part) {
+            (DamageKind::WrongKey, Part::Archive) => {
+                "give its TALON_SIGNING_KEY, or --verifier-key"
+            }
+            (DamageKind::WrongKey, _) => "check TALON_SIGNING_KEY and the key file",
+            (_, Part::Archive) => "use another copy",
+            (_, Part::KeptCheckpoint) => "keep both as evidence",
+            _ => {
+                "keep these files, and run `talon restore` or, with no backup, \
+                 `talon log recover --accept-loss --reason <why>`"
+            }
         };
         write!(f, ": {kind} ({}); {fix}", self.detail)
     }

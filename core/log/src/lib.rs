@@ -3,10 +3,14 @@
 //! This crate knows bytes, not events. docs/log-format.md describes what it stores.
 
 mod append;
+mod archive;
+mod chain;
 mod checkpoint;
 mod copy;
 mod error;
 mod file;
+mod note;
+mod proof;
 mod record;
 mod store;
 #[cfg(test)]
@@ -15,10 +19,15 @@ mod tree;
 mod verify;
 
 pub use append::{Appender, Head};
-pub use checkpoint::{Checkpoint, CheckpointSigner};
+pub use archive::{Archive, ArchiveWriter, Item, Trust};
+pub use chain::VerifierKeyIn;
+pub use checkpoint::Checkpoint;
 pub use copy::PrivateCopy;
 pub use error::{Damage, DamageKind, LogError, Part};
 pub use file::{create_private_dir, write_durably};
+pub use note::{CheckpointSigner, VerifierKey};
+pub use proof::{Prover, root_over};
 pub use record::{EVENT_BYTES_MAX, Record, SigningKey};
 pub use store::{RowWrite, Store, Table, View};
+pub use tree::Hash;
 pub use verify::{Depth, Verification, Verified};

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use fjall::config::{CompressionPolicy, FilterPolicy};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, Readable, Slice};
-use talon_domain::{Mac, Seq};
+use talon_domain::{LogId, Mac, Seq};
 
-use crate::record::{NO_MAC, split};
-use crate::tree::{self, Hash, Node, STORED_LEVEL_MIN};
-use crate::{DamageKind, LogError, Part, Record, SigningKey};
+use crate::record::{Header, NO_MAC, split};
+use crate::tree::{self, Frontier, Hash, Node, STORED_LEVEL_MIN};
+use crate::{DamageKind, Head, LogError, Part, Record, SigningKey};
 
 const MIB: u64 = 1024 * 1024;
 const TABLE_PREFIX: &str = "fold-";
@@ -150,6 +150,31 @@ impl View {
 
     pub(crate) fn mac(&self, seq: Seq) -> Result<Mac, LogError> {
         if seq == 0 { Ok(NO_MAC) } else { self.with_stored(seq, |mac, _| mac) }
+    }
+
+    pub(crate) fn log_of(&self, seq: Seq) -> Result<LogId, LogError> {
+        let header = self.with_stored(seq, |_, bytes| Header::of(bytes))?;
+        Ok(header.ok_or_else(|| DamageKind::Changed.at(seq, "it has no record's header"))?.log)
+    }
+
+    /// Of a log that has a record.
+    pub fn head(&self) -> Result<Head, LogError> {
+        let last = self.last_seq()?;
+        Ok(Head {
+            log: self.log_of(last)?,
+            mac: self.mac(last)?,
+            tree: Frontier::at(last, |it| self.node(it))?,
+        })
+    }
+
+    pub fn record(&self, seq: Seq, key: &SigningKey) -> Result<Record, LogError> {
+        let stored = self.snapshot.get(&self.store.records, seq.to_be_bytes())?;
+        Record::open(
+            stored.ok_or_else(|| not_stored(seq))?,
+            seq,
+            &self.mac(seq.saturating_sub(1))?,
+            key,
+        )
     }
 
     /// The records from `from` on, each checked against the one before. It ends at a bad one.

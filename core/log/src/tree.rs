@@ -4,7 +4,7 @@ use sha2::{Digest, Sha256};
 
 use crate::LogError;
 
-pub(crate) type Hash = [u8; 32];
+pub type Hash = [u8; 32];
 
 /// Lower nodes are cheaper to compute from 16 records than to store.
 pub(crate) const STORED_LEVEL_MIN: u32 = 4;

@@ -16,7 +16,7 @@ pub struct Active {
     pub settings: Settings,
     pub(crate) tokens: Option<Arc<Tokens>>,
     pub(crate) providers: Arc<Clients>,
-    baseline: Arc<Detectors>,
+    pub(crate) baseline: Arc<Detectors>,
     /// For the agents that bring recognizers of their own.
     own: BTreeMap<AgentName, Arc<Detectors>>,
     /// Compiled when first used, by their text.

@@ -68,6 +68,23 @@ impl DataDir {
         self.0.join("keys")
     }
 
+    pub(crate) fn key_file(&self, name: &str) -> PathBuf {
+        self.keys().join(format!("{name}.key"))
+    }
+
+    pub(crate) fn chain_keys(&self) -> PathBuf {
+        self.0.join("chain")
+    }
+
+    /// Empty if they were never rotated.
+    pub(crate) fn read_chain_keys(&self) -> Result<Vec<u8>, LogError> {
+        Ok(read_if_present(&self.chain_keys())?.unwrap_or_default())
+    }
+
+    pub(crate) fn require_log(&self) -> Result<(), Fault> {
+        self.has_log().then_some(()).ok_or_else(|| Fault::NoLog(self.0.clone()))
+    }
+
     pub fn has_log(&self) -> bool {
         self.checkpoint().exists() || self.store().exists()
     }

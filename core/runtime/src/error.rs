@@ -36,6 +36,12 @@ impl From<Problem> for Fault {
     }
 }
 
+impl From<std::io::Error> for Fault {
+    fn from(error: std::io::Error) -> Self {
+        Self::Log(error.into())
+    }
+}
+
 impl From<OperationRefusal> for Fault {
     fn from(refusal: OperationRefusal) -> Self {
         Self::Submit(SubmitError::Refused(refusal.into()))

@@ -1,29 +1,38 @@
 //! The keys that Talon makes for itself, in one file wrapped by the secrets key.
 
+use std::sync::{Arc, Mutex};
+
+use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
-use talon_domain::{AgentName, Digest, TenantId, to_cbor};
-use talon_log::write_durably;
+use talon_domain::{AgentName, Digest, LogId, TenantId, to_cbor};
+use talon_log::{CheckpointSigner, VerifierKey, write_durably};
 
 use crate::data_dir::read_if_present;
 use crate::keys::IfAbsent;
-use crate::sealed::Cipher;
-use crate::{DataDir, Fault, random};
+use crate::sealed::{Cipher, SealKeys, Shelf};
+use crate::{DataDir, Fault, locked, random};
 
-const LABEL: &[u8] = b"keyring";
+pub(crate) const LABEL: &[u8] = b"keyring";
 
 /// Each key has versions, the newest last.
-#[derive(Serialize, Deserialize)]
-struct Stored {
-    checkpoint: Vec<[u8; 32]>,
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct Stored {
+    pub(crate) checkpoint: Vec<[u8; 32]>,
     digest: Vec<[u8; 32]>,
-    seal: Vec<[u8; 32]>,
+    pub(crate) seal: Vec<[u8; 32]>,
     assertion: Vec<[u8; 32]>,
     pseudonym: Vec<[u8; 32]>,
 }
 
+impl Stored {
+    fn seal_keys(&self) -> Arc<Vec<Cipher>> {
+        Arc::new(self.seal.iter().rev().map(Cipher::new).collect())
+    }
+}
+
 pub(crate) struct Keyring {
-    pub(crate) checkpoint: [u8; 32],
-    pub(crate) seal: Cipher,
+    stored: Mutex<Stored>,
+    seal: SealKeys,
     pub(crate) assertion: [u8; 32],
     pseudonym: [u8; 32],
     digest: [u8; 32],
@@ -37,10 +46,7 @@ impl Keyring {
     ) -> Result<Self, Fault> {
         let path = dir.keyring();
         let stored = match (read_if_present(&path)?, if_absent) {
-            (Some(wrapped), _) => {
-                let bytes = secrets_key.open(LABEL, &wrapped);
-                bytes.and_then(|bytes| ciborium::from_reader(&bytes[..]).ok())
-            }
+            (Some(wrapped), _) => secrets_key.unwrap(LABEL, &wrapped),
             (None, IfAbsent::Fail) => {
                 let path = path.display();
                 return Err(Fault::Key(format!("{path} is missing; restore it from a backup")));
@@ -50,22 +56,59 @@ impl Keyring {
                     [(); 5].map(|()| vec![random()]);
                 let stored = Stored { checkpoint, digest, seal, assertion, pseudonym };
                 if if_absent == IfAbsent::Create {
-                    write_durably(&path, &secrets_key.seal(LABEL, &to_cbor(&stored)))?;
+                    write_durably(&path, &Cipher::wrap(&[secrets_key], LABEL, &stored))?;
                 }
                 Some(stored)
             }
         };
-        let newest = |Stored { checkpoint, digest, seal, assertion, pseudonym }| {
-            let seal = Cipher::new(seal.last()?);
+        let newest = |stored: Stored| {
+            stored.seal.first().and(stored.checkpoint.first())?;
             Some(Self {
-                checkpoint: *checkpoint.last()?,
-                digest: *digest.last()?,
-                seal,
-                assertion: *assertion.last()?,
-                pseudonym: *pseudonym.last()?,
+                digest: *stored.digest.last()?,
+                seal: ArcSwap::new(stored.seal_keys()).into(),
+                assertion: *stored.assertion.last()?,
+                pseudonym: *stored.pseudonym.last()?,
+                stored: stored.into(),
             })
         };
         stored.and_then(newest).ok_or(Fault::Sealed(path))
+    }
+
+    pub(crate) fn stored(&self) -> Stored {
+        locked(&self.stored).clone()
+    }
+
+    /// Call it once they are on disk.
+    pub(crate) fn adopt(&self, rotated: Stored) {
+        self.seal.store(rotated.seal_keys());
+        *locked(&self.stored) = rotated;
+    }
+
+    pub(crate) fn signer(&self, log: LogId) -> CheckpointSigner {
+        CheckpointSigner::new(log, &locked(&self.stored).checkpoint)
+    }
+
+    pub(crate) fn check_against(
+        &self,
+        log: LogId,
+        key: &VerifierKey,
+        dir: &DataDir,
+    ) -> Result<(), Fault> {
+        let is_anothers = || {
+            Fault::Key(format!("{} is another log's; restore this log's", dir.keyring().display()))
+        };
+        self.signer(log).signs_for(key).then_some(()).ok_or_else(is_anothers)
+    }
+
+    pub(crate) fn shelf(&self, dir: &DataDir, name: &str) -> Shelf {
+        Shelf { dir: dir.sealed().join(name), keys: self.seal.clone() }
+    }
+
+    /// Of the values that `pii_allow` exempts, which stay out of the log.
+    pub(crate) fn exemptions(&self, settings: &talon_config::Settings) -> Option<Digest> {
+        let allowed = &settings.pii_allow;
+        (*allowed != Default::default())
+            .then(|| self.digest(Purpose::Exemptions, &to_cbor(allowed)))
     }
 
     /// One for each agent, so that a provider cannot link one person across them.
@@ -89,4 +132,6 @@ pub(crate) enum Purpose {
     PolicySalt = 4,
     Rejection = 5,
     OperationSalt = 6,
+    Exemptions = 7,
+    ExternalEvent = 8,
 }

@@ -2,8 +2,9 @@
 //! start, and are never made anew for an existing log.
 
 use secrecy::{ExposeSecret, SecretString};
+use serde_bytes::ByteBuf;
 use talon_config::Installation;
-use talon_log::{SigningKey, create_private_dir, write_durably};
+use talon_log::{DamageKind, SigningKey, create_private_dir, write_durably};
 
 use crate::data_dir::read_if_present;
 use crate::sealed::Cipher;
@@ -31,7 +32,7 @@ fn find(
     dir: &DataDir,
     if_absent: IfAbsent,
 ) -> Result<SecretString, Fault> {
-    let path = dir.keys().join(format!("{name}.key"));
+    let path = dir.key_file(name);
     if let Some(key) = given {
         return Ok(key.clone());
     }
@@ -60,15 +61,49 @@ fn bytes_of(key: &SecretString) -> Vec<u8> {
     hex::decode(key).ok().filter(|bytes| bytes.len() >= KEY_BYTES).unwrap_or_else(|| key.into())
 }
 
-pub(crate) fn signing_key(
-    installation: &Installation,
-    if_absent: IfAbsent,
-) -> Result<SigningKey, Fault> {
-    let dir = DataDir::new(&installation.data_dir);
-    let key = bytes_of(&find("signing", installation.signing_key.as_ref(), &dir, if_absent)?);
-    match key.len() >= KEY_BYTES {
-        true => Ok(SigningKey::new(&key)),
-        false => Err(Fault::Key("the signing key needs 32 bytes or more, or 64 hex digits".into())),
+/// The operator's signing key. It signs the chain until the first rotation, and from then on wraps
+/// the file that holds the chain's keys.
+#[derive(Clone)]
+pub(crate) struct OperatorKey(Vec<u8>);
+
+pub(crate) const CHAIN_LABEL: &[u8] = b"chain";
+
+impl OperatorKey {
+    pub(crate) fn find(installation: &Installation, if_absent: IfAbsent) -> Result<Self, Fault> {
+        let dir = DataDir::new(&installation.data_dir);
+        Self::of(&find("signing", installation.signing_key.as_ref(), &dir, if_absent)?)
+    }
+
+    pub(crate) fn of(key: &SecretString) -> Result<Self, Fault> {
+        let key = Some(bytes_of(key)).filter(|it| it.len() >= KEY_BYTES);
+        key.map(Self).ok_or_else(|| {
+            Fault::Key("the signing key needs 32 bytes or more, or 64 hex digits".into())
+        })
+    }
+
+    pub(crate) fn cipher(&self) -> Cipher {
+        Cipher::new(&blake3::derive_key("talon chain keys", &self.0))
+    }
+
+    /// The oldest first. `wrapped` is empty if they were never rotated.
+    pub(crate) fn chain_keys(&self, wrapped: &[u8]) -> Result<Vec<ByteBuf>, Fault> {
+        let keys = if wrapped.is_empty() {
+            Some(vec![ByteBuf::from(&self.0[..])])
+        } else {
+            self.cipher().unwrap(CHAIN_LABEL, wrapped)
+        };
+        let wrong =
+            || DamageKind::WrongKey.at(1, "the signing key does not open the chain's rotated keys");
+        Ok(keys.filter(|it| !it.is_empty()).ok_or_else(wrong)?)
+    }
+
+    pub(crate) fn chain(&self, wrapped: &[u8]) -> Result<SigningKey, Fault> {
+        let keys = self.chain_keys(wrapped)?;
+        Ok(keys[1..].iter().fold(SigningKey::new(&keys[0]), |all, key| all.followed_by(key)))
+    }
+
+    pub(crate) fn chain_in(&self, dir: &DataDir) -> Result<SigningKey, Fault> {
+        self.chain(&dir.read_chain_keys()?)
     }
 }
 
@@ -77,9 +112,12 @@ pub(crate) fn secrets_key(
     if_absent: IfAbsent,
 ) -> Result<Cipher, Fault> {
     let dir = DataDir::new(&installation.data_dir);
-    let key = bytes_of(&find("secrets", installation.secrets_key.as_ref(), &dir, if_absent)?);
+    cipher_of(&find("secrets", installation.secrets_key.as_ref(), &dir, if_absent)?)
+}
+
+pub(crate) fn cipher_of(secrets_key: &SecretString) -> Result<Cipher, Fault> {
     let wrong = |_| Fault::Key("the secrets key is exactly 32 bytes, or 64 hex digits".into());
-    Ok(Cipher::new(&key.try_into().map_err(wrong)?))
+    Ok(Cipher::new(&bytes_of(secrets_key).try_into().map_err(wrong)?))
 }
 
 /// Authenticates operators. It protects no stored data, so a lost one is simply made again.

@@ -4,6 +4,7 @@
 mod actions;
 mod active;
 mod assertion;
+mod audit;
 mod auth;
 mod calls;
 mod claims;
@@ -20,9 +21,10 @@ mod vault;
 mod verify;
 mod webhooks;
 
-pub use actions::{Acting, Attempted, Disclosure, NewOperation, Rehearsal, Reply};
+pub use actions::{Acting, Attempted, Contents, Disclosure, NewOperation, Rehearsal, Reply};
 pub use active::Active;
 pub use assertion::{ASSERTION_HEADER, Asserted};
+pub use audit::{Continued, Erasable, History, NewKeys, Reported, Rotated, Succeeding};
 pub use auth::Principal;
 pub use calls::{
     Answer, BodyMode, DelegatedRequest, HeadAnswer, HttpRequest, KeyHolder, ProxyAnswer,

@@ -173,7 +173,8 @@ impl Talon {
         Ok(blocking(move || shelf.keep_only(|id| id == kept)).await?)
     }
 
-    fn prepare(&self, config: Config, previous: Option<&Active>) -> Result<Active, Fault> {
+    fn prepare(&self, mut config: Config, previous: Option<&Active>) -> Result<Active, Fault> {
+        config.policy.organization.exemptions = self.keyring.exemptions(&config.settings);
         let settings = to_cbor(&config.settings);
         let sealed = self.keyring.digest(Purpose::Settings, &settings);
         let is_sealed = previous.is_some_and(|previous| previous.generation.settings() == sealed);

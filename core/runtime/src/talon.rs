@@ -7,19 +7,23 @@ use arc_swap::ArcSwapOption;
 use talon_config::{Installation, Sources};
 use talon_domain::{Generation, Label, LogId};
 use talon_engine::{Engine, Hosted, Setup};
-use talon_log::{CheckpointSigner, Depth, Head, SigningKey, Store};
+use talon_log::{Depth, Head, SigningKey, Store};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::audit::HeldKeys;
 use crate::calls::Calls;
 use crate::http::Clients;
 use crate::identity::Flood;
 use crate::keyring::Keyring;
-use crate::keys::{IfAbsent, secrets_key, signing_key};
+use crate::keys::{IfAbsent, OperatorKey, secrets_key};
 use crate::reload::Files;
 use crate::sealed::Shelf;
 use crate::verify::Snapshot;
-use crate::{Active, AdminKey, DataDir, Fault, FileStatus, Lock, Verifier, blocking, now, random};
+use crate::{
+    Active, AdminKey, Contents, DataDir, Fault, FileStatus, Lock, Verifier, blocking, locked, now,
+    random,
+};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mode {
@@ -35,9 +39,9 @@ pub struct Talon {
     pub(crate) mode: Mode,
     pub(crate) sources: Sources,
     pub(crate) admin_key: AdminKey,
-    pub(crate) keyring: Keyring,
+    pub(crate) keyring: Arc<Keyring>,
     pub(crate) sealed_settings: Shelf,
-    pub(crate) operations: Shelf,
+    pub(crate) contents: Contents,
     pub(crate) once_only: Clients,
     /// Attempts between their claim and their outcome.
     pub(crate) in_flight: TaskTracker,
@@ -52,8 +56,10 @@ pub struct Talon {
     pub(crate) file_status: Mutex<FileStatus>,
     pub(crate) flood: Flood,
     pub(crate) calls: Calls,
-    dir: DataDir,
-    signing_key: SigningKey,
+    pub(crate) dir: DataDir,
+    pub(crate) signing_key: Mutex<SigningKey>,
+    /// Held during a rotation, and while a backup takes the files that one changes.
+    pub(crate) held_keys: tokio::sync::Mutex<HeldKeys>,
     /// After the engine, so that they outlive it.
     _held: (Option<Lock>, Option<Snapshot>),
 }
@@ -94,27 +100,24 @@ impl Talon {
             (false, Mode::Read) => IfAbsent::Invent,
             (false, Mode::Serve | Mode::Write) => IfAbsent::Create,
         };
-        let signing_key = signing_key(installation, if_absent(dir.has_log()))?;
+        let operator_key = OperatorKey::find(installation, if_absent(dir.has_log()))?;
+        let signing_key = operator_key.chain_in(&dir)?;
         let secrets_key =
             secrets_key(installation, if_absent(dir.has_log() || dir.keyring().exists()))?;
-        let keyring = Keyring::open(&dir, &secrets_key, if_absent(dir.has_log()))?;
+        let keyring = Arc::new(Keyring::open(&dir, &secrets_key, if_absent(dir.has_log()))?);
 
         if mode != Mode::Read {
             dir.remove_abandoned_scratch();
         }
         let snapshot = Snapshot::of(&dir)?;
         let lock = Some(lock).filter(|_| mode != Mode::Read);
-        let verified = snapshot.verify(&signing_key, Depth::Recent, None)?;
+        let verified = snapshot.verify(&signing_key, (Depth::Recent, None), None)?.map(|it| it.0);
         let head =
             verified.as_ref().map_or_else(|| Head::empty(LogId(random())), |it| it.head.clone());
-        let signer = CheckpointSigner::new(head.log(), &keyring.checkpoint);
-        if verified.is_some_and(|verified| verified.verifier_key != signer.verifier_key()) {
-            let path = dir.keyring();
-            return Err(Fault::Key(format!(
-                "{} is another log's; restore this log's",
-                path.display()
-            )));
-        }
+        let signer = keyring.signer(head.log());
+        verified
+            .iter()
+            .try_for_each(|it| keyring.check_against(head.log(), &it.verifier_key, &dir))?;
 
         let snapshot = Some(snapshot).filter(|_| mode == Mode::Read);
         let (store, checkpoint_path) = match &snapshot {
@@ -124,14 +127,15 @@ impl Talon {
         let (key, clock) = (signing_key.clone(), Box::new(now));
         let setup = Setup { store, key, head, signer, checkpoint_path, projections, clock };
         let (engine, logged) = Engine::start(setup)?;
-        let shelf = |name| Shelf { dir: dir.sealed().join(name), cipher: keyring.seal.clone() };
+        let shelf = |name| keyring.shelf(&dir, name);
+        let held_keys = HeldKeys::new(installation, operator_key, secrets_key).into();
         let talon = Self {
             engine,
             mode,
             sources,
             admin_key,
             sealed_settings: shelf("settings"),
-            operations: shelf("operations"),
+            contents: Contents::new(&dir, keyring.clone()),
             once_only: Clients::once_only(),
             in_flight: TaskTracker::new(),
             stopping: CancellationToken::new(),
@@ -144,7 +148,8 @@ impl Talon {
             flood: Flood::default(),
             calls: Calls::default(),
             dir,
-            signing_key,
+            signing_key: signing_key.into(),
+            held_keys,
             _held: (lock, snapshot),
         };
         Ok((talon, logged))
@@ -152,6 +157,10 @@ impl Talon {
 
     pub fn engine(&self) -> &Engine {
         &self.engine
+    }
+
+    pub fn contents(&self) -> &Contents {
+        &self.contents
     }
 
     pub fn admin_key(&self) -> &AdminKey {
@@ -164,7 +173,11 @@ impl Talon {
     }
 
     pub fn verifier(&self) -> Verifier {
-        Verifier::of_serving(self.dir.clone(), self.signing_key.clone(), self.engine.durable_seq())
+        Verifier::of_serving(
+            self.dir.clone(),
+            locked(&self.signing_key).clone(),
+            self.engine.durable_seq(),
+        )
     }
 
     /// A server's work between requests. It never ends by itself.
@@ -176,6 +189,7 @@ impl Talon {
             self.keep_deadlines(),
             self.settle_overdue_calls(),
             self.erase_orphans(),
+            self.publish_checkpoints(),
             self.deliver_webhooks()
         );
     }

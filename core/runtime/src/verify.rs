@@ -3,18 +3,15 @@
 use talon_config::Installation;
 use talon_domain::Seq;
 use talon_engine::verifier_key_in;
-use talon_log::{Depth, LogError, PrivateCopy, SigningKey, Verification, Verified};
+use talon_log::{Depth, LogError, PrivateCopy, SigningKey, Verification, Verified, View};
 
 use crate::data_dir::Scratch;
-use crate::keys::{IfAbsent, signing_key};
+use crate::keys::{IfAbsent, OperatorKey};
 use crate::{DataDir, Fault, Lock};
-
-/// A running server can replace a file while it is copied. Real damage shows every time.
-const TRIES_WHILE_SERVING: usize = 3;
 
 /// The store and its checkpoint at one moment.
 pub(crate) struct Snapshot {
-    note: Option<String>,
+    pub(crate) note: Option<String>,
     pub(crate) copy: PrivateCopy,
     pub(crate) scratch: Scratch,
 }
@@ -28,12 +25,17 @@ impl Snapshot {
     pub(crate) fn verify(
         &self,
         key: &SigningKey,
-        depth: Depth,
-        up_to: Option<Seq>,
-    ) -> Result<Option<Verified>, LogError> {
-        let note = self.note.as_deref();
-        Verification { key, note, verifier_key: verifier_key_in, depth, up_to }.of(&self.copy)
+        (depth, up_to): (Depth, Option<Seq>),
+        kept: Option<&str>,
+    ) -> Result<Option<(Verified, View)>, LogError> {
+        Verification { key, note: self.note.as_deref(), kept, verifier_key_in, depth, up_to }
+            .of(&self.copy)
     }
+}
+
+/// A running server can replace a file while it is copied. Real damage shows every time.
+pub(crate) fn while_serving<T, E>(once: impl Fn() -> Result<T, E>) -> Result<T, E> {
+    once().or_else(|_| once()).or_else(|_| once())
 }
 
 pub struct Verifier {
@@ -51,10 +53,9 @@ impl Verifier {
     /// Takes its copy now, so that a server can start while it works.
     pub fn of_stopped(installation: &Installation, lock: Lock) -> Result<Self, Fault> {
         let dir = DataDir::new(&installation.data_dir);
-        if !dir.has_log() {
-            return Err(Fault::NoLog(installation.data_dir.clone()));
-        }
-        let (key, snapshot) = (signing_key(installation, IfAbsent::Fail)?, Snapshot::of(&dir)?);
+        dir.require_log()?;
+        let (key, snapshot) =
+            (OperatorKey::find(installation, IfAbsent::Fail)?.chain_in(&dir)?, Snapshot::of(&dir)?);
         lock.release();
         Ok(Self { dir, key, subject: Subject::Stopped(snapshot) })
     }
@@ -63,14 +64,17 @@ impl Verifier {
         Self { dir, key, subject: Subject::Serving { durable } }
     }
 
-    /// Reads every record.
-    pub fn run(&self) -> Result<Verified, Fault> {
+    /// Reads every record. `kept` is an earlier checkpoint that the log must continue.
+    pub fn run(&self, kept: Option<&str>) -> Result<Verified, Fault> {
+        let whole = |snapshot: &Snapshot, up_to| {
+            Ok::<_, LogError>(
+                snapshot.verify(&self.key, (Depth::Whole, up_to), kept)?.map(|it| it.0),
+            )
+        };
         let verified = match &self.subject {
-            Subject::Stopped(snapshot) => snapshot.verify(&self.key, Depth::Whole, None),
+            Subject::Stopped(snapshot) => whole(snapshot, None),
             Subject::Serving { durable } => {
-                let once =
-                    || Snapshot::of(&self.dir)?.verify(&self.key, Depth::Whole, Some(*durable));
-                (1..TRIES_WHILE_SERVING).fold(once(), |result, _| result.or_else(|_| once()))
+                while_serving(|| whole(&Snapshot::of(&self.dir)?, Some(*durable)))
             }
         };
         verified?.ok_or_else(|| Fault::NoLog(self.dir.path().to_owned()))

@@ -72,6 +72,7 @@ fn payload(entry: &Entry, topic: Topic) -> Value {
         Event::BudgetThresholdCrossed(it) => {
             json!({ "period": it.period, "threshold_pct": it.percent, "limit": it.cap, "spent": it.spent, "currency": it.currency })
         }
+        Event::CheckpointPublished { note } => json!({ "checkpoint": note }),
         _ => json!({}),
     };
     (data["tenant_id"], data["agent_id"], data["sequence"]) =

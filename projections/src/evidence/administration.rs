@@ -1,6 +1,6 @@
 //! The evidence of what is not one call: operators' changes, reloads and counted refusals.
 
-use talon_domain::{Event, Money};
+use talon_domain::{Event, Loss, Money};
 
 use super::{BudgetDenial, Change, Evidence};
 
@@ -66,7 +66,23 @@ impl Evidence {
             Event::SubjectUnbound { subject, .. } => ("subject_unbound", about(subject)),
             Event::SecretSet(secret) => ("secret_set", about(&secret.name)),
             Event::SecretDeleted { name } => ("secret_deleted", about(name)),
+            Event::KeysRotated(it) => (
+                "keys_rotated",
+                about(&it.rotated.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")),
+            ),
+            Event::LogContinued(it) => match it.loss {
+                None => ("log_restored", Change::default()),
+                Some(Loss { first, last, .. }) if last >= first => {
+                    ("loss_accepted", about(&format!("records {first} to {last}")))
+                }
+                Some(Loss { first, .. }) => {
+                    ("loss_accepted", about(&format!("any record from {first} on")))
+                }
+            },
             Event::LogCreated { .. }
+            | Event::CheckpointPublished { .. }
+            | Event::FileBindingEnded { .. }
+            | Event::ExternalDenied { .. }
             | Event::GenerationPart { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. }

@@ -142,6 +142,7 @@ impl Evidence {
             decision_authority: "talon".into(),
             provenance: "delegated_expected".into(),
             decision_returned_via: "openshell_middleware".into(),
+            receipt: None,
             runtime: Runtime { r#type: RUNTIME.into(), ..runtime },
         });
     }

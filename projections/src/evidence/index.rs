@@ -1,5 +1,7 @@
 //! Finds the records that match a filter, without reading the others.
 
+use std::ops::ControlFlow;
+
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use talon_domain::{
@@ -176,8 +178,36 @@ impl Index {
         reader: &Reader,
         filter: Filter,
         order: Order,
-        (cursor, limit): (Cursor, usize),
+        page: (Cursor, usize),
     ) -> Result<Page<Evidence>, EngineError> {
+        Ok(Self::entries(reader, filter, order, page)?.filter_map(|it| Evidence::of(&it)))
+    }
+
+    /// Every entry that has evidence and matches, the oldest first, until `take` breaks.
+    pub(crate) fn each<E: From<EngineError>>(
+        reader: &Reader,
+        filter: &Filter,
+        mut take: impl FnMut(&Entry) -> Result<ControlFlow<()>, E>,
+    ) -> Result<(), E> {
+        let mut next = Some(Cursor::default());
+        while let Some(cursor) = next {
+            let page = Self::entries(reader, filter.clone(), Order::Oldest, (cursor, 1000))?;
+            for entry in &page.items {
+                if take(entry)?.is_break() {
+                    return Ok(());
+                }
+            }
+            next = page.next;
+        }
+        Ok(())
+    }
+
+    fn entries(
+        reader: &Reader,
+        filter: Filter,
+        order: Order,
+        (cursor, limit): (Cursor, usize),
+    ) -> Result<Page<Entry>, EngineError> {
         let filter = filter.with_asserted_session(reader)?;
         let (wanted, days) = (filter.terms(), filter.days());
         let mut cursor = Cursor { last: cursor.last.min(reader.last_seq()?), ..cursor };
@@ -205,7 +235,7 @@ impl Index {
                 |stem| invocation_type(&entry.event).is_some_and(|it| it.starts_with(stem));
             let stem = filter.invocation_type.as_deref().and_then(|it| it.strip_suffix('*'));
             if days.contains(&entry.time) && wanted.iter().all(has) && stem.is_none_or(starts) {
-                items.extend(Evidence::of(&entry));
+                items.extend(invocation_type(&entry.event).map(|_| entry));
             }
         }
         Ok(Page { items, next: None })

@@ -5,6 +5,7 @@
 mod action;
 mod administration;
 mod call;
+mod external;
 mod index;
 mod record;
 mod reply;
@@ -40,6 +41,7 @@ impl Evidence {
             Event::StrayReply(stray) => evidence.describe_stray_reply(stray),
             Event::Operation(event) => evidence.describe_action(event),
             Event::SelfCallDecided(call) => evidence.describe_self_call(call),
+            Event::ExternalDenied { denial, .. } => evidence.describe_external(denial),
             Event::IdentityRefused { failure, sandbox } => {
                 evidence.describe_refusal(*failure, sandbox.as_ref())
             }
@@ -90,6 +92,7 @@ pub fn id_of(entry: &Entry) -> String {
         | Event::IdentityRefused { .. }
         | Event::SelfCallDecided(_) => "gw",
         Event::Operation(_) => "act",
+        Event::ExternalDenied { .. } => "ext",
         _ => "adm",
     };
     id(prefix, (entry.log, entry.seq))
@@ -109,7 +112,12 @@ pub(crate) fn invocation_type(event: &Event) -> Option<&'static str> {
         Event::LogCreated { .. }
         | Event::GenerationPart { .. }
         | Event::WebhookAdded { .. }
+        | Event::CheckpointPublished { .. }
+        | Event::FileBindingEnded { .. }
         | Event::WebhookDelivered { .. } => return None,
+        Event::LogContinued(_) => "log_continued",
+        Event::KeysRotated(_) => "key_rotation",
+        Event::ExternalDenied { .. } => "external_runtime_event",
         Event::CallDecided(it) if it.call.route.is_some_and(|route| route.counts_tokens()) => {
             "gateway_count_tokens"
         }

@@ -305,9 +305,22 @@ views! {
         boundary: String,
         decision_authority: String,
         /// `delegated_expected`: Talon decided and returned the verdict, and did not see it enforced.
+        /// `external_asserted`: the runtime says that it decided and enforced.
         provenance: String,
+        #[optional]
         decision_returned_via: String,
         runtime: Runtime,
+        #[optional]
+        receipt: Option<Receipt>,
+    }
+    /// What an external runtime wrote, which nothing signs.
+    struct Receipt {
+        kind: String,
+        /// Of the line, without the prefix that standard error gives it.
+        digest: String,
+        verified: bool,
+        detail: String,
+        occurred_at: Timestamp,
     }
     #[derive(Default)]
     struct Runtime {

@@ -51,7 +51,7 @@ impl Fold for Operations {
         let (intent, key) = (&event.intent, Key::all().bytes(event.intent.reference));
         let Filed { seq, approval: was } =
             rows.get(&key).unwrap_or(Filed { seq: entry.seq, approval: None });
-        let approval = event.change.approval_status().or(was);
+        let approval = event.approval_status().or(was);
         let (owner, session) = ((&intent.owner.tenant, &intent.owner.agent), intent.session_id());
         let item = Item { id: &intent.reference.0, seq, owner, session };
         item.refile(rows, event.was.map(of_operations), Some(of_operations(event.status)));

@@ -6,9 +6,9 @@ use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use talon_domain::{
     ActionName, ActionVerdict, AgentName, ApprovalId, ApprovalStatus, Attempt, AttemptStatus,
-    Decision, Digest, ExecutionProfile, Group, InputDigest, Intent, Operation, OperationId,
-    OperationRef, OperationStatus, PersonName, Provenance, Requirement, RuleSource, TenantId,
-    Timestamp, Token,
+    Decision, Digest, ExecutionProfile, Generation, Group, InputDigest, Intent, Operation,
+    OperationId, OperationRef, OperationStatus, PersonName, Provenance, Requirement, Rows,
+    RuleSource, TenantId, Timestamp, Token,
 };
 
 use crate::{evidence, views};
@@ -65,6 +65,9 @@ views! {
         /// Its action or rules have changed, so a claim is refused. Lists leave it out.
         #[optional]
         stale: bool,
+        /// It was open when the log was restored, and needs reconciling. Lists leave it out.
+        #[optional]
+        recovery_hold: bool,
         #[optional]
         evidence: Option<LatestRecord>,
         payload: PayloadState,
@@ -184,7 +187,22 @@ impl From<&Operation> for OperationView {
 }
 
 impl OperationView {
-    pub fn with_content(
+    /// With what its reviewers are shown, and what the rest of the state says about it.
+    pub fn in_full(
+        operation: &Operation,
+        (review, reasons): (Option<Box<RawValue>>, &BTreeMap<Digest, String>),
+        generation: &Generation,
+        state: &mut impl Rows,
+    ) -> Self {
+        let mut view = Self::with_content(operation, review, reasons);
+        (view.stale, view.recovery_hold) =
+            (operation.is_stale(generation), operation.is_on_hold(state));
+        let decisions = view.approval.iter_mut().flat_map(|it| &mut it.decisions);
+        decisions.zip(operation.revoked_decisions(state)).for_each(|(it, gone)| it.revoked = gone);
+        view
+    }
+
+    fn with_content(
         operation: &Operation,
         review: Option<Box<RawValue>>,
         reasons: &BTreeMap<Digest, String>,
@@ -244,6 +262,7 @@ impl OperationView {
             reconciliation,
             review: review.map(Exact),
             stale: false,
+            recovery_hold: false,
             evidence: operation.record.map(|record| LatestRecord {
                 id: evidence::id("act", record),
                 committed: true,

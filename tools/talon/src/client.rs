@@ -180,6 +180,14 @@ impl Client {
         Ok(send(self.request(Method::POST, path)).await?.json().await?)
     }
 
+    pub(crate) async fn post_json<T: DeserializeOwned>(
+        &self,
+        path: &[&str],
+        body: &impl Serialize,
+    ) -> Result<T> {
+        Ok(send(self.request(Method::POST, path).json(body)).await?.json().await?)
+    }
+
     /// Hands over a list page by page, up to `limit` items. `take` says how many a page held.
     pub(crate) async fn pages<T: DeserializeOwned>(
         &self,

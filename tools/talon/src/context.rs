@@ -37,15 +37,18 @@ pub(crate) struct Context {
     pub(crate) sources: Sources,
 }
 
+pub(crate) fn discover(config: Option<&Path>, gateway_config: Option<&Path>) -> Sources {
+    let text = |it: std::ffi::OsString| it.to_string_lossy().into_owned();
+    Sources::discover(
+        config,
+        gateway_config,
+        std::env::vars_os().map(|(name, value)| (text(name), text(value))),
+    )
+}
+
 impl Context {
     pub(crate) fn new(options: Options) -> Self {
-        let text = |it: std::ffi::OsString| it.to_string_lossy().into_owned();
-        let variables = std::env::vars_os().map(|(name, value)| (text(name), text(value)));
-        let sources = Sources::discover(
-            options.config.as_deref(),
-            options.gateway_config.as_deref(),
-            variables,
-        );
+        let sources = discover(options.config.as_deref(), options.gateway_config.as_deref());
         Self { options, sources }
     }
 

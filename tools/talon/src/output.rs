@@ -8,6 +8,7 @@ use anyhow::Result;
 use comfy_table::Table;
 use serde::Serialize;
 use talon_domain::{Money, Timestamp};
+pub(crate) use talon_projections::visible;
 
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write the output: {0}")]
@@ -28,15 +29,6 @@ fn escaped(text: impl Display, keep_lines: bool) -> String {
         }
     }
     clean
-}
-
-/// For a value that someone approves: whatever takes no room, or looks like a space, is spelled out.
-pub(crate) fn visible(text: &str) -> String {
-    let show = |it: char| {
-        let is_plain = it.is_ascii() || it.escape_debug().len() == 1;
-        if is_plain && !it.is_control() { it.to_string() } else { it.escape_unicode().to_string() }
-    };
-    text.chars().map(show).collect()
 }
 
 pub(crate) fn say(text: impl Display) -> Result<()> {

@@ -236,7 +236,7 @@ pub(crate) struct WebhookBlock {
     pub(crate) url: String,
     /// The vault entry with the signing secret, as `whsec_` and base64 or as plain text.
     pub(crate) secret_name: SecretName,
-    /// Empty for all.
+    /// Empty for all but `log.checkpoint`.
     #[serde(default)]
     pub(crate) events: Vec<Topic>,
     /// Only this tenant's events.

@@ -225,6 +225,13 @@ impl Change {
 }
 
 impl OperationEvent {
+    /// What it leaves the approval at, if it changes that.
+    pub fn approval_status(&self) -> Option<ApprovalStatus> {
+        let is_moot = (self.was, self.status)
+            == (Some(OperationStatus::AwaitingApproval), OperationStatus::Succeeded);
+        self.change.approval_status().or(is_moot.then_some(ApprovalStatus::Cancelled))
+    }
+
     pub fn refusal(&self) -> Option<OperationRefusal> {
         match self.change {
             Change::Established { .. } if self.status == OperationStatus::Denied => {

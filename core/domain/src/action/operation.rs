@@ -3,9 +3,11 @@
 use serde::{Deserialize, Serialize};
 
 use crate::policy::choices;
+use crate::state::Continued;
 use crate::{
-    ApprovalId, Change, Credential, Digest, ExecutionProfile, Generation, Group, Intent, Key,
-    LogId, OperationEvent, OperationRef, Outcome, Reviewer, Row, Rows, Seq, SessionId, Timestamp,
+    ApprovalId, Change, Credential, Digest, Entry, ExecutionProfile, Generation, Group, Intent,
+    Key, LogId, OperationEvent, OperationRef, Outcome, Reviewer, Row, Rows, Seq, SessionId,
+    Timestamp,
 };
 
 choices! {
@@ -48,6 +50,8 @@ pub struct Operation {
     pub version: u64,
     /// The record of the latest.
     pub record: Option<(LogId, Seq)>,
+    /// The record since which the log is known to hold all that happened to it.
+    known_since: Seq,
     pub approval: Option<Approval>,
     /// The latest.
     pub attempt: Option<Attempt>,
@@ -156,12 +160,13 @@ impl Operation {
         Key::all().bytes(reference)
     }
 
-    pub(crate) fn new(intent: Intent, at: Timestamp) -> Self {
+    pub fn new(intent: Intent, at: Timestamp) -> Self {
         Self {
             intent,
             status: OperationStatus::default(),
             version: 0,
             record: None,
+            known_since: 0,
             approval: None,
             attempt: None,
             reconciliation: None,
@@ -169,6 +174,22 @@ impl Operation {
             updated_at: at,
             erase_at: None,
         }
+    }
+
+    pub fn fold(&mut self, event: &OperationEvent, entry: &Entry) {
+        self.apply(event, entry.time);
+        self.record = Some((entry.log, entry.seq));
+        if matches!(event.change, Change::Established { .. } | Change::Reconciled { .. }) {
+            self.known_since = entry.seq;
+        }
+    }
+
+    /// Whether it was open when a log was restored or lost its end. It may have had its effect in
+    /// the records that are gone.
+    pub fn is_on_hold(&self, state: &mut impl Rows) -> bool {
+        use OperationStatus::*;
+        matches!(self.status, AwaitingApproval | Authorized | Failed | Unknown)
+            && state.get(&Continued::key()).is_some_and(|Continued(seq)| seq > self.known_since)
     }
 
     pub(crate) fn apply(&mut self, event: &OperationEvent, at: Timestamp) {
@@ -220,6 +241,11 @@ impl Operation {
             Change::Reconciled { by, succeeded, reason } => {
                 self.reconciliation =
                     Some(Decision { by: by.clone(), yes: *succeeded, reason: Some(*reason), at });
+                let moot = self
+                    .approval
+                    .as_mut()
+                    .filter(|it| *succeeded && it.status == ApprovalStatus::Pending);
+                moot.into_iter().for_each(|it| it.status = ApprovalStatus::Cancelled);
             }
             Change::Erased => self.erase_at = None,
             Change::Conflicted { .. } | Change::Cancelled | Change::Refused { .. } => {}
@@ -292,19 +318,15 @@ impl InFlight {
     }
 }
 
-pub(crate) fn apply_to_operation(
-    state: &mut impl Rows,
-    event: &OperationEvent,
-    (log, seq, at): (LogId, Seq, Timestamp),
-) {
+pub(crate) fn apply_to_operation(state: &mut impl Rows, event: &OperationEvent, entry: &Entry) {
     let key = Operation::key(event.intent.reference);
-    let mut operation = state.get(&key).unwrap_or_else(|| Operation::new(event.intent.clone(), at));
+    let mut operation =
+        state.get(&key).unwrap_or_else(|| Operation::new(event.intent.clone(), entry.time));
     if operation.version > 0 {
         operation.due().into_iter().for_each(|due| state.remove(due.key()));
         operation.in_flight().into_iter().for_each(|key| state.remove(key));
     }
-    operation.apply(event, at);
-    operation.record = Some((log, seq));
+    operation.fold(event, entry);
     operation.due().into_iter().for_each(|due| state.put(due.key(), due));
     operation
         .in_flight()

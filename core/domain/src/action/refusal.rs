@@ -40,5 +40,6 @@ refusals! {
     NotUnknown = "operation_not_unknown": "only an unknown outcome can be reconciled",
     NotExternal = "attempt_not_external": "Talon made this attempt, and takes no report on it",
     AttemptSettled = "attempt_already_settled": "the attempt has another outcome, or a later attempt",
+    RecoveryHold = "recovery_hold": "the log was restored, and this may have happened since; an approver must reconcile it",
     PayloadUnavailable = "payload_unavailable": "the operation's arguments have been erased",
 }

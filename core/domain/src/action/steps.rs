@@ -169,7 +169,11 @@ pub(crate) fn step(
         Step::Reconcile { approver, succeeded, reason } => {
             draft.reconcile(approver, succeeded, reason)?
         }
-        Step::Erased if draft.operation.erase_at.is_some() => draft.note(Change::Erased),
+        Step::Erased if draft.operation.erase_at.is_some() => {
+            // No one may approve what no one can read.
+            draft.cancel().ok();
+            draft.note(Change::Erased);
+        }
         Step::Erased => {}
     }
     Ok(())
@@ -316,6 +320,9 @@ impl<'a, S: Rows> Draft<'a, S> {
         if !matches!(self.operation.status, Status::Authorized | Status::Failed) {
             return Err(self.why_closed().into());
         }
+        if self.operation.is_on_hold(self.state) {
+            return Err(No::RecoveryHold.into());
+        }
         self.operation.erase_at.ok_or(No::PayloadUnavailable)?;
         let (generation, Intent { owner, action, .. }) = (self.generation, &self.operation.intent);
         let Some((judged, (agent, governed))) =
@@ -400,14 +407,15 @@ impl<'a, S: Rows> Draft<'a, S> {
         reason: Digest,
     ) -> Result<(), No> {
         let by = self.reviewer(approver)?;
-        match self.operation.status {
-            Status::Unknown => {}
+        let unchanged = match self.operation.status {
+            Status::Unknown => Status::Failed,
+            open if self.operation.is_on_hold(self.state) => open,
             Status::Succeeded | Status::Executing => return Err(self.why_closed()),
             _ => return Err(No::NotUnknown),
-        }
+        };
         self.record(
             Change::Reconciled { by, succeeded, reason },
-            if succeeded { Status::Succeeded } else { Status::Failed },
+            if succeeded { Status::Succeeded } else { unchanged },
         );
         Ok(())
     }

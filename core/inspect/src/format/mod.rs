@@ -58,6 +58,7 @@ pub(crate) enum Role {
     OutputCap,
     Answers,
     Stream,
+    Background,
 
     /// An object that must name a tool.
     Tool(&'static Role),

@@ -17,6 +17,7 @@ pub(super) const REQUEST: &[Field] = &[
     ("tool_choice", By(tool_choice)),
     ("max_output_tokens", OutputCap),
     ("stream", Stream),
+    ("background", Background),
     ("previous_response_id", STORED),
     ("conversation", Either(&STORED, &Object(&[("id", STORED)]))),
     ("prompt", Object(&[("id", STORED), ("variables", Map(&By(part)))])),

@@ -8,8 +8,19 @@ use super::events::LaneId;
 pub(super) struct Call {
     pub(super) name: String,
     pub(super) arguments: String,
+    pub(super) has_arguments: bool,
+    pub(super) id: String,
     /// Where the arguments go, once an event that carried some of them is held.
     slot: Option<usize>,
+}
+
+impl Call {
+    /// Some providers give every call the same index, or none.
+    pub(super) fn is_followed_by(&self, id: &str, name: &str) -> bool {
+        let is_other =
+            (!id.is_empty() && id != self.id) || (self.has_arguments && name != self.name);
+        is_other && !name.is_empty() && !self.name.is_empty()
+    }
 }
 
 #[derive(Default)]

@@ -16,15 +16,16 @@ pub(super) struct LaneId {
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Holds {
+pub(super) enum Holds<'d> {
     Text(Zone),
-    ToolName,
+    /// With the id of its call, if the event has one.
+    ToolName(&'d str),
     Arguments,
 }
 
 pub(super) struct Piece<'d> {
     pub(super) lane: LaneId,
-    pub(super) holds: Holds,
+    pub(super) holds: Holds<'d>,
     pub(super) value: Value<'d>,
 }
 
@@ -39,6 +40,8 @@ pub(super) struct Meaning<'d> {
     /// It says more than its pieces do, so it is kept even if they are sent elsewhere.
     pub(super) says_more: bool,
     pub(super) is_ping: bool,
+    /// It has pieces that cannot be put together.
+    pub(super) is_unreadable: bool,
     pub(super) is_only_usage: bool,
     /// The model has stopped, so counts from here on are final.
     pub(super) finishes: bool,
@@ -47,7 +50,7 @@ pub(super) struct Meaning<'d> {
     pub(super) is_last: bool,
 }
 
-const PROSE: Holds = Holds::Text(Zone::Text);
+const PROSE: Holds<'_> = Holds::Text(Zone::Text);
 
 fn call(scope: u64, part: u64) -> LaneId {
     LaneId { scope, field: "call", part }
@@ -71,7 +74,7 @@ impl<'d> Meaning<'d> {
         self.is_error.then_some(Ending::ProviderError)
     }
 
-    fn add(&mut self, lane: LaneId, holds: Holds, value: Option<Value<'d>>) {
+    fn add(&mut self, lane: LaneId, holds: Holds<'d>, value: Option<Value<'d>>) {
         let text = value.filter(|it| it.kind() == Kind::String);
         self.pieces.extend(text.map(|value| Piece { lane, holds, value }));
     }
@@ -92,6 +95,16 @@ impl<'d> Meaning<'d> {
             for field in ["reasoning_content", "reasoning", "content", "refusal"] {
                 self.add(text(field), PROSE, delta.get(field));
             }
+            for (detail, at) in delta.list("reasoning_details").zip(0..) {
+                let lane =
+                    LaneId { scope, field: "details", part: detail.count("index").unwrap_or(at) };
+                self.add(lane, PROSE, detail.get("text").or(detail.get("summary")));
+            }
+            for part in delta.list("content") {
+                self.add(text("content"), PROSE, part.get("text"));
+                part.list("thinking")
+                    .for_each(|it| self.add(text("thinking"), PROSE, it.get("text")));
+            }
             self.add(text("audio"), PROSE, delta.get("audio").and_then(|it| it.get("transcript")));
             let listed = delta.list("tool_calls").zip(0..).map(|(it, at)| {
                 (
@@ -103,7 +116,7 @@ impl<'d> Meaning<'d> {
             for (part, id, function) in listed.chain([(u64::MAX, "", delta.get("function_call"))]) {
                 self.says_more |= !id.is_empty();
                 let Some(function) = function else { continue };
-                self.add(call(scope, part), Holds::ToolName, function.get("name"));
+                self.add(call(scope, part), Holds::ToolName(id), function.get("name"));
                 let arguments = function.get("arguments").or(function.get("input"));
                 self.add(call(scope, part), Holds::Arguments, arguments);
             }
@@ -174,6 +187,8 @@ impl<'d> Meaning<'d> {
                 let field = if is_thought { "thought" } else { "text" };
                 let text = part.get("text").filter(|_| !is_signed_thought(part));
                 closes |= text.is_none();
+                self.is_unreadable |=
+                    part.get("functionCall").is_some_and(|it| it.get("partialArgs").is_some());
                 self.add(LaneId { scope, field, part: 0 }, PROSE, text);
             }
             self.closes.extend(closes.then_some(scope));

@@ -11,6 +11,7 @@ use super::lane::{Lane, write_around};
 use super::sse::{Frame, Framer};
 use super::{REPLY_BYTES_MAX, ReplyReader, Seen, usage};
 use crate::detect::Match;
+use crate::format::Dialect;
 use crate::json::{Document, Duplicates, Value, escaped};
 use crate::splice::{self, Edit};
 
@@ -166,6 +167,10 @@ impl<'a> Stream<'a> {
         if usage::read(dialect, root, &mut facts.usage) {
             facts.usage_is_partial = !self.has_finished && !meaning.is_only_usage;
         }
+        // Gemini's counts are running totals, which its last event need not repeat.
+        if dialect == Dialect::Gemini && meaning.finishes {
+            facts.usage_is_partial &= facts.usage.is_none_or(|it| it.output == 0);
+        }
         if meaning.is_ping {
             return self.output.extend_from_slice(bytes);
         }
@@ -176,7 +181,7 @@ impl<'a> Stream<'a> {
         let mut walk = self.reader.walk(Zone::Text);
         let pieces = meaning.pieces.iter().map(|it| it.value.id);
         walk.in_reply.iter_mut().for_each(|it| it.pieces.extend(pieces.clone()));
-        if walk.visit(root, dialect.event()).is_err() {
+        if walk.visit(root, dialect.event()).is_err() || meaning.is_unreadable {
             self.reader.fail(ReplyFault::Malformed);
         }
         // Text that has no piece here, and that this event ends or follows, goes out before it.
@@ -193,8 +198,9 @@ impl<'a> Stream<'a> {
             meaning.says_more || meaning.pieces.is_empty() || !meaning.closes.is_empty();
         for (at, piece) in meaning.pieces.iter().enumerate() {
             let later = || meaning.pieces[at + 1..].iter();
-            let is_followed =
-                later().any(|it| it.lane.scope == piece.lane.scope && !it.value.text().is_empty());
+            // Some providers send each piece of reasoning twice, under two names.
+            let says_more = |it: &Piece<'_>| !["", piece.value.text()].contains(&it.value.text());
+            let is_followed = later().any(|it| it.lane.scope == piece.lane.scope && says_more(it));
             let is_last =
                 later().all(|it| it.lane != piece.lane) && (is_closed(&piece.lane) || is_followed);
             let written = self.piece(piece, is_last, (frame, root));
@@ -224,11 +230,18 @@ impl<'a> Stream<'a> {
     ) -> Option<String> {
         let (id, text) = (piece.lane, piece.value.text());
         self.reader.facts.output_bytes += text.len() as u64;
+        if piece.holds == Holds::Arguments {
+            self.calls.call(id).has_arguments |= !text.is_empty();
+        }
         let zone = match piece.holds {
-            Holds::ToolName => {
-                let name = &mut self.calls.call(id).name;
+            Holds::ToolName(call_id) => {
+                if self.calls.call(id).is_followed_by(call_id, text) {
+                    self.close(|it| *it == id);
+                }
+                let call = self.calls.call(id);
+                call.id.push_str(if call.id.is_empty() { call_id } else { "" });
                 // Some providers repeat the name with each piece.
-                name.push_str(if name == text { "" } else { text });
+                call.name.push_str(if call.name == text { "" } else { text });
                 return None;
             }
             Holds::Arguments if self.holds_calls => {

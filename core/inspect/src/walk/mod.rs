@@ -101,6 +101,7 @@ impl<'w> Walk<'w> {
             }
             (Role::Stream, Kind::Bool) => self.content.stream = value.text() == "true",
             (Role::Stream, _) => return Err(invalid(value)),
+            (Role::Background, _) if value.text() != "false" => return Err(BodyFault::Background),
             (Role::Model, Kind::Array) if self.field() == "model" => return Err(invalid(value)),
             (_, Kind::Array) => {
                 for (index, element) in value.children().enumerate() {

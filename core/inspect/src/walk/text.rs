@@ -1,6 +1,7 @@
 //! Scans the customer's own text and JSON, where no key has a meaning and nothing is opaque.
 
 use std::collections::BTreeSet;
+use std::ops::Range;
 
 use percent_encoding::percent_decode_str;
 use talon_domain::{BodyFault, Route, Zone};
@@ -9,7 +10,8 @@ use super::{Walk, Walked};
 use crate::detect::Match;
 use crate::findings::{Form, Hit, Step, What, tally};
 use crate::format::{Dialect, Role};
-use crate::json::{Document, Duplicates, Kind, Value};
+use crate::json::{Document, Duplicates, Kind, Value, escaped};
+use crate::pseudonyms::Original;
 
 /// JSON in a string in JSON, and so on. Each level reads its text once more.
 const STRING_LEVELS_MAX: u8 = 8;
@@ -41,6 +43,9 @@ impl Walk<'_> {
                     (hit.span, hit.form) = (value.span(), Form::Quoted);
                 }
             }
+            Kind::String if let Some(number) = self.number_behind(value.text()) => {
+                self.hits.push(Hit::new(value.span(), What::Original(number)));
+            }
             Kind::String => {
                 let too_deep = BodyFault::TooDeep { offset: value.span().start as u64 };
                 self.held_text(value.text(), key).map_err(|_| too_deep)?;
@@ -54,6 +59,12 @@ impl Walk<'_> {
             Kind::Object => self.map(value, Role::Text)?,
         }
         Ok(())
+    }
+
+    fn number_behind(&self, text: &str) -> Option<String> {
+        let pseudonyms =
+            self.in_reply.as_ref()?.pseudonyms.filter(|_| self.zone == Zone::ToolContent)?;
+        pseudonyms.original(text).filter(|it| it.is_number).map(|it| it.value.clone())
     }
 
     pub(super) fn map(&mut self, object: Value<'_>, role: Role) -> Walked {
@@ -129,7 +140,16 @@ impl Walk<'_> {
         reply.scanned_bytes += text.len() as u64;
         for span in self.detectors.placeholders(text).filter(|_| can_change) {
             match reply.pseudonyms.and_then(|it| it.original(&text[span.clone()])) {
-                Some(value) => self.hits.push(Hit::new(span, What::Original(value.into()))),
+                Some(Original { value, is_number: true }) if self.zone == Zone::ToolContent => {
+                    self.hits
+                        .push(Hit::new(with_quotes(text, span), What::Original(value.clone())));
+                }
+                Some(Original { value, .. }) => {
+                    let is_in_json = self.zone == Zone::Text
+                        && reply.pseudonyms.is_some_and(|it| it.is_answered_in_json);
+                    self.hits
+                        .push(Hit::new(span, What::Original(escaped(value, is_in_json.into()))));
+                }
                 None => reply.placeholder_in_tool_call |= self.zone == Zone::ToolContent,
             }
         }
@@ -144,6 +164,14 @@ impl Walk<'_> {
             }
         }
     }
+}
+
+/// The span with the quotes around it, plain or escaped for a shell.
+fn with_quotes(text: &str, span: Range<usize>) -> Range<usize> {
+    let surrounds =
+        |it: &&str| text[..span.start].ends_with(it) && text[span.end..].starts_with(it);
+    let width = ["\\\"", "\""].into_iter().find(surrounds).map_or(0, str::len);
+    span.start - width..span.end + width
 }
 
 /// Keeps an object's redacted keys apart: two that both became `[EMAIL]` would lose a member.

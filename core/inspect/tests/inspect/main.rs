@@ -7,6 +7,7 @@ mod facts;
 mod gemini;
 mod properties;
 mod redaction;
+mod reply_shapes;
 mod streams;
 mod tools;
 

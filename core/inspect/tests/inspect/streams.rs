@@ -10,10 +10,10 @@ use talon_inspect::{Detectors, ReplyReader, Stream};
 
 use crate::detectors;
 
-struct Guard(Generation, Detectors);
+pub(crate) struct Guard(Generation, Detectors);
 
 impl Guard {
-    fn new() -> Self {
+    pub(crate) fn new() -> Self {
         let rules = Rules { response_pii_action: PiiAction::Redact, ..Rules::default() };
         let policy = Policy {
             organization: Organization { rules, ..Organization::default() },
@@ -37,8 +37,12 @@ impl Guard {
     }
 
     fn reader(&self) -> ReplyReader<'_> {
+        self.reader_of(Route::ChatCompletions)
+    }
+
+    pub(crate) fn reader_of(&self, route: Route) -> ReplyReader<'_> {
         let rules = self.0.reply_rules(&"a".parse().expect("a name"), None).expect("the agent");
-        ReplyReader::new(&self.1, rules, Route::ChatCompletions, 200)
+        ReplyReader::new(&self.1, rules, route, 200)
     }
 
     fn whole(&self, text: &str) -> String {

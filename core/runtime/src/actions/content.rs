@@ -1,14 +1,17 @@
 //! An operation's sealed content: its arguments, and its reviewers' reasons.
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use talon_domain::{ActionName, Arguments, Digest, InputDigest, Operation, OperationRef, to_cbor};
+use talon_domain::{
+    ActionName, Arguments, Digest, InputDigest, Intent, Operation, OperationRef, to_cbor,
+};
 
-use crate::keyring::Purpose;
+use crate::keyring::{Keyring, Purpose};
 use crate::sealed::Shelf;
-use crate::{Fault, Talon, blocking};
+use crate::{DataDir, Fault, Talon, blocking};
 
 #[derive(Serialize, Deserialize)]
 struct Payload {
@@ -30,29 +33,70 @@ fn payload_id(digest: InputDigest) -> Digest {
     Digest(std::array::from_fn(|at| digest.0[at]))
 }
 
-impl Talon {
-    pub(super) fn shelf_of(&self, reference: OperationRef) -> Shelf {
-        self.operations.within(&hex::encode(&reference.0[..1])).within(&reference.to_string())
+/// Its methods wait for the disk.
+#[derive(Clone)]
+pub struct Contents {
+    pub(crate) shelf: Shelf,
+    keyring: Arc<Keyring>,
+}
+
+impl Contents {
+    pub(crate) fn new(dir: &DataDir, keyring: Arc<Keyring>) -> Self {
+        Self { shelf: keyring.shelf(dir, "operations"), keyring }
+    }
+
+    pub(crate) fn shelf_of(&self, reference: OperationRef) -> Shelf {
+        self.shelf.within(&hex::encode(&reference.0[..1])).within(&reference.to_string())
     }
 
     /// Derived, so that a replay can be recognised without the sealed content, and after it is gone.
-    fn salt(&self, reference: OperationRef) -> Digest {
+    pub fn salt(&self, reference: OperationRef) -> Digest {
         self.keyring.digest(Purpose::OperationSalt, &reference.0)
     }
 
+    /// The arguments, checked against the digest in the log, and which of them are not shown.
+    pub fn arguments(&self, intent: &Intent) -> Result<Option<(Arguments, Vec<String>)>, Fault> {
+        let shelf = self.shelf_of(intent.reference);
+        let Some(bytes) = shelf.find(payload_id(intent.digest))? else { return Ok(None) };
+        let opened = ciborium::from_reader(&bytes[..]).ok().and_then(|payload: Payload| {
+            let arguments = Arguments::parse(&payload.arguments).ok()?;
+            let digest =
+                InputDigest::of(self.salt(intent.reference), &intent.action, arguments.as_str());
+            (digest == intent.digest).then_some((arguments, payload.non_material))
+        });
+        opened.map(Some).ok_or(Fault::Sealed(shelf.dir))
+    }
+
+    pub fn reason(&self, reference: OperationRef, id: Digest) -> Result<Option<String>, Fault> {
+        Ok(self.shelf_of(reference).find(id)?.map(|it| String::from_utf8_lossy(&it).into()))
+    }
+
+    pub fn disclose(&self, operation: &Operation) -> Result<Disclosure, Fault> {
+        let shown = |(arguments, hidden): (Arguments, Vec<String>)| {
+            arguments.only(|key| !hidden.iter().any(|it| it == key))
+        };
+        let review =
+            self.arguments(&operation.intent)?.filter(|_| operation.erase_at.is_some()).map(shown);
+        let decisions =
+            operation.approval.iter().flat_map(|it| &it.decisions).chain(&operation.reconciliation);
+        let read = |id| {
+            self.reason(operation.intent.reference, id).transpose().map(|text| Ok((id, text?)))
+        };
+        Ok(Disclosure {
+            review,
+            reasons: decisions.filter_map(|it| read(it.reason?)).collect::<Result<_, Fault>>()?,
+        })
+    }
+}
+
+impl Talon {
     pub(super) fn input_digest(
         &self,
         reference: OperationRef,
         action: &ActionName,
         arguments: &Arguments,
     ) -> InputDigest {
-        let parts = [
-            &self.salt(reference).0[..],
-            action.as_str().as_bytes(),
-            b"\n",
-            arguments.as_str().as_bytes(),
-        ];
-        InputDigest::truncated(blake3::hash(&parts.concat()))
+        InputDigest::of(self.contents.salt(reference), action, arguments.as_str())
     }
 
     pub(super) async fn seal_arguments(
@@ -62,10 +106,8 @@ impl Talon {
         non_material: &[String],
     ) -> Result<(), Fault> {
         let (arguments, non_material) = (arguments.as_str().into(), non_material.to_vec());
-        let (shelf, payload) = (
-            self.shelf_of(reference),
-            Payload { salt: self.salt(reference), arguments, non_material },
-        );
+        let payload = Payload { salt: self.contents.salt(reference), arguments, non_material };
+        let shelf = self.contents.shelf_of(reference);
         Ok(blocking(move || shelf.put(payload_id(digest), &to_cbor(&payload))).await?)
     }
 
@@ -74,56 +116,26 @@ impl Talon {
         reference: OperationRef,
         reason: String,
     ) -> Result<Digest, Fault> {
-        let id = Digest::truncated(blake3::hash(
-            &[&self.salt(reference).0[..], b"\n", reason.as_bytes()].concat(),
-        ));
-        let shelf = self.shelf_of(reference);
+        let (id, shelf) = (
+            Digest::of_reason(self.contents.salt(reference), &reason),
+            self.contents.shelf_of(reference),
+        );
         blocking(move || shelf.put(id, reason.as_bytes())).await?;
         Ok(id)
     }
 
-    /// The arguments, checked against the digest in the log, and which of them are not shown.
     pub(super) async fn arguments(
         &self,
         operation: &Operation,
     ) -> Result<Option<(Arguments, Vec<String>)>, Fault> {
-        let intent = &operation.intent;
-        let (shelf, id) = (self.shelf_of(intent.reference), payload_id(intent.digest));
-        let path = shelf.dir.clone();
-        let Some(bytes) =
-            blocking(move || shelf.find(id)).await?.filter(|_| operation.erase_at.is_some())
-        else {
-            return Ok(None);
-        };
-        let opened = ciborium::from_reader(&bytes[..]).ok().and_then(|payload: Payload| {
-            let arguments = Arguments::parse(&payload.arguments).ok()?;
-            let is_bound =
-                self.input_digest(intent.reference, &intent.action, &arguments) == intent.digest;
-            is_bound.then_some((arguments, payload.non_material))
-        });
-        opened.map(Some).ok_or(Fault::Sealed(path))
+        let (contents, intent) = (self.contents.clone(), operation.intent.clone());
+        Ok(blocking(move || contents.arguments(&intent))
+            .await?
+            .filter(|_| operation.erase_at.is_some()))
     }
 
     pub async fn disclose(&self, operation: &Operation) -> Result<Disclosure, Fault> {
-        let shown = |(arguments, hidden): (Arguments, Vec<String>)| {
-            arguments.only(|key| !hidden.iter().any(|it| it == key))
-        };
-        let review = self.arguments(operation).await?.map(shown);
-        let decisions =
-            operation.approval.iter().flat_map(|it| &it.decisions).chain(&operation.reconciliation);
-        let (ids, shelf): (Vec<_>, _) = (
-            decisions.filter_map(|it| it.reason).collect(),
-            self.shelf_of(operation.intent.reference),
-        );
-        let read = move |id| {
-            shelf
-                .find(id)
-                .transpose()
-                .map(|bytes| Ok((id, String::from_utf8_lossy(&bytes?).into())))
-        };
-        let reasons =
-            blocking(move || ids.into_iter().filter_map(read).collect::<Result<_, Fault>>())
-                .await?;
-        Ok(Disclosure { review, reasons })
+        let (contents, operation) = (self.contents.clone(), operation.clone());
+        blocking(move || contents.disclose(&operation)).await
     }
 }

@@ -8,7 +8,7 @@ mod review;
 mod timer;
 
 pub use attempt::Attempted;
-pub use content::Disclosure;
+pub use content::{Contents, Disclosure};
 pub use dispatch::Reply;
 pub use establish::{NewOperation, Rehearsal};
 use talon_domain::{

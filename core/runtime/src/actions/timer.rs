@@ -18,7 +18,10 @@ const STEPS_AT_ONCE: usize = 256;
 const DAY: Duration = Duration::from_secs(86_400);
 
 impl Talon {
-    async fn take_steps(self: &Arc<Self>, steps: Vec<(OperationRef, Step)>) -> Result<(), Fault> {
+    pub(crate) async fn take_steps(
+        self: &Arc<Self>,
+        steps: Vec<(OperationRef, Step)>,
+    ) -> Result<(), Fault> {
         for steps in steps.chunks(STEPS_AT_ONCE) {
             let submit = |(reference, step)| {
                 let talon = self.clone();
@@ -104,7 +107,7 @@ impl Talon {
                     .is_some_and(|it| it.lapses_at().is_some());
                 if !lapses {
                     // First, so that the log never says that something is gone which is not.
-                    talon.shelf_of(reference).erase()?;
+                    talon.contents.shelf_of(reference).erase()?;
                 }
                 steps.push((reference, if lapses { Step::Lapse } else { Step::Erased }));
             }
@@ -129,7 +132,7 @@ impl Talon {
                     };
                     let list = |dir| std::fs::read_dir(dir).into_iter().flatten().flatten();
                     for found in
-                        list(talon.operations.dir.clone()).flat_map(|shard| list(shard.path()))
+                        list(talon.contents.shelf.dir.clone()).flat_map(|shard| list(shard.path()))
                     {
                         let Ok(reference) = found.file_name().to_string_lossy().parse() else {
                             continue;
@@ -139,7 +142,7 @@ impl Talon {
                             .get(&Operation::key(reference))?
                             .is_some_and(|it| it.erase_at.is_some());
                         if !is_kept && is_old(&found) {
-                            talon.shelf_of(reference).erase()?;
+                            talon.contents.shelf_of(reference).erase()?;
                         }
                     }
                     Ok::<_, Fault>(())

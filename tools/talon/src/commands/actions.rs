@@ -62,11 +62,7 @@ fn named<'a>(actions: &'a [ActionView], name: &str) -> Result<&'a ActionView> {
 }
 
 fn read_arguments(path: &Path) -> Result<talon_projections::operation::Exact> {
-    let bytes = std::fs::read(if path == Path::new("-") { Path::new("/dev/stdin") } else { path });
-    let bytes = bytes.with_context(|| format!("cannot read {}", path.display()))?;
-    let (text, _, false) = encoding_rs::UTF_8.decode(&bytes) else {
-        bail!("save {} as UTF-8", path.display())
-    };
+    let text = crate::files::read_text(path)?;
     serde_json::from_str(&text).with_context(|| format!("{} is not one JSON value", path.display()))
 }
 

@@ -1,15 +1,19 @@
 //! `talon log`.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::{Result, bail};
 use talon_api::rest::Verification;
 use talon_domain::Seq;
+use talon_log::VerifierKey;
 use talon_projections::tail::Line;
-use talon_runtime::{DataDir, Fault};
+use talon_runtime::{DataDir, Fault, History};
 
-use crate::client::{Client, Need};
+use super::backup::{Archive, Recover};
+use crate::client::{Client, Need, send};
 use crate::context::Context;
+use crate::files;
 use crate::output::{self, say, time};
 
 const PAGE_RECORDS: u64 = 1000;
@@ -17,12 +21,32 @@ const PAGE_RECORDS: u64 = 1000;
 #[derive(clap::Subcommand)]
 pub(crate) enum Log {
     /// Check every record, the tree and the checkpoint. It needs only the signing key
-    Verify {
-        #[arg(long)]
-        json: bool,
-    },
+    Verify(Box<Verify>),
     /// Print the last records
     Tail(Tail),
+    /// Print the public key that verifies checkpoints and signed exports
+    VerifierKey,
+    /// Print a signed checkpoint of the head, to keep elsewhere
+    Checkpoint,
+    /// Write the log as one verifiable archive, without its sealed data
+    Export(Archive),
+    /// Go on from the last good record of a damaged log that has no backup
+    Recover(Recover),
+}
+
+#[derive(Default, clap::Args)]
+pub(crate) struct Verify {
+    /// Also check that the log continues this earlier checkpoint
+    #[arg(long, value_name = "FILE")]
+    since: Option<PathBuf>,
+    /// Check an archive or a backup instead
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// Hold the archive to this key, or to the key in this file, and need no secret
+    #[arg(long, requires = "file", value_name = "KEY", value_parser = files::verifier_key)]
+    verifier_key: Option<VerifierKey>,
+    #[arg(long)]
+    json: bool,
 }
 
 #[derive(clap::Args)]
@@ -41,31 +65,74 @@ pub(crate) struct Tail {
 impl Log {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         match self {
-            Self::Verify { json } => verify(context, json).await,
+            Self::Verify(verify) => verify.run(context).await,
             Self::Tail(tail) => tail.run(context).await,
+            Self::VerifierKey => print(context, "verifier-key").await,
+            Self::Checkpoint => print(context, "checkpoint").await,
+            Self::Export(archive) => archive.write(context, &["log", "archive"]).await,
+            Self::Recover(recover) => recover.run(context).await,
         }
     }
 }
 
-pub(super) async fn verification(context: &Context) -> Result<Verification> {
+pub(super) async fn text(client: &Client, route: &str) -> Result<String> {
+    Ok(send(client.request(reqwest::Method::GET, &["log", route])).await?.text().await?)
+}
+
+async fn print(context: &Context, route: &str) -> Result<()> {
+    say(context.with_client(Need::Read, async |it| text(it, route).await).await?.trim_end())
+}
+
+pub(super) async fn verification(context: &Context, since: Option<&str>) -> Result<Verification> {
+    let _bar = files::progress("{spinner} verifying, {elapsed}", 0);
     context
-        .with_client(Need::Verify, async |client| client.get(&["log", "verification"], &()).await)
+        .with_client(Need::Verify, async |it| {
+            it.get(&["log", "verification"], &[("since", since)]).await
+        })
         .await
 }
 
-pub(super) async fn verify(context: &Context, json: bool) -> Result<()> {
-    let verification = verification(context).await?;
-    if json {
-        output::json(&verification)?;
+pub(super) const UNVOUCHED: &str =
+    "No key vouches for this archive, so anyone could have made it; give --verifier-key.";
+
+impl Verify {
+    pub(super) fn whole(json: bool) -> Self {
+        Self { json, ..Self::default() }
     }
-    match verification {
-        Verification::Damaged(damage) => bail!("{damage}"),
-        Verification::Intact { .. } if json => Ok(()),
-        Verification::Intact { records, checkpoint, .. } => say(format_args!(
-            "The log is intact: {records} records, their chain and their tree.\n\
-             The checkpoint signs the first {}, with root {}",
-            checkpoint.size, checkpoint.root
-        )),
+
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let kept = self.since.as_deref().map(files::read_checkpoint).transpose()?;
+        let verification = match &self.file {
+            None => verification(context, kept.as_deref()).await?,
+            Some(path) => {
+                let _bar = files::progress("{spinner} verifying, {elapsed}", 0);
+                let archive = History::of_archive(
+                    path,
+                    context.sources.installation().ok().as_ref(),
+                    self.verifier_key,
+                    kept.clone(),
+                );
+                Verification::of(archive.and_then(|mut it| {
+                    if !it.is_held_to_a_key() {
+                        output::note(UNVOUCHED);
+                    }
+                    it.verify_rest()
+                }))?
+            }
+        };
+        let printed = if self.json { output::json(&verification) } else { Ok(()) };
+        match verification {
+            Verification::Damaged(damage) => bail!("{damage}"),
+            Verification::Intact { .. } if self.json => printed,
+            Verification::Intact { records, checkpoint, .. } => say(format_args!(
+                "The {} is intact: {records} records{}.\nThe checkpoint signs the first {}, with root {}{}",
+                self.file.as_ref().map_or("log", |_| "archive"),
+                self.file.map_or(", their chain and their tree", |_| " and their tree"),
+                checkpoint.size,
+                checkpoint.root,
+                kept.map_or("", |_| "\nIt continues the checkpoint that was kept."),
+            )),
+        }
     }
 }
 

@@ -4,20 +4,24 @@ mod actions;
 mod agents;
 mod approvals;
 mod audit;
+mod backup;
 mod costs;
 mod credentials;
 mod demo;
 mod doctor;
 mod init;
+mod keys;
 mod log;
 mod openshell;
 mod operations;
+mod replay;
 mod secrets;
 mod serve;
 mod session;
 mod validate;
 
 use anyhow::Result;
+pub(crate) use replay::Replay;
 
 use crate::context::Context;
 
@@ -57,9 +61,18 @@ pub(crate) enum Command {
     /// List, show, verify and export evidence
     #[command(subcommand)]
     Audit(audit::Audit),
-    /// Verify and follow the log
+    /// Verify, follow, checkpoint and archive the log
     #[command(subcommand)]
     Log(log::Log),
+    /// Show any moment of the past, check its verdicts, or try a draft policy on it
+    Replay(Replay),
+    /// Write the log and the sealed data to one file
+    Backup(backup::Archive),
+    /// Continue from a backup, in a successor log
+    Restore(backup::Restore),
+    /// Rotate the chain, checkpoint and vault keys
+    #[command(subcommand)]
+    Keys(keys::Keys),
     /// Set up and check the middleware for NVIDIA OpenShell
     #[command(subcommand, name = "openshell")]
     OpenShell(openshell::OpenShell),
@@ -84,6 +97,10 @@ impl Command {
             Self::Costs(command) => command.run(context).await,
             Self::Audit(command) => command.run(context).await,
             Self::Log(command) => command.run(context).await,
+            Self::Replay(command) => command.run(context),
+            Self::Backup(command) => command.back_up(context).await,
+            Self::Restore(command) => command.run(context).await,
+            Self::Keys(command) => command.run(context).await,
             Self::OpenShell(command) => command.run(context).await,
         }
     }

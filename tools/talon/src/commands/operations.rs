@@ -157,6 +157,10 @@ pub(super) fn print(it: &OperationView) -> Result<()> {
         ("Status", it.operation_status.to_string()),
     ];
     shown.extend(it.stale.then(|| ("Stale", "its action or rules have changed since".into())));
+    shown.extend(
+        it.recovery_hold
+            .then(|| ("Held", "it was open when the log was restored; reconcile it".into())),
+    );
     if let Some(approval) = &it.approval {
         shown.push((
             "Approval",

@@ -53,9 +53,9 @@ pub(crate) struct One {
 #[derive(Clone, Default, clap::Args, Serialize)]
 pub(crate) struct Whose {
     #[arg(long = "tenant", value_name = "TENANT")]
-    tenant_id: Option<TenantId>,
+    pub(super) tenant_id: Option<TenantId>,
     #[arg(long = "agent", value_name = "AGENT")]
-    agent_id: Option<AgentName>,
+    pub(super) agent_id: Option<AgentName>,
 }
 
 impl Sessions {
@@ -153,7 +153,7 @@ fn ago(at: Timestamp) -> String {
     })
 }
 
-fn print_one(session: &Session, summary: bool) -> Result<()> {
+pub(super) fn print_one(session: &Session, summary: bool) -> Result<()> {
     let if_any = |number: u64| if number > 0 { number.to_string() } else { String::new() };
     fields([
         ("Session", session.external_session_id.to_string()),

@@ -6,6 +6,7 @@ mod show;
 pub(super) use add::NewAgent;
 use anyhow::Result;
 use reqwest::Method;
+pub(super) use show::print_list;
 use talon_api::rest::{Changed, NewBinding};
 use talon_domain::{AgentName, TenantId};
 

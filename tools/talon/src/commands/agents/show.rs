@@ -34,9 +34,10 @@ pub(super) async fn list(context: &Context, tenant: Option<TenantId>, json: bool
     let query = [("tenant_id", tenant)];
     let fleet: AgentList =
         context.with_client(Need::Read, async |it| it.get(&["agents"], &query).await).await?;
-    if json {
-        return output::json(&fleet);
-    }
+    if json { output::json(&fleet) } else { print_list(&fleet) }
+}
+
+pub(crate) fn print_list(fleet: &AgentList) -> Result<()> {
     let row = |agent: &AgentView| {
         let budget = |at: usize| agent.budgets.get(at).map(used).unwrap_or_default();
         let (requests, denials) =

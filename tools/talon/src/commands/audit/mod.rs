@@ -1,21 +1,21 @@
 //! `talon audit`.
 
+mod erase;
 mod export;
+mod import;
 mod show;
+mod verify;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result};
 pub(super) use export::Export;
 use serde::Serialize;
-use serde_json::json;
-use talon_api::rest::{Day, Verification};
+use talon_api::rest::Day;
 use talon_domain::{AgentName, RuntimeRef, TenantId};
-use talon_projections::Order;
 use talon_projections::evidence::Evidence;
 
-use super::log;
 use crate::client::{Client, Need};
 use crate::context::Context;
-use crate::output::{self, count, say};
+use crate::output;
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Audit {
@@ -36,16 +36,14 @@ pub(crate) enum Audit {
         #[arg(long)]
         json: bool,
     },
-    /// Verify the log, and that a record or a session's records are in it
-    Verify {
-        id: Option<String>,
-        #[arg(long, conflicts_with = "id")]
-        session: Option<String>,
-        #[arg(long)]
-        json: bool,
-    },
+    /// Verify a signed export, or the log and records in it
+    Verify(Box<verify::Verify>),
     /// Write evidence records, the oldest first
     Export(Export),
+    /// Record the denials that OpenShell made by itself
+    ImportExternal(import::Import),
+    /// Destroy operations' sealed arguments and reasons for good
+    Erase(erase::Erase),
 }
 
 #[derive(Default, clap::Args, Serialize)]
@@ -74,8 +72,6 @@ pub(crate) struct Selection {
     /// The last UTC day
     #[arg(long, value_name = "DAY")]
     to: Option<Day>,
-    #[arg(skip)]
-    order: Order,
 }
 
 impl Selection {
@@ -105,8 +101,9 @@ impl Audit {
                 };
                 if json { output::json(&record) } else { show::one(&record) }
             }
-            Self::Verify { id: None, session: None, json } => log::verify(context, json).await,
-            Self::Verify { id, session, json } => verify(context, id, session, json).await,
+            Self::Verify(verify) => verify.run(context).await,
+            Self::ImportExternal(import) => import.run(context).await,
+            Self::Erase(erase) => erase.run(context).await,
             Self::Export(export) => export.run(context).await,
         }
     }
@@ -126,25 +123,4 @@ pub(super) async fn list(
 ) -> Result<()> {
     let records = selection.records(context, limit).await?;
     if json { output::json(&records) } else { show::list(&records) }
-}
-
-async fn verify(
-    context: &Context,
-    id: Option<String>,
-    session_id: Option<String>,
-    json: bool,
-) -> Result<()> {
-    if let Verification::Damaged(damage) = log::verification(context).await? {
-        bail!("{damage}");
-    }
-    let records = match id {
-        Some(id) => vec![get(context, &id).await?],
-        None => Selection { session_id, ..Selection::default() }.records(context, 0).await?,
-    };
-    ensure!(!records.is_empty(), "session not found");
-    if json {
-        let ids: Vec<_> = records.iter().map(|record| &record.id).collect();
-        return output::json(&json!({ "status": "intact", "verified": ids }));
-    }
-    say(format_args!("VALID: {} in an intact log.", count(records.len(), "record")))
 }

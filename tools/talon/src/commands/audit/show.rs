@@ -80,7 +80,12 @@ pub(super) fn one(record: &Evidence) -> Result<()> {
         shown.push(("Identity", format!("{} {}", identity.status, identity.subject)));
     }
     if let Some(enforcement) = &record.enforcement {
-        let meaning = "Talon decided and returned this verdict, and did not see it enforced";
+        let meaning = match &enforcement.receipt {
+            Some(it) => {
+                format!("the runtime says that it denied {} at {}", it.detail, time(it.occurred_at))
+            }
+            None => "Talon decided and returned this verdict, and did not see it enforced".into(),
+        };
         shown.push(("Provenance", format!("{}: {meaning}", enforcement.provenance)));
     }
     shown.extend([

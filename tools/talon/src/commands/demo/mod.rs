@@ -1,6 +1,7 @@
 //! `talon demo`: the real server, between stand-ins. Every line reports what happened, and the
 //! demo fails if that is not what it set out to show.
 
+mod audit;
 mod proxy;
 mod refund;
 
@@ -66,16 +67,19 @@ pub(super) async fn run() -> Result<()> {
     demo.call("reporter asks again", &report(), denied("budget_exceeded")).await?;
 
     demo.step("The session, folded from the log")?;
-    demo.command(&format!("session show {SESSION} --summary"), true)?;
+    show(&demo.site, &format!("session show {SESSION} --summary"), true)?;
+
+    demo.what_if()?;
+    demo.stranger()?;
 
     demo.step("The log is verified")?;
     server.stop().await?;
-    demo.command("log verify", true)?;
+    show(&demo.site, "log verify", true)?;
 
     demo.step("One changed byte is caught")?;
     let (file, at) = demo.site.change_a_byte("model_not_allowed")?;
     detail(format_args!("changed byte {at} of {}, in the denial of the model", file.display()))?;
-    demo.command("log verify", false)
+    show(&demo.site, "log verify", false)
 }
 
 fn denied(code: &str) -> Outcome {
@@ -99,6 +103,13 @@ fn report() -> Request {
 
 fn detail(text: impl std::fmt::Display) -> Result<()> {
     text.to_string().lines().try_for_each(|line| say(format_args!("   {line}")))
+}
+
+fn show(site: &Site, words: &str, succeeds: bool) -> Result<()> {
+    let output = site.try_run(words)?;
+    detail(format_args!("$ talon {words}\n{}{}", output.stdout, output.stderr))?;
+    ensure!(output.success == succeeds, "the demo expected another result from `talon {words}`");
+    Ok(())
 }
 
 /// The strings that differ between two JSON values of one shape.
@@ -134,16 +145,6 @@ impl Demo {
             self.provider.count()
         ))?;
         ensure!(outcome == expected, "the demo expected {expected:?}, and got {outcome:?}");
-        Ok(())
-    }
-
-    fn command(&self, words: &str, succeeds: bool) -> Result<()> {
-        let output = self.site.try_run(words)?;
-        detail(format_args!("$ talon {words}\n{}{}", output.stdout, output.stderr))?;
-        ensure!(
-            output.success == succeeds,
-            "the demo expected another result from `talon {words}`"
-        );
         Ok(())
     }
 

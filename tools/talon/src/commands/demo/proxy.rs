@@ -45,6 +45,6 @@ impl Demo {
             !seen.contains(ADDRESS) && heard.contains(ADDRESS),
             "the demo expected a pseudonym"
         );
-        self.command("audit list --session ticket-7", true)
+        super::show(&self.site, "audit list --session ticket-7", true)
     }
 }

@@ -1,6 +1,8 @@
 //! Sessions: the calls and operations that a client groups under one id. A session has two
 //! statuses, and what needs attention is a fact beside them.
 
+mod past;
+
 use std::collections::BTreeMap;
 use std::fmt;
 
@@ -13,6 +15,7 @@ use talon_domain::{
 };
 use talon_engine::{EngineError, Fold, Reader, RowCache};
 
+pub use self::past::Retold;
 use crate::evidence::{Evidence, Filter, Index, Tokens};
 use crate::listing::{Item, Shelf};
 use crate::operation::{OperationView, Operations};
@@ -175,6 +178,14 @@ impl Session {
         }
     }
 
+    fn filter(&self) -> Filter {
+        let (scope, session) = (
+            Scope::of(&self.tenant_id, &self.agent_id),
+            Some(self.external_session_id.to_string()),
+        );
+        Filter { scope, session, ..Filter::default() }
+    }
+
     fn shelves(&self) -> [Option<Shelf>; 2] {
         [Some(Shelf(0, self.status as u8)), self.attention_required.then_some(NEEDING_ATTENTION)]
     }
@@ -318,20 +329,15 @@ impl Sessions {
 
     /// Adds the session's operations and timeline.
     pub fn in_detail(reader: &Reader, mut session: Session) -> Result<Session, EngineError> {
-        let scope = Scope::of(&session.tenant_id, &session.agent_id);
         let selection = Selection {
-            scope: scope.clone(),
+            scope: session.filter().scope,
             session: Some(session.id),
             limit: DETAILS_MAX,
             ..Selection::default()
         };
         let operations = Operations::list(reader, &selection, None)?.items;
         session.operations = operations.iter().rev().map(OperationView::from).collect();
-        let filter = Filter {
-            scope,
-            session: Some(session.external_session_id.to_string()),
-            ..Filter::default()
-        };
+        let filter = session.filter();
         let records =
             Index::list(reader, filter, Order::Newest, (Cursor::default(), DETAILS_MAX))?.items;
         session.timeline = records.iter().rev().map(Moment::from).collect();

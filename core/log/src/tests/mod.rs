@@ -1,3 +1,6 @@
+mod archives;
+mod proofs;
+
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ciborium::Value;
 use talon_domain::{LogId, Seq, Timestamp, to_cbor};
@@ -13,12 +16,15 @@ fn key() -> SigningKey {
 }
 
 fn signer() -> CheckpointSigner {
-    CheckpointSigner::new(LogId([1; 16]), &[9; 32])
+    CheckpointSigner::new(LogId([1; 16]), &[[9; 32]])
 }
 
 fn verification<'a>(key: &'a SigningKey, note: Option<&'a str>) -> Verification<'a> {
-    let verifier_key = |event: &[u8]| ciborium::from_reader(event).ok();
-    Verification { key, note, verifier_key, depth: Depth::Whole, up_to: None }
+    Verification { key, note, kept: None, verifier_key_in, depth: Depth::Whole, up_to: None }
+}
+
+fn verifier_key_in(event: &[u8]) -> Option<VerifierKey> {
+    ciborium::from_reader::<String, _>(event).ok()?.parse().ok()
 }
 
 struct Fixture {
@@ -32,7 +38,7 @@ impl Fixture {
         let dir = TempDir::new().unwrap();
         let store = Store::open(&dir.path().join("store")).unwrap();
         let mut log = Appender::new(store.clone(), key(), Head::empty(LogId([1; 16]))).unwrap();
-        log.stage(Timestamp::default(), &to_cbor(&signer().verifier_key()));
+        log.stage(Timestamp::default(), &to_cbor(&signer().verifier_key().to_string()));
         let mut note = String::new();
         for seq in 2..=RECORDS {
             log.stage(Timestamp::from_micros(seq as i64), &to_cbor(&format!("{word} {seq}.")));
@@ -86,16 +92,18 @@ fn roots_and_notes_match_the_published_vectors() {
     assert_eq!(roots[7], "5dc9da79a70659a9ad559cb701ded9a2ab9d823aad2f4960cfe370eff4604328");
 
     let seed = "9d61b19deffd5a60ba844af492ec2cc44449c5697b326919703bac031cae7f60";
-    let mut signer = CheckpointSigner::new(LogId([0; 16]), &hex::FromHex::from_hex(seed).unwrap());
+    let mut signer =
+        CheckpointSigner::new(LogId([0; 16]), &[hex::FromHex::from_hex(seed).unwrap()]);
     signer.origin = "example.com/talon".into();
     let verifier_key = "example.com/talon+996ad9ed+AddamAGCsQq31Uv+08lkBzoO4XLz2qYjJa8CGmj3B1Ea";
-    assert_eq!(signer.verifier_key(), verifier_key);
-    assert!(signer.sign(&tree).ends_with("L30HrZXrA192NAXcPjKVjAOs7Bov/DXE2gM=\n"));
+    assert_eq!(signer.verifier_key().to_string(), verifier_key);
+    assert!(signer.checkpoint(&tree).ends_with("L30HrZXrA192NAXcPjKVjAOs7Bov/DXE2gM=\n"));
 }
 
 #[test]
 fn an_independent_verifier_accepts_our_checkpoint() {
-    let verifier = signed_note::StandardVerifier::new(&signer().verifier_key()).unwrap();
+    let verifier =
+        signed_note::StandardVerifier::new(&signer().verifier_key().to_string()).unwrap();
     let note = signed_note::Note::from_bytes(Fixture::new().note.as_bytes()).unwrap();
     let known = signed_note::VerifierList::new(vec![Box::new(verifier)]);
     assert_eq!(note.verify(&known).unwrap().0.len(), 1);
@@ -225,7 +233,48 @@ fn a_byte_changed_in_the_journal_is_located_and_left_as_it_is() {
     bytes[at] ^= 1;
     std::fs::write(&journal, &bytes).unwrap();
 
-    let result = verification(&key(), Some(&note)).of(&PrivateCopy::of(&path, dir.path()).unwrap());
+    let result = verification(&key(), Some(&note))
+        .of(&PrivateCopy::of(&path, dir.path()).unwrap())
+        .map(|it| Some(it?.0));
     assert_eq!(damage(result), (DamageKind::Changed, Part::Chain, Some(23)));
     assert_eq!(std::fs::read(&journal).unwrap(), bytes);
+}
+
+#[test]
+fn a_long_log_is_checked_in_parts_and_the_first_damage_is_named() {
+    let log = Fixture::new();
+    let mut more =
+        Appender::new(log.store.clone(), key(), log.store.view().head().unwrap()).unwrap();
+    (0..9000).for_each(|_| _ = more.stage(Timestamp::default(), &[0]));
+    more.commit().unwrap();
+    assert_eq!(log.check().unwrap().unwrap().head.seq(), 9040);
+    for seq in [9000, 4521, 4520, 100] {
+        log.set(seq, [log.get(seq), vec![0]].concat());
+        assert_eq!(damage(log.check()), (DamageKind::Changed, Part::Chain, Some(seq)));
+    }
+}
+
+#[test]
+fn a_retired_key_verifies_its_own_records_and_signs_no_more() {
+    let (log, rotated) = (Fixture::new(), key().followed_by(&[8; 32]));
+    let append = |key| {
+        let mut more =
+            Appender::new(log.store.clone(), key, log.store.view().head().unwrap()).unwrap();
+        more.stage(Timestamp::default(), &[0]);
+        more.commit().unwrap();
+        verification(&rotated, Some(&log.note)).check(&log.store.view(), 0)
+    };
+    assert!(append(rotated.clone()).is_ok());
+    assert_eq!(damage(append(key())), (DamageKind::Changed, Part::Chain, Some(42)));
+}
+
+#[test]
+fn a_kept_checkpoint_catches_a_rewrite_under_the_right_keys() {
+    let (honest, rewritten, key) = (Fixture::new(), Fixture::saying("lie"), key());
+    let since = |log: &Fixture| {
+        Verification { kept: Some(&honest.note), ..verification(&key, Some(&log.note)) }
+            .check(&log.store.view(), 0)
+    };
+    assert!(since(&honest).is_ok() && rewritten.check().is_ok());
+    assert_eq!(damage(since(&rewritten)), (DamageKind::Changed, Part::KeptCheckpoint, None));
 }

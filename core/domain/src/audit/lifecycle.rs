@@ -1,0 +1,120 @@
+//! Whether a run of events could have happened under any policy. It needs no more than the events.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::{
+    ApprovalStatus, AttemptStatus, Change, Entry, Event, Operation, OperationEvent, OperationRef,
+    OperationStatus as Status, Ruling, Seq, SessionId,
+};
+
+#[derive(Default)]
+pub struct Lifecycle {
+    operations: BTreeMap<OperationRef, Operation>,
+    open_calls: BTreeSet<Seq>,
+    completed: BTreeSet<SessionId>,
+}
+
+impl Lifecycle {
+    /// Takes every event of a session or an operation, in order. An error says what is impossible.
+    pub fn follow(&mut self, entry: &Entry) -> Result<(), &'static str> {
+        let session = entry.event.about().session.map(|(it, _)| it.id);
+        let is_open = session.is_none_or(|id| !self.completed.contains(&id));
+        match &entry.event {
+            Event::CallDecided(it) if it.verdict.allowed() => {
+                self.open_calls.extend(it.verdict.reserved_at.map(|_| entry.seq));
+                holds(is_open, "a call is allowed in a completed session")
+            }
+            Event::CallSettled(it) => {
+                holds(self.open_calls.remove(&it.reservation.call), "it settles no open call")
+            }
+            Event::SessionCompleted { session, .. } => {
+                holds(self.completed.insert(session.id), "the session is completed twice")
+            }
+            Event::Operation(event) => {
+                let new = || Operation::new(event.intent.clone(), entry.time);
+                let operation = self.operations.entry(event.intent.reference).or_insert_with(new);
+                holds(is_open || event.ordinal > 1, "an operation begins in a completed session")?;
+                check(operation, event, entry)?;
+                operation.fold(event, entry);
+                Ok(())
+            }
+            _ => Ok(()),
+        }
+    }
+}
+
+fn holds(condition: bool, otherwise: &'static str) -> Result<(), &'static str> {
+    if condition { Ok(()) } else { Err(otherwise) }
+}
+
+fn check(before: &Operation, event: &OperationEvent, entry: &Entry) -> Result<(), &'static str> {
+    let (was, status) = (Some(before.status).filter(|_| before.version > 0), event.status);
+    holds(event.intent == before.intent, "the operation's action or arguments change")?;
+    holds(
+        (event.ordinal, event.was) == (before.version + 1, was),
+        "it does not follow the step before it",
+    )?;
+    let (approval, attempts) =
+        (before.approval.as_ref(), before.attempt.as_ref().map_or(0, |it| it.ordinal));
+    let is_in_time = approval.is_none_or(|it| entry.time < it.expires_at);
+    let is_possible = match (&event.change, was) {
+        (Change::Established { .. }, None) => match event.intent.ruling {
+            Ruling::Allow => status == Status::Authorized,
+            Ruling::Approval(_) => status == Status::AwaitingApproval,
+            Ruling::Deny(_) => status == Status::Denied,
+        },
+        (Change::Established { .. }, _) | (_, None) => false,
+        (Change::ApprovalRequested { .. }, Some(was)) => {
+            approval.is_none() && [was, status] == [Status::AwaitingApproval; 2]
+        }
+        (Change::ApprovalDecided { by, approves, status: decided, .. }, Some(was)) => {
+            let agreed =
+                || approval.iter().flat_map(|it| &it.decisions).map(|it| &it.by).chain([by]);
+            let is_met = event.intent.ruling.requirements().iter().all(|it| {
+                let members = agreed().filter(|member| it.quorum.admits(&member.groups));
+                members.map(|it| &it.name).collect::<BTreeSet<_>>().len()
+                    >= it.quorum.approvers.into()
+            });
+            let follows = match (approves, decided, status) {
+                (true, ApprovalStatus::Approved, Status::Authorized) => is_met,
+                (true, ApprovalStatus::Pending, Status::AwaitingApproval) => true,
+                other => other == (&false, &ApprovalStatus::Rejected, Status::Cancelled),
+            };
+            follows
+                && was == Status::AwaitingApproval
+                && is_in_time
+                && event.intent.admits(&by.groups)
+        }
+        (Change::ApprovalEnded { .. } | Change::Cancelled, Some(was)) => {
+            matches!(was, Status::AwaitingApproval | Status::Authorized | Status::Failed)
+                && status == Status::Cancelled
+        }
+        (Change::AttemptClaimed { attempt, .. }, Some(was)) => {
+            (was == Status::Failed || (was == Status::Authorized && is_in_time))
+                && (*attempt, status) == (attempts + 1, Status::Executing)
+        }
+        (Change::AttemptArmed { attempt }, Some(was)) => {
+            *attempt == attempts && [was, status] == [Status::Executing; 2]
+        }
+        (Change::AttemptCompleted { attempt, outcome }, Some(was)) => {
+            let follows = match outcome.status {
+                AttemptStatus::Succeeded => Status::Succeeded,
+                AttemptStatus::Failed if matches!(was, Status::Executing | Status::Unknown) => {
+                    Status::Failed
+                }
+                _ if was == Status::Executing => Status::Unknown,
+                _ => was,
+            };
+            (1..=attempts).contains(attempt) && [was, follows].contains(&status)
+        }
+        (Change::Reconciled { by, succeeded, .. }, Some(was)) => {
+            let unchanged = if was == Status::Unknown { Status::Failed } else { was };
+            event.intent.admits(&by.groups)
+                && status == if *succeeded { Status::Succeeded } else { unchanged }
+        }
+        (Change::Conflicted { .. } | Change::Refused { .. } | Change::Erased, Some(was)) => {
+            status == was
+        }
+    };
+    holds(is_possible, "this step cannot follow from the operation's status")
+}

@@ -1,0 +1,161 @@
+//! The golden logs: one for each format, with its expected views and export.
+//!
+//! `TALON_UPDATE=log cargo test golden` makes the newest format's anew, which is only for a format
+//! that is not released. Any other value rewrites what is expected of it.
+
+use std::collections::BTreeSet;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+use ciborium::Value as Cbor;
+use serde::de::DeserializeOwned;
+use talon_domain::{Change, Entry, Event, Lifecycle, OperationStatus};
+use talon_log::{Archive, Item};
+
+use super::*;
+
+const FORMATS: [&str; 1] = ["format-1"];
+
+fn golden(format: &str, name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../replay-tests/golden").join(format).join(name)
+}
+
+/// A data directory as one file, since git keeps no empty directory: each path, with its bytes if it has any.
+type Packed = Vec<(PathBuf, Option<Cbor>)>;
+
+fn pack(site: &Site) -> Packed {
+    let found = walkdir::WalkDir::new(site.path("data")).sort_by_file_name().into_iter();
+    let kept = found.filter_entry(|it| {
+        !["replaced", "retired", "admin"]
+            .iter()
+            .any(|name| it.file_name().to_string_lossy().starts_with(name))
+    });
+    kept.map(Result::unwrap)
+        .map(|it| {
+            (
+                it.path().strip_prefix(site.path("")).unwrap().into(),
+                fs::read(it.path()).ok().map(Cbor::Bytes),
+            )
+        })
+        .collect()
+}
+
+fn unpack(format: &str) -> Site {
+    let (site, packed) = (empty_site(), fs::read(golden(format, "directory.cbor")).unwrap());
+    for (path, bytes) in ciborium::from_reader::<Packed, _>(&packed[..]).unwrap() {
+        let path = site.path("").join(path);
+        bytes
+            .map_or_else(|| fs::create_dir(&path), |it| fs::write(&path, it.into_bytes().unwrap()))
+            .unwrap();
+    }
+    site.write("talon.config.yaml", "data_dir: data").unwrap();
+    site
+}
+
+fn entries(format: &str) -> Vec<Entry> {
+    let mut archive = Archive::open(
+        fs::File::open(golden(format, "backup.talon")).unwrap(),
+        talon_engine::verifier_key_in,
+    )
+    .unwrap();
+    std::iter::from_fn(|| {
+        if let Item::Record(it) = archive.next_item().unwrap() {
+            talon_engine::entry_of(&it).ok()
+        } else {
+            None
+        }
+    })
+    .collect()
+}
+
+/// From the message with which serde refuses another.
+fn kinds_of<T: DeserializeOwned + std::fmt::Debug>() -> BTreeSet<String> {
+    let refusal = serde_json::from_str::<T>("\"?\"").unwrap_err().to_string();
+    refusal.split('`').skip(3).step_by(2).map(Into::into).collect()
+}
+
+fn kind(tagged: Value) -> String {
+    tagged.as_str().or_else(|| Some(tagged.as_object()?.keys().next()?)).unwrap().into()
+}
+
+#[tokio::test]
+async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
+    let (update, newest) = (std::env::var("TALON_UPDATE").ok(), FORMATS[FORMATS.len() - 1]);
+    let told = story::tell().await;
+    told.site.run("replay check").unwrap();
+    if update.as_deref() == Some("log") {
+        fs::create_dir_all(golden(newest, "")).unwrap();
+        fs::write(golden(newest, "directory.cbor"), talon_domain::to_cbor(&pack(&told.site)))
+            .unwrap();
+        told.site
+            .run(&format!("backup --output {}", golden(newest, "backup.talon").display()))
+            .unwrap();
+    }
+    for format in FORMATS {
+        let (site, until) = (unpack(format), entries(format).len());
+        let expected = [
+            ("session.json", "replay session flow --json".into()),
+            ("operation.json", "replay operation op-1 --json".into()),
+            ("fleet.json", format!("replay fleet --json --until {until}")),
+            ("check.json", "replay check --json".into()),
+            ("export.ndjson", "audit export --format ndjson".into()),
+            (
+                "signed.json",
+                "audit export --format signed-json --session flow --with-content".into(),
+            ),
+        ];
+        for (name, words) in expected {
+            let shown = site.run(&words).unwrap();
+            if update.is_some() {
+                fs::write(golden(format, name), &shown).unwrap();
+            }
+            assert!(
+                shown == fs::read_to_string(golden(format, name)).unwrap(),
+                "{format}/{name} differs"
+            );
+        }
+        let stored_view = site.json("session show flow").unwrap();
+        site.run(&format!(
+            "audit verify --session flow --file {}",
+            golden(format, "signed.json").display()
+        ))
+        .unwrap();
+        site.run(&format!("restore --replace {}", golden(format, "backup.talon").display()))
+            .unwrap();
+        assert_eq!(
+            [&site.json("session show flow").unwrap(), &site.json("replay session flow").unwrap()],
+            [&stored_view; 2]
+        );
+    }
+
+    let events: Vec<_> = FORMATS.into_iter().flat_map(entries).map(|it| it.event).collect();
+    let changes = events.iter().filter_map(|it| {
+        if let Event::Operation(it) = it { Some(kind(json!(it.change))) } else { None }
+    });
+    assert_eq!(changes.collect::<BTreeSet<_>>(), kinds_of::<Change>());
+    assert_eq!(
+        events.iter().map(|it| kind(json!(it))).collect::<BTreeSet<_>>(),
+        kinds_of::<Event>()
+    );
+}
+
+#[test]
+fn a_dispatch_with_no_approval_is_no_possible_lifecycle() {
+    let follow = |entries: &[Entry]| {
+        let mut lifecycle = Lifecycle::default();
+        entries.iter().try_for_each(|it| lifecycle.follow(it))
+    };
+    let mut entries = entries(FORMATS[0]);
+    assert_eq!(follow(&entries), Ok(()));
+    for entry in &mut entries {
+        if let Event::Operation(event) = &mut entry.event
+            && let Change::ApprovalDecided { approves, .. } = &mut event.change
+        {
+            assert_eq!(
+                (std::mem::take(approves), event.status),
+                (true, OperationStatus::Authorized)
+            );
+        }
+    }
+    assert_eq!(follow(&entries), Err("this step cannot follow from the operation's status"));
+}

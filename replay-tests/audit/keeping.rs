@@ -1,0 +1,181 @@
+//! Checkpoints kept elsewhere, archives, backups, recovery, rotation and erasure.
+
+use std::fs;
+
+use super::*;
+
+fn views(site: &Site) -> [Value; 4] {
+    ["session show flow", "operations show op-1", "costs", "secrets list"]
+        .map(|it| site.json(it).unwrap())
+}
+
+#[tokio::test]
+async fn a_kept_checkpoint_catches_a_rollback_and_a_rewrite_that_every_key_vouches_for() {
+    let mut rig = Rig::start("{}", "").await;
+    rig.stop().await;
+    let earlier = rig.site.files("data").unwrap();
+    rig.site.run("agents disable a").unwrap();
+    let note = rig.site.run("log checkpoint").unwrap();
+    rig.site.write("kept", format!("\u{feff}\n{}", note.trim().replace('\n', " \r\n"))).unwrap();
+    assert_says(rig.site.run("log verify --since kept").unwrap(), "It continues the checkpoint");
+
+    earlier.iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
+    assert_says(failure(&rig.site, "log verify --since kept"), "a rollback");
+    ["x", "y"].iter().for_each(|it| drop(rig.site.run(&format!("agents bind a {it}")).unwrap()));
+    rig.site.run("log verify").unwrap();
+    assert_says(failure(&rig.site, "log verify --since kept"), "a rewrite");
+    assert_says(failure(&empty_site(), "log verifier-key"), "there is no log");
+}
+
+#[tokio::test]
+async fn a_damaged_archive_names_its_record_and_the_cause() {
+    let ((desk, _), stranger) = (lived_in().await, empty_site());
+    desk.site.run("log export --output log.talon").unwrap();
+    stranger.write("key", desk.site.run("log verifier-key").unwrap()).unwrap();
+    let whole = fs::read(desk.site.path("log.talon")).unwrap();
+    let at = memchr::memmem::find(&whole, b"other").unwrap();
+    let record = &evidence(&desk.site, "--session other")[0]["log"]["sequence"];
+    let with = |at: usize, byte: u8| [&whole[..at], &[byte], &whole[at + 1..]].concat();
+    let cases = [
+        (with(at, b'O'), format!("record {record} of the archive: changed")),
+        (whole[..at].into(), format!("record {record} of the archive: cut short")),
+        (with("talon archive ".len(), b'2'), "newer format".into()),
+    ];
+    for (bytes, message) in cases {
+        stranger.write("log.talon", bytes).unwrap();
+        for words in ["log verify", "replay check", "replay fleet --until 2"] {
+            assert_says(
+                failure(&stranger, &format!("{words} --file log.talon --verifier-key key")),
+                &message,
+            );
+        }
+    }
+    hand_over("log.talon", &desk.site, &stranger);
+    stranger.run("log verify --file log.talon --verifier-key key").unwrap();
+}
+
+#[tokio::test]
+async fn a_restore_gives_the_same_views_and_cannot_use_an_approval_twice() {
+    let (mut desk, lead) = lived_in().await;
+    desk.decide(&lead, &desk.request("op-2").await, "approve").await;
+    desk.site.run("keys rotate").unwrap();
+    assert_says(desk.site.try_run("backup --output backup").unwrap().stderr, "TALON_SECRETS_KEY");
+    let (before, _) = (views(&desk.site), save(&desk.site, "kept", "log checkpoint"));
+    assert_eq!(desk.claim("op-2").await, "200 succeeded");
+    assert_says(failure(&desk.site, "restore backup"), "stop it first");
+    desk.stop().await;
+    assert_says(failure(&desk.site, "restore backup"), "--replace");
+
+    let elsewhere = site(REDACT, "");
+    hand_over("backup", &desk.site, &elsewhere);
+    assert_says(failure(&elsewhere, "restore backup"), "the signing key is missing");
+    ["data/keys/signing.key", "data/keys/secrets.key"]
+        .iter()
+        .for_each(|it| hand_over(it, &desk.site, &elsewhere));
+    assert_says(elsewhere.run("restore backup").unwrap(), "erasures and revocations again");
+    assert_eq!(views(&elsewhere), before);
+
+    desk.site.run("restore backup --replace").unwrap();
+    desk.resume();
+    assert_eq!(
+        (desk.claim("op-2").await.as_str(), desk.payments.count()),
+        ("409 recovery_hold", 2)
+    );
+    assert_eq!(desk.reconcile(&lead, "op-2", "succeeded").await, "200 succeeded");
+    desk.site.run("log verify --since kept").unwrap();
+    assert_ne!(
+        desk.site.run("log checkpoint").unwrap().lines().next(),
+        desk.site.read("kept").unwrap().lines().next()
+    );
+    desk.site.run("replay check").unwrap();
+}
+
+#[tokio::test]
+async fn an_accepted_loss_keeps_the_damaged_files_and_names_the_range() {
+    let (mut desk, _) = lived_in().await;
+    let (first, last) = (
+        evidence(&desk.site, "--session other")[0]["log"]["sequence"].take(),
+        desk.last_record().await["log"]["sequence"].take(),
+    );
+    desk.stop().await;
+    let recover = "log recover --accept-loss --reason disk";
+    assert_says(failure(&desk.site, recover), "the log is intact");
+    let (journal, _) = desk.site.change_a_byte("other").unwrap();
+    let damaged = fs::read(desk.site.path("").join(journal)).unwrap();
+    assert_says(failure(&desk.site, "serve --port 0"), "talon log recover --accept-loss --reason");
+    assert_says(desk.site.run(recover).unwrap(), &format!("Records {first} to {last} are lost"));
+    assert!(desk.site.files("data").unwrap().iter().any(|it| it.1 == damaged));
+    desk.resume();
+    assert_eq!(desk.send(&in_session("flow", "hello")).await, ALLOWED);
+    assert_eq!(desk.admin("GET /v1/sessions/flow").await["requests"], 2);
+    assert_eq!(
+        evidence(&desk.site, "--type log_continued")[0]["change"]["subject"],
+        format!("records {first} to {last}")
+    );
+    desk.site.run("log verify").unwrap();
+}
+
+#[tokio::test]
+async fn after_a_rotation_old_records_verify_and_old_secrets_open_nothing() {
+    let (mut desk, _) = lived_in().await;
+    let (before, sealed) = (views(&desk.site), desk.site.files("data/sealed").unwrap());
+    let old =
+        ["signing", "secrets"].map(|it| desk.site.read(&format!("data/keys/{it}.key")).unwrap());
+    let (old_key, _) =
+        (desk.site.run("log verifier-key").unwrap(), save(&desk.site, "kept", "log checkpoint"));
+    desk.site.run("keys rotate").unwrap();
+    assert_eq!(desk.last_record().await["change"]["subject"], "chain, checkpoint, vault");
+    assert!(desk.site.files("data/sealed").unwrap().iter().all(|it| !sealed.contains(it)));
+    desk.site.run("log verify --since kept").unwrap();
+    drop(desk.take_server());
+    desk.site.run("keys rotate chain").unwrap();
+    assert_eq!(views(&desk.site), before);
+    for (variable, key) in ["TALON_SIGNING_KEY", "TALON_SECRETS_KEY"].into_iter().zip(old) {
+        assert!(
+            !Output::of(desk.site.command("secrets list").env(variable, key.trim()))
+                .unwrap()
+                .success
+        );
+    }
+    save(&desk.site, "export", "audit export --format signed-json");
+    let new_key = desk.site.run("log verifier-key").unwrap();
+    assert_ne!(new_key, old_key);
+    [old_key, new_key].iter().for_each(|key| {
+        drop(desk.site.run(&format!("audit verify --file export --verifier-key {key}")).unwrap())
+    });
+}
+
+#[tokio::test]
+async fn an_erasure_destroys_what_it_names_and_the_chain_still_verifies() {
+    let (desk, _) = lived_in().await;
+    desk.establish("op-2", r#"{"order":"B-2","eur":1,"memo":["for J\u00fcrgen"]}"#).await;
+    let (erased, files) = (
+        |words: &str| desk.site.json(&format!("audit erase {words}")).unwrap()["count"].take(),
+        || desk.site.files("data/sealed/operations").unwrap().len(),
+    );
+    assert_eq!(
+        (erased("--containing LEDGER --dry-run"), erased("--containing nobody"), files()),
+        (json!(1), json!(0), 3)
+    );
+    assert_eq!((erased("--containing JÜRGEN"), files()), (json!(1), 2));
+    assert_eq!(desk.steps("op-2")[2..], ["approval_cancelled", "content_erased"]);
+    assert_eq!(
+        (erased("--session flow"), erased("--operation op-1"), files()),
+        (json!(1), json!(0), 0)
+    );
+    assert_says(desk.site.run("audit verify --session flow").unwrap(), "Lifecycle: VALID");
+    desk.site.run("replay check").unwrap();
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[tokio::test]
+async fn content_is_erased_when_its_retention_ends() {
+    let (mut desk, _) = lived_in().await;
+    preload(&desk.site, include_str!("later_clock.rs"));
+    desk.restart().await;
+    eventually(async || {
+        desk.admin("GET /v1/operations/op-1").await["payload"]["state"] == "erased"
+    })
+    .await;
+    assert_eq!(desk.site.files("data/sealed/operations").unwrap(), []);
+}

@@ -1,0 +1,99 @@
+//! A history with every kind of event, from which the golden log is made.
+
+use talon_standins::{Act, Destination, Provider, Reply, Turn};
+
+use super::*;
+use crate::actions::{FORTY, KEY};
+
+pub(super) async fn tell() -> Desk {
+    let ((site, payments), provider, receiver) = (
+        Desk::site(FINANCE).await,
+        Provider::start().await.unwrap(),
+        Destination::start().await.unwrap(),
+    );
+    site.proxy_to("openai", provider.address, "").unwrap();
+    site.govern_responses("").unwrap();
+    site.edit_config(
+        "    request_timeout",
+        "    self_destination: {hosts: [talon.internal]}\n    request_timeout",
+    )
+    .unwrap();
+    site.edit_config(
+        "gateway:\n",
+        &format!("webhooks: [{{url: '{}', secret_name: openai-key, events: [log.checkpoint]}}]\ngateway:\n", receiver.url),
+    )
+    .unwrap();
+    site.agent("b", "").unwrap();
+    let mut desk = Desk { rig: Rig::on(site).await, payments };
+    desk.provider = provider;
+    eventually(async || receiver.count() == 1).await;
+    let told: Value = serde_json::from_slice(&receiver.received()[0].body).unwrap();
+    desk.site.write("kept", told["data"]["checkpoint"].as_str().unwrap()).unwrap();
+
+    calls(&desk).await;
+    operations(&desk).await;
+    desk.site.write("ocsf.log", denial("b", 1).to_string()).unwrap();
+    desk.site.write("agents/b/agent.talon.yaml", "agent: [").unwrap();
+    desk.admin("POST /v1/config/reload").await;
+    std::fs::remove_dir_all(desk.site.path("agents/b")).unwrap();
+    desk.reload().await;
+    let commands = "audit import-external --file ocsf.log, agents disable a, agents enable a, agents bind a job, agents unbind a job, \
+                    secrets set spare value, secrets delete spare, session complete flow, keys rotate";
+    commands.split(", ").for_each(|words| drop(desk.site.run(words).unwrap()));
+    for _ in 0..101 {
+        desk.send_with(&ask("hello"), None).await;
+    }
+    desk.stop().await;
+    [
+        "backup --output backup",
+        "restore backup --replace",
+        "approver revoke lead",
+        "log verify --since kept",
+    ]
+    .iter()
+    .for_each(|words| drop(desk.site.run(words).unwrap()));
+    desk
+}
+
+async fn calls(desk: &Desk) {
+    desk.set_rules("{defaults: {pii_action: redact, response_pii_action: redact, daily_cost: 0.0009, retry: {max_attempts: 1, initial_backoff: 1ms}}}", FINANCE).await;
+    let proxied = async |text: &str| {
+        let request = desk
+            .rest("POST /v1/proxy/openai/v1/chat/completions", KEY)
+            .header("x-talon-session-id", "flow");
+        answer(request.body(talon_standins::samples::chat("gpt-4o-mini", text))).await.0
+    };
+    [503, 503].iter().for_each(|status| desk.provider.will(Reply::json(*status, &json!({}))));
+    assert_eq!(proxied("hello").await, 503);
+    desk.provider.will(Turn { usage: Some((20, 1300)), ..Turn::saying(&["ask ben@example.org"]) });
+    assert_eq!([proxied("write to ana@example.org").await, proxied("again").await], [200, 403]);
+
+    let (unknown, token) = (ask("hello").evaluation(), desk.site.gateway.token("a"));
+    let mut stage = desk
+        .supervisor
+        .begin_response((&unknown, Some(&token)), 200, [("content-type", "application/json")])
+        .await
+        .unwrap();
+    stage.send(br#"{"choices":[{"text":"ben@example.org"}]}"#).await.unwrap();
+    stage.finish().await.unwrap();
+    desk.evaluate(&Request::post("a", "talon.internal", "/v1/action-operations", "{}")).await;
+}
+
+async fn operations(desk: &Desk) {
+    let lead = desk.approver("lead", "finance");
+    let approval = desk.request("op-1").await;
+    desk.establish("op-1", r#"{"order":"A-1","eur":400}"#).await;
+    desk.decide(&desk.approver("guest", "sales"), &approval, "approve").await;
+    desk.decide(&lead, &approval, "approve").await;
+    desk.payments.script().push_back(Act::Reply(500, String::new()));
+    assert_eq!(desk.claim("op-1").await, "200 unknown");
+    desk.reconcile(&lead, "op-1", "succeeded").await;
+    desk.request("op-2").await;
+    desk.site.run("audit erase --operation op-2").unwrap();
+    desk.set_rules(REDACT, "").await;
+    desk.establish("op-3", FORTY).await;
+    desk.site.run("agents disable a").unwrap();
+    desk.claim("op-3").await;
+    desk.site.run("agents enable a").unwrap();
+    desk.agent("POST op-3/cancel").await;
+}

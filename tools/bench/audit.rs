@@ -1,0 +1,57 @@
+//! Verification and replay of a million decisions, against a bare scan of the same store.
+
+use std::time::Instant;
+
+use anyhow::{Result, ensure};
+use talon_standins::Request;
+use talon_standins::samples::chat;
+
+use crate::load::Load;
+use crate::{ROUND, ROUNDS, median, report, site};
+
+const EVENTS: usize = 1_000_000;
+
+pub(crate) async fn run() -> Result<()> {
+    let site = site()?;
+    let (server, mut events) = (site.serve()?, 0);
+    while events < EVENTS {
+        let request = Request::chat("bench", chat("gpt-4o-mini", "write to ana@example.org"));
+        let request = request.header("x-talon-session-id", &format!("bench-{events}"));
+        events += Load::new(&site, &server.middleware, &request)?
+            .run(64, ROUND / 8)
+            .await?
+            .latencies
+            .len();
+    }
+    server.stop().await?;
+
+    let commands = [
+        ("log verify", "verify"),
+        ("replay fleet", "replay of the fleet"),
+        ("replay check", "replay of every verdict"),
+    ];
+    let (mut scans, mut times) = (Vec::new(), commands.map(|_| Vec::new()));
+    for _ in 0..ROUNDS {
+        let store = fjall::Database::builder(site.path("data/store")).open()?;
+        let (records, start) = (store.keyspace("records", Default::default)?, Instant::now());
+        let scanned = records.iter().try_fold(0, |count, it| it.value().map(|_| count + 1))?;
+        scans.push(start.elapsed());
+        ensure!(scanned > events, "the store has {scanned} records of {events}");
+        drop((records, store));
+        for ((words, _), times) in commands.iter().zip(&mut times) {
+            let start = Instant::now();
+            site.run(words)?;
+            times.push(start.elapsed());
+        }
+    }
+    let rate = |times: Vec<std::time::Duration>| events as f64 / median(times).as_secs_f64();
+    let floor = rate(scans);
+    for ((_, what), ours) in commands.into_iter().zip(times.map(rate)) {
+        report(
+            &format!("{what} / bare scan"),
+            ours / floor,
+            format!("{ours:.0} against {floor:.0} events a second"),
+        );
+    }
+    Ok(())
+}

@@ -1,0 +1,145 @@
+//! `talon audit verify`.
+
+use std::path::{Path, PathBuf};
+
+use anyhow::{Context as _, Result, bail, ensure};
+use serde_json::json;
+use talon_api::rest::Verification;
+use talon_log::VerifierKey;
+use talon_projections::export::{self, Followed, Proven};
+
+use super::{Selection, get};
+use crate::client::{Client, Need, send};
+use crate::commands::log;
+use crate::context::Context;
+use crate::files;
+use crate::output::{self, count, say};
+
+#[derive(clap::Args)]
+pub(crate) struct Verify {
+    /// A record of this installation's log
+    #[arg(conflicts_with_all = ["file", "session", "operation"])]
+    id: Option<String>,
+    /// A signed export. It needs no secret, configuration or data directory
+    #[arg(long)]
+    file: Option<PathBuf>,
+    /// The key that `talon log verifier-key` prints, or a file with it [default: this installation's]
+    #[arg(long, requires = "file", value_name = "KEY", value_parser = files::verifier_key)]
+    verifier_key: Option<VerifierKey>,
+    /// Also check that this session's lifecycle is a possible one
+    #[arg(long, conflicts_with = "operation")]
+    session: Option<String>,
+    /// The same for an operation
+    #[arg(long)]
+    operation: Option<String>,
+    #[arg(long)]
+    json: bool,
+}
+
+async fn own_key(client: &Client) -> Result<VerifierKey> {
+    log::text(client, "verifier-key").await?.parse().map_err(anyhow::Error::msg)
+}
+
+impl Verify {
+    pub(crate) async fn run(self, context: &Context) -> Result<()> {
+        if let Some(path) = &self.file {
+            return self.of_file(context, path).await;
+        } else if self.id.is_none() && self.followed().is_none() {
+            return log::Verify::whole(self.json).run(context).await;
+        }
+        if let Verification::Damaged(damage) = log::verification(context, None).await? {
+            bail!("{damage}");
+        }
+        let selection = Selection {
+            session_id: self.session.clone(),
+            operation_id: self.operation.clone(),
+            ..Selection::default()
+        };
+        let records = match &self.id {
+            Some(id) => vec![get(context, id).await?],
+            None => selection.records(context, 0).await?,
+        };
+        ensure!(!records.is_empty(), "session not found");
+        if let Some(followed) = self.followed() {
+            let follow = async |client: &Client| {
+                let request =
+                    client.request(reqwest::Method::GET, &["evidence", "export"]).query(&selection);
+                let signed =
+                    send(request.query(&[("format", "signed-ndjson")])).await?.bytes().await?;
+                Ok(export::verify(&signed[..], Some(&own_key(client).await?), Some(followed))?)
+            };
+            context.with_client(Need::Read, follow).await?;
+        }
+        if self.json {
+            let ids: Vec<_> = records.iter().map(|record| &record.id).collect();
+            return output::json(&json!({ "status": "intact", "verified": ids }));
+        }
+        let lifecycle = self.followed().map_or("", |_| "\nLifecycle: VALID");
+        say(format_args!("VALID: {} in an intact log.{lifecycle}", count(records.len(), "record")))
+    }
+
+    fn followed(&self) -> Option<Followed<'_>> {
+        self.session
+            .as_deref()
+            .map(Followed::Session)
+            .or(self.operation.as_deref().map(Followed::Operation))
+    }
+
+    async fn of_file(&self, context: &Context, path: &Path) -> Result<()> {
+        let key = match &self.verifier_key {
+            Some(key) => Some(key.clone()),
+            None => context.with_client(Need::Read, own_key).await.ok(),
+        };
+        let result = export::verify(files::open_text(path)?, key.as_ref(), self.followed());
+        match &result {
+            Ok(proven) if self.json => {
+                output::json(&json!({ "status": "valid", "proven": proven }))?
+            }
+            Ok(proven) => self.print(proven)?,
+            Err(invalid) if self.json => {
+                drop(output::json(&json!({ "status": "invalid", "message": invalid.to_string() })))
+            }
+            Err(_) => {}
+        }
+        result.map(drop).context("INVALID")
+    }
+
+    fn print(&self, proven: &Proven) -> Result<()> {
+        let (checkpoint, many) =
+            (&proven.checkpoint, |number: u64, noun| count(number as usize, noun));
+        say(format_args!(
+            "VALID: {}.\n\nProven:\n  \
+             Each is included, in this order, among the first {} records of the log {}.\n  \
+             Its readable fields follow from its signed bytes.\n  \
+             There is no gap within {} and {}.",
+            many(proven.records, "record"),
+            checkpoint.size,
+            checkpoint.origin,
+            many(proven.whole_sessions, "session"),
+            many(proven.whole_operations, "operation"),
+        ))?;
+        if proven.contents > 0 {
+            say(format_args!(
+                "  The disclosed arguments and reasons ({}) match their digests.",
+                proven.contents
+            ))?;
+        }
+        let filter =
+            output::list(proven.filter.iter().map(|(name, value)| format!("{name}={value}")));
+        say(format_args!(
+            "Only the operator's signed assertion:\n  \
+             That no other record matches the filter ({}), and nothing later was left out.\n  \
+             That others are shown the same log. Compare a checkpoint that you kept.",
+            if filter.is_empty() { "none" } else { &filter },
+        ))?;
+        if proven.partial > 0 {
+            say(format_args!(
+                "The filter leaves out records of {} sessions or operations.",
+                proven.partial
+            ))?;
+        }
+        self.followed().map_or(Ok(()), |_| {
+            say(format_args!("Lifecycle: VALID ({})", many(proven.lifecycle_records, "record")))
+        })
+    }
+}

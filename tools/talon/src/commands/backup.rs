@@ -1,0 +1,114 @@
+//! `talon backup`, `talon restore` and `talon log recover`.
+
+use std::io::BufReader;
+use std::path::PathBuf;
+
+use anyhow::{Context as _, Result, ensure};
+use reqwest::Method;
+use talon_domain::Loss;
+use talon_runtime::{Continued, DataDir, Succeeding};
+
+use crate::client::{Client, Need, lock_unless_served};
+use crate::context::Context;
+use crate::files;
+use crate::output::{note, say};
+
+#[derive(clap::Args)]
+pub(crate) struct Archive {
+    /// `-` is standard output
+    #[arg(short, long, value_name = "FILE")]
+    output: PathBuf,
+}
+
+impl Archive {
+    pub(super) async fn write(&self, context: &Context, route: &[&str]) -> Result<()> {
+        let write = async |it: &Client| {
+            files::download(it.request(Method::GET, route), Some(&self.output)).await
+        };
+        context.with_client(Need::Read, write).await?;
+        note(format_args!("Wrote {}. `talon log verify --file` checks it.", self.output.display()));
+        Ok(())
+    }
+
+    pub(super) async fn back_up(&self, context: &Context) -> Result<()> {
+        self.write(context, &["backup"]).await?;
+        note(
+            "It has the log and the sealed data, and no key. Keep these two apart from it, or it cannot be restored:\n  \
+              the signing key: TALON_SIGNING_KEY, or keys/signing.key in the data directory\n  \
+              the secrets key: TALON_SECRETS_KEY, or keys/secrets.key",
+        );
+        Ok(())
+    }
+}
+
+#[derive(clap::Args)]
+#[command(group = clap::ArgGroup::new("from").required(true))]
+pub(crate) struct Restore {
+    /// From `talon backup`
+    #[arg(group = "from")]
+    backup: Option<PathBuf>,
+    /// The same
+    #[arg(long, alias = "input", group = "from")]
+    file: Option<PathBuf>,
+    /// Set the data directory's present log aside
+    #[arg(long)]
+    replace: bool,
+}
+
+#[derive(clap::Args)]
+pub(crate) struct Recover {
+    /// Every record from the first damaged one on is given up
+    #[arg(long, required = true)]
+    accept_loss: bool,
+    /// Kept with the damaged files. The log holds its digest
+    #[arg(long)]
+    reason: String,
+}
+
+async fn stopped(context: &Context) -> Result<Succeeding> {
+    ensure!(context.options.url.is_none(), "this works on the data directory; leave out --url");
+    let installation = context.sources.installation()?;
+    let lock = lock_unless_served(&DataDir::new(&installation.data_dir), true).await?;
+    Ok(Succeeding::new(
+        &installation,
+        lock.context("a server has this data directory; stop it first")?,
+    )?)
+}
+
+fn report(Continued { records, succession, kept_in }: Continued) -> Result<()> {
+    say(format_args!(
+        "A successor log carries on {records} records. Its verifier key is\n  {}",
+        succession.verifier_key
+    ))?;
+    match succession.loss {
+        Some(Loss { first, last, .. }) if last >= first => {
+            say(format_args!("Records {first} to {last} are lost, and any that followed."))?
+        }
+        Some(Loss { first, .. }) => say(format_args!("Any record from {first} on is lost."))?,
+        None => {}
+    }
+    kept_in.iter().try_for_each(|it| {
+        say(format_args!("The files that it replaces are in {}.", it.display()))
+    })?;
+    say("warning: the log knows nothing of what came after those records.\n  \
+         Make later erasures and revocations again, and later changes to secrets, bindings and switches.\n  \
+         Operations that were open may have acted since. Each is held until `talon operations reconcile`.")
+}
+
+impl Restore {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        let backup = BufReader::new(files::open(&self.backup.or(self.file).unwrap_or_default())?);
+        report(stopped(context).await?.restore(backup, self.replace)?)
+    }
+}
+
+impl Recover {
+    pub(super) async fn run(self, context: &Context) -> Result<()> {
+        ensure!(!self.reason.trim().is_empty(), "give a reason");
+        let (stopped, bar) =
+            (stopped(context).await?, files::progress("{spinner} recovering, {elapsed}", 0));
+        let continued = stopped.recover(&self.reason)?;
+        drop(bar);
+        report(continued)
+    }
+}

@@ -1,0 +1,60 @@
+//! The command line of both programs. It is no interface for other crates.
+
+#![doc(hidden)]
+
+mod client;
+mod commands;
+mod context;
+mod files;
+mod output;
+
+use std::io::ErrorKind;
+use std::process::ExitCode;
+
+use clap::Parser;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+/// A control plane for AI agents: it decides what may reach a model provider, and proves it.
+#[derive(Parser)]
+#[command(name = "talon", version)]
+struct Cli {
+    #[command(subcommand)]
+    command: commands::Command,
+    #[command(flatten)]
+    options: context::Options,
+}
+
+/// Reads a Talon log: any moment in its past, its verdicts derived again, or a draft policy tried on it.
+#[derive(Parser)]
+#[command(name = "talon-replay", version)]
+struct ReplayCli {
+    #[command(flatten)]
+    replay: commands::Replay,
+    #[command(flatten)]
+    options: context::Options,
+}
+
+pub fn main() -> ExitCode {
+    let Cli { command, options } = Cli::parse();
+    run(command, options)
+}
+
+pub fn replay_main() -> ExitCode {
+    let ReplayCli { replay, options } = ReplayCli::parse();
+    run(commands::Command::Replay(replay), options)
+}
+
+#[tokio::main]
+async fn run(command: commands::Command, options: context::Options) -> ExitCode {
+    let Err(error) = command.run(&context::Context::new(options)).await else {
+        return ExitCode::SUCCESS;
+    };
+    if error.downcast_ref::<output::Closed>().is_some_and(|it| it.0.kind() == ErrorKind::BrokenPipe)
+    {
+        return ExitCode::SUCCESS;
+    }
+    output::note(format_args!("error: {error:#}"));
+    ExitCode::FAILURE
+}
