@@ -68,7 +68,8 @@ async fn calls(desk: &Desk) {
     desk.provider.will(Turn { usage: Some((20, 1300)), ..Turn::saying(&["ask ben@example.org"]) });
     assert_eq!([proxied("write to ana@example.org").await, proxied("again").await], [200, 403]);
 
-    let (unknown, token) = (ask("hello").evaluation(), desk.site.gateway.token("a"));
+    let (unknown, token) =
+        (Request::messages("a", "{}").evaluation(), desk.site.gateway.token("a"));
     let mut stage = desk
         .supervisor
         .begin_response((&unknown, Some(&token)), 200, [("content-type", "application/json")])
