@@ -24,8 +24,10 @@ views! {
         changed: u64,
         undeterminable: u64,
         spend: Spend,
-        currency: String,
-        agents: BTreeMap<String, OfAgent>,
+        /// Of the draft's prices, and of the latest that were recorded.
+currency: String,
+recorded_currency: String,
+agents: BTreeMap<String, OfAgent>,
     }
     #[derive(Default)]
     struct OfAgent {
@@ -303,7 +305,13 @@ impl<'a> WhatIf<'a> {
     }
 
     pub fn into_report(mut self) -> Report {
-        let mut report = Report { currency: self.policy.currency.to_string(), ..Report::default() };
+        let recorded_currency =
+            self.replay.state().0.map_or(&self.policy, |it| it.policy()).currency.to_string();
+        let mut report = Report {
+            currency: self.policy.currency.to_string(),
+            recorded_currency,
+            ..Report::default()
+        };
         for (name, [recorded, draft]) in self.tallies {
             let spend =
                 Spend { recorded: recorded.cost, draft: draft.cost, estimated: draft.estimated };

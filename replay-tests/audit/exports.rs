@@ -10,6 +10,7 @@ async fn an_export_is_the_same_bytes_each_time_and_shows_no_other_session() {
     let exports = |site: &Site| {
         formats.map(|it| site.run(&format!("audit export --session flow --format {it}")).unwrap())
     };
+    assert_says(failure(&desk.site, "audit export --session nope"), "session not found");
     let served = exports(&desk.site);
     desk.stop().await;
     assert_eq!(exports(&desk.site), served);

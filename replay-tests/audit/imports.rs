@@ -16,7 +16,9 @@ async fn an_import_takes_each_containment_denial_once_and_reports_the_rest_by_li
     let lines = [
         format!("\u{feff}{}", denial("a", 1)),
         format!("2026-10-12T10:13:20Z OCSF-JSON {}", denial("a", 1)),
-        denial("gone", 2).to_string(),
+        denial("gone", 2)
+            .to_string()
+            .replace(r#""domain":"files.example.net""#, r#""ip":"8.8.4.4""#),
         String::new(),
         with("firewall_rule", json!({"type": "supervisor-middleware"})),
         denial("stranger", 3).to_string(),
@@ -32,7 +34,7 @@ async fn an_import_takes_each_containment_denial_once_and_reports_the_rest_by_li
     };
     assert_says(
         import("--dry-run"),
-        "Would import 3 denials. Imported before: 1. Not denials: 1. Skipped: 3.",
+        "Would import 3 denials. Repeats: 1. Not denials: 1. Skipped: 3.",
     );
     let report = import("");
     [
@@ -43,7 +45,7 @@ async fn an_import_takes_each_containment_denial_once_and_reports_the_rest_by_li
     ]
     .iter()
     .for_each(|it| assert_says(&report, it));
-    assert_says(import(""), "Imported 0 denials. Imported before: 4.");
+    assert_says(import(""), "Imported 0 denials. Repeats: 4.");
 
     let records = evidence(&rig.site, "--type external_runtime_event");
     let told = |it: &Value| {
@@ -54,6 +56,10 @@ async fn an_import_takes_each_containment_denial_once_and_reports_the_rest_by_li
         ])
     };
     assert_eq!((records.len(), told(&records[1])), (3, json!(["a", "external_asserted", "gone"])));
+    assert_eq!(
+        [1, 2].map(|at| &records[at]["change"]["subject"]),
+        [&json!("8.8.4.4:443"), &Value::Null]
+    );
     assert_eq!(rig.admin("GET /v1/agents/a").await["activity"]["requests"], 0);
     rig.assert_holds_none_of(&["4111111111111111"]);
 }

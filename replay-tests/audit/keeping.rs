@@ -51,7 +51,10 @@ async fn a_damaged_archive_names_its_record_and_the_cause() {
         }
     }
     hand_over("log.talon", &desk.site, &stranger);
-    stranger.run("log verify --file log.talon --verifier-key key").unwrap();
+    assert_says(
+        stranger.run("log verify --file log.talon --verifier-key key").unwrap(),
+        "cannot be restored",
+    );
 }
 
 #[tokio::test]
@@ -81,6 +84,8 @@ async fn a_restore_gives_the_same_views_and_cannot_use_an_approval_twice() {
         (desk.claim("op-2").await.as_str(), desk.payments.count()),
         ("409 recovery_hold", 2)
     );
+    assert_says(desk.site.run("operations list").unwrap(), "authorized, held");
+    assert_says(desk.site.run("log verify --file backup").unwrap(), "The backup is intact");
     assert_eq!(desk.reconcile(&lead, "op-2", "succeeded").await, "200 succeeded");
     desk.site.run("log verify --since kept").unwrap();
     assert_ne!(
@@ -105,6 +110,8 @@ async fn an_accepted_loss_keeps_the_damaged_files_and_names_the_range() {
     assert_says(failure(&desk.site, "serve --port 0"), "talon log recover --accept-loss --reason");
     assert_says(desk.site.run(recover).unwrap(), &format!("Records {first} to {last} are lost"));
     assert!(desk.site.files("data").unwrap().iter().any(|it| it.1 == damaged));
+    assert_eq!(desk.site.json("audit erase --containing a-1").unwrap()["count"], 1);
+    assert_eq!(desk.site.files("data/sealed/operations").unwrap(), []);
     desk.resume();
     assert_eq!(desk.send(&in_session("flow", "hello")).await, ALLOWED);
     assert_eq!(desk.admin("GET /v1/sessions/flow").await["requests"], 2);
@@ -154,7 +161,7 @@ async fn an_erasure_destroys_what_it_names_and_the_chain_still_verifies() {
         || desk.site.files("data/sealed/operations").unwrap().len(),
     );
     assert_eq!(
-        (erased("--containing LEDGER --dry-run"), erased("--containing nobody"), files()),
+        (erased("--containing LEDGER --dry-run"), erased("--containing order"), files()),
         (json!(1), json!(0), 3)
     );
     assert_eq!((erased("--containing JÜRGEN"), files()), (json!(1), 2));

@@ -6,11 +6,12 @@ use axum::http::Uri;
 use axum::response::Response;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::{AgentName, RuntimeRef, TenantId};
+use talon_domain::{AgentName, Refusal, RuntimeRef, TenantId};
 use talon_projections::evidence::{Evidence, Filter, Index};
 use talon_projections::{Cursor, Order, Page};
 
 use talon_projections::export::{Content, Export, Format, Sealed};
+use talon_projections::session::Sessions;
 use talon_runtime::{Contents, Fault, Principal};
 
 use super::auth::{Caller, admin_key_required};
@@ -115,6 +116,12 @@ pub(super) async fn export(
         .filter(&app, &caller)
         .await?
         .ok_or_else(|| ApiError::not_found("there is no such tenant or agent"))?;
+    if let Some((id, scope)) = filter.session.clone().map(|id| (id, filter.scope.clone())) {
+        app.read(move |reader| Sessions::find(reader, &id, &scope))
+            .await?
+            .first()
+            .ok_or(Refusal::SessionNotFound)?;
+    }
     let (reader, signer) = match format {
         Format::Csv | Format::Json | Format::Ndjson => {
             (app.talon.engine().read().await?, app.talon.engine().signer())

@@ -34,7 +34,12 @@ pub(super) async fn list(
     let status = listing.status()?;
     let page =
         listing.page(&app, &caller, move |reader, it| Operations::list(reader, it, status)).await?;
-    Ok(paged(page.filter_map(|it| Some(OperationView::from(&it))), &uri))
+    let views = move |state: &mut _| {
+        page.filter_map(|it| {
+            Some(OperationView { recovery_hold: it.is_on_hold(state), ..(&it).into() })
+        })
+    };
+    Ok(paged(app.talon.engine().peek(views).await?, &uri))
 }
 
 pub(super) async fn approvals(

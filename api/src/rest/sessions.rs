@@ -63,6 +63,9 @@ pub(super) async fn show(
     Query(Moment { tenant_id, agent_id, as_of }): Query<Moment>,
 ) -> Result<Json<Session>, ApiError> {
     let scope = Whose { tenant_id, agent_id }.scope(&caller).ok_or(Refusal::SessionNotFound)?;
+    if matches!(as_of, Some(Until::Record(seq)) if seq > app.talon.engine().durable_seq()) {
+        return Err(ApiError::invalid("as_of is past the log's last record"));
+    }
     // One view for the summary and its timeline, so that they agree.
     let found = app.read(move |reader| {
         Sessions::find(reader, &id, &scope)?

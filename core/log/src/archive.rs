@@ -87,7 +87,8 @@ pub struct Archive<R> {
     pub trust: Trust,
     follower: Follower,
     kept_root: Option<Hash>,
-    files: u64,
+    /// So far. Only a backup has any.
+    pub files: u64,
 }
 
 impl<R: Read> Archive<R> {
@@ -222,7 +223,9 @@ impl<R: Read> Archive<R> {
         let checkpoint = announced.check(&self.note, Some(head.tree.root()))?;
         let unsigned = |detail| self.damage(DamageKind::Changed, detail);
         if self.trust.verifier_key.as_ref().is_some_and(|key| key.open(&self.note).is_none()) {
-            return Err(unsigned("that verifier key did not sign its checkpoint"));
+            return Err(
+                self.damage(DamageKind::WrongKey, "that verifier key did not sign its checkpoint")
+            );
         }
         if let Some(kept) = &self.trust.kept {
             announced.check_kept(kept, self.kept_root, head.seq())?;

@@ -105,7 +105,7 @@ impl fmt::Display for Damage {
         }
         let fix = match (self.kind, self.part) {
             (DamageKind::WrongKey, Part::Archive) => {
-                "give its TALON_SIGNING_KEY, or --verifier-key"
+                "give the TALON_SIGNING_KEY or the --verifier-key of the time when it was made"
             }
             (DamageKind::WrongKey, _) => "check TALON_SIGNING_KEY and the key file",
             (_, Part::Archive) => "use another copy",

@@ -127,7 +127,8 @@ impl Checker<'_> {
     }
 
     fn record(&mut self, id: &str, mut shown: Value) -> Result<(), String> {
-        let proof = Proof::deserialize(&shown["proof"]).or(Err("it has no proof"))?;
+        let proof =
+            Proof::deserialize(&shown["proof"]).or(Err("its proof is missing or malformed"))?;
         self.running.add(proof.index, &shown);
         let (bytes, root) = proof.follow().ok_or("its proof is malformed")?;
         let (first, size, common) = self.tree.get_or_insert((id.into(), proof.tree_size, root));
@@ -215,7 +216,7 @@ impl Checker<'_> {
                         it.origin, key.name
                     ),
                     None => {
-                        "that key did not sign the checkpoint, or the checkpoint was changed".into()
+                        "the checkpoint was changed, or that key did not sign it; an export from before a rotation needs the earlier key".into()
                     }
                 },
             );

@@ -65,7 +65,7 @@ views! {
         /// Its action or rules have changed, so a claim is refused. Lists leave it out.
         #[optional]
         stale: bool,
-        /// It was open when the log was restored, and needs reconciling. Lists leave it out.
+        /// It was open when the log was restored, and needs reconciling. A session leaves it out.
         #[optional]
         recovery_hold: bool,
         #[optional]

@@ -49,6 +49,13 @@ impl Contents {
         self.shelf.within(&hex::encode(&reference.0[..1])).within(&reference.to_string())
     }
 
+    /// Each operation that has content on disk, with its directory.
+    pub(crate) fn shelves(&self) -> impl Iterator<Item = (OperationRef, std::fs::DirEntry)> {
+        let list = |dir| std::fs::read_dir(dir).into_iter().flatten().flatten();
+        let found = list(self.shelf.dir.clone()).flat_map(move |shard| list(shard.path()));
+        found.filter_map(|it| Some((it.file_name().to_str()?.parse().ok()?, it)))
+    }
+
     /// Derived, so that a replay can be recognised without the sealed content, and after it is gone.
     pub fn salt(&self, reference: OperationRef) -> Digest {
         self.keyring.digest(Purpose::OperationSalt, &reference.0)

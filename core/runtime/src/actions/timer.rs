@@ -130,13 +130,7 @@ impl Talon {
                             .and_then(|it| it.modified())
                             .is_ok_and(|it| it.elapsed().is_ok_and(|age| age > DAY))
                     };
-                    let list = |dir| std::fs::read_dir(dir).into_iter().flatten().flatten();
-                    for found in
-                        list(talon.contents.shelf.dir.clone()).flat_map(|shard| list(shard.path()))
-                    {
-                        let Ok(reference) = found.file_name().to_string_lossy().parse() else {
-                            continue;
-                        };
+                    for (reference, found) in talon.contents.shelves() {
                         let is_kept = reader
                             .fold::<State>()
                             .get(&Operation::key(reference))?

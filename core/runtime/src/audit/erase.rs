@@ -30,6 +30,22 @@ fn holds(value: &Value, text: &str) -> bool {
     }
 }
 
+impl Contents {
+    fn any_file(
+        &self,
+        reference: OperationRef,
+        holds: impl Fn(&[u8]) -> bool,
+    ) -> Result<bool, Fault> {
+        let shelf = self.shelf_of(reference);
+        for file in shelf.files() {
+            if shelf.find(file?.1)?.is_some_and(|it| holds(&it)) {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}
+
 impl Erasable {
     fn covers(&self, operation: &Operation, contents: &Contents) -> Result<bool, Fault> {
         let intent = &operation.intent;
@@ -43,15 +59,15 @@ impl Erasable {
         {
             return Ok(false);
         }
-        // Every file, since an operation keeps no note of the reasons of its earlier attempts.
-        let shelf = contents.shelf_of(intent.reference);
-        for file in shelf.files() {
-            let content = shelf.find(file?.1)?.unwrap_or_default();
-            if str::from_utf8(&content).is_ok_and(|it| it.to_lowercase().contains(&text)) {
-                return Ok(true);
-            }
+        // An operation keeps no note of the reasons of its earlier attempts. Only a reason is plain text.
+        if contents.any_file(intent.reference, |it| {
+            str::from_utf8(it).is_ok_and(|it| it.to_lowercase().contains(&text))
+        })? {
+            return Ok(true);
         }
-        Ok(contents.arguments(intent)?.is_some_and(|(it, _)| holds(it.value(), &text)))
+        Ok(contents.arguments(intent)?.is_some_and(|(it, _)| {
+            it.value().as_object().into_iter().flatten().any(|(_, it)| holds(it, &text))
+        }))
     }
 }
 
@@ -69,6 +85,18 @@ impl Talon {
                     found.push(operation.intent.reference);
                 }
             }
+            // An accepted loss leaves content whose operation the log no longer has.
+            if let Erasable::Containing { text, .. } = &what {
+                let has_it = |it: &[u8]| {
+                    String::from_utf8_lossy(it).to_lowercase().contains(&text.to_lowercase())
+                };
+                for (reference, _) in contents.shelves() {
+                    let is_lost = reader.fold::<State>().get(&Operation::key(reference))?.is_none();
+                    found.extend(
+                        (is_lost && contents.any_file(reference, has_it)?).then_some(reference),
+                    );
+                }
+            }
             Ok(found)
         })
         .await
@@ -77,10 +105,20 @@ impl Talon {
     /// The files go first, so that the log never says that something is gone which is not.
     pub async fn erase(self: &Arc<Self>, operations: Vec<OperationRef>) -> Result<(), Fault> {
         let (talon, contents) = (self.clone(), self.contents.clone());
-        let steps = operations.iter().map(|it| (*it, Step::Erased)).collect();
         joined(tokio::spawn(async move {
-            blocking(move || {
-                operations.into_iter().try_for_each(|it| contents.shelf_of(it).erase())
+            let reader = talon.engine.read().await?;
+            let steps = blocking(move || {
+                let mut steps = Vec::new();
+                for reference in operations {
+                    contents.shelf_of(reference).erase()?;
+                    steps.extend(
+                        reader
+                            .fold::<State>()
+                            .get(&Operation::key(reference))?
+                            .map(|_| (reference, Step::Erased)),
+                    );
+                }
+                Ok::<_, Fault>(steps)
             })
             .await?;
             talon.take_steps(steps).await

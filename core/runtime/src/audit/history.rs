@@ -85,6 +85,11 @@ impl History {
         }
     }
 
+    /// Known once it has been read.
+    pub fn is_backup(&self) -> bool {
+        matches!(&self.source, Source::Archive(it) if it.files > 0)
+    }
+
     pub fn records(&self) -> Seq {
         match &self.source {
             Source::Store { verified, .. } => verified.head.seq(),

@@ -2,7 +2,7 @@
 
 use sha2::{Digest as _, Sha256};
 use talon_domain::{
-    Attribution, Command, Digest, Event, ExternalDenial, InputDigest, RuntimeRef, Timestamp,
+    Attribution, Command, Digest, Event, ExternalDenial, Host, InputDigest, RuntimeRef, Timestamp,
 };
 
 use crate::keyring::Purpose;
@@ -32,16 +32,18 @@ impl Talon {
         let active = self.active()?;
         let name =
             |text: Option<String>| text.filter(|it| !active.baseline.finds_in(it))?.parse().ok();
+        // The address of a server that was dialled is the main fact of its denial.
+        let destination = |it: Host| match it.as_str().parse::<std::net::IpAddr>() {
+            Ok(_) => Some(it),
+            Err(_) => Some(active.fit_for_the_log(it)).filter(|it| *it != Host::withheld()),
+        };
         let fit = |it: Reported<'_>| ExternalDenial {
             id: self.keyring.digest(Purpose::ExternalEvent, it.identity.as_bytes()),
             receipt: InputDigest(Sha256::digest(it.line).into()),
             runtime: runtime.clone(),
             sandbox: it.sandbox,
             occurred_at: it.occurred_at,
-            host: it
-                .host
-                .and_then(|it| it.to_lowercase().parse().ok())
-                .map(|it| active.fit_for_the_log(it)),
+            host: it.host.and_then(|it| it.to_lowercase().parse().ok()).and_then(destination),
             port: it.port,
             process: name(it.process),
             rule: name(it.rule),

@@ -92,6 +92,7 @@ fn report(Continued { records, succession, kept_in }: Continued) -> Result<()> {
     })?;
     say("warning: the log knows nothing of what came after those records.\n  \
          Make later erasures and revocations again, and later changes to secrets, bindings and switches.\n  \
+         Serve with the two keys that this command used, and repeat any later rotation.\n  \
          Operations that were open may have acted since. Each is held until `talon operations reconcile`.")
 }
 

@@ -102,6 +102,7 @@ impl Verify {
 
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         let kept = self.since.as_deref().map(files::read_checkpoint).transpose()?;
+        let mut what = "log";
         let verification = match &self.file {
             None => verification(context, kept.as_deref()).await?,
             Some(path) => {
@@ -116,7 +117,13 @@ impl Verify {
                     if !it.is_held_to_a_key() {
                         output::note(UNVOUCHED);
                     }
-                    it.verify_rest()
+                    let verified = it.verify_rest()?;
+                    what = if it.is_backup() {
+                        "backup"
+                    } else {
+                        "archive, which has no sealed data and cannot be restored,"
+                    };
+                    Ok(verified)
                 }))?
             }
         };
@@ -125,8 +132,7 @@ impl Verify {
             Verification::Damaged(damage) => bail!("{damage}"),
             Verification::Intact { .. } if self.json => printed,
             Verification::Intact { records, checkpoint, .. } => say(format_args!(
-                "The {} is intact: {records} records{}.\nThe checkpoint signs the first {}, with root {}{}",
-                self.file.as_ref().map_or("log", |_| "archive"),
+                "The {what} is intact: {records} records{}.\nThe checkpoint signs the first {}, with root {}{}",
                 self.file.map_or(", their chain and their tree", |_| " and their tree"),
                 checkpoint.size,
                 checkpoint.root,

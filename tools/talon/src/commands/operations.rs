@@ -124,7 +124,9 @@ pub(super) fn print_list(operations: &[OperationView]) -> Result<()> {
         );
         let (id, agent, action) =
             (it.operation_id.to_string(), it.agent_id.to_string(), it.action.to_string());
-        [id, agent, action, it.operation_status.to_string(), approval, attempt, time(it.updated_at)]
+        let status =
+            format!("{}{}", it.operation_status, if it.recovery_hold { ", held" } else { "" });
+        [id, agent, action, status, approval, attempt, time(it.updated_at)]
     };
     table(
         ["operation", "agent", "action", "status", "approval", "attempt", "updated"],

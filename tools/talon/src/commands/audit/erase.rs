@@ -50,7 +50,9 @@ impl Erase {
         } else if erased.count == 0 {
             return say("No sealed content matches.");
         }
-        operations::print_list(&erased.operations)?;
+        if !erased.operations.is_empty() {
+            operations::print_list(&erased.operations)?;
+        }
         let (done, many) =
             (if dry_run { "Would erase" } else { "Erased" }, count(erased.count, "operation"));
         say(format_args!(

@@ -118,7 +118,7 @@ impl Import {
         let skipped: usize =
             counts.iter().filter(|it| why_skipped(*it.0).is_some()).map(|it| it.1).sum();
         output::say(format_args!(
-            "{} {}. Imported before: {}. Not denials: {}. Skipped: {skipped}.",
+            "{} {}. Repeats: {}. Not denials: {}. Skipped: {skipped}.",
             if self.dry_run { "Would import" } else { "Imported" },
             count(of(LineResult::Imported), "denial"),
             of(LineResult::ImportedBefore),

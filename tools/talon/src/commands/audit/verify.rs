@@ -134,7 +134,7 @@ impl Verify {
         ))?;
         if proven.partial > 0 {
             say(format_args!(
-                "The filter leaves out records of {} sessions or operations.",
+                "Sessions and operations of which the filter leaves records out: {}.",
                 proven.partial
             ))?;
         }

@@ -29,7 +29,7 @@ fn print(report: &Report) -> Result<()> {
     let instead = spend(report.spend.draft, report.spend.estimated, currency);
     say(format_args!(
         "Spend: {} as recorded, {instead} under the draft.\n",
-        money(report.spend.recorded, currency)
+        money(report.spend.recorded, &report.recorded_currency)
     ))?;
     let agents = || {
         report
@@ -45,7 +45,7 @@ fn print(report: &Report) -> Result<()> {
             unchanged,
             changed,
             undeterminable,
-            money(it.spend.recorded, currency),
+            money(it.spend.recorded, &report.recorded_currency),
             money(it.spend.draft, currency),
         ]
     });
