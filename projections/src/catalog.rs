@@ -28,6 +28,8 @@ views! {
         #[optional]
         auth_secret_name: String,
         definition_digest: Digest,
+        /// Why its MCP server could not be used when it was last asked.
+        #[optional] source_problem: String,
     }
     struct RuleView {
         id: String,
@@ -92,7 +94,7 @@ fn view(
         tenant_id: tenant.clone(),
         agent_id: agent.clone(),
         name: governed.name.clone(),
-        description: governed.action.description.clone(),
+        description: governed.action.described().into(),
         verdict: rules
             .iter()
             .filter(|it| it.condition.is_empty())
@@ -105,9 +107,12 @@ fn view(
         execution_profile: definition.target.profile(),
         destination_id: definition.target.id(),
         success_status_codes: http.map(|it| it.success.clone()).unwrap_or_default(),
-        auth_secret_name: http
-            .and_then(|it| Some(it.auth.as_ref()?.secret.to_string()))
+        auth_secret_name: definition
+            .target
+            .auth()
+            .map(|it| it.secret.to_string())
             .unwrap_or_default(),
+        source_problem: String::new(),
         definition_digest: governed.terms(generation).definition,
     }
 }

@@ -2,7 +2,7 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use talon_domain::{Agent, Layer, Lists, Period, Policy, Rules};
+use talon_domain::{Agent, Effect, Layer, Lists, Period, Policy, Rules, RunPolicy};
 
 use crate::views;
 
@@ -53,7 +53,7 @@ pub fn of(policy: &Policy, agent: &Agent) -> Vec<Setting> {
         (&policy.organization, &policy.organization.rules, &agent.rules);
     let source = |agent_decides: bool| if agent_decides { "agent" } else { "organization" };
     let mut settings = Settings::default();
-    for period in [Period::Request, Period::Session, Period::Daily, Period::Monthly] {
+    for period in [Period::Request, Period::Session, Period::Daily, Period::Monthly, Period::Run] {
         if let Some((cap, source)) = organization.cap(agent, period) {
             settings.add(&format!("{period}_cost"), cap, &source.to_string());
         }
@@ -83,6 +83,20 @@ pub fn of(policy: &Policy, agent: &Agent) -> Vec<Setting> {
     let retries = Some(organization.retry(agent).retries).filter(|it| *it > 0);
     settings.add("retries", retries, source(own.retry.is_some()));
 
+    let (runs, usual) = (&agent.runs, RunPolicy::default());
+    let own_or_usual = |is_own: bool| if is_own { "agent" } else { "built in" };
+    settings.add("run_max_steps", runs.max_steps, own_or_usual(runs.max_steps != usual.max_steps));
+    let duration =
+        jiff::SignedDuration::try_from(runs.max_duration).ok().map(|it| format!("{it:#}"));
+    settings.add(
+        "run_max_duration",
+        duration,
+        own_or_usual(runs.max_duration != usual.max_duration),
+    );
+    let reviewers = agent.plan_review.as_ref().and_then(|it| {
+        if let Effect::Approval(quorum) = &it.effect { Some(&quorum.groups) } else { None }
+    });
+    settings.add("plan_review", reviewers, source(true));
     let baseline = source(false);
     settings.add("global_requests_per_min", organization.global_requests_per_min, baseline);
     settings.add("scan_tool_content", organization.tool_content, baseline);

@@ -9,6 +9,7 @@ pub mod fleet;
 mod listing;
 pub mod operation;
 mod page;
+pub mod run;
 pub mod session;
 pub mod tail;
 mod until;

@@ -6,9 +6,9 @@ use std::sync::Arc;
 
 use talon_config::InputSchema;
 use talon_domain::{
-    AgentName, Arguments, CallDecided, CallSettled, Change, Checked, Command, Doubt, Effects,
-    Ending, Entry, Establish, Event, Generation, Intent, Money, OperationEvent, PiiAction, Policy,
-    Refusal, ReplyFacts, Ruling, Seq, Tally, Timestamp, decide,
+    AgentName, Arguments, CallDecided, CallSettled, Change, Checked, Command, Digest, Doubt,
+    Effects, Ending, Entry, Establish, Event, Generation, Intent, Money, OperationEvent, PiiAction,
+    Policy, Refusal, ReplyFacts, Ruling, Seq, Tally, Timestamp, decide,
 };
 use talon_engine::{EngineError, Replay};
 
@@ -65,7 +65,7 @@ agents: BTreeMap<String, OfAgent>,
 pub struct WhatIf<'a> {
     replay: Replay,
     policy: Policy,
-    draft: Option<Arc<Generation>>,
+    draft: Option<(Digest, Arc<Generation>)>,
     arguments: &'a dyn Fn(&Intent) -> Option<Arguments>,
     /// What was spent, and what the draft would have spent.
     tallies: BTreeMap<AgentName, [Tally; 2]>,
@@ -96,8 +96,13 @@ impl<'a> WhatIf<'a> {
 
     pub fn apply(&mut self, entry: &Entry) -> Result<(), EngineError> {
         let Some(then) = self.replay.state().0.cloned() else { return self.replay.apply(entry) };
-        let draft =
-            self.draft.get_or_insert_with(|| then.drafted(self.policy.clone()).into()).clone();
+        // A draft has the MCP schemas that were pinned at the time.
+        self.draft.take_if(|(of, _)| *of != then.id());
+        let draft = self
+            .draft
+            .get_or_insert_with(|| (then.id(), then.drafted(self.policy.clone()).into()))
+            .1
+            .clone();
         self.add_up(&entry.event, 0);
         match &entry.event {
             Event::CallDecided(call) => self.call(entry, call, (&then, &draft)),

@@ -9,7 +9,7 @@ use std::path::{Path, PathBuf};
 
 use ciborium::Value as Cbor;
 use serde::de::DeserializeOwned;
-use talon_domain::{Change, Entry, Event, Lifecycle, OperationStatus};
+use talon_domain::{Change, Entry, Event, Lifecycle, OperationStatus, RunChange};
 use talon_log::{Archive, Item};
 
 use super::*;
@@ -133,6 +133,10 @@ async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
         if let Event::Operation(it) = it { Some(kind(json!(it.change))) } else { None }
     });
     assert_eq!(changes.collect::<BTreeSet<_>>(), kinds_of::<Change>());
+    let of_runs = events
+        .iter()
+        .filter_map(|it| if let Event::Run(it) = it { Some(kind(json!(it.change))) } else { None });
+    assert_eq!(of_runs.collect::<BTreeSet<_>>(), kinds_of::<RunChange>());
     assert_eq!(
         events.iter().map(|it| kind(json!(it))).collect::<BTreeSet<_>>(),
         kinds_of::<Event>()

@@ -32,6 +32,7 @@ pub(super) async fn tell() -> Desk {
 
     calls(&desk).await;
     operations(&desk).await;
+    run(&desk).await;
     desk.site.write("ocsf.log", denial("b", 1).to_string()).unwrap();
     desk.site.write("agents/b/agent.talon.yaml", "agent: [").unwrap();
     desk.admin("POST /v1/config/reload").await;
@@ -97,4 +98,19 @@ async fn operations(desk: &Desk) {
     desk.claim("op-3").await;
     desk.site.run("agents enable a").unwrap();
     desk.agent("POST op-3/cancel").await;
+}
+
+async fn run(desk: &Desk) {
+    desk.set_rules(REDACT, "plan_review: {approver_groups: [leads]}").await;
+    [Turn::saying(&["Refund it"]), Turn::calling("refund", &[FORTY])]
+        .into_iter()
+        .for_each(|it| desk.provider.will(it));
+    let id = desk.start_run("gpt-4o-mini").await;
+    let approval = desk.awaited(&id, "waiting_for_plan_approval").await;
+    desk.decide(&desk.approver("planner", "leads"), &approval, "approve").await;
+    desk.ended(&id).await;
+    let erased = desk.start_run("gpt-4o-mini").await;
+    desk.awaited(&erased, "waiting_for_plan_approval").await;
+    desk.site.run(&format!("audit erase --session {erased}")).unwrap();
+    answer(desk.mcp("{")).await;
 }

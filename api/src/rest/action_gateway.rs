@@ -13,11 +13,12 @@ use talon_domain::{
     OperationRefusal, OperationStatus, Role, Step,
 };
 use talon_projections::operation::{ApprovalView, AttemptView, Exact, OperationView};
-use talon_runtime::{Acting, Attempted, Fault, Principal};
+use talon_runtime::{Acting, Attempted, Fault, Origin, Principal};
 
 use super::auth::{Agent, Caller, agent_required, principal};
 use super::query::{Body, NoBody};
 use super::{ApiError, App};
+use tokio::time::Instant;
 
 const WAIT_MAX: Duration = Duration::from_secs(300);
 
@@ -84,10 +85,24 @@ pub(super) struct Report {
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Wait {
-    /// Such as `30s`, and 5m at most: how long to wait while it is awaiting approval or executing.
+    /// Such as `30s`, and 5m at most: how long to wait while an operation is awaiting approval or
+    /// executing, or until a run has ended.
     wait: Option<String>,
     /// Waits instead until `version` is above this.
-    after_version: Option<u64>,
+    pub(super) after_version: Option<u64>,
+}
+
+impl Wait {
+    /// `None` if the caller does not wait.
+    pub(super) fn deadline(&self) -> Result<Option<Instant>, ApiError> {
+        let Some(span) = &self.wait else { return Ok(None) };
+        let span =
+            span.parse().or_else(|_| format!("{span}s").parse::<jiff::SignedDuration>()).ok();
+        let span = span
+            .and_then(|it| Duration::try_from(it).ok())
+            .ok_or_else(|| ApiError::invalid("wait is a time such as 30s"))?;
+        Ok(Some(Instant::now() + span.min(WAIT_MAX)))
+    }
 }
 
 impl NewOperation {
@@ -169,14 +184,8 @@ impl App {
         wait: Wait,
         statuses: &[OperationStatus],
     ) -> Result<Operation, ApiError> {
-        let Some(span) = wait.wait else { return Ok(operation) };
-        let span =
-            span.parse().or_else(|_| format!("{span}s").parse::<jiff::SignedDuration>()).ok();
-        let span = span
-            .and_then(|it| Duration::try_from(it).ok())
-            .ok_or_else(|| ApiError::invalid("wait is a time such as 30s"))?;
-        let (_place, deadline) =
-            (self.place_to_wait()?, tokio::time::Instant::now() + span.min(WAIT_MAX));
+        let Some(deadline) = wait.deadline()? else { return Ok(operation) };
+        let _place = self.place_to_wait()?;
         let (reference, mut changes) = (operation.intent.reference, self.talon.engine().changes());
         loop {
             operation = self.talon.operation(reference).await?;
@@ -207,8 +216,9 @@ pub(super) async fn establish(
     let new = new.checked()?;
     let headers = crate::proxy::header_pairs(&headers);
     let reference = app.talon.operation_ref(&acting.owner, &new.id)?;
-    let (created, operation) =
-        app.explained(reference, app.talon.establish(&acting, &new, &headers).await).await?;
+    let (created, operation) = app
+        .explained(reference, app.talon.establish(&acting, &new, Origin::Caller(&headers)).await)
+        .await?;
     let status = match (operation.status, created, &operation.approval) {
         (OperationStatus::Denied, ..) => StatusCode::FORBIDDEN,
         (_, false, _) => StatusCode::OK,
@@ -273,10 +283,11 @@ pub(super) async fn attempt(
     let reference = app.own(&acting, &id)?;
     let Attempted { operation, attempt, arguments, reply } =
         app.explained(reference, app.talon.attempt(acting, reference).await).await?;
-    let reply = reply.map(|talon_runtime::Reply { http_status, content_type, body, truncated }| {
-        let json = body.as_deref().and_then(|body| serde_json::from_str(body).ok());
-        Reply { http_status, content_type, body, json, truncated }
-    });
+    let reply =
+        reply.map(|talon_runtime::Reply { http_status, content_type, body, truncated, .. }| {
+            let json = body.as_deref().and_then(|body| serde_json::from_str(body).ok());
+            Reply { http_status, content_type, body, json, truncated }
+        });
     let attempt = Some(AttemptView::of(&operation.intent, &attempt));
     // The attempt has happened, so its answer must not be lost to a fault in reading.
     let operation = app.disclosed(&operation).await.unwrap_or_else(|_| (&operation).into());

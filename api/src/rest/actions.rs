@@ -38,7 +38,12 @@ pub(super) async fn list(
     Query(whose): Query<Whose>,
 ) -> Result<Json<Vec<ActionView>>, ApiError> {
     let generation = &app.talon.active()?.generation;
-    Ok(Json(whose.scope(&caller).map(|scope| catalog::of(generation, &scope)).unwrap_or_default()))
+    let mut actions =
+        whose.scope(&caller).map(|scope| catalog::of(generation, &scope)).unwrap_or_default();
+    for it in actions.iter_mut().filter(|it| it.destination_id.starts_with("mcp:")) {
+        it.source_problem = app.talon.source_problem(&it.agent_id, &it.name).unwrap_or_default();
+    }
+    Ok(Json(actions))
 }
 
 pub(super) async fn rehearse(

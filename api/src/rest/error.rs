@@ -5,7 +5,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
-use talon_domain::{OperationRefusal, Refusal};
+use talon_domain::{OperationRefusal, Refusal, RunRefusal};
 use talon_engine::{EngineError, SubmitError};
 use talon_projections::operation::OperationView;
 use talon_runtime::Fault;
@@ -97,9 +97,8 @@ impl From<OperationRefusal> for ApiError {
             RateLimited => StatusCode::TOO_MANY_REQUESTS,
             SessionCompleted | Conflict | ApprovalPending | ApprovalExpired | AlreadyDecided
             | BindingStale | Cancelled | AlreadySucceeded | OutcomeUnknown | InProgress
-            | NotUnknown | NotExternal | AttemptSettled | PayloadUnavailable | RecoveryHold => {
-                StatusCode::CONFLICT
-            }
+            | NotUnknown | NotExternal | AttemptSettled | PayloadUnavailable | RecoveryHold
+            | RunEnded | PlanNotApproved => StatusCode::CONFLICT,
         };
         Self::new(status, refusal.code(), refusal)
     }
@@ -121,6 +120,12 @@ impl From<Refusal> for ApiError {
             Refusal::BoundInFile { .. } | Refusal::BoundByCommand { .. } => {
                 (StatusCode::CONFLICT, "binding_conflict")
             }
+            Refusal::Run(RunRefusal::NotFound) => (StatusCode::NOT_FOUND, "not_found"),
+            Refusal::Run(RunRefusal::Ended | RunRefusal::Moved) => {
+                (StatusCode::CONFLICT, "run_ended")
+            }
+            Refusal::Run(RunRefusal::Conflict) => (StatusCode::CONFLICT, "run_conflict"),
+            Refusal::Run(RunRefusal::TooMany) => (StatusCode::TOO_MANY_REQUESTS, "too_many_runs"),
             Refusal::NameInUse(_) => (StatusCode::CONFLICT, "name_in_use"),
             Refusal::InspectAgain { .. } => (StatusCode::CONFLICT, "generation_changed"),
             Refusal::NoPolicy => (StatusCode::CONFLICT, "config_invalid"),
@@ -136,6 +141,9 @@ impl From<Fault> for ApiError {
             Fault::Submit(SubmitError::Refused(refusal)) => return refusal.into(),
             Fault::Submit(SubmitError::Overloaded) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "overloaded")
+            }
+            Fault::Unacceptable { code: code @ "source_unavailable", .. } => {
+                (StatusCode::SERVICE_UNAVAILABLE, code)
             }
             Fault::Unacceptable { code, .. } => (StatusCode::UNPROCESSABLE_ENTITY, code),
             Fault::SecretUnavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "secret_unavailable"),

@@ -7,7 +7,7 @@ use axum::extract::State;
 use axum::response::Response;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::{AgentName, Attribution, Digest, KeyKind, RuntimeRef, TenantId};
+use talon_domain::{AgentName, Attribution, Digest, KeyKind, RunId, RuntimeRef, TenantId};
 use talon_projections::Scope;
 use talon_projections::operation::{OperationView, Operations};
 use talon_runtime::{Erasable, NewKeys, Rotated};
@@ -66,6 +66,8 @@ pub struct Erased {
     pub count: usize,
     /// The first 1,000.
     pub operations: Vec<OperationView>,
+    /// Their checkpoints go too. One that was open is cancelled.
+    pub runs: Vec<RunId>,
 }
 
 pub(super) async fn erase(
@@ -97,7 +99,8 @@ pub(super) async fn erase(
         }
     };
     let found = app.talon.erasable(what).await?;
-    let (count, listed) = (found.len(), found[..found.len().min(ERASED_LISTED_MAX)].to_vec());
+    let (count, runs) = (found.0.len(), found.1.clone());
+    let listed = found.0[..count.min(ERASED_LISTED_MAX)].to_vec();
     if !dry_run {
         app.talon.erase(found).await?;
     }
@@ -107,7 +110,7 @@ pub(super) async fn erase(
             .filter_map(|it| Operations::get(reader, it, &Scope::default()).transpose());
         found.map(|it| Ok(OperationView::from(&it?))).collect()
     });
-    Ok(Json(Erased { dry_run, count, operations: operations.await? }))
+    Ok(Json(Erased { dry_run, count, runs, operations: operations.await? }))
 }
 
 #[derive(Serialize, Deserialize, JsonSchema)]

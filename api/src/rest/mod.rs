@@ -14,11 +14,13 @@ mod evidence;
 mod listener;
 mod log;
 mod maintenance;
+mod mcp;
 mod openapi;
 mod operations;
 mod query;
 mod reviews;
 mod routes;
+mod runs;
 mod secrets;
 mod sessions;
 
@@ -30,6 +32,7 @@ pub use actions::{Rehearsed, Trial};
 pub use agents::{AgentList, Changed, NewBinding};
 pub(crate) use auth::bearer;
 use axum::extract::DefaultBodyLimit;
+use axum::routing::any;
 use axum::{Router, middleware};
 pub use config::ConfigStatus;
 pub use credentials::{CredentialView, Issued, NewCredential};
@@ -38,6 +41,7 @@ pub use log::{Verification, verification_router};
 pub use maintenance::{Erased, Erasure, ExternalEvents, LineOutcome, NewRotation};
 pub use query::Day;
 pub use reviews::{Review, ReviewList};
+pub use runs::NewRun;
 pub use secrets::{NewSecret, SecretView};
 use talon_engine::{EngineError, Reader};
 use talon_runtime::{Talon, blocking};
@@ -84,6 +88,7 @@ pub fn router(talon: Arc<Talon>, shutdown: CancellationToken) -> Router {
     let app = App { talon, shutdown, waiters, downloads };
     routes::all()
         .into_router()
+        .route("/mcp", any(mcp::serve))
         .layer(middleware::from_fn_with_state(app.clone(), auth::assertion))
         .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
         .layer(middleware::map_response(error::with_code))

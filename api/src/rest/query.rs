@@ -154,7 +154,7 @@ pub(super) fn page_size(limit: Option<usize>) -> Result<usize, ApiError> {
 pub(super) fn or_blank<'de, D: Deserializer<'de>, T: de::DeserializeOwned>(
     from: D,
 ) -> Result<Option<T>, D::Error> {
-    let text = Some(String::deserialize(from)?).filter(|text| !text.is_empty());
+    let text = Option::<String>::deserialize(from)?.filter(|text| !text.is_empty());
     text.map(|text| T::deserialize(de::IntoDeserializer::into_deserializer(text))).transpose()
 }
 

@@ -9,6 +9,7 @@ use talon_projections::cost::CostReport;
 use talon_projections::evidence::Evidence;
 use talon_projections::fleet::AgentView;
 use talon_projections::operation::{ApprovalView, OperationView};
+use talon_projections::run::RunView;
 use talon_projections::session::Session;
 use talon_projections::tail::Line;
 use talon_runtime::{Rotated, WebhookStatus};
@@ -21,7 +22,7 @@ use super::*;
 
 pub(super) fn all() -> Routes {
     let mut routes = Routes::default();
-    for add in [service, action_gateway, reviewing, views, administration, audit] {
+    for add in [service, action_gateway, native_runs, reviewing, views, administration, audit] {
         add(&mut routes);
     }
     routes
@@ -78,6 +79,29 @@ fn action_gateway(it: &mut Routes) {
     );
     let approval = doc(&["agent_key", "approver_credential"], "An approval").query::<Wait>();
     it.add("GET /v1/approvals/{id}", gateway::approval, approval.gives::<WithOperation>());
+}
+
+fn native_runs(it: &mut Routes) {
+    let start = |keys, summary| {
+        doc(keys, summary).body::<NewRun>().gives::<RunView>().with_status(&[200, 202])
+    };
+    it.add(
+        "POST /v1/runs",
+        runs::start,
+        start(AGENT, "Start a run. An Idempotency-Key header makes it repeatable"),
+    );
+    it.add(
+        "POST /v1/agents/{name}/runs",
+        runs::start_for,
+        start(ADMIN, "Start a run of an agent's"),
+    );
+    it.add("GET /v1/runs", runs::list, doc(ANY, "Runs").query::<Listing>().gives::<Vec<RunView>>());
+    it.add("GET /v1/runs/{id}", runs::show, doc(ANY, "A run").query::<Wait>().gives::<RunView>());
+    it.add(
+        "POST /v1/runs/{id}/cancel",
+        runs::cancel,
+        doc(&["admin_key", "agent_key"], "Cancel a run").gives::<RunView>(),
+    );
 }
 
 fn reviewing(it: &mut Routes) {

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use talon_domain::{
-    Action, ActionName, Arguments, Auth, Definition, Digest, HttpTarget, Target, Token,
+    Action, ActionName, Arguments, Auth, Definition, Digest, HttpTarget, McpTarget, Target, Token,
 };
 
 use crate::files::actions::{
-    ActionBlock, Actions, AuthBlock, DestinationBlock, DestinationType, Review,
+    ActionBlock, Actions, AuthBlock, DestinationBlock, DestinationType, Review, SourceBlock,
+    SourceType,
 };
 use crate::problem::Report;
 use crate::urls::secure_url;
@@ -44,11 +45,29 @@ impl Catalog {
             return Err(document.problem("actions.definitions", format!("at most {ACTIONS_MAX}")));
         }
         let mut catalog = Self::default();
+        let mut sources = BTreeMap::new();
+        for (id, block) in block.sources {
+            let problem = |(key, message): Flaw| {
+                document.problem(&format!("actions.sources.{id}.{key}"), message)
+            };
+            sources.insert(id.clone(), Source::read(block).map_err(problem)?);
+        }
         for (name, block) in block.definitions {
+            if name.as_str().starts_with("talon_") {
+                return Err(document.problem(
+                    &format!("actions.definitions.{name}"),
+                    "names that start with talon_ are Talon's own",
+                ));
+            }
             let problem = |(key, message): Flaw| {
                 document.problem(&format!("actions.definitions.{name}.{key}"), message)
             };
-            catalog.add(&name, block).map_err(problem)?;
+            match block.source.as_ref().map(|id| sources.get(id)) {
+                None => catalog.add(&name, block),
+                Some(Some(source)) => catalog.map(&name, block, source),
+                Some(None) => flaw("source", "actions.sources has no such source"),
+            }
+            .map_err(problem)?;
             if matches!(&catalog.actions[&name].definition.target, Target::Http(it) if it.success.is_empty())
             {
                 let message = "without success.status_codes, every outcome is unknown";
@@ -59,6 +78,9 @@ impl Catalog {
     }
 
     fn add(&mut self, name: &ActionName, block: ActionBlock) -> Result<(), Flaw> {
+        if block.upstream_name.is_some() || block.read_only {
+            return flaw("source", "required with upstream_name or read_only");
+        }
         let Some(json) = block.input_schema else { return flaw("input_schema", "required") };
         let compiled =
             InputSchema::compile(&json.0).map_err(|message| ("input_schema", message))?;
@@ -70,8 +92,97 @@ impl Catalog {
         self.queries.extend(query.map(|query| (name.clone(), query)));
         self.schemas.insert(name.clone(), compiled);
         let definition = Definition { schema, non_material, target };
-        self.actions.insert(name.clone(), Action { description: block.description, definition });
+        self.actions.insert(
+            name.clone(),
+            Action {
+                description: block.description,
+                source_description: String::new(),
+                definition,
+            },
+        );
         Ok(())
+    }
+
+    /// A property that the file does not know of is shown to reviewers.
+    fn map(&mut self, name: &ActionName, block: ActionBlock, source: &Source) -> Result<(), Flaw> {
+        if block.input_schema.is_some() || block.destination.is_some() {
+            return flaw("source", "it takes the place of input_schema and destination");
+        }
+        let Source { address: Address { url, query, query_digest }, auth, timeout } =
+            source.clone();
+        let tool = block
+            .upstream_name
+            .map_or_else(|| name.as_str().parse(), Ok)
+            .map_err(|it| ("upstream_name", format!("{it}")))?;
+        let target = Target::Mcp(McpTarget {
+            url,
+            query_digest,
+            tool,
+            read_only: block.read_only,
+            auth,
+            timeout,
+        });
+        let mut non_material = block.review.map(|it| it.non_material).unwrap_or_default();
+        non_material.sort();
+        self.queries.extend(query.map(|query| (name.clone(), query)));
+        let definition = Definition { schema: String::new(), non_material, target };
+        self.actions.insert(
+            name.clone(),
+            Action {
+                description: block.description,
+                source_description: String::new(),
+                definition,
+            },
+        );
+        Ok(())
+    }
+}
+
+/// A URL with its query apart, since that may hold a token.
+#[derive(Clone)]
+struct Address {
+    url: String,
+    query: Option<String>,
+    query_digest: Option<Digest>,
+}
+
+impl Address {
+    fn read(text: Option<String>, key: &'static str) -> Result<Self, Flaw> {
+        let url = text.as_deref().filter(|url| url.len() <= URL_BYTES_MAX).and_then(secure_url);
+        let Some(mut url) = url else { return flaw(key, crate::urls::SECURE) };
+        let query = url.query().map(str::to_owned);
+        url.set_query(None);
+        url.set_fragment(None);
+        let query_digest =
+            query.as_ref().map(|query| Digest::truncated(blake3::hash(query.as_bytes())));
+        Ok(Self { url: url.into(), query, query_digest })
+    }
+}
+
+#[derive(Clone)]
+struct Source {
+    address: Address,
+    auth: Option<Auth>,
+    timeout: Duration,
+}
+
+impl Source {
+    fn read(
+        SourceBlock { r#type: SourceType::Mcp, url, timeout: span, auth: key }: SourceBlock,
+    ) -> Result<Self, Flaw> {
+        Ok(Self {
+            address: Address::read(url, "url")?,
+            auth: key.map(auth).transpose().map_err(|message| ("auth", message.into()))?,
+            timeout: timeout(span.map_or(15 * SECOND, |it| it.0), "timeout")?,
+        })
+    }
+}
+
+fn timeout(span: Duration, key: &'static str) -> Result<Duration, Flaw> {
+    if span.is_zero() || span > 120 * SECOND {
+        flaw(key, "expected more than 0, and at most 2m")
+    } else {
+        Ok(span)
     }
 }
 
@@ -109,11 +220,7 @@ fn target(block: DestinationBlock) -> Result<(Target, Option<String>), Flaw> {
     if block.report_within.is_some() {
         return flaw("destination.report_within", "it belongs to `type: external`");
     }
-    let url = block.url.as_deref().filter(|url| url.len() <= URL_BYTES_MAX).and_then(secure_url);
-    let Some(mut url) = url else { return flaw("destination.url", crate::urls::SECURE) };
-    let query = url.query().map(str::to_owned);
-    url.set_query(None);
-    url.set_fragment(None);
+    let Address { url, query, query_digest } = Address::read(block.url, "destination.url")?;
     let method = block.method.unwrap_or("POST".into()).to_uppercase();
     if !["POST", "PUT", "PATCH", "DELETE"].contains(&&*method) {
         return flaw("destination.method", "expected POST, PUT, PATCH or DELETE");
@@ -126,18 +233,10 @@ fn target(block: DestinationBlock) -> Result<(Target, Option<String>), Flaw> {
     }
     let mut success: Vec<_> = codes.into_iter().flatten().map(|code| code as u16).collect();
     success.sort_unstable();
-    let timeout = block.timeout.map_or(30 * SECOND, |it| it.0);
-    if timeout.is_zero() || timeout > 120 * SECOND {
-        return flaw("destination.timeout", "expected more than 0, and at most 2m");
-    }
-    let query_digest =
-        query.as_ref().map(|query| Digest::truncated(blake3::hash(query.as_bytes())));
+    let timeout = timeout(block.timeout.map_or(30 * SECOND, |it| it.0), "destination.timeout")?;
     let auth =
         block.auth.map(auth).transpose().map_err(|message| ("destination.auth", message.into()))?;
-    Ok((
-        Target::Http(HttpTarget { method, url: url.into(), query_digest, success, auth, timeout }),
-        query,
-    ))
+    Ok((Target::Http(HttpTarget { method, url, query_digest, success, auth, timeout }), query))
 }
 
 fn auth(block: AuthBlock) -> Result<Auth, &'static str> {

@@ -5,11 +5,11 @@ use std::path::{Path, PathBuf};
 
 use talon_domain::{
     ActionName, Agent, AgentName, Caps, Entities, Label, Lists, Organization, PiiAction, Rules,
-    SecretName, Subject,
+    RunPolicy, SecretName, Subject,
 };
 
 use crate::actions::{Catalog, WAIT_MAX};
-use crate::files::agent::{AgentFile, DataClassification};
+use crate::files::agent::{AgentFile, DataClassification, RunsBlock};
 use crate::gateway::if_set;
 use crate::problem::Report;
 use crate::watch::agent_files;
@@ -101,7 +101,13 @@ fn agent(
     baseline: &Organization,
     report: &mut Report,
 ) -> Result<(AgentName, Agent, Profile, Catalog), Problem> {
-    let AgentFile { agent, metadata, capabilities, actions, policies } = document.typed()?;
+    let AgentFile { agent, metadata, capabilities, actions, mut policies } = document.typed()?;
+    let plan_review = policies
+        .approvals
+        .plan_review
+        .take()
+        .map(|it| approvals::plan_review(it, document))
+        .transpose()?;
     let mut catalog = Catalog::read(actions, document, report)?;
     let approvals_expire_after = policies.approvals.expires_after.map(|it| it.0);
     if approvals_expire_after.is_some_and(|it| it.is_zero() || it > WAIT_MAX) {
@@ -140,9 +146,12 @@ fn agent(
             session: if_set(policies.session_limits.max_cost),
             daily: if_set(policies.cost_limits.daily),
             monthly: if_set(policies.cost_limits.monthly),
+            run: if_set(policies.runs.max_cost),
         },
         rules,
         actions: std::mem::take(&mut catalog.actions),
+        plan_review,
+        runs: runs(policies.runs, document)?,
         approvals_expire_after,
     };
     approvals::check(&baseline.rules, &policy, &catalog, document)?;
@@ -153,6 +162,27 @@ fn agent(
         Profile { file, version, description, use_case: agent.use_case, metadata },
         catalog,
     ))
+}
+
+fn runs(block: RunsBlock, document: &Document) -> Result<RunPolicy, Problem> {
+    let default = RunPolicy::default();
+    let policy = RunPolicy {
+        provider: block.provider.map(|it| it.0),
+        model: block.model,
+        max_steps: block.max_steps.unwrap_or(default.max_steps),
+        max_duration: block.max_duration.map_or(default.max_duration, |it| it.0),
+        max_output_tokens: block
+            .max_output_tokens
+            .and_then(if_set)
+            .unwrap_or(default.max_output_tokens),
+    };
+    if !(1..=1000).contains(&policy.max_steps) {
+        return Err(document.problem("policies.runs.max_steps", "expected 1 to 1000"));
+    } else if policy.max_duration.is_zero() || policy.max_duration > WAIT_MAX {
+        return Err(document
+            .problem("policies.runs.max_duration", "expected more than 0, and at most 720h"));
+    }
+    Ok(policy)
 }
 
 fn classification(

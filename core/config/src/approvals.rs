@@ -7,7 +7,7 @@ use talon_domain::{
 
 use crate::Problem;
 use crate::actions::Catalog;
-use crate::files::actions::{ApprovalsBlock, ArgumentRuleBlock, EffectName};
+use crate::files::actions::{ApprovalsBlock, ArgumentRuleBlock, EffectName, PlanReviewBlock};
 use crate::yaml::Document;
 
 const RULES_MAX: usize = 64;
@@ -22,6 +22,11 @@ pub(crate) fn read(
 ) -> Result<Approvals, Problem> {
     if block.rules.len() + block.argument_rules.len() > RULES_MAX {
         return Err(document.problem(key, format!("at most {RULES_MAX} rules")));
+    }
+    if block.plan_review.is_some() {
+        return Err(
+            document.problem(&format!("{key}.plan_review"), "it belongs in an agent's file")
+        );
     }
     let plain = block.rules.into_iter().map(|(id, it)| {
         (
@@ -43,6 +48,15 @@ pub(crate) fn read(
         }
     }
     Ok(approvals)
+}
+
+pub(crate) fn plan_review(
+    block: PlanReviewBlock,
+    document: &Document,
+) -> Result<ActionRule, Problem> {
+    let effect = quorum(block.approver_groups, block.required_approvals);
+    let effect = effect.map_err(|it| document.problem(&format!("{IN_AGENT}.plan_review"), it))?;
+    Ok(ActionRule { actions: Vec::new(), condition: None, effect })
 }
 
 fn rule(
@@ -120,7 +134,9 @@ pub(crate) fn check(
             ));
         }
     }
-    for (name, schema) in &catalog.schemas {
+    for name in agent.actions.keys() {
+        // A server gives its schema later. An argument that it turns out not to require denies.
+        let schema = catalog.schemas.get(name);
         let problem = |message| document.problem(&format!("actions.definitions.{name}"), message);
         let mut first_groups = None;
         for (id, rule) in
@@ -128,7 +144,9 @@ pub(crate) fn check(
         {
             let whose = if id.source == RuleSource::Company { "the baseline's" } else { "its" };
             match (&rule.condition, &rule.effect) {
-                (Some(Condition { argument, .. }), _) if !schema.requires(argument) => {
+                (Some(Condition { argument, .. }), _)
+                    if schema.is_some_and(|it| !it.requires(argument)) =>
+                {
                     return Err(problem(format!(
                         "{whose} rule {} reads `{argument}`, which the schema must require",
                         id.id

@@ -17,6 +17,7 @@ use crate::{Problem, Sources, approvals, proxy, recognizers};
 
 const POLICY: &str = "gateway.organization_policy";
 const DAILY_DEFAULT: Money = Money::whole(100);
+const RUN_DEFAULT: Money = Money::whole(5);
 const MONTHLY_DEFAULT: Money = Money::whole(2000);
 const ASSUMED_OUTPUT_TOKENS: u32 = 500;
 const PROVIDERS_MAX: usize = 256;
@@ -190,6 +191,7 @@ impl Gateway<'_> {
         let assumed = defaults.assumed_output_tokens.unwrap_or(ASSUMED_OUTPUT_TOKENS);
         Organization {
             default_caps: Caps {
+                run: if_set(defaults.run_cost).or(Some(RUN_DEFAULT)),
                 request: None,
                 session: session.0,
                 daily: daily.0.or(Some(DAILY_DEFAULT)),
@@ -200,6 +202,7 @@ impl Gateway<'_> {
                 session: session.1,
                 daily: daily.1,
                 monthly: monthly.1,
+                run: None,
             },
             rules,
             tool_content: policy.scan_tool_content,

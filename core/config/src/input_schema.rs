@@ -56,6 +56,18 @@ impl InputSchema {
         Ok(Self { validator, schema })
     }
 
+    /// An MCP server's schema as Talon holds calls to it: closed, in one spelling, and without the
+    /// keywords that JSON Schema would ignore.
+    pub fn pin(mut schema: Value) -> Result<String, String> {
+        drop_unknown(&mut schema);
+        let members = schema.as_object_mut().ok_or("it is no object")?;
+        members.remove("patternProperties");
+        members.insert("additionalProperties".into(), false.into());
+        let json = schema.to_string();
+        Self::compile(&json)?;
+        Ok(Arguments::parse(&json).map_or(json, |sorted| sorted.as_str().into()))
+    }
+
     /// Says where and why the arguments do not fit, without their values.
     pub fn check(&self, arguments: &Arguments) -> Result<(), String> {
         if self.validator.is_valid(arguments.value()) {
@@ -109,4 +121,22 @@ fn check_keywords(schema: &Value) -> Result<(), String> {
         }
     }
     Ok(())
+}
+
+fn drop_unknown(schema: &mut Value) {
+    let Some(members) = schema.as_object_mut() else { return };
+    members.retain(|keyword, value| {
+        match keyword.as_str() {
+            "$schema" => return false,
+            it if ONE.contains(&it) => drop_unknown(value),
+            it if LIST.contains(&it) => {
+                value.as_array_mut().into_iter().flatten().for_each(drop_unknown)
+            }
+            it if MAP.contains(&it) => {
+                value.as_object_mut().into_iter().flatten().for_each(|(_, it)| drop_unknown(it))
+            }
+            it => return it.starts_with("x-") || OTHERS.split(' ').any(|known| known == it),
+        }
+        true
+    });
 }

@@ -6,8 +6,8 @@ use crate::state::SessionState;
 use crate::{
     Agent, AgentName, AgentRoute, BindingSource, Body, Call, CallDecided, Caller, Channel,
     DEFAULT_CURRENCY, Delegation, Denial, Destination, Digest, Generation, InSession, Method,
-    Money, Owner, Refusal, Route, Rows, SandboxStreams, SelfCall, SessionId, Switch, Timestamp,
-    VaultEntry, Verdict,
+    Money, Owner, Refusal, Route, Rows, Run, SandboxStreams, SelfCall, SessionId, Switch,
+    Timestamp, VaultEntry, Verdict,
 };
 
 /// Raise it when the same facts and policy could get another verdict.
@@ -22,6 +22,9 @@ pub(crate) fn decide(
 ) -> Result<CallDecided, Refusal> {
     let found = match &call.channel {
         Channel::Delegated(delegation) => generation.agent_of_sandbox(&delegation.sandbox, state),
+        Channel::Proxied(_) if let Some(run) = call.claims.run() => {
+            state.get(&Run::key(run)).map(|it| (it.task.owner.agent, BindingSource::NativeRun))
+        }
         Channel::Proxied(_) => {
             let owner = key.and_then(|key| generation.agent_of_key(key, state));
             Some((
@@ -191,6 +194,12 @@ impl Admission<'_> {
         if self.session_completed {
             return Err(Denial::SessionCompleted);
         }
+        let run = self.call.claims.run();
+        if let Some(run) = run {
+            Run::live(run, self.now, state)
+                .filter(|it| it.task.owner.tenant == self.agent.tenant)
+                .ok_or(Denial::RunEnded)?;
+        }
         let (organization, now) = (screen.organization, self.now);
         let limits = Limits { organization, name: self.name, agent: self.agent, now };
         // A rate limit counts the caller's requests, and not Talon's own tries.
@@ -207,7 +216,11 @@ impl Admission<'_> {
             verdict.denials.extend(self.check_rewrite().err());
         }
         if let Some(estimate) = &verdict.estimate {
-            verdict.denials.extend(limits.overruns(state, estimate, self.session_spent));
+            verdict.denials.extend(limits.overruns(
+                state,
+                estimate,
+                (self.session_spent, run.is_some()),
+            ));
         }
         if self.refuses_stream(screen, content.stream) {
             verdict.denials.push(Denial::StreamRefused);

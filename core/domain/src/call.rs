@@ -148,6 +148,8 @@ choices! {
         Command = "command",
 /// The caller presented the agent's key.
 AgentKey = "agent_key",
+        /// Talon made the call itself, for a run of the agent's.
+        NativeRun = "native_run",
     }
 }
 

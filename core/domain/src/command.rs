@@ -9,8 +9,9 @@ use crate::{
     Actor, Agent, AgentName, AgentRoute, Attribution, Binding, Call, CallFailed, CallSettled,
     Credential, CredentialId, Delegation, Digest, Establish, Event, ExternalDenial, Generation,
     IdentityFailure, InSession, Label, OperationRef, OperationRefusal, Owner, PersonName, Rejected,
-    Rejection, ReplyFacts, Rotation, Rows, RuntimeRef, Secret, SecretName, Seq, SessionId, Step,
-    StrayReply, Subject, Switch, Threshold, Timestamp, VaultEntry, action, admit,
+    Rejection, ReplyFacts, Rotation, Rows, RunId, RunRefusal, RunStep, RuntimeRef, Secret,
+    SecretName, Seq, SessionId, StartRun, Step, StrayReply, Subject, Switch, Threshold, Timestamp,
+    ToolCallRefused, VaultEntry, action, admit, run,
 };
 
 #[derive(Debug, Clone)]
@@ -60,6 +61,9 @@ pub enum Command {
     },
     Establish(Box<Establish>),
     Operate(OperationRef, Step),
+    StartRun(Box<StartRun>),
+    Run(RunId, RunStep),
+    RefuseToolCall(ToolCallRefused),
     AdmitSelfCall {
         delegation: Delegation,
         route: Option<AgentRoute>,
@@ -84,6 +88,8 @@ impl Command {
             Self::DecideCall { .. }
                 | Self::RefuseIdentity { .. }
                 | Self::Establish(_)
+                | Self::StartRun(_)
+                | Self::RefuseToolCall(_)
                 | Self::AdmitSelfCall { .. }
                 | Self::Operate(_, Step::Claim(_))
         )
@@ -112,6 +118,8 @@ pub enum Refusal {
     EventTooLarge,
     #[error(transparent)]
     Operation(#[from] OperationRefusal),
+    #[error(transparent)]
+    Run(#[from] RunRefusal),
     #[error("{0} has an active credential; revoke it first")]
     NameInUse(PersonName),
     #[error("there is no such credential")]
@@ -141,6 +149,11 @@ pub fn decide(
         Command::Operate(reference, step) => {
             return action::step((reference, step), (in_force()?, now), state, events);
         }
+        Command::StartRun(request) => run::start_run(*request, (in_force()?, now), state)?,
+        Command::Run(id, step) => {
+            return run::step_run((id, step), (in_force()?, now), state, events);
+        }
+        Command::RefuseToolCall(refused) => Some(Event::ToolCallRefused(refused)),
         Command::AdmitSelfCall { delegation, route } => Some(Event::SelfCallDecided(Box::new(
             admit::self_call(in_force()?, delegation, route, state),
         ))),

@@ -32,6 +32,7 @@ pub enum Denial {
     /// At Talon's own address.
     NotAnAgentRoute,
     SessionCompleted,
+    RunEnded,
     /// `layer` is `None` for the limit that all agents share.
     RateLimited {
         layer: Option<Layer>,
@@ -120,6 +121,7 @@ choices! {
         Session = "session",
         Daily = "daily",
         Monthly = "monthly",
+        Run = "run",
     }
     CapSource {
         #[default]
@@ -146,6 +148,7 @@ impl Denial {
             Self::MethodNotAllowed => "method_not_allowed",
             Self::RouteUnknown | Self::NotAnAgentRoute => "route_not_governed",
             Self::SessionCompleted => "session_completed",
+            Self::RunEnded => "run_ended",
             Self::RateLimited { .. } => "rate_limited",
             Self::Body(fault) => match fault {
                 BodyFault::Compressed => "body_compressed",
@@ -175,6 +178,7 @@ impl Denial {
             Self::ToolForbidden { .. } | Self::ReplyCallsTool { .. } => "tool_policy_violation",
             Self::ReplacementTooLarge { .. } => "replacement_too_large",
             Self::Budget(Overrun { period: Period::Session, .. }) => "session_budget_exceeded",
+            Self::Budget(Overrun { period: Period::Run, .. }) => "run_budget_exceeded",
             Self::Budget(_) => "budget_exceeded",
             Self::HeaderInvalid => "header_invalid",
             Self::SecretUnavailable => "provider_key_unavailable",

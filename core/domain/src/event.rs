@@ -5,13 +5,14 @@ use std::collections::{BTreeMap, BTreeSet};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use smol_str::SmolStr;
 
 use crate::policy::choices;
 use crate::{
-    AgentName, CallDecided, CallFailed, CallSettled, Credential, CredentialId, Digest,
+    ActionName, AgentName, CallDecided, CallFailed, CallSettled, Credential, CredentialId, Digest,
     ExternalDenial, IdentityFailure, InSession, KeyId, Label, LogId, Mac, OperationEvent,
-    PersonName, Reservation, RuntimeRef, SecretName, SelfCall, Seq, StrayReply, Subject, TenantId,
-    Threshold, Timestamp, Token, Via,
+    PersonName, Reservation, RunEvent, RuntimeRef, SecretName, SelfCall, Seq, StrayReply, Subject,
+    TenantId, Threshold, Timestamp, Token, Via,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -90,6 +91,8 @@ pub enum Event {
     },
     BudgetThresholdCrossed(Threshold),
     Operation(Box<OperationEvent>),
+    Run(Box<RunEvent>),
+    ToolCallRefused(ToolCallRefused),
     SelfCallDecided(Box<SelfCall>),
     CredentialIssued(Credential),
     CredentialRevoked {
@@ -131,6 +134,15 @@ pub struct Rotation {
     /// Those in force from here on.
     pub chain_key: KeyId,
     pub verifier_key: String,
+}
+
+/// An MCP message that led to no step of an operation.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolCallRefused {
+    pub owner: Owner,
+    pub code: SmolStr,
+    /// Only one of the catalog's. Any other name is the caller's own text.
+    pub action: Option<ActionName>,
 }
 
 /// An event in its place in a log.
@@ -243,6 +255,10 @@ impl Event {
                 denial: it.refusal().is_some(),
                 ..it.intent.owner.about()
             },
+            Self::Run(it) => {
+                About { session: Some((it.session, &it.task.session)), ..it.task.owner.about() }
+            }
+            Self::ToolCallRefused(it) => About { denial: true, ..it.owner.about() },
             Self::SessionCompleted { owner, session, asserted, .. } => {
                 About { session: Some((*session, asserted)), ..owner.about() }
             }

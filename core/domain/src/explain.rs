@@ -118,6 +118,7 @@ impl Denial {
             Self::SessionCompleted => {
                 built_in("the session is completed", "send a new session id for new work")
             }
+            Self::RunEnded => built_in("the run has ended", "start another"),
             Self::RateLimited { layer, per_min, retry_at } => keyed(
                 format!("the limit of {per_min} requests a minute is used up until {retry_at}"),
                 match layer {
@@ -244,6 +245,7 @@ impl Period {
         match (source, self) {
             (CapSource::Agent, Self::Request) => "policies.cost_limits.per_request".into(),
             (CapSource::Agent, Self::Session) => "policies.session_limits.max_cost".into(),
+            (CapSource::Agent, Self::Run) => "policies.runs.max_cost".into(),
             (CapSource::Agent, _) => format!("policies.cost_limits.{self}"),
             (CapSource::Default, _) => format!("{DEFAULTS}.{self}_cost"),
             (CapSource::Ceiling, _) => format!("{CONSTRAINTS}.max_{self}_cost"),

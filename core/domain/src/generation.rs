@@ -7,8 +7,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     ActionName, Agent, AgentName, Call, Channel, Denial, Digest, Event, Governed, Host,
-    OperationId, OperationRef, Owner, Policy, PolicyDigests, Provider, ProviderName, SecretName,
-    Subject, to_cbor,
+    OperationId, OperationRef, Owner, Policy, PolicyDigests, Provider, ProviderName, RunId,
+    SecretName, Subject, to_cbor,
 };
 
 /// Leaves room for the envelope in a record of 64 KiB.
@@ -67,7 +67,8 @@ impl Generation {
     }
 
     /// Another policy for the same log.
-    pub fn drafted(&self, policy: Policy) -> Self {
+    pub fn drafted(&self, mut policy: Policy) -> Self {
+        policy.keep_pins(self.policy());
         Self::new(policy, self.stored.salt, self.stored.settings)
     }
 
@@ -106,6 +107,19 @@ impl Generation {
     pub fn operation_ref(&self, owner: &Owner, id: &OperationId) -> OperationRef {
         let Digest(digest) = self.digest_of(&("operation", &owner.tenant, &owner.agent, id));
         OperationRef(std::array::from_fn(|at| digest[at]))
+    }
+
+    /// The run that a caller's idempotency key names.
+    pub fn run_id(&self, owner: &Owner, key: &str) -> RunId {
+        let Digest(digest) = self.digest_of(&("run", &owner.tenant, &owner.agent, key));
+        RunId(std::array::from_fn(|at| digest[at]))
+    }
+
+    /// The actions that a model may call.
+    pub fn tools(&self, owner: &Owner) -> impl Iterator<Item = Governed<'_>> {
+        let names = self.agent(&owner.agent).into_iter().flat_map(|it| it.actions.keys());
+        let governed = names.filter_map(move |name| Some(self.governed(owner, name)?.1));
+        governed.filter(|it| it.action.is_a_tool() && it.forbidden().is_none())
     }
 
     pub(crate) fn digest_of(&self, part: &impl Serialize) -> Digest {

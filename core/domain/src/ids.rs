@@ -94,6 +94,7 @@ byte_ids! {
     /// An operation's id within the installation. The caller's own id is unique only to its agent.
     OperationRef: "op_", 10;
     ApprovalId: "apr_", 10;
+    RunId: "run_", 10;
     CredentialId: "", 8;
     /// Salted, and wide enough that not even its maker can find two inputs that share one.
     InputDigest: "", 32;

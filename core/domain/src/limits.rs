@@ -16,6 +16,7 @@ impl Caps {
             Period::Session => self.session,
             Period::Daily => self.daily,
             Period::Monthly => self.monthly,
+            Period::Run => self.run,
         }
     }
 }
@@ -109,12 +110,12 @@ impl Limits<'_> {
         Ok(Pace { global, agent: agent.map(|(per_min, _)| per_min) })
     }
 
-    /// `in_session` is the session's spend, if the call has a session.
+    /// `in_session` is the session's spend, if the call has a session. A run has one of its own.
     pub(crate) fn overruns(
         &self,
         state: &mut impl Rows,
         estimate: &Estimate,
-        in_session: Option<Money>,
+        (in_session, is_run): (Option<Money>, bool),
     ) -> Vec<Denial> {
         let (name, now) = (self.name, self.now);
         let mut spent = |key| Some(state.get::<Spend>(&key).unwrap_or_default().tally.cost);
@@ -123,13 +124,14 @@ impl Limits<'_> {
             (Period::Daily, spent(Spend::of_day(name, now)), estimate.cost),
             (Period::Monthly, spent(Spend::of_month(name, now)), estimate.cost),
             (Period::Session, in_session, estimate.cost),
+            (Period::Run, in_session.filter(|_| is_run), estimate.cost),
         ];
         let overrun = |(period, spent, estimate): (Period, Option<Money>, Money)| {
             let ((cap, source), spent) = (self.organization.cap(self.agent, period)?, spent?);
             // What costs nothing passes even when a lowered cap is already behind the spend.
             (estimate > Money::ZERO && spent + estimate > cap).then(|| {
                 let resets_at = match period {
-                    Period::Request | Period::Session => None,
+                    Period::Request | Period::Session | Period::Run => None,
                     Period::Daily => Some(now.next_day()),
                     Period::Monthly => Some(now.next_month()),
                 };

@@ -10,9 +10,9 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::{
-    Action, ActionName, AgentName, Approvals, Digest, Finding, Host, Label, Lists, ModelName,
-    Money, PriceList, ProviderName, Recognizer, Route, SecretName, Subject, TenantId, Tier,
-    is_default,
+    Action, ActionName, ActionRule, AgentName, Approvals, Digest, Finding, Host, Label, Lists,
+    ModelName, Money, PriceList, ProviderName, Recognizer, Route, RunPolicy, SecretName, Subject,
+    TenantId, Tier, is_default,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -136,6 +136,8 @@ pub struct Caps {
     pub daily: Option<Money>,
     #[serde(skip_serializing_if = "is_default")]
     pub monthly: Option<Money>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub run: Option<Money>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -192,6 +194,11 @@ pub struct Agent {
     pub actions: BTreeMap<ActionName, Action>,
     #[serde(skip_serializing_if = "is_default")]
     pub approvals_expire_after: Option<Duration>,
+    /// Who approves the plan of each native run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub plan_review: Option<ActionRule>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub runs: RunPolicy,
 }
 
 impl Agent {

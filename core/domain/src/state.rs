@@ -6,7 +6,7 @@ use crate::external::{FormerOwner, Imported};
 use crate::{
     Agent, AgentName, Change, Credential, Delivered, Digest, Entry, Event, InSession, Key, Method,
     Notice, OpenCall, Owner, Rejection, Row, Rows, Secret, SecretName, Seq, SessionId,
-    SocketClaims, Subject, Tally, Timestamp, Token, apply_to_operation, limits,
+    SocketClaims, Subject, Tally, Timestamp, Token, apply_to_operation, apply_to_run, limits,
 };
 
 /// Raise it when `apply` or a row changes, and the rows are rebuilt from the log.
@@ -118,6 +118,9 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         state.put(Notice::key(seq), Notice(seq, topic));
     }
     count_in_session(state, &entry.event);
+    if let Some(run) = entry.event.run() {
+        apply_to_run(state, run, entry);
+    }
     match &entry.event {
         Event::GenerationActivated { generation, parts, .. } => {
             let (generation, first_part) = (*generation, seq.saturating_sub(*parts));
@@ -208,6 +211,8 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         }
         Event::SessionCompleted { .. }
         | Event::CallFailed(_)
+        | Event::Run(_)
+        | Event::ToolCallRefused(_)
         | Event::StrayReply(_)
         | Event::SelfCallDecided(_)
         | Event::LogCreated { .. }

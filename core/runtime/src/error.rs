@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use talon_config::Problem;
-use talon_domain::{OperationRefusal, SecretName};
+use talon_domain::{OperationRefusal, Refusal, SecretName};
 use talon_engine::{EngineError, SubmitError};
 use talon_log::LogError;
 
@@ -45,5 +45,11 @@ impl From<std::io::Error> for Fault {
 impl From<OperationRefusal> for Fault {
     fn from(refusal: OperationRefusal) -> Self {
         Self::Submit(SubmitError::Refused(refusal.into()))
+    }
+}
+
+impl From<Refusal> for Fault {
+    fn from(refusal: Refusal) -> Self {
+        Self::Submit(refusal.into())
     }
 }

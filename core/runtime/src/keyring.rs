@@ -134,4 +134,5 @@ pub(crate) enum Purpose {
     OperationSalt = 6,
     Exemptions = 7,
     ExternalEvent = 8,
+    Checkpoint = 9,
 }

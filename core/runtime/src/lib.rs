@@ -15,13 +15,16 @@ mod identity;
 mod keyring;
 mod keys;
 mod reload;
+mod runs;
 mod sealed;
 mod talon;
 mod vault;
 mod verify;
 mod webhooks;
 
-pub use actions::{Acting, Attempted, Contents, Disclosure, NewOperation, Rehearsal, Reply};
+pub use actions::{
+    Acting, Attempted, Contents, Disclosure, NewOperation, Origin, Rehearsal, Reply, ToolResult,
+};
 pub use active::Active;
 pub use assertion::{ASSERTION_HEADER, Asserted};
 pub use audit::{Continued, Erasable, History, NewKeys, Reported, Rotated, Succeeding};
@@ -37,6 +40,7 @@ pub use http::http_client;
 pub use identity::fetch_keys;
 pub use keys::{AdminKey, new_credential};
 pub use reload::FileStatus;
+pub use runs::NewRun;
 pub use talon::{Mode, Talon};
 pub use vault::SECRET_BYTES_MAX;
 pub use verify::Verifier;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use talon_config::{Config, Loaded, OpenShell, Problem, Settings, Watched};
-use talon_domain::{Command, Generation, Place, Refusal, Rejection, to_cbor};
+use talon_domain::{Command, Generation, Place, Policy, Refusal, Rejection, to_cbor};
 use talon_engine::{Committed, SubmitError};
 
 use crate::keyring::Purpose;
@@ -72,7 +72,28 @@ impl Talon {
     /// Broken files are no fault: they are recorded, and show in [`file_status`](Self::file_status).
     pub async fn reload(self: &Arc<Self>) -> Result<(), Fault> {
         let talon = self.clone();
-        joined(tokio::spawn(async move { talon.load(&mut *talon.files.lock().await).await })).await
+        joined(tokio::spawn(async move { talon.load(&mut *talon.files.lock().await).await }))
+            .await?;
+        self.refresh_pins().await;
+        Ok(())
+    }
+
+    /// Puts a changed policy in force with no change to the files, which stay as broken as they were.
+    pub(crate) async fn amend_policy(
+        self: &Arc<Self>,
+        change: impl FnOnce(&Policy) -> Option<Policy>,
+    ) -> Result<(), Fault> {
+        let (_files, active) = (self.files.lock().await, self.active()?);
+        let Some(policy) = change(active.generation.policy()) else { return Ok(()) };
+        self.activate(Config { policy, settings: active.settings.clone() }).await?;
+        self.reject(&self.file_status().errors).await
+    }
+
+    async fn reject(&self, errors: &[Problem]) -> Result<(), Fault> {
+        if !errors.is_empty() && self.mode != Mode::Read {
+            self.engine.submit(Command::Reject(self.rejection(errors))).await?;
+        }
+        Ok(())
     }
 
     /// Does the work again if the writer finds that its generation has been replaced.
@@ -119,7 +140,10 @@ impl Talon {
             blocking(move || (watched.fingerprint(), talon.sources.load())).await;
         (files.watched, files.fingerprint) = (watched, Some(fingerprint));
         let activated = match config {
-            Ok(config) => self.activate(config).await,
+            Ok(mut config) => {
+                self.active().iter().for_each(|it| config.policy.keep_pins(it.generation.policy()));
+                self.activate(config).await
+            }
             Err(errors) => Err(Fault::Config(errors)),
         };
         let errors = match activated {
@@ -135,9 +159,7 @@ impl Talon {
                 return Err(fault);
             }
         };
-        if !errors.is_empty() && self.mode != Mode::Read {
-            self.engine.submit(Command::Reject(self.rejection(&errors))).await?;
-        }
+        self.reject(&errors).await?;
         let before = self.file_status();
         if self.mode == Mode::Serve {
             warnings.extend(self.needs_restart(files));

@@ -11,6 +11,7 @@ use talon_log::{Depth, Head, SigningKey, Store};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
+use crate::actions::Pins;
 use crate::audit::HeldKeys;
 use crate::calls::Calls;
 use crate::http::Clients;
@@ -18,6 +19,7 @@ use crate::identity::Flood;
 use crate::keyring::Keyring;
 use crate::keys::{IfAbsent, OperatorKey, secrets_key};
 use crate::reload::Files;
+use crate::runs::Drivers;
 use crate::sealed::Shelf;
 use crate::verify::Snapshot;
 use crate::{
@@ -56,6 +58,8 @@ pub struct Talon {
     pub(crate) file_status: Mutex<FileStatus>,
     pub(crate) flood: Flood,
     pub(crate) calls: Calls,
+    pub(crate) pins: Pins,
+    pub(crate) drivers: Drivers,
     pub(crate) dir: DataDir,
     pub(crate) signing_key: Mutex<SigningKey>,
     /// Held during a rotation, and while a backup takes the files that one changes.
@@ -147,6 +151,8 @@ impl Talon {
             file_status: Mutex::default(),
             flood: Flood::default(),
             calls: Calls::default(),
+            pins: Pins::default(),
+            drivers: Drivers::default(),
             dir,
             signing_key: signing_key.into(),
             held_keys,
@@ -185,6 +191,8 @@ impl Talon {
         tokio::join!(
             self.watch_files(),
             self.refresh_keys(),
+            self.watch_sources(),
+            self.drive_runs(),
             self.report_floods(),
             self.keep_deadlines(),
             self.settle_overdue_calls(),
@@ -199,8 +207,9 @@ impl Talon {
         self.stopping.cancel();
         self.in_flight.close();
         self.calls.unsettled.close();
+        self.drivers.tasks.close();
         tokio::select! {
-            _ = async { tokio::join!(self.in_flight.wait(), self.calls.unsettled.wait()) } => {}
+            _ = async { tokio::join!(self.in_flight.wait(), self.calls.unsettled.wait(), self.drivers.tasks.wait()) } => {}
             () = self.engine.failed() => {}
         }
         self.report_flood().await;

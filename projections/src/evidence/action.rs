@@ -3,7 +3,7 @@
 use talon_domain::{
     ActionName, ActionVerdict, ApprovalId, ApprovalStatus, AttemptStatus, Change, ConditionResults,
     CredentialId, Digest, ExecutionProfile, Group, InputDigest, OperationEvent, OperationId,
-    OperationRef, OperationStatus, PersonName, PiiAction, Provenance, Timestamp,
+    OperationRef, OperationStatus, PersonName, PiiAction, Provenance, RunId, Timestamp,
 };
 
 use super::Evidence;
@@ -17,6 +17,8 @@ views! {
         sequence: u64,
         operation_id: OperationId,
         operation_ref: OperationRef,
+        #[optional] run_id: Option<RunId>,
+        #[optional] plan_version: Option<u32>,
         action: ActionName,
         /// After this event.
         operation_status: OperationStatus,
@@ -28,7 +30,7 @@ views! {
         policy_digest: Digest,
         execution_profile: ExecutionProfile,
         destination_id: String,
-        /// `agent_key` or `workload_assertion`.
+        /// `agent_key`, `workload_assertion` or `native_run`.
         #[optional]
         identity_source: String,
         #[optional]
@@ -116,9 +118,15 @@ impl ActionLifecycle {
             policy_digest: intent.terms.policy,
             execution_profile,
             destination_id,
-            identity_source: sandbox
-                .map_or("", |it| it.map_or("agent_key", |_| "workload_assertion"))
-                .into(),
+            run_id: intent.run,
+            plan_version: intent.plan,
+            identity_source: match (sandbox, intent.run) {
+                (None, _) => "",
+                (Some(Some(_)), _) => "workload_assertion",
+                (_, Some(_)) => "native_run",
+                _ => "agent_key",
+            }
+            .into(),
             sandbox_id: sandbox.flatten().map(ToString::to_string).unwrap_or_default(),
             argument_rules: judged.map(|judged| judged.results.clone()).unwrap_or_default(),
             conflicting_digest: if let Change::Conflicted { digest } = change {

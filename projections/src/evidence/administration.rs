@@ -87,6 +87,8 @@ impl Evidence {
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. }
             | Event::Operation(_)
+            | Event::Run(_)
+            | Event::ToolCallRefused(_)
             | Event::SelfCallDecided(_)
             | Event::CallDecided(_)
             | Event::CallSettled(_)

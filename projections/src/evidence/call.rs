@@ -215,7 +215,8 @@ impl Evidence {
             parent_agent_id: text(claims.parent.as_ref()),
             client: claims.client.as_ref().map_or("generic".into(), ToString::to_string),
             session_source,
-            provenance: "client_asserted".into(),
+            provenance: if claims.run().is_some() { "talon_enforced" } else { "client_asserted" }
+                .into(),
         });
     }
 
@@ -241,7 +242,7 @@ impl Evidence {
             if let Denial::Budget(Overrun { period, cap, source, spent, estimate, resets_at }) =
                 *denial
             {
-                let field = if period == Period::Session {
+                let field = if matches!(period, Period::Session | Period::Run) {
                     &mut self.session_budget
                 } else {
                     &mut self.cost_budget

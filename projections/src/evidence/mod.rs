@@ -9,10 +9,12 @@ mod external;
 mod index;
 mod record;
 mod reply;
+mod run;
 
 pub use action::ActionLifecycle;
 pub use index::{Filter, Index};
 pub use record::*;
+pub use run::RunLifecycle;
 use talon_domain::{Ending, Entry, Event, LogId, Seq};
 
 impl Evidence {
@@ -40,6 +42,8 @@ impl Evidence {
             Event::CallFailed(failed) => evidence.describe_giving_up(failed, entry.log),
             Event::StrayReply(stray) => evidence.describe_stray_reply(stray),
             Event::Operation(event) => evidence.describe_action(event),
+            Event::Run(event) => evidence.describe_run(event),
+            Event::ToolCallRefused(refused) => evidence.describe_tool_refusal(refused),
             Event::SelfCallDecided(call) => evidence.describe_self_call(call),
             Event::ExternalDenied { denial, .. } => evidence.describe_external(denial),
             Event::IdentityRefused { failure, sandbox } => {
@@ -50,14 +54,21 @@ impl Evidence {
         Some(evidence)
     }
 
-    /// The step of an operation, or else the invocation type.
+    /// The step of an operation or a run, or else the invocation type.
     pub fn kind(&self) -> &str {
-        self.action_lifecycle.as_ref().map_or(&self.invocation_type, |step| &step.event)
+        let of_run = self.run_lifecycle.as_ref().map(|step| &step.event);
+        self.action_lifecycle
+            .as_ref()
+            .map(|step| &step.event)
+            .or(of_run)
+            .unwrap_or(&self.invocation_type)
     }
 
     /// One line for a list.
     pub fn summary(&self) -> String {
         if let Some(step) = &self.action_lifecycle {
+            return step.summary();
+        } else if let Some(step) = &self.run_lifecycle {
             return step.summary();
         }
         let decision = &self.policy_decision;
@@ -91,7 +102,8 @@ pub fn id_of(entry: &Entry) -> String {
         | Event::StrayReply(_)
         | Event::IdentityRefused { .. }
         | Event::SelfCallDecided(_) => "gw",
-        Event::Operation(_) => "act",
+        Event::Operation(_) | Event::ToolCallRefused(_) => "act",
+        Event::Run(_) => "nat",
         Event::ExternalDenied { .. } => "ext",
         _ => "adm",
     };
@@ -132,6 +144,8 @@ pub(crate) fn invocation_type(event: &Event) -> Option<&'static str> {
         Event::SecretSet(_) | Event::SecretDeleted { .. } => "secret_change",
         Event::SessionCompleted { .. } => "session_lifecycle",
         Event::Operation(_) => "action_lifecycle",
+        Event::Run(_) => "run_lifecycle",
+        Event::ToolCallRefused(_) => "mcp_refusal",
         Event::SelfCallDecided(_) => "workload_assertion",
         Event::BudgetThresholdCrossed(_) => "budget_threshold",
         Event::CredentialIssued(_) | Event::CredentialRevoked { .. } => "credential_change",

@@ -8,7 +8,7 @@ use talon_domain::{
     Unreadable, Usage, Zone,
 };
 
-use super::ActionLifecycle;
+use super::{ActionLifecycle, RunLifecycle};
 use crate::views;
 
 views! {
@@ -63,6 +63,7 @@ views! {
         enforcement: Option<Enforcement>,
         #[optional]
         action_lifecycle: Option<ActionLifecycle>,
+        #[optional] run_lifecycle: Option<RunLifecycle>,
         #[optional]
         request: Option<RequestFacts>,
         #[optional]

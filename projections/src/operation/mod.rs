@@ -54,7 +54,10 @@ impl Fold for Operations {
         let approval = event.approval_status().or(was);
         let (owner, session) = ((&intent.owner.tenant, &intent.owner.agent), intent.session_id());
         let item = Item { id: &intent.reference.0, seq, owner, session };
-        item.refile(rows, event.was.map(of_operations), Some(of_operations(event.status)));
+        // A plan is listed among the approvals alone.
+        if intent.plan.is_none() {
+            item.refile(rows, event.was.map(of_operations), Some(of_operations(event.status)));
+        }
         item.refile(rows, was.map(of_approvals), approval.map(of_approvals));
         rows.put(key, Filed { seq, approval });
         if event.ordinal == 1 {

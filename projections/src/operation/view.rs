@@ -8,7 +8,7 @@ use talon_domain::{
     ActionName, ActionVerdict, AgentName, ApprovalId, ApprovalStatus, Attempt, AttemptStatus,
     Decision, Digest, ExecutionProfile, Generation, Group, InputDigest, Intent, Operation,
     OperationId, OperationRef, OperationStatus, PersonName, Provenance, Requirement, Rows,
-    RuleSource, TenantId, Timestamp, Token,
+    RuleSource, RunId, TenantId, Timestamp, Token,
 };
 
 use crate::{evidence, views};
@@ -33,6 +33,7 @@ views! {
         /// As the caller asserted it.
         #[optional]
         session_id: Option<Token>,
+        #[optional] run_id: Option<RunId>,
         action: ActionName,
         operation_status: OperationStatus,
         /// Policy's verdict when the operation was established.
@@ -94,6 +95,9 @@ views! {
         tenant_id: TenantId,
         agent_id: AgentName,
         action: ActionName,
+        #[optional] run_id: Option<RunId>,
+        /// Its subject is this version of the run's plan, which authorizes no action.
+        #[optional] plan_version: Option<u32>,
         rule_id: String,
         approver_groups: BTreeSet<Group>,
         /// The most that any one requirement asks for.
@@ -244,6 +248,7 @@ impl OperationView {
             tenant_id: intent.owner.tenant.clone(),
             agent_id: intent.owner.agent.clone(),
             session_id: intent.session.clone(),
+            run_id: intent.run,
             action: intent.action.clone(),
             operation_status: operation.status,
             verdict: intent.ruling.verdict(),
@@ -297,6 +302,8 @@ impl ApprovalView {
             agent_id: intent.owner.agent.clone(),
             action: intent.action.clone(),
             rule_id: intent.ruling.rule().map(ToString::to_string).unwrap_or_default(),
+            run_id: intent.run,
+            plan_version: intent.plan,
             approver_groups: intent.groups().cloned().collect(),
             required_approvals: requirements
                 .iter()

@@ -2,6 +2,7 @@
 //! statuses, and what needs attention is a fact beside them.
 
 mod past;
+mod runs;
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -10,8 +11,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::{
     ActionName, AgentName, CallDecided, CallSettled, Change, Claims, DEFAULT_CURRENCY, Denial,
-    Entry, Event, Key, Money, OperationEvent, OperationStatus, Row, Rows, Seq, SessionId,
-    SessionSource, Tally, TenantId, Timestamp, Token,
+    Entry, Event, Key, Money, OperationEvent, OperationStatus, Row, Rows, Run, RunChange,
+    RunStatus, Seq, SessionId, SessionSource, Tally, TenantId, Timestamp, Token,
 };
 use talon_engine::{EngineError, Fold, Reader, RowCache};
 
@@ -19,11 +20,16 @@ pub use self::past::Retold;
 use crate::evidence::{Evidence, Filter, Index, Tokens};
 use crate::listing::{Item, Shelf};
 use crate::operation::{OperationView, Operations};
+use crate::run::RunView;
 use crate::{Cursor, Order, Page, Scope, Selection, views};
 
 const UNKNOWN_MANAGER: &str = "unknown";
 const DETAILS_MAX: usize = 100;
 const NEEDING_ATTENTION: Shelf = Shelf(1, 0);
+
+fn of_runs(status: RunStatus) -> Shelf {
+    Shelf(2, status as u8)
+}
 
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -83,6 +89,8 @@ views! {
         tokens: Tokens,
         /// The record that opened it.
         first_sequence: Seq,
+        /// The native run that it belongs to. Lists leave it out.
+        #[optional] run: Option<RunView>,
         /// The latest 100, the oldest first. Lists leave them out.
         #[optional]
         operations: Vec<OperationView>,
@@ -110,6 +118,8 @@ impl From<&Evidence> for Moment {
 struct Stored {
     session: Session,
     pending: BTreeMap<ActionName, u64>,
+    run: Option<Run>,
+    events: u64,
 }
 
 impl Row for Stored {
@@ -173,6 +183,7 @@ impl Session {
             total_tokens: 0,
             tokens: Tokens::default(),
             first_sequence: entry.seq,
+            run: None,
             operations: Vec::new(),
             timeline: Vec::new(),
         }
@@ -184,10 +195,6 @@ impl Session {
             Some(self.external_session_id.to_string()),
         );
         Filter { scope, session, ..Filter::default() }
-    }
-
-    fn shelves(&self) -> [Option<Shelf>; 2] {
-        [Some(Shelf(0, self.status as u8)), self.attention_required.then_some(NEEDING_ATTENTION)]
     }
 
     fn tally(&mut self, change: impl FnOnce(&mut Tally)) {
@@ -234,7 +241,29 @@ impl Session {
 }
 
 impl Stored {
+    fn new(session: Session) -> Self {
+        Self { session, pending: BTreeMap::new(), run: None, events: 0 }
+    }
+
+    fn run_view(&self) -> Option<RunView> {
+        self.run.as_ref().map(|run| RunView::of(run, &self.session, self.events))
+    }
+
+    fn shelves(&self) -> [Option<Shelf>; 3] {
+        let Self { session, run, .. } = self;
+        [
+            Some(Shelf(0, session.status as u8)),
+            session.attention_required.then_some(NEEDING_ATTENTION),
+            run.as_ref().map(|it| of_runs(it.status)),
+        ]
+    }
+
     fn apply(&mut self, entry: &Entry) {
+        self.events += 1;
+        if entry.event.run().is_some() {
+            self.run = Run::fold(self.run.take(), entry);
+        }
+
         let client = claims_in(&entry.event).and_then(|claims| claims.client.as_ref());
         if let (UNKNOWN_MANAGER, Some(client)) = (&*self.session.managed_by, client) {
             self.session.managed_by = client.to_string();
@@ -248,6 +277,16 @@ impl Stored {
             }
             Event::Operation(event) if event.change == Change::Erased => return,
             Event::Operation(event) => self.count_operation(event),
+            Event::Run(event) => match &event.change {
+                RunChange::Started { .. } => self.session.managed_by = "talon".into(),
+                RunChange::Ended { code, .. }
+                    if matches!(event.status, RunStatus::Failed | RunStatus::TimedOut) =>
+                {
+                    self.session.last_issue = Some(format!("Run {}: {code}", event.status));
+                }
+                RunChange::Erased => return,
+                _ => {}
+            },
             Event::SessionCompleted { .. } => {
                 (self.session.status, self.session.completed_at) =
                     (Status::Completed, Some(entry.time));
@@ -292,15 +331,12 @@ impl Fold for Sessions {
     fn apply(rows: &mut RowCache, entry: &Entry) {
         let about = entry.event.about();
         let Some(((place, asserted), owner)) = about.session.zip(about.owner) else { return };
-        let opened = || Stored {
-            session: Session::opened(place.id, asserted, owner, entry),
-            pending: BTreeMap::new(),
-        };
-        let (mut before, mut after, mut seq) = ([None; 2], [None; 2], entry.seq);
+        let opened = || Stored::new(Session::opened(place.id, asserted, owner, entry));
+        let (mut before, mut after, mut seq) = ([None; 3], [None; 3], entry.seq);
         rows.upsert(Key::all().bytes(place.id), opened, |stored| {
-            before = stored.session.shelves().map(|it| it.filter(|_| place.ordinal > 1));
+            before = stored.shelves().map(|it| it.filter(|_| place.ordinal > 1));
             stored.apply(entry);
-            (after, seq) = (stored.session.shelves(), stored.session.first_sequence);
+            (after, seq) = (stored.shelves(), stored.session.first_sequence);
         });
         let item = Item { id: &place.id.0, seq, owner, session: None };
         before.into_iter().zip(after).for_each(|(from, to)| item.refile(rows, from, to));
@@ -329,6 +365,10 @@ impl Sessions {
 
     /// Adds the session's operations and timeline.
     pub fn in_detail(reader: &Reader, mut session: Session) -> Result<Session, EngineError> {
+        session.run = reader
+            .fold::<Self>()
+            .get::<Stored>(&Key::all().bytes(session.id))?
+            .and_then(|it| it.run_view());
         let selection = Selection {
             scope: session.filter().scope,
             session: Some(session.id),

@@ -1,6 +1,6 @@
 //! One session as it stood at any moment, from its own records and with the live fold.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::VecDeque;
 use std::ops::ControlFlow;
 
 use talon_domain::{Entry, Event, Operation};
@@ -28,13 +28,12 @@ impl Retold {
     pub fn apply(&mut self, entry: &Entry) {
         let about = entry.event.about();
         let Some(((place, asserted), owner)) = about.session.zip(about.owner) else { return };
-        let opened = || Stored {
-            session: Session::opened(place.id, asserted, owner, entry),
-            pending: BTreeMap::new(),
-        };
+        let opened = || Stored::new(Session::opened(place.id, asserted, owner, entry));
         self.stored.get_or_insert_with(opened).apply(entry);
         keep_latest(&mut self.timeline, Evidence::of(entry).as_ref().map(Moment::from));
-        if let Event::Operation(event) = &entry.event {
+        if let Event::Operation(event) = &entry.event
+            && event.intent.plan.is_none()
+        {
             keep_latest(
                 &mut self.operations,
                 (event.ordinal == 1).then(|| Operation::new(event.intent.clone(), entry.time)),
@@ -47,7 +46,13 @@ impl Retold {
 
     pub fn into_session(self) -> Option<Session> {
         let operations = self.operations.iter().map(OperationView::from).collect();
-        Some(Session { operations, timeline: self.timeline.into(), ..self.stored?.session })
+        let stored = self.stored?;
+        Some(Session {
+            operations,
+            run: stored.run_view(),
+            timeline: self.timeline.into(),
+            ..stored.session
+        })
     }
 }
 

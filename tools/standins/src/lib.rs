@@ -9,6 +9,7 @@ mod provider;
 pub mod samples;
 mod site;
 mod supervisor;
+mod tool_server;
 
 pub use destination::{Act, Destination, Received};
 pub use dialects::{Dialect, Turn};
@@ -17,6 +18,7 @@ pub use hooks::{Delivery, ResponseStage, SocketStage};
 pub use provider::{Provider, Reply};
 pub use site::{Output, Server, Site};
 pub use supervisor::{Outcome, Request, Supervisor, stage_failure};
+pub use tool_server::ToolServer;
 
 fn random<const BYTES: usize>() -> [u8; BYTES] {
     let mut bytes = [0; BYTES];

@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::{ActionName, ArgumentKind, Glob, Group, Operator, RuleId, SecretName};
+use talon_domain::{
+    ActionName, ArgumentKind, Glob, Group, Label, Operator, RuleId, SecretName, ToolName,
+};
 
 use super::blocks;
 use super::shared::Span;
@@ -14,6 +16,8 @@ blocks! {
     /// The side effects that this agent may ask for.
     struct Actions {
         definitions: BTreeMap<ActionName, ActionBlock>,
+        /// MCP servers. Only the tools that a definition maps can be called.
+        sources: BTreeMap<Label, SourceBlock>,
     }
     struct ActionBlock {
         description: String,
@@ -21,6 +25,27 @@ blocks! {
         input_schema: Option<Json>,
         review: Option<Review>,
         destination: Option<DestinationBlock>,
+        /// One of `actions.sources`, in place of `input_schema` and `destination`.
+        source: Option<Label>,
+        /// The tool's name there. The default is the action's.
+        upstream_name: Option<ToolName>,
+        /// The tool has no effect, so its errors need no reconciling.
+        read_only: bool,
+    }
+
+    struct SourceBlock {
+        r#type: SourceType,
+        /// Of its Streamable HTTP endpoint: https, or http on loopback.
+        url: Option<String>,
+        /// The default is 15s, and the most 2m.
+        timeout: Option<Span>,
+        auth: Option<AuthBlock>,
+    }
+
+    struct PlanReviewBlock {
+        approver_groups: Vec<Group>,
+        /// How many distinct approvers. The default is 1, and the most 10.
+        required_approvals: Option<u8>,
     }
     /// Together the lists name each top-level property once. Without them, all are shown.
     struct Review {
@@ -48,6 +73,8 @@ blocks! {
         /// In an agent's file: how long an approval may take, and then wait to be used. The default
         /// is 1h, and the most 720h.
         expires_after: Option<Span>,
+        /// In an agent's file: a native run first writes a plan, and waits for its approval.
+        plan_review: Option<PlanReviewBlock>,
         rules: BTreeMap<RuleId, RuleBlock>,
         argument_rules: BTreeMap<RuleId, ArgumentRuleBlock>,
     }
@@ -69,7 +96,14 @@ pub(crate) enum DestinationType {
     External,
 }
 
-#[derive(Debug, Deserialize, JsonSchema)]
+#[derive(Debug, Default, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum SourceType {
+    #[default]
+    Mcp,
+}
+
+#[derive(Debug, Clone, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub(crate) struct AuthBlock {
     pub(crate) secret_name: SecretName,

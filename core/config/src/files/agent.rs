@@ -2,11 +2,15 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::{AgentName, Glob, Label, Money, SecretName, Subject, TenantId, ToolAction};
+use talon_domain::{
+    AgentName, Glob, Label, ModelName, Money, SecretName, Subject, TenantId, ToolAction,
+};
 
 use super::actions::{Actions, ApprovalsBlock};
 use super::blocks;
-use super::shared::{EgressBlock, ProviderOrAny, RecognizerBlock, RetryBlock, TierName};
+use super::shared::{
+    EgressBlock, ProviderOrAny, ProviderRef, RecognizerBlock, RetryBlock, Span, TierName,
+};
 use crate::{Metadata, UseCase};
 
 /// One AI use case: its identity, its contacts and its override of the baseline.
@@ -88,6 +92,22 @@ blocks! {
         approvals: ApprovalsBlock,
 /// Replaces the baseline's `retry`.
 retries: Option<RetryBlock>,
+        runs: RunsBlock,
+    }
+
+    /// Native runs.
+    struct RunsBlock {
+        /// For a run that names none.
+        provider: Option<ProviderRef>,
+        model: Option<ModelName>,
+        /// Replies of the model. The default is 25, and the most 1000.
+        max_steps: Option<u32>,
+        /// With the time that it waits for people. The default is 24h, and the most 720h.
+        max_duration: Option<Span>,
+        /// Unset or 0 leaves the baseline's `run_cost`.
+        max_cost: Money,
+        /// For each reply. The default is 4096.
+        max_output_tokens: Option<u32>,
     }
     /// Unset or 0 leaves the baseline's default.
     struct CostLimits {

@@ -131,6 +131,8 @@ blocks! {
         monthly_cost: Money,
         /// For each session that a client names.
         session_cost: Money,
+        /// For each native run. The default is 5.
+        run_cost: Money,
         /// The default is `warn`.
         pii_action: Option<PiiAction>,
         /// For what comes back. The default is `pii_action`.

@@ -7,18 +7,21 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::policy::choices;
-use crate::{Digest, Glob, Group, RuleId, SecretName};
+use crate::{Digest, Glob, Group, Policy, RuleId, SecretName, ToolName};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Action {
     /// No part of what an approval is bound to.
     pub description: String,
+    /// What the action's MCP server says of it. It is passed on, and grants nothing.
+    #[serde(default, skip_serializing_if = "crate::is_default")]
+    pub source_description: String,
     pub definition: Definition,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
-    /// A closed JSON Schema, as JSON with sorted keys.
+    /// A closed JSON Schema, as JSON with sorted keys. Empty until an MCP server has given it.
     pub schema: String,
     /// The top-level properties that a reviewer is not shown.
     pub non_material: Vec<String>,
@@ -29,6 +32,9 @@ pub struct Definition {
 #[serde(rename_all = "snake_case")]
 pub enum Target {
     Http(HttpTarget),
+    Mcp(McpTarget),
+    /// A plan is approved, and never attempted.
+    Plan,
     /// The caller executes the action, and reports what came of it.
     External {
         report_within: Duration,
@@ -47,6 +53,50 @@ pub struct HttpTarget {
     pub timeout: Duration,
 }
 
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct McpTarget {
+    /// Without its query, like an HTTP target's.
+    pub url: String,
+    pub query_digest: Option<Digest>,
+    pub tool: ToolName,
+    /// The operator's word that a call has no effect.
+    pub read_only: bool,
+    pub auth: Option<Auth>,
+    pub timeout: Duration,
+}
+
+impl Action {
+    /// As a model is told of it.
+    pub fn described(&self) -> &str {
+        if self.description.is_empty() { &self.source_description } else { &self.description }
+    }
+
+    /// Whether Talon can carry out a model's call of it.
+    pub fn is_a_tool(&self) -> bool {
+        self.definition.target.profile() == ExecutionProfile::TalonForwarded
+            && !self.definition.schema.is_empty()
+    }
+}
+
+impl Policy {
+    /// The files do not hold an MCP tool's schema, so it carries over while the tool is the same.
+    pub fn keep_pins(&mut self, earlier: &Self) {
+        for (agent, it) in &mut self.agents {
+            for (name, action) in
+                it.actions.iter_mut().filter(|it| it.1.definition.schema.is_empty())
+            {
+                let same = earlier.agents.get(agent).and_then(|it| it.actions.get(name));
+                if let Some(same) =
+                    same.filter(|it| it.definition.target.id() == action.definition.target.id())
+                {
+                    action.definition.schema.clone_from(&same.definition.schema);
+                    action.source_description.clone_from(&same.source_description);
+                }
+            }
+        }
+    }
+}
+
 /// A header whose value comes from the vault.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Auth {
@@ -60,14 +110,26 @@ impl Target {
     pub fn id(&self) -> String {
         match self {
             Self::Http(HttpTarget { method, url, .. }) => format!("http:{method} {url}"),
+            Self::Mcp(McpTarget { url, tool, .. }) => format!("mcp:{tool} {url}"),
+            Self::Plan => "plan".into(),
             Self::External { .. } => "external".into(),
         }
     }
 
     pub fn profile(&self) -> ExecutionProfile {
         match self {
-            Self::Http(_) => ExecutionProfile::TalonForwarded,
+            Self::Http(_) | Self::Mcp(_) => ExecutionProfile::TalonForwarded,
+            Self::Plan => ExecutionProfile::NotExecuted,
             Self::External { .. } => ExecutionProfile::ExternallyExecuted,
+        }
+    }
+
+    pub fn auth(&self) -> Option<&Auth> {
+        match self {
+            Self::Http(HttpTarget { auth, .. }) | Self::Mcp(McpTarget { auth, .. }) => {
+                auth.as_ref()
+            }
+            Self::Plan | Self::External { .. } => None,
         }
     }
 }
@@ -119,6 +181,8 @@ choices! {
         #[default]
         TalonForwarded = "talon_forwarded",
         ExternallyExecuted = "externally_executed",
+        /// A plan.
+        NotExecuted = "not_executed",
     }
     ArgumentKind {
         #[default]

@@ -9,8 +9,8 @@ use crate::policy::choices;
 use crate::{
     ActionName, ApprovalStatus, AttemptStatus, Claims, ConditionResults, CredentialId, Digest,
     ExecutionProfile, Group, InSession, InputDigest, Label, OperationId, OperationRef,
-    OperationRefusal, OperationStatus, Owner, Pace, PersonName, PiiAction, Ruling, RuntimeRef,
-    Terms, Timestamp, Token, is_default,
+    OperationRefusal, OperationStatus, Owner, Pace, PersonName, PiiAction, Ruling, RunId,
+    RuntimeRef, Terms, Timestamp, Token, is_default,
 };
 
 /// What an operation is. It never changes.
@@ -31,6 +31,11 @@ pub struct Intent {
     /// The asserted id of the session that it joined.
     #[serde(default, skip_serializing_if = "is_default")]
     pub session: Option<Token>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run: Option<RunId>,
+    /// It is this version of the run's plan, from 1, and no side effect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub plan: Option<u32>,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

@@ -6,8 +6,8 @@ use crate::policy::choices;
 use crate::state::Continued;
 use crate::{
     ApprovalId, Change, Credential, Digest, Entry, ExecutionProfile, Generation, Group, Intent,
-    Key, LogId, OperationEvent, OperationRef, Outcome, Reviewer, Row, Rows, Seq, SessionId,
-    Timestamp,
+    Key, LogId, OperationEvent, OperationRef, OperationRefusal, Outcome, Reviewer, Row, Rows, Seq,
+    SessionId, Timestamp,
 };
 
 choices! {
@@ -39,6 +39,13 @@ choices! {
         Succeeded = "succeeded",
         Failed = "failed",
         Unknown = "unknown",
+    }
+}
+
+impl OperationStatus {
+    /// Whether a person or a destination has yet to answer.
+    pub fn is_open(self) -> bool {
+        matches!(self, Self::AwaitingApproval | Self::Executing | Self::Unknown)
     }
 }
 
@@ -189,6 +196,7 @@ impl Operation {
     pub fn is_on_hold(&self, state: &mut impl Rows) -> bool {
         use OperationStatus::*;
         matches!(self.status, AwaitingApproval | Authorized | Failed | Unknown)
+            && self.intent.plan.is_none()
             && state.get(&Continued::key()).is_some_and(|Continued(seq)| seq > self.known_since)
     }
 
@@ -256,11 +264,27 @@ impl Operation {
     /// not only given, before it expires.
     pub fn lapses_at(&self) -> Option<Timestamp> {
         match self.status {
+            OperationStatus::Authorized if self.intent.plan.is_some() => None,
             OperationStatus::AwaitingApproval | OperationStatus::Authorized => {
                 Some(self.approval.as_ref()?.expires_at)
             }
             OperationStatus::Executing => Some(self.attempt.as_ref()?.deadline),
             _ => None,
+        }
+    }
+
+    /// Why an operation that is neither authorized nor failed cannot go on.
+    pub fn why_closed(&self) -> OperationRefusal {
+        match (self.status, self.approval.as_ref().map(|it| it.status)) {
+            (OperationStatus::AwaitingApproval, _) => OperationRefusal::ApprovalPending,
+            (OperationStatus::Executing, _) => OperationRefusal::InProgress,
+            (OperationStatus::Succeeded, _) => OperationRefusal::AlreadySucceeded,
+            (OperationStatus::Unknown, _) => OperationRefusal::OutcomeUnknown,
+            (OperationStatus::Denied, _) => OperationRefusal::PolicyDenied,
+            (_, Some(ApprovalStatus::Rejected)) => OperationRefusal::ApprovalRejected,
+            (_, Some(ApprovalStatus::Expired)) => OperationRefusal::ApprovalExpired,
+            (_, Some(ApprovalStatus::Invalidated)) => OperationRefusal::BindingStale,
+            _ => OperationRefusal::Cancelled,
         }
     }
 

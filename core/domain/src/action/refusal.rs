@@ -41,5 +41,7 @@ refusals! {
     NotExternal = "attempt_not_external": "Talon made this attempt, and takes no report on it",
     AttemptSettled = "attempt_already_settled": "the attempt has another outcome, or a later attempt",
     RecoveryHold = "recovery_hold": "the log was restored, and this may have happened since; an approver must reconcile it",
+    RunEnded = "run_ended": "the operation's run has ended, or has gone on without it",
+    PlanNotApproved = "plan_not_approved": "the run has no approved plan",
     PayloadUnavailable = "payload_unavailable": "the operation's arguments have been erased",
 }

@@ -3,6 +3,7 @@
 use std::cmp::Ordering;
 use std::collections::BTreeMap;
 use std::fmt;
+use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -11,8 +12,8 @@ use smol_str::SmolStr;
 
 use crate::policy::choices;
 use crate::{
-    Action, ActionName, ActionRule, Agent, ArgumentKind, Arguments, Condition, Decimal, Digest,
-    Effect, Generation, List, Operator, Quorum, Rules,
+    Action, ActionName, ActionRule, Agent, ArgumentKind, Arguments, Condition, Decimal, Definition,
+    Digest, Effect, Generation, List, Operator, Quorum, Rules, Target,
 };
 
 choices! {
@@ -132,29 +133,56 @@ impl Condition {
     }
 }
 
+/// A version of a run's plan is bound, reviewed and expired as an operation of this action is.
+pub const PLAN_ACTION: &str = "talon_plan";
+
+static PLAN: LazyLock<(ActionName, Action, Rules)> = LazyLock::new(|| {
+    let schema = r#"{"additionalProperties":false,"properties":{"plan":{"minLength":1,"type":"string"},"task":{"type":"string"}},"required":["plan","task"],"type":"object"}"#;
+    let definition =
+        Definition { schema: schema.into(), non_material: Vec::new(), target: Target::Plan };
+    let action =
+        Action { description: String::new(), source_description: String::new(), definition };
+    (PLAN_ACTION.parse().expect("it is an action's name"), action, Rules::default())
+});
+
 /// One action of one agent, with all the policy that bears on it.
 #[derive(Clone, Copy)]
 pub struct Governed<'a> {
     pub name: &'a ActionName,
     pub action: &'a Action,
     layers: [(RuleSource, &'a Rules); 2],
+    plan_review: Option<&'a ActionRule>,
 }
 
 impl<'a> Governed<'a> {
     pub fn new(baseline: &'a Rules, agent: &'a Agent, action: &str) -> Option<Self> {
+        if action == PLAN_ACTION {
+            // No rule on actions applies to a plan, whatever its pattern.
+            let (name, action, none) = &*PLAN;
+            return Some(Self {
+                name,
+                action,
+                layers: [(RuleSource::UseCase, none); 2],
+                plan_review: Some(agent.plan_review.as_ref()?),
+            });
+        }
         let (name, action) = agent.actions.get_key_value(action)?;
         let layers = [(RuleSource::Company, baseline), (RuleSource::UseCase, &agent.rules)];
-        Some(Self { name, action, layers })
+        Some(Self { name, action, layers, plan_review: None })
     }
 
     pub fn rules(self) -> impl Iterator<Item = (RuleRef, &'a ActionRule)> {
-        self.layers.into_iter().flat_map(move |(source, rules)| {
+        let of_plan = self
+            .plan_review
+            .map(|it| (RuleRef { source: RuleSource::UseCase, id: "plan_review".into() }, it));
+        let of_action = self.layers.into_iter().flat_map(move |(source, rules)| {
             let applies = move |rule: &ActionRule| {
                 rule.actions.iter().any(|it| it.matches_in_any_case(self.name.as_str()))
             };
             let rules = rules.approvals.rules.iter().filter(move |(_, rule)| applies(rule));
             rules.map(move |(id, rule)| (RuleRef { source, id: id.as_str().into() }, rule))
-        })
+        });
+        of_action.chain(of_plan)
     }
 
     /// An allow list is about the tools that a model is offered, so only a block list denies.

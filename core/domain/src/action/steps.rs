@@ -11,7 +11,7 @@ use crate::{
     CredentialId, Digest, Event, ExecutionProfile, Generation, InSession, InputDigest, Intent,
     Judged, Operation, OperationEvent, OperationId, OperationRef, OperationRefusal as No,
     OperationStatus as Status, Outcome, Owner, Provenance, Refusal, Reviewer, Role, Rows, Ruling,
-    RuntimeRef, Target, Timestamp,
+    Run, RuntimeRef, Target, Timestamp,
 };
 
 /// Time beyond a dispatch's own timeout for its outcome to reach the log.
@@ -108,6 +108,15 @@ pub(crate) fn establish(
     let judged = checked.under(generation)?.ok_or(No::ActionNotFound)?;
     let (agent, governed) = generation.governed(&owner, &action).ok_or(No::ActionNotFound)?;
     let (target, ruling) = (&governed.action.definition.target, governed.ruling(&judged.results));
+    let run = claims.run().map(|id| Run::live(id, now, state).ok_or(No::RunEnded)).transpose()?;
+    let plan = match (target, &run) {
+        (Target::Plan, None) => return Err(No::ActionNotFound.into()),
+        (Target::Plan, Some(run)) => Some(run.plan.map_or(0, |it| it.version) + 1),
+        (_, Some(run)) if agent.plan_review.is_some() && !run.has_approved_plan() => {
+            return Err(No::PlanNotApproved.into());
+        }
+        _ => None,
+    };
     let intent = Intent {
         reference,
         id,
@@ -119,6 +128,8 @@ pub(crate) fn establish(
         profile: target.profile(),
         ruling,
         session: claims.session.clone().map(|(asserted, _)| asserted),
+        run: claims.run(),
+        plan,
         owner,
     };
     let (organization, name) = (&generation.policy().organization, &intent.owner.agent);
@@ -190,7 +201,8 @@ impl<'a, S: Rows> Draft<'a, S> {
             operation.intent.session_id().and_then(|id| state.get(&SessionState::key(id)));
         Self {
             operation,
-            session_events: session.map_or(0, |it| it.events),
+            // The end of its run may come first in the same command.
+            session_events: session.map_or(0, |it| it.events) + events.len() as u64,
             generation,
             now,
             state,
@@ -267,7 +279,7 @@ impl<'a, S: Rows> Draft<'a, S> {
         match approval.status {
             ApprovalStatus::Pending => {}
             ApprovalStatus::Approved | ApprovalStatus::Rejected => return Err(No::AlreadyDecided),
-            _ => return Err(self.why_closed()),
+            _ => return Err(self.operation.why_closed()),
         }
         let mut agreed: Vec<_> = approval.decisions.into_iter().map(|it| it.by).collect();
         agreed.retain(|it| it.stands(self.state));
@@ -289,21 +301,6 @@ impl<'a, S: Rows> Draft<'a, S> {
         Ok(())
     }
 
-    /// Why an operation that is neither authorized nor failed cannot go on.
-    fn why_closed(&self) -> No {
-        match (self.operation.status, self.operation.approval.as_ref().map(|it| it.status)) {
-            (Status::AwaitingApproval, _) => No::ApprovalPending,
-            (Status::Executing, _) => No::InProgress,
-            (Status::Succeeded, _) => No::AlreadySucceeded,
-            (Status::Unknown, _) => No::OutcomeUnknown,
-            (Status::Denied, _) => No::PolicyDenied,
-            (_, Some(ApprovalStatus::Rejected)) => No::ApprovalRejected,
-            (_, Some(ApprovalStatus::Expired)) => No::ApprovalExpired,
-            (_, Some(ApprovalStatus::Invalidated)) => No::BindingStale,
-            _ => No::Cancelled,
-        }
-    }
-
     fn cancel(&mut self) -> Result<(), No> {
         match self.operation.status {
             Status::AwaitingApproval => self.end_approval(ApprovalStatus::Cancelled),
@@ -311,17 +308,23 @@ impl<'a, S: Rows> Draft<'a, S> {
                 self.record(Change::Cancelled, Status::Cancelled)
             }
             Status::Cancelled => {}
-            _ => return Err(self.why_closed()),
+            _ => return Err(self.operation.why_closed()),
         }
         Ok(())
     }
 
     fn claim(&mut self, checked: Checked) -> Result<(), Refusal> {
         if !matches!(self.operation.status, Status::Authorized | Status::Failed) {
-            return Err(self.why_closed().into());
+            return Err(self.operation.why_closed().into());
         }
         if self.operation.is_on_hold(self.state) {
             return Err(No::RecoveryHold.into());
+        }
+        if let Some(run) = self.operation.intent.run {
+            let awaited = Run::live(run, self.now, self.state).and_then(|it| it.awaited);
+            awaited
+                .filter(|it| it.reference == self.operation.intent.reference)
+                .ok_or(No::RunEnded)?;
         }
         self.operation.erase_at.ok_or(No::PayloadUnavailable)?;
         let (generation, Intent { owner, action, .. }) = (self.generation, &self.operation.intent);
@@ -351,6 +354,9 @@ impl<'a, S: Rows> Draft<'a, S> {
         );
         let deadline = match target {
             Target::Http(http) => self.now + http.timeout + OUTCOME_GRACE,
+            // Once to check the schema, and once for the call.
+            Target::Mcp(mcp) => self.now + 2 * mcp.timeout + OUTCOME_GRACE,
+            Target::Plan => return Err(No::ActionNotFound.into()),
             Target::External { report_within } => self.now + *report_within,
         };
         let (destination, profile) = (target.id(), target.profile());
@@ -410,7 +416,7 @@ impl<'a, S: Rows> Draft<'a, S> {
         let unchanged = match self.operation.status {
             Status::Unknown => Status::Failed,
             open if self.operation.is_on_hold(self.state) => open,
-            Status::Succeeded | Status::Executing => return Err(self.why_closed()),
+            Status::Succeeded | Status::Executing => return Err(self.operation.why_closed()),
             _ => return Err(No::NotUnknown),
         };
         self.record(

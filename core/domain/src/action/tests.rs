@@ -105,6 +105,7 @@ fn generation(edition: Edition, external: bool) -> Arc<Generation> {
         if external { Target::External { report_within: MINUTE } } else { Target::Http(http) };
     let schema = matches!(edition, Edition::OtherSchema).to_string();
     let action = Action {
+        source_description: String::new(),
         description: String::new(),
         definition: Definition { schema, non_material: Vec::new(), target },
     };

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     ApprovalStatus, AttemptStatus, Change, Entry, Event, Operation, OperationEvent, OperationRef,
-    OperationStatus as Status, Ruling, Seq, SessionId,
+    OperationStatus as Status, Ruling, Run, RunChange, RunId, Seq, SessionId,
 };
 
 #[derive(Default)]
@@ -12,6 +12,7 @@ pub struct Lifecycle {
     operations: BTreeMap<OperationRef, Operation>,
     open_calls: BTreeSet<Seq>,
     completed: BTreeSet<SessionId>,
+    runs: BTreeMap<RunId, Run>,
 }
 
 impl Lifecycle {
@@ -19,6 +20,11 @@ impl Lifecycle {
     pub fn follow(&mut self, entry: &Entry) -> Result<(), &'static str> {
         let session = entry.event.about().session.map(|(it, _)| it.id);
         let is_open = session.is_none_or(|id| !self.completed.contains(&id));
+        if let Some(id) = entry.event.run() {
+            let before = self.runs.remove(&id);
+            before.iter().try_for_each(|it| check_run(it, &entry.event))?;
+            self.runs.extend(Run::fold(before, entry).map(|it| (id, it)));
+        }
         match &entry.event {
             Event::CallDecided(it) if it.verdict.allowed() => {
                 self.open_calls.extend(it.verdict.reserved_at.map(|_| entry.seq));
@@ -45,6 +51,17 @@ impl Lifecycle {
 
 fn holds(condition: bool, otherwise: &'static str) -> Result<(), &'static str> {
     if condition { Ok(()) } else { Err(otherwise) }
+}
+
+fn check_run(before: &Run, event: &Event) -> Result<(), &'static str> {
+    let goes_on = match event {
+        Event::Run(it) => it.change != RunChange::Erased,
+        Event::Operation(it) => {
+            matches!(it.change, Change::Established { .. } | Change::AttemptClaimed { .. })
+        }
+        _ => false,
+    };
+    holds(!(goes_on && before.status.is_final()), "the run goes on after its end")
 }
 
 fn check(before: &Operation, event: &OperationEvent, entry: &Entry) -> Result<(), &'static str> {

@@ -7,7 +7,7 @@ use crate::admit::{self, RULES_VERSION};
 use crate::{
     ApprovalStatus, BindingSource, CallDecided, CallSettled, Change, Channel, Checked, Command,
     Denial, Entry, Establish, Event, Generation, Intent, Judged, OperationEvent, ReplyFacts, Rows,
-    Step, Via, decide,
+    Run, RunChange, RunEvent, RunStep, StartRun, Step, Task, Via, decide,
 };
 
 /// A reply is judged by the generation of its request, which reloads may have replaced since.
@@ -81,6 +81,11 @@ impl Rederiver {
                     }
                 }
             }
+            (Event::Run(it), generation) => {
+                let mut events = Vec::new();
+                decide(run_command_of(it, state), generation, entry.time, state, &mut events).ok();
+                events.into_iter().next()
+            }
             _ => return None,
         };
         let is_same = derived.as_ref() == Some(&entry.event);
@@ -125,9 +130,7 @@ impl CallDecided {
             Channel::Delegated(delegation) => {
                 generation.agent_of_sandbox(&delegation.sandbox, state)
             }
-            Channel::Proxied(_) => {
-                Some((self.caller.as_ref()?.agent.clone(), BindingSource::AgentKey))
-            }
+            Channel::Proxied(_) => self.caller.as_ref().map(|it| (it.agent.clone(), it.binding)),
         }
     }
 }
@@ -169,4 +172,27 @@ fn command_of(event: &OperationEvent, generation: &Generation) -> Option<Command
         Change::Erased => Step::Erased,
     };
     Some(Command::Operate(reference, step))
+}
+
+/// What a model said, and so whether a run ends by it, is a fact. Limits and order are derived.
+fn run_command_of(event: &RunEvent, state: &mut impl Rows) -> Command {
+    let Task { id, owner, provider, model, .. } = event.task.clone();
+    let step = match (event.change.clone(), state.get(&Run::key(id))) {
+        (RunChange::Started { by, checkpoint, .. }, _) => {
+            return Command::StartRun(
+                StartRun { id, owner, provider, model, by, checkpoint }.into(),
+            );
+        }
+        (RunChange::Erased, _) => RunStep::Erased,
+        (RunChange::Ended { code, .. }, _)
+            if ["time_limit_reached", "recovery_hold"].contains(&&*code) =>
+        {
+            RunStep::Lapse
+        }
+        (change, Some(run)) => {
+            RunStep::Advance { after: run.checkpoint, change, status: event.status }
+        }
+        (_, None) => RunStep::Lapse,
+    };
+    Command::Run(id, step)
 }

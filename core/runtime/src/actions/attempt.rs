@@ -92,19 +92,23 @@ impl Talon {
         Ok(Claimed { intent: operation.intent.clone(), attempt, arguments, active })
     }
 
-    async fn execute(&self, claimed: Claimed) -> Result<Attempted, Fault> {
+    async fn execute(self: &Arc<Self>, claimed: Claimed) -> Result<Attempted, Fault> {
         let Claimed { intent, active, .. } = &claimed;
         let (reference, mut attempt) = (intent.reference, claimed.attempt.clone());
         let (_, governed) = active
             .generation
             .governed(&intent.owner, &intent.action)
             .ok_or(OperationRefusal::BindingStale)?;
-        let Target::Http(target) = &governed.action.definition.target else {
-            let (operation, arguments) =
-                (self.operation(reference).await?, Some(claimed.arguments.to_raw()));
-            return Ok(Attempted { operation, attempt, arguments, reply: None });
+        let definition = &governed.action.definition;
+        let (outcome, reply) = match &definition.target {
+            Target::Http(target) => self.dispatch(&claimed, target).await,
+            Target::Mcp(target) => self.call_source(&claimed, target, &definition.schema).await,
+            Target::External { .. } | Target::Plan => {
+                let (operation, arguments) =
+                    (self.operation(reference).await?, Some(claimed.arguments.to_raw()));
+                return Ok(Attempted { operation, attempt, arguments, reply: None });
+            }
         };
-        let (outcome, reply) = self.dispatch(&claimed, target).await;
         let observe = Step::Observe { attempt: attempt.ordinal, outcome: outcome.clone() };
         let entries = self.engine.submit(Command::Operate(reference, observe)).await?;
         (attempt.armed_at, attempt.completed) =

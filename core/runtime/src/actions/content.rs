@@ -37,7 +37,7 @@ fn payload_id(digest: InputDigest) -> Digest {
 #[derive(Clone)]
 pub struct Contents {
     pub(crate) shelf: Shelf,
-    keyring: Arc<Keyring>,
+    pub(crate) keyring: Arc<Keyring>,
 }
 
 impl Contents {
@@ -51,6 +51,13 @@ impl Contents {
 
     /// Each operation that has content on disk, with its directory.
     pub(crate) fn shelves(&self) -> impl Iterator<Item = (OperationRef, std::fs::DirEntry)> {
+        self.directories()
+    }
+
+    /// Those whose names are ids of this kind.
+    pub(crate) fn directories<Id: std::str::FromStr>(
+        &self,
+    ) -> impl Iterator<Item = (Id, std::fs::DirEntry)> {
         let list = |dir| std::fs::read_dir(dir).into_iter().flatten().flatten();
         let found = list(self.shelf.dir.clone()).flat_map(move |shard| list(shard.path()));
         found.filter_map(|it| Some((it.file_name().to_str()?.parse().ok()?, it)))

@@ -1,16 +1,18 @@
 //! Sends an attempt's one request, and says no more about it than was seen.
 
-use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderName, HeaderValue};
 use reqwest::{RequestBuilder, Response};
 use secrecy::{ExposeSecret, SecretString};
-use talon_domain::{AttemptStatus, Finding, HttpTarget, Outcome, PiiAction, Provenance};
+use talon_domain::{
+    ActionName, AttemptStatus, Auth, Finding, HttpTarget, Outcome, Owner, PiiAction, Provenance,
+};
 use talon_inspect::inspect_text;
 
 use super::attempt::Claimed;
 use crate::keyring::Purpose;
-use crate::{Talon, blocking};
+use crate::{Active, Talon, blocking};
 
-const REPLY_BYTES_MAX: usize = 1024 * 1024;
+pub(super) const REPLY_BYTES_MAX: usize = 1024 * 1024;
 
 /// What the destination answered. It goes to the claimant, and is never stored.
 #[derive(Debug, Clone)]
@@ -20,6 +22,21 @@ pub struct Reply {
     /// `None` if policy withholds it.
     pub body: Option<String>,
     pub truncated: bool,
+    /// The body is an MCP tool's result.
+    pub is_tool_result: bool,
+}
+
+/// A destination's key, and the header that carries it.
+pub(super) struct Key {
+    pub(super) header: (HeaderName, HeaderValue),
+    secret: SecretString,
+}
+
+impl Active {
+    pub(super) fn with_query(&self, url: &str, owner: &Owner, action: &ActionName) -> String {
+        let query = self.settings.queries.get(&owner.agent).and_then(|it| it.get(action));
+        query.map_or_else(|| url.into(), |query| format!("{url}?{query}"))
+    }
 }
 
 impl Talon {
@@ -28,7 +45,7 @@ impl Talon {
         claimed: &Claimed,
         target: &HttpTarget,
     ) -> (Outcome, Option<Reply>) {
-        let (request, secret) = match self.request(claimed, target).await {
+        let (request, key) = match self.request(claimed, target).await {
             Ok(prepared) => prepared,
             Err(code) => return (Outcome::not_dispatched(code), None),
         };
@@ -60,12 +77,24 @@ impl Talon {
         if target.success.contains(&http_status) {
             (outcome.status, outcome.provenance) = (AttemptStatus::Succeeded, Provenance::Observed);
         }
+        let reply =
+            Reply { http_status, content_type, body: None, truncated, is_tool_result: false };
+        self.screen((claimed, key), outcome, (reply, bytes)).await
+    }
+
+    /// Gives the reply its body, as policy lets the agent see it.
+    pub(super) async fn screen(
+        &self,
+        (claimed, key): (&Claimed, Option<Key>),
+        mut outcome: Outcome,
+        (reply, bytes): (Reply, Vec<u8>),
+    ) -> (Outcome, Option<Reply>) {
         outcome.reply = Some(self.keyring.digest(Purpose::Body, &bytes));
         let (active, agent) = (claimed.active.clone(), claimed.intent.owner.agent.clone());
         blocking(move || {
             let mut text = String::from_utf8_lossy(&bytes).into_owned();
             // A destination may echo its credential, which the agent must never hold.
-            if let Some(secret) = &secret {
+            if let Some(Key { secret, .. }) = &key {
                 text = text.replace(secret.expose_secret(), "[CREDENTIAL]");
             }
             let policy = active.generation.policy();
@@ -84,7 +113,7 @@ impl Talon {
                     .map_or(Some(text.clone()), |it| String::from_utf8(it).ok())
                     .filter(|_| !is_blocked)
             });
-            (outcome, Some(Reply { http_status, content_type, body, truncated }))
+            (outcome, Some(Reply { body, ..reply }))
         })
         .await
     }
@@ -94,12 +123,9 @@ impl Talon {
         &self,
         claimed: &Claimed,
         target: &HttpTarget,
-    ) -> Result<(RequestBuilder, Option<SecretString>), &'static str> {
+    ) -> Result<(RequestBuilder, Option<Key>), &'static str> {
         let Claimed { intent, attempt, arguments, active } = claimed;
-        let query =
-            active.settings.queries.get(&intent.owner.agent).and_then(|it| it.get(&intent.action));
-        let url =
-            query.map_or_else(|| target.url.clone(), |query| format!("{}?{query}", target.url));
+        let url = active.with_query(&target.url, &intent.owner, &intent.action);
         let client = self.once_only.client(&url).ok().zip(target.method.parse().ok());
         let (client, method) = client.ok_or("dispatch_transport_error")?;
         let request = client
@@ -110,13 +136,22 @@ impl Talon {
             .header("x-talon-operation-ref", intent.reference.to_string())
             .header("x-talon-attempt-id", intent.attempt_id(attempt.ordinal))
             .body(arguments.as_str().to_owned());
-        let Some(auth) = &target.auth else { return Ok((request, None)) };
-        let secret =
-            self.secret(&auth.secret, Some(&intent.owner)).await.or(Err("secret_unavailable"))?;
+        let key = self.key(target.auth.as_ref(), &intent.owner).await?;
+        Ok((request.headers(key.iter().map(|it| it.header.clone()).collect()), key))
+    }
+
+    pub(super) async fn key(
+        &self,
+        auth: Option<&Auth>,
+        owner: &Owner,
+    ) -> Result<Option<Key>, &'static str> {
+        let Some(auth) = auth else { return Ok(None) };
+        let secret = self.secret(&auth.secret, Some(owner)).await.or(Err("secret_unavailable"))?;
         let value = format!("{} {}", auth.scheme, secret.expose_secret());
-        let mut value = HeaderValue::try_from(value.trim_start()).or(Err("secret_unavailable"))?;
-        value.set_sensitive(true);
-        Ok((request.header(&auth.header, value), Some(secret)))
+        let header = auth.header.parse().ok().zip(HeaderValue::try_from(value.trim_start()).ok());
+        let mut header = header.ok_or("secret_unavailable")?;
+        header.1.set_sensitive(true);
+        Ok(Some(Key { header, secret }))
     }
 }
 

@@ -2,8 +2,8 @@
 
 use serde_json::value::RawValue;
 use talon_domain::{
-    ActionName, Arguments, Checked, Command, ConditionResults, Establish, Governed, InputDigest,
-    Operation, OperationId, OperationRefusal, Owner, Ruling,
+    ActionName, Arguments, Checked, Claims, Command, ConditionResults, Establish, Governed,
+    InputDigest, Operation, OperationId, OperationRefusal, Owner, Ruling, RunId,
 };
 
 use super::Acting;
@@ -13,6 +13,13 @@ pub struct NewOperation {
     pub id: OperationId,
     pub action: ActionName,
     pub arguments: Arguments,
+}
+
+#[derive(Clone, Copy)]
+pub enum Origin<'a> {
+    /// With its request's headers.
+    Caller(&'a [(String, String)]),
+    Run(RunId),
 }
 
 /// What establishing an operation would give.
@@ -32,6 +39,12 @@ impl Active {
     ) -> Result<(Governed<'_>, ConditionResults), Fault> {
         let (_, governed) =
             self.generation.governed(owner, action).ok_or(OperationRefusal::ActionNotFound)?;
+        if governed.action.definition.schema.is_empty() {
+            let message =
+                "the action's MCP server has not given a usable schema; `talon doctor` says why"
+                    .into();
+            return Err(Fault::Unacceptable { code: "source_unavailable", message });
+        }
         let checked = self
             .schema(&governed.action.definition.schema)
             .and_then(|schema| schema.check(arguments));
@@ -47,7 +60,7 @@ impl Talon {
         &self,
         acting: &Acting,
         new: &NewOperation,
-        headers: &[(String, String)],
+        origin: Origin<'_>,
     ) -> Result<(bool, Operation), Fault> {
         let (Acting { owner, sandbox }, NewOperation { id, action, arguments }) = (acting, new);
         let reference = self.operation_ref(owner, id)?;
@@ -57,7 +70,7 @@ impl Talon {
             let (agent, detectors) = (active.generation.agent(&owner.agent), active.detectors(&owner.agent));
             let mut checked = Checked { generation: active.generation.id(), results: None, sandbox: sandbox.clone() };
             if is_new {
-                if detectors.finds_in(id.as_str()) {
+                if matches!(origin, Origin::Caller(_)) && detectors.finds_in(id.as_str()) {
                     let message = "an id stays in the log for good, and this one reads as personal data; try a UUID".into();
                     return Err(Fault::Unacceptable { code: "invalid_request", message });
                 }
@@ -65,7 +78,11 @@ impl Talon {
                 self.seal_arguments((reference, digest), arguments, &governed.action.definition.non_material).await?;
                 checked.results = Some(results);
             }
-            let claims = agent.map(|agent| claims::read(headers, agent, detectors)).unwrap_or_default();
+            let claims = match (origin, agent) {
+                (Origin::Run(run), _) => Claims::of_run(run),
+                (Origin::Caller(headers), Some(agent)) => claims::read(headers, agent, detectors),
+                (Origin::Caller(_), None) => Claims::default(),
+            };
             let (owner, id, action) = (owner.clone(), id.clone(), action.clone());
             let command = Command::Establish(Box::new(Establish { owner, id, action, digest, claims, checked }));
             Ok(self.engine.submit(command).await?)

@@ -4,17 +4,22 @@ mod attempt;
 mod content;
 mod dispatch;
 mod establish;
+mod pins;
 mod review;
+mod source;
 mod timer;
+mod tools;
 
 pub use attempt::Attempted;
 pub use content::{Contents, Disclosure};
 pub use dispatch::Reply;
-pub use establish::{NewOperation, Rehearsal};
+pub use establish::{NewOperation, Origin, Rehearsal};
+pub(crate) use pins::Pins;
 use talon_domain::{
     Command, Operation, OperationId, OperationRef, OperationRefusal, Owner, RuntimeRef, Step,
 };
 use talon_engine::State;
+pub use tools::ToolResult;
 
 use crate::{Fault, Talon};
 
@@ -31,7 +36,10 @@ impl Talon {
         Ok(self.active()?.generation.operation_ref(owner, id))
     }
 
-    async fn find_operation(&self, reference: OperationRef) -> Result<Option<Operation>, Fault> {
+    pub async fn find_operation(
+        &self,
+        reference: OperationRef,
+    ) -> Result<Option<Operation>, Fault> {
         Ok(self.engine.read().await?.fold::<State>().get(&Operation::key(reference))?)
     }
 

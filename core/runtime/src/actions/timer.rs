@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use talon_domain::{
     Command, Due, ExecutionProfile, InFlight, Key, Operation, OperationRef, OperationStatus,
-    Outcome, Step,
+    Outcome, Run, Step,
 };
 use talon_engine::{EngineError, State};
 use tokio::task::JoinSet;
@@ -115,7 +115,8 @@ impl Talon {
             Ok::<_, Fault>((steps, pause))
         })
         .await?;
-        self.take_steps(steps).await.map(|()| pause)
+        self.take_steps(steps).await?;
+        self.meet_run_deadlines(at).await.map(|()| pause)
     }
 
     /// Content is sealed before its event, so a refusal or a crash can leave some with no operation.
@@ -137,6 +138,15 @@ impl Talon {
                             .is_some_and(|it| it.erase_at.is_some());
                         if !is_kept && is_old(&found) {
                             talon.contents.shelf_of(reference).erase()?;
+                        }
+                    }
+                    for (id, found) in talon.contents.directories() {
+                        let is_kept = reader
+                            .fold::<State>()
+                            .get(&Run::key(id))?
+                            .is_some_and(|it| it.erase_at.is_some());
+                        if !is_kept && is_old(&found) {
+                            talon.contents.shelf_of_run(id).erase()?;
                         }
                     }
                     Ok::<_, Fault>(())

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use talon_domain::{
     AgentName, Body, BodyFault, Call, CallDecided, Channel, Claims, Command, Content, Digest,
     Entry, Event, Finding, Host, Method, ModelName, PiiAction, Provider, Refusal, Rewrite, Route,
-    StoreMode,
+    RunId, StoreMode,
 };
 use talon_engine::SubmitError;
 use talon_inspect::{Changes, Inspection, Pseudonyms, Request, Setting, inspect, socket_route};
@@ -15,13 +15,20 @@ use crate::keyring::Purpose;
 use crate::reload::INSPECTIONS_MAX;
 use crate::{Active, Talon, claims};
 
+#[derive(Clone, Copy)]
+pub(super) enum Proof {
+    Key(Digest),
+    Run(RunId),
+}
+
 /// A call whose caller is verified.
 #[derive(Clone)]
 pub(super) struct Question {
     pub(super) channel: Channel,
     /// For a sandbox. The proxy's is its provider's.
     pub(super) host: Option<Host>,
-    pub(super) key: Option<Digest>,
+    /// `None` for a sandbox, whose token is verified already.
+    pub(super) proof: Option<Proof>,
     pub(super) request: Arc<HttpRequest>,
     /// For a WebSocket's message: what its upgrade claimed, and the model that it last named.
     pub(super) socket: Option<(Claims, Option<ModelName>)>,
@@ -60,7 +67,8 @@ impl Talon {
         for _ in 0..INSPECTIONS_MAX {
             let active = self.active().or(Err(Undecided::LogUnavailable))?;
             let (talon, question) = (self.clone(), question.clone());
-            let (bytes, key) = (question.request.body.len(), question.key);
+            let bytes = question.request.body.len();
+            let key = if let Some(Proof::Key(key)) = question.proof { Some(key) } else { None };
             let inspector =
                 Inspector { talon, active: active.clone(), agent: agent.clone(), question };
             let (mut call, outgoing) = self.calls.read(bytes, move || inspector.observe()).await;
@@ -114,10 +122,16 @@ impl Inspector {
         let (route, model) = at.unzip();
         let (mut model, mut outgoing) = (model.flatten(), Outgoing::default());
         call.route = route;
+        let run = if let Some(Proof::Run(run)) = question.proof {
+            Some(Claims::of_run(run))
+        } else {
+            None
+        };
+        call.claims = run.clone().unwrap_or_default();
         let known = self.agent.as_ref().and_then(|name| Some((name, generation.agent(name)?)));
         let Some((name, agent)) = known else { return (call, outgoing) };
         let detectors = self.active.detectors(name);
-        call.claims = claims::read(&request.headers, agent, detectors);
+        call.claims = run.unwrap_or_else(|| claims::read(&request.headers, agent, detectors));
         if let Some((claims, last_model)) = &question.socket {
             call.claims = claims.clone();
             call.route =

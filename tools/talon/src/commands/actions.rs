@@ -134,6 +134,7 @@ fn show(it: &ActionView) -> Result<()> {
         ("Agent", it.agent_id.to_string()),
         ("Description", it.description.clone()),
         ("Destination", it.destination_id.clone()),
+        ("Problem", it.source_problem.clone()),
         ("Success", list(&it.success_status_codes)),
         ("Credential", it.auth_secret_name.clone()),
         ("Verdict", it.verdict.to_string()),

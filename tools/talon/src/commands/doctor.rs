@@ -184,6 +184,9 @@ async fn check_actions(
                 if action.rules.is_empty() { "" } else { ", unless an argument rule matches" };
             checks.warn("actions", format_args!("{name} needs no approval{unless}"));
         }
+        if !action.source_problem.is_empty() {
+            checks.warn("sources", format_args!("{name}: {}", action.source_problem));
+        }
         if !secret.is_empty() && !secrets.contains(secret.as_str()) {
             checks.warn(
                 "vault",

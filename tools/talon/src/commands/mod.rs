@@ -15,6 +15,7 @@ mod log;
 mod openshell;
 mod operations;
 mod replay;
+mod runs;
 mod secrets;
 mod serve;
 mod session;
@@ -45,6 +46,10 @@ pub(crate) enum Command {
     /// List, show and complete sessions
     #[command(subcommand, alias = "sessions")]
     Session(session::Sessions),
+    /// Have Talon drive a model through a task, with an agent's actions as its tools
+    Run(runs::Run),
+    /// List, show, rejoin and cancel runs
+    Runs(runs::Runs),
     /// List, show and try the actions that agents may ask for
     Actions(actions::Actions),
     /// List, show and reconcile operations
@@ -89,6 +94,8 @@ impl Command {
             Self::Agents(command) => command.run(context).await,
             Self::Secrets(command) => command.run(context).await,
             Self::Session(command) => command.run(context).await,
+            Self::Run(command) => command.run(context).await,
+            Self::Runs(command) => command.run(context).await,
             Self::Actions(command) => command.run(context).await,
             Self::Operations(command) => command.run(context).await,
             Self::Approvals(command) => command.run(context).await,

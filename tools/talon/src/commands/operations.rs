@@ -67,7 +67,10 @@ pub(crate) struct Filter {
 }
 
 /// With the approver's credential if there is one, since its holder may have no other.
-async fn read<T>(context: &Context, work: impl AsyncFnOnce(&Client) -> Result<T>) -> Result<T> {
+pub(super) async fn read<T>(
+    context: &Context,
+    work: impl AsyncFnOnce(&Client) -> Result<T>,
+) -> Result<T> {
     if approver_key().is_ok() {
         context.as_approver(Need::Read, work).await
     } else {
@@ -158,6 +161,13 @@ pub(super) fn print(it: &OperationView) -> Result<()> {
         ("Verdict", format!("{} {}", it.verdict, it.matched_rule_id)),
         ("Status", it.operation_status.to_string()),
     ];
+    if let Some((version, run)) = it.approval.as_ref().and_then(|it| it.plan_version.zip(it.run_id))
+    {
+        shown = vec![
+            ("Plan", format!("version {version} of {run}. Approving it authorizes no action")),
+            shown.swap_remove(1),
+        ];
+    }
     shown.extend(it.stale.then(|| ("Stale", "its action or rules have changed since".into())));
     shown.extend(
         it.recovery_hold

@@ -95,6 +95,7 @@ impl Serve {
             );
         }
         addresses.push(format!("REST API: {scheme}://{address}"));
+        addresses.push(format!("MCP: {scheme}://{address}/mcp"));
         let router = rest::router(talon.clone(), shutdown.clone());
         let mut public = router.clone();
         if let Some(settings) = &active.settings.proxy {

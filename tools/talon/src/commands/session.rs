@@ -162,6 +162,7 @@ pub(super) fn print_one(session: &Session, summary: bool) -> Result<()> {
         ("Identity source", sentence_case(session.source)),
         ("Last activity", ago(session.last_activity_at)),
         ("Attention required", yes_or_no(session.attention_required)),
+        ("Run", output::list(session.run.iter().map(|it| it.status))),
         ("Pending approvals", session.pending_approvals.to_string()),
         ("Waiting on", output::list(&session.waiting_on)),
         ("Unknown outcomes", if_any(session.unknown_operations)),

@@ -10,21 +10,28 @@ use bytes::Bytes;
 use reqwest::header::HeaderMap;
 use talon_domain::{
     AgentName, CallSettled, Channel, Denial, Digest, Ending, Entry, IdentityFailure, LaterTry,
-    ModelName, Provider, ProviderName, Proxying, Route,
+    ModelName, Provider, ProviderName, Proxying, Route, Task,
 };
 use talon_inspect::with_model;
 use tokio::sync::{mpsc, oneshot};
 
 use self::relay::{Streaming, Tried};
-use super::inspector::Question;
+use super::inspector::{Proof, Question};
 use super::{HttpRequest, Undecided};
 use crate::keyring::Purpose;
 use crate::{Talon, random};
 
 /// The agent that a key seemed to belong to. Each decision checks it again.
 pub struct KeyHolder {
-    fingerprint: Digest,
+    proof: Proof,
     agent: AgentName,
+}
+
+impl KeyHolder {
+    /// A run holds no key. The writer checks that it is still open.
+    pub(crate) fn run(task: &Task) -> Self {
+        Self { proof: Proof::Run(task.id), agent: task.owner.agent.clone() }
+    }
 }
 
 pub struct ProxyRequest {
@@ -61,14 +68,14 @@ impl Talon {
     pub async fn key_holder(&self, presented: &str) -> Result<KeyHolder, Undecided> {
         let fingerprint = self.keyring.digest(Purpose::Secret, presented.as_bytes());
         if let Some(agent) = self.calls.agent_keys.get(&fingerprint) {
-            return Ok(KeyHolder { fingerprint, agent });
+            return Ok(KeyHolder { proof: Proof::Key(fingerprint), agent });
         }
         let owner = self.agent_of_key(fingerprint).await.or(Err(Undecided::LogUnavailable))?;
         let Some(agent) = owner.map(|it| it.agent) else {
             return Err(self.refuse_key(fingerprint).await);
         };
         self.calls.agent_keys.set(fingerprint, Some(agent.clone()));
-        Ok(KeyHolder { fingerprint, agent })
+        Ok(KeyHolder { proof: Proof::Key(fingerprint), agent })
     }
 
     pub(super) async fn refuse_key(&self, fingerprint: Digest) -> Undecided {
@@ -129,16 +136,13 @@ impl Talon {
                 LaterTry { first: it.reservation.first_try(), failures, position }
             });
             let channel = Channel::Proxied(Proxying { provider, later });
-            let question = Question {
-                channel,
-                host: None,
-                key: Some(holder.fingerprint),
-                request,
-                socket: None,
-            };
+            let question =
+                Question { channel, host: None, proof: Some(holder.proof), request, socket: None };
             let decided = self.decide_call(&question, &mut agent).await?;
-            if agent.as_ref() != Some(&holder.agent) {
-                self.calls.agent_keys.set(holder.fingerprint, None);
+            if let Proof::Key(fingerprint) = holder.proof
+                && agent.as_ref() != Some(&holder.agent)
+            {
+                self.calls.agent_keys.set(fingerprint, None);
             }
             if let Some(denial) = decided.event().verdict.denials.first().cloned() {
                 if failed.is_none() {

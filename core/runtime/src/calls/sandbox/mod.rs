@@ -83,7 +83,7 @@ impl Talon {
 impl DelegatedRequest {
     fn into_question(self, delegation: talon_domain::Delegation) -> Question {
         let (channel, host) = (Channel::Delegated(delegation), Host::normalized(&self.host));
-        Question { channel, host, key: None, request: self.http.into(), socket: None }
+        Question { channel, host, proof: None, request: self.http.into(), socket: None }
     }
 }
 

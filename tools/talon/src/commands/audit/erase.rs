@@ -14,10 +14,10 @@ use crate::output::{self, count, say};
 pub(crate) struct Erase {
     #[arg(long, group = "what")]
     operation: Option<String>,
-    /// Every operation of this session
+    /// Every operation of this session, and its run. A run's id names its session
     #[arg(long, group = "what")]
     session: Option<String>,
-    /// Every operation with this text in an argument or a reason, in any letter case
+    /// Every operation and run that holds this text, in any letter case
     #[arg(long, group = "what", value_name = "VALUE", allow_hyphen_values = true)]
     containing: Option<String>,
     #[command(flatten)]
@@ -47,7 +47,7 @@ impl Erase {
             .await?;
         if json {
             return output::json(&erased);
-        } else if erased.count == 0 {
+        } else if erased.count == 0 && erased.runs.is_empty() {
             return say("No sealed content matches.");
         }
         if !erased.operations.is_empty() {
@@ -55,6 +55,10 @@ impl Erase {
         }
         let (done, many) =
             (if dry_run { "Would erase" } else { "Erased" }, count(erased.count, "operation"));
+        erased
+            .runs
+            .iter()
+            .try_for_each(|run| say(format_args!("{done} the checkpoints of {run}.")))?;
         say(format_args!(
             "{done} the arguments and reasons of {many}. Earlier backups and exports keep their copies."
         ))

@@ -4,6 +4,7 @@
 mod audit;
 mod proxy;
 mod refund;
+mod run;
 
 use anyhow::{Result, ensure};
 use serde_json::Value;
@@ -19,6 +20,7 @@ struct Demo {
     supervisor: Supervisor,
     provider: Provider,
     payments: Destination,
+    approver: String,
     steps: usize,
 }
 
@@ -38,6 +40,8 @@ pub(super) async fn run() -> Result<()> {
     site.govern_responses("")?;
     let provider = Provider::start().await?;
     proxy::prepare(&site, &provider)?;
+    run::prepare(&site, &payments)?;
+    let approver = site.run("approver add --name finance-lead --groups finance")?;
     let server = site.serve()?;
     site.keep_port(&server)?;
     let supervisor = site.supervisor(&server.middleware)?;
@@ -49,13 +53,15 @@ pub(super) async fn run() -> Result<()> {
         server.middleware
     ))?;
 
-    let mut demo = Demo { site, supervisor, provider, payments, steps: 0 };
+    let mut demo = Demo { site, supervisor, provider, payments, approver, steps: 0 };
     demo.step("A call is allowed")?;
     demo.call("coder asks gpt-5.4-mini", &question("gpt-5.4-mini"), Outcome::Forwarded).await?;
     demo.redaction().await?;
     demo.denials().await?;
     demo.proxy(&server).await?;
     demo.refund(&server).await?;
+    demo.mcp(&server).await?;
+    let server = demo.native_run(server).await?;
 
     demo.step("Talon restarts, and forgets nothing")?;
     server.stop().await?;

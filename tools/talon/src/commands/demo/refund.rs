@@ -47,9 +47,23 @@ impl Demo {
         Ok(answer)
     }
 
+    /// Gives the values that were approved.
+    pub(super) fn approve(&self, approval: &str) -> Result<Value> {
+        let mut approve = self.site.command(&format!("approvals approve {approval} --json"));
+        let approved: Value = serde_json::from_str(
+            &Output::of(approve.env("TALON_APPROVER_KEY", self.approver.trim()))?.stdout,
+        )?;
+        let (by, values) = (
+            approved["approval"]["decided_by"].as_str().unwrap_or_default(),
+            &approved["operation"]["review"],
+        );
+        detail(format_args!("  {by} approves {values}"))?;
+        Ok(values.clone())
+    }
+
     pub(super) async fn refund(&mut self, server: &Server) -> Result<()> {
         self.step("A refund waits for a person, and then happens once")?;
-        let credential = self.site.run("approver add --name finance-lead --groups finance")?;
+
         let refund = |eur| {
             json!({ "operation_id": "refund-1042", "action": "refund", "arguments": { "order": "A-1042", "eur": eur } }).to_string()
         };
@@ -62,15 +76,7 @@ impl Demo {
         let approval = established["operation"]["approval"]["id"]
             .as_str()
             .context("no approval was asked for")?;
-        let mut approve = self.site.command(&format!("approvals approve {approval} --json"));
-        let approved: Value = serde_json::from_str(
-            &Output::of(approve.env("TALON_APPROVER_KEY", credential.trim()))?.stdout,
-        )?;
-        let (by, values) = (
-            approved["approval"]["decided_by"].as_str().unwrap_or_default(),
-            &approved["operation"]["review"],
-        );
-        detail(format_args!("{by} approves {values}"))?;
+        let values = self.approve(approval)?;
         self.ask_talon(server, "it changes the amount to 400", "", refund(400)).await?;
         attempt("it makes the attempt").await?;
         attempt("it tries again").await?;

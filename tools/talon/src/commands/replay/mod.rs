@@ -10,7 +10,7 @@ use std::path::PathBuf;
 
 use anyhow::{Result, ensure};
 use talon_config::Installation;
-use talon_domain::{Entry, Seq, Timestamp};
+use talon_domain::{Entry, RunId, Seq, Timestamp};
 use talon_log::VerifierKey;
 use talon_projections::Until;
 use talon_runtime::{Fault, History};
@@ -46,6 +46,8 @@ enum Question {
     Session(Named),
     /// An operation as it stood, and how it came about
     Operation(Named),
+    /// A native run as it stood, and how it came about
+    Run { id: RunId },
     /// The agents as they stood
     Fleet,
     /// Derive every recorded verdict again, and fail on a difference
@@ -101,6 +103,7 @@ impl Replay {
         match self.question {
             Question::Session(named) => reading.session(&named),
             Question::Operation(named) => reading.operation(&named),
+            Question::Run { id } => reading.run(id),
             Question::Fleet => reading.fleet(),
             Question::Check => reading.check(),
             Question::WhatIf { fail_on_change } => reading.what_if(context, fail_on_change),

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use anyhow::{Context as _, Result, ensure};
 use talon_api::rest::{AgentList, ConfigStatus};
-use talon_domain::{Entry, Event};
+use talon_domain::{Entry, Event, Run, RunId};
 use talon_engine::Hosted;
 use talon_projections::evidence::Evidence;
 use talon_projections::fleet::Fleet;
@@ -14,7 +14,7 @@ use talon_projections::{Scope, Until};
 use talon_runtime::now;
 
 use super::{Named, Reading};
-use crate::commands::{agents, operations, session};
+use crate::commands::{agents, operations, runs, session};
 use crate::output::{self, say, table, time};
 
 const MOMENTS_MAX: usize = 10_000;
@@ -127,6 +127,34 @@ impl Reading {
             output::json(&view)
         } else {
             operations::print(&view).and_then(|()| timeline.print())
+        }
+    }
+
+    pub(super) fn run(&mut self, id: RunId) -> Result<()> {
+        let (session, mut owner, mut run) = (id.to_string(), None, None);
+        let (mut retold, mut timeline) = (Retold::default(), Timeline::default());
+        self.read(|entry| {
+            let place =
+                entry.event.about().session.filter(|it| it.1.as_str() == session).map(|it| it.0.id);
+            // Another agent may give a session of its own the same name.
+            owner = owner.or(place.filter(|_| entry.event.run() == Some(id)));
+            if place.is_some() && place == owner {
+                run = Run::fold(run.take(), entry);
+                retold.apply(entry);
+                timeline.add(entry, MOMENTS_MAX);
+            }
+            Ok(())
+        })?;
+        let found = retold.into_session().and_then(|it| it.run).zip(run);
+        let (view, run) =
+            found.with_context(|| format!("run not found: these records have no run {id}"))?;
+        let view = view.with_content(
+            self.history.contents().map(|it| it.transcript(&run)).transpose()?.flatten(),
+        );
+        if self.json {
+            output::json(&view)
+        } else {
+            runs::print(&view).and_then(|()| timeline.print())
         }
     }
 

@@ -1,0 +1,161 @@
+//! `/mcp`.
+
+mod sdks;
+mod sources;
+
+use serde_json::{Value, json};
+
+use crate::actions::{Desk, FINANCE, FORTY, KEY};
+use crate::rig::*;
+
+impl Rig {
+    pub(crate) fn mcp(&self, body: impl ToString) -> reqwest::RequestBuilder {
+        let request =
+            self.rest("POST /mcp", KEY).header("accept", "application/json, text/event-stream");
+        request.header("content-type", "application/json").body(body.to_string())
+    }
+
+    async fn rpc(&self, method: &str, params: &str) -> Value {
+        let (status, mut body) =
+            answer(self.mcp(format!(
+                r#"{{"jsonrpc":"2.0","id":1,"method":"{method}","params":{params}}}"#
+            )))
+            .await;
+        assert!(status == 200 && body["result"].is_object(), "{status} {body}");
+        body["result"].take()
+    }
+
+    async fn tools(&self) -> Vec<String> {
+        self.rpc("tools/list", "{}").await["tools"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["name"].as_str().unwrap().into())
+            .collect()
+    }
+
+    /// An empty `id` names no operation.
+    async fn call(&self, tool: &str, arguments: &str, id: &str) -> Value {
+        let meta =
+            if id.is_empty() { json!({}) } else { json!({ "io.dativo.talon/operationId": id }) };
+        self.rpc(
+            "tools/call",
+            &format!(r#"{{"name":"{tool}","arguments":{arguments},"_meta":{meta}}}"#),
+        )
+        .await
+    }
+
+    async fn finish(&self, pending: &Value) -> Value {
+        self.call(
+            "talon_execute_operation",
+            &json!({ "operation_id": pending["structuredContent"]["operationId"] }).to_string(),
+            "",
+        )
+        .await
+    }
+}
+
+/// The operation's status, the code, and whether it is an error.
+fn told(result: &Value) -> String {
+    let facts = &result["_meta"]["io.dativo.talon/governance"];
+    let words = [
+        facts["status"].as_str(),
+        facts["code"].as_str(),
+        (result["isError"] == true).then_some("error"),
+    ];
+    words.into_iter().flatten().collect::<Vec<_>>().join(" ")
+}
+
+fn approval(pending: &Value) -> &str {
+    pending["structuredContent"]["approvalId"].as_str().unwrap()
+}
+
+#[tokio::test]
+async fn an_allowed_call_runs_at_once_and_one_id_acts_once() {
+    let desk = Desk::open("").await;
+    for version in ["2025-03-26", "2025-06-18", "2025-11-25"] {
+        let hello = json!({ "protocolVersion": version, "capabilities": {}, "clientInfo": { "name": "test", "version": "1" } });
+        assert_eq!(desk.rpc("initialize", &hello.to_string()).await["protocolVersion"], version);
+    }
+    assert_eq!(desk.tools().await, ["refund", "talon_execute_operation"]);
+    let exact = r#"{"eur":1E2,"order":"A-1"}"#;
+    let (first, second) =
+        tokio::join!(desk.call("refund", exact, "op-1"), desk.call("refund", exact, "op-1"));
+    assert!(
+        [&first, &second].iter().any(|it| it["structuredContent"]["result"]["id"] == "rf-1"),
+        "{first} {second}"
+    );
+    assert_eq!(told(&desk.call("refund", exact, "op-1").await), "succeeded");
+    assert_eq!(told(&desk.call("refund", FORTY, "op-1").await), "operation_conflict error");
+    assert_eq!(
+        desk.payments.received().iter().map(|it| it.body.clone()).collect::<Vec<_>>(),
+        [exact]
+    );
+
+    desk.set_rules("{constraints: {forbidden_tools: [refund]}}", "").await;
+    assert_eq!(desk.tools().await, ["talon_execute_operation"]);
+    assert_eq!(told(&desk.call("refund", FORTY, "").await), "denied policy_denied error");
+}
+
+#[tokio::test]
+async fn a_call_that_needs_approval_returns_at_once_and_is_finished_later() {
+    let desk = Desk::open(FINANCE).await;
+    let lead = desk.approver("lead", "finance");
+    let (pending, refused) =
+        (desk.call("refund", FORTY, "").await, desk.call("refund", FORTY, "").await);
+    assert_eq!(
+        [told(&pending), told(&desk.finish(&pending).await)],
+        ["awaiting_approval approval_pending"; 2]
+    );
+    ["finance", "talon_execute_operation"]
+        .iter()
+        .for_each(|it| assert_says(&pending["content"][0]["text"], it));
+    desk.decide(&lead, approval(&pending), "approve").await;
+    desk.decide(&lead, approval(&refused), "reject").await;
+    assert_eq!(desk.payments.count(), 0);
+    assert_eq!(
+        [told(&desk.finish(&pending).await), told(&desk.finish(&pending).await)],
+        ["succeeded"; 2]
+    );
+    assert_eq!(
+        (told(&desk.finish(&refused).await), desk.payments.count()),
+        ("cancelled approval_rejected error".into(), 1)
+    );
+}
+
+#[tokio::test]
+async fn a_broken_message_or_an_invented_tool_is_explained_and_recorded() {
+    let desk = Desk::open("").await;
+    let last_code = async || desk.last_record().await["policy_decision"]["reason_code"].take();
+    for (tool, arguments, code) in [
+        ("ana@example.org", "{}", "action_not_found"),
+        ("refund", r#"{"order":"A-1"}"#, "action_schema_invalid"),
+        ("refund", r#"{"order":"A-1","eur":1,"eur":400}"#, "action_schema_invalid"),
+        ("talon_execute_operation", "{}", "operation_id_required"),
+        ("talon_execute_operation", r#"{"operation_id":"none"}"#, "not_found"),
+    ] {
+        assert_eq!(
+            (told(&desk.call(tool, arguments, "").await), last_code().await),
+            (format!("{code} error"), json!(code))
+        );
+    }
+    let nameless = r#"{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"arguments":7}}"#;
+    for broken in
+        ["", "{", "[]", "7", r#"{"id":1}"#, nameless, &"[".repeat(100_000), &" ".repeat(600_000)]
+    {
+        let before = desk.last_record().await["id"].take();
+        let (status, body) = answer(desk.mcp(broken)).await;
+        assert!(
+            status < 500 && body["error"]["message"].is_string(),
+            "{broken:.80}: {status} {body}"
+        );
+        assert!(
+            last_code().await == "mcp_message_invalid" && desk.last_record().await["id"] != before,
+            "{broken:.80}"
+        );
+    }
+    assert_eq!(answer(desk.rest("GET /mcp", KEY)).await.0, 405);
+    assert_eq!(answer(desk.rest("POST /mcp", &desk.admin_key())).await.0, 401);
+    assert_eq!(desk.payments.count(), 0);
+    desk.assert_holds_none_of(&["ana@example.org"]);
+}

@@ -1,0 +1,105 @@
+//! What goes back to the model, and what ends a run.
+
+use super::*;
+
+#[tokio::test]
+async fn a_refusal_goes_back_to_the_model_and_is_recorded() {
+    let desk = desk("").await;
+    let rule = "argument_rules: {big: {actions: [refund], argument: eur, type: decimal, operator: gt, value: '100', effect: deny}}";
+    desk.set_rules("{constraints: {forbidden_tools: [run_shell]}}", rule).await;
+    let cases = [
+        ("wire_money", "{}", "action_not_found"),
+        ("refund", r#"{"order":"A-1"}"#, "action_schema_invalid"),
+        ("refund", r#"{"order":"A-1","eur":"#, "action_schema_invalid"),
+        ("refund", r#"{"order":"A-1","eur":1,"eur":400}"#, "action_schema_invalid"),
+        ("refund", r#"{"order":"A-1","eur":400}"#, "policy_denied"),
+        ("run_shell", "{}", "tool_policy_violation"),
+    ];
+    for (tool, arguments, code) in cases {
+        let id = desk.run_with([Turn::calling(tool, &[arguments])]).await;
+        assert_eq!(ending(&desk.ended(&id).await), "completed", "{arguments}");
+        assert_says(desk.told(), code);
+        assert!(
+            evidence(&desk.site, &format!("--session {id}"))
+                .iter()
+                .any(|it| it["run_lifecycle"]["code"] == code),
+            "{code}"
+        );
+    }
+    assert_eq!(desk.payments.count(), 0);
+}
+
+#[tokio::test]
+async fn whatever_a_model_does_the_run_ends_with_a_reason_and_its_session_stays_open() {
+    let desk = desk("").await;
+    let choice = |choice| Reply::json(200, &json!({ "choices": [choice] }));
+    let cases = [
+        (Reply::Raw(200, Vec::new(), "<html>".into()), "model_reply_malformed", "format"),
+        (
+            choice(json!({ "message": { "tool_calls": [{ "id": 7 }] } })),
+            "model_reply_malformed",
+            "format",
+        ),
+        (choice(json!({ "message": { "content": "" } })), "model_reply_malformed", "neither"),
+        (
+            choice(json!({ "message": { "content": "It" }, "finish_reason": "length" })),
+            "model_reply_truncated",
+            "max_output_tokens",
+        ),
+        (
+            Reply::json(500, &json!({ "error": { "message": "busy" } })),
+            "provider_error",
+            "500: busy",
+        ),
+    ];
+    for (reply, code, reason) in cases {
+        desk.provider.will(reply);
+        let id = desk.run_with([]).await;
+        let run = desk.ended(&id).await;
+        assert_eq!(ending(&run), format!("failed {code}"));
+        assert_says(&run["reason"], reason);
+        assert_eq!(desk.admin(&format!("GET /v1/sessions/{id}")).await["status"], "open");
+    }
+
+    desk.limit_runs("max_steps: 3", "").await;
+    let endless = desk.run_with([refund(), refund(), refund()]).await;
+    assert_eq!(
+        (ending(&desk.ended(&endless).await), desk.payments.count()),
+        ("failed step_limit_reached".into(), 3)
+    );
+
+    desk.limit_runs("max_cost: 0.01", "").await;
+    let run =
+        desk.ended(&desk.run_with([Turn { usage: Some((50_000, 4000)), ..refund() }]).await).await;
+    assert_eq!((ending(&run), &run["cost"]), ("failed run_budget_exceeded".into(), &json!(0.0099)));
+    assert_says(&run["reason"], "policies.runs.max_cost");
+    desk.site.run("replay check").unwrap();
+}
+
+#[tokio::test]
+async fn an_ended_run_leaves_nothing_to_approve_and_no_call_in_flight() {
+    let desk = desk(FINANCE).await;
+    let lead = desk.approver("lead", "finance");
+    for (words, expected) in [
+        ("runs cancel", "cancelled cancelled"),
+        ("audit erase --session", "cancelled content_erased"),
+    ] {
+        let id = desk.run_with([refund()]).await;
+        let approval = desk.awaited(&id, "waiting_for_action_approval").await;
+        desk.site.run(&format!("{words} {id}")).unwrap();
+        assert_eq!(ending(&desk.ended(&id).await), expected);
+        assert_eq!(desk.decide(&lead, &approval, "approve").await, "409 operation_cancelled");
+    }
+    desk.site.run("audit erase --containing a-1").unwrap();
+    assert_eq!(desk.site.files("data/sealed/operations").unwrap(), []);
+
+    desk.limit_runs("max_duration: 1s", FINANCE).await;
+    desk.provider.will(Reply::Hang);
+    assert_eq!(ending(&desk.ended(&desk.run_with([]).await).await), "timed_out time_limit_reached");
+    assert_eq!(desk.settlement().await["response"]["ending"], "caller_left");
+    assert_eq!(
+        (desk.payments.count(), desk.admin("GET /v1/approvals?status=pending").await),
+        (0, json!([]))
+    );
+    desk.site.run("replay check").unwrap();
+}
