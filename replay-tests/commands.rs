@@ -86,9 +86,10 @@ fn the_effective_policy_names_each_source_and_text_stays_text() {
     let expected = [
         json!({"key": "daily_cost", "value": 7.0, "source": "organization_default"}),
         json!({"key": "monthly_cost", "value": 50.0, "source": "organization_ceiling"}),
+        json!({"key": "run_cost", "value": 5.0, "source": "organization_default"}),
         json!({"key": "pii_action", "value": "block", "source": "agent"}),
     ];
-    assert_eq!(settings.as_array().unwrap()[..3], expected);
+    assert_eq!(settings.as_array().unwrap()[..4], expected);
     assert_says(site.run("agents show a").unwrap(), "red \\u001b[31m");
 }
 

@@ -7,6 +7,7 @@ mod audit;
 mod bad_input;
 mod commands;
 mod composition;
+mod console;
 mod contract;
 mod damage;
 mod durability;

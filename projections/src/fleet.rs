@@ -1,6 +1,8 @@
 //! The agents: their state, their activity and how much of their budgets is used.
 
+use crate::Scope;
 use talon_config::Profile;
+use talon_config::Settings;
 use talon_domain::{
     Agent, AgentName, Binding, BindingSource, BoundSubject, CallFailed, CapSource, Entry, Event,
     Generation, InSession, Key, Money, OperationStatus, Period, PricingBasis, Row, Rows, Spend,
@@ -113,6 +115,7 @@ impl Fold for Fleet {
     const VERSION: u32 = 1;
 
     fn apply(rows: &mut RowCache, entry: &Entry) {
+        crate::trend::apply(rows, entry);
         if let Event::Operation(event) = &entry.event {
             rows.upsert(
                 Key::all().text(&event.intent.owner.agent),
@@ -158,7 +161,28 @@ impl Fold for Fleet {
     }
 }
 
+impl Budget {
+    /// For display only.
+    pub fn used(&self) -> f64 {
+        self.spent.approximate() / self.limit.approximate()
+    }
+}
+
 impl Fleet {
+    /// The agents in scope, by name.
+    pub fn all<'a>(
+        reader: &'a Reader,
+        (generation, settings): (&'a Generation, &'a Settings),
+        scope: &'a Scope,
+        now: Timestamp,
+    ) -> impl Iterator<Item = Result<AgentView, EngineError>> + 'a {
+        let agents =
+            generation.policy().agents.iter().filter(|(name, it)| scope.holds(&it.tenant, name));
+        agents.map(move |(name, it)| {
+            Self::agent(reader, generation, (name, it, settings.profiles.get(name)), now)
+        })
+    }
+
     pub fn agent(
         reader: &Reader,
         generation: &Generation,

@@ -12,6 +12,7 @@ mod page;
 pub mod run;
 pub mod session;
 pub mod tail;
+pub mod trend;
 mod until;
 pub mod what_if;
 
@@ -28,11 +29,17 @@ pub const FOLDS: &[Hosted] = &[
     Hosted::of::<fleet::Fleet>(),
 ];
 
-/// For a value that someone approves: whatever takes no room, or looks like a space, is spelled out.
+/// Whether it takes no room, looks like a space or turns text around.
+pub fn is_hidden(it: char) -> bool {
+    // Letters and a symbol that are drawn as nothing.
+    let is_blank = matches!(it, '\u{115f}' | '\u{1160}' | '\u{2800}' | '\u{3164}' | '\u{ffa0}');
+    is_blank || it.is_control() || (!it.is_ascii() && it.escape_debug().len() > 1)
+}
+
+/// For a value that someone approves: whatever is hidden is spelled out.
 pub fn visible(text: &str) -> String {
     let show = |it: char| {
-        let is_plain = it.is_ascii() || it.escape_debug().len() == 1;
-        if is_plain && !it.is_control() { it.to_string() } else { it.escape_unicode().to_string() }
+        if is_hidden(it) { it.escape_unicode().to_string() } else { it.to_string() }
     };
     text.chars().map(show).collect()
 }

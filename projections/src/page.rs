@@ -20,6 +20,11 @@ impl Cursor {
         Self { first: seq.saturating_add(1), ..Self::default() }
     }
 
+    /// Everything up to a record.
+    pub fn through(last: Seq) -> Self {
+        Self { last, ..Self::default() }
+    }
+
     pub fn with_no_end(self) -> Self {
         Self { last: Seq::MAX, ..self }
     }

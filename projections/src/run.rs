@@ -82,7 +82,7 @@ fn reason(code: &str) -> &'static str {
 }
 
 impl RunView {
-    pub(crate) fn of(run: &Run, session: &Session, version: u64) -> Self {
+    pub(crate) fn of(run: &Run, session: &Session) -> Self {
         let task = run.task.clone();
         let waiting_on = run.awaited.clone().and_then(|it| {
             let (kind, is_approval) = match it.status {
@@ -111,7 +111,7 @@ impl RunView {
             session_id: task.session,
             provider: task.provider,
             model: task.model,
-            version,
+            version: session.events,
             steps: run.steps,
             max_steps: task.max_steps,
             deadline: task.deadline,

@@ -17,9 +17,13 @@ pub enum Until {
 
 impl Until {
     pub fn includes(self, entry: &Entry) -> bool {
+        self.reaches(entry.seq, entry.time)
+    }
+
+    pub(crate) fn reaches(self, record: Seq, at: Timestamp) -> bool {
         match self {
-            Self::Record(seq) => entry.seq <= seq,
-            Self::Time(time) => entry.time <= time,
+            Self::Record(seq) => record <= seq,
+            Self::Time(time) => at <= time,
         }
     }
 }

@@ -40,7 +40,9 @@ class ThroughTalon(unittest.IsolatedAsyncioTestCase):
             raise AssertionError("no file maps this")
 
         port = int(os.environ["SOURCE_PORT"])
-        config = uvicorn.Config(desk.streamable_http_app(), port=port, log_level="critical")
+        config = uvicorn.Config(
+            desk.streamable_http_app(), port=port, log_level="critical"
+        )
         self.server = uvicorn.Server(config)
         self.serving = asyncio.create_task(self.server.serve())
         async with http("ADMIN_KEY") as admin, asyncio.timeout(60):
@@ -70,11 +72,15 @@ class ThroughTalon(unittest.IsolatedAsyncioTestCase):
 
         found = await client.call_tool("find_ticket", {"ticket": 7})
         self.assertEqual(found.structured_content["result"]["score"], 0.25)
-        self.assertTrue((await client.call_tool("find_ticket", {"ticket": -1})).is_error)
+        self.assertTrue(
+            (await client.call_tool("find_ticket", {"ticket": -1})).is_error
+        )
         self.assertTrue((await client.call_tool("drop_all", {})).is_error)
         for _ in range(2):
             meta = {"io.dativo.talon/operationId": f"refund-{mode}"}
-            paid = await client.call_tool("refund", {"order": "A-1", "eur": 40.5}, meta=meta)
+            paid = await client.call_tool(
+                "refund", {"order": "A-1", "eur": 40.5}, meta=meta
+            )
             self.assertEqual(paid.structured_content["status"], "succeeded")
 
         pending = await client.call_tool("close_ticket", {"ticket": 7, "refund": 1.5})
@@ -86,4 +92,6 @@ class ThroughTalon(unittest.IsolatedAsyncioTestCase):
         finish = {"operation_id": facts["operationId"]}
         done = await client.call_tool("talon_execute_operation", finish)
         self.assertEqual(done.content[0].text, "closed 7")
-        self.assertFalse((await client.call_tool("talon_execute_operation", finish)).is_error)
+        self.assertFalse(
+            (await client.call_tool("talon_execute_operation", finish)).is_error
+        )

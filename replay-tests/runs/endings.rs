@@ -96,7 +96,7 @@ async fn an_ended_run_leaves_nothing_to_approve_and_no_call_in_flight() {
     desk.limit_runs("max_duration: 1s", FINANCE).await;
     desk.provider.will(Reply::Hang);
     assert_eq!(ending(&desk.ended(&desk.run_with([]).await).await), "timed_out time_limit_reached");
-    assert_eq!(desk.settlement().await["response"]["ending"], "caller_left");
+    assert_eq!(desk.settlement().await["response"]["ending"], "client_disconnected");
     assert_eq!(
         (desk.payments.count(), desk.admin("GET /v1/approvals?status=pending").await),
         (0, json!([]))

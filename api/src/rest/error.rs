@@ -59,6 +59,14 @@ impl ApiError {
         Self::new(StatusCode::NOT_FOUND, "not_found", message)
     }
 
+    /// The status and the message, for a page.
+    pub(super) fn into_parts(self) -> (StatusCode, String) {
+        match self.1 {
+            ErrorBody::Coded { error } => (self.0, error.message),
+            ErrorBody::Plain { error, .. } => (self.0, error.into()),
+        }
+    }
+
     pub(super) fn about(mut self, operation: Option<OperationView>) -> Self {
         if let (StatusCode::FORBIDDEN | StatusCode::CONFLICT, ErrorBody::Coded { error }) =
             (self.0, &mut self.1)

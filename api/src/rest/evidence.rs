@@ -39,7 +39,7 @@ macro_rules! with_filter {
 
         impl $name {
             /// `None` if the caller asks for what is not its own.
-            async fn filter(self, app: &App, caller: &Caller) -> Result<Option<Filter>, ApiError> {
+            pub(super) async fn filter(self, app: &App, caller: &Caller) -> Result<Option<Filter>, ApiError> {
                 let [from, to] = days(self.from, self.to)?;
                 let whose = Whose { tenant_id: self.tenant_id, agent_id: self.agent_id };
                 let Some(scope) = whose.scope(caller) else { return Ok(None) };
@@ -66,7 +66,7 @@ with_filter! {
     Parameters {
         order: Order,
         limit: Option<usize>,
-        cursor: Option<Cursor>,
+        pub(super) cursor: Option<Cursor>,
     }
     Exporting {
         format: Format,

@@ -38,13 +38,24 @@ const GOVERNANCE: &str = "io.dativo.talon/governance";
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Message {
+    id: Value,
+    method: String,
     params: Parameters,
 }
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Parameters {
+    name: Option<String>,
     arguments: Option<Box<RawValue>>,
+}
+
+impl Message {
+    fn is_a_broken_call(&self) -> bool {
+        let Parameters { name, arguments } = &self.params;
+        self.method == "tools/call"
+            && (name.is_none() || arguments.as_ref().is_some_and(|it| !it.get().starts_with('{')))
+    }
 }
 
 /// It serves one request.
@@ -72,16 +83,22 @@ pub(super) async fn serve(
     let Ok(body) = to_bytes(body, BODY_BYTES_MAX).await else {
         return tools
             .refuse_message(
-                StatusCode::PAYLOAD_TOO_LARGE,
+                (StatusCode::PAYLOAD_TOO_LARGE, Value::Null),
                 -32600,
                 "a message is whole, and has at most 512 KiB",
             )
             .await;
     };
     match serde_json::from_slice::<Message>(&body) {
+        Ok(message) if message.is_a_broken_call() => {
+            let said = "a call has a name, and its arguments are an object";
+            return tools.refuse_message((StatusCode::OK, message.id), -32602, said).await;
+        }
         Ok(message) => tools.arguments = message.params.arguments,
         Err(error) if is_message && !error.is_data() => {
-            return tools.refuse_message(StatusCode::BAD_REQUEST, -32700, &error.to_string()).await;
+            return tools
+                .refuse_message((StatusCode::BAD_REQUEST, Value::Null), -32700, &error.to_string())
+                .await;
         }
         Err(_) => {}
     }
@@ -106,7 +123,7 @@ pub(super) async fn serve(
         return Response::from_parts(head, Body::new(body));
     }
     let said = to_bytes(Body::new(body), BODY_BYTES_MAX).await.unwrap_or_default();
-    tools.refuse_message(head.status, -32600, &String::from_utf8_lossy(&said)).await
+    tools.refuse_message((head.status, Value::Null), -32600, &String::from_utf8_lossy(&said)).await
 }
 
 impl Tools {
@@ -118,9 +135,14 @@ impl Tools {
         Ok(self.talon.engine().submit(Command::RefuseToolCall(refused)).await.map(drop)?)
     }
 
-    async fn refuse_message(&self, status: StatusCode, code: i32, message: &str) -> Response {
+    async fn refuse_message(
+        &self,
+        (status, id): (StatusCode, Value),
+        code: i32,
+        message: &str,
+    ) -> Response {
         self.record("mcp_message_invalid", "").await.ok();
-        (status, Json(json!({ "jsonrpc": "2.0", "id": null, "error": { "code": code, "message": message } }))).into_response()
+        (status, Json(json!({ "jsonrpc": "2.0", "id": id, "error": { "code": code, "message": message } }))).into_response()
     }
 
     async fn call(

@@ -5,6 +5,7 @@ mod actions;
 mod agents;
 mod auth;
 mod config;
+mod console;
 mod costs;
 mod credentials;
 mod download;
@@ -15,6 +16,7 @@ mod listener;
 mod log;
 mod maintenance;
 mod mcp;
+mod metrics;
 mod openapi;
 mod operations;
 mod query;
@@ -74,6 +76,15 @@ impl App {
         Ok(blocking(move || query(&reader)).await?)
     }
 
+    /// Why new work would be refused, if it would.
+    async fn unready(&self) -> Option<&'static str> {
+        let engine = self.talon.engine();
+        (engine.peek(|_| ()).await.is_err()
+            || engine.fault().is_some()
+            || self.shutdown.is_cancelled())
+        .then_some("stopping")
+    }
+
     fn place_to_wait(&self) -> Result<tokio::sync::OwnedSemaphorePermit, ApiError> {
         Ok(self
             .waiters
@@ -86,13 +97,14 @@ impl App {
 pub fn router(talon: Arc<Talon>, shutdown: CancellationToken) -> Router {
     let [waiters, downloads] = [WAITERS_MAX, DOWNLOADS_MAX].map(|it| Semaphore::new(it).into());
     let app = App { talon, shutdown, waiters, downloads };
-    routes::all()
+    let api = routes::all()
         .into_router()
         .route("/mcp", any(mcp::serve))
         .layer(middleware::from_fn_with_state(app.clone(), auth::assertion))
         .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
-        .layer(middleware::map_response(error::with_code))
-        .with_state(app)
+        .layer(middleware::map_response(error::with_code));
+    // The later one answers for unknown routes.
+    console::router().merge(api).with_state(app)
 }
 
 /// The OpenAPI document of [`router`].

@@ -29,6 +29,11 @@ pub(super) fn all() -> Routes {
 }
 
 fn service(it: &mut Routes) {
+    it.add(
+        "GET /metrics",
+        super::metrics::scrape,
+        doc(AUDITOR, "Metrics for Prometheus").sends("application/openmetrics-text"),
+    );
     it.add("GET /health", health, doc(OPEN, "The process answers").gives::<Value>());
     it.add("GET /v1/health", health, doc(OPEN, "The process answers").gives::<Value>());
     it.add(
@@ -331,11 +336,9 @@ async fn health() -> Json<Value> {
     Json(json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION") }))
 }
 
-/// Ready means that the writer answers.
 async fn ready(State(app): State<App>) -> (StatusCode, Json<Value>) {
-    let engine = app.talon.engine();
-    if engine.read().await.is_ok() && engine.fault().is_none() && !app.shutdown.is_cancelled() {
-        return (StatusCode::OK, Json(json!({ "status": "ready" })));
+    match app.unready().await {
+        None => (StatusCode::OK, Json(json!({ "status": "ready" }))),
+        Some(why) => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": why }))),
     }
-    (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": "stopping" })))
 }

@@ -94,6 +94,13 @@ impl Sources {
         let openshell = openshell.and_then(|openshell| report.take(openshell));
 
         let Fleet { agents, profiles, queries, .. } = Fleet::read(&agents, &organization, report);
+        let public_url = self.variable("public_url").or(file.public_url.as_deref()).map(|it| {
+            let origin =
+                crate::urls::plain_url(it).filter(|it| it.path() == "/" && it.query().is_none());
+            origin.map(|it| it.origin().ascii_serialization()).ok_or_else(|| {
+                document.problem("public_url", "expected http or https and a host, with no path")
+            })
+        });
         let settings = Settings {
             config_file: self.config_file.clone(),
             reload_interval: self.reload_interval(file.agents_reload_interval)?,
@@ -101,6 +108,7 @@ impl Sources {
             openshell,
             proxy: Some(proxy).filter(|_| block.enabled != Some(false)),
             api_tls: self.tls(file.api.tls, &document, "api.tls")?,
+            public_url: public_url.transpose()?,
             webhooks,
             queries,
             profiles,

@@ -23,6 +23,8 @@ pub struct Settings {
     pub openshell: Option<OpenShell>,
     pub proxy: Option<Proxy>,
     pub api_tls: Option<Tls>,
+    /// With no `/` at its end.
+    pub public_url: Option<String>,
     pub webhooks: BTreeMap<Label, Webhook>,
     /// The query of each destination's URL that has one.
     pub queries: BTreeMap<AgentName, BTreeMap<ActionName, String>>,

@@ -24,7 +24,7 @@ pub(crate) struct Desk {
     writer: Mutex<Option<Writer>>,
     queue: mpsc::UnboundedSender<Option<Job>>,
     /// The jobs that are queued or in the thread's hands. None may be overtaken.
-    waiting: AtomicUsize,
+    pub(crate) waiting: AtomicUsize,
     pub(crate) fault: watch::Sender<Option<String>>,
 }
 

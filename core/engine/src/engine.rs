@@ -3,6 +3,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
+use std::time::Duration;
 
 use talon_domain::{Command, Entry, Event, Generation, Generations, Seq, Timestamp};
 use talon_log::{Appender, CheckpointSigner, Head, SigningKey, Store};
@@ -32,6 +33,8 @@ pub struct Setup {
     pub checkpoint_path: PathBuf,
     pub projections: &'static [Hosted],
     pub clock: Box<dyn Fn() -> Timestamp + Send>,
+    /// Is told how long each commit took.
+    pub on_commit: Box<dyn Fn(Duration) + Send>,
 }
 
 pub struct Engine {
@@ -47,7 +50,16 @@ pub struct Engine {
 impl Engine {
     /// Brings the folds up to the head and starts the writer. Also gives the generation in force.
     pub fn start(setup: Setup) -> Result<(Self, Option<Arc<Generation>>), EngineError> {
-        let Setup { store, key, head, signer, checkpoint_path: path, projections, clock } = setup;
+        let Setup {
+            store,
+            key,
+            head,
+            signer,
+            checkpoint_path: path,
+            projections,
+            clock,
+            on_commit,
+        } = setup;
         let (is_new, verifier_key) = (head.seq() == 0, signer.verifier_key().to_string());
         let signer = watch::Sender::new(signer);
         let (durable_sender, durable) = watch::channel(head.clone());
@@ -61,6 +73,7 @@ impl Engine {
             changes: changes.clone(),
             key,
             clock,
+            on_commit,
             quiet_batches: 0,
         };
         writer.folds.catch_up(&writer.reader())?;
@@ -151,6 +164,11 @@ impl Engine {
 
     fn why_stopped(&self) -> String {
         self.fault().unwrap_or_else(|| "Talon is shutting down".into())
+    }
+
+    /// The commands and reads that wait for the writer.
+    pub fn queued(&self) -> usize {
+        self.desk.waiting.load(std::sync::atomic::Ordering::Relaxed)
     }
 
     pub fn durable_seq(&self) -> Seq {

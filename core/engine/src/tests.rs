@@ -55,6 +55,7 @@ fn setup(dir: &Path, projections: &'static [Hosted]) -> Setup {
         checkpoint_path: dir.join("checkpoint"),
         projections,
         clock: Box::new(Timestamp::default),
+        on_commit: Box::new(drop),
     }
 }
 

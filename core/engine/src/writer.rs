@@ -36,6 +36,7 @@ pub(crate) struct Writer {
     pub(crate) folds: Folds,
     pub(crate) generations: Generations,
     pub(crate) clock: Box<dyn Fn() -> Timestamp + Send>,
+    pub(crate) on_commit: Box<dyn Fn(Duration) + Send>,
     pub(crate) durable: watch::Sender<Head>,
     pub(crate) changes: broadcast::Sender<Arc<Entry>>,
     pub(crate) quiet_batches: u8,
@@ -136,8 +137,9 @@ impl Writer {
 
     pub(crate) fn commit(&mut self) -> Result<(), EngineError> {
         self.folds.state().rows.check()?;
-        let head = self.log.commit()?;
+        let (began, head) = (Instant::now(), self.log.commit()?);
         if head.seq() > self.durable.borrow().seq() {
+            (self.on_commit)(began.elapsed());
             self.durable.send_replace(head.clone());
         }
         Ok(())

@@ -142,6 +142,11 @@ impl View {
         found.map(|found| Ok(found.into_inner().map(|(key, value)| (seq_of(&key), value))?))
     }
 
+    /// Of the whole store, with the folds.
+    pub fn disk_bytes(&self) -> Result<u64, LogError> {
+        Ok(self.store.db.disk_space()?)
+    }
+
     fn with_stored<T>(&self, seq: Seq, read: impl Fn(Mac, &[u8]) -> T) -> Result<T, LogError> {
         let stored = self.snapshot.get(&self.store.records, seq.to_be_bytes())?;
         let parts = stored.as_deref().and_then(split);

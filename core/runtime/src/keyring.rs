@@ -135,4 +135,6 @@ pub(crate) enum Purpose {
     Exemptions = 7,
     ExternalEvent = 8,
     Checkpoint = 9,
+    Cookie = 10,
+    FormToken = 11,
 }

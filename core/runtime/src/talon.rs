@@ -1,5 +1,7 @@
 //! An open installation.
 
+use crate::Metrics;
+use crate::sign_in::SignedOut;
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
@@ -57,6 +59,8 @@ pub struct Talon {
     pub(crate) files: tokio::sync::Mutex<Files>,
     pub(crate) file_status: Mutex<FileStatus>,
     pub(crate) flood: Flood,
+    pub(crate) metrics: Metrics,
+    pub(crate) signed_out: SignedOut,
     pub(crate) calls: Calls,
     pub(crate) pins: Pins,
     pub(crate) drivers: Drivers,
@@ -129,7 +133,12 @@ impl Talon {
             None => (Store::open(&dir.store())?, dir.checkpoint()),
         };
         let (key, clock) = (signing_key.clone(), Box::new(now));
-        let setup = Setup { store, key, head, signer, checkpoint_path, projections, clock };
+        let metrics = Metrics::default();
+        let syncs = metrics.sync_seconds.clone();
+        let on_commit =
+            Box::new(move |took: std::time::Duration| syncs.observe(took.as_secs_f64()));
+        let setup =
+            Setup { store, key, head, signer, checkpoint_path, projections, clock, on_commit };
         let (engine, logged) = Engine::start(setup)?;
         let shelf = |name| keyring.shelf(&dir, name);
         let held_keys = HeldKeys::new(installation, operator_key, secrets_key).into();
@@ -150,6 +159,8 @@ impl Talon {
             files: Files::default().into(),
             file_status: Mutex::default(),
             flood: Flood::default(),
+            metrics,
+            signed_out: SignedOut::default(),
             calls: Calls::default(),
             pins: Pins::default(),
             drivers: Drivers::default(),
@@ -163,6 +174,19 @@ impl Talon {
 
     pub fn engine(&self) -> &Engine {
         &self.engine
+    }
+
+    pub fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    /// What is wrong with this server, in words.
+    pub fn attention(&self) -> Vec<String> {
+        self.file_status()
+            .errors
+            .iter()
+            .map(|it| format!("{it} (the last good policy stays in force)"))
+            .collect()
     }
 
     pub fn contents(&self) -> &Contents {

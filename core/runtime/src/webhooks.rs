@@ -43,7 +43,7 @@ fn pending(
 }
 
 /// Ids and statuses, and never an argument or a reason: the receiver may be a chat room.
-fn payload(entry: &Entry, topic: Topic) -> Value {
+fn payload(entry: &Entry, topic: Topic, public_url: Option<String>) -> Value {
     let (tenant, agent) = entry.event.about().owner.unzip();
     let mut data = match &entry.event {
         Event::Operation(event) => {
@@ -77,6 +77,13 @@ fn payload(entry: &Entry, topic: Topic) -> Value {
     };
     (data["tenant_id"], data["agent_id"], data["sequence"]) =
         (json!(tenant), json!(agent), json!(entry.seq));
+    let page = match &entry.event {
+        Event::Operation(event) => Some(format!("reviews/{}", event.intent.reference)),
+        _ => agent.map(|agent| format!("agents/{agent}")),
+    };
+    if let Some((origin, page)) = public_url.zip(page) {
+        data["url"] = json!(format!("{origin}/console/{page}"));
+    }
     json!({ "type": topic, "timestamp": entry.time, "data": data })
 }
 
@@ -165,8 +172,9 @@ impl Talon {
 
     async fn send(&self, webhook: &Webhook, entry: &Entry, topic: Topic) -> Result<(), String> {
         let (id, second) = (format!("msg_{}_{}", entry.log, entry.seq), now().micros() / 1_000_000);
+        let public_url = self.active().ok().and_then(|it| it.settings.public_url.clone());
         let (body, client) =
-            (payload(entry, topic).to_string(), self.once_only.client(&webhook.url)?);
+            (payload(entry, topic, public_url).to_string(), self.once_only.client(&webhook.url)?);
         let mut request =
             client.post(&webhook.url).timeout(TIMEOUT).header("content-type", "application/json");
         if let Some(name) = &webhook.secret {

@@ -186,12 +186,12 @@ impl Index {
     /// Every entry that has evidence and matches, the oldest first, until `take` breaks.
     pub(crate) fn each<E: From<EngineError>>(
         reader: &Reader,
-        filter: &Filter,
+        (filter, from): (&Filter, Cursor),
         mut take: impl FnMut(&Entry) -> Result<ControlFlow<()>, E>,
     ) -> Result<(), E> {
-        let mut next = Some(Cursor::default());
+        let mut next = Some(from);
         while let Some(cursor) = next {
-            let page = Self::entries(reader, filter.clone(), Order::Oldest, (cursor, 1000))?;
+            let page = Self::entries(reader, filter.clone(), Order::Oldest, (cursor, 128))?;
             for entry in &page.items {
                 if take(entry)?.is_break() {
                     return Ok(());

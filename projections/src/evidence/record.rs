@@ -384,7 +384,7 @@ impl Tokens {
         add(&mut self.reasoning, usage.reasoning);
     }
 
-    pub(crate) fn total(&self) -> u64 {
+    pub fn total(&self) -> u64 {
         [self.output, self.cache_read, self.cache_write]
             .into_iter()
             .fold(self.input, u64::saturating_add)

@@ -18,6 +18,7 @@ use talon_log::{CheckpointSigner, Prover};
 pub use verify::{Followed, Invalid, Proven, verify};
 
 use self::signed::{Manifest, Proof, Running};
+use crate::Cursor;
 use crate::evidence::{Evidence, Filter, Index};
 
 #[derive(
@@ -95,7 +96,7 @@ impl<E: From<EngineError> + From<io::Error>> Export<'_, E> {
 
         let (mut prover, mut running, mut totals) =
             (Prover::new(reader.log()), Running::default(), html::Totals::default());
-        Index::each(reader, &self.filter, |entry: &Entry| {
+        Index::each(reader, (&self.filter, Cursor::default()), |entry: &Entry| {
             let record = Evidence::of(entry).filter(|_| Some(totals.records) != self.limit);
             let Some(record) = record else { return Ok::<_, E>(ControlFlow::Break(())) };
             let content = Sealed::named_by(entry).map(self.content).transpose()?.flatten();

@@ -3,9 +3,11 @@
 
 mod past;
 mod runs;
+mod search;
 
 use std::collections::BTreeMap;
 use std::fmt;
+use talon_domain::Operation;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -17,6 +19,7 @@ use talon_domain::{
 use talon_engine::{EngineError, Fold, Reader, RowCache};
 
 pub use self::past::Retold;
+use self::past::Snapshot;
 use crate::evidence::{Evidence, Filter, Index, Tokens};
 use crate::listing::{Item, Shelf};
 use crate::operation::{OperationView, Operations};
@@ -89,6 +92,8 @@ views! {
         tokens: Tokens,
         /// The record that opened it.
         first_sequence: Seq,
+        /// How many records it has.
+        events: u64,
         /// The native run that it belongs to. Lists leave it out.
         #[optional] run: Option<RunView>,
         /// The latest 100, the oldest first. Lists leave them out.
@@ -119,7 +124,6 @@ struct Stored {
     session: Session,
     pending: BTreeMap<ActionName, u64>,
     run: Option<Run>,
-    events: u64,
 }
 
 impl Row for Stored {
@@ -183,18 +187,32 @@ impl Session {
             total_tokens: 0,
             tokens: Tokens::default(),
             first_sequence: entry.seq,
+            events: 0,
             run: None,
             operations: Vec::new(),
             timeline: Vec::new(),
         }
     }
 
-    fn filter(&self) -> Filter {
+    pub fn filter(&self) -> Filter {
         let (scope, session) = (
             Scope::of(&self.tenant_id, &self.agent_id),
             Some(self.external_session_id.to_string()),
         );
         Filter { scope, session, ..Filter::default() }
+    }
+
+    /// The latest, the oldest first.
+    fn operations(&self, reader: &Reader, cursor: Cursor) -> Result<Vec<Operation>, EngineError> {
+        let (scope, session) = (self.filter().scope, Some(self.id));
+        let selection =
+            Selection { scope, session, cursor, limit: DETAILS_MAX, order: Order::Newest };
+        Ok(Operations::list(reader, &selection, None)?.items.into_iter().rev().collect())
+    }
+
+    fn timeline(&self, reader: &Reader, cursor: Cursor) -> Result<Vec<Moment>, EngineError> {
+        let records = Index::list(reader, self.filter(), Order::Newest, (cursor, DETAILS_MAX))?;
+        Ok(records.items.iter().rev().map(Moment::from).collect())
     }
 
     fn tally(&mut self, change: impl FnOnce(&mut Tally)) {
@@ -242,11 +260,11 @@ impl Session {
 
 impl Stored {
     fn new(session: Session) -> Self {
-        Self { session, pending: BTreeMap::new(), run: None, events: 0 }
+        Self { session, pending: BTreeMap::new(), run: None }
     }
 
     fn run_view(&self) -> Option<RunView> {
-        self.run.as_ref().map(|run| RunView::of(run, &self.session, self.events))
+        self.run.as_ref().map(|run| RunView::of(run, &self.session))
     }
 
     fn shelves(&self) -> [Option<Shelf>; 3] {
@@ -259,7 +277,7 @@ impl Stored {
     }
 
     fn apply(&mut self, entry: &Entry) {
-        self.events += 1;
+        self.session.events += 1;
         if entry.event.run().is_some() {
             self.run = Run::fold(self.run.take(), entry);
         }
@@ -332,12 +350,15 @@ impl Fold for Sessions {
         let about = entry.event.about();
         let Some(((place, asserted), owner)) = about.session.zip(about.owner) else { return };
         let opened = || Stored::new(Session::opened(place.id, asserted, owner, entry));
+        let mut snapshot = None;
         let (mut before, mut after, mut seq) = ([None; 3], [None; 3], entry.seq);
         rows.upsert(Key::all().bytes(place.id), opened, |stored| {
             before = stored.shelves().map(|it| it.filter(|_| place.ordinal > 1));
             stored.apply(entry);
+            snapshot = Snapshot::if_due(stored, entry);
             (after, seq) = (stored.shelves(), stored.session.first_sequence);
         });
+        snapshot.into_iter().for_each(|it| rows.insert(Snapshot::key(place.id, place.ordinal), it));
         let item = Item { id: &place.id.0, seq, owner, session: None };
         before.into_iter().zip(after).for_each(|(from, to)| item.refile(rows, from, to));
         if place.ordinal == 1 {
@@ -369,18 +390,9 @@ impl Sessions {
             .fold::<Self>()
             .get::<Stored>(&Key::all().bytes(session.id))?
             .and_then(|it| it.run_view());
-        let selection = Selection {
-            scope: session.filter().scope,
-            session: Some(session.id),
-            limit: DETAILS_MAX,
-            ..Selection::default()
-        };
-        let operations = Operations::list(reader, &selection, None)?.items;
-        session.operations = operations.iter().rev().map(OperationView::from).collect();
-        let filter = session.filter();
-        let records =
-            Index::list(reader, filter, Order::Newest, (Cursor::default(), DETAILS_MAX))?.items;
-        session.timeline = records.iter().rev().map(Moment::from).collect();
+        let operations = session.operations(reader, Cursor::default())?;
+        session.operations = operations.iter().map(OperationView::from).collect();
+        session.timeline = session.timeline(reader, Cursor::default())?;
         Ok(session)
     }
 

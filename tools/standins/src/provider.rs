@@ -92,6 +92,12 @@ impl Provider {
         locked(&self.received)
     }
 
+    /// What it has received, and what it was still to answer.
+    pub fn forget(&self) {
+        self.received().clear();
+        locked(&self.script).clear();
+    }
+
     pub fn count(&self) -> usize {
         self.received().len()
     }

@@ -142,7 +142,7 @@ gateway:
             command.env_remove(name);
         }
         command.args(words.split_whitespace()).current_dir(&self.dir).env("HOME", self.dir.path());
-        command.stdin(Stdio::null());
+        command.stdin(Stdio::null()).env("TALON_DRAIN_SECONDS", "3");
         command
     }
 

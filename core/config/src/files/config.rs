@@ -47,6 +47,8 @@ blocks! {
         /// How long an operation's arguments and reasons are kept. The default is 400 days.
         content_retention_days: Option<u32>,
         api: Api,
+        /// Where people reach this server, such as `https://talon.example.com`. Webhooks link to its console.
+        public_url: Option<String>,
         webhooks: Vec<WebhookBlock>,
         llm: Llm,
         sovereignty: Sovereignty,

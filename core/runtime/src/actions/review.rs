@@ -16,11 +16,16 @@ impl Talon {
         if reason.len() > REASON_BYTES_MAX {
             return Err(unacceptable("a reason has at most 1024 bytes"));
         }
-        if approver.role.tenant() != Some(&self.operation(reference).await?.intent.owner.tenant) {
+        let operation = self.operation(reference).await?;
+        if approver.role.tenant() != Some(&operation.intent.owner.tenant) {
             return Err(OperationRefusal::NotFound.into());
         }
         match reason.trim() {
             "" => Ok(None),
+            // Nothing would erase it again.
+            _ if operation.erase_at.is_none() => {
+                Ok(Some(Digest::of_reason(self.contents.salt(reference), reason)))
+            }
             _ => self.seal_reason(reference, reason.into()).await.map(Some),
         }
     }

@@ -1,6 +1,8 @@
 //! Gathers the facts of one request under one generation, and has the writer decide on them.
 
 use std::sync::Arc;
+use std::time::Instant;
+use talon_domain::Denial;
 
 use talon_domain::{
     AgentName, Body, BodyFault, Call, CallDecided, Channel, Claims, Command, Content, Digest,
@@ -59,6 +61,24 @@ impl Decided {
 impl Talon {
     /// `agent` is a guess at the caller. The writer corrects it.
     pub(super) async fn decide_call(
+        self: &Arc<Self>,
+        question: &Question,
+        agent: &mut Option<AgentName>,
+    ) -> Result<Decided, Undecided> {
+        let (began, decided) = (Instant::now(), self.inspect_and_submit(question, agent).await);
+        match &decided {
+            Ok(it) => self.metrics.decided(
+                &question.channel,
+                it.event().verdict.denials.first().map(Denial::code),
+                began,
+            ),
+            Err(Undecided::Unidentified { .. }) => {}
+            Err(it) => self.metrics.undecided(it.code()),
+        }
+        decided
+    }
+
+    async fn inspect_and_submit(
         self: &Arc<Self>,
         question: &Question,
         agent: &mut Option<AgentName>,

@@ -34,6 +34,7 @@ impl Talon {
         failure: IdentityFailure,
         sandbox: Option<RuntimeRef>,
     ) -> Undecided {
+        self.metrics.undecided(talon_domain::Denial::Identity(failure).code());
         if locked(&self.flood.single_records).take()
             && let Ok(mut entries) =
                 self.engine.submit(Command::RefuseIdentity { failure, sandbox }).await

@@ -29,7 +29,7 @@ use crate::context::Context;
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
     /// Show what Talon does, on a scratch directory. Needs no key, network or setup
-    Demo,
+    Demo(demo::Options),
     /// Write a configuration and a first agent
     Init(init::Init),
     /// Run the server
@@ -86,7 +86,7 @@ pub(crate) enum Command {
 impl Command {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         match self {
-            Self::Demo => demo::run().await,
+            Self::Demo(options) => demo::run(options).await,
             Self::Init(command) => command.run(context),
             Self::Serve(command) => command.run(context).await,
             Self::Validate(command) => command.run(context),

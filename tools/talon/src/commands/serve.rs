@@ -19,9 +19,6 @@ use crate::client::lock_unless_served;
 use crate::context::Context;
 use crate::output::{count, say};
 
-/// How long requests in flight get to finish.
-const DRAIN: Duration = Duration::from_secs(5);
-
 #[derive(clap::Args)]
 pub(crate) struct Serve {
     /// The REST API's port. 0 takes a free one
@@ -30,6 +27,9 @@ pub(crate) struct Serve {
     /// The REST API's address
     #[arg(long, default_value = "127.0.0.1")]
     host: String,
+    /// How long requests in flight get to finish at shutdown
+    #[arg(long, env = "TALON_DRAIN_SECONDS", default_value_t = 25)]
+    drain_seconds: u16,
     /// The Go Talon needs this flag. Here the file decides.
     #[arg(long = "gateway", hide = true)]
     _gateway: bool,
@@ -95,6 +95,7 @@ impl Serve {
             );
         }
         addresses.push(format!("REST API: {scheme}://{address}"));
+        addresses.push(format!("Console: {scheme}://{address}/console"));
         addresses.push(format!("MCP: {scheme}://{address}/mcp"));
         let router = rest::router(talon.clone(), shutdown.clone());
         let mut public = router.clone();
@@ -145,7 +146,9 @@ impl Serve {
         }
         tracing::info!("shutting down");
         shutdown.cancel();
-        tokio::time::timeout(DRAIN, listeners.join_all()).await.ok();
+        tokio::time::timeout(Duration::from_secs(self.drain_seconds.into()), listeners.join_all())
+            .await
+            .ok();
         ended.transpose()?.unwrap_or(Ok(()))
     }
 }

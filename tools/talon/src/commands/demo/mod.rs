@@ -2,6 +2,7 @@
 //! demo fails if that is not what it set out to show.
 
 mod audit;
+mod fleet;
 mod proxy;
 mod refund;
 mod run;
@@ -24,7 +25,24 @@ struct Demo {
     steps: usize,
 }
 
-pub(super) async fn run() -> Result<()> {
+#[derive(clap::Args)]
+pub(crate) struct Options {
+    /// Go on serving, with a fleet at work and an approval that waits in the console
+    #[arg(long)]
+    serve: bool,
+    /// The console's port [default: a free one]
+    #[arg(long, requires = "serve")]
+    port: Option<u16>,
+}
+
+/// The start of an agent's file, which says what it is for and who answers for it.
+fn purpose(purpose: &str, team: &str) -> String {
+    format!(
+        "  use_case: {{purpose: {purpose}, owners: {{technical: {team}@example.com}}}}\nmetadata: {{team: {team}}}\n"
+    )
+}
+
+pub(super) async fn run(options: Options) -> Result<()> {
     let site = Site::empty(&std::env::current_exe()?, &std::env::temp_dir())?;
     let site = site.configured("{defaults: {pii_action: redact}}")?;
     site.edit_config(
@@ -33,10 +51,13 @@ pub(super) async fn run() -> Result<()> {
     )?;
     let payments = Destination::start().await?;
     let policies = "policies:
+  cost_limits: {daily: 25, monthly: 400}
   models: {allowed: [claude-sonnet-5, gpt-5.4-mini]}
   approvals: {rules: {refunds: {actions: [refund], approver_groups: [finance]}}}";
-    site.agent("coder", &format!("{policies}\n{}", refund::catalog(&payments)))?;
-    site.agent("reporter", "policies: {cost_limits: {daily: 0.02}}")?;
+    let about = purpose("Fix and review code", "platform");
+    site.agent("coder", &format!("{about}{policies}\n{}", refund::catalog(&payments)))?;
+    let about = purpose("Summarise incidents", "operations");
+    site.agent("reporter", &(about + "policies: {cost_limits: {daily: 0.02}}"))?;
     site.govern_responses("")?;
     let provider = Provider::start().await?;
     proxy::prepare(&site, &provider)?;
@@ -81,6 +102,9 @@ pub(super) async fn run() -> Result<()> {
     demo.step("The log is verified")?;
     server.stop().await?;
     show(&demo.site, "log verify", true)?;
+    if options.serve {
+        return demo.keep_serving(options.port.unwrap_or(0)).await;
+    }
 
     demo.step("One changed byte is caught")?;
     let (file, at) = demo.site.change_a_byte("model_not_allowed")?;

@@ -6,12 +6,13 @@ use talon_standins::{Dialect, Provider, Reply, Server, Site, Turn, http};
 
 use super::{Demo, detail};
 
-const KEY: &str = "demo-key-of-helpdesk";
+pub(super) const KEY: &str = "demo-key-of-helpdesk";
 const ADDRESS: &str = "ana@example.org";
 
 pub(super) fn prepare(site: &Site, provider: &Provider) -> Result<()> {
-    let policies = "{data_classification: {pseudonyms: true}, retries: {max_attempts: 1}}";
-    site.agent("helpdesk", &format!("policies: {policies}"))?;
+    let policies = "{data_classification: {pseudonyms: true}, retries: {max_attempts: 1}, cost_limits: {daily: 2, monthly: 40}}";
+    let about = super::purpose("Answer customers", "support");
+    site.agent("helpdesk", &format!("{about}policies: {policies}"))?;
     site.proxy_to("cloud", provider.address, "")?;
     site.run(&format!("secrets set helpdesk-talon-key {KEY}")).map(drop)
 }

@@ -6,7 +6,7 @@ use talon_standins::{Destination, Server, Site, Turn, http};
 
 use super::{Demo, detail, refund};
 
-const KEY: &str = "demo-key-of-billing";
+pub(super) const KEY: &str = "demo-key-of-billing";
 
 pub(super) fn prepare(site: &Site, payments: &Destination) -> Result<()> {
     let policies = "policies:
@@ -14,7 +14,8 @@ pub(super) fn prepare(site: &Site, payments: &Destination) -> Result<()> {
   approvals:
     plan_review: {approver_groups: [finance]}
     rules: {refunds: {actions: [refund], approver_groups: [finance]}}";
-    site.agent("billing", &format!("{policies}\n{}", refund::catalog(payments)))?;
+    let about = super::purpose("Put wrong charges right", "finance");
+    site.agent("billing", &format!("{about}{policies}\n{}", refund::catalog(payments)))?;
     site.run(&format!("secrets set billing-talon-key {KEY}")).map(drop)
 }
 

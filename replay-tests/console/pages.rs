@@ -1,0 +1,141 @@
+//! What pages say.
+
+use serde_json::json;
+
+use super::{Visitor, between, header, review_of};
+use crate::actions::{Desk, FINANCE};
+use crate::rig::{Rig, ask, assert_says, evidence};
+
+#[tokio::test]
+async fn what_an_agent_wrote_stays_text_and_what_is_hidden_is_spelled_out() {
+    let desk = Desk::open(FINANCE).await;
+    let arguments =
+        json!({ "order": "<img src=x onerror=alert(1)>\u{202e}1-A\u{200b}\u{e0041}", "eur": 40 });
+    let (_, established) = desk.establish("op-1", &arguments.to_string()).await;
+    let page = review_of(&desk, established["operation"]["approval"]["id"].as_str().unwrap()).await;
+    let lead = Visitor::with(&desk, &desk.approver("lead", "finance")).await;
+    for path in ["/reviews", &page] {
+        let text = lead.page(path).await;
+        ["&lt;img src=x", "U+202E", "U+200B", "U+E0041"]
+            .iter()
+            .for_each(|it| assert_says(&text, it));
+        assert!(
+            !text.contains("<img src=x") && !text.contains(['\u{202e}', '\u{200b}', '\u{e0041}'])
+        );
+    }
+    assert_eq!(
+        lead.submit(
+            &format!("{page}/decision"),
+            &[("decision", "reject"), ("reason", "</small><script>")]
+        )
+        .await,
+        303
+    );
+    assert_says(lead.page(&page).await, "&lt;/small&gt;&lt;script&gt;");
+    for path in [
+        "/sessions?q=%22%3E%3Cscript%3E",
+        "/evidence?agent_id=%3Cscript%3E",
+        "/agents/%3Cscript%3E",
+        "/sign-in?next=%22%3E%3Cscript%3E",
+        "/%3Cscript%3E",
+    ] {
+        let response = lead.get(path).await;
+        assert_says(
+            header(&response, "content-security-policy"),
+            "default-src 'none'; script-src 'self'",
+        );
+        let is_a_page = header(&response, "content-type").starts_with("text/html");
+        assert!(is_a_page && !response.text().await.unwrap().contains("<script>"), "{path}");
+    }
+}
+
+#[tokio::test]
+async fn the_fleet_sessions_and_evidence_say_what_the_projection_does() {
+    let desk = Desk::open(FINANCE).await;
+    let admin = Visitor::with(&desk, &desk.admin_key()).await;
+    for (path, next) in [
+        ("", "Nothing needs attention"),
+        ("/sessions", "X-Talon-Session-ID"),
+        ("/reviews", "Nothing is waiting"),
+    ] {
+        assert_says(admin.page(path).await, next);
+    }
+    desk.send(&ask("write to ana@example.org").header("x-talon-session-id", "mail-run")).await;
+    desk.request("op-1").await;
+    desk.set_rules("{constraints: {blocked_models: ['gpt-4o*']}}", FINANCE).await;
+    desk.send(&ask("hello").header("x-talon-session-id", "mail-run")).await;
+
+    let fleet = admin.page("").await;
+    assert_says(&fleet, "1 approval waiting");
+    assert_eq!(
+        ["Requests", "Denials"].map(|it| between(
+            &fleet,
+            &format!("<span>{it}</span><strong>"),
+            "<"
+        )),
+        ["2", "1"]
+    );
+    assert_says(admin.page("/agents/a").await, "gpt-4o*");
+    for (query, found) in [
+        ("q=mail", [true, false]),
+        ("q=RUN", [true, false]),
+        ("q=refund", [false, true]),
+        ("attention=true", [false, true]),
+        ("status=completed", [false; 2]),
+        ("q=&agent_id=a&status=", [true; 2]),
+    ] {
+        let text = admin.page(&format!("/sessions?{query}")).await;
+        assert_eq!([">mail-run<", ">flow<"].map(|it| text.contains(it)), found, "{query}");
+    }
+    let [first, last] =
+        [admin.page("/sessions/mail-run?event=1").await, admin.page("/sessions/mail-run").await];
+    assert_eq!(
+        [&first, &last].map(|it| ["redacted", "denied"]
+            .map(|status| it.contains(&format!("data-status=\"{status}\"")))),
+        [[true, false], [true, true]]
+    );
+
+    let denial = desk.last_record().await;
+    let record = admin.page(&format!("/evidence/{}", denial["id"].as_str().unwrap())).await;
+    ["model_not_allowed", "blocked_models", "did not see it enforced"]
+        .iter()
+        .for_each(|it| assert_says(&record, it));
+    assert_says(
+        admin.page("/evidence").await,
+        desk.site.run("log checkpoint").unwrap().lines().nth(2).unwrap(),
+    );
+    let exported = admin.page("/evidence/export?format=ndjson&session_id=mail-run&from=").await;
+    assert_eq!(exported, desk.site.run("audit export --format ndjson --session mail-run").unwrap());
+}
+
+#[tokio::test]
+async fn a_long_sessions_past_is_the_same_from_its_snapshots_as_from_a_replay() {
+    let desk = Desk::open(FINANCE).await;
+    let (lead, approval) = (desk.approver("lead", "finance"), desk.request("op-1").await);
+    for number in 0..260 {
+        desk.send(&ask("hello").header("x-talon-session-id", "flow")).await;
+        if number == 140 {
+            desk.decide(&lead, &approval, "approve").await;
+            desk.request("op-2").await;
+        }
+    }
+    let records = evidence(&desk.site, "--session flow");
+    for ordinal in [1, 127, 128, 129, 145, 256, records.len()] {
+        let place = &records[ordinal - 1]["log"]["sequence"];
+        let served = desk.admin(&format!("GET /v1/sessions/flow?as_of={place}")).await;
+        assert_eq!(served["events"], ordinal);
+        let replayed = desk.site.json(&format!("replay session flow --until {place}")).unwrap();
+        assert_eq!(served, replayed, "after event {ordinal}");
+    }
+}
+
+#[tokio::test]
+async fn broken_files_need_attention() {
+    let rig = Rig::start("{}", "").await;
+    rig.site.agent("a", "policies: [").unwrap();
+    rig.admin("POST /v1/config/reload").await;
+    assert_says(
+        Visitor::with(&rig, &rig.admin_key()).await.page("").await,
+        "the last good policy stays in force",
+    );
+}
