@@ -5,6 +5,7 @@ use std::os::unix::fs::PermissionsExt;
 use serde_json::{Value, json};
 use talon_standins::Output;
 
+use crate::rig;
 use crate::rig::*;
 
 #[tokio::test]
@@ -57,20 +58,20 @@ fn the_vault_keeps_one_sealed_copy_and_erases_it() {
         Output::of(site.command("secrets set team/key --agent a").stdin(stdin)).unwrap().success
     );
     assert_says(failure(&site, "secrets set empty"), "a secret has 1 to");
-    let sealed = site.files("data/sealed/secrets").unwrap();
+    let sealed = rig::sealed(&site, "secrets");
     // A version byte, a nonce and a tag around the value.
     assert_eq!(
-        sealed.iter().map(|(_, bytes)| bytes.len()).collect::<Vec<_>>(),
+        sealed.iter().map(|bytes| bytes.len()).collect::<Vec<_>>(),
         [29 + "from-a-file".len()]
     );
 
     site.run("secrets rotate team/key").unwrap();
-    let resealed = site.files("data/sealed/secrets").unwrap();
+    let resealed = rig::sealed(&site, "secrets");
     assert!(resealed.len() == 1 && resealed != sealed);
     assert_eq!(site.json("secrets list").unwrap()[0]["agents"], json!(["a"]));
     site.run("secrets delete team/key").unwrap();
     assert_says(failure(&site, "secrets delete team/key"), "no secret named team/key");
-    assert_eq!(site.files("data/sealed/secrets").unwrap(), []);
+    assert_eq!(rig::sealed(&site, "secrets").len(), 0);
     assert_eq!(site.json("secrets audit").unwrap().as_array().unwrap().len(), 3);
 }
 

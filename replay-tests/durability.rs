@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 
 use tokio::task::JoinSet;
 
+use crate::actions::{Desk, FINANCE, FORTY, said};
 use crate::rig::*;
+use crate::rig::{answer, sealed};
 
 #[tokio::test]
 async fn every_answered_decision_survives_a_kill_under_load() {
@@ -48,6 +50,7 @@ async fn every_answered_decision_survives_a_kill_under_load() {
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[tokio::test]
 async fn the_answer_waits_for_the_sync_and_a_failed_sync_stops_the_server() {
+    crate::rig::stay_embedded();
     let mut rig = Rig::with_faulty_sync(site("{}", "")).await;
     assert_eq!(rig.send(&ask("hello")).await, ALLOWED);
 
@@ -88,4 +91,26 @@ async fn the_checkpoint_follows_the_head_and_tail_follows_a_restart() {
     ]) {
         assert_says(line, part);
     }
+}
+
+#[tokio::test]
+async fn below_the_disks_reserve_new_work_is_denied_and_open_work_finishes() {
+    let desk = Desk::open(FINANCE).await;
+    let (lead, approval) = (desk.approver("lead", "finance"), desk.request("op-1").await);
+    let readiness = async || answer(desk.rest("GET /ready", "")).await.1["status"].take();
+    desk.site.edit_config("gateway:\n", "log: {disk_reserve_mb: 4000000000}\ngateway:\n").unwrap();
+    desk.reload().await;
+    eventually(async || readiness().await == "disk_full").await;
+    assert_eq!(desk.send(&ask("hello")).await, "disk_full");
+    assert_eq!(
+        (said(&desk.establish("op-2", FORTY).await), sealed(&desk.site, "operations").len()),
+        ("503 disk_full".into(), 1)
+    );
+    assert_eq!(desk.decide(&lead, &approval, "approve").await, "200 authorized");
+    assert_says(desk.site.run("doctor").unwrap(), "new work is denied until");
+
+    desk.site.edit_config("4000000000", "1").unwrap();
+    desk.reload().await;
+    eventually(async || readiness().await == "ready").await;
+    assert_eq!(desk.claim("op-1").await, "200 succeeded");
 }

@@ -5,6 +5,7 @@
 mod actions;
 mod audit;
 mod bad_input;
+mod cluster;
 mod commands;
 mod composition;
 mod console;

@@ -135,6 +135,7 @@ async fn a_generation_larger_than_a_record_comes_back_from_the_log() {
 
 #[tokio::test]
 async fn other_files_on_the_same_data_leave_the_policy_alone() {
+    crate::rig::stay_embedded();
     let mut rig = Rig::start("{}", ONLY_O3).await;
     rig.stop().await;
     let elsewhere = empty_site();

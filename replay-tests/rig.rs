@@ -2,9 +2,11 @@
 
 use std::time::{Duration, Instant};
 
+use secrecy::ExposeSecret;
 use serde_json::Value;
 use talon_proto::HttpRequestResult;
 use talon_standins::samples::chat;
+use talon_standins::sql;
 use talon_standins::{Outcome, Provider, Request, Server, Site, Supervisor, http};
 
 pub(crate) const REDACT: &str = "{defaults: {pii_action: redact}}";
@@ -14,11 +16,47 @@ pub(crate) fn empty_site() -> Site {
     Site::empty(env!("CARGO_BIN_EXE_talon").as_ref(), &std::env::temp_dir()).unwrap()
 }
 
-/// With the agent `a`, bound to the sandbox `a`.
-pub(crate) fn site(baseline: &str, agent: &str) -> Site {
+/// With the agent `a`, bound to the sandbox `a`, and with a log of its own.
+pub(crate) fn embedded_site(baseline: &str, agent: &str) -> Site {
     let site = empty_site().configured(baseline).unwrap();
     site.agent("a", agent).unwrap();
     site
+}
+
+/// The same, but with `LANE_POSTGRES_URL` its log is in a schema of that database.
+pub(crate) fn site(baseline: &str, agent: &str) -> Site {
+    let mut site = embedded_site(baseline, agent);
+    let url = std::env::var("LANE_POSTGRES_URL").ok().filter(|_| !STAYS_EMBEDDED.get());
+    site.postgres_url = url.map(|url| {
+        let schema = format!("s{}", &talon_runtime::new_credential("").expose_secret()[..16]);
+        sql(&url, &format!("CREATE SCHEMA {schema}")).unwrap();
+        format!("{url}?options=-csearch_path%3D{schema}")
+    });
+    site
+}
+
+thread_local!(static STAYS_EMBEDDED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
+
+/// For a test of the data directory's own files, syncs or restarts, which `cluster` has its own tests for.
+pub(crate) fn stay_embedded() {
+    STAYS_EMBEDDED.set(true);
+}
+
+/// The sealed files below a shelf, wherever they are kept.
+pub(crate) fn sealed(site: &Site, shelf: &str) -> Vec<Vec<u8>> {
+    let Some(url) = &site.postgres_url else {
+        return site
+            .files(&format!("data/sealed/{shelf}"))
+            .unwrap_or_default()
+            .into_iter()
+            .map(|it| it.1)
+            .collect();
+    };
+    let rows = sql(
+        url,
+        &format!("SELECT encode(bytes, 'hex') FROM talon_files WHERE path LIKE 'sealed/{shelf}%'"),
+    );
+    rows.unwrap().lines().map(|it| hex::decode(it).unwrap()).collect()
 }
 
 pub(crate) fn ask(text: &str) -> Request {
@@ -192,6 +230,10 @@ impl Rig {
     /// Fails if any of these is in the data directory, the server's log or the evidence.
     pub(crate) fn assert_holds_none_of(&self, secrets: &[&str]) {
         let mut places = self.site.files("data").unwrap();
+        if let Some(url) = &self.site.postgres_url {
+            let all = "SELECT encode(stored, 'escape') FROM talon_records UNION ALL SELECT path || encode(bytes, 'escape') FROM talon_files";
+            places.push(("the database".into(), sql(url, all).unwrap().into()));
+        }
         places.push(("serve.log".into(), self.site.read("serve.log").unwrap().into()));
         for words in ["audit export --format ndjson", "log tail -n 1000 --json"] {
             places.push((words.into(), self.site.run(words).unwrap().into()));

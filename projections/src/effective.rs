@@ -43,6 +43,7 @@ impl Settings {
             rules.recognizers.iter().map(|it| &it.name).collect::<Vec<_>>(),
             source,
         );
+        self.add("approval_rules", rules.approvals.rules.keys().collect::<Vec<_>>(), source);
         self.add("enabled_entities", &rules.entities.enabled, source);
         self.add("disabled_entities", &rules.entities.disabled, source);
     }
@@ -97,6 +98,7 @@ pub fn of(policy: &Policy, agent: &Agent) -> Vec<Setting> {
         if let Effect::Approval(quorum) = &it.effect { Some(&quorum.groups) } else { None }
     });
     settings.add("plan_review", reviewers, source(true));
+    settings.add("actions", agent.actions.keys().collect::<Vec<_>>(), source(true));
     let baseline = source(false);
     settings.add("global_requests_per_min", organization.global_requests_per_min, baseline);
     settings.add("scan_tool_content", organization.tool_content, baseline);

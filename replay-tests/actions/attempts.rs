@@ -128,6 +128,7 @@ async fn only_a_request_that_never_left_fails_and_the_reply_is_governed() {
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[tokio::test]
 async fn a_crash_at_any_step_makes_no_second_effect() {
+    crate::rig::stay_embedded();
     let (site, payments) = Desk::site("").await;
     let mut desk = Desk { rig: Rig::with_faulty_sync(site).await, payments };
     let mut seen = Vec::new();

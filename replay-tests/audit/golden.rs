@@ -80,6 +80,7 @@ fn kind(tagged: Value) -> String {
 
 #[tokio::test]
 async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
+    crate::rig::stay_embedded();
     let (update, newest) = (std::env::var("TALON_UPDATE").ok(), FORMATS[FORMATS.len() - 1]);
     let told = story::tell().await;
     told.site.run("replay check").unwrap();

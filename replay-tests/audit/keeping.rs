@@ -3,6 +3,7 @@
 use std::fs;
 
 use super::*;
+use crate::rig;
 
 fn views(site: &Site) -> [Value; 4] {
     ["session show flow", "operations show op-1", "costs", "secrets list"]
@@ -11,6 +12,7 @@ fn views(site: &Site) -> [Value; 4] {
 
 #[tokio::test]
 async fn a_kept_checkpoint_catches_a_rollback_and_a_rewrite_that_every_key_vouches_for() {
+    crate::rig::stay_embedded();
     let mut rig = Rig::start("{}", "").await;
     rig.stop().await;
     let earlier = rig.site.files("data").unwrap();
@@ -59,6 +61,7 @@ async fn a_damaged_archive_names_its_record_and_the_cause() {
 
 #[tokio::test]
 async fn a_restore_gives_the_same_views_and_cannot_use_an_approval_twice() {
+    crate::rig::stay_embedded();
     let (mut desk, lead) = lived_in().await;
     desk.decide(&lead, &desk.request("op-2").await, "approve").await;
     desk.site.run("keys rotate").unwrap();
@@ -97,6 +100,7 @@ async fn a_restore_gives_the_same_views_and_cannot_use_an_approval_twice() {
 
 #[tokio::test]
 async fn an_accepted_loss_keeps_the_damaged_files_and_names_the_range() {
+    crate::rig::stay_embedded();
     let (mut desk, _) = lived_in().await;
     let (first, last) = (
         evidence(&desk.site, "--session other")[0]["log"]["sequence"].take(),
@@ -111,7 +115,7 @@ async fn an_accepted_loss_keeps_the_damaged_files_and_names_the_range() {
     assert_says(desk.site.run(recover).unwrap(), &format!("Records {first} to {last} are lost"));
     assert!(desk.site.files("data").unwrap().iter().any(|it| it.1 == damaged));
     assert_eq!(desk.site.json("audit erase --containing a-1").unwrap()["count"], 1);
-    assert_eq!(desk.site.files("data/sealed/operations").unwrap(), []);
+    assert_eq!(rig::sealed(&desk.site, "operations").len(), 0);
     desk.resume();
     assert_eq!(desk.send(&in_session("flow", "hello")).await, ALLOWED);
     assert_eq!(desk.admin("GET /v1/sessions/flow").await["requests"], 2);
@@ -124,15 +128,16 @@ async fn an_accepted_loss_keeps_the_damaged_files_and_names_the_range() {
 
 #[tokio::test]
 async fn after_a_rotation_old_records_verify_and_old_secrets_open_nothing() {
+    crate::rig::stay_embedded();
     let (mut desk, _) = lived_in().await;
-    let (before, sealed) = (views(&desk.site), desk.site.files("data/sealed").unwrap());
+    let (before, sealed) = (views(&desk.site), rig::sealed(&desk.site, ""));
     let old =
         ["signing", "secrets"].map(|it| desk.site.read(&format!("data/keys/{it}.key")).unwrap());
     let (old_key, _) =
         (desk.site.run("log verifier-key").unwrap(), save(&desk.site, "kept", "log checkpoint"));
     desk.site.run("keys rotate").unwrap();
     assert_eq!(desk.last_record().await["change"]["subject"], "chain, checkpoint, vault");
-    assert!(desk.site.files("data/sealed").unwrap().iter().all(|it| !sealed.contains(it)));
+    assert!(rig::sealed(&desk.site, "").iter().all(|it| !sealed.contains(it)));
     desk.site.run("log verify --since kept").unwrap();
     drop(desk.take_server());
     desk.site.run("keys rotate chain").unwrap();
@@ -158,7 +163,7 @@ async fn an_erasure_destroys_what_it_names_and_the_chain_still_verifies() {
     desk.establish("op-2", r#"{"order":"B-2","eur":1,"memo":["for J\u00fcrgen"]}"#).await;
     let (erased, files) = (
         |words: &str| desk.site.json(&format!("audit erase {words}")).unwrap()["count"].take(),
-        || desk.site.files("data/sealed/operations").unwrap().len(),
+        || rig::sealed(&desk.site, "operations").len(),
     );
     assert_eq!(
         (erased("--containing LEDGER --dry-run"), erased("--containing order"), files()),
@@ -184,5 +189,5 @@ async fn content_is_erased_when_its_retention_ends() {
         desk.admin("GET /v1/operations/op-1").await["payload"]["state"] == "erased"
     })
     .await;
-    assert_eq!(desk.site.files("data/sealed/operations").unwrap(), []);
+    assert_eq!(rig::sealed(&desk.site, "operations").len(), 0);
 }

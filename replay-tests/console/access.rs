@@ -104,6 +104,7 @@ async fn each_key_sees_and_does_only_what_it_may_over_rest() {
 
 #[tokio::test]
 async fn a_form_needs_its_token_and_its_site_and_a_cookie_dies_with_its_credential() {
+    crate::rig::stay_embedded();
     let mut desk = Desk::open(FINANCE).await;
     let (key, approval) = (desk.approver("lead", "finance"), desk.request("op-1").await);
     let path = review_of(&desk, &approval).await + "/decision";

@@ -170,6 +170,7 @@ async fn a_provider_can_have_responses_stored() {
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[tokio::test]
 async fn nothing_is_sent_before_its_decision_is_synced() {
+    crate::rig::stay_embedded();
     let (site, provider) = (site("{}", ""), Provider::start().await.unwrap());
     site.proxy_to("openai", provider.address, "").unwrap();
     site.run(&format!("secrets set a-talon-key {KEY}")).unwrap();

@@ -11,6 +11,7 @@ impl Desk {
 
 #[tokio::test]
 async fn a_run_that_is_killed_in_every_status_goes_on_and_repeats_no_action() {
+    crate::rig::stay_embedded();
     let mut desk = desk(&format!("{PLAN_REVIEW}, {FINANCE}")).await;
     let lead = desk.approver("lead", "leads,finance");
     desk.provider.will(Reply::Hang);
@@ -54,6 +55,7 @@ async fn an_attempt_that_had_no_effect_is_the_models_to_repeat_and_no_one_elses(
 
 #[tokio::test]
 async fn a_restored_run_does_not_take_its_steps_again() {
+    crate::rig::stay_embedded();
     let mut desk = desk("").await;
     desk.provider.will(Reply::Hang);
     let id = desk.run_with([refund()]).await;

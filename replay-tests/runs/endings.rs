@@ -1,12 +1,17 @@
 //! What goes back to the model, and what ends a run.
 
 use super::*;
+use crate::rig;
 
 #[tokio::test]
 async fn a_refusal_goes_back_to_the_model_and_is_recorded() {
     let desk = desk("").await;
     let rule = "argument_rules: {big: {actions: [refund], argument: eur, type: decimal, operator: gt, value: '100', effect: deny}}";
-    desk.set_rules("{constraints: {forbidden_tools: [run_shell]}}", rule).await;
+    desk.set_rules(
+        "{defaults: {pii_action: redact}, constraints: {forbidden_tools: [run_shell]}}",
+        rule,
+    )
+    .await;
     let cases = [
         ("wire_money", "{}", "action_not_found"),
         ("refund", r#"{"order":"A-1"}"#, "action_schema_invalid"),
@@ -14,6 +19,7 @@ async fn a_refusal_goes_back_to_the_model_and_is_recorded() {
         ("refund", r#"{"order":"A-1","eur":1,"eur":400}"#, "action_schema_invalid"),
         ("refund", r#"{"order":"A-1","eur":400}"#, "policy_denied"),
         ("run_shell", "{}", "tool_policy_violation"),
+        ("refund", r#"{"order":"ana@example.org","eur":1}"#, "argument_redacted"),
     ];
     for (tool, arguments, code) in cases {
         let id = desk.run_with([Turn::calling(tool, &[arguments])]).await;
@@ -26,6 +32,10 @@ async fn a_refusal_goes_back_to_the_model_and_is_recorded() {
             "{code}"
         );
     }
+    let id = desk.run_with([Turn::calling("no such<|x|>", &["{}"])]).await;
+    assert_eq!(ending(&desk.ended(&id).await), "completed");
+    assert_says(desk.told(), "a name that none has");
+    assert_eq!(desk.establish(&format!("{id}.9.1"), crate::actions::FORTY).await.0, 422);
     assert_eq!(desk.payments.count(), 0);
 }
 
@@ -47,6 +57,11 @@ async fn whatever_a_model_does_the_run_ends_with_a_reason_and_its_session_stays_
             "max_output_tokens",
         ),
         (
+            choice(json!({ "message": { "content": "It" }, "finish_reason": "content_filter" })),
+            "model_reply_filtered",
+            "content",
+        ),
+        (
             Reply::json(500, &json!({ "error": { "message": "busy" } })),
             "provider_error",
             "500: busy",
@@ -57,6 +72,7 @@ async fn whatever_a_model_does_the_run_ends_with_a_reason_and_its_session_stays_
         let id = desk.run_with([]).await;
         let run = desk.ended(&id).await;
         assert_eq!(ending(&run), format!("failed {code}"));
+        assert_eq!(desk.admin(&format!("GET /v1/sessions/{id}")).await["attention_required"], true);
         assert_says(&run["reason"], reason);
         assert_eq!(desk.admin(&format!("GET /v1/sessions/{id}")).await["status"], "open");
     }
@@ -90,8 +106,15 @@ async fn an_ended_run_leaves_nothing_to_approve_and_no_call_in_flight() {
         assert_eq!(ending(&desk.ended(&id).await), expected);
         assert_eq!(desk.decide(&lead, &approval, "approve").await, "409 operation_cancelled");
     }
+    let id = desk.run_with([refund()]).await;
+    let approval = desk.awaited(&id, "waiting_for_action_approval").await;
+    desk.site.run("agents disable a").unwrap();
+    desk.decide(&lead, &approval, "approve").await;
+    assert_eq!(ending(&desk.ended(&id).await), "failed agent_disabled");
+    assert_eq!(desk.admin("GET /v1/operations?status=authorized").await, json!([]));
+    desk.site.run("agents enable a").unwrap();
     desk.site.run("audit erase --containing a-1").unwrap();
-    assert_eq!(desk.site.files("data/sealed/operations").unwrap(), []);
+    assert_eq!(rig::sealed(&desk.site, "operations").len(), 0);
 
     desk.limit_runs("max_duration: 1s", FINANCE).await;
     desk.provider.will(Reply::Hang);

@@ -3,28 +3,12 @@
 use std::time::Instant;
 
 use anyhow::{Result, ensure};
-use talon_standins::Request;
-use talon_standins::samples::chat;
 
-use crate::load::Load;
-use crate::{ROUND, ROUNDS, median, report, site};
+use crate::fill::Filled;
+use crate::{ROUNDS, median, report};
 
-const EVENTS: usize = 1_000_000;
-
-pub(crate) async fn run() -> Result<()> {
-    let site = site()?;
-    let (server, mut events) = (site.serve()?, 0);
-    while events < EVENTS {
-        let request = Request::chat("bench", chat("gpt-4o-mini", "write to ana@example.org"));
-        let request = request.header("x-talon-session-id", &format!("bench-{events}"));
-        events += Load::new(&site, &server.middleware, &request)?
-            .run(64, ROUND / 8)
-            .await?
-            .latencies
-            .len();
-    }
-    server.stop().await?;
-
+pub(crate) fn run(Filled { site, decisions: events }: &Filled) -> Result<()> {
+    let events = *events;
     let commands = [
         ("log verify", "verify"),
         ("replay fleet", "replay of the fleet"),

@@ -3,7 +3,7 @@
 use std::net::SocketAddr;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 use memchr::memmem;
 use talon_standins::{Dialect, Turn};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -13,7 +13,7 @@ use tokio::task::JoinSet;
 pub(crate) const ARGUMENT: &str = "serve-provider";
 pub(crate) const KEY: &str = "key-of-bench";
 
-/// Reads one message that has a length, and leaves it in the buffer.
+/// Reads one message that has a length or chunks, and leaves it in the buffer.
 async fn read_message(stream: &mut TcpStream, buffer: &mut Vec<u8>) -> Result<()> {
     buffer.clear();
     let mut length = None;
@@ -22,7 +22,10 @@ async fn read_message(stream: &mut TcpStream, buffer: &mut Vec<u8>) -> Result<()
         if let (None, Some(end)) = (length, memmem::find(buffer, b"\r\n\r\n")) {
             let head = str::from_utf8(&buffer[..end])?.to_ascii_lowercase();
             let value = head.lines().find_map(|line| line.strip_prefix("content-length:"));
-            length = Some(end + 4 + value.context("no length")?.trim().parse::<usize>()?);
+            length = value.map(|it| it.trim().parse::<usize>()).transpose()?.map(|it| end + 4 + it);
+            if length.is_none() && buffer.ends_with(b"\r\n0\r\n\r\n") {
+                break;
+            }
         }
     }
     Ok(())

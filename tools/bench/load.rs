@@ -7,8 +7,11 @@ use talon_proto::{Decision, HttpRequestEvaluation};
 use talon_standins::{Request, Site, Supervisor};
 use tokio::task::JoinSet;
 
+use crate::{ROUND, median, micros};
+
 /// What one supervisor runs at once, on its one connection.
 const IN_FLIGHT_PER_CONNECTION: usize = 32;
+const CONNECTIONS_MAX: usize = 20;
 
 pub(crate) struct Load {
     supervisors: Vec<Supervisor>,
@@ -29,12 +32,18 @@ impl Round {
 
 impl Load {
     pub(crate) fn new(site: &Site, endpoint: &str, request: &Request) -> Result<Self> {
-        let supervisors = vec![site.supervisor(endpoint)?, site.supervisor(endpoint)?];
+        let supervisors =
+            (0..CONNECTIONS_MAX).map(|_| site.supervisor(endpoint)).collect::<Result<_>>()?;
         Ok(Self {
             supervisors,
             evaluation: request.evaluation(),
             token: site.gateway.token(&request.sandbox),
         })
+    }
+
+    /// The median, in µs, with one call in flight.
+    pub(crate) async fn latency(&self) -> Result<f64> {
+        Ok(micros(median(self.run(1, ROUND / 2).await?.latencies)))
     }
 
     /// Fails unless every call is allowed, so that a quick denial cannot pass for speed.

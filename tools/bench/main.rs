@@ -3,17 +3,25 @@
 
 mod audit;
 mod child;
+mod console;
+mod crowd;
+mod fill;
+mod growth;
 mod http;
 mod inspection;
 mod load;
 mod middleware;
 mod noop;
+mod peers;
+mod postgres;
 mod proxy;
 
 use std::time::Duration;
 
 use anyhow::Result;
+use talon_standins::Request;
 use talon_standins::Site;
+use talon_standins::samples::chat_of_size;
 
 /// As in `talon`, so that the floors and the load generator get the same help.
 #[global_allocator]
@@ -40,8 +48,26 @@ async fn main() -> Result<()> {
     if chosen("proxy") {
         proxy::run().await?;
     }
-    if chosen("audit") {
-        audit::run().await?;
+    if chosen("crowd") {
+        crowd::run().await?;
+    }
+    if chosen("postgres") {
+        postgres::run().await?;
+    }
+    if chosen("peers") {
+        peers::run().await?;
+    }
+    if ["audit", "console", "growth"].into_iter().any(chosen) {
+        let million = fill::with(1_000_000).await?;
+        if chosen("audit") {
+            audit::run(&million)?;
+        }
+        if chosen("console") {
+            console::run(&fill::with(1000).await?, &million).await?;
+        }
+        if chosen("growth") {
+            growth::run(&million, &fill::with(10_000_000).await?).await?;
+        }
     }
     if chosen("inspection") {
         inspection::run()?;
@@ -60,9 +86,18 @@ fn site() -> Result<Site> {
     Ok(site)
 }
 
-fn median<T: PartialOrd + Copy>(mut values: Vec<T>) -> T {
+/// 2 KiB, in a session.
+fn usual_request() -> Request {
+    Request::chat("bench", chat_of_size(2048)).header("x-talon-session-id", "bench-1")
+}
+
+fn median<T: PartialOrd + Copy>(values: Vec<T>) -> T {
+    percentile(values, 50)
+}
+
+fn percentile<T: PartialOrd + Copy>(mut values: Vec<T>, percent: usize) -> T {
     values.sort_by(|a, b| a.partial_cmp(b).expect("no measurement is NaN"));
-    values[values.len() / 2]
+    values[values.len() * percent / 100]
 }
 
 fn micros(duration: Duration) -> f64 {
@@ -70,5 +105,23 @@ fn micros(duration: Duration) -> f64 {
 }
 
 fn report(what: &str, ratio: f64, figures: String) {
-    println!("{what:<44} {ratio:>5.2}   {figures}");
+    println!("{what:<56} {ratio:>5.2}   {figures}");
+}
+
+/// Two things that take turns, and the median of each.
+async fn in_turns<T>(
+    both: [T; 2],
+    mut measure: impl AsyncFnMut(&T) -> Result<f64>,
+) -> Result<[f64; 2]> {
+    let mut figures = [Vec::new(), Vec::new()];
+    for _ in 0..ROUNDS {
+        for (one, figures) in both.iter().zip(&mut figures) {
+            figures.push(measure(one).await?);
+        }
+    }
+    Ok(figures.map(median))
+}
+
+fn compare(what: &str, [floor, ours]: [f64; 2], unit: &str) {
+    report(what, ours / floor, format!("{ours:.0} against {floor:.0} {unit}"));
 }

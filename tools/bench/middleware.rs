@@ -6,8 +6,6 @@ use std::path::Path;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use talon_standins::Request;
-use talon_standins::samples::chat_of_size;
 
 use crate::child::Running;
 use crate::load::Load;
@@ -20,8 +18,7 @@ pub(crate) async fn run() -> Result<()> {
     let site = site()?;
     let server = site.serve()?;
     let (_noop, noop) = Running::again(noop::ARGUMENT, &site.path("openshell"))?;
-    let request =
-        Request::chat("bench", chat_of_size(2048)).header("x-talon-session-id", "bench-1");
+    let request = crate::usual_request();
     let (talon, floor) =
         (Load::new(&site, &server.middleware, &request)?, Load::new(&site, &noop, &request)?);
 

@@ -43,7 +43,12 @@ async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let below = head.uri.path().strip_prefix(&proxy.prefix).unwrap_or_default();
     let (name, path) = below.split_at(below.find('/').unwrap_or(below.len()));
-    let Some((provider, family)) = proxy.provider(name) else {
+    let mut found = proxy.provider(name);
+    if found.is_none() {
+        proxy.talon.catch_up().await;
+        found = proxy.provider(name);
+    }
+    let Some((provider, family)) = found else {
         let message = "no enabled provider has this name; see gateway.providers".into();
         return Refusal::new(StatusCode::BAD_REQUEST, "invalid_request_error", message)
             .into_response(Family::OpenAi);

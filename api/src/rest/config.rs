@@ -6,6 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_config::Problem;
 use talon_domain::{Digest, Generation, SecretName};
+use talon_log::Replication;
+use talon_runtime::Asked;
 use talon_runtime::{FileStatus, Talon, WebhookStatus};
 
 use super::auth::Admin;
@@ -24,7 +26,8 @@ pub struct ConfigStatus {
 
 impl ConfigStatus {
     pub(super) fn of(talon: &Talon) -> Self {
-        let FileStatus { errors, warnings } = talon.file_status();
+        let FileStatus { errors, mut warnings } = talon.file_status();
+        warnings.extend(talon.disk_warning());
         Self {
             errors,
             warnings,
@@ -45,14 +48,19 @@ impl ConfigStatus {
 }
 
 pub(super) async fn status(_: Admin, State(app): State<App>) -> Json<ConfigStatus> {
-    Json(ConfigStatus::of(&app.talon))
+    let mut status = ConfigStatus::of(&app.talon);
+    if matches!(app.talon.replication().await, Ok(Some(Replication::Asynchronous))) {
+        let message = "the database has a replica and no synchronous_standby_names, so a failover can fork signed history";
+        status.warnings.push(Problem::in_file("log.postgres_url".as_ref(), message));
+    }
+    Json(status)
 }
 
 pub(super) async fn reload(
     _: Admin,
     State(app): State<App>,
 ) -> Result<Json<ConfigStatus>, ApiError> {
-    app.talon.reload().await?;
+    app.talon.reload(Asked::Yes).await?;
     Ok(Json(ConfigStatus::of(&app.talon)))
 }
 

@@ -154,6 +154,7 @@ impl From<Fault> for ApiError {
                 (StatusCode::SERVICE_UNAVAILABLE, code)
             }
             Fault::Unacceptable { code, .. } => (StatusCode::UNPROCESSABLE_ENTITY, code),
+            Fault::Submit(SubmitError::DiskFull) => (StatusCode::SERVICE_UNAVAILABLE, "disk_full"),
             Fault::SecretUnavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "secret_unavailable"),
             Fault::Config(_) => (StatusCode::CONFLICT, "config_invalid"),
             Fault::NoLog(_) => (StatusCode::NOT_FOUND, "not_found"),

@@ -28,6 +28,7 @@ pub(super) async fn scrape(caller: Caller, State(app): State<App>) -> Result<Res
     app.talon.metrics().register(&mut registry);
     let mut gauge = |name, help, value: u64| registry.register(name, help, ConstGauge::new(value));
     gauge("queue_depth", "Commands and reads that wait for the writer", engine.queued() as u64);
+    gauge("disk_free_bytes", "On the data directory's disk", app.talon.disk_free_bytes());
     gauge("log_records", "Records in the log", engine.durable_seq());
     gauge(
         "config_errors",

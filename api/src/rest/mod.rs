@@ -79,10 +79,13 @@ impl App {
     /// Why new work would be refused, if it would.
     async fn unready(&self) -> Option<&'static str> {
         let engine = self.talon.engine();
-        (engine.peek(|_| ()).await.is_err()
-            || engine.fault().is_some()
-            || self.shutdown.is_cancelled())
-        .then_some("stopping")
+        let answers = engine.peek(|_| ()).await.is_ok();
+        if engine.fault().is_some() || self.shutdown.is_cancelled() {
+            return Some("stopping");
+        }
+        (!answers)
+            .then(|| engine.trouble().map_or("stopping", |_| "database_unavailable"))
+            .or(engine.check_room().err().map(|_| "disk_full"))
     }
 
     fn place_to_wait(&self) -> Result<tokio::sync::OwnedSemaphorePermit, ApiError> {

@@ -18,6 +18,8 @@ const DEFAULT_PRICE_FILE: &str = "pricing/models.yaml";
 const RELOAD_DEFAULT: Duration = Duration::from_secs(2);
 const RETENTION_DAYS_DEFAULT: u32 = 400;
 const SETTLEMENT_TIMEOUT_DEFAULT: Duration = Duration::from_secs(300);
+/// Room for a few of the store's tables to be written again.
+const DISK_RESERVE_MB_DEFAULT: u32 = 256;
 const RELOAD_MIN: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, PartialEq)]
@@ -93,7 +95,12 @@ impl Sources {
         let openshell = listens.then(|| gateway.openshell(block.openshell));
         let openshell = openshell.and_then(|openshell| report.take(openshell));
 
-        let Fleet { agents, profiles, queries, .. } = Fleet::read(&agents, &organization, report);
+        let Fleet { agents, mut profiles, queries, .. } =
+            Fleet::read(&agents, &organization, report);
+        let base = self.config_file.parent().unwrap_or(&self.config_file);
+        profiles
+            .values_mut()
+            .for_each(|it| it.file = it.file.strip_prefix(base).unwrap_or(&it.file).into());
         let public_url = self.variable("public_url").or(file.public_url.as_deref()).map(|it| {
             let origin =
                 crate::urls::plain_url(it).filter(|it| it.path() == "/" && it.query().is_none());
@@ -104,6 +111,9 @@ impl Sources {
         let settings = Settings {
             config_file: self.config_file.clone(),
             reload_interval: self.reload_interval(file.agents_reload_interval)?,
+            disk_reserve_bytes: u64::from(
+                file.log.disk_reserve_mb.unwrap_or(DISK_RESERVE_MB_DEFAULT),
+            ) << 20,
             pii_allow,
             openshell,
             proxy: Some(proxy).filter(|_| block.enabled != Some(false)),

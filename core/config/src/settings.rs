@@ -19,6 +19,7 @@ pub struct Settings {
     pub config_file: PathBuf,
     /// `None` turns reloading off.
     pub reload_interval: Option<Duration>,
+    pub disk_reserve_bytes: u64,
     pub pii_allow: PiiAllow,
     pub openshell: Option<OpenShell>,
     pub proxy: Option<Proxy>,
@@ -31,6 +32,32 @@ pub struct Settings {
     pub profiles: BTreeMap<AgentName, Profile>,
     /// Which price tables are in use, in words.
     pub prices: String,
+}
+
+/// The settings that may differ between the nodes of one log.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub struct OfNode {
+    pub config_file: PathBuf,
+    reload_interval: Option<Duration>,
+    disk_reserve_bytes: u64,
+    openshell: Option<OpenShell>,
+    api_tls: Option<Tls>,
+    prices: String,
+}
+
+impl Settings {
+    /// Puts these in, and gives those that were there.
+    pub fn replace_node(&mut self, node: OfNode) -> OfNode {
+        use std::mem::replace;
+        OfNode {
+            config_file: replace(&mut self.config_file, node.config_file),
+            reload_interval: replace(&mut self.reload_interval, node.reload_interval),
+            disk_reserve_bytes: replace(&mut self.disk_reserve_bytes, node.disk_reserve_bytes),
+            openshell: replace(&mut self.openshell, node.openshell),
+            api_tls: replace(&mut self.api_tls, node.api_tls),
+            prices: replace(&mut self.prices, node.prices),
+        }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -115,6 +142,7 @@ impl From<&PiiAllow> for Exemptions {
 /// An agent's operating record. It has no effect on policy.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Profile {
+    /// From the configuration's directory, if it is below that.
     pub file: PathBuf,
     pub version: Option<String>,
     pub description: Option<String>,

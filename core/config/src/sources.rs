@@ -32,6 +32,8 @@ pub struct Installation {
     pub agents: AgentSource,
     pub log_level: Option<String>,
     pub log_format: Option<String>,
+    /// With it, the data directory holds a copy of a log that several nodes share.
+    pub postgres_url: Option<SecretString>,
 }
 
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -100,7 +102,15 @@ impl Sources {
         };
         let bytes = std::fs::read(&self.config_file).map_err(|_| problem.clone())?;
         let text = String::from_utf8_lossy(&bytes);
-        let wanted = ["data_dir", "signing_key", "secrets_key", "agents_dir", "default_policy"];
+        let wanted = [
+            "data_dir",
+            "signing_key",
+            "secrets_key",
+            "agents_dir",
+            "default_policy",
+            "postgres_url",
+            "log: {",
+        ];
         let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim_start());
         let lines: Vec<_> =
             lines.filter(|it| wanted.iter().any(|key| it.starts_with(key))).collect();
@@ -132,6 +142,12 @@ impl Sources {
             agents,
             log_level: text("log_level"),
             log_format: text("log_format"),
+            postgres_url: self
+                .variable("postgres_url")
+                .or_else(|| config.root.child("log")?.child("postgres_url")?.scalar())
+                .or_else(|| in_file("postgres_url"))
+                .filter(|it| !it.is_empty())
+                .map(Into::into),
         })
     }
 }

@@ -17,6 +17,11 @@ use crate::{
 #[derive(Debug, Clone)]
 pub enum Command {
     Activate(Arc<Generation>),
+    /// The same, unless another generation has replaced the one that it was made from.
+    Amend {
+        from: Digest,
+        to: Arc<Generation>,
+    },
     Reject(Rejection),
     Switch {
         agent: AgentName,
@@ -81,6 +86,11 @@ pub enum Command {
 }
 
 impl Command {
+    /// Whether it records what has happened already, and so is kept until the log takes it.
+    pub fn is_an_outcome(&self) -> bool {
+        matches!(self, Self::Settle { .. } | Self::Operate(_, Step::Observe { .. }))
+    }
+
     /// Whether this asks for new work, which may be shed or dropped once its caller has gone.
     pub fn is_new_work(&self) -> bool {
         matches!(
@@ -137,7 +147,10 @@ pub fn decide(
 ) -> Result<(), Refusal> {
     let in_force = || generation.ok_or(Refusal::NoPolicy);
     let event = match command {
-        Command::Activate(next) => {
+        Command::Amend { from, .. } if from != in_force()?.id() => {
+            return Err(Refusal::InspectAgain { agent: None });
+        }
+        Command::Activate(next) | Command::Amend { to: next, .. } => {
             return activate(&next, generation, state).map(|it| events.extend(it));
         }
         Command::Bind { agent, subject } => {

@@ -1,6 +1,7 @@
 //! Starting and stopping the writer, and the handle through which all others reach it.
 
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
@@ -12,6 +13,8 @@ use tokio::sync::{Semaphore, broadcast, oneshot, watch};
 use crate::checkpoints::Checkpoints;
 use crate::desk::Desk;
 use crate::folds::Folds;
+use crate::shared::{Node, Shared};
+use crate::writer::Batch;
 use crate::writer::{Job, Writer};
 use crate::{EngineError, Hosted, Reader, RowCache, SubmitError};
 
@@ -35,21 +38,26 @@ pub struct Setup {
     pub clock: Box<dyn Fn() -> Timestamp + Send>,
     /// Is told how long each commit took.
     pub on_commit: Box<dyn Fn(Duration) + Send>,
+    /// With it, the store is a copy, and the clock is the database's.
+    pub shared: Option<Shared>,
 }
 
 pub struct Engine {
     desk: Arc<Desk>,
     places: Arc<Semaphore>,
+    is_full: AtomicBool,
     durable: watch::Receiver<Head>,
     changes: broadcast::Sender<Arc<Entry>>,
 
     signer: watch::Sender<CheckpointSigner>,
+    in_force: watch::Receiver<Option<Arc<Generation>>>,
+    trouble: watch::Receiver<Option<String>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
 impl Engine {
-    /// Brings the folds up to the head and starts the writer. Also gives the generation in force.
-    pub fn start(setup: Setup) -> Result<(Self, Option<Arc<Generation>>), EngineError> {
+    /// Brings the folds up to the head and starts the writer.
+    pub fn start(setup: Setup) -> Result<Self, EngineError> {
         let Setup {
             store,
             key,
@@ -59,42 +67,84 @@ impl Engine {
             projections,
             clock,
             on_commit,
+            shared,
         } = setup;
-        let (is_new, verifier_key) = (head.seq() == 0, signer.verifier_key().to_string());
-        let signer = watch::Sender::new(signer);
-        let (durable_sender, durable) = watch::channel(head.clone());
-        let changes = broadcast::Sender::new(CHANGES_BUFFERED_MAX);
+        let (signer, trouble) = (watch::Sender::new(signer), watch::Sender::new(None));
+        let ((durable_sender, durable), (in_force_sender, in_force)) =
+            (watch::channel(head.clone()), watch::channel(None));
+        let (changes, log) = (
+            broadcast::Sender::new(CHANGES_BUFFERED_MAX),
+            Appender::new(store.clone(), key.clone(), head)?,
+        );
         let mut writer = Writer {
-            log: Appender::new(store.clone(), key.clone(), head)?,
+            log: if shared.is_some() { log.into_copy() } else { log },
             folds: Folds::open(store.clone(), projections)?,
             generations: Generations::default(),
             store: store.clone(),
             durable: durable_sender,
             changes: changes.clone(),
+            in_force: in_force_sender,
+            projections,
+            node: None,
             key,
             clock,
             on_commit,
             quiet_batches: 0,
         };
-        writer.folds.catch_up(&writer.reader())?;
-        writer.generations = writer.reader().generations()?;
-        let generation = writer.generations.current().cloned();
+        writer.restore_folds()?;
 
         // A checkpoint comes before the first record, so a log without one has lost it.
-        let mut checkpoints =
-            Checkpoints { path, signer: signer.subscribe(), store, durable: durable.clone() };
+        let database = shared.as_ref().filter(|it| it.takes_part).map(|it| it.database.clone());
+        let mut checkpoints = Checkpoints {
+            path,
+            signer: signer.subscribe(),
+            store,
+            durable: durable.clone(),
+            database,
+        };
         checkpoints.write()?;
-        if is_new {
-            let created =
-                writer.stage(vec![Event::LogCreated { verifier_key }], (writer.clock)())?;
-            writer.commit()?;
-            created.iter().flatten().for_each(|entry| writer.folds.project(entry));
+        let mut node = shared.map(|shared| Node {
+            shared,
+            signer: signer.clone(),
+            trouble: trouble.clone(),
+            owed: Vec::new(),
+        });
+        let (mut batch, is_new) = (Batch::default(), writer.log.head().seq() == 0);
+        let turn = node
+            .as_mut()
+            .map(|it| it.catch_up(&mut writer, is_new && it.shared.takes_part, &mut batch))
+            .transpose()?;
+        writer.node = node.filter(|it| it.shared.takes_part);
+        if writer.log.head().seq() == 0 {
+            let verifier_key = signer.borrow().verifier_key().to_string();
+            batch.entries.extend(
+                writer
+                    .stage(vec![Event::LogCreated { verifier_key }], (writer.clock)())?
+                    .into_iter()
+                    .flatten(),
+            );
+        }
+        turn.filter(|_| writer.node.is_some() && is_new)
+            .map(|it| it.append(writer.log.take_unsent()))
+            .transpose()?;
+        writer.publish(batch)?;
+        if writer.node.is_some() {
+            checkpoints.write()?;
         }
 
         let (desk, jobs) = Desk::new(writer);
         let places = Arc::new(Semaphore::new(QUEUED_NEW_WORK_MAX));
-        let engine =
-            Self { desk: desk.into(), places, durable, changes, signer, threads: Mutex::default() };
+        let engine = Self {
+            desk: desk.into(),
+            places,
+            is_full: false.into(),
+            durable,
+            changes,
+            signer,
+            in_force,
+            trouble: trouble.subscribe(),
+            threads: Mutex::default(),
+        };
         let (alive, writer_alive) = std::sync::mpsc::channel();
         engine.spawn("talon-writer", move |desk| {
             let _alive = alive;
@@ -103,7 +153,7 @@ impl Engine {
         engine.spawn("talon-checkpoints", move |desk| {
             desk.survives(|| Ok(checkpoints.keep(&writer_alive)?));
         })?;
-        Ok((engine, generation))
+        Ok(engine)
     }
 
     fn spawn(
@@ -121,11 +171,23 @@ impl Engine {
     /// Answers once the command's events are on disk. New work is refused at once if the queue is
     /// full, and dropped undecided if its caller goes away. Any other command is always decided.
     pub async fn submit(&self, command: Command) -> Result<Committed, SubmitError> {
+        if command.is_new_work() {
+            self.check_room()?;
+        }
         let place = command.is_new_work().then(|| self.places.clone().try_acquire_owned());
         let place = place.transpose().map_err(|_| SubmitError::Overloaded)?;
         let (answer, answered) = oneshot::channel();
         self.desk.do_or_enqueue(Job::Decide { command, answer, place });
         Ok(answered.await.map_err(|_| SubmitError::Stopped(self.why_stopped()))??)
+    }
+
+    /// While it is, new work is refused.
+    pub fn set_full(&self, is_full: bool) {
+        self.is_full.store(is_full, Ordering::Relaxed);
+    }
+
+    pub fn check_room(&self) -> Result<(), SubmitError> {
+        if self.is_full.load(Ordering::Relaxed) { Err(SubmitError::DiskFull) } else { Ok(()) }
     }
 
     /// A view that holds every event that has been answered, with all folds at its last record.
@@ -163,12 +225,22 @@ impl Engine {
     }
 
     fn why_stopped(&self) -> String {
-        self.fault().unwrap_or_else(|| "Talon is shutting down".into())
+        self.fault().or_else(|| self.trouble()).unwrap_or_else(|| "Talon is shutting down".into())
+    }
+
+    /// Why the database of a shared log could not be used when it was last tried.
+    pub fn trouble(&self) -> Option<String> {
+        self.trouble.borrow().clone()
+    }
+
+    /// As of the durable head.
+    pub fn generation(&self) -> Option<Arc<Generation>> {
+        self.in_force.borrow().clone()
     }
 
     /// The commands and reads that wait for the writer.
     pub fn queued(&self) -> usize {
-        self.desk.waiting.load(std::sync::atomic::Ordering::Relaxed)
+        self.desk.waiting.load(Ordering::Relaxed)
     }
 
     pub fn durable_seq(&self) -> Seq {

@@ -23,6 +23,8 @@ pub enum SubmitError {
     Refused(#[from] Refusal),
     #[error("too many requests are waiting for the log; try again")]
     Overloaded,
+    #[error("the disk is nearly full, so no new work is taken; free some space")]
+    DiskFull,
     /// The command's events may or may not be in the log.
     #[error("the log has stopped taking records: {0}")]
     Stopped(String),

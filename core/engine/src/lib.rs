@@ -9,6 +9,7 @@ mod error;
 mod folds;
 mod reader;
 mod replay;
+mod shared;
 #[cfg(test)]
 mod tests;
 mod writer;
@@ -19,3 +20,4 @@ pub use error::{EngineError, SubmitError};
 pub use folds::{Fold, Hosted, State};
 pub use reader::{FoldView, Reader, entry_of, verifier_key_in};
 pub use replay::{Replay, decode_in_order};
+pub use shared::Shared;

@@ -76,6 +76,14 @@ impl Reader {
                 generations.observe(&entry?.event)?;
             }
         }
+        // A copy may end between a generation's parts.
+        let mut first = self.last_seq()? + 1;
+        while first > 1 && matches!(self.entry(first - 1)?.event, Event::GenerationPart { .. }) {
+            first -= 1;
+        }
+        for entry in self.entries(first) {
+            generations.observe(&entry?.event)?;
+        }
         Ok(generations)
     }
 }

@@ -56,6 +56,7 @@ fn setup(dir: &Path, projections: &'static [Hosted]) -> Setup {
         projections,
         clock: Box::new(Timestamp::default),
         on_commit: Box::new(drop),
+        shared: None,
     }
 }
 
@@ -71,7 +72,7 @@ async fn total(engine: &Engine) -> u64 {
 async fn a_fold_goes_on_from_its_cursor_and_a_new_version_starts_again() {
     let dir = TempDir::new().unwrap();
     for (projections, expected) in [(BY_ONE, 2), (BY_ONE, 3), (BY_TEN, 40), (BY_ONE, 5)] {
-        let (engine, _) = Engine::start(setup(dir.path(), projections)).unwrap();
+        let engine = Engine::start(setup(dir.path(), projections)).unwrap();
         engine.submit(new_work()).await.unwrap();
         assert_eq!(total(&engine).await, expected);
     }
@@ -88,7 +89,7 @@ async fn a_full_queue_sheds_new_work_and_work_whose_caller_has_gone_is_dropped()
         Timestamp::default()
     });
     tick.send(()).unwrap();
-    let (engine, _) = Engine::start(Setup { clock, ..setup(dir.path(), BY_ONE) }).unwrap();
+    let engine = Engine::start(Setup { clock, ..setup(dir.path(), BY_ONE) }).unwrap();
     let submit_and_leave =
         |command| pin!(engine.submit(command)).poll(&mut Context::from_waker(Waker::noop()));
     let counts = || Command::CountRefusals { since: Timestamp::default(), counts: [].into() };
@@ -117,7 +118,7 @@ async fn an_unknown_event_stops_the_reader() {
 #[tokio::test]
 async fn a_checkpoint_that_cannot_be_written_stops_the_engine() {
     let dir = TempDir::new().unwrap();
-    let (engine, _) = Engine::start(setup(dir.path(), BY_ONE)).unwrap();
+    let engine = Engine::start(setup(dir.path(), BY_ONE)).unwrap();
     std::fs::remove_dir_all(dir.path()).unwrap();
     engine.submit(new_work()).await.ok();
     engine.failed().await;

@@ -3,11 +3,14 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
+use talon_domain::Generation;
 use talon_domain::{Command, Entry, Event, Generations, Refusal, Timestamp, decide, to_cbor};
 use talon_log::{Appender, EVENT_BYTES_MAX, Head, SigningKey, Store};
 use tokio::sync::{OwnedSemaphorePermit, broadcast, oneshot, watch};
 
+use crate::Hosted;
 use crate::folds::Folds;
+use crate::shared::Node;
 use crate::{Committed, EngineError, Reader, RowCache};
 
 /// The longest that a caller's own thread may be expected to wait for the disk.
@@ -39,7 +42,20 @@ pub(crate) struct Writer {
     pub(crate) on_commit: Box<dyn Fn(Duration) + Send>,
     pub(crate) durable: watch::Sender<Head>,
     pub(crate) changes: broadcast::Sender<Arc<Entry>>,
+    pub(crate) in_force: watch::Sender<Option<Arc<Generation>>>,
+    pub(crate) projections: &'static [Hosted],
+    /// `None` for a log of its own.
+    pub(crate) node: Option<Node>,
     pub(crate) quiet_batches: u8,
+}
+
+/// What waits for one commit.
+#[derive(Default)]
+pub(crate) struct Batch {
+    pub(crate) entries: Vec<Arc<Entry>>,
+    answers: Vec<(oneshot::Sender<Answer>, Answer)>,
+    readers: Vec<oneshot::Sender<Reader>>,
+    peeks: Vec<Peek>,
 }
 
 impl Writer {
@@ -49,33 +65,68 @@ impl Writer {
 
     /// Whether commands come one at a time, to a disk that syncs quickly.
     pub(crate) fn is_quiet(&self) -> bool {
-        self.quiet_batches >= QUIET_BATCHES_MIN
+        self.quiet_batches >= QUIET_BATCHES_MIN && self.node.is_none()
     }
 
     /// On an error, the answers that are still owed are dropped, and the writer must be too.
     pub(crate) fn run(&mut self, jobs: impl Iterator<Item = Job>) -> Result<(), EngineError> {
-        let (mut answers, mut entries) = (Vec::new(), Vec::new());
-        let (mut readers, mut peeks) = (Vec::new(), Vec::new());
+        if let Some(mut node) = self.node.take() {
+            return node.run(self, jobs.collect()).map(|()| self.node = Some(node));
+        }
+        let mut batch = Batch::default();
+        self.take(jobs, &mut batch)?;
+        self.publish(batch)
+    }
+
+    pub(crate) fn take(
+        &mut self,
+        jobs: impl Iterator<Item = Job>,
+        batch: &mut Batch,
+    ) -> Result<(), EngineError> {
         for job in jobs {
             match job {
                 Job::Decide { answer, place: Some(_), .. } if answer.is_closed() => {}
                 Job::Decide { command, answer, .. } => {
                     let (staged, decided) = self.decide(command)?;
-                    entries.extend(staged.iter().cloned());
-                    answers.push((answer, decided.map(|()| staged)));
+                    batch.entries.extend(staged.iter().cloned());
+                    batch.answers.push((answer, decided.map(|()| staged)));
                 }
-                Job::Read(reader) => readers.push(reader),
-                Job::Peek(peek) => peeks.push(peek),
-                Job::SignWith(key) => {
-                    self.log.sign_with(key.clone());
-                    self.key = key;
-                }
+                Job::Read(reader) => batch.readers.push(reader),
+                Job::Peek(peek) => batch.peeks.push(peek),
+                Job::SignWith(key) => self.sign_with(key),
             }
         }
+        Ok(())
+    }
+
+    /// Never an older key, which two rotations at once could bring.
+    pub(crate) fn sign_with(&mut self, key: SigningKey) {
+        if key.versions() >= self.key.versions() {
+            self.key = key;
+        }
+        self.log.sign_with(self.key.clone());
+    }
+
+    /// Brings the folds up to the store.
+    pub(crate) fn restore_folds(&mut self) -> Result<(), EngineError> {
+        self.folds.catch_up(&self.reader())?;
+        self.generations = self.reader().generations()?;
+        self.in_force.send_replace(self.generations.current().cloned());
+        Ok(())
+    }
+
+    /// Commits, and only then answers and lets readers see.
+    pub(crate) fn publish(
+        &mut self,
+        Batch { entries, answers, readers, peeks }: Batch,
+    ) -> Result<(), EngineError> {
         let started = Instant::now();
         self.commit()?;
         let is_quiet = answers.len() <= 1 && started.elapsed() < QUICK_SYNC;
         self.quiet_batches = if is_quiet { self.quiet_batches.saturating_add(1) } else { 0 };
+        if entries.iter().any(|it| matches!(it.event, Event::GenerationActivated { .. })) {
+            self.in_force.send_replace(self.generations.current().cloned());
+        }
         // Refusals waited too, since they may rest on an event of this batch.
         for (answer, decided) in answers {
             answer.send(decided).ok();
@@ -135,11 +186,13 @@ impl Writer {
         Ok(Ok(entries))
     }
 
-    pub(crate) fn commit(&mut self) -> Result<(), EngineError> {
+    fn commit(&mut self) -> Result<(), EngineError> {
         self.folds.state().rows.check()?;
-        let (began, head) = (Instant::now(), self.log.commit()?);
+        let (began, is_copy, head) = (Instant::now(), self.log.is_copy(), self.log.commit()?);
         if head.seq() > self.durable.borrow().seq() {
-            (self.on_commit)(began.elapsed());
+            if !is_copy {
+                (self.on_commit)(began.elapsed());
+            }
             self.durable.send_replace(head.clone());
         }
         Ok(())

@@ -3,6 +3,7 @@
 use fjall::{OwnedWriteBatch, PersistMode};
 use talon_domain::{LogId, Mac, Seq, Timestamp};
 
+use crate::VerifierKeyIn;
 use crate::record::{Header, NO_MAC};
 use crate::tree::{self, Frontier};
 use crate::{CheckpointSigner, EVENT_BYTES_MAX, LogError, Record, SigningKey, Store};
@@ -24,6 +25,10 @@ impl Head {
         self.log
     }
 
+    pub fn mac(&self) -> Mac {
+        self.mac
+    }
+
     pub fn seq(&self) -> Seq {
         self.tree.size()
     }
@@ -38,12 +43,21 @@ pub struct Appender {
     key: SigningKey,
     /// Includes what is staged.
     head: Head,
+    /// Of the key that signed the head.
+    key_version: usize,
     staged: OwnedWriteBatch,
+    /// For a copy of a shared log: the stored values that are staged here and not yet there.
+    unsent: Option<Vec<fjall::Slice>>,
 }
 
-/// fjall's default is not to sync, and killing the process would not reveal that.
-fn synced_batch(store: &Store) -> OwnedWriteBatch {
-    store.db.batch().durability(Some(PersistMode::SyncData))
+/// fjall's default is not to sync, and killing the process would not reveal that. A copy needs no
+/// sync before its next checkpoint, since the database has made each record durable.
+fn batch(store: &Store, is_copy: bool) -> OwnedWriteBatch {
+    store.db.batch().durability(Some(if is_copy {
+        PersistMode::Buffer
+    } else {
+        PersistMode::SyncData
+    }))
 }
 
 impl Appender {
@@ -52,7 +66,39 @@ impl Appender {
         if view.last_seq()? != head.seq() || view.mac(head.seq())? != head.mac {
             return Err(LogError::Store("it changed after it was verified".into()));
         }
-        Ok(Self { staged: synced_batch(&store), store, key, head })
+        let key_version =
+            if head.seq() == 0 { 0 } else { view.record(head.seq(), &key)?.key_version };
+        Ok(Self { staged: batch(&store, false), store, key, head, key_version, unsent: None })
+    }
+
+    /// For a node's copy of a shared log.
+    pub fn into_copy(self) -> Self {
+        Self { staged: batch(&self.store, true), unsent: Some(Vec::new()), ..self }
+    }
+
+    pub fn is_copy(&self) -> bool {
+        self.unsent.is_some()
+    }
+
+    /// With what is staged.
+    pub fn head(&self) -> &Head {
+        &self.head
+    }
+
+    pub fn take_unsent(&mut self) -> Vec<fjall::Slice> {
+        self.unsent.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// Stages what another node appended, if it is the next record.
+    pub(crate) fn follow(
+        &mut self,
+        stored: &[u8],
+        verifier_key_in: VerifierKeyIn,
+    ) -> Result<Record, LogError> {
+        let record = Record::open(stored.into(), self.head.seq() + 1, &self.head.mac, &self.key)?;
+        record.may_follow((self.head.log, self.key_version), verifier_key_in)?;
+        self.adopt(&record);
+        Ok(record)
     }
 
     /// Returns the record's place and MAC. No reader sees it before [`commit`](Self::commit).
@@ -61,14 +107,17 @@ impl Appender {
         let (log, seq) = (self.head.log, self.head.seq() + 1);
         let bytes = Header { log, seq, time, key: self.key.id() }.with(event);
         let mac = self.key.sign(&self.head.mac, &bytes);
-        self.push([&mac.0[..], &bytes].concat().into(), (mac, &bytes));
+        let stored = fjall::Slice::from([&mac.0[..], &bytes].concat());
+        self.unsent.iter_mut().for_each(|it| it.push(stored.clone()));
+        self.key_version = self.key.versions() - 1;
+        self.push(stored, (mac, &bytes));
         (log, seq, mac)
     }
 
     /// Stages the next record of a log that is being copied.
     pub fn adopt(&mut self, record: &Record) {
         assert_eq!(record.seq, self.head.seq() + 1, "a copy skipped a record");
-        self.head.log = record.log;
+        (self.head.log, self.key_version) = (record.log, record.key_version);
         self.push(record.stored.clone(), (record.mac, record.bytes()));
     }
 
@@ -92,7 +141,8 @@ impl Appender {
     /// Returns once the staged records are on disk. After an error they may or may not be there,
     /// and the store takes no further write.
     pub fn commit(&mut self) -> Result<&Head, LogError> {
-        std::mem::replace(&mut self.staged, synced_batch(&self.store)).commit()?;
+        let next = batch(&self.store, self.is_copy());
+        std::mem::replace(&mut self.staged, next).commit()?;
         Ok(&self.head)
     }
 }

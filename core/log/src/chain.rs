@@ -1,5 +1,6 @@
 //! What must hold from one record to the next, and between the records and their checkpoints.
 
+use talon_domain::LogId;
 use talon_domain::Seq;
 
 use crate::note::origin_of;
@@ -20,24 +21,37 @@ pub(crate) struct Follower {
     pub(crate) verifier_key_in: VerifierKeyIn,
 }
 
+impl Record {
+    /// After a record of this log and key. Gives the verifier key that it announces.
+    pub(crate) fn may_follow(
+        &self,
+        (log, key_version): (LogId, usize),
+        verifier_key_in: VerifierKeyIn,
+    ) -> Result<Option<VerifierKey>, LogError> {
+        let announced = verifier_key_in(self.event());
+        let opens = announced.as_ref().is_some_and(|key| key.name == origin_of(self.log));
+        if !opens && (self.log != log || self.seq == 1) {
+            return Err(
+                DamageKind::Changed.at(self.seq, "it belongs to a log that it does not open")
+            );
+        }
+        if self.key_version < key_version {
+            return Err(
+                DamageKind::Changed.at(self.seq, "it is signed with a key that was retired")
+            );
+        }
+        Ok(announced)
+    }
+}
+
 impl Follower {
     pub(crate) fn push(
         &mut self,
         record: &Record,
         completed: impl FnMut(Node, Hash),
     ) -> Result<(), LogError> {
-        let announced = (self.verifier_key_in)(record.event());
-        let opens = announced.as_ref().is_some_and(|key| key.name == origin_of(record.log));
-        if !opens && (record.log != self.head.log || record.seq == 1) {
-            return Err(
-                DamageKind::Changed.at(record.seq, "it belongs to a log that it does not open")
-            );
-        }
-        if record.key_version < self.key_version {
-            return Err(
-                DamageKind::Changed.at(record.seq, "it is signed with a key that was retired")
-            );
-        }
+        let announced =
+            record.may_follow((self.head.log, self.key_version), self.verifier_key_in)?;
         self.announced.0.extend(announced.map(|key| (record.seq, key)));
         (self.head.log, self.head.mac, self.key_version) =
             (record.log, record.mac, record.key_version);

@@ -21,6 +21,11 @@ pub enum LogError {
     Io { path: PathBuf, cause: io::Error },
     #[error("the store failed: {0}; check the disk, then run `talon log verify`")]
     Store(String),
+    /// It has harmed nothing, and the same call may work later.
+    #[error("the database is not available: {cause}")]
+    Away { cause: String, is_passing: bool },
+    #[error("{0}")]
+    Database(String),
 }
 
 impl LogError {
@@ -71,6 +76,7 @@ pub enum Part {
     /// One that was kept elsewhere.
     KeptCheckpoint,
     Archive,
+    Database,
 }
 
 impl DamageKind {
@@ -101,6 +107,8 @@ impl fmt::Display for Damage {
             }
             (Part::Archive, Some(seq)) => write!(f, "record {seq} of the archive")?,
             (Part::Archive, None) => write!(f, "the archive")?,
+            (Part::Database, Some(seq)) => write!(f, "record {seq} in the database")?,
+            (Part::Database, None) => write!(f, "the database")?,
             (_, None) => write!(f, "the store")?,
         }
         let fix = match (self.kind, self.part) {
@@ -109,6 +117,9 @@ impl fmt::Display for Damage {
             }
             (DamageKind::WrongKey, _) => "check TALON_SIGNING_KEY and the key file",
             (_, Part::Archive) => "use another copy",
+            (_, Part::Database) => {
+                "keep it and each node's data directory, and see \"Damage\" in docs/cluster.md"
+            }
             (_, Part::KeptCheckpoint) => "keep both as evidence",
             _ => {
                 "keep these files, and run `talon restore` or, with no backup, \

@@ -1,4 +1,5 @@
-//! The log: records, their HMAC chain, their Merkle tree and its checkpoints, stored in fjall.
+//! The log: records, their HMAC chain, their Merkle tree and its checkpoints, stored in fjall
+//! and, for several nodes, ordered by PostgreSQL.
 //!
 //! This crate knows bytes, not events. docs/log-format.md describes what it stores.
 
@@ -7,6 +8,7 @@ mod archive;
 mod chain;
 mod checkpoint;
 mod copy;
+mod database;
 mod error;
 mod file;
 mod note;
@@ -23,6 +25,7 @@ pub use archive::{Archive, ArchiveWriter, Item, Trust};
 pub use chain::VerifierKeyIn;
 pub use checkpoint::Checkpoint;
 pub use copy::PrivateCopy;
+pub use database::{Database, Reading, Replication, SharedHead, Turn};
 pub use error::{Damage, DamageKind, LogError, Part};
 pub use file::{create_private_dir, write_durably};
 pub use note::{CheckpointSigner, VerifierKey};

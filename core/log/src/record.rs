@@ -177,6 +177,11 @@ impl Record {
         &self.stored[MAC_BYTES..]
     }
 
+    /// The MAC and those bytes.
+    pub fn into_stored(self) -> impl AsRef<[u8]> + Send + Sync + 'static {
+        self.stored
+    }
+
     pub fn event(&self) -> &[u8] {
         &self.bytes()[HEADER_BYTES..]
     }

@@ -105,6 +105,10 @@ impl Store {
         }
     }
 
+    pub fn sync(&self) -> Result<(), LogError> {
+        Ok(self.db.persist(fjall::PersistMode::SyncData)?)
+    }
+
     pub fn view(&self) -> View {
         View { snapshot: self.db.snapshot(), store: self.clone() }
     }
@@ -153,7 +157,7 @@ impl View {
         parts.map(|(mac, bytes)| read(mac, bytes)).ok_or_else(|| not_stored(seq))
     }
 
-    pub(crate) fn mac(&self, seq: Seq) -> Result<Mac, LogError> {
+    pub fn mac(&self, seq: Seq) -> Result<Mac, LogError> {
         if seq == 0 { Ok(NO_MAC) } else { self.with_stored(seq, |mac, _| mac) }
     }
 

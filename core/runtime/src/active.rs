@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 
 use talon_config::{InputSchema, Problem, Settings};
+use talon_domain::PiiAction;
 use talon_domain::{AgentName, Generation, Host, Recognizer};
 use talon_inspect::{Detectors, Exemptions};
 
@@ -87,6 +88,17 @@ impl Active {
             self.baseline.finds_in(host.as_str()) || labels.any(|it| self.baseline.finds_in(it))
         };
         if !is_known && holds_data() { Host::withheld() } else { host }
+    }
+
+    pub(crate) fn redacts_for(&self, agent: &AgentName) -> bool {
+        let layers = self.generation.agent(agent).map(|it| &it.rules).into_iter().chain([&self
+            .generation
+            .policy()
+            .organization
+            .rules]);
+        layers
+            .flat_map(|it| [it.pii_action, it.response_pii_action])
+            .any(|it| it == PiiAction::Redact)
     }
 
     pub(crate) fn detectors(&self, agent: &AgentName) -> &Detectors {

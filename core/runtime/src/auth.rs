@@ -21,6 +21,7 @@ pub enum Principal {
 
 impl Talon {
     pub async fn authenticate(&self, presented: &str) -> Result<Option<Principal>, Fault> {
+        self.catch_up().await;
         if self.admin_key.matches(presented) {
             return Ok(Some(Principal::Admin));
         }

@@ -5,17 +5,26 @@ use std::io::ErrorKind;
 use std::os::fd::AsRawFd;
 use std::path::{Path, PathBuf};
 
+use secrecy::{ExposeSecret, SecretString};
+use talon_config::Installation;
+use talon_domain::Digest;
+use talon_log::{Checkpoint, Database, write_durably};
 use talon_log::{LogError, create_private_dir};
 use tempfile::TempDir;
 
 use crate::Fault;
+use crate::random;
 
 const SCRATCH_PREFIX: &str = ".scratch-";
 /// What `sockaddr_un` holds on every Unix.
 const SOCKET_PATH_BYTES_MAX: usize = 103;
 
-#[derive(Debug, Clone)]
-pub struct DataDir(PathBuf);
+#[derive(Clone)]
+pub struct DataDir {
+    path: PathBuf,
+    /// Of a shared log. It holds the records, the keyring and the sealed files.
+    pub(crate) database: Option<Database>,
+}
 
 /// Held on the directory itself, so that a reader creates no file. `None` if there is no directory.
 #[derive(Debug)]
@@ -40,32 +49,86 @@ impl Scratch {
 }
 
 impl DataDir {
+    /// The directory alone, whether or not its log is shared.
     pub fn new(path: &Path) -> Self {
-        Self(path.to_owned())
+        Self { path: path.to_owned(), database: None }
+    }
+
+    pub(crate) fn with_database(installation: &Installation) -> Result<Self, LogError> {
+        let open =
+            |url: &SecretString| Database::open(url.expose_secret(), Digest(random()).to_string());
+        Ok(Self {
+            database: installation.postgres_url.as_ref().map(open).transpose()?,
+            ..Self::new(&installation.data_dir)
+        })
+    }
+
+    /// Refuses to take a copy for a log of its own or the other way round, which would fork the log.
+    pub(crate) fn of(installation: &Installation) -> Result<Self, Fault> {
+        let dir = Self::with_database(installation)?;
+        let (path, is_copy) = (dir.path.display(), dir.copy_mark().exists());
+        let message = match &dir.database {
+            None if is_copy => format!(
+                "{path} holds a copy of a log in PostgreSQL; set log.postgres_url or TALON_POSTGRES_URL"
+            ),
+            Some(_) if dir.has_log() && !is_copy => format!(
+                "{path} has a log of its own; run `talon log migrate --to postgres`, or leave log.postgres_url out"
+            ),
+            _ => return Ok(dir),
+        };
+        Err(Fault::refused(message))
+    }
+
+    /// It is there while the store is a copy, and holds a name for this directory.
+    pub(crate) fn copy_mark(&self) -> PathBuf {
+        self.path.join("copy")
+    }
+
+    pub(crate) fn mark_as_copy(&self) -> Result<(), LogError> {
+        if self.copy_mark().exists() {
+            Ok(())
+        } else {
+            write_durably(&self.copy_mark(), Digest(random()).to_string().as_bytes())
+        }
+    }
+
+    /// In the directory, or in the database.
+    pub(crate) fn holds_log(&self) -> Result<bool, LogError> {
+        let Some(database) = &self.database else { return Ok(self.has_log()) };
+        let head = database.head()?;
+        head.in_place().map(|()| head.seq > 0 || self.checkpoint_size() > 0)
+    }
+
+    fn checkpoint_size(&self) -> u64 {
+        self.read_checkpoint()
+            .ok()
+            .flatten()
+            .and_then(|it| Checkpoint::unverified(&it))
+            .map_or(0, |it| it.size)
     }
 
     pub fn path(&self) -> &Path {
-        &self.0
+        &self.path
     }
 
     pub(crate) fn store(&self) -> PathBuf {
-        self.0.join("store")
+        self.path.join("store")
     }
 
     pub(crate) fn checkpoint(&self) -> PathBuf {
-        self.0.join("checkpoint")
+        self.path.join("checkpoint")
     }
 
     pub(crate) fn keyring(&self) -> PathBuf {
-        self.0.join("keyring")
+        self.path.join("keyring")
     }
 
     pub(crate) fn sealed(&self) -> PathBuf {
-        self.0.join("sealed")
+        self.path.join("sealed")
     }
 
     pub fn keys(&self) -> PathBuf {
-        self.0.join("keys")
+        self.path.join("keys")
     }
 
     pub(crate) fn key_file(&self, name: &str) -> PathBuf {
@@ -73,16 +136,16 @@ impl DataDir {
     }
 
     pub(crate) fn chain_keys(&self) -> PathBuf {
-        self.0.join("chain")
+        self.path.join("chain")
     }
 
     /// Empty if they were never rotated.
     pub(crate) fn read_chain_keys(&self) -> Result<Vec<u8>, LogError> {
-        Ok(read_if_present(&self.chain_keys())?.unwrap_or_default())
+        Ok(self.read(&self.chain_keys())?.unwrap_or_default())
     }
 
     pub(crate) fn require_log(&self) -> Result<(), Fault> {
-        self.has_log().then_some(()).ok_or_else(|| Fault::NoLog(self.0.clone()))
+        self.holds_log()?.then_some(()).ok_or_else(|| Fault::NoLog(self.path.clone()))
     }
 
     pub fn has_log(&self) -> bool {
@@ -97,9 +160,9 @@ impl DataDir {
     /// The path of a running server's socket. A long one goes through the open directory, which
     /// must stay open while the path is in use.
     pub fn socket(&self) -> (PathBuf, Option<File>) {
-        let direct = self.0.join("talon.sock");
+        let direct = self.path.join("talon.sock");
         let too_long = direct.as_os_str().len() > SOCKET_PATH_BYTES_MAX;
-        let dir = too_long.then(|| File::open(&self.0).ok()).flatten();
+        let dir = too_long.then(|| File::open(&self.path).ok()).flatten();
         let short = |dir: &File| format!("/proc/self/fd/{}/talon.sock", dir.as_raw_fd()).into();
         (dir.as_ref().map_or(direct, short), dir)
     }
@@ -107,31 +170,31 @@ impl DataDir {
     /// `None` while another process holds it. A writer holds it alone, and makes the directory.
     pub fn try_lock(&self, to_write: bool) -> Result<Option<Lock>, Fault> {
         if to_write {
-            create_private_dir(&self.0)?;
+            create_private_dir(&self.path)?;
         }
-        let dir = match File::open(&self.0) {
+        let dir = match File::open(&self.path) {
             Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Some(Lock(None))),
-            dir => dir.map_err(LogError::io(&self.0))?,
+            dir => dir.map_err(LogError::io(&self.path))?,
         };
         match if to_write { dir.try_lock() } else { dir.try_lock_shared() } {
             Ok(()) => Ok(Some(Lock(Some(dir)))),
             Err(TryLockError::WouldBlock) => Ok(None),
-            Err(TryLockError::Error(error)) => Err(LogError::io(&self.0)(error).into()),
+            Err(TryLockError::Error(error)) => Err(LogError::io(&self.path)(error).into()),
         }
     }
 
     /// Beside the store if that can be written, where a copy of a table is only a link.
     pub(crate) fn scratch(&self) -> Result<Scratch, LogError> {
-        let made = TempDir::with_prefix_in(SCRATCH_PREFIX, &self.0).or_else(|_| TempDir::new());
+        let made = TempDir::with_prefix_in(SCRATCH_PREFIX, &self.path).or_else(|_| TempDir::new());
         let locked = made.and_then(|dir| {
             let lock = File::open(dir.path())?;
             lock.lock().map(|()| Scratch { dir, _lock: lock })
         });
-        locked.map_err(LogError::io(&self.0))
+        locked.map_err(LogError::io(&self.path))
     }
 
     pub(crate) fn remove_abandoned_scratch(&self) {
-        for found in fs::read_dir(&self.0).into_iter().flatten().flatten() {
+        for found in fs::read_dir(&self.path).into_iter().flatten().flatten() {
             let is_scratch = found.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX);
             if is_scratch && File::open(found.path()).is_ok_and(|dir| dir.try_lock().is_ok()) {
                 fs::remove_dir_all(found.path()).ok();

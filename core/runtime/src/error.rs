@@ -30,6 +30,17 @@ pub enum Fault {
     NoLog(PathBuf),
 }
 
+impl Fault {
+    pub(crate) fn refused(message: impl Into<String>) -> Self {
+        Self::Unacceptable { code: "invalid_request", message: message.into() }
+    }
+
+    /// Whether the database is away, and may come back by itself.
+    pub fn may_pass(&self) -> bool {
+        matches!(self, Self::Log(it) | Self::Engine(EngineError::Log(it)) if matches!(it, LogError::Away { is_passing: true, .. }))
+    }
+}
+
 impl From<Problem> for Fault {
     fn from(problem: Problem) -> Self {
         Self::Config(vec![problem])

@@ -5,11 +5,10 @@ use std::sync::{Arc, Mutex};
 use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 use talon_domain::{AgentName, Digest, LogId, TenantId, to_cbor};
-use talon_log::{CheckpointSigner, VerifierKey, write_durably};
+use talon_log::{CheckpointSigner, VerifierKey};
 
-use crate::data_dir::read_if_present;
 use crate::keys::IfAbsent;
-use crate::sealed::{Cipher, SealKeys, Shelf};
+use crate::sealed::{Cipher, Shelf};
 use crate::{DataDir, Fault, locked, random};
 
 pub(crate) const LABEL: &[u8] = b"keyring";
@@ -32,7 +31,10 @@ impl Stored {
 
 pub(crate) struct Keyring {
     stored: Mutex<Stored>,
-    seal: SealKeys,
+    /// The newest first. It seals, and any may open.
+    seal: ArcSwap<Vec<Cipher>>,
+    dir: DataDir,
+    secrets_key: Mutex<Cipher>,
     pub(crate) assertion: [u8; 32],
     pseudonym: [u8; 32],
     digest: [u8; 32],
@@ -45,7 +47,7 @@ impl Keyring {
         if_absent: IfAbsent,
     ) -> Result<Self, Fault> {
         let path = dir.keyring();
-        let stored = match (read_if_present(&path)?, if_absent) {
+        let stored = match (dir.read(&path)?, if_absent) {
             (Some(wrapped), _) => secrets_key.unwrap(LABEL, &wrapped),
             (None, IfAbsent::Fail) => {
                 let path = path.display();
@@ -55,8 +57,10 @@ impl Keyring {
                 let [checkpoint, digest, seal, assertion, pseudonym] =
                     [(); 5].map(|()| vec![random()]);
                 let stored = Stored { checkpoint, digest, seal, assertion, pseudonym };
-                if if_absent == IfAbsent::Create {
-                    write_durably(&path, &Cipher::wrap(&[secrets_key], LABEL, &stored))?;
+                if if_absent == IfAbsent::Create
+                    && !dir.swap(&path, None, Cipher::wrap(&[secrets_key], LABEL, &stored))?
+                {
+                    return Self::open(dir, secrets_key, IfAbsent::Fail);
                 }
                 Some(stored)
             }
@@ -65,7 +69,9 @@ impl Keyring {
             stored.seal.first().and(stored.checkpoint.first())?;
             Some(Self {
                 digest: *stored.digest.last()?,
-                seal: ArcSwap::new(stored.seal_keys()).into(),
+                seal: ArcSwap::new(stored.seal_keys()),
+                dir: dir.clone(),
+                secrets_key: secrets_key.clone().into(),
                 assertion: *stored.assertion.last()?,
                 pseudonym: *stored.pseudonym.last()?,
                 stored: stored.into(),
@@ -79,9 +85,36 @@ impl Keyring {
     }
 
     /// Call it once they are on disk.
-    pub(crate) fn adopt(&self, rotated: Stored) {
-        self.seal.store(rotated.seal_keys());
-        *locked(&self.stored) = rotated;
+    pub(crate) fn adopt(&self, rotated: Stored, secrets_key: &Cipher) {
+        let mut stored = locked(&self.stored);
+        if rotated.seal.len() >= stored.seal.len()
+            && rotated.checkpoint.len() >= stored.checkpoint.len()
+        {
+            self.seal.store(rotated.seal_keys());
+            (*stored, *locked(&self.secrets_key)) = (rotated, secrets_key.clone());
+        }
+    }
+
+    /// Reads the file again, since another node may have rotated its keys. Gives its bytes.
+    pub(crate) fn refresh(&self) -> Result<Vec<u8>, Fault> {
+        let (wrapped, key) = (
+            self.dir.read(&self.dir.keyring())?.unwrap_or_default(),
+            locked(&self.secrets_key).clone(),
+        );
+        self.adopt(
+            key.unwrap(LABEL, &wrapped).ok_or_else(|| Fault::Sealed(self.dir.keyring()))?,
+            &key,
+        );
+        Ok(wrapped)
+    }
+
+    pub(crate) fn seal(&self, id: Digest, content: &[u8]) -> Vec<u8> {
+        self.seal.load()[0].seal(&id.0, content)
+    }
+
+    pub(crate) fn unseal(&self, id: Digest, sealed: &[u8]) -> Result<Option<Vec<u8>>, Fault> {
+        let open = || self.seal.load().iter().find_map(|it| it.open(&id.0, sealed));
+        open().map_or_else(|| self.refresh().map(|_| open()), |it| Ok(Some(it)))
     }
 
     pub(crate) fn signer(&self, log: LogId) -> CheckpointSigner {
@@ -100,8 +133,8 @@ impl Keyring {
         self.signer(log).signs_for(key).then_some(()).ok_or_else(is_anothers)
     }
 
-    pub(crate) fn shelf(&self, dir: &DataDir, name: &str) -> Shelf {
-        Shelf { dir: dir.sealed().join(name), keys: self.seal.clone() }
+    pub(crate) fn shelf(self: &Arc<Self>, dir: &DataDir, name: &str) -> Shelf {
+        Shelf { home: dir.clone(), dir: dir.sealed().join(name), keyring: self.clone() }
     }
 
     /// Of the values that `pii_allow` exempts, which stay out of the log.

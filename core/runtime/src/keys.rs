@@ -8,6 +8,7 @@ use talon_log::{DamageKind, SigningKey, create_private_dir, write_durably};
 
 use crate::data_dir::read_if_present;
 use crate::sealed::Cipher;
+use crate::sealed::Shelf;
 use crate::{DataDir, Fault, random};
 
 const KEY_BYTES: usize = 32;
@@ -138,6 +139,16 @@ impl AdminKey {
     /// For a server, which makes the key file if need be.
     pub fn to_serve(installation: &Installation) -> Result<Self, Fault> {
         Self::find(installation, IfAbsent::Create)
+    }
+
+    /// All nodes take the key of the first that was given none, and keep it in their own file.
+    pub(crate) fn shared_on(self, shelf: &Shelf) -> Result<Self, Fault> {
+        let key = String::from_utf8_lossy(&shelf.put_first(Shelf::ONLY, self.expose().as_bytes())?)
+            .into_owned();
+        if key != self.expose() {
+            write_durably(&shelf.home.key_file("admin"), format!("{key}\n").as_bytes())?;
+        }
+        Ok(Self(key.into()))
     }
 
     /// For a command that calls a server.

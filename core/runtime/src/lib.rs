@@ -8,10 +8,13 @@ mod audit;
 mod auth;
 mod calls;
 mod claims;
+mod cluster;
 mod data_dir;
+mod disk;
 mod error;
 mod http;
 mod identity;
+mod kept;
 mod keyring;
 mod keys;
 mod metrics;
@@ -29,7 +32,7 @@ pub use actions::{
 };
 pub use active::Active;
 pub use assertion::{ASSERTION_HEADER, Asserted};
-pub use audit::{Continued, Erasable, History, NewKeys, Reported, Rotated, Succeeding};
+pub use audit::{Continued, Erasable, History, Migration, NewKeys, Reported, Rotated, Succeeding};
 pub use auth::Principal;
 pub use calls::{
     Answer, BodyMode, DelegatedRequest, HeadAnswer, HttpRequest, KeyHolder, ProxyAnswer,
@@ -42,7 +45,7 @@ pub use http::http_client;
 pub use identity::fetch_keys;
 pub use keys::{AdminKey, new_credential};
 pub use metrics::Metrics;
-pub use reload::FileStatus;
+pub use reload::{Asked, FileStatus};
 pub use runs::NewRun;
 pub use sign_in::SignIn;
 pub use talon::{Mode, Talon};

@@ -1,22 +1,21 @@
 //! Content that must be kept but stays out of the chain: one encrypted file each, so that removing
 //! the file erases it.
 
-use std::fs;
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
+use std::time::Duration;
 
 use aes_gcm::Aes256Gcm;
 use aes_gcm::aead::{Aead, KeyInit, Payload};
-use arc_swap::ArcSwap;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
 use talon_domain::{Digest, to_cbor};
-use talon_log::{LogError, create_private_dir, write_durably};
+use talon_log::LogError;
 
-use crate::data_dir::read_if_present;
-use crate::{Fault, random};
+use crate::keyring::Keyring;
+use crate::{DataDir, Fault, random};
 
 const FORMAT_VERSION: u8 = 1;
 const NONCE_BYTES: usize = 12;
@@ -58,37 +57,41 @@ impl Cipher {
     }
 }
 
-/// The newest first. It seals, and any may open.
-pub(crate) type SealKeys = Arc<ArcSwap<Vec<Cipher>>>;
+/// Another node may be about to log the event that names what it has just sealed.
+const UNNAMED_YET: Duration = Duration::from_secs(600);
 
 /// One kind of sealed content, in a directory of its own.
 #[derive(Clone)]
 pub(crate) struct Shelf {
+    pub(crate) home: DataDir,
     pub(crate) dir: PathBuf,
-    pub(crate) keys: SealKeys,
+    pub(crate) keyring: Arc<Keyring>,
 }
 
 impl Shelf {
-    fn path(&self, id: Digest) -> PathBuf {
+    /// The id on a shelf that holds one thing.
+    pub(crate) const ONLY: Digest = Digest([0; 16]);
+
+    pub(crate) fn path(&self, id: Digest) -> PathBuf {
         self.dir.join(id.to_string())
     }
 
     /// Durable when it returns, and so before the event that names it.
     pub(crate) fn put(&self, id: Digest, content: &[u8]) -> Result<(), LogError> {
-        create_private_dir(&self.dir)?;
-        write_durably(&self.path(id), &self.keys.load()[0].seal(&id.0, content))
+        self.home.write(&self.path(id), self.keyring.seal(id, content))
+    }
+
+    /// Unless another node has put something there. Gives what is there then.
+    pub(crate) fn put_first(&self, id: Digest, content: &[u8]) -> Result<Vec<u8>, Fault> {
+        self.home.swap(&self.path(id), None, self.keyring.seal(id, content))?;
+        self.get(id)
     }
 
     pub(crate) fn find(&self, id: Digest) -> Result<Option<Vec<u8>>, Fault> {
         let path = self.path(id);
-        read_if_present(&path)?
-            .map(|sealed| {
-                self.keys
-                    .load()
-                    .iter()
-                    .find_map(|it| it.open(&id.0, &sealed))
-                    .ok_or(Fault::Sealed(path))
-            })
+        self.home
+            .read(&path)?
+            .map(|sealed| self.keyring.unseal(id, &sealed)?.ok_or(Fault::Sealed(path)))
             .transpose()
     }
 
@@ -99,55 +102,46 @@ impl Shelf {
     }
 
     pub(crate) fn within(&self, name: &str) -> Self {
-        Self { dir: self.dir.join(name), keys: self.keys.clone() }
+        Self { dir: self.dir.join(name), ..self.clone() }
     }
 
     /// Here and in the shelves within. One that is erased meanwhile is left out.
-    pub(crate) fn files(&self) -> impl Iterator<Item = Result<(PathBuf, Digest), LogError>> + '_ {
-        let found = walkdir::WalkDir::new(&self.dir).into_iter();
-        found.filter_map(|found| match found.map_err(std::io::Error::from) {
-            Ok(it) => it.file_name().to_str()?.parse().ok().map(|id| Ok((it.into_path(), id))),
-            Err(error) if error.kind() == ErrorKind::NotFound => None,
-            Err(error) => Some(Err(LogError::io(&self.dir)(error))),
-        })
+    pub(crate) fn files(
+        &self,
+    ) -> impl Iterator<Item = Result<(PathBuf, Digest), LogError>> + use<> {
+        self.home
+            .files(&self.dir)
+            .filter_map(|it| it.map(|(path, _)| Some((path.clone(), id_of(&path)?))).transpose())
     }
 
-    /// Puts every file under the newest key. It makes no directory, so it brings nothing erased back.
+    /// Puts every file under the newest key.
     pub(crate) fn reseal(&self) -> Result<(), Fault> {
         for file in self.files() {
             let (path, id) = file?;
-            let shelf = Self {
-                dir: path.parent().map(Path::to_owned).unwrap_or_default(),
-                keys: self.keys.clone(),
-            };
-            let Some(content) = shelf.find(id)? else { continue };
-            match write_durably(&path, &self.keys.load()[0].seal(&id.0, &content)) {
-                Err(_) if !shelf.dir.exists() => {}
-                written => written?,
-            }
+            let Some(old) = self.home.read(&path)? else { continue };
+            let content =
+                self.keyring.unseal(id, &old)?.ok_or_else(|| Fault::Sealed(path.clone()))?;
+            self.home.swap(&path, Some(old), self.keyring.seal(id, &content))?;
         }
         Ok(())
     }
 
     pub(crate) fn erase(&self) -> Result<(), LogError> {
-        let parent = self.dir.parent().unwrap_or(&self.dir);
-        match fs::remove_dir_all(&self.dir).and_then(|()| fs::File::open(parent)?.sync_all()) {
-            Err(error) if error.kind() == ErrorKind::NotFound => Ok(()),
-            erased => erased.map_err(LogError::io(&self.dir)),
-        }
+        self.home.remove(&self.dir, Duration::ZERO)
     }
 
     /// Erases all else, which includes what a crash left between a write and its event.
     pub(crate) fn keep_only(&self, wanted: impl Fn(Digest) -> bool) -> Result<(), LogError> {
-        let erase = || {
-            for file in fs::read_dir(&self.dir)? {
-                let file = file?;
-                if !file.file_name().to_string_lossy().parse().is_ok_and(&wanted) {
-                    fs::remove_file(file.path())?;
-                }
+        for file in self.home.files(&self.dir) {
+            let (path, _) = file?;
+            if !id_of(&path).is_some_and(&wanted) {
+                self.home.remove(&path, UNNAMED_YET)?;
             }
-            fs::File::open(&self.dir)?.sync_all()
-        };
-        erase().map_err(LogError::io(&self.dir))
+        }
+        Ok(())
     }
+}
+
+fn id_of(path: &Path) -> Option<Digest> {
+    path.file_name()?.to_str()?.parse().ok()
 }

@@ -57,6 +57,7 @@ impl Talon {
         let until =
             rest.split_once('.').and_then(|it| it.0.parse().ok()).map(Timestamp::from_micros);
         let Some(until) = until.filter(|it| *it > now()) else { return Ok(None) };
+        self.catch_up().await;
         let principal = match who.parse() {
             Ok(id) => {
                 let credential =

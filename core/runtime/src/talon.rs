@@ -1,15 +1,17 @@
 //! An open installation.
 
 use crate::Metrics;
+use crate::cluster;
 use crate::sign_in::SignedOut;
 use std::collections::BTreeMap;
+use std::sync::atomic::AtomicU64;
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwapOption;
 use talon_config::{Installation, Sources};
-use talon_domain::{Generation, Label, LogId};
+use talon_domain::{Label, LogId};
 use talon_engine::{Engine, Hosted, Setup};
-use talon_log::{Depth, Head, SigningKey, Store};
+use talon_log::{Depth, Head, Store};
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
@@ -59,13 +61,14 @@ pub struct Talon {
     pub(crate) files: tokio::sync::Mutex<Files>,
     pub(crate) file_status: Mutex<FileStatus>,
     pub(crate) flood: Flood,
+    pub(crate) disk_free_bytes: AtomicU64,
     pub(crate) metrics: Metrics,
     pub(crate) signed_out: SignedOut,
     pub(crate) calls: Calls,
     pub(crate) pins: Pins,
     pub(crate) drivers: Drivers,
     pub(crate) dir: DataDir,
-    pub(crate) signing_key: Mutex<SigningKey>,
+    pub(crate) operator_key: Arc<Mutex<OperatorKey>>,
     /// Held during a rotation, and while a backup takes the files that one changes.
     pub(crate) held_keys: tokio::sync::Mutex<HeldKeys>,
     /// After the engine, so that they outlive it.
@@ -84,12 +87,14 @@ impl Talon {
     ) -> Result<Arc<Self>, Fault> {
         let open =
             move || Self::open_log(sources, &installation, admin_key, (mode, lock), projections);
-        let (talon, logged) = blocking(open).await?;
-        let talon = Arc::new(talon);
-        talon.first_load(logged).await?;
+        let talon = Arc::new(blocking(open).await?);
+        talon.first_load().await?;
+        talon.measure_disk();
         if mode != Mode::Read && talon.active().is_ok() {
-            talon.settle_interrupted_attempts().await?;
-            talon.settle_interrupted_calls().await?;
+            if !talon.is_shared() {
+                talon.settle_interrupted_attempts().await?;
+                talon.settle_interrupted_calls().await?;
+            }
             talon.invalidate_approvals().await?;
         }
         Ok(talon)
@@ -98,21 +103,22 @@ impl Talon {
     fn open_log(
         sources: Sources,
         installation: &Installation,
-        admin_key: AdminKey,
+        mut admin_key: AdminKey,
         (mode, lock): (Mode, Lock),
         projections: &'static [Hosted],
-    ) -> Result<(Self, Option<Arc<Generation>>), Fault> {
-        let dir = DataDir::new(&installation.data_dir);
+    ) -> Result<Self, Fault> {
+        let dir = DataDir::of(installation)?;
+        let has_log = dir.holds_log()?;
         let if_absent = |in_use: bool| match (in_use, mode) {
             (true, _) => IfAbsent::Fail,
             (false, Mode::Read) => IfAbsent::Invent,
             (false, Mode::Serve | Mode::Write) => IfAbsent::Create,
         };
-        let operator_key = OperatorKey::find(installation, if_absent(dir.has_log()))?;
+        let operator_key = OperatorKey::find(installation, if_absent(has_log))?;
         let signing_key = operator_key.chain_in(&dir)?;
         let secrets_key =
-            secrets_key(installation, if_absent(dir.has_log() || dir.keyring().exists()))?;
-        let keyring = Arc::new(Keyring::open(&dir, &secrets_key, if_absent(dir.has_log()))?);
+            secrets_key(installation, if_absent(has_log || dir.read(&dir.keyring())?.is_some()))?;
+        let keyring = Arc::new(Keyring::open(&dir, &secrets_key, if_absent(has_log))?);
 
         if mode != Mode::Read {
             dir.remove_abandoned_scratch();
@@ -120,8 +126,18 @@ impl Talon {
         let snapshot = Snapshot::of(&dir)?;
         let lock = Some(lock).filter(|_| mode != Mode::Read);
         let verified = snapshot.verify(&signing_key, (Depth::Recent, None), None)?.map(|it| it.0);
-        let head =
-            verified.as_ref().map_or_else(|| Head::empty(LogId(random())), |it| it.head.clone());
+        let first =
+            dir.database.as_ref().map(|it| it.first_record(&signing_key)).transpose()?.flatten();
+        let head = verified.as_ref().map_or_else(
+            || Head::empty(first.map_or_else(|| LogId(random()), |it| it.log)),
+            |it| it.head.clone(),
+        );
+        if dir.database.is_some() && mode != Mode::Read {
+            dir.mark_as_copy()?;
+        }
+        if dir.database.is_some() && mode == Mode::Serve && installation.admin_key.is_none() {
+            admin_key = admin_key.shared_on(&keyring.shelf(&dir, "admin"))?;
+        }
         let signer = keyring.signer(head.log());
         verified
             .iter()
@@ -132,17 +148,28 @@ impl Talon {
             Some(it) => (Store::open(&it.copy.path())?, it.scratch.path().join("checkpoint")),
             None => (Store::open(&dir.store())?, dir.checkpoint()),
         };
-        let (key, clock) = (signing_key.clone(), Box::new(now));
+        let (key, clock) = (signing_key, Box::new(now));
         let metrics = Metrics::default();
         let syncs = metrics.sync_seconds.clone();
         let on_commit =
             Box::new(move |took: std::time::Duration| syncs.observe(took.as_secs_f64()));
-        let setup =
-            Setup { store, key, head, signer, checkpoint_path, projections, clock, on_commit };
-        let (engine, logged) = Engine::start(setup)?;
+        let operator_key = Arc::new(Mutex::new(operator_key));
+        let shared = cluster::shared(&dir, (operator_key.clone(), keyring.clone()), mode);
+        let engine = Engine::start(Setup {
+            store,
+            key,
+            head,
+            signer,
+            checkpoint_path,
+            projections,
+            clock,
+            on_commit,
+            shared,
+        })?;
         let shelf = |name| keyring.shelf(&dir, name);
-        let held_keys = HeldKeys::new(installation, operator_key, secrets_key).into();
-        let talon = Self {
+        let held_keys =
+            HeldKeys::new(installation, locked(&operator_key).clone(), secrets_key).into();
+        Ok(Self {
             engine,
             mode,
             sources,
@@ -159,17 +186,17 @@ impl Talon {
             files: Files::default().into(),
             file_status: Mutex::default(),
             flood: Flood::default(),
+            disk_free_bytes: u64::MAX.into(),
             metrics,
             signed_out: SignedOut::default(),
             calls: Calls::default(),
             pins: Pins::default(),
             drivers: Drivers::default(),
             dir,
-            signing_key: signing_key.into(),
+            operator_key,
             held_keys,
             _held: (lock, snapshot),
-        };
-        Ok((talon, logged))
+        })
     }
 
     pub fn engine(&self) -> &Engine {
@@ -186,6 +213,7 @@ impl Talon {
             .errors
             .iter()
             .map(|it| format!("{it} (the last good policy stays in force)"))
+            .chain(self.disk_warning().map(|it| it.to_string()))
             .collect()
     }
 
@@ -205,7 +233,7 @@ impl Talon {
     pub fn verifier(&self) -> Verifier {
         Verifier::of_serving(
             self.dir.clone(),
-            locked(&self.signing_key).clone(),
+            locked(&self.operator_key).clone(),
             self.engine.durable_seq(),
         )
     }
@@ -214,10 +242,18 @@ impl Talon {
     pub async fn run_timers(self: &Arc<Self>) {
         tokio::join!(
             self.watch_files(),
+            self.watch_disk(),
             self.refresh_keys(),
             self.watch_sources(),
-            self.drive_runs(),
             self.report_floods(),
+            self.take_part()
+        );
+    }
+
+    /// The part of that which only one node does at a time.
+    pub(crate) async fn do_duties(self: &Arc<Self>) {
+        tokio::join!(
+            self.drive_runs(),
             self.keep_deadlines(),
             self.settle_overdue_calls(),
             self.erase_orphans(),

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::time::Duration;
 
 use secrecy::{ExposeSecret, SecretString};
 use talon_domain::{
@@ -51,7 +52,8 @@ impl Talon {
         let entry = self.engine.peek(move |state| state.get(&key)).await?;
         let entry = entry.filter(|it| user.is_none_or(|user| it.secret.permits(user)));
         let sealed = entry.ok_or_else(|| Fault::SecretUnavailable(name.clone()))?.secret.sealed;
-        Ok(String::from_utf8_lossy(&shelf.get(sealed)?).into_owned().into())
+        let from = shelf.clone();
+        Ok(String::from_utf8_lossy(&blocking(move || from.get(sealed)).await?).into_owned().into())
     }
 
     /// The agents' and providers' keys that the policy names and the vault lacks.
@@ -72,18 +74,31 @@ impl Talon {
         let talon = self.clone();
         joined(tokio::spawn(async move {
             let held = talon.vault.lock().await;
-            let command = talon.seal(&held, name, change).await?;
-            talon.engine.submit(command).await?;
+            let key = VaultEntry::key(&name);
+            let replaced = talon.engine.peek(move |state| state.get(&key)).await?;
+            talon.engine.submit(talon.seal(&held, name, change).await?).await?;
             talon.calls.provider_keys.clear();
-            let (reader, shelf) = (talon.engine.read().await?, held.clone());
-            blocking(move || {
-                let entries = reader.fold::<State>().under(Key::<VaultEntry>::all());
-                let live = entries.map(|entry| entry.map(|entry| entry.secret.sealed));
-                let live = live.collect::<Result<BTreeSet<_>, _>>()?;
-                Ok(shelf.keep_only(|id| live.contains(&id))?)
-            })
-            .await
+            talon.erase_secrets(held.clone(), replaced.map(|it| it.secret.sealed)).await
         }))
+        .await
+    }
+
+    /// Those that the log does not name.
+    pub(crate) async fn erase_secrets(
+        &self,
+        shelf: Shelf,
+        replaced: Option<Digest>,
+    ) -> Result<(), Fault> {
+        let reader = self.engine.read().await?;
+        blocking(move || {
+            replaced
+                .into_iter()
+                .try_for_each(|id| shelf.home.remove(&shelf.path(id), Duration::ZERO))?;
+            let entries = reader.fold::<State>().under(Key::<VaultEntry>::all());
+            let live = entries.map(|entry| entry.map(|entry| entry.secret.sealed));
+            let live = live.collect::<Result<BTreeSet<_>, _>>()?;
+            Ok(shelf.keep_only(|id| live.contains(&id))?)
+        })
         .await
     }
 

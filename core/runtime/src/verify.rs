@@ -40,7 +40,7 @@ pub(crate) fn while_serving<T, E>(once: impl Fn() -> Result<T, E>) -> Result<T, 
 
 pub struct Verifier {
     dir: DataDir,
-    key: SigningKey,
+    key: OperatorKey,
     subject: Subject,
 }
 
@@ -52,23 +52,26 @@ enum Subject {
 impl Verifier {
     /// Takes its copy now, so that a server can start while it works.
     pub fn of_stopped(installation: &Installation, lock: Lock) -> Result<Self, Fault> {
-        let dir = DataDir::new(&installation.data_dir);
+        let dir = DataDir::of(installation)?;
         dir.require_log()?;
         let (key, snapshot) =
-            (OperatorKey::find(installation, IfAbsent::Fail)?.chain_in(&dir)?, Snapshot::of(&dir)?);
+            (OperatorKey::find(installation, IfAbsent::Fail)?, Snapshot::of(&dir)?);
         lock.release();
         Ok(Self { dir, key, subject: Subject::Stopped(snapshot) })
     }
 
-    pub(crate) fn of_serving(dir: DataDir, key: SigningKey, durable: Seq) -> Self {
+    pub(crate) fn of_serving(dir: DataDir, key: OperatorKey, durable: Seq) -> Self {
         Self { dir, key, subject: Subject::Serving { durable } }
     }
 
     /// Reads every record. `kept` is an earlier checkpoint that the log must continue.
     pub fn run(&self, kept: Option<&str>) -> Result<Verified, Fault> {
+        let (key, database) = (self.key.chain_in(&self.dir)?, self.dir.database.as_ref());
+        // A copy may be behind the checkpoint that was kept.
+        let of_store = kept.filter(|_| database.is_none());
         let whole = |snapshot: &Snapshot, up_to| {
             Ok::<_, LogError>(
-                snapshot.verify(&self.key, (Depth::Whole, up_to), kept)?.map(|it| it.0),
+                snapshot.verify(&key, (Depth::Whole, up_to), of_store)?.map(|it| it.0),
             )
         };
         let verified = match &self.subject {
@@ -76,7 +79,12 @@ impl Verifier {
             Subject::Serving { durable } => {
                 while_serving(|| whole(&Snapshot::of(&self.dir)?, Some(*durable)))
             }
-        };
-        verified?.ok_or_else(|| Fault::NoLog(self.dir.path().to_owned()))
+        }?;
+        if let Some(database) = database {
+            return Ok(database
+                .read((key, verifier_key_in), self.dir.read_checkpoint()?, kept.map(Into::into))?
+                .finish()?);
+        }
+        verified.ok_or_else(|| Fault::NoLog(self.dir.path().to_owned()))
     }
 }

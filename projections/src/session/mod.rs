@@ -64,7 +64,7 @@ views! {
         last_activity_at: Timestamp,
         #[optional]
         completed_at: Option<Timestamp>,
-        /// An approval is pending, an operation is failed or unknown, or a call failed for good.
+        /// An approval is pending, an operation is failed or unknown, or a call or the run failed for good.
         attention_required: bool,
         pending_approvals: u64,
         /// The actions of those approvals.
@@ -315,7 +315,12 @@ impl Stored {
         (session.updated_at, session.last_activity_at) = (entry.time, entry.time);
         let open =
             [session.pending_approvals, session.unknown_operations, session.failed_operations];
-        session.attention_required = open != [0; 3] || session.unrecovered_failures > 0;
+        let run_failed = self
+            .run
+            .as_ref()
+            .is_some_and(|it| matches!(it.status, RunStatus::Failed | RunStatus::TimedOut));
+        session.attention_required =
+            open != [0; 3] || session.unrecovered_failures > 0 || run_failed;
     }
 
     fn count_operation(&mut self, event: &OperationEvent) {

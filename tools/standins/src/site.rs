@@ -19,6 +19,8 @@ const RESPONSES_OFF: &str = "response_governance: {enabled: false}";
 
 pub struct Site {
     pub gateway: Gateway,
+    /// The database of a shared log.
+    pub postgres_url: Option<String>,
     program: PathBuf,
     dir: TempDir,
 }
@@ -34,7 +36,12 @@ impl Site {
     /// An empty directory under `parent`.
     pub fn empty(program: &Path, parent: &Path) -> Result<Self> {
         let dir = TempDir::with_prefix_in("talon-", parent)?;
-        Ok(Self { gateway: Gateway::new("key-1"), program: program.into(), dir })
+        Ok(Self {
+            gateway: Gateway::new("key-1"),
+            postgres_url: None,
+            program: program.into(),
+            dir,
+        })
     }
 
     /// Configures two providers and the request phase. `baseline` is the organization's policy, in
@@ -56,6 +63,25 @@ gateway:
         );
         self.write(CONFIG, config)?;
         Ok(self)
+    }
+
+    /// With the same files and the operator's two keys, and nothing else.
+    pub fn another_node(&self) -> Result<Self> {
+        let empty =
+            Self::empty(&self.program, self.dir.path().parent().unwrap_or(self.dir.path()))?;
+        let node = Self {
+            gateway: self.gateway.clone(),
+            postgres_url: self.postgres_url.clone(),
+            ..empty
+        };
+        for name in
+            [CONFIG, "agents", "openshell", "data/keys/signing.key", "data/keys/secrets.key"]
+        {
+            for (path, bytes) in self.files(name)? {
+                node.write(&path.strip_prefix(self.dir.path())?.to_string_lossy(), bytes)?;
+            }
+        }
+        Ok(node)
     }
 
     /// Turns the response hook on. `more` is further keys of its block, each after a comma.
@@ -143,6 +169,7 @@ gateway:
         }
         command.args(words.split_whitespace()).current_dir(&self.dir).env("HOME", self.dir.path());
         command.stdin(Stdio::null()).env("TALON_DRAIN_SECONDS", "3");
+        command.envs(self.postgres_url.iter().map(|it| ("TALON_POSTGRES_URL", it)));
         command
     }
 
@@ -210,6 +237,13 @@ pub struct Server {
 impl Server {
     pub fn pid(&self) -> u32 {
         self.child.id()
+    }
+
+    pub fn pause(&self, is_paused: bool) -> Result<()> {
+        Ok(kill_process(
+            Pid::from_child(&self.child),
+            if is_paused { Signal::STOP } else { Signal::CONT },
+        )?)
     }
 
     /// Asks it to shut down, and waits.

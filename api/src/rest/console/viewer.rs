@@ -107,8 +107,12 @@ impl Asked {
 
     pub(super) fn read<T: DeserializeOwned>(&self) -> Result<T, Problem> {
         let encoded = serde_urlencoded::to_string(&self.0).unwrap_or_default();
-        serde_urlencoded::from_str(&encoded)
-            .map_err(|it| Problem(StatusCode::BAD_REQUEST, it.to_string()))
+        serde_urlencoded::from_str(&encoded).map_err(|it| {
+            Problem(
+                StatusCode::BAD_REQUEST,
+                format!("a field of this address or form is wrong ({it})"),
+            )
+        })
     }
 }
 

@@ -46,6 +46,7 @@ blocks! {
         agents_reload_interval: Option<Span>,
         /// How long an operation's arguments and reasons are kept. The default is 400 days.
         content_retention_days: Option<u32>,
+        log: Log,
         api: Api,
         /// Where people reach this server, such as `https://talon.example.com`. Webhooks link to its console.
         public_url: Option<String>,
@@ -54,6 +55,13 @@ blocks! {
         sovereignty: Sovereignty,
         gateway: Gateway,
     }
+    struct Log {
+        /// Shares the log with other nodes. If it holds a password, prefer TALON_POSTGRES_URL.
+        #[serde(rename = "postgres_url")] _postgres_url: Option<String>,
+        /// New work is denied while the data directory's disk has fewer MiB free. The default is 256.
+        disk_reserve_mb: Option<u32>,
+    }
+
     /// The REST listener. `talon serve --host` and `--port` give its address.
     struct Api {
         tls: TlsBlock,

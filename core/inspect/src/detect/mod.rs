@@ -160,6 +160,10 @@ impl Detectors {
         matches
     }
 
+    pub fn has_placeholder(&self, text: &str) -> bool {
+        self.placeholders(text).next().is_some()
+    }
+
     pub(crate) fn placeholders<'t>(
         &'t self,
         text: &'t str,

@@ -1,6 +1,7 @@
 //! One attempt: claim it in the log, and only then act.
 
 use std::sync::Arc;
+use std::time::{Duration, Instant};
 
 use serde_json::value::RawValue;
 use talon_domain::{
@@ -29,6 +30,15 @@ pub(super) struct Claimed {
     pub(super) arguments: Arguments,
     /// The generation that the claim was judged under.
     pub(super) active: Arc<Active>,
+    /// Before the claim was asked for.
+    asked_at: Instant,
+}
+
+impl Claimed {
+    /// A process that was paused must not send what others may already have called unknown.
+    pub(super) fn ends_in_time(&self, timeout: Duration) -> bool {
+        self.attempt.started_at + (self.asked_at.elapsed() + timeout) < self.attempt.deadline
+    }
 }
 
 impl Talon {
@@ -55,6 +65,7 @@ impl Talon {
         if arguments.is_none() && operation.erase_at.is_some() {
             return Err(OperationRefusal::PayloadUnavailable.into());
         }
+        let asked_at = Instant::now();
         let (entries, active) = self
             .under_one_generation(|active| async move {
                 let check = |arguments| {
@@ -89,7 +100,7 @@ impl Talon {
         });
         let (attempt, arguments) =
             attempt.zip(arguments.clone()).ok_or(OperationRefusal::PayloadUnavailable)?;
-        Ok(Claimed { intent: operation.intent.clone(), attempt, arguments, active })
+        Ok(Claimed { intent: operation.intent.clone(), attempt, arguments, active, asked_at })
     }
 
     async fn execute(self: &Arc<Self>, claimed: Claimed) -> Result<Attempted, Fault> {

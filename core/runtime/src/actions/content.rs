@@ -2,12 +2,14 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use talon_domain::{
     ActionName, Arguments, Digest, InputDigest, Intent, Operation, OperationRef, to_cbor,
 };
+use talon_log::LogError;
 
 use crate::keyring::{Keyring, Purpose};
 use crate::sealed::Shelf;
@@ -49,18 +51,22 @@ impl Contents {
         self.shelf.within(&hex::encode(&reference.0[..1])).within(&reference.to_string())
     }
 
-    /// Each operation that has content on disk, with its directory.
-    pub(crate) fn shelves(&self) -> impl Iterator<Item = (OperationRef, std::fs::DirEntry)> {
-        self.directories()
-    }
-
-    /// Those whose names are ids of this kind.
+    /// Each operation or run that has content, with the age of its newest file.
     pub(crate) fn directories<Id: std::str::FromStr>(
         &self,
-    ) -> impl Iterator<Item = (Id, std::fs::DirEntry)> {
-        let list = |dir| std::fs::read_dir(dir).into_iter().flatten().flatten();
-        let found = list(self.shelf.dir.clone()).flat_map(move |shard| list(shard.path()));
-        found.filter_map(|it| Some((it.file_name().to_str()?.parse().ok()?, it)))
+    ) -> impl Iterator<Item = Result<(Id, Duration), LogError>> {
+        let mut files = self.shelf.home.files(&self.shelf.dir).peekable();
+        let next = move || {
+            Some(files.next()?.map(|(path, mut age)| {
+                while let Some(Ok((_, other))) =
+                    files.next_if(|it| it.as_ref().is_ok_and(|it| it.0.parent() == path.parent()))
+                {
+                    age = age.min(other);
+                }
+                Some((path.parent()?.file_name()?.to_str()?.parse().ok()?, age))
+            }))
+        };
+        std::iter::from_fn(next).filter_map(Result::transpose)
     }
 
     /// Derived, so that a replay can be recognised without the sealed content, and after it is gone.

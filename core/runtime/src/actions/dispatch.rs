@@ -46,6 +46,9 @@ impl Talon {
         target: &HttpTarget,
     ) -> (Outcome, Option<Reply>) {
         let (request, key) = match self.request(claimed, target).await {
+            Ok(_) if !claimed.ends_in_time(target.timeout) => {
+                return (Outcome::not_dispatched("dispatch_too_late"), None);
+            }
             Ok(prepared) => prepared,
             Err(code) => return (Outcome::not_dispatched(code), None),
         };
@@ -124,7 +127,7 @@ impl Talon {
         claimed: &Claimed,
         target: &HttpTarget,
     ) -> Result<(RequestBuilder, Option<Key>), &'static str> {
-        let Claimed { intent, attempt, arguments, active } = claimed;
+        let Claimed { intent, attempt, arguments, active, .. } = claimed;
         let url = active.with_query(&target.url, &intent.owner, &intent.action);
         let client = self.once_only.client(&url).ok().zip(target.method.parse().ok());
         let (client, method) = client.ok_or("dispatch_transport_error")?;

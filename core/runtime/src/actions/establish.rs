@@ -74,6 +74,10 @@ impl Talon {
                     let message = "an id stays in the log for good, and this one reads as personal data; try a UUID".into();
                     return Err(Fault::Unacceptable { code: "invalid_request", message });
                 }
+                if matches!(origin, Origin::Caller(_)) && id.as_str().split_once('.').is_some_and(|it| it.0.parse::<RunId>().is_ok()) {
+                    return Err(Fault::refused("an id that starts with a run's id and a dot is that run's"));
+                }
+                self.engine.check_room()?;
                 let (governed, results) = active.check(owner, action, arguments)?;
                 self.seal_arguments((reference, digest), arguments, &governed.action.definition.non_material).await?;
                 checked.results = Some(results);

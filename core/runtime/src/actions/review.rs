@@ -14,7 +14,7 @@ impl Talon {
         reason: &str,
     ) -> Result<Option<Digest>, Fault> {
         if reason.len() > REASON_BYTES_MAX {
-            return Err(unacceptable("a reason has at most 1024 bytes"));
+            return Err(Fault::refused("a reason has at most 1024 bytes"));
         }
         let operation = self.operation(reference).await?;
         if approver.role.tenant() != Some(&operation.intent.owner.tenant) {
@@ -40,7 +40,7 @@ impl Talon {
     ) -> Result<Operation, Fault> {
         let reason = self.reason(approver, reference, reason).await?;
         if reason.is_none() && !approves {
-            return Err(unacceptable("give a reason for rejecting"));
+            return Err(Fault::refused("give a reason for rejecting"));
         }
         self.operate(reference, Step::Decide { approver: approver.id, approves, reason }).await
     }
@@ -54,11 +54,7 @@ impl Talon {
     ) -> Result<Operation, Fault> {
         let reason = self.reason(approver, reference, reason).await?;
         let reason =
-            reason.ok_or_else(|| unacceptable("give a reason: how you know the outcome"))?;
+            reason.ok_or_else(|| Fault::refused("give a reason: how you know the outcome"))?;
         self.operate(reference, Step::Reconcile { approver: approver.id, succeeded, reason }).await
     }
-}
-
-fn unacceptable(message: &str) -> Fault {
-    Fault::Unacceptable { code: "invalid_request", message: message.into() }
 }

@@ -113,6 +113,9 @@ impl Talon {
             self.refresh_pins().await;
             return (Outcome::not_dispatched("source_schema_changed"), None);
         }
+        if !claimed.ends_in_time(target.timeout) {
+            return (Outcome::not_dispatched("dispatch_too_late"), None);
+        }
         let mut call = CallToolRequestParams::new(target.tool.to_string());
         call.arguments = arguments.value().as_object().cloned();
         call.meta

@@ -81,10 +81,14 @@ impl Talon {
         loop {
             let pause = self.meet_deadlines().await.unwrap_or_else(|fault| {
                 tracing::error!("cannot settle the operations that are due: {fault}");
-                10 * TICK_MAX
+                if self.is_shared() { TICK_MAX } else { 10 * TICK_MAX }
             });
             // A new deadline may be sooner than the one that was waited for.
             tokio::time::timeout(pause, changes.recv()).await.ok();
+            // The writer's clock may be the database's, and behind this one.
+            if self.is_shared() {
+                tokio::time::sleep(TICK_MAX / 50).await;
+            }
             changes = changes.resubscribe();
         }
     }
@@ -124,28 +128,26 @@ impl Talon {
         loop {
             let talon = self.clone();
             let erased = async {
+                talon.erase_replaced().await?;
                 let reader = talon.engine.read().await?;
                 blocking(move || {
-                    let is_old = |it: &std::fs::DirEntry| {
-                        it.metadata()
-                            .and_then(|it| it.modified())
-                            .is_ok_and(|it| it.elapsed().is_ok_and(|age| age > DAY))
-                    };
-                    for (reference, found) in talon.contents.shelves() {
+                    for directory in talon.contents.directories() {
+                        let (reference, age) = directory?;
                         let is_kept = reader
                             .fold::<State>()
                             .get(&Operation::key(reference))?
                             .is_some_and(|it| it.erase_at.is_some());
-                        if !is_kept && is_old(&found) {
+                        if !is_kept && age > DAY {
                             talon.contents.shelf_of(reference).erase()?;
                         }
                     }
-                    for (id, found) in talon.contents.directories() {
+                    for directory in talon.contents.directories() {
+                        let (id, age) = directory?;
                         let is_kept = reader
                             .fold::<State>()
                             .get(&Run::key(id))?
                             .is_some_and(|it| it.erase_at.is_some());
-                        if !is_kept && is_old(&found) {
+                        if !is_kept && age > DAY {
                             talon.contents.shelf_of_run(id).erase()?;
                         }
                     }

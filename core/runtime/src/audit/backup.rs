@@ -1,11 +1,14 @@
 //! Writes the log as an archive. A backup is an archive with the keyring and the sealed files.
 
+use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::Path;
 
+use talon_domain::{Key, VaultEntry};
+use talon_engine::State;
 use talon_log::{ArchiveWriter, LogError};
 
-use crate::data_dir::read_if_present;
+use crate::blocking;
 use crate::{Fault, Talon};
 
 impl Talon {
@@ -17,33 +20,47 @@ impl Talon {
         // Nothing may replace a key, a secret or the settings between the view and their files.
         let (_keys, _files, vault) =
             (self.held_keys.lock().await, self.files.lock().await, self.vault.lock().await);
-        let ((reader, signer), chain_keys) =
-            (self.signed_view().await?, self.dir.read_chain_keys()?);
-        let mut replaceable = Vec::new();
-        if is_backup {
-            let sealed =
-                vault.files().chain(self.sealed_settings.files()).map(|it| it.map(|it| it.0));
-            for path in sealed.chain([Ok(self.dir.keyring())]) {
+        let (reader, signer) = self.signed_view().await?;
+        let (dir, shelves) = (self.dir.clone(), [vault.clone(), self.sealed_settings.clone()]);
+        let settings = self.engine.generation().map(|it| shelves[1].path(it.settings()));
+        let view = reader.clone();
+        let (chain_keys, replaceable) = blocking(move || {
+            let mut files = BTreeMap::new();
+            let sealed = shelves.iter().flat_map(|it| it.files()).map(|it| it.map(|it| it.0));
+            for path in sealed.chain([Ok(dir.keyring())]).take_while(|_| is_backup) {
                 let path = path?;
-                replaceable.extend(read_if_present(&path)?.map(|bytes| (path, bytes)));
+                files.extend(dir.read(&path)?.map(|bytes| (path, bytes)));
             }
-        }
+            // No lock of this node's holds another back.
+            let secrets = view
+                .fold::<State>()
+                .under(Key::<VaultEntry>::all())
+                .flatten()
+                .map(|it| shelves[0].path(it.secret.sealed));
+            if is_backup
+                && dir.database.is_some()
+                && !secrets.chain(settings).all(|it| files.contains_key(&it))
+            {
+                return Err(Fault::refused(
+                    "a secret or the policy changed during the backup; make it again",
+                ));
+            }
+            Ok((dir.read_chain_keys()?, files))
+        })
+        .await?;
         let (dir, operations) = (self.dir.clone(), is_backup.then(|| self.contents.shelf.clone()));
-        let (keyring, seal_keys) = (self.keyring.clone(), self.keyring.stored().seal.len());
+
         Ok(move |output: W| {
             let note = reader.log().head()?.checkpoint(&signer);
             let mut archive = ArchiveWriter::start(output, &note, &chain_keys)?;
             reader.records().try_for_each(|record| archive.record(&record?))?;
-            let mut add = |path: &Path, bytes: &[u8]| {
-                archive
-                    .file(&path.strip_prefix(dir.path()).unwrap_or(path).to_string_lossy(), bytes)
-            };
+            let mut add = |path: &Path, bytes: &[u8]| archive.file(&dir.name_of(path), bytes);
             replaceable.iter().try_for_each(|(path, bytes)| add(path, bytes))?;
             for file in operations.iter().flat_map(|it| it.files()) {
                 let (path, _) = file?;
-                read_if_present(&path)?.iter().try_for_each(|bytes| add(&path, bytes))?;
+                dir.read(&path)?.iter().try_for_each(|bytes| add(&path, bytes))?;
             }
-            if is_backup && keyring.stored().seal.len() != seal_keys {
+            if is_backup && dir.read(&dir.keyring())?.as_ref() != replaceable.get(&dir.keyring()) {
                 return Err(LogError::NoArchive(
                     "the keys were rotated during the backup; make it again",
                 )

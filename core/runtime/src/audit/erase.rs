@@ -125,7 +125,8 @@ impl Talon {
                 let has_it = |it: &[u8]| {
                     String::from_utf8_lossy(it).to_lowercase().contains(&text.to_lowercase())
                 };
-                for (reference, _) in contents.shelves() {
+                for directory in contents.directories() {
+                    let (reference, _) = directory?;
                     let is_lost = reader.fold::<State>().get(&Operation::key(reference))?.is_none();
                     found.extend(
                         (is_lost && contents.shelf_of(reference).any_file(has_it)?)
@@ -134,7 +135,8 @@ impl Talon {
                 }
             }
             let mut runs = Vec::new();
-            for (id, _) in contents.directories() {
+            for directory in contents.directories() {
+                let (id, _) = directory?;
                 let run = reader.fold::<State>().get(&Run::key(id))?;
                 runs.extend(
                     what.covers_run((id, run), theirs.contains(&id), &contents)?.then_some(id),

@@ -9,6 +9,7 @@ use std::sync::Arc;
 use talon_config::{Config, Installation, Settings};
 use talon_domain::{Digest, Entry, Generation, Policy, Seq};
 use talon_engine::{Hosted, Replay, decode_in_order, verifier_key_in};
+use talon_log::Reading;
 use talon_log::{Archive, Depth, Item, LogError, SigningKey, Verified, VerifierKey, View};
 
 use crate::data_dir::Scratch;
@@ -27,17 +28,25 @@ pub struct History {
 enum Source {
     Store { view: View, key: SigningKey, verified: Box<Verified>, _copy: Snapshot },
     Archive(Box<Archive<BufReader<File>>>),
+    Database(Box<Reading>),
 }
 
 impl History {
     pub fn of_directory(installation: &Installation) -> Result<Self, Fault> {
-        let dir = DataDir::new(&installation.data_dir);
+        let dir = DataDir::of(installation)?;
         dir.require_log()?;
         // If a server has the lock, the copy is taken beside it.
         let _lock = dir.try_lock(false)?;
         let source = while_serving(|| {
-            let snapshot = Snapshot::of(&dir)?;
-            let key = OperatorKey::find(installation, IfAbsent::Fail)?.chain_in(&dir)?;
+            let chain = || OperatorKey::find(installation, IfAbsent::Fail)?.chain_in(&dir);
+            if let Some(database) = &dir.database {
+                return Ok(Source::Database(
+                    database
+                        .read((chain()?, verifier_key_in), dir.read_checkpoint()?, None)?
+                        .into(),
+                ));
+            }
+            let (snapshot, key) = (Snapshot::of(&dir)?, chain()?);
             let verified = snapshot.verify(&key, (Depth::Recent, None), None)?;
             let (verified, view) = verified.ok_or_else(|| Fault::NoLog(dir.path().into()))?;
             Ok::<_, Fault>(Source::Store { view, key, verified: verified.into(), _copy: snapshot })
@@ -78,7 +87,7 @@ impl History {
     /// If not, anyone could have made it.
     pub fn is_held_to_a_key(&self) -> bool {
         match &self.source {
-            Source::Store { .. } => true,
+            Source::Store { .. } | Source::Database(_) => true,
             Source::Archive(it) => {
                 it.trust.key.is_some() || it.trust.verifier_key.is_some() || it.trust.kept.is_some()
             }
@@ -94,6 +103,7 @@ impl History {
         match &self.source {
             Source::Store { verified, .. } => verified.head.seq(),
             Source::Archive(archive) => archive.records,
+            Source::Database(reading) => reading.records(),
         }
     }
 
@@ -129,6 +139,14 @@ impl History {
     ) -> Result<Verified, Fault> {
         match &mut self.source {
             Source::Store { view, key, .. } => decode_in_order(view.records(1, key), take)?,
+            Source::Database(reading) => {
+                let mut failure = None;
+                let records = std::iter::from_fn(|| {
+                    reading.next_record().map_err(|it| failure = Some(it)).ok().flatten().map(Ok)
+                });
+                let decoded = decode_in_order(records.fuse(), take);
+                failure.map_or(decoded, |it| Err(it.into()))?;
+            }
             Source::Archive(archive) => {
                 let (mut failure, count) = (None, archive.records as usize);
                 let mut next = || match archive.next_item() {
@@ -150,6 +168,7 @@ impl History {
     pub fn verify_rest(&mut self) -> Result<Verified, Fault> {
         match &mut self.source {
             Source::Store { verified, .. } => Ok((**verified).clone()),
+            Source::Database(reading) => Ok(reading.finish()?),
             Source::Archive(archive) => loop {
                 if let Item::End(verified) = archive.next_item()? {
                     return Ok(*verified);

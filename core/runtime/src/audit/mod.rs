@@ -4,6 +4,7 @@ mod backup;
 mod erase;
 mod history;
 mod import;
+mod migration;
 mod rotation;
 mod successor;
 
@@ -12,6 +13,7 @@ use std::time::Duration;
 pub use erase::Erasable;
 pub use history::History;
 pub use import::Reported;
+pub use migration::Migration;
 pub(crate) use rotation::HeldKeys;
 pub use rotation::{NewKeys, Rotated};
 pub use successor::{Continued, Succeeding};
@@ -25,7 +27,8 @@ impl Talon {
     /// The log at one moment, with what signs for it.
     pub async fn signed_view(&self) -> Result<(Reader, CheckpointSigner), Fault> {
         // A command on an empty directory has a log of its own, whose keys die with it.
-        self.dir.require_log()?;
+        let dir = self.dir.clone();
+        crate::blocking(move || dir.require_log()).await?;
         Ok((self.engine.read().await?, self.engine.signer()))
     }
 

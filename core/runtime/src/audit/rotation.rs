@@ -1,6 +1,7 @@
 //! Replaces keys. At every moment, the files on disk open with a key that the operator has.
 
 use std::collections::BTreeSet;
+use std::path::Path;
 use std::path::PathBuf;
 use std::sync::Arc;
 
@@ -67,7 +68,11 @@ impl Talon {
             talon.engine.submit(Command::RecordRotation(rotated.rotation.clone())).await?;
             if rotated.rotation.rotated.contains(&KeyKind::Vault) {
                 let (files, vault) = (talon.files.lock().await, talon.vault.lock().await);
-                let shelves = [vault.clone(), talon.sealed_settings.clone()];
+                let shelves = [
+                    vault.clone(),
+                    talon.sealed_settings.clone(),
+                    talon.keyring.shelf(&talon.dir, "admin"),
+                ];
                 blocking(move || shelves.iter().try_for_each(|it| it.reseal())).await?;
                 drop((files, vault));
                 let operations = talon.contents.shelf.clone();
@@ -86,17 +91,15 @@ impl Talon {
     ) -> Result<Rotated, Fault> {
         let or_made = |given: Option<SecretString>, is_in_file: bool, kind| {
             given
-                .or_else(|| is_in_file.then(|| new_credential("")))
+                // The other nodes would not have a key that this one made.
+                .or_else(|| (is_in_file && !self.is_shared()).then(|| new_credential("")))
                 .filter(|_| kinds.contains(&kind))
         };
         let (signing, secrets) = (
             or_made(new.signing, held.signing.1, KeyKind::Chain),
             or_made(new.secrets, held.secrets.1, KeyKind::Vault),
         );
-        let refused = |fault: Fault| Fault::Unacceptable {
-            code: "invalid_request",
-            message: fault.to_string(),
-        };
+        let refused = |fault: Fault| Fault::refused(fault.to_string());
         let next_signing = signing
             .as_ref()
             .map_or(Ok(held.signing.0.clone()), OperatorKey::of)
@@ -105,30 +108,41 @@ impl Talon {
             secrets.as_ref().map_or(Ok(held.secrets.0.clone()), cipher_of).map_err(refused)?;
         let mut retired = Vec::new();
 
-        let mut stored = self.keyring.stored();
+        let swap = |path: &Path, old: &mut Vec<u8>, new: Vec<u8>| {
+            let swapped = self.dir.swap(
+                path,
+                Some(std::mem::replace(old, new.clone())).filter(|it| !it.is_empty()),
+                new,
+            )?;
+            swapped
+                .then_some(())
+                .ok_or_else(|| Fault::refused("another node is rotating the keys; try again"))
+        };
+        let (mut wrapped, mut stored) = (self.keyring.refresh()?, self.keyring.stored());
         stored.checkpoint.extend(kinds.contains(&KeyKind::Checkpoint).then(random));
         stored.seal.extend(kinds.contains(&KeyKind::Vault).then(random));
-        let write = |under: &[&Cipher]| {
-            write_durably(&self.dir.keyring(), &Cipher::wrap(under, keyring::LABEL, &stored))
+        let mut write = |under: &[&Cipher]| {
+            swap(&self.dir.keyring(), &mut wrapped, Cipher::wrap(under, keyring::LABEL, &stored))
         };
         write(&[&held.secrets.0, &next_secrets])?;
         retired
             .extend(self.replace_key_file("secrets", secrets.as_ref().filter(|_| held.secrets.1))?);
         held.secrets.0 = next_secrets;
+        self.keyring.adopt(stored.clone(), &held.secrets.0);
         write(&[&held.secrets.0])?;
-        self.keyring.adopt(stored);
 
         if kinds.contains(&KeyKind::Chain) {
-            let mut keys = held.signing.0.chain_keys(&self.dir.read_chain_keys()?)?;
+            let mut wrapped = self.dir.read_chain_keys()?;
+            let mut keys = held.signing.0.chain_keys(&wrapped)?;
             keys.push(random::<32>().to_vec().into());
-            let write = |under: &[&Cipher]| {
-                write_durably(&self.dir.chain_keys(), &Cipher::wrap(under, CHAIN_LABEL, &keys))
+            let mut write = |under: &[&Cipher]| {
+                swap(&self.dir.chain_keys(), &mut wrapped, Cipher::wrap(under, CHAIN_LABEL, &keys))
             };
             write(&[&held.signing.0.cipher(), &next_signing.cipher()])?;
             retired.extend(
                 self.replace_key_file("signing", signing.as_ref().filter(|_| held.signing.1))?,
             );
-            held.signing.0 = next_signing;
+            (*locked(&self.operator_key), held.signing.0) = (next_signing.clone(), next_signing);
             write(&[&held.signing.0.cipher()])?;
         }
         let (key, signer) = (
@@ -140,7 +154,7 @@ impl Talon {
             chain_key: key.id(),
             verifier_key: signer.verifier_key().to_string(),
         };
-        *locked(&self.signing_key) = key.clone();
+
         self.engine.sign_with(key, signer);
         let replaced = [signing.map(|_| "signing".into()), secrets.map(|_| "secrets".into())];
         Ok(Rotated { rotation, replaced: replaced.into_iter().flatten().collect(), retired })

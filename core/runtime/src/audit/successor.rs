@@ -23,9 +23,12 @@ const BATCH_RECORDS: u64 = 4096;
 
 /// A data directory that no one else has open, and the operator's keys.
 pub struct Succeeding {
-    dir: DataDir,
-    signing: OperatorKey,
-    secrets: Cipher,
+    /// Without its database.
+    pub(super) dir: DataDir,
+    /// With it, if there is one.
+    pub(super) shared: Option<DataDir>,
+    pub(super) signing: OperatorKey,
+    pub(super) secrets: Cipher,
     _lock: Lock,
 }
 
@@ -39,10 +42,6 @@ pub struct Continued {
 
 pub(super) fn stamp(at: Timestamp) -> String {
     jiff::Timestamp::from(at).strftime("%Y%m%dT%H%M%S%.6fZ").to_string()
-}
-
-fn refused(message: impl Into<String>) -> Fault {
-    Fault::Unacceptable { code: "invalid_request", message: message.into() }
 }
 
 struct Draft {
@@ -101,12 +100,30 @@ impl Succeeding {
             OperatorKey::find(installation, IfAbsent::Fail)?,
             secrets_key(installation, IfAbsent::Fail)?,
         );
-        Ok(Self { dir: DataDir::new(&installation.data_dir), signing, secrets, _lock: lock })
+        let shared = Some(DataDir::with_database(installation)?).filter(|it| it.database.is_some());
+        Ok(Self {
+            dir: DataDir::new(&installation.data_dir),
+            shared,
+            signing,
+            secrets,
+            _lock: lock,
+        })
     }
 
     pub fn restore(&self, backup: impl Read, may_replace: bool) -> Result<Continued, Fault> {
+        if self
+            .shared
+            .iter()
+            .flat_map(|it| &it.database)
+            .try_fold(0, |_, it| it.head().map(|it| it.seq))?
+            > 0
+        {
+            return Err(Fault::refused(
+                "the database has a log; a restore needs log.postgres_url to name an empty one",
+            ));
+        }
         if self.dir.has_log() && !may_replace {
-            return Err(refused(format!(
+            return Err(Fault::refused(format!(
                 "{} has a log; --replace sets it aside",
                 self.dir.path().display()
             )));
@@ -123,7 +140,7 @@ impl Succeeding {
             }
         };
         if !draft.dir.keyring().exists() {
-            return Err(refused(
+            return Err(Fault::refused(
                 "this is an archive of the log alone; a restore needs one from `talon backup`",
             ));
         }
@@ -140,13 +157,22 @@ impl Succeeding {
             DataDir::sealed,
             DataDir::checkpoint,
             DataDir::store,
+            DataDir::copy_mark,
         ];
         let kept_in = self.aside("replaced");
         self.swap_in(scratch.path(), &parts, &kept_in)?;
+        if self.shared.is_some() {
+            self.move_to_database()?;
+        }
         Ok(Continued { kept_in: Some(kept_in).filter(|it| it.exists()), ..continued })
     }
 
     pub fn recover(&self, reason: &str) -> Result<Continued, Fault> {
+        if self.dir.copy_mark().exists() {
+            return Err(Fault::refused(
+                "this directory is a copy of a log in PostgreSQL; remove its store and checkpoint, and it is copied again",
+            ));
+        }
         self.dir.require_log()?;
         let (key, keyring) = (
             self.signing.chain_in(&self.dir)?,
@@ -154,7 +180,9 @@ impl Succeeding {
         );
         let (snapshot, scratch) = (Snapshot::of(&self.dir)?, self.dir.scratch()?);
         match snapshot.verify(&key, (Depth::Whole, None), None).map(drop) {
-            Ok(()) => return Err(refused("the log is intact, so there is no loss to accept")),
+            Ok(()) => {
+                return Err(Fault::refused("the log is intact, so there is no loss to accept"));
+            }
             Err(LogError::Damaged(damage)) if damage.kind != DamageKind::WrongKey => {}
             Err(other) => return Err(other.into()),
         }

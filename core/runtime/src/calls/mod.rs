@@ -68,6 +68,7 @@ pub enum Undecided {
         entry: Option<Arc<Entry>>,
     },
     Overloaded,
+    DiskFull,
     /// Nothing can be recorded, so nothing may pass.
     LogUnavailable,
 }
@@ -77,6 +78,7 @@ impl Undecided {
         match self {
             Self::Unidentified { failure, .. } => Denial::Identity(*failure).code(),
             Self::Overloaded => "overloaded",
+            Self::DiskFull => "disk_full",
             Self::LogUnavailable => "evidence_unavailable",
         }
     }
@@ -85,6 +87,7 @@ impl Undecided {
         match self {
             Self::Unidentified { failure, .. } => Denial::Identity(*failure).message(None, ""),
             Self::Overloaded => "too many requests are waiting; try again".into(),
+            Self::DiskFull => talon_engine::SubmitError::DiskFull.to_string(),
             Self::LogUnavailable => "Talon cannot write its log".into(),
         }
     }
@@ -98,6 +101,7 @@ impl From<talon_engine::SubmitError> for Undecided {
     fn from(error: talon_engine::SubmitError) -> Self {
         match error {
             talon_engine::SubmitError::Overloaded => Self::Overloaded,
+            talon_engine::SubmitError::DiskFull => Self::DiskFull,
             _ => Self::LogUnavailable,
         }
     }
@@ -139,8 +143,8 @@ pub(crate) struct Calls {
     agent_keys: Remembered<Digest, AgentName>,
     /// By the id of the sealed value.
     pub(crate) provider_keys: Remembered<Digest, SecretString>,
-    /// The reservations of sandboxes whose responses are being read, however long that takes.
-    being_read: Mutex<foldhash::HashSet<Seq>>,
+    /// The reservations that this process will settle, however long that takes.
+    being_read: Arc<Mutex<foldhash::HashSet<Seq>>>,
 }
 
 impl Default for Calls {
@@ -152,7 +156,7 @@ impl Default for Calls {
             bindings: Remembered::new(),
             agent_keys: Remembered::new(),
             provider_keys: Remembered::new(),
-            being_read: Mutex::default(),
+            being_read: Arc::default(),
         }
     }
 }

@@ -1,16 +1,52 @@
 //! Settles reservations: for those who read a reply, and when no one will.
 
 use std::sync::Arc;
+use std::sync::Mutex;
 use std::time::Duration;
 
 use talon_domain::{CallSettled, Command, Ending, Event, OpenCall, ReplyFacts, Seq, Via};
 use talon_engine::{EngineError, State, SubmitError};
 use tokio::task::JoinSet;
 
+use super::Calls;
 use crate::{Fault, Talon, blocking, locked, now};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const SETTLED_AT_ONCE: usize = 512;
+/// By then a live node has said that it holds its proxied call.
+const ABANDONED_AFTER: Duration = Duration::from_secs(10);
+/// After an outage, the other nodes must first be heard from.
+const FIRST_SHARED_SWEEP: Duration = Duration::from_secs(3);
+
+/// While it lives, no sweep settles its call.
+pub(super) struct Held {
+    pub(super) call: Seq,
+    among: Arc<Mutex<foldhash::HashSet<Seq>>>,
+}
+
+impl Drop for Held {
+    fn drop(&mut self) {
+        locked(&self.among).remove(&self.call);
+    }
+}
+
+impl Calls {
+    pub(super) fn hold(&self, call: Seq) -> Held {
+        locked(&self.being_read).insert(call);
+        Held { call, among: self.being_read.clone() }
+    }
+
+    pub(crate) fn held(&self) -> Vec<Seq> {
+        locked(&self.being_read).iter().copied().collect()
+    }
+}
+
+/// Where the next sweep starts, and the open calls before that.
+#[derive(Default, Clone)]
+struct Swept {
+    from: Seq,
+    passed_over: Vec<Seq>,
+}
 
 impl Talon {
     /// `None` if it was settled already.
@@ -64,35 +100,57 @@ impl Talon {
         self.settle_all(calls.await?, Ending::Interrupted).await
     }
 
-    /// OpenShell does not say when an allowed request gets no response.
+    /// OpenShell does not say when an allowed request gets no response, nor a node that it has died.
     pub(crate) async fn settle_overdue_calls(self: &Arc<Self>) {
-        let mut from = 0;
+        let mut swept = Swept::default();
+        if self.is_shared() {
+            tokio::time::sleep(FIRST_SHARED_SWEEP).await;
+        }
         loop {
-            match self.sweep(from).await {
-                Ok(next) => from = next,
+            match self.sweep(swept.clone()).await {
+                Ok(next) => swept = next,
                 Err(fault) => tracing::error!("cannot settle the calls that are overdue: {fault}"),
             }
             tokio::time::sleep(SWEEP_EVERY).await;
         }
     }
 
-    /// Says where the next sweep starts. What is passed over is settled by whoever is reading it.
-    async fn sweep(self: &Arc<Self>, from: Seq) -> Result<Seq, Fault> {
+    async fn sweep(self: &Arc<Self>, Swept { from, passed_over }: Swept) -> Result<Swept, Fault> {
         let timeout = self.active()?.generation.policy().organization.settlement_timeout;
         let (talon, reader) = (self.clone(), self.engine.read().await?);
         let found = blocking(move || {
-            let mut calls = Vec::new();
-            for open in reader.fold::<State>().range(OpenCall::key(from)..OpenCall::key(Seq::MAX)) {
+            let (state, at, database) =
+                (reader.fold::<State>(), now(), talon.dir.database.as_ref());
+            let mut held =
+                database.map(|it| it.calls_of_live_nodes()).transpose()?.unwrap_or_default();
+            held.extend(talon.calls.held());
+            let soonest = database.map_or(timeout, |_| timeout.min(ABANDONED_AFTER));
+            let (mut overdue, mut abandoned, mut next) = (
+                Vec::new(),
+                Vec::new(),
+                Swept { from: reader.last_seq()? + 1, passed_over: Vec::new() },
+            );
+            let earlier =
+                passed_over.iter().filter_map(|it| state.get(&OpenCall::key(*it)).transpose());
+            for open in earlier.chain(state.range(OpenCall::key(from)..OpenCall::key(Seq::MAX))) {
                 let it = open?.0;
-                if it.at + timeout > now() {
-                    return Ok((calls, it.call));
+                match it.via {
+                    _ if it.call >= from && it.at + soonest > at => {
+                        next.from = it.call;
+                        break;
+                    }
+                    _ if held.contains(&it.call) => next.passed_over.push(it.call),
+                    Via::Sandbox(_) if it.at + timeout <= at => overdue.push(it.call),
+                    Via::Proxy(_) if database.is_some() && it.at + ABANDONED_AFTER <= at => {
+                        abandoned.push(it.call)
+                    }
+                    _ => next.passed_over.push(it.call),
                 }
-                let is_read = locked(&talon.calls.being_read).contains(&it.call);
-                calls.extend((matches!(it.via, Via::Sandbox(_)) && !is_read).then_some(it.call));
             }
-            Ok::<_, EngineError>((calls, reader.last_seq()? + 1))
+            Ok::<_, Fault>((overdue, abandoned, next))
         });
-        let (calls, next) = found.await?;
-        self.settle_all(calls, Ending::Overdue).await.map(|()| next)
+        let (overdue, abandoned, next) = found.await?;
+        self.settle_all(overdue, Ending::Overdue).await?;
+        self.settle_all(abandoned, Ending::Interrupted).await.map(|()| next)
     }
 }

@@ -98,9 +98,11 @@ impl Asking<'_> {
         const MALFORMED: &str = "model_reply_malformed";
         let read =
             if family == Family::Anthropic { from_anthropic(reply) } else { from_openai(reply) };
-        let (turn, is_cut) =
+        let (turn, stop) =
             read.ok_or((MALFORMED, "the model's reply is not in its provider's format"))?;
-        if is_cut {
+        if ["content_filter", "refusal"].contains(&&*stop) {
+            Err(("model_reply_filtered", "the provider stopped the reply for its content"))
+        } else if ["length", "max_tokens", "model_context_window_exceeded"].contains(&&*stop) {
             // Half of a call's arguments can be a valid call.
             Err((
                 "model_reply_truncated",
@@ -116,7 +118,7 @@ impl Asking<'_> {
     }
 }
 
-fn from_openai(reply: &[u8]) -> Option<(Turn, bool)> {
+fn from_openai(reply: &[u8]) -> Option<(Turn, String)> {
     let choice = serde_json::from_slice::<Value>(reply).ok()?.pointer_mut("/choices/0")?.take();
     let mut message = choice["message"].as_object()?.clone();
     // Providers send these empty, and refuse them so.
@@ -136,11 +138,11 @@ fn from_openai(reply: &[u8]) -> Option<(Turn, bool)> {
         message["content"].as_str().or(message["refusal"].as_str()).unwrap_or_default().into();
     Some((
         Turn { message: message.to_string(), text, calls, was_planning: false },
-        choice["finish_reason"] == "length",
+        choice["finish_reason"].as_str().unwrap_or_default().into(),
     ))
 }
 
-fn from_anthropic(reply: &[u8]) -> Option<(Turn, bool)> {
+fn from_anthropic(reply: &[u8]) -> Option<(Turn, String)> {
     /// Read apart, so that a call's arguments stay as they were written.
     #[derive(Deserialize)]
     struct Block<'a> {
@@ -171,5 +173,5 @@ fn from_anthropic(reply: &[u8]) -> Option<(Turn, bool)> {
             _ => {}
         }
     }
-    Some((turn, stop_reason.as_deref() == Some("max_tokens")))
+    Some((turn, stop_reason.unwrap_or_default()))
 }

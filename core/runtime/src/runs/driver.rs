@@ -9,6 +9,7 @@ use talon_domain::{
     ApprovalStatus, Command, Denial, Digest, Entry, Event, Method, Owed, PLAN_ACTION, Run,
     RunChange, RunId, RunStatus, RunStep, Said, ToolCall, Transcript,
 };
+use talon_domain::{OperationStatus, ReplyFault, Step};
 use tokio_util::sync::CancellationToken;
 
 use super::dialect::{Asking, Tool};
@@ -221,7 +222,22 @@ impl Talon {
                 )
                 .await;
         }
+        let active = self.active()?;
+        if active.redacts_for(&run.task.owner.agent)
+            && run.awaited.is_none()
+            && active.detectors(&run.task.owner.agent).has_placeholder(&call.arguments)
+        {
+            let why = "an argument holds a placeholder for a value that policy redacts; only policies.data_classification.pseudonyms restores those";
+            return Ok(answered(ToolResult::refused("argument_redacted", why), true));
+        }
         let result = self.call_for(run, place, (&call.name, &call.arguments)).await?;
+        if let Some(it) =
+            result.operation.as_ref().filter(|it| it.status == OperationStatus::Authorized)
+        {
+            // Its attempt was refused, and no one will make another.
+            self.operate(it.intent.reference, Step::Cancel).await?;
+            return Ok(answered(result, true));
+        }
         Ok(if result.is_open() { Next::Wait } else { answered(result, true) })
     }
 
@@ -327,6 +343,10 @@ fn denied(entry: &Entry, denial: &Denial) -> Next {
             u64::try_from(retry_at.micros() - now().micros()).unwrap_or(0),
         )),
         Denial::RunEnded => Next::Wait,
+        Denial::ReplyUnreadable(ReplyFault::Malformed) => {
+            let text = "Your last reply was discarded: it is malformed, or calls a tool by a name that none has. None of its calls ran.";
+            Next::Replied(Said::Notice(text.into()), Some(denial.code().into()))
+        }
         Denial::ReplyCallsTool { tool, .. } => {
             let code = denial.code();
             let text = format!(

@@ -26,10 +26,6 @@ pub struct NewRun {
     pub idempotency_key: Option<String>,
 }
 
-fn unacceptable(message: impl Into<String>) -> Fault {
-    Fault::Unacceptable { code: "invalid_request", message: message.into() }
-}
-
 fn lists(provider: &Provider, model: &ModelName) -> bool {
     matches!(&provider.prices, PriceList::Models(prices) if prices.contains_key(model))
         || provider.aliases.contains_key(model)
@@ -44,11 +40,11 @@ impl Talon {
     ) -> Result<(bool, RunId), Fault> {
         let active = self.active()?;
         if self.mode != Mode::Serve {
-            return Err(unacceptable("a run needs a server; start `talon serve`"));
+            return Err(Fault::refused("a run needs a server; start `talon serve`"));
         } else if active.settings.proxy.is_none() {
-            return Err(unacceptable("a run calls a model, and gateway.enabled is false"));
+            return Err(Fault::refused("a run calls a model, and gateway.enabled is false"));
         } else if new.prompt.trim().is_empty() || new.prompt.len() > PROMPT_BYTES_MAX {
-            return Err(unacceptable("a prompt is not empty, and has at most 128 KiB"));
+            return Err(Fault::refused("a prompt is not empty, and has at most 128 KiB"));
         }
         let agent = active
             .generation
@@ -61,6 +57,7 @@ impl Talon {
         let (checkpoint, bytes) = self.contents.checkpoint(id, None, &Said::Prompt(new.prompt));
         // A repeat must not bring back a prompt that has been erased.
         if self.run(id).await.is_err() {
+            self.engine.check_room()?;
             self.seal_checkpoint(id, checkpoint, bytes).await?;
         }
         let start = StartRun { id, owner, provider, model, by, checkpoint };
@@ -117,10 +114,10 @@ impl Talon {
         }
         match candidates.into_iter().min() {
             Some((_, name, Some(model))) => Ok((name, model)),
-            Some((_, name, None)) => Err(unacceptable(format!(
+            Some((_, name, None)) => Err(Fault::refused(format!(
                 "name a model of provider {name}, or set policies.runs.model"
             ))),
-            None => Err(unacceptable(
+            None => Err(Fault::refused(
                 "a run needs an enabled provider of the openai, azure or anthropic family; see gateway.providers",
             )),
         }

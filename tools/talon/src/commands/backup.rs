@@ -65,7 +65,7 @@ pub(crate) struct Recover {
     reason: String,
 }
 
-async fn stopped(context: &Context) -> Result<Succeeding> {
+pub(super) async fn stopped(context: &Context) -> Result<Succeeding> {
     ensure!(context.options.url.is_none(), "this works on the data directory; leave out --url");
     let installation = context.sources.installation()?;
     let lock = lock_unless_served(&DataDir::new(&installation.data_dir), true).await?;

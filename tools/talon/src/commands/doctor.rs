@@ -59,6 +59,9 @@ impl Doctor {
             let opened = async |client: &Client| {
                 let log = match (client.served, DataDir::new(&installation.data_dir).has_log()) {
                     (true, _) => "a server is running on it",
+                    _ if installation.postgres_url.is_some() => {
+                        "it is in PostgreSQL, and verifies from this node's copy on"
+                    }
                     (false, true) => "its recent records and its checkpoint verify",
                     (false, false) => "there is none yet; `talon serve` starts it",
                 };

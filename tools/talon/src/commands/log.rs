@@ -11,6 +11,7 @@ use talon_projections::tail::Line;
 use talon_runtime::{DataDir, Fault, History};
 
 use super::backup::{Archive, Recover};
+use super::migrate::Migrate;
 use crate::client::{Client, Need, send};
 use crate::context::Context;
 use crate::files;
@@ -32,6 +33,8 @@ pub(crate) enum Log {
     Export(Archive),
     /// Go on from the last good record of a damaged log that has no backup
     Recover(Recover),
+    /// Move the log into the PostgreSQL of log.postgres_url, or back into the data directory
+    Migrate(Migrate),
 }
 
 #[derive(Default, clap::Args)]
@@ -71,6 +74,7 @@ impl Log {
             Self::Checkpoint => print(context, "checkpoint").await,
             Self::Export(archive) => archive.write(context, &["log", "archive"]).await,
             Self::Recover(recover) => recover.run(context).await,
+            Self::Migrate(migrate) => migrate.run(context).await,
         }
     }
 }
@@ -144,8 +148,10 @@ impl Verify {
 
 impl Tail {
     async fn run(&self, context: &Context) -> Result<()> {
-        let dir = DataDir::new(&context.sources.installation()?.data_dir);
-        if context.options.url.is_none() && !dir.has_log() {
+        let installation = context.sources.installation()?;
+        let (dir, is_shared) =
+            (DataDir::new(&installation.data_dir), installation.postgres_url.is_some());
+        if context.options.url.is_none() && !dir.has_log() && !is_shared {
             bail!(Fault::NoLog(dir.path().into()));
         }
         let mut after = None;
@@ -164,7 +170,7 @@ impl Tail {
             // A stopped log grows only when a process opens it, which writes a checkpoint.
             loop {
                 tokio::time::sleep(Duration::from_millis(250)).await;
-                if printed.is_err() || dir.checkpoint_time() != written {
+                if is_shared || printed.is_err() || dir.checkpoint_time() != written {
                     break;
                 }
             }

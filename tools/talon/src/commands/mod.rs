@@ -12,8 +12,10 @@ mod doctor;
 mod init;
 mod keys;
 mod log;
+mod migrate;
 mod openshell;
 mod operations;
+mod reload;
 mod replay;
 mod runs;
 mod secrets;
@@ -38,6 +40,8 @@ pub(crate) enum Command {
     Validate(validate::Validate),
     /// Check the files, keys, log and listeners
     Doctor(doctor::Doctor),
+    /// Put the files in force now, on every node
+    Reload,
     /// List, add, disable and bind agents
     Agents(agents::Agents),
     /// Keep keys in the encrypted vault
@@ -91,6 +95,7 @@ impl Command {
             Self::Serve(command) => command.run(context).await,
             Self::Validate(command) => command.run(context),
             Self::Doctor(command) => command.run(context).await,
+            Self::Reload => reload::run(context).await,
             Self::Agents(command) => command.run(context).await,
             Self::Secrets(command) => command.run(context).await,
             Self::Session(command) => command.run(context).await,

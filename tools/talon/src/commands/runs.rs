@@ -203,7 +203,7 @@ fn waiting(it: &WaitingOn) -> String {
             time(until)
         ),
         None => format!(
-            "{who} to say whether {what} happened: talon operations reconcile {}",
+            "{who} to say whether {what} happened: talon operations reconcile {} --outcome succeeded|failed --reason <how you know>",
             it.operation_id
         ),
     }

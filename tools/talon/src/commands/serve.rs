@@ -47,19 +47,26 @@ impl Serve {
             // With no last good policy to fall back on, fail before any key is made.
             context.config()?;
         }
-        let lock = lock_unless_served(&dir, true).await?;
-        let lock = lock
-            .with_context(|| format!("a server is already running on {}", dir.path().display()))?;
-        let admin_key = AdminKey::to_serve(&installation)?;
-        let talon = Talon::open(
-            context.sources.clone(),
-            installation,
-            admin_key,
-            (Mode::Serve, lock),
-            FOLDS,
-        )
-        .await?;
-
+        let mut told = None;
+        let talon = loop {
+            let lock = lock_unless_served(&dir, true).await?;
+            let lock = lock.with_context(|| {
+                format!("a server is already running on {}", dir.path().display())
+            })?;
+            let (sources, admin_key) =
+                (context.sources.clone(), AdminKey::to_serve(&installation)?);
+            match Talon::open(sources, installation.clone(), admin_key, (Mode::Serve, lock), FOLDS)
+                .await
+            {
+                Err(fault) if fault.may_pass() => {
+                    if told.replace(fault.to_string()) != Some(fault.to_string()) {
+                        tracing::warn!("{fault}; Talon keeps trying");
+                    }
+                    tokio::time::sleep(Duration::from_millis(500)).await;
+                }
+                opened => break opened?,
+            }
+        };
         let (socket, _open_dir) = dir.socket();
         let served = self.serve(&talon, &dir, &socket).await;
         fs::remove_file(socket).ok();

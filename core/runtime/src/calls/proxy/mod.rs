@@ -70,6 +70,7 @@ impl Talon {
         if let Some(agent) = self.calls.agent_keys.get(&fingerprint) {
             return Ok(KeyHolder { proof: Proof::Key(fingerprint), agent });
         }
+        self.catch_up().await;
         let owner = self.agent_of_key(fingerprint).await.or(Err(Undecided::LogUnavailable))?;
         let Some(agent) = owner.map(|it| it.agent) else {
             return Err(self.refuse_key(fingerprint).await);

@@ -13,8 +13,10 @@ use tokio::time::{timeout, timeout_at};
 
 use super::{Caller, ProxyAnswer, Relayed, ReplyBody, upstream};
 use crate::Talon;
+use crate::blocking;
 use crate::calls::inspector::Decided;
 use crate::calls::replies::{EVENT_STREAM, Reading, is_encoded, is_type};
+use crate::calls::reservations::Held;
 use crate::calls::{HttpRequest, Undecided};
 
 /// A caller that reads nothing for this long has gone.
@@ -37,6 +39,7 @@ pub(super) struct Streaming {
     idle: Duration,
     sent_at: Instant,
     caller: mpsc::Sender<Bytes>,
+    held: Option<Held>,
 }
 
 enum Got {
@@ -51,7 +54,8 @@ impl Talon {
         request: &HttpRequest,
         caller: &mut Caller,
     ) -> Result<Tried, Undecided> {
-        let entry = decided.entry.clone();
+        let (entry, held) =
+            (decided.entry.clone(), self.is_shared().then(|| self.calls.hold(decided.entry.seq)));
         // What is known so far, for the settlement of a try that is cut short.
         let mut facts = ReplyFacts::ended(Ending::Withdrawn);
         let got = tokio::select! {
@@ -61,7 +65,8 @@ impl Talon {
             () = self.stopping.cancelled() => Err(Ending::Interrupted),
         };
         let (facts, relayed) = match got {
-            Ok(Got::Stream(relayed, stream)) => {
+            Ok(Got::Stream(relayed, mut stream)) => {
+                stream.held = held;
                 return Ok(Tried::Streaming(ProxyAnswer::Relayed(entry, relayed), stream));
             }
             Ok(Got::Whole(facts, relayed)) => (*facts, relayed),
@@ -82,7 +87,10 @@ impl Talon {
             return Some(key);
         }
         let shelf = self.vault.lock().await;
-        let key = SecretString::from(String::from_utf8(shelf.get(sealed).ok()?).ok()?);
+        let from = shelf.clone();
+        let key = SecretString::from(
+            String::from_utf8(blocking(move || from.get(sealed)).await.ok()?).ok()?,
+        );
         self.calls.provider_keys.set(sealed, Some(key.clone()));
         Some(key)
     }
@@ -145,6 +153,7 @@ impl Talon {
                 idle,
                 sent_at,
                 caller,
+                held: None,
             };
             return Ok(Got::Stream(
                 Relayed { status, headers, body: ReplyBody::Stream(bytes) },

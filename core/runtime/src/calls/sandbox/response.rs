@@ -4,14 +4,15 @@
 use bytes::Bytes;
 use talon_domain::{
     Command, Denial, Ending, Host, IdentityFailure, Owner, ReplyFacts, ReplyFault, Route,
-    SandboxRequest, SandboxStreams, Seq, StrayReply,
+    SandboxRequest, SandboxStreams, StrayReply,
 };
 use talon_inspect::{REPLY_BYTES_MAX, Stream};
 
 use super::DelegatedRequest;
+use crate::Talon;
 use crate::calls::replies::{EVENT_STREAM, Reading, is_encoded, is_type};
+use crate::calls::reservations::Held;
 use crate::calls::{Undecided, header};
-use crate::{Talon, locked};
 
 pub struct ResponseHead {
     /// The request's target, with the response's headers.
@@ -57,13 +58,7 @@ struct Recipient<'t> {
     owner: Owner,
     request: SandboxRequest,
     /// `None` if its request is unknown, or settled as overdue.
-    call: Option<Seq>,
-}
-
-impl Drop for Recipient<'_> {
-    fn drop(&mut self) {
-        self.call.inspect(|call| _ = locked(&self.talon.calls.being_read).remove(call));
-    }
+    call: Option<Held>,
 }
 
 impl Talon {
@@ -82,6 +77,7 @@ impl Talon {
         &self,
         head: &ResponseHead,
     ) -> Result<Option<(Recipient<'_>, Reading)>, Undecided> {
+        self.catch_up().await;
         let (active, delegation) = self.identified(&head.request).await?;
         if active.is_own_address(&head.request) {
             return Ok(None);
@@ -113,8 +109,7 @@ impl Talon {
             pseudonyms: None,
             active,
         };
-        let call = reservation.map(|it| it.call);
-        locked(&self.calls.being_read).extend(call);
+        let call = reservation.map(|it| self.calls.hold(it.call));
         Ok(Some((Recipient { talon: self, owner, request, call }, reading)))
     }
 }
@@ -248,8 +243,8 @@ impl Recipient<'_> {
     async fn record(&self, reply: ReplyFacts) -> Option<&'static str> {
         let code = reply.denial.as_ref().map(Denial::code);
         let recorded = async {
-            if let Some(call) = self.call
-                && self.talon.settle(call, reply.clone()).await?.is_some()
+            if let Some(held) = &self.call
+                && self.talon.settle(held.call, reply.clone()).await?.is_some()
             {
                 return Ok(());
             }

@@ -13,7 +13,8 @@ use crate::output::{self, money, say, spend, table};
 /// Here `--config` names the draft, so the log is that of the configuration which is found without
 /// it, or else the draft's own.
 pub(super) fn installation(context: &Context) -> Result<Installation> {
-    let has_log = |it: &Installation| DataDir::new(&it.data_dir).has_log();
+    let has_log =
+        |it: &Installation| it.postgres_url.is_some() || DataDir::new(&it.data_dir).has_log();
     Ok(discover(None, None)
         .installation()
         .ok()

@@ -1,10 +1,13 @@
 //! Brings the policy in force up to the files, as one logged generation or one logged rejection.
 
+mod rollout;
+
 use std::sync::Arc;
 use std::time::Duration;
 
 use talon_config::{Config, Loaded, OpenShell, Problem, Settings, Watched};
-use talon_domain::{Command, Generation, Place, Policy, Refusal, Rejection, to_cbor};
+use talon_domain::Digest;
+use talon_domain::{Command, Generation, Place, Policy, Refusal, Rejection};
 use talon_engine::{Committed, SubmitError};
 
 use crate::keyring::Purpose;
@@ -16,12 +19,22 @@ const SETTLE_TIME: Duration = Duration::from_millis(100);
 pub(crate) const INSPECTIONS_MAX: usize = 8;
 const PLACE_BYTES_MAX: usize = 512;
 
+/// A generation that is not in force yet, and its settings as they are to be sealed.
+type Prepared = (Arc<Active>, Vec<u8>);
+
 /// What the last reading of the files found.
 #[derive(Debug, Clone, Default)]
 pub struct FileStatus {
     /// If there are any, the policy in force is older than the files.
     pub errors: Vec<Problem>,
     pub warnings: Vec<Problem>,
+}
+
+/// Whether an operator asked for a reload. A node then puts its files in force even if they have not changed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Asked {
+    Yes,
+    No,
 }
 
 #[derive(Default)]
@@ -33,6 +46,8 @@ pub(crate) struct Files {
     listening: Option<Option<OpenShell>>,
     /// The policy in force is from other files, which a command must not replace.
     elsewhere: bool,
+    /// For a shared log.
+    node: rollout::Node,
 }
 
 impl Talon {
@@ -40,11 +55,11 @@ impl Talon {
         locked(&self.file_status).clone()
     }
 
-    pub(crate) async fn first_load(
-        self: &Arc<Self>,
-        logged: Option<Arc<Generation>>,
-    ) -> Result<(), Fault> {
-        let last_good = logged.and_then(|generation| {
+    pub(crate) async fn first_load(self: &Arc<Self>) -> Result<(), Fault> {
+        if self.is_shared() {
+            return self.join().await;
+        }
+        let last_good = self.engine.generation().and_then(|generation| {
             let sealed = self.sealed_settings.get(generation.settings()).ok()?;
             let settings: Settings = ciborium::from_reader(&sealed[..]).ok()?;
             Active::new(generation, settings, None).ok()
@@ -64,16 +79,18 @@ impl Talon {
             Some(other) if !serves && (other.exists() || !own.exists()) => {
                 self.files.lock().await.elsewhere = true;
             }
-            _ => self.reload().await?,
+            _ => self.reload(Asked::No).await?,
         }
         if serves { self.active().map(drop) } else { Ok(()) }
     }
 
     /// Broken files are no fault: they are recorded, and show in [`file_status`](Self::file_status).
-    pub async fn reload(self: &Arc<Self>) -> Result<(), Fault> {
+    pub async fn reload(self: &Arc<Self>, asked: Asked) -> Result<(), Fault> {
         let talon = self.clone();
-        joined(tokio::spawn(async move { talon.load(&mut *talon.files.lock().await).await }))
-            .await?;
+        joined(tokio::spawn(
+            async move { talon.load(&mut *talon.files.lock().await, asked).await },
+        ))
+        .await?;
         self.refresh_pins().await;
         Ok(())
     }
@@ -85,7 +102,11 @@ impl Talon {
     ) -> Result<(), Fault> {
         let (_files, active) = (self.files.lock().await, self.active()?);
         let Some(policy) = change(active.generation.policy()) else { return Ok(()) };
-        self.activate(Config { policy, settings: active.settings.clone() }).await?;
+        let amended = self.prepare(Config { policy, settings: active.settings.clone() }).await?;
+        match self.activate(amended, Some(active.generation.id())).await {
+            Err(Fault::Submit(SubmitError::Refused(Refusal::InspectAgain { .. }))) => return Ok(()),
+            activated => activated?,
+        }
         self.reject(&self.file_status().errors).await
     }
 
@@ -114,7 +135,14 @@ impl Talon {
 
     /// Waits until a reload has published the generation that the writer already has.
     pub(crate) async fn reloaded(&self) {
-        drop(self.files.lock().await);
+        if !self.is_shared() {
+            return drop(self.files.lock().await);
+        }
+        if self.is_behind()
+            && let Err(fault) = self.adopt_logged(&mut *self.files.lock().await).await
+        {
+            tracing::error!("cannot take up the policy that another node has logged: {fault}");
+        }
     }
 
     /// Submits a command that names an agent, whose file may be newer than the last reload.
@@ -124,15 +152,17 @@ impl Talon {
             Err(SubmitError::Refused(Refusal::AgentNotFound(_)))
                 if reloads && self.mode == Mode::Serve =>
             {
-                self.reload().await?;
+                self.reload(Asked::No).await?;
                 Ok(self.engine.submit(command).await?)
             }
             result => Ok(result?),
         }
     }
 
-    async fn load(self: &Arc<Self>, files: &mut Files) -> Result<(), Fault> {
-        if files.elsewhere {
+    async fn load(self: &Arc<Self>, files: &mut Files, asked: Asked) -> Result<(), Fault> {
+        if files.elsewhere
+            && (asked == Asked::No || !self.is_shared() || !self.sources.config_file.exists())
+        {
             return Ok(());
         }
         let (talon, watched) = (self.clone(), files.watched.clone());
@@ -140,9 +170,12 @@ impl Talon {
             blocking(move || (watched.fingerprint(), talon.sources.load())).await;
         (files.watched, files.fingerprint) = (watched, Some(fingerprint));
         let activated = match config {
+            Ok(config) if self.is_shared() => {
+                self.offer(config, files, asked).await.map(|differs| warnings.extend(differs))
+            }
             Ok(mut config) => {
                 self.active().iter().for_each(|it| config.policy.keep_pins(it.generation.policy()));
-                self.activate(config).await
+                async { self.activate(self.prepare(config).await?, None).await }.await
             }
             Err(errors) => Err(Fault::Config(errors)),
         };
@@ -175,14 +208,27 @@ impl Talon {
         Ok(())
     }
 
-    async fn activate(self: &Arc<Self>, config: Config) -> Result<(), Fault> {
-        let (talon, previous) = (self.clone(), self.active.load_full());
-        let active = Arc::new(blocking(move || talon.prepare(config, previous.as_deref())).await?);
+    /// `amends` is the generation that must still be in force.
+    async fn activate(
+        self: &Arc<Self>,
+        (active, settings): Prepared,
+        amends: Option<Digest>,
+    ) -> Result<(), Fault> {
         if self.mode == Mode::Read {
             self.active.store(Some(active));
             return Ok(());
         }
-        let events = self.engine.submit(Command::Activate(active.generation.clone())).await?;
+        let (shelf, to) = (self.sealed_settings.clone(), active.generation.clone());
+        let (id, is_sealed) = (
+            to.settings(),
+            self.active().is_ok_and(|it| it.generation.settings() == to.settings()),
+        );
+        if !is_sealed || self.is_shared() {
+            blocking(move || shelf.put(id, &settings)).await?;
+        }
+        let command =
+            amends.map_or(Command::Activate(to.clone()), |from| Command::Amend { from, to });
+        let events = self.engine.submit(command).await?;
         self.active.store(Some(active.clone()));
         if self.mode == Mode::Serve && !events.is_empty() {
             let (generation, agents) = (active.generation.id(), active.settings.profiles.len());
@@ -195,17 +241,22 @@ impl Talon {
         Ok(blocking(move || shelf.keep_only(|id| id == kept)).await?)
     }
 
-    fn prepare(&self, mut config: Config, previous: Option<&Active>) -> Result<Active, Fault> {
-        config.policy.organization.exemptions = self.keyring.exemptions(&config.settings);
-        let settings = to_cbor(&config.settings);
-        let sealed = self.keyring.digest(Purpose::Settings, &settings);
-        let is_sealed = previous.is_some_and(|previous| previous.generation.settings() == sealed);
-        if self.mode != Mode::Read && !is_sealed {
-            self.sealed_settings.put(sealed, &settings)?;
-        }
-        let salt = self.keyring.digest(Purpose::PolicySalt, b"");
-        let generation = Arc::new(Generation::new(config.policy, salt, sealed));
-        Ok(Active::new(generation, config.settings, previous)?)
+    async fn prepare(
+        self: &Arc<Self>,
+        Config { mut policy, mut settings }: Config,
+    ) -> Result<Prepared, Fault> {
+        let (talon, previous) = (self.clone(), self.active.load_full());
+        blocking(move || {
+            policy.organization.exemptions = talon.keyring.exemptions(&settings);
+            let to_seal = talon.to_seal(&mut settings);
+            let (salt, sealed) = (
+                talon.keyring.digest(Purpose::PolicySalt, b""),
+                talon.keyring.digest(Purpose::Settings, &to_seal),
+            );
+            let generation = Arc::new(Generation::new(policy, salt, sealed));
+            Ok((Arc::new(Active::new(generation, settings, previous.as_deref())?), to_seal))
+        })
+        .await
     }
 
     fn needs_restart(&self, files: &mut Files) -> Option<Problem> {
@@ -245,7 +296,7 @@ impl Talon {
             tokio::time::sleep(interval.unwrap_or(Duration::from_secs(1))).await;
             if interval.is_some()
                 && self.files_changed().await
-                && let Err(fault) = self.reload().await
+                && let Err(fault) = self.reload(Asked::No).await
             {
                 tracing::error!("cannot reload the files: {fault}");
             }

@@ -1,0 +1,87 @@
+//! Long logs. They are made by Talon's own runtime in this process, which spares only the transport.
+
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Context, Result, ensure};
+use talon_config::Sources;
+use talon_domain::{Event, Method};
+use talon_projections::FOLDS;
+use talon_runtime::{AdminKey, Answer, DataDir, DelegatedRequest, HttpRequest, Mode, Talon};
+use talon_standins::Site;
+use talon_standins::samples::chat;
+use tokio::task::JoinSet;
+
+pub(crate) const SESSION_DECISIONS: usize = 100;
+const IN_FLIGHT: usize = 1024;
+
+pub(crate) struct Filled {
+    pub(crate) site: Site,
+    pub(crate) decisions: usize,
+}
+
+fn request(number: usize, token: &str, body: &str) -> DelegatedRequest {
+    let headers =
+        vec![("x-talon-session-id".into(), format!("job-{}", number / SESSION_DECISIONS))];
+    let (path, body_bytes) = ("/v1/chat/completions".into(), body.len() as u64);
+    DelegatedRequest {
+        authorization: Some(format!("Bearer {token}")),
+        sandbox: "bench".into(),
+        request_id: format!(
+            "{:032x}",
+            (number as u128).wrapping_mul(0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835)
+        ),
+        registration: "talon".into(),
+        limit_bytes: 4 << 20,
+        hooks: Default::default(),
+        wrong_phase: false,
+        host: "api.openai.com".into(),
+        port: 443,
+        http: HttpRequest {
+            method: Method::Post,
+            path,
+            query: String::new(),
+            headers,
+            body: body.to_owned().into(),
+            body_bytes,
+        },
+    }
+}
+
+/// Each is allowed, with a redaction and a body of its own. The server is stopped.
+pub(crate) async fn with(decisions: usize) -> Result<Filled> {
+    let site = crate::site()?;
+    let sources = Sources::discover(Some(&site.path("talon.config.yaml")), None, []);
+    let installation = sources.installation()?;
+    let lock =
+        DataDir::new(&installation.data_dir).try_lock(true)?.context("the directory is in use")?;
+    let talon =
+        Talon::open(sources, installation, AdminKey::for_one_command(), (Mode::Write, lock), FOLDS)
+            .await?;
+    let (next, mut callers) = (Arc::new(AtomicUsize::new(0)), JoinSet::new());
+    for _ in 0..IN_FLIGHT {
+        let token = site.gateway.token_with("bench", |_, claims| {
+            claims["exp"] = (claims["iat"].as_i64().unwrap_or(0) + 3600).into()
+        });
+        let (talon, next) = (talon.clone(), next.clone());
+        callers.spawn(async move {
+            for number in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+                .take_while(|it| *it < decisions)
+            {
+                let body =
+                    chat("gpt-4o-mini", &format!("write to ana@example.org about case {number}"));
+                let answer = talon.judge_delegated(request(number, &token, &body)).await;
+                let is_allowed =
+                    |event: &Event| matches!(event, Event::CallDecided(it) if it.verdict.allowed());
+                ensure!(
+                    matches!(answer, Answer::Decided { entry, .. } if is_allowed(&entry.event)),
+                    "a call was not allowed"
+                );
+            }
+            Ok(())
+        });
+    }
+    callers.join_all().await.into_iter().collect::<Result<()>>()?;
+    talon.close().await?;
+    Ok(Filled { site, decisions })
+}

@@ -1,0 +1,19 @@
+//! `talon reload`.
+
+use anyhow::{Result, bail};
+use talon_api::rest::ConfigStatus;
+use talon_runtime::Fault;
+
+use crate::client::Need;
+use crate::context::Context;
+use crate::output::{list, note, say};
+
+pub(super) async fn run(context: &Context) -> Result<()> {
+    let status: ConfigStatus =
+        context.with_client(Need::Write, async |it| it.post(&["config", "reload"]).await).await?;
+    status.warnings.iter().for_each(|it| note(format_args!("warning: {it}")));
+    if !status.errors.is_empty() {
+        bail!(Fault::Config(status.errors));
+    }
+    say(format_args!("Generation {} is in force.", list(status.generation)))
+}
