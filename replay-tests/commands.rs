@@ -178,3 +178,10 @@ async fn the_fleet_pages_by_name() {
     assert_says(first.headers()["link"].to_str().unwrap(), "</v1/agents?limit=1&cursor=b>");
     assert_eq!(rig.admin("GET /v1/agents?limit=1&cursor=b").await["agents"][0]["name"], "b");
 }
+
+#[test]
+fn completions_name_the_commands_of_each_program() {
+    let site = rig::empty_site();
+    assert_says(site.run("completions BASH").unwrap(), "verifier-key");
+    assert_says(site.run("completions zsh --replay").unwrap(), "#compdef talon-replay");
+}

@@ -68,15 +68,14 @@ impl Load {
         };
         let body = json!({ "operation_id": id, "action": "refund", "arguments": { "order": id, "eur": 1 } });
         post(turn, "").json(&body).send().await.ok();
+        let claim = async |request: reqwest::RequestBuilder| {
+            request.send().await?.json::<serde_json::Value>().await
+        };
         let claims = (0..3)
-            .map(|node| post(node, &format!("/{id}/attempts")).send())
+            .map(|node| claim(post(node, &format!("/{id}/attempts"))))
             .collect::<JoinSet<_>>();
-        for response in claims.join_all().await.into_iter().flatten() {
-            if response
-                .json::<serde_json::Value>()
-                .await
-                .is_ok_and(|it| it["attempt"]["status"] == "succeeded")
-            {
+        for answer in claims.join_all().await.into_iter().flatten() {
+            if answer["attempt"]["status"] == "succeeded" {
                 self.seen.send_modify(|seen| {
                     assert!(seen.succeeded.insert(id.clone()), "{id} succeeded twice")
                 });

@@ -25,7 +25,7 @@ pub enum LineResult {
     Unreadable,
 }
 
-pub(crate) fn denial_in(line: &str) -> Result<Reported<'_>, LineResult> {
+pub fn denial_in(line: &str) -> Result<Reported<'_>, LineResult> {
     let on_stderr = line.split_once("OCSF-JSON ").filter(|(before, _)| !before.contains('{'));
     let line = on_stderr.map_or(line, |(_, object)| object).trim();
     let event: Value = serde_json::from_str(line).or(Err(LineResult::Unreadable))?;

@@ -20,6 +20,9 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Also how long an idle connection is kept.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
+/// Past this, a new one is closed at once.
+const CONNECTIONS_MAX: usize = 16_384;
+const HEAD_BYTES_MAX: usize = 128 * 1024;
 /// The usual cause is a lack of file descriptors, which takes a moment to pass.
 const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
@@ -59,6 +62,9 @@ pub async fn serve(
             tokio::time::sleep(ACCEPT_RETRY).await;
             continue;
         };
+        if connections.count() >= CONNECTIONS_MAX {
+            continue;
+        }
         stream.set_nodelay(true).ok();
         let (tls, router, watcher) = (tls.clone(), router.clone(), connections.watcher());
         match tls {
@@ -82,7 +88,7 @@ async fn converse(
     watcher: Watcher,
 ) {
     let mut http = http1::Builder::new();
-    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT);
+    http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(HEAD_BYTES_MAX);
     watcher
         .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)))
         .await

@@ -8,6 +8,7 @@ mod config;
 mod console;
 mod costs;
 mod credentials;
+mod deadline;
 mod download;
 mod error;
 mod events;
@@ -28,7 +29,7 @@ mod sessions;
 
 use std::sync::Arc;
 
-pub use crate::openshell::ocsf::LineResult;
+pub use crate::openshell::ocsf::{LineResult, denial_in};
 pub use action_gateway::WithOperation;
 pub use actions::{Rehearsed, Trial};
 pub use agents::{AgentList, Changed, NewBinding};
@@ -107,7 +108,10 @@ pub fn router(talon: Arc<Talon>, shutdown: CancellationToken) -> Router {
         .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
         .layer(middleware::map_response(error::with_code));
     // The later one answers for unknown routes.
-    console::router().merge(api).with_state(app)
+    console::router()
+        .merge(api)
+        .layer(middleware::map_request(deadline::on_the_body))
+        .with_state(app)
 }
 
 /// The OpenAPI document of [`router`].

@@ -52,7 +52,7 @@ impl FromRequest<App> for NoBody {
 }
 
 async fn whole_body(request: Request, app: &App) -> Result<Bytes, ApiError> {
-    let message = "a body is whole, and has at most 512 KiB";
+    let message = "a body arrives whole within 30 s, and has at most 512 KiB";
     let bytes = Bytes::from_request(request, app).await;
     bytes.map_err(|it| ApiError::new(it.status(), "invalid_request", message))
 }

@@ -9,8 +9,10 @@ mod files;
 mod output;
 
 use std::io::ErrorKind;
+use std::io::Write;
 use std::process::ExitCode;
 
+use clap::CommandFactory;
 use clap::Parser;
 
 #[global_allocator]
@@ -57,4 +59,12 @@ async fn run(command: commands::Command, options: context::Options) -> ExitCode 
     }
     output::note(format_args!("error: {error:#}"));
     ExitCode::FAILURE
+}
+
+fn print_completions(shell: clap_complete::Shell, of_replay: bool) -> anyhow::Result<()> {
+    let (mut command, mut script) =
+        (if of_replay { ReplayCli::command() } else { Cli::command() }, Vec::new());
+    let name = command.get_name().to_owned();
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    Ok(std::io::stdout().write_all(&script).map_err(output::Closed)?)
 }

@@ -83,7 +83,7 @@ impl Talon {
         question: &Question,
         agent: &mut Option<AgentName>,
     ) -> Result<Decided, Undecided> {
-        let mut record_fits = true;
+        let (_room, mut record_fits) = (self.calls.room_for(question.request.body.len())?, true);
         for _ in 0..INSPECTIONS_MAX {
             let active = self.active().or(Err(Undecided::LogUnavailable))?;
             let (talon, question) = (self.clone(), question.clone());

@@ -18,6 +18,7 @@ pub use sandbox::{
 use secrecy::SecretString;
 use talon_domain::{AgentName, Denial, Digest, Entry, IdentityFailure, Method, RuntimeRef, Seq};
 use tokio::sync::Semaphore;
+use tokio::sync::SemaphorePermit;
 use tokio_util::task::TaskTracker;
 
 use crate::{blocking, locked};
@@ -25,6 +26,8 @@ use crate::{blocking, locked};
 /// A larger body would hold up the other requests of its thread.
 const INLINE_BODY_BYTES_MAX: usize = 64 * 1024;
 const REMEMBERED_MAX: usize = 65_536;
+/// Of the large requests that wait for their turn: some seconds of work.
+const WAITING_KIB_MAX: usize = 256 * 1024;
 
 #[derive(Debug, Clone)]
 pub struct HttpRequest {
@@ -139,6 +142,7 @@ pub(crate) struct Calls {
     /// The replies that are awaited or being read.
     pub(crate) unsettled: TaskTracker,
     large_bodies: Arc<Semaphore>,
+    waiting_kib: Semaphore,
     bindings: Remembered<RuntimeRef, AgentName>,
     agent_keys: Remembered<Digest, AgentName>,
     /// By the id of the sealed value.
@@ -152,7 +156,9 @@ impl Default for Calls {
         let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self {
             unsettled: TaskTracker::new(),
-            large_bodies: Arc::new(Semaphore::new(cores)),
+            // One core is left for small requests.
+            large_bodies: Arc::new(Semaphore::new((cores - 1).max(1))),
+            waiting_kib: Semaphore::new(WAITING_KIB_MAX),
             bindings: Remembered::new(),
             agent_keys: Remembered::new(),
             provider_keys: Remembered::new(),
@@ -162,6 +168,12 @@ impl Default for Calls {
 }
 
 impl Calls {
+    fn room_for(&self, bytes: usize) -> Result<Option<SemaphorePermit<'_>>, Undecided> {
+        let room = (bytes > INLINE_BODY_BYTES_MAX)
+            .then(|| self.waiting_kib.try_acquire_many((bytes / 1024) as u32));
+        room.transpose().or(Err(Undecided::Overloaded))
+    }
+
     /// Reads a body of this size, here or in its turn on another thread.
     async fn read<T: Send + 'static>(
         &self,

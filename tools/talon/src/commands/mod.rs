@@ -85,6 +85,14 @@ pub(crate) enum Command {
     /// Set up and check the middleware for NVIDIA OpenShell
     #[command(subcommand, name = "openshell")]
     OpenShell(openshell::OpenShell),
+    /// Print a shell's completions for talon
+    Completions {
+        #[arg(ignore_case = true)]
+        shell: clap_complete::Shell,
+        /// For talon-replay
+        #[arg(long)]
+        replay: bool,
+    },
 }
 
 impl Command {
@@ -114,6 +122,7 @@ impl Command {
             Self::Restore(command) => command.run(context).await,
             Self::Keys(command) => command.run(context).await,
             Self::OpenShell(command) => command.run(context).await,
+            Self::Completions { shell, replay } => crate::print_completions(shell, replay),
         }
     }
 }
