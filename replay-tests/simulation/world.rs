@@ -168,7 +168,7 @@ impl World {
                     self.call(agent, claims)
                 }
                 25..40 if !self.open_calls.is_empty() => self.settlement(),
-                0..50 => {
+                40..52 => {
                     let (agent, claims, id) = (
                         self.any(&["a", "b"]),
                         self.claims(),
@@ -177,7 +177,7 @@ impl World {
                     let action = self.any(&["refund", "ship"]);
                     self.establish(agent, (&format!("op-{id}"), action), claims)
                 }
-                50..94 if !self.operations.is_empty() => self.step(),
+                52..94 if !self.operations.is_empty() => self.step(),
                 _ => self.of_an_operator(),
             });
         }

@@ -53,6 +53,13 @@ pub(super) async fn status(_: Admin, State(app): State<App>) -> Json<ConfigStatu
         let message = "the database has a replica and no synchronous_standby_names, so a failover can fork signed history";
         status.warnings.push(Problem::in_file("log.postgres_url".as_ref(), message));
     }
+    let lost = app.talon.lost_secrets().await.unwrap_or_default();
+    status.warnings.extend(lost.iter().map(|it| {
+        Problem::in_file(
+            "the vault".as_ref(),
+            format!("the value of {it} is gone; run `talon secrets set {it}`"),
+        )
+    }));
     Json(status)
 }
 

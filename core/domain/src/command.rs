@@ -36,6 +36,11 @@ pub enum Command {
         subject: Subject,
     },
     SetSecret(Secret),
+    /// The same, unless the sealed value that it was read from has been replaced.
+    ResealSecret {
+        from: Digest,
+        to: Secret,
+    },
     DeleteSecret(SecretName),
     /// `generation` and `agent` say under which policy the body was inspected.
     DecideCall {
@@ -191,7 +196,14 @@ pub fn decide(
         }
         Command::Switch { agent, enabled } => switch(in_force()?, agent, enabled, state)?,
         Command::Unbind { agent, subject } => unbind(in_force()?, agent, subject, state)?,
-        Command::SetSecret(secret) => Some(Event::SecretSet(secret)),
+        Command::ResealSecret { from, to }
+            if state.get(&VaultEntry::key(&to.name)).is_none_or(|it| it.secret.sealed != from) =>
+        {
+            return Err(Refusal::InspectAgain { agent: None });
+        }
+        Command::SetSecret(secret) | Command::ResealSecret { to: secret, .. } => {
+            Some(Event::SecretSet(secret))
+        }
         Command::DeleteSecret(name) => match state.get(&VaultEntry::key(&name)) {
             Some(_) => Some(Event::SecretDeleted { name }),
             None => return Err(Refusal::SecretNotFound(name)),

@@ -74,7 +74,7 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
 }
 
 pub fn to_cbor(value: &impl serde::Serialize) -> Vec<u8> {
-    let mut bytes = Vec::new();
+    let mut bytes = Vec::with_capacity(512);
     ciborium::into_writer(value, &mut bytes).expect("Talon's own types encode into memory");
     bytes
 }

@@ -202,7 +202,7 @@ pub struct Agent {
 }
 
 impl Agent {
-    pub fn approval_lifetime(&self) -> Duration {
+    pub(crate) fn approval_lifetime(&self) -> Duration {
         self.approvals_expire_after.unwrap_or(Duration::from_secs(3600))
     }
 }

@@ -94,13 +94,13 @@ impl Engine {
         writer.restore_folds()?;
 
         // A checkpoint comes before the first record, so a log without one has lost it.
-        let database = shared.as_ref().filter(|it| it.takes_part).map(|it| it.database.clone());
+        shared.iter().try_for_each(|_| store.sync())?;
         let mut checkpoints = Checkpoints {
             path,
             signer: signer.subscribe(),
             store,
             durable: durable.clone(),
-            database,
+            database: None,
         };
         checkpoints.write()?;
         let mut node = shared.map(|shared| Node {
@@ -128,7 +128,8 @@ impl Engine {
             .map(|it| it.append(writer.log.take_unsent()))
             .transpose()?;
         writer.publish(batch)?;
-        if writer.node.is_some() {
+        if let Some(node) = &writer.node {
+            checkpoints.database = Some(node.shared.database.clone());
             checkpoints.write()?;
         }
 

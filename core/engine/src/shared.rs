@@ -80,6 +80,11 @@ impl Node {
             !self.owed.is_empty() || jobs.iter().any(|job| matches!(job, Job::Decide { .. }));
         let began = Instant::now();
         let turn = self.catch_up(writer, decides, batch)?;
+        if jobs.iter().any(|job| {
+            matches!(job, Job::Decide { command: Command::Activate(_) | Command::Amend { .. }, .. })
+        }) {
+            turn.may_take_long();
+        }
         let (time, since) = (turn.head.time, Instant::now());
         writer.clock = Box::new(move || time + since.elapsed());
 
@@ -130,6 +135,9 @@ impl Node {
             rekeyed.into_iter().for_each(|key| writer.sign_with(key));
             for record in records? {
                 let entry = entry_of(&record)?;
+                if matches!(entry.event, Event::GenerationPart { .. }) {
+                    turn.may_take_long();
+                }
                 self.observe(writer, &entry)?;
                 batch.entries.push(Arc::new(entry));
             }

@@ -5,12 +5,15 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use talon_domain::Event;
+use talon_domain::Timestamp;
 use talon_engine::Shared;
 use talon_log::{Database, LogError, Replication};
 use tokio::time::{sleep, timeout};
 
 use crate::keyring::Keyring;
 use crate::keys::OperatorKey;
+use crate::now;
+use crate::sealed::UNNAMED_YET;
 use crate::{DataDir, Fault, Mode, Talon, blocking, locked};
 
 /// Also how late a lost notification, or the database's return, is noticed.
@@ -25,6 +28,9 @@ pub(crate) fn shared(
     let (database, dir) = (dir.database.clone()?, dir.clone());
     let keys = move |log| {
         let chain = keyring.refresh().and_then(|_| locked(&operator_key).clone().chain_in(&dir));
+        if chain.is_ok() && mode != Mode::Read {
+            dir.copy_keys_to(&dir.spare_keys())?;
+        }
         chain.map(|it| (it, keyring.signer(log))).map_err(|fault| match fault {
             Fault::Log(away @ LogError::Away { .. }) => away,
             _ => LogError::Database("another node has replaced the signing key or the secrets key; start this one with the new keys".into()),
@@ -41,8 +47,13 @@ impl Talon {
     /// Makes the policy here that of the shared head. A failure shows in whatever is tried next.
     pub async fn catch_up(&self) {
         if self.is_shared() && self.engine.peek(|_| ()).await.is_ok() {
-            self.reloaded().await;
+            Box::pin(self.reloaded()).await;
         }
+    }
+
+    /// By the clock that the writer decides by. It may wait for the database.
+    pub(crate) fn log_time(&self) -> Result<Timestamp, LogError> {
+        self.dir.database.as_ref().map_or_else(|| Ok(now()), |it| Ok(it.head()?.time))
     }
 
     /// `None` for a log of its own.
@@ -89,7 +100,7 @@ impl Talon {
         loop {
             until_duty_is(true).await;
             tracing::info!("this node runs the timers, webhooks and runs");
-            tokio::select! { () = self.do_duties() => {}, () = until_duty_is(false) => {} }
+            tokio::select! { _ = async { tokio::join!(self.do_duties(), self.keep_erasing_replaced()) } => {}, () = until_duty_is(false) => {} }
         }
     }
 
@@ -106,7 +117,17 @@ impl Talon {
     }
 
     /// The secrets and settings that were too new to be erased when they were replaced.
-    pub(crate) async fn erase_replaced(&self) -> Result<(), Fault> {
+    async fn keep_erasing_replaced(&self) {
+        loop {
+            self.erase_replaced()
+                .await
+                .inspect_err(|fault| tracing::error!("cannot erase what was replaced: {fault}"))
+                .ok();
+            sleep(UNNAMED_YET).await;
+        }
+    }
+
+    async fn erase_replaced(&self) -> Result<(), Fault> {
         let vault = self.vault.lock().await;
         self.erase_secrets(vault.clone(), None).await?;
         drop(vault);

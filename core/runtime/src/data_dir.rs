@@ -95,8 +95,21 @@ impl DataDir {
     /// In the directory, or in the database.
     pub(crate) fn holds_log(&self) -> Result<bool, LogError> {
         let Some(database) = &self.database else { return Ok(self.has_log()) };
-        let head = database.head()?;
-        head.in_place().map(|()| head.seq > 0 || self.checkpoint_size() > 0)
+        let (own, head) = (self.checkpoint_size(), database.head()?);
+        head.in_place().and_then(|()| head.reaches(own)).map(|()| head.seq > 0)
+    }
+
+    /// A node's copy of the wrapped keys, with which its records verify whatever the database loses.
+    pub(crate) fn spare_keys(&self) -> Self {
+        Self::new(&self.path.join("spare"))
+    }
+
+    /// The keyring and the chain's keys.
+    pub(crate) fn copy_keys_to(&self, other: &Self) -> Result<(), LogError> {
+        for part in [Self::keyring, Self::chain_keys] {
+            self.read(&part(self))?.map(|it| other.write(&part(other), it)).transpose()?;
+        }
+        Ok(())
     }
 
     fn checkpoint_size(&self) -> u64 {

@@ -58,7 +58,7 @@ impl Cipher {
 }
 
 /// Another node may be about to log the event that names what it has just sealed.
-const UNNAMED_YET: Duration = Duration::from_secs(600);
+pub(crate) const UNNAMED_YET: Duration = Duration::from_secs(600);
 
 /// One kind of sealed content, in a directory of its own.
 #[derive(Clone)]

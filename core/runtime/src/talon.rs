@@ -166,6 +166,10 @@ impl Talon {
             on_commit,
             shared,
         })?;
+        if dir.database.is_some() && mode != Mode::Read {
+            dir.copy_keys_to(&dir.spare_keys())?;
+            DataDir::new(dir.path()).remove_moved_files()?;
+        }
         let shelf = |name| keyring.shelf(&dir, name);
         let held_keys =
             HeldKeys::new(installation, locked(&operator_key).clone(), secrets_key).into();

@@ -70,6 +70,26 @@ impl Talon {
         Ok(missing)
     }
 
+    /// Those that the log names, and whose sealed values are gone.
+    pub async fn lost_secrets(&self) -> Result<Vec<SecretName>, Fault> {
+        let vault = self.vault.lock().await;
+        let (shelf, reader) = (vault.clone(), self.engine.read().await?);
+        blocking(move || {
+            let present =
+                shelf.files().map(|it| it.map(|it| it.1)).collect::<Result<BTreeSet<_>, _>>()?;
+            let entries = reader
+                .fold::<State>()
+                .under(Key::<VaultEntry>::all())
+                .collect::<Result<Vec<_>, _>>()?;
+            Ok(entries
+                .into_iter()
+                .filter(|it| !present.contains(&it.secret.sealed))
+                .map(|it| it.secret.name)
+                .collect())
+        })
+        .await
+    }
+
     async fn change_vault(self: &Arc<Self>, name: SecretName, change: Change) -> Result<(), Fault> {
         let talon = self.clone();
         joined(tokio::spawn(async move {
@@ -108,6 +128,7 @@ impl Talon {
         name: SecretName,
         change: Change,
     ) -> Result<Command, Fault> {
+        let mut from = None;
         let (value, tenants, agents) = match change {
             Change::Delete => return Ok(Command::DeleteSecret(name)),
             Change::Set { value, tenants, agents } => {
@@ -118,6 +139,7 @@ impl Talon {
                     self.engine.read().await?.fold::<State>().get(&VaultEntry::key(&name))?;
                 let absent = || SubmitError::from(Refusal::SecretNotFound(name.clone()));
                 let Secret { sealed, tenants, agents, .. } = entry.ok_or_else(absent)?.secret;
+                from = Some(sealed);
                 (shelf.get(sealed)?, tenants, agents)
             }
         };
@@ -125,6 +147,10 @@ impl Talon {
             (Digest(random()), self.keyring.digest(Purpose::Secret, &value));
         let shelf = shelf.clone();
         blocking(move || shelf.put(sealed, &value)).await?;
-        Ok(Command::SetSecret(Secret { name, sealed, fingerprint, tenants, agents }))
+        let to = Secret { name, sealed, fingerprint, tenants, agents };
+        Ok(match from {
+            Some(from) => Command::ResealSecret { from, to },
+            None => Command::SetSecret(to),
+        })
     }
 }

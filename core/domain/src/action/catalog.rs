@@ -72,7 +72,7 @@ impl Action {
     }
 
     /// Whether Talon can carry out a model's call of it.
-    pub fn is_a_tool(&self) -> bool {
+    pub(crate) fn is_a_tool(&self) -> bool {
         self.definition.target.profile() == ExecutionProfile::TalonForwarded
             && !self.definition.schema.is_empty()
     }

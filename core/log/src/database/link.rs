@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::error::Error as _;
 use std::future::poll_fn;
-use std::sync::atomic::AtomicBool;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, LazyLock, mpsc};
 use std::time::Duration;
 
@@ -40,6 +40,8 @@ pub(super) struct Session {
     pub(super) client: Client,
     /// It holds the lock that makes its node run the timers.
     pub(super) is_on_duty: AtomicBool,
+    /// It holds the head. Pings would keep that for a writer that has stalled.
+    pub(super) is_silent: AtomicBool,
     prepared: Mutex<BTreeMap<&'static str, Statement>>,
     ended: Notify,
 }
@@ -188,6 +190,7 @@ async fn converse(
     let session = Arc::new(Session {
         client,
         is_on_duty: false.into(),
+        is_silent: false.into(),
         prepared: Mutex::default(),
         ended: Notify::new(),
     });
@@ -204,7 +207,9 @@ async fn converse(
         timeout(PATIENCE, session.client.batch_execute(&start)).await.map_err(silent)??;
         state.send_replace(Some(Ok(session.clone())));
         while timeout(PING, session.ended.notified()).await.is_err() {
-            timeout(PATIENCE, session.client.check_connection()).await.map_err(silent)??;
+            if !session.is_silent.load(Ordering::Relaxed) {
+                timeout(PATIENCE, session.client.check_connection()).await.map_err(silent)??;
+            }
         }
         Err(Trouble::passing("the connection broke"))
     };

@@ -1,6 +1,7 @@
 //! Reading the shared records, and appending to them in turn.
 
 use std::sync::Arc;
+use std::sync::atomic::Ordering;
 
 use talon_domain::{Mac, Seq, Timestamp};
 use tokio_postgres::{Error, Row};
@@ -88,6 +89,21 @@ impl SharedHead {
         self.moved.as_ref().map_or(Ok(()), |_| Err(LogError::Database(message.into())))
     }
 
+    /// Fails unless it has as many records as a node does.
+    pub fn reaches(&self, own: Seq) -> Result<(), LogError> {
+        let detail = || {
+            format!(
+                "the database ends at record {}, and this node holds {own}: it was rolled back, or is another",
+                self.seq
+            )
+        };
+        if self.seq < own {
+            Err(damaged(DamageKind::CutShort, Some(self.seq + 1), detail()))
+        } else {
+            Ok(())
+        }
+    }
+
     pub fn ends_with(&self, mac: Mac) -> bool {
         self.mac == mac.0
     }
@@ -112,6 +128,7 @@ impl Session {
                 tokio::try_join!(biased; begin, it.client.query(&head, &[]), it.records(after))?;
             Ok((head, lacking))
         })?;
+        self.is_silent.store(locks, Ordering::Relaxed);
         Ok((SharedHead::of(&head)?, lacking))
     }
 }
@@ -152,6 +169,11 @@ impl Database {
 }
 
 impl Turn {
+    /// Otherwise the database ends a locked turn after 2 s without a word.
+    pub fn may_take_long(&self) {
+        self.session.is_silent.store(false, Ordering::Relaxed);
+    }
+
     /// Whether one call of [`follow`](Self::follow) brings a copy that ends here up to the head.
     pub fn is_near(&self, copy: &Head) -> bool {
         self.head.seq <= copy.seq() + PAGE_RECORDS as u64
@@ -166,12 +188,7 @@ impl Turn {
         mut rekey: impl FnMut(&mut Appender) -> Result<(), LogError>,
     ) -> Result<Vec<Record>, LogError> {
         let (own, shared) = (copy.head().seq(), self.head.seq);
-        if shared < own {
-            let detail = format!(
-                "the database ends at record {shared}, and this node holds {own}: it was rolled back"
-            );
-            return Err(damaged(DamageKind::CutShort, Some(shared + 1), detail));
-        }
+        self.head.reaches(own)?;
         let mut rows = std::mem::take(&mut self.lacking);
         if rows.is_empty() && own < shared {
             rows = self.session.call(|it| async move { it.records(own).await })?;
@@ -237,6 +254,7 @@ impl Turn {
 
 impl Drop for Turn {
     fn drop(&mut self) {
+        self.may_take_long();
         if self.is_locked {
             self.session.call(|it| async move { it.client.batch_execute("ROLLBACK").await }).ok();
         }

@@ -10,7 +10,7 @@ use talon_domain::{
 use talon_engine::{EngineError, State};
 use tokio::task::JoinSet;
 
-use crate::{Fault, Talon, blocking, now};
+use crate::{Fault, Talon, blocking};
 
 /// Also how late a deadline is noticed after the clock jumps.
 const TICK_MAX: Duration = Duration::from_secs(1);
@@ -85,7 +85,7 @@ impl Talon {
             });
             // A new deadline may be sooner than the one that was waited for.
             tokio::time::timeout(pause, changes.recv()).await.ok();
-            // The writer's clock may be the database's, and behind this one.
+            // Each look costs the database a round trip.
             if self.is_shared() {
                 tokio::time::sleep(TICK_MAX / 50).await;
             }
@@ -95,7 +95,8 @@ impl Talon {
 
     /// Says how long it is to the next one.
     async fn meet_deadlines(self: &Arc<Self>) -> Result<Duration, Fault> {
-        let (talon, reader, at) = (self.clone(), self.engine.read().await?, now());
+        let (talon, clock, reader) = (self.clone(), self.clone(), self.engine.read().await?);
+        let at = blocking(move || clock.log_time()).await?;
         let (steps, pause) = blocking(move || {
             let (state, mut steps) = (reader.fold::<State>(), Vec::new());
             for due in state.under(Key::<Due>::all()).take(STEPS_AT_ONCE) {
@@ -128,26 +129,25 @@ impl Talon {
         loop {
             let talon = self.clone();
             let erased = async {
-                talon.erase_replaced().await?;
                 let reader = talon.engine.read().await?;
                 blocking(move || {
                     for directory in talon.contents.directories() {
                         let (reference, age) = directory?;
-                        let is_kept = reader
+                        if reader
                             .fold::<State>()
                             .get(&Operation::key(reference))?
-                            .is_some_and(|it| it.erase_at.is_some());
-                        if !is_kept && age > DAY {
+                            .map_or(age > DAY, |it| it.erase_at.is_none())
+                        {
                             talon.contents.shelf_of(reference).erase()?;
                         }
                     }
                     for directory in talon.contents.directories() {
                         let (id, age) = directory?;
-                        let is_kept = reader
+                        if reader
                             .fold::<State>()
                             .get(&Run::key(id))?
-                            .is_some_and(|it| it.erase_at.is_some());
-                        if !is_kept && age > DAY {
+                            .map_or(age > DAY, |it| it.erase_at.is_none())
+                        {
                             talon.contents.shelf_of_run(id).erase()?;
                         }
                     }

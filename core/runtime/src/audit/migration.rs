@@ -27,7 +27,8 @@ pub struct Migration {
 
 /// Replaces the keyring, the chain's keys and the sealed files of `to`.
 fn copy_files(from: &DataDir, to: &DataDir) -> Result<usize, LogError> {
-    remove_files(to)?;
+    to.remove_moved_files()?;
+    to.remove(&to.sealed().join("admin"), Duration::ZERO)?;
     let sealed = SHELVES
         .iter()
         .flat_map(|it| from.files(&from.sealed().join(it)))
@@ -43,11 +44,15 @@ fn copy_files(from: &DataDir, to: &DataDir) -> Result<usize, LogError> {
     Ok(copied)
 }
 
-/// An erasure would not reach a second copy.
-fn remove_files(dir: &DataDir) -> Result<(), LogError> {
-    [dir.sealed(), dir.chain_keys(), dir.keyring()]
-        .iter()
-        .try_for_each(|it| dir.remove(it, Duration::ZERO))
+impl DataDir {
+    /// Of the place that a log has left, since an erasure would not reach them there.
+    pub(crate) fn remove_moved_files(&self) -> Result<(), LogError> {
+        let shelves = SHELVES.map(|it| self.sealed().join(it));
+        shelves
+            .iter()
+            .chain(&[self.chain_keys(), self.keyring()])
+            .try_for_each(|it| self.remove(it, Duration::ZERO))
+    }
 }
 
 impl Succeeding {
@@ -88,6 +93,7 @@ impl Succeeding {
         let checkpoint = verified.head.checkpoint(
             &Keyring::open(&self.dir, &self.secrets, IfAbsent::Fail)?.signer(verified.head.log()),
         );
+        self.dir.copy_keys_to(&self.dir.spare_keys())?;
         self.dir.mark_as_copy()?;
         let (name, mut records) = (self.own_name()?, view.records(turn.head.seq + 1, &key));
         turn.set_moved(name.clone())?;
@@ -100,6 +106,7 @@ impl Succeeding {
                     "another directory is moving its log into this database",
                 ));
             }
+            turn.may_take_long();
             let batch: Vec<_> = records
                 .by_ref()
                 .take(BATCH_RECORDS)
@@ -112,7 +119,7 @@ impl Succeeding {
         }
         database.set_checkpoint(checkpoint.clone())?;
         turn.set_moved(None)?;
-        remove_files(&self.dir)?;
+        self.dir.remove_moved_files()?;
         Ok(Migration { records: verified.head.seq(), files, checkpoint })
     }
 
@@ -126,25 +133,29 @@ impl Succeeding {
         if head.moved != self.own_name()? {
             head.in_place()?;
         }
-        if head.seq == 0 {
+        if head.seq == 0 && !from_copy {
             return Err(Fault::refused("the database has no log"));
         }
+        let keys = if from_copy { &self.dir.spare_keys() } else { shared };
         let (key, keyring) =
-            (self.signing.chain_in(shared)?, Keyring::open(shared, &self.secrets, IfAbsent::Fail)?);
-        let verified =
-            Snapshot::of(&self.dir)?.verify(&key, (Depth::Whole, None), None)?.map(|it| it.0.head);
-        if from_copy && verified.is_none() {
-            return Err(Fault::NoLog(self.dir.path().into()));
-        }
-        // Nodes stop only once it is known that the move can end.
-        let first = if from_copy {
-            None
-        } else {
-            database
-                .read((key.clone(), verifier_key_in), self.dir.read_checkpoint()?, None)?
-                .finish()?;
-            database.first_record(&key)?
+            (self.signing.chain_in(keys)?, Keyring::open(keys, &self.secrets, IfAbsent::Fail)?);
+        let (snapshot, first) = (Snapshot::of(&self.dir)?, database.first_record(&key)?);
+        let verified = match snapshot.verify(&key, (Depth::Whole, None), None)? {
+            None if from_copy => return Err(Fault::NoLog(self.dir.path().into())),
+            None => None,
+            Some((_, view))
+                if first.as_ref().is_some_and(|it| view.mac(1).ok() != Some(it.mac)) =>
+            {
+                return Err(Fault::refused("the database holds another log than this directory"));
+            }
+            Some((it, _)) => Some(
+                keyring.check_against(it.head.log(), &it.verifier_key, keys).map(|()| it.head)?,
+            ),
         };
+        // Nodes stop only once it is known that the move can end.
+        if !from_copy {
+            database.read((key, verifier_key_in), self.dir.read_checkpoint()?, None)?.finish()?;
+        }
         self.dir.mark_as_copy()?;
         let (turn, name) = (database.lock()?, self.own_name()?);
         if turn.head.moved != name {
@@ -160,16 +171,20 @@ impl Succeeding {
         };
         sign(&head)?;
         let mut log =
-            Appender::new(Store::open(&self.dir.store())?, self.signing.chain_in(shared)?, head)?;
+            Appender::new(Store::open(&self.dir.store())?, self.signing.chain_in(keys)?, head)?;
         let mut turn = database.turn(log.head().seq(), false)?;
         while !from_copy && !turn.follow(&mut log, verifier_key_in, |_| Ok(()))?.is_empty() {
             log.commit()?;
         }
         keyring.refresh()?;
         let (checkpoint, files) = (sign(log.head())?, copy_files(shared, &self.dir)?);
+        if from_copy {
+            keys.copy_keys_to(&self.dir)?;
+        }
         fs::remove_file(self.dir.copy_mark()).map_err(LogError::io(&self.dir.copy_mark()))?;
         write_durably(&self.dir.checkpoint(), checkpoint.as_bytes())?;
-        remove_files(shared)?;
+        shared.remove_moved_files()?;
+        self.dir.remove(self.dir.spare_keys().path(), Duration::ZERO)?;
         Ok(Migration { records: log.head().seq(), files, checkpoint })
     }
 }

@@ -155,6 +155,9 @@ impl Talon {
             verifier_key: signer.verifier_key().to_string(),
         };
 
+        if self.is_shared() {
+            self.dir.copy_keys_to(&self.dir.spare_keys())?;
+        }
         self.engine.sign_with(key, signer);
         let replaced = [signing.map(|_| "signing".into()), secrets.map(|_| "secrets".into())];
         Ok(Rotated { rotation, replaced: replaced.into_iter().flatten().collect(), retired })

@@ -158,6 +158,7 @@ impl Succeeding {
             DataDir::checkpoint,
             DataDir::store,
             DataDir::copy_mark,
+            |it: &DataDir| it.spare_keys().path().into(),
         ];
         let kept_in = self.aside("replaced");
         self.swap_in(scratch.path(), &parts, &kept_in)?;
@@ -170,7 +171,7 @@ impl Succeeding {
     pub fn recover(&self, reason: &str) -> Result<Continued, Fault> {
         if self.dir.copy_mark().exists() {
             return Err(Fault::refused(
-                "this directory is a copy of a log in PostgreSQL; remove its store and checkpoint, and it is copied again",
+                "this directory is a copy of a log in PostgreSQL; see \"Damage\" in docs/cluster.md",
             ));
         }
         self.dir.require_log()?;

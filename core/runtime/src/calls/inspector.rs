@@ -105,7 +105,7 @@ impl Talon {
                     if let Some(key) = key.filter(|_| agent.is_none()) {
                         return Err(self.refuse_key(key).await);
                     }
-                    self.reloaded().await;
+                    Box::pin(self.reloaded()).await;
                 }
                 Err(SubmitError::Refused(Refusal::EventTooLarge)) => record_fits = false,
                 Err(error) => return Err(error.into()),

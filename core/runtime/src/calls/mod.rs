@@ -183,7 +183,12 @@ impl Calls {
         if bytes <= INLINE_BODY_BYTES_MAX {
             return work();
         }
-        let turn = self.large_bodies.clone().acquire_owned().await;
-        blocking(move || (work(), turn).0).await
+        // Boxed, so that every small request does not carry room for this.
+        let (turns, work) = (self.large_bodies.clone(), Box::new(work));
+        Box::pin(async move {
+            let turn = turns.acquire_owned().await;
+            blocking(move || (work(), turn).0).await
+        })
+        .await
     }
 }

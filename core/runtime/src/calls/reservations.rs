@@ -9,7 +9,7 @@ use talon_engine::{EngineError, State, SubmitError};
 use tokio::task::JoinSet;
 
 use super::Calls;
-use crate::{Fault, Talon, blocking, locked, now};
+use crate::{Fault, Talon, blocking, locked};
 
 const SWEEP_EVERY: Duration = Duration::from_secs(1);
 const SETTLED_AT_ONCE: usize = 512;
@@ -120,7 +120,7 @@ impl Talon {
         let (talon, reader) = (self.clone(), self.engine.read().await?);
         let found = blocking(move || {
             let (state, at, database) =
-                (reader.fold::<State>(), now(), talon.dir.database.as_ref());
+                (reader.fold::<State>(), talon.log_time()?, talon.dir.database.as_ref());
             let mut held =
                 database.map(|it| it.calls_of_live_nodes()).transpose()?.unwrap_or_default();
             held.extend(talon.calls.held());

@@ -43,10 +43,20 @@ impl Talon {
         let mut files = self.files.lock().await;
         // A command that is run beside other files, or none, means the policy as it stands.
         let is_beside_others = node.settings.config_file != self.sources.config_file;
-        files.elsewhere =
-            self.mode != Mode::Serve && is_beside_others && self.engine.generation().is_some();
+        if self.mode == Mode::Serve
+            && is_beside_others
+            && self.engine.generation().is_some()
+            && !self.sources.config_file.exists()
+        {
+            return Err(Problem::in_file(
+                &self.sources.config_file,
+                "no such file, and a node needs the installation's files; give --config",
+            )
+            .into());
+        }
         files.node = node;
-        self.adopt_logged(&mut files).await?;
+        files.elsewhere =
+            self.adopt_logged(&mut files).await? && self.mode != Mode::Serve && is_beside_others;
         drop(files);
         self.reload(Asked::No).await?;
         let has_no_listeners =
@@ -60,24 +70,36 @@ impl Talon {
                 != self.active().ok().map(|it| it.generation.id())
     }
 
-    pub(super) async fn adopt_logged(&self, files: &mut Files) -> Result<(), Fault> {
-        let (previous, shelf, own) =
-            (self.active.load_full(), self.sealed_settings.clone(), files.node.settings.clone());
-        let is_new = |id| previous.as_ref().is_none_or(|it| it.generation.id() != id);
-        let Some(generation) = self.engine.generation().filter(|it| is_new(it.id())) else {
-            return Ok(());
-        };
-        let active = blocking(move || {
-            let sealed = shelf.get(generation.settings())?;
-            let mut settings: Settings =
-                ciborium::from_reader(&sealed[..]).map_err(|_| Fault::Sealed(shelf.dir))?;
-            settings.replace_node(own);
-            Ok::<_, Fault>(Active::new(generation, settings, previous.as_deref())?)
-        });
-        self.active.store(Some(active.await?.into()));
-        // The files are compared with it at the next look.
-        files.fingerprint = None;
-        Ok(())
+    /// Says whether there is a generation that can be taken up. A database that was rolled back may have lost its settings.
+    pub(super) async fn adopt_logged(&self, files: &mut Files) -> Result<bool, Fault> {
+        let mut tried = None;
+        while let Some(generation) = self.engine.generation().filter(|it| Some(it.id()) != tried) {
+            let (previous, shelf, own) = (
+                self.active.load_full(),
+                self.sealed_settings.clone(),
+                files.node.settings.clone(),
+            );
+            if previous.as_ref().is_some_and(|it| it.generation.id() == generation.id()) {
+                return Ok(true);
+            }
+            tried = Some(generation.id());
+            let active = blocking(move || {
+                let Some(sealed) = shelf.find(generation.settings())? else { return Ok(None) };
+                let mut settings: Settings =
+                    ciborium::from_reader(&sealed[..]).map_err(|_| Fault::Sealed(shelf.dir))?;
+                settings.replace_node(own);
+                Ok::<_, Fault>(Some(Active::new(generation, settings, previous.as_deref())?))
+            });
+            if let Some(active) = active.await? {
+                self.active.store(Some(active.into()));
+                // The files are compared with it at the next look.
+                files.fingerprint = None;
+                return Ok(true);
+            }
+            // A later generation erases them too.
+            self.engine.peek(|_| ()).await?;
+        }
+        Ok(false)
     }
 
     /// Gives a warning if the files stay out of force.
@@ -88,7 +110,7 @@ impl Talon {
         asked: Asked,
     ) -> Result<Option<Problem>, Fault> {
         self.engine.peek(|_| ()).await?;
-        self.adopt_logged(files).await?;
+        let is_adopted = self.adopt_logged(files).await?;
         let digest = self.keyring.digest(
             Purpose::Settings,
             &[to_cbor(&config.policy), self.to_seal(&mut config.settings)].concat(),
@@ -97,7 +119,7 @@ impl Talon {
             digest: Some(digest),
             settings: config.settings.clone().replace_node(OfNode::default()),
         };
-        let in_force = self.active().ok();
+        let in_force = self.active().ok().filter(|_| is_adopted);
         in_force.iter().for_each(|it| config.policy.keep_pins(it.generation.policy()));
         let prepared = self.prepare(config).await?;
 

@@ -17,7 +17,12 @@ const DUE_AT_ONCE: usize = 256;
 #[derive(Default)]
 pub(crate) struct Drivers {
     pub(crate) tasks: TaskTracker,
+}
+
+/// The runs that have a task, for as long as this node has the duty.
+struct Term {
     driven: Mutex<BTreeMap<RunId, Driven>>,
+    ended: CancellationToken,
 }
 
 struct Driven {
@@ -28,10 +33,12 @@ struct Driven {
 
 impl Talon {
     pub(crate) async fn drive_runs(self: &Arc<Self>) {
+        let term = Arc::new(Term { driven: Mutex::default(), ended: self.stopping.child_token() });
+        let _ends_with_this = term.ended.clone().drop_guard();
         loop {
             let mut changes = self.engine.changes();
             match self.runs_due(true, Timestamp::from_micros(i64::MAX), usize::MAX).await {
-                Ok(open) => open.into_iter().for_each(|it| self.wake(it)),
+                Ok(open) => open.into_iter().for_each(|it| self.wake(&term, it)),
                 Err(_) => {
                     tokio::time::sleep(RETRY).await;
                     continue;
@@ -41,22 +48,20 @@ impl Talon {
             while let Ok(entry) = changes.recv().await {
                 match &entry.event {
                     Event::Run(it) if it.status.is_final() => {
-                        locked(&self.drivers.driven)
-                            .get(&it.task.id)
-                            .inspect(|it| it.ended.cancel());
+                        locked(&term.driven).get(&it.task.id).inspect(|it| it.ended.cancel());
                     }
-                    event => event.run().into_iter().for_each(|it| self.wake(it)),
+                    event => event.run().into_iter().for_each(|it| self.wake(&term, it)),
                 }
             }
         }
     }
 
-    fn wake(self: &Arc<Self>, id: RunId) {
-        let mut driven = locked(&self.drivers.driven);
+    fn wake(self: &Arc<Self>, term: &Arc<Term>, id: RunId) {
+        let mut driven = locked(&term.driven);
         if let Some(driven) = driven.get_mut(&id) {
             return driven.is_woken = true;
         }
-        let (talon, ended) = (self.clone(), self.stopping.child_token());
+        let (talon, term, ended) = (self.clone(), term.clone(), term.ended.child_token());
         driven.insert(id, Driven { is_woken: false, ended: ended.clone() });
         self.drivers.tasks.spawn(async move {
             loop {
@@ -67,7 +72,7 @@ impl Talon {
                         ended.run_until_cancelled(tokio::time::sleep(RETRY)).await.is_some()
                     }
                 };
-                let mut driven = locked(&talon.drivers.driven);
+                let mut driven = locked(&term.driven);
                 let is_woken =
                     driven.get_mut(&id).is_some_and(|it| std::mem::take(&mut it.is_woken));
                 if ended.is_cancelled() || !(is_woken || failed) {
