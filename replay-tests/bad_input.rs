@@ -88,3 +88,30 @@ async fn a_host_or_header_that_holds_personal_data_stays_out_of_the_log() {
     assert_eq!(rig.admin("GET /v1/agents/a").await["attention"][0], "ignored_header");
     rig.assert_holds_none_of(&["4111111111111111"]);
 }
+
+#[tokio::test]
+async fn every_query_takes_the_empty_owner_that_its_document_allows() {
+    let (rig, document) = (Rig::start("{}", "").await, talon_api::rest::document());
+    let takes_it = |it: &serde_json::Value| {
+        it["name"] == "tenant_id" && it["schema"]["anyOf"][1]["const"] == ""
+    };
+    let paths = document["paths"].as_object().unwrap().iter();
+    let paths: Vec<_> = paths
+        .filter(|(_, it)| {
+            it["get"]["parameters"].as_array().is_some_and(|it| it.iter().any(takes_it))
+        })
+        .collect();
+    assert!(paths.len() > 10);
+    for (path, _) in paths.into_iter().filter(|it| !it.0.contains('{')) {
+        let response = rig
+            .rest(&format!("GET {path}?tenant_id=&agent_id="), &rig.admin_key())
+            .send()
+            .await
+            .unwrap();
+        assert_ne!(response.status(), 400, "{path}");
+    }
+    assert_eq!(
+        document["paths"]["/v1/evidence/export"]["get"]["responses"]["200"]["content"]["*/*"]["schema"],
+        true
+    );
+}

@@ -15,7 +15,9 @@ use super::{ApiError, App, Day};
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Parameters {
+    #[serde(deserialize_with = "super::query::or_blank")]
     tenant_id: Option<TenantId>,
+    #[serde(deserialize_with = "super::query::or_blank")]
     agent_id: Option<AgentName>,
     group_by: Grouping,
     from: Option<Day>,

@@ -25,7 +25,9 @@ const GATHER: Duration = Duration::from_millis(25);
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub(super) struct Parameters {
+    #[serde(deserialize_with = "super::query::or_blank")]
     tenant_id: Option<TenantId>,
+    #[serde(deserialize_with = "super::query::or_blank")]
     agent_id: Option<AgentName>,
     session_id: Option<String>,
     invocation_type: Option<String>,

@@ -24,7 +24,9 @@ macro_rules! with_filter {
         #[derive(Default, Deserialize, JsonSchema)]
         #[serde(default, deny_unknown_fields)]
         pub(super) struct $name {
+            #[serde(deserialize_with = "super::query::or_blank")]
             tenant_id: Option<TenantId>,
+            #[serde(deserialize_with = "super::query::or_blank")]
             agent_id: Option<AgentName>,
             session_id: Option<String>,
             /// The caller's id, or Talon's reference.

@@ -55,7 +55,7 @@ impl Doc {
     /// For an answer that is not JSON.
     pub(super) fn sends(self, media_type: &'static str) -> Self {
         Self {
-            answers: (&[200], Some((media_type, SchemaGenerator::subschema_for::<String>))),
+            answers: (&[200], Some((media_type, SchemaGenerator::subschema_for::<Value>))),
             ..self
         }
     }
@@ -69,8 +69,13 @@ impl Doc {
         let in_path = in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }));
         let query = self.query.map(|query| query(schemas).to_value()).unwrap_or_default();
         let in_query = query["properties"].as_object().into_iter().flatten();
-        let in_query =
-            in_query.map(|(name, schema)| json!({ "name": name, "in": "query", "schema": schema }));
+        let in_query = in_query.map(|(name, schema)| {
+            // These two count as absent when they are empty.
+            let or_blank = ["tenant_id", "agent_id"]
+                .contains(&name.as_str())
+                .then(|| json!({ "anyOf": [schema, { "const": "" }] }));
+            json!({ "name": name, "in": "query", "schema": or_blank.as_ref().unwrap_or(schema) })
+        });
         let mut content =
             |(kind, schema): (&str, SchemaOf)| json!({ kind: { "schema": schema(schemas) } });
 
