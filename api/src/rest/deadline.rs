@@ -7,6 +7,7 @@ use axum::body::{Body, HttpBody};
 use axum::extract::Request;
 use tokio_stream::StreamExt;
 
+/// A caller that falls silent just before this is cut off after as long again.
 const BODY_TIMEOUT: Duration = Duration::from_secs(30);
 
 pub(super) async fn on_the_body(request: Request) -> Request {

@@ -23,10 +23,12 @@ use super::{ApiError, App};
 pub struct NewRun {
     /// At most 128 KiB.
     pub prompt: String,
-    /// The defaults are those of `policies.runs`.
+    /// If absent or empty, those of `policies.runs`.
     #[serde(default, deserialize_with = "or_blank", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
     pub provider: Option<ProviderName>,
     #[serde(default, deserialize_with = "or_blank", skip_serializing_if = "Option::is_none")]
+    #[schemars(with = "Option<String>")]
     pub model: Option<ModelName>,
 }
 
