@@ -185,3 +185,17 @@ fn completions_name_the_commands_of_each_program() {
     assert_says(site.run("completions BASH").unwrap(), "verifier-key");
     assert_says(site.run("completions zsh --replay").unwrap(), "#compdef talon-replay");
 }
+
+#[tokio::test]
+async fn an_agent_that_the_server_would_never_read_is_not_added() {
+    rig::stay_embedded();
+    let (rig, elsewhere) = (Rig::start("{}", "").await, rig::empty_site());
+    let added =
+        Output::of(elsewhere.command("agents add b").env("TALON_DATA_DIR", rig.site.path("data")))
+            .unwrap();
+    assert_says(added.stderr, "give --config");
+    assert!(
+        elsewhere.files("").unwrap().is_empty()
+            && rig.site.json("secrets list").unwrap() == json!([])
+    );
+}

@@ -1,6 +1,7 @@
 //! Several nodes on one PostgreSQL. Each test starts a database of its own; .ci/run runs them.
 
 mod chaos;
+mod commits;
 mod damage;
 mod migration;
 mod sharing;

@@ -259,7 +259,9 @@ fn a_retired_key_verifies_its_own_records_and_signs_no_more() {
     let (log, rotated) = (Fixture::new(), key().followed_by(&[8; 32]));
     let append = |key| {
         let mut more =
-            Appender::new(log.store.clone(), key, log.store.view().head().unwrap()).unwrap();
+            Appender::new(log.store.clone(), rotated.clone(), log.store.view().head().unwrap())
+                .unwrap();
+        more.sign_with(key);
         more.stage(Timestamp::default(), &[0]);
         more.commit().unwrap();
         verification(&rotated, Some(&log.note)).check(&log.store.view(), 0)

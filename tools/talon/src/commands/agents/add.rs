@@ -110,7 +110,19 @@ impl Add {
             let stored =
                 send(client.request(Method::PUT, &["secrets", &secret]).json(&value)).await;
             stored.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
-            client.post::<ConfigStatus>(&["config", "reload"]).await
+            let status: ConfigStatus = client.post(&["config", "reload"]).await?;
+            if status.errors.is_empty()
+                && client.request(Method::GET, &["agents", name.as_str()]).send().await?.status()
+                    == 404
+            {
+                std::fs::remove_file(&path)?;
+                send(client.request(Method::DELETE, &["secrets", &secret])).await?;
+                bail!(
+                    "this installation does not read {}; run this beside its configuration, or give --config",
+                    path.display()
+                );
+            }
+            Ok(status)
         };
         for error in context.with_client(Need::Write, store).await?.errors {
             note(format_args!("warning: the agent cannot work until this is mended: {error}"));
