@@ -37,7 +37,7 @@ pub(crate) fn site(baseline: &str, agent: &str) -> Site {
 
 thread_local!(static STAYS_EMBEDDED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
 
-/// For a test of the data directory's own files, syncs or restarts, which `cluster` has its own tests for.
+/// For a test of the data directory's own files, syncs or restarts, or of a server's own clock.
 pub(crate) fn stay_embedded() {
     STAYS_EMBEDDED.set(true);
 }

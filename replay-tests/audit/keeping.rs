@@ -182,6 +182,7 @@ async fn an_erasure_destroys_what_it_names_and_the_chain_still_verifies() {
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[tokio::test]
 async fn content_is_erased_when_its_retention_ends() {
+    crate::rig::stay_embedded();
     let (mut desk, _) = lived_in().await;
     preload(&desk.site, include_str!("later_clock.rs"));
     desk.restart().await;
