@@ -21,13 +21,13 @@ pub(crate) fn agent_files(dir: &Path) -> Result<Vec<PathBuf>, Problem> {
             let cause = error.io_error().map_or("it loops".into(), ToString::to_string);
             Problem::in_file(error.path().unwrap_or(dir), format!("cannot list agents: {cause}"))
         })?;
+        let name = found.file_name().to_string_lossy().to_lowercase();
+        if name == AGENT_FILE || name == "agent.talon.yml" {
+            files.push(found.path().to_owned());
+        }
         if found.depth() > DEPTH_MAX || files.len() > AGENTS_MAX {
             let limits = format!("at most {AGENTS_MAX} agents, {DEPTH_MAX} directories deep");
             return Err(Problem::in_file(dir, format!("agents_dir holds {limits}")));
-        }
-        let name = found.file_name().to_string_lossy().to_lowercase();
-        if name == AGENT_FILE || name == "agent.talon.yml" {
-            files.push(found.into_path());
         }
     }
     Ok(files)
@@ -52,5 +52,34 @@ impl Watched {
             hasher.update(format!("{file:?}{state:?}").as_bytes());
         }
         hasher.finalize()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_last_agent_within_the_limit_is_listed_and_one_more_is_refused() {
+        let dir = tempfile::tempdir().unwrap();
+        // Any letter case is an agent's file, which spares a directory for each.
+        let add = |number: usize| {
+            let mut bits = (0..).map(|bit| number >> bit & 1 == 1);
+            let cased = |it: char| match it != '.' && bits.next() == Some(true) {
+                true => it.to_ascii_uppercase(),
+                false => it,
+            };
+            let (name, folder): (String, _) = (
+                AGENT_FILE.chars().map(cased).collect(),
+                dir.path().join((number >> 14).to_string()),
+            );
+            std::fs::create_dir_all(&folder)
+                .and_then(|()| std::fs::write(folder.join(name), ""))
+                .unwrap();
+        };
+        (0..AGENTS_MAX).for_each(add);
+        assert_eq!(agent_files(dir.path()).unwrap().len(), AGENTS_MAX);
+        add(AGENTS_MAX);
+        assert!(agent_files(dir.path()).is_err());
     }
 }
