@@ -142,3 +142,66 @@ async fn rate_limits_hold_for_each_agent_and_for_all() {
     }
     assert_says(rig.last_record().await, "gateway.rate_limits.global_requests_per_min");
 }
+
+/// Each as its percentage, with a mark if it tells of a denial.
+fn thresholds(site: &Site) -> Vec<String> {
+    let records = evidence(site, "");
+    let announced = records.iter().filter(|record| record["invocation_type"] == "budget_threshold");
+    let describe = |record: &serde_json::Value| {
+        let budget = &record["cost_budget"];
+        let mark = if budget["denied"] == true { " denied" } else { "" };
+        format!("{}{mark}", budget["threshold_pct"])
+    };
+    announced.map(describe).collect()
+}
+
+#[tokio::test]
+async fn a_denial_uses_up_no_threshold_and_a_raised_cap_arms_them_again() {
+    let daily = |cap: f64| format!("policies: {{cost_limits: {{daily: {cap}}}}}");
+    let rig = Rig::on(priced(site("{}", &daily(1.0)))).await;
+    for _ in 0..2 {
+        assert_eq!(rig.send(&capped_at(128_000)).await, "budget_exceeded");
+    }
+    let spend = async |thousandths: &[u32]| {
+        for tokens in thousandths {
+            assert_eq!(rig.send(&capped_at(*tokens)).await, ALLOWED);
+        }
+    };
+    spend(&[400, 400, 10, 150, 40]).await;
+    assert_eq!(rig.send(&capped_at(1)).await, "budget_exceeded");
+    assert_eq!(thresholds(&rig.site), ["100 denied", "80", "95", "100"]);
+
+    rig.set_policy("{}", &daily(2.0)).await;
+    spend(&[500, 100, 300]).await;
+    assert_eq!(rig.send(&capped_at(500)).await, "budget_exceeded");
+    assert_eq!(thresholds(&rig.site)[4..], ["80", "95", "100 denied"]);
+}
+
+#[tokio::test]
+async fn history_stays_with_the_tenant_that_made_it() {
+    let rig = Rig::on(priced(site("{}", ""))).await;
+    let move_to = async |tenant: &str| {
+        let rest = format!("  tenant_id: {tenant}\npolicies: {{cost_limits: {{daily: 1}}}}");
+        rig.set_policy("{}", &rest).await;
+    };
+    let seen_by = async |tenant: &str| {
+        let key = rig.site.run(&format!("read-key add --name {tenant} --tenant {tenant}")).unwrap();
+        let agent = answer(rig.rest("GET /v1/agents/a", key.trim())).await.1;
+        json!([
+            agent["budgets"][0]["spent"],
+            agent["activity"]["requests"],
+            agent["activity"]["denials"]
+        ])
+    };
+    move_to("old").await;
+    for expected in [ALLOWED, ALLOWED, "budget_exceeded"] {
+        assert_eq!(rig.send(&capped_at(450)).await, expected);
+    }
+    move_to("new").await;
+    assert_eq!(rig.send(&capped_at(250)).await, ALLOWED);
+    assert_eq!(seen_by("new").await.to_string(), "[0.25,1,0]");
+    move_to("old").await;
+    assert_eq!(rig.send(&capped_at(250)).await, "budget_exceeded");
+    assert_eq!(seen_by("old").await.to_string(), "[0.9,4,2]");
+    rig.site.run("replay check").unwrap();
+}

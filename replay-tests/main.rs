@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "helpers of tests fail as tests do")]
 
 mod actions;
+mod admission;
 mod audit;
 mod bad_input;
 mod cluster;

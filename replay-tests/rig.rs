@@ -136,6 +136,12 @@ impl Rig {
         Self::on(site).await
     }
 
+    /// With a `talon serve` of the test's own making.
+    pub(crate) async fn with_command(site: Site, serve: &mut std::process::Command) -> Self {
+        let server = site.serve_with(serve).unwrap();
+        Self::around(site, server).await
+    }
+
     async fn around(site: Site, server: Server) -> Self {
         let supervisor = site.supervisor(&server.middleware).unwrap();
         Self { server: Some(server), site, supervisor, provider: Provider::start().await.unwrap() }

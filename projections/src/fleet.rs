@@ -4,9 +4,9 @@ use crate::Scope;
 use talon_config::Profile;
 use talon_config::Settings;
 use talon_domain::{
-    Agent, AgentName, Binding, BindingSource, BoundSubject, CallFailed, CapSource, Entry, Event,
-    Generation, InSession, Key, Money, OperationStatus, Period, PricingBasis, Row, Rows, Spend,
-    Subject, Switch, Tally, TenantId, Timestamp,
+    Agent, AgentName, Binding, BindingSource, BoundSubject, CallDecided, CallFailed, CapSource,
+    Entry, Event, Generation, InSession, Key, Money, OperationEvent, OperationStatus, Owner,
+    Period, PricingBasis, Row, Rows, Spend, Subject, Switch, Tally, TenantId, Timestamp,
 };
 use talon_engine::{EngineError, Fold, Reader, RowCache, State};
 
@@ -97,67 +97,85 @@ impl Row for FailedAt {
     const TABLE: u8 = b's';
 }
 
+/// The start of the keys of one agent's rows. An agent that moves leaves them with its old tenant.
+fn key_of<R: Row>(owner: &Owner) -> Key<R> {
+    Key::all().text(&owner.agent).text(&owner.tenant)
+}
+
+fn change_activity(rows: &mut RowCache, owner: &Owner, change: impl FnOnce(&mut Activity)) {
+    rows.upsert(key_of(owner), Activity::default, change);
+}
+
 fn note_failure(rows: &mut RowCache, failed: &CallFailed, at: Timestamp) {
-    let agent = &failed.reservation.owner.agent;
-    rows.upsert(Key::all().text(agent), Activity::default, |it| it.last_failure_at = Some(at));
+    let owner = &failed.reservation.owner;
+    change_activity(rows, owner, |activity| activity.last_failure_at = Some(at));
     let Some(InSession { id, .. }) = failed.session else { return };
     if let Some(FailedAt(before)) = rows.get(&Key::all().bytes(id)) {
-        rows.remove::<LastFailure>(Key::all().text(agent).time(before).bytes(id));
+        rows.remove::<LastFailure>(key_of(owner).time(before).bytes(id));
     }
     rows.put(Key::all().bytes(id), FailedAt(at));
-    rows.put(Key::all().text(agent).time(at).bytes(id), LastFailure);
+    rows.put(key_of(owner).time(at).bytes(id), LastFailure);
+}
+
+fn note_call(rows: &mut RowCache, decided: &CallDecided, at: Timestamp) {
+    let Some(caller) = &decided.caller else { return };
+    let verdict = &decided.verdict;
+    let unpriced = verdict.estimate.is_some_and(|it| it.basis == PricingBasis::HighestListed);
+    change_activity(rows, &caller.owner(), |activity| {
+        if decided.call.later().is_none() {
+            activity.requests += 1;
+            activity.denials += u64::from(!verdict.allowed());
+        }
+        activity.last_activity_at = Some(at);
+        if decided.call.claims.dropped {
+            activity.last_ignored_header_at = Some(at);
+        }
+        if unpriced && verdict.allowed() {
+            activity.last_unpriced_at = Some(at);
+        }
+    });
+}
+
+fn note_operation(rows: &mut RowCache, event: &OperationEvent, at: Timestamp) {
+    change_activity(rows, &event.intent.owner, |activity| {
+        event.recount(OperationStatus::AwaitingApproval, &mut activity.pending_approvals);
+        event.recount(OperationStatus::Unknown, &mut activity.unknown_operations);
+        if event.change.judged().is_some() {
+            activity.last_activity_at = Some(at);
+        }
+    });
 }
 
 pub struct Fleet;
 
 impl Fold for Fleet {
     const NAME: &'static str = "fleet";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn apply(rows: &mut RowCache, entry: &Entry) {
         crate::trend::apply(rows, entry);
-        if let Event::Operation(event) = &entry.event {
-            rows.upsert(
-                Key::all().text(&event.intent.owner.agent),
-                Activity::default,
-                |activity| {
-                    event.recount(
-                        OperationStatus::AwaitingApproval,
-                        &mut activity.pending_approvals,
-                    );
-                    event.recount(OperationStatus::Unknown, &mut activity.unknown_operations);
-                    if event.change.judged().is_some() {
-                        activity.last_activity_at = Some(entry.time);
-                    }
-                },
-            );
-        }
-        if let Event::CallSettled(it) = &entry.event
-            && it.reply.denial.is_some()
-        {
-            rows.upsert(Key::all().text(&it.reservation.owner.agent), Activity::default, |it| {
-                it.denials += 1
-            });
-        }
-        if let Event::CallFailed(failed) = &entry.event {
-            note_failure(rows, failed, entry.time);
-        }
-        let Event::CallDecided(decided) = &entry.event else { return };
-        let (Some(caller), verdict) = (&decided.caller, &decided.verdict) else { return };
-        let unpriced = verdict.estimate.is_some_and(|it| it.basis == PricingBasis::HighestListed);
-        rows.upsert(Key::all().text(&caller.agent), Activity::default, |activity| {
-            if decided.call.later().is_none() {
-                activity.requests += 1;
-                activity.denials += u64::from(!verdict.allowed());
+        match &entry.event {
+            Event::CallDecided(decided) => note_call(rows, decided, entry.time),
+            Event::CallSettled(settled) if settled.reply.denial.is_some() => {
+                change_activity(rows, &settled.reservation.owner, |activity| activity.denials += 1);
             }
-            activity.last_activity_at = Some(entry.time);
-            if decided.call.claims.dropped {
-                activity.last_ignored_header_at = Some(entry.time);
+            Event::CallFailed(failed) => note_failure(rows, failed, entry.time),
+            Event::Operation(event) => note_operation(rows, event, entry.time),
+            Event::AgentRefusalsCounted(counted) => {
+                change_activity(rows, &counted.owner, |activity| {
+                    activity.requests += counted.counts.total_calls();
+                    activity.denials += counted.counts.total_calls();
+                    activity.last_activity_at = Some(entry.time);
+                });
             }
-            if unpriced && verdict.allowed() {
-                activity.last_unpriced_at = Some(entry.time);
-            }
-        });
+            _ => {}
+        }
+    }
+}
+
+impl AgentView {
+    pub fn owner(&self) -> Owner {
+        Owner { tenant: self.tenant_id.clone(), agent: self.name.clone() }
     }
 }
 
@@ -169,6 +187,11 @@ impl Budget {
 }
 
 impl Fleet {
+    /// The activity of each agent in each tenant that it has worked for, even if it has left since.
+    pub fn activities(reader: &Reader) -> impl Iterator<Item = Result<Activity, EngineError>> {
+        reader.fold::<Self>().under(Key::<Activity>::all())
+    }
+
     /// The agents in scope, by name.
     pub fn all<'a>(
         reader: &'a Reader,
@@ -190,15 +213,13 @@ impl Fleet {
         now: Timestamp,
     ) -> Result<AgentView, EngineError> {
         let (policy, state) = (generation.policy(), reader.fold::<State>());
-        let windows = [
-            (Period::Daily, Spend::of_day(name, now), now.next_day()),
-            (Period::Monthly, Spend::of_month(name, now), now.next_month()),
-        ];
+        let owner = Owner { tenant: agent.tenant.clone(), agent: name.clone() };
+        let windows = [(Period::Daily, now.next_day()), (Period::Monthly, now.next_month())];
         let mut budgets = Vec::new();
-        for (period, key, resets_at) in windows {
+        for (period, resets_at) in windows {
             let Some((limit, source)) = policy.organization.cap(agent, period) else { continue };
             let Tally { cost: spent, estimated, reserved } =
-                state.get(&key)?.unwrap_or_default().tally;
+                state.get(&Spend::of_window(&owner, period, now))?.unwrap_or_default().tally;
             let currency = policy.currency.to_string();
             budgets.push(Budget {
                 period,
@@ -212,15 +233,14 @@ impl Fleet {
             });
         }
 
-        let activity: Activity =
-            reader.fold::<Self>().get(&Key::all().text(name))?.unwrap_or_default();
+        let activity: Activity = reader.fold::<Self>().get(&key_of(&owner))?.unwrap_or_default();
         let low = budgets
             .iter()
             .filter(|it| (it.spent - it.reserved).approximate() >= 0.8 * it.limit.approximate());
         let mut attention: Vec<_> =
             low.map(|budget| format!("{}_budget_low", budget.period)).collect();
-        let recent = Key::all().text(name).time(now.plus_micros(-DAY_MICROS))
-            ..Key::all().text(name).bytes([0xFF]);
+        let recent =
+            key_of(&owner).time(now.plus_micros(-DAY_MICROS))..key_of(&owner).bytes([0xFF]);
         let sessions_with_recent_failures =
             reader.fold::<Self>().range::<LastFailure>(recent).take(FAILURES_COUNTED_MAX).count()
                 as u64;

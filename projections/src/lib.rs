@@ -1,6 +1,7 @@
 //! Read models. Each is a deterministic fold over the log, and every surface shows the same one.
 
 pub mod catalog;
+mod compat;
 pub mod cost;
 pub mod effective;
 pub mod evidence;

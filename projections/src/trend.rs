@@ -1,9 +1,11 @@
 //! Each agent's requests, denials and cost over time. The rows are rings, so they never grow.
 
 use serde::{Deserialize, Serialize};
-use talon_domain::{AgentName, Entry, Event, Key, Money, Row, Rows, Timestamp};
+use talon_domain::{AgentName, Entry, Event, Key, Money, Owner, Row, Rows, TenantId, Timestamp};
 use talon_engine::{EngineError, Reader, RowCache};
 
+#[allow(deprecated, reason = "this is the path that it was released under")]
+pub use crate::compat::trend_by_name as of;
 use crate::fleet::Fleet;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -47,8 +49,9 @@ impl Window {
         self.step_of(now).plus_micros(length * (1 - count))
     }
 
-    fn ring(self, agent: &AgentName) -> Key<Step> {
-        Key::all().text(agent).bytes([self as u8])
+    /// With no tenant, the start of the keys of the agent's rings in all tenants.
+    fn ring(self, agent: &AgentName, tenant: Option<&TenantId>) -> Key<Step> {
+        within(Key::all().text(agent).bytes([self as u8]), tenant)
     }
 }
 
@@ -91,44 +94,74 @@ impl Step {
     }
 }
 
-pub(crate) fn apply(rows: &mut RowCache, entry: &Entry) {
-    let (agent, requests, is_denial, cost) = match &entry.event {
-        Event::CallDecided(it) => {
-            let Some(caller) = &it.caller else { return };
-            let (is_first, verdict) = (it.call.later().is_none(), &it.verdict);
+fn within<R: Row>(key: Key<R>, tenant: Option<&TenantId>) -> Key<R> {
+    match tenant {
+        Some(tenant) => key.text(tenant),
+        None => key,
+    }
+}
+
+/// What an event adds to the step that it falls in.
+fn step_of(entry: &Entry) -> Option<Step> {
+    let (requests, denials, cost) = match &entry.event {
+        Event::CallDecided(decided) => {
+            let (is_first, verdict) = (decided.call.later().is_none(), &decided.verdict);
             let cost = verdict.reserved_at.map_or(verdict.booked(), |_| Money::ZERO);
-            (&caller.agent, is_first.into(), is_first && !verdict.allowed(), cost)
+            (is_first.into(), (is_first && !verdict.allowed()).into(), cost)
         }
-        Event::CallSettled(it) => {
-            (&it.reservation.owner.agent, 0, it.reply.denial.is_some(), it.cost)
+        Event::CallSettled(settled) => (0, settled.reply.denial.is_some().into(), settled.cost),
+        Event::AgentRefusalsCounted(counted) => {
+            let calls = counted.counts.total_calls();
+            (calls, calls, Money::ZERO)
         }
-        _ => return,
+        _ => return None,
     };
-    let start = Window::FiveMinutes.step_of(entry.time);
-    let (step, mut ended) = (Step { start, requests, denials: is_denial.into(), cost }, None);
-    let first = || Latest(Step { start, ..Step::default() });
-    rows.upsert(Key::all().text(agent), first, |Latest(it)| ended = it.add_or_replace(step));
+    Some(Step { start: Window::FiveMinutes.step_of(entry.time), requests, denials, cost })
+}
+
+pub(crate) fn apply(rows: &mut RowCache, entry: &Entry) {
+    let Some(step) = step_of(entry) else { return };
+    let Some((tenant, agent)) = entry.event.about().owner else { return };
+    let mut ended = None;
+    let first = || Latest(Step { start: step.start, ..Step::default() });
+    let key = Key::all().text(agent).text(tenant);
+    rows.upsert(key, first, |Latest(latest)| ended = latest.add_or_replace(step));
     let Some(ended) = ended else { return };
     for window in Window::ALL {
         let ((length, count), start) = (window.steps(), window.step_of(ended.start));
-        let place = window.ring(agent).bytes([(start.micros() / length % count) as u8]);
+        let slot = (start.micros() / length % count) as u8;
+        let place = window.ring(agent, Some(tenant)).bytes([slot]);
         rows.upsert(place, Step::default, |it| _ = it.add_or_replace(Step { start, ..ended }));
     }
 }
 
-/// The sum over these agents, the oldest step first.
-pub fn of<'a>(
+/// The sum of what these agents have done for these tenants, the oldest step first.
+pub fn of_owners(
     reader: &Reader,
-    agents: impl IntoIterator<Item = &'a AgentName>,
+    owners: &[Owner],
+    when: (Window, Timestamp),
+) -> Result<Vec<Step>, EngineError> {
+    sum(reader, owners.iter().map(|owner| (&owner.agent, Some(&owner.tenant))), when)
+}
+
+/// An agent with no tenant counts with what it has done in all of them.
+pub(crate) fn sum<'a>(
+    reader: &Reader,
+    agents: impl Iterator<Item = (&'a AgentName, Option<&'a TenantId>)>,
     (window, now): (Window, Timestamp),
 ) -> Result<Vec<Step>, EngineError> {
     let ((length, count), first, fold) =
         (window.steps(), window.first_step(now), reader.fold::<Fleet>());
     let empty = |at| Step { start: first.plus_micros(at * length), ..Step::default() };
     let mut steps: Vec<_> = (0..count).map(empty).collect();
-    for agent in agents {
-        let Some(Latest(latest)) = fold.get(&Key::all().text(agent))? else { continue };
-        for step in fold.under(window.ring(agent)).chain([Ok(latest)]) {
+    for (agent, tenant) in agents {
+        let latest = fold.under(within(Key::<Latest>::all().text(agent), tenant));
+        let mut latest = latest.map(|row| row.map(|Latest(step)| step)).peekable();
+        // Most agents of a large fleet have made no call, and so have no ring to read.
+        if latest.peek().is_none() {
+            continue;
+        }
+        for step in fold.under(window.ring(agent, tenant)).chain(latest) {
             let step = step?;
             let place = usize::try_from((step.start.micros() - first.micros()).div_euclid(length));
             place.ok().and_then(|at| steps.get_mut(at)).into_iter().for_each(|it| it.add(&step));

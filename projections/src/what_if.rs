@@ -122,6 +122,13 @@ impl<'a> WhatIf<'a> {
                 );
                 self.replay.apply(entry)
             }
+            Event::AgentRefusalsCounted(counted) => {
+                for (reason, calls) in &counted.counts.calls {
+                    let unknown = Err(Doubt::BodyNotInspected);
+                    self.count_many((entry, *calls), "", reason.to_string(), unknown);
+                }
+                self.replay.apply(entry)
+            }
             _ => self.replay.apply(entry),
         }
     }
@@ -275,19 +282,30 @@ impl<'a> WhatIf<'a> {
         was: String,
         verdict: Result<String, Doubt>,
     ) -> bool {
+        self.count_many((entry, 1), subject, was, verdict)
+    }
+
+    /// The same, for a record that stands for several calls.
+    fn count_many(
+        &mut self,
+        (entry, calls): (&Entry, u64),
+        subject: &str,
+        was: String,
+        verdict: Result<String, Doubt>,
+    ) -> bool {
         let agent = self
             .agents
             .entry(entry.event.about().owner.map(|it| it.1.to_string()).unwrap_or_default())
             .or_default();
         let (total, result, reason) = match verdict {
             Ok(same) if same == was => {
-                agent.unchanged += 1;
+                agent.unchanged += calls;
                 return true;
             }
             Ok(other) => (&mut agent.changed, "changed", other),
             Err(doubt) => (&mut agent.undeterminable, "undeterminable", doubt.to_string()),
         };
-        *total += 1;
+        *total += calls;
         let at = agent.reasons.binary_search_by(|it| {
             (&*it.result, &it.was, &it.reason).cmp(&(result, &was, &reason))
         });
@@ -298,7 +316,7 @@ impl<'a> WhatIf<'a> {
             );
         }
         let group = &mut agent.reasons[at.unwrap_or_else(|at| at)];
-        group.count += 1;
+        group.count += calls;
         if group.examples.len() < EXAMPLES_MAX {
             group.examples.push(Example {
                 evidence_id: evidence::id_of(entry),

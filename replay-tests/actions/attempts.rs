@@ -199,3 +199,37 @@ async fn a_caller_that_executes_reports_and_silence_is_never_failure() {
     assert_eq!(said(&report(&desk, &second, "failed").await), "409 attempt_already_settled");
     assert_eq!(desk.payments.count(), 0);
 }
+
+#[tokio::test]
+async fn a_reconciliation_settles_only_the_attempt_that_it_names() {
+    let desk = Desk::open("").await;
+    let lead = desk.approver("lead", "finance");
+    desk.establish("op-1", FORTY).await;
+    let attempt_in_vain = async || {
+        desk.payments.script().push_back(Act::Reply(500, String::new()));
+        desk.agent("POST op-1/attempts").await.1["attempt"]["id"].as_str().unwrap().to_owned()
+    };
+    let had_no_effect = async |attempt_id: &str| {
+        let body = json!({"outcome": "failed", "reason": "checked", "attempt_id": attempt_id});
+        let request = desk.rest("POST /v1/action-operations/op-1/reconciliation", &lead);
+        said(&answer(request.json(&body)).await)
+    };
+    let first = attempt_in_vain().await;
+    assert_eq!(had_no_effect(&first).await, "200 failed");
+    let second = attempt_in_vain().await;
+    for stale in [&first, "none", "att_00_2", ""] {
+        assert_eq!(had_no_effect(stale).await, "409 attempt_mismatch");
+    }
+    let command = "operations reconcile op-1 --outcome failed --reason checked";
+    assert_says(
+        desk.run_as(&lead, &format!("{command} --attempt {first}")).stderr,
+        "another attempt",
+    );
+    assert_eq!(desk.claim("op-1").await, "409 operation_outcome_unknown");
+    assert_eq!(desk.payments.count(), 2);
+
+    assert_says(desk.run_as(&lead, "operations show op-1").stdout, &format!("--attempt {second} "));
+    let reconciled = desk.run_as(&lead, command);
+    assert!(reconciled.success && reconciled.stderr.contains(&second), "{reconciled:?}");
+    desk.site.run("replay check").unwrap();
+}

@@ -62,6 +62,8 @@ async fn webhooks_are_signed_and_arrive_in_order_through_failures_and_a_crash() 
             body["type"].as_str().unwrap(),
             body["data"]["threshold_pct"].as_u64().unwrap_or(0)
         ));
+        let is_a_denial = body["data"]["threshold_pct"] == 100;
+        assert_eq!(body["data"]["denied"] == true, is_a_denial);
     }
     assert!(
         received[..3].iter().all(|it| it.header("webhook-id") == received[0].header("webhook-id"))

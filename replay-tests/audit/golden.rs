@@ -1,7 +1,7 @@
-//! The golden logs: one for each format, with its expected views and export.
+//! The golden logs: one for each format and version of the rules, with its expected views and export.
 //!
-//! `TALON_UPDATE=log cargo test golden` makes the newest format's anew, which is only for a format
-//! that is not released. Any other value rewrites what is expected of it.
+//! `TALON_UPDATE=log cargo test golden` makes the newest anew, which is only for one that is not
+//! released. Any other value rewrites what is expected of it.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -14,7 +14,7 @@ use talon_log::{Archive, Item};
 
 use super::*;
 
-const FORMATS: [&str; 1] = ["format-1"];
+const FORMATS: [&str; 2] = ["format-1", "format-1-rules-2"];
 
 fn golden(format: &str, name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../replay-tests/golden").join(format).join(name)
@@ -107,7 +107,7 @@ async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
         ];
         for (name, words) in expected {
             let shown = site.run(&words).unwrap();
-            if update.is_some() {
+            if update.is_some() && format == newest {
                 fs::write(golden(format, name), &shown).unwrap();
             }
             assert!(

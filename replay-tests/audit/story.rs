@@ -38,6 +38,7 @@ pub(super) async fn tell() -> Desk {
     desk.admin("POST /v1/config/reload").await;
     std::fs::remove_dir_all(desk.site.path("agents/b")).unwrap();
     desk.reload().await;
+    refusals(&desk).await;
     let commands = "audit import-external --file ocsf.log, agents disable a, agents enable a, agents bind a job, agents unbind a job, \
                     secrets set spare value, secrets delete spare, session complete flow, keys rotate";
     commands.split(", ").for_each(|words| drop(desk.site.run(words).unwrap()));
@@ -54,6 +55,18 @@ pub(super) async fn tell() -> Desk {
     .iter()
     .for_each(|words| drop(desk.site.run(words).unwrap()));
     desk
+}
+
+/// Enough of them that the last are counted.
+async fn refusals(desk: &Desk) {
+    answer(desk.rest("GET /v1/sessions", "guess")).await;
+    answer(desk.rest("POST /console/sign-in", "").body("key=guess")).await;
+    desk.site.run("agents disable a").unwrap();
+    for _ in 0..102 {
+        let request = desk.rest("POST /v1/proxy/openai/v1/chat/completions", KEY);
+        answer(request.header("x-talon-session-id", "flood").body("{}")).await;
+    }
+    desk.site.run("agents enable a").unwrap();
 }
 
 async fn calls(desk: &Desk) {

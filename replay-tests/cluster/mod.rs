@@ -5,6 +5,7 @@ mod commits;
 mod damage;
 mod migration;
 mod sharing;
+mod streams;
 
 use talon_standins::{Destination, Postgres, Site, sql};
 

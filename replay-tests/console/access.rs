@@ -143,3 +143,23 @@ async fn a_form_needs_its_token_and_its_site_and_a_cookie_dies_with_its_credenti
     desk.request("op-2").await;
     assert!(feed.text().await.unwrap().contains("changed"), "and then it ends");
 }
+
+#[tokio::test]
+async fn an_old_form_does_not_reconcile_a_later_attempt() {
+    let desk = Desk::open("").await;
+    let lead = Visitor::with(&desk, &desk.approver("lead", "finance")).await;
+    desk.establish("op-1", crate::actions::FORTY).await;
+    let page = review_of(&desk, "op-1").await;
+    let attempt_in_vain = async || {
+        desk.payments.script().push_back(talon_standins::Act::Reply(500, String::new()));
+        assert_eq!(desk.claim("op-1").await, "200 unknown");
+    };
+    attempt_in_vain().await;
+    let shown = lead.page(&page).await;
+    let attempt_id = super::between(&shown, "name=\"attempt_id\" value=\"", "\"");
+    let form = [("outcome", "failed"), ("reason", "Not in the ledger"), ("attempt_id", attempt_id)];
+    assert_eq!(lead.submit(&format!("{page}/reconciliation"), &form).await, 303);
+    attempt_in_vain().await;
+    assert_eq!(lead.submit(&format!("{page}/reconciliation"), &form).await, 409);
+    assert_eq!(desk.claim("op-1").await, "409 operation_outcome_unknown");
+}

@@ -1,13 +1,15 @@
 //! The proxy.
 
 mod cost;
+pub(crate) mod cut_streams;
 mod failover;
+mod provider_key;
 mod replies;
 mod requests;
 mod sdks;
 
 use serde_json::Value;
-use talon_standins::{Dialect, Provider};
+use talon_standins::{Dialect, Provider, Site};
 
 use crate::rig::*;
 
@@ -21,7 +23,11 @@ const PRICES: &str = "providers:
 
 /// One stand-in behind three providers. `more` is further keys of `openai`.
 async fn proxy_with(baseline: &str, agent: &str, more: &str) -> Rig {
-    let (site, provider) = (site(baseline, agent), Provider::start().await.unwrap());
+    proxy_on(site(baseline, agent), more).await
+}
+
+pub(crate) async fn proxy_on(site: Site, more: &str) -> Rig {
+    let provider = Provider::start().await.unwrap();
     site.write("pricing/models.yaml", PRICES).unwrap();
     for (name, more) in [("backup", ""), ("anthropic", ""), ("gemini", ""), ("openai", more)] {
         site.proxy_to(name, provider.address, more).unwrap();

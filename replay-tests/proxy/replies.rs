@@ -189,3 +189,22 @@ async fn a_restored_value_keeps_its_escapes_and_does_not_leak_on_the_next_turn()
     .await;
     assert_eq!(pseudonyms_in(&rig.forwarded()).len(), 2);
 }
+
+#[tokio::test]
+async fn an_image_in_a_reply_is_relayed_and_settled() {
+    let rig = proxy(REDACT, "").await;
+    let image = json!({"inlineData": {"mimeType": "image/png", "data": "iVBORw0KGgo".repeat(100)}});
+    let candidate = json!({"content": {"parts": [image]}, "finishReason": "STOP"});
+    let usage = json!({"promptTokenCount": 5, "candidatesTokenCount": 1290});
+    let reply = json!({"candidates": [candidate], "usageMetadata": usage});
+    for (sent, stream) in
+        [(Reply::json(200, &reply), false), (Reply::events(format!("data: {reply}\n\n")), true)]
+    {
+        rig.provider.will(sent);
+        assert_says(
+            text_of(rig.asking(Dialect::Gemini, "draw", stream)).await.1,
+            &reply.to_string(),
+        );
+        assert_eq!(charged(&rig.settlement().await).0, "reported");
+    }
+}

@@ -5,7 +5,7 @@ use std::path::Path;
 use std::process::{Child, Command, Stdio};
 
 use anyhow::{Context, Result};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 
 pub(crate) struct Running(pub(crate) Child);
 
@@ -29,7 +29,23 @@ impl Drop for Running {
 }
 
 pub(crate) fn resident_megabytes(pid: u32) -> Result<f64> {
+    status_megabytes(pid, "VmRSS:")
+}
+
+/// The most that the process has had resident since it started.
+pub(crate) fn peak_megabytes(pid: u32) -> Result<f64> {
+    status_megabytes(pid, "VmHWM:")
+}
+
+fn status_megabytes(pid: u32, field: &str) -> Result<f64> {
     let status = std::fs::read_to_string(format!("/proc/{pid}/status"))?;
-    let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:")).context("no VmRSS")?;
+    let line = status.lines().find_map(|line| line.strip_prefix(field));
+    let line = line.with_context(|| format!("the process's status has no {field}"))?;
     Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
+}
+
+/// For a part that opens thousands of connections.
+pub(crate) fn allow_all_descriptors() -> Result<()> {
+    let most = getrlimit(Resource::Nofile).maximum;
+    Ok(setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?)
 }

@@ -11,6 +11,7 @@ mod http;
 mod inspection;
 mod load;
 mod middleware;
+mod neighbour;
 mod noop;
 mod peers;
 mod postgres;
@@ -50,6 +51,9 @@ async fn main() -> Result<()> {
     }
     if chosen("crowd") {
         crowd::run().await?;
+    }
+    if chosen("neighbour") {
+        neighbour::run().await?;
     }
     if chosen("postgres") {
         postgres::run().await?;

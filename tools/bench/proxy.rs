@@ -4,11 +4,10 @@ use std::net::{SocketAddr, TcpListener};
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
-use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use talon_standins::samples::chat_of_size;
 use talon_standins::{Dialect, Provider, Server, Site, Turn};
 
-use crate::child::{Running, resident_megabytes};
+use crate::child::{Running, allow_all_descriptors, resident_megabytes};
 use crate::http::{self, KEY, load, open_stream};
 use crate::{ROUND, ROUNDS, median, report, site};
 
@@ -17,8 +16,7 @@ const OPEN_STREAMS: usize = 2000;
 const OPEN_STREAMS_MEGABYTES: f64 = 250.0;
 
 pub(crate) async fn run() -> Result<()> {
-    let most = getrlimit(Resource::Nofile).maximum;
-    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?;
+    allow_all_descriptors()?;
     let site = site()?;
     let (_provider, provider) = Running::again(http::ARGUMENT, &site.path(""))?;
     let stepped = Provider::start().await?;

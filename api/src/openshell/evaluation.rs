@@ -3,6 +3,7 @@
 
 use std::collections::BTreeMap;
 
+use axum::http::HeaderMap;
 use talon_config::OpenShell;
 use talon_domain::{CallDecided, Denial, Entry, Event, Method, PiiAction, Tier};
 use talon_projections::evidence;
@@ -17,10 +18,14 @@ use tonic::Request;
 const REASON_BYTES_MAX: usize = 4096;
 
 pub(super) fn authorization<T>(request: &Request<T>) -> Option<String> {
-    let mut values = request.metadata().get_all("authorization").iter();
-    // Two values, or one that is not text, are malformed and not missing.
-    let value = values.next().map(|first| first.to_str().ok().filter(|_| values.next().is_none()));
-    value.map(|value| value.unwrap_or_default().to_owned())
+    authorization_in(request.metadata().as_ref()).map(Into::into)
+}
+
+/// Two values, or one that is not text, are malformed and not missing, and so give an empty text.
+pub(super) fn authorization_in(headers: &HeaderMap) -> Option<&str> {
+    let mut values = headers.get_all("authorization").iter();
+    let first = values.next()?.to_str().unwrap_or_default();
+    Some(if values.next().is_none() { first } else { "" })
 }
 
 /// The other phases name their target in the same way, and come through here with no body.
@@ -76,8 +81,12 @@ pub(super) fn result(answer: Answer) -> HttpRequestResult {
         Answer::SelfCall { entry, assertion } => {
             labelled(self_call(&entry, assertion), Some(&entry))
         }
-        Answer::Undecided(it) => labelled(denied(it.code(), it.message()), it.entry()),
+        Answer::Undecided(undecided) => refusal(&undecided),
     }
+}
+
+pub(super) fn refusal(undecided: &Undecided) -> HttpRequestResult {
+    labelled(denied(undecided.code(), undecided.message()), undecided.entry())
 }
 
 fn denied(code: &str, mut reason: String) -> HttpRequestResult {

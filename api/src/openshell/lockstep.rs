@@ -1,10 +1,13 @@
 //! What the two streaming hooks share: events come in one at a time, and most get one result.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
-use tonic::{Response, Status, Streaming};
+use tonic::{Request, Response, Status, Streaming};
+
+use super::admission::Call;
 
 /// A supervisor sends its preflight as it opens the stream. No later event has a deadline.
 const PREFLIGHT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -12,18 +15,23 @@ const PREFLIGHT_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) type Results<R> = ReceiverStream<Result<R, Status>>;
 
 pub(super) struct Lockstep<E, R> {
+    call: Option<Arc<Call>>,
     events: Streaming<E>,
     results: mpsc::Sender<Result<R, Status>>,
 }
 
 impl<E, R> Lockstep<E, R> {
     /// The work gets a task of its own, so that it outlives the stream.
-    pub(super) fn run<F>(events: Streaming<E>, work: impl FnOnce(Self) -> F) -> Response<Results<R>>
+    pub(super) fn run<F>(
+        request: Request<Streaming<E>>,
+        work: impl FnOnce(Self) -> F,
+    ) -> Response<Results<R>>
     where
         F: Future<Output = ()> + Send + 'static,
     {
         let (results, stream) = mpsc::channel(1);
-        tokio::spawn(work(Self { events, results }));
+        let call = Call::of(&request);
+        tokio::spawn(work(Self { call, events: request.into_inner(), results }));
         Response::new(stream.into())
     }
 
@@ -33,6 +41,11 @@ impl<E, R> Lockstep<E, R> {
 
     pub(super) async fn next(&mut self) -> Option<E> {
         self.events.message().await.ok()?
+    }
+
+    /// The reason code, if admission has refused the latest event. That event is then empty.
+    pub(super) fn refusal(&self) -> Option<&'static str> {
+        Some(self.call.as_ref()?.refusal()?.code())
     }
 
     pub(super) async fn answer(&mut self, result: R) {

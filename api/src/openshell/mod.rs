@@ -1,7 +1,9 @@
 //! The supervisor middleware for NVIDIA OpenShell.
 
+mod admission;
 mod evaluation;
 mod lockstep;
+mod messages;
 pub(crate) mod ocsf;
 mod response;
 mod service;
@@ -10,17 +12,18 @@ mod websocket;
 use std::sync::Arc;
 use std::time::Duration;
 
+use axum::middleware::from_fn_with_state;
 use talon_config::{OpenShell, Tls};
 use talon_proto::http_response_pre_return_server::HttpResponsePreReturnServer;
 use talon_proto::supervisor_middleware_server::SupervisorMiddlewareServer;
 use talon_runtime::Talon;
 use tokio::net::TcpListener;
+use tonic::service::Routes;
 use tonic::transport::server::TcpIncoming;
 use tonic::transport::{Identity, Server, ServerTlsConfig};
 
-/// OpenShell's largest message has 4,493,376 bytes, which tonic's default of 4 MiB would refuse.
-/// The room above that lets an oversized body get a recorded denial instead of a gRPC error.
-const MESSAGE_BYTES_MAX: usize = 8 * 1024 * 1024;
+use crate::Listener;
+
 /// A supervisor runs 32 evaluations at once.
 const STREAMS_PER_CONNECTION_MAX: u32 = 256;
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -48,6 +51,7 @@ pub fn transport(tls: Option<&Tls>) -> Result<Server, TlsError> {
     })
 }
 
+/// With no limit on them, for a server that is not Talon's own.
 pub fn connections(listener: TcpListener) -> TcpIncoming {
     TcpIncoming::from(listener).with_nodelay(Some(true))
 }
@@ -56,16 +60,20 @@ pub fn connections(listener: TcpListener) -> TcpIncoming {
 pub async fn serve(
     talon: Arc<Talon>,
     settings: OpenShell,
-    (mut transport, listener): (Server, TcpListener),
+    (mut transport, listener): (Server, impl Into<Listener>),
     shutdown: impl Future<Output = ()>,
 ) -> Result<(), tonic::transport::Error> {
-    let middleware = service::Middleware { talon, settings: settings.into() };
-    let (requests, responses) = (
-        SupervisorMiddlewareServer::new(middleware.clone()),
-        HttpResponsePreReturnServer::new(middleware),
-    );
-    let router = transport
-        .add_service(requests.max_decoding_message_size(MESSAGE_BYTES_MAX))
-        .add_service(responses.max_decoding_message_size(MESSAGE_BYTES_MAX));
-    router.serve_with_incoming_shutdown(connections(listener), shutdown).await
+    let middleware = service::Middleware { talon: talon.clone(), settings: settings.into() };
+    let limit = messages::MESSAGE_BYTES_MAX as usize;
+    let requests = SupervisorMiddlewareServer::new(middleware.clone());
+    let responses = HttpResponsePreReturnServer::new(middleware);
+    let routes = Routes::new(requests.max_decoding_message_size(limit))
+        .add_service(responses.max_decoding_message_size(limit))
+        .into_axum_router()
+        .layer(from_fn_with_state(talon, admission::admit));
+    let sockets = futures_util::stream::unfold(listener.into(), async |mut listener: Listener| {
+        let socket = listener.accept().await;
+        Some((std::io::Result::Ok(socket), listener))
+    });
+    transport.add_routes(routes.into()).serve_with_incoming_shutdown(sockets, shutdown).await
 }

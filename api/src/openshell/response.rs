@@ -8,12 +8,16 @@ use talon_proto::http_response_event_result::Result as Answer;
 use talon_proto::http_response_pre_return_server::HttpResponsePreReturn;
 use talon_proto::http_response_preflight_result::Action as HeadAction;
 use talon_proto::*;
-use talon_runtime::{BodyMode, HeadAnswer, ResponseExchange, ResponseHead, UnitAnswer};
+use talon_runtime::{
+    BROKEN_STREAM, BodyMode, HeadAnswer, ResponseExchange, ResponseHead, UnitAnswer,
+};
 use tonic::{Request, Response, Status, Streaming};
 
 use super::evaluation;
 use super::lockstep::{Lockstep, Results};
 use super::service::Middleware;
+
+type Events = Lockstep<HttpResponseEvent, HttpResponseEventResult>;
 
 const MODES: [(BodyMode, HttpResponseBodyMode); 2] = [
     (BodyMode::Whole, HttpResponseBodyMode::WholeBodyBytes),
@@ -32,25 +36,28 @@ impl HttpResponsePreReturn for Middleware {
             return Err(Status::unimplemented("gateway.openshell.response_governance is off"));
         }
         let (middleware, authorization) = (self.clone(), evaluation::authorization(&request));
-        Ok(Lockstep::run(request.into_inner(), async move |mut stream| {
-            let Some(Event::Preflight(preflight)) = stream.first().await.and_then(|it| it.event)
-            else {
-                return stream.out_of_order().await;
-            };
-            let head = middleware.head(*preflight, authorization);
-            let mut exchange = Exchange { stream, sequence: 0, refusal: None, has_ended: false };
-            middleware.talon.judge_response(head, &mut exchange).await;
-            // A provider's last event can come before the last unit.
-            while exchange.unit().await.is_ok() {
-                exchange
-                    .answer_unit(exchange.refusal.map_or(UnitAnswer::Pass, UnitAnswer::Block))
-                    .await;
-            }
-        }))
+        Ok(Lockstep::run(request, |stream| middleware.respond(stream, authorization)))
     }
 }
 
 impl Middleware {
+    async fn respond(self, mut stream: Events, authorization: Option<String>) {
+        let first = stream.first().await.and_then(|first| first.event);
+        let mut exchange = Exchange { stream, sequence: 0, refusal: None, has_ended: false };
+        if let Some(code) = exchange.stream.refusal() {
+            return exchange.answer_head(HeadAnswer::Block(code)).await;
+        }
+        let Some(Event::Preflight(preflight)) = first else {
+            return exchange.stream.out_of_order().await;
+        };
+        self.talon.judge_response(self.head(*preflight, authorization), &mut exchange).await;
+        // A unit that comes now has not been inspected, as when Talon is shutting down.
+        while exchange.unit().await.is_ok() {
+            let code = exchange.refusal.unwrap_or(BROKEN_STREAM);
+            exchange.answer_unit(UnitAnswer::Block(code)).await;
+        }
+    }
+
     fn head(
         &self,
         preflight: HttpResponsePreflight,
@@ -78,7 +85,7 @@ impl Middleware {
 }
 
 struct Exchange {
-    stream: Lockstep<HttpResponseEvent, HttpResponseEventResult>,
+    stream: Events,
     sequence: u64,
     refusal: Option<&'static str>,
     has_ended: bool,
@@ -134,6 +141,12 @@ impl ResponseExchange for Exchange {
                     if end.reason() == MiddlewareSessionEndReason::UpstreamDisconnect =>
                 {
                     ending = Ending::ConnectionLost;
+                }
+                None if let Some(code) = self.stream.refusal() => {
+                    // Units are numbered without gaps, so the refused one's number is known.
+                    self.sequence = self.sequence.saturating_add(1);
+                    self.answer_unit(UnitAnswer::Block(code)).await;
+                    ending = Ending::Stopped;
                 }
                 Some(Event::SessionEnd(_)) | None => {}
             }

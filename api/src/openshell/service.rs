@@ -13,6 +13,7 @@ use talon_proto::{
 use talon_runtime::Talon;
 use tonic::{Request, Response, Status, Streaming};
 
+use super::admission::Call;
 use super::evaluation;
 use super::lockstep::{Lockstep, Results};
 
@@ -25,6 +26,14 @@ pub(super) struct Middleware {
     pub(super) settings: Arc<OpenShell>,
 }
 
+/// For the calls that have no coded denial.
+fn unless_refused<T>(request: &Request<T>) -> Result<(), Status> {
+    match Call::of(request).as_deref().and_then(Call::refusal) {
+        Some(refusal) => Err(Status::resource_exhausted(refusal.message())),
+        None => Ok(()),
+    }
+}
+
 #[tonic::async_trait]
 impl SupervisorMiddleware for Middleware {
     /// Checks no token: a starting gateway asks before it serves the keys that would verify one.
@@ -32,6 +41,7 @@ impl SupervisorMiddleware for Middleware {
         &self,
         request: Request<MiddlewareDescribeRequest>,
     ) -> Result<Response<MiddlewareManifest>, Status> {
+        unless_refused(&request)?;
         check_peer(request.get_ref().gateway.as_ref())
             .map_err(|mismatch| Status::failed_precondition(mismatch.to_string()))?;
         let active = self.talon.active().ok();
@@ -62,6 +72,7 @@ impl SupervisorMiddleware for Middleware {
         &self,
         request: Request<ValidateConfigRequest>,
     ) -> Result<Response<ValidateConfigResponse>, Status> {
+        unless_refused(&request)?;
         let valid = request.get_ref().config.as_ref().is_none_or(|config| config.fields.is_empty());
         // Written for OpenShell's filter, which drops dots, commas and slashes.
         let reason =
@@ -74,6 +85,9 @@ impl SupervisorMiddleware for Middleware {
         &self,
         request: Request<HttpRequestEvaluation>,
     ) -> Result<Response<HttpRequestResult>, Status> {
+        if let Some(refusal) = Call::of(&request).as_deref().and_then(Call::refusal) {
+            return Ok(Response::new(evaluation::refusal(refusal)));
+        }
         let authorization = evaluation::authorization(&request);
         let request = evaluation::request(request.into_inner(), authorization, &self.settings);
         Ok(Response::new(evaluation::result(self.talon.judge_delegated(request).await)))
@@ -89,6 +103,6 @@ impl SupervisorMiddleware for Middleware {
             return Err(Status::unimplemented("gateway.openshell.websocket_governance is off"));
         }
         let (middleware, authorization) = (self.clone(), evaluation::authorization(&request));
-        Ok(Lockstep::run(request.into_inner(), |stream| middleware.converse(stream, authorization)))
+        Ok(Lockstep::run(request, |stream| middleware.converse(stream, authorization)))
     }
 }

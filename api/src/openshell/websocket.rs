@@ -5,6 +5,7 @@ use talon_proto::web_socket_message_result::Replacement;
 use talon_proto::web_socket_session_event::Event;
 use talon_proto::web_socket_session_event_result::Result as Answer;
 use talon_proto::*;
+use talon_runtime::Undecided;
 
 use super::evaluation;
 use super::lockstep::Lockstep;
@@ -12,9 +13,25 @@ use super::service::Middleware;
 
 type Session = Lockstep<WebSocketSessionEvent, WebSocketSessionEventResult>;
 
+/// `refusal` is a reason code.
+fn preflight_result(refusal: Option<&str>) -> WebSocketSessionEventResult {
+    let action = match refusal {
+        None => WebSocketPreflightAction::Inspect,
+        Some(_) => WebSocketPreflightAction::Deny,
+    };
+    let reason_code = refusal.unwrap_or_default().into();
+    let decision =
+        WebSocketPreflightDecision { action: action.into(), reason_code, ..Default::default() };
+    WebSocketSessionEventResult { result: Some(Answer::PreflightDecision(decision)) }
+}
+
 impl Middleware {
     pub(super) async fn converse(self, mut stream: Session, authorization: Option<String>) {
-        let Some(Event::Preflight(preflight)) = stream.first().await.and_then(|it| it.event) else {
+        let first = stream.first().await.and_then(|first| first.event);
+        if let Some(code) = stream.refusal() {
+            return stream.answer(preflight_result(Some(code))).await;
+        }
+        let Some(Event::Preflight(preflight)) = first else {
             return stream.out_of_order().await;
         };
         let WebSocketPreflight { phase, context, target, middleware_name, .. } = *preflight;
@@ -22,16 +39,7 @@ impl Middleware {
             HttpRequestEvaluation { phase, context, target, middleware_name, ..Default::default() };
         let opened =
             self.talon.open_socket(evaluation::request(asked, authorization, &self.settings)).await;
-        let (action, reason_code) = match &opened {
-            Ok(_) => (WebSocketPreflightAction::Inspect.into(), String::new()),
-            Err(undecided) => (WebSocketPreflightAction::Deny.into(), undecided.code().into()),
-        };
-        let decision = WebSocketPreflightDecision { action, reason_code, ..Default::default() };
-        stream
-            .answer(WebSocketSessionEventResult {
-                result: Some(Answer::PreflightDecision(decision)),
-            })
-            .await;
+        stream.answer(preflight_result(opened.as_ref().err().map(Undecided::code))).await;
         let Ok(mut socket) = opened else { return };
         loop {
             let message = match stream.next().await.and_then(|it| it.event) {

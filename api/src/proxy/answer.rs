@@ -7,7 +7,7 @@ use axum::body::Body;
 use axum::http::header::{CACHE_CONTROL, CONTENT_TYPE, RETRY_AFTER};
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
-use talon_domain::{Denial, Ending, Entry, Event, Family, Timestamp};
+use talon_domain::{Denial, Ending, Entry, Event, Family, ReplyFault, Timestamp};
 use talon_inspect::error_body;
 use talon_projections::evidence;
 use talon_runtime::{ProxyAnswer, Relayed, ReplyBody, Undecided, now};
@@ -35,16 +35,23 @@ impl Refusal {
         let refusal = |status| Self::new(status, undecided.code(), undecided.message());
         match undecided {
             Undecided::Unidentified { .. } => refusal(StatusCode::UNAUTHORIZED),
+            Undecided::Counted(denial) => Self::denied(denial, None),
             _ => refusal(StatusCode::SERVICE_UNAVAILABLE).passing(1),
         }
     }
 
-    fn denied(denial: &Denial, entry: &Entry) -> Self {
-        let verdict =
-            if let Event::CallDecided(it) = &entry.event { Some(&it.verdict) } else { None };
+    /// `entry` is the decision, unless the denial was only counted.
+    fn denied(denial: &Denial, entry: Option<&Entry>) -> Self {
+        let verdict = match entry.map(|entry| &entry.event) {
+            Some(Event::CallDecided(decided)) => Some(&decided.verdict),
+            _ => None,
+        };
         let provider = verdict.and_then(|it| it.destination.as_ref()).map(|it| &it.provider);
         let message = denial.message(provider, verdict.map_or("", |it| it.currency()));
         let refusal = |status| Self::new(status, denial.code(), message);
+        if *denial == Denial::ReplyUnreadable(ReplyFault::NoRoom) {
+            return refusal(StatusCode::SERVICE_UNAVAILABLE).passing(1);
+        }
         refusal(match denial {
             Denial::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
             Denial::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
@@ -93,7 +100,7 @@ pub(super) fn response(answer: ProxyAnswer, family: Family) -> Response {
     match answer {
         ProxyAnswer::Relayed(entry, reply) => after_tries(relayed(reply), &entry),
         ProxyAnswer::Denied(entry, denial) => {
-            labelled(Refusal::denied(&denial, &entry).into_response(family), Some(&entry))
+            labelled(Refusal::denied(&denial, Some(&entry)).into_response(family), Some(&entry))
         }
         ProxyAnswer::Failed(entry, ending) => {
             after_tries(Refusal::failed(ending).into_response(family), &entry)

@@ -1,41 +1,40 @@
 //! The proxy: a provider's own API, under a prefix and with an agent's key.
 
 mod answer;
+mod body;
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use axum::Router;
-use axum::body::{Body, HttpBody};
+use axum::body::HttpBody;
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::http::{self, StatusCode};
 use axum::response::Response;
 use axum::routing::any;
 use bytes::Bytes;
-use http_body_util::BodyExt;
 use percent_encoding::percent_decode_str;
-use talon_domain::{Call, Family, Method, ProviderName};
-use talon_runtime::{HttpRequest, ProxyAnswer, ProxyRequest, Talon, Undecided};
-use tokio::sync::{Semaphore, SemaphorePermit};
+use talon_domain::{Family, Method, ProviderName};
+use talon_runtime::{HttpRequest, KeyHolder, Lease, ProxyAnswer, ProxyRequest, Talon};
 
 use self::answer::Refusal;
+use crate::net::{Connection, discard_body};
 
-/// The bodies of all calls that have no answer yet. Each call counts for at least 16 KiB.
-const BODY_KIB_MAX: usize = 512 * 1024;
-const CALL_KIB: u32 = 16;
-const BODY_TIMEOUT: Duration = Duration::from_secs(120);
 const KEY_HEADERS: [&str; 3] = ["x-api-key", "api-key", "x-goog-api-key"];
 
 struct Proxy {
     talon: Arc<Talon>,
     prefix: String,
-    room: Semaphore,
+}
+
+/// A call whose body may be read.
+struct Admitted {
+    caller: KeyHolder,
+    memory: Lease,
 }
 
 pub fn router(talon: Arc<Talon>, prefix: &str) -> Router {
-    let proxy =
-        Arc::new(Proxy { talon, prefix: format!("{prefix}/"), room: Semaphore::new(BODY_KIB_MAX) });
+    let proxy = Arc::new(Proxy { talon, prefix: format!("{prefix}/") });
     Router::new().route(&format!("{prefix}/{{*rest}}"), any(handle).with_state(proxy))
 }
 
@@ -49,28 +48,48 @@ async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
         found = proxy.provider(name);
     }
     let Some((provider, family)) = found else {
+        discard_body(&head.headers, body);
         let message = "no enabled provider has this name; see gateway.providers".into();
         return Refusal::new(StatusCode::BAD_REQUEST, "invalid_request_error", message)
             .into_response(Family::OpenAi);
     };
     let (key, query) = key_and_query(&head, family);
-    let caller = match proxy.talon.key_holder(&key).await {
-        Ok(caller) => caller,
-        Err(undecided) => return answer::response(ProxyAnswer::Undecided(undecided), family),
-    };
-    let (body, body_bytes, _room) = match proxy.read(body).await {
+    let announced = body.size_hint().exact();
+    let mut http = without_body(&head, (path, query), announced);
+    let Admitted { caller, memory } =
+        match proxy.admit((&head, announced), &key, (&provider, &http)).await {
+            Ok(admitted) => admitted,
+            Err(refusal) => {
+                discard_body(&head.headers, body);
+                return answer::response(refusal, family);
+            }
+        };
+    (http.body, http.body_bytes) = match body::read(&head.headers, body, memory).await {
         Ok(read) => read,
         Err(refusal) => return refusal.into_response(family),
     };
+    answer::response(proxy.talon.proxy(ProxyRequest { caller, provider, http }).await, family)
+}
+
+fn without_body(
+    head: &Parts,
+    (path, query): (&str, String),
+    announced: Option<u64>,
+) -> HttpRequest {
     let method = match head.method {
         _ if head.headers.contains_key("sec-websocket-key") => Method::Upgrade,
         http::Method::GET => Method::Get,
         http::Method::POST => Method::Post,
         _ => Method::Other,
     };
-    let (path, headers) = (path.into(), header_pairs(&head.headers));
-    let http = HttpRequest { method, path, query, headers, body, body_bytes };
-    answer::response(proxy.talon.proxy(ProxyRequest { caller, provider, http }).await, family)
+    HttpRequest {
+        method,
+        path: path.into(),
+        query,
+        headers: header_pairs(&head.headers),
+        body: Bytes::new(),
+        body_bytes: announced.unwrap_or(0),
+    }
 }
 
 pub(crate) fn header_pairs(headers: &http::HeaderMap) -> Vec<(String, String)> {
@@ -99,34 +118,25 @@ impl Proxy {
             .map(|(name, it)| (name.clone(), it.family))
     }
 
-    /// Of a body that is too long, only the length so far is kept: the decision denies it.
-    async fn read(&self, mut body: Body) -> Result<(Bytes, u64, SemaphorePermit<'_>), Refusal> {
-        let take = |kib| {
-            self.room.try_acquire_many(kib).map_err(|_| Refusal::undecided(&Undecided::Overloaded))
-        };
-        let (mut room, mut chunks, mut bytes) = (take(CALL_KIB)?, Vec::new(), 0);
-        let announced = body.size_hint().lower();
-        let broken = || {
-            Refusal::new(
-                StatusCode::BAD_REQUEST,
-                "invalid_request_error",
-                "the body did not arrive whole".into(),
-            )
-        };
-        let deadline = tokio::time::Instant::now() + BODY_TIMEOUT;
-        // A client that is still sending would not read an early refusal, so a little more is read.
-        while bytes.max(announced) <= 2 * Call::PROXIED_BYTES_MAX
-            && let Some(frame) =
-                tokio::time::timeout_at(deadline, body.frame()).await.map_err(|_| broken())?
+    /// Decides from the head alone whether the body is read. `announced` is its length, if it has one.
+    async fn admit(
+        &self,
+        (head, announced): (&Parts, Option<u64>),
+        key: &str,
+        (provider, request): (&ProviderName, &HttpRequest),
+    ) -> Result<Admitted, ProxyAnswer> {
+        let talon = &self.talon;
+        let caller = talon.key_holder(key).await.map_err(ProxyAnswer::Undecided)?;
+        let share = talon.share_of(caller.party());
+        let overloaded = |_| ProxyAnswer::Undecided(talon.refuse_overloaded_call());
+        Connection::admit(&head.extensions, Some(&share)).map_err(overloaded)?;
+        if talon.should_ask_before_reading(&caller, announced)
+            && let Some(denied) =
+                talon.deny_before_reading((&caller, provider), request.clone()).await
         {
-            let chunk = frame.map_err(|_| broken())?.into_data().unwrap_or_default();
-            bytes += chunk.len() as u64;
-            if bytes.max(announced) <= Call::PROXIED_BYTES_MAX {
-                room.merge(take((bytes / 1024).saturating_sub(room.num_permits() as u64) as u32)?);
-                chunks.push(chunk);
-            }
+            return Err(denied);
         }
-        let body = if let [only] = &chunks[..] { only.clone() } else { chunks.concat().into() };
-        Ok((body, bytes.max(announced), room))
+        let memory = body::take_room(&share, announced).map_err(overloaded)?;
+        Ok(Admitted { caller, memory })
     }
 }

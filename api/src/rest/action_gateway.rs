@@ -3,15 +3,16 @@
 use std::time::Duration;
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, StatusCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::{
     ApprovalId, Arguments, ArgumentsFault, AttemptStatus, Event, Operation, OperationRef,
-    OperationRefusal, OperationStatus, Role, Step,
+    OperationRefusal, OperationStatus, Owner, Refusal, Role, Step,
 };
+use talon_engine::SubmitError;
 use talon_projections::operation::{ApprovalView, AttemptView, Exact, OperationView};
 use talon_runtime::{Acting, Attempted, Fault, Origin, Principal};
 
@@ -171,6 +172,14 @@ impl App {
             .about(self.talon.operation(reference).await.ok().as_ref().map(OperationView::from)))
     }
 
+    /// The refusals of a disabled or rate-limited agent belong to no operation or run, and so would
+    /// otherwise leave no trace.
+    pub(super) fn count_if_refused<T>(&self, owner: &Owner, result: &Result<T, Fault>) {
+        if let Err(Fault::Submit(SubmitError::Refused(Refusal::Operation(refusal)))) = result {
+            self.talon.count_refused_action(owner, refusal.code());
+        }
+    }
+
     fn own(&self, acting: &Acting, id: &str) -> Result<OperationRef, ApiError> {
         Ok(self
             .talon
@@ -209,16 +218,16 @@ impl App {
 
 pub(super) async fn establish(
     Agent(acting): Agent,
-    State(app): State<App>,
+    app: App,
     headers: HeaderMap,
     Body(new): Body<NewOperation>,
 ) -> Result<(StatusCode, Json<Established>), ApiError> {
     let new = new.checked()?;
     let headers = crate::proxy::header_pairs(&headers);
     let reference = app.talon.operation_ref(&acting.owner, &new.id)?;
-    let (created, operation) = app
-        .explained(reference, app.talon.establish(&acting, &new, Origin::Caller(&headers)).await)
-        .await?;
+    let established = app.talon.establish(&acting, &new, Origin::Caller(&headers)).await;
+    app.count_if_refused(&acting.owner, &established);
+    let (created, operation) = app.explained(reference, established).await?;
     let status = match (operation.status, created, &operation.approval) {
         (OperationStatus::Denied, ..) => StatusCode::FORBIDDEN,
         (_, false, _) => StatusCode::OK,
@@ -230,7 +239,7 @@ pub(super) async fn establish(
 
 pub(super) async fn operation(
     Agent(acting): Agent,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
 ) -> Result<Json<WithOperation>, ApiError> {
@@ -255,12 +264,12 @@ pub(super) async fn of_approval(
 }
 
 pub(super) async fn approval(
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
     request: Parts,
 ) -> Result<Json<WithOperation>, ApiError> {
-    let caller = principal(&request, &app).await?.filter(|it| match it {
+    let caller = principal(&request).filter(|it| match it {
         Principal::Admin => false,
         Principal::Agent(_) => true,
         Principal::Holder(credential) => matches!(credential.role, Role::Approver { .. }),
@@ -276,13 +285,15 @@ pub(super) async fn approval(
 
 pub(super) async fn attempt(
     Agent(acting): Agent,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     _: NoBody,
 ) -> Result<Json<Attempt>, ApiError> {
     let reference = app.own(&acting, &id)?;
+    let attempted = app.talon.attempt(acting.clone(), reference).await;
+    app.count_if_refused(&acting.owner, &attempted);
     let Attempted { operation, attempt, arguments, reply } =
-        app.explained(reference, app.talon.attempt(acting, reference).await).await?;
+        app.explained(reference, attempted).await?;
     let reply =
         reply.map(|talon_runtime::Reply { http_status, content_type, body, truncated, .. }| {
             let json = body.as_deref().and_then(|body| serde_json::from_str(body).ok());
@@ -296,7 +307,7 @@ pub(super) async fn attempt(
 
 pub(super) async fn report(
     Agent(acting): Agent,
-    State(app): State<App>,
+    app: App,
     Path((id, attempt)): Path<(String, String)>,
     Body(Report { outcome: status }): Body<Report>,
 ) -> Result<Json<Attempt>, ApiError> {
@@ -304,11 +315,7 @@ pub(super) async fn report(
         return Err(ApiError::invalid("an outcome is succeeded, failed or unknown"));
     }
     let intent = app.talon.operation(app.own(&acting, &id)?).await?.intent;
-    let ordinal = attempt
-        .rsplit('_')
-        .next()
-        .and_then(|it| it.parse().ok())
-        .filter(|it| intent.attempt_id(*it) == attempt);
+    let ordinal = intent.attempt_ordinal(&attempt);
     let step = Step::Report { attempt: ordinal.ok_or(OperationRefusal::NotFound)?, status };
     let operation = app
         .disclosed(
@@ -326,7 +333,7 @@ pub(super) async fn report(
 
 pub(super) async fn cancel(
     Agent(acting): Agent,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     _: NoBody,
 ) -> Result<Json<WithOperation>, ApiError> {

@@ -1,7 +1,7 @@
 //! The action catalogs, and a trial of an operation that stores nothing.
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::{ActionVerdict, AgentName, InputDigest, Owner, Refusal, Requirement};
@@ -34,7 +34,7 @@ pub struct Rehearsed {
 
 pub(super) async fn list(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Query(whose): Query<Whose>,
 ) -> Result<Json<Vec<ActionView>>, ApiError> {
     let generation = &app.talon.active()?.generation;
@@ -48,7 +48,7 @@ pub(super) async fn list(
 
 pub(super) async fn rehearse(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Path(agent): Path<AgentName>,
     Body(Trial { operation_id, action, arguments }): Body<Trial>,
 ) -> Result<Json<Rehearsed>, ApiError> {

@@ -3,7 +3,7 @@
 use std::ops::Bound;
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
@@ -52,7 +52,7 @@ pub(super) struct Parameters {
 
 pub(super) async fn list(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Query(Parameters { tenant_id, agent_id, limit, cursor }): Query<Parameters>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
@@ -76,7 +76,7 @@ pub(super) async fn list(
 
 pub(super) async fn show(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Path(name): Path<AgentName>,
 ) -> Result<Json<AgentView>, ApiError> {
     let active = app.talon.active()?;
@@ -101,7 +101,7 @@ async fn change(app: &App, command: Command) -> Result<Json<Changed>, ApiError> 
 
 pub(super) async fn switch<const ENABLED: bool>(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Path(agent): Path<AgentName>,
 ) -> Result<Json<Changed>, ApiError> {
     change(&app, Command::Switch { agent, enabled: ENABLED }).await
@@ -114,7 +114,7 @@ fn subject(sandbox: &str) -> Result<Subject, ApiError> {
 
 pub(super) async fn bind(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Path(agent): Path<AgentName>,
     Body(binding): Body<NewBinding>,
 ) -> Result<Json<Changed>, ApiError> {
@@ -123,7 +123,7 @@ pub(super) async fn bind(
 
 pub(super) async fn unbind(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Path((agent, sandbox)): Path<(AgentName, String)>,
 ) -> Result<Json<Changed>, ApiError> {
     change(&app, Command::Unbind { agent, subject: subject(&sandbox)? }).await

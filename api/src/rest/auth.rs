@@ -1,16 +1,13 @@
 //! Extractors that a handler cannot run without.
 
-use axum::body::{Body, to_bytes};
-use axum::extract::{FromRequestParts, Request, State};
+use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use axum::http::{self, HeaderMap, StatusCode};
-use axum::middleware::Next;
-use axum::response::Response;
-use talon_domain::{AgentRoute, Credential, Intent, Method, OperationRefusal, Role};
+use axum::http::{HeaderMap, StatusCode};
+use talon_domain::{Credential, Intent, OperationRefusal, Role};
 use talon_projections::Scope;
-use talon_runtime::{ASSERTION_HEADER, Acting, Asserted, Principal};
+use talon_runtime::{Acting, Principal};
 
-use super::{ApiError, App, BODY_BYTES_MAX};
+use super::{ApiError, App};
 
 pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
     let (scheme, key) = headers.get("authorization")?.to_str().ok()?.split_once(' ')?;
@@ -33,48 +30,9 @@ pub(super) fn agent_required() -> ApiError {
     ApiError::new(StatusCode::UNAUTHORIZED, "agent_identity_required", message)
 }
 
-/// A request that carries an assertion comes from a sandbox. It is that sandbox's agent, on an
-/// agent's route, or it is refused, whatever other credential it holds.
-pub(super) async fn assertion(
-    State(app): State<App>,
-    request: Request,
-    next: Next,
-) -> Result<Response, ApiError> {
-    let Some(assertion) = request.headers().get(ASSERTION_HEADER).cloned() else {
-        return Ok(next.run(request).await);
-    };
-    let (mut head, body) = request.into_parts();
-    let too_large = |_| {
-        ApiError::new(
-            StatusCode::PAYLOAD_TOO_LARGE,
-            "invalid_request",
-            "a body has at most 512 KiB",
-        )
-    };
-    let body = to_bytes(body, BODY_BYTES_MAX).await.map_err(too_large)?;
-    let method = match head.method {
-        http::Method::GET => Method::Get,
-        http::Method::POST => Method::Post,
-        _ => Method::Other,
-    };
-    let to = Asserted {
-        method,
-        path: head.uri.path(),
-        query: head.uri.query().unwrap_or_default(),
-        body: &body,
-    };
-    let acting = AgentRoute::at(method, to.path)
-        .and_then(|_| app.talon.verify_assertion(assertion.to_str().ok()?, &to));
-    head.extensions.insert(acting.ok_or_else(agent_required)?);
-    Ok(next.run(Request::from_parts(head, Body::from(body))).await)
-}
-
-pub(super) async fn principal(request: &Parts, app: &App) -> Result<Option<Principal>, ApiError> {
-    match (request.extensions.get::<Acting>(), presented(&request.headers)) {
-        (Some(acting), _) => Ok(Some(Principal::Agent(acting.clone()))),
-        (None, Some(key)) => Ok(app.talon.authenticate(key).await?),
-        (None, None) => Ok(None),
-    }
+/// Whom admission has found the request to come from.
+pub(super) fn principal(request: &Parts) -> Option<Principal> {
+    request.extensions.get().cloned()
 }
 
 /// The holder of any credential.
@@ -119,8 +77,8 @@ macro_rules! extractors {
         impl FromRequestParts<App> for $name {
             type Rejection = ApiError;
 
-            async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, ApiError> {
-                if let Some($accepted) = principal(request, app).await? { Ok($made) } else { Err($refusal) }
+            async fn from_request_parts(request: &mut Parts, _: &App) -> Result<Self, ApiError> {
+                if let Some($accepted) = principal(request) { Ok($made) } else { Err($refusal) }
             }
         }
     )*};

@@ -1,7 +1,6 @@
 //! `/v1/config`: whether the policy in force is that of the files.
 
 use axum::Json;
-use axum::extract::State;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_config::Problem;
@@ -47,7 +46,7 @@ impl ConfigStatus {
     }
 }
 
-pub(super) async fn status(_: Admin, State(app): State<App>) -> Json<ConfigStatus> {
+pub(super) async fn status(_: Admin, app: App) -> Json<ConfigStatus> {
     let mut status = ConfigStatus::of(&app.talon);
     if matches!(app.talon.replication().await, Ok(Some(Replication::Asynchronous))) {
         let message = "the database has a replica and no synchronous_standby_names, so a failover can fork signed history";
@@ -63,17 +62,11 @@ pub(super) async fn status(_: Admin, State(app): State<App>) -> Json<ConfigStatu
     Json(status)
 }
 
-pub(super) async fn reload(
-    _: Admin,
-    State(app): State<App>,
-) -> Result<Json<ConfigStatus>, ApiError> {
+pub(super) async fn reload(_: Admin, app: App) -> Result<Json<ConfigStatus>, ApiError> {
     app.talon.reload(Asked::Yes).await?;
     Ok(Json(ConfigStatus::of(&app.talon)))
 }
 
-pub(super) async fn webhooks(
-    _: Admin,
-    State(app): State<App>,
-) -> Result<Json<Vec<WebhookStatus>>, ApiError> {
+pub(super) async fn webhooks(_: Admin, app: App) -> Result<Json<Vec<WebhookStatus>>, ApiError> {
     Ok(Json(app.talon.webhook_status().await?))
 }

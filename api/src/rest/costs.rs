@@ -1,7 +1,7 @@
 //! `/v1/costs`.
 
 use axum::Json;
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use schemars::JsonSchema;
 use serde::Deserialize;
 use talon_domain::{AgentName, TenantId};
@@ -26,7 +26,7 @@ pub(super) struct Parameters {
 
 pub(super) async fn report(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Query(parameters): Query<Parameters>,
 ) -> Result<Json<CostReport>, ApiError> {
     let [from, to] = days(parameters.from, parameters.to)?;

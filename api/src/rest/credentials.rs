@@ -1,7 +1,7 @@
 //! `/v1/credentials`: approvers, and read-only keys.
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use schemars::JsonSchema;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
@@ -56,10 +56,7 @@ impl From<Credential> for CredentialView {
     }
 }
 
-pub(super) async fn list(
-    _: Admin,
-    State(app): State<App>,
-) -> Result<Json<Vec<CredentialView>>, ApiError> {
+pub(super) async fn list(_: Admin, app: App) -> Result<Json<Vec<CredentialView>>, ApiError> {
     let all = app.read(|reader| {
         reader
             .fold::<talon_engine::State>()
@@ -74,7 +71,7 @@ pub(super) async fn list(
 
 pub(super) async fn issue(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Body(new): Body<NewCredential>,
 ) -> Result<Json<Issued>, ApiError> {
     let role = match (new.role.as_str(), new.groups.len()) {
@@ -94,7 +91,7 @@ pub(super) async fn issue(
 
 pub(super) async fn revoke(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<CredentialId>,
 ) -> Result<Json<Changed>, ApiError> {
     Ok(Json(Changed {

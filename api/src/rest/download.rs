@@ -5,8 +5,8 @@ use std::io::{self, BufWriter, Write};
 use axum::body::{Body, Bytes};
 use axum::http::header;
 use axum::response::{IntoResponse, Response};
-use talon_runtime::Fault;
-use tokio::sync::{OwnedSemaphorePermit, mpsc};
+use talon_runtime::{Fault, Lease, Resource};
+use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tokio_util::sync::CancellationToken;
 
@@ -17,7 +17,7 @@ const CHUNK_BYTES: usize = 64 * 1024;
 pub(super) struct Pipe {
     chunks: mpsc::Sender<io::Result<Bytes>>,
     shutdown: CancellationToken,
-    _place: OwnedSemaphorePermit,
+    _place: Lease,
 }
 
 impl Write for Pipe {
@@ -40,21 +40,20 @@ impl App {
         media_type: &'static str,
         write: impl FnOnce(BufWriter<Pipe>) -> Result<(), Fault> + Send + 'static,
     ) -> Result<Response, ApiError> {
-        let _place = self
-            .downloads
-            .clone()
-            .try_acquire_owned()
-            .or(Err(talon_engine::SubmitError::Overloaded))?;
+        let _place = self.share.take(Resource::Downloads, 1)?;
         let (chunks, body) = mpsc::channel(4);
         let pipe = Pipe { chunks: chunks.clone(), shutdown: self.shutdown.clone(), _place };
+        let output = BufWriter::with_capacity(CHUNK_BYTES, pipe);
         tokio::spawn(async move {
-            if let Err(fault) =
-                talon_runtime::blocking(move || write(BufWriter::with_capacity(CHUNK_BYTES, pipe)))
-                    .await
-                && !chunks.is_closed()
-            {
+            let fault = match tokio::task::spawn_blocking(move || write(output)).await {
+                Ok(Ok(())) => return,
+                Ok(Err(fault)) => io::Error::other(fault),
+                Err(panic) => io::Error::other(panic),
+            };
+            if !chunks.is_closed() {
                 tracing::error!("a download failed: {fault}");
-                chunks.send(Err(io::Error::other(fault))).await.ok();
+                // If the caller has gone meanwhile, there is no one to tell.
+                chunks.send(Err(fault)).await.ok();
             }
         });
         let headers =

@@ -5,10 +5,10 @@ use axum::http::{StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
-use talon_domain::{OperationRefusal, Refusal, RunRefusal};
+use talon_domain::{Denial, OperationRefusal, Refusal, RunRefusal};
 use talon_engine::{EngineError, SubmitError};
 use talon_projections::operation::OperationView;
-use talon_runtime::Fault;
+use talon_runtime::{Fault, Overloaded};
 
 const REJECTION_BYTES_MAX: usize = 4096;
 
@@ -105,8 +105,8 @@ impl From<OperationRefusal> for ApiError {
             RateLimited => StatusCode::TOO_MANY_REQUESTS,
             SessionCompleted | Conflict | ApprovalPending | ApprovalExpired | AlreadyDecided
             | BindingStale | Cancelled | AlreadySucceeded | OutcomeUnknown | InProgress
-            | NotUnknown | NotExternal | AttemptSettled | PayloadUnavailable | RecoveryHold
-            | RunEnded | PlanNotApproved => StatusCode::CONFLICT,
+            | NotUnknown | OtherAttempt | NotExternal | AttemptSettled | PayloadUnavailable
+            | RecoveryHold | RunEnded | PlanNotApproved => StatusCode::CONFLICT,
         };
         Self::new(status, refusal.code(), refusal)
     }
@@ -134,6 +134,10 @@ impl From<Refusal> for ApiError {
             }
             Refusal::Run(RunRefusal::Conflict) => (StatusCode::CONFLICT, "run_conflict"),
             Refusal::Run(RunRefusal::TooMany) => (StatusCode::TOO_MANY_REQUESTS, "too_many_runs"),
+            Refusal::Unrecorded(Denial::RateLimited { .. }) => {
+                return OperationRefusal::RateLimited.into();
+            }
+            Refusal::Unrecorded(_) => return OperationRefusal::AgentDisabled.into(),
             Refusal::NameInUse(_) => (StatusCode::CONFLICT, "name_in_use"),
             Refusal::InspectAgain { .. } => (StatusCode::CONFLICT, "generation_changed"),
             Refusal::NoPolicy => (StatusCode::CONFLICT, "config_invalid"),
@@ -172,6 +176,12 @@ impl From<Fault> for ApiError {
 impl From<SubmitError> for ApiError {
     fn from(error: SubmitError) -> Self {
         Fault::from(error).into()
+    }
+}
+
+impl From<Overloaded> for ApiError {
+    fn from(overloaded: Overloaded) -> Self {
+        Fault::from(overloaded).into()
     }
 }
 

@@ -3,7 +3,7 @@
 use std::convert::Infallible;
 use std::time::Duration;
 
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use axum::http::request::Parts;
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
@@ -15,7 +15,7 @@ use talon_projections::{Cursor, Order, Scope};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
-use super::auth::{Caller, principal};
+use super::auth::{Caller, presented};
 use super::{ApiError, App};
 
 const RECORDS_AT_ONCE: usize = 200;
@@ -37,7 +37,7 @@ pub(super) struct Parameters {
 
 pub(super) async fn feed(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Query(asked): Query<Parameters>,
     request: Parts,
 ) -> Result<Response, ApiError> {
@@ -92,7 +92,8 @@ async fn follow(
             ))
         });
         let (page, last) = read.await.ok()?;
-        principal(&request, app).await.ok()?.filter(|principal| *principal == caller.0)?;
+        let principal = app.talon.authenticate(presented(&request.headers)?).await.ok()?;
+        principal.filter(|principal| *principal == caller.0)?;
         for record in &page.items {
             let event = Event::default().id(record.log.sequence.to_string()).event(record.kind());
             sender.send(Ok(event.json_data(record).ok()?)).await.ok()?;

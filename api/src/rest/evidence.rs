@@ -1,7 +1,7 @@
 //! `/v1/evidence`.
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::http::Uri;
 use axum::response::Response;
 use schemars::JsonSchema;
@@ -81,7 +81,7 @@ with_filter! {
 
 pub(super) async fn list(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Query(parameters): Query<Parameters>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
@@ -105,7 +105,7 @@ fn content(contents: &Contents, sealed: Sealed<'_>) -> Result<Option<Content>, F
 
 pub(super) async fn export(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Query(asked): Query<Exporting>,
 ) -> Result<Response, ApiError> {
     let Exporting { format, limit, with_content, .. } = asked;
@@ -149,7 +149,7 @@ pub(super) async fn export(
 
 pub(super) async fn show(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
 ) -> Result<Json<Evidence>, ApiError> {
     let found = app.read(move |reader| Index::get(reader, &id, &caller.scope())).await?;

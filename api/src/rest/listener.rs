@@ -4,27 +4,26 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::Router;
+use axum::http::Request;
 use hyper::server::conn::http1;
+use hyper::service::{Service, service_fn};
 use hyper_util::rt::{TokioIo, TokioTimer};
 use hyper_util::server::graceful::{GracefulShutdown, Watcher};
 use hyper_util::service::TowerToHyperService;
 use talon_config::Tls;
 use tokio::io::{AsyncRead, AsyncWrite};
-use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 use tokio_rustls::rustls::ServerConfig;
 use tokio_rustls::rustls::crypto::aws_lc_rs;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
+use crate::net::{Connection, Listener};
+
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
 /// Also how long an idle connection is kept.
 const HEAD_TIMEOUT: Duration = Duration::from_secs(120);
-/// Past this, a new one is closed at once.
-const CONNECTIONS_MAX: usize = 16_384;
 const HEAD_BYTES_MAX: usize = 128 * 1024;
-/// The usual cause is a lack of file descriptors, which takes a moment to pass.
-const ACCEPT_RETRY: Duration = Duration::from_millis(100);
 
 pub fn tls_acceptor(Tls { cert_file, key_file }: &Tls) -> Result<TlsAcceptor, String> {
     let unreadable =
@@ -47,33 +46,27 @@ pub fn tls_acceptor(Tls { cert_file, key_file }: &Tls) -> Result<TlsAcceptor, St
 
 /// Serves until `shutdown`, and then finishes the requests in flight.
 pub async fn serve(
-    listener: TcpListener,
+    listener: impl Into<Listener>,
     tls: Option<TlsAcceptor>,
     router: Router,
     shutdown: impl Future<Output = ()>,
 ) {
-    let (connections, mut shutdown) = (GracefulShutdown::new(), std::pin::pin!(shutdown));
+    let mut listener = listener.into();
+    let mut shutdown = std::pin::pin!(shutdown);
+    let connections = GracefulShutdown::new();
     loop {
-        let accepted = tokio::select! {
-            accepted = listener.accept() => accepted,
+        let socket = tokio::select! {
+            socket = listener.accept() => socket,
             () = &mut shutdown => break,
         };
-        let Ok((stream, _)) = accepted else {
-            tokio::time::sleep(ACCEPT_RETRY).await;
-            continue;
-        };
-        if connections.count() >= CONNECTIONS_MAX {
-            continue;
-        }
-        stream.set_nodelay(true).ok();
-        let (tls, router, watcher) = (tls.clone(), router.clone(), connections.watcher());
-        match tls {
-            None => tokio::spawn(converse(stream, router, watcher)),
+        let (connection, router) = (socket.connection(), router.clone());
+        let watcher = connections.watcher();
+        match tls.clone() {
+            None => tokio::spawn(converse((socket, connection), router, watcher)),
             Some(tls) => tokio::spawn(async move {
-                if let Ok(Ok(stream)) =
-                    tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(stream)).await
-                {
-                    converse(stream, router, watcher).await;
+                let handshake = tokio::time::timeout(HANDSHAKE_TIMEOUT, tls.accept(socket));
+                if let Ok(Ok(stream)) = handshake.await {
+                    converse((stream, connection), router, watcher).await;
                 }
             }),
         };
@@ -83,14 +76,19 @@ pub async fn serve(
 }
 
 async fn converse(
-    stream: impl AsyncRead + AsyncWrite + Unpin + Send + 'static,
+    (stream, connection): (impl AsyncRead + AsyncWrite + Unpin + Send + 'static, Connection),
     router: Router,
     watcher: Watcher,
 ) {
+    let router = TowerToHyperService::new(router);
+    let service = service_fn(move |mut request: Request<_>| {
+        request.extensions_mut().insert(connection.clone());
+        router.call(request)
+    });
     let mut http = http1::Builder::new();
     http.timer(TokioTimer::new()).header_read_timeout(HEAD_TIMEOUT).max_buf_size(HEAD_BYTES_MAX);
-    watcher
-        .watch(http.serve_connection(TokioIo::new(stream), TowerToHyperService::new(router)))
-        .await
-        .ok();
+    // Otherwise hyper may copy an answer into a buffer of its own, which no share would count.
+    http.writev(true);
+    // A connection that breaks is its caller's matter.
+    watcher.watch(http.serve_connection(TokioIo::new(stream), service)).await.ok();
 }

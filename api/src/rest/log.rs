@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use axum::extract::{Query, State};
+use axum::extract::Query;
 use axum::http::HeaderMap;
 use axum::routing::get;
 use axum::{Json, Router};
@@ -61,7 +61,7 @@ async fn verification(
 
 pub(super) async fn verify(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Query(since): Query<Since>,
 ) -> Result<Json<Verification>, ApiError> {
     verification(Arc::new(app.talon.verifier()), since).await
@@ -80,14 +80,11 @@ impl App {
     }
 }
 
-pub(super) async fn verifier_key(
-    caller: Caller,
-    State(app): State<App>,
-) -> Result<String, ApiError> {
+pub(super) async fn verifier_key(caller: Caller, app: App) -> Result<String, ApiError> {
     Ok(format!("{}\n", app.signed_view(&caller).await?.1.verifier_key()))
 }
 
-pub(super) async fn checkpoint(caller: Caller, State(app): State<App>) -> Result<String, ApiError> {
+pub(super) async fn checkpoint(caller: Caller, app: App) -> Result<String, ApiError> {
     let (_, signer) = app.signed_view(&caller).await?;
     Ok(app.talon.engine().durable_head().checkpoint(&signer))
 }
@@ -110,7 +107,7 @@ pub(super) struct Consistency {
 
 pub(super) async fn consistency(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Query(Sizes { from, to }): Query<Sizes>,
 ) -> Result<Json<Consistency>, ApiError> {
     let (reader, _) = app.signed_view(&caller).await?;
@@ -147,7 +144,7 @@ pub(super) struct Parameters {
 
 pub(super) async fn records(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Query(Parameters { after, limit, wait }): Query<Parameters>,
 ) -> Result<Json<Vec<Line>>, ApiError> {
     let limit = page_size(limit)?;

@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 
 use axum::Json;
-use axum::extract::State;
 use axum::response::Response;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -22,7 +21,7 @@ const LINES_MAX: usize = 1000;
 
 pub(super) async fn archive<const IS_BACKUP: bool>(
     _: Admin,
-    State(app): State<App>,
+    app: App,
 ) -> Result<Response, ApiError> {
     app.download("application/octet-stream", app.talon.archive(IS_BACKUP).await?)
 }
@@ -39,7 +38,7 @@ pub struct NewRotation {
 
 pub(super) async fn rotate(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Body(NewRotation { keys, signing_key, secrets_key }): Body<NewRotation>,
 ) -> Result<Json<Rotated>, ApiError> {
     let kinds = if keys.is_empty() { KeyKind::ALL.iter().copied().collect() } else { keys };
@@ -72,7 +71,7 @@ pub struct Erased {
 
 pub(super) async fn erase(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Body(erasure): Body<Erasure>,
 ) -> Result<Json<Erased>, ApiError> {
     let Erasure {
@@ -134,7 +133,7 @@ pub struct LineOutcome {
 
 pub(super) async fn import(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Body(events): Body<ExternalEvents>,
 ) -> Result<Json<Vec<LineOutcome>>, ApiError> {
     if events.runtime != "openshell" || events.lines.len() > LINES_MAX {

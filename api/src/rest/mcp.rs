@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use axum::Json;
 use axum::body::{Body, to_bytes};
-use axum::extract::{Request, State};
+use axum::extract::Request;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
 use rmcp::model::{
@@ -20,10 +20,7 @@ use rmcp::{ErrorData, RoleServer, ServerHandler};
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use talon_domain::{
-    Command, ExecutionProfile, OperationId, OperationRefusal, OperationStatus, Target,
-    ToolCallRefused,
-};
+use talon_domain::{ExecutionProfile, OperationId, OperationRefusal, OperationStatus, Target};
 use talon_runtime::{Acting, Fault, Origin, Talon, ToolResult};
 
 use super::auth::Agent;
@@ -67,11 +64,7 @@ struct Tools {
     arguments: Option<Box<RawValue>>,
 }
 
-pub(super) async fn serve(
-    agent: Result<Agent, ApiError>,
-    State(app): State<App>,
-    request: Request,
-) -> Response {
+pub(super) async fn serve(agent: Result<Agent, ApiError>, app: App, request: Request) -> Response {
     let acting = match agent {
         Ok(Agent(acting)) => acting,
         Err(error) => return ([(header::WWW_AUTHENTICATE, "Bearer")], error).into_response(),
@@ -128,11 +121,7 @@ pub(super) async fn serve(
 
 impl Tools {
     async fn record(&self, code: &str, tool: &str) -> Result<(), Fault> {
-        let (owner, active) = (self.acting.owner.clone(), self.talon.active()?);
-        let action =
-            tool.parse().ok().filter(|it| active.generation.governed(&owner, it).is_some());
-        let refused = ToolCallRefused { owner, code: code.into(), action };
-        Ok(self.talon.engine().submit(Command::RefuseToolCall(refused)).await.map(drop)?)
+        self.talon.refuse_tool_call(&self.acting.owner, code, tool).await
     }
 
     async fn refuse_message(

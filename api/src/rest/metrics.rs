@@ -2,14 +2,13 @@
 
 use std::sync::atomic::AtomicU64;
 
-use axum::extract::State;
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use talon_projections::Scope;
-use talon_projections::fleet::{AgentView, Fleet};
+use talon_projections::fleet::{Activity, AgentView, Fleet};
 use talon_runtime::now;
 
 use super::App;
@@ -19,13 +18,14 @@ use super::error::ApiError;
 /// The fullest are shown, since an installation may have 50,000 agents.
 const BUDGETS_MAX: usize = 200;
 
-pub(super) async fn scrape(caller: Caller, State(app): State<App>) -> Result<Response, ApiError> {
+pub(super) async fn scrape(caller: Caller, app: App) -> Result<Response, ApiError> {
     if caller.scope() != Scope::default() {
         return Err(admin_key_required());
     }
     let (mut registry, engine, active) =
         (Registry::with_prefix("talon"), app.talon.engine(), app.talon.active()?);
     app.talon.metrics().register(&mut registry);
+    app.talon.register_admission(&mut registry);
     let mut gauge = |name, help, value: u64| registry.register(name, help, ConstGauge::new(value));
     gauge("queue_depth", "Commands and reads that wait for the writer", engine.queued() as u64);
     gauge("disk_free_bytes", "On the data directory's disk", app.talon.disk_free_bytes());
@@ -39,18 +39,16 @@ pub(super) async fn scrape(caller: Caller, State(app): State<App>) -> Result<Res
     let read = app.read(move |reader| {
         let everyone = Scope::default();
         let agents = Fleet::all(reader, (&active.generation, &active.settings), &everyone, now());
-        Ok((agents.collect::<Result<Vec<_>, _>>()?, reader.log().disk_bytes()?))
+        let agents = agents.collect::<Result<Vec<_>, _>>()?;
+        let activities = Fleet::activities(reader).collect::<Result<Vec<_>, _>>()?;
+        Ok((agents, activities, reader.log().disk_bytes()?))
     });
     // The counters matter most while the log cannot be read.
-    if let Ok((agents, bytes)) = read.await {
-        let sum = |of: fn(&AgentView) -> u64| agents.iter().map(of).sum();
+    if let Ok((agents, activities, bytes)) = read.await {
+        let sum = |of: fn(&Activity) -> u64| activities.iter().map(of).sum();
         gauge("log_bytes", "The store on disk, with its folds", bytes);
-        gauge("pending_approvals", "Approvals that wait", sum(|it| it.activity.pending_approvals));
-        gauge(
-            "unknown_operations",
-            "Outcomes to reconcile",
-            sum(|it| it.activity.unknown_operations),
-        );
+        gauge("pending_approvals", "Approvals that wait", sum(|it| it.pending_approvals));
+        gauge("unknown_operations", "Outcomes to reconcile", sum(|it| it.unknown_operations));
         registry.register(
             "budget_used_ratio",
             "What is spent and reserved, over the cap",

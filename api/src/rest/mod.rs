@@ -2,6 +2,7 @@
 
 mod action_gateway;
 mod actions;
+mod admission;
 mod agents;
 mod auth;
 mod config;
@@ -47,24 +48,19 @@ pub use reviews::{Review, ReviewList};
 pub use runs::NewRun;
 pub use secrets::{NewSecret, SecretView};
 use talon_engine::{EngineError, Reader};
-use talon_runtime::{Talon, blocking};
-use tokio::sync::Semaphore;
+use talon_runtime::{Lease, Party, Resource, Share, Talon, Work};
 use tokio_util::sync::CancellationToken;
 
 use self::error::ApiError;
 
 const BODY_BYTES_MAX: usize = 512 * 1024;
-/// Event feeds and reads with `wait`, together.
-const WAITERS_MAX: usize = 4096;
-/// Each has a thread, and keeps a view of the store open.
-const DOWNLOADS_MAX: usize = 16;
 
 #[derive(Clone)]
 struct App {
     talon: Arc<Talon>,
     shutdown: CancellationToken,
-    waiters: Arc<Semaphore>,
-    downloads: Arc<Semaphore>,
+    /// In a handler, the share of the request's caller.
+    share: Share,
 }
 
 impl App {
@@ -74,7 +70,7 @@ impl App {
         query: impl FnOnce(&Reader) -> Result<T, EngineError> + Send + 'static,
     ) -> Result<T, ApiError> {
         let reader = self.talon.engine().read().await?;
-        Ok(blocking(move || query(&reader)).await?)
+        Ok(self.share.in_turn(Work::Storage, move || query(&reader)).await??)
     }
 
     /// Why new work would be refused, if it would.
@@ -89,26 +85,21 @@ impl App {
             .or(engine.check_room().err().map(|_| "disk_full"))
     }
 
-    fn place_to_wait(&self) -> Result<tokio::sync::OwnedSemaphorePermit, ApiError> {
-        Ok(self
-            .waiters
-            .clone()
-            .try_acquire_owned()
-            .or(Err(talon_engine::SubmitError::Overloaded))?)
+    fn place_to_wait(&self) -> Result<Lease, ApiError> {
+        Ok(self.share.take(Resource::Waiters, 1)?)
     }
 }
 
 pub fn router(talon: Arc<Talon>, shutdown: CancellationToken) -> Router {
-    let [waiters, downloads] = [WAITERS_MAX, DOWNLOADS_MAX].map(|it| Semaphore::new(it).into());
-    let app = App { talon, shutdown, waiters, downloads };
+    let app = App { share: talon.share_of(Party::Strangers), talon, shutdown };
     let api = routes::all()
         .into_router()
         .route("/mcp", any(mcp::serve))
-        .layer(middleware::from_fn_with_state(app.clone(), auth::assertion))
+        .layer(middleware::from_fn_with_state(app.clone(), admission::admit_api))
         .layer(DefaultBodyLimit::max(BODY_BYTES_MAX))
         .layer(middleware::map_response(error::with_code));
     // The later one answers for unknown routes.
-    console::router()
+    console::router(&app)
         .merge(api)
         .layer(middleware::map_request(deadline::on_the_body))
         .with_state(app)

@@ -124,6 +124,15 @@ impl Routes {
         self.docs.push((method, path, doc));
     }
 
+    /// Those that take no key.
+    pub(super) fn open_paths(&self) -> Vec<&'static str> {
+        self.docs
+            .iter()
+            .filter(|(_, _, doc)| doc.keys.is_empty())
+            .map(|(_, path, _)| *path)
+            .collect()
+    }
+
     pub(super) fn into_router(self) -> Router<App> {
         self.router
     }

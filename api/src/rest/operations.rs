@@ -1,7 +1,7 @@
 //! The operator's views of operations and approvals.
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::http::Uri;
 use axum::response::Response;
 use talon_domain::{ApprovalId, Operation, OperationRef, OperationRefusal};
@@ -27,7 +27,7 @@ pub(super) async fn find(
 
 pub(super) async fn list(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Query(listing): Query<Listing>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
@@ -44,7 +44,7 @@ pub(super) async fn list(
 
 pub(super) async fn approvals(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Query(listing): Query<Listing>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
@@ -57,7 +57,7 @@ pub(super) async fn approvals(
 
 pub(super) async fn show(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     Query(whose): Query<Whose>,
 ) -> Result<Json<OperationView>, ApiError> {

@@ -1,7 +1,7 @@
 //! An approver's routes. No other kind of key opens them.
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
@@ -52,6 +52,11 @@ enum Choice {
 #[serde(deny_unknown_fields)]
 pub(super) struct Reconciliation {
     outcome: Settled,
+    /// The attempt that the approver has checked: the `id` of the `latest_attempt` that they saw, or `none`
+    /// if there was none. If another awaits reconciling by now, the answer is 409. Without this field,
+    /// the latest attempt is settled.
+    #[serde(default)]
+    attempt_id: Option<String>,
     /// How the approver knows. Required, and at most 1024 bytes.
     #[serde(default)]
     reason: String,
@@ -80,7 +85,7 @@ async fn review(app: &App, operation: &Operation) -> Result<Review, ApiError> {
 
 pub(super) async fn list(
     approver: Approver,
-    State(app): State<App>,
+    app: App,
     Query(mut listing): Query<Listing>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
@@ -100,7 +105,7 @@ pub(super) async fn list(
 
 pub(super) async fn show(
     approver: Approver,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
 ) -> Result<Json<Review>, ApiError> {
     let operation = of_approval(&app, &approver.as_caller(), &id).await?;
@@ -112,7 +117,7 @@ pub(super) async fn show(
 
 pub(super) async fn decide(
     approver: Approver,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     Body(Decision { decision, reason }): Body<Decision>,
 ) -> Result<Json<WithOperation>, ApiError> {
@@ -126,14 +131,19 @@ pub(super) async fn decide(
 
 pub(super) async fn reconcile(
     approver: Approver,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     Query(whose): Query<Whose>,
-    Body(Reconciliation { outcome, reason }): Body<Reconciliation>,
+    Body(Reconciliation { outcome, attempt_id, reason }): Body<Reconciliation>,
 ) -> Result<Json<WithOperation>, ApiError> {
     let reference =
         operations::find(&app, id, whose.scope(&approver.as_caller())).await?.intent.reference;
-    let settled =
-        app.talon.reconcile(&approver.0, reference, outcome == Settled::Succeeded, &reason).await;
+    let (talon, succeeded) = (&app.talon, outcome == Settled::Succeeded);
+    let settled = match attempt_id {
+        Some(id) => {
+            talon.reconcile_attempt(&approver.0, (reference, &id), succeeded, &reason).await
+        }
+        None => talon.reconcile(&approver.0, reference, succeeded, &reason).await,
+    };
     app.with_operation(&app.explained(reference, settled).await?).await
 }

@@ -1,8 +1,10 @@
 //! Every route, with who may call it.
 
+use std::sync::LazyLock;
+
 use axum::Json;
-use axum::extract::State;
-use axum::http::StatusCode;
+use axum::http::{StatusCode, header};
+use axum::response::IntoResponse;
 use serde_json::{Value, json};
 use talon_projections::catalog::ActionView;
 use talon_projections::cost::CostReport;
@@ -28,6 +30,11 @@ pub(super) fn all() -> Routes {
     routes
 }
 
+pub(super) fn is_open(path: &str) -> bool {
+    static OPEN_PATHS: LazyLock<Vec<&str>> = LazyLock::new(|| all().open_paths());
+    OPEN_PATHS.contains(&path)
+}
+
 fn service(it: &mut Routes) {
     it.add(
         "GET /metrics",
@@ -41,16 +48,8 @@ fn service(it: &mut Routes) {
         ready,
         doc(OPEN, "Whether the log takes records").gives::<Value>().with_status(&[200, 503]),
     );
-    it.add(
-        "GET /openapi.json",
-        async || Json(document()),
-        doc(OPEN, "This document").gives::<Value>(),
-    );
-    it.add(
-        "GET /v1/openapi.json",
-        async || Json(document()),
-        doc(OPEN, "This document").gives::<Value>(),
-    );
+    it.add("GET /openapi.json", openapi_document, doc(OPEN, "This document").gives::<Value>());
+    it.add("GET /v1/openapi.json", openapi_document, doc(OPEN, "This document").gives::<Value>());
 }
 
 fn action_gateway(it: &mut Routes) {
@@ -332,11 +331,17 @@ fn audit(it: &mut Routes) {
     );
 }
 
+/// Anyone may ask for it, so all get the same bytes and none costs memory of its own.
+async fn openapi_document() -> impl IntoResponse {
+    static DOCUMENT: LazyLock<String> = LazyLock::new(|| document().to_string());
+    ([(header::CONTENT_TYPE, "application/json")], DOCUMENT.as_str())
+}
+
 async fn health() -> Json<Value> {
     Json(json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION") }))
 }
 
-async fn ready(State(app): State<App>) -> (StatusCode, Json<Value>) {
+async fn ready(app: App) -> (StatusCode, Json<Value>) {
     match app.unready().await {
         None => (StatusCode::OK, Json(json!({ "status": "ready" }))),
         Some(why) => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": why }))),

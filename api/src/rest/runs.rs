@@ -1,7 +1,7 @@
 //! `/v1/runs`.
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::Response;
 use schemars::JsonSchema;
@@ -36,7 +36,7 @@ type Started = Result<(StatusCode, Json<RunView>), ApiError>;
 
 pub(super) async fn start(
     Agent(acting): Agent,
-    State(app): State<App>,
+    app: App,
     headers: HeaderMap,
     Body(new): Body<NewRun>,
 ) -> Started {
@@ -45,7 +45,7 @@ pub(super) async fn start(
 
 pub(super) async fn start_for(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Path(agent): Path<AgentName>,
     headers: HeaderMap,
     Body(new): Body<NewRun>,
@@ -58,16 +58,16 @@ pub(super) async fn start_for(
 impl App {
     async fn start_run(
         &self,
-        who: (Owner, Actor),
+        (owner, by): (Owner, Actor),
         headers: &HeaderMap,
         NewRun { prompt, provider, model }: NewRun,
     ) -> Started {
         let idempotency_key =
             headers.get("idempotency-key").map(|it| String::from_utf8_lossy(it.as_bytes()).into());
-        let (created, id) = self
-            .talon
-            .start_run(who, talon_runtime::NewRun { prompt, provider, model, idempotency_key })
-            .await?;
+        let new = talon_runtime::NewRun { prompt, provider, model, idempotency_key };
+        let started = self.talon.start_run((owner.clone(), by), new).await;
+        self.count_if_refused(&owner, &started);
+        let (created, id) = started?;
         let (view, _) = self.find_run(&Caller(Principal::Admin), id).await?;
         Ok((if created { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(view)))
     }
@@ -100,7 +100,7 @@ fn run_id(text: &str) -> Result<RunId, Refusal> {
 
 pub(super) async fn list(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Query(listing): Query<Listing>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
@@ -113,7 +113,7 @@ pub(super) async fn list(
 
 pub(super) async fn show(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     Query(wait): Query<Wait>,
 ) -> Result<Json<RunView>, ApiError> {
@@ -139,7 +139,7 @@ pub(super) async fn show(
 
 pub(super) async fn cancel(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     _: NoBody,
 ) -> Result<Json<RunView>, ApiError> {

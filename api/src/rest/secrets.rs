@@ -1,7 +1,7 @@
 //! `/v1/secrets`. No route returns a value.
 
 use axum::Json;
-use axum::extract::{Path, State};
+use axum::extract::Path;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -31,10 +31,7 @@ pub struct SecretView {
     pub agents: Vec<AgentName>,
 }
 
-pub(super) async fn list(
-    _: Admin,
-    State(app): State<App>,
-) -> Result<Json<Vec<SecretView>>, ApiError> {
+pub(super) async fn list(_: Admin, app: App) -> Result<Json<Vec<SecretView>>, ApiError> {
     let view = |VaultEntry { secret, set_at }| SecretView {
         name: secret.name,
         set_at,
@@ -53,7 +50,7 @@ pub(super) async fn list(
 
 pub(super) async fn set(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Path(name): Path<SecretName>,
     Body(NewSecret { value, tenants, agents }): Body<NewSecret>,
 ) -> Result<StatusCode, ApiError> {
@@ -66,7 +63,7 @@ pub(super) async fn set(
 
 pub(super) async fn rotate(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Path(name): Path<SecretName>,
 ) -> Result<StatusCode, ApiError> {
     app.talon.reseal_secret(name).await?;
@@ -75,7 +72,7 @@ pub(super) async fn rotate(
 
 pub(super) async fn delete(
     _: Admin,
-    State(app): State<App>,
+    app: App,
     Path(name): Path<SecretName>,
 ) -> Result<StatusCode, ApiError> {
     app.talon.delete_secret(name).await?;

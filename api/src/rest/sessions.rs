@@ -1,7 +1,7 @@
 //! `/v1/sessions`. A caller sees the sessions in its scope, and another's id looks like none.
 
 use axum::Json;
-use axum::extract::{Path, Query, State};
+use axum::extract::{Path, Query};
 use axum::http::Uri;
 use axum::response::Response;
 use schemars::JsonSchema;
@@ -23,7 +23,7 @@ pub(super) struct Completed {
 
 pub(super) async fn list(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Query(mut listing): Query<Listing>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
@@ -58,7 +58,7 @@ pub(super) struct Moment {
 
 pub(super) async fn show(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     Query(Moment { tenant_id, agent_id, as_of }): Query<Moment>,
 ) -> Result<Json<Session>, ApiError> {
@@ -81,7 +81,7 @@ pub(super) async fn show(
 
 pub(super) async fn complete(
     caller: Caller,
-    State(app): State<App>,
+    app: App,
     Path(id): Path<String>,
     Query(whose): Query<Whose>,
 ) -> Result<Json<Completed>, ApiError> {

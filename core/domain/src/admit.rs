@@ -10,8 +10,11 @@ use crate::{
     Timestamp, VaultEntry, Verdict,
 };
 
-/// Raise it when the same facts and policy could get another verdict.
-pub(crate) const RULES_VERSION: u16 = 1;
+/// Raise it when the same facts and policy could get another verdict, and keep the old rule for replay.
+///
+/// In version 1, a cap is held against all that was spent under the agent's name. In version 2, it is
+/// held against what the agent has spent for its present tenant.
+pub(crate) const RULES_VERSION: u16 = 2;
 
 pub(crate) fn decide(
     generation: &Generation,
@@ -37,11 +40,11 @@ pub(crate) fn decide(
     if inspected_under.0 != generation.id() || inspected_under.1.as_ref() != name {
         return Err(Refusal::InspectAgain { agent: name.cloned() });
     }
-    Ok(decide_for(generation, found, call, now, state))
+    Ok(decide_for((generation, RULES_VERSION), found, call, now, state))
 }
 
 pub(crate) fn decide_for(
-    generation: &Generation,
+    (generation, rules): (&Generation, u16),
     agent: Option<(AgentName, BindingSource)>,
     call: Call,
     now: Timestamp,
@@ -59,6 +62,7 @@ pub(crate) fn decide_for(
             session = id.map(|id| InSession { id, ordinal });
             let admission = Admission {
                 generation,
+                rules,
                 name,
                 agent,
                 call: &call,
@@ -70,7 +74,7 @@ pub(crate) fn decide_for(
         }
     };
     let (generation, caller) = (generation.id(), found.map(|(_, caller)| caller));
-    CallDecided { rules: RULES_VERSION, generation, call, caller, session, verdict }
+    CallDecided { rules, generation, call, caller, session, verdict }
 }
 
 fn caller(
@@ -149,6 +153,7 @@ impl Call {
 /// One call of a known agent.
 struct Admission<'a> {
     generation: &'a Generation,
+    rules: u16,
     name: &'a AgentName,
     agent: &'a Agent,
     call: &'a Call,
@@ -217,6 +222,7 @@ impl Admission<'_> {
         }
         if let Some(estimate) = &verdict.estimate {
             verdict.denials.extend(limits.overruns(
+                self.rules,
                 state,
                 estimate,
                 (self.session_spent, run.is_some()),

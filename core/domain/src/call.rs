@@ -348,4 +348,8 @@ pub enum IdentityFailure {
     /// At a response, which has no decision of its own to say so.
     Unbound,
     AgentKey,
+    /// A key or an assertion that REST or MCP does not know.
+    ApiKey,
+    /// A key that the console's sign-in does not take.
+    SignIn,
 }

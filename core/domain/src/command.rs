@@ -4,14 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use crate::counted::SingleRecords;
 use crate::state::{Published, SessionState};
 use crate::{
     Actor, Agent, AgentName, AgentRoute, Attribution, Binding, Call, CallFailed, CallSettled,
-    Credential, CredentialId, Delegation, Digest, Establish, Event, ExternalDenial, Generation,
-    IdentityFailure, InSession, Label, OperationRef, OperationRefusal, Owner, PersonName, Rejected,
-    Rejection, ReplyFacts, Rotation, Rows, RunId, RunRefusal, RunStep, RuntimeRef, Secret,
-    SecretName, Seq, SessionId, StartRun, Step, StrayReply, Subject, Switch, Threshold, Timestamp,
-    ToolCallRefused, VaultEntry, action, admit, run,
+    Credential, CredentialId, Delegation, Denial, Digest, Establish, Event, ExternalDenial,
+    Generation, IdentityFailure, InSession, Label, OperationRef, OperationRefusal, Owner,
+    PersonName, Rejected, Rejection, ReplyFacts, Rotation, Rows, RunId, RunRefusal, RunStep,
+    RuntimeRef, Secret, SecretName, Seq, SessionId, StartRun, Step, StrayReply, Subject, Switch,
+    Threshold, Timestamp, ToolCallRefused, UnrecordedRefusals, VaultEntry, action, admit, run,
 };
 
 #[derive(Debug, Clone)]
@@ -50,6 +51,14 @@ pub enum Command {
         key: Option<Digest>,
         call: Box<Call>,
     },
+    /// A call whose body is not read yet. It is denied if its agent is disabled or over its rate
+    /// limit. If not, there is no event, and the call has yet to be decided.
+    DenyUnread {
+        generation: Digest,
+        agent: Option<AgentName>,
+        key: Option<Digest>,
+        call: Box<Call>,
+    },
     Settle {
         call: Seq,
         reply: Box<ReplyFacts>,
@@ -65,6 +74,7 @@ pub enum Command {
         since: Timestamp,
         counts: BTreeMap<IdentityFailure, u64>,
     },
+    CountAgentRefusals(UnrecordedRefusals),
     CompleteSession {
         id: SessionId,
         by: Actor,
@@ -101,6 +111,7 @@ impl Command {
         matches!(
             self,
             Self::DecideCall { .. }
+                | Self::DenyUnread { .. }
                 | Self::RefuseIdentity { .. }
                 | Self::Establish(_)
                 | Self::StartRun(_)
@@ -139,6 +150,9 @@ pub enum Refusal {
     NameInUse(PersonName),
     #[error("there is no such credential")]
     CredentialNotFound,
+    /// The call is denied, and the agent has had its share of records for that. The caller counts it.
+    #[error("{}", .0.message(None, ""))]
+    Unrecorded(Denial),
 }
 
 /// Adds no event if the command was already done. A refusal can come with events: of what had
@@ -171,7 +185,9 @@ pub fn decide(
         Command::Run(id, step) => {
             return run::step_run((id, step), (in_force()?, now), state, events);
         }
-        Command::RefuseToolCall(refused) => Some(Event::ToolCallRefused(refused)),
+        // With no event, the caller counts it.
+        Command::RefuseToolCall(refused) => Some(Event::ToolCallRefused(refused))
+            .filter(|event| !SingleRecords::exclude(event, now, state)),
         Command::AdmitSelfCall { delegation, route } => Some(Event::SelfCallDecided(Box::new(
             admit::self_call(in_force()?, delegation, route, state),
         ))),
@@ -213,6 +229,11 @@ pub fn decide(
                 admit::decide(in_force()?, (generation, agent), (*call, key), now, state)?;
             Some(Event::CallDecided(Box::new(decided)))
         }
+        Command::DenyUnread { generation, agent, key, call } => {
+            let decided =
+                admit::decide(in_force()?, (generation, agent), (*call, key), now, state)?;
+            decided.countable_denial().is_some().then(|| Event::CallDecided(Box::new(decided)))
+        }
         Command::Settle { call, reply } => {
             let settled =
                 CallSettled::decide(&in_force()?.policy().organization, (call, *reply), state);
@@ -226,6 +247,10 @@ pub fn decide(
         Command::CountRefusals { since, counts } => {
             Some(Event::IdentityRefusalsCounted { since, counts })
         }
+        Command::CountAgentRefusals(refusals) => {
+            events.extend(refusals.into_events(state));
+            None
+        }
         Command::CompleteSession { id, by } => {
             let row = state.get(&SessionState::key(id)).ok_or(Refusal::SessionNotFound)?;
             let session = InSession { id, ordinal: row.events + 1 };
@@ -233,8 +258,14 @@ pub fn decide(
             (!completed).then_some(Event::SessionCompleted { owner, session, asserted, by })
         }
     };
+    if let Some(event @ Event::CallDecided(decided)) = &event
+        && let Some(denial) = decided.countable_denial()
+        && SingleRecords::exclude(event, now, state)
+    {
+        return Err(Refusal::Unrecorded(denial.clone()));
+    }
     if let Some(event @ (Event::CallDecided(_) | Event::CallSettled(_))) = &event {
-        events.extend(Threshold::crossed(event, (in_force()?, now), state).into_iter().flatten());
+        events.extend(Threshold::crossed(event, (in_force()?, now), state));
     }
     events.extend(event);
     Ok(())

@@ -10,7 +10,7 @@ use crate::{
     ToolName, Unreadable,
 };
 
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Denial {
     Identity(IdentityFailure),
@@ -135,7 +135,10 @@ impl Denial {
     /// Fits `^[a-z][a-z0-9_]{0,63}$`: OpenShell takes any other code for a failure, not a denial.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Identity(IdentityFailure::AgentKey) => "invalid_agent_key",
+            Self::Identity(IdentityFailure::AgentKey | IdentityFailure::ApiKey) => {
+                "invalid_agent_key"
+            }
+            Self::Identity(IdentityFailure::SignIn) => "sign_in_failed",
             Self::Identity(IdentityFailure::Unbound) => "workload_identity_unbound",
             Self::Identity(_) => "workload_identity_required",
             Self::WrongPhase => "phase_unsupported",

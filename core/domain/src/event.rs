@@ -9,10 +9,10 @@ use smol_str::SmolStr;
 
 use crate::policy::choices;
 use crate::{
-    ActionName, AgentName, CallDecided, CallFailed, CallSettled, Credential, CredentialId, Digest,
-    ExternalDenial, IdentityFailure, InSession, KeyId, Label, LogId, Mac, OperationEvent,
-    PersonName, Reservation, RunEvent, RuntimeRef, SecretName, SelfCall, Seq, StrayReply, Subject,
-    TenantId, Threshold, Timestamp, Token, Via,
+    ActionName, AgentName, CallDecided, CallFailed, CallSettled, CountedRefusals, Credential,
+    CredentialId, Digest, ExternalDenial, IdentityFailure, InSession, KeyId, Label, LogId, Mac,
+    OperationEvent, PersonName, Reservation, RunEvent, RuntimeRef, SecretName, SelfCall, Seq,
+    StrayReply, Subject, TenantId, Threshold, Timestamp, Token, Via,
 };
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -83,6 +83,8 @@ pub enum Event {
         since: Timestamp,
         counts: BTreeMap<IdentityFailure, u64>,
     },
+    /// The same for an agent that is disabled or over its rate limit.
+    AgentRefusalsCounted(Box<CountedRefusals>),
     SessionCompleted {
         owner: Owner,
         session: InSession,
@@ -156,7 +158,7 @@ pub struct Entry {
 }
 
 /// The agent that something belongs to.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Owner {
     pub tenant: TenantId,
     pub agent: AgentName,
@@ -259,6 +261,11 @@ impl Event {
                 About { session: Some((it.session, &it.task.session)), ..it.task.owner.about() }
             }
             Self::ToolCallRefused(it) => About { denial: true, ..it.owner.about() },
+            Self::AgentRefusalsCounted(counted) => About {
+                session: counted.session.as_ref().map(|(place, asserted)| (*place, asserted)),
+                denial: true,
+                ..counted.owner.about()
+            },
             Self::SessionCompleted { owner, session, asserted, .. } => {
                 About { session: Some((*session, asserted)), ..owner.about() }
             }

@@ -4,6 +4,7 @@ use std::fmt::Display;
 
 use crate::{
     BodyFault, CapSource, Denial, IdentityFailure, Layer, List, Overrun, Period, ProviderName,
+    ReplyFault,
 };
 
 const DEFAULTS: &str = "gateway.organization_policy.defaults";
@@ -231,6 +232,14 @@ impl Denial {
                 tools(layer, list),
                 "ask again, or change {}",
             ),
+            Self::ReplyUnreadable(ReplyFault::NoRoom) => built_in(
+                "the agent's other replies use up its share of Talon's memory",
+                "read each reply as it comes, or ask for fewer large ones at once",
+            ),
+            Self::ReplyUnreadable(ReplyFault::AfterLastEvent) => built_in(
+                "the stream goes on after its last event",
+                "have the provider end the stream with its last event",
+            ),
             Self::ReplyUnreadable(fault) => built_in(
                 format!("the reply cannot be inspected ({fault})"),
                 "have the provider send uncompressed JSON or events, within the size limit",
@@ -331,6 +340,10 @@ impl IdentityFailure {
             Self::ContextMismatch => ("context_mismatch", "the token is another sandbox's"),
             Self::Unbound => ("unbound", "the sandbox is bound to no agent"),
             Self::AgentKey => ("key_invalid", "the call carries no key of any agent"),
+            Self::ApiKey => ("api_key_invalid", "the request carries an unknown or revoked key"),
+            Self::SignIn => {
+                ("sign_in_failed", "someone tried to sign in with a key that is no person's")
+            }
         }
     }
 
@@ -346,7 +359,10 @@ impl IdentityFailure {
                     "send the key that `talon agents add` printed, where the provider's would go";
                 return built_in(self.describe().1, fix);
             }
-
+            Self::ApiKey | Self::SignIn => {
+                let fix = "if no one of yours has mistyped a key, find out who can reach the port";
+                return built_in(self.describe().1, fix);
+            }
             Self::Missing => ("", "register Talon over https, on a gateway that has gateway_jwt"),
             Self::IssuerMismatch => (".issuer", "set {} to openshell-gateway:<gateway_id>"),
             Self::AudienceMismatch => (".audience", "set {} to the registration's audience"),

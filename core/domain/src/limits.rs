@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Agent, AgentName, CapSource, Caps, Denial, Estimate, Key, Layer, Money, Organization, Overrun,
-    Pace, Period, Row, Rows, Tally, Timestamp,
+    Owner, Pace, Period, Row, Rows, Tally, Timestamp,
 };
 
 const MINUTE_MICROS: i64 = 60_000_000;
@@ -42,8 +42,6 @@ impl Organization {
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spend {
     pub tally: Tally,
-    /// The highest threshold that has been announced, in percent.
-    pub(crate) announced: u8,
 }
 
 impl Row for Spend {
@@ -51,11 +49,22 @@ impl Row for Spend {
 }
 
 impl Spend {
-    /// Keyed by window, so that a clock that steps back finds the old figure and not zero.
+    /// What an agent has booked for one tenant, in the day or else the month of `at`. It is keyed by
+    /// window, so that a clock that steps back finds the old figure and not zero.
+    pub fn of_window(owner: &Owner, period: Period, at: Timestamp) -> Key<Self> {
+        let in_any_tenant = match period {
+            Period::Daily => Self::of_day(&owner.agent, at),
+            _ => Self::of_month(&owner.agent, at),
+        };
+        in_any_tenant.text(&owner.tenant)
+    }
+
+    /// What was booked under this name in all tenants together. Only version 1 of the rules decides by it.
     pub fn of_day(agent: &AgentName, at: Timestamp) -> Key<Self> {
         Key::all().text(agent).text("day").time(at.day_start())
     }
 
+    /// The same for a month.
     pub fn of_month(agent: &AgentName, at: Timestamp) -> Key<Self> {
         Key::all().text(agent).text("month").time(at.month_start())
     }
@@ -110,19 +119,30 @@ impl Limits<'_> {
         Ok(Pace { global, agent: agent.map(|(per_min, _)| per_min) })
     }
 
+    /// The rows that the daily and the monthly cap are held against, under a version of the rules.
+    fn windows(&self, rules: u16) -> [Key<Spend>; 2] {
+        if rules == 1 {
+            return [Spend::of_day(self.name, self.now), Spend::of_month(self.name, self.now)];
+        }
+        let owner = Owner { tenant: self.agent.tenant.clone(), agent: self.name.clone() };
+        [Period::Daily, Period::Monthly].map(|period| Spend::of_window(&owner, period, self.now))
+    }
+
     /// `in_session` is the session's spend, if the call has a session. A run has one of its own.
     pub(crate) fn overruns(
         &self,
+        rules: u16,
         state: &mut impl Rows,
         estimate: &Estimate,
         (in_session, is_run): (Option<Money>, bool),
     ) -> Vec<Denial> {
-        let (name, now) = (self.name, self.now);
+        let now = self.now;
+        let [day, month] = self.windows(rules);
         let mut spent = |key| Some(state.get::<Spend>(&key).unwrap_or_default().tally.cost);
         let scopes = [
             (Period::Request, Some(Money::ZERO), estimate.ceiling),
-            (Period::Daily, spent(Spend::of_day(name, now)), estimate.cost),
-            (Period::Monthly, spent(Spend::of_month(name, now)), estimate.cost),
+            (Period::Daily, spent(day), estimate.cost),
+            (Period::Monthly, spent(month), estimate.cost),
             (Period::Session, in_session, estimate.cost),
             (Period::Run, in_session.filter(|_| is_run), estimate.cost),
         ];
@@ -145,11 +165,17 @@ impl Limits<'_> {
 /// Changes what an agent has spent in the day and the month of `at`.
 pub(crate) fn tally(
     state: &mut impl Rows,
-    agent: &AgentName,
+    owner: &Owner,
     at: Timestamp,
     change: impl Fn(&mut Tally),
 ) {
-    for key in [Spend::of_day(agent, at), Spend::of_month(agent, at)] {
+    let keys = [
+        Spend::of_window(owner, Period::Daily, at),
+        Spend::of_window(owner, Period::Monthly, at),
+        Spend::of_day(&owner.agent, at),
+        Spend::of_month(&owner.agent, at),
+    ];
+    for key in keys {
         state.upsert(key, Spend::default, |spend| change(&mut spend.tally));
     }
 }

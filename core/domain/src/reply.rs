@@ -64,6 +64,10 @@ choices! {
         TooLarge = "too_large",
         /// OpenShell offers its head alone.
         BodyNotOffered = "body_not_offered",
+        /// The agent's share of memory or of inspection was used up for too long.
+        NoRoom = "no_room",
+        /// Bytes followed a stream's last event.
+        AfterLastEvent = "after_last_event",
     }
 }
 

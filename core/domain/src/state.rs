@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::counted::SingleRecords;
 use crate::external::{FormerOwner, Imported};
 use crate::{
     Agent, AgentName, Change, Credential, Delivered, Digest, Entry, Event, InSession, Key, Method,
@@ -10,7 +11,7 @@ use crate::{
 };
 
 /// Raise it when `apply` or a row changes, and the rows are rebuilt from the log.
-pub const STATE_VERSION: u32 = 1;
+pub const STATE_VERSION: u32 = 2;
 
 /// The generation in force, and where the log holds it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -118,6 +119,7 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         state.put(Notice::key(seq), Notice(seq, topic));
     }
     count_in_session(state, &entry.event);
+    SingleRecords::apply(state, &entry.event, time);
     if let Some(run) = entry.event.run() {
         apply_to_run(state, run, entry);
     }
@@ -174,7 +176,7 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
             let Some(caller) = decided.caller.as_ref().filter(|_| verdict.allowed()) else {
                 return;
             };
-            limits::tally(state, &caller.agent, time, |it| it.book(verdict));
+            limits::tally(state, &caller.owner(), time, |it| it.book(verdict));
             limits::draw(state, &caller.agent, verdict.pace, time);
             OpenCall::open(decided, (seq, time), state);
             if let Some(it) = call.delegation().filter(|_| call.method == Method::Upgrade) {
@@ -183,7 +185,7 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         }
         Event::CallSettled(settled) => {
             let reservation = &settled.reservation;
-            limits::tally(state, &reservation.owner.agent, reservation.at, |it| it.settle(settled));
+            limits::tally(state, &reservation.owner, reservation.at, |it| it.settle(settled));
             OpenCall::close(reservation, state);
         }
         Event::BudgetThresholdCrossed(threshold) => threshold.apply(state, time),
@@ -218,6 +220,7 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         | Event::LogCreated { .. }
         | Event::KeysRotated(_)
         | Event::GenerationPart { .. }
+        | Event::AgentRefusalsCounted(_)
         | Event::IdentityRefused { .. }
         | Event::IdentityRefusalsCounted { .. } => {}
     }

@@ -111,6 +111,10 @@ impl Rows for RowCache {
         if let Some(slot) = self.slots.get_mut(key) {
             return slot.row().cloned();
         }
+        // Reads alone never lead to a flush, and a caller can ask for keys that do not exist without end.
+        if self.slots.len() > CACHED_ROWS_MAX + self.dirty.len() {
+            self.slots.retain(|_, slot| slot.dirty);
+        }
         let slot = load::<R>(&self.table, key, &mut self.fault);
         self.slots.entry(key.to_vec()).or_insert(slot).row().cloned()
     }

@@ -9,6 +9,7 @@ mod findings;
 mod format;
 mod inspection;
 mod json;
+mod mask;
 mod offsets;
 mod pseudonyms;
 mod reply;
@@ -19,6 +20,7 @@ mod walk;
 
 pub use detect::{Detectors, Exemptions, InvalidRecognizer, built_in_rules};
 pub use inspection::{Changes, Inspection, Request, inspect, inspect_text, socket_route};
+pub use mask::SecretMask;
 pub use pseudonyms::Pseudonyms;
-pub use reply::{REPLY_BYTES_MAX, ReplyReader, Stream, error_body};
+pub use reply::{REPLY_BYTES_MAX, ReplyReader, Stream, Trailer, error_body};
 pub use setting::{Setting, with_model};

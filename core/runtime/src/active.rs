@@ -10,7 +10,7 @@ use talon_inspect::{Detectors, Exemptions};
 
 use crate::http::Clients;
 use crate::identity::Tokens;
-use crate::locked;
+use crate::{Descriptors, locked};
 
 pub struct Active {
     pub generation: Arc<Generation>,
@@ -56,10 +56,14 @@ impl Active {
             kept.unwrap_or_else(|| Arc::new(Tokens::new(openshell.identity.clone())))
         });
         let connect_timeout = settings.proxy.as_ref().map(|it| it.connect).unwrap_or_default();
-        let kept = previous
-            .map(|it| it.providers.clone())
-            .filter(|it| it.connect_timeout == connect_timeout);
-        let providers = kept.unwrap_or_else(|| Clients::pooled(connect_timeout).into());
+        let idle_in_all = Descriptors::of_this_process().idle_connections();
+        let idle_per_host = (idle_in_all / policy.providers.len().max(1)).clamp(1, 1024);
+        let kept = previous.map(|it| it.providers.clone()).filter(|clients| {
+            clients.connect_timeout == connect_timeout
+                && clients.idle_connections_max == idle_per_host
+        });
+        let providers =
+            kept.unwrap_or_else(|| Clients::pooled(connect_timeout, idle_per_host).into());
         Ok(Self {
             generation,
             settings,

@@ -7,7 +7,7 @@ use talon_domain::{
     AgentRoute, Command, Delegation, Event, Host, Method, Owner, RuntimeRef, Timestamp, to_cbor,
 };
 
-use crate::{Acting, Active, Answer, DelegatedRequest, HttpRequest, Talon, Undecided, now};
+use crate::{Acting, Active, Answer, DelegatedRequest, HttpRequest, Share, Talon, Undecided, now};
 
 pub const ASSERTION_HEADER: &str = "x-talon-workload-assertion";
 
@@ -17,6 +17,18 @@ pub struct Asserted<'a> {
     pub path: &'a str,
     pub query: &'a str,
     pub body: &'a [u8],
+}
+
+/// An assertion that holds for a request's head. The body has yet to be compared with it.
+pub struct Assertion {
+    pub acting: Acting,
+    body: blake3::Hash,
+}
+
+impl Assertion {
+    pub fn covers(&self, body: &[u8]) -> bool {
+        self.body == blake3::hash(body)
+    }
 }
 
 impl Active {
@@ -29,21 +41,26 @@ impl Active {
 }
 
 impl Talon {
-    fn seal_of(&self, claims: &str, to: &Asserted<'_>) -> blake3::Hash {
-        let bound = (claims, to.method, to.path, to.query, *blake3::hash(to.body).as_bytes());
+    /// `target` is the method, the path and the query.
+    fn seal_of(
+        &self,
+        claims: &str,
+        target: (Method, &str, &str),
+        body: blake3::Hash,
+    ) -> blake3::Hash {
+        let bound = (claims, target, body.as_bytes());
         blake3::keyed_hash(&self.keyring.assertion, &to_cbor(&bound))
     }
 
     pub(crate) async fn admit_self_call(
         &self,
-        active: &Active,
+        (active, share): (&Active, &Share),
         delegation: Delegation,
         request: &HttpRequest,
     ) -> Answer {
         let route = AgentRoute::at(request.method, &request.path);
         let entry = match self
-            .engine
-            .submit(Command::AdmitSelfCall { delegation, route })
+            .submit_for(share, Command::AdmitSelfCall { delegation, route })
             .await
             .map(|mut it| it.pop())
         {
@@ -66,24 +83,34 @@ impl Talon {
                 entry.time + settings.assertion_lifetime,
             );
             let claims = BASE64.encode(to_cbor(&claims));
-            let to = Asserted {
-                method: request.method,
-                path: &request.path,
-                query: &request.query,
-                body: &request.body,
-            };
-            format!("v1.{claims}.{}", self.seal_of(&claims, &to))
+            // The body's digest is spelled out, so that the caller is known before the body is read.
+            let body = blake3::hash(&request.body);
+            let seal = self.seal_of(&claims, (request.method, &request.path, &request.query), body);
+            format!("v2.{claims}.{body}.{seal}")
         });
         Answer::SelfCall { entry, assertion }
     }
 
     pub fn verify_assertion(&self, assertion: &str, to: &Asserted<'_>) -> Option<Acting> {
-        let (claims, seal) = assertion.strip_prefix("v1.")?.split_once('.')?;
+        let assertion = self.verify_assertion_head(assertion, (to.method, to.path, to.query))?;
+        assertion.covers(to.body).then_some(assertion.acting)
+    }
+
+    /// `target` is the request's method, path and query.
+    pub fn verify_assertion_head(
+        &self,
+        assertion: &str,
+        target: (Method, &str, &str),
+    ) -> Option<Assertion> {
+        let (claims, rest) = assertion.strip_prefix("v2.")?.split_once('.')?;
+        let (body, seal) = rest.split_once('.')?;
+        let body = blake3::Hash::from_hex(body).ok()?;
         // Two hashes compare in constant time.
-        let sound = blake3::Hash::from_hex(seal).ok()? == self.seal_of(claims, to);
+        let sound = blake3::Hash::from_hex(seal).ok()? == self.seal_of(claims, target, body);
         let claims = BASE64.decode(claims).ok().filter(|_| sound)?;
         let (owner, sandbox, expires_at): (Owner, RuntimeRef, Timestamp) =
             ciborium::from_reader(&claims[..]).ok()?;
-        (now() < expires_at).then_some(Acting { owner, sandbox: Some(sandbox) })
+        let acting = Acting { owner, sandbox: Some(sandbox) };
+        (now() < expires_at).then_some(Assertion { acting, body })
     }
 }

@@ -33,21 +33,22 @@ const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 /// Made when first used, since reading the system's root certificates takes a while.
 pub(crate) struct Clients {
     pub(crate) connect_timeout: Duration,
-    idle_connections_max: usize,
+    /// For each host.
+    pub(crate) idle_connections_max: usize,
     plain: OnceLock<Client>,
     secure: OnceLock<Client>,
 }
 
 impl Clients {
-    pub(crate) fn pooled(connect_timeout: Duration) -> Self {
+    pub(crate) fn pooled(connect_timeout: Duration, idle_connections_max: usize) -> Self {
         let (plain, secure) = Default::default();
-        Self { connect_timeout, idle_connections_max: 1024, plain, secure }
+        Self { connect_timeout, idle_connections_max, plain, secure }
     }
 
     /// Each request gets a connection of its own. A reused one can fail after the request is
     /// written, which could not be told from a request that never left.
     pub(crate) fn once_only() -> Self {
-        Self { idle_connections_max: 0, ..Self::pooled(CONNECT_TIMEOUT) }
+        Self::pooled(CONNECT_TIMEOUT, 0)
     }
 
     pub(crate) fn client(&self, url: &str) -> Result<&Client, String> {

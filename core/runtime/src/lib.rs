@@ -3,6 +3,7 @@
 
 mod actions;
 mod active;
+mod admission;
 mod assertion;
 mod audit;
 mod auth;
@@ -21,6 +22,7 @@ mod metrics;
 mod reload;
 mod runs;
 mod sealed;
+mod sealing;
 mod sign_in;
 mod talon;
 mod vault;
@@ -31,13 +33,14 @@ pub use actions::{
     Acting, Attempted, Contents, Disclosure, NewOperation, Origin, Rehearsal, Reply, ToolResult,
 };
 pub use active::Active;
-pub use assertion::{ASSERTION_HEADER, Asserted};
+pub use admission::{Descriptors, Lease, Overloaded, Party, Resource, Share, Work};
+pub use assertion::{ASSERTION_HEADER, Asserted, Assertion};
 pub use audit::{Continued, Erasable, History, Migration, NewKeys, Reported, Rotated, Succeeding};
 pub use auth::Principal;
 pub use calls::{
-    Answer, BodyMode, DelegatedRequest, HeadAnswer, HttpRequest, KeyHolder, ProxyAnswer,
-    ProxyRequest, Relayed, ReplyBody, ResponseExchange, ResponseHead, Socket, Undecided,
-    UnitAnswer,
+    Answer, BROKEN_STREAM, BodyMode, DelegatedRequest, HeadAnswer, HttpRequest, KeyHolder,
+    ProxyAnswer, ProxyRequest, Relayed, ReplyBody, ResponseExchange, ResponseHead, Socket,
+    Undecided, UnitAnswer,
 };
 pub use data_dir::{DataDir, Lock};
 pub use error::Fault;

@@ -60,6 +60,9 @@ impl Cipher {
 /// Another node may be about to log the event that names what it has just sealed.
 pub(crate) const UNNAMED_YET: Duration = Duration::from_secs(600);
 
+/// The bytes of a file that has just been made.
+pub(crate) struct Created(Vec<u8>);
+
 /// One kind of sealed content, in a directory of its own.
 #[derive(Clone)]
 pub(crate) struct Shelf {
@@ -79,6 +82,38 @@ impl Shelf {
     /// Durable when it returns, and so before the event that names it.
     pub(crate) fn put(&self, id: Digest, content: &[u8]) -> Result<(), LogError> {
         self.home.write(&self.path(id), self.keyring.seal(id, content))
+    }
+
+    /// As `put`. If there was no such file, gives what [`take_back`](Self::take_back) needs.
+    ///
+    /// A file that is there is written again with a new nonce. That keeps another node, which may just
+    /// have made it, from taking it back.
+    pub(crate) fn put_revocably(
+        &self,
+        id: Digest,
+        content: &[u8],
+    ) -> Result<Option<Created>, LogError> {
+        let (path, sealed) = (self.path(id), self.keyring.seal(id, content));
+        let is_new = match &self.home.database {
+            Some(_) => self.home.swap(&path, None, sealed.clone())?,
+            None => !path.exists(),
+        };
+        if !is_new || self.home.database.is_none() {
+            self.home.write(&path, sealed.clone())?;
+        }
+        Ok(is_new.then_some(Created(sealed)))
+    }
+
+    /// Removes a file that no event has come to name, unless another node has written it since.
+    pub(crate) fn take_back(&self, id: Digest, Created(sealed): Created) -> Result<(), LogError> {
+        let path = self.path(id);
+        if let Some(database) = &self.home.database {
+            return database.remove_unchanged_file(self.home.name_of(&path), sealed);
+        }
+        self.home.remove(&path, Duration::ZERO)?;
+        // This fails, as it should, if the directory holds anything else.
+        std::fs::remove_dir(&self.dir).ok();
+        Ok(())
     }
 
     /// Unless another node has put something there. Gives what is there then.

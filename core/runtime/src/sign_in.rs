@@ -17,6 +17,7 @@ const SIGNED_OUT_MAX: usize = 65_536;
 #[derive(Default)]
 pub(crate) struct SignedOut(Mutex<BTreeSet<(Timestamp, Digest)>>);
 
+#[derive(Clone)]
 pub struct SignIn {
     pub principal: Principal,
     /// What its forms must send back.

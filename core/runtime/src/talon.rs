@@ -5,7 +5,7 @@ use crate::cluster;
 use crate::sign_in::SignedOut;
 use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
-use std::sync::{Arc, Mutex};
+use std::sync::{Arc, Mutex, Weak};
 
 use arc_swap::ArcSwapOption;
 use talon_config::{Installation, Sources};
@@ -16,6 +16,7 @@ use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 
 use crate::actions::Pins;
+use crate::admission::Admission;
 use crate::audit::HeldKeys;
 use crate::calls::Calls;
 use crate::http::Clients;
@@ -25,10 +26,11 @@ use crate::keys::{IfAbsent, OperatorKey, secrets_key};
 use crate::reload::Files;
 use crate::runs::Drivers;
 use crate::sealed::Shelf;
+use crate::sealing::Sealing;
 use crate::verify::Snapshot;
 use crate::{
-    Active, AdminKey, Contents, DataDir, Fault, FileStatus, Lock, Verifier, blocking, locked, now,
-    random,
+    Active, AdminKey, Contents, DataDir, Descriptors, Fault, FileStatus, Lock, Verifier, blocking,
+    locked, now, random,
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -41,7 +43,11 @@ pub enum Mode {
 }
 
 pub struct Talon {
+    /// For work that must go on in a task of its own after its caller has gone.
+    pub(crate) this: Weak<Self>,
     pub(crate) engine: Engine,
+    pub(crate) admission: Admission,
+    pub(crate) sealing: Sealing,
     pub(crate) mode: Mode,
     pub(crate) sources: Sources,
     pub(crate) admin_key: AdminKey,
@@ -87,7 +93,8 @@ impl Talon {
     ) -> Result<Arc<Self>, Fault> {
         let open =
             move || Self::open_log(sources, &installation, admin_key, (mode, lock), projections);
-        let talon = Arc::new(blocking(open).await?);
+        let opened = blocking(open).await?;
+        let talon = Arc::new_cyclic(|this| Self { this: this.clone(), ..opened });
         talon.first_load().await?;
         talon.measure_disk();
         if mode != Mode::Read && talon.active().is_ok() {
@@ -174,7 +181,10 @@ impl Talon {
         let held_keys =
             HeldKeys::new(installation, locked(&operator_key).clone(), secrets_key).into();
         Ok(Self {
+            this: Weak::new(),
             engine,
+            admission: Admission::new(Descriptors::of_this_process()),
+            sealing: Sealing::default(),
             mode,
             sources,
             admin_key,
@@ -266,9 +276,14 @@ impl Talon {
         );
     }
 
+    /// Ends the model calls that are still open. Each is settled, and its caller gets an error.
+    pub fn interrupt_calls(&self) {
+        self.stopping.cancel();
+    }
+
     /// Waits for the outcomes of attempts in flight. Fails if the engine had stopped on a fault.
     pub async fn close(self: Arc<Self>) -> Result<(), Fault> {
-        self.stopping.cancel();
+        self.interrupt_calls();
         self.in_flight.close();
         self.calls.unsettled.close();
         self.drivers.tasks.close();

@@ -70,7 +70,7 @@ fn payload(entry: &Entry, topic: Topic, public_url: Option<String>) -> Value {
             data
         }
         Event::BudgetThresholdCrossed(it) => {
-            json!({ "period": it.period, "threshold_pct": it.percent, "limit": it.cap, "spent": it.spent, "currency": it.currency })
+            json!({ "period": it.period, "threshold_pct": it.percent, "limit": it.cap, "spent": it.spent, "currency": it.currency, "denied": it.denied })
         }
         Event::CheckpointPublished { note } => json!({ "checkpoint": note }),
         _ => json!({}),

@@ -1,6 +1,6 @@
 //! The evidence of what is not one call: operators' changes, reloads and counted refusals.
 
-use talon_domain::{Event, Loss, Money};
+use talon_domain::{CountedRefusals, Event, Loss, Money};
 
 use super::{BudgetDenial, Change, Evidence};
 
@@ -39,6 +39,7 @@ impl Evidence {
                     counts.iter().map(|(failure, count)| (failure.code(), *count)).collect();
                 ("deny", Change { counts, since: Some(*since), ..total })
             }
+            Event::AgentRefusalsCounted(counted) => ("deny", self.describe_counts(counted)),
             Event::SessionCompleted { asserted, .. } => ("session_completed", about(asserted)),
             Event::BudgetThresholdCrossed(it) => {
                 let (period, threshold_pct) = (it.period, it.percent);
@@ -49,10 +50,15 @@ impl Evidence {
                     spent,
                     estimate,
                     threshold_pct,
+                    denied: it.denied,
                     source: None,
                     resets_at: None,
                 });
-                ("budget_threshold", about(&format!("{threshold_pct}% of the {period} cap")))
+                let subject = match it.denied {
+                    true => format!("first denial by the {period} cap"),
+                    false => format!("{threshold_pct}% of the {period} cap"),
+                };
+                ("budget_threshold", about(&subject))
             }
             Event::CredentialIssued(it) => {
                 ("credential_issued", about(&format!("{} ({})", it.name, it.id)))
@@ -98,5 +104,24 @@ impl Evidence {
         };
         self.policy_decision.action = action.into();
         self.change = Some(change);
+    }
+
+    fn describe_counts(&mut self, counted: &CountedRefusals) -> Change {
+        let (calls, actions) = (&counted.counts.calls, &counted.counts.actions);
+        let commonest = calls.iter().chain(actions).max_by_key(|(_, count)| **count);
+        self.status = "denied".into();
+        self.policy_decision.allowed = false;
+        self.policy_decision.reason_code =
+            commonest.map(|(reason, _)| reason.to_string()).unwrap_or_default();
+
+        let of_calls = calls.iter().map(|(reason, count)| (reason.to_string(), *count));
+        let of_actions = actions.iter().map(|(reason, count)| (format!("action_{reason}"), *count));
+        let total: u64 = calls.values().chain(actions.values()).sum();
+        Change {
+            subject: format!("{total} requests"),
+            counts: of_calls.chain(of_actions).collect(),
+            since: Some(counted.since),
+            ..Change::default()
+        }
     }
 }

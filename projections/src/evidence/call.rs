@@ -87,7 +87,10 @@ impl Evidence {
         sandbox: Option<&RuntimeRef>,
     ) {
         self.explain(&[Denial::Identity(failure)], None, "");
-        if failure == IdentityFailure::AgentKey {
+        if matches!(
+            failure,
+            IdentityFailure::AgentKey | IdentityFailure::ApiKey | IdentityFailure::SignIn
+        ) {
             return;
         }
         self.delegate(Runtime { reference: text(sandbox), ..Runtime::default() });
@@ -253,6 +256,7 @@ impl Evidence {
                     spent,
                     estimate,
                     threshold_pct: 0,
+                    denied: false,
                     source: Some(source),
                     resets_at,
                 });

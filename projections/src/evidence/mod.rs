@@ -15,7 +15,7 @@ pub use action::ActionLifecycle;
 pub use index::{Filter, Index};
 pub use record::*;
 pub use run::RunLifecycle;
-use talon_domain::{Ending, Entry, Event, LogId, Seq};
+use talon_domain::{Ending, Entry, Event, IdentityFailure, LogId, Seq};
 
 impl Evidence {
     /// `None` for the log's own bookkeeping.
@@ -133,11 +133,16 @@ pub(crate) fn invocation_type(event: &Event) -> Option<&'static str> {
         Event::CallDecided(it) if it.call.route.is_some_and(|route| route.counts_tokens()) => {
             "gateway_count_tokens"
         }
+        Event::IdentityRefused {
+            failure: IdentityFailure::ApiKey | IdentityFailure::SignIn,
+            ..
+        } => "authentication_failure",
         Event::CallDecided(_) | Event::IdentityRefused { .. } => "gateway",
         Event::CallSettled(it) if it.is_failed_try() => "gateway_failover_attempt",
         Event::CallSettled(_) | Event::StrayReply(_) => "gateway_response",
         Event::CallFailed(_) => "gateway_failure",
         Event::IdentityRefusalsCounted { .. } => "identity_failures",
+        Event::AgentRefusalsCounted(_) => "counted_denials",
         Event::GenerationActivated { .. } | Event::GenerationRejected(_) => "config_reload",
         Event::AgentDisabled { .. } | Event::AgentEnabled { .. } => "agent_state",
         Event::SubjectBound { .. } | Event::SubjectUnbound { .. } => "workload_binding",

@@ -274,6 +274,9 @@ views! {
         estimate: Money,
         #[optional]
         threshold_pct: u8,
+        /// On a threshold: the cap has denied its first call, whatever has been spent.
+        #[optional]
+        denied: bool,
         #[optional]
         source: Option<CapSource>,
         #[optional]

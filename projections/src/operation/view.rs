@@ -320,3 +320,10 @@ impl ApprovalView {
         }
     }
 }
+
+impl OperationView {
+    /// The `attempt_id` with which someone who has seen this view reconciles the operation.
+    pub fn attempt_to_reconcile(&self) -> &str {
+        self.latest_attempt.as_ref().map_or(Attempt::NONE, |attempt| &attempt.id)
+    }
+}

@@ -13,8 +13,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::{
     ActionName, AgentName, CallDecided, CallSettled, Change, Claims, DEFAULT_CURRENCY, Denial,
-    Entry, Event, Key, Money, OperationEvent, OperationStatus, Row, Rows, Run, RunChange,
-    RunStatus, Seq, SessionId, SessionSource, Tally, TenantId, Timestamp, Token,
+    Entry, Event, Key, Money, OperationEvent, OperationStatus, RefusalCounts, Row, Rows, Run,
+    RunChange, RunStatus, Seq, SessionId, SessionSource, Tally, TenantId, Timestamp, Token,
 };
 use talon_engine::{EngineError, Fold, Reader, RowCache};
 
@@ -242,6 +242,14 @@ impl Session {
         }
     }
 
+    fn count_refusals(&mut self, counts: &RefusalCounts) {
+        self.requests += counts.total_calls();
+        self.denials += counts.total_calls();
+        if let Some(reason) = counts.calls.keys().next() {
+            self.last_denial = reason.to_string();
+        }
+    }
+
     fn count_reply(&mut self, settled: &CallSettled) {
         self.tally(|it| it.settle(settled));
         settled.reply.usage.iter().for_each(|usage| self.tokens.add(usage));
@@ -289,6 +297,7 @@ impl Stored {
         match &entry.event {
             Event::CallDecided(decided) => self.session.count_call(decided),
             Event::CallSettled(settled) => self.session.count_reply(settled),
+            Event::AgentRefusalsCounted(counted) => self.session.count_refusals(&counted.counts),
             Event::CallFailed(_) => {
                 self.session.unrecovered_failures += 1;
                 self.session.last_issue = Some("Provider attempts exhausted".into());

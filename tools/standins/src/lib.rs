@@ -5,6 +5,7 @@ mod destination;
 mod dialects;
 mod gateway;
 mod hooks;
+pub mod nuisance;
 mod postgres;
 mod provider;
 pub mod samples;

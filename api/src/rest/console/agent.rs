@@ -17,11 +17,12 @@ use super::viewer::{Asked, Posted, Viewer};
 use crate::rest::agents;
 
 pub(super) async fn page(viewer: Viewer, Path(name): Path<AgentName>, asked: Asked) -> Page {
-    let Json(agent) = agents::show(viewer.caller(), viewer.state(), Path(name.clone())).await?;
+    let Json(agent) = agents::show(viewer.caller(), viewer.app.clone(), Path(name.clone())).await?;
     let (chosen, path) = (asked.read::<Chosen>()?, format!("/console/agents/{name}"));
+    let owner = agent.owner();
     let read = viewer.app.read(move |reader| {
         let when = chosen.or_fitting(reader)?;
-        Ok((trend::of(reader, [&name], when)?, when.0))
+        Ok((trend::of_owners(reader, &[owner], when)?, when.0))
     });
     let ((steps, window), currency) =
         (read.await?, viewer.app.talon.active()?.generation.policy().currency.clone());
@@ -98,6 +99,7 @@ pub(super) async fn switch<const ENABLED: bool>(
     Posted(viewer, _): Posted,
 ) -> Page {
     let page = format!("/console/agents/{name}");
-    let _changed = agents::switch::<ENABLED>(viewer.admin()?, viewer.state(), Path(name)).await?;
+    let _changed =
+        agents::switch::<ENABLED>(viewer.admin()?, viewer.app.clone(), Path(name)).await?;
     Ok(Redirect::to(&page).into_response())
 }

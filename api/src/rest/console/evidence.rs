@@ -120,7 +120,7 @@ fn row(it: &Evidence) -> [Markup; 5] {
 
 pub(super) async fn export(viewer: Viewer, asked: Asked) -> Page {
     let ending = FORMATS.iter().find(|it| it.0 == asked.get("format")).map_or("txt", |it| it.1);
-    let file = evidence::export(viewer.caller(), viewer.state(), Query(asked.read()?)).await?;
+    let file = evidence::export(viewer.caller(), viewer.app.clone(), Query(asked.read()?)).await?;
     Ok(([(CONTENT_DISPOSITION, format!("attachment; filename=talon-evidence.{ending}"))], file)
         .into_response())
 }

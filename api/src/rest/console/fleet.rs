@@ -34,10 +34,11 @@ pub(super) async fn page(viewer: Viewer, asked: Asked) -> Page {
         let agents = Fleet::all(reader, (&active.generation, &active.settings), &scope, when.1);
         let mut agents = agents.collect::<Result<Vec<_>, _>>()?;
         agents.sort_by_key(|it| it.attention.is_empty());
-        let shown = agents.iter().skip(from).take(ROWS_PER_PAGE);
-        let own =
-            shown.map(|it| trend::of(reader, [&it.name], when)).collect::<Result<Vec<_>, _>>()?;
-        Ok((trend::of(reader, agents.iter().map(|it| &it.name), when)?, own, agents, when.0))
+        let owners: Vec<_> = agents.iter().map(AgentView::owner).collect();
+        let shown = owners.chunks(1).skip(from).take(ROWS_PER_PAGE);
+        let own = shown.map(|owner| trend::of_owners(reader, owner, when));
+        let own = own.collect::<Result<Vec<_>, _>>()?;
+        Ok((trend::of_owners(reader, &owners, when)?, own, agents, when.0))
     });
     let (all, own, agents, window) = read.await?;
     let of_the_server = viewer.app.talon.attention().into_iter().filter(|_| sees_all);

@@ -19,7 +19,7 @@ mod viewer;
 use axum::Router;
 use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
-use axum::middleware::map_response;
+use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::IntoResponse;
 use axum::response::{Redirect, Response};
 use axum::routing::{get, post};
@@ -42,7 +42,7 @@ const HEADERS: [(HeaderName, &str); 5] = [
     (header::CACHE_CONTROL, "no-store"),
 ];
 
-pub(super) fn router() -> Router<App> {
+pub(super) fn router(app: &App) -> Router<App> {
     let file = |kind: &'static str, text: &'static str| {
         get(move || async move { ([(header::CONTENT_TYPE, kind)], text) })
     };
@@ -73,6 +73,7 @@ pub(super) fn router() -> Router<App> {
             "/console/{*other}",
             get(async || Problem(StatusCode::NOT_FOUND, "there is no such page".into())),
         )
+        .layer(from_fn_with_state(app.clone(), viewer::admit))
         .layer(DefaultBodyLimit::max(FORM_BYTES_MAX))
         .layer(map_response(async |mut response: Response| {
             let is_a_rejection = response

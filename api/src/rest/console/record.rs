@@ -16,7 +16,7 @@ use super::viewer::Viewer;
 use crate::rest::evidence;
 
 pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> Page {
-    let Json(record) = evidence::show(viewer.caller(), viewer.state(), Path(id)).await?;
+    let Json(record) = evidence::show(viewer.caller(), viewer.app.clone(), Path(id)).await?;
     let (line, Account { observed, expected }) = (Line::of(&record), Account::of(&record));
     let sentences = |all: &[String], none| html! { ul.sentences { @for it in all { li { (it) } } @if all.is_empty() { li.quiet { (none) } } } };
     let content = html! {

@@ -48,7 +48,7 @@ pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> Page {
 
 async fn shown(viewer: &Viewer, id: String, refusal: Option<String>) -> Page {
     let Json(it) =
-        operations::show(viewer.caller(), viewer.state(), Path(id), Query(Whose::default()))
+        operations::show(viewer.caller(), viewer.app.clone(), Path(id), Query(Whose::default()))
             .await?;
     let filter = Filter { operation: Some(it.operation_ref), ..Filter::default() };
     let records = viewer
@@ -132,6 +132,7 @@ fn decision(viewer: &Viewer, it: &OperationView, approval: &ApprovalView) -> Mar
 
 fn reconciliation(viewer: &Viewer, it: &OperationView) -> Markup {
     let fields = html! {
+        input type="hidden" name="attempt_id" value=(it.attempt_to_reconcile());
         label { "How you know" textarea name="reason" rows="2" maxlength="1024" required {} }
         .buttons {
             button name="outcome" value="failed" { "It had no effect" }
@@ -139,7 +140,8 @@ fn reconciliation(viewer: &Viewer, it: &OperationView) -> Markup {
         }
     };
     html! {
-        p { "Talon does not know whether this had its effect. Check at the destination. If it had none, the agent may try again." }
+        @let subject = it.latest_attempt.as_ref().map_or("this".into(), |attempt| format!("attempt {}", attempt.ordinal));
+        p { "Talon does not know whether " (subject) " had its effect. Check at the destination. If it had none, the agent may try again." }
         @if may_decide(viewer, it) { (viewer.form(&format!("/console/reviews/{}/reconciliation", it.operation_ref), fields)) }
         @else { p.notice.info { "To settle it, sign in with the credential of one of its approvers." } }
     }
@@ -186,7 +188,7 @@ pub(super) async fn decide(
 ) -> Page {
     let approval = Path(ApprovalId(reference.0).to_string());
     let decided =
-        reviews::decide(viewer.approver()?, viewer.state(), approval, Body(form.read()?)).await;
+        reviews::decide(viewer.approver()?, viewer.app.clone(), approval, Body(form.read()?)).await;
     after(&viewer, reference, decided).await
 }
 
@@ -196,6 +198,7 @@ pub(super) async fn reconcile(
 ) -> Page {
     let (id, whose) = (Path(reference.to_string()), Query(Whose::default()));
     let settled =
-        reviews::reconcile(viewer.approver()?, viewer.state(), id, whose, Body(form.read()?)).await;
+        reviews::reconcile(viewer.approver()?, viewer.app.clone(), id, whose, Body(form.read()?))
+            .await;
     after(&viewer, reference, settled).await
 }

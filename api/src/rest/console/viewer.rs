@@ -4,17 +4,18 @@ use axum::body::Bytes;
 use axum::extract::{FromRequest, FromRequestParts, Request, State};
 use axum::http::request::Parts;
 use axum::http::{HeaderMap, Method, StatusCode, header};
+use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::html;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
-use talon_domain::{Credential, Role};
-use talon_runtime::{Principal, SignIn};
+use talon_domain::{Credential, IdentityFailure, Role};
+use talon_runtime::{Party, Principal, SignIn};
 
 use super::layout::{self, Page, Problem};
 use super::parts::url;
-use crate::rest::App;
 use crate::rest::auth::{Admin, Approver, Caller};
+use crate::rest::{App, admission};
 
 const COOKIE: &str = "talon_console";
 pub(super) const FORM_TOKEN: &str = "csrf";
@@ -28,10 +29,6 @@ pub(super) struct Viewer {
 impl Viewer {
     pub(super) fn caller(&self) -> Caller {
         Caller(self.sign_in.principal.clone())
-    }
-
-    pub(super) fn state(&self) -> State<App> {
-        State(self.app.clone())
     }
 
     pub(super) fn admin(&self) -> Result<Admin, Problem> {
@@ -50,29 +47,41 @@ impl Viewer {
     }
 }
 
+fn cookie_in(headers: &HeaderMap) -> &str {
+    let lines = headers.get_all(header::COOKIE).iter();
+    let mut pairs = lines.flat_map(|line| line.as_bytes().split(|byte| *byte == b';'));
+    let value_of_ours =
+        |pair| str::from_utf8(pair).ok()?.trim().strip_prefix(COOKIE)?.strip_prefix('=');
+    pairs.find_map(value_of_ours).unwrap_or_default()
+}
+
+/// The console knows its callers by their cookie. This leaves the [`SignIn`] in the request.
+pub(super) async fn admit(State(app): State<App>, mut request: Request, next: Next) -> Page {
+    let sign_in = app.talon.signed_in(cookie_in(request.headers())).await?;
+    let party = sign_in.as_ref().map(|sign_in| Party::from(&sign_in.principal));
+    if let Some(sign_in) = sign_in {
+        request.extensions_mut().insert(sign_in);
+    }
+    Ok(admission::admit::<Problem>(&app, party, request, async |request| next.run(request).await)
+        .await)
+}
+
 impl FromRequestParts<App> for Viewer {
     type Rejection = Response;
 
     async fn from_request_parts(request: &mut Parts, app: &App) -> Result<Self, Response> {
-        let lines = request.headers.get_all(header::COOKIE).iter();
-        let mut pairs = lines.flat_map(|it| it.as_bytes().split(|byte| *byte == b';'));
-        let cookie = pairs
-            .find_map(|it| str::from_utf8(it).ok()?.trim().strip_prefix(COOKIE)?.strip_prefix('='));
-        let cookie = cookie.unwrap_or_default().to_owned();
-        match app.talon.signed_in(&cookie).await {
-            Ok(Some(sign_in)) => Ok(Self { app: app.clone(), sign_in, cookie }),
-            Ok(None) => {
-                // A form's address is one part longer than its page's.
-                let asked = request.uri.path_and_query().map_or("", |it| it.as_str());
-                let next = if request.method == Method::GET {
-                    asked
-                } else {
-                    asked.rsplit_once('/').unwrap_or_default().0
-                };
-                Err(Redirect::to(&url("/console/sign-in", [("next", next)])).into_response())
-            }
-            Err(fault) => Err(Problem::from(fault).into_response()),
+        let Ok(app) = App::from_request_parts(request, app).await;
+        if let Some(sign_in) = request.extensions.get::<SignIn>().cloned() {
+            return Ok(Self { app, sign_in, cookie: cookie_in(&request.headers).into() });
         }
+        // A form's address is one part longer than its page's.
+        let asked = request.uri.path_and_query().map_or("", |it| it.as_str());
+        let next = if request.method == Method::GET {
+            asked
+        } else {
+            asked.rsplit_once('/').unwrap_or_default().0
+        };
+        Err(Redirect::to(&url("/console/sign-in", [("next", next)])).into_response())
     }
 }
 
@@ -200,13 +209,10 @@ pub(super) async fn form(asked: Asked) -> Response {
     form_page(asked.get("next"), None)
 }
 
-pub(super) async fn sign_in(
-    State(app): State<App>,
-    headers: HeaderMap,
-    OwnForm(fields): OwnForm,
-) -> Page {
+pub(super) async fn sign_in(app: App, headers: HeaderMap, OwnForm(fields): OwnForm) -> Page {
     let Attempt { key, next } = fields.read()?;
     let Some(cookie) = app.talon.sign_in(&key).await? else {
+        app.talon.refuse_credential(IdentityFailure::SignIn).await;
         return Ok(form_page(&next, Some("That key is unknown or revoked, or it is an agent's.")));
     };
     let viewer = app.talon.signed_in(&cookie).await?.map(|sign_in| Viewer {

@@ -18,5 +18,5 @@ pub use decimal::*;
 pub use operation::*;
 pub use refusal::*;
 pub use ruling::*;
+pub(crate) use steps::{ACTION_RULES_VERSION, establish, step};
 pub use steps::{Checked, Establish, Step};
-pub(crate) use steps::{establish, step};

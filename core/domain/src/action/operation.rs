@@ -97,6 +97,9 @@ pub struct Attempt {
 }
 
 impl Attempt {
+    /// Stands for an attempt's id where an operation has had no attempt.
+    pub const NONE: &str = "none";
+
     pub fn status(&self) -> AttemptStatus {
         self.completed.as_ref().map_or(AttemptStatus::Started, |(outcome, _)| outcome.status)
     }
@@ -110,6 +113,12 @@ impl Intent {
 
     pub fn attempt_id(&self, ordinal: u32) -> String {
         format!("att_{}_{ordinal}", hex::encode(self.reference))
+    }
+
+    /// The ordinal that an attempt's id names, if the id is one of this operation's.
+    pub fn attempt_ordinal(&self, attempt_id: &str) -> Option<u32> {
+        let (_, ordinal) = attempt_id.rsplit_once('_')?;
+        ordinal.parse().ok().filter(|ordinal| self.attempt_id(*ordinal) == attempt_id)
     }
 
     /// The same for every attempt, and after a restore.

@@ -38,6 +38,7 @@ refusals! {
     OutcomeUnknown = "operation_outcome_unknown": "the last attempt may have had its effect; an approver must reconcile it",
     InProgress = "attempt_already_in_progress": "an attempt is in progress",
     NotUnknown = "operation_not_unknown": "only an unknown outcome can be reconciled",
+    OtherAttempt = "attempt_mismatch": "another attempt awaits reconciling; look at the operation again, and check that attempt",
     NotExternal = "attempt_not_external": "Talon made this attempt, and takes no report on it",
     AttemptSettled = "attempt_already_settled": "the attempt has another outcome, or a later attempt",
     RecoveryHold = "recovery_hold": "the log was restored, and this may have happened since; an approver must reconcile it",

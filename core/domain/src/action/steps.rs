@@ -3,7 +3,6 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::admit::RULES_VERSION;
 use crate::limits::Limits;
 use crate::state::{SessionState, is_enabled};
 use crate::{
@@ -14,6 +13,8 @@ use crate::{
     Run, RuntimeRef, Target, Timestamp,
 };
 
+/// Raise it when the same facts and policy could get another ruling on an operation.
+pub(crate) const ACTION_RULES_VERSION: u16 = 1;
 /// Time beyond a dispatch's own timeout for its outcome to reach the log.
 const OUTCOME_GRACE: Duration = Duration::from_secs(30);
 
@@ -32,7 +33,12 @@ impl Checked {
         if id != generation.id() {
             return Err(Refusal::InspectAgain { agent: None });
         }
-        Ok(results.map(|results| Judged { rules: RULES_VERSION, generation: id, results, sandbox }))
+        Ok(results.map(|results| Judged {
+            rules: ACTION_RULES_VERSION,
+            generation: id,
+            results,
+            sandbox,
+        }))
     }
 }
 
@@ -67,7 +73,16 @@ pub enum Step {
         attempt: u32,
         status: AttemptStatus,
     },
+    /// Settles whichever attempt is the latest.
     Reconcile {
+        approver: CredentialId,
+        succeeded: bool,
+        reason: Digest,
+    },
+    /// The same, but only if the approver has checked the latest attempt. An `attempt` of 0 says that
+    /// there was none yet, as for an operation that is held after a restore.
+    ReconcileAttempt {
+        attempt: u32,
         approver: CredentialId,
         succeeded: bool,
         reason: Digest,
@@ -178,7 +193,10 @@ pub(crate) fn step(
         Step::Observe { attempt, outcome } => draft.complete(attempt, outcome),
         Step::Report { attempt, status } => draft.report(attempt, status)?,
         Step::Reconcile { approver, succeeded, reason } => {
-            draft.reconcile(approver, succeeded, reason)?
+            draft.reconcile(approver, None, succeeded, reason)?
+        }
+        Step::ReconcileAttempt { attempt, approver, succeeded, reason } => {
+            draft.reconcile(approver, Some(attempt), succeeded, reason)?
         }
         Step::Erased if draft.operation.erase_at.is_some() => {
             // No one may approve what no one can read.
@@ -409,6 +427,7 @@ impl<'a, S: Rows> Draft<'a, S> {
     fn reconcile(
         &mut self,
         approver: CredentialId,
+        checked_attempt: Option<u32>,
         succeeded: bool,
         reason: Digest,
     ) -> Result<(), No> {
@@ -419,6 +438,10 @@ impl<'a, S: Rows> Draft<'a, S> {
             Status::Succeeded | Status::Executing => return Err(self.operation.why_closed()),
             _ => return Err(No::NotUnknown),
         };
+        let latest = self.operation.attempt.as_ref().map_or(0, |attempt| attempt.ordinal);
+        if checked_attempt.is_some_and(|checked| checked != latest) {
+            return Err(No::OtherAttempt);
+        }
         self.record(
             Change::Reconciled { by, succeeded, reason },
             if succeeded { Status::Succeeded } else { unchanged },

@@ -117,7 +117,7 @@ impl Generation {
         let is_route_known = base_path(self) == base_path(then);
         let is_keyless =
             call.delegation().is_none() && agent.iter().any(|(it, _)| self.agent(it).is_none());
-        let mut decided = admit::decide_for(self, agent, call, at, state);
+        let mut decided = admit::decide_for((self, admit::RULES_VERSION), agent, call, at, state);
         if is_keyless {
             decided.verdict.denials = vec![Denial::Identity(IdentityFailure::AgentKey)];
         }

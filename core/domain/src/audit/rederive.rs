@@ -3,6 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::action::ACTION_RULES_VERSION;
 use crate::admit::{self, RULES_VERSION};
 use crate::{
     ApprovalStatus, BindingSource, CallDecided, CallSettled, Change, Channel, Checked, Command,
@@ -18,7 +19,7 @@ pub enum Derivation {
     Same,
     /// What the facts give instead, if they give anything.
     Differs(Option<Box<Event>>),
-    /// Another version of the rules decided it.
+    /// A version of the rules that this Talon does not have decided it.
     OtherRules,
 }
 
@@ -45,18 +46,19 @@ impl Rederiver {
             self.generations.truncate(GENERATIONS_KEPT);
         }
         let derived = match (&entry.event, generation.map(Arc::as_ref)) {
-            (Event::CallDecided(it), _) if it.rules != RULES_VERSION => {
+            (Event::CallDecided(it), _) if !(1..=RULES_VERSION).contains(&it.rules) => {
                 return Some(Derivation::OtherRules);
             }
             (Event::Operation(it), _)
-                if it.change.judged().is_some_and(|it| it.rules != RULES_VERSION) =>
+                if it.change.judged().is_some_and(|it| it.rules != ACTION_RULES_VERSION) =>
             {
                 return Some(Derivation::OtherRules);
             }
             (Event::CallDecided(it), generation) => generation.map(|generation| {
                 let agent = it.agent_under(generation, state);
+                let under = (generation, it.rules);
                 Event::CallDecided(
-                    admit::decide_for(generation, agent, it.call.clone(), entry.time, state).into(),
+                    admit::decide_for(under, agent, it.call.clone(), entry.time, state).into(),
                 )
             }),
             (Event::CallSettled(it), generation) => generation.and_then(|generation| {

@@ -8,13 +8,17 @@ mod events;
 mod lane;
 mod sse;
 mod stream;
+mod trailer;
 mod usage;
+
+use std::borrow::Cow;
 
 pub use errors::error_body;
 pub use stream::Stream;
 use talon_domain::{
-    BodyFault, PiiAction, ReplyFacts, ReplyFault, ReplyRules, Route, ToolName, Zone,
+    BodyFault, Denial, PiiAction, ReplyFacts, ReplyFault, ReplyRules, Route, ToolName, Zone,
 };
+pub use trailer::Trailer;
 
 use crate::format::Dialect;
 use crate::inspection::is_compressed;
@@ -22,7 +26,7 @@ use crate::json::{Document, Duplicates, Kind};
 use crate::splice::{self, Edit};
 use crate::tools::Use;
 use crate::walk::{InReply, Walk};
-use crate::{Detectors, Pseudonyms};
+use crate::{Detectors, Pseudonyms, SecretMask};
 
 /// For a whole reply, one event of a stream, or the tool calls that a stream holds back.
 pub const REPLY_BYTES_MAX: usize = 64 * 1024 * 1024;
@@ -32,6 +36,7 @@ pub struct ReplyReader<'a> {
     rules: ReplyRules<'a>,
     dialect: Dialect,
     pseudonyms: Option<&'a Pseudonyms>,
+    mask: Option<SecretMask<'a>>,
     can_rewrite: bool,
     facts: ReplyFacts,
 }
@@ -39,11 +44,27 @@ pub struct ReplyReader<'a> {
 impl<'a> ReplyReader<'a> {
     pub fn new(detectors: &'a Detectors, rules: ReplyRules<'a>, route: Route, status: u16) -> Self {
         let (facts, dialect) = (rules.begin(status), Dialect::of(route));
-        Self { detectors, rules, dialect, pseudonyms: None, can_rewrite: true, facts }
+        Self { detectors, rules, dialect, pseudonyms: None, mask: None, can_rewrite: true, facts }
     }
 
     pub fn restoring(self, pseudonyms: Option<&'a Pseudonyms>) -> Self {
         Self { pseudonyms: pseudonyms.filter(|it| !it.is_empty()), ..self }
+    }
+
+    /// Keeps the provider's key out of the reply, whatever policy says.
+    pub fn masking(self, mask: Option<SecretMask<'a>>) -> Self {
+        Self { mask, ..self }
+    }
+
+    /// The event with which a stream ends in an error that the provider's SDK raises.
+    pub fn error_event(&self, status: u16, code: &str, message: &str) -> String {
+        errors::error_event(self.dialect, status, code, message)
+    }
+
+    /// The facts of a reply that cannot be delivered, whatever policy says.
+    pub fn refused(mut self, fault: ReplyFault) -> ReplyFacts {
+        self.refuse(fault);
+        self.facts
     }
 
     /// The facts of a reply whose body cannot be had.
@@ -53,7 +74,21 @@ impl<'a> ReplyReader<'a> {
     }
 
     /// The facts, and the body to deliver if it is not the same. With a denial, nothing may be.
-    pub fn whole(mut self, body: &[u8]) -> (ReplyFacts, Option<Vec<u8>>) {
+    pub fn whole(self, body: &[u8]) -> (ReplyFacts, Option<Vec<u8>>) {
+        match self.masked(body) {
+            Cow::Borrowed(body) => self.read_whole(body),
+            Cow::Owned(masked) => {
+                let (facts, replacement) = self.read_whole(&masked);
+                (facts, replacement.or(Some(masked)))
+            }
+        }
+    }
+
+    fn masked<'b>(&self, bytes: &'b [u8]) -> Cow<'b, [u8]> {
+        self.mask.map_or(bytes.into(), |mask| mask.apply(bytes))
+    }
+
+    fn read_whole(mut self, body: &[u8]) -> (ReplyFacts, Option<Vec<u8>>) {
         let text = match str::from_utf8(body) {
             Ok(text) => text,
             Err(_) if is_compressed(body, None) => {
@@ -134,6 +169,11 @@ impl<'a> ReplyReader<'a> {
     fn fail(&mut self, fault: ReplyFault) {
         self.facts.unread.get_or_insert(fault);
         self.judge();
+    }
+
+    fn refuse(&mut self, fault: ReplyFault) {
+        self.facts.unread.get_or_insert(fault);
+        self.facts.stop(Denial::ReplyUnreadable(fault));
     }
 
     fn judge(&mut self) {

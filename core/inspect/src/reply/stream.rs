@@ -1,15 +1,15 @@
 //! A stream of events, judged as it passes. Its memory does not grow with its length.
 
-use std::collections::BTreeMap;
+use std::borrow::Cow;
+use std::collections::{BTreeMap, BTreeSet};
 
 use talon_domain::{Ending, PiiAction, ReplyFacts, ReplyFault, Zone};
 
 use super::calls::{Call, Calls};
-use super::errors::error_event;
 use super::events::{Holds, LaneId, Meaning, Piece};
 use super::lane::{Lane, write_around};
 use super::sse::{Frame, Framer};
-use super::{REPLY_BYTES_MAX, ReplyReader, Seen, usage};
+use super::{REPLY_BYTES_MAX, ReplyReader, Seen, Trailer, usage};
 use crate::detect::Match;
 use crate::format::Dialect;
 use crate::json::{Document, Duplicates, Value, escaped};
@@ -28,6 +28,12 @@ pub struct Stream<'a> {
     hides_usage: bool,
     /// The last `sequence_number`, and how many events Talon has put in.
     numbering: Option<(u64, u64)>,
+    /// The end of what has gone out of each text, in which a provider's key may have begun.
+    sent_tails: BTreeMap<LaneId, Vec<u8>>,
+    has_masked_a_piece: bool,
+    /// The answers that have begun and not finished. A request may ask for several.
+    open_answers: BTreeSet<u64>,
+    trailer: Trailer,
     has_finished: bool,
     is_over: bool,
     output: Vec<u8>,
@@ -46,6 +52,10 @@ impl<'a> Stream<'a> {
             holds_calls: reader.can_rewrite && (changes || reader.rules.guard_tools()),
             hides_usage: false,
             numbering: None,
+            sent_tails: BTreeMap::new(),
+            has_masked_a_piece: false,
+            open_answers: BTreeSet::new(),
+            trailer: Trailer::default(),
             has_finished: false,
             is_over: false,
             output: Vec::new(),
@@ -68,6 +78,21 @@ impl<'a> Stream<'a> {
         self.is_over || self.reader.facts.denial.is_some()
     }
 
+    /// What it keeps of an event that is not whole, and of tool calls that are not yet judged.
+    pub fn held_bytes(&self) -> usize {
+        self.framer.pending_bytes() + self.calls.bytes()
+    }
+
+    /// Ends the stream with a denial, whatever policy says.
+    pub fn refuse(&mut self, fault: ReplyFault) {
+        self.reader.refuse(fault);
+    }
+
+    /// For the bytes that come after those which were pushed.
+    pub fn trailer(&self) -> Trailer {
+        self.trailer
+    }
+
     /// The bytes that may go to the caller now.
     pub fn push(&mut self, mut bytes: &[u8]) -> Vec<u8> {
         while !self.is_over()
@@ -75,14 +100,31 @@ impl<'a> Stream<'a> {
         {
             self.event(&event);
         }
+        // Where bytes can be held back, those after the last event are simply not passed on.
+        if self.is_over && !self.reader.can_rewrite && !self.trailer.is_filler(bytes) {
+            self.reader.fail(ReplyFault::AfterLastEvent);
+        }
         let is_crowded = self.lanes.len() + self.calls.open_count() > LANES_MAX;
         if is_crowded || self.framer.pending_bytes().max(self.calls.bytes()) > REPLY_BYTES_MAX {
             self.reader.fail(ReplyFault::TooLarge);
             let rest = self.framer.rest();
             (self.lanes, self.calls) = Default::default();
-            self.emit(&rest);
+            self.sent_tails.clear();
+            self.open_answers.clear();
+            self.emit(&self.reader.masked(&rest));
         }
-        std::mem::take(&mut self.output)
+        self.take_output()
+    }
+
+    /// A key that came in pieces is whole in a text or a tool call that was held back.
+    fn take_output(&mut self) -> Vec<u8> {
+        let output = std::mem::take(&mut self.output);
+        if self.holds_calls
+            && let Cow::Owned(masked) = self.reader.masked(&output)
+        {
+            return masked;
+        }
+        output
     }
 
     /// The facts and the last bytes. `cut` says why the stream stops, if it was not read to its end.
@@ -98,7 +140,8 @@ impl<'a> Stream<'a> {
                 _ => {}
             }
         }
-        let is_complete = self.is_over() || (self.has_finished && cut.is_none());
+        let has_finished = self.has_finished && self.open_answers.is_empty();
+        let is_complete = self.is_over() || (has_finished && cut.is_none());
         if !is_complete {
             // A call that was cut short is never delivered.
             self.calls = Calls::default();
@@ -112,16 +155,17 @@ impl<'a> Stream<'a> {
         facts.usage_is_partial &= facts.usage.is_some();
         let error = match (&facts.denial, facts.ending) {
             (Some(denial), _) => Some((403, denial.code(), denial.explain(None, "").reason)),
-            (_, Ending::Completed | Ending::ProviderError) => None,
+            // Not every SDK raises for an error event that the provider does not end the stream with.
+            (_, Ending::Completed | Ending::ProviderError) if is_complete => None,
             (_, ending) => {
                 Some((502, "upstream_stream_broken", format!("the stream ended early ({ending})")))
             }
         };
         if let Some((status, code, message)) = error {
-            self.output
-                .extend(error_event(self.reader.dialect, status, code, &message).into_bytes());
+            self.output.extend(self.reader.error_event(status, code, &message).into_bytes());
         }
-        (self.reader.facts, self.output)
+        let output = self.take_output();
+        (self.reader.facts, output)
     }
 
     /// Without `alt=sse`, Gemini sends its events as one array.
@@ -132,7 +176,8 @@ impl<'a> Stream<'a> {
             events.extend(self.push(format!("data: {line}\n\n").as_bytes()));
         }
         self.has_finished = true;
-        let changes = self.holds_text;
+        self.open_answers.clear();
+        let changes = self.holds_text || self.has_masked_a_piece;
         let (facts, last) = self.finish(None);
         let events = String::from_utf8_lossy(&[events, last].concat()).into_owned();
         let elements: Vec<_> = events.lines().filter_map(|it| it.strip_prefix("data: ")).collect();
@@ -140,6 +185,7 @@ impl<'a> Stream<'a> {
     }
 
     fn event(&mut self, bytes: &[u8]) {
+        let bytes = &*self.reader.masked(bytes);
         let frame = Frame::read(bytes);
         let data = frame.as_ref().map(Frame::data);
         match (&frame, data.as_deref()) {
@@ -186,6 +232,10 @@ impl<'a> Stream<'a> {
         }
         // Text that has no piece here, and that this event ends or follows, goes out before it.
         let spoken = || meaning.pieces.iter().filter(|it| !it.value.text().is_empty());
+        if matches!(dialect, Dialect::Chat | Dialect::Gemini) {
+            self.open_answers.extend(spoken().map(|piece| piece.lane.scope));
+            self.open_answers.retain(|scope| !meaning.closes.contains(scope));
+        }
         let is_closed = |it: &LaneId| meaning.is_last || meaning.closes.contains(&it.scope);
         self.flush(|lane| {
             meaning.pieces.iter().all(|it| it.lane != *lane)
@@ -269,7 +319,18 @@ impl<'a> Stream<'a> {
             let (held, matches) = lane.held(self.reader.detectors);
             self.reader.stop_at(held, matches, zone);
         }
-        (self.holds_text && released != text).then(|| escaped(&released, 1))
+        let outgoing = if self.holds_text { released.as_str() } else { text };
+        let masked = self.masked_piece(id, outgoing);
+        let outgoing = masked.as_deref().unwrap_or(outgoing);
+        (outgoing != text).then(|| escaped(outgoing, 1))
+    }
+
+    /// The piece without its part of the provider's key, if it completes one.
+    fn masked_piece(&mut self, lane: LaneId, piece: &str) -> Option<String> {
+        let mask = self.reader.mask?;
+        let masked = mask.apply_to_piece(self.sent_tails.entry(lane).or_default(), piece);
+        self.has_masked_a_piece |= masked.is_some();
+        masked
     }
 
     fn judge_name(&mut self, name: &str) {
@@ -283,10 +344,13 @@ impl<'a> Stream<'a> {
     /// Gives out what these lanes hold, each in an event of its own.
     fn flush(&mut self, is_due: impl Fn(&LaneId) -> bool) {
         let mut events = String::new();
-        for (_, lane) in self.lanes.iter_mut().filter(|(id, it)| it.is_holding() && is_due(id)) {
+        for (id, lane) in self.lanes.iter_mut().filter(|(id, it)| it.is_holding() && is_due(id)) {
             let zone = lane.zone;
             let (rest, matches) = lane.push(self.reader.detectors, "", true);
-            let text = escaped(&self.reader.redacted(rest, matches, zone), 1);
+            let text = self.reader.redacted(rest, matches, zone);
+            let masked = self.reader.mask.zip(self.sent_tails.get_mut(id));
+            let masked = masked.and_then(|(mask, tail)| mask.apply_to_piece(tail, &text));
+            let text = escaped(&masked.unwrap_or(text), 1);
             let [name, before, after] = &lane.pattern;
             let Some(before) = before.strip_prefix('{') else { continue };
             let number = self.numbering.as_mut().map(|(last, added)| {
@@ -305,6 +369,7 @@ impl<'a> Stream<'a> {
     fn close(&mut self, is_closed: impl Fn(&LaneId) -> bool) {
         self.flush(&is_closed);
         self.lanes.retain(|lane, _| !is_closed(lane));
+        self.sent_tails.retain(|lane, _| !is_closed(lane));
         for call in self.calls.take_whole(is_closed) {
             self.judge_name(&call.name);
             let arguments = self.arguments(&call);

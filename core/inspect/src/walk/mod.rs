@@ -218,7 +218,8 @@ impl<'w> Walk<'w> {
     fn media(&mut self, what: Unreadable, inline_bytes: usize) {
         self.unread(what);
         self.content.media_items += 1;
-        self.content.text_bytes -= inline_bytes as u64;
+        // The walk of a reply starts from no length at all.
+        self.content.text_bytes = self.content.text_bytes.saturating_sub(inline_bytes as u64);
     }
 
     /// Names are logged for good, so one that holds anything detectable is refused.

@@ -5,6 +5,7 @@ mod configured;
 mod detectors;
 mod facts;
 mod gemini;
+mod mask;
 mod properties;
 mod redaction;
 mod reply_shapes;

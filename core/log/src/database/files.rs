@@ -61,6 +61,13 @@ impl Database {
         })
     }
 
+    /// Removes a file only if it still holds these bytes.
+    pub fn remove_unchanged_file(&self, path: String, bytes: Vec<u8>) -> Result<(), LogError> {
+        const REMOVE: &str = "DELETE FROM talon_files WHERE path = $1 AND bytes = $2";
+        let session = self.0.other.session()?;
+        session.call(|it| async move { it.query(REMOVE, &[&path, &bytes]).await.map(drop) })
+    }
+
     /// Every file below a directory in the order of their paths, with its age.
     pub fn files(
         &self,

@@ -11,9 +11,7 @@ use talon_domain::{
 use talon_engine::SubmitError;
 
 use super::{Acting, Reply};
-use crate::{Active, Fault, Talon, joined};
-
-const ATTEMPTS_IN_FLIGHT_MAX: usize = 1024;
+use crate::{Active, Fault, Resource, Share, Talon, joined};
 
 pub struct Attempted {
     pub operation: Operation,
@@ -48,18 +46,24 @@ impl Talon {
         acting: Acting,
         reference: OperationRef,
     ) -> Result<Attempted, Fault> {
-        if self.in_flight.len() >= ATTEMPTS_IN_FLIGHT_MAX || self.in_flight.is_closed() {
+        if self.in_flight.is_closed() {
             return Err(SubmitError::Overloaded.into());
         }
+        let place = self.share_of_agent(&acting.owner.agent).take(Resource::Attempts, 1)?;
         let talon = self.clone();
-        joined(
-            self.in_flight
-                .spawn(async move { talon.execute(talon.claim(&acting, reference).await?).await }),
-        )
-        .await
+        let attempted = self.in_flight.spawn(async move {
+            let claimed = talon.claim(place.share(), &acting, reference).await?;
+            talon.execute(claimed).await
+        });
+        joined(attempted).await
     }
 
-    async fn claim(&self, acting: &Acting, reference: OperationRef) -> Result<Claimed, Fault> {
+    async fn claim(
+        &self,
+        share: &Share,
+        acting: &Acting,
+        reference: OperationRef,
+    ) -> Result<Claimed, Fault> {
         let operation = &self.operation(reference).await?;
         let arguments = &self.arguments(operation).await?.map(|(arguments, _)| arguments);
         if arguments.is_none() && operation.erase_at.is_some() {
@@ -77,10 +81,8 @@ impl Talon {
                     results,
                     sandbox: acting.sandbox.clone(),
                 };
-                Ok((
-                    self.engine.submit(Command::Operate(reference, Step::Claim(checked))).await?,
-                    active,
-                ))
+                let claim = Command::Operate(reference, Step::Claim(checked));
+                Ok((self.submit_for(share, claim).await?, active))
             })
             .await?;
         let attempt = entries.iter().find_map(|entry| {

@@ -7,12 +7,13 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use talon_domain::{
-    ActionName, Arguments, Digest, InputDigest, Intent, Operation, OperationRef, to_cbor,
+    ActionName, Arguments, Digest, InputDigest, Intent, Operation, OperationRef, Rows, to_cbor,
 };
 use talon_log::LogError;
 
 use crate::keyring::{Keyring, Purpose};
 use crate::sealed::Shelf;
+use crate::sealing::ToSeal;
 use crate::{DataDir, Fault, Talon, blocking};
 
 #[derive(Serialize, Deserialize)]
@@ -33,6 +34,11 @@ pub struct Disclosure {
 
 fn payload_id(digest: InputDigest) -> Digest {
     Digest(std::array::from_fn(|at| digest.0[at]))
+}
+
+fn reasons_of(operation: &Operation) -> impl Iterator<Item = Digest> {
+    let on_approval = operation.approval.iter().flat_map(|approval| &approval.decisions);
+    on_approval.chain(&operation.reconciliation).filter_map(|decision| decision.reason)
 }
 
 /// Its methods wait for the disk.
@@ -97,14 +103,12 @@ impl Contents {
         };
         let review =
             self.arguments(&operation.intent)?.filter(|_| operation.erase_at.is_some()).map(shown);
-        let decisions =
-            operation.approval.iter().flat_map(|it| &it.decisions).chain(&operation.reconciliation);
         let read = |id| {
             self.reason(operation.intent.reference, id).transpose().map(|text| Ok((id, text?)))
         };
         Ok(Disclosure {
             review,
-            reasons: decisions.filter_map(|it| read(it.reason?)).collect::<Result<_, Fault>>()?,
+            reasons: reasons_of(operation).filter_map(read).collect::<Result<_, Fault>>()?,
         })
     }
 }
@@ -119,29 +123,44 @@ impl Talon {
         InputDigest::of(self.contents.salt(reference), action, arguments.as_str())
     }
 
-    pub(super) async fn seal_arguments(
+    pub(super) fn arguments_to_seal(
         &self,
         (reference, digest): (OperationRef, InputDigest),
         arguments: &Arguments,
         non_material: &[String],
-    ) -> Result<(), Fault> {
-        let (arguments, non_material) = (arguments.as_str().into(), non_material.to_vec());
-        let payload = Payload { salt: self.contents.salt(reference), arguments, non_material };
-        let shelf = self.contents.shelf_of(reference);
-        Ok(blocking(move || shelf.put(payload_id(digest), &to_cbor(&payload))).await?)
+    ) -> ToSeal {
+        let payload = Payload {
+            salt: self.contents.salt(reference),
+            arguments: arguments.as_str().into(),
+            non_material: non_material.to_vec(),
+        };
+        ToSeal {
+            shelf: self.contents.shelf_of(reference),
+            id: payload_id(digest),
+            content: to_cbor(&payload),
+            is_named: Box::new(move |state| {
+                let operation = state.get(&Operation::key(reference));
+                operation.is_some_and(|operation| operation.intent.digest == digest)
+            }),
+        }
     }
 
-    pub(super) async fn seal_reason(
+    /// `id` is the reason's digest.
+    pub(super) fn reason_to_seal(
         &self,
         reference: OperationRef,
-        reason: String,
-    ) -> Result<Digest, Fault> {
-        let (id, shelf) = (
-            Digest::of_reason(self.contents.salt(reference), &reason),
-            self.contents.shelf_of(reference),
-        );
-        blocking(move || shelf.put(id, reason.as_bytes())).await?;
-        Ok(id)
+        id: Digest,
+        reason: &str,
+    ) -> ToSeal {
+        ToSeal {
+            shelf: self.contents.shelf_of(reference),
+            id,
+            content: reason.into(),
+            is_named: Box::new(move |state| {
+                let operation = state.get(&Operation::key(reference));
+                operation.is_some_and(|operation| reasons_of(&operation).any(|named| named == id))
+            }),
+        }
     }
 
     pub(super) async fn arguments(

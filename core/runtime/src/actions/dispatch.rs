@@ -6,7 +6,7 @@ use secrecy::{ExposeSecret, SecretString};
 use talon_domain::{
     ActionName, AttemptStatus, Auth, Finding, HttpTarget, Outcome, Owner, PiiAction, Provenance,
 };
-use talon_inspect::inspect_text;
+use talon_inspect::{SecretMask, inspect_text};
 
 use super::attempt::Claimed;
 use crate::keyring::Purpose;
@@ -90,7 +90,7 @@ impl Talon {
         &self,
         (claimed, key): (&Claimed, Option<Key>),
         mut outcome: Outcome,
-        (reply, bytes): (Reply, Vec<u8>),
+        (mut reply, bytes): (Reply, Vec<u8>),
     ) -> (Outcome, Option<Reply>) {
         outcome.reply = Some(self.keyring.digest(Purpose::Body, &bytes));
         let (active, agent) = (claimed.active.clone(), claimed.intent.owner.agent.clone());
@@ -98,7 +98,9 @@ impl Talon {
             let mut text = String::from_utf8_lossy(&bytes).into_owned();
             // A destination may echo its credential, which the agent must never hold.
             if let Some(Key { secret, .. }) = &key {
-                text = text.replace(secret.expose_secret(), "[CREDENTIAL]");
+                let mask = SecretMask::new(secret.expose_secret());
+                text = mask.apply_to_text(&text).into_owned();
+                reply.content_type = mask.apply_to_text(&reply.content_type).into_owned();
             }
             let policy = active.generation.policy();
             let action =

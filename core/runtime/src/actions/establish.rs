@@ -2,9 +2,11 @@
 
 use serde_json::value::RawValue;
 use talon_domain::{
-    ActionName, Arguments, Checked, Claims, Command, ConditionResults, Establish, Governed,
-    InputDigest, Operation, OperationId, OperationRefusal, Owner, Ruling, RunId,
+    ActionName, Arguments, Checked, Claims, Command, ConditionResults, Establish, Event, Governed,
+    InputDigest, Operation, OperationId, OperationRef, OperationRefusal, Owner, Ruling, RunId,
 };
+use talon_engine::Committed;
+use talon_inspect::Detectors;
 
 use super::Acting;
 use crate::{Active, Fault, Talon, claims};
@@ -54,6 +56,18 @@ impl Active {
     }
 }
 
+fn check_callers_id(id: &OperationId, detectors: &Detectors) -> Result<(), Fault> {
+    if detectors.finds_in(id.as_str()) {
+        return Err(Fault::refused(
+            "an id stays in the log for good, and this one reads as personal data; try a UUID",
+        ));
+    }
+    if id.as_str().split_once('.').is_some_and(|(start, _)| start.parse::<RunId>().is_ok()) {
+        return Err(Fault::refused("an id that starts with a run's id and a dot is that run's"));
+    }
+    Ok(())
+}
+
 impl Talon {
     /// Also says whether the operation is new. Only a new one is held to today's catalog.
     pub async fn establish(
@@ -62,38 +76,49 @@ impl Talon {
         new: &NewOperation,
         origin: Origin<'_>,
     ) -> Result<(bool, Operation), Fault> {
-        let (Acting { owner, sandbox }, NewOperation { id, action, arguments }) = (acting, new);
-        let reference = self.operation_ref(owner, id)?;
-        let digest = self.input_digest(reference, action, arguments);
+        let reference = self.operation_ref(&acting.owner, &new.id)?;
         let is_new = self.find_operation(reference).await?.is_none();
-        let entries = self.under_one_generation(|active| async move {
-            let (agent, detectors) = (active.generation.agent(&owner.agent), active.detectors(&owner.agent));
-            let mut checked = Checked { generation: active.generation.id(), results: None, sandbox: sandbox.clone() };
-            if is_new {
-                if matches!(origin, Origin::Caller(_)) && detectors.finds_in(id.as_str()) {
-                    let message = "an id stays in the log for good, and this one reads as personal data; try a UUID".into();
-                    return Err(Fault::Unacceptable { code: "invalid_request", message });
-                }
-                if matches!(origin, Origin::Caller(_)) && id.as_str().split_once('.').is_some_and(|it| it.0.parse::<RunId>().is_ok()) {
-                    return Err(Fault::refused("an id that starts with a run's id and a dot is that run's"));
-                }
-                self.engine.check_room()?;
-                let (governed, results) = active.check(owner, action, arguments)?;
-                self.seal_arguments((reference, digest), arguments, &governed.action.definition.non_material).await?;
-                checked.results = Some(results);
-            }
-            let claims = match (origin, agent) {
-                (Origin::Run(run), _) => Claims::of_run(run),
-                (Origin::Caller(headers), Some(agent)) => claims::read(headers, agent, detectors),
-                (Origin::Caller(_), None) => Claims::default(),
-            };
-            let (owner, id, action) = (owner.clone(), id.clone(), action.clone());
-            let command = Command::Establish(Box::new(Establish { owner, id, action, digest, claims, checked }));
-            Ok(self.engine.submit(command).await?)
+        let submitted = self.under_one_generation(|active| async move {
+            self.submit_establish(&active, (acting, new, origin), (reference, is_new)).await
         });
-        let is_first = |event: &_| matches!(event, talon_domain::Event::Operation(event) if event.ordinal == 1);
-        let created = entries.await?.iter().any(|entry| is_first(&entry.event));
+        let is_first = |event: &_| matches!(event, Event::Operation(event) if event.ordinal == 1);
+        let created = submitted.await?.iter().any(|entry| is_first(&entry.event));
         Ok((created, self.operation(reference).await?))
+    }
+
+    async fn submit_establish(
+        &self,
+        active: &Active,
+        (acting, new, origin): (&Acting, &NewOperation, Origin<'_>),
+        (reference, is_new): (OperationRef, bool),
+    ) -> Result<Committed, Fault> {
+        let NewOperation { id, action, arguments } = new;
+        let owner = &acting.owner;
+        let detectors = active.detectors(&owner.agent);
+        let claims = match (origin, active.generation.agent(&owner.agent)) {
+            (Origin::Run(run), _) => Claims::of_run(run),
+            (Origin::Caller(headers), Some(agent)) => claims::read(headers, agent, detectors),
+            (Origin::Caller(_), None) => Claims::default(),
+        };
+        let digest = self.input_digest(reference, action, arguments);
+        let command = |results| {
+            let generation = active.generation.id();
+            let checked = Checked { generation, results, sandbox: acting.sandbox.clone() };
+            let (owner, id, action) = (owner.clone(), id.clone(), action.clone());
+            Command::Establish(Box::new(Establish { owner, id, action, digest, claims, checked }))
+        };
+        let share = self.share_of_agent(&owner.agent);
+        if !is_new {
+            return Ok(self.submit_for(&share, command(None)).await?);
+        }
+
+        if matches!(origin, Origin::Caller(_)) {
+            check_callers_id(id, detectors)?;
+        }
+        let (governed, results) = active.check(owner, action, arguments)?;
+        let non_material = &governed.action.definition.non_material;
+        let to_seal = self.arguments_to_seal((reference, digest), arguments, non_material);
+        self.submit_with_content(share, command(Some(results)), to_seal).await
     }
 
     /// Stores nothing.

@@ -4,8 +4,8 @@
 use std::sync::Arc;
 
 use talon_domain::{
-    ActionName, ApprovalStatus, Arguments, Operation, OperationId, OperationRefusal,
-    OperationStatus, Owner, Refusal,
+    ActionName, ApprovalStatus, Arguments, Command, Operation, OperationId, OperationRefusal,
+    OperationStatus, Owner, Refusal, ToolCallRefused,
 };
 use talon_engine::SubmitError;
 
@@ -85,6 +85,25 @@ impl Talon {
                 return Ok(id);
             }
         }
+    }
+
+    /// Records an MCP message that has led to no step of an operation. Only an action of the agent's
+    /// catalog is named in the record, since any other `tool` is the caller's own text.
+    pub async fn refuse_tool_call(
+        &self,
+        owner: &Owner,
+        code: &str,
+        tool: &str,
+    ) -> Result<(), Fault> {
+        let active = self.active()?;
+        let is_listed = |action: &ActionName| active.generation.governed(owner, action).is_some();
+        let action = tool.parse().ok().filter(is_listed);
+        let refused = ToolCallRefused { owner: owner.clone(), code: code.into(), action };
+        let share = self.share_of_agent(&owner.agent);
+        if self.submit_for(&share, Command::RefuseToolCall(refused)).await?.is_empty() {
+            self.count_refused_action(owner, code);
+        }
+        Ok(())
     }
 
     /// The same id and input never acts twice.

@@ -12,10 +12,11 @@ use talon_domain::{
 use talon_engine::SubmitError;
 use talon_inspect::{Changes, Inspection, Pseudonyms, Request, Setting, inspect, socket_route};
 
-use super::{HttpRequest, Undecided, header};
+use super::{HttpRequest, LARGE_BODY_BYTES, Undecided, header, inspect_in_turn};
+use crate::admission::Refused;
 use crate::keyring::Purpose;
 use crate::reload::INSPECTIONS_MAX;
-use crate::{Active, Talon, claims};
+use crate::{Active, Share, Talon, claims};
 
 #[derive(Clone, Copy)]
 pub(super) enum Proof {
@@ -26,6 +27,8 @@ pub(super) enum Proof {
 /// A call whose caller is verified.
 #[derive(Clone)]
 pub(super) struct Question {
+    /// Of the agent that the caller seemed to be when it was admitted.
+    pub(super) share: Share,
     pub(super) channel: Channel,
     /// For a sandbox. The proxy's is its provider's.
     pub(super) host: Option<Host>,
@@ -58,6 +61,14 @@ impl Decided {
     }
 }
 
+/// How much of a call the writer is shown.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Depth {
+    /// The body is not read, so only a disabled or rate-limited agent's call gets a decision.
+    Head,
+    Whole,
+}
+
 impl Talon {
     /// `agent` is a guess at the caller. The writer corrects it.
     pub(super) async fn decide_call(
@@ -65,15 +76,47 @@ impl Talon {
         question: &Question,
         agent: &mut Option<AgentName>,
     ) -> Result<Decided, Undecided> {
-        let (began, decided) = (Instant::now(), self.inspect_and_submit(question, agent).await);
+        let decided = self.decide_and_count(question, agent, Depth::Whole).await?;
+        decided.ok_or(Undecided::LogUnavailable)
+    }
+
+    /// Whether to ask [`deny_unread`](Self::deny_unread) first, about a body of this size. `None` is a
+    /// body whose size is not known.
+    pub(super) fn is_worth_asking_first(&self, agent: &AgentName, body_bytes: Option<u64>) -> bool {
+        let owner = || self.active().ok()?.generation.owner(agent);
+        body_bytes.is_none_or(|bytes| bytes > LARGE_BODY_BYTES)
+            || owner().is_some_and(|owner| self.admission.unrecorded.has_counts_of(&owner))
+    }
+
+    /// Denies the call of a disabled or rate-limited agent without a look at its body. `None` if the
+    /// call has yet to be decided.
+    pub(super) async fn deny_unread(
+        self: &Arc<Self>,
+        question: &Question,
+        agent: &mut Option<AgentName>,
+    ) -> Result<Option<Decided>, Undecided> {
+        // Boxed, so that the many calls that never come here do not carry room for it.
+        Box::pin(self.decide_and_count(question, agent, Depth::Head)).await
+    }
+
+    async fn decide_and_count(
+        self: &Arc<Self>,
+        question: &Question,
+        agent: &mut Option<AgentName>,
+        depth: Depth,
+    ) -> Result<Option<Decided>, Undecided> {
+        let began = Instant::now();
+        let decided = self.inspect_and_submit(question, agent, depth).await;
         match &decided {
-            Ok(it) => self.metrics.decided(
-                &question.channel,
-                it.event().verdict.denials.first().map(Denial::code),
-                began,
-            ),
-            Err(Undecided::Unidentified { .. }) => {}
-            Err(it) => self.metrics.undecided(it.code()),
+            Ok(Some(decided)) => {
+                let denial = decided.event().verdict.denials.first();
+                self.metrics.decided(&question.channel, denial.map(Denial::code), began);
+            }
+            Err(Undecided::Counted(denial)) => {
+                self.metrics.decided(&question.channel, Some(denial.code()), began);
+            }
+            Ok(None) | Err(Undecided::Unidentified { .. }) => {}
+            Err(undecided) => self.metrics.undecided(undecided.code()),
         }
         decided
     }
@@ -82,24 +125,41 @@ impl Talon {
         self: &Arc<Self>,
         question: &Question,
         agent: &mut Option<AgentName>,
-    ) -> Result<Decided, Undecided> {
-        let (_room, mut record_fits) = (self.calls.room_for(question.request.body.len())?, true);
+        depth: Depth,
+    ) -> Result<Option<Decided>, Undecided> {
+        let key = if let Some(Proof::Key(key)) = question.proof { Some(key) } else { None };
+        let inspected_bytes = if depth == Depth::Whole { question.request.body.len() } else { 0 };
+        let mut record_fits = true;
         for _ in 0..INSPECTIONS_MAX {
             let active = self.active().or(Err(Undecided::LogUnavailable))?;
-            let (talon, question) = (self.clone(), question.clone());
-            let bytes = question.request.body.len();
-            let key = if let Some(Proof::Key(key)) = question.proof { Some(key) } else { None };
-            let inspector =
-                Inspector { talon, active: active.clone(), agent: agent.clone(), question };
-            let (mut call, outgoing) = self.calls.read(bytes, move || inspector.observe()).await;
+            let inspector = Inspector {
+                talon: self.clone(),
+                active: active.clone(),
+                agent: agent.clone(),
+                question: question.clone(),
+            };
+            let observe = move || inspector.observe(depth);
+            let (mut call, outgoing) =
+                inspect_in_turn(&question.share, inspected_bytes, observe).await?;
             if !record_fits {
                 (call.body, call.rewrite) = (Body::Unreadable(BodyFault::TooManyNames), None);
             }
+            let session = call.claims.session.as_ref().map(|(asserted, _)| asserted.clone());
             let (generation, call) = (active.generation.id(), Box::new(call));
-            let command = Command::DecideCall { generation, agent: agent.clone(), key, call };
-            match self.engine.submit(command).await.map(|mut entries| entries.pop()) {
-                Ok(Some(entry)) => return Ok(Decided { entry, active, outgoing }),
-                Ok(None) => return Err(Undecided::LogUnavailable),
+            let command = match depth {
+                Depth::Head => Command::DenyUnread { generation, agent: agent.clone(), key, call },
+                Depth::Whole => Command::DecideCall { generation, agent: agent.clone(), key, call },
+            };
+            match self.submit_for(&question.share, command).await {
+                Ok(mut entries) => {
+                    return Ok(entries.pop().map(|entry| Decided { entry, active, outgoing }));
+                }
+                Err(SubmitError::Refused(Refusal::Unrecorded(denial))) => {
+                    if let Some(owner) = agent.as_ref().and_then(|it| active.generation.owner(it)) {
+                        self.count_refusal(&owner, Refused::ModelCall { session }, denial.code());
+                    }
+                    return Err(Undecided::Counted(denial));
+                }
                 Err(SubmitError::Refused(Refusal::InspectAgain { agent: actual })) => {
                     *agent = actual;
                     if let Some(key) = key.filter(|_| agent.is_none()) {
@@ -123,7 +183,7 @@ struct Inspector {
 }
 
 impl Inspector {
-    fn observe(self) -> (Call, Outgoing) {
+    fn observe(self, depth: Depth) -> (Call, Outgoing) {
         let (question, generation) = (&self.question, &self.active.generation);
         let request = &*question.request;
         let mut call = Call {
@@ -159,7 +219,8 @@ impl Inspector {
             let is_event = call.route == Some(Route::ResponsesEvent);
             model = last_model.as_ref().filter(|_| is_event).map(ModelName::as_str);
         }
-        let (Ok(route), Some(provider)) = (call.readable_route(), provider) else {
+        let (Ok(route), Some(provider), Depth::Whole) = (call.readable_route(), provider, depth)
+        else {
             return (call, outgoing);
         };
 

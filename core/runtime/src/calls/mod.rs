@@ -5,29 +5,30 @@ mod proxy;
 mod replies;
 mod reservations;
 mod sandbox;
+#[cfg(test)]
+mod tests;
 
 use std::hash::Hash;
-use std::num::NonZero;
 use std::sync::{Arc, Mutex};
 
 use bytes::Bytes;
 pub use proxy::{KeyHolder, ProxyAnswer, ProxyRequest, Relayed, ReplyBody};
 pub use sandbox::{
-    BodyMode, DelegatedRequest, HeadAnswer, ResponseExchange, ResponseHead, Socket, UnitAnswer,
+    BROKEN_STREAM, BodyMode, DelegatedRequest, HeadAnswer, ResponseExchange, ResponseHead, Socket,
+    UnitAnswer,
 };
 use secrecy::SecretString;
 use talon_domain::{AgentName, Denial, Digest, Entry, IdentityFailure, Method, RuntimeRef, Seq};
-use tokio::sync::Semaphore;
-use tokio::sync::SemaphorePermit;
 use tokio_util::task::TaskTracker;
 
-use crate::{blocking, locked};
+use crate::{Overloaded, Share, Talon, Work, locked};
 
 /// A larger body would hold up the other requests of its thread.
 const INLINE_BODY_BYTES_MAX: usize = 64 * 1024;
 const REMEMBERED_MAX: usize = 65_536;
-/// Of the large requests that wait for their turn: some seconds of work.
-const WAITING_KIB_MAX: usize = 256 * 1024;
+/// Before a larger body is read or inspected, the writer is asked whether its agent may call at all.
+/// For a smaller one, asking would cost about as much as it could save.
+const LARGE_BODY_BYTES: u64 = 1024 * 1024;
 
 #[derive(Debug, Clone)]
 pub struct HttpRequest {
@@ -70,6 +71,8 @@ pub enum Undecided {
         failure: IdentityFailure,
         entry: Option<Arc<Entry>>,
     },
+    /// The agent is disabled or over its rate limit, and the refusal was only counted.
+    Counted(Denial),
     Overloaded,
     DiskFull,
     /// Nothing can be recorded, so nothing may pass.
@@ -80,6 +83,7 @@ impl Undecided {
     pub fn code(&self) -> &'static str {
         match self {
             Self::Unidentified { failure, .. } => Denial::Identity(*failure).code(),
+            Self::Counted(denial) => denial.code(),
             Self::Overloaded => "overloaded",
             Self::DiskFull => "disk_full",
             Self::LogUnavailable => "evidence_unavailable",
@@ -89,7 +93,8 @@ impl Undecided {
     pub fn message(&self) -> String {
         match self {
             Self::Unidentified { failure, .. } => Denial::Identity(*failure).message(None, ""),
-            Self::Overloaded => "too many requests are waiting; try again".into(),
+            Self::Counted(denial) => denial.message(None, ""),
+            Self::Overloaded => Overloaded.to_string(),
             Self::DiskFull => talon_engine::SubmitError::DiskFull.to_string(),
             Self::LogUnavailable => "Talon cannot write its log".into(),
         }
@@ -141,8 +146,6 @@ impl<K: Hash + Eq, V: Clone> Remembered<K, V> {
 pub(crate) struct Calls {
     /// The replies that are awaited or being read.
     pub(crate) unsettled: TaskTracker,
-    large_bodies: Arc<Semaphore>,
-    waiting_kib: Semaphore,
     bindings: Remembered<RuntimeRef, AgentName>,
     agent_keys: Remembered<Digest, AgentName>,
     /// By the id of the sealed value.
@@ -153,12 +156,8 @@ pub(crate) struct Calls {
 
 impl Default for Calls {
     fn default() -> Self {
-        let cores = std::thread::available_parallelism().map_or(1, NonZero::get);
         Self {
             unsettled: TaskTracker::new(),
-            // One core is left for small requests.
-            large_bodies: Arc::new(Semaphore::new((cores - 1).max(1))),
-            waiting_kib: Semaphore::new(WAITING_KIB_MAX),
             bindings: Remembered::new(),
             agent_keys: Remembered::new(),
             provider_keys: Remembered::new(),
@@ -167,28 +166,23 @@ impl Default for Calls {
     }
 }
 
-impl Calls {
-    fn room_for(&self, bytes: usize) -> Result<Option<SemaphorePermit<'_>>, Undecided> {
-        let room = (bytes > INLINE_BODY_BYTES_MAX)
-            .then(|| self.waiting_kib.try_acquire_many((bytes / 1024) as u32));
-        room.transpose().or(Err(Undecided::Overloaded))
+/// Inspects a body of this size: here if it is small, and otherwise in the party's turn on another thread.
+async fn inspect_in_turn<T: Send + 'static>(
+    share: &Share,
+    bytes: usize,
+    work: impl FnOnce() -> T + Send + 'static,
+) -> Result<T, Overloaded> {
+    if bytes <= INLINE_BODY_BYTES_MAX {
+        return Ok(work());
     }
+    // Boxed, so that every small request does not carry room for this.
+    Box::pin(share.in_turn(Work::Inspection, Box::new(work))).await
+}
 
-    /// Reads a body of this size, here or in its turn on another thread.
-    async fn read<T: Send + 'static>(
-        &self,
-        bytes: usize,
-        work: impl FnOnce() -> T + Send + 'static,
-    ) -> T {
-        if bytes <= INLINE_BODY_BYTES_MAX {
-            return work();
-        }
-        // Boxed, so that every small request does not carry room for this.
-        let (turns, work) = (self.large_bodies.clone(), Box::new(work));
-        Box::pin(async move {
-            let turn = turns.acquire_owned().await;
-            blocking(move || (work(), turn).0).await
-        })
-        .await
+impl Talon {
+    /// Counts a model call for which its caller's share has no room.
+    pub fn refuse_overloaded_call(&self) -> Undecided {
+        self.metrics.undecided(Undecided::Overloaded.code());
+        Undecided::Overloaded
     }
 }

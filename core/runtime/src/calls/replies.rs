@@ -1,13 +1,24 @@
 //! What it takes to read one reply.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use bytes::Bytes;
-use talon_domain::{AgentName, ProviderName, ReplyFacts, ReplyRules, Route};
-use talon_inspect::{Pseudonyms, ReplyReader};
+use secrecy::{ExposeSecret, SecretString};
+use talon_domain::{AgentName, ProviderName, ReplyFacts, ReplyFault, ReplyRules, Route};
+use talon_inspect::{Pseudonyms, ReplyReader, SecretMask};
 
-use super::Calls;
-use crate::Active;
+use super::inspect_in_turn;
+use crate::{Active, Lease, Overloaded, Share};
+
+/// A shorter key, as a test's may be, would match ordinary text.
+const MASKED_KEY_BYTES_MIN: usize = 8;
+/// So much of each reply counts against no share, so that an ordinary reply never waits for room.
+/// The number of replies is limited too.
+const UNCOUNTED_BYTES: usize = 64 * 1024;
+/// How long a reply that already holds memory waits for more. Replies that wait for each other's
+/// memory would wait for ever, so one of them has to give up soon.
+const GROWTH_WAIT: Duration = Duration::from_secs(5);
 
 pub(super) struct Reading {
     /// It holds the agent.
@@ -17,6 +28,8 @@ pub(super) struct Reading {
     pub(super) route: Route,
     pub(super) status: u16,
     pub(super) pseudonyms: Option<Pseudonyms>,
+    /// The key that Talon has sent to the provider, which the agent must never hold.
+    pub(super) provider_key: Option<SecretString>,
 }
 
 impl Reading {
@@ -29,12 +42,43 @@ impl Reading {
         let detectors = self.active.detectors(&self.agent);
         ReplyReader::new(detectors, self.rules(), self.route, self.status)
             .restoring(self.pseudonyms.as_ref())
+            .masking(self.mask())
+    }
+
+    pub(super) fn mask(&self) -> Option<SecretMask<'_>> {
+        let key = self.provider_key.as_ref()?.expose_secret();
+        (key.len() >= MASKED_KEY_BYTES_MIN).then(|| SecretMask::new(key))
     }
 
     /// The facts, and the body to deliver if it is not the same.
-    pub(super) async fn whole(self, calls: &Calls, body: Bytes) -> (ReplyFacts, Option<Vec<u8>>) {
-        calls.read(body.len(), move || self.reader().whole(&body)).await
+    pub(super) async fn whole(self, share: &Share, body: Bytes) -> (ReplyFacts, Option<Vec<u8>>) {
+        let reading = Arc::new(self);
+        let (moved, bytes) = (reading.clone(), body.len());
+        let read = inspect_in_turn(share, bytes, move || moved.reader().whole(&body)).await;
+        read.unwrap_or_else(|Overloaded| (reading.reader().refused(ReplyFault::NoRoom), None))
     }
+}
+
+/// Makes sure that a lease covers a reply that has grown to this size.
+pub(super) async fn make_room(lease: &mut Lease, reply_bytes: usize) -> Result<(), Overloaded> {
+    make_room_within(lease, reply_bytes, GROWTH_WAIT).await
+}
+
+pub(super) async fn make_room_within(
+    lease: &mut Lease,
+    reply_bytes: usize,
+    wait: Duration,
+) -> Result<(), Overloaded> {
+    let counted = counted_bytes(reply_bytes);
+    if counted <= lease.amount() {
+        return Ok(());
+    }
+    // Boxed, so that every open stream does not carry room for the wait.
+    Box::pin(lease.grow_within(counted, wait)).await
+}
+
+pub(super) fn counted_bytes(reply_bytes: usize) -> usize {
+    reply_bytes.saturating_sub(UNCOUNTED_BYTES)
 }
 
 pub(super) fn is_type(content_type: &str, wanted: &str) -> bool {

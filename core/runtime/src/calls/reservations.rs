@@ -30,6 +30,49 @@ impl Drop for Held {
     }
 }
 
+/// A proxied call's reservation, which only this process can settle. If it is dropped unsettled, as
+/// when its task panics, the call is settled as interrupted.
+pub(super) struct Unsettled {
+    talon: Arc<Talon>,
+    call: Seq,
+    /// Tells the other nodes of a shared log that this one has the call.
+    held: Option<Held>,
+    is_submitted: bool,
+}
+
+impl Unsettled {
+    pub(super) fn new(talon: &Arc<Talon>, call: Seq) -> Self {
+        let held = talon.is_shared().then(|| talon.calls.hold(call));
+        Self { talon: talon.clone(), call, held, is_submitted: false }
+    }
+
+    /// `None` if it was settled already.
+    pub(super) async fn settle(
+        mut self,
+        reply: ReplyFacts,
+    ) -> Result<Option<CallSettled>, SubmitError> {
+        // The writer keeps a settlement until it is logged, whatever becomes of this task.
+        self.is_submitted = true;
+        self.talon.settle(self.call, reply).await
+    }
+}
+
+impl Drop for Unsettled {
+    fn drop(&mut self) {
+        // With no runtime the process is ending, and its next start settles the call.
+        if self.is_submitted || tokio::runtime::Handle::try_current().is_err() {
+            return;
+        }
+        let (talon, call, held) = (self.talon.clone(), self.call, self.held.take());
+        self.talon.calls.unsettled.spawn(async move {
+            if let Err(fault) = talon.settle_all(vec![call], Ending::Interrupted).await {
+                tracing::error!("cannot settle a call whose task has ended: {fault}");
+            }
+            drop(held);
+        });
+    }
+}
+
 impl Calls {
     pub(super) fn hold(&self, call: Seq) -> Held {
         locked(&self.being_read).insert(call);

@@ -28,7 +28,19 @@ impl Default for Flood {
     }
 }
 
+impl Flood {
+    /// Has the counts reported after the present pause.
+    pub(crate) fn has_counts(&self) {
+        self.counting.notify_one();
+    }
+}
+
 impl Talon {
+    /// Records or counts a key that REST, MCP or the console has refused.
+    pub async fn refuse_credential(&self, failure: IdentityFailure) {
+        self.refuse_identity(failure, None).await;
+    }
+
     pub(crate) async fn refuse_identity(
         &self,
         failure: IdentityFailure,
@@ -43,15 +55,18 @@ impl Talon {
         }
         let mut counted = locked(&self.flood.counted);
         *counted.get_or_insert_with(|| (now(), BTreeMap::new())).1.entry(failure).or_default() += 1;
-        self.flood.counting.notify_one();
+        self.flood.has_counts();
         Undecided::Unidentified { failure, entry: None }
     }
 
     pub(crate) async fn report_flood(&self) {
         let counted = locked(&self.flood.counted).take();
-        if let Some((since, counts)) = counted {
-            self.engine.submit(Command::CountRefusals { since, counts }).await.ok();
+        if let Some((since, counts)) = counted
+            && let Err(error) = self.engine.submit(Command::CountRefusals { since, counts }).await
+        {
+            tracing::error!("a count of refused callers is lost: {error}");
         }
+        self.report_unrecorded_refusals().await;
     }
 
     /// The pause between counts doubles up to a minute, and starts again after a quiet minute.

@@ -15,7 +15,7 @@ use talon_config::KeySource;
 use talon_domain::{Delegation, IdentityFailure, RuntimeRef};
 pub(crate) use tokens::Tokens;
 
-use crate::{Active, DelegatedRequest, Talon, Undecided, now};
+use crate::{Active, DelegatedRequest, Share, Talon, Undecided, now};
 
 /// How long a key that has left the key set can still be trusted.
 const FILE_REFRESH: Duration = Duration::from_secs(2);
@@ -47,10 +47,28 @@ impl Talon {
         }
     }
 
-    async fn identify(active: &Active, request: &DelegatedRequest) -> Result<Delegation, Refused> {
-        let authorization = request.authorization.as_deref().ok_or(IdentityFailure::Missing)?;
+    /// The share of the agent whose sandbox this token is for, before any message is read. A refusal
+    /// is recorded.
+    pub async fn admit_supervisor(&self, authorization: Option<&str>) -> Result<Share, Undecided> {
+        let active = self.active().or(Err(Undecided::LogUnavailable))?;
+        match Self::verify_token(&active, authorization).await {
+            Ok((_, sandbox)) => Ok(self.share_of_sandbox(&active, &sandbox).await),
+            Err(Refused { failure, sandbox }) => Err(self.refuse_identity(failure, sandbox).await),
+        }
+    }
+
+    async fn verify_token<'a>(
+        active: &'a Active,
+        authorization: Option<&str>,
+    ) -> Result<(&'a Tokens, RuntimeRef), Refused> {
+        let authorization = authorization.ok_or(IdentityFailure::Missing)?;
         let tokens = active.tokens.as_ref().ok_or(IdentityFailure::KeySourceUnavailable)?;
-        let sandbox = tokens.verify(authorization, now()).await?;
+        Ok((tokens, tokens.verify(authorization, now()).await?))
+    }
+
+    async fn identify(active: &Active, request: &DelegatedRequest) -> Result<Delegation, Refused> {
+        let (tokens, sandbox) =
+            Self::verify_token(active, request.authorization.as_deref()).await?;
         if sandbox.as_str() != request.sandbox {
             return Err(Refused {
                 failure: IdentityFailure::ContextMismatch,

@@ -1,10 +1,11 @@
 //! A run's sealed checkpoints. Each holds one item and names the one before, so a step writes
 //! only what is new, and the log's latest digest vouches for them all.
 
-use talon_domain::{Digest, Run, RunId, Said, Transcript, to_cbor};
+use talon_domain::{Digest, Rows, Run, RunId, Said, Transcript, to_cbor};
 
 use crate::keyring::Purpose;
 use crate::sealed::Shelf;
+use crate::sealing::ToSeal;
 use crate::{Contents, Fault, Talon, blocking};
 
 impl Contents {
@@ -41,6 +42,17 @@ impl Contents {
 }
 
 impl Talon {
+    pub(super) fn prompt_to_seal(&self, run: RunId, id: Digest, content: Vec<u8>) -> ToSeal {
+        ToSeal {
+            shelf: self.contents.shelf_of_run(run),
+            id,
+            content,
+            is_named: Box::new(move |state| {
+                state.get(&Run::key(run)).is_some_and(|started| started.first_checkpoint == id)
+            }),
+        }
+    }
+
     pub(super) async fn seal_checkpoint(
         &self,
         run: RunId,

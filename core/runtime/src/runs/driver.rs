@@ -7,14 +7,16 @@ use std::time::Duration;
 use serde_json::{Value, json};
 use talon_domain::{
     ApprovalStatus, Command, Denial, Digest, Entry, Event, Method, Owed, PLAN_ACTION, Run,
-    RunChange, RunId, RunStatus, RunStep, Said, ToolCall, Transcript,
+    RunChange, RunId, RunStatus, RunStep, Said, Timestamp, ToolCall, Transcript,
 };
 use talon_domain::{OperationStatus, ReplyFault, Step};
 use tokio_util::sync::CancellationToken;
 
 use super::dialect::{Asking, Tool};
 use crate::calls::{KeyHolder, ProxyAnswer, ProxyRequest, Relayed, ReplyBody};
-use crate::{Acting, Active, Fault, HttpRequest, Origin, Talon, ToolResult, now};
+use crate::{
+    Acting, Active, Fault, HttpRequest, Origin, Resource, Talon, ToolResult, Undecided, now,
+};
 
 const INSTRUCTIONS: &str = "Carry out the user's task with the tools that you are given. A person may have to approve a call \
     before it runs. A refused call has had no effect: do not try to get around a refusal. End with a short report of what was done.";
@@ -167,6 +169,11 @@ impl Talon {
         if body.len() > REQUEST_BYTES_MAX {
             return Ok(failure("transcript_too_large", "the run's conversation has passed 8 MiB"));
         }
+        let share = self.share_of_agent(&task.owner.agent);
+        let Ok(memory) = share.take(Resource::ModelRequests, body.len()) else {
+            return Ok(Next::Retry(Duration::from_secs(1)));
+        };
+        let body = memory.attach(body);
         let (headers, body_bytes) =
             (vec![("content-type".into(), "application/json".into())], body.len() as u64);
         let http = HttpRequest {
@@ -202,6 +209,10 @@ impl Talon {
             ProxyAnswer::Failed(_, ending) => {
                 failure("provider_error", format!("no provider answered ({ending})"))
             }
+            ProxyAnswer::Undecided(Undecided::Counted(denial)) => match denial {
+                Denial::RateLimited { retry_at, .. } => retry_when(retry_at),
+                _ => failure(denial.code(), denial.message(None, "")),
+            },
             ProxyAnswer::Undecided(_) => Next::Retry(Duration::from_secs(1)),
         })
     }
@@ -336,12 +347,15 @@ fn answered(ToolResult { mut text, code, .. }: ToolResult, is_a_call: bool) -> N
     )
 }
 
+fn retry_when(at: Timestamp) -> Next {
+    let micros_left = u64::try_from(at.micros() - now().micros()).unwrap_or(0);
+    Next::Retry(Duration::from_micros(micros_left))
+}
+
 fn denied(entry: &Entry, denial: &Denial) -> Next {
     let Event::CallDecided(decided) = &entry.event else { return Next::Wait };
     match denial {
-        Denial::RateLimited { retry_at, .. } => Next::Retry(Duration::from_micros(
-            u64::try_from(retry_at.micros() - now().micros()).unwrap_or(0),
-        )),
+        Denial::RateLimited { retry_at, .. } => retry_when(*retry_at),
         Denial::RunEnded => Next::Wait,
         Denial::ReplyUnreadable(ReplyFault::Malformed) => {
             let text = "Your last reply was discarded: it is malformed, or calls a tool by a name that none has. None of its calls ran.";

@@ -55,13 +55,17 @@ impl Talon {
             .idempotency_key
             .map_or_else(|| RunId(random()), |key| active.generation.run_id(&owner, &key));
         let (checkpoint, bytes) = self.contents.checkpoint(id, None, &Said::Prompt(new.prompt));
-        // A repeat must not bring back a prompt that has been erased.
-        if self.run(id).await.is_err() {
-            self.engine.check_room()?;
-            self.seal_checkpoint(id, checkpoint, bytes).await?;
-        }
+        let share = self.share_of_agent(&owner.agent);
         let start = StartRun { id, owner, provider, model, by, checkpoint };
-        Ok((!self.engine.submit(Command::StartRun(start.into())).await?.is_empty(), id))
+        let command = Command::StartRun(start.into());
+        // A repeat must not bring back a prompt that has been erased.
+        let entries = if self.run(id).await.is_ok() {
+            self.submit_for(&share, command).await?
+        } else {
+            let to_seal = self.prompt_to_seal(id, checkpoint, bytes);
+            self.submit_with_content(share, command, to_seal).await?
+        };
+        Ok((!entries.is_empty(), id))
     }
 
     /// What the caller names, or else the agent's file, or else the likeliest. Policy judges it later.

@@ -8,7 +8,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::json;
 use talon_api::rest::WithOperation;
-use talon_domain::{AgentName, TenantId};
+use talon_domain::{AgentName, OperationStatus, TenantId};
 use talon_projections::operation::{DecisionView, Exact, OperationView};
 
 use super::session::Whose;
@@ -40,6 +40,9 @@ enum Action {
         /// `failed` lets the agent try again
         #[arg(long, value_parser = ["succeeded", "failed"])]
         outcome: String,
+        /// The attempt that you checked, as `operations show` names it. The default is the latest
+        #[arg(long, value_name = "ATTEMPT_ID")]
+        attempt: Option<String>,
         /// How you know
         #[arg(long)]
         reason: String,
@@ -96,21 +99,34 @@ impl Operations {
                 if self.json { output::json(&all) } else { print_list(&all) }
             }
             Action::Show { id, whose } => show(context, &id, &whose, self.json).await,
-            Action::Reconcile { id, outcome, reason, whose } => {
+            Action::Reconcile { id, outcome, attempt, reason, whose } => {
                 let reconcile = async |client: &Client| {
+                    let attempt_id = match attempt {
+                        Some(attempt_id) => attempt_id,
+                        None => show_latest_attempt(client, &id, &whose).await?,
+                    };
+                    let body =
+                        json!({ "outcome": outcome, "attempt_id": attempt_id, "reason": reason });
                     let request = client
                         .request(Method::POST, &["action-operations", &id, "reconciliation"])
                         .query(&whose);
-                    Ok(send(request.json(&json!({ "outcome": outcome, "reason": reason })))
-                        .await?
-                        .json()
-                        .await?)
+                    Ok(send(request.json(&body)).await?.json().await?)
                 };
                 let settled: WithOperation = context.as_approver(Need::Write, reconcile).await?;
                 if self.json { output::json(&settled) } else { print(&settled.operation) }
             }
         }
     }
+}
+
+/// Says which attempt is about to be reconciled, and gives its id.
+async fn show_latest_attempt(client: &Client, id: &str, whose: &Whose) -> Result<String> {
+    let operation: OperationView = client.get(&["operations", id], whose).await?;
+    if let Some(attempt) = &operation.latest_attempt {
+        let (id, started) = (&attempt.id, time(attempt.started_at));
+        output::note(format_args!("The latest attempt is {id}, started {started}."));
+    }
+    Ok(operation.attempt_to_reconcile().into())
 }
 
 pub(super) async fn show(context: &Context, id: &str, whose: &Whose, json: bool) -> Result<()> {
@@ -189,6 +205,14 @@ pub(super) fn print(it: &OperationView) -> Result<()> {
             .iter()
             .map(|it| ("Attempt", format!("{} {} {}", it.ordinal, it.status, it.outcome_code))),
     );
+    if it.operation_status == OperationStatus::Unknown || it.recovery_hold {
+        let command = format!(
+            "talon operations reconcile {} --attempt {} --outcome succeeded|failed --reason <how you know>",
+            it.operation_ref,
+            it.attempt_to_reconcile()
+        );
+        shown.push(("To reconcile", command));
+    }
     shown.extend(it.reconciliation.iter().map(|it| ("Reconciled", decided(it))));
     shown.extend([("Provenance", list(it.outcome_provenance)), ("Digest", it.digest.to_string())]);
     shown.extend(it.payload.erase_at.is_none().then(|| ("Values", "erased".into())));

@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use anyhow::{Context as _, Result};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
-use talon_api::{openshell, proxy, rest};
+use talon_api::{Listener, openshell, proxy, rest};
 use talon_projections::FOLDS;
 use talon_runtime::{AdminKey, DataDir, Mode, Talon};
 use tokio::net::{TcpListener, UnixListener};
@@ -18,6 +18,9 @@ use tokio_util::sync::CancellationToken;
 use crate::client::lock_unless_served;
 use crate::context::Context;
 use crate::output::{count, say};
+
+/// How long the calls that are cut off at shutdown get to tell their callers so.
+const FAREWELL: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(crate) struct Serve {
@@ -30,6 +33,14 @@ pub(crate) struct Serve {
     /// How long requests in flight get to finish at shutdown
     #[arg(long, env = "TALON_DRAIN_SECONDS", default_value_t = 25)]
     drain_seconds: u16,
+    /// How long a caller may leave an answer unread before its connection is closed
+    #[arg(
+        long,
+        env = "TALON_WRITE_TIMEOUT_SECONDS",
+        default_value_t = 60,
+        value_parser = clap::value_parser!(u16).range(1..)
+    )]
+    write_timeout_seconds: u16,
     /// The Go Talon needs this flag. Here the file decides.
     #[arg(long = "gateway", hide = true)]
     _gateway: bool,
@@ -110,7 +121,7 @@ impl Serve {
             addresses.push(format!("Proxy: {scheme}://{address}{}/<provider>", settings.prefix));
             public = proxy::router(talon.clone(), &settings.prefix).fallback_service(public);
         }
-        let api = rest::serve(listener, tls, public, stopping());
+        let api = rest::serve(self.limited(listener), tls, public, stopping());
         listeners.spawn(async {
             api.await;
             Ok(())
@@ -121,8 +132,12 @@ impl Serve {
             let listener = bind(&settings.listen, "gateway.openshell.listen").await?;
             let scheme = if settings.tls.is_some() { "https" } else { "http" };
             addresses.push(format!("OpenShell middleware: {scheme}://{}", listener.local_addr()?));
-            let middleware =
-                openshell::serve(talon.clone(), settings, (transport, listener), stopping());
+            let middleware = openshell::serve(
+                talon.clone(),
+                settings,
+                (transport, self.limited(listener)),
+                stopping(),
+            );
             listeners.spawn(async { Ok(middleware.await?) });
         }
 
@@ -153,11 +168,23 @@ impl Serve {
         }
         tracing::info!("shutting down");
         shutdown.cancel();
-        tokio::time::timeout(Duration::from_secs(self.drain_seconds.into()), listeners.join_all())
-            .await
-            .ok();
+        if !end_within(&mut listeners, Duration::from_secs(self.drain_seconds.into())).await {
+            tracing::warn!("the drain is over, so the calls that are still open end in an error");
+            talon.interrupt_calls();
+            end_within(&mut listeners, FAREWELL).await;
+        }
         ended.transpose()?.unwrap_or(Ok(()))
     }
+
+    fn limited(&self, listener: TcpListener) -> Listener {
+        Listener::new(listener, Duration::from_secs(self.write_timeout_seconds.into()))
+    }
+}
+
+/// Whether the listeners have finished all their requests in this time.
+async fn end_within(listeners: &mut JoinSet<Result<()>>, time: Duration) -> bool {
+    let all_ended = async { while listeners.join_next().await.is_some() {} };
+    tokio::time::timeout(time, all_ended).await.is_ok()
 }
 
 /// An IPv6 address as it stands before a port.

@@ -1,6 +1,7 @@
 //! Calls that Talon sends itself: each try is decided, sent and settled before the next begins.
 
 mod relay;
+mod stream;
 mod upstream;
 
 use std::sync::Arc;
@@ -15,11 +16,12 @@ use talon_domain::{
 use talon_inspect::with_model;
 use tokio::sync::{mpsc, oneshot};
 
-use self::relay::{Streaming, Tried};
-use super::inspector::{Proof, Question};
+use self::relay::Tried;
+use self::stream::Streaming;
+use super::inspector::{Decided, Proof, Question};
 use super::{HttpRequest, Undecided};
 use crate::keyring::Purpose;
-use crate::{Talon, random};
+use crate::{Party, Resource, Share, Talon, random};
 
 /// The agent that a key seemed to belong to. Each decision checks it again.
 pub struct KeyHolder {
@@ -28,6 +30,10 @@ pub struct KeyHolder {
 }
 
 impl KeyHolder {
+    pub fn party(&self) -> Party {
+        Party::Agent(self.agent.clone())
+    }
+
     /// A run holds no key. The writer checks that it is still open.
     pub(crate) fn run(task: &Task) -> Self {
         Self { proof: Proof::Run(task.id), agent: task.owner.agent.clone() }
@@ -59,6 +65,7 @@ pub struct Relayed {
 
 pub enum ReplyBody {
     Whole(Bytes),
+    /// If the stream ends early for any reason, its last bytes are an error event.
     Stream(mpsc::Receiver<Bytes>),
 }
 
@@ -84,12 +91,45 @@ impl Talon {
         self.refuse_identity(IdentityFailure::AgentKey, None).await
     }
 
+    /// Whether [`deny_before_reading`](Self::deny_before_reading) is worth its time for a body of this
+    /// size. `None` is a body whose size is not known.
+    pub fn should_ask_before_reading(&self, caller: &KeyHolder, body_bytes: Option<u64>) -> bool {
+        self.is_worth_asking_first(&caller.agent, body_bytes)
+    }
+
+    /// The answer to a call whose agent is disabled or over its rate limit. `head` is the request
+    /// without its body. `None` if the body has to be read.
+    pub async fn deny_before_reading(
+        self: &Arc<Self>,
+        (caller, provider): (&KeyHolder, &ProviderName),
+        head: HttpRequest,
+    ) -> Option<ProxyAnswer> {
+        let active = self.active().ok()?;
+        let to = active.generation.policy().providers.get(provider);
+        let question = Question {
+            share: self.share_of(caller.party()),
+            channel: Channel::Proxied(Proxying { provider: provider.clone(), later: None }),
+            host: None,
+            proof: Some(caller.proof),
+            request: Arc::new(addressed(head, None, to, None)),
+            socket: None,
+        };
+        match self.deny_unread(&question, &mut Some(caller.agent.clone())).await {
+            Ok(decided) => decided?.into_denial(),
+            Err(undecided) => Some(ProxyAnswer::Undecided(undecided)),
+        }
+    }
+
     /// The work runs in a task of its own, so that what was reserved is settled if the caller goes.
     pub async fn proxy(self: &Arc<Self>, request: ProxyRequest) -> ProxyAnswer {
+        let Ok(place) = self.share_of(request.caller.party()).take(Resource::ProviderCalls, 1)
+        else {
+            return ProxyAnswer::Undecided(self.refuse_overloaded_call());
+        };
         let (talon, (mut caller, answered)) = (self.clone(), oneshot::channel());
         self.calls.unsettled.spawn(async move {
             // Boxed, so that a long stream does not keep the room that its request took.
-            let tried = Box::pin(talon.try_in_turn(request, &mut caller)).await;
+            let tried = Box::pin(talon.try_in_turn(place.share(), request, &mut caller)).await;
             let (answer, stream) = tried.unwrap_or_else(|it| (ProxyAnswer::Undecided(it), None));
             caller.send(answer).ok();
             if let Some(stream) = stream {
@@ -101,6 +141,7 @@ impl Talon {
 
     async fn try_in_turn(
         self: &Arc<Self>,
+        share: &Share,
         ProxyRequest { caller: holder, provider, http }: ProxyRequest,
         caller: &mut Caller,
     ) -> Result<(ProxyAnswer, Option<Box<Streaming>>), Undecided> {
@@ -137,22 +178,28 @@ impl Talon {
                 LaterTry { first: it.reservation.first_try(), failures, position }
             });
             let channel = Channel::Proxied(Proxying { provider, later });
-            let question =
-                Question { channel, host: None, proof: Some(holder.proof), request, socket: None };
+            let question = Question {
+                share: share.clone(),
+                channel,
+                host: None,
+                proof: Some(holder.proof),
+                request,
+                socket: None,
+            };
             let decided = self.decide_call(&question, &mut agent).await?;
             if let Proof::Key(fingerprint) = holder.proof
                 && agent.as_ref() != Some(&holder.agent)
             {
                 self.calls.agent_keys.set(fingerprint, None);
             }
-            if let Some(denial) = decided.event().verdict.denials.first().cloned() {
-                if failed.is_none() {
-                    return Ok((ProxyAnswer::Denied(decided.entry, denial), None));
+            if !decided.event().verdict.allowed() {
+                if let Some(denied) = decided.into_denial().filter(|_| failed.is_none()) {
+                    return Ok((denied, None));
                 }
                 position += 1;
                 continue;
             }
-            let (answer, settled) = match self.send_try(decided, &question.request, caller).await? {
+            let (answer, settled) = match self.send_try(decided, &question, caller).await? {
                 Tried::Streaming(answer, stream) => return Ok((answer, Some(stream))),
                 Tried::Settled(answer, settled) => (answer, *settled),
             };
@@ -177,6 +224,14 @@ impl Talon {
             self.give_up(last).await?;
         }
         Ok((answer, None))
+    }
+}
+
+impl Decided {
+    /// `None` if the call is allowed.
+    fn into_denial(self) -> Option<ProxyAnswer> {
+        let denial = self.event().verdict.denials.first()?.clone();
+        Some(ProxyAnswer::Denied(self.entry, denial))
     }
 }
 

@@ -5,75 +5,71 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use reqwest::Response;
-use secrecy::{ExposeSecret, SecretString};
-use talon_domain::{CallSettled, Denial, Digest, Ending, ReplyFacts, ReplyFault, Seq};
-use talon_inspect::{REPLY_BYTES_MAX, Stream};
-use tokio::sync::mpsc;
-use tokio::time::{timeout, timeout_at};
+use secrecy::SecretString;
+use talon_domain::{CallSettled, Digest, Ending, ReplyFacts, ReplyFault};
+use talon_inspect::REPLY_BYTES_MAX;
+use tokio::time::timeout;
 
+use super::stream::{Source, Streaming};
 use super::{Caller, ProxyAnswer, Relayed, ReplyBody, upstream};
-use crate::Talon;
-use crate::blocking;
-use crate::calls::inspector::Decided;
-use crate::calls::replies::{EVENT_STREAM, Reading, is_encoded, is_type};
-use crate::calls::reservations::Held;
-use crate::calls::{HttpRequest, Undecided};
-
-/// A caller that reads nothing for this long has gone.
-const CALLER_STALL_MAX: Duration = Duration::from_secs(120);
-/// Reading a stream to its end lets its connection be used again.
-const DRAIN: Duration = Duration::from_secs(1);
-/// A shorter key, as a test's may be, would match ordinary text.
-const ECHOED_KEY_BYTES_MIN: usize = 8;
+use crate::calls::Undecided;
+use crate::calls::inspector::{Decided, Question};
+use crate::calls::replies::{
+    EVENT_STREAM, Reading, counted_bytes, is_encoded, is_type, make_room, make_room_within,
+};
+use crate::calls::reservations::Unsettled;
+use crate::{Lease, Overloaded, Resource, Share, Talon, blocking};
 
 pub(super) enum Tried {
     Settled(ProxyAnswer, Box<CallSettled>),
     Streaming(ProxyAnswer, Box<Streaming>),
 }
 
-pub(super) struct Streaming {
-    call: Seq,
-    response: Response,
-    reading: Reading,
-    hides_usage: bool,
-    idle: Duration,
-    sent_at: Instant,
-    caller: mpsc::Sender<Bytes>,
-    held: Option<Held>,
+enum Got {
+    /// With what to relay, unless nothing may be.
+    Whole(Box<ReplyFacts>, Option<Relayed>),
+    Stream(Box<Source>),
 }
 
-enum Got {
-    Whole(Box<ReplyFacts>, Option<Relayed>),
-    Stream(Relayed, Box<Streaming>),
+/// Why a reply that is no stream was not gathered.
+enum NotGathered {
+    Cut(Ending),
+    Refused(ReplyFault),
+}
+
+impl From<Overloaded> for NotGathered {
+    fn from(_: Overloaded) -> Self {
+        Self::Refused(ReplyFault::NoRoom)
+    }
 }
 
 impl Talon {
     pub(super) async fn send_try(
-        &self,
+        self: &Arc<Self>,
         decided: Decided,
-        request: &HttpRequest,
+        question: &Question,
         caller: &mut Caller,
     ) -> Result<Tried, Undecided> {
-        let (entry, held) =
-            (decided.entry.clone(), self.is_shared().then(|| self.calls.hold(decided.entry.seq)));
+        let entry = decided.entry.clone();
+        let reservation = Unsettled::new(self, entry.seq);
         // What is known so far, for the settlement of a try that is cut short.
         let mut facts = ReplyFacts::ended(Ending::Withdrawn);
         let got = tokio::select! {
             biased;
             () = caller.closed() => Err(Ending::CallerLeft),
-            got = self.exchange(decided, request, &mut facts) => got,
+            got = self.exchange(decided, question, &mut facts) => got,
             () = self.stopping.cancelled() => Err(Ending::Interrupted),
         };
         let (facts, relayed) = match got {
-            Ok(Got::Stream(relayed, mut stream)) => {
-                stream.held = held;
+            Ok(Got::Stream(source)) => {
+                let (relayed, stream) = Streaming::open(*source, reservation);
                 return Ok(Tried::Streaming(ProxyAnswer::Relayed(entry, relayed), stream));
             }
             Ok(Got::Whole(facts, relayed)) => (*facts, relayed),
             Err(Ending::CallerLeft) if facts.ending == Ending::Withdrawn => (facts, None),
             Err(ending) => (ReplyFacts { ending, ..facts }, None),
         };
-        let settled = self.settle(entry.seq, facts).await?.ok_or(Undecided::LogUnavailable)?;
+        let settled = reservation.settle(facts).await?.ok_or(Undecided::LogUnavailable)?;
         let answer = match (settled.reply.denial.clone(), relayed) {
             (Some(denial), _) => ProxyAnswer::Denied(entry, denial),
             (None, Some(relayed)) => ProxyAnswer::Relayed(entry, relayed),
@@ -98,7 +94,7 @@ impl Talon {
     async fn exchange(
         &self,
         mut decided: Decided,
-        request: &HttpRequest,
+        Question { request, share, .. }: &Question,
         so_far: &mut ReplyFacts,
     ) -> Result<Got, Ending> {
         let outgoing = std::mem::take(&mut decided.outgoing);
@@ -122,9 +118,9 @@ impl Talon {
         so_far.ending = Ending::Completed;
         let response = timeout(timeouts.head, sending.send()).await.or(Err(Ending::TimedOut))?;
         let never_left = |it: &reqwest::Error| it.is_connect() || it.is_builder();
-        let mut response = response
+        let response = response
             .map_err(|it| if never_left(&it) { Ending::NotSent } else { Ending::ConnectionLost })?;
-        let (status, headers) = (response.status().as_u16(), upstream::relayed(response.headers()));
+        let status = response.status().as_u16();
         (so_far.status, so_far.first_byte_ms) = (Some(status), millis_since(sent_at));
         let reading = Reading {
             active: Arc::clone(active),
@@ -133,6 +129,7 @@ impl Talon {
             route,
             status,
             pseudonyms: outgoing.pseudonyms,
+            provider_key: key,
         };
         let values =
             |name| response.headers().get_all(name).iter().map(|it| it.to_str().unwrap_or("?"));
@@ -143,120 +140,79 @@ impl Talon {
         let is_events =
             values("content-type").next().map_or(asked_for_events, |it| is_type(it, EVENT_STREAM));
         if is_events && status < 300 {
-            let ((caller, bytes), (call, idle)) =
-                (mpsc::channel(1), (decided.entry.seq, timeouts.idle));
-            let stream = Streaming {
-                call,
+            return Ok(Got::Stream(Box::new(Source {
                 response,
                 reading,
+                memory: share.empty_lease(Resource::Replies),
                 hides_usage: outgoing.hides_usage,
-                idle,
+                idle: timeouts.idle,
                 sent_at,
-                caller,
-                held: None,
-            };
-            return Ok(Got::Stream(
-                Relayed { status, headers, body: ReplyBody::Stream(bytes) },
-                stream.into(),
-            ));
+            })));
         }
-
-        let gathered =
-            timeout_at((sent_at + timeouts.whole_reply).into(), gather(&mut response)).await;
-        let Some(mut body) = gathered.or(Err(Ending::TimedOut))?.or(Err(Ending::ConnectionLost))?
-        else {
-            return Ok(refused(&reading, ReplyFault::TooLarge));
-        };
-        // A provider's error may quote the key, which the agent must never hold.
-        let echoed = key
-            .as_ref()
-            .map(ExposeSecret::expose_secret)
-            .filter(|it| it.len() >= ECHOED_KEY_BYTES_MIN);
-        if let Some((key, text)) =
-            echoed.zip(str::from_utf8(&body).ok()).filter(|(key, it)| it.contains(key))
-        {
-            body = text.replace(key, "[CREDENTIAL]").into();
-        }
-        let (facts, replacement) = reading.whole(&self.calls, body.clone()).await;
-        let body = ReplyBody::Whole(replacement.map_or(body, Bytes::from));
-        Ok(Got::Whole(
-            ReplyFacts { first_byte_ms: so_far.first_byte_ms, ..facts }.into(),
-            Some(Relayed { status, headers, body }),
-        ))
+        let time_left = timeouts.whole_reply.saturating_sub(sent_at.elapsed());
+        read_whole((response, reading), share, time_left, so_far.first_byte_ms).await
     }
 }
 
-fn millis_since(start: Instant) -> Option<u32> {
+async fn read_whole(
+    (mut response, reading): (Response, Reading),
+    share: &Share,
+    time_left: Duration,
+    first_byte_ms: Option<u32>,
+) -> Result<Got, Ending> {
+    let (status, headers) = (reading.status, upstream::relayed(response.headers(), reading.mask()));
+    let mut memory = share.empty_lease(Resource::Replies);
+    let body = match gather(&mut response, &mut memory, time_left).await {
+        Ok(body) => body,
+        Err(NotGathered::Cut(ending)) => return Err(ending),
+        Err(NotGathered::Refused(fault)) => return Ok(refused(&reading, fault)),
+    };
+    let (facts, replacement) = reading.whole(share, body.clone()).await;
+    let body = replacement.map_or(body, Bytes::from);
+    memory.resize(counted_bytes(body.len()));
+    let body = ReplyBody::Whole(if memory.amount() > 0 { memory.attach(body) } else { body });
+    let facts = ReplyFacts { first_byte_ms, ..facts };
+    Ok(Got::Whole(facts.into(), Some(Relayed { status, headers, body })))
+}
+
+pub(super) fn millis_since(start: Instant) -> Option<u32> {
     start.elapsed().as_millis().try_into().ok()
 }
 
 /// The proxy relays nothing that it could not take in, whatever policy says.
 fn refused(reading: &Reading, fault: ReplyFault) -> Got {
-    let mut facts = reading.reader().unread(fault);
-    facts.stop(Denial::ReplyUnreadable(fault));
-    Got::Whole(facts.into(), None)
+    Got::Whole(reading.reader().refused(fault).into(), None)
 }
 
-/// `None` for a body that is too large.
-async fn gather(response: &mut Response) -> reqwest::Result<Option<Bytes>> {
-    let (mut chunks, mut bytes) = (Vec::new(), 0);
-    while let Some(chunk) = response.chunk().await? {
-        bytes += chunk.len();
-        if bytes > REPLY_BYTES_MAX {
-            return Ok(None);
+/// While there is no room for the reply, it is not read, and so stays with the provider.
+async fn gather(
+    response: &mut Response,
+    memory: &mut Lease,
+    time_left: Duration,
+) -> Result<Bytes, NotGathered> {
+    let began = Instant::now();
+    let announced = response.content_length().unwrap_or(0);
+    let announced = usize::try_from(announced).ok().filter(|bytes| *bytes <= REPLY_BYTES_MAX);
+    let announced = announced.ok_or(NotGathered::Refused(ReplyFault::TooLarge))?;
+    make_room_within(memory, announced, time_left).await?;
+
+    let read = async {
+        let mut body = Vec::new();
+        let lost = |_| NotGathered::Cut(Ending::ConnectionLost);
+        while let Some(chunk) = response.chunk().await.map_err(lost)? {
+            if body.is_empty() && chunk.len() == announced {
+                return Ok(chunk);
+            }
+            let length = body.len() + chunk.len();
+            if length > REPLY_BYTES_MAX {
+                return Err(NotGathered::Refused(ReplyFault::TooLarge));
+            }
+            make_room(memory, length).await?;
+            body.reserve(length.max(announced) - body.len());
+            body.extend_from_slice(&chunk);
         }
-        chunks.push(chunk);
-    }
-    Ok(Some(if let [only] = &chunks[..] { only.clone() } else { chunks.concat().into() }))
-}
-
-impl Streaming {
-    pub(super) async fn relay(mut self: Box<Self>, talon: &Talon) {
-        let mut stream = Stream::new(self.reading.reader()).hiding_usage(self.hides_usage);
-        let (mut last, mut first_byte_ms, mut has_delivered) = (Vec::new(), None, false);
-        let pump = async {
-            loop {
-                let chunk =
-                    timeout(self.idle, self.response.chunk()).await.or(Err(Ending::TimedOut))?;
-                let Some(chunk) = chunk.or(Err(Ending::ConnectionLost))? else { return Ok(()) };
-                first_byte_ms = first_byte_ms.or_else(|| millis_since(self.sent_at));
-                let output = stream.push(&chunk);
-                has_delivered |= !output.is_empty();
-                // A client takes the last event for the end, so the settlement comes before it.
-                if stream.is_over() {
-                    last = output;
-                    return Ok(());
-                }
-                if !output.is_empty() {
-                    self.caller
-                        .send_timeout(output.into(), CALLER_STALL_MAX)
-                        .await
-                        .or(Err(Ending::CallerLeft))?;
-                }
-            }
-        };
-        let cut = tokio::select! {
-            pumped = pump => pumped.err(),
-            () = self.caller.closed() => Some(Ending::CallerLeft),
-            () = talon.stopping.cancelled() => Some(Ending::Interrupted),
-        };
-        let (facts, rest) = stream.finish(cut);
-        let (partly_delivered, is_whole) =
-            (has_delivered && facts.denial.is_some(), facts.ending == Ending::Completed);
-        // Dropping the response is what tells the provider to stop.
-        let mut response = Some(self.response).filter(|_| is_whole);
-        let facts = ReplyFacts { first_byte_ms, partly_delivered, ..facts };
-        let Ok(Some(settled)) = talon.settle(self.call, facts).await else { return };
-        talon.give_up(settled).await.ok();
-        last.extend(rest);
-        let caller = self.caller;
-        let ending = async move {
-            caller.send_timeout(last.into(), CALLER_STALL_MAX).await.ok();
-            drop(caller);
-            if let Some(response) = &mut response {
-                timeout(DRAIN, response.chunk()).await.ok();
-            }
-        };
-        talon.stopping.run_until_cancelled(ending).await;
-    }
+        Ok(body.into())
+    };
+    let read = timeout(time_left.saturating_sub(began.elapsed()), read).await;
+    read.unwrap_or(Err(NotGathered::Cut(Ending::TimedOut)))
 }

@@ -5,6 +5,7 @@ use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
 use talon_domain::{Family, Method, Provider};
+use talon_inspect::SecretMask;
 
 use crate::calls::{HttpRequest, header};
 
@@ -83,10 +84,14 @@ pub(super) fn request(
     Some(builder.headers(headers))
 }
 
-pub(super) fn relayed(headers: &HeaderMap) -> HeaderMap {
+/// A header that quotes the provider's key is left out.
+pub(super) fn relayed(headers: &HeaderMap, mask: Option<SecretMask<'_>>) -> HeaderMap {
+    let quotes_key = |bytes: &[u8]| mask.is_some_and(|mask| *mask.apply(bytes) != *bytes);
     let is_relayed = |name: &str| {
         RELAYED.contains(&name) || RELAYED_PREFIXES.iter().any(|it| name.starts_with(it))
     };
     let relayed = headers.iter().filter(|(name, _)| is_relayed(name.as_str()));
+    let relayed =
+        relayed.filter(|(name, value)| !quotes_key(name.as_ref()) && !quotes_key(value.as_ref()));
     relayed.map(|(name, value)| (name.clone(), value.clone())).collect()
 }

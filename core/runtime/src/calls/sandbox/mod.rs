@@ -5,12 +5,16 @@ mod response;
 use std::sync::Arc;
 
 use bytes::Bytes;
-pub use response::{BodyMode, HeadAnswer, ResponseExchange, ResponseHead, UnitAnswer};
-use talon_domain::{Channel, Hooks, Host, Method, Rows, RuntimeRef, SocketClaims, Subject};
+pub use response::{
+    BROKEN_STREAM, BodyMode, HeadAnswer, ResponseExchange, ResponseHead, UnitAnswer,
+};
+use talon_domain::{
+    AgentName, Channel, Hooks, Host, Method, Rows, RuntimeRef, SocketClaims, Subject,
+};
 
 use super::inspector::{Decided, Question};
 use super::{Answer, HttpRequest, Undecided};
-use crate::Talon;
+use crate::{Active, Party, Share, Talon};
 
 #[derive(Debug)]
 pub struct DelegatedRequest {
@@ -42,11 +46,30 @@ impl Talon {
             Ok(identified) => identified,
             Err(undecided) => return Answer::Undecided(undecided),
         };
-        if active.is_own_address(&request) {
-            return self.admit_self_call(&active, delegation, &request.http).await;
-        }
         let sandbox = delegation.sandbox.clone();
-        self.decide_for(&sandbox, &request.into_question(delegation)).await.into()
+        let share = self.share_of_sandbox(&active, &sandbox).await;
+        if active.is_own_address(&request) {
+            return self.admit_self_call((&active, &share), delegation, &request.http).await;
+        }
+        self.decide_for(&sandbox, &request.into_question(share, delegation)).await.into()
+    }
+
+    /// The agent that a sandbox was bound to when this node last heard. The writer corrects it.
+    fn likely_agent(&self, active: &Active, sandbox: &RuntimeRef) -> Option<AgentName> {
+        let in_file = active.generation.bound_in_file(&Subject::of_sandbox(sandbox)).cloned();
+        in_file.or_else(|| self.calls.bindings.get(sandbox))
+    }
+
+    pub(crate) async fn share_of_sandbox(&self, active: &Active, sandbox: &RuntimeRef) -> Share {
+        if let Some(agent) = self.likely_agent(active, sandbox) {
+            return self.share_of(Party::Agent(agent));
+        }
+        let (generation, asked) = (active.generation.clone(), sandbox.clone());
+        let bound = self.engine.peek(move |state| generation.agent_of_sandbox(&asked, state));
+        // If the log cannot be read, the decision says so.
+        let agent = bound.await.ok().flatten().map(|(agent, _)| agent);
+        self.calls.bindings.set(sandbox.clone(), agent.clone());
+        self.share_of(agent.map_or(Party::UnboundSandboxes, Party::Agent))
     }
 
     async fn decide_for(
@@ -55,14 +78,27 @@ impl Talon {
         question: &Question,
     ) -> Result<Decided, Undecided> {
         let active = self.active().or(Err(Undecided::LogUnavailable))?;
-        let in_file = active.generation.bound_in_file(&Subject::of_sandbox(sandbox)).cloned();
-        let guess = in_file.or_else(|| self.calls.bindings.get(sandbox));
+        let guess = self.likely_agent(&active, sandbox);
         let mut agent = guess.clone();
-        let decided = self.decide_call(question, &mut agent).await;
+        let decided = self.deny_unread_or_decide(question, &mut agent).await;
         if agent != guess {
             self.calls.bindings.set(sandbox.clone(), agent);
         }
         decided
+    }
+
+    async fn deny_unread_or_decide(
+        self: &Arc<Self>,
+        question: &Question,
+        agent: &mut Option<AgentName>,
+    ) -> Result<Decided, Undecided> {
+        let body_bytes = Some(question.request.body_bytes);
+        if agent.as_ref().is_some_and(|agent| self.is_worth_asking_first(agent, body_bytes))
+            && let Some(denied) = self.deny_unread(question, agent).await?
+        {
+            return Ok(denied);
+        }
+        self.decide_call(question, agent).await
     }
 
     /// The token is checked here alone. The binding and all policy are checked for each message.
@@ -70,20 +106,21 @@ impl Talon {
         self: &Arc<Self>,
         request: DelegatedRequest,
     ) -> Result<Socket, Undecided> {
-        let (_, delegation) = self.identified(&request).await?;
+        let (active, delegation) = self.identified(&request).await?;
+        let share = self.share_of_sandbox(&active, &delegation.sandbox).await;
         let (sandbox, key) = (delegation.sandbox.clone(), SocketClaims::key(&delegation.sandbox));
         let claims = self.engine.peek(move |state| state.get(&key)).await;
         let SocketClaims(claims) = claims.or(Err(Undecided::LogUnavailable))?.unwrap_or_default();
         let question =
-            Question { socket: Some((claims, None)), ..request.into_question(delegation) };
+            Question { socket: Some((claims, None)), ..request.into_question(share, delegation) };
         Ok(Socket { talon: self.clone(), sandbox, question })
     }
 }
 
 impl DelegatedRequest {
-    fn into_question(self, delegation: talon_domain::Delegation) -> Question {
+    fn into_question(self, share: Share, delegation: talon_domain::Delegation) -> Question {
         let (channel, host) = (Channel::Delegated(delegation), Host::normalized(&self.host));
-        Question { channel, host, proof: None, request: self.http.into(), socket: None }
+        Question { share, channel, host, proof: None, request: self.http.into(), socket: None }
     }
 }
 

@@ -6,13 +6,16 @@ use talon_domain::{
     Command, Denial, Ending, Host, IdentityFailure, Owner, ReplyFacts, ReplyFault, Route,
     SandboxRequest, SandboxStreams, StrayReply,
 };
-use talon_inspect::{REPLY_BYTES_MAX, Stream};
+use talon_inspect::{REPLY_BYTES_MAX, Stream, Trailer};
 
 use super::DelegatedRequest;
-use crate::Talon;
-use crate::calls::replies::{EVENT_STREAM, Reading, is_encoded, is_type};
+use crate::calls::replies::{EVENT_STREAM, Reading, is_encoded, is_type, make_room};
 use crate::calls::reservations::Held;
 use crate::calls::{Undecided, header};
+use crate::{Lease, Resource, Talon};
+
+/// The code with which a stream is cut that ends, or that Talon stops reading, before its last event.
+pub const BROKEN_STREAM: &str = "upstream_stream_broken";
 
 pub struct ResponseHead {
     /// The request's target, with the response's headers.
@@ -59,10 +62,13 @@ struct Recipient<'t> {
     request: SandboxRequest,
     /// `None` if its request is unknown, or settled as overdue.
     call: Option<Held>,
+    /// Covers what is kept of the response.
+    memory: Lease,
 }
 
 impl Talon {
-    /// Run it in a task of its own: OpenShell drops a stream within 10 ms of its end.
+    /// Run it in a task of its own: OpenShell drops a stream within 10 ms of its end. It returns when
+    /// it has no more to say, and any unit that comes after that has to be blocked.
     pub async fn judge_response(&self, head: ResponseHead, exchange: &mut impl ResponseExchange) {
         let _open = self.calls.unsettled.token();
         match self.recipient(&head).await {
@@ -107,10 +113,13 @@ impl Talon {
             route: reservation.as_ref().map(|it| it.route).or(at).unwrap_or(Route::ChatCompletions),
             status: head.status,
             pseudonyms: None,
+            // The runtime adds the key after Talon has seen the request.
+            provider_key: None,
             active,
         };
         let call = reservation.map(|it| self.calls.hold(it.call));
-        Ok(Some((Recipient { talon: self, owner, request, call }, reading)))
+        let memory = self.share_of_agent(&owner.agent).empty_lease(Resource::Replies);
+        Ok(Some((Recipient { talon: self, owner, request, call, memory }, reading)))
     }
 }
 
@@ -151,30 +160,24 @@ fn plan(head: &ResponseHead, reading: &Reading) -> Plan {
 
 impl Recipient<'_> {
     async fn read(
-        self,
+        mut self,
         head: &ResponseHead,
         reading: Reading,
         exchange: &mut impl ResponseExchange,
     ) {
-        let mode = match plan(head, &reading) {
+        match plan(head, &reading) {
             Plan::Done(facts) => {
                 let refusal = self.record(*facts).await;
-                return exchange
-                    .answer_head(refusal.map_or(HeadAnswer::Skip, HeadAnswer::Block))
-                    .await;
+                exchange.answer_head(refusal.map_or(HeadAnswer::Skip, HeadAnswer::Block)).await;
             }
-            Plan::Events => None,
-            Plan::Gather(mode) => Some(mode),
-        };
-        exchange.answer_head(HeadAnswer::Read(mode.unwrap_or(BodyMode::Stream))).await;
-        let (facts, replacement, is_asked) = match mode {
-            None => self.watch(&reading, exchange).await,
-            Some(_) => self.gather(reading, head.request.limit_bytes, exchange).await,
-        };
-        let refusal = self.record(facts).await;
-        if is_asked {
-            let allowed = replacement.map_or(UnitAnswer::Pass, UnitAnswer::Replace);
-            exchange.answer_unit(refusal.map_or(allowed, UnitAnswer::Block)).await;
+            Plan::Events => {
+                exchange.answer_head(HeadAnswer::Read(BodyMode::Stream)).await;
+                self.watch(&reading, exchange).await;
+            }
+            Plan::Gather(mode) => {
+                exchange.answer_head(HeadAnswer::Read(mode)).await;
+                self.gather(reading, head.request.limit_bytes, exchange).await;
+            }
         }
     }
 
@@ -183,60 +186,121 @@ impl Recipient<'_> {
         unit.unwrap_or(Err(Ending::Interrupted))
     }
 
-    async fn watch(&self, reading: &Reading, exchange: &mut impl ResponseExchange) -> Read {
-        let (mut stream, mut has_delivered) = (Stream::watching(reading.reader()), false);
+    async fn watch(&mut self, reading: &Reading, exchange: &mut impl ResponseExchange) {
+        let mut stream = Stream::watching(reading.reader());
+        let mut has_delivered = false;
         let cut = loop {
             let (bytes, is_last) = match self.unit(exchange).await {
                 Ok(unit) => unit,
                 Err(ending) => break Some(ending),
             };
-            stream.push(&bytes);
+            match make_room(&mut self.memory, stream.held_bytes() + bytes.len()).await {
+                Ok(()) => drop(stream.push(&bytes)),
+                Err(_) => stream.refuse(ReplyFault::NoRoom),
+            }
             if is_last || stream.is_over() {
                 break None;
             }
             has_delivered |= !bytes.is_empty();
             exchange.answer_unit(UnitAnswer::Pass).await;
         };
-        let (facts, _) = stream.finish(cut);
-        (
-            ReplyFacts { partly_delivered: has_delivered && facts.denial.is_some(), ..facts },
-            None,
-            cut.is_none(),
-        )
+        let trailer = stream.trailer();
+        let (mut facts, _) = stream.finish(cut);
+        facts.partly_delivered = has_delivered && facts.denial.is_some();
+        // Passing the end of a stream that the provider broke off would close it as if it were whole.
+        let broken = (facts.ending == Ending::ConnectionLost).then_some(BROKEN_STREAM);
+        let is_trailer_recorded = facts.unread == Some(ReplyFault::AfterLastEvent);
+        let refusal = self.record(facts).await.or(broken);
+        if cut.is_some() {
+            return;
+        }
+        exchange.answer_unit(refusal.map_or(UnitAnswer::Pass, UnitAnswer::Block)).await;
+        match refusal {
+            Some(_) => {}
+            None if is_trailer_recorded => self.pass_the_rest(exchange).await,
+            None => self.watch_trailer(trailer, reading, exchange).await,
+        }
     }
 
-    async fn gather(
+    /// The call is settled by now, so anything but filler gets a record of its own.
+    async fn watch_trailer(
         &self,
-        reading: Reading,
-        limit_bytes: u64,
+        mut trailer: Trailer,
+        reading: &Reading,
         exchange: &mut impl ResponseExchange,
-    ) -> Read {
-        let mut body = Vec::new();
+    ) {
         loop {
-            match self.unit(exchange).await {
-                Err(ending) => {
-                    let status = Some(reading.status);
-                    return (ReplyFacts { status, ..ReplyFacts::ended(ending) }, None, false);
-                }
-                Ok((bytes, _)) if body.len() + bytes.len() > REPLY_BYTES_MAX => {
-                    return (reading.reader().unread(ReplyFault::TooLarge), None, true);
-                }
-                Ok((bytes, is_last)) => {
-                    body.extend_from_slice(&bytes);
-                    if is_last {
-                        break;
-                    }
-                }
+            let Ok((bytes, _)) = self.unit(exchange).await else { return };
+            if !trailer.is_filler(&bytes) {
+                break;
             }
             exchange.answer_unit(UnitAnswer::Pass).await;
         }
-        let (mut facts, replacement) = reading.whole(&self.talon.calls, body.into()).await;
+        let mut facts = reading.reader().unread(ReplyFault::AfterLastEvent);
+        facts.streamed = true;
+        facts.partly_delivered = facts.denial.is_some();
+        self.record_unread(facts, exchange).await;
+    }
+
+    /// For a response that is not read beyond the unit which awaits its answer.
+    async fn record_unread(&self, facts: ReplyFacts, exchange: &mut impl ResponseExchange) {
+        let refusal = self.record(facts).await;
+        exchange.answer_unit(refusal.map_or(UnitAnswer::Pass, UnitAnswer::Block)).await;
+        if refusal.is_none() {
+            self.pass_the_rest(exchange).await;
+        }
+    }
+
+    /// Only for a response whose record says that it was not inspected, and which policy lets pass.
+    async fn pass_the_rest(&self, exchange: &mut impl ResponseExchange) {
+        while self.unit(exchange).await.is_ok() {
+            exchange.answer_unit(UnitAnswer::Pass).await;
+        }
+    }
+
+    async fn gather(
+        &mut self,
+        reading: Reading,
+        limit_bytes: u64,
+        exchange: &mut impl ResponseExchange,
+    ) {
+        let mut body = Vec::new();
+        loop {
+            let (bytes, is_last) = match self.unit(exchange).await {
+                Ok(unit) => unit,
+                Err(ending) => {
+                    let status = Some(reading.status);
+                    self.record(ReplyFacts { status, ..ReplyFacts::ended(ending) }).await;
+                    return;
+                }
+            };
+            let length = body.len() + bytes.len();
+            let unread = if length > REPLY_BYTES_MAX {
+                Some(reading.reader().unread(ReplyFault::TooLarge))
+            } else {
+                let room = make_room(&mut self.memory, length).await;
+                room.err().map(|_| reading.reader().refused(ReplyFault::NoRoom))
+            };
+            if let Some(facts) = unread {
+                drop(body);
+                self.memory.resize(0);
+                return self.record_unread(facts, exchange).await;
+            }
+            body.extend_from_slice(&bytes);
+            if is_last {
+                break;
+            }
+            exchange.answer_unit(UnitAnswer::Pass).await;
+        }
+        let (mut facts, replacement) = reading.whole(self.memory.share(), body.into()).await;
         let bytes = replacement.as_ref().map_or(0, Vec::len) as u64;
         if bytes > limit_bytes && facts.denial.is_none() {
             facts.unread = Some(ReplyFault::TooLarge);
             facts.stop(Denial::ReplyUnreadable(ReplyFault::TooLarge));
         }
-        (facts, replacement, true)
+        let refusal = self.record(facts).await;
+        let allowed = replacement.map_or(UnitAnswer::Pass, UnitAnswer::Replace);
+        exchange.answer_unit(refusal.map_or(allowed, UnitAnswer::Block)).await;
     }
 
     /// The reason code, if the response may not be delivered.
@@ -255,6 +319,3 @@ impl Recipient<'_> {
         recorded.await.err().map(|error| Undecided::from(error).code()).or(code)
     }
 }
-
-/// The facts, a replacement, and whether a unit awaits its answer.
-type Read = (ReplyFacts, Option<Vec<u8>>, bool);

@@ -1,0 +1,147 @@
+//! Stands between a call's body and tonic, which would make room for any message that is announced and
+//! wait for it without end. A message goes on only once there is room for it, and has a deadline.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use axum::body::Body;
+use bytes::Bytes;
+use http_body_util::BodyExt;
+use tokio::time::{Instant, timeout_at};
+use tonic::Status;
+
+use super::admission::{Call, Rpc};
+
+/// OpenShell's largest message has 4,493,376 bytes, which tonic's default of 4 MiB would refuse.
+/// The room above that lets an oversized body get a recorded denial instead of a gRPC error.
+pub(super) const MESSAGE_BYTES_MAX: u32 = 8 * 1024 * 1024;
+/// For `Describe` and `ValidateConfig`, which anyone may call.
+const TOKENLESS_MESSAGE_BYTES_MAX: u32 = 64 * 1024;
+/// OpenShell itself gives up on a call after 30 s at most.
+const MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
+/// A refused message is read and forgotten for this long, so that its sender is ready for the answer.
+const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
+
+/// A flag for compression and a length.
+const PREFIX_BYTES: usize = 5;
+/// The prefix of a message with no fields.
+pub(super) const EMPTY: &[u8] = &[0; PREFIX_BYTES];
+
+pub(super) struct Messages {
+    body: Body,
+    call: Arc<Call>,
+    rpc: Rpc,
+    /// What has come and is not yet passed on.
+    buffered: Bytes,
+    /// Of the present message.
+    bytes_left: usize,
+    /// `None` between the messages of a stream, which may pause for any time.
+    deadline: Option<Instant>,
+    has_ended: bool,
+}
+
+impl Messages {
+    pub(super) fn new(body: Body, call: Arc<Call>, rpc: Rpc) -> Self {
+        let deadline = Some(Instant::now() + MESSAGE_TIMEOUT);
+        Self { body, call, rpc, buffered: Bytes::new(), bytes_left: 0, deadline, has_ended: false }
+    }
+
+    pub(super) fn into_body(self) -> Body {
+        Body::from_stream(futures_util::stream::try_unfold(self, async |mut messages| {
+            let chunk = messages.next_chunk().await?;
+            Ok::<_, Status>(chunk.map(|chunk| (chunk, messages)))
+        }))
+    }
+
+    /// A prefix or a part of a message. `None` at the end.
+    async fn next_chunk(&mut self) -> Result<Option<Bytes>, Status> {
+        if self.has_ended {
+            return Ok(None);
+        }
+        if self.bytes_left > 0 {
+            return self.next_part().await.map(Some);
+        }
+        if self.call.refusal().is_some() {
+            return Ok(Some(self.discard_message().await));
+        }
+        let Some((prefix, length)) = self.next_prefix().await? else { return Ok(None) };
+        let limit = match self.rpc {
+            Rpc::Tokenless => TOKENLESS_MESSAGE_BYTES_MAX,
+            _ => MESSAGE_BYTES_MAX,
+        };
+        if length > limit {
+            let message = format!("the message has {length} bytes, and the limit is {limit}");
+            return Err(Status::out_of_range(message));
+        }
+        if self.call.hold_message(length).is_err() {
+            self.call.refuse_as_overloaded();
+            return Ok(Some(self.discard_message().await));
+        }
+        self.end_message_if_whole();
+        Ok(Some(Bytes::copy_from_slice(&prefix)))
+    }
+
+    /// Gives the empty message that stands in for it. No other follows.
+    async fn discard_message(&mut self) -> Bytes {
+        self.deadline = Some(Instant::now() + DISCARD_TIMEOUT);
+        // Whatever becomes of the message, the answer is the same.
+        if self.bytes_left > 0 || self.next_prefix().await.is_ok() {
+            while self.bytes_left > 0 && self.next_part().await.is_ok() {}
+        }
+        self.has_ended = true;
+        Bytes::from_static(EMPTY)
+    }
+
+    /// Also gives the length that it announces.
+    async fn next_prefix(&mut self) -> Result<Option<([u8; PREFIX_BYTES], u32)>, Status> {
+        let mut prefix = [0; PREFIX_BYTES];
+        let mut filled = 0;
+        while filled < PREFIX_BYTES {
+            let Some(part) = self.read(PREFIX_BYTES - filled).await? else {
+                return if filled == 0 { Ok(None) } else { Err(cut_short()) };
+            };
+            self.deadline.get_or_insert_with(|| Instant::now() + MESSAGE_TIMEOUT);
+            prefix[filled..filled + part.len()].copy_from_slice(&part);
+            filled += part.len();
+        }
+        let [_, length @ ..] = prefix;
+        let length = u32::from_be_bytes(length);
+        self.bytes_left = length as usize;
+        Ok(Some((prefix, length)))
+    }
+
+    async fn next_part(&mut self) -> Result<Bytes, Status> {
+        let part = self.read(self.bytes_left).await?.ok_or_else(cut_short)?;
+        self.bytes_left -= part.len();
+        self.end_message_if_whole();
+        Ok(part)
+    }
+
+    /// The deadline of a call with one message also holds for the end of its body.
+    fn end_message_if_whole(&mut self) {
+        if self.bytes_left == 0 && matches!(self.rpc, Rpc::EvaluateResponse | Rpc::EvaluateSocket) {
+            self.deadline = None;
+        }
+    }
+
+    /// At least one byte and at most `limit`, or `None` at the end of the body.
+    async fn read(&mut self, limit: usize) -> Result<Option<Bytes>, Status> {
+        while self.buffered.is_empty() {
+            let frame = match self.deadline {
+                None => self.body.frame().await,
+                Some(deadline) => timeout_at(deadline, self.body.frame())
+                    .await
+                    .map_err(|_| Status::deadline_exceeded("the message did not arrive in time"))?,
+            };
+            let Some(frame) = frame else { return Ok(None) };
+            let frame = frame.map_err(|error| Status::from_error(error.into_inner()))?;
+            // A frame that is no data is a trailer, which means nothing in a request.
+            self.buffered = frame.into_data().unwrap_or_default();
+        }
+        Ok(Some(self.buffered.split_to(limit.min(self.buffered.len()))))
+    }
+}
+
+fn cut_short() -> Status {
+    Status::internal("the call ended in the middle of a message")
+}

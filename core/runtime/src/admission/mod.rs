@@ -1,0 +1,304 @@
+//! Admission: who a request is for, and how much they may hold of what all callers share.
+//!
+//! Every surface gets a [`Share`] as soon as it knows its caller, and takes from it before it reads a
+//! body, seals a file or keeps a reply. Admission only saves work and keeps callers apart. It never
+//! allows anything: the writer still decides.
+
+mod descriptors;
+mod pool;
+mod refusals;
+#[cfg(test)]
+mod tests;
+mod turns;
+
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+pub use descriptors::Descriptors;
+pub use pool::Resource;
+use prometheus_client::metrics::counter::Counter;
+use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::gauge::Gauge;
+use prometheus_client::registry::Registry;
+pub(crate) use refusals::{Refused, Unrecorded};
+use talon_domain::{AgentName, CredentialId};
+use talon_engine::SubmitError;
+pub use turns::Work;
+
+use self::pool::{Holding, Pool};
+use self::turns::{Lanes, Turn};
+use crate::{Fault, Principal, Talon, Undecided, blocking, locked};
+
+/// Past this, the accounts that hold nothing are dropped.
+const IDLE_ACCOUNTS_MAX: usize = 4096;
+
+/// Those who have one share between them.
+#[derive(Debug, Clone, PartialEq, Eq, Hash)]
+pub enum Party {
+    /// The holder of the admin key, who has a reserve besides.
+    Operator,
+    /// With all its keys, sandboxes and runs.
+    Agent(AgentName),
+    /// An approver, or the holder of a read-only key.
+    Holder(CredentialId),
+    /// All the sandboxes that the gateway vouches for and no agent is bound to.
+    UnboundSandboxes,
+    /// All who have not said who they are.
+    Strangers,
+}
+
+impl From<&Principal> for Party {
+    fn from(principal: &Principal) -> Self {
+        match principal {
+            Principal::Admin => Self::Operator,
+            Principal::Agent(acting) => Self::Agent(acting.owner.agent.clone()),
+            Principal::Holder(credential) => Self::Holder(credential.id),
+        }
+    }
+}
+
+/// A party's share of something is used up, or did not come free in time.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+#[error("too many requests are waiting; try again")]
+pub struct Overloaded;
+
+impl From<Overloaded> for Undecided {
+    fn from(_: Overloaded) -> Self {
+        Self::Overloaded
+    }
+}
+
+impl From<Overloaded> for Fault {
+    fn from(_: Overloaded) -> Self {
+        SubmitError::Overloaded.into()
+    }
+}
+
+type PoolLabel = [(&'static str, &'static str); 1];
+
+/// All that callers share.
+struct Commons {
+    pools: [Pool; Resource::ALL.len()],
+    lanes: [Lanes; Work::ALL.len()],
+    refusals: Family<PoolLabel, Counter>,
+}
+
+impl Commons {
+    fn refuse(&self, pool: &'static str) -> Overloaded {
+        self.refusals.get_or_create(&[("pool", pool)]).inc();
+        Overloaded
+    }
+}
+
+/// What one party holds.
+struct Account {
+    party: Party,
+    commons: Arc<Commons>,
+    holdings: [Holding; Resource::ALL.len()],
+    lanes: [Arc<tokio::sync::Semaphore>; Work::ALL.len()],
+}
+
+pub(crate) struct Admission {
+    commons: Arc<Commons>,
+    accounts: Mutex<Accounts>,
+    pub(crate) unrecorded: Unrecorded,
+}
+
+struct Accounts {
+    by_party: foldhash::HashMap<Party, Share>,
+    prune_at: usize,
+}
+
+impl Admission {
+    pub(crate) fn new(descriptors: Descriptors) -> Self {
+        let commons = Commons {
+            pools: Resource::ALL.map(|resource| Pool::new(resource.capacity(descriptors))),
+            lanes: Work::ALL.map(Lanes::new),
+            refusals: Family::default(),
+        };
+        let accounts = Accounts { by_party: Default::default(), prune_at: IDLE_ACCOUNTS_MAX };
+        Self {
+            commons: commons.into(),
+            accounts: accounts.into(),
+            unrecorded: Unrecorded::default(),
+        }
+    }
+
+    fn share_of(&self, party: Party) -> Share {
+        let mut accounts = locked(&self.accounts);
+        if let Some(share) = accounts.by_party.get(&party) {
+            return share.clone();
+        }
+        if accounts.by_party.len() >= accounts.prune_at {
+            accounts.by_party.retain(|_, share| Arc::strong_count(&share.0) > 1);
+            accounts.prune_at = accounts.by_party.len() + IDLE_ACCOUNTS_MAX;
+        }
+        let is_operator = party == Party::Operator;
+        let share = Share(Arc::new(Account {
+            party: party.clone(),
+            commons: self.commons.clone(),
+            holdings: Resource::ALL.map(|_| Holding::new(is_operator)),
+            lanes: self.commons.lanes.each_ref().map(Lanes::for_one_party),
+        }));
+        accounts.by_party.insert(party, share.clone());
+        share
+    }
+}
+
+impl Talon {
+    pub fn share_of(&self, party: Party) -> Share {
+        self.admission.share_of(party)
+    }
+
+    pub(crate) fn share_of_agent(&self, agent: &AgentName) -> Share {
+        self.share_of(Party::Agent(agent.clone()))
+    }
+
+    /// Adds how full each pool is, and how often it has refused.
+    pub fn register_admission(&self, registry: &mut Registry) {
+        let commons = &self.admission.commons;
+        let used = Family::<PoolLabel, Gauge<f64, std::sync::atomic::AtomicU64>>::default();
+        for (resource, pool) in Resource::ALL.iter().zip(&commons.pools) {
+            used.get_or_create(&[("pool", resource.name())]).set(pool.used_ratio());
+        }
+        registry.register("pool_used_ratio", "How much of a shared pool is held", used);
+        let help = "Requests that found their caller's share of a pool used up";
+        registry.register("pool_refusals", help, commons.refusals.clone());
+    }
+}
+
+/// One party's way to all that callers share.
+#[derive(Clone)]
+pub struct Share(Arc<Account>);
+
+impl Share {
+    pub fn party(&self) -> &Party {
+        &self.0.party
+    }
+
+    /// Refuses at once if the party has no room for so much.
+    pub fn take(&self, resource: Resource, amount: usize) -> Result<Lease, Overloaded> {
+        let mut lease = self.empty_lease(resource);
+        lease.grow_to(amount)?;
+        Ok(lease)
+    }
+
+    /// A lease on nothing yet.
+    pub fn empty_lease(&self, resource: Resource) -> Lease {
+        Lease { share: self.clone(), resource, amount: 0 }
+    }
+
+    /// Runs `job` on a thread of its own, when it is the party's turn.
+    pub async fn in_turn<T: Send + 'static>(
+        &self,
+        work: Work,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Overloaded> {
+        let turn = self.turn(work).await?;
+        // The turn goes with the job, which runs to its end even if this future is dropped.
+        let done = blocking(move || {
+            let _turn = turn;
+            job()
+        });
+        Ok(done.await)
+    }
+
+    pub(crate) async fn turn(&self, work: Work) -> Result<Turn, Overloaded> {
+        let Account { party, commons, lanes, .. } = &*self.0;
+        let own = lanes[work as usize].clone();
+        let turn = commons.lanes[work as usize].wait(own, *party == Party::Operator).await;
+        turn.ok_or_else(|| commons.refuse(work.name()))
+    }
+}
+
+/// An amount of a pool. It goes back when the lease is dropped.
+pub struct Lease {
+    share: Share,
+    resource: Resource,
+    amount: usize,
+}
+
+impl Lease {
+    pub fn share(&self) -> &Share {
+        &self.share
+    }
+
+    pub fn amount(&self) -> usize {
+        self.amount
+    }
+
+    fn pool(&self) -> (&Pool, &Holding) {
+        let Account { commons, holdings, .. } = &*self.share.0;
+        (&commons.pools[self.resource as usize], &holdings[self.resource as usize])
+    }
+
+    fn refuse(&self) -> Overloaded {
+        self.share.0.commons.refuse(self.resource.name())
+    }
+
+    fn try_grow_to(&mut self, amount: usize) -> bool {
+        let (pool, holding) = self.pool();
+        let has_grown = amount <= self.amount || pool.take(holding, amount - self.amount);
+        if has_grown {
+            self.amount = self.amount.max(amount);
+        }
+        has_grown
+    }
+
+    /// Makes it at least this large, or refuses at once.
+    pub fn grow_to(&mut self, amount: usize) -> Result<(), Overloaded> {
+        if self.try_grow_to(amount) { Ok(()) } else { Err(self.refuse()) }
+    }
+
+    /// The same, but it waits for room. That is for what a provider has already been paid for.
+    pub async fn grow_within(&mut self, amount: usize, wait: Duration) -> Result<(), Overloaded> {
+        if self.try_grow_to(amount) {
+            return Ok(());
+        }
+        let commons = self.share.0.commons.clone();
+        let pool = &commons.pools[self.resource as usize];
+        let grown = async {
+            loop {
+                let freed = pool.freed();
+                if self.try_grow_to(amount) {
+                    return;
+                }
+                freed.await;
+            }
+        };
+        let grown = tokio::time::timeout(wait, grown).await;
+        grown.map_err(|_| self.refuse())
+    }
+
+    /// Sets its size even past the share, for memory that is in use already and cannot be given up.
+    pub fn resize(&mut self, amount: usize) {
+        let (pool, holding) = self.pool();
+        pool.adjust(holding, self.amount, amount);
+        self.amount = amount;
+    }
+
+    /// The same bytes, which keep the lease until their last copy is dropped or written.
+    pub fn attach(self, bytes: Bytes) -> Bytes {
+        Bytes::from_owner(LeasedBytes { bytes, _lease: self })
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if self.amount > 0 {
+            self.resize(0);
+        }
+    }
+}
+
+struct LeasedBytes {
+    bytes: Bytes,
+    _lease: Lease,
+}
+
+impl AsRef<[u8]> for LeasedBytes {
+    fn as_ref(&self) -> &[u8] {
+        &self.bytes
+    }
+}

@@ -1,0 +1,109 @@
+use std::sync::mpsc;
+
+use super::*;
+
+fn admission() -> Admission {
+    Admission::new(Descriptors::within(1 << 20))
+}
+
+fn agent(name: &str) -> Party {
+    Party::Agent(name.parse().unwrap())
+}
+
+/// Takes what it can, a thousandth of the pool or one unit at a time.
+fn take_all(share: &Share, resource: Resource) -> Lease {
+    let step = (resource.capacity(Descriptors::within(1 << 20)) / 1000).max(1);
+    let mut lease = share.empty_lease(resource);
+    while lease.grow_to(lease.amount() + step).is_ok() {}
+    lease
+}
+
+#[test]
+fn a_lone_party_gets_most_of_each_pool_and_gives_it_all_back() {
+    let share = admission().share_of(agent("a"));
+    for resource in Resource::ALL {
+        let capacity = resource.capacity(Descriptors::within(1 << 20));
+        let amount = take_all(&share, resource).amount();
+        assert!(amount > capacity / 2 && amount < capacity * 7 / 10, "{resource:?}: {amount}");
+        assert_eq!(take_all(&share, resource).amount(), amount);
+    }
+}
+
+#[test]
+fn several_greedy_parties_leave_room_for_a_quiet_one() {
+    let admission = admission();
+    for resource in Resource::ALL {
+        let take = |name| take_all(&admission.share_of(agent(name)), resource);
+        let _held = ["a", "b", "c"].map(take);
+        let small = (resource.capacity(Descriptors::within(1 << 20)) / 64).max(1);
+        assert!(admission.share_of(agent("quiet")).take(resource, small).is_ok(), "{resource:?}");
+    }
+}
+
+#[test]
+fn no_number_of_parties_passes_the_capacity_or_takes_the_operators_reserve() {
+    let admission = admission();
+    for resource in Resource::ALL {
+        let capacity = resource.capacity(Descriptors::within(1 << 20));
+        let take = |number| take_all(&admission.share_of(agent(&format!("a{number}"))), resource);
+        let held: Vec<_> = (0..200).map(take).collect();
+        assert_eq!(held[199].amount(), 0);
+        let reserve = take_all(&admission.share_of(Party::Operator), resource);
+        assert!(reserve.amount() >= capacity / 17, "{resource:?}");
+        assert!(held.iter().chain([&reserve]).map(Lease::amount).sum::<usize>() <= capacity);
+    }
+}
+
+#[test]
+fn connections_of_all_kinds_leave_descriptors_for_the_store() {
+    for limit in [128, 256, 1024, 4096, 20_000, 1 << 20] {
+        let descriptors = Descriptors::within(limit);
+        let pools = [Resource::Connections, Resource::ProviderCalls, Resource::Attempts];
+        let pooled: usize = pools.map(|resource| resource.capacity(descriptors)).iter().sum();
+        let total = pooled + 2 * descriptors.unknown_connections() + descriptors.idle_connections();
+        assert!(total + 64 <= limit, "{total} of {limit}");
+    }
+}
+
+#[test]
+fn an_account_that_holds_something_is_never_forgotten() {
+    let admission = admission();
+    let _held = take_all(&admission.share_of(agent("a")), Resource::Downloads);
+    for number in 0..3 * IDLE_ACCOUNTS_MAX {
+        admission.share_of(agent(&format!("idle-{number}")));
+    }
+    assert!(locked(&admission.accounts).by_party.len() <= IDLE_ACCOUNTS_MAX + 1);
+    assert!(admission.share_of(agent("a")).take(Resource::Downloads, 1).is_err());
+}
+
+#[tokio::test]
+async fn a_lease_that_waits_gets_the_room_that_comes_free_or_gives_up() {
+    let share = admission().share_of(agent("a"));
+    let held = take_all(&share, Resource::Downloads);
+    let mut waiting = share.empty_lease(Resource::Downloads);
+    assert_eq!(waiting.grow_within(1, Duration::from_millis(1)).await, Err(Overloaded));
+    let (grown, ()) =
+        tokio::join!(biased; waiting.grow_within(1, Duration::from_secs(60)), async { drop(held) });
+    assert_eq!(grown, Ok(()));
+}
+
+#[tokio::test]
+async fn a_partys_backlog_does_not_delay_anothers_turn() {
+    let admission = admission();
+    for work in Work::ALL {
+        let (release, released) = mpsc::channel::<()>();
+        let released = Arc::new(Mutex::new(released));
+        let mut backlog = tokio::task::JoinSet::new();
+        for _ in 0..200 {
+            let (share, released) = (admission.share_of(agent("a")), released.clone());
+            backlog
+                .spawn(async move { share.in_turn(work, move || locked(&released).recv()).await });
+        }
+        tokio::task::yield_now().await;
+        for party in [agent("quiet"), Party::Operator] {
+            assert_eq!(admission.share_of(party).in_turn(work, || "done").await, Ok("done"));
+        }
+        drop(release);
+        assert!(backlog.join_all().await.iter().all(Result::is_ok));
+    }
+}

@@ -1,0 +1,193 @@
+//! Bodies that are not finished, and answers that are not read.
+
+use talon_standins::{Dialect, Reply};
+use tokio::io::AsyncReadExt;
+use tokio::task::JoinSet;
+
+use super::*;
+
+#[tokio::test]
+async fn stalled_uploads_fill_only_their_own_agents_share() {
+    let rig = serve_two_agents("", "").await;
+    let mut uploads = Vec::new();
+    for _ in 0..17 {
+        uploads.push(stall_upload(rig.address(), (CHAT, KEY), 32 * MIB, 1000).await.unwrap());
+    }
+    eventually(async || rig.pool_used("model_requests").await > 0.6).await;
+    let mut late = stall_upload(rig.address(), (CHAT, KEY), 32 * MIB, 0).await.unwrap();
+    assert_eq!(status_on(&mut late).await.unwrap(), 503);
+    assert!(rig.pool_used("model_requests").await < 0.7);
+    rig.assert_quiet_is_served().await;
+    // Its outcomes and cancellations draw on another pool.
+    assert_eq!(answer(rig.rest("GET /v1/actions", KEY)).await.0, 200);
+
+    drop(uploads);
+    eventually(async || rig.pool_used("model_requests").await == 0.0).await;
+}
+
+#[tokio::test]
+async fn stalled_rest_bodies_fill_only_their_own_agents_share() {
+    let rig = serve_two_agents("", "").await;
+    let mut uploads = Vec::new();
+    for call in ["POST /v1/action-operations", "POST /mcp"].repeat(70) {
+        uploads.push(stall_upload(rig.address(), (call, KEY), MIB / 2, 10).await.unwrap());
+    }
+    let large = || rig.rest("POST /v1/action-operations", KEY).body(" ".repeat(MIB / 2));
+    eventually(async || answer(large()).await.1["error"]["code"] == "overloaded").await;
+    assert!(rig.pool_used("api_requests").await < 0.7);
+    rig.assert_quiet_is_served().await;
+}
+
+#[tokio::test]
+async fn a_disabled_agents_large_body_is_refused_unread() {
+    let rig = serve_two_agents("", "").await;
+    rig.site.run("agents disable a").unwrap();
+    let mut upload = stall_upload(rig.address(), (CHAT, KEY), 32 * MIB, 0).await.unwrap();
+    assert_eq!(status_on(&mut upload).await.unwrap(), 403);
+    let record = rig.last_record().await;
+    assert_eq!(record["policy_decision"]["reason_code"], "agent_disabled");
+    assert_eq!(record["classification"]["inspected"], false);
+    assert_eq!(rig.pool_used("model_requests").await, 0.0);
+    // A client that sends all of its body before it reads gets the refusal too.
+    let mut whole = stall_upload(rig.address(), (CHAT, KEY), 16 * MIB, 16 * MIB).await.unwrap();
+    assert_eq!(status_on(&mut whole).await.unwrap(), 403);
+    rig.site.run("replay check").unwrap();
+}
+
+#[tokio::test]
+async fn a_call_with_no_token_gets_its_coded_denial_before_its_message_is_whole() {
+    let rig = serve_two_agents("", "").await;
+    let mut calls = JoinSet::new();
+    for _ in 0..256 {
+        let supervisor = rig.supervisor.clone();
+        calls.spawn(async move { supervisor.stall_evaluation(None, 8 << 20, 20_000).await });
+    }
+    for code in calls.join_all().await {
+        assert_eq!(code.unwrap(), "workload_identity_required");
+    }
+    rig.assert_quiet_is_served().await;
+}
+
+#[tokio::test]
+async fn a_sandboxs_unfinished_messages_fill_only_its_agents_share() {
+    let rig = serve_two_agents("", "").await;
+    let mut calls = JoinSet::new();
+    for _ in 0..60 {
+        let (supervisor, token) = (rig.supervisor.clone(), rig.site.gateway.token("a"));
+        calls.spawn(async move { supervisor.stall_evaluation(Some(&token), 8 << 20, 1000).await });
+    }
+    // No more than 31 of them fit into a share.
+    for _ in 0..29 {
+        assert_eq!(calls.join_next().await.unwrap().unwrap().unwrap(), "overloaded");
+    }
+    assert!((0.6..0.7).contains(&rig.pool_used("model_requests").await));
+    rig.assert_quiet_is_served().await;
+}
+
+#[tokio::test]
+async fn the_calls_that_need_no_token_take_only_small_messages() {
+    let mut rig = serve_two_agents("", "").await;
+    let mut validate = async |bytes| {
+        let request = talon_proto::ValidateConfigRequest {
+            middleware_name: "x".repeat(bytes),
+            ..Default::default()
+        };
+        let answer = rig.supervisor.client.validate_config(request).await;
+        answer.map(|answer| answer.into_inner().valid).map_err(|status| status.code())
+    };
+    assert_eq!(validate(60_000).await, Ok(true));
+    assert_eq!(validate(70_000).await, Err(tonic::Code::OutOfRange));
+}
+
+/// Bytes that are no text pass uninspected here, which is quick in a test's build.
+fn reply_of(bytes: usize) -> Reply {
+    Reply::Raw(200, vec![("content-type", "application/json")], vec![0xFF; bytes].into())
+}
+
+async fn leave_replies_unread(rig: &Rig, count: usize) -> Vec<tokio::net::TcpStream> {
+    let mut unread = Vec::new();
+    for _ in 0..count {
+        rig.provider.will(reply_of(32 * MIB));
+        let request = chat("gpt-4o-mini", "hi");
+        unread.push(leave_unread(rig.address(), CHAT, KEY, &request).await.unwrap());
+    }
+    eventually(async || rig.provider.count() == count).await;
+    unread
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn unread_replies_fill_only_their_own_agents_share() {
+    let rig = serve_two_agents("", "").await;
+    let _unread = leave_replies_unread(&rig, 8).await;
+    eventually(async || rig.pool_used("replies").await > 0.6).await;
+    rig.provider.will(reply_of(4 * MIB));
+    let large = rig.rest(CHAT, QUIET_KEY).body(chat("gpt-4o-mini", "hi")).send().await.unwrap();
+    assert_eq!(large.bytes().await.unwrap().len(), 4 * MIB);
+    rig.assert_quiet_is_served().await;
+    assert!(rig.pool_used("replies").await < 0.7);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn an_unread_reply_is_cut_off_and_the_next_gets_its_room() {
+    let rig = serve_two_agents("", "--write-timeout-seconds 1").await;
+    let mut unread = leave_replies_unread(&rig, 6).await;
+    eventually(async || {
+        let records = rig.admin("GET /v1/evidence?invocation_type=gateway_response").await;
+        records.as_array().unwrap().len() == 6 && rig.pool_used("replies").await == 0.0
+    })
+    .await;
+    assert!(unread[5].read_to_end(&mut Vec::new()).await.is_err());
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stream_that_outgrows_a_full_share_ends_in_an_error() {
+    let rig = serve_two_agents("", "").await;
+    let _unread = leave_replies_unread(&rig, 5).await;
+    eventually(async || rig.pool_used("replies").await > 0.6).await;
+    let provider = rig.provider.will_stream();
+    provider.send(format!("data: {}", "x".repeat(16 * MIB))).unwrap();
+    let streamed = rig.rest(CHAT, KEY).json(&Dialect::Chat.request("hi", true).2);
+    let text = streamed.send().await.unwrap().text().await.unwrap();
+    assert_says(text, "use up its share of Talon's memory");
+}
+
+/// Gives the agent an export that is larger than a connection's buffers.
+async fn with_long_history(rig: &Rig) {
+    let tool = |number| json!({"name": format!("{number:a>60}"), "input_schema": {}});
+    let tools: Vec<_> = (0..400).map(tool).collect();
+    let body = json!({"model": "claude-haiku-4-5", "max_tokens": 10, "tools": tools});
+    let request = talon_standins::Request::messages("a", body.to_string());
+    for _ in 0..150 {
+        assert_eq!(rig.evaluate(&request).await.reason_code, "");
+    }
+}
+
+const EXPORT: &str = "GET /v1/evidence/export?format=ndjson";
+
+#[tokio::test]
+async fn unread_exports_leave_room_for_a_backup_and_for_others() {
+    let rig = serve_two_agents("", "").await;
+    with_long_history(&rig).await;
+    let (mut exports, mut statuses) = (Vec::new(), Vec::new());
+    for _ in 0..16 {
+        let mut export = leave_unread(rig.address(), EXPORT, KEY, "").await.unwrap();
+        statuses.push(status_on(&mut export).await.unwrap());
+        exports.push(export);
+    }
+    assert_eq!(statuses, [&[200; 9][..], &[503; 7]].concat());
+    rig.site.run("backup --output backup").unwrap();
+    assert_eq!(rig.rest(EXPORT, QUIET_KEY).send().await.unwrap().status(), 200);
+}
+
+#[tokio::test]
+async fn a_stalled_download_or_list_ends_and_does_not_look_whole() {
+    let rig = serve_two_agents("", "--write-timeout-seconds 2").await;
+    with_long_history(&rig).await;
+    for (call, pool) in [(EXPORT, "downloads"), ("GET /v1/evidence?limit=1000", "replies")] {
+        let mut download = leave_unread(rig.address(), call, KEY, "").await.unwrap();
+        assert_eq!(status_on(&mut download).await.unwrap(), 200);
+        assert!(rig.pool_used(pool).await > 0.0);
+        eventually(async || rig.pool_used(pool).await == 0.0).await;
+        assert!(download.read_to_end(&mut Vec::new()).await.is_err());
+    }
+}
