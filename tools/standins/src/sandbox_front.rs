@@ -1,0 +1,182 @@
+//! A loopback HTTP server that plays a sandbox's supervisor for a client in another process, such
+//! as a provider's SDK. It has Talon evaluate each request, forwards what is allowed, and passes
+//! the response through the response hook as it arrives.
+
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, anyhow, bail};
+use axum::body::Body;
+use axum::extract::State;
+use axum::http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
+use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::response::{IntoResponse, Response};
+use axum::routing::post;
+use axum::{Json, Router};
+use bytes::Bytes;
+use serde_json::json;
+use talon_proto::HttpResponseBodyMode;
+use tokio::net::TcpListener;
+use tokio::sync::mpsc;
+use tokio_stream::wrappers::ReceiverStream;
+
+use crate::{Delivery, Gateway, Outcome, Request, ResponseStage, Supervisor, random_id};
+
+/// The client's placeholder credential, and the headers that describe only its own connection.
+const HEADERS_NOT_FORWARDED: [&str; 6] =
+    ["authorization", "x-api-key", "host", "connection", "content-length", "transfer-encoding"];
+
+type BodySender = mpsc::Sender<Result<Vec<u8>>>;
+
+/// Carries one sandbox's POST requests to one provider. Talon's response hook must be on.
+pub struct SandboxFront {
+    pub supervisor: Supervisor,
+    /// Issues the sandbox's tokens.
+    pub gateway: Gateway,
+    pub sandbox: String,
+    /// The host that Talon is told the sandbox is calling. It is never dialled.
+    pub provider_host: String,
+    /// Where allowed requests really go.
+    pub upstream: SocketAddr,
+}
+
+impl SandboxFront {
+    /// Serves on a free loopback port until the runtime ends, and returns its address.
+    pub async fn start(self) -> Result<SocketAddr> {
+        let listener = TcpListener::bind("127.0.0.1:0").await?;
+        let address = listener.local_addr()?;
+        let router = Router::new().fallback(post(handle)).with_state(Arc::new(self));
+        tokio::spawn(axum::serve(listener, router).into_future());
+        Ok(address)
+    }
+
+    /// The client's request, with the provider's credential in place of the client's own.
+    fn sandbox_request(&self, uri: &Uri, headers: &HeaderMap, body: Bytes) -> Result<Request> {
+        let mut forwarded_headers = Vec::new();
+        for (name, value) in headers {
+            if !HEADERS_NOT_FORWARDED.contains(&name.as_str()) {
+                forwarded_headers.push((name.to_string(), value.to_str()?.to_owned()));
+            }
+        }
+        let request = Request {
+            // Both hooks must show the same id, or Talon cannot match the response to its request.
+            id: Some(random_id()),
+            sandbox: self.sandbox.clone(),
+            method: "POST",
+            host: self.provider_host.clone(),
+            path: uri.to_string(),
+            headers: forwarded_headers,
+            body,
+        };
+        // An evaluation leaves this header out, so Talon never sees the credential.
+        Ok(request.header("authorization", &format!("Bearer {}", Supervisor::PROVIDER_KEY)))
+    }
+
+    async fn exchange(&self, uri: &Uri, headers: &HeaderMap, body: Bytes) -> Result<Response> {
+        let request = self.sandbox_request(uri, headers, body)?;
+        let token = self.gateway.token(&self.sandbox);
+        let base_url = format!("http://{}", self.upstream);
+        let (outcome, response) =
+            self.supervisor.send_to(&request, Some(&token), &base_url).await?;
+        let response = match outcome {
+            Outcome::Forwarded => response.context("a forwarded request has no response")?,
+            Outcome::Denied(reason_code) => return Ok(denial(&reason_code)),
+            Outcome::Failed(failure) => bail!("the request hook failed with {failure}"),
+        };
+
+        let mut response_headers = Vec::new();
+        for (name, value) in response.headers() {
+            response_headers.push((name.as_str(), value.to_str()?));
+        }
+        let evaluation = request.evaluation();
+        let status = response.status().as_u16();
+        let stage = self
+            .supervisor
+            .begin_response((&evaluation, Some(&token)), status, response_headers)
+            .await?;
+        if let Some(reason_code) = &stage.delivery.blocked {
+            return Ok(denial(reason_code));
+        }
+        if stage.mode == Some(HttpResponseBodyMode::WholeBodyBytes) {
+            return deliver_whole(stage, response).await;
+        }
+        Ok(deliver_streamed(stage, response))
+    }
+}
+
+async fn handle(
+    State(front): State<Arc<SandboxFront>>,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    match front.exchange(&uri, &headers, body).await {
+        Ok(response) => response,
+        Err(error) => {
+            let body = json!({ "error": "middleware_failed", "detail": format!("{error:#}") });
+            (StatusCode::BAD_GATEWAY, Json(body)).into_response()
+        }
+    }
+}
+
+fn denial(reason_code: &str) -> Response {
+    let body = json!({ "error": "middleware_denied", "reason_code": reason_code });
+    (StatusCode::FORBIDDEN, Json(body)).into_response()
+}
+
+/// The provider's status and headers. Its framing is left out, since Talon may change the body.
+pub(crate) fn head_of(response: &reqwest::Response) -> (StatusCode, HeaderMap) {
+    let mut headers = response.headers().clone();
+    for name in [CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING] {
+        headers.remove(name);
+    }
+    (response.status(), headers)
+}
+
+/// Sends the client nothing until Talon has judged the whole body.
+async fn deliver_whole(mut stage: ResponseStage, response: reqwest::Response) -> Result<Response> {
+    let (status, headers) = head_of(&response);
+    let provider_body = response.bytes().await?;
+    stage.send(&provider_body).await?;
+    let Delivery { body, blocked } = stage.finish().await?;
+    match blocked {
+        Some(reason_code) => Ok(denial(&reason_code)),
+        None => Ok((status, headers, body).into_response()),
+    }
+}
+
+/// Sends the head at once, and each piece of the body as soon as Talon has passed it.
+fn deliver_streamed(stage: ResponseStage, response: reqwest::Response) -> Response {
+    let (status, headers) = head_of(&response);
+    let (client, pieces) = mpsc::channel(1);
+    tokio::spawn(async move {
+        if let Err(error) = relay_pieces(stage, response, &client).await {
+            // An error in the body cuts the connection. If the client has gone, it is cut already.
+            client.send(Err(error)).await.ok();
+        }
+    });
+    (status, headers, Body::from_stream(ReceiverStream::new(pieces))).into_response()
+}
+
+async fn relay_pieces(
+    mut stage: ResponseStage,
+    mut response: reqwest::Response,
+    client: &BodySender,
+) -> Result<()> {
+    while let Some(piece) = response.chunk().await? {
+        stage.send(&piece).await?;
+        let delivery = std::mem::take(&mut stage.delivery);
+        pass_on(delivery, client).await?;
+    }
+    let last_delivery = stage.finish().await?;
+    pass_on(last_delivery, client).await
+}
+
+/// Gives the client the bytes that Talon passed, and fails if Talon blocked the rest.
+async fn pass_on(delivery: Delivery, client: &BodySender) -> Result<()> {
+    client.send(Ok(delivery.body)).await.map_err(|_| anyhow!("the client has gone"))?;
+    if let Some(reason_code) = delivery.blocked {
+        bail!("Talon blocked the response with {reason_code}");
+    }
+    Ok(())
+}
