@@ -16,6 +16,7 @@ mod hooks;
 mod identity;
 mod limits;
 mod mcp;
+mod model;
 mod parsers;
 mod policy;
 mod proxy;
