@@ -17,6 +17,7 @@ mod hooks;
 mod identity;
 mod limits;
 mod mcp;
+mod model;
 mod parsers;
 mod policy;
 mod proxy;
