@@ -158,7 +158,8 @@ fn thresholds(site: &Site) -> Vec<String> {
 #[tokio::test]
 async fn a_denial_uses_up_no_threshold_and_a_raised_cap_arms_them_again() {
     let daily = |cap: f64| format!("policies: {{cost_limits: {{daily: {cap}}}}}");
-    let rig = Rig::on(priced(site("{}", &daily(1.0)))).await;
+    let books_the_cap = "{defaults: {assumed_output_tokens: 128000}}";
+    let rig = Rig::on(priced(site(books_the_cap, &daily(1.0)))).await;
     for _ in 0..2 {
         assert_eq!(rig.send(&capped_at(128_000)).await, "budget_exceeded");
     }
@@ -171,7 +172,7 @@ async fn a_denial_uses_up_no_threshold_and_a_raised_cap_arms_them_again() {
     assert_eq!(rig.send(&capped_at(1)).await, "budget_exceeded");
     assert_eq!(thresholds(&rig.site), ["100 denied", "80", "95", "100"]);
 
-    rig.set_policy("{}", &daily(2.0)).await;
+    rig.set_policy(books_the_cap, &daily(2.0)).await;
     spend(&[500, 100, 300]).await;
     assert_eq!(rig.send(&capped_at(500)).await, "budget_exceeded");
     assert_eq!(thresholds(&rig.site)[4..], ["80", "95", "100 denied"]);

@@ -17,6 +17,10 @@ async fn stalled_uploads_fill_only_their_own_agents_share() {
     let mut late = stall_upload(rig.address(), (CHAT, KEY), 32 * MIB, 0).await.unwrap();
     assert_eq!(status_on(&mut late).await.unwrap(), 503);
     assert!(rig.pool_used("model_requests").await < 0.7);
+    assert_says(
+        rig.site.read("serve.log").unwrap(),
+        "agent a has used up its share of model_requests",
+    );
     rig.assert_quiet_is_served().await;
     // Its outcomes and cancellations draw on another pool.
     assert_eq!(answer(rig.rest("GET /v1/actions", KEY)).await.0, 200);
@@ -33,7 +37,8 @@ async fn stalled_rest_bodies_fill_only_their_own_agents_share() {
         uploads.push(stall_upload(rig.address(), (call, KEY), MIB / 2, 10).await.unwrap());
     }
     let large = || rig.rest("POST /v1/action-operations", KEY).body(" ".repeat(MIB / 2));
-    eventually(async || answer(large()).await.1["error"]["code"] == "overloaded").await;
+    eventually(async || rig.pool_used("api_requests").await > 0.68).await;
+    assert_eq!(answer(large()).await.1["error"]["code"], "overloaded");
     assert!(rig.pool_used("api_requests").await < 0.7);
     rig.assert_quiet_is_served().await;
 }

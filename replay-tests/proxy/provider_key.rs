@@ -22,7 +22,7 @@ fn key_of(dialect: Dialect) -> String {
 async fn the_key_is_kept_out_of_every_reply_under_every_policy() {
     let rig = proxy("{}", "").await;
     for policy in POLICIES {
-        rig.set_policy(policy, "").await;
+        rig.set_policy(policy, "policies: {cost_limits: {daily: 100000, monthly: 100000}}").await;
         for dialect in Dialect::ALL {
             let key = key_of(dialect);
             let error = json!({"type": "error", "error": {"message": format!("bad key {key}.")}});

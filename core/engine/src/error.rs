@@ -21,7 +21,9 @@ pub enum EngineError {
 pub enum SubmitError {
     #[error(transparent)]
     Refused(#[from] Refusal),
-    #[error("too many requests are waiting for the log; try again")]
+    #[error(
+        "this caller has too much in progress at once; finish or close some of it, and try again"
+    )]
     Overloaded,
     #[error("the disk is nearly full, so no new work is taken; free some space")]
     DiskFull,

@@ -11,8 +11,9 @@ mod refusals;
 mod tests;
 mod turns;
 
+use std::fmt;
 use std::sync::{Arc, Mutex};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 pub use descriptors::Descriptors;
@@ -32,6 +33,8 @@ use crate::{Fault, Principal, Talon, Undecided, blocking, locked};
 
 /// Past this, the accounts that hold nothing are dropped.
 const IDLE_ACCOUNTS_MAX: usize = 4096;
+/// For each party.
+const WARN_EVERY: Duration = Duration::from_secs(60);
 
 /// Those who have one share between them.
 #[derive(Debug, Clone, PartialEq, Eq, Hash)]
@@ -48,6 +51,18 @@ pub enum Party {
     Strangers,
 }
 
+impl fmt::Display for Party {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Operator => f.write_str("the admin key"),
+            Self::Agent(name) => write!(f, "agent {name}"),
+            Self::Holder(id) => write!(f, "credential {id}"),
+            Self::UnboundSandboxes => f.write_str("a sandbox with no agent"),
+            Self::Strangers => f.write_str("a caller with no key"),
+        }
+    }
+}
+
 impl From<&Principal> for Party {
     fn from(principal: &Principal) -> Self {
         match principal {
@@ -60,7 +75,7 @@ impl From<&Principal> for Party {
 
 /// A party's share of something is used up, or did not come free in time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("too many requests are waiting; try again")]
+#[error("this caller has too much in progress at once; finish or close some of it, and try again")]
 pub struct Overloaded;
 
 impl From<Overloaded> for Undecided {
@@ -84,19 +99,26 @@ struct Commons {
     refusals: Family<PoolLabel, Counter>,
 }
 
-impl Commons {
-    fn refuse(&self, pool: &'static str) -> Overloaded {
-        self.refusals.get_or_create(&[("pool", pool)]).inc();
-        Overloaded
-    }
-}
-
 /// What one party holds.
 struct Account {
     party: Party,
     commons: Arc<Commons>,
     holdings: [Holding; Resource::ALL.len()],
     lanes: [Arc<tokio::sync::Semaphore>; Work::ALL.len()],
+    warned_at: Mutex<Option<Instant>>,
+}
+
+impl Account {
+    /// A refusal for want of room has no record, so the metrics and the server's messages tell of it.
+    fn refuse(&self, pool: &'static str) -> Overloaded {
+        self.commons.refusals.get_or_create(&[("pool", pool)]).inc();
+        let mut warned_at = locked(&self.warned_at);
+        if warned_at.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
+            *warned_at = Some(Instant::now());
+            tracing::warn!("{} has used up its share of {pool}, and is refused more", self.party);
+        }
+        Overloaded
+    }
 }
 
 pub(crate) struct Admission {
@@ -140,6 +162,7 @@ impl Admission {
             commons: self.commons.clone(),
             holdings: Resource::ALL.map(|_| Holding::new(is_operator)),
             lanes: self.commons.lanes.each_ref().map(Lanes::for_one_party),
+            warned_at: Mutex::default(),
         }));
         accounts.by_party.insert(party, share.clone());
         share
@@ -208,7 +231,7 @@ impl Share {
         let Account { party, commons, lanes, .. } = &*self.0;
         let own = lanes[work as usize].clone();
         let turn = commons.lanes[work as usize].wait(own, *party == Party::Operator).await;
-        turn.ok_or_else(|| commons.refuse(work.name()))
+        turn.ok_or_else(|| self.0.refuse(work.name()))
     }
 }
 
@@ -234,7 +257,7 @@ impl Lease {
     }
 
     fn refuse(&self) -> Overloaded {
-        self.share.0.commons.refuse(self.resource.name())
+        self.share.0.refuse(self.resource.name())
     }
 
     fn try_grow_to(&mut self, amount: usize) -> bool {
