@@ -80,7 +80,11 @@ impl App {
     /// Why new work would be refused, if it would.
     async fn unready(&self) -> Option<&'static str> {
         let engine = self.talon.engine();
-        let answers = engine.peek(|_| ()).await.is_ok();
+        let answers = tokio::select! {
+            biased;
+            () = engine.stalled() => return Some("store_stalled"),
+            answer = engine.peek(|_| ()) => answer.is_ok(),
+        };
         if engine.fault().is_some() || self.shutdown.is_cancelled() {
             return Some("stopping");
         }

@@ -11,6 +11,9 @@ use tokio::sync::watch;
 /// Leaves more than half of the promised second for a slow disk.
 const INTERVAL: Duration = Duration::from_millis(400);
 
+/// How often the last checkpoint is tried again while the process has no file descriptor left.
+const LAST_RETRIES_MAX: u32 = 10;
+
 pub(crate) struct Checkpoints {
     pub(crate) path: PathBuf,
     pub(crate) signer: watch::Receiver<CheckpointSigner>,
@@ -36,14 +39,33 @@ impl Checkpoints {
 
     /// Runs until the writer, which holds the other end of `writer_alive`, has finished.
     pub(crate) fn keep(mut self, writer_alive: &Receiver<()>) -> Result<(), LogError> {
-        loop {
-            let last = writer_alive.recv_timeout(INTERVAL) != Err(RecvTimeoutError::Timeout);
-            if self.durable.borrow().has_changed() {
-                self.write()?;
-            }
-            if last {
-                return Ok(());
+        let mut is_late = false;
+        while writer_alive.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
+            match self.write_if_due() {
+                Ok(()) => is_late = false,
+                // Nothing was written wrongly, and the records themselves are on disk.
+                Err(error) if error.is_lack_of_descriptors() => {
+                    if !is_late {
+                        tracing::warn!("the checkpoint is late, and Talon keeps trying: {error}");
+                    }
+                    is_late = true;
+                }
+                Err(error) => return Err(error),
             }
         }
+        for _ in 0..LAST_RETRIES_MAX {
+            match self.write_if_due() {
+                Err(error) if error.is_lack_of_descriptors() => std::thread::sleep(INTERVAL),
+                written => return written,
+            }
+        }
+        self.write_if_due()
+    }
+
+    fn write_if_due(&mut self) -> Result<(), LogError> {
+        if !self.durable.borrow().has_changed() {
+            return Ok(());
+        }
+        self.write().inspect_err(|_| self.durable.mark_changed())
     }
 }

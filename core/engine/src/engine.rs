@@ -7,7 +7,7 @@ use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
 use talon_domain::{Command, Entry, Event, Generation, Generations, Seq, Timestamp};
-use talon_log::{Appender, CheckpointSigner, Head, SigningKey, Store};
+use talon_log::{Appender, CheckpointSigner, Head, SigningKey, Stall, Store, StoreHealth};
 use tokio::sync::{Semaphore, broadcast, oneshot, watch};
 
 use crate::checkpoints::Checkpoints;
@@ -16,7 +16,7 @@ use crate::folds::Folds;
 use crate::shared::{Node, Shared};
 use crate::writer::Batch;
 use crate::writer::{Job, Writer};
-use crate::{EngineError, Hosted, Reader, RowCache, SubmitError};
+use crate::{EngineError, Hosted, Reader, RowCache, SubmitError, stalls};
 
 /// A fraction of a second of commits. A longer wait would outlive the caller's deadline.
 const QUEUED_NEW_WORK_MAX: usize = 4096;
@@ -46,6 +46,7 @@ pub struct Engine {
     desk: Arc<Desk>,
     places: Arc<Semaphore>,
     is_full: AtomicBool,
+    health: StoreHealth,
     durable: watch::Receiver<Head>,
     changes: broadcast::Sender<Arc<Entry>>,
 
@@ -98,7 +99,7 @@ impl Engine {
         let mut checkpoints = Checkpoints {
             path,
             signer: signer.subscribe(),
-            store,
+            store: store.clone(),
             durable: durable.clone(),
             database: None,
         };
@@ -133,12 +134,14 @@ impl Engine {
             checkpoints.write()?;
         }
 
+        store.observe_health()?;
         let (desk, jobs) = Desk::new(writer);
         let places = Arc::new(Semaphore::new(QUEUED_NEW_WORK_MAX));
         let engine = Self {
             desk: desk.into(),
             places,
             is_full: false.into(),
+            health: store.health(),
             durable,
             changes,
             signer,
@@ -146,13 +149,18 @@ impl Engine {
             trouble: trouble.subscribe(),
             threads: Mutex::default(),
         };
-        let (alive, writer_alive) = std::sync::mpsc::channel();
+        // The other two threads end when the writer's thread drops its ends of these channels.
+        let (alive_for_checkpoints, writer_alive) = std::sync::mpsc::channel();
+        let (alive_for_watch, watched_writer) = std::sync::mpsc::channel();
         engine.spawn("talon-writer", move |desk| {
-            let _alive = alive;
+            let _alive = [alive_for_checkpoints, alive_for_watch];
             desk.serve(jobs);
         })?;
         engine.spawn("talon-checkpoints", move |desk| {
             desk.survives(|| Ok(checkpoints.keep(&writer_alive)?));
+        })?;
+        engine.spawn("talon-stalls", move |desk| {
+            desk.survives(|| Ok(stalls::watch(&store, &watched_writer)?));
         })?;
         Ok(engine)
     }
@@ -170,10 +178,14 @@ impl Engine {
     }
 
     /// Answers once the command's events are on disk. New work is refused at once if the queue is
-    /// full, and dropped undecided if its caller goes away. Any other command is always decided.
+    /// full or the store has stopped taking writes, and dropped undecided if its caller goes away.
+    /// Any other command is always decided.
     pub async fn submit(&self, command: Command) -> Result<Committed, SubmitError> {
         if command.is_new_work() {
             self.check_room()?;
+            if self.health.stall() == Some(Stall::Writing) {
+                return Err(SubmitError::Overloaded);
+            }
         }
         let place = command.is_new_work().then(|| self.places.clone().try_acquire_owned());
         let place = place.transpose().map_err(|_| SubmitError::Overloaded)?;
@@ -189,6 +201,14 @@ impl Engine {
 
     pub fn check_room(&self) -> Result<(), SubmitError> {
         if self.is_full.load(Ordering::Relaxed) { Err(SubmitError::DiskFull) } else { Ok(()) }
+    }
+
+    /// Waits until the store has stopped flushing or taking writes. It returns at once if it has,
+    /// and never asks the writer, which may be stuck too.
+    pub async fn stalled(&self) {
+        while self.health.stall().is_none() {
+            tokio::time::sleep(stalls::INTERVAL).await;
+        }
     }
 
     /// A view that holds every event that has been answered, with all folds at its last record.

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 use talon_domain::{Entry, Key, Row, Rows, STATE_VERSION, Seq};
 use talon_log::{DamageKind, Store, Table};
 
+use crate::progress::Progress;
 use crate::{EngineError, Reader, RowCache};
 
 /// Rows reach the store after this many events, or sooner for a reader. Until then the changes to
@@ -103,10 +104,12 @@ impl Folds {
             let detail = format!("the log ends at record {last}, and had {}", ahead.cursor);
             return Err(DamageKind::CutShort.at(last + 1, detail).into());
         }
+        let mut progress = Progress::start("building the views from the log", self.flushed, last);
         for entry in log.entries(self.flushed + 1) {
             let entry = entry?;
             self.running.iter_mut().for_each(|fold| fold.apply(&entry));
             self.flush_if_due()?;
+            progress.reach(entry.seq);
         }
         self.flush()
     }

@@ -2,18 +2,20 @@
 
 use std::num::NonZero;
 use std::ops::ControlFlow;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, mpsc};
 use std::thread;
 
 use talon_domain::{Entry, Generation, Generations};
-use talon_log::{LogError, Record, SigningKey, Store};
+use talon_log::{DiskReserve, LogError, Record, SigningKey, Store};
 
 use crate::folds::Tables;
 use crate::{EngineError, Hosted, Reader, RowCache, State, entry_of};
 
 /// Nothing waits for these rows, so they are written only to bound the memory that they take.
 const UNFLUSHED_EVENTS_MAX: u64 = 16_384;
+/// Rows go to the journal, and are written again by a flush and by a compaction.
+const DISK_BYTES_PER_ROW_BYTE: u64 = 3;
 const BATCH_RECORDS: usize = 256;
 const DECODERS_MAX: usize = 4;
 
@@ -24,6 +26,8 @@ pub struct Replay {
     folds: Vec<(Hosted, RowCache)>,
     generations: Generations,
     unflushed: u64,
+    scratch: PathBuf,
+    reserve: DiskReserve,
 }
 
 impl Replay {
@@ -34,7 +38,20 @@ impl Replay {
         let folds =
             hosted.iter().copied().zip(tables.iter().cloned().map(RowCache::over)).collect();
         let tables = hosted.iter().map(|it| it.name).zip(tables).collect();
-        Ok(Self { store, tables, folds, generations: Generations::default(), unflushed: 0 })
+        Ok(Self {
+            store,
+            tables,
+            folds,
+            generations: Generations::default(),
+            unflushed: 0,
+            scratch: scratch.to_owned(),
+            reserve: DiskReserve::NONE,
+        })
+    }
+
+    /// Makes the replay fail before its rows would take any of the reserve.
+    pub fn leaving(self, reserve: DiskReserve) -> Self {
+        Self { reserve, ..self }
     }
 
     pub fn apply(&mut self, entry: &Entry) -> Result<(), EngineError> {
@@ -52,7 +69,12 @@ impl Replay {
     fn flush(&mut self) -> Result<(), EngineError> {
         self.unflushed = 0;
         self.folds.iter_mut().try_for_each(|(_, rows)| rows.check())?;
-        Ok(self.store.write_rows(self.folds.iter_mut().map(|(_, rows)| rows.take_changes()))?)
+        let changes: Vec<_> = self.folds.iter_mut().map(|(_, rows)| rows.take_changes()).collect();
+        let rows = changes.iter().flat_map(|(_, rows)| rows);
+        let row_bytes: usize =
+            rows.map(|(key, value)| key.len() + value.as_ref().map_or(0, Vec::len)).sum();
+        self.reserve.check_room(&self.scratch, row_bytes as u64 * DISK_BYTES_PER_ROW_BYTE)?;
+        Ok(self.store.write_rows(changes)?)
     }
 
     /// It has the folds' rows, and no records.

@@ -2,17 +2,16 @@
 //! decide, append. While the database is away, jobs are dropped and their callers told why.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use talon_domain::{Command, Entry, Event, LogId, Mac, Seq};
 use talon_log::{Appender, CheckpointSigner, Database, LogError, SigningKey, Turn};
 use tokio::sync::{oneshot, watch};
 
 use crate::folds::Folds;
+use crate::progress::Progress;
 use crate::writer::{Batch, Job, Writer};
 use crate::{EngineError, entry_of, verifier_key_in};
-
-const PROGRESS_EVERY: Duration = Duration::from_secs(1);
 
 type Keys = dyn Fn(LogId) -> Result<(SigningKey, CheckpointSigner), LogError> + Send;
 
@@ -125,7 +124,11 @@ impl Node {
             turn = self.shared.database.turn(writer.log.head().seq(), true)?;
         }
         turn.head.in_place()?;
-        let mut told = Instant::now();
+        let mut progress = Progress::start(
+            "catching up with the database",
+            writer.log.head().seq(),
+            turn.head.seq,
+        );
         loop {
             let (log, mut rekeyed) = (writer.log.head().log(), None);
             let records = turn.follow(&mut writer.log, verifier_key_in, |copy| {
@@ -141,15 +144,12 @@ impl Node {
                 self.observe(writer, &entry)?;
                 batch.entries.push(Arc::new(entry));
             }
-            let (copied, records) = (writer.log.head().seq(), turn.head.seq);
-            if copied == records {
+            let copied = writer.log.head().seq();
+            progress.reach(copied);
+            if copied == turn.head.seq {
                 return Ok(turn);
             }
             writer.publish(std::mem::take(batch))?;
-            if told.elapsed() >= PROGRESS_EVERY || copied <= 1024 {
-                tracing::info!(copied, records, "catching up with the database");
-                told = Instant::now();
-            }
         }
     }
 

@@ -63,9 +63,9 @@ impl Writer {
         Reader { view: self.store.view(), key: self.key.clone(), tables: self.folds.tables.clone() }
     }
 
-    /// Whether commands come one at a time, to a disk that syncs quickly.
+    /// Whether commands come one at a time, to a store that is keeping up and syncs quickly.
     pub(crate) fn is_quiet(&self) -> bool {
-        self.quiet_batches >= QUIET_BATCHES_MIN && self.node.is_none()
+        self.quiet_batches >= QUIET_BATCHES_MIN && self.node.is_none() && !self.store.is_behind()
     }
 
     /// On an error, the answers that are still owed are dropped, and the writer must be too.

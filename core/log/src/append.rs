@@ -142,7 +142,8 @@ impl Appender {
     /// and the store takes no further write.
     pub fn commit(&mut self) -> Result<&Head, LogError> {
         let next = batch(&self.store, self.is_copy());
-        std::mem::replace(&mut self.staged, next).commit()?;
+        let staged = std::mem::replace(&mut self.staged, next);
+        self.store.backlog.commit(staged)?;
         Ok(&self.head)
     }
 }

@@ -2,26 +2,41 @@
 //! must leave the evidence as it is opens a copy.
 
 use std::fs::{self, File};
+use std::io::{self, Read};
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::panic;
 use std::path::{Path, PathBuf};
-use std::{io, panic};
 
 use tempfile::TempDir;
 use walkdir::WalkDir;
 
 use crate::store::journals;
-use crate::{LogError, Store, View};
+use crate::{DiskReserve, LogError, Store, View};
+
+/// A journal is copied in pieces of this size, with a look at the free space before each.
+const PIECE_BYTES: usize = 256 * 1024;
+/// The unit in which a file's metadata counts the space that it takes.
+const BLOCK_BYTES: u64 = 512;
 
 pub struct PrivateCopy {
     original: PathBuf,
     dir: TempDir,
+    reserve: DiskReserve,
+    /// The length of the original's journals when they were copied.
+    journal_bytes: u64,
 }
 
 impl PrivateCopy {
     /// The copy is made under `scratch`, and removed when this is dropped.
     pub fn of(store: &Path, scratch: &Path) -> Result<Self, LogError> {
+        Self::leaving(store, scratch, DiskReserve::NONE)
+    }
+
+    /// Like [`of`](Self::of), but it fails before it would take any of the reserve.
+    pub fn leaving(store: &Path, scratch: &Path, reserve: DiskReserve) -> Result<Self, LogError> {
         let dir = TempDir::new_in(scratch).map_err(LogError::io(scratch))?;
-        let copy = Self { original: store.to_owned(), dir };
-        copy.fill(u64::MAX).map_err(LogError::io(store))?;
+        let mut copy = Self { original: store.to_owned(), dir, reserve, journal_bytes: 0 };
+        copy.journal_bytes = copy.fill(u64::MAX)?;
         Ok(copy)
     }
 
@@ -29,40 +44,96 @@ impl PrivateCopy {
         self.dir.path().join("store")
     }
 
-    /// Takes at most `journal_bytes` of the journals. They go first: one that a running server
-    /// deletes meanwhile has been flushed to tables, which the walk then finds.
-    fn fill(&self, mut journal_bytes: u64) -> io::Result<()> {
-        let target =
-            |file: &Path| self.path().join(file.strip_prefix(&self.original).unwrap_or(file));
-        if self.path().exists() {
-            fs::remove_dir_all(self.path())?;
-        }
-        fs::create_dir(self.path())?;
-        if !self.original.exists() {
-            return Ok(());
-        }
-        for journal in journals(&self.original) {
-            let mut part = io::Read::take(File::open(&journal)?, journal_bytes);
-            journal_bytes -= io::copy(&mut part, &mut File::create(target(&journal))?)?;
-        }
-        for found in WalkDir::new(&self.original).min_depth(1) {
-            let found = found?;
-            let (from, to) = (found.path(), target(found.path()));
-            // Tables are never changed in place, so a link is as good as a copy.
-            let is_table = from.parent().is_some_and(|dir| dir.ends_with("tables"));
-            if found.file_type().is_dir() {
-                fs::create_dir(to)?;
-            } else if from.extension().is_none_or(|extension| extension != "jnl")
-                && !(is_table && fs::hard_link(from, &to).is_ok())
-            {
-                fs::copy(from, to)?;
-            }
-        }
-        Ok(())
+    pub(crate) fn journal_bytes(&self) -> u64 {
+        self.journal_bytes
     }
 
-    pub(crate) fn journal_bytes(&self) -> u64 {
-        journals(&self.original).iter().flat_map(fs::metadata).map(|file| file.len()).sum()
+    fn target_of(&self, file: &Path) -> PathBuf {
+        self.path().join(file.strip_prefix(&self.original).unwrap_or(file))
+    }
+
+    fn check_room(&self, needed_bytes: u64) -> Result<(), LogError> {
+        self.reserve.check_room(self.dir.path(), needed_bytes)
+    }
+
+    /// Makes the copy anew, with at most this much of the journals. Returns how much it took.
+    fn fill(&self, journal_bytes_max: u64) -> Result<u64, LogError> {
+        let path = self.path();
+        if path.exists() {
+            fs::remove_dir_all(&path).map_err(LogError::io(&path))?;
+        }
+        fs::create_dir(&path).map_err(LogError::io(&path))?;
+        if !self.original.try_exists().map_err(LogError::io(&self.original))? {
+            return Ok(0);
+        }
+        // The journals go first. If a running server deletes one meanwhile, it has been flushed to
+        // tables, which the next step then finds.
+        let journal_bytes = self.copy_journals(journal_bytes_max)?;
+        self.copy_other_files()?;
+        Ok(journal_bytes)
+    }
+
+    fn copy_journals(&self, bytes_max: u64) -> Result<u64, LogError> {
+        let journals = journals(&self.original)?;
+        let mut needed_bytes = 0;
+        for journal in &journals {
+            let metadata = journal.metadata().map_err(LogError::io(journal))?;
+            needed_bytes += metadata.len().min(metadata.blocks() * BLOCK_BYTES);
+        }
+        self.check_room(needed_bytes.min(bytes_max))?;
+
+        let mut copied_bytes = 0;
+        for journal in &journals {
+            copied_bytes += self.copy_journal(journal, bytes_max - copied_bytes)?;
+        }
+        Ok(copied_bytes)
+    }
+
+    /// A journal starts as 64 MiB of zeros that take no space. They take none in the copy either.
+    fn copy_journal(&self, journal: &Path, bytes_max: u64) -> Result<u64, LogError> {
+        let target = self.target_of(journal);
+        let mut input = File::open(journal).map_err(LogError::io(journal))?.take(bytes_max);
+        let output = File::create(&target).map_err(LogError::io(&target))?;
+        let zeros = vec![0; PIECE_BYTES];
+        let mut buffer = zeros.clone();
+        let mut copied_bytes = 0;
+        loop {
+            let length = input.read(&mut buffer).map_err(LogError::io(journal))?;
+            if length == 0 {
+                output.set_len(copied_bytes).map_err(LogError::io(&target))?;
+                return Ok(copied_bytes);
+            }
+            let piece = &buffer[..length];
+            if piece != &zeros[..length] {
+                self.check_room(length as u64)?;
+                output.write_all_at(piece, copied_bytes).map_err(LogError::io(&target))?;
+            }
+            copied_bytes += length as u64;
+        }
+    }
+
+    fn copy_other_files(&self) -> Result<(), LogError> {
+        for entry in WalkDir::new(&self.original).min_depth(1) {
+            let entry = entry.map_err(cause_of).map_err(LogError::io(&self.original))?;
+            let source = entry.path();
+            let target = self.target_of(source);
+            if entry.file_type().is_dir() {
+                fs::create_dir(&target).map_err(LogError::io(&target))?;
+                continue;
+            }
+            if source.extension().is_some_and(|extension| extension == "jnl") {
+                continue;
+            }
+            // Tables are never changed in place, so a link is as good as a copy. Where no link can
+            // be made, as on another disk, the table is copied like any other file.
+            let is_table = source.parent().is_some_and(|dir| dir.ends_with("tables"));
+            if is_table && fs::hard_link(source, &target).is_ok() {
+                continue;
+            }
+            self.check_room(source.metadata().map_err(LogError::io(source))?.len())?;
+            fs::copy(source, &target).map_err(LogError::io(source))?;
+        }
+        Ok(())
     }
 
     /// Opens the copy with no background work. Damaged files can make fjall panic.
@@ -72,21 +143,50 @@ impl PrivateCopy {
         opened.unwrap_or_else(|_| Err(LogError::Store("its files cannot be read".into())))
     }
 
-    /// As much of a damaged store as opens.
-    pub fn salvage(&self) -> Option<View> {
-        self.open().ok().or_else(|| self.open_undamaged_part()).map(|store| store.view())
+    /// `None` if the files are damaged. Any other failure says nothing about them, and is an error.
+    fn open_unless_damaged(&self) -> Result<Option<Store>, LogError> {
+        match self.open() {
+            Ok(store) => Ok(Some(store)),
+            Err(error) if error.is_about_stored_bytes() => Ok(None),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// As much of a damaged store as opens, or `None` if none of it does. It fails if it cannot
+    /// tell, for example because the disk is full.
+    pub fn try_salvage(&self) -> Result<Option<View>, LogError> {
+        let store = match self.open_unless_damaged()? {
+            Some(whole) => Some(whole),
+            None => self.open_undamaged_part()?,
+        };
+        Ok(store.map(|store| store.view()))
     }
 
     /// For a store that does not open: the longest start of its journals that does, if any.
     /// fjall says that a checksum failed but not where, and this finds the place.
-    pub(crate) fn open_undamaged_part(&self) -> Option<Store> {
-        let open = |journal_bytes| self.fill(journal_bytes).ok().and_then(|()| self.open().ok());
-        drop(open(0)?);
-        let (mut good, mut bad) = (0, self.journal_bytes());
+    pub(crate) fn open_undamaged_part(&self) -> Result<Option<Store>, LogError> {
+        let open_first = |journal_bytes| {
+            self.fill(journal_bytes)?;
+            self.open_unless_damaged()
+        };
+        if open_first(0)?.is_none() {
+            return Ok(None);
+        }
+        let mut good = 0;
+        let mut bad = self.journal_bytes;
         while bad - good > 1 {
             let middle = good.midpoint(bad);
-            *(if open(middle).is_some() { &mut good } else { &mut bad }) = middle;
+            if open_first(middle)?.is_some() {
+                good = middle;
+            } else {
+                bad = middle;
+            }
         }
-        open(good)
+        open_first(good)
     }
+}
+
+/// The system's own error, which the message of a walk's error leaves out.
+fn cause_of(error: walkdir::Error) -> io::Error {
+    error.into_io_error().unwrap_or_else(|| io::Error::other("its links form a loop"))
 }

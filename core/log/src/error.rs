@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
+use rustix::io::Errno;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::Seq;
@@ -32,12 +33,44 @@ impl LogError {
     pub fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { path: path.to_owned(), cause }
     }
+
+    /// Whether the process or the system had no file descriptor left. The same call may work later.
+    pub fn is_lack_of_descriptors(&self) -> bool {
+        let Self::Io { cause, .. } = self else { return false };
+        matches!(Errno::from_io_error(cause), Some(Errno::MFILE | Errno::NFILE))
+    }
+
+    /// Whether a read failed because of what is stored, and not for want of some resource.
+    pub fn is_about_stored_bytes(&self) -> bool {
+        matches!(self, Self::Damaged(_) | Self::Store(_))
+    }
+}
+
+/// Whether the system refused a call for a reason that would hold for any file.
+fn is_lack_of_resources(error: &io::Error) -> bool {
+    const LACKS: [Errno; 10] = [
+        Errno::MFILE,
+        Errno::NFILE,
+        Errno::NOMEM,
+        Errno::AGAIN,
+        Errno::NOSPC,
+        Errno::DQUOT,
+        Errno::FBIG,
+        Errno::ROFS,
+        Errno::ACCESS,
+        Errno::PERM,
+    ];
+    Errno::from_io_error(error).is_some_and(|errno| LACKS.contains(&errno))
 }
 
 impl From<fjall::Error> for LogError {
     fn from(error: fjall::Error) -> Self {
         Self::Store(match error {
             fjall::Error::Io(cause) | fjall::Error::Storage(fjall::LsmError::Io(cause)) => {
+                // Verification takes a `Store` error for damage, so this must not be one.
+                if is_lack_of_resources(&cause) {
+                    return Self::Io { path: "the store".into(), cause };
+                }
                 cause.to_string()
             }
             fjall::Error::Poisoned => "an earlier write failed".into(),

@@ -1,17 +1,25 @@
 //! The fjall database: the records, the tree's nodes, and one table of rows for each fold.
 
+use std::io::ErrorKind;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::Arc;
 
 use fjall::config::{CompressionPolicy, FilterPolicy};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions, Readable, Slice};
 use talon_domain::{LogId, Mac, Seq};
 
+use crate::backlog::{Backlog, SizedKeyspace};
+use crate::creation::Creation;
 use crate::record::{Header, NO_MAC, split};
 use crate::tree::{self, Frontier, Hash, Node, STORED_LEVEL_MIN};
-use crate::{DamageKind, Head, LogError, Part, Record, SigningKey};
+use crate::{DamageKind, Head, LogError, Part, Record, SigningKey, StoreHealth};
 
 const MIB: u64 = 1024 * 1024;
+// fjall stores these sizes when it creates a keyspace, so a change would not reach existing ones.
+const RECORDS_MEMTABLE_BYTES: u64 = 16 * MIB;
+const TREE_MEMTABLE_BYTES: u64 = 2 * MIB;
+const TABLE_MEMTABLE_BYTES: u64 = 4 * MIB;
 const TABLE_PREFIX: &str = "fold-";
 
 #[derive(Clone)]
@@ -20,11 +28,13 @@ pub struct Store {
     pub(crate) db: Database,
     pub(crate) records: Keyspace,
     pub(crate) tree: Keyspace,
+    /// Every write goes through it.
+    pub(crate) backlog: Arc<Backlog>,
 }
 
 /// The rows of one fold.
 #[derive(Clone)]
-pub struct Table(Keyspace);
+pub struct Table(pub(crate) Keyspace);
 
 /// A key, and its new value or `None` to remove it.
 pub type RowWrite = (Vec<u8>, Option<Vec<u8>>);
@@ -35,24 +45,37 @@ fn options(memtable_bytes: u64) -> KeyspaceCreateOptions {
         .data_block_compression_policy(CompressionPolicy::all(CompressionType::Lz4))
 }
 
-/// The journals of a store, the oldest first.
-pub(crate) fn journals(store: &Path) -> Vec<PathBuf> {
-    let numbered = |path: PathBuf| {
-        Some((path.file_name()?.to_str()?.strip_suffix(".jnl")?.parse::<u64>().ok()?, path))
+fn journal_number(path: &Path) -> Option<u64> {
+    path.file_name()?.to_str()?.strip_suffix(".jnl")?.parse().ok()
+}
+
+/// The journals of a store, the oldest first. A store that is not there has none.
+pub(crate) fn journals(store: &Path) -> Result<Vec<PathBuf>, LogError> {
+    let entries = match std::fs::read_dir(store) {
+        Err(error) if error.kind() == ErrorKind::NotFound => return Ok(Vec::new()),
+        entries => entries.map_err(LogError::io(store))?,
     };
-    let files = std::fs::read_dir(store).into_iter().flatten().flatten();
-    let mut journals: Vec<_> = files.filter_map(|file| numbered(file.path())).collect();
-    journals.sort();
-    journals.into_iter().map(|(_, path)| path).collect()
+    let mut journals = Vec::new();
+    for entry in entries {
+        let path = entry.map_err(LogError::io(store))?.path();
+        if journal_number(&path).is_some() {
+            journals.push(path);
+        }
+    }
+    journals.sort_by_key(|path| journal_number(path));
+    Ok(journals)
 }
 
 impl Store {
     /// fjall repairs what it opens, so check a [`PrivateCopy`](crate::PrivateCopy) first.
     pub fn open(path: &Path) -> Result<Self, LogError> {
-        Self::open_with_workers(path, 1)
+        let store = Self::open_with_workers(path, 1)?;
+        store.expect_writes_to(&[])?;
+        Ok(store)
     }
 
     pub(crate) fn open_with_workers(path: &Path, workers: usize) -> Result<Self, LogError> {
+        let creation = Creation::begin_if_absent(path).map_err(LogError::io(path))?;
         let db = Database::builder(path)
             .worker_threads_unchecked(workers)
             // The least that fjall takes. Start-up replays the journals.
@@ -63,21 +86,45 @@ impl Store {
             .open()?;
         // Keys that only rise are found by range, and a filter for them would grow with the log.
         let in_order = |bytes| move || options(bytes).filter_policy(FilterPolicy::disabled());
-        let records = db.keyspace("records", in_order(16 * MIB))?;
-        let tree = db.keyspace("tree", in_order(2 * MIB))?;
-        Ok(Self { path: path.to_owned(), db, records, tree })
+        let records = db.keyspace("records", in_order(RECORDS_MEMTABLE_BYTES))?;
+        let tree = db.keyspace("tree", in_order(TREE_MEMTABLE_BYTES))?;
+        if let Some(creation) = creation {
+            creation.finish().map_err(LogError::io(path))?;
+        }
+        let backlog = Arc::new(Backlog::new(db.clone()));
+        Ok(Self { path: path.to_owned(), db, records, tree, backlog })
+    }
+
+    /// Has the backlog watch the log's own keyspaces and these tables.
+    fn expect_writes_to(&self, tables: &[Table]) -> Result<(), LogError> {
+        let sized = |keyspace: &Keyspace, memtable_bytes_max| SizedKeyspace {
+            keyspace: keyspace.clone(),
+            memtable_bytes_max,
+        };
+        let mut keyspaces = vec![
+            sized(&self.records, RECORDS_MEMTABLE_BYTES),
+            sized(&self.tree, TREE_MEMTABLE_BYTES),
+        ];
+        keyspaces.extend(tables.iter().map(|table| sized(&table.0, TABLE_MEMTABLE_BYTES)));
+        self.backlog.set_keyspaces(keyspaces);
+        self.backlog.seal_full_memtables()
     }
 
     /// Opens the tables with these names, and deletes any other.
     pub fn tables(&self, names: &[String]) -> Result<Vec<Table>, LogError> {
-        let open = |name: &str| self.db.keyspace(name, || options(4 * MIB));
+        let open = |name: &str| self.db.keyspace(name, || options(TABLE_MEMTABLE_BYTES));
         for found in self.db.list_keyspace_names() {
             let name = found.strip_prefix(TABLE_PREFIX);
             if name.is_some_and(|name| !names.iter().any(|wanted| wanted == name)) {
                 self.db.delete_keyspace(open(&found)?)?;
             }
         }
-        names.iter().map(|name| Ok(Table(open(&format!("{TABLE_PREFIX}{name}"))?))).collect()
+        let mut tables = Vec::new();
+        for name in names {
+            tables.push(Table(open(&format!("{TABLE_PREFIX}{name}"))?));
+        }
+        self.expect_writes_to(&tables)?;
+        Ok(tables)
     }
 
     /// Writes all or nothing, without a sync: rows that a crash loses are folded again.
@@ -94,15 +141,30 @@ impl Store {
                 }
             }
         }
-        Ok(batch.commit()?)
+        self.backlog.commit(batch)
     }
 
     /// Writes to a deleted journal succeed, and are lost at the next start.
     pub fn check_in_place(&self) -> Result<(), LogError> {
-        match journals(&self.path).is_empty() {
-            true => Err(LogError::Store(format!("{} has lost its journal", self.path.display()))),
-            false => Ok(()),
+        if journals(&self.path)?.is_empty() {
+            return Err(LogError::Store(format!("{} has lost its journal", self.path.display())));
         }
+        Ok(())
+    }
+
+    /// Whether the next write might have to wait for flushes in the background.
+    pub fn is_behind(&self) -> bool {
+        self.backlog.is_behind()
+    }
+
+    pub fn health(&self) -> StoreHealth {
+        self.backlog.health.clone()
+    }
+
+    /// Brings [`health`](Self::health) up to date, and fails if the background work has failed.
+    /// It can wait for as long as the disk does.
+    pub fn observe_health(&self) -> Result<(), LogError> {
+        self.backlog.observe()
     }
 
     pub fn sync(&self) -> Result<(), LogError> {

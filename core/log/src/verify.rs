@@ -51,9 +51,10 @@ impl Verification<'_> {
         let check = |view: View| Ok(self.check(&view, copy.journal_bytes())?.map(|it| (it, view)));
         let error = match copy.open() {
             Ok(store) => return check(store.view()),
-            Err(error) => error,
+            Err(error) if error.is_about_stored_bytes() => error,
+            Err(error) => return Err(error),
         };
-        let Some(store) = copy.open_undamaged_part() else {
+        let Some(store) = copy.open_undamaged_part()? else {
             return Err(DamageKind::Changed.of(Part::Chain, None, error.to_string()));
         };
         match check(store.view()) {
@@ -192,10 +193,16 @@ fn classify(view: &View, seq: Seq, error: LogError) -> LogError {
         split(&value).and_then(|(_, bytes)| Header::of(bytes)).is_some_and(|it| it.seq == seq)
     };
     match error {
-        LogError::Damaged(Damage { kind: DamageKind::Reordered, detail, .. })
-            if !view.stored(seq).map_while(Result::ok).any(is_it) =>
-        {
-            DamageKind::Missing.at(seq, detail)
+        LogError::Damaged(damage) if damage.kind == DamageKind::Reordered => {
+            for stored in view.stored(seq) {
+                match stored.map(is_it) {
+                    Ok(true) => return LogError::Damaged(damage),
+                    Ok(false) => {}
+                    Err(unreadable) if unreadable.is_about_stored_bytes() => break,
+                    Err(other) => return other,
+                }
+            }
+            DamageKind::Missing.at(seq, damage.detail)
         }
         LogError::Store(detail) => DamageKind::Changed.at(seq, detail),
         error => error,

@@ -30,6 +30,20 @@ fn is_local(host: &Host) -> bool {
     }
 }
 
+/// Names, addresses and ports are matched by their places in three lists.
+fn check_host_lists(config: &Config) -> Result<(), LogError> {
+    let names = config.get_hosts().len();
+    let addresses = config.get_hostaddrs().len();
+    if names > 0 && addresses > 0 && names != addresses {
+        return Err(invalid("give one hostaddr for each host"));
+    }
+    let ports = config.get_ports().len();
+    if ports > 1 && ports != names.max(addresses) {
+        return Err(invalid("give one port, or one for each host"));
+    }
+    Ok(())
+}
+
 impl Address {
     /// TLS is always verified, and is the default for any other machine.
     pub(super) fn parse(url: &str) -> Result<Self, LogError> {
@@ -50,6 +64,7 @@ impl Address {
         if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
             return Err(invalid("it names no host"));
         }
+        check_host_lists(&config)?;
         let is_local = config.get_hosts().iter().all(is_local)
             && config.get_hostaddrs().iter().all(|it| it.is_loopback());
         let is_secure = match option("sslmode").as_deref() {
@@ -107,6 +122,8 @@ mod tests {
             "postgres://u:hunter2@h:port",
             "postgres://u:hunter2@h?sslmode=yes",
             "postgres://u:hunter2@/db",
+            "postgres://u:hunter2@one,two/db?hostaddr=127.0.0.1",
+            "postgres://u:hunter2@one,two/db?port=1",
         ] {
             assert!(!Address::parse(url).err().unwrap().to_string().contains("hunter2"), "{url}");
         }

@@ -14,10 +14,11 @@ use tokio_postgres::types::ToSql;
 use tokio_postgres::{AsyncMessage, Client, Error, Notification, Row, Statement};
 
 use super::address::Address;
+use super::hosts::Hosts;
 use crate::LogError;
 
 /// Longer than the database lets a paused node hold the head.
-const PATIENCE: Duration = Duration::from_secs(5);
+pub(super) const PATIENCE: Duration = Duration::from_secs(5);
 /// The database takes a session that is silent for long for a paused node's, and frees its locks.
 const PING: Duration = Duration::from_millis(500);
 const RECONNECT: Duration = Duration::from_millis(200);
@@ -47,16 +48,20 @@ pub(super) struct Session {
 }
 
 #[derive(Clone)]
-struct Trouble {
-    cause: String,
+pub(super) struct Trouble {
+    pub(super) cause: String,
     /// Unlike a wrong password, it may pass by itself.
-    is_passing: bool,
+    pub(super) is_passing: bool,
 }
 
 /// `None` until the first try to connect has ended.
 type State = Option<Result<Arc<Session>, Trouble>>;
 
-pub(super) struct Link(watch::Receiver<State>);
+pub(super) struct Link {
+    state: watch::Receiver<State>,
+    /// How long the first try to connect may take.
+    first_patience: Duration,
+}
 
 pub(super) fn described(error: &Error) -> String {
     match (error.as_db_error(), error.source()) {
@@ -67,7 +72,7 @@ pub(super) fn described(error: &Error) -> String {
 }
 
 impl Trouble {
-    fn passing(cause: &str) -> Self {
+    pub(super) fn passing(cause: &str) -> Self {
         Self { cause: cause.into(), is_passing: true }
     }
 }
@@ -97,10 +102,11 @@ impl From<Trouble> for LogError {
 }
 
 fn wait<T: Send + 'static>(
+    patience: Duration,
     work: impl Future<Output = Result<T, Trouble>> + Send + 'static,
 ) -> Result<T, Trouble> {
     let (sender, result) = mpsc::sync_channel(1);
-    RUNTIME.spawn(async move { sender.send(timeout(PATIENCE, work).await).ok() });
+    RUNTIME.spawn(async move { sender.send(timeout(patience, work).await).ok() });
     result
         .recv()
         .ok()
@@ -131,7 +137,7 @@ impl Session {
         work: impl FnOnce(Arc<Self>) -> F,
     ) -> Result<T, LogError> {
         let work = work(self.clone());
-        Ok(wait(async { Ok(work.await?) }).inspect_err(|_| self.ended.notify_one())?)
+        Ok(wait(PATIENCE, async { Ok(work.await?) }).inspect_err(|_| self.ended.notify_one())?)
     }
 }
 
@@ -142,21 +148,23 @@ impl Link {
         listener: Option<Box<dyn Fn(Notification) + Send + Sync>>,
     ) -> Self {
         let (state, link) = watch::channel(None);
+        let mut hosts = Hosts::of(address);
+        let first_patience = hosts.patience() + RECONNECT;
         RUNTIME.spawn(async move {
             let keep = async {
                 loop {
-                    let Err(trouble) = converse(&address, listener.as_deref(), &state).await;
+                    let Err(trouble) = converse(&mut hosts, listener.as_deref(), &state).await;
                     state.send_replace(Some(Err(trouble)));
                     sleep(RECONNECT).await;
                 }
             };
             tokio::select! { _ = keep => {}, () = state.closed() => {} }
         });
-        Self(link)
+        Self { state: link, first_patience }
     }
 
     pub(super) fn session(&self) -> Result<Arc<Session>, LogError> {
-        let known = self.0.borrow().clone();
+        let known = self.state.borrow().clone();
         Ok(known.unwrap_or_else(|| self.session_once(Option::is_some))?)
     }
 
@@ -170,9 +178,9 @@ impl Link {
         &self,
         is_known: impl Fn(&State) -> bool + Send + 'static,
     ) -> Result<Arc<Session>, Trouble> {
-        let mut state = self.0.clone();
-        let patience = if state.borrow().is_some() { 3 * RECONNECT } else { PATIENCE };
-        wait(async move {
+        let mut state = self.state.clone();
+        let patience = if state.borrow().is_some() { 3 * RECONNECT } else { self.first_patience };
+        wait(patience + PATIENCE, async move {
             timeout(patience, state.wait_for(is_known)).await.map(drop).ok();
             state.borrow().clone().unwrap_or_else(|| Err(Trouble::passing("it does not answer")))
         })
@@ -180,13 +188,12 @@ impl Link {
 }
 
 async fn converse(
-    Address { config, tls }: &Address,
+    hosts: &mut Hosts,
     listener: Option<&(dyn Fn(Notification) + Send + Sync)>,
     state: &watch::Sender<State>,
 ) -> Result<std::convert::Infallible, Trouble> {
     let silent = |_| Trouble::passing("it does not answer");
-    let (client, mut connection) =
-        timeout(PATIENCE, config.connect(tls.clone())).await.map_err(silent)??;
+    let (client, mut connection) = hosts.connect().await?;
     let session = Arc::new(Session {
         client,
         is_on_duty: false.into(),

@@ -3,6 +3,7 @@
 
 mod address;
 mod files;
+mod hosts;
 mod link;
 mod nodes;
 mod reading;
@@ -20,7 +21,8 @@ pub use self::reading::Reading;
 pub use self::records::{SharedHead, Turn};
 use crate::LogError;
 
-/// Its methods wait for the database, for 5 s at most.
+/// Its methods wait for the database, for 5 s at most. The first call may wait 1 s more for each
+/// further host in the URL.
 #[derive(Clone)]
 pub struct Database(Arc<Links>);
 

@@ -155,6 +155,16 @@ impl Database {
             .transpose()
     }
 
+    /// Whether the record of this number is there, and has this MAC.
+    pub fn has_record(&self, seq: Seq, mac: Mac) -> Result<bool, LogError> {
+        let last = seq.cast_signed();
+        let session = self.0.other.session()?;
+        let rows = session
+            .call(|session| async move { session.query(RECORDS, &[&(last - 1), &last]).await })?;
+        // The only error is that the row is not there.
+        Ok(stored_in(rows.first(), seq).is_ok_and(|stored| stored.starts_with(&mac.0)))
+    }
+
     /// A turn that reads no record.
     pub fn lock(&self) -> Result<Turn, LogError> {
         self.turn(Seq::MAX / 2, true)

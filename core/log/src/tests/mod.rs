@@ -1,4 +1,5 @@
 mod archives;
+mod backlog;
 mod proofs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
@@ -227,7 +228,7 @@ fn a_byte_changed_in_the_journal_is_located_and_left_as_it_is() {
     let path = dir.path().join("store");
     // Opening the store again trims the journal's preallocated end, which keeps this test quick.
     drop(Store::open(&path).unwrap());
-    let journal = store::journals(&path).remove(0);
+    let journal = store::journals(&path).unwrap().remove(0);
     let mut bytes = std::fs::read(&journal).unwrap();
     let at = bytes.windows(9).position(|window| window == b"event 23.").unwrap();
     bytes[at] ^= 1;
