@@ -25,3 +25,4 @@ mod runs;
 mod schemas;
 mod sessions;
 mod simulation;
+mod stores;

@@ -3,6 +3,9 @@
 mod chaos;
 mod commits;
 mod damage;
+mod hosts;
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod kills;
 mod migration;
 mod sharing;
 

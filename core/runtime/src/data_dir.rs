@@ -43,6 +43,12 @@ pub(crate) struct Scratch {
 }
 
 impl Scratch {
+    fn locking(dir: TempDir) -> Result<Self, LogError> {
+        let lock = File::open(dir.path()).map_err(LogError::io(dir.path()))?;
+        lock.lock().map_err(LogError::io(dir.path()))?;
+        Ok(Self { dir, _lock: lock })
+    }
+
     pub(crate) fn path(&self) -> &Path {
         self.dir.path()
     }
@@ -64,8 +70,10 @@ impl DataDir {
     }
 
     /// Refuses to take a copy for a log of its own or the other way round, which would fork the log.
+    /// It also refuses a directory that is only partly restored or moved.
     pub(crate) fn of(installation: &Installation) -> Result<Self, Fault> {
         let dir = Self::with_database(installation)?;
+        dir.require_whole()?;
         let (path, is_copy) = (dir.path.display(), dir.copy_mark().exists());
         let message = match &dir.database {
             None if is_copy => format!(
@@ -77,6 +85,12 @@ impl DataDir {
             _ => return Ok(dir),
         };
         Err(Fault::refused(message))
+    }
+
+    /// Fails while a command that changes the directory in several steps has done only some.
+    pub(crate) fn require_whole(&self) -> Result<(), Fault> {
+        self.require_no_replacement()?;
+        self.require_no_move()
     }
 
     /// It is there while the store is a copy, and holds a name for this directory.
@@ -95,8 +109,11 @@ impl DataDir {
     /// In the directory, or in the database.
     pub(crate) fn holds_log(&self) -> Result<bool, LogError> {
         let Some(database) = &self.database else { return Ok(self.has_log()) };
-        let (own, head) = (self.checkpoint_size(), database.head()?);
-        head.in_place().and_then(|()| head.reaches(own)).map(|()| head.seq > 0)
+        let signed_records = self.checkpoint_size()?;
+        let head = database.head()?;
+        head.in_place()?;
+        head.reaches(signed_records)?;
+        Ok(head.seq > 0)
     }
 
     /// A node's copy of the wrapped keys, with which its records verify whatever the database loses.
@@ -112,12 +129,9 @@ impl DataDir {
         Ok(())
     }
 
-    fn checkpoint_size(&self) -> u64 {
-        self.read_checkpoint()
-            .ok()
-            .flatten()
-            .and_then(|it| Checkpoint::unverified(&it))
-            .map_or(0, |it| it.size)
+    fn checkpoint_size(&self) -> Result<u64, LogError> {
+        let checkpoint = self.read_checkpoint()?.as_deref().and_then(Checkpoint::unverified);
+        Ok(checkpoint.map_or(0, |checkpoint| checkpoint.size))
     }
 
     pub fn path(&self) -> &Path {
@@ -161,8 +175,9 @@ impl DataDir {
         self.holds_log()?.then_some(()).ok_or_else(|| Fault::NoLog(self.path.clone()))
     }
 
+    /// Also true while a restore has the log only partly in place.
     pub fn has_log(&self) -> bool {
-        self.checkpoint().exists() || self.store().exists()
+        self.checkpoint().exists() || self.store().exists() || self.replacement_plan().exists()
     }
 
     /// Changes whenever the log has grown or been opened.
@@ -198,14 +213,22 @@ impl DataDir {
 
     /// Beside the store if that can be written, where a copy of a table is only a link.
     pub(crate) fn scratch(&self) -> Result<Scratch, LogError> {
-        let made = TempDir::with_prefix_in(SCRATCH_PREFIX, &self.path).or_else(|_| TempDir::new());
-        let locked = made.and_then(|dir| {
-            let lock = File::open(dir.path())?;
-            lock.lock().map(|()| Scratch { dir, _lock: lock })
-        });
-        locked.map_err(LogError::io(&self.path))
+        let made = match TempDir::with_prefix_in(SCRATCH_PREFIX, &self.path) {
+            // A full disk is no reason to go elsewhere: the whole store would be copied there,
+            // and that place may be memory.
+            Err(error) if error.kind() != ErrorKind::StorageFull => TempDir::new(),
+            made => made,
+        };
+        Scratch::locking(made.map_err(LogError::io(&self.path))?)
     }
 
+    /// For files that will be renamed into the data directory.
+    pub(crate) fn scratch_inside(&self) -> Result<Scratch, LogError> {
+        let made = TempDir::with_prefix_in(SCRATCH_PREFIX, &self.path);
+        Scratch::locking(made.map_err(LogError::io(&self.path))?)
+    }
+
+    /// Errors are dropped, since what stays behind only takes space, and is tried again next time.
     pub(crate) fn remove_abandoned_scratch(&self) {
         for found in fs::read_dir(&self.path).into_iter().flatten().flatten() {
             let is_scratch = found.file_name().to_string_lossy().starts_with(SCRATCH_PREFIX);

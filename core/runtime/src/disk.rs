@@ -3,15 +3,37 @@
 use std::sync::atomic::Ordering;
 use std::time::Duration;
 
-use talon_config::Problem;
+use talon_config::{Problem, Sources};
+use talon_log::DiskReserve;
 
-use crate::Talon;
+use crate::{DataDir, Mode, Talon};
 
 const POLL: Duration = Duration::from_millis(500);
 /// Attention is raised at so many times the reserve.
 const EARLY: u64 = 8;
 
+/// What a command assumes if it cannot read the configuration. It is the setting's default.
+pub(crate) const ASSUMED_RESERVE_BYTES: u64 = 256 * 1024 * 1024;
+
+impl DataDir {
+    /// The reserve of a server that has these files, for a command that works beside it.
+    pub fn configured_reserve(sources: &Sources) -> DiskReserve {
+        match sources.load().config {
+            Ok(config) => DiskReserve::of_server(config.settings.disk_reserve_bytes),
+            Err(_) => DiskReserve::of_server(ASSUMED_RESERVE_BYTES),
+        }
+    }
+}
+
 impl Talon {
+    /// What a copy of the store must leave free. Only a server has live calls to protect.
+    pub(crate) fn disk_reserve(&self) -> DiskReserve {
+        match self.mode {
+            Mode::Serve => DiskReserve::of_server(self.disk_reserve_bytes()),
+            Mode::Write | Mode::Read => DiskReserve::NONE,
+        }
+    }
+
     pub fn disk_free_bytes(&self) -> u64 {
         self.disk_free_bytes.load(Ordering::Relaxed)
     }

@@ -239,6 +239,7 @@ impl Talon {
             self.dir.clone(),
             locked(&self.operator_key).clone(),
             self.engine.durable_seq(),
+            self.disk_reserve(),
         )
     }
 

@@ -3,7 +3,9 @@
 use talon_config::Installation;
 use talon_domain::Seq;
 use talon_engine::verifier_key_in;
-use talon_log::{Depth, LogError, PrivateCopy, SigningKey, Verification, Verified, View};
+use talon_log::{
+    Depth, DiskReserve, LogError, PrivateCopy, SigningKey, Verification, Verified, View,
+};
 
 use crate::data_dir::Scratch;
 use crate::keys::{IfAbsent, OperatorKey};
@@ -17,9 +19,16 @@ pub(crate) struct Snapshot {
 }
 
 impl Snapshot {
+    /// For a directory on which no server runs.
     pub(crate) fn of(dir: &DataDir) -> Result<Self, LogError> {
-        let (note, scratch) = (dir.read_checkpoint()?, dir.scratch()?);
-        Ok(Self { note, copy: PrivateCopy::of(&dir.store(), scratch.path())?, scratch })
+        Self::leaving(dir, DiskReserve::NONE)
+    }
+
+    pub(crate) fn leaving(dir: &DataDir, reserve: DiskReserve) -> Result<Self, LogError> {
+        let note = dir.read_checkpoint()?;
+        let scratch = dir.scratch()?;
+        let copy = PrivateCopy::leaving(&dir.store(), scratch.path(), reserve)?;
+        Ok(Self { note, copy, scratch })
     }
 
     pub(crate) fn verify(
@@ -46,7 +55,7 @@ pub struct Verifier {
 
 enum Subject {
     Stopped(Snapshot),
-    Serving { durable: Seq },
+    Serving { durable: Seq, reserve: DiskReserve },
 }
 
 impl Verifier {
@@ -60,8 +69,13 @@ impl Verifier {
         Ok(Self { dir, key, subject: Subject::Stopped(snapshot) })
     }
 
-    pub(crate) fn of_serving(dir: DataDir, key: OperatorKey, durable: Seq) -> Self {
-        Self { dir, key, subject: Subject::Serving { durable } }
+    pub(crate) fn of_serving(
+        dir: DataDir,
+        key: OperatorKey,
+        durable: Seq,
+        reserve: DiskReserve,
+    ) -> Self {
+        Self { dir, key, subject: Subject::Serving { durable, reserve } }
     }
 
     /// Reads every record. `kept` is an earlier checkpoint that the log must continue.
@@ -76,8 +90,8 @@ impl Verifier {
         };
         let verified = match &self.subject {
             Subject::Stopped(snapshot) => whole(snapshot, None),
-            Subject::Serving { durable } => {
-                while_serving(|| whole(&Snapshot::of(&self.dir)?, Some(*durable)))
+            Subject::Serving { durable, reserve } => {
+                while_serving(|| whole(&Snapshot::leaving(&self.dir, *reserve)?, Some(*durable)))
             }
         }?;
         if let Some(database) = database {

@@ -135,6 +135,7 @@ impl Context {
         let (router, own) = if need == Need::Verify {
             (rest::verification_router(Verifier::of_stopped(&installation, lock)?, admin_key), None)
         } else {
+            self.show_progress();
             let mode = if need == Need::Write { Mode::Write } else { Mode::Read };
             let talon =
                 Talon::open(self.sources.clone(), installation, admin_key, (mode, lock), FOLDS)

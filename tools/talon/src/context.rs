@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result};
 use talon_config::{Config, Installation, Sources};
-use talon_runtime::Fault;
+use talon_runtime::{DataDir, Fault, History};
 use url::Url;
 
 #[derive(clap::Args)]
@@ -59,6 +59,26 @@ impl Context {
 
     pub(crate) fn config(&self) -> Result<Config> {
         Ok(self.sources.load().config.map_err(Fault::Config)?)
+    }
+
+    /// The log of this installation, read so as to leave a running server its disk reserve.
+    pub(crate) fn history(&self, installation: &Installation) -> Result<History, Fault> {
+        History::of_directory_leaving(installation, || DataDir::configured_reserve(&self.sources))
+    }
+
+    /// For a command that opens the log itself, which can take as long as a server's start.
+    pub(crate) fn show_progress(&self) {
+        use tracing_subscriber::prelude::*;
+        let lines = tracing_subscriber::fmt::layer()
+            .without_time()
+            .with_level(false)
+            .with_target(false)
+            .log_internal_errors(false)
+            .with_writer(std::io::stderr);
+        let progress = tracing_subscriber::filter::Targets::new()
+            .with_target(talon_engine::PROGRESS_TARGET, tracing::Level::INFO);
+        // It fails only if the command has opened the log before, and so shows progress already.
+        tracing_subscriber::registry().with(lines).with(progress).try_init().ok();
     }
 
     /// Only Talon's own messages are logged, so that no library can put a header or a body there.

@@ -2,6 +2,9 @@
 
 use std::fs::File;
 use std::io::{self, BufRead, BufReader, Read, Write};
+use std::os::fd::AsFd;
+use std::os::unix::fs::MetadataExt;
+use std::os::unix::net::UnixStream;
 use std::path::Path;
 use std::time::Duration;
 
@@ -9,9 +12,11 @@ use anyhow::{Context as _, Result};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::{RequestBuilder, Response};
-use talon_log::{Checkpoint, VerifierKey};
+use talon_log::{Checkpoint, DiskReserve, VerifierKey};
+use talon_runtime::DataDir;
 
 use crate::client::send;
+use crate::context::Context;
 use crate::output::Closed;
 
 const TEXT_BYTES_MAX: u64 = 1024 * 1024;
@@ -78,27 +83,52 @@ pub(crate) fn verifier_key(given: &str) -> Result<VerifierKey, String> {
 }
 
 /// With no path, or `-`, to standard output. A failure leaves no half of a file, and harms no earlier one.
-pub(crate) async fn download(request: RequestBuilder, to: Option<&Path>) -> Result<()> {
+pub(crate) async fn download(
+    context: &Context,
+    request: RequestBuilder,
+    to: Option<&Path>,
+) -> Result<()> {
     let response = send(request).await?;
     let Some(path) = to.filter(|path| *path != Path::new("-")) else {
-        return copy(response, io::stdout(), &ProgressBar::hidden()).await;
+        return copy(context, response, io::stdout(), &ProgressBar::hidden()).await;
     };
     let (cannot_write, bar) =
         (|| format!("cannot write {}", path.display()), progress("{spinner} {bytes} written", 0));
     if path.metadata().is_ok_and(|target| !target.is_file()) {
-        return copy(response, File::create(path).with_context(cannot_write)?, &bar).await;
+        return copy(context, response, File::create(path).with_context(cannot_write)?, &bar).await;
     }
     let beside = std::path::absolute(path)?.with_file_name("");
     let draft = tempfile::NamedTempFile::new_in(&beside).with_context(cannot_write)?;
-    copy(response, draft.as_file(), &bar).await?;
+    copy(context, response, draft.as_file(), &bar).await?;
     let kept = draft.as_file().sync_all().and_then(|()| Ok(draft.persist(path)?));
     kept.and_then(|_| File::open(beside)?.sync_all()).with_context(cannot_write)
 }
 
-async fn copy(mut response: Response, mut output: impl Write, bar: &ProgressBar) -> Result<()> {
+/// The data directory, if a server is running on it and `output` is a file on the same disk.
+fn served_dir_beside(context: &Context, output: &impl AsFd) -> Option<DataDir> {
+    // Whatever cannot be looked at here is not known to be a server's disk.
+    let dir = DataDir::new(&context.sources.installation().ok()?.data_dir);
+    let file = File::from(output.as_fd().try_clone_to_owned().ok()?).metadata().ok()?;
+    let is_same_disk = file.is_file() && file.dev() == dir.path().metadata().ok()?.dev();
+    let (socket, _open_dir) = dir.socket();
+    (is_same_disk && UnixStream::connect(socket).is_ok()).then_some(dir)
+}
+
+async fn copy(
+    context: &Context,
+    mut response: Response,
+    mut output: impl Write + AsFd,
+    bar: &ProgressBar,
+) -> Result<()> {
+    let served: Option<(DataDir, DiskReserve)> = served_dir_beside(context, &output)
+        .map(|dir| (dir, DataDir::configured_reserve(&context.sources)));
     while let Some(chunk) =
         response.chunk().await.context("the download broke off; run `talon log verify`")?
     {
+        if let Some((dir, reserve)) = &served {
+            let room = reserve.check_room(dir.path(), chunk.len() as u64);
+            room.context("write the output to another disk than the server's")?;
+        }
         output.write_all(&chunk).map_err(Closed)?;
         bar.inc(chunk.len() as u64);
     }

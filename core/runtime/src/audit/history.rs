@@ -10,9 +10,12 @@ use talon_config::{Config, Installation, Settings};
 use talon_domain::{Digest, Entry, Generation, Policy, Seq};
 use talon_engine::{Hosted, Replay, decode_in_order, verifier_key_in};
 use talon_log::Reading;
-use talon_log::{Archive, Depth, Item, LogError, SigningKey, Verified, VerifierKey, View};
+use talon_log::{
+    Archive, Depth, DiskReserve, Item, LogError, SigningKey, Verified, VerifierKey, View,
+};
 
 use crate::data_dir::Scratch;
+use crate::disk::ASSUMED_RESERVE_BYTES;
 use crate::keyring::Keyring;
 use crate::keys::{IfAbsent, OperatorKey, secrets_key};
 use crate::verify::{Snapshot, while_serving};
@@ -23,6 +26,8 @@ pub struct History {
     /// Absent for an archive, and without the secrets key.
     sealed: Option<(DataDir, Arc<Keyring>)>,
     scratch: Scratch,
+    /// What the files in `scratch` must leave free.
+    reserve: DiskReserve,
 }
 
 enum Source {
@@ -31,12 +36,31 @@ enum Source {
     Database(Box<Reading>),
 }
 
+/// A reader does without a key that it lacks or may not read. A key that could be read a moment
+/// later is another matter, since doing without it would change the result.
+fn if_at_hand<Key>(key: Result<Key, Fault>) -> Result<Option<Key>, Fault> {
+    match key {
+        Err(Fault::Log(error)) if error.is_lack_of_descriptors() => Err(error.into()),
+        key => Ok(key.ok()),
+    }
+}
+
 impl History {
+    /// Beside a running server, it leaves the default reserve of the disk free.
     pub fn of_directory(installation: &Installation) -> Result<Self, Fault> {
+        Self::of_directory_leaving(installation, || DiskReserve::of_server(ASSUMED_RESERVE_BYTES))
+    }
+
+    /// `servers_reserve` is called only if a server may be running on the directory.
+    pub fn of_directory_leaving(
+        installation: &Installation,
+        servers_reserve: impl FnOnce() -> DiskReserve,
+    ) -> Result<Self, Fault> {
+        // If a server has the lock, the copy is taken beside it.
+        let lock = DataDir::new(&installation.data_dir).try_lock(false)?;
+        let reserve = if lock.is_some() { DiskReserve::NONE } else { servers_reserve() };
         let dir = DataDir::of(installation)?;
         dir.require_log()?;
-        // If a server has the lock, the copy is taken beside it.
-        let _lock = dir.try_lock(false)?;
         let source = while_serving(|| {
             let chain = || OperatorKey::find(installation, IfAbsent::Fail)?.chain_in(&dir);
             if let Some(database) = &dir.database {
@@ -46,18 +70,17 @@ impl History {
                         .into(),
                 ));
             }
-            let (snapshot, key) = (Snapshot::of(&dir)?, chain()?);
+            let snapshot = Snapshot::leaving(&dir, reserve)?;
+            let key = chain()?;
             let verified = snapshot.verify(&key, (Depth::Recent, None), None)?;
             let (verified, view) = verified.ok_or_else(|| Fault::NoLog(dir.path().into()))?;
             Ok::<_, Fault>(Source::Store { view, key, verified: verified.into(), _copy: snapshot })
         })?;
         let keyring = secrets_key(installation, IfAbsent::Fail)
             .and_then(|key| Keyring::open(&dir, &key, IfAbsent::Fail));
-        Ok(Self {
-            source,
-            scratch: dir.scratch()?,
-            sealed: keyring.ok().map(|it| (dir, it.into())),
-        })
+        let scratch = dir.scratch()?;
+        let sealed = if_at_hand(keyring)?.map(|keyring| (dir, Arc::new(keyring)));
+        Ok(Self { source, sealed, scratch, reserve })
     }
 
     /// Without a verifier key, the installation's signing key is used if there is one.
@@ -69,9 +92,10 @@ impl History {
     ) -> Result<Self, Fault> {
         let file = File::open(path).map_err(LogError::io(path))?;
         let mut archive = Archive::open(BufReader::new(file), verifier_key_in)?;
-        let own = installation
-            .filter(|_| verifier_key.is_none())
-            .and_then(|it| OperatorKey::find(it, IfAbsent::Fail).ok());
+        let own = match installation.filter(|_| verifier_key.is_none()) {
+            Some(installation) => if_at_hand(OperatorKey::find(installation, IfAbsent::Fail))?,
+            None => None,
+        };
         let anothers = |_| {
             Fault::Key("the signing key is not this archive's; give its TALON_SIGNING_KEY, or --verifier-key".into())
         };
@@ -81,6 +105,7 @@ impl History {
             source: Source::Archive(archive.into()),
             sealed: None,
             scratch: DataDir::new(&std::env::temp_dir()).scratch()?,
+            reserve: DiskReserve::NONE,
         })
     }
 
@@ -109,7 +134,7 @@ impl History {
 
     /// Empty folds, to be dropped before this is.
     pub fn replay(&self, projections: &[Hosted]) -> Result<Replay, Fault> {
-        Ok(Replay::new(&self.scratch.path().join("folds"), projections)?)
+        Ok(Replay::new(&self.scratch.path().join("folds"), projections)?.leaving(self.reserve))
     }
 
     pub fn contents(&self) -> Option<Contents> {

@@ -1,16 +1,20 @@
 //! Moves a log into PostgreSQL or out of it, byte for byte. While it moves, the head names the
 //! directory that moves it and no node serves, so the log never lives in two places. A move that
-//! is cut short can be made again.
+//! is cut short at any point is finished by making it again.
 
-use std::fs;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use talon_domain::{LogId, Seq};
 use talon_engine::verifier_key_in;
-use talon_log::{Appender, Database, Depth, Head, LogError, Record, Store, write_durably};
+use talon_log::{
+    Appender, Database, Depth, Head, LogError, Record, SharedHead, SigningKey, Store, Turn, View,
+    write_durably,
+};
 
 use super::Succeeding;
+use super::moving::{Copied, Direction};
+use super::replacement::is_there;
 use crate::keyring::Keyring;
 use crate::keys::IfAbsent;
 use crate::verify::Snapshot;
@@ -47,11 +51,10 @@ fn copy_files(from: &DataDir, to: &DataDir) -> Result<usize, LogError> {
 impl DataDir {
     /// Of the place that a log has left, since an erasure would not reach them there.
     pub(crate) fn remove_moved_files(&self) -> Result<(), LogError> {
-        let shelves = SHELVES.map(|it| self.sealed().join(it));
-        shelves
-            .iter()
-            .chain(&[self.chain_keys(), self.keyring()])
-            .try_for_each(|it| self.remove(it, Duration::ZERO))
+        // The keyring goes first, so that a part of the files cannot be moved on as if it were all.
+        self.remove(&self.keyring(), Duration::ZERO)?;
+        self.remove(&self.chain_keys(), Duration::ZERO)?;
+        SHELVES.iter().try_for_each(|shelf| self.remove(&self.sealed().join(shelf), Duration::ZERO))
     }
 }
 
@@ -68,123 +71,207 @@ impl Succeeding {
     }
 
     pub fn move_to_database(&self) -> Result<Migration, Fault> {
-        let ((shared, database), name) = (self.database()?, self.own_name()?);
+        self.dir.require_no_replacement()?;
+        self.move_in()
+    }
+
+    pub(super) fn move_in(&self) -> Result<Migration, Fault> {
+        let (_, database) = self.database()?;
+        let earlier = self.dir.unfinished_move(Direction::Postgres)?;
+        let is_resumed = earlier.is_some();
+        let copied = match earlier.and_then(|earlier| earlier.copied) {
+            // The URL may name another database by now.
+            Some(copied) if database.has_record(copied.records, copied.last_mac)? => copied,
+            _ => self.copy_to_database(is_resumed)?,
+        };
+        let turn = database.lock()?;
+        if turn.head.moved == self.own_name()? {
+            turn.set_moved(None)?;
+        } else {
+            drop(turn);
+        }
+        self.dir.remove_moved_files()?;
+        self.dir.end_move()?;
+        Ok(copied.into())
+    }
+
+    fn check_may_move_in(&self, head: &SharedHead, is_resumed: bool) -> Result<(), Fault> {
+        if let Some(name) = self.own_name()? {
+            // An earlier release left no mark of a move, only the keyring in a copy's directory.
+            let has_own_files = is_there(&self.dir.keyring())?;
+            let is_awaited = head.seq == 0 || head.moved == Some(name);
+            if !(is_resumed || (has_own_files && is_awaited)) {
+                return Err(Fault::refused(
+                    "this directory is a copy of a log in PostgreSQL already",
+                ));
+            }
+        }
+        if head.seq > 0 && head.moved.is_none() {
+            return Err(Fault::refused("the database has a log already"));
+        }
+        Ok(())
+    }
+
+    fn copy_to_database(&self, is_resumed: bool) -> Result<Copied, Fault> {
+        let (shared, database) = self.database()?;
         self.dir.require_log()?;
         let head = database.head()?;
-        // The mark comes first, so that this directory cannot go on by itself once the database may.
-        let is_resumed =
-            name.is_some() && self.dir.keyring().exists() && (head.seq == 0 || head.moved == name);
-        if !is_resumed && (name.is_some() || head.seq > 0 && head.moved.is_none()) {
-            return Err(Fault::refused(name.map_or(
-                "the database has a log already",
-                |_| "this directory is a copy of a log in PostgreSQL already",
-            )));
-        }
-        let (key, snapshot) = (self.signing.chain_in(&self.dir)?, Snapshot::of(&self.dir)?);
+        self.check_may_move_in(&head, is_resumed)?;
+        let key = self.signing.chain_in(&self.dir)?;
+        let keyring = Keyring::open(&self.dir, &self.secrets, IfAbsent::Fail)?;
+        let snapshot = Snapshot::of(&self.dir)?;
         let verified = snapshot.verify(&key, (Depth::Whole, None), None)?;
         let (verified, view) = verified.ok_or_else(|| Fault::NoLog(self.dir.path().into()))?;
-        let mut turn = database.lock()?;
-        if turn.head.moved != head.moved
-            || turn.head.seq != head.seq
-            || !view.mac(head.seq).is_ok_and(|it| head.ends_with(it))
-        {
+
+        let turn = database.lock()?;
+        turn.may_take_long();
+        let is_unchanged = turn.head.moved == head.moved && turn.head.seq == head.seq;
+        let is_start_of_ours =
+            head.seq <= verified.head.seq() && head.ends_with(view.mac(head.seq)?);
+        if !is_unchanged || !is_start_of_ours {
             return Err(Fault::refused("the database holds another log; name an empty one"));
         }
-        let checkpoint = verified.head.checkpoint(
-            &Keyring::open(&self.dir, &self.secrets, IfAbsent::Fail)?.signer(verified.head.log()),
-        );
+        // The marks come first, so that this directory cannot go on by itself once the database may.
+        self.dir.mark_move(Direction::Postgres, None)?;
         self.dir.copy_keys_to(&self.dir.spare_keys())?;
         self.dir.mark_as_copy()?;
-        let (name, mut records) = (self.own_name()?, view.records(turn.head.seq + 1, &key));
-        turn.set_moved(name.clone())?;
+        turn.set_moved(self.own_name()?)?;
 
         let files = copy_files(&self.dir, shared)?;
+        self.append_to_database(&view, &key, head.seq + 1)?;
+        let checkpoint = verified.head.checkpoint(&keyring.signer(verified.head.log()));
+        database.set_checkpoint(checkpoint.clone())?;
+        self.mark_copied(Direction::Postgres, &verified.head, files, checkpoint)
+    }
+
+    fn append_to_database(&self, view: &View, key: &SigningKey, from: Seq) -> Result<(), Fault> {
+        let (_, database) = self.database()?;
+        let name = self.own_name()?;
+        let mut records = view.records(from, key).map(|record| record.map(Record::into_stored));
         loop {
-            turn = database.lock()?;
+            let batch: Vec<_> = records.by_ref().take(BATCH_RECORDS).collect::<Result<_, _>>()?;
+            let turn = database.lock()?;
             if turn.head.moved != name {
                 return Err(Fault::refused(
                     "another directory is moving its log into this database",
                 ));
             }
-            turn.may_take_long();
-            let batch: Vec<_> = records
-                .by_ref()
-                .take(BATCH_RECORDS)
-                .map(|it| it.map(Record::into_stored))
-                .collect::<Result<_, _>>()?;
             if batch.is_empty() {
-                break;
+                return Ok(());
             }
+            turn.may_take_long();
             turn.append(batch)?;
         }
-        database.set_checkpoint(checkpoint.clone())?;
-        turn.set_moved(None)?;
-        self.dir.remove_moved_files()?;
-        Ok(Migration { records: verified.head.seq(), files, checkpoint })
+    }
+
+    fn mark_copied(
+        &self,
+        to: Direction,
+        head: &Head,
+        files: usize,
+        checkpoint: String,
+    ) -> Result<Copied, Fault> {
+        let copied = Copied { records: head.seq(), last_mac: head.mac(), files, checkpoint };
+        self.dir.mark_move(to, Some(copied.clone()))?;
+        Ok(copied)
     }
 
     /// With `from_copy`, the records are this directory's alone, for a database that has lost some.
     pub fn move_to_directory(&self, from_copy: bool) -> Result<Migration, Fault> {
+        self.dir.require_no_replacement()?;
+        let (shared, database) = self.database()?;
+        let earlier = self.dir.unfinished_move(Direction::Embedded)?;
+        let copied = match earlier.and_then(|earlier| earlier.copied) {
+            Some(copied) => copied,
+            None => self.copy_to_directory(from_copy)?,
+        };
+        // The URL may name another database by now, whose files are not ours to remove.
+        let name = self.own_name()?;
+        if name.is_some() && database.head()?.moved == name {
+            shared.remove_moved_files()?;
+        }
+        self.dir.remove(self.dir.spare_keys().path(), Duration::ZERO)?;
+        self.dir.remove(&self.dir.copy_mark(), Duration::ZERO)?;
+        self.dir.end_move()?;
+        Ok(copied.into())
+    }
+
+    fn copy_to_directory(&self, from_copy: bool) -> Result<Copied, Fault> {
         let (shared, database) = self.database()?;
         if self.dir.has_log() && self.own_name()?.is_none() {
             return Err(Fault::refused("this directory has a log of its own already"));
         }
-        let head = database.head()?;
-        if head.moved != self.own_name()? {
-            head.in_place()?;
-        }
-        if head.seq == 0 && !from_copy {
+        let shared_head = database.head()?;
+        self.check_no_other_mover(&shared_head)?;
+        if shared_head.seq == 0 && !from_copy {
             return Err(Fault::refused("the database has no log"));
         }
         let keys = if from_copy { &self.dir.spare_keys() } else { shared };
-        let (key, keyring) =
-            (self.signing.chain_in(keys)?, Keyring::open(keys, &self.secrets, IfAbsent::Fail)?);
-        let (snapshot, first) = (Snapshot::of(&self.dir)?, database.first_record(&key)?);
-        let verified = match snapshot.verify(&key, (Depth::Whole, None), None)? {
-            None if from_copy => return Err(Fault::NoLog(self.dir.path().into())),
-            None => None,
-            Some((_, view))
-                if first.as_ref().is_some_and(|it| view.mac(1).ok() != Some(it.mac)) =>
-            {
-                return Err(Fault::refused("the database holds another log than this directory"));
-            }
-            Some((it, _)) => Some(
-                keyring.check_against(it.head.log(), &it.verifier_key, keys).map(|()| it.head)?,
-            ),
-        };
+        let key = self.signing.chain_in(keys)?;
+        let keyring = Keyring::open(keys, &self.secrets, IfAbsent::Fail)?;
+        let head = self.head_of_copy(&key, &keyring, keys)?;
         // Nodes stop only once it is known that the move can end.
         if !from_copy {
             database.read((key, verifier_key_in), self.dir.read_checkpoint()?, None)?.finish()?;
+        } else if head.seq() == 0 {
+            return Err(Fault::NoLog(self.dir.path().into()));
         }
         self.dir.mark_as_copy()?;
-        let (turn, name) = (database.lock()?, self.own_name()?);
-        if turn.head.moved != name {
-            turn.head.in_place()?;
-        }
-        turn.set_moved(name)?;
+        let turn = database.lock()?;
+        self.check_no_other_mover(&turn.head)?;
+        turn.set_moved(self.own_name()?)?;
+        self.dir.mark_move(Direction::Embedded, None)?;
 
-        let head =
-            verified.unwrap_or_else(|| Head::empty(first.map_or(LogId([0; 16]), |it| it.log)));
         let sign = |head: &Head| {
             let note = head.checkpoint(&keyring.signer(head.log()));
             write_durably(&self.dir.checkpoint(), note.as_bytes()).map(|()| note)
         };
         sign(&head)?;
-        let mut log =
-            Appender::new(Store::open(&self.dir.store())?, self.signing.chain_in(keys)?, head)?;
-        let mut turn = database.turn(log.head().seq(), false)?;
-        while !from_copy && !turn.follow(&mut log, verifier_key_in, |_| Ok(()))?.is_empty() {
-            log.commit()?;
+        let store = Store::open(&self.dir.store())?;
+        let mut log = Appender::new(store, self.signing.chain_in(keys)?, head)?;
+        if !from_copy {
+            follow_to_the_head(database.turn(log.head().seq(), false)?, &mut log)?;
         }
         keyring.refresh()?;
-        let (checkpoint, files) = (sign(log.head())?, copy_files(shared, &self.dir)?);
+        let checkpoint = sign(log.head())?;
+        let files = copy_files(shared, &self.dir)?;
         if from_copy {
             keys.copy_keys_to(&self.dir)?;
         }
-        fs::remove_file(self.dir.copy_mark()).map_err(LogError::io(&self.dir.copy_mark()))?;
-        write_durably(&self.dir.checkpoint(), checkpoint.as_bytes())?;
-        shared.remove_moved_files()?;
-        self.dir.remove(self.dir.spare_keys().path(), Duration::ZERO)?;
-        Ok(Migration { records: log.head().seq(), files, checkpoint })
+        self.mark_copied(Direction::Embedded, log.head(), files, checkpoint)
     }
+
+    fn check_no_other_mover(&self, head: &SharedHead) -> Result<(), LogError> {
+        if head.moved == self.own_name()? { Ok(()) } else { head.in_place() }
+    }
+
+    /// Verifies what this directory has of the database's log. `keys` is where the keyring is.
+    fn head_of_copy(
+        &self,
+        key: &SigningKey,
+        keyring: &Keyring,
+        keys: &DataDir,
+    ) -> Result<Head, Fault> {
+        let (_, database) = self.database()?;
+        let snapshot = Snapshot::of(&self.dir)?;
+        let first = database.first_record(key)?;
+        let Some((verified, view)) = snapshot.verify(key, (Depth::Whole, None), None)? else {
+            return Ok(Head::empty(first.map_or(LogId([0; 16]), |first| first.log)));
+        };
+        if let Some(first) = first
+            && view.mac(1)? != first.mac
+        {
+            return Err(Fault::refused("the database holds another log than this directory"));
+        }
+        keyring.check_against(verified.head.log(), &verified.verifier_key, keys)?;
+        Ok(verified.head)
+    }
+}
+
+fn follow_to_the_head(mut turn: Turn, log: &mut Appender) -> Result<(), LogError> {
+    // No node can rotate the keys during a move, so there are none to read again.
+    while !turn.follow(log, verifier_key_in, |_| Ok(()))?.is_empty() {
+        log.commit()?;
+    }
+    Ok(())
 }

@@ -5,6 +5,8 @@ mod erase;
 mod history;
 mod import;
 mod migration;
+mod moving;
+mod replacement;
 mod rotation;
 mod successor;
 

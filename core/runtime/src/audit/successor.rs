@@ -1,7 +1,6 @@
 //! Continues a log from a backup, or from the last good record of a damaged store. The successor is
-//! built aside and moved into place whole, and what it replaces is kept.
+//! built aside and then moved into place, and what it replaces is kept.
 
-use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
@@ -10,9 +9,11 @@ use talon_domain::{Digest, Event, LogId, Loss, Seq, Succession, Timestamp, to_cb
 use talon_engine::verifier_key_in;
 use talon_log::{
     Appender, Archive, Checkpoint, DamageKind, Depth, Head, Item, LogError, Record, SigningKey,
-    Store, create_private_dir, write_durably,
+    Store, View, create_private_dir, write_durably,
 };
 
+use super::replacement::{Part, Plan, Purpose, REASON, Replacement, is_there};
+use crate::data_dir::Scratch;
 use crate::keyring::Keyring;
 use crate::keys::{IfAbsent, OperatorKey, secrets_key};
 use crate::sealed::Cipher;
@@ -20,6 +21,8 @@ use crate::verify::Snapshot;
 use crate::{DataDir, Fault, Lock, now, random};
 
 const BATCH_RECORDS: u64 = 4096;
+/// A longer checkpoint file is damaged, and might not fit in the successor's first record.
+const NOTE_BYTES_MAX: usize = 8192;
 
 /// A data directory that no one else has open, and the operator's keys.
 pub struct Succeeding {
@@ -44,6 +47,7 @@ pub(super) fn stamp(at: Timestamp) -> String {
     jiff::Timestamp::from(at).strftime("%Y%m%dT%H%M%S%.6fZ").to_string()
 }
 
+/// A successor while it is built, in a data directory of its own.
 struct Draft {
     dir: DataDir,
     log: Appender,
@@ -51,10 +55,24 @@ struct Draft {
 }
 
 impl Draft {
-    fn new(path: &Path, key: SigningKey) -> Result<Self, LogError> {
-        let dir = DataDir::new(path);
+    fn new(scratch: &Scratch, key: SigningKey) -> Result<Self, LogError> {
+        let dir = DataDir::new(&scratch.path().join("draft"));
+        create_private_dir(dir.path())?;
         let log = Appender::new(Store::open(&dir.store())?, key, Head::empty(LogId([0; 16])))?;
         Ok(Self { dir, log, records: 0 })
+    }
+
+    /// Takes the records up to the first damaged one. Any other failure is an error, because a
+    /// record that could not be read just now is not lost.
+    fn adopt_undamaged(&mut self, view: &View, key: &SigningKey) -> Result<(), LogError> {
+        for record in view.records(1, key) {
+            match record {
+                Ok(record) => self.adopt(&record)?,
+                Err(error) if error.is_about_stored_bytes() => break,
+                Err(error) => return Err(error),
+            }
+        }
+        Ok(())
     }
 
     fn adopt(&mut self, record: &Record) -> Result<(), LogError> {
@@ -77,61 +95,75 @@ impl Draft {
         write_durably(&path, bytes)
     }
 
+    /// Writes the successor's first record and its checkpoint, and closes the store.
     fn open_successor(
         mut self,
         keyring: &Keyring,
         checkpoint: Option<String>,
         loss: Option<Loss>,
-    ) -> Result<Continued, LogError> {
+    ) -> Result<Succession, LogError> {
         let id = LogId(random());
         let signer = keyring.signer(id);
         let succession =
             Succession { verifier_key: signer.verifier_key().to_string(), checkpoint, loss };
         self.log.continue_as(id);
         self.log.stage(now(), &to_cbor(&Event::LogContinued(succession.clone().into())));
-        write_durably(&self.dir.checkpoint(), self.log.commit()?.checkpoint(&signer).as_bytes())?;
-        Ok(Continued { records: self.records, succession, kept_in: None })
+        let note = self.log.commit()?.checkpoint(&signer);
+        write_durably(&self.dir.checkpoint(), note.as_bytes())?;
+        Ok(succession)
     }
 }
 
 impl Succeeding {
     pub fn new(installation: &Installation, lock: Lock) -> Result<Self, Fault> {
-        let (signing, secrets) = (
-            OperatorKey::find(installation, IfAbsent::Fail)?,
-            secrets_key(installation, IfAbsent::Fail)?,
-        );
+        let signing = OperatorKey::find(installation, IfAbsent::Fail)?;
+        let secrets = secrets_key(installation, IfAbsent::Fail)?;
+        let dir = DataDir::new(&installation.data_dir);
         let shared = Some(DataDir::with_database(installation)?).filter(|it| it.database.is_some());
-        Ok(Self {
-            dir: DataDir::new(&installation.data_dir),
-            shared,
-            signing,
-            secrets,
-            _lock: lock,
-        })
+        // A command that was killed can leave a draft as large as the log.
+        dir.remove_abandoned_scratch();
+        Ok(Self { dir, shared, signing, secrets, _lock: lock })
     }
 
+    /// If an earlier restore of the same backup was cut short, this finishes it.
     pub fn restore(&self, backup: impl Read, may_replace: bool) -> Result<Continued, Fault> {
-        if self
-            .shared
-            .iter()
-            .flat_map(|it| &it.database)
-            .try_fold(0, |_, it| it.head().map(|it| it.seq))?
-            > 0
+        let archive = Archive::open(backup, verifier_key_in)?;
+        if let Some(earlier) = Replacement::find(&self.dir)?
+            && earlier.plan.purpose != Purpose::Recovery
+            && earlier.plan.succession.checkpoint.as_ref() == Some(&archive.note)
+        {
+            return self.finish(earlier);
+        }
+        self.check_may_restore(may_replace)?;
+        let scratch = self.dir.scratch_inside()?;
+        let (draft, plan) = self.draft_from_backup(archive, &scratch)?;
+        self.finish(Replacement::begin(&self.dir, &draft, plan)?)
+    }
+
+    fn check_may_restore(&self, may_replace: bool) -> Result<(), Fault> {
+        let database = self.shared.as_ref().and_then(|shared| shared.database.as_ref());
+        if let Some(database) = database
+            && database.head()?.seq > 0
         {
             return Err(Fault::refused(
                 "the database has a log; a restore needs log.postgres_url to name an empty one",
             ));
         }
         if self.dir.has_log() && !may_replace {
-            return Err(Fault::refused(format!(
-                "{} has a log; --replace sets it aside",
-                self.dir.path().display()
-            )));
+            let path = self.dir.path().display();
+            return Err(Fault::refused(format!("{path} has a log; --replace sets it aside")));
         }
-        let (mut archive, scratch) = (Archive::open(backup, verifier_key_in)?, self.dir.scratch()?);
+        Ok(())
+    }
+
+    fn draft_from_backup(
+        &self,
+        mut archive: Archive<impl Read>,
+        scratch: &Scratch,
+    ) -> Result<(DataDir, Plan), Fault> {
         let key = self.signing.chain(&archive.chain_keys)?;
         archive.trust.key = Some(key.clone());
-        let mut draft = Draft::new(scratch.path(), key)?;
+        let mut draft = Draft::new(scratch, key)?;
         let verified = loop {
             match archive.next_item()? {
                 Item::Record(record) => draft.adopt(&record)?,
@@ -139,47 +171,68 @@ impl Succeeding {
                 Item::End(verified) => break verified,
             }
         };
-        if !draft.dir.keyring().exists() {
+        let dir = draft.dir.clone();
+        if !is_there(&dir.keyring())? {
             return Err(Fault::refused(
                 "this is an archive of the log alone; a restore needs one from `talon backup`",
             ));
         }
-        let keyring = Keyring::open(&draft.dir, &self.secrets, IfAbsent::Fail)
-            .or(Err(Fault::Sealed("the backup".into())))?;
-        keyring.check_against(verified.head.log(), &verified.verifier_key, &draft.dir)?;
+        let keyring = match Keyring::open(&dir, &self.secrets, IfAbsent::Fail) {
+            Err(Fault::Sealed(_)) => return Err(Fault::Sealed("the backup".into())),
+            opened => opened?,
+        };
+        keyring.check_against(verified.head.log(), &verified.verifier_key, &dir)?;
         if !archive.chain_keys.is_empty() {
-            write_durably(&draft.dir.chain_keys(), &archive.chain_keys)?;
+            write_durably(&dir.chain_keys(), &archive.chain_keys)?;
         }
-        let continued = draft.open_successor(&keyring, Some(archive.note), None)?;
-        let parts = [
-            DataDir::chain_keys,
-            DataDir::keyring,
-            DataDir::sealed,
-            DataDir::checkpoint,
-            DataDir::store,
-            DataDir::copy_mark,
-            |it: &DataDir| it.spare_keys().path().into(),
+        let records = draft.records;
+        let succession = draft.open_successor(&keyring, Some(archive.note), None)?;
+        let replaced = [
+            dir.chain_keys(),
+            dir.keyring(),
+            dir.sealed(),
+            dir.checkpoint(),
+            dir.store(),
+            dir.copy_mark(),
+            dir.move_mark(),
+            dir.spare_keys().path().into(),
         ];
-        let kept_in = self.aside("replaced");
-        self.swap_in(scratch.path(), &parts, &kept_in)?;
-        if self.shared.is_some() {
-            self.move_to_database()?;
-        }
-        Ok(Continued { kept_in: Some(kept_in).filter(|it| it.exists()), ..continued })
+        let purpose = match self.shared {
+            Some(_) => Purpose::RestoreIntoDatabase,
+            None => Purpose::Restore,
+        };
+        let aside = format!("replaced-{}", stamp(now()));
+        let parts = parts_of(&dir, &replaced)?;
+        Ok((dir, Plan { purpose, records, succession, aside, parts }))
     }
 
+    /// If an earlier recovery was cut short, this finishes it, with the reason that it was given.
     pub fn recover(&self, reason: &str) -> Result<Continued, Fault> {
-        if self.dir.copy_mark().exists() {
+        if let Some(earlier) = Replacement::find(&self.dir)?
+            && earlier.plan.purpose == Purpose::Recovery
+        {
+            return self.finish(earlier);
+        }
+        self.dir.require_whole()?;
+        if is_there(&self.dir.copy_mark())? {
             return Err(Fault::refused(
                 "this directory is a copy of a log in PostgreSQL; see \"Damage\" in docs/cluster.md",
             ));
         }
         self.dir.require_log()?;
-        let (key, keyring) = (
-            self.signing.chain_in(&self.dir)?,
-            Keyring::open(&self.dir, &self.secrets, IfAbsent::Fail)?,
-        );
-        let (snapshot, scratch) = (Snapshot::of(&self.dir)?, self.dir.scratch()?);
+        let scratch = self.dir.scratch_inside()?;
+        let (draft, plan) = self.draft_from_damaged_store(reason, &scratch)?;
+        self.finish(Replacement::begin(&self.dir, &draft, plan)?)
+    }
+
+    fn draft_from_damaged_store(
+        &self,
+        reason: &str,
+        scratch: &Scratch,
+    ) -> Result<(DataDir, Plan), Fault> {
+        let key = self.signing.chain_in(&self.dir)?;
+        let keyring = Keyring::open(&self.dir, &self.secrets, IfAbsent::Fail)?;
+        let snapshot = Snapshot::of(&self.dir)?;
         match snapshot.verify(&key, (Depth::Whole, None), None).map(drop) {
             Ok(()) => {
                 return Err(Fault::refused("the log is intact, so there is no loss to accept"));
@@ -187,46 +240,45 @@ impl Succeeding {
             Err(LogError::Damaged(damage)) if damage.kind != DamageKind::WrongKey => {}
             Err(other) => return Err(other.into()),
         }
-        let (view, mut draft) = (snapshot.copy.salvage(), Draft::new(scratch.path(), key.clone())?);
-        let good = view.iter().flat_map(|it| it.records(1, &key)).map_while(Result::ok);
-        good.into_iter().try_for_each(|record| draft.adopt(&record))?;
+        let mut draft = Draft::new(scratch, key.clone())?;
+        let mut last_stored = None;
+        if let Some(view) = snapshot.copy.try_salvage()? {
+            draft.adopt_undamaged(&view, &key)?;
+            // The damage may hide the last record. The loss then names the last that is known.
+            last_stored = view.last_seq().ok();
+        }
 
-        let signed = snapshot.note.as_deref().and_then(Checkpoint::unverified).map(|it| it.size);
-        let last = signed.max(view.and_then(|it| it.last_seq().ok())).unwrap_or(0);
+        let checkpoint = snapshot.note.as_deref().and_then(Checkpoint::unverified);
+        let last_signed = checkpoint.map(|checkpoint| checkpoint.size);
+        let records = draft.records;
         let salt = Digest(random());
-        let loss = Loss { first: draft.records + 1, last, reason: Digest::of_reason(salt, reason) };
-        let note = snapshot.note.clone().filter(|it| signed.is_some() && it.len() < 8192);
-        let (continued, kept_in) =
-            (draft.open_successor(&keyring, note, Some(loss))?, self.aside("damaged"));
-        create_private_dir(&kept_in)?;
-        write_durably(&kept_in.join("REASON"), format!("{salt}\n{reason}").as_bytes())?;
-        self.swap_in(scratch.path(), &[DataDir::store, DataDir::checkpoint], &kept_in)?;
-        Ok(Continued { kept_in: Some(kept_in), ..continued })
+        let loss = Loss {
+            first: records + 1,
+            last: last_signed.max(last_stored).unwrap_or(0),
+            reason: Digest::of_reason(salt, reason),
+        };
+        let note = snapshot.note.clone();
+        let note = note.filter(|note| last_signed.is_some() && note.len() < NOTE_BYTES_MAX);
+        let dir = draft.dir.clone();
+        let succession = draft.open_successor(&keyring, note, Some(loss))?;
+        write_durably(&dir.path().join(REASON), format!("{salt}\n{reason}").as_bytes())?;
+        let aside = format!("damaged-{}", stamp(now()));
+        let parts = parts_of(&dir, &[dir.store(), dir.checkpoint()])?;
+        Ok((dir, Plan { purpose: Purpose::Recovery, records, succession, aside, parts }))
     }
 
-    fn aside(&self, name: &str) -> PathBuf {
-        self.dir.path().join(format!("{name}-{}", stamp(now())))
-    }
-
-    /// Part by part, so that a crash leaves a log that refuses to serve, and never none.
-    fn swap_in(
-        &self,
-        draft: &Path,
-        parts: &[fn(&DataDir) -> PathBuf],
-        aside: &Path,
-    ) -> Result<(), LogError> {
-        for part in parts {
-            let (new, place) = (part(&DataDir::new(draft)), part(&self.dir));
-            if place.exists() {
-                create_private_dir(aside)?;
-                fs::rename(&place, part(&DataDir::new(aside))).map_err(LogError::io(&place))?;
-            }
-            if new.exists() {
-                fs::rename(new, &place).map_err(LogError::io(&place))?;
+    fn finish(&self, mut replacement: Replacement) -> Result<Continued, Fault> {
+        replacement.put_in_place()?;
+        if replacement.plan.purpose == Purpose::RestoreIntoDatabase {
+            let has_moved = is_there(&self.dir.copy_mark())? && !is_there(&self.dir.move_mark())?;
+            if !has_moved {
+                self.move_in()?;
             }
         }
-        File::open(self.dir.path())
-            .and_then(|it| it.sync_all())
-            .map_err(LogError::io(self.dir.path()))
+        Ok(replacement.close()?)
     }
+}
+
+fn parts_of(draft: &DataDir, paths: &[PathBuf]) -> Result<Vec<Part>, LogError> {
+    paths.iter().map(|path| Part::of(draft, path)).collect()
 }

@@ -22,8 +22,8 @@ pub(crate) struct Archive {
 
 impl Archive {
     pub(super) async fn write(&self, context: &Context, route: &[&str]) -> Result<()> {
-        let write = async |it: &Client| {
-            files::download(it.request(Method::GET, route), Some(&self.output)).await
+        let write = async |client: &Client| {
+            files::download(context, client.request(Method::GET, route), Some(&self.output)).await
         };
         context.with_client(Need::Read, write).await?;
         note(format_args!("Wrote {}. `talon log verify --file` checks it.", self.output.display()));

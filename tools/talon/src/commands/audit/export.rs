@@ -43,7 +43,8 @@ impl Export {
         self.format.make_ascii_lowercase();
         let export = async |client: &Client| {
             let request = client.request(Method::GET, &["evidence", "export"]);
-            download(request.query(&self.selection).query(&self), self.output.as_deref()).await
+            let request = request.query(&self.selection).query(&self);
+            download(context, request, self.output.as_deref()).await
         };
         context.with_client(Need::Read, export).await
     }

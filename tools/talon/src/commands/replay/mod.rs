@@ -92,9 +92,9 @@ impl Replay {
                 anyhow::bail!("--verifier-key is for an archive; give --file")
             }
             (None, Some(data_dir)) => {
-                History::of_directory(&Installation { data_dir, ..installation? })?
+                context.history(&Installation { data_dir, ..installation? })?
             }
-            (None, None) => History::of_directory(&installation?)?,
+            (None, None) => context.history(&installation?)?,
         };
         if !history.is_held_to_a_key() {
             note(super::log::UNVOUCHED);
