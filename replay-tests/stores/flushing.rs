@@ -11,6 +11,8 @@ use super::server_after_calls;
 use crate::rig::{ALLOWED, Rig, answer, ask, eventually, preload};
 
 const MIB: usize = 1024 * 1024;
+/// Enough to fill the memtable of the records, and then the 1,000 places of the worker's channel.
+const SINGLE_COMMITS: usize = 1400;
 const CALLERS: usize = 12;
 
 /// Overfills a fold's memtable and nearly fills that of the records, which spares the test the
@@ -42,9 +44,16 @@ async fn a_store_that_has_stopped_flushing_is_not_ready_and_recovers_with_its_di
     let record_tables = fill_memtables(&rig.site);
     preload(&rig.site, include_str!("faulty_files.rs"));
     rig.site.write("stall-tables", "").unwrap();
-    rig.site.write("slow-journal", "").unwrap();
     rig.resume();
+    // A read writes the folds' rows, so the overfull fold is the first to be flushed.
+    rig.evaluate(&ask("hello")).await;
+    rig.admin("GET /v1/costs").await;
+    for _ in 0..SINGLE_COMMITS {
+        rig.evaluate(&ask("hello")).await;
+    }
 
+    // fjall's worker deadlocks only if a commit is under way when it comes back.
+    rig.site.write("slow-journal", "").unwrap();
     let enough = CancellationToken::new();
     let mut callers = JoinSet::new();
     for _ in 0..CALLERS {

@@ -66,7 +66,7 @@ fn records(site: &Site) -> Value {
 
 /// Whether the directory is marked as unfinished. If so, it must not serve or take a write either.
 pub(crate) fn is_unfinished(site: &Site, remedy: &str) -> bool {
-    if !site.try_run("log verify").unwrap().stderr.contains("has not finished") {
+    if !site.try_run("log verify").unwrap().stderr.contains("has not finished; run") {
         return false;
     }
     for words in ["serve --port 0", "agents disable a"] {

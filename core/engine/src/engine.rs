@@ -206,7 +206,8 @@ impl Engine {
     /// Waits until the store has stopped flushing or taking writes. It returns at once if it has,
     /// and never asks the writer, which may be stuck too.
     pub async fn stalled(&self) {
-        while self.health.stall().is_none() {
+        // After a fault nothing watches the store any more, and the fault is the reason to give.
+        while self.health.stall().is_none() || self.fault().is_some() {
             tokio::time::sleep(stalls::INTERVAL).await;
         }
     }

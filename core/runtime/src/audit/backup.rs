@@ -32,15 +32,12 @@ impl Talon {
                 files.extend(dir.read(&path)?.map(|bytes| (path, bytes)));
             }
             // No lock of this node's holds another back.
-            let secrets = view
-                .fold::<State>()
-                .under(Key::<VaultEntry>::all())
-                .flatten()
-                .map(|it| shelves[0].path(it.secret.sealed));
-            if is_backup
-                && dir.database.is_some()
-                && !secrets.chain(settings).all(|it| files.contains_key(&it))
-            {
+            let mut named = Vec::from_iter(settings);
+            for entry in view.fold::<State>().under(Key::<VaultEntry>::all()) {
+                named.push(shelves[0].path(entry?.secret.sealed));
+            }
+            let lacks_a_file = named.iter().any(|path| !files.contains_key(path));
+            if is_backup && dir.database.is_some() && lacks_a_file {
                 return Err(Fault::refused(
                     "a secret or the policy changed during the backup; make it again",
                 ));

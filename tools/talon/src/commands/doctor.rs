@@ -1,7 +1,9 @@
 //! `talon doctor`.
 
 use std::collections::BTreeSet;
+use std::io;
 use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use secrecy::ExposeSecret;
@@ -101,18 +103,30 @@ pub(super) async fn check_gateway_keys(source: &KeySource, checks: &mut Checks) 
     }
 }
 
+/// The key files that others than their owner may read.
+fn exposed_key_files(keys: &Path) -> io::Result<Vec<PathBuf>> {
+    let mut exposed = Vec::new();
+    for file in std::fs::read_dir(keys)? {
+        let file = file?;
+        if file.metadata()?.permissions().mode() & 0o077 != 0 {
+            exposed.push(file.path());
+        }
+    }
+    Ok(exposed)
+}
+
 fn check_keys(installation: &Installation, checks: &mut Checks) {
-    let files = std::fs::read_dir(DataDir::new(&installation.data_dir).keys())
-        .into_iter()
-        .flatten()
-        .flatten();
-    for file in
-        files.filter(|file| file.metadata().is_ok_and(|it| it.permissions().mode() & 0o077 != 0))
-    {
-        checks.warn(
-            "keys",
-            format_args!("others may read {}; set its mode to 600", file.path().display()),
-        );
+    let keys = DataDir::new(&installation.data_dir).keys();
+    match exposed_key_files(&keys) {
+        Ok(files) => {
+            for file in files {
+                let file = file.display();
+                checks.warn("keys", format_args!("others may read {file}; set its mode to 600"));
+            }
+        }
+        // The keys come from the environment, or the first start will make them.
+        Err(error) if error.kind() == io::ErrorKind::NotFound => {}
+        Err(error) => checks.warn("keys", format_args!("cannot check {}: {error}", keys.display())),
     }
     if installation
         .admin_key
