@@ -27,3 +27,4 @@ mod runs;
 mod schemas;
 mod sessions;
 mod simulation;
+mod stores;
