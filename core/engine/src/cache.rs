@@ -144,3 +144,28 @@ impl Rows for RowCache {
         slot.row().map(change);
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[derive(Clone, serde::Serialize, serde::Deserialize)]
+    struct Mark;
+
+    impl Row for Mark {
+        const TABLE: u8 = b'm';
+    }
+
+    #[test]
+    fn looking_for_keys_that_do_not_exist_is_bounded_and_loses_no_change() {
+        let dir = tempfile::tempdir().unwrap();
+        let store = talon_log::Store::open(dir.path()).unwrap();
+        let mut rows = RowCache::over(store.tables(&["marks".into()]).unwrap().remove(0));
+        rows.put(Key::all().text("unflushed"), Mark);
+        for number in 0..CACHED_ROWS_MAX as u64 + 1000 {
+            assert!(rows.get::<Mark>(&Key::all().number(number)).is_none());
+        }
+        assert!(rows.slots.len() <= 1001, "{}", rows.slots.len());
+        assert_eq!(rows.take_changes().1.len(), 1);
+    }
+}

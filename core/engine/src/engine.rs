@@ -181,6 +181,16 @@ impl Engine {
     /// full or the store has stopped taking writes, and dropped undecided if its caller goes away.
     /// Any other command is always decided.
     pub async fn submit(&self, command: Command) -> Result<Committed, SubmitError> {
+        self.submit_holding(command, ()).await
+    }
+
+    /// The same, and `held` is kept for as long as new work is in the queue. That can be longer than
+    /// its caller waits, so a caller that gives up at once cannot take more than its share of places.
+    pub async fn submit_holding(
+        &self,
+        command: Command,
+        held: impl Send + 'static,
+    ) -> Result<Committed, SubmitError> {
         if command.is_new_work() {
             self.check_room()?;
             if self.health.stall() == Some(Stall::Writing) {
@@ -189,6 +199,7 @@ impl Engine {
         }
         let place = command.is_new_work().then(|| self.places.clone().try_acquire_owned());
         let place = place.transpose().map_err(|_| SubmitError::Overloaded)?;
+        let place = place.map(|permit| Box::new((permit, held)) as Box<dyn Send>);
         let (answer, answered) = oneshot::channel();
         self.desk.do_or_enqueue(Job::Decide { command, answer, place });
         Ok(answered.await.map_err(|_| SubmitError::Stopped(self.why_stopped()))??)

@@ -22,7 +22,7 @@ pub enum SubmitError {
     #[error(transparent)]
     Refused(#[from] Refusal),
     #[error(
-        "this caller has too much in progress at once; finish or close some of it, and try again"
+        "Talon has no room for more of this caller's work now; let some of it finish, and try again"
     )]
     Overloaded,
     #[error("the disk is nearly full, so no new work is taken; free some space")]

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use talon_domain::Generation;
 use talon_domain::{Command, Entry, Event, Generations, Refusal, Timestamp, decide, to_cbor};
 use talon_log::{Appender, EVENT_BYTES_MAX, Head, SigningKey, Store};
-use tokio::sync::{OwnedSemaphorePermit, broadcast, oneshot, watch};
+use tokio::sync::{broadcast, oneshot, watch};
 
 use crate::Hosted;
 use crate::folds::Folds;
@@ -25,7 +25,7 @@ pub(crate) enum Job {
         command: Command,
         answer: oneshot::Sender<Answer>,
         /// New work holds a place in the queue until it is decided.
-        place: Option<OwnedSemaphorePermit>,
+        place: Option<Box<dyn Send>>,
     },
     Read(oneshot::Sender<Reader>),
     Peek(Peek),

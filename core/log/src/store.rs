@@ -39,6 +39,12 @@ pub struct Table(pub(crate) Keyspace);
 /// A key, and its new value or `None` to remove it.
 pub type RowWrite = (Vec<u8>, Option<Vec<u8>>);
 
+/// fjall's own figure, 900, could be more than the descriptors that are kept from connections.
+fn cached_files_max() -> usize {
+    let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
+    (limit.unwrap_or(u64::MAX) / 8).clamp(16, 900) as usize
+}
+
 fn options(memtable_bytes: u64) -> KeyspaceCreateOptions {
     KeyspaceCreateOptions::default()
         .max_memtable_size(memtable_bytes)
@@ -83,6 +89,7 @@ impl Store {
             // So that a journal's length bounds the records that it holds.
             .journal_compression(CompressionType::None)
             .cache_size(16 * MIB)
+            .max_cached_files(Some(cached_files_max()))
             .open()?;
         // Keys that only rise are found by range, and a filter for them would grow with the log.
         let in_order = |bytes| move || options(bytes).filter_policy(FilterPolicy::disabled());

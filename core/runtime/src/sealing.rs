@@ -12,7 +12,7 @@ use talon_engine::{Committed, RowCache, SubmitError};
 use tokio::sync::{Notify, oneshot};
 
 use crate::sealed::Shelf;
-use crate::{Fault, Resource, Share, Talon, Work, blocking, locked, now};
+use crate::{Fault, Share, Talon, Work, blocking, locked, now};
 
 /// Says whether an event in the log names the content.
 type IsNamed = Box<dyn FnOnce(&mut RowCache) -> bool + Send>;
@@ -57,17 +57,6 @@ impl Drop for PathLock<'_> {
 }
 
 impl Talon {
-    /// Submits a command. New work takes a place in the party's share of the writer's queue.
-    pub(crate) async fn submit_for(
-        &self,
-        share: &Share,
-        command: Command,
-    ) -> Result<Committed, SubmitError> {
-        let places = usize::from(command.is_new_work());
-        let _place = share.take(Resource::Decisions, places).or(Err(SubmitError::Overloaded))?;
-        self.engine.submit(command).await
-    }
-
     pub(crate) async fn submit_with_content(
         &self,
         share: Share,

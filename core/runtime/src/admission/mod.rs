@@ -23,8 +23,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
 pub(crate) use refusals::{Refused, Unrecorded};
-use talon_domain::{AgentName, CredentialId};
-use talon_engine::SubmitError;
+use talon_domain::{AgentName, Command, CredentialId};
+use talon_engine::{Committed, SubmitError};
 pub use turns::Work;
 
 use self::pool::{Holding, Pool};
@@ -75,7 +75,9 @@ impl From<&Principal> for Party {
 
 /// A party's share of something is used up, or did not come free in time.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-#[error("this caller has too much in progress at once; finish or close some of it, and try again")]
+#[error(
+    "Talon has no room for more of this caller's work now; let some of it finish, and try again"
+)]
 pub struct Overloaded;
 
 impl From<Overloaded> for Undecided {
@@ -176,6 +178,17 @@ impl Talon {
 
     pub(crate) fn share_of_agent(&self, agent: &AgentName) -> Share {
         self.share_of(Party::Agent(agent.clone()))
+    }
+
+    /// Submits a command. New work takes a place in the party's share of the writer's queue.
+    pub(crate) async fn submit_for(
+        &self,
+        share: &Share,
+        command: Command,
+    ) -> Result<Committed, SubmitError> {
+        let places = usize::from(command.is_new_work());
+        let place = share.take(Resource::Decisions, places).or(Err(SubmitError::Overloaded))?;
+        self.engine.submit_holding(command, place).await
     }
 
     /// Adds how full each pool is, and how often it has refused.
