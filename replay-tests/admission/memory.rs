@@ -185,13 +185,15 @@ async fn unread_exports_leave_room_for_a_backup_and_for_others() {
 }
 
 #[tokio::test]
-async fn a_stalled_download_or_list_ends_and_does_not_look_whole() {
-    let rig = serve_two_agents("", "--write-timeout-seconds 2").await;
+async fn a_stalled_download_list_or_feed_ends_and_does_not_look_whole() {
+    let rig = serve_two_agents("", "--write-timeout-seconds 3").await;
     with_long_history(&rig).await;
-    for (call, pool) in [(EXPORT, "downloads"), ("GET /v1/evidence?limit=1000", "replies")] {
+    let list = "GET /v1/evidence?limit=1000";
+    let feed = "GET /v1/events?after=0";
+    for (call, pool) in [(EXPORT, "downloads"), (list, "replies"), (feed, "replies")] {
         let mut download = leave_unread(rig.address(), call, KEY, "").await.unwrap();
         assert_eq!(status_on(&mut download).await.unwrap(), 200);
-        assert!(rig.pool_used(pool).await > 0.0);
+        eventually(async || rig.pool_used(pool).await > 0.0).await;
         eventually(async || rig.pool_used(pool).await == 0.0).await;
         assert!(download.read_to_end(&mut Vec::new()).await.is_err());
     }

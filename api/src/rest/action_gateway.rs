@@ -14,7 +14,7 @@ use talon_domain::{
 };
 use talon_engine::SubmitError;
 use talon_projections::operation::{ApprovalView, AttemptView, Exact, OperationView};
-use talon_runtime::{Acting, Attempted, Fault, Origin, Principal};
+use talon_runtime::{Acting, Attempted, Fault, Origin, Principal, Work};
 
 use super::auth::{Agent, Caller, agent_required, principal};
 use super::query::{Body, NoBody};
@@ -140,8 +140,10 @@ impl NewOperation {
 impl App {
     /// With the sealed values and reasons.
     pub(super) async fn disclosed(&self, operation: &Operation) -> Result<OperationView, ApiError> {
-        let (content, active, operation) =
-            (self.talon.disclose(operation).await?, self.talon.active()?, operation.clone());
+        let (contents, sealed) = (self.talon.contents().clone(), operation.clone());
+        let content =
+            self.share.in_turn(Work::Storage, move || contents.disclose(&sealed)).await??;
+        let (active, operation) = (self.talon.active()?, operation.clone());
         let view = move |state: &mut _| {
             OperationView::in_full(
                 &operation,

@@ -19,7 +19,7 @@ use crate::net::{Connection, discard_body};
 /// What a request counts for besides its body.
 const REQUEST_BYTES: usize = 8 * 1024;
 /// A smaller answer fits into the connection's own buffers.
-const UNCOUNTED_ANSWER_BYTES: usize = 64 * 1024;
+pub(super) const UNCOUNTED_ANSWER_BYTES: usize = 64 * 1024;
 
 /// A handler gets the `App` of its own request, whose share is its caller's.
 impl FromRequestParts<App> for App {

@@ -10,17 +10,20 @@ use axum::response::{IntoResponse, Response, Sse};
 use schemars::JsonSchema;
 use serde::Deserialize;
 use talon_domain::{AgentName, Seq, TenantId};
-use talon_projections::evidence::{Filter, Index};
+use talon_projections::evidence::{Evidence, Filter, Index};
 use talon_projections::{Cursor, Order, Scope};
+use talon_runtime::Resource;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
+use super::admission::UNCOUNTED_ANSWER_BYTES;
 use super::auth::{Caller, presented};
 use super::{ApiError, App};
 
 const RECORDS_AT_ONCE: usize = 200;
 /// Under load, a feed reads many records at a time and not each by itself.
 const GATHER: Duration = Duration::from_millis(25);
+const NO_ROOM_RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -61,7 +64,7 @@ pub(super) async fn feed(
         ..Filter::default()
     };
 
-    let (place, (sender, events)) = (app.place_to_wait()?, mpsc::channel(16));
+    let (place, (sender, events)) = (app.place_to_wait()?, mpsc::channel(1));
     tokio::spawn(async move {
         tokio::select! {
             _ = follow(&app, (&caller, request), filter, after, &sender) => {}
@@ -86,22 +89,41 @@ async fn follow(
     loop {
         let filter = filter.clone();
         let read = app.read(move |reader| {
-            Ok((
-                Index::list(reader, filter, Order::Oldest, (cursor, RECORDS_AT_ONCE))?,
-                reader.last_seq()?,
-            ))
+            let page = Index::list(reader, filter, Order::Oldest, (cursor, RECORDS_AT_ONCE))?;
+            Ok((page.filter_map(|record| Some(Encoded::of(&record))), reader.last_seq()?))
         });
         let (page, last) = read.await.ok()?;
+        // A feed that is not read holds its page. Without room for it, the page is read again later.
+        let bytes = page.items.iter().map(|encoded| encoded.bytes).sum::<usize>();
+        let counted = bytes.saturating_sub(UNCOUNTED_ANSWER_BYTES);
+        let Ok(memory) = app.share.take(Resource::Replies, counted) else {
+            drop(page);
+            tokio::time::sleep(NO_ROOM_RETRY).await;
+            continue;
+        };
         let principal = app.talon.authenticate(presented(&request.headers)?).await.ok()?;
         principal.filter(|principal| *principal == caller.0)?;
-        for record in &page.items {
-            let event = Event::default().id(record.log.sequence.to_string()).event(record.kind());
-            sender.send(Ok(event.json_data(record).ok()?)).await.ok()?;
+        for encoded in page.items {
+            sender.send(Ok(encoded.event)).await.ok()?;
         }
+        drop(memory);
         cursor = page.next.map_or(Cursor::after(last.max(after)), Cursor::with_no_end);
         if page.next.is_none() {
             app.talon.engine().grown_past(last).await;
             tokio::time::sleep(GATHER).await;
         }
+    }
+}
+
+struct Encoded {
+    event: Event,
+    bytes: usize,
+}
+
+impl Encoded {
+    fn of(record: &Evidence) -> Self {
+        let data = serde_json::to_string(record).expect("evidence is plain data");
+        let event = Event::default().id(record.log.sequence.to_string()).event(record.kind());
+        Self { bytes: data.len(), event: event.data(data) }
     }
 }

@@ -11,7 +11,7 @@ use talon_domain::{
 };
 use talon_projections::run::RunView;
 use talon_projections::session::Sessions;
-use talon_runtime::Principal;
+use talon_runtime::{Principal, Work};
 
 use super::action_gateway::Wait;
 use super::auth::{Admin, Agent, Caller, agent_required};
@@ -87,10 +87,11 @@ impl App {
         (view, run): (RunView, Run),
     ) -> Result<RunView, ApiError> {
         if let Principal::Holder(_) = caller.0 {
-            Ok(view)
-        } else {
-            Ok(view.with_content(self.talon.transcript(&run).await?))
+            return Ok(view);
         }
+        let contents = self.talon.contents().clone();
+        let transcript = self.share.in_turn(Work::Storage, move || contents.transcript(&run));
+        Ok(view.with_content(transcript.await??))
     }
 }
 

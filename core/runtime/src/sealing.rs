@@ -66,10 +66,10 @@ impl Talon {
         if command.is_new_work() {
             self.engine.check_room()?;
         }
-        if let Some(refusal) = self.foreseen_refusal(command.clone()).await? {
+        let talon = self.this.upgrade().expect("a Talon that is in use is in its `Arc`");
+        if let Some(refusal) = talon.foreseen_refusal(&share, command.clone()).await? {
             return Err(refusal.into());
         }
-        let talon: Arc<Self> = self.this.upgrade().expect("a Talon that is in use is in its `Arc`");
         let (mut caller, answered) = oneshot::channel();
         self.in_flight.spawn(async move {
             let submitted = talon.seal_and_submit(&share, command, to_seal, &mut caller).await;
@@ -82,11 +82,21 @@ impl Talon {
     }
 
     /// The refusal that the writer would give now, unless it would also record something.
-    async fn foreseen_refusal(&self, command: Command) -> Result<Option<Refusal>, Fault> {
+    async fn foreseen_refusal(
+        self: &Arc<Self>,
+        share: &Share,
+        command: Command,
+    ) -> Result<Option<Refusal>, Fault> {
+        let time = if self.is_shared() {
+            let talon = self.clone();
+            share.in_turn(Work::Storage, move || talon.log_time()).await??
+        } else {
+            now()
+        };
         let generation = self.active()?.generation.clone();
         let foreseen = self.engine.peek(move |state| {
             let mut events = Vec::new();
-            let decided = decide(command, Some(&generation), now(), state, &mut events);
+            let decided = decide(command, Some(&generation), time, state, &mut events);
             decided.err().filter(|_| events.is_empty())
         });
         Ok(foreseen.await?)
