@@ -4,12 +4,15 @@ use talon_config::Installation;
 use talon_domain::Seq;
 use talon_engine::verifier_key_in;
 use talon_log::{
-    Depth, DiskReserve, LogError, PrivateCopy, SigningKey, Verification, Verified, View,
+    Checkpoint, Depth, DiskReserve, LogError, PrivateCopy, SigningKey, Verification, Verified, View,
 };
 
 use crate::data_dir::Scratch;
 use crate::keys::{IfAbsent, OperatorKey};
 use crate::{DataDir, Fault, Lock};
+
+/// From this size on, checking the recent records can take long enough to be worth a message.
+const LONG_LOG_RECORDS: Seq = 10_000;
 
 /// The store and its checkpoint at one moment.
 pub(crate) struct Snapshot {
@@ -37,6 +40,11 @@ impl Snapshot {
         (depth, up_to): (Depth, Option<Seq>),
         kept: Option<&str>,
     ) -> Result<Option<(Verified, View)>, LogError> {
+        let checkpoint = self.note.as_deref().and_then(Checkpoint::unverified);
+        let records = checkpoint.map_or(0, |checkpoint| checkpoint.size);
+        if depth == Depth::Recent && records >= LONG_LOG_RECORDS {
+            tracing::info!(records, "checking the log's recent records");
+        }
         Verification { key, note: self.note.as_deref(), kept, verifier_key_in, depth, up_to }
             .of(&self.copy)
     }

@@ -195,8 +195,7 @@ fn without_hosts(config: &Config) -> Config {
 
 #[cfg(test)]
 mod tests {
-    use std::io::Read;
-    use std::net::TcpListener;
+    use std::net::{Shutdown, TcpListener};
 
     use super::*;
     use crate::Database;
@@ -218,8 +217,9 @@ mod tests {
         let hosts = format!("{},{}", silent.local_addr().unwrap(), closing.local_addr().unwrap());
         std::thread::spawn(move || {
             for mut connection in closing.incoming().flatten() {
-                // The connection is closed whatever it has sent.
-                connection.read(&mut [0; 1024]).ok();
+                // Errors only mean that the client has gone already.
+                connection.shutdown(Shutdown::Write).ok();
+                std::io::copy(&mut connection, &mut std::io::sink()).ok();
             }
         });
         let database = Database::open(&format!("postgres://u@{hosts}/db"), "node".into()).unwrap();

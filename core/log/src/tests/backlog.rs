@@ -37,9 +37,8 @@ impl TwoTables {
 
     /// The caller holds the flush lock of `stuck`.
     fn start_stuck_flush(&self) {
-        self.write(&self.stuck, LARGE_ROW_BYTES);
-        // The worker has queued the flush by the time that it could seal anything else.
-        wait_until(|| self.stuck.0.tree.sealed_memtable_count() == 1);
+        self.write(&self.stuck, 1);
+        assert!(self.stuck.0.rotate_memtable().unwrap());
     }
 
     fn stall_after(&self, seconds: u64) -> Option<Stall> {

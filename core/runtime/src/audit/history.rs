@@ -31,7 +31,7 @@ pub struct History {
 }
 
 enum Source {
-    Store { view: View, key: SigningKey, verified: Box<Verified>, _copy: Snapshot },
+    Store { view: View, key: SigningKey, verified: Box<Verified>, _copy: Box<Snapshot> },
     Archive(Box<Archive<BufReader<File>>>),
     Database(Box<Reading>),
 }
@@ -74,7 +74,8 @@ impl History {
             let key = chain()?;
             let verified = snapshot.verify(&key, (Depth::Recent, None), None)?;
             let (verified, view) = verified.ok_or_else(|| Fault::NoLog(dir.path().into()))?;
-            Ok::<_, Fault>(Source::Store { view, key, verified: verified.into(), _copy: snapshot })
+            let verified = Box::new(verified);
+            Ok::<_, Fault>(Source::Store { view, key, verified, _copy: Box::new(snapshot) })
         })?;
         let keyring = secrets_key(installation, IfAbsent::Fail)
             .and_then(|key| Keyring::open(&dir, &key, IfAbsent::Fail));
