@@ -30,6 +30,28 @@ async fn stalled_uploads_fill_only_their_own_agents_share() {
 }
 
 #[tokio::test]
+async fn a_redacted_body_needs_room_beside_its_original() {
+    let redacts = "policies: {data_classification: {input_scan: true, redact_pii: true}}";
+    let rig = serve_two_agents(redacts, "").await;
+    // These leave about 1.5 MiB of the share.
+    let mut uploads = Vec::new();
+    for _ in 0..8 {
+        uploads.push(stall_upload(rig.address(), (CHAT, KEY), 31 * MIB, 1000).await.unwrap());
+    }
+    eventually(async || rig.pool_used("model_requests").await > 0.68).await;
+    let clean = chat_of_size(1_000_000);
+    let with_address = clean.replacen("Please check", "a@example.org", 1);
+    let send = async |body: &str| answer(rig.rest(CHAT, KEY).body(body.to_owned())).await;
+    assert_eq!(send(&with_address).await.1["error"]["code"], "overloaded");
+    assert_eq!(send(&clean).await.0, 200);
+
+    drop(uploads);
+    eventually(async || rig.pool_used("model_requests").await == 0.0).await;
+    assert_eq!(send(&with_address).await.0, 200);
+    eventually(async || rig.pool_used("model_requests").await == 0.0).await;
+}
+
+#[tokio::test]
 async fn stalled_rest_bodies_fill_only_their_own_agents_share() {
     let rig = serve_two_agents("", "").await;
     let mut uploads = Vec::new();

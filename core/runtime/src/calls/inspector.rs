@@ -2,21 +2,23 @@
 
 use std::sync::Arc;
 use std::time::Instant;
-use talon_domain::Denial;
 
+use bytes::Bytes;
 use talon_domain::{
-    AgentName, Body, BodyFault, Call, CallDecided, Channel, Claims, Command, Content, Digest,
-    Entry, Event, Finding, Host, Method, ModelName, PiiAction, Provider, Refusal, Rewrite, Route,
-    RunId, StoreMode,
+    AgentName, Body, BodyFault, Call, CallDecided, Channel, Claims, Command, Content, Denial,
+    Digest, Entry, Event, Finding, Host, Method, ModelName, PiiAction, Provider, Refusal, Rewrite,
+    Route, RunId, StoreMode,
 };
 use talon_engine::SubmitError;
 use talon_inspect::{Changes, Inspection, Pseudonyms, Request, Setting, inspect, socket_route};
 
-use super::{HttpRequest, LARGE_BODY_BYTES, Undecided, header, inspect_in_turn};
+use super::{
+    HttpRequest, INLINE_BODY_BYTES_MAX, LARGE_BODY_BYTES, Undecided, header, inspect_in_turn,
+};
 use crate::admission::Refused;
 use crate::keyring::Purpose;
 use crate::reload::INSPECTIONS_MAX;
-use crate::{Active, Share, Talon, claims};
+use crate::{Active, Lease, Overloaded, Resource, Share, Talon, claims};
 
 #[derive(Clone, Copy)]
 pub(super) enum Proof {
@@ -46,6 +48,28 @@ pub(super) struct Outgoing {
     pub(super) pseudonyms: Option<Pseudonyms>,
     /// Talon asked for a stream's usage, and the caller did not.
     pub(super) hides_usage: bool,
+    /// What a large replacement counts for.
+    memory: Option<Lease>,
+}
+
+impl Outgoing {
+    /// A replacement is held beside its original, so a large one needs room in the share too.
+    fn count_against(&mut self, share: &Share) -> Result<(), Overloaded> {
+        let bytes = self.replacement.as_ref().map_or(0, Vec::len);
+        if bytes > INLINE_BODY_BYTES_MAX {
+            self.memory = Some(share.take(Resource::ModelRequests, bytes)?);
+        }
+        Ok(())
+    }
+
+    /// Takes the replacement, which stays counted until it is sent.
+    pub(super) fn take_replacement(&mut self) -> Option<Bytes> {
+        let replacement = Bytes::from(self.replacement.take()?);
+        match self.memory.take() {
+            Some(memory) => Some(memory.attach(replacement)),
+            None => Some(replacement),
+        }
+    }
 }
 
 pub(super) struct Decided {
@@ -139,8 +163,9 @@ impl Talon {
                 question: question.clone(),
             };
             let observe = move || inspector.observe(depth);
-            let (mut call, outgoing) =
+            let (mut call, mut outgoing) =
                 inspect_in_turn(&question.share, inspected_bytes, observe).await?;
+            outgoing.count_against(&question.share)?;
             if !record_fits {
                 (call.body, call.rewrite) = (Body::Unreadable(BodyFault::TooManyNames), None);
             }

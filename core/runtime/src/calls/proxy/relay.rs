@@ -97,7 +97,7 @@ impl Talon {
         Question { request, share, .. }: &Question,
         so_far: &mut ReplyFacts,
     ) -> Result<Got, Ending> {
-        let outgoing = std::mem::take(&mut decided.outgoing);
+        let mut outgoing = std::mem::take(&mut decided.outgoing);
         let (event, active) = (decided.event(), &decided.active);
         let (name, provider) =
             active.generation.provider_of(&event.call).or(Err(Ending::NotSent))?;
@@ -110,7 +110,7 @@ impl Talon {
             None => None,
         };
         let client = active.providers.client(&provider.url).or(Err(Ending::NotSent))?;
-        let body = outgoing.replacement.map_or_else(|| request.body.clone(), Bytes::from);
+        let body = outgoing.take_replacement().unwrap_or_else(|| request.body.clone());
         let sending = upstream::request(client, (provider, key.as_ref()), (request, body))
             .ok_or(Ending::NotSent)?;
 
