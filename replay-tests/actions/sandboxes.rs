@@ -95,3 +95,35 @@ async fn an_assertion_opens_one_agent_route_for_one_body_and_no_reviewers_route(
     assert_eq!(said(&through(establish).await), "401 agent_identity_required");
     desk.assert_holds_none_of(&[&assertion]);
 }
+
+#[tokio::test]
+async fn a_disabled_agents_sandbox_gets_few_records_and_can_still_cancel() {
+    let mut desk = Desk::open(FINANCE).await;
+    let settings = "    self_destination: {hosts: ['talon.internal:443']}\n    request_timeout";
+    desk.site.edit_config("    request_timeout", settings).unwrap();
+    desk.reload().await;
+    desk.request("open").await;
+    desk.site.run("agents disable a").unwrap();
+    let post = async |path: &str, body: &str| {
+        let assertion = assertion_for(&desk, &own(path, body)).await;
+        let request = desk.rest(&format!("POST {path}"), "").header(HEADER, assertion);
+        said(&answer(request.body(body.to_owned())).await)
+    };
+    let body = format!(r#"{{"operation_id":"op-1","action":"refund","arguments":{FORTY}}}"#);
+    for _ in 0..150 {
+        assert_eq!(post("/v1/action-operations", &body).await, "403 agent_disabled");
+    }
+    assert_eq!(post("/v1/action-operations/open/cancel", "").await, "200 cancelled");
+
+    let recorded = async || {
+        let list = "GET /v1/evidence?invocation_type=workload_assertion&limit=1000";
+        desk.admin(list).await.as_array().unwrap().len()
+    };
+    let while_disabled = recorded().await;
+    assert!((100..105).contains(&while_disabled), "{while_disabled}");
+    desk.site.run("agents enable a").unwrap();
+    assert_eq!(post("/v1/action-operations", &body).await, "202 awaiting_approval");
+    assert_eq!(recorded().await, while_disabled + 1);
+    desk.stop().await;
+    desk.site.run("replay check").unwrap();
+}

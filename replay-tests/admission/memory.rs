@@ -1,6 +1,5 @@
-//! Bodies that are not finished, and answers that are not read.
+//! Bodies that are not finished, and downloads that are not read.
 
-use talon_standins::{Dialect, Reply};
 use tokio::io::AsyncReadExt;
 use tokio::task::JoinSet;
 
@@ -29,16 +28,21 @@ async fn stalled_uploads_fill_only_their_own_agents_share() {
     eventually(async || rig.pool_used("model_requests").await == 0.0).await;
 }
 
-#[tokio::test]
-async fn a_redacted_body_needs_room_beside_its_original() {
-    let redacts = "policies: {data_classification: {input_scan: true, redact_pii: true}}";
-    let rig = serve_two_agents(redacts, "").await;
-    // These leave about 1.5 MiB of the share.
+/// The stalled uploads leave about 1.5 MiB of the share.
+async fn nearly_fill_request_share(rig: &Rig) -> Vec<tokio::net::TcpStream> {
     let mut uploads = Vec::new();
     for _ in 0..8 {
         uploads.push(stall_upload(rig.address(), (CHAT, KEY), 31 * MIB, 1000).await.unwrap());
     }
     eventually(async || rig.pool_used("model_requests").await > 0.68).await;
+    uploads
+}
+
+#[tokio::test]
+async fn a_redacted_body_needs_room_beside_its_original() {
+    let redacts = "policies: {data_classification: {input_scan: true, redact_pii: true}}";
+    let rig = serve_two_agents(redacts, "").await;
+    let uploads = nearly_fill_request_share(&rig).await;
     let clean = chat_of_size(1_000_000);
     let with_address = clean.replacen("Please check", "a@example.org", 1);
     let send = async |body: &str| answer(rig.rest(CHAT, KEY).body(body.to_owned())).await;
@@ -112,6 +116,28 @@ async fn a_sandboxs_unfinished_messages_fill_only_its_agents_share() {
 }
 
 #[tokio::test]
+async fn a_websockets_message_that_finds_no_room_gets_a_coded_denial() {
+    let mut rig = serve_two_agents("", "").await;
+    let governed = "    websocket_governance: {enabled: true}\n    request_timeout";
+    rig.site.edit_config("    request_timeout", governed).unwrap();
+    rig.restart().await;
+    let upgrade = talon_standins::Request::post("a", "127.0.0.1", "/v1/responses", "");
+    let upgrade = talon_standins::Request { method: "GET", ..upgrade };
+    let upgrade = upgrade.header("sec-websocket-key", "a2V5").evaluation();
+    let token = rig.site.gateway.token("a");
+    let mut socket = rig.supervisor.open_socket(upgrade, Some(&token)).await.unwrap().unwrap();
+    let _uploads = nearly_fill_request_share(&rig).await;
+
+    let message = |input: &str| json!({"type": "response.create", "model": "o3", "input": input});
+    // The denial then has to repeat a number of more than one byte.
+    for _ in 0..130 {
+        socket.send(&message("hi").to_string()).await.unwrap().unwrap();
+    }
+    let large = message(&"x".repeat(2 * MIB)).to_string();
+    assert_eq!(socket.send(&large).await.unwrap().unwrap_err(), "overloaded");
+}
+
+#[tokio::test]
 async fn the_calls_that_need_no_token_take_only_small_messages() {
     let mut rig = serve_two_agents("", "").await;
     let mut validate = async |bytes| {
@@ -124,58 +150,6 @@ async fn the_calls_that_need_no_token_take_only_small_messages() {
     };
     assert_eq!(validate(60_000).await, Ok(true));
     assert_eq!(validate(70_000).await, Err(tonic::Code::OutOfRange));
-}
-
-/// Bytes that are no text pass uninspected here, which is quick in a test's build.
-fn reply_of(bytes: usize) -> Reply {
-    Reply::Raw(200, vec![("content-type", "application/json")], vec![0xFF; bytes].into())
-}
-
-async fn leave_replies_unread(rig: &Rig, count: usize) -> Vec<tokio::net::TcpStream> {
-    let mut unread = Vec::new();
-    for _ in 0..count {
-        rig.provider.will(reply_of(32 * MIB));
-        let request = chat("gpt-4o-mini", "hi");
-        unread.push(leave_unread(rig.address(), CHAT, KEY, &request).await.unwrap());
-    }
-    eventually(async || rig.provider.count() == count).await;
-    unread
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn unread_replies_fill_only_their_own_agents_share() {
-    let rig = serve_two_agents("", "").await;
-    let _unread = leave_replies_unread(&rig, 8).await;
-    eventually(async || rig.pool_used("replies").await > 0.6).await;
-    rig.provider.will(reply_of(4 * MIB));
-    let large = rig.rest(CHAT, QUIET_KEY).body(chat("gpt-4o-mini", "hi")).send().await.unwrap();
-    assert_eq!(large.bytes().await.unwrap().len(), 4 * MIB);
-    rig.assert_quiet_is_served().await;
-    assert!(rig.pool_used("replies").await < 0.7);
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn an_unread_reply_is_cut_off_and_the_next_gets_its_room() {
-    let rig = serve_two_agents("", "--write-timeout-seconds 1").await;
-    let mut unread = leave_replies_unread(&rig, 6).await;
-    eventually(async || {
-        let records = rig.admin("GET /v1/evidence?invocation_type=gateway_response").await;
-        records.as_array().unwrap().len() == 6 && rig.pool_used("replies").await == 0.0
-    })
-    .await;
-    assert!(unread[5].read_to_end(&mut Vec::new()).await.is_err());
-}
-
-#[tokio::test(flavor = "multi_thread")]
-async fn a_stream_that_outgrows_a_full_share_ends_in_an_error() {
-    let rig = serve_two_agents("", "").await;
-    let _unread = leave_replies_unread(&rig, 5).await;
-    eventually(async || rig.pool_used("replies").await > 0.6).await;
-    let provider = rig.provider.will_stream();
-    provider.send(format!("data: {}", "x".repeat(16 * MIB))).unwrap();
-    let streamed = rig.rest(CHAT, KEY).json(&Dialect::Chat.request("hi", true).2);
-    let text = streamed.send().await.unwrap().text().await.unwrap();
-    assert_says(text, "use up its share of Talon's memory");
 }
 
 /// Gives the agent an export that is larger than a connection's buffers.

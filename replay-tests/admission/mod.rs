@@ -3,6 +3,7 @@
 mod connections;
 mod memory;
 mod refusals;
+mod replies;
 
 use std::net::SocketAddr;
 

@@ -256,9 +256,17 @@ async fn a_stream_that_its_provider_ends_early_is_cut_and_not_closed() {
     for dialect in [Dialect::Chat, Dialect::Responses, Dialect::Anthropic] {
         let (provider, path, body) = dialect.request("hi", true);
         let request = Request::post("a", &format!("api.{provider}.com"), path, body.to_string());
-        let mut stage = rig.begin(&rig.allowed(&request).await, 200, &[EVENTS]).await;
-        stage.send(dialect.events(&Turn::default(), true)[..2].concat().as_bytes()).await.unwrap();
-        assert_eq!(stage.finish().await.unwrap().blocked.unwrap(), "upstream_stream_broken");
+        let mut endings = vec![""];
+        if matches!(dialect, Dialect::Responses) {
+            // The SDK does not raise for this event.
+            endings.push("event: error\ndata: {\"type\":\"error\",\"code\":\"server_error\"}\n\n");
+        }
+        for ending in endings {
+            let events = dialect.events(&Turn::default(), true)[..2].concat() + ending;
+            let mut stage = rig.begin(&rig.allowed(&request).await, 200, &[EVENTS]).await;
+            stage.send(events.as_bytes()).await.unwrap();
+            assert_eq!(stage.finish().await.unwrap().blocked.unwrap(), "upstream_stream_broken");
+        }
     }
 }
 

@@ -13,7 +13,7 @@ use axum::body::Body;
 use axum::http::{HeaderMap, header};
 pub(crate) use connection::Connection;
 use http_body_util::{BodyExt, Limited};
-pub(crate) use socket::Socket;
+pub(crate) use socket::GuardedStream;
 use talon_runtime::Descriptors;
 use tokio::net::TcpListener;
 use tokio::time::{Interval, MissedTickBehavior};
@@ -51,7 +51,7 @@ impl Listener {
         Self { tcp, write_timeout, unknown: UnknownConnections::new(capacity).into(), sweeps }
     }
 
-    pub(crate) async fn accept(&mut self) -> Socket {
+    pub(crate) async fn accept(&mut self) -> GuardedStream {
         loop {
             let accepted = tokio::select! {
                 accepted = self.tcp.accept() => accepted,
@@ -65,7 +65,7 @@ impl Listener {
                 continue;
             };
             let place = self.unknown.make_place(peer.ip()).await;
-            return Socket::new(stream, Connection::new(place, self.write_timeout));
+            return GuardedStream::new(stream, Connection::new(place, self.write_timeout));
         }
     }
 }

@@ -12,7 +12,7 @@ use tonic::transport::server::Connected;
 
 use super::Connection;
 
-pub(crate) struct Socket {
+pub(crate) struct GuardedStream {
     stream: TcpStream,
     connection: Connection,
     closing: Pin<Box<WaitForCancellationFutureOwned>>,
@@ -20,7 +20,7 @@ pub(crate) struct Socket {
     write_deadline: Option<Pin<Box<Sleep>>>,
 }
 
-impl Socket {
+impl GuardedStream {
     pub(super) fn new(stream: TcpStream, connection: Connection) -> Self {
         // Without it the connection is only slower.
         stream.set_nodelay(true).ok();
@@ -58,14 +58,14 @@ impl Socket {
     }
 }
 
-impl Drop for Socket {
+impl Drop for GuardedStream {
     fn drop(&mut self) {
         self.connection.mark_closed();
     }
 }
 
 /// tonic gives each request a copy of this, as an extension.
-impl Connected for Socket {
+impl Connected for GuardedStream {
     type ConnectInfo = Connection;
 
     fn connect_info(&self) -> Connection {
@@ -73,7 +73,7 @@ impl Connected for Socket {
     }
 }
 
-impl AsyncRead for Socket {
+impl AsyncRead for GuardedStream {
     fn poll_read(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,
@@ -86,7 +86,7 @@ impl AsyncRead for Socket {
     }
 }
 
-impl AsyncWrite for Socket {
+impl AsyncWrite for GuardedStream {
     fn poll_write(
         mut self: Pin<&mut Self>,
         context: &mut Context<'_>,

@@ -46,20 +46,22 @@ impl Rpc {
 }
 
 /// One gRPC call. What it holds goes back when its handler has ended and its answers are sent.
-pub(super) struct Call {
+pub(super) struct GrpcCall {
     talon: Arc<Talon>,
     connection: Option<Connection>,
-    held: Mutex<Held>,
+    held: Mutex<CallMemory>,
     refusal: OnceLock<Undecided>,
+    /// The first bytes of the message that was refused.
+    pub(super) refused_start: OnceLock<Vec<u8>>,
 }
 
-enum Held {
+enum CallMemory {
     /// It covers the largest message so far, since tonic keeps a buffer of that size.
     Share(Lease),
     Tokenless(Vec<OwnedSemaphorePermit>),
 }
 
-impl Call {
+impl GrpcCall {
     pub(super) fn of<T>(request: &tonic::Request<T>) -> Option<Arc<Self>> {
         request.extensions().get().cloned()
     }
@@ -76,8 +78,8 @@ impl Call {
     /// Makes room for a message of this length.
     pub(super) fn hold_message(&self, length: u32) -> Result<(), Overloaded> {
         match &mut *self.held.lock().unwrap_or_else(PoisonError::into_inner) {
-            Held::Share(memory) => memory.grow_to(CALL_BYTES + length as usize),
-            Held::Tokenless(permits) => {
+            CallMemory::Share(memory) => memory.grow_to(CALL_BYTES + length as usize),
+            CallMemory::Tokenless(permits) => {
                 let Some(connection) = &self.connection else { return Ok(()) };
                 permits.push(connection.hold_tokenless(TOKENLESS_CALL_BYTES + length)?);
                 Ok(())
@@ -105,7 +107,7 @@ impl Call {
 
 struct UnsentAnswer {
     bytes: Bytes,
-    _call: Arc<Call>,
+    _call: Arc<GrpcCall>,
     _unsent: oneshot::Sender<()>,
 }
 
@@ -124,10 +126,16 @@ pub(super) async fn admit(
     let rpc = Rpc::at(head.uri.path());
     let (held, refusal) = match take_room(&talon, &head, rpc).await {
         Ok(held) => (held, OnceLock::new()),
-        Err(refusal) => (Held::Tokenless(Vec::new()), refusal.into()),
+        Err(refusal) => (CallMemory::Tokenless(Vec::new()), refusal.into()),
     };
     let connection = head.extensions.get().cloned();
-    let call = Arc::new(Call { talon, connection, held: held.into(), refusal });
+    let call = Arc::new(GrpcCall {
+        talon,
+        connection,
+        held: held.into(),
+        refusal,
+        refused_start: OnceLock::new(),
+    });
     let is_tokenless = rpc == Rpc::Tokenless || call.refusal().is_some();
     let body = if is_tokenless && call.hold_message(0).is_err() {
         // The connection has too many such calls to wait for this one's message.
@@ -147,17 +155,17 @@ async fn take_room(
     talon: &Talon,
     head: &axum::http::request::Parts,
     rpc: Rpc,
-) -> Result<Held, Undecided> {
+) -> Result<CallMemory, Undecided> {
     let resource = match rpc {
         Rpc::EvaluateRequest | Rpc::EvaluateSocket => Resource::ModelRequests,
         Rpc::EvaluateResponse => Resource::Replies,
         Rpc::Tokenless => {
             Connection::admit(&head.extensions, None)?;
-            return Ok(Held::Tokenless(Vec::new()));
+            return Ok(CallMemory::Tokenless(Vec::new()));
         }
     };
     let share = talon.admit_supervisor(evaluation::authorization_in(&head.headers)).await?;
     let overloaded = |_| talon.refuse_overloaded_call();
     Connection::admit(&head.extensions, Some(&share)).map_err(overloaded)?;
-    Ok(Held::Share(share.take(resource, CALL_BYTES).map_err(overloaded)?))
+    Ok(CallMemory::Share(share.take(resource, CALL_BYTES).map_err(overloaded)?))
 }

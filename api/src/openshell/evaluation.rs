@@ -81,6 +81,7 @@ pub(super) fn result(answer: Answer) -> HttpRequestResult {
         Answer::SelfCall { entry, assertion } => {
             labelled(self_call(&entry, assertion), Some(&entry))
         }
+        Answer::UnrecordedSelfCall { assertion } => labelled(with_assertion(assertion), None),
         Answer::Undecided(undecided) => refusal(&undecided),
     }
 }
@@ -105,6 +106,10 @@ fn self_call(entry: &Entry, assertion: Option<String>) -> HttpRequestResult {
         let denial = denial.unwrap_or(&Denial::NotAnAgentRoute);
         return denied(denial.code(), denial.explain(None, "").reason);
     };
+    with_assertion(value)
+}
+
+fn with_assertion(value: String) -> HttpRequestResult {
     // Overwriting, so that nothing that the sandbox put there arrives.
     let header_mutations = vec![overwrite(ASSERTION_HEADER, value)];
     HttpRequestResult {

@@ -7,7 +7,7 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::admission::Call;
+use super::admission::GrpcCall;
 
 /// A supervisor sends its preflight as it opens the stream. No later event has a deadline.
 const PREFLIGHT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -15,7 +15,7 @@ const PREFLIGHT_TIMEOUT: Duration = Duration::from_secs(30);
 pub(super) type Results<R> = ReceiverStream<Result<R, Status>>;
 
 pub(super) struct Lockstep<E, R> {
-    call: Option<Arc<Call>>,
+    call: Option<Arc<GrpcCall>>,
     events: Streaming<E>,
     results: mpsc::Sender<Result<R, Status>>,
 }
@@ -30,7 +30,7 @@ impl<E, R> Lockstep<E, R> {
         F: Future<Output = ()> + Send + 'static,
     {
         let (results, stream) = mpsc::channel(1);
-        let call = Call::of(&request);
+        let call = GrpcCall::of(&request);
         tokio::spawn(work(Self { call, events: request.into_inner(), results }));
         Response::new(stream.into())
     }
@@ -46,6 +46,11 @@ impl<E, R> Lockstep<E, R> {
     /// The reason code, if admission has refused the latest event. That event is then empty.
     pub(super) fn refusal(&self) -> Option<&'static str> {
         Some(self.call.as_ref()?.refusal()?.code())
+    }
+
+    /// The first bytes of the event that admission has refused.
+    pub(super) fn refused_start(&self) -> Option<&[u8]> {
+        self.call.as_ref()?.refused_start.get().map(Vec::as_slice)
     }
 
     pub(super) async fn answer(&mut self, result: R) {

@@ -10,7 +10,7 @@ use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
 use tonic::Status;
 
-use super::admission::{Call, Rpc};
+use super::admission::{GrpcCall, Rpc};
 
 /// OpenShell's largest message has 4,493,376 bytes, which tonic's default of 4 MiB would refuse.
 /// The room above that lets an oversized body get a recorded denial instead of a gRPC error.
@@ -21,6 +21,8 @@ const TOKENLESS_MESSAGE_BYTES_MAX: u32 = 64 * 1024;
 const MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A refused message is read and forgotten for this long, so that its sender is ready for the answer.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
+/// Enough for the number with which a WebSocket's message begins, which its denial has to repeat.
+const REFUSED_START_BYTES: usize = 32;
 
 /// A flag for compression and a length.
 const PREFIX_BYTES: usize = 5;
@@ -29,7 +31,7 @@ pub(super) const EMPTY: &[u8] = &[0; PREFIX_BYTES];
 
 pub(super) struct Messages {
     body: Body,
-    call: Arc<Call>,
+    call: Arc<GrpcCall>,
     rpc: Rpc,
     /// What has come and is not yet passed on.
     buffered: Bytes,
@@ -41,7 +43,7 @@ pub(super) struct Messages {
 }
 
 impl Messages {
-    pub(super) fn new(body: Body, call: Arc<Call>, rpc: Rpc) -> Self {
+    pub(super) fn new(body: Body, call: Arc<GrpcCall>, rpc: Rpc) -> Self {
         let deadline = Some(Instant::now() + MESSAGE_TIMEOUT);
         Self { body, call, rpc, buffered: Bytes::new(), bytes_left: 0, deadline, has_ended: false }
     }
@@ -86,7 +88,13 @@ impl Messages {
         self.deadline = Some(Instant::now() + DISCARD_TIMEOUT);
         // Whatever becomes of the message, the answer is the same.
         if self.bytes_left > 0 || self.next_prefix().await.is_ok() {
-            while self.bytes_left > 0 && self.next_part().await.is_ok() {}
+            let mut start = Vec::new();
+            while self.bytes_left > 0
+                && let Ok(part) = self.next_part().await
+            {
+                start.extend(part.iter().take(REFUSED_START_BYTES - start.len()));
+            }
+            self.call.refused_start.get_or_init(|| start);
         }
         self.has_ended = true;
         Bytes::from_static(EMPTY)

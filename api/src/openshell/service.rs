@@ -13,7 +13,7 @@ use talon_proto::{
 use talon_runtime::Talon;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::admission::Call;
+use super::admission::GrpcCall;
 use super::evaluation;
 use super::lockstep::{Lockstep, Results};
 
@@ -28,7 +28,7 @@ pub(super) struct Middleware {
 
 /// For the calls that have no coded denial.
 fn unless_refused<T>(request: &Request<T>) -> Result<(), Status> {
-    match Call::of(request).as_deref().and_then(Call::refusal) {
+    match GrpcCall::of(request).as_deref().and_then(GrpcCall::refusal) {
         Some(refusal) => Err(Status::resource_exhausted(refusal.message())),
         None => Ok(()),
     }
@@ -85,7 +85,7 @@ impl SupervisorMiddleware for Middleware {
         &self,
         request: Request<HttpRequestEvaluation>,
     ) -> Result<Response<HttpRequestResult>, Status> {
-        if let Some(refusal) = Call::of(&request).as_deref().and_then(Call::refusal) {
+        if let Some(refusal) = GrpcCall::of(&request).as_deref().and_then(GrpcCall::refusal) {
             return Ok(Response::new(evaluation::refusal(refusal)));
         }
         let authorization = evaluation::authorization(&request);

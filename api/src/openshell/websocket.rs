@@ -25,6 +25,29 @@ fn preflight_result(refusal: Option<&str>) -> WebSocketSessionEventResult {
     WebSocketSessionEventResult { result: Some(Answer::PreflightDecision(decision)) }
 }
 
+/// The denial of the latest message, if admission has refused it.
+fn refused_message(stream: &Session) -> Option<WebSocketSessionEventResult> {
+    let result = WebSocketMessageResult {
+        sequence: sequence_at(stream.refused_start()?)?,
+        decision: Decision::Deny.into(),
+        reason_code: stream.refusal()?.into(),
+        ..Default::default()
+    };
+    Some(WebSocketSessionEventResult { result: Some(Answer::MessageResult(result)) })
+}
+
+/// Reads a message's number from the start of its encoded event. Encoders write fields in order, so the
+/// number comes before the payload.
+fn sequence_at(start: &[u8]) -> Option<u64> {
+    const MESSAGE_KEY: u8 = 0x1A;
+    const SEQUENCE_KEY: u8 = 0x08;
+    let mut rest = start.strip_prefix(&[MESSAGE_KEY])?;
+    let _message_length = prost::decode_length_delimiter(&mut rest).ok()?;
+    // A number is encoded as a length is.
+    let sequence = prost::decode_length_delimiter(rest.strip_prefix(&[SEQUENCE_KEY])?).ok()?;
+    sequence.try_into().ok()
+}
+
 impl Middleware {
     pub(super) async fn converse(self, mut stream: Session, authorization: Option<String>) {
         let first = stream.first().await.and_then(|first| first.event);
@@ -46,6 +69,9 @@ impl Middleware {
                 Some(Event::Message(message)) => message,
                 Some(Event::SessionStart(_)) => continue,
                 Some(Event::Preflight(_)) => return stream.out_of_order().await,
+                None if let Some(denial) = refused_message(&stream) => {
+                    return stream.answer(denial).await;
+                }
                 Some(Event::SessionEnd(_)) | None => return,
             };
             // OpenShell v0.1.3 sends no binary message. One that came would be read as the same JSON.

@@ -55,9 +55,9 @@ async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
     };
     let (key, query) = key_and_query(&head, family);
     let announced = body.size_hint().exact();
-    let mut http = without_body(&head, (path, query), announced);
+    let mut http = without_body(&head, path, query, announced);
     let Admitted { caller, memory } =
-        match proxy.admit((&head, announced), &key, (&provider, &http)).await {
+        match proxy.admit(&head, announced, &key, &provider, &http).await {
             Ok(admitted) => admitted,
             Err(refusal) => {
                 discard_body(&head.headers, body);
@@ -71,11 +71,7 @@ async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
     answer::response(proxy.talon.proxy(ProxyRequest { caller, provider, http }).await, family)
 }
 
-fn without_body(
-    head: &Parts,
-    (path, query): (&str, String),
-    announced: Option<u64>,
-) -> HttpRequest {
+fn without_body(head: &Parts, path: &str, query: String, announced: Option<u64>) -> HttpRequest {
     let method = match head.method {
         _ if head.headers.contains_key("sec-websocket-key") => Method::Upgrade,
         http::Method::GET => Method::Get,
@@ -121,9 +117,11 @@ impl Proxy {
     /// Decides from the head alone whether the body is read. `announced` is its length, if it has one.
     async fn admit(
         &self,
-        (head, announced): (&Parts, Option<u64>),
+        head: &Parts,
+        announced: Option<u64>,
         key: &str,
-        (provider, request): (&ProviderName, &HttpRequest),
+        provider: &ProviderName,
+        request: &HttpRequest,
     ) -> Result<Admitted, ProxyAnswer> {
         let talon = &self.talon;
         let caller = talon.key_holder(key).await.map_err(ProxyAnswer::Undecided)?;
@@ -132,7 +130,7 @@ impl Proxy {
         Connection::admit(&head.extensions, Some(&share)).map_err(overloaded)?;
         if talon.should_ask_before_reading(&caller, announced)
             && let Some(denied) =
-                talon.deny_before_reading((&caller, provider), request.clone()).await
+                talon.deny_before_reading(&caller, provider, request.clone()).await
         {
             return Err(denied);
         }

@@ -31,45 +31,57 @@ impl FromRequestParts<App> for App {
     }
 }
 
+/// Who the head of a request shows its caller to be.
+enum Identified {
+    Stranger,
+    ByKey(Principal),
+    /// It holds only for the body that it names.
+    ByAssertion(Assertion),
+}
+
 /// Leaves the caller's [`Principal`] in the request, if it has one. No handler reads a stranger's body.
 pub(super) async fn admit_api(State(app): State<App>, request: Request, next: Next) -> Response {
     let (mut head, body) = request.into_parts();
-    let (principal, assertion) = match identify(&app, &head).await {
+    let identified = match identify(&app, &head).await {
         Ok(identified) => identified,
         Err(error) => return error.into_response(),
+    };
+    let principal = match &identified {
+        Identified::Stranger => None,
+        Identified::ByKey(principal) => Some(principal.clone()),
+        Identified::ByAssertion(assertion) => Some(Principal::Agent(assertion.acting.clone())),
     };
     let party = principal.as_ref().map(Party::from);
     if let Some(principal) = principal {
         head.extensions.insert(principal);
     }
-    let handle = async |request| match assertion {
-        Some(assertion) => run_if_covered(&assertion, request, next).await.into_response(),
-        None => next.run(request).await,
+    let handle = async |request| match identified {
+        Identified::ByAssertion(assertion) => {
+            run_if_covered(&assertion, request, next).await.into_response()
+        }
+        Identified::Stranger | Identified::ByKey(_) => next.run(request).await,
     };
     admit::<ApiError>(&app, party, Request::from_parts(head, body), handle).await
 }
 
 /// A request that carries an assertion comes from a sandbox. It is that sandbox's agent, on an agent's
 /// route, or it is refused, whatever other credential it holds.
-async fn identify(
-    app: &App,
-    head: &Parts,
-) -> Result<(Option<Principal>, Option<Assertion>), ApiError> {
+async fn identify(app: &App, head: &Parts) -> Result<Identified, ApiError> {
     if let Some(written) = head.headers.get(ASSERTION_HEADER) {
         let Some(assertion) = verify_assertion(app, head, written) else {
             app.talon.refuse_credential(IdentityFailure::ApiKey).await;
             return Err(agent_required());
         };
-        return Ok((Some(Principal::Agent(assertion.acting.clone())), Some(assertion)));
+        return Ok(Identified::ByAssertion(assertion));
     }
     // A probe is answered whatever key it sends, and even while no key can be checked.
     let key = presented(&head.headers).filter(|_| !routes::is_open(head.uri.path()));
-    let Some(key) = key else { return Ok((None, None)) };
-    let principal = app.talon.authenticate(key).await?;
-    if principal.is_none() {
+    let Some(key) = key else { return Ok(Identified::Stranger) };
+    let Some(principal) = app.talon.authenticate(key).await? else {
         app.talon.refuse_credential(IdentityFailure::ApiKey).await;
-    }
-    Ok((principal, None))
+        return Ok(Identified::Stranger);
+    };
+    Ok(Identified::ByKey(principal))
 }
 
 fn verify_assertion(app: &App, head: &Parts, written: &HeaderValue) -> Option<Assertion> {
@@ -99,9 +111,9 @@ async fn run_if_covered(
     Ok(next.run(Request::from_parts(head, Body::from(body))).await)
 }
 
-/// Runs `handle` within the party's share, or answers with a `Refusal`. A stranger has no share: its
+/// Runs `handle` within the party's share, or answers with an `Error`. A stranger has no share: its
 /// requests are small, and are limited with its connections.
-pub(super) async fn admit<Refusal: From<Overloaded> + IntoResponse>(
+pub(super) async fn admit<Error: From<Overloaded> + IntoResponse>(
     app: &App,
     party: Option<Party>,
     mut request: Request,
@@ -114,25 +126,35 @@ pub(super) async fn admit<Refusal: From<Overloaded> + IntoResponse>(
         Err(overloaded) => {
             let (head, body) = request.into_parts();
             discard_body(&head.headers, body);
-            return Refusal::from(overloaded).into_response();
+            return Error::from(overloaded).into_response();
         }
     };
-    let path = request.uri().path();
-    let is_answered_once = path == "/mcp" || path.ends_with("/attempts");
+    let is_answered_once = is_answered_once(&request);
     request.extensions_mut().insert(memory.share().clone());
     let response = handle(request).await;
     let counted = count_answer(response, memory.share(), is_answered_once).await;
-    counted.unwrap_or_else(|overloaded| Refusal::from(overloaded).into_response())
+    counted.unwrap_or_else(|overloaded| Error::from(overloaded).into_response())
+}
+
+/// Whether the request may make an attempt, whose reply cannot be had again.
+fn is_answered_once(request: &Request) -> bool {
+    let path = request.uri().path();
+    path == "/mcp" || path.ends_with("/attempts")
 }
 
 fn take_room(share: Option<&Share>, request: &Request) -> Result<Option<Lease>, Overloaded> {
     Connection::admit(request.extensions(), share)?;
+    let Some(share) = share else { return Ok(None) };
+    if is_answered_once(request) {
+        // Its answer will be kept whether or not there is room, so a full share has to refuse now.
+        drop(share.take(Resource::Replies, UNCOUNTED_ANSWER_BYTES)?);
+    }
     let announced = match request.headers().get(header::CONTENT_LENGTH) {
         Some(length) => length.to_str().ok().and_then(|length| length.parse().ok()),
         None => request.body().is_end_stream().then_some(0),
     };
     let body_bytes = announced.unwrap_or(BODY_BYTES_MAX).min(BODY_BYTES_MAX);
-    share.map(|share| share.take(Resource::ApiRequests, REQUEST_BYTES + body_bytes)).transpose()
+    share.take(Resource::ApiRequests, REQUEST_BYTES + body_bytes).map(Some)
 }
 
 /// A large answer counts until its caller has read it. If there is no room for it, it is dropped, since

@@ -137,7 +137,9 @@ impl From<Refusal> for ApiError {
             Refusal::Unrecorded(Denial::RateLimited { .. }) => {
                 return OperationRefusal::RateLimited.into();
             }
-            Refusal::Unrecorded(_) => return OperationRefusal::AgentDisabled.into(),
+            Refusal::Unrecorded(_) | Refusal::SelfCallUnrecorded(_) => {
+                return OperationRefusal::AgentDisabled.into();
+            }
             Refusal::NameInUse(_) => (StatusCode::CONFLICT, "name_in_use"),
             Refusal::InspectAgain { .. } => (StatusCode::CONFLICT, "generation_changed"),
             Refusal::NoPolicy => (StatusCode::CONFLICT, "config_invalid"),
@@ -151,7 +153,7 @@ impl From<Fault> for ApiError {
     fn from(fault: Fault) -> Self {
         let (status, code) = match fault {
             Fault::Submit(SubmitError::Refused(refusal)) => return refusal.into(),
-            Fault::Submit(SubmitError::Overloaded) => {
+            Fault::Submit(SubmitError::Overloaded | SubmitError::Stalled) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "overloaded")
             }
             Fault::Unacceptable { code: code @ "source_unavailable", .. } => {

@@ -4,11 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use crate::counted::SingleRecords;
+use crate::counted::{SingleRecords, is_unrecorded_self_call};
 use crate::state::{Published, SessionState};
 use crate::{
     Actor, Agent, AgentName, AgentRoute, Attribution, Binding, Call, CallFailed, CallSettled,
-    Credential, CredentialId, Delegation, Denial, Digest, Establish, Event, ExternalDenial,
+    Caller, Credential, CredentialId, Delegation, Denial, Digest, Establish, Event, ExternalDenial,
     Generation, IdentityFailure, InSession, Label, OperationRef, OperationRefusal, Owner,
     PersonName, Rejected, Rejection, ReplyFacts, Rotation, Rows, RunId, RunRefusal, RunStep,
     RuntimeRef, Secret, SecretName, Seq, SessionId, StartRun, Step, StrayReply, Subject, Switch,
@@ -153,6 +153,10 @@ pub enum Refusal {
     /// The call is denied, and the agent has had its share of records for that. The caller counts it.
     #[error("{}", .0.message(None, ""))]
     Unrecorded(Denial),
+    /// A sandbox of this agent may call Talon's own routes, but its agent has had its share of records
+    /// for that.
+    #[error("the call is admitted without a record of its own")]
+    SelfCallUnrecorded(Owner),
 }
 
 /// Adds no event if the command was already done. A refusal can come with events: of what had
@@ -188,9 +192,17 @@ pub fn decide(
         // With no event, the caller counts it.
         Command::RefuseToolCall(refused) => Some(Event::ToolCallRefused(refused))
             .filter(|event| !SingleRecords::exclude(event, now, state)),
-        Command::AdmitSelfCall { delegation, route } => Some(Event::SelfCallDecided(Box::new(
-            admit::self_call(in_force()?, delegation, route, state),
-        ))),
+        Command::AdmitSelfCall { delegation, route } => {
+            let call = admit::self_call(in_force()?, delegation, route, state);
+            let owner = call.caller.as_ref().map(Caller::owner);
+            let event = Event::SelfCallDecided(Box::new(call));
+            if let Some(owner) = owner
+                && is_unrecorded_self_call(&event, in_force()?, now, state)
+            {
+                return Err(Refusal::SelfCallUnrecorded(owner));
+            }
+            Some(event)
+        }
         Command::Import(denials) => {
             events.extend(import(in_force()?, denials, state));
             None

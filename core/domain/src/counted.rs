@@ -5,11 +5,12 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::limits::Limits;
 use crate::policy::choices;
-use crate::state::SessionState;
+use crate::state::{SessionState, is_enabled};
 use crate::{
-    AgentName, CallDecided, Denial, Event, InSession, Key, Owner, Row, Rows, SessionId, Timestamp,
-    Token, is_default,
+    AgentName, CallDecided, Denial, Event, Generation, InSession, Key, Owner, Row, Rows, SessionId,
+    Timestamp, Token, is_default,
 };
 
 const SINGLE_RECORDS_BURST: i64 = 100;
@@ -118,6 +119,28 @@ impl CallDecided {
     }
 }
 
+/// Whether this is a call to Talon's own routes that gets no record, because its agent is disabled or
+/// over its rate limit and has had its share of such records. The call is admitted even so, since it
+/// may be a report or a cancellation. What it does is recorded, or counted if it is refused.
+pub(crate) fn is_unrecorded_self_call(
+    event: &Event,
+    generation: &Generation,
+    now: Timestamp,
+    state: &mut impl Rows,
+) -> bool {
+    let Some(name) = admitted_agent(event) else { return false };
+    let Some(agent) = generation.agent(name) else { return false };
+    let limits = Limits { organization: &generation.policy().organization, name, agent, now };
+    let may_work = is_enabled(state, name, agent) && limits.pace(state).is_ok();
+    !may_work && SingleRecords::exclude(event, now, state)
+}
+
+/// The agent, if the event admits its sandbox to Talon's own routes.
+fn admitted_agent(event: &Event) -> Option<&AgentName> {
+    let Event::SelfCallDecided(call) = event else { return None };
+    call.caller.as_ref().filter(|_| call.denial.is_none()).map(|caller| &caller.agent)
+}
+
 /// The agent, if the event is a single record of a refusal that could have been counted.
 fn refused_agent(event: &Event) -> Option<&AgentName> {
     match event {
@@ -142,8 +165,13 @@ impl Row for SingleRecords {
 }
 
 impl SingleRecords {
-    fn key(agent: &AgentName) -> Key<Self> {
-        Key::all().text(agent)
+    /// The row that an event draws on. A sandbox's admitted calls have their own, so that they leave
+    /// the records for refusals untouched.
+    fn key(event: &Event) -> Option<Key<Self>> {
+        match admitted_agent(event) {
+            Some(agent) => Some(Key::all().text(agent).text("self calls")),
+            None => refused_agent(event).map(|agent| Key::all().text(agent)),
+        }
     }
 
     /// The value of `full_at` when none is left.
@@ -152,23 +180,23 @@ impl SingleRecords {
     }
 
     fn after_one_more(self, now: Timestamp) -> Timestamp {
-        // A clock that steps far back starts afresh, instead of recording nothing until it catches up.
-        let has_stepped_back = self.full_at > Self::used_up(Self::used_up(now));
+        // A clock that steps back starts afresh, instead of recording nothing until it catches up.
+        let has_stepped_back = self.full_at > Self::used_up(now).plus_micros(SINGLE_RECORD_MICROS);
         let full_at = if has_stepped_back { now } else { self.full_at.max(now) };
         full_at.plus_micros(SINGLE_RECORD_MICROS)
     }
 
-    /// Whether this event is a refusal that has to be counted instead of recorded.
+    /// Whether the event is of a kind whose single records its agent has used up.
     pub(crate) fn exclude(event: &Event, now: Timestamp, state: &mut impl Rows) -> bool {
-        let Some(agent) = refused_agent(event) else { return false };
-        let records = state.get(&Self::key(agent)).unwrap_or_default();
+        let Some(key) = Self::key(event) else { return false };
+        let records = state.get(&key).unwrap_or_default();
         records.after_one_more(now) > Self::used_up(now)
     }
 
     pub(crate) fn apply(state: &mut impl Rows, event: &Event, at: Timestamp) {
-        let Some(agent) = refused_agent(event) else { return };
+        let Some(key) = Self::key(event) else { return };
         // A log from before the counting may have any number of them, which run up no debt.
-        state.upsert(Self::key(agent), Self::default, |records| {
+        state.upsert(key, Self::default, |records| {
             records.full_at = records.after_one_more(at).min(Self::used_up(at));
         });
     }

@@ -194,7 +194,7 @@ impl Engine {
         if command.is_new_work() {
             self.check_room()?;
             if self.health.stall() == Some(Stall::Writing) {
-                return Err(SubmitError::Overloaded);
+                return Err(SubmitError::Stalled);
             }
         }
         let place = command.is_new_work().then(|| self.places.clone().try_acquire_owned());

@@ -25,6 +25,8 @@ pub enum SubmitError {
         "Talon has no room for more of this caller's work now; let some of it finish, and try again"
     )]
     Overloaded,
+    #[error("Talon's disk has stalled, so no new work is taken; try again, or check the disk")]
+    Stalled,
     #[error("the disk is nearly full, so no new work is taken; free some space")]
     DiskFull,
     /// The command's events may or may not be in the log.

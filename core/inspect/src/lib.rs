@@ -22,5 +22,5 @@ pub use detect::{Detectors, Exemptions, InvalidRecognizer, built_in_rules};
 pub use inspection::{Changes, Inspection, Request, inspect, inspect_text, socket_route};
 pub use mask::SecretMask;
 pub use pseudonyms::Pseudonyms;
-pub use reply::{REPLY_BYTES_MAX, ReplyReader, Stream, Trailer, error_body};
+pub use reply::{REPLY_BYTES_MAX, ReplyReader, Stream, Trailer, Watched, error_body};
 pub use setting::{Setting, with_model};

@@ -4,12 +4,17 @@
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use talon_domain::{
-    AgentRoute, Command, Delegation, Event, Host, Method, Owner, RuntimeRef, Timestamp, to_cbor,
+    AgentRoute, Command, Delegation, Event, Host, Method, Owner, Refusal, RuntimeRef, Timestamp,
+    to_cbor,
 };
+use talon_engine::SubmitError;
 
 use crate::{Acting, Active, Answer, DelegatedRequest, HttpRequest, Share, Talon, Undecided, now};
 
 pub const ASSERTION_HEADER: &str = "x-talon-workload-assertion";
+
+/// The agent, its sandbox, and when the assertion expires.
+type AssertedClaims = (Owner, RuntimeRef, Timestamp);
 
 /// What an assertion is good for.
 pub struct Asserted<'a> {
@@ -54,41 +59,42 @@ impl Talon {
 
     pub(crate) async fn admit_self_call(
         &self,
-        (active, share): (&Active, &Share),
+        active: &Active,
+        share: &Share,
         delegation: Delegation,
         request: &HttpRequest,
     ) -> Answer {
         let route = AgentRoute::at(request.method, &request.path);
-        let entry = match self
-            .submit_for(share, Command::AdmitSelfCall { delegation, route })
-            .await
-            .map(|mut it| it.pop())
-        {
+        let sandbox = delegation.sandbox.clone();
+        let assertion_for = |owner: Owner, at: Timestamp| {
+            let expires_at = at + active.settings.openshell.as_ref()?.assertion_lifetime;
+            Some(self.write_assertion(&(owner, sandbox.clone(), expires_at), request))
+        };
+        let submitted = self.submit_for(share, Command::AdmitSelfCall { delegation, route }).await;
+        let entry = match submitted.map(|mut entries| entries.pop()) {
             Ok(Some(entry)) => entry,
+            Err(SubmitError::Refused(Refusal::SelfCallUnrecorded(owner)))
+                if let Some(assertion) = assertion_for(owner.clone(), now()) =>
+            {
+                return Answer::UnrecordedSelfCall { assertion };
+            }
             Ok(None) => return Answer::Undecided(Undecided::LogUnavailable),
             Err(error) => return Answer::Undecided(error.into()),
         };
         let Event::SelfCallDecided(call) = &entry.event else {
             return Answer::Undecided(Undecided::LogUnavailable);
         };
-        let admitted = call
-            .caller
-            .as_ref()
-            .filter(|_| call.denial.is_none())
-            .zip(active.settings.openshell.as_ref());
-        let assertion = admitted.map(|(caller, settings)| {
-            let claims = (
-                caller.owner(),
-                &call.delegation.sandbox,
-                entry.time + settings.assertion_lifetime,
-            );
-            let claims = BASE64.encode(to_cbor(&claims));
-            // The body's digest is spelled out, so that the caller is known before the body is read.
-            let body = blake3::hash(&request.body);
-            let seal = self.seal_of(&claims, (request.method, &request.path, &request.query), body);
-            format!("v2.{claims}.{body}.{seal}")
-        });
+        let admitted = call.caller.as_ref().filter(|_| call.denial.is_none());
+        let assertion = admitted.and_then(|caller| assertion_for(caller.owner(), entry.time));
         Answer::SelfCall { entry, assertion }
+    }
+
+    fn write_assertion(&self, claims: &AssertedClaims, request: &HttpRequest) -> String {
+        let claims = BASE64.encode(to_cbor(claims));
+        // The body's digest is spelled out, so that the caller is known before the body is read.
+        let body = blake3::hash(&request.body);
+        let seal = self.seal_of(&claims, (request.method, &request.path, &request.query), body);
+        format!("v2.{claims}.{body}.{seal}")
     }
 
     pub fn verify_assertion(&self, assertion: &str, to: &Asserted<'_>) -> Option<Acting> {
@@ -108,7 +114,7 @@ impl Talon {
         // Two hashes compare in constant time.
         let sound = blake3::Hash::from_hex(seal).ok()? == self.seal_of(claims, target, body);
         let claims = BASE64.decode(claims).ok().filter(|_| sound)?;
-        let (owner, sandbox, expires_at): (Owner, RuntimeRef, Timestamp) =
+        let (owner, sandbox, expires_at): AssertedClaims =
             ciborium::from_reader(&claims[..]).ok()?;
         let acting = Acting { owner, sandbox: Some(sandbox) };
         (now() < expires_at).then_some(Assertion { acting, body })

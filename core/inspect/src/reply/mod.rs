@@ -14,7 +14,7 @@ mod usage;
 use std::borrow::Cow;
 
 pub use errors::error_body;
-pub use stream::Stream;
+pub use stream::{Stream, Watched};
 use talon_domain::{
     BodyFault, Denial, PiiAction, ReplyFacts, ReplyFault, ReplyRules, Route, ToolName, Zone,
 };

@@ -39,6 +39,13 @@ pub struct Stream<'a> {
     output: Vec<u8>,
 }
 
+/// How a stream has ended whose bytes passed as they came.
+pub struct Watched {
+    pub facts: ReplyFacts,
+    /// Its last event has come, or it was denied.
+    pub is_complete: bool,
+}
+
 impl<'a> Stream<'a> {
     /// A stream that can be held back and changed.
     pub fn new(mut reader: ReplyReader<'a>) -> Self {
@@ -81,6 +88,12 @@ impl<'a> Stream<'a> {
     /// What it keeps of an event that is not whole, and of tool calls that are not yet judged.
     pub fn held_bytes(&self) -> usize {
         self.framer.pending_bytes() + self.calls.bytes()
+    }
+
+    /// The most that pushing these bytes can inspect. An event is inspected only once it is whole.
+    pub fn bytes_to_inspect(&self, bytes: &[u8]) -> usize {
+        let may_end_an_event = memchr::memchr2(b'\n', b'\r', bytes).is_some();
+        if may_end_an_event { self.framer.pending_bytes() + bytes.len() } else { 0 }
     }
 
     /// Ends the stream with a denial, whatever policy says.
@@ -129,6 +142,31 @@ impl<'a> Stream<'a> {
 
     /// The facts and the last bytes. `cut` says why the stream stops, if it was not read to its end.
     pub fn finish(mut self, cut: Option<Ending>) -> (ReplyFacts, Vec<u8>) {
+        let is_complete = self.conclude(cut);
+        let facts = &self.reader.facts;
+        let error = match (&facts.denial, facts.ending) {
+            (Some(denial), _) => Some((403, denial.code(), denial.explain(None, "").reason)),
+            // Not every SDK raises for an error event that the provider does not end the stream with.
+            (_, Ending::Completed | Ending::ProviderError) if is_complete => None,
+            (_, ending) => {
+                Some((502, "upstream_stream_broken", format!("the stream ended early ({ending})")))
+            }
+        };
+        if let Some((status, code, message)) = error {
+            self.output.extend(self.reader.error_event(status, code, &message).into_bytes());
+        }
+        let output = self.take_output();
+        (self.reader.facts, output)
+    }
+
+    /// The same for a stream that is [watched](Self::watching), to which no error can be added.
+    pub fn finish_watching(mut self, cut: Option<Ending>) -> Watched {
+        let is_complete = self.conclude(cut);
+        Watched { facts: self.reader.facts, is_complete }
+    }
+
+    /// Judges what is left, and says whether the stream is complete.
+    fn conclude(&mut self, cut: Option<Ending>) -> bool {
         let rest = self.framer.rest();
         let is_whole = |it: Frame<'_>| {
             it.data() == "[DONE]" || Document::parse(&it.data(), 0, Duplicates::Allowed).is_ok()
@@ -153,19 +191,7 @@ impl<'a> Stream<'a> {
         self.release();
         let facts = &mut self.reader.facts;
         facts.usage_is_partial &= facts.usage.is_some();
-        let error = match (&facts.denial, facts.ending) {
-            (Some(denial), _) => Some((403, denial.code(), denial.explain(None, "").reason)),
-            // Not every SDK raises for an error event that the provider does not end the stream with.
-            (_, Ending::Completed | Ending::ProviderError) if is_complete => None,
-            (_, ending) => {
-                Some((502, "upstream_stream_broken", format!("the stream ended early ({ending})")))
-            }
-        };
-        if let Some((status, code, message)) = error {
-            self.output.extend(self.reader.error_event(status, code, &message).into_bytes());
-        }
-        let output = self.take_output();
-        (self.reader.facts, output)
+        is_complete
     }
 
     /// Without `alt=sse`, Gemini sends its events as one array.

@@ -53,7 +53,7 @@ impl Talon {
         let talon = self.clone();
         let attempted = self.in_flight.spawn(async move {
             let claimed = talon.claim(place.share(), &acting, reference).await?;
-            talon.execute(claimed).await
+            talon.execute(place.share(), claimed).await
         });
         joined(attempted).await
     }
@@ -65,7 +65,7 @@ impl Talon {
         reference: OperationRef,
     ) -> Result<Claimed, Fault> {
         let operation = &self.operation(reference).await?;
-        let arguments = &self.arguments(operation).await?.map(|(arguments, _)| arguments);
+        let arguments = &self.arguments(share, operation).await?.map(|(arguments, _)| arguments);
         if arguments.is_none() && operation.erase_at.is_some() {
             return Err(OperationRefusal::PayloadUnavailable.into());
         }
@@ -105,7 +105,11 @@ impl Talon {
         Ok(Claimed { intent: operation.intent.clone(), attempt, arguments, active, asked_at })
     }
 
-    async fn execute(self: &Arc<Self>, claimed: Claimed) -> Result<Attempted, Fault> {
+    async fn execute(
+        self: &Arc<Self>,
+        share: &Share,
+        claimed: Claimed,
+    ) -> Result<Attempted, Fault> {
         let Claimed { intent, active, .. } = &claimed;
         let (reference, mut attempt) = (intent.reference, claimed.attempt.clone());
         let (_, governed) = active
@@ -113,9 +117,12 @@ impl Talon {
             .governed(&intent.owner, &intent.action)
             .ok_or(OperationRefusal::BindingStale)?;
         let definition = &governed.action.definition;
+        let mut memory = share.empty_lease(Resource::Replies);
         let (outcome, reply) = match &definition.target {
-            Target::Http(target) => self.dispatch(&claimed, target).await,
-            Target::Mcp(target) => self.call_source(&claimed, target, &definition.schema).await,
+            Target::Http(target) => self.dispatch(&claimed, target, &mut memory).await,
+            Target::Mcp(target) => {
+                self.call_source(&claimed, target, &definition.schema, &mut memory).await
+            }
             Target::External { .. } | Target::Plan => {
                 let (operation, arguments) =
                     (self.operation(reference).await?, Some(claimed.arguments.to_raw()));

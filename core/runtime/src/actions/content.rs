@@ -14,7 +14,7 @@ use talon_log::LogError;
 use crate::keyring::{Keyring, Purpose};
 use crate::sealed::Shelf;
 use crate::sealing::ToSeal;
-use crate::{DataDir, Fault, Talon, blocking};
+use crate::{DataDir, Fault, Share, Talon, Work};
 
 #[derive(Serialize, Deserialize)]
 struct Payload {
@@ -165,16 +165,17 @@ impl Talon {
 
     pub(super) async fn arguments(
         &self,
+        share: &Share,
         operation: &Operation,
     ) -> Result<Option<(Arguments, Vec<String>)>, Fault> {
         let (contents, intent) = (self.contents.clone(), operation.intent.clone());
-        Ok(blocking(move || contents.arguments(&intent))
-            .await?
-            .filter(|_| operation.erase_at.is_some()))
+        let arguments = share.in_turn(Work::Storage, move || contents.arguments(&intent)).await??;
+        Ok(arguments.filter(|_| operation.erase_at.is_some()))
     }
 
     pub async fn disclose(&self, operation: &Operation) -> Result<Disclosure, Fault> {
+        let share = self.share_of_agent(&operation.intent.owner.agent);
         let (contents, operation) = (self.contents.clone(), operation.clone());
-        blocking(move || contents.disclose(&operation)).await
+        share.in_turn(Work::Storage, move || contents.disclose(&operation)).await?
     }
 }

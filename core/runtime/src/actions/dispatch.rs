@@ -10,9 +10,11 @@ use talon_inspect::{SecretMask, inspect_text};
 
 use super::attempt::Claimed;
 use crate::keyring::Purpose;
-use crate::{Active, Talon, blocking};
+use crate::{Active, Lease, Overloaded, Share, Talon};
 
-pub(super) const REPLY_BYTES_MAX: usize = 1024 * 1024;
+const REPLY_BYTES_MAX: usize = 1024 * 1024;
+/// So much of a reply counts against no share, and is kept whatever its agent holds.
+const UNCOUNTED_REPLY_BYTES: usize = 64 * 1024;
 
 /// What the destination answered. It goes to the claimant, and is never stored.
 #[derive(Debug, Clone)]
@@ -24,6 +26,14 @@ pub struct Reply {
     pub truncated: bool,
     /// The body is an MCP tool's result.
     pub is_tool_result: bool,
+}
+
+/// An answer whose bytes policy has not yet seen.
+pub(super) struct Unscreened {
+    pub(super) outcome: Outcome,
+    /// It has no body yet.
+    pub(super) reply: Reply,
+    pub(super) bytes: Vec<u8>,
 }
 
 /// A destination's key, and the header that carries it.
@@ -44,6 +54,7 @@ impl Talon {
         &self,
         claimed: &Claimed,
         target: &HttpTarget,
+        memory: &mut Lease,
     ) -> (Outcome, Option<Reply>) {
         let (request, key) = match self.request(claimed, target).await {
             Ok(_) if !claimed.ends_in_time(target.timeout) => {
@@ -69,7 +80,7 @@ impl Talon {
             content_type.and_then(|it| it.split(';').next()).unwrap_or_default().to_owned();
         let seen =
             |code: &str| Outcome { http_status: Some(http_status), ..Outcome::unknown(code) };
-        let Ok((bytes, truncated)) = read(response).await else {
+        let Ok((bytes, truncated)) = read(response, memory).await else {
             return (seen("dispatch_response_truncated"), None);
         };
 
@@ -82,26 +93,30 @@ impl Talon {
         }
         let reply =
             Reply { http_status, content_type, body: None, truncated, is_tool_result: false };
-        self.screen((claimed, key), outcome, (reply, bytes)).await
+        self.screen(claimed, key, memory.share(), Unscreened { outcome, reply, bytes }).await
     }
 
     /// Gives the reply its body, as policy lets the agent see it.
     pub(super) async fn screen(
         &self,
-        (claimed, key): (&Claimed, Option<Key>),
-        mut outcome: Outcome,
-        (mut reply, bytes): (Reply, Vec<u8>),
+        claimed: &Claimed,
+        key: Option<Key>,
+        share: &Share,
+        Unscreened { mut outcome, mut reply, bytes }: Unscreened,
     ) -> (Outcome, Option<Reply>) {
         outcome.reply = Some(self.keyring.digest(Purpose::Body, &bytes));
         let (active, agent) = (claimed.active.clone(), claimed.intent.owner.agent.clone());
-        blocking(move || {
-            let mut text = String::from_utf8_lossy(&bytes).into_owned();
-            // A destination may echo its credential, which the agent must never hold.
-            if let Some(Key { secret, .. }) = &key {
-                let mask = SecretMask::new(secret.expose_secret());
-                text = mask.apply_to_text(&text).into_owned();
-                reply.content_type = mask.apply_to_text(&reply.content_type).into_owned();
+        // A destination may echo its credential, which the agent must never hold.
+        let masked = move |text: &str| match &key {
+            Some(key) => {
+                SecretMask::new(key.secret.expose_secret()).apply_to_text(text).into_owned()
             }
+            None => text.to_owned(),
+        };
+        reply.content_type = masked(&reply.content_type);
+        let withheld = (outcome.clone(), Some(reply.clone()));
+        let screened = share.inspect(bytes.len(), move || {
+            let text = masked(&String::from_utf8_lossy(&bytes));
             let policy = active.generation.policy();
             let action =
                 |it: &Finding| policy.organization.response_action(&policy.agents[&agent], it);
@@ -119,8 +134,9 @@ impl Talon {
                     .filter(|_| !is_blocked)
             });
             (outcome, Some(Reply { body, ..reply }))
-        })
-        .await
+        });
+        // The outcome stands even if the reply gets no turn at inspection.
+        screened.await.unwrap_or(withheld)
     }
 
     /// Fails with the code of an attempt that could not be sent.
@@ -160,13 +176,24 @@ impl Talon {
     }
 }
 
+/// How much may be kept of a reply of this length. The attempt has been made, so a reply for which its
+/// agent's share has no room is cut short instead of refused.
+pub(super) fn room_for(length: usize, memory: &mut Lease) -> usize {
+    let wanted = length.min(REPLY_BYTES_MAX);
+    match memory.grow_to(wanted.saturating_sub(UNCOUNTED_REPLY_BYTES)) {
+        Ok(()) => wanted,
+        Err(Overloaded) => UNCOUNTED_REPLY_BYTES + memory.amount(),
+    }
+}
+
 /// The start of the body, and whether there was more.
-async fn read(mut response: Response) -> reqwest::Result<(Vec<u8>, bool)> {
+async fn read(mut response: Response, memory: &mut Lease) -> reqwest::Result<(Vec<u8>, bool)> {
     let mut body = Vec::new();
     while let Some(chunk) = response.chunk().await? {
         body.extend_from_slice(&chunk);
-        if body.len() > REPLY_BYTES_MAX {
-            body.truncate(REPLY_BYTES_MAX);
+        let room = room_for(body.len(), memory);
+        if body.len() > room {
+            body.truncate(room);
             return Ok((body, true));
         }
     }

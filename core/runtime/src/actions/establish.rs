@@ -3,7 +3,7 @@
 use serde_json::value::RawValue;
 use talon_domain::{
     ActionName, Arguments, Checked, Claims, Command, ConditionResults, Establish, Event, Governed,
-    InputDigest, Operation, OperationId, OperationRef, OperationRefusal, Owner, Ruling, RunId,
+    InputDigest, Operation, OperationId, OperationRefusal, Owner, Ruling, RunId,
 };
 use talon_engine::Committed;
 use talon_inspect::Detectors;
@@ -79,7 +79,7 @@ impl Talon {
         let reference = self.operation_ref(&acting.owner, &new.id)?;
         let is_new = self.find_operation(reference).await?.is_none();
         let submitted = self.under_one_generation(|active| async move {
-            self.submit_establish(&active, (acting, new, origin), (reference, is_new)).await
+            self.submit_establish(&active, acting, new, origin, is_new).await
         });
         let is_first = |event: &_| matches!(event, Event::Operation(event) if event.ordinal == 1);
         let created = submitted.await?.iter().any(|entry| is_first(&entry.event));
@@ -89,11 +89,14 @@ impl Talon {
     async fn submit_establish(
         &self,
         active: &Active,
-        (acting, new, origin): (&Acting, &NewOperation, Origin<'_>),
-        (reference, is_new): (OperationRef, bool),
+        acting: &Acting,
+        new: &NewOperation,
+        origin: Origin<'_>,
+        is_new: bool,
     ) -> Result<Committed, Fault> {
         let NewOperation { id, action, arguments } = new;
         let owner = &acting.owner;
+        let reference = self.operation_ref(owner, id)?;
         let detectors = active.detectors(&owner.agent);
         let claims = match (origin, active.generation.agent(&owner.agent)) {
             (Origin::Run(run), _) => Claims::of_run(run),

@@ -18,8 +18,8 @@ use tokio::time::timeout;
 
 use super::Reply;
 use super::attempt::Claimed;
-use super::dispatch::{Key, REPLY_BYTES_MAX};
-use crate::Talon;
+use super::dispatch::{Key, Unscreened, room_for};
+use crate::{Lease, Talon};
 
 const MESSAGE_BYTES_MAX: usize = 16 * 1024 * 1024;
 const PAGES_MAX: usize = 32;
@@ -99,6 +99,7 @@ impl Talon {
         claimed: &Claimed,
         target: &McpTarget,
         pinned: &str,
+        memory: &mut Lease,
     ) -> (Outcome, Option<Reply>) {
         let Claimed { intent, arguments, active, .. } = claimed;
         let key = match self.key(target.auth.as_ref(), &intent.owner).await {
@@ -140,7 +141,7 @@ impl Talon {
             Ok(Err(_)) => return (unproven("dispatch_response_lost"), None),
             Err(_) => return (unproven("dispatch_timeout_after_send"), None),
         };
-        let (body, truncated) = bounded(result);
+        let (body, truncated) = bounded(result, memory);
         let reply = Reply {
             http_status: 200,
             content_type: "application/json".into(),
@@ -148,24 +149,26 @@ impl Talon {
             truncated,
             is_tool_result: true,
         };
-        self.screen(
-            (claimed, key),
-            Outcome { http_status: Some(200), ..outcome },
-            (reply, body.into()),
-        )
-        .await
+        let outcome = Outcome { http_status: Some(200), ..outcome };
+        let unscreened = Unscreened { outcome, reply, bytes: body.into() };
+        self.screen(claimed, key, memory.share(), unscreened).await
     }
 }
 
 /// A result that is too large keeps the start of its text.
-fn bounded(CallToolResult { content, structured_content, .. }: CallToolResult) -> (String, bool) {
+fn bounded(
+    CallToolResult { content, structured_content, .. }: CallToolResult,
+    memory: &mut Lease,
+) -> (String, bool) {
     let result = json!({ "content": content, "structuredContent": structured_content });
     let whole = result.to_string();
-    if whole.len() <= REPLY_BYTES_MAX {
+    let room = room_for(whole.len(), memory);
+    if whole.len() <= room {
         return (whole, false);
     }
     let text = text_of(&result);
-    (json!({ "content": [ContentBlock::text(&text[..text.floor_char_boundary(REPLY_BYTES_MAX)])] }).to_string(), true)
+    let start = &text[..text.floor_char_boundary(room)];
+    (json!({ "content": [ContentBlock::text(start)] }).to_string(), true)
 }
 
 pub(super) fn text_of(result: &Value) -> String {

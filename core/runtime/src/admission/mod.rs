@@ -5,6 +5,7 @@
 //! allows anything: the writer still decides.
 
 mod descriptors;
+mod lease;
 mod pool;
 mod refusals;
 #[cfg(test)]
@@ -15,8 +16,8 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
-use bytes::Bytes;
 pub use descriptors::Descriptors;
+pub use lease::Lease;
 pub use pool::Resource;
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
@@ -25,14 +26,17 @@ use prometheus_client::registry::Registry;
 pub(crate) use refusals::{Refused, Unrecorded};
 use talon_domain::{AgentName, Command, CredentialId};
 use talon_engine::{Committed, SubmitError};
+use tokio::runtime::{Handle, RuntimeFlavor};
 pub use turns::Work;
 
 use self::pool::{Holding, Pool};
-use self::turns::{Lanes, Turn};
+use self::turns::{Lanes, WorkPermit};
 use crate::{Fault, Principal, Talon, Undecided, blocking, locked};
 
 /// Past this, the accounts that hold nothing are dropped.
 const IDLE_ACCOUNTS_MAX: usize = 4096;
+/// Inspecting more than this would hold up the other requests of its thread.
+pub(crate) const INLINE_BODY_BYTES_MAX: usize = 64 * 1024;
 /// For each party.
 const WARN_EVERY: Duration = Duration::from_secs(60);
 
@@ -222,7 +226,7 @@ impl Share {
 
     /// A lease on nothing yet.
     pub fn empty_lease(&self, resource: Resource) -> Lease {
-        Lease { share: self.clone(), resource, amount: 0 }
+        Lease::empty(self.clone(), resource)
     }
 
     /// Runs `job` on a thread of its own, when it is the party's turn.
@@ -240,101 +244,39 @@ impl Share {
         Ok(done.await)
     }
 
-    pub(crate) async fn turn(&self, work: Work) -> Result<Turn, Overloaded> {
+    /// Inspects a body of this size: here if it is small, and otherwise in the party's turn.
+    pub(crate) async fn inspect<T: Send + 'static>(
+        &self,
+        bytes: usize,
+        job: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, Overloaded> {
+        if bytes <= INLINE_BODY_BYTES_MAX {
+            return Ok(job());
+        }
+        // Boxed, so that every small request does not carry room for this.
+        Box::pin(self.in_turn(Work::Inspection, Box::new(job))).await
+    }
+
+    /// The same for a job that borrows from its caller. The thread's other tasks move instead of the job.
+    pub(crate) async fn inspect_in_place<T>(
+        &self,
+        bytes: usize,
+        job: impl FnOnce() -> T,
+    ) -> Result<T, Overloaded> {
+        if bytes <= INLINE_BODY_BYTES_MAX {
+            return Ok(job());
+        }
+        let _turn = Box::pin(self.turn(Work::Inspection)).await?;
+        match Handle::current().runtime_flavor() {
+            RuntimeFlavor::CurrentThread => Ok(job()),
+            _ => Ok(tokio::task::block_in_place(job)),
+        }
+    }
+
+    pub(crate) async fn turn(&self, work: Work) -> Result<WorkPermit, Overloaded> {
         let Account { party, commons, lanes, .. } = &*self.0;
         let own = lanes[work as usize].clone();
         let turn = commons.lanes[work as usize].wait(own, *party == Party::Operator).await;
         turn.ok_or_else(|| self.0.refuse(work.name()))
-    }
-}
-
-/// An amount of a pool. It goes back when the lease is dropped.
-pub struct Lease {
-    share: Share,
-    resource: Resource,
-    amount: usize,
-}
-
-impl Lease {
-    pub fn share(&self) -> &Share {
-        &self.share
-    }
-
-    pub fn amount(&self) -> usize {
-        self.amount
-    }
-
-    fn pool(&self) -> (&Pool, &Holding) {
-        let Account { commons, holdings, .. } = &*self.share.0;
-        (&commons.pools[self.resource as usize], &holdings[self.resource as usize])
-    }
-
-    fn refuse(&self) -> Overloaded {
-        self.share.0.refuse(self.resource.name())
-    }
-
-    fn try_grow_to(&mut self, amount: usize) -> bool {
-        let (pool, holding) = self.pool();
-        let has_grown = amount <= self.amount || pool.take(holding, amount - self.amount);
-        if has_grown {
-            self.amount = self.amount.max(amount);
-        }
-        has_grown
-    }
-
-    /// Makes it at least this large, or refuses at once.
-    pub fn grow_to(&mut self, amount: usize) -> Result<(), Overloaded> {
-        if self.try_grow_to(amount) { Ok(()) } else { Err(self.refuse()) }
-    }
-
-    /// The same, but it waits for room. That is for what a provider has already been paid for.
-    pub async fn grow_within(&mut self, amount: usize, wait: Duration) -> Result<(), Overloaded> {
-        if self.try_grow_to(amount) {
-            return Ok(());
-        }
-        let commons = self.share.0.commons.clone();
-        let pool = &commons.pools[self.resource as usize];
-        let grown = async {
-            loop {
-                let freed = pool.freed();
-                if self.try_grow_to(amount) {
-                    return;
-                }
-                freed.await;
-            }
-        };
-        let grown = tokio::time::timeout(wait, grown).await;
-        grown.map_err(|_| self.refuse())
-    }
-
-    /// Sets its size even past the share, for memory that is in use already and cannot be given up.
-    pub fn resize(&mut self, amount: usize) {
-        let (pool, holding) = self.pool();
-        pool.adjust(holding, self.amount, amount);
-        self.amount = amount;
-    }
-
-    /// The same bytes, which keep the lease until their last copy is dropped or written.
-    pub fn attach(self, bytes: Bytes) -> Bytes {
-        Bytes::from_owner(LeasedBytes { bytes, _lease: self })
-    }
-}
-
-impl Drop for Lease {
-    fn drop(&mut self) {
-        if self.amount > 0 {
-            self.resize(0);
-        }
-    }
-}
-
-struct LeasedBytes {
-    bytes: Bytes,
-    _lease: Lease,
-}
-
-impl AsRef<[u8]> for LeasedBytes {
-    fn as_ref(&self) -> &[u8] {
-        &self.bytes
     }
 }

@@ -4,6 +4,9 @@
 //! of a pool, and each further one that takes all it can gets a fifth of what the last one got. A part
 //! of the pool is never free in that sense. It is kept for parties that hold little, and another part
 //! is kept for the operator.
+//!
+//! Memory that is already in use cannot be refused. What the rule does not allow of it is the party's
+//! overdraft, which counts against that party alone and so never takes room from another.
 
 use std::sync::Mutex;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -85,12 +88,13 @@ impl Resource {
 /// What one party holds of one pool. It changes only under that pool's lock.
 pub(super) struct Holding {
     amount: AtomicUsize,
+    overdraft: AtomicUsize,
     has_reserve: bool,
 }
 
 impl Holding {
     pub(super) fn new(has_reserve: bool) -> Self {
-        Self { amount: AtomicUsize::new(0), has_reserve }
+        Self { amount: AtomicUsize::new(0), overdraft: AtomicUsize::new(0), has_reserve }
     }
 }
 
@@ -130,29 +134,36 @@ impl Pool {
         let mut used = locked(&self.used);
         let before = holding.amount.load(Ordering::Relaxed);
         let after = before.saturating_add(more);
-        let held = self.in_common(holding, after);
-        let used_after = (*used - self.in_common(holding, before)).saturating_add(held);
-        let is_allowed = match self.common.checked_sub(used_after) {
+        let used_by_others = *used - self.in_common(holding, before);
+        let overdraft = holding.overdraft.load(Ordering::Relaxed);
+        let held = self.in_common(holding, after.saturating_add(overdraft));
+        let is_allowed = match self.common.checked_sub(used_by_others.saturating_add(held)) {
             _ if held == 0 => true,
             None => false,
             Some(_) if held <= self.small_holding => true,
             Some(free) => held <= HELD_PER_FREE_MAX * free.saturating_sub(self.kept_for_small),
         };
         if is_allowed {
-            *used = used_after;
+            *used = used_by_others + self.in_common(holding, after);
             holding.amount.store(after, Ordering::Relaxed);
         }
         is_allowed
     }
 
-    /// Changes one part of a holding from one size to another, whatever the rule says.
-    pub(super) fn adjust(&self, holding: &Holding, from: usize, to: usize) {
+    pub(super) fn give_back(&self, holding: &Holding, amount: usize) {
         let mut used = locked(&self.used);
-        let before = holding.amount.load(Ordering::Relaxed);
-        let after = before - from + to;
-        *used = *used - self.in_common(holding, before) + self.in_common(holding, after);
-        holding.amount.store(after, Ordering::Relaxed);
+        let before = holding.amount.fetch_sub(amount, Ordering::Relaxed);
+        *used -= self.in_common(holding, before) - self.in_common(holding, before - amount);
         drop(used);
+        self.freed.notify_waiters();
+    }
+
+    /// Changes one lease's part of a holding's overdraft from one size to another.
+    pub(super) fn change_overdraft(&self, holding: &Holding, from: usize, to: usize) {
+        let lock = locked(&self.used);
+        let before = holding.overdraft.load(Ordering::Relaxed);
+        holding.overdraft.store(before - from + to, Ordering::Relaxed);
+        drop(lock);
         if to < from {
             self.freed.notify_waiters();
         }

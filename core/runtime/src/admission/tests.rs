@@ -55,6 +55,25 @@ fn no_number_of_parties_passes_the_capacity_or_takes_the_operators_reserve() {
 }
 
 #[test]
+fn memory_past_a_share_counts_against_its_own_party_alone() {
+    let admission = admission();
+    let (greedy, quiet) = (admission.share_of(agent("a")), admission.share_of(agent("quiet")));
+    let capacity = Resource::Replies.capacity(Descriptors::within(1 << 20));
+    let whole_share = take_all(&greedy, Resource::Replies).amount();
+    let mut unread = greedy.empty_lease(Resource::Replies);
+    unread.resize(2 * capacity);
+    assert_eq!(unread.amount(), 2 * capacity);
+    assert!(greedy.take(Resource::Replies, 1).is_err());
+    assert!(quiet.take(Resource::Replies, capacity / 4).is_ok());
+
+    unread.resize(1);
+    assert!(greedy.take(Resource::Replies, capacity / 4).is_ok());
+    unread.resize(2 * capacity);
+    drop(unread);
+    assert_eq!(take_all(&greedy, Resource::Replies).amount(), whole_share);
+}
+
+#[test]
 fn connections_of_all_kinds_leave_descriptors_for_the_store() {
     for limit in [128, 256, 1024, 4096, 20_000, 1 << 20] {
         let descriptors = Descriptors::within(limit);
@@ -106,4 +125,18 @@ async fn a_partys_backlog_does_not_delay_anothers_turn() {
         drop(release);
         assert!(backlog.join_all().await.iter().all(Result::is_ok));
     }
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 1)]
+async fn a_large_inspection_in_place_does_not_hold_up_its_threads_other_tasks() {
+    let share = admission().share_of(agent("a"));
+    let inspected = tokio::spawn(async move {
+        let (sender, receiver) = mpsc::channel();
+        let job = move || {
+            tokio::spawn(async move { sender.send("ran meanwhile") });
+            receiver.recv_timeout(Duration::from_secs(60))
+        };
+        share.inspect_in_place(INLINE_BODY_BYTES_MAX + 1, job).await
+    });
+    assert_eq!(inspected.await.unwrap(), Ok(Ok("ran meanwhile")));
 }

@@ -37,7 +37,8 @@ pub(super) struct Lanes {
     common: Arc<Semaphore>,
 }
 
-pub(crate) struct Turn {
+/// A party's turn, which lasts until this is dropped.
+pub(crate) struct WorkPermit {
     _own: OwnedSemaphorePermit,
     _common: Option<OwnedSemaphorePermit>,
 }
@@ -60,14 +61,14 @@ impl Lanes {
 
     /// `None` if the turn does not come in time. The operator's own lanes are a reserve, and need no
     /// common one.
-    pub(super) async fn wait(&self, own: Arc<Semaphore>, is_operator: bool) -> Option<Turn> {
+    pub(super) async fn wait(&self, own: Arc<Semaphore>, is_operator: bool) -> Option<WorkPermit> {
         let turn = async {
             let own = own.acquire_owned().await.ok()?;
             if is_operator {
-                return Some(Turn { _own: own, _common: None });
+                return Some(WorkPermit { _own: own, _common: None });
             }
             let common = self.common.clone().acquire_owned().await.ok()?;
-            Some(Turn { _own: own, _common: Some(common) })
+            Some(WorkPermit { _own: own, _common: Some(common) })
         };
         tokio::time::timeout(WAIT_MAX, turn).await.ok()?
     }

@@ -12,10 +12,8 @@ use talon_domain::{
 use talon_engine::SubmitError;
 use talon_inspect::{Changes, Inspection, Pseudonyms, Request, Setting, inspect, socket_route};
 
-use super::{
-    HttpRequest, INLINE_BODY_BYTES_MAX, LARGE_BODY_BYTES, Undecided, header, inspect_in_turn,
-};
-use crate::admission::Refused;
+use super::{HttpRequest, LARGE_BODY_BYTES, Undecided, header};
+use crate::admission::{INLINE_BODY_BYTES_MAX, Refused};
 use crate::keyring::Purpose;
 use crate::reload::INSPECTIONS_MAX;
 use crate::{Active, Lease, Overloaded, Resource, Share, Talon, claims};
@@ -163,8 +161,7 @@ impl Talon {
                 question: question.clone(),
             };
             let observe = move || inspector.observe(depth);
-            let (mut call, mut outgoing) =
-                inspect_in_turn(&question.share, inspected_bytes, observe).await?;
+            let (mut call, mut outgoing) = question.share.inspect(inspected_bytes, observe).await?;
             outgoing.count_against(&question.share)?;
             if !record_fits {
                 (call.body, call.rewrite) = (Body::Unreadable(BodyFault::TooManyNames), None);

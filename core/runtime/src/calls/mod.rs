@@ -21,10 +21,8 @@ use secrecy::SecretString;
 use talon_domain::{AgentName, Denial, Digest, Entry, IdentityFailure, Method, RuntimeRef, Seq};
 use tokio_util::task::TaskTracker;
 
-use crate::{Overloaded, Share, Talon, Work, locked};
+use crate::{Overloaded, Talon, locked};
 
-/// A larger body would hold up the other requests of its thread.
-const INLINE_BODY_BYTES_MAX: usize = 64 * 1024;
 const REMEMBERED_MAX: usize = 65_536;
 /// Before a larger body is read or inspected, the writer is asked whether its agent may call at all.
 /// For a smaller one, asking would cost about as much as it could save.
@@ -62,6 +60,11 @@ pub enum Answer {
         entry: Arc<Entry>,
         assertion: Option<String>,
     },
+    /// An admitted one of an agent that is disabled or over its rate limit, and has had its share of
+    /// records for such calls.
+    UnrecordedSelfCall {
+        assertion: String,
+    },
     Undecided(Undecided),
 }
 
@@ -74,6 +77,8 @@ pub enum Undecided {
     /// The agent is disabled or over its rate limit, and the refusal was only counted.
     Counted(Denial),
     Overloaded,
+    /// A write has taken too long.
+    Stalled,
     DiskFull,
     /// Nothing can be recorded, so nothing may pass.
     LogUnavailable,
@@ -84,7 +89,7 @@ impl Undecided {
         match self {
             Self::Unidentified { failure, .. } => Denial::Identity(*failure).code(),
             Self::Counted(denial) => denial.code(),
-            Self::Overloaded => "overloaded",
+            Self::Overloaded | Self::Stalled => "overloaded",
             Self::DiskFull => "disk_full",
             Self::LogUnavailable => "evidence_unavailable",
         }
@@ -95,6 +100,7 @@ impl Undecided {
             Self::Unidentified { failure, .. } => Denial::Identity(*failure).message(None, ""),
             Self::Counted(denial) => denial.message(None, ""),
             Self::Overloaded => Overloaded.to_string(),
+            Self::Stalled => talon_engine::SubmitError::Stalled.to_string(),
             Self::DiskFull => talon_engine::SubmitError::DiskFull.to_string(),
             Self::LogUnavailable => "Talon cannot write its log".into(),
         }
@@ -109,6 +115,7 @@ impl From<talon_engine::SubmitError> for Undecided {
     fn from(error: talon_engine::SubmitError) -> Self {
         match error {
             talon_engine::SubmitError::Overloaded => Self::Overloaded,
+            talon_engine::SubmitError::Stalled => Self::Stalled,
             talon_engine::SubmitError::DiskFull => Self::DiskFull,
             _ => Self::LogUnavailable,
         }
@@ -164,19 +171,6 @@ impl Default for Calls {
             being_read: Arc::default(),
         }
     }
-}
-
-/// Inspects a body of this size: here if it is small, and otherwise in the party's turn on another thread.
-async fn inspect_in_turn<T: Send + 'static>(
-    share: &Share,
-    bytes: usize,
-    work: impl FnOnce() -> T + Send + 'static,
-) -> Result<T, Overloaded> {
-    if bytes <= INLINE_BODY_BYTES_MAX {
-        return Ok(work());
-    }
-    // Boxed, so that every small request does not carry room for this.
-    Box::pin(share.in_turn(Work::Inspection, Box::new(work))).await
 }
 
 impl Talon {

@@ -6,9 +6,8 @@ use std::time::Duration;
 use bytes::Bytes;
 use secrecy::{ExposeSecret, SecretString};
 use talon_domain::{AgentName, ProviderName, ReplyFacts, ReplyFault, ReplyRules, Route};
-use talon_inspect::{Pseudonyms, ReplyReader, SecretMask};
+use talon_inspect::{Pseudonyms, ReplyReader, SecretMask, Stream};
 
-use super::inspect_in_turn;
 use crate::{Active, Lease, Overloaded, Share};
 
 /// A shorter key, as a test's may be, would match ordinary text.
@@ -54,9 +53,28 @@ impl Reading {
     pub(super) async fn whole(self, share: &Share, body: Bytes) -> (ReplyFacts, Option<Vec<u8>>) {
         let reading = Arc::new(self);
         let (moved, bytes) = (reading.clone(), body.len());
-        let read = inspect_in_turn(share, bytes, move || moved.reader().whole(&body)).await;
+        let read = share.inspect(bytes, move || moved.reader().whole(&body)).await;
         read.unwrap_or_else(|Overloaded| (reading.reader().refused(ReplyFault::NoRoom), None))
     }
+}
+
+/// Inspects the next bytes of a stream, and gives those that may go on. If the agent's share has no room
+/// or no turn for them, the stream is refused.
+pub(super) async fn push_within_share(
+    stream: &mut Stream<'_>,
+    bytes: &[u8],
+    memory: &mut Lease,
+) -> Vec<u8> {
+    let pushed = async {
+        make_room(memory, stream.held_bytes() + bytes.len()).await?;
+        let inspected_bytes = stream.bytes_to_inspect(bytes);
+        memory.share().inspect_in_place(inspected_bytes, || stream.push(bytes)).await
+    };
+    let pushed = pushed.await;
+    pushed.unwrap_or_else(|Overloaded| {
+        stream.refuse(ReplyFault::NoRoom);
+        Vec::new()
+    })
 }
 
 /// Makes sure that a lease covers a reply that has grown to this size.

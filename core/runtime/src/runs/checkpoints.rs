@@ -6,7 +6,7 @@ use talon_domain::{Digest, Rows, Run, RunId, Said, Transcript, to_cbor};
 use crate::keyring::Purpose;
 use crate::sealed::Shelf;
 use crate::sealing::ToSeal;
-use crate::{Contents, Fault, Talon, blocking};
+use crate::{Contents, Fault, Talon, Work, blocking};
 
 impl Contents {
     pub(crate) fn shelf_of_run(&self, id: RunId) -> Shelf {
@@ -55,16 +55,24 @@ impl Talon {
 
     pub(super) async fn seal_checkpoint(
         &self,
-        run: RunId,
+        run: &Run,
         id: Digest,
         bytes: Vec<u8>,
     ) -> Result<(), Fault> {
-        let shelf = self.contents.shelf_of_run(run);
+        let share = self.share_of_agent(&run.task.owner.agent);
+        // The step has been paid for or has had its effect, so it waits for as long as it takes.
+        let _turn = loop {
+            if let Ok(turn) = share.turn(Work::Storage).await {
+                break turn;
+            }
+        };
+        let shelf = self.contents.shelf_of_run(run.task.id);
         Ok(blocking(move || shelf.put(id, &bytes)).await?)
     }
 
     pub async fn transcript(&self, run: &Run) -> Result<Option<Transcript>, Fault> {
+        let share = self.share_of_agent(&run.task.owner.agent);
         let (contents, run) = (self.contents.clone(), run.clone());
-        blocking(move || contents.transcript(&run)).await
+        share.in_turn(Work::Storage, move || contents.transcript(&run)).await?
     }
 }

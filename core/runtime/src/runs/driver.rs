@@ -102,7 +102,7 @@ impl Talon {
         let (id, after) = (run.task.id, run.checkpoint);
         let seal = async |said: Said| {
             let (checkpoint, bytes) = self.contents.checkpoint(id, Some(after), &said);
-            self.seal_checkpoint(id, checkpoint, bytes).await.map(|()| (checkpoint, said))
+            self.seal_checkpoint(run, checkpoint, bytes).await.map(|()| (checkpoint, said))
         };
         let (status, change, saved) = match next {
             Next::Replied(said, refusal) => {

@@ -1,8 +1,9 @@
 //! `talon operations`.
 
 use std::collections::BTreeMap;
+use std::io::{self, IsTerminal};
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -125,8 +126,21 @@ async fn show_latest_attempt(client: &Client, id: &str, whose: &Whose) -> Result
     if let Some(attempt) = &operation.latest_attempt {
         let (id, started) = (&attempt.id, time(attempt.started_at));
         output::note(format_args!("The latest attempt is {id}, started {started}."));
+        // A person who repeats an earlier command would settle an attempt that they have not checked.
+        if attempt.ordinal > 1 && io::stdin().is_terminal() {
+            confirm_checked(attempt.ordinal)?;
+        }
     }
     Ok(operation.attempt_to_reconcile().into())
+}
+
+fn confirm_checked(ordinal: u32) -> Result<()> {
+    output::note(format_args!("It is attempt number {ordinal}. Have you checked this one? [y/N]"));
+    let mut answer = String::new();
+    io::stdin().read_line(&mut answer)?;
+    let is_confirmed = matches!(answer.trim().to_lowercase().as_str(), "y" | "yes");
+    ensure!(is_confirmed, "nothing was reconciled; check that attempt, and name it with --attempt");
+    Ok(())
 }
 
 pub(super) async fn show(context: &Context, id: &str, whose: &Whose, json: bool) -> Result<()> {

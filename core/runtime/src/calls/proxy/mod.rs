@@ -101,7 +101,8 @@ impl Talon {
     /// without its body. `None` if the body has to be read.
     pub async fn deny_before_reading(
         self: &Arc<Self>,
-        (caller, provider): (&KeyHolder, &ProviderName),
+        caller: &KeyHolder,
+        provider: &ProviderName,
         head: HttpRequest,
     ) -> Option<ProxyAnswer> {
         let active = self.active().ok()?;

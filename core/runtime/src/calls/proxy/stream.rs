@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use reqwest::Response;
-use talon_domain::{Ending, ReplyFacts, ReplyFault};
+use talon_domain::{Ending, ReplyFacts};
 use talon_inspect::Stream;
 use tokio::sync::mpsc;
 use tokio::time::timeout;
@@ -13,7 +13,7 @@ use tokio::time::timeout;
 use super::relay::millis_since;
 use super::{Relayed, ReplyBody, upstream};
 use crate::calls::Undecided;
-use crate::calls::replies::{Reading, counted_bytes, make_room};
+use crate::calls::replies::{Reading, counted_bytes, push_within_share};
 use crate::calls::reservations::Unsettled;
 use crate::{Lease, Resource, Share, Talon};
 
@@ -65,7 +65,7 @@ impl Drop for StreamEnd {
 
 /// What has come of passing a stream on so far.
 #[derive(Default)]
-struct Progress {
+struct Relaying {
     first_byte_ms: Option<u32>,
     has_delivered: bool,
     /// A client takes the last event for the end, so that is kept back until the call is settled.
@@ -95,17 +95,13 @@ impl Streaming {
         let Self { source, reservation, caller, end } = *self;
         let Source { mut response, reading, mut memory, hides_usage, idle, sent_at } = source;
         let mut stream = Stream::new(reading.reader()).hiding_usage(hides_usage);
-        let mut progress = Progress::default();
+        let mut progress = Relaying::default();
         let pump = async {
             while !stream.is_over() {
                 let chunk = timeout(idle, response.chunk()).await.or(Err(Ending::TimedOut))?;
                 let Some(chunk) = chunk.or(Err(Ending::ConnectionLost))? else { break };
                 progress.first_byte_ms = progress.first_byte_ms.or_else(|| millis_since(sent_at));
-                if make_room(&mut memory, stream.held_bytes() + chunk.len()).await.is_err() {
-                    stream.refuse(ReplyFault::NoRoom);
-                    break;
-                }
-                let output = stream.push(&chunk);
+                let output = push_within_share(&mut stream, &chunk, &mut memory).await;
                 progress.has_delivered |= !output.is_empty();
                 if stream.is_over() {
                     progress.last_events = output;
@@ -125,7 +121,7 @@ impl Streaming {
         };
         drop(caller);
 
-        let Progress { first_byte_ms, has_delivered, mut last_events } = progress;
+        let Relaying { first_byte_ms, has_delivered, mut last_events } = progress;
         let (facts, rest) = stream.finish(cut);
         // Dropping the response is what tells the provider to stop.
         let response = Some(response).filter(|_| facts.ending == Ending::Completed);

@@ -49,7 +49,7 @@ impl Talon {
         let sandbox = delegation.sandbox.clone();
         let share = self.share_of_sandbox(&active, &sandbox).await;
         if active.is_own_address(&request) {
-            return self.admit_self_call((&active, &share), delegation, &request.http).await;
+            return self.admit_self_call(&active, &share, delegation, &request.http).await;
         }
         self.decide_for(&sandbox, &request.into_question(share, delegation)).await.into()
     }

@@ -6,10 +6,12 @@ use talon_domain::{
     Command, Denial, Ending, Host, IdentityFailure, Owner, ReplyFacts, ReplyFault, Route,
     SandboxRequest, SandboxStreams, StrayReply,
 };
-use talon_inspect::{REPLY_BYTES_MAX, Stream, Trailer};
+use talon_inspect::{REPLY_BYTES_MAX, Stream, Trailer, Watched};
 
 use super::DelegatedRequest;
-use crate::calls::replies::{EVENT_STREAM, Reading, is_encoded, is_type, make_room};
+use crate::calls::replies::{
+    EVENT_STREAM, Reading, is_encoded, is_type, make_room, push_within_share,
+};
 use crate::calls::reservations::Held;
 use crate::calls::{Undecided, header};
 use crate::{Lease, Resource, Talon};
@@ -194,10 +196,7 @@ impl Recipient<'_> {
                 Ok(unit) => unit,
                 Err(ending) => break Some(ending),
             };
-            match make_room(&mut self.memory, stream.held_bytes() + bytes.len()).await {
-                Ok(()) => drop(stream.push(&bytes)),
-                Err(_) => stream.refuse(ReplyFault::NoRoom),
-            }
+            push_within_share(&mut stream, &bytes, &mut self.memory).await;
             if is_last || stream.is_over() {
                 break None;
             }
@@ -205,10 +204,10 @@ impl Recipient<'_> {
             exchange.answer_unit(UnitAnswer::Pass).await;
         };
         let trailer = stream.trailer();
-        let (mut facts, _) = stream.finish(cut);
+        let Watched { mut facts, is_complete } = stream.finish_watching(cut);
         facts.partly_delivered = has_delivered && facts.denial.is_some();
         // Passing the end of a stream that the provider broke off would close it as if it were whole.
-        let broken = (facts.ending == Ending::ConnectionLost).then_some(BROKEN_STREAM);
+        let broken = (!is_complete && reading.status < 300).then_some(BROKEN_STREAM);
         let is_trailer_recorded = facts.unread == Some(ReplyFault::AfterLastEvent);
         let refusal = self.record(facts).await.or(broken);
         if cut.is_some() {
