@@ -1,6 +1,6 @@
 //! At most once, and never more reported than was seen.
 
-use talon_standins::Act;
+use talon_standins::{Act, run_at_terminal};
 use tokio::task::JoinSet;
 
 use super::*;
@@ -232,4 +232,37 @@ async fn a_reconciliation_settles_only_the_attempt_that_it_names() {
     let reconciled = desk.run_as(&lead, command);
     assert!(reconciled.success && reconciled.stderr.contains(&second), "{reconciled:?}");
     desk.site.run("replay check").unwrap();
+}
+
+#[tokio::test]
+async fn a_person_at_a_terminal_is_asked_before_a_later_attempt_is_reconciled() {
+    let desk = Desk::open("").await;
+    let lead = desk.approver("lead", "finance");
+    desk.establish("op-1", FORTY).await;
+    let attempt_in_vain = async || {
+        desk.payments.script().push_back(Act::Reply(500, String::new()));
+        assert_eq!(desk.claim("op-1").await, "200 unknown");
+    };
+    let reconcile_and_type = |typed: &str| {
+        let mut command =
+            desk.site.command("operations reconcile op-1 --outcome failed --reason checked");
+        run_at_terminal(command.env("TALON_APPROVER_KEY", &lead), typed).unwrap()
+    };
+
+    // The first attempt cannot be mistaken for another, so nothing is asked.
+    attempt_in_vain().await;
+    let unasked = reconcile_and_type("n\n");
+    assert!(unasked.success, "{unasked:?}");
+
+    attempt_in_vain().await;
+    const END_OF_INPUT: &str = "\u{4}";
+    for typed in ["n\n", "\n", END_OF_INPUT] {
+        let declined = reconcile_and_type(typed);
+        assert!(!declined.success, "{declined:?}");
+        assert_says(declined.stderr, "It is attempt number 2. Have you checked this one?");
+        assert_eq!(desk.claim("op-1").await, "409 operation_outcome_unknown");
+    }
+    let confirmed = reconcile_and_type("Y\n");
+    assert!(confirmed.success, "{confirmed:?}");
+    assert_eq!(said(&desk.agent("GET op-1").await), "200 failed");
 }

@@ -13,6 +13,7 @@ pub mod samples;
 mod sandbox_front;
 mod site;
 mod supervisor;
+mod terminal;
 mod tool_server;
 
 pub use destination::{Act, Destination, Received};
@@ -25,6 +26,7 @@ pub use recorder::{RecordedCall, Recorder};
 pub use sandbox_front::SandboxFront;
 pub use site::{Output, Server, Site};
 pub use supervisor::{Outcome, Request, Supervisor, stage_failure};
+pub use terminal::run_at_terminal;
 pub use tool_server::ToolServer;
 
 fn random<const BYTES: usize>() -> [u8; BYTES] {
