@@ -205,18 +205,14 @@ async fn a_reconciliation_settles_only_the_attempt_that_it_names() {
     let desk = Desk::open("").await;
     let lead = desk.approver("lead", "finance");
     desk.establish("op-1", FORTY).await;
-    let attempt_in_vain = async || {
-        desk.payments.script().push_back(Act::Reply(500, String::new()));
-        desk.agent("POST op-1/attempts").await.1["attempt"]["id"].as_str().unwrap().to_owned()
-    };
     let had_no_effect = async |attempt_id: &str| {
         let body = json!({"outcome": "failed", "reason": "checked", "attempt_id": attempt_id});
         let request = desk.rest("POST /v1/action-operations/op-1/reconciliation", &lead);
         said(&answer(request.json(&body)).await)
     };
-    let first = attempt_in_vain().await;
+    let first = desk.attempt_with_unknown_outcome("op-1").await;
     assert_eq!(had_no_effect(&first).await, "200 failed");
-    let second = attempt_in_vain().await;
+    let second = desk.attempt_with_unknown_outcome("op-1").await;
     for stale in [&first, "none", "att_00_2", ""] {
         assert_eq!(had_no_effect(stale).await, "409 attempt_mismatch");
     }
@@ -239,10 +235,6 @@ async fn a_person_at_a_terminal_is_asked_before_a_later_attempt_is_reconciled() 
     let desk = Desk::open("").await;
     let lead = desk.approver("lead", "finance");
     desk.establish("op-1", FORTY).await;
-    let attempt_in_vain = async || {
-        desk.payments.script().push_back(Act::Reply(500, String::new()));
-        assert_eq!(desk.claim("op-1").await, "200 unknown");
-    };
     let reconcile_and_type = |typed: &str| {
         let mut command =
             desk.site.command("operations reconcile op-1 --outcome failed --reason checked");
@@ -250,11 +242,11 @@ async fn a_person_at_a_terminal_is_asked_before_a_later_attempt_is_reconciled() 
     };
 
     // The first attempt cannot be mistaken for another, so nothing is asked.
-    attempt_in_vain().await;
+    desk.attempt_with_unknown_outcome("op-1").await;
     let unasked = reconcile_and_type("n\n");
     assert!(unasked.success, "{unasked:?}");
 
-    attempt_in_vain().await;
+    desk.attempt_with_unknown_outcome("op-1").await;
     const END_OF_INPUT: &str = "\u{4}";
     for typed in ["n\n", "\n", END_OF_INPUT] {
         let declined = reconcile_and_type(typed);

@@ -9,7 +9,7 @@ mod sandboxes;
 use std::ops::{Deref, DerefMut};
 
 use serde_json::{Value, json};
-use talon_standins::{Destination, Output, Site};
+use talon_standins::{Act, Destination, Output, Site};
 
 use crate::rig::*;
 
@@ -115,6 +115,14 @@ impl Desk {
 
     pub(crate) async fn claim(&self, id: &str) -> String {
         said(&self.agent(&format!("POST {id}/attempts")).await)
+    }
+
+    /// Makes an attempt that the destination answers with a 500, and gives the attempt's id.
+    pub(crate) async fn attempt_with_unknown_outcome(&self, id: &str) -> String {
+        self.payments.script().push_back(Act::Reply(500, String::new()));
+        let claimed = self.agent(&format!("POST {id}/attempts")).await;
+        assert_eq!(said(&claimed), "200 unknown");
+        claimed.1["attempt"]["id"].as_str().unwrap().to_owned()
     }
 
     pub(crate) async fn decide(&self, key: &str, approval: &str, decision: &str) -> String {

@@ -24,8 +24,7 @@ async fn webhooks_are_signed_and_arrive_in_order_through_failures_and_a_crash() 
 
     let (lead, approval) = (desk.approver("lead", "finance"), desk.request("op-1").await);
     desk.decide(&lead, &approval, "approve").await;
-    desk.payments.script().push_back(Act::Reply(500, String::new()));
-    assert_eq!(desk.claim("op-1").await, "200 unknown");
+    desk.attempt_with_unknown_outcome("op-1").await;
     desk.request("op-2").await;
     desk.set_policy("{defaults: {daily_cost: 0.00035}}", "").await;
     assert_eq!(

@@ -1,6 +1,6 @@
 //! A history with every kind of event, from which the golden log is made.
 
-use talon_standins::{Act, Destination, Provider, Reply, Turn};
+use talon_standins::{Destination, Provider, Reply, Turn};
 
 use super::*;
 use crate::actions::{FORTY, KEY};
@@ -100,8 +100,7 @@ async fn operations(desk: &Desk) {
     desk.establish("op-1", r#"{"order":"A-1","eur":400}"#).await;
     desk.decide(&desk.approver("guest", "sales"), &approval, "approve").await;
     desk.decide(&lead, &approval, "approve").await;
-    desk.payments.script().push_back(Act::Reply(500, String::new()));
-    assert_eq!(desk.claim("op-1").await, "200 unknown");
+    desk.attempt_with_unknown_outcome("op-1").await;
     desk.reconcile(&lead, "op-1", "succeeded").await;
     desk.request("op-2").await;
     desk.site.run("audit erase --operation op-2").unwrap();

@@ -1,6 +1,6 @@
 //! Who may see and do what.
 
-use talon_standins::{Act, Destination};
+use talon_standins::Destination;
 
 use super::{Visitor, header, review_of};
 use crate::actions::{Desk, FINANCE, KEY};
@@ -81,8 +81,7 @@ async fn each_key_sees_and_does_only_what_it_may_over_rest() {
             assert_eq!(visitor.submit("/agents/a/disable", &[]).await, 403);
         }
     }
-    desk.payments.script().push_back(Act::Reply(500, String::new()));
-    assert_eq!(desk.claim("op-1").await, "200 unknown");
+    desk.attempt_with_unknown_outcome("op-1").await;
     let (admin, second) =
         (Visitor::with(&desk, &desk.admin_key()).await, desk.approver("second", "finance"));
     let (path, settled) = (
@@ -150,16 +149,12 @@ async fn an_old_form_does_not_reconcile_a_later_attempt() {
     let lead = Visitor::with(&desk, &desk.approver("lead", "finance")).await;
     desk.establish("op-1", crate::actions::FORTY).await;
     let page = review_of(&desk, "op-1").await;
-    let attempt_in_vain = async || {
-        desk.payments.script().push_back(talon_standins::Act::Reply(500, String::new()));
-        assert_eq!(desk.claim("op-1").await, "200 unknown");
-    };
-    attempt_in_vain().await;
+    desk.attempt_with_unknown_outcome("op-1").await;
     let shown = lead.page(&page).await;
     let attempt_id = super::between(&shown, "name=\"attempt_id\" value=\"", "\"");
     let form = [("outcome", "failed"), ("reason", "Not in the ledger"), ("attempt_id", attempt_id)];
     assert_eq!(lead.submit(&format!("{page}/reconciliation"), &form).await, 303);
-    attempt_in_vain().await;
+    desk.attempt_with_unknown_outcome("op-1").await;
     assert_eq!(lead.submit(&format!("{page}/reconciliation"), &form).await, 409);
     assert_eq!(desk.claim("op-1").await, "409 operation_outcome_unknown");
 }

@@ -10,7 +10,8 @@ use rustix::pty::{self, OpenptFlags};
 
 use crate::Output;
 
-/// Runs the command with a pseudo-terminal as its standard input, on which `typed` was typed.
+/// Runs the command with a pseudo-terminal as its standard input. The command reads `typed` there,
+/// as if a person had entered it.
 pub fn run_at_terminal(command: &mut Command, typed: &str) -> Result<Output> {
     let controller = pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC)?;
     pty::grantpt(&controller)?;
