@@ -3,9 +3,10 @@
 use std::collections::BTreeMap;
 
 use talon_domain::{
-    Caps, Family, Glob, Host, Lists, Money, Organization, PiiAction, PriceList, Provider,
-    ProviderName, Rules,
+    Caps, Glob, Host, Lists, Money, Organization, PiiAction, PriceList, Provider, ProviderName,
+    Rules,
 };
+use talon_inspect::providers::{family_by_name, well_known};
 
 use crate::files::config::{OrganizationPolicy, ProviderBlock, RateLimits};
 use crate::files::shared::ProviderRef;
@@ -21,15 +22,6 @@ const RUN_DEFAULT: Money = Money::whole(5);
 const MONTHLY_DEFAULT: Money = Money::whole(2000);
 const ASSUMED_OUTPUT_TOKENS: u32 = 500;
 const PROVIDERS_MAX: usize = 256;
-
-/// Name, base URL and region.
-const WELL_KNOWN: [(&str, &str, &str); 5] = [
-    ("gemini", "https://generativelanguage.googleapis.com", "US"),
-    ("openai", "https://api.openai.com", "US"),
-    ("anthropic", "https://api.anthropic.com", "US"),
-    ("mistral", "https://api.mistral.ai", "EU"),
-    ("ollama", "http://localhost:11434", "LOCAL"),
-];
 
 /// In these files, 0 means that a figure is not set.
 pub(crate) fn if_set<T: Default + PartialEq>(figure: T) -> Option<T> {
@@ -101,21 +93,16 @@ impl Gateway<'_> {
         prices: &Prices,
         key: &str,
     ) -> Result<Provider, Problem> {
-        let known = WELL_KNOWN.iter().find(|(known, ..)| *known == name.as_str());
-        let url = block.base_url.as_deref().or(known.map(|(_, url, _)| *url)).and_then(plain_url);
+        let known = well_known(name.as_str());
+        let url =
+            block.base_url.as_deref().or(known.map(|known| known.base_url)).and_then(plain_url);
         let host = url.as_ref().and_then(|url| Host::normalized(url.host_str()?));
         let (url, host) = url.zip(host).ok_or_else(|| {
             let expected = "expected an http or https URL with no user name or password";
             self.document.problem(&format!("{key}.base_url"), expected)
         })?;
         let path = url.path().trim_end_matches('/');
-        let by_name = match name.as_str() {
-            "anthropic" => Family::Anthropic,
-            "gemini" => Family::Gemini,
-            "azure" => Family::Azure,
-            _ => Family::OpenAi,
-        };
-        let family = block.api_family.unwrap_or(by_name);
+        let family = block.api_family.unwrap_or_else(|| family_by_name(name.as_str()));
         let prices = prices.of(name, family)?;
         if prices == PriceList::Models(BTreeMap::new()) {
             self.warn(key, "the price file has no price for it, so its requests are denied");
@@ -125,7 +112,7 @@ impl Gateway<'_> {
             url: [&url.origin().ascii_serialization(), path].into_iter().collect(),
             base_path: path.strip_suffix("/v1").unwrap_or(path).into(),
             family,
-            region: block.region.map_or_else(|| known?.2.parse().ok(), |region| region.0),
+            region: block.region.map_or_else(|| known?.region.parse().ok(), |region| region.0),
             secret: block.secret_name,
             models: self.models(key, block.allowed_models, block.blocked_models),
             aliases: block.model_aliases,

@@ -5,6 +5,7 @@ use std::path::Path;
 
 use smol_str::SmolStr;
 use talon_domain::{DEFAULT_CURRENCY, Family, ModelName, Price, PriceList, ProviderName};
+use talon_inspect::providers::{default_price_list, well_known};
 
 use crate::Problem;
 use crate::files::prices::PriceFile;
@@ -53,15 +54,17 @@ impl Prices {
         if let Some(list) = self.named(provider, 0)? {
             return Ok(list);
         }
-        let family = if family == Family::Azure { Family::OpenAi } else { family };
-        let family = family.to_string().parse().expect("a family's name is a provider's");
+        let family =
+            default_price_list(family).parse().expect("a price list has a provider's name");
         Ok(self.named(&family, 0)?.unwrap_or(PriceList::Models(BTreeMap::new())))
     }
 
     fn named(&self, provider: &ProviderName, depth: usize) -> Result<Option<PriceList>, Problem> {
         let mut models = listed(&self.built_in, provider);
         let Some(own) = self.own.providers.get(&ProviderRef(provider.clone())) else {
-            let free = (provider.as_str() == "ollama").then_some(PriceList::Free);
+            let free = well_known(provider.as_str())
+                .is_some_and(|known| known.is_free)
+                .then_some(PriceList::Free);
             return Ok(free.or((!models.is_empty()).then_some(PriceList::Models(models))));
         };
         let mut free = own.models.as_ref().is_some_and(BTreeMap::is_empty);

@@ -1,4 +1,6 @@
-//! The provider routes that Talon can read, and the paths that lead to them.
+//! The provider routes that Talon can read, as the log names them.
+//!
+//! Each route's path and format are in its family's module, in `talon_inspect::providers`.
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,6 +28,9 @@ pub enum Route {
 
 impl Route {
     /// The route at a path below a provider's base, and the model if the path names one.
+    ///
+    /// It knows only the paths of the first release.
+    #[deprecated(note = "use `talon_inspect::providers::endpoint_at`")]
     pub fn at(path: &str) -> Option<(Self, Option<&str>)> {
         let path = path.strip_prefix("/openai").unwrap_or(path);
         if let Some(rest) = path.strip_prefix("/deployments/") {
@@ -34,8 +39,8 @@ impl Route {
         }
         let mut versions = ["/v1beta", "/v1alpha", "/v1"].into_iter();
         let path = versions.find_map(|version| path.strip_prefix(version)).unwrap_or(path);
-        let Some((model, method)) = path.strip_prefix("/models/").and_then(|it| it.split_once(':'))
-        else {
+        let below_models = path.strip_prefix("/models/");
+        let Some((model, method)) = below_models.and_then(|rest| rest.split_once(':')) else {
             return Some((Self::named(path)?, None));
         };
         let route = match method {
@@ -62,14 +67,22 @@ impl Route {
         })
     }
 
+    /// Whether the provider only counts the request's tokens, and runs no model.
     pub fn counts_tokens(self) -> bool {
         matches!(self, Self::CountTokens | Self::ResponsesInputTokens | Self::CountContentTokens)
     }
 
+    /// Whether a request is a WebSocket message that goes to the model of the last response.
+    pub fn continues_response(self) -> bool {
+        self == Self::ResponsesEvent
+    }
+
+    /// Whether a request has a body. One that has a body where none belongs is refused.
     pub fn has_body(self) -> bool {
         !matches!(self, Self::ListModels | Self::ResponsesSocket)
     }
 
+    /// Whether providers charge nothing for a request.
     pub(crate) fn is_free(self) -> bool {
         self.counts_tokens() || !self.has_body()
     }
@@ -78,7 +91,7 @@ impl Route {
 /// A provider could read `..`, `%2F` or `\` as a way to another path than the one that was judged.
 fn plain_segment(segment: &str) -> Option<&str> {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.@".contains(&byte);
-    let starts_well = segment.starts_with(|it: char| it.is_ascii_alphanumeric());
+    let starts_well = segment.starts_with(|first: char| first.is_ascii_alphanumeric());
     (starts_well && segment.bytes().all(is_plain)).then_some(segment)
 }
 
@@ -87,6 +100,7 @@ mod tests {
     use super::*;
 
     #[test]
+    #[allow(deprecated)]
     fn a_path_names_its_route_and_perhaps_its_model() {
         let cases = [
             ("/v1/responses", Some((Route::Responses, None))),

@@ -6,10 +6,10 @@ use talon_domain::{BodyFault, Content, Finding, Route, ToolName};
 
 use crate::detect::Detectors;
 use crate::findings::Hit;
-use crate::json::{Document, Duplicates, Kind, Value};
+use crate::json::{Document, Duplicates, Kind};
 use crate::tools::Tools;
 use crate::walk::Walk;
-use crate::{Pseudonyms, Setting, format, splice};
+use crate::{Pseudonyms, Setting, providers, splice};
 
 pub struct Request<'a> {
     pub route: Route,
@@ -59,10 +59,13 @@ pub fn inspect<'a>(
     read(&detectors.knowing(values), request)
 }
 
-/// The route of a message on a Responses WebSocket.
-pub fn socket_route(message: &[u8]) -> Route {
-    let is_other = parse(message).is_ok_and(|it| it.root().string("type") != "response.create");
-    if is_other { Route::ResponsesEvent } else { Route::Responses }
+/// The route of a message on a WebSocket that was opened at the path of `opened_at`.
+///
+/// `None` if that route has no WebSocket. A message that cannot be parsed keeps the route that was
+/// opened, under which inspection then refuses it.
+pub fn socket_message_route(opened_at: Route, message: &[u8]) -> Option<Route> {
+    let route_of = providers::format_of(opened_at).message_route?;
+    Some(parse(message).map_or(opened_at, |document| route_of(document.root())))
 }
 
 fn read<'a>(detectors: &Detectors, request: &Request<'a>) -> Result<Inspection<'a>, BodyFault> {
@@ -70,7 +73,8 @@ fn read<'a>(detectors: &Detectors, request: &Request<'a>) -> Result<Inspection<'
         return Err(BodyFault::Compressed);
     }
     let mut walk = Walk::new(detectors, request.body);
-    let document = match format::body_of(request.route) {
+    let format = providers::format_of(request.route);
+    let document = match format.request {
         None if request.body.is_empty() => None,
         None => return Err(BodyFault::UnexpectedBody),
         Some(role) => {
@@ -78,7 +82,8 @@ fn read<'a>(detectors: &Detectors, request: &Request<'a>) -> Result<Inspection<'
             let root = document.root();
             walk.visit(root, role)?;
             walk.tools.list(root, &mut walk.content)?;
-            complete(&mut walk.content, request.route, root);
+            (format.complete_facts)(&mut walk.content, root);
+            walk.content.answers = walk.content.answers.filter(|answers| *answers > 1);
             if let Some(model) = request.model {
                 walk.set_model(model, root)?;
             } else {
@@ -113,38 +118,6 @@ fn parse(body: &[u8]) -> Result<Document<'_>, BodyFault> {
     if document.root().kind() == Kind::Object { Ok(document) } else { Err(BodyFault::NotAnObject) }
 }
 
-fn asks_for_json(root: Value<'_>) -> bool {
-    let places: [&[&str]; 6] = [
-        &["response_format", "type"],
-        &["text", "format", "type"],
-        &["output_config", "format", "type"],
-        &["output_format", "type"],
-        &["generationConfig", "responseMimeType"],
-        &["generation_config", "response_mime_type"],
-    ];
-    let at = |place: &[&str]| place.iter().try_fold(root, |value, key| value.get(key));
-    places.into_iter().filter_map(at).any(|it| it.text().contains("json"))
-}
-
-/// Adds the facts that follow from the request as a whole and not from one field.
-fn complete(content: &mut Content, route: Route, root: Value<'_>) {
-    let mut answers = content.answers.unwrap_or(1).max(1);
-    if route == Route::Completions
-        && let Some(prompts) = root.get("prompt")
-    {
-        // A list of numbers is one prompt, in token ids.
-        let prompts = prompts.children().filter(|prompt| prompt.kind() != Kind::Number).count();
-        answers = answers.saturating_mul(prompts.max(1) as u32);
-    }
-    content.answers = (answers > 1).then_some(answers);
-    match (route, root.string("type")) {
-        (Route::StreamGenerateContent, _) => content.stream = true,
-        (Route::ResponsesEvent, "response.steer") => {}
-        (Route::ResponsesEvent | Route::Embeddings, _) => content.output_cap = Some(0),
-        _ => {}
-    }
-}
-
 impl<'a> Inspection<'a> {
     fn of(walk: Walk<'_>, source: &'a [u8], document: Option<Document<'a>>) -> Self {
         Self { content: walk.content, source, document, hits: walk.hits, tools: walk.tools }
@@ -168,7 +141,7 @@ impl<'a> Inspection<'a> {
         if let Some((pseudonyms, document)) =
             changes.pseudonyms.as_mut().zip(self.document.as_ref())
         {
-            pseudonyms.is_answered_in_json = asks_for_json(document.root());
+            pseudonyms.is_answered_in_json = providers::asks_for_json(document.root());
         }
         let found = (self.source, &self.hits[..], &self.content.findings[..]);
         let mut edits = splice::replacements(found, redact, changes.pseudonyms);

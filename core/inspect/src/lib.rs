@@ -1,26 +1,35 @@
 //! Reads model requests and replies, finds personal data and credentials, and splices them out.
 //!
-//! `json` parses, `format` says what each position of a provider's format means, `walk` applies
-//! `detect` to the positions that hold text, and `splice` edits the original bytes. The crate does
-//! no I/O and reads no clock, and it never re-serialises a body.
+//! `json` parses a body, and [`providers`] says what each position of it means. `walk` applies
+//! `detect` to the positions that hold text, and `splice` edits the original bytes. `reply` does the
+//! same for what comes back, whole or as a stream.
+//!
+//! The crate does no I/O and reads no clock, and it never re-serialises a body.
 
+mod compat;
 mod detect;
+mod event;
 mod findings;
-mod format;
+mod framing;
 mod inspection;
 mod json;
 mod mask;
 mod offsets;
+pub mod providers;
 mod pseudonyms;
 mod reply;
+mod role;
 mod setting;
 mod splice;
 mod tools;
 mod walk;
 
+#[allow(deprecated)]
+pub use compat::socket_route;
 pub use detect::{Detectors, Exemptions, InvalidRecognizer, built_in_rules};
-pub use inspection::{Changes, Inspection, Request, inspect, inspect_text, socket_route};
+pub use inspection::{Changes, Inspection, Request, inspect, inspect_text, socket_message_route};
 pub use mask::SecretMask;
+pub use providers::error_body;
 pub use pseudonyms::Pseudonyms;
-pub use reply::{REPLY_BYTES_MAX, ReplyReader, Stream, Trailer, Watched, error_body};
+pub use reply::{REPLY_BYTES_MAX, ReplyReader, Stream, Trailer, Watched};
 pub use setting::{Setting, with_model};

@@ -4,24 +4,15 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use talon_domain::{BodyFault, Content, ToolName};
 
-use crate::json::{Document, Kind, NodeId, Value};
+use crate::json::{Document, Kind, Value, ValueId};
+use crate::providers::{self, DependentFields};
+use crate::role::ToolUse;
 use crate::splice::Edit;
-
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Use {
-    Declared,
-    /// Named in a place that offers nothing, and that goes if the tool goes.
-    Mentioned,
-    /// Named in a place that means nothing without the tool.
-    Forced,
-    /// Called in a reply.
-    Called,
-}
 
 pub(crate) struct Mention {
     pub(crate) name: ToolName,
-    pub(crate) node: NodeId,
-    pub(crate) tool_use: Use,
+    pub(crate) node: ValueId,
+    pub(crate) tool_use: ToolUse,
     /// Inside signed content, which is never edited.
     pub(crate) signed: bool,
 }
@@ -30,26 +21,20 @@ pub(crate) struct Mention {
 pub(crate) struct Tools {
     pub(crate) mentions: Vec<Mention>,
     /// In ascending order.
-    pub(crate) may_be_empty: Vec<NodeId>,
+    pub(crate) may_be_empty: Vec<ValueId>,
 }
-
-/// Fields that declare tools, and the fields that providers refuse once those hold none.
-const DEPENDENT_FIELDS: [(&[&str], &[&str]); 3] = [
-    (&["tools"], &["toolConfig", "tool_config"]),
-    (&["tools", "input", "messages"], &["tool_choice", "parallel_tool_calls"]),
-    (&["functions"], &["function_call"]),
-];
 
 impl Tools {
     /// Fills `tools` and `fixed_tools`.
     pub(crate) fn list(&self, root: Value<'_>, content: &mut Content) -> Result<(), BodyFault> {
-        let offered = || self.mentions.iter().filter(|mention| mention.tool_use != Use::Mentioned);
+        let offered =
+            || self.mentions.iter().filter(|mention| mention.tool_use != ToolUse::Mentioned);
         // A forced tool counts as declared: its declaration may be stored at the provider.
-        let declared = offered().filter(|mention| mention.tool_use == Use::Declared);
+        let declared = offered().filter(|mention| mention.tool_use == ToolUse::Declared);
         content.tools = distinct(declared.chain(offered()));
-        let has_no_choice = content.tools.len() == 1 && requires_a_call(root);
+        let has_no_choice = content.tools.len() == 1 && providers::requires_tool_call(root);
         content.fixed_tools = distinct(
-            offered().filter(|it| has_no_choice || it.signed || it.tool_use == Use::Forced),
+            offered().filter(|it| has_no_choice || it.signed || it.tool_use == ToolUse::Forced),
         );
         let names = content.tools.iter().chain(&content.fixed_tools);
         let bytes: usize = names.map(|name| name.as_str().len()).sum();
@@ -76,10 +61,11 @@ impl Tools {
         }
         let root = document.root();
         let mut edits = Vec::from_iter(removal.close_emptied_choice());
-        for (declaring, dependent) in DEPENDENT_FIELDS {
+        for DependentFields { declaring, dependent } in providers::fields_that_need_tools() {
             let lists: Vec<_> = declaring.iter().filter_map(|name| root.get(name)).collect();
             let declared = self.mentions.iter().filter(|mention| {
-                mention.tool_use == Use::Declared && lists.iter().any(|it| it.holds(mention.node))
+                mention.tool_use == ToolUse::Declared
+                    && lists.iter().any(|it| it.holds(mention.node))
             });
             if declared.map(|mention| removal.is_gone(mention.node)).min() == Some(true) {
                 removal.remove_fields(dependent);
@@ -100,26 +86,18 @@ fn distinct<'m>(mentions: impl Iterator<Item = &'m Mention>) -> Vec<ToolName> {
     names.take(Content::TOOLS_MAX + 1).cloned().collect()
 }
 
-fn requires_a_call(root: Value<'_>) -> bool {
-    let calling = root.get("toolConfig").and_then(|it| it.get("functionCallingConfig"));
-    calling.is_some_and(|it| it.string("mode").eq_ignore_ascii_case("any"))
-        || root
-            .get("tool_choice")
-            .is_some_and(|it| it.text() == "required" || it.string("type") == "any")
-}
-
 struct Removal<'r> {
     document: &'r Document<'r>,
-    may_be_empty: &'r [NodeId],
-    parents: Vec<NodeId>,
+    may_be_empty: &'r [ValueId],
+    parents: Vec<ValueId>,
     /// Elements of arrays, and values of the root's members.
-    removed: BTreeSet<NodeId>,
-    elements_left: BTreeMap<NodeId, usize>,
+    removed: BTreeSet<ValueId>,
+    elements_left: BTreeMap<ValueId, usize>,
 }
 
 impl Removal<'_> {
     /// Removes the nearest array element or top-level field that holds the node.
-    fn remove_entry(&mut self, mut node: NodeId) {
+    fn remove_entry(&mut self, mut node: ValueId) {
         let is_array = |id| self.document.value(id).kind() == Kind::Array;
         while self.parents[node] != 0 && !is_array(self.parents[node]) {
             node = self.parents[node];
@@ -142,7 +120,7 @@ impl Removal<'_> {
         self.removed.extend(named.map(|(_, value)| value.id));
     }
 
-    fn is_gone(&self, mut node: NodeId) -> bool {
+    fn is_gone(&self, mut node: ValueId) -> bool {
         while node != 0 && !self.removed.contains(&node) {
             node = self.parents[node];
         }

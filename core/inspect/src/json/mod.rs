@@ -38,19 +38,19 @@ pub(crate) struct Document<'a> {
 }
 
 /// A value's place in its document. A value that begins later has a greater id.
-pub(crate) type NodeId = usize;
+pub(crate) type ValueId = usize;
 
 impl<'a> Document<'a> {
     pub(crate) fn root(&self) -> Value<'_> {
         self.value(0)
     }
 
-    pub(crate) fn value(&self, id: NodeId) -> Value<'_> {
+    pub(crate) fn value(&self, id: ValueId) -> Value<'_> {
         Value { document: self, id }
     }
 
     /// The array or object that holds each node. The root holds itself.
-    pub(crate) fn parents(&self) -> Vec<NodeId> {
+    pub(crate) fn parents(&self) -> Vec<ValueId> {
         let mut parents = vec![0; self.nodes.len()];
         for id in 0..parents.len() {
             self.value(id).children().for_each(|child| parents[child.id] = id);
@@ -62,7 +62,7 @@ impl<'a> Document<'a> {
 #[derive(Clone, Copy)]
 pub(crate) struct Value<'d> {
     document: &'d Document<'d>,
-    pub(crate) id: NodeId,
+    pub(crate) id: ValueId,
 }
 
 impl<'d> Value<'d> {
@@ -79,7 +79,7 @@ impl<'d> Value<'d> {
         widen(&self.node().span)
     }
 
-    pub(crate) fn holds(self, id: NodeId) -> bool {
+    pub(crate) fn holds(self, id: ValueId) -> bool {
         (self.id..self.node().after as usize).contains(&id)
     }
 
@@ -132,6 +132,16 @@ impl<'d> Value<'d> {
     pub(crate) fn count(self, name: &str) -> Option<u64> {
         let number = self.get(name).filter(|value| value.kind() == Kind::Number)?;
         number.text().parse::<f64>().ok().map(|number| number as u64)
+    }
+
+    /// A whole number in a member that is an object.
+    pub(crate) fn count_in(self, object: &str, name: &str) -> Option<u64> {
+        self.get(object)?.count(name)
+    }
+
+    /// The value that these keys lead to, through nested objects.
+    pub(crate) fn at(self, keys: &[&str]) -> Option<Value<'d>> {
+        keys.iter().try_fold(self, |object, key| object.get(key))
     }
 
     /// The elements of a member that is an array.

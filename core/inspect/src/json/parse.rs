@@ -2,7 +2,7 @@
 
 use talon_domain::BodyFault;
 
-use super::{Document, Kind, Node, NodeId, string};
+use super::{Document, Kind, Node, ValueId, string};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Duplicates {
@@ -82,7 +82,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn push(&mut self, kind: Kind, start: usize, decoded_bytes: usize) -> NodeId {
+    fn push(&mut self, kind: Kind, start: usize, decoded_bytes: usize) -> ValueId {
         let id = self.document.nodes.len();
         let decoded_end = self.document.decoded.len();
         self.document.nodes.push(Node {
@@ -184,7 +184,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
-    fn repeated_key(&self, object: NodeId, count: usize) -> Option<usize> {
+    fn repeated_key(&self, object: ValueId, count: usize) -> Option<usize> {
         let keys = self.document.value(object).members();
         let mut keys = keys.map(|(key, _)| (key.text(), key.span().start));
         if count <= PAIRWISE_KEYS_MAX {

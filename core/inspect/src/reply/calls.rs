@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::events::LaneId;
+use crate::event::LaneId;
 
 #[derive(Default)]
 pub(super) struct Call {

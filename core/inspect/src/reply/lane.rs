@@ -5,7 +5,7 @@ use std::ops::Range;
 use talon_domain::Zone;
 
 use crate::detect::{Detectors, Match};
-use crate::json::{Kind, NodeId, Value};
+use crate::json::{Kind, Value, ValueId};
 
 /// More than any rule looks back.
 const CONTEXT_BYTES: usize = 256;
@@ -78,27 +78,11 @@ fn within(mut matches: Vec<Match<'_>>, part: Range<usize>) -> Vec<Match<'_>> {
     matches
 }
 
-/// The keys that say where a piece belongs. Any other could be counted twice by a client.
-const PLACING_KEYS: [&str; 13] = [
-    "id",
-    "object",
-    "created",
-    "model",
-    "index",
-    "type",
-    "item_id",
-    "output_index",
-    "content_index",
-    "summary_index",
-    "thought",
-    "responseId",
-    "modelVersion",
-];
-
 /// Writes the JSON before and after a piece, with only what places it.
 pub(super) fn write_around(
     value: Value<'_>,
-    piece: NodeId,
+    piece: ValueId,
+    placing_keys: &[&str],
     before: &mut String,
     after: &mut String,
 ) {
@@ -110,7 +94,7 @@ pub(super) fn write_around(
     for (key, member) in value.members() {
         let is_empty = matches!(member.source(), "null" | "[]");
         let names_the_model = (key.text(), member.text()) == ("role", "model");
-        if is_empty || names_the_model || PLACING_KEYS.contains(&key.text()) {
+        if is_empty || names_the_model || placing_keys.contains(&key.text()) {
             before.extend([key.source(), ":", member.source(), ","]);
         }
     }
@@ -118,7 +102,7 @@ pub(super) fn write_around(
         before.extend([key.source(), ":"]);
     }
     if let Some(holder) = value.children().find(|child| child.holds(piece)) {
-        write_around(holder, piece, before, after);
+        write_around(holder, piece, placing_keys, before, after);
     }
     after.push(if is_object { '}' } else { ']' });
 }

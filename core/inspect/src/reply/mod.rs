@@ -3,28 +3,25 @@
 //! The proxy and the middleware both read through here, whole replies and streams alike.
 
 mod calls;
-mod errors;
-mod events;
 mod lane;
 mod sse;
 mod stream;
 mod trailer;
-mod usage;
 
 use std::borrow::Cow;
 
-pub use errors::error_body;
 pub use stream::{Stream, Watched};
 use talon_domain::{
     BodyFault, Denial, PiiAction, ReplyFacts, ReplyFault, ReplyRules, Route, ToolName, Zone,
 };
 pub use trailer::Trailer;
 
-use crate::format::Dialect;
+use crate::event::Seen;
 use crate::inspection::is_compressed;
-use crate::json::{Document, Duplicates, Kind};
+use crate::json::{Document, Duplicates, Kind, Value};
+use crate::providers::{self, ReplyFormat};
+use crate::role::ToolUse;
 use crate::splice::{self, Edit};
-use crate::tools::Use;
 use crate::walk::{InReply, Walk};
 use crate::{Detectors, Pseudonyms, SecretMask};
 
@@ -34,7 +31,7 @@ pub const REPLY_BYTES_MAX: usize = 64 * 1024 * 1024;
 pub struct ReplyReader<'a> {
     detectors: &'a Detectors,
     rules: ReplyRules<'a>,
-    dialect: Dialect,
+    format: &'static dyn ReplyFormat,
     pseudonyms: Option<&'a Pseudonyms>,
     mask: Option<SecretMask<'a>>,
     can_rewrite: bool,
@@ -43,8 +40,9 @@ pub struct ReplyReader<'a> {
 
 impl<'a> ReplyReader<'a> {
     pub fn new(detectors: &'a Detectors, rules: ReplyRules<'a>, route: Route, status: u16) -> Self {
-        let (facts, dialect) = (rules.begin(status), Dialect::of(route));
-        Self { detectors, rules, dialect, pseudonyms: None, mask: None, can_rewrite: true, facts }
+        let facts = rules.begin(status);
+        let format = providers::format_of(route).reply;
+        Self { detectors, rules, format, pseudonyms: None, mask: None, can_rewrite: true, facts }
     }
 
     pub fn restoring(self, pseudonyms: Option<&'a Pseudonyms>) -> Self {
@@ -58,7 +56,7 @@ impl<'a> ReplyReader<'a> {
 
     /// The event with which a stream ends in an error that the provider's SDK raises.
     pub fn error_event(&self, status: u16, code: &str, message: &str) -> String {
-        errors::error_event(self.dialect, status, code, message)
+        self.format.error_event(status, code, message)
     }
 
     /// The facts of a reply that cannot be delivered, whatever policy says.
@@ -99,12 +97,12 @@ impl<'a> ReplyReader<'a> {
         let mut walk = self.walk(Zone::Text);
         let is_events = || ["data:", "event:"].iter().any(|it| text.trim_start().starts_with(it));
         match Document::parse(text, 0, Duplicates::Allowed) {
-            Ok(it) if it.root().kind() == Kind::Array && self.dialect == Dialect::Gemini => {
+            Ok(it) if it.root().kind() == Kind::Array && self.format.streams_as_array() => {
                 return Stream::new(self).of_array(it.root());
             }
             Ok(document) => {
-                usage::read(self.dialect, document.root(), &mut self.facts.usage);
-                if walk.visit(document.root(), self.dialect.whole()).is_err() {
+                self.read_usage(document.root());
+                if walk.visit(document.root(), self.format.whole()).is_err() {
                     self.fail(ReplyFault::Malformed);
                 }
             }
@@ -114,6 +112,13 @@ impl<'a> ReplyReader<'a> {
         self.facts.output_bytes = walk.in_reply.as_ref().map_or(0, |it| it.scanned_bytes);
         let edits = self.absorb(walk, body, Seen::First);
         (self.facts, splice::apply(body, edits))
+    }
+
+    /// Takes the counts from a reply or an event, and says whether it had any.
+    fn read_usage(&mut self, reply: Value<'_>) -> bool {
+        let usage = self.format.usage(reply, self.facts.usage);
+        self.facts.usage = usage.or(self.facts.usage);
+        usage.is_some()
     }
 
     fn walk(&self, zone: Zone) -> Walk<'a> {
@@ -138,7 +143,7 @@ impl<'a> ReplyReader<'a> {
                 None => self.facts.findings.push((finding.clone(), rules.action(finding))),
             }
         }
-        for mention in walk.tools.mentions.iter().filter(|it| it.tool_use == Use::Called) {
+        for mention in walk.tools.mentions.iter().filter(|it| it.tool_use == ToolUse::Called) {
             self.called(&mention.name);
         }
         if !found.is_empty() {
@@ -181,12 +186,4 @@ impl<'a> ReplyReader<'a> {
             self.facts.stop(denial);
         }
     }
-}
-
-/// The Responses API sends each text again once it is whole.
-#[derive(Clone, Copy, Default, PartialEq, Eq)]
-enum Seen {
-    #[default]
-    First,
-    Again,
 }

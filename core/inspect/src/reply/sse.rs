@@ -1,53 +1,6 @@
-//! Cuts a stream into server-sent events, keeping each one's bytes.
+//! Reads and rewrites one server-sent event.
 
 use std::borrow::Cow;
-
-#[derive(Default)]
-pub(super) struct Framer {
-    /// The event that is not whole yet.
-    pending: Vec<u8>,
-    is_in_line: bool,
-    follows_cr: bool,
-}
-
-impl Framer {
-    /// Takes bytes from the front until they complete an event.
-    pub(super) fn next<'b>(&mut self, bytes: &mut &'b [u8]) -> Option<Cow<'b, [u8]>> {
-        let mut at = 0;
-        while let Some(found) = memchr::memchr2(b'\n', b'\r', &bytes[at..]) {
-            let byte = bytes[at + found];
-            let ends_crlf = found == 0 && self.follows_cr && byte == b'\n';
-            let is_blank = found == 0 && !self.is_in_line && !ends_crlf;
-            (self.is_in_line, self.follows_cr, at) = (false, byte == b'\r', at + found + 1);
-            if !is_blank {
-                continue;
-            }
-            if self.follows_cr && bytes.get(at) == Some(&b'\n') {
-                (self.follows_cr, at) = (false, at + 1);
-            }
-            let end;
-            (end, *bytes) = bytes.split_at(at);
-            if self.pending.is_empty() {
-                return Some(end.into());
-            }
-            self.pending.extend_from_slice(end);
-            return Some(self.rest().into());
-        }
-        if at < bytes.len() {
-            (self.is_in_line, self.follows_cr) = (true, false);
-        }
-        self.pending.extend_from_slice(std::mem::take(bytes));
-        None
-    }
-
-    pub(super) fn pending_bytes(&self) -> usize {
-        self.pending.len()
-    }
-
-    pub(super) fn rest(&mut self) -> Vec<u8> {
-        std::mem::take(&mut self.pending)
-    }
-}
 
 pub(super) struct Frame<'b> {
     text: &'b str,

@@ -6,12 +6,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use talon_domain::{Ending, PiiAction, ReplyFacts, ReplyFault, Zone};
 
 use super::calls::{Call, Calls};
-use super::events::{Holds, LaneId, Meaning, Piece};
 use super::lane::{Lane, write_around};
-use super::sse::{Frame, Framer};
-use super::{REPLY_BYTES_MAX, ReplyReader, Seen, Trailer, usage};
+use super::sse::Frame;
+use super::{REPLY_BYTES_MAX, ReplyReader, Trailer};
 use crate::detect::Match;
-use crate::format::Dialect;
+use crate::event::{Holds, LaneId, Meaning, Piece, Seen};
+use crate::framing::Framing;
 use crate::json::{Document, Duplicates, Value, escaped};
 use crate::splice::{self, Edit};
 
@@ -20,7 +20,7 @@ const LANES_MAX: usize = 512;
 
 pub struct Stream<'a> {
     reader: ReplyReader<'a>,
-    framer: Framer,
+    framing: Box<dyn Framing>,
     lanes: BTreeMap<LaneId, Lane>,
     calls: Calls,
     holds_text: bool,
@@ -52,7 +52,7 @@ impl<'a> Stream<'a> {
         (reader.facts.streamed, reader.facts.usage_is_partial) = (true, true);
         let changes = reader.rules.guard_text() || reader.pseudonyms.is_some();
         Self {
-            framer: Framer::default(),
+            framing: reader.format.framing(),
             lanes: BTreeMap::new(),
             calls: Calls::default(),
             holds_text: reader.can_rewrite && changes,
@@ -87,13 +87,13 @@ impl<'a> Stream<'a> {
 
     /// What it keeps of an event that is not whole, and of tool calls that are not yet judged.
     pub fn held_bytes(&self) -> usize {
-        self.framer.pending_bytes() + self.calls.bytes()
+        self.framing.pending_bytes() + self.calls.bytes()
     }
 
     /// The most that pushing these bytes can inspect. An event is inspected only once it is whole.
     pub fn bytes_to_inspect(&self, bytes: &[u8]) -> usize {
-        let may_end_an_event = memchr::memchr2(b'\n', b'\r', bytes).is_some();
-        if may_end_an_event { self.framer.pending_bytes() + bytes.len() } else { 0 }
+        let may_end_an_event = self.framing.may_complete_event(bytes);
+        if may_end_an_event { self.framing.pending_bytes() + bytes.len() } else { 0 }
     }
 
     /// Ends the stream with a denial, whatever policy says.
@@ -109,7 +109,7 @@ impl<'a> Stream<'a> {
     /// The bytes that may go to the caller now.
     pub fn push(&mut self, mut bytes: &[u8]) -> Vec<u8> {
         while !self.is_over()
-            && let Some(event) = self.framer.next(&mut bytes)
+            && let Some(event) = self.framing.next_event(&mut bytes)
         {
             self.event(&event);
         }
@@ -118,9 +118,9 @@ impl<'a> Stream<'a> {
             self.reader.fail(ReplyFault::AfterLastEvent);
         }
         let is_crowded = self.lanes.len() + self.calls.open_count() > LANES_MAX;
-        if is_crowded || self.framer.pending_bytes().max(self.calls.bytes()) > REPLY_BYTES_MAX {
+        if is_crowded || self.framing.pending_bytes().max(self.calls.bytes()) > REPLY_BYTES_MAX {
             self.reader.fail(ReplyFault::TooLarge);
-            let rest = self.framer.rest();
+            let rest = self.framing.take_pending();
             (self.lanes, self.calls) = Default::default();
             self.sent_tails.clear();
             self.open_answers.clear();
@@ -131,13 +131,13 @@ impl<'a> Stream<'a> {
 
     /// A key that came in pieces is whole in a text or a tool call that was held back.
     fn take_output(&mut self) -> Vec<u8> {
-        let output = std::mem::take(&mut self.output);
+        let mut output = std::mem::take(&mut self.output);
         if self.holds_calls
             && let Cow::Owned(masked) = self.reader.masked(&output)
         {
-            return masked;
+            output = masked;
         }
-        output
+        self.framing.encode(output)
     }
 
     /// The facts and the last bytes. `cut` says why the stream stops, if it was not read to its end.
@@ -167,7 +167,7 @@ impl<'a> Stream<'a> {
 
     /// Judges what is left, and says whether the stream is complete.
     fn conclude(&mut self, cut: Option<Ending>) -> bool {
-        let rest = self.framer.rest();
+        let rest = self.framing.take_pending();
         let is_whole = |it: Frame<'_>| {
             it.data() == "[DONE]" || Document::parse(&it.data(), 0, Duplicates::Allowed).is_ok()
         };
@@ -231,16 +231,20 @@ impl<'a> Stream<'a> {
     }
 
     fn json_event(&mut self, (frame, bytes): (&Frame<'_>, &[u8]), data: &str, root: Value<'_>) {
-        let (dialect, facts) = (self.reader.dialect, &mut self.reader.facts);
-        let meaning = Meaning::of(dialect, root);
-        (self.has_finished, self.is_over) =
-            (self.has_finished || meaning.finishes, meaning.is_last);
-        facts.ending = meaning.ending().unwrap_or(facts.ending);
-        if usage::read(dialect, root, &mut facts.usage) {
+        let format = self.reader.format;
+        let mut meaning = Meaning::in_any_format(root);
+        format.interpret(root, &mut meaning);
+        self.has_finished |= meaning.finishes;
+        self.is_over = meaning.is_last;
+        let has_usage = self.reader.read_usage(root);
+        let facts = &mut self.reader.facts;
+        if meaning.is_error {
+            facts.ending = Ending::ProviderError;
+        }
+        if has_usage {
             facts.usage_is_partial = !self.has_finished && !meaning.is_only_usage;
         }
-        // Gemini's counts are running totals, which its last event need not repeat.
-        if dialect == Dialect::Gemini && meaning.finishes {
+        if meaning.earlier_usage_may_be_final && meaning.finishes {
             facts.usage_is_partial &= facts.usage.is_none_or(|it| it.output == 0);
         }
         if meaning.is_ping {
@@ -253,12 +257,12 @@ impl<'a> Stream<'a> {
         let mut walk = self.reader.walk(Zone::Text);
         let pieces = meaning.pieces.iter().map(|it| it.value.id);
         walk.in_reply.iter_mut().for_each(|it| it.pieces.extend(pieces.clone()));
-        if walk.visit(root, dialect.event()).is_err() || meaning.is_unreadable {
+        if walk.visit(root, format.event()).is_err() || meaning.is_unreadable {
             self.reader.fail(ReplyFault::Malformed);
         }
         // Text that has no piece here, and that this event ends or follows, goes out before it.
         let spoken = || meaning.pieces.iter().filter(|it| !it.value.text().is_empty());
-        if matches!(dialect, Dialect::Chat | Dialect::Gemini) {
+        if meaning.scopes_are_answers {
             self.open_answers.extend(spoken().map(|piece| piece.lane.scope));
             self.open_answers.retain(|scope| !meaning.closes.contains(scope));
         }
@@ -310,7 +314,7 @@ impl<'a> Stream<'a> {
             self.calls.call(id).has_arguments |= !text.is_empty();
         }
         let zone = match piece.holds {
-            Holds::ToolName(call_id) => {
+            Holds::ToolName { call_id } => {
                 if self.calls.call(id).is_followed_by(call_id, text) {
                     self.close(|it| *it == id);
                 }
@@ -339,7 +343,7 @@ impl<'a> Stream<'a> {
         if self.holds_text && lane.is_holding() {
             let [name, before, after] = &mut lane.pattern;
             (*name, *before, *after) = (frame.name_line(), String::new(), String::new());
-            write_around(root, piece.value.id, before, after);
+            write_around(root, piece.value.id, self.reader.format.placing_keys(), before, after);
         }
         if !self.reader.can_rewrite && self.reader.rules.guard_text() && lane.is_holding() {
             let (held, matches) = lane.held(self.reader.detectors);

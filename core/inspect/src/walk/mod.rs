@@ -9,10 +9,10 @@ use talon_domain::{BodyFault, Content, ToolName, Unreadable, Zone};
 use crate::Pseudonyms;
 use crate::detect::Detectors;
 use crate::findings::{Hit, Step};
-use crate::format::{COMMON_FIELDS, Field, Role, SELECTORS};
-use crate::json::{Kind, NodeId, Value};
+use crate::json::{Kind, Value, ValueId};
+use crate::role::{COMMON_FIELDS, Field, Role, SELECTORS, ToolUse};
 use crate::splice::Edit;
-use crate::tools::{Mention, Tools, Use};
+use crate::tools::{Mention, Tools};
 
 pub(crate) struct Walk<'w> {
     detectors: &'w Detectors,
@@ -24,7 +24,7 @@ pub(crate) struct Walk<'w> {
     /// How many strings hold the JSON that is being walked.
     string_levels: u8,
     pub(crate) zone: Zone,
-    tool_use: Use,
+    tool_use: ToolUse,
     pub(crate) in_reply: Option<InReply<'w>>,
 }
 
@@ -33,7 +33,7 @@ pub(crate) struct Walk<'w> {
 pub(crate) struct InReply<'w> {
     pub(crate) pseudonyms: Option<&'w Pseudonyms>,
     /// Pieces of a stream's text, which are scanned together with the pieces around them.
-    pub(crate) pieces: Vec<NodeId>,
+    pub(crate) pieces: Vec<ValueId>,
     /// Edits that take out whatever repeats the text token by token.
     pub(crate) logprobs: Vec<Edit>,
     pub(crate) scanned_bytes: u64,
@@ -52,7 +52,7 @@ impl<'w> Walk<'w> {
             path: Vec::with_capacity(16),
             string_levels: 0,
             zone: Zone::Text,
-            tool_use: Use::Declared,
+            tool_use: ToolUse::Declared,
             in_reply: None,
         }
     }
@@ -182,7 +182,7 @@ impl<'w> Walk<'w> {
     /// Removing a tool removes the object that holds it, so one that shares it cannot be removed.
     fn keyed_tools(&mut self, object: Value<'_>, fields: &'static [Field]) -> Walked {
         let set = || object.members().filter(|(_, value)| value.kind() != Kind::Null);
-        let tool_use = if set().count() > 1 { Use::Forced } else { Use::Declared };
+        let tool_use = if set().count() > 1 { ToolUse::Forced } else { ToolUse::Declared };
         for (key, value) in set().filter(|(key, _)| fields.iter().all(|it| it.0 != key.text())) {
             let name = self.name(key, &snake_case(key.text()))?;
             self.tools.mentions.push(Mention { name, node: value.id, tool_use, signed: false });

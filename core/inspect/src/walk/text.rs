@@ -9,19 +9,17 @@ use talon_domain::{BodyFault, Route, Zone};
 use super::{Walk, Walked};
 use crate::detect::Match;
 use crate::findings::{Form, Hit, Step, What, tally};
-use crate::format::{Dialect, Role};
 use crate::json::{Document, Duplicates, Kind, Value, escaped};
+use crate::providers;
 use crate::pseudonyms::Original;
+use crate::role::Role;
 
 /// JSON in a string in JSON, and so on. Each level reads its text once more.
 const STRING_LEVELS_MAX: u8 = 8;
 
 impl Walk<'_> {
     pub(crate) fn query(&mut self, query: &str, route: Route) {
-        // Gemini takes its credential there.
-        let takes_key = Dialect::of(route) == Dialect::Gemini || route == Route::ListModels;
-        let pairs = query.split('&').filter(|pair| !(takes_key && pair.starts_with("key=")));
-        let query = pairs.collect::<Vec<_>>().join("&");
+        let query = providers::query_without_key(route, query);
         // Servers differ on whether `+` is a space, and either reading can hide a value.
         let readings = [query.replace('+', " "), query];
         let found = readings.iter().map(|reading| {

@@ -4,17 +4,16 @@ use bytes::Bytes;
 use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
-use talon_domain::{Family, Method, Provider};
+use talon_domain::{Method, Provider};
 use talon_inspect::SecretMask;
+use talon_inspect::providers::{self, UpstreamRequest};
 
 use crate::calls::{HttpRequest, header};
 
-/// The caller's credentials, and what belongs to its connection with Talon.
-const KEPT_BACK: [&str; 18] = [
+/// The caller's credentials, and what belongs to its connection with Talon. The headers in which
+/// a provider's clients put their key are kept back too.
+const KEPT_BACK: &[&str] = &[
     "authorization",
-    "x-api-key",
-    "api-key",
-    "x-goog-api-key",
     "cookie",
     "proxy-authorization",
     "host",
@@ -30,68 +29,73 @@ const KEPT_BACK: [&str; 18] = [
     "accept-encoding",
     "x-request-id",
 ];
-const RELAYED: [&str; 7] = [
-    "content-type",
-    "retry-after",
-    "retry-after-ms",
-    "x-should-retry",
-    "x-request-id",
-    "request-id",
-    "anthropic-request-id",
-];
-const RELAYED_PREFIXES: [&str; 2] = ["x-ratelimit-", "anthropic-ratelimit-"];
+/// The headers of a reply that any HTTP client reads. Each provider family adds its own.
+const RELAYED: &[&str] = &["content-type", "retry-after"];
 
-/// `None` if the key cannot be written in a header.
+/// The request to send to the provider, or `None` if its key cannot be written in one.
 pub(super) fn request(
     client: &Client,
     (provider, key): (&Provider, Option<&SecretString>),
     (request, body): (&HttpRequest, Bytes),
 ) -> Option<RequestBuilder> {
-    let mut headers = HeaderMap::with_capacity(request.headers.len() + 2);
-    let of_the_connection = || header(&request.headers, "connection").flat_map(|it| it.split(','));
-    for (name, value) in &request.headers {
-        let is_ours = KEPT_BACK.contains(&name.as_str())
-            || name.starts_with("x-talon-")
-            || of_the_connection().any(|it| it.trim().eq_ignore_ascii_case(name));
-        if let (false, Ok(name), Ok(value)) = (is_ours, name.parse::<HeaderName>(), value.parse()) {
-            headers.append(name, value);
-        }
-    }
-    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
-    if provider.family == Family::Anthropic {
-        headers.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
-    }
-    if let Some(key) = key {
-        let is_azure =
-            request.header("api-key").is_some() || request.path.contains("/deployments/");
-        let (name, scheme) = match provider.family {
-            Family::OpenAi if !is_azure => ("authorization", "Bearer "),
-            Family::OpenAi | Family::Azure => ("api-key", ""),
-            Family::Anthropic => ("x-api-key", ""),
-            Family::Gemini => ("x-goog-api-key", ""),
-        };
-        let mut value = HeaderValue::try_from([scheme, key.expose_secret()].concat()).ok()?;
-        value.set_sensitive(true);
-        headers.insert(name, value);
-    }
-    let base = provider.url.strip_suffix("/v1").unwrap_or(&provider.url);
-    let origin = base.strip_suffix(&*provider.base_path)?;
-    let url =
-        [origin, &request.path, if request.query.is_empty() { "" } else { "?" }, &request.query]
-            .concat();
+    let url = url_at(provider, request)?;
+    let mut headers = forwarded_headers(request);
+    let mut upstream = UpstreamRequest {
+        method: request.method,
+        url: &url,
+        path: &request.path,
+        body: &body,
+        caller_headers: &request.headers,
+        headers: &mut headers,
+    };
+    let key = key.map(ExposeSecret::expose_secret);
+    providers::authenticate(provider.family, &mut upstream, key).ok()?;
     let builder =
         if request.method == Method::Get { client.get(url) } else { client.post(url).body(body) };
     Some(builder.headers(headers))
 }
 
-/// A header that quotes the provider's key is left out.
+/// The request's path already begins with the provider's base path.
+fn url_at(provider: &Provider, request: &HttpRequest) -> Option<String> {
+    let base = provider.url.strip_suffix("/v1").unwrap_or(&provider.url);
+    let origin = base.strip_suffix(&*provider.base_path)?;
+    let separator = if request.query.is_empty() { "" } else { "?" };
+    Some([origin, &request.path, separator, &request.query].concat())
+}
+
+fn forwarded_headers(request: &HttpRequest) -> HeaderMap {
+    let mut headers = HeaderMap::with_capacity(request.headers.len() + 2);
+    for (name, value) in &request.headers {
+        if !is_kept_back(name, request)
+            && let Ok(name) = name.parse::<HeaderName>()
+            && let Ok(value) = value.parse()
+        {
+            headers.append(name, value);
+        }
+    }
+    // A compressed reply could not be inspected.
+    headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
+    headers
+}
+
+fn is_kept_back(name: &str, request: &HttpRequest) -> bool {
+    let mut hop_by_hop = header(&request.headers, "connection").flat_map(|list| list.split(','));
+    KEPT_BACK.contains(&name)
+        || providers::key_headers().any(|key_header| key_header == name)
+        || name.starts_with("x-talon-")
+        || hop_by_hop.any(|listed| listed.trim().eq_ignore_ascii_case(name))
+}
+
+/// The headers of a provider's reply that the caller gets. One that quotes the key is left out.
 pub(super) fn relayed(headers: &HeaderMap, mask: Option<SecretMask<'_>>) -> HeaderMap {
     let quotes_key = |bytes: &[u8]| mask.is_some_and(|mask| *mask.apply(bytes) != *bytes);
-    let is_relayed = |name: &str| {
-        RELAYED.contains(&name) || RELAYED_PREFIXES.iter().any(|it| name.starts_with(it))
-    };
-    let relayed = headers.iter().filter(|(name, _)| is_relayed(name.as_str()));
-    let relayed =
-        relayed.filter(|(name, value)| !quotes_key(name.as_ref()) && !quotes_key(value.as_ref()));
-    relayed.map(|(name, value)| (name.clone(), value.clone())).collect()
+    let mut relayed = HeaderMap::new();
+    for (name, value) in headers {
+        let is_wanted =
+            RELAYED.contains(&name.as_str()) || providers::is_relayed_header(name.as_str());
+        if is_wanted && !quotes_key(name.as_ref()) && !quotes_key(value.as_ref()) {
+            relayed.append(name, value.clone());
+        }
+    }
+    relayed
 }

@@ -1,12 +1,11 @@
-//! OpenAI Chat Completions, completions and embeddings, and the tools that Responses shares.
+//! The requests of Chat Completions, completions and embeddings, and the tools that Responses shares.
 
 use talon_domain::Unreadable::{Audio, File, Image};
 use talon_domain::Zone;
 
-use super::Role::{self, *};
-use super::{Field, STORED, TOOL_CONTENT};
 use crate::json::Value;
-use crate::tools::Use;
+use crate::role::Role::{self, *};
+use crate::role::{Field, STORED, TOOL_CONTENT, ToolUse};
 
 pub(super) const CHAT: &[Field] = &[
     ("model", Model),
@@ -14,7 +13,7 @@ pub(super) const CHAT: &[Field] = &[
     ("tools", TOOLS),
     ("tool_choice", By(tool_choice)),
     ("functions", Tool(&FUNCTION)),
-    ("function_call", Using(Use::Forced, &FUNCTION)),
+    ("function_call", Using(ToolUse::Forced, &FUNCTION)),
     ("web_search_options", Enables("web_search", &Object(&[("user_location", Text)]))),
     ("max_completion_tokens", OutputCap),
     ("max_tokens", OutputCap),
@@ -131,9 +130,9 @@ pub(super) fn tool_choice(choice: Value<'_>) -> Role {
         && allowed.get("tools").is_some_and(|tools| tools.children().count() == 1);
     let list = if nested.is_some() { &Object(&[("allowed_tools", LISTED)]) } else { &LISTED };
     match choice.string("type") {
-        "allowed_tools" if is_forced => Using(Use::Forced, list),
-        "allowed_tools" => Using(Use::Mentioned, list),
-        _ => Using(Use::Forced, &By(tool_reference)),
+        "allowed_tools" if is_forced => Using(ToolUse::Forced, list),
+        "allowed_tools" => Using(ToolUse::Mentioned, list),
+        _ => Using(ToolUse::Forced, &By(tool_reference)),
     }
 }
 

@@ -1,13 +1,13 @@
-//! Gemini's `generateContent` and `countTokens`, which take each key in two spellings.
+//! The requests of `generateContent` and `countTokens`, which take each key in two spellings.
 
 use talon_domain::Unreadable::File;
 use talon_domain::Zone;
 
-use super::Role::{self, *};
-use super::{Field, STORED, TOOL_CONTENT};
 use crate::json::Value;
-use crate::tools::Use;
+use crate::role::Role::{self, *};
+use crate::role::{Field, STORED, TOOL_CONTENT, ToolUse};
 
+/// Lists fields, giving every spelling before a `=>` the role after it.
 macro_rules! both {
     ($($($name:literal)|+ => $role:expr),* $(,)?) => { &[$($(($name, $role),)+)*] };
 }
@@ -35,12 +35,15 @@ fn calling(config: Value<'_>) -> Role {
     const NAMES: Role =
         Object(both!["allowedFunctionNames" | "allowed_function_names" => ToolName]);
     let names = config.list("allowedFunctionNames").chain(config.list("allowed_function_names"));
-    Using(if names.count() == 1 { Use::Forced } else { Use::Mentioned }, &NAMES)
+    Using(if names.count() == 1 { ToolUse::Forced } else { ToolUse::Mentioned }, &NAMES)
 }
 
-pub(crate) fn is_signed_thought(part: Value<'_>) -> bool {
-    part.get("thought").is_some_and(|it| it.text() == "true")
-        && part.get("thoughtSignature").or(part.get("thought_signature")).is_some()
+pub(super) fn is_thought(part: Value<'_>) -> bool {
+    part.get("thought").is_some_and(|flag| flag.text() == "true")
+}
+
+pub(super) fn is_signed_thought(part: Value<'_>) -> bool {
+    is_thought(part) && part.get("thoughtSignature").or(part.get("thought_signature")).is_some()
 }
 
 pub(super) fn part(part: Value<'_>) -> Role {

@@ -1,12 +1,11 @@
-//! Anthropic Messages and `count_tokens`.
+//! The requests of Messages and `count_tokens`.
 
 use talon_domain::Unreadable::{File, Image};
 use talon_domain::Zone;
 
-use super::Role::{self, *};
-use super::{ENCRYPTED, Field, STORED, TOOL_CONTENT};
 use crate::json::Value;
-use crate::tools::Use;
+use crate::role::Role::{self, *};
+use crate::role::{ENCRYPTED, Field, STORED, TOOL_CONTENT, ToolUse};
 
 pub(super) const REQUEST: &[Field] = &[
     ("model", Model),
@@ -15,7 +14,7 @@ pub(super) const REQUEST: &[Field] = &[
     ("max_tokens", OutputCap),
     ("stream", Stream),
     ("tools", TOOLS),
-    ("tool_choice", Using(Use::Forced, &Object(&[("name", ToolName)]))),
+    ("tool_choice", Using(ToolUse::Forced, &Object(&[("name", ToolName)]))),
     ("mcp_servers", Tool(&Enables("mcp", &MCP_SERVER))),
     (
         "fallbacks",
@@ -84,7 +83,7 @@ pub(super) fn block(block: Value<'_>) -> Role {
             Object(&[("id", Opaque), ("name", Opaque), ("input", TOOL_CONTENT)])
         }
         "tool_addition" => Object(&[("tool", Tool(&By(changed_tool)))]),
-        "tool_removal" => Object(&[("tool", Using(Use::Mentioned, &By(changed_tool)))]),
+        "tool_removal" => Object(&[("tool", Using(ToolUse::Mentioned, &By(changed_tool)))]),
         "mcp_tool_listing" => {
             Object(&[("mcp_server_name", McpServerName), ("tools", MayBeEmpty(&TOOLS))])
         }
@@ -113,7 +112,7 @@ fn content(block: Value<'_>) -> Role {
         }
         "tool_search_tool_search_result" => &[("tool_references", MayBeEmpty(&By(content)))],
         // The history says that a search found this tool, and the provider expands its definition.
-        "tool_reference" => &[("tool_name", Using(Use::Forced, &ToolName))],
+        "tool_reference" => &[("tool_name", Using(ToolUse::Forced, &ToolName))],
         _ => &[],
     })
 }

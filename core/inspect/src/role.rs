@@ -1,20 +1,14 @@
-//! What each position in a provider's request or reply means, as tables.
+//! The vocabulary in which a family's module says what each position of its JSON means.
 //!
-//! The tables list exceptions. Whatever they leave out is the customer's own JSON and is scanned,
-//! so a format that grows is still inspected.
+//! A format is a table of roles, and the tables list only exceptions. Whatever they leave out is the
+//! customer's own JSON and is scanned, so a format that grows is still inspected.
 
-mod anthropic;
-mod gemini;
-mod openai;
-mod replies;
-mod responses;
+use talon_domain::{Unreadable, Zone};
 
-use talon_domain::{Route, Unreadable, Zone};
-
-pub(crate) use self::gemini::is_signed_thought;
 use crate::json::Value;
-use crate::tools::Use;
 
+/// What a position in a request or reply means.
+///
 /// A role applies to each element of an array, and to nothing that is null. A value of another
 /// shape than its role expects is scanned as `Text`, unless policy reads it: then it is a fault.
 #[derive(Clone, Copy)]
@@ -43,6 +37,7 @@ pub(crate) enum Role {
     MediaUrl(Unreadable),
     /// Text or token ids.
     Prompt,
+    /// An object with these fields, besides [`SELECTORS`] and [`COMMON_FIELDS`].
     Object(&'static [Field]),
     /// An object whose keys are the customer's and whose values have the role.
     Map(&'static Role),
@@ -50,29 +45,52 @@ pub(crate) enum Role {
     By(fn(Value<'_>) -> Role),
     /// The first role for a string, the second for anything else.
     Either(&'static Role, &'static Role),
+    /// The role, with its findings counted in this zone.
     In(Zone, &'static Role),
 
+    /// The name of a model that may serve the request.
     Model,
     /// The role, in a place that lets the provider pick a model.
     AnyModel(&'static Role),
+    /// The most tokens that an answer may have.
     OutputCap,
+    /// How many answers the model writes.
     Answers,
+    /// Whether the reply is streamed.
     Stream,
+    /// Whether the reply is fetched later, where Talon would not see it.
     Background,
 
     /// An object that must name a tool.
     Tool(&'static Role),
     /// An object in which each key but these turns on a tool of that name.
     KeyedTools(&'static [Field]),
+    /// The name of a tool.
     ToolName,
+    /// The name of an MCP server, which policy knows as the tool `mcp:<name>`.
     McpServerName,
     /// The role, in a place that turns on the named tool by being there.
     Enables(&'static str, &'static Role),
-    Using(Use, &'static Role),
+    /// The role, with the tools that it names used in this way.
+    Using(ToolUse, &'static Role),
     /// A list that stays when its last tool is removed. Any other takes its holder with it.
     MayBeEmpty(&'static Role),
 }
 
+/// How a body uses a tool that it names.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ToolUse {
+    /// The tool is offered to the model.
+    Declared,
+    /// The tool is named in a place that offers nothing, and that goes if the tool goes.
+    Mentioned,
+    /// The tool is named in a place that means nothing without it.
+    Forced,
+    /// The model calls the tool in a reply.
+    Called,
+}
+
+/// A key of an object, and the role of its value.
 pub(crate) type Field = (&'static str, Role);
 
 /// The fields that decide an object's role.
@@ -94,49 +112,24 @@ pub(crate) const COMMON_FIELDS: &[Field] = &[
     ("prompt_cache_key", Role::Text),
 ];
 
-const TOOL_CONTENT: Role = Role::In(Zone::ToolContent, &Role::Text);
-const STORED: Role = Role::Unread(Unreadable::StoredContent);
-const ENCRYPTED: Role = Role::Unread(Unreadable::Encrypted);
+/// The arguments or the result of a tool.
+pub(crate) const TOOL_CONTENT: Role = Role::In(Zone::ToolContent, &Role::Text);
+/// The id of content that the provider keeps.
+pub(crate) const STORED: Role = Role::Unread(Unreadable::StoredContent);
+/// Content that only the provider can decrypt.
+pub(crate) const ENCRYPTED: Role = Role::Unread(Unreadable::Encrypted);
 
-/// The shape of a route's replies.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Dialect {
-    Chat,
-    Responses,
-    Anthropic,
-    Gemini,
-    /// Vectors, or a list of models.
-    Data,
-}
+/// Fields that mean the same in several families' replies.
+pub(crate) mod in_reply {
+    use super::{Field, Role, TOOL_CONTENT, ToolUse};
 
-impl Dialect {
-    pub(crate) fn of(route: Route) -> Self {
-        use Route::*;
-        match route {
-            ChatCompletions | Completions => Self::Chat,
-            Responses | ResponsesCompact | ResponsesInputTokens | ResponsesSocket
-            | ResponsesEvent => Self::Responses,
-            Messages | CountTokens => Self::Anthropic,
-            GenerateContent | StreamGenerateContent | CountContentTokens => Self::Gemini,
-            Embeddings | ListModels => Self::Data,
-        }
-    }
-}
-
-/// `None` for a route that takes no body.
-pub(crate) fn body_of(route: Route) -> Option<Role> {
-    Some(Role::Object(match route {
-        Route::ChatCompletions => openai::CHAT,
-        Route::Completions => openai::COMPLETIONS,
-        Route::Embeddings => openai::EMBEDDINGS,
-        Route::Responses | Route::ResponsesCompact | Route::ResponsesInputTokens => {
-            responses::REQUEST
-        }
-        Route::Messages | Route::CountTokens => anthropic::REQUEST,
-        Route::ResponsesEvent => return Some(Role::By(responses::socket_event)),
-        Route::GenerateContent | Route::StreamGenerateContent | Route::CountContentTokens => {
-            gemini::REQUEST
-        }
-        Route::ListModels | Route::ResponsesSocket => return None,
-    }))
+    pub(crate) const ID: Field = ("id", Role::Opaque);
+    pub(crate) const MODEL: Field = ("model", Role::Opaque);
+    pub(crate) const USAGE: Field = ("usage", Role::Ignored);
+    pub(crate) const TEXT: Field = ("text", Role::Prose);
+    pub(crate) const REFUSAL: Field = ("refusal", Role::Prose);
+    pub(crate) const LOGPROBS: Field = ("logprobs", Role::Logprobs);
+    pub(crate) const CALLED: Field = ("name", Role::Using(ToolUse::Called, &Role::ToolName));
+    pub(crate) const ARGUMENTS: Field = ("arguments", TOOL_CONTENT);
+    pub(crate) const INPUT: Field = ("input", TOOL_CONTENT);
 }

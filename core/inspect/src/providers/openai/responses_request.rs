@@ -1,13 +1,12 @@
-//! OpenAI Responses, whose input also goes to `/responses/compact` and `/responses/input_tokens`.
+//! The requests of Responses, which also go to `/responses/compact` and `/responses/input_tokens`.
 
 use talon_domain::Unreadable::{Audio, File, Image};
 use talon_domain::Zone;
 
-use super::Role::{self, *};
-use super::openai::{INPUT_AUDIO, TOOLS, tool_choice, tool_reference};
-use super::{ENCRYPTED, Field, STORED};
+use super::chat_request::{INPUT_AUDIO, TOOLS, tool_choice, tool_reference};
 use crate::json::Value;
-use crate::tools::Use;
+use crate::role::Role::{self, *};
+use crate::role::{ENCRYPTED, Field, STORED, ToolUse};
 
 pub(super) const REQUEST: &[Field] = &[
     ("model", Model),
@@ -53,7 +52,7 @@ pub(super) fn item(item: Value<'_>) -> Role {
     const UPDATES: Role = Object(&[
         ("add", MayBeEmpty(&UPDATE)),
         ("replace", MayBeEmpty(&UPDATE)),
-        ("remove", MayBeEmpty(&Using(Use::Mentioned, &By(tool_reference)))),
+        ("remove", MayBeEmpty(&Using(ToolUse::Mentioned, &By(tool_reference)))),
     ]);
     match item.string("type") {
         "item_reference" => Object(&[("id", STORED)]),

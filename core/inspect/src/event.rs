@@ -1,0 +1,111 @@
+//! What one event of a stream means for the texts and tool calls that it carries in pieces.
+//!
+//! A family's module fills in a [`Meaning`], and the stream acts on it without knowing the format.
+
+use talon_domain::Zone;
+
+use crate::json::{Kind, Value};
+
+/// Names a lane: one text, or one tool call, among those that a stream interleaves.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) struct LaneId {
+    /// The index of the choice, block, item or candidate that the lane belongs to.
+    pub(crate) scope: u64,
+    field: &'static str,
+    part: u64,
+}
+
+impl LaneId {
+    /// A text. `field` is any word that tells it from the scope's other texts.
+    pub(crate) fn text(scope: u64, field: &'static str) -> Self {
+        Self { scope, field, part: 0 }
+    }
+
+    /// A tool call.
+    pub(crate) fn call(scope: u64) -> Self {
+        Self { scope, field: "call", part: 0 }
+    }
+
+    /// One of several lanes of the same kind in a scope.
+    pub(crate) fn part(self, part: u64) -> Self {
+        Self { part, ..self }
+    }
+}
+
+/// What a piece is a part of.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Holds<'d> {
+    Text(Zone),
+    /// The name of the tool that is called. `call_id` is empty if the event has none.
+    ToolName {
+        call_id: &'d str,
+    },
+    /// The arguments of a tool call.
+    Arguments,
+}
+
+/// A string in an event that continues a lane.
+pub(crate) struct Piece<'d> {
+    pub(crate) lane: LaneId,
+    pub(crate) holds: Holds<'d>,
+    pub(crate) value: Value<'d>,
+}
+
+/// Whether text is new, or repeats what came in pieces. Matches in a repeat are not counted again.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub(crate) enum Seen {
+    #[default]
+    First,
+    Again,
+}
+
+/// What an event means, whatever its format.
+#[derive(Default)]
+pub(crate) struct Meaning<'d> {
+    pub(crate) pieces: Vec<Piece<'d>>,
+    /// A tool call that starts here, before any piece of it.
+    pub(crate) opens: Option<LaneId>,
+    /// The scopes whose lanes are whole after this event.
+    pub(crate) closes: Vec<u64>,
+    /// Each scope is one answer, and the stream is incomplete while any of them is open.
+    pub(crate) scopes_are_answers: bool,
+    pub(crate) seen: Seen,
+    /// The event says more than its pieces do, so it is kept even if they are sent elsewhere.
+    pub(crate) says_more: bool,
+    /// The event only keeps the connection alive, and is never held back.
+    pub(crate) is_ping: bool,
+    /// The event has pieces that cannot be put together.
+    pub(crate) is_unreadable: bool,
+    /// The event holds the final counts and nothing else.
+    pub(crate) is_only_usage: bool,
+    /// The model has stopped, so counts from here on are final.
+    pub(crate) finishes: bool,
+    /// Counts are running totals, which the event that finishes need not repeat.
+    pub(crate) earlier_usage_may_be_final: bool,
+    /// The provider reports that it has failed.
+    pub(crate) is_error: bool,
+    /// No event follows.
+    pub(crate) is_last: bool,
+}
+
+impl<'d> Meaning<'d> {
+    /// What an event means in every format: an `error` at its top ends the stream.
+    pub(crate) fn in_any_format(event: Value<'d>) -> Self {
+        let is_error = event.get("error").is_some();
+        Self { is_error, is_last: is_error, ..Self::default() }
+    }
+
+    /// Adds a piece, if the value is there and is a string.
+    pub(crate) fn add(&mut self, lane: LaneId, holds: Holds<'d>, value: Option<Value<'d>>) {
+        if let Some(value) = value
+            && value.kind() == Kind::String
+        {
+            self.pieces.push(Piece { lane, holds, value });
+        }
+    }
+
+    /// Adds a piece of ordinary text that the model wrote.
+    pub(crate) fn add_prose(&mut self, lane: LaneId, value: Option<Value<'d>>) {
+        self.add(lane, Holds::Text(Zone::Text), value);
+    }
+}

@@ -1,0 +1,92 @@
+//! Anthropic's Messages API.
+
+mod conversation;
+mod reply;
+mod request;
+
+use http::{HeaderMap, HeaderValue};
+use talon_domain::{Family, Route};
+
+use self::reply::MessagesReply;
+use super::conversation::Conversation;
+use super::family::{ProviderFamily, UnusableKey, UpstreamRequest, WellKnownProvider};
+use super::format::RouteFormat;
+use crate::json::Value;
+use crate::role::Role;
+
+const KEY_HEADER: &str = "x-api-key";
+
+const ROUTES: &[RouteFormat] = &[
+    RouteFormat {
+        path: Some("/messages"),
+        request: Some(Role::Object(request::REQUEST)),
+        ..RouteFormat::new(Route::Messages, &MessagesReply)
+    },
+    RouteFormat {
+        path: Some("/messages/count_tokens"),
+        request: Some(Role::Object(request::REQUEST)),
+        ..RouteFormat::new(Route::CountTokens, &MessagesReply)
+    },
+];
+
+pub(super) struct Anthropic;
+
+impl ProviderFamily for Anthropic {
+    fn family(&self) -> Family {
+        Family::Anthropic
+    }
+
+    fn routes(&self) -> &'static [RouteFormat] {
+        ROUTES
+    }
+
+    fn path_versions(&self) -> &'static [&'static str] {
+        &["/v1"]
+    }
+
+    fn key_header(&self) -> Option<&'static str> {
+        Some(KEY_HEADER)
+    }
+
+    fn add_required_headers(&self, headers: &mut HeaderMap) {
+        headers.entry("anthropic-version").or_insert(HeaderValue::from_static("2023-06-01"));
+    }
+
+    fn present_key(&self, request: &mut UpstreamRequest<'_>, key: &str) -> Result<(), UnusableKey> {
+        request.set_secret_header(KEY_HEADER, key)
+    }
+
+    fn relays_header(&self, name: &str) -> bool {
+        matches!(name, "request-id" | "anthropic-request-id")
+            || name.starts_with("anthropic-ratelimit-")
+    }
+
+    fn error_body(&self, _status: u16, code: &str, message: &str) -> serde_json::Value {
+        reply::error_body(code, message)
+    }
+
+    fn answer_format_fields(&self) -> &'static [&'static [&'static str]] {
+        &[&["output_config", "format", "type"], &["output_format", "type"]]
+    }
+
+    fn requires_tool_call(&self, request: Value<'_>) -> bool {
+        request.get("tool_choice").is_some_and(|choice| choice.string("type") == "any")
+    }
+
+    fn well_known(&self) -> &'static [WellKnownProvider] {
+        &[WellKnownProvider {
+            name: "anthropic",
+            base_url: "https://api.anthropic.com",
+            region: "US",
+            is_free: false,
+        }]
+    }
+
+    fn price_list(&self) -> &'static str {
+        "anthropic"
+    }
+
+    fn conversation(&self) -> Option<&'static dyn Conversation> {
+        Some(&conversation::MessagesConversation)
+    }
+}

@@ -1,0 +1,105 @@
+//! What a family's module must say about each of its routes, and about their replies.
+
+use talon_domain::{Content, Provider, Route, Usage};
+
+use crate::event::Meaning;
+use crate::framing::{Framing, ServerSentEvents};
+use crate::json::Value;
+use crate::role::Role;
+use crate::setting::Setting;
+
+/// How one route is reached, and how its requests and replies are read.
+pub(crate) struct RouteFormat {
+    pub(crate) route: Route,
+    /// Its path below the version. `None` if it has none of its own, or the path names a model.
+    pub(crate) path: Option<&'static str>,
+    /// What each position of a request's body means. `None` if the route takes no body.
+    pub(crate) request: Option<Role>,
+    pub(crate) reply: &'static dyn ReplyFormat,
+    /// Adds the facts that follow from a request as a whole, and not from one of its fields.
+    pub(crate) complete_facts: fn(&mut Content, Value<'_>),
+    /// What the proxy sets in a request.
+    pub(crate) setting: fn(&Provider, &Content) -> Option<Setting>,
+    /// If a WebSocket can be opened at this route, gives the route of a message on it.
+    pub(crate) message_route: Option<fn(Value<'_>) -> Route>,
+}
+
+impl RouteFormat {
+    /// A route with no path, no body and no special case. Set those with `..RouteFormat::new(..)`.
+    pub(super) const fn new(route: Route, reply: &'static dyn ReplyFormat) -> Self {
+        Self {
+            route,
+            path: None,
+            request: None,
+            reply,
+            complete_facts: |_, _| {},
+            setting: |_, _| None,
+            message_route: None,
+        }
+    }
+}
+
+/// The shape of a route's replies, whole or streamed.
+pub(crate) trait ReplyFormat: Sync {
+    /// What each position of a whole reply means.
+    fn whole(&self) -> Role;
+
+    /// What each position of one event's JSON means.
+    fn event(&self) -> Role {
+        self.whole()
+    }
+
+    /// Notes the pieces of text and of tool calls that an event carries, and what it ends.
+    fn interpret<'d>(&self, event: Value<'d>, meaning: &mut Meaning<'d>);
+
+    /// The counts in a reply or an event, made so that none includes another.
+    ///
+    /// A reported zero is a count, and a missing one is not. `earlier` is from previous events.
+    fn usage(&self, reply: Value<'_>, earlier: Option<Usage>) -> Option<Usage>;
+
+    /// The server-sent event that ends a stream in an error which the provider's SDK raises.
+    fn error_event(&self, status: u16, code: &str, message: &str) -> String;
+
+    /// How one stream is cut into events.
+    fn framing(&self) -> Box<dyn Framing> {
+        Box::new(ServerSentEvents::default())
+    }
+
+    /// The `content-type` of a stream in that framing.
+    fn stream_media_type(&self) -> &'static str {
+        "text/event-stream"
+    }
+
+    /// Whether a whole reply that is a JSON array holds the events of a stream.
+    fn streams_as_array(&self) -> bool {
+        false
+    }
+
+    /// The keys that say where an event's piece belongs. An event that Talon adds repeats only
+    /// these, since a client could count any other twice.
+    fn placing_keys(&self) -> &'static [&'static str] {
+        &[
+            "id",
+            "object",
+            "created",
+            "model",
+            "index",
+            "type",
+            "item_id",
+            "output_index",
+            "content_index",
+            "summary_index",
+            "thought",
+            "responseId",
+            "modelVersion",
+        ]
+    }
+}
+
+/// Top-level fields of a request that must go when its last tool is removed.
+pub(crate) struct DependentFields {
+    /// The fields that declare the tools.
+    pub(crate) declaring: &'static [&'static str],
+    /// The fields that the provider refuses once those declare none.
+    pub(crate) dependent: &'static [&'static str],
+}

@@ -1,0 +1,254 @@
+//! Everything that differs between providers, with one module for each family.
+//!
+//! A family is a kind of API, such as OpenAI's, which many providers may speak. Its module
+//! implements `ProviderFamily` and has a line in `FAMILIES`. The functions here look things up in
+//! that table, so that no other code needs to know one family from another.
+
+mod anthropic;
+mod azure;
+mod conversation;
+mod family;
+mod format;
+mod gemini;
+mod openai;
+mod path;
+#[cfg(test)]
+mod tests;
+
+use percent_encoding::percent_decode_str;
+use talon_domain::{Content, Family, ModelName, Provider, Route};
+
+pub use self::conversation::{RunPrompt, RunReply, RunRequest, RunTool, StopReason};
+use self::family::ProviderFamily;
+pub use self::family::{UnusableKey, UpstreamRequest, WellKnownProvider};
+pub(crate) use self::format::{DependentFields, ReplyFormat, RouteFormat};
+pub use self::path::Endpoint;
+use self::path::{LeadsTo, ModelInPath, ProviderPath};
+use crate::json::Value;
+use crate::setting::Setting;
+
+/// Every family. If a caller sends a key in several families' headers, the earliest family's counts.
+static FAMILIES: &[&dyn ProviderFamily] =
+    &[&openai::OpenAi, &anthropic::Anthropic, &azure::Azure, &gemini::Gemini];
+
+/// The route as which a reply is read when its request is not known.
+pub const ASSUMED_ROUTE: Route = Route::ChatCompletions;
+
+fn families() -> impl Iterator<Item = &'static dyn ProviderFamily> {
+    FAMILIES.iter().copied()
+}
+
+fn module_of(family: Family) -> &'static dyn ProviderFamily {
+    families().find(|module| module.family() == family).expect("every family is in the table")
+}
+
+fn route_formats() -> impl Iterator<Item = &'static RouteFormat> {
+    families().flat_map(|module| module.routes())
+}
+
+/// How the route's requests and replies are read.
+pub(crate) fn format_of(route: Route) -> &'static RouteFormat {
+    route_formats().find(|format| format.route == route).expect("every route has a module")
+}
+
+// Paths
+
+/// Where a path below a provider's base leads, or `None` if Talon does not govern it.
+///
+/// The provider's family plays no part, since many providers serve several families' routes.
+pub fn endpoint_at(path: &str) -> Option<Endpoint<'_>> {
+    let path = split_path(path);
+    let Some(found) = model_in(path) else {
+        return Some(Endpoint { route: route_at_fixed_path(path.unversioned)?, model: None });
+    };
+    let route = match found.leads_to {
+        LeadsTo::Route(route) => route,
+        LeadsTo::RouteAtTail => route_at_fixed_path(found.tail)?,
+    };
+    Some(Endpoint { route, model: Some(found.model) })
+}
+
+/// Like [`endpoint_at`], for a path that begins with the provider's base path.
+pub fn endpoint_of<'p>(provider: &Provider, path: &'p str) -> Option<Endpoint<'p>> {
+    endpoint_at(path.strip_prefix(&*provider.base_path)?)
+}
+
+/// The path with another model in it, or `None` if it is no governed path that names a model.
+pub fn path_with_model(path: &str, model: &ModelName) -> Option<String> {
+    endpoint_at(path)?;
+    let found = model_in(split_path(path))?;
+    let head = path.strip_suffix(found.tail)?.strip_suffix(found.model)?;
+    Some([head, model.as_str(), found.tail].concat())
+}
+
+fn split_path(path: &str) -> ProviderPath<'_> {
+    let below_root = without_prefix(path, families().flat_map(|module| module.path_roots()));
+    let versions = families().flat_map(|module| module.path_versions());
+    ProviderPath { below_root, unversioned: without_prefix(below_root, versions) }
+}
+
+/// Takes off the longest prefix that fits, since `/v1` also fits `/v1beta`.
+fn without_prefix(path: &str, prefixes: impl Iterator<Item = &'static &'static str>) -> &str {
+    let remainders = prefixes.filter_map(|prefix| path.strip_prefix(prefix));
+    remainders.min_by_key(|remainder| remainder.len()).unwrap_or(path)
+}
+
+fn model_in(path: ProviderPath<'_>) -> Option<ModelInPath<'_>> {
+    families().find_map(|module| module.model_in_path(path))
+}
+
+fn route_at_fixed_path(path: &str) -> Option<Route> {
+    route_formats().find(|format| format.path == Some(path)).map(|format| format.route)
+}
+
+// Authentication
+
+/// The headers in which a caller may present its key, besides a bearer token in `authorization`.
+///
+/// Each is good at every provider. The first that is present counts, and none may be forwarded.
+pub fn key_headers() -> impl Iterator<Item = &'static str> {
+    families().filter_map(|module| module.key_header())
+}
+
+/// A query string, taken apart into the caller's key and what may be forwarded.
+pub struct SplitQuery {
+    /// The first key in the query, decoded.
+    pub key: Option<String>,
+    /// The query without any key.
+    pub rest: String,
+}
+
+/// Takes the caller's key out of a query, if the family's clients may put it there.
+pub fn split_key_from_query(family: Family, query: &str) -> SplitQuery {
+    split_query(module_of(family).key_parameter(), query)
+}
+
+/// The query without the key that clients of this route may put in it.
+pub(crate) fn query_without_key(route: Route, query: &str) -> String {
+    let serving = families().filter(|module| {
+        module.borrowed_routes().contains(&route)
+            || module.routes().iter().any(|format| format.route == route)
+    });
+    let parameter = serving.filter_map(|module| module.key_parameter()).next();
+    split_query(parameter, query).rest
+}
+
+fn split_query(key_parameter: Option<&str>, query: &str) -> SplitQuery {
+    let mut key = None;
+    let mut rest = Vec::new();
+    for pair in query.split('&') {
+        match pair.split_once('=') {
+            Some((name, value)) if Some(name) == key_parameter => {
+                key.get_or_insert_with(|| percent_decode_str(value).decode_utf8_lossy().into());
+            }
+            _ => rest.push(pair),
+        }
+    }
+    SplitQuery { key, rest: rest.join("&") }
+}
+
+/// Adds the headers that the family requires, and presents the provider's key if there is one.
+///
+/// Call it last: a family may sign the request as it stands.
+pub fn authenticate(
+    family: Family,
+    request: &mut UpstreamRequest<'_>,
+    key: Option<&str>,
+) -> Result<(), UnusableKey> {
+    let module = module_of(family);
+    module.add_required_headers(request.headers);
+    match key {
+        Some(key) => module.present_key(request, key),
+        None => Ok(()),
+    }
+}
+
+/// Whether some family's clients read this header of a reply. The name is in lower case.
+pub fn is_relayed_header(name: &str) -> bool {
+    families().any(|module| module.relays_header(name))
+}
+
+// Requests and replies
+
+/// What the proxy sets in a request on this route, as the provider's configuration asks.
+pub fn setting_for(route: Route, provider: &Provider, content: &Content) -> Option<Setting> {
+    (format_of(route).setting)(provider, content)
+}
+
+/// Whether the request asks for its answer in JSON, in any family's words.
+pub(crate) fn asks_for_json(request: Value<'_>) -> bool {
+    let places = families().flat_map(|module| module.answer_format_fields());
+    let mut formats = places.filter_map(|keys| request.at(keys));
+    formats.any(|format| format.text().contains("json"))
+}
+
+/// Whether the request makes the model call some tool, in any family's words.
+pub(crate) fn requires_tool_call(request: Value<'_>) -> bool {
+    families().any(|module| module.requires_tool_call(request))
+}
+
+/// The fields that must go with a request's last tool, in any family's words.
+pub(crate) fn fields_that_need_tools() -> impl Iterator<Item = &'static DependentFields> {
+    families().flat_map(|module| module.fields_that_need_tools())
+}
+
+/// The `content-type` of the route's replies when they are streamed, without parameters.
+pub fn stream_media_type(route: Route) -> &'static str {
+    format_of(route).reply.stream_media_type()
+}
+
+/// One of Talon's refusals, in the shape for which the family's clients raise an error.
+pub fn error_body(family: Family, status: u16, code: &str, message: &str) -> serde_json::Value {
+    module_of(family).error_body(status, code, message)
+}
+
+// Defaults for the configuration
+
+/// The family of a provider that sets no `api_family`: the one that it is named for, or the default.
+pub fn family_by_name(provider: &str) -> Family {
+    let mut known = families().map(|module| module.family());
+    known.find(|family| family.to_string() == provider).unwrap_or_default()
+}
+
+/// What Talon knows of a provider from its name alone.
+pub fn well_known(provider: &str) -> Option<&'static WellKnownProvider> {
+    families().flat_map(|module| module.well_known()).find(|known| known.name == provider)
+}
+
+/// The provider in the price tables whose prices apply to one of this family that has none.
+pub fn default_price_list(family: Family) -> &'static str {
+    module_of(family).price_list()
+}
+
+// Native runs
+
+/// The model that a native run uses if none is named. `None` if runs cannot use this family.
+pub fn usual_run_model(family: Family) -> Option<&'static str> {
+    Some(module_of(family).conversation()?.usual_model())
+}
+
+/// The families that native runs can use, written for a message: `openai, azure or anthropic`.
+pub fn run_families_in_words() -> String {
+    let usable = families().filter(|module| module.conversation().is_some());
+    let mut names: Vec<String> = usable.map(|module| module.family().to_string()).collect();
+    names.sort_by(|left, right| right.cmp(left));
+    let last = names.pop().unwrap_or_default();
+    format!("{} or {last}", names.join(", "))
+}
+
+/// The request that asks the provider for a run's next turn.
+pub fn run_request(provider: &Provider, prompt: &RunPrompt<'_>) -> RunRequest {
+    let conversation = conversation_of(provider.family);
+    RunRequest { path: conversation.path(provider), body: conversation.request(prompt) }
+}
+
+/// Reads the reply to a [`run_request`]. `None` if it is not in the family's format.
+pub fn run_reply(family: Family, reply: &[u8]) -> Option<RunReply> {
+    conversation_of(family).reply(reply)
+}
+
+/// A reload can give an open run's provider a family that runs cannot use. The run then goes on in
+/// the format that most providers also take.
+fn conversation_of(family: Family) -> &'static dyn conversation::Conversation {
+    module_of(family).conversation().unwrap_or(&openai::ChatConversation)
+}

@@ -1,0 +1,133 @@
+//! The replies of Chat Completions and completions, and those that hold only data.
+
+use talon_domain::Usage;
+
+use super::errors;
+use super::usage::CHAT_USAGE;
+use crate::event::{Holds, LaneId, Meaning};
+use crate::json::Value;
+use crate::providers::format::ReplyFormat;
+use crate::role::Field;
+use crate::role::Role::{self, *};
+use crate::role::in_reply::{ARGUMENTS, CALLED, ID, INPUT, LOGPROBS, MODEL, REFUSAL, TEXT, USAGE};
+
+const COMPLETION: &[Field] = &[
+    ID,
+    ("object", Opaque),
+    ("created", Number),
+    MODEL,
+    ("choices", Object(&[("message", MESSAGE), ("delta", MESSAGE), TEXT, LOGPROBS])),
+    USAGE,
+    ("system_fingerprint", Opaque),
+    ("obfuscation", Opaque),
+];
+
+const CALL: Role = Object(&[CALLED, ARGUMENTS, INPUT]);
+const MESSAGE: Role = Object(&[
+    ("content", Either(&Prose, &Object(&[TEXT]))),
+    REFUSAL,
+    ("reasoning_content", Prose),
+    ("reasoning", Prose),
+    ("tool_calls", Object(&[ID, ("function", CALL), ("custom", CALL)])),
+    ("function_call", CALL),
+    ("audio", Object(&[ID, ("data", Opaque), ("transcript", Prose)])),
+]);
+
+/// The older `function_call` has no index, so it gets one that no entry of `tool_calls` has.
+const FUNCTION_CALL_INDEX: u64 = u64::MAX;
+
+pub(super) struct ChatReply;
+
+impl ReplyFormat for ChatReply {
+    fn whole(&self) -> Role {
+        Object(COMPLETION)
+    }
+
+    fn interpret<'d>(&self, event: Value<'d>, meaning: &mut Meaning<'d>) {
+        let has_usage = event.get("usage").is_some();
+        meaning.is_only_usage = has_usage && event.list("choices").next().is_none();
+        meaning.says_more = has_usage;
+        meaning.scopes_are_answers = true;
+        for choice in event.list("choices") {
+            let scope = choice.count("index").unwrap_or(0);
+            meaning.add_prose(LaneId::text(scope, "text"), choice.get("text"));
+            if !choice.string("finish_reason").is_empty() {
+                meaning.closes.push(scope);
+                meaning.finishes = true;
+            }
+            if let Some(delta) = choice.get("delta") {
+                add_texts(scope, delta, meaning);
+                add_calls(scope, delta, meaning);
+            }
+        }
+    }
+
+    fn usage(&self, reply: Value<'_>, _earlier: Option<Usage>) -> Option<Usage> {
+        CHAT_USAGE.read(reply.get("usage")?)
+    }
+
+    fn error_event(&self, _status: u16, code: &str, message: &str) -> String {
+        errors::chat_event(code, message)
+    }
+}
+
+fn add_texts<'d>(scope: u64, delta: Value<'d>, meaning: &mut Meaning<'d>) {
+    for field in ["reasoning_content", "reasoning", "content", "refusal"] {
+        meaning.add_prose(LaneId::text(scope, field), delta.get(field));
+    }
+    for (detail, position) in delta.list("reasoning_details").zip(0..) {
+        let part = detail.count("index").unwrap_or(position);
+        let lane = LaneId::text(scope, "details").part(part);
+        meaning.add_prose(lane, detail.get("text").or(detail.get("summary")));
+    }
+    for part in delta.list("content") {
+        meaning.add_prose(LaneId::text(scope, "content"), part.get("text"));
+        for thought in part.list("thinking") {
+            meaning.add_prose(LaneId::text(scope, "thinking"), thought.get("text"));
+        }
+    }
+    meaning.add_prose(LaneId::text(scope, "audio"), delta.at(&["audio", "transcript"]));
+}
+
+fn add_calls<'d>(scope: u64, delta: Value<'d>, meaning: &mut Meaning<'d>) {
+    for (call, position) in delta.list("tool_calls").zip(0..) {
+        let call_id = call.string("id");
+        meaning.says_more |= !call_id.is_empty();
+        if let Some(function) = call.get("function").or(call.get("custom")) {
+            let lane = LaneId::call(scope).part(call.count("index").unwrap_or(position));
+            add_function(lane, call_id, function, meaning);
+        }
+    }
+    if let Some(function) = delta.get("function_call") {
+        add_function(LaneId::call(scope).part(FUNCTION_CALL_INDEX), "", function, meaning);
+    }
+}
+
+fn add_function<'d>(
+    lane: LaneId,
+    call_id: &'d str,
+    function: Value<'d>,
+    meaning: &mut Meaning<'d>,
+) {
+    meaning.add(lane, Holds::ToolName { call_id }, function.get("name"));
+    meaning.add(lane, Holds::Arguments, function.get("arguments").or(function.get("input")));
+}
+
+/// Vectors, or a list of models.
+pub(super) struct DataReply;
+
+impl ReplyFormat for DataReply {
+    fn whole(&self) -> Role {
+        Object(&[("data", Ignored), ("models", Ignored), MODEL, USAGE])
+    }
+
+    fn interpret<'d>(&self, _event: Value<'d>, _meaning: &mut Meaning<'d>) {}
+
+    fn usage(&self, reply: Value<'_>, earlier: Option<Usage>) -> Option<Usage> {
+        ChatReply.usage(reply, earlier)
+    }
+
+    fn error_event(&self, _status: u16, code: &str, message: &str) -> String {
+        errors::chat_event(code, message)
+    }
+}

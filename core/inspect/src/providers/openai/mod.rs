@@ -1,0 +1,105 @@
+//! OpenAI's API, which most other providers and routers also speak.
+
+mod chat_reply;
+mod chat_request;
+mod conversation;
+mod errors;
+mod responses_reply;
+mod responses_request;
+mod routes;
+mod usage;
+
+use talon_domain::Family;
+
+pub(super) use self::conversation::ChatConversation;
+use super::conversation::Conversation;
+use super::family::{ProviderFamily, UnusableKey, UpstreamRequest, WellKnownProvider};
+use super::format::{DependentFields, RouteFormat};
+use crate::json::Value;
+
+// A provider of this family may be an Azure resource, so Azure's signs are known here too.
+pub(super) const AZURE_KEY_HEADER: &str = "api-key";
+pub(super) const AZURE_DEPLOYMENTS: &str = "/deployments/";
+
+pub(super) struct OpenAi;
+
+impl ProviderFamily for OpenAi {
+    fn family(&self) -> Family {
+        Family::OpenAi
+    }
+
+    fn routes(&self) -> &'static [RouteFormat] {
+        routes::ROUTES
+    }
+
+    fn path_versions(&self) -> &'static [&'static str] {
+        &["/v1"]
+    }
+
+    fn present_key(&self, request: &mut UpstreamRequest<'_>, key: &str) -> Result<(), UnusableKey> {
+        if request.caller_sent(AZURE_KEY_HEADER) || request.path.contains(AZURE_DEPLOYMENTS) {
+            request.set_secret_header(AZURE_KEY_HEADER, key)
+        } else {
+            request.set_secret_header("authorization", &["Bearer ", key].concat())
+        }
+    }
+
+    fn relays_header(&self, name: &str) -> bool {
+        matches!(name, "retry-after-ms" | "x-should-retry" | "x-request-id")
+            || name.starts_with("x-ratelimit-")
+    }
+
+    fn error_body(&self, _status: u16, code: &str, message: &str) -> serde_json::Value {
+        errors::body(code, message)
+    }
+
+    fn answer_format_fields(&self) -> &'static [&'static [&'static str]] {
+        &[&["response_format", "type"], &["text", "format", "type"]]
+    }
+
+    fn requires_tool_call(&self, request: Value<'_>) -> bool {
+        request.get("tool_choice").is_some_and(|choice| choice.text() == "required")
+    }
+
+    /// The first entry also serves Anthropic's Messages, whose fields have the same names.
+    fn fields_that_need_tools(&self) -> &'static [DependentFields] {
+        &[
+            DependentFields {
+                declaring: &["tools", "input", "messages"],
+                dependent: &["tool_choice", "parallel_tool_calls"],
+            },
+            DependentFields { declaring: &["functions"], dependent: &["function_call"] },
+        ]
+    }
+
+    fn well_known(&self) -> &'static [WellKnownProvider] {
+        &[
+            WellKnownProvider {
+                name: "openai",
+                base_url: "https://api.openai.com",
+                region: "US",
+                is_free: false,
+            },
+            WellKnownProvider {
+                name: "mistral",
+                base_url: "https://api.mistral.ai",
+                region: "EU",
+                is_free: false,
+            },
+            WellKnownProvider {
+                name: "ollama",
+                base_url: "http://localhost:11434",
+                region: "LOCAL",
+                is_free: true,
+            },
+        ]
+    }
+
+    fn price_list(&self) -> &'static str {
+        "openai"
+    }
+
+    fn conversation(&self) -> Option<&'static dyn Conversation> {
+        Some(&ChatConversation)
+    }
+}

@@ -1,0 +1,114 @@
+//! The replies of the Responses API, whole or as events.
+
+use talon_domain::{Usage, Zone};
+
+use super::usage::RESPONSES_USAGE;
+use super::{errors, responses_request};
+use crate::event::{Holds, LaneId, Meaning, Seen};
+use crate::json::Value;
+use crate::providers::format::ReplyFormat;
+use crate::role::Role::{self, *};
+use crate::role::in_reply::{ARGUMENTS, CALLED, ID, INPUT, LOGPROBS, MODEL, REFUSAL, TEXT, USAGE};
+use crate::role::{Field, TOOL_CONTENT, ToolUse};
+
+const RESPONSE: &[Field] = &[
+    ID,
+    MODEL,
+    ("created_at", Number),
+    ("output", By(item)),
+    ("output_text", Prose),
+    ("previous_response_id", Opaque),
+    // A response repeats the request's tools, which may hold the caller's own credentials.
+    ("tools", Ignored),
+    USAGE,
+];
+
+const PART: Role = Object(&[TEXT, REFUSAL, LOGPROBS]);
+
+const EVENT: &[Field] = &[
+    ("item_id", Opaque),
+    ("response", Object(RESPONSE)),
+    ("item", By(item)),
+    ("part", PART),
+    ("delta", Opaque),
+    TEXT,
+    REFUSAL,
+    LOGPROBS,
+    ARGUMENTS,
+    INPUT,
+    ("code", TOOL_CONTENT),
+    ("obfuscation", Opaque),
+    ("partial_image_b64", Opaque),
+];
+
+fn item(item: Value<'_>) -> Role {
+    const CALL_ID: Field = ("call_id", Opaque);
+    const BUILT_IN: Role = In(Zone::ToolContent, &Object(&[ID, CALL_ID]));
+    match item.string("type") {
+        "function_call" | "custom_tool_call" => Object(&[ID, CALL_ID, CALLED, ARGUMENTS, INPUT]),
+        "shell_call" => Using(ToolUse::Called, &Enables("shell", &BUILT_IN)),
+        "local_shell_call" => Using(ToolUse::Called, &Enables("local_shell", &BUILT_IN)),
+        "apply_patch_call" => Using(ToolUse::Called, &Enables("apply_patch", &BUILT_IN)),
+        "message" | "reasoning" => {
+            Object(&[ID, ("content", PART), ("summary", PART), ("encrypted_content", Opaque)])
+        }
+        _ => responses_request::item(item),
+    }
+}
+
+pub(super) struct ResponsesReply;
+
+impl ReplyFormat for ResponsesReply {
+    fn whole(&self) -> Role {
+        Object(RESPONSE)
+    }
+
+    fn event(&self) -> Role {
+        Object(EVENT)
+    }
+
+    fn interpret<'d>(&self, event: Value<'d>, meaning: &mut Meaning<'d>) {
+        let kind = event.string("type");
+        let scope = event.count("output_index").unwrap_or(0);
+        match kind.strip_prefix("response.").unwrap_or(kind) {
+            "output_item.added" if event.get("item").is_some_and(is_tool_call) => {
+                meaning.opens = Some(LaneId::call(scope));
+            }
+            "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
+                meaning.add(LaneId::call(scope), Holds::Arguments, event.get("delta"));
+            }
+            "audio.delta" => {}
+            kind if kind.ends_with(".delta") => {
+                let zone = if kind.contains("_call") { Zone::ToolContent } else { Zone::Text };
+                let field = if kind.contains("summary") { "summary" } else { "text" };
+                let part = event.count("content_index").or(event.count("summary_index"));
+                let lane = LaneId::text(scope, field).part(part.unwrap_or(0));
+                meaning.add(lane, Holds::Text(zone), event.get("delta"));
+            }
+            kind if kind.ends_with(".done") => {
+                meaning.closes.push(scope);
+                meaning.seen = Seen::Again;
+            }
+            kind @ ("completed" | "incomplete" | "failed") => {
+                meaning.finishes = true;
+                meaning.is_last = true;
+                meaning.is_error = kind == "failed";
+                meaning.seen = Seen::Again;
+            }
+            "error" => meaning.is_error = true,
+            _ => {}
+        }
+    }
+
+    fn usage(&self, reply: Value<'_>, _earlier: Option<Usage>) -> Option<Usage> {
+        RESPONSES_USAGE.read(reply.get("usage").or_else(|| reply.at(&["response", "usage"]))?)
+    }
+
+    fn error_event(&self, _status: u16, code: &str, message: &str) -> String {
+        errors::responses_event(code, message)
+    }
+}
+
+fn is_tool_call(item: Value<'_>) -> bool {
+    matches!(item.string("type"), "function_call" | "custom_tool_call")
+}

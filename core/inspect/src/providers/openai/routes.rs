@@ -1,0 +1,92 @@
+//! OpenAI's routes, and what is special about each.
+
+use talon_domain::{Content, Provider, Route, StoreMode};
+
+use super::chat_reply::{ChatReply, DataReply};
+use super::responses_reply::ResponsesReply;
+use super::{chat_request, responses_request};
+use crate::json::{Kind, Value};
+use crate::providers::format::RouteFormat;
+use crate::role::Role;
+use crate::setting::Setting;
+
+pub(super) const ROUTES: &[RouteFormat] = &[
+    RouteFormat {
+        path: Some("/chat/completions"),
+        request: Some(Role::Object(chat_request::CHAT)),
+        setting: usage_setting,
+        ..RouteFormat::new(Route::ChatCompletions, &ChatReply)
+    },
+    RouteFormat {
+        path: Some("/completions"),
+        request: Some(Role::Object(chat_request::COMPLETIONS)),
+        complete_facts: count_answers_for_each_prompt,
+        setting: usage_setting,
+        ..RouteFormat::new(Route::Completions, &ChatReply)
+    },
+    RouteFormat {
+        path: Some("/embeddings"),
+        request: Some(Role::Object(chat_request::EMBEDDINGS)),
+        complete_facts: |content, _| content.output_cap = Some(0),
+        ..RouteFormat::new(Route::Embeddings, &DataReply)
+    },
+    RouteFormat { path: Some("/models"), ..RouteFormat::new(Route::ListModels, &DataReply) },
+    RouteFormat {
+        path: Some("/responses"),
+        request: Some(Role::Object(responses_request::REQUEST)),
+        setting: store_setting,
+        message_route: Some(socket_message_route),
+        ..RouteFormat::new(Route::Responses, &ResponsesReply)
+    },
+    RouteFormat {
+        path: Some("/responses/compact"),
+        request: Some(Role::Object(responses_request::REQUEST)),
+        ..RouteFormat::new(Route::ResponsesCompact, &ResponsesReply)
+    },
+    RouteFormat {
+        path: Some("/responses/input_tokens"),
+        request: Some(Role::Object(responses_request::REQUEST)),
+        ..RouteFormat::new(Route::ResponsesInputTokens, &ResponsesReply)
+    },
+    RouteFormat::new(Route::ResponsesSocket, &ResponsesReply),
+    RouteFormat {
+        request: Some(Role::By(responses_request::socket_event)),
+        complete_facts: expect_output_only_from_steering,
+        ..RouteFormat::new(Route::ResponsesEvent, &ResponsesReply)
+    },
+];
+
+/// A streamed completion reports its usage only if the request asks for it.
+fn usage_setting(provider: &Provider, content: &Content) -> Option<Setting> {
+    (content.stream && provider.asks_for_usage).then_some(Setting::IncludeUsage)
+}
+
+fn store_setting(provider: &Provider, _: &Content) -> Option<Setting> {
+    match provider.store {
+        StoreMode::Preserve => None,
+        StoreMode::ForceIfAbsent => Some(Setting::StoreIfAbsent),
+        StoreMode::ForceTrue => Some(Setting::Store),
+    }
+}
+
+fn count_answers_for_each_prompt(content: &mut Content, request: Value<'_>) {
+    let Some(prompts) = request.get("prompt") else { return };
+    // A list of numbers is one prompt, in token ids.
+    let prompts = prompts.children().filter(|prompt| prompt.kind() != Kind::Number).count();
+    let answers_each = content.answers.unwrap_or(1).max(1);
+    content.answers = Some(answers_each.saturating_mul(prompts.max(1) as u32));
+}
+
+fn socket_message_route(message: Value<'_>) -> Route {
+    if message.string("type") == "response.create" {
+        Route::Responses
+    } else {
+        Route::ResponsesEvent
+    }
+}
+
+fn expect_output_only_from_steering(content: &mut Content, message: Value<'_>) {
+    if message.string("type") != "response.steer" {
+        content.output_cap = Some(0);
+    }
+}
