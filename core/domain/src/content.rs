@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::{Label, ModelName, ToolName, is_default};
+use crate::encoding::is_default;
+use crate::ids::{Label, ModelName, ToolName};
 
 /// The facts of one readable request. The limits keep its event far below a record's 64 KiB.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]

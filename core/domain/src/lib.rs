@@ -1,82 +1,68 @@
 //! Talon's vocabulary and its decisions.
 //!
-//! [`decide`] turns a command into events, and [`apply`] folds an event into the rows that the
-//! next decision reads. Nothing here does I/O, reads a clock or draws a random number, so a replay
-//! of the log comes to the same result.
+//! [`command::decide`] turns a command into events, and [`state::apply`] folds an event into the
+//! rows that the next decision reads. Nothing here does I/O, reads a clock or draws a random
+//! number, so a replay of the log comes to the same result.
+//!
+//! ```text
+//! Command --decide--> Events --(the log)--> apply --> Rows
+//!             ^                                        |
+//!             +----------------------------------------+
+//! ```
+//!
+//! Start with the modules of that loop:
+//!
+//! | Module | What it holds |
+//! |---|---|
+//! | [`command`] | What the writer can be asked, why it may refuse, and `decide` |
+//! | [`event`] | Every kind of fact that a log holds |
+//! | [`state`] | The rows that decisions read, and `apply` |
+//!
+//! These are the things that Talon governs, each with its events, rows and rules:
+//!
+//! | Module | What it holds |
+//! |---|---|
+//! | [`call`] | A model call, its verdict, its reply and its settlement |
+//! | [`action`] | The catalog of actions, and operations with their approvals and attempts |
+//! | [`run`] | Model loops that Talon drives itself |
+//! | [`access`] | People's credentials, the vault's entries and the bindings of sandboxes |
+//!
+//! They are judged with the help of these:
+//!
+//! | Module | What it holds |
+//! |---|---|
+//! | [`policy`] | The validated configuration, and its generations |
+//! | [`content`] | What inspection learned about a request |
+//! | [`limits`] | Budgets, their thresholds and rate limits |
+//! | [`denial`] | The reasons for a denial, with their codes and explanations |
+//! | [`family`], [`route`] | The kinds of provider, and the routes of theirs that Talon can read |
+//! | [`audit`] | Checks of a recorded log, and trials of a draft policy on it |
+//!
+//! [`ids`], [`money`], [`time`] and [`encoding`] hold the plain values that all the others use.
 
-mod action;
-mod admit;
-mod audit;
-mod call;
-mod caller;
-mod command;
-mod content;
-mod counted;
-mod credential;
-mod denial;
-mod event;
-mod explain;
-mod external;
-mod generation;
-mod glob;
-mod ids;
-mod limits;
-mod money;
-mod names;
-mod notice;
-mod policy;
-mod prices;
-mod reply;
-mod route;
-mod rows;
-mod run;
-mod screen;
-mod self_call;
-mod settle;
-mod state;
+pub mod access;
+pub mod action;
+pub mod audit;
+pub mod call;
+pub mod command;
+pub mod content;
+pub mod denial;
+pub mod encoding;
+pub mod event;
+pub mod family;
+pub mod ids;
+pub mod limits;
+pub mod money;
+pub mod policy;
+pub mod route;
+pub mod run;
+pub mod state;
+pub mod time;
+
+mod choices;
+mod compat;
 #[cfg(test)]
 mod tests;
-mod threshold;
-mod time;
 
-pub use action::*;
-pub use audit::*;
-pub use call::*;
-pub use caller::*;
-pub use command::*;
-pub use content::*;
-pub use counted::*;
-pub use credential::*;
-pub use denial::*;
-pub use event::*;
-pub use explain::*;
-pub use external::*;
-pub use generation::*;
-pub use glob::*;
-pub use ids::*;
-pub use limits::*;
-pub use money::*;
-pub use names::*;
-pub use notice::*;
-pub use policy::*;
-pub use prices::*;
-pub use reply::*;
-pub use route::*;
-pub use rows::*;
-pub use run::*;
-pub use self_call::*;
-pub use settle::*;
-pub use state::*;
-pub use threshold::*;
-pub use time::*;
-
-/// For `skip_serializing_if`: records and views leave out what is empty, zero or false.
-pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
-    *value == T::default()
-}
-
-pub fn to_cbor(value: &impl serde::Serialize) -> Vec<u8> {
-    let mut bytes = Vec::with_capacity(512);
-    ciborium::into_writer(value, &mut bytes).expect("Talon's own types encode into memory");
-    bytes
-}
+#[doc(hidden)]
+pub use compat::*;

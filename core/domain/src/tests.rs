@@ -6,7 +6,21 @@ use std::sync::Arc;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
-use crate::*;
+use crate::call::{Body, Call, Channel, Claims, Delegation, Hooks, Method};
+use crate::command::{Command, decide};
+use crate::content::Content;
+use crate::denial::Denial;
+use crate::encoding::to_cbor;
+use crate::event::{Entry, Event};
+use crate::family::Family;
+use crate::ids::{Digest, InvalidName, LogId, Mac, Subject};
+use crate::money::{DEFAULT_CURRENCY, Money, Price, PriceList, Rates};
+use crate::policy::{
+    Agent, Caps, Generation, Lists, Organization, Policy, Provider, Rules, StoreMode,
+};
+use crate::route::Route;
+use crate::state::{Key, Row, Rows, apply};
+use crate::time::Timestamp;
 
 #[derive(Default)]
 pub(crate) struct Memory(BTreeMap<Vec<u8>, Vec<u8>>);

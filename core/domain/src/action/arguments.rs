@@ -8,7 +8,7 @@ use serde::de::{self, Deserialize, Deserializer};
 use serde_json::Value;
 use serde_json::value::RawValue;
 
-use crate::Decimal;
+use super::Decimal;
 
 const BYTES_MAX: usize = 256 * 1024;
 const DEPTH_MAX: usize = 32;

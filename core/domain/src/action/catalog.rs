@@ -6,15 +6,17 @@ use std::time::Duration;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::policy::choices;
-use crate::{Digest, Glob, Group, Policy, RuleId, SecretName, ToolName};
+use crate::choices::choices;
+use crate::encoding::is_default;
+use crate::ids::{Digest, Group, RuleId, SecretName, ToolName};
+use crate::policy::{Glob, Policy};
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Action {
     /// No part of what an approval is bound to.
     pub description: String,
     /// What the action's MCP server says of it. It is passed on, and grants nothing.
-    #[serde(default, skip_serializing_if = "crate::is_default")]
+    #[serde(default, skip_serializing_if = "is_default")]
     pub source_description: String,
     pub definition: Definition,
 }

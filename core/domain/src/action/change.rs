@@ -5,13 +5,20 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::policy::choices;
-use crate::{
-    ActionName, ApprovalStatus, AttemptStatus, Claims, ConditionResults, CredentialId, Digest,
-    ExecutionProfile, Group, InSession, InputDigest, Label, OperationId, OperationRef,
-    OperationRefusal, OperationStatus, Owner, Pace, PersonName, PiiAction, Ruling, RunId,
-    RuntimeRef, Terms, Timestamp, Token, is_default,
+use super::{
+    ApprovalStatus, AttemptStatus, ConditionResults, ExecutionProfile, OperationRefusal,
+    OperationStatus, Ruling, Terms,
 };
+use crate::call::{Claims, InSession};
+use crate::choices::choices;
+use crate::encoding::is_default;
+use crate::ids::{
+    ActionName, CredentialId, Digest, Group, InputDigest, Label, OperationId, OperationRef, Owner,
+    PersonName, RunId, RuntimeRef, Token,
+};
+use crate::limits::Pace;
+use crate::policy::PiiAction;
+use crate::time::Timestamp;
 
 /// What an operation is. It never changes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]

@@ -2,13 +2,16 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::policy::choices;
-use crate::state::Continued;
-use crate::{
-    ApprovalId, Change, Credential, Digest, Entry, ExecutionProfile, Generation, Group, Intent,
-    Key, LogId, OperationEvent, OperationRef, OperationRefusal, Outcome, Reviewer, Row, Rows, Seq,
-    SessionId, Timestamp,
+use super::{
+    Change, ExecutionProfile, Intent, OperationEvent, OperationRefusal, Outcome, Reviewer,
 };
+use crate::access::Credential;
+use crate::choices::choices;
+use crate::event::Entry;
+use crate::ids::{ApprovalId, Digest, Group, LogId, OperationRef, Seq, SessionId};
+use crate::policy::Generation;
+use crate::state::{Continued, Key, Row, Rows};
+use crate::time::Timestamp;
 
 choices! {
     OperationStatus {

@@ -10,11 +10,13 @@ use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use smol_str::SmolStr;
 
-use crate::policy::choices;
-use crate::{
-    Action, ActionName, ActionRule, Agent, ArgumentKind, Arguments, Condition, Decimal, Definition,
-    Digest, Effect, Generation, List, Operator, Quorum, Rules, Target,
+use super::{
+    Action, ActionRule, ArgumentKind, Arguments, Condition, Decimal, Definition, Effect, Operator,
+    Quorum, Target,
 };
+use crate::choices::choices;
+use crate::ids::{ActionName, Digest};
+use crate::policy::{Agent, Generation, List, Rules};
 
 choices! {
     /// From the mildest to the strictest.

@@ -3,15 +3,23 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use crate::limits::Limits;
-use crate::state::{SessionState, is_enabled};
-use crate::{
-    ActionName, ApprovalStatus, AttemptStatus, Change, Claims, ConditionResults, Credential,
-    CredentialId, Digest, Event, ExecutionProfile, Generation, InSession, InputDigest, Intent,
-    Judged, Operation, OperationEvent, OperationId, OperationRef, OperationRefusal as No,
-    OperationStatus as Status, Outcome, Owner, Provenance, Refusal, Reviewer, Role, Rows, Ruling,
-    Run, RuntimeRef, Target, Timestamp,
+use super::{
+    ApprovalStatus, AttemptStatus, Change, ConditionResults, ExecutionProfile, Intent, Judged,
+    Operation, OperationEvent, OperationRefusal, OperationStatus, Outcome, Provenance, Reviewer,
+    Ruling, Target,
 };
+use crate::access::{Credential, Role};
+use crate::call::{Claims, InSession};
+use crate::command::Refusal;
+use crate::event::Event;
+use crate::ids::{
+    ActionName, CredentialId, Digest, InputDigest, OperationId, OperationRef, Owner, RuntimeRef,
+};
+use crate::limits::Limits;
+use crate::policy::Generation;
+use crate::run::Run;
+use crate::state::{Rows, SessionState, is_enabled};
+use crate::time::Timestamp;
 
 /// Raise it when the same facts and policy could get another ruling on an operation.
 pub(crate) const ACTION_RULES_VERSION: u16 = 1;
@@ -117,18 +125,22 @@ pub(crate) fn establish(
             return Ok(());
         }
         draft.note(Change::Conflicted { digest });
-        return Err(No::Conflict.into());
+        return Err(OperationRefusal::Conflict.into());
     }
 
-    let judged = checked.under(generation)?.ok_or(No::ActionNotFound)?;
-    let (agent, governed) = generation.governed(&owner, &action).ok_or(No::ActionNotFound)?;
+    let judged = checked.under(generation)?.ok_or(OperationRefusal::ActionNotFound)?;
+    let (agent, governed) =
+        generation.governed(&owner, &action).ok_or(OperationRefusal::ActionNotFound)?;
     let (target, ruling) = (&governed.action.definition.target, governed.ruling(&judged.results));
-    let run = claims.run().map(|id| Run::live(id, now, state).ok_or(No::RunEnded)).transpose()?;
+    let run = claims
+        .run()
+        .map(|id| Run::live(id, now, state).ok_or(OperationRefusal::RunEnded))
+        .transpose()?;
     let plan = match (target, &run) {
-        (Target::Plan, None) => return Err(No::ActionNotFound.into()),
+        (Target::Plan, None) => return Err(OperationRefusal::ActionNotFound.into()),
         (Target::Plan, Some(run)) => Some(run.plan.map_or(0, |it| it.version) + 1),
         (_, Some(run)) if agent.plan_review.is_some() && !run.has_approved_plan() => {
-            return Err(No::PlanNotApproved.into());
+            return Err(OperationRefusal::PlanNotApproved.into());
         }
         _ => None,
     };
@@ -149,40 +161,42 @@ pub(crate) fn establish(
     };
     let (organization, name) = (&generation.policy().organization, &intent.owner.agent);
     if !is_enabled(state, name, agent) {
-        return Err(No::AgentDisabled.into());
+        return Err(OperationRefusal::AgentDisabled.into());
     }
     if intent
         .session_id()
         .and_then(|id| state.get(&SessionState::key(id)))
         .is_some_and(|it| it.completed)
     {
-        return Err(No::SessionCompleted.into());
+        return Err(OperationRefusal::SessionCompleted.into());
     }
-    let pace = Limits { organization, name, agent, now }.pace(state).or(Err(No::RateLimited))?;
+    let pace = Limits { organization, name, agent, now }
+        .pace(state)
+        .or(Err(OperationRefusal::RateLimited))?;
 
     let status = match intent.ruling {
-        Ruling::Allow => Status::Authorized,
-        Ruling::Approval(_) => Status::AwaitingApproval,
-        Ruling::Deny(_) => Status::Denied,
+        Ruling::Allow => OperationStatus::Authorized,
+        Ruling::Approval(_) => OperationStatus::AwaitingApproval,
+        Ruling::Deny(_) => OperationStatus::Denied,
     };
     let mut draft = Draft::of(Operation::new(intent, now), (generation, now), state, events);
     draft.record(
         Change::Established { judged, claims, pace, erase_at: now + organization.retention },
         status,
     );
-    if status == Status::AwaitingApproval {
+    if status == OperationStatus::AwaitingApproval {
         draft.note(Change::ApprovalRequested { expires_at: now + agent.approval_lifetime() });
     }
     Ok(())
 }
 
-pub(crate) fn step(
+pub(crate) fn step_operation(
     (reference, step): (OperationRef, Step),
     when: (&Generation, Timestamp),
     state: &mut impl Rows,
     events: &mut Vec<Event>,
 ) -> Result<(), Refusal> {
-    let operation = state.get(&Operation::key(reference)).ok_or(No::NotFound)?;
+    let operation = state.get(&Operation::key(reference)).ok_or(OperationRefusal::NotFound)?;
     let mut draft = Draft::of(operation, when, state, events);
     draft.lapse();
     match step {
@@ -228,7 +242,7 @@ impl<'a, S: Rows> Draft<'a, S> {
         }
     }
 
-    fn record(&mut self, change: Change, status: Status) {
+    fn record(&mut self, change: Change, status: OperationStatus) {
         let Operation { intent, version, status: was, .. } = &self.operation;
         self.session_events += 1;
         let session = intent.session_id().map(|id| InSession { id, ordinal: self.session_events });
@@ -244,7 +258,12 @@ impl<'a, S: Rows> Draft<'a, S> {
         self.record(change, self.operation.status);
     }
 
-    fn refuse(&mut self, refusal: No, by: Option<Reviewer>, judged: Option<Judged>) -> No {
+    fn refuse(
+        &mut self,
+        refusal: OperationRefusal,
+        by: Option<Reviewer>,
+        judged: Option<Judged>,
+    ) -> OperationRefusal {
         self.note(Change::Refused { refusal, by, judged });
         refusal
     }
@@ -252,13 +271,15 @@ impl<'a, S: Rows> Draft<'a, S> {
     fn lapse(&mut self) {
         let overdue = self.operation.lapses_at().is_some_and(|at| self.now >= at);
         match (self.operation.status, self.operation.attempt.clone()) {
-            (Status::Executing, Some(attempt)) if overdue => {
+            (OperationStatus::Executing, Some(attempt)) if overdue => {
                 let is_ours = attempt.profile == ExecutionProfile::TalonForwarded;
                 let code = if is_ours { "interrupted_after_arm" } else { "report_overdue" };
                 self.complete(attempt.ordinal, Outcome::unknown(code));
             }
             _ if overdue => self.end_approval(ApprovalStatus::Expired),
-            (Status::AwaitingApproval, _) if !self.operation.intent.terms_hold(self.generation) => {
+            (OperationStatus::AwaitingApproval, _)
+                if !self.operation.intent.terms_hold(self.generation) =>
+            {
                 self.end_approval(ApprovalStatus::Invalidated)
             }
             _ => {}
@@ -266,23 +287,23 @@ impl<'a, S: Rows> Draft<'a, S> {
     }
 
     fn end_approval(&mut self, status: ApprovalStatus) {
-        self.record(Change::ApprovalEnded { status }, Status::Cancelled);
+        self.record(Change::ApprovalEnded { status }, OperationStatus::Cancelled);
     }
 
     /// An approver of another tenant learns nothing. One in none of the groups is recorded.
-    fn reviewer(&mut self, id: CredentialId) -> Result<Reviewer, No> {
+    fn reviewer(&mut self, id: CredentialId) -> Result<Reviewer, OperationRefusal> {
         let credential = self.state.get(&Credential::key(id)).filter(Credential::is_active);
         let Some(Credential { name, role: Role::Approver { tenant, groups }, .. }) = credential
         else {
-            return Err(No::NotAuthorized);
+            return Err(OperationRefusal::NotAuthorized);
         };
         if tenant != self.operation.intent.owner.tenant {
-            return Err(No::NotFound);
+            return Err(OperationRefusal::NotFound);
         }
         let reviewer = Reviewer { credential: id, name, groups };
         match self.operation.intent.admits(&reviewer.groups) {
             true => Ok(reviewer),
-            false => Err(self.refuse(No::NotAuthorized, Some(reviewer), None)),
+            false => Err(self.refuse(OperationRefusal::NotAuthorized, Some(reviewer), None)),
         }
     }
 
@@ -291,18 +312,20 @@ impl<'a, S: Rows> Draft<'a, S> {
         approver: CredentialId,
         approves: bool,
         reason: Option<Digest>,
-    ) -> Result<(), No> {
-        let approval = self.operation.approval.clone().ok_or(No::NotFound)?;
+    ) -> Result<(), OperationRefusal> {
+        let approval = self.operation.approval.clone().ok_or(OperationRefusal::NotFound)?;
         let by = self.reviewer(approver)?;
         match approval.status {
             ApprovalStatus::Pending => {}
-            ApprovalStatus::Approved | ApprovalStatus::Rejected => return Err(No::AlreadyDecided),
+            ApprovalStatus::Approved | ApprovalStatus::Rejected => {
+                return Err(OperationRefusal::AlreadyDecided);
+            }
             _ => return Err(self.operation.why_closed()),
         }
         let mut agreed: Vec<_> = approval.decisions.into_iter().map(|it| it.by).collect();
         agreed.retain(|it| it.stands(self.state));
         if approves && agreed.iter().any(|other| other.name == by.name) {
-            return Err(No::AlreadyDecided);
+            return Err(OperationRefusal::AlreadyDecided);
         }
         agreed.push(by.clone());
         let met = self.operation.intent.ruling.requirements().iter().all(|requirement| {
@@ -311,55 +334,54 @@ impl<'a, S: Rows> Draft<'a, S> {
                 >= requirement.quorum.approvers.into()
         });
         let (status, operation_status) = match (approves, met) {
-            (false, _) => (ApprovalStatus::Rejected, Status::Cancelled),
-            (true, true) => (ApprovalStatus::Approved, Status::Authorized),
-            (true, false) => (ApprovalStatus::Pending, Status::AwaitingApproval),
+            (false, _) => (ApprovalStatus::Rejected, OperationStatus::Cancelled),
+            (true, true) => (ApprovalStatus::Approved, OperationStatus::Authorized),
+            (true, false) => (ApprovalStatus::Pending, OperationStatus::AwaitingApproval),
         };
         self.record(Change::ApprovalDecided { by, approves, reason, status }, operation_status);
         Ok(())
     }
 
-    fn cancel(&mut self) -> Result<(), No> {
+    fn cancel(&mut self) -> Result<(), OperationRefusal> {
         match self.operation.status {
-            Status::AwaitingApproval => self.end_approval(ApprovalStatus::Cancelled),
-            Status::Authorized | Status::Failed => {
-                self.record(Change::Cancelled, Status::Cancelled)
+            OperationStatus::AwaitingApproval => self.end_approval(ApprovalStatus::Cancelled),
+            OperationStatus::Authorized | OperationStatus::Failed => {
+                self.record(Change::Cancelled, OperationStatus::Cancelled)
             }
-            Status::Cancelled => {}
+            OperationStatus::Cancelled => {}
             _ => return Err(self.operation.why_closed()),
         }
         Ok(())
     }
 
     fn claim(&mut self, checked: Checked) -> Result<(), Refusal> {
-        if !matches!(self.operation.status, Status::Authorized | Status::Failed) {
+        if !matches!(self.operation.status, OperationStatus::Authorized | OperationStatus::Failed) {
             return Err(self.operation.why_closed().into());
         }
         if self.operation.is_on_hold(self.state) {
-            return Err(No::RecoveryHold.into());
+            return Err(OperationRefusal::RecoveryHold.into());
         }
         if let Some(run) = self.operation.intent.run {
             let awaited = Run::live(run, self.now, self.state).and_then(|it| it.awaited);
             awaited
                 .filter(|it| it.reference == self.operation.intent.reference)
-                .ok_or(No::RunEnded)?;
+                .ok_or(OperationRefusal::RunEnded)?;
         }
-        self.operation.erase_at.ok_or(No::PayloadUnavailable)?;
+        self.operation.erase_at.ok_or(OperationRefusal::PayloadUnavailable)?;
         let (generation, Intent { owner, action, .. }) = (self.generation, &self.operation.intent);
         let Some((judged, (agent, governed))) =
             checked.under(generation)?.zip(generation.governed(owner, action))
         else {
-            return Err(self.refuse(No::BindingStale, None, None).into());
+            return Err(self.refuse(OperationRefusal::BindingStale, None, None).into());
         };
         if !is_enabled(self.state, &owner.agent, agent) {
-            return Err(No::AgentDisabled.into());
+            return Err(OperationRefusal::AgentDisabled.into());
         }
         let refusal = match (governed.ruling(&judged.results), &self.operation.approval) {
-            (Ruling::Deny(_), _) => Some(No::PolicyDenied),
-            (_, Some(_)) => {
-                (!self.operation.intent.terms_hold(self.generation)).then_some(No::BindingStale)
-            }
-            (Ruling::Approval(_), None) => Some(No::ApprovalRequired),
+            (Ruling::Deny(_), _) => Some(OperationRefusal::PolicyDenied),
+            (_, Some(_)) => (!self.operation.intent.terms_hold(self.generation))
+                .then_some(OperationRefusal::BindingStale),
+            (Ruling::Approval(_), None) => Some(OperationRefusal::ApprovalRequired),
             (Ruling::Allow, None) => None,
         };
         if let Some(refusal) = refusal {
@@ -374,13 +396,13 @@ impl<'a, S: Rows> Draft<'a, S> {
             Target::Http(http) => self.now + http.timeout + OUTCOME_GRACE,
             // Once to check the schema, and once for the call.
             Target::Mcp(mcp) => self.now + 2 * mcp.timeout + OUTCOME_GRACE,
-            Target::Plan => return Err(No::ActionNotFound.into()),
+            Target::Plan => return Err(OperationRefusal::ActionNotFound.into()),
             Target::External { report_within } => self.now + *report_within,
         };
         let (destination, profile) = (target.id(), target.profile());
         self.record(
             Change::AttemptClaimed { attempt, judged, destination, profile, deadline },
-            Status::Executing,
+            OperationStatus::Executing,
         );
         if profile == ExecutionProfile::TalonForwarded {
             self.note(Change::AttemptArmed { attempt });
@@ -393,27 +415,33 @@ impl<'a, S: Rows> Draft<'a, S> {
     fn complete(&mut self, attempt: u32, outcome: Outcome) {
         let is_latest = self.operation.attempt.as_ref().is_some_and(|it| it.ordinal == attempt);
         let status = match (self.operation.status, outcome.status) {
-            (Status::Executing | Status::Unknown, AttemptStatus::Failed) if is_latest => {
-                Status::Failed
+            (OperationStatus::Executing | OperationStatus::Unknown, AttemptStatus::Failed)
+                if is_latest =>
+            {
+                OperationStatus::Failed
             }
-            (Status::Executing, AttemptStatus::Unknown) if is_latest => Status::Unknown,
-            (_, AttemptStatus::Succeeded) => Status::Succeeded,
+            (OperationStatus::Executing, AttemptStatus::Unknown) if is_latest => {
+                OperationStatus::Unknown
+            }
+            (_, AttemptStatus::Succeeded) => OperationStatus::Succeeded,
             (status, _) => status,
         };
         self.record(Change::AttemptCompleted { attempt, outcome }, status);
     }
 
-    fn report(&mut self, ordinal: u32, status: AttemptStatus) -> Result<(), No> {
+    fn report(&mut self, ordinal: u32, status: AttemptStatus) -> Result<(), OperationRefusal> {
         let attempt =
             self.operation.attempt.as_ref().filter(|it| (1..=it.ordinal).contains(&ordinal));
-        let attempt = attempt.ok_or(No::NotFound)?;
+        let attempt = attempt.ok_or(OperationRefusal::NotFound)?;
         if attempt.profile == ExecutionProfile::TalonForwarded {
-            return Err(No::NotExternal);
+            return Err(OperationRefusal::NotExternal);
         }
         match attempt.status() {
-            _ if attempt.ordinal != ordinal => return Err(No::AttemptSettled),
+            _ if attempt.ordinal != ordinal => return Err(OperationRefusal::AttemptSettled),
             settled if settled == status => return Ok(()),
-            AttemptStatus::Succeeded | AttemptStatus::Failed => return Err(No::AttemptSettled),
+            AttemptStatus::Succeeded | AttemptStatus::Failed => {
+                return Err(OperationRefusal::AttemptSettled);
+            }
             AttemptStatus::Started | AttemptStatus::Unknown => {}
         }
         let reported = Outcome::unknown(&format!("reported_{status}"));
@@ -430,21 +458,23 @@ impl<'a, S: Rows> Draft<'a, S> {
         checked_attempt: Option<u32>,
         succeeded: bool,
         reason: Digest,
-    ) -> Result<(), No> {
+    ) -> Result<(), OperationRefusal> {
         let by = self.reviewer(approver)?;
         let unchanged = match self.operation.status {
-            Status::Unknown => Status::Failed,
+            OperationStatus::Unknown => OperationStatus::Failed,
             open if self.operation.is_on_hold(self.state) => open,
-            Status::Succeeded | Status::Executing => return Err(self.operation.why_closed()),
-            _ => return Err(No::NotUnknown),
+            OperationStatus::Succeeded | OperationStatus::Executing => {
+                return Err(self.operation.why_closed());
+            }
+            _ => return Err(OperationRefusal::NotUnknown),
         };
         let latest = self.operation.attempt.as_ref().map_or(0, |attempt| attempt.ordinal);
         if checked_attempt.is_some_and(|checked| checked != latest) {
-            return Err(No::OtherAttempt);
+            return Err(OperationRefusal::OtherAttempt);
         }
         self.record(
             Change::Reconciled { by, succeeded, reason },
-            if succeeded { Status::Succeeded } else { unchanged },
+            if succeeded { OperationStatus::Succeeded } else { unchanged },
         );
         Ok(())
     }

@@ -5,8 +5,21 @@ use std::time::Duration;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
 
+use super::{
+    Action, ActionRule, ApprovalStatus, ArgumentKind, Arguments, ArgumentsFault, AttemptStatus,
+    Change, Checked, Condition, ConditionResult, Definition, Effect, Establish, HttpTarget,
+    OperationEvent, OperationStatus, Operator, Outcome, Quorum, Step, Target,
+};
+use crate::access::{Credential, Role};
+use crate::call::{Claims, SessionSource};
+use crate::command::{Command, decide};
+use crate::event::{Entry, Event};
+use crate::ids::{CredentialId, Digest, InputDigest, LogId, Mac, OperationId, Owner, TenantId};
+use crate::money::DEFAULT_CURRENCY;
+use crate::policy::{Agent, Generation, Glob, Organization, Policy, Rules};
+use crate::state::apply;
 use crate::tests::Memory;
-use crate::*;
+use crate::time::Timestamp;
 
 fn normal(json: &str) -> Result<String, ArgumentsFault> {
     Arguments::parse(json).map(|arguments| arguments.as_str().into())
@@ -38,20 +51,19 @@ fn arguments_have_one_spelling_in_which_numbers_keep_theirs() {
 
 #[test]
 fn a_condition_compares_exactly() {
-    use ArgumentKind::{Boolean, Decimal, Integer};
     use ConditionResult::{Matched, Unmatched, Unusable};
     let cases = [
-        (Decimal, "100", "100.00000000000000000001", Matched),
-        (Decimal, "100", "1e2", Unmatched),
-        (Decimal, "100", "\"100.01\"", Matched),
-        (Decimal, "-5", "-4.9", Matched),
-        (Decimal, "0", "-0.0", Unmatched),
-        (Decimal, "100", "\"1,000\"", Unusable),
-        (Integer, "9007199254740992", "9007199254740993", Matched),
-        (Integer, "1", "2.0", Matched),
-        (Integer, "1", "2.5", Unusable),
-        (Integer, "1", "\"2\"", Unusable),
-        (Boolean, "false", "null", Unusable),
+        (ArgumentKind::Decimal, "100", "100.00000000000000000001", Matched),
+        (ArgumentKind::Decimal, "100", "1e2", Unmatched),
+        (ArgumentKind::Decimal, "100", "\"100.01\"", Matched),
+        (ArgumentKind::Decimal, "-5", "-4.9", Matched),
+        (ArgumentKind::Decimal, "0", "-0.0", Unmatched),
+        (ArgumentKind::Decimal, "100", "\"1,000\"", Unusable),
+        (ArgumentKind::Integer, "9007199254740992", "9007199254740993", Matched),
+        (ArgumentKind::Integer, "1", "2.0", Matched),
+        (ArgumentKind::Integer, "1", "2.5", Unusable),
+        (ArgumentKind::Integer, "1", "\"2\"", Unusable),
+        (ArgumentKind::Boolean, "false", "null", Unusable),
     ];
     for (kind, value, argument, expected) in cases {
         let condition = Condition {

@@ -3,12 +3,15 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::admit;
-use crate::policy::choices;
-use crate::{
-    AgentName, Body, CallDecided, CallSettled, ConditionResults, Denial, Generation, Governed,
-    IdentityFailure, Label, PiiAction, Recognizer, Rewrite, Rows, Timestamp, ToolName,
-};
+use crate::action::{ConditionResults, Governed};
+use crate::call::{Body, CallDecided, CallSettled, RULES_VERSION, Rewrite, decide_call_for};
+use crate::choices::choices;
+use crate::content::Recognizer;
+use crate::denial::{Denial, IdentityFailure};
+use crate::ids::{AgentName, Label, ToolName};
+use crate::policy::{Generation, PiiAction};
+use crate::state::Rows;
+use crate::time::Timestamp;
 
 choices! {
     /// Why a verdict cannot be determined.
@@ -117,7 +120,7 @@ impl Generation {
         let is_route_known = base_path(self) == base_path(then);
         let is_keyless =
             call.delegation().is_none() && agent.iter().any(|(it, _)| self.agent(it).is_none());
-        let mut decided = admit::decide_for((self, admit::RULES_VERSION), agent, call, at, state);
+        let mut decided = decide_call_for((self, RULES_VERSION), agent, call, at, state);
         if is_keyless {
             decided.verdict.denials = vec![Denial::Identity(IdentityFailure::AgentKey)];
         }

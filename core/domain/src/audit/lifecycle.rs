@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{
-    ApprovalStatus, AttemptStatus, Change, Entry, Event, Operation, OperationEvent, OperationRef,
-    OperationStatus as Status, Ruling, Run, RunChange, RunId, Seq, SessionId,
+use crate::action::{
+    ApprovalStatus, AttemptStatus, Change, Operation, OperationEvent, OperationStatus, Ruling,
 };
+use crate::event::{Entry, Event};
+use crate::ids::{OperationRef, RunId, Seq, SessionId};
+use crate::run::{Run, RunChange};
 
 #[derive(Default)]
 pub struct Lifecycle {
@@ -76,13 +78,13 @@ fn check(before: &Operation, event: &OperationEvent, entry: &Entry) -> Result<()
     let is_in_time = approval.is_none_or(|it| entry.time < it.expires_at);
     let is_possible = match (&event.change, was) {
         (Change::Established { .. }, None) => match event.intent.ruling {
-            Ruling::Allow => status == Status::Authorized,
-            Ruling::Approval(_) => status == Status::AwaitingApproval,
-            Ruling::Deny(_) => status == Status::Denied,
+            Ruling::Allow => status == OperationStatus::Authorized,
+            Ruling::Approval(_) => status == OperationStatus::AwaitingApproval,
+            Ruling::Deny(_) => status == OperationStatus::Denied,
         },
         (Change::Established { .. }, _) | (_, None) => false,
         (Change::ApprovalRequested { .. }, Some(was)) => {
-            approval.is_none() && [was, status] == [Status::AwaitingApproval; 2]
+            approval.is_none() && [was, status] == [OperationStatus::AwaitingApproval; 2]
         }
         (Change::ApprovalDecided { by, approves, status: decided, .. }, Some(was)) => {
             let agreed =
@@ -93,41 +95,48 @@ fn check(before: &Operation, event: &OperationEvent, entry: &Entry) -> Result<()
                     >= it.quorum.approvers.into()
             });
             let follows = match (approves, decided, status) {
-                (true, ApprovalStatus::Approved, Status::Authorized) => is_met,
-                (true, ApprovalStatus::Pending, Status::AwaitingApproval) => true,
-                other => other == (&false, &ApprovalStatus::Rejected, Status::Cancelled),
+                (true, ApprovalStatus::Approved, OperationStatus::Authorized) => is_met,
+                (true, ApprovalStatus::Pending, OperationStatus::AwaitingApproval) => true,
+                other => other == (&false, &ApprovalStatus::Rejected, OperationStatus::Cancelled),
             };
             follows
-                && was == Status::AwaitingApproval
+                && was == OperationStatus::AwaitingApproval
                 && is_in_time
                 && event.intent.admits(&by.groups)
         }
         (Change::ApprovalEnded { .. } | Change::Cancelled, Some(was)) => {
-            matches!(was, Status::AwaitingApproval | Status::Authorized | Status::Failed)
-                && status == Status::Cancelled
+            matches!(
+                was,
+                OperationStatus::AwaitingApproval
+                    | OperationStatus::Authorized
+                    | OperationStatus::Failed
+            ) && status == OperationStatus::Cancelled
         }
         (Change::AttemptClaimed { attempt, .. }, Some(was)) => {
-            (was == Status::Failed || (was == Status::Authorized && is_in_time))
-                && (*attempt, status) == (attempts + 1, Status::Executing)
+            (was == OperationStatus::Failed || (was == OperationStatus::Authorized && is_in_time))
+                && (*attempt, status) == (attempts + 1, OperationStatus::Executing)
         }
         (Change::AttemptArmed { attempt }, Some(was)) => {
-            *attempt == attempts && [was, status] == [Status::Executing; 2]
+            *attempt == attempts && [was, status] == [OperationStatus::Executing; 2]
         }
         (Change::AttemptCompleted { attempt, outcome }, Some(was)) => {
             let follows = match outcome.status {
-                AttemptStatus::Succeeded => Status::Succeeded,
-                AttemptStatus::Failed if matches!(was, Status::Executing | Status::Unknown) => {
-                    Status::Failed
+                AttemptStatus::Succeeded => OperationStatus::Succeeded,
+                AttemptStatus::Failed
+                    if matches!(was, OperationStatus::Executing | OperationStatus::Unknown) =>
+                {
+                    OperationStatus::Failed
                 }
-                _ if was == Status::Executing => Status::Unknown,
+                _ if was == OperationStatus::Executing => OperationStatus::Unknown,
                 _ => was,
             };
             (1..=attempts).contains(attempt) && [was, follows].contains(&status)
         }
         (Change::Reconciled { by, succeeded, .. }, Some(was)) => {
-            let unchanged = if was == Status::Unknown { Status::Failed } else { was };
+            let unchanged =
+                if was == OperationStatus::Unknown { OperationStatus::Failed } else { was };
             event.intent.admits(&by.groups)
-                && status == if *succeeded { Status::Succeeded } else { unchanged }
+                && status == if *succeeded { OperationStatus::Succeeded } else { unchanged }
         }
         (Change::Conflicted { .. } | Change::Refused { .. } | Change::Erased, Some(was)) => {
             status == was

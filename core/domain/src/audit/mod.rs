@@ -1,9 +1,13 @@
-//! Judging the past: again under its own policy, under a draft, or by what is possible at all.
+//! Judges the past in three ways.
+//!
+//! [`Rederiver`] derives each verdict again under the policy of its time. [`Lifecycle`] checks that
+//! the events could have happened under any policy. [`Effects`] and [`Doubt`] describe what a draft
+//! policy would have made of the same facts.
 
 mod draft;
 mod lifecycle;
 mod rederive;
 
-pub use draft::*;
-pub use lifecycle::*;
-pub use rederive::*;
+pub use draft::{Doubt, Effects};
+pub use lifecycle::Lifecycle;
+pub use rederive::{Derivation, Rederiver};

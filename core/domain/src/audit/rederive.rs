@@ -3,13 +3,21 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
-use crate::action::ACTION_RULES_VERSION;
-use crate::admit::{self, RULES_VERSION};
-use crate::{
-    ApprovalStatus, BindingSource, CallDecided, CallSettled, Change, Channel, Checked, Command,
-    Denial, Entry, Establish, Event, Generation, Intent, Judged, OperationEvent, ReplyFacts, Rows,
-    Run, RunChange, RunEvent, RunStep, StartRun, Step, Task, Via, decide,
+use crate::action::{
+    ACTION_RULES_VERSION, ApprovalStatus, Change, Checked, Establish, Intent, Judged,
+    OperationEvent, Step,
 };
+use crate::call::{
+    BindingSource, CallDecided, CallSettled, Channel, RULES_VERSION, ReplyFacts, Via,
+    decide_call_for, decide_self_call,
+};
+use crate::command::{Command, decide};
+use crate::denial::Denial;
+use crate::event::{Entry, Event};
+use crate::ids::AgentName;
+use crate::policy::Generation;
+use crate::run::{Run, RunChange, RunEvent, RunStep, StartRun, Task};
+use crate::state::Rows;
 
 /// A reply is judged by the generation of its request, which reloads may have replaced since.
 const GENERATIONS_KEPT: usize = 32;
@@ -58,7 +66,7 @@ impl Rederiver {
                 let agent = it.agent_under(generation, state);
                 let under = (generation, it.rules);
                 Event::CallDecided(
-                    admit::decide_for(under, agent, it.call.clone(), entry.time, state).into(),
+                    decide_call_for(under, agent, it.call.clone(), entry.time, state).into(),
                 )
             }),
             (Event::CallSettled(it), generation) => generation.and_then(|generation| {
@@ -69,7 +77,7 @@ impl Rederiver {
             }),
             (Event::SelfCallDecided(it), generation) => generation.map(|generation| {
                 Event::SelfCallDecided(
-                    admit::self_call(generation, it.delegation.clone(), it.route, state).into(),
+                    decide_self_call(generation, it.delegation.clone(), it.route, state).into(),
                 )
             }),
             (Event::Operation(it), generation) => {
@@ -127,7 +135,7 @@ impl CallDecided {
         &self,
         generation: &Generation,
         state: &mut impl Rows,
-    ) -> Option<(crate::AgentName, BindingSource)> {
+    ) -> Option<(AgentName, BindingSource)> {
         match &self.call.channel {
             Channel::Delegated(delegation) => {
                 generation.agent_of_sandbox(&delegation.sandbox, state)
@@ -144,15 +152,15 @@ fn command_of(event: &OperationEvent, generation: &Generation) -> Option<Command
         Checked { generation: generation.id(), results, sandbox: sandbox.flatten() }
     };
     let Intent { owner, id, action, digest, reference, .. } = event.intent.clone();
-    let establish = |digest, claims, checked| {
+    let first_step = |digest, claims, checked| {
         Command::Establish(Establish { owner, id, action, digest, claims, checked }.into())
     };
     let step = match event.change.clone() {
         Change::Established { judged, claims, .. } => {
-            return Some(establish(digest, claims, checked(Some(judged))));
+            return Some(first_step(digest, claims, checked(Some(judged))));
         }
         Change::Conflicted { digest } => {
-            return Some(establish(digest, Default::default(), checked(None)));
+            return Some(first_step(digest, Default::default(), checked(None)));
         }
         Change::ApprovalRequested { .. } | Change::AttemptArmed { .. } => return None,
         Change::ApprovalDecided { by, approves, reason, .. } => {

@@ -1,34 +1,16 @@
 //! Native runs: a model loop that Talon drives. A run acts only through calls and operations.
+//!
+//! [`StartRun`] and [`RunStep`] ask for a change, a [`RunEvent`] records it, and a [`Run`] is what
+//! those events have left. What was said is kept out of the log, in a sealed [`Transcript`].
 
+mod policy;
 mod record;
 mod steps;
 mod transcript;
 
-use std::time::Duration;
-
-pub use record::*;
-use serde::{Deserialize, Serialize};
+pub use policy::RunPolicy;
+pub(crate) use record::apply_to_run;
+pub use record::{Awaited, Plan, Run, RunChange, RunDue, RunEvent, RunStatus, Task};
 pub use steps::{RunRefusal, RunStep, StartRun};
 pub(crate) use steps::{start_run, step_run};
-pub use transcript::*;
-
-use crate::{ModelName, ProviderName};
-
-/// An agent's defaults and limits. The limit on cost is one of its caps.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct RunPolicy {
-    pub provider: Option<ProviderName>,
-    pub model: Option<ModelName>,
-    /// Replies of the model.
-    pub max_steps: u32,
-    /// With the time that it waits for people.
-    pub max_duration: Duration,
-    pub max_output_tokens: u32,
-}
-
-impl Default for RunPolicy {
-    fn default() -> Self {
-        let max_duration = Duration::from_secs(86_400);
-        Self { provider: None, model: None, max_steps: 25, max_duration, max_output_tokens: 4096 }
-    }
-}
+pub use transcript::{Owed, Said, ToolCall, Transcript, Turn};

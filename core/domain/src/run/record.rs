@@ -3,13 +3,18 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::policy::choices;
-use crate::state::Continued;
-use crate::{
-    ActionName, Actor, AgentName, ApprovalStatus, Change, Claims, Digest, Entry, Event, Group,
-    InSession, Key, ModelName, OperationEvent, OperationId, OperationRef, OperationStatus, Owner,
-    ProviderName, Row, Rows, RunId, Seq, SessionSource, Timestamp, Token, is_default,
+use crate::access::Actor;
+use crate::action::{ApprovalStatus, Change, OperationEvent, OperationStatus};
+use crate::call::{Claims, InSession, SessionSource};
+use crate::choices::choices;
+use crate::encoding::is_default;
+use crate::event::{Entry, Event};
+use crate::ids::{
+    ActionName, AgentName, Digest, Group, ModelName, OperationId, OperationRef, Owner,
+    ProviderName, RunId, Seq, Token,
 };
+use crate::state::{Continued, Key, Row, Rows};
+use crate::time::Timestamp;
 
 choices! {
     RunStatus {

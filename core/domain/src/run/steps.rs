@@ -3,11 +3,15 @@
 use smol_str::SmolStr;
 
 use super::record::OpenRuns;
-use crate::state::{SessionState, is_enabled};
-use crate::{
-    Actor, Digest, Event, Generation, ModelName, OperationRefusal, Owner, ProviderName, Refusal,
-    Rows, Run, RunChange, RunEvent, RunId, RunStatus, Step, Task, Timestamp, action,
-};
+use super::{Run, RunChange, RunEvent, RunStatus, Task};
+use crate::access::Actor;
+use crate::action::{OperationRefusal, Step, step_operation};
+use crate::command::Refusal;
+use crate::event::Event;
+use crate::ids::{Digest, ModelName, Owner, ProviderName, RunId};
+use crate::policy::Generation;
+use crate::state::{Rows, SessionState, is_enabled};
+use crate::time::Timestamp;
 
 /// For each agent.
 const OPEN_RUNS_MAX: u32 = 1000;
@@ -159,7 +163,7 @@ impl<S: Rows> Draft<'_, S> {
         self.events.push(Event::Run(Box::new(event)));
         // An attempt in flight, or an unknown outcome, cannot be withdrawn and outlives the run.
         if let Some(awaited) = awaited.filter(|_| status.is_final()) {
-            action::step((awaited.reference, Step::Cancel), self.when, self.state, self.events)
+            step_operation((awaited.reference, Step::Cancel), self.when, self.state, self.events)
                 .ok();
         }
     }

@@ -1,0 +1,13 @@
+//! Who a caller is.
+//!
+//! A person or a dashboard presents a [`Credential`]. An agent presents a key, which the vault
+//! holds as a [`Secret`], or runs in a sandbox that is bound to it. The log holds keyed digests of
+//! these, and never their values.
+
+mod binding;
+mod credential;
+mod vault;
+
+pub(crate) use binding::bound_by_command;
+pub use credential::{Actor, Credential, Role};
+pub use vault::Secret;

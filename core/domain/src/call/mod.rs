@@ -1,0 +1,30 @@
+//! Model calls, from the request to the final cost.
+//!
+//! A worker gathers the facts of a request in a [`Call`]. The writer judges them, and records the
+//! [`Verdict`] in a [`CallDecided`]. An allowed call holds a [`Reservation`] against its budgets.
+//! [`ReplyRules`] judge what comes back, and a [`CallSettled`] replaces the reservation with the
+//! cost.
+//!
+//! The order of the checks is in `admit.rs`. Those that need no state are in `screen.rs`.
+
+mod admit;
+mod facts;
+mod reply;
+mod screen;
+mod self_call;
+mod settle;
+mod socket;
+mod verdict;
+
+pub(crate) use admit::{RULES_VERSION, decide_call, decide_call_for, decide_self_call};
+pub use facts::{
+    BindingSource, Body, Call, Channel, Claims, Delegation, Hooks, LaterTry, Method, Proxying,
+    Rewrite, SessionSource,
+};
+pub use reply::{Ending, ReplyFacts, ReplyFault, ReplyRules};
+pub use self_call::{AgentRoute, SelfCall};
+pub use settle::{
+    CallFailed, CallSettled, CostBasis, OpenCall, Reservation, SandboxRequest, StrayReply, Via,
+};
+pub use socket::SocketClaims;
+pub use verdict::{CallDecided, Caller, Destination, InSession, Verdict};

@@ -1,0 +1,380 @@
+//! Denials in words: what happened, which key says so, and what to change.
+
+use std::fmt::Display;
+
+use super::{Denial, IdentityFailure, Overrun};
+use crate::call::ReplyFault;
+use crate::content::BodyFault;
+use crate::ids::ProviderName;
+use crate::limits::{CapSource, Period};
+use crate::policy::{Layer, List};
+
+const DEFAULTS: &str = "gateway.organization_policy.defaults";
+const CONSTRAINTS: &str = "gateway.organization_policy.constraints";
+const PAYLOAD_LIMIT: &str = "gateway.openshell.max_payload_bytes";
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Explanation {
+    pub reason: String,
+    /// The configuration key that holds the rule, or `built_in`.
+    pub rule: String,
+    pub fix: String,
+}
+
+fn say(reason: impl Into<String>, rule: impl Into<String>, fix: impl Into<String>) -> Explanation {
+    Explanation { reason: reason.into(), rule: rule.into(), fix: fix.into() }
+}
+
+fn built_in(reason: impl Into<String>, fix: impl Into<String>) -> Explanation {
+    say(reason, "built_in", fix)
+}
+
+/// `{}` in `fix` stands for the key and the file that holds it.
+fn keyed(reason: impl Into<String>, rule: String, fix: &str) -> Explanation {
+    let in_agent = ["policies.", "capabilities.", "agent."].iter().any(|top| rule.starts_with(top));
+    let file = if in_agent { "the agent's file" } else { "talon.config.yaml" };
+    let fix = fix.replace("{}", &format!("{rule} in {file}"));
+    say(reason, rule, fix)
+}
+
+fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
+}
+
+impl Denial {
+    /// What the caller is told.
+    pub fn message(&self, provider: Option<&ProviderName>, currency: &str) -> String {
+        let Explanation { reason, fix, .. } = self.explain(provider, currency);
+        format!("{reason}; {fix}")
+    }
+
+    pub fn explain(&self, provider: Option<&ProviderName>, currency: &str) -> Explanation {
+        let provider = provider.map_or("<name>", ProviderName::as_str);
+        let key = |layer: &Layer, shared: &str, in_agent: &str| match layer {
+            Layer::Organization => format!("{CONSTRAINTS}.{shared}"),
+            Layer::Provider => format!("gateway.providers.{provider}.{shared}"),
+            Layer::Agent => in_agent.to_owned(),
+        };
+        let tools = |layer: &Layer, list: &List| match list {
+            List::Allowed => key(layer, "allowed_tools", "capabilities.allowed_tools"),
+            List::Blocked => key(layer, "forbidden_tools", "capabilities.forbidden_tools"),
+        };
+        match self {
+            Self::Identity(failure) => failure.explain(),
+            Self::WrongPhase => built_in(
+                "the request was not sent in the phase before credentials",
+                "use OpenShell v0.1.3 or a version with the same contract",
+            ),
+            Self::TargetMissing => {
+                built_in("the request names no valid host", "send the destination's host name")
+            }
+            Self::PayloadTooLarge { bytes, limit } => keyed(
+                format!("the body has {bytes} bytes, and the limit is {limit}"),
+                PAYLOAD_LIMIT.into(),
+                "send less, or raise {}",
+            ),
+            Self::ReplacementTooLarge { bytes, limit } => keyed(
+                format!("the redacted body has {bytes} bytes, and the limit is {limit}"),
+                PAYLOAD_LIMIT.into(),
+                "send less, or raise {}",
+            ),
+            Self::Unbound => keyed(
+                "the sandbox is bound to no agent",
+                "agent.workload_identity.bindings".into(),
+                "run `talon agents bind <agent> <sandbox id>`, or add the subject to {}",
+            ),
+            Self::DestinationUnknown => keyed(
+                "no enabled provider has this host",
+                "gateway.providers".into(),
+                "add an enabled provider whose base_url has this host to {}",
+            ),
+            Self::DestinationShared => keyed(
+                "two enabled providers have this host",
+                "gateway.providers".into(),
+                "leave one enabled provider with this host under {}",
+            ),
+            Self::AgentDisabled { by_command: true } => say(
+                "an operator disabled the agent",
+                "talon agents disable",
+                "run `talon agents enable <agent>`",
+            ),
+            Self::AgentDisabled { by_command: false } => {
+                keyed("the agent is disabled", "agent.enabled".into(), "set {} to true")
+            }
+            Self::WebSocket => keyed(
+                "Talon would not see, or could not read, the messages of this WebSocket",
+                "gateway.openshell.websocket_governance.enabled".into(),
+                "make the client use HTTP requests or, for /v1/responses in a sandbox, set {}",
+            ),
+            Self::MethodNotAllowed => built_in(
+                "this method is not governed here",
+                "use POST for model calls, and GET for /v1/models",
+            ),
+            Self::RouteUnknown => built_in(
+                "Talon cannot inspect requests to this path",
+                "use OpenAI's chat, responses, embeddings or list of models, Anthropic's messages or Gemini's generateContent",
+            ),
+            Self::NotAnAgentRoute => built_in(
+                "a sandbox may call only the routes that an agent's key opens",
+                "decide, reconcile and administer from outside the sandbox",
+            ),
+            Self::SessionCompleted => {
+                built_in("the session is completed", "send a new session id for new work")
+            }
+            Self::RunEnded => built_in("the run has ended", "start another"),
+            Self::RateLimited { layer, per_min, retry_at } => keyed(
+                format!("the limit of {per_min} requests a minute is used up until {retry_at}"),
+                match layer {
+                    None => "gateway.rate_limits.global_requests_per_min",
+                    Some(Layer::Agent) => "policies.rate_limits.requests_per_minute",
+                    Some(_) => "gateway.rate_limits.per_agent_requests_per_min",
+                }
+                .into(),
+                "wait, or raise {}",
+            ),
+            Self::Body(fault) => fault.explain(),
+            Self::ProviderNotAllowed { layer } => keyed(
+                format!("provider {provider} is not allowed"),
+                key(layer, "allowed_providers", "policies.allowed_providers"),
+                "use another provider, or add this one to {}",
+            ),
+            Self::RegionNotAllowed => keyed(
+                format!("provider {provider} is not in the region EU or LOCAL"),
+                "sovereignty.mode".into(),
+                "use a provider in one of those regions, or change {}",
+            ),
+            Self::PiiBlocked { layer, entities } => keyed(
+                format!("the request holds personal data: {}", list(entities)),
+                match layer {
+                    Layer::Agent => "policies.data_classification.block_on_pii".into(),
+                    _ => format!("{DEFAULTS}.pii_action"),
+                },
+                "leave the data out, exempt it with pii_allow, or change {}",
+            ),
+            Self::PiiUnredactable { signed: true, entities } => keyed(
+                format!("signed reasoning, which cannot be changed, holds: {}", list(entities)),
+                format!("{CONSTRAINTS}.pii_in_signed_content"),
+                "start a new conversation, or set {} to allow",
+            ),
+            Self::PiiUnredactable { signed: false, entities } => built_in(
+                format!("a part that Talon cannot rewrite holds: {}", list(entities)),
+                "keep personal data out of the query string",
+            ),
+            Self::PiiRemains => built_in(
+                "the rewritten body did not pass a second inspection",
+                "leave the personal data out of the request",
+            ),
+            Self::Uninspected { kinds } => keyed(
+                format!("the request holds content that Talon cannot read: {}", list(kinds)),
+                format!("{CONSTRAINTS}.uninspected_content"),
+                "send text only, or set {} to allow",
+            ),
+            Self::Unpriced { model } => keyed(
+                match model {
+                    Some(model) => format!("model {model} has no price at provider {provider}"),
+                    None => "the request does not name its model, so it has no price".into(),
+                },
+                "llm.pricing_file".into(),
+                "give the model a price in the file named by {}",
+            ),
+            Self::Egress { layer, tier, .. } => keyed(
+                format!("{tier} data may not go to provider {provider}"),
+                key(layer, "egress", "policies.egress"),
+                "use another provider, or allow this one for the tier in {}",
+            ),
+            Self::TierExceeded { layer, tier, max } => keyed(
+                format!("the request holds {tier} data, and the limit is {max}"),
+                key(layer, "max_data_tier", "policies.data_classification.max_data_tier"),
+                "leave the data out, or raise {}",
+            ),
+            Self::ModelNotAllowed { layer, list: List::Allowed, model } => keyed(
+                format!("model {model} is not on the allow list"),
+                key(layer, "allowed_models", "policies.models.allowed"),
+                "use an allowed model, or add this one to {}",
+            ),
+            Self::ModelNotAllowed { layer, list: List::Blocked, model } => keyed(
+                format!("model {model} is blocked"),
+                key(layer, "blocked_models", "policies.models.blocked"),
+                "use another model, or take this one out of {}",
+            ),
+            Self::ModelRequired => built_in(
+                "a model list is set, and the request does not name every model that may serve it",
+                "name the model in the request",
+            ),
+            Self::ToolForbidden { layer, list, tool, fixed } => keyed(
+                match fixed {
+                    true => format!("tool {tool} is forbidden, and the request depends on it"),
+                    false => format!("tool {tool} is forbidden"),
+                },
+                tools(layer, list),
+                "leave the tool out of the request, or change {}",
+            ),
+            Self::Budget(overrun) => overrun.explain(currency),
+            Self::HeaderInvalid => built_in(
+                "a session, client or correlation header is malformed or holds personal data",
+                "send an HTTP token of at most 128 characters, such as a UUID",
+            ),
+            Self::SecretUnavailable => keyed(
+                format!("the vault has no key of provider {provider} that this agent may use"),
+                format!("gateway.providers.{provider}.secret_name"),
+                "run `talon secrets set` with the name under {}",
+            ),
+            Self::StreamRefused => keyed(
+                "a sandbox's stream cannot be held, so its personal data could not be redacted",
+                "gateway.openshell.response_governance.streams".into(),
+                "ask for a whole reply, or set {} to cut",
+            ),
+            Self::ReplyHoldsPii { entities } => keyed(
+                format!("the reply holds personal data: {}", list(entities)),
+                format!("{DEFAULTS}.response_pii_action"),
+                "exempt the data with pii_allow, or change {} or the agent's output_scan",
+            ),
+            Self::ReplyCallsTool { layer, list, tool } => keyed(
+                format!("the reply calls tool {tool}, which is forbidden"),
+                tools(layer, list),
+                "ask again, or change {}",
+            ),
+            Self::ReplyUnreadable(ReplyFault::NoRoom) => built_in(
+                "the agent's other replies use up its share of Talon's memory",
+                "read each reply as it comes, or ask for fewer large ones at once",
+            ),
+            Self::ReplyUnreadable(ReplyFault::AfterLastEvent) => built_in(
+                "the stream goes on after its last event",
+                "have the provider end the stream with its last event",
+            ),
+            Self::ReplyUnreadable(fault) => built_in(
+                format!("the reply cannot be inspected ({fault})"),
+                "have the provider send uncompressed JSON or events, within the size limit",
+            ),
+        }
+    }
+}
+
+impl Period {
+    /// The configuration key of a cap.
+    pub fn key(self, source: CapSource) -> String {
+        match (source, self) {
+            (CapSource::Agent, Self::Request) => "policies.cost_limits.per_request".into(),
+            (CapSource::Agent, Self::Session) => "policies.session_limits.max_cost".into(),
+            (CapSource::Agent, Self::Run) => "policies.runs.max_cost".into(),
+            (CapSource::Agent, _) => format!("policies.cost_limits.{self}"),
+            (CapSource::Default, _) => format!("{DEFAULTS}.{self}_cost"),
+            (CapSource::Ceiling, _) => format!("{CONSTRAINTS}.max_{self}_cost"),
+        }
+    }
+}
+
+impl Overrun {
+    fn explain(&self, currency: &str) -> Explanation {
+        let Self { period, cap, source, spent, estimate, resets_at } = self;
+        let reason = match period {
+            Period::Request => format!(
+                "the request may cost {estimate} {currency}, and the cap for one request is {cap}"
+            ),
+            _ => format!(
+                "{spent} {currency} of the {period} cap of {cap} is spent, and this request is \
+                 estimated at {estimate}"
+            ),
+        };
+        let fix = match (period, resets_at) {
+            (_, Some(at)) => format!("wait until the budget resets at {at}, or raise {{}}"),
+            (Period::Session, _) => "start a new session, or raise {}".into(),
+            _ => "send less, lower the output cap, or raise {}".into(),
+        };
+        keyed(reason, period.key(*source), &fix)
+    }
+}
+
+impl BodyFault {
+    fn explain(&self) -> Explanation {
+        let at = |what: &str, offset: &u64| format!("the body {what} at byte {offset}");
+        match self {
+            Self::Compressed => {
+                built_in("the body is compressed", "turn off request compression in the client")
+            }
+            Self::InvalidUtf8 { offset } => built_in(at("is not UTF-8", offset), "send UTF-8"),
+            Self::MalformedJson { offset } => {
+                built_in(at("is not JSON", offset), "send one JSON object")
+            }
+            Self::DuplicateKey { offset } => {
+                built_in(at("repeats a key", offset), "send each key of an object once")
+            }
+            Self::TooDeep { offset } => built_in(
+                at("is nested too deeply", offset),
+                format!("nest at most {} levels", Self::DEPTH_MAX),
+            ),
+            Self::NotAnObject => built_in("the body is not an object", "send one JSON object"),
+            Self::UnexpectedBody => built_in("this route takes no body", "send no body"),
+            Self::InvalidField { offset } => built_in(
+                at("has a model, tool or output cap that Talon cannot accept", offset),
+                "use the type and spelling of the provider's API, and no personal data in names",
+            ),
+            Self::Background => built_in(
+                "Talon would see neither the reply nor the cost of a background response",
+                "leave out `background`, and stream a long response",
+            ),
+            Self::TooManyNames => built_in(
+                "the body names more models or tools than one record holds",
+                "declare fewer tools",
+            ),
+        }
+    }
+}
+
+impl IdentityFailure {
+    /// The stable name of the failure, its code without `workload_identity_`, and its cause.
+    fn describe(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Missing => ("missing", "the call carries no token"),
+            Self::Malformed => ("malformed", "the token is not a JWT"),
+            Self::AlgUnsupported => ("alg_unsupported", "the token is not signed with EdDSA"),
+            Self::TypeMismatch => ("type_mismatch", "the token is not meant for an extension"),
+            Self::KeyUnknown => ("key_unknown", "the token's key is not in the key set"),
+            Self::SignatureInvalid => ("signature_invalid", "the token's signature is wrong"),
+            Self::Expired => ("expired", "the token has expired"),
+            Self::NotYetValid => ("not_yet_valid", "the token is not valid yet"),
+            Self::IssuerMismatch => ("issuer_mismatch", "the token has another issuer"),
+            Self::AudienceMismatch => ("audience_mismatch", "the token has another audience"),
+            Self::ClaimsInvalid => ("claims_invalid", "the token's claims are missing or disagree"),
+            Self::LifetimeExceeded => ("lifetime_exceeded", "the token lives longer than an hour"),
+            Self::KeySourceUnavailable => ("key_source_unavailable", "the key set cannot be read"),
+            Self::CallerKind => ("caller_kind", "the token is not a supervisor's"),
+            Self::ContextMismatch => ("context_mismatch", "the token is another sandbox's"),
+            Self::Unbound => ("unbound", "the sandbox is bound to no agent"),
+            Self::AgentKey => ("key_invalid", "the call carries no key of any agent"),
+            Self::ApiKey => ("api_key_invalid", "the request carries an unknown or revoked key"),
+            Self::SignIn => {
+                ("sign_in_failed", "someone tried to sign in with a key that is no person's")
+            }
+        }
+    }
+
+    pub fn code(self) -> String {
+        format!("workload_identity_{}", self.describe().0)
+    }
+
+    fn explain(self) -> Explanation {
+        let (key, fix) = match self {
+            Self::Unbound => return Denial::Unbound.explain(None, ""),
+            Self::AgentKey => {
+                let fix =
+                    "send the key that `talon agents add` printed, where the provider's would go";
+                return built_in(self.describe().1, fix);
+            }
+            Self::ApiKey | Self::SignIn => {
+                let fix = "if no one of yours has mistyped a key, find out who can reach the port";
+                return built_in(self.describe().1, fix);
+            }
+            Self::Missing => ("", "register Talon over https, on a gateway that has gateway_jwt"),
+            Self::IssuerMismatch => (".issuer", "set {} to openshell-gateway:<gateway_id>"),
+            Self::AudienceMismatch => (".audience", "set {} to the registration's audience"),
+            Self::KeyUnknown | Self::SignatureInvalid | Self::KeySourceUnavailable => {
+                ("", "check that jwks_url or jwks_file under {} gives the gateway's key")
+            }
+            Self::Expired | Self::NotYetValid => ("", "check the clocks of Talon and the gateway"),
+            _ => ("", "only an OpenShell supervisor may call, with its own token"),
+        };
+        let reason = format!("{} ({})", self.describe().1, self.code());
+        keyed(reason, format!("gateway.openshell.identity{key}"), fix)
+    }
+}

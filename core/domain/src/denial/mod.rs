@@ -1,0 +1,17 @@
+//! Why calls are denied, and how denials are told and counted.
+//!
+//! A [`Denial`] has a stable code for programs and an [`Explanation`] for people. Denials that an
+//! agent can repeat without end are recorded as [`CountedRefusals`]. An [`ExternalDenial`] is one
+//! that a sandbox's runtime made without Talon.
+
+mod counted;
+mod explain;
+mod external;
+mod reasons;
+
+pub use counted::{CountedReason, CountedRefusals, RefusalCounts, UnrecordedRefusals};
+pub(crate) use counted::{SingleRecords, is_unrecorded_self_call};
+pub use explain::Explanation;
+pub use external::{Attribution, ExternalDenial};
+pub(crate) use external::{FormerOwner, Imported};
+pub use reasons::{Denial, IdentityFailure, Overrun};

@@ -1,0 +1,208 @@
+//! The reasons for which a call is denied, each with its stable code.
+
+use std::collections::BTreeSet;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use crate::call::ReplyFault;
+use crate::content::{BodyFault, Tier, Unreadable};
+use crate::ids::{Label, ModelName, ToolName};
+use crate::limits::{CapSource, Period};
+use crate::money::Money;
+use crate::policy::{Layer, List};
+use crate::time::Timestamp;
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Denial {
+    Identity(IdentityFailure),
+    WrongPhase,
+    TargetMissing,
+    PayloadTooLarge {
+        bytes: u64,
+        limit: u64,
+    },
+    Unbound,
+    DestinationUnknown,
+    DestinationShared,
+    AgentDisabled {
+        by_command: bool,
+    },
+    WebSocket,
+    MethodNotAllowed,
+    RouteUnknown,
+    /// At Talon's own address.
+    NotAnAgentRoute,
+    SessionCompleted,
+    RunEnded,
+    /// `layer` is `None` for the limit that all agents share.
+    RateLimited {
+        layer: Option<Layer>,
+        per_min: u32,
+        retry_at: Timestamp,
+    },
+    Body(BodyFault),
+    ProviderNotAllowed {
+        layer: Layer,
+    },
+    RegionNotAllowed,
+    PiiBlocked {
+        layer: Layer,
+        entities: BTreeSet<Label>,
+    },
+    /// Policy asks for redaction where Talon cannot rewrite.
+    PiiUnredactable {
+        signed: bool,
+        entities: BTreeSet<Label>,
+    },
+    PiiRemains,
+    Uninspected {
+        kinds: BTreeSet<Unreadable>,
+    },
+    Unpriced {
+        model: Option<ModelName>,
+    },
+    Egress {
+        layer: Layer,
+        tier: Tier,
+        tier_has_rules: bool,
+    },
+    TierExceeded {
+        layer: Layer,
+        tier: Tier,
+        max: Tier,
+    },
+    ModelNotAllowed {
+        layer: Layer,
+        list: List,
+        model: ModelName,
+    },
+    ModelRequired,
+    /// `fixed`: filtering was asked for, but the request depends on the tool.
+    ToolForbidden {
+        layer: Layer,
+        list: List,
+        tool: ToolName,
+        fixed: bool,
+    },
+    ReplacementTooLarge {
+        bytes: u64,
+        limit: u64,
+    },
+    Budget(Overrun),
+    /// On the proxy. A sandbox's bad header is left out instead.
+    HeaderInvalid,
+    SecretUnavailable,
+    StreamRefused,
+    ReplyHoldsPii {
+        entities: BTreeSet<Label>,
+    },
+    ReplyCallsTool {
+        layer: Layer,
+        list: List,
+        tool: ToolName,
+    },
+    ReplyUnreadable(ReplyFault),
+}
+
+/// A cap that a call would have passed.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Overrun {
+    pub period: Period,
+    pub cap: Money,
+    pub source: CapSource,
+    pub spent: Money,
+    pub estimate: Money,
+    pub resets_at: Option<Timestamp>,
+}
+
+impl Denial {
+    /// Fits `^[a-z][a-z0-9_]{0,63}$`: OpenShell takes any other code for a failure, not a denial.
+    pub fn code(&self) -> &'static str {
+        match self {
+            Self::Identity(IdentityFailure::AgentKey | IdentityFailure::ApiKey) => {
+                "invalid_agent_key"
+            }
+            Self::Identity(IdentityFailure::SignIn) => "sign_in_failed",
+            Self::Identity(IdentityFailure::Unbound) => "workload_identity_unbound",
+            Self::Identity(_) => "workload_identity_required",
+            Self::WrongPhase => "phase_unsupported",
+            Self::TargetMissing => "target_missing",
+            Self::PayloadTooLarge { .. } => "payload_too_large",
+            Self::Unbound => "workload_identity_unbound",
+            Self::DestinationUnknown | Self::DestinationShared => "destination_not_governed",
+            Self::AgentDisabled { .. } => "agent_disabled",
+            Self::WebSocket => "websocket_not_governed",
+            Self::MethodNotAllowed => "method_not_allowed",
+            Self::RouteUnknown | Self::NotAnAgentRoute => "route_not_governed",
+            Self::SessionCompleted => "session_completed",
+            Self::RunEnded => "run_ended",
+            Self::RateLimited { .. } => "rate_limited",
+            Self::Body(fault) => match fault {
+                BodyFault::Compressed => "body_compressed",
+                BodyFault::InvalidUtf8 { .. } => "body_invalid_utf8",
+                BodyFault::MalformedJson { .. } => "body_malformed_json",
+                BodyFault::DuplicateKey { .. } => "body_duplicate_key",
+                BodyFault::TooDeep { .. } => "body_nesting_too_deep",
+                BodyFault::NotAnObject => "body_not_json_object",
+                BodyFault::UnexpectedBody => "body_unexpected",
+                BodyFault::InvalidField { .. } => "body_invalid_field",
+                BodyFault::TooManyNames => "body_too_many_names",
+                BodyFault::Background => "background_not_governed",
+            },
+            Self::ProviderNotAllowed { .. } => "provider_not_allowed",
+            Self::RegionNotAllowed => "region_not_allowed",
+            Self::PiiBlocked { .. }
+            | Self::PiiUnredactable { .. }
+            | Self::PiiRemains
+            | Self::ReplyHoldsPii { .. } => "pii_policy_violation",
+            Self::Uninspected { .. } => "content_not_inspected",
+            Self::Unpriced { .. } => "pricing_unavailable",
+            Self::Egress { tier_has_rules: true, .. } => "egress_tier_destination_disallowed",
+            Self::Egress { tier_has_rules: false, .. } => "egress_destination_disallowed",
+            Self::TierExceeded { .. } => "data_tier_exceeded",
+            Self::ModelNotAllowed { .. } => "model_not_allowed",
+            Self::ModelRequired => "model_required_for_policy_evaluation",
+            Self::ToolForbidden { .. } | Self::ReplyCallsTool { .. } => "tool_policy_violation",
+            Self::ReplacementTooLarge { .. } => "replacement_too_large",
+            Self::Budget(Overrun { period: Period::Session, .. }) => "session_budget_exceeded",
+            Self::Budget(Overrun { period: Period::Run, .. }) => "run_budget_exceeded",
+            Self::Budget(_) => "budget_exceeded",
+            Self::HeaderInvalid => "header_invalid",
+            Self::SecretUnavailable => "provider_key_unavailable",
+            Self::StreamRefused => "streaming_not_allowed",
+            Self::ReplyUnreadable(_) => "response_not_inspectable",
+        }
+    }
+}
+
+/// Why a caller's token or key was not accepted.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum IdentityFailure {
+    Missing,
+    Malformed,
+    AlgUnsupported,
+    TypeMismatch,
+    KeyUnknown,
+    SignatureInvalid,
+    Expired,
+    NotYetValid,
+    IssuerMismatch,
+    AudienceMismatch,
+    ClaimsInvalid,
+    LifetimeExceeded,
+    KeySourceUnavailable,
+    CallerKind,
+    ContextMismatch,
+    /// At a response, which has no decision of its own to say so.
+    Unbound,
+    AgentKey,
+    /// A key or an assertion that REST or MCP does not know.
+    ApiKey,
+    /// A key that the console's sign-in does not take.
+    SignIn,
+}

@@ -1,0 +1,190 @@
+//! The facts that a log holds. Their serialised names are the stored format.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use serde_bytes::ByteBuf;
+use smol_str::SmolStr;
+
+use crate::access::{Actor, Credential, Secret};
+use crate::action::OperationEvent;
+use crate::call::{CallDecided, CallFailed, CallSettled, InSession, SelfCall, StrayReply};
+use crate::choices::choices;
+use crate::denial::{CountedRefusals, ExternalDenial, IdentityFailure};
+use crate::ids::{
+    ActionName, CredentialId, Digest, KeyId, Label, LogId, Mac, Owner, PersonName, RuntimeRef,
+    SecretName, Seq, Subject, Token,
+};
+use crate::limits::Threshold;
+use crate::run::RunEvent;
+use crate::time::Timestamp;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+pub enum Event {
+    /// The first record. It lets a holder of the signing key alone check the checkpoints.
+    LogCreated {
+        verifier_key: String,
+    },
+    /// The first record of a successor log, which carries its predecessor's records on.
+    LogContinued(Box<Succession>),
+    KeysRotated(Rotation),
+    /// For the webhooks that keep checkpoints elsewhere.
+    CheckpointPublished {
+        note: String,
+    },
+    /// A piece of the generation that the next `GenerationActivated` puts in force.
+    GenerationPart {
+        bytes: ByteBuf,
+    },
+    GenerationActivated {
+        generation: Digest,
+        parts: u64,
+        agents: u64,
+    },
+    /// The files are broken, and the generation in force stays.
+    GenerationRejected(Rejection),
+    AgentDisabled {
+        owner: Owner,
+    },
+    /// `overrides_file`: the agent's file says `enabled: false`.
+    AgentEnabled {
+        owner: Owner,
+        overrides_file: bool,
+    },
+    SubjectBound {
+        owner: Owner,
+        subject: Subject,
+    },
+    SubjectUnbound {
+        owner: Owner,
+        subject: Subject,
+    },
+    /// No agent's file binds the subject any more.
+    FileBindingEnded {
+        owner: Owner,
+        subject: Subject,
+    },
+    ExternalDenied {
+        owner: Owner,
+        denial: Box<ExternalDenial>,
+    },
+    SecretSet(Secret),
+    SecretDeleted {
+        name: SecretName,
+    },
+    CallDecided(Box<CallDecided>),
+    CallSettled(Box<CallSettled>),
+    CallFailed(Box<CallFailed>),
+    StrayReply(Box<StrayReply>),
+    /// `sandbox` is known only if the token's signature held.
+    IdentityRefused {
+        failure: IdentityFailure,
+        sandbox: Option<RuntimeRef>,
+    },
+    /// Refusals that came too fast to get a record each.
+    IdentityRefusalsCounted {
+        since: Timestamp,
+        counts: BTreeMap<IdentityFailure, u64>,
+    },
+    /// The same for an agent that is disabled or over its rate limit.
+    AgentRefusalsCounted(Box<CountedRefusals>),
+    SessionCompleted {
+        owner: Owner,
+        session: InSession,
+        asserted: Token,
+        by: Actor,
+    },
+    BudgetThresholdCrossed(Threshold),
+    Operation(Box<OperationEvent>),
+    Run(Box<RunEvent>),
+    ToolCallRefused(ToolCallRefused),
+    SelfCallDecided(Box<SelfCall>),
+    CredentialIssued(Credential),
+    CredentialRevoked {
+        id: CredentialId,
+        name: PersonName,
+    },
+    /// A webhook is told of what follows this record.
+    WebhookAdded {
+        name: Label,
+    },
+    WebhookDelivered {
+        name: Label,
+        through: Seq,
+    },
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Succession {
+    pub verifier_key: String,
+    /// The predecessor's last checkpoint, unless it was lost too.
+    pub checkpoint: Option<String>,
+    /// `None` after a restore, which cannot know what followed its backup.
+    pub loss: Option<Loss>,
+}
+
+/// Records of the predecessor that an operator gave up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loss {
+    pub first: Seq,
+    /// The last that is known to have existed. Less than `first` if none is.
+    pub last: Seq,
+    /// Of the operator's reason, which is kept with the damaged files.
+    pub reason: Digest,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Rotation {
+    pub rotated: BTreeSet<KeyKind>,
+    /// Those in force from here on.
+    pub chain_key: KeyId,
+    pub verifier_key: String,
+}
+
+/// An MCP message that led to no step of an operation.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ToolCallRefused {
+    pub owner: Owner,
+    pub code: SmolStr,
+    /// Only one of the catalog's. Any other name is the caller's own text.
+    pub action: Option<ActionName>,
+}
+
+/// An event in its place in a log.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Entry {
+    pub log: LogId,
+    pub seq: Seq,
+    pub time: Timestamp,
+    pub mac: Mac,
+    pub event: Event,
+}
+
+choices! {
+    KeyKind {
+        #[default]
+        Chain = "chain",
+        Checkpoint = "checkpoint",
+        Vault = "vault",
+    }
+}
+
+/// Where the files are broken. The messages stay out of the log, since they may quote a secret.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Rejection {
+    /// Of the messages, so that one broken state is recorded once.
+    pub digest: Digest,
+    pub places: Vec<Place>,
+}
+
+impl Rejection {
+    pub const PLACES_MAX: usize = 10;
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+pub struct Place {
+    pub file: String,
+    pub line: Option<u64>,
+}

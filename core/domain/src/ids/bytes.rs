@@ -1,0 +1,127 @@
+//! Identifiers and digests: byte strings in the log, hexadecimal text everywhere else.
+
+use std::borrow::Cow;
+use std::fmt;
+use std::str::FromStr;
+
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+use serde_bytes::ByteArray;
+
+use super::{ActionName, AgentName, TenantId, Token};
+
+/// A record's place in its log. The first is 1.
+pub type Seq = u64;
+
+macro_rules! byte_ids {
+    ($($(#[$doc:meta])* $name:ident: $prefix:literal, $bytes:literal;)*) => {$(
+        $(#[$doc])*
+        #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        pub struct $name(pub [u8; $bytes]);
+
+        impl $name {
+            /// The first bytes of a BLAKE3 hash.
+            pub fn truncated(hash: blake3::Hash) -> Self {
+                Self(std::array::from_fn(|at| hash.as_bytes()[at]))
+            }
+        }
+
+        impl AsRef<[u8]> for $name {
+            fn as_ref(&self) -> &[u8] {
+                &self.0
+            }
+        }
+
+        impl fmt::Display for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                f.pad(&[$prefix, &hex::encode(self.0)].concat())
+            }
+        }
+
+        impl fmt::Debug for $name {
+            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+                fmt::Display::fmt(self, f)
+            }
+        }
+
+        impl FromStr for $name {
+            type Err = &'static str;
+
+            fn from_str(text: &str) -> Result<Self, Self::Err> {
+                let digits = text.strip_prefix($prefix);
+                let bytes = digits.and_then(|digits| hex::FromHex::from_hex(digits).ok());
+                bytes.map(Self).ok_or(concat!("expected ", $prefix, "<", $bytes, " bytes in hex>"))
+            }
+        }
+
+        impl Serialize for $name {
+            fn serialize<S: Serializer>(&self, to: S) -> Result<S::Ok, S::Error> {
+                if to.is_human_readable() { to.collect_str(self) } else { to.serialize_bytes(&self.0) }
+            }
+        }
+
+        impl<'de> Deserialize<'de> for $name {
+            fn deserialize<D: Deserializer<'de>>(from: D) -> Result<Self, D::Error> {
+                if from.is_human_readable() {
+                    return String::deserialize(from)?.parse().map_err(de::Error::custom);
+                }
+                ByteArray::deserialize(from).map(|bytes| Self(bytes.into_array()))
+            }
+        }
+
+        impl schemars::JsonSchema for $name {
+            fn schema_name() -> Cow<'static, str> {
+                stringify!($name).into()
+            }
+
+            fn json_schema(_: &mut schemars::SchemaGenerator) -> schemars::Schema {
+                let pattern = format!("^{}[0-9a-f]{{{}}}$", $prefix, 2 * $bytes);
+                schemars::json_schema!({ "type": "string", "pattern": pattern })
+            }
+        }
+    )*};
+}
+
+byte_ids! {
+    /// Random, and never shared by two histories.
+    LogId: "", 16;
+    /// A keyed or salted BLAKE3 digest, so that guessing the content does not confirm it.
+    Digest: "", 16;
+    /// Names a signing key without revealing it.
+    KeyId: "", 4;
+    /// A record's HMAC-SHA256.
+    Mac: "", 32;
+    SessionId: "sess_", 12;
+    /// An operation's id within the installation. The caller's own id is unique only to its agent.
+    OperationRef: "op_", 10;
+    ApprovalId: "apr_", 10;
+    RunId: "run_", 10;
+    CredentialId: "", 8;
+    /// Salted, and wide enough that not even its maker can find two inputs that share one.
+    InputDigest: "", 32;
+}
+
+impl SessionId {
+    /// Derived, so that every node and every replay gives a session the same id.
+    pub fn of(tenant: &TenantId, agent: &AgentName, asserted: &Token) -> Self {
+        let mut hasher = blake3::Hasher::new();
+        for part in ["talon session", tenant.as_str(), agent.as_str(), asserted.as_str()] {
+            hasher.update(part.as_bytes()).update(b"\n");
+        }
+        Self::truncated(hasher.finalize())
+    }
+}
+
+impl InputDigest {
+    /// `arguments` are in normal form.
+    pub fn of(salt: Digest, action: &ActionName, arguments: &str) -> Self {
+        Self::truncated(blake3::hash(
+            &[&salt.0, action.as_str().as_bytes(), b"\n", arguments.as_bytes()].concat(),
+        ))
+    }
+}
+
+impl Digest {
+    pub fn of_reason(salt: Self, reason: &str) -> Self {
+        Self::truncated(blake3::hash(&[&salt.0[..], b"\n", reason.as_bytes()].concat()))
+    }
+}

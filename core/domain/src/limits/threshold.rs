@@ -1,0 +1,143 @@
+//! Announces that a budget is running out: each threshold once in a window, and once more for each
+//! time that the cap is raised.
+
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::{Period, Spend};
+use crate::denial::Denial;
+use crate::encoding::is_default;
+use crate::event::Event;
+use crate::ids::Owner;
+use crate::money::Money;
+use crate::policy::Generation;
+use crate::state::{Key, Row, Rows};
+use crate::time::Timestamp;
+
+const PERCENTS: [u8; 3] = [80, 95, 100];
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Threshold {
+    pub owner: Owner,
+    pub period: Period,
+    pub percent: u8,
+    pub cap: Money,
+    pub spent: Money,
+    pub currency: SmolStr,
+    /// The cap has denied its first call. `percent` is then 100, whatever has been spent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub denied: bool,
+}
+
+/// What has been announced of one agent's day or month.
+#[derive(Debug, Clone, Copy, Default, Serialize, Deserialize)]
+struct Announced {
+    /// The highest threshold that spend has reached, and the cap that it was a part of.
+    percent: u8,
+    cap: Money,
+    /// The cap whose first denial was announced last.
+    denying_cap: Option<Money>,
+}
+
+impl Row for Announced {
+    const TABLE: u8 = b'%';
+}
+
+impl Announced {
+    fn key(owner: &Owner, period: Period, at: Timestamp) -> Key<Self> {
+        Key::all().bytes(Spend::of_window(owner, period, at).as_bytes())
+    }
+
+    /// A cap that has been raised since has had none of its thresholds announced.
+    fn percent_of(&self, cap: Money) -> u8 {
+        if cap > self.cap { 0 } else { self.percent }
+    }
+}
+
+impl Threshold {
+    /// What a decision or a settlement has to announce. Call it before that event is applied.
+    pub(crate) fn crossed(
+        event: &Event,
+        (generation, now): (&Generation, Timestamp),
+        state: &mut impl Rows,
+    ) -> Vec<Event> {
+        let mut crossed = Vec::new();
+        let Some((tenant, name)) = event.about().owner else { return crossed };
+        // A call can be settled after its agent has left the tenant, and the caps have gone with it.
+        let Some(agent) = generation.agent(name).filter(|agent| agent.tenant == *tenant) else {
+            return crossed;
+        };
+        let owner = Owner { tenant: tenant.clone(), agent: name.clone() };
+        let policy = generation.policy();
+        for period in [Period::Daily, Period::Monthly] {
+            let Some((cap, _)) = policy.organization.cap(agent, period) else { continue };
+            let Some(spent) = spent_after(event, &owner, (period, now), state) else { continue };
+            let is_reached = |percent: &u8| spent >= cap.per_million(u64::from(*percent) * 10_000);
+            let reached = PERCENTS.into_iter().rfind(is_reached);
+            let is_denied = is_denied_by(event, period);
+            if reached.is_none() && !is_denied {
+                continue;
+            }
+
+            let announced = state.get(&Announced::key(&owner, period, now)).unwrap_or_default();
+            let mut announce = |percent, denied| {
+                let owner = owner.clone();
+                let currency = policy.currency.clone();
+                let threshold = Self { owner, period, percent, cap, spent, currency, denied };
+                crossed.push(Event::BudgetThresholdCrossed(threshold));
+            };
+            if let Some(percent) = reached.filter(|percent| *percent > announced.percent_of(cap)) {
+                announce(percent, false);
+            }
+            if is_denied && announced.denying_cap != Some(cap) {
+                announce(100, true);
+            }
+        }
+        crossed
+    }
+
+    pub(crate) fn apply(&self, state: &mut impl Rows, at: Timestamp) {
+        // A record that is older than `denied` shows a denial by saying 100 below the cap.
+        let is_a_denial = self.denied || (self.percent == 100 && self.spent < self.cap);
+        let key = Announced::key(&self.owner, self.period, at);
+        state.upsert(key, Announced::default, |announced| {
+            if is_a_denial {
+                announced.denying_cap = Some(self.cap);
+            } else {
+                announced.percent = self.percent;
+                announced.cap = self.cap;
+            }
+        });
+    }
+}
+
+/// What is settled in the present window once the event is applied. `None` if the event belongs to
+/// no window or to an earlier one.
+fn spent_after(
+    event: &Event,
+    owner: &Owner,
+    (period, now): (Period, Timestamp),
+    state: &mut impl Rows,
+) -> Option<Money> {
+    let window = Spend::of_window(owner, period, now);
+    let mut tally = state.get(&window).unwrap_or_default().tally;
+    match event {
+        Event::CallDecided(decided) => tally.book(&decided.verdict),
+        Event::CallSettled(settled) => {
+            let reserved_in = Spend::of_window(owner, period, settled.reservation.at);
+            if reserved_in.as_bytes() != window.as_bytes() {
+                return None;
+            }
+            tally.settle(settled);
+        }
+        _ => return None,
+    }
+    Some(tally.settled())
+}
+
+fn is_denied_by(event: &Event, period: Period) -> bool {
+    let Event::CallDecided(decided) = event else { return false };
+    let is_this_cap =
+        |denial: &Denial| matches!(denial, Denial::Budget(overrun) if overrun.period == period);
+    decided.verdict.denials.iter().any(is_this_cap)
+}

@@ -1,0 +1,308 @@
+//! Policy as the log holds it: validated, with no secret and no one's contact details.
+//!
+//! The layers stay apart, so that a denial can name the file and key that caused it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+use smol_str::SmolStr;
+
+use super::Lists;
+use crate::action::{Action, ActionRule, Approvals};
+use crate::choices::choices;
+use crate::content::{Finding, Recognizer, Tier};
+use crate::encoding::is_default;
+use crate::family::Family;
+use crate::ids::{
+    ActionName, AgentName, Digest, Host, Label, ModelName, ProviderName, SecretName, Subject,
+    TenantId,
+};
+use crate::money::{Money, PriceList};
+use crate::route::Route;
+use crate::run::RunPolicy;
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Policy {
+    pub organization: Organization,
+    pub providers: BTreeMap<ProviderName, Provider>,
+    pub agents: BTreeMap<AgentName, Agent>,
+    pub currency: SmolStr,
+    /// Their addresses are in the sealed settings.
+    pub webhooks: BTreeSet<Label>,
+}
+
+/// The part of the configuration that a rule is written in.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum Layer {
+    Organization,
+    Provider,
+    Agent,
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Organization {
+    /// What an agent gets if it sets no cap of its own.
+    pub default_caps: Caps,
+    /// What no agent can exceed.
+    pub ceilings: Caps,
+    pub rules: Rules,
+    pub tool_content: ToolContent,
+    /// What to do with content that Talon cannot read.
+    pub uninspected: Permission,
+    /// What to do, under `redact`, with personal data in signed reasoning.
+    pub unredactable: Permission,
+    pub unpriced: Unpriced,
+    pub assumed_output_tokens: u64,
+    /// Only providers in the regions `EU` and `LOCAL` may be used.
+    pub eu_only: bool,
+    pub global_requests_per_min: Option<u32>,
+    /// How long an operation's sealed content is kept.
+    pub retention: Duration,
+    /// How long a sandbox's reservation waits for its response.
+    pub settlement_timeout: Duration,
+    pub sandbox_streams: SandboxStreams,
+    /// A keyed digest of `pii_allow`, if it exempts anything. The values are in the sealed settings.
+    pub exemptions: Option<Digest>,
+}
+
+/// The rules that both the organization and an agent can set. A call must pass both sets.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Rules {
+    #[serde(skip_serializing_if = "is_default")]
+    pub providers: Vec<ProviderName>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub models: Lists,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tools: Lists,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool_action: ToolAction,
+    #[serde(skip_serializing_if = "is_default")]
+    pub pii_action: PiiAction,
+    #[serde(skip_serializing_if = "is_default")]
+    pub response_pii_action: PiiAction,
+    #[serde(skip_serializing_if = "is_default")]
+    pub approvals: Approvals,
+    #[serde(skip_serializing_if = "is_default")]
+    pub max_tier: Option<Tier>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub egress: Option<Egress>,
+    /// For each agent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub requests_per_min: Option<u32>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub recognizers: Vec<Recognizer>,
+    /// The findings that this layer's rules look at.
+    #[serde(skip_serializing_if = "is_default")]
+    pub entities: Entities,
+    /// Redaction writes keyed placeholders, which tell values apart.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pseudonyms: bool,
+    /// An agent's replaces the organization's.
+    #[serde(skip_serializing_if = "is_default")]
+    pub retry: Option<Retry>,
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Retry {
+    /// After the first try.
+    pub retries: u8,
+    pub initial_backoff: Duration,
+    pub max_backoff: Duration,
+}
+
+/// Names of rules or entity types, in lower case.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Entities {
+    /// Empty for all.
+    pub enabled: Vec<Label>,
+    pub disabled: Vec<Label>,
+}
+
+impl Entities {
+    pub(crate) fn cover(&self, finding: &Finding) -> bool {
+        let names = |label: &Label| {
+            *label == finding.entity || label.as_str().eq_ignore_ascii_case(finding.rule.as_str())
+        };
+        (self.enabled.is_empty() || self.enabled.iter().any(names))
+            && !self.disabled.iter().any(names)
+    }
+}
+
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Caps {
+    #[serde(skip_serializing_if = "is_default")]
+    pub request: Option<Money>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub session: Option<Money>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub daily: Option<Money>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub monthly: Option<Money>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub run: Option<Money>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct Provider {
+    pub host: Host,
+    /// With no final `/`.
+    pub url: SmolStr,
+    /// The path of the base URL without a final `/` or `/v1`.
+    pub base_path: SmolStr,
+    pub family: Family,
+    /// In upper case. `None` matches no region list.
+    pub region: Option<Label>,
+    pub secret: Option<SecretName>,
+    pub models: Lists,
+    /// Names that this provider resolves to other models, such as Azure's deployments.
+    pub aliases: BTreeMap<ModelName, ModelName>,
+    pub tools: Lists,
+    /// Replaces the organization's.
+    pub tool_action: Option<ToolAction>,
+    pub prices: PriceList,
+    /// Where the proxy goes next, and with which model if not the caller's.
+    pub fallbacks: Vec<(ProviderName, Option<ModelName>)>,
+    /// The proxy asks for the usage of a streamed chat completion.
+    pub asks_for_usage: bool,
+    pub store: StoreMode,
+}
+
+impl Provider {
+    /// See [`Route::at`].
+    pub fn route<'p>(&self, path: &'p str) -> Option<(Route, Option<&'p str>)> {
+        Route::at(path.strip_prefix(&*self.base_path)?)
+    }
+}
+
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Agent {
+    pub tenant: TenantId,
+    #[serde(skip_serializing_if = "is_default")]
+    pub team: SmolStr,
+    #[serde(skip_serializing_if = "is_default")]
+    pub disabled: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub key: Option<SecretName>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub ignores_client_metadata: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub subjects: Vec<Subject>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub caps: Caps,
+    #[serde(skip_serializing_if = "is_default")]
+    pub rules: Rules,
+    #[serde(skip_serializing_if = "is_default")]
+    pub actions: BTreeMap<ActionName, Action>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub approvals_expire_after: Option<Duration>,
+    /// Who approves the plan of each native run.
+    #[serde(skip_serializing_if = "is_default")]
+    pub plan_review: Option<ActionRule>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub runs: RunPolicy,
+}
+
+impl Agent {
+    pub(crate) fn approval_lifetime(&self) -> Duration {
+        self.approvals_expire_after.unwrap_or(Duration::from_secs(3600))
+    }
+}
+
+impl Organization {
+    pub fn retry(&self, agent: &Agent) -> Retry {
+        agent.rules.retry.or(self.rules.retry).unwrap_or_default()
+    }
+
+    pub fn uses_pseudonyms(&self, agent: &Agent) -> bool {
+        self.rules.pseudonyms || agent.rules.pseudonyms
+    }
+
+    /// What happens to a finding in what comes back to an agent.
+    pub fn response_action(&self, agent: &Agent, finding: &Finding) -> PiiAction {
+        let layers =
+            [&self.rules, &agent.rules].into_iter().filter(|it| it.entities.cover(finding));
+        layers.map(|rules| rules.response_pii_action).max().unwrap_or_default()
+    }
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Egress {
+    /// For a tier that has no rule.
+    pub default: Permission,
+    pub rules: Vec<EgressRule>,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct EgressRule {
+    pub tier: Tier,
+    pub any_provider: bool,
+    pub providers: Vec<ProviderName>,
+    pub regions: Vec<Label>,
+}
+
+/// Digests of the parts of a policy that judged a call.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct PolicyDigests {
+    pub organization: Digest,
+    pub agent: Digest,
+}
+
+choices! {
+    /// From the mildest to the strictest.
+    PiiAction {
+        #[default]
+        Allow = "allow",
+        Warn = "warn",
+        Redact = "redact",
+        Block = "block",
+    }
+    ToolAction {
+        /// Take the forbidden tools out of the request.
+        #[default]
+        Filter = "filter",
+        Block = "block",
+    }
+    /// How personal data in tool arguments and results is treated.
+    ToolContent {
+        /// Like any other text.
+        #[default]
+        Enforce = "enforce",
+        /// Reported, and never acted on.
+        EvidenceOnly = "evidence_only",
+        Off = "off",
+    }
+    Permission {
+        #[default]
+        Allow = "allow",
+        Deny = "deny",
+    }
+    /// What happens to a model that has no price.
+    Unpriced {
+        /// Charge the provider's highest listed price.
+        #[default]
+        Charge = "charge",
+        Deny = "deny",
+    }
+    /// What the proxy does with `store` in a Responses request.
+    StoreMode {
+        #[default]
+        Preserve = "preserve",
+        ForceIfAbsent = "force_if_absent",
+        ForceTrue = "force_true",
+    }
+    /// A sandbox's event stream cannot be held, and so cannot be redacted.
+    SandboxStreams {
+        /// End the stream when a match completes.
+        #[default]
+        Cut = "cut",
+        /// Deny a request that asks for a stream.
+        Refuse = "refuse",
+    }
+}

@@ -1,0 +1,17 @@
+//! Policy as the log holds it: validated, with no secret and no one's contact details.
+//!
+//! A [`Policy`] has three layers: the [`Organization`], each [`Provider`] and each [`Agent`]. They
+//! stay apart, so that a denial can name the file and key that caused it. A [`Generation`] is one
+//! version of the policy with its digests, and every decision names the generation that it used.
+
+mod generation;
+mod glob;
+mod layers;
+
+pub use generation::{Generation, Generations, UnreadableGeneration};
+pub use glob::{Glob, List, Lists};
+pub use layers::{
+    Agent, Caps, Egress, EgressRule, Entities, Layer, Organization, Permission, PiiAction, Policy,
+    PolicyDigests, Provider, Retry, Rules, SandboxStreams, StoreMode, ToolAction, ToolContent,
+    Unpriced,
+};
