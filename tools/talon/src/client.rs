@@ -12,6 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use talon_api::rest;
+use talon_config::Installation;
 use talon_projections::FOLDS;
 use talon_runtime::{AdminKey, DataDir, Lock, Mode, Talon, Verifier, http_client};
 use tempfile::TempDir;
@@ -23,24 +24,29 @@ use crate::context::Context;
 use crate::output::note;
 
 const LOCK_POLL: Duration = Duration::from_millis(20);
+/// How long a command waits for the lock before it says that it is waiting.
+const SILENT_WAIT: Duration = Duration::from_secs(3);
 const PAGE_ITEMS: usize = 1000;
 
+/// What a command needs of the log, if no server is running and it must open the log itself.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Need {
+    /// The command works on a private snapshot and changes nothing.
     Read,
+    /// The command holds the directory's lock alone, and may append.
     Write,
-    /// The log's verification alone, which works on a damaged log too.
+    /// The command only verifies the log, which works on a damaged log too.
     Verify,
 }
 
-/// The directory's lock, or `None` as soon as a server answers on its socket.
+/// Waits for the directory's lock. Returns `None` as soon as a server answers on its socket.
 pub(crate) async fn lock_unless_served(dir: &DataDir, to_write: bool) -> Result<Option<Lock>> {
-    let mut patient_until = Some(Instant::now() + Duration::from_secs(3));
+    let mut patient_until = Some(Instant::now() + SILENT_WAIT);
     loop {
         if let Some(lock) = dir.try_lock(to_write)? {
             return Ok(Some(lock));
         }
-        let (socket, _dir) = dir.socket();
+        let (socket, _open_dir) = dir.socket();
         if UnixStream::connect(socket).await.is_ok() {
             return Ok(None);
         }
@@ -54,23 +60,34 @@ pub(crate) async fn lock_unless_served(dir: &DataDir, to_write: bool) -> Result<
     }
 }
 
+/// Calls the REST API with one key. An answer with an error status becomes an `Err`.
 pub(crate) struct Client {
     http: reqwest::Client,
     base: Url,
     key: SecretString,
     /// Whether a running server answers, and not a router of this process.
     pub(crate) served: bool,
-    _socket_dir: (Option<File>, Option<TempDir>),
+    /// A long socket path goes through this open directory, so it must outlive the client's calls.
+    _open_dir: Option<File>,
+    /// The directory that holds the socket of this process's own router.
+    _private_dir: Option<TempDir>,
 }
 
+/// A client, and what the command must close when it has finished with it.
+struct Connection {
+    client: Client,
+    /// The runtime that this process opened because no server was running.
+    opened: Option<Arc<Talon>>,
+}
+
+/// Reads `TALON_APPROVER_KEY`. Fails with advice if it is unset or blank.
 pub(crate) fn approver_key() -> Result<SecretString> {
-    let key = std::env::var("TALON_APPROVER_KEY")
-        .ok()
-        .map(|key| key.trim().to_owned())
-        .filter(|key| !key.is_empty());
-    key.map(Into::into).context(
-        "set TALON_APPROVER_KEY to an approver's credential; `talon approver add` issues one",
-    )
+    match std::env::var("TALON_APPROVER_KEY") {
+        Ok(key) if !key.trim().is_empty() => Ok(key.trim().into()),
+        _ => bail!(
+            "set TALON_APPROVER_KEY to an approver's credential; `talon approver add` issues one"
+        ),
+    }
 }
 
 impl Context {
@@ -83,6 +100,7 @@ impl Context {
         self.with_key(need, None, work).await
     }
 
+    /// Runs `work` with a client that has the credential in `TALON_APPROVER_KEY`.
     pub(crate) async fn as_approver<T>(
         &self,
         need: Need,
@@ -91,61 +109,86 @@ impl Context {
         self.with_key(need, Some(approver_key()?), work).await
     }
 
+    /// Reads with the approver's credential if one is set, since its holder may have no other key.
+    /// Otherwise it reads with the admin key.
+    pub(crate) async fn read_as_approver_or_admin<T>(
+        &self,
+        work: impl AsyncFnOnce(&Client) -> Result<T>,
+    ) -> Result<T> {
+        self.with_key(Need::Read, approver_key().ok(), work).await
+    }
+
     async fn with_key<T>(
         &self,
         need: Need,
         key: Option<SecretString>,
         work: impl AsyncFnOnce(&Client) -> Result<T>,
     ) -> Result<T> {
-        let (client, own) = self.connect(need, key).await?;
+        let Connection { client, opened } = self.connect(need, key).await?;
         let result = work(&client).await;
-        if let Some(talon) = own {
+        if let Some(talon) = opened {
             talon.close().await?;
         }
         result
     }
 
-    async fn connect(
-        &self,
-        need: Need,
-        key: Option<SecretString>,
-    ) -> Result<(Client, Option<Arc<Talon>>)> {
-        let to_call = || {
-            key.clone().map_or_else(
-                || anyhow::Ok(AdminKey::to_call(&self.sources.installation()?)?.expose().into()),
-                Ok,
-            )
-        };
+    /// Tries `--url`, then a server on the data directory, then a router of this process.
+    async fn connect(&self, need: Need, key: Option<SecretString>) -> Result<Connection> {
         if let Some(base) = self.options.url.clone() {
             let http = http_client(base.as_str(), self.options.ca_file.as_deref())?.build()?;
-            return Ok((
-                Client { http, base, key: to_call()?, served: true, _socket_dir: (None, None) },
-                None,
-            ));
+            let key = self.key_for_server(key)?;
+            let client =
+                Client { http, base, key, served: true, _open_dir: None, _private_dir: None };
+            return Ok(Connection { client, opened: None });
         }
         let installation = self.sources.installation()?;
         let dir = DataDir::new(&installation.data_dir);
-        let Some(lock) = lock_unless_served(&dir, need == Need::Write).await? else {
-            let (socket, dir) = dir.socket();
-            return Ok((Client::on_socket(&socket, to_call()?, (dir, None))?, None));
-        };
+        match lock_unless_served(&dir, need == Need::Write).await? {
+            Some(lock) => self.connect_in_process(need, key, installation, lock).await,
+            None => {
+                let (socket, open_dir) = dir.socket();
+                let client = Client::on_socket(&socket, self.key_for_server(key)?, open_dir, None)?;
+                Ok(Connection { client, opened: None })
+            }
+        }
+    }
 
+    /// Returns the given key, or else the admin key that a running server expects.
+    fn key_for_server(&self, key: Option<SecretString>) -> Result<SecretString> {
+        match key {
+            Some(key) => Ok(key),
+            None => Ok(AdminKey::to_call(&self.sources.installation()?)?.expose().into()),
+        }
+    }
+
+    /// Opens the log, and serves the REST router on a socket that only this process knows.
+    async fn connect_in_process(
+        &self,
+        need: Need,
+        key: Option<SecretString>,
+        installation: Installation,
+        lock: Lock,
+    ) -> Result<Connection> {
         let admin_key = AdminKey::for_one_command();
         let key = key.unwrap_or_else(|| admin_key.expose().into());
-        let (router, own) = if need == Need::Verify {
-            (rest::verification_router(Verifier::of_stopped(&installation, lock)?, admin_key), None)
+        let mut opened = None;
+        let router = if need == Need::Verify {
+            rest::verification_router(Verifier::of_stopped(&installation, lock)?, admin_key)
         } else {
             self.show_progress();
             let mode = if need == Need::Write { Mode::Write } else { Mode::Read };
             let talon =
                 Talon::open(self.sources.clone(), installation, admin_key, (mode, lock), FOLDS)
                     .await?;
-            (rest::router(talon.clone(), CancellationToken::new()), Some(talon))
+            opened = Some(talon.clone());
+            rest::router(talon, CancellationToken::new())
         };
-        let private = TempDir::new()?;
-        let (socket, dir) = DataDir::new(private.path()).socket();
-        tokio::spawn(axum::serve(UnixListener::bind(&socket)?, router).into_future());
-        Ok((Client::on_socket(&socket, key, (dir, Some(private)))?, own))
+        let private_dir = TempDir::new()?;
+        let (socket, open_dir) = DataDir::new(private_dir.path()).socket();
+        let listener = UnixListener::bind(&socket)?;
+        tokio::spawn(axum::serve(listener, router).into_future());
+        let client = Client::on_socket(&socket, key, open_dir, Some(private_dir))?;
+        Ok(Connection { client, opened })
     }
 }
 
@@ -153,14 +196,16 @@ impl Client {
     fn on_socket(
         socket: &Path,
         key: SecretString,
-        dirs: (Option<File>, Option<TempDir>),
+        open_dir: Option<File>,
+        private_dir: Option<TempDir>,
     ) -> Result<Self> {
         let base: Url = "http://talon".parse()?;
         let http = http_client(base.as_str(), None)?.unix_socket(socket).build()?;
-        Ok(Self { http, base, key, served: dirs.1.is_none(), _socket_dir: dirs })
+        let served = private_dir.is_none();
+        Ok(Self { http, base, key, served, _open_dir: open_dir, _private_dir: private_dir })
     }
 
-    /// `path` comes after `/v1`. Each part is escaped, so that a name stays one part.
+    /// Starts a request for `path` below `/v1`. Each part is escaped, so that a name stays one part.
     pub(crate) fn request(&self, method: Method, path: &[&str]) -> RequestBuilder {
         let mut url = self.base.clone();
         if let Ok(mut parts) = url.path_segments_mut() {
@@ -169,65 +214,75 @@ impl Client {
         self.http.request(method, url).bearer_auth(self.key.expose_secret())
     }
 
+    /// Sends a GET and decodes the JSON answer. Pass `&()` for no query.
     pub(crate) async fn get<T: DeserializeOwned>(
         &self,
         path: &[&str],
         query: &impl Serialize,
     ) -> Result<T> {
-        Ok(send(self.request(Method::GET, path).query(query)).await?.json().await?)
+        fetch_json(self.request(Method::GET, path).query(query)).await
     }
 
+    /// Sends a POST without a body and decodes the JSON answer.
     pub(crate) async fn post<T: DeserializeOwned>(&self, path: &[&str]) -> Result<T> {
-        Ok(send(self.request(Method::POST, path)).await?.json().await?)
+        fetch_json(self.request(Method::POST, path)).await
     }
 
+    /// Sends a POST with a JSON body and decodes the JSON answer.
     pub(crate) async fn post_json<T: DeserializeOwned>(
         &self,
         path: &[&str],
         body: &impl Serialize,
     ) -> Result<T> {
-        Ok(send(self.request(Method::POST, path).json(body)).await?.json().await?)
+        fetch_json(self.request(Method::POST, path).json(body)).await
     }
 
-    /// Hands over a list page by page, up to `limit` items. `take` says how many a page held.
+    /// Hands each page of a list to `take`, which returns how many items the page held.
+    /// It stops after `limit` items. A limit of 0 reads the whole list.
     pub(crate) async fn pages<T: DeserializeOwned>(
         &self,
-        (path, query): (&[&str], &impl Serialize),
-        limit: Option<usize>,
-        mut take: impl FnMut(T) -> Result<usize>,
+        path: &[&str],
+        query: &impl Serialize,
+        limit: usize,
+        mut take: impl FnMut(T) -> usize,
     ) -> Result<()> {
-        let (mut left, mut cursor) = (limit.filter(|limit| *limit > 0).unwrap_or(usize::MAX), None);
+        let mut left = if limit == 0 { usize::MAX } else { limit };
+        let mut cursor = None;
         loop {
-            let request =
-                self.request(Method::GET, path).query(query).query(&[("cursor", &cursor)]);
-            let response = send(request.query(&[("limit", left.min(PAGE_ITEMS))])).await?;
-            let link = response.headers().get("link").and_then(|link| link.to_str().ok());
-            cursor = link.and_then(|link| {
-                Some(link.rsplit_once("cursor=")?.1.split_once('>')?.0.to_owned())
-            });
-            left = left.saturating_sub(take(response.json().await?)?);
+            let request = self
+                .request(Method::GET, path)
+                .query(query)
+                .query(&[("cursor", &cursor)])
+                .query(&[("limit", left.min(PAGE_ITEMS))]);
+            let response = send(request).await?;
+            cursor = next_cursor(&response);
+            let taken = take(response.json().await?);
+            left = left.saturating_sub(taken);
             if left == 0 || cursor.is_none() {
                 return Ok(());
             }
         }
     }
 
+    /// Collects up to `limit` items of a list. A limit of 0 collects all of them.
     pub(crate) async fn list<T: DeserializeOwned>(
         &self,
-        route: (&[&str], &impl Serialize),
-        limit: Option<usize>,
+        path: &[&str],
+        query: &impl Serialize,
+        limit: usize,
     ) -> Result<Vec<T>> {
         let mut all = Vec::new();
         let gather = |mut items: Vec<T>| {
             let count = items.len();
             all.append(&mut items);
-            Ok(count)
+            count
         };
-        self.pages(route, limit, gather).await.map(|()| all)
+        self.pages(path, query, limit, gather).await?;
+        Ok(all)
     }
 }
 
-/// Turns an error's body into its message.
+/// Sends a request. If the status is an error, the result is an `Err` with the server's message.
 pub(crate) async fn send(request: RequestBuilder) -> Result<Response> {
     let response = request.send().await.context("cannot reach the server")?;
     let status = response.status();
@@ -239,4 +294,18 @@ pub(crate) async fn send(request: RequestBuilder) -> Result<Response> {
         Some(message) => bail!("{message}"),
         None => bail!("the server answered {status}"),
     }
+}
+
+/// Sends a request as [`send`] does, and decodes the JSON answer.
+pub(crate) async fn fetch_json<T: DeserializeOwned>(request: RequestBuilder) -> Result<T> {
+    let response = send(request).await?;
+    Ok(response.json().await?)
+}
+
+/// Finds the next page's cursor in the `Link` header. The last page has none.
+fn next_cursor(response: &Response) -> Option<String> {
+    let link = response.headers().get("link")?.to_str().ok()?;
+    let (_, rest) = link.rsplit_once("cursor=")?;
+    let (cursor, _) = rest.split_once('>')?;
+    Some(cursor.to_owned())
 }

@@ -1,8 +1,8 @@
-//! The options that every command takes.
+//! The options that every command takes, and the configuration and logging that they select.
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Result, bail};
 use talon_config::{Config, Installation, Sources};
 use talon_runtime::{DataDir, Fault, History};
 use url::Url;
@@ -32,18 +32,18 @@ pub(crate) struct Options {
     verbose: bool,
 }
 
+/// What every command is given: the global options, and the files that they point to.
 pub(crate) struct Context {
     pub(crate) options: Options,
     pub(crate) sources: Sources,
 }
 
+/// Finds the configuration from the given paths, this process's environment and the usual places.
 pub(crate) fn discover(config: Option<&Path>, gateway_config: Option<&Path>) -> Sources {
-    let text = |it: std::ffi::OsString| it.to_string_lossy().into_owned();
-    Sources::discover(
-        config,
-        gateway_config,
-        std::env::vars_os().map(|(name, value)| (text(name), text(value))),
-    )
+    let environment = std::env::vars_os().map(|(name, value)| {
+        (name.to_string_lossy().into_owned(), value.to_string_lossy().into_owned())
+    });
+    Sources::discover(config, gateway_config, environment)
 }
 
 impl Context {
@@ -52,21 +52,23 @@ impl Context {
         Self { options, sources }
     }
 
-    /// The file that `--config` names, if it names one.
+    /// Returns the file that `--config` names, if it names one.
     pub(crate) fn named_config(&self) -> Option<&Path> {
         self.options.config.as_deref()
     }
 
+    /// Loads and validates the files. The error lists every problem in them.
     pub(crate) fn config(&self) -> Result<Config> {
         Ok(self.sources.load().config.map_err(Fault::Config)?)
     }
 
-    /// The log of this installation, read so as to leave a running server its disk reserve.
+    /// Opens the installation's log for a replay, and leaves a running server its disk reserve.
     pub(crate) fn history(&self, installation: &Installation) -> Result<History, Fault> {
         History::of_directory_leaving(installation, || DataDir::configured_reserve(&self.sources))
     }
 
-    /// For a command that opens the log itself, which can take as long as a server's start.
+    /// Prints progress to standard error while a command opens the log, which can take as long as
+    /// a server's start.
     pub(crate) fn show_progress(&self) {
         use tracing_subscriber::prelude::*;
         let lines = tracing_subscriber::fmt::layer()
@@ -81,20 +83,21 @@ impl Context {
         tracing_subscriber::registry().with(lines).with(progress).try_init().ok();
     }
 
-    /// Only Talon's own messages are logged, so that no library can put a header or a body there.
+    /// Starts the server's logging. Only Talon's own messages are logged, so that no library can
+    /// put a header or a body there.
     pub(crate) fn start_logging(&self, installation: &Installation) -> Result<()> {
         use tracing_subscriber::prelude::*;
-        let (options, verbose) = (&self.options, self.options.verbose.then_some("debug"));
+        let options = &self.options;
+        let verbose = options.verbose.then_some("debug");
         let level = options.log_level.as_deref().or(verbose).or(installation.log_level.as_deref());
-        let level = level.unwrap_or("info").parse::<tracing::Level>().ok();
-        let level = level.context("the log level is error, warn, info, debug or trace")?;
+        let Ok(level) = level.unwrap_or("info").parse::<tracing::Level>() else {
+            bail!("the log level is error, warn, info, debug or trace");
+        };
         let layer =
             tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
         let format = options.log_format.as_ref().or(installation.log_format.as_ref());
-        let layer = match format.is_some_and(|format| format.eq_ignore_ascii_case("json")) {
-            true => layer.json().boxed(),
-            false => layer.boxed(),
-        };
+        let is_json = format.is_some_and(|format| format.eq_ignore_ascii_case("json"));
+        let layer = if is_json { layer.json().boxed() } else { layer.boxed() };
         let ours = tracing_subscriber::filter::Targets::new().with_target("talon", level);
         tracing_subscriber::registry().with(layer).with(ours).init();
         Ok(())

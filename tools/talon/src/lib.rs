@@ -2,6 +2,7 @@
 
 #![doc(hidden)]
 
+mod checks;
 mod client;
 mod commands;
 mod context;
@@ -38,11 +39,13 @@ struct ReplayCli {
     options: context::Options,
 }
 
+/// Runs `talon` with this process's arguments.
 pub fn main() -> ExitCode {
     let Cli { command, options } = Cli::parse();
     run(command, options)
 }
 
+/// Runs `talon-replay` with this process's arguments.
 pub fn replay_main() -> ExitCode {
     let ReplayCli { replay, options } = ReplayCli::parse();
     run(commands::Command::Replay(replay), options)
@@ -53,7 +56,9 @@ async fn run(command: commands::Command, options: context::Options) -> ExitCode 
     let Err(error) = command.run(&context::Context::new(options)).await else {
         return ExitCode::SUCCESS;
     };
-    if error.downcast_ref::<output::Closed>().is_some_and(|it| it.0.kind() == ErrorKind::BrokenPipe)
+    // A reader such as `head` closes the pipe once it has enough, which is no failure.
+    if let Some(output::Closed(cause)) = error.downcast_ref()
+        && cause.kind() == ErrorKind::BrokenPipe
     {
         return ExitCode::SUCCESS;
     }
@@ -62,8 +67,8 @@ async fn run(command: commands::Command, options: context::Options) -> ExitCode 
 }
 
 fn print_completions(shell: clap_complete::Shell, of_replay: bool) -> anyhow::Result<()> {
-    let (mut command, mut script) =
-        (if of_replay { ReplayCli::command() } else { Cli::command() }, Vec::new());
+    let mut command = if of_replay { ReplayCli::command() } else { Cli::command() };
+    let mut script = Vec::new();
     let name = command.get_name().to_owned();
     clap_complete::generate(shell, &mut command, name, &mut script);
     Ok(std::io::stdout().write_all(&script).map_err(output::Closed)?)

@@ -10,6 +10,7 @@ use serde::Serialize;
 use talon_domain::{Money, Timestamp};
 pub(crate) use talon_projections::visible;
 
+/// A failure to write a command's output. A closed pipe ends the program quietly.
 #[derive(Debug, thiserror::Error)]
 #[error("cannot write the output: {0}")]
 pub(crate) struct Closed(pub(crate) io::Error);
@@ -19,32 +20,37 @@ fn is_harmful(character: char) -> bool {
         || matches!(character, '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
 }
 
-/// The escape is JSON's, so that it can be applied to JSON too.
+/// Replaces harmful characters with JSON's escapes, so that escaped JSON is still valid.
 fn escaped(text: impl Display, keep_lines: bool) -> String {
     let mut clean = String::new();
     for character in text.to_string().chars() {
-        match is_harmful(character) && !(keep_lines && character == '\n') {
-            true => clean.push_str(&format!("\\u{:04x}", u32::from(character))),
-            false => clean.push(character),
+        if is_harmful(character) && !(keep_lines && character == '\n') {
+            clean.push_str(&format!("\\u{:04x}", u32::from(character)));
+        } else {
+            clean.push(character);
         }
     }
     clean
 }
 
+/// Prints text and a line break to standard output.
 pub(crate) fn say(text: impl Display) -> Result<()> {
     Ok(writeln!(io::stdout(), "{}", escaped(text, true)).map_err(Closed)?)
 }
 
-/// To standard error.
+/// Prints text and a line break to standard error.
 pub(crate) fn note(text: impl Display) {
+    // If standard error is closed, there is nowhere left to report that.
     writeln!(io::stderr(), "{}", escaped(text, true)).ok();
 }
 
+/// Prints a value as indented JSON.
 pub(crate) fn json(value: &impl Serialize) -> Result<()> {
     say(serde_json::to_string_pretty(value)?)
 }
 
-fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+/// Prints rows in aligned columns. A line break in a cell is escaped.
+pub(crate) fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
     let mut table = Table::new();
     table.load_style(comfy_table::presets::NOTHING);
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| escaped(cell, false))));
@@ -54,6 +60,7 @@ fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Resul
     say(table.trim_fmt())
 }
 
+/// Prints rows under an upper-case header, or prints `if_empty` if there are no rows.
 pub(crate) fn table<const N: usize>(
     header: [&str; N],
     rows: impl IntoIterator<Item = [String; N]>,
@@ -66,29 +73,33 @@ pub(crate) fn table<const N: usize>(
     columns([header.map(str::to_uppercase)].into_iter().chain(rows))
 }
 
-/// Labelled values, without the empty ones.
+/// Prints one labelled value on each line, and leaves out the empty values.
 pub(crate) fn fields<'a>(fields: impl IntoIterator<Item = (&'a str, String)>) -> Result<()> {
     let set = fields.into_iter().filter(|(_, value)| !value.is_empty());
     columns(set.map(|(label, value)| [format!("{label}:"), value]))
 }
 
+/// Joins items with commas. An `Option` gives its value, or an empty string.
 pub(crate) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// Formats a number with its noun, such as `1 agent` or `2 agents`.
 pub(crate) fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
+/// Formats a time in UTC, to the second.
 pub(crate) fn time(at: Timestamp) -> String {
     format!("{:.0}", jiff::Timestamp::from(at))
 }
 
+/// Formats an amount, such as `$5` or `5 EUR`.
 pub(crate) fn money(amount: Money, currency: &str) -> String {
     if currency == "USD" { format!("${amount}") } else { format!("{amount} {currency}") }
 }
 
-/// An amount, with the share of it that no provider reported.
+/// Formats an amount, with the share of it that Talon estimated because no provider reported it.
 pub(crate) fn spend(amount: Money, estimated: Money, currency: &str) -> String {
     let share = match estimated {
         Money::ZERO => String::new(),
@@ -98,44 +109,17 @@ pub(crate) fn spend(amount: Money, estimated: Money, currency: &str) -> String {
     money(amount, currency) + &share
 }
 
-/// A name of ours, such as a variant's, as it is in JSON.
+/// Returns the name that a value such as an enum variant has in JSON, or else an empty string.
 pub(crate) fn word(value: &impl Serialize) -> String {
     serde_json::json!(value).as_str().unwrap_or_default().into()
 }
 
-/// One line of a report that a command makes by checking things.
-#[derive(Serialize)]
-pub(crate) struct Check {
-    name: &'static str,
-    status: &'static str,
-    message: String,
+/// Quotes text as a string of YAML, TOML and JSON alike, so that it cannot become a key.
+pub(crate) fn quoted(text: impl ToString) -> String {
+    serde_json::Value::from(text.to_string()).to_string()
 }
 
-#[derive(Default)]
-pub(crate) struct Checks(Vec<Check>);
-
-impl Checks {
-    pub(crate) fn pass(&mut self, name: &'static str, message: impl Display) {
-        self.0.push(Check { name, status: "pass", message: message.to_string() });
-    }
-
-    pub(crate) fn warn(&mut self, name: &'static str, message: impl Display) {
-        self.0.push(Check { name, status: "warn", message: message.to_string() });
-    }
-
-    pub(crate) fn fail(&mut self, name: &'static str, message: impl Display) {
-        self.0.push(Check { name, status: "fail", message: format!("{message:#}") });
-    }
-
-    /// Prints them, and fails if any did.
-    pub(crate) fn report(self, as_json: bool) -> Result<()> {
-        let failed = self.0.iter().filter(|check| check.status == "fail").count();
-        if as_json {
-            json(&serde_json::json!({ "ok": failed == 0, "checks": self.0 }))?;
-        } else {
-            columns(self.0.into_iter().map(|it| [it.status.into(), it.name.into(), it.message]))?;
-        }
-        anyhow::ensure!(failed == 0, "{} failed", count(failed, "check"));
-        Ok(())
-    }
+/// Puts an IPv6 address in the brackets that it needs before a port. Other hosts are unchanged.
+pub(crate) fn bracketed(host: &str) -> String {
+    if host.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{host}]") } else { host.into() }
 }

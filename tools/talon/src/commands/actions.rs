@@ -1,15 +1,15 @@
-//! `talon actions`.
+//! `talon actions` shows the actions in the agents' catalogs, and tries arguments against them.
 
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
-use reqwest::Method;
 use talon_api::rest::{Rehearsed, Trial};
 use talon_domain::AgentName;
 use talon_projections::catalog::{ActionView, RuleView};
+use talon_projections::operation::Exact;
 
 use super::operations::print_values;
-use crate::client::{Client, Need, send};
+use crate::client::{Client, Need};
 use crate::context::Context;
 use crate::output::{self, count, fields, list, say, table};
 
@@ -42,26 +42,28 @@ enum Action {
     },
 }
 
-fn rule(it: &RuleView) -> String {
-    let condition =
-        if it.condition.is_empty() { String::new() } else { format!(" if {}", it.condition) };
-    let who = if it.approver_groups.is_empty() {
-        String::new()
-    } else {
-        format!(" by {} of {}", it.required_approvals, list(&it.approver_groups))
-    };
-    format!("{}: {}{who}{condition}", it.id, it.effect)
+fn describe_rule(rule: &RuleView) -> String {
+    let mut text = format!("{}: {}", rule.id, rule.effect);
+    if !rule.approver_groups.is_empty() {
+        text += &format!(" by {} of {}", rule.required_approvals, list(&rule.approver_groups));
+    }
+    if !rule.condition.is_empty() {
+        text += &format!(" if {}", rule.condition);
+    }
+    text
 }
 
+/// Finds the one action of this name, and fails if there is none or there are several.
 fn named<'a>(actions: &'a [ActionView], name: &str) -> Result<&'a ActionView> {
-    match actions.iter().filter(|it| it.name.as_str() == name).collect::<Vec<_>>()[..] {
+    let matching: Vec<_> = actions.iter().filter(|action| action.name.as_str() == name).collect();
+    match matching[..] {
         [one] => Ok(one),
         [] => bail!("there is no action named {name}; `talon actions list` shows them"),
         _ => bail!("several agents have an action named {name}; give --agent"),
     }
 }
 
-fn read_arguments(path: &Path) -> Result<talon_projections::operation::Exact> {
+fn read_arguments(path: &Path) -> Result<Exact> {
     let text = crate::files::read_text(path)?;
     serde_json::from_str(&text).with_context(|| format!("{} is not one JSON value", path.display()))
 }
@@ -71,30 +73,15 @@ impl Actions {
         if matches!(self.action, Action::Validate { .. }) && context.options.url.is_none() {
             context.config()?;
         }
-        context.with_client(Need::Read, async |client| self.with(client).await).await
+        context.with_client(Need::Read, async |client| self.run_with(client).await).await
     }
 
-    async fn with(&self, client: &Client) -> Result<()> {
+    async fn run_with(&self, client: &Client) -> Result<()> {
         let actions: Vec<ActionView> =
             client.get(&["actions"], &[("agent_id", &self.agent)]).await?;
         match &self.action {
             Action::List if self.json => output::json(&actions),
-            Action::List => {
-                let row = |it: &ActionView| {
-                    [
-                        it.agent_id.to_string(),
-                        it.name.to_string(),
-                        it.verdict.to_string(),
-                        list(it.rules.iter().map(|it| &it.id)),
-                        it.destination_id.clone(),
-                    ]
-                };
-                table(
-                    ["agent", "action", "verdict", "rules", "destination"],
-                    actions.iter().map(row),
-                    "No agent's file has actions.definitions.",
-                )
-            }
+            Action::List => print_list(&actions),
             Action::Show { action } if self.json => output::json(named(&actions, action)?),
             Action::Show { action } => show(named(&actions, action)?),
             Action::Validate { action: Some(action), input: Some(input), operation_id } => {
@@ -103,20 +90,10 @@ impl Actions {
                     action: action.clone(),
                     arguments: Some(read_arguments(input)?),
                 };
-                let request = client.request(
-                    Method::POST,
-                    &["agents", named(&actions, action)?.agent_id.as_str(), "rehearsals"],
-                );
-                let it: Rehearsed = send(request.json(&trial)).await?.json().await?;
-                if self.json {
-                    return output::json(&it);
-                }
-                fields([
-                    ("Verdict", it.verdict.to_string()),
-                    ("Rule", list(&it.matched_rule_id)),
-                    ("Digest", it.digest.to_string()),
-                ])?;
-                print_values(&it.review)
+                let agent = &named(&actions, action)?.agent_id;
+                let path = ["agents", agent.as_str(), "rehearsals"];
+                let rehearsed: Rehearsed = client.post_json(&path, &trial).await?;
+                if self.json { output::json(&rehearsed) } else { print_rehearsal(&rehearsed) }
             }
             Action::Validate { .. } if self.json => {
                 output::json(&serde_json::json!({ "valid": true, "actions": actions.len() }))
@@ -128,18 +105,44 @@ impl Actions {
     }
 }
 
-fn show(it: &ActionView) -> Result<()> {
-    let shown = [
-        ("Action", it.name.to_string()),
-        ("Agent", it.agent_id.to_string()),
-        ("Description", it.description.clone()),
-        ("Destination", it.destination_id.clone()),
-        ("Problem", it.source_problem.clone()),
-        ("Success", list(&it.success_status_codes)),
-        ("Credential", it.auth_secret_name.clone()),
-        ("Verdict", it.verdict.to_string()),
-        ("Not reviewed", list(&it.non_material)),
-        ("Schema", list(it.input_schema.iter().map(|schema| schema.0.get()))),
+fn print_list(actions: &[ActionView]) -> Result<()> {
+    let row = |action: &ActionView| {
+        [
+            action.agent_id.to_string(),
+            action.name.to_string(),
+            action.verdict.to_string(),
+            list(action.rules.iter().map(|rule| &rule.id)),
+            action.destination_id.clone(),
+        ]
+    };
+    let header = ["agent", "action", "verdict", "rules", "destination"];
+    table(header, actions.iter().map(row), "No agent's file has actions.definitions.")
+}
+
+fn print_rehearsal(rehearsed: &Rehearsed) -> Result<()> {
+    fields([
+        ("Verdict", rehearsed.verdict.to_string()),
+        ("Rule", list(&rehearsed.matched_rule_id)),
+        ("Digest", rehearsed.digest.to_string()),
+    ])?;
+    print_values(&rehearsed.review)
+}
+
+fn show(action: &ActionView) -> Result<()> {
+    let mut shown = vec![
+        ("Action", action.name.to_string()),
+        ("Agent", action.agent_id.to_string()),
+        ("Description", action.description.clone()),
+        ("Destination", action.destination_id.clone()),
+        ("Problem", action.source_problem.clone()),
+        ("Success", list(&action.success_status_codes)),
+        ("Credential", action.auth_secret_name.clone()),
+        ("Verdict", action.verdict.to_string()),
+        ("Not reviewed", list(&action.non_material)),
+        ("Schema", list(action.input_schema.iter().map(|schema| schema.0.get()))),
     ];
-    fields(shown.into_iter().chain(it.rules.iter().map(|it| ("Rule", rule(it)))))
+    for rule in &action.rules {
+        shown.push(("Rule", describe_rule(rule)));
+    }
+    fields(shown)
 }

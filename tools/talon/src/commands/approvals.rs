@@ -1,15 +1,20 @@
-//! `talon approvals`.
+//! `talon approvals` shows what waits for a person, and records their decision.
 
 use anyhow::Result;
-use reqwest::Method;
 use serde_json::json;
 use talon_api::rest::{Review, ReviewList, WithOperation};
 use talon_projections::operation::{ApprovalView, OperationView};
 
-use super::operations::{self, Filter};
-use crate::client::{Client, Need, approver_key, send};
+use super::filters::{ListFilter, OwnerFilter};
+use super::operations;
+use crate::client::{Client, Need, approver_key};
 use crate::context::Context;
 use crate::output::{self, list, say, table, time};
+
+/// A value that is cut short could mislead, so a list leaves longer values to `show`.
+const LISTED_VALUES_BYTES_MAX: usize = 100;
+const HEADER: [&str; 7] = ["approval", "status", "agent", "action", "groups", "expires", "values"];
+const NO_MATCH: &str = "No approval matches.";
 
 #[derive(clap::Args)]
 #[command(
@@ -25,7 +30,7 @@ pub(crate) struct Approvals {
 #[derive(clap::Subcommand)]
 enum Action {
     /// List the pending approvals, the oldest first
-    List(Filter),
+    List(ListFilter),
     /// Show an approval with the exact values that it is about
     Show { id: String },
     /// Approve. This dispatches nothing: the agent makes the attempt
@@ -43,95 +48,96 @@ enum Action {
 
 impl Approvals {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
-        let (id, decision, reason) = match self.action {
-            Action::List(filter) => return print_list(context, filter, self.json).await,
-            Action::Show { id } if approver_key().is_err() => {
-                return operations::show(context, &id, &Default::default(), self.json).await;
-            }
-            Action::Show { id } => {
-                let review: Review = context
-                    .as_approver(Need::Read, async |it| it.get(&["reviews", &id], &()).await)
-                    .await?;
-                return if self.json {
-                    output::json(&review)
+        let json = self.json;
+        match self.action {
+            Action::List(mut filter) => {
+                filter.status.get_or_insert("pending".into());
+                filter.order = Some("oldest");
+                if approver_key().is_ok() {
+                    list_as_approver(context, &filter, json).await
                 } else {
-                    operations::print(&review.operation)
-                };
+                    list_as_admin(context, &filter, json).await
+                }
             }
-            Action::Approve { id, reason } => (id, "approve", reason),
-            Action::Reject { id, reason } => (id, "reject", reason),
-        };
-        let decide = async |client: &Client| {
-            let request = client.request(Method::POST, &["approvals", &id, "decisions"]);
-            Ok(send(request.json(&json!({ "decision": decision, "reason": reason })))
-                .await?
-                .json()
-                .await?)
-        };
-        let decided: WithOperation = context.as_approver(Need::Write, decide).await?;
-        if self.json { output::json(&decided) } else { operations::print(&decided.operation) }
+            Action::Show { id } => show(context, &id, json).await,
+            Action::Approve { id, reason } => decide(context, &id, "approve", &reason, json).await,
+            Action::Reject { id, reason } => decide(context, &id, "reject", &reason, json).await,
+        }
     }
 }
 
-async fn print_list(context: &Context, mut filter: Filter, json: bool) -> Result<()> {
-    filter.status.get_or_insert("pending".into());
-    filter.order = Some("oldest");
-    let row = |it: &ApprovalView, values: Option<&OperationView>| {
-        let values = values.and_then(|it| it.review.as_ref()).map_or("", |it| it.0.get());
-        // A cut value could mislead, so a long one is left to `show`.
-        let values = if values.len() > 100 { "(too long: use show)" } else { values };
-        let (id, status, agent, action) = (
-            it.id.to_string(),
-            it.status.to_string(),
-            it.agent_id.to_string(),
-            it.action.to_string(),
-        );
-        [
-            id,
-            status,
-            agent,
-            action,
-            list(&it.approver_groups),
-            time(it.expires_at),
-            output::visible(values),
-        ]
-    };
-    let (header, none) = (
-        ["approval", "status", "agent", "action", "groups", "expires", "values"],
-        "No approval matches.",
-    );
+async fn show(context: &Context, id: &str, json: bool) -> Result<()> {
     if approver_key().is_err() {
-        let all: Vec<ApprovalView> = filter.list(context, "approvals").await?;
-        return if json {
-            output::json(&all)
-        } else {
-            table(header, all.iter().map(|it| row(it, None)), none)
-        };
+        return operations::show(context, id, &OwnerFilter::default(), json).await;
     }
+    let get = async |client: &Client| client.get(&["reviews", id], &()).await;
+    let review: Review = context.as_approver(Need::Read, get).await?;
+    if json { output::json(&review) } else { operations::print(&review.operation) }
+}
+
+async fn decide(
+    context: &Context,
+    id: &str,
+    decision: &str,
+    reason: &str,
+    json: bool,
+) -> Result<()> {
+    let body = json!({ "decision": decision, "reason": reason });
+    let post =
+        async |client: &Client| client.post_json(&["approvals", id, "decisions"], &body).await;
+    let decided: WithOperation = context.as_approver(Need::Write, post).await?;
+    if json { output::json(&decided) } else { operations::print(&decided.operation) }
+}
+
+/// Lists approvals without the values that they are about.
+async fn list_as_admin(context: &Context, filter: &ListFilter, json: bool) -> Result<()> {
+    let approvals: Vec<ApprovalView> = filter.list(context, "approvals").await?;
+    if json {
+        return output::json(&approvals);
+    }
+    table(HEADER, approvals.iter().map(|approval| row(approval, "")), NO_MATCH)
+}
+
+/// Lists the approver's reviews, each with the values that it is about.
+async fn list_as_approver(context: &Context, filter: &ListFilter, json: bool) -> Result<()> {
     let mut all = ReviewList { tenant: None, reviews: Vec::new() };
     let gather = |page: ReviewList| {
         all.tenant = page.tenant;
         let count = page.reviews.len();
         all.reviews.extend(page.reviews);
-        Ok(count)
+        count
     };
-    context
-        .as_approver(Need::Read, async |it| {
-            it.pages((&["reviews"], &filter), Some(filter.limit), gather).await
-        })
-        .await?;
+    let read =
+        async |client: &Client| client.pages(&["reviews"], filter, filter.limit, gather).await;
+    context.as_approver(Need::Read, read).await?;
     if json {
         return output::json(&all);
     }
-    let rows = all
-        .reviews
-        .iter()
-        .filter_map(|it| Some(row(it.operation.approval.as_ref()?, Some(&it.operation))));
-    table(header, rows, none).and_then(|()| {
-        if all.reviews.is_empty() {
-            Ok(())
-        } else {
-            say("`talon approvals approve <approval>` approves one.")
-        }
-    })
+    let rows = all.reviews.iter().filter_map(|review| {
+        let approval = review.operation.approval.as_ref()?;
+        Some(row(approval, listed_values(&review.operation)))
+    });
+    table(HEADER, rows, NO_MATCH)?;
+    if !all.reviews.is_empty() {
+        say("`talon approvals approve <approval>` approves one.")?;
+    }
+    Ok(())
+}
+
+fn listed_values(operation: &OperationView) -> &str {
+    let Some(values) = &operation.review else { return "" };
+    let values = values.0.get();
+    if values.len() > LISTED_VALUES_BYTES_MAX { "(too long: use show)" } else { values }
+}
+
+fn row(approval: &ApprovalView, values: &str) -> [String; 7] {
+    [
+        approval.id.to_string(),
+        approval.status.to_string(),
+        approval.agent_id.to_string(),
+        approval.action.to_string(),
+        list(&approval.approver_groups),
+        time(approval.expires_at),
+        output::visible(values),
+    ]
 }

@@ -1,4 +1,5 @@
-//! `talon backup`, `talon restore` and `talon log recover`.
+//! `talon backup` and `talon log export` copy the log out. `talon restore` and `talon log recover`
+//! continue it in a successor log.
 
 use std::io::BufReader;
 use std::path::PathBuf;
@@ -21,6 +22,7 @@ pub(crate) struct Archive {
 }
 
 impl Archive {
+    /// Downloads the archive at `route` to the output file.
     pub(super) async fn write(&self, context: &Context, route: &[&str]) -> Result<()> {
         let write = async |client: &Client| {
             files::download(context, client.request(Method::GET, route), Some(&self.output)).await
@@ -65,14 +67,13 @@ pub(crate) struct Recover {
     reason: String,
 }
 
+/// Takes the data directory for work that no server may run beside. Fails if one is running.
 pub(super) async fn stopped(context: &Context) -> Result<Succeeding> {
     ensure!(context.options.url.is_none(), "this works on the data directory; leave out --url");
     let installation = context.sources.installation()?;
     let lock = lock_unless_served(&DataDir::new(&installation.data_dir), true).await?;
-    Ok(Succeeding::new(
-        &installation,
-        lock.context("a server has this data directory; stop it first")?,
-    )?)
+    let lock = lock.context("a server has this data directory; stop it first")?;
+    Ok(Succeeding::new(&installation, lock)?)
 }
 
 fn report(Continued { records, succession, kept_in }: Continued) -> Result<()> {
@@ -87,9 +88,9 @@ fn report(Continued { records, succession, kept_in }: Continued) -> Result<()> {
         Some(Loss { first, .. }) => say(format_args!("Any record from {first} on is lost."))?,
         None => {}
     }
-    kept_in.iter().try_for_each(|it| {
-        say(format_args!("The files that it replaces are in {}.", it.display()))
-    })?;
+    if let Some(dir) = kept_in {
+        say(format_args!("The files that it replaces are in {}.", dir.display()))?;
+    }
     say("warning: the log knows nothing of what came after those records.\n  \
          Make later erasures and revocations again, and later changes to secrets, bindings and switches.\n  \
          Serve with the two keys that this command used, and repeat any later rotation.\n  \
@@ -98,16 +99,18 @@ fn report(Continued { records, succession, kept_in }: Continued) -> Result<()> {
 
 impl Restore {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let backup = BufReader::new(files::open(&self.backup.or(self.file).unwrap_or_default())?);
-        report(stopped(context).await?.restore(backup, self.replace)?)
+        let path = self.backup.or(self.file).unwrap_or_default();
+        let backup = BufReader::new(files::open(&path)?);
+        let stopped = stopped(context).await?;
+        report(stopped.restore(backup, self.replace)?)
     }
 }
 
 impl Recover {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
         ensure!(!self.reason.trim().is_empty(), "give a reason");
-        let (stopped, bar) =
-            (stopped(context).await?, files::progress("{spinner} recovering, {elapsed}", 0));
+        let stopped = stopped(context).await?;
+        let bar = files::progress("{spinner} recovering, {elapsed}", 0);
         let continued = stopped.recover(&self.reason)?;
         drop(bar);
         report(continued)

@@ -1,4 +1,4 @@
-//! `talon costs`.
+//! `talon costs` reports what agents, or one session, have spent.
 
 use anyhow::Result;
 use reqwest::Method;
@@ -7,8 +7,9 @@ use talon_api::rest::Day;
 use talon_projections::cost::{CostGroup, CostReport};
 
 use super::audit::Export;
-use super::session::{self, Whose};
-use crate::client::{Client, Need, send};
+use super::filters::OwnerFilter;
+use super::session;
+use crate::client::{Client, Need, fetch_json};
 use crate::context::Context;
 use crate::output::{self, count, money, say, table, word};
 
@@ -18,7 +19,7 @@ pub(crate) struct Costs {
     #[command(subcommand)]
     export: Option<Action>,
     #[command(flatten)]
-    whose: Whose,
+    owner: OwnerFilter,
     /// The cost of one session
     #[arg(long, conflicts_with_all = ["from", "to", "by"])]
     session: Option<String>,
@@ -52,45 +53,67 @@ impl Costs {
             return export.of_model_calls().run(context).await;
         }
         if let Some(id) = &self.session {
-            let it = session::get(context, id, &self.whose).await?;
-            let (requests, cost) = (
-                it.requests - it.denials,
-                output::spend(it.total_cost, it.estimated_cost, &it.currency),
-            );
-            let total = json!({ "session_id": it.id, "currency": it.currency, "total_cost": it.total_cost, "estimated_cost": it.estimated_cost, "requests": requests });
-            let line = format!("{cost} for {}.", count(requests as usize, "allowed request"));
-            return if self.json { output::json(&total) } else { say(line) };
+            return self.print_session_cost(context, id).await;
         }
-        let groupings = [
-            (self.by_model, "model"),
-            (self.by_provider, "provider"),
-            (self.by_team, "team"),
-            (self.by_tenant, "tenant"),
-        ];
-        let group_by =
-            groupings.into_iter().find(|(chosen, _)| *chosen).map_or("agent", |(_, name)| name);
+        let group_by = self.group_by();
         let get = async |client: &Client| {
             let request = client
                 .request(Method::GET, &["costs"])
-                .query(&self.whose)
-                .query(&[("group_by", group_by)]);
-            Ok(send(request.query(&[("from", self.from), ("to", self.to)])).await?.json().await?)
+                .query(&self.owner)
+                .query(&[("group_by", group_by)])
+                .query(&[("from", self.from), ("to", self.to)]);
+            fetch_json(request).await
         };
         let report: CostReport = context.with_client(Need::Read, get).await?;
         if self.json { output::json(&report) } else { print(&report) }
     }
+
+    fn group_by(&self) -> &'static str {
+        if self.by_model {
+            "model"
+        } else if self.by_provider {
+            "provider"
+        } else if self.by_team {
+            "team"
+        } else if self.by_tenant {
+            "tenant"
+        } else {
+            "agent"
+        }
+    }
+
+    async fn print_session_cost(&self, context: &Context, id: &str) -> Result<()> {
+        let session = session::get(context, id, &self.owner).await?;
+        let allowed = session.requests - session.denials;
+        if self.json {
+            return output::json(&json!({
+                "session_id": session.id,
+                "currency": session.currency,
+                "total_cost": session.total_cost,
+                "estimated_cost": session.estimated_cost,
+                "requests": allowed,
+            }));
+        }
+        let cost = output::spend(session.total_cost, session.estimated_cost, &session.currency);
+        say(format_args!("{cost} for {}.", count(allowed as usize, "allowed request")))
+    }
 }
 
 fn print(report: &CostReport) -> Result<()> {
-    let row = |it: &CostGroup| {
-        let name = if it.name.is_empty() { "(none)".into() } else { it.name.clone() };
-        let [today, cost, estimated] =
-            [it.cost_today, it.cost, it.estimated_cost].map(|amount| money(amount, &it.currency));
-        [name, it.requests.to_string(), it.unpriced_requests.to_string(), today, cost, estimated]
+    let row = |group: &CostGroup| {
+        [
+            if group.name.is_empty() { "(none)".into() } else { group.name.clone() },
+            group.requests.to_string(),
+            group.unpriced_requests.to_string(),
+            money(group.cost_today, &group.currency),
+            money(group.cost, &group.currency),
+            money(group.estimated_cost, &group.currency),
+        ]
     };
     let header = [&word(&report.group_by), "requests", "unpriced", "today", "cost", "estimated"];
     table(header, report.groups.iter().map(row), "No request was allowed on these days.")?;
-    let (from, to) = (report.from.date(), report.until.plus_micros(-1).date());
+    let from = report.from.date();
+    let to = report.until.plus_micros(-1).date();
     say(format_args!(
         "Total from {from} to {to} (UTC): {}.",
         output::spend(report.total_cost, report.estimated_cost, &report.currency)

@@ -1,11 +1,11 @@
-//! `talon approver` and `talon read-key`.
+//! `talon approver` and `talon read-key` issue, list and revoke people's credentials.
 
 use anyhow::{Result, bail};
 use reqwest::Method;
 use talon_api::rest::{Changed, CredentialView, Issued, NewCredential};
 use talon_domain::{Group, PersonName, TenantId};
 
-use crate::client::{Client, Need, send};
+use crate::client::{Client, Need, fetch_json};
 use crate::context::Context;
 use crate::output::{self, list, note, say, table, time};
 
@@ -43,42 +43,48 @@ enum Action {
 }
 
 impl Credentials {
-    /// `role` is `approver` or `reader`.
+    /// Runs the command for one role, which is `approver` or `reader`.
     pub(crate) async fn run(self, context: &Context, role: &str) -> Result<()> {
         let need = if matches!(self.action, Action::List) { Need::Read } else { Need::Write };
-        context
-            .with_client(need, async |client| match &self.action {
-                Action::Add { name, groups } => {
-                    let (name, groups) = (name.clone(), groups.clone());
-                    let new = NewCredential {
-                        role: role.into(),
-                        name,
-                        tenant_id: self.tenant.clone(),
-                        groups,
-                    };
-                    let issued: Issued =
-                        send(client.request(Method::POST, &["credentials"]).json(&new))
-                            .await?
-                            .json()
-                            .await?;
-                    if self.json {
-                        return output::json(&issued);
-                    }
-                    note(format_args!("The credential of {}, shown only this once:", new.name));
-                    say(issued.credential)
-                }
-                Action::List => self.print(self.all(client, role).await?),
-                Action::Revoke { who, name } => {
-                    self.revoke(client, role, who.as_ref().or(name.as_ref()).map_or("", |it| it))
-                        .await
-                }
-            })
-            .await
+        let work = async |client: &Client| match &self.action {
+            Action::Add { name, groups } => self.add(client, role, name, groups).await,
+            Action::List => self.print(self.all(client, role).await?),
+            Action::Revoke { who, name } => {
+                let who = who.as_deref().or(name.as_deref()).unwrap_or_default();
+                self.revoke(client, role, who).await
+            }
+        };
+        context.with_client(need, work).await
     }
 
+    async fn add(
+        &self,
+        client: &Client,
+        role: &str,
+        name: &PersonName,
+        groups: &[Group],
+    ) -> Result<()> {
+        let new = NewCredential {
+            role: role.into(),
+            name: name.clone(),
+            tenant_id: self.tenant.clone(),
+            groups: groups.to_vec(),
+        };
+        let issued: Issued = client.post_json(&["credentials"], &new).await?;
+        if self.json {
+            return output::json(&issued);
+        }
+        note(format_args!("The credential of {name}, shown only this once:"));
+        say(issued.credential)
+    }
+
+    /// Fetches the credentials of this role, and of the tenant if `--tenant` names one.
     async fn all(&self, client: &Client, role: &str) -> Result<Vec<CredentialView>> {
         let mut all: Vec<CredentialView> = client.get(&["credentials"], &()).await?;
-        all.retain(|it| it.role == role && (self.tenant.is_none() || it.tenant_id == self.tenant));
+        all.retain(|credential| {
+            credential.role == role
+                && (self.tenant.is_none() || credential.tenant_id == self.tenant)
+        });
         Ok(all)
     }
 
@@ -86,15 +92,16 @@ impl Credentials {
         if self.json {
             return output::json(&all);
         }
-        let row = |it: CredentialView| {
-            let state = it.revoked_at.map_or("active".into(), |at| format!("revoked {}", time(at)));
-            let tenant = it.tenant_id.map_or("(all)".into(), |it| it.to_string());
+        let row = |credential: CredentialView| {
+            let state =
+                credential.revoked_at.map_or("active".into(), |at| format!("revoked {}", time(at)));
+            let tenant = credential.tenant_id.map_or("(all)".into(), |tenant| tenant.to_string());
             [
-                it.id.to_string(),
-                it.name.to_string(),
+                credential.id.to_string(),
+                credential.name.to_string(),
                 tenant,
-                list(it.groups),
-                time(it.issued_at),
+                list(credential.groups),
+                time(credential.issued_at),
                 state,
             ]
         };
@@ -107,16 +114,20 @@ impl Credentials {
 
     async fn revoke(&self, client: &Client, role: &str, who: &str) -> Result<()> {
         let mut named = self.all(client, role).await?;
-        named.retain(|it| it.id.to_string() == who || it.name.as_str().eq_ignore_ascii_case(who));
-        let credential =
-            match named.iter().filter(|it| it.revoked_at.is_none()).collect::<Vec<_>>()[..] {
-                [one] => one,
-                [] if !named.is_empty() => &named[0],
-                [] => bail!("no credential has that name or id; `list` shows them"),
-                _ => bail!("several tenants have that name; give --tenant, or the id"),
-            };
+        named.retain(|credential| {
+            credential.id.to_string() == who || credential.name.as_str().eq_ignore_ascii_case(who)
+        });
+        let active: Vec<_> =
+            named.iter().filter(|credential| credential.revoked_at.is_none()).collect();
+        let credential = match active[..] {
+            [one] => one,
+            // Revoking twice is no error, so one that is already revoked will do.
+            [] if !named.is_empty() => &named[0],
+            [] => bail!("no credential has that name or id; `list` shows them"),
+            _ => bail!("several tenants have that name; give --tenant, or the id"),
+        };
         let request = client.request(Method::DELETE, &["credentials", &credential.id.to_string()]);
-        let result: Changed = send(request).await?.json().await?;
+        let result: Changed = fetch_json(request).await?;
         if self.json {
             output::json(&result)
         } else {

@@ -1,4 +1,4 @@
-//! `talon doctor`.
+//! `talon doctor` checks the files, the keys, the log and the state, and says how to mend them.
 
 use std::collections::BTreeSet;
 use std::io;
@@ -8,14 +8,15 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use secrecy::ExposeSecret;
 use talon_api::rest::{AgentList, ConfigStatus, CredentialView, SecretView};
-use talon_config::{Installation, KeySource, Loaded, OpenShell, Problem};
+use talon_config::{Config, Installation, KeySource, Loaded, OpenShell, Problem};
 use talon_domain::ActionVerdict;
-use talon_projections::catalog::ActionView;
+use talon_projections::catalog::{ActionView, RuleView};
 use talon_runtime::{DataDir, WebhookStatus, fetch_keys};
 
+use crate::checks::Checks;
 use crate::client::{Client, Need};
 use crate::context::Context;
-use crate::output::{Checks, count, list};
+use crate::output::{count, list};
 
 const ADMIN_KEY_BYTES_MIN: usize = 16;
 
@@ -31,50 +32,62 @@ pub(crate) struct Doctor {
     skip_upstream: bool,
 }
 
+/// The problems that loading the files gave. The server's report of the same ones is left out.
+struct FileProblems {
+    errors: Vec<Problem>,
+    warnings: Vec<Problem>,
+}
+
+impl FileProblems {
+    fn contains(&self, problem: &Problem) -> bool {
+        self.errors.contains(problem) || self.warnings.contains(problem)
+    }
+}
+
 impl Doctor {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let mut checks = Checks::default();
         let Loaded { config, warnings, .. } = context.sources.load();
-        warnings.iter().for_each(|warning| checks.warn("files", warning));
-        let errors = config.as_ref().err().cloned().unwrap_or_default();
-        errors.iter().for_each(|error| checks.fail("files", error));
-        if let Ok(config) = &config {
-            let (agents, providers) = (config.policy.agents.len(), config.policy.providers.len());
-            checks.pass(
-                "files",
-                format_args!("{}, {}", count(agents, "agent"), count(providers, "provider")),
-            );
-            checks.pass("prices", &config.settings.prices);
-            if let Some(Err(error)) =
-                config.settings.api_tls.as_ref().map(talon_api::rest::tls_acceptor)
-            {
-                checks.fail("tls", error);
-            }
-            match &config.settings.openshell {
-                Some(openshell) => self.check_middleware(openshell, &mut checks).await,
-                None => checks
-                    .warn("openshell", "not enabled; `talon openshell setup` writes its settings"),
-            }
+        let mut problems = FileProblems { errors: Vec::new(), warnings };
+        for warning in &problems.warnings {
+            checks.warn("files", warning);
+        }
+        match config {
+            Ok(config) => self.check_config(&config, &mut checks).await,
+            Err(errors) => problems.errors = errors,
+        }
+        for error in &problems.errors {
+            checks.fail("files", error);
         }
         if let Ok(installation) = context.sources.installation() {
             check_keys(&installation, &mut checks);
-            let opened = async |client: &Client| {
-                let log = match (client.served, DataDir::new(&installation.data_dir).has_log()) {
-                    (true, _) => "a server is running on it",
-                    _ if installation.postgres_url.is_some() => {
-                        "it is in PostgreSQL, and verifies from this node's copy on"
-                    }
-                    (false, true) => "its recent records and its checkpoint verify",
-                    (false, false) => "there is none yet; `talon serve` starts it",
-                };
-                checks.pass("log", log);
-                check_state(client, [&errors, &warnings], &mut checks).await
+            let check = async |client: &Client| {
+                checks.pass("log", describe_log(client, &installation));
+                check_state(client, &problems, &mut checks).await
             };
-            if let Err(error) = context.with_client(Need::Read, opened).await {
+            if let Err(error) = context.with_client(Need::Read, check).await {
                 checks.fail("log", error);
             }
         }
         checks.report(self.json || self.format == "json")
+    }
+
+    async fn check_config(&self, config: &Config, checks: &mut Checks) {
+        let agents = count(config.policy.agents.len(), "agent");
+        let providers = count(config.policy.providers.len(), "provider");
+        checks.pass("files", format_args!("{agents}, {providers}"));
+        checks.pass("prices", &config.settings.prices);
+        if let Some(tls) = &config.settings.api_tls
+            && let Err(error) = talon_api::rest::tls_acceptor(tls)
+        {
+            checks.fail("tls", error);
+        }
+        match &config.settings.openshell {
+            Some(openshell) => self.check_middleware(openshell, checks).await,
+            None => {
+                checks.warn("openshell", "not enabled; `talon openshell setup` writes its settings")
+            }
+        }
     }
 
     async fn check_middleware(&self, settings: &OpenShell, checks: &mut Checks) {
@@ -91,7 +104,21 @@ impl Doctor {
     }
 }
 
-/// Only a warning, since a gateway cannot serve its keys before Talon runs.
+/// Says what is known of the log, given that a client could be made for it.
+fn describe_log(client: &Client, installation: &Installation) -> &'static str {
+    if client.served {
+        "a server is running on it"
+    } else if installation.postgres_url.is_some() {
+        "it is in PostgreSQL, and verifies from this node's copy on"
+    } else if DataDir::new(&installation.data_dir).has_log() {
+        "its recent records and its checkpoint verify"
+    } else {
+        "there is none yet; `talon serve` starts it"
+    }
+}
+
+/// Checks that the gateway's keys can be had. A failure is only a warning, since a gateway cannot
+/// serve its keys before Talon runs.
 pub(super) async fn check_gateway_keys(source: &KeySource, checks: &mut Checks) {
     const UNTIL_THEN: &str = "every request is denied until it can";
     match fetch_keys(source).await {
@@ -103,7 +130,7 @@ pub(super) async fn check_gateway_keys(source: &KeySource, checks: &mut Checks) 
     }
 }
 
-/// The key files that others than their owner may read.
+/// Lists the key files that someone other than their owner may read.
 fn exposed_key_files(keys: &Path) -> io::Result<Vec<PathBuf>> {
     let mut exposed = Vec::new();
     for file in std::fs::read_dir(keys)? {
@@ -137,31 +164,45 @@ fn check_keys(installation: &Installation, checks: &mut Checks) {
     }
 }
 
-/// `reported` is what the files alone gave, as errors and warnings.
-async fn check_state(
-    client: &Client,
-    reported: [&[Problem]; 2],
-    checks: &mut Checks,
-) -> Result<()> {
+/// Checks the policy in force, and that what it names exists.
+async fn check_state(client: &Client, reported: &FileProblems, checks: &mut Checks) -> Result<()> {
     let status: ConfigStatus = client.get(&["config"], &()).await?;
-    let is_new = |problem: &&Problem| !reported.iter().any(|known| known.contains(problem));
-    status.errors.iter().filter(is_new).for_each(|error| checks.fail("policy", error));
-    status.warnings.iter().filter(is_new).for_each(|warning| checks.warn("policy", warning));
+    for error in status.errors.iter().filter(|error| !reported.contains(error)) {
+        checks.fail("policy", error);
+    }
+    for warning in status.warnings.iter().filter(|warning| !reported.contains(warning)) {
+        checks.warn("policy", warning);
+    }
     let Some(generation) = status.generation else { return Ok(()) };
-    match status.errors.is_empty() && reported[0].is_empty() {
-        true => checks.pass("policy", format_args!("generation {generation}")),
-        false => checks
-            .warn("policy", format_args!("the last good generation, {generation}, stays in force")),
+    if status.errors.is_empty() && reported.errors.is_empty() {
+        checks.pass("policy", format_args!("generation {generation}"));
+    } else {
+        checks
+            .warn("policy", format_args!("the last good generation, {generation}, stays in force"));
     }
 
     let secrets: Vec<SecretView> = client.get(&["secrets"], &()).await?;
     checks.pass("vault", count(secrets.len(), "secret"));
     let secrets: BTreeSet<_> = secrets.iter().map(|secret| secret.name.as_str()).collect();
-    for name in status.provider_secret_names.iter().filter(|it| !secrets.contains(it.as_str())) {
-        checks.warn("vault", format_args!("to use the proxy, run `talon secrets set {name}`"));
+    for name in &status.provider_secret_names {
+        if !secrets.contains(name.as_str()) {
+            checks.warn("vault", format_args!("to use the proxy, run `talon secrets set {name}`"));
+        }
     }
-    for agent in client.get::<AgentList>(&["agents"], &()).await?.agents {
-        let (name, key) = (&agent.name, &agent.key_secret_name);
+    check_agents(client, &secrets, checks).await?;
+    check_webhooks(client, checks).await?;
+    check_actions(client, &secrets, checks).await
+}
+
+async fn check_agents(
+    client: &Client,
+    secrets: &BTreeSet<&str>,
+    checks: &mut Checks,
+) -> Result<()> {
+    let fleet: AgentList = client.get(&["agents"], &()).await?;
+    for agent in fleet.agents {
+        let name = &agent.name;
+        let key = &agent.key_secret_name;
         if !key.is_empty() && !secrets.contains(key.as_str()) {
             checks.warn(
                 "vault",
@@ -172,19 +213,21 @@ async fn check_state(
             checks.warn("agents", format_args!("{name}: {}", list(&agent.attention)));
         }
     }
-    for WebhookStatus { name, backlog, last_error } in
-        client.get::<Vec<_>>(&["webhooks"], &()).await?
-    {
+    Ok(())
+}
+
+async fn check_webhooks(client: &Client, checks: &mut Checks) -> Result<()> {
+    let webhooks: Vec<WebhookStatus> = client.get(&["webhooks"], &()).await?;
+    for WebhookStatus { name, backlog, last_error } in webhooks {
+        let events = count(backlog, "event");
         match last_error {
-            Some(error) => checks.warn(
-                "webhooks",
-                format_args!("{name} is {} behind: {error}", count(backlog, "event")),
-            ),
-            None => checks
-                .pass("webhooks", format_args!("{name} has {} to come", count(backlog, "event"))),
+            Some(error) => {
+                checks.warn("webhooks", format_args!("{name} is {events} behind: {error}"))
+            }
+            None => checks.pass("webhooks", format_args!("{name} has {events} to come")),
         }
     }
-    check_actions(client, &secrets, checks).await
+    Ok(())
 }
 
 async fn check_actions(
@@ -194,8 +237,8 @@ async fn check_actions(
 ) -> Result<()> {
     let credentials: Vec<CredentialView> = client.get(&["credentials"], &()).await?;
     for action in client.get::<Vec<ActionView>>(&["actions"], &()).await? {
-        let (name, secret) =
-            (format!("{} of agent {}", action.name, action.agent_id), &action.auth_secret_name);
+        let name = format!("{} of agent {}", action.name, action.agent_id);
+        let secret = &action.auth_secret_name;
         if action.verdict == ActionVerdict::Allow {
             let unless =
                 if action.rules.is_empty() { "" } else { ", unless an argument rule matches" };
@@ -211,18 +254,26 @@ async fn check_actions(
             );
         }
         for rule in &action.rules {
-            let of_tenant = credentials.iter().filter(|it| {
-                it.revoked_at.is_none() && it.tenant_id.as_ref() == Some(&action.tenant_id)
-            });
-            let able = of_tenant
-                .filter(|it| it.groups.iter().any(|group| rule.approver_groups.contains(group)))
+            let able = credentials
+                .iter()
+                .filter(|credential| may_approve(credential, &action, rule))
                 .count();
-            let (needed, groups) =
-                (count(rule.required_approvals.into(), "approver"), list(&rule.approver_groups));
             if able < rule.required_approvals.into() {
-                checks.warn("approvers", format_args!("rule {} on {name} needs {needed} in {groups}, and has {able}; run `talon approver add`", rule.id));
+                let needed = count(rule.required_approvals.into(), "approver");
+                let groups = list(&rule.approver_groups);
+                let message = format!(
+                    "rule {} on {name} needs {needed} in {groups}, and has {able}; run `talon approver add`",
+                    rule.id
+                );
+                checks.warn("approvers", message);
             }
         }
     }
     Ok(())
+}
+
+fn may_approve(credential: &CredentialView, action: &ActionView, rule: &RuleView) -> bool {
+    credential.revoked_at.is_none()
+        && credential.tenant_id.as_ref() == Some(&action.tenant_id)
+        && credential.groups.iter().any(|group| rule.approver_groups.contains(group))
 }

@@ -1,4 +1,4 @@
-//! `talon init`.
+//! `talon init` writes a configuration and a first agent.
 
 use std::path::{self, Path, PathBuf};
 
@@ -7,9 +7,9 @@ use talon_config::{AGENT_FILE, CONFIG_FILE};
 use talon_domain::{AgentName, Label};
 
 use super::agents::NewAgent;
-use super::{quoted, write_new};
 use crate::context::Context;
-use crate::output::say;
+use crate::files::write_new;
+use crate::output::{quoted, say};
 
 #[derive(clap::Args)]
 pub(crate) struct Init {
@@ -51,16 +51,9 @@ impl Init {
             .as_deref()
             .or(context.named_config())
             .unwrap_or(Path::new(CONFIG_FILE));
-        let (agent, agents) = match &self.agent_output {
-            Some(file) => (
-                file.clone(),
-                format!("default_policy: {}", quoted(path::absolute(file)?.display())),
-            ),
-            None => {
-                let file =
-                    config.with_file_name("agents").join(self.name.as_str()).join(AGENT_FILE);
-                (file, "agents_dir: agents".into())
-            }
+        let agent_file = match &self.agent_output {
+            Some(file) => file.clone(),
+            None => config.with_file_name("agents").join(self.name.as_str()).join(AGENT_FILE),
         };
         let first = NewAgent {
             name: self.name.clone(),
@@ -68,34 +61,49 @@ impl Init {
             owner: self.owner.clone(),
             tenant: None,
         };
-        let files = [(config.to_owned(), self.config(&agents)), (agent, first.file(false))];
+        let files = [(config.to_owned(), self.config_text()?), (agent_file, first.file(false))];
         if self.dry_run {
-            return files
-                .iter()
-                .try_for_each(|(path, text)| say(format_args!("# {}\n{text}", path.display())));
+            for (path, text) in &files {
+                say(format_args!("# {}\n{text}", path.display()))?;
+            }
+            return Ok(());
         }
         write_new(&files, self.force)?;
-        files.iter().try_for_each(|(path, _)| say(format_args!("Wrote {}", path.display())))?;
+        for (path, _) in &files {
+            say(format_args!("Wrote {}", path.display()))?;
+        }
         say("For an app: `talon secrets set <provider>-key` and `talon agents add <name>`.\n\
              For a sandbox: `talon openshell setup --host <this machine's name>`.\n\
              Then `talon serve`.")
     }
 
+    /// Returns a provider's line under `gateway.providers`.
+    fn provider_line(&self, name: &str) -> String {
+        let mut settings = String::from("enabled: true");
+        if name != "ollama" {
+            settings += &format!(", secret_name: {name}-key");
+        }
+        if let Some(region) = &self.region {
+            settings += &format!(", region: {}", quoted(region));
+        }
+        format!("    {name}: {{{settings}}}")
+    }
+
     /// `gateway:` comes last, so that the block from `talon openshell setup` can be appended.
-    fn config(&self, agents: &str) -> String {
-        let names = self.provider.as_deref().map_or(vec!["openai", "anthropic"], |name| vec![name]);
-        let region =
-            self.region.as_ref().map(|it| format!(", region: {}", quoted(it))).unwrap_or_default();
-        let key = |name: &str| {
-            if name == "ollama" { String::new() } else { format!(", secret_name: {name}-key") }
+    fn config_text(&self) -> Result<String> {
+        let agents = match &self.agent_output {
+            Some(file) => format!("default_policy: {}", quoted(path::absolute(file)?.display())),
+            None => "agents_dir: agents".into(),
         };
-        let line = |name: &&str| format!("    {name}: {{enabled: true{}{region}}}", key(name));
-        let providers: Vec<_> = names.iter().map(line).collect();
-        let providers = providers.join("\n");
-        let sovereignty =
-            self.data_sovereignty.as_ref().map(|mode| format!("sovereignty: {{mode: {mode}}}\n"));
-        let sovereignty = sovereignty.unwrap_or_default();
-        format!(
+        let providers = match &self.provider {
+            Some(name) => self.provider_line(name),
+            None => ["openai", "anthropic"].map(|name| self.provider_line(name)).join("\n"),
+        };
+        let sovereignty = match &self.data_sovereignty {
+            Some(mode) => format!("sovereignty: {{mode: {mode}}}\n"),
+            None => String::new(),
+        };
+        Ok(format!(
             "# Changes take effect without a restart. `talon validate` checks them.
 # data_dir: ~/.talon
 {agents}
@@ -108,6 +116,6 @@ impl Init {
       daily_cost: 100
       monthly_cost: 2000
 "
-        )
+        ))
     }
 }

@@ -1,6 +1,6 @@
-//! `talon log`.
+//! `talon log` verifies and follows the log, and prints its key and checkpoint.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
@@ -18,6 +18,8 @@ use crate::files;
 use crate::output::{self, say, time};
 
 const PAGE_RECORDS: u64 = 1000;
+/// How often `tail --follow` looks at a log that no server has open.
+const FOLLOW_POLL: Duration = Duration::from_millis(250);
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Log {
@@ -79,97 +81,122 @@ impl Log {
     }
 }
 
+/// Fetches the plain text at `/v1/log/<route>`.
 pub(super) async fn text(client: &Client, route: &str) -> Result<String> {
     Ok(send(client.request(reqwest::Method::GET, &["log", route])).await?.text().await?)
 }
 
 async fn print(context: &Context, route: &str) -> Result<()> {
-    say(context.with_client(Need::Read, async |it| text(it, route).await).await?.trim_end())
+    let text = context.with_client(Need::Read, async |client| text(client, route).await).await?;
+    say(text.trim_end())
 }
 
+/// Verifies this installation's log, and that it continues the checkpoint `since`.
+/// Damage is a result, not an error.
 pub(super) async fn verification(context: &Context, since: Option<&str>) -> Result<Verification> {
     let _bar = files::progress("{spinner} verifying, {elapsed}", 0);
     context
-        .with_client(Need::Verify, async |it| {
-            it.get(&["log", "verification"], &[("since", since)]).await
+        .with_client(Need::Verify, async |client| {
+            client.get(&["log", "verification"], &[("since", since)]).await
         })
         .await
 }
 
+/// The warning for an archive that is verified only against the key inside it.
 pub(super) const UNVOUCHED: &str =
     "No key vouches for this archive, so anyone could have made it; give --verifier-key.";
 
+/// The result of a verification, with the words for what was verified.
+struct VerifyReport {
+    what: &'static str,
+    verification: Verification,
+}
+
 impl Verify {
+    /// Returns the command that `talon log verify` is with no other flag.
     pub(super) fn whole(json: bool) -> Self {
         Self { json, ..Self::default() }
     }
 
     pub(super) async fn run(self, context: &Context) -> Result<()> {
-        let kept = self.since.as_deref().map(files::read_checkpoint).transpose()?;
-        let mut what = "log";
-        let verification = match &self.file {
-            None => verification(context, kept.as_deref()).await?,
-            Some(path) => {
-                let _bar = files::progress("{spinner} verifying, {elapsed}", 0);
-                let archive = History::of_archive(
-                    path,
-                    context.sources.installation().ok().as_ref(),
-                    self.verifier_key,
-                    kept.clone(),
-                );
-                Verification::of(archive.and_then(|mut it| {
-                    if !it.is_held_to_a_key() {
-                        output::note(UNVOUCHED);
-                    }
-                    let verified = it.verify_rest()?;
-                    what = if it.is_backup() {
-                        "backup"
-                    } else {
-                        "archive, which has no sealed data and cannot be restored,"
-                    };
-                    Ok(verified)
-                }))?
-            }
+        let kept = match &self.since {
+            Some(path) => Some(files::read_checkpoint(path)?),
+            None => None,
         };
+        let VerifyReport { what, verification } = match &self.file {
+            Some(path) => self.verify_archive(context, path, kept.clone())?,
+            None => VerifyReport {
+                what: "log",
+                verification: verification(context, kept.as_deref()).await?,
+            },
+        };
+        // Damage must fail the command even if the output is closed, so this result waits.
         let printed = if self.json { output::json(&verification) } else { Ok(()) };
         match verification {
             Verification::Damaged(damage) => bail!("{damage}"),
             Verification::Intact { .. } if self.json => printed,
             Verification::Intact { records, checkpoint, .. } => say(format_args!(
                 "The {what} is intact: {records} records{}.\nThe checkpoint signs the first {}, with root {}{}",
-                self.file.map_or(", their chain and their tree", |_| " and their tree"),
+                if self.file.is_some() {
+                    " and their tree"
+                } else {
+                    ", their chain and their tree"
+                },
                 checkpoint.size,
                 checkpoint.root,
-                kept.map_or("", |_| "\nIt continues the checkpoint that was kept."),
+                if kept.is_some() { "\nIt continues the checkpoint that was kept." } else { "" },
             )),
         }
+    }
+
+    fn verify_archive(
+        &self,
+        context: &Context,
+        path: &Path,
+        kept: Option<String>,
+    ) -> Result<VerifyReport> {
+        let _bar = files::progress("{spinner} verifying, {elapsed}", 0);
+        // An auditor has no installation, and holds the archive to `--verifier-key` instead.
+        let installation = context.sources.installation().ok();
+        let opened =
+            History::of_archive(path, installation.as_ref(), self.verifier_key.clone(), kept);
+        let mut what = "archive, which has no sealed data and cannot be restored,";
+        let result = opened.and_then(|mut archive| {
+            if !archive.is_held_to_a_key() {
+                output::note(UNVOUCHED);
+            }
+            let verified = archive.verify_rest()?;
+            if archive.is_backup() {
+                what = "backup";
+            }
+            Ok(verified)
+        });
+        Ok(VerifyReport { what, verification: Verification::of(result)? })
     }
 }
 
 impl Tail {
     async fn run(&self, context: &Context) -> Result<()> {
         let installation = context.sources.installation()?;
-        let (dir, is_shared) =
-            (DataDir::new(&installation.data_dir), installation.postgres_url.is_some());
+        let dir = DataDir::new(&installation.data_dir);
+        let is_shared = installation.postgres_url.is_some();
         if context.options.url.is_none() && !dir.has_log() && !is_shared {
             bail!(Fault::NoLog(dir.path().into()));
         }
         let mut after = None;
         loop {
             let written = dir.checkpoint_time();
-            let printed =
-                context.with_client(Need::Read, async |it| self.print(it, &mut after).await).await;
-            let server_left =
-                |error: &anyhow::Error| error.downcast_ref::<reqwest::Error>().is_some();
-            if !self.follow
-                || after.is_none()
-                || printed.as_ref().is_err_and(|error| !server_left(error))
-            {
+            let printed = context
+                .with_client(Need::Read, async |client| self.print(client, &mut after).await)
+                .await;
+            // A server that went away may come back. Any other error ends the command.
+            let has_failed = printed.as_ref().is_err_and(|error| !error.is::<reqwest::Error>());
+            if !self.follow || after.is_none() || has_failed {
                 return printed;
             }
             // A stopped log grows only when a process opens it, which writes a checkpoint.
             loop {
-                tokio::time::sleep(Duration::from_millis(250)).await;
+                tokio::time::sleep(FOLLOW_POLL).await;
                 if is_shared || printed.is_err() || dir.checkpoint_time() != written {
                     break;
                 }
@@ -177,6 +204,8 @@ impl Tail {
         }
     }
 
+    /// Prints the records that follow `after`, and moves it along. If it is `None`, the last
+    /// `--lines` records are printed.
     async fn print(&self, client: &Client, after: &mut Option<Seq>) -> Result<()> {
         let path = ["log", "records"];
         let last =
@@ -191,19 +220,23 @@ impl Tail {
                 ("wait", wait.to_string()),
             ];
             for line in client.get::<Vec<Line>>(&path, &query).await? {
-                say(match self.json {
-                    true => serde_json::to_string(&line)?,
-                    false => format!(
-                        "{:>6}  {}  {:<20}  {}",
-                        line.seq,
-                        time(line.time),
-                        line.kind,
-                        line.summary
-                    ),
-                })?;
+                self.print_line(&line)?;
                 *after = line.seq;
             }
         }
         Ok(())
+    }
+
+    fn print_line(&self, line: &Line) -> Result<()> {
+        if self.json {
+            return say(serde_json::to_string(line)?);
+        }
+        say(format_args!(
+            "{:>6}  {}  {:<20}  {}",
+            line.seq,
+            time(line.time),
+            line.kind,
+            line.summary
+        ))
     }
 }

@@ -1,4 +1,4 @@
-//! `talon log migrate`.
+//! `talon log migrate` moves the log between the data directory and PostgreSQL.
 
 use anyhow::{Result, ensure};
 use talon_runtime::Migration;
@@ -30,18 +30,21 @@ impl Migrate {
             !self.from_this_copy || self.to == Place::Embedded,
             "--from-this-copy goes with --to embedded"
         );
-        let (stopped, bar) = (stopped(context).await?, progress("{spinner} moving, {elapsed}", 0));
-        let (Migration { records, files, checkpoint }, next) = match self.to {
-            Place::Postgres => (
-                stopped.move_to_database()?,
-                "Keep log.postgres_url set. Another node needs it, the files and the two keys.",
-            ),
-            Place::Embedded => (
-                stopped.move_to_directory(self.from_this_copy)?,
-                "Take log.postgres_url out. Every other node stops, and the tables may be dropped.",
-            ),
+        let stopped = stopped(context).await?;
+        let bar = progress("{spinner} moving, {elapsed}", 0);
+        let Migration { records, files, checkpoint } = match self.to {
+            Place::Postgres => stopped.move_to_database()?,
+            Place::Embedded => stopped.move_to_directory(self.from_this_copy)?,
         };
         drop(bar);
+        let next = match self.to {
+            Place::Postgres => {
+                "Keep log.postgres_url set. Another node needs it, the files and the two keys."
+            }
+            Place::Embedded => {
+                "Take log.postgres_url out. Every other node stops, and the tables may be dropped."
+            }
+        };
         say(format_args!(
             "Moved {records} records and {}. The checkpoint is\n\n{checkpoint}\n{next}",
             count(files, "encrypted file")

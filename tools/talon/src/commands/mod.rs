@@ -1,4 +1,7 @@
-//! One module for each command.
+//! The subcommands of `talon`, each in a module of its own.
+//!
+//! Doc comments on the types that derive from clap are the help text, so a note for the reader
+//! of the code is written there as an ordinary comment.
 
 mod actions;
 mod agents;
@@ -9,6 +12,7 @@ mod costs;
 mod credentials;
 mod demo;
 mod doctor;
+mod filters;
 mod init;
 mod keys;
 mod log;
@@ -125,23 +129,4 @@ impl Command {
             Self::Completions { shell, replay } => crate::print_completions(shell, replay),
         }
     }
-}
-
-/// Text as a quoted string of YAML, TOML and JSON alike, so that it cannot become a key.
-fn quoted(text: impl ToString) -> String {
-    serde_json::Value::from(text.to_string()).to_string()
-}
-
-/// Writes new files, or none of them if one is in the way.
-fn write_new(files: &[(std::path::PathBuf, String)], replace: bool) -> Result<()> {
-    use anyhow::Context as _;
-    if let Some((path, _)) = files.iter().find(|(path, _)| !replace && path.exists()) {
-        anyhow::bail!("{} exists; --force replaces it", path.display());
-    }
-    for (path, text) in files {
-        let made = path.parent().map_or(Ok(()), std::fs::create_dir_all);
-        let written = made.and_then(|()| std::fs::write(path, text));
-        written.with_context(|| format!("cannot write {}", path.display()))?;
-    }
-    Ok(())
 }

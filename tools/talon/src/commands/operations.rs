@@ -1,19 +1,17 @@
-//! `talon operations`.
+//! `talon operations` shows operations, and reconciles those whose outcome is unknown.
 
 use std::collections::BTreeMap;
 use std::io::{self, IsTerminal};
 
 use anyhow::{Result, ensure};
 use reqwest::Method;
-use serde::Serialize;
-use serde::de::DeserializeOwned;
 use serde_json::json;
 use talon_api::rest::WithOperation;
-use talon_domain::{AgentName, OperationStatus, TenantId};
-use talon_projections::operation::{DecisionView, Exact, OperationView};
+use talon_domain::OperationStatus;
+use talon_projections::operation::{ApprovalView, DecisionView, Exact, OperationView};
 
-use super::session::Whose;
-use crate::client::{Client, Need, approver_key, send};
+use super::filters::{ListFilter, OwnerFilter};
+use crate::client::{Client, Need, fetch_json};
 use crate::context::Context;
 use crate::output::{self, fields, list, say, table, time, visible};
 
@@ -28,12 +26,12 @@ pub(crate) struct Operations {
 #[derive(clap::Subcommand)]
 enum Action {
     /// List operations, the newest first
-    List(Filter),
+    List(ListFilter),
     /// Show an operation, by its caller's id, its reference or its approval's id
     Show {
         id: String,
         #[command(flatten)]
-        whose: Whose,
+        owner: OwnerFilter,
     },
     /// Settle an unknown outcome, with the credential in TALON_APPROVER_KEY
     Reconcile {
@@ -48,48 +46,8 @@ enum Action {
         #[arg(long)]
         reason: String,
         #[command(flatten)]
-        whose: Whose,
+        owner: OwnerFilter,
     },
-}
-
-#[derive(clap::Args, Serialize)]
-pub(crate) struct Filter {
-    #[arg(long = "tenant", value_name = "TENANT")]
-    tenant_id: Option<TenantId>,
-    #[arg(long = "agent", value_name = "AGENT")]
-    agent_id: Option<AgentName>,
-    #[arg(long = "session", value_name = "SESSION")]
-    session_id: Option<String>,
-    #[arg(long)]
-    pub(super) status: Option<String>,
-    #[arg(skip)]
-    pub(super) order: Option<&'static str>,
-    /// 0 lists all
-    #[arg(long, default_value_t = 100)]
-    #[serde(skip)]
-    pub(super) limit: usize,
-}
-
-/// With the approver's credential if there is one, since its holder may have no other.
-pub(super) async fn read<T>(
-    context: &Context,
-    work: impl AsyncFnOnce(&Client) -> Result<T>,
-) -> Result<T> {
-    if approver_key().is_ok() {
-        context.as_approver(Need::Read, work).await
-    } else {
-        context.with_client(Need::Read, work).await
-    }
-}
-
-impl Filter {
-    pub(super) async fn list<T: DeserializeOwned>(
-        &self,
-        context: &Context,
-        what: &str,
-    ) -> Result<Vec<T>> {
-        read(context, async |client| client.list((&[what], self), Some(self.limit)).await).await
-    }
 }
 
 impl Operations {
@@ -99,19 +57,20 @@ impl Operations {
                 let all: Vec<OperationView> = filter.list(context, "operations").await?;
                 if self.json { output::json(&all) } else { print_list(&all) }
             }
-            Action::Show { id, whose } => show(context, &id, &whose, self.json).await,
-            Action::Reconcile { id, outcome, attempt, reason, whose } => {
+            Action::Show { id, owner } => show(context, &id, &owner, self.json).await,
+            Action::Reconcile { id, outcome, attempt, reason, owner } => {
                 let reconcile = async |client: &Client| {
                     let attempt_id = match attempt {
                         Some(attempt_id) => attempt_id,
-                        None => show_latest_attempt(client, &id, &whose).await?,
+                        None => show_latest_attempt(client, &id, &owner).await?,
                     };
                     let body =
                         json!({ "outcome": outcome, "attempt_id": attempt_id, "reason": reason });
                     let request = client
                         .request(Method::POST, &["action-operations", &id, "reconciliation"])
-                        .query(&whose);
-                    Ok(send(request.json(&body)).await?.json().await?)
+                        .query(&owner)
+                        .json(&body);
+                    fetch_json(request).await
                 };
                 let settled: WithOperation = context.as_approver(Need::Write, reconcile).await?;
                 if self.json { output::json(&settled) } else { print(&settled.operation) }
@@ -120,11 +79,12 @@ impl Operations {
     }
 }
 
-/// Says which attempt is about to be reconciled, and gives its id.
-async fn show_latest_attempt(client: &Client, id: &str, whose: &Whose) -> Result<String> {
-    let operation: OperationView = client.get(&["operations", id], whose).await?;
+/// Says which attempt is about to be reconciled, and returns its id.
+async fn show_latest_attempt(client: &Client, id: &str, owner: &OwnerFilter) -> Result<String> {
+    let operation: OperationView = client.get(&["operations", id], owner).await?;
     if let Some(attempt) = &operation.latest_attempt {
-        let (id, started) = (&attempt.id, time(attempt.started_at));
+        let id = &attempt.id;
+        let started = time(attempt.started_at);
         output::note(format_args!("The latest attempt is {id}, started {started}."));
         // A person who repeats an earlier command would settle an attempt that they have not checked.
         if attempt.ordinal > 1 && io::stdin().is_terminal() {
@@ -143,23 +103,29 @@ fn confirm_checked(ordinal: u32) -> Result<()> {
     Ok(())
 }
 
-pub(super) async fn show(context: &Context, id: &str, whose: &Whose, json: bool) -> Result<()> {
-    let operation =
-        read(context, async |client| client.get(&["operations", id], whose).await).await?;
+pub(super) async fn show(
+    context: &Context,
+    id: &str,
+    owner: &OwnerFilter,
+    json: bool,
+) -> Result<()> {
+    let get = async |client: &Client| client.get(&["operations", id], owner).await;
+    let operation = context.read_as_approver_or_admin(get).await?;
     if json { output::json(&operation) } else { print(&operation) }
 }
 
 pub(super) fn print_list(operations: &[OperationView]) -> Result<()> {
-    let row = |it: &OperationView| {
-        let (approval, attempt) = (
-            list(it.approval.iter().map(|it| it.status)),
-            list(it.latest_attempt.iter().map(|it| it.status)),
-        );
-        let (id, agent, action) =
-            (it.operation_id.to_string(), it.agent_id.to_string(), it.action.to_string());
-        let status =
-            format!("{}{}", it.operation_status, if it.recovery_hold { ", held" } else { "" });
-        [id, agent, action, status, approval, attempt, time(it.updated_at)]
+    let row = |operation: &OperationView| {
+        let held = if operation.recovery_hold { ", held" } else { "" };
+        [
+            operation.operation_id.to_string(),
+            operation.agent_id.to_string(),
+            operation.action.to_string(),
+            format!("{}{held}", operation.operation_status),
+            list(operation.approval.as_ref().map(|approval| approval.status)),
+            list(operation.latest_attempt.as_ref().map(|attempt| attempt.status)),
+            time(operation.updated_at),
+        ]
     };
     table(
         ["operation", "agent", "action", "status", "approval", "attempt", "updated"],
@@ -168,68 +134,99 @@ pub(super) fn print_list(operations: &[OperationView]) -> Result<()> {
     )
 }
 
-/// Each as JSON, so that `"40"` and `40` differ, and with nothing in it hidden.
+/// Prints each value as JSON, so that `"40"` and `40` differ, and with no character hidden.
 pub(super) fn print_values(values: &Exact) -> Result<()> {
     say("Values:")?;
     let members: BTreeMap<String, Exact> = serde_json::from_str(values.0.get())?;
-    members.iter().try_for_each(|(name, value)| {
-        say(format_args!("  {} = {}", visible(name), visible(value.0.get())))
-    })
+    for (name, value) in &members {
+        say(format_args!("  {} = {}", visible(name), visible(value.0.get())))?;
+    }
+    Ok(())
 }
 
-pub(super) fn print(it: &OperationView) -> Result<()> {
-    let decided = |it: &DecisionView| {
-        let revoked = if it.revoked { " (revoked, so it does not count)" } else { "" };
-        format!("{} by {}{revoked} at {}  {}", it.decision, it.by, time(it.at), it.reason)
-    };
-    let mut shown = vec![
-        ("Operation", format!("{} ({})", it.operation_id, it.operation_ref)),
-        ("Agent", format!("{} (tenant {})", it.agent_id, it.tenant_id)),
-        ("Session", list(&it.session_id)),
-        ("Action", it.action.to_string()),
-        ("Destination", it.destination_id.clone()),
-        ("Verdict", format!("{} {}", it.verdict, it.matched_rule_id)),
-        ("Status", it.operation_status.to_string()),
-    ];
-    if let Some((version, run)) = it.approval.as_ref().and_then(|it| it.plan_version.zip(it.run_id))
+/// Prints an operation with its approval, its latest attempt and the values under review.
+pub(super) fn print(operation: &OperationView) -> Result<()> {
+    let mut shown = heading(operation);
+    if operation.stale {
+        shown.push(("Stale", "its action or rules have changed since".into()));
+    }
+    if operation.recovery_hold {
+        shown.push(("Held", "it was open when the log was restored; reconcile it".into()));
+    }
+    if let Some(approval) = &operation.approval {
+        shown.extend(approval_fields(approval));
+    }
+    shown.extend(outcome_fields(operation));
+    shown.push(("Digest", operation.digest.to_string()));
+    if operation.payload.erase_at.is_none() {
+        shown.push(("Values", "erased".into()));
+    }
+    fields(shown)?;
+    if let Some(values) = &operation.review {
+        print_values(values)?;
+    }
+    Ok(())
+}
+
+/// Returns the fields that say what the operation is. A run's plan has fewer of them.
+fn heading(operation: &OperationView) -> Vec<(&'static str, String)> {
+    let agent = format!("{} (tenant {})", operation.agent_id, operation.tenant_id);
+    if let Some(approval) = &operation.approval
+        && let Some(version) = approval.plan_version
+        && let Some(run) = approval.run_id
     {
-        shown = vec![
-            ("Plan", format!("version {version} of {run}. Approving it authorizes no action")),
-            shown.swap_remove(1),
-        ];
+        let plan = format!("version {version} of {run}. Approving it authorizes no action");
+        return vec![("Plan", plan), ("Agent", agent)];
     }
-    shown.extend(it.stale.then(|| ("Stale", "its action or rules have changed since".into())));
-    shown.extend(
-        it.recovery_hold
-            .then(|| ("Held", "it was open when the log was restored; reconcile it".into())),
-    );
-    if let Some(approval) = &it.approval {
-        shown.push((
-            "Approval",
-            format!("{} {}, deadline {}", approval.id, approval.status, time(approval.expires_at)),
-        ));
-        let needs = approval.requirements.iter().map(|it| {
-            format!("{} of {} ({})", it.quorum.approvers, list(&it.quorum.groups), it.rule)
-        });
-        shown.extend(needs.map(|text| ("Needs", text)));
-        shown.extend(approval.decisions.iter().map(|it| ("Decision", decided(it))));
+    vec![
+        ("Operation", format!("{} ({})", operation.operation_id, operation.operation_ref)),
+        ("Agent", agent),
+        ("Session", list(&operation.session_id)),
+        ("Action", operation.action.to_string()),
+        ("Destination", operation.destination_id.clone()),
+        ("Verdict", format!("{} {}", operation.verdict, operation.matched_rule_id)),
+        ("Status", operation.operation_status.to_string()),
+    ]
+}
+
+fn approval_fields(approval: &ApprovalView) -> Vec<(&'static str, String)> {
+    let deadline = time(approval.expires_at);
+    let mut shown =
+        vec![("Approval", format!("{} {}, deadline {deadline}", approval.id, approval.status))];
+    for requirement in &approval.requirements {
+        let quorum = &requirement.quorum;
+        let needs =
+            format!("{} of {} ({})", quorum.approvers, list(&quorum.groups), requirement.rule);
+        shown.push(("Needs", needs));
     }
-    shown.extend(
-        it.latest_attempt
-            .iter()
-            .map(|it| ("Attempt", format!("{} {} {}", it.ordinal, it.status, it.outcome_code))),
-    );
-    if it.operation_status == OperationStatus::Unknown || it.recovery_hold {
+    for decision in &approval.decisions {
+        shown.push(("Decision", describe_decision(decision)));
+    }
+    shown
+}
+
+fn outcome_fields(operation: &OperationView) -> Vec<(&'static str, String)> {
+    let mut shown = Vec::new();
+    if let Some(attempt) = &operation.latest_attempt {
+        let text = format!("{} {} {}", attempt.ordinal, attempt.status, attempt.outcome_code);
+        shown.push(("Attempt", text));
+    }
+    if operation.operation_status == OperationStatus::Unknown || operation.recovery_hold {
         let command = format!(
             "talon operations reconcile {} --attempt {} --outcome succeeded|failed --reason <how you know>",
-            it.operation_ref,
-            it.attempt_to_reconcile()
+            operation.operation_ref,
+            operation.attempt_to_reconcile()
         );
         shown.push(("To reconcile", command));
     }
-    shown.extend(it.reconciliation.iter().map(|it| ("Reconciled", decided(it))));
-    shown.extend([("Provenance", list(it.outcome_provenance)), ("Digest", it.digest.to_string())]);
-    shown.extend(it.payload.erase_at.is_none().then(|| ("Values", "erased".into())));
-    fields(shown)?;
-    it.review.iter().try_for_each(print_values)
+    if let Some(reconciliation) = &operation.reconciliation {
+        shown.push(("Reconciled", describe_decision(reconciliation)));
+    }
+    shown.push(("Provenance", list(operation.outcome_provenance)));
+    shown
+}
+
+fn describe_decision(view: &DecisionView) -> String {
+    let revoked = if view.revoked { " (revoked, so it does not count)" } else { "" };
+    format!("{} by {}{revoked} at {}  {}", view.decision, view.by, time(view.at), view.reason)
 }

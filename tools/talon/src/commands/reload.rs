@@ -1,4 +1,4 @@
-//! `talon reload`.
+//! `talon reload` puts the files in force at once, and fails if they are rejected.
 
 use anyhow::{Result, bail};
 use talon_api::rest::ConfigStatus;
@@ -9,9 +9,12 @@ use crate::context::Context;
 use crate::output::{list, note, say};
 
 pub(super) async fn run(context: &Context) -> Result<()> {
-    let status: ConfigStatus =
-        context.with_client(Need::Write, async |it| it.post(&["config", "reload"]).await).await?;
-    status.warnings.iter().for_each(|it| note(format_args!("warning: {it}")));
+    let status: ConfigStatus = context
+        .with_client(Need::Write, async |client| client.post(&["config", "reload"]).await)
+        .await?;
+    for warning in &status.warnings {
+        note(format_args!("warning: {warning}"));
+    }
     if !status.errors.is_empty() {
         bail!(Fault::Config(status.errors));
     }

@@ -1,4 +1,4 @@
-//! `talon run` and `talon runs`.
+//! `talon run` starts a native run and follows it. `talon runs` shows, rejoins and cancels runs.
 
 use std::time::Duration;
 
@@ -7,12 +7,12 @@ use talon_api::rest::NewRun;
 use talon_domain::{AgentName, ModelName, ProviderName, RunStatus};
 use talon_projections::run::{Line, RunView, WaitingOn};
 
-use super::operations::Filter;
+use super::filters::ListFilter;
 use crate::client::{Client, Need};
 use crate::context::Context;
 use crate::output::{self, count, fields, list, money, note, say, table, time};
 
-/// Of a line of progress. `talon runs show` has it whole.
+/// A line of progress is cut at this length. `talon runs show` has it whole.
 const PROGRESS_CHARS_MAX: usize = 200;
 const RECONNECT: Duration = Duration::from_millis(500);
 
@@ -24,7 +24,7 @@ pub(crate) struct Run {
     /// The default is the only one
     #[arg(long)]
     agent: Option<AgentName>,
-    #[arg(long, value_parser = |it: &str| it.to_lowercase().parse::<ProviderName>())]
+    #[arg(long, value_parser = |name: &str| name.to_lowercase().parse::<ProviderName>())]
     provider: Option<ProviderName>,
     #[arg(long)]
     model: Option<ModelName>,
@@ -46,7 +46,7 @@ pub(crate) struct Runs {
 #[derive(clap::Subcommand)]
 enum Action {
     /// List runs, the newest first
-    List(Filter),
+    List(ListFilter),
     /// Show a run with its conversation
     Show { id: String },
     /// Rejoin a run, and wait for its end
@@ -69,17 +69,14 @@ impl Run {
             client.post_json::<RunView>(&["agents", agent.as_str(), "runs"], &new).await
         };
         let run = context.with_client(Need::Read, start).await?;
-        match (self.detach, self.json) {
-            (true, true) => output::json(&run),
-            (true, false) => say(run.id),
-            (false, json) => {
-                note(format_args!(
-                    "Started {0} with {1} at {2}. Ctrl-C leaves it going; `talon runs follow {0}` rejoins.",
-                    run.id, run.model, run.provider
-                ));
-                follow(context, &run.id.to_string(), json).await
-            }
+        if self.detach {
+            return if self.json { output::json(&run) } else { say(run.id) };
         }
+        note(format_args!(
+            "Started {0} with {1} at {2}. Ctrl-C leaves it going; `talon runs follow {0}` rejoins.",
+            run.id, run.model, run.provider
+        ));
+        follow(context, &run.id.to_string(), self.json).await
     }
 }
 
@@ -100,12 +97,14 @@ impl Runs {
             }
             Action::Follow { id } => return follow(context, &id, self.json).await,
             Action::Show { id } => {
-                super::operations::read(context, async |it| it.get(&["runs", &id], &()).await)
-                    .await?
+                let get = async |client: &Client| client.get(&["runs", &id], &()).await;
+                context.read_as_approver_or_admin(get).await?
             }
             Action::Cancel { id } => {
                 context
-                    .with_client(Need::Write, async |it| it.post(&["runs", &id, "cancel"]).await)
+                    .with_client(Need::Write, async |client| {
+                        client.post(&["runs", &id, "cancel"]).await
+                    })
                     .await?
             }
         };
@@ -113,48 +112,67 @@ impl Runs {
     }
 }
 
-/// Progress goes to standard error, so that standard output is the answer alone.
-async fn follow(context: &Context, id: &str, json: bool) -> Result<()> {
-    let watch = async |client: &Client| {
-        let mut run: RunView = client.get(&["runs", id], &()).await?;
-        let (mut shown, mut awaited, mut is_lost) = (0, None, false);
-        loop {
-            // The last line of a run that completes is its answer.
-            let is_open_ended = run.transcript.last().is_some_and(|it| it.kind == "model");
-            let lines = run.transcript.len() - usize::from(is_open_ended);
-            run.transcript.iter().take(lines).skip(shown).for_each(|it| note(progress(it)));
-            run.waiting_on
-                .iter()
-                .filter(|it| awaited.as_ref() != Some(*it))
-                .for_each(|it| note(format_args!("Waiting for {}", waiting(it))));
-            (shown, awaited) = (lines, run.waiting_on.clone());
-            if run.status.is_final() {
-                return Ok(run);
-            }
-            ensure!(
-                client.served,
-                "the run is {}, and goes on when `talon serve` runs",
-                run.status
-            );
-            match client
-                .get(
-                    &["runs", id],
-                    &[("wait", "60".into()), ("after_version", run.version.to_string())],
-                )
-                .await
-            {
-                Ok(later) => (run, is_lost) = (later, false),
-                Err(error) if error.is::<reqwest::Error>() => {
-                    if !std::mem::replace(&mut is_lost, true) {
-                        note("The server is away. The run goes on when it is back.");
-                    }
-                    tokio::time::sleep(RECONNECT).await;
-                }
-                Err(error) => return Err(error),
-            }
+/// What a follower has printed of a run so far.
+#[derive(Default)]
+struct Progress {
+    lines_shown: usize,
+    waiting_on: Option<WaitingOn>,
+}
+
+impl Progress {
+    /// Prints what is new in the run to standard error, so that standard output is the answer alone.
+    fn show(&mut self, run: &RunView) {
+        // The model's last line is held back, because it is the answer if the run completes.
+        let may_be_answer = run.transcript.last().is_some_and(|line| line.kind == "model");
+        let lines = run.transcript.len() - usize::from(may_be_answer);
+        for line in run.transcript.iter().take(lines).skip(self.lines_shown) {
+            note(format_brief_line(line));
         }
-    };
-    let run = context.with_client(Need::Read, watch).await?;
+        self.lines_shown = lines;
+        if let Some(waiting_on) = &run.waiting_on
+            && self.waiting_on != run.waiting_on
+        {
+            note(format_args!("Waiting for {}", describe_wait(waiting_on)));
+        }
+        self.waiting_on = run.waiting_on.clone();
+    }
+}
+
+/// Shows the run's progress until it has ended, across restarts of the server.
+async fn watch(client: &Client, id: &str) -> Result<RunView> {
+    let mut run: RunView = client.get(&["runs", id], &()).await?;
+    let mut progress = Progress::default();
+    loop {
+        progress.show(&run);
+        if run.status.is_final() {
+            return Ok(run);
+        }
+        ensure!(client.served, "the run is {}, and goes on when `talon serve` runs", run.status);
+        run = wait_for_change(client, id, &run).await?;
+    }
+}
+
+/// Returns the run once it has changed or a minute has passed. It waits for a server that is away.
+async fn wait_for_change(client: &Client, id: &str, run: &RunView) -> Result<RunView> {
+    let query = [("wait", "60".into()), ("after_version", run.version.to_string())];
+    let mut has_warned = false;
+    loop {
+        match client.get(&["runs", id], &query).await {
+            Err(error) if error.is::<reqwest::Error>() => {
+                if !has_warned {
+                    note("The server is away. The run goes on when it is back.");
+                    has_warned = true;
+                }
+                tokio::time::sleep(RECONNECT).await;
+            }
+            answer => return answer,
+        }
+    }
+}
+
+/// Waits for the run's end and prints its answer. Fails unless the run completed.
+async fn follow(context: &Context, id: &str, json: bool) -> Result<()> {
+    let run = context.with_client(Need::Read, async |client| watch(client, id).await).await?;
     if json {
         output::json(&run)?
     } else if run.status == RunStatus::Completed {
@@ -175,53 +193,61 @@ async fn follow(context: &Context, id: &str, json: bool) -> Result<()> {
     Ok(())
 }
 
-fn progress(line: &Line) -> String {
+/// Formats a line for the progress. All but a plan are cut to one short line.
+fn format_brief_line(line: &Line) -> String {
     let mut brief = line.clone();
     if line.kind != "plan" {
-        let mut words = line.text.chars().map(|it| if it == '\n' { ' ' } else { it });
-        brief.text = words.by_ref().take(PROGRESS_CHARS_MAX).collect();
-        brief.text.extend(words.next().map(|_| '…'));
+        brief.text = line.text.replace('\n', " ").chars().take(PROGRESS_CHARS_MAX).collect();
+        if brief.text.len() < line.text.len() {
+            brief.text.push('…');
+        }
     }
-    spoken(&brief)
+    format_line(&brief)
 }
 
-/// Further lines are indented, so that a model's text cannot pass for Talon's.
-fn spoken(Line { kind, tool, text }: &Line) -> String {
+/// Formats a line of the transcript. Its further lines are indented, so that a model's text cannot
+/// pass for Talon's.
+fn format_line(Line { kind, tool, text }: &Line) -> String {
     format!("  {kind:<8} {}", format!("{tool} {text}").trim().replace('\n', "\n           "))
 }
 
-fn waiting(it: &WaitingOn) -> String {
-    let who = if it.approver_groups.is_empty() {
+/// Says who must do what for the run to go on, and with which command.
+fn describe_wait(waiting_on: &WaitingOn) -> String {
+    let who = if waiting_on.approver_groups.is_empty() {
         "an approver".into()
     } else {
-        list(&it.approver_groups)
+        list(&waiting_on.approver_groups)
     };
-    let what = if it.kind == "plan_approval" { "the plan" } else { it.action.as_str() };
-    match it.approval_id.zip(it.expires_at) {
+    let what =
+        if waiting_on.kind == "plan_approval" { "the plan" } else { waiting_on.action.as_str() };
+    match waiting_on.approval_id.zip(waiting_on.expires_at) {
         Some((approval, until)) => format!(
             "{who} to approve {what}, until {}: talon approvals show {approval}",
             time(until)
         ),
         None => format!(
             "{who} to say whether {what} happened: talon operations reconcile {} --outcome succeeded|failed --reason <how you know>",
-            it.operation_id
+            waiting_on.operation_id
         ),
     }
 }
 
 fn print_list(runs: &[RunView]) -> Result<()> {
-    let row = |it: &RunView| {
-        let detail = it.waiting_on.as_ref().map_or(it.reason_code.clone(), |it| {
-            format!("{} {}", it.kind, list(&it.approver_groups))
-        });
+    let row = |run: &RunView| {
+        let detail = match &run.waiting_on {
+            Some(waiting_on) => {
+                format!("{} {}", waiting_on.kind, list(&waiting_on.approver_groups))
+            }
+            None => run.reason_code.clone(),
+        };
         [
-            it.id.to_string(),
-            it.agent_id.to_string(),
-            it.status.to_string(),
+            run.id.to_string(),
+            run.agent_id.to_string(),
+            run.status.to_string(),
             detail,
-            it.steps.to_string(),
-            money(it.cost, &it.currency),
-            time(it.created_at),
+            run.steps.to_string(),
+            money(run.cost, &run.currency),
+            time(run.created_at),
         ]
     };
     table(
@@ -231,30 +257,31 @@ fn print_list(runs: &[RunView]) -> Result<()> {
     )
 }
 
-pub(super) fn print(it: &RunView) -> Result<()> {
+/// Prints a run with its conversation.
+pub(super) fn print(run: &RunView) -> Result<()> {
+    let plan = run.plan.as_ref().map(|plan| {
+        format!("version {}, {} ({})", plan.version, plan.approval_status, plan.approval_id)
+    });
     fields([
-        ("Run", it.id.to_string()),
-        ("Agent", format!("{} (tenant {})", it.agent_id, it.tenant_id)),
-        ("Status", it.status.to_string()),
-        ("Reason", format!("{} {}", it.reason_code, it.reason).trim().into()),
-        ("Waiting for", list(it.waiting_on.iter().map(waiting))),
-        (
-            "Plan",
-            list(it.plan.iter().map(|it| {
-                format!("version {}, {} ({})", it.version, it.approval_status, it.approval_id)
-            })),
-        ),
-        ("Model", format!("{} at {}", it.model, it.provider)),
-        ("Steps", format!("{} of at most {}", it.steps, it.max_steps)),
-        ("Cost", money(it.cost, &it.currency)),
-        ("Started", time(it.created_at)),
-        it.ended_at.map_or(("Deadline", time(it.deadline)), |at| ("Ended", time(at))),
-        ("Content", if it.content_erased { "erased" } else { "" }.into()),
+        ("Run", run.id.to_string()),
+        ("Agent", format!("{} (tenant {})", run.agent_id, run.tenant_id)),
+        ("Status", run.status.to_string()),
+        ("Reason", format!("{} {}", run.reason_code, run.reason).trim().into()),
+        ("Waiting for", list(run.waiting_on.as_ref().map(describe_wait))),
+        ("Plan", plan.unwrap_or_default()),
+        ("Model", format!("{} at {}", run.model, run.provider)),
+        ("Steps", format!("{} of at most {}", run.steps, run.max_steps)),
+        ("Cost", money(run.cost, &run.currency)),
+        ("Started", time(run.created_at)),
+        run.ended_at.map_or(("Deadline", time(run.deadline)), |at| ("Ended", time(at))),
+        ("Content", if run.content_erased { "erased" } else { "" }.into()),
     ])?;
-    let prompt = Line { kind: "task".into(), tool: String::new(), text: it.prompt.clone() };
-    [prompt]
-        .iter()
-        .filter(|it| !it.text.is_empty())
-        .chain(&it.transcript)
-        .try_for_each(|it| say(spoken(it)))
+    if !run.prompt.is_empty() {
+        let task = Line { kind: "task".into(), tool: String::new(), text: run.prompt.clone() };
+        say(format_line(&task))?;
+    }
+    for line in &run.transcript {
+        say(format_line(line))?;
+    }
+    Ok(())
 }

@@ -1,4 +1,4 @@
-//! `talon secrets`.
+//! `talon secrets` stores, lists and erases the secrets in the vault.
 
 use std::io::{self, IsTerminal, Read};
 
@@ -48,31 +48,48 @@ pub(crate) enum Secrets {
 
 impl Secrets {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
-        let (method, name, body, done) = match self {
-            Self::List { json } => return list_names(context, json).await,
+        match self {
+            Self::List { json } => list_names(context, json).await,
             Self::Audit { limit, json } => {
-                return audit::list(context, &Selection::of_type("secret_change"), limit, json)
-                    .await;
+                audit::list(context, &Selection::of_type("secret_change"), limit, json).await
             }
             Self::Set { name, value, tenants, agents } => {
-                let value = value.map_or_else(read_value, Ok)?;
-                (Method::PUT, name, Some(NewSecret { value, tenants, agents }), "Stored")
+                let value = match value {
+                    Some(value) => value,
+                    None => read_value()?,
+                };
+                let secret = NewSecret { value, tenants, agents };
+                change(context, Method::PUT, &["secrets", name.as_str()], Some(secret)).await?;
+                say(format_args!("Stored {name}"))
             }
-            Self::Delete { name } => (Method::DELETE, name, None, "Erased"),
-            Self::Rotate { name } => (Method::POST, name, None, "Encrypted again:"),
-        };
-        let path = ["secrets", name.as_str(), "rotate"];
-        let path = if method == Method::POST { &path[..] } else { &path[..2] };
-        context
-            .with_client(Need::Write, async |client| {
-                send(client.request(method, path).json(&body)).await
-            })
-            .await?;
-        say(format_args!("{done} {name}"))
+            Self::Delete { name } => {
+                change(context, Method::DELETE, &["secrets", name.as_str()], None).await?;
+                say(format_args!("Erased {name}"))
+            }
+            Self::Rotate { name } => {
+                change(context, Method::POST, &["secrets", name.as_str(), "rotate"], None).await?;
+                say(format_args!("Encrypted again: {name}"))
+            }
+        }
     }
 }
 
-/// Without the line ending or byte-order mark that a shell or an editor adds.
+async fn change(
+    context: &Context,
+    method: Method,
+    path: &[&str],
+    body: Option<NewSecret>,
+) -> Result<()> {
+    context
+        .with_client(Need::Write, async |client| {
+            send(client.request(method, path).json(&body)).await
+        })
+        .await?;
+    Ok(())
+}
+
+/// Reads a value from standard input, without the line ending or byte-order mark that a shell or
+/// an editor adds.
 fn read_value() -> Result<String> {
     let mut value = String::new();
     let read = if io::stdin().is_terminal() {
@@ -87,12 +104,13 @@ fn read_value() -> Result<String> {
 
 async fn list_names(context: &Context, json: bool) -> Result<()> {
     let secrets: Vec<SecretView> =
-        context.with_client(Need::Read, async |it| it.get(&["secrets"], &()).await).await?;
+        context.with_client(Need::Read, async |client| client.get(&["secrets"], &()).await).await?;
     if json {
         return output::json(&secrets);
     }
-    let row =
-        |it: SecretView| [it.name.to_string(), time(it.set_at), list(it.tenants), list(it.agents)];
+    let row = |secret: SecretView| {
+        [secret.name.to_string(), time(secret.set_at), list(secret.tenants), list(secret.agents)]
+    };
     let header = ["name", "set", "only tenants", "only agents"];
     table(
         header,

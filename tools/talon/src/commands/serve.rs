@@ -1,26 +1,31 @@
-//! `talon serve`.
+//! `talon serve` opens the log, starts the listeners, and shuts them down in order.
 
 use std::fs::{self, Permissions};
 use std::os::unix::fs::PermissionsExt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result};
+use axum::Router;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use talon_api::{Listener, openshell, proxy, rest};
+use talon_config::{Installation, OpenShell, Settings};
 use talon_projections::FOLDS;
 use talon_runtime::{AdminKey, DataDir, Mode, Talon};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
-use tokio_util::sync::CancellationToken;
+use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use crate::client::lock_unless_served;
 use crate::context::Context;
-use crate::output::{count, say};
+use crate::output::{bracketed, count, say};
 
 /// How long the calls that are cut off at shutdown get to tell their callers so.
 const FAREWELL: Duration = Duration::from_secs(2);
+/// How long the server waits before it tries again to open a log that is unavailable.
+const OPEN_RETRY: Duration = Duration::from_millis(500);
 
 #[derive(clap::Args)]
 pub(crate) struct Serve {
@@ -46,117 +51,53 @@ pub(crate) struct Serve {
     _gateway: bool,
 }
 
+/// The listeners that have been started.
+#[derive(Default)]
+struct Listeners {
+    tasks: JoinSet<Result<()>>,
+    /// Cancelling this makes each listener stop accepting, and finish its requests.
+    shutdown: CancellationToken,
+    /// The lines that tell the operator where the server listens.
+    announcements: Vec<String>,
+}
+
+impl Listeners {
+    /// Returns a future that is ready once the shutdown has begun.
+    fn stopping(&self) -> WaitForCancellationFutureOwned {
+        self.shutdown.clone().cancelled_owned()
+    }
+
+    /// Waits for every listener to finish its requests, and returns whether all did in this time.
+    async fn end_within(&mut self, time: Duration) -> bool {
+        let all_ended = async { while self.tasks.join_next().await.is_some() {} };
+        tokio::time::timeout(time, all_ended).await.is_ok()
+    }
+}
+
 impl Serve {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let installation = context.sources.installation()?;
         context.start_logging(&installation)?;
-        // Each open stream takes two descriptors, and the usual soft limit is 1,024.
-        let most = getrlimit(Resource::Nofile).maximum;
-        setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
+        raise_descriptor_limit();
         let dir = DataDir::new(&installation.data_dir);
         if !dir.has_log() {
             // With no last good policy to fall back on, fail before any key is made.
             context.config()?;
         }
-        let mut told = None;
-        let talon = loop {
-            let lock = lock_unless_served(&dir, true).await?;
-            let lock = lock.with_context(|| {
-                format!("a server is already running on {}", dir.path().display())
-            })?;
-            let (sources, admin_key) =
-                (context.sources.clone(), AdminKey::to_serve(&installation)?);
-            match Talon::open(sources, installation.clone(), admin_key, (Mode::Serve, lock), FOLDS)
-                .await
-            {
-                Err(fault) if fault.may_pass() => {
-                    if told.replace(fault.to_string()) != Some(fault.to_string()) {
-                        tracing::warn!("{fault}; Talon keeps trying");
-                    }
-                    tokio::time::sleep(Duration::from_millis(500)).await;
-                }
-                opened => break opened?,
-            }
-        };
+        let talon = open(context, &installation, &dir).await?;
         let (socket, _open_dir) = dir.socket();
         let served = self.serve(&talon, &dir, &socket).await;
+        // A socket that stays behind refuses connections, and the next server replaces it.
         fs::remove_file(socket).ok();
         talon.close().await?;
         served
     }
 
-    async fn serve(
-        &self,
-        talon: &Arc<Talon>,
-        dir: &DataDir,
-        socket: &std::path::Path,
-    ) -> Result<()> {
-        let (shutdown, mut listeners) = (CancellationToken::new(), JoinSet::<Result<()>>::new());
-        let stopping = || shutdown.clone().cancelled_owned();
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
-        let (active, mut addresses) = (talon.active()?, Vec::new());
-
-        let listener = bind(&format!("{}:{}", bracketed(&self.host), self.port), "--port").await?;
-        let tls = active
-            .settings
-            .api_tls
-            .as_ref()
-            .map(rest::tls_acceptor)
-            .transpose()
-            .map_err(anyhow::Error::msg)?;
-        let (scheme, address) =
-            (if tls.is_some() { "https" } else { "http" }, listener.local_addr()?);
-        if tls.is_none() && !address.ip().is_loopback() {
-            tracing::warn!(
-                "keys cross the network in clear text; set api.tls, or put TLS in front"
-            );
-        }
-        addresses.push(format!("REST API: {scheme}://{address}"));
-        addresses.push(format!("Console: {scheme}://{address}/console"));
-        addresses.push(format!("MCP: {scheme}://{address}/mcp"));
-        let router = rest::router(talon.clone(), shutdown.clone());
-        let mut public = router.clone();
-        if let Some(settings) = &active.settings.proxy {
-            addresses.push(format!("Proxy: {scheme}://{address}{}/<provider>", settings.prefix));
-            public = proxy::router(talon.clone(), &settings.prefix).fallback_service(public);
-        }
-        let api = rest::serve(self.limited(listener), tls, public, stopping());
-        listeners.spawn(async {
-            api.await;
-            Ok(())
-        });
-
-        if let Some(settings) = active.settings.openshell.clone() {
-            let transport = openshell::transport(settings.tls.as_ref())?;
-            let listener = bind(&settings.listen, "gateway.openshell.listen").await?;
-            let scheme = if settings.tls.is_some() { "https" } else { "http" };
-            addresses.push(format!("OpenShell middleware: {scheme}://{}", listener.local_addr()?));
-            let middleware = openshell::serve(
-                talon.clone(),
-                settings,
-                (transport, self.limited(listener)),
-                stopping(),
-            );
-            listeners.spawn(async { Ok(middleware.await?) });
-        }
-
-        // This process holds the directory's lock, so a socket that is there is a dead server's.
-        fs::remove_file(socket).ok();
-        let listener = UnixListener::bind(socket)
-            .with_context(|| format!("cannot make {}", socket.display()))?;
-        fs::set_permissions(socket, Permissions::from_mode(0o600))?;
-        let commands = axum::serve(listener, router).with_graceful_shutdown(stopping());
-        listeners.spawn(async { Ok(commands.await?) });
-
-        for name in talon.missing_secrets().await? {
-            tracing::warn!("the vault has no {name}, which only the proxy and REST need");
-        }
-        let agents = count(active.settings.profiles.len(), "agent");
-        addresses.push(format!("Ready: {agents}, data in {}", dir.path().display()));
-        // A server goes on when no one reads its output.
-        say(addresses.join("\n")).ok();
-        drop(active);
+    /// Serves until a signal arrives, the writer fails or a listener ends.
+    async fn serve(&self, talon: &Arc<Talon>, dir: &DataDir, socket: &Path) -> Result<()> {
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
+        let mut listeners = self.start_listeners(talon, dir, socket).await?;
 
         let mut ended = None;
         tokio::select! {
@@ -164,34 +105,163 @@ impl Serve {
             _ = interrupt.recv() => {}
             () = talon.engine().failed() => {}
             () = talon.run_timers() => {}
-            listener = listeners.join_next() => ended = listener,
+            listener = listeners.tasks.join_next() => ended = listener,
         }
-        tracing::info!("shutting down");
-        shutdown.cancel();
-        if !end_within(&mut listeners, Duration::from_secs(self.drain_seconds.into())).await {
-            tracing::warn!("the drain is over, so the calls that are still open end in an error");
-            talon.interrupt_calls();
-            end_within(&mut listeners, FAREWELL).await;
+        self.drain(talon, &mut listeners).await;
+        match ended {
+            Some(listener) => listener?,
+            None => Ok(()),
         }
-        ended.transpose()?.unwrap_or(Ok(()))
     }
 
+    /// Starts every listener that the settings enable, and then prints their addresses.
+    async fn start_listeners(
+        &self,
+        talon: &Arc<Talon>,
+        dir: &DataDir,
+        socket: &Path,
+    ) -> Result<Listeners> {
+        let mut listeners = Listeners::default();
+        let active = talon.active()?;
+        let router = rest::router(talon.clone(), listeners.shutdown.clone());
+        self.start_api(talon, &active.settings, router.clone(), &mut listeners).await?;
+        if let Some(settings) = active.settings.openshell.clone() {
+            self.start_middleware(talon, settings, &mut listeners).await?;
+        }
+        start_command_socket(socket, router, &mut listeners)?;
+
+        for name in talon.missing_secrets().await? {
+            tracing::warn!("the vault has no {name}, which only the proxy and REST need");
+        }
+        let agents = count(active.settings.profiles.len(), "agent");
+        listeners.announcements.push(format!("Ready: {agents}, data in {}", dir.path().display()));
+        // A server goes on when no one reads its output.
+        say(listeners.announcements.join("\n")).ok();
+        Ok(listeners)
+    }
+
+    /// Starts the port that the REST API, the console, MCP and the proxy share.
+    async fn start_api(
+        &self,
+        talon: &Arc<Talon>,
+        settings: &Settings,
+        mut router: Router,
+        listeners: &mut Listeners,
+    ) -> Result<()> {
+        let listener = bind(&format!("{}:{}", bracketed(&self.host), self.port), "--port").await?;
+        let tls = match &settings.api_tls {
+            Some(tls) => Some(rest::tls_acceptor(tls).map_err(anyhow::Error::msg)?),
+            None => None,
+        };
+        let scheme = if tls.is_some() { "https" } else { "http" };
+        let address = listener.local_addr()?;
+        if tls.is_none() && !address.ip().is_loopback() {
+            tracing::warn!(
+                "keys cross the network in clear text; set api.tls, or put TLS in front"
+            );
+        }
+        listeners.announcements.extend([
+            format!("REST API: {scheme}://{address}"),
+            format!("Console: {scheme}://{address}/console"),
+            format!("MCP: {scheme}://{address}/mcp"),
+        ]);
+        if let Some(settings) = &settings.proxy {
+            let prefix = &settings.prefix;
+            listeners.announcements.push(format!("Proxy: {scheme}://{address}{prefix}/<provider>"));
+            router = proxy::router(talon.clone(), prefix).fallback_service(router);
+        }
+        let api = rest::serve(self.limited(listener), tls, router, listeners.stopping());
+        listeners.tasks.spawn(async {
+            api.await;
+            Ok(())
+        });
+        Ok(())
+    }
+
+    async fn start_middleware(
+        &self,
+        talon: &Arc<Talon>,
+        settings: OpenShell,
+        listeners: &mut Listeners,
+    ) -> Result<()> {
+        let transport = openshell::transport(settings.tls.as_ref())?;
+        let listener = bind(&settings.listen, "gateway.openshell.listen").await?;
+        let scheme = if settings.tls.is_some() { "https" } else { "http" };
+        let address = listener.local_addr()?;
+        listeners.announcements.push(format!("OpenShell middleware: {scheme}://{address}"));
+        let middleware = openshell::serve(
+            talon.clone(),
+            settings,
+            (transport, self.limited(listener)),
+            listeners.stopping(),
+        );
+        listeners.tasks.spawn(async { Ok(middleware.await?) });
+        Ok(())
+    }
+
+    /// Lets the requests in flight finish, and cuts off those that outlast `--drain-seconds`.
+    async fn drain(&self, talon: &Talon, listeners: &mut Listeners) {
+        tracing::info!("shutting down");
+        listeners.shutdown.cancel();
+        if !listeners.end_within(Duration::from_secs(self.drain_seconds.into())).await {
+            tracing::warn!("the drain is over, so the calls that are still open end in an error");
+            talon.interrupt_calls();
+            listeners.end_within(FAREWELL).await;
+        }
+    }
+
+    /// Wraps a listener so that it closes a connection whose caller leaves an answer unread.
     fn limited(&self, listener: TcpListener) -> Listener {
         Listener::new(listener, Duration::from_secs(self.write_timeout_seconds.into()))
     }
 }
 
-/// Whether the listeners have finished all their requests in this time.
-async fn end_within(listeners: &mut JoinSet<Result<()>>, time: Duration) -> bool {
-    let all_ended = async { while listeners.join_next().await.is_some() {} };
-    tokio::time::timeout(time, all_ended).await.is_ok()
+/// Each open stream takes two descriptors, and the usual soft limit is only 1,024.
+fn raise_descriptor_limit() {
+    let most = getrlimit(Resource::Nofile).maximum;
+    // If the limit cannot be raised, the server works within the one that it has.
+    setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most }).ok();
 }
 
-/// An IPv6 address as it stands before a port.
-pub(super) fn bracketed(host: &str) -> String {
-    if host.parse::<std::net::Ipv6Addr>().is_ok() { format!("[{host}]") } else { host.into() }
+/// Opens the log to serve it. It keeps trying while the fault may pass, as a database's absence may.
+async fn open(context: &Context, installation: &Installation, dir: &DataDir) -> Result<Arc<Talon>> {
+    let mut last_warning = String::new();
+    loop {
+        let lock = lock_unless_served(dir, true).await?;
+        let lock = lock
+            .with_context(|| format!("a server is already running on {}", dir.path().display()))?;
+        let sources = context.sources.clone();
+        let admin_key = AdminKey::to_serve(installation)?;
+        match Talon::open(sources, installation.clone(), admin_key, (Mode::Serve, lock), FOLDS)
+            .await
+        {
+            Err(fault) if fault.may_pass() => {
+                let warning = fault.to_string();
+                if warning != last_warning {
+                    tracing::warn!("{warning}; Talon keeps trying");
+                    last_warning = warning;
+                }
+                tokio::time::sleep(OPEN_RETRY).await;
+            }
+            opened => return Ok(opened?),
+        }
+    }
 }
 
+/// Serves the REST router on the socket in the data directory, which commands use.
+fn start_command_socket(socket: &Path, router: Router, listeners: &mut Listeners) -> Result<()> {
+    // This process holds the directory's lock, so a socket that is there is a dead server's.
+    // Usually there is none, and one that cannot be removed makes the bind fail.
+    fs::remove_file(socket).ok();
+    let listener =
+        UnixListener::bind(socket).with_context(|| format!("cannot make {}", socket.display()))?;
+    fs::set_permissions(socket, Permissions::from_mode(0o600))?;
+    let commands = axum::serve(listener, router).with_graceful_shutdown(listeners.stopping());
+    listeners.tasks.spawn(async { Ok(commands.await?) });
+    Ok(())
+}
+
+/// Listens on `address`. A failure names `setting`, with which the operator can change it.
 async fn bind(address: &str, setting: &str) -> Result<TcpListener> {
     TcpListener::bind(address)
         .await

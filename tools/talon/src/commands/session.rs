@@ -1,14 +1,14 @@
-//! `talon session`.
+//! `talon session` lists, shows and completes sessions.
 
 use anyhow::Result;
 use reqwest::Method;
-use serde::Serialize;
 use serde_json::Value;
-use talon_domain::{AgentName, TenantId, Timestamp};
+use talon_domain::Timestamp;
 use talon_projections::session::Session;
 use talon_runtime::now;
 
-use crate::client::{Client, Need, send};
+use super::filters::OwnerFilter;
+use crate::client::{Client, Need, fetch_json};
 use crate::context::Context;
 use crate::output::{self, count, fields, money, say, table, time};
 
@@ -17,7 +17,7 @@ pub(crate) enum Sessions {
     /// List sessions, the newest first
     List {
         #[command(flatten)]
-        whose: Whose,
+        owner: OwnerFilter,
         #[arg(long, value_parser = ["open", "completed"])]
         status: Option<String>,
         /// Only those that need attention
@@ -32,56 +32,47 @@ pub(crate) enum Sessions {
     /// Show a session, by Talon's id or the one that its client asserted
     Show {
         #[command(flatten)]
-        one: One,
+        session: SessionArgs,
         /// Leave out its operations and timeline
         #[arg(long)]
         summary: bool,
     },
     /// Declare a session finished. New work under its id is then denied
-    Complete(One),
+    Complete(SessionArgs),
 }
 
 #[derive(clap::Args)]
-pub(crate) struct One {
+pub(crate) struct SessionArgs {
     id: String,
     #[command(flatten)]
-    whose: Whose,
+    owner: OwnerFilter,
     #[arg(long)]
     json: bool,
-}
-
-#[derive(Clone, Default, clap::Args, Serialize)]
-pub(crate) struct Whose {
-    #[arg(long = "tenant", value_name = "TENANT")]
-    pub(super) tenant_id: Option<TenantId>,
-    #[arg(long = "agent", value_name = "AGENT")]
-    pub(super) agent_id: Option<AgentName>,
 }
 
 impl Sessions {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         match self {
-            Self::List { whose, status, attention, limit, json } => {
+            Self::List { owner, status, attention, limit, json } => {
                 let query = [
-                    ("tenant_id", whose.tenant_id.map(|it| it.to_string())),
-                    ("agent_id", whose.agent_id.map(|it| it.to_string())),
+                    ("tenant_id", owner.tenant_id.map(|tenant| tenant.to_string())),
+                    ("agent_id", owner.agent_id.map(|agent| agent.to_string())),
                     ("status", status),
                     ("attention_required", Some(attention.to_string())),
                 ];
-                let list =
-                    async |client: &Client| client.list((&["sessions"], &query), Some(limit)).await;
+                let list = async |client: &Client| client.list(&["sessions"], &query, limit).await;
                 let sessions = context.with_client(Need::Read, list).await?;
                 if json { output::json(&sessions) } else { print_list(sessions) }
             }
-            Self::Show { one: One { id, whose, json }, summary } => {
-                let session = get(context, &id, &whose).await?;
+            Self::Show { session: SessionArgs { id, owner, json }, summary } => {
+                let session = get(context, &id, &owner).await?;
                 if json { output::json(&session) } else { print_one(&session, summary) }
             }
-            Self::Complete(One { id, whose, json }) => {
+            Self::Complete(SessionArgs { id, owner, json }) => {
                 let complete = async |client: &Client| {
                     let request =
-                        client.request(Method::POST, &["sessions", &id, "complete"]).query(&whose);
-                    Ok(send(request).await?.json::<Value>().await?)
+                        client.request(Method::POST, &["sessions", &id, "complete"]).query(&owner);
+                    fetch_json::<Value>(request).await
                 };
                 let answer = context.with_client(Need::Write, complete).await?;
                 if json {
@@ -94,8 +85,8 @@ impl Sessions {
     }
 }
 
-pub(super) async fn get(context: &Context, id: &str, whose: &Whose) -> Result<Session> {
-    context.with_client(Need::Read, async |client| client.get(&["sessions", id], whose).await).await
+pub(super) async fn get(context: &Context, id: &str, owner: &OwnerFilter) -> Result<Session> {
+    context.with_client(Need::Read, async |client| client.get(&["sessions", id], owner).await).await
 }
 
 fn yes_or_no(holds: bool) -> String {
@@ -103,20 +94,17 @@ fn yes_or_no(holds: bool) -> String {
 }
 
 fn print_list(sessions: Vec<Session>) -> Result<()> {
-    let row = |it: Session| {
-        let (id, agent, status) =
-            (it.external_session_id.to_string(), it.agent_id.to_string(), it.status.to_string());
-        let (cost, active) = (money(it.total_cost, &it.currency), time(it.last_activity_at));
+    let row = |session: Session| {
         [
-            id,
-            agent,
-            status,
-            yes_or_no(it.attention_required),
-            it.managed_by,
-            it.requests.to_string(),
-            it.denials.to_string(),
-            cost,
-            active,
+            session.external_session_id.to_string(),
+            session.agent_id.to_string(),
+            session.status.to_string(),
+            yes_or_no(session.attention_required),
+            session.managed_by,
+            session.requests.to_string(),
+            session.denials.to_string(),
+            money(session.total_cost, &session.currency),
+            time(session.last_activity_at),
         ]
     };
     let header = [
@@ -145,14 +133,15 @@ fn sentence_case(word: impl ToString) -> String {
 
 fn ago(at: Timestamp) -> String {
     let seconds = usize::try_from((now().micros() - at.micros()) / 1_000_000).unwrap_or(0);
-    let unit = [(86_400, "day"), (3600, "hour"), (60, "minute")]
-        .into_iter()
-        .find(|(length, _)| seconds >= *length);
-    unit.map_or("just now".into(), |(length, name)| {
-        format!("{} ago", count(seconds / length, name))
-    })
+    for (unit_seconds, unit) in [(86_400, "day"), (3600, "hour"), (60, "minute")] {
+        if seconds >= unit_seconds {
+            return format!("{} ago", count(seconds / unit_seconds, unit));
+        }
+    }
+    "just now".into()
 }
 
+/// Prints a session's totals, and then, unless `summary` is set, its operations and timeline.
 pub(super) fn print_one(session: &Session, summary: bool) -> Result<()> {
     let if_any = |number: u64| if number > 0 { number.to_string() } else { String::new() };
     fields([
@@ -162,7 +151,7 @@ pub(super) fn print_one(session: &Session, summary: bool) -> Result<()> {
         ("Identity source", sentence_case(session.source)),
         ("Last activity", ago(session.last_activity_at)),
         ("Attention required", yes_or_no(session.attention_required)),
-        ("Run", output::list(session.run.iter().map(|it| it.status))),
+        ("Run", output::list(session.run.as_ref().map(|run| run.status))),
         ("Pending approvals", session.pending_approvals.to_string()),
         ("Waiting on", output::list(&session.waiting_on)),
         ("Unknown outcomes", if_any(session.unknown_operations)),
@@ -189,7 +178,7 @@ pub(super) fn print_one(session: &Session, summary: bool) -> Result<()> {
         session
             .timeline
             .iter()
-            .map(|it| [time(it.time), it.evidence_id.clone(), it.summary.clone()]),
+            .map(|moment| [time(moment.time), moment.evidence_id.clone(), moment.summary.clone()]),
         "",
     )
 }

@@ -1,4 +1,4 @@
-//! `talon validate`.
+//! `talon validate` checks the configuration and agent files, and touches no log.
 
 use std::path::PathBuf;
 
@@ -31,21 +31,28 @@ impl Validate {
             context.sources.load_with(file.or(self.dir.map(AgentSource::Dir)));
         let agents: Vec<_> = config.iter().flat_map(|config| config.policy.agents.keys()).collect();
         let errors = config.as_ref().err().map_or(&[][..], Vec::as_slice);
-        let nothing =
+        let has_no_files =
             errors.is_empty() && agents.is_empty() && !context.sources.config_file.exists();
-        let valid = errors.is_empty() && !nothing && (warnings.is_empty() || !self.strict);
+        let valid = errors.is_empty() && !has_no_files && (warnings.is_empty() || !self.strict);
         if self.json {
             output::json(
                 &json!({ "valid": valid, "agents": agents, "errors": errors, "warnings": warnings }),
             )?;
         } else {
-            warnings.iter().try_for_each(|warning| say(format_args!("warning: {warning}")))?;
-            errors.iter().try_for_each(|error| say(format_args!("error: {error}")))?;
+            for warning in &warnings {
+                say(format_args!("warning: {warning}"))?;
+            }
+            for error in errors {
+                say(format_args!("error: {error}"))?;
+            }
             if valid {
                 say(format_args!("Valid: {}.", count(agents.len(), "agent")))?;
             }
         }
-        ensure!(!nothing, "there is no configuration or agent file here; `talon init` writes them");
+        ensure!(
+            !has_no_files,
+            "there is no configuration or agent file here; `talon init` writes them"
+        );
         ensure!(valid, "{} and {}", count(errors.len(), "error"), count(warnings.len(), "warning"));
         Ok(())
     }

@@ -1,8 +1,10 @@
-//! `talon agents add`.
+//! `talon agents add` writes a new agent's file and stores its key.
+
+use std::path::{Path, PathBuf};
 
 use anyhow::{Result, bail, ensure};
 use reqwest::Method;
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use talon_api::rest::{ConfigStatus, NewSecret, SecretView};
 use talon_config::{AGENT_FILE, AgentSource};
@@ -10,9 +12,9 @@ use talon_domain::{AgentName, TenantId};
 use talon_runtime::new_credential;
 
 use crate::client::{Client, Need, send};
-use crate::commands::{quoted, write_new};
 use crate::context::Context;
-use crate::output::{self, note, say};
+use crate::files::write_new;
+use crate::output::{self, note, quoted, say};
 
 #[derive(clap::Args)]
 pub(super) struct Add {
@@ -30,6 +32,7 @@ pub(super) struct Add {
     _no_company_policy: bool,
 }
 
+/// What goes into the file of a new agent.
 pub(crate) struct NewAgent {
     pub(crate) name: AgentName,
     pub(crate) description: Option<String>,
@@ -42,17 +45,22 @@ impl NewAgent {
         format!("{}-talon-key", self.name)
     }
 
+    /// Returns the text of the agent's file. With `with_key`, it names the secret that holds its key.
     pub(crate) fn file(&self, with_key: bool) -> String {
-        let lines = [
-            Some(format!("name: {}", quoted(&self.name))),
-            self.tenant.as_ref().map(|tenant| format!("tenant_id: {}", quoted(tenant))),
-            self.description.as_ref().map(|text| format!("description: {}", quoted(text))),
-            with_key.then(|| format!("key: {{secret_name: {}}}", quoted(self.secret_name()))),
-            self.owner
-                .as_ref()
-                .map(|owner| format!("use_case: {{owners: {{technical: {}}}}}", quoted(owner))),
-        ];
-        let lines = lines.into_iter().flatten().collect::<Vec<_>>().join("\n  ");
+        let mut lines = vec![format!("name: {}", quoted(&self.name))];
+        if let Some(tenant) = &self.tenant {
+            lines.push(format!("tenant_id: {}", quoted(tenant)));
+        }
+        if let Some(description) = &self.description {
+            lines.push(format!("description: {}", quoted(description)));
+        }
+        if with_key {
+            lines.push(format!("key: {{secret_name: {}}}", quoted(self.secret_name())));
+        }
+        if let Some(owner) = &self.owner {
+            lines.push(format!("use_case: {{owners: {{technical: {}}}}}", quoted(owner)));
+        }
+        let lines = lines.join("\n  ");
         format!(
             "agent:
   {lines}
@@ -63,6 +71,52 @@ impl NewAgent {
 "
         )
     }
+
+    /// Writes the file, stores the key and reloads. Both are taken back if the installation
+    /// turns out not to read that file.
+    async fn install(
+        &self,
+        client: &Client,
+        path: &Path,
+        key: &SecretString,
+    ) -> Result<ConfigStatus> {
+        let secret = self.secret_name();
+        let secrets: Vec<SecretView> = client.get(&["secrets"], &()).await?;
+        let is_taken = secrets.iter().any(|stored| stored.name.as_str() == secret);
+        ensure!(
+            !is_taken,
+            "the vault already has {secret}; `talon secrets delete {secret}` erases it"
+        );
+
+        write_new(&[(path.to_owned(), self.file(true))], false)?;
+        let value = NewSecret {
+            value: key.expose_secret().into(),
+            tenants: Vec::new(),
+            agents: vec![self.name.clone()],
+        };
+        let request = client.request(Method::PUT, &["secrets", &secret]).json(&value);
+        if let Err(error) = send(request).await {
+            // The vault's error is the one to report, and a file that stays has no key to work with.
+            std::fs::remove_file(path).ok();
+            return Err(error);
+        }
+
+        let status: ConfigStatus = client.post(&["config", "reload"]).await?;
+        if status.errors.is_empty() && self.is_unknown_to(client).await? {
+            std::fs::remove_file(path)?;
+            send(client.request(Method::DELETE, &["secrets", &secret])).await?;
+            bail!(
+                "this installation does not read {}; run this beside its configuration, or give --config",
+                path.display()
+            );
+        }
+        Ok(status)
+    }
+
+    async fn is_unknown_to(&self, client: &Client) -> Result<bool> {
+        let response = client.request(Method::GET, &["agents", self.name.as_str()]).send().await?;
+        Ok(response.status() == 404)
+    }
 }
 
 impl Add {
@@ -72,17 +126,14 @@ impl Add {
         tenant: Option<TenantId>,
         json: bool,
     ) -> Result<()> {
-        let (name, description, owner) =
-            (self.name.clone(), self.description.clone(), self.owner.clone());
-        let agent = NewAgent { name, description, owner, tenant };
-        let (name, secret) = (&agent.name, agent.secret_name());
-        let path = match context.sources.installation()?.agents {
-            AgentSource::Dir(dir) => dir.join(name.as_str()).join(AGENT_FILE),
-            AgentSource::File { path, .. } if !path.exists() => path,
-            AgentSource::File { .. } => {
-                bail!("set agents_dir in talon.config.yaml to have a second agent")
-            }
+        let name = &self.name;
+        let agent = NewAgent {
+            name: name.clone(),
+            description: self.description.clone(),
+            owner: self.owner.clone(),
+            tenant,
         };
+        let path = file_path(context, name)?;
         if self.dry_run {
             return say(format_args!("# {}\n{}", path.display(), agent.file(true)));
         }
@@ -94,40 +145,13 @@ impl Add {
         ensure!(!known && !path.exists(), "there is already an agent named {name}");
 
         let key = new_credential("talon_agent_");
-        let store = async |client: &Client| {
-            let secrets: Vec<SecretView> = client.get(&["secrets"], &()).await?;
-            let taken = secrets.iter().any(|it| it.name.as_str() == secret);
-            ensure!(
-                !taken,
-                "the vault already has {secret}; `talon secrets delete {secret}` erases it"
-            );
-            write_new(&[(path.clone(), agent.file(true))], false)?;
-            let value = NewSecret {
-                value: key.expose_secret().into(),
-                tenants: Vec::new(),
-                agents: vec![name.clone()],
-            };
-            let stored =
-                send(client.request(Method::PUT, &["secrets", &secret]).json(&value)).await;
-            stored.inspect_err(|_| drop(std::fs::remove_file(&path)))?;
-            let status: ConfigStatus = client.post(&["config", "reload"]).await?;
-            if status.errors.is_empty()
-                && client.request(Method::GET, &["agents", name.as_str()]).send().await?.status()
-                    == 404
-            {
-                std::fs::remove_file(&path)?;
-                send(client.request(Method::DELETE, &["secrets", &secret])).await?;
-                bail!(
-                    "this installation does not read {}; run this beside its configuration, or give --config",
-                    path.display()
-                );
-            }
-            Ok(status)
-        };
-        for error in context.with_client(Need::Write, store).await?.errors {
+        let install = async |client: &Client| agent.install(client, &path, &key).await;
+        let status = context.with_client(Need::Write, install).await?;
+        for error in status.errors {
             note(format_args!("warning: the agent cannot work until this is mended: {error}"));
         }
         if json {
+            let secret = agent.secret_name();
             return output::json(
                 &json!({ "name": name, "file": path, "secret_name": secret, "key": key.expose_secret() }),
             );
@@ -137,5 +161,16 @@ impl Add {
             path.display(),
             key.expose_secret()
         ))
+    }
+}
+
+/// Returns where this installation would look for the agent's file.
+fn file_path(context: &Context, name: &AgentName) -> Result<PathBuf> {
+    match context.sources.installation()?.agents {
+        AgentSource::Dir(dir) => Ok(dir.join(name.as_str()).join(AGENT_FILE)),
+        AgentSource::File { path, .. } if !path.exists() => Ok(path),
+        AgentSource::File { .. } => {
+            bail!("set agents_dir in talon.config.yaml to have a second agent")
+        }
     }
 }

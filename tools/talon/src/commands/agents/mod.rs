@@ -1,4 +1,4 @@
-//! `talon agents`.
+//! `talon agents` shows and adds agents, switches them on and off, and binds sandboxes to them.
 
 mod add;
 mod show;
@@ -10,7 +10,7 @@ pub(super) use show::print_list;
 use talon_api::rest::{Changed, NewBinding};
 use talon_domain::{AgentName, TenantId};
 
-use crate::client::{Client, Need, send};
+use crate::client::{Client, Need, fetch_json};
 use crate::context::Context;
 use crate::output::{self, say};
 
@@ -50,45 +50,51 @@ enum Action {
 
 impl Agents {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
-        let action = self.action.unwrap_or(Action::List);
-        let (method, path, body, state) = match &action {
-            Action::List => return show::list(context, self.tenant, self.json).await,
+        match self.action.as_ref().unwrap_or(&Action::List) {
+            Action::List => show::list(context, self.tenant, self.json).await,
             Action::Show { name, effective } => {
-                return show::one(context, name, *effective, self.json).await;
+                show::one(context, name, *effective, self.json).await
             }
-            Action::Add(add) => return add.run(context, self.tenant, self.json).await,
+            Action::Add(add) => add.run(context, self.tenant, self.json).await,
             Action::Enable { name } => {
-                (Method::POST, vec![name.as_str(), "enable"], None, "enabled".into())
+                let result = change(context, Method::POST, name, &["enable"], None).await?;
+                self.report(name, "enabled", &result)
             }
             Action::Disable { name } => {
-                (Method::POST, vec![name.as_str(), "disable"], None, "disabled".into())
+                let result = change(context, Method::POST, name, &["disable"], None).await?;
+                self.report(name, "disabled", &result)
             }
             Action::Bind { name, sandbox_id } => {
-                let body = Some(NewBinding { sandbox_id: sandbox_id.clone() });
-                (
-                    Method::POST,
-                    vec![name.as_str(), "bindings"],
-                    body,
-                    format!("bound to {sandbox_id}"),
-                )
+                let binding = Some(NewBinding { sandbox_id: sandbox_id.clone() });
+                let result = change(context, Method::POST, name, &["bindings"], binding).await?;
+                self.report(name, &format!("bound to {sandbox_id}"), &result)
             }
             Action::Unbind { name, sandbox_id } => {
-                let path = vec![name.as_str(), "bindings", sandbox_id];
-                (Method::DELETE, path, None, format!("not bound to {sandbox_id}"))
+                let route = ["bindings", sandbox_id];
+                let result = change(context, Method::DELETE, name, &route, None).await?;
+                self.report(name, &format!("not bound to {sandbox_id}"), &result)
             }
-        };
-        let change = async |client: &Client| {
-            let request = client.request(method, &[&["agents"], &path[..]].concat()).json(&body);
-            Ok(send(request).await?.json::<Changed>().await?)
-        };
-        let result = context.with_client(Need::Write, change).await?;
-        if self.json {
-            return output::json(&result);
         }
-        say(format_args!(
-            "Agent {} {} {state}.",
-            path[0],
-            if result.changed { "is now" } else { "was already" }
-        ))
     }
+
+    fn report(&self, name: &AgentName, state: &str, result: &Changed) -> Result<()> {
+        if self.json {
+            return output::json(result);
+        }
+        let verb = if result.changed { "is now" } else { "was already" };
+        say(format_args!("Agent {name} {verb} {state}."))
+    }
+}
+
+/// Sends a change to `route`, which is below `/v1/agents/<name>`.
+async fn change(
+    context: &Context,
+    method: Method,
+    name: &AgentName,
+    route: &[&str],
+    body: Option<NewBinding>,
+) -> Result<Changed> {
+    let path = [&["agents", name.as_str()], route].concat();
+    let send = async |client: &Client| fetch_json(client.request(method, &path).json(&body)).await;
+    context.with_client(Need::Write, send).await
 }

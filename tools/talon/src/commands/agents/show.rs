@@ -1,7 +1,8 @@
-//! `talon agents list` and `show`.
+//! `talon agents list` and `talon agents show` print the agents' state, budgets and policy.
 
 use anyhow::Result;
 use talon_api::rest::{AgentList, ConfigStatus};
+use talon_config::Profile;
 use talon_domain::{AgentName, TenantId};
 use talon_projections::fleet::{AgentView, Budget};
 
@@ -27,30 +28,32 @@ fn report_broken_files(status: Option<&ConfigStatus>) -> Result<()> {
     if !status.errors.is_empty() {
         say("\nThe files were rejected, so this is the last good policy:")?;
     }
-    status.errors.iter().try_for_each(|error| say(format_args!("  error: {error}")))
+    for error in &status.errors {
+        say(format_args!("  error: {error}"))?;
+    }
+    Ok(())
 }
 
 pub(super) async fn list(context: &Context, tenant: Option<TenantId>, json: bool) -> Result<()> {
     let query = [("tenant_id", tenant)];
-    let fleet: AgentList =
-        context.with_client(Need::Read, async |it| it.get(&["agents"], &query).await).await?;
+    let fleet: AgentList = context
+        .with_client(Need::Read, async |client| client.get(&["agents"], &query).await)
+        .await?;
     if json { output::json(&fleet) } else { print_list(&fleet) }
 }
 
+/// Prints a row for each agent, and then the errors of any files that were rejected.
 pub(crate) fn print_list(fleet: &AgentList) -> Result<()> {
     let row = |agent: &AgentView| {
-        let budget = |at: usize| agent.budgets.get(at).map(used).unwrap_or_default();
-        let (requests, denials) =
-            (agent.activity.requests.to_string(), agent.activity.denials.to_string());
-        let (name, tenant) = (agent.name.to_string(), agent.tenant_id.to_string());
+        let budget = |index: usize| agent.budgets.get(index).map(used).unwrap_or_default();
         [
-            name,
-            tenant,
+            agent.name.to_string(),
+            agent.tenant_id.to_string(),
             state(agent),
             budget(0),
             budget(1),
-            requests,
-            denials,
+            agent.activity.requests.to_string(),
+            agent.activity.denials.to_string(),
             output::list(&agent.attention),
         ]
     };
@@ -71,60 +74,73 @@ pub(super) async fn one(
     json: bool,
 ) -> Result<()> {
     let path = ["agents", name.as_str()];
-    let get = async |it: &Client| Ok((it.get(&path, &()).await?, it.get(&["config"], &()).await?));
-    let (agent, config): (AgentView, ConfigStatus) = context.with_client(Need::Read, get).await?;
+    let get = async |client: &Client| {
+        let agent: AgentView = client.get(&path, &()).await?;
+        let config: ConfigStatus = client.get(&["config"], &()).await?;
+        Ok((agent, config))
+    };
+    let (agent, config) = context.with_client(Need::Read, get).await?;
     if json {
         return output::json(&agent);
     }
+    print_one(&agent)?;
+    if effective {
+        print_effective_policy(&agent)?;
+    }
+    report_broken_files(Some(&config))
+}
+
+fn print_one(agent: &AgentView) -> Result<()> {
     let mut shown = vec![
-        ("Agent", name.to_string()),
+        ("Agent", agent.name.to_string()),
         ("Tenant", agent.tenant_id.to_string()),
-        ("State", state(&agent)),
+        ("State", state(agent)),
     ];
     if let Some(profile) = agent.profile.clone() {
-        let (use_case, metadata) = (profile.use_case, profile.metadata);
-        shown.extend([
-            ("File", profile.file.display().to_string()),
-            ("Description", profile.description.unwrap_or_default()),
-            ("Purpose", use_case.purpose),
-            ("Criticality", word(&use_case.criticality)),
-            (
-                "Department",
-                if use_case.department.is_empty() {
-                    metadata.department
-                } else {
-                    use_case.department
-                },
-            ),
-            ("Team", metadata.team),
-            ("Owner", metadata.owner),
-            ("Business owner", use_case.owners.business),
-            ("Technical owner", use_case.owners.technical),
-            ("Budget owner", use_case.owners.budget),
-            ("Risk owner", use_case.owners.risk),
-        ]);
+        shown.extend(profile_fields(profile));
     }
-    let budget = |it: &Budget| {
-        ("Budget", format!("{} {}, resets {}", used(it), it.period, time(it.resets_at)))
-    };
-    shown.extend(agent.budgets.iter().map(budget));
+    for budget in &agent.budgets {
+        let text = format!("{} {}, resets {}", used(budget), budget.period, time(budget.resets_at));
+        shown.push(("Budget", text));
+    }
     shown.extend([
         ("Requests", format!("{} ({} denied)", agent.activity.requests, agent.activity.denials)),
         ("Last activity", agent.activity.last_activity_at.map(time).unwrap_or_default()),
         ("Attention", output::list(&agent.attention)),
     ]);
-    shown.extend(
-        agent.bindings.iter().map(|it| ("Bound to", format!("{} ({})", it.subject, it.source))),
-    );
-    fields(shown)?;
-    if effective {
-        let text = |value: &serde_json::Value| {
-            value.as_str().map_or_else(|| value.to_string(), str::to_owned)
-        };
-        let rows =
-            agent.effective.iter().map(|it| [it.key.clone(), text(&it.value), it.source.clone()]);
-        say("")?;
-        table(["setting", "value", "source"], rows, "")?;
+    for binding in &agent.bindings {
+        shown.push(("Bound to", format!("{} ({})", binding.subject, binding.source)));
     }
-    report_broken_files(Some(&config))
+    fields(shown)
+}
+
+fn profile_fields(profile: Profile) -> Vec<(&'static str, String)> {
+    let Profile { file, description, use_case, metadata, .. } = profile;
+    let department =
+        if use_case.department.is_empty() { metadata.department } else { use_case.department };
+    vec![
+        ("File", file.display().to_string()),
+        ("Description", description.unwrap_or_default()),
+        ("Purpose", use_case.purpose),
+        ("Criticality", word(&use_case.criticality)),
+        ("Department", department),
+        ("Team", metadata.team),
+        ("Owner", metadata.owner),
+        ("Business owner", use_case.owners.business),
+        ("Technical owner", use_case.owners.technical),
+        ("Budget owner", use_case.owners.budget),
+        ("Risk owner", use_case.owners.risk),
+    ]
+}
+
+fn print_effective_policy(agent: &AgentView) -> Result<()> {
+    let rows = agent.effective.iter().map(|setting| {
+        let value = match setting.value.as_str() {
+            Some(text) => text.to_owned(),
+            None => setting.value.to_string(),
+        };
+        [setting.key.clone(), value, setting.source.clone()]
+    });
+    say("")?;
+    table(["setting", "value", "source"], rows, "")
 }

@@ -1,11 +1,11 @@
-//! `talon audit erase`.
+//! `talon audit erase` destroys the sealed content of operations and runs.
 
 use anyhow::Result;
 use talon_api::rest::{Erased, Erasure};
 
-use crate::client::Need;
+use crate::client::{Client, Need};
+use crate::commands::filters::OwnerFilter;
 use crate::commands::operations;
-use crate::commands::session::Whose;
 use crate::context::Context;
 use crate::output::{self, count, say};
 
@@ -21,7 +21,7 @@ pub(crate) struct Erase {
     #[arg(long, group = "what", value_name = "VALUE", allow_hyphen_values = true)]
     containing: Option<String>,
     #[command(flatten)]
-    whose: Whose,
+    owner: OwnerFilter,
     /// List them, and erase nothing
     #[arg(long)]
     dry_run: bool,
@@ -31,36 +31,34 @@ pub(crate) struct Erase {
 
 impl Erase {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
-        let Self {
-            operation: operation_id,
-            session: session_id,
-            containing,
-            whose: Whose { tenant_id, agent_id },
-            dry_run,
-            json,
-        } = self;
-        let erasure =
-            Erasure { operation_id, session_id, containing, tenant_id, agent_id, dry_run };
-        let need = if dry_run { Need::Read } else { Need::Write };
-        let erased: Erased = context
-            .with_client(need, async |it| it.post_json(&["erasures"], &erasure).await)
-            .await?;
-        if json {
-            return output::json(&erased);
-        } else if erased.count == 0 && erased.runs.is_empty() {
-            return say("No sealed content matches.");
-        }
-        if !erased.operations.is_empty() {
-            operations::print_list(&erased.operations)?;
-        }
-        let (done, many) =
-            (if dry_run { "Would erase" } else { "Erased" }, count(erased.count, "operation"));
-        erased
-            .runs
-            .iter()
-            .try_for_each(|run| say(format_args!("{done} the checkpoints of {run}.")))?;
-        say(format_args!(
-            "{done} the arguments and reasons of {many}. Earlier backups and exports keep their copies."
-        ))
+        let erasure = Erasure {
+            operation_id: self.operation,
+            session_id: self.session,
+            containing: self.containing,
+            tenant_id: self.owner.tenant_id,
+            agent_id: self.owner.agent_id,
+            dry_run: self.dry_run,
+        };
+        let need = if self.dry_run { Need::Read } else { Need::Write };
+        let post = async |client: &Client| client.post_json(&["erasures"], &erasure).await;
+        let erased: Erased = context.with_client(need, post).await?;
+        if self.json { output::json(&erased) } else { print(&erased) }
     }
+}
+
+fn print(erased: &Erased) -> Result<()> {
+    if erased.count == 0 && erased.runs.is_empty() {
+        return say("No sealed content matches.");
+    }
+    if !erased.operations.is_empty() {
+        operations::print_list(&erased.operations)?;
+    }
+    let verb = if erased.dry_run { "Would erase" } else { "Erased" };
+    for run in &erased.runs {
+        say(format_args!("{verb} the checkpoints of {run}."))?;
+    }
+    let operations = count(erased.count, "operation");
+    say(format_args!(
+        "{verb} the arguments and reasons of {operations}. Earlier backups and exports keep their copies."
+    ))
 }

@@ -1,4 +1,4 @@
-//! `talon audit export`.
+//! `talon audit export` downloads evidence records to a file or to standard output.
 
 use std::path::PathBuf;
 
@@ -34,6 +34,7 @@ pub(crate) struct Export {
 }
 
 impl Export {
+    /// Limits the export to model calls, unless `--type` names another kind of record.
     pub(crate) fn of_model_calls(mut self) -> Self {
         self.selection.invocation_type.get_or_insert("gateway*".into());
         self

@@ -1,4 +1,4 @@
-//! `talon audit`.
+//! `talon audit` lists, verifies, exports and imports evidence, and erases sealed content.
 
 mod erase;
 mod export;
@@ -79,9 +79,10 @@ impl Selection {
         Self { invocation_type: Some(invocation_type.into()), ..Self::default() }
     }
 
+    /// Fetches the newest `limit` records that match. A limit of 0 fetches all of them.
     async fn records(&self, context: &Context, limit: usize) -> Result<Vec<Evidence>> {
         context
-            .with_client(Need::Read, async |it| it.list((&["evidence"], self), Some(limit)).await)
+            .with_client(Need::Read, async |client| client.list(&["evidence"], self, limit).await)
             .await
     }
 }
@@ -93,11 +94,7 @@ impl Audit {
             Self::Show { id, json } => {
                 let record = match id {
                     Some(id) => get(context, &id).await?,
-                    None => Selection::default()
-                        .records(context, 1)
-                        .await?
-                        .pop()
-                        .context("there is no record yet")?,
+                    None => newest(context).await?,
                 };
                 if json { output::json(&record) } else { show::one(&record) }
             }
@@ -113,6 +110,11 @@ async fn get(context: &Context, id: &str) -> Result<Evidence> {
     context
         .with_client(Need::Read, async |client: &Client| client.get(&["evidence", id], &()).await)
         .await
+}
+
+async fn newest(context: &Context) -> Result<Evidence> {
+    let mut records = Selection::default().records(context, 1).await?;
+    records.pop().context("there is no record yet")
 }
 
 pub(super) async fn list(

@@ -1,4 +1,4 @@
-//! Evidence for a person to read.
+//! Prints evidence records for a person to read.
 
 use anyhow::Result;
 use talon_domain::{CostBasis, Money};
@@ -19,14 +19,22 @@ fn cost(record: &Evidence) -> String {
 }
 
 pub(super) fn list(records: &[Evidence]) -> Result<()> {
-    let row = |it: &Evidence| {
-        [it.id.clone(), time(it.timestamp), it.invocation_type.clone(), it.summary(), cost(it)]
+    let row = |record: &Evidence| {
+        [
+            record.id.clone(),
+            time(record.timestamp),
+            record.invocation_type.clone(),
+            record.summary(),
+            cost(record),
+        ]
     };
     table(["id", "time", "type", "what", "cost"], records.iter().map(row), "No record matches.")
 }
 
+/// Labelled values, in the order in which they are printed.
+type Fields = Vec<(&'static str, String)>;
+
 pub(super) fn one(record: &Evidence) -> Result<()> {
-    let (decision, classification) = (&record.policy_decision, &record.classification);
     let mut shown = vec![
         ("Record", record.id.clone()),
         ("Time", record.timestamp.to_string()),
@@ -34,63 +42,86 @@ pub(super) fn one(record: &Evidence) -> Result<()> {
         ("Agent", record.agent_id.clone()),
         ("Tenant", record.tenant_id.clone()),
         ("Session", record.session_id.clone()),
-        ("Decision", decision.action.clone()),
-        ("About", record.change.as_ref().map(|change| change.subject.clone()).unwrap_or_default()),
     ];
-    shown.extend(record.action_lifecycle.iter().map(|_| ("Step", record.summary())));
-    for it in &record.explanations {
-        let reason = format!("{}: {}", it.code, it.reason);
+    add_decision(&mut shown, record);
+    add_call(&mut shown, record);
+    add_inspection(&mut shown, record);
+    add_provenance(&mut shown, record);
+    fields(shown)
+}
+
+fn add_decision(shown: &mut Fields, record: &Evidence) {
+    shown.push(("Decision", record.policy_decision.action.clone()));
+    if let Some(change) = &record.change {
+        shown.push(("About", change.subject.clone()));
+    }
+    if record.action_lifecycle.is_some() {
+        shown.push(("Step", record.summary()));
+    }
+    for explanation in &record.explanations {
         shown.extend([
-            ("Reason", reason),
-            ("Rule", it.policy_ref.clone()),
-            ("Fix", it.fix.clone()),
+            ("Reason", format!("{}: {}", explanation.code, explanation.reason)),
+            ("Rule", explanation.policy_ref.clone()),
+            ("Fix", explanation.fix.clone()),
         ]);
     }
+}
+
+fn add_call(shown: &mut Fields, record: &Evidence) {
     if let Some(request) = &record.request {
         shown.extend([("Host", request.host.clone()), ("Route", word(&request.route))]);
     }
     shown.extend([("Model", record.execution.model_used.clone()), ("Cost", cost(record))]);
     if let Some(response) = &record.response {
         let Tokens { input, output, cache_read, cache_write, .. } = record.execution.tokens;
+        let tokens =
+            format!("{input} in, {output} out; cache: {cache_read} read, {cache_write} written");
         shown.extend([
             ("Request", response.request_record.clone()),
             ("Reply", format!("{} {}", response.ending, output::list(response.http_status))),
-            (
-                "Tokens",
-                format!(
-                    "{input} in, {output} out; cache: {cache_read} read, {cache_write} written"
-                ),
-            ),
+            ("Tokens", tokens),
             ("Tools called", output::list(&response.tools_called)),
         ]);
     }
     shown.push(("Notes", output::list(&record.gateway_annotations)));
-    shown.extend(classification.findings.iter().map(|it| {
-        let action = it.action.map(|action| format!(": {action}")).unwrap_or_default();
-        (
-            "Found",
-            format!("{} x{} ({}), first at {}{action}", it.entity, it.count, it.rule, it.path),
-        )
-    }));
-    shown.push(("Not inspected", output::list(&classification.not_inspected)));
-    shown.extend(
-        record.tool_governance.iter().map(|it| ("Tools refused", output::list(&it.tools_filtered))),
-    );
+}
+
+fn add_inspection(shown: &mut Fields, record: &Evidence) {
+    for finding in &record.classification.findings {
+        let mut text = format!(
+            "{} x{} ({}), first at {}",
+            finding.entity, finding.count, finding.rule, finding.path
+        );
+        if let Some(action) = finding.action {
+            text += &format!(": {action}");
+        }
+        shown.push(("Found", text));
+    }
+    shown.push(("Not inspected", output::list(&record.classification.not_inspected)));
+    if let Some(tools) = &record.tool_governance {
+        shown.push(("Tools refused", output::list(&tools.tools_filtered)));
+    }
+}
+
+fn add_provenance(shown: &mut Fields, record: &Evidence) {
     if let Some(identity) = &record.workload_identity {
         shown.push(("Identity", format!("{} {}", identity.status, identity.subject)));
     }
     if let Some(enforcement) = &record.enforcement {
         let meaning = match &enforcement.receipt {
-            Some(it) => {
-                format!("the runtime says that it denied {} at {}", it.detail, time(it.occurred_at))
+            Some(receipt) => {
+                format!(
+                    "the runtime says that it denied {} at {}",
+                    receipt.detail,
+                    time(receipt.occurred_at)
+                )
             }
             None => "Talon decided and returned this verdict, and did not see it enforced".into(),
         };
         shown.push(("Provenance", format!("{}: {meaning}", enforcement.provenance)));
     }
     shown.extend([
-        ("Policy", decision.policy_version.clone()),
+        ("Policy", record.policy_decision.policy_version.clone()),
         ("Signature", record.signature.clone()),
     ]);
-    fields(shown)
 }

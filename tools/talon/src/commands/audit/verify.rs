@@ -1,4 +1,4 @@
-//! `talon audit verify`.
+//! `talon audit verify` checks a signed export, or the log and some of the records in it.
 
 use std::path::{Path, PathBuf};
 
@@ -36,6 +36,7 @@ pub(crate) struct Verify {
     json: bool,
 }
 
+/// Fetches this installation's verifier key.
 async fn own_key(client: &Client) -> Result<VerifierKey> {
     log::text(client, "verifier-key").await?.parse().map_err(anyhow::Error::msg)
 }
@@ -44,9 +45,15 @@ impl Verify {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         if let Some(path) = &self.file {
             return self.of_file(context, path).await;
-        } else if self.id.is_none() && self.followed().is_none() {
+        }
+        if self.id.is_none() && self.followed().is_none() {
             return log::Verify::whole(self.json).run(context).await;
         }
+        self.of_records(context).await
+    }
+
+    /// Verifies the log, and then the record, session or operation that the flags name.
+    async fn of_records(&self, context: &Context) -> Result<()> {
         if let Verification::Damaged(damage) = log::verification(context, None).await? {
             bail!("{damage}");
         }
@@ -62,11 +69,13 @@ impl Verify {
         ensure!(!records.is_empty(), "session not found");
         if let Some(followed) = self.followed() {
             let follow = async |client: &Client| {
-                let request =
-                    client.request(reqwest::Method::GET, &["evidence", "export"]).query(&selection);
-                let signed =
-                    send(request.query(&[("format", "signed-ndjson")])).await?.bytes().await?;
-                Ok(export::verify(&signed[..], Some(&own_key(client).await?), Some(followed))?)
+                let request = client
+                    .request(reqwest::Method::GET, &["evidence", "export"])
+                    .query(&selection)
+                    .query(&[("format", "signed-ndjson")]);
+                let signed = send(request).await?.bytes().await?;
+                let key = own_key(client).await?;
+                Ok(export::verify(&signed[..], Some(&key), Some(followed))?)
             };
             context.with_client(Need::Read, follow).await?;
         }
@@ -74,20 +83,22 @@ impl Verify {
             let ids: Vec<_> = records.iter().map(|record| &record.id).collect();
             return output::json(&json!({ "status": "intact", "verified": ids }));
         }
-        let lifecycle = self.followed().map_or("", |_| "\nLifecycle: VALID");
+        let lifecycle = if self.followed().is_some() { "\nLifecycle: VALID" } else { "" };
         say(format_args!("VALID: {} in an intact log.{lifecycle}", count(records.len(), "record")))
     }
 
+    /// Returns the session or operation whose lifecycle is to be checked.
     fn followed(&self) -> Option<Followed<'_>> {
-        self.session
-            .as_deref()
-            .map(Followed::Session)
-            .or(self.operation.as_deref().map(Followed::Operation))
+        match &self.session {
+            Some(session) => Some(Followed::Session(session)),
+            None => self.operation.as_deref().map(Followed::Operation),
+        }
     }
 
     async fn of_file(&self, context: &Context, path: &Path) -> Result<()> {
         let key = match &self.verifier_key {
             Some(key) => Some(key.clone()),
+            // A stranger has no installation. The verification then says that it needs a key.
             None => context.with_client(Need::Read, own_key).await.ok(),
         };
         let result = export::verify(files::open_text(path)?, key.as_ref(), self.followed());
@@ -97,7 +108,8 @@ impl Verify {
             }
             Ok(proven) => self.print(proven)?,
             Err(invalid) if self.json => {
-                drop(output::json(&json!({ "status": "invalid", "message": invalid.to_string() })))
+                // The command fails below with the same message, even if no one reads this.
+                output::json(&json!({ "status": "invalid", "message": invalid.to_string() })).ok();
             }
             Err(_) => {}
         }
@@ -105,18 +117,18 @@ impl Verify {
     }
 
     fn print(&self, proven: &Proven) -> Result<()> {
-        let (checkpoint, many) =
-            (&proven.checkpoint, |number: u64, noun| count(number as usize, noun));
+        let checkpoint = &proven.checkpoint;
+        let counted = |number: u64, noun| count(number as usize, noun);
         say(format_args!(
             "VALID: {}.\n\nProven:\n  \
              Each is included, in this order, among the first {} records of the log {}.\n  \
              Its readable fields follow from its signed bytes.\n  \
              There is no gap within {} and {}.",
-            many(proven.records, "record"),
+            counted(proven.records, "record"),
             checkpoint.size,
             checkpoint.origin,
-            many(proven.whole_sessions, "session"),
-            many(proven.whole_operations, "operation"),
+            counted(proven.whole_sessions, "session"),
+            counted(proven.whole_operations, "operation"),
         ))?;
         if proven.contents > 0 {
             say(format_args!(
@@ -138,8 +150,12 @@ impl Verify {
                 proven.partial
             ))?;
         }
-        self.followed().map_or(Ok(()), |_| {
-            say(format_args!("Lifecycle: VALID ({})", many(proven.lifecycle_records, "record")))
-        })
+        if self.followed().is_some() {
+            say(format_args!(
+                "Lifecycle: VALID ({})",
+                counted(proven.lifecycle_records, "record")
+            ))?;
+        }
+        Ok(())
     }
 }

@@ -1,4 +1,4 @@
-//! The demo's steps with the log's past.
+//! The demo's steps that look back at the log: a draft policy, and a stranger's verification.
 
 use anyhow::{Result, ensure};
 use talon_standins::Site;

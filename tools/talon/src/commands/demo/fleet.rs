@@ -19,8 +19,8 @@ const BETWEEN_REFUNDS: Duration = Duration::from_secs(10);
 
 impl Demo {
     pub(super) async fn keep_serving(self, port: u16) -> Result<()> {
-        let (mut terminate, mut interrupt) =
-            (signal(SignalKind::terminate())?, signal(SignalKind::interrupt())?);
+        let mut terminate = signal(SignalKind::terminate())?;
+        let mut interrupt = signal(SignalKind::interrupt())?;
         let reader = self.site.run("read-key add --name auditor")?;
         let server =
             self.site.serve_with(&mut self.site.command(&format!("serve --port {port}")))?;
@@ -39,12 +39,14 @@ impl Demo {
         ))?;
         let calls = async {
             for number in CALLS_AT_FIRST.. {
+                // The watcher may have disabled the agent, and the next call goes ahead anyway.
                 self.work(&server, number).await.ok();
                 sleep(BETWEEN_CALLS * (1 + scattered(number / 8, 4) as u32) / 2).await;
             }
         };
         let refunds = async {
             for number in 1.. {
+                // A refund that fails shows in the console, and the next one goes ahead anyway.
                 refund_once_decided(&server, number).await.ok();
                 sleep(BETWEEN_REFUNDS).await;
             }
@@ -57,10 +59,11 @@ impl Demo {
         server.stop().await
     }
 
-    /// One call of one agent's.
+    /// Makes one call. Its number picks the agent, and whether the call is denied, redacted or retried.
     async fn work(&self, server: &Server, number: u64) -> Result<()> {
         self.provider.forget();
-        let (kind, session) = (scattered(number, 16), 100 + number / 12);
+        let kind = scattered(number, 16);
+        let session = 100 + number / 12;
         if kind == 15 {
             self.provider.will(Reply::json(503, &json!({ "error": { "message": "busy" } })));
         }
@@ -76,19 +79,7 @@ impl Demo {
                     coding_agent("Review this change.", [tool_turn(1, "make check", output)]),
                 )
             }
-            _ => {
-                let request =
-                    http().post(format!("{}/v1/proxy/cloud/v1/chat/completions", server.rest));
-                let request = request
-                    .bearer_auth(proxy::KEY)
-                    .header("x-talon-session-id", format!("ticket-{session}"));
-                request
-                    .header("x-talon-client", "helpdesk-app")
-                    .body(chat("gpt-5.4-mini", "Where is my order?"))
-                    .send()
-                    .await?;
-                return Ok(());
-            }
+            _ => return ask_through_proxy(server, session).await,
         };
         let request = if kind == 0 {
             request
@@ -99,7 +90,7 @@ impl Demo {
         self.supervisor.exchange(&request, Some(&token), &self.provider).await.map(drop)
     }
 
-    /// The destination answers 500, so no one knows whether it paid.
+    /// Makes a refund whose destination answers 500, so that no one knows whether it paid.
     async fn lose_a_refund(&self, server: &Server) -> Result<()> {
         let approval = ask_for_refund(server, 0).await?["approval"]["id"].take();
         let url = format!(
@@ -120,19 +111,34 @@ impl Demo {
     }
 }
 
-/// Below `bound`, and with no pattern that shows in a chart.
+/// Sends the helpdesk's question through the proxy, and ignores the answer.
+async fn ask_through_proxy(server: &Server, session: u64) -> Result<()> {
+    http()
+        .post(format!("{}/v1/proxy/cloud/v1/chat/completions", server.rest))
+        .bearer_auth(proxy::KEY)
+        .header("x-talon-session-id", format!("ticket-{session}"))
+        .header("x-talon-client", "helpdesk-app")
+        .body(chat("gpt-5.4-mini", "Where is my order?"))
+        .send()
+        .await?;
+    Ok(())
+}
+
+/// Maps a number to one below `bound`, with no pattern that shows in a chart.
 fn scattered(number: u64, bound: u64) -> u64 {
     (number.wrapping_add(1).wrapping_mul(0x9E37_79B9_7F4A_7C15) >> 20) % bound
 }
 
-fn id_of(refund: u64) -> String {
+fn operation_id(refund: u64) -> String {
     format!("refund-{}", 1100 + refund)
 }
 
+/// Establishes the refund of this number, or repeats the request, and returns its operation.
 async fn ask_for_refund(server: &Server, number: u64) -> Result<Value> {
     let arguments =
         json!({ "order": format!("A-{}", 1100 + number), "eur": 20 + scattered(number, 180) });
-    let body = json!({ "operation_id": id_of(number), "action": "refund", "arguments": arguments });
+    let body =
+        json!({ "operation_id": operation_id(number), "action": "refund", "arguments": arguments });
     let request =
         http().post(format!("{}/v1/action-operations", server.rest)).bearer_auth(run::KEY);
     let request = request
@@ -141,8 +147,9 @@ async fn ask_for_refund(server: &Server, number: u64) -> Result<Value> {
     Ok(request.json(&body).send().await?.json::<Value>().await?["operation"].take())
 }
 
+/// Waits for a person's decision on the refund, and attempts it if they approved.
 async fn refund_once_decided(server: &Server, number: u64) -> Result<()> {
-    let url = format!("{}/v1/action-operations/{}", server.rest, id_of(number));
+    let url = format!("{}/v1/action-operations/{}", server.rest, operation_id(number));
     let mut operation = ask_for_refund(server, number).await?;
     while operation["operation_status"] == "awaiting_approval" {
         let waited = http().get(format!("{url}?wait=30s")).bearer_auth(run::KEY).send().await?;

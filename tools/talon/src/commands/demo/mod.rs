@@ -1,4 +1,4 @@
-//! `talon demo`: the real server, between stand-ins. Every line reports what happened, and the
+//! `talon demo` runs the real server between stand-ins. Every line reports what happened, and the
 //! demo fails if that is not what it set out to show.
 
 mod audit;
@@ -10,7 +10,7 @@ mod run;
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use talon_standins::samples::{chat, coding_agent, tool_turn};
-use talon_standins::{Destination, Outcome, Provider, Request, Site, Supervisor, Turn};
+use talon_standins::{Destination, Outcome, Provider, Request, Server, Site, Supervisor, Turn};
 
 use crate::output::say;
 
@@ -21,7 +21,9 @@ struct Demo {
     supervisor: Supervisor,
     provider: Provider,
     payments: Destination,
+    /// The credential of the person who approves refunds.
     approver: String,
+    /// How many steps have been announced so far.
     steps: usize,
 }
 
@@ -35,30 +37,36 @@ pub(crate) struct Options {
     port: Option<u16>,
 }
 
-/// The start of an agent's file, which says what it is for and who answers for it.
+/// Returns the start of an agent's file, which says what the agent is for and who answers for it.
 fn purpose(purpose: &str, team: &str) -> String {
     format!(
         "  use_case: {{purpose: {purpose}, owners: {{technical: {team}@example.com}}}}\nmetadata: {{team: {team}}}\n"
     )
 }
 
-pub(super) async fn run(options: Options) -> Result<()> {
+/// Writes the configuration and the two sandboxed agents into a scratch directory.
+fn prepare_site(payments: &Destination) -> Result<Site> {
     let site = Site::empty(&std::env::current_exe()?, &std::env::temp_dir())?;
     let site = site.configured("{defaults: {pii_action: redact}}")?;
     site.edit_config(
         "    request_timeout",
         "    self_destination: {hosts: [talon.internal]}\n    request_timeout",
     )?;
-    let payments = Destination::start().await?;
     let policies = "policies:
   cost_limits: {daily: 25, monthly: 400}
   models: {allowed: [claude-sonnet-5, gpt-5.4-mini]}
   approvals: {rules: {refunds: {actions: [refund], approver_groups: [finance]}}}";
     let about = purpose("Fix and review code", "platform");
-    site.agent("coder", &format!("{about}{policies}\n{}", refund::catalog(&payments)))?;
+    site.agent("coder", &format!("{about}{policies}\n{}", refund::catalog(payments)))?;
     let about = purpose("Summarise incidents", "operations");
     site.agent("reporter", &(about + "policies: {cost_limits: {daily: 0.02}}"))?;
     site.govern_responses("")?;
+    Ok(site)
+}
+
+pub(super) async fn run(options: Options) -> Result<()> {
+    let payments = Destination::start().await?;
+    let site = prepare_site(&payments)?;
     let provider = Provider::start().await?;
     proxy::prepare(&site, &provider)?;
     run::prepare(&site, &payments)?;
@@ -84,14 +92,7 @@ pub(super) async fn run(options: Options) -> Result<()> {
     demo.mcp(&server).await?;
     let server = demo.native_run(server).await?;
 
-    demo.step("Talon restarts, and forgets nothing")?;
-    server.stop().await?;
-    let failed = Outcome::Failed("external_service_error");
-    demo.call("coder asks while Talon is down", &question("gpt-5.4-mini"), failed).await?;
-    let server = demo.site.serve()?;
-    demo.call("coder asks after the restart", &question("gpt-5.4-mini"), Outcome::Forwarded)
-        .await?;
-    demo.call("reporter asks again", &report(), denied("budget_exceeded")).await?;
+    let server = demo.restart(server).await?;
 
     demo.step("The session, folded from the log")?;
     show(&demo.site, &format!("session show {SESSION} --summary"), true)?;
@@ -131,10 +132,15 @@ fn report() -> Request {
     Request::chat("reporter", chat("gpt-5.4", "Summarise this week's incidents."))
 }
 
+/// Prints text indented under the current step.
 fn detail(text: impl std::fmt::Display) -> Result<()> {
-    text.to_string().lines().try_for_each(|line| say(format_args!("   {line}")))
+    for line in text.to_string().lines() {
+        say(format_args!("   {line}"))?;
+    }
+    Ok(())
 }
 
+/// Runs a `talon` command and prints its output. Fails unless its success is as expected.
 fn show(site: &Site, words: &str, succeeds: bool) -> Result<()> {
     let output = site.try_run(words)?;
     detail(format_args!("$ talon {words}\n{}{}", output.stdout, output.stderr))?;
@@ -142,7 +148,7 @@ fn show(site: &Site, words: &str, succeeds: bool) -> Result<()> {
     Ok(())
 }
 
-/// The strings that differ between two JSON values of one shape.
+/// Returns each string that differs between two JSON values of one shape, before and after.
 fn changes<'a>(before: &'a Value, after: &'a Value) -> Vec<(&'a str, &'a str)> {
     match (before, after) {
         (Value::String(before), Value::String(after)) if before != after => vec![(before, after)],
@@ -162,8 +168,10 @@ impl Demo {
         say(format_args!("\n{}. {title}", self.steps))
     }
 
+    /// Sends a request through the supervisor and prints the outcome. Fails if that is unexpected.
     async fn call(&self, what: &str, request: &Request, expected: Outcome) -> Result<()> {
-        let (token, before) = (self.site.gateway.token(&request.sandbox), self.provider.count());
+        let token = self.site.gateway.token(&request.sandbox);
+        let before = self.provider.count();
         let (outcome, _) = self.supervisor.exchange(request, Some(&token), &self.provider).await?;
         let result = match &outcome {
             Outcome::Forwarded => "allowed".into(),
@@ -193,9 +201,8 @@ impl Demo {
             coding_agent("Why do invoices bounce? The customer is on +44 20 7946 0123.", turns);
         let request = in_session(Request::messages("coder", sent.clone()));
         self.call("coder asks claude-sonnet-5", &request, Outcome::Forwarded).await?;
-        let received =
-            self.provider.received().last().map(|it| it.body.clone()).unwrap_or_default();
-        let (sent, received) = (serde_json::from_str(&sent)?, serde_json::from_slice(&received)?);
+        let sent = serde_json::from_str(&sent)?;
+        let received = self.last_provider_request()?;
         let changed = changes(&sent, &received);
         ensure!(!changed.is_empty(), "the demo expected a redaction");
         for (before, after) in changed {
@@ -222,5 +229,24 @@ impl Demo {
         let explanation = &self.site.json("audit list --violations-only")?[0]["explanations"][0];
         let text = |key: &str| explanation[key].as_str().unwrap_or_default();
         detail(format_args!("  why     {}\n  fix     {}", text("reason"), text("fix")))
+    }
+
+    /// Stops the server and starts it again. Returns the new server.
+    async fn restart(&mut self, server: Server) -> Result<Server> {
+        self.step("Talon restarts, and forgets nothing")?;
+        server.stop().await?;
+        let failed = Outcome::Failed("external_service_error");
+        self.call("coder asks while Talon is down", &question("gpt-5.4-mini"), failed).await?;
+        let server = self.site.serve()?;
+        self.call("coder asks after the restart", &question("gpt-5.4-mini"), Outcome::Forwarded)
+            .await?;
+        self.call("reporter asks again", &report(), denied("budget_exceeded")).await?;
+        Ok(server)
+    }
+
+    /// Returns the body of the last request that reached the provider.
+    fn last_provider_request(&self) -> Result<Value> {
+        let body = self.provider.received().last().map(|request| request.body.clone());
+        Ok(serde_json::from_slice(&body.unwrap_or_default())?)
     }
 }

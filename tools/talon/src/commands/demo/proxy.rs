@@ -1,7 +1,7 @@
-//! The demo's step on the proxy.
+//! The demo's step in which an ordinary app calls a provider through the proxy.
 
 use anyhow::{Result, ensure};
-use serde_json::{Value, json};
+use serde_json::json;
 use talon_standins::{Dialect, Provider, Reply, Server, Site, Turn, http};
 
 use super::{Demo, detail};
@@ -27,11 +27,11 @@ impl Demo {
         let request = http().post(format!("{}/v1/proxy/cloud{path}", server.rest)).bearer_auth(KEY);
         let response = request.header("x-talon-session-id", "ticket-7").json(&body).send().await?;
 
-        let received =
-            self.provider.received().last().map(|it| it.body.clone()).unwrap_or_default();
-        let received: Value = serde_json::from_slice(&received)?;
+        let received = self.last_provider_request()?;
         let seen = received["messages"][0]["content"].as_str().unwrap_or_default();
-        let (start, end) = seen[seen.find('[').unwrap_or(0)..].split_at(4);
+        // The pseudonym comes back split across two events, and must still be restored.
+        let pseudonym = &seen[seen.find('[').unwrap_or(0)..];
+        let (start, end) = pseudonym.split_at(4);
         let pieces = ["To ", start, end, ": we refunded DE89 3704 00", "44 0532 0130 00 today."];
         for event in Dialect::Chat.events(&Turn::saying(&pieces), true) {
             events.send(event)?;

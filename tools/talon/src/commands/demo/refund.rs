@@ -1,4 +1,4 @@
-//! The refund: a person approves exactly one action, and it happens once.
+//! The demo's refund, in which a person approves exactly one action and it happens once.
 
 use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
@@ -6,6 +6,7 @@ use talon_standins::{Destination, Output, Request, Server};
 
 use super::{Demo, SESSION, detail};
 
+/// Returns the part of an agent's file that defines the refund action.
 pub(super) fn catalog(destination: &Destination) -> String {
     format!(
         "actions:
@@ -22,7 +23,7 @@ pub(super) fn catalog(destination: &Destination) -> String {
 }
 
 impl Demo {
-    /// From the sandbox, which holds no key.
+    /// Calls Talon's operations API from the sandbox, which holds no key, and prints the answer.
     async fn ask_talon(
         &self,
         server: &Server,
@@ -32,11 +33,12 @@ impl Demo {
     ) -> Result<Value> {
         let request =
             Request::post("coder", "talon.internal", &format!("/v1/action-operations{path}"), body);
-        let (request, token) =
-            (request.header("x-claude-code-session-id", SESSION), self.site.gateway.token("coder"));
+        let request = request.header("x-claude-code-session-id", SESSION);
+        let token = self.site.gateway.token("coder");
         let (_, response) = self.supervisor.send_to(&request, Some(&token), &server.rest).await?;
         let response = response.context("the middleware did not admit the call")?;
-        let (status, answer): (_, Value) = (response.status().as_u16(), response.json().await?);
+        let status = response.status().as_u16();
+        let answer: Value = response.json().await?;
         let said =
             answer["error"]["code"].as_str().or(answer["operation"]["operation_status"].as_str());
         detail(format_args!(
@@ -47,16 +49,13 @@ impl Demo {
         Ok(answer)
     }
 
-    /// Gives the values that were approved.
+    /// Approves as the finance lead, and returns the values that were approved.
     pub(super) fn approve(&self, approval: &str) -> Result<Value> {
         let mut approve = self.site.command(&format!("approvals approve {approval} --json"));
-        let approved: Value = serde_json::from_str(
-            &Output::of(approve.env("TALON_APPROVER_KEY", self.approver.trim()))?.stdout,
-        )?;
-        let (by, values) = (
-            approved["approval"]["decided_by"].as_str().unwrap_or_default(),
-            &approved["operation"]["review"],
-        );
+        approve.env("TALON_APPROVER_KEY", self.approver.trim());
+        let approved: Value = serde_json::from_str(&Output::of(&mut approve)?.stdout)?;
+        let by = approved["approval"]["decided_by"].as_str().unwrap_or_default();
+        let values = &approved["operation"]["review"];
         detail(format_args!("  {by} approves {values}"))?;
         Ok(values.clone())
     }
@@ -84,7 +83,7 @@ impl Demo {
             .payments
             .received()
             .iter()
-            .map(|it| String::from_utf8_lossy(&it.body).into_owned())
+            .map(|request| String::from_utf8_lossy(&request.body).into_owned())
             .collect();
         ensure!(sent == [values.to_string()], "the demo expected one refund, as approved");
         Ok(())

@@ -19,7 +19,7 @@ pub(super) fn prepare(site: &Site, payments: &Destination) -> Result<()> {
     site.run(&format!("secrets set billing-talon-key {KEY}")).map(drop)
 }
 
-/// The run, once it waits for something new or has ended.
+/// Returns the run once it waits for something new or has ended.
 async fn paused(server: &Server, mut run: Value) -> Result<Value> {
     let before = run["waiting_on"].clone();
     while (run["waiting_on"].is_null() || run["waiting_on"] == before) && run["ended_at"].is_null()
@@ -42,7 +42,7 @@ fn text(value: &Value) -> &str {
 }
 
 impl Demo {
-    /// Gives the server that it leaves running.
+    /// Kills and restarts the server each time that the run waits. Returns the server that is left.
     pub(super) async fn native_run(&mut self, mut server: Server) -> Result<Server> {
         self.step(
             "A native run waits for its plan and for its action, and is killed while it waits",
@@ -50,10 +50,8 @@ impl Demo {
         self.provider.will(Turn::saying(&["Refund the second charge on A-1077: 18.50 EUR."]));
         self.provider.will(Turn::calling("refund", &[r#"{"order":"A-1077","eur":18.50}"#]));
         self.provider.will(Turn::saying(&["The second charge is refunded."]));
-        let (task, before) = (
-            json!({ "prompt": "Order A-1077 was charged twice. Put it right." }),
-            self.payments.count(),
-        );
+        let task = json!({ "prompt": "Order A-1077 was charged twice. Put it right." });
+        let before = self.payments.count();
         let mut run = http()
             .post(format!("{}/v1/runs", server.rest))
             .bearer_auth(KEY)
@@ -105,8 +103,8 @@ impl Demo {
             ))?;
             anyhow::Ok(facts)
         };
-        let (before, pending) =
-            (self.payments.count(), call("refund", json!({ "order": "A-1090", "eur": 12 })).await?);
+        let before = self.payments.count();
+        let pending = call("refund", json!({ "order": "A-1090", "eur": 12 })).await?;
         self.approve(text(&pending["approvalId"]))?;
         for _ in 0..2 {
             call("talon_execute_operation", json!({ "operation_id": pending["operationId"] }))

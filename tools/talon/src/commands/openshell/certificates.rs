@@ -1,5 +1,5 @@
-//! A one-off CA and the one certificate that it signs. OpenShell takes no self-signed certificate
-//! as a root. The CA's key is never stored, so there is no PKI to guard.
+//! Makes a one-off CA and the one certificate that it signs. OpenShell takes no self-signed
+//! certificate as a root. The CA's key is never stored, so there is no PKI to guard.
 
 use std::time::{Duration, SystemTime};
 
@@ -8,11 +8,11 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 
-/// The longest that every common TLS client accepts.
+/// This is the longest validity that every common TLS client accepts.
 pub(super) const VALID_DAYS: u32 = 825;
 const DAY: Duration = Duration::from_secs(86_400);
 
-/// In PEM.
+/// The two certificates and the server's private key, each in PEM.
 pub(super) struct Certificates {
     pub(super) ca: String,
     pub(super) server: String,
@@ -22,19 +22,21 @@ pub(super) struct Certificates {
 fn parameters(name: &str, hosts: Vec<String>) -> Result<CertificateParams, rcgen::Error> {
     let mut parameters = CertificateParams::new(hosts)?;
     parameters.distinguished_name.push(DnType::CommonName, name);
-    // From yesterday, for a peer whose clock is behind.
+    // The validity starts yesterday, for a peer whose clock is behind.
     parameters.not_before = (SystemTime::now() - DAY).into();
     parameters.not_after = parameters.not_before + DAY * VALID_DAYS;
     Ok(parameters)
 }
 
+/// Makes a new CA, and a server certificate that is valid for each of `hosts`.
 pub(super) fn issue(hosts: Vec<String>) -> Result<Certificates, rcgen::Error> {
     let mut ca = parameters("Talon operator CA", Vec::new())?;
     ca.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
     ca.key_usages = vec![KeyUsagePurpose::KeyCertSign, KeyUsagePurpose::CrlSign];
     let ca = CertifiedIssuer::self_signed(ca, KeyPair::generate()?)?;
 
-    let (mut server, key) = (parameters("Talon middleware", hosts)?, KeyPair::generate()?);
+    let mut server = parameters("Talon middleware", hosts)?;
+    let key = KeyPair::generate()?;
     server.is_ca = IsCa::ExplicitNoCa;
     server.key_usages = vec![KeyUsagePurpose::DigitalSignature];
     server.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];

@@ -1,4 +1,4 @@
-//! `talon openshell`.
+//! `talon openshell` sets up and checks Talon as OpenShell's middleware.
 
 mod certificates;
 mod probe;

@@ -1,4 +1,4 @@
-//! `talon openshell probe`.
+//! `talon openshell probe` makes the checks that a gateway makes when it starts.
 
 use std::path::PathBuf;
 use std::time::Duration;
@@ -10,9 +10,9 @@ use talon_proto::{MiddlewareDescribeRequest, ValidateConfigRequest, manifest_fau
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 
 use super::registration::{Registered, timeout};
+use crate::checks::Checks;
 use crate::commands::doctor::check_gateway_keys;
 use crate::context::Context;
-use crate::output::Checks;
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 
@@ -42,6 +42,7 @@ pub(crate) struct Probe {
 
 impl Probe {
     pub(super) async fn run(self, context: &Context) -> Result<()> {
+        // A probe that is told where to connect works without Talon's own configuration.
         let told = self.gateway_toml.is_some() || self.endpoint.is_some();
         let settings = match context.config() {
             Err(error) if !told => return Err(error),
@@ -51,47 +52,57 @@ impl Probe {
             told || settings.is_some(),
             "gateway.openshell is not enabled; give --gateway-toml or --endpoint"
         );
-        let (registered, mut checks) = (self.registered(settings.as_ref())?, Checks::default());
+        let registered = self.registered(settings.as_ref())?;
+        let mut checks = Checks::default();
 
-        registered
-            .registration
-            .faults()
-            .iter()
-            .for_each(|fault| checks.fail("registration", fault));
+        for fault in registered.registration.faults() {
+            checks.fail("registration", fault);
+        }
         match connect(&registered, settings.as_ref()).await {
             Err(error) => checks.fail("connect", error),
             Ok(client) => {
                 checks.pass("connect", &registered.endpoint);
-                let called = tokio::time::timeout(
-                    registered.registration.timeout,
-                    call(client, &registered, &mut checks),
-                );
-                let called = called
-                    .await
-                    .unwrap_or(Err(anyhow!("no answer within the registration's timeout")));
-                called.unwrap_or_else(|error| checks.fail("describe", error));
+                let calls = check_calls(client, &registered, &mut checks);
+                match tokio::time::timeout(registered.registration.timeout, calls).await {
+                    Ok(Ok(())) => {}
+                    Ok(Err(error)) => checks.fail("describe", error),
+                    Err(_) => {
+                        checks.fail("describe", "no answer within the registration's timeout")
+                    }
+                }
             }
         }
         self.check_tokens(&registered, settings.as_ref(), &mut checks).await;
         checks.report(self.json)
     }
 
+    /// Returns the registration to probe with. A flag overrides the file or Talon's settings.
     fn registered(&self, settings: Option<&OpenShell>) -> Result<Registered> {
-        let name = self.name.as_deref().or(settings.map(|it| it.name.as_str())).unwrap_or("talon");
-        let mut it = match &self.gateway_toml {
+        let configured_name = settings.map(|settings| settings.name.as_str());
+        let name = self.name.as_deref().or(configured_name).unwrap_or("talon");
+        let mut registered = match &self.gateway_toml {
             Some(path) => Registered::in_file(path, name)?,
             None => Registered::matching(settings, name),
         };
-        it.endpoint = self.endpoint.clone().unwrap_or(it.endpoint);
-        it.ca_file = self.ca.clone().or(it.ca_file);
-        it.registration.audience = self.audience.clone().unwrap_or(it.registration.audience);
-        it.registration.max_payload_bytes =
-            self.max_payload_bytes.unwrap_or(it.registration.max_payload_bytes);
-        it.registration.timeout = self.timeout.unwrap_or(it.registration.timeout);
-        Ok(it)
+        if let Some(endpoint) = &self.endpoint {
+            registered.endpoint = endpoint.clone();
+        }
+        if let Some(ca) = &self.ca {
+            registered.ca_file = Some(ca.clone());
+        }
+        if let Some(audience) = &self.audience {
+            registered.registration.audience = audience.clone();
+        }
+        if let Some(bytes) = self.max_payload_bytes {
+            registered.registration.max_payload_bytes = bytes;
+        }
+        if let Some(timeout) = self.timeout {
+            registered.registration.timeout = timeout;
+        }
+        Ok(registered)
     }
 
-    /// What lets a gateway start, and then has every request denied.
+    /// Looks for the mistakes with which a gateway starts, and then has every request denied.
     async fn check_tokens(
         &self,
         registered: &Registered,
@@ -125,28 +136,15 @@ async fn connect(
     settings: Option<&OpenShell>,
 ) -> Result<SupervisorMiddlewareClient<Channel>> {
     let address = &registered.endpoint;
-    let endpoint =
-        Endpoint::from_shared(address.clone()).ok().filter(|it| it.uri().scheme().is_some());
+    let endpoint = Endpoint::from_shared(address.clone())
+        .ok()
+        .filter(|endpoint| endpoint.uri().scheme().is_some());
     let mut endpoint =
         endpoint.context("the endpoint is a URL such as https://talon.example.com:50051")?;
     if address.starts_with("http://") {
         ensure!(registered.insecure, "an http endpoint needs allow_insecure_transport");
     } else {
-        let ca = registered
-            .ca_file
-            .as_ref()
-            .map(|ca| std::fs::read(ca).with_context(|| format!("cannot read {}", ca.display())));
-        let ca = ca.transpose()?;
-        let served = settings.and_then(|it| std::fs::read(&it.tls.as_ref()?.cert_file).ok());
-        ensure!(
-            ca.is_none() || ca != served,
-            "the CA file is Talon's own certificate; OpenShell needs the CA that signed it"
-        );
-        let tls = ClientTlsConfig::new().timeout(CONNECT_TIMEOUT);
-        endpoint = endpoint.tls_config(match ca {
-            Some(ca) => tls.ca_certificate(Certificate::from_pem(ca)),
-            None => tls.with_native_roots(),
-        })?;
+        endpoint = endpoint.tls_config(tls_config(registered, settings)?)?;
     }
     let channel = endpoint.connect_timeout(CONNECT_TIMEOUT).connect().await.map_err(|error| {
         let cause = anyhow!(error).root_cause().to_string();
@@ -160,20 +158,40 @@ async fn connect(
     Ok(SupervisorMiddlewareClient::new(channel))
 }
 
-async fn call(
+fn tls_config(registered: &Registered, settings: Option<&OpenShell>) -> Result<ClientTlsConfig> {
+    let tls = ClientTlsConfig::new().timeout(CONNECT_TIMEOUT);
+    let Some(ca_file) = &registered.ca_file else { return Ok(tls.with_native_roots()) };
+    let ca =
+        std::fs::read(ca_file).with_context(|| format!("cannot read {}", ca_file.display()))?;
+    // The comparison only improves a message, so it is skipped if the certificate is unreadable.
+    if let Some(own_tls) = settings.and_then(|settings| settings.tls.as_ref())
+        && let Ok(own_certificate) = std::fs::read(&own_tls.cert_file)
+    {
+        ensure!(
+            ca != own_certificate,
+            "the CA file is Talon's own certificate; OpenShell needs the CA that signed it"
+        );
+    }
+    Ok(tls.ca_certificate(Certificate::from_pem(ca)))
+}
+
+/// Makes the gateway's two calls, `Describe` and `ValidateConfig`, and checks their answers.
+async fn check_calls(
     mut client: SupervisorMiddlewareClient<Channel>,
     registered: &Registered,
     checks: &mut Checks,
 ) -> Result<()> {
     let refused = |status: tonic::Status| anyhow!("{}: {}", status.code(), status.message());
-    let (registration, gateway) =
-        (&registered.registration, Some(peer("openshell/gateway", "0.1.3")));
+    let registration = &registered.registration;
+    let gateway = Some(peer("openshell/gateway", "0.1.3"));
     let manifest =
         client.describe(MiddlewareDescribeRequest { gateway }).await.map_err(refused)?.into_inner();
     checks.pass("describe", "protocol 1.0 negotiated");
 
     let faults = manifest_faults(&manifest, registration);
-    faults.iter().for_each(|fault| checks.fail("manifest", fault));
+    for fault in &faults {
+        checks.fail("manifest", fault);
+    }
     let limit = registration.max_payload_bytes;
     if faults.is_empty() {
         checks.pass("manifest", format_args!("audience {}, {limit} bytes", registration.audience));

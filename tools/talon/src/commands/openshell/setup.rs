@@ -1,4 +1,4 @@
-//! `talon openshell setup`.
+//! `talon openshell setup` makes the certificates, and the settings for Talon and for OpenShell.
 
 use std::net::IpAddr;
 use std::path::{self, Path, PathBuf};
@@ -10,14 +10,13 @@ use talon_log::write_durably;
 use talon_proto::Registration;
 
 use super::CA_FILE;
-use super::certificates::{self, VALID_DAYS};
-use crate::commands::serve::bracketed;
-use crate::commands::{quoted, write_new};
+use super::certificates::{self, Certificates, VALID_DAYS};
 use crate::context::Context;
-use crate::output::{list, say};
+use crate::files::write_new;
+use crate::output::{bracketed, list, quoted, say};
 
 const NAME: &str = "talon";
-/// How a sandbox under Docker reaches its host, and how `probe` does.
+/// The certificate also covers the names by which a sandbox under Docker, and `probe`, reach Talon.
 const OTHER_NAMES: [&str; 3] = ["host.openshell.internal", "localhost", "127.0.0.1"];
 const USUAL_HOSTS: [&str; 2] = ["api.anthropic.com", "api.openai.com"];
 
@@ -50,41 +49,24 @@ fn host(text: &str) -> Result<Host, &'static str> {
         .ok_or("expected a name or an address, with no scheme or port")
 }
 
+/// Settings for the operator to paste into another file.
+struct Snippet {
+    /// The file beside the certificates that also holds the text.
+    file_name: &'static str,
+    /// Where the operator must put the text.
+    place: &'static str,
+    text: String,
+}
+
 impl Setup {
     pub(super) fn run(self, context: &Context) -> Result<()> {
-        let dir =
-            self.out.clone().unwrap_or(context.sources.config_file.with_file_name("openshell"));
-        let (dir, config) = (path::absolute(dir)?, context.config().ok());
-        let listening = config.as_ref().and_then(|config| config.settings.openshell.as_ref());
-        let limit = listening.map_or(OpenShell::PAYLOAD_BYTES_MAX, |it| it.max_payload_bytes);
-        let snippets = [
-            ("talon.yaml", "Under `gateway:` in talon.config.yaml", self.talon_block(&dir, limit)),
-            (
-                "gateway.toml",
-                "In OpenShell's gateway.toml, then restart the gateway",
-                self.registration(&dir, limit),
-            ),
-            ("sandbox-policy.yaml", "In each sandbox's policy", sandbox_policy(config.as_ref())),
-        ];
-
-        let mut names: Vec<_> =
-            self.hosts.iter().map(Host::as_str).chain(OTHER_NAMES).map(String::from).collect();
-        names.sort();
-        names.dedup();
-        let issued = certificates::issue(names.clone())?;
-        // The key's name is claimed with the others, and filled with its owner's mode alone.
-        let pems = [
-            (CA_FILE, issued.ca),
-            ("server.pem", issued.server),
-            ("server-key.pem", String::new()),
-        ];
-        let files =
-            pems.into_iter().chain(snippets.iter().map(|(name, _, text)| (*name, text.clone())));
-        write_new(
-            &files.map(|(name, text)| (dir.join(name), text)).collect::<Vec<_>>(),
-            self.force,
-        )?;
-        write_durably(&dir.join("server-key.pem"), issued.server_key.as_bytes())?;
+        let default_dir = context.sources.config_file.with_file_name("openshell");
+        let dir = path::absolute(self.out.as_ref().unwrap_or(&default_dir))?;
+        // The setup may come before any valid configuration, and then uses the defaults.
+        let config = context.config().ok();
+        let snippets = self.snippets(&dir, config.as_ref());
+        let names = self.certificate_names();
+        self.write_files(&dir, certificates::issue(names.clone())?, &snippets)?;
 
         say(format_args!(
             "# Wrote {CA_FILE}, server.pem and server-key.pem to {}.",
@@ -94,8 +76,8 @@ impl Setup {
             "# The certificate is valid for {VALID_DAYS} days, for {}.",
             list(names)
         ))?;
-        for (name, place, text) in &snippets {
-            say(format_args!("\n# {place} (also in {name}):\n{}", text.trim_end()))?;
+        for Snippet { file_name, place, text } in &snippets {
+            say(format_args!("\n# {place} (also in {file_name}):\n{}", text.trim_end()))?;
         }
         if self.jwks_url.is_none() {
             let file = dir.join("jwks.json");
@@ -107,10 +89,59 @@ impl Setup {
         Ok(())
     }
 
+    fn snippets(&self, dir: &Path, config: Option<&Config>) -> [Snippet; 3] {
+        let limit = match config.and_then(|config| config.settings.openshell.as_ref()) {
+            Some(settings) => settings.max_payload_bytes,
+            None => OpenShell::PAYLOAD_BYTES_MAX,
+        };
+        [
+            Snippet {
+                file_name: "talon.yaml",
+                place: "Under `gateway:` in talon.config.yaml",
+                text: self.talon_block(dir, limit),
+            },
+            Snippet {
+                file_name: "gateway.toml",
+                place: "In OpenShell's gateway.toml, then restart the gateway",
+                text: self.registration(dir, limit),
+            },
+            Snippet {
+                file_name: "sandbox-policy.yaml",
+                place: "In each sandbox's policy",
+                text: sandbox_policy(config),
+            },
+        ]
+    }
+
+    fn certificate_names(&self) -> Vec<String> {
+        let mut names: Vec<_> =
+            self.hosts.iter().map(Host::as_str).chain(OTHER_NAMES).map(String::from).collect();
+        names.sort();
+        names.dedup();
+        names
+    }
+
+    fn write_files(&self, dir: &Path, issued: Certificates, snippets: &[Snippet]) -> Result<()> {
+        let key_file = dir.join("server-key.pem");
+        // The key's file starts empty, so that its name is checked with the others. The key itself
+        // is written last, with a mode that lets only its owner read it.
+        let mut files = vec![
+            (dir.join(CA_FILE), issued.ca),
+            (dir.join("server.pem"), issued.server),
+            (key_file.clone(), String::new()),
+        ];
+        for snippet in snippets {
+            files.push((dir.join(snippet.file_name), snippet.text.clone()));
+        }
+        write_new(&files, self.force)?;
+        Ok(write_durably(&key_file, issued.server_key.as_bytes())?)
+    }
+
     fn talon_block(&self, dir: &Path, limit: u64) -> String {
         let file = |name| quoted(dir.join(name).display());
-        let (certificate, key, host) =
-            (file("server.pem"), file("server-key.pem"), self.hosts[0].as_str());
+        let certificate = file("server.pem");
+        let key = file("server-key.pem");
+        let host = self.hosts[0].as_str();
         let address = match host.parse::<IpAddr>() {
             Ok(address) if address.is_loopback() => bracketed(host),
             Ok(IpAddr::V6(_)) => "[::]".into(),
@@ -121,8 +152,9 @@ impl Setup {
             Some(url) => format!("jwks_url: {}", quoted(url)),
             None => format!("jwks_file: {}", file("jwks.json")),
         };
-        let (port, gateway, audience) =
-            (self.port, &self.gateway_id, Registration::default_audience(NAME));
+        let port = self.port;
+        let gateway = &self.gateway_id;
+        let audience = Registration::default_audience(NAME);
         format!(
             r#"  openshell:
     enabled: true
@@ -142,9 +174,10 @@ impl Setup {
     }
 
     fn registration(&self, dir: &Path, limit: u64) -> String {
-        let (host, port) = (bracketed(self.hosts[0].as_str()), self.port);
-        let (ca, audience) =
-            (quoted(dir.join(CA_FILE).display()), Registration::default_audience(NAME));
+        let host = bracketed(self.hosts[0].as_str());
+        let port = self.port;
+        let ca = quoted(dir.join(CA_FILE).display());
+        let audience = Registration::default_audience(NAME);
         let gateway = &self.gateway_id;
         format!(
             r#"# The gateway must sign tokens: [openshell.gateway.gateway_jwt], with gateway_id = "{gateway}".
@@ -172,7 +205,8 @@ fn sandbox_policy(config: Option<&Config>) -> String {
             "      - {{host: {host}, port: 443, protocol: rest, access: read-write, enforcement: enforce}}\n"
         )
     };
-    let (included, endpoints) = (list(&hosts), hosts.iter().map(endpoint).collect::<String>());
+    let included = list(&hosts);
+    let endpoints = hosts.iter().map(endpoint).collect::<String>();
     format!(
         "network_middlewares:
   talon-governance:

@@ -1,4 +1,4 @@
-//! Whether the decisions follow from their facts.
+//! `talon replay check` derives each recorded decision again from its facts, and compares the two.
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
@@ -14,7 +14,7 @@ const DIFFERENCES_LISTED_MAX: usize = 100;
 struct Checked {
     same: usize,
     different: usize,
-    /// Decided by a version of the rules that this program does not have.
+    /// How many were decided by a version of the rules that this program does not have.
     other_rules: usize,
     differences: Vec<Difference>,
 }
@@ -25,17 +25,29 @@ struct Difference {
     recorded: Event,
     derived: Option<Box<Event>>,
     #[serde(skip)]
-    summaries: [String; 2],
+    recorded_summary: String,
+    #[serde(skip)]
+    derived_summary: String,
 }
 
 impl Difference {
     fn new(entry: &Entry, derived: Option<Box<Event>>) -> Self {
-        let summary = |event: &Event| {
-            Some(Evidence::of(&Entry { event: event.clone(), ..*entry })?.summary())
-        };
-        let summaries = [Some(&entry.event), derived.as_deref()]
-            .map(|it| it.and_then(summary).unwrap_or("nothing".into()));
-        Self { sequence: entry.seq, recorded: entry.event.clone(), derived, summaries }
+        Self {
+            sequence: entry.seq,
+            recorded: entry.event.clone(),
+            recorded_summary: summary(entry, Some(&entry.event)),
+            derived_summary: summary(entry, derived.as_deref()),
+            derived,
+        }
+    }
+}
+
+/// Summarises `event` as if it stood in the place of `entry`.
+fn summary(entry: &Entry, event: Option<&Event>) -> String {
+    let evidence = event.and_then(|event| Evidence::of(&Entry { event: event.clone(), ..*entry }));
+    match evidence {
+        Some(evidence) => evidence.summary(),
+        None => "nothing".into(),
     }
 }
 
@@ -48,8 +60,12 @@ impl Checked {
             self.different
         ))?;
         if self.different > 0 {
-            let row = |it: &Difference| {
-                [it.sequence.to_string(), it.summaries[0].clone(), it.summaries[1].clone()]
+            let row = |difference: &Difference| {
+                [
+                    difference.sequence.to_string(),
+                    difference.recorded_summary.clone(),
+                    difference.derived_summary.clone(),
+                ]
             };
             table(["record", "recorded", "derived"], self.differences.iter().map(row), "")?;
             say("--json has every field of both.")?;
@@ -60,8 +76,9 @@ impl Checked {
 
 impl Reading {
     pub(super) fn check(&mut self) -> Result<()> {
-        let (mut replay, mut rederiver, mut checked) =
-            (self.history.replay(&[])?, Rederiver::default(), Checked::default());
+        let mut replay = self.history.replay(&[])?;
+        let mut rederiver = Rederiver::default();
+        let mut checked = Checked::default();
         self.read(|entry| {
             let (generation, state) = replay.state();
             match rederiver.derive(entry, generation, state) {
@@ -70,16 +87,16 @@ impl Reading {
                 Some(Derivation::OtherRules) => checked.other_rules += 1,
                 Some(Derivation::Differs(derived)) => {
                     checked.different += 1;
-                    checked.differences.extend(
-                        (checked.different <= DIFFERENCES_LISTED_MAX)
-                            .then(|| Difference::new(entry, derived)),
-                    );
+                    if checked.different <= DIFFERENCES_LISTED_MAX {
+                        checked.differences.push(Difference::new(entry, derived));
+                    }
                 }
             }
             Ok(replay.apply(entry)?)
         })?;
         // A row that could not be read shows here.
         replay.reader()?;
+        // A difference must fail the command even if the output is closed, so this result waits.
         let printed = if self.json { output::json(&checked) } else { checked.print() };
         ensure!(
             checked.different == 0,

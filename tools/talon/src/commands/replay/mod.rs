@@ -1,5 +1,6 @@
-//! `talon-replay`. It keeps three questions apart: whether the bytes are intact, what they fold to,
-//! and whether the decisions were right.
+//! `talon replay`, which is also the program `talon-replay`, reads a log's past. It keeps three
+//! questions apart: whether the bytes are intact, what they fold to, and whether the decisions
+//! were right.
 
 mod check;
 mod views;
@@ -8,14 +9,13 @@ mod what_if;
 use std::ops::ControlFlow;
 use std::path::PathBuf;
 
-use anyhow::{Result, ensure};
-use talon_config::Installation;
+use anyhow::{Result, bail, ensure};
 use talon_domain::{Entry, RunId, Seq, Timestamp};
 use talon_log::VerifierKey;
 use talon_projections::Until;
 use talon_runtime::{Fault, History};
 
-use super::session::Whose;
+use super::filters::OwnerFilter;
 use crate::context::Context;
 use crate::files;
 use crate::output::{note, say, time};
@@ -23,7 +23,7 @@ use crate::output::{note, say, time};
 #[derive(clap::Args)]
 pub(crate) struct Replay {
     #[command(subcommand)]
-    question: Question,
+    command: ReplayCommand,
     /// The default is the configured one
     #[arg(long, global = true, value_name = "DIR")]
     data_dir: Option<PathBuf>,
@@ -41,11 +41,11 @@ pub(crate) struct Replay {
 }
 
 #[derive(clap::Subcommand)]
-enum Question {
+enum ReplayCommand {
     /// A session as it stood, and how it came about
-    Session(Named),
+    Session(Subject),
     /// An operation as it stood, and how it came about
-    Operation(Named),
+    Operation(Subject),
     /// A native run as it stood, and how it came about
     Run { id: RunId },
     /// The agents as they stood
@@ -61,13 +61,14 @@ enum Question {
 }
 
 #[derive(clap::Args)]
-struct Named {
+struct Subject {
     /// The caller's id, or Talon's
     id: String,
     #[command(flatten)]
-    whose: Whose,
+    owner: OwnerFilter,
 }
 
+/// An opened history, with the flags that every replay command shares.
 struct Reading {
     history: History,
     until: Option<Until>,
@@ -80,64 +81,76 @@ impl Replay {
             context.options.url.is_none(),
             "a replay reads files; get one with `talon log export`, and give --file"
         );
-        let installation = match self.question {
-            Question::WhatIf { .. } if self.data_dir.is_none() => what_if::installation(context),
-            _ => context.sources.installation().map_err(Into::into),
-        };
-        let history = match (&self.file, self.data_dir) {
-            (Some(path), _) => {
-                History::of_archive(path, installation.ok().as_ref(), self.verifier_key, None)?
-            }
-            (None, _) if self.verifier_key.is_some() => {
-                anyhow::bail!("--verifier-key is for an archive; give --file")
-            }
-            (None, Some(data_dir)) => {
-                context.history(&Installation { data_dir, ..installation? })?
-            }
-            (None, None) => context.history(&installation?)?,
-        };
+        let history = self.open_history(context)?;
         if !history.is_held_to_a_key() {
             note(super::log::UNVOUCHED);
         }
         let mut reading = Reading { history, until: self.until, json: self.json };
-        match self.question {
-            Question::Session(named) => reading.session(&named),
-            Question::Operation(named) => reading.operation(&named),
-            Question::Run { id } => reading.run(id),
-            Question::Fleet => reading.fleet(),
-            Question::Check => reading.check(),
-            Question::WhatIf { fail_on_change } => reading.what_if(context, fail_on_change),
+        match self.command {
+            ReplayCommand::Session(subject) => reading.session(&subject),
+            ReplayCommand::Operation(subject) => reading.operation(&subject),
+            ReplayCommand::Run { id } => reading.run(id),
+            ReplayCommand::Fleet => reading.fleet(),
+            ReplayCommand::Check => reading.check(),
+            ReplayCommand::WhatIf { fail_on_change } => reading.what_if(context, fail_on_change),
         }
+    }
+
+    /// Opens the archive that `--file` names, or else the log of a data directory.
+    fn open_history(&self, context: &Context) -> Result<History> {
+        let installation = match self.command {
+            ReplayCommand::WhatIf { .. } if self.data_dir.is_none() => {
+                what_if::installation(context)
+            }
+            _ => context.sources.installation().map_err(Into::into),
+        };
+        if let Some(path) = &self.file {
+            // An archive can be read with no installation, given a verifier key.
+            let installation = installation.ok();
+            let key = self.verifier_key.clone();
+            return Ok(History::of_archive(path, installation.as_ref(), key, None)?);
+        }
+        if self.verifier_key.is_some() {
+            bail!("--verifier-key is for an archive; give --file");
+        }
+        let mut installation = installation?;
+        if let Some(data_dir) = &self.data_dir {
+            installation.data_dir = data_dir.clone();
+        }
+        Ok(context.history(&installation)?)
     }
 }
 
 impl Reading {
-    /// Gives the time of the last entry that it took.
+    /// Hands each entry up to `--until` to `take`, and returns the time of the last one.
     fn read(&mut self, mut take: impl FnMut(&Entry) -> Result<(), Fault>) -> Result<Timestamp> {
-        let (records, mut last): (_, (Seq, _)) = (self.history.records(), Default::default());
+        let records = self.history.records();
+        let mut last_seq: Seq = 0;
+        let mut last_time = Timestamp::default();
         if let Some(Until::Record(seq)) = self.until {
             ensure!(seq <= records, "the log has {records} records, so there is no record {seq}");
         }
         let bar = files::progress("{bar:40} {human_pos} of {human_len} records", records);
         self.history.read(|entry| {
-            if self.until.is_some_and(|it| !it.includes(entry)) {
+            if self.until.is_some_and(|until| !until.includes(entry)) {
                 return Ok(ControlFlow::Break(()));
             }
-            last = (entry.seq, entry.time);
+            last_seq = entry.seq;
+            last_time = entry.time;
             if entry.seq.is_multiple_of(1024) {
                 bar.set_position(entry.seq);
             }
             take(entry).map(ControlFlow::Continue)
         })?;
         drop(bar);
-        ensure!(last.0 > 0, "the log had not begun by then");
+        ensure!(last_seq > 0, "the log had not begun by then");
         if !self.json {
             say(format_args!(
                 "Bytes: intact. Read {} of {records} records, up to {}.\n",
-                last.0,
-                time(last.1)
+                last_seq,
+                time(last_time)
             ))?;
         }
-        Ok(last.1)
+        Ok(last_time)
     }
 }

@@ -1,4 +1,4 @@
-//! What the records fold to.
+//! The replay commands that show what the records fold to: a session, an operation, a run or the fleet.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -13,43 +13,55 @@ use talon_projections::session::{Moment, Retold};
 use talon_projections::{Scope, Until};
 use talon_runtime::now;
 
-use super::{Named, Reading};
+use super::{Reading, Subject};
 use crate::commands::{agents, operations, runs, session};
 use crate::output::{self, say, table, time};
 
 const MOMENTS_MAX: usize = 10_000;
 const FLEET_MOMENTS_MAX: usize = 20;
 
-/// The latest moments, and how many came before them.
+/// The latest moments of a history.
 #[derive(Default)]
-struct Timeline(VecDeque<Moment>, usize);
+struct Timeline {
+    moments: VecDeque<Moment>,
+    /// How many earlier moments were dropped to make room.
+    dropped: usize,
+}
 
 impl Timeline {
+    /// Adds the entry if it is evidence, and keeps at most `room` moments.
     fn add(&mut self, entry: &Entry, room: usize) {
-        self.0.extend(Evidence::of(entry).as_ref().map(Moment::from));
-        self.1 += self.0.drain(..self.0.len().saturating_sub(room)).len();
+        let Some(evidence) = Evidence::of(entry) else { return };
+        self.moments.push_back(Moment::from(&evidence));
+        if self.moments.len() > room {
+            self.moments.pop_front();
+            self.dropped += 1;
+        }
     }
 
     fn print(self) -> Result<()> {
-        say(if self.1 > 0 {
-            format!("\nAfter {} earlier records:", self.1)
-        } else {
-            String::new()
-        })?;
-        let row = |it: Moment| [it.sequence.to_string(), time(it.time), it.kind, it.summary];
-        table(["record", "time", "event", "what"], self.0.into_iter().map(row), "")
+        say("")?;
+        if self.dropped > 0 {
+            say(format_args!("After {} earlier records:", self.dropped))?;
+        }
+        let row = |moment: Moment| {
+            [moment.sequence.to_string(), time(moment.time), moment.kind, moment.summary]
+        };
+        table(["record", "time", "event", "what"], self.moments.into_iter().map(row), "")
     }
 }
 
-impl Named {
+impl Subject {
     fn scope(&self) -> Scope {
-        Scope { tenant: self.whose.tenant_id.clone(), agent: self.whose.agent_id.clone() }
+        Scope { tenant: self.owner.tenant_id.clone(), agent: self.owner.agent_id.clone() }
     }
 
+    /// Whether the entry belongs to an agent that `--tenant` and `--agent` allow.
     fn may_own(&self, entry: &Entry) -> bool {
         entry.event.about().owner.is_some_and(|(tenant, agent)| self.scope().holds(tenant, agent))
     }
 
+    /// Returns the one thing that was found under this id, and fails if there is none or several.
     fn only<T>(&self, noun: &str, mut found: Vec<T>) -> Result<T> {
         ensure!(
             found.len() < 2,
@@ -62,14 +74,14 @@ impl Named {
 }
 
 impl Reading {
-    pub(super) fn session(&mut self, named: &Named) -> Result<()> {
-        let (own_id, mut found) = (named.id.parse().ok(), BTreeMap::<_, (Retold, Timeline)>::new());
+    pub(super) fn session(&mut self, subject: &Subject) -> Result<()> {
+        let own_id = subject.id.parse().ok();
+        let mut found = BTreeMap::<_, (Retold, Timeline)>::new();
         self.read(|entry| {
-            let place =
-                entry.event.about().session.filter(|(it, asserted)| {
-                    Some(it.id) == own_id || asserted.as_str() == named.id
-                });
-            if let Some((place, _)) = place.filter(|_| named.may_own(entry)) {
+            if let Some((place, asserted_id)) = entry.event.about().session
+                && (Some(place.id) == own_id || asserted_id.as_str() == subject.id)
+                && subject.may_own(entry)
+            {
                 let (retold, timeline) = found.entry(place.id).or_default();
                 retold.apply(entry);
                 timeline.add(entry, MOMENTS_MAX);
@@ -79,20 +91,21 @@ impl Reading {
         let sessions = found
             .into_values()
             .filter_map(|(retold, timeline)| Some((retold.into_session()?, timeline)));
-        let (session, timeline) = named.only("session", sessions.collect())?;
+        let (session, timeline) = subject.only("session", sessions.collect())?;
         if self.json {
             return output::json(&session);
         }
         session::print_one(&session, true)?;
         if !session.operations.is_empty() {
-            say("").and_then(|()| operations::print_list(&session.operations))?;
+            say("")?;
+            operations::print_list(&session.operations)?;
         }
         timeline.print()
     }
 
-    pub(super) fn operation(&mut self, named: &Named) -> Result<()> {
-        let (mut replay, mut timelines) =
-            (self.history.replay(&[])?, BTreeMap::<_, Timeline>::new());
+    pub(super) fn operation(&mut self, subject: &Subject) -> Result<()> {
+        let mut replay = self.history.replay(&[])?;
+        let mut timelines = BTreeMap::<_, Timeline>::new();
         self.read(|entry| {
             if let Event::Operation(event) = &entry.event {
                 let intent = &event.intent;
@@ -101,22 +114,20 @@ impl Reading {
                     intent.reference.to_string(),
                     intent.approval_id().to_string(),
                 ];
-                if ids.contains(&named.id) && named.may_own(entry) {
+                if ids.contains(&subject.id) && subject.may_own(entry) {
                     timelines.entry(intent.reference).or_default().add(entry, MOMENTS_MAX);
                 }
             }
             Ok(replay.apply(entry)?)
         })?;
-        let (reference, timeline) = named.only("operation", timelines.into_iter().collect())?;
-        let operation = Operations::get(&replay.reader()?, reference, &named.scope())?;
+        let (reference, timeline) = subject.only("operation", timelines.into_iter().collect())?;
+        let operation = Operations::get(&replay.reader()?, reference, &subject.scope())?;
         let (generation, state) = replay.state();
         let (operation, generation) = operation.zip(generation).context("operation not found")?;
-        let content = self
-            .history
-            .contents()
-            .map(|it| it.disclose(&operation))
-            .transpose()?
-            .unwrap_or_default();
+        let content = match self.history.contents() {
+            Some(contents) => contents.disclose(&operation)?,
+            None => Default::default(),
+        };
         let view = OperationView::in_full(
             &operation,
             (content.review, &content.reasons),
@@ -124,43 +135,52 @@ impl Reading {
             state,
         );
         if self.json {
-            output::json(&view)
-        } else {
-            operations::print(&view).and_then(|()| timeline.print())
+            return output::json(&view);
         }
+        operations::print(&view)?;
+        timeline.print()
     }
 
     pub(super) fn run(&mut self, id: RunId) -> Result<()> {
-        let (session, mut owner, mut run) = (id.to_string(), None, None);
-        let (mut retold, mut timeline) = (Retold::default(), Timeline::default());
+        let session_name = id.to_string();
+        let mut own_session = None;
+        let mut run = None;
+        let mut retold = Retold::default();
+        let mut timeline = Timeline::default();
         self.read(|entry| {
-            let place =
-                entry.event.about().session.filter(|it| it.1.as_str() == session).map(|it| it.0.id);
+            let Some((place, asserted_id)) = entry.event.about().session else { return Ok(()) };
+            if asserted_id.as_str() != session_name {
+                return Ok(());
+            }
             // Another agent may give a session of its own the same name.
-            owner = owner.or(place.filter(|_| entry.event.run() == Some(id)));
-            if place.is_some() && place == owner {
+            if own_session.is_none() && entry.event.run() == Some(id) {
+                own_session = Some(place.id);
+            }
+            if own_session == Some(place.id) {
                 run = Run::fold(run.take(), entry);
                 retold.apply(entry);
                 timeline.add(entry, MOMENTS_MAX);
             }
             Ok(())
         })?;
-        let found = retold.into_session().and_then(|it| it.run).zip(run);
+        let found = retold.into_session().and_then(|session| session.run).zip(run);
         let (view, run) =
             found.with_context(|| format!("run not found: these records have no run {id}"))?;
-        let view = view.with_content(
-            self.history.contents().map(|it| it.transcript(&run)).transpose()?.flatten(),
-        );
+        let transcript = match self.history.contents() {
+            Some(contents) => contents.transcript(&run)?,
+            None => None,
+        };
+        let view = view.with_content(transcript);
         if self.json {
-            output::json(&view)
-        } else {
-            runs::print(&view).and_then(|()| timeline.print())
+            return output::json(&view);
         }
+        runs::print(&view)?;
+        timeline.print()
     }
 
     pub(super) fn fleet(&mut self) -> Result<()> {
-        let (mut replay, mut timeline) =
-            (self.history.replay(&[Hosted::of::<Fleet>()])?, Timeline::default());
+        let mut replay = self.history.replay(&[Hosted::of::<Fleet>()])?;
+        let mut timeline = Timeline::default();
         let last = self.read(|entry| {
             let is_traffic = matches!(
                 entry.event,
@@ -179,20 +199,22 @@ impl Reading {
             Some(Until::Record(_)) => last,
             None => now(),
         };
-        let (reader, generation) =
-            (replay.reader()?, replay.state().0.context("no policy was in force by then")?);
-        let profiles = self.history.settings(generation).map(|it| it.profiles).unwrap_or_default();
-        let agents = generation.policy().agents.iter().map(|(name, it)| {
-            Fleet::agent(&reader, generation, (name, it, profiles.get(name)), at)
+        let reader = replay.reader()?;
+        let (generation, _) = replay.state();
+        let generation = generation.context("no policy was in force by then")?;
+        let profiles =
+            self.history.settings(generation).map(|settings| settings.profiles).unwrap_or_default();
+        let agents = generation.policy().agents.iter().map(|(name, policy)| {
+            Fleet::agent(&reader, generation, (name, policy, profiles.get(name)), at)
         });
         let fleet = AgentList {
             config: Some(ConfigStatus::without_files(Some(generation))),
             agents: agents.collect::<Result<_, _>>()?,
         };
         if self.json {
-            output::json(&fleet)
-        } else {
-            agents::print_list(&fleet).and_then(|()| timeline.print())
+            return output::json(&fleet);
         }
+        agents::print_list(&fleet)?;
+        timeline.print()
     }
 }

@@ -1,4 +1,4 @@
-//! What a draft policy would have decided.
+//! `talon replay what-if` reports what a draft policy would have decided.
 
 use anyhow::{Context as _, Result, ensure};
 use talon_config::Installation;
@@ -10,78 +10,92 @@ use super::Reading;
 use crate::context::{Context, discover};
 use crate::output::{self, money, say, spend, table};
 
-/// Here `--config` names the draft, so the log is that of the configuration which is found without
-/// it, or else the draft's own.
+/// Finds the installation whose log is replayed. Here `--config` names the draft, so the log is
+/// that of the configuration which is found without it, or else the draft's own.
 pub(super) fn installation(context: &Context) -> Result<Installation> {
-    let has_log =
-        |it: &Installation| it.postgres_url.is_some() || DataDir::new(&it.data_dir).has_log();
-    Ok(discover(None, None)
-        .installation()
-        .ok()
-        .filter(has_log)
-        .map_or_else(|| context.sources.installation(), Ok)?)
+    if let Ok(live) = discover(None, None).installation()
+        && (live.postgres_url.is_some() || DataDir::new(&live.data_dir).has_log())
+    {
+        return Ok(live);
+    }
+    Ok(context.sources.installation()?)
 }
 
 fn print(report: &Report) -> Result<()> {
-    let (currency, Report { unchanged, changed, undeterminable, .. }) = (&report.currency, report);
+    let Report { unchanged, changed, undeterminable, .. } = report;
     say(format_args!(
         "Under the draft: {unchanged} unchanged, {changed} changed, {undeterminable} undeterminable."
     ))?;
-    let instead = spend(report.spend.draft, report.spend.estimated, currency);
-    say(format_args!(
-        "Spend: {} as recorded, {instead} under the draft.\n",
-        money(report.spend.recorded, &report.recorded_currency)
-    ))?;
-    let agents = || {
-        report
-            .agents
-            .iter()
-            .map(|(name, it)| (if name.is_empty() { "(none)" } else { name }.to_owned(), it))
-    };
-    let totals = agents().map(|(name, it)| {
-        let [unchanged, changed, undeterminable] =
-            [it.unchanged, it.changed, it.undeterminable].map(|it| it.to_string());
+    let recorded = money(report.spend.recorded, &report.recorded_currency);
+    let instead = spend(report.spend.draft, report.spend.estimated, &report.currency);
+    say(format_args!("Spend: {recorded} as recorded, {instead} under the draft.\n"))?;
+    print_totals(report)?;
+    if changed + undeterminable > 0 {
+        say("")?;
+        print_reasons(report)?;
+    }
+    Ok(())
+}
+
+fn print_totals(report: &Report) -> Result<()> {
+    let rows = report.agents.iter().map(|(name, agent)| {
         [
-            name,
-            unchanged,
-            changed,
-            undeterminable,
-            money(it.spend.recorded, &report.recorded_currency),
-            money(it.spend.draft, currency),
+            agent_label(name),
+            agent.unchanged.to_string(),
+            agent.changed.to_string(),
+            agent.undeterminable.to_string(),
+            money(agent.spend.recorded, &report.recorded_currency),
+            money(agent.spend.draft, &report.currency),
         ]
     });
-    table(
-        ["agent", "unchanged", "changed", "undeterminable", "spent", "under the draft"],
-        totals,
-        "The log has no verdict.",
-    )?;
-    if changed + undeterminable == 0 {
-        return Ok(());
-    }
-    let reasons = agents().flat_map(|(name, agent)| {
-        agent.reasons.iter().map(move |it| {
-            let instead = if it.result == "changed" {
-                it.reason.clone()
+    let header = ["agent", "unchanged", "changed", "undeterminable", "spent", "under the draft"];
+    table(header, rows, "The log has no verdict.")
+}
+
+fn print_reasons(report: &Report) -> Result<()> {
+    let mut rows = Vec::new();
+    for (name, agent) in &report.agents {
+        for group in &agent.reasons {
+            let instead = if group.result == "changed" {
+                group.reason.clone()
             } else {
-                format!("{}: {}", it.result, it.reason)
+                format!("{}: {}", group.result, group.reason)
             };
-            let example = output::list(
-                it.examples.first().map(|it| format!("{} {}", it.evidence_id, it.subject)),
-            );
-            [name.clone(), it.count.to_string(), it.was.clone(), instead, example]
-        })
-    });
-    say("").and_then(|()| table(["agent", "count", "was", "would be", "example"], reasons, ""))
+            let example = match group.examples.first() {
+                Some(example) => format!("{} {}", example.evidence_id, example.subject),
+                None => String::new(),
+            };
+            rows.push([
+                agent_label(name),
+                group.count.to_string(),
+                group.was.clone(),
+                instead,
+                example,
+            ]);
+        }
+    }
+    table(["agent", "count", "was", "would be", "example"], rows, "")
+}
+
+/// A verdict on a caller that was never identified has no agent's name.
+fn agent_label(name: &str) -> String {
+    if name.is_empty() { "(none)" } else { name }.to_owned()
 }
 
 impl Reading {
     pub(super) fn what_if(&mut self, context: &Context, fail_on_change: bool) -> Result<()> {
         context.named_config().context("name the draft's configuration file with --config")?;
-        let (policy, contents) = (self.history.draft(context.config()?), self.history.contents());
-        let arguments = |intent: &Intent| Some(contents.as_ref()?.arguments(intent).ok()??.0);
+        let policy = self.history.draft(context.config()?);
+        let contents = self.history.contents();
+        // Arguments that are erased or unreadable make a verdict undeterminable, which the report says.
+        let arguments = |intent: &Intent| {
+            let (arguments, _non_material) = contents.as_ref()?.arguments(intent).ok()??;
+            Some(arguments)
+        };
         let mut what_if = WhatIf::new(self.history.replay(&[])?, policy, &arguments);
         self.read(|entry| Ok(what_if.apply(entry)?))?;
         let report = what_if.into_report();
+        // A change must fail the command even if the output is closed, so this result waits.
         let printed = if self.json { output::json(&report) } else { print(&report) };
         let Report { changed, undeterminable, .. } = report;
         ensure!(
