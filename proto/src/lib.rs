@@ -22,7 +22,7 @@ pub use openshell::extension::v1::*;
 pub use openshell::middleware::v1::*;
 pub use startup::{Registration, manifest_faults};
 
-/// The most that a registration or a binding may name.
+/// The largest payload limit that a registration or a binding may name.
 pub const PAYLOAD_BYTES_MAX: u64 = 4 * 1024 * 1024;
 /// A result with more findings is a failure of the stage, whatever its decision.
 pub const FINDINGS_MAX: usize = 32;

@@ -10,11 +10,16 @@ const CONTRACT: &str = "openshell.supervisor-middleware.contract";
 const TEXT_BYTES_MAX: usize = 128;
 const CAPABILITIES_MAX: usize = 128;
 
+/// Why two peers cannot work together. Its text starts with a stable code.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Mismatch {
+    /// The other peer sent no metadata, or no protocol version in it.
     MetadataMissing,
+    /// The major versions of the protocol differ.
     Version,
+    /// One peer does not support a capability that the other requires.
     CapabilityMissing,
+    /// A name, a version or a list of capabilities is malformed.
     MetadataInvalid,
 }
 
@@ -38,7 +43,7 @@ impl fmt::Display for Mismatch {
     }
 }
 
-/// The metadata of a peer that supports and requires the contract, and nothing else.
+/// Returns the metadata of a peer that supports and requires the contract, and nothing else.
 pub fn peer(name: &str, version: &str) -> PeerMetadata {
     PeerMetadata {
         protocol_version: Some(ProtocolVersion { major: PROTOCOL_MAJOR, minor: 0 }),
@@ -68,22 +73,28 @@ fn is_capability_list(list: &[String]) -> bool {
         && list.iter().collect::<BTreeSet<_>>().len() == list.len()
 }
 
-/// Whether a [`peer`] can work with the sender of this metadata.
+fn is_well_formed(metadata: &PeerMetadata) -> bool {
+    is_text(&metadata.implementation_name)
+        && is_text(&metadata.implementation_version)
+        && is_capability_list(&metadata.supported_capabilities)
+        && is_capability_list(&metadata.required_capabilities)
+}
+
+/// Checks that a [`peer`] can work with the sender of this metadata. The error is the first
+/// mismatch, in the order of version, form and capabilities.
 pub fn check_peer(other: Option<&PeerMetadata>) -> Result<(), Mismatch> {
     let other = other.ok_or(Mismatch::MetadataMissing)?;
-    let (supported, required) = (&other.supported_capabilities, &other.required_capabilities);
-    let texts = [&other.implementation_name, &other.implementation_version];
-    if other.protocol_version.ok_or(Mismatch::MetadataMissing)?.major != PROTOCOL_MAJOR {
-        Err(Mismatch::Version)
-    } else if !(texts.into_iter().all(|it| is_text(it))
-        && is_capability_list(supported)
-        && is_capability_list(required))
-    {
-        Err(Mismatch::MetadataInvalid)
-    } else if !supported.iter().any(|it| it == CONTRACT) || required.iter().any(|it| it != CONTRACT)
-    {
-        Err(Mismatch::CapabilityMissing)
-    } else {
-        Ok(())
+    let version = other.protocol_version.ok_or(Mismatch::MetadataMissing)?;
+    if version.major != PROTOCOL_MAJOR {
+        return Err(Mismatch::Version);
     }
+    if !is_well_formed(other) {
+        return Err(Mismatch::MetadataInvalid);
+    }
+    let supports_contract = other.supported_capabilities.iter().any(|name| name == CONTRACT);
+    let requires_more = other.required_capabilities.iter().any(|name| name != CONTRACT);
+    if !supports_contract || requires_more {
+        return Err(Mismatch::CapabilityMissing);
+    }
+    Ok(())
 }

@@ -11,6 +11,7 @@ use bytes::Bytes;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 
+/// An HTTP request as it reached a stand-in.
 #[derive(Debug, Clone)]
 pub struct Received {
     pub uri: Uri,
@@ -19,13 +20,16 @@ pub struct Received {
 }
 
 impl Received {
+    /// Returns the header's first value, or an empty string if it is absent or not text.
     pub fn header(&self, name: &str) -> &str {
         self.headers.get(name).and_then(|value| value.to_str().ok()).unwrap_or_default()
     }
 }
 
+/// What a [`Destination`] does with one request.
 #[derive(Debug, Clone)]
 pub enum Act {
+    /// Answers with this status and body.
     Reply(u16, String),
     /// Takes the request, and never answers.
     Hang,
@@ -33,42 +37,48 @@ pub enum Act {
     BreakOff,
 }
 
+/// An HTTP server on loopback that serves until the runtime ends. Clones share its state.
 #[derive(Clone)]
 pub struct Destination {
+    /// The URL to put in a catalog or a webhook. Every other path is answered too.
     pub url: String,
     received: watch::Sender<Vec<Received>>,
     script: Arc<Mutex<VecDeque<Act>>>,
 }
 
 impl Destination {
+    /// Starts on a free port.
     pub async fn start() -> anyhow::Result<Self> {
         Self::on(TcpListener::bind("127.0.0.1:0").await?)
     }
 
+    /// Starts on a listener that the caller has bound.
     pub fn on(listener: TcpListener) -> anyhow::Result<Self> {
         let url = format!("http://{}/in", listener.local_addr()?);
         let destination = Self { url, received: watch::Sender::default(), script: Arc::default() };
-        tokio::spawn(
-            axum::serve(listener, Router::new().fallback(receive).with_state(destination.clone()))
-                .into_future(),
-        );
+        let router = Router::new().fallback(receive).with_state(destination.clone());
+        tokio::spawn(axum::serve(listener, router).into_future());
         Ok(destination)
     }
 
-    /// What it does with the next requests. After them, it answers 201.
+    /// Locks the queue of what it does with the next requests. When that is empty, it answers 201.
     pub fn script(&self) -> MutexGuard<'_, VecDeque<Act>> {
         self.script.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
+    /// Returns the requests so far, the oldest first.
     pub fn received(&self) -> Vec<Received> {
         self.received.borrow().clone()
     }
 
+    /// Returns how many requests have arrived, answered or not.
     pub fn count(&self) -> usize {
         self.received.borrow().len()
     }
 
+    /// Waits until at least `count` requests have arrived. It has no timeout.
     pub async fn has_received(&self, count: usize) {
+        // The wait fails only if the sender is gone, and `self` holds it.
         self.received.subscribe().wait_for(|all| all.len() >= count).await.ok();
     }
 }
@@ -81,16 +91,21 @@ async fn receive(
 ) -> Response<Body> {
     let act = destination.script().pop_front();
     destination.received.send_modify(|all| all.push(Received { uri, headers, body }));
-    let (status, body) = match act.unwrap_or(Act::Reply(201, r#"{"id":"rf-1"}"#.into())) {
-        Act::Reply(status, body) => (status, Body::from(body)),
+    let mut response = match act.unwrap_or(Act::Reply(201, r#"{"id":"rf-1"}"#.into())) {
+        Act::Reply(status, body) => response_with(status, Body::from(body)),
         Act::Hang => std::future::pending().await,
-        Act::BreakOff => (
-            201,
-            Body::from_stream(tokio_stream::iter([Ok("{"), Err(std::io::Error::other("broken"))])),
-        ),
+        Act::BreakOff => {
+            let pieces = tokio_stream::iter([Ok("{"), Err(std::io::Error::other("broken"))]);
+            response_with(201, Body::from_stream(pieces))
+        }
     };
+    // With this header, any scripted 3xx status is a redirect that a client could follow.
+    response.headers_mut().insert("location", axum::http::HeaderValue::from_static("/elsewhere"));
+    response
+}
+
+fn response_with(status: u16, body: Body) -> Response<Body> {
     let mut response = Response::new(body);
     *response.status_mut() = StatusCode::from_u16(status).unwrap_or_default();
-    response.headers_mut().insert("location", axum::http::HeaderValue::from_static("/elsewhere"));
     response
 }

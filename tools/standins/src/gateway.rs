@@ -6,6 +6,7 @@ use serde_json::{Value, json};
 
 use crate::{random, random_id};
 
+/// Signs supervisors' tokens with one Ed25519 key. Clones share the key.
 #[derive(Clone)]
 pub struct Gateway {
     kid: String,
@@ -13,25 +14,31 @@ pub struct Gateway {
 }
 
 impl Gateway {
+    /// The `iss` claim of its tokens, which is that of a gateway with the default id.
     pub const ISSUER: &str = "openshell-gateway:openshell";
+    /// The `aud` claim of its tokens, which is that of a middleware named `talon`.
     pub const AUDIENCE: &str = "urn:openshell:extension:middleware:talon";
 
-    /// With a new random key.
+    /// Makes a gateway with a new random key, which it publishes under the id `kid`.
     pub fn new(kid: &str) -> Self {
         Self { kid: kid.into(), key: SigningKey::from_bytes(&random()) }
     }
 
+    /// Returns its public key as a JSON Web Key Set.
     pub fn jwks(&self) -> String {
-        let (kid, x) = (&self.kid, BASE64.encode(self.key.verifying_key()));
+        let kid = &self.kid;
+        let x = BASE64.encode(self.key.verifying_key());
         let key = json!({"kty": "OKP", "crv": "Ed25519", "alg": "EdDSA", "use": "sig", "kid": kid, "x": x});
         json!({ "keys": [key] }).to_string()
     }
 
+    /// Issues a token for the sandbox's supervisor that is valid for 15 minutes.
     pub fn token(&self, sandbox: &str) -> String {
         self.token_with(sandbox, |_, _| {})
     }
 
-    /// A supervisor's token, signed after `change` has had its header and claims.
+    /// Issues a token as [`Gateway::token`] does. `change` may edit its header and its claims
+    /// before they are signed.
     pub fn token_with(&self, sandbox: &str, change: impl FnOnce(&mut Value, &mut Value)) -> String {
         let now = jiff::Timestamp::now().as_second();
         let mut header = json!({"alg": "EdDSA", "typ": "openshell-ext+jwt", "kid": self.kid});

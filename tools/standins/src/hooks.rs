@@ -21,38 +21,53 @@ const UNIT_BYTES_MAX: usize = 64 * 1024;
 /// What a sandbox gets of a response.
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Delivery {
+    /// The bytes that Talon passed or put in their place.
     pub body: Vec<u8>,
-    /// The reason code. If some of the body came first, the connection was cut.
+    /// The reason code, if Talon blocked the response. If some of the body came first, the
+    /// connection was cut.
     pub blocked: Option<String>,
 }
 
-/// One response on its way.
+/// One response on its way through the hook. An error from a method is a failure of the stage.
 pub struct ResponseStage {
     events: mpsc::UnboundedSender<HttpResponseEvent>,
     results: Streaming<HttpResponseEventResult>,
-    /// `None` once the stage has left.
+    /// How Talon is shown the body. It is `None` once Talon takes no further part.
     pub mode: Option<Mode>,
     sequence: u64,
     limit_bytes: usize,
+    /// The body so far, while Talon waits to see all of it.
     held: Vec<u8>,
+    /// What the sandbox has been given so far.
     pub delivery: Delivery,
 }
 
+/// Returns the ways in which the contract lets a middleware see the body of this response.
 fn permitted_modes(preflight: &HttpResponsePreflight) -> Vec<Mode> {
-    let value =
-        |name| preflight.headers.iter().find(|it| it.name == name).map_or("", |it| &it.value);
-    let has_only_a_head = preflight.target.iter().any(|it| it.method == "HEAD")
+    let header = |name| {
+        let found = preflight.headers.iter().find(|header| header.name == name);
+        found.map_or("", |header| &header.value)
+    };
+    let has_only_a_head = preflight.target.as_ref().is_some_and(|target| target.method == "HEAD")
         || matches!(preflight.status_code, 204 | 206 | 304)
-        || value("cache-control").contains("no-transform")
-        || !matches!(value("content-encoding"), "" | "identity");
-    let is_endless = value("content-type").starts_with("text/event-stream")
-        || value("content-length").parse().is_ok_and(|it: u64| it > preflight.max_payload_bytes);
-    let modes = [Mode::HeadersOnly, Mode::StreamBytes, Mode::WholeBodyBytes];
-    modes[..if has_only_a_head { 1 } else { 3 - usize::from(is_endless) }].into()
+        || header("cache-control").contains("no-transform")
+        || !matches!(header("content-encoding"), "" | "identity");
+    let cannot_be_held = header("content-type").starts_with("text/event-stream")
+        || header("content-length")
+            .parse()
+            .is_ok_and(|bytes: u64| bytes > preflight.max_payload_bytes);
+    if has_only_a_head {
+        vec![Mode::HeadersOnly]
+    } else if cannot_be_held {
+        vec![Mode::HeadersOnly, Mode::StreamBytes]
+    } else {
+        vec![Mode::HeadersOnly, Mode::StreamBytes, Mode::WholeBodyBytes]
+    }
 }
 
 impl Supervisor {
-    /// Shows Talon the head of the response to a request. An error is a failure of the stage.
+    /// Shows Talon the head of a response. The first argument is the request that it answers, with
+    /// the supervisor's token. An error is a failure of the stage.
     pub async fn begin_response(
         &self,
         (request, token): (&HttpRequestEvaluation, Option<&str>),
@@ -71,7 +86,7 @@ impl Supervisor {
             ..Default::default()
         };
         let modes = permitted_modes(&preflight);
-        preflight.permitted_body_modes = modes.iter().map(|it| (*it).into()).collect();
+        preflight.permitted_body_modes = modes.iter().map(|mode| (*mode).into()).collect();
         let (events, sent) = mpsc::unbounded_channel();
         let mut client = HttpResponsePreReturnClient::new(self.channel.clone())
             .max_decoding_message_size(MESSAGE_BYTES_MAX);
@@ -79,10 +94,15 @@ impl Supervisor {
             .evaluate(with_token(UnboundedReceiverStream::new(sent), token))
             .await?
             .into_inner();
-        let (limit_bytes, (held, delivery)) =
-            (preflight.max_payload_bytes as usize, Default::default());
-        let mut stage =
-            ResponseStage { events, results, mode: None, sequence: 0, limit_bytes, held, delivery };
+        let mut stage = ResponseStage {
+            events,
+            results,
+            mode: None,
+            sequence: 0,
+            limit_bytes: preflight.max_payload_bytes as usize,
+            held: Vec::new(),
+            delivery: Delivery::default(),
+        };
         let Answer::PreflightResult(result) = stage.ask(Event::Preflight(preflight.into())).await?
         else {
             bail!("the preflight got another kind of result")
@@ -91,15 +111,19 @@ impl Supervisor {
         match result.action.context("the result has no action")? {
             HeadAction::Skip(_) => stage.end(End::StageSkipped),
             HeadAction::BlockDelivery(_) => stage.block(result.reason_code),
-            HeadAction::Inspect(it) => {
-                ensure!(modes.contains(&it.body_mode()), "that mode is not permitted");
-                stage.mode = Some(it.body_mode()).filter(|it| *it != Mode::HeadersOnly);
+            HeadAction::Inspect(inspect) => {
+                let mode = inspect.body_mode();
+                ensure!(modes.contains(&mode), "that mode is not permitted");
+                if mode != Mode::HeadersOnly {
+                    stage.mode = Some(mode);
+                }
             }
         }
         Ok(stage)
     }
 
-    /// Takes a provider's response through the hook.
+    /// Takes a provider's whole response through the hook. `asked` is the request that it answers,
+    /// with the supervisor's token.
     pub async fn deliver(
         &self,
         asked: (&HttpRequestEvaluation, Option<&str>),
@@ -108,17 +132,17 @@ impl Supervisor {
         let headers = response
             .headers()
             .iter()
-            .map(|(name, it)| (name.as_str(), it.to_str().unwrap_or_default()));
-        let mut stage = self
-            .begin_response(asked, response.status().as_u16(), headers.collect::<Vec<_>>())
-            .await?;
+            .map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default()))
+            .collect::<Vec<_>>();
+        let mut stage = self.begin_response(asked, response.status().as_u16(), headers).await?;
         while let Some(chunk) = response.chunk().await? {
             stage.send(&chunk).await?;
         }
         stage.finish().await
     }
 
-    /// `Err` inside holds the reason code of a refused preflight.
+    /// Shows Talon a WebSocket's upgrade. The inner `Err` holds the reason code of a denial, and
+    /// the outer one is a failure of the stage.
     pub async fn open_socket(
         &self,
         upgrade: HttpRequestEvaluation,
@@ -143,12 +167,9 @@ impl Supervisor {
         else {
             bail!("the preflight got another kind of result")
         };
-        stage
-            .events
-            .send(WebSocketSessionEvent {
-                event: Some(SocketEvent::SessionStart(Default::default())),
-            })
-            .ok();
+        let start = SocketEvent::SessionStart(Default::default());
+        // Talon may have closed the stream after a denial, and this event gets no answer anyway.
+        stage.events.send(WebSocketSessionEvent { event: Some(start) }).ok();
         match decision.action() {
             WebSocketPreflightAction::Inspect => Ok(Ok(stage)),
             WebSocketPreflightAction::Deny => Ok(Err(decision.reason_code)),
@@ -160,11 +181,17 @@ impl Supervisor {
 impl ResponseStage {
     async fn ask(&mut self, event: Event) -> Result<Answer> {
         self.events.send(HttpResponseEvent { event: Some(event) })?;
-        self.results.message().await?.and_then(|it| it.result).context("the stream closed")
+        self.results
+            .message()
+            .await?
+            .and_then(|message| message.result)
+            .context("the stream closed")
     }
 
+    /// Tells Talon that the response has ended. Later bytes are not shown to it.
     pub fn end(&mut self, reason: End) {
         let end = Event::SessionEnd(MiddlewareSessionEnd { reason: reason.into() });
+        // If Talon has closed the stream, there is no one left to tell.
         self.events.send(HttpResponseEvent { event: Some(end) }).ok();
         self.mode = None;
     }
@@ -174,6 +201,7 @@ impl ResponseStage {
         self.end(End::MiddlewareDenial);
     }
 
+    /// Shows Talon one unit of the body, and delivers what it answers.
     async fn unit(&mut self, bytes: Vec<u8>, end_of_stream: bool) -> Result<()> {
         self.sequence += 1;
         let payload = Some(http_response_body_unit::Payload::Data(bytes.clone()));
@@ -199,6 +227,7 @@ impl ResponseStage {
         Ok(())
     }
 
+    /// Takes the next bytes from the provider. They are dropped if the response is blocked.
     pub async fn send(&mut self, bytes: &[u8]) -> Result<()> {
         for unit in bytes.chunks(UNIT_BYTES_MAX.min(self.limit_bytes)) {
             match self.mode {
@@ -212,6 +241,7 @@ impl ResponseStage {
         Ok(())
     }
 
+    /// Ends the body, sends the trailers, and returns what the sandbox has got.
     pub async fn finish(mut self) -> Result<Delivery> {
         if self.mode.is_some() {
             let held = std::mem::take(&mut self.held);
@@ -229,6 +259,7 @@ impl ResponseStage {
     }
 }
 
+/// An open WebSocket whose outgoing text messages Talon inspects.
 pub struct SocketStage {
     events: mpsc::UnboundedSender<WebSocketSessionEvent>,
     results: Streaming<WebSocketSessionEventResult>,
@@ -238,10 +269,15 @@ pub struct SocketStage {
 impl SocketStage {
     async fn ask(&mut self, event: SocketEvent) -> Result<SocketAnswer> {
         self.events.send(WebSocketSessionEvent { event: Some(event) })?;
-        self.results.message().await?.and_then(|it| it.result).context("the stream closed")
+        self.results
+            .message()
+            .await?
+            .and_then(|message| message.result)
+            .context("the stream closed")
     }
 
-    /// The text that goes on to the provider, or the reason code with which the socket closes.
+    /// Returns the text that goes on to the provider. The inner `Err` holds the reason code with
+    /// which the socket closes, and the outer one is a failure of the stage.
     pub async fn send(&mut self, text: &str) -> Result<Result<String, String>> {
         // Binary messages take numbers too, and are never shown.
         self.sequence += 2;

@@ -35,13 +35,13 @@ fn random<const BYTES: usize>() -> [u8; BYTES] {
     bytes
 }
 
-/// Shaped like a UUID, as OpenShell's ids are.
+/// Returns a random id in the shape of a UUID, as OpenShell's ids are.
 fn random_id() -> String {
     let hex = hex::encode(random::<16>());
     [&hex[..8], &hex[8..12], &hex[12..16], &hex[16..20], &hex[20..]].join("-")
 }
 
-/// A client for plain HTTP on loopback.
+/// Returns a client for plain HTTP on loopback. It ignores proxy settings and trusts no CA.
 pub fn http() -> reqwest::Client {
     let client = reqwest::Client::builder().no_proxy().tls_certs_only([]).build();
     client.expect("a client with no roots and no proxy needs nothing from the system")

@@ -1,5 +1,5 @@
 //! What a careless or greedy caller does to a server: it starts things and does not finish them.
-//! Each function gives what keeps the nuisance up, and dropping that ends it.
+//! Each function returns what keeps the nuisance up, and dropping that ends it.
 
 use std::convert::Infallible;
 use std::net::SocketAddr;
@@ -20,12 +20,13 @@ use crate::Supervisor;
 const EVALUATE: &str = "/openshell.middleware.v1.SupervisorMiddleware/EvaluateHttpRequest";
 static ZEROS: [u8; 64 * 1024] = [0; _];
 
-/// The address in a server's URL.
+/// Returns the address in a URL such as a [`crate::Server`]'s, which has an IP address and no path.
 pub fn address_of(url: &str) -> Result<SocketAddr> {
-    Ok(url.split_once("://").context("a URL has a scheme")?.1.parse()?)
+    let (_scheme, address) = url.split_once("://").context("a URL has a scheme")?;
+    Ok(address.parse()?)
 }
 
-/// A connection whose kernel takes little of an answer that is not read.
+/// Opens a connection whose kernel buffer takes little of an answer that is not read.
 async fn connect(to: SocketAddr) -> Result<TcpStream> {
     let socket = TcpSocket::new_v4()?;
     socket.set_recv_buffer_size(16 * 1024)?;
@@ -46,7 +47,8 @@ pub async fn leave_unread(to: SocketAddr, call: &str, key: &str, body: &str) -> 
     Ok(stream)
 }
 
-/// Announces a body of one length, and sends only the other.
+/// Announces a body of `announced_bytes`, and sends only `sent_bytes` of it. `call` is a method and
+/// a path, and `key` is the bearer token.
 pub async fn stall_upload(
     to: SocketAddr,
     (call, key): (&str, &str),
@@ -74,14 +76,15 @@ fn zeros(bytes: usize) -> impl Iterator<Item = Bytes> {
 }
 
 impl Supervisor {
-    /// Announces an evaluation of one length, and sends only the other. It gives the reason code of
-    /// the answer, if one comes.
+    /// Announces an evaluation of `announced_bytes`, and sends only `sent_bytes` of it. Returns the
+    /// reason code of the answer, if one comes.
     pub async fn stall_evaluation(
         &self,
         token: Option<&str>,
         announced_bytes: u32,
         sent_bytes: usize,
     ) -> Result<String> {
+        // A gRPC message starts with a byte for compression and four bytes for its length.
         let prefix = Bytes::from([&[0][..], &announced_bytes.to_be_bytes()].concat());
         let parts = tokio_stream::iter([prefix].into_iter().chain(zeros(sent_bytes)));
         let endless = parts.chain(tokio_stream::pending()).map(Ok::<_, Infallible>);

@@ -23,12 +23,13 @@ use crate::{Dialect, Received, Turn};
 
 const EVENTS: (&str, &str) = ("content-type", "text/event-stream");
 
+/// What a [`Provider`] does with one request.
 pub enum Reply {
-    /// In the request's dialect, and streamed if it asks for that.
+    /// Answers in the request's dialect, and streams if the request asks for that.
     Turn(Turn),
-    /// A status, headers and a body.
+    /// Answers with this status, these headers and this body.
     Raw(u16, Vec<(&'static str, &'static str)>, Bytes),
-    /// A stream of what is sent here. An empty text breaks the connection.
+    /// Streams each text that is sent here. An empty text breaks the connection.
     Live(mpsc::UnboundedReceiver<String>),
     /// Takes the request, and never answers.
     Hang,
@@ -41,15 +42,18 @@ impl From<Turn> for Reply {
 }
 
 impl Reply {
+    /// Returns a reply with this status and a JSON body.
     pub fn json(status: u16, body: &Value) -> Self {
         Self::Raw(status, vec![("content-type", "application/json")], body.to_string().into())
     }
 
+    /// Returns a 200 reply whose body is this text, labelled as server-sent events.
     pub fn events(text: impl Into<Bytes>) -> Self {
         Self::Raw(200, vec![EVENTS], text.into())
     }
 }
 
+/// An HTTP server on loopback that serves until the runtime ends. Clones share its state.
 #[derive(Clone)]
 pub struct Provider {
     pub address: SocketAddr,
@@ -62,42 +66,48 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 }
 
 impl Provider {
-    /// A program in another process can script it by posting a turn to `/script`.
+    /// Starts on a free port. A program in another process can script it by posting a [`Turn`] to
+    /// `/script`.
     pub async fn start() -> anyhow::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
-        let (received, script) = Default::default();
-        let provider = Self { address: listener.local_addr()?, received, script };
-        let script = async |State(it): State<Self>, Json(turn): Json<Turn>| it.will(turn);
+        let address = listener.local_addr()?;
+        let provider = Self { address, received: Arc::default(), script: Arc::default() };
+        let script =
+            async |State(provider): State<Self>, Json(turn): Json<Turn>| provider.will(turn);
         let router = Router::new()
             .route("/script", post(script))
             .fallback(receive)
             .layer(DefaultBodyLimit::disable());
+        // If the option cannot be set, small events only arrive a little later.
         let listener = listener.tap_io(|stream| _ = stream.set_nodelay(true));
         tokio::spawn(axum::serve(listener, router.with_state(provider.clone())).into_future());
         Ok(provider)
     }
 
-    /// Adds to what it does with the next requests. After them, it says "Done."
+    /// Queues the reply to a later request. When the queue is empty, it says "Done."
     pub fn will(&self, reply: impl Into<Reply>) {
         locked(&self.script).push_back(reply.into());
     }
 
+    /// Queues a [`Reply::Live`], and returns its sender. Dropping that ends the stream cleanly.
     pub fn will_stream(&self) -> mpsc::UnboundedSender<String> {
         let (events, live) = mpsc::unbounded_channel();
         self.will(Reply::Live(live));
         events
     }
 
+    /// Locks the requests so far, the oldest first. New requests wait while the guard is held.
     pub fn received(&self) -> MutexGuard<'_, Vec<Received>> {
         locked(&self.received)
     }
 
-    /// What it has received, and what it was still to answer.
+    /// Forgets the requests that it has received, and the replies that are still queued.
     pub fn forget(&self) {
         self.received().clear();
         locked(&self.script).clear();
     }
 
+    /// Returns how many requests have arrived since the last [`Provider::forget`].
     pub fn count(&self) -> usize {
         self.received().len()
     }
@@ -109,14 +119,14 @@ async fn receive(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    let (asked, dialect) =
-        (serde_json::from_slice::<Value>(&body).unwrap_or_default(), Dialect::at(uri.path()));
-    let streams = asked["stream"] == true || uri.path().ends_with(":streamGenerateContent");
+    let request = serde_json::from_slice::<Value>(&body).unwrap_or_default();
+    let dialect = Dialect::at(uri.path());
+    let streams = request["stream"] == true || uri.path().ends_with(":streamGenerateContent");
     provider.received().push(Received { uri, headers, body });
     let reply = locked(&provider.script).pop_front();
     match reply.unwrap_or_else(|| Turn::default().into()) {
         Reply::Turn(turn) if streams => {
-            let events = dialect.events(&turn, asked["stream_options"]["include_usage"] == true);
+            let events = dialect.events(&turn, request["stream_options"]["include_usage"] == true);
             ([EVENTS], Body::from_stream(tokio_stream::iter(events).map(io::Result::Ok)))
                 .into_response()
         }
@@ -128,9 +138,10 @@ async fn receive(
         )
             .into_response(),
         Reply::Live(events) => {
-            let sent =
-                |it: String| if it.is_empty() { Err(io::Error::other("broken")) } else { Ok(it) };
-            ([EVENTS], Body::from_stream(UnboundedReceiverStream::new(events).map(sent)))
+            let break_if_empty = |text: String| {
+                if text.is_empty() { Err(io::Error::other("broken")) } else { Ok(text) }
+            };
+            ([EVENTS], Body::from_stream(UnboundedReceiverStream::new(events).map(break_if_empty)))
                 .into_response()
         }
         Reply::Hang => std::future::pending().await,

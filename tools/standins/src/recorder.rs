@@ -24,6 +24,7 @@ pub struct RecordedCall {
     pub reply: Vec<u8>,
 }
 
+/// The relay. Clones share its record of calls.
 #[derive(Clone)]
 pub struct Recorder {
     /// Where clients connect in place of the server.
@@ -42,7 +43,7 @@ impl Recorder {
         Ok(recorder)
     }
 
-    /// The calls so far, the oldest first.
+    /// Locks the calls so far, the oldest first. The relay waits while the guard is held.
     pub fn calls(&self) -> MutexGuard<'_, Vec<RecordedCall>> {
         self.calls.lock().unwrap_or_else(PoisonError::into_inner)
     }

@@ -1,8 +1,8 @@
-//! Request bodies.
+//! Builds request bodies for the demo, the tests and the benchmark.
 
 use serde_json::{Value, json};
 
-/// This crate's own source, as the code that an agent reads.
+/// This crate's own source serves as the code that an agent reads.
 const SOURCES: [&str; 4] = [
     include_str!("site.rs"),
     include_str!("supervisor.rs"),
@@ -10,11 +10,13 @@ const SOURCES: [&str; 4] = [
     include_str!("provider.rs"),
 ];
 
+/// Returns an OpenAI chat request with one user message.
 pub fn chat(model: &str, text: &str) -> String {
     json!({ "model": model, "messages": [{ "role": "user", "content": text }] }).to_string()
 }
 
-/// A chat request of exactly this size, with nothing to find in it.
+/// Returns a chat request of exactly this size, with nothing to find in it.
+/// It panics if `bytes` is less than the size of an empty request.
 pub fn chat_of_size(bytes: usize) -> String {
     let prose = "Our order of 12 March arrived with two of the 40 items missing. Please check \
                  the packing list, and tell me whether you will send them or refund them. ";
@@ -22,7 +24,7 @@ pub fn chat_of_size(bytes: usize) -> String {
     chat("gpt-4o-mini", &prose.repeat(room / prose.len() + 1)[..room])
 }
 
-/// A tool call and its result, as two Anthropic messages.
+/// Returns a call of the `bash` tool and its result, as two Anthropic messages.
 pub fn tool_turn(id: usize, command: &str, output: &str) -> [Value; 2] {
     let id = format!("toolu_{id:02}");
     let call =
@@ -33,7 +35,7 @@ pub fn tool_turn(id: usize, command: &str, output: &str) -> [Value; 2] {
     ]
 }
 
-/// An Anthropic request with a task, these turns and one tool.
+/// Returns an Anthropic request with a task, these turns and one tool.
 pub fn coding_agent(task: &str, turns: impl IntoIterator<Item = [Value; 2]>) -> String {
     let task = json!({ "role": "user", "content": task });
     let messages: Vec<_> = [task].into_iter().chain(turns.into_iter().flatten()).collect();
@@ -48,15 +50,19 @@ pub fn coding_agent(task: &str, turns: impl IntoIterator<Item = [Value; 2]>) -> 
     request.to_string()
 }
 
-/// A coding agent's request of at least this size: it has read source files, 100 lines at a time.
+/// Returns a request of at least this size from an agent that has read source files, 100 lines
+/// at a time.
 pub fn coding_agent_of_size(bytes: usize) -> String {
     let lines: Vec<_> = SOURCES.iter().flat_map(|source| source.lines()).collect();
     let mut size = 0;
-    let turns = lines.chunks(100).cycle().enumerate().map_while(|(id, lines)| {
-        let turn = tool_turn(id, "cat src/site.rs", &lines.join("\n"));
-        let wanted = size < bytes;
+    let mut turns = Vec::new();
+    for excerpt in lines.chunks(100).cycle() {
+        if size >= bytes {
+            break;
+        }
+        let turn = tool_turn(turns.len(), "cat src/site.rs", &excerpt.join("\n"));
         size += turn.iter().map(|message| message.to_string().len()).sum::<usize>();
-        wanted.then_some(turn)
-    });
+        turns.push(turn);
+    }
     coding_agent("Find out why the server does not start.", turns)
 }

@@ -31,8 +31,9 @@ type BodySender = mpsc::Sender<Result<Vec<u8>>>;
 /// Carries one sandbox's POST requests to one provider. Talon's response hook must be on.
 pub struct SandboxFront {
     pub supervisor: Supervisor,
-    /// Issues the sandbox's tokens.
+    /// The gateway that issues the sandbox's tokens.
     pub gateway: Gateway,
+    /// The sandbox's id, which decides the agent that Talon sees.
     pub sandbox: String,
     /// The host that Talon is told the sandbox is calling. It is never dialled.
     pub provider_host: String,
@@ -50,7 +51,7 @@ impl SandboxFront {
         Ok(address)
     }
 
-    /// The client's request, with the provider's credential in place of the client's own.
+    /// Returns the client's request, with the provider's credential in place of the client's own.
     fn sandbox_request(&self, uri: &Uri, headers: &HeaderMap, body: Bytes) -> Result<Request> {
         let mut forwarded_headers = Vec::new();
         for (name, value) in headers {
@@ -124,7 +125,7 @@ fn denial(reason_code: &str) -> Response {
     (StatusCode::FORBIDDEN, Json(body)).into_response()
 }
 
-/// The provider's status and headers. Its framing is left out, since Talon may change the body.
+/// Returns a response's status and headers without its framing, since Talon may change the body.
 pub(crate) fn head_of(response: &reqwest::Response) -> (StatusCode, HeaderMap) {
     let mut headers = response.headers().clone();
     for name in [CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING] {

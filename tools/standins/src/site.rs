@@ -17,14 +17,18 @@ const CONFIG: &str = "talon.config.yaml";
 const RESPONSES_ON: &str = "response_governance: {enabled: true}";
 const RESPONSES_OFF: &str = "response_governance: {enabled: false}";
 
+/// A directory with Talon's files and data, which is removed when this is dropped. Every file name
+/// that a method takes is relative to it.
 pub struct Site {
+    /// The gateway whose tokens this installation trusts.
     pub gateway: Gateway,
-    /// The database of a shared log.
+    /// The database of a shared log. Every command gets it as `TALON_POSTGRES_URL`.
     pub postgres_url: Option<String>,
     program: PathBuf,
     dir: TempDir,
 }
 
+/// What a command printed, and whether it exited with status 0.
 #[derive(Debug)]
 pub struct Output {
     pub success: bool,
@@ -33,7 +37,7 @@ pub struct Output {
 }
 
 impl Site {
-    /// An empty directory under `parent`.
+    /// Makes an empty directory under `parent`. Commands there run `program`.
     pub fn empty(program: &Path, parent: &Path) -> Result<Self> {
         let dir = TempDir::with_prefix_in("talon-", parent)?;
         Ok(Self {
@@ -65,10 +69,10 @@ gateway:
         Ok(self)
     }
 
-    /// With the same files and the operator's two keys, and nothing else.
+    /// Makes a second site with the same files, gateway, database and operator's keys, but no log.
     pub fn another_node(&self) -> Result<Self> {
-        let empty =
-            Self::empty(&self.program, self.dir.path().parent().unwrap_or(self.dir.path()))?;
+        let parent = self.dir.path().parent().unwrap_or(self.dir.path());
+        let empty = Self::empty(&self.program, parent)?;
         let node = Self {
             gateway: self.gateway.clone(),
             postgres_url: self.postgres_url.clone(),
@@ -101,7 +105,8 @@ gateway:
         self.run(&format!("secrets set {name}-key vault-key-of-{name}")).map(drop)
     }
 
-    /// Writes an agent's file, bound to the sandbox of the same name. `more` follows the `agent` block.
+    /// Writes an agent's file, bound to the sandbox of the same name. `more` follows the `agent`
+    /// block.
     pub fn agent(&self, name: &str, more: &str) -> Result<()> {
         let file = format!(
             "agent:
@@ -115,27 +120,31 @@ gateway:
         self.write(&format!("agents/{name}/agent.talon.yaml"), file)
     }
 
+    /// Returns the full path of a file in the site, whether or not it exists.
     pub fn path(&self, name: &str) -> PathBuf {
         self.dir.path().join(name)
     }
 
+    /// Reads a file as UTF-8.
     pub fn read(&self, name: &str) -> Result<String> {
         fs::read_to_string(self.path(name)).with_context(|| format!("cannot read {name}"))
     }
 
+    /// Writes or replaces a file, and makes its directories.
     pub fn write(&self, name: &str, content: impl AsRef<[u8]>) -> Result<()> {
         let path = self.path(name);
         fs::create_dir_all(path.parent().unwrap_or(&path))?;
         Ok(fs::write(path, content)?)
     }
 
+    /// Replaces the first `from` in the configuration file. Fails if there is none.
     pub fn edit_config(&self, from: &str, to: &str) -> Result<()> {
         let config = self.read(CONFIG)?;
         ensure!(config.contains(from), "the configuration has no `{from}`");
         self.write(CONFIG, config.replacen(from, to, 1))
     }
 
-    /// Every file below a directory, with its bytes.
+    /// Returns the full path and the bytes of every file below a directory, in the order of names.
     pub fn files(&self, dir: &str) -> Result<Vec<(PathBuf, Vec<u8>)>> {
         let mut files = Vec::new();
         for found in walkdir::WalkDir::new(self.path(dir)).sort_by_file_name() {
@@ -147,10 +156,11 @@ gateway:
         Ok(files)
     }
 
-    /// Changes one bit of the store where `text` first occurs, and says in which file and where.
+    /// Changes one bit of the store where `text` first occurs. Returns the file and the offset.
     pub fn change_a_byte(&self, text: &str) -> Result<(PathBuf, usize)> {
         for (path, mut bytes) in self.files("data/store")? {
-            if let Some(at) = bytes.windows(text.len()).position(|it| it == text.as_bytes()) {
+            if let Some(at) = bytes.windows(text.len()).position(|window| window == text.as_bytes())
+            {
                 bytes[at] ^= 1;
                 fs::write(&path, bytes)?;
                 return Ok((path.strip_prefix(self.dir.path())?.into(), at));
@@ -159,40 +169,46 @@ gateway:
         bail!("the store does not hold `{text}`")
     }
 
-    /// `talon` with these words as its arguments, out of reach of the user's own installation.
+    /// Prepares `talon` with these words as its arguments. They are split at white space, with no
+    /// quoting. The command is out of reach of the user's own installation.
     pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(&self.program);
-        for (name, _) in
-            std::env::vars_os().filter(|(name, _)| name.as_encoded_bytes().starts_with(b"TALON_"))
-        {
-            command.env_remove(name);
+        for (name, _) in std::env::vars_os() {
+            if name.as_encoded_bytes().starts_with(b"TALON_") {
+                command.env_remove(name);
+            }
         }
         command.args(words.split_whitespace()).current_dir(&self.dir).env("HOME", self.dir.path());
         command.stdin(Stdio::null()).env("TALON_DRAIN_SECONDS", "3");
-        command.envs(self.postgres_url.iter().map(|it| ("TALON_POSTGRES_URL", it)));
+        if let Some(url) = &self.postgres_url {
+            command.env("TALON_POSTGRES_URL", url);
+        }
         command
     }
 
+    /// Runs a command to its end. A command that fails is not an error here.
     pub fn try_run(&self, words: &str) -> Result<Output> {
         Output::of(&mut self.command(words))
     }
 
-    /// The standard output of a command that must succeed.
+    /// Runs a command that must succeed, and returns its standard output.
     pub fn run(&self, words: &str) -> Result<String> {
         let Output { success, stdout, stderr } = self.try_run(words)?;
         ensure!(success, "`talon {words}` failed: {stdout}{stderr}");
         Ok(stdout)
     }
 
+    /// Runs a command with `--json` added, and parses its output. The command must succeed.
     pub fn json(&self, words: &str) -> Result<Value> {
         Ok(serde_json::from_str(&self.run(&format!("{words} --json"))?)?)
     }
 
+    /// Starts a server with its API on a free port, and returns once it is ready.
     pub fn serve(&self) -> Result<Server> {
         self.serve_with(&mut self.command("serve --port 0"))
     }
 
-    /// Returns once the server says that it is ready. Its log goes to `serve.log`.
+    /// Starts this `serve` command, and returns once it is ready. Its log is added to `serve.log`.
     pub fn serve_with(&self, command: &mut Command) -> Result<Server> {
         let log = fs::File::options().create(true).append(true).open(self.path("serve.log"))?;
         let mut child = command.stdout(Stdio::piped()).stderr(log).spawn()?;
@@ -209,44 +225,51 @@ gateway:
         bail!("the server did not start: {}", self.read("serve.log")?)
     }
 
-    /// Makes later starts use this server's port, as a registration needs.
+    /// Makes later starts use this server's middleware port, as a registration needs.
     pub fn keep_port(&self, server: &Server) -> Result<()> {
         self.edit_config("127.0.0.1:0", server.middleware.trim_start_matches("https://"))
     }
 
+    /// Returns a supervisor that calls `endpoint` and trusts this site's CA.
     pub fn supervisor(&self, endpoint: &str) -> Result<Supervisor> {
         Supervisor::new(endpoint, self.read("openshell/ca.pem")?.as_bytes())
     }
 }
 
 impl Output {
+    /// Runs the command to its end. Fails if it cannot start, or prints anything but UTF-8.
     pub fn of(command: &mut Command) -> Result<Self> {
         let output = command.output()?;
-        let [stdout, stderr] = [output.stdout, output.stderr].map(String::from_utf8);
-        Ok(Self { success: output.status.success(), stdout: stdout?, stderr: stderr? })
+        Ok(Self {
+            success: output.status.success(),
+            stdout: String::from_utf8(output.stdout)?,
+            stderr: String::from_utf8(output.stderr)?,
+        })
     }
 }
 
 /// A running `talon serve`. Dropping it kills it, with no chance to tidy up.
 pub struct Server {
+    /// The URL of the REST API, with no path.
     pub rest: String,
+    /// The URL of the OpenShell middleware. It is empty if that is not enabled.
     pub middleware: String,
     child: Child,
 }
 
 impl Server {
+    /// Returns the id of the server's process.
     pub fn pid(&self) -> u32 {
         self.child.id()
     }
 
+    /// Freezes the process or lets it go on. Its connections stay open meanwhile.
     pub fn pause(&self, is_paused: bool) -> Result<()> {
-        Ok(kill_process(
-            Pid::from_child(&self.child),
-            if is_paused { Signal::STOP } else { Signal::CONT },
-        )?)
+        let signal = if is_paused { Signal::STOP } else { Signal::CONT };
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
     }
 
-    /// Asks it to shut down, and waits.
+    /// Asks the server to shut down, and waits. Fails unless it exits with status 0.
     pub async fn stop(self) -> Result<()> {
         kill_process(Pid::from_child(&self.child), Signal::TERM)?;
         let status = self.exited().await?;
@@ -254,6 +277,7 @@ impl Server {
         Ok(())
     }
 
+    /// Waits for the server to exit by itself.
     pub async fn exited(mut self) -> Result<ExitStatus> {
         Ok(tokio::task::spawn_blocking(move || self.child.wait()).await??)
     }
@@ -261,6 +285,7 @@ impl Server {
 
 impl Drop for Server {
     fn drop(&mut self) {
+        // A failure means that the process is gone already.
         self.child.kill().and_then(|()| self.child.wait()).ok();
     }
 }

@@ -24,32 +24,44 @@ const HIDDEN_HEADERS: [&str; 6] =
 /// What a process in a sandbox sends.
 #[derive(Debug, Clone)]
 pub struct Request {
-    /// Without one, each evaluation gets its own.
+    /// The request's id. Without one, each evaluation gets its own.
     pub id: Option<String>,
     pub sandbox: String,
     pub method: &'static str,
+    /// The host that Talon is told the sandbox is calling. It is never dialled.
     pub host: String,
-    /// With its query.
+    /// The path, with its query.
     pub path: String,
+    /// Each header's name, in lower case, and its value.
     pub headers: Vec<(String, String)>,
     pub body: Bytes,
 }
 
 impl Request {
+    /// Returns a POST with a JSON content type.
     pub fn post(sandbox: &str, host: &str, path: &str, body: impl Into<Bytes>) -> Self {
-        let headers = vec![("content-type".into(), "application/json".into())];
-        let (sandbox, host, path) = (sandbox.into(), host.into(), path.into());
-        Self { id: None, sandbox, method: "POST", host, path, headers, body: body.into() }
+        Self {
+            id: None,
+            sandbox: sandbox.into(),
+            method: "POST",
+            host: host.into(),
+            path: path.into(),
+            headers: vec![("content-type".into(), "application/json".into())],
+            body: body.into(),
+        }
     }
 
+    /// Returns a request for OpenAI's chat completions.
     pub fn chat(sandbox: &str, body: impl Into<Bytes>) -> Self {
         Self::post(sandbox, "api.openai.com", "/v1/chat/completions", body)
     }
 
+    /// Returns a request for Anthropic's messages.
     pub fn messages(sandbox: &str, body: impl Into<Bytes>) -> Self {
         Self::post(sandbox, "api.anthropic.com", "/v1/messages", body)
     }
 
+    /// Adds a header, beside any of the same name.
     pub fn header(mut self, name: &str, value: &str) -> Self {
         self.headers.push((name.to_lowercase(), value.into()));
         self
@@ -59,6 +71,7 @@ impl Request {
         self.clone().header("authorization", &format!("Bearer {}", Supervisor::PROVIDER_KEY))
     }
 
+    /// Returns what a supervisor shows Talon. Credentials and connection headers are left out.
     pub fn evaluation(&self) -> HttpRequestEvaluation {
         let (path, query) = self.path.split_once('?').unwrap_or((&self.path, ""));
         let shown = self.headers.iter().filter(|(name, _)| !HIDDEN_HEADERS.contains(&&**name));
@@ -89,18 +102,20 @@ impl Request {
 /// What becomes of a request under `on_error: fail_closed`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Outcome {
+    /// Talon allowed it, and it was sent on.
     Forwarded,
-    /// `middleware_denied`, with the reason code.
+    /// The sandbox gets `middleware_denied`, with this reason code.
     Denied(String),
-    /// `middleware_failed`, with the code in OpenShell's log.
+    /// The sandbox gets `middleware_failed`, and OpenShell logs this code.
     Failed(&'static str),
 }
 
-/// The one kind of mutation that Talon uses: a sound header, written over any that is there.
+/// Returns the name and value of a mutation that writes a sound header over any that is there.
+/// That is the only kind that Talon uses.
 fn written(mutation: &HeaderMutation) -> Option<(&str, &str)> {
     let Some(Operation::Write(write)) = &mutation.operation else { return None };
     let is_token = !write.name.is_empty()
-        && write.name.bytes().all(|it| it.is_ascii_lowercase() || it == b'-');
+        && write.name.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'-');
     let is_sound = is_token
         && !HIDDEN_HEADERS.contains(&&*write.name)
         && !write.value.contains(char::is_control);
@@ -111,16 +126,17 @@ fn written(mutation: &HeaderMutation) -> Option<(&str, &str)> {
 pub(crate) fn is_reason_code(code: &str) -> bool {
     let in_code = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
     code.len() <= 64
-        && code.bytes().next().is_none_or(|it| it.is_ascii_lowercase())
+        && code.bytes().next().is_none_or(|first| first.is_ascii_lowercase())
         && code.bytes().all(in_code)
 }
 
-/// The first of the contract's rules that a result breaks. They are checked before its decision.
+/// Returns the code of the first of the contract's rules that a result breaks. A supervisor checks
+/// them before it looks at the decision.
 pub fn stage_failure(result: &HttpRequestResult, limit_bytes: u64) -> Option<&'static str> {
     let metadata_bytes: usize =
         result.metadata.iter().map(|(key, value)| key.len() + value.len()).sum();
-    let findings_fit =
-        result.findings.len() <= 32 && result.findings.iter().all(|it| it.encoded_len() <= 4096);
+    let findings_fit = result.findings.len() <= 32
+        && result.findings.iter().all(|finding| finding.encoded_len() <= 4096);
     let rules = [
         (is_reason_code(&result.reason_code), "response_reason_code_invalid"),
         (result.reason.len() <= 4096, "response_reason_over_capacity"),
@@ -131,14 +147,20 @@ pub fn stage_failure(result: &HttpRequestResult, limit_bytes: u64) -> Option<&'s
         ),
         (result.decision() != Decision::Unspecified, "invalid_response_decision"),
         (result.body.len() as u64 <= limit_bytes, "response_body_over_capacity"),
-        (result.header_mutations.iter().all(|it| written(it).is_some()), "header_mutation_invalid"),
+        (
+            result.header_mutations.iter().all(|mutation| written(mutation).is_some()),
+            "header_mutation_invalid",
+        ),
     ];
     rules.into_iter().find(|(holds, _)| !holds).map(|(_, failure)| failure)
 }
 
+/// A client of Talon's middleware that fails closed. Clones share its connection.
 #[derive(Clone)]
 pub struct Supervisor {
+    /// The bare gRPC client, which applies none of the contract's checks.
     pub client: SupervisorMiddlewareClient<Channel>,
+    /// The limits that it applies. They start at the largest that the contract allows.
     pub registration: Registration,
     pub(crate) channel: Channel,
 }
@@ -147,7 +169,8 @@ impl Supervisor {
     /// The credential that OpenShell holds and Talon must never see.
     pub const PROVIDER_KEY: &str = "stand-in-provider-credential";
 
-    /// Connects when it is first used, and again whenever the connection is lost.
+    /// Makes a supervisor that trusts this CA for an https endpoint. It connects when it is first
+    /// used, and again whenever the connection is lost.
     pub fn new(endpoint: &str, ca_pem: &[u8]) -> Result<Self> {
         let mut endpoint = Endpoint::from_shared(endpoint.to_owned())?
             .connect_timeout(Duration::from_secs(5))
@@ -173,7 +196,7 @@ impl Supervisor {
         })
     }
 
-    /// The negotiation and the checks that a gateway and each supervisor make first.
+    /// Makes the negotiation and the checks with which a gateway and each supervisor start.
     pub async fn describe(&self, token: &str) -> Result<()> {
         let request =
             MiddlewareDescribeRequest { gateway: Some(peer("openshell/gateway", "0.1.3")) };
@@ -183,7 +206,8 @@ impl Supervisor {
         Ok(())
     }
 
-    /// A result that passed the contract's checks, or the code of the stage's failure.
+    /// Asks Talon about a request. Returns a result that passed the contract's checks, or the code
+    /// of the stage's failure.
     pub async fn evaluate(
         &self,
         evaluation: HttpRequestEvaluation,
@@ -192,25 +216,31 @@ impl Supervisor {
         let mut client = self.client.clone();
         let call = client.evaluate_http_request(with_token(evaluation, token));
         let answer = tokio::time::timeout(self.registration.timeout, call).await;
-        let result =
-            answer.or(Err("middleware_timeout"))?.or(Err("external_service_error"))?.into_inner();
-        stage_failure(&result, self.registration.max_payload_bytes).map_or(Ok(result), Err)
+        let result = match answer {
+            Ok(Ok(response)) => response.into_inner(),
+            Ok(Err(_)) => return Err("external_service_error"),
+            Err(_) => return Err("middleware_timeout"),
+        };
+        match stage_failure(&result, self.registration.max_payload_bytes) {
+            Some(failure) => Err(failure),
+            None => Ok(result),
+        }
     }
 
-    /// The request phase alone.
+    /// Runs the request phase alone. The provider's response is dropped without being shown to Talon.
     pub async fn send(
         &self,
         request: &Request,
         token: Option<&str>,
         provider: &Provider,
     ) -> Result<Outcome> {
-        Ok(self
-            .send_to(&request.with_provider_key(), token, &format!("http://{}", provider.address))
-            .await?
-            .0)
+        let base = format!("http://{}", provider.address);
+        let (outcome, _response) = self.send_to(&request.with_provider_key(), token, &base).await?;
+        Ok(outcome)
     }
 
-    /// Both phases.
+    /// Runs the request phase and the response phase. The delivery is empty unless the request was
+    /// forwarded.
     pub async fn exchange(
         &self,
         request: &Request,
@@ -218,15 +248,17 @@ impl Supervisor {
         provider: &Provider,
     ) -> Result<(Outcome, Delivery)> {
         let request = Request { id: Some(random_id()), ..request.with_provider_key() };
-        match self.send_to(&request, token, &format!("http://{}", provider.address)).await? {
-            (outcome, Some(response)) => {
-                Ok((outcome, self.deliver((&request.evaluation(), token), response).await?))
-            }
-            (outcome, None) => Ok((outcome, Delivery::default())),
-        }
+        let base = format!("http://{}", provider.address);
+        let (outcome, response) = self.send_to(&request, token, &base).await?;
+        let delivery = match response {
+            Some(response) => self.deliver((&request.evaluation(), token), response).await?,
+            None => Delivery::default(),
+        };
+        Ok((outcome, delivery))
     }
 
-    /// Forwards an allowed request to `base`, whatever host it names.
+    /// Asks Talon, and forwards an allowed request to the URL `base`, whatever host it names.
+    /// There is a response exactly when the outcome is [`Outcome::Forwarded`].
     pub async fn send_to(
         &self,
         request: &Request,
@@ -249,10 +281,11 @@ impl Supervisor {
             headers.retain(|(other, _)| *other != name);
             headers.push((name, value));
         }
-        let upstream = http().request(request.method.parse()?, format!("{base}{}", request.path));
-        let upstream = headers
-            .into_iter()
-            .fold(upstream, |upstream, (name, value)| upstream.header(name, value));
+        let mut upstream =
+            http().request(request.method.parse()?, format!("{base}{}", request.path));
+        for (name, value) in headers {
+            upstream = upstream.header(name, value);
+        }
         let body = if result.has_body { result.body.into() } else { request.body.clone() };
         Ok((Outcome::Forwarded, Some(upstream.body(body).send().await?)))
     }
@@ -273,7 +306,8 @@ mod tests {
     #[test]
     fn a_denial_with_a_malformed_code_is_a_failure() {
         let failure = |code: &str| {
-            let (decision, reason_code) = (Decision::Deny.into(), code.into());
+            let decision = Decision::Deny.into();
+            let reason_code = code.into();
             stage_failure(&HttpRequestResult { decision, reason_code, ..Default::default() }, 1)
         };
         assert_eq!(failure("model_not_allowed"), None);

@@ -11,16 +11,20 @@ use axum::{Json, Router};
 use serde_json::{Value, json};
 use tokio::net::TcpListener;
 
+/// The state of a [`ToolServer`], which a test may read and change.
 #[derive(Default)]
 pub struct Served {
+    /// The definitions that `tools/list` returns.
     pub tools: Vec<Value>,
     /// The bodies of the next answers to calls. After them, it says "closed".
     pub script: VecDeque<Value>,
     /// Each call's parameters, and its `Authorization`.
     pub calls: Vec<(Value, String)>,
+    /// While this is set, every request gets a 502.
     pub is_down: bool,
 }
 
+/// An MCP server on loopback that serves until the runtime ends. Clones share its state.
 #[derive(Clone)]
 pub struct ToolServer {
     pub url: String,
@@ -28,6 +32,7 @@ pub struct ToolServer {
 }
 
 impl ToolServer {
+    /// Starts on a free port, with these tool definitions.
     pub async fn start(tools: Vec<Value>) -> anyhow::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let served = Arc::new(Mutex::new(Served { tools, ..Served::default() }));
@@ -37,6 +42,7 @@ impl ToolServer {
         Ok(server)
     }
 
+    /// Locks its state. Requests wait while the guard is held.
     pub fn served(&self) -> MutexGuard<'_, Served> {
         self.served.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -45,25 +51,31 @@ impl ToolServer {
 async fn answer(
     State(server): State<ToolServer>,
     headers: HeaderMap,
-    Json(asked): Json<Value>,
+    Json(message): Json<Value>,
 ) -> Response {
     let mut served = server.served();
-    let mut body = match asked["method"].as_str() {
-        _ if served.is_down => return StatusCode::BAD_GATEWAY.into_response(),
-        _ if asked["id"].is_null() => return StatusCode::ACCEPTED.into_response(),
+    if served.is_down {
+        return StatusCode::BAD_GATEWAY.into_response();
+    }
+    // A message without an id is a notification, which gets no answer.
+    if message["id"].is_null() {
+        return StatusCode::ACCEPTED.into_response();
+    }
+    let mut body = match message["method"].as_str() {
         Some("initialize") => json!({ "result": {
             "protocolVersion": "2025-06-18", "capabilities": { "tools": {} }, "serverInfo": { "name": "stand-in", "version": "1" },
         } }),
         Some("tools/list") => json!({ "result": { "tools": served.tools } }),
         Some("tools/call") => {
-            let key = headers.get("authorization").and_then(|it| it.to_str().ok());
-            served.calls.push((asked["params"].clone(), key.unwrap_or_default().into()));
+            let key = headers.get("authorization").and_then(|value| value.to_str().ok());
+            served.calls.push((message["params"].clone(), key.unwrap_or_default().into()));
             let closed =
                 json!({ "type": "text", "text": "closed", "annotations": { "priority": 0.5 } });
             served.script.pop_front().unwrap_or(json!({ "result": { "content": [closed] } }))
         }
         _ => json!({ "error": { "code": -32601, "message": "no such method" } }),
     };
-    (body["jsonrpc"], body["id"]) = ("2.0".into(), asked["id"].clone());
+    body["jsonrpc"] = "2.0".into();
+    body["id"] = message["id"].clone();
     Json(body).into_response()
 }
