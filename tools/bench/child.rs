@@ -7,24 +7,31 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result};
 use rustix::process::{Pid, Resource, Rlimit, Signal, getrlimit, kill_process, setrlimit};
 
-pub(crate) struct Running(pub(crate) Child);
+/// A child process, which is asked to end when this is dropped.
+pub(crate) struct Running {
+    pub(crate) child: Child,
+}
 
 impl Running {
-    /// This program again, as the server that `argument` names. Also gives its address.
+    /// Starts this program again, as the server that `argument` names. Also returns the address
+    /// that the server prints.
     pub(crate) fn again(argument: &str, dir: &Path) -> Result<(Self, String)> {
         let mut command = Command::new(std::env::current_exe()?);
-        let mut child =
-            Self(command.arg(argument).current_dir(dir).stdout(Stdio::piped()).spawn()?);
-        let line = BufReader::new(child.0.stdout.take().context("no pipe")?).lines().next();
-        Ok((child, line.context("the server did not start")??))
+        let child = command.arg(argument).current_dir(dir).stdout(Stdio::piped()).spawn()?;
+        let mut running = Self { child };
+        let stdout = running.child.stdout.take().context("no pipe")?;
+        let address =
+            BufReader::new(stdout).lines().next().context("the server did not start")??;
+        Ok((running, address))
     }
 }
 
 impl Drop for Running {
-    /// Not `kill`, which would leave nginx's workers behind.
+    /// Sends `TERM`, because `KILL` would leave nginx's workers behind.
     fn drop(&mut self) {
-        kill_process(Pid::from_child(&self.0), Signal::TERM).ok();
-        self.0.wait().ok();
+        // Either call fails only if the process is gone already.
+        kill_process(Pid::from_child(&self.child), Signal::TERM).ok();
+        self.child.wait().ok();
     }
 }
 
@@ -32,7 +39,7 @@ pub(crate) fn resident_megabytes(pid: u32) -> Result<f64> {
     status_megabytes(pid, "VmRSS:")
 }
 
-/// The most that the process has had resident since it started.
+/// Returns the most memory that the process has had resident since it started.
 pub(crate) fn peak_megabytes(pid: u32) -> Result<f64> {
     status_megabytes(pid, "VmHWM:")
 }
@@ -44,7 +51,7 @@ fn status_megabytes(pid: u32, field: &str) -> Result<f64> {
     Ok(line.trim_end_matches("kB").trim().parse::<f64>()? * 1024.0 / 1e6)
 }
 
-/// For a part that opens thousands of connections.
+/// Raises this process's limit on open files, for a part that opens thousands of connections.
 pub(crate) fn allow_all_descriptors() -> Result<()> {
     let most = getrlimit(Resource::Nofile).maximum;
     Ok(setrlimit(Resource::Nofile, Rlimit { current: most, maximum: most })?)

@@ -1,4 +1,4 @@
-//! Long logs. They are made by Talon's own runtime in this process, which spares only the transport.
+//! Makes long logs with Talon's own runtime in this process, which spares only the transport.
 
 use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
@@ -12,9 +12,11 @@ use talon_standins::Site;
 use talon_standins::samples::chat;
 use tokio::task::JoinSet;
 
+/// Each session, named `job-0` and so on, has this many decisions.
 pub(crate) const SESSION_DECISIONS: usize = 100;
 const IN_FLIGHT: usize = 1024;
 
+/// An installation with a long log, and no server running on it.
 pub(crate) struct Filled {
     pub(crate) site: Site,
     pub(crate) decisions: usize,
@@ -23,7 +25,6 @@ pub(crate) struct Filled {
 fn request(number: usize, token: &str, body: &str) -> DelegatedRequest {
     let headers =
         vec![("x-talon-session-id".into(), format!("job-{}", number / SESSION_DECISIONS))];
-    let (path, body_bytes) = ("/v1/chat/completions".into(), body.len() as u64);
     DelegatedRequest {
         authorization: Some(format!("Bearer {token}")),
         sandbox: "bench".into(),
@@ -39,18 +40,18 @@ fn request(number: usize, token: &str, body: &str) -> DelegatedRequest {
         port: 443,
         http: HttpRequest {
             method: Method::Post,
-            path,
+            path: "/v1/chat/completions".into(),
             query: String::new(),
             headers,
             body: body.to_owned().into(),
-            body_bytes,
+            body_bytes: body.len() as u64,
         },
     }
 }
 
-/// Each is allowed, with a redaction and a body of its own. The server is stopped.
+/// Makes a log of this many decisions. Each is allowed, with a redaction and a body of its own.
 pub(crate) async fn with(decisions: usize) -> Result<Filled> {
-    let site = crate::site()?;
+    let site = crate::setup::site()?;
     let sources = Sources::discover(Some(&site.path("talon.config.yaml")), None, []);
     let installation = sources.installation()?;
     let lock =
@@ -58,30 +59,38 @@ pub(crate) async fn with(decisions: usize) -> Result<Filled> {
     let talon =
         Talon::open(sources, installation, AdminKey::for_one_command(), (Mode::Write, lock), FOLDS)
             .await?;
-    let (next, mut callers) = (Arc::new(AtomicUsize::new(0)), JoinSet::new());
+    let next = Arc::new(AtomicUsize::new(0));
+    let mut callers = JoinSet::new();
     for _ in 0..IN_FLIGHT {
         let token = site.gateway.token_with("bench", |_, claims| {
             claims["exp"] = (claims["iat"].as_i64().unwrap_or(0) + 3600).into()
         });
-        let (talon, next) = (talon.clone(), next.clone());
+        let talon = talon.clone();
+        let next = next.clone();
         callers.spawn(async move {
-            for number in std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
-                .take_while(|it| *it < decisions)
-            {
-                let body =
-                    chat("gpt-4o-mini", &format!("write to ana@example.org about case {number}"));
-                let answer = talon.judge_delegated(request(number, &token, &body)).await;
-                let is_allowed =
-                    |event: &Event| matches!(event, Event::CallDecided(it) if it.verdict.allowed());
-                ensure!(
-                    matches!(answer, Answer::Decided { entry, .. } if is_allowed(&entry.event)),
-                    "a call was not allowed"
-                );
+            loop {
+                let number = next.fetch_add(1, Ordering::Relaxed);
+                if number >= decisions {
+                    return Ok(());
+                }
+                call(&talon, number, &token).await?;
             }
-            Ok(())
         });
     }
     callers.join_all().await.into_iter().collect::<Result<()>>()?;
     talon.close().await?;
     Ok(Filled { site, decisions })
+}
+
+/// Has Talon decide the call of this number, and fails unless it is allowed.
+async fn call(talon: &Arc<Talon>, number: usize, token: &str) -> Result<()> {
+    let body = chat("gpt-4o-mini", &format!("write to ana@example.org about case {number}"));
+    let answer = talon.judge_delegated(request(number, token, &body)).await;
+    let is_allowed =
+        |event: &Event| matches!(event, Event::CallDecided(decided) if decided.verdict.allowed());
+    ensure!(
+        matches!(answer, Answer::Decided { entry, .. } if is_allowed(&entry.event)),
+        "a call was not allowed"
+    );
+    Ok(())
 }

@@ -10,7 +10,9 @@ use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use tokio::task::JoinSet;
 
+/// With this argument, the benchmark's program is the provider.
 pub(crate) const ARGUMENT: &str = "serve-provider";
+/// The key of the agent `bench`, which every [`request`] carries.
 pub(crate) const KEY: &str = "key-of-bench";
 
 /// Reads one message that has a length or chunks, and leaves it in the buffer.
@@ -19,11 +21,15 @@ async fn read_message(stream: &mut TcpStream, buffer: &mut Vec<u8>) -> Result<()
     let mut length = None;
     while length.is_none_or(|length| buffer.len() < length) {
         ensure!(stream.read_buf(buffer).await? > 0, "the connection closed");
-        if let (None, Some(end)) = (length, memmem::find(buffer, b"\r\n\r\n")) {
-            let head = str::from_utf8(&buffer[..end])?.to_ascii_lowercase();
-            let value = head.lines().find_map(|line| line.strip_prefix("content-length:"));
-            length = value.map(|it| it.trim().parse::<usize>()).transpose()?.map(|it| end + 4 + it);
-            if length.is_none() && buffer.ends_with(b"\r\n0\r\n\r\n") {
+        if length.is_none()
+            && let Some(head_bytes) = memmem::find(buffer, b"\r\n\r\n")
+        {
+            let head = str::from_utf8(&buffer[..head_bytes])?.to_ascii_lowercase();
+            if let Some(value) = head.lines().find_map(|line| line.strip_prefix("content-length:"))
+            {
+                let body_bytes: usize = value.trim().parse()?;
+                length = Some(head_bytes + 4 + body_bytes);
+            } else if buffer.ends_with(b"\r\n0\r\n\r\n") {
                 break;
             }
         }
@@ -38,25 +44,29 @@ pub(crate) async fn serve() -> Result<()> {
     let turn = Turn::saying(
         &["We have checked the packing list, and will send the 2 missing items today. "; 10],
     );
-    let (body, events) =
-        (Dialect::Chat.whole(&turn).to_string(), Dialect::Chat.events(&turn, true));
+    let body = Dialect::Chat.whole(&turn).to_string();
+    let events = Dialect::Chat.events(&turn, true);
     let head = |kind| format!("HTTP/1.1 200 OK\r\ncontent-type: {kind}\r\n");
     let whole =
         &*format!("{}content-length: {}\r\n\r\n{body}", head("application/json"), body.len())
             .leak();
     let endless = &*format!("{}\r\n{}", head("text/event-stream"), events[..=10].concat()).leak();
     loop {
-        let (mut stream, mut buffer) = (listener.accept().await?.0, Vec::with_capacity(4096));
+        let (mut stream, _) = listener.accept().await?;
+        let mut buffer = Vec::with_capacity(4096);
         stream.set_nodelay(true)?;
         tokio::spawn(async move {
             while read_message(&mut stream, &mut buffer).await.is_ok() {
                 let streams = memmem::find(&buffer, b"\"stream\":true").is_some();
-                stream.write_all(if streams { endless } else { whole }.as_bytes()).await.ok();
+                let answer = if streams { endless } else { whole };
+                // If the client has gone, the next read ends this task.
+                stream.write_all(answer.as_bytes()).await.ok();
             }
         });
     }
 }
 
+/// Returns the text of a POST from the agent `bench`, in the session `bench-1`.
 pub(crate) fn request(path: &str, body: &str) -> String {
     format!(
         "POST {path} HTTP/1.1\r\nhost: localhost\r\nauthorization: Bearer {KEY}\r\nx-talon-session-id: bench-1\r\n\
@@ -65,19 +75,27 @@ pub(crate) fn request(path: &str, body: &str) -> String {
     )
 }
 
-/// How many answers came, and how many a second. It fails unless each is a 200.
+/// What a [`load`] achieved.
+pub(crate) struct Throughput {
+    pub(crate) answers: usize,
+    pub(crate) per_second: f64,
+}
+
+/// Repeats a request on each connection for the duration. It fails unless every answer is a 200.
 pub(crate) async fn load(
     to: SocketAddr,
     request: &str,
     connections: usize,
     duration: Duration,
-) -> Result<(usize, f64)> {
-    let (start, mut callers) = (Instant::now(), JoinSet::new());
+) -> Result<Throughput> {
+    let start = Instant::now();
+    let mut callers = JoinSet::new();
     for _ in 0..connections {
         let request = request.to_owned();
         callers.spawn(async move {
-            let (mut stream, mut buffer, mut answers) =
-                (TcpStream::connect(to).await?, Vec::with_capacity(4096), 0);
+            let mut stream = TcpStream::connect(to).await?;
+            let mut buffer = Vec::with_capacity(4096);
+            let mut answers = 0;
             stream.set_nodelay(true)?;
             while start.elapsed() < duration {
                 stream.write_all(request.as_bytes()).await?;
@@ -93,12 +111,13 @@ pub(crate) async fn load(
         });
     }
     let answers: usize = callers.join_all().await.into_iter().sum::<Result<_>>()?;
-    Ok((answers, answers as f64 / start.elapsed().as_secs_f64()))
+    Ok(Throughput { answers, per_second: answers as f64 / start.elapsed().as_secs_f64() })
 }
 
 /// Opens a stream, and reads until its text has begun.
 pub(crate) async fn open_stream(to: SocketAddr, request: &str) -> Result<TcpStream> {
-    let (mut stream, mut buffer) = (TcpStream::connect(to).await?, Vec::new());
+    let mut stream = TcpStream::connect(to).await?;
+    let mut buffer = Vec::new();
     stream.write_all(request.as_bytes()).await?;
     while memmem::find(&buffer, b"packing list").is_none() {
         ensure!(

@@ -8,7 +8,7 @@ use talon_domain::Route;
 use talon_inspect::{Detectors, Exemptions, Request, inspect};
 use talon_standins::samples::{coding_agent, coding_agent_of_size, tool_turn};
 
-use crate::{ROUNDS, median, report};
+use crate::measure::{Comparison, ROUNDS, compare, median};
 
 const BODY_BYTES: usize = 200_000;
 
@@ -26,23 +26,27 @@ pub(crate) fn run() -> Result<()> {
             finds_repeats: false,
         };
         ensure!(inspect(&detectors, &request).is_ok(), "the sample is not a valid request");
-        let (mut ours, mut theirs) = (Vec::new(), Vec::new());
+        let mut ours = Vec::new();
+        let mut theirs = Vec::new();
         for _ in 0..ROUNDS {
             theirs.push(time(|| serde_json::from_str::<serde_json::Value>(black_box(&body))));
             ours.push(time(|| inspect(&detectors, black_box(&request))));
         }
-        let [ours, theirs] =
-            [ours, theirs].map(|it| body.len() as f64 / median(it).as_secs_f64() / 1e6);
-        let what = format!("200 KB of {name}: inspection / serde_json");
-        report(&what, ours / theirs, format!("{ours:.0} against {theirs:.0} MB/s"));
+        let megabytes_per_second =
+            |times: Vec<Duration>| body.len() as f64 / median(times).as_secs_f64() / 1e6;
+        let speeds =
+            Comparison { floor: megabytes_per_second(theirs), ours: megabytes_per_second(ours) };
+        compare(&format!("200 KB of {name}: inspection / serde_json"), speeds, "MB/s");
     }
     Ok(())
 }
 
-/// The hard case: every line is dense with numbers, and any number could be someone's.
+/// Returns the hard case, in which every line is dense with numbers and any could be someone's.
 fn reading_logs() -> String {
     let line = |n: usize| {
-        let (minute, second, took) = (n / 60 % 60, n % 60, n * 37 % 900);
+        let minute = n / 60 % 60;
+        let second = n % 60;
+        let took = n * 37 % 900;
         format!(
             "2026-03-14T09:{minute:02}:{second:02}.{took:03}Z INFO worker={} job={} finished in {took}ms\n",
             n % 8,
@@ -59,6 +63,7 @@ fn reading_logs() -> String {
     coding_agent("Why is the queue slow?", (0..BODY_BYTES / 7_000).map(page))
 }
 
+/// Returns the median time of 200 runs.
 fn time<T>(mut work: impl FnMut() -> T) -> Duration {
     let once = |_| {
         let start = Instant::now();

@@ -10,27 +10,22 @@ mod growth;
 mod http;
 mod inspection;
 mod load;
+mod measure;
 mod middleware;
 mod neighbour;
 mod noop;
 mod peers;
 mod postgres;
 mod proxy;
-
-use std::time::Duration;
+mod setup;
 
 use anyhow::Result;
-use talon_standins::Request;
-use talon_standins::Site;
-use talon_standins::samples::chat_of_size;
 
-/// As in `talon`, so that the floors and the load generator get the same help.
+use crate::measure::ROUNDS;
+
+/// The allocator is that of `talon`, so that the floors and the load generator get the same help.
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
-
-/// Talon and its floor take turns this often, so that a noisy moment hits both.
-const ROUNDS: usize = 5;
-const ROUND: Duration = Duration::from_secs(2);
 
 #[tokio::main]
 async fn main() -> Result<()> {
@@ -77,55 +72,4 @@ async fn main() -> Result<()> {
         inspection::run()?;
     }
     Ok(())
-}
-
-/// With the agent `bench`, under `redact` and a model list.
-fn site() -> Result<Site> {
-    // Beside the build, since the system's temporary directory may be in memory.
-    let site =
-        Site::empty(env!("CARGO_BIN_EXE_talon").as_ref(), env!("CARGO_TARGET_TMPDIR").as_ref())?;
-    let site =
-        site.configured("{defaults: {pii_action: redact, daily_cost: 1e6, monthly_cost: 1e6}}")?;
-    site.agent("bench", "policies: {models: {allowed: [gpt-4o-mini]}}")?;
-    Ok(site)
-}
-
-/// 2 KiB, in a session.
-fn usual_request() -> Request {
-    Request::chat("bench", chat_of_size(2048)).header("x-talon-session-id", "bench-1")
-}
-
-fn median<T: PartialOrd + Copy>(values: Vec<T>) -> T {
-    percentile(values, 50)
-}
-
-fn percentile<T: PartialOrd + Copy>(mut values: Vec<T>, percent: usize) -> T {
-    values.sort_by(|a, b| a.partial_cmp(b).expect("no measurement is NaN"));
-    values[values.len() * percent / 100]
-}
-
-fn micros(duration: Duration) -> f64 {
-    duration.as_secs_f64() * 1e6
-}
-
-fn report(what: &str, ratio: f64, figures: String) {
-    println!("{what:<56} {ratio:>5.2}   {figures}");
-}
-
-/// Two things that take turns, and the median of each.
-async fn in_turns<T>(
-    both: [T; 2],
-    mut measure: impl AsyncFnMut(&T) -> Result<f64>,
-) -> Result<[f64; 2]> {
-    let mut figures = [Vec::new(), Vec::new()];
-    for _ in 0..ROUNDS {
-        for (one, figures) in both.iter().zip(&mut figures) {
-            figures.push(measure(one).await?);
-        }
-    }
-    Ok(figures.map(median))
-}
-
-fn compare(what: &str, [floor, ours]: [f64; 2], unit: &str) {
-    report(what, ours / floor, format!("{ours:.0} against {floor:.0} {unit}"));
 }

@@ -7,6 +7,7 @@ use talon_proto::supervisor_middleware_server::{SupervisorMiddleware, Supervisor
 use talon_proto::*;
 use tonic::{Request, Response, Status, Streaming};
 
+/// With this argument, the benchmark's program is the no-op middleware.
 pub(crate) const ARGUMENT: &str = "serve-noop";
 
 type Answer<T> = Result<Response<T>, Status>;
@@ -46,6 +47,7 @@ impl SupervisorMiddleware for Noop {
     }
 }
 
+/// Serves with the certificate in the current directory, and prints its URL.
 pub(crate) async fn serve() -> Result<()> {
     let tls = Tls { cert_file: "server.pem".into(), key_file: "server-key.pem".into() };
     let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;

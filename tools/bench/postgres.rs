@@ -1,56 +1,60 @@
 //! One node and three on a PostgreSQL of this machine, against the embedded log.
 
 use anyhow::{Result, ensure};
-use talon_standins::{Postgres, Server, Site};
+use talon_standins::Postgres;
 
-use crate::load::Load;
-use crate::{ROUND, compare, in_turns, site, usual_request};
+use crate::load::{Round, ServedSite};
+use crate::measure::{ROUND, compare, in_turns};
+use crate::setup::site;
 
-type Node = (Load, Server, Site);
-
-fn node(site: Site) -> Result<Node> {
-    let server = site.serve()?;
-    Ok((Load::new(&site, &server.middleware, &usual_request())?, server, site))
-}
+const IN_FLIGHT: usize = 64;
 
 pub(crate) async fn run() -> Result<()> {
-    let (database, mut first) = (Postgres::start("", &[])?, site()?);
-    first.postgres_url = Some(database.url.clone());
-    let (embedded, first, mut answered) = (node(site()?)?, node(first)?, 0);
+    let database = Postgres::start("", &[])?;
+    let mut shared = site()?;
+    shared.postgres_url = Some(database.url.clone());
+    let embedded = ServedSite::start(site()?)?;
+    let first = ServedSite::start(shared)?;
 
-    let mut throughput = async |nodes: &&[&Node]| {
-        let run = async |at: usize| match nodes.get(at) {
-            Some(node) => node
-                .0
-                .run((64 + at) / nodes.len(), ROUND)
-                .await
-                .map(|it| (it.latencies.len(), it.per_second())),
-            None => Ok((0, 0.0)),
-        };
-        let rounds = <[_; 3]>::from(tokio::try_join!(run(0), run(1), run(2))?);
-        answered +=
-            nodes[0].2.postgres_url.as_ref().map_or(0, |_| rounds.iter().map(|it| it.0).sum());
-        Ok(rounds.iter().map(|it| it.1).sum())
+    // Only the calls that went to the database are counted.
+    let mut answered = 0;
+    let mut throughput = async |nodes: &[&ServedSite]| {
+        let mut per_second = 0.0;
+        for round in load_together(nodes).await? {
+            per_second += round.per_second();
+            if nodes[0].site.postgres_url.is_some() {
+                answered += round.latencies.len();
+            }
+        }
+        Ok(per_second)
     };
-    compare(
-        "PostgreSQL, 1 node, 64 in flight: throughput / embedded",
-        in_turns([&[&embedded][..], &[&first]], &mut throughput).await?,
-        "a second",
-    );
-    let others = [node(first.2.another_node()?)?, node(first.2.another_node()?)?];
-    let three = [&first, &others[0], &others[1]];
-    compare(
-        "PostgreSQL, 3 nodes, 64 in flight: throughput / embedded",
-        in_turns([&[&embedded][..], &three], &mut throughput).await?,
-        "a second",
-    );
-    let recorded = others[1].2.json("session show bench-1")?["requests"].take();
+    let one_node = in_turns(&[&embedded][..], &[&first], &mut throughput).await?;
+    compare("PostgreSQL, 1 node, 64 in flight: throughput / embedded", one_node, "a second");
+
+    let second = ServedSite::start(first.site.another_node()?)?;
+    let third = ServedSite::start(first.site.another_node()?)?;
+    let three_nodes =
+        in_turns(&[&embedded][..], &[&first, &second, &third], &mut throughput).await?;
+    compare("PostgreSQL, 3 nodes, 64 in flight: throughput / embedded", three_nodes, "a second");
+    let recorded = third.site.json("session show bench-1")?["requests"].take();
     ensure!(recorded == answered, "{answered} calls were answered, and {recorded} recorded");
-    drop(others);
-    compare(
-        "PostgreSQL, 1 node, 1 in flight: median / embedded",
-        in_turns([&embedded, &first], async |it| it.0.latency().await).await?,
-        "µs",
-    );
-    first.2.run("log verify").map(drop)
+    drop(second);
+    drop(third);
+
+    let latency = in_turns(&embedded, &first, async |node| node.load.latency().await).await?;
+    compare("PostgreSQL, 1 node, 1 in flight: median / embedded", latency, "µs");
+    first.site.run("log verify")?;
+    Ok(())
+}
+
+/// Runs one round on up to three nodes at once, which share the calls in flight between them.
+async fn load_together(nodes: &[&ServedSite]) -> Result<Vec<Round>> {
+    let run = async |index: usize| {
+        let Some(node) = nodes.get(index) else { return anyhow::Ok(None) };
+        // Adding the index gives the remainder of the division to the last nodes.
+        let in_flight = (IN_FLIGHT + index) / nodes.len();
+        Ok(Some(node.load.run(in_flight, ROUND).await?))
+    };
+    let (first, second, third) = tokio::try_join!(run(0), run(1), run(2))?;
+    Ok([first, second, third].into_iter().flatten().collect())
 }

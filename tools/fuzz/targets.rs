@@ -1,5 +1,6 @@
 //! Talon's own parsers, each with what must hold for any bytes and with inputs to start from.
 
+use std::hint::black_box;
 use std::sync::LazyLock;
 
 use serde::de::IgnoredAny;
@@ -14,9 +15,13 @@ use talon_projections::evidence::Evidence;
 use talon_projections::export::{self, Followed};
 use talon_standins::{Dialect, Turn, samples};
 
+/// One parser to fuzz.
 pub(crate) struct Target {
+    /// The name that `tools/fuzz/run` takes.
     pub(crate) name: &'static str,
+    /// Feeds the bytes to the parser, and panics if something that must hold does not.
     pub(crate) check: fn(&[u8]),
+    /// Returns valid inputs, from which the fuzzer starts.
     pub(crate) seeds: fn() -> Vec<Vec<u8>>,
 }
 
@@ -32,9 +37,9 @@ pub(crate) const TARGETS: [Target; 9] = [
     Target {
         name: "record",
         check: record,
-        seeds: || records(ARCHIVE).map(|it| it.into_stored().as_ref().into()).collect(),
+        seeds: || records(ARCHIVE).map(|record| record.into_stored().as_ref().into()).collect(),
     },
-    Target { name: "archive", check: |it| _ = records(it).count(), seeds: || vec![ARCHIVE.into()] },
+    Target { name: "archive", check: archive, seeds: || vec![ARCHIVE.into()] },
     Target { name: "export", check: signed_export, seeds: || vec![EXPORT.into()] },
     Target {
         name: "checkpoint",
@@ -79,13 +84,31 @@ static REDACTING: LazyLock<Generation> = LazyLock::new(|| {
 static NOTE: LazyLock<String> =
     LazyLock::new(|| Archive::open(ARCHIVE, talon_engine::verifier_key_in).unwrap().note);
 static KEY: LazyLock<VerifierKey> = LazyLock::new(|| {
-    records(ARCHIVE).filter_map(|it| talon_engine::verifier_key_in(it.event())).last().unwrap()
+    records(ARCHIVE)
+        .filter_map(|record| talon_engine::verifier_key_in(record.event()))
+        .last()
+        .unwrap()
 });
 
-/// The first byte chooses the format, and more.
-fn chosen(bytes: &[u8]) -> (Route, u8, &[u8]) {
-    let (first, rest) = bytes.split_first().unwrap_or((&0, &[]));
-    (DIALECTS[usize::from(first % 4)].1, first / 4, rest)
+/// An input of the request or reply target. Its first byte gives the route and the variant.
+struct Input<'a> {
+    route: Route,
+    /// A number below 64, with which a target varies how it reads the body.
+    variant: u8,
+    body: &'a [u8],
+}
+
+impl<'a> Input<'a> {
+    fn parse(bytes: &'a [u8]) -> Self {
+        let (first, body) = bytes.split_first().unwrap_or((&0, &[]));
+        let (_, route) = DIALECTS[usize::from(first % 4)];
+        Self { route, variant: first / 4, body }
+    }
+}
+
+/// Returns the bytes that [`Input::parse`] reads as this body, for an index into [`DIALECTS`].
+fn seed(dialect_index: u8, variant: u8, body: &str) -> Vec<u8> {
+    [&[variant * 4 + dialect_index], body.as_bytes()].concat()
 }
 
 fn is_json(bytes: &[u8]) -> bool {
@@ -93,36 +116,42 @@ fn is_json(bytes: &[u8]) -> bool {
 }
 
 fn requests() -> Vec<Vec<u8>> {
+    let mut seeds = Vec::new();
+    for (index, (dialect, _)) in (0..).zip(DIALECTS) {
+        for text in TEXTS {
+            let (_, _, body) = dialect.request(text, true);
+            seeds.push(seed(index, 0, &body.to_string()));
+        }
+    }
+    // This one is in Anthropic's dialect, and is read with pseudonyms.
     let coding = samples::coding_agent(TEXTS[0], [samples::tool_turn(1, TEXTS[1], TEXTS[3])]);
-    let plain = (0..).zip(DIALECTS).flat_map(|(at, (dialect, _))| {
-        TEXTS.map(|it| [vec![at], dialect.request(it, true).2.to_string().into()].concat())
-    });
-    plain.chain([[&[6], coding.as_bytes()].concat()]).collect()
+    seeds.push(seed(2, 1, &coding));
+    seeds
 }
 
+/// Only JSON is accepted as a request, and its rewrite is still JSON.
 fn request(bytes: &[u8]) {
-    let (route, more, body) = chosen(bytes);
-    let asked = Request {
+    let Input { route, variant, body } = Input::parse(bytes);
+    let request = Request {
         route,
         body,
         query: "",
         content_encoding: None,
         model: None,
-        finds_repeats: more % 2 == 1,
+        finds_repeats: variant % 2 == 1,
     };
-    let Ok(inspection) = inspect(&DETECTORS, &asked) else { return };
+    let Ok(inspection) = inspect(&DETECTORS, &request) else { return };
     assert!(is_json(body), "what is no JSON was read");
-    let (tools, mut pseudonyms) =
-        (inspection.content().tools.clone(), asked.finds_repeats.then(|| Pseudonyms::new([7; 32])));
+    let tools = inspection.content().tools.clone();
+    let mut pseudonyms = request.finds_repeats.then(|| Pseudonyms::new([7; 32]));
     let changes = Changes {
         remove: &tools[..tools.len().div_ceil(2)],
         set: &[],
         pseudonyms: pseudonyms.as_mut(),
     };
-    assert!(
-        inspection.rewrite(|_| true, changes).is_none_or(|it| is_json(&it)),
-        "a rewrite is no JSON"
-    );
+    if let Some(rewritten) = inspection.rewrite(|_| true, changes) {
+        assert!(is_json(&rewritten), "a rewrite is no JSON");
+    }
 }
 
 fn reader(route: Route) -> ReplyReader<'static> {
@@ -139,34 +168,36 @@ fn replies() -> Vec<Vec<u8>> {
         Turn::saying(&["mail ana@exa", "mple.org"]),
         Turn::calling("f", &[r#"{"to":"ana@"#, r#"example.org"}"#]),
     ];
-    let both = |dialect: Dialect, turn| {
-        [dialect.whole(turn).to_string(), dialect.events(turn, true).concat()]
-    };
-    (0..)
-        .zip(DIALECTS)
-        .flat_map(|(at, (dialect, _))| {
-            turns
-                .iter()
-                .flat_map(move |it| both(dialect, it))
-                .map(move |it| [vec![at], it.into()].concat())
-        })
-        .collect()
+    let mut seeds = Vec::new();
+    for (index, (dialect, _)) in (0..).zip(DIALECTS) {
+        for turn in &turns {
+            seeds.push(seed(index, 0, &dialect.whole(turn).to_string()));
+            seeds.push(seed(index, 0, &dialect.events(turn, true).concat()));
+        }
+    }
+    seeds
 }
 
+/// A redacted reply is still JSON, and a stream gives the same facts however it is cut into chunks.
 fn reply(bytes: &[u8]) {
-    let (route, more, body) = chosen(bytes);
+    let Input { route, variant, body } = Input::parse(bytes);
     let (facts, redacted) = reader(route).whole(body);
     assert!(
-        facts.denial.is_some() || !is_json(body) || redacted.is_none_or(|it| is_json(&it)),
+        facts.denial.is_some()
+            || !is_json(body)
+            || redacted.is_none_or(|redacted| is_json(&redacted)),
         "a redacted reply is no JSON"
     );
     let in_chunks_of = |size: usize| {
         let mut stream = Stream::new(reader(route));
-        body.chunks(size).for_each(|it| drop(stream.push(it)));
-        stream.finish(None).0
+        for chunk in body.chunks(size) {
+            drop(stream.push(chunk));
+        }
+        let (facts, _) = stream.finish(None);
+        facts
     };
     assert_eq!(
-        in_chunks_of(usize::from(more) + 1),
+        in_chunks_of(usize::from(variant) + 1),
         in_chunks_of(usize::MAX),
         "the network's chunks matter"
     );
@@ -176,70 +207,80 @@ fn reply(bytes: &[u8]) {
 fn redaction(bytes: &[u8]) {
     let text = String::from_utf8_lossy(&bytes[..bytes.len().min(256)]);
     let body = json!({ "choices": [{ "message": { "content": text } }] }).to_string();
-    let whole: Value = serde_json::from_slice(
-        &reader(Route::ChatCompletions).whole(body.as_bytes()).1.unwrap_or(body.into()),
-    )
-    .unwrap();
-    let (mut stream, pieces) = (
-        Stream::new(reader(Route::ChatCompletions)),
-        text.split_inclusive(|_| true).collect::<Vec<_>>(),
-    );
+    let (_, redacted) = reader(Route::ChatCompletions).whole(body.as_bytes());
+    let whole: Value = serde_json::from_slice(&redacted.unwrap_or(body.into())).unwrap();
+    let mut stream = Stream::new(reader(Route::ChatCompletions));
+    let pieces = text.split_inclusive(|_| true).collect::<Vec<_>>();
     let events = Dialect::Chat.events(&Turn::saying(&pieces), false);
-    let streamed: Vec<_> = events.iter().flat_map(|it| stream.push(it.as_bytes())).collect();
+    let streamed: Vec<_> = events.iter().flat_map(|event| stream.push(event.as_bytes())).collect();
     // A whole text that is JSON is read with its escapes, which a stream cannot wait for.
     if !is_json(text.as_bytes()) {
-        assert_eq!(
-            Dialect::Chat.heard(str::from_utf8(&streamed).unwrap()).0,
-            whole["choices"][0]["message"]["content"]
-        );
+        let (heard, _) = Dialect::Chat.heard(str::from_utf8(&streamed).unwrap());
+        assert_eq!(heard, whole["choices"][0]["message"]["content"]);
     }
 }
 
+/// The canonical form of arguments is its own canonical form.
 fn arguments(bytes: &[u8]) {
     if let Ok(once) = Arguments::parse(&String::from_utf8_lossy(bytes)) {
         assert_eq!(Arguments::parse(once.as_str()).unwrap().as_str(), once.as_str());
     }
 }
 
+/// Reads an archive's records, up to its end or its first error.
 fn records(archive: &[u8]) -> impl Iterator<Item = Record> {
     let mut archive = Archive::open(archive, talon_engine::verifier_key_in).ok();
-    let items = std::iter::from_fn(move || {
-        archive.as_mut()?.next_item().ok().filter(|it| !matches!(it, Item::End(_)))
-    });
-    items.filter_map(|it| if let Item::Record(record) = it { Some(record) } else { None })
+    std::iter::from_fn(move || {
+        loop {
+            match archive.as_mut()?.next_item().ok()? {
+                Item::Record(record) => return Some(record),
+                Item::End(_) => return None,
+                _ => {}
+            }
+        }
+    })
 }
 
-/// A stranger's export can hold any record.
+/// No archive makes its reader panic.
+fn archive(bytes: &[u8]) {
+    records(bytes).for_each(drop);
+}
+
+/// A stranger's export can hold any record, so none may make its readers panic.
 fn record(stored: &[u8]) {
-    let seq = stored.get(52..60).map_or(0, |it| u64::from_be_bytes(it.try_into().unwrap()));
-    if let Some(entry) =
-        Record::unchecked(stored, seq).ok().and_then(|it| talon_engine::entry_of(&it).ok())
-    {
-        talon_domain::Lifecycle::default().follow(&entry).ok();
-        Evidence::of(&entry).map(|it| (it.summary(), json!(it)));
+    // The record is offered under the sequence number that it claims, so that it gets further.
+    let seq = stored.get(52..60).map_or(0, |bytes| u64::from_be_bytes(bytes.try_into().unwrap()));
+    let Ok(record) = Record::unchecked(stored, seq) else { return };
+    let Ok(entry) = talon_engine::entry_of(&record) else { return };
+    // An impossible lifecycle is a fine answer. Only a panic is a finding.
+    talon_domain::Lifecycle::default().follow(&entry).ok();
+    if let Some(evidence) = Evidence::of(&entry) {
+        black_box(evidence.summary());
+        black_box(json!(evidence));
     }
 }
 
+/// An export that verifies has as many records as the one that was signed.
 fn signed_export(bytes: &[u8]) {
-    let records = |it| {
-        export::verify(it, Some(&KEY), Some(Followed::Session("flow"))).map(|it| it.records).ok()
-    };
-    assert!(
-        records(bytes).is_none_or(|count| Some(count) == records(EXPORT)),
-        "another set of records verifies"
-    );
+    let verify = |export| export::verify(export, Some(&KEY), Some(Followed::Session("flow")));
+    if let Ok(proven) = verify(bytes) {
+        let signed = verify(EXPORT).unwrap();
+        assert_eq!(proven.records, signed.records, "another set of records verifies");
+    }
 }
 
+/// Only the signed checkpoint verifies, and a verifier key survives being printed and parsed.
 fn checkpoint(bytes: &[u8]) {
     let text = String::from_utf8_lossy(bytes);
-    assert!(
-        Checkpoint::verified(&text, &KEY)
-            .is_none_or(|it| Some(it) == Checkpoint::unverified(&NOTE)),
-        "a forgery verifies"
-    );
-    assert!(text.parse::<VerifierKey>().ok().is_none_or(|it| it.to_string().parse() == Ok(it)));
+    if let Some(checkpoint) = Checkpoint::verified(&text, &KEY) {
+        assert!(Some(checkpoint) == Checkpoint::unverified(&NOTE), "a forgery verifies");
+    }
+    if let Ok(key) = text.parse::<VerifierKey>() {
+        assert!(key.to_string().parse() == Ok(key));
+    }
 }
 
 fn ocsf(bytes: &[u8]) {
+    // An unreadable line is a fine answer. Only a panic is a finding.
     talon_api::rest::denial_in(&String::from_utf8_lossy(bytes)).ok();
 }

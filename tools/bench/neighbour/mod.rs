@@ -10,7 +10,9 @@ use talon_standins::{Provider, Request, Server, Site, Supervisor};
 
 use self::noise::Noise;
 use crate::child::{Running, allow_all_descriptors, peak_megabytes};
-use crate::{http, median, percentile, report, site};
+use crate::http;
+use crate::measure::{median, percentile, report};
+use crate::setup::site;
 
 const CHAT: &str = "/v1/proxy/openai/v1/chat/completions";
 const NOISY_FOR: Duration = Duration::from_secs(90);
@@ -59,7 +61,9 @@ pub(crate) async fn run() -> Result<()> {
     let backup = site.run("backup --output backup");
     let peak = peak_megabytes(server.pid());
     everything.shutdown_background();
-    let (among_all, peak) = (among_all?, peak?);
+    // Errors wait until here, because dropping a runtime inside an async function would panic.
+    let among_all = among_all?;
+    let peak = peak?;
     backup?;
     among_all.report("beside every nuisance", &alone);
     report(
@@ -73,6 +77,7 @@ pub(crate) async fn run() -> Result<()> {
     server.stop().await
 }
 
+/// The agent that behaves, and whose calls are measured.
 struct Quiet {
     url: String,
     supervisor: Supervisor,
@@ -81,7 +86,7 @@ struct Quiet {
 
 #[derive(Default)]
 struct Calls {
-    /// Of the calls of 200 KB.
+    /// The latency of each call of 200 KB.
     milliseconds: Vec<f64>,
     made: usize,
     refusals: Vec<String>,
@@ -96,9 +101,11 @@ impl Quiet {
         })
     }
 
-    /// In turn: 200 KB on a kept connection, 2 KiB on a new one, and an evaluation of a sandbox's.
+    /// Sends in turn 200 KB on a kept connection, 2 KiB on a new one, and a sandbox's evaluation.
     async fn call_for(&self, duration: Duration) -> Result<Calls> {
-        let (start, kept, mut calls) = (Instant::now(), talon_standins::http(), Calls::default());
+        let start = Instant::now();
+        let kept = talon_standins::http();
+        let mut calls = Calls::default();
         let of_sandbox =
             Request::messages("quiet", r#"{"model":"claude-haiku-4-5","max_tokens":9}"#);
         while start.elapsed() < duration {
@@ -115,7 +122,7 @@ impl Quiet {
         Ok(calls)
     }
 
-    /// What went wrong, if anything did.
+    /// Makes one call through the proxy, and returns what went wrong, if anything did.
     async fn proxied(&self, client: &reqwest::Client, bytes: usize) -> Option<String> {
         let request = client.post(&self.url).bearer_auth(key_of("quiet")).body(chat_of_size(bytes));
         let read = async { request.send().await?.error_for_status()?.bytes().await };
@@ -133,8 +140,8 @@ impl Calls {
         let first = self.refusals.first().map(|first| format!(", such as: {first}"));
         let of_all = format!("of {} calls{}", self.made, first.unwrap_or_default());
         report(&format!("{beside}: refusals"), self.refusals.len() as f64, of_all);
-        let (usual, floor) =
-            (median(self.milliseconds.clone()), median(alone.milliseconds.clone()));
+        let usual = median(self.milliseconds.clone());
+        let floor = median(alone.milliseconds.clone());
         let p99 = percentile(self.milliseconds.clone(), 99);
         let figures = format!("{usual:.1} against {floor:.1} ms; p99 {p99:.0} ms");
         report(&format!("{beside}: 200 KB / alone"), usual / floor, figures);

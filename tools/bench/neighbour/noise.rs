@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 use std::net::SocketAddr;
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use anyhow::Result;
@@ -17,7 +17,7 @@ use tokio::runtime::Runtime;
 use super::{CHAT, key_of};
 
 const MIB: usize = 1024 * 1024;
-/// On each port, which is twice the room that there is for them.
+/// So many stay open on each port, which is twice the room that there is for them.
 const IDLE_CONNECTIONS: usize = 4096;
 /// A caller waits this long before it starts a refused or stalled thing again.
 const AGAIN_AFTER: Duration = Duration::from_secs(5);
@@ -25,7 +25,7 @@ const AGAIN_AFTER: Duration = Duration::from_secs(5);
 pub(super) struct Noise<'a> {
     site: &'a Site,
     server: &'a Server,
-    /// Its replies have 32 MiB.
+    /// The provider whose replies have 32 MiB.
     verbose: Provider,
     address: SocketAddr,
     answers: Answers,
@@ -33,13 +33,19 @@ pub(super) struct Noise<'a> {
 
 /// How often each nuisance got which answer, which shows that it was really made.
 #[derive(Clone, Default)]
-struct Answers(Arc<Mutex<BTreeMap<&'static str, BTreeMap<String, u64>>>>);
+struct Answers(Arc<Mutex<AnswerCounts>>);
+
+/// The counts by nuisance, and then by answer.
+type AnswerCounts = BTreeMap<&'static str, BTreeMap<String, u64>>;
 
 impl Answers {
     fn note(&self, nuisance: &'static str, answer: Result<impl ToString>) {
         let answer = answer.map_or("broken".into(), |answer| answer.to_string());
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        *all.entry(nuisance).or_default().entry(answer).or_default() += 1;
+        *self.counts().entry(nuisance).or_default().entry(answer).or_default() += 1;
+    }
+
+    fn counts(&self) -> MutexGuard<'_, AnswerCounts> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -63,15 +69,16 @@ impl<'a> Noise<'a> {
         Ok(())
     }
 
-    /// The noise lasts as long as the runtime.
+    /// Starts sending large bodies. The noise lasts as long as the returned runtime.
     pub(super) fn large_bodies(&self) -> Result<Runtime> {
         let runtime = runtime()?;
         self.send_large_bodies(&runtime);
         Ok(runtime)
     }
 
+    /// Starts every nuisance at once, and counts their answers from zero.
     pub(super) fn everything(&self) -> Result<Runtime> {
-        self.answers.0.lock().unwrap_or_else(PoisonError::into_inner).clear();
+        self.answers.counts().clear();
         let runtime = runtime()?;
         self.stall_uploads(&runtime);
         self.leave_answers_unread(&runtime);
@@ -85,7 +92,7 @@ impl<'a> Noise<'a> {
     }
 
     pub(super) fn report(&self) {
-        for (nuisance, answers) in &*self.answers.0.lock().unwrap_or_else(PoisonError::into_inner) {
+        for (nuisance, answers) in &*self.answers.counts() {
             let counts = answers.iter().map(|(answer, count)| format!("{count} {answer}"));
             println!("  {nuisance}: {}", counts.collect::<Vec<_>>().join(", "));
         }
@@ -99,13 +106,15 @@ impl<'a> Noise<'a> {
     fn repeat(
         &self,
         runtime: &Runtime,
-        (nuisance, callers): (&'static str, u64),
+        nuisance: &'static str,
+        callers: u64,
         request: impl Fn(&reqwest::Client, u64) -> reqwest::RequestBuilder + Clone + Send + 'static,
     ) {
         let client = talon_standins::http();
         for caller in 0..callers {
-            let (client, request, answers) =
-                (client.clone(), request.clone(), self.answers.clone());
+            let client = client.clone();
+            let request = request.clone();
+            let answers = self.answers.clone();
             runtime.spawn(async move {
                 for number in (caller..).step_by(callers as usize) {
                     let status = send(request(&client, number)).await;
@@ -122,34 +131,37 @@ impl<'a> Noise<'a> {
     fn send_large_bodies(&self, runtime: &Runtime) {
         let body = Bytes::from(chat_of_size(2_000_000).replacen("Our order", "a@ex.org ", 1));
         let url = self.url(CHAT);
-        self.repeat(runtime, ("bodies of 2 MB", 200), move |client, _| {
+        self.repeat(runtime, "bodies of 2 MB", 200, move |client, _| {
             client.post(&url).bearer_auth(key_of("noisy")).body(body.clone())
         });
     }
 
     fn keep_being_refused(&self, runtime: &Runtime) {
-        let (url, text) = (self.url("/v1/action-operations"), "x".repeat(250_000));
-        self.repeat(runtime, ("operations of a disabled agent", 4), move |client, number| {
+        let url = self.url("/v1/action-operations");
+        let text = "x".repeat(250_000);
+        self.repeat(runtime, "operations of a disabled agent", 4, move |client, number| {
             let body = format!(
                 r#"{{"operation_id":"op-{number}","action":"note","arguments":{{"text":"{text}"}}}}"#
             );
             client.post(&url).bearer_auth(key_of("disabled")).body(body)
         });
         let url = self.url(CHAT);
-        self.repeat(runtime, ("calls of a disabled agent", 8), move |client, _| {
+        self.repeat(runtime, "calls of a disabled agent", 8, move |client, _| {
             client.post(&url).bearer_auth(key_of("disabled")).body(chat("gpt-4o-mini", "hi"))
         });
         let url = self.url("/v1/sessions");
-        self.repeat(runtime, ("random keys", 8), move |client, number| {
+        self.repeat(runtime, "random keys", 8, move |client, number| {
             client.get(&url).bearer_auth(format!("guess-{number}"))
         });
     }
 
     fn stall_uploads(&self, runtime: &Runtime) {
         for agent in ["noisy", "disabled"].repeat(17) {
-            let (address, answers) = (self.address, self.answers.clone());
+            let address = self.address;
+            let answers = self.answers.clone();
             runtime.spawn(async move {
-                let (call, key) = (format!("POST {CHAT}"), key_of(agent));
+                let call = format!("POST {CHAT}");
+                let key = key_of(agent);
                 loop {
                     let upload = stall_upload(address, (&call, &key), 32 * MIB, 32 * MIB - 1);
                     let status = async { status_on(&mut upload.await?).await };
@@ -175,7 +187,8 @@ impl<'a> Noise<'a> {
             ("unread replies of 32 MiB", "POST /v1/proxy/verbose/v1/chat/completions", ask);
         let exports = ("unread exports", "GET /v1/evidence/export?format=ndjson", String::new());
         for (nuisance, call, body) in [vec![replies; 40], vec![exports; 16]].concat() {
-            let (address, answers) = (self.address, self.answers.clone());
+            let address = self.address;
+            let answers = self.answers.clone();
             runtime.spawn(async move {
                 let mut unread = leave_unread(address, call, &key_of("noisy"), &body).await?;
                 answers.note(nuisance, status_on(&mut unread).await);
@@ -189,7 +202,8 @@ impl<'a> Noise<'a> {
         for _ in 0..2 {
             let supervisor = self.site.supervisor(&self.server.middleware)?;
             for _ in 0..256 {
-                let (supervisor, answers) = (supervisor.clone(), self.answers.clone());
+                let supervisor = supervisor.clone();
+                let answers = self.answers.clone();
                 runtime.spawn(async move {
                     loop {
                         let code = supervisor.stall_evaluation(None, 8 << 20, 8 * MIB - 1).await;
