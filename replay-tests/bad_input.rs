@@ -1,4 +1,4 @@
-//! Input that cannot be judged gets a code that names the cause, and a record.
+//! Tests that input which cannot be judged gets a record, and a code that names the cause.
 
 use serde_json::json;
 use talon_standins::Request;
@@ -91,18 +91,21 @@ async fn a_host_or_header_that_holds_personal_data_stays_out_of_the_log() {
 
 #[tokio::test]
 async fn every_query_takes_the_empty_owner_that_its_document_allows() {
-    let (rig, document) = (Rig::start("{}", "").await, talon_api::rest::document());
-    let takes_it = |it: &serde_json::Value| {
-        it["name"] == "tenant_id" && it["schema"]["anyOf"][1]["const"] == ""
+    let rig = Rig::start("{}", "").await;
+    let document = talon_api::rest::document();
+    let is_tenant_parameter = |parameter: &serde_json::Value| {
+        parameter["name"] == "tenant_id" && parameter["schema"]["anyOf"][1]["const"] == ""
     };
     let paths = document["paths"].as_object().unwrap().iter();
     let paths: Vec<_> = paths
-        .filter(|(_, it)| {
-            it["get"]["parameters"].as_array().is_some_and(|it| it.iter().any(takes_it))
+        .filter(|(_, methods)| {
+            methods["get"]["parameters"]
+                .as_array()
+                .is_some_and(|parameters| parameters.iter().any(is_tenant_parameter))
         })
         .collect();
     assert!(paths.len() > 10);
-    for (path, _) in paths.into_iter().filter(|it| !it.0.contains('{')) {
+    for (path, _) in paths.into_iter().filter(|(path, _)| !path.contains('{')) {
         let response = rig
             .rest(&format!("GET {path}?tenant_id=&agent_id="), &rig.admin_key())
             .send()

@@ -1,4 +1,4 @@
-//! The command line, as a new user meets it.
+//! Tests the command line, as a new user meets it.
 
 use std::os::unix::fs::PermissionsExt;
 
@@ -59,7 +59,7 @@ fn the_vault_keeps_one_sealed_copy_and_erases_it() {
     );
     assert_says(failure(&site, "secrets set empty"), "a secret has 1 to");
     let sealed = rig::sealed(&site, "secrets");
-    // A version byte, a nonce and a tag around the value.
+    // The value is stored with a version byte, a nonce and a tag around it.
     assert_eq!(
         sealed.iter().map(|bytes| bytes.len()).collect::<Vec<_>>(),
         [29 + "from-a-file".len()]
@@ -104,8 +104,8 @@ async fn exports_are_whole_filtered_and_safe_in_a_spreadsheet() {
         rig.evaluate(&request.header("x-talon-session-id", &format!("s{n}"))).await;
     }
     let all = evidence(&rig.site, "--type gateway");
-    let (first, last) =
-        (all[0]["timestamp"].as_str().unwrap(), all[1099]["timestamp"].as_str().unwrap());
+    let first = all[0]["timestamp"].as_str().unwrap();
+    let last = all[1099]["timestamp"].as_str().unwrap();
     let days =
         format!("--type gateway --from {} --to {}", first[..10].replace('-', "/"), &last[..10]);
     let counts = [
@@ -189,7 +189,8 @@ fn completions_name_the_commands_of_each_program() {
 #[tokio::test]
 async fn an_agent_that_the_server_would_never_read_is_not_added() {
     rig::stay_embedded();
-    let (rig, elsewhere) = (Rig::start("{}", "").await, rig::empty_site());
+    let rig = Rig::start("{}", "").await;
+    let elsewhere = rig::empty_site();
     let added =
         Output::of(elsewhere.command("agents add b").env("TALON_DATA_DIR", rig.site.path("data")))
             .unwrap();

@@ -1,4 +1,4 @@
-//! Talon and a supervisor together: allowed, redacted, denied, unbound, down and back.
+//! Tests Talon and a supervisor together: allowed, redacted, denied, unbound, down and back.
 
 use serde_json::json;
 use talon_standins::samples::chat;
@@ -40,7 +40,7 @@ async fn model_traffic_is_governed_through_an_outage() {
 
     let records = evidence(&rig.site, "--type gateway");
     let codes: Vec<_> =
-        records.iter().map(|it| it["policy_decision"]["reason_code"].as_str()).collect();
+        records.iter().map(|record| record["policy_decision"]["reason_code"].as_str()).collect();
     assert_eq!(
         codes,
         [None, None, Some("model_not_allowed"), Some("workload_identity_unbound"), None]

@@ -1,4 +1,5 @@
-//! OpenShell's contract: negotiation, the manifest, and the things that are easy to get wrong.
+//! Tests OpenShell's contract: negotiation, the manifest, and the things that are easy to get
+//! wrong.
 
 use prost::Message;
 use serde_json::json;
@@ -14,7 +15,7 @@ async fn describe(
 ) -> Result<MiddlewareManifest, String> {
     let mut gateway = peer("openshell/gateway", "0.1.3");
     change(&mut gateway);
-    let gateway = Some(gateway).filter(|it| *it != PeerMetadata::default());
+    let gateway = Some(gateway).filter(|metadata| *metadata != PeerMetadata::default());
     let answer =
         rig.supervisor.client.clone().describe(MiddlewareDescribeRequest { gateway }).await;
     answer.map(tonic::Response::into_inner).map_err(|status| {
@@ -28,20 +29,26 @@ async fn negotiation_is_reciprocal() {
     const EXTRA: &str = "openshell.future.thing";
     type Case = (fn(&mut PeerMetadata), Option<&'static str>);
     let cases: [Case; 10] = [
-        (|it| it.protocol_version = Some(ProtocolVersion { major: 1, minor: 7 }), None),
-        (|it| it.supported_capabilities.push(EXTRA.into()), None),
-        (|it| *it = PeerMetadata::default(), Some("peer_metadata_missing")),
-        (|it| it.protocol_version = None, Some("peer_metadata_missing")),
+        (|metadata| metadata.protocol_version = Some(ProtocolVersion { major: 1, minor: 7 }), None),
+        (|metadata| metadata.supported_capabilities.push(EXTRA.into()), None),
+        (|metadata| *metadata = PeerMetadata::default(), Some("peer_metadata_missing")),
+        (|metadata| metadata.protocol_version = None, Some("peer_metadata_missing")),
         (
-            |it| it.protocol_version = Some(ProtocolVersion { major: 2, minor: 0 }),
+            |metadata| metadata.protocol_version = Some(ProtocolVersion { major: 2, minor: 0 }),
             Some("peer_protocol_version_incompatible"),
         ),
-        (|it| it.required_capabilities.push(EXTRA.into()), Some("peer_capability_missing")),
-        (|it| it.supported_capabilities.clear(), Some("peer_capability_missing")),
-        (|it| it.implementation_version.clear(), Some("peer_metadata_invalid")),
-        (|it| it.supported_capabilities.push("talon.pii.v1".into()), Some("peer_metadata_invalid")),
         (
-            |it| it.supported_capabilities.extend([EXTRA.into(), EXTRA.into()]),
+            |metadata| metadata.required_capabilities.push(EXTRA.into()),
+            Some("peer_capability_missing"),
+        ),
+        (|metadata| metadata.supported_capabilities.clear(), Some("peer_capability_missing")),
+        (|metadata| metadata.implementation_version.clear(), Some("peer_metadata_invalid")),
+        (
+            |metadata| metadata.supported_capabilities.push("talon.pii.v1".into()),
+            Some("peer_metadata_invalid"),
+        ),
+        (
+            |metadata| metadata.supported_capabilities.extend([EXTRA.into(), EXTRA.into()]),
             Some("peer_metadata_invalid"),
         ),
     ];
@@ -56,7 +63,7 @@ async fn the_manifest_advertises_the_request_phase_alone_to_gateways_and_supervi
     let rig = Rig::start("{}", "").await;
     let manifest = describe(&rig, |_| {}).await.unwrap();
     assert_eq!(manifest.expected_audience, Gateway::AUDIENCE);
-    // Operation 1, phase 1, 4 MiB, and ten seconds in field 104, not 4.
+    // These bytes say operation 1, phase 1, 4 MiB, and ten seconds in field 104, not 4.
     let binding = [0x08, 1, 0x10, 1, 0x18, 0x80, 0x80, 0x80, 2, 0xc2, 0x06, 2, 0x08, 10];
     assert_eq!(manifest.bindings.iter().map(Message::encode_to_vec).collect::<Vec<_>>(), [binding]);
     rig.supervisor.describe(&rig.site.gateway.token("any-sandbox")).await.unwrap();
@@ -72,7 +79,8 @@ async fn nothing_in_a_sandbox_policy_or_request_selects_an_agent() {
     };
     assert!(validate(None).await.valid && validate(Some(Default::default())).await.valid);
     let refused = validate(Some(choice.clone())).await;
-    let survives = |it: char| it.is_ascii_alphanumeric() || " _-:".contains(it);
+    let survives =
+        |character: char| character.is_ascii_alphanumeric() || " _-:".contains(character);
     assert!(!refused.valid && refused.reason.len() <= 160 && refused.reason.chars().all(survives));
 
     let mut evaluation = hello_from("other").header("x-talon-agent-id", "a").evaluation();
@@ -119,7 +127,8 @@ async fn a_result_has_a_body_only_if_changed_and_never_too_many_findings() {
     );
 
     let found = rig.evaluate(&ask("ana@example.org, bo@example.org")).await.findings;
-    let found: Vec<_> = found.iter().map(|it| (&*it.r#type, &*it.label, it.count)).collect();
+    let found: Vec<_> =
+        found.iter().map(|finding| (&*finding.r#type, &*finding.label, finding.count)).collect();
     assert_eq!(found, [("talon.pii.email", "redacted", 2)]);
 
     let built_in = "a@example.org; +44 20 7946 0123; 203.0.113.9; DE89370400440532013000; 4111 1111 1111 1111; \
@@ -140,10 +149,16 @@ async fn a_wrong_phase_a_missing_target_and_a_websocket_are_denied() {
     let rig = Rig::start("{}", "").await;
     type Case = (fn(&mut HttpRequestEvaluation), &'static str);
     let cases: [Case; 4] = [
-        (|it| it.set_phase(SupervisorMiddlewarePhase::PreReturn), "phase_unsupported"),
-        (|it| it.phase = 77, "phase_unsupported"),
-        (|it| it.target = None, "target_missing"),
-        (|it| it.target.as_mut().unwrap().scheme = "wss".into(), "websocket_not_governed"),
+        (
+            |evaluation| evaluation.set_phase(SupervisorMiddlewarePhase::PreReturn),
+            "phase_unsupported",
+        ),
+        (|evaluation| evaluation.phase = 77, "phase_unsupported"),
+        (|evaluation| evaluation.target = None, "target_missing"),
+        (
+            |evaluation| evaluation.target.as_mut().unwrap().scheme = "wss".into(),
+            "websocket_not_governed",
+        ),
     ];
     for (change, code) in cases {
         let mut evaluation = ask("hello").evaluation();
@@ -161,7 +176,8 @@ async fn a_wrong_phase_a_missing_target_and_a_websocket_are_denied() {
 #[tokio::test]
 async fn the_probe_says_what_would_stop_a_gateway() {
     let mut rig = Rig::start("{}", "").await;
-    let (endpoint, other) = (rig.server().middleware.clone(), site("{}", ""));
+    let endpoint = rig.server().middleware.clone();
+    let other = site("{}", "");
     let registration =
         rig.site.read("openshell/gateway.toml").unwrap().replace("https://127.0.0.1:0", &endpoint);
     rig.site.keep_port(rig.server()).unwrap();

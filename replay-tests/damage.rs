@@ -1,4 +1,4 @@
-//! A damaged log is named, refused and left as it is.
+//! Tests that a damaged log is named, refused and left as it is.
 
 use std::fs;
 
@@ -9,7 +9,7 @@ use talon_standins::{Output, Site};
 
 use crate::rig::*;
 
-/// A stopped log of 23 records, in which record `3 + n` is in the session `marker-<n>.`
+/// Makes a stopped log of 23 records, in which record `3 + n` is in the session `marker-<n>.`
 async fn stopped_log() -> Rig {
     let mut rig = Rig::start("{}", "").await;
     for n in 1..=20 {
@@ -115,7 +115,7 @@ async fn commands_that_read_change_nothing() {
     assert!(rig.site.files("data").unwrap() == before);
 }
 
-/// Follows docs/log-format.md, and uses none of Talon's code.
+/// This test follows docs/log-format.md, and uses none of Talon's code.
 #[tokio::test]
 async fn a_stranger_can_verify_the_log_from_its_description() {
     fn root(leaves: &[Vec<u8>]) -> Vec<u8> {
@@ -127,9 +127,11 @@ async fn a_stranger_can_verify_the_log_from_its_description() {
     }
     let rig = stopped_log().await;
     let key = hex::decode(rig.site.read("data/keys/signing.key").unwrap().trim()).unwrap();
-    let stored: Vec<_> =
-        with_records(&rig.site, |it| it.iter().map(|it| it.value().unwrap().to_vec()).collect());
-    let (mut previous, mut leaves) = (&[0; 32][..], Vec::new());
+    let stored: Vec<_> = with_records(&rig.site, |records| {
+        records.iter().map(|record| record.value().unwrap().to_vec()).collect()
+    });
+    let mut previous = &[0; 32][..];
+    let mut leaves = Vec::new();
     for (seq, value) in (1u64..).zip(&stored) {
         let (mac, bytes) = value.split_at(32);
         Hmac::<Sha256>::new_from_slice(&key)

@@ -1,4 +1,4 @@
-//! Durable before visible.
+//! Tests that nothing is visible before it is durable.
 
 use std::collections::BTreeSet;
 
@@ -10,13 +10,15 @@ use crate::rig::{answer, sealed};
 
 #[tokio::test]
 async fn every_answered_decision_survives_a_kill_under_load() {
-    let (mut rig, mut answered) = (Rig::start("{}", "").await, BTreeSet::new());
+    let mut rig = Rig::start("{}", "").await;
+    let mut answered = BTreeSet::new();
     for answers_before_kill in [30, 700, 400] {
         let (sender, mut ids) = tokio::sync::mpsc::unbounded_channel();
         let mut callers = JoinSet::new();
         for _ in 0..32 {
-            let (supervisor, token, sender) =
-                (rig.supervisor.clone(), rig.site.gateway.token("a"), sender.clone());
+            let supervisor = rig.supervisor.clone();
+            let token = rig.site.gateway.token("a");
+            let sender = sender.clone();
             callers.spawn(async move {
                 let request = ask("hello").header("x-talon-session-id", "load");
                 while let Ok(result) = supervisor.evaluate(request.evaluation(), Some(&token)).await
@@ -38,7 +40,7 @@ async fn every_answered_decision_survives_a_kill_under_load() {
     }
     let records = evidence(&rig.site, "--session load");
     let stored: BTreeSet<_> =
-        records.iter().map(|it| it["id"].as_str().unwrap().to_owned()).collect();
+        records.iter().map(|record| record["id"].as_str().unwrap().to_owned()).collect();
     assert!(answered.len() >= 1130 && answered.is_subset(&stored));
     assert_eq!(rig.admin("GET /v1/sessions/load").await["requests"], stored.len());
     assert_eq!(records.last().unwrap()["session"]["sequence"], stored.len());
@@ -96,7 +98,8 @@ async fn the_checkpoint_follows_the_head_and_tail_follows_a_restart() {
 #[tokio::test]
 async fn below_the_disks_reserve_new_work_is_denied_and_open_work_finishes() {
     let desk = Desk::open(FINANCE).await;
-    let (lead, approval) = (desk.approver("lead", "finance"), desk.request("op-1").await);
+    let lead = desk.approver("lead", "finance");
+    let approval = desk.request("op-1").await;
     let readiness = async || answer(desk.rest("GET /ready", "")).await.1["status"].take();
     desk.site.edit_config("gateway:\n", "log: {disk_reserve_mb: 4000000000}\ngateway:\n").unwrap();
     desk.reload().await;

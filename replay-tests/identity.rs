@@ -1,4 +1,4 @@
-//! Tokens, the keys that verify them, and bindings.
+//! Tests tokens, the keys that verify them, and bindings.
 
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex};
@@ -49,7 +49,8 @@ async fn every_flaw_in_a_token_is_denied_and_recorded() {
         |_, claims| claims["aud"] = json!(["urn:other", Gateway::AUDIENCE]),
     ];
     let rig = Rig::start("{}", "").await;
-    let (gateway, request) = (&rig.site.gateway, ask("hello"));
+    let gateway = &rig.site.gateway;
+    let request = ask("hello");
     let others = [
         (None, "missing"),
         (Some("a.b".into()), "malformed"),
@@ -100,12 +101,10 @@ impl KeyServer {
             .unwrap()
             .with_no_client_auth()
             .with_single_cert(vec![certificate], key);
-        let (tls, listener) = (
-            TlsAcceptor::from(Arc::new(config.unwrap())),
-            TcpListener::bind("127.0.0.1:0").await.unwrap(),
-        );
-        let (server, url) =
-            (Arc::new(Self::default()), format!("https://{}/jwks", listener.local_addr().unwrap()));
+        let tls = TlsAcceptor::from(Arc::new(config.unwrap()));
+        let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
+        let server = Arc::new(Self::default());
+        let url = format!("https://{}/jwks", listener.local_addr().unwrap());
         let serving = server.clone();
         tokio::spawn(async move {
             while let Ok((connection, _)) = listener.accept().await {
@@ -116,6 +115,7 @@ impl KeyServer {
                 let reply =
                     format!("HTTP/1.1 200 OK\r\ncontent-length: {}\r\n\r\n{jwks}", jwks.len());
                 stream.write_all(reply.as_bytes()).await.unwrap();
+                // The client may have closed the connection first, once it has the whole reply.
                 stream.shutdown().await.ok();
             }
         });

@@ -1,4 +1,4 @@
-//! Budgets and rate limits.
+//! Tests budgets and rate limits.
 
 use serde_json::json;
 use talon_proto::Decision;
@@ -7,7 +7,7 @@ use tokio::task::JoinSet;
 
 use crate::rig::*;
 
-/// Input is free and an output token costs a thousandth, so a call costs its booked output.
+/// Makes input free and an output token cost a thousandth, so that a call costs its booked output.
 fn priced(site: Site) -> Site {
     let prices = "providers: {openai: {models: {m: {input_per_1m: 0, output_per_1m: 1000}}}}";
     site.write("pricing/models.yaml", prices).unwrap();
@@ -23,13 +23,14 @@ async fn parallel_calls_cannot_overspend() {
     let mut rig = Rig::on(priced(site("{}", "policies: {cost_limits: {daily: 1}}"))).await;
     let mut calls = JoinSet::new();
     for _ in 0..60 {
-        let (supervisor, token) = (rig.supervisor.clone(), rig.site.gateway.token("a"));
+        let supervisor = rig.supervisor.clone();
+        let token = rig.site.gateway.token("a");
         calls.spawn(async move {
             supervisor.evaluate(capped_at(300).evaluation(), Some(&token)).await.unwrap()
         });
     }
     assert_eq!(
-        calls.join_all().await.iter().filter(|it| it.decision() == Decision::Allow).count(),
+        calls.join_all().await.iter().filter(|result| result.decision() == Decision::Allow).count(),
         3
     );
     drop(rig.take_server());
@@ -59,7 +60,7 @@ async fn the_booking_is_the_input_and_the_lesser_of_cap_and_assumed_output() {
     assert_eq!(booked(capped_at(20)).await["cost"], 0.02);
     assert_eq!(booked(capped_at(32_000)).await["cost"], 0.5);
     assert_eq!(booked(Request::chat("a", r#"{"model":"m","n":3}"#)).await["cost"], 1.5);
-    // 1,000 input tokens at 0.15 and 500 output tokens at 0.60 for a million.
+    // The estimate is 1,000 input tokens at 0.15 and 500 output tokens at 0.60 for a million.
     assert_eq!(
         booked(Request::chat("a", talon_standins::samples::chat_of_size(4000))).await["cost"],
         0.00045
@@ -81,10 +82,8 @@ async fn the_booking_is_the_input_and_the_lesser_of_cap_and_assumed_output() {
 async fn each_cap_names_its_source() {
     let rig = Rig::on(priced(site("{}", ""))).await;
     let in_session = |id| capped_at(400).header("x-talon-session-id", id);
-    let (bounds, raised) = (
-        "gateway.organization_policy.constraints",
-        "policies: {cost_limits: {daily: 500, monthly: 500}}",
-    );
+    let bounds = "gateway.organization_policy.constraints";
+    let raised = "policies: {cost_limits: {daily: 500, monthly: 500}}";
     let cases = [
         (
             "{defaults: {daily_cost: 0.1}}",
@@ -143,7 +142,7 @@ async fn rate_limits_hold_for_each_agent_and_for_all() {
     assert_says(rig.last_record().await, "gateway.rate_limits.global_requests_per_min");
 }
 
-/// Each as its percentage, with a mark if it tells of a denial.
+/// Returns the percentage of each announced threshold, with a mark if it tells of a denial.
 fn thresholds(site: &Site) -> Vec<String> {
     let records = evidence(site, "");
     let announced = records.iter().filter(|record| record["invocation_type"] == "budget_threshold");

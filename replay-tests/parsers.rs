@@ -1,4 +1,4 @@
-//! The fuzzer's targets, on their seeds with a few seeded changes.
+//! Runs the fuzzer's targets on their seeds, with a few seeded changes.
 
 #[path = "../tools/fuzz/targets.rs"]
 mod targets;

@@ -1,4 +1,4 @@
-//! The rules on destination, models, personal data and tools, layer by layer.
+//! Tests the rules on destination, models, personal data and tools, layer by layer.
 
 use serde_json::{Value, json};
 use talon_standins::Request;
@@ -22,7 +22,7 @@ async fn check(rig: &Rig, cases: &[Case<'_>]) {
             assert!(
                 ["fix", "policy_ref"]
                     .iter()
-                    .all(|key| explanation[key].as_str().is_some_and(|it| it.len() > 7))
+                    .all(|key| explanation[key].as_str().is_some_and(|text| text.len() > 7))
             );
         }
     }
@@ -80,8 +80,8 @@ async fn a_model_must_pass_every_list() {
     site.edit_config("openai: {", "openai: {blocked_models: [o3], model_aliases: {fast: gpt-4o}, ")
         .unwrap();
     let rig = Rig::on(site).await;
-    let (mini, denied) =
-        ("policies: {models: {allowed: [gpt-4o-mini, fast, 'acme/*']}}", "model_not_allowed");
+    let mini = "policies: {models: {allowed: [gpt-4o-mini, fast, 'acme/*']}}";
+    let denied = "model_not_allowed";
     let no_4o = "{constraints: {blocked_models: [gpt-4o]}}";
     let image = json!([{"role": "user", "content": [{"type": "image_url", "image_url": {"url": "data:image/png;base64,AAAA"}}]}]);
     let fallback = with(
@@ -148,9 +148,11 @@ async fn tiers_are_taken_before_redaction_and_both_egress_blocks_must_allow() {
 #[tokio::test]
 async fn an_agent_can_only_tighten_the_action_on_personal_data() {
     let rig = Rig::start("{}", "").await;
-    let (block, violation) = ("{defaults: {pii_action: block}}", "pii_policy_violation");
+    let block = "{defaults: {pii_action: block}}";
+    let violation = "pii_policy_violation";
     let own = |keys: &str| format!("policies: {{data_classification: {{{keys}}}}}");
-    let (redacts, blocks) = (own("input_scan: true, redact_pii: true"), own("block_on_pii: true"));
+    let redacts = own("input_scan: true, redact_pii: true");
+    let blocks = own("block_on_pii: true");
     let not_email = own("block_on_pii: true, disabled_entities: [EMAIL_ADDRESS]");
     let exempt = "{defaults: {pii_action: block}, pii_allow: {domains: [example.org], ranges: [10.0.0.0/8], values: ['4111111111111111']}}";
     let in_tool = Request::messages("a", coding_agent("go", [tool_turn(1, "cat owners", EMAIL)]));
@@ -223,8 +225,8 @@ async fn forbidden_tools_are_filtered_or_block_the_request() {
     let tool = |name: &str| json!({"type": "function", "function": {"name": name}});
     let both = with(ask("hello"), "tools", json!([tool("Run_Shell"), tool("search")]));
     let forced = with(both.clone(), "tool_choice", tool("Run_Shell"));
-    let (no_shell, violation) =
-        ("{constraints: {forbidden_tools: ['run_*']}}", "tool_policy_violation");
+    let no_shell = "{constraints: {forbidden_tools: ['run_*']}}";
+    let violation = "tool_policy_violation";
     for (baseline, agent) in
         [(no_shell, ""), ("{}", "capabilities: {allowed_tools: [search, run_shell]}")]
     {

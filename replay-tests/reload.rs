@@ -1,4 +1,4 @@
-//! Changes to the files, broken ones included.
+//! Tests changes to the files, broken ones included.
 
 use serde_json::json;
 use tokio::task::JoinSet;
@@ -9,7 +9,10 @@ const ONLY_O3: &str = "policies: {models: {allowed: [o3]}}";
 
 fn reloads(rig: &Rig) -> Vec<String> {
     let records = evidence(&rig.site, "--type config_reload");
-    records.iter().map(|it| it["policy_decision"]["action"].as_str().unwrap().into()).collect()
+    records
+        .iter()
+        .map(|record| record["policy_decision"]["action"].as_str().unwrap().into())
+        .collect()
 }
 
 #[tokio::test]
@@ -85,10 +88,12 @@ async fn a_command_overrides_the_file_until_the_file_agrees() {
 async fn a_request_is_inspected_under_the_generation_that_decides_it() {
     let finder = "policies: {data_classification: {custom_recognizers: [{name: T, supported_entity: T, patterns: [{regex: 'T-[0-9]+'}]}]}}";
     let rig = Rig::start(REDACT, "").await;
-    let (mut callers, (stop, stopped)) = (JoinSet::new(), tokio::sync::watch::channel(()));
+    let mut callers = JoinSet::new();
+    let (stop, stopped) = tokio::sync::watch::channel(());
     for _ in 0..8 {
-        let (supervisor, token, stopped) =
-            (rig.supervisor.clone(), rig.site.gateway.token("a"), stopped.clone());
+        let supervisor = rig.supervisor.clone();
+        let token = rig.site.gateway.token("a");
+        let stopped = stopped.clone();
         callers.spawn(async move {
             while stopped.has_changed().is_ok() {
                 let result = supervisor
@@ -107,9 +112,10 @@ async fn a_request_is_inspected_under_the_generation_that_decides_it() {
     callers.join_all().await;
     let mut finds = true;
     for record in evidence(&rig.site, "") {
-        match record["invocation_type"] == "config_reload" {
-            true => finds = !finds,
-            false => assert_eq!(record["classification"]["pii_redacted"], finds),
+        if record["invocation_type"] == "config_reload" {
+            finds = !finds;
+        } else {
+            assert_eq!(record["classification"]["pii_redacted"], finds);
         }
     }
 }

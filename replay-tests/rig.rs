@@ -1,4 +1,4 @@
-//! A running Talon with its stand-ins.
+//! The set-up that most tests share: a running Talon with its stand-ins, and helpers to check it.
 
 use std::time::{Duration, Instant};
 
@@ -9,21 +9,26 @@ use talon_standins::samples::chat;
 use talon_standins::sql;
 use talon_standins::{Outcome, Provider, Request, Server, Site, Supervisor, http};
 
+/// An organization's policy that redacts personal data.
 pub(crate) const REDACT: &str = "{defaults: {pii_action: redact}}";
+/// What [`Rig::send`] returns for a request that reached the provider.
 pub(crate) const ALLOWED: &str = "allowed";
 
+/// Makes a scratch directory with no files, in which commands run the built `talon`.
 pub(crate) fn empty_site() -> Site {
     Site::empty(env!("CARGO_BIN_EXE_talon").as_ref(), &std::env::temp_dir()).unwrap()
 }
 
-/// With the agent `a`, bound to the sandbox `a`, and with a log of its own.
+/// Makes a site with a log of its own and the agent `a`, which is bound to the sandbox `a`.
+/// `baseline` is the organization's policy, and `agent` is the rest of the agent's file.
 pub(crate) fn embedded_site(baseline: &str, agent: &str) -> Site {
     let site = empty_site().configured(baseline).unwrap();
     site.agent("a", agent).unwrap();
     site
 }
 
-/// The same, but with `LANE_POSTGRES_URL` its log is in a schema of that database.
+/// Makes a site as [`embedded_site`] does. If `LANE_POSTGRES_URL` is set, its log is in a new
+/// schema of that database.
 pub(crate) fn site(baseline: &str, agent: &str) -> Site {
     let mut site = embedded_site(baseline, agent);
     let url = std::env::var("LANE_POSTGRES_URL").ok().filter(|_| !STAYS_EMBEDDED.get());
@@ -37,28 +42,27 @@ pub(crate) fn site(baseline: &str, agent: &str) -> Site {
 
 thread_local!(static STAYS_EMBEDDED: std::cell::Cell<bool> = const { std::cell::Cell::new(false) });
 
-/// For a test of the data directory's own files, syncs or restarts, or of a server's own clock.
+/// Keeps this test's sites out of PostgreSQL. Call it first in a test of the data directory's own
+/// files, syncs or restarts, or of a server's own clock.
 pub(crate) fn stay_embedded() {
     STAYS_EMBEDDED.set(true);
 }
 
-/// The sealed files below a shelf, wherever they are kept.
+/// Returns the bytes of each sealed file below `sealed/<shelf>`, on disk or in the database.
 pub(crate) fn sealed(site: &Site, shelf: &str) -> Vec<Vec<u8>> {
     let Some(url) = &site.postgres_url else {
-        return site
-            .files(&format!("data/sealed/{shelf}"))
-            .unwrap_or_default()
-            .into_iter()
-            .map(|it| it.1)
-            .collect();
+        // A directory that was never made holds no files.
+        let files = site.files(&format!("data/sealed/{shelf}")).unwrap_or_default();
+        return files.into_iter().map(|(_, bytes)| bytes).collect();
     };
     let rows = sql(
         url,
         &format!("SELECT encode(bytes, 'hex') FROM talon_files WHERE path LIKE 'sealed/{shelf}%'"),
     );
-    rows.unwrap().lines().map(|it| hex::decode(it).unwrap()).collect()
+    rows.unwrap().lines().map(|row| hex::decode(row).unwrap()).collect()
 }
 
+/// Returns a chat request from the sandbox `a`.
 pub(crate) fn ask(text: &str) -> Request {
     Request::chat("a", chat("gpt-4o-mini", text))
 }
@@ -72,7 +76,7 @@ pub(crate) fn assert_says(text: impl ToString, part: &str) {
     assert!(text.to_string().contains(part), "expected `{part}` in: {}", text.to_string());
 }
 
-/// The standard output and error of a command that must fail.
+/// Runs a command that must fail, and returns its standard output and error.
 #[track_caller]
 pub(crate) fn failure(site: &Site, words: &str) -> String {
     let output = site.try_run(words).unwrap();
@@ -80,14 +84,17 @@ pub(crate) fn failure(site: &Site, words: &str) -> String {
     output.stdout + &output.stderr
 }
 
+/// Exports the evidence records that these flags of `talon audit export` select, the oldest first.
 pub(crate) fn evidence(site: &Site, filter: &str) -> Vec<Value> {
     let lines = site.run(&format!("audit export --format ndjson {filter}")).unwrap();
     lines.lines().map(|line| serde_json::from_str(line).unwrap()).collect()
 }
 
-/// For what a timer of the server's brings about. It returns as soon as that has happened.
+/// Waits until `holds` does, for what a timer of the server's brings about. It fails after a
+/// minute.
 pub(crate) async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
-    let (start, mut poll) = (Instant::now(), tokio::time::interval(Duration::from_millis(50)));
+    let start = Instant::now();
+    let mut poll = tokio::time::interval(Duration::from_millis(50));
     while !holds().await {
         assert!(start.elapsed() < Duration::from_secs(60), "it never happened");
         poll.tick().await;
@@ -111,8 +118,9 @@ fn serve(site: &Site) -> Server {
         .unwrap()
 }
 
+/// A server on a site, with a supervisor that calls it and a provider behind that supervisor.
 pub(crate) struct Rig {
-    /// Before the site, so that it ends before its directory does.
+    /// The server comes before the site, so that it ends before its directory is removed.
     server: Option<Server>,
     pub(crate) site: Site,
     pub(crate) supervisor: Supervisor,
@@ -120,23 +128,25 @@ pub(crate) struct Rig {
 }
 
 impl Rig {
+    /// Serves a new [`site`] with this policy and agent.
     pub(crate) async fn start(baseline: &str, agent: &str) -> Self {
         Self::on(site(baseline, agent)).await
     }
 
+    /// Serves this site, with its library preloaded if [`preload`] has built one.
     pub(crate) async fn on(site: Site) -> Self {
         let server = serve(&site);
         Self::around(site, server).await
     }
 
-    /// With the library in failing_sync.rs preloaded.
+    /// Serves with the library in failing_sync.rs preloaded.
     #[cfg(all(target_os = "linux", target_env = "gnu"))]
     pub(crate) async fn with_faulty_sync(site: Site) -> Self {
         preload(&site, include_str!("failing_sync.rs"));
         Self::on(site).await
     }
 
-    /// With a `talon serve` of the test's own making.
+    /// Serves with a `talon serve` command of the test's own making.
     pub(crate) async fn with_command(site: Site, serve: &mut std::process::Command) -> Self {
         let server = site.serve_with(serve).unwrap();
         Self::around(site, server).await
@@ -151,7 +161,7 @@ impl Rig {
         self.server.as_ref().unwrap()
     }
 
-    /// Dropping the result kills it.
+    /// Takes the running server out of the rig. Dropping the result kills it.
     pub(crate) fn take_server(&mut self) -> Server {
         self.server.take().unwrap()
     }
@@ -173,7 +183,8 @@ impl Rig {
         self.resume();
     }
 
-    /// `allowed`, or the code. Also checks that exactly the allowed requests are dispatched.
+    /// Sends a request through the supervisor, and returns `allowed` or the code. It also checks
+    /// that the request reached the provider exactly if it was allowed.
     pub(crate) async fn send_with(&self, request: &Request, token: Option<&str>) -> String {
         let before = self.provider.count();
         let outcome = self.supervisor.send(request, token, &self.provider).await.unwrap();
@@ -185,20 +196,23 @@ impl Rig {
         }
     }
 
+    /// Does what [`Rig::send_with`] does, with a valid token for the request's sandbox.
     pub(crate) async fn send(&self, request: &Request) -> String {
         self.send_with(request, Some(&self.site.gateway.token(&request.sandbox))).await
     }
 
+    /// Returns Talon's result for a request, and forwards nothing.
     pub(crate) async fn evaluate(&self, request: &Request) -> HttpRequestResult {
         let token = self.site.gateway.token(&request.sandbox);
         self.supervisor.evaluate(request.evaluation(), Some(&token)).await.unwrap()
     }
 
+    /// Returns the body of the last request that reached the provider.
     pub(crate) fn forwarded(&self) -> String {
         String::from_utf8(self.provider.received().last().unwrap().body.to_vec()).unwrap()
     }
 
-    /// `call` is a method and a path.
+    /// Starts a REST request with this key. `call` is a method and a path.
     pub(crate) fn rest(&self, call: &str, key: &str) -> reqwest::RequestBuilder {
         let (method, path) = call.split_once(' ').unwrap();
         http()
@@ -210,6 +224,7 @@ impl Rig {
         self.site.read("data/keys/admin.key").unwrap().trim().into()
     }
 
+    /// Calls the REST API as the admin, and returns the body. It fails unless the status is 200.
     pub(crate) async fn admin(&self, call: &str) -> Value {
         let (status, body) = answer(self.rest(call, &self.admin_key())).await;
         assert_eq!(status, 200, "{call}: {body}");
@@ -225,6 +240,7 @@ impl Rig {
         assert_eq!(self.admin("POST /v1/config/reload").await["errors"], serde_json::json!([]));
     }
 
+    /// Replaces the organization's policy and the file of the agent `a`, and puts both in force.
     pub(crate) async fn set_policy(&self, baseline: &str, agent: &str) {
         let config = self.site.read("talon.config.yaml").unwrap();
         let line = config.lines().find(|line| line.contains("organization_policy")).unwrap();
@@ -255,6 +271,7 @@ impl Rig {
     }
 }
 
+/// Sends a request, and returns its status and its body. A body that is not JSON becomes `null`.
 pub(crate) async fn answer(request: reqwest::RequestBuilder) -> (u16, Value) {
     let response = request.send().await.unwrap();
     (response.status().as_u16(), response.json().await.unwrap_or_default())

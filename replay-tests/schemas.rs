@@ -10,7 +10,7 @@ fn published_schemas_match_the_types() {
     let schemas = talon_config::schemas()
         .into_iter()
         .chain([evidence])
-        .map(|(name, it)| (name, it.to_value()));
+        .map(|(name, schema)| (name, schema.to_value()));
     for (name, schema) in schemas.chain([("openapi.json", talon_api::rest::document())]) {
         let path = Path::new(env!("CARGO_MANIFEST_DIR")).join("../../schema").join(name);
         let generated = serde_json::to_string_pretty(&schema).unwrap() + "\n";

@@ -1,4 +1,4 @@
-//! Sessions, over REST and on the command line.
+//! Tests sessions, over REST and on the command line.
 
 use serde_json::{Value, json};
 
@@ -9,7 +9,8 @@ async fn a_session_is_named_by_neutral_or_vendor_headers() {
     let rig = Rig::start("{}", "").await;
     rig.site.agent("deaf", "  accept_client_metadata: false").unwrap();
     rig.reload().await;
-    let (neutral, claude) = ("x-talon-session-id", "x-claude-code-session-id");
+    let neutral = "x-talon-session-id";
+    let claude = "x-claude-code-session-id";
     let cases = [
         ("a", vec![(neutral, "s1")], Some(["s1", "client_asserted", "unknown"])),
         (
@@ -48,8 +49,10 @@ async fn a_session_is_named_by_neutral_or_vendor_headers() {
             Some(id) => Some(rig.admin(&format!("GET /v1/sessions/{id}")).await),
             None => None,
         };
-        let fields = |it: Value| json!([it["external_session_id"], it["source"], it["managed_by"]]);
-        assert_eq!(found.map(fields), expected.map(|it| json!(it)), "{headers:?}");
+        let fields = |session: Value| {
+            json!([session["external_session_id"], session["source"], session["managed_by"]])
+        };
+        assert_eq!(found.map(fields), expected.map(|values| json!(values)), "{headers:?}");
     }
     assert_eq!(rig.admin("GET /v1/sessions").await.as_array().unwrap().len(), 5);
 }
@@ -82,7 +85,7 @@ async fn completion_is_terminal_and_idempotent() {
     assert_eq!(rig.site.json("session list").unwrap(), served);
     let records = evidence(&rig.site, &format!("--session {}", open["id"].as_str().unwrap()));
     assert_eq!(
-        records.iter().map(|it| it["session"]["sequence"].clone()).collect::<Vec<_>>(),
+        records.iter().map(|record| record["session"]["sequence"].clone()).collect::<Vec<_>>(),
         [1, 2, 3, 4]
     );
 }

@@ -1,15 +1,13 @@
-//! Who may approve, and each way in which an approval ends.
+//! Tests who may approve, and each way in which an approval ends.
 
 use super::*;
 
 #[tokio::test]
 async fn only_an_approver_in_the_group_decides_and_deciding_dispatches_nothing() {
     let desk = Desk::open(FINANCE).await;
-    let (lead, lawyer, approval) = (
-        desk.approver("lead", "finance"),
-        desk.approver("lawyer", "legal"),
-        desk.request("op-1").await,
-    );
+    let lead = desk.approver("lead", "finance");
+    let lawyer = desk.approver("lawyer", "legal");
+    let approval = desk.request("op-1").await;
     for key in [KEY, &desk.admin_key(), &lawyer, &lead.replace('.', ".0")] {
         assert_eq!(desk.decide(key, &approval, "approve").await, "401 approval_not_authorized");
     }
@@ -55,8 +53,10 @@ async fn a_quorum_takes_distinct_people_whose_credentials_still_hold() {
 async fn rejection_withdrawal_and_a_changed_rule_each_have_their_own_status() {
     let desk = Desk::open(FINANCE).await;
     let lead = desk.approver("lead", "finance");
-    let (rejected, withdrawn) = (desk.request("rejected").await, desk.request("withdrawn").await);
-    let (stale, approved) = (desk.request("stale").await, desk.request("approved").await);
+    let rejected = desk.request("rejected").await;
+    let withdrawn = desk.request("withdrawn").await;
+    let stale = desk.request("stale").await;
+    let approved = desk.request("approved").await;
     let no_reason = desk
         .rest(&format!("POST /v1/approvals/{rejected}/decisions"), &lead)
         .json(&json!({"decision": "reject"}));

@@ -1,4 +1,4 @@
-//! At most once, and never more reported than was seen.
+//! Tests that an action is sent at most once, and that Talon never reports more than it saw.
 
 use talon_standins::{Act, run_at_terminal};
 use tokio::task::JoinSet;
@@ -13,10 +13,10 @@ async fn a_hundred_parallel_claims_make_one_dispatch() {
         .map(|_| answer(desk.rest("POST /v1/action-operations/op-1/attempts", KEY)))
         .collect();
     let answers = claims.join_all().await;
-    assert_eq!(answers.iter().filter(|it| it.0 == 200).count(), 1);
-    assert!(answers.iter().all(|it| {
+    assert_eq!(answers.iter().filter(|(status, _)| *status == 200).count(), 1);
+    assert!(answers.iter().all(|answer| {
         ["200 succeeded", "409 attempt_already_in_progress", "409 operation_already_succeeded"]
-            .contains(&&*said(it))
+            .contains(&&*said(answer))
     }));
     desk.restart().await;
     assert_eq!(desk.claim("op-1").await, "409 operation_already_succeeded");
@@ -133,7 +133,8 @@ async fn a_crash_at_any_step_makes_no_second_effect() {
     let mut desk = Desk { rig: Rig::with_faulty_sync(site).await, payments };
     let mut seen = Vec::new();
     for step in 0..5 {
-        let (id, before) = (format!("op-{step}"), desk.payments.count());
+        let id = format!("op-{step}");
+        let before = desk.payments.count();
         desk.establish(&id, FORTY).await;
         let claim = desk.rest(&format!("POST /v1/action-operations/{id}/attempts"), KEY).send();
         if step < 4 {
@@ -150,11 +151,12 @@ async fn a_crash_at_any_step_makes_no_second_effect() {
         seen.push((desk.claim(&id).await, desk.payments.count() - before));
     }
     // A record that was written and not synced is still there, since the machine did not die.
-    let (unknown, done) = ("409 operation_outcome_unknown", "409 operation_already_succeeded");
+    let unknown = "409 operation_outcome_unknown";
+    let done = "409 operation_already_succeeded";
     assert_eq!(
         seen,
         [(unknown, 0), (unknown, 0), (done, 1), (done, 1), (unknown, 1)]
-            .map(|(it, count)| (it.to_owned(), count))
+            .map(|(outcome, count)| (outcome.to_owned(), count))
     );
     assert_eq!(
         desk.agent("GET op-4").await.1["operation"]["outcome_code"],

@@ -1,4 +1,4 @@
-//! Exact actions.
+//! Tests exact actions. This file has the agent, the catalog and the helpers that they share.
 
 mod approvals;
 mod attempts;
@@ -18,7 +18,7 @@ pub(crate) const FORTY: &str = r#"{"order":"A-1","eur":40}"#;
 pub(crate) const FINANCE: &str =
     "rules: {refunds: {actions: [refund], approver_groups: [finance]}}";
 
-/// An agent with one action. `approvals` are the keys of `policies.approvals`.
+/// Returns the file of an agent with one action. `approvals` are the keys of `policies.approvals`.
 pub(crate) fn catalog(destination: &str, approvals: &str) -> String {
     format!(
         "policies: {{approvals: {{{approvals}}}}}
@@ -35,10 +35,12 @@ actions:
     )
 }
 
+/// Returns the keys of a destination at this stand-in, for [`catalog`].
 pub(crate) fn to(payments: &Destination) -> String {
     format!("url: '{}', success: {{status_codes: [201]}}", payments.url)
 }
 
+/// A [`Rig`] whose agent `a` has the action `refund`, with the stand-in that pays refunds.
 pub(crate) struct Desk {
     pub(crate) rig: Rig,
     pub(crate) payments: Destination,
@@ -58,7 +60,7 @@ impl DerefMut for Desk {
     }
 }
 
-/// The HTTP status, and the error's code or else the operation's status.
+/// Returns the HTTP status, followed by the error's code or else the operation's status.
 pub(crate) fn said((status, body): &(u16, Value)) -> String {
     let word = body["error"]["code"].as_str().or(body["operation"]["operation_status"].as_str());
     format!("{status} {}", word.unwrap_or_default())
@@ -81,6 +83,7 @@ impl Desk {
         self.set_policy(baseline, &catalog(&to(&self.payments), approvals)).await;
     }
 
+    /// Adds an approver and returns their credential. `options` are the groups, and then any flags.
     pub(crate) fn approver(&self, name: &str, options: &str) -> String {
         self.site
             .run(&format!("approver add --name {name} --groups {options}"))
@@ -89,10 +92,12 @@ impl Desk {
             .into()
     }
 
+    /// Runs a command with this approver's credential.
     pub(crate) fn run_as(&self, approver: &str, words: &str) -> Output {
         Output::of(self.site.command(words).env("TALON_APPROVER_KEY", approver)).unwrap()
     }
 
+    /// Prepares the request that establishes a refund in the session `flow`.
     pub(crate) fn establishing(&self, id: &str, arguments: &str) -> reqwest::RequestBuilder {
         let body =
             format!(r#"{{"operation_id":"{id}","action":"refund","arguments":{arguments}}}"#);
@@ -103,21 +108,22 @@ impl Desk {
         answer(self.establishing(id, arguments)).await
     }
 
-    /// Establishes an operation that needs approval, and gives the approval's id.
+    /// Establishes an operation that needs approval, and returns the approval's id.
     pub(crate) async fn request(&self, id: &str) -> String {
         self.establish(id, FORTY).await.1["operation"]["approval"]["id"].as_str().unwrap().into()
     }
 
-    /// `call` is a method and what follows `/v1/action-operations/`.
+    /// Calls as the agent. `call` is a method and what follows `/v1/action-operations/`.
     pub(crate) async fn agent(&self, call: &str) -> (u16, Value) {
         answer(self.rest(&call.replace(' ', " /v1/action-operations/"), KEY)).await
     }
 
+    /// Asks for an attempt, and returns the answer as [`said`] puts it.
     pub(crate) async fn claim(&self, id: &str) -> String {
         said(&self.agent(&format!("POST {id}/attempts")).await)
     }
 
-    /// Makes an attempt that the destination answers with a 500, and gives the attempt's id.
+    /// Makes an attempt that the destination answers with a 500, and returns the attempt's id.
     pub(crate) async fn attempt_with_unknown_outcome(&self, id: &str) -> String {
         self.payments.script().push_back(Act::Reply(500, String::new()));
         let claimed = self.agent(&format!("POST {id}/attempts")).await;
@@ -146,6 +152,7 @@ impl Desk {
         )
     }
 
+    /// Returns the names of an operation's events, and checks that they are numbered without a gap.
     pub(crate) fn steps(&self, id: &str) -> Vec<String> {
         let records = evidence(&self.site, &format!("--operation {id}"));
         assert!(
@@ -154,6 +161,9 @@ impl Desk {
                 .zip(1..)
                 .all(|(record, sequence)| record["action_lifecycle"]["sequence"] == sequence)
         );
-        records.iter().map(|it| it["action_lifecycle"]["event"].as_str().unwrap().into()).collect()
+        records
+            .iter()
+            .map(|record| record["action_lifecycle"]["event"].as_str().unwrap().into())
+            .collect()
     }
 }

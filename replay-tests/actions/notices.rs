@@ -1,4 +1,4 @@
-//! Webhooks and the event feed.
+//! Tests webhooks and the event feed.
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
@@ -8,8 +8,8 @@ use super::*;
 
 #[tokio::test]
 async fn webhooks_are_signed_and_arrive_in_order_through_failures_and_a_crash() {
-    let (receiver, dead) =
-        (Destination::start().await.unwrap(), Destination::start().await.unwrap());
+    let receiver = Destination::start().await.unwrap();
+    let dead = Destination::start().await.unwrap();
     let (site, payments) = Desk::site(FINANCE).await;
     let hooks = format!(
         "webhooks: [{{url: '{}', secret_name: hook}}, {{name: dead, url: '{}', secret_name: hook}}]",
@@ -22,7 +22,8 @@ async fn webhooks_are_signed_and_arrive_in_order_through_failures_and_a_crash() 
     receiver.script().extend([Act::Reply(500, String::new()), Act::Hang]);
     let mut desk = Desk { rig: Rig::on(site).await, payments };
 
-    let (lead, approval) = (desk.approver("lead", "finance"), desk.request("op-1").await);
+    let lead = desk.approver("lead", "finance");
+    let approval = desk.request("op-1").await;
     desk.decide(&lead, &approval, "approve").await;
     desk.attempt_with_unknown_outcome("op-1").await;
     desk.request("op-2").await;
@@ -40,13 +41,12 @@ async fn webhooks_are_signed_and_arrive_in_order_through_failures_and_a_crash() 
     desk.resume();
     receiver.has_received(9).await;
 
-    let (received, mut told) = (receiver.received(), Vec::new());
+    let received = receiver.received();
+    let mut told = Vec::new();
     for request in &received {
-        let (id, time, body) = (
-            request.header("webhook-id"),
-            request.header("webhook-timestamp"),
-            str::from_utf8(&request.body).unwrap(),
-        );
+        let id = request.header("webhook-id");
+        let time = request.header("webhook-timestamp");
+        let body = str::from_utf8(&request.body).unwrap();
         let mac = Hmac::<sha2::Sha256>::new_from_slice(b"the signing key")
             .unwrap()
             .chain_update(format!("{id}.{time}.{body}"));
@@ -65,7 +65,9 @@ async fn webhooks_are_signed_and_arrive_in_order_through_failures_and_a_crash() 
         assert_eq!(body["data"]["denied"] == true, is_a_denial);
     }
     assert!(
-        received[..3].iter().all(|it| it.header("webhook-id") == received[0].header("webhook-id"))
+        received[..3]
+            .iter()
+            .all(|delivery| delivery.header("webhook-id") == received[0].header("webhook-id"))
     );
     let expected = [
         "approval.requested 0",
@@ -81,7 +83,7 @@ async fn webhooks_are_signed_and_arrive_in_order_through_failures_and_a_crash() 
     assert_eq!(desk.admin("GET /v1/webhooks").await[0]["backlog"], 7);
 }
 
-/// The ids and names of the next events.
+/// Reads the next events, and returns their ids and names.
 async fn next(feed: &mut reqwest::Response, count: usize) -> Vec<(String, String)> {
     let mut text = String::new();
     while text.matches("\ndata: ").count() < count || !text.ends_with("\n\n") {

@@ -1,4 +1,4 @@
-//! Establishing operations, and who sees them.
+//! Tests how operations are established, and who sees them.
 
 use super::*;
 
@@ -111,7 +111,8 @@ async fn a_bad_request_gets_a_code_and_changes_nothing() {
 #[tokio::test]
 async fn every_surface_tells_the_same_story_and_an_operation_outlives_its_session() {
     let mut desk = Desk::open(FINANCE).await;
-    let (lead, approval) = (desk.approver("lead", "finance"), desk.request("op-1").await);
+    let lead = desk.approver("lead", "finance");
+    let approval = desk.request("op-1").await;
     let session = desk.admin("GET /v1/sessions/flow").await;
     let facts = [
         "status",
@@ -176,8 +177,8 @@ async fn each_key_sees_its_own_and_anothers_id_looks_like_none() {
     desk.site.agent("b", "").unwrap();
     desk.site.run("secrets set b-talon-key key-of-b").unwrap();
     desk.reload().await;
-    let (approval, stranger) =
-        (desk.request("op-1").await, desk.approver("far", "finance --tenant other"));
+    let approval = desk.request("op-1").await;
+    let stranger = desk.approver("far", "finance --tenant other");
     let reader = desk.site.run("read-key add --name wall").unwrap().trim().to_owned();
     let get =
         async |path: &str, key: &str| answer(desk.rest(&format!("GET /v1/{path}"), key)).await;

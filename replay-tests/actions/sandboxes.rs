@@ -1,4 +1,4 @@
-//! A sandbox uses the action routes with no key.
+//! Tests that a sandbox can use the action routes with no key.
 
 use talon_proto::header_mutation::Operation;
 use talon_standins::{Outcome, Request};
@@ -32,7 +32,9 @@ async fn an_assertion_opens_one_agent_route_for_one_body_and_no_reviewers_route(
             (Outcome::Denied(code), _) => (0, json!({"error": {"code": code}})),
             (_, response) => {
                 response
-                    .map(|it| async { (it.status().as_u16(), it.json().await.unwrap()) })
+                    .map(|response| async {
+                        (response.status().as_u16(), response.json().await.unwrap())
+                    })
                     .unwrap()
                     .await
             }
@@ -51,10 +53,8 @@ async fn an_assertion_opens_one_agent_route_for_one_body_and_no_reviewers_route(
         "0 workload_identity_unbound"
     );
 
-    let (lead, approval) = (
-        desk.approver("lead", "finance"),
-        established.1["operation"]["approval"]["id"].as_str().unwrap(),
-    );
+    let lead = desk.approver("lead", "finance");
+    let approval = established.1["operation"]["approval"]["id"].as_str().unwrap();
     let decisions = format!("/v1/approvals/{approval}/decisions");
     let closed = [
         &decisions,

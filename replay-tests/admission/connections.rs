@@ -1,4 +1,4 @@
-//! Connections, when the process has few file descriptors.
+//! Tests connections when the process has few file descriptors.
 
 use std::process::Command;
 
@@ -52,7 +52,8 @@ async fn idle_connections_on_both_ports_keep_no_one_out() {
 #[tokio::test]
 async fn an_agents_open_connections_fill_only_its_own_share() {
     let rig = serve_with_few_descriptors().await;
-    let (mut feeds, mut accepted) = (Vec::new(), 0);
+    let mut feeds = Vec::new();
+    let mut accepted = 0;
     for _ in 0..100 {
         let mut feed = leave_unread(rig.address(), "GET /v1/events", KEY, "").await.unwrap();
         accepted += usize::from(status_on(&mut feed).await.unwrap() == 200);

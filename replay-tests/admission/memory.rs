@@ -1,4 +1,4 @@
-//! Bodies that are not finished, and downloads that are not read.
+//! Tests bodies that are not finished, and downloads that are not read.
 
 use tokio::io::AsyncReadExt;
 use tokio::task::JoinSet;
@@ -104,7 +104,8 @@ async fn a_sandboxs_unfinished_messages_fill_only_its_agents_share() {
     let rig = serve_two_agents("", "").await;
     let mut calls = JoinSet::new();
     for _ in 0..60 {
-        let (supervisor, token) = (rig.supervisor.clone(), rig.site.gateway.token("a"));
+        let supervisor = rig.supervisor.clone();
+        let token = rig.site.gateway.token("a");
         calls.spawn(async move { supervisor.stall_evaluation(Some(&token), 8 << 20, 1000).await });
     }
     // No more than 31 of them fit into a share.
@@ -169,7 +170,8 @@ const EXPORT: &str = "GET /v1/evidence/export?format=ndjson";
 async fn unread_exports_leave_room_for_a_backup_and_for_others() {
     let rig = serve_two_agents("", "").await;
     with_long_history(&rig).await;
-    let (mut exports, mut statuses) = (Vec::new(), Vec::new());
+    let mut exports = Vec::new();
+    let mut statuses = Vec::new();
     for _ in 0..16 {
         let mut export = leave_unread(rig.address(), EXPORT, KEY, "").await.unwrap();
         statuses.push(status_on(&mut export).await.unwrap());

@@ -1,4 +1,4 @@
-//! No caller can harm another. Here `a` is the agent that misbehaves, and `quiet` the one beside it.
+//! Tests that no caller can harm another. The agent `a` misbehaves, and `quiet` works beside it.
 
 mod connections;
 mod memory;
@@ -19,9 +19,11 @@ const QUIET_KEY: &str = "key-of-quiet";
 const CHAT: &str = "POST /v1/proxy/openai/v1/chat/completions";
 const MIB: usize = 1024 * 1024;
 
-/// `openai` is at a stand-in, and `anthropic` at its own host, for sandboxes.
+/// Makes a site with both agents. `openai` is at a stand-in, and `anthropic` at its own host, for
+/// sandboxes.
 async fn two_agents(agent: &str) -> (Site, Provider) {
-    let (site, provider) = (site("{}", agent), Provider::start().await.unwrap());
+    let site = site("{}", agent);
+    let provider = Provider::start().await.unwrap();
     site.proxy_to("openai", provider.address, "").unwrap();
     site.agent("quiet", "").unwrap();
     site.run(&format!("secrets set a-talon-key {KEY}")).unwrap();
@@ -29,7 +31,7 @@ async fn two_agents(agent: &str) -> (Site, Provider) {
     (site, provider)
 }
 
-/// `flags` are further flags of `talon serve`.
+/// Serves both agents. `flags` are further flags of `talon serve`.
 async fn serve_two_agents(agent: &str, flags: &str) -> Rig {
     let (site, provider) = two_agents(agent).await;
     let mut serve = site.command(&format!("serve --port 0 {flags}"));
@@ -48,7 +50,7 @@ impl Rig {
         address_of(&self.server().rest).unwrap()
     }
 
-    /// How full a pool is, from 0 to 1.
+    /// Returns how full a pool is, from 0 to 1.
     async fn pool_used(&self, pool: &str) -> f64 {
         let metrics = self.rest("GET /metrics", &self.admin_key()).send().await.unwrap();
         let metrics = metrics.text().await.unwrap();

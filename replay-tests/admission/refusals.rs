@@ -1,4 +1,4 @@
-//! A refusal leaves nothing behind but a bounded record.
+//! Tests that a refusal leaves nothing behind but a bounded record.
 
 use tokio::task::JoinSet;
 
@@ -13,7 +13,7 @@ fn sealed_contents(rig: &Rig) -> usize {
     sealed(&rig.site, "operations").len()
 }
 
-/// How many refusals with this code the records stand for, one each or as a count.
+/// Counts the refusals with this code that the records stand for, one each or as a count.
 fn refusals(records: &[Value], code: &str) -> u64 {
     let of_record = |record: &Value| match &record["change"]["counts"] {
         Value::Null => u64::from(record["policy_decision"]["reason_code"] == code),
@@ -136,7 +136,8 @@ async fn a_disabled_agents_calls_are_counted_and_every_view_adds_up() {
     rig.site.run("audit verify --session s --file s.json").unwrap();
     rig.site.run("replay check").unwrap();
     let what_if = rig.site.json("replay what-if --config talon.config.yaml").unwrap();
-    let judged = ["unchanged", "changed", "undeterminable"].map(|it| what_if[it].as_u64().unwrap());
+    let judged =
+        ["unchanged", "changed", "undeterminable"].map(|result| what_if[result].as_u64().unwrap());
     assert_eq!(judged.iter().sum::<u64>(), 354);
 }
 

@@ -1,4 +1,4 @@
-//! Replies that are not read.
+//! Tests replies that are not read.
 
 use talon_standins::{Act, Destination, Dialect, Reply};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -8,7 +8,8 @@ use tokio::task::JoinSet;
 use super::*;
 use crate::actions::{Desk, FORTY, catalog, said, to};
 
-/// Bytes that are no text pass uninspected here, which is quick in a test's build.
+/// Returns a reply of this size that is not text. It passes uninspected, which is quick in a test's
+/// build.
 fn reply_of(bytes: usize) -> Reply {
     Reply::Raw(200, vec![("content-type", "application/json")], vec![0xFF; bytes].into())
 }
@@ -60,7 +61,7 @@ async fn a_stream_that_outgrows_a_full_share_ends_in_an_error() {
     assert_says(text, "use up its share of Talon's memory");
 }
 
-/// The agent `a` has the action `refund`.
+/// Serves both agents, and gives the agent `a` the action `refund`.
 async fn desk_with_two_agents() -> Desk {
     let payments = Destination::start().await.unwrap();
     Desk { rig: serve_two_agents(&catalog(&to(&payments), ""), "").await, payments }
@@ -97,8 +98,8 @@ async fn unread_answers_that_cannot_be_dropped_take_no_room_from_others() {
     let request = format!("{head}content-length: {}\r\n\r\n{message}", message.len());
     let mut callers = JoinSet::new();
     for _ in 0..30 {
-        let (mut caller, request) =
-            (TcpStream::connect(desk.address()).await.unwrap(), request.clone());
+        let mut caller = TcpStream::connect(desk.address()).await.unwrap();
+        let request = request.clone();
         callers.spawn(async move { while caller.write_all(request.as_bytes()).await.is_ok() {} });
     }
     let ping = json!({"jsonrpc": "2.0", "id": 1, "method": "ping"});

@@ -1,4 +1,4 @@
-//! Exports, and a stranger's verification.
+//! Tests exports, and a stranger's verification of them.
 
 use super::*;
 
@@ -8,24 +8,25 @@ async fn an_export_is_the_same_bytes_each_time_and_shows_no_other_session() {
     desk.establish("op-2", r#"{"order":"<script>\u202e","eur":1}"#).await;
     let formats = ["csv", "json", "ndjson", "html --with-content", "signed-json", "signed-ndjson"];
     let exports = |site: &Site| {
-        formats.map(|it| site.run(&format!("audit export --session flow --format {it}")).unwrap())
+        formats.map(|format| {
+            site.run(&format!("audit export --session flow --format {format}")).unwrap()
+        })
     };
     assert_says(failure(&desk.site, "audit export --session nope"), "session not found");
     let served = exports(&desk.site);
     desk.stop().await;
     assert_eq!(exports(&desk.site), served);
-    assert!(
-        served
-            .iter()
-            .all(|it| it.contains("flow") && !it.contains("\"other\"") && !it.contains("<script"))
-    );
+    assert!(served.iter().all(|export| export.contains("flow")
+        && !export.contains("\"other\"")
+        && !export.contains("<script")));
     assert_says(&served[3], "&lt;script&gt;\\u{202e}");
     assert!(!served[4].contains("A-1"), "content is disclosed only when asked for");
 }
 
 #[tokio::test]
 async fn a_stranger_catches_every_change_to_a_signed_export() {
-    let ((desk, _), stranger) = (lived_in().await, empty_site());
+    let (desk, _) = lived_in().await;
+    let stranger = empty_site();
     let key = desk.site.run("log verifier-key").unwrap();
     let export = |options| desk.site.run(&format!("audit export --format {options}")).unwrap();
     let verify = |text: &str, options: &str| {
@@ -36,8 +37,8 @@ async fn a_stranger_catches_every_change_to_a_signed_export() {
         assert_eq!(output.success, output.stdout.starts_with("VALID"));
         output.stdout + &output.stderr
     };
-    let (whole, lines) =
-        (export("signed-json --session flow --with-content"), export("signed-ndjson"));
+    let whole = export("signed-json --session flow --with-content");
+    let lines = export("signed-ndjson");
     let parsed: Value = serde_json::from_str(&whole).unwrap();
     assert_says(verify(&whole, "--session flow"), "Lifecycle: VALID (7 records)");
     assert_says(verify(&lines, "--operation op-1"), "no gap within 2 sessions and 1 operation");
@@ -54,27 +55,30 @@ async fn a_stranger_catches_every_change_to_a_signed_export() {
     type Edit = fn(&mut Vec<Value>);
     let edits: [(Edit, &str); 10] = [
         (
-            |it| it[0]["policy_decision"]["allowed"] = json!(false),
+            |records| records[0]["policy_decision"]["allowed"] = json!(false),
             "`policy_decision.allowed` does not follow",
         ),
-        (|it| it[2]["approved_by"] = json!("nobody"), "`approved_by` does not follow"),
+        (|records| records[2]["approved_by"] = json!("nobody"), "`approved_by` does not follow"),
         (
-            |it| it[1]["content"]["arguments"] = json!(r#"{"eur":4,"order":"A-1"}"#),
+            |records| records[1]["content"]["arguments"] = json!(r#"{"eur":4,"order":"A-1"}"#),
             "does not match the digest",
         ),
         (
-            |it| it[3]["proof"]["bytes"] = it[2]["proof"]["bytes"].clone(),
+            |records| records[3]["proof"]["bytes"] = records[2]["proof"]["bytes"].clone(),
             "one of the two was changed",
         ),
-        (|it| it[0]["signature"] = it[1]["signature"].clone(), "a signature changed"),
         (
-            |it| drop(it[0].as_object_mut().unwrap().remove("classification")),
+            |records| records[0]["signature"] = records[1]["signature"].clone(),
+            "a signature changed",
+        ),
+        (
+            |records| drop(records[0].as_object_mut().unwrap().remove("classification")),
             "a field was taken out",
         ),
-        (|it| drop(it.remove(3)), "the record before it in its session was dropped"),
-        (|it| drop(it.pop()), "the manifest signs 7 records"),
-        (|it| it.swap(2, 3), "out of order"),
-        (|it| it.push(it[6].clone()), "there twice"),
+        (|records| drop(records.remove(3)), "the record before it in its session was dropped"),
+        (|records| drop(records.pop()), "the manifest signs 7 records"),
+        (|records| records.swap(2, 3), "out of order"),
+        (|records| records.push(records[6].clone()), "there twice"),
     ];
     for (edit, message) in edits {
         let mut changed = parsed.clone();
@@ -98,7 +102,9 @@ async fn a_stranger_catches_every_change_to_a_signed_export() {
         ),
         (json!({"id": "gw_1", "signature": "hmac-sha256:00"}).to_string(), "the Go Talon"),
     ];
-    files.iter().for_each(|(text, message)| assert_says(verify(text, ""), message));
+    for (text, message) in &files {
+        assert_says(verify(text, ""), message);
+    }
     assert_eq!(stranger.files("").unwrap().len(), 1, "verifying makes no file");
 }
 

@@ -20,33 +20,36 @@ fn golden(format: &str, name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../replay-tests/golden").join(format).join(name)
 }
 
-/// A data directory as one file, since git keeps no empty directory: each path, with its bytes if it has any.
+/// A data directory as one file, since git keeps no empty directory. Each path comes with its
+/// bytes, if it has any.
 type Packed = Vec<(PathBuf, Option<Cbor>)>;
 
 fn pack(site: &Site) -> Packed {
     let found = walkdir::WalkDir::new(site.path("data")).sort_by_file_name().into_iter();
-    let kept = found.filter_entry(|it| {
+    let kept = found.filter_entry(|entry| {
         !["replaced", "retired", "admin"]
             .iter()
-            .any(|name| it.file_name().to_string_lossy().starts_with(name))
+            .any(|name| entry.file_name().to_string_lossy().starts_with(name))
     });
     kept.map(Result::unwrap)
-        .map(|it| {
+        .map(|entry| {
             (
-                it.path().strip_prefix(site.path("")).unwrap().into(),
-                fs::read(it.path()).ok().map(Cbor::Bytes),
+                entry.path().strip_prefix(site.path("")).unwrap().into(),
+                fs::read(entry.path()).ok().map(Cbor::Bytes),
             )
         })
         .collect()
 }
 
 fn unpack(format: &str) -> Site {
-    let (site, packed) = (empty_site(), fs::read(golden(format, "directory.cbor")).unwrap());
+    let site = empty_site();
+    let packed = fs::read(golden(format, "directory.cbor")).unwrap();
     for (path, bytes) in ciborium::from_reader::<Packed, _>(&packed[..]).unwrap() {
         let path = site.path("").join(path);
-        bytes
-            .map_or_else(|| fs::create_dir(&path), |it| fs::write(&path, it.into_bytes().unwrap()))
-            .unwrap();
+        match bytes {
+            Some(bytes) => fs::write(&path, bytes.into_bytes().unwrap()).unwrap(),
+            None => fs::create_dir(&path).unwrap(),
+        }
     }
     site.write("talon.config.yaml", "data_dir: data").unwrap();
     site
@@ -59,8 +62,8 @@ fn entries(format: &str) -> Vec<Entry> {
     )
     .unwrap();
     std::iter::from_fn(|| {
-        if let Item::Record(it) = archive.next_item().unwrap() {
-            talon_engine::entry_of(&it).ok()
+        if let Item::Record(record) = archive.next_item().unwrap() {
+            talon_engine::entry_of(&record).ok()
         } else {
             None
         }
@@ -68,7 +71,7 @@ fn entries(format: &str) -> Vec<Entry> {
     .collect()
 }
 
-/// From the message with which serde refuses another.
+/// Returns an enum's variants, taken from the message with which serde refuses an unknown one.
 fn kinds_of<T: DeserializeOwned + std::fmt::Debug>() -> BTreeSet<String> {
     let refusal = serde_json::from_str::<T>("\"?\"").unwrap_err().to_string();
     refusal.split('`').skip(3).step_by(2).map(Into::into).collect()
@@ -81,7 +84,8 @@ fn kind(tagged: Value) -> String {
 #[tokio::test]
 async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
     crate::rig::stay_embedded();
-    let (update, newest) = (std::env::var("TALON_UPDATE").ok(), FORMATS[FORMATS.len() - 1]);
+    let update = std::env::var("TALON_UPDATE").ok();
+    let newest = FORMATS[FORMATS.len() - 1];
     let told = story::tell().await;
     told.site.run("replay check").unwrap();
     if update.as_deref() == Some("log") {
@@ -93,7 +97,8 @@ async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
             .unwrap();
     }
     for format in FORMATS {
-        let (site, until) = (unpack(format), entries(format).len());
+        let site = unpack(format);
+        let until = entries(format).len();
         let expected = [
             ("session.json", "replay session flow --json".into()),
             ("operation.json", "replay operation op-1 --json".into()),
@@ -129,17 +134,19 @@ async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
         );
     }
 
-    let events: Vec<_> = FORMATS.into_iter().flat_map(entries).map(|it| it.event).collect();
-    let changes = events.iter().filter_map(|it| {
-        if let Event::Operation(it) = it { Some(kind(json!(it.change))) } else { None }
+    let events: Vec<_> = FORMATS.into_iter().flat_map(entries).map(|entry| entry.event).collect();
+    let changes = events.iter().filter_map(|event| match event {
+        Event::Operation(operation) => Some(kind(json!(operation.change))),
+        _ => None,
     });
     assert_eq!(changes.collect::<BTreeSet<_>>(), kinds_of::<Change>());
-    let of_runs = events
-        .iter()
-        .filter_map(|it| if let Event::Run(it) = it { Some(kind(json!(it.change))) } else { None });
+    let of_runs = events.iter().filter_map(|event| match event {
+        Event::Run(run) => Some(kind(json!(run.change))),
+        _ => None,
+    });
     assert_eq!(of_runs.collect::<BTreeSet<_>>(), kinds_of::<RunChange>());
     assert_eq!(
-        events.iter().map(|it| kind(json!(it))).collect::<BTreeSet<_>>(),
+        events.iter().map(|event| kind(json!(event))).collect::<BTreeSet<_>>(),
         kinds_of::<Event>()
     );
 }
@@ -148,7 +155,7 @@ async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
 fn a_dispatch_with_no_approval_is_no_possible_lifecycle() {
     let follow = |entries: &[Entry]| {
         let mut lifecycle = Lifecycle::default();
-        entries.iter().try_for_each(|it| lifecycle.follow(it))
+        entries.iter().try_for_each(|entry| lifecycle.follow(entry))
     };
     let mut entries = entries(FORMATS[0]);
     assert_eq!(follow(&entries), Ok(()));

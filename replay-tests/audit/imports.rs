@@ -1,13 +1,13 @@
-//! OpenShell's own denials.
+//! Tests the import of OpenShell's own denials.
 
 use super::*;
 
 #[tokio::test]
 async fn an_import_takes_each_containment_denial_once_and_reports_the_rest_by_line() {
     let rig = Rig::start("{}", "").await;
-    ["bind", "unbind"]
-        .iter()
-        .for_each(|it| drop(rig.site.run(&format!("agents {it} a gone")).unwrap()));
+    for verb in ["bind", "unbind"] {
+        rig.site.run(&format!("agents {verb} a gone")).unwrap();
+    }
     let with = |key: &str, value: Value| {
         let mut event = denial("a", 9);
         event[key] = value;
@@ -37,22 +37,22 @@ async fn an_import_takes_each_containment_denial_once_and_reports_the_rest_by_li
         "Would import 3 denials. Repeats: 1. Not denials: 1. Skipped: 3.",
     );
     let report = import("");
-    [
+    for part in [
         "line 5: skipped, a middleware's",
         "line 6: skipped, its sandbox is unbound",
         "line 7: skipped, unreadable",
         "Imported 3 denials",
-    ]
-    .iter()
-    .for_each(|it| assert_says(&report, it));
+    ] {
+        assert_says(&report, part);
+    }
     assert_says(import(""), "Imported 0 denials. Repeats: 4.");
 
     let records = evidence(&rig.site, "--type external_runtime_event");
-    let told = |it: &Value| {
+    let told = |record: &Value| {
         json!([
-            it["agent_id"],
-            it["enforcement"]["provenance"],
-            it["enforcement"]["runtime"]["reference"]
+            record["agent_id"],
+            record["enforcement"]["provenance"],
+            record["enforcement"]["runtime"]["reference"]
         ])
     };
     assert_eq!((records.len(), told(&records[1])), (3, json!(["a", "external_asserted", "gone"])));

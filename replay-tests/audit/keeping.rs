@@ -1,4 +1,4 @@
-//! Checkpoints kept elsewhere, archives, backups, recovery, rotation and erasure.
+//! Tests checkpoints kept elsewhere, archives, backups, recovery, rotation and erasure.
 
 use std::fs;
 
@@ -7,7 +7,7 @@ use crate::rig;
 
 fn views(site: &Site) -> [Value; 4] {
     ["session show flow", "operations show op-1", "costs", "secrets list"]
-        .map(|it| site.json(it).unwrap())
+        .map(|words| site.json(words).unwrap())
 }
 
 #[tokio::test]
@@ -21,9 +21,13 @@ async fn a_kept_checkpoint_catches_a_rollback_and_a_rewrite_that_every_key_vouch
     rig.site.write("kept", format!("\u{feff}\n{}", note.trim().replace('\n', " \r\n"))).unwrap();
     assert_says(rig.site.run("log verify --since kept").unwrap(), "It continues the checkpoint");
 
-    earlier.iter().for_each(|(path, bytes)| fs::write(path, bytes).unwrap());
+    for (path, bytes) in &earlier {
+        fs::write(path, bytes).unwrap();
+    }
     assert_says(failure(&rig.site, "log verify --since kept"), "a rollback");
-    ["x", "y"].iter().for_each(|it| drop(rig.site.run(&format!("agents bind a {it}")).unwrap()));
+    for sandbox in ["x", "y"] {
+        rig.site.run(&format!("agents bind a {sandbox}")).unwrap();
+    }
     rig.site.run("log verify").unwrap();
     assert_says(failure(&rig.site, "log verify --since kept"), "a rewrite");
     assert_says(failure(&empty_site(), "log verifier-key"), "there is no log");
@@ -31,7 +35,8 @@ async fn a_kept_checkpoint_catches_a_rollback_and_a_rewrite_that_every_key_vouch
 
 #[tokio::test]
 async fn a_damaged_archive_names_its_record_and_the_cause() {
-    let ((desk, _), stranger) = (lived_in().await, empty_site());
+    let (desk, _) = lived_in().await;
+    let stranger = empty_site();
     desk.site.run("log export --output log.talon").unwrap();
     stranger.write("key", desk.site.run("log verifier-key").unwrap()).unwrap();
     let whole = fs::read(desk.site.path("log.talon")).unwrap();
@@ -66,7 +71,8 @@ async fn a_restore_gives_the_same_views_and_cannot_use_an_approval_twice() {
     desk.decide(&lead, &desk.request("op-2").await, "approve").await;
     desk.site.run("keys rotate").unwrap();
     assert_says(desk.site.try_run("backup --output backup").unwrap().stderr, "TALON_SECRETS_KEY");
-    let (before, _) = (views(&desk.site), save(&desk.site, "kept", "log checkpoint"));
+    let before = views(&desk.site);
+    save(&desk.site, "kept", "log checkpoint");
     assert_eq!(desk.claim("op-2").await, "200 succeeded");
     assert_says(failure(&desk.site, "restore backup"), "stop it first");
     desk.stop().await;
@@ -75,9 +81,9 @@ async fn a_restore_gives_the_same_views_and_cannot_use_an_approval_twice() {
     let elsewhere = site(REDACT, "");
     hand_over("backup", &desk.site, &elsewhere);
     assert_says(failure(&elsewhere, "restore backup"), "the signing key is missing");
-    ["data/keys/signing.key", "data/keys/secrets.key"]
-        .iter()
-        .for_each(|it| hand_over(it, &desk.site, &elsewhere));
+    for key_file in ["data/keys/signing.key", "data/keys/secrets.key"] {
+        hand_over(key_file, &desk.site, &elsewhere);
+    }
     assert_says(elsewhere.run("restore backup").unwrap(), "erasures and revocations again");
     assert_eq!(views(&elsewhere), before);
 
@@ -102,10 +108,8 @@ async fn a_restore_gives_the_same_views_and_cannot_use_an_approval_twice() {
 async fn an_accepted_loss_keeps_the_damaged_files_and_names_the_range() {
     crate::rig::stay_embedded();
     let (mut desk, _) = lived_in().await;
-    let (first, last) = (
-        evidence(&desk.site, "--session other")[0]["log"]["sequence"].take(),
-        desk.last_record().await["log"]["sequence"].take(),
-    );
+    let first = evidence(&desk.site, "--session other")[0]["log"]["sequence"].take();
+    let last = desk.last_record().await["log"]["sequence"].take();
     desk.stop().await;
     let recover = "log recover --accept-loss --reason disk";
     assert_says(failure(&desk.site, recover), "the log is intact");
@@ -113,7 +117,7 @@ async fn an_accepted_loss_keeps_the_damaged_files_and_names_the_range() {
     let damaged = fs::read(desk.site.path("").join(journal)).unwrap();
     assert_says(failure(&desk.site, "serve --port 0"), "talon log recover --accept-loss --reason");
     assert_says(desk.site.run(recover).unwrap(), &format!("Records {first} to {last} are lost"));
-    assert!(desk.site.files("data").unwrap().iter().any(|it| it.1 == damaged));
+    assert!(desk.site.files("data").unwrap().iter().any(|(_, bytes)| *bytes == damaged));
     assert_eq!(desk.site.json("audit erase --containing a-1").unwrap()["count"], 1);
     assert_eq!(rig::sealed(&desk.site, "operations").len(), 0);
     desk.resume();
@@ -130,14 +134,15 @@ async fn an_accepted_loss_keeps_the_damaged_files_and_names_the_range() {
 async fn after_a_rotation_old_records_verify_and_old_secrets_open_nothing() {
     crate::rig::stay_embedded();
     let (mut desk, _) = lived_in().await;
-    let (before, sealed) = (views(&desk.site), rig::sealed(&desk.site, ""));
-    let old =
-        ["signing", "secrets"].map(|it| desk.site.read(&format!("data/keys/{it}.key")).unwrap());
-    let (old_key, _) =
-        (desk.site.run("log verifier-key").unwrap(), save(&desk.site, "kept", "log checkpoint"));
+    let before = views(&desk.site);
+    let sealed = rig::sealed(&desk.site, "");
+    let old = ["signing", "secrets"]
+        .map(|name| desk.site.read(&format!("data/keys/{name}.key")).unwrap());
+    let old_key = desk.site.run("log verifier-key").unwrap();
+    save(&desk.site, "kept", "log checkpoint");
     desk.site.run("keys rotate").unwrap();
     assert_eq!(desk.last_record().await["change"]["subject"], "chain, checkpoint, vault");
-    assert!(rig::sealed(&desk.site, "").iter().all(|it| !sealed.contains(it)));
+    assert!(rig::sealed(&desk.site, "").iter().all(|file| !sealed.contains(file)));
     desk.site.run("log verify --since kept").unwrap();
     drop(desk.take_server());
     desk.site.run("keys rotate chain").unwrap();
@@ -152,19 +157,18 @@ async fn after_a_rotation_old_records_verify_and_old_secrets_open_nothing() {
     save(&desk.site, "export", "audit export --format signed-json");
     let new_key = desk.site.run("log verifier-key").unwrap();
     assert_ne!(new_key, old_key);
-    [old_key, new_key].iter().for_each(|key| {
-        drop(desk.site.run(&format!("audit verify --file export --verifier-key {key}")).unwrap())
-    });
+    for key in [old_key, new_key] {
+        desk.site.run(&format!("audit verify --file export --verifier-key {key}")).unwrap();
+    }
 }
 
 #[tokio::test]
 async fn an_erasure_destroys_what_it_names_and_the_chain_still_verifies() {
     let (desk, _) = lived_in().await;
     desk.establish("op-2", r#"{"order":"B-2","eur":1,"memo":["for J\u00fcrgen"]}"#).await;
-    let (erased, files) = (
-        |words: &str| desk.site.json(&format!("audit erase {words}")).unwrap()["count"].take(),
-        || rig::sealed(&desk.site, "operations").len(),
-    );
+    let erased =
+        |words: &str| desk.site.json(&format!("audit erase {words}")).unwrap()["count"].take();
+    let files = || rig::sealed(&desk.site, "operations").len();
     assert_eq!(
         (erased("--containing LEDGER --dry-run"), erased("--containing order"), files()),
         (json!(1), json!(0), 3)

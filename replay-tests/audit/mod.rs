@@ -1,4 +1,4 @@
-//! Replay, export, import, and living with a log.
+//! Tests replay, export, import and the upkeep of a log.
 
 mod exports;
 mod golden;
@@ -17,8 +17,9 @@ fn in_session(id: &str, text: &str) -> Request {
     ask(text).header("x-talon-session-id", id)
 }
 
-/// The session `flow`, with a redacted call and an approved refund, among another session's calls.
-/// Also gives the approver's credential.
+/// Makes the session `flow`, with a redacted call and an approved refund, among another session's
+/// calls.
+/// It also returns the approver's credential.
 async fn lived_in() -> (Desk, String) {
     let desk = Desk::open(FINANCE).await;
     let lead = desk.approver("lead", "finance");
@@ -41,7 +42,7 @@ fn hand_over(name: &str, from: &Site, to: &Site) {
     to.write(name, std::fs::read(from.path(name)).unwrap()).unwrap();
 }
 
-/// An OCSF event in which OpenShell denies a connection.
+/// Returns an OCSF event in which OpenShell denies a connection.
 fn denial(sandbox: &str, id: u64) -> Value {
     json!({
         "class_uid": 4001, "action_id": 2, "time": 1_791_800_000_000 + id, "metadata": {"uid": format!("event-{id}")},

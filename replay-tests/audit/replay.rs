@@ -1,4 +1,4 @@
-//! `talon-replay`.
+//! Tests `talon-replay`.
 
 use talon_domain::{Denial, Event, to_cbor};
 use talon_log::{
@@ -10,7 +10,8 @@ use super::*;
 #[tokio::test]
 async fn a_replay_equals_the_live_views_at_the_head_and_at_any_earlier_record() {
     let desk = Desk::open(FINANCE).await;
-    let (lead, approval) = (desk.approver("lead", "finance"), desk.request("op-1").await);
+    let lead = desk.approver("lead", "finance");
+    let approval = desk.request("op-1").await;
     let views = async || {
         [
             desk.admin("GET /v1/sessions/flow").await,
@@ -22,7 +23,8 @@ async fn a_replay_equals_the_live_views_at_the_head_and_at_any_earlier_record() 
         let view = |words| desk.site.json(&format!("replay {words} {options}")).unwrap();
         [view("session flow"), view("operation op-1"), view("fleet")["agents"].take()]
     };
-    let (waiting, then) = (views().await, desk.last_record().await);
+    let waiting = views().await;
+    let then = desk.last_record().await;
     desk.decide(&lead, &approval, "approve").await;
     desk.claim("op-1").await;
     desk.send(&in_session("flow", "hello")).await;
@@ -42,12 +44,13 @@ async fn a_replay_equals_the_live_views_at_the_head_and_at_any_earlier_record() 
     )
     .unwrap();
     assert_says(shown.stderr, "No key vouches for this archive");
-    ["Bytes: intact", "approval_requested", "succeeded"]
-        .iter()
-        .for_each(|part| assert_says(&shown.stdout, part));
+    for part in ["Bytes: intact", "approval_requested", "succeeded"] {
+        assert_says(&shown.stdout, part);
+    }
 }
 
-/// What someone could make who holds every key. Gives its verifier key.
+/// Writes `forged.talon`, a changed archive such as someone with every key could make. Returns its
+/// verifier key.
 fn forge(site: &Site, change: impl Fn(&mut Event)) -> String {
     site.run("log export --output log.talon").unwrap();
     let mut archive = Archive::open(
@@ -55,15 +58,11 @@ fn forge(site: &Site, change: impl Fn(&mut Event)) -> String {
         talon_engine::verifier_key_in,
     )
     .unwrap();
-    let (id, key, store) = (
-        talon_domain::LogId([7; 16]),
-        SigningKey::new(b"any"),
-        Store::open(&site.path("forged")).unwrap(),
-    );
-    let (signer, mut log) = (
-        CheckpointSigner::new(id, &[[7; 32]]),
-        Appender::new(store.clone(), key.clone(), Head::empty(id)).unwrap(),
-    );
+    let id = talon_domain::LogId([7; 16]);
+    let key = SigningKey::new(b"any");
+    let store = Store::open(&site.path("forged")).unwrap();
+    let signer = CheckpointSigner::new(id, &[[7; 32]]);
+    let mut log = Appender::new(store.clone(), key.clone(), Head::empty(id)).unwrap();
     while let Item::Record(record) = archive.next_item().unwrap() {
         let mut event = talon_engine::entry_of(&record).unwrap().event;
         match &mut event {
@@ -72,12 +71,12 @@ fn forge(site: &Site, change: impl Fn(&mut Event)) -> String {
         }
         log.stage(record.time, &to_cbor(&event));
     }
-    let (note, file) = (
-        log.commit().unwrap().checkpoint(&signer),
-        std::fs::File::create(site.path("forged.talon")).unwrap(),
-    );
+    let note = log.commit().unwrap().checkpoint(&signer);
+    let file = std::fs::File::create(site.path("forged.talon")).unwrap();
     let mut forged = ArchiveWriter::start(file, &note, &[]).unwrap();
-    store.view().records(1, &key).for_each(|record| forged.record(&record.unwrap()).unwrap());
+    for record in store.view().records(1, &key) {
+        forged.record(&record.unwrap()).unwrap();
+    }
     forged.end().unwrap();
     signer.verifier_key().to_string()
 }
@@ -87,18 +86,21 @@ async fn intact_bytes_with_a_wrong_verdict_fail_the_check() {
     let (desk, _) = lived_in().await;
     assert_eq!(desk.site.json("replay check").unwrap()["same"], 9);
     let key = forge(&desk.site, |event| {
-        if let Event::CallDecided(it) = event
-            && it.session.is_some_and(|it| it.ordinal == 2)
+        if let Event::CallDecided(decided) = event
+            && decided.session.is_some_and(|session| session.ordinal == 2)
         {
-            it.verdict.denials.push(Denial::RouteUnknown);
+            decided.verdict.denials.push(Denial::RouteUnknown);
         }
     });
     let report =
         failure(&desk.site, &format!("replay check --file forged.talon --verifier-key {key}"));
-    ["Bytes: intact", "8 the same, 1 different"].iter().for_each(|part| assert_says(&report, part));
+    for part in ["Bytes: intact", "8 the same, 1 different"] {
+        assert_says(&report, part);
+    }
 }
 
-/// The three counts, and the reasons.
+/// Tries a draft policy. Returns a line with the three counts and the reasons, and the whole
+/// report.
 fn what_if(site: &Site, baseline: &str, agent: &str) -> (String, Value) {
     let draft = empty_site().configured(baseline).unwrap();
     draft.agent("a", agent).unwrap();
@@ -112,7 +114,7 @@ fn what_if(site: &Site, baseline: &str, agent: &str) -> (String, Value) {
         .as_array()
         .unwrap()
         .iter()
-        .map(|it| format!("; {}", it["reason"].as_str().unwrap()));
+        .map(|reason| format!("; {}", reason["reason"].as_str().unwrap()));
     (
         format!(
             "{} {} {}{}",
@@ -134,7 +136,8 @@ async fn a_draft_is_tried_on_the_past_and_nothing_is_guessed() {
             "argument_rules: {{big: {{actions: [refund], argument: eur, type: decimal, operator: gt, value: '{eur}', effect: require_approval, approver_groups: [finance]}}}}"
         )
     };
-    let (over_30, over_50) = (over(30), over(50));
+    let over_30 = over(30);
+    let over_50 = over(50);
     let recognizer = "{defaults: {pii_action: redact}, custom_recognizers: [{name: STAFF, supported_entity: staff, patterns: [{regex: 'E-[0-9]+'}]}]}";
     let cases = [
         (REDACT, FINANCE, "4 0 0"),
@@ -157,7 +160,8 @@ async fn a_draft_is_tried_on_the_past_and_nothing_is_guessed() {
         &agent(FINANCE),
     );
     assert_eq!(counts, "3 1 0; budget_exceeded");
-    let [recorded, draft] = ["recorded", "draft"].map(|it| report["spend"][it].as_f64().unwrap());
+    let [recorded, draft] =
+        ["recorded", "draft"].map(|policy| report["spend"][policy].as_f64().unwrap());
     assert!(draft <= 0.0007 && recorded > 0.0009, "{report}");
 
     desk.site.run("audit erase --operation op-1").unwrap();

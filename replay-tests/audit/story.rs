@@ -1,4 +1,4 @@
-//! A history with every kind of event, from which the golden log is made.
+//! Makes a history with every kind of event, from which the golden log is made.
 
 use talon_standins::{Destination, Provider, Reply, Turn};
 
@@ -6,11 +6,9 @@ use super::*;
 use crate::actions::{FORTY, KEY};
 
 pub(super) async fn tell() -> Desk {
-    let ((site, payments), provider, receiver) = (
-        Desk::site(FINANCE).await,
-        Provider::start().await.unwrap(),
-        Destination::start().await.unwrap(),
-    );
+    let (site, payments) = Desk::site(FINANCE).await;
+    let provider = Provider::start().await.unwrap();
+    let receiver = Destination::start().await.unwrap();
     site.proxy_to("openai", provider.address, "").unwrap();
     site.govern_responses("").unwrap();
     site.edit_config(
@@ -41,23 +39,25 @@ pub(super) async fn tell() -> Desk {
     refusals(&desk).await;
     let commands = "audit import-external --file ocsf.log, agents disable a, agents enable a, agents bind a job, agents unbind a job, \
                     secrets set spare value, secrets delete spare, session complete flow, keys rotate";
-    commands.split(", ").for_each(|words| drop(desk.site.run(words).unwrap()));
+    for words in commands.split(", ") {
+        desk.site.run(words).unwrap();
+    }
     for _ in 0..101 {
         desk.send_with(&ask("hello"), None).await;
     }
     desk.stop().await;
-    [
+    for words in [
         "backup --output backup",
         "restore backup --replace",
         "approver revoke lead",
         "log verify --since kept",
-    ]
-    .iter()
-    .for_each(|words| drop(desk.site.run(words).unwrap()));
+    ] {
+        desk.site.run(words).unwrap();
+    }
     desk
 }
 
-/// Enough of them that the last are counted.
+/// Brings about so many refusals that the last ones are only counted.
 async fn refusals(desk: &Desk) {
     answer(desk.rest("GET /v1/sessions", "guess")).await;
     answer(desk.rest("POST /console/sign-in", "").body("key=guess")).await;
@@ -77,13 +77,15 @@ async fn calls(desk: &Desk) {
             .header("x-talon-session-id", "flow");
         answer(request.body(talon_standins::samples::chat("gpt-4o-mini", text))).await.0
     };
-    [503, 503].iter().for_each(|status| desk.provider.will(Reply::json(*status, &json!({}))));
+    for status in [503, 503] {
+        desk.provider.will(Reply::json(status, &json!({})));
+    }
     assert_eq!(proxied("hello").await, 503);
     desk.provider.will(Turn { usage: Some((20, 1300)), ..Turn::saying(&["ask ben@example.org"]) });
     assert_eq!([proxied("write to ana@example.org").await, proxied("again").await], [200, 403]);
 
-    let (unknown, token) =
-        (Request::messages("a", "{}").evaluation(), desk.site.gateway.token("a"));
+    let unknown = Request::messages("a", "{}").evaluation();
+    let token = desk.site.gateway.token("a");
     let mut stage = desk
         .supervisor
         .begin_response((&unknown, Some(&token)), 200, [("content-type", "application/json")])
@@ -114,9 +116,9 @@ async fn operations(desk: &Desk) {
 
 async fn run(desk: &Desk) {
     desk.set_rules(REDACT, "plan_review: {approver_groups: [leads]}").await;
-    [Turn::saying(&["Refund it"]), Turn::calling("refund", &[FORTY])]
-        .into_iter()
-        .for_each(|it| desk.provider.will(it));
+    for turn in [Turn::saying(&["Refund it"]), Turn::calling("refund", &[FORTY])] {
+        desk.provider.will(turn);
+    }
     let id = desk.start_run("gpt-4o-mini").await;
     let approval = desk.awaited(&id, "waiting_for_plan_approval").await;
     desk.decide(&desk.approver("planner", "leads"), &approval, "approve").await;

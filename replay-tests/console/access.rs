@@ -1,4 +1,4 @@
-//! Who may see and do what.
+//! Tests who may see and do what in the console.
 
 use talon_standins::Destination;
 
@@ -10,15 +10,16 @@ const APPROVE: &[(&str, &str)] = &[("decision", "approve")];
 
 #[tokio::test]
 async fn a_webhooks_link_leads_through_sign_in_and_decides_nothing() {
-    let ((site, payments), receiver) =
-        (Desk::site(FINANCE).await, Destination::start().await.unwrap());
+    let (site, payments) = Desk::site(FINANCE).await;
+    let receiver = Destination::start().await.unwrap();
     let more = format!(
         "public_url: https://Talon.example.com/\nwebhooks: [{{url: '{}', secret_name: a-talon-key}}]\ngateway:\n",
         receiver.url
     );
     site.edit_config("gateway:\n", &more).unwrap();
     let desk = Desk { rig: Rig::on(site).await, payments };
-    let (lead, stranger) = (desk.approver("lead", "finance"), Visitor::at(&desk));
+    let lead = desk.approver("lead", "finance");
+    let stranger = Visitor::at(&desk);
     let page = review_of(&desk, &desk.request("op-1").await).await;
     receiver.has_received(1).await;
     let told: serde_json::Value = serde_json::from_slice(&receiver.received()[0].body).unwrap();
@@ -66,7 +67,7 @@ async fn each_key_sees_and_does_only_what_it_may_over_rest() {
         assert!(
             !["op-1", ">flow<", "agents/a", "The latest checkpoint"]
                 .iter()
-                .any(|it| text.contains(it)),
+                .any(|part| text.contains(part)),
             "{path}"
         );
     }
@@ -82,12 +83,10 @@ async fn each_key_sees_and_does_only_what_it_may_over_rest() {
         }
     }
     desk.attempt_with_unknown_outcome("op-1").await;
-    let (admin, second) =
-        (Visitor::with(&desk, &desk.admin_key()).await, desk.approver("second", "finance"));
-    let (path, settled) = (
-        format!("{page}/reconciliation"),
-        [("outcome", "succeeded"), ("reason", "It is in the ledger")],
-    );
+    let admin = Visitor::with(&desk, &desk.admin_key()).await;
+    let second = desk.approver("second", "finance");
+    let path = format!("{page}/reconciliation");
+    let settled = [("outcome", "succeeded"), ("reason", "It is in the ledger")];
     assert_eq!(admin.submit(&path, &settled).await, 403);
     assert_eq!(Visitor::with(&desk, &second).await.submit(&path, &settled).await, 303);
     assert_eq!(desk.claim("op-1").await, "409 operation_already_succeeded");
@@ -105,10 +104,13 @@ async fn each_key_sees_and_does_only_what_it_may_over_rest() {
 async fn a_form_needs_its_token_and_its_site_and_a_cookie_dies_with_its_credential() {
     crate::rig::stay_embedded();
     let mut desk = Desk::open(FINANCE).await;
-    let (key, approval) = (desk.approver("lead", "finance"), desk.request("op-1").await);
+    let key = desk.approver("lead", "finance");
+    let approval = desk.request("op-1").await;
     let path = review_of(&desk, &approval).await + "/decision";
-    let (lead, again) = (Visitor::with(&desk, &key).await, Visitor::with(&desk, &key).await);
-    let (own, anothers) = (lead.token().await, again.token().await);
+    let lead = Visitor::with(&desk, &key).await;
+    let again = Visitor::with(&desk, &key).await;
+    let own = lead.token().await;
+    let anothers = again.token().await;
     for (token, name, value) in [
         ("", "accept", "*/*"),
         (&anothers, "accept", "*/*"),
@@ -134,7 +136,8 @@ async fn a_form_needs_its_token_and_its_site_and_a_cookie_dies_with_its_credenti
     let admin = Visitor::with(&desk, &desk.admin_key()).await;
     desk.site.write("data/keys/admin.key", "a-new-admin-key-for-this-test").unwrap();
     desk.restart().await;
-    let [lead, admin] = [lead, admin].map(|it| Visitor { cookie: it.cookie, ..Visitor::at(&desk) });
+    let [lead, admin] =
+        [lead, admin].map(|visitor| Visitor { cookie: visitor.cookie, ..Visitor::at(&desk) });
     assert_eq!(admin.get("").await.status(), 303);
     let feed = lead.get("/live").await;
     desk.site.run("approver revoke lead").unwrap();

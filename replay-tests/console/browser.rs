@@ -1,4 +1,4 @@
-//! The console in a real browser, and the demo that shows it.
+//! Tests the console in a real browser, and the demo that shows it.
 
 use std::io::{BufRead, BufReader};
 use std::process::Stdio;
@@ -32,15 +32,19 @@ async fn the_demo_goes_on_serving_with_an_approval_waiting() {
         .spawn()
         .unwrap();
     let mut lines = BufReader::new(demo.stdout.take().unwrap()).lines().map(Result::unwrap);
-    let mut told = |name| lines.find_map(|it| it.strip_prefix(name).map(String::from)).unwrap();
-    let (console, key, _) = (told("Console: "), told("Approver: "), told("Read-only: "));
+    let mut told = |name| lines.find_map(|line| line.strip_prefix(name).map(String::from)).unwrap();
+    let console = told("Console: ");
+    let key = told("Approver: ");
+    // This is the last line, so the demo has finished starting once it is read.
+    told("Read-only: ");
     let mut visitor = Visitor { origin: console.replace("/console", ""), cookie: String::new() };
     visitor.sign_in(&key).await;
     let fleet = visitor.page("").await;
     kill_process(Pid::from_child(&demo), Signal::TERM).unwrap();
     assert!(demo.wait().unwrap().success());
-    ["1 approval waiting", "1 operation with an unknown outcome", "support@example.com"]
-        .iter()
-        .for_each(|it| assert_says(&fleet, it));
+    for part in ["1 approval waiting", "1 operation with an unknown outcome", "support@example.com"]
+    {
+        assert_says(&fleet, part);
+    }
     assert!(site.files("").unwrap().is_empty());
 }

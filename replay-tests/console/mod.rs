@@ -1,4 +1,4 @@
-//! The console over plain HTTP, and what a server tells those who run it.
+//! Tests the console over plain HTTP, and what a server tells those who run it.
 
 mod access;
 mod browser;
@@ -16,7 +16,7 @@ struct Visitor {
 }
 
 fn header<'a>(response: &'a Response, name: &str) -> &'a str {
-    response.headers().get(name).map_or("", |it| it.to_str().unwrap())
+    response.headers().get(name).map_or("", |value| value.to_str().unwrap())
 }
 
 fn between<'a>(text: &'a str, start: &str, end: &str) -> &'a str {
@@ -67,7 +67,7 @@ impl Visitor {
         between(&self.page("/reviews").await, "name=\"csrf\" value=\"", "\"").into()
     }
 
-    /// The status of the answer to a form that one of its own pages sent.
+    /// Submits a form as one of the console's own pages would, and returns the answer's status.
     async fn submit(&self, path: &str, fields: &[(&str, &str)]) -> u16 {
         let token = self.token().await;
         self.form(path, &[fields, &[("csrf", &token)]].concat())
@@ -79,7 +79,7 @@ impl Visitor {
     }
 }
 
-/// The page of the operation that has this approval.
+/// Finds the page of the operation that has this approval.
 async fn review_of(rig: &Rig, approval: &str) -> String {
     let operation = rig.admin(&format!("GET /v1/operations/{approval}")).await;
     format!("/reviews/{}", operation["operation_ref"].as_str().unwrap())

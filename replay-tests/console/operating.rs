@@ -1,4 +1,4 @@
-//! Metrics, logs and shutdown.
+//! Tests metrics, logs and shutdown.
 
 use talon_standins::{Dialect, Provider, Turn};
 
@@ -47,30 +47,31 @@ async fn metrics_count_what_happened_and_hold_no_callers_text() {
 
 #[tokio::test]
 async fn shutdown_takes_no_new_call_and_finishes_the_open_ones() {
-    let (site, provider) = (site("{}", ""), Provider::start().await.unwrap());
+    let site = site("{}", "");
+    let provider = Provider::start().await.unwrap();
     site.proxy_to("openai", provider.address, "").unwrap();
     site.run(&format!("secrets set a-talon-key {KEY}")).unwrap();
     site.edit_config("gateway:\n", "log_format: json\ngateway:\n").unwrap();
-    let (mut rig, events) = (Rig::on(site).await, provider.will_stream());
+    let mut rig = Rig::on(site).await;
+    let events = provider.will_stream();
     let (_, path, body) = Dialect::Chat.request("hello", true);
     let open =
         rig.rest(&format!("POST /v1/proxy/openai{path}"), KEY).json(&body).send().await.unwrap();
     let ready = rig.rest("GET /ready", "");
     let stopped = tokio::spawn(rig.take_server().stop());
     eventually(async || {
-        !ready.try_clone().unwrap().send().await.is_ok_and(|it| it.status() == 200)
+        !ready.try_clone().unwrap().send().await.is_ok_and(|response| response.status() == 200)
     })
     .await;
-    Dialect::Chat
-        .events(&Turn::saying(&["All", " of it"]), true)
-        .into_iter()
-        .for_each(|it| events.send(it).unwrap());
+    for event in Dialect::Chat.events(&Turn::saying(&["All", " of it"]), true) {
+        events.send(event).unwrap();
+    }
     drop(events);
     assert_eq!(Dialect::Chat.heard(&open.text().await.unwrap()).0, "All of it");
     stopped.await.unwrap().unwrap();
     assert_eq!(rig.site.json("audit list").unwrap()[0]["execution"]["cost_basis"], "reported");
     let log = rig.site.read("serve.log").unwrap();
     let lines: Vec<serde_json::Value> =
-        log.lines().map(|it| serde_json::from_str(it).unwrap()).collect();
+        log.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     assert_eq!(lines.last().unwrap()["fields"]["message"], "shutting down");
 }

@@ -1,4 +1,4 @@
-//! What pages say.
+//! Tests what the console's pages say.
 
 use serde_json::json;
 
@@ -16,9 +16,9 @@ async fn what_an_agent_wrote_stays_text_and_what_is_hidden_is_spelled_out() {
     let lead = Visitor::with(&desk, &desk.approver("lead", "finance")).await;
     for path in ["/reviews", &page] {
         let text = lead.page(path).await;
-        ["&lt;img src=x", "U+202E", "U+200B", "U+E0041"]
-            .iter()
-            .for_each(|it| assert_says(&text, it));
+        for part in ["&lt;img src=x", "U+202E", "U+200B", "U+E0041"] {
+            assert_says(&text, part);
+        }
         assert!(
             !text.contains("<img src=x") && !text.contains(['\u{202e}', '\u{200b}', '\u{e0041}'])
         );
@@ -68,9 +68,9 @@ async fn the_fleet_sessions_and_evidence_say_what_the_projection_does() {
     let fleet = admin.page("").await;
     assert_says(&fleet, "1 approval waiting");
     assert_eq!(
-        ["Requests", "Denials"].map(|it| between(
+        ["Requests", "Denials"].map(|label| between(
             &fleet,
-            &format!("<span>{it}</span><strong>"),
+            &format!("<span>{label}</span><strong>"),
             "<"
         )),
         ["2", "1"]
@@ -85,21 +85,21 @@ async fn the_fleet_sessions_and_evidence_say_what_the_projection_does() {
         ("q=&agent_id=a&status=", [true; 2]),
     ] {
         let text = admin.page(&format!("/sessions?{query}")).await;
-        assert_eq!([">mail-run<", ">flow<"].map(|it| text.contains(it)), found, "{query}");
+        assert_eq!([">mail-run<", ">flow<"].map(|link| text.contains(link)), found, "{query}");
     }
-    let [first, last] =
-        [admin.page("/sessions/mail-run?event=1").await, admin.page("/sessions/mail-run").await];
+    let first = admin.page("/sessions/mail-run?event=1").await;
+    let last = admin.page("/sessions/mail-run").await;
     assert_eq!(
-        [&first, &last].map(|it| ["redacted", "denied"]
-            .map(|status| it.contains(&format!("data-status=\"{status}\"")))),
+        [&first, &last].map(|page| ["redacted", "denied"]
+            .map(|status| page.contains(&format!("data-status=\"{status}\"")))),
         [[true, false], [true, true]]
     );
 
     let denial = desk.last_record().await;
     let record = admin.page(&format!("/evidence/{}", denial["id"].as_str().unwrap())).await;
-    ["model_not_allowed", "blocked_models", "did not see it enforced"]
-        .iter()
-        .for_each(|it| assert_says(&record, it));
+    for part in ["model_not_allowed", "blocked_models", "did not see it enforced"] {
+        assert_says(&record, part);
+    }
     assert_says(
         admin.page("/evidence").await,
         desk.site.run("log checkpoint").unwrap().lines().nth(2).unwrap(),
@@ -111,7 +111,8 @@ async fn the_fleet_sessions_and_evidence_say_what_the_projection_does() {
 #[tokio::test]
 async fn a_long_sessions_past_is_the_same_from_its_snapshots_as_from_a_replay() {
     let desk = Desk::open(FINANCE).await;
-    let (lead, approval) = (desk.approver("lead", "finance"), desk.request("op-1").await);
+    let lead = desk.approver("lead", "finance");
+    let approval = desk.request("op-1").await;
     for number in 0..260 {
         desk.send(&ask("hello").header("x-talon-session-id", "flow")).await;
         if number == 140 {

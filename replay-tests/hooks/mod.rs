@@ -1,4 +1,4 @@
-//! OpenShell's response and WebSocket hooks.
+//! Tests OpenShell's response and WebSocket hooks.
 
 mod responses;
 mod websockets;

@@ -1,4 +1,4 @@
-//! The response hook, and the lessons of the Go Talon's.
+//! Tests the response hook, including the mistakes that the Go Talon's hook made.
 
 use serde_json::json;
 use talon_proto::{
@@ -11,7 +11,7 @@ use crate::rig::*;
 
 const JSON: (&str, &str) = ("content-type", "application/json");
 const EVENTS: (&str, &str) = ("content-type", "text/event-stream");
-/// Of 50 tokens in and 40 out.
+/// The cost of 50 input and 40 output tokens.
 const COST: f64 = 0.0000315;
 
 async fn hooked(baseline: &str, more: &str) -> Rig {
@@ -30,7 +30,8 @@ fn saying(text: &str) -> String {
 
 impl Rig {
     async fn allowed(&self, request: &Request) -> HttpRequestEvaluation {
-        let (asked, token) = (request.evaluation(), self.site.gateway.token("a"));
+        let asked = request.evaluation();
+        let token = self.site.gateway.token("a");
         assert_eq!(
             self.supervisor.evaluate(asked.clone(), Some(&token)).await.unwrap().reason_code,
             ""
@@ -51,7 +52,8 @@ impl Rig {
             .unwrap()
     }
 
-    /// The body that the sandbox gets, or the code.
+    /// Takes a response through the hook. Returns the body that the sandbox gets, or the reason
+    /// code.
     async fn respond(
         &self,
         asked: &HttpRequestEvaluation,
@@ -79,6 +81,7 @@ async fn the_hook_is_advertised_only_when_it_is_on() {
         assert_eq!(manifest.bindings.len(), bindings);
         // No capture size of the Go Talon's makes a binding smaller than the registration.
         rig.supervisor.describe("").await.unwrap();
+        // This fails in the second round, when the hook is on already.
         rig.site.govern_responses(", max_capture_bytes: 1024").ok();
         rig.restart().await;
     }
@@ -89,8 +92,8 @@ async fn a_response_settles_its_request_across_a_restart_and_is_redacted() {
     let mut rig = hooked(REDACT, "").await;
     let mutations = format!("{:?}", rig.evaluate(&ask("hi")).await.header_mutations);
     assert_says(mutations, r#"name: "accept-encoding", value: "identity""#);
-    let (before, asked) =
-        (rig.spent().await, rig.allowed(&ask("hi").header("x-talon-session-id", "s")).await);
+    let before = rig.spent().await;
+    let asked = rig.allowed(&ask("hi").header("x-talon-session-id", "s")).await;
     drop(rig.take_server());
     rig.resume();
     assert_eq!(
@@ -141,9 +144,10 @@ async fn what_is_not_a_plain_json_reply_is_scanned_skipped_or_blocked() {
     )
     .unwrap();
     let rig = Rig::on(site).await;
-    let (gzip, huge) =
-        ([JSON, ("content-encoding", "gzip")], [JSON, ("content-length", "5000000")]);
-    let (text, unread) = ("for ana@example.org", "response_not_inspectable");
+    let gzip = [JSON, ("content-encoding", "gzip")];
+    let huge = [JSON, ("content-length", "5000000")];
+    let text = "for ana@example.org";
+    let unread = "response_not_inspectable";
     let cases: [(_, &[_], _, _); 5] = [
         (500, &[("content-type", "text/html")], text, "for [EMAIL]"),
         (200, &[("content-type", "application/x-new")], text, "for [EMAIL]"),
@@ -176,7 +180,8 @@ async fn what_is_not_a_plain_json_reply_is_scanned_skipped_or_blocked() {
 #[tokio::test]
 async fn a_long_stream_passes_unchanged_and_its_usage_is_read_at_its_end() {
     let rig = hooked(REDACT, "").await;
-    let (asked, long) = (rig.allowed(&streamed()).await, "word ".repeat(2000));
+    let asked = rig.allowed(&streamed()).await;
+    let long = "word ".repeat(2000);
     let mut stage = rig.begin(&asked, 200, &[EVENTS]).await;
     assert_eq!(stage.mode, Some(Mode::StreamBytes));
     // A stream that is being read outlasts the sweep, which settles the call that came after it.

@@ -1,4 +1,4 @@
-//! The WebSocket hook.
+//! Tests the WebSocket hook.
 
 use serde_json::json;
 use talon_standins::Request;
@@ -30,7 +30,8 @@ async fn each_text_message_is_decided_and_recorded() {
     assert_eq!(rig.send(&upgrade("/v1/realtime")).await, "websocket_not_governed");
     assert_eq!(rig.send(&upgrade("/v1/responses")).await, ALLOWED);
 
-    let (asked, token) = (upgrade("/v1/responses").evaluation(), rig.site.gateway.token("a"));
+    let asked = upgrade("/v1/responses").evaluation();
+    let token = rig.site.gateway.token("a");
     let refused = rig.supervisor.open_socket(asked.clone(), None).await.unwrap();
     assert_eq!(refused.err().unwrap(), "workload_identity_required");
     let mut socket = rig.supervisor.open_socket(asked, Some(&token)).await.unwrap().unwrap();

@@ -1,4 +1,4 @@
-//! `/mcp`.
+//! Tests Talon as an MCP server, at `/mcp`.
 
 mod sdks;
 mod sources;
@@ -30,11 +30,11 @@ impl Rig {
             .as_array()
             .unwrap()
             .iter()
-            .map(|it| it["name"].as_str().unwrap().into())
+            .map(|tool| tool["name"].as_str().unwrap().into())
             .collect()
     }
 
-    /// An empty `id` names no operation.
+    /// Calls a tool under the operation `id`. An empty `id` names no operation.
     async fn call(&self, tool: &str, arguments: &str, id: &str) -> Value {
         let meta =
             if id.is_empty() { json!({}) } else { json!({ "io.dativo.talon/operationId": id }) };
@@ -55,7 +55,7 @@ impl Rig {
     }
 }
 
-/// The operation's status, the code, and whether it is an error.
+/// Returns the operation's status, the code, and the word `error` if the result is one.
 fn told(result: &Value) -> String {
     let facts = &result["_meta"]["io.dativo.talon/governance"];
     let words = [
@@ -82,13 +82,15 @@ async fn an_allowed_call_runs_at_once_and_one_id_acts_once() {
     let (first, second) =
         tokio::join!(desk.call("refund", exact, "op-1"), desk.call("refund", exact, "op-1"));
     assert!(
-        [&first, &second].iter().any(|it| it["structuredContent"]["result"]["id"] == "rf-1"),
+        [&first, &second]
+            .iter()
+            .any(|result| result["structuredContent"]["result"]["id"] == "rf-1"),
         "{first} {second}"
     );
     assert_eq!(told(&desk.call("refund", exact, "op-1").await), "succeeded");
     assert_eq!(told(&desk.call("refund", FORTY, "op-1").await), "operation_conflict error");
     assert_eq!(
-        desk.payments.received().iter().map(|it| it.body.clone()).collect::<Vec<_>>(),
+        desk.payments.received().iter().map(|request| request.body.clone()).collect::<Vec<_>>(),
         [exact]
     );
 
@@ -101,15 +103,15 @@ async fn an_allowed_call_runs_at_once_and_one_id_acts_once() {
 async fn a_call_that_needs_approval_returns_at_once_and_is_finished_later() {
     let desk = Desk::open(FINANCE).await;
     let lead = desk.approver("lead", "finance");
-    let (pending, refused) =
-        (desk.call("refund", FORTY, "").await, desk.call("refund", FORTY, "").await);
+    let pending = desk.call("refund", FORTY, "").await;
+    let refused = desk.call("refund", FORTY, "").await;
     assert_eq!(
         [told(&pending), told(&desk.finish(&pending).await)],
         ["awaiting_approval approval_pending"; 2]
     );
-    ["finance", "talon_execute_operation"]
-        .iter()
-        .for_each(|it| assert_says(&pending["content"][0]["text"], it));
+    for part in ["finance", "talon_execute_operation"] {
+        assert_says(&pending["content"][0]["text"], part);
+    }
     desk.decide(&lead, approval(&pending), "approve").await;
     desk.decide(&lead, approval(&refused), "reject").await;
     assert_eq!(desk.payments.count(), 0);

@@ -1,4 +1,4 @@
-//! The official Python client in front of Talon, and a server built with that SDK behind it.
+//! Tests the official Python client in front of Talon, and a server built with that SDK behind it.
 
 use super::*;
 
@@ -13,7 +13,8 @@ async fn sdk_lane_the_official_mcp_client_reaches_an_official_server_through_tal
         .to_string();
     let closing = "rules: {closing: {actions: [close_ticket], approver_groups: [finance]}}";
     let desk = sources::desk_with(&format!("http://127.0.0.1:{port}/mcp"), closing).await;
-    let (approver, admin) = (desk.approver("lead", "finance"), desk.admin_key());
+    let approver = desk.approver("lead", "finance");
+    let admin = desk.admin_key();
     let variables = [
         ("TALON_URL", &*desk.server().rest),
         ("AGENT_KEY", KEY),

@@ -20,7 +20,7 @@ pub(super) enum Route {
 
 pub(super) struct Lane {
     pub(super) rig: Rig,
-    /// Sits directly in front of the model server, so it sees what Talon let through.
+    /// The recorder sits directly in front of the model server, so it sees what Talon let through.
     pub(super) recorder: Recorder,
     server: ModelServer,
     openai_url: String,
@@ -71,7 +71,7 @@ impl Lane {
         run_python(&format!("test_model.{class}"), &variables).await;
     }
 
-    /// The record that settled each call to the model server, the oldest first.
+    /// Returns the record that settled each call to the model server, the oldest first.
     pub(super) async fn settlements(&self) -> Vec<Value> {
         eventually(async || self.budget().await["reserved"] == 0.0).await;
         let mut records = evidence(&self.rig.site, "");

@@ -15,7 +15,7 @@ use crate::rig::assert_says;
 
 const PSEUDONYMS: &str =
     "{defaults: {pii_action: redact, pseudonyms: true}, constraints: {blocked_models: [o3]}}";
-/// Lets the address reach the model, so that the model can write it.
+/// This policy lets the address reach the model, so that the model can write it.
 const REDACT_REPLIES: &str = "{defaults: {pii_action: warn, response_pii_action: redact}}";
 
 /// Runs a class of tests whose every prompt holds the address, which the server must never see.

@@ -10,7 +10,7 @@ use crate::rig::eventually;
 
 const LOG_FILE: &str = "llama-server.log";
 
-/// Dropping it kills the server.
+/// A running model server. Dropping this kills it.
 pub(super) struct ModelServer {
     process: Child,
     api_key: String,
@@ -57,7 +57,7 @@ impl ModelServer {
         SocketAddr::from(([127, 0, 0, 1], self.port))
     }
 
-    /// The tokens that the server has generated since it started, by its own metrics.
+    /// Returns how many tokens the server has generated since it started, by its own metrics.
     pub(super) async fn generated_tokens(&self) -> u64 {
         let url = format!("http://{}/metrics", self.address());
         let response = http().get(url).bearer_auth(&self.api_key).send().await.unwrap();
@@ -76,7 +76,7 @@ impl Drop for ModelServer {
     }
 }
 
-/// The port that the server says it listens on, once that line of its log is complete.
+/// Returns the port that the server says it listens on, once that line of its log is complete.
 fn announced_port(log: &str) -> Option<u16> {
     let (_, rest) = log.split_once("server is listening on http://127.0.0.1:")?;
     let (port, _) = rest.split_once('\n')?;

@@ -54,13 +54,14 @@ impl ServerUsage {
         Some(counts)
     }
 
-    /// The cost at [`PRICES`]. A dollar for a million tokens is a micro-dollar for one.
+    /// Returns the cost at [`PRICES`]. A dollar for a million tokens is a micro-dollar for one.
     pub(super) fn cost_micro_usd(&self) -> u64 {
         7 * self.uncached_input + 2 * self.cached_input + 31 * self.output
     }
 }
 
-/// The `usage` object of a whole reply or a stream. A later event's counts replace earlier ones.
+/// Returns the `usage` object of a whole reply or a stream. A later event's counts replace earlier
+/// ones.
 fn reported_usage(reply: &str) -> Option<Value> {
     let mut documents: Vec<&str> =
         reply.lines().filter_map(|line| line.strip_prefix("data: ")).collect();

@@ -1,4 +1,4 @@
-//! Reservations and their settlement.
+//! Tests reservations and their settlement.
 
 use serde_json::json;
 use talon_standins::{Reply, Turn};
@@ -38,7 +38,8 @@ async fn usage_is_priced_by_each_providers_rules() {
     text_of(rig.post("anthropic/v1/messages/count_tokens", &body)).await;
     assert_eq!(charged(&rig.settlement().await), ("reported", 0.0));
 
-    let (session, costs) = (rig.session().await, rig.admin("GET /v1/costs").await);
+    let session = rig.session().await;
+    let costs = rig.admin("GET /v1/costs").await;
     let budget = &rig.admin("GET /v1/agents/a").await["budgets"][0];
     assert_eq!(
         [&session["total_cost"], &costs["total_cost"], &budget["spent"]],
@@ -137,8 +138,9 @@ async fn a_refusal_releases_and_anything_unclear_is_an_estimate() {
     }
     rig.restart().await;
     let records = evidence(&rig.site, "--session s");
-    assert_eq!(records.iter().filter(|it| it["response"].is_object()).count(), 4);
-    let (session, sum) = (rig.session().await, records.iter().map(|it| charged(it).1).sum::<f64>());
+    assert_eq!(records.iter().filter(|record| record["response"].is_object()).count(), 4);
+    let session = rig.session().await;
+    let sum = records.iter().map(|record| charged(record).1).sum::<f64>();
     assert!((session["total_cost"].as_f64().unwrap() - sum).abs() < 1e-9);
     assert_eq!(session["total_cost"], session["estimated_cost"]);
 }

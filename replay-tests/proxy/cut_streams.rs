@@ -1,4 +1,4 @@
-//! Whatever ends a stream early, and in whichever format, its client gets an error.
+//! Tests that a client gets an error whatever ends its stream early, and in whichever format.
 
 use serde_json::json;
 use talon_standins::{Reply, Turn};
@@ -6,7 +6,7 @@ use tokio::sync::mpsc::UnboundedSender;
 
 use super::*;
 
-/// Under it the end of the text is held back, which is what a silent end would drop.
+/// Under this policy the end of the text is held back, which is what a silent end would drop.
 pub(crate) const BLOCKING: &str = "{defaults: {response_pii_action: block}}";
 
 #[derive(Debug, Clone, Copy, PartialEq)]
@@ -43,7 +43,8 @@ fn events_of(dialect: Dialect, last_word: &str) -> (String, String) {
     (events[..begun].concat(), events[begun..].concat())
 }
 
-/// As each provider documents it. That of the Responses API is no last event, and has no `error` key.
+/// Returns an error event as the provider documents it. That of the Responses API is no last event,
+/// and has no `error` key.
 fn error_of(dialect: Dialect) -> String {
     let error =
         json!({"code": 500, "message": "failed", "type": "api_error", "status": "INTERNAL"});
@@ -60,7 +61,7 @@ fn error_of(dialect: Dialect) -> String {
 }
 
 impl Streams {
-    /// Scripts the provider to begin each, and then to wait.
+    /// Scripts the provider to begin a stream in each format, and then to wait.
     pub(crate) fn begin(rig: &Rig) -> Self {
         let begin = |dialect| {
             let provider = rig.provider.will_stream();
@@ -150,7 +151,8 @@ async fn a_stream_that_ends_early_ends_in_an_error_event() {
 
 /// Has the official clients open the streams, brings about `cut`, and fails unless each of them raises.
 pub(crate) async fn assert_each_sdk_raises(rig: &mut Rig, cut: impl AsyncFnOnce(&mut Rig)) {
-    let (talon, opened) = (rig.server().rest.clone(), rig.site.path("streams-are-open"));
+    let talon = rig.server().rest.clone();
+    let opened = rig.site.path("streams-are-open");
     let variables =
         [("TALON_URL", &*talon), ("AGENT_KEY", KEY), ("OPENED_FILE", opened.to_str().unwrap())];
     let cut_once_open = async {

@@ -1,4 +1,4 @@
-//! Retries and fallbacks.
+//! Tests retries and fallbacks.
 
 use serde_json::json;
 use talon_standins::{Reply, Turn};
@@ -15,11 +15,11 @@ impl Rig {
         }
     }
 
-    /// Requests, denials, recovered and unrecovered failures.
+    /// Returns the session's requests, denials, recovered failures and unrecovered failures.
     async fn counts(&self) -> [u64; 4] {
         let session = self.session().await;
         ["requests", "denials", "recovered_failures", "unrecovered_failures"]
-            .map(|it| session[it].as_u64().unwrap())
+            .map(|field| session[field].as_u64().unwrap())
     }
 }
 
@@ -32,7 +32,7 @@ async fn a_later_try_recovers_a_call_and_an_exhausted_one_raises_attention() {
     assert_says(rig.forwarded(), r#""model":"gpt-4o","#);
     let roles: Vec<_> = evidence(&rig.site, "--session s")
         .iter()
-        .map(|it| it["failover"]["role"].clone())
+        .map(|record| record["failover"]["role"].clone())
         .collect();
     assert_eq!(
         json!(roles),
@@ -57,7 +57,8 @@ async fn a_later_try_recovers_a_call_and_an_exhausted_one_raises_attention() {
         rig.will_fail(&[500, 500, 404]);
         assert_eq!(code_of(rig.chat("hi")).await, "404 theirs");
     }
-    let (session, agent) = (rig.session().await, rig.admin("GET /v1/agents/a").await);
+    let session = rig.session().await;
+    let agent = rig.admin("GET /v1/agents/a").await;
     assert_eq!(rig.counts().await, [4, 0, 1, 2]);
     assert_eq!(
         [&session["status"], &session["last_issue"]],
@@ -75,7 +76,10 @@ async fn a_client_is_told_not_to_repeat_talons_own_tries() {
         let rig = proxy(baseline, "").await;
         rig.will_fail(&[503, 503]);
         let response = rig.chat("hi").send().await.unwrap();
-        assert_eq!(response.headers().get("x-should-retry").map(|it| it.to_str().unwrap()), advice);
+        assert_eq!(
+            response.headers().get("x-should-retry").map(|value| value.to_str().unwrap()),
+            advice
+        );
     }
 }
 
@@ -113,7 +117,8 @@ async fn nothing_is_retried_once_bytes_have_reached_the_client() {
 #[tokio::test]
 async fn a_silent_or_absent_provider_is_a_failure_too() {
     let rig = proxy("{}", "").await;
-    let (dead, closed) = (tokio::net::TcpSocket::new_v4().unwrap(), "127.0.0.1:0".parse().unwrap());
+    let dead = tokio::net::TcpSocket::new_v4().unwrap();
+    let closed = "127.0.0.1:0".parse().unwrap();
     dead.bind(closed).unwrap();
     rig.site.proxy_to("dead", dead.local_addr().unwrap(), "").unwrap();
     rig.site.edit_config("gateway:\n", "gateway:\n  timeouts: {request_timeout: 200ms}\n").unwrap();

@@ -1,4 +1,4 @@
-//! The proxy.
+//! Tests the proxy. This file has the set-up and the helpers that its tests share.
 
 mod cost;
 pub(crate) mod cut_streams;
@@ -15,13 +15,13 @@ use crate::rig::*;
 
 pub(crate) const KEY: &str = "key-of-a";
 
-/// A million tokens cost a million times these, so that a cost can be read off its counts.
+/// These prices are so high and round that a cost can be read off its token counts.
 const PRICES: &str = "providers:
   openai: {models: {gpt-4o-mini: &rates {input_per_1m: 1000, output_per_1m: 10000, cache_read_per_1m: 100, cache_write_per_1m: 1250}}}
   anthropic: {models: {claude-haiku-4-5: *rates}}
   gemini: {models: {gemini-2.5-flash: *rates}}";
 
-/// One stand-in behind three providers. `more` is further keys of `openai`.
+/// Serves with one stand-in behind every provider. `more` is further keys of `openai`.
 async fn proxy_with(baseline: &str, agent: &str, more: &str) -> Rig {
     proxy_on(site(baseline, agent), more).await
 }
@@ -62,12 +62,12 @@ impl Rig {
         self.admin("GET /v1/sessions/s").await
     }
 
-    /// The latest settlement, once no reservation is open.
+    /// Waits until no reservation is open, and returns the latest settlement.
     pub(crate) async fn settlement(&self) -> Value {
         eventually(async || self.admin("GET /v1/agents/a").await["budgets"][0]["reserved"] == 0.0)
             .await;
         let Value::Array(records) = self.admin("GET /v1/evidence").await else { panic!("a list") };
-        records.into_iter().find(|it| it["response"].is_object()).unwrap()
+        records.into_iter().find(|record| record["response"].is_object()).unwrap()
     }
 }
 
@@ -76,14 +76,14 @@ async fn text_of(request: reqwest::RequestBuilder) -> (u16, String) {
     (response.status().as_u16(), response.text().await.unwrap())
 }
 
-/// The status and the code, of a refusal in any provider's shape.
+/// Sends the request. Returns its status, and the code if it is a refusal in any provider's shape.
 async fn code_of(request: reqwest::RequestBuilder) -> String {
     let (status, body) = answer(request).await;
     let code = body["error"]["type"].as_str().or(body["error"]["details"][0]["reason"].as_str());
     format!("{status} {}", code.unwrap_or_default()).trim().into()
 }
 
-/// Reads a stream until it has said this much.
+/// Reads a stream until it holds `wanted`, and returns all that was read.
 async fn read_until(response: &mut reqwest::Response, wanted: &str) -> String {
     let mut text = String::new();
     while !text.contains(wanted) {
@@ -92,7 +92,7 @@ async fn read_until(response: &mut reqwest::Response, wanted: &str) -> String {
     text
 }
 
-/// How a record was charged.
+/// Returns a record's cost basis and its cost.
 pub(crate) fn charged(record: &Value) -> (&str, f64) {
     let execution = &record["execution"];
     (execution["cost_basis"].as_str().unwrap_or_default(), execution["cost"].as_f64().unwrap())

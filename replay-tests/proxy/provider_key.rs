@@ -1,4 +1,4 @@
-//! A provider may quote its key, and the agent must never get it.
+//! Tests that an agent never gets a provider's key, even if the provider quotes it.
 
 use serde_json::json;
 use talon_standins::{Reply, Turn};
@@ -11,7 +11,7 @@ const POLICIES: [&str; 4] = [
     "{defaults: {response_pii_action: redact}}",
     "{defaults: {response_pii_action: block}}",
 ];
-/// What the keys of all three providers begin with. No detector knows them.
+/// The providers' keys all begin with this text, which no detector knows.
 const STEM: &str = "vault-key-of-";
 
 fn key_of(dialect: Dialect) -> String {

@@ -1,4 +1,4 @@
-//! What comes back: redaction, tool calls and pseudonyms, whole and streamed.
+//! Tests redaction, tool calls and pseudonyms in replies, whole and streamed.
 
 use serde_json::json;
 use talon_standins::{Reply, Turn};
@@ -81,10 +81,11 @@ async fn text_and_pings_flow_while_a_tool_call_waits_to_be_whole() {
     let mut response = rig.asking(Dialect::Anthropic, "hi", true).send().await.unwrap();
     let events = Dialect::Anthropic.events(&Turn::calling("mail", &["{\"a\":", "1}"]), true);
     let (before, rest) = events.split_at(events.len() - 3);
-    before
-        .iter()
-        .chain([&"event: ping\ndata: {\"type\":\"ping\",\"late\":1}\n\n".into()])
-        .for_each(|it| provider.send(it.clone()).unwrap());
+    for event in
+        before.iter().chain([&"event: ping\ndata: {\"type\":\"ping\",\"late\":1}\n\n".into()])
+    {
+        provider.send(event.clone()).unwrap();
+    }
     let early = read_until(&mut response, "late").await;
     assert_eq!(
         (Dialect::Anthropic.heard(&early).0.as_str(), early.contains("mail")),
@@ -135,8 +136,8 @@ async fn what_cannot_be_read_is_not_relayed() {
 }
 
 fn pseudonyms_in(body: &str) -> Vec<String> {
-    let starts = body.split('[').skip(1).filter(|it| it.starts_with(char::is_uppercase));
-    starts.map(|it| format!("[{}]", it.split(']').next().unwrap())).collect()
+    let starts = body.split('[').skip(1).filter(|rest| rest.starts_with(char::is_uppercase));
+    starts.map(|rest| format!("[{}]", rest.split(']').next().unwrap())).collect()
 }
 
 #[tokio::test]
@@ -144,7 +145,8 @@ async fn pseudonyms_are_stable_and_come_back_as_their_values() {
     let mut rig = proxy(PSEUDONYMS, "").await;
     let asked = "ana@example.org, bob@example.org, ana@example.org";
     text_of(rig.chat(asked)).await;
-    let (first, names) = (rig.forwarded(), pseudonyms_in(&rig.forwarded()));
+    let first = rig.forwarded();
+    let names = pseudonyms_in(&rig.forwarded());
     assert!(names[0] == names[2] && names[0] != names[1] && !first.contains('@'), "{first}");
     rig.restart().await;
     for sent in [asked, &names.join(", ")] {

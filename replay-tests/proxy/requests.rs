@@ -1,4 +1,4 @@
-//! What reaches a provider, and what a refused caller is told.
+//! Tests what reaches a provider, and what a refused caller is told.
 
 use serde_json::json;
 use talon_standins::{Reply, Request, Turn, http};
@@ -21,7 +21,7 @@ async fn an_app_changes_only_its_base_url_and_key() {
         ("/v1/chat/completions?beta=true&a=%20", body.as_bytes())
     );
     let headers = ["authorization", "openai-beta", "x-talon-client", "accept-encoding"]
-        .map(|it| sent.header(it));
+        .map(|name| sent.header(name));
     assert_eq!(headers, ["Bearer vault-key-of-openai", "x", "", "identity"]);
     let id = response.headers()["x-talon-evidence-id"].to_str().unwrap().to_owned();
     assert_eq!(response.json::<Value>().await.unwrap(), Dialect::Chat.whole(&Turn::default()));
@@ -80,8 +80,8 @@ async fn a_refusal_has_the_callers_shape_and_says_whether_to_retry() {
         };
         assert_eq!(code, expected);
     }
-    let (chat, hello) =
-        ("POST /v1/proxy/openai/v1/chat/completions", Dialect::Chat.request("hi", false).2);
+    let chat = "POST /v1/proxy/openai/v1/chat/completions";
+    let hello = Dialect::Chat.request("hi", false).2;
     let cases = [
         (rig.rest(chat, "wrong"), "401 invalid_agent_key"),
         (rig.rest(chat, &rig.admin_key()), "401 invalid_agent_key"),
@@ -122,10 +122,8 @@ async fn a_changed_key_holds_at_once() {
 
 #[tokio::test]
 async fn a_path_picks_the_model_whatever_the_body_says() {
-    let (allowed, aliases) = (
-        "policies: {models: {allowed: [gpt-4o-mini]}}",
-        "model_aliases: {small: gpt-4o-mini, large: o3}",
-    );
+    let allowed = "policies: {models: {allowed: [gpt-4o-mini]}}";
+    let aliases = "model_aliases: {small: gpt-4o-mini, large: o3}";
     let rig = proxy_with("{}", allowed, aliases).await;
     let body = Dialect::Chat.request("hi", false).2;
     let path = |name| format!("/openai/deployments/{name}/chat/completions?api-version=1");
@@ -171,7 +169,8 @@ async fn a_provider_can_have_responses_stored() {
 #[tokio::test]
 async fn nothing_is_sent_before_its_decision_is_synced() {
     crate::rig::stay_embedded();
-    let (site, provider) = (site("{}", ""), Provider::start().await.unwrap());
+    let site = site("{}", "");
+    let provider = Provider::start().await.unwrap();
     site.proxy_to("openai", provider.address, "").unwrap();
     site.run(&format!("secrets set a-talon-key {KEY}")).unwrap();
     let rig = Rig::with_faulty_sync(site).await;

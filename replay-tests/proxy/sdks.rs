@@ -1,4 +1,4 @@
-//! The providers' own Python clients, which `.ci/run` installs.
+//! Tests the proxy with the providers' own Python clients, which `.ci/run` installs.
 
 use super::*;
 
@@ -7,7 +7,8 @@ use super::*;
 async fn sdk_lane_the_official_clients_work_through_the_proxy() {
     let baseline = "{defaults: {pii_action: redact}, constraints: {forbidden_tools: [run_shell], blocked_models: [o3]}}";
     let rig = proxy(baseline, "policies: {cost_limits: {daily: 1000}}").await;
-    let (talon, provider) = (rig.server().rest.clone(), format!("http://{}", rig.provider.address));
+    let talon = rig.server().rest.clone();
+    let provider = format!("http://{}", rig.provider.address);
     run_python(
         "test_proxy",
         &[("TALON_URL", &talon), ("AGENT_KEY", KEY), ("PROVIDER_URL", &provider)],

@@ -1,4 +1,4 @@
-//! A run across kills, restores and unknown outcomes.
+//! Tests a run across kills, restores and unknown outcomes.
 
 use super::*;
 
@@ -28,7 +28,7 @@ async fn a_run_that_is_killed_in_every_status_goes_on_and_repeats_no_action() {
     desk.payments.has_received(1).await;
     desk.kill_and_resume();
 
-    let held = desk.run_when(&id, |it| it["waiting_on"]["kind"] == "reconciliation").await;
+    let held = desk.run_when(&id, |run| run["waiting_on"]["kind"] == "reconciliation").await;
     desk.restart().await;
     assert_eq!((&held["status"], desk.provider.count()), (&json!("executing"), 3));
     desk.reconcile(&lead, held["waiting_on"]["operation_id"].as_str().unwrap(), "succeeded").await;
@@ -43,7 +43,7 @@ async fn an_attempt_that_had_no_effect_is_the_models_to_repeat_and_no_one_elses(
     let desk = desk("").await;
     desk.payments.script().push_back(Act::Reply(500, String::new()));
     let id = desk.run_with([refund()]).await;
-    desk.run_when(&id, |it| it["waiting_on"]["kind"] == "reconciliation").await;
+    desk.run_when(&id, |run| run["waiting_on"]["kind"] == "reconciliation").await;
     desk.reconcile(&desk.approver("lead", "any"), &format!("{id}.1.1"), "failed").await;
     desk.ended(&id).await;
     assert_says(desk.told(), "had no effect");

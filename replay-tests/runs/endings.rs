@@ -1,4 +1,4 @@
-//! What goes back to the model, and what ends a run.
+//! Tests what goes back to the model, and what ends a run.
 
 use super::*;
 use crate::rig;
@@ -28,7 +28,7 @@ async fn a_refusal_goes_back_to_the_model_and_is_recorded() {
         assert!(
             evidence(&desk.site, &format!("--session {id}"))
                 .iter()
-                .any(|it| it["run_lifecycle"]["code"] == code),
+                .any(|record| record["run_lifecycle"]["code"] == code),
             "{code}"
         );
     }

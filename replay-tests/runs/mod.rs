@@ -1,4 +1,4 @@
-//! Native runs.
+//! Tests native runs.
 
 mod crashes;
 mod endings;
@@ -12,13 +12,13 @@ use crate::rig::*;
 
 const PLAN_REVIEW: &str = "plan_review: {approver_groups: [leads]}";
 
-/// With one stand-in behind both families.
+/// Serves with one stand-in behind both `anthropic` and `openai`.
 async fn desk(approvals: &str) -> Desk {
-    let ((site, payments), provider) =
-        (Desk::site(approvals).await, Provider::start().await.unwrap());
-    ["anthropic", "openai"]
-        .iter()
-        .for_each(|name| site.proxy_to(name, provider.address, "").unwrap());
+    let (site, payments) = Desk::site(approvals).await;
+    let provider = Provider::start().await.unwrap();
+    for name in ["anthropic", "openai"] {
+        site.proxy_to(name, provider.address, "").unwrap();
+    }
     let mut desk = Desk { rig: Rig::on(site).await, payments };
     desk.provider = provider;
     desk
@@ -37,11 +37,14 @@ impl Desk {
     }
 
     async fn run_with(&self, turns: impl IntoIterator<Item = Turn>) -> String {
-        turns.into_iter().for_each(|it| self.provider.will(it));
+        for turn in turns {
+            self.provider.will(turn);
+        }
         self.start_run("gpt-4o-mini").await
     }
 
-    /// The run, as soon as `holds` does.
+    /// Returns the run as soon as `holds` is true of it. It fails if the run stops changing before
+    /// that.
     pub(crate) async fn run_when(&self, id: &str, holds: impl Fn(&Value) -> bool) -> Value {
         let mut run = self.admin(&format!("GET /v1/runs/{id}")).await;
         while !holds(&run) {
@@ -55,12 +58,12 @@ impl Desk {
     }
 
     pub(crate) async fn ended(&self, id: &str) -> Value {
-        self.run_when(id, |it| it["ended_at"].is_string()).await
+        self.run_when(id, |run| run["ended_at"].is_string()).await
     }
 
-    /// The approval that it comes to wait for.
+    /// Waits for the run to have this status, and returns the id of the approval that it waits for.
     pub(crate) async fn awaited(&self, id: &str, status: &str) -> String {
-        self.run_when(id, |it| it["status"] == status).await["waiting_on"]["approval_id"]
+        self.run_when(id, |run| run["status"] == status).await["waiting_on"]["approval_id"]
             .as_str()
             .unwrap()
             .into()
@@ -70,7 +73,7 @@ impl Desk {
         serde_json::from_str(&self.forwarded()).unwrap()
     }
 
-    /// What the model was last told.
+    /// Returns the last message that the model was sent.
     fn told(&self) -> String {
         self.asked()["messages"].as_array().unwrap().last().unwrap()["content"].to_string()
     }
@@ -113,7 +116,8 @@ async fn a_run_acts_through_operations_and_is_charged_in_both_families() {
         let id = desk.start_run(model).await;
         let approval = desk.awaited(&id, "waiting_for_action_approval").await;
         let session = desk.admin(&format!("GET /v1/sessions/{id}")).await;
-        let shown = ["source", "managed_by", "status", "waiting_on"].map(|it| session[it].clone());
+        let shown =
+            ["source", "managed_by", "status", "waiting_on"].map(|field| session[field].clone());
         assert_eq!(json!(shown), json!(["talon", "talon", "open", ["refund"]]));
         assert_eq!(
             (desk.payments.count(), desk.asked().pointer(tool)),
@@ -149,9 +153,9 @@ async fn the_command_shows_progress_and_the_provider_sees_what_policy_lets_it() 
         .unwrap()
         .unwrap();
     assert_eq!((output.success, &*output.stdout), (true, "Done.\n"), "{}", output.stderr);
-    ["call     refund", "rf-1", "Completed in 2 steps"]
-        .iter()
-        .for_each(|it| assert_says(&output.stderr, it));
+    for part in ["call     refund", "rf-1", "Completed in 2 steps"] {
+        assert_says(&output.stderr, part);
+    }
     assert_eq!(desk.asked()["messages"][1]["content"], "Refund [EMAIL]");
     assert_says(desk.site.run("runs list").unwrap(), "completed");
 }

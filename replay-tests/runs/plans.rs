@@ -1,4 +1,4 @@
-//! Plan review.
+//! Tests the review of a run's plan.
 
 use super::*;
 
@@ -7,7 +7,8 @@ const WAITING: &str = "waiting_for_plan_approval";
 #[tokio::test]
 async fn each_version_of_a_plan_needs_its_own_approval_and_authorizes_no_action() {
     let desk = desk(&format!("{PLAN_REVIEW}, {FINANCE}")).await;
-    let (lead, payer) = (desk.approver("lead", "leads"), desk.approver("payer", "finance"));
+    let lead = desk.approver("lead", "leads");
+    let payer = desk.approver("payer", "finance");
     let revision = Turn::calling("talon_plan", &[r#"{"plan":"Refund 41"}"#]);
     let id = desk
         .run_with([
@@ -20,7 +21,7 @@ async fn each_version_of_a_plan_needs_its_own_approval_and_authorizes_no_action(
         .await;
     let review = async |version: u64, text: &str| {
         let run = desk
-            .run_when(&id, |it| it["status"] == WAITING && it["plan"]["version"] == version)
+            .run_when(&id, |run| run["status"] == WAITING && run["plan"]["version"] == version)
             .await;
         let approval = run["waiting_on"]["approval_id"].as_str().unwrap().to_owned();
         let shown =
@@ -51,7 +52,8 @@ async fn each_version_of_a_plan_needs_its_own_approval_and_authorizes_no_action(
     desk.decide(&payer, &action, "approve").await;
     assert_eq!((ending(&desk.ended(&id).await), desk.payments.count()), ("completed".into(), 1));
     let approvals = desk.admin("GET /v1/approvals?order=oldest").await;
-    let statuses: Vec<_> = approvals.as_array().unwrap().iter().map(|it| &it["status"]).collect();
+    let statuses: Vec<_> =
+        approvals.as_array().unwrap().iter().map(|approval| &approval["status"]).collect();
     assert_eq!(statuses, ["rejected", "approved", "approved", "approved"]);
     desk.site.run("replay check").unwrap();
 }

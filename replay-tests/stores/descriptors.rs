@@ -1,4 +1,4 @@
-//! A lack of file descriptors is no damage.
+//! Tests that a lack of file descriptors is not taken for damage.
 
 use std::process::Command;
 

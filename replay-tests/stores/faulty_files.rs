@@ -21,7 +21,7 @@ const KILLED: i32 = 99;
 
 static STEPS_TAKEN: AtomicU32 = AtomicU32::new(0);
 
-/// The C library's own function of this name.
+/// Looks up the C library's own function of this name.
 unsafe fn real<Function>(name: &CStr) -> Function {
     unsafe { std::mem::transmute_copy(&dlsym(NEXT_LIBRARY, name.as_ptr())) }
 }

@@ -1,4 +1,4 @@
-//! A store whose background worker is stuck on the disk.
+//! Tests a store whose background worker is stuck on the disk.
 
 use std::fs;
 use std::path::PathBuf;
@@ -11,7 +11,8 @@ use super::server_after_calls;
 use crate::rig::{ALLOWED, Rig, answer, ask, eventually, preload};
 
 const MIB: usize = 1024 * 1024;
-/// Enough to fill the memtable of the records, and then the 1,000 places of the worker's channel.
+/// So many commits fill the memtable of the records, and then the 1,000 places of the worker's
+/// channel.
 const SINGLE_COMMITS: usize = 1400;
 const CALLERS: usize = 12;
 

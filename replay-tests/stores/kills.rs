@@ -1,4 +1,5 @@
-//! Commands that change the data directory in several steps, killed before each step in turn.
+//! Tests commands that change the data directory in several steps, by killing them before each
+//! step.
 
 use std::fs;
 use std::path::Path;
@@ -48,14 +49,14 @@ pub(crate) fn run_killed(site: &Site, words: &str, step: usize) -> bool {
     was_killed
 }
 
-/// The directories in which a command keeps what it replaces.
+/// Lists the directories in which a command keeps what it replaces.
 fn kept_directories(site: &Site, prefix: &str) -> Vec<String> {
     let entries = fs::read_dir(site.path("data")).unwrap();
     let names = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap());
     names.filter(|name| name.starts_with(prefix)).map(|name| format!("data/{name}")).collect()
 }
 
-/// The contents of the files below a directory, in the order of their names.
+/// Returns the contents of the files below a directory, in the order of their names.
 fn contents(site: &Site, dir: &str) -> Vec<Vec<u8>> {
     site.files(dir).unwrap().into_iter().map(|(_, bytes)| bytes).collect()
 }
@@ -75,7 +76,8 @@ pub(crate) fn is_unfinished(site: &Site, remedy: &str) -> bool {
     true
 }
 
-/// Has a backup of 4 records, and a log that went on to replace its secret and rotate a key.
+/// Makes a site with a backup of 4 records, and a log that went on to replace its secret and rotate
+/// a key.
 fn site_with_backup() -> Site {
     let site = embedded_site("{}", "");
     site.run("secrets set key earlier").unwrap();

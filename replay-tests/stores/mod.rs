@@ -12,7 +12,7 @@ mod room;
 
 use crate::rig::{ALLOWED, Rig, ask, embedded_site};
 
-/// A running server with a log of its own, which has decided calls in the sessions `call-<n>.`
+/// Starts a server with a log of its own, and has it decide calls in the sessions `call-<n>.`
 async fn server_after_calls(calls: usize) -> Rig {
     let rig = Rig::on(embedded_site("{}", "")).await;
     for number in 1..=calls {

@@ -1,4 +1,4 @@
-//! A start that has much of the log to fold says how far it is.
+//! Tests that a start which has much of the log to fold says how far it is.
 
 use super::server_after_calls;
 use crate::rig::{ask, assert_says};

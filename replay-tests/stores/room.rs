@@ -1,4 +1,4 @@
-//! Whatever copies the store beside a running server leaves the disk's reserve to that server.
+//! Tests that whatever copies the store beside a running server leaves it the disk's reserve.
 
 use std::fs;
 
