@@ -6,12 +6,15 @@
 use std::any::Any;
 use std::collections::hash_map::Entry;
 
+use foldhash::fast::RandomState;
+use quick_cache::UnitWeighter;
+use quick_cache::unsync::{Cache, DefaultLifecycle};
 use talon_domain::{Key, Row, Rows, to_cbor};
 use talon_log::{RowWrite, Table};
 
 use crate::EngineError;
 
-/// Past this, the cache starts again from empty. Busy rows are back after one read each.
+/// How many unchanged rows each fold keeps in memory. A key that has no row counts too.
 const CACHED_ROWS_MAX: usize = 65_536;
 
 trait AnyRow: Any + Send {
@@ -28,109 +31,141 @@ pub(crate) fn decode<R: Row>(bytes: impl AsRef<[u8]>) -> Result<R, EngineError> 
     ciborium::from_reader(bytes.as_ref()).map_err(|_| EngineError::UnreadableRow)
 }
 
+/// What is known of one key.
 #[derive(Default)]
 struct Slot {
     row: Option<Box<dyn AnyRow>>,
-    dirty: bool,
     /// The table is known not to have this key.
-    unstored: bool,
+    is_unstored: bool,
 }
 
+const TABLE_BYTE_IS_SHARED: &str = "two kinds of row in one fold share a table byte";
+
 impl Slot {
-    fn row<R: Row>(&mut self) -> Option<&mut R> {
-        let row: &mut dyn Any = self.row.as_deref_mut()?;
-        Some(row.downcast_mut().expect("two kinds of row in one fold share a table byte"))
+    /// A row that cannot be read counts as absent, and the first such error is kept in `fault`.
+    fn load<R: Row>(table: &Table, key: &[u8], fault: &mut Option<EngineError>) -> Self {
+        match read_row::<R>(table, key) {
+            Ok(Some(row)) => return Self { row: Some(Box::new(row)), is_unstored: false },
+            Ok(None) => {}
+            Err(error) => {
+                fault.get_or_insert(error);
+            }
+        }
+        Self { row: None, is_unstored: true }
+    }
+
+    fn row<R: Row>(&self) -> Option<&R> {
+        let row: &dyn Any = self.row.as_deref()?;
+        Some(row.downcast_ref().expect(TABLE_BYTE_IS_SHARED))
+    }
+
+    fn row_or_new<R: Row>(&mut self, new: impl FnOnce() -> R) -> &mut R {
+        let row: &mut dyn Any = self.row.get_or_insert_with(|| Box::new(new())).as_mut();
+        row.downcast_mut().expect(TABLE_BYTE_IS_SHARED)
     }
 }
 
-pub struct RowCache {
-    table: Table,
-    slots: foldhash::HashMap<Vec<u8>, Slot>,
-    dirty: Vec<Vec<u8>>,
-    fault: Option<EngineError>,
+fn read_row<R: Row>(table: &Table, key: &[u8]) -> Result<Option<R>, EngineError> {
+    table.get(key)?.map(decode).transpose()
 }
 
-fn load<R: Row>(table: &Table, key: &[u8], fault: &mut Option<EngineError>) -> Slot {
-    let read = || table.get(key)?.map(decode::<R>).transpose();
-    let row = read().unwrap_or_else(|error| {
-        fault.get_or_insert(error);
-        None
-    });
-    Slot { unstored: row.is_none(), row: row.map(|row| Box::new(row) as _), dirty: false }
+/// The rows of one fold, with every change that has been made to them. Use it through [`Rows`].
+///
+/// A row that cannot be read appears to be absent. The engine then stops before anything that
+/// followed from that is stored or answered.
+pub struct RowCache {
+    table: Table,
+    /// The changes that the table lacks. They are kept apart so that none can be evicted.
+    changed: foldhash::HashMap<Vec<u8>, Slot>,
+    /// Rows as the table has them. No key is both here and in `changed`.
+    unchanged: Cache<Vec<u8>, Slot, UnitWeighter, RandomState>,
+    fault: Option<EngineError>,
 }
 
 impl RowCache {
     pub(crate) fn over(table: Table) -> Self {
-        Self { table, slots: foldhash::HashMap::default(), dirty: Vec::new(), fault: None }
+        let unchanged = Cache::with(
+            CACHED_ROWS_MAX,
+            CACHED_ROWS_MAX as u64,
+            UnitWeighter,
+            RandomState::default(),
+            DefaultLifecycle::default(),
+        );
+        Self { table, changed: foldhash::HashMap::default(), unchanged, fault: None }
     }
 
     /// Fails if any read has failed, in which case nothing that followed it may be kept.
     pub(crate) fn check(&mut self) -> Result<(), EngineError> {
-        self.fault.take().map_or(Ok(()), Err)
+        match self.fault.take() {
+            Some(error) => Err(error),
+            None => Ok(()),
+        }
     }
 
-    /// The changes since the last call. The caller writes them before it uses the cache again.
+    /// Gives the changes since the last call, and their table. The caller must write them before it
+    /// uses the cache again.
     pub(crate) fn take_changes(&mut self) -> (&Table, Vec<RowWrite>) {
-        let change = |key: Vec<u8>| {
-            let slot = self.slots.get_mut(&key).expect("a dirty row stays until it is flushed");
-            let value = slot.row.as_deref().map(AnyRow::encode);
-            let was_unstored = std::mem::replace(&mut slot.unstored, value.is_none());
-            slot.dirty = false;
-            if value.is_none() {
-                self.slots.remove(&key);
+        let mut writes = Vec::with_capacity(self.changed.len());
+        for (key, slot) in self.changed.drain() {
+            match slot.row {
+                Some(row) => {
+                    writes.push((key.clone(), Some(row.encode())));
+                    self.unchanged.insert(key, Slot { row: Some(row), is_unstored: false });
+                }
+                // A row that came and went between two flushes costs no write.
+                None if slot.is_unstored => {}
+                None => writes.push((key, None)),
             }
-            // A row that came and went between two flushes costs no write.
-            (value.is_some() || !was_unstored).then_some((key, value))
-        };
-        let changes = self.dirty.drain(..).filter_map(change).collect();
-        if self.slots.len() > CACHED_ROWS_MAX {
-            self.slots.clear();
         }
-        (&self.table, changes)
+        (&self.table, writes)
     }
 
-    fn changed<R: Row>(&mut self, key: Key<R>, needs_old_row: bool) -> &mut Slot {
-        let mut slot = match self.slots.entry(key.into_bytes()) {
-            Entry::Occupied(slot) => slot,
-            Entry::Vacant(place) if needs_old_row => {
-                let slot = load::<R>(&self.table, place.key(), &mut self.fault);
-                place.insert_entry(slot)
+    /// Marks a key as changed. If it is not in memory, `miss` makes its slot.
+    fn slot_to_change<R: Row>(
+        &mut self,
+        key: Key<R>,
+        miss: impl FnOnce(&Table, &[u8], &mut Option<EngineError>) -> Slot,
+    ) -> &mut Slot {
+        match self.changed.entry(key.into_bytes()) {
+            Entry::Occupied(changed) => changed.into_mut(),
+            Entry::Vacant(place) => {
+                let slot = match self.unchanged.remove(place.key()) {
+                    Some((_key, slot)) => slot,
+                    None => miss(&self.table, place.key(), &mut self.fault),
+                };
+                place.insert(slot)
             }
-            Entry::Vacant(place) => place.insert_entry(Slot::default()),
-        };
-        if !std::mem::replace(&mut slot.get_mut().dirty, true) {
-            self.dirty.push(slot.key().clone());
         }
-        slot.into_mut()
+    }
+
+    /// Marks a key as changed, without reading the row that is about to be replaced.
+    fn slot_to_replace<R: Row>(&mut self, key: Key<R>) -> &mut Slot {
+        self.slot_to_change(key, |_, _, _| Slot::default())
     }
 }
 
 impl Rows for RowCache {
     fn get<R: Row>(&mut self, key: &Key<R>) -> Option<R> {
         let key = key.as_bytes();
-        if let Some(slot) = self.slots.get_mut(key) {
+        if let Some(slot) = self.changed.get(key).or_else(|| self.unchanged.get(key)) {
             return slot.row().cloned();
         }
-        // Reads alone never lead to a flush, and a caller can ask for keys that do not exist without end.
-        if self.slots.len() > CACHED_ROWS_MAX + self.dirty.len() {
-            self.slots.retain(|_, slot| slot.dirty);
-        }
-        let slot = load::<R>(&self.table, key, &mut self.fault);
-        self.slots.entry(key.to_vec()).or_insert(slot).row().cloned()
+        let slot = Slot::load::<R>(&self.table, key, &mut self.fault);
+        let row = slot.row().cloned();
+        self.unchanged.insert(key.to_vec(), slot);
+        row
     }
 
     fn put<R: Row>(&mut self, key: Key<R>, row: R) {
-        self.changed(key, false).row = Some(Box::new(row));
+        self.slot_to_replace(key).row = Some(Box::new(row));
     }
 
     fn insert<R: Row>(&mut self, key: Key<R>, row: R) {
-        let slot = self.changed(key, false);
-        slot.row = Some(Box::new(row));
-        slot.unstored = true;
+        *self.slot_to_replace(key) = Slot { row: Some(Box::new(row)), is_unstored: true };
     }
 
     fn remove<R: Row>(&mut self, key: Key<R>) {
-        self.changed(key, false).row = None;
+        self.slot_to_replace(key).row = None;
     }
 
     fn upsert<R: Row>(
@@ -139,33 +174,81 @@ impl Rows for RowCache {
         new: impl FnOnce() -> R,
         change: impl FnOnce(&mut R),
     ) {
-        let slot = self.changed(key, true);
-        slot.row.get_or_insert_with(|| Box::new(new()));
-        slot.row().map(change);
+        let slot = self.slot_to_change(key, Slot::load::<R>);
+        change(slot.row_or_new(new));
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use talon_log::Store;
+    use tempfile::TempDir;
+
     use super::*;
 
-    #[derive(Clone, serde::Serialize, serde::Deserialize)]
-    struct Mark;
+    const MORE_THAN_FIT: u64 = CACHED_ROWS_MAX as u64 + 1000;
+
+    #[derive(Debug, Clone, PartialEq, serde::Serialize, serde::Deserialize)]
+    struct Mark(u64);
 
     impl Row for Mark {
         const TABLE: u8 = b'm';
     }
 
+    fn empty_rows(store: &Store) -> RowCache {
+        RowCache::over(store.tables(&["marks".into()]).unwrap().remove(0))
+    }
+
+    fn key(number: u64) -> Key<Mark> {
+        Key::all().number(number)
+    }
+
     #[test]
     fn looking_for_keys_that_do_not_exist_is_bounded_and_loses_no_change() {
-        let dir = tempfile::tempdir().unwrap();
-        let store = talon_log::Store::open(dir.path()).unwrap();
-        let mut rows = RowCache::over(store.tables(&["marks".into()]).unwrap().remove(0));
-        rows.put(Key::all().text("unflushed"), Mark);
-        for number in 0..CACHED_ROWS_MAX as u64 + 1000 {
-            assert!(rows.get::<Mark>(&Key::all().number(number)).is_none());
+        let dir = TempDir::new().unwrap();
+        let mut rows = empty_rows(&Store::open(dir.path()).unwrap());
+        rows.put(Key::all().text("unflushed"), Mark(0));
+        for number in 0..MORE_THAN_FIT {
+            assert!(rows.get(&key(number)).is_none());
         }
-        assert!(rows.slots.len() <= 1001, "{}", rows.slots.len());
+        assert!(rows.unchanged.len() <= CACHED_ROWS_MAX, "{}", rows.unchanged.len());
         assert_eq!(rows.take_changes().1.len(), 1);
+    }
+
+    #[test]
+    fn more_changes_than_the_cache_holds_are_all_written_and_a_busy_row_stays_in_memory() {
+        let dir = TempDir::new().unwrap();
+        let store = Store::open(dir.path()).unwrap();
+        let mut rows = empty_rows(&store);
+        let busy = key(u64::MAX);
+        assert_eq!(rows.get(&busy), None);
+        assert_eq!(rows.get(&busy), None);
+        for number in 0..MORE_THAN_FIT {
+            rows.put(key(number), Mark(number));
+        }
+        store.write_rows([rows.take_changes()]).unwrap();
+        assert!(rows.unchanged.len() <= CACHED_ROWS_MAX);
+        assert!(rows.unchanged.contains_key(busy.as_bytes()));
+        for number in 0..MORE_THAN_FIT {
+            assert_eq!(rows.get(&key(number)), Some(Mark(number)));
+        }
+    }
+
+    #[test]
+    fn a_removal_is_written_only_if_the_table_may_have_the_row() {
+        let dir = TempDir::new().unwrap();
+        let store = Store::open(dir.path()).unwrap();
+        let mut rows = empty_rows(&store);
+        rows.insert(key(1), Mark(1));
+        store.write_rows([rows.take_changes()]).unwrap();
+
+        rows.insert(key(2), Mark(2));
+        rows.remove(key(2));
+        rows.remove(key(1));
+        assert_eq!(rows.get(&key(1)), None);
+        let (table, writes) = rows.take_changes();
+        assert_eq!(writes, [(key(1).into_bytes(), None)]);
+        store.write_rows([(table, writes)]).unwrap();
+        assert_eq!(rows.get(&key(1)), None);
     }
 }

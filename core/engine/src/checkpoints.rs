@@ -4,44 +4,65 @@ use std::path::PathBuf;
 use std::sync::mpsc::{Receiver, RecvTimeoutError};
 use std::time::Duration;
 
-use talon_log::Database;
 use talon_log::{CheckpointSigner, Head, LogError, Store, write_durably};
 use tokio::sync::watch;
 
-/// Leaves more than half of the promised second for a slow disk.
+/// This leaves more than half of the promised second for a slow disk.
 const INTERVAL: Duration = Duration::from_millis(400);
 
 /// How often the last checkpoint is tried again while the process has no file descriptor left.
 const LAST_RETRIES_MAX: u32 = 10;
 
-pub(crate) struct Checkpoints {
+/// The file that holds a store's latest checkpoint.
+pub(crate) struct CheckpointFile {
     pub(crate) path: PathBuf,
-    pub(crate) signer: watch::Receiver<CheckpointSigner>,
     pub(crate) store: Store,
-    pub(crate) durable: watch::Receiver<Head>,
-    /// If the store is a copy.
-    pub(crate) database: Option<Database>,
+    pub(crate) signer: watch::Receiver<CheckpointSigner>,
+}
+
+impl CheckpointFile {
+    /// Signs `head`, which the store must hold durably. Returns the note once it is on disk.
+    pub(crate) fn write(&self, head: &Head) -> Result<String, LogError> {
+        self.store.check_in_place()?;
+        let signer = self.signer.borrow().clone();
+        let note = head.checkpoint(&signer);
+        write_durably(&self.path, note.as_bytes())?;
+        Ok(note)
+    }
+}
+
+type SaveCheckpoint = dyn Fn(&Head) -> Result<(), LogError> + Send;
+
+/// Decides when a checkpoint is due. The log's order says how one is saved.
+pub(crate) struct Checkpoints {
+    durable: watch::Receiver<Head>,
+    save: Box<SaveCheckpoint>,
 }
 
 impl Checkpoints {
-    pub(crate) fn write(&mut self) -> Result<(), LogError> {
+    pub(crate) fn new(
+        durable: watch::Receiver<Head>,
+        save: impl Fn(&Head) -> Result<(), LogError> + Send + 'static,
+    ) -> Self {
+        Self { durable, save: Box::new(save) }
+    }
+
+    /// Saves a checkpoint of the durable head. If that fails, the checkpoint stays due.
+    pub(crate) fn save(&mut self) -> Result<(), LogError> {
         let head = self.durable.borrow_and_update().clone();
-        self.store.check_in_place()?;
-        let note = head.checkpoint(&self.signer.borrow().clone());
-        self.database.iter().try_for_each(|_| self.store.sync())?;
-        write_durably(&self.path, note.as_bytes())?;
-        if let Some(database) = self.database.as_ref().filter(|_| head.seq() > 0) {
-            // The writer reports a database that is away.
-            database.set_checkpoint(note).ok();
-        }
-        Ok(())
+        (self.save)(&head).inspect_err(|_| self.durable.mark_changed())
+    }
+
+    fn save_if_due(&mut self) -> Result<(), LogError> {
+        let has_grown = self.durable.borrow().has_changed();
+        if has_grown { self.save() } else { Ok(()) }
     }
 
     /// Runs until the writer, which holds the other end of `writer_alive`, has finished.
     pub(crate) fn keep(mut self, writer_alive: &Receiver<()>) -> Result<(), LogError> {
         let mut is_late = false;
         while writer_alive.recv_timeout(INTERVAL) == Err(RecvTimeoutError::Timeout) {
-            match self.write_if_due() {
+            match self.save_if_due() {
                 Ok(()) => is_late = false,
                 // Nothing was written wrongly, and the records themselves are on disk.
                 Err(error) if error.is_lack_of_descriptors() => {
@@ -53,19 +74,16 @@ impl Checkpoints {
                 Err(error) => return Err(error),
             }
         }
-        for _ in 0..LAST_RETRIES_MAX {
-            match self.write_if_due() {
-                Err(error) if error.is_lack_of_descriptors() => std::thread::sleep(INTERVAL),
-                written => return written,
-            }
-        }
-        self.write_if_due()
+        self.save_last()
     }
 
-    fn write_if_due(&mut self) -> Result<(), LogError> {
-        if !self.durable.borrow().has_changed() {
-            return Ok(());
+    fn save_last(&mut self) -> Result<(), LogError> {
+        for _ in 0..LAST_RETRIES_MAX {
+            match self.save_if_due() {
+                Err(error) if error.is_lack_of_descriptors() => std::thread::sleep(INTERVAL),
+                saved => return saved,
+            }
         }
-        self.write().inspect_err(|_| self.durable.mark_changed())
+        self.save_if_due()
     }
 }

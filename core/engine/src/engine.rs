@@ -2,179 +2,140 @@
 
 use std::path::PathBuf;
 use std::sync::atomic::{AtomicBool, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use talon_domain::{Command, Entry, Event, Generation, Generations, Seq, Timestamp};
-use talon_log::{Appender, CheckpointSigner, Head, SigningKey, Stall, Store, StoreHealth};
+use talon_domain::{Command, Entry, Generation, Seq, Timestamp};
+use talon_log::{CheckpointSigner, Head, SigningKey, Stall, Store, StoreHealth};
 use tokio::sync::{Semaphore, broadcast, oneshot, watch};
 
-use crate::checkpoints::Checkpoints;
-use crate::desk::Desk;
-use crate::folds::Folds;
-use crate::shared::{Node, Shared};
-use crate::writer::Batch;
-use crate::writer::{Job, Writer};
-use crate::{EngineError, Hosted, Reader, RowCache, SubmitError, stalls};
+use crate::checkpoints::{CheckpointFile, Checkpoints};
+use crate::jobs::Job;
+use crate::ledger::Ledger;
+use crate::order::{self, OrderSetup, Started};
+use crate::queue::{CommandQueue, Inbox};
+use crate::writer::Writer;
+use crate::{Committed, EngineError, Hosted, Reader, RowCache, Shared, SubmitError, stalls};
 
-/// A fraction of a second of commits. A longer wait would outlive the caller's deadline.
+/// This is a fraction of a second of commits. A longer wait would outlive the caller's deadline.
 const QUEUED_NEW_WORK_MAX: usize = 4096;
 
-/// A listener that falls further behind is told so, and reads the state instead.
-const CHANGES_BUFFERED_MAX: usize = 1024;
-
-/// A command's events, all on disk. None if it was already done.
-pub type Committed = Vec<Arc<Entry>>;
-
+/// What [`Engine::start`] needs. The caller has verified the store.
 pub struct Setup {
+    /// Nothing else may write to the store while the engine runs.
     pub store: Store,
+    /// Every key that has signed a record of the log.
     pub key: SigningKey,
     /// The verified head, or an empty one for a new log.
     pub head: Head,
+    /// Signs the checkpoints. A new log announces its verifier key in the first record.
     pub signer: CheckpointSigner,
+    /// The file that is kept within a second of the durable head.
     pub checkpoint_path: PathBuf,
+    /// The folds to host besides [`State`](crate::State). The rows of any other fold are deleted.
     pub projections: &'static [Hosted],
+    /// Gives the time of each decision, unless the log is shared.
     pub clock: Box<dyn Fn() -> Timestamp + Send>,
     /// Is told how long each commit took.
     pub on_commit: Box<dyn Fn(Duration) + Send>,
-    /// With it, the store is a copy, and the clock is the database's.
+    /// If this is given, the store is a copy of a shared log, and the clock is the database's.
     pub shared: Option<Shared>,
 }
 
+/// A running writer. Any number of tasks may use it at once, and dropping it stops it.
 pub struct Engine {
-    desk: Arc<Desk>,
+    queue: Arc<CommandQueue>,
+    /// Each piece of new work in the queue holds one permit.
     places: Arc<Semaphore>,
-    is_full: AtomicBool,
+    is_disk_full: AtomicBool,
     health: StoreHealth,
     durable: watch::Receiver<Head>,
     changes: broadcast::Sender<Arc<Entry>>,
-
     signer: watch::Sender<CheckpointSigner>,
     in_force: watch::Receiver<Option<Arc<Generation>>>,
-    trouble: watch::Receiver<Option<String>>,
+    outage: watch::Receiver<Option<String>>,
     threads: Mutex<Vec<JoinHandle<()>>>,
 }
 
 impl Engine {
-    /// Brings the folds up to the head and starts the writer.
+    /// Brings the folds up to the end of the log and starts the writer. An empty log gets its first
+    /// record. This blocks, for as long as it takes to rebuild a fold or to copy a shared log.
     pub fn start(setup: Setup) -> Result<Self, EngineError> {
-        let Setup {
-            store,
-            key,
-            head,
-            signer,
-            checkpoint_path: path,
-            projections,
-            clock,
-            on_commit,
-            shared,
-        } = setup;
-        let (signer, trouble) = (watch::Sender::new(signer), watch::Sender::new(None));
-        let ((durable_sender, durable), (in_force_sender, in_force)) =
-            (watch::channel(head.clone()), watch::channel(None));
-        let (changes, log) = (
-            broadcast::Sender::new(CHANGES_BUFFERED_MAX),
-            Appender::new(store.clone(), key.clone(), head)?,
-        );
-        let mut writer = Writer {
-            log: if shared.is_some() { log.into_copy() } else { log },
-            folds: Folds::open(store.clone(), projections)?,
-            generations: Generations::default(),
-            store: store.clone(),
-            durable: durable_sender,
-            changes: changes.clone(),
-            in_force: in_force_sender,
-            projections,
-            node: None,
-            key,
-            clock,
-            on_commit,
-            quiet_batches: 0,
-        };
-        writer.restore_folds()?;
-
-        // A checkpoint comes before the first record, so a log without one has lost it.
-        shared.iter().try_for_each(|_| store.sync())?;
-        let mut checkpoints = Checkpoints {
-            path,
-            signer: signer.subscribe(),
-            store: store.clone(),
-            durable: durable.clone(),
-            database: None,
-        };
-        checkpoints.write()?;
-        let mut node = shared.map(|shared| Node {
-            shared,
+        let store = setup.store;
+        let signer = watch::Sender::new(setup.signer);
+        let (outage_sender, outage) = watch::channel(None);
+        let order_setup = OrderSetup {
+            clock: setup.clock,
+            on_commit: setup.on_commit,
+            checkpoint_file: CheckpointFile {
+                path: setup.checkpoint_path,
+                store: store.clone(),
+                signer: signer.subscribe(),
+            },
             signer: signer.clone(),
-            trouble: trouble.clone(),
-            owed: Vec::new(),
-        });
-        let (mut batch, is_new) = (Batch::default(), writer.log.head().seq() == 0);
-        let turn = node
-            .as_mut()
-            .map(|it| it.catch_up(&mut writer, is_new && it.shared.takes_part, &mut batch))
-            .transpose()?;
-        writer.node = node.filter(|it| it.shared.takes_part);
-        if writer.log.head().seq() == 0 {
-            let verifier_key = signer.borrow().verifier_key().to_string();
-            batch.entries.extend(
-                writer
-                    .stage(vec![Event::LogCreated { verifier_key }], (writer.clock)())?
-                    .into_iter()
-                    .flatten(),
-            );
-        }
-        turn.filter(|_| writer.node.is_some() && is_new)
-            .map(|it| it.append(writer.log.take_unsent()))
-            .transpose()?;
-        writer.publish(batch)?;
-        if let Some(node) = &writer.node {
-            checkpoints.database = Some(node.shared.database.clone());
-            checkpoints.write()?;
-        }
-
+            outage: outage_sender,
+        };
+        let ledger = Ledger::open(store.clone(), setup.key, setup.head, setup.projections)?;
+        let Started { ledger, order, checkpoints } =
+            order::start(ledger, order_setup, setup.shared)?;
         store.observe_health()?;
-        let (desk, jobs) = Desk::new(writer);
-        let places = Arc::new(Semaphore::new(QUEUED_NEW_WORK_MAX));
+
+        let durable = ledger.watch_durable_head();
+        let in_force = ledger.watch_generation();
+        let changes = ledger.changes();
+        let (queue, inbox) = CommandQueue::new(Writer { ledger, order });
         let engine = Self {
-            desk: desk.into(),
-            places,
-            is_full: false.into(),
+            queue: Arc::new(queue),
+            places: Arc::new(Semaphore::new(QUEUED_NEW_WORK_MAX)),
+            is_disk_full: AtomicBool::new(false),
             health: store.health(),
             durable,
             changes,
             signer,
             in_force,
-            trouble: trouble.subscribe(),
+            outage,
             threads: Mutex::default(),
         };
-        // The other two threads end when the writer's thread drops its ends of these channels.
-        let (alive_for_checkpoints, writer_alive) = std::sync::mpsc::channel();
-        let (alive_for_watch, watched_writer) = std::sync::mpsc::channel();
-        engine.spawn("talon-writer", move |desk| {
-            let _alive = [alive_for_checkpoints, alive_for_watch];
-            desk.serve(jobs);
-        })?;
-        engine.spawn("talon-checkpoints", move |desk| {
-            desk.survives(|| Ok(checkpoints.keep(&writer_alive)?));
-        })?;
-        engine.spawn("talon-stalls", move |desk| {
-            desk.survives(|| Ok(stalls::watch(&store, &watched_writer)?));
-        })?;
+        engine.spawn_threads(inbox, checkpoints, store)?;
         Ok(engine)
+    }
+
+    fn spawn_threads(
+        &self,
+        inbox: Inbox,
+        checkpoints: Checkpoints,
+        store: Store,
+    ) -> Result<(), EngineError> {
+        // The other two threads end when the writer's thread drops its ends of these channels.
+        let (to_checkpoints, alive_for_checkpoints) = mpsc::channel();
+        let (to_stalls, alive_for_stalls) = mpsc::channel();
+        self.spawn("talon-writer", move |queue| {
+            let _alive = [to_checkpoints, to_stalls];
+            queue.serve(inbox);
+        })?;
+        self.spawn("talon-checkpoints", move |queue| {
+            queue.stop_on_fault(|| Ok(checkpoints.keep(&alive_for_checkpoints)?));
+        })?;
+        self.spawn("talon-stalls", move |queue| {
+            queue.stop_on_fault(|| Ok(stalls::watch(&store, &alive_for_stalls)?));
+        })
     }
 
     fn spawn(
         &self,
         name: &str,
-        work: impl FnOnce(&Desk) + Send + 'static,
+        work: impl FnOnce(&CommandQueue) + Send + 'static,
     ) -> Result<(), EngineError> {
-        let desk = self.desk.clone();
-        let thread = thread::Builder::new().name(name.into()).spawn(move || work(&desk));
-        let thread = thread.map_err(|error| EngineError::Stopped(error.to_string()))?;
-        self.threads.lock().unwrap_or_else(PoisonError::into_inner).push(thread);
+        let queue = self.queue.clone();
+        let spawned = thread::Builder::new().name(name.into()).spawn(move || work(&queue));
+        let thread = spawned.map_err(|error| EngineError::Stopped(error.to_string()))?;
+        self.threads().push(thread);
         Ok(())
+    }
+
+    fn threads(&self) -> MutexGuard<'_, Vec<JoinHandle<()>>> {
+        self.threads.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     /// Answers once the command's events are on disk. New work is refused at once if the queue is
@@ -184,34 +145,39 @@ impl Engine {
         self.submit_holding(command, ()).await
     }
 
-    /// The same, and `held` is kept for as long as new work is in the queue. That can be longer than
-    /// its caller waits, so a caller that gives up at once cannot take more than its share of places.
+    /// Works as [`submit`](Self::submit), and keeps `held` for as long as new work is in the queue.
+    /// That can be longer than its caller waits, so a caller that gives up at once cannot take more
+    /// than its share of places.
     pub async fn submit_holding(
         &self,
         command: Command,
         held: impl Send + 'static,
     ) -> Result<Committed, SubmitError> {
-        if command.is_new_work() {
-            self.check_room()?;
-            if self.health.stall() == Some(Stall::Writing) {
-                return Err(SubmitError::Stalled);
-            }
+        let place = if command.is_new_work() { Some(self.take_place(held)?) } else { None };
+        let (caller, answer) = oneshot::channel();
+        self.queue.run_or_enqueue(Job::Decide { command, caller, place });
+        let answer = answer.await.map_err(|_| SubmitError::Stopped(self.why_unanswered()))?;
+        Ok(answer?)
+    }
+
+    fn take_place(&self, held: impl Send + 'static) -> Result<Box<dyn Send>, SubmitError> {
+        self.check_room()?;
+        if self.health.stall() == Some(Stall::Writing) {
+            return Err(SubmitError::Stalled);
         }
-        let place = command.is_new_work().then(|| self.places.clone().try_acquire_owned());
-        let place = place.transpose().map_err(|_| SubmitError::Overloaded)?;
-        let place = place.map(|permit| Box::new((permit, held)) as Box<dyn Send>);
-        let (answer, answered) = oneshot::channel();
-        self.desk.do_or_enqueue(Job::Decide { command, answer, place });
-        Ok(answered.await.map_err(|_| SubmitError::Stopped(self.why_stopped()))??)
+        let permit =
+            self.places.clone().try_acquire_owned().map_err(|_| SubmitError::Overloaded)?;
+        Ok(Box::new((permit, held)))
     }
 
-    /// While it is, new work is refused.
+    /// Marks the disk as full, or clears that mark. New work is refused while it is set.
     pub fn set_full(&self, is_full: bool) {
-        self.is_full.store(is_full, Ordering::Relaxed);
+        self.is_disk_full.store(is_full, Ordering::Relaxed);
     }
 
+    /// Fails with [`SubmitError::DiskFull`] while the disk is marked as full.
     pub fn check_room(&self) -> Result<(), SubmitError> {
-        if self.is_full.load(Ordering::Relaxed) { Err(SubmitError::DiskFull) } else { Ok(()) }
+        if self.is_disk_full.load(Ordering::Relaxed) { Err(SubmitError::DiskFull) } else { Ok(()) }
     }
 
     /// Waits until the store has stopped flushing or taking writes. It returns at once if it has,
@@ -223,94 +189,111 @@ impl Engine {
         }
     }
 
-    /// A view that holds every event that has been answered, with all folds at its last record.
+    /// Gives a view that holds every event that any node has answered, with all folds at its last
+    /// record.
     pub async fn read(&self) -> Result<Reader, EngineError> {
-        let (answer, answered) = oneshot::channel();
-        self.desk.enqueue(Job::Read(answer));
-        answered.await.map_err(|_| EngineError::Stopped(self.why_stopped()))
+        let (caller, reader) = oneshot::channel();
+        self.queue.enqueue(Job::Read(caller));
+        reader.await.map_err(|_| EngineError::Stopped(self.why_unanswered()))
     }
 
-    /// Looks up a few rows of the state, with every answered event in it. This is the writer's time.
+    /// Looks up rows of the state, which holds every event that any node has answered. The writer
+    /// runs `look` and decides nothing meanwhile, so it should read only a few rows.
     pub async fn peek<T: Send + 'static>(
         &self,
         look: impl FnOnce(&mut RowCache) -> T + Send + 'static,
     ) -> Result<T, EngineError> {
-        let (answer, answered) = oneshot::channel();
-        self.desk.do_or_enqueue(Job::Peek(Box::new(move |rows| {
+        let (caller, answer) = oneshot::channel();
+        self.queue.run_or_enqueue(Job::Peek(Box::new(move |rows| {
             let seen = look(rows);
-            rows.check().map(|()| drop(answer.send(seen)))
+            rows.check()?;
+            // This fails only if the caller has gone.
+            caller.send(seen).ok();
+            Ok(())
         })));
-        answered.await.map_err(|_| EngineError::Stopped(self.why_stopped()))
+        answer.await.map_err(|_| EngineError::Stopped(self.why_unanswered()))
     }
 
+    fn why_unanswered(&self) -> String {
+        self.fault().or_else(|| self.trouble()).unwrap_or_else(|| "Talon is shutting down".into())
+    }
+
+    /// The signer of the next checkpoint.
     pub fn signer(&self) -> CheckpointSigner {
         self.signer.borrow().clone()
     }
 
-    /// These sign whatever is submitted from now on.
+    /// Makes `key` sign the records of all later commands, and `signer` all later checkpoints.
     pub fn sign_with(&self, key: SigningKey, signer: CheckpointSigner) {
         self.signer.send_replace(signer);
-        self.desk.enqueue(Job::SignWith(key));
+        self.queue.enqueue(Job::SignWith(key));
     }
 
+    /// The last durable record that this engine has. Other nodes of a shared log may be further.
     pub fn durable_head(&self) -> Head {
         self.durable.borrow().clone()
     }
 
-    fn why_stopped(&self) -> String {
-        self.fault().or_else(|| self.trouble()).unwrap_or_else(|| "Talon is shutting down".into())
-    }
-
-    /// Why the database of a shared log could not be used when it was last tried.
-    pub fn trouble(&self) -> Option<String> {
-        self.trouble.borrow().clone()
-    }
-
-    /// As of the durable head.
-    pub fn generation(&self) -> Option<Arc<Generation>> {
-        self.in_force.borrow().clone()
-    }
-
-    /// The commands and reads that wait for the writer.
-    pub fn queued(&self) -> usize {
-        self.desk.waiting.load(Ordering::Relaxed)
-    }
-
+    /// The number of the record at the [durable head](Self::durable_head).
     pub fn durable_seq(&self) -> Seq {
         self.durable.borrow().seq()
     }
 
-    /// Waits until the log is longer than `seq`, or has stopped.
+    /// Says why the database of a shared log could not be used, if the last try failed.
+    pub fn trouble(&self) -> Option<String> {
+        self.outage.borrow().clone()
+    }
+
+    /// The generation in force at the durable head, or `None` if the log has none yet.
+    pub fn generation(&self) -> Option<Arc<Generation>> {
+        self.in_force.borrow().clone()
+    }
+
+    /// Counts the commands and reads that wait for the writer.
+    pub fn queued(&self) -> usize {
+        self.queue.waiting()
+    }
+
+    /// Waits until the log is longer than `seq`, or the writer has stopped.
     pub async fn grown_past(&self, seq: Seq) {
+        // An error means that the writer has stopped, which ends the wait too.
         self.durable.clone().wait_for(|head| head.seq() > seq).await.ok();
     }
 
-    /// Every later entry but those of model calls, once it is durable.
+    /// Receives every later entry once it is durable, except the decisions and settlements of model
+    /// calls. A receiver that falls too far behind is told so.
     pub fn changes(&self) -> broadcast::Receiver<Arc<Entry>> {
         self.changes.subscribe()
     }
 
+    /// The fault that stopped the engine, if one has. The engine never recovers from it.
     pub fn fault(&self) -> Option<String> {
-        self.desk.fault.borrow().clone()
+        self.queue.fault()
     }
 
     /// Waits for a fault that stops the engine.
     pub async fn failed(&self) {
-        self.desk.fault.subscribe().wait_for(Option::is_some).await.ok();
+        self.queue.wait_for_fault().await;
     }
 
-    /// Decides what is queued, writes the last checkpoint and closes the store.
+    /// Decides what is queued, writes the last checkpoint and closes the store. It blocks until
+    /// then, and fails if a fault stopped the engine.
     pub fn stop(&self) -> Result<(), EngineError> {
-        self.desk.close();
-        for thread in self.threads.lock().unwrap_or_else(PoisonError::into_inner).drain(..) {
+        self.queue.close();
+        for thread in self.threads().drain(..) {
+            // Each thread catches its own panics, and records them as the fault.
             thread.join().ok();
         }
-        self.fault().map_or(Ok(()), |fault| Err(EngineError::Stopped(fault)))
+        match self.fault() {
+            Some(fault) => Err(EngineError::Stopped(fault)),
+            None => Ok(()),
+        }
     }
 }
 
 impl Drop for Engine {
     fn drop(&mut self) {
+        // An owner that wants to know of a fault calls `stop` itself.
         self.stop().ok();
     }
 }

@@ -1,26 +1,40 @@
 //! The one writer. It decides commands in order, commits their events with one sync for each
 //! batch, and only then answers and lets readers see them. It holds no rule of its own.
+//!
+//! A command passes through these modules:
+//!
+//! 1. `engine` is the handle that callers hold. It turns each request into a job.
+//! 2. `queue` hands the jobs to the `writer` in batches, in the order in which they came.
+//! 3. `order` gives the batch its place in the log. It is the only module that knows whether the
+//!    log is this process's own or shared through PostgreSQL.
+//! 4. `ledger` decides each command, stores its records, answers, and updates the folds.
 
 mod cache;
 mod checkpoints;
-mod desk;
 mod engine;
+mod entries;
 mod error;
-mod folds;
+mod fold;
+mod jobs;
+mod ledger;
+mod live_folds;
+mod order;
 mod progress;
+mod queue;
 mod reader;
 mod replay;
-mod shared;
 mod stalls;
 #[cfg(test)]
 mod tests;
 mod writer;
 
 pub use cache::RowCache;
-pub use engine::{Committed, Engine, Setup};
+pub use engine::{Engine, Setup};
+pub use entries::{decode_in_order, entry_of, verifier_key_in};
 pub use error::{EngineError, SubmitError};
-pub use folds::{Fold, Hosted, State};
+pub use fold::{Fold, Hosted, State};
+pub use jobs::Committed;
+pub use order::Shared;
 pub use progress::PROGRESS_TARGET;
-pub use reader::{FoldView, Reader, entry_of, verifier_key_in};
-pub use replay::{Replay, decode_in_order};
-pub use shared::Shared;
+pub use reader::{FoldView, Reader};
+pub use replay::Replay;

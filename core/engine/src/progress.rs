@@ -14,12 +14,12 @@ const INTERVAL: Duration = Duration::from_secs(1);
 pub(crate) struct Progress {
     task: &'static str,
     last: Seq,
-    /// `None` for a pass that is too short to report.
+    /// It is `None` for a pass that is too short to report.
     reported_at: Option<Instant>,
 }
 
 impl Progress {
-    /// For a pass over the records after `done`, up to `last`.
+    /// Begins a pass over the records after `done`, up to `last`.
     pub(crate) fn start(task: &'static str, done: Seq, last: Seq) -> Self {
         let mut progress = Self { task, last, reported_at: None };
         if last.saturating_sub(done) >= RECORDS_MIN {
@@ -28,6 +28,7 @@ impl Progress {
         progress
     }
 
+    /// Reports once in a while, and at the last record.
     pub(crate) fn reach(&mut self, done: Seq) {
         let is_due = |reported_at: Instant| done == self.last || reported_at.elapsed() >= INTERVAL;
         if self.reported_at.is_some_and(is_due) {

@@ -3,91 +3,90 @@
 use std::ops::Range;
 
 use talon_domain::{Entry, Event, Generations, InForce, Key, Row, Seq};
-use talon_log::{LogError, Record, SigningKey, Table, VerifierKey, View};
+use talon_log::{LogError, Record, SigningKey, Table, View};
 
 use crate::cache::decode;
-use crate::folds::Tables;
-use crate::{EngineError, Fold, State};
+use crate::fold::Tables;
+use crate::{EngineError, Fold, State, entry_of};
 
-/// Its methods may wait for the disk.
+/// The log and every fold at one moment. Later records never show in it.
+///
+/// Its methods may wait for the disk. Each record's MAC is checked as the record is read.
 #[derive(Clone)]
 pub struct Reader {
-    pub(crate) view: View,
-    pub(crate) key: SigningKey,
-    pub(crate) tables: Tables,
-}
-
-pub fn entry_of(record: &Record) -> Result<Entry, EngineError> {
-    let Record { log, seq, time, mac, .. } = *record;
-    let event =
-        ciborium::from_reader(record.event()).map_err(|_| EngineError::UnknownEvent(seq))?;
-    Ok(Entry { log, seq, time, mac, event })
-}
-
-/// It is asked of every record, so it decodes only the kinds that can have a key.
-pub fn verifier_key_in(event: &[u8]) -> Option<VerifierKey> {
-    event.get(2..).filter(|kind| kind.starts_with(b"log_") || kind.starts_with(b"keys_"))?;
-    match ciborium::from_reader(event).ok()? {
-        Event::LogCreated { verifier_key } => verifier_key.parse().ok(),
-        Event::LogContinued(it) => it.verifier_key.parse().ok(),
-        Event::KeysRotated(it) => it.verifier_key.parse().ok(),
-        _ => None,
-    }
+    view: View,
+    key: SigningKey,
+    tables: Tables,
 }
 
 impl Reader {
+    pub(crate) fn new(view: View, key: SigningKey, tables: Tables) -> Self {
+        Self { view, key, tables }
+    }
+
+    /// The number of the last record, or 0 if there is none.
     pub fn last_seq(&self) -> Result<Seq, EngineError> {
         Ok(self.view.last_seq()?)
     }
 
-    /// Each record's MAC is checked as it is read.
+    /// The entries from record `from` to the end. A damaged record gives an error, and is the last.
     pub fn entries(&self, from: Seq) -> impl Iterator<Item = Result<Entry, EngineError>> + use<> {
         self.view.records(from, &self.key).map(|record| entry_of(&record?))
     }
 
-    /// A record that is known to exist.
+    /// The entry of a record that is known to exist. One that does not is reported as damage.
     pub fn entry(&self, seq: Seq) -> Result<Entry, EngineError> {
         entry_of(&self.record(seq)?)
     }
 
+    /// Works as [`entry`](Self::entry), but leaves the event undecoded.
     pub fn record(&self, seq: Seq) -> Result<Record, EngineError> {
         Ok(self.view.record(seq, &self.key)?)
     }
 
+    /// Every record from the first, undecoded. A damaged record gives an error, and is the last.
     pub fn records(&self) -> impl Iterator<Item = Result<Record, LogError>> + use<> {
         self.view.records(1, &self.key)
     }
 
+    /// The store at the same moment, for proofs and sizes.
     pub fn log(&self) -> &View {
         &self.view
     }
 
+    /// The rows of the fold `F`. This panics if the engine was not started with that fold.
     pub fn fold<F: Fold>(&self) -> FoldView<'_> {
-        let found = self.tables.iter().find(|(name, _)| *name == F::NAME);
-        FoldView { view: &self.view, table: &found.expect("the engine hosts this fold").1 }
+        let table = self.tables.of::<F>().expect("the engine hosts this fold");
+        FoldView { view: &self.view, table }
     }
 
+    /// Rebuilds the generation in force, and the parts of a next one, without reading the whole log.
     pub(crate) fn generations(&self) -> Result<Generations, EngineError> {
         let mut generations = Generations::default();
         if let Some(in_force) = self.fold::<State>().get(&InForce::key())? {
-            let records =
-                self.entries(in_force.first_part).zip(in_force.first_part..=in_force.activated);
-            for (entry, _) in records {
+            let its_records = in_force.first_part..=in_force.activated;
+            for (_seq, entry) in its_records.zip(self.entries(in_force.first_part)) {
                 generations.observe(&entry?.event)?;
             }
         }
-        // A copy may end between a generation's parts.
-        let mut first = self.last_seq()? + 1;
-        while first > 1 && matches!(self.entry(first - 1)?.event, Event::GenerationPart { .. }) {
-            first -= 1;
-        }
-        for entry in self.entries(first) {
+        // A copy of a shared log may end between a generation's parts.
+        for entry in self.entries(self.start_of_trailing_parts()?) {
             generations.observe(&entry?.event)?;
         }
         Ok(generations)
     }
+
+    /// The first of the generation parts at the end of the log, or one past the end if it has none.
+    fn start_of_trailing_parts(&self) -> Result<Seq, EngineError> {
+        let mut first = self.last_seq()? + 1;
+        while first > 1 && matches!(self.entry(first - 1)?.event, Event::GenerationPart { .. }) {
+            first -= 1;
+        }
+        Ok(first)
+    }
 }
 
+/// One fold's rows, at the moment of the [`Reader`] that gave them.
 #[derive(Clone, Copy)]
 pub struct FoldView<'a> {
     view: &'a View,
@@ -95,10 +94,12 @@ pub struct FoldView<'a> {
 }
 
 impl FoldView<'_> {
+    /// The row under this key, or `None` if there is none.
     pub fn get<R: Row>(&self, key: &Key<R>) -> Result<Option<R>, EngineError> {
         self.view.row(self.table, key.as_bytes())?.map(decode).transpose()
     }
 
+    /// The rows from the range's start up to, but not including, its end, in the order of their keys.
     pub fn range<R: Row>(
         &self,
         keys: Range<Key<R>>,
@@ -107,6 +108,7 @@ impl FoldView<'_> {
         rows.map(|row| decode(row?))
     }
 
+    /// The rows whose keys start with `prefix`, in the order of their keys.
     pub fn under<R: Row>(
         &self,
         prefix: Key<R>,

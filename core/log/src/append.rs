@@ -76,6 +76,13 @@ impl Appender {
         Self { staged: batch(&self.store, true), unsent: Some(Vec::new()), ..self }
     }
 
+    /// Forgets what is staged. `head` must be the last record in the store.
+    pub fn rewind_to(&mut self, head: Head) -> Result<(), LogError> {
+        let rewound = Self::new(self.store.clone(), self.key.clone(), head)?;
+        *self = if self.is_copy() { rewound.into_copy() } else { rewound };
+        Ok(())
+    }
+
     pub fn is_copy(&self) -> bool {
         self.unsent.is_some()
     }

@@ -34,6 +34,11 @@ impl LogError {
         move |cause| Self::Io { path: path.to_owned(), cause }
     }
 
+    /// Whether this is [`Away`](Self::Away).
+    pub fn is_database_unavailable(&self) -> bool {
+        matches!(self, Self::Away { .. })
+    }
+
     /// Whether the process or the system had no file descriptor left. The same call may work later.
     pub fn is_lack_of_descriptors(&self) -> bool {
         let Self::Io { cause, .. } = self else { return false };

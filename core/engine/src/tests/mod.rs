@@ -1,3 +1,7 @@
+//! Tests of the engine on a log of its own. The simulation and the cluster's tests cover a shared one.
+
+mod inline;
+
 use std::path::Path;
 use std::pin::pin;
 use std::sync::mpsc;
@@ -35,7 +39,8 @@ const BY_ONE: &[Hosted] = &[Hosted::of::<Count<1>>()];
 const BY_TEN: &[Hosted] = &[Hosted::of::<Count<10>>()];
 
 fn setup(dir: &Path, projections: &'static [Hosted]) -> Setup {
-    let (key, log) = (SigningKey::new(&[7; 32]), LogId([1; 16]));
+    let key = SigningKey::new(&[7; 32]);
+    let log = LogId([1; 16]);
     let note = std::fs::read_to_string(dir.join("checkpoint")).ok();
     let check = Verification {
         key: &key,
@@ -45,11 +50,14 @@ fn setup(dir: &Path, projections: &'static [Hosted]) -> Setup {
         depth: Depth::Whole,
         up_to: None,
     };
-    let verified =
-        check.of(&PrivateCopy::of(&dir.join("store"), dir).unwrap()).unwrap().map(|it| it.0);
+    let copy = PrivateCopy::of(&dir.join("store"), dir).unwrap();
+    let head = match check.of(&copy).unwrap() {
+        Some((verified, _view)) => verified.head,
+        None => Head::empty(log),
+    };
     Setup {
         store: Store::open(&dir.join("store")).unwrap(),
-        head: verified.map_or(Head::empty(log), |verified| verified.head),
+        head,
         key,
         signer: CheckpointSigner::new(log, &[[9; 32]]),
         checkpoint_path: dir.join("checkpoint"),
@@ -65,7 +73,9 @@ fn new_work() -> Command {
 }
 
 async fn total(engine: &Engine) -> u64 {
-    engine.read().await.unwrap().fold::<Count<1>>().get::<Total>(&Key::all()).unwrap().unwrap().0
+    let reader = engine.read().await.unwrap();
+    let Total(total) = reader.fold::<Count<1>>().get(&Key::all()).unwrap().unwrap();
+    total
 }
 
 #[tokio::test]
@@ -84,6 +94,7 @@ async fn a_full_queue_sheds_new_work_and_work_whose_caller_has_gone_is_dropped()
     let (tick, ticks) = mpsc::channel::<()>();
     let (asked, writer_waits) = mpsc::channel();
     let clock = Box::new(move || {
+        // Once the test has dropped its ends of the channels, the clock no longer holds the writer.
         asked.send(()).ok();
         ticks.recv().ok();
         Timestamp::default()
@@ -120,6 +131,7 @@ async fn a_checkpoint_that_cannot_be_written_stops_the_engine() {
     let dir = TempDir::new().unwrap();
     let engine = Engine::start(setup(dir.path(), BY_ONE)).unwrap();
     std::fs::remove_dir_all(dir.path()).unwrap();
+    // This makes a checkpoint due. The engine may have stopped already, over the first record's.
     engine.submit(new_work()).await.ok();
     engine.failed().await;
     assert!(engine.stop().unwrap_err().to_string().contains("has lost its journal"));

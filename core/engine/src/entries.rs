@@ -1,0 +1,131 @@
+//! Turns the log's records, which are bytes, into entries, which hold events.
+
+use std::num::NonZero;
+use std::ops::ControlFlow;
+use std::sync::mpsc::{self, Receiver, SyncSender};
+use std::thread;
+
+use talon_domain::{Entry, Event};
+use talon_log::{LogError, Record, VerifierKey};
+
+use crate::EngineError;
+
+const CHUNK_RECORDS: usize = 256;
+/// How many chunks may wait before each decoder, and how many after it.
+const WAITING_CHUNKS_MAX: usize = 2;
+const DECODERS_MAX: usize = 4;
+
+type RecordChunk = Vec<Result<Record, LogError>>;
+type EntryChunk = Vec<Result<Entry, EngineError>>;
+
+/// Decodes a record's event. An event that this version does not know is an error.
+pub fn entry_of(record: &Record) -> Result<Entry, EngineError> {
+    let Record { log, seq, time, mac, .. } = *record;
+    let event =
+        ciborium::from_reader(record.event()).map_err(|_| EngineError::UnknownEvent(seq))?;
+    Ok(Entry { log, seq, time, mac, event })
+}
+
+/// The verifier key that an encoded event announces, if it announces one. This is cheap enough to
+/// ask of every record.
+pub fn verifier_key_in(event: &[u8]) -> Option<VerifierKey> {
+    // The name of an event's kind follows two bytes of CBOR. Only these kinds are worth decoding.
+    let kind = event.get(2..)?;
+    if !kind.starts_with(b"log_") && !kind.starts_with(b"keys_") {
+        return None;
+    }
+    let event: Event = ciborium::from_reader(event).ok()?;
+    announced_key(&event)?.parse().ok()
+}
+
+/// A new kind that announces a key must also pass the filter in [`verifier_key_in`].
+pub(crate) fn announced_key(event: &Event) -> Option<&str> {
+    match event {
+        Event::LogCreated { verifier_key } => Some(verifier_key),
+        Event::LogContinued(succession) => Some(&succession.verifier_key),
+        Event::KeysRotated(rotation) => Some(&rotation.verifier_key),
+        Event::CheckpointPublished { .. }
+        | Event::GenerationPart { .. }
+        | Event::GenerationActivated { .. }
+        | Event::GenerationRejected(_)
+        | Event::AgentDisabled { .. }
+        | Event::AgentEnabled { .. }
+        | Event::SubjectBound { .. }
+        | Event::SubjectUnbound { .. }
+        | Event::FileBindingEnded { .. }
+        | Event::ExternalDenied { .. }
+        | Event::SecretSet(_)
+        | Event::SecretDeleted { .. }
+        | Event::CallDecided(_)
+        | Event::CallSettled(_)
+        | Event::CallFailed(_)
+        | Event::StrayReply(_)
+        | Event::IdentityRefused { .. }
+        | Event::IdentityRefusalsCounted { .. }
+        | Event::AgentRefusalsCounted(_)
+        | Event::SessionCompleted { .. }
+        | Event::BudgetThresholdCrossed(_)
+        | Event::Operation(_)
+        | Event::Run(_)
+        | Event::ToolCallRefused(_)
+        | Event::SelfCallDecided(_)
+        | Event::CredentialIssued(_)
+        | Event::CredentialRevoked { .. }
+        | Event::WebhookAdded { .. }
+        | Event::WebhookDelivered { .. } => None,
+    }
+}
+
+/// Gives `take` each record's entry, in order and on the caller's thread, until it breaks or
+/// something fails. Other threads read and decode, which is most of a replay's work.
+pub fn decode_in_order<E: From<EngineError>>(
+    records: impl Iterator<Item = Result<Record, LogError>> + Send,
+    mut take: impl FnMut(&Entry) -> Result<ControlFlow<()>, E>,
+) -> Result<(), E> {
+    let decoders = thread::available_parallelism().map_or(1, NonZero::get).min(DECODERS_MAX);
+    thread::scope(|scope| {
+        let mut inputs = Vec::new();
+        let mut outputs = Vec::new();
+        for _ in 0..decoders {
+            let (input, record_chunks) = mpsc::sync_channel(WAITING_CHUNKS_MAX);
+            let (entry_chunks, output) = mpsc::sync_channel(WAITING_CHUNKS_MAX);
+            scope.spawn(move || decode_chunks(&record_chunks, &entry_chunks));
+            inputs.push(input);
+            outputs.push(output);
+        }
+        scope.spawn(move || deal_chunks(records, &inputs));
+
+        // Collecting from the decoders in the order of the dealing keeps the order of the log.
+        for output in outputs.iter().cycle() {
+            let Ok(chunk) = output.recv() else { break };
+            for entry in chunk {
+                if take(&entry?)?.is_break() {
+                    return Ok(());
+                }
+            }
+        }
+        Ok(())
+    })
+}
+
+/// Gives each decoder a chunk in turn, until the records end or the decoders have stopped.
+fn deal_chunks(
+    mut records: impl Iterator<Item = Result<Record, LogError>>,
+    decoders: &[SyncSender<RecordChunk>],
+) {
+    for decoder in decoders.iter().cycle() {
+        let chunk: RecordChunk = records.by_ref().take(CHUNK_RECORDS).collect();
+        if chunk.is_empty() || decoder.send(chunk).is_err() {
+            break;
+        }
+    }
+}
+
+fn decode_chunks(input: &Receiver<RecordChunk>, output: &SyncSender<EntryChunk>) {
+    for chunk in input {
+        let entries = chunk.into_iter().map(|record| entry_of(&record?)).collect();
+        if output.send(entries).is_err() {
+            break;
+        }
+    }
+}

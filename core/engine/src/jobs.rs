@@ -1,0 +1,55 @@
+//! What callers ask of the writer, and what a batch of those jobs leaves waiting for its commit.
+
+use std::sync::Arc;
+
+use talon_domain::{Command, Entry, Refusal};
+use talon_log::SigningKey;
+use tokio::sync::oneshot;
+
+use crate::{EngineError, Reader, RowCache};
+
+/// A command's events, all on disk. It is empty if the command had nothing left to do.
+pub type Committed = Vec<Arc<Entry>>;
+
+pub(crate) type Answer = Result<Committed, Refusal>;
+
+/// Looks at the state and answers its own caller. It fails if a row could not be read.
+pub(crate) type Peek = Box<dyn FnOnce(&mut RowCache) -> Result<(), EngineError> + Send>;
+
+/// One request to the writer. Dropping a job tells its caller that no answer will come.
+pub(crate) enum Job {
+    Decide {
+        command: Command,
+        caller: oneshot::Sender<Answer>,
+        /// New work holds a place in the queue until it is decided. Other commands hold none.
+        place: Option<Box<dyn Send>>,
+    },
+    Read(oneshot::Sender<Reader>),
+    Peek(Peek),
+    SignWith(SigningKey),
+}
+
+impl Job {
+    pub(crate) fn command(&self) -> Option<&Command> {
+        match self {
+            Self::Decide { command, .. } => Some(command),
+            Self::Read(_) | Self::Peek(_) | Self::SignWith(_) => None,
+        }
+    }
+}
+
+/// An answer that its caller may not have until the batch is durable.
+pub(crate) struct HeldAnswer {
+    pub(crate) caller: oneshot::Sender<Answer>,
+    pub(crate) answer: Answer,
+}
+
+/// Everything that waits for one commit.
+#[derive(Default)]
+pub(crate) struct Batch {
+    /// The staged entries, in the order of the log.
+    pub(crate) entries: Vec<Arc<Entry>>,
+    pub(crate) answers: Vec<HeldAnswer>,
+    pub(crate) readers: Vec<oneshot::Sender<Reader>>,
+    pub(crate) peeks: Vec<Peek>,
+}

@@ -1,0 +1,110 @@
+//! The order of a log that only this process writes: a batch is durable once the store is synced.
+
+use std::time::{Duration, Instant};
+
+use talon_domain::Timestamp;
+
+use super::{LogOrder, OrderSetup, Started};
+use crate::EngineError;
+use crate::checkpoints::Checkpoints;
+use crate::jobs::{Batch, Job};
+use crate::ledger::{DurableBatch, Ledger};
+
+/// The longest that a caller's own thread may be expected to wait for the disk.
+const QUICK_SYNC: Duration = Duration::from_millis(1);
+const QUIET_BATCHES_MIN: u8 = 8;
+
+struct OwnOrder {
+    clock: Box<dyn Fn() -> Timestamp + Send>,
+    on_commit: Box<dyn Fn(Duration) + Send>,
+    quiet_streak: QuietStreak,
+}
+
+pub(super) fn start(mut ledger: Ledger, setup: OrderSetup) -> Result<Started, EngineError> {
+    let OrderSetup { clock, on_commit, checkpoint_file, signer, .. } = setup;
+    let mut order = OwnOrder { clock, on_commit, quiet_streak: QuietStreak::default() };
+    let mut checkpoints = Checkpoints::new(ledger.watch_durable_head(), move |head| {
+        checkpoint_file.write(head)?;
+        Ok(())
+    });
+    // A checkpoint comes before the first record, so a log without one has lost it.
+    checkpoints.save()?;
+
+    if ledger.head().seq() == 0 {
+        let verifier_key = signer.borrow().verifier_key();
+        let mut batch = Batch::default();
+        ledger.stage_first_record(&verifier_key, (order.clock)(), &mut batch)?;
+        let batch = order.sync(&mut ledger, batch)?;
+        ledger.publish(batch)?;
+    }
+    Ok(Started { ledger, order: Box::new(order), checkpoints })
+}
+
+impl OwnOrder {
+    fn sync(&mut self, ledger: &mut Ledger, batch: Batch) -> Result<DurableBatch, EngineError> {
+        let commands = batch.answers.len();
+        let has_records = !batch.entries.is_empty();
+        let began = Instant::now();
+        let batch = ledger.commit(batch)?;
+        let took = began.elapsed();
+        if has_records {
+            (self.on_commit)(took);
+        }
+        self.quiet_streak.observe(commands, took);
+        Ok(batch)
+    }
+}
+
+impl LogOrder for OwnOrder {
+    fn commit(
+        &mut self,
+        ledger: &mut Ledger,
+        jobs: &mut dyn Iterator<Item = Job>,
+    ) -> Result<Option<DurableBatch>, EngineError> {
+        let mut batch = Batch::default();
+        ledger.decide_jobs(jobs, &self.clock, &mut batch)?;
+        Ok(Some(self.sync(ledger, batch)?))
+    }
+
+    fn is_quiet(&self) -> bool {
+        self.quiet_streak.is_long_enough()
+    }
+}
+
+/// Counts the latest batches that had at most one command and a quick sync.
+#[derive(Default)]
+struct QuietStreak {
+    batches: u8,
+}
+
+impl QuietStreak {
+    fn observe(&mut self, commands: usize, sync: Duration) {
+        if commands <= 1 && sync < QUICK_SYNC {
+            self.batches = self.batches.saturating_add(1);
+        } else {
+            self.batches = 0;
+        }
+    }
+
+    fn is_long_enough(&self) -> bool {
+        self.batches >= QUIET_BATCHES_MIN
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_quiet_begins_after_a_streak_and_ends_with_one_busy_or_slow_batch() {
+        let mut streak = QuietStreak::default();
+        for (commands, sync) in [(2, Duration::ZERO), (1, QUICK_SYNC)] {
+            for batch in 1..=1000 {
+                streak.observe(1, QUICK_SYNC / 2);
+                assert_eq!(streak.is_long_enough(), batch >= 8, "after {batch} batches");
+            }
+            streak.observe(commands, sync);
+            assert!(!streak.is_long_enough());
+        }
+    }
+}
