@@ -1,66 +1,47 @@
 //! Adding records: stage a batch after the head, then commit it with one sync.
 
-use fjall::{OwnedWriteBatch, PersistMode};
+use fjall::{OwnedWriteBatch, PersistMode, Slice};
 use talon_domain::{LogId, Mac, Seq, Timestamp};
 
-use crate::VerifierKeyIn;
-use crate::record::{Header, NO_MAC};
-use crate::tree::{self, Frontier};
-use crate::{CheckpointSigner, EVENT_BYTES_MAX, LogError, Record, SigningKey, Store};
+use crate::chain::check_may_follow;
+use crate::record::Header;
+use crate::{EVENT_BYTES_MAX, Head, LogError, Record, SigningKey, Store, VerifierKeyIn, tree};
 
-/// The end of a log.
-#[derive(Debug, Clone)]
-pub struct Head {
-    pub(crate) log: LogId,
-    pub(crate) mac: Mac,
-    pub(crate) tree: Frontier,
-}
-
-impl Head {
-    pub fn empty(log: LogId) -> Self {
-        Self { log, mac: NO_MAC, tree: Frontier::default() }
-    }
-
-    pub fn log(&self) -> LogId {
-        self.log
-    }
-
-    pub fn mac(&self) -> Mac {
-        self.mac
-    }
-
-    pub fn seq(&self) -> Seq {
-        self.tree.size()
-    }
-
-    pub fn checkpoint(&self, signer: &CheckpointSigner) -> String {
-        signer.checkpoint(&self.tree)
-    }
-}
-
+/// Adds records to a store. A store may have only one appender at a time.
 pub struct Appender {
     store: Store,
     key: SigningKey,
-    /// Includes what is staged.
+    /// The head includes what is staged.
     head: Head,
-    /// Of the key that signed the head.
+    /// Which of the chain's keys signed the head.
     key_version: usize,
     staged: OwnedWriteBatch,
-    /// For a copy of a shared log: the stored values that are staged here and not yet there.
-    unsent: Option<Vec<fjall::Slice>>,
+    role: StoreRole,
 }
 
-/// fjall's default is not to sync, and killing the process would not reveal that. A copy needs no
-/// sync before its next checkpoint, since the database has made each record durable.
-fn batch(store: &Store, is_copy: bool) -> OwnedWriteBatch {
-    store.db.batch().durability(Some(if is_copy {
-        PersistMode::Buffer
-    } else {
-        PersistMode::SyncData
-    }))
+enum StoreRole {
+    /// The store is the log itself, so each commit is synced.
+    Original,
+    /// The database makes each record durable, so the store needs no sync before a checkpoint.
+    Copy {
+        /// The stored values that are staged here, and that the database does not have yet.
+        unsent: Vec<Slice>,
+    },
+}
+
+impl StoreRole {
+    /// fjall's default is not to sync, and killing the process would not reveal that.
+    fn new_batch(&self, store: &Store) -> OwnedWriteBatch {
+        let durability = match self {
+            Self::Original => PersistMode::SyncData,
+            Self::Copy { .. } => PersistMode::Buffer,
+        };
+        store.db.batch().durability(Some(durability))
+    }
 }
 
 impl Appender {
+    /// Fails unless `head` is the last record in the store.
     pub fn new(store: Store, key: SigningKey, head: Head) -> Result<Self, LogError> {
         let view = store.view();
         if view.last_seq()? != head.seq() || view.mac(head.seq())? != head.mac {
@@ -68,12 +49,20 @@ impl Appender {
         }
         let key_version =
             if head.seq() == 0 { 0 } else { view.record(head.seq(), &key)?.key_version };
-        Ok(Self { staged: batch(&store, false), store, key, head, key_version, unsent: None })
+        let role = StoreRole::Original;
+        Ok(Self { staged: role.new_batch(&store), store, key, head, key_version, role })
     }
 
-    /// For a node's copy of a shared log.
+    /// Treats the store as a node's copy of a shared log. Commits are then not synced, and new
+    /// records wait for [`take_unsent`](Self::take_unsent). Nothing may be staged yet.
     pub fn into_copy(self) -> Self {
-        Self { staged: batch(&self.store, true), unsent: Some(Vec::new()), ..self }
+        let role = StoreRole::Copy { unsent: Vec::new() };
+        Self { staged: role.new_batch(&self.store), role, ..self }
+    }
+
+    /// Whether this came from [`into_copy`](Self::into_copy).
+    pub fn is_copy(&self) -> bool {
+        matches!(self.role, StoreRole::Copy { .. })
     }
 
     /// Forgets what is staged. `head` must be the last record in the store.
@@ -83,73 +72,81 @@ impl Appender {
         Ok(())
     }
 
-    pub fn is_copy(&self) -> bool {
-        self.unsent.is_some()
-    }
-
-    /// With what is staged.
+    /// The end of the log, with what is staged.
     pub fn head(&self) -> &Head {
         &self.head
     }
 
-    pub fn take_unsent(&mut self) -> Vec<fjall::Slice> {
-        self.unsent.as_mut().map(std::mem::take).unwrap_or_default()
+    /// Gives what [`stage`](Self::stage) has added to a copy since the last call, for
+    /// [`Turn::append`](crate::Turn::append). A store that is no copy gives nothing.
+    pub fn take_unsent(&mut self) -> Vec<Slice> {
+        match &mut self.role {
+            StoreRole::Original => Vec::new(),
+            StoreRole::Copy { unsent } => std::mem::take(unsent),
+        }
     }
 
-    /// Stages what another node appended, if it is the next record.
+    /// Stages what another node appended, if it is authentic and the next record.
     pub(crate) fn follow(
         &mut self,
         stored: &[u8],
         verifier_key_in: VerifierKeyIn,
     ) -> Result<Record, LogError> {
         let record = Record::open(stored.into(), self.head.seq() + 1, &self.head.mac, &self.key)?;
-        record.may_follow((self.head.log, self.key_version), verifier_key_in)?;
+        let announced = verifier_key_in(record.event());
+        check_may_follow(&record, announced.as_ref(), self.head.log, self.key_version)?;
         self.adopt(&record);
         Ok(record)
     }
 
-    /// Returns the record's place and MAC. No reader sees it before [`commit`](Self::commit).
+    /// Makes an encoded event the next record, and returns that record's log, number and MAC. No
+    /// reader sees it before [`commit`](Self::commit). An event over [`EVENT_BYTES_MAX`] panics.
     pub fn stage(&mut self, time: Timestamp, event: &[u8]) -> (LogId, Seq, Mac) {
         assert!(event.len() <= EVENT_BYTES_MAX, "the writer staged an event that is too large");
-        let (log, seq) = (self.head.log, self.head.seq() + 1);
-        let bytes = Header { log, seq, time, key: self.key.id() }.with(event);
+        let header =
+            Header { log: self.head.log, seq: self.head.seq() + 1, time, key: self.key.id() };
+        let bytes = header.encode_with(event);
         let mac = self.key.sign(&self.head.mac, &bytes);
-        let stored = fjall::Slice::from([&mac.0[..], &bytes].concat());
-        self.unsent.iter_mut().for_each(|it| it.push(stored.clone()));
+        let stored = Slice::from([&mac.0[..], &bytes].concat());
+        if let StoreRole::Copy { unsent } = &mut self.role {
+            unsent.push(stored.clone());
+        }
         self.key_version = self.key.versions() - 1;
-        self.push(stored, (mac, &bytes));
-        (log, seq, mac)
+        self.push(stored, mac, &bytes);
+        (header.log, header.seq, mac)
     }
 
-    /// Stages the next record of a log that is being copied.
+    /// Stages a record of a log that is being copied, unchanged. It panics unless that is the next
+    /// record. The caller has verified it.
     pub fn adopt(&mut self, record: &Record) {
         assert_eq!(record.seq, self.head.seq() + 1, "a copy skipped a record");
-        (self.head.log, self.key_version) = (record.log, record.key_version);
-        self.push(record.stored.clone(), (record.mac, record.bytes()));
+        self.head.log = record.log;
+        self.key_version = record.key_version;
+        self.push(record.stored.clone(), record.mac, record.bytes());
     }
 
-    fn push(&mut self, stored: fjall::Slice, (mac, bytes): (Mac, &[u8])) {
+    fn push(&mut self, stored: Slice, mac: Mac, bytes: &[u8]) {
         self.head.mac = mac;
-        self.head.tree.push(tree::leaf(bytes), |node, hash| {
-            self.staged.insert(&self.store.tree, node.key(), hash);
+        self.head.tree.push(tree::leaf(bytes), |subtree, hash| {
+            self.staged.insert(&self.store.tree, subtree.key(), hash);
         });
         self.staged.insert(&self.store.records, self.head.seq().to_be_bytes(), stored);
     }
 
-    /// Later records belong to this log. The next one must announce its verifier key.
+    /// Makes later records belong to another log. The next one must announce its verifier key.
     pub fn continue_as(&mut self, successor: LogId) {
         self.head.log = successor;
     }
 
+    /// Signs all later records with the newest of these keys.
     pub fn sign_with(&mut self, key: SigningKey) {
         self.key = key;
     }
 
-    /// Returns once the staged records are on disk. After an error they may or may not be there,
-    /// and the store takes no further write.
+    /// Returns once the staged records are in the store, and synced unless that is a copy. After an
+    /// error they may or may not be there, and the store takes no further write.
     pub fn commit(&mut self) -> Result<&Head, LogError> {
-        let next = batch(&self.store, self.is_copy());
-        let staged = std::mem::replace(&mut self.staged, next);
+        let staged = std::mem::replace(&mut self.staged, self.role.new_batch(&self.store));
         self.store.backlog.commit(staged)?;
         Ok(&self.head)
     }

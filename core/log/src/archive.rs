@@ -1,64 +1,83 @@
 //! A log as one stream: its checkpoint, its records and, in a backup, the files that go with them.
+//!
+//! After its first line an archive is a series of frames. Each is a kind, a length, a payload and a
+//! checksum.
 
 use std::io::{self, Read, Write};
 
-use talon_domain::{LogId, Seq};
+use talon_domain::Seq;
 
-use crate::chain::{Announced, Follower};
+use crate::chain::ChainChecker;
 use crate::tree::Hash;
 use crate::{
-    Checkpoint, Damage, DamageKind, Head, LogError, Part, Record, SigningKey, Verified,
-    VerifierKey, VerifierKeyIn,
+    Checkpoint, Damage, DamageKind, LogError, Part, Record, SigningKey, Verified, VerifierKey,
+    VerifierKeyIn,
 };
 
 const NAME: &[u8] = b"talon archive ";
 const VERSION: &[u8] = b"1\n";
-/// Above the largest sealed file.
+/// This is above the largest sealed file.
 const FRAME_BYTES_MAX: usize = 256 * 1024 * 1024;
+const KIND_AND_LENGTH_BYTES: usize = 5;
+const CHECKSUM_BYTES: usize = 4;
 
+// These are the kinds of frame, in the order in which they come.
 const CHECKPOINT: u8 = b'C';
 const CHAIN_KEYS: u8 = b'K';
 const RECORD: u8 = b'R';
 const FILE: u8 = b'F';
 const END: u8 = b'E';
 
-/// It lets a reader with no key name the frame that an accident changed.
-fn checksum(kind: u8, payload: &[u8]) -> [u8; 4] {
+struct Frame {
+    kind: u8,
+    payload: Vec<u8>,
+}
+
+/// The checksum lets a reader with no key name the frame that an accident changed.
+fn checksum(kind: u8, payload: &[u8]) -> [u8; CHECKSUM_BYTES] {
     let hash = blake3::Hasher::new().update(&[kind]).update(payload).finalize();
     std::array::from_fn(|at| hash.as_bytes()[at])
 }
 
+/// Writes an archive: first all records, then any files, then the end. An archive whose writer
+/// never reached [`end`](Self::end) reads as cut short.
 pub struct ArchiveWriter<W> {
     output: W,
     files: u64,
 }
 
 impl<W: Write> ArchiveWriter<W> {
-    /// `note` signs exactly the records that follow. `chain_keys` is empty if they never changed.
+    /// `note` must sign exactly the records that follow. `chain_keys` is empty if they never changed.
     pub fn start(mut output: W, note: &str, chain_keys: &[u8]) -> Result<Self, LogError> {
         output.write_all(&[NAME, VERSION].concat())?;
         let mut writer = Self { output, files: 0 };
-        writer.frame(CHECKPOINT, note.as_bytes())?;
-        writer.frame(CHAIN_KEYS, chain_keys).map(|()| writer)
+        writer.write_frame(CHECKPOINT, note.as_bytes())?;
+        writer.write_frame(CHAIN_KEYS, chain_keys)?;
+        Ok(writer)
     }
 
-    fn frame(&mut self, kind: u8, payload: &[u8]) -> Result<(), LogError> {
-        let parts =
-            [&[kind][..], &(payload.len() as u32).to_be_bytes(), payload, &checksum(kind, payload)];
-        Ok(parts.into_iter().try_for_each(|part| self.output.write_all(part))?)
+    fn write_frame(&mut self, kind: u8, payload: &[u8]) -> Result<(), LogError> {
+        self.output.write_all(&[kind])?;
+        self.output.write_all(&(payload.len() as u32).to_be_bytes())?;
+        self.output.write_all(payload)?;
+        self.output.write_all(&checksum(kind, payload))?;
+        Ok(())
     }
 
+    /// Adds the next record, byte for byte as it is stored.
     pub fn record(&mut self, record: &Record) -> Result<(), LogError> {
-        self.frame(RECORD, &record.stored)
+        self.write_frame(RECORD, &record.stored)
     }
 
+    /// Adds a file, after the last record. Its name must hold no zero byte.
     pub fn file(&mut self, name: &str, bytes: &[u8]) -> Result<(), LogError> {
         self.files += 1;
-        self.frame(FILE, &[name.as_bytes(), b"\0", bytes].concat())
+        self.write_frame(FILE, &[name.as_bytes(), b"\0", bytes].concat())
     }
 
+    /// Marks the archive as whole and flushes the output. Syncing it is left to the caller.
     pub fn end(mut self) -> Result<(), LogError> {
-        self.frame(END, &self.files.to_be_bytes())?;
+        self.write_frame(END, &self.files.to_be_bytes())?;
         Ok(self.output.flush()?)
     }
 }
@@ -66,171 +85,184 @@ impl<W: Write> ArchiveWriter<W> {
 /// What an archive is held to, besides its own checkpoint.
 #[derive(Default)]
 pub struct Trust {
+    /// With the chain's keys, each record's MAC is checked as it is read.
     pub key: Option<SigningKey>,
+    /// A key that must have signed the archive's checkpoint.
     pub verifier_key: Option<VerifierKey>,
     /// An earlier checkpoint that was kept elsewhere.
     pub kept: Option<String>,
 }
 
+/// The next thing in an archive.
 pub enum Item {
+    /// The next record of the chain.
     Record(Record),
+    /// A file of a backup, with its name. No signature covers it, so the name is not to be trusted.
     File(String, Vec<u8>),
+    /// The archive is whole, and its records are those that its checkpoint signs.
     End(Box<Verified>),
 }
 
+/// Reads an archive from start to end, and verifies it on the way.
 pub struct Archive<R> {
     input: R,
+    /// The archive's checkpoint. It has not been verified until [`Item::End`].
     pub note: String,
-    /// Wrapped by the operator's signing key.
+    /// The chain's later keys, wrapped by the operator's signing key. It is empty if there are none.
     pub chain_keys: Vec<u8>,
+    /// How many records the checkpoint says that there are.
     pub records: Seq,
+    /// Set this before reading the first item.
     pub trust: Trust,
-    follower: Follower,
+    checker: ChainChecker,
+    /// The tree's root at the size of the kept checkpoint, once the records have reached that.
     kept_root: Option<Hash>,
-    /// So far. Only a backup has any.
+    /// How many files have been read so far. Only a backup has any.
     pub files: u64,
 }
 
-impl<R: Read> Archive<R> {
-    pub fn open(mut input: R, verifier_key_in: VerifierKeyIn) -> Result<Self, LogError> {
-        let mut start = Vec::new();
-        input.by_ref().take((NAME.len() + VERSION.len()) as u64).read_to_end(&mut start)?;
-        match start.strip_prefix(NAME) {
-            Some(VERSION) => {}
-            Some([b'1', b'\r']) => {
-                return Err(LogError::NoArchive(
-                    "the archive was copied as text, which changed it",
-                ));
-            }
-            Some([b'1'..=b'9', _]) => {
-                return Err(LogError::NoArchive(
-                    "the archive has a newer format; use a newer Talon",
-                ));
-            }
-            _ => {
-                return Err(LogError::NoArchive(
-                    "this is no archive of `talon log export` or `talon backup`",
-                ));
-            }
+fn check_first_line(input: &mut impl Read) -> Result<(), LogError> {
+    let mut line = Vec::new();
+    input.take((NAME.len() + VERSION.len()) as u64).read_to_end(&mut line)?;
+    let problem = match line.strip_prefix(NAME) {
+        Some(VERSION) => return Ok(()),
+        Some([b'1', b'\r']) => "the archive was copied as text, which changed it",
+        Some([b'1'..=b'9', _]) => "the archive has a newer format; use a newer Talon",
+        _ => "this is no archive of `talon log export` or `talon backup`",
+    };
+    Err(LogError::NoArchive(problem))
+}
+
+/// Says that what is wrong is in the archive, unless it is a difference from the kept checkpoint.
+fn in_the_archive(error: LogError) -> LogError {
+    match error {
+        LogError::Damaged(damage) if damage.part != Part::KeptCheckpoint => {
+            let about = if damage.part == Part::Checkpoint { "its checkpoint: " } else { "" };
+            let detail = format!("{about}{}", damage.detail);
+            LogError::Damaged(Damage { part: Part::Archive, detail, ..damage })
         }
-        let head = Head::empty(LogId([0; 16]));
-        let follower =
-            Follower { head, key_version: 0, announced: Announced::default(), verifier_key_in };
-        let (note, chain_keys, trust) = Default::default();
+        other => other,
+    }
+}
+
+impl<R: Read> Archive<R> {
+    /// Reads up to the first record. Any other kind of file gives [`LogError::NoArchive`].
+    pub fn open(mut input: R, verifier_key_in: VerifierKeyIn) -> Result<Self, LogError> {
+        check_first_line(&mut input)?;
         let mut archive = Self {
             input,
-            note,
-            chain_keys,
+            note: String::new(),
+            chain_keys: Vec::new(),
             records: 0,
-            trust,
-            follower,
+            trust: Trust::default(),
+            checker: ChainChecker::at_start(verifier_key_in),
             kept_root: None,
             files: 0,
         };
-        let ((CHECKPOINT, note), (CHAIN_KEYS, keys)) = (archive.frame()?, archive.frame()?) else {
+        let checkpoint = archive.read_frame()?;
+        let chain_keys = archive.read_frame()?;
+        if checkpoint.kind != CHECKPOINT || chain_keys.kind != CHAIN_KEYS {
             return Err(archive.damage(DamageKind::Changed, "it does not start with a checkpoint"));
-        };
-        (archive.note, archive.chain_keys) = (String::from_utf8_lossy(&note).into(), keys);
-        archive.records = Checkpoint::unverified(&archive.note).map_or(0, |it| it.size);
+        }
+        archive.note = String::from_utf8_lossy(&checkpoint.payload).into();
+        archive.chain_keys = chain_keys.payload;
+        archive.records = Checkpoint::claimed_size(&archive.note);
         Ok(archive)
     }
 
-    /// At the record that is due, if one is.
-    fn damage(&self, kind: DamageKind, detail: impl Into<String>) -> LogError {
-        kind.of(
-            Part::Archive,
-            Some(self.follower.head.seq() + 1).filter(|it| *it <= self.records),
-            detail,
-        )
+    /// Gives the next record or file, or the end. A record is checked as it comes if there is a
+    /// key. Otherwise only the end vouches for it.
+    pub fn next_item(&mut self) -> Result<Item, LogError> {
+        self.read_item().map_err(in_the_archive)
     }
 
-    fn bytes(&mut self, count: usize) -> Result<Vec<u8>, LogError> {
+    /// The record that must come next, if the checkpoint signs any more.
+    fn due_record(&self) -> Option<Seq> {
+        let next = self.checker.head.seq() + 1;
+        (next <= self.records).then_some(next)
+    }
+
+    fn damage(&self, kind: DamageKind, detail: impl Into<String>) -> LogError {
+        kind.of(Part::Archive, self.due_record(), detail)
+    }
+
+    fn read_bytes(&mut self, count: usize) -> Result<Vec<u8>, LogError> {
+        // The count comes from the archive, so it does not get to reserve much memory.
         let mut bytes = Vec::with_capacity(count.min(u16::MAX.into()));
         self.input.by_ref().take(count as u64).read_to_end(&mut bytes)?;
-        let detail = || format!("it ends after {} records", self.follower.head.seq());
         if bytes.len() < count {
-            Err(self.damage(DamageKind::CutShort, detail()))
-        } else {
-            Ok(bytes)
+            let detail = format!("it ends after {} records", self.checker.head.seq());
+            return Err(self.damage(DamageKind::CutShort, detail));
         }
+        Ok(bytes)
     }
 
-    fn frame(&mut self) -> Result<(u8, Vec<u8>), LogError> {
-        let head = self.bytes(5)?;
-        let length = u32::from_be_bytes(std::array::from_fn(|at| head[at + 1])) as usize;
+    fn read_frame(&mut self) -> Result<Frame, LogError> {
+        let start = self.read_bytes(KIND_AND_LENGTH_BYTES)?;
+        let kind = start[0];
+        let length = u32::from_be_bytes([start[1], start[2], start[3], start[4]]) as usize;
         if length > FRAME_BYTES_MAX {
             return Err(self.damage(DamageKind::Changed, "its length is impossible"));
         }
-        let mut payload = self.bytes(length + 4)?;
-        if payload[length..] != checksum(head[0], &payload[..length]) {
+        let mut payload = self.read_bytes(length + CHECKSUM_BYTES)?;
+        if payload[length..] != checksum(kind, &payload[..length]) {
             return Err(self.damage(DamageKind::Changed, "its bytes fail their checksum"));
         }
         payload.truncate(length);
-        Ok((head[0], payload))
-    }
-
-    /// A record is checked as it comes if there is a key. Otherwise only the end vouches for it.
-    pub fn next_item(&mut self) -> Result<Item, LogError> {
-        self.read_item().map_err(|error| match error {
-            LogError::Damaged(damage) if damage.part != Part::KeptCheckpoint => {
-                let about = if damage.part == Part::Checkpoint { "its checkpoint: " } else { "" };
-                LogError::Damaged(Damage {
-                    part: Part::Archive,
-                    detail: format!("{about}{}", damage.detail),
-                    ..damage
-                })
-            }
-            other => other,
-        })
+        Ok(Frame { kind, payload })
     }
 
     fn read_item(&mut self) -> Result<Item, LogError> {
-        let (head, (kind, payload)) = (self.follower.head.seq(), self.frame()?);
+        let Frame { kind, payload } = self.read_frame()?;
+        if let Some(seq) = self.due_record() {
+            if kind != RECORD {
+                return Err(self.damage(DamageKind::Missing, "the checkpoint signs it"));
+            }
+            return Ok(Item::Record(self.take_record(seq, payload)?));
+        }
         match kind {
-            RECORD if head < self.records => {
-                let record = match &self.trust.key {
-                    Some(key) => {
-                        Record::open(payload.into(), head + 1, &self.follower.head.mac, key)
-                    }
-                    None => Record::unchecked(&payload, head + 1),
-                }?;
-                self.follower.push(&record, |_, _| {})?;
-                let kept = self.trust.kept.as_deref().and_then(Checkpoint::unverified);
-                if kept.is_some_and(|it| it.size == record.seq) {
-                    self.kept_root = Some(self.follower.head.tree.root());
-                }
-                Ok(Item::Record(record))
-            }
-            _ if head < self.records => {
-                Err(self.damage(DamageKind::Missing, "the checkpoint signs it"))
-            }
-            FILE => {
-                self.files += 1;
-                let mut parts = payload.splitn(2, |byte| *byte == 0);
-                let name = String::from_utf8_lossy(parts.next().unwrap_or_default()).into();
-                Ok(Item::File(name, parts.next().unwrap_or_default().into()))
-            }
-            END if payload == self.files.to_be_bytes() => self.end().map(|it| Item::End(it.into())),
+            FILE => Ok(self.take_file(&payload)),
+            END if payload == self.files.to_be_bytes() => Ok(Item::End(Box::new(self.finish()?))),
             _ => Err(self.damage(DamageKind::Changed, "a part is missing or out of place")),
         }
     }
 
-    fn end(&mut self) -> Result<Verified, LogError> {
+    fn take_record(&mut self, seq: Seq, stored: Vec<u8>) -> Result<Record, LogError> {
+        let record = match &self.trust.key {
+            Some(key) => Record::open(stored.into(), seq, &self.checker.head.mac, key)?,
+            None => Record::unchecked(&stored, seq)?,
+        };
+        self.checker.push(&record, |_subtree, _hash| {})?;
+        if self.trust.kept.as_deref().map(Checkpoint::claimed_size) == Some(seq) {
+            self.kept_root = Some(self.checker.head.tree.root());
+        }
+        Ok(record)
+    }
+
+    fn take_file(&mut self, payload: &[u8]) -> Item {
+        self.files += 1;
+        let mut parts = payload.splitn(2, |byte| *byte == 0);
+        let name = String::from_utf8_lossy(parts.next().unwrap_or_default());
+        let bytes = parts.next().unwrap_or_default();
+        Item::File(name.into(), bytes.into())
+    }
+
+    fn finish(&mut self) -> Result<Verified, LogError> {
         if io::copy(&mut self.input.by_ref().take(1), &mut io::sink())? > 0 {
             return Err(self.damage(DamageKind::Changed, "bytes follow its end"));
         }
-        let Follower { head, announced, .. } = &self.follower;
+        let ChainChecker { head, announced, .. } = &self.checker;
         let checkpoint = announced.check(&self.note, Some(head.tree.root()))?;
-        let unsigned = |detail| self.damage(DamageKind::Changed, detail);
         if self.trust.verifier_key.as_ref().is_some_and(|key| key.open(&self.note).is_none()) {
-            return Err(
-                self.damage(DamageKind::WrongKey, "that verifier key did not sign its checkpoint")
-            );
+            let detail = "that verifier key did not sign its checkpoint";
+            return Err(self.damage(DamageKind::WrongKey, detail));
         }
         if let Some(kept) = &self.trust.kept {
             announced.check_kept(kept, self.kept_root, head.seq())?;
         }
-        let verifier_key = announced.newest().ok_or_else(|| unsigned("it has no record"))?;
+        let Some(verifier_key) = announced.newest() else {
+            return Err(self.damage(DamageKind::Changed, "it has no record"));
+        };
         Ok(Verified { head: head.clone(), checkpoint, verifier_key })
     }
 }

@@ -22,7 +22,7 @@ pub(crate) const SEAL_REQUESTS_MAX: usize = 500;
 const QUEUED_FLUSHES_MAX: usize = 64;
 /// What the full memtables may hold together before they must be sealed.
 const FULL_MEMTABLE_BYTES_MAX: u64 = 128 * 1024 * 1024;
-/// For each keyspace. With one more, fjall makes a write wait in a loop that no error ends.
+/// This is for each keyspace. With one more, fjall makes a write wait in a loop that no error ends.
 const SEALED_MEMTABLES_MAX: usize = 3;
 const POLL: Duration = Duration::from_millis(5);
 
@@ -54,6 +54,7 @@ impl SizedKeyspace {
     }
 }
 
+/// The gate that every write to a store passes.
 pub(crate) struct Backlog {
     db: Database,
     keyspaces: Mutex<Vec<SizedKeyspace>>,
@@ -83,7 +84,10 @@ impl Backlog {
 
     /// A memtable can come back full from the journal, and then nothing has asked to flush it.
     pub(crate) fn seal_full_memtables(&self) -> Result<(), LogError> {
-        self.keyspaces().iter().try_for_each(SizedKeyspace::seal_if_possible)
+        for keyspace in self.keyspaces().iter() {
+            keyspace.seal_if_possible()?;
+        }
+        Ok(())
     }
 
     /// Whether the next write might have to wait for the worker.
@@ -104,6 +108,7 @@ impl Backlog {
         Ok(batch.commit()?)
     }
 
+    /// Counts one more write, and says whether the worker can take what it may cause.
     fn admit_write(&self) -> Result<bool, LogError> {
         // A flush is queued behind the requests for its memtable, so none of those is left either.
         if self.is_behind() && !self.has_work_waiting() {

@@ -1,123 +1,154 @@
 //! What must hold from one record to the next, and between the records and their checkpoints.
 
-use talon_domain::LogId;
-use talon_domain::Seq;
+use talon_domain::{LogId, Seq};
 
 use crate::note::origin_of;
-use crate::tree::{self, Hash, Node};
+use crate::tree::{self, Hash, Subtree};
 use crate::{Checkpoint, DamageKind, Head, LogError, Part, Record, VerifierKey};
 
-/// The verifier key that an event announces. Only the first record of a log, and a rotation, do.
+/// Finds the verifier key that an encoded event announces. Only the first record of a log, and a
+/// rotation, announce one. The caller supplies this, because this crate cannot decode events.
 pub type VerifierKeyIn = fn(&[u8]) -> Option<VerifierKey>;
 
-/// The verifier keys of a chain, each with the record that announces it.
-#[derive(Default)]
-pub(crate) struct Announced(pub(crate) Vec<(Seq, VerifierKey)>);
-
-pub(crate) struct Follower {
-    pub(crate) head: Head,
-    pub(crate) key_version: usize,
-    pub(crate) announced: Announced,
-    pub(crate) verifier_key_in: VerifierKeyIn,
+/// A log that has passed verification.
+#[derive(Debug, Clone)]
+pub struct Verified {
+    /// The last record that was checked. It can be later than the checkpoint.
+    pub head: Head,
+    /// The log's latest checkpoint, whose signature and root hold.
+    pub checkpoint: Checkpoint,
+    /// The newest key that the checked records announce.
+    pub verifier_key: VerifierKey,
 }
 
-impl Record {
-    /// After a record of this log and key. Gives the verifier key that it announces.
-    pub(crate) fn may_follow(
-        &self,
-        (log, key_version): (LogId, usize),
-        verifier_key_in: VerifierKeyIn,
-    ) -> Result<Option<VerifierKey>, LogError> {
-        let announced = verifier_key_in(self.event());
-        let opens = announced.as_ref().is_some_and(|key| key.name == origin_of(self.log));
-        if !opens && (self.log != log || self.seq == 1) {
-            return Err(
-                DamageKind::Changed.at(self.seq, "it belongs to a log that it does not open")
-            );
-        }
-        if self.key_version < key_version {
-            return Err(
-                DamageKind::Changed.at(self.seq, "it is signed with a key that was retired")
-            );
-        }
-        Ok(announced)
+/// Checks what a MAC cannot: that a record stays in its log, and never goes back to an older key.
+pub(crate) fn check_may_follow(
+    record: &Record,
+    announced: Option<&VerifierKey>,
+    previous_log: LogId,
+    previous_key_version: usize,
+) -> Result<(), LogError> {
+    let is_first_of_its_log = record.log != previous_log || record.seq == 1;
+    let opens_its_log = announced.is_some_and(|key| key.name == origin_of(record.log));
+    if is_first_of_its_log && !opens_its_log {
+        return Err(DamageKind::Changed.at(record.seq, "it belongs to a log that it does not open"));
     }
+    if record.key_version < previous_key_version {
+        return Err(DamageKind::Changed.at(record.seq, "it is signed with a key that was retired"));
+    }
+    Ok(())
 }
 
-impl Follower {
+/// Takes a chain's records in order, and builds the head and the list of keys that they lead to.
+pub(crate) struct ChainChecker {
+    pub(crate) head: Head,
+    pub(crate) announced: AnnouncedKeys,
+    /// Which of the chain's keys signed the head.
+    key_version: usize,
+    verifier_key_in: VerifierKeyIn,
+}
+
+impl ChainChecker {
+    pub(crate) fn at_start(verifier_key_in: VerifierKeyIn) -> Self {
+        Self::after(Head::of_unknown_log(), 0, verifier_key_in)
+    }
+
+    pub(crate) fn after(head: Head, key_version: usize, verifier_key_in: VerifierKeyIn) -> Self {
+        Self { head, announced: AnnouncedKeys::default(), key_version, verifier_key_in }
+    }
+
+    /// Takes the next record, and reports each subtree that it completes and that a store keeps.
     pub(crate) fn push(
         &mut self,
         record: &Record,
-        completed: impl FnMut(Node, Hash),
+        completed: impl FnMut(Subtree, Hash),
     ) -> Result<(), LogError> {
-        let announced =
-            record.may_follow((self.head.log, self.key_version), self.verifier_key_in)?;
-        self.announced.0.extend(announced.map(|key| (record.seq, key)));
-        (self.head.log, self.head.mac, self.key_version) =
-            (record.log, record.mac, record.key_version);
+        let announced = (self.verifier_key_in)(record.event());
+        check_may_follow(record, announced.as_ref(), self.head.log, self.key_version)?;
+        if let Some(key) = announced {
+            self.announced.push(record.seq, key);
+        }
+        self.key_version = record.key_version;
+        self.head.log = record.log;
+        self.head.mac = record.mac;
         self.head.tree.push(tree::leaf(record.bytes()), completed);
         Ok(())
     }
 }
 
-impl Announced {
-    /// The checkpoint in a note, if the key that was in force at its size signed it.
-    pub(crate) fn open(&self, note: &str) -> Option<Checkpoint> {
-        let size = Checkpoint::unverified(note)?.size.max(1);
-        Checkpoint::verified(note, &self.0.iter().rfind(|(seq, _)| *seq <= size)?.1)
+struct AnnouncedKey {
+    record: Seq,
+    key: VerifierKey,
+}
+
+/// The verifier keys of a chain, the oldest first.
+#[derive(Default)]
+pub(crate) struct AnnouncedKeys(Vec<AnnouncedKey>);
+
+impl AnnouncedKeys {
+    pub(crate) fn push(&mut self, record: Seq, key: VerifierKey) {
+        self.0.push(AnnouncedKey { record, key });
+    }
+
+    pub(crate) fn append(&mut self, later: Self) {
+        self.0.extend(later.0);
     }
 
     pub(crate) fn newest(&self) -> Option<VerifierKey> {
-        self.0.last().map(|(_, key)| key.clone())
+        self.0.last().map(|announced| announced.key.clone())
     }
 
-    /// Holds a log to its own checkpoint. `root` is the tree's at that checkpoint's size.
+    /// Gives the checkpoint in a note, if the key that was in force at its size signed it.
+    pub(crate) fn open(&self, note: &str) -> Option<Checkpoint> {
+        // The checkpoint of an empty log is signed with the key that its first record announces.
+        let size = Checkpoint::unverified(note)?.size.max(1);
+        let in_force = self.0.iter().rfind(|announced| announced.record <= size)?;
+        Checkpoint::verified(note, &in_force.key)
+    }
+
+    /// Holds a log to its own checkpoint. `root` is the tree's root at that checkpoint's size.
     pub(crate) fn check(&self, note: &str, root: Option<Hash>) -> Result<Checkpoint, LogError> {
-        let changed = |detail: String| DamageKind::Changed.of(Part::Checkpoint, None, detail);
-        let checkpoint =
-            self.open(note).ok_or_else(|| changed("this log did not sign it".into()))?;
-        match root.is_some_and(|root| checkpoint.has_root(root)) {
-            true => Ok(checkpoint),
-            false => Err(changed(format!(
-                "it signs another history of the first {} records",
-                checkpoint.size
-            ))),
+        let changed = |detail: &str| DamageKind::Changed.of(Part::Checkpoint, None, detail);
+        let Some(checkpoint) = self.open(note) else {
+            return Err(changed("this log did not sign it"));
+        };
+        if !root.is_some_and(|root| checkpoint.has_root(root)) {
+            let size = checkpoint.size;
+            return Err(changed(&format!("it signs another history of the first {size} records")));
         }
+        Ok(checkpoint)
     }
 
     /// Holds a log to a checkpoint that was kept elsewhere, which no holder of the keys can satisfy
-    /// with another history. `root` is `None` if the log is shorter.
+    /// with another history. `root` is `None` if the log is shorter than that checkpoint.
     pub(crate) fn check_kept(
         &self,
         note: &str,
         root: Option<Hash>,
         records: Seq,
     ) -> Result<(), LogError> {
-        let failed =
-            |kind: DamageKind, detail: String| Err(kind.of(Part::KeptCheckpoint, None, detail));
+        let changed = |detail: &str| DamageKind::Changed.of(Part::KeptCheckpoint, None, detail);
         let Some(kept) = Checkpoint::unverified(note) else {
-            return failed(DamageKind::Changed, "it is no checkpoint".into());
+            return Err(changed("it is no checkpoint"));
         };
-        let size = kept.size;
-        match root {
-            _ if self.0.iter().all(|(_, key)| key.name != kept.origin) => failed(
-                DamageKind::Changed,
-                "it is of another log, so this one is not that or has replaced it".into(),
-            ),
-            None => failed(
-                DamageKind::CutShort,
-                format!("the log had {size} records and has {records}: a rollback"),
-            ),
-            Some(root) if !kept.has_root(root) => failed(
-                DamageKind::Changed,
-                format!(
-                    "the first {size} records are not those that it signs: a rewrite or a rollback"
-                ),
-            ),
-            Some(_) if self.open(note).is_none() => {
-                failed(DamageKind::Changed, "this log did not sign it".into())
-            }
-            Some(_) => Ok(()),
+        if self.0.iter().all(|announced| announced.key.name != kept.origin) {
+            return Err(changed(
+                "it is of another log, so this one is not that or has replaced it",
+            ));
         }
+        let size = kept.size;
+        let Some(root) = root else {
+            let detail = format!("the log had {size} records and has {records}: a rollback");
+            return Err(DamageKind::CutShort.of(Part::KeptCheckpoint, None, detail));
+        };
+        if !kept.has_root(root) {
+            return Err(changed(&format!(
+                "the first {size} records are not those that it signs: a rewrite or a rollback"
+            )));
+        }
+        if self.open(note).is_none() {
+            return Err(changed("this log did not sign it"));
+        }
+        Ok(())
     }
 }

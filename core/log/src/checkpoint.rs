@@ -7,33 +7,44 @@ use serde::{Deserialize, Serialize};
 use crate::tree::{Frontier, Hash};
 use crate::{CheckpointSigner, VerifierKey};
 
+/// What a signed note says of a log: its name, how many records it had, and their Merkle root.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Checkpoint {
+    /// The log's name, which is `talon/` and its id.
     pub origin: String,
+    /// How many records it covers.
     pub size: u64,
-    /// In base64.
+    /// The root of the Merkle tree over those records, in base64.
     pub root: String,
 }
 
 impl Checkpoint {
-    /// What a note says, whoever signed it.
+    /// Reads what a note says, whoever signed it. It is `None` if the note is no checkpoint.
     pub fn unverified(note: &str) -> Option<Self> {
         let mut lines = note.lines();
-        let (origin, size, root) = (lines.next()?, lines.next()?, lines.next()?);
-        Some(Self { origin: origin.into(), size: size.parse().ok()?, root: root.into() })
+        let origin = lines.next()?.to_owned();
+        let size = lines.next()?.parse().ok()?;
+        let root = lines.next()?.to_owned();
+        Some(Self { origin, size, root })
     }
 
+    /// How many records a note claims to cover, whoever signed it. It is 0 for any other text.
+    pub fn claimed_size(note: &str) -> u64 {
+        Self::unverified(note).map_or(0, |checkpoint| checkpoint.size)
+    }
+
+    /// Reads a note only if `key` signed it, and it is about that key's log.
     pub fn verified(note: &str, key: &VerifierKey) -> Option<Self> {
         Self::unverified(key.open(note)?).filter(|checkpoint| checkpoint.origin == key.name)
     }
 
+    /// Whether this is the root that the checkpoint states.
     pub fn has_root(&self, root: Hash) -> bool {
         self.root == BASE64.encode(root)
     }
-}
 
-impl CheckpointSigner {
-    pub(crate) fn checkpoint(&self, tree: &Frontier) -> String {
-        self.sign(&format!("{}\n{}\n{}\n", self.origin, tree.size(), BASE64.encode(tree.root())))
+    pub(crate) fn sign(tree: &Frontier, signer: &CheckpointSigner) -> String {
+        let root = BASE64.encode(tree.root());
+        signer.sign(&format!("{}\n{}\n{root}\n", signer.origin, tree.size()))
     }
 }

@@ -18,6 +18,8 @@ const PIECE_BYTES: usize = 256 * 1024;
 /// The unit in which a file's metadata counts the space that it takes.
 const BLOCK_BYTES: u64 = 512;
 
+/// A copy of a store that can be opened without any change to the original, even beside a running
+/// server. Its files are removed when this is dropped.
 pub struct PrivateCopy {
     original: PathBuf,
     dir: TempDir,
@@ -27,12 +29,12 @@ pub struct PrivateCopy {
 }
 
 impl PrivateCopy {
-    /// The copy is made under `scratch`, and removed when this is dropped.
+    /// Makes the copy under `scratch`. A store that does not exist gives an empty copy.
     pub fn of(store: &Path, scratch: &Path) -> Result<Self, LogError> {
         Self::leaving(store, scratch, DiskReserve::NONE)
     }
 
-    /// Like [`of`](Self::of), but it fails before it would take any of the reserve.
+    /// Works as [`of`](Self::of), but fails before it would take any of the reserve.
     pub fn leaving(store: &Path, scratch: &Path, reserve: DiskReserve) -> Result<Self, LogError> {
         let dir = TempDir::new_in(scratch).map_err(LogError::io(scratch))?;
         let mut copy = Self { original: store.to_owned(), dir, reserve, journal_bytes: 0 };
@@ -40,6 +42,7 @@ impl PrivateCopy {
         Ok(copy)
     }
 
+    /// The copy's directory, which [`Store::open`] takes.
     pub fn path(&self) -> PathBuf {
         self.dir.path().join("store")
     }
@@ -143,7 +146,7 @@ impl PrivateCopy {
         opened.unwrap_or_else(|_| Err(LogError::Store("its files cannot be read".into())))
     }
 
-    /// `None` if the files are damaged. Any other failure says nothing about them, and is an error.
+    /// Gives `None` if the files are damaged. Any other failure says nothing about them, and is an error.
     fn open_unless_damaged(&self) -> Result<Option<Store>, LogError> {
         match self.open() {
             Ok(store) => Ok(Some(store)),
@@ -152,8 +155,8 @@ impl PrivateCopy {
         }
     }
 
-    /// As much of a damaged store as opens, or `None` if none of it does. It fails if it cannot
-    /// tell, for example because the disk is full.
+    /// Gives as much of a damaged store as opens, or `None` if none of it does. It fails if it
+    /// cannot tell, for example because the disk is full.
     pub fn try_salvage(&self) -> Result<Option<View>, LogError> {
         let store = match self.open_unless_damaged()? {
             Some(whole) => Some(whole),
@@ -162,7 +165,7 @@ impl PrivateCopy {
         Ok(store.map(|store| store.view()))
     }
 
-    /// For a store that does not open: the longest start of its journals that does, if any.
+    /// Opens a damaged store with the longest start of its journals that works, if any does.
     /// fjall says that a checksum failed but not where, and this finds the place.
     pub(crate) fn open_undamaged_part(&self) -> Result<Option<Store>, LogError> {
         let open_first = |journal_bytes| {
@@ -186,7 +189,7 @@ impl PrivateCopy {
     }
 }
 
-/// The system's own error, which the message of a walk's error leaves out.
+/// Gives the system's own error, which the message of a walk's error leaves out.
 fn cause_of(error: walkdir::Error) -> io::Error {
     error.into_io_error().unwrap_or_else(|| io::Error::other("its links form a loop"))
 }

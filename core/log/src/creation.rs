@@ -14,7 +14,7 @@ pub(crate) struct Creation {
 }
 
 impl Creation {
-    /// `None` if the store exists. Otherwise its directory is left with nothing but the marker.
+    /// Gives `None` if the store exists. Otherwise it leaves nothing in the directory but the marker.
     pub(crate) fn begin_if_absent(store: &Path) -> io::Result<Option<Self>> {
         let marker = store.join(MARKER);
         let entries = match fs::read_dir(store) {

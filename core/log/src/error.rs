@@ -8,33 +8,55 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::Seq;
 
+/// Why a log could not be read or written. Each message is fit to show to an operator.
 #[derive(Debug, thiserror::Error)]
 pub enum LogError {
+    /// What is stored is not what was written.
     #[error("{0}")]
     Damaged(Damage),
+    /// The record was written by a newer Talon.
     #[error("record {seq} has format {version}, which this Talon does not know; use a newer one")]
     NewerFormat { seq: Seq, version: u8 },
+    /// The input is not an archive that this Talon can read. The text says why.
     #[error("{0}")]
     NoArchive(&'static str),
+    /// The stream of an archive failed.
     #[error("cannot read or write the file")]
     Transfer(#[from] io::Error),
+    /// The system refused a call. That says nothing about what is stored.
     #[error("cannot use {}: {cause}", path.display())]
     Io { path: PathBuf, cause: io::Error },
+    /// fjall failed, perhaps because its files are damaged.
     #[error("the store failed: {0}; check the disk, then run `talon log verify`")]
     Store(String),
-    /// It has harmed nothing, and the same call may work later.
+    /// The database is unavailable. That has harmed nothing, and the same call may work later.
+    /// Make it with [`database_unavailable`](Self::database_unavailable), and recognise it with
+    /// [`is_database_unavailable`](Self::is_database_unavailable).
     #[error("the database is not available: {cause}")]
     Away { cause: String, is_passing: bool },
+    /// The database cannot be used as it is set up, and trying again will not help.
     #[error("{0}")]
     Database(String),
 }
 
 impl LogError {
+    /// Gives a function for `map_err` that adds the path to an error of the system.
     pub fn io(path: &Path) -> impl FnOnce(io::Error) -> Self {
         move |cause| Self::Io { path: path.to_owned(), cause }
     }
 
-    /// Whether this is [`Away`](Self::Away).
+    /// Makes the error for a database that cannot be used just now. `is_passing` says whether that
+    /// may end by itself, as a restart does and a wrong password does not.
+    pub fn database_unavailable(cause: impl Into<String>, is_passing: bool) -> Self {
+        Self::Away { cause: cause.into(), is_passing }
+    }
+
+    /// Whether the database is unavailable for a reason that may end by itself.
+    pub fn is_passing_outage(&self) -> bool {
+        matches!(self, Self::Away { is_passing: true, .. })
+    }
+
+    /// Whether the database is unavailable, for whatever reason.
     pub fn is_database_unavailable(&self) -> bool {
         matches!(self, Self::Away { .. })
     }
@@ -95,6 +117,7 @@ pub struct Damage {
     pub detail: String,
 }
 
+/// How what was found differs from what was written.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum DamageKind {
@@ -105,19 +128,21 @@ pub enum DamageKind {
     WrongKey,
 }
 
+/// The part of a log in which the damage was found.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Part {
     Chain,
     Tree,
     Checkpoint,
-    /// One that was kept elsewhere.
+    /// A checkpoint that was kept elsewhere, and that the log does not agree with.
     KeptCheckpoint,
     Archive,
     Database,
 }
 
 impl DamageKind {
+    /// Makes the error for this kind of damage to a record of the chain.
     pub fn at(self, record: Seq, detail: impl Into<String>) -> LogError {
         self.of(Part::Chain, Some(record), detail)
     }
@@ -125,31 +150,35 @@ impl DamageKind {
     pub(crate) fn of(self, part: Part, record: Option<Seq>, detail: impl Into<String>) -> LogError {
         LogError::Damaged(Damage { kind: self, part, record, detail: detail.into() })
     }
+
+    fn in_words(self) -> &'static str {
+        match self {
+            Self::Changed => "changed",
+            Self::Missing => "missing",
+            Self::Reordered => "reordered",
+            Self::CutShort => "cut short",
+            Self::WrongKey => "wrong key",
+        }
+    }
 }
 
-impl fmt::Display for Damage {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = match self.kind {
-            DamageKind::Changed => "changed",
-            DamageKind::Missing => "missing",
-            DamageKind::Reordered => "reordered",
-            DamageKind::CutShort => "cut short",
-            DamageKind::WrongKey => "wrong key",
-        };
+impl Damage {
+    fn place(&self) -> String {
         match (self.part, self.record) {
-            (Part::Chain, Some(seq)) => write!(f, "record {seq}")?,
-            (Part::Tree, Some(seq)) => write!(f, "the tree at record {seq}")?,
-            (Part::Checkpoint, _) => write!(f, "the checkpoint")?,
-            (Part::KeptCheckpoint, _) => {
-                write!(f, "the log, against the checkpoint that was kept")?
-            }
-            (Part::Archive, Some(seq)) => write!(f, "record {seq} of the archive")?,
-            (Part::Archive, None) => write!(f, "the archive")?,
-            (Part::Database, Some(seq)) => write!(f, "record {seq} in the database")?,
-            (Part::Database, None) => write!(f, "the database")?,
-            (_, None) => write!(f, "the store")?,
+            (Part::Chain, Some(seq)) => format!("record {seq}"),
+            (Part::Tree, Some(seq)) => format!("the tree at record {seq}"),
+            (Part::Chain | Part::Tree, None) => "the store".into(),
+            (Part::Checkpoint, _) => "the checkpoint".into(),
+            (Part::KeptCheckpoint, _) => "the log, against the checkpoint that was kept".into(),
+            (Part::Archive, Some(seq)) => format!("record {seq} of the archive"),
+            (Part::Archive, None) => "the archive".into(),
+            (Part::Database, Some(seq)) => format!("record {seq} in the database"),
+            (Part::Database, None) => "the database".into(),
         }
-        let fix = match (self.kind, self.part) {
+    }
+
+    fn remedy(&self) -> &'static str {
+        match (self.kind, self.part) {
             (DamageKind::WrongKey, Part::Archive) => {
                 "give the TALON_SIGNING_KEY or the --verifier-key of the time when it was made"
             }
@@ -159,11 +188,17 @@ impl fmt::Display for Damage {
                 "keep it and each node's data directory, and see \"Damage\" in docs/cluster.md"
             }
             (_, Part::KeptCheckpoint) => "keep both as evidence",
-            _ => {
+            (_, Part::Chain | Part::Tree | Part::Checkpoint) => {
                 "keep these files, and run `talon restore` or, with no backup, \
                  `talon log recover --accept-loss --reason <why>`"
             }
-        };
-        write!(f, ": {kind} ({}); {fix}", self.detail)
+        }
+    }
+}
+
+impl fmt::Display for Damage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let kind = self.kind.in_words();
+        write!(f, "{}: {kind} ({}); {}", self.place(), self.detail, self.remedy())
     }
 }

@@ -7,25 +7,37 @@ use std::path::Path;
 
 use crate::LogError;
 
-/// The file is readable by its owner alone, and on disk when this returns.
+/// Writes or replaces a whole file. It is readable by its owner alone, and on disk when this
+/// returns. A crash leaves either the old content or the new.
 pub fn write_durably(path: &Path, bytes: &[u8]) -> Result<(), LogError> {
-    let write = || -> io::Result<()> {
-        let dir = path.parent().unwrap_or(Path::new("."));
-        let mut file = tempfile::NamedTempFile::new_in(dir)?;
-        file.write_all(bytes)?;
-        file.as_file().sync_all()?;
-        file.persist(path)?;
-        File::open(dir)?.sync_all()
-    };
-    write().map_err(LogError::io(path))
+    replace_and_sync(path, bytes).map_err(LogError::io(path))
 }
 
-/// Makes a directory for its owner alone, durably, if it is not there.
+fn replace_and_sync(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let dir = path.parent().unwrap_or(Path::new("."));
+    let mut file = tempfile::NamedTempFile::new_in(dir)?;
+    file.write_all(bytes)?;
+    file.as_file().sync_all()?;
+    file.persist(path)?;
+    File::open(dir)?.sync_all()
+}
+
+/// Makes a directory and any missing parents, durably and for their owner alone. A directory that
+/// exists is left as it is.
 pub fn create_private_dir(path: &Path) -> Result<(), LogError> {
     if path.is_dir() {
         return Ok(());
     }
-    path.parent().filter(|parent| *parent != Path::new("")).map_or(Ok(()), create_private_dir)?;
-    let created = DirBuilder::new().recursive(true).mode(0o700).create(path);
-    created.and_then(|()| File::open(path.join(".."))?.sync_all()).map_err(LogError::io(path))
+    if let Some(parent) = path.parent()
+        && parent != Path::new("")
+    {
+        create_private_dir(parent)?;
+    }
+    create_and_sync(path).map_err(LogError::io(path))
+}
+
+fn create_and_sync(dir: &Path) -> io::Result<()> {
+    // Being recursive, this succeeds if another process has just made the directory.
+    DirBuilder::new().recursive(true).mode(0o700).create(dir)?;
+    File::open(dir.join(".."))?.sync_all()
 }

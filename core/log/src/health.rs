@@ -27,7 +27,7 @@ impl fmt::Display for Stall {
     }
 }
 
-/// A handle that does not keep its store open. It is only right while something calls
+/// Tells whether a store has stalled, without keeping it open. It is right only while something calls
 /// [`Store::observe_health`](crate::Store::observe_health) every second or so.
 #[derive(Clone)]
 pub struct StoreHealth(Arc<Mutex<Observed>>);
@@ -83,7 +83,7 @@ impl StoreHealth {
         observed.is_compacting = is_compacting;
     }
 
-    /// `None` while the store is keeping up.
+    /// Says what the store has stopped doing, or gives `None` while it is keeping up.
     pub fn stall(&self) -> Option<Stall> {
         self.stall_at(Instant::now())
     }

@@ -1,4 +1,4 @@
-//! C2SP signed notes, under Ed25519.
+//! Signs and opens notes: texts with Ed25519 signatures, in the C2SP signed-note format.
 
 use std::fmt;
 use std::str::FromStr;
@@ -8,11 +8,12 @@ use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use sha2::{Digest, Sha256};
 use talon_domain::LogId;
 
+/// The format's number for the algorithm.
 const ED25519: u8 = 1;
-/// As many as every verifier must accept.
+/// The format requires every verifier to accept this many signatures on one note.
 const SIGNATURES_MAX: usize = 16;
 
-/// All that an auditor needs to check a log's notes. It is no secret.
+/// All that an auditor needs to check a log's notes. It is no secret. It parses from what it displays.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct VerifierKey {
     /// The origin of the checkpoints that it signs.
@@ -21,7 +22,7 @@ pub struct VerifierKey {
 }
 
 impl VerifierKey {
-    fn typed(&self) -> Vec<u8> {
+    fn algorithm_and_key(&self) -> Vec<u8> {
         [&[ED25519], &self.key.as_bytes()[..]].concat()
     }
 
@@ -29,25 +30,40 @@ impl VerifierKey {
         let hash = Sha256::new()
             .chain_update(&self.name)
             .chain_update("\n")
-            .chain_update(self.typed())
+            .chain_update(self.algorithm_and_key())
             .finalize();
         std::array::from_fn(|at| hash[at])
     }
 
-    /// The text of a note that bears this key's signature.
+    /// Gives the text of a note, only if the note bears this key's signature.
     pub fn open<'n>(&self, note: &'n str) -> Option<&'n str> {
         let (text, signatures) = note.split_at(note.rfind("\n\n")? + 1);
-        let signature = signatures.strip_suffix('\n')?.split('\n').find_map(|line| {
-            let encoded = line.strip_prefix("— ")?.strip_prefix(&self.name)?.strip_prefix(' ')?;
-            Signature::from_slice(BASE64.decode(encoded).ok()?.strip_prefix(&self.id())?).ok()
-        })?;
-        self.key.verify_strict(text.as_bytes(), &signature).ok().map(|()| text)
+        let mut lines = signatures.strip_suffix('\n')?.split('\n');
+        let signature = lines.find_map(|line| self.own_signature_in(line))?;
+        self.key.verify_strict(text.as_bytes(), &signature).ok()?;
+        Some(text)
+    }
+
+    fn own_signature_in(&self, line: &str) -> Option<Signature> {
+        let encoded = line.strip_prefix("— ")?.strip_prefix(&self.name)?.strip_prefix(' ')?;
+        let decoded = BASE64.decode(encoded).ok()?;
+        Signature::from_slice(decoded.strip_prefix(&self.id())?).ok()
+    }
+
+    fn parse(text: &str) -> Option<Self> {
+        let (name, rest) = text.trim().split_once('+')?;
+        let (id, encoded) = rest.split_once('+')?;
+        let decoded = BASE64.decode(encoded).ok()?;
+        let key = VerifyingKey::try_from(decoded.strip_prefix(&[ED25519])?).ok()?;
+        let parsed = Self { name: name.into(), key };
+        hex::encode(parsed.id()).eq_ignore_ascii_case(id).then_some(parsed)
     }
 }
 
 impl fmt::Display for VerifierKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}+{}+{}", self.name, hex::encode(self.id()), BASE64.encode(self.typed()))
+        let key = BASE64.encode(self.algorithm_and_key());
+        write!(f, "{}+{}+{key}", self.name, hex::encode(self.id()))
     }
 }
 
@@ -55,23 +71,16 @@ impl FromStr for VerifierKey {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let read = || {
-            let (name, rest) = text.trim().split_once('+')?;
-            let (id, key) = rest.split_once('+')?;
-            let key =
-                VerifyingKey::try_from(BASE64.decode(key).ok()?.strip_prefix(&[ED25519])?).ok()?;
-            Some(Self { name: name.into(), key })
-                .filter(|it| hex::encode(it.id()).eq_ignore_ascii_case(id))
-        };
-        read().ok_or("expected a verifier key, as `talon log verifier-key` prints it")
+        Self::parse(text).ok_or("expected a verifier key, as `talon log verifier-key` prints it")
     }
 }
 
-/// Signs with earlier keys too, so that whoever holds one of them can still verify.
+/// Signs a log's notes. It signs with the original key and with the 15 newest, so an auditor who
+/// holds any of those can go on verifying after a rotation.
 #[derive(Clone)]
 pub struct CheckpointSigner {
     pub(crate) origin: String,
-    /// The newest first.
+    /// The newest key comes first.
     keys: Vec<SigningKey>,
 }
 
@@ -80,34 +89,37 @@ pub(crate) fn origin_of(log: LogId) -> String {
 }
 
 impl CheckpointSigner {
-    /// `seeds` has at least one, and the newest last.
+    /// `seeds` are the private keys, the newest last. This panics if there is none.
     pub fn new(log: LogId, seeds: &[[u8; 32]]) -> Self {
-        let later = seeds[1..].iter().rev().take(SIGNATURES_MAX - 1);
-        Self {
-            origin: origin_of(log),
-            keys: later.chain(&seeds[..1]).map(SigningKey::from_bytes).collect(),
-        }
+        let (original, later) = seeds.split_at(1);
+        let newest = later.iter().rev().take(SIGNATURES_MAX - 1);
+        let keys = newest.chain(original).map(SigningKey::from_bytes).collect();
+        Self { origin: origin_of(log), keys }
     }
 
-    fn verifier(&self, key: &SigningKey) -> VerifierKey {
+    fn verifier_of(&self, key: &SigningKey) -> VerifierKey {
         VerifierKey { name: self.origin.clone(), key: key.verifying_key() }
     }
 
+    /// The public half of the newest key.
     pub fn verifier_key(&self) -> VerifierKey {
-        self.verifier(&self.keys[0])
+        self.verifier_of(&self.keys[0])
     }
 
+    /// Whether `verifier_key` opens the notes that this signs.
     pub fn signs_for(&self, verifier_key: &VerifierKey) -> bool {
-        self.keys.iter().any(|key| self.verifier(key) == *verifier_key)
+        self.keys.iter().any(|key| self.verifier_of(key) == *verifier_key)
     }
 
-    /// `text` ends in a line feed. Its first line must tell it from any other kind of note.
+    /// Makes a note of `text`, which must end in a line feed. Its first line must tell it from any
+    /// other kind of note.
     pub fn sign(&self, text: &str) -> String {
-        let line = |key: &SigningKey| {
-            let signed =
-                [&self.verifier(key).id()[..], &key.sign(text.as_bytes()).to_bytes()].concat();
-            format!("— {} {}\n", self.origin, BASE64.encode(signed))
-        };
-        format!("{text}\n{}", self.keys.iter().map(line).collect::<String>())
+        let mut note = format!("{text}\n");
+        for key in &self.keys {
+            let signature = key.sign(text.as_bytes()).to_bytes();
+            let id_and_signature = [&self.verifier_of(key).id()[..], &signature].concat();
+            note += &format!("— {} {}\n", self.origin, BASE64.encode(id_and_signature));
+        }
+        note
     }
 }

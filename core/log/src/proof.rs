@@ -1,100 +1,115 @@
 //! Inclusion and consistency proofs, as RFC 9162 defines them.
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
-use crate::tree::{self, Hash, Node};
+use quick_cache::unsync::Cache;
+
+use crate::tree::{self, Hash, Subtree};
 use crate::{LogError, View};
 
-/// Neighbouring records share nearly all of their proofs.
-const REMEMBERED_MAX: usize = 4096;
+/// Neighbouring records share nearly all of their proofs, so a few thousand roots are enough.
+const CACHED_ROOTS_MAX: usize = 4096;
 
-type NodeOf<'a> = Box<dyn Fn(Node) -> Result<Hash, LogError> + 'a>;
+type HashOfSubtree<'a> = Box<dyn Fn(Subtree) -> Result<Hash, LogError> + 'a>;
 
+/// Makes proofs from a store's tree. Use one prover for many records, since it remembers hashes.
 pub struct Prover<'a> {
-    node: NodeOf<'a>,
-    roots: BTreeMap<(u64, u64), Hash>,
+    hash_of: HashOfSubtree<'a>,
+    /// The roots over ranges of leaves.
+    roots: Cache<Range<u64>, Hash>,
 }
 
-/// Where the left subtree ends, for more than one leaf.
-fn split(leaves: &Range<u64>) -> u64 {
-    leaves.start + (1 << (leaves.end - leaves.start - 1).ilog2())
+/// Splits more than one leaf into the two subtrees of their root.
+fn halves(leaves: &Range<u64>) -> (Range<u64>, Range<u64>) {
+    let count = leaves.end - leaves.start;
+    let middle = leaves.start + (1 << (count - 1).ilog2());
+    (leaves.start..middle, middle..leaves.end)
 }
 
-/// The siblings on the way from the root down to a leaf.
+/// Lists the siblings on the way from the root down to a leaf.
 fn siblings(index: u64, size: u64) -> Vec<Range<u64>> {
-    let (mut leaves, mut siblings) = (0..size, Vec::new());
+    let mut leaves = 0..size;
+    let mut siblings = Vec::new();
     while leaves.end - leaves.start > 1 {
-        let (left, right) = (leaves.start..split(&leaves), split(&leaves)..leaves.end);
-        let other;
-        (leaves, other) = if index < left.end { (left, right) } else { (right, left) };
-        siblings.push(other);
+        let (left, right) = halves(&leaves);
+        if index < left.end {
+            leaves = left;
+            siblings.push(right);
+        } else {
+            leaves = right;
+            siblings.push(left);
+        }
     }
     siblings
 }
 
-/// The root that a record's bytes and its proof lead to, if the proof has the right length.
+/// Gives the root that a record's bytes and its inclusion proof lead to, for the leaf `index` in a
+/// tree of `size` leaves. It is `None` if the proof cannot belong to that place.
 pub fn root_over(bytes: &[u8], (index, size): (u64, u64), proof: &[Hash]) -> Option<Hash> {
-    let siblings =
-        Some(siblings(index, size)).filter(|it| index < size && it.len() == proof.len())?;
-    Some(siblings.iter().rev().zip(proof).fold(tree::leaf(bytes), |hash, (leaves, sibling)| {
-        if leaves.start > index {
-            tree::parent(&hash, sibling)
+    let siblings = siblings(index, size);
+    if index >= size || siblings.len() != proof.len() {
+        return None;
+    }
+    let mut hash = tree::leaf(bytes);
+    for (sibling, sibling_hash) in siblings.iter().rev().zip(proof) {
+        hash = if sibling.start > index {
+            tree::parent(&hash, sibling_hash)
         } else {
-            tree::parent(sibling, &hash)
-        }
-    }))
+            tree::parent(sibling_hash, &hash)
+        };
+    }
+    Some(hash)
 }
 
 impl<'a> Prover<'a> {
+    /// The prover can speak of any size of the tree, up to the view's last record.
     pub fn new(view: &'a View) -> Self {
-        Self::over(|node| view.node(node))
+        Self::over(|subtree| view.subtree_hash(subtree))
     }
 
-    pub(crate) fn over(node: impl Fn(Node) -> Result<Hash, LogError> + 'a) -> Self {
-        Self { node: Box::new(node), roots: BTreeMap::new() }
+    pub(crate) fn over(hash_of: impl Fn(Subtree) -> Result<Hash, LogError> + 'a) -> Self {
+        Self { hash_of: Box::new(hash_of), roots: Cache::new(CACHED_ROOTS_MAX) }
     }
 
     fn root(&mut self, leaves: Range<u64>) -> Result<Hash, LogError> {
-        let (key, count) = ((leaves.start, leaves.end), leaves.end - leaves.start);
-        if let Some(root) = self.roots.get(&key) {
+        if let Some(root) = self.roots.get(&leaves) {
             return Ok(*root);
         }
-        let root = match count.is_power_of_two() {
-            true => (self.node)(Node { level: count.ilog2(), index: leaves.start / count })?,
-            false => tree::parent(
-                &self.root(leaves.start..split(&leaves))?,
-                &self.root(split(&leaves)..leaves.end)?,
-            ),
+        let count = leaves.end - leaves.start;
+        let root = if count.is_power_of_two() {
+            (self.hash_of)(Subtree { level: count.ilog2(), index: leaves.start / count })?
+        } else {
+            let (left, right) = halves(&leaves);
+            tree::parent(&self.root(left)?, &self.root(right)?)
         };
-        if self.roots.len() >= REMEMBERED_MAX {
-            self.roots.clear();
-        }
-        self.roots.insert(key, root);
+        self.roots.insert(leaves, root);
         Ok(root)
     }
 
-    /// `index` counts from 0, and is less than `size`.
+    /// Proves that a leaf is in the tree of `size` leaves. `index` counts from 0, and is below `size`.
     pub fn inclusion(&mut self, index: u64, size: u64) -> Result<Vec<Hash>, LogError> {
         siblings(index, size).into_iter().rev().map(|leaves| self.root(leaves)).collect()
     }
 
-    /// `old` is at least 1, and at most `new`.
+    /// Proves that the tree of `new` leaves begins with that of `old`, which is from 1 to `new`.
     pub fn consistency(&mut self, old: u64, new: u64) -> Result<Vec<Hash>, LogError> {
-        let (mut leaves, mut parts) = (0..new, Vec::new());
-        for sibling in siblings(old - 1, new) {
-            if leaves.end == old {
-                break;
-            }
-            leaves = if sibling.start >= old {
-                leaves.start..sibling.start
+        // This walks down towards the old tree's last leaf, until a subtree ends with that leaf.
+        let mut leaves = 0..new;
+        let mut parts = Vec::new();
+        while leaves.end > old {
+            let (left, right) = halves(&leaves);
+            if old <= left.end {
+                leaves = left;
+                parts.push(right);
             } else {
-                sibling.end..leaves.end
-            };
-            parts.push(sibling);
+                leaves = right;
+                parts.push(left);
+            }
         }
-        // The verifier has the old root already.
-        parts.extend((leaves.start > 0).then_some(leaves));
+        // A subtree that starts at 0 is the old tree itself, whose root the verifier has already.
+        if leaves.start > 0 {
+            parts.push(leaves);
+        }
         parts.into_iter().rev().map(|leaves| self.root(leaves)).collect()
     }
 }

@@ -6,7 +6,7 @@ use std::path::Path;
 use crate::LogError;
 
 const MIB: u64 = 1024 * 1024;
-/// Room above the reserve, for what the server itself writes while a copy exists.
+/// This is room above the reserve, for what the server itself writes while a copy exists.
 const HEADROOM_BYTES: u64 = 16 * MIB;
 
 /// The free space that work beside a server must leave on the disk.
@@ -16,10 +16,10 @@ pub struct DiskReserve {
 }
 
 impl DiskReserve {
-    /// For when no server runs, so that all the free space may be used.
+    /// Lets all the free space be used, which is right when no server runs.
     pub const NONE: Self = Self { kept_bytes: 0 };
 
-    /// For a server that denies new work below this much free space.
+    /// Leaves room for a server that denies new work below this much free space.
     pub fn of_server(reserve_bytes: u64) -> Self {
         Self { kept_bytes: reserve_bytes.saturating_add(HEADROOM_BYTES) }
     }

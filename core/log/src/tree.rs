@@ -4,22 +4,29 @@ use sha2::{Digest, Sha256};
 
 use crate::LogError;
 
+/// A SHA-256 hash of a leaf, or of a subtree.
 pub type Hash = [u8; 32];
 
-/// Lower nodes are cheaper to compute from 16 records than to store.
+/// A lower subtree has fewer than 16 records, and is cheaper to hash again than to store.
 pub(crate) const STORED_LEVEL_MIN: u32 = 4;
 
-/// The complete subtree over leaves `index << level` up to `(index + 1) << level`.
+/// The complete subtree over the leaves from `index << level` up to `(index + 1) << level`.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Node {
+pub(crate) struct Subtree {
     pub(crate) level: u32,
     pub(crate) index: u64,
 }
 
-impl Node {
-    /// Sorts in the order in which nodes are completed, so that the store only ever appends.
+impl Subtree {
+    /// Keys sort in the order in which subtrees are completed, so the store only ever appends.
     pub(crate) fn key(self) -> Vec<u8> {
-        [&((self.index + 1) << self.level).to_be_bytes()[..], &[self.level as u8]].concat()
+        let end = (self.index + 1) << self.level;
+        [&end.to_be_bytes()[..], &[self.level as u8]].concat()
+    }
+
+    /// Records count from 1, and leaves from 0.
+    pub(crate) fn first_record(self) -> u64 {
+        (self.index << self.level) + 1
     }
 }
 
@@ -39,35 +46,40 @@ pub(crate) struct Frontier {
 }
 
 impl Frontier {
+    /// Gives the edge that the tree had with `size` leaves.
     pub(crate) fn at(
         size: u64,
-        hash_of: impl FnMut(Node) -> Result<Hash, LogError>,
+        mut hash_of: impl FnMut(Subtree) -> Result<Hash, LogError>,
     ) -> Result<Self, LogError> {
-        let levels = (0..u64::BITS).rev().filter(|level| size >> level & 1 == 1);
-        let nodes = levels.map(|level| Node { level, index: (size >> level) - 1 });
-        Ok(Self { size, subtrees: nodes.map(hash_of).collect::<Result<_, _>>()? })
+        let mut subtrees = Vec::new();
+        for level in (0..u64::BITS).rev() {
+            if (size >> level) & 1 == 1 {
+                subtrees.push(hash_of(Subtree { level, index: (size >> level) - 1 })?);
+            }
+        }
+        Ok(Self { size, subtrees })
     }
 
     pub(crate) fn size(&self) -> u64 {
         self.size
     }
 
-    /// Adds a leaf, and reports each node that it completes and the store keeps.
-    pub(crate) fn push(&mut self, mut hash: Hash, mut completed: impl FnMut(Node, Hash)) {
+    /// Adds a leaf, and reports each subtree that it completes and that the store keeps.
+    pub(crate) fn push(&mut self, mut hash: Hash, mut completed: impl FnMut(Subtree, Hash)) {
         self.size += 1;
         for level in 1..=self.size.trailing_zeros() {
             let left = self.subtrees.pop().expect("each set bit of the size has a subtree");
             hash = parent(&left, &hash);
             if level >= STORED_LEVEL_MIN {
-                completed(Node { level, index: (self.size >> level) - 1 }, hash);
+                completed(Subtree { level, index: (self.size >> level) - 1 }, hash);
             }
         }
         self.subtrees.push(hash);
     }
 
     pub(crate) fn root(&self) -> Hash {
-        let joined =
-            self.subtrees.iter().copied().rev().reduce(|right, left| parent(&left, &right));
-        joined.unwrap_or_else(|| Sha256::digest([]).into())
+        let smallest_first = self.subtrees.iter().copied().rev();
+        let root = smallest_first.reduce(|right, left| parent(&left, &right));
+        root.unwrap_or_else(|| Sha256::digest([]).into())
     }
 }

@@ -4,66 +4,84 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::thread;
 
-use talon_domain::{LogId, Seq};
+use talon_domain::Seq;
 
-use crate::chain::{Announced, Follower};
-use crate::record::{Header, split};
-use crate::tree::Frontier;
+use crate::chain::{AnnouncedKeys, ChainChecker};
+use crate::record::{Header, split_stored};
 use crate::{
-    Checkpoint, Damage, DamageKind, Head, LogError, Part, PrivateCopy, Record, SigningKey,
-    VerifierKey, VerifierKeyIn, View,
+    Checkpoint, Damage, DamageKind, Hash, Head, LogError, Part, PrivateCopy, Record, SigningKey,
+    Verified, VerifierKeyIn, View,
 };
 
-/// Fewer are not worth a thread.
+/// Fewer records are not worth a thread.
 const RECORDS_PER_THREAD_MIN: u64 = 4096;
 
+/// How much of a log is checked.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Depth {
+    /// Checks every record.
     Whole,
-    /// Whatever the journals can hold, where fjall may drop records without a word, and all after
-    /// the checkpoint. The time that this takes does not grow with the log.
+    /// Checks whatever the journals can hold, where fjall may drop records without a word, and all
+    /// after the checkpoint. The time that this takes does not grow with the log.
     Recent,
 }
 
+/// What a stored log is checked against. Run it with [`of`](Self::of).
 #[derive(Clone, Copy)]
 pub struct Verification<'a> {
+    /// Every key that has signed a record of the log.
     pub key: &'a SigningKey,
     /// The checkpoint file, read before the store was copied.
     pub note: Option<&'a str>,
     /// An earlier checkpoint that was kept elsewhere.
     pub kept: Option<&'a str>,
+    /// Finds the keys that the records announce, which must have signed the checkpoints.
     pub verifier_key_in: VerifierKeyIn,
+    /// How many of the records to check.
     pub depth: Depth,
     /// The durable head of a running server. A copy may catch later records half written.
     pub up_to: Option<Seq>,
 }
 
-#[derive(Debug, Clone)]
-pub struct Verified {
-    pub head: Head,
-    pub checkpoint: Checkpoint,
-    pub verifier_key: VerifierKey,
+/// What a range of records leads to, once each of them has been checked.
+struct CheckedChain {
+    head: Head,
+    announced: AnnouncedKeys,
 }
 
 impl Verification<'_> {
-    /// `None` if no record has ever been written. The view keeps the copy open.
+    /// Checks a copy of a store, and gives a view that keeps the copy open. It gives `None` if no
+    /// record has ever been written, and [`LogError::Damaged`] for the first thing that is wrong.
     pub fn of(&self, copy: &PrivateCopy) -> Result<Option<(Verified, View)>, LogError> {
-        let check = |view: View| Ok(self.check(&view, copy.journal_bytes())?.map(|it| (it, view)));
-        let error = match copy.open() {
-            Ok(store) => return check(store.view()),
-            Err(error) if error.is_about_stored_bytes() => error,
-            Err(error) => return Err(error),
-        };
+        match copy.open() {
+            Ok(store) => {
+                let view = store.view();
+                let verified = self.check(&view, copy.journal_bytes())?;
+                Ok(verified.map(|verified| (verified, view)))
+            }
+            Err(error) if error.is_about_stored_bytes() => self.of_unopenable(copy, &error),
+            Err(error) => Err(error),
+        }
+    }
+
+    /// Finds the record at which a store that does not open goes wrong.
+    fn of_unopenable(
+        &self,
+        copy: &PrivateCopy,
+        why: &LogError,
+    ) -> Result<Option<(Verified, View)>, LogError> {
         let Some(store) = copy.open_undamaged_part()? else {
-            return Err(DamageKind::Changed.of(Part::Chain, None, error.to_string()));
+            return Err(DamageKind::Changed.of(Part::Chain, None, why.to_string()));
         };
-        match check(store.view()) {
-            Ok(Some(verified)) if self.up_to.is_some() => Ok(Some(verified)),
+        let view = store.view();
+        match self.check(&view, copy.journal_bytes()) {
+            // The copy caught a running server in the middle of a write, past its durable head.
+            Ok(Some(verified)) if self.up_to.is_some() => Ok(Some((verified, view))),
             Ok(_) | Err(LogError::Damaged(Damage { kind: DamageKind::CutShort, .. })) => {
                 let detail = "the journal fails its checksum here, or just before";
-                Err(DamageKind::Changed.at(store.view().last_seq()? + 1, detail))
+                Err(DamageKind::Changed.at(view.last_seq()? + 1, detail))
             }
-            Err(earlier) => Err(earlier),
+            Err(earlier_damage) => Err(earlier_damage),
         }
     }
 
@@ -72,139 +90,203 @@ impl Verification<'_> {
         view: &View,
         journal_bytes: u64,
     ) -> Result<Option<Verified>, LogError> {
-        let (stored, claimed) = (view.last_seq()?, self.note.and_then(Checkpoint::unverified));
-        if stored == 0 {
-            return match (self.note, claimed) {
-                (None, _) | (_, Some(Checkpoint { size: 0, .. })) => Ok(None),
-                _ => Err(DamageKind::CutShort.at(1, "there is a checkpoint, and no record")),
-            };
+        if view.last_seq()? == 0 {
+            self.check_never_written()?;
+            return Ok(None);
         }
-        let claimed = claimed.map_or(0, |it| it.size);
-        let last = self.up_to.map_or(stored, |it| it.max(claimed).clamp(1, stored));
-        let first = match self.depth {
-            Depth::Whole => 1,
-            Depth::Recent => before_recent(view, journal_bytes)?.min(claimed).min(last - 1) + 1,
+        let records = self.records_to_check(view, journal_bytes)?;
+        let CheckedChain { head, announced } = self.check_chain(view, records.clone())?;
+        let checkpoint = self.check_checkpoints(view, &announced, records.end - 1)?;
+        Ok(announced.newest().map(|verifier_key| Verified { head, checkpoint, verifier_key }))
+    }
+
+    /// A store with no record may have only the checkpoint that comes before the first.
+    fn check_never_written(&self) -> Result<(), LogError> {
+        let Some(note) = self.note else { return Ok(()) };
+        match Checkpoint::unverified(note) {
+            Some(Checkpoint { size: 0, .. }) => Ok(()),
+            _ => Err(DamageKind::CutShort.at(1, "there is a checkpoint, and no record")),
+        }
+    }
+
+    fn records_to_check(&self, view: &View, journal_bytes: u64) -> Result<Range<Seq>, LogError> {
+        let stored = view.last_seq()?;
+        let claimed = self.note.map_or(0, Checkpoint::claimed_size);
+        let last = match self.up_to {
+            Some(durable) => durable.max(claimed).clamp(1, stored),
+            None => stored,
         };
-        let (mut announced, head) = self.follow_all(view, first..last.saturating_add(1))?;
-        if first > 1 {
-            let opening = self.record(view, opening_of(view, first - 1)?)?;
-            announced
-                .0
-                .splice(..0, (self.verifier_key_in)(opening.event()).map(|key| (opening.seq, key)));
+        let skipped = match self.depth {
+            Depth::Whole => 0,
+            Depth::Recent => last_before_journals(view, journal_bytes)?.min(claimed).min(last - 1),
+        };
+        Ok(skipped + 1..last.saturating_add(1))
+    }
+
+    /// Checks the records in slices, on several threads. Each slice starts from the stored tree and
+    /// the stored MAC, which the slice before it checks.
+    fn check_chain(&self, view: &View, records: Range<Seq>) -> Result<CheckedChain, LogError> {
+        let results: Vec<_> = thread::scope(|scope| {
+            let mut threads = Vec::new();
+            for slice in slices_of(&records) {
+                threads.push(scope.spawn(move || self.check_slice(view, slice)));
+            }
+            threads.into_iter().map(|thread| thread.join()).collect()
+        });
+        let mut slices = Vec::new();
+        for result in results {
+            // Damaged files can make fjall panic.
+            let Ok(slice) = result else {
+                return Err(DamageKind::Changed.of(Part::Chain, None, "its files cannot be read"));
+            };
+            slices.push(slice?);
         }
 
-        let signed = self.note.and_then(|note| announced.open(note)).map_or(0, |it| it.size);
+        let announced = self.key_of_log_before(view, records.start)?;
+        let mut chain = CheckedChain { head: Head::of_unknown_log(), announced };
+        for slice in slices {
+            chain.announced.append(slice.announced);
+            chain.head = slice.head;
+        }
+        Ok(chain)
+    }
+
+    /// Stands in for the records that are skipped, with the key that their last log began with.
+    fn key_of_log_before(&self, view: &View, first: Seq) -> Result<AnnouncedKeys, LogError> {
+        let mut announced = AnnouncedKeys::default();
+        if first > 1 {
+            let opening = self.record(view, first_of_same_log(view, first - 1)?)?;
+            if let Some(key) = (self.verifier_key_in)(opening.event()) {
+                announced.push(opening.seq, key);
+            }
+        }
+        Ok(announced)
+    }
+
+    fn check_slice(&self, view: &View, slice: Range<Seq>) -> Result<CheckedChain, LogError> {
+        let before = slice.start - 1;
+        let Record { log, key_version, .. } = self.record(view, before.max(1))?;
+        let head = Head { log, mac: view.mac(before)?, tree: view.tree_at(before)? };
+        let mut checker = ChainChecker::after(head, key_version, self.verifier_key_in);
+        let mut completed = Vec::new();
+        for (seq, record) in slice.clone().zip(view.records(slice.start, self.key)) {
+            let record = record.map_err(|error| refine(view, seq, error))?;
+            checker.push(&record, |subtree, hash| completed.push((subtree, hash)))?;
+            for (subtree, hash) in completed.drain(..) {
+                if view.subtree_hash(subtree)? != hash {
+                    let first = Some(subtree.first_record());
+                    let detail = "a node differs from its records";
+                    return Err(DamageKind::Changed.of(Part::Tree, first, detail));
+                }
+            }
+        }
+        Ok(CheckedChain { head: checker.head, announced: checker.announced })
+    }
+
+    /// Holds the records up to `last` to the log's own checkpoint, and to the one that was kept.
+    fn check_checkpoints(
+        &self,
+        view: &View,
+        announced: &AnnouncedKeys,
+        last: Seq,
+    ) -> Result<Checkpoint, LogError> {
+        // Only an authentic checkpoint can show that records are gone.
+        let authentic = self.note.and_then(|note| announced.open(note));
+        let signed = authentic.map_or(0, |checkpoint| checkpoint.size);
         let expected = signed.max(self.up_to.unwrap_or(0));
         if last < expected {
             let detail = format!("the log ends at record {last}, and had {expected}");
             return Err(DamageKind::CutShort.at(last + 1, detail));
         }
-        let root_at = |size| {
-            (size <= last)
-                .then(|| Frontier::at(size, |it| view.node(it)).map(|it| it.root()))
-                .transpose()
+        let Some(note) = self.note else {
+            return Err(DamageKind::Missing.of(Part::Checkpoint, None, "the file is not there"));
         };
-        let absent = || DamageKind::Missing.of(Part::Checkpoint, None, "the file is not there");
-        let checkpoint = announced.check(self.note.ok_or_else(absent)?, root_at(signed)?)?;
+        let checkpoint = announced.check(note, root_at(view, signed, last)?)?;
         if let Some(kept) = self.kept {
-            announced.check_kept(
-                kept,
-                root_at(Checkpoint::unverified(kept).map_or(0, |it| it.size))?,
-                last,
-            )?;
+            let root = root_at(view, Checkpoint::claimed_size(kept), last)?;
+            announced.check_kept(kept, root, last)?;
         }
-        Ok(announced.newest().map(|verifier_key| Verified { head, checkpoint, verifier_key }))
-    }
-
-    /// Each part starts from the stored tree and the stored MAC, which the part before it checks.
-    fn follow_all(&self, view: &View, records: Range<Seq>) -> Result<(Announced, Head), LogError> {
-        let cores = thread::available_parallelism().map_or(1, NonZero::get) as u64;
-        let each = (records.end - records.start).div_ceil(cores).max(RECORDS_PER_THREAD_MIN);
-        let parts = records
-            .clone()
-            .step_by(each as usize)
-            .map(|it| it..records.end.min(it.saturating_add(each)));
-        let followed: Vec<_> = thread::scope(|scope| {
-            let threads: Vec<_> =
-                parts.map(|part| scope.spawn(move || self.follow(view, part))).collect();
-            threads.into_iter().map(|thread| thread.join()).collect()
-        });
-        let (mut all, mut head) = (Announced::default(), Head::empty(LogId([0; 16])));
-        for part in followed {
-            let unreadable =
-                |_| DamageKind::Changed.of(Part::Chain, None, "its files cannot be read");
-            let part = part.map_err(unreadable)??;
-            all.0.extend(part.announced.0);
-            head = part.head;
-        }
-        Ok((all, head))
+        Ok(checkpoint)
     }
 
     fn record(&self, view: &View, seq: Seq) -> Result<Record, LogError> {
-        view.record(seq, self.key).map_err(|error| classify(view, seq, error))
+        view.record(seq, self.key).map_err(|error| refine(view, seq, error))
     }
+}
 
-    fn follow(&self, view: &View, part: Range<Seq>) -> Result<Follower, LogError> {
-        let before = part.start - 1;
-        let Record { log, key_version, .. } = self.record(view, before.max(1))?;
-        let head =
-            Head { log, mac: view.mac(before)?, tree: Frontier::at(before, |it| view.node(it))? };
-        let (announced, verifier_key_in) = (Announced::default(), self.verifier_key_in);
-        let (mut follower, mut completed) =
-            (Follower { head, key_version, announced, verifier_key_in }, Vec::new());
-        for (seq, record) in part.clone().zip(view.records(part.start, self.key)) {
-            let record = record.map_err(|error| classify(view, seq, error))?;
-            follower.push(&record, |node, hash| completed.push((node, hash)))?;
-            for (node, hash) in completed.drain(..) {
-                if view.node(node)? != hash {
-                    let (first, detail) =
-                        ((node.index << node.level) + 1, "a node differs from its records");
-                    return Err(DamageKind::Changed.of(Part::Tree, Some(first), detail));
-                }
-            }
+/// Divides the records among the machine's cores.
+fn slices_of(records: &Range<Seq>) -> impl Iterator<Item = Range<Seq>> {
+    let cores = thread::available_parallelism().map_or(1, NonZero::get) as u64;
+    let length = (records.end - records.start).div_ceil(cores).max(RECORDS_PER_THREAD_MIN);
+    let starts = records.clone().step_by(length as usize);
+    starts.map(move |start| start..records.end.min(start.saturating_add(length)))
+}
+
+/// The root over the first `size` records, or `None` if the log ends before that, at `last`.
+fn root_at(view: &View, size: u64, last: Seq) -> Result<Option<Hash>, LogError> {
+    if size > last {
+        return Ok(None);
+    }
+    Ok(Some(view.tree_at(size)?.root()))
+}
+
+/// Finds the first record of the log that `seq` belongs to. A successor follows its predecessor in
+/// one chain, so a binary search does.
+fn first_of_same_log(view: &View, seq: Seq) -> Result<Seq, LogError> {
+    let log = view.log_of(seq)?;
+    let mut of_another_log = 0;
+    let mut of_same_log = seq;
+    while of_same_log - of_another_log > 1 {
+        let middle = of_another_log.midpoint(of_same_log);
+        if view.log_of(middle)? == log {
+            of_same_log = middle;
+        } else {
+            of_another_log = middle;
         }
-        Ok(follower)
     }
+    Ok(of_same_log)
 }
 
-/// The first record of the log that this one belongs to. A successor follows its predecessor.
-fn opening_of(view: &View, seq: Seq) -> Result<Seq, LogError> {
-    let (log, mut other, mut same) = (view.log_of(seq)?, 0, seq);
-    while same - other > 1 {
-        let middle = other.midpoint(same);
-        *(if view.log_of(middle)? == log { &mut same } else { &mut other }) = middle;
-    }
-    Ok(same)
-}
-
-/// The last record that cannot still be in journals of this length.
-fn before_recent(view: &View, mut journal_bytes: u64) -> Result<Seq, LogError> {
-    for stored in view.stored(1).rev() {
-        let (seq, value) = stored?;
-        let Some(left) = journal_bytes.checked_sub(value.len() as u64) else { return Ok(seq) };
-        journal_bytes = left;
+/// Finds the last record that cannot still be in journals of this length, or 0 if all can.
+fn last_before_journals(view: &View, journal_bytes: u64) -> Result<Seq, LogError> {
+    let mut record_bytes = 0;
+    for stored in view.stored_from(1).rev() {
+        let stored = stored?;
+        record_bytes += stored.value.len() as u64;
+        if record_bytes > journal_bytes {
+            return Ok(stored.filed_under);
+        }
     }
     Ok(0)
 }
 
-/// Settles what the record at `seq` cannot tell by itself.
-fn classify(view: &View, seq: Seq, error: LogError) -> LogError {
-    let is_it = |(_, value): (Seq, fjall::Slice)| {
-        split(&value).and_then(|(_, bytes)| Header::of(bytes)).is_some_and(|it| it.seq == seq)
-    };
+/// Makes an error more exact than the record at `seq` could by itself.
+fn refine(view: &View, seq: Seq, error: LogError) -> LogError {
     match error {
         LogError::Damaged(damage) if damage.kind == DamageKind::Reordered => {
-            for stored in view.stored(seq) {
-                match stored.map(is_it) {
-                    Ok(true) => return LogError::Damaged(damage),
-                    Ok(false) => {}
-                    Err(unreadable) if unreadable.is_about_stored_bytes() => break,
-                    Err(other) => return other,
-                }
+            match is_stored_later(view, seq) {
+                Ok(true) => LogError::Damaged(damage),
+                Ok(false) => DamageKind::Missing.at(seq, damage.detail),
+                Err(other) => other,
             }
-            DamageKind::Missing.at(seq, damage.detail)
         }
         LogError::Store(detail) => DamageKind::Changed.at(seq, detail),
         error => error,
     }
+}
+
+/// Whether a record that is not in its place is in a later one, as far as the store can be read.
+fn is_stored_later(view: &View, seq: Seq) -> Result<bool, LogError> {
+    for stored in view.stored_from(seq) {
+        let stored = match stored {
+            Ok(stored) => stored,
+            Err(unreadable) if unreadable.is_about_stored_bytes() => break,
+            Err(other) => return Err(other),
+        };
+        let header = split_stored(&stored.value).and_then(|(_mac, bytes)| Header::decode(bytes));
+        if header.is_some_and(|header| header.seq == seq) {
+            return Ok(true);
+        }
+    }
+    Ok(false)
 }

@@ -1,5 +1,6 @@
 //! Reads a PostgreSQL URL. No message repeats it, since it may hold a password.
 
+use std::net::IpAddr;
 use std::sync::Arc;
 
 use tokio_postgres::Config;
@@ -9,31 +10,120 @@ use tokio_rustls::rustls::pki_types::CertificateDer;
 use tokio_rustls::rustls::pki_types::pem::PemObject;
 use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
 
+use super::outage::describe;
 use crate::LogError;
 
+/// Where the database is, and how to connect to it.
 #[derive(Clone)]
 pub(super) struct Address {
     pub(super) config: Config,
     pub(super) tls: MakeRustlsConnect,
 }
 
+/// The options that the driver does not understand as libpq does, and that are handled here.
+#[derive(Default)]
+struct TlsOptions {
+    mode: Option<String>,
+    root_certificates: Option<String>,
+}
+
 fn invalid(why: impl std::fmt::Display) -> LogError {
     LogError::Database(format!("log.postgres_url: {why}"))
 }
 
-fn is_local(host: &Host) -> bool {
-    match host {
-        Host::Tcp(name) => {
-            name == "localhost" || name.parse::<std::net::IpAddr>().is_ok_and(|it| it.is_loopback())
+impl Address {
+    /// TLS is always verified, and is the default for any other machine.
+    pub(super) fn parse(url: &str) -> Result<Self, LogError> {
+        let url = url.trim();
+        let (base, query) = url.split_once('?').unwrap_or((url, ""));
+        if !base.starts_with("postgres://") && !base.starts_with("postgresql://") {
+            return Err(invalid("expected postgres://user:password@host/database"));
         }
-        Host::Unix(_) => true,
+        let (for_tls, for_driver): (Vec<_>, Vec<_>) = query.split('&').partition(|option| {
+            option.starts_with("sslmode=") || option.starts_with("sslrootcert=")
+        });
+        let tls_options = TlsOptions::parse(&for_tls.join("&"));
+        let mut config: Config = format!("{base}?{}", for_driver.join("&"))
+            .parse()
+            .map_err(|error| invalid(describe(&error)))?;
+        check_hosts(&config)?;
+
+        let mut roots = RootCertStore::empty();
+        if tls_options.require_tls(&config)? {
+            config.ssl_mode(SslMode::Require);
+            roots.add_parsable_certificates(tls_options.load_roots()?);
+        } else {
+            config.ssl_mode(SslMode::Disable);
+        }
+        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
+        if config.get_application_name().is_none() {
+            config.application_name("talon");
+        }
+        Ok(Self { config, tls: connector_trusting(roots)? })
     }
 }
 
+impl TlsOptions {
+    /// If an option is given twice, the first value counts.
+    fn parse(query: &str) -> Self {
+        let mut options = Self::default();
+        for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
+            let option =
+                if name == "sslmode" { &mut options.mode } else { &mut options.root_certificates };
+            option.get_or_insert(value.into_owned());
+        }
+        options
+    }
+
+    fn require_tls(&self, config: &Config) -> Result<bool, LogError> {
+        match self.mode.as_deref() {
+            Some("disable") => Ok(false),
+            Some("require" | "verify-ca" | "verify-full") => Ok(true),
+            None | Some("prefer" | "allow") => {
+                Ok(!names_only_this_machine(config) || self.root_certificates.is_some())
+            }
+            Some(_) => Err(invalid("sslmode is disable, or verify-full")),
+        }
+    }
+
+    fn load_roots(&self) -> Result<Vec<CertificateDer<'static>>, LogError> {
+        match self.root_certificates.as_deref() {
+            None | Some("system") => Ok(rustls_native_certs::load_native_certs().certs),
+            Some(file) => CertificateDer::pem_file_iter(file)
+                .and_then(Iterator::collect)
+                .map_err(|error| invalid(format!("cannot read sslrootcert: {error}"))),
+        }
+    }
+}
+
+fn connector_trusting(roots: RootCertStore) -> Result<MakeRustlsConnect, LogError> {
+    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
+    let config = ClientConfig::builder_with_provider(provider)
+        .with_safe_default_protocol_versions()
+        .map_err(invalid)?
+        .with_root_certificates(roots)
+        .with_no_client_auth();
+    Ok(MakeRustlsConnect::new(config))
+}
+
+fn names_only_this_machine(config: &Config) -> bool {
+    let is_local = |host: &Host| match host {
+        Host::Tcp(name) => {
+            name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+        }
+        Host::Unix(_) => true,
+    };
+    config.get_hosts().iter().all(is_local)
+        && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+}
+
 /// Names, addresses and ports are matched by their places in three lists.
-fn check_host_lists(config: &Config) -> Result<(), LogError> {
+fn check_hosts(config: &Config) -> Result<(), LogError> {
     let names = config.get_hosts().len();
     let addresses = config.get_hostaddrs().len();
+    if names == 0 && addresses == 0 {
+        return Err(invalid("it names no host"));
+    }
     if names > 0 && addresses > 0 && names != addresses {
         return Err(invalid("give one hostaddr for each host"));
     }
@@ -42,61 +132,6 @@ fn check_host_lists(config: &Config) -> Result<(), LogError> {
         return Err(invalid("give one port, or one for each host"));
     }
     Ok(())
-}
-
-impl Address {
-    /// TLS is always verified, and is the default for any other machine.
-    pub(super) fn parse(url: &str) -> Result<Self, LogError> {
-        let (base, query) = url.trim().split_once('?').unwrap_or((url.trim(), ""));
-        if !["postgres://", "postgresql://"].iter().any(|it| base.starts_with(it)) {
-            return Err(invalid("expected postgres://user:password@host/database"));
-        }
-        let (ours, others): (Vec<_>, Vec<_>) = query
-            .split('&')
-            .partition(|it| it.starts_with("sslmode=") || it.starts_with("sslrootcert="));
-        let ours = ours.join("&");
-        let option = |name| {
-            url::form_urlencoded::parse(ours.as_bytes()).find(|it| it.0 == name).map(|it| it.1)
-        };
-        let mut config: Config = format!("{base}?{}", others.join("&"))
-            .parse()
-            .map_err(|it| invalid(super::link::described(&it)))?;
-        if config.get_hosts().is_empty() && config.get_hostaddrs().is_empty() {
-            return Err(invalid("it names no host"));
-        }
-        check_host_lists(&config)?;
-        let is_local = config.get_hosts().iter().all(is_local)
-            && config.get_hostaddrs().iter().all(|it| it.is_loopback());
-        let is_secure = match option("sslmode").as_deref() {
-            Some("disable") => false,
-            Some("require" | "verify-ca" | "verify-full") => true,
-            None | Some("prefer" | "allow") => !is_local || option("sslrootcert").is_some(),
-            Some(_) => return Err(invalid("sslmode is disable, or verify-full")),
-        };
-        config.ssl_mode(if is_secure { SslMode::Require } else { SslMode::Disable });
-        config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-        if config.get_application_name().is_none() {
-            config.application_name("talon");
-        }
-
-        let mut roots = RootCertStore::empty();
-        roots.add_parsable_certificates(match option("sslrootcert").as_deref() {
-            _ if !is_secure => Vec::new(),
-            None | Some("system") => rustls_native_certs::load_native_certs().certs,
-            Some(file) => CertificateDer::pem_file_iter(file)
-                .and_then(Iterator::collect)
-                .map_err(|it| invalid(format!("cannot read sslrootcert: {it}")))?,
-        });
-        let tls =
-            ClientConfig::builder_with_provider(Arc::new(crypto::aws_lc_rs::default_provider()))
-                .with_safe_default_protocol_versions();
-        Ok(Self {
-            config,
-            tls: MakeRustlsConnect::new(
-                tls.map_err(invalid)?.with_root_certificates(roots).with_no_client_auth(),
-            ),
-        })
-    }
 }
 
 #[cfg(test)]

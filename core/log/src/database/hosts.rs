@@ -9,21 +9,24 @@ use std::net::IpAddr;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
-use tokio::time::{error::Elapsed, timeout};
+use tokio::time::timeout;
 use tokio_postgres::config::{Host, LoadBalanceHosts};
 use tokio_postgres::tls::MakeTlsConnect;
 use tokio_postgres::{Client, Config, Connection, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
 use super::address::Address;
-use super::link::{PATIENCE, Trouble};
+use super::connection::PATIENCE;
+use super::outage::Outage;
 
 /// How long one host or address has to itself, before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_secs(1);
 const DEFAULT_PORT: u16 = 5432;
 
 type Stream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
-type Connected = (Client, Connection<Socket, Stream>);
+/// The half of a connection that moves its bytes. A [`Client`] is the other half.
+pub(super) type Transport = Connection<Socket, Stream>;
+type Connected = (Client, Transport);
 
 /// One of the hosts that a URL lists.
 #[derive(Clone)]
@@ -34,6 +37,7 @@ struct Endpoint {
     port: u16,
 }
 
+/// The hosts of one URL, in the order in which they are tried.
 pub(super) struct Hosts {
     address: Address,
     endpoints: Vec<Endpoint>,
@@ -53,7 +57,7 @@ impl Hosts {
         };
         let endpoints = (0..count).map(endpoint).collect();
         let preferred = match config.get_load_balance_hosts() {
-            LoadBalanceHosts::Random => RandomState::new().hash_one(()) as usize % count.max(1),
+            LoadBalanceHosts::Random => random_below(count),
             _ => 0,
         };
         Self { address, endpoints, preferred }
@@ -64,18 +68,18 @@ impl Hosts {
         PATIENCE + HEAD_START * (self.endpoints.len() as u32).saturating_sub(1)
     }
 
-    pub(super) async fn connect(&mut self) -> Result<Connected, Trouble> {
+    pub(super) async fn connect(&mut self) -> Result<Connected, Outage> {
         let count = self.endpoints.len();
         let attempts = (self.preferred..count).chain(0..self.preferred).map(|index| {
             let attempt = connect_to_host(self.address.clone(), self.endpoints[index].clone());
             async move {
                 match attempt.await {
                     Ok(connected) => Ok((index, connected)),
-                    Err(trouble) if count == 1 => Err(trouble),
+                    Err(outage) if count == 1 => Err(outage),
                     // A host is named by its number, since no message repeats a part of the URL.
-                    Err(trouble) => Err(Trouble {
-                        cause: format!("host {}: {}", index + 1, trouble.cause),
-                        ..trouble
+                    Err(outage) => Err(Outage {
+                        cause: format!("host {}: {}", index + 1, outage.cause),
+                        ..outage
                     }),
                 }
             }
@@ -86,18 +90,18 @@ impl Hosts {
     }
 }
 
-fn silent(_: Elapsed) -> Trouble {
-    Trouble::passing("it does not answer")
+fn random_below(count: usize) -> usize {
+    RandomState::new().hash_one(()) as usize % count.max(1)
 }
 
 /// A name can stand for several addresses, and any of those can be silent too.
-async fn connect_to_host(address: Address, endpoint: Endpoint) -> Result<Connected, Trouble> {
-    let (Some(Host::Tcp(name)), None) = (&endpoint.host, endpoint.address) else {
+async fn connect_to_host(address: Address, endpoint: Endpoint) -> Result<Connected, Outage> {
+    let Endpoint { host: Some(Host::Tcp(name)), address: None, .. } = &endpoint else {
         return connect_to_address(address, endpoint).await;
     };
     let lookup = tokio::net::lookup_host((name.as_str(), endpoint.port));
-    let found = timeout(PATIENCE, lookup).await.map_err(silent)?;
-    let found = found.map_err(|error| Trouble::passing(&error.to_string()))?;
+    let found = timeout(PATIENCE, lookup).await?;
+    let found = found.map_err(|error| Outage::passing(&error.to_string()))?;
     let attempts = found.map(|socket| {
         let resolved = Endpoint { address: Some(socket.ip()), ..endpoint.clone() };
         connect_to_address(address.clone(), resolved)
@@ -105,7 +109,7 @@ async fn connect_to_host(address: Address, endpoint: Endpoint) -> Result<Connect
     first_success(attempts.collect()).await
 }
 
-async fn connect_to_address(address: Address, endpoint: Endpoint) -> Result<Connected, Trouble> {
+async fn connect_to_address(address: Address, endpoint: Endpoint) -> Result<Connected, Outage> {
     let mut config = without_hosts(&address.config);
     match endpoint.host {
         Some(Host::Tcp(name)) => config.host(name),
@@ -116,44 +120,44 @@ async fn connect_to_address(address: Address, endpoint: Endpoint) -> Result<Conn
         config.hostaddr(ip);
     }
     config.port(endpoint.port);
-    Ok(timeout(PATIENCE, config.connect(address.tls)).await.map_err(silent)??)
+    Ok(timeout(PATIENCE, config.connect(address.tls)).await??)
 }
 
 /// Starts each attempt when an earlier one fails or has had its head start. The first to succeed
 /// ends the others.
 async fn first_success<T: Send + 'static>(
-    attempts: Vec<impl Future<Output = Result<T, Trouble>> + Send + 'static>,
-) -> Result<T, Trouble> {
+    attempts: Vec<impl Future<Output = Result<T, Outage>> + Send + 'static>,
+) -> Result<T, Outage> {
     let mut waiting = attempts.into_iter();
     let mut running = JoinSet::new();
-    let mut troubles = Vec::new();
+    let mut outages = Vec::new();
     loop {
         if let Some(attempt) = waiting.next() {
             running.spawn(attempt);
         }
         match timeout(HEAD_START, running.join_next()).await {
             Ok(Some(Ok(Ok(success)))) => return Ok(success),
-            Ok(Some(Ok(Err(trouble)))) => troubles.push(trouble),
-            Ok(Some(Err(panic))) => troubles.push(Trouble::passing(&panic.to_string())),
-            Ok(None) => return Err(combined(troubles)),
+            Ok(Some(Ok(Err(outage)))) => outages.push(outage),
+            Ok(Some(Err(panic))) => outages.push(Outage::passing(&panic.to_string())),
+            Ok(None) => return Err(combined(outages)),
             Err(_head_start_is_over) => {}
         }
     }
 }
 
-/// Trying again is worthwhile if any one of the troubles may pass.
-fn combined(troubles: Vec<Trouble>) -> Trouble {
-    if troubles.is_empty() {
-        return Trouble::passing("its name has no address");
+/// Trying again is worthwhile if any one of the outages may pass.
+fn combined(outages: Vec<Outage>) -> Outage {
+    if outages.is_empty() {
+        return Outage::passing("its name has no address");
     }
-    let is_passing = troubles.iter().any(|trouble| trouble.is_passing);
-    let mut causes: Vec<_> = troubles.into_iter().map(|trouble| trouble.cause).collect();
+    let is_passing = outages.iter().any(|outage| outage.is_passing);
+    let mut causes: Vec<_> = outages.into_iter().map(|outage| outage.cause).collect();
     causes.sort();
     causes.dedup();
-    Trouble { cause: causes.join("; "), is_passing }
+    Outage { cause: causes.join("; "), is_passing }
 }
 
-/// Every other setting. A `Config` has no way to remove a host.
+/// Copies every other setting, because a `Config` has no way to remove a host.
 fn without_hosts(config: &Config) -> Config {
     let mut copy = Config::new();
     copy.ssl_mode(config.get_ssl_mode())

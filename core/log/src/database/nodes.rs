@@ -8,62 +8,84 @@ use talon_domain::Seq;
 use super::Database;
 use crate::LogError;
 
+const TAKE_DUTY: &str = "SELECT pg_try_advisory_lock('talon_head'::regclass::int8)";
+/// Each beat also removes the rows of nodes that are long gone.
 const BEAT: &str = "WITH gone AS (DELETE FROM talon_nodes WHERE node IN
-        (SELECT node FROM talon_nodes WHERE seen < now() - interval '1 hour' AND node <> $1 FOR UPDATE SKIP LOCKED))
-    INSERT INTO talon_nodes VALUES ($1, now(), $2) ON CONFLICT (node) DO UPDATE SET seen = now(), calls = $2";
-const LIVE: &str = "SELECT calls FROM talon_nodes WHERE seen > now() - interval '10 seconds'";
+        (SELECT node FROM talon_nodes WHERE seen < now() - interval '1 hour' AND node <> $1
+            FOR UPDATE SKIP LOCKED))
+    INSERT INTO talon_nodes VALUES ($1, now(), $2)
+        ON CONFLICT (node) DO UPDATE SET seen = now(), calls = $2";
+const LIVE_CALLS: &str = "SELECT calls FROM talon_nodes WHERE seen > now() - interval '10 seconds'";
+const REPLICATION: &str = "SELECT current_setting('synchronous_standby_names') <> '',
+    EXISTS (SELECT FROM pg_stat_replication)";
 
+/// How the database copies its commits to its replicas.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Replication {
+    /// No replica is connected.
     None,
-    /// A failover can lose records that were answered and signed.
+    /// A commit returns before a replica has it.
     Asynchronous,
+    /// A commit waits for a replica.
     Synchronous,
 }
 
+impl Replication {
+    /// Whether a failover can lose records that nodes have answered and signed.
+    pub fn can_lose_commits(self) -> bool {
+        match self {
+            Self::Asynchronous => true,
+            Self::None | Self::Synchronous => false,
+        }
+    }
+}
+
 impl Database {
-    /// Whether this node runs the timers, which it does if no other does. The database ends that
-    /// with its session, so at once for a dead node and after 5 s for a silent one.
+    /// Takes the duty of running the timers if no other node has it, and says whether this node has
+    /// it. The duty ends with the connection: at once for a dead node, and after 5 s for a silent one.
     pub fn take_duty(&self) -> Result<bool, LogError> {
-        self.0.other.session()?.call(|it| async move {
-            if !it.is_on_duty.load(Ordering::Relaxed) {
-                let taken = it
-                    .query("SELECT pg_try_advisory_lock('talon_head'::regclass::int8)", &[])
-                    .await?;
-                it.is_on_duty.store(taken.first().is_some_and(|row| row.get(0)), Ordering::Relaxed);
+        self.call(|connection| async move {
+            if connection.is_on_duty.load(Ordering::Relaxed) {
+                return Ok(true);
             }
-            Ok(it.is_on_duty.load(Ordering::Relaxed))
+            let rows = connection.query(TAKE_DUTY, &[]).await?;
+            let is_taken = rows.first().is_some_and(|row| row.get(0));
+            connection.is_on_duty.store(is_taken, Ordering::Relaxed);
+            Ok(is_taken)
         })
     }
 
     /// Says that this node lives, and that it will settle these calls itself.
     pub fn beat(&self, calls: Vec<Seq>) -> Result<(), LogError> {
-        let (node, calls) =
-            (self.0.node.clone(), calls.into_iter().map(u64::cast_signed).collect::<Vec<_>>());
-        self.0
-            .other
-            .session()?
-            .call(|it| async move { it.query(BEAT, &[&node, &calls]).await.map(drop) })
+        let node = self.0.node.clone();
+        let calls: Vec<i64> = calls.into_iter().map(u64::cast_signed).collect();
+        self.call(|connection| async move { connection.execute(BEAT, &[&node, &calls]).await })
     }
 
+    /// The calls in the latest [`beat`](Self::beat) of each node that has had one in the last 10 s.
     pub fn calls_of_live_nodes(&self) -> Result<BTreeSet<Seq>, LogError> {
-        let nodes = self.0.other.session()?.call(|it| async move {
-            it.query(LIVE, &[])
-                .await?
-                .iter()
-                .map(|row| row.try_get(0))
-                .collect::<Result<Vec<Vec<i64>>, _>>()
-        })?;
-        Ok(nodes.into_iter().flatten().map(i64::cast_unsigned).collect())
+        self.call(|connection| async move {
+            let mut calls = BTreeSet::new();
+            for node in connection.query(LIVE_CALLS, &[]).await? {
+                let calls_of_node: Vec<i64> = node.try_get(0)?;
+                calls.extend(calls_of_node.into_iter().map(i64::cast_unsigned));
+            }
+            Ok(calls)
+        })
     }
 
+    /// Asks the database how it is replicated at this moment.
     pub fn replication(&self) -> Result<Replication, LogError> {
-        const ASK: &str = "SELECT current_setting('synchronous_standby_names') <> '', EXISTS (SELECT FROM pg_stat_replication)";
-        let rows = self.0.other.session()?.call(|it| async move { it.query(ASK, &[]).await })?;
-        Ok(match rows.first().map(|row| (row.get(0), row.get(1))) {
-            Some((true, _)) => Replication::Synchronous,
-            Some((_, true)) => Replication::Asynchronous,
-            _ => Replication::None,
-        })
+        let rows =
+            self.call(|connection| async move { connection.query(REPLICATION, &[]).await })?;
+        let waits_for_a_replica = rows.first().is_some_and(|row| row.get(0));
+        let has_a_replica = rows.first().is_some_and(|row| row.get(1));
+        if waits_for_a_replica {
+            Ok(Replication::Synchronous)
+        } else if has_a_replica {
+            Ok(Replication::Asynchronous)
+        } else {
+            Ok(Replication::None)
+        }
     }
 }

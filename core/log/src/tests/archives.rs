@@ -8,7 +8,8 @@ fn archive_of(log: &Fixture, records: impl IntoIterator<Item = Seq>) -> Vec<u8> 
     for seq in records {
         writer.record(&log.store.view().record(seq, &key()).unwrap()).unwrap();
     }
-    writer.file("keyring", b"sealed").and_then(|()| writer.end()).unwrap();
+    writer.file("keyring", b"sealed").unwrap();
+    writer.end().unwrap();
     bytes
 }
 
@@ -37,13 +38,13 @@ fn no_change_or_cut_goes_unnoticed() {
 fn damage_is_named_by_record_and_cause() {
     let log = Fixture::new();
     let mut bytes = archive_of(&log, 1..=RECORDS);
-    let at = bytes.windows(9).position(|it| it == b"event 23.").unwrap();
+    let at = bytes.windows(9).position(|window| window == b"event 23.").unwrap();
     let cut = bytes[..at].to_vec();
     bytes[at] ^= 1;
     let cases = [
         (bytes, DamageKind::Changed, Some(23)),
         (cut, DamageKind::CutShort, Some(23)),
-        (archive_of(&log, (1..=RECORDS).filter(|it| *it != 9)), DamageKind::Reordered, Some(9)),
+        (archive_of(&log, (1..=RECORDS).filter(|seq| *seq != 9)), DamageKind::Reordered, Some(9)),
         (archive_of(&log, 1..RECORDS), DamageKind::Missing, Some(RECORDS)),
         (
             archive_of(&Fixture { note: log.note.clone(), ..Fixture::saying("lie") }, 1..=RECORDS),

@@ -1,3 +1,5 @@
+//! Tests of the stored log: its format, and how verification names each kind of damage.
+
 mod archives;
 mod backlog;
 mod proofs;
@@ -79,7 +81,7 @@ fn damage(result: Result<Option<Verified>, LogError>) -> (DamageKind, Part, Opti
 
 #[test]
 fn roots_and_notes_match_the_published_vectors() {
-    // The entries and roots of github.com/transparency-dev/merkle, and the seed of RFC 8032.
+    // These are the entries and roots of github.com/transparency-dev/merkle, and the seed of RFC 8032.
     let entries = ["", "00", "10", "2021", "3031", "40414243", "5051525354555657"];
     let mut tree = Frontier::default();
     let mut roots = Vec::new();
@@ -98,7 +100,7 @@ fn roots_and_notes_match_the_published_vectors() {
     signer.origin = "example.com/talon".into();
     let verifier_key = "example.com/talon+996ad9ed+AddamAGCsQq31Uv+08lkBzoO4XLz2qYjJa8CGmj3B1Ea";
     assert_eq!(signer.verifier_key().to_string(), verifier_key);
-    assert!(signer.checkpoint(&tree).ends_with("L30HrZXrA192NAXcPjKVjAOs7Bov/DXE2gM=\n"));
+    assert!(Checkpoint::sign(&tree, &signer).ends_with("L30HrZXrA192NAXcPjKVjAOs7Bov/DXE2gM=\n"));
 }
 
 #[test]
@@ -131,10 +133,7 @@ fn the_stored_tree_gives_the_root_at_every_size() {
     let mut grown = Frontier::default();
     for record in view.records(1, &key()) {
         grown.push(tree::leaf(record.unwrap().bytes()), |_, _| {});
-        assert_eq!(
-            Frontier::at(grown.size(), |node| view.node(node)).unwrap().root(),
-            grown.root()
-        );
+        assert_eq!(view.tree_at(grown.size()).unwrap().root(), grown.root());
     }
     let verified = log.check().unwrap().unwrap();
     assert_eq!(verified.head.seq(), RECORDS);
@@ -161,14 +160,17 @@ fn a_removed_record_is_missing_even_if_the_rest_moves_up() {
     let log = Fixture::new();
     log.remove(9);
     assert_eq!(damage(log.check()), (DamageKind::Missing, Part::Chain, Some(9)));
-    (9..RECORDS).for_each(|seq| log.set(seq, log.get(seq + 1)));
+    for seq in 9..RECORDS {
+        log.set(seq, log.get(seq + 1));
+    }
     assert_eq!(damage(log.check()), (DamageKind::Missing, Part::Chain, Some(9)));
 }
 
 #[test]
 fn swapped_records_are_reordered() {
     let log = Fixture::new();
-    let (early, late) = (log.get(5), log.get(30));
+    let early = log.get(5);
+    let late = log.get(30);
     log.set(5, late);
     log.set(30, early);
     assert_eq!(damage(log.check()), (DamageKind::Reordered, Part::Chain, Some(5)));
@@ -185,7 +187,8 @@ fn a_valid_shorter_chain_fails_against_the_checkpoint() {
 
 #[test]
 fn another_key_is_the_wrong_key() {
-    let (log, other) = (Fixture::new(), SigningKey::new(&[8; 32]));
+    let log = Fixture::new();
+    let other = SigningKey::new(&[8; 32]);
     let result = verification(&other, Some(&log.note)).check(&log.store.view(), 0);
     assert_eq!(damage(result), (DamageKind::WrongKey, Part::Chain, Some(1)));
 }
@@ -193,18 +196,20 @@ fn another_key_is_the_wrong_key() {
 #[test]
 fn a_changed_tree_node_is_caught() {
     let log = Fixture::new();
-    log.store.tree.insert(tree::Node { level: 4, index: 1 }.key(), [0; 32]).unwrap();
+    log.store.tree.insert(tree::Subtree { level: 4, index: 1 }.key(), [0; 32]).unwrap();
     assert_eq!(damage(log.check()), (DamageKind::Changed, Part::Tree, Some(17)));
 }
 
 #[test]
 fn the_checkpoint_must_be_there_signed_and_of_this_history() {
-    let (log, key) = (Fixture::new(), key());
+    let log = Fixture::new();
+    let key = key();
     for depth in [Depth::Whole, Depth::Recent] {
         let with = |note| {
             damage(Verification { depth, ..verification(&key, note) }.check(&log.store.view(), 200))
         };
-        let (forged, forked) = (log.note.replace("\n40\n", "\n39\n"), Fixture::saying("fork").note);
+        let forged = log.note.replace("\n40\n", "\n39\n");
+        let forked = Fixture::saying("fork").note;
         assert_eq!(with(None), (DamageKind::Missing, Part::Checkpoint, None));
         assert_eq!(with(Some(&forged)), (DamageKind::Changed, Part::Checkpoint, None));
         assert_eq!(with(Some(&forked)), (DamageKind::Changed, Part::Checkpoint, None));
@@ -236,7 +241,7 @@ fn a_byte_changed_in_the_journal_is_located_and_left_as_it_is() {
 
     let result = verification(&key(), Some(&note))
         .of(&PrivateCopy::of(&path, dir.path()).unwrap())
-        .map(|it| Some(it?.0));
+        .map(|found| found.map(|(verified, _view)| verified));
     assert_eq!(damage(result), (DamageKind::Changed, Part::Chain, Some(23)));
     assert_eq!(std::fs::read(&journal).unwrap(), bytes);
 }
@@ -246,7 +251,9 @@ fn a_long_log_is_checked_in_parts_and_the_first_damage_is_named() {
     let log = Fixture::new();
     let mut more =
         Appender::new(log.store.clone(), key(), log.store.view().head().unwrap()).unwrap();
-    (0..9000).for_each(|_| _ = more.stage(Timestamp::default(), &[0]));
+    for _ in 0..9000 {
+        more.stage(Timestamp::default(), &[0]);
+    }
     more.commit().unwrap();
     assert_eq!(log.check().unwrap().unwrap().head.seq(), 9040);
     for seq in [9000, 4521, 4520, 100] {
@@ -257,7 +264,8 @@ fn a_long_log_is_checked_in_parts_and_the_first_damage_is_named() {
 
 #[test]
 fn a_retired_key_verifies_its_own_records_and_signs_no_more() {
-    let (log, rotated) = (Fixture::new(), key().followed_by(&[8; 32]));
+    let log = Fixture::new();
+    let rotated = key().followed_by(&[8; 32]);
     let append = |key| {
         let mut more =
             Appender::new(log.store.clone(), rotated.clone(), log.store.view().head().unwrap())
@@ -273,7 +281,9 @@ fn a_retired_key_verifies_its_own_records_and_signs_no_more() {
 
 #[test]
 fn a_kept_checkpoint_catches_a_rewrite_under_the_right_keys() {
-    let (honest, rewritten, key) = (Fixture::new(), Fixture::saying("lie"), key());
+    let honest = Fixture::new();
+    let rewritten = Fixture::saying("lie");
+    let key = key();
     let since = |log: &Fixture| {
         Verification { kept: Some(&honest.note), ..verification(&key, Some(&log.note)) }
             .check(&log.store.view(), 0)

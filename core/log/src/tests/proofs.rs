@@ -4,7 +4,7 @@ use super::*;
 
 #[test]
 fn proofs_match_the_published_vectors() {
-    // Of github.com/transparency-dev/merkle.
+    // These are from github.com/transparency-dev/merkle.
     let entries = [
         "",
         "00",
@@ -15,16 +15,17 @@ fn proofs_match_the_published_vectors() {
         "5051525354555657",
         "606162636465666768696a6b6c6d6e6f",
     ];
-    let mut prover = Prover::over(|node| {
-        let mut subtree = Frontier::default();
-        for entry in entries.iter().skip((node.index << node.level) as usize).take(1 << node.level)
-        {
-            subtree.push(tree::leaf(&hex::decode(entry).unwrap()), |_, _| {});
+    let mut prover = Prover::over(|subtree| {
+        let first = (subtree.index << subtree.level) as usize;
+        let mut leaves = Frontier::default();
+        for entry in entries.iter().skip(first).take(1 << subtree.level) {
+            leaves.push(tree::leaf(&hex::decode(entry).unwrap()), |_, _| {});
         }
-        Ok(subtree.root())
+        Ok(leaves.root())
     });
-    let written =
-        |proof: Vec<Hash>| proof.iter().map(|it| BASE64_STANDARD.encode(it)).collect::<Vec<_>>();
+    let written = |proof: Vec<Hash>| {
+        proof.iter().map(|hash| BASE64_STANDARD.encode(hash)).collect::<Vec<_>>()
+    };
     let shared = [
         "yoVOoSjtBQtBs1/8G4e46yveRh6eO1WW7Oa51ZdaCuA=",
         "037kGJdt2VdTwcc4Yrk5j6Kiz5tP8P3+izDNlSCWFLc=",
@@ -43,11 +44,9 @@ fn proofs_match_the_published_vectors() {
 fn two_independent_verifiers_accept_every_proof() {
     let log = Fixture::new();
     let view = log.store.view();
-    let (mut prover, mut theirs) = (
-        Prover::new(&view),
-        ct_merkle::mem_backed_tree::MemoryBackedTree::<sha2::Sha256, Vec<u8>>::new(),
-    );
-    let root = |size| Frontier::at(size, |node| view.node(node)).unwrap().root();
+    let mut prover = Prover::new(&view);
+    let mut theirs = ct_merkle::mem_backed_tree::MemoryBackedTree::<sha2::Sha256, Vec<u8>>::new();
+    let root = |size| view.tree_at(size).unwrap().root();
     let for_go = |proof: &[Hash]| proof.iter().copied().map(tlog_tiles::Hash).collect::<Vec<_>>();
     let bytes = |seq| view.record(seq, &key()).unwrap().bytes().to_vec();
     let mut roots = Vec::new();
@@ -55,10 +54,10 @@ fn two_independent_verifiers_accept_every_proof() {
         theirs.push(bytes(size));
         roots.push(theirs.root());
         for old in 1..=size {
-            let (inclusion, consistency) =
-                (prover.inclusion(old - 1, size).unwrap(), prover.consistency(old, size).unwrap());
-            let (new_root, leaf) =
-                (tlog_tiles::Hash(root(size)), tlog_tiles::record_hash(&bytes(old)));
+            let inclusion = prover.inclusion(old - 1, size).unwrap();
+            let consistency = prover.consistency(old, size).unwrap();
+            let new_root = tlog_tiles::Hash(root(size));
+            let leaf = tlog_tiles::record_hash(&bytes(old));
             tlog_tiles::check_record(&for_go(&inclusion), size, new_root, old - 1, leaf).unwrap();
             tlog_tiles::check_tree(
                 &for_go(&consistency),
