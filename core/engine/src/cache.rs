@@ -9,7 +9,8 @@ use std::collections::hash_map::Entry;
 use foldhash::fast::RandomState;
 use quick_cache::UnitWeighter;
 use quick_cache::unsync::{Cache, DefaultLifecycle};
-use talon_domain::{Key, Row, Rows, to_cbor};
+use talon_domain::encoding::to_cbor;
+use talon_domain::state::{Key, Row, Rows};
 use talon_log::{RowWrite, Table};
 
 use crate::EngineError;

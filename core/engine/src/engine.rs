@@ -6,7 +6,11 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError, mpsc};
 use std::thread::{self, JoinHandle};
 use std::time::Duration;
 
-use talon_domain::{Command, Entry, Generation, Seq, Timestamp};
+use talon_domain::command::Command;
+use talon_domain::event::Entry;
+use talon_domain::ids::Seq;
+use talon_domain::policy::Generation;
+use talon_domain::time::Timestamp;
 use talon_log::{CheckpointSigner, Head, SigningKey, Stall, Store, StoreHealth};
 use tokio::sync::{Semaphore, broadcast, oneshot, watch};
 

@@ -5,7 +5,7 @@ use std::ops::ControlFlow;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 
-use talon_domain::{Entry, Event};
+use talon_domain::event::{Entry, Event};
 use talon_log::{LogError, Record, VerifierKey};
 
 use crate::EngineError;

@@ -1,6 +1,8 @@
 //! Faults of the engine, and the ways in which a command can fail to take effect.
 
-use talon_domain::{Refusal, Seq, UnreadableGeneration};
+use talon_domain::command::Refusal;
+use talon_domain::ids::Seq;
+use talon_domain::policy::UnreadableGeneration;
 use talon_log::LogError;
 
 /// Why the engine could not start, read or replay.

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use talon_domain::{Entry, STATE_VERSION};
+use talon_domain::event::Entry;
+use talon_domain::state::STATE_VERSION;
 use talon_log::Table;
 
 use crate::RowCache;
@@ -27,7 +28,7 @@ impl Fold for State {
     const VERSION: u32 = STATE_VERSION;
 
     fn apply(rows: &mut RowCache, entry: &Entry) {
-        talon_domain::apply(rows, entry);
+        talon_domain::state::apply(rows, entry);
     }
 }
 

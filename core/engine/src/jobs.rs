@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use talon_domain::{Command, Entry, Refusal};
+use talon_domain::command::{Command, Refusal};
+use talon_domain::event::Entry;
 use talon_log::SigningKey;
 use tokio::sync::oneshot;
 

@@ -4,9 +4,11 @@
 
 use std::sync::Arc;
 
-use talon_domain::{
-    Command, Entry, Event, Generation, Generations, Refusal, Timestamp, decide, to_cbor,
-};
+use talon_domain::command::{Command, Refusal, decide};
+use talon_domain::encoding::to_cbor;
+use talon_domain::event::{Entry, Event};
+use talon_domain::policy::{Generation, Generations};
+use talon_domain::time::Timestamp;
 use talon_log::{Appender, EVENT_BYTES_MAX, Head, SigningKey, Store, VerifierKey};
 use tokio::sync::{broadcast, watch};
 

@@ -1,7 +1,9 @@
 //! The folds of a running engine. Each stores a cursor with its rows, and goes on from there.
 
 use serde::{Deserialize, Serialize};
-use talon_domain::{Entry, Key, Row, Rows, Seq};
+use talon_domain::event::Entry;
+use talon_domain::ids::Seq;
+use talon_domain::state::{Key, Row, Rows};
 use talon_log::{DamageKind, Store, Table};
 
 use crate::fold::Tables;

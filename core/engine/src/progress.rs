@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use talon_domain::Seq;
+use talon_domain::ids::Seq;
 
 /// The `tracing` target of these messages, for a command that shows no others.
 pub const PROGRESS_TARGET: &str = "talon::progress";

@@ -2,7 +2,10 @@
 
 use std::ops::Range;
 
-use talon_domain::{Entry, Event, Generations, InForce, Key, Row, Seq};
+use talon_domain::event::{Entry, Event};
+use talon_domain::ids::Seq;
+use talon_domain::policy::Generations;
+use talon_domain::state::{InForce, Key, Row};
 use talon_log::{LogError, Record, SigningKey, Table, View};
 
 use crate::cache::decode;

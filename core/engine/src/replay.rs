@@ -3,7 +3,8 @@
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use talon_domain::{Entry, Generation, Generations};
+use talon_domain::event::Entry;
+use talon_domain::policy::{Generation, Generations};
 use talon_log::{DiskReserve, RowWrite, SigningKey, Store};
 
 use crate::fold::Tables;

@@ -1,7 +1,8 @@
 //! Adding records: stage a batch after the head, then commit it with one sync.
 
 use fjall::{OwnedWriteBatch, PersistMode, Slice};
-use talon_domain::{LogId, Mac, Seq, Timestamp};
+use talon_domain::ids::{LogId, Mac, Seq};
+use talon_domain::time::Timestamp;
 
 use crate::chain::check_may_follow;
 use crate::record::Header;

@@ -5,7 +5,7 @@
 
 use std::io::{self, Read, Write};
 
-use talon_domain::Seq;
+use talon_domain::ids::Seq;
 
 use crate::chain::ChainChecker;
 use crate::tree::Hash;

@@ -1,6 +1,6 @@
 //! What must hold from one record to the next, and between the records and their checkpoints.
 
-use talon_domain::{LogId, Seq};
+use talon_domain::ids::{LogId, Seq};
 
 use crate::note::origin_of;
 use crate::tree::{self, Hash, Subtree};

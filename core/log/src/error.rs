@@ -6,7 +6,7 @@ use std::{fmt, io};
 use rustix::io::Errno;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::Seq;
+use talon_domain::ids::Seq;
 
 /// Why a log could not be read or written. Each message is fit to show to an operator.
 #[derive(Debug, thiserror::Error)]

@@ -1,6 +1,6 @@
 //! The end of a log: all that is needed to append to it, or to sign it.
 
-use talon_domain::{LogId, Mac, Seq};
+use talon_domain::ids::{LogId, Mac, Seq};
 
 use crate::record::NO_MAC;
 use crate::tree::Frontier;

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use hmac::{Hmac, KeyInit, Mac as _};
 use sha2::Sha256;
-use talon_domain::{KeyId, Mac};
+use talon_domain::ids::{KeyId, Mac};
 
 /// One version of the chain's key.
 #[derive(Clone)]

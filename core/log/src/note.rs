@@ -6,7 +6,7 @@ use std::str::FromStr;
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
 use sha2::{Digest, Sha256};
-use talon_domain::LogId;
+use talon_domain::ids::LogId;
 
 /// The format's number for the algorithm.
 const ED25519: u8 = 1;

@@ -1,6 +1,7 @@
 //! One record: its bytes, and the MAC that chains it to the one before.
 
-use talon_domain::{KeyId, LogId, Mac, Seq, Timestamp};
+use talon_domain::ids::{KeyId, LogId, Mac, Seq};
+use talon_domain::time::Timestamp;
 
 use crate::{DamageKind, LogError, SigningKey};
 

@@ -4,7 +4,7 @@ use std::num::NonZero;
 use std::ops::Range;
 use std::thread;
 
-use talon_domain::Seq;
+use talon_domain::ids::Seq;
 
 use crate::chain::{AnnouncedKeys, ChainChecker};
 use crate::record::{Header, split_stored};

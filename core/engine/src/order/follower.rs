@@ -1,6 +1,7 @@
 //! Brings a node's copy of a shared log up to the database's head, checking each record.
 
-use talon_domain::{Event, LogId};
+use talon_domain::event::Event;
+use talon_domain::ids::LogId;
 use talon_log::{CheckpointSigner, Database, LogError, Record, SigningKey, Turn};
 use tokio::sync::watch;
 

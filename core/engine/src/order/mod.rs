@@ -8,7 +8,7 @@ mod shared;
 
 use std::time::Duration;
 
-use talon_domain::Timestamp;
+use talon_domain::time::Timestamp;
 use talon_log::CheckpointSigner;
 use tokio::sync::watch;
 

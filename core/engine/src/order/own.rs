@@ -2,7 +2,7 @@
 
 use std::time::{Duration, Instant};
 
-use talon_domain::Timestamp;
+use talon_domain::time::Timestamp;
 
 use super::{LogOrder, OrderSetup, Started};
 use crate::EngineError;

@@ -6,7 +6,8 @@
 
 use std::time::{Duration, Instant};
 
-use talon_domain::{Command, Mac, Seq};
+use talon_domain::command::Command;
+use talon_domain::ids::{Mac, Seq};
 use talon_log::{Head, LogError, Turn};
 use tokio::sync::{oneshot, watch};
 

@@ -5,7 +5,9 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, mpsc};
 use std::thread::{self, JoinHandle};
 
-use talon_domain::{Command, Event, Timestamp};
+use talon_domain::command::Command;
+use talon_domain::event::Event;
+use talon_domain::time::Timestamp;
 use tempfile::TempDir;
 use tokio::runtime::{Builder, Runtime};
 use tokio::sync::oneshot;

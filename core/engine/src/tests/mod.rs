@@ -8,7 +8,13 @@ use std::sync::mpsc;
 use std::task::{Context, Waker};
 
 use serde::{Deserialize, Serialize};
-use talon_domain::{Command, Entry, IdentityFailure, Key, LogId, Row, Rows, Timestamp, to_cbor};
+use talon_domain::command::Command;
+use talon_domain::denial::IdentityFailure;
+use talon_domain::encoding::to_cbor;
+use talon_domain::event::Entry;
+use talon_domain::ids::LogId;
+use talon_domain::state::{Key, Row, Rows};
+use talon_domain::time::Timestamp;
 use talon_log::{
     Appender, CheckpointSigner, Depth, Head, PrivateCopy, SigningKey, Store, Verification,
 };

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::atomic::Ordering;
 
-use talon_domain::Seq;
+use talon_domain::ids::Seq;
 
 use super::Database;
 use crate::LogError;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::vec;
 
-use talon_domain::Seq;
+use talon_domain::ids::Seq;
 use tokio_postgres::Row;
 
 use super::Database;

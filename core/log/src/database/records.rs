@@ -1,6 +1,7 @@
 //! Reads the shared log's head and its rows of records, without taking a turn.
 
-use talon_domain::{Mac, Seq, Timestamp};
+use talon_domain::ids::{Mac, Seq};
+use talon_domain::time::Timestamp;
 use tokio_postgres::{Error, Row};
 
 use super::Database;

@@ -3,7 +3,7 @@
 
 use std::sync::Arc;
 
-use talon_domain::Seq;
+use talon_domain::ids::Seq;
 use tokio_postgres::{Error, Row};
 
 use super::Database;

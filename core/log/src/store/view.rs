@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use fjall::{Readable, Slice};
-use talon_domain::{LogId, Mac, Seq};
+use talon_domain::ids::{LogId, Mac, Seq};
 
 use super::{Store, Table};
 use crate::record::{Header, NO_MAC, no_header, split_stored};

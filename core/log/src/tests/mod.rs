@@ -6,7 +6,9 @@ mod proofs;
 
 use base64::prelude::{BASE64_STANDARD, Engine};
 use ciborium::Value;
-use talon_domain::{LogId, Seq, Timestamp, to_cbor};
+use talon_domain::encoding::to_cbor;
+use talon_domain::ids::{LogId, Seq};
+use talon_domain::time::Timestamp;
 use tempfile::TempDir;
 
 use crate::tree::{self, Frontier};
