@@ -30,8 +30,8 @@ async fn an_edited_or_missing_row_stops_the_node_that_reads_it_and_wrong_keys_do
     }
     let seq = cluster.sql("SELECT seq - 1 FROM talon_head");
     cluster.sql(&format!("UPDATE talon_records SET stored = set_byte(stored, 90, get_byte(stored, 90) # 1) WHERE seq = {seq}"));
-    let (paused, message) =
-        (cluster.nodes[1].take_server(), format!("record {seq} in the database: changed"));
+    let paused = cluster.nodes[1].take_server();
+    let message = format!("record {seq} in the database: changed");
     paused.pause(false).unwrap();
     assert!(!paused.exited().await.unwrap().success());
     assert_says(cluster.nodes[1].site.read("serve.log").unwrap(), &message);
@@ -74,9 +74,10 @@ async fn a_database_that_was_rolled_back_stops_a_node_whose_copy_then_mends_it()
 
     let mut other = crate::rig::embedded_site("{}", "");
     other.write("data/keys/signing.key", node.site.read("data/keys/signing.key").unwrap()).unwrap();
-    let (own, another) = (node.site.postgres_url.clone(), Postgres::start("", &[]).unwrap());
-    (other.postgres_url, node.site.postgres_url) =
-        (Some(another.url.clone()), Some(another.url.clone()));
+    let own = node.site.postgres_url.clone();
+    let another = Postgres::start("", &[]).unwrap();
+    other.postgres_url = Some(another.url.clone());
+    node.site.postgres_url = Some(another.url.clone());
     other.run("secrets set key value").unwrap();
     assert_says(
         failure(&node.site, "log migrate --to embedded --from-this-copy"),

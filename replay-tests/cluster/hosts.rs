@@ -27,12 +27,12 @@ async fn host_that_drops_packets() -> (TcpListener, Vec<TcpStream>) {
 }
 
 /// Relays to the database until `hang` is cancelled. Then it keeps every connection, in silence.
-async fn host_that_will_hang(database: String, hang: CancellationToken) -> SocketAddr {
+async fn host_that_will_hang(database: SocketAddr, hang: CancellationToken) -> SocketAddr {
     let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
     let address = listener.local_addr().unwrap();
     tokio::spawn(async move {
         while let Ok((mut node, _)) = listener.accept().await {
-            let mut database = TcpStream::connect(&database).await.unwrap();
+            let mut database = TcpStream::connect(database).await.unwrap();
             let hang = hang.clone();
             tokio::spawn(async move {
                 tokio::select! {
@@ -46,10 +46,6 @@ async fn host_that_will_hang(database: String, hang: CancellationToken) -> Socke
     address
 }
 
-fn host_of(database: &Postgres) -> String {
-    database.url.split(['@', '/']).nth(3).unwrap().to_owned()
-}
-
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL; .ci/run runs it"]
 async fn a_command_gets_past_hosts_that_drop_packets_hang_or_only_read() {
@@ -60,8 +56,8 @@ async fn a_command_gets_past_hosts_that_drop_packets_hang_or_only_read() {
     let hosts = [
         dropping.local_addr().unwrap().to_string(),
         hanging.local_addr().unwrap().to_string(),
-        host_of(&replica),
-        host_of(&database),
+        replica.address().to_string(),
+        database.address().to_string(),
     ];
     let mut site = embedded_site("{}", "");
     site.postgres_url = Some(format!("postgres://talon@{}/postgres", hosts.join(",")));
@@ -75,9 +71,9 @@ async fn a_command_gets_past_hosts_that_drop_packets_hang_or_only_read() {
 async fn a_node_whose_first_host_goes_silent_moves_to_the_second() {
     let database = Postgres::start("", &[]).unwrap();
     let hang = CancellationToken::new();
-    let first = host_that_will_hang(host_of(&database), hang.clone()).await;
+    let first = host_that_will_hang(database.address(), hang.clone()).await;
     let mut site = embedded_site("{}", "");
-    site.postgres_url = Some(format!("postgres://talon@{first},{}/postgres", host_of(&database)));
+    site.postgres_url = Some(format!("postgres://talon@{first},{}/postgres", database.address()));
     let rig = Rig::on(site).await;
     assert_eq!(rig.send(&ask("hello")).await, ALLOWED);
 

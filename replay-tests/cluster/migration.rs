@@ -1,6 +1,6 @@
 //! Moving a log into PostgreSQL and back.
 
-use talon_standins::{Postgres, Site};
+use talon_standins::{Destination, Postgres, Site};
 
 use super::unshared_site;
 use crate::actions::{Desk, FINANCE, KEY};
@@ -10,18 +10,20 @@ use crate::rig::{Rig, ask, assert_says, failure};
 fn everything(site: &Site) -> (Vec<u8>, [String; 3]) {
     site.run("log export -o archive").unwrap();
     let views = ["log verify --json", "operations show op-1 --json", "replay session flow --json"]
-        .map(|it| site.run(it).unwrap());
+        .map(|words| site.run(words).unwrap());
     (std::fs::read(site.path("archive")).unwrap(), views)
 }
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL; .ci/run runs it"]
 async fn a_log_moves_in_and_out_unchanged_and_never_lives_in_two_places() {
-    let ((site, payments), database) =
-        (unshared_site(FINANCE).await, Postgres::start("", &[]).unwrap());
+    let payments = Destination::start().await.unwrap();
+    let site = unshared_site(&payments, FINANCE);
+    let database = Postgres::start("", &[]).unwrap();
     site.run(&format!("secrets set a-talon-key {KEY}")).unwrap();
     let mut desk = Desk { rig: Rig::on(site).await, payments };
-    let (lead, approval) = (desk.approver("lead", "finance"), desk.request("op-1").await);
+    let lead = desk.approver("lead", "finance");
+    let approval = desk.request("op-1").await;
     desk.site.run("keys rotate").unwrap();
     for _ in 0..1100 {
         desk.evaluate(&ask("hello")).await;
@@ -33,7 +35,8 @@ async fn a_log_moves_in_and_out_unchanged_and_never_lives_in_two_places() {
     assert_says(failure(&desk.site, "serve --port 0"), "talon log migrate --to postgres");
     desk.site.run("log migrate --to postgres").unwrap();
     assert_says(failure(&desk.site, "log migrate --to postgres"), "already");
-    let (other, mut third) = (desk.site.another_node().unwrap(), desk.site.another_node().unwrap());
+    let other = desk.site.another_node().unwrap();
+    let mut third = desk.site.another_node().unwrap();
     assert!(everything(&desk.site) == before && everything(&other) == before);
 
     let mut other = Desk { rig: Rig::on(other).await, payments: desk.payments.clone() };

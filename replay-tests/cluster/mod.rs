@@ -1,12 +1,14 @@
 //! Several nodes on one PostgreSQL. Each test starts a database of its own; .ci/run runs them.
 
 mod chaos;
+mod clocks;
 mod commits;
 mod damage;
 mod hosts;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod kills;
 mod migration;
+mod races;
 mod sharing;
 mod streams;
 
@@ -20,21 +22,30 @@ struct Cluster {
     database: Postgres,
 }
 
-/// The agent `a` with its refund, and no server yet.
-async fn unshared_site(approvals: &str) -> (Site, Destination) {
-    let payments = Destination::start().await.unwrap();
-    (embedded_site(REDACT, &catalog(&to(&payments), approvals)), payments)
+/// Makes a site with a log of its own and no server yet, whose agent `a` can refund through `payments`.
+fn unshared_site(payments: &Destination, approvals: &str) -> Site {
+    embedded_site(REDACT, &catalog(&to(payments), approvals))
 }
 
 impl Cluster {
-    async fn start(nodes: usize, approvals: &str, prepare: impl FnOnce(&Site)) -> Self {
-        let ((mut site, payments), database) =
-            (unshared_site(approvals).await, Postgres::start("", &[]).unwrap());
+    /// `prepare` can change the first node's site before it starts. The other nodes copy that site.
+    async fn start(nodes: usize, approvals: &str, prepare: impl FnOnce(&mut Site)) -> Self {
+        Self::on(Postgres::start("", &[]).unwrap(), nodes, approvals, prepare).await
+    }
+
+    async fn on(
+        database: Postgres,
+        nodes: usize,
+        approvals: &str,
+        prepare: impl FnOnce(&mut Site),
+    ) -> Self {
+        let payments = Destination::start().await.unwrap();
+        let mut site = unshared_site(&payments, approvals);
         site.postgres_url = Some(database.url.clone());
-        prepare(&site);
+        prepare(&mut site);
         site.run(&format!("secrets set a-talon-key {KEY}")).unwrap();
-        let mut cluster =
-            Self { nodes: vec![Desk { rig: Rig::on(site).await, payments }], database };
+        let first = Desk { rig: Rig::on(site).await, payments };
+        let mut cluster = Self { nodes: vec![first], database };
         for _ in 1..nodes {
             cluster.add_node().await;
         }

@@ -22,14 +22,18 @@ async fn a_write_on_one_node_is_in_the_next_read_on_another() {
     let [one, two, three] = &cluster.nodes[..] else { unreachable!() };
     assert_eq!(one.admin_key(), three.admin_key());
 
-    let (lead, approval) = (one.approver("lead", "finance"), two.request("op-1").await);
+    let lead = one.approver("lead", "finance");
+    let approval = two.request("op-1").await;
     assert_eq!(three.decide(&lead, &approval, "approve").await, "200 authorized");
     let claims = (0..60).map(|at| {
         answer(cluster.nodes[at % 3].rest("POST /v1/action-operations/op-1/attempts", KEY))
     });
     let claims = claims.collect::<JoinSet<_>>().join_all().await;
     assert_eq!(
-        (claims.iter().filter(|it| said(it) == "200 succeeded").count(), one.payments.count()),
+        (
+            claims.iter().filter(|claim| said(claim) == "200 succeeded").count(),
+            one.payments.count()
+        ),
         (1, 1)
     );
     assert_eq!(one.payments.received()[0].body, r#"{"eur":40,"order":"A-1"}"#);
@@ -40,10 +44,8 @@ async fn a_write_on_one_node_is_in_the_next_read_on_another() {
         [ALLOWED, ALLOWED, "rate_limited"]
     );
 
-    let (asked, token) = (
-        ask("hello").header("x-talon-session-id", "split").evaluation(),
-        one.site.gateway.token("a"),
-    );
+    let asked = ask("hello").header("x-talon-session-id", "split").evaluation();
+    let token = one.site.gateway.token("a");
     one.supervisor.evaluate(asked.clone(), Some(&token)).await.unwrap();
     let mut stage = two
         .supervisor
@@ -87,7 +89,7 @@ async fn nodes_whose_files_differ_keep_the_last_generation_logged() {
     let generations = |cluster: &Cluster| {
         rig::evidence(&cluster.nodes[0].site, "")
             .iter()
-            .filter(|it| it["invocation_type"] == "config_reload")
+            .filter(|record| record["invocation_type"] == "config_reload")
             .count()
     };
     assert_eq!(generations(&cluster), 1, "the nodes' paths differ, and their policy does not");
@@ -116,8 +118,8 @@ async fn nodes_whose_files_differ_keep_the_last_generation_logged() {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL; .ci/run runs it"]
 async fn timers_webhooks_and_runs_outlive_their_node_and_no_one_gives_up_on_a_live_attempt() {
-    let (receiver, provider) =
-        (Destination::start().await.unwrap(), Provider::start().await.unwrap());
+    let receiver = Destination::start().await.unwrap();
+    let provider = Provider::start().await.unwrap();
     let mut cluster = Cluster::start(2, FINANCE, |site| {
         site.edit_config(
             "gateway:\n",
@@ -158,7 +160,7 @@ async fn timers_webhooks_and_runs_outlive_their_node_and_no_one_gives_up_on_a_li
     );
     eventually(async || two.admin("GET /v1/webhooks").await[0]["backlog"] == 0).await;
     let told: std::collections::BTreeSet<_> =
-        receiver.received().iter().map(|it| it.header("webhook-id").to_owned()).collect();
+        receiver.received().iter().map(|webhook| webhook.header("webhook-id").to_owned()).collect();
     assert_eq!(told.len(), 4);
     one.resume();
     assert_eq!(said(&one.agent("GET op-1").await), "200 executing");
@@ -183,7 +185,8 @@ async fn with_the_database_away_nodes_deny_and_then_recover_with_what_they_owe()
     let provider = Provider::start().await.unwrap();
     let cluster =
         Cluster::start(1, "", |site| site.proxy_to("openai", provider.address, "").unwrap()).await;
-    let (node, events) = (&cluster.nodes[0], provider.will_stream());
+    let node = &cluster.nodes[0];
+    let events = provider.will_stream();
     let (_, path, body) = talon_standins::Dialect::Chat.request("hello", true);
     let open =
         node.rest(&format!("POST /v1/proxy/openai{path}"), KEY).json(&body).send().await.unwrap();
@@ -200,10 +203,10 @@ async fn with_the_database_away_nodes_deny_and_then_recover_with_what_they_owe()
         "talon_ready 0",
     );
     assert_says(failure(&node.site, "session list"), "the database is not available");
-    talon_standins::Dialect::Chat
-        .events(&Turn::default(), true)
-        .into_iter()
-        .for_each(|it| events.send(it).unwrap());
+    for event in talon_standins::Dialect::Chat.events(&Turn::default(), true) {
+        events.send(event).unwrap();
+    }
+    // How the stream ends is another test's subject. This one only waits for that.
     open.text().await.ok();
 
     cluster.database.resume().unwrap();

@@ -3,10 +3,12 @@
 use std::sync::{Arc, LazyLock};
 
 use talon_config::Sources;
-use talon_domain::{Digest, Generation};
+use talon_domain::ids::Digest;
+use talon_domain::policy::Generation;
 
 use crate::rig::empty_site;
 
+/// Loads a generation with the agents `a` and `b`. `approvals` are the keys of `a`'s approvals.
 fn edition(baseline: &str, approvals: &str) -> Arc<Generation> {
     let site = empty_site();
     let config = format!(
@@ -29,6 +31,7 @@ fn edition(baseline: &str, approvals: &str) -> Arc<Generation> {
     Arc::new(Generation::new(config.policy, Digest([1; 16]), Digest([2; 16])))
 }
 
+/// They differ in their budgets, their rules of approval and what they forbid.
 pub(super) static EDITIONS: LazyLock<[Arc<Generation>; 4]> = LazyLock::new(|| {
     let rule = |approvers| {
         format!(

@@ -1,16 +1,41 @@
 //! Everything around the engine: callers, reviewers and operators, who ask at random, and the
 //! destinations, which count their effects. Whoever reports an outcome tells the truth or does not know.
+//!
+//! Each seed's run follows from the order in which random numbers are drawn here.
 
 use std::collections::BTreeMap;
 use std::str::FromStr;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use talon_domain::*;
+use talon_domain::access::{Actor, Credential, Role, Secret};
+use talon_domain::action::{
+    AttemptStatus, Change, Checked, Establish, ExecutionProfile, OperationEvent, OperationStatus,
+    Outcome, PLAN_ACTION, Step,
+};
+use talon_domain::call::{
+    AgentRoute, Body, Call, Channel, Claims, Delegation, Ending, Hooks, Method, Proxying,
+    ReplyFacts, SessionSource,
+};
+use talon_domain::command::Command;
+use talon_domain::content::Content;
+use talon_domain::denial::{Denial, ExternalDenial, IdentityFailure};
+use talon_domain::event::{Entry, Event, Rejection, ToolCallRefused};
+use talon_domain::ids::{
+    CredentialId, Digest, InputDigest, OperationRef, Owner, RunId, Seq, SessionId, Subject,
+    TenantId, Token,
+};
+use talon_domain::money::Usage;
+use talon_domain::policy::Generation;
+use talon_domain::route::Route;
+use talon_domain::run::{Run, RunChange, RunStatus, RunStep, StartRun};
+use talon_domain::state::Rows;
+use talon_domain::time::Timestamp;
 use talon_engine::Engine;
 
 use super::policies::EDITIONS;
 
+/// An attempt whose outcome has not been reported yet.
 struct Dispatched {
     reference: OperationRef,
     attempt: u32,
@@ -27,8 +52,9 @@ pub(super) struct World {
     open_calls: Vec<Seq>,
     operations: Vec<OperationRef>,
     dispatched: Vec<Dispatched>,
+    /// How often each operation's destination has acted.
     effects: BTreeMap<OperationRef, u32>,
-    run: Option<RunId>,
+    latest_run: Option<RunId>,
 }
 
 fn name<T: FromStr<Err: std::fmt::Debug>>(text: impl ToString) -> T {
@@ -39,8 +65,8 @@ fn owner(agent: &str) -> Owner {
     Owner { tenant: TenantId::default(), agent: name(agent) }
 }
 
-/// Also the fingerprint of the agent's key.
-fn secret(agent: &str) -> Secret {
+/// The vault's entry for an agent's key.
+fn key_of(agent: &str) -> Secret {
     let id = Digest([agent.as_bytes()[0]; 16]);
     Secret {
         name: name(format!("{agent}-talon-key")),
@@ -51,17 +77,14 @@ fn secret(agent: &str) -> Secret {
     }
 }
 
+/// Approvers 0 to 2 are in the group that the policies ask for, and approver 3 is not.
 fn approver(number: u8) -> Credential {
-    let role = Role::Approver {
-        tenant: TenantId::default(),
-        groups: vec![name(if number < 3 { "finance" } else { "sales" })],
-    };
-    let (id, fingerprint) = (CredentialId([number; 8]), Digest([number; 16]));
+    let group = if number < 3 { "finance" } else { "sales" };
     Credential {
-        id,
+        id: CredentialId([number; 8]),
         name: name(format!("approver-{number}")),
-        role,
-        fingerprint,
+        role: Role::Approver { tenant: TenantId::default(), groups: vec![name(group)] },
+        fingerprint: Digest([number; 16]),
         issued_at: Timestamp::default(),
         revoked_at: None,
     }
@@ -69,21 +92,20 @@ fn approver(number: u8) -> Credential {
 
 impl World {
     pub(super) fn new(seed: u64) -> Self {
-        let (reached, open_calls, operations, dispatched, effects) = Default::default();
         Self {
             random: Rng::with_seed(seed),
-            reached,
+            reached: BTreeMap::new(),
             generation: EDITIONS[0].clone(),
             batches: 0,
-            open_calls,
-            operations,
-            dispatched,
-            effects,
-            run: None,
+            open_calls: Vec::new(),
+            operations: Vec::new(),
+            dispatched: Vec::new(),
+            effects: BTreeMap::new(),
+            latest_run: None,
         }
     }
 
-    fn note(&mut self, what: &'static str) {
+    pub(super) fn note(&mut self, what: &'static str) {
         *self.reached.entry(what).or_default() += 1;
     }
 
@@ -95,6 +117,7 @@ impl World {
         Digest(self.random.u128(..).to_be_bytes())
     }
 
+    /// The clock mostly moves a few seconds on. Sometimes it jumps by up to a day, either way.
     pub(super) fn clock_step_micros(&mut self) -> i64 {
         let seconds = match self.random.u8(..100) {
             0 => -90_000..0,
@@ -106,82 +129,91 @@ impl World {
         self.random.i64(seconds) * 1_000_000 + 1
     }
 
-    /// What Talon saw of its own attempts goes with it.
+    /// A process that dies takes with it what it saw of its own attempts.
     pub(super) fn lose_the_process(&mut self) {
         self.note("crash");
-        self.dispatched.retain(|it| it.profile == ExecutionProfile::ExternallyExecuted);
+        self.dispatched.retain(|attempt| attempt.profile == ExecutionProfile::ExternallyExecuted);
     }
 
-    /// Takes each entry that is answered.
+    /// Takes each entry that is answered. Callers act only on calls, runs and operations.
     pub(super) fn observe(&mut self, entry: &Entry) {
         match &entry.event {
-            Event::CallDecided(it) => {
-                self.note(it.verdict.denials.first().map_or("an allowed call", Denial::code));
-                self.open_calls.extend(it.verdict.reserved_at.map(|_| entry.seq));
-            }
-            Event::CallSettled(_) => self.note("a settlement"),
-            Event::Run(it) => {
-                self.note("a run's step");
-                self.run = Some(it.task.id);
-            }
-            Event::Operation(it) => {
-                let reference = it.intent.reference;
-                self.note(it.change.name());
-                self.operations.extend((it.ordinal == 1).then_some(reference));
-                if let Change::AttemptClaimed { attempt, profile, .. } = it.change {
-                    if attempt > 1 {
-                        self.note("a second attempt");
-                    }
-                    let (has_acted, effects) =
-                        (self.random.bool(), self.effects.entry(reference).or_default());
-                    *effects += u32::from(has_acted);
-                    assert!(*effects <= 1, "{reference} has had two effects");
-                    self.dispatched.push(Dispatched { reference, attempt, profile, has_acted });
+            Event::CallDecided(call) => {
+                self.note(call.verdict.denials.first().map_or("an allowed call", Denial::code));
+                if call.verdict.reserved_at.is_some() {
+                    self.open_calls.push(entry.seq);
                 }
             }
+            Event::CallSettled(_) => self.note("a settlement"),
+            Event::Run(step) => {
+                self.note("a run's step");
+                self.latest_run = Some(step.task.id);
+            }
+            Event::Operation(step) => self.observe_operation(step),
             _ => {}
         }
     }
 
+    fn observe_operation(&mut self, step: &OperationEvent) {
+        let reference = step.intent.reference;
+        self.note(step.change.name());
+        if step.ordinal == 1 {
+            self.operations.push(reference);
+        }
+        let Change::AttemptClaimed { attempt, profile, .. } = step.change else { return };
+        if attempt > 1 {
+            self.note("a second attempt");
+        }
+        let has_acted = self.random.bool();
+        let effects = self.effects.entry(reference).or_default();
+        *effects += u32::from(has_acted);
+        assert!(*effects <= 1, "{reference} has had two effects");
+        self.dispatched.push(Dispatched { reference, attempt, profile, has_acted });
+    }
+
+    /// Makes up the next batch, from what `engine` knows of the policy and of the latest run.
     pub(super) async fn commands(&mut self, engine: &Engine) -> Vec<Command> {
         self.batches += 1;
-        let Some(generation) = engine.generation() else {
-            let (people, keys) = (
-                (0..4).map(approver).map(Command::IssueCredential),
-                ["a", "b"].map(secret).map(Command::SetSecret),
-            );
-            return [Command::Activate(self.any(&*EDITIONS))]
-                .into_iter()
-                .chain(people)
-                .chain(keys)
-                .collect();
-        };
+        let Some(generation) = engine.generation() else { return self.installation() };
         self.generation = generation;
-        let key = self.run.map(Run::key);
-        let run = engine.peek(move |state| state.get(&key?)).await.unwrap();
-        let mut commands = Vec::from_iter(self.random.bool().then(|| self.of_a_run(run)));
+        let run_key = self.latest_run.map(Run::key);
+        let run = engine.peek(move |state| state.get(&run_key?)).await.unwrap();
+        let mut commands = Vec::new();
+        if self.random.bool() {
+            commands.push(self.run_command(run));
+        }
         for _ in 0..self.random.usize(1..8) {
-            commands.push(match self.random.u8(..100) {
-                0..25 => {
-                    let claims = self.claims();
-                    let agent = self.any(&["a", "a", "b", "job"]);
-                    self.call(agent, claims)
-                }
-                25..40 if !self.open_calls.is_empty() => self.settlement(),
-                40..52 => {
-                    let (agent, claims, id) = (
-                        self.any(&["a", "b"]),
-                        self.claims(),
-                        self.batches / 3 + self.random.usize(..2),
-                    );
-                    let action = self.any(&["refund", "ship"]);
-                    self.establish(agent, (&format!("op-{id}"), action), claims)
-                }
-                52..94 if !self.operations.is_empty() => self.step(),
-                _ => self.of_an_operator(),
-            });
+            commands.push(self.any_command());
         }
         commands
+    }
+
+    fn installation(&mut self) -> Vec<Command> {
+        let mut commands = vec![Command::Activate(self.any(&*EDITIONS))];
+        commands.extend((0..4).map(approver).map(Command::IssueCredential));
+        commands.extend(["a", "b"].map(key_of).map(Command::SetSecret));
+        commands
+    }
+
+    fn any_command(&mut self) -> Command {
+        match self.random.u8(..100) {
+            0..25 => {
+                let claims = self.claims();
+                let caller = self.any(&["a", "a", "b", "job"]);
+                self.call(caller, claims)
+            }
+            25..40 if !self.open_calls.is_empty() => self.settlement(),
+            40..52 => {
+                let agent = self.any(&["a", "b"]);
+                let claims = self.claims();
+                // Ids come up several times, so that some operations are repeats or conflicts.
+                let id = self.batches / 3 + self.random.usize(..2);
+                let action = self.any(&["refund", "ship"]);
+                self.establish(agent, &format!("op-{id}"), action, claims)
+            }
+            52..94 if !self.operations.is_empty() => self.operation_step(),
+            _ => self.operator_command(),
+        }
     }
 
     fn session(&mut self) -> Token {
@@ -189,24 +221,20 @@ impl World {
     }
 
     fn claims(&mut self) -> Claims {
-        Claims {
-            session: Some((self.session(), SessionSource::ClientAsserted))
-                .filter(|_| self.random.u8(..4) > 0),
-            ..Claims::default()
-        }
+        let session = self.session();
+        let names_a_session = self.random.u8(..4) > 0;
+        let session = names_a_session.then_some((session, SessionSource::ClientAsserted));
+        Claims { session, ..Claims::default() }
     }
 
     fn delegation(&mut self, sandbox: &str) -> Delegation {
-        let (hooks, request) = (
-            Hooks { responses: self.random.bool(), websockets: false },
-            Some(name(self.random.u16(..))),
-        );
+        let hooks = Hooks { responses: self.random.bool(), websockets: false };
         Delegation {
             issuer: "".into(),
             audience: "".into(),
             sandbox: name(sandbox),
             registration: None,
-            request,
+            request: Some(name(self.random.u16(..))),
             limit_bytes: 9,
             wrong_phase: false,
             hooks,
@@ -226,41 +254,35 @@ impl World {
             output_cap: Some(self.random.u64(1..400)),
             ..Content::default()
         };
-        let (host, body) =
-            (Some(name("api.openai.com")), Body::Read { digest: self.digest(), content });
         let call = Call {
             channel,
-            host,
+            host: Some(name("api.openai.com")),
             method: Method::Post,
             route: Some(Route::ChatCompletions),
             claims,
             body_bytes: 1,
-            body,
+            body: Body::Read { digest: self.digest(), content },
             rewrite: None,
         };
         let agent = if caller == "job" { self.any(&[Some("a"), None]) } else { Some(caller) };
         Command::DecideCall {
             generation: self.generation.id(),
             agent: agent.map(name),
-            key: Some(secret(caller).fingerprint),
+            key: Some(key_of(caller).fingerprint),
             call: call.into(),
         }
     }
 
-    /// Some are settled twice.
     fn settlement(&mut self) -> Command {
-        let at = self.random.usize(..self.open_calls.len());
-        let call = if self.random.u8(..5) == 0 {
-            self.open_calls[at]
-        } else {
-            self.open_calls.swap_remove(at)
-        };
+        let index = self.random.usize(..self.open_calls.len());
+        let call = self.open_calls[index];
+        let will_be_settled_again = self.random.u8(..5) == 0;
+        if !will_be_settled_again {
+            self.open_calls.swap_remove(index);
+        }
         let usage = self.random.bool().then_some(Usage { output: 1, ..Usage::default() });
-        let reply = ReplyFacts {
-            usage,
-            status: self.any(&[Some(200), Some(503), None]),
-            ..ReplyFacts::ended(self.any(Ending::ALL))
-        };
+        let status = self.any(&[Some(200), Some(503), None]);
+        let reply = ReplyFacts { usage, status, ..ReplyFacts::ended(self.any(Ending::ALL)) };
         Command::Settle { call, reply: reply.into() }
     }
 
@@ -268,34 +290,35 @@ impl World {
         Checked { generation: self.generation.id(), results: Some([].into()), sandbox: None }
     }
 
-    fn establish(&mut self, agent: &str, (id, action): (&str, &str), claims: Claims) -> Command {
-        let digest = InputDigest([action.as_bytes()[0]; 32]);
-        Command::Establish(
-            Establish {
-                owner: owner(agent),
-                id: name(id),
-                action: name(action),
-                digest,
-                claims,
-                checked: self.checked(),
-            }
-            .into(),
-        )
+    fn establish(&self, agent: &str, id: &str, action: &str, claims: Claims) -> Command {
+        let establish = Establish {
+            owner: owner(agent),
+            id: name(id),
+            action: name(action),
+            digest: InputDigest([action.as_bytes()[0]; 32]),
+            claims,
+            checked: self.checked(),
+        };
+        Command::Establish(establish.into())
     }
 
-    fn step(&mut self) -> Command {
+    /// Recent operations are chosen more often, since most old ones have ended.
+    fn any_operation(&mut self) -> OperationRef {
         let recent = self.operations.len().min(self.any(&[3, 3, 8, usize::MAX]));
-        let (reference, approver) = (
-            self.operations[self.operations.len() - 1 - self.random.usize(..recent)],
-            approver(self.random.u8(..4)).id,
-        );
+        let age = self.random.usize(..recent);
+        self.operations[self.operations.len() - 1 - age]
+    }
+
+    fn operation_step(&mut self) -> Command {
+        let reference = self.any_operation();
+        let approver = approver(self.random.u8(..4)).id;
         let step = match self.random.u8(..100) {
             0..25 if !self.dispatched.is_empty() => return self.outcome(),
             0..55 => Step::Claim(self.checked()),
             55..80 => Step::Decide { approver, approves: self.random.u8(..10) > 0, reason: None },
             80..94 => Step::Reconcile {
                 approver,
-                succeeded: self.effects.get(&reference) > Some(&0),
+                succeeded: self.effects.get(&reference).is_some_and(|effects| *effects > 0),
                 reason: self.digest(),
             },
             _ => self.any(&[Step::Lapse, Step::Lapse, Step::Cancel, Step::Erased]),
@@ -304,76 +327,77 @@ impl World {
     }
 
     fn outcome(&mut self) -> Command {
+        let index = self.random.usize(..self.dispatched.len());
         let Dispatched { reference, attempt, profile, has_acted } =
-            self.dispatched.swap_remove(self.random.usize(..self.dispatched.len()));
-        let status = self.any(&[
-            if has_acted { AttemptStatus::Succeeded } else { AttemptStatus::Failed },
-            AttemptStatus::Unknown,
-        ]);
-        Command::Operate(
-            reference,
-            match profile {
-                ExecutionProfile::TalonForwarded => Step::Observe {
-                    attempt,
-                    outcome: Outcome { status, ..Outcome::unknown("seen") },
-                },
-                _ => Step::Report { attempt, status },
-            },
-        )
+            self.dispatched.swap_remove(index);
+        let truth = if has_acted { AttemptStatus::Succeeded } else { AttemptStatus::Failed };
+        let status = self.any(&[truth, AttemptStatus::Unknown]);
+        let step = if profile == ExecutionProfile::TalonForwarded {
+            Step::Observe { attempt, outcome: Outcome { status, ..Outcome::unknown("seen") } }
+        } else {
+            Step::Report { attempt, status }
+        };
+        Command::Operate(reference, step)
     }
 
-    /// As a driver does, it leaves a run alone while that waits.
-    fn of_a_run(&mut self, run: Option<Run>) -> Command {
+    fn run_command(&mut self, latest: Option<Run>) -> Command {
         let checkpoint = self.digest();
-        let Some(run) = run.filter(|it| !it.status.is_final()) else {
-            let (id, owner) =
-                (RunId(std::array::from_fn(|at| checkpoint.0[at])), owner(self.any(&["a", "b"])));
-            return Command::StartRun(
-                StartRun {
-                    id,
-                    owner,
-                    provider: name("openai"),
-                    model: name("m"),
-                    by: Actor::Agent,
-                    checkpoint,
-                }
-                .into(),
-            );
+        match latest {
+            Some(run) if !run.status.is_final() => self.run_step(&run, checkpoint),
+            _ => self.start_run(checkpoint),
+        }
+    }
+
+    fn start_run(&mut self, checkpoint: Digest) -> Command {
+        let start = StartRun {
+            id: RunId(std::array::from_fn(|at| checkpoint.0[at])),
+            owner: owner(self.any(&["a", "b"])),
+            provider: name("openai"),
+            model: name("m"),
+            by: Actor::Agent,
+            checkpoint,
         };
-        let (id, agent) = (run.task.id, run.task.owner.agent.as_str());
+        Command::StartRun(start.into())
+    }
+
+    /// As a driver does, this leaves a run alone while the run waits for an approval.
+    fn run_step(&mut self, run: &Run, checkpoint: Digest) -> Command {
+        let id = run.task.id;
+        let agent = run.task.owner.agent.as_str();
         let advance = |change, status| {
             Command::Run(id, RunStep::Advance { after: run.checkpoint, change, status })
         };
-        match (self.random.u8(..20), &run.awaited) {
-            (0, _) => Command::Run(id, self.any(&[RunStep::Cancel, RunStep::Erased])),
-            (_, Some(it)) if it.status.is_open() => Command::Run(id, RunStep::Lapse),
-            (_, Some(it)) if it.status == OperationStatus::Authorized && self.random.bool() => {
-                Command::Operate(it.reference, Step::Claim(self.checked()))
+        let luck = self.random.u8(..20);
+        if luck == 0 {
+            return Command::Run(id, self.any(&[RunStep::Cancel, RunStep::Erased]));
+        }
+        if let Some(awaited) = &run.awaited {
+            if awaited.status.is_open() {
+                return Command::Run(id, RunStep::Lapse);
             }
-            (_, Some(_)) => {
-                advance(RunChange::Answered { checkpoint, refusal: None }, RunStatus::Running)
+            if awaited.status == OperationStatus::Authorized && self.random.bool() {
+                return Command::Operate(awaited.reference, Step::Claim(self.checked()));
             }
-            (1, _) => advance(
-                RunChange::Ended { code: "completed".into(), checkpoint: None },
-                RunStatus::Completed,
-            ),
-            (2..8, _) => self.call(agent, Claims::of_run(id)),
-            (8..13, _) => {
-                advance(RunChange::Replied { checkpoint, refusal: None }, RunStatus::Running)
+            return advance(RunChange::Answered { checkpoint, refusal: None }, RunStatus::Running);
+        }
+        match luck {
+            1 => {
+                let ended = RunChange::Ended { code: "completed".into(), checkpoint: None };
+                advance(ended, RunStatus::Completed)
             }
+            2..8 => self.call(agent, Claims::of_run(id)),
+            8..13 => advance(RunChange::Replied { checkpoint, refusal: None }, RunStatus::Running),
             _ => {
                 let action = self.any(&["refund", PLAN_ACTION]);
-                self.establish(
-                    agent,
-                    (&format!("{id}.{}", self.batches), action),
-                    Claims::of_run(id),
-                )
+                let operation = format!("{id}.{}", self.batches);
+                self.establish(agent, &operation, action, Claims::of_run(id))
             }
         }
     }
 
-    fn of_an_operator(&mut self) -> Command {
-        let (agent, subject) = (self.any(&["a", "b"]), Subject::of_sandbox(&name("job")));
+    fn operator_command(&mut self) -> Command {
+        let agent = self.any(&["a", "b"]);
+        let subject = Subject::of_sandbox(&name("job"));
         match self.random.u8(..20) {
             0..4 => Command::Activate(self.any(&*EDITIONS)),
             4..9 => Command::Switch { agent: name(agent), enabled: self.random.u8(..8) > 0 },
@@ -395,27 +419,24 @@ impl World {
                 delegation: self.delegation("job"),
                 route: Some(self.any(AgentRoute::ALL)),
             },
-            17 => {
-                let (id, receipt, sandbox, occurred_at) = (
-                    Digest([self.random.u8(..3); 16]),
-                    InputDigest([0; 32]),
-                    name(agent),
-                    Timestamp::default(),
-                );
-                Command::Import(vec![ExternalDenial {
-                    id,
-                    receipt,
-                    runtime: None,
-                    sandbox,
-                    occurred_at,
-                    host: None,
-                    port: None,
-                    process: None,
-                    rule: None,
-                }])
-            }
-            18 => Command::DeleteSecret(secret("b").name),
-            _ => Command::SetSecret(secret("b")),
+            17 => Command::Import(vec![self.external_denial(agent)]),
+            18 => Command::DeleteSecret(key_of("b").name),
+            _ => Command::SetSecret(key_of("b")),
+        }
+    }
+
+    /// There are only three ids, so that most imports are repeats.
+    fn external_denial(&mut self, sandbox: &str) -> ExternalDenial {
+        ExternalDenial {
+            id: Digest([self.random.u8(..3); 16]),
+            receipt: InputDigest([0; 32]),
+            runtime: None,
+            sandbox: name(sandbox),
+            occurred_at: Timestamp::default(),
+            host: None,
+            port: None,
+            process: None,
+            rule: None,
         }
     }
 }

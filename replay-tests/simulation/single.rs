@@ -1,0 +1,54 @@
+//! The simulation on one node with a log of its own. A seed always gives the same run.
+
+use talon_domain::command::Command;
+use talon_domain::time::Timestamp;
+use talon_engine::{Committed, Engine};
+
+use super::node::SimulatedNode;
+use super::world::World;
+use super::{Deployment, run_seeds};
+
+/// Seeds that never reach one of these are too tame to prove much.
+const HARD_CASES: [&str; 8] = [
+    "crash",
+    "budget_exceeded",
+    "a second attempt",
+    "operation_reconciled",
+    "approval_expired",
+    "approval_invalidated",
+    "a settlement",
+    "a run's step",
+];
+
+struct SingleNode(SimulatedNode);
+
+impl Deployment for SingleNode {
+    fn set_clock(&mut self, now: Timestamp) {
+        self.0.set_clock(now);
+    }
+
+    fn any_engine(&self, _: &mut World) -> &Engine {
+        self.0.engine()
+    }
+
+    async fn submit(&mut self, commands: Vec<Command>, _: &mut World) -> Committed {
+        self.0.queue(commands).entries().await
+    }
+
+    async fn submit_and_crash(&mut self, commands: Vec<Command>, world: &mut World) -> Committed {
+        let safe = self.0.safe_point().await;
+        let _never_answered = self.0.queue(commands).entries().await;
+        self.0.crash(safe, &mut world.random);
+        self.0.start();
+        Committed::new()
+    }
+
+    fn all_engines(&mut self) -> Vec<&Engine> {
+        vec![self.0.engine()]
+    }
+}
+
+#[test]
+fn no_run_loses_doubles_or_overspends_anything_and_each_replays_to_its_live_views() {
+    run_seeds(0..8, &HARD_CASES, |_seed| SingleNode(SimulatedNode::with_own_log()));
+}
