@@ -1,4 +1,7 @@
 //! The families of providers. Providers of one family speak the same API.
+//!
+//! The log and the configuration need only their names. All else about a family is in its module,
+//! in `talon_inspect::providers`.
 
 use crate::choices::choices;
 

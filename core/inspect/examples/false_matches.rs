@@ -25,21 +25,20 @@ struct Tally {
 }
 
 fn main() -> Result<(), Box<dyn Error>> {
-    let (flags, directories): (Vec<_>, Vec<_>) = env::args().skip(1).partition(|it| it == "--show");
+    let shows_lines = env::args().any(|argument| argument == "--show");
+    let directories: Vec<_> = env::args().skip(1).filter(|argument| argument != "--show").collect();
     if directories.is_empty() {
         return Err("usage: false_matches [--show] DIRECTORY...".into());
     }
     let detectors = Detectors::default();
     let mut by_rule = BTreeMap::<String, Tally>::new();
-    let (mut files, mut bytes) = (0, 0);
+    let mut files = 0;
+    let mut bytes = 0;
     for entry in directories.iter().flat_map(WalkDir::new) {
         let path = entry?.into_path();
-        let is_source =
-            path.extension().is_some_and(|it| EXTENSIONS.iter().any(|known| it == *known));
-        let Some(text) = is_source.then(|| fs::read_to_string(&path).ok()).flatten() else {
-            continue;
-        };
-        (files, bytes) = (files + 1, bytes + text.len());
+        let Some(text) = read_source(&path) else { continue };
+        files += 1;
+        bytes += text.len();
         let body =
             serde_json::to_vec(&json!({ "messages": [{ "role": "tool", "content": text }] }))?;
         let request = Request {
@@ -56,7 +55,7 @@ fn main() -> Result<(), Box<dyn Error>> {
             let tally = by_rule.entry(finding.rule.to_string()).or_default();
             tally.matches += u64::from(finding.count);
             tally.files += 1;
-            if !flags.is_empty()
+            if shows_lines
                 && let Some(redacted) =
                     inspection.rewrite(|other| other == finding, Default::default())
             {
@@ -64,17 +63,27 @@ fn main() -> Result<(), Box<dyn Error>> {
             }
         }
     }
+    print_table(files, bytes, &by_rule);
+    Ok(())
+}
+
+/// `None` for a file that is not source code, or cannot be read as text.
+fn read_source(path: &Path) -> Option<String> {
+    let extension = path.extension()?.to_str()?;
+    if EXTENSIONS.contains(&extension) { fs::read_to_string(path).ok() } else { None }
+}
+
+fn print_table(files: usize, bytes: usize, by_rule: &BTreeMap<String, Tally>) {
     let megabytes = bytes as f64 / 1e6;
     println!(
         "{files} files, {megabytes:.1} MB\n{:16} {:>8} {:>8} {:>6}",
         "rule", "matches", "per MB", "files"
     );
-    for (rule, Tally { matches, files }) in &by_rule {
+    for (rule, Tally { matches, files }) in by_rule {
         println!("{rule:16} {matches:8} {:8.3} {files:6}", *matches as f64 / megabytes);
     }
     let total: u64 = by_rule.values().map(|tally| tally.matches).sum();
     println!("{:16} {total:8} {:8.3}", "all", total as f64 / megabytes);
-    Ok(())
 }
 
 fn show(rule: &str, path: &Path, text: &str, redacted: &Value) {

@@ -95,6 +95,32 @@ impl<'d> Meaning<'d> {
         Self { is_error, is_last: is_error, ..Self::default() }
     }
 
+    /// Whether the lane is whole after this event.
+    pub(crate) fn ends(&self, lane: &LaneId) -> bool {
+        self.is_last || self.closes.contains(&lane.scope)
+    }
+
+    /// The scope of each piece that is not empty.
+    pub(crate) fn continued_scopes(&self) -> impl Iterator<Item = u64> {
+        let spoken = self.pieces.iter().filter(|piece| !piece.value.text().is_empty());
+        spoken.map(|piece| piece.lane.scope)
+    }
+
+    /// Whether the text of the piece at `index` goes no further: its lane ends with it, or its scope
+    /// goes on in another lane.
+    pub(crate) fn is_last_of_its_lane(&self, index: usize) -> bool {
+        let piece = &self.pieces[index];
+        let later = &self.pieces[index + 1..];
+        if later.iter().any(|other| other.lane == piece.lane) {
+            return false;
+        }
+        // Some providers send each piece of reasoning twice, under two names.
+        let is_new = |text: &str| !text.is_empty() && text != piece.value.text();
+        let moves_on =
+            |other: &Piece<'_>| other.lane.scope == piece.lane.scope && is_new(other.value.text());
+        self.ends(&piece.lane) || later.iter().any(moves_on)
+    }
+
     /// Adds a piece, if the value is there and is a string.
     pub(crate) fn add(&mut self, lane: LaneId, holds: Holds<'d>, value: Option<Value<'d>>) {
         if let Some(value) = value

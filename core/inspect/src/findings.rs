@@ -21,15 +21,16 @@ impl Step {
 
 /// A piece of text that can be replaced.
 pub(crate) struct Hit {
-    /// In the body, once the walk has left every string that holds it.
+    /// Where it lies in the body, once the walk has left every string that holds it.
     pub(crate) span: Range<usize>,
     /// How many strings the walk has left.
     pub(crate) levels: u8,
-    pub(crate) what: What,
+    pub(crate) kind: HitKind,
     pub(crate) form: Form,
 }
 
-pub(crate) enum What {
+/// Why a piece of text would be replaced.
+pub(crate) enum HitKind {
     /// A match, with an index into the findings.
     Finding(usize),
     /// A pseudonym, with the value that it stands for.
@@ -37,12 +38,13 @@ pub(crate) enum What {
 }
 
 impl Hit {
-    pub(crate) fn new(span: Range<usize>, what: What) -> Self {
-        Self { span, levels: 0, what, form: Form::Plain }
+    pub(crate) fn new(span: Range<usize>, kind: HitKind) -> Self {
+        Self { span, levels: 0, kind, form: Form::Plain }
     }
 
+    /// The index of its finding, unless it is a pseudonym.
     pub(crate) fn finding(&self) -> Option<usize> {
-        if let What::Finding(index) = self.what { Some(index) } else { None }
+        if let HitKind::Finding(index) = self.kind { Some(index) } else { None }
     }
 
     /// What the span, which may be longer than this hit's own, says once it is decoded.
@@ -79,6 +81,7 @@ fn written(steps: &[Step]) -> String {
     let mut path = String::new();
     for step in steps {
         let whole = path.len();
+        // Writing to a `String` cannot fail.
         let _ = match step {
             Step::Field(name) if path.is_empty() => write!(path, "{name}"),
             Step::Field(name) => write!(path, ".{name}"),

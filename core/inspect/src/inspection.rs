@@ -4,6 +4,7 @@ use std::fmt;
 
 use talon_domain::{BodyFault, Content, Finding, Route, ToolName};
 
+use crate::compression::is_compressed;
 use crate::detect::Detectors;
 use crate::findings::Hit;
 use crate::json::{Document, Duplicates, Kind};
@@ -11,11 +12,13 @@ use crate::tools::Tools;
 use crate::walk::Walk;
 use crate::{Pseudonyms, Setting, providers, splice};
 
+/// A request to a provider, with all of its body.
 pub struct Request<'a> {
     pub route: Route,
     pub body: &'a [u8],
-    /// As it was sent, without the `?`.
+    /// The query as it was sent, without the `?`.
     pub query: &'a str,
+    /// Any `content-encoding` but `identity` makes the body unreadable.
     pub content_encoding: Option<&'a str>,
     /// The model that the path or the connection names. It outranks the body's.
     pub model: Option<&'a str>,
@@ -27,8 +30,11 @@ pub struct Request<'a> {
 /// What a rewrite does besides redacting.
 #[derive(Default)]
 pub struct Changes<'a> {
+    /// The tools to take out.
     pub remove: &'a [ToolName],
+    /// The fields to set.
     pub set: &'a [Setting],
+    /// With this, redaction writes pseudonyms, and they are kept here for the reply.
     pub pseudonyms: Option<&'a mut Pseudonyms>,
 }
 
@@ -40,9 +46,6 @@ pub struct Inspection<'a> {
     hits: Vec<Hit>,
     tools: Tools,
 }
-
-const GZIP_MAGIC: &[u8] = &[0x1F, 0x8B];
-const ZSTD_MAGIC: &[u8] = &[0x28, 0xB5, 0x2F, 0xFD];
 
 /// Reads a request. The caller bounds the size of the body, and so the time and memory spent.
 pub fn inspect<'a>(
@@ -101,14 +104,8 @@ fn read<'a>(detectors: &Detectors, request: &Request<'a>) -> Result<Inspection<'
 /// Reads text of no provider's format, such as a tool's reply. JSON still parses once rewritten.
 pub fn inspect_text<'a>(detectors: &Detectors, text: &'a str) -> Result<Inspection<'a>, BodyFault> {
     let mut walk = Walk::new(detectors, text.as_bytes());
-    walk.held_text(text, "")?;
+    walk.scan_text_or_json(text, "")?;
     Ok(Inspection::of(walk, text.as_bytes(), None))
-}
-
-pub(crate) fn is_compressed(body: &[u8], content_encoding: Option<&str>) -> bool {
-    let mut codings = content_encoding.unwrap_or_default().split(',').map(str::trim);
-    codings.any(|coding| !coding.is_empty() && !coding.eq_ignore_ascii_case("identity"))
-        || [GZIP_MAGIC, ZSTD_MAGIC].iter().any(|magic| body.starts_with(magic))
 }
 
 fn parse(body: &[u8]) -> Result<Document<'_>, BodyFault> {
@@ -123,10 +120,12 @@ impl<'a> Inspection<'a> {
         Self { content: walk.content, source, document, hits: walk.hits, tools: walk.tools }
     }
 
+    /// The facts that policy judges. They hold none of the request's text.
     pub fn content(&self) -> &Content {
         &self.content
     }
 
+    /// Keeps the facts, and lets go of the body.
     pub fn into_content(self) -> Content {
         self.content
     }
@@ -138,23 +137,24 @@ impl<'a> Inspection<'a> {
         redact: impl Fn(&Finding) -> bool,
         mut changes: Changes<'_>,
     ) -> Option<Vec<u8>> {
-        if let Some((pseudonyms, document)) =
-            changes.pseudonyms.as_mut().zip(self.document.as_ref())
+        if let Some(pseudonyms) = &mut changes.pseudonyms
+            && let Some(document) = &self.document
         {
             pseudonyms.is_answered_in_json = providers::asks_for_json(document.root());
         }
-        let found = (self.source, &self.hits[..], &self.content.findings[..]);
-        let mut edits = splice::replacements(found, redact, changes.pseudonyms);
+        let findings = &self.content.findings;
+        let mut edits =
+            splice::replacements(self.source, &self.hits, findings, redact, changes.pseudonyms);
         if let Some(document) = &self.document {
             edits.extend(self.tools.removal(document, changes.remove));
-            edits.extend(changes.set.iter().filter_map(|it| it.edit(document.root())));
+            edits.extend(changes.set.iter().filter_map(|setting| setting.edit(document.root())));
         }
         splice::apply(self.source, edits)
     }
 
-    /// Whether the request lacks a setting.
+    /// Whether applying the setting would change the request.
     pub fn lacks(&self, setting: Setting) -> bool {
-        self.document.as_ref().is_some_and(|it| setting.edit(it.root()).is_some())
+        self.document.as_ref().is_some_and(|document| setting.edit(document.root()).is_some())
     }
 }
 

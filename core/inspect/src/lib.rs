@@ -7,6 +7,7 @@
 //! The crate does no I/O and reads no clock, and it never re-serialises a body.
 
 mod compat;
+mod compression;
 mod detect;
 mod event;
 mod findings;

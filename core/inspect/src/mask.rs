@@ -4,6 +4,7 @@
 //! a model repeat guesses, and so learn the secret one character at a time.
 
 use std::borrow::Cow;
+use std::ops::Range;
 
 const REPLACEMENT: &str = "[CREDENTIAL]";
 /// JSON inside a JSON string doubles the backslash of an escape, and may do so more than once.
@@ -16,15 +17,17 @@ pub struct SecretMask<'a> {
 }
 
 impl<'a> SecretMask<'a> {
+    /// An empty secret matches nothing.
     pub fn new(secret: &'a str) -> Self {
         Self { secret: secret.as_bytes() }
     }
 
-    /// The bytes need not be text.
+    /// Replaces each spelling of the secret with `[CREDENTIAL]`. The bytes need not be text, and are
+    /// borrowed if they hold none.
     pub fn apply<'b>(&self, bytes: &'b [u8]) -> Cow<'b, [u8]> {
         let mut masked = Vec::new();
         let mut copied = 0;
-        while let Some((start, end)) = self.find(bytes, copied) {
+        while let Some(Range { start, end }) = self.find(bytes, copied) {
             masked.extend_from_slice(&bytes[copied..start]);
             masked.extend_from_slice(REPLACEMENT.as_bytes());
             copied = end;
@@ -36,6 +39,7 @@ impl<'a> SecretMask<'a> {
         masked.into()
     }
 
+    /// Like [`apply`](Self::apply), for text.
     pub fn apply_to_text<'b>(&self, text: &'b str) -> Cow<'b, str> {
         match self.apply(text.as_bytes()) {
             Cow::Borrowed(_) => text.into(),
@@ -43,22 +47,21 @@ impl<'a> SecretMask<'a> {
         }
     }
 
-    /// For a text that comes in pieces. If this piece completes a secret that began in an earlier one,
+    /// Masks a text that comes in pieces. If this piece completes a secret that began in an earlier one,
     /// gives the piece without its part of that secret. `tail` is the end of the earlier pieces, and
     /// is brought up to date.
     pub(crate) fn apply_to_piece(&self, tail: &mut Vec<u8>, piece: &str) -> Option<String> {
         let earlier = tail.len();
         tail.extend_from_slice(piece.as_bytes());
-        let found = self.find(tail, 0).filter(|(start, _)| *start < earlier);
+        let found = self.find(tail, 0).filter(|found| found.start < earlier);
         let kept_from = tail.len().saturating_sub(self.secret.len());
-        tail.drain(..found.map_or(kept_from, |(_, end)| end.max(kept_from)));
-        let (_, end) = found?;
-        let rest = piece.get(end.checked_sub(earlier)?..)?;
+        tail.drain(..found.as_ref().map_or(kept_from, |found| found.end.max(kept_from)));
+        let rest = piece.get(found?.end.checked_sub(earlier)?..)?;
         Some([REPLACEMENT, rest].concat())
     }
 
-    /// The start and the end of the first match from `from` on.
-    fn find(&self, bytes: &[u8], from: usize) -> Option<(usize, usize)> {
+    /// The first match from `from` on.
+    fn find(&self, bytes: &[u8], from: usize) -> Option<Range<usize>> {
         let first = *self.secret.first()?;
         memchr::memchr3_iter(first, b'\\', b'%', &bytes[from..]).find_map(|offset| {
             let start = from + offset;
@@ -66,7 +69,7 @@ impl<'a> SecretMask<'a> {
             for wanted in self.secret {
                 end += length_of(*wanted, &bytes[end..])?;
             }
-            Some((start, end))
+            Some(start..end)
         })
     }
 }

@@ -5,17 +5,21 @@ use talon_domain::ModelName;
 use crate::json::{Document, Duplicates, Kind, Value};
 use crate::splice::{self, Edit};
 
+/// A change to one field of a request. A route's module says which, if any, it gets.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Setting {
+    /// Sets `stream_options.include_usage`, so that a stream reports its tokens.
     IncludeUsage,
+    /// Sets `store` to true.
     Store,
+    /// Sets `store` to true, unless the request has a value for it.
     StoreIfAbsent,
 }
 
 impl Setting {
     /// `None` if the request says so already.
     pub(crate) fn edit(self, root: Value<'_>) -> Option<Edit> {
-        let options = root.get("stream_options").filter(|it| it.kind() == Kind::Object);
+        let options = root.get("stream_options").filter(|options| options.kind() == Kind::Object);
         match (self, options) {
             (Self::IncludeUsage, Some(options)) => set(options, "include_usage", "true"),
             (Self::IncludeUsage, None) => set(root, "stream_options", r#"{"include_usage":true}"#),
@@ -29,13 +33,16 @@ fn set(object: Value<'_>, name: &str, json: &str) -> Option<Edit> {
     if let Some((_, value)) = object.members().find(|(key, _)| key.text() == name) {
         return (value.source() != json).then(|| Edit { span: value.span(), text: json.into() });
     }
-    let (end, comma) = (object.span().end - 1, object.children().next().map_or("", |_| ","));
+    let end = object.span().end - 1;
+    let comma = if object.children().next().is_some() { "," } else { "" };
     Some(Edit { span: end..end, text: format!("{comma}\"{name}\":{json}") })
 }
 
 /// The request with another `model`. `None` if it names none, or that one.
 pub fn with_model(body: &[u8], model: &ModelName) -> Option<Vec<u8>> {
     let document = Document::parse(str::from_utf8(body).ok()?, 0, Duplicates::Refused).ok()?;
-    let root = Some(document.root()).filter(|root| root.get("model").is_some())?;
-    splice::apply(body, Vec::from_iter(set(root, "model", &format!("\"{model}\""))))
+    let root = document.root();
+    root.get("model")?;
+    let edit = set(root, "model", &format!("\"{model}\""))?;
+    splice::apply(body, vec![edit])
 }

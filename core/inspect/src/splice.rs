@@ -6,60 +6,90 @@ use std::ops::Range;
 use talon_domain::Finding;
 
 use crate::Pseudonyms;
-use crate::findings::{Form, Hit, What};
+use crate::findings::{Form, Hit, HitKind};
 use crate::json::escaped;
 use crate::pseudonyms::Original;
 
+/// Text that takes the place of a span of the body.
 pub(crate) struct Edit {
     pub(crate) span: Range<usize>,
     pub(crate) text: String,
 }
 
-/// Redacts the chosen findings and restores pseudonyms. Matches that overlap become one
-/// placeholder, named for the most sensitive and then the longest.
+/// A match that is to be replaced.
+#[derive(Clone, Copy)]
+struct Redaction<'a> {
+    hit: &'a Hit,
+    finding: &'a Finding,
+}
+
+impl Redaction<'_> {
+    /// Of matches that overlap, the most sensitive and then the longest names the placeholder.
+    fn outranks(&self, other: &Self) -> bool {
+        (self.finding.tier, self.hit.span.len()) > (other.finding.tier, other.hit.span.len())
+    }
+
+    /// The text that replaces `span`, which takes in any matches that overlap this one.
+    fn placeholder(
+        &self,
+        body: &[u8],
+        span: &Range<usize>,
+        pseudonyms: Option<&mut Pseudonyms>,
+    ) -> String {
+        let entity = self.finding.entity.as_str().to_ascii_uppercase();
+        let is_number = self.hit.form == Form::Quoted;
+        let text = match (pseudonyms, self.hit.form) {
+            (Some(pseudonyms), _) => {
+                pseudonyms.issue(&entity, Original { value: self.hit.value(body, span), is_number })
+            }
+            (None, Form::Numbered(number)) => format!("[{entity}_{number}]"),
+            (None, Form::Plain | Form::Quoted) => format!("[{entity}]"),
+        };
+        if is_number { escaped(&format!("\"{text}\""), self.hit.levels) } else { text }
+    }
+}
+
+/// The edits that redact the chosen findings and restore pseudonyms. Matches that overlap become
+/// one placeholder.
 pub(crate) fn replacements(
-    (body, hits, findings): (&[u8], &[Hit], &[Finding]),
+    body: &[u8],
+    hits: &[Hit],
+    findings: &[Finding],
     redact: impl Fn(&Finding) -> bool,
     mut pseudonyms: Option<&mut Pseudonyms>,
 ) -> Vec<Edit> {
-    let chosen: Vec<bool> = findings.iter().map(redact).collect();
-    let (mut edits, mut matches) = (Vec::new(), Vec::new());
+    let is_chosen: Vec<bool> = findings.iter().map(redact).collect();
+    let mut edits = Vec::new();
+    let mut redactions = Vec::new();
     for hit in hits {
-        match &hit.what {
-            What::Finding(at) => matches.extend(chosen[*at].then_some((hit, &findings[*at]))),
-            What::Original(value) => {
+        match &hit.kind {
+            HitKind::Finding(index) if is_chosen[*index] => {
+                redactions.push(Redaction { hit, finding: &findings[*index] });
+            }
+            HitKind::Finding(_) => {}
+            HitKind::Original(value) => {
                 edits.push(Edit { span: hit.span.clone(), text: escaped(value, hit.levels) });
             }
         }
     }
-    matches.sort_by_key(|(hit, _)| hit.span.start);
-    let rank = |(hit, finding): (&Hit, &Finding)| (finding.tier, hit.span.len());
-    let mut matches = matches.into_iter().peekable();
-    while let Some(mut leader) = matches.next() {
-        let mut span = leader.0.span.clone();
-        while let Some(next) = matches.next_if(|(hit, _)| hit.span.start < span.end) {
-            span.end = span.end.max(next.0.span.end);
-            if rank(next) > rank(leader) {
+    redactions.sort_by_key(|redaction| redaction.hit.span.start);
+    let mut redactions = redactions.into_iter().peekable();
+    while let Some(mut leader) = redactions.next() {
+        let mut span = leader.hit.span.clone();
+        while let Some(next) = redactions.next_if(|next| next.hit.span.start < span.end) {
+            span.end = span.end.max(next.hit.span.end);
+            if next.outranks(&leader) {
                 leader = next;
             }
         }
-        let (hit, entity) = (leader.0, leader.1.entity.as_str().to_ascii_uppercase());
-        let mut text = match (pseudonyms.as_deref_mut(), hit.form) {
-            (Some(pseudonyms), form) => pseudonyms.issue(
-                &entity,
-                Original { value: hit.value(body, &span), is_number: form == Form::Quoted },
-            ),
-            (None, Form::Numbered(number)) => format!("[{entity}_{number}]"),
-            (None, Form::Plain | Form::Quoted) => format!("[{entity}]"),
-        };
-        if hit.form == Form::Quoted {
-            text = escaped(&format!("\"{text}\""), hit.levels);
-        }
+        let text = leader.placeholder(body, &span, pseudonyms.as_deref_mut());
         edits.push(Edit { span, text });
     }
     edits
 }
 
+/// The edited body, or `None` if there are no edits.
+///
 /// Edits are disjoint or nested, and an edit inside another is dropped.
 pub(crate) fn apply(body: &[u8], mut edits: Vec<Edit>) -> Option<Vec<u8>> {
     if edits.is_empty() {

@@ -9,18 +9,20 @@ use crate::providers::{self, DependentFields};
 use crate::role::ToolUse;
 use crate::splice::Edit;
 
+/// A place in a body that names a tool.
 pub(crate) struct Mention {
     pub(crate) name: ToolName,
-    pub(crate) node: ValueId,
+    pub(crate) value_id: ValueId,
     pub(crate) tool_use: ToolUse,
-    /// Inside signed content, which is never edited.
+    /// The place is inside signed content, which is never edited.
     pub(crate) signed: bool,
 }
 
+/// What a walk has learnt about a body's tools.
 #[derive(Default)]
 pub(crate) struct Tools {
     pub(crate) mentions: Vec<Mention>,
-    /// In ascending order.
+    /// The lists that stay when their last tool is removed, in ascending order.
     pub(crate) may_be_empty: Vec<ValueId>,
 }
 
@@ -33,9 +35,9 @@ impl Tools {
         let declared = offered().filter(|mention| mention.tool_use == ToolUse::Declared);
         content.tools = distinct(declared.chain(offered()));
         let has_no_choice = content.tools.len() == 1 && providers::requires_tool_call(root);
-        content.fixed_tools = distinct(
-            offered().filter(|it| has_no_choice || it.signed || it.tool_use == ToolUse::Forced),
-        );
+        content.fixed_tools = distinct(offered().filter(|mention| {
+            has_no_choice || mention.signed || mention.tool_use == ToolUse::Forced
+        }));
         let names = content.tools.iter().chain(&content.fixed_tools);
         let bytes: usize = names.map(|name| name.as_str().len()).sum();
         if content.tools.len() > Content::TOOLS_MAX || bytes > Content::TOOL_NAME_BYTES_MAX {
@@ -44,6 +46,7 @@ impl Tools {
         Ok(())
     }
 
+    /// The edits that take these tools out, with whatever cannot stay without them.
     pub(crate) fn removal(&self, document: &Document<'_>, names: &[ToolName]) -> Vec<Edit> {
         if names.is_empty() {
             return Vec::new();
@@ -56,18 +59,14 @@ impl Tools {
             removed: BTreeSet::new(),
             elements_left: BTreeMap::new(),
         };
-        for mention in self.mentions.iter().filter(|it| !it.signed && names.contains(&it.name)) {
-            removal.remove_entry(mention.node);
+        for mention in &self.mentions {
+            if !mention.signed && names.contains(&mention.name) {
+                removal.remove_entry(mention.value_id);
+            }
         }
-        let root = document.root();
         let mut edits = Vec::from_iter(removal.close_emptied_choice());
         for DependentFields { declaring, dependent } in providers::fields_that_need_tools() {
-            let lists: Vec<_> = declaring.iter().filter_map(|name| root.get(name)).collect();
-            let declared = self.mentions.iter().filter(|mention| {
-                mention.tool_use == ToolUse::Declared
-                    && lists.iter().any(|it| it.holds(mention.node))
-            });
-            if declared.map(|mention| removal.is_gone(mention.node)).min() == Some(true) {
+            if removal.takes_every_tool_of(declaring, &self.mentions) {
                 removal.remove_fields(dependent);
             }
         }
@@ -86,6 +85,7 @@ fn distinct<'m>(mentions: impl Iterator<Item = &'m Mention>) -> Vec<ToolName> {
     names.take(Content::TOOLS_MAX + 1).cloned().collect()
 }
 
+/// Works out what goes with the tools that are taken out. The root's id is 0.
 struct Removal<'r> {
     document: &'r Document<'r>,
     may_be_empty: &'r [ValueId],
@@ -96,14 +96,14 @@ struct Removal<'r> {
 }
 
 impl Removal<'_> {
-    /// Removes the nearest array element or top-level field that holds the node.
-    fn remove_entry(&mut self, mut node: ValueId) {
+    /// Removes the nearest array element or top-level field that holds the value.
+    fn remove_entry(&mut self, mut value_id: ValueId) {
         let is_array = |id| self.document.value(id).kind() == Kind::Array;
-        while self.parents[node] != 0 && !is_array(self.parents[node]) {
-            node = self.parents[node];
+        while self.parents[value_id] != 0 && !is_array(self.parents[value_id]) {
+            value_id = self.parents[value_id];
         }
-        let list = self.parents[node];
-        if !self.removed.insert(node) || list == 0 {
+        let list = self.parents[value_id];
+        if !self.removed.insert(value_id) || list == 0 {
             return;
         }
         let elements = || self.document.value(list).children().count();
@@ -115,16 +115,28 @@ impl Removal<'_> {
         }
     }
 
+    /// Whether these top-level fields declared some tools, and none of them is left.
+    fn takes_every_tool_of(&self, fields: &[&str], mentions: &[Mention]) -> bool {
+        let root = self.document.root();
+        let lists: Vec<_> = fields.iter().filter_map(|name| root.get(name)).collect();
+        let is_declared_there = |mention: &&Mention| {
+            mention.tool_use == ToolUse::Declared
+                && lists.iter().any(|list| list.holds(mention.value_id))
+        };
+        let mut declared = mentions.iter().filter(is_declared_there).peekable();
+        declared.peek().is_some() && declared.all(|mention| self.is_gone(mention.value_id))
+    }
+
     fn remove_fields(&mut self, names: &[&str]) {
         let named = self.document.root().members().filter(|(key, _)| names.contains(&key.text()));
         self.removed.extend(named.map(|(_, value)| value.id));
     }
 
-    fn is_gone(&self, mut node: ValueId) -> bool {
-        while node != 0 && !self.removed.contains(&node) {
-            node = self.parents[node];
+    fn is_gone(&self, mut value_id: ValueId) -> bool {
+        while value_id != 0 && !self.removed.contains(&value_id) {
+            value_id = self.parents[value_id];
         }
-        node != 0
+        value_id != 0
     }
 
     /// Dropping an emptied list of allowed tools would allow the tools that it left out.

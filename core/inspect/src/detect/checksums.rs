@@ -1,7 +1,7 @@
 //! The check digits of identifiers. Each function takes a value as it is written and the values of
 //! its digits, in a shape that `identifiers` has already matched.
 
-use super::identifiers::Proof;
+use super::proof::Proof;
 
 fn weighted(digits: &[u8], weights: &[u32]) -> u32 {
     digits.iter().zip(weights).map(|(&digit, weight)| u32::from(digit) * weight).sum()
@@ -12,7 +12,8 @@ fn number(digits: &[u8]) -> u64 {
 }
 
 fn luhn(digits: &[u8]) -> bool {
-    let doubled = digits.iter().rev().zip([1, 2].into_iter().cycle()).map(|(it, by)| it * by);
+    let doubled =
+        digits.iter().rev().zip([1, 2].into_iter().cycle()).map(|(digit, weight)| digit * weight);
     doubled.map(|value| u32::from(value / 10 + value % 10)).sum::<u32>() % 10 == 0
 }
 
@@ -56,7 +57,8 @@ pub(super) fn iban(written: &str, _: &[u8]) -> Proof {
     let Some((head, account)) = written.split_at_checked(4) else { return Proof::None };
     let length = written.bytes().filter(u8::is_ascii_alphanumeric).count();
     let fits = IBAN_LENGTHS.iter().any(|(expected, countries)| {
-        *expected == length && countries.split(' ').any(|it| it.eq_ignore_ascii_case(&head[..2]))
+        *expected == length
+            && countries.split(' ').any(|country| country.eq_ignore_ascii_case(&head[..2]))
     });
     Proof::alone(fits && mod_97(account.chars().chain(head.chars())))
 }
@@ -90,9 +92,12 @@ pub(super) fn us_ssn(written: &str, digits: &[u8]) -> Proof {
 }
 
 pub(super) fn de_ssn(written: &str, digits: &[u8]) -> Proof {
-    let letter = written.bytes().find(u8::is_ascii_uppercase).map_or(0, |it| it - b'A' + 1);
+    let letter = written.bytes().find(u8::is_ascii_uppercase).map_or(0, |letter| letter - b'A' + 1);
     let values = [&digits[..8], &[letter / 10, letter % 10], &digits[8..10]].concat();
-    let products = values.iter().zip([2, 1, 2, 5, 7, 1, 2, 1, 2, 1, 2, 1]).map(|(it, by)| it * by);
+    let products = values
+        .iter()
+        .zip([2, 1, 2, 5, 7, 1, 2, 1, 2, 1, 2, 1])
+        .map(|(digit, weight)| digit * weight);
     let sum: u32 = products.map(|product| u32::from(product / 10 + product % 10)).sum();
     let is_birthday = is_date(number(&digits[4..6]), number(&digits[2..4]));
     Proof::alone_if(is_birthday && sum % 10 == u32::from(digits[10]))
@@ -149,7 +154,8 @@ pub(super) fn es_id(written: &str, digits: &[u8]) -> Proof {
 }
 
 pub(super) fn be_national(written: &str, digits: &[u8]) -> Proof {
-    let (body, key) = (number(&digits[..9]), number(&digits[9..]));
+    let body = number(&digits[..9]);
+    let key = number(&digits[9..]);
     // For those born from 2000 on, a 2 goes in front.
     let holds = [body, 2_000_000_000 + body].iter().any(|body| 97 - body % 97 == key);
     Proof::valid(holds, written.contains('.') && written.contains('-'))
@@ -175,7 +181,8 @@ pub(super) fn dk_cpr(_: &str, digits: &[u8]) -> Proof {
 
 pub(super) fn ie_pps(written: &str, digits: &[u8]) -> Proof {
     let letters = &written.as_bytes()[7..];
-    let second = letters.get(1).filter(|&&it| it != b'W').map_or(0, |it| it - b'A' + 1);
+    let second =
+        letters.get(1).filter(|&&letter| letter != b'W').map_or(0, |letter| letter - b'A' + 1);
     let sum = weighted(digits, &[8, 7, 6, 5, 4, 3, 2]) + 9 * u32::from(second);
     Proof::with_context(letters[0] == b"WABCDEFGHIJKLMNOPQRSTUV"[(sum % 23) as usize])
 }

@@ -48,10 +48,15 @@ impl<'t> Text<'t> {
 
     /// Whether the span is an integer in code: negated, multiplied, or a line of an indented array.
     pub(super) fn is_operand(self, span: &Range<usize>) -> bool {
-        let (before, after) = (&self.bytes()[..span.start], &self.bytes()[span.end..]);
-        let is_element = matches!(before, [.., b' ', b' ' | b'\t'] | [.., b'\n' | b'\t', b'\t'])
-            && (matches!(before.trim_ascii_end(), [.., b'0'..=b'9', b','])
-                || matches!(after, [b',', b'\n', next @ ..] if next.trim_ascii_start().first().is_some_and(u8::is_ascii_digit)));
+        let before = &self.bytes()[..span.start];
+        let after = &self.bytes()[span.end..];
+        let is_indented = matches!(before, [.., b' ', b' ' | b'\t'] | [.., b'\n' | b'\t', b'\t']);
+        let follows_a_number = || matches!(before.trim_ascii_end(), [.., b'0'..=b'9', b',']);
+        let precedes_a_number = || {
+            let next_line = after.strip_prefix(b",\n").unwrap_or_default();
+            next_line.trim_ascii_start().first().is_some_and(u8::is_ascii_digit)
+        };
+        let is_element = is_indented && (follows_a_number() || precedes_a_number());
         let is_computed = matches!(before, [.., b' ' | b'(' | b'=', b'-'])
             || matches!(after, [b'*', b'a'..=b'z' | b'0'..=b'9', ..]);
         (is_element || is_computed) && self.bytes()[span.clone()].iter().all(u8::is_ascii_digit)
@@ -60,7 +65,8 @@ impl<'t> Text<'t> {
     /// Whether the span's groups go on to either side, as in a table or a hex dump.
     pub(super) fn is_inside_row(self, span: &Range<usize>) -> bool {
         let mut groups = self.text[span.clone()].split(' ');
-        let (Some(first), Some(last)) = (groups.next(), groups.next_back()) else { return false };
+        let Some(first) = groups.next() else { return false };
+        let Some(last) = groups.next_back() else { return false };
         let is_like = |group: &str, other: &mut dyn Iterator<Item = &u8>| {
             let is_spaced = other.next() == Some(&b' ');
             let word = other.take_while(|byte| byte.is_ascii_alphanumeric()).take(group.len() + 1);
@@ -99,6 +105,7 @@ impl Words {
         Self::new(words.split(',').map(str::trim), REACH_BYTES).expect("built-in words compile")
     }
 
+    /// Whether one of the words is on either side of the span, or ends the JSON key.
     pub(super) fn are_near(&self, text: Text<'_>, span: &Range<usize>) -> bool {
         let key = text.key.as_bytes();
         // A word ends only with the bytes after it.
@@ -123,7 +130,8 @@ impl Words {
             _ => true,
         };
         self.any.find_iter(&bytes[window.start..window.end.min(bytes.len())]).any(|word| {
-            let (start, end) = (window.start + word.start(), window.start + word.end());
+            let start = window.start + word.start();
+            let end = window.start + word.end();
             let is_plural = bytes.get(end) == Some(&b's') && splits_words(end + 1);
             splits_words(start) && (splits_words(end) || is_plural)
         })

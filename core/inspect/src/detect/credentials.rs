@@ -1,15 +1,18 @@
 //! Keys and tokens, which their issuers mark with a prefix so that they can be found.
 
+use std::ops::Range;
 use std::sync::{LazyLock, OnceLock};
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 use regex::bytes::Regex;
 
-use super::BuiltIn::{self, *};
 use super::context::Text;
-use super::{Match, pattern};
+use super::pattern::pattern;
+use super::rules::BuiltIn::{self, *};
+use super::rules::Match;
 
-/// Prefixes, separated by spaces, and the pattern that begins at one. If the pattern has a group,
+/// Each kind's rule, its prefixes separated by spaces, and the pattern that begins at a prefix.
+/// If the pattern has a group,
 /// that is the secret.
 const KINDS: &[(BuiltIn, &str, &str)] = &[
     (ProviderKey, "sk-", r"sk-(?:(?:ant|proj|svcacct|admin|or)-[\w-]{16,}|[A-Za-z\d]{20,})"),
@@ -43,9 +46,14 @@ struct Prefixes {
 }
 
 static PREFIXES: LazyLock<Prefixes> = LazyLock::new(|| {
-    let all =
-        KINDS.iter().enumerate().flat_map(|(at, kind)| kind.1.split(' ').map(move |it| (it, at)));
-    let (prefixes, kinds): (Vec<_>, _) = all.unzip();
+    let mut prefixes = Vec::new();
+    let mut kinds = Vec::new();
+    for (kind, (_, listed, _)) in KINDS.iter().enumerate() {
+        for prefix in listed.split(' ') {
+            prefixes.push(prefix);
+            kinds.push(kind);
+        }
+    }
     let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(prefixes);
     Prefixes { finder: finder.expect("the prefixes compile"), kinds }
 });
@@ -62,7 +70,8 @@ pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
     let mut from = 0;
     while let Some(prefix) = PREFIXES.finder.find(Input::new(bytes).range(from..)) {
         from = prefix.end();
-        let (start, kind) = (prefix.start(), PREFIXES.kinds[prefix.pattern()]);
+        let start = prefix.start();
+        let kind = PREFIXES.kinds[prefix.pattern()];
         let (rule, _, source) = KINDS[kind];
         let compiled = PATTERNS[kind].get_or_init(|| pattern(&format!("^{source}")));
         // `task-…` does not begin with `sk-`. A label, though, ends a longer name.
@@ -74,16 +83,19 @@ pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
         let Some(whole) = compiled.find(&bytes[start..]) else {
             if rule == Jwt {
                 // The pattern read this whole run. Trying again inside it would be quadratic.
-                from += bytes[from..].iter().take_while(|it| is_url_safe(it)).count();
+                from += bytes[from..].iter().take_while(|byte| is_url_safe(byte)).count();
             }
             continue;
         };
         from = start + whole.end();
-        let group = is_label.then(|| compiled.captures(whole.as_bytes())?.get(1)).flatten();
-        let mut span = start + group.map_or(0, |group| group.start())..from;
+        let mut span = start..from;
+        if is_label && let Some(secret) = secret_after_label(compiled, whole.as_bytes()) {
+            span.start += secret.start;
+        }
         if rule == PrivateKey {
             let Some(end) = pem_end(text.text, from) else { continue };
-            (span.end, from) = (end, end);
+            span.end = end;
+            from = end;
         }
         if !is_crossed_out(&bytes[span.clone()]) {
             matches.push(rule.at(span));
@@ -91,31 +103,42 @@ pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
     }
 }
 
+fn secret_after_label(pattern: &Regex, matched: &[u8]) -> Option<Range<usize>> {
+    Some(pattern.captures(matched)?.get(1)?.range())
+}
+
 /// Where the first credential starts that more text could complete or lengthen.
 pub(super) fn open_from(text: &str) -> Option<usize> {
-    /// Between a label and its secret, with the label itself.
-    const LABEL_BYTES_MAX: usize = 24;
+    open_private_key(text).into_iter().chain(open_token(text.as_bytes())).min()
+}
+
+fn open_private_key(text: &str) -> Option<usize> {
     /// With no line of the key for this long, it has ended.
     const PEM_GAP_BYTES_MAX: usize = 448;
     static HEADER: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"-----BEGIN(?:( [A-Z\d ]{0,24}PRIVATE KEY(?: BLOCK)?-----)|[A-Z\d ]{0,48}-{0,4}$)")
     });
-    let bytes = text.as_bytes();
-    let key = HEADER.captures_iter(bytes).find_map(|header| {
+    HEADER.captures_iter(text.as_bytes()).find_map(|header| {
         let whole = header.get_match();
         let end = pem_end(text, whole.end());
         let has_footer = end.is_some_and(|end| text[..end].ends_with("-----"));
         let is_near = text.len() - end.unwrap_or(whole.end()) <= PEM_GAP_BYTES_MAX;
         (header.get(1).is_none() || (is_near && !has_footer)).then_some(whole.start())
-    });
-    let run = bytes.iter().rev().take_while(|it| is_base64(it) || b"-_.".contains(it)).count();
-    let before = bytes[..bytes.len() - run].iter().rev();
-    let start =
-        bytes.len() - run - before.take(9).take_while(|it| b"\\\"' =:".contains(it)).count();
-    let mut prefixes =
-        PREFIXES.finder.find_iter(Input::new(bytes).range(start.saturating_sub(LABEL_BYTES_MAX)..));
-    let token = prefixes.find(|it| it.end() >= start).map(|it| it.start());
-    key.into_iter().chain(token).min()
+    })
+}
+
+fn open_token(bytes: &[u8]) -> Option<usize> {
+    /// The most that a label takes up, with what lies between it and its secret.
+    const LABEL_BYTES_MAX: usize = 24;
+    const SEPARATOR_BYTES_MAX: usize = 9;
+    let is_in_token = |byte: &&u8| is_base64(byte) || b"-_.".contains(byte);
+    let is_separator = |byte: &&u8| b"\\\"' =:".contains(byte);
+    let token_start = bytes.len() - bytes.iter().rev().take_while(is_in_token).count();
+    let before = bytes[..token_start].iter().rev().take(SEPARATOR_BYTES_MAX);
+    let start = token_start - before.take_while(is_separator).count();
+    let near = Input::new(bytes).range(start.saturating_sub(LABEL_BYTES_MAX)..);
+    let prefix = PREFIXES.finder.find_iter(near).find(|prefix| prefix.end() >= start)?;
+    Some(prefix.start())
 }
 
 fn is_base64(byte: &u8) -> bool {
@@ -126,7 +149,7 @@ fn is_url_safe(byte: &u8) -> bool {
     byte.is_ascii_alphanumeric() || b"-_".contains(byte)
 }
 
-/// As `sk-xxxxxxxxxxxxxxxxxxxx` in a README is.
+/// Whether the secret is only a blank, like `sk-xxxxxxxxxxxxxxxxxxxx` in a README.
 fn is_crossed_out(secret: &[u8]) -> bool {
     secret.last_chunk::<8>().is_some_and(|tail| tail.eq_ignore_ascii_case(b"xxxxxxxx"))
 }

@@ -6,16 +6,17 @@ use regex::{Regex, RegexBuilder};
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::util::pool::Pool;
 use regex_automata::{Anchored, Input, MatchKind};
-use talon_domain::{Label, Recognizer};
+use talon_domain::{Label, Pattern, Recognizer};
 
 use super::context::{Text, Words};
-use super::{Match, Rule, built_in_rules};
+use super::rules::{Match, Rule, built_in_rules};
 
 /// The memory of one compiled pattern, which bounds the time that it takes for each byte.
 const PATTERN_BYTES_MAX: usize = 256 * 1024;
 const PATTERNS_MAX: usize = 32;
 const CONTEXT_REACH_BYTES: usize = 100;
 
+/// A recognizer that cannot be used. Its message names the recognizer and what to change.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("recognizer `{name}` {cause}")]
 pub struct InvalidRecognizer {
@@ -55,10 +56,40 @@ impl From<regex::Error> for Cause {
 #[derive(Debug, Clone)]
 pub(super) struct Custom {
     pub(super) rule: Rule,
-    /// Each pattern, with the words that it needs, if it needs any.
-    patterns: Vec<(Regex, Option<Words>)>,
-    /// Of all the patterns together.
+    patterns: Vec<CompiledPattern>,
+    /// One automaton serves all the patterns.
     unfinished: Arc<Unfinished>,
+}
+
+#[derive(Debug, Clone)]
+struct CompiledPattern {
+    regex: Regex,
+    /// A match counts only near one of these words. `None` needs no context.
+    words: Option<Words>,
+}
+
+impl CompiledPattern {
+    fn new(pattern: &Pattern, context: Option<&Words>) -> Result<Self, Cause> {
+        let source = with_ascii_classes(&pattern.regex);
+        let regex = RegexBuilder::new(&source).size_limit(PATTERN_BYTES_MAX).build()?;
+        if regex.is_match("") {
+            return Err(Cause::MatchesEmpty);
+        }
+        if !pattern.needs_context {
+            return Ok(Self { regex, words: None });
+        }
+        let words = context.ok_or(Cause::NoContext)?;
+        Ok(Self { regex, words: Some(words.clone()) })
+    }
+}
+
+/// `None` if the recognizer lists no word.
+fn context_words(listed: &[String]) -> Result<Option<Words>, Cause> {
+    let words = listed.iter().map(|word| word.trim()).filter(|word| !word.is_empty());
+    if words.clone().next().is_none() {
+        return Ok(None);
+    }
+    Ok(Some(Words::new(words, CONTEXT_REACH_BYTES)?))
 }
 
 /// Tells whether text is the start of a match, which the `regex` crate does not.
@@ -69,7 +100,7 @@ struct Unfinished {
 }
 
 impl Unfinished {
-    fn new(sources: &[String]) -> Option<Self> {
+    fn new(sources: &[&str]) -> Option<Self> {
         let config = DFA::config().match_kind(MatchKind::All).skip_cache_capacity_check(true);
         let automaton =
             DFA::builder().configure(config.unicode_word_boundary(true)).build_many(sources);
@@ -81,8 +112,10 @@ impl Unfinished {
         let input = Input::new(text).range(start..).anchored(Anchored::Yes);
         let mut state = self.automaton.start_state_forward(cache, &input).ok()?;
         for &byte in &text.as_bytes()[start..] {
-            state =
-                self.automaton.next_state(cache, state, byte).ok().filter(|it| !it.is_quit())?;
+            state = self.automaton.next_state(cache, state, byte).ok()?;
+            if state.is_quit() {
+                return None;
+            }
             if state.is_dead() {
                 return Some(false);
             }
@@ -92,11 +125,12 @@ impl Unfinished {
 }
 
 pub(super) fn compile(recognizers: &[Recognizer]) -> Result<Vec<Custom>, InvalidRecognizer> {
-    let compile = |(index, recognizer): (usize, &Recognizer)| {
-        Custom::new(recognizer, &recognizers[..index])
-            .map_err(|cause| InvalidRecognizer { name: recognizer.name.clone(), cause })
-    };
-    recognizers.iter().enumerate().map(compile).collect()
+    let mut compiled = Vec::new();
+    for (index, recognizer) in recognizers.iter().enumerate() {
+        let invalid = |cause| InvalidRecognizer { name: recognizer.name.clone(), cause };
+        compiled.push(Custom::new(recognizer, &recognizers[..index]).map_err(invalid)?);
+    }
+    Ok(compiled)
 }
 
 impl Custom {
@@ -114,29 +148,19 @@ impl Custom {
         if !(1..=PATTERNS_MAX).contains(&patterns.len()) {
             return Err(Cause::PatternCount);
         }
-        let mut words =
-            context.iter().map(|word| word.trim()).filter(|it| !it.is_empty()).peekable();
-        let has_words = words.peek().is_some();
-        let words = has_words.then(|| Words::new(words, CONTEXT_REACH_BYTES)).transpose()?;
-        let patterns = patterns.iter().map(|pattern| {
-            let source = with_ascii_classes(&pattern.regex);
-            let regex = RegexBuilder::new(&source).size_limit(PATTERN_BYTES_MAX).build()?;
-            if regex.is_match("") {
-                return Err(Cause::MatchesEmpty);
-            }
-            let words = pattern.needs_context.then(|| words.clone().ok_or(Cause::NoContext));
-            Ok((regex, words.transpose()?))
-        });
-        let rule = Rule { name: name.clone(), entity: entity.clone(), tier: *tier };
+        let words = context_words(context)?;
+        let patterns = patterns.iter().map(|pattern| CompiledPattern::new(pattern, words.as_ref()));
         let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
-        let sources: Vec<_> = patterns.iter().map(|(regex, _)| regex.as_str().to_owned()).collect();
+        let rule = Rule { name: name.clone(), entity: entity.clone(), tier: *tier };
+        let sources: Vec<_> = patterns.iter().map(|pattern| pattern.regex.as_str()).collect();
         let unfinished = Unfinished::new(&sources).ok_or(Cause::TooLarge)?.into();
         Ok(Self { rule, patterns, unfinished })
     }
 
     /// The first place, from `from` on, where a match could start and run past the end of the text.
     pub(super) fn open_from(&self, text: &str, from: usize) -> Option<usize> {
-        let (unfinished, mut cache) = (&*self.unfinished, self.unfinished.caches.get());
+        let unfinished = &*self.unfinished;
+        let mut cache = unfinished.caches.get();
         let cache = cache.get_or_insert_with(|| unfinished.automaton.create_cache());
         let mut starts = text[from..].char_indices().map(|(at, _)| from + at);
         starts.find(|start| unfinished.lives_from(cache, text, *start) != Some(false))
@@ -144,7 +168,7 @@ impl Custom {
 
     pub(super) fn find<'r>(&'r self, text: Text<'_>, matches: &mut Vec<Match<'r>>) {
         let mut spans = Vec::new();
-        for (regex, words) in &self.patterns {
+        for CompiledPattern { regex, words } in &self.patterns {
             spans.extend(regex.find_iter(text.text).map(|found| found.range()).filter(|span| {
                 !span.is_empty() && words.as_ref().is_none_or(|words| words.are_near(text, span))
             }));
@@ -162,14 +186,16 @@ fn with_ascii_classes(source: &str) -> String {
     let mut rewritten = String::new();
     let mut characters = source.chars();
     while let Some(character) = characters.next() {
-        match (character == '\\').then(|| characters.next()).flatten() {
+        let escaped = if character == '\\' { characters.next() } else { None };
+        match escaped {
             Some('b') => rewritten.push_str(r"(?-u:\b)"),
             Some('B') => rewritten.push_str(r"(?-u:\B)"),
             Some('d') => rewritten.push_str("[0-9]"),
             Some('D') => rewritten.push_str("[^0-9]"),
             Some('w') => rewritten.push_str("[0-9A-Za-z_]"),
             Some('W') => rewritten.push_str("[^0-9A-Za-z_]"),
-            escaped => rewritten.extend([character].into_iter().chain(escaped)),
+            Some(other) => rewritten.extend([character, other]),
+            None => rewritten.push(character),
         }
     }
     rewritten

@@ -4,7 +4,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use super::context::{Text, Words};
-use super::{BuiltIn, Match};
+use super::rules::{BuiltIn, Match};
 
 /// The limits of RFC 5321, which also bound the work done at each `@`.
 const LOCAL_CHARACTERS_MAX: usize = 64;
@@ -23,7 +23,7 @@ const FILE_ENDINGS: [&str; 8] = ["js", "ts", "gz", "xz", "md", "rb", "db", "go"]
 static WORDS: LazyLock<Words> =
     LazyLock::new(|| Words::built_in("mail, email, mailto, contact, recipient, write to"));
 
-/// `sign` is the `@`, or its URL encoding.
+/// The address around `sign`, which is the `@`, or its URL encoding.
 pub(super) fn around(text: Text<'_>, sign: Range<usize>) -> Option<Match<'static>> {
     let domain = domain(&text.text[sign.end..])?;
     let span = local_start(text, sign.start)?..sign.end + domain.len();
@@ -45,7 +45,7 @@ pub(super) fn is_in_word(character: char) -> bool {
 pub(super) fn open_from(text: &str) -> usize {
     let start = |most: usize| {
         let last = text.char_indices().rev().take(most + "%40".len());
-        let word = last.take_while(|&(_, it)| is_in_word(it));
+        let word = last.take_while(|&(_, character)| is_in_word(character));
         word.last().map_or(text.len(), |(at, _)| at)
     };
     let whole = start(LOCAL_CHARACTERS_MAX + DOMAIN_CHARACTERS_MAX);
@@ -59,14 +59,16 @@ fn is_letter_or_digit(character: char) -> bool {
 
 fn domain(rest: &str) -> Option<&str> {
     let characters = rest.chars().take(DOMAIN_CHARACTERS_MAX);
-    let length = characters.take_while(|&it| is_letter_or_digit(it) || it == '.' || it == '-');
+    let length = characters.take_while(|&character| {
+        is_letter_or_digit(character) || character == '.' || character == '-'
+    });
     let mut domain = &rest[..length.map(char::len_utf8).sum()];
     // `ana@example.org...and` and `ana@example.org--or` go on in prose.
     domain = domain.split("..").next()?.trim_end_matches(['.', '-']);
     let (host, ending) = domain.rsplit_once('.')?;
     if !ending.starts_with("xn--") {
-        let letters = ending.split(|it: char| !it.is_alphabetic()).next()?;
-        let goes_on = ending[letters.len()..].starts_with(|it: char| it != '-');
+        let letters = ending.split(|character: char| !character.is_alphabetic()).next()?;
+        let goes_on = ending[letters.len()..].starts_with(|next: char| next != '-');
         if letters.len() < 2 || goes_on {
             return None;
         }
@@ -80,8 +82,9 @@ fn domain(rest: &str) -> Option<&str> {
 
 fn local_start(text: Text<'_>, sign: usize) -> Option<usize> {
     let before = text.text[..sign].char_indices().rev().take(LOCAL_CHARACTERS_MAX);
-    let (mut start, _) =
-        before.take_while(|&(_, it)| is_letter_or_digit(it) || "._%+-'".contains(it)).last()?;
+    let (mut start, _) = before
+        .take_while(|&(_, character)| is_letter_or_digit(character) || "._%+-'".contains(character))
+        .last()?;
     start += usize::from(text.is_escape_letter(start));
     // Half of `\u003c` must not be replaced, or the literal that holds it would break.
     if text.text[..start].ends_with('\\') && text.text[start..sign].starts_with("u00") {
@@ -94,7 +97,7 @@ fn local_start(text: Text<'_>, sign: usize) -> Option<usize> {
     {
         local = tail;
     }
-    local = local.trim_start_matches(|it| !is_letter_or_digit(it));
+    local = local.trim_start_matches(|first| !is_letter_or_digit(first));
     (!local.is_empty()).then_some(sign - local.len())
 }
 

@@ -10,10 +10,11 @@ use super::normalise::normalised;
 /// The baseline's `pii_allow`.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Exemptions {
-    /// Exempt whatever their letter case or grouping.
+    /// These whole values are exempt, whatever their letter case or grouping.
     pub values: Vec<String>,
     /// Each exempts the e-mail addresses at it and at its subdomains.
     pub domains: Vec<String>,
+    /// The IP addresses in these ranges are exempt.
     pub ranges: Vec<IpNet>,
 }
 
@@ -28,7 +29,7 @@ pub(super) struct Exempt {
 impl Exempt {
     pub(super) fn new(exemptions: &Exemptions) -> Self {
         let value = |value: &String| match normalised(value) {
-            Some((normal, _)) => canonical(normal.trim()),
+            Some(normal) => canonical(normal.text.trim()),
             None => canonical(value.trim()),
         };
         let domain = |domain: &String| domain.trim_matches(['@', '.', ' ']).to_lowercase();
@@ -46,11 +47,14 @@ impl Exempt {
         let value = canonical(value);
         self.values.contains(&value)
             || value.rsplit_once('@').is_some_and(|(_, domain)| self.covers_domain(domain))
-            || value.parse().is_ok_and(|ip: IpAddr| self.ranges.iter().any(|it| it.contains(&ip)))
+            || value
+                .parse()
+                .is_ok_and(|ip: IpAddr| self.ranges.iter().any(|range| range.contains(&ip)))
     }
 
     fn covers_domain(&self, domain: &str) -> bool {
-        let mut parents = std::iter::successors(Some(domain), |it| Some(it.split_once('.')?.1));
+        let mut parents =
+            std::iter::successors(Some(domain), |domain| Some(domain.split_once('.')?.1));
         parents.any(|parent| self.domains.contains(parent))
     }
 }

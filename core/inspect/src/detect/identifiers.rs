@@ -5,37 +5,13 @@ use std::sync::{LazyLock, OnceLock};
 
 use regex::bytes::{Regex, RegexSet, RegexSetBuilder};
 
-use super::BuiltIn::{self, *};
 use super::context::{Text, Words};
+use super::pattern::pattern;
 use super::prefilter::{PLAIN_DIGITS_MIN, may_be_identifier};
-use super::{Match, checksums, pattern, phone};
-
-/// What a value's own characters show.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Proof {
-    None,
-    /// It is a match if one of its rule's words is near.
-    WithContext,
-    Alone,
-}
-
-impl Proof {
-    pub(super) fn valid(holds: bool, is_distinctive: bool) -> Self {
-        if holds { Self::alone_if(is_distinctive) } else { Self::None }
-    }
-
-    pub(super) fn alone_if(is_distinctive: bool) -> Self {
-        if is_distinctive { Self::Alone } else { Self::WithContext }
-    }
-
-    pub(super) fn alone(holds: bool) -> Self {
-        Self::valid(holds, true)
-    }
-
-    pub(super) fn with_context(holds: bool) -> Self {
-        Self::valid(holds, false)
-    }
-}
+use super::proof::Proof;
+use super::rules::BuiltIn::{self, *};
+use super::rules::Match;
+use super::{checksums, phone};
 
 /// Takes a value as it is written, and the values of its digits.
 type Check = fn(&str, &[u8]) -> Proof;
@@ -48,7 +24,7 @@ const VAT: &str = r"(?:ATU\d{8}|BE ?[01]\d{9}|BG\d{9,10}|CY\d{8}[A-Z]|CZ\d{8,10}
     IE\d{7}[A-W][A-IW]?|IT ?\d{11}|LT\d{9}(?:\d{3})?|LU\d{8}|LV\d{11}|MT\d{8}|NL ?\d{9}B\d\d|
     PL ?\d{10}|PT ?\d{9}|RO\d{6,10}|SE\d{10}01|SI\d{8}|SK\d{10})";
 
-/// The first shape that holds wins, so those that prove the most come first.
+/// Each shape's rule, pattern and check. The first that holds wins, so those that prove the most come first.
 const SHAPES: &[(BuiltIn, &str, Check)] = &[
     (
         Iban,
@@ -103,6 +79,7 @@ const SHAPES: &[(BuiltIn, &str, Check)] = &[
     (Phone, r"(?:\(\d{2,5}\) ?)?\d{1,15}(?:[ ./-]\d{2,10}){0,5}", phone::loose),
 ];
 
+/// The words, separated by commas, that make a value near them a match of the rule.
 fn context_words(rule: BuiltIn) -> &'static str {
     match rule {
         Iban => "iban, account, bank",
@@ -145,7 +122,10 @@ fn context_words(rule: BuiltIn) -> &'static str {
             "passport, passeport, pasaporte, passaporto, paspoort, paszport, reisepass, passnummer"
         }
         EuVat => "vat, ust, tva, btw, iva",
-        _ => {
+        Email | Ip | ProviderKey | CloudKey | ServiceToken | PrivateKey | Jwt => {
+            unreachable!("these rules have no shape")
+        }
+        Phone => {
             "phone, telephone, tel, mobile, cellphone, fax, call me, call us, whatsapp, msisdn, telefon, telefonnummer, téléphone, teléfono, telefono"
         }
     }
@@ -178,7 +158,8 @@ const DIGITS_MIN: usize = 4;
 /// spares the automata most numbers, and keeps `_` from them, which to `\b` does not end a word.
 fn extent(rest: &[u8]) -> Option<&[u8]> {
     let may_be_iban = matches!(rest, [b'A'..=b'z', b'A'..=b'z', b'0'..=b'9', b'0'..=b'9', ..]);
-    let (mut length, mut digits) = (0, 0);
+    let mut length = 0;
+    let mut digits = 0;
     for &byte in rest.iter().take(VALUE_BYTES_MAX + 1) {
         match byte {
             b'0'..=b'9' => digits += 1,
@@ -199,7 +180,7 @@ fn extent(rest: &[u8]) -> Option<&[u8]> {
     (digits >= PLAIN_DIGITS_MIN || (digits >= DIGITS_MIN && has_letters())).then_some(rest)
 }
 
-/// Inlined, so that the many numbers that are ruled out cost no call.
+/// The identifier that begins at `start`. It is inlined, so that the many numbers that are ruled out cost no call.
 #[inline]
 pub(super) fn at(text: Text<'_>, start: usize) -> Option<Match<'static>> {
     let rest = &text.bytes()[start..];
@@ -210,24 +191,28 @@ pub(super) fn at(text: Text<'_>, start: usize) -> Option<Match<'static>> {
 
 fn first_shape(text: Text<'_>, start: usize) -> Option<Match<'static>> {
     let rest = extent(&text.bytes()[start..])?;
-    ANY_SHAPE.matches(rest).into_iter().find_map(|index| {
-        let ((rule, source, check), compiled) = (SHAPES[index], &COMPILED[index]);
-        let shape = compiled.shape.get_or_init(|| pattern(&anchored(source)));
-        let mut candidate = rest;
-        let (span, proof) = loop {
-            let span = start..start + shape.find(candidate)?.end();
-            match judge(text, &span, check) {
-                // The last group may be the next word: `… 1111 123` is a card and its security code.
-                Proof::None => candidate = &rest[..text.text[span].rfind(' ')?],
-                proof => break (span, proof),
-            }
-        };
-        let is_marked = rule == Iban || rest[0] == b'+';
-        let stands_alone = proof == Proof::Alone
-            && (is_marked || !(text.is_inside_row(&span) || text.is_operand(&span)));
-        let words = || compiled.words.get_or_init(|| Words::built_in(context_words(rule)));
-        (stands_alone || words().are_near(text, &span)).then(|| rule.at(span))
-    })
+    let mut shapes = ANY_SHAPE.matches(rest).into_iter();
+    shapes.find_map(|index| match_shape(index, text, start, rest))
+}
+
+/// Tries one of `SHAPES` on `rest`, which begins at `start` in the text.
+fn match_shape(index: usize, text: Text<'_>, start: usize, rest: &[u8]) -> Option<Match<'static>> {
+    let (rule, source, check) = SHAPES[index];
+    let compiled = &COMPILED[index];
+    let shape = compiled.shape.get_or_init(|| pattern(&anchored(source)));
+    let mut span = start..start + shape.find(rest)?.end();
+    let mut proof = judge(text, &span, check);
+    while proof == Proof::None {
+        // The last group may be the next word: `… 1111 123` is a card and its security code.
+        let without_last_group = &rest[..text.text[span].rfind(' ')?];
+        span = start..start + shape.find(without_last_group)?.end();
+        proof = judge(text, &span, check);
+    }
+    let is_marked = rule == Iban || rest[0] == b'+';
+    let stands_alone = proof == Proof::Alone
+        && (is_marked || !(text.is_inside_row(&span) || text.is_operand(&span)));
+    let words = || compiled.words.get_or_init(|| Words::built_in(context_words(rule)));
+    (stands_alone || words().are_near(text, &span)).then(|| rule.at(span))
 }
 
 fn judge(text: Text<'_>, span: &Range<usize>, check: Check) -> Proof {
@@ -235,7 +220,8 @@ fn judge(text: Text<'_>, span: &Range<usize>, check: Check) -> Proof {
         return Proof::None;
     }
     let written = &text.text[span.clone()];
-    let (mut digits, mut count) = ([0; VALUE_BYTES_MAX], 0);
+    let mut digits = [0; VALUE_BYTES_MAX];
+    let mut count = 0;
     for digit in written.bytes().filter(u8::is_ascii_digit) {
         digits[count] = digit - b'0';
         count += 1;

@@ -19,6 +19,7 @@ static VERSION_WORDS: LazyLock<Words> = LazyLock::new(|| {
     Words::built_in("version, ver, release, build, section, sec, clause, chapter, rfc, oid, §")
 });
 
+/// The address that begins at `start`.
 pub(super) fn at(text: Text<'_>, start: usize) -> Option<Range<usize>> {
     let span = match text.bytes()[start..] {
         // Loopback fills local logs, and need not be parsed to be refused.
@@ -31,13 +32,14 @@ pub(super) fn at(text: Text<'_>, start: usize) -> Option<Range<usize>> {
     (!is_in_word).then_some(span)
 }
 
+/// The text from `start` whose bytes all pass the test, cut one byte past `most`.
 fn run<'t>(text: Text<'t>, start: usize, most: usize, holds: fn(&u8) -> bool) -> &'t str {
-    let length = text.bytes()[start..].iter().take(most + 1).take_while(|it| holds(it)).count();
+    let length = text.bytes()[start..].iter().take(most + 1).take_while(|byte| holds(byte)).count();
     &text.text[start..start + length]
 }
 
 fn v4(text: Text<'_>, start: usize) -> Option<Range<usize>> {
-    let written = run(text, start, V4_BYTES_MAX + 1, |it| it.is_ascii_digit() || *it == b'.');
+    let written = run(text, start, V4_BYTES_MAX + 1, |byte| byte.is_ascii_digit() || *byte == b'.');
     let written = written.trim_end_matches('.');
     if written.len() < V4_BYTES_MIN {
         return None;
@@ -61,25 +63,29 @@ fn v4(text: Text<'_>, start: usize) -> Option<Range<usize>> {
     if is_version || (is_labelled && !address.is_private()) {
         return None;
     }
-    let [_, tail @ ..] = address.octets();
-    let is_small = |limit| tail.iter().all(|&it| it < limit);
-    let could_be_version = match first {
+    let is_url = before.ends_with(b"://");
+    (!could_be_version(address) || is_url || ADDRESS_WORDS.are_near(text, &span)).then_some(span)
+}
+
+/// Whether all four numbers are small enough for a version or a section.
+fn could_be_version(address: Ipv4Addr) -> bool {
+    let [first, tail @ ..] = address.octets();
+    let is_small = |limit| tail.iter().all(|&number| number < limit);
+    match first {
         ..10 => true,
         10 => false,
         11..32 => is_small(32),
         32..100 => is_small(10),
         _ => false,
-    };
-    let is_url = before.ends_with(b"://");
-    (!could_be_version || is_url || ADDRESS_WORDS.are_near(text, &span)).then_some(span)
+    }
 }
 
-/// Only global (`2000::/3`) and unique local addresses, which leaves out paths like `face::add`.
+/// This takes only global (`2000::/3`) and unique local addresses, which leaves out paths like `face::add`.
 fn v6(text: Text<'_>, start: usize) -> Option<Range<usize>> {
     if matches!(text.bytes()[..start], [.., digit, b':'] if digit.is_ascii_digit()) {
         return None;
     }
-    let written = run(text, start, V6_BYTES_MAX, |it| it.is_ascii_hexdigit() || *it == b':');
+    let written = run(text, start, V6_BYTES_MAX, |byte| byte.is_ascii_hexdigit() || *byte == b':');
     let written = written.trim_end_matches(':');
     let address: Ipv6Addr = written.parse().ok()?;
     let is_global = address.segments()[0] >> 13 == 1;

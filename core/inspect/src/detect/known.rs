@@ -7,7 +7,7 @@ use talon_domain::Finding;
 
 use super::context::Text;
 use super::normalise::normalised;
-use super::{Match, Rule};
+use super::rules::{Match, Rule};
 
 /// A shorter value would match inside too much else.
 const VALUE_BYTES_MIN: usize = 6;
@@ -22,13 +22,13 @@ impl Known {
     pub(super) fn new<'f>(values: impl Iterator<Item = (String, &'f Finding)>) -> Option<Self> {
         let mut distinct = BTreeMap::new();
         for (value, finding) in values.filter(|(value, _)| value.len() >= VALUE_BYTES_MIN) {
-            let value = normalised(&value).map_or(value, |(normal, _)| normal);
+            let value = normalised(&value).map_or(value, |normal| normal.text);
             distinct.entry(value).or_insert(finding);
         }
-        let rule = |it: &&Finding| Rule {
-            name: it.rule.clone(),
-            entity: it.entity.clone(),
-            tier: it.tier,
+        let rule = |finding: &&Finding| Rule {
+            name: finding.rule.clone(),
+            entity: finding.entity.clone(),
+            tier: finding.tier,
         };
         let finder =
             AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(distinct.keys());
@@ -39,12 +39,11 @@ impl Known {
     pub(super) fn find<'r>(&'r self, text: Text<'_>, matches: &mut Vec<Match<'r>>) {
         let mut starts: Vec<_> = matches.iter().map(|found| found.span.start).collect();
         starts.sort_unstable();
-        let new = self
-            .finder
-            .find_iter(text.text)
-            .filter(|it| starts.binary_search(&it.start()).is_err());
-        matches.extend(
-            new.map(|it| Match { span: it.range(), rule: &self.rules[it.pattern().as_usize()] }),
-        );
+        for found in self.finder.find_iter(text.text) {
+            if starts.binary_search(&found.start()).is_err() {
+                let rule = &self.rules[found.pattern().as_usize()];
+                matches.push(Match { span: found.range(), rule });
+            }
+        }
     }
 }

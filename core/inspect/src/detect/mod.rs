@@ -14,8 +14,10 @@ mod ip;
 mod known;
 mod normalise;
 mod open;
+mod pattern;
 mod phone;
 mod prefilter;
+mod proof;
 mod rules;
 mod scan;
 
@@ -25,14 +27,15 @@ use talon_domain::{Finding, Recognizer};
 
 pub use custom::InvalidRecognizer;
 pub use exemptions::Exemptions;
-pub(crate) use rules::Rule;
+pub(crate) use open::Settled;
 pub use rules::built_in_rules;
+pub(crate) use rules::{Match, Rule};
 
 use context::Text;
 use custom::Custom;
 use exemptions::Exempt;
 use known::Known;
-use rules::BuiltIn;
+use normalise::Normalised;
 
 use crate::pseudonyms::is_tag;
 
@@ -49,18 +52,8 @@ pub struct Detectors {
     known: Option<Known>,
 }
 
-pub(crate) struct Match<'r> {
-    pub(crate) span: Range<usize>,
-    pub(crate) rule: &'r Rule,
-}
-
-impl BuiltIn {
-    fn at(self, span: Range<usize>) -> Match<'static> {
-        Match { span, rule: self.rule() }
-    }
-}
-
 impl Detectors {
+    /// Compiles an agent's recognizers. The default has only the built-in rules, and exempts nothing.
     pub fn new(
         recognizers: &[Recognizer],
         exemptions: &Exemptions,
@@ -84,11 +77,13 @@ impl Detectors {
 
     /// The matches, which may overlap. `key` is the JSON key that the text is the value of.
     pub(crate) fn find(&self, text: &str, key: &str) -> Vec<Match<'_>> {
-        let Some((normal, offsets)) = normalise::normalised(text) else {
+        let Some(Normalised { text: normal, offsets }) = normalise::normalised(text) else {
             return self.find_in_normal(Text::new(text, key));
         };
         let mut matches = self.find_in_normal(Text::new(&normal, key));
-        matches.iter_mut().for_each(|found| found.span = offsets.original(&found.span));
+        for found in &mut matches {
+            found.span = offsets.original(&found.span);
+        }
         matches
     }
 
@@ -143,23 +138,29 @@ impl Detectors {
     /// Spares a long text a second pass: only what is near a cut can read differently.
     fn may_match_at_an_end(&self, text: Text<'_>) -> bool {
         let length = text.text.len();
-        length <= 2 * CUT_REACH_BYTES || {
-            let head = 0..text.text.floor_char_boundary(CUT_REACH_BYTES);
-            let tail = text.text.floor_char_boundary(length - CUT_REACH_BYTES)..length;
-            [head, tail].into_iter().any(|end| !self.search(text.part(end)).is_empty())
+        if length <= 2 * CUT_REACH_BYTES {
+            return true;
         }
+        let head = 0..text.text.floor_char_boundary(CUT_REACH_BYTES);
+        let tail = text.text.floor_char_boundary(length - CUT_REACH_BYTES)..length;
+        [head, tail].into_iter().any(|end| !self.search(text.part(end)).is_empty())
     }
 
     fn search(&self, text: Text<'_>) -> Vec<Match<'_>> {
         let mut matches = Vec::new();
         scan::find(text, &mut matches);
         credentials::find(text, &mut matches);
-        self.custom.iter().for_each(|custom| custom.find(text, &mut matches));
-        self.known.iter().for_each(|known| known.find(text, &mut matches));
+        for custom in &self.custom {
+            custom.find(text, &mut matches);
+        }
+        if let Some(known) = &self.known {
+            known.find(text, &mut matches);
+        }
         matches.retain(|found| !self.exempt.covers(&text.text[found.span.clone()]));
         matches
     }
 
+    /// Whether the text holds something that redaction writes, such as `[EMAIL]` or a pseudonym.
     pub fn has_placeholder(&self, text: &str) -> bool {
         self.placeholders(text).next().is_some()
     }
@@ -171,29 +172,39 @@ impl Detectors {
         text.match_indices('[').filter_map(move |(start, _)| {
             let rest = &text[start + 1..];
             let name = &rest[..placeholder_name_bytes(rest)];
-            // A long number after the entity could be a card, and is no number of a key.
-            let is_number = |it: &str| it.len() < 6 && it.bytes().all(|it| it.is_ascii_digit());
-            let stem = name.rsplit_once('_').filter(|(_, it)| is_number(it) || is_tag(it));
-            let is_placeholder = rest[name.len()..].starts_with(']')
-                && (self.is_entity(name) || stem.is_some_and(|(stem, _)| self.is_entity(stem)));
+            let is_placeholder =
+                rest[name.len()..].starts_with(']') && self.is_placeholder_name(name);
             is_placeholder.then_some(start..start + name.len() + 2)
         })
     }
 
+    /// The name is an entity, perhaps with a key's number or a pseudonym's tag after it.
+    fn is_placeholder_name(&self, name: &str) -> bool {
+        if self.is_entity(name) {
+            return true;
+        }
+        let Some((entity, suffix)) = name.rsplit_once('_') else { return false };
+        // A long number after the entity could be a card, and is no number of a key.
+        let is_number = suffix.len() < 6 && suffix.bytes().all(|byte| byte.is_ascii_digit());
+        (is_number || is_tag(suffix)) && self.is_entity(entity)
+    }
+
     fn is_entity(&self, name: &str) -> bool {
         let names =
-            |entity: &str| entity.bytes().map(|it| it.to_ascii_uppercase()).eq(name.bytes());
+            |entity: &str| entity.bytes().map(|byte| byte.to_ascii_uppercase()).eq(name.bytes());
         built_in_rules().any(|(_, entity)| names(entity))
-            || self.custom.iter().any(|it| names(it.rule.entity.as_str()))
+            || self.custom.iter().any(|custom| names(custom.rule.entity.as_str()))
     }
 }
 
 /// How much of what follows a `[` could be a placeholder's name.
 fn placeholder_name_bytes(rest: &str) -> usize {
     const NAME_BYTES_MAX: usize = 80;
-    let is_inside = |it: &u8| it.is_ascii_alphanumeric() || b"_-.".contains(it);
-    let starts_well = !rest.starts_with(|it: char| it.is_ascii_lowercase());
-    rest.bytes().take(NAME_BYTES_MAX).take_while(|it| starts_well && is_inside(it)).count()
+    if rest.starts_with(|first: char| first.is_ascii_lowercase()) {
+        return 0;
+    }
+    let is_inside = |byte: &u8| byte.is_ascii_alphanumeric() || b"_-.".contains(byte);
+    rest.bytes().take(NAME_BYTES_MAX).take_while(is_inside).count()
 }
 
 /// The parts of `whole` outside the spans, which come in the order of their starts.
@@ -207,10 +218,4 @@ fn gaps(
         from = from.max(span.end);
         (!gap.is_empty()).then_some(gap)
     })
-}
-
-/// Compiles a pattern of this crate's own. `\d`, `\b` and `(?i)` are ASCII, which is much faster.
-fn pattern(source: &str) -> regex::bytes::Regex {
-    let compiled = regex::bytes::RegexBuilder::new(source).unicode(false).build();
-    compiled.expect("a built-in pattern compiles")
 }

@@ -2,26 +2,44 @@
 
 use crate::offsets::OffsetMap;
 
+/// Text with its look-alikes folded.
+pub(super) struct Normalised {
+    pub(super) text: String,
+    /// Leads from that text back to the original.
+    pub(super) offsets: OffsetMap,
+}
+
+/// What becomes of a character that is not ASCII.
+enum Folded {
+    Kept,
+    Dropped,
+    Into(char),
+}
+
 /// `None` if the text is already normal, as nearly all is.
-pub(super) fn normalised(text: &str) -> Option<(String, OffsetMap)> {
+pub(super) fn normalised(text: &str) -> Option<Normalised> {
     if text.is_ascii() {
         return None;
     }
-    let (mut normal, mut offsets) = (String::new(), OffsetMap::default());
-    let (mut copied, mut at) = (0, 0);
+    let mut normal = String::new();
+    let mut offsets = OffsetMap::default();
+    let mut copied = 0;
+    let mut at = 0;
     loop {
-        at += ascii_run(&text.as_bytes()[at..]);
-        let Some(character) = text[at..].chars().next() else { break };
-        let end = at + character.len_utf8();
-        if let Some(folded) = fold(character) {
-            normal.push_str(&text[copied..at]);
-            normal.extend(folded);
-            offsets.align(normal.len(), end);
-            copied = end;
-        }
-        at = end;
+        let start = at + ascii_run(&text.as_bytes()[at..]);
+        let Some(character) = text[start..].chars().next() else { break };
+        at = start + character.len_utf8();
+        let replacement = match fold(character) {
+            Folded::Kept => continue,
+            Folded::Dropped => None,
+            Folded::Into(ascii) => Some(ascii),
+        };
+        normal.push_str(&text[copied..start]);
+        normal.extend(replacement);
+        offsets.align(normal.len(), at);
+        copied = at;
     }
-    (copied > 0).then(|| (normal + &text[copied..], offsets))
+    (copied > 0).then(|| Normalised { text: normal + &text[copied..], offsets })
 }
 
 fn ascii_run(bytes: &[u8]) -> usize {
@@ -30,13 +48,12 @@ fn ascii_run(bytes: &[u8]) -> usize {
     whole + bytes[whole..].iter().take_while(|byte| byte.is_ascii()).count()
 }
 
-/// `None` keeps the character and `Some(None)` drops it.
-fn fold(character: char) -> Option<Option<char>> {
+fn fold(character: char) -> Folded {
     let shifted = |first: char, to: u8| char::from(to + (character as u32 - first as u32) as u8);
-    Some(Some(match character {
-        '\u{AD}' | '\u{34F}' | '\u{180E}' | '\u{FEFF}' => return Some(None),
+    Folded::Into(match character {
+        '\u{AD}' | '\u{34F}' | '\u{180E}' | '\u{FEFF}' => return Folded::Dropped,
         '\u{200B}'..='\u{200F}' | '\u{202A}'..='\u{202E}' | '\u{2060}'..='\u{2069}' => {
-            return Some(None);
+            return Folded::Dropped;
         }
         '\u{A0}' | '\u{2000}'..='\u{200A}' | '\u{202F}' | '\u{205F}' | '\u{3000}' => ' ',
         '\u{2010}'..='\u{2013}' | '\u{2212}' => '-',
@@ -45,6 +62,6 @@ fn fold(character: char) -> Option<Option<char>> {
         '\u{660}'..='\u{669}' => shifted('\u{660}', b'0'),
         '\u{6F0}'..='\u{6F9}' => shifted('\u{6F0}', b'0'),
         '\u{966}'..='\u{96F}' => shifted('\u{966}', b'0'),
-        _ => return None,
-    }))
+        _ => return Folded::Kept,
+    })
 }

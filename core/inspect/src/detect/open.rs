@@ -8,8 +8,9 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::context::Text;
-use super::normalise::normalised;
-use super::{Detectors, Match, credentials, email, pattern, placeholder_name_bytes};
+use super::normalise::{Normalised, normalised};
+use super::pattern::pattern;
+use super::{Detectors, Match, credentials, email, placeholder_name_bytes};
 
 /// The longest identifier, and the group after it that could make it part of a row.
 const NUMBER_REACH_BYTES: usize = 96;
@@ -26,66 +27,98 @@ static OPEN_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
 
 fn open_number(text: &str) -> Option<usize> {
     let near = text.len().saturating_sub(NUMBER_REACH_BYTES);
-    OPEN_NUMBER.find(&text.as_bytes()[near..]).map(|it| near + it.start())
+    OPEN_NUMBER.find(&text.as_bytes()[near..]).map(|number| near + number.start())
 }
 
 /// A value that touches another is found only once the other is, so the two wait together.
 fn with_neighbours(text: &str, start: usize) -> usize {
     let before = text[..start].char_indices().rev().take(NEIGHBOURS_REACH_CHARACTERS);
-    let run = before.take_while(|&(_, it)| email::is_in_word(it) || ":/()=".contains(it)).last();
-    let holds_a_value =
-        |at: &usize| text[*at..start].contains(|it: char| it.is_ascii_digit() || it == '@');
-    let Some(run) = run.map(|(at, _)| at).filter(holds_a_value) else { return start };
-    let first_word = run + text[run..start].bytes().take_while(u8::is_ascii_digit).count();
-    open_number(&text[..first_word]).map_or(run, |it| it.min(run))
+    let joins = |character| email::is_in_word(character) || ":/()=".contains(character);
+    let Some((run, _)) = before.take_while(|&(_, character)| joins(character)).last() else {
+        return start;
+    };
+    let touching = &text[run..start];
+    if !touching.contains(|character: char| character.is_ascii_digit() || character == '@') {
+        return start;
+    }
+    let first_word = run + touching.bytes().take_while(u8::is_ascii_digit).count();
+    open_number(&text[..first_word]).map_or(run, |number| number.min(run))
+}
+
+/// The part of a stream's text that stays as it is whatever follows.
+pub(crate) struct Settled<'r> {
+    pub(crate) end: usize,
+    /// The matches before `end`.
+    pub(crate) matches: Vec<Match<'r>>,
 }
 
 impl Detectors {
-    /// How much of the text is settled whatever follows it, and the matches in that part.
-    /// What is before `from` is only context.
-    pub(crate) fn settled(&self, text: &str, from: usize) -> (usize, Vec<Match<'_>>) {
-        let Some((normal, offsets)) = normalised(text) else {
+    /// How much of the text is settled. What is before `from` is only context.
+    pub(crate) fn settled(&self, text: &str, from: usize) -> Settled<'_> {
+        let Some(Normalised { text: normal, offsets }) = normalised(text) else {
             return self.settled_in_normal(text, from);
         };
-        let from = normalised(&text[..from]).map_or(from, |(before, _)| before.len());
-        let (cut, mut matches) = self.settled_in_normal(&normal, from);
-        matches.iter_mut().for_each(|found| found.span = offsets.original(&found.span));
-        (offsets.original(&(cut..cut)).start, matches)
+        let from = normalised(&text[..from]).map_or(from, |before| before.text.len());
+        let Settled { end, mut matches } = self.settled_in_normal(&normal, from);
+        for found in &mut matches {
+            found.span = offsets.original(&found.span);
+        }
+        Settled { end: offsets.original(&(end..end)).start, matches }
     }
 
-    fn settled_in_normal(&self, text: &str, from: usize) -> (usize, Vec<Match<'_>>) {
-        let is_open = |at: &usize| at + 1 + placeholder_name_bytes(&text[at + 1..]) == text.len();
-        let bracket = text.rfind('[').filter(is_open);
-        let own = self.custom.iter().map(|custom| custom.open_from(text, from));
-        let starts =
-            [bracket, open_number(text), credentials::open_from(text)].into_iter().chain(own);
-        let mut cut =
-            with_neighbours(text, starts.flatten().fold(email::open_from(text), usize::min));
+    fn settled_in_normal(&self, text: &str, from: usize) -> Settled<'_> {
+        let placeholder = open_placeholder(text);
+        let mut end = with_neighbours(text, self.first_open_value(text, from, placeholder));
 
-        // An unfinished word or placeholder is no context: `tin` may become `tiny`.
-        let mut probe = text.to_owned();
-        match bracket {
-            Some(at) => probe.truncate(at + 1),
-            None if text.ends_with(|it: char| it.is_ascii_alphabetic()) => probe.push('q'),
-            None => {}
-        }
+        let probe = without_unfinished_context(text, placeholder);
         let possible = self.find_in_normal(Text { goes_on: true, ..Text::new(&probe, "") });
         if possible.is_empty() {
-            return (cut, possible);
+            return Settled { end, matches: possible };
         }
+        // A value waits if it would be a match only with a word that is yet to come.
         let mut matches = self.find_in_normal(Text::new(&probe, ""));
-        let is_sure = |it: &Match<'_>| {
-            matches.iter().any(|sure| sure.span == it.span && sure.rule.name == it.rule.name)
-        };
-        let unsure = possible.iter().filter(|it| it.span.end > from && !is_sure(it));
-        cut = unsure.map(|it| with_neighbours(text, it.span.start)).fold(cut, usize::min);
-        matches.sort_by_key(|found| found.span.start);
-        for found in matches.iter().rev() {
-            if found.span.end > cut {
-                cut = cut.min(found.span.start);
+        for candidate in possible.iter().filter(|candidate| candidate.span.end > from) {
+            let is_same = |sure: &Match<'_>| {
+                sure.span == candidate.span && sure.rule.name == candidate.rule.name
+            };
+            if !matches.iter().any(is_same) {
+                end = end.min(with_neighbours(text, candidate.span.start));
             }
         }
-        matches.retain(|found| found.span.end <= cut);
-        (cut, matches)
+        // No match is cut in two.
+        matches.sort_by_key(|found| found.span.start);
+        for found in matches.iter().rev() {
+            if found.span.end > end {
+                end = end.min(found.span.start);
+            }
+        }
+        matches.retain(|found| found.span.end <= end);
+        Settled { end, matches }
     }
+
+    /// The earliest place where some rule's value may have begun and not ended.
+    fn first_open_value(&self, text: &str, from: usize, placeholder: Option<usize>) -> usize {
+        let built_in = [placeholder, open_number(text), credentials::open_from(text)];
+        let custom = self.custom.iter().map(|custom| custom.open_from(text, from));
+        built_in.into_iter().chain(custom).flatten().fold(email::open_from(text), usize::min)
+    }
+}
+
+/// The `[` of what could become a placeholder, at the end of the text.
+fn open_placeholder(text: &str) -> Option<usize> {
+    let bracket = text.rfind('[')?;
+    let rest = &text[bracket + 1..];
+    (placeholder_name_bytes(rest) == rest.len()).then_some(bracket)
+}
+
+/// An unfinished word or placeholder is no context, since `tin` may become `tiny`. This cuts the
+/// placeholder off, or spoils the word with a letter.
+fn without_unfinished_context(text: &str, placeholder: Option<usize>) -> String {
+    let mut probe = text.to_owned();
+    match placeholder {
+        Some(bracket) => probe.truncate(bracket + 1),
+        None if text.ends_with(|last: char| last.is_ascii_alphabetic()) => probe.push('q'),
+        None => {}
+    }
+    probe
 }

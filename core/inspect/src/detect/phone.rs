@@ -2,7 +2,7 @@
 
 use std::ops::RangeInclusive;
 
-use super::identifiers::Proof;
+use super::proof::Proof;
 
 /// The most digits that E.164 allows, and the fewest that anyone dials.
 const DIGITS: RangeInclusive<usize> = 7..=15;
@@ -46,7 +46,7 @@ pub(super) fn national(written: &str, digits: &[u8]) -> Proof {
 /// Any digits at all that are not a date, a span of years, a decimal or a Unix time.
 pub(super) fn loose(written: &str, digits: &[u8]) -> Proof {
     let mut groups = written.split(['-', '/', '.', ' ']).map(str::len);
-    let groups = [(); 3].map(|()| groups.next().unwrap_or_default());
+    let groups: [usize; 3] = std::array::from_fn(|_| groups.next().unwrap_or_default());
     let is_date = matches!(groups, [4, 2, 2] | [1 | 2, 1 | 2, 4])
         || (groups == [4, 4, 0]
             && matches!(digits, [1, 9, ..] | [2, 0, ..])

@@ -3,9 +3,9 @@
 //! It must never rule out what a shape in `identifiers` would accept, so a new shape that begins
 //! with a digit has to pass these tests.
 
-/// For a value without letters: a local telephone number.
+/// The fewest digits in a value without letters, which is a local telephone number.
 pub(super) const PLAIN_DIGITS_MIN: usize = 7;
-/// A passport or identity card number, whose letters may be anywhere.
+/// The length of a passport or identity card number, whose letters may be anywhere.
 const CODE_BYTES: usize = 9;
 
 /// Whether an identifier could begin at the digit that begins `rest`.
@@ -15,11 +15,15 @@ pub(super) fn may_be_identifier(rest: &[u8]) -> bool {
 }
 
 fn has_enough_digits(rest: &[u8]) -> bool {
-    let (mut digits, mut marks) = (0, 0);
+    let mut digits = 0;
+    let mut marks = 0;
     for byte in rest {
         match byte {
             b'0'..=b'9' if digits + 1 == PLAIN_DIGITS_MIN => return true,
-            b'0'..=b'9' => (digits, marks) = (digits + 1, 0),
+            b'0'..=b'9' => {
+                digits += 1;
+                marks = 0;
+            }
             // No shape has more marks in a row than `1 (234) 567-8901`.
             b' ' | b'.' | b'-' | b'/' | b'+' | b'(' | b')' if marks < 2 => marks += 1,
             // Corsica's `2A` or `2B`, in a French social security number.

@@ -1,9 +1,11 @@
 //! The built-in rules: their names, what they find and how sensitive that is.
 
+use std::ops::Range;
 use std::sync::LazyLock;
 
 use talon_domain::{Label, Tier};
 
+/// What a finding says about the rule that matched, whether built in or an operator's.
 #[derive(Debug, Clone)]
 pub(crate) struct Rule {
     pub(crate) name: Label,
@@ -11,6 +13,14 @@ pub(crate) struct Rule {
     pub(crate) tier: Tier,
 }
 
+/// A span of some text, and the rule that matched there.
+pub(crate) struct Match<'r> {
+    pub(crate) span: Range<usize>,
+    pub(crate) rule: &'r Rule,
+}
+
+/// Declares `BuiltIn` and `TABLE` in the same order, from lines of the form
+/// `Tier "entity": Variant "RULE_NAME", ..;`.
 macro_rules! built_in {
     ($($tier:ident $entity:literal: $($variant:ident $name:literal),+;)+) => {
         #[derive(Clone, Copy, PartialEq, Eq)]
@@ -49,7 +59,12 @@ pub fn built_in_rules() -> impl Iterator<Item = (&'static str, &'static str)> {
 }
 
 impl BuiltIn {
-    pub(super) fn rule(self) -> &'static Rule {
+    /// A match of this rule.
+    pub(super) fn at(self, span: Range<usize>) -> Match<'static> {
+        Match { span, rule: self.rule() }
+    }
+
+    fn rule(self) -> &'static Rule {
         static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
             let label = |text: &str| text.parse().expect("a built-in name is a label");
             let rule =

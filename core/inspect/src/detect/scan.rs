@@ -2,9 +2,10 @@
 //! so the pass skips to those and tries the rules only there.
 
 use super::context::Text;
-use super::{BuiltIn, Match, email, identifiers, ip};
+use super::rules::{BuiltIn, Match};
+use super::{email, identifiers, ip};
 
-/// As long as `a@b.eu`.
+/// The shortest value is as long as `a@b.eu`.
 const VALUE_BYTES_MIN: usize = 6;
 /// A value of any rule has `DIGITS_MIN` digits within this many bytes of its first.
 const LOOKAHEAD_BYTES: usize = 16;
@@ -33,6 +34,7 @@ pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
     }
 }
 
+/// The offset of the next digit or `@`.
 #[inline]
 fn next_anchor(bytes: &[u8], mut at: usize) -> Option<usize> {
     let is_anchor = |byte: &u8| byte.is_ascii_digit() | (*byte == b'@');
@@ -71,6 +73,7 @@ fn number(text: Text<'_>, digit: usize) -> Option<Match<'static>> {
     if let Some(span) = ip::at(text, word) {
         return Some(BuiltIn::Ip.at(span));
     }
+    // A telephone number may begin with `+` or `(`, and some identifiers with a country's letters.
     let lead = match bytes[..word] {
         [.., b'(', b'+'] => 2,
         [.., b'+' | b'('] => 1,
@@ -80,6 +83,6 @@ fn number(text: Text<'_>, digit: usize) -> Option<Match<'static>> {
     (word - lead..=word).find_map(|start| {
         let joined = start > 0 && start < word && bytes[start - 1].is_ascii_alphanumeric();
         let is_start = !joined || text.is_escape_letter(start - 1);
-        is_start.then(|| identifiers::at(text, start))?
+        if is_start { identifiers::at(text, start) } else { None }
     })
 }

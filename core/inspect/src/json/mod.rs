@@ -21,19 +21,23 @@ pub(crate) enum Kind {
     Object,
 }
 
+/// What the parser found of one JSON value.
+///
 /// Values are stored in the order in which they begin, and a member is its key and then its value.
-struct Node {
+struct ParsedValue {
     kind: Kind,
     span: Range<u32>,
-    /// The first node that is not inside this one.
+    /// The id of the first value that is not inside this one.
     after: u32,
-    /// Where a string that has escapes lies in `Document::decoded`. Empty for any other node.
+    /// Where a string that has escapes lies in `Document::decoded`. It is empty for any other value.
     decoded: Range<u32>,
 }
 
+/// A JSON text, and where each of its values lies.
 pub(crate) struct Document<'a> {
     source: &'a str,
-    nodes: Vec<Node>,
+    values: Vec<ParsedValue>,
+    /// The text of every string that has escapes, end to end.
     decoded: String,
 }
 
@@ -49,16 +53,19 @@ impl<'a> Document<'a> {
         Value { document: self, id }
     }
 
-    /// The array or object that holds each node. The root holds itself.
+    /// The array or object that holds each value. The root holds itself.
     pub(crate) fn parents(&self) -> Vec<ValueId> {
-        let mut parents = vec![0; self.nodes.len()];
+        let mut parents = vec![0; self.values.len()];
         for id in 0..parents.len() {
-            self.value(id).children().for_each(|child| parents[child.id] = id);
+            for child in self.value(id).children() {
+                parents[child.id] = id;
+            }
         }
         parents
     }
 }
 
+/// One value of a document.
 #[derive(Clone, Copy)]
 pub(crate) struct Value<'d> {
     document: &'d Document<'d>,
@@ -66,31 +73,33 @@ pub(crate) struct Value<'d> {
 }
 
 impl<'d> Value<'d> {
-    fn node(self) -> &'d Node {
-        &self.document.nodes[self.id]
+    fn parsed(self) -> &'d ParsedValue {
+        &self.document.values[self.id]
     }
 
     pub(crate) fn kind(self) -> Kind {
-        self.node().kind
+        self.parsed().kind
     }
 
     /// The value's bytes in the source, with a string's quotes.
     pub(crate) fn span(self) -> Range<usize> {
-        widen(&self.node().span)
+        widen(&self.parsed().span)
     }
 
+    /// Whether the value with that id is this one, or is inside it.
     pub(crate) fn holds(self, id: ValueId) -> bool {
-        (self.id..self.node().after as usize).contains(&id)
+        (self.id..self.parsed().after as usize).contains(&id)
     }
 
     /// A string decoded, or any other value as it is written.
     pub(crate) fn text(self) -> &'d str {
-        let (node, span) = (self.node(), self.span());
-        match node.kind {
-            Kind::String if node.decoded.is_empty() => {
+        let parsed = self.parsed();
+        let span = self.span();
+        match parsed.kind {
+            Kind::String if parsed.decoded.is_empty() => {
                 &self.document.source[span.start + 1..span.end - 1]
             }
-            Kind::String => &self.document.decoded[widen(&node.decoded)],
+            Kind::String => &self.document.decoded[widen(&parsed.decoded)],
             _ => &self.document.source[span],
         }
     }
@@ -105,7 +114,7 @@ impl<'d> Value<'d> {
         let mut next = self.id + 1;
         iter::from_fn(move || {
             let child = self.holds(next).then(|| self.document.value(next))?;
-            next = child.node().after as usize;
+            next = child.parsed().after as usize;
             Some(child)
         })
     }
@@ -114,7 +123,7 @@ impl<'d> Value<'d> {
     pub(crate) fn members(self) -> impl Iterator<Item = (Value<'d>, Value<'d>)> {
         let is_object = self.kind() == Kind::Object;
         let mut children = self.children();
-        iter::from_fn(move || is_object.then(|| children.next().zip(children.next()))?)
+        iter::from_fn(move || if is_object { children.next().zip(children.next()) } else { None })
     }
 
     /// A member's value, unless it is absent or null.
@@ -146,7 +155,8 @@ impl<'d> Value<'d> {
 
     /// The elements of a member that is an array.
     pub(crate) fn list(self, name: &str) -> impl Iterator<Item = Value<'d>> + use<'d> {
-        self.get(name).filter(|it| it.kind() == Kind::Array).into_iter().flat_map(Value::children)
+        let array = self.get(name).filter(|value| value.kind() == Kind::Array);
+        array.into_iter().flat_map(Value::children)
     }
 
     /// The value as it is written.

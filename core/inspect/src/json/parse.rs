@@ -2,12 +2,13 @@
 
 use talon_domain::BodyFault;
 
-use super::{Document, Kind, Node, ValueId, string};
+use super::{Document, Kind, ParsedValue, ValueId, string};
 
+/// What the parser does with a key that an object has twice.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Duplicates {
     Refused,
-    /// For JSON held in a string, where no key has a meaning and every member is scanned.
+    /// This suits JSON held in a string, where no key has a meaning and every member is scanned.
     Allowed,
 }
 
@@ -24,7 +25,7 @@ impl<'a> Document<'a> {
         if u32::try_from(source.len()).is_err() {
             return Err(BodyFault::MalformedJson { offset: u32::MAX.into() });
         }
-        let document = Document { source, nodes: Vec::with_capacity(32), decoded: String::new() };
+        let document = Document { source, values: Vec::with_capacity(32), decoded: String::new() };
         let mut parser = Parser { document, at: 0, duplicates };
         parser.value(depth)?;
         match parser.next_token() {
@@ -83,9 +84,9 @@ impl<'a> Parser<'a> {
     }
 
     fn push(&mut self, kind: Kind, start: usize, decoded_bytes: usize) -> ValueId {
-        let id = self.document.nodes.len();
+        let id = self.document.values.len();
         let decoded_end = self.document.decoded.len();
-        self.document.nodes.push(Node {
+        self.document.values.push(ParsedValue {
             kind,
             span: start as u32..self.at as u32,
             after: id as u32 + 1,
@@ -95,10 +96,11 @@ impl<'a> Parser<'a> {
     }
 
     fn literal(&mut self, word: &[u8], kind: Kind) -> Option<Kind> {
-        self.rest().starts_with(word).then(|| {
-            self.at += word.len();
-            kind
-        })
+        if !self.rest().starts_with(word) {
+            return None;
+        }
+        self.at += word.len();
+        Some(kind)
     }
 
     fn number(&mut self) -> Option<Kind> {
@@ -123,7 +125,8 @@ impl<'a> Parser<'a> {
     }
 
     fn string(&mut self) -> Result<(), BodyFault> {
-        let (source, start) = (self.document.source, self.at);
+        let source = self.document.source;
+        let start = self.at;
         let bytes = source.as_bytes();
         let decoded = &mut self.document.decoded;
         let decoded_start = decoded.len();
@@ -134,9 +137,10 @@ impl<'a> Parser<'a> {
             decoded.reserve(source.len() - start);
             loop {
                 decoded.push_str(&source[plain..stop]);
-                let escape =
-                    (bytes.get(stop) == Some(&b'\\')).then(|| string::escape(&bytes[stop..]));
-                let Some((character, length)) = escape.flatten() else { break };
+                if bytes.get(stop) != Some(&b'\\') {
+                    break;
+                }
+                let Some((character, length)) = string::escape(&bytes[stop..]) else { break };
                 decoded.push(character);
                 plain = stop + length;
                 stop = string::plain_end(bytes, plain);
@@ -173,8 +177,8 @@ impl<'a> Parser<'a> {
             count += 1;
         }
         self.at += 1;
-        self.document.nodes[id].after = self.document.nodes.len() as u32;
-        self.document.nodes[id].span.end = self.at as u32;
+        self.document.values[id].after = self.document.values.len() as u32;
+        self.document.values[id].span.end = self.at as u32;
         if kind == Kind::Object
             && self.duplicates == Duplicates::Refused
             && let Some(offset) = self.repeated_key(id, count)
@@ -184,6 +188,7 @@ impl<'a> Parser<'a> {
         Ok(())
     }
 
+    /// The offset of the first key that repeats an earlier one.
     fn repeated_key(&self, object: ValueId, count: usize) -> Option<usize> {
         let keys = self.document.value(object).members();
         let mut keys = keys.map(|(key, _)| (key.text(), key.span().start));

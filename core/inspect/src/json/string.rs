@@ -8,7 +8,7 @@ use crate::offsets::OffsetMap;
 #[inline]
 pub(super) fn plain_end(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 0xFF;
-    // Eight bytes at a time. A borrow can set a false bit only above a true one.
+    // This tests eight bytes at a time. A borrow can set a false bit only above a true one.
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
     let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
     while let Some(chunk) = bytes[at..].first_chunk() {
@@ -53,11 +53,12 @@ fn code_unit(bytes: &[u8]) -> Option<u16> {
         .try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
 }
 
-/// `span` is a well-formed string with its quotes.
+/// Leads from a string's decoded text to the source. `span` is a well-formed string with its quotes.
 pub(super) fn offsets(source: &str, span: Range<usize>) -> OffsetMap {
     let bytes = &source.as_bytes()[..span.end - 1];
     let mut map = OffsetMap::default();
-    let (mut decoded, mut at) = (0, span.start + 1);
+    let mut decoded = 0;
+    let mut at = span.start + 1;
     loop {
         map.align(decoded, at);
         let stop = plain_end(bytes, at);

@@ -4,8 +4,9 @@ use std::collections::BTreeMap;
 
 use crate::event::LaneId;
 
+/// What has come of one tool call.
 #[derive(Default)]
-pub(super) struct Call {
+pub(super) struct StreamedCall {
     pub(super) name: String,
     pub(super) arguments: String,
     pub(super) has_arguments: bool,
@@ -14,8 +15,8 @@ pub(super) struct Call {
     slot: Option<usize>,
 }
 
-impl Call {
-    /// Some providers give every call the same index, or none.
+impl StreamedCall {
+    /// Whether this id and name begin another call. Some providers give every call the same index, or none.
     pub(super) fn is_followed_by(&self, id: &str, name: &str) -> bool {
         let is_other =
             (!id.is_empty() && id != self.id) || (self.has_arguments && name != self.name);
@@ -23,16 +24,20 @@ impl Call {
     }
 }
 
+/// The open tool calls of a stream, and the events that wait for them.
 #[derive(Default)]
-pub(super) struct Calls {
-    open: BTreeMap<LaneId, Call>,
-    /// Events, in which a slot is its number between two zero bytes. No event has one of its own.
+pub(super) struct HeldCalls {
+    open: BTreeMap<LaneId, StreamedCall>,
+    /// The events that wait. A slot's number between two zero bytes marks where its text goes. No
+    /// event has a zero byte of its own.
     held: Vec<u8>,
+    /// The judged arguments of each call, escaped.
     slots: Vec<String>,
 }
 
-impl Calls {
-    pub(super) fn call(&mut self, lane: LaneId) -> &mut Call {
+impl HeldCalls {
+    /// The call in this lane, which begins here if there is none.
+    pub(super) fn open(&mut self, lane: LaneId) -> &mut StreamedCall {
         self.open.entry(lane).or_default()
     }
 
@@ -41,23 +46,28 @@ impl Calls {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let open = self.open.values().map(|it| it.name.len() + it.arguments.len());
+        let open = self.open.values().map(|call| call.name.len() + call.arguments.len());
         self.held.len() + open.chain(self.slots.iter().map(String::len)).sum::<usize>()
     }
 
     /// The mark that stands for all of a call's arguments. Only its first piece gets one.
     pub(super) fn mark(&mut self, lane: LaneId) -> Option<String> {
         let next = self.slots.len();
-        let is_first = *self.call(lane).slot.get_or_insert(next) == next;
-        self.slots.extend(is_first.then(String::new));
-        is_first.then(|| format!("\0{next}\0"))
+        let call = self.open(lane);
+        if call.slot.is_some() {
+            return None;
+        }
+        call.slot = Some(next);
+        self.slots.push(String::new());
+        Some(format!("\0{next}\0"))
     }
 
-    pub(super) fn take_whole(&mut self, is_whole: impl Fn(&LaneId) -> bool) -> Vec<Call> {
+    pub(super) fn take_whole(&mut self, is_whole: impl Fn(&LaneId) -> bool) -> Vec<StreamedCall> {
         self.open.extract_if(.., |lane, _| is_whole(lane)).map(|(_, call)| call).collect()
     }
 
-    pub(super) fn fill(&mut self, call: &Call, written: String) {
+    /// Sets the text that takes the place of the call's mark.
+    pub(super) fn fill(&mut self, call: &StreamedCall, written: String) {
         if let Some(slot) = call.slot {
             self.slots[slot] = written;
         }
@@ -72,15 +82,20 @@ impl Calls {
         if !self.open.is_empty() || self.held.is_empty() {
             return;
         }
-        let (held, slots) = (std::mem::take(&mut self.held), std::mem::take(&mut self.slots));
-        for (part, is_slot) in held.split(|byte| *byte == 0).zip([false, true].into_iter().cycle())
-        {
-            let slot = || slots.get(str::from_utf8(part).ok()?.parse::<usize>().ok()?);
-            output.extend_from_slice(if is_slot {
-                slot().map_or(&[], String::as_bytes)
-            } else {
-                part
-            });
+        let held = std::mem::take(&mut self.held);
+        let slots = std::mem::take(&mut self.slots);
+        for (index, part) in held.split(|byte| *byte == 0).enumerate() {
+            let is_slot_number = index % 2 == 1;
+            if !is_slot_number {
+                output.extend_from_slice(part);
+            } else if let Some(arguments) = slot_at(&slots, part) {
+                output.extend_from_slice(arguments.as_bytes());
+            }
         }
     }
+}
+
+fn slot_at<'s>(slots: &'s [String], number: &[u8]) -> Option<&'s String> {
+    let number: usize = str::from_utf8(number).ok()?.parse().ok()?;
+    slots.get(number)
 }

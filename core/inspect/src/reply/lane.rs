@@ -4,30 +4,39 @@ use std::ops::Range;
 
 use talon_domain::Zone;
 
-use crate::detect::{Detectors, Match};
-use crate::json::{Kind, Value, ValueId};
+use super::template::EventTemplate;
+use crate::detect::{Detectors, Match, Settled};
 
-/// More than any rule looks back.
+/// How much released text is kept as context. No rule looks further back.
 const CONTEXT_BYTES: usize = 256;
-/// Longer than any private key. Past it, the text is judged as it stands.
+/// This is longer than any private key. Past it, the text is judged as it stands.
 const HELD_BYTES_MAX: usize = 16 * 1024;
 /// A longer tail is searched again only once it has grown by an eighth.
 const EAGER_BYTES_MAX: usize = 1024;
 
 pub(super) struct Lane {
     pub(super) zone: Zone,
-    /// For an event that carries the last of the text: its name line, and the JSON on either side.
-    pub(super) pattern: [String; 3],
+    /// The shape of the event that will carry the held text, if no piece comes to carry it.
+    pub(super) template: EventTemplate,
+    /// Some released text as context, and then the held text.
     text: String,
+    /// Where the held text begins.
     released: usize,
+    /// How much was held when it was last searched.
     searched_bytes: usize,
+}
+
+/// Some text, and the matches in it.
+pub(super) struct Scanned<'t, 'r> {
+    pub(super) text: &'t str,
+    pub(super) matches: Vec<Match<'r>>,
 }
 
 impl Lane {
     pub(super) fn new(zone: Zone) -> Self {
         Self {
             zone,
-            pattern: Default::default(),
+            template: EventTemplate::default(),
             text: String::new(),
             released: 0,
             searched_bytes: 0,
@@ -38,34 +47,52 @@ impl Lane {
         self.released < self.text.len()
     }
 
-    /// The text that is now settled, and its matches.
+    /// Adds a piece, and releases the text that nothing to come can change.
     pub(super) fn push<'r>(
         &mut self,
         detectors: &'r Detectors,
         piece: &str,
         is_last: bool,
-    ) -> (&str, Vec<Match<'r>>) {
+    ) -> Scanned<'_, 'r> {
+        self.drop_old_context();
+        self.text.push_str(piece);
+        if !is_last && !self.is_worth_searching() {
+            return Scanned { text: "", matches: Vec::new() };
+        }
+        let from = self.released;
+        let Settled { end, matches } = self.settle(detectors, is_last);
+        self.released = end.max(from);
+        self.searched_bytes = self.text.len() - self.released;
+        let released = from..self.released;
+        Scanned { text: &self.text[released.clone()], matches: within(matches, released) }
+    }
+
+    fn drop_old_context(&mut self) {
         let dropped = self.text.floor_char_boundary(self.released.saturating_sub(CONTEXT_BYTES));
         self.text.drain(..dropped);
         self.released -= dropped;
-        self.text.push_str(piece);
-        let (from, held) = (self.released, self.text.len() - self.released);
-        if !is_last && self.searched_bytes > EAGER_BYTES_MAX && held < self.searched_bytes * 9 / 8 {
-            return ("", Vec::new());
+    }
+
+    fn is_worth_searching(&self) -> bool {
+        let held_bytes = self.text.len() - self.released;
+        self.searched_bytes <= EAGER_BYTES_MAX || held_bytes >= self.searched_bytes * 9 / 8
+    }
+
+    fn settle<'r>(&self, detectors: &'r Detectors, is_last: bool) -> Settled<'r> {
+        if !is_last {
+            let settled = detectors.settled(&self.text, self.released);
+            if self.text.len() - settled.end.max(self.released) <= HELD_BYTES_MAX {
+                return settled;
+            }
         }
-        let settled = (!is_last).then(|| detectors.settled(&self.text, from));
-        let (cut, matches) = settled
-            .filter(|(cut, _)| self.text.len() - from.max(*cut) <= HELD_BYTES_MAX)
-            .unwrap_or_else(|| (self.text.len(), detectors.find(&self.text, "")));
-        self.released = cut.max(from);
-        self.searched_bytes = self.text.len() - self.released;
-        (&self.text[from..self.released], within(matches, from..self.released))
+        Settled { end: self.text.len(), matches: detectors.find(&self.text, "") }
     }
 
     /// What is held, and its matches if the text were to end here.
-    pub(super) fn held<'r>(&self, detectors: &'r Detectors) -> (&str, Vec<Match<'r>>) {
+    pub(super) fn held<'r>(&self, detectors: &'r Detectors) -> Scanned<'_, 'r> {
         let held = self.released..self.text.len();
-        (&self.text[held.clone()], within(detectors.find(&self.text, ""), held))
+        let matches = detectors.find(&self.text, "");
+        Scanned { text: &self.text[held.clone()], matches: within(matches, held) }
     }
 }
 
@@ -76,33 +103,4 @@ fn within(mut matches: Vec<Match<'_>>, part: Range<usize>) -> Vec<Match<'_>> {
         *span = span.start.saturating_sub(part.start)..span.end - part.start;
     }
     matches
-}
-
-/// Writes the JSON before and after a piece, with only what places it.
-pub(super) fn write_around(
-    value: Value<'_>,
-    piece: ValueId,
-    placing_keys: &[&str],
-    before: &mut String,
-    after: &mut String,
-) {
-    if value.id == piece {
-        return;
-    }
-    let is_object = value.kind() == Kind::Object;
-    before.push(if is_object { '{' } else { '[' });
-    for (key, member) in value.members() {
-        let is_empty = matches!(member.source(), "null" | "[]");
-        let names_the_model = (key.text(), member.text()) == ("role", "model");
-        if is_empty || names_the_model || placing_keys.contains(&key.text()) {
-            before.extend([key.source(), ":", member.source(), ","]);
-        }
-    }
-    if let Some((key, _)) = value.members().find(|(_, member)| member.holds(piece)) {
-        before.extend([key.source(), ":"]);
-    }
-    if let Some(holder) = value.children().find(|child| child.holds(piece)) {
-        write_around(holder, piece, placing_keys, before, after);
-    }
-    after.push(if is_object { '}' } else { ']' });
 }

@@ -6,18 +6,20 @@ mod calls;
 mod lane;
 mod sse;
 mod stream;
+mod template;
 mod trailer;
 
 use std::borrow::Cow;
 
 pub use stream::{Stream, Watched};
 use talon_domain::{
-    BodyFault, Denial, PiiAction, ReplyFacts, ReplyFault, ReplyRules, Route, ToolName, Zone,
+    BodyFault, Denial, Finding, PiiAction, ReplyFacts, ReplyFault, ReplyRules, Route, ToolName,
+    Zone,
 };
 pub use trailer::Trailer;
 
+use crate::compression::is_compressed;
 use crate::event::Seen;
-use crate::inspection::is_compressed;
 use crate::json::{Document, Duplicates, Kind, Value};
 use crate::providers::{self, ReplyFormat};
 use crate::role::ToolUse;
@@ -25,28 +27,32 @@ use crate::splice::{self, Edit};
 use crate::walk::{InReply, Walk};
 use crate::{Detectors, Pseudonyms, SecretMask};
 
-/// For a whole reply, one event of a stream, or the tool calls that a stream holds back.
+/// The most that is read of a whole reply, of one event, or of the tool calls that a stream holds.
 pub const REPLY_BYTES_MAX: usize = 64 * 1024 * 1024;
 
+/// Reads one reply under one agent's rules, either [whole](Self::whole) or as a [`Stream`].
 pub struct ReplyReader<'a> {
     detectors: &'a Detectors,
     rules: ReplyRules<'a>,
     format: &'static dyn ReplyFormat,
     pseudonyms: Option<&'a Pseudonyms>,
     mask: Option<SecretMask<'a>>,
+    /// Bytes can be held back and changed before the caller sees them.
     can_rewrite: bool,
     facts: ReplyFacts,
 }
 
 impl<'a> ReplyReader<'a> {
+    /// A reader for a reply on this route that came with this HTTP status.
     pub fn new(detectors: &'a Detectors, rules: ReplyRules<'a>, route: Route, status: u16) -> Self {
         let facts = rules.begin(status);
         let format = providers::format_of(route).reply;
         Self { detectors, rules, format, pseudonyms: None, mask: None, can_rewrite: true, facts }
     }
 
+    /// Puts back the values that the request's pseudonyms stand for.
     pub fn restoring(self, pseudonyms: Option<&'a Pseudonyms>) -> Self {
-        Self { pseudonyms: pseudonyms.filter(|it| !it.is_empty()), ..self }
+        Self { pseudonyms: pseudonyms.filter(|issued| !issued.is_empty()), ..self }
     }
 
     /// Keeps the provider's key out of the reply, whatever policy says.
@@ -71,7 +77,9 @@ impl<'a> ReplyReader<'a> {
         self.facts
     }
 
-    /// The facts, and the body to deliver if it is not the same. With a denial, nothing may be.
+    /// Gives the facts, and the body to deliver if it differs from the provider's.
+    ///
+    /// If the facts hold a denial, nothing may be delivered.
     pub fn whole(self, body: &[u8]) -> (ReplyFacts, Option<Vec<u8>>) {
         match self.masked(body) {
             Cow::Borrowed(body) => self.read_whole(body),
@@ -95,10 +103,11 @@ impl<'a> ReplyReader<'a> {
             Err(_) => return (self.unread(ReplyFault::Malformed), None),
         };
         let mut walk = self.walk(Zone::Text);
-        let is_events = || ["data:", "event:"].iter().any(|it| text.trim_start().starts_with(it));
         match Document::parse(text, 0, Duplicates::Allowed) {
-            Ok(it) if it.root().kind() == Kind::Array && self.format.streams_as_array() => {
-                return Stream::new(self).of_array(it.root());
+            Ok(document)
+                if document.root().kind() == Kind::Array && self.format.streams_as_array() =>
+            {
+                return Stream::new(self).read_array(document.root());
             }
             Ok(document) => {
                 self.read_usage(document.root());
@@ -106,10 +115,11 @@ impl<'a> ReplyReader<'a> {
                     self.fail(ReplyFault::Malformed);
                 }
             }
-            Err(BodyFault::MalformedJson { .. }) if !is_events() => walk.scan(text, ""),
+            // A body that is not JSON at all, such as a gateway's error page, is plain text.
+            Err(BodyFault::MalformedJson { .. }) if !looks_like_events(text) => walk.scan(text, ""),
             Err(_) => self.fail(ReplyFault::Malformed),
         }
-        self.facts.output_bytes = walk.in_reply.as_ref().map_or(0, |it| it.scanned_bytes);
+        self.facts.output_bytes = walk.in_reply.as_ref().map_or(0, |reply| reply.scanned_bytes);
         let edits = self.absorb(walk, body, Seen::First);
         (self.facts, splice::apply(body, edits))
     }
@@ -130,39 +140,44 @@ impl<'a> ReplyReader<'a> {
 
     /// Adds what a walk over `source` saw to the facts, and gives the edits that policy asks for.
     fn absorb(&mut self, walk: Walk<'_>, source: &[u8], seen: Seen) -> Vec<Edit> {
-        let (rules, found) = (self.rules, &walk.content.findings);
-        for finding in found {
-            let same = |it: &&mut (talon_domain::Finding, _)| {
-                (&it.0.rule, it.0.zone) == (&finding.rule, finding.zone)
-            };
-            match self.facts.findings.iter_mut().find(same) {
-                Some((known, _)) if seen == Seen::First => {
-                    known.count = known.count.saturating_add(finding.count);
-                }
-                Some(_) => {}
-                None => self.facts.findings.push((finding.clone(), rules.action(finding))),
+        let rules = self.rules;
+        let findings = &walk.content.findings;
+        for finding in findings {
+            self.note_finding(finding, seen);
+        }
+        for mention in &walk.tools.mentions {
+            if mention.tool_use == ToolUse::Called {
+                self.note_call(&mention.name);
             }
         }
-        for mention in walk.tools.mentions.iter().filter(|it| it.tool_use == ToolUse::Called) {
-            self.called(&mention.name);
-        }
-        if !found.is_empty() {
+        if !findings.is_empty() {
             self.judge();
         }
-        let redacts = |it: &_| rules.action(it) == PiiAction::Redact;
-        let mut edits = splice::replacements((source, &walk.hits, found), redacts, None);
+        let redacts = |finding: &Finding| rules.action(finding) == PiiAction::Redact;
+        let mut edits = splice::replacements(source, &walk.hits, findings, redacts, None);
         let reply = walk.in_reply.unwrap_or_default();
         self.facts.placeholder_in_tool_call |= reply.placeholder_in_tool_call;
-        self.facts.pseudonyms_restored |= walk.hits.iter().any(|it| it.finding().is_none());
+        self.facts.pseudonyms_restored |= walk.hits.iter().any(|hit| hit.finding().is_none());
         // In a stream, a token goes out before it is known to be part of a match.
-        if found.iter().any(redacts) || (self.facts.streamed && rules.guard_text()) {
+        if findings.iter().any(redacts) || (self.facts.streamed && rules.guard_text()) {
             edits.extend(reply.logprobs);
         }
         edits
     }
 
+    fn note_finding(&mut self, finding: &Finding, seen: Seen) {
+        let mut known = self.facts.findings.iter_mut().map(|(known, _)| known);
+        match known.find(|known| known.rule == finding.rule && known.zone == finding.zone) {
+            Some(known) if seen == Seen::First => {
+                known.count = known.count.saturating_add(finding.count);
+            }
+            Some(_) => {}
+            None => self.facts.findings.push((finding.clone(), self.rules.action(finding))),
+        }
+    }
+
     /// A forbidden tool is recorded however many came before it.
-    fn called(&mut self, tool: &ToolName) {
+    fn note_call(&mut self, tool: &ToolName) {
         let has_room = self.facts.tools.len() < ReplyFacts::TOOLS_MAX
             || (self.facts.denial.is_none() && self.rules.judge_tool(tool).is_some());
         if has_room && !self.facts.tools.contains(tool) {
@@ -171,11 +186,13 @@ impl<'a> ReplyReader<'a> {
         }
     }
 
+    /// Records that something was not read. Policy decides whether that ends the reply.
     fn fail(&mut self, fault: ReplyFault) {
         self.facts.unread.get_or_insert(fault);
         self.judge();
     }
 
+    /// Records that something was not read, and ends the reply.
     fn refuse(&mut self, fault: ReplyFault) {
         self.facts.unread.get_or_insert(fault);
         self.facts.stop(Denial::ReplyUnreadable(fault));
@@ -186,4 +203,10 @@ impl<'a> ReplyReader<'a> {
             self.facts.stop(denial);
         }
     }
+}
+
+/// A stream that was labelled as a whole reply could hide a value by splitting it between events.
+fn looks_like_events(text: &str) -> bool {
+    let text = text.trim_start();
+    text.starts_with("data:") || text.starts_with("event:")
 }

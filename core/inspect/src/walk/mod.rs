@@ -14,6 +14,7 @@ use crate::role::{COMMON_FIELDS, Field, Role, SELECTORS, ToolUse};
 use crate::splice::Edit;
 use crate::tools::{Mention, Tools};
 
+/// One pass over a body, with what it has found so far.
 pub(crate) struct Walk<'w> {
     detectors: &'w Detectors,
     pub(crate) content: Content,
@@ -57,18 +58,14 @@ impl<'w> Walk<'w> {
         }
     }
 
+    /// Gathers the facts of a value that has this role, and of everything inside it.
     pub(crate) fn visit(&mut self, value: Value<'_>, role: Role) -> Walked {
         if self.is_a_piece(value) {
             return Ok(());
         }
         match (role, value.kind()) {
             (_, Kind::Null) | (Role::Credential | Role::Ignored, _) => {}
-            (Role::Logprobs, kind) => {
-                let text = if kind == Kind::Array { "[]" } else { "null" };
-                if let Some(reply) = self.in_reply.as_mut().filter(|_| value.source() != text) {
-                    reply.logprobs.push(Edit { span: value.span(), text: text.into() });
-                }
-            }
+            (Role::Logprobs, _) => self.note_logprobs(value),
             (Role::In(zone, role), _) => {
                 let inner = if self.zone == Zone::Signed { Zone::Signed } else { zone };
                 let outer = std::mem::replace(&mut self.zone, inner);
@@ -116,14 +113,7 @@ impl<'w> Walk<'w> {
             (Role::KeyedTools(fields), Kind::Object) => self.keyed_tools(value, fields)?,
             (Role::KeyedTools(_), _) => return Err(invalid(value)),
             (Role::Map(role), Kind::Object) => self.map(value, *role)?,
-            (Role::Tool(role), Kind::Object) => {
-                let named = self.tools.mentions.len();
-                self.visit(value, *role)?;
-                // A tool without a name would pass every tool policy.
-                if self.tools.mentions.len() == named && value.string("type") != "namespace" {
-                    return Err(invalid(value));
-                }
-            }
+            (Role::Tool(role), Kind::Object) => self.tool(value, *role)?,
             (_, Kind::String) => self.string(value, role)?,
             (Role::Tool(_) | Role::Model | Role::ToolName | Role::McpServerName, _) => {
                 return Err(invalid(value));
@@ -131,6 +121,25 @@ impl<'w> Walk<'w> {
             (Role::Number, Kind::Number) => {}
             (Role::Prompt, Kind::Number) => self.unread(Unreadable::TokenIds),
             _ => self.content(value, self.field())?,
+        }
+        Ok(())
+    }
+
+    fn note_logprobs(&mut self, value: Value<'_>) {
+        let emptied = if value.kind() == Kind::Array { "[]" } else { "null" };
+        if let Some(reply) = &mut self.in_reply
+            && value.source() != emptied
+        {
+            reply.logprobs.push(Edit { span: value.span(), text: emptied.into() });
+        }
+    }
+
+    fn tool(&mut self, tool: Value<'_>, role: Role) -> Walked {
+        let mentions_before = self.tools.mentions.len();
+        self.visit(tool, role)?;
+        // A tool without a name would pass every tool policy.
+        if self.tools.mentions.len() == mentions_before && tool.string("type") != "namespace" {
+            return Err(invalid(tool));
         }
         Ok(())
     }
@@ -167,7 +176,7 @@ impl<'w> Walk<'w> {
             let text = key.text();
             if let Some(&(name, role)) = defined().find(|(name, _)| *name == text) {
                 self.under(Step::Field(name), |walk| walk.visit(value, role))?;
-            } else if fields.iter().chain(SELECTORS).any(|field| folds_to(text, field.0)) {
+            } else if fields.iter().chain(SELECTORS).any(|(name, _)| folds_to(text, name)) {
                 return Err(invalid(key));
             } else {
                 self.under(Step::UNKNOWN_KEY, |walk| {
@@ -183,17 +192,20 @@ impl<'w> Walk<'w> {
     fn keyed_tools(&mut self, object: Value<'_>, fields: &'static [Field]) -> Walked {
         let set = || object.members().filter(|(_, value)| value.kind() != Kind::Null);
         let tool_use = if set().count() > 1 { ToolUse::Forced } else { ToolUse::Declared };
-        for (key, value) in set().filter(|(key, _)| fields.iter().all(|it| it.0 != key.text())) {
+        for (key, value) in set() {
+            if fields.iter().any(|(name, _)| *name == key.text()) {
+                continue;
+            }
             let name = self.name(key, &snake_case(key.text()))?;
-            self.tools.mentions.push(Mention { name, node: value.id, tool_use, signed: false });
+            self.tools.mentions.push(Mention { name, value_id: value.id, tool_use, signed: false });
         }
         self.object(object, fields)
     }
 
-    /// Node ids mean something only in the outermost JSON.
+    /// Value ids mean something only in the outermost JSON.
     fn is_a_piece(&self, value: Value<'_>) -> bool {
         self.string_levels == 0
-            && self.in_reply.as_ref().is_some_and(|it| it.pieces.contains(&value.id))
+            && self.in_reply.as_ref().is_some_and(|reply| reply.pieces.contains(&value.id))
     }
 
     fn under(&mut self, step: Step, visit: impl FnOnce(&mut Self) -> Walked) -> Walked {
@@ -239,8 +251,10 @@ impl<'w> Walk<'w> {
         if models.len() > Content::MODELS_MAX { Err(BodyFault::TooManyNames) } else { Ok(()) }
     }
 
+    /// Puts the model that the path or connection names in the place of the body's.
     pub(crate) fn set_model(&mut self, model: &str, root: Value<'_>) -> Walked {
-        let (model, in_body) = (self.name(root, model)?, root.string("model"));
+        let model = self.name(root, model)?;
+        let in_body = root.string("model");
         self.content.models.retain(|known| *known != model && known.as_str() != in_body);
         self.content.models.insert(0, model);
         Ok(())
@@ -248,7 +262,12 @@ impl<'w> Walk<'w> {
 
     fn mention(&mut self, value: Value<'_>, name: ToolName) {
         let signed = self.zone == Zone::Signed;
-        self.tools.mentions.push(Mention { name, node: value.id, tool_use: self.tool_use, signed });
+        self.tools.mentions.push(Mention {
+            name,
+            value_id: value.id,
+            tool_use: self.tool_use,
+            signed,
+        });
     }
 }
 
@@ -258,15 +277,25 @@ fn invalid(value: Value<'_>) -> BodyFault {
 
 /// Clients whose only number is a float write `1024.0`.
 fn count(value: Value<'_>) -> Result<u64, BodyFault> {
-    let number = (value.kind() == Kind::Number).then(|| value.text().parse::<f64>().ok());
-    let whole = number.flatten().filter(|number| *number >= 0.0 && number.fract() == 0.0);
-    whole.map(|number| number as u64).ok_or(invalid(value))
+    if value.kind() == Kind::Number
+        && let Ok(number) = value.text().parse::<f64>()
+        && number >= 0.0
+        && number.fract() == 0.0
+    {
+        return Ok(number as u64);
+    }
+    Err(invalid(value))
 }
 
 fn snake_case(name: &str) -> String {
-    let lowered =
-        |it: char| it.is_ascii_uppercase().then_some('_').into_iter().chain(it.to_lowercase());
-    name.chars().flat_map(lowered).collect()
+    let mut snake = String::new();
+    for character in name.chars() {
+        if character.is_ascii_uppercase() {
+            snake.push('_');
+        }
+        snake.extend(character.to_lowercase());
+    }
+    snake
 }
 
 fn is_data_url(text: &str) -> bool {

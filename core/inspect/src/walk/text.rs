@@ -8,16 +8,17 @@ use talon_domain::{BodyFault, Route, Zone};
 
 use super::{Walk, Walked};
 use crate::detect::Match;
-use crate::findings::{Form, Hit, Step, What, tally};
+use crate::findings::{Form, Hit, HitKind, Step, tally};
 use crate::json::{Document, Duplicates, Kind, Value, escaped};
 use crate::providers;
 use crate::pseudonyms::Original;
 use crate::role::Role;
 
-/// JSON in a string in JSON, and so on. Each level reads its text once more.
+/// How deep JSON may be nested in strings that are themselves in JSON. Each level reads its text once more.
 const STRING_LEVELS_MAX: u8 = 8;
 
 impl Walk<'_> {
+    /// Scans a query string, which can never be rewritten.
     pub(crate) fn query(&mut self, query: &str, route: Route) {
         let query = providers::query_without_key(route, query);
         // Servers differ on whether `+` is a space, and either reading can hide a value.
@@ -38,15 +39,16 @@ impl Walk<'_> {
             Kind::Number => {
                 self.scan(value.text(), key);
                 for hit in &mut self.hits[first..] {
-                    (hit.span, hit.form) = (value.span(), Form::Quoted);
+                    hit.span = value.span();
+                    hit.form = Form::Quoted;
                 }
             }
             Kind::String if let Some(number) = self.number_behind(value.text()) => {
-                self.hits.push(Hit::new(value.span(), What::Original(number)));
+                self.hits.push(Hit::new(value.span(), HitKind::Original(number)));
             }
             Kind::String => {
                 let too_deep = BodyFault::TooDeep { offset: value.span().start as u64 };
-                self.held_text(value.text(), key).map_err(|_| too_deep)?;
+                self.scan_text_or_json(value.text(), key).map_err(|_| too_deep)?;
                 self.leave_string(value, first);
             }
             Kind::Array => {
@@ -59,23 +61,26 @@ impl Walk<'_> {
         Ok(())
     }
 
+    /// The number that a tool call's string stands for, if it is a number's pseudonym.
     fn number_behind(&self, text: &str) -> Option<String> {
         let pseudonyms =
             self.in_reply.as_ref()?.pseudonyms.filter(|_| self.zone == Zone::ToolContent)?;
-        pseudonyms.original(text).filter(|it| it.is_number).map(|it| it.value.clone())
+        let original = pseudonyms.original(text)?;
+        original.is_number.then(|| original.value.clone())
     }
 
     pub(super) fn map(&mut self, object: Value<'_>, role: Role) -> Walked {
         let mut numbering = None;
-        object.members().try_for_each(|(key, value)| {
+        for (key, value) in object.members() {
             self.under(Step::UNKNOWN_KEY, |walk| {
                 let context = walk.key(key, object, &mut numbering);
                 match (role, value.kind()) {
                     (Role::By(_), Kind::Object) => walk.visit(value, role),
                     _ => walk.content(value, context),
                 }
-            })
-        })
+            })?;
+        }
+        Ok(())
     }
 
     /// Scans a key, and returns it as context for its value.
@@ -89,14 +94,16 @@ impl Walk<'_> {
         self.scan(key.text(), "");
         if self.hits.len() > first {
             let form = numbering.get_or_insert_with(|| KeyNumbering::of(object)).next_form();
-            self.hits[first..].iter_mut().for_each(|hit| hit.form = form);
+            for hit in &mut self.hits[first..] {
+                hit.form = form;
+            }
             self.leave_string(key, first);
         }
         key.text()
     }
 
     /// A string that is itself JSON is walked as JSON, so that it still parses afterwards.
-    pub(crate) fn held_text(&mut self, text: &str, key: &str) -> Walked {
+    pub(crate) fn scan_text_or_json(&mut self, text: &str, key: &str) -> Walked {
         if matches!(text.trim_ascii().as_bytes(), [b'{', .., b'}'] | [b'[', .., b']']) {
             match Document::parse(text, self.path.len(), Duplicates::Allowed) {
                 Ok(document) if self.string_levels < STRING_LEVELS_MAX => {
@@ -128,27 +135,39 @@ impl Walk<'_> {
         self.record(text, self.detectors.find(text, key));
     }
 
+    /// Tallies the matches in a text. In a reply, it also looks for pseudonyms to restore.
     pub(crate) fn record(&mut self, text: &str, matches: Vec<Match<'_>>) {
         let can_change = self.zone != Zone::Signed;
         for found in matches {
             let finding = tally(&mut self.content.findings, found.rule, self.zone, &self.path);
-            self.hits.extend(can_change.then(|| Hit::new(found.span, What::Finding(finding))));
+            if can_change {
+                self.hits.push(Hit::new(found.span, HitKind::Finding(finding)));
+            }
         }
         let Some(reply) = &mut self.in_reply else { return };
         reply.scanned_bytes += text.len() as u64;
-        for span in self.detectors.placeholders(text).filter(|_| can_change) {
-            match reply.pseudonyms.and_then(|it| it.original(&text[span.clone()])) {
-                Some(Original { value, is_number: true }) if self.zone == Zone::ToolContent => {
-                    self.hits
-                        .push(Hit::new(with_quotes(text, span), What::Original(value.clone())));
+        if can_change {
+            self.record_placeholders(text);
+        }
+    }
+
+    fn record_placeholders(&mut self, text: &str) {
+        let Some(reply) = &mut self.in_reply else { return };
+        let is_in_tool_call = self.zone == Zone::ToolContent;
+        let is_in_json = self.zone == Zone::Text
+            && reply.pseudonyms.is_some_and(|pseudonyms| pseudonyms.is_answered_in_json);
+        for span in self.detectors.placeholders(text) {
+            let placeholder = &text[span.clone()];
+            match reply.pseudonyms.and_then(|pseudonyms| pseudonyms.original(placeholder)) {
+                Some(Original { value, is_number: true }) if is_in_tool_call => {
+                    let number = HitKind::Original(value.clone());
+                    self.hits.push(Hit::new(with_quotes(text, span), number));
                 }
                 Some(Original { value, .. }) => {
-                    let is_in_json = self.zone == Zone::Text
-                        && reply.pseudonyms.is_some_and(|it| it.is_answered_in_json);
-                    self.hits
-                        .push(Hit::new(span, What::Original(escaped(value, is_in_json.into()))));
+                    let written = escaped(value, is_in_json.into());
+                    self.hits.push(Hit::new(span, HitKind::Original(written)));
                 }
-                None => reply.placeholder_in_tool_call |= self.zone == Zone::ToolContent,
+                None => reply.placeholder_in_tool_call |= is_in_tool_call,
             }
         }
     }
@@ -158,7 +177,8 @@ impl Walk<'_> {
         if self.hits.len() > first {
             let offsets = string.source_offsets();
             for hit in &mut self.hits[first..] {
-                (hit.span, hit.levels) = (offsets.original(&hit.span), hit.levels + 1);
+                hit.span = offsets.original(&hit.span);
+                hit.levels += 1;
             }
         }
     }
@@ -167,7 +187,7 @@ impl Walk<'_> {
 /// The span with the quotes around it, plain or escaped for a shell.
 fn with_quotes(text: &str, span: Range<usize>) -> Range<usize> {
     let surrounds =
-        |it: &&str| text[..span.start].ends_with(it) && text[span.end..].starts_with(it);
+        |quote: &&str| text[..span.start].ends_with(quote) && text[span.end..].starts_with(quote);
     let width = ["\\\"", "\""].into_iter().find(surrounds).map_or(0, str::len);
     span.start - width..span.end + width
 }

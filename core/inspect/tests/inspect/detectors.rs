@@ -221,10 +221,13 @@ fn each_value_and_nothing_around_it_is_replaced() {
     let mut wrong = Vec::new();
     for (rule, text) in examples() {
         let (_, entity) = built_in_rules().find(|(name, _)| *name == rule).unwrap();
-        let (before, after) = (text.split('«').next().unwrap(), text.rsplit('»').next().unwrap());
+        let (before, _) = text.split_once('«').unwrap();
+        let (_, after) = text.rsplit_once('»').unwrap();
         let expected = (format!("{before}[{}]{after}", entity.to_uppercase()), vec![rule.into()]);
         let actual = redact_text(&Detectors::default(), &text.replace(['«', '»'], ""));
-        wrong.extend((actual != expected).then(|| format!("{text} became {actual:?}")));
+        if actual != expected {
+            wrong.push(format!("{text} became {actual:?}"));
+        }
     }
     assert!(wrong.is_empty(), "{wrong:#?}");
 }
@@ -237,7 +240,8 @@ fn every_rule_has_an_example() {
 
 #[test]
 fn code_is_not_taken_for_personal_data() {
-    let taken: Vec<_> = LEFT_ALONE.iter().filter(|it| Detectors::default().finds_in(it)).collect();
+    let taken: Vec<_> =
+        LEFT_ALONE.iter().filter(|text| Detectors::default().finds_in(text)).collect();
     assert!(taken.is_empty(), "{taken:#?}");
 }
 

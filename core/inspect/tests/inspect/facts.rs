@@ -109,7 +109,9 @@ fn a_finding_is_explained_without_the_callers_text() {
     let inspection = read(Messages, &body).unwrap();
     let findings = inspection.content().findings.iter();
     let findings: Vec<_> = findings
-        .map(|it| (it.entity.as_str(), it.tier, it.zone, it.count, it.path.as_str()))
+        .map(|found| {
+            (found.entity.as_str(), found.tier, found.zone, found.count, found.path.as_str())
+        })
         .collect();
     assert_eq!(
         findings,

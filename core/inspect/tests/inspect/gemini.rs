@@ -25,13 +25,18 @@ fn request(address: &str) -> Value {
 
 fn in_snake_case(body: &Value) -> Value {
     let key = |key: &str| {
-        key.chars()
-            .flat_map(|it| it.is_uppercase().then_some('_').into_iter().chain(it.to_lowercase()))
-            .collect::<String>()
+        let mut snake = String::new();
+        for letter in key.chars() {
+            if letter.is_uppercase() {
+                snake.push('_');
+            }
+            snake.extend(letter.to_lowercase());
+        }
+        snake
     };
     match body {
         Value::Object(members) => {
-            members.iter().map(|(name, it)| (key(name), in_snake_case(it))).collect()
+            members.iter().map(|(name, value)| (key(name), in_snake_case(value))).collect()
         }
         Value::Array(elements) => elements.iter().map(in_snake_case).collect(),
         other => other.clone(),
@@ -47,14 +52,14 @@ fn text_is_redacted_and_signatures_and_media_are_kept() {
         assert_eq!(names(&content.tools), ["mail", "drop", "google_search"]);
         assert_eq!((content.output_cap, content.answers), (Some(64), Some(2)));
         assert!(content.not_inspected.contains(&Unreadable::File));
-        assert!(content.findings.iter().any(|it| it.zone == Zone::Signed));
+        assert!(content.findings.iter().any(|finding| finding.zone == Zone::Signed));
     }
 }
 
 #[test]
 fn a_function_or_a_hosted_tool_can_be_taken_out() {
-    let (body, remove) =
-        (request("").to_string(), ["drop", "google_search"].map(|it| it.parse().unwrap()));
+    let body = request("").to_string();
+    let remove = ["drop", "google_search"].map(|name| name.parse().unwrap());
     let rewritten = read(ROUTE, &body).unwrap().rewrite(|_| false, removing(&remove)).unwrap();
     let rewritten: Value = serde_json::from_slice(&rewritten).unwrap();
     assert_eq!(rewritten["tools"], json!([{ "functionDeclarations": [{ "name": "mail" }] }]));

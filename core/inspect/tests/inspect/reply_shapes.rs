@@ -12,7 +12,7 @@ fn stream(route: Route, events: impl IntoIterator<Item = Value>) -> (ReplyFacts,
     let mut stream = Stream::new(guard.reader_of(route));
     let mut output: Vec<_> = events
         .into_iter()
-        .flat_map(|it| stream.push(format!("data: {it}\n\n").as_bytes()))
+        .flat_map(|event| stream.push(format!("data: {event}\n\n").as_bytes()))
         .collect();
     let (facts, last) = stream.finish(None);
     output.extend(last);
@@ -20,7 +20,7 @@ fn stream(route: Route, events: impl IntoIterator<Item = Value>) -> (ReplyFacts,
 }
 
 fn chat(deltas: impl IntoIterator<Item = Value>) -> (ReplyFacts, String) {
-    let events = deltas.into_iter().map(|it| json!({ "choices": [{ "delta": it }] }));
+    let events = deltas.into_iter().map(|delta| json!({ "choices": [{ "delta": delta }] }));
     stream(
         Route::ChatCompletions,
         events.chain([json!({ "choices": [{ "finish_reason": "stop" }] })]),
@@ -30,7 +30,10 @@ fn chat(deltas: impl IntoIterator<Item = Value>) -> (ReplyFacts, String) {
 #[test]
 fn calls_that_share_an_index_are_judged_apart() {
     for ids in [["c0", "c1"], ["", ""]] {
-        let call = |at: usize, name| json!({ "tool_calls": [{ "id": ids[at], "function": { "name": name, "arguments": format!("[{at}]") } }] });
+        let call = |at: usize, name| {
+            let function = json!({ "name": name, "arguments": format!("[{at}]") });
+            json!({ "tool_calls": [{ "id": ids[at], "function": function }] })
+        };
         let (facts, output) = chat([call(0, "f"), call(1, "drop_db")]);
         assert_eq!(crate::names(&facts.tools), ["f", "drop_db"]);
         assert!(
@@ -44,10 +47,10 @@ fn calls_that_share_an_index_are_judged_apart() {
 #[test]
 fn a_split_value_is_redacted_in_every_kind_of_delta() {
     let shapes: [fn(&str) -> Value; 4] = [
-        |it| json!({ "content": [{ "type": "text", "text": it }] }),
-        |it| json!({ "content": [{ "type": "thinking", "thinking": [{ "text": it }] }] }),
-        |it| json!({ "reasoning": it, "reasoning_details": [{ "index": 0, "text": it }] }),
-        |it| json!({ "reasoning": it, "reasoning_content": it }),
+        |text| json!({ "content": [{ "type": "text", "text": text }] }),
+        |text| json!({ "content": [{ "type": "thinking", "thinking": [{ "text": text }] }] }),
+        |text| json!({ "reasoning": text, "reasoning_details": [{ "index": 0, "text": text }] }),
+        |text| json!({ "reasoning": text, "reasoning_content": text }),
     ];
     for shape in shapes {
         let (_, output) = chat(["ana@exa", "mple.org"].map(shape));
@@ -81,7 +84,9 @@ fn geminis_last_counts_stand_if_they_have_any_output() {
 /// The message that an agent gets when the model makes `answer` of what it was sent.
 fn round_trip(mut asked: Value, text: &str, answer: impl Fn(&str) -> Value) -> Value {
     asked["messages"] = json!([{ "role": "tool", "content": text }]);
-    let (body, guard, mut pseudonyms) = (asked.to_string(), Guard::new(), Pseudonyms::new([7; 32]));
+    let body = asked.to_string();
+    let guard = Guard::new();
+    let mut pseudonyms = Pseudonyms::new([7; 32]);
     let inspection =
         inspect(&Detectors::default(), &request(Route::ChatCompletions, body.as_bytes()))
             .expect("readable");
@@ -102,7 +107,10 @@ fn round_trip(mut asked: Value, text: &str, answer: impl Fn(&str) -> Value) -> V
 fn a_number_that_was_read_is_written_back_as_a_number() {
     let file = r#"{"phone": 2025550143, "fax": {"phone": "2025550143"}}"#;
     for command in ["FILE", "cat > out.json <<EOF\nFILE\nEOF"] {
-        let call = |it: &str| json!({ "tool_calls": [{ "function": { "name": "f", "arguments": json!({ "c": command.replace("FILE", it) }).to_string() } }] });
+        let call = |text: &str| {
+            let arguments = json!({ "c": command.replace("FILE", text) }).to_string();
+            json!({ "tool_calls": [{ "function": { "name": "f", "arguments": arguments } }] })
+        };
         assert_eq!(round_trip(json!({}), file, call), call(file));
     }
 }
@@ -116,7 +124,7 @@ fn an_answer_in_json_still_parses_with_its_values_restored() {
         "\n-----END RSA PRIVATE KEY-----",
     ]
     .concat();
-    let answer = |it: &str| json!({ "content": json!({ "k": it }).to_string() });
+    let answer = |text: &str| json!({ "content": json!({ "k": text }).to_string() });
     assert_eq!(
         round_trip(json!({ "response_format": { "type": "json_object" } }), &key, answer),
         answer(&key)

@@ -10,7 +10,11 @@ use talon_inspect::{Detectors, ReplyReader, Stream};
 
 use crate::detectors;
 
-pub(crate) struct Guard(Generation, Detectors);
+/// A policy that redacts replies, with one recognizer of its own.
+pub(crate) struct Guard {
+    generation: Generation,
+    detectors: Detectors,
+}
 
 impl Guard {
     pub(crate) fn new() -> Self {
@@ -28,12 +32,12 @@ impl Guard {
             entity: "staff".parse().expect("a name"),
             tier: Tier::Internal,
             patterns: patterns
-                .map(|(it, needs_context)| Pattern { regex: it.into(), needs_context })
+                .map(|(regex, needs_context)| Pattern { regex: regex.into(), needs_context })
                 .into(),
             context: vec!["badge".into()],
         };
         let detectors = Detectors::new(&[own], &Default::default()).expect("it compiles");
-        Self(Generation::new(policy, Digest([0; 16]), Digest([0; 16])), detectors)
+        Self { generation: Generation::new(policy, Digest([0; 16]), Digest([0; 16])), detectors }
     }
 
     fn reader(&self) -> ReplyReader<'_> {
@@ -41,8 +45,9 @@ impl Guard {
     }
 
     pub(crate) fn reader_of(&self, route: Route) -> ReplyReader<'_> {
-        let rules = self.0.reply_rules(&"a".parse().expect("a name"), None).expect("the agent");
-        ReplyReader::new(&self.1, rules, route, 200)
+        let rules =
+            self.generation.reply_rules(&"a".parse().expect("a name"), None).expect("the agent");
+        ReplyReader::new(&self.detectors, rules, route, 200)
     }
 
     fn whole(&self, text: &str) -> String {
@@ -67,9 +72,9 @@ fn event(text: &str) -> String {
 fn text_in(events: &[u8]) -> String {
     let lines = str::from_utf8(events).expect("UTF-8").lines();
     let events =
-        lines.filter_map(|it| serde_json::from_str::<Value>(it.strip_prefix("data: ")?).ok());
+        lines.filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());
     events
-        .filter_map(|it| Some(it["choices"][0]["delta"]["content"].as_str()?.to_owned()))
+        .filter_map(|event| Some(event["choices"][0]["delta"]["content"].as_str()?.to_owned()))
         .collect()
 }
 
@@ -141,10 +146,11 @@ fn only_the_tail_that_could_still_match_is_held() {
 
 #[test]
 fn a_long_stream_holds_a_bounded_tail() {
-    let (guard, piece) = (Guard::new(), "A".repeat(500));
+    let guard = Guard::new();
+    let piece = "A".repeat(500);
     let output = guard.streamed(["eyJ"].into_iter().chain([piece.as_str(); 200]));
     assert_eq!(output.concat().len(), 100_003);
-    assert!(output.iter().all(|it| it.len() < 20 * 1024));
+    assert!(output.iter().all(|text| text.len() < 20 * 1024));
 }
 
 #[test]
@@ -155,10 +161,15 @@ fn a_network_chunk_is_no_event() {
         let bytes = format!("\u{feff}{events}data: [DONE]").replace('\n', line_end).into_bytes();
         for size in [1, 2, 7, bytes.len()] {
             let mut stream = Stream::new(guard.reader());
-            let mut output: Vec<u8> = bytes.chunks(size).flat_map(|it| stream.push(it)).collect();
+            let mut output: Vec<u8> =
+                bytes.chunks(size).flat_map(|chunk| stream.push(chunk)).collect();
             let (facts, last) = stream.finish(None);
             output.extend(last);
-            output.iter_mut().filter(|it| **it == b'\r').for_each(|it| *it = b'\n');
+            for byte in &mut output {
+                if *byte == b'\r' {
+                    *byte = b'\n';
+                }
+            }
             assert_eq!(
                 (text_in(&output), facts.ending),
                 ("mail [EMAIL] é".into(), Ending::Completed)
@@ -170,7 +181,8 @@ fn a_network_chunk_is_no_event() {
 
 #[test]
 fn choices_are_kept_apart_and_logprobs_do_not_repeat_the_text() {
-    let (guard, mut output) = (Guard::new(), Vec::new());
+    let guard = Guard::new();
+    let mut output = Vec::new();
     let mut stream = Stream::new(guard.reader());
     for (index, text) in [(0, "ana@"), (1, "bob@"), (0, "example.org"), (1, "example.net")] {
         let choice = json!({ "index": index, "delta": { "content": text }, "logprobs": { "content": [{ "token": text }] } });

@@ -21,7 +21,8 @@ fn check(route: Route, body: Value, expected: Value) {
 
 #[track_caller]
 fn check_removing(name: &str, route: Route, body: Value, expected: Value) {
-    let (body, remove) = (body.to_string(), [name.parse().expect("a tool name")]);
+    let body = body.to_string();
+    let remove = [name.parse().expect("a tool name")];
     let inspection = read(route, &body).expect("it is readable");
     assert!(inspection.content().tools.contains(&remove[0]));
     let rewritten = inspection.rewrite(|_| true, removing(&remove)).expect("it changes");
@@ -94,8 +95,15 @@ fn a_tool_that_the_request_depends_on_is_fixed() {
 fn any_choice_of_entries_can_be_taken_out_of_a_list() {
     for bad in 1..15 {
         let all = (0..4).map(|at| if bad >> at & 1 == 1 { "bad".into() } else { format!("t{at}") });
-        let body = |names: Vec<String>| json!({ "tools": names.iter().map(|it| function(it)).collect::<Value>(), "tool_choice": "auto" });
-        check(Responses, body(all.clone().collect()), body(all.filter(|it| it != "bad").collect()));
+        let body = |names: Vec<String>| {
+            let tools: Value = names.iter().map(|name| function(name)).collect();
+            json!({ "tools": tools, "tool_choice": "auto" })
+        };
+        check(
+            Responses,
+            body(all.clone().collect()),
+            body(all.filter(|name| name != "bad").collect()),
+        );
     }
 }
 
@@ -128,8 +136,9 @@ fn the_last_tool_takes_the_fields_that_depend_on_it() {
 fn a_list_of_allowed_tools_never_widens() {
     let allowed = |tools: Value| json!({ "type": "allowed_tools", "allowed_tools": { "mode": "auto", "tools": tools } });
     let body = |tools: Value, choice: Value| json!({ "tools": tools, "tool_choice": choice });
-    let (both, good, bad) =
-        (json!([nested("bad"), nested("a")]), json!([nested("a")]), json!([nested("bad")]));
+    let both = json!([nested("bad"), nested("a")]);
+    let good = json!([nested("a")]);
+    let bad = json!([nested("bad")]);
     check(
         ChatCompletions,
         body(both.clone(), allowed(both.clone())),

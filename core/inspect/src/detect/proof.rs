@@ -1,0 +1,34 @@
+//! How much a candidate's own characters show that it is an identifier.
+
+/// What a value's own characters show.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Proof {
+    /// It is no match.
+    None,
+    /// It is a match if one of its rule's words is near.
+    WithContext,
+    /// It is a match wherever it stands.
+    Alone,
+}
+
+impl Proof {
+    /// A value is no match unless its check holds, and then needs context unless it is distinctive.
+    pub(super) fn valid(holds: bool, is_distinctive: bool) -> Self {
+        if holds { Self::alone_if(is_distinctive) } else { Self::None }
+    }
+
+    /// The value is a match, but needs context unless it is distinctive.
+    pub(super) fn alone_if(is_distinctive: bool) -> Self {
+        if is_distinctive { Self::Alone } else { Self::WithContext }
+    }
+
+    /// The value is a match anywhere if its check holds.
+    pub(super) fn alone(holds: bool) -> Self {
+        Self::valid(holds, true)
+    }
+
+    /// The value is a match near one of its words if its check holds.
+    pub(super) fn with_context(holds: bool) -> Self {
+        Self::valid(holds, false)
+    }
+}

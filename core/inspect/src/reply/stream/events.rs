@@ -1,0 +1,168 @@
+//! Handles one whole event of a stream: notes what it says, inspects it and passes it on.
+
+use talon_domain::{Ending, ReplyFault, Zone};
+
+use super::{DONE, Stream};
+use crate::event::{Holds, Meaning};
+use crate::json::{Document, Duplicates, Value};
+use crate::reply::calls::HeldCalls;
+use crate::reply::sse::Frame;
+use crate::splice::{self, Edit};
+use crate::walk::Walk;
+
+/// An event whose data is JSON.
+struct JsonEvent<'e> {
+    /// The event as it came, but for a provider's key.
+    bytes: &'e [u8],
+    frame: &'e Frame<'e>,
+    data: &'e str,
+    root: Value<'e>,
+}
+
+/// What became of an event's pieces.
+struct PieceEdits {
+    edits: Vec<Edit>,
+    /// Every piece is part of some arguments that an earlier event will carry whole.
+    are_all_sent_elsewhere: bool,
+}
+
+impl<'a> Stream<'a> {
+    pub(super) fn read_event(&mut self, bytes: &[u8]) {
+        let bytes = &*self.reader.masked(bytes);
+        let Some(frame) = Frame::read(bytes) else { return self.pass_malformed(bytes) };
+        match &*frame.data() {
+            "" => self.output.extend_from_slice(bytes),
+            DONE => {
+                self.has_last_event = true;
+                self.reader.facts.usage_is_partial = false;
+                self.close_lanes(|_| true);
+                self.emit(bytes);
+                self.release();
+            }
+            data => match Document::parse(data, 0, Duplicates::Allowed) {
+                Ok(document) => {
+                    let root = document.root();
+                    self.read_json_event(&JsonEvent { bytes, frame: &frame, data, root });
+                }
+                Err(_) => self.pass_malformed(bytes),
+            },
+        }
+    }
+
+    /// The event goes out only if policy lets an unread reply through.
+    fn pass_malformed(&mut self, event: &[u8]) {
+        self.reader.fail(ReplyFault::Malformed);
+        self.emit(event);
+        self.release();
+    }
+
+    fn read_json_event(&mut self, event: &JsonEvent<'_>) {
+        let mut meaning = Meaning::in_any_format(event.root);
+        self.reader.format.interpret(event.root, &mut meaning);
+        self.note_progress(&meaning);
+        self.note_usage(event.root, &meaning);
+        if meaning.is_ping {
+            return self.output.extend_from_slice(event.bytes);
+        }
+        if meaning.is_error && meaning.is_last {
+            // A call that was cut short is never delivered.
+            self.calls = HeldCalls::default();
+        }
+
+        let walk = self.walk_around_pieces(event.root, &meaning);
+        self.note_open_answers(&meaning);
+        self.flush_earlier_text(&meaning);
+        if let Some(lane) = meaning.opens {
+            self.calls.open(lane);
+        }
+        let PieceEdits { mut edits, are_all_sent_elsewhere } = self.read_pieces(event, &meaning);
+        self.close_lanes(|lane| meaning.ends(lane));
+        edits.extend(self.reader.absorb(walk, event.data.as_bytes(), meaning.seen));
+        edits.extend(self.renumber(event.root));
+
+        let is_spent = are_all_sent_elsewhere && !meaning.says_more && meaning.closes.is_empty();
+        let is_hidden = self.hides_usage && meaning.is_only_usage;
+        if !is_spent && !is_hidden {
+            match splice::apply(event.data.as_bytes(), edits) {
+                Some(data) => self.emit(&event.frame.with_data(&data)),
+                None => self.emit(event.bytes),
+            }
+        }
+        self.release();
+    }
+
+    fn note_progress(&mut self, meaning: &Meaning<'_>) {
+        self.has_finished |= meaning.finishes;
+        self.has_last_event = meaning.is_last;
+        if meaning.is_error {
+            self.reader.facts.ending = Ending::ProviderError;
+        }
+    }
+
+    fn note_usage(&mut self, event: Value<'_>, meaning: &Meaning<'_>) {
+        let has_usage = self.reader.read_usage(event);
+        let facts = &mut self.reader.facts;
+        if has_usage {
+            facts.usage_is_partial = !self.has_finished && !meaning.is_only_usage;
+        }
+        if meaning.finishes && meaning.earlier_usage_may_be_final {
+            facts.usage_is_partial &= facts.usage.is_none_or(|usage| usage.output == 0);
+        }
+    }
+
+    fn note_open_answers(&mut self, meaning: &Meaning<'_>) {
+        if meaning.scopes_are_answers {
+            self.open_answers.extend(meaning.continued_scopes());
+            self.open_answers.retain(|scope| !meaning.closes.contains(scope));
+        }
+    }
+
+    /// Inspects all of the event but its pieces, which are inspected with the rest of their lanes.
+    fn walk_around_pieces(&mut self, event: Value<'_>, meaning: &Meaning<'_>) -> Walk<'a> {
+        let mut walk = self.reader.walk(Zone::Text);
+        if let Some(reply) = &mut walk.in_reply {
+            reply.pieces.extend(meaning.pieces.iter().map(|piece| piece.value.id));
+        }
+        if walk.visit(event, self.reader.format.event()).is_err() || meaning.is_unreadable {
+            self.reader.fail(ReplyFault::Malformed);
+        }
+        walk
+    }
+
+    /// Text that has no piece in this event, and that the event ends or follows, goes out before it.
+    fn flush_earlier_text(&mut self, meaning: &Meaning<'_>) {
+        self.flush_lanes(|lane| {
+            let is_followed = || meaning.continued_scopes().any(|scope| scope == lane.scope);
+            meaning.pieces.iter().all(|piece| piece.lane != *lane)
+                && (meaning.ends(lane) || is_followed())
+        });
+        self.release();
+    }
+
+    fn read_pieces(&mut self, event: &JsonEvent<'_>, meaning: &Meaning<'_>) -> PieceEdits {
+        let mut edits = Vec::new();
+        let mut are_all_sent_elsewhere = !meaning.pieces.is_empty();
+        for (index, piece) in meaning.pieces.iter().enumerate() {
+            let is_last = meaning.is_last_of_its_lane(index);
+            let replacement = self.read_piece(piece, is_last, event.frame, event.root);
+            are_all_sent_elsewhere &=
+                piece.holds == Holds::Arguments && replacement.as_deref() == Some("");
+            if let Some(replacement) = replacement {
+                edits.push(Edit { span: piece.value.span(), text: format!("\"{replacement}\"") });
+            }
+        }
+        PieceEdits { edits, are_all_sent_elsewhere }
+    }
+
+    /// The edit that moves the event's number past the events that Talon has put in.
+    fn renumber(&mut self, event: Value<'_>) -> Option<Edit> {
+        let number = event.count("sequence_number")?;
+        let numbering = self.numbering.get_or_insert_default();
+        numbering.providers_last = number;
+        if numbering.events_added == 0 {
+            return None;
+        }
+        let text = number.saturating_add(numbering.events_added).to_string();
+        Some(Edit { span: event.get("sequence_number")?.span(), text })
+    }
+}
