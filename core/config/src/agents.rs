@@ -8,9 +8,9 @@ use talon_domain::{
     RunPolicy, SecretName, Subject,
 };
 
-use crate::actions::{Catalog, WAIT_MAX};
+use crate::actions::{Catalog, WAIT_EXPECTED, is_valid_wait};
 use crate::files::agent::{AgentFile, DataClassification, RunsBlock};
-use crate::gateway::if_set;
+use crate::files::shared::if_set;
 use crate::problem::Report;
 use crate::watch::agent_files;
 use crate::yaml::Document;
@@ -19,6 +19,7 @@ use crate::{AGENT_FILE, AgentSource, Problem, Profile, approvals, legacy, proxy,
 const CLASSIFICATION: &str = "policies.data_classification";
 const TEAM_BYTES_MAX: usize = 128;
 
+/// All the agents whose files are valid.
 #[derive(Default)]
 pub(crate) struct Fleet {
     pub(crate) agents: BTreeMap<AgentName, Agent>,
@@ -28,7 +29,16 @@ pub(crate) struct Fleet {
     keys: BTreeMap<SecretName, AgentName>,
 }
 
+/// One agent's file, validated by itself.
+struct ValidAgent {
+    name: AgentName,
+    policy: Agent,
+    profile: Profile,
+    queries: BTreeMap<ActionName, String>,
+}
+
 impl Fleet {
+    /// Reads every agent's file, and reports the first problem of each.
     pub(crate) fn read(source: &AgentSource, baseline: &Organization, report: &mut Report) -> Self {
         let mut fleet = Self::default();
         for file in files(source, report) {
@@ -36,6 +46,15 @@ impl Fleet {
             report.take(added);
         }
         fleet
+    }
+
+    /// Makes the path of each agent's file relative, if it is below `base`.
+    pub(crate) fn shorten_paths(&mut self, base: &Path) {
+        for profile in self.profiles.values_mut() {
+            if let Ok(relative) = profile.file.strip_prefix(base) {
+                profile.file = relative.into();
+            }
+        }
     }
 
     fn add(
@@ -46,51 +65,68 @@ impl Fleet {
     ) -> Result<(), Problem> {
         let mut document = Document::read(path)?;
         legacy::remove(&mut document, legacy::AGENT, report);
-        let (name, agent, profile, catalog) = agent(&document, baseline, report)?;
+        let ValidAgent { name, policy, profile, queries } = agent(&document, baseline, report)?;
         if let Some(other) = self.profiles.get(&name) {
             let taken = format!("{} has this name too", other.file.display());
             return Err(document.problem("agent.name", taken));
         }
-        for (at, subject) in agent.subjects.iter().enumerate() {
-            let key = || format!("agent.workload_identity.bindings.{at}.subject");
+        self.claim_subjects(&name, &policy.subjects, &document)?;
+        if let Some(key) = &policy.key
+            && let Some(other) = self.keys.insert(key.clone(), name.clone())
+        {
+            return Err(document.problem("agent.key", format!("agent {other} has this key too")));
+        }
+        if !queries.is_empty() {
+            self.queries.insert(name.clone(), queries);
+        }
+        self.profiles.insert(name.clone(), profile);
+        self.agents.insert(name, policy);
+        Ok(())
+    }
+
+    /// A sandbox's subject may be bound to only one agent.
+    fn claim_subjects(
+        &mut self,
+        agent: &AgentName,
+        subjects: &[Subject],
+        document: &Document,
+    ) -> Result<(), Problem> {
+        for (index, subject) in subjects.iter().enumerate() {
+            let key = || format!("agent.workload_identity.bindings.{index}.subject");
             if !subject.as_str().starts_with(Subject::SANDBOX_PREFIX) {
                 return Err(document.problem(&key(), "expected spiffe://openshell/sandbox/<id>"));
             }
-            if let Some(other) =
-                self.subjects.insert(subject.clone(), name.clone()).filter(|it| *it != name)
+            if let Some(other) = self.subjects.insert(subject.clone(), agent.clone())
+                && other != *agent
             {
-                return Err(
-                    document.problem(&key(), format!("{subject} is bound to agent {other} too"))
-                );
+                let taken = format!("{subject} is bound to agent {other} too");
+                return Err(document.problem(&key(), taken));
             }
         }
-        if let Some(other) = agent.key.clone().and_then(|key| self.keys.insert(key, name.clone())) {
-            return Err(document.problem("agent.key", format!("agent {other} has this key too")));
-        }
-        self.queries.extend(if_set(catalog.queries).map(|queries| (name.clone(), queries)));
-        self.profiles.insert(name.clone(), profile);
-        self.agents.insert(name, agent);
         Ok(())
     }
 }
 
-fn files(source: &AgentSource, report: &mut Report) -> Vec<PathBuf> {
-    let (place, found) = match source {
-        AgentSource::File { path, named } => {
-            (path, Some((*named || path.exists()).then(|| path.clone()).into_iter().collect()))
-        }
-        AgentSource::Dir(dir) if dir.is_file() => {
-            (dir, report.take(Err(Problem::in_file(dir, "agents_dir is a file, not a directory"))))
-        }
-        AgentSource::Dir(dir) => (dir, report.take(agent_files(dir))),
-    };
-    let Some(mut files) = found else { return Vec::new() };
-    if matches!(source, AgentSource::Dir(_)) {
-        let skipped =
-            |file: PathBuf| Problem::in_file(&file, format!("skipped: name it {AGENT_FILE}"));
-        report.warnings.extend(files.extract_if(.., |it| !it.ends_with(AGENT_FILE)).map(skipped));
+fn files_in(dir: &Path, report: &mut Report) -> Result<Vec<PathBuf>, Problem> {
+    if dir.is_file() {
+        return Err(Problem::in_file(dir, "agents_dir is a file, not a directory"));
     }
+    let mut files = agent_files(dir)?;
+    for misnamed in files.extract_if(.., |file| !file.ends_with(AGENT_FILE)) {
+        report.warnings.push(Problem::in_file(&misnamed, format!("skipped: name it {AGENT_FILE}")));
+    }
+    Ok(files)
+}
+
+fn files(source: &AgentSource, report: &mut Report) -> Vec<PathBuf> {
+    let found = match source {
+        AgentSource::File { path, named } if *named || path.exists() => Ok(vec![path.clone()]),
+        AgentSource::File { .. } => Ok(Vec::new()),
+        AgentSource::Dir(dir) => files_in(dir, report),
+    };
+    let Some(files) = report.take(found) else { return Vec::new() };
     if files.is_empty() {
+        let (AgentSource::File { path: place, .. } | AgentSource::Dir(place)) = source;
         report.warnings.push(Problem::in_file(place, "there is no agent; run `talon agents add`"));
     }
     files
@@ -100,36 +136,27 @@ fn agent(
     document: &Document,
     baseline: &Organization,
     report: &mut Report,
-) -> Result<(AgentName, Agent, Profile, Catalog), Problem> {
+) -> Result<ValidAgent, Problem> {
     let AgentFile { agent, metadata, capabilities, actions, mut policies } = document.typed()?;
-    let plan_review = policies
-        .approvals
-        .plan_review
-        .take()
-        .map(|it| approvals::plan_review(it, document))
-        .transpose()?;
+    let plan_review = approvals::plan_review(policies.approvals.plan_review.take(), document)?;
     let mut catalog = Catalog::read(actions, document, report)?;
-    let approvals_expire_after = policies.approvals.expires_after.map(|it| it.0);
-    if approvals_expire_after.is_some_and(|it| it.is_zero() || it > WAIT_MAX) {
-        return Err(document.problem(
-            "policies.approvals.expires_after",
-            "expected more than 0, and at most 720h",
-        ));
+    let approvals_expire_after = policies.approvals.expires_after.map(|span| span.0);
+    if approvals_expire_after.is_some_and(|wait| !is_valid_wait(wait)) {
+        return Err(document.problem("policies.approvals.expires_after", WAIT_EXPECTED));
     }
     if metadata.team.len() > TEAM_BYTES_MAX {
         return Err(document.problem("metadata.team", format!("at most {TEAM_BYTES_MAX} bytes")));
     }
-    let providers: Option<Vec<_>> = policies.allowed_providers.into_iter().map(|it| it.0).collect();
+    // A `*` anywhere in the list allows every provider, as an empty list does.
+    let providers: Option<Vec<_>> =
+        policies.allowed_providers.into_iter().map(|provider| provider.0).collect();
     let rules = Rules {
         providers: providers.unwrap_or_default(),
         models: Lists { allowed: policies.models.allowed, blocked: policies.models.blocked },
         tools: Lists { allowed: capabilities.allowed_tools, blocked: capabilities.forbidden_tools },
         tool_action: capabilities.tool_policy_action,
         egress: policies.egress.map(Into::into),
-        retry: policies
-            .retries
-            .map(|it| proxy::retry(it, document, "policies.retries"))
-            .transpose()?,
+        retry: proxy::retry(policies.retries, document, "policies.retries")?,
         requests_per_min: if_set(policies.rate_limits.requests_per_minute),
         approvals: approvals::read(policies.approvals, document, approvals::IN_AGENT)?,
         ..classification(policies.data_classification, document, baseline, report)?
@@ -140,7 +167,12 @@ fn agent(
         disabled: agent.enabled == Some(false),
         key: agent.key.secret_name,
         ignores_client_metadata: agent.accept_client_metadata == Some(false),
-        subjects: agent.workload_identity.bindings.into_iter().map(|it| it.subject).collect(),
+        subjects: agent
+            .workload_identity
+            .bindings
+            .into_iter()
+            .map(|binding| binding.subject)
+            .collect(),
         caps: Caps {
             request: if_set(policies.cost_limits.per_request),
             session: if_set(policies.session_limits.max_cost),
@@ -155,22 +187,23 @@ fn agent(
         approvals_expire_after,
     };
     approvals::check(&baseline.rules, &policy, &catalog, document)?;
-    let (file, version, description) = (document.path.clone(), agent.version, agent.description);
-    Ok((
-        agent.name,
-        policy,
-        Profile { file, version, description, use_case: agent.use_case, metadata },
-        catalog,
-    ))
+    let profile = Profile {
+        file: document.path.clone(),
+        version: agent.version,
+        description: agent.description,
+        use_case: agent.use_case,
+        metadata,
+    };
+    Ok(ValidAgent { name: agent.name, policy, profile, queries: catalog.queries })
 }
 
 fn runs(block: RunsBlock, document: &Document) -> Result<RunPolicy, Problem> {
     let default = RunPolicy::default();
     let policy = RunPolicy {
-        provider: block.provider.map(|it| it.0),
+        provider: block.provider.map(|provider| provider.0),
         model: block.model,
         max_steps: block.max_steps.unwrap_or(default.max_steps),
-        max_duration: block.max_duration.map_or(default.max_duration, |it| it.0),
+        max_duration: block.max_duration.map_or(default.max_duration, |span| span.0),
         max_output_tokens: block
             .max_output_tokens
             .and_then(if_set)
@@ -178,13 +211,14 @@ fn runs(block: RunsBlock, document: &Document) -> Result<RunPolicy, Problem> {
     };
     if !(1..=1000).contains(&policy.max_steps) {
         return Err(document.problem("policies.runs.max_steps", "expected 1 to 1000"));
-    } else if policy.max_duration.is_zero() || policy.max_duration > WAIT_MAX {
-        return Err(document
-            .problem("policies.runs.max_duration", "expected more than 0, and at most 720h"));
+    }
+    if !is_valid_wait(policy.max_duration) {
+        return Err(document.problem("policies.runs.max_duration", WAIT_EXPECTED));
     }
     Ok(policy)
 }
 
+/// The rules that `policies.data_classification` sets. The others are left as defaults.
 fn classification(
     block: DataClassification,
     document: &Document,
@@ -193,44 +227,47 @@ fn classification(
 ) -> Result<Rules, Problem> {
     let problem =
         |key: &str, message: &str| document.problem(&format!("{CLASSIFICATION}.{key}"), message);
-    let response_pii_action = match (block.output_scan, block.block_on_pii) {
-        (true, true) => PiiAction::Block,
-        (true, false) if block.redact_output.unwrap_or(block.redact_pii) => PiiAction::Redact,
-        _ => PiiAction::Allow,
+    let redacts_output = block.redact_output.unwrap_or(block.redact_pii);
+    let response_pii_action = if block.output_scan && block.block_on_pii {
+        PiiAction::Block
+    } else if block.output_scan && redacts_output {
+        PiiAction::Redact
+    } else {
+        PiiAction::Allow
     };
-    let redacts = block.redact_input.unwrap_or(block.redact_pii);
-    let pii_action = match (block.block_on_pii, redacts, block.input_scan) {
-        (true, ..) => PiiAction::Block,
-        (false, true, true) => PiiAction::Redact,
-        (false, true, false) => {
-            report.warnings.push(problem("input_scan", "nothing is redacted until this is true"));
-            PiiAction::Allow
-        }
-        (false, false, _) => PiiAction::Allow,
+    let redacts_input = block.redact_input.unwrap_or(block.redact_pii);
+    let pii_action = if block.block_on_pii {
+        PiiAction::Block
+    } else if block.input_scan && redacts_input {
+        PiiAction::Redact
+    } else {
+        PiiAction::Allow
     };
+    if redacts_input && pii_action == PiiAction::Allow {
+        report.warnings.push(problem("input_scan", "nothing is redacted until this is true"));
+    }
 
-    let (shared, key) =
-        (&baseline.rules.recognizers, format!("{CLASSIFICATION}.custom_recognizers"));
+    let shared = &baseline.rules.recognizers;
+    let key = format!("{CLASSIFICATION}.custom_recognizers");
     let own = recognizers::read(block.custom_recognizers, shared, document, &key)?;
+    let custom: Vec<_> = shared.iter().chain(&own).collect();
     let undetected = |names: &[Label]| {
         let names: Vec<_> = names.iter().map(Label::as_str).collect();
         format!("no recognizer finds {}", names.join(", "))
     };
-    let (enabled, unknown) =
-        recognizers::partition(&block.enabled_entities, shared.iter().chain(&own));
-    if !unknown.is_empty() {
-        return Err(problem("enabled_entities", &undetected(&unknown)));
+    let enabled = recognizers::sort_names(&block.enabled_entities, &custom);
+    if !enabled.unknown.is_empty() {
+        return Err(problem("enabled_entities", &undetected(&enabled.unknown)));
     }
-    let (disabled, unknown) =
-        recognizers::partition(&block.disabled_entities, shared.iter().chain(&own));
-    if !unknown.is_empty() {
-        report.warnings.push(problem("disabled_entities", &undetected(&unknown)));
+    let disabled = recognizers::sort_names(&block.disabled_entities, &custom);
+    if !disabled.unknown.is_empty() {
+        report.warnings.push(problem("disabled_entities", &undetected(&disabled.unknown)));
     }
     Ok(Rules {
         pii_action,
         response_pii_action,
         max_tier: block.max_data_tier.map(|tier| tier.0),
-        entities: Entities { enabled, disabled },
+        entities: Entities { enabled: enabled.known, disabled: disabled.known },
         recognizers: own,
         pseudonyms: block.pseudonyms,
         ..Rules::default()

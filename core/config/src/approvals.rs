@@ -1,20 +1,24 @@
 //! Validates approval rules, by themselves and against the actions that they cover.
 
 use talon_domain::{
-    ActionRule, Agent, Approvals, ArgumentKind, Condition, Decimal, Effect, Glob, Governed, Group,
-    Operator, Quorum, RuleId, RuleSource, Rules,
+    ActionName, ActionRule, Agent, Approvals, ArgumentKind, Condition, Decimal, Effect, Glob,
+    Governed, Group, Operator, Quorum, RuleId, RuleSource, Rules,
 };
 
 use crate::Problem;
 use crate::actions::Catalog;
-use crate::files::actions::{ApprovalsBlock, ArgumentRuleBlock, EffectName, PlanReviewBlock};
+use crate::files::actions::{
+    ApprovalsBlock, ArgumentRuleBlock, EffectName, PlanReviewBlock, RuleBlock,
+};
 use crate::yaml::Document;
 
 const RULES_MAX: usize = 64;
 const GROUPS_MAX: usize = 4;
 const APPROVERS_MAX: u8 = 10;
+/// The key of the approval rules in an agent's file.
 pub(crate) const IN_AGENT: &str = "policies.approvals";
 
+/// Validates the rules at `key`, each by itself.
 pub(crate) fn read(
     block: ApprovalsBlock,
     document: &Document,
@@ -28,35 +32,40 @@ pub(crate) fn read(
             document.problem(&format!("{key}.plan_review"), "it belongs in an agent's file")
         );
     }
-    let plain = block.rules.into_iter().map(|(id, it)| {
-        (
-            "rules",
-            id,
-            quorum(it.approver_groups, it.required_approvals)
-                .and_then(|effect| rule(it.actions, None, effect)),
-        )
-    });
-    let on_arguments =
-        block.argument_rules.into_iter().map(|(id, it)| ("argument_rules", id, argument_rule(it)));
     let mut approvals = Approvals::default();
-    for (list, id, rule) in plain.chain(on_arguments) {
+    let mut add = |list: &str, id: RuleId, rule: Result<ActionRule, &str>| {
         let problem = |message| document.problem(&format!("{key}.{list}.{id}"), message);
+        // Talon's own rule for forbidden tools has this id.
         if id.as_str() == "forbidden_tools"
             || approvals.rules.insert(id.clone(), rule.map_err(problem)?).is_some()
         {
             return Err(problem("another rule has this id"));
         }
+        Ok(())
+    };
+    for (id, rule) in block.rules {
+        add("rules", id, plain_rule(rule))?;
+    }
+    for (id, rule) in block.argument_rules {
+        add("argument_rules", id, argument_rule(rule))?;
     }
     Ok(approvals)
 }
 
+/// The rule for a native run's plan, if the agent's file has one.
 pub(crate) fn plan_review(
-    block: PlanReviewBlock,
+    block: Option<PlanReviewBlock>,
     document: &Document,
-) -> Result<ActionRule, Problem> {
-    let effect = quorum(block.approver_groups, block.required_approvals);
-    let effect = effect.map_err(|it| document.problem(&format!("{IN_AGENT}.plan_review"), it))?;
-    Ok(ActionRule { actions: Vec::new(), condition: None, effect })
+) -> Result<Option<ActionRule>, Problem> {
+    let Some(block) = block else { return Ok(None) };
+    let effect = quorum(block.approver_groups, block.required_approvals)
+        .map_err(|message| document.problem(&format!("{IN_AGENT}.plan_review"), message))?;
+    Ok(Some(ActionRule { actions: Vec::new(), condition: None, effect }))
+}
+
+fn plain_rule(block: RuleBlock) -> Result<ActionRule, &'static str> {
+    let effect = quorum(block.approver_groups, block.required_approvals)?;
+    rule(block.actions, None, effect)
 }
 
 fn rule(
@@ -75,32 +84,39 @@ fn quorum(mut groups: Vec<Group>, approvers: Option<u8>) -> Result<Effect, &'sta
     groups.sort();
     groups.dedup();
     let approvers = approvers.unwrap_or(1);
-    match ((1..=GROUPS_MAX).contains(&groups.len()), (1..=APPROVERS_MAX).contains(&approvers)) {
-        (false, _) => Err("it needs 1 to 4 approver_groups"),
-        (_, false) => Err("required_approvals is 1 to 10"),
-        _ => Ok(Effect::Approval(Quorum { groups, approvers })),
+    if !(1..=GROUPS_MAX).contains(&groups.len()) {
+        return Err("it needs 1 to 4 approver_groups");
+    }
+    if !(1..=APPROVERS_MAX).contains(&approvers) {
+        return Err("required_approvals is 1 to 10");
+    }
+    Ok(Effect::Approval(Quorum { groups, approvers }))
+}
+
+/// The value that an argument is compared with, in the spelling that the policy keeps.
+fn operand(kind: ArgumentKind, operator: Operator, value: String) -> Result<String, &'static str> {
+    match kind {
+        ArgumentKind::Integer | ArgumentKind::Decimal => {
+            let number = value.parse::<Decimal>()?;
+            if kind == ArgumentKind::Integer && !number.is_integer() {
+                return Err("the value is not an integer");
+            }
+            Ok(value)
+        }
+        _ if !matches!(operator, Operator::Equal | Operator::NotEqual) => {
+            Err("only numbers can be ordered")
+        }
+        ArgumentKind::Boolean => match value.to_lowercase().parse::<bool>() {
+            Ok(truth) => Ok(truth.to_string()),
+            Err(_) => Err("the value is true or false"),
+        },
+        ArgumentKind::String => Ok(value),
     }
 }
 
 fn argument_rule(block: ArgumentRuleBlock) -> Result<ActionRule, &'static str> {
-    let (kind, operator, mut value) = (block.r#type, block.operator, block.value);
-    match kind {
-        ArgumentKind::Integer if !value.parse::<Decimal>()?.is_integer() => {
-            return Err("the value is not an integer");
-        }
-        ArgumentKind::Integer | ArgumentKind::Decimal => drop(value.parse::<Decimal>()?),
-        _ if !matches!(operator, Operator::Equal | Operator::NotEqual) => {
-            return Err("only numbers can be ordered");
-        }
-        ArgumentKind::Boolean => {
-            value = value
-                .to_lowercase()
-                .parse::<bool>()
-                .or(Err("the value is true or false"))?
-                .to_string();
-        }
-        ArgumentKind::String => {}
-    }
+    let ArgumentRuleBlock { r#type: kind, operator, .. } = block;
+    let value = operand(kind, operator, block.value)?;
     let effect = match block.effect {
         EffectName::RequireApproval => quorum(block.approver_groups, block.required_approvals)?,
         EffectName::Deny
@@ -117,6 +133,7 @@ fn key_of(id: &RuleId, rule: &ActionRule) -> String {
     format!("{IN_AGENT}.{}.{id}", if rule.condition.is_some() { "argument_rules" } else { "rules" })
 }
 
+/// Validates an agent's rules, and the baseline's, against that agent's actions.
 pub(crate) fn check(
     baseline: &Rules,
     agent: &Agent,
@@ -135,40 +152,38 @@ pub(crate) fn check(
         }
     }
     for name in agent.actions.keys() {
-        // A server gives its schema later. An argument that it turns out not to require denies.
-        let schema = catalog.schemas.get(name);
-        let problem = |message| document.problem(&format!("actions.definitions.{name}"), message);
-        let mut first_groups = None;
-        for (id, rule) in
-            Governed::new(baseline, agent, name.as_str()).into_iter().flat_map(Governed::rules)
-        {
+        check_action(name, baseline, agent, catalog)
+            .map_err(|message| document.problem(&format!("actions.definitions.{name}"), message))?;
+    }
+    Ok(())
+}
+
+/// Checks that the rules which cover an action can all be applied to it.
+fn check_action(
+    name: &ActionName,
+    baseline: &Rules,
+    agent: &Agent,
+    catalog: &Catalog,
+) -> Result<(), String> {
+    // A server gives its schema later. An argument that it turns out not to require denies.
+    let schema = catalog.schemas.get(name);
+    let not_shown = &agent.actions[name].definition.non_material;
+    let mut first_quorum = None;
+    let governed = Governed::new(baseline, agent, name.as_str());
+    for (id, rule) in governed.into_iter().flat_map(Governed::rules) {
+        if let Some(Condition { argument, .. }) = &rule.condition {
             let whose = if id.source == RuleSource::Company { "the baseline's" } else { "its" };
-            match (&rule.condition, &rule.effect) {
-                (Some(Condition { argument, .. }), _)
-                    if schema.is_some_and(|it| !it.requires(argument)) =>
-                {
-                    return Err(problem(format!(
-                        "{whose} rule {} reads `{argument}`, which the schema must require",
-                        id.id
-                    )));
-                }
-                (Some(Condition { argument, .. }), Effect::Approval(_))
-                    if agent.actions[name].definition.non_material.contains(argument) =>
-                {
-                    return Err(problem(format!(
-                        "{whose} rule {} reads `{argument}`, which reviewers must be shown",
-                        id.id
-                    )));
-                }
-                (None, Effect::Approval(Quorum { groups, .. })) => {
-                    let (other, expected) = first_groups.get_or_insert((id.clone(), groups));
-                    if *expected != groups {
-                        return Err(problem(format!(
-                            "the rules {other} and {id} name different approver_groups"
-                        )));
-                    }
-                }
-                _ => {}
+            let reads = || format!("{whose} rule {} reads `{argument}`", id.id);
+            if schema.is_some_and(|schema| !schema.requires(argument)) {
+                return Err(format!("{}, which the schema must require", reads()));
+            }
+            if matches!(rule.effect, Effect::Approval(_)) && not_shown.contains(argument) {
+                return Err(format!("{}, which reviewers must be shown", reads()));
+            }
+        } else if let Effect::Approval(Quorum { groups, .. }) = &rule.effect {
+            let (other, expected) = first_quorum.get_or_insert((id.clone(), groups));
+            if *expected != groups {
+                return Err(format!("the rules {other} and {id} name different approver_groups"));
             }
         }
     }

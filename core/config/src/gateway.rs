@@ -9,7 +9,7 @@ use talon_domain::{
 use talon_inspect::providers::{family_by_name, well_known};
 
 use crate::files::config::{OrganizationPolicy, ProviderBlock, RateLimits};
-use crate::files::shared::ProviderRef;
+use crate::files::shared::{ProviderRef, if_set};
 use crate::prices::Prices;
 use crate::problem::Report;
 use crate::urls::plain_url;
@@ -23,18 +23,15 @@ const MONTHLY_DEFAULT: Money = Money::whole(2000);
 const ASSUMED_OUTPUT_TOKENS: u32 = 500;
 const PROVIDERS_MAX: usize = 256;
 
-/// In these files, 0 means that a figure is not set.
-pub(crate) fn if_set<T: Default + PartialEq>(figure: T) -> Option<T> {
-    Some(figure).filter(|figure| *figure != T::default())
-}
-
-pub(crate) struct Gateway<'a> {
+/// Validates the `gateway:` block, and goes on after a problem where it can.
+pub(crate) struct GatewayReader<'a> {
     pub(crate) sources: &'a Sources,
+    /// The file that holds the block.
     pub(crate) document: &'a Document,
     pub(crate) report: &'a mut Report,
 }
 
-impl Gateway<'_> {
+impl GatewayReader<'_> {
     fn fail(&mut self, key: &str, message: impl std::fmt::Display) {
         self.report.errors.push(self.document.problem(key, message));
     }
@@ -66,17 +63,20 @@ impl Gateway<'_> {
         }
         for (written, block) in blocks {
             let key = format!("gateway.providers.{written}");
-            let name = ProviderRef::try_from(written).map_err(|it| self.document.problem(&key, it));
+            let name =
+                ProviderRef::try_from(written).map_err(|error| self.document.problem(&key, error));
             let Some(ProviderRef(name)) = self.report.take(name) else { continue };
             if block.enabled.is_none() {
                 self.warn(&key, "it serves nothing without `enabled: true`");
             }
-            let enabled = block.enabled == Some(true);
-            let provider = enabled.then(|| self.provider(&name, block, prices, &key));
-            let provider = provider.and_then(|provider| self.report.take(provider));
-            let host = provider.as_ref().map(|provider| &provider.host);
-            let shares = |other: &Provider| Some(&other.host) == host;
-            if let Some((other, _)) = providers.iter().find(|(_, it)| it.iter().any(shares)) {
+            let mut provider = None;
+            if block.enabled == Some(true) {
+                let validated = self.provider(&name, block, prices, &key);
+                provider = self.report.take(validated);
+            }
+            if let Some(provider) = &provider
+                && let Some(other) = provider_at(&provider.host, &providers)
+            {
                 self.warn(&key, format!("{other} has its host, so a sandbox's calls are denied"));
             }
             if providers.insert(name, provider).is_some() {
@@ -94,13 +94,13 @@ impl Gateway<'_> {
         key: &str,
     ) -> Result<Provider, Problem> {
         let known = well_known(name.as_str());
-        let url =
-            block.base_url.as_deref().or(known.map(|known| known.base_url)).and_then(plain_url);
-        let host = url.as_ref().and_then(|url| Host::normalized(url.host_str()?));
-        let (url, host) = url.zip(host).ok_or_else(|| {
+        let invalid_url = || {
             let expected = "expected an http or https URL with no user name or password";
             self.document.problem(&format!("{key}.base_url"), expected)
-        })?;
+        };
+        let written_url = block.base_url.as_deref().or(known.map(|known| known.base_url));
+        let url = written_url.and_then(plain_url).ok_or_else(invalid_url)?;
+        let host = url.host_str().and_then(Host::normalized).ok_or_else(invalid_url)?;
         let path = url.path().trim_end_matches('/');
         let family = block.api_family.unwrap_or_else(|| family_by_name(name.as_str()));
         let prices = prices.of(name, family)?;
@@ -119,48 +119,83 @@ impl Gateway<'_> {
             tools: Lists { allowed: Vec::new(), blocked: block.forbidden_tools },
             tool_action: block.tool_policy_action,
             prices,
-            fallbacks: block.fallback.into_iter().map(|it| (it.provider.0, it.model)).collect(),
+            fallbacks: block
+                .fallback
+                .into_iter()
+                .map(|next| (next.provider.0, next.model))
+                .collect(),
             asks_for_usage: block.inject_stream_usage != Some(false),
             store: block.responses_store_mode,
         })
     }
 
+    /// The organization's baseline. Its fields that come from other blocks are left as defaults.
     pub(crate) fn organization(
         &mut self,
         policy: OrganizationPolicy,
         rates: &RateLimits,
         providers: &BTreeMap<ProviderName, Option<Provider>>,
     ) -> Organization {
-        let (defaults, bounds) = (policy.defaults, policy.constraints);
-        let mut caps = |period: &str, default: Money, ceiling: Money| {
-            if if_set(ceiling).is_some_and(|ceiling| default > ceiling) {
-                let above = format!("it is above constraints.max_{period}_cost");
-                self.fail(&format!("{POLICY}.defaults.{period}_cost"), above);
+        let defaults = &policy.defaults;
+        let bounds = &policy.constraints;
+        self.check_cap("session", defaults.session_cost, bounds.max_session_cost);
+        self.check_cap("daily", defaults.daily_cost, bounds.max_daily_cost);
+        self.check_cap("monthly", defaults.monthly_cost, bounds.max_monthly_cost);
+        for ProviderRef(name) in &bounds.allowed_providers {
+            if !providers.contains_key(name) {
+                let key = format!("{POLICY}.constraints.allowed_providers");
+                self.fail(&key, format!("{name} is not under gateway.providers"));
             }
-            (if_set(default), if_set(ceiling))
-        };
-        let session = caps("session", defaults.session_cost, bounds.max_session_cost);
-        let daily = caps("daily", defaults.daily_cost, bounds.max_daily_cost);
-        let monthly = caps("monthly", defaults.monthly_cost, bounds.max_monthly_cost);
-
-        let constraints = format!("{POLICY}.constraints");
-        let allowed: Vec<_> = bounds.allowed_providers.into_iter().map(|it| it.0).collect();
-        for name in allowed.iter().filter(|name| !providers.contains_key(*name)) {
-            let key = format!("{constraints}.allowed_providers");
-            self.fail(&key, format!("{name} is not under gateway.providers"));
         }
+        let assumed_output_tokens = defaults.assumed_output_tokens.unwrap_or(ASSUMED_OUTPUT_TOKENS);
+        Organization {
+            default_caps: Caps {
+                request: None,
+                session: if_set(defaults.session_cost),
+                daily: if_set(defaults.daily_cost).or(Some(DAILY_DEFAULT)),
+                monthly: if_set(defaults.monthly_cost).or(Some(MONTHLY_DEFAULT)),
+                run: if_set(defaults.run_cost).or(Some(RUN_DEFAULT)),
+            },
+            ceilings: Caps {
+                request: None,
+                session: if_set(bounds.max_session_cost),
+                daily: if_set(bounds.max_daily_cost),
+                monthly: if_set(bounds.max_monthly_cost),
+                run: None,
+            },
+            tool_content: policy.scan_tool_content,
+            uninspected: bounds.uninspected_content,
+            unredactable: bounds.pii_in_signed_content,
+            unpriced: defaults.unpriced_models,
+            assumed_output_tokens: assumed_output_tokens.into(),
+            global_requests_per_min: if_set(rates.global_requests_per_min),
+            rules: self.baseline_rules(policy, rates),
+            ..Organization::default()
+        }
+    }
+
+    fn check_cap(&mut self, period: &str, default: Money, ceiling: Money) {
+        if if_set(ceiling).is_some_and(|ceiling| default > ceiling) {
+            let above = format!("it is above constraints.max_{period}_cost");
+            self.fail(&format!("{POLICY}.defaults.{period}_cost"), above);
+        }
+    }
+
+    fn baseline_rules(&mut self, policy: OrganizationPolicy, rates: &RateLimits) -> Rules {
+        let OrganizationPolicy { defaults, constraints: bounds, custom_recognizers, .. } = policy;
+        let constraints = format!("{POLICY}.constraints");
         let key = format!("{POLICY}.custom_recognizers");
-        let recognizers = recognizers::read(policy.custom_recognizers, &[], self.document, &key);
+        let recognizers = recognizers::read(custom_recognizers, &[], self.document, &key);
         let key = format!("{constraints}.action_approvals");
         if bounds.action_approvals.expires_after.is_some() {
             self.fail(&format!("{key}.expires_after"), "set it in each agent's policies.approvals");
         }
         let approvals = approvals::read(bounds.action_approvals, self.document, &key);
         let key = format!("{POLICY}.defaults.retry");
-        let retry = defaults.retry.map(|it| proxy::retry(it, self.document, &key));
+        let retry = proxy::retry(defaults.retry, self.document, &key);
         let pii_action = defaults.pii_action.unwrap_or(PiiAction::Warn);
-        let rules = Rules {
-            providers: allowed,
+        Rules {
+            providers: bounds.allowed_providers.into_iter().map(|provider| provider.0).collect(),
             models: self.models(&constraints, bounds.allowed_models, bounds.blocked_models),
             tools: Lists { allowed: bounds.allowed_tools, blocked: bounds.forbidden_tools },
             tool_action: defaults.tool_policy_action,
@@ -172,33 +207,16 @@ impl Gateway<'_> {
             requests_per_min: if_set(rates.per_agent_requests_per_min),
             recognizers: self.report.take(recognizers).unwrap_or_default(),
             pseudonyms: defaults.pseudonyms,
-            retry: retry.and_then(|it| self.report.take(it)),
+            retry: self.report.take(retry).flatten(),
             ..Rules::default()
-        };
-        let assumed = defaults.assumed_output_tokens.unwrap_or(ASSUMED_OUTPUT_TOKENS);
-        Organization {
-            default_caps: Caps {
-                run: if_set(defaults.run_cost).or(Some(RUN_DEFAULT)),
-                request: None,
-                session: session.0,
-                daily: daily.0.or(Some(DAILY_DEFAULT)),
-                monthly: monthly.0.or(Some(MONTHLY_DEFAULT)),
-            },
-            ceilings: Caps {
-                request: None,
-                session: session.1,
-                daily: daily.1,
-                monthly: monthly.1,
-                run: None,
-            },
-            rules,
-            tool_content: policy.scan_tool_content,
-            uninspected: bounds.uninspected_content,
-            unredactable: bounds.pii_in_signed_content,
-            unpriced: defaults.unpriced_models,
-            assumed_output_tokens: assumed.into(),
-            global_requests_per_min: if_set(rates.global_requests_per_min),
-            ..Organization::default()
         }
     }
+}
+
+/// The first enabled provider at this host.
+fn provider_at<'p>(
+    host: &Host,
+    providers: &'p BTreeMap<ProviderName, Option<Provider>>,
+) -> Option<&'p ProviderName> {
+    providers.iter().find_map(|(name, provider)| (provider.as_ref()?.host == *host).then_some(name))
 }

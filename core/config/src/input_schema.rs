@@ -7,7 +7,7 @@ use talon_domain::Arguments;
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 const VIOLATIONS_SHOWN_MAX: usize = 5;
 
-/// The keywords that hold one schema, a list of them, or a map of them.
+/// The keywords that hold one schema.
 const ONE: [&str; 11] = [
     "additionalProperties",
     "contains",
@@ -21,20 +21,25 @@ const ONE: [&str; 11] = [
     "unevaluatedItems",
     "unevaluatedProperties",
 ];
+/// The keywords that hold a list of schemas.
 const LIST: [&str; 4] = ["allOf", "anyOf", "oneOf", "prefixItems"];
+/// The keywords that hold a map of schemas.
 const MAP: [&str; 5] =
     ["$defs", "definitions", "dependentSchemas", "patternProperties", "properties"];
+/// The keywords that hold no schema, separated by spaces.
 const OTHERS: &str = "$comment $ref $schema const contentEncoding contentMediaType default dependentRequired \
     deprecated description enum examples exclusiveMaximum exclusiveMinimum format maxContains maxItems maxLength \
     maxProperties maximum minContains minItems minLength minProperties minimum multipleOf pattern readOnly required \
     title type uniqueItems writeOnly";
 
+/// A closed schema for an action's arguments, in which every keyword takes effect.
 pub struct InputSchema {
     validator: Validator,
     schema: Value,
 }
 
 impl InputSchema {
+    /// Compiles JSON text. An error says what to change in it, in words for the user.
     pub fn compile(json: &str) -> Result<Self, String> {
         let schema = Arguments::parse(json)
             .map_err(|fault| fault.to_string().replace("the arguments", "its keywords"))?;
@@ -99,7 +104,8 @@ impl InputSchema {
 /// JSON Schema ignores a keyword that it does not know, so `maximun` would lift a bound.
 fn check_keywords(schema: &Value) -> Result<(), String> {
     for (keyword, value) in schema.as_object().into_iter().flatten() {
-        let (keyword, text) = (keyword.as_str(), value.as_str().unwrap_or_default());
+        let keyword = keyword.as_str();
+        let text = value.as_str().unwrap_or_default();
         match keyword {
             "$schema" if text.trim_end_matches('#') != DIALECT => {
                 return Err("the dialect must be 2020-12".into());
@@ -109,33 +115,44 @@ fn check_keywords(schema: &Value) -> Result<(), String> {
             }
             _ if ONE.contains(&keyword) => check_keywords(value)?,
             _ if LIST.contains(&keyword) => {
-                value.as_array().into_iter().flatten().try_for_each(check_keywords)?
+                for inner in value.as_array().into_iter().flatten() {
+                    check_keywords(inner)?;
+                }
             }
-            _ if MAP.contains(&keyword) => value
-                .as_object()
-                .into_iter()
-                .flatten()
-                .try_for_each(|(_, it)| check_keywords(it))?,
-            _ if keyword.starts_with("x-") || OTHERS.split(' ').any(|known| known == keyword) => {}
+            _ if MAP.contains(&keyword) => {
+                for (_, inner) in value.as_object().into_iter().flatten() {
+                    check_keywords(inner)?;
+                }
+            }
+            _ if is_plain_keyword(keyword) => {}
             _ => return Err(format!("`{keyword}` is not a keyword that Talon accepts")),
         }
     }
     Ok(())
 }
 
+/// Whether Talon accepts the keyword, and it holds no schema.
+fn is_plain_keyword(keyword: &str) -> bool {
+    keyword.starts_with("x-") || OTHERS.split(' ').any(|known| known == keyword)
+}
+
+/// Takes out, at every level, `$schema` and the keywords that Talon does not know.
 fn drop_unknown(schema: &mut Value) {
     let Some(members) = schema.as_object_mut() else { return };
     members.retain(|keyword, value| {
-        match keyword.as_str() {
-            "$schema" => return false,
-            it if ONE.contains(&it) => drop_unknown(value),
-            it if LIST.contains(&it) => {
-                value.as_array_mut().into_iter().flatten().for_each(drop_unknown)
+        let keyword = keyword.as_str();
+        if ONE.contains(&keyword) {
+            drop_unknown(value);
+        } else if LIST.contains(&keyword) {
+            for inner in value.as_array_mut().into_iter().flatten() {
+                drop_unknown(inner);
             }
-            it if MAP.contains(&it) => {
-                value.as_object_mut().into_iter().flatten().for_each(|(_, it)| drop_unknown(it))
+        } else if MAP.contains(&keyword) {
+            for (_, inner) in value.as_object_mut().into_iter().flatten() {
+                drop_unknown(inner);
             }
-            it => return it.starts_with("x-") || OTHERS.split(' ').any(|known| known == it),
+        } else {
+            return keyword != "$schema" && is_plain_keyword(keyword);
         }
         true
     });

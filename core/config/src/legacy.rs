@@ -1,19 +1,22 @@
 //! Keys of the Go Talon that this one lacks. Each is named at load: with a warning if it is inert,
 //! and with an error if ignoring it would leave a control unenforced.
 
+use crate::Problem;
 use crate::problem::Report;
-use crate::yaml::{Document, Node, Value};
+use crate::yaml::{Document, LocatedValue, Value};
 
+/// What a load does with a key that this Talon lacks.
 #[derive(Clone, Copy)]
 pub(crate) enum Treatment {
+    /// It is ignored, with a warning.
     Inert,
-    /// A control, unless its value turns it off.
+    /// It is a control, unless its value turns it off.
     Control,
-    /// A control if it holds one of the `ENFORCING` words, or a list of types.
+    /// It is a control if it holds one of the `ENFORCING` words, or a list of types.
     ControlIfEnforcing,
-    /// A control unless it, or its `type`, has this value.
+    /// It is a control unless it, or its `type`, has this value.
     InertAs(&'static str),
-    /// An error, with what to write instead.
+    /// It is an error, and this says what to write instead.
     Replaced(&'static str),
 }
 use Treatment::{Control, ControlIfEnforcing, Inert, InertAs, Replaced};
@@ -63,23 +66,27 @@ pub(crate) const AGENT: Keys = &[
     ("policies.rate_limits", "concurrent_executions", Inert),
 ];
 
-fn is(node: Option<&Node>, words: &[&str]) -> bool {
-    node.and_then(Node::scalar).is_some_and(|it| words.contains(&it.to_lowercase().as_str()))
+fn is_one_of(written: Option<&LocatedValue>, words: &[&str]) -> bool {
+    written
+        .and_then(LocatedValue::scalar)
+        .is_some_and(|text| words.contains(&text.to_lowercase().as_str()))
 }
 
-fn is_off(node: &Node) -> bool {
-    let off = |node| is(node, &["false", "no", "off"]);
-    match &node.value {
+fn is_off(written: &LocatedValue) -> bool {
+    let off = |written| is_one_of(written, &["false", "no", "off"]);
+    match &written.value {
         Value::Null => true,
-        Value::Scalar(_) | Value::Literal(_) => off(Some(node)),
+        Value::Scalar(_) | Value::Literal(_) => off(Some(written)),
         Value::List(items) => items.is_empty(),
-        Value::Map(entries) => entries.is_empty() || off(node.child("enabled")),
+        Value::Map(entries) => entries.is_empty() || off(written.child("enabled")),
     }
 }
 
-fn enforces(node: &Node) -> bool {
-    let Value::Map(entries) = &node.value else { return is(Some(node), &ENFORCING) };
-    entries.iter().any(|(key, node)| (key.ends_with("_types") && !is_off(node)) || enforces(node))
+fn enforces(written: &LocatedValue) -> bool {
+    let Value::Map(entries) = &written.value else { return is_one_of(Some(written), &ENFORCING) };
+    entries
+        .iter()
+        .any(|(key, written)| (key.ends_with("_types") && !is_off(written)) || enforces(written))
 }
 
 /// Takes the keys out of the document, so that what is left can be read strictly.
@@ -88,32 +95,50 @@ pub(crate) fn remove(document: &mut Document, keys: Keys, report: &mut Report) {
         let steps: Vec<_> = parent.split('.').filter(|step| !step.is_empty()).collect();
         let mut removed = Vec::new();
         take(&mut document.root, &steps, names, "", &mut removed);
-        for (key, node) in removed {
-            let inert = match treatment {
-                Inert => true,
-                Control | Replaced(_) => is_off(&node),
-                ControlIfEnforcing => !enforces(&node),
-                InertAs(word) => is_off(&node) || is(node.child("type").or(Some(&node)), &[word]),
-            };
-            let (list, message) = match (inert, treatment) {
-                (true, _) => (&mut report.warnings, "ignored: this Talon has no such setting"),
-                (false, Replaced(instead)) => (&mut report.errors, *instead),
-                (false, _) => {
-                    (&mut report.errors, "this Talon cannot enforce this; remove the key")
-                }
-            };
-            list.push(crate::Problem { line: node.line, ..document.problem(&key, message) });
+        for (key, written) in removed {
+            let problem =
+                |message| Problem { line: written.line, ..document.problem(&key, message) };
+            if treatment.is_inert_for(&written) {
+                report.warnings.push(problem("ignored: this Talon has no such setting"));
+            } else if let Replaced(instead) = treatment {
+                report.errors.push(problem(instead));
+            } else {
+                report.errors.push(problem("this Talon cannot enforce this; remove the key"));
+            }
         }
     }
 }
 
-fn take(node: &mut Node, steps: &[&str], names: &str, at: &str, taken: &mut Vec<(String, Node)>) {
-    let Value::Map(entries) = &mut node.value else { return };
+impl Treatment {
+    /// Whether ignoring a key with this value leaves no control unenforced.
+    fn is_inert_for(self, written: &LocatedValue) -> bool {
+        match self {
+            Inert => true,
+            Control | Replaced(_) => is_off(written),
+            ControlIfEnforcing => !enforces(written),
+            InertAs(word) => {
+                is_off(written) || is_one_of(written.child("type").or(Some(written)), &[word])
+            }
+        }
+    }
+}
+
+/// Moves the named keys from the blocks that `steps` lead to into `taken`, with their whole keys.
+/// `prefix` is the key of `parent`, and a dot.
+fn take(
+    parent: &mut LocatedValue,
+    steps: &[&str],
+    names: &str,
+    prefix: &str,
+    taken: &mut Vec<(String, LocatedValue)>,
+) {
+    let Value::Map(entries) = &mut parent.value else { return };
     let Some((step, rest)) = steps.split_first() else {
         let named = entries.extract_if(.., |(key, _)| names.split(' ').any(|name| name == key));
-        return taken.extend(named.map(|(key, node)| (format!("{at}{key}"), node)));
+        taken.extend(named.map(|(key, written)| (format!("{prefix}{key}"), written)));
+        return;
     };
     for (key, child) in entries.iter_mut().filter(|(key, _)| *step == "*" || key == step) {
-        take(child, rest, names, &format!("{at}{key}."), taken);
+        take(child, rest, names, &format!("{prefix}{key}."), taken);
     }
 }

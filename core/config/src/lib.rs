@@ -15,6 +15,7 @@ mod prices;
 mod problem;
 mod proxy;
 mod recognizers;
+mod salvage;
 mod settings;
 mod sources;
 #[cfg(test)]
@@ -28,6 +29,9 @@ pub use files::schemas;
 pub use input_schema::InputSchema;
 pub use load::{Config, Loaded};
 pub use problem::Problem;
-pub use settings::*;
+pub use settings::{
+    Criticality, Identity, KeySource, Metadata, OfNode, OpenShell, Owners, PiiAllow, Profile,
+    Proxy, Settings, Tls, UseCase, Webhook,
+};
 pub use sources::{AGENT_FILE, AgentSource, CONFIG_FILE, Installation, Sources};
 pub use watch::Watched;

@@ -3,14 +3,15 @@
 use std::path::Path;
 use std::time::Duration;
 
-use talon_domain::Policy;
+use talon_domain::{Organization, Policy};
 
 use crate::agents::Fleet;
 use crate::files::config::{ConfigFile, SovereigntyMode};
-use crate::files::shared::Span;
-use crate::gateway::{Gateway, if_set};
+use crate::files::shared::{Span, if_set};
+use crate::gateway::GatewayReader;
 use crate::prices::Prices;
 use crate::problem::Report;
+use crate::urls::plain_url;
 use crate::yaml::Document;
 use crate::{AgentSource, Problem, Settings, Sources, Watched, legacy, proxy, webhooks};
 
@@ -18,30 +19,36 @@ const DEFAULT_PRICE_FILE: &str = "pricing/models.yaml";
 const RELOAD_DEFAULT: Duration = Duration::from_secs(2);
 const RETENTION_DAYS_DEFAULT: u32 = 400;
 const SETTLEMENT_TIMEOUT_DEFAULT: Duration = Duration::from_secs(300);
-/// Room for a few of the store's tables to be written again.
+/// This leaves room for a few of the store's tables to be written again.
 const DISK_RESERVE_MB_DEFAULT: u32 = 256;
 const RELOAD_MIN: Duration = Duration::from_secs(1);
 
+/// A valid configuration.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Config {
+    /// The part that goes into the log.
     pub policy: Policy,
+    /// The part that is sealed beside it.
     pub settings: Settings,
 }
 
+/// The result of one load, whether or not it succeeded.
 #[derive(Debug)]
 pub struct Loaded {
-    /// Never an empty list of errors.
+    /// A failed load has at least one error.
     pub config: Result<Config, Vec<Problem>>,
     pub warnings: Vec<Problem>,
+    /// The files whose change could give another result.
     pub watched: Watched,
 }
 
 impl Sources {
+    /// Reads and validates all the files as they are now.
     pub fn load(&self) -> Loaded {
         self.load_with(None)
     }
 
-    /// `agents` replaces the agent files that the configuration names.
+    /// Like [`load`](Self::load), but `agents` replaces the agent files that the configuration names.
     pub fn load_with(&self, agents: Option<AgentSource>) -> Loaded {
         let mut report = Report::default();
         let files = [&self.config_file].into_iter().chain(&self.gateway_file).cloned().collect();
@@ -66,70 +73,91 @@ impl Sources {
         legacy::remove(&mut document, legacy::CONFIG, report);
         let mut file: ConfigFile = document.typed()?;
         let prices = self.read_prices(file.llm.pricing_file.as_deref(), watched)?;
-        let mut other = self.gateway_file.as_deref().map(Document::read).transpose()?;
-        if let Some(other) = &mut other {
-            legacy::remove(other, legacy::CONFIG, report);
-            file.gateway = other.typed::<ConfigFile>()?.gateway;
+        let gateway_document = self.read_gateway_file(report)?;
+        if let Some(gateway_document) = &gateway_document {
+            file.gateway = gateway_document.typed::<ConfigFile>()?.gateway;
+        }
+        let gateway_document = gateway_document.as_ref().unwrap_or(&document);
+        let mut block = file.gateway;
+        let serves_models = block.enabled != Some(false);
+
+        let cost_url = block.organization_policy.cost_webhook_url.take();
+        let cost_webhook = webhooks::for_costs(cost_url, gateway_document)?;
+        let webhooks = webhooks::read(file.webhooks, &document, cost_webhook)?;
+        let pii_allow = std::mem::take(&mut block.organization_policy.pii_allow);
+
+        let mut gateway = GatewayReader { sources: self, document: gateway_document, report };
+        let providers = gateway.providers(block.providers, &prices);
+        let responses = &block.openshell.response_governance;
+        let settlement_timeout = responses.settlement_timeout.and_then(|span| if_set(span.0));
+        let baseline =
+            gateway.organization(block.organization_policy, &block.rate_limits, &providers);
+        let organization = Organization {
+            eu_only: file.sovereignty.mode == Some(SovereigntyMode::EuStrict),
+            retention: retention(file.content_retention_days, &document)?,
+            settlement_timeout: settlement_timeout.unwrap_or(SETTLEMENT_TIMEOUT_DEFAULT),
+            sandbox_streams: responses.streams,
+            ..baseline
+        };
+        let proxy = proxy::settings(block.listen_prefix, block.timeouts, gateway_document)?;
+        let mut openshell = None;
+        if serves_models && block.openshell.enabled {
+            let listener = gateway.openshell(block.openshell);
+            openshell = report.take(listener);
         }
 
-        let (mut block, of_gateway) = (file.gateway, other.as_ref().unwrap_or(&document));
-        let cost_url =
-            block.organization_policy.cost_webhook_url.take().map(|url| (url, of_gateway));
-        let webhooks = webhooks::read(file.webhooks, &document, cost_url)?;
-        let pii_allow = std::mem::take(&mut block.organization_policy.pii_allow);
-        let mut gateway = Gateway { sources: self, document: of_gateway, report };
-        let providers = gateway.providers(block.providers, &prices);
-        let mut organization =
-            gateway.organization(block.organization_policy, &block.rate_limits, &providers);
-        organization.eu_only = file.sovereignty.mode == Some(SovereigntyMode::EuStrict);
-        let days = file.content_retention_days.unwrap_or(RETENTION_DAYS_DEFAULT);
-        let days = if_set(days)
-            .ok_or_else(|| document.problem("content_retention_days", "expected 1 or more"))?;
-        organization.retention = Duration::from_secs(86_400) * days;
-        let responses = &block.openshell.response_governance;
-        let timeout = responses.settlement_timeout.and_then(|it| if_set(it.0));
-        organization.settlement_timeout = timeout.unwrap_or(SETTLEMENT_TIMEOUT_DEFAULT);
-        organization.sandbox_streams = responses.streams;
-        let proxy = proxy::settings(block.listen_prefix, block.timeouts, of_gateway)?;
-        let listens = block.openshell.enabled && block.enabled != Some(false);
-        let openshell = listens.then(|| gateway.openshell(block.openshell));
-        let openshell = openshell.and_then(|openshell| report.take(openshell));
-
-        let Fleet { agents, mut profiles, queries, .. } =
-            Fleet::read(&agents, &organization, report);
-        let base = self.config_file.parent().unwrap_or(&self.config_file);
-        profiles
-            .values_mut()
-            .for_each(|it| it.file = it.file.strip_prefix(base).unwrap_or(&it.file).into());
-        let public_url = self.variable("public_url").or(file.public_url.as_deref()).map(|it| {
-            let origin =
-                crate::urls::plain_url(it).filter(|it| it.path() == "/" && it.query().is_none());
-            origin.map(|it| it.origin().ascii_serialization()).ok_or_else(|| {
-                document.problem("public_url", "expected http or https and a host, with no path")
-            })
-        });
+        let mut fleet = Fleet::read(&agents, &organization, report);
+        fleet.shorten_paths(self.config_file.parent().unwrap_or(&self.config_file));
+        let disk_reserve_mb = file.log.disk_reserve_mb.unwrap_or(DISK_RESERVE_MB_DEFAULT);
         let settings = Settings {
             config_file: self.config_file.clone(),
             reload_interval: self.reload_interval(file.agents_reload_interval)?,
-            disk_reserve_bytes: u64::from(
-                file.log.disk_reserve_mb.unwrap_or(DISK_RESERVE_MB_DEFAULT),
-            ) << 20,
+            disk_reserve_bytes: u64::from(disk_reserve_mb) << 20,
             pii_allow,
             openshell,
-            proxy: Some(proxy).filter(|_| block.enabled != Some(false)),
+            proxy: serves_models.then_some(proxy),
             api_tls: self.tls(file.api.tls, &document, "api.tls")?,
-            public_url: public_url.transpose()?,
+            public_url: self.public_url(file.public_url.as_deref(), &document)?,
             webhooks,
-            queries,
-            profiles,
+            queries: fleet.queries,
+            profiles: fleet.profiles,
             prices: prices.describe(),
         };
-        let providers = providers.into_iter().filter_map(|(name, it)| Some((name, it?))).collect();
-        proxy::check_fallbacks(&providers, of_gateway)?;
-        let webhooks = settings.webhooks.keys().cloned().collect();
-        let policy =
-            Policy { organization, providers, agents, currency: prices.currency, webhooks };
+        let enabled = providers.into_iter().filter_map(|(name, provider)| Some((name, provider?)));
+        let policy = Policy {
+            organization,
+            providers: enabled.collect(),
+            agents: fleet.agents,
+            currency: prices.currency,
+            webhooks: settings.webhooks.keys().cloned().collect(),
+        };
+        proxy::check_fallbacks(&policy.providers, gateway_document)?;
         Ok(Config { policy, settings })
+    }
+
+    /// The other file that holds the `gateway:` block, if there is one.
+    fn read_gateway_file(&self, report: &mut Report) -> Result<Option<Document>, Problem> {
+        let Some(path) = &self.gateway_file else { return Ok(None) };
+        let mut document = Document::read(path)?;
+        legacy::remove(&mut document, legacy::CONFIG, report);
+        Ok(Some(document))
+    }
+
+    fn public_url(
+        &self,
+        in_file: Option<&str>,
+        document: &Document,
+    ) -> Result<Option<String>, Problem> {
+        let Some(written) = self.variable("public_url").or(in_file) else { return Ok(None) };
+        match plain_url(written) {
+            Some(url) if url.path() == "/" && url.query().is_none() => {
+                Ok(Some(url.origin().ascii_serialization()))
+            }
+            _ => {
+                Err(document
+                    .problem("public_url", "expected http or https and a host, with no path"))
+            }
+        }
     }
 
     fn read_prices(&self, named: Option<&Path>, watched: &mut Watched) -> Result<Prices, Problem> {
@@ -138,18 +166,29 @@ impl Sources {
         let optional = named.is_none_or(|named| named == default);
         let path = self.resolve(&self.config_file, named.unwrap_or(default));
         watched.files.push(path.clone());
-        Prices::read(match optional && !path.exists() {
-            true => Document::empty(&path),
-            false => Document::read(&path)?,
-        })
+        if optional && !path.exists() {
+            Prices::read(Document::empty(&path))
+        } else {
+            Prices::read(Document::read(&path)?)
+        }
     }
 
+    /// `None` turns reloading off.
     fn reload_interval(&self, in_file: Option<Span>) -> Result<Option<Duration>, Problem> {
-        let variable =
-            self.variable("agents_reload_interval").map(|it| Span::try_from(it.to_owned()));
         let invalid =
             |message| Problem::in_file(Path::new("TALON_AGENTS_RELOAD_INTERVAL"), message);
-        let interval = variable.transpose().map_err(invalid)?.or(in_file);
-        Ok(if_set(interval.map_or(RELOAD_DEFAULT, |it| it.0)).map(|it| it.max(RELOAD_MIN)))
+        let written = match self.variable("agents_reload_interval") {
+            Some(text) => Some(Span::try_from(text.to_owned()).map_err(invalid)?),
+            None => in_file,
+        };
+        let interval = written.map_or(RELOAD_DEFAULT, |span| span.0);
+        Ok(if_set(interval).map(|interval| interval.max(RELOAD_MIN)))
+    }
+}
+
+fn retention(days: Option<u32>, document: &Document) -> Result<Duration, Problem> {
+    match days.unwrap_or(RETENTION_DAYS_DEFAULT) {
+        0 => Err(document.problem("content_retention_days", "expected 1 or more")),
+        days => Ok(Duration::from_secs(86_400) * days),
     }
 }

@@ -6,7 +6,8 @@ use std::time::Duration;
 use talon_domain::{Hooks, Host};
 
 use crate::files::config::{IdentityBlock, OpenShellBlock, TlsBlock};
-use crate::gateway::{Gateway, if_set};
+use crate::files::shared::if_set;
+use crate::gateway::GatewayReader;
 use crate::urls::secure_url;
 use crate::yaml::Document;
 use crate::{Identity, KeySource, OpenShell, Problem, Sources, Tls};
@@ -27,6 +28,7 @@ impl Sources {
     }
 }
 
+/// An entry of `OpenShell::own_hosts`, from `host` or `host:port`.
 fn own_host(text: &str) -> Option<(Host, Option<u16>)> {
     // A scheme with no default port keeps a port of 80 or 443 as it is written.
     let url =
@@ -34,7 +36,7 @@ fn own_host(text: &str) -> Option<(Host, Option<u16>)> {
     Some((Host::normalized(url.host_str()?)?, url.port()))
 }
 
-impl Gateway<'_> {
+impl GatewayReader<'_> {
     fn problem(&self, key: &str, message: &str) -> Problem {
         self.document.problem(&format!("gateway.openshell.{key}"), message)
     }
@@ -54,11 +56,11 @@ impl Gateway<'_> {
                 .problem("tls", "set cert_file and key_file; `talon openshell setup` makes them"));
         }
         let own_hosts: Option<_> =
-            block.self_destination.hosts.iter().map(|it| own_host(it)).collect();
+            block.self_destination.hosts.iter().map(|host| own_host(host)).collect();
         let own_hosts = own_hosts
             .ok_or_else(|| self.problem("self_destination.hosts", "expected host or host:port"))?;
         let assertion_lifetime =
-            block.self_destination.assertion_ttl.map_or(Duration::from_secs(60), |it| it.0);
+            block.self_destination.assertion_ttl.map_or(Duration::from_secs(60), |span| span.0);
         if assertion_lifetime.is_zero() || assertion_lifetime > Duration::from_secs(300) {
             return Err(self.problem(
                 "self_destination.assertion_ttl",
@@ -69,7 +71,7 @@ impl Gateway<'_> {
         if !(1..=OpenShell::PAYLOAD_BYTES_MAX).contains(&max_payload_bytes) {
             return Err(self.problem("max_payload_bytes", "expected 1 to 4194304"));
         }
-        let request_timeout = block.request_timeout.map_or(Duration::from_secs(10), |it| it.0);
+        let request_timeout = block.request_timeout.map_or(Duration::from_secs(10), |span| span.0);
         if !(Duration::from_millis(10)..=Duration::from_secs(30)).contains(&request_timeout) {
             return Err(self.problem("request_timeout", "expected 10ms to 30s"));
         }

@@ -12,6 +12,9 @@ use crate::files::prices::PriceFile;
 use crate::files::shared::ProviderRef;
 use crate::yaml::Document;
 
+const INHERITANCE_MAX: usize = 16;
+
+/// The built-in table, and the operator's.
 pub(crate) struct Prices {
     built_in: PriceFile,
     own: PriceFile,
@@ -35,18 +38,24 @@ impl Prices {
             return Err(document.problem("currency", "expected three letters, such as USD"));
         }
         let table = &include_bytes!("../prices.yaml")[..];
-        let built_in = match currency == DEFAULT_CURRENCY {
-            true => Document::parse(Path::new("built-in prices"), table)?.typed()?,
-            false => PriceFile::default(),
+        let built_in = if currency == DEFAULT_CURRENCY {
+            Document::parse(Path::new("built-in prices"), table)?.typed()?
+        } else {
+            PriceFile::default()
         };
         Ok(Self { built_in, own, document, currency })
     }
 
+    /// Which tables are in use, in words.
     pub(crate) fn describe(&self) -> String {
-        let built_in = self.built_in.version.iter().map(|date| format!("built-in table of {date}"));
-        let own =
-            (!self.own.providers.is_empty()).then(|| self.document.path.display().to_string());
-        own.into_iter().chain(built_in).collect::<Vec<_>>().join(", over the ")
+        let mut tables = Vec::new();
+        if !self.own.providers.is_empty() {
+            tables.push(self.document.path.display().to_string());
+        }
+        if let Some(date) = &self.built_in.version {
+            tables.push(format!("built-in table of {date}"));
+        }
+        tables.join(", over the ")
     }
 
     /// A provider that neither table lists takes the prices of its API family.
@@ -59,23 +68,28 @@ impl Prices {
         Ok(self.named(&family, 0)?.unwrap_or(PriceList::Models(BTreeMap::new())))
     }
 
+    /// `None` if neither table has the provider. `depth` counts the heirs that led here.
     fn named(&self, provider: &ProviderName, depth: usize) -> Result<Option<PriceList>, Problem> {
         let mut models = listed(&self.built_in, provider);
         let Some(own) = self.own.providers.get(&ProviderRef(provider.clone())) else {
-            let free = well_known(provider.as_str())
-                .is_some_and(|known| known.is_free)
-                .then_some(PriceList::Free);
-            return Ok(free.or((!models.is_empty()).then_some(PriceList::Models(models))));
+            if well_known(provider.as_str()).is_some_and(|known| known.is_free) {
+                return Ok(Some(PriceList::Free));
+            }
+            return Ok((!models.is_empty()).then_some(PriceList::Models(models)));
         };
         let mut free = own.models.as_ref().is_some_and(BTreeMap::is_empty);
         if let Some(ProviderRef(parent)) = &own.inherit {
-            let problem = |it| self.document.problem(&format!("providers.{provider}.inherit"), it);
-            if depth > self.own.providers.len().min(16) {
+            let problem =
+                |message| self.document.problem(&format!("providers.{provider}.inherit"), message);
+            if depth > self.own.providers.len().min(INHERITANCE_MAX) {
                 return Err(problem("it inherits in a circle, or through more than 16 others"));
             }
             match self.named(parent, depth + 1)?.ok_or_else(|| problem("that one has no prices"))? {
                 PriceList::Free => free = own.models.as_ref().is_none_or(BTreeMap::is_empty),
-                PriceList::Models(inherited) => (free, models) = (false, inherited),
+                PriceList::Models(inherited) => {
+                    free = false;
+                    models = inherited;
+                }
             }
         }
         models.extend(listed(&self.own, provider));

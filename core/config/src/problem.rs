@@ -14,6 +14,7 @@ pub struct Problem {
 }
 
 impl Problem {
+    /// A problem with a file as a whole, at no line.
     pub fn in_file(file: &Path, message: impl ToString) -> Self {
         Self { file: file.to_owned(), line: None, message: message.to_string() }
     }
@@ -28,6 +29,7 @@ impl fmt::Display for Problem {
 
 impl std::error::Error for Problem {}
 
+/// The problems that one load has found so far.
 #[derive(Debug, Default)]
 pub(crate) struct Report {
     pub(crate) errors: Vec<Problem>,
@@ -35,7 +37,14 @@ pub(crate) struct Report {
 }
 
 impl Report {
+    /// Keeps the error, if there is one, so that the load can go on and find more.
     pub(crate) fn take<T>(&mut self, result: Result<T, Problem>) -> Option<T> {
-        result.map_err(|problem| self.errors.push(problem)).ok()
+        match result {
+            Ok(value) => Some(value),
+            Err(problem) => {
+                self.errors.push(problem);
+                None
+            }
+        }
     }
 }

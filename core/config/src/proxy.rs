@@ -6,8 +6,7 @@ use std::time::Duration;
 use talon_domain::{Provider, ProviderName, Retry};
 
 use crate::files::config::TimeoutsBlock;
-use crate::files::shared::{RetryBlock, Span};
-use crate::gateway::if_set;
+use crate::files::shared::{RetryBlock, Span, if_set};
 use crate::yaml::Document;
 use crate::{Problem, Proxy};
 
@@ -16,9 +15,9 @@ const BACKOFF_MAX: Duration = Duration::from_secs(30);
 const FALLBACKS_MAX: usize = 8;
 const TIMEOUT_MAX: Duration = Duration::from_secs(86_400);
 
-/// 0 counts as not set.
+/// A time of 0 counts as not set.
 fn span(written: Option<Span>) -> Option<Duration> {
-    written.and_then(|it| if_set(it.0.min(TIMEOUT_MAX)))
+    written.and_then(|written| if_set(written.0.min(TIMEOUT_MAX)))
 }
 
 pub(crate) fn settings(
@@ -32,17 +31,27 @@ pub(crate) fn settings(
         return Err(document.problem("gateway.listen_prefix", "expected a path such as /v1/proxy"));
     }
     let whole_reply = span(timeouts.request_timeout).unwrap_or(Duration::from_secs(120));
-    let idle = timeouts.stream_idle_timeout;
+    let idle = match timeouts.stream_idle_timeout {
+        None => Duration::from_secs(60),
+        // Here 0 means no limit.
+        written => span(written).unwrap_or(TIMEOUT_MAX),
+    };
     Ok(Proxy {
         prefix: prefix.into(),
         connect: span(timeouts.connect_timeout).unwrap_or(Duration::from_secs(10)),
         head: span(timeouts.response_header_timeout).unwrap_or(whole_reply),
         whole_reply,
-        idle: idle.map_or(Duration::from_secs(60), |_| span(idle).unwrap_or(TIMEOUT_MAX)),
+        idle,
     })
 }
 
-pub(crate) fn retry(block: RetryBlock, document: &Document, key: &str) -> Result<Retry, Problem> {
+/// Validates the block at `key`, if the file has one.
+pub(crate) fn retry(
+    block: Option<RetryBlock>,
+    document: &Document,
+    key: &str,
+) -> Result<Option<Retry>, Problem> {
+    let Some(block) = block else { return Ok(None) };
     let problem = |name, message| Err(document.problem(&format!("{key}.{name}"), message));
     let initial_backoff = span(block.initial_backoff).unwrap_or(Duration::from_millis(250));
     let max_backoff = span(block.max_backoff).unwrap_or(Duration::from_secs(2));
@@ -52,7 +61,7 @@ pub(crate) fn retry(block: RetryBlock, document: &Document, key: &str) -> Result
     if max_backoff > BACKOFF_MAX {
         return problem("max_backoff", "expected at most 30s");
     }
-    Ok(Retry { retries: block.max_attempts, initial_backoff, max_backoff })
+    Ok(Some(Retry { retries: block.max_attempts, initial_backoff, max_backoff }))
 }
 
 pub(crate) fn check_fallbacks(
@@ -66,7 +75,7 @@ pub(crate) fn check_fallbacks(
                 _ if at >= FALLBACKS_MAX => "is past the 8 that a provider may have",
                 _ if is_repeated || target == name => "is tried already",
                 None => "is not an enabled provider",
-                Some(it) if it.family != provider.family => "has another api_family",
+                Some(fallback) if fallback.family != provider.family => "has another api_family",
                 Some(_) => continue,
             };
             let key = format!("gateway.providers.{name}.fallback.{at}");

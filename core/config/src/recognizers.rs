@@ -7,6 +7,7 @@ use crate::Problem;
 use crate::files::shared::RecognizerBlock;
 use crate::yaml::Document;
 
+/// A pattern with a lower score needs a context word.
 const MATCH_SCORE: f64 = 0.5;
 /// A context word adds 0.35, so a lower score could never match.
 const SCORE_MIN: f64 = 0.15;
@@ -15,6 +16,7 @@ fn lower_case(label: &Label) -> Label {
     label.as_str().to_lowercase().parse().expect("a label is one in lower case too")
 }
 
+/// Validates the list at `key`. Its recognizers will run beside those of the `baseline`.
 pub(crate) fn read(
     blocks: Vec<RecognizerBlock>,
     baseline: &[Recognizer],
@@ -29,7 +31,7 @@ pub(crate) fn read(
     for (at, block) in blocks.into_iter().enumerate() {
         let problem = |message: &str| document.problem(&format!("{key}.{at}"), message);
         let next = recognizer(block).map_err(|message| problem(&message))?;
-        let same_name = |it: &Recognizer| lower_case(&it.name) == lower_case(&next.name);
+        let same_name = |other: &Recognizer| lower_case(&other.name) == lower_case(&next.name);
         if baseline.iter().chain(&own).any(same_name) {
             return Err(problem("another recognizer has this name"));
         }
@@ -64,19 +66,31 @@ fn recognizer(block: RecognizerBlock) -> Result<Recognizer, String> {
         context: block.context.iter().map(|word| word.to_lowercase()).collect(),
     };
     let compiled = Detectors::new(std::slice::from_ref(&recognizer), &Exemptions::default());
-    compiled.map(|_| recognizer).map_err(|error| error.to_string())
+    compiled.map_err(|error| error.to_string())?;
+    Ok(recognizer)
 }
 
-/// Splits a list of rule and entity names into the known ones and the rest.
-pub(crate) fn partition<'a>(
-    names: &[Label],
-    custom: impl Iterator<Item = &'a Recognizer> + Clone,
-) -> (Vec<Label>, Vec<Label>) {
-    names.iter().map(lower_case).partition(|name| {
-        let is_it = |(rule, entity): (&str, &str)| {
+/// A list of rule and entity names, in lower case.
+#[derive(Default)]
+pub(crate) struct SortedNames {
+    pub(crate) known: Vec<Label>,
+    /// No recognizer has these names, or finds these entities.
+    pub(crate) unknown: Vec<Label>,
+}
+
+/// Looks each name up among the built-in rules and these recognizers.
+pub(crate) fn sort_names(names: &[Label], custom: &[&Recognizer]) -> SortedNames {
+    let mut sorted = SortedNames::default();
+    for name in names.iter().map(lower_case) {
+        let mut custom = custom.iter().map(|custom| (custom.name.as_str(), custom.entity.as_str()));
+        let is_named = |(rule, entity): (&str, &str)| {
             name.as_str().eq_ignore_ascii_case(rule) || name.as_str() == entity
         };
-        built_in_rules().any(is_it)
-            || custom.clone().any(|it| is_it((it.name.as_str(), it.entity.as_str())))
-    })
+        if built_in_rules().any(is_named) || custom.any(is_named) {
+            sorted.known.push(name);
+        } else {
+            sorted.unknown.push(name);
+        }
+    }
+    sorted
 }

@@ -14,17 +14,22 @@ use talon_domain::{
 };
 use talon_inspect::Exemptions;
 
+/// Everything in a valid configuration that is not policy.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub config_file: PathBuf,
     /// `None` turns reloading off.
     pub reload_interval: Option<Duration>,
+    /// New work is denied while the data directory's disk has less than this free.
     pub disk_reserve_bytes: u64,
     pub pii_allow: PiiAllow,
+    /// `None` if the middleware does not listen.
     pub openshell: Option<OpenShell>,
+    /// `None` if the proxy is off.
     pub proxy: Option<Proxy>,
+    /// `None` serves the REST listener without TLS.
     pub api_tls: Option<Tls>,
-    /// With no `/` at its end.
+    /// Where people reach this server, with no `/` at its end.
     pub public_url: Option<String>,
     pub webhooks: BTreeMap<Label, Webhook>,
     /// The query of each destination's URL that has one.
@@ -46,7 +51,7 @@ pub struct OfNode {
 }
 
 impl Settings {
-    /// Puts these in, and gives those that were there.
+    /// Puts in another node's settings, and gives those that were there.
     pub fn replace_node(&mut self, node: OfNode) -> OfNode {
         use std::mem::replace;
         OfNode {
@@ -60,43 +65,53 @@ impl Settings {
     }
 }
 
+/// The listener that OpenShell calls as its middleware.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct OpenShell {
+    /// `host:port`, with the host filled in.
     pub listen: String,
     /// `None` serves plain HTTP/2.
     pub tls: Option<Tls>,
     pub identity: Identity,
+    /// The name that the middleware is registered under.
     pub name: RuntimeRef,
     pub max_payload_bytes: u64,
     pub request_timeout: Duration,
-    /// Where sandboxes reach Talon's own routes. With no port, any.
+    /// Where sandboxes reach Talon's own routes. A host with no port stands for any port.
     pub own_hosts: Vec<(Host, Option<u16>)>,
+    /// How long a sandbox's assertion for Talon's own routes is valid.
     pub assertion_lifetime: Duration,
     pub hooks: Hooks,
 }
 
 impl OpenShell {
-    /// OpenShell's own ceiling.
+    /// The largest payload that OpenShell itself passes to a middleware.
     pub const PAYLOAD_BYTES_MAX: u64 = 4 * 1024 * 1024;
 }
 
 /// Where the proxy listens, and how long it waits for a provider.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proxy {
+    /// The path below which the proxy serves. It has no `/` at its end.
     pub prefix: String,
+    /// The time to open a connection.
     pub connect: Duration,
+    /// The time until a reply's headers have come.
     pub head: Duration,
+    /// The time for all of a reply that is no stream.
     pub whole_reply: Duration,
-    /// Between two pieces of a stream.
+    /// The time between two pieces of a stream.
     pub idle: Duration,
 }
 
+/// The absolute paths of a listener's certificate chain and private key, in PEM.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Tls {
     pub cert_file: PathBuf,
     pub key_file: PathBuf,
 }
 
+/// What the tokens of OpenShell's gateway and sandboxes are checked against.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Identity {
     pub issuer: SmolStr,
@@ -104,6 +119,7 @@ pub struct Identity {
     pub keys: KeySource,
 }
 
+/// Where the JSON Web Key Set that verifies those tokens is.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum KeySource {
@@ -111,11 +127,14 @@ pub enum KeySource {
     Url { url: String, ca_file: Option<PathBuf> },
 }
 
+/// An address that is told of events.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Webhook {
     pub url: String,
+    /// The key that signs deliveries. With `None` they are unsigned.
     pub secret: Option<SecretName>,
     pub topics: Vec<Topic>,
+    /// With this, only that tenant's events are sent.
     pub tenant: Option<TenantId>,
 }
 

@@ -6,14 +6,18 @@ use std::path::{self, Path, PathBuf};
 use secrecy::SecretString;
 
 use crate::Problem;
+use crate::salvage::{self, LostKey};
 use crate::yaml::Document;
 
+/// The name of the installation's file.
 pub const CONFIG_FILE: &str = "talon.config.yaml";
+/// The name of each agent's file.
 pub const AGENT_FILE: &str = "agent.talon.yaml";
 
 /// Where the configuration comes from. It does not change while Talon runs.
 #[derive(Clone)]
 pub struct Sources {
+    /// An absolute path. There may be no file at it.
     pub config_file: PathBuf,
     /// The user named the file, or it was there at the start. Otherwise it may be absent.
     required: bool,
@@ -22,23 +26,27 @@ pub struct Sources {
     variables: BTreeMap<String, String>,
 }
 
-/// Enough to open the data directory.
+/// The settings that are enough to open the data directory. Variables override the file.
 #[derive(Debug, Clone)]
 pub struct Installation {
     pub data_dir: PathBuf,
+    /// With `None`, the key is in a file in the data directory. So it is for the next two.
     pub signing_key: Option<SecretString>,
     pub secrets_key: Option<SecretString>,
     pub admin_key: Option<SecretString>,
     pub agents: AgentSource,
     pub log_level: Option<String>,
     pub log_format: Option<String>,
-    /// With it, the data directory holds a copy of a log that several nodes share.
+    /// If this is set, the data directory holds a copy of a log that several nodes share.
     pub postgres_url: Option<SecretString>,
 }
 
+/// Where the agents' files are.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum AgentSource {
+    /// Every agent's file below this directory.
     Dir(PathBuf),
+    /// One file. It may be absent, unless the configuration has `named` it.
     File { path: PathBuf, named: bool },
 }
 
@@ -47,6 +55,8 @@ fn absolute(path: &Path) -> PathBuf {
 }
 
 impl Sources {
+    /// Takes the named file, or else the one in the current directory, or else that in `~/.talon`.
+    ///
     /// `variables` is the environment. An empty variable counts as unset.
     pub fn discover(
         config_file: Option<&Path>,
@@ -65,7 +75,8 @@ impl Sources {
         sources.config_file = config_file.map(absolute).or(found).unwrap_or(here);
         sources.required = config_file.is_some() || sources.config_file.exists();
         let gateway_file = gateway_file.or(sources.variable("gateway_config").map(Path::new));
-        sources.gateway_file = gateway_file.map(absolute).filter(|it| *it != sources.config_file);
+        sources.gateway_file =
+            gateway_file.map(absolute).filter(|file| *file != sources.config_file);
         sources
     }
 
@@ -75,79 +86,93 @@ impl Sources {
 
     /// `TALON_<KEY>` overrides the top-level key of that name.
     pub(crate) fn variable(&self, key: &str) -> Option<&str> {
-        self.variables.get(&format!("TALON_{}", key.to_uppercase())).map(String::as_str)
+        self.variables.get(&variable_name(key)).map(String::as_str)
     }
 
     /// A path as a file gives it: from that file's directory, or from `~`.
     pub(crate) fn resolve(&self, file: &Path, path: impl AsRef<Path>) -> PathBuf {
         let path = path.as_ref();
-        let from_home =
-            self.home().zip(path.strip_prefix("~").ok()).map(|(home, it)| home.join(it));
-        absolute(&from_home.unwrap_or_else(|| file.parent().unwrap_or(file).join(path)))
+        if let Some(home) = self.home()
+            && let Ok(below_home) = path.strip_prefix("~")
+        {
+            return absolute(&home.join(below_home));
+        }
+        absolute(&file.parent().unwrap_or(file).join(path))
     }
 
     pub(crate) fn read_config(&self) -> Result<Document, Problem> {
-        match self.required || self.config_file.exists() {
-            true => Document::read(&self.config_file),
-            false => Ok(Document::empty(&self.config_file)),
+        if self.required || self.config_file.exists() {
+            Document::read(&self.config_file)
+        } else {
+            Ok(Document::empty(&self.config_file))
         }
     }
 
-    /// Works on a file that does not parse too, by reading a key's line alone. That is how a
-    /// restart finds the log, and in it the last good policy.
+    /// Where the log is, and its keys.
+    ///
+    /// This works on a file that does not parse too, which is how a restart finds the log, and in it
+    /// the last good policy. It fails if the mistake hides one of these settings, unless a variable
+    /// gives that setting.
     pub fn installation(&self) -> Result<Installation, Problem> {
-        let problem = match self.read_config() {
-            Ok(config) => return self.installation_in(&config),
-            Err(problem) => problem,
-        };
-        let bytes = std::fs::read(&self.config_file).map_err(|_| problem.clone())?;
-        let text = String::from_utf8_lossy(&bytes);
-        let wanted = [
-            "data_dir",
-            "signing_key",
-            "secrets_key",
-            "agents_dir",
-            "default_policy",
-            "postgres_url",
-            "log: {",
-        ];
-        let lines = text.lines().map(|line| line.trim_start_matches('\u{feff}').trim_start());
-        let lines: Vec<_> =
-            lines.filter(|it| wanted.iter().any(|key| it.starts_with(key))).collect();
-        let config = Document::parse(&self.config_file, lines.join("\n").as_bytes());
-        config.and_then(|config| self.installation_in(&config)).map_err(|_| problem)
+        match self.read_config() {
+            Ok(config) => self.installation_in(&config),
+            Err(problem) => self.installation_despite(problem),
+        }
     }
 
     pub(crate) fn installation_in(&self, config: &Document) -> Result<Installation, Problem> {
-        let in_file = |key: &str| config.root.child(key)?.scalar().filter(|it| !it.is_empty());
-        let text = |key: &str| self.variable(key).or_else(|| in_file(key)).map(str::to_owned);
-        let path = |key: &str| {
-            let from_variable = self.variable(key).map(|path| self.resolve(Path::new("."), path));
-            from_variable.or_else(|| Some(self.resolve(&config.path, in_file(key)?)))
-        };
-        let data_dir = path("data_dir").or_else(|| Some(self.home()?.join(".talon")));
-        let no_home = || config.problem("data_dir", "set it, since HOME is not set");
-        let agents = match (path("agents_dir"), path("default_policy")) {
-            (Some(dir), _) => AgentSource::Dir(dir),
-            (None, Some(path)) => AgentSource::File { path, named: true },
-            (None, None) => {
-                AgentSource::File { path: self.resolve(&config.path, AGENT_FILE), named: false }
+        let installation = self.installation_from(|key| salvage::setting_in(&config.root, key));
+        installation.ok_or_else(|| config.problem("data_dir", "set it, since HOME is not set"))
+    }
+
+    /// `problem` says why the file does not load, and is the error if nothing can be salvaged.
+    fn installation_despite(&self, problem: Problem) -> Result<Installation, Problem> {
+        let Ok(bytes) = std::fs::read(&self.config_file) else { return Err(problem) };
+        let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+        let mut wanted = salvage::KEYS.to_vec();
+        wanted.retain(|key| self.variable(key).is_none());
+        match salvage::settings(&text, &wanted) {
+            Ok(found) => {
+                self.installation_from(|key| found.get(key).map(String::as_str)).ok_or(problem)
             }
+            Err(LostKey(key)) => {
+                let variable = variable_name(key);
+                let advice = format!("`{key}` cannot be read, so mend the file or set {variable}");
+                Err(Problem { message: format!("{}; {advice}", problem.message), ..problem })
+            }
+        }
+    }
+
+    /// `in_file` gives a setting as the file has it. `None` if nothing says where the data is.
+    fn installation_from<'f>(
+        &self,
+        in_file: impl Fn(&str) -> Option<&'f str>,
+    ) -> Option<Installation> {
+        let text = |key: &str| self.variable(key).or_else(|| in_file(key)).map(str::to_owned);
+        let path = |key: &str| match self.variable(key) {
+            Some(path) => Some(self.resolve(Path::new("."), path)),
+            None => Some(self.resolve(&self.config_file, in_file(key)?)),
         };
-        Ok(Installation {
-            data_dir: data_dir.ok_or_else(no_home)?,
+        let agents = if let Some(dir) = path("agents_dir") {
+            AgentSource::Dir(dir)
+        } else if let Some(path) = path("default_policy") {
+            AgentSource::File { path, named: true }
+        } else {
+            AgentSource::File { path: self.resolve(&self.config_file, AGENT_FILE), named: false }
+        };
+        Some(Installation {
+            data_dir: path("data_dir").or_else(|| Some(self.home()?.join(".talon")))?,
             signing_key: text("signing_key").map(Into::into),
             secrets_key: text("secrets_key").map(Into::into),
             admin_key: self.variable("admin_key").map(Into::into),
             agents,
             log_level: text("log_level"),
             log_format: text("log_format"),
-            postgres_url: self
-                .variable("postgres_url")
-                .or_else(|| config.root.child("log")?.child("postgres_url")?.scalar())
-                .or_else(|| in_file("postgres_url"))
-                .filter(|it| !it.is_empty())
-                .map(Into::into),
+            postgres_url: text("postgres_url").map(Into::into),
         })
     }
+}
+
+fn variable_name(key: &str) -> String {
+    format!("TALON_{}", key.to_uppercase())
 }

@@ -1,6 +1,9 @@
+//! Loads files as users write them, and checks the policy or the message.
+
 use std::fs;
 use std::time::Duration;
 
+use secrecy::ExposeSecret;
 use talon_domain::{Money, PiiAction, PriceList, Tier};
 use tempfile::TempDir;
 
@@ -207,10 +210,12 @@ fn a_key_of_the_go_talon_warns_if_inert_and_fails_if_a_control() {
 #[test]
 fn recognizers_are_checked_at_load() {
     let with =
-        |it: &str| agent_with(&format!("policies: {{data_classification: {{{it}}}}}")).errors();
+        |keys: &str| agent_with(&format!("policies: {{data_classification: {{{keys}}}}}")).errors();
     assert_says(with("enabled_entities: [PERSON]"), "no recognizer finds person");
-    let custom = |it| {
-        with(&format!("custom_recognizers: [{{name: n, supported_entity: E, patterns: [{it}]}}]"))
+    let custom = |pattern| {
+        with(&format!(
+            "custom_recognizers: [{{name: n, supported_entity: E, patterns: [{pattern}]}}]"
+        ))
     };
     assert_says(custom("{regex: '('}"), "custom_recognizers.0");
     assert_says(custom("{regex: a+, score: 0.3}"), "from 0.15 with context");
@@ -253,6 +258,79 @@ fn variables_override_keys_and_a_broken_file_still_names_its_data() {
     assert_eq!(interval("5ms"), Some(Some(Duration::from_secs(1))));
     assert_eq!(interval("1h30m"), Some(Some(Duration::from_secs(5400))));
     assert_eq!(interval("-1s"), None);
+}
+
+const MISTAKE: &str = "gateway:\n  oops: [\n";
+
+fn installation_of(config: impl AsRef<[u8]>) -> Result<Installation, Problem> {
+    let files = Files::new().with(CONFIG_FILE, config);
+    assert!(files.sources(&[]).read_config().is_err(), "the file must be broken");
+    files.sources(&[]).installation()
+}
+
+#[test]
+fn a_broken_file_names_its_data_however_that_is_written() {
+    let spellings = [
+        "data_dir:\n  /srv/talon",
+        "\"data_dir\": '/srv/talon' # not data_dir: /old",
+        "data_dir: >-\n  /srv/talon",
+        "---\n# data_dir: [/old\ndata_dir: /srv/talon",
+        "log_level: info\n  data_dir: /srv/talon",
+        "log_level: info\n\tdata_dir: /srv/talon",
+        "data_dir: /srv/talon\n  stray: [",
+        "data_dir: /srv/talon\ndata_dir: /srv/talon",
+        "note: |\n  data_dir: /elsewhere\ndata_dir: /srv/talon",
+    ];
+    for spelling in spellings {
+        for text in [format!("{spelling}\n{MISTAKE}"), format!("{MISTAKE}{spelling}\n")] {
+            let data_dir = installation_of(&text).map(|found| found.data_dir);
+            assert_eq!(data_dir, Ok("/srv/talon".into()), "{text}");
+        }
+    }
+    let text = format!("\u{feff}data_dir: /srv/talon\r\n{MISTAKE}");
+    let utf16: Vec<u8> = text.encode_utf16().flat_map(u16::to_le_bytes).collect();
+    assert_eq!(installation_of(utf16).unwrap().data_dir.to_str(), Some("/srv/talon"));
+    assert_eq!(installation_of(MISTAKE).unwrap().data_dir.to_str(), Some("/home/op/.talon"));
+}
+
+#[test]
+fn a_broken_file_names_its_database_however_that_is_written() {
+    let spellings = [
+        "log:\n  postgres_url: postgres://db/t",
+        "log:  {disk_reserve_mb: 1, postgres_url: 'postgres://db/t'}",
+        "log: {\n  postgres_url: postgres://db/t,\n  disk_reserve_mb: 1\n  }",
+        "log:\n  disk_reserve_mb: [\n  postgres_url: postgres://db/t",
+    ];
+    for spelling in spellings {
+        let installation = installation_of(format!("{spelling}\n{MISTAKE}")).unwrap();
+        let url = installation.postgres_url.as_ref().map(ExposeSecret::expose_secret);
+        assert_eq!(url, Some("postgres://db/t"), "{spelling}");
+    }
+}
+
+#[test]
+fn a_setting_that_the_mistake_hides_is_named_and_never_guessed() {
+    let cases: [(&[u8], &str); 7] = [
+        (b"data_dir /srv/talon", "data_dir"),
+        (b"data_dir:\n  '/srv/talon", "data_dir"),
+        (b"data_dir: /srv/a\ndata_dir: /srv/b", "data_dir"),
+        (b"data_dir: /srv/caf\xE9", "data_dir"),
+        (b"signing_key: \"typed-secret", "signing_key"),
+        (b"log: {\n  postgres_url: postgres://typed-secret@db/t,", "postgres_url"),
+        (b"log:\n  postgres_url: *typo", "postgres_url"),
+    ];
+    for (written, key) in cases {
+        let files = Files::new().with(CONFIG_FILE, [written, b"\n", MISTAKE.as_bytes()].concat());
+        let variable = format!("TALON_{}", key.to_uppercase());
+        let message = files.sources(&[]).installation().unwrap_err().message;
+        assert!(!message.contains("typed-secret"), "{message}");
+        assert_says(
+            message,
+            &format!("`{key}` cannot be read, so mend the file or set {variable}"),
+        );
+        files.sources(&[(&variable, "/given")]).installation().unwrap();
+    }
+    assert_says(installation_of("").unwrap_err().message, "empty; `data_dir` cannot be read");
 }
 
 const REFUND: &str = "actions:

@@ -2,10 +2,11 @@
 
 use url::{Host, Url};
 
+/// The message for a URL that [`secure_url`] refuses.
 pub(crate) const SECURE: &str =
     "expected https, or http on loopback, with no user name or password";
 
-/// http or https, with no credentials in it.
+/// The URL, if it is http or https with no credentials in it.
 pub(crate) fn plain_url(text: &str) -> Option<Url> {
     Url::parse(text).ok().filter(|url| {
         matches!(url.scheme(), "http" | "https")
@@ -14,6 +15,7 @@ pub(crate) fn plain_url(text: &str) -> Option<Url> {
     })
 }
 
+/// A [`plain_url`] that is https, or leads to this machine.
 pub(crate) fn secure_url(text: &str) -> Option<Url> {
     plain_url(text).filter(|url| match url.host() {
         _ if url.scheme() == "https" => true,

@@ -13,10 +13,10 @@ const AGENTS_MAX: usize = 50_000;
 /// The files below `dir` that are named like an agent's, however loosely, in a fixed order.
 /// Dot-directories and linked directories are skipped.
 pub(crate) fn agent_files(dir: &Path) -> Result<Vec<PathBuf>, Problem> {
-    let hidden = |it: &walkdir::DirEntry| it.file_name().as_encoded_bytes().starts_with(b".");
+    let hidden = |entry: &walkdir::DirEntry| entry.file_name().as_encoded_bytes().starts_with(b".");
     let walk = WalkDir::new(dir).max_depth(DEPTH_MAX + 1).sort_by_file_name().into_iter();
     let mut files = Vec::new();
-    for found in walk.filter_entry(|it| it.depth() == 0 || !hidden(it)) {
+    for found in walk.filter_entry(|entry| entry.depth() == 0 || !hidden(entry)) {
         let found = found.map_err(|error| {
             let cause = error.io_error().map_or("it loops".into(), ToString::to_string);
             Problem::in_file(error.path().unwrap_or(dir), format!("cannot list agents: {cause}"))
@@ -41,14 +41,16 @@ pub struct Watched {
 }
 
 impl Watched {
-    /// Differs after any of the files is changed, added, replaced or removed.
+    /// A digest that differs after any of the files is changed, added, replaced or removed.
     pub fn fingerprint(&self) -> blake3::Hash {
         let mut hasher = blake3::Hasher::new();
-        let agents = self.agents_dir.as_deref().map(agent_files).transpose();
+        let agents = self.agents_dir.as_deref().map_or(Ok(Vec::new()), agent_files);
         hasher.update(&[agents.is_ok().into()]);
-        for file in self.files.iter().chain(agents.iter().flatten().flatten()) {
+        for file in self.files.iter().chain(&agents.unwrap_or_default()) {
+            // Being absent or unreadable is one more state of a file.
+            let metadata = file.metadata().ok();
             let state =
-                file.metadata().ok().map(|it| (it.ino(), it.len(), it.ctime(), it.ctime_nsec()));
+                metadata.map(|file| (file.ino(), file.len(), file.ctime(), file.ctime_nsec()));
             hasher.update(format!("{file:?}{state:?}").as_bytes());
         }
         hasher.finalize()
@@ -65,17 +67,14 @@ mod tests {
         // Any letter case is an agent's file, which spares a directory for each.
         let add = |number: usize| {
             let mut bits = (0..).map(|bit| number >> bit & 1 == 1);
-            let cased = |it: char| match it != '.' && bits.next() == Some(true) {
-                true => it.to_ascii_uppercase(),
-                false => it,
-            };
-            let (name, folder): (String, _) = (
-                AGENT_FILE.chars().map(cased).collect(),
-                dir.path().join((number >> 14).to_string()),
-            );
-            std::fs::create_dir_all(&folder)
-                .and_then(|()| std::fs::write(folder.join(name), ""))
-                .unwrap();
+            let mut name = String::new();
+            for character in AGENT_FILE.chars() {
+                let is_upper = character != '.' && bits.next() == Some(true);
+                name.push(if is_upper { character.to_ascii_uppercase() } else { character });
+            }
+            let folder = dir.path().join((number >> 14).to_string());
+            std::fs::create_dir_all(&folder).unwrap();
+            std::fs::write(folder.join(name), "").unwrap();
         };
         (0..AGENTS_MAX).for_each(add);
         assert_eq!(agent_files(dir.path()).unwrap().len(), AGENTS_MAX);

@@ -11,37 +11,51 @@ use crate::{Problem, Webhook};
 
 const WEBHOOKS_MAX: usize = 32;
 
-/// `cost_url` is the Go Talon's webhook, which is told of budgets alone and has no signature.
+/// Validates the `webhooks:` list, and adds the webhook of `cost_webhook_url` if there is one.
 pub(crate) fn read(
     blocks: Vec<WebhookBlock>,
     document: &Document,
-    cost_url: Option<(String, &Document)>,
+    for_costs: Option<Webhook>,
 ) -> Result<BTreeMap<Label, Webhook>, Problem> {
     let label = |name: &str| name.parse::<Label>().expect("a valid name");
     if blocks.len() > WEBHOOKS_MAX {
         return Err(document.problem("webhooks", format!("at most {WEBHOOKS_MAX}")));
     }
     let mut webhooks = BTreeMap::new();
-    if let Some((url, document)) = cost_url.filter(|(url, _)| !url.is_empty()) {
-        secure_url(&url).ok_or_else(|| {
-            document.problem("gateway.organization_policy.cost_webhook_url", SECURE)
-        })?;
-        let webhook =
-            Webhook { url, secret: None, topics: vec![Topic::BudgetThreshold], tenant: None };
+    if let Some(webhook) = for_costs {
         webhooks.insert(label("cost_webhook_url"), webhook);
     }
-    for (at, WebhookBlock { name, url, secret_name, events, tenant_id }) in
-        blocks.into_iter().enumerate()
-    {
-        secure_url(&url).ok_or_else(|| document.problem(&format!("webhooks.{at}.url"), SECURE))?;
-        let usual = Topic::ALL.iter().copied().filter(|it| *it != Topic::Checkpoint);
-        let topics = if events.is_empty() { usual.collect() } else { events };
-        let webhook = Webhook { url, secret: Some(secret_name), topics, tenant: tenant_id };
-        if webhooks.insert(name.unwrap_or_else(|| label("default")), webhook).is_some() {
-            return Err(
-                document.problem(&format!("webhooks.{at}"), "give each webhook a name of its own")
-            );
+    for (index, block) in blocks.into_iter().enumerate() {
+        let key = format!("webhooks.{index}");
+        if secure_url(&block.url).is_none() {
+            return Err(document.problem(&format!("{key}.url"), SECURE));
+        }
+        let webhook = Webhook {
+            url: block.url,
+            secret: Some(block.secret_name),
+            topics: if block.events.is_empty() { usual_topics() } else { block.events },
+            tenant: block.tenant_id,
+        };
+        let name = block.name.unwrap_or_else(|| label("default"));
+        if webhooks.insert(name, webhook).is_some() {
+            return Err(document.problem(&key, "give each webhook a name of its own"));
         }
     }
     Ok(webhooks)
+}
+
+/// The Go Talon's webhook, which is told of budgets alone and has no signature.
+pub(crate) fn for_costs(
+    url: Option<String>,
+    document: &Document,
+) -> Result<Option<Webhook>, Problem> {
+    let Some(url) = url.filter(|url| !url.is_empty()) else { return Ok(None) };
+    if secure_url(&url).is_none() {
+        return Err(document.problem("gateway.organization_policy.cost_webhook_url", SECURE));
+    }
+    Ok(Some(Webhook { url, secret: None, topics: vec![Topic::BudgetThreshold], tenant: None }))
+}
+
+fn usual_topics() -> Vec<Topic> {
+    Topic::ALL.iter().copied().filter(|topic| *topic != Topic::Checkpoint).collect()
 }

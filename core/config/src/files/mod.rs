@@ -6,8 +6,9 @@ pub(crate) mod config;
 pub(crate) mod prices;
 pub(crate) mod shared;
 
-use schemars::generate::SchemaSettings;
-use schemars::{JsonSchema, Schema};
+use schemars::Schema;
+
+use crate::yaml::schema_of;
 
 /// A block of keys, all optional.
 macro_rules! blocks {
@@ -21,11 +22,6 @@ macro_rules! blocks {
     )*};
 }
 pub(crate) use blocks;
-
-pub(crate) fn schema_of<T: JsonSchema>() -> Schema {
-    let settings = SchemaSettings::draft2020_12().with(|it| it.inline_subschemas = true);
-    settings.into_generator().into_root_schema_for::<T>()
-}
 
 /// The JSON Schema of each kind of file, for editors, with the name that it is published under.
 pub fn schemas() -> [(&'static str, Schema); 3] {

@@ -53,24 +53,40 @@ struct LongContext {
     cache_write_1h_per_1m: Option<Money>,
 }
 
-fn rates(input: Money, output: Money, [read, write, write_1h]: [Option<Money>; 3]) -> Rates {
-    let (cache_read, cache_write) = (read.unwrap_or(input), write.unwrap_or(input));
-    Rates {
-        input,
-        output,
-        cache_read,
-        cache_write,
-        cache_write_1h: write_1h.unwrap_or(input + input),
+impl ModelPrice {
+    fn rates(&self) -> Rates {
+        let input = self.input_per_1m;
+        Rates {
+            input,
+            output: self.output_per_1m,
+            cache_read: self.cache_read_per_1m.unwrap_or(input),
+            cache_write: self.cache_write_per_1m.unwrap_or(input),
+            cache_write_1h: self.cache_write_1h_per_1m.unwrap_or(input + input),
+        }
+    }
+}
+
+impl LongContext {
+    /// Its defaults follow from its own input price, as a model's do.
+    fn rates(&self) -> Rates {
+        let as_a_model = ModelPrice {
+            input_per_1m: self.input_per_1m,
+            output_per_1m: self.output_per_1m,
+            cache_read_per_1m: self.cache_read_per_1m,
+            cache_write_per_1m: self.cache_write_per_1m,
+            cache_write_1h_per_1m: self.cache_write_1h_per_1m,
+            long_context: None,
+        };
+        as_a_model.rates()
     }
 }
 
 impl From<&ModelPrice> for Price {
-    fn from(it: &ModelPrice) -> Self {
-        let long_context = it.long_context.as_ref().map(|it| {
-            let cache = [it.cache_read_per_1m, it.cache_write_per_1m, it.cache_write_1h_per_1m];
-            (it.above_tokens, rates(it.input_per_1m, it.output_per_1m, cache))
-        });
-        let cache = [it.cache_read_per_1m, it.cache_write_per_1m, it.cache_write_1h_per_1m];
-        Self { rates: rates(it.input_per_1m, it.output_per_1m, cache), long_context }
+    fn from(price: &ModelPrice) -> Self {
+        let long_context = price.long_context.as_ref();
+        Self {
+            rates: price.rates(),
+            long_context: long_context.map(|long| (long.above_tokens, long.rates())),
+        }
     }
 }

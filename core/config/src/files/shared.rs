@@ -8,6 +8,11 @@ use talon_domain::{Egress, EgressRule, InvalidName, Label, Permission, ProviderN
 
 use super::blocks;
 
+/// In these files, 0 means that a figure is not set.
+pub(crate) fn if_set<T: Default + PartialEq>(figure: T) -> Option<T> {
+    Some(figure).filter(|figure| *figure != T::default())
+}
+
 /// A length of time, such as `250ms`, `10s` or `1h30m`.
 #[derive(Debug, Clone, Copy, Deserialize, JsonSchema)]
 #[serde(try_from = "String")]
@@ -18,7 +23,8 @@ impl TryFrom<String> for Span {
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
         let text = if text == "0" { "0s".into() } else { text.to_lowercase() };
-        let span = text.parse::<jiff::SignedDuration>().ok().and_then(|it| it.try_into().ok());
+        let signed = text.parse::<jiff::SignedDuration>().ok();
+        let span = signed.and_then(|signed| signed.try_into().ok());
         span.map(Self).ok_or("expected a time that is not negative, with its unit, such as 10s")
     }
 }
@@ -63,7 +69,10 @@ impl TryFrom<String> for ProviderOrAny {
     type Error = InvalidName;
 
     fn try_from(text: String) -> Result<Self, InvalidName> {
-        (text != "*").then(|| text.to_lowercase().parse()).transpose().map(Self)
+        if text == "*" {
+            return Ok(Self(None));
+        }
+        Ok(Self(Some(text.to_lowercase().parse()?)))
     }
 }
 
@@ -113,9 +122,13 @@ impl From<EgressBlock> for Egress {
     fn from(block: EgressBlock) -> Self {
         let rule = |rule: EgressRuleBlock| EgressRule {
             tier: rule.tier.0,
-            any_provider: rule.allowed_providers.iter().any(|it| it.0.is_none()),
-            providers: rule.allowed_providers.into_iter().filter_map(|it| it.0).collect(),
-            regions: rule.allowed_regions.into_iter().filter_map(|it| it.0).collect(),
+            any_provider: rule.allowed_providers.iter().any(|provider| provider.0.is_none()),
+            providers: rule
+                .allowed_providers
+                .into_iter()
+                .filter_map(|provider| provider.0)
+                .collect(),
+            regions: rule.allowed_regions.into_iter().filter_map(|region| region.0).collect(),
         };
         Self { default: block.default_action, rules: block.rules.into_iter().map(rule).collect() }
     }

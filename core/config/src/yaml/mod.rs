@@ -6,15 +6,17 @@ use std::fmt;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
 
-use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
 use serde::de::{self, Deserialize, DeserializeOwned, Deserializer};
 use serde_saphyr::Spanned;
 
 use crate::Problem;
 
-/// Room for about 30,000 bindings in one agent's file.
+/// This leaves room for about 30,000 bindings in one agent's file.
 const FILE_BYTES_MAX: u64 = 4 * 1024 * 1024;
 
+/// A YAML value, before any key has given it a type.
 #[derive(Debug, Clone, Default)]
 pub(crate) enum Value {
     #[default]
@@ -23,36 +25,44 @@ pub(crate) enum Value {
     Scalar(String),
     /// A number or a boolean, where that matters: in a JSON Schema. A number is as it was written.
     Literal(String),
-    List(Vec<Node>),
-    Map(Vec<(String, Node)>),
+    List(Vec<LocatedValue>),
+    Map(Vec<(String, LocatedValue)>),
 }
 
+/// A value, and where it is in its file.
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Node {
-    /// Of its key, if it has one.
+pub(crate) struct LocatedValue {
+    /// The line of its key if it has one, or else its own.
     pub(crate) line: Option<u64>,
     pub(crate) value: Value,
     /// Where the value is written.
     bytes: Range<usize>,
 }
 
-impl Node {
+impl LocatedValue {
     pub(crate) fn scalar(&self) -> Option<&str> {
         if let Value::Scalar(text) | Value::Literal(text) = &self.value { Some(text) } else { None }
     }
 
+    /// The scalar under a key, unless it is empty.
+    pub(crate) fn text(&self, key: &str) -> Option<&str> {
+        self.child(key)?.scalar().filter(|text| !text.is_empty())
+    }
+
     /// `step` is a key, or an index into a list.
-    pub(crate) fn child(&self, step: &str) -> Option<&Node> {
+    pub(crate) fn child(&self, step: &str) -> Option<&LocatedValue> {
         match &self.value {
-            Value::Map(entries) => entries.iter().find(|(key, _)| key == step).map(|(_, it)| it),
+            Value::Map(entries) => {
+                entries.iter().find(|(key, _)| key == step).map(|(_, child)| child)
+            }
             Value::List(items) => items.get(step.parse::<usize>().ok()?),
             Value::Null | Value::Scalar(_) | Value::Literal(_) => None,
         }
     }
 
     fn new(line: u64, Spanned { value, defined, .. }: Spanned<Value>) -> Self {
-        let [start, length] = [defined.span().byte_offset(), defined.span().byte_len()]
-            .map(|it| it.unwrap_or(0) as usize);
+        let start = defined.span().byte_offset().unwrap_or(0) as usize;
+        let length = defined.span().byte_len().unwrap_or(0) as usize;
         Self { line: Some(line).filter(|line| *line > 0), value, bytes: start..start + length }
     }
 
@@ -65,9 +75,15 @@ impl Node {
                     written.clone_into(number);
                 }
             }
-            Value::List(items) => items.iter_mut().for_each(|it| it.restore_numbers(source)),
+            Value::List(items) => {
+                for item in items {
+                    item.restore_numbers(source);
+                }
+            }
             Value::Map(entries) => {
-                entries.iter_mut().for_each(|(_, it)| it.restore_numbers(source))
+                for (_, child) in entries {
+                    child.restore_numbers(source);
+                }
             }
             Value::Null | Value::Scalar(_) => {}
         }
@@ -85,7 +101,7 @@ impl Node {
             Value::Map(entries) => {
                 let members: Vec<_> = entries
                     .iter()
-                    .map(|(key, it)| format!("{}:{}", quoted(key), it.json()))
+                    .map(|(key, child)| format!("{}:{}", quoted(key), child.json()))
                     .collect();
                 format!("{{{}}}", members.join(","))
             }
@@ -97,6 +113,13 @@ impl Node {
 #[derive(Debug, serde::Deserialize, JsonSchema)]
 #[schemars(extend("type" = "object"))]
 pub(crate) struct Json(pub(crate) String);
+
+/// The JSON Schema of a kind of file, with no references in it.
+pub(crate) fn schema_of<T: JsonSchema>() -> Schema {
+    let mut settings = SchemaSettings::draft2020_12();
+    settings.inline_subschemas = true;
+    settings.into_generator().into_root_schema_for::<T>()
+}
 
 struct AnyValue;
 
@@ -128,7 +151,7 @@ impl<'de> de::Visitor<'de> for AnyValue {
     fn visit_seq<A: de::SeqAccess<'de>>(self, mut list: A) -> Result<Value, A::Error> {
         let mut items = Vec::new();
         while let Some(item) = list.next_element::<Spanned<Value>>()? {
-            items.push(Node::new(item.referenced.line(), item));
+            items.push(LocatedValue::new(item.referenced.line(), item));
         }
         Ok(Value::List(items))
     }
@@ -136,7 +159,7 @@ impl<'de> de::Visitor<'de> for AnyValue {
     fn visit_map<A: de::MapAccess<'de>>(self, mut map: A) -> Result<Value, A::Error> {
         let mut entries = Vec::new();
         while let Some((key, value)) = map.next_entry::<Spanned<String>, Spanned<Value>>()? {
-            entries.push((key.value, Node::new(key.referenced.line(), value)));
+            entries.push((key.value, LocatedValue::new(key.referenced.line(), value)));
         }
         Ok(Value::Map(entries))
     }
@@ -148,15 +171,16 @@ impl<'de> Deserialize<'de> for Value {
     }
 }
 
+/// One parsed file.
 #[derive(Debug, Clone)]
 pub(crate) struct Document {
     pub(crate) path: PathBuf,
-    pub(crate) root: Node,
+    pub(crate) root: LocatedValue,
 }
 
 impl Document {
     pub(crate) fn empty(path: &Path) -> Self {
-        Self { path: path.to_owned(), root: Node::default() }
+        Self { path: path.to_owned(), root: LocatedValue::default() }
     }
 
     pub(crate) fn read(path: &Path) -> Result<Self, Problem> {
@@ -165,7 +189,7 @@ impl Document {
         if !file.is_file() || file.len() > FILE_BYTES_MAX {
             return Err(Problem::in_file(path, "expected a file of at most 4 MiB"));
         }
-        // What a failed save leaves. Taken as a policy, it would drop every rule in the file.
+        // A failed save leaves an empty file. Taken as a policy, it would drop every rule in the file.
         if file.len() == 0 {
             return Err(Problem::in_file(path, "the file is empty"));
         }
@@ -173,9 +197,11 @@ impl Document {
     }
 
     pub(crate) fn parse(path: &Path, bytes: &[u8]) -> Result<Self, Problem> {
-        let (text, _, false) = encoding_rs::UTF_8.decode(bytes) else {
+        // A byte order mark can select UTF-16 instead.
+        let (text, _, is_malformed) = encoding_rs::UTF_8.decode(bytes);
+        if is_malformed {
             return Err(Problem::in_file(path, "save the file as UTF-8"));
-        };
+        }
         // A snippet of the file could put a key on the terminal.
         let options = serde_saphyr::options! {
             strict_booleans: true,
@@ -184,7 +210,8 @@ impl Document {
         };
         match serde_saphyr::from_str_with_options::<Option<Value>>(&text, options) {
             Ok(value) => {
-                let mut root = Node { value: value.unwrap_or_default(), ..Node::default() };
+                let mut root =
+                    LocatedValue { value: value.unwrap_or_default(), ..LocatedValue::default() };
                 root.restore_numbers(&text);
                 Ok(Self { path: path.to_owned(), root })
             }
@@ -199,18 +226,19 @@ impl Document {
         }
     }
 
+    /// Reads the whole file as `T`, stopping at the first mistake.
     pub(crate) fn typed<T: DeserializeOwned + JsonSchema>(&self) -> Result<T, Problem> {
-        typed::read(&self.root)
-            .map_err(|(line, message)| Problem { line, ..Problem::in_file(&self.path, message) })
+        typed::read(&self.path, &self.root)
     }
 
     /// A problem with a dotted key, at the line of as much of that key as the file has.
     pub(crate) fn problem(&self, key: &str, message: impl fmt::Display) -> Problem {
-        let nodes = key.split('.').scan(&self.root, |node, step| {
-            *node = node.child(step)?;
-            Some(*node)
-        });
-        let line = nodes.last().and_then(|node| node.line);
+        let mut located = &self.root;
+        for step in key.split('.') {
+            let Some(child) = located.child(step) else { break };
+            located = child;
+        }
+        let line = located.line;
         Problem { line, ..Problem::in_file(&self.path, format!("{key}: {message}")) }
     }
 }

@@ -2,30 +2,57 @@
 //! unknown key, the one that was probably meant. It never repeats a value, which may be a secret.
 
 use std::fmt;
+use std::path::Path;
 
 use schemars::JsonSchema;
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 
-use super::{Node, Value};
+use super::{LocatedValue, Value, schema_of};
+use crate::Problem;
 
 pub(super) fn read<T: DeserializeOwned + JsonSchema>(
-    root: &Node,
-) -> Result<T, (Option<u64>, String)> {
-    T::deserialize(At { node: root, key: String::new() }).map_err(|error| {
-        let (line, key) = error.place.unwrap_or_default();
-        let hint = error.unknown.map(|(name, known)| hint::<T>(&name, known)).unwrap_or_default();
+    file: &Path,
+    root: &LocatedValue,
+) -> Result<T, Problem> {
+    T::deserialize(ValueAtKey { located: root, key: String::new() }).map_err(|error| {
+        let Place { line, key } = error.place.unwrap_or_default();
+        let hint = error.unknown.map(|unknown| unknown.hint::<T>()).unwrap_or_default();
         let separator = if key.is_empty() { "" } else { ": " };
-        (line, format!("{key}{separator}{}{hint}", error.message))
+        let message = format!("{key}{separator}{}{hint}", error.message);
+        Problem { file: file.to_owned(), line, message }
     })
 }
 
-fn hint<T: JsonSchema>(name: &str, known: &[&str]) -> String {
-    let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), other);
-    let nearest = known.iter().max_by(|a, b| likeness(a).total_cmp(&likeness(b)));
-    let nearest = nearest.map(|key| format!("; the nearest known key is `{key}`"));
-    let home = home_of(name, crate::files::schema_of::<T>().as_value());
-    let home = home.map(|home| format!("; `{name}` is known as `{home}`"));
-    nearest.into_iter().chain(home).collect()
+/// Where in a file an error is.
+#[derive(Debug, Default)]
+struct Place {
+    line: Option<u64>,
+    /// The whole dotted key.
+    key: String,
+}
+
+#[derive(Debug)]
+struct UnknownKey {
+    name: String,
+    /// The keys that its block may have.
+    known: &'static [&'static str],
+}
+
+impl UnknownKey {
+    /// Says what was probably meant, in a file that is read as `T`.
+    fn hint<T: JsonSchema>(&self) -> String {
+        let Self { name, known } = self;
+        let likeness = |other: &str| strsim::jaro_winkler(&name.to_lowercase(), other);
+        let nearest = known.iter().max_by(|left, right| likeness(left).total_cmp(&likeness(right)));
+        let mut hint = String::new();
+        if let Some(nearest) = nearest {
+            hint += &format!("; the nearest known key is `{nearest}`");
+        }
+        if let Some(home) = home_of(name, schema_of::<T>().as_value()) {
+            hint += &format!("; `{name}` is known as `{home}`");
+        }
+        hint
+    }
 }
 
 /// Where in a schema a key of this name belongs, for one that is indented wrongly.
@@ -40,8 +67,8 @@ fn home_of(name: &str, schema: &serde_json::Value) -> Option<String> {
 #[derive(Debug)]
 struct Error {
     message: String,
-    place: Option<(Option<u64>, String)>,
-    unknown: Option<(String, &'static [&'static str])>,
+    place: Option<Place>,
+    unknown: Option<UnknownKey>,
 }
 
 impl fmt::Display for Error {
@@ -78,30 +105,31 @@ fn expected<T>(what: &str) -> Result<T, Error> {
     Err(de::Error::custom(format!("expected {what}")))
 }
 
+/// A value with its whole dotted key, as a deserializer.
 #[derive(Clone)]
-struct At<'a> {
-    node: &'a Node,
+struct ValueAtKey<'a> {
+    located: &'a LocatedValue,
     key: String,
 }
 
-impl<'a> At<'a> {
-    fn below(&self, step: impl fmt::Display, node: &'a Node) -> Self {
+impl<'a> ValueAtKey<'a> {
+    fn below(&self, step: impl fmt::Display, located: &'a LocatedValue) -> Self {
         let dot = if self.key.is_empty() { "" } else { "." };
-        Self { node, key: format!("{}{dot}{step}", self.key) }
+        Self { located, key: format!("{}{dot}{step}", self.key) }
     }
 
-    /// The innermost place wins.
+    /// Gives an error this place, unless a value further in has already given it one.
     fn placed<T>(&self, result: Result<T, Error>) -> Result<T, Error> {
-        let here = || Some((self.node.line, self.key.clone()));
+        let here = || Some(Place { line: self.located.line, key: self.key.clone() });
         result.map_err(|error| Error { place: error.place.or_else(here), ..error })
     }
 
     fn parsed<T: std::str::FromStr>(&self, what: &str) -> Result<T, Error> {
-        self.node.scalar().and_then(|text| text.parse().ok()).map_or_else(|| expected(what), Ok)
+        self.located.scalar().and_then(|text| text.parse().ok()).map_or_else(|| expected(what), Ok)
     }
 
-    fn entries(&self) -> Result<&'a [(String, Node)], Error> {
-        match &self.node.value {
+    fn entries(&self) -> Result<&'a [(String, LocatedValue)], Error> {
+        match &self.located.value {
             Value::Map(entries) => Ok(entries),
             Value::Null => Ok(&[]),
             Value::Scalar(_) | Value::Literal(_) | Value::List(_) => {
@@ -117,7 +145,7 @@ impl<'a> At<'a> {
 
 struct Items<I>(I);
 
-impl<'de, 'a, I: Iterator<Item = At<'a>>> de::SeqAccess<'de> for Items<I> {
+impl<'de, 'a, I: Iterator<Item = ValueAtKey<'a>>> de::SeqAccess<'de> for Items<I> {
     type Error = Error;
 
     fn next_element_seed<S>(&mut self, seed: S) -> Result<Option<S::Value>, Error>
@@ -130,10 +158,10 @@ impl<'de, 'a, I: Iterator<Item = At<'a>>> de::SeqAccess<'de> for Items<I> {
 
 struct Entries<'a, I> {
     rest: I,
-    current: At<'a>,
+    current: ValueAtKey<'a>,
 }
 
-impl<'de, 'a, I: Iterator<Item = (&'a str, At<'a>)>> de::MapAccess<'de> for Entries<'a, I> {
+impl<'de, 'a, I: Iterator<Item = (&'a str, ValueAtKey<'a>)>> de::MapAccess<'de> for Entries<'a, I> {
     type Error = Error;
 
     fn next_key_seed<S>(&mut self, seed: S) -> Result<Option<S::Value>, Error>
@@ -158,7 +186,7 @@ macro_rules! numbers {
     )*};
 }
 
-impl<'de> de::Deserializer<'de> for At<'_> {
+impl<'de> de::Deserializer<'de> for ValueAtKey<'_> {
     type Error = Error;
 
     serde::forward_to_deserialize_any! {
@@ -174,7 +202,7 @@ impl<'de> de::Deserializer<'de> for At<'_> {
     }
 
     fn deserialize_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        self.node.scalar().map_or_else(|| expected("one value"), |text| visitor.visit_str(text))
+        self.located.scalar().map_or_else(|| expected("one value"), |text| visitor.visit_str(text))
     }
 
     fn deserialize_ignored_any<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
@@ -182,7 +210,7 @@ impl<'de> de::Deserializer<'de> for At<'_> {
     }
 
     fn deserialize_bool<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        match self.node.scalar().map(str::to_lowercase).as_deref() {
+        match self.located.scalar().map(str::to_lowercase).as_deref() {
             Some("true" | "yes" | "on") => visitor.visit_bool(true),
             Some("false" | "no" | "off") => visitor.visit_bool(false),
             _ => expected("true or false"),
@@ -198,7 +226,7 @@ impl<'de> de::Deserializer<'de> for At<'_> {
         V: Visitor<'de>,
     {
         match name {
-            "Json" => visitor.visit_newtype_struct(self.node.json().into_deserializer()),
+            "Json" => visitor.visit_newtype_struct(self.located.json().into_deserializer()),
             _ => visitor.visit_newtype_struct(self),
         }
     }
@@ -207,18 +235,19 @@ impl<'de> de::Deserializer<'de> for At<'_> {
     where
         V: Visitor<'de>,
     {
-        visitor.visit_enum(self.node.scalar().unwrap_or("").to_lowercase().into_deserializer())
+        visitor.visit_enum(self.located.scalar().unwrap_or("").to_lowercase().into_deserializer())
     }
 
     fn deserialize_seq<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let Value::List(items) = &self.node.value else {
+        let Value::List(items) = &self.located.value else {
             return expected("a list, such as [a, b]");
         };
         visitor.visit_seq(Items(items.iter().enumerate().map(|(at, item)| self.below(at, item))))
     }
 
     fn deserialize_map<V: Visitor<'de>>(self, visitor: V) -> Result<V::Value, Error> {
-        let rest = self.entries()?.iter().map(|(key, node)| (key.as_str(), self.below(key, node)));
+        let rest =
+            self.entries()?.iter().map(|(key, located)| (key.as_str(), self.below(key, located)));
         visitor.visit_map(Entries { rest, current: self.clone() })
     }
 
@@ -229,14 +258,15 @@ impl<'de> de::Deserializer<'de> for At<'_> {
         visitor: V,
     ) -> Result<V::Value, Error> {
         let entries = self.entries()?;
-        if let Some((key, node)) = entries.iter().find(|(key, _)| !known.contains(&key.as_str())) {
-            let unknown = Some((key.clone(), known));
+        if let Some((key, located)) = entries.iter().find(|(key, _)| !known.contains(&key.as_str()))
+        {
+            let unknown = Some(UnknownKey { name: key.clone(), known });
             let error = Error { unknown, ..de::Error::custom("unknown key") };
-            return self.below(key, node).placed(Err(error));
+            return self.below(key, located).placed(Err(error));
         }
         // A key with nothing after it counts as absent.
-        let set = entries.iter().filter(|(_, node)| !matches!(node.value, Value::Null));
-        let rest = set.map(|(key, node)| (key.as_str(), self.below(key, node)));
+        let set = entries.iter().filter(|(_, located)| !matches!(located.value, Value::Null));
+        let rest = set.map(|(key, located)| (key.as_str(), self.below(key, located)));
         visitor.visit_map(Entries { rest, current: self.clone() })
     }
 }
