@@ -1,15 +1,19 @@
 //! An agent's actions, with the rules that bear on each.
 
 use serde_json::value::RawValue;
-use talon_domain::{
-    ActionName, ActionVerdict, AgentName, Digest, Effect, ExecutionProfile, Generation, Governed,
-    Group, Target, TenantId,
+use talon_domain::action::{
+    ActionRule, ActionVerdict, Condition, Effect, ExecutionProfile, Governed, RuleRef, Target,
 };
+use talon_domain::ids::{ActionName, AgentName, Digest, Group, TenantId};
+use talon_domain::policy::Generation;
 
+use crate::listing::Scope;
 use crate::operation::Exact;
-use crate::{Scope, views};
+use crate::text::or_empty;
+use crate::views::views;
 
 views! {
+    /// One action of an agent's catalog.
     struct ActionView {
         tenant_id: TenantId,
         agent_id: AgentName,
@@ -31,6 +35,7 @@ views! {
         /// Why its MCP server could not be used when it was last asked.
         #[optional] source_problem: String,
     }
+    /// One rule that bears on an action.
     struct RuleView {
         id: String,
         /// Such as `amount gt 100`. Absent if the rule always applies.
@@ -44,75 +49,83 @@ views! {
     }
 }
 
+/// Every action of the agents in scope, by agent and then by name.
 pub fn of(generation: &Generation, scope: &Scope) -> Vec<ActionView> {
     let policy = generation.policy();
-    let agents = policy.agents.iter().filter(|(name, agent)| scope.holds(&agent.tenant, name));
-    let actions = agents.flat_map(|(name, agent)| {
-        let governed = agent
-            .actions
-            .keys()
-            .filter_map(|it| Governed::new(&policy.organization.rules, agent, it.as_str()));
-        governed.map(move |governed| view(generation, (&agent.tenant, name), governed))
-    });
-    actions.collect()
+    let mut actions = Vec::new();
+    for (name, agent) in &policy.agents {
+        if !scope.holds(&agent.tenant, name) {
+            continue;
+        }
+        for action in agent.actions.keys() {
+            let governed = Governed::new(&policy.organization.rules, agent, action.as_str());
+            if let Some(governed) = governed {
+                actions.push(action_view(generation, &agent.tenant, name, governed));
+            }
+        }
+    }
+    actions
 }
 
-fn view(
+fn action_view(
     generation: &Generation,
-    (tenant, agent): (&TenantId, &AgentName),
+    tenant: &TenantId,
+    agent: &AgentName,
     governed: Governed<'_>,
 ) -> ActionView {
-    let denying = |id: String, condition| RuleView {
-        id,
-        condition,
-        effect: ActionVerdict::Deny,
-        approver_groups: Vec::new(),
-        required_approvals: 0,
-    };
-    let mut rules: Vec<_> = governed
-        .forbidden()
-        .map(|rule| denying(rule.to_string(), String::new()))
-        .into_iter()
-        .collect();
-    rules.extend(governed.rules().map(|(id, rule)| {
-        let condition = rule
-            .condition
-            .as_ref()
-            .map(|it| format!("{} {} {}", it.argument, it.operator, it.value));
-        let view = denying(id.to_string(), condition.unwrap_or_default());
-        let Effect::Approval(quorum) = &rule.effect else { return view };
-        RuleView {
-            effect: ActionVerdict::RequireApproval,
-            approver_groups: quorum.groups.clone(),
-            required_approvals: quorum.approvers,
-            ..view
-        }
-    }));
+    let mut rules = Vec::new();
+    if let Some(block_list) = governed.forbidden() {
+        rules.push(RuleView::denying(&block_list));
+    }
+    rules.extend(governed.rules().map(|(id, rule)| RuleView::of(&id, rule)));
+    let unconditional = rules.iter().filter(|rule| rule.condition.is_empty());
+    let verdict = unconditional.map(|rule| rule.effect).max().unwrap_or_default();
+
     let definition = &governed.action.definition;
-    let http = if let Target::Http(http) = &definition.target { Some(http) } else { None };
+    let success_status_codes = match &definition.target {
+        Target::Http(http) => http.success.clone(),
+        Target::Mcp(_) | Target::Plan | Target::External { .. } => Vec::new(),
+    };
     ActionView {
         tenant_id: tenant.clone(),
         agent_id: agent.clone(),
         name: governed.name.clone(),
         description: governed.action.described().into(),
-        verdict: rules
-            .iter()
-            .filter(|it| it.condition.is_empty())
-            .map(|it| it.effect)
-            .max()
-            .unwrap_or_default(),
+        verdict,
         rules,
+        // An MCP tool's schema is empty, and so not JSON, until its server has given it.
         input_schema: RawValue::from_string(definition.schema.clone()).ok().map(Exact),
         non_material: definition.non_material.clone(),
         execution_profile: definition.target.profile(),
         destination_id: definition.target.id(),
-        success_status_codes: http.map(|it| it.success.clone()).unwrap_or_default(),
-        auth_secret_name: definition
-            .target
-            .auth()
-            .map(|it| it.secret.to_string())
-            .unwrap_or_default(),
+        success_status_codes,
+        auth_secret_name: or_empty(definition.target.auth().map(|auth| &auth.secret)),
         source_problem: String::new(),
         definition_digest: governed.terms(generation).definition,
+    }
+}
+
+impl RuleView {
+    fn denying(id: &RuleRef) -> Self {
+        Self {
+            id: id.to_string(),
+            condition: String::new(),
+            effect: ActionVerdict::Deny,
+            approver_groups: Vec::new(),
+            required_approvals: 0,
+        }
+    }
+
+    fn of(id: &RuleRef, rule: &ActionRule) -> Self {
+        let mut view = Self::denying(id);
+        if let Some(Condition { argument, operator, value, .. }) = &rule.condition {
+            view.condition = format!("{argument} {operator} {value}");
+        }
+        if let Effect::Approval(quorum) = &rule.effect {
+            view.effect = ActionVerdict::RequireApproval;
+            view.approver_groups = quorum.groups.clone();
+            view.required_approvals = quorum.approvers;
+        }
+        view
     }
 }

@@ -1,16 +1,97 @@
-//! Released functions that have been replaced.
+//! Released functions that have been replaced. Nothing else in this crate calls them.
 
-use talon_domain::{AgentName, Timestamp};
+use std::collections::BTreeMap;
+
+use serde_json::value::RawValue;
+use talon_config::{Profile, Settings};
+use talon_domain::action::Operation;
+use talon_domain::ids::{AgentName, Digest};
+use talon_domain::policy::{Agent, Generation};
+use talon_domain::state::Rows;
+use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Reader};
 
-use crate::trend::{self, Step, Window};
+use crate::evidence::{Evidence, Filter, Index};
+use crate::fleet::{AgentView, Fleet};
+use crate::listing::{Scope, Selection};
+use crate::operation::OperationView;
+use crate::page::{Cursor, Order, Page};
+use crate::rings::{RingSum, Step, Window};
+use crate::session::{Session, Sessions, Status};
 
 /// The sum over the agents with these names, in whichever tenants they have been.
-#[deprecated(note = "use `trend::of_owners`, which keeps one tenant's history from another")]
+#[deprecated(note = "use `trend::for_owners`, which keeps one tenant's history from another")]
 pub fn trend_by_name<'a>(
     reader: &Reader,
     agents: impl IntoIterator<Item = &'a AgentName>,
-    when: (Window, Timestamp),
+    (window, now): (Window, Timestamp),
 ) -> Result<Vec<Step>, EngineError> {
-    trend::sum(reader, agents.into_iter().map(|agent| (agent, None)), when)
+    let mut sum = RingSum::new(window, now);
+    for agent in agents {
+        sum.add(reader.fold::<Fleet>(), agent, None)?;
+    }
+    Ok(sum.into_steps())
+}
+
+impl Fleet {
+    /// The agents in scope, by name.
+    #[deprecated(note = "use `Fleet::views`")]
+    pub fn all<'a>(
+        reader: &'a Reader,
+        (generation, settings): (&'a Generation, &'a Settings),
+        scope: &'a Scope,
+        now: Timestamp,
+    ) -> impl Iterator<Item = Result<AgentView, EngineError>> + 'a {
+        Self::views(reader, generation, settings, scope, now)
+    }
+
+    /// One agent as it stands at `now`.
+    #[deprecated(note = "use `Fleet::view`")]
+    pub fn agent(
+        reader: &Reader,
+        generation: &Generation,
+        (name, agent, profile): (&AgentName, &Agent, Option<&Profile>),
+        now: Timestamp,
+    ) -> Result<AgentView, EngineError> {
+        Self::view(reader, generation, name, agent, profile, now)
+    }
+}
+
+impl Index {
+    /// One page of the evidence that matches a filter.
+    #[deprecated(note = "use `Index::page`")]
+    pub fn list(
+        reader: &Reader,
+        filter: Filter,
+        order: Order,
+        (cursor, limit): (Cursor, usize),
+    ) -> Result<Page<Evidence>, EngineError> {
+        Self::page(reader, filter, order, cursor, limit)
+    }
+}
+
+impl OperationView {
+    /// An operation with what its reviewers are shown.
+    #[deprecated(note = "use `OperationView::detailed`")]
+    pub fn in_full(
+        operation: &Operation,
+        (review, reasons): (Option<Box<RawValue>>, &BTreeMap<Digest, String>),
+        generation: &Generation,
+        state: &mut impl Rows,
+    ) -> Self {
+        Self::detailed(operation, review, reasons, generation, state)
+    }
+}
+
+impl Sessions {
+    /// The sessions that a piece of text finds.
+    #[deprecated(note = "use `Sessions::matching`")]
+    pub fn search(
+        reader: &Reader,
+        text: &str,
+        selection: &Selection,
+        (status, attention_only): (Option<Status>, bool),
+    ) -> Result<Vec<Session>, EngineError> {
+        Self::matching(reader, text, selection, status, attention_only)
+    }
 }

@@ -4,14 +4,20 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::{
-    AgentName, CostBasis, Entry, Event, Key, ModelName, Money, Owner, PricingBasis, ProviderName,
-    Row, Rows, Tally, TenantId, Timestamp,
-};
+use talon_domain::call::{CallDecided, CallSettled, CostBasis};
+use talon_domain::event::{Entry, Event};
+use talon_domain::ids::{AgentName, ModelName, ProviderName, TenantId};
+use talon_domain::limits::Tally;
+use talon_domain::money::{Money, PricingBasis};
+use talon_domain::state::{Key, Row, Rows};
+use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Fold, Reader, RowCache};
 
-use crate::{Scope, views};
+use crate::listing::Scope;
+use crate::text::or_empty;
+use crate::views::views;
 
+/// What one agent booked on one UTC day, with one model of one provider.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct DayCost {
     day: Timestamp,
@@ -30,6 +36,7 @@ impl Row for DayCost {
     const TABLE: u8 = b'c';
 }
 
+/// What a cost report has one line for.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Grouping {
@@ -42,6 +49,7 @@ pub enum Grouping {
 }
 
 views! {
+    /// What was spent over a range of days.
     struct CostReport {
         /// The start of the first UTC day, and of the day after the last.
         from: Timestamp,
@@ -55,6 +63,7 @@ views! {
         requests: u64,
         groups: Vec<CostGroup>,
     }
+    /// One line of a cost report.
     #[derive(Default)]
     struct CostGroup {
         name: String,
@@ -72,80 +81,148 @@ views! {
     }
 }
 
+/// The fold that adds up what calls cost. A call counts on the day of its decision, whenever it is
+/// settled.
 pub struct Costs;
 
 impl Fold for Costs {
     const NAME: &'static str = "costs";
     const VERSION: u32 = 1;
 
+    #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     fn apply(rows: &mut RowCache, entry: &Entry) {
         match &entry.event {
-            Event::CallDecided(decided) => {
-                let verdict = &decided.verdict;
-                let booked =
-                    (&decided.caller, &verdict.destination, verdict.estimate, verdict.allowed());
-                let (Some(caller), Some(to), Some(estimate), true) = booked else { return };
-                let group = (&caller.owner(), &*caller.team, &to.provider, decided.model());
-                DayCost::change(rows, (entry.time, verdict.currency()), group, |row| {
-                    row.requests += 1;
-                    row.unpriced_requests +=
-                        u64::from(estimate.basis == PricingBasis::HighestListed);
-                    row.tally.book(verdict);
-                });
-            }
-            Event::CallSettled(settled) => {
-                let it = &settled.reservation;
-                let group = (&it.owner, &*it.team, &it.provider, it.model.as_ref());
-                DayCost::change(rows, (it.at, &it.currency), group, |row| {
-                    if settled.basis == CostBasis::Released {
-                        row.requests -= 1;
-                        row.unpriced_requests -=
-                            u64::from(it.estimate.basis == PricingBasis::HighestListed);
-                    }
-                    row.tally.settle(settled);
-                });
-            }
-            _ => {}
+            Event::CallDecided(decided) => book(rows, decided, entry.time),
+            Event::CallSettled(settled) => settle(rows, settled),
+            Event::LogCreated { .. }
+            | Event::LogContinued(_)
+            | Event::KeysRotated(_)
+            | Event::CheckpointPublished { .. }
+            | Event::GenerationPart { .. }
+            | Event::GenerationActivated { .. }
+            | Event::GenerationRejected(_)
+            | Event::AgentDisabled { .. }
+            | Event::AgentEnabled { .. }
+            | Event::SubjectBound { .. }
+            | Event::SubjectUnbound { .. }
+            | Event::FileBindingEnded { .. }
+            | Event::ExternalDenied { .. }
+            | Event::SecretSet(_)
+            | Event::SecretDeleted { .. }
+            | Event::CallFailed(_)
+            | Event::StrayReply(_)
+            | Event::IdentityRefused { .. }
+            | Event::IdentityRefusalsCounted { .. }
+            | Event::AgentRefusalsCounted(_)
+            | Event::SessionCompleted { .. }
+            | Event::BudgetThresholdCrossed(_)
+            | Event::Operation(_)
+            | Event::Run(_)
+            | Event::ToolCallRefused(_)
+            | Event::SelfCallDecided(_)
+            | Event::CredentialIssued(_)
+            | Event::CredentialRevoked { .. }
+            | Event::WebhookAdded { .. }
+            | Event::WebhookDelivered { .. } => {}
         }
     }
 }
 
-impl DayCost {
-    fn change(
-        rows: &mut RowCache,
-        (at, currency): (Timestamp, &str),
-        (owner, team, provider, model): (&Owner, &str, &ProviderName, Option<&ModelName>),
-        change: impl FnOnce(&mut Self),
-    ) {
-        let day = at.day_start();
-        let key = Key::all().time(day).text(&owner.tenant).text(&owner.agent).text(team);
-        let key = key.text(provider).text(model.map_or("", ModelName::as_str)).text(currency);
-        let first = || Self {
-            day,
-            tenant: owner.tenant.clone(),
-            agent: owner.agent.clone(),
-            team: team.into(),
-            provider: provider.clone(),
-            model: model.cloned(),
-            currency: currency.into(),
+fn book(rows: &mut RowCache, decided: &CallDecided, at: Timestamp) {
+    let verdict = &decided.verdict;
+    if !verdict.allowed() {
+        return;
+    }
+    let Some(caller) = &decided.caller else { return };
+    let Some(destination) = &verdict.destination else { return };
+    let Some(estimate) = verdict.estimate else { return };
+    let line = CostLine {
+        day: at.day_start(),
+        tenant: &caller.tenant,
+        agent: &caller.agent,
+        team: &caller.team,
+        provider: &destination.provider,
+        model: decided.model(),
+        currency: verdict.currency(),
+    };
+    line.change(rows, |row| {
+        row.requests += 1;
+        row.unpriced_requests += u64::from(estimate.basis == PricingBasis::HighestListed);
+        row.tally.book(verdict);
+    });
+}
+
+fn settle(rows: &mut RowCache, settled: &CallSettled) {
+    let reservation = &settled.reservation;
+    let line = CostLine {
+        day: reservation.at.day_start(),
+        tenant: &reservation.owner.tenant,
+        agent: &reservation.owner.agent,
+        team: &reservation.team,
+        provider: &reservation.provider,
+        model: reservation.model.as_ref(),
+        currency: &reservation.currency,
+    };
+    let was_unpriced = reservation.estimate.basis == PricingBasis::HighestListed;
+    line.change(rows, |row| {
+        if settled.basis == CostBasis::Released {
+            row.requests -= 1;
+            row.unpriced_requests -= u64::from(was_unpriced);
+        }
+        row.tally.settle(settled);
+    });
+}
+
+/// The values that select one [`DayCost`] row.
+struct CostLine<'a> {
+    day: Timestamp,
+    tenant: &'a TenantId,
+    agent: &'a AgentName,
+    team: &'a str,
+    provider: &'a ProviderName,
+    model: Option<&'a ModelName>,
+    currency: &'a str,
+}
+
+impl CostLine<'_> {
+    fn change(&self, rows: &mut RowCache, change: impl FnOnce(&mut DayCost)) {
+        let key = Key::all()
+            .time(self.day)
+            .text(self.tenant)
+            .text(self.agent)
+            .text(self.team)
+            .text(self.provider)
+            .text(self.model.map_or("", ModelName::as_str))
+            .text(self.currency);
+        let empty = || DayCost {
+            day: self.day,
+            tenant: self.tenant.clone(),
+            agent: self.agent.clone(),
+            team: self.team.into(),
+            provider: self.provider.clone(),
+            model: self.model.cloned(),
+            currency: self.currency.into(),
             requests: 0,
             unpriced_requests: 0,
             tally: Tally::default(),
         };
-        rows.upsert(key, first, change);
+        rows.upsert(key, empty, change);
     }
 }
 
+/// What a cost report is to cover.
 #[derive(Debug, Clone)]
 pub struct CostQuery {
     pub scope: Scope,
     pub group_by: Grouping,
-    /// Any instants in the first and the last day. The default is this month.
+    /// Any instant in the first day. The default is the start of the last day's month.
     pub from: Option<Timestamp>,
+    /// Any instant in the last day. The default is today.
     pub to: Option<Timestamp>,
 }
 
 impl Costs {
+    /// Adds up the days that a query covers. The totals count only what was spent in `currency`.
     pub fn report(
         reader: &Reader,
         query: &CostQuery,
@@ -155,43 +232,62 @@ impl Costs {
         let last = query.to.unwrap_or(now);
         let from = query.from.map_or(last.month_start(), Timestamp::day_start);
         let until = last.next_day().max(from);
-        let mut groups = BTreeMap::<_, CostGroup>::new();
-        for row in
-            reader.fold::<Self>().range::<DayCost>(Key::all().time(from)..Key::all().time(until))
-        {
+        let days = Key::all().time(from)..Key::all().time(until);
+
+        let mut groups = BTreeMap::new();
+        for row in reader.fold::<Self>().range::<DayCost>(days) {
             let row = row?;
-            if !query.scope.holds(&row.tenant, &row.agent) {
-                continue;
+            if query.scope.holds(&row.tenant, &row.agent) {
+                let name = row.group_name(query.group_by);
+                let group = groups.entry((name.clone(), row.currency.clone()));
+                let empty =
+                    || CostGroup { name, currency: row.currency.clone(), ..CostGroup::default() };
+                group.or_insert_with(empty).add(&row, now);
             }
-            let name = match query.group_by {
-                Grouping::Agent => row.agent.to_string(),
-                Grouping::Model => row.model.map(|model| model.to_string()).unwrap_or_default(),
-                Grouping::Provider => row.provider.to_string(),
-                Grouping::Team => row.team,
-                Grouping::Tenant => row.tenant.to_string(),
-            };
-            let group = groups.entry((name.clone(), row.currency.clone()));
-            let group =
-                group.or_insert(CostGroup { name, currency: row.currency, ..CostGroup::default() });
-            group.requests += row.requests;
-            group.unpriced_requests += row.unpriced_requests;
-            group.cost += row.tally.cost;
-            group.estimated_cost += row.tally.estimated;
-            group.reserved_cost += row.tally.reserved;
-            group.cost_today +=
-                if row.day == now.day_start() { row.tally.cost } else { Money::ZERO };
         }
-        let groups: Vec<_> = groups.into_values().collect();
-        let comparable = groups.iter().filter(|group| group.currency == currency);
-        Ok(CostReport {
+
+        let mut report = CostReport {
             from,
             until,
             group_by: query.group_by,
             currency: currency.into(),
-            total_cost: comparable.clone().fold(Money::ZERO, |total, group| total + group.cost),
-            estimated_cost: comparable.fold(Money::ZERO, |total, it| total + it.estimated_cost),
-            requests: groups.iter().map(|group| group.requests).sum(),
-            groups,
-        })
+            total_cost: Money::ZERO,
+            estimated_cost: Money::ZERO,
+            requests: 0,
+            groups: groups.into_values().collect(),
+        };
+        for group in &report.groups {
+            report.requests += group.requests;
+            if group.currency == currency {
+                report.total_cost += group.cost;
+                report.estimated_cost += group.estimated_cost;
+            }
+        }
+        Ok(report)
+    }
+}
+
+impl DayCost {
+    fn group_name(&self, grouping: Grouping) -> String {
+        match grouping {
+            Grouping::Agent => self.agent.to_string(),
+            Grouping::Model => or_empty(self.model.as_ref()),
+            Grouping::Provider => self.provider.to_string(),
+            Grouping::Team => self.team.clone(),
+            Grouping::Tenant => self.tenant.to_string(),
+        }
+    }
+}
+
+impl CostGroup {
+    fn add(&mut self, row: &DayCost, now: Timestamp) {
+        self.requests += row.requests;
+        self.unpriced_requests += row.unpriced_requests;
+        self.cost += row.tally.cost;
+        self.estimated_cost += row.tally.estimated;
+        self.reserved_cost += row.tally.reserved;
+        if row.day == now.day_start() {
+            self.cost_today += row.tally.cost;
+        }
     }
 }

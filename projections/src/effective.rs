@@ -2,9 +2,12 @@
 
 use serde::Serialize;
 use serde_json::{Value, json};
-use talon_domain::{Agent, Effect, Layer, Lists, Period, Policy, Rules, RunPolicy};
+use talon_domain::action::{ActionRule, Effect};
+use talon_domain::limits::Period;
+use talon_domain::policy::{Agent, Layer, Lists, Organization, Policy, Rules};
+use talon_domain::run::RunPolicy;
 
-use crate::views;
+use crate::views::views;
 
 views! {
     /// A list can appear once for each layer that sets it. A call must pass them all.
@@ -15,11 +18,39 @@ views! {
     }
 }
 
-#[derive(Default)]
-struct Settings(Vec<Setting>);
+/// The source of a value that the baseline sets.
+const ORGANIZATION: &str = "organization";
+/// The source of a value that the agent's file sets.
+const AGENT: &str = "agent";
 
-impl Settings {
-    /// What is unset or empty sets no rule, and is left out.
+/// Lists the settings that bind an agent. What is unset or empty is left out.
+pub fn of(policy: &Policy, agent: &Agent) -> Vec<Setting> {
+    let organization = &policy.organization;
+    let mut list = SettingList::default();
+    list.add_limits(organization, agent);
+    list.add_merged_rules(organization, agent);
+    list.add_runs_and_actions(agent);
+    list.add_baseline(organization);
+    list.add_layer(&organization.rules, ORGANIZATION);
+    list.add_layer(&agent.rules, AGENT);
+    for (name, provider) in &policy.providers {
+        let source = format!("provider {name}");
+        list.add_lists(&provider.models, &provider.tools, &source);
+        let action = provider.tool_action.map(|action| action.max(agent.rules.tool_action));
+        list.add("tool_policy_action", action, &source);
+    }
+    list.0
+}
+
+fn agent_if(agent_decides: bool) -> &'static str {
+    if agent_decides { AGENT } else { ORGANIZATION }
+}
+
+#[derive(Default)]
+struct SettingList(Vec<Setting>);
+
+impl SettingList {
+    /// Adds a setting, unless it is unset or empty and so sets no rule.
     fn add(&mut self, key: &str, value: impl Serialize, source: &str) {
         let value = json!(value);
         if !value.is_null() && value != json!([]) {
@@ -27,93 +58,91 @@ impl Settings {
         }
     }
 
-    fn lists(&mut self, models: &Lists, tools: &Lists, source: &str) {
+    /// Adds the stricter of two values. The agent is named only if it tightens the baseline.
+    fn add_stricter<T: Serialize + Ord>(&mut self, key: &str, shared: T, own: T) {
+        let source = agent_if(own > shared);
+        self.add(key, shared.max(own), source);
+    }
+
+    fn add_limits(&mut self, organization: &Organization, agent: &Agent) {
+        for &period in Period::ALL {
+            if let Some((cap, source)) = organization.cap(agent, period) {
+                self.add(&format!("{period}_cost"), cap, &source.to_string());
+            }
+        }
+        if let Some((rate, layer)) = organization.requests_per_min(agent) {
+            self.add("requests_per_min", rate, agent_if(layer == Layer::Agent));
+        }
+    }
+
+    /// Adds the rules that both layers can set, and of which one value applies.
+    fn add_merged_rules(&mut self, organization: &Organization, agent: &Agent) {
+        let shared = &organization.rules;
+        let own = &agent.rules;
+        self.add_stricter("pii_action", shared.pii_action, own.pii_action);
+        self.add_stricter(
+            "response_pii_action",
+            shared.response_pii_action,
+            own.response_pii_action,
+        );
+        self.add_stricter("tool_policy_action", shared.tool_action, own.tool_action);
+        if let Some(tier) = [shared.max_tier, own.max_tier].into_iter().flatten().min() {
+            self.add("max_data_tier", tier.to_string(), agent_if(shared.max_tier != Some(tier)));
+        }
+        if organization.uses_pseudonyms(agent) {
+            self.add("pseudonyms", true, agent_if(!shared.pseudonyms));
+        }
+        let retries = organization.retry(agent).retries;
+        if retries > 0 {
+            self.add("retries", retries, agent_if(own.retry.is_some()));
+        }
+    }
+
+    fn add_runs_and_actions(&mut self, agent: &Agent) {
+        let runs = &agent.runs;
+        let built_in = RunPolicy::default();
+        let source = |is_changed: bool| if is_changed { AGENT } else { "built in" };
+        self.add("run_max_steps", runs.max_steps, source(runs.max_steps != built_in.max_steps));
+        if let Ok(duration) = jiff::SignedDuration::try_from(runs.max_duration) {
+            let is_changed = runs.max_duration != built_in.max_duration;
+            self.add("run_max_duration", format!("{duration:#}"), source(is_changed));
+        }
+        if let Some(ActionRule { effect: Effect::Approval(quorum), .. }) = &agent.plan_review {
+            self.add("plan_review", &quorum.groups, AGENT);
+        }
+        self.add("actions", agent.actions.keys().collect::<Vec<_>>(), AGENT);
+    }
+
+    /// Adds what only the organization can set.
+    fn add_baseline(&mut self, organization: &Organization) {
+        self.add("global_requests_per_min", organization.global_requests_per_min, ORGANIZATION);
+        self.add("scan_tool_content", organization.tool_content, ORGANIZATION);
+        self.add("uninspected_content", organization.uninspected, ORGANIZATION);
+        self.add("pii_in_signed_content", organization.unredactable, ORGANIZATION);
+        self.add("unpriced_models", organization.unpriced, ORGANIZATION);
+        self.add("assumed_output_tokens", organization.assumed_output_tokens, ORGANIZATION);
+        if organization.eu_only {
+            self.add("sovereignty", "eu_strict", ORGANIZATION);
+        }
+    }
+
+    /// Adds the rules that apply once for each layer that sets them.
+    fn add_layer(&mut self, rules: &Rules, source: &str) {
+        let recognizers: Vec<_> =
+            rules.recognizers.iter().map(|recognizer| &recognizer.name).collect();
+        self.add("allowed_providers", &rules.providers, source);
+        self.add_lists(&rules.models, &rules.tools, source);
+        self.add("egress", &rules.egress, source);
+        self.add("custom_recognizers", recognizers, source);
+        self.add("approval_rules", rules.approvals.rules.keys().collect::<Vec<_>>(), source);
+        self.add("enabled_entities", &rules.entities.enabled, source);
+        self.add("disabled_entities", &rules.entities.disabled, source);
+    }
+
+    fn add_lists(&mut self, models: &Lists, tools: &Lists, source: &str) {
         self.add("allowed_models", &models.allowed, source);
         self.add("blocked_models", &models.blocked, source);
         self.add("allowed_tools", &tools.allowed, source);
         self.add("forbidden_tools", &tools.blocked, source);
     }
-
-    fn layer(&mut self, rules: &Rules, source: &str) {
-        self.add("allowed_providers", &rules.providers, source);
-        self.lists(&rules.models, &rules.tools, source);
-        self.add("egress", &rules.egress, source);
-        self.add(
-            "custom_recognizers",
-            rules.recognizers.iter().map(|it| &it.name).collect::<Vec<_>>(),
-            source,
-        );
-        self.add("approval_rules", rules.approvals.rules.keys().collect::<Vec<_>>(), source);
-        self.add("enabled_entities", &rules.entities.enabled, source);
-        self.add("disabled_entities", &rules.entities.disabled, source);
-    }
-}
-
-pub fn of(policy: &Policy, agent: &Agent) -> Vec<Setting> {
-    let (organization, shared, own) =
-        (&policy.organization, &policy.organization.rules, &agent.rules);
-    let source = |agent_decides: bool| if agent_decides { "agent" } else { "organization" };
-    let mut settings = Settings::default();
-    for period in [Period::Request, Period::Session, Period::Daily, Period::Monthly, Period::Run] {
-        if let Some((cap, source)) = organization.cap(agent, period) {
-            settings.add(&format!("{period}_cost"), cap, &source.to_string());
-        }
-    }
-    if let Some((rate, layer)) = organization.requests_per_min(agent) {
-        settings.add("requests_per_min", rate, source(layer == Layer::Agent));
-    }
-    let pii_action = shared.pii_action.max(own.pii_action);
-    settings.add("pii_action", pii_action, source(pii_action != shared.pii_action));
-    let on_replies = shared.response_pii_action.max(own.response_pii_action);
-    settings.add(
-        "response_pii_action",
-        on_replies,
-        source(on_replies != shared.response_pii_action),
-    );
-    let tool_action = shared.tool_action.max(own.tool_action);
-    settings.add("tool_policy_action", tool_action, source(tool_action != shared.tool_action));
-    let max_tier = shared.max_tier.into_iter().chain(own.max_tier).min();
-    settings.add(
-        "max_data_tier",
-        max_tier.map(|it| it.to_string()),
-        source(max_tier != shared.max_tier),
-    );
-
-    let pseudonyms = organization.uses_pseudonyms(agent).then_some(true);
-    settings.add("pseudonyms", pseudonyms, source(!shared.pseudonyms));
-    let retries = Some(organization.retry(agent).retries).filter(|it| *it > 0);
-    settings.add("retries", retries, source(own.retry.is_some()));
-
-    let (runs, usual) = (&agent.runs, RunPolicy::default());
-    let own_or_usual = |is_own: bool| if is_own { "agent" } else { "built in" };
-    settings.add("run_max_steps", runs.max_steps, own_or_usual(runs.max_steps != usual.max_steps));
-    let duration =
-        jiff::SignedDuration::try_from(runs.max_duration).ok().map(|it| format!("{it:#}"));
-    settings.add(
-        "run_max_duration",
-        duration,
-        own_or_usual(runs.max_duration != usual.max_duration),
-    );
-    let reviewers = agent.plan_review.as_ref().and_then(|it| {
-        if let Effect::Approval(quorum) = &it.effect { Some(&quorum.groups) } else { None }
-    });
-    settings.add("plan_review", reviewers, source(true));
-    settings.add("actions", agent.actions.keys().collect::<Vec<_>>(), source(true));
-    let baseline = source(false);
-    settings.add("global_requests_per_min", organization.global_requests_per_min, baseline);
-    settings.add("scan_tool_content", organization.tool_content, baseline);
-    settings.add("uninspected_content", organization.uninspected, baseline);
-    settings.add("pii_in_signed_content", organization.unredactable, baseline);
-    settings.add("unpriced_models", organization.unpriced, baseline);
-    settings.add("assumed_output_tokens", organization.assumed_output_tokens, baseline);
-    settings.add("sovereignty", organization.eu_only.then_some("eu_strict"), baseline);
-    settings.layer(shared, baseline);
-    settings.layer(own, source(true));
-    for (name, provider) in &policy.providers {
-        let source = format!("provider {name}");
-        settings.lists(&provider.models, &provider.tools, &source);
-        let action = provider.tool_action.map(|action| action.max(own.tool_action));
-        settings.add("tool_policy_action", action, &source);
-    }
-    settings.0
 }

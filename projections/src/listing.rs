@@ -1,13 +1,15 @@
-//! Lists by status and scope, in the order of the log. A page costs the same however long it is.
+//! Lists by status and scope, in the order of the log. A page costs the same however long the list
+//! is.
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
-use talon_domain::{AgentName, Key, Row, Rows, Seq, SessionId, TenantId};
+use talon_domain::ids::{AgentName, Seq, SessionId, TenantId};
+use talon_domain::state::{Key, Row, Rows};
 use talon_engine::{EngineError, FoldView, RowCache};
 
-use crate::{Cursor, Order, Page};
+use crate::page::{Cursor, Order, Page};
 
-/// Whose objects to look at.
+/// Whose objects to look at. A part that is `None` sets no limit.
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Scope {
     pub tenant: Option<TenantId>,
@@ -15,27 +17,32 @@ pub struct Scope {
 }
 
 impl Scope {
+    /// The scope of one agent in one tenant.
     pub fn of(tenant: &TenantId, agent: &AgentName) -> Self {
         Self { tenant: Some(tenant.clone()), agent: Some(agent.clone()) }
     }
 
+    /// Whether this agent's objects are in scope.
     pub fn holds(&self, tenant: &TenantId, agent: &AgentName) -> bool {
-        self.tenant.as_ref().is_none_or(|it| it == tenant)
-            && self.agent.as_ref().is_none_or(|it| it == agent)
+        self.tenant.as_ref().is_none_or(|wanted| wanted == tenant)
+            && self.agent.as_ref().is_none_or(|wanted| wanted == agent)
     }
 
-    /// What is in both, if anything can be.
+    /// Narrows this scope to what `bound` allows. The result is `None` if the two name different
+    /// tenants or different agents.
     pub fn within(self, bound: Self) -> Option<Self> {
-        fn both<T: PartialEq>(a: Option<T>, b: Option<T>) -> Option<Option<T>> {
-            (a.is_none() || b.is_none() || a == b).then(|| a.or(b))
+        if disagree(&self.tenant, &bound.tenant) || disagree(&self.agent, &bound.agent) {
+            return None;
         }
-        Some(Self {
-            tenant: both(self.tenant, bound.tenant)?,
-            agent: both(self.agent, bound.agent)?,
-        })
+        Some(Self { tenant: self.tenant.or(bound.tenant), agent: self.agent.or(bound.agent) })
     }
 }
 
+fn disagree<T: PartialEq>(one: &Option<T>, other: &Option<T>) -> bool {
+    one.is_some() && other.is_some() && one != other
+}
+
+/// One object in one list: the record that made it, and its id.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 struct Listed(Seq, ByteBuf);
 
@@ -43,47 +50,65 @@ impl Row for Listed {
     const TABLE: u8 = b'l';
 }
 
-/// One of a fold's lists, and a status in it.
+/// The objects of one kind that are in one status. Each fold numbers its own kinds.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) struct Shelf(pub(crate) u8, pub(crate) u8);
+pub(crate) struct StatusList {
+    pub(crate) kind: u8,
+    pub(crate) status: u8,
+}
 
-impl Shelf {
-    fn key(self, scope: &Scope, session: Option<SessionId>) -> Key<Listed> {
-        let shelf = Key::all().bytes([self.0, self.1]);
-        match (session, &scope.agent, &scope.tenant) {
-            (Some(session), ..) => shelf.bytes("s").bytes(session),
-            (None, Some(agent), _) => shelf.bytes("a").text(agent),
-            (None, None, Some(tenant)) => shelf.bytes("t").text(tenant),
-            (None, None, None) => shelf.bytes("*"),
+/// Each list is kept once for each of these, so that a page reads only the rows that it shows.
+#[derive(Clone, Copy)]
+enum Partition<'a> {
+    All,
+    Tenant(&'a TenantId),
+    Agent(&'a AgentName),
+    Session(SessionId),
+}
+
+impl StatusList {
+    fn key(self, partition: Partition<'_>) -> Key<Listed> {
+        let list = Key::all().bytes([self.kind, self.status]);
+        match partition {
+            Partition::All => list.bytes("*"),
+            Partition::Tenant(tenant) => list.bytes("t").text(tenant),
+            Partition::Agent(agent) => list.bytes("a").text(agent),
+            Partition::Session(session) => list.bytes("s").bytes(session),
         }
     }
 }
 
 /// An object that is filed in lists.
-pub(crate) struct Item<'a> {
+pub(crate) struct ListedObject<'a> {
     pub(crate) id: &'a [u8],
-    /// The record that made it.
+    /// The record that made the object, by which lists are ordered.
     pub(crate) seq: Seq,
-    pub(crate) owner: (&'a TenantId, &'a AgentName),
+    pub(crate) tenant: &'a TenantId,
+    pub(crate) agent: &'a AgentName,
     pub(crate) session: Option<SessionId>,
 }
 
-impl Item<'_> {
-    pub(crate) fn refile(&self, rows: &mut RowCache, from: Option<Shelf>, to: Option<Shelf>) {
+impl ListedObject<'_> {
+    /// Moves the object from one list to another. `None` stands for no list.
+    pub(crate) fn refile(
+        &self,
+        rows: &mut RowCache,
+        from: Option<StatusList>,
+        to: Option<StatusList>,
+    ) {
         if from == to {
             return;
         }
-        let own = Scope::of(self.owner.0, self.owner.1);
-        let scopes = [Scope::default(), Scope { agent: None, ..own.clone() }, own];
-        let places = scopes
-            .iter()
-            .map(|scope| (scope, None))
-            .chain(self.session.map(|it| (&scopes[0], Some(it))));
-        for (scope, session) in places {
-            let key = |shelf: Shelf| shelf.key(scope, session).number(self.seq);
-            from.into_iter().for_each(|shelf| rows.remove(key(shelf)));
-            to.into_iter()
-                .for_each(|shelf| rows.put(key(shelf), Listed(self.seq, self.id.to_vec().into())));
+        let partitions =
+            [Partition::All, Partition::Tenant(self.tenant), Partition::Agent(self.agent)];
+        for partition in partitions.into_iter().chain(self.session.map(Partition::Session)) {
+            if let Some(list) = from {
+                rows.remove(list.key(partition).number(self.seq));
+            }
+            if let Some(list) = to {
+                let row = Listed(self.seq, self.id.to_vec().into());
+                rows.put(list.key(partition).number(self.seq), row);
+            }
         }
     }
 }
@@ -92,33 +117,66 @@ impl Item<'_> {
 #[derive(Debug, Clone, Default)]
 pub struct Selection {
     pub scope: Scope,
+    /// This narrows a list of operations, approvals or runs to one session.
     pub session: Option<SessionId>,
     pub order: Order,
     pub cursor: Cursor,
+    /// The most items that the page may have.
     pub limit: usize,
 }
 
 impl Selection {
-    /// `load` gives the object with an id, unless it is out of scope.
+    /// The smallest partition that holds all that is selected.
+    fn partition(&self) -> Partition<'_> {
+        if let Some(session) = self.session {
+            Partition::Session(session)
+        } else if let Some(agent) = &self.scope.agent {
+            Partition::Agent(agent)
+        } else if let Some(tenant) = &self.scope.tenant {
+            Partition::Tenant(tenant)
+        } else {
+            Partition::All
+        }
+    }
+
+    /// One page of several lists merged. `load` gives the object with an id, unless it is out of
+    /// scope.
     pub(crate) fn page<T, const ID_BYTES: usize>(
         &self,
         fold: FoldView<'_>,
-        shelves: impl Iterator<Item = Shelf>,
+        lists: impl Iterator<Item = StatusList>,
         load: impl Fn([u8; ID_BYTES]) -> Result<Option<T>, EngineError>,
     ) -> Result<Page<T>, EngineError> {
-        let (Self { cursor, order, limit, .. }, mut listed) = (self, Vec::<Listed>::new());
-        for shelf in shelves {
-            let (list, end) = (
-                shelf.key(&self.scope, self.session),
-                cursor.last.saturating_add(1).max(cursor.first),
-            );
-            let rows = order.apply(fold.range(list.clone().number(cursor.first)..list.number(end)));
-            listed.extend(rows.take(limit + 1).collect::<Result<Vec<_>, _>>()?);
+        let Cursor { first, last } = self.cursor;
+        let end = last.saturating_add(1).max(first);
+        let mut merged = Vec::new();
+        for list in lists {
+            let prefix = list.key(self.partition());
+            let rows = fold.range(prefix.clone().number(first)..prefix.number(end));
+            // One row more than the page holds says where the next page starts.
+            for row in self.order.apply(rows).take(self.limit + 1) {
+                merged.push(row?);
+            }
         }
-        listed.sort_by_key(|Listed(seq, _)| *seq);
-        let mut listed = order.apply(listed.into_iter());
-        let ids = listed.by_ref().take(*limit).filter_map(|Listed(_, id)| id[..].try_into().ok());
-        let items = ids.filter_map(|id| load(id).transpose()).collect::<Result<_, _>>()?;
-        Ok(Page { items, next: listed.next().map(|Listed(seq, _)| cursor.from(seq, *order)) })
+        merged.sort_by_key(|Listed(seq, _)| *seq);
+
+        let mut merged = self.order.apply(merged.into_iter());
+        let mut items = Vec::new();
+        for Listed(_, id) in merged.by_ref().take(self.limit) {
+            if let Ok(id) = id[..].try_into() {
+                items.extend(load(id)?);
+            }
+        }
+        let next = merged.next().map(|Listed(seq, _)| self.cursor.continued_at(seq, self.order));
+        Ok(Page { items, next })
     }
+}
+
+/// The status that a caller asked for or, if it asked for none, all of them.
+pub(crate) fn one_or_all<'a, T: Copy>(
+    wanted: &'a Option<T>,
+    all: &'a [T],
+) -> impl Iterator<Item = T> + 'a {
+    let statuses = if wanted.is_some() { wanted.as_slice() } else { all };
+    statuses.iter().copied()
 }

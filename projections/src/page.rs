@@ -4,7 +4,7 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::Seq;
+use talon_domain::ids::Seq;
 
 /// The records that are left to look at, both ends included.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, JsonSchema)]
@@ -20,25 +20,26 @@ impl Cursor {
         Self { first: seq.saturating_add(1), ..Self::default() }
     }
 
-    /// Everything up to a record.
+    /// Everything up to and including a record.
     pub fn through(last: Seq) -> Self {
         Self { last, ..Self::default() }
     }
 
+    /// The same start, with every later record, also those that are yet to be written.
     pub fn with_no_end(self) -> Self {
         Self { last: Seq::MAX, ..self }
     }
 
     /// What is left when a listing has come as far as `next`.
-    pub(crate) fn from(self, next: Seq, order: Order) -> Self {
-        if order == Order::Newest {
-            Self { last: next, ..self }
-        } else {
-            Self { first: next, ..self }
+    pub(crate) fn continued_at(self, next: Seq, order: Order) -> Self {
+        match order {
+            Order::Newest => Self { last: next, ..self },
+            Order::Oldest => Self { first: next, ..self },
         }
     }
 }
 
+/// Which end of a list comes first.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
 pub enum Order {
@@ -74,14 +75,17 @@ impl TryFrom<String> for Cursor {
     type Error = &'static str;
 
     fn try_from(text: String) -> Result<Self, Self::Error> {
-        let ends = text
-            .split_once('-')
-            .and_then(|(first, last)| first.parse().ok().zip(last.parse().ok()));
-        let ends = ends.filter(|(first, _)| *first > 0).ok_or("take the cursor from a Link header");
-        ends.map(|(first, last)| Self { first, last })
+        if let Some((first, last)) = text.split_once('-')
+            && let Ok(first @ 1..) = first.parse::<Seq>()
+            && let Ok(last) = last.parse()
+        {
+            return Ok(Self { first, last });
+        }
+        Err("take the cursor from a Link header")
     }
 }
 
+/// One part of a list.
 #[derive(Debug, Clone, PartialEq)]
 pub struct Page<T> {
     pub items: Vec<T>,
@@ -96,6 +100,7 @@ impl<T> Default for Page<T> {
 }
 
 impl<T> Page<T> {
+    /// Converts each item and drops those that give `None`. The next page stays the same.
     pub fn filter_map<U>(self, view: impl FnMut(T) -> Option<U>) -> Page<U> {
         Page { items: self.items.into_iter().filter_map(view).collect(), next: self.next }
     }

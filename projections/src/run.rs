@@ -1,15 +1,20 @@
 //! A native run as every surface shows it. It is folded with its session, which has its cost.
 
-use talon_domain::{
-    ActionName, AgentName, ApprovalId, ApprovalStatus, Group, ModelName, Money, OperationId,
-    OperationStatus, PLAN_ACTION, ProviderName, Run, RunId, RunStatus, Said, TenantId, Timestamp,
-    Token, Transcript,
-};
+use std::collections::VecDeque;
 
-use crate::session::Session;
-use crate::views;
+use talon_domain::action::{ApprovalStatus, OperationStatus, PLAN_ACTION};
+use talon_domain::ids::{
+    ActionName, AgentName, ApprovalId, Group, ModelName, OperationId, ProviderName, RunId,
+    TenantId, Token,
+};
+use talon_domain::money::Money;
+use talon_domain::run::{Awaited, Run, RunStatus, Said, Transcript, Turn};
+use talon_domain::time::Timestamp;
+
+use crate::views::views;
 
 views! {
+    /// A native run: a model loop that Talon drives.
     struct RunView {
         id: RunId,
         status: RunStatus,
@@ -40,6 +45,7 @@ views! {
         #[optional] transcript: Vec<Line>,
     }
 
+    /// What a person must do for a run to go on.
     struct WaitingOn {
         /// `plan_approval`, `action_approval` or `reconciliation`.
         kind: String,
@@ -51,12 +57,14 @@ views! {
         #[optional] expires_at: Option<Timestamp>,
     }
 
+    /// One version of a run's plan.
     struct PlanView {
         version: u32,
         approval_id: ApprovalId,
         approval_status: ApprovalStatus,
     }
 
+    /// One thing that was said in a run.
     #[schemars(rename = "TranscriptLine")]
     struct Line {
         /// `model`, `plan`, `call`, `result`, `refusal` or `notice`.
@@ -66,7 +74,7 @@ views! {
     }
 }
 
-/// For the endings that have no sealed words of their own.
+/// Puts in words the endings that have no sealed words of their own.
 fn reason(code: &str) -> &'static str {
     match code {
         "cancelled" => "it was cancelled",
@@ -81,27 +89,39 @@ fn reason(code: &str) -> &'static str {
     }
 }
 
+/// What a run's view shows of its session.
+pub(crate) struct SessionTotals<'a> {
+    pub(crate) events: u64,
+    pub(crate) cost: Money,
+    pub(crate) currency: &'a str,
+}
+
+impl WaitingOn {
+    /// What a person must do for the run to go on, if anything.
+    fn of(awaited: &Awaited) -> Option<Self> {
+        let needs_approval = awaited.status == OperationStatus::AwaitingApproval;
+        let kind = match awaited.status {
+            OperationStatus::AwaitingApproval if awaited.action.as_str() == PLAN_ACTION => {
+                "plan_approval"
+            }
+            OperationStatus::AwaitingApproval => "action_approval",
+            OperationStatus::Unknown => "reconciliation",
+            _ => return None,
+        };
+        Some(Self {
+            kind: kind.into(),
+            operation_id: awaited.id.clone(),
+            action: awaited.action.clone(),
+            approver_groups: awaited.groups.clone(),
+            approval_id: needs_approval.then_some(ApprovalId(awaited.reference.0)),
+            expires_at: if needs_approval { awaited.expires_at } else { None },
+        })
+    }
+}
+
 impl RunView {
-    pub(crate) fn of(run: &Run, session: &Session) -> Self {
+    pub(crate) fn of(run: &Run, session: SessionTotals<'_>) -> Self {
         let task = run.task.clone();
-        let waiting_on = run.awaited.clone().and_then(|it| {
-            let (kind, is_approval) = match it.status {
-                OperationStatus::AwaitingApproval if it.action.as_str() == PLAN_ACTION => {
-                    ("plan_approval", true)
-                }
-                OperationStatus::AwaitingApproval => ("action_approval", true),
-                OperationStatus::Unknown => ("reconciliation", false),
-                _ => return None,
-            };
-            Some(WaitingOn {
-                kind: kind.into(),
-                operation_id: it.id,
-                action: it.action,
-                approver_groups: it.groups,
-                approval_id: is_approval.then_some(ApprovalId(it.reference.0)),
-                expires_at: it.expires_at.filter(|_| is_approval),
-            })
-        });
         let reason_code = if run.status == RunStatus::Completed { "" } else { &run.code };
         Self {
             id: task.id,
@@ -115,13 +135,13 @@ impl RunView {
             steps: run.steps,
             max_steps: task.max_steps,
             deadline: task.deadline,
-            cost: session.total_cost,
-            currency: session.currency.clone(),
-            waiting_on,
-            plan: run.plan.map(|it| PlanView {
-                version: it.version,
-                approval_id: ApprovalId(it.reference.0),
-                approval_status: it.status,
+            cost: session.cost,
+            currency: session.currency.into(),
+            waiting_on: run.awaited.as_ref().and_then(WaitingOn::of),
+            plan: run.plan.map(|plan| PlanView {
+                version: plan.version,
+                approval_id: ApprovalId(plan.reference.0),
+                approval_status: plan.status,
             }),
             reason_code: reason_code.into(),
             reason: reason(reason_code).into(),
@@ -134,38 +154,44 @@ impl RunView {
         }
     }
 
+    /// Adds the prompt, the output and the lines of a transcript. The caller must have checked
+    /// that the reader may see them.
     pub fn with_content(mut self, transcript: Option<Transcript>) -> Self {
-        let line = |kind: &str, tool, text| Line { kind: kind.into(), tool, text };
-        let mut tools = Vec::new().into_iter();
-        for said in transcript.unwrap_or_default().0 {
+        let Some(Transcript(items)) = transcript else { return self };
+        // Results come in the order of their calls, and do not name their tools.
+        let mut unanswered_tools = VecDeque::new();
+        for said in items {
             match said {
                 Said::Prompt(text) => self.prompt = text,
                 Said::Turn(turn) => {
-                    let kind =
-                        if turn.was_planning && turn.calls.is_empty() { "plan" } else { "model" };
-                    if self.status == RunStatus::Completed {
-                        self.output.clone_from(&turn.text);
-                    }
-                    self.transcript.extend(
-                        (!turn.text.is_empty()).then(|| line(kind, String::new(), turn.text)),
-                    );
-                    tools =
-                        turn.calls.iter().map(|it| it.name.clone()).collect::<Vec<_>>().into_iter();
-                    self.transcript.extend(
-                        turn.calls.into_iter().map(|it| line("call", it.name, it.arguments)),
-                    );
+                    unanswered_tools = turn.calls.iter().map(|call| call.name.clone()).collect();
+                    self.add_turn(turn);
                 }
                 Said::Result { text, is_error } => {
-                    self.transcript.push(line(
-                        if is_error { "refusal" } else { "result" },
-                        tools.next().unwrap_or_default(),
-                        text,
-                    ));
+                    let kind = if is_error { "refusal" } else { "result" };
+                    self.add_line(kind, unanswered_tools.pop_front().unwrap_or_default(), text);
                 }
-                Said::Notice(text) => self.transcript.push(line("notice", String::new(), text)),
+                Said::Notice(text) => self.add_line("notice", String::new(), text),
                 Said::Ending(text) => self.reason = text,
             }
         }
         self
+    }
+
+    fn add_turn(&mut self, turn: Turn) {
+        if self.status == RunStatus::Completed {
+            self.output.clone_from(&turn.text);
+        }
+        if !turn.text.is_empty() {
+            let kind = if turn.was_planning && turn.calls.is_empty() { "plan" } else { "model" };
+            self.add_line(kind, String::new(), turn.text);
+        }
+        for call in turn.calls {
+            self.add_line("call", call.name, call.arguments);
+        }
+    }
+
+    fn add_line(&mut self, kind: &str, tool: String, text: String) {
+        self.transcript.push(Line { kind: kind.into(), tool, text });
     }
 }

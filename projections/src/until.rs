@@ -5,7 +5,9 @@ use std::str::FromStr;
 use jiff::civil::{Date, DateTime};
 use jiff::tz::Offset;
 use serde::Deserialize;
-use talon_domain::{Entry, Seq, Timestamp};
+use talon_domain::event::Entry;
+use talon_domain::ids::Seq;
+use talon_domain::time::Timestamp;
 
 /// A record's number, or a time. The record, or the whole of a day, is included.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize, schemars::JsonSchema)]
@@ -16,6 +18,7 @@ pub enum Until {
 }
 
 impl Until {
+    /// Whether the entry was written by this moment.
     pub fn includes(self, entry: &Entry) -> bool {
         self.reaches(entry.seq, entry.time)
     }
@@ -31,23 +34,17 @@ impl Until {
 impl FromStr for Until {
     type Err = &'static str;
 
-    /// A time with no offset is UTC, as are all that Talon prints.
     fn from_str(text: &str) -> Result<Self, Self::Err> {
         let text = text.trim();
-        let day = Date::strptime("%Y-%m-%d", text.replace('/', "-"))
-            .map(|it| it.at(23, 59, 59, 999_999_000));
-        let civil = || {
-            day.or_else(|_| text.parse::<DateTime>()).and_then(|it| Offset::UTC.to_timestamp(it))
-        };
-        let time = || {
-            text.parse::<jiff::Timestamp>()
-                .or_else(|_| civil())
-                .ok()
-                .filter(|it| it.as_second() >= 0)
-        };
-        let until =
-            text.parse().ok().map(Self::Record).or_else(|| Some(Self::Time(time()?.into())));
-        until.ok_or("expected a record's number, a time such as 2026-03-04T15:30:00Z, or a day as YYYY-MM-DD")
+        if let Ok(seq) = text.parse() {
+            return Ok(Self::Record(seq));
+        }
+        match parse_time(text) {
+            Ok(time) if time.as_second() >= 0 => Ok(Self::Time(time.into())),
+            _ => Err(
+                "expected a record's number, a time such as 2026-03-04T15:30:00Z, or a day as YYYY-MM-DD",
+            ),
+        }
     }
 }
 
@@ -57,4 +54,16 @@ impl TryFrom<String> for Until {
     fn try_from(text: String) -> Result<Self, Self::Error> {
         text.parse()
     }
+}
+
+/// A day stands for its last instant. A time with no offset is UTC, as are all that Talon prints.
+fn parse_time(text: &str) -> Result<jiff::Timestamp, jiff::Error> {
+    if let Ok(instant) = text.parse() {
+        return Ok(instant);
+    }
+    let civil = match Date::strptime("%Y-%m-%d", text.replace('/', "-")) {
+        Ok(day) => day.at(23, 59, 59, 999_999_000),
+        Err(_) => text.parse::<DateTime>()?,
+    };
+    Offset::UTC.to_timestamp(civil)
 }

@@ -15,6 +15,7 @@ macro_rules! choices {
         }
 
         impl $name {
+            /// Every variant, in the order in which they compare.
             pub const ALL: &[Self] = &[$(Self::$variant,)*];
         }
 

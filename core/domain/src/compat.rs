@@ -94,6 +94,28 @@ pub use crate::state::{
 #[deprecated(note = "import it from `talon_domain::time`")]
 pub use crate::time::Timestamp;
 
+impl Generation {
+    /// Decides a recorded call again, with this generation as the draft.
+    #[deprecated(note = "use `Generation::decide_as_draft`")]
+    pub fn decide_instead(
+        &self,
+        then: &Self,
+        (recorded, at): (&CallDecided, Timestamp),
+        state: &mut impl Rows,
+    ) -> Result<CallDecided, Doubt> {
+        self.decide_as_draft(then, recorded, at, state)
+    }
+}
+
+impl Provider {
+    /// The route at a path below this provider's base, and the model if the path names one.
+    #[deprecated(note = "use `talon_inspect::providers::endpoint_of`")]
+    #[allow(deprecated, reason = "the two were released and replaced together")]
+    pub fn route<'p>(&self, path: &'p str) -> Option<(Route, Option<&'p str>)> {
+        Route::at(path.strip_prefix(&*self.base_path)?)
+    }
+}
+
 // BEGIN unreleased root paths. Delete this block once no crate uses them.
 #[doc(hidden)]
 pub use crate::denial::{CountedReason, CountedRefusals, RefusalCounts, UnrecordedRefusals};

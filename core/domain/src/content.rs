@@ -1,4 +1,5 @@
-//! What inspection learned about a request. Facts only: no text of the request is held here.
+//! What inspection learned about a request. These are facts only: no text of the request is held
+//! here.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -31,6 +32,7 @@ pub struct Content {
     /// How many answers are billed (`n`, `best_of`, a list of prompts), when more than one.
     #[serde(skip_serializing_if = "is_default")]
     pub answers: Option<u32>,
+    /// The request asks for its reply as a stream.
     #[serde(skip_serializing_if = "is_default")]
     pub stream: bool,
     /// Every tool that the request declares, in order, without repeats.
@@ -42,18 +44,27 @@ pub struct Content {
     /// One entry for each rule and zone that matched.
     #[serde(skip_serializing_if = "is_default")]
     pub findings: Vec<Finding>,
+    /// The kinds of content in the request that Talon cannot read.
     #[serde(skip_serializing_if = "is_default")]
     pub not_inspected: BTreeSet<Unreadable>,
 }
 
 impl Content {
+    /// The most models that one request may name.
     pub const MODELS_MAX: usize = 16;
+    /// The most tools that one request may declare.
     pub const TOOLS_MAX: usize = 1024;
-    /// Over `tools` and `fixed_tools` together.
+    /// The most bytes that the names in `tools` and `fixed_tools` may have together.
     pub const TOOL_NAME_BYTES_MAX: usize = 32 * 1024;
     /// Past this many findings, further ones carry no path.
     pub const FINDING_PATHS_MAX: usize = 32;
+    /// The longest path that a finding carries.
     pub const PATH_BYTES_MAX: usize = 128;
+
+    /// Whether a model that `models` does not list may serve the call.
+    pub(crate) fn may_use_unnamed_model(&self) -> bool {
+        self.unnamed_model || self.models.is_empty()
+    }
 }
 
 /// The matches of one rule in one zone.
@@ -186,7 +197,7 @@ pub enum BodyFault {
 }
 
 impl BodyFault {
-    /// Levels of JSON nesting, JSON inside strings included.
+    /// The most levels of nesting that a body may have, JSON inside strings included.
     pub const DEPTH_MAX: usize = 128;
 }
 
@@ -194,7 +205,7 @@ impl BodyFault {
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Recognizer {
     pub name: Label,
-    /// In lower case.
+    /// The type of entity that it finds, in lower case.
     pub entity: Label,
     pub tier: Tier,
     pub patterns: Vec<Pattern>,
@@ -203,12 +214,14 @@ pub struct Recognizer {
 }
 
 impl Recognizer {
-    /// For one agent, the baseline's included.
+    /// The most recognizers that may apply to one agent, the baseline's included.
     pub const PER_AGENT_MAX: usize = 24;
 }
 
+/// One regular expression of a recognizer's.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Pattern {
     pub regex: String,
+    /// A match counts only near one of the recognizer's context words.
     pub needs_context: bool,
 }

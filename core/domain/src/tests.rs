@@ -179,14 +179,18 @@ proptest! {
     /// Against a plain tally, with a clock that jumps both ways.
     #[test]
     fn a_call_is_allowed_exactly_if_it_fits(calls in prop::collection::vec((1u32..9, 0i64..96), 0..60)) {
-        let (mut world, mut days, mut months) = (World::new(caps(20, 30), None), [0; 4], [0; 2]);
+        let mut world = World::new(caps(20, 30), None);
+        let mut days = [0; 4];
+        let mut months = [0; 2];
         for (cost, hour) in calls {
-            let (day, month) = (&mut days[hour as usize / 24], &mut months[hour as usize / 48]);
+            let day = &mut days[hour as usize / 24];
+            let month = &mut months[hour as usize / 48];
             let fits = *day + cost <= 20 && *month + cost <= 30;
             let time = at("2026-12-30T00:00:00").plus_micros(hour * 3_600_000_000);
             prop_assert_eq!(world.call(cost, time).is_none(), fits);
             if fits {
-                (*day, *month) = (*day + cost, *month + cost);
+                *day += cost;
+                *month += cost;
             }
         }
     }

@@ -10,7 +10,8 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 const DAY_MICROS: i64 = 86_400 * 1_000_000;
 
-/// Microseconds since 1970 in the log, RFC 3339 everywhere else.
+/// An instant between 1970 and the start of 9999. It is written as microseconds since 1970 in the
+/// log, and in RFC 3339 everywhere else. Arithmetic stops at either end of that range.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Timestamp(i64);
 
@@ -18,34 +19,42 @@ impl Timestamp {
     /// The start of the year 9999, which leaves room to find the end of any month.
     const MICROS_MAX: i64 = 253_370_764_800 * 1_000_000;
 
+    /// The instant so many microseconds after the start of 1970, clamped to the range.
     pub fn from_micros(micros: i64) -> Self {
         Self(micros.clamp(0, Self::MICROS_MAX))
     }
 
+    /// The microseconds since the start of 1970, which are never negative.
     pub fn micros(self) -> i64 {
         self.0
     }
 
+    /// The instant so much later or, for a negative number, earlier.
     pub fn plus_micros(self, micros: i64) -> Self {
         Self::from_micros(self.0.saturating_add(micros))
     }
 
+    /// The first instant of this UTC day.
     pub fn day_start(self) -> Self {
         Self(self.0 - self.0 % DAY_MICROS)
     }
 
+    /// The first instant of the next UTC day.
     pub fn next_day(self) -> Self {
         self.day_start().plus_micros(DAY_MICROS)
     }
 
+    /// The first instant of this UTC month.
     pub fn month_start(self) -> Self {
         self.day_start().plus_micros(-i64::from(self.date().day() - 1) * DAY_MICROS)
     }
 
+    /// The first instant of the next UTC month.
     pub fn next_month(self) -> Self {
         self.month_start().plus_micros(i64::from(self.date().days_in_month()) * DAY_MICROS)
     }
 
+    /// The date in UTC.
     pub fn date(self) -> Date {
         Offset::UTC.to_datetime(self.into()).date()
     }

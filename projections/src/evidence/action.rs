@@ -1,211 +1,163 @@
 //! The evidence of a step in an operation's life.
 
-use talon_domain::{
-    ActionName, ActionVerdict, ApprovalId, ApprovalStatus, AttemptStatus, Change, ConditionResults,
-    CredentialId, Digest, ExecutionProfile, Group, InputDigest, OperationEvent, OperationId,
-    OperationRef, OperationStatus, PersonName, PiiAction, Provenance, RunId, Timestamp,
+use talon_domain::action::{
+    AttemptStatus, Change, ConditionResults, Intent, Judged, OperationEvent, OperationRefusal,
+    Outcome, Provenance, Reviewer,
 };
+use talon_domain::policy::PiiAction;
 
-use super::Evidence;
-use crate::views;
+use super::record::{ActionLifecycle, Evidence};
+use crate::text::or_empty;
 
-views! {
-    /// It holds no argument and no reason.
-    struct ActionLifecycle {
-        event: String,
-        /// Within the operation, from 1, with no gaps.
-        sequence: u64,
-        operation_id: OperationId,
-        operation_ref: OperationRef,
-        #[optional] run_id: Option<RunId>,
-        #[optional] plan_version: Option<u32>,
-        action: ActionName,
-        /// After this event.
-        operation_status: OperationStatus,
-        verdict: ActionVerdict,
-        #[optional]
-        matched_rule_id: String,
-        digest: InputDigest,
-        definition_digest: Digest,
-        policy_digest: Digest,
-        execution_profile: ExecutionProfile,
-        destination_id: String,
-        /// `agent_key`, `workload_assertion` or `native_run`.
-        #[optional]
-        identity_source: String,
-        #[optional]
-        sandbox_id: String,
-        #[optional]
-        argument_rules: ConditionResults,
-        #[optional]
-        conflicting_digest: Option<InputDigest>,
-        #[optional]
-        refusal_code: String,
-        #[optional]
-        approval_id: Option<ApprovalId>,
-        #[optional]
-        approval_status: Option<ApprovalStatus>,
-        #[optional]
-        expires_at: Option<Timestamp>,
-        #[optional]
-        decision: String,
-        /// Salted. The text is sealed.
-        #[optional]
-        reason_digest: Option<Digest>,
-        #[optional]
-        reviewer_principal: Option<PersonName>,
-        #[optional]
-        reviewer_tenant: String,
-        #[optional]
-        reviewer_group: Option<Group>,
-        #[optional]
-        reviewer_credential_id: Option<CredentialId>,
-        #[optional]
-        attempt_id: String,
-        #[optional]
-        attempt_ordinal: u32,
-        #[optional]
-        attempt_status: Option<AttemptStatus>,
-        #[optional]
-        idempotency_key: String,
-        #[optional]
-        http_status: Option<u16>,
-        #[optional]
-        result_provenance: Option<Provenance>,
-        #[optional]
-        outcome_code: String,
-        #[optional]
-        outcome_ref: Option<Digest>,
+impl Evidence {
+    pub(super) fn describe_action(&mut self, event: &OperationEvent) {
+        if let Some(refusal) = event.refusal() {
+            self.deny(refusal.code());
+            self.policy_decision.reasons = vec![format!("{}: {refusal}", refusal.code())];
+        } else {
+            self.allow("allow");
+        }
+        self.policy_decision.policy_version =
+            or_empty(event.change.judged().map(|judged| judged.generation));
+        if let Change::Established { claims, .. } = &event.change {
+            self.describe_claims(claims);
+        }
+        if let Change::AttemptCompleted { outcome, .. } = &event.change {
+            self.describe_outcome(outcome);
+        }
+        self.correlation_id = event.intent.reference.to_string();
+        self.team = event.intent.team.to_string();
+        self.action_lifecycle = Some(ActionLifecycle::of(event));
+    }
+
+    fn describe_outcome(&mut self, outcome: &Outcome) {
+        if outcome.status != AttemptStatus::Succeeded {
+            self.status = outcome.status.to_string();
+        }
+        let found = &outcome.reply_findings;
+        self.classification.output_pii_types = found.keys().cloned().collect();
+        self.classification.output_pii_detected = !found.is_empty();
+        self.classification.pii_redacted =
+            found.values().any(|action| *action >= PiiAction::Redact);
     }
 }
 
 impl ActionLifecycle {
     fn of(event: &OperationEvent) -> Self {
-        let (intent, change) = (&event.intent, &event.change);
-        let (judged, reviewer, attempt) = (change.judged(), change.reviewer(), change.attempt());
-        let outcome = if let Change::AttemptCompleted { outcome, .. } = change {
-            Some(outcome)
-        } else {
-            None
-        };
-        let sandbox = judged.map(|judged| judged.sandbox.as_ref());
-        let (execution_profile, destination_id) = match change {
-            Change::AttemptClaimed { profile, destination, .. } => (*profile, destination.clone()),
-            _ => (intent.profile, intent.destination.clone()),
-        };
-        let (decision, reason_digest) = match change {
-            Change::ApprovalDecided { approves, reason, .. } => {
-                (if *approves { "approve" } else { "reject" }, *reason)
-            }
-            Change::Reconciled { succeeded, reason, .. } => {
-                (if *succeeded { "succeeded" } else { "failed" }, Some(*reason))
-            }
-            _ => ("", None),
-        };
-        let asserted =
-            matches!(change, Change::Reconciled { .. }).then_some(Provenance::ApproverAsserted);
-        Self {
+        let OperationEvent { intent, change, .. } = event;
+        let needs_approval = intent.groups().next().is_some();
+        let mut step = Self {
             event: change.name().into(),
             sequence: event.ordinal,
             operation_id: intent.id.clone(),
             operation_ref: intent.reference,
+            run_id: intent.run,
+            plan_version: intent.plan,
             action: intent.action.clone(),
             operation_status: event.status,
             verdict: intent.ruling.verdict(),
-            matched_rule_id: intent.ruling.rule().map(ToString::to_string).unwrap_or_default(),
+            matched_rule_id: or_empty(intent.ruling.rule()),
             digest: intent.digest,
             definition_digest: intent.terms.definition,
             policy_digest: intent.terms.policy,
-            execution_profile,
-            destination_id,
-            run_id: intent.run,
-            plan_version: intent.plan,
-            identity_source: match (sandbox, intent.run) {
-                (None, _) => "",
-                (Some(Some(_)), _) => "workload_assertion",
-                (_, Some(_)) => "native_run",
-                _ => "agent_key",
-            }
-            .into(),
-            sandbox_id: sandbox.flatten().map(ToString::to_string).unwrap_or_default(),
-            argument_rules: judged.map(|judged| judged.results.clone()).unwrap_or_default(),
-            conflicting_digest: if let Change::Conflicted { digest } = change {
-                Some(*digest)
-            } else {
-                None
-            },
-            refusal_code: event.refusal().map_or("", |it| it.code()).into(),
-            approval_id: intent.groups().next().map(|_| intent.approval_id()),
+            execution_profile: intent.profile,
+            destination_id: intent.destination.clone(),
+            refusal_code: or_empty(event.refusal().map(OperationRefusal::code)),
+            approval_id: needs_approval.then(|| intent.approval_id()),
             approval_status: change.approval_status(),
-            expires_at: if let Change::ApprovalRequested { expires_at } = change {
-                Some(*expires_at)
-            } else {
-                None
-            },
-            decision: decision.into(),
-            reason_digest,
-            reviewer_principal: reviewer.map(|it| it.name.clone()),
-            reviewer_tenant: reviewer.map(|_| intent.owner.tenant.to_string()).unwrap_or_default(),
-            reviewer_group: reviewer.and_then(|it| intent.group_of(it).cloned()),
-            reviewer_credential_id: reviewer.map(|it| it.credential),
-            attempt_id: attempt.map(|it| intent.attempt_id(it)).unwrap_or_default(),
-            attempt_ordinal: attempt.unwrap_or(0),
-            attempt_status: attempt.map(|_| outcome.map_or(AttemptStatus::Started, |it| it.status)),
-            idempotency_key: attempt.map(|_| intent.idempotency_key()).unwrap_or_default(),
-            http_status: outcome.and_then(|it| it.http_status),
-            result_provenance: outcome.map(|it| it.provenance).or(asserted),
-            outcome_code: outcome.map(|it| it.code.to_string()).unwrap_or_default(),
-            outcome_ref: outcome.and_then(|it| it.reply),
-        }
-    }
-
-    pub(super) fn summary(&self) -> String {
-        let by =
-            self.reviewer_principal.as_ref().map(|name| format!("by {name}")).unwrap_or_default();
-        let words = [&self.event, &self.refusal_code, &self.decision, &by, &self.outcome_code];
-        let words: Vec<_> =
-            words.into_iter().map(String::as_str).filter(|it| !it.is_empty()).collect();
-        format!(
-            "{} {}: {} -> {}",
-            self.action,
-            self.operation_id,
-            words.join(" "),
-            self.operation_status
-        )
-    }
-}
-
-impl Evidence {
-    pub(super) fn describe_action(&mut self, event: &OperationEvent) {
-        let (decision, refusal) = (&mut self.policy_decision, event.refusal());
-        decision.allowed = refusal.is_none();
-        decision.action = if decision.allowed { "allow" } else { "deny" }.into();
-        decision.reason_code = refusal.map_or("", |it| it.code()).into();
-        decision.reasons = refusal.iter().map(|it| format!("{}: {it}", it.code())).collect();
-        decision.policy_version =
-            event.change.judged().map(|it| it.generation.to_string()).unwrap_or_default();
-        self.status = match &event.change {
-            _ if refusal.is_some() => "denied".into(),
-            Change::AttemptCompleted { outcome, .. }
-                if outcome.status != AttemptStatus::Succeeded =>
-            {
-                outcome.status.to_string()
-            }
-            _ => String::new(),
+            // The rest is filled in below, for the changes that have it.
+            identity_source: String::new(),
+            sandbox_id: String::new(),
+            argument_rules: ConditionResults::new(),
+            conflicting_digest: None,
+            expires_at: None,
+            decision: String::new(),
+            reason_digest: None,
+            reviewer_principal: None,
+            reviewer_tenant: String::new(),
+            reviewer_group: None,
+            reviewer_credential_id: None,
+            attempt_id: String::new(),
+            attempt_ordinal: 0,
+            attempt_status: None,
+            idempotency_key: String::new(),
+            http_status: None,
+            result_provenance: None,
+            outcome_code: String::new(),
+            outcome_ref: None,
         };
-        match &event.change {
-            Change::Established { claims, .. } => self.describe_claims(claims),
-            Change::AttemptCompleted { outcome, .. } => {
-                let (found, classification) = (&outcome.reply_findings, &mut self.classification);
-                classification.output_pii_types = found.keys().cloned().collect();
-                classification.output_pii_detected = !found.is_empty();
-                classification.pii_redacted =
-                    found.values().any(|action| *action >= PiiAction::Redact);
-            }
-            _ => {}
+        if let Some(judged) = change.judged() {
+            step.add_judged(intent, judged);
         }
-        self.correlation_id = event.intent.reference.to_string();
-        self.team = event.intent.team.to_string();
-        self.action_lifecycle = Some(ActionLifecycle::of(event));
+        if let Some(reviewer) = change.reviewer() {
+            step.add_reviewer(intent, reviewer);
+        }
+        if let Some(attempt) = change.attempt() {
+            step.add_attempt(intent, attempt);
+        }
+        step.add_change(change);
+        step
+    }
+
+    fn add_judged(&mut self, intent: &Intent, judged: &Judged) {
+        let source = if judged.sandbox.is_some() {
+            "workload_assertion"
+        } else if intent.run.is_some() {
+            "native_run"
+        } else {
+            "agent_key"
+        };
+        self.identity_source = source.into();
+        self.sandbox_id = or_empty(judged.sandbox.as_ref());
+        self.argument_rules = judged.results.clone();
+    }
+
+    fn add_reviewer(&mut self, intent: &Intent, reviewer: &Reviewer) {
+        self.reviewer_principal = Some(reviewer.name.clone());
+        self.reviewer_tenant = intent.owner.tenant.to_string();
+        self.reviewer_group = intent.group_of(reviewer).cloned();
+        self.reviewer_credential_id = Some(reviewer.credential);
+    }
+
+    fn add_attempt(&mut self, intent: &Intent, ordinal: u32) {
+        self.attempt_id = intent.attempt_id(ordinal);
+        self.attempt_ordinal = ordinal;
+        self.attempt_status = Some(AttemptStatus::Started);
+        self.idempotency_key = intent.idempotency_key();
+    }
+
+    /// Adds what only one kind of change has.
+    #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
+    fn add_change(&mut self, change: &Change) {
+        match change {
+            Change::Conflicted { digest } => self.conflicting_digest = Some(*digest),
+            Change::ApprovalRequested { expires_at } => self.expires_at = Some(*expires_at),
+            Change::ApprovalDecided { approves, reason, .. } => {
+                self.decision = if *approves { "approve" } else { "reject" }.into();
+                self.reason_digest = *reason;
+            }
+            Change::AttemptClaimed { profile, destination, .. } => {
+                self.execution_profile = *profile;
+                self.destination_id.clone_from(destination);
+            }
+            Change::AttemptCompleted { outcome, .. } => {
+                self.attempt_status = Some(outcome.status);
+                self.http_status = outcome.http_status;
+                self.result_provenance = Some(outcome.provenance);
+                self.outcome_code = outcome.code.to_string();
+                self.outcome_ref = outcome.reply;
+            }
+            Change::Reconciled { succeeded, reason, .. } => {
+                self.decision = if *succeeded { "succeeded" } else { "failed" }.into();
+                self.reason_digest = Some(*reason);
+                self.result_provenance = Some(Provenance::ApproverAsserted);
+            }
+            Change::Established { .. }
+            | Change::ApprovalEnded { .. }
+            | Change::Cancelled
+            | Change::Refused { .. }
+            | Change::AttemptArmed { .. }
+            | Change::Erased => {}
+        }
     }
 }

@@ -1,83 +1,128 @@
 //! The evidence of a model call.
 
-use std::fmt::Display;
-
-use talon_domain::{
-    CallDecided, Caller, Claims, Content, CostBasis, Delegation, Denial, Digest, IdentityFailure,
-    LogId, Overrun, Period, PiiAction, PricingBasis, ProviderName, RuntimeRef, SelfCall, Subject,
-    Verdict,
+use talon_domain::call::{
+    Body, Call, CallDecided, Caller, Claims, CostBasis, Delegation, Destination, LaterTry,
+    SelfCall, Verdict,
 };
+use talon_domain::content::Content;
+use talon_domain::denial::{Denial, IdentityFailure, Overrun};
+use talon_domain::ids::{
+    Digest, Label, LogId, ModelName, ProviderName, RuntimeRef, Subject, Token, ToolName,
+};
+use talon_domain::limits::Period;
+use talon_domain::money::{Estimate, PricingBasis};
+use talon_domain::policy::PiiAction;
 
-use super::record::*;
+use super::kind::gateway_id;
+use super::record::{
+    BudgetDenial, Change, Classification, EgressDecision, Enforcement, Evidence, Explanation,
+    Failover, FindingView, Orchestration, PolicyDigests, RequestFacts, Runtime, Tokens,
+    ToolGovernance, WorkloadIdentity,
+};
+use crate::text::or_empty;
 
 const RUNTIME: &str = "openshell";
 
-pub(super) fn text(value: Option<impl Display>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
+fn keyed_hash(digest: Digest) -> String {
+    format!("blake3-keyed:{digest}")
 }
 
-fn keyed_hash(digest: Option<Digest>) -> String {
-    text(digest.map(|digest| format!("blake3-keyed:{digest}")))
+/// The digests of the layers that judged a call, and one digest of them all.
+fn policy_digests(caller: &Caller, destination: Option<&Destination>) -> PolicyDigests {
+    let organization = caller.digests.organization;
+    let agent = caller.digests.agent;
+    let provider = destination.map(|destination| destination.digest);
+    let mut all = blake3::Hasher::new();
+    for digest in [organization, agent].into_iter().chain(provider) {
+        all.update(&digest.0);
+    }
+    PolicyDigests { organization, agent, provider, effective: Digest::truncated(all.finalize()) }
 }
 
 impl Evidence {
     pub(super) fn describe_call(&mut self, decided: &CallDecided, log: LogId) {
         let CallDecided { call, caller, verdict, .. } = decided;
         let destination = verdict.destination.as_ref();
+        let provider = destination.map(|destination| &destination.provider);
         self.policy_decision.policy_version = decided.generation.to_string();
-        self.policy_decision.policy_digests = caller.as_ref().map(|caller| {
-            let (organization, agent) = (caller.digests.organization, caller.digests.agent);
-            let provider = destination.map(|it| it.digest);
-            let parts = [organization, agent].into_iter().chain(provider).flat_map(|it| it.0);
-            let effective = Digest::truncated(blake3::hash(&parts.collect::<Vec<_>>()));
-            PolicyDigests { organization, agent, provider, effective }
-        });
-        self.explain(&verdict.denials, destination.map(|it| &it.provider), verdict.currency());
-        self.team = text(caller.as_ref().map(|caller| &caller.team));
-        self.compliance.data_location = text(destination.and_then(|it| it.region.as_ref()));
+        self.explain(&verdict.denials, provider, verdict.currency());
         self.request = Some(RequestFacts {
-            host: text(call.host.as_ref()),
-            provider: text(destination.map(|it| &it.provider)),
+            host: or_empty(call.host.as_ref()),
+            provider: or_empty(provider),
             route: call.route,
             body_bytes: Some(call.body_bytes),
         });
+        if let Some(caller) = caller {
+            self.policy_decision.policy_digests = Some(policy_digests(caller, destination));
+            self.team = caller.team.to_string();
+        }
+        if let Some(destination) = destination {
+            self.describe_destination(destination, verdict);
+        }
         if let Some(delegation) = call.delegation() {
             self.describe_delegation(delegation, caller.as_ref());
         }
-        if let talon_domain::Body::Read { digest, content } = &call.body {
-            self.audit_trail.input_hash = keyed_hash(Some(*digest));
+        if let Body::Read { digest, content } = &call.body {
+            self.audit_trail.input_hash = keyed_hash(*digest);
             self.describe_content(content, verdict);
         }
-        let forwarded = call.rewrite.filter(|_| verdict.allowed());
-        self.audit_trail.forwarded_hash = keyed_hash(forwarded.map(|rewrite| rewrite.digest));
+        if verdict.allowed() {
+            self.describe_forwarding(call);
+        }
         if let Some((name, _)) = &verdict.secret {
-            (self.upstream_auth_mode, self.secrets_accessed) =
-                ("secret".into(), vec![name.to_string()]);
+            self.upstream_auth_mode = "secret".into();
+            self.secrets_accessed = vec![name.to_string()];
         }
         if let Some(later) = call.later() {
-            let role = if later.position == 0 { "retry_decision" } else { "fallback_decision" };
-            let (provider, model) =
-                (text(destination.map(|it| &it.provider)), text(decided.model()));
-            self.correlation_id = super::id("gw", (log, later.first));
-            self.failover =
-                Some(Failover::of(role, self.correlation_id.clone(), Some(later), provider, model));
-        }
-        if call.is_on_a_socket() && verdict.allowed() {
-            let unseen =
-                ["websocket_binary_messages_not_seen", "websocket_upstream_messages_not_seen"];
-            self.gateway_annotations.extend(unseen.map(String::from));
+            self.describe_later_try(later, provider, decided.model(), log);
         }
         self.describe_claims(&call.claims);
         self.describe_cost(decided);
-        self.egress_decision = destination.filter(|it| it.egress_ruled).map(|to| {
-            let refused = verdict.denials.iter().find(|it| matches!(it, Denial::Egress { .. }));
-            EgressDecision {
-                tier: verdict.tier,
-                provider: to.provider.to_string(),
-                region: to.region.as_ref().map_or("unknown".into(), ToString::to_string),
-                decision: if refused.is_some() { "deny" } else { "allow" }.into(),
-                reason: text(refused.map(Denial::code)),
-            }
+    }
+
+    fn describe_destination(&mut self, destination: &Destination, verdict: &Verdict) {
+        self.compliance.data_location = or_empty(destination.region.as_ref());
+        if !destination.egress_ruled {
+            return;
+        }
+        let denial = verdict.denials.iter().find(|denial| matches!(denial, Denial::Egress { .. }));
+        self.egress_decision = Some(EgressDecision {
+            tier: verdict.tier,
+            provider: destination.provider.to_string(),
+            region: destination.region.as_ref().map_or("unknown", Label::as_str).into(),
+            decision: if denial.is_some() { "deny" } else { "allow" }.into(),
+            reason: or_empty(denial.map(Denial::code)),
+        });
+    }
+
+    /// Describes what went on to the provider, and what Talon will not see of it.
+    fn describe_forwarding(&mut self, call: &Call) {
+        if let Some(rewrite) = call.rewrite {
+            self.audit_trail.forwarded_hash = keyed_hash(rewrite.digest);
+        }
+        if call.is_on_a_socket() {
+            self.gateway_annotations.push("websocket_binary_messages_not_seen".into());
+            self.gateway_annotations.push("websocket_upstream_messages_not_seen".into());
+        }
+    }
+
+    fn describe_later_try(
+        &mut self,
+        later: LaterTry,
+        provider: Option<&ProviderName>,
+        model: Option<&ModelName>,
+        log: LogId,
+    ) {
+        let role = if later.position == 0 { "retry_decision" } else { "fallback_decision" };
+        self.correlation_id = gateway_id(log, later.first);
+        self.failover = Some(Failover {
+            role: role.into(),
+            failover_group_id: self.correlation_id.clone(),
+            provider: or_empty(provider),
+            model: or_empty(model),
+            chain_position: later.position,
+            retry: later.failures,
+            ..Failover::default()
         });
     }
 
@@ -93,7 +138,7 @@ impl Evidence {
         ) {
             return;
         }
-        self.delegate(Runtime { reference: text(sandbox), ..Runtime::default() });
+        self.delegate(Runtime { reference: or_empty(sandbox), ..Runtime::default() });
         self.workload_identity = Some(WorkloadIdentity {
             status: if failure == IdentityFailure::Missing { "absent" } else { "failed" }.into(),
             runtime: RUNTIME.into(),
@@ -106,36 +151,38 @@ impl Evidence {
         self.policy_decision.policy_version = call.generation.to_string();
         self.explain(call.denial.as_slice(), None, "");
         self.describe_delegation(&call.delegation, call.caller.as_ref());
-        self.change = Some(Change { subject: text(call.route), ..Change::default() });
+        self.change = Some(Change::about(or_empty(call.route)));
     }
 
+    /// Sets the decision from a list of denials, which is empty for an allowed call. The record's
+    /// `policy_version` must be set first.
     pub(super) fn explain(
         &mut self,
         denials: &[Denial],
         provider: Option<&ProviderName>,
         currency: &str,
     ) {
+        match denials.first() {
+            Some(first) => self.deny(first.code()),
+            None => self.allow("allow"),
+        }
         let decision = &mut self.policy_decision;
-        decision.allowed = denials.is_empty();
-        decision.action = if decision.allowed { "allow" } else { "deny" }.into();
-        decision.reason_code = text(denials.first().map(Denial::code));
-        self.status = text(denials.first().map(|_| "denied"));
         for denial in denials {
-            let talon_domain::Explanation { reason, rule, fix } =
-                denial.explain(provider, currency);
-            decision.reasons.push(format!("{}: {reason}", denial.code()));
+            let words = denial.explain(provider, currency);
+            decision.reasons.push(format!("{}: {}", denial.code(), words.reason));
             self.explanations.push(Explanation {
                 code: denial.code().into(),
                 decision: "deny".into(),
                 stage: "pre_dispatch".into(),
-                reason,
-                fix,
-                policy_ref: rule,
+                reason: words.reason,
+                fix: words.fix,
+                policy_ref: words.rule,
                 version_identity: decision.policy_version.clone(),
             });
         }
     }
 
+    /// Notes that a runtime, and not Talon, was to enforce the verdict.
     pub(super) fn delegate(&mut self, runtime: Runtime) {
         self.upstream_auth_mode = "external_runtime".into();
         self.gateway_annotations.push("delegated_dispatch".into());
@@ -153,9 +200,9 @@ impl Evidence {
     fn describe_delegation(&mut self, delegation: &Delegation, caller: Option<&Caller>) {
         self.delegate(Runtime {
             id: delegation.issuer.to_string(),
-            policy_ref: text(delegation.registration.as_ref()),
+            policy_ref: or_empty(delegation.registration.as_ref()),
             reference: delegation.sandbox.to_string(),
-            request_id: text(delegation.request.as_ref()),
+            request_id: or_empty(delegation.request.as_ref()),
             ..Runtime::default()
         });
         let subject = Subject::of_sandbox(&delegation.sandbox).to_string();
@@ -168,16 +215,18 @@ impl Evidence {
             subject,
             audience: delegation.audience.to_string(),
             binding: caller.map(|caller| caller.binding),
-            failure_code: text(caller.is_none().then(|| Denial::Unbound.code())),
+            failure_code: if caller.is_none() { Denial::Unbound.code() } else { "" }.into(),
             verified_at: Some(self.timestamp),
         });
     }
 
     fn describe_content(&mut self, content: &Content, verdict: &Verdict) {
-        let shown = content.findings.iter().enumerate().filter(|(_, it)| verdict.reports(it));
-        let findings: Vec<_> = shown
-            .map(|(at, finding)| FindingView::of(finding, verdict.actions.get(at).copied()))
-            .collect();
+        let mut findings = Vec::new();
+        for (index, finding) in content.findings.iter().enumerate() {
+            if verdict.reports(finding) {
+                findings.push(FindingView::of(finding, verdict.actions.get(index).copied()));
+            }
+        }
         let took = |action| verdict.allowed() && verdict.actions.contains(&action);
         if took(PiiAction::Warn) {
             self.gateway_annotations.push("pii_forwarded".into());
@@ -192,75 +241,88 @@ impl Evidence {
             findings,
             ..Classification::default()
         };
-        self.tool_governance = (!content.tools.is_empty()).then(|| {
-            let tools_filtered: Vec<_> = verdict.forbidden_tools(content).cloned().collect();
-            let forwarded =
-                content.tools.iter().filter(|it| verdict.allowed() && !tools_filtered.contains(it));
-            let (tools_requested, tools_forwarded) =
-                (content.tools.clone(), forwarded.cloned().collect());
-            ToolGovernance { tools_requested, tools_filtered, tools_forwarded }
+        if !content.tools.is_empty() {
+            self.describe_tools(content, verdict);
+        }
+    }
+
+    fn describe_tools(&mut self, content: &Content, verdict: &Verdict) {
+        let tools_filtered: Vec<_> = verdict.forbidden_tools(content).cloned().collect();
+        let is_forwarded = |tool: &&ToolName| verdict.allowed() && !tools_filtered.contains(tool);
+        self.tool_governance = Some(ToolGovernance {
+            tools_requested: content.tools.clone(),
+            tools_forwarded: content.tools.iter().filter(is_forwarded).cloned().collect(),
+            tools_filtered,
         });
     }
 
     pub(super) fn describe_claims(&mut self, claims: &Claims) {
-        let session_source = claims.session.as_ref().map(|(_, source)| *source);
         if let Some(correlation) = &claims.correlation {
             self.correlation_id = correlation.to_string();
         }
         if claims.dropped {
             self.gateway_annotations.push("client_header_ignored".into());
         }
-        let named =
-            [&claims.client, &claims.subagent, &claims.parent].into_iter().any(Option::is_some);
-        self.orchestration = (named || session_source.is_some()).then(|| Orchestration {
+        let Claims { session, client, subagent, parent, .. } = claims;
+        if session.is_none() && client.is_none() && subagent.is_none() && parent.is_none() {
+            return;
+        }
+        let provenance = if claims.run().is_some() { "talon_enforced" } else { "client_asserted" };
+        self.orchestration = Some(Orchestration {
             session_id: self.session_id.clone(),
-            agent_id: text(claims.subagent.as_ref()),
-            parent_agent_id: text(claims.parent.as_ref()),
-            client: claims.client.as_ref().map_or("generic".into(), ToString::to_string),
-            session_source,
-            provenance: if claims.run().is_some() { "talon_enforced" } else { "client_asserted" }
-                .into(),
+            agent_id: or_empty(subagent.as_ref()),
+            parent_agent_id: or_empty(parent.as_ref()),
+            client: client.as_ref().map_or("generic", Token::as_str).into(),
+            session_source: session.as_ref().map(|(_, source)| *source),
+            provenance: provenance.into(),
         });
     }
 
     fn describe_cost(&mut self, decided: &CallDecided) {
-        let (verdict, execution) = (&decided.verdict, &mut self.execution);
-        execution.model_used = text(decided.model());
-        if let Some(estimate) = verdict.estimate {
-            execution.estimated_cost = estimate.cost;
-            if verdict.allowed() && verdict.reserved_at.is_none() {
-                (execution.cost, execution.cost_basis) =
-                    (estimate.cost, Some(CostBasis::Estimated));
-            }
-            execution.currency = verdict.currency().into();
-            execution.estimated_tokens = Tokens {
+        let verdict = &decided.verdict;
+        self.execution.model_used = or_empty(decided.model());
+        if let Some(estimate) = &verdict.estimate {
+            self.describe_estimate(estimate, verdict.currency());
+            self.execution.estimated_tokens = Tokens {
                 input: estimate.input_tokens,
                 output: estimate.output_tokens,
                 ..Tokens::default()
             };
-            execution.pricing_basis = Some(estimate.basis);
-            execution.pricing_known = Some(estimate.basis != PricingBasis::HighestListed);
-        }
-        for denial in &verdict.denials {
-            if let Denial::Budget(Overrun { period, cap, source, spent, estimate, resets_at }) =
-                *denial
-            {
-                let field = if matches!(period, Period::Session | Period::Run) {
-                    &mut self.session_budget
-                } else {
-                    &mut self.cost_budget
-                };
-                field.get_or_insert(BudgetDenial {
-                    period,
-                    limit: cap,
-                    spent,
-                    estimate,
-                    threshold_pct: 0,
-                    denied: false,
-                    source: Some(source),
-                    resets_at,
-                });
+            // No settlement will follow, so the estimate is the cost.
+            if verdict.allowed() && verdict.reserved_price().is_none() {
+                self.execution.cost = estimate.cost;
+                self.execution.cost_basis = Some(CostBasis::Estimated);
             }
         }
+        for denial in &verdict.denials {
+            if let Denial::Budget(overrun) = denial {
+                self.describe_overrun(overrun);
+            }
+        }
+    }
+
+    pub(super) fn describe_estimate(&mut self, estimate: &Estimate, currency: &str) {
+        self.execution.estimated_cost = estimate.cost;
+        self.execution.currency = currency.into();
+        self.execution.pricing_basis = Some(estimate.basis);
+        self.execution.pricing_known = Some(estimate.basis != PricingBasis::HighestListed);
+    }
+
+    /// A record has one field for each of two kinds of cap, and shows the first overrun of each.
+    fn describe_overrun(&mut self, overrun: &Overrun) {
+        let field = match overrun.period {
+            Period::Session | Period::Run => &mut self.session_budget,
+            Period::Request | Period::Daily | Period::Monthly => &mut self.cost_budget,
+        };
+        field.get_or_insert(BudgetDenial {
+            period: overrun.period,
+            limit: overrun.cap,
+            spent: overrun.spent,
+            estimate: overrun.estimate,
+            threshold_pct: 0,
+            denied: false,
+            source: Some(overrun.source),
+            resets_at: overrun.resets_at,
+        });
     }
 }

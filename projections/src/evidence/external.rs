@@ -1,21 +1,18 @@
 //! The evidence of a denial that a runtime reports.
 
-use talon_domain::ExternalDenial;
+use talon_domain::denial::ExternalDenial;
 
-use super::call::text;
-use super::{Change, Enforcement, Evidence, Receipt, Runtime};
+use super::record::{Change, Enforcement, Evidence, Receipt, Runtime};
+use crate::text::{join_words, or_empty};
 
 impl Evidence {
     pub(super) fn describe_external(&mut self, denial: &ExternalDenial) {
-        let port = denial.port.map(|it| format!(":{it}")).unwrap_or_default();
-        let subject = text(denial.host.as_ref()) + &port;
-        (self.policy_decision.action, self.status) = ("deny".into(), "denied".into());
-        self.policy_decision.reason_code = "external_runtime_denied".into();
-        let detail = [
-            Some(subject.clone()).filter(|it| !it.is_empty()),
-            denial.process.as_ref().map(|it| format!("by {it}")),
-        ];
-        self.change = Some(Change { subject, ..Change::default() });
+        let port = or_empty(denial.port.map(|port| format!(":{port}")));
+        let destination = or_empty(denial.host.as_ref()) + &port;
+        let by = or_empty(denial.process.as_ref().map(|process| format!("by {process}")));
+        let detail = join_words(&[&destination, &by]);
+        self.deny("external_runtime_denied");
+        self.change = Some(Change::about(destination));
         self.enforcement = Some(Enforcement {
             mechanism: "verify".into(),
             boundary: "external_runtime".into(),
@@ -24,8 +21,8 @@ impl Evidence {
             decision_returned_via: String::new(),
             runtime: Runtime {
                 r#type: "openshell".into(),
-                id: text(denial.runtime.as_ref()),
-                policy_ref: text(denial.rule.as_ref()),
+                id: or_empty(denial.runtime.as_ref()),
+                policy_ref: or_empty(denial.rule.as_ref()),
                 reference: denial.sandbox.to_string(),
                 request_id: String::new(),
             },
@@ -33,7 +30,7 @@ impl Evidence {
                 kind: "ocsf".into(),
                 digest: format!("sha256:{}", denial.receipt),
                 verified: false,
-                detail: detail.into_iter().flatten().collect::<Vec<_>>().join(" "),
+                detail,
                 occurred_at: denial.occurred_at,
             }),
         });

@@ -2,14 +2,26 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use talon_domain::{
-    BindingSource, CapSource, CostBasis, Digest, Ending, Finding, Label, Money, Period, PiiAction,
-    Place, PricingBasis, Route, Seq, SessionId, SessionSource, Tier, Timestamp, ToolName,
-    Unreadable, Usage, Zone,
+use talon_domain::access::Actor;
+use talon_domain::action::{
+    ActionVerdict, ApprovalStatus, AttemptStatus, ConditionResults, ExecutionProfile,
+    OperationStatus, Provenance,
 };
+use talon_domain::call::{BindingSource, CostBasis, Ending, SessionSource};
+use talon_domain::content::{Finding, Tier, Unreadable, Zone};
+use talon_domain::event::Place;
+use talon_domain::ids::{
+    ActionName, ApprovalId, CredentialId, Digest, Group, InputDigest, Label, ModelName,
+    OperationId, OperationRef, PersonName, ProviderName, RunId, Seq, SessionId, ToolName,
+};
+use talon_domain::limits::{CapSource, Period};
+use talon_domain::money::{Money, PricingBasis, Usage};
+use talon_domain::policy::PiiAction;
+use talon_domain::route::Route;
+use talon_domain::run::RunStatus;
+use talon_domain::time::Timestamp;
 
-use super::{ActionLifecycle, RunLifecycle};
-use crate::views;
+use crate::views::views;
 
 views! {
     /// One decision or change. It holds no prompt, personal data or credential.
@@ -74,6 +86,7 @@ views! {
         change: Option<Change>,
         log: LogPlace,
     }
+    /// What was decided, why, and under which policy.
     #[derive(Default)]
     struct PolicyDecision {
         allowed: bool,
@@ -91,6 +104,7 @@ views! {
         #[optional]
         policy_digests: Option<PolicyDigests>,
     }
+    /// Salted digests of the parts of the policy that judged a call.
     struct PolicyDigests {
         organization: Digest,
         agent: Digest,
@@ -98,6 +112,7 @@ views! {
         provider: Option<Digest>,
         effective: Digest,
     }
+    /// The kinds of personal data that Talon found, and what it did about them.
     #[derive(Default)]
     struct Classification {
         input_tier: Tier,
@@ -121,6 +136,7 @@ views! {
         #[optional]
         response_scan: Option<ResponseScan>,
     }
+    /// What came of inspecting a reply.
     struct ResponseScan {
         /// The strictest that a finding called for.
         action: PiiAction,
@@ -132,6 +148,7 @@ views! {
         #[optional]
         incomplete_reason: String,
     }
+    /// How a provider's reply ended.
     struct ResponseFacts {
         /// The decision on its request. Absent if that is unknown, or was settled before.
         #[optional]
@@ -144,6 +161,7 @@ views! {
         #[optional]
         earlier_bytes_delivered: bool,
     }
+    /// A record's part in the retries and fallbacks of one call.
     #[derive(Default)]
     struct Failover {
         /// `retry_decision`, `fallback_decision`, `failed_attempt`, `recovered` or `fail_closed`.
@@ -162,6 +180,7 @@ views! {
         /// How many tries had failed before this one.
         retry: u8,
     }
+    /// The matches of one rule in one zone of a body.
     struct FindingView {
         rule: Label,
         entity: Label,
@@ -174,6 +193,7 @@ views! {
         #[optional]
         action: Option<PiiAction>,
     }
+    /// The tools that a request declared, and those that went on to the provider.
     struct ToolGovernance {
         tools_requested: Vec<ToolName>,
         #[optional]
@@ -181,6 +201,7 @@ views! {
         #[optional]
         tools_forwarded: Vec<ToolName>,
     }
+    /// The model, tokens, cost and duration of a call.
     #[derive(Default)]
     struct Execution {
         model_used: String,
@@ -207,6 +228,7 @@ views! {
         #[optional]
         error: String,
     }
+    /// Counts of tokens, by how they are billed.
     #[derive(Default)]
     struct Tokens {
         /// Without those of the cache.
@@ -229,12 +251,14 @@ views! {
         #[optional]
         forwarded_hash: String,
     }
+    /// Where the data went.
     #[derive(Default)]
     struct Compliance {
         /// The provider's region.
         #[optional]
         data_location: String,
     }
+    /// One reason for a denial, with its fix.
     struct Explanation {
         code: String,
         decision: String,
@@ -246,6 +270,7 @@ views! {
         #[optional]
         version_identity: String,
     }
+    /// What the egress rules made of a call.
     struct EgressDecision {
         tier: Tier,
         provider: String,
@@ -267,6 +292,7 @@ views! {
         session_source: Option<SessionSource>,
         provenance: String,
     }
+    /// A cap that denied a call, or of which a threshold was reached.
     struct BudgetDenial {
         period: Period,
         limit: Money,
@@ -282,6 +308,7 @@ views! {
         #[optional]
         resets_at: Option<Timestamp>,
     }
+    /// What Talon verified about a sandbox.
     #[derive(Default)]
     struct WorkloadIdentity {
         /// `verified`, `failed` or `absent`.
@@ -304,6 +331,7 @@ views! {
         #[optional]
         verified_at: Option<Timestamp>,
     }
+    /// Who enforced a verdict, where that was not Talon.
     struct Enforcement {
         mechanism: String,
         boundary: String,
@@ -326,6 +354,7 @@ views! {
         detail: String,
         occurred_at: Timestamp,
     }
+    /// The runtime that a sandbox belongs to.
     #[derive(Default)]
     struct Runtime {
         r#type: String,
@@ -340,6 +369,7 @@ views! {
         #[optional]
         request_id: String,
     }
+    /// Where a request was going.
     struct RequestFacts {
         #[optional]
         host: String,
@@ -350,6 +380,7 @@ views! {
         #[optional]
         body_bytes: Option<u64>,
     }
+    /// A record's place in its session.
     struct SessionPlace {
         id: SessionId,
         /// From 1, with no gaps.
@@ -370,10 +401,33 @@ views! {
         #[optional]
         since: Option<Timestamp>,
     }
+    /// A record's place in its log.
     #[derive(Default)]
     struct LogPlace {
         id: String,
         sequence: Seq,
+    }
+}
+
+impl Evidence {
+    /// Marks the record as one of something that was allowed, or done.
+    pub(super) fn allow(&mut self, action: &str) {
+        self.policy_decision.allowed = true;
+        self.policy_decision.action = action.into();
+    }
+
+    /// Marks the record as one of something that was denied.
+    pub(super) fn deny(&mut self, reason_code: &str) {
+        self.policy_decision.allowed = false;
+        self.policy_decision.action = "deny".into();
+        self.policy_decision.reason_code = reason_code.into();
+        self.status = "denied".into();
+    }
+}
+
+impl Change {
+    pub(super) fn about(subject: String) -> Self {
+        Self { subject, ..Self::default() }
     }
 }
 
@@ -387,6 +441,7 @@ impl Tokens {
         add(&mut self.reasoning, usage.reasoning);
     }
 
+    /// All the tokens that went in and came out. Those of reasoning are counted once.
     pub fn total(&self) -> u64 {
         [self.output, self.cache_read, self.cache_write]
             .into_iter()
@@ -398,5 +453,94 @@ impl FindingView {
     pub(super) fn of(finding: &Finding, action: Option<PiiAction>) -> Self {
         let Finding { rule, entity, zone, count, path, .. } = finding.clone();
         Self { rule, entity, zone, count, path: path.into(), action }
+    }
+}
+
+views! {
+    /// One step in an operation's life. It holds no argument and no reason.
+    struct ActionLifecycle {
+        event: String,
+        /// Within the operation, from 1, with no gaps.
+        sequence: u64,
+        operation_id: OperationId,
+        operation_ref: OperationRef,
+        #[optional] run_id: Option<RunId>,
+        #[optional] plan_version: Option<u32>,
+        action: ActionName,
+        /// After this event.
+        operation_status: OperationStatus,
+        verdict: ActionVerdict,
+        #[optional]
+        matched_rule_id: String,
+        digest: InputDigest,
+        definition_digest: Digest,
+        policy_digest: Digest,
+        execution_profile: ExecutionProfile,
+        destination_id: String,
+        /// `agent_key`, `workload_assertion` or `native_run`.
+        #[optional]
+        identity_source: String,
+        #[optional]
+        sandbox_id: String,
+        #[optional]
+        argument_rules: ConditionResults,
+        #[optional]
+        conflicting_digest: Option<InputDigest>,
+        #[optional]
+        refusal_code: String,
+        #[optional]
+        approval_id: Option<ApprovalId>,
+        #[optional]
+        approval_status: Option<ApprovalStatus>,
+        #[optional]
+        expires_at: Option<Timestamp>,
+        #[optional]
+        decision: String,
+        /// Salted. The text is sealed.
+        #[optional]
+        reason_digest: Option<Digest>,
+        #[optional]
+        reviewer_principal: Option<PersonName>,
+        #[optional]
+        reviewer_tenant: String,
+        #[optional]
+        reviewer_group: Option<Group>,
+        #[optional]
+        reviewer_credential_id: Option<CredentialId>,
+        #[optional]
+        attempt_id: String,
+        #[optional]
+        attempt_ordinal: u32,
+        #[optional]
+        attempt_status: Option<AttemptStatus>,
+        #[optional]
+        idempotency_key: String,
+        #[optional]
+        http_status: Option<u16>,
+        #[optional]
+        result_provenance: Option<Provenance>,
+        #[optional]
+        outcome_code: String,
+        #[optional]
+        outcome_ref: Option<Digest>,
+    }
+}
+
+views! {
+    /// One step in a native run's life. It holds no prompt, reply or result.
+    struct RunLifecycle {
+        /// `run_started`, `run_replied`, `run_answered`, `run_ended` or `run_erased`.
+        event: String,
+        run_id: RunId,
+        /// After this event.
+        run_status: RunStatus,
+        steps: u32,
+        provider: ProviderName,
+        model: ModelName,
+        #[optional] started_by: Option<Actor>,
+        /// Why the run ended, or the refusal that went back to the model.
+        #[optional] code: String,
+        /// Keyed.
+        #[optional] checkpoint_digest: Option<Digest>,
     }
 }

@@ -4,12 +4,13 @@ use std::collections::BTreeMap;
 
 use maud::{DOCTYPE, PreEscaped, html};
 use serde_json::{Map, Value};
-use talon_domain::Money;
+use talon_domain::money::Money;
 
-use super::Content;
+use super::signed::Content;
 use crate::evidence::Evidence;
+use crate::text::visible;
 
-/// The totals are known last and shown first.
+/// The totals are known last, so they are written last, and `order` moves them to the top.
 const STYLE: &str = ":root{color-scheme:light dark}\
 body{font:15px/1.45 system-ui,sans-serif;max-width:75rem;margin:2rem auto;padding:0 1rem;display:flex;flex-direction:column}\
 h1{order:-2;margin:0}#totals{order:-1}table{border-collapse:collapse;width:100%}\
@@ -30,7 +31,8 @@ impl Totals {
     pub(super) fn add(&mut self, record: &Evidence) {
         self.records += 1;
         *self.kinds.entry(record.invocation_type.clone()).or_default() += 1;
-        let (decision, execution) = (&record.policy_decision, &record.execution);
+        let decision = &record.policy_decision;
+        let execution = &record.execution;
         if !decision.allowed && !decision.reason_code.is_empty() {
             *self.denials.entry(decision.reason_code.clone()).or_default() += 1;
         }
@@ -58,22 +60,29 @@ pub(super) fn start(filter: &Map<String, Value>, note: &str) -> String {
         }
         h2 { "Records" }
     };
-    let columns = html! { thead { tr { @for it in ["Time (UTC)", "Type", "What happened", "Session", "Cost"] { th { (it) } } } } };
+    let titles = ["Time (UTC)", "Type", "What happened", "Session", "Cost"];
+    let columns = html! { thead { tr { @for title in titles { th { (title) } } } } };
     format!("{}<table>{}\n", head.0, columns.0)
 }
 
 pub(super) fn row(record: &Evidence, content: Option<&Content>) -> String {
-    let (execution, disclosed) =
-        (&record.execution, content.and_then(|it| it.arguments.as_ref().or(it.reason.as_ref())));
+    let execution = &record.execution;
+    let disclosed =
+        content.and_then(|content| content.arguments.as_ref().or(content.reason.as_ref()));
     let row = html! {
         tr.no[!record.policy_decision.allowed] id=(record.id) {
             td { (jiff::Timestamp::from(record.timestamp).strftime("%F %T")) small { (record.id) } }
-            td { (record.invocation_type) @if let Some(it) = &record.enforcement { small { (it.provenance) } } }
+            td {
+                (record.invocation_type)
+                @if let Some(enforcement) = &record.enforcement { small { (enforcement.provenance) } }
+            }
             td {
                 (record.summary())
-                @for it in &record.explanations { small { (it.reason) } }
-                @for it in &record.classification.findings { small { "found " (it.entity) " ×" (it.count) } }
-                @if let Some(text) = disclosed { code { (crate::visible(text)) } }
+                @for explanation in &record.explanations { small { (explanation.reason) } }
+                @for finding in &record.classification.findings {
+                    small { "found " (finding.entity) " ×" (finding.count) }
+                }
+                @if let Some(text) = disclosed { code { (visible(text)) } }
             }
             td { (record.session_id) }
             td { @if execution.cost > Money::ZERO {

@@ -9,9 +9,9 @@ use serde_json::{Map, Value};
 
 pub(super) type Object = Map<String, Value>;
 
-/// Calls `take` with each element of `records`, and with each outermost object without them. It
-/// says whether to go on.
-pub(super) fn objects(
+/// Calls `take` with each element of `records`, and with each outermost object without them. `take`
+/// returns whether to go on.
+pub(super) fn for_each_object(
     input: impl Read,
     take: &mut dyn FnMut(Object) -> bool,
 ) -> serde_json::Result<()> {
@@ -19,31 +19,44 @@ pub(super) fn objects(
     loop {
         input.deserialize_any(Objects(take))?;
         match input.end() {
+            // What the parser takes for trailing characters is the next line's object.
             Err(more) if more.is_syntax() => {}
             end => return end,
         }
     }
 }
 
+/// The visitor that hands each object to a callback instead of keeping it.
 struct Objects<'a>(&'a mut dyn FnMut(Object) -> bool);
 
-fn members(value: &Value) -> usize {
+/// How many members the objects in a value have, at any depth.
+fn count_members(value: &Value) -> usize {
     match value {
-        Value::Object(it) => it.len() + it.values().map(members).sum::<usize>(),
-        Value::Array(it) => it.iter().map(members).sum(),
+        Value::Object(object) => object.len() + object.values().map(count_members).sum::<usize>(),
+        Value::Array(items) => items.iter().map(count_members).sum(),
         _ => 0,
     }
 }
 
-/// A reader of the file could take the first of two equal keys, where a parser keeps the last.
+/// Parses a value, and refuses one that has a key twice. A person who reads the file could take the
+/// first of two equal keys, where a parser keeps the last.
 fn without_repeats<E: de::Error>(raw: &RawValue) -> Result<Value, E> {
-    let (value, unescaped) = (
-        serde_json::from_str(raw.get()).map_err(E::custom)?,
-        raw.get().replace("\\\\", "").replace("\\\"", ""),
-    );
-    let colons: usize =
-        unescaped.split('"').step_by(2).map(|outside| outside.matches(':').count()).sum();
-    if colons == members(&value) { Ok(value) } else { Err(E::custom("a key is repeated")) }
+    let value = serde_json::from_str(raw.get()).map_err(E::custom)?;
+    // Each member that was written has exactly one colon outside the strings.
+    let without_escapes = raw.get().replace("\\\\", "").replace("\\\"", "");
+    let outside_strings = without_escapes.split('"').step_by(2);
+    let written: usize = outside_strings.map(|text| text.matches(':').count()).sum();
+    if written != count_members(&value) {
+        return Err(E::custom("a key is repeated"));
+    }
+    Ok(value)
+}
+
+impl Objects<'_> {
+    fn hand_over<E: de::Error>(&mut self, object: Object) -> Result<(), E> {
+        let goes_on = (self.0)(object);
+        if goes_on { Ok(()) } else { Err(E::custom("stopped")) }
+    }
 }
 
 impl<'de> DeserializeSeed<'de> for &mut Objects<'_> {
@@ -70,18 +83,16 @@ impl<'de> Visitor<'de> for Objects<'_> {
         let mut object = Object::new();
         while let Some(key) = members.next_key::<String>()? {
             if key == "records" {
-                // What stands before them says whose file this is.
-                if !(self.0)(std::mem::take(&mut object)) {
-                    return Err(de::Error::custom("stopped"));
-                }
+                // What stands before the records says whose file this is, so it goes first.
+                self.hand_over(std::mem::take(&mut object))?;
                 members.next_value_seed(&mut self)?;
-            } else if object
-                .insert(key, without_repeats(&members.next_value::<Box<RawValue>>()?)?)
-                .is_some()
-            {
+                continue;
+            }
+            let raw: Box<RawValue> = members.next_value()?;
+            if object.insert(key, without_repeats(&raw)?).is_some() {
                 return Err(de::Error::custom("a key is repeated"));
             }
         }
-        (self.0)(object).then_some(()).ok_or_else(|| de::Error::custom("stopped"))
+        self.hand_over(object)
     }
 }

@@ -4,7 +4,9 @@ use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 use sha2::{Digest as _, Sha256};
-use talon_domain::{Change, Digest, Entry, Event, InputDigest, Intent};
+use talon_domain::action::{Change, Intent};
+use talon_domain::event::Entry;
+use talon_domain::ids::{Digest, InputDigest};
 use talon_log::{Checkpoint, Hash, Record};
 
 pub(super) const FORMAT: &str = "talon-signed-export";
@@ -15,25 +17,39 @@ const MANIFEST_LINE: &str = "talon export manifest\n";
 /// Sealed content that an event names.
 #[derive(Clone, Copy)]
 pub enum Sealed<'a> {
+    /// The arguments of this operation.
     Arguments(&'a Intent),
+    /// A reviewer's reason on this operation, and the digest that names it.
     Reason(&'a Intent, Digest),
 }
 
 impl<'a> Sealed<'a> {
+    #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     pub(super) fn named_by(entry: &'a Entry) -> Option<Self> {
-        let Event::Operation(event) = &entry.event else { return None };
+        let event = entry.event.operation()?;
         match event.change {
             Change::Established { .. } => Some(Self::Arguments(&event.intent)),
             Change::ApprovalDecided { reason: Some(id), .. }
             | Change::Reconciled { reason: id, .. } => Some(Self::Reason(&event.intent, id)),
-            _ => None,
+            Change::Conflicted { .. }
+            | Change::ApprovalRequested { .. }
+            | Change::ApprovalDecided { .. }
+            | Change::ApprovalEnded { .. }
+            | Change::Cancelled
+            | Change::Refused { .. }
+            | Change::AttemptClaimed { .. }
+            | Change::AttemptArmed { .. }
+            | Change::AttemptCompleted { .. }
+            | Change::Erased => None,
         }
     }
 
-    pub(super) fn is(self, Content { salt, arguments, reason }: &Content) -> bool {
+    /// Whether `content` has the digest that the event holds.
+    pub(super) fn matches(self, content: &Content) -> bool {
+        let Content { salt, arguments, reason } = content;
         match (self, arguments, reason) {
-            (Self::Arguments(it), Some(text), None) => {
-                InputDigest::of(*salt, &it.action, text) == it.digest
+            (Self::Arguments(intent), Some(text), None) => {
+                InputDigest::of(*salt, &intent.action, text) == intent.digest
             }
             (Self::Reason(_, id), None, Some(text)) => Digest::of_reason(*salt, text) == id,
             _ => false,
@@ -41,21 +57,23 @@ impl<'a> Sealed<'a> {
     }
 }
 
+/// Sealed content that an export discloses, with the salt that lets an auditor check its digest.
 #[derive(Debug, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct Content {
     pub salt: Digest,
-    /// JSON, as text: the digest is of exactly these bytes.
+    /// The arguments as JSON text. The digest is of exactly these bytes.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub arguments: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub reason: Option<String>,
 }
 
+/// A record's stored bytes, and the hashes that lead from them to a checkpoint's root.
 #[derive(Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub(super) struct Proof {
-    /// One less than the record's number.
+    /// The leaf's index, which is one less than the record's number.
     pub(super) index: u64,
     pub(super) tree_size: u64,
     bytes: String,
@@ -64,34 +82,42 @@ pub(super) struct Proof {
 
 impl Proof {
     pub(super) fn new(record: &Record, tree_size: u64, path: &[Hash]) -> Self {
-        let inclusion = path.iter().map(|it| BASE64.encode(it)).collect();
+        let inclusion = path.iter().map(|hash| BASE64.encode(hash)).collect();
         Self { index: record.seq - 1, tree_size, bytes: BASE64.encode(record.bytes()), inclusion }
     }
 
-    /// The record's bytes, and the root that they lead to.
-    pub(super) fn follow(&self) -> Option<(Vec<u8>, Hash)> {
-        let path: Option<Vec<Hash>> =
-            self.inclusion.iter().map(|it| BASE64.decode(it).ok()?.try_into().ok()).collect();
+    /// Decodes the record's bytes and follows their path up the tree, unless either is malformed.
+    pub(super) fn follow(&self) -> Option<ProvenBytes> {
+        let mut path: Vec<Hash> = Vec::new();
+        for hash in &self.inclusion {
+            path.push(BASE64.decode(hash).ok()?.try_into().ok()?);
+        }
         let bytes = BASE64.decode(&self.bytes).ok()?;
-        let root = talon_log::root_over(&bytes, (self.index, self.tree_size), &path?)?;
-        Some((bytes, root))
+        let root = talon_log::root_over(&bytes, (self.index, self.tree_size), &path)?;
+        Some(ProvenBytes { bytes, root })
     }
+}
+
+/// A record's bytes, and the root that their proof leads to.
+pub(super) struct ProvenBytes {
+    pub(super) bytes: Vec<u8>,
+    pub(super) root: Hash,
 }
 
 /// The digests of the records so far.
 #[derive(Default)]
-pub(super) struct Running {
+pub(super) struct RecordDigests {
     count: u64,
     indexes: Sha256,
     records: Sha256,
 }
 
-/// The same for any spelling of one JSON value, so that a file may be formatted anew.
+/// Hashes a JSON value the same way however it is spelled, so that a file may be formatted anew.
 fn feed(hash: &mut Sha256, value: &Value) {
     match value {
         Value::Object(members) => {
             let mut members: Vec<_> = members.iter().collect();
-            members.sort_by_key(|it| it.0);
+            members.sort_by_key(|(key, _)| *key);
             hash.update(format!("{{{}:", members.len()));
             for (key, value) in members {
                 hash.update(format!("\"{}:{key}", key.len()));
@@ -100,7 +126,9 @@ fn feed(hash: &mut Sha256, value: &Value) {
         }
         Value::Array(items) => {
             hash.update(format!("[{}:", items.len()));
-            items.iter().for_each(|it| feed(hash, it));
+            for item in items {
+                feed(hash, item);
+            }
         }
         Value::String(text) => hash.update(format!("\"{}:{text}", text.len())),
         Value::Number(number) => {
@@ -110,7 +138,7 @@ fn feed(hash: &mut Sha256, value: &Value) {
     }
 }
 
-impl Running {
+impl RecordDigests {
     pub(super) fn add(&mut self, index: u64, record: &Value) {
         self.count += 1;
         self.indexes.update(index.to_be_bytes());
@@ -118,6 +146,7 @@ impl Running {
     }
 }
 
+/// What the operator signs at the end of an export: which records it has, and what they show.
 #[derive(Serialize, Deserialize)]
 pub(super) struct Manifest {
     pub(super) checkpoint: Option<Checkpoint>,
@@ -128,13 +157,14 @@ pub(super) struct Manifest {
 }
 
 impl Manifest {
-    pub(super) fn of(
-        note: &str,
-        filter: Map<String, Value>,
-        Running { count, indexes, records }: Running,
-    ) -> Self {
-        let [indexes, records] = [indexes, records].map(|it| BASE64.encode(it.finalize()));
-        Self { checkpoint: Checkpoint::unverified(note), filter, count, indexes, records }
+    pub(super) fn of(note: &str, filter: Map<String, Value>, digests: RecordDigests) -> Self {
+        Self {
+            checkpoint: Checkpoint::unverified(note),
+            filter,
+            count: digests.count,
+            indexes: BASE64.encode(digests.indexes.finalize()),
+            records: BASE64.encode(digests.records.finalize()),
+        }
     }
 
     pub(super) fn text(&self) -> String {

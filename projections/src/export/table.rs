@@ -4,36 +4,42 @@ use std::fmt::Display;
 use std::io::{self, Write};
 
 use crate::evidence::Evidence;
+use crate::text::or_empty;
 
 fn list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
+/// A column's title, and the function that gives its cell.
 type Column = (&'static str, fn(&Evidence) -> String);
 
 const COLUMNS: [Column; 23] = [
-    ("id", |it| it.id.clone()),
-    ("timestamp", |it| it.timestamp.to_string()),
-    ("tenant_id", |it| it.tenant_id.clone()),
-    ("agent_id", |it| it.agent_id.clone()),
-    ("team", |it| it.team.clone()),
-    ("session_id", |it| it.session_id.clone()),
-    ("sandbox_id", |it| list(it.enforcement.iter().map(|it| &it.runtime.reference))),
-    ("invocation_type", |it| it.invocation_type.clone()),
-    ("allowed", |it| it.policy_decision.allowed.to_string()),
-    ("reason_code", |it| it.policy_decision.reason_code.clone()),
-    ("provider", |it| list(it.request.iter().map(|it| &it.provider))),
-    ("model_used", |it| it.execution.model_used.clone()),
-    ("cost", |it| it.execution.cost.to_string()),
-    ("currency", |it| it.execution.currency.clone()),
-    ("cost_basis", |it| list(it.execution.cost_basis)),
-    ("input_tokens", |it| it.execution.tokens.input.to_string()),
-    ("output_tokens", |it| it.execution.tokens.output.to_string()),
-    ("correlation_id", |it| it.correlation_id.clone()),
-    ("pii_detected", |it| list(&it.classification.pii_detected)),
-    ("pii_redacted", |it| it.classification.pii_redacted.to_string()),
-    ("provenance", |it| list(it.enforcement.iter().map(|it| &it.provenance))),
-    ("event", |it| it.kind().into()),
+    ("id", |record| record.id.clone()),
+    ("timestamp", |record| record.timestamp.to_string()),
+    ("tenant_id", |record| record.tenant_id.clone()),
+    ("agent_id", |record| record.agent_id.clone()),
+    ("team", |record| record.team.clone()),
+    ("session_id", |record| record.session_id.clone()),
+    ("sandbox_id", |record| {
+        or_empty(record.enforcement.as_ref().map(|enforcement| &enforcement.runtime.reference))
+    }),
+    ("invocation_type", |record| record.invocation_type.clone()),
+    ("allowed", |record| record.policy_decision.allowed.to_string()),
+    ("reason_code", |record| record.policy_decision.reason_code.clone()),
+    ("provider", |record| or_empty(record.request.as_ref().map(|request| &request.provider))),
+    ("model_used", |record| record.execution.model_used.clone()),
+    ("cost", |record| record.execution.cost.to_string()),
+    ("currency", |record| record.execution.currency.clone()),
+    ("cost_basis", |record| or_empty(record.execution.cost_basis)),
+    ("input_tokens", |record| record.execution.tokens.input.to_string()),
+    ("output_tokens", |record| record.execution.tokens.output.to_string()),
+    ("correlation_id", |record| record.correlation_id.clone()),
+    ("pii_detected", |record| list(&record.classification.pii_detected)),
+    ("pii_redacted", |record| record.classification.pii_redacted.to_string()),
+    ("provenance", |record| {
+        or_empty(record.enforcement.as_ref().map(|enforcement| &enforcement.provenance))
+    }),
+    ("event", |record| record.kind().into()),
     ("summary", Evidence::summary),
 ];
 

@@ -1,22 +1,27 @@
 //! Checks a signed export with nothing but a verifier key.
 
-use std::collections::BTreeMap;
 use std::io::Read;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use talon_domain::{Entry, Event, Lifecycle, Mac, Seq};
+use talon_domain::event::Entry;
+use talon_domain::ids::{Mac, Seq};
 use talon_engine::entry_of;
 use talon_log::{Checkpoint, Hash, Record, VerifierKey};
 
-use super::read::{Object, objects};
-use super::signed::{self, Content, Manifest, Proof, Running, Sealed};
+use super::continuity::{Continuity, Followed};
+use super::read::{Object, for_each_object};
+use super::signed;
+use super::signed::{Content, Manifest, Proof, ProvenBytes, RecordDigests, Sealed};
 use crate::evidence::Evidence;
 
+/// Why an export proves nothing.
 #[derive(Debug, thiserror::Error)]
 pub enum Invalid {
+    /// One record is at fault. This holds its id or number, and the reason.
     #[error("record {0}: {1}")]
     Record(String, String),
+    /// The file as a whole is at fault.
     #[error("{0}")]
     File(String),
 }
@@ -25,296 +30,288 @@ fn invalid<T>(message: impl Into<String>) -> Result<T, Invalid> {
     Err(Invalid::File(message.into()))
 }
 
-/// Whose lifecycle to check, by the caller's id or by Talon's.
-#[derive(Clone, Copy)]
-pub enum Followed<'a> {
-    Session(&'a str),
-    Operation(&'a str),
-}
-
+/// What a valid export proves.
 #[derive(Debug, Serialize)]
 pub struct Proven {
     pub records: u64,
+    /// The signed checkpoint that every record is proven against.
     pub checkpoint: Checkpoint,
     /// The operator's own word for what the export covers.
     pub filter: Object,
-    /// Those that have every record from their first to their latest here.
+    /// The sessions that have every record here, from their first to their latest.
     pub whole_sessions: u64,
+    /// The operations that have every record here, from their first to their latest.
     pub whole_operations: u64,
-    /// Those of which the filter leaves records out.
+    /// The sessions and operations of which the filter leaves records out.
     pub partial: u64,
-    /// Arguments and reasons that match their digests.
+    /// How many arguments and reasons match their digests.
     pub contents: u64,
     /// How many records the lifecycle check followed.
     pub lifecycle_records: u64,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Thread {
-    Session([u8; 12]),
-    Operation([u8; 10]),
+/// The tree that the first record's proof leads to, and that every other proof must lead to too.
+struct CommonTree {
+    first_id: String,
+    size: u64,
+    root: Hash,
 }
 
-/// The latest ordinal, and the first record that did not follow its predecessor.
-#[derive(Default)]
-struct Run(u64, Option<Gap>);
-
-#[derive(Clone, Copy)]
-struct Gap {
-    before: Seq,
-    is_at_start: bool,
-}
-
+/// What is known of an export from the objects that have been read so far.
 #[derive(Default)]
 struct Checker<'a> {
+    /// The members that are not records: the format, version, checkpoint and manifest.
     envelope: Object,
-    running: Running,
-    /// The first record's id, and the tree that its proof leads to.
-    tree: Option<(String, u64, Hash)>,
-    last: Seq,
-    runs: BTreeMap<Thread, Run>,
+    digests: RecordDigests,
+    tree: Option<CommonTree>,
+    last_seq: Seq,
     contents: u64,
-    followed: Option<Followed<'a>>,
-    lifecycle: (Lifecycle, u64),
+    continuity: Continuity<'a>,
 }
 
-/// The first place at which `shown` says what `derived` does not. A later Talon may derive more.
+/// The path to the first place at which `shown` says what `derived` does not, such as `.a.0.b`.
+/// A member that only `derived` has is no difference, because a later Talon may derive more.
 fn difference(shown: &Value, derived: &Value) -> Option<String> {
-    let at = |key: &dyn std::fmt::Display, rest: String| format!(".{key}{rest}");
     match (shown, derived) {
-        (Value::Object(shown), Value::Object(_)) => {
-            shown.iter().find_map(|(key, it)| Some(at(key, difference(it, &derived[key])?)))
+        (Value::Object(members), Value::Object(_)) => members.iter().find_map(|(key, member)| {
+            let rest = difference(member, &derived[key])?;
+            Some(format!(".{key}{rest}"))
+        }),
+        (Value::Array(items), Value::Array(others)) if items.len() == others.len() => {
+            items.iter().enumerate().find_map(|(index, item)| {
+                let rest = difference(item, &others[index])?;
+                Some(format!(".{index}{rest}"))
+            })
         }
-        (Value::Array(shown), Value::Array(all)) if shown.len() == all.len() => shown
-            .iter()
-            .zip(all)
-            .zip(0..)
-            .find_map(|((it, other), index)| Some(at(&index, difference(it, other)?))),
-        (Value::Number(shown), Value::Number(other)) => {
-            (shown.as_f64() != other.as_f64()).then(String::new)
+        (Value::Number(number), Value::Number(other)) => {
+            (number.as_f64() != other.as_f64()).then(String::new)
         }
         _ => (shown != derived).then(String::new),
     }
 }
 
 impl Checker<'_> {
-    fn take(&mut self, mut object: Object) -> Result<(), Invalid> {
-        let is_anothers = object.contains_key("export_metadata")
-            || (object.contains_key("signature") && !object.contains_key("log"));
-        if is_anothers {
-            return invalid(
-                "this is an export of the Go Talon, which has another format; verify it with that program and its signing key",
-            );
+    /// Takes the next object of the file, which is a record or a part of the envelope.
+    fn take(&mut self, object: Object) -> Result<(), Invalid> {
+        check_format(&object)?;
+        let Some(id) = object.get("id") else { return self.take_envelope(object) };
+        let id = id.as_str().unwrap_or_default().to_owned();
+        if self.envelope.is_empty() && !object.contains_key("proof") {
+            return invalid("this export is not signed; make one with `--format signed-json`");
         }
-        if object.get("version").and_then(Value::as_u64).is_some_and(|it| it > signed::VERSION) {
-            return invalid("the export has a newer format; use a newer Talon");
-        }
-        if let Some(id) = object.get("id").map(|it| it.as_str().unwrap_or_default().to_owned()) {
-            if self.envelope.is_empty() && !object.contains_key("proof") {
-                return invalid("this export is not signed; make one with `--format signed-json`");
+        self.take_record(&id, object.into()).map_err(|why| Invalid::Record(id, why))
+    }
+
+    fn take_envelope(&mut self, mut members: Object) -> Result<(), Invalid> {
+        for key in members.keys() {
+            let is_known = matches!(key.as_str(), "format" | "version" | "checkpoint" | "manifest");
+            if !is_known || self.envelope.contains_key(key) {
+                return invalid(format!(
+                    "`{key}` is no part of a signed export, or is there twice"
+                ));
             }
-            return self.record(&id, object.into()).map_err(|why| Invalid::Record(id, why));
         }
-        let is_new = |key: &String| {
-            ["format", "version", "checkpoint", "manifest"].contains(&&**key)
-                && !self.envelope.contains_key(key)
-        };
-        if let Some(key) = object.keys().find(|key| !is_new(key)) {
-            return invalid(format!("`{key}` is no part of a signed export, or is there twice"));
-        }
-        self.envelope.append(&mut object);
+        self.envelope.append(&mut members);
         Ok(())
     }
 
-    fn record(&mut self, id: &str, mut shown: Value) -> Result<(), String> {
+    /// Checks that a record shows only what follows from its proven bytes.
+    fn take_record(&mut self, id: &str, mut shown: Value) -> Result<(), String> {
+        let bytes = self.check_proof(id, &shown)?;
+        let entry = decode(&bytes, &shown["signature"], self.last_seq)?;
+
+        // The export added these two members, so the bytes do not give them.
+        let mut content = None;
+        if let Some(members) = shown.as_object_mut() {
+            members.remove("proof");
+            content = members.remove("content");
+        }
+        if let Some(path) = difference(&shown, &json!(Evidence::of(&entry))) {
+            let path = path.trim_start_matches('.');
+            return Err(format!("`{path}` does not follow from its signed bytes"));
+        }
+        if let Some(content) = content {
+            if !is_sealed_content(&entry, content) {
+                return Err("its content does not match the digest in its signed bytes".into());
+            }
+            self.contents += 1;
+        }
+        self.continuity.take(&entry)
+    }
+
+    /// Checks that a record comes next, and belongs to the same tree as the others. The result is
+    /// its bytes.
+    fn check_proof(&mut self, id: &str, shown: &Value) -> Result<Vec<u8>, String> {
         let proof =
-            Proof::deserialize(&shown["proof"]).or(Err("its proof is missing or malformed"))?;
-        self.running.add(proof.index, &shown);
-        let (bytes, root) = proof.follow().ok_or("its proof is malformed")?;
-        let (first, size, common) = self.tree.get_or_insert((id.into(), proof.tree_size, root));
-        if (*size, *common) != (proof.tree_size, root) {
+            Proof::deserialize(&shown["proof"]).map_err(|_| "its proof is missing or malformed")?;
+        self.digests.add(proof.index, shown);
+        let ProvenBytes { bytes, root } = proof.follow().ok_or("its proof is malformed")?;
+        let size = proof.tree_size;
+        let tree = self.tree.get_or_insert_with(|| CommonTree { first_id: id.into(), size, root });
+        if tree.size != size || tree.root != root {
+            let first = &tree.first_id;
             return Err(format!(
                 "its bytes and proof lead to another tree than those of {first}, so one of the two was changed"
             ));
         }
-        if proof.index < self.last {
+        if proof.index < self.last_seq {
             return Err("it is out of order, or there twice".into());
         }
-        self.last = proof.index + 1;
-        let mac = shown["signature"]
-            .as_str()
-            .and_then(|it| it.strip_prefix("hmac-sha256:")?.parse::<Mac>().ok());
-        let stored = [&mac.ok_or("its signature was changed")?.0[..], &bytes].concat();
-        let record = Record::unchecked(&stored, self.last)
-            .or(Err("its bytes are not this record's, or have a newer format"))?;
-        let entry = entry_of(&record)
-            .or(Err("its bytes were changed, or hold an event that only a newer Talon knows"))?;
-
-        let added =
-            ["proof", "content"].map(|key| shown.as_object_mut().and_then(|it| it.remove(key)));
-        if let Some(path) = difference(&shown, &json!(Evidence::of(&entry))) {
-            return Err(format!(
-                "`{}` does not follow from its signed bytes",
-                path.trim_start_matches('.')
-            ));
-        }
-        if let [_, Some(content)] = added {
-            let pair = Sealed::named_by(&entry).zip(Content::deserialize(content).ok());
-            pair.filter(|(sealed, content)| sealed.is(content))
-                .ok_or("its content does not match the digest in its signed bytes")?;
-            self.contents += 1;
-        }
-        self.follow(&entry)
+        self.last_seq = proof.index + 1;
+        Ok(bytes)
     }
 
-    fn follow(&mut self, entry: &Entry) -> Result<(), String> {
-        let (session, operation) = (
-            entry.event.about().session,
-            if let Event::Operation(it) = &entry.event { Some(it) } else { None },
-        );
-        let of_session = session.map(|(it, id)| {
-            let is_followed = matches!(self.followed, Some(Followed::Session(name)) if name == id.as_str() || name == it.id.to_string());
-            (Thread::Session(it.id.0), it.ordinal, is_followed)
-        });
-        let of_operation = operation.map(|it| {
-            let is_followed = matches!(self.followed, Some(Followed::Operation(name)) if name == it.intent.id.as_str() || name == it.intent.reference.to_string());
-            (Thread::Operation(it.intent.reference.0), it.ordinal, is_followed)
-        });
-        for (thread, ordinal, is_followed) in of_session.into_iter().chain(of_operation) {
-            let Run(latest, gap) = self.runs.entry(thread).or_default();
-            if ordinal != *latest + 1 && is_followed {
-                return Err(format!(
-                    "it is step {ordinal}, and step {} is not in the export",
-                    *latest + 1
-                ));
-            } else if ordinal != *latest + 1 && gap.is_none_or(|it| it.is_at_start) {
-                *gap = Some(Gap { before: entry.seq, is_at_start: *latest == 0 });
-            }
-            *latest = ordinal;
-            if is_followed {
-                self.lifecycle
-                    .0
-                    .follow(entry)
-                    .map_err(|why| format!("the lifecycle is impossible: {why}"))?;
-                self.lifecycle.1 += 1;
-            }
-        }
-        Ok(())
-    }
-
+    /// Holds all that was read to the checkpoint and the manifest that `key` signed.
     fn finish(self, key: &VerifierKey) -> Result<Proven, Invalid> {
-        let text = |name| self.envelope.get(name).and_then(Value::as_str);
-        let Some(note) = text("checkpoint").filter(|_| text("format") == Some(signed::FORMAT))
-        else {
-            return invalid("this is no signed export of Talon's");
+        let note = match self.envelope_text("checkpoint") {
+            Some(note) if self.envelope_text("format") == Some(signed::FORMAT) => note.to_owned(),
+            _ => return invalid("this is no signed export of Talon's"),
         };
-        let Some(checkpoint) = Checkpoint::verified(note, key) else {
-            return invalid(
-                match Checkpoint::unverified(note).filter(|it| it.origin != key.name) {
-                    Some(it) => format!(
-                        "the export is of the log {}, and the key of {}",
-                        it.origin, key.name
-                    ),
-                    None => {
-                        "the checkpoint was changed, or that key did not sign it; an export from before a rotation needs the earlier key".into()
-                    }
-                },
-            );
-        };
-        if let Some((id, ..)) = self
-            .tree
-            .filter(|(_, size, root)| *size != checkpoint.size || !checkpoint.has_root(*root))
+        let checkpoint = verified_checkpoint(&note, key)?;
+        if let Some(tree) = &self.tree
+            && (tree.size != checkpoint.size || !checkpoint.has_root(tree.root))
         {
-            return Err(Invalid::Record(
-                id,
-                "its bytes and proof do not lead to the checkpoint".into(),
-            ));
+            let why = "its bytes and proof do not lead to the checkpoint";
+            return Err(Invalid::Record(tree.first_id.clone(), why.into()));
         }
-        let Some(manifest) = text("manifest") else {
-            return invalid("the export is cut short: it has no manifest");
-        };
-        let Some(signed) = key.open(manifest).and_then(Manifest::in_text) else {
-            return invalid("that key did not sign the manifest, or the manifest was changed");
-        };
-
-        let has = |names: &[&str]| names.iter().any(|it| signed.filter.contains_key(*it));
-        let picks = has(&["sandbox_id", "invocation_type", "violations_only"]);
-        let (mut whole, mut partial) = ([0; 2], 0);
-        for (thread, Run(_, gap)) in &self.runs {
-            let (is_session, name) = if let Thread::Session(_) = thread {
-                (true, "session")
-            } else {
-                (false, "operation")
-            };
-            match gap {
-                None => whole[usize::from(is_session)] += 1,
-                Some(it)
-                    if picks
-                        || (is_session && has(&["operation_id"]))
-                        || (it.is_at_start && has(&["from"])) =>
-                {
-                    partial += 1
-                }
-                Some(it) => {
-                    return Err(Invalid::Record(
-                        it.before.to_string(),
-                        format!("the record before it in its {name} was dropped"),
-                    ));
-                }
-            }
-        }
-        let found = Manifest::of(note, Object::new(), self.running);
-        if (signed.count, &signed.indexes, &signed.checkpoint)
-            != (found.count, &found.indexes, &found.checkpoint)
-        {
-            return invalid(format!(
-                "the manifest signs {} records, and the file has {} that are not those: one was dropped or added",
-                signed.count, found.count
-            ));
-        }
-        if signed.records != found.records {
-            return invalid(
-                "the records are not as the manifest signs them: a field was taken out, or a signature changed",
-            );
-        }
-        if self.followed.is_some() && self.lifecycle.1 == 0 {
+        let manifest = self.verified_manifest(key)?;
+        let coverage = self.continuity.coverage(&manifest.filter).map_err(|dropped| {
+            let why = format!("the record before it in its {} was dropped", dropped.series);
+            Invalid::Record(dropped.before.to_string(), why)
+        })?;
+        check_manifest(&manifest, &Manifest::of(&note, Object::new(), self.digests))?;
+        if self.continuity.missed_followed() {
             return invalid("the export has no record of that session or operation");
         }
-        let ([whole_operations, whole_sessions], contents) = (whole, self.contents);
         Ok(Proven {
-            records: found.count,
+            records: manifest.count,
             checkpoint,
-            filter: signed.filter,
-            whole_sessions,
-            whole_operations,
-            partial,
-            contents,
-            lifecycle_records: self.lifecycle.1,
+            filter: manifest.filter,
+            whole_sessions: coverage.whole_sessions,
+            whole_operations: coverage.whole_operations,
+            partial: coverage.partial,
+            contents: self.contents,
+            lifecycle_records: self.continuity.lifecycle_records,
         })
+    }
+
+    fn envelope_text(&self, name: &str) -> Option<&str> {
+        self.envelope.get(name)?.as_str()
+    }
+
+    fn verified_manifest(&self, key: &VerifierKey) -> Result<Manifest, Invalid> {
+        let Some(note) = self.envelope_text("manifest") else {
+            return invalid("the export is cut short: it has no manifest");
+        };
+        match key.open(note).and_then(Manifest::in_text) {
+            Some(manifest) => Ok(manifest),
+            None => invalid("that key did not sign the manifest, or the manifest was changed"),
+        }
     }
 }
 
-/// With no key it can only say what else is wrong.
+/// Refuses an object that comes from another program, or from a newer format.
+fn check_format(object: &Object) -> Result<(), Invalid> {
+    let is_of_the_go_talon = object.contains_key("export_metadata")
+        || (object.contains_key("signature") && !object.contains_key("log"));
+    if is_of_the_go_talon {
+        return invalid(
+            "this is an export of the Go Talon, which has another format; verify it with that program and its signing key",
+        );
+    }
+    let version = object.get("version").and_then(Value::as_u64);
+    if version.is_some_and(|version| version > signed::VERSION) {
+        return invalid("the export has a newer format; use a newer Talon");
+    }
+    Ok(())
+}
+
+/// Rebuilds an entry from a record's bytes and the MAC that its `signature` shows.
+fn decode(bytes: &[u8], signature: &Value, seq: Seq) -> Result<Entry, &'static str> {
+    let digits = signature.as_str().and_then(|text| text.strip_prefix("hmac-sha256:"));
+    let Some(Ok(Mac(mac))) = digits.map(str::parse) else {
+        return Err("its signature was changed");
+    };
+    let stored = [&mac[..], bytes].concat();
+    let record = Record::unchecked(&stored, seq)
+        .map_err(|_| "its bytes are not this record's, or have a newer format")?;
+    entry_of(&record)
+        .map_err(|_| "its bytes were changed, or hold an event that only a newer Talon knows")
+}
+
+/// Whether `shown` is the content whose digest the entry holds.
+fn is_sealed_content(entry: &Entry, shown: Value) -> bool {
+    let Some(sealed) = Sealed::named_by(entry) else { return false };
+    Content::deserialize(shown).is_ok_and(|content| sealed.matches(&content))
+}
+
+fn verified_checkpoint(note: &str, key: &VerifierKey) -> Result<Checkpoint, Invalid> {
+    if let Some(checkpoint) = Checkpoint::verified(note, key) {
+        return Ok(checkpoint);
+    }
+    match Checkpoint::unverified(note) {
+        Some(Checkpoint { origin, .. }) if origin != key.name => {
+            invalid(format!("the export is of the log {origin}, and the key of {}", key.name))
+        }
+        _ => invalid(
+            "the checkpoint was changed, or that key did not sign it; an export from before a rotation needs the earlier key",
+        ),
+    }
+}
+
+/// Compares the manifest that was signed with the one that the file's records give.
+fn check_manifest(signed: &Manifest, found: &Manifest) -> Result<(), Invalid> {
+    if signed.count != found.count
+        || signed.indexes != found.indexes
+        || signed.checkpoint != found.checkpoint
+    {
+        return invalid(format!(
+            "the manifest signs {} records, and the file has {} that are not those: one was dropped or added",
+            signed.count, found.count
+        ));
+    }
+    if signed.records != found.records {
+        return invalid(
+            "the records are not as the manifest signs them: a field was taken out, or a signature changed",
+        );
+    }
+    Ok(())
+}
+
+/// Checks a signed export in either form, reading one record at a time.
+///
+/// With `followed`, it also checks that the events of that session or operation are all there and
+/// could have happened. Without a key the result is always an error, which names any other fault
+/// first.
 pub fn verify(
     input: impl Read,
     key: Option<&VerifierKey>,
     followed: Option<Followed<'_>>,
 ) -> Result<Proven, Invalid> {
-    let (mut checker, mut failure) = (Checker { followed, ..Checker::default() }, None);
-    let read = objects(input, &mut |object| {
+    let mut checker = Checker { continuity: Continuity::new(followed), ..Checker::default() };
+    let mut failure = None;
+    let read = for_each_object(input, &mut |object| {
         failure = checker.take(object).err();
         failure.is_none()
     });
-    match (failure, read) {
-        (Some(failure), _) => Err(failure),
-        (None, Ok(())) => key
-            .map_or(invalid("no key to hold it to; give --verifier-key"), |it| checker.finish(it)),
-        (None, Err(error)) if checker.last == 0 => invalid(format!(
-            "this is no signed export, or it is damaged before its first record: {error}"
-        )),
-        (None, Err(error)) => {
-            let what = if error.is_eof() { "cut short" } else { "damaged" };
-            invalid(format!("the export is {what} after record {}: {error}", checker.last))
-        }
+    if let Some(failure) = failure {
+        return Err(failure);
     }
+    if let Err(error) = read {
+        return Err(unreadable(&error, checker.last_seq));
+    }
+    match key {
+        Some(key) => checker.finish(key),
+        None => invalid("no key to hold it to; give --verifier-key"),
+    }
+}
+
+fn unreadable(error: &serde_json::Error, last_seq: Seq) -> Invalid {
+    if last_seq == 0 {
+        return Invalid::File(format!(
+            "this is no signed export, or it is damaged before its first record: {error}"
+        ));
+    }
+    let what = if error.is_eof() { "cut short" } else { "damaged" };
+    Invalid::File(format!("the export is {what} after record {last_seq}: {error}"))
 }

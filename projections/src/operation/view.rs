@@ -4,14 +4,21 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use talon_domain::{
-    ActionName, ActionVerdict, AgentName, ApprovalId, ApprovalStatus, Attempt, AttemptStatus,
-    Decision, Digest, ExecutionProfile, Generation, Group, InputDigest, Intent, Operation,
-    OperationId, OperationRef, OperationStatus, PersonName, Provenance, Requirement, Rows,
-    RuleSource, RunId, TenantId, Timestamp, Token,
+use talon_domain::action::{
+    ActionVerdict, Approval, ApprovalStatus, Attempt, AttemptStatus, Decision, ExecutionProfile,
+    Intent, Operation, OperationStatus, Provenance, Requirement, RuleSource,
 };
+use talon_domain::ids::{
+    ActionName, AgentName, ApprovalId, Digest, Group, InputDigest, OperationId, OperationRef,
+    PersonName, RunId, TenantId, Token,
+};
+use talon_domain::policy::Generation;
+use talon_domain::state::Rows;
+use talon_domain::time::Timestamp;
 
-use crate::{evidence, views};
+use crate::evidence::action_id;
+use crate::text::or_empty;
+use crate::views::views;
 
 /// JSON that is passed on byte for byte, so that its numbers keep their spelling.
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
@@ -25,6 +32,7 @@ impl PartialEq for Exact {
 }
 
 views! {
+    /// One request for an action, bound to its arguments.
     struct OperationView {
         operation_id: OperationId,
         operation_ref: OperationRef,
@@ -60,7 +68,8 @@ views! {
         /// An approver's word on the latest attempt, whose own status stays as it was observed.
         #[optional]
         reconciliation: Option<DecisionView>,
-        /// The arguments that a reviewer is shown. Only the owner, the admin and its reviewers get them.
+        /// The arguments that a reviewer is shown. Only the owner, the admin and its reviewers get
+        /// them.
         #[optional]
         review: Option<Exact>,
         /// Its action or rules have changed, so a claim is refused. Lists leave it out.
@@ -75,18 +84,21 @@ views! {
         created_at: Timestamp,
         updated_at: Timestamp,
     }
+    /// The evidence of an operation's latest event.
     struct LatestRecord {
         id: String,
         committed: bool,
         /// Within the operation.
         sequence: u64,
     }
+    /// Whether an operation's arguments are still kept.
     struct PayloadState {
         /// `sealed` or `erased`.
         state: String,
         #[optional]
         erase_at: Option<Timestamp>,
     }
+    /// The agreement that an operation or a plan needs.
     struct ApprovalView {
         id: ApprovalId,
         status: ApprovalStatus,
@@ -116,6 +128,7 @@ views! {
         #[optional]
         reason: String,
     }
+    /// One approver's word.
     struct DecisionView {
         /// `approve` or `reject`; for a reconciliation, `succeeded` or `failed`.
         decision: String,
@@ -129,6 +142,7 @@ views! {
         #[optional]
         reason: String,
     }
+    /// One try at carrying an operation out.
     struct AttemptView {
         id: String,
         ordinal: u32,
@@ -159,11 +173,18 @@ views! {
 }
 
 impl AttemptView {
+    /// Shows one attempt of the operation that `intent` describes.
     pub fn of(intent: &Intent, attempt: &Attempt) -> Self {
-        let (outcome, completed_at) =
-            attempt.completed.as_ref().map(|(outcome, at)| (outcome, *at)).unzip();
-        let http_status = outcome.and_then(|it| it.http_status);
-        let never_left = outcome.is_some_and(|it| it.provenance == Provenance::NotDispatched);
+        let outcome = attempt.completed.as_ref().map(|(outcome, _)| outcome);
+        let http_status = outcome.and_then(|outcome| outcome.http_status);
+        let provenance = outcome.map(|outcome| outcome.provenance);
+        let request_written = if http_status.is_some() {
+            Some(true)
+        } else if provenance == Some(Provenance::NotDispatched) {
+            Some(false)
+        } else {
+            None
+        };
         Self {
             id: intent.attempt_id(attempt.ordinal),
             ordinal: attempt.ordinal,
@@ -172,14 +193,14 @@ impl AttemptView {
             started_at: attempt.started_at,
             armed_at: attempt.armed_at,
             deadline: attempt.deadline,
-            completed_at,
+            completed_at: attempt.completed.as_ref().map(|(_, at)| *at),
             dispatch_armed: attempt.armed_at.is_some(),
-            request_written: http_status.map(|_| true).or(never_left.then_some(false)),
+            request_written,
             response_observed: http_status.is_some(),
             http_status,
-            result_provenance: outcome.map(|it| it.provenance),
-            outcome_code: outcome.map(|it| it.code.to_string()).unwrap_or_default(),
-            outcome_ref: outcome.and_then(|it| it.reply),
+            result_provenance: provenance,
+            outcome_code: or_empty(outcome.map(|outcome| &outcome.code)),
+            outcome_ref: outcome.and_then(|outcome| outcome.reply),
         }
     }
 }
@@ -191,19 +212,32 @@ impl From<&Operation> for OperationView {
 }
 
 impl OperationView {
-    /// With what its reviewers are shown, and what the rest of the state says about it.
-    pub fn in_full(
+    /// Shows an operation with its sealed content, and with what the rest of the state says of it.
+    ///
+    /// `review` holds the arguments that a reviewer is shown, and `reasons` the texts of the
+    /// reviewers' reasons. The caller must have checked that the reader may see them.
+    pub fn detailed(
         operation: &Operation,
-        (review, reasons): (Option<Box<RawValue>>, &BTreeMap<Digest, String>),
+        review: Option<Box<RawValue>>,
+        reasons: &BTreeMap<Digest, String>,
         generation: &Generation,
         state: &mut impl Rows,
     ) -> Self {
         let mut view = Self::with_content(operation, review, reasons);
-        (view.stale, view.recovery_hold) =
-            (operation.is_stale(generation), operation.is_on_hold(state));
-        let decisions = view.approval.iter_mut().flat_map(|it| &mut it.decisions);
-        decisions.zip(operation.revoked_decisions(state)).for_each(|(it, gone)| it.revoked = gone);
+        view.stale = operation.is_stale(generation);
+        view.recovery_hold = operation.is_on_hold(state);
+        if let Some(approval) = &mut view.approval {
+            let revocations = operation.revoked_decisions(state);
+            for (decision, is_revoked) in approval.decisions.iter_mut().zip(revocations) {
+                decision.revoked = is_revoked;
+            }
+        }
         view
+    }
+
+    /// The `attempt_id` with which someone who has seen this view reconciles the operation.
+    pub fn attempt_to_reconcile(&self) -> &str {
+        self.latest_attempt.as_ref().map_or(Attempt::NONE, |attempt| &attempt.id)
     }
 
     fn with_content(
@@ -211,38 +245,13 @@ impl OperationView {
         review: Option<Box<RawValue>>,
         reasons: &BTreeMap<Digest, String>,
     ) -> Self {
-        let (intent, rule) = (&operation.intent, operation.intent.ruling.rule());
-        let decision = |it: &Decision, [no, yes]: [&str; 2]| DecisionView {
-            decision: if it.yes { yes } else { no }.into(),
-            by: it.by.name.clone(),
-            revoked: false,
-            group: intent.group_of(&it.by).cloned(),
-            at: it.at,
-            reason: it.reason.and_then(|id| reasons.get(&id).cloned()).unwrap_or_default(),
-        };
-        let approval = operation.approval.as_ref().map(|approval| {
-            let decisions = approval.decisions.iter().map(|it| decision(it, ["reject", "approve"]));
-            ApprovalView::of(intent, approval, decisions.collect())
+        let intent = &operation.intent;
+        let rule = intent.ruling.rule();
+        let reconciliation = operation.reconciliation.as_ref().map(|decision| {
+            let word = if decision.yes { "succeeded" } else { "failed" };
+            DecisionView::of(intent, decision, word, reasons)
         });
-        let latest_attempt =
-            operation.attempt.as_ref().map(|attempt| AttemptView::of(intent, attempt));
-        let reconciliation =
-            operation.reconciliation.as_ref().map(|it| decision(it, ["failed", "succeeded"]));
-        // What is learnt after a reconciliation outranks it, if the status followed it.
-        let asserted = reconciliation.as_ref().filter(|it| {
-            it.decision == operation.status.to_string()
-                && latest_attempt
-                    .as_ref()
-                    .is_some_and(|attempt| attempt.status.to_string() != it.decision)
-        });
-        let (outcome_code, outcome_provenance) = match (asserted, &latest_attempt) {
-            (Some(it), _) => {
-                (format!("reconciled_{}", it.decision), Some(Provenance::ApproverAsserted))
-            }
-            (None, Some(attempt)) => (attempt.outcome_code.clone(), attempt.result_provenance),
-            (None, None) => (String::new(), None),
-        };
-        Self {
+        let mut view = Self {
             operation_id: intent.id.clone(),
             operation_ref: intent.reference,
             tenant_id: intent.owner.tenant.clone(),
@@ -252,47 +261,91 @@ impl OperationView {
             action: intent.action.clone(),
             operation_status: operation.status,
             verdict: intent.ruling.verdict(),
-            matched_rule_id: rule.map(ToString::to_string).unwrap_or_default(),
+            matched_rule_id: or_empty(rule),
             matched_rule_source: rule.map(|rule| rule.source),
             digest: intent.digest,
             definition_digest: intent.terms.definition,
             execution_profile: intent.profile,
             destination_id: intent.destination.clone(),
             version: operation.version,
-            attempt_count: latest_attempt.as_ref().map_or(0, |attempt| attempt.ordinal),
-            outcome_code,
-            outcome_provenance,
-            approval,
-            latest_attempt,
+            attempt_count: operation.attempt.as_ref().map_or(0, |latest| latest.ordinal),
+            outcome_code: String::new(),
+            outcome_provenance: None,
+            approval: operation
+                .approval
+                .as_ref()
+                .map(|approval| ApprovalView::of(intent, approval, reasons)),
+            latest_attempt: operation
+                .attempt
+                .as_ref()
+                .map(|attempt| AttemptView::of(intent, attempt)),
             reconciliation,
             review: review.map(Exact),
             stale: false,
             recovery_hold: false,
-            evidence: operation.record.map(|record| LatestRecord {
-                id: evidence::id("act", record),
+            evidence: operation.record.map(|(log, seq)| LatestRecord {
+                id: action_id(log, seq),
                 committed: true,
                 sequence: operation.version,
             }),
             payload: PayloadState {
-                state: operation.erase_at.map_or("erased", |_| "sealed").into(),
+                state: if operation.erase_at.is_some() { "sealed" } else { "erased" }.into(),
                 erase_at: operation.erase_at,
             },
             created_at: operation.created_at,
             updated_at: operation.updated_at,
+        };
+        view.fill_outcome();
+        view
+    }
+
+    /// Shows an approver's word as the outcome only while the status rests on it alone. What is
+    /// learnt of the attempt afterwards outranks it.
+    fn fill_outcome(&mut self) {
+        let Some(attempt) = &self.latest_attempt else { return };
+        if let Some(DecisionView { decision, .. }) = &self.reconciliation
+            && *decision == self.operation_status.to_string()
+            && *decision != attempt.status.to_string()
+        {
+            self.outcome_code = format!("reconciled_{decision}");
+            self.outcome_provenance = Some(Provenance::ApproverAsserted);
+        } else {
+            self.outcome_code = attempt.outcome_code.clone();
+            self.outcome_provenance = attempt.result_provenance;
+        }
+    }
+}
+
+impl DecisionView {
+    fn of(
+        intent: &Intent,
+        decision: &Decision,
+        word: &str,
+        reasons: &BTreeMap<Digest, String>,
+    ) -> Self {
+        Self {
+            decision: word.into(),
+            by: decision.by.name.clone(),
+            revoked: false,
+            group: intent.group_of(&decision.by).cloned(),
+            at: decision.at,
+            reason: or_empty(decision.reason.and_then(|digest| reasons.get(&digest))),
         }
     }
 }
 
 impl ApprovalView {
-    fn of(
-        intent: &Intent,
-        approval: &talon_domain::Approval,
-        decisions: Vec<DecisionView>,
-    ) -> Self {
-        let requirements = intent.ruling.requirements();
-        let settled =
+    fn of(intent: &Intent, approval: &Approval, reasons: &BTreeMap<Digest, String>) -> Self {
+        let mut decisions = Vec::new();
+        for decision in &approval.decisions {
+            let word = if decision.yes { "approve" } else { "reject" };
+            decisions.push(DecisionView::of(intent, decision, word, reasons));
+        }
+        let is_settled =
             matches!(approval.status, ApprovalStatus::Approved | ApprovalStatus::Rejected);
-        let last = decisions.last().filter(|_| settled).cloned();
+        let settling = if is_settled { decisions.last() } else { None };
+        let requirements = intent.ruling.requirements();
+        let quorum_sizes = requirements.iter().map(|requirement| requirement.quorum.approvers);
         Self {
             id: intent.approval_id(),
             status: approval.status,
@@ -301,29 +354,18 @@ impl ApprovalView {
             tenant_id: intent.owner.tenant.clone(),
             agent_id: intent.owner.agent.clone(),
             action: intent.action.clone(),
-            rule_id: intent.ruling.rule().map(ToString::to_string).unwrap_or_default(),
+            rule_id: or_empty(intent.ruling.rule()),
             run_id: intent.run,
             plan_version: intent.plan,
             approver_groups: intent.groups().cloned().collect(),
-            required_approvals: requirements
-                .iter()
-                .map(|it| it.quorum.approvers)
-                .max()
-                .unwrap_or(1),
+            required_approvals: quorum_sizes.max().unwrap_or(1),
             requirements: requirements.to_vec(),
-            decisions,
             expires_at: approval.expires_at,
-            decided_at: last.as_ref().map(|it| it.at),
-            decided_by: last.as_ref().map(|it| it.by.clone()),
-            decided_group: last.as_ref().and_then(|it| it.group.clone()),
-            reason: last.map(|it| it.reason).unwrap_or_default(),
+            decided_at: settling.map(|decision| decision.at),
+            decided_by: settling.map(|decision| decision.by.clone()),
+            decided_group: settling.and_then(|decision| decision.group.clone()),
+            reason: or_empty(settling.map(|decision| &decision.reason)),
+            decisions,
         }
-    }
-}
-
-impl OperationView {
-    /// The `attempt_id` with which someone who has seen this view reconciles the operation.
-    pub fn attempt_to_reconcile(&self) -> &str {
-        self.latest_attempt.as_ref().map_or(Attempt::NONE, |attempt| &attempt.id)
     }
 }

@@ -1,50 +1,50 @@
 //! Finds native runs, each of which has a session of its own.
 
-use talon_domain::{Key, Run, RunId, RunStatus, SessionId};
+use talon_domain::ids::{RunId, SessionId};
+use talon_domain::run::{Run, RunStatus};
 use talon_engine::{EngineError, Reader, State};
 
-use super::{Sessions, Stored, of_runs};
+use super::fold::{Sessions, runs_in};
+use crate::listing::{Scope, Selection, one_or_all};
+use crate::page::Page;
 use crate::run::RunView;
-use crate::{Page, Scope, Selection};
 
 impl Sessions {
     fn run_in(
         reader: &Reader,
-        id: SessionId,
+        session: SessionId,
         scope: &Scope,
     ) -> Result<Option<RunView>, EngineError> {
-        let stored = reader.fold::<Self>().get::<Stored>(&Key::all().bytes(id))?;
-        Ok(stored
-            .and_then(|it| it.run_view())
-            .filter(|it| scope.holds(&it.tenant_id, &it.agent_id)))
+        Ok(Self::row(reader, session, scope)?.and_then(|row| row.run_view()))
     }
 
-    /// With the row that names its checkpoints.
+    /// A run's view and its row in the state, which names its checkpoints. The result is `None` if
+    /// the run is unknown or out of scope.
     pub fn run(
         reader: &Reader,
         id: RunId,
         scope: &Scope,
     ) -> Result<Option<(RunView, Run)>, EngineError> {
         let Some(run) = reader.fold::<State>().get(&Run::key(id))? else { return Ok(None) };
-        let session =
-            SessionId::of(&run.task.owner.tenant, &run.task.owner.agent, &run.task.session);
-        Ok(Self::run_in(reader, session, scope)?.zip(Some(run)))
+        let owner = &run.task.owner;
+        let session = SessionId::of(&owner.tenant, &owner.agent, &run.task.session);
+        let view = Self::run_in(reader, session, scope)?;
+        Ok(view.map(|view| (view, run)))
     }
 
+    /// A page of the runs in one status, or in any.
     pub fn runs(
         reader: &Reader,
         selection: &Selection,
         status: Option<RunStatus>,
     ) -> Result<Page<RunView>, EngineError> {
-        let is_wanted = |it: &RunStatus| status.is_none_or(|wanted| wanted == *it);
         if let Some(session) = selection.session {
-            let run =
-                Self::run_in(reader, session, &selection.scope)?.filter(|it| is_wanted(&it.status));
+            let run = Self::run_in(reader, session, &selection.scope)?;
+            let run = run.filter(|run| status.is_none_or(|wanted| wanted == run.status));
             return Ok(Page { items: Vec::from_iter(run), next: None });
         }
-        let shelves = RunStatus::ALL.iter().copied().filter(is_wanted).map(of_runs);
-        selection.page(reader.fold::<Self>(), shelves, |id| {
-            Self::run_in(reader, SessionId(id), &selection.scope)
-        })
+        let lists = one_or_all(&status, RunStatus::ALL).map(runs_in);
+        let load = |id| Self::run_in(reader, SessionId(id), &selection.scope);
+        selection.page(reader.fold::<Self>(), lists, load)
     }
 }

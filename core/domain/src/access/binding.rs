@@ -5,28 +5,51 @@ use crate::ids::{AgentName, Digest, Owner, RuntimeRef, Subject};
 use crate::policy::Generation;
 use crate::state::{Binding, Rows, SameValue, VaultEntry};
 
+/// The agent that a caller turned out to be, and how Talon knows that.
+pub(crate) struct BoundAgent {
+    pub(crate) name: AgentName,
+    pub(crate) binding: BindingSource,
+}
+
 impl Generation {
+    /// The agent that a sandbox is bound to. A binding in a file comes before one made by command.
     pub fn agent_of_sandbox(
         &self,
         sandbox: &RuntimeRef,
         state: &mut impl Rows,
     ) -> Option<(AgentName, BindingSource)> {
-        let subject = Subject::of_sandbox(sandbox);
-        match self.bound_in_file(&subject) {
-            Some(agent) => Some((agent.clone(), BindingSource::AgentConfig)),
-            None => Some((bound_by_command(self, &subject, state)?, BindingSource::Command)),
-        }
+        let agent = self.bound_agent(sandbox, state)?;
+        Some((agent.name, agent.binding))
     }
 
-    /// A value that is the key of two agents is neither's.
+    pub(crate) fn bound_agent(
+        &self,
+        sandbox: &RuntimeRef,
+        state: &mut impl Rows,
+    ) -> Option<BoundAgent> {
+        let subject = Subject::of_sandbox(sandbox);
+        if let Some(name) = self.bound_in_file(&subject) {
+            return Some(BoundAgent { name: name.clone(), binding: BindingSource::AgentConfig });
+        }
+        let name = bound_by_command(self, &subject, state)?;
+        Some(BoundAgent { name, binding: BindingSource::Command })
+    }
+
+    /// The agent whose key has this fingerprint. A value that is the key of two agents is
+    /// neither's.
     pub fn agent_of_key(&self, fingerprint: Digest, state: &mut impl Rows) -> Option<Owner> {
         let SameValue(names) = state.get(&SameValue::key(fingerprint))?;
         let mut holders = names.iter().filter_map(|name| Some((name, self.key_holder(name)?)));
-        let (Some((name, agent)), None) = (holders.next(), holders.next()) else { return None };
+        let (secret_name, agent) = holders.next()?;
+        if holders.next().is_some() {
+            return None;
+        }
         let owner = self.owner(agent)?;
-        state.get(&VaultEntry::key(name))?.secret.permits(&owner).then_some(owner)
+        let entry = state.get(&VaultEntry::key(secret_name))?;
+        entry.secret.permits(&owner).then_some(owner)
     }
 
+    /// The agent with its present tenant, or `None` if this generation has no such agent.
     pub fn owner(&self, agent: &AgentName) -> Option<Owner> {
         Some(Owner { tenant: self.agent(agent)?.tenant.clone(), agent: agent.clone() })
     }
@@ -39,5 +62,6 @@ pub(crate) fn bound_by_command(
     state: &mut impl Rows,
 ) -> Option<AgentName> {
     let Binding { owner } = state.get(&Binding::key(subject))?;
-    generation.agent(&owner.agent).filter(|it| it.tenant == owner.tenant).map(|_| owner.agent)
+    generation.agent_of_owner(&owner)?;
+    Some(owner.agent)
 }

@@ -1,4 +1,5 @@
-//! The credentials of people and dashboards. The log holds a keyed digest of each, never its secret.
+//! The credentials of people and dashboards. The log holds a keyed digest of each, never its
+//! secret.
 
 use serde::{Deserialize, Serialize};
 
@@ -10,33 +11,34 @@ use crate::ids::{CredentialId, Digest, Group, PersonName, TenantId};
 use crate::state::{Key, Row, Rows};
 use crate::time::Timestamp;
 
+/// What the log knows of a person's or a dashboard's key.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Credential {
     pub id: CredentialId,
     pub name: PersonName,
     pub role: Role,
+    /// A keyed digest of the key, by which it is recognised when it is presented.
     pub fingerprint: Digest,
-    /// These two are the times of the events, and no part of them.
+    /// The fold sets this from the time of the event. The event itself leaves it out.
     #[serde(default, skip_serializing_if = "is_default")]
     pub issued_at: Timestamp,
+    /// The fold sets this from the time of the revocation.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revoked_at: Option<Timestamp>,
 }
 
+/// What the holder of a credential may do.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Role {
-    Approver {
-        tenant: TenantId,
-        groups: Vec<Group>,
-    },
-    /// Reads the views, of one tenant or of all, and changes nothing.
-    Reader {
-        tenant: Option<TenantId>,
-    },
+    /// An approver decides and reconciles the operations of one tenant, for these groups.
+    Approver { tenant: TenantId, groups: Vec<Group> },
+    /// A reader sees the views, of one tenant or of all, and changes nothing.
+    Reader { tenant: Option<TenantId> },
 }
 
 impl Role {
+    /// The tenant that the role is confined to, or `None` for a reader of all tenants.
     pub fn tenant(&self) -> Option<&TenantId> {
         match self {
             Self::Approver { tenant, .. } => Some(tenant),
@@ -58,10 +60,12 @@ impl Row for NameInUse {
 }
 
 impl Credential {
+    /// The key of the credential's row, which stays after a revocation.
     pub fn key(id: CredentialId) -> Key<Self> {
         Key::all().bytes(id)
     }
 
+    /// Whether the credential has not been revoked.
     pub fn is_active(&self) -> bool {
         self.revoked_at.is_none()
     }
@@ -87,10 +91,12 @@ impl Credential {
         Ok(credential.is_active().then_some(Event::CredentialRevoked { id, name: credential.name }))
     }
 
+    /// Writes the credential's row, and takes or frees its name.
     pub(crate) fn store(self, state: &mut impl Rows) {
-        match self.is_active() {
-            true => state.put(self.name_key(), NameInUse),
-            false => state.remove(self.name_key()),
+        if self.is_active() {
+            state.put(self.name_key(), NameInUse);
+        } else {
+            state.remove(self.name_key());
         }
         state.put(Self::key(self.id), self);
     }

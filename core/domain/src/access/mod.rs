@@ -8,6 +8,6 @@ mod binding;
 mod credential;
 mod vault;
 
-pub(crate) use binding::bound_by_command;
+pub(crate) use binding::{BoundAgent, bound_by_command};
 pub use credential::{Actor, Credential, Role};
 pub use vault::Secret;

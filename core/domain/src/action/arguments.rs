@@ -13,6 +13,7 @@ use super::Decimal;
 const BYTES_MAX: usize = 256 * 1024;
 const DEPTH_MAX: usize = 32;
 
+/// Why some JSON cannot be an action's arguments.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum ArgumentsFault {
     #[error("the arguments are not a JSON object")]
@@ -57,7 +58,7 @@ impl<'de> de::Visitor<'de> for Members<'de> {
     }
 }
 
-/// Has no `Debug`, so that no log line can hold it.
+/// A JSON object in normal form. The type has no `Debug`, so that no log line can hold it.
 #[derive(Clone)]
 pub struct Arguments {
     text: String,
@@ -65,6 +66,7 @@ pub struct Arguments {
 }
 
 impl Arguments {
+    /// Reads a JSON object. A repeated key is an error, since readers would disagree on its value.
     pub fn parse(json: &str) -> Result<Self, ArgumentsFault> {
         let raw: &RawValue = serde_json::from_str(json)?;
         if !raw.get().starts_with('{') {
@@ -73,21 +75,22 @@ impl Arguments {
         let mut text = String::with_capacity(json.len());
         let value = normalise(raw, 1, &mut text)?;
         if text.len() > BYTES_MAX {
-            Err(ArgumentsFault::TooLarge)
-        } else {
-            Ok(Self { text, value })
+            return Err(ArgumentsFault::TooLarge);
         }
+        Ok(Self { text, value })
     }
 
+    /// The normal form, which is what is digested and sent.
     pub fn as_str(&self) -> &str {
         &self.text
     }
 
-    /// With numbers of any precision.
+    /// The same object as a tree, with numbers of any precision.
     pub fn value(&self) -> &Value {
         &self.value
     }
 
+    /// The whole object, ready to be embedded in other JSON.
     pub fn to_raw(&self) -> Box<RawValue> {
         self.only(|_| true)
     }
@@ -100,43 +103,57 @@ impl Arguments {
     }
 }
 
+/// Appends the normal form of a value to `out`, and returns the value.
 fn normalise(raw: &RawValue, depth: usize, out: &mut String) -> Result<Value, ArgumentsFault> {
     let written = raw.get();
-    let separate = |out: &mut String, is_first: bool| out.push_str(if is_first { "" } else { "," });
     match written.as_bytes().first() {
         Some(b'{' | b'[') if depth > DEPTH_MAX => Err(ArgumentsFault::TooDeep),
-        Some(b'{') => {
-            let mut object = serde_json::Map::new();
-            out.push('{');
-            for (key, value) in serde_json::from_str::<Members<'_>>(written)?.0 {
-                separate(out, object.is_empty());
-                out.push_str(&format!("{}:", Value::from(key.as_str())));
-                object.insert(key, normalise(value, depth + 1, out)?);
-            }
-            out.push('}');
-            Ok(object.into())
-        }
-        Some(b'[') => {
-            let mut items = Vec::new();
-            out.push('[');
-            for item in serde_json::from_str::<Vec<&RawValue>>(written)? {
-                separate(out, items.is_empty());
-                items.push(normalise(item, depth + 1, out)?);
-            }
-            out.push(']');
-            Ok(items.into())
-        }
+        Some(b'{') => normalise_object(written, depth, out),
+        Some(b'[') => normalise_array(written, depth, out),
         Some(b'"') => {
             let text = Value::String(serde_json::from_str(written)?);
             out.push_str(&text.to_string());
             Ok(text)
         }
         first => {
-            if !matches!(first, Some(b't' | b'f' | b'n')) {
-                written.parse::<Decimal>().map_err(|it| ArgumentsFault::Malformed(it.into()))?;
+            let is_a_number = !matches!(first, Some(b't' | b'f' | b'n'));
+            if is_a_number && let Err(reason) = written.parse::<Decimal>() {
+                return Err(ArgumentsFault::Malformed(reason.into()));
             }
             out.push_str(written);
             Ok(serde_json::from_str(written)?)
         }
     }
+}
+
+fn normalise_object(
+    written: &str,
+    depth: usize,
+    out: &mut String,
+) -> Result<Value, ArgumentsFault> {
+    let Members(members) = serde_json::from_str(written)?;
+    let mut object = serde_json::Map::new();
+    out.push('{');
+    for (key, value) in members {
+        if !object.is_empty() {
+            out.push(',');
+        }
+        out.push_str(&format!("{}:", Value::from(key.as_str())));
+        object.insert(key, normalise(value, depth + 1, out)?);
+    }
+    out.push('}');
+    Ok(object.into())
+}
+
+fn normalise_array(written: &str, depth: usize, out: &mut String) -> Result<Value, ArgumentsFault> {
+    let mut items = Vec::new();
+    out.push('[');
+    for item in serde_json::from_str::<Vec<&RawValue>>(written)? {
+        if !items.is_empty() {
+            out.push(',');
+        }
+        items.push(normalise(item, depth + 1, out)?);
+    }
+    out.push(']');
+    Ok(items.into())
 }

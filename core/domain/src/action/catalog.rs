@@ -11,9 +11,10 @@ use crate::encoding::is_default;
 use crate::ids::{Digest, Group, RuleId, SecretName, ToolName};
 use crate::policy::{Glob, Policy};
 
+/// One entry of an agent's catalog.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Action {
-    /// No part of what an approval is bound to.
+    /// The operator's description. Changing it leaves approvals valid.
     pub description: String,
     /// What the action's MCP server says of it. It is passed on, and grants nothing.
     #[serde(default, skip_serializing_if = "is_default")]
@@ -21,15 +22,18 @@ pub struct Action {
     pub definition: Definition,
 }
 
+/// The part of an action that an approval is bound to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Definition {
-    /// A closed JSON Schema, as JSON with sorted keys. Empty until an MCP server has given it.
+    /// A closed JSON Schema, as JSON with sorted keys. An MCP tool's is empty until its server has
+    /// given it.
     pub schema: String,
     /// The top-level properties that a reviewer is not shown.
     pub non_material: Vec<String>,
     pub target: Target,
 }
 
+/// Who carries an action out, and where.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Target {
@@ -43,10 +47,11 @@ pub enum Target {
     },
 }
 
+/// A request that Talon sends, with the arguments as its body.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct HttpTarget {
     pub method: String,
-    /// Without its query, which may hold a token and is kept with the sealed settings.
+    /// The URL without its query, which may hold a token and is kept with the sealed settings.
     pub url: String,
     pub query_digest: Option<Digest>,
     /// The only statuses that prove success.
@@ -55,9 +60,10 @@ pub struct HttpTarget {
     pub timeout: Duration,
 }
 
+/// A tool that Talon calls on an MCP server.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct McpTarget {
-    /// Without its query, like an HTTP target's.
+    /// The URL without its query, which may hold a token and is kept with the sealed settings.
     pub url: String,
     pub query_digest: Option<Digest>,
     pub tool: ToolName,
@@ -68,7 +74,7 @@ pub struct McpTarget {
 }
 
 impl Action {
-    /// As a model is told of it.
+    /// The description that a model is given: the operator's, or else the MCP server's.
     pub fn described(&self) -> &str {
         if self.description.is_empty() { &self.source_description } else { &self.description }
     }
@@ -81,18 +87,18 @@ impl Action {
 }
 
 impl Policy {
-    /// The files do not hold an MCP tool's schema, so it carries over while the tool is the same.
+    /// Copies the schemas of MCP tools from an earlier policy. The files do not hold such a schema,
+    /// so it carries over for as long as the action names the same tool.
     pub fn keep_pins(&mut self, earlier: &Self) {
-        for (agent, it) in &mut self.agents {
-            for (name, action) in
-                it.actions.iter_mut().filter(|it| it.1.definition.schema.is_empty())
-            {
-                let same = earlier.agents.get(agent).and_then(|it| it.actions.get(name));
-                if let Some(same) =
-                    same.filter(|it| it.definition.target.id() == action.definition.target.id())
+        for (agent_name, agent) in &mut self.agents {
+            let Some(earlier_agent) = earlier.agents.get(agent_name) else { continue };
+            for (name, action) in &mut agent.actions {
+                if action.definition.schema.is_empty()
+                    && let Some(pinned) = earlier_agent.actions.get(name)
+                    && pinned.definition.target.id() == action.definition.target.id()
                 {
-                    action.definition.schema.clone_from(&same.definition.schema);
-                    action.source_description.clone_from(&same.source_description);
+                    action.definition.schema.clone_from(&pinned.definition.schema);
+                    action.source_description.clone_from(&pinned.source_description);
                 }
             }
         }
@@ -104,11 +110,12 @@ impl Policy {
 pub struct Auth {
     pub secret: SecretName,
     pub header: String,
-    /// Empty for none.
+    /// The word before the secret, such as `Bearer`. It may be empty.
     pub scheme: String,
 }
 
 impl Target {
+    /// Names the destination in events and views. It holds no query and no secret.
     pub fn id(&self) -> String {
         match self {
             Self::Http(HttpTarget { method, url, .. }) => format!("http:{method} {url}"),
@@ -118,6 +125,7 @@ impl Target {
         }
     }
 
+    /// Who carries out an attempt at this target.
     pub fn profile(&self) -> ExecutionProfile {
         match self {
             Self::Http(_) | Self::Mcp(_) => ExecutionProfile::TalonForwarded,
@@ -126,6 +134,7 @@ impl Target {
         }
     }
 
+    /// The header with which Talon authenticates itself to the target, if it sends one.
     pub fn auth(&self) -> Option<&Auth> {
         match self {
             Self::Http(HttpTarget { auth, .. }) | Self::Mcp(McpTarget { auth, .. }) => {
@@ -136,19 +145,22 @@ impl Target {
     }
 }
 
+/// One layer's rules on actions, by their ids.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Approvals {
     pub rules: BTreeMap<RuleId, ActionRule>,
 }
 
+/// A rule that denies some actions, or asks for their approval.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct ActionRule {
     pub actions: Vec<Glob>,
-    /// Without one, the rule applies to every operation of its actions.
+    /// Without a condition, the rule applies to every operation of its actions.
     pub condition: Option<Condition>,
     pub effect: Effect,
 }
 
+/// What a rule does to an operation that it applies to.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Effect {
@@ -164,6 +176,7 @@ pub struct Quorum {
 }
 
 impl Quorum {
+    /// Whether an approver in these groups counts towards the quorum.
     pub fn admits(&self, groups: &[Group]) -> bool {
         self.groups.iter().any(|group| groups.contains(group))
     }
@@ -179,6 +192,7 @@ pub struct Condition {
 }
 
 choices! {
+    /// Who carries an action out.
     ExecutionProfile {
         #[default]
         TalonForwarded = "talon_forwarded",
@@ -186,6 +200,7 @@ choices! {
         /// A plan.
         NotExecuted = "not_executed",
     }
+    /// The type that a condition expects its argument to have.
     ArgumentKind {
         #[default]
         Integer = "integer",
@@ -194,6 +209,7 @@ choices! {
         String = "string",
         Boolean = "boolean",
     }
+    /// How a condition compares its argument with its value.
     Operator {
         #[default]
         Equal = "eq",

@@ -6,61 +6,37 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{
-    ApprovalStatus, AttemptStatus, ConditionResults, ExecutionProfile, OperationRefusal,
-    OperationStatus, Ruling, Terms,
+    ApprovalStatus, AttemptStatus, ConditionResults, ExecutionProfile, Intent, OperationRefusal,
+    OperationStatus,
 };
 use crate::call::{Claims, InSession};
 use crate::choices::choices;
 use crate::encoding::is_default;
-use crate::ids::{
-    ActionName, CredentialId, Digest, Group, InputDigest, Label, OperationId, OperationRef, Owner,
-    PersonName, RunId, RuntimeRef, Token,
-};
+use crate::ids::{CredentialId, Digest, Group, InputDigest, Label, PersonName, RuntimeRef};
 use crate::limits::Pace;
 use crate::policy::PiiAction;
 use crate::time::Timestamp;
 
-/// What an operation is. It never changes.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Intent {
-    pub reference: OperationRef,
-    pub id: OperationId,
-    pub owner: Owner,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub team: SmolStr,
-    pub action: ActionName,
-    /// Salted, of the owner, the action and the arguments.
-    pub digest: InputDigest,
-    pub terms: Terms,
-    pub destination: String,
-    pub profile: ExecutionProfile,
-    pub ruling: Ruling,
-    /// The asserted id of the session that it joined.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub session: Option<Token>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub run: Option<RunId>,
-    /// It is this version of the run's plan, from 1, and no side effect.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub plan: Option<u32>,
-}
-
+/// One step in an operation's life. It repeats the intent, so that it can be read alone.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct OperationEvent {
     pub intent: Intent,
-    /// From 1, with no gaps.
+    /// Ordinals count from 1 within the operation, with no gaps.
     pub ordinal: u64,
     #[serde(default, skip_serializing_if = "is_default")]
     pub session: Option<InSession>,
-    /// The operation's status before and after.
+    /// The operation's status before this event, or `None` for its first.
     pub was: Option<OperationStatus>,
+    /// The operation's status after this event.
     pub status: OperationStatus,
     pub change: Change,
 }
 
+/// What happened to an operation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Change {
+    /// The operation began. `erase_at` says when its sealed content is to be erased.
     Established {
         judged: Judged,
         claims: Claims,
@@ -81,11 +57,13 @@ pub enum Change {
         reason: Option<Digest>,
         status: ApprovalStatus,
     },
-    /// By time, by a change of policy or by the owner, and never by a reviewer.
+    /// Time, a change of policy or the owner ended the approval. A reviewer never does.
     ApprovalEnded {
         status: ApprovalStatus,
     },
     Cancelled,
+    /// A claim that policy no longer allows, or a reviewer who is in none of the groups, was
+    /// refused.
     Refused {
         refusal: OperationRefusal,
         by: Option<Reviewer>,
@@ -107,6 +85,7 @@ pub enum Change {
         attempt: u32,
         outcome: Outcome,
     },
+    /// An approver said whether the operation had its effect. `reason` names the sealed text.
     Reconciled {
         by: Reviewer,
         succeeded: bool,
@@ -119,6 +98,7 @@ pub enum Change {
 /// The facts from which a ruling can be derived again.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Judged {
+    /// The version of the rules in the code that decided.
     pub rules: u16,
     pub generation: Digest,
     pub results: ConditionResults,
@@ -126,6 +106,7 @@ pub struct Judged {
     pub sandbox: Option<RuntimeRef>,
 }
 
+/// An approver, as their credential described them when they acted.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Reviewer {
     pub credential: CredentialId,
@@ -133,25 +114,26 @@ pub struct Reviewer {
     pub groups: Vec<Group>,
 }
 
+/// What came of one attempt, and how Talon knows.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outcome {
     pub status: AttemptStatus,
     pub provenance: Provenance,
+    /// A stable word for what happened, such as `report_overdue`.
     pub code: SmolStr,
     pub http_status: Option<u16>,
-    /// Keyed, of the reply.
+    /// A keyed digest of the reply.
     pub reply: Option<Digest>,
     /// The entity types in the reply, and what policy did about each.
     pub reply_findings: BTreeMap<Label, PiiAction>,
 }
 
 impl Outcome {
-    /// The request may have had its effect.
+    /// The outcome of a request that may have had its effect.
     pub fn unknown(code: &str) -> Self {
-        let (status, provenance) = (AttemptStatus::Unknown, Provenance::Unknown);
         Self {
-            status,
-            provenance,
+            status: AttemptStatus::Unknown,
+            provenance: Provenance::Unknown,
             code: code.into(),
             http_status: None,
             reply: None,
@@ -159,6 +141,7 @@ impl Outcome {
         }
     }
 
+    /// The outcome of a request that never left, and so can be tried again.
     pub fn not_dispatched(code: &str) -> Self {
         Self {
             status: AttemptStatus::Failed,
@@ -180,6 +163,7 @@ choices! {
     }
 }
 
+#[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 impl Change {
     /// The name that evidence and webhooks know it by.
     pub fn name(&self) -> &'static str {
@@ -201,49 +185,87 @@ impl Change {
         }
     }
 
+    /// The facts that policy ruled on, if this change involved a ruling.
     pub fn judged(&self) -> Option<&Judged> {
         match self {
             Self::Established { judged, .. } | Self::AttemptClaimed { judged, .. } => Some(judged),
             Self::Refused { judged, .. } => judged.as_ref(),
-            _ => None,
+            Self::Conflicted { .. }
+            | Self::ApprovalRequested { .. }
+            | Self::ApprovalDecided { .. }
+            | Self::ApprovalEnded { .. }
+            | Self::Cancelled
+            | Self::AttemptArmed { .. }
+            | Self::AttemptCompleted { .. }
+            | Self::Reconciled { .. }
+            | Self::Erased => None,
         }
     }
 
+    /// The person who made this change, if a person did.
     pub fn reviewer(&self) -> Option<&Reviewer> {
         match self {
             Self::ApprovalDecided { by, .. } | Self::Reconciled { by, .. } => Some(by),
             Self::Refused { by, .. } => by.as_ref(),
-            _ => None,
+            Self::Established { .. }
+            | Self::Conflicted { .. }
+            | Self::ApprovalRequested { .. }
+            | Self::ApprovalEnded { .. }
+            | Self::Cancelled
+            | Self::AttemptClaimed { .. }
+            | Self::AttemptArmed { .. }
+            | Self::AttemptCompleted { .. }
+            | Self::Erased => None,
         }
     }
 
+    /// The ordinal of the attempt that this change is about.
     pub fn attempt(&self) -> Option<u32> {
         match self {
             Self::AttemptClaimed { attempt, .. }
             | Self::AttemptArmed { attempt }
             | Self::AttemptCompleted { attempt, .. } => Some(*attempt),
-            _ => None,
+            Self::Established { .. }
+            | Self::Conflicted { .. }
+            | Self::ApprovalRequested { .. }
+            | Self::ApprovalDecided { .. }
+            | Self::ApprovalEnded { .. }
+            | Self::Cancelled
+            | Self::Refused { .. }
+            | Self::Reconciled { .. }
+            | Self::Erased => None,
         }
     }
 
-    /// What it leaves the approval at, if it is about the approval.
+    /// The approval's status after this change, if the change is about the approval.
     pub fn approval_status(&self) -> Option<ApprovalStatus> {
         match self {
             Self::ApprovalRequested { .. } => Some(ApprovalStatus::Pending),
             Self::ApprovalDecided { status, .. } | Self::ApprovalEnded { status } => Some(*status),
-            _ => None,
+            Self::Established { .. }
+            | Self::Conflicted { .. }
+            | Self::Cancelled
+            | Self::Refused { .. }
+            | Self::AttemptClaimed { .. }
+            | Self::AttemptArmed { .. }
+            | Self::AttemptCompleted { .. }
+            | Self::Reconciled { .. }
+            | Self::Erased => None,
         }
     }
 }
 
+#[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 impl OperationEvent {
-    /// What it leaves the approval at, if it changes that.
+    /// The approval's status after this event, if the event changes it.
     pub fn approval_status(&self) -> Option<ApprovalStatus> {
-        let is_moot = (self.was, self.status)
-            == (Some(OperationStatus::AwaitingApproval), OperationStatus::Succeeded);
+        // An operation that turns out to have happened already is past being approved.
+        let is_moot = self.was == Some(OperationStatus::AwaitingApproval)
+            && self.status == OperationStatus::Succeeded;
         self.change.approval_status().or(is_moot.then_some(ApprovalStatus::Cancelled))
     }
 
+    /// What the caller was told, if this event records a refusal.
     pub fn refusal(&self) -> Option<OperationRefusal> {
         match self.change {
             Change::Established { .. } if self.status == OperationStatus::Denied => {
@@ -251,13 +273,26 @@ impl OperationEvent {
             }
             Change::Conflicted { .. } => Some(OperationRefusal::Conflict),
             Change::Refused { refusal, .. } => Some(refusal),
-            _ => None,
+            Change::Established { .. }
+            | Change::ApprovalRequested { .. }
+            | Change::ApprovalDecided { .. }
+            | Change::ApprovalEnded { .. }
+            | Change::Cancelled
+            | Change::AttemptClaimed { .. }
+            | Change::AttemptArmed { .. }
+            | Change::AttemptCompleted { .. }
+            | Change::Reconciled { .. }
+            | Change::Erased => None,
         }
     }
 
     /// Keeps a count of the operations that are in one status.
     pub fn recount(&self, status: OperationStatus, count: &mut u64) {
-        *count = (*count + u64::from(self.status == status))
-            .saturating_sub((self.was == Some(status)).into());
+        if self.status == status {
+            *count += 1;
+        }
+        if self.was == Some(status) {
+            *count = count.saturating_sub(1);
+        }
     }
 }

@@ -6,11 +6,19 @@
 //! operation on, and a [`Change`] records that it moved.
 
 mod arguments;
+mod attempt;
 mod catalog;
 mod change;
+mod condition;
 mod decimal;
+mod establish;
+mod fold;
+mod intent;
 mod operation;
+mod recorder;
 mod refusal;
+mod request;
+mod review;
 mod ruling;
 mod steps;
 #[cfg(test)]
@@ -21,17 +29,20 @@ pub use catalog::{
     Action, ActionRule, Approvals, ArgumentKind, Auth, Condition, Definition, Effect,
     ExecutionProfile, HttpTarget, McpTarget, Operator, Quorum, Target,
 };
-pub use change::{Change, Intent, Judged, OperationEvent, Outcome, Provenance, Reviewer};
+pub use change::{Change, Judged, OperationEvent, Outcome, Provenance, Reviewer};
+pub use condition::{ConditionResult, ConditionResults};
 pub use decimal::Decimal;
-pub(crate) use operation::apply_to_operation;
+pub(crate) use establish::establish;
+pub(crate) use fold::apply_to_operation;
+pub use fold::{Due, InFlight};
+pub use intent::Intent;
 pub use operation::{
-    Approval, ApprovalStatus, Attempt, AttemptStatus, Decision, Due, InFlight, Operation,
-    OperationStatus,
+    Approval, ApprovalStatus, Attempt, AttemptStatus, Decision, Operation, OperationStatus,
 };
 pub use refusal::OperationRefusal;
+pub(crate) use request::ACTION_RULES_VERSION;
+pub use request::{Checked, Establish, Step};
 pub use ruling::{
-    ActionVerdict, ConditionResult, ConditionResults, Governed, PLAN_ACTION, Requirement, RuleRef,
-    RuleSource, Ruling, Terms,
+    ActionVerdict, Governed, PLAN_ACTION, Requirement, RuleRef, RuleSource, Ruling, Terms,
 };
-pub(crate) use steps::{ACTION_RULES_VERSION, establish, step_operation};
-pub use steps::{Checked, Establish, Step};
+pub(crate) use steps::step_operation;

@@ -1,4 +1,5 @@
-//! An operation as its events have left it. Its status, its approval's and its attempt's stay apart.
+//! An operation as its events have left it. Its status, its approval's and its attempt's stay
+//! apart.
 
 use serde::{Deserialize, Serialize};
 
@@ -8,12 +9,13 @@ use super::{
 use crate::access::Credential;
 use crate::choices::choices;
 use crate::event::Entry;
-use crate::ids::{ApprovalId, Digest, Group, LogId, OperationRef, Seq, SessionId};
+use crate::ids::{ApprovalId, Digest, LogId, OperationRef, Seq};
 use crate::policy::Generation;
 use crate::state::{Continued, Key, Row, Rows};
 use crate::time::Timestamp;
 
 choices! {
+    /// Where an operation stands. Its approval and its attempt have statuses of their own.
     OperationStatus {
         #[default]
         AwaitingApproval = "awaiting_approval",
@@ -27,6 +29,7 @@ choices! {
         Cancelled = "cancelled",
         Denied = "denied",
     }
+    /// Where an approval stands.
     ApprovalStatus {
         #[default]
         Pending = "pending",
@@ -36,6 +39,7 @@ choices! {
         Cancelled = "cancelled",
         Invalidated = "invalidated",
     }
+    /// Where one attempt stands.
     AttemptStatus {
         #[default]
         Started = "started",
@@ -52,30 +56,33 @@ impl OperationStatus {
     }
 }
 
+/// One request for an action, with all that has happened to it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Operation {
     pub intent: Intent,
     pub status: OperationStatus,
-    /// How many events it has.
+    /// How many events the operation has.
     pub version: u64,
-    /// The record of the latest.
+    /// The record of its latest event.
     pub record: Option<(LogId, Seq)>,
     /// The record since which the log is known to hold all that happened to it.
     known_since: Seq,
     pub approval: Option<Approval>,
-    /// The latest.
+    /// The latest attempt. Earlier ones are only in the log.
     pub attempt: Option<Attempt>,
-    /// Of the latest attempt.
+    /// An approver's word on the latest attempt.
     pub reconciliation: Option<Decision>,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
-    /// `None` once the sealed content is erased.
+    /// When the sealed content is to be erased, or `None` once it has been.
     pub erase_at: Option<Timestamp>,
 }
 
+/// The agreement that an operation needs before its first attempt.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Approval {
     pub status: ApprovalStatus,
+    /// The approval must be given, and the first attempt claimed, before this.
     pub expires_at: Timestamp,
     pub decisions: Vec<Decision>,
 }
@@ -85,17 +92,23 @@ pub struct Approval {
 pub struct Decision {
     pub by: Reviewer,
     pub yes: bool,
+    /// The digest that names the sealed text of the reason.
     pub reason: Option<Digest>,
     pub at: Timestamp,
 }
 
+/// One try at carrying an operation out.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Attempt {
+    /// Ordinals count from 1 within the operation.
     pub ordinal: u32,
     pub profile: ExecutionProfile,
     pub started_at: Timestamp,
+    /// The moment from which Talon may have sent the request.
     pub armed_at: Option<Timestamp>,
+    /// An attempt that has no outcome by then is unknown.
     pub deadline: Timestamp,
+    /// The outcome, and when it was recorded.
     pub completed: Option<(Outcome, Timestamp)>,
 }
 
@@ -103,64 +116,18 @@ impl Attempt {
     /// Stands for an attempt's id where an operation has had no attempt.
     pub const NONE: &str = "none";
 
+    /// The status of the attempt's outcome, or `Started` while it has none.
     pub fn status(&self) -> AttemptStatus {
         self.completed.as_ref().map_or(AttemptStatus::Started, |(outcome, _)| outcome.status)
-    }
-}
-
-impl Intent {
-    /// An operation has one approval at most.
-    pub fn approval_id(&self) -> ApprovalId {
-        ApprovalId(self.reference.0)
-    }
-
-    pub fn attempt_id(&self, ordinal: u32) -> String {
-        format!("att_{}_{ordinal}", hex::encode(self.reference))
-    }
-
-    /// The ordinal that an attempt's id names, if the id is one of this operation's.
-    pub fn attempt_ordinal(&self, attempt_id: &str) -> Option<u32> {
-        let (_, ordinal) = attempt_id.rsplit_once('_')?;
-        ordinal.parse().ok().filter(|ordinal| self.attempt_id(*ordinal) == attempt_id)
-    }
-
-    /// The same for every attempt, and after a restore.
-    pub fn idempotency_key(&self) -> String {
-        format!("talon-{}", self.reference)
-    }
-
-    /// Of all its requirements.
-    pub fn groups(&self) -> impl Iterator<Item = &Group> {
-        self.ruling.requirements().iter().flat_map(|it| &it.quorum.groups)
-    }
-
-    /// The group in which a reviewer acts on it.
-    pub fn group_of(&self, reviewer: &Reviewer) -> Option<&Group> {
-        self.groups().find(|group| reviewer.groups.contains(group))
-    }
-
-    /// Whether an approver of its tenant may decide or reconcile it. Where no rule names groups,
-    /// any may.
-    pub fn admits(&self, groups: &[Group]) -> bool {
-        self.groups().next().is_none() || self.groups().any(|group| groups.contains(group))
-    }
-
-    /// Whether its action and the rules on that action are still what it was judged by.
-    pub fn terms_hold(&self, generation: &Generation) -> bool {
-        generation
-            .governed(&self.owner, &self.action)
-            .is_some_and(|(_, it)| it.terms(generation) == self.terms)
-    }
-
-    pub fn session_id(&self) -> Option<SessionId> {
-        self.session.as_ref().map(|it| SessionId::of(&self.owner.tenant, &self.owner.agent, it))
     }
 }
 
 impl Reviewer {
     /// A yes from a credential that has since been revoked no longer counts.
     pub(crate) fn stands(&self, state: &mut impl Rows) -> bool {
-        state.get(&Credential::key(self.credential)).is_some_and(|it| it.is_active())
+        state
+            .get(&Credential::key(self.credential))
+            .is_some_and(|credential| credential.is_active())
     }
 }
 
@@ -175,10 +142,12 @@ impl Row for Operation {
 }
 
 impl Operation {
+    /// The key of the operation's row in the state.
     pub fn key(reference: OperationRef) -> Key<Self> {
         Key::all().bytes(reference)
     }
 
+    /// An operation before its first event. Pass each of its events to [`Operation::fold`].
     pub fn new(intent: Intent, at: Timestamp) -> Self {
         Self {
             intent,
@@ -195,6 +164,7 @@ impl Operation {
         }
     }
 
+    /// Applies the operation's next event. `entry` is the one that holds it.
     pub fn fold(&mut self, event: &OperationEvent, entry: &Entry) {
         self.apply(event, entry.time);
         self.record = Some((entry.log, entry.seq));
@@ -206,70 +176,87 @@ impl Operation {
     /// Whether it was open when a log was restored or lost its end. It may have had its effect in
     /// the records that are gone.
     pub fn is_on_hold(&self, state: &mut impl Rows) -> bool {
-        use OperationStatus::*;
+        use OperationStatus::{Authorized, AwaitingApproval, Failed, Unknown};
         matches!(self.status, AwaitingApproval | Authorized | Failed | Unknown)
             && self.intent.plan.is_none()
             && state.get(&Continued::key()).is_some_and(|Continued(seq)| seq > self.known_since)
     }
 
-    pub(crate) fn apply(&mut self, event: &OperationEvent, at: Timestamp) {
-        (self.status, self.version, self.updated_at) = (event.status, event.ordinal, at);
-        let latest = |ordinal: &u32, attempt: &&mut Attempt| attempt.ordinal == *ordinal;
+    #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
+    pub(super) fn apply(&mut self, event: &OperationEvent, at: Timestamp) {
+        self.status = event.status;
+        self.version = event.ordinal;
+        self.updated_at = at;
         match &event.change {
             Change::Established { erase_at, .. } => self.erase_at = Some(*erase_at),
             Change::ApprovalRequested { expires_at } => {
-                let (status, expires_at) = (ApprovalStatus::Pending, *expires_at);
-                self.approval = Some(Approval { status, expires_at, decisions: Vec::new() });
+                self.approval = Some(Approval {
+                    status: ApprovalStatus::Pending,
+                    expires_at: *expires_at,
+                    decisions: Vec::new(),
+                });
             }
             Change::ApprovalDecided { by, approves, reason, status } => {
                 if let Some(approval) = &mut self.approval {
+                    let decision = Decision { by: by.clone(), yes: *approves, reason: *reason, at };
+                    approval.decisions.push(decision);
                     approval.status = *status;
-                    approval.decisions.push(Decision {
-                        by: by.clone(),
-                        yes: *approves,
-                        reason: *reason,
-                        at,
-                    });
                 }
             }
             Change::ApprovalEnded { status } => {
-                self.approval.iter_mut().for_each(|it| it.status = *status)
+                if let Some(approval) = &mut self.approval {
+                    approval.status = *status;
+                }
             }
             Change::AttemptClaimed { attempt, profile, deadline, .. } => {
-                let (ordinal, profile, deadline) = (*attempt, *profile, *deadline);
                 self.attempt = Some(Attempt {
-                    ordinal,
-                    profile,
+                    ordinal: *attempt,
+                    profile: *profile,
                     started_at: at,
                     armed_at: None,
-                    deadline,
+                    deadline: *deadline,
                     completed: None,
                 });
                 self.reconciliation = None;
             }
             Change::AttemptArmed { attempt } => {
-                self.attempt
-                    .iter_mut()
-                    .filter(|it| latest(attempt, it))
-                    .for_each(|it| it.armed_at = Some(at));
+                if let Some(attempt) = self.attempt_if_latest(*attempt) {
+                    attempt.armed_at = Some(at);
+                }
             }
             Change::AttemptCompleted { attempt, outcome } => {
-                if let Some(attempt) = self.attempt.as_mut().filter(|it| latest(attempt, it)) {
+                if let Some(attempt) = self.attempt_if_latest(*attempt) {
                     attempt.completed = Some((outcome.clone(), at));
                 }
             }
             Change::Reconciled { by, succeeded, reason } => {
                 self.reconciliation =
                     Some(Decision { by: by.clone(), yes: *succeeded, reason: Some(*reason), at });
-                let moot = self
-                    .approval
-                    .as_mut()
-                    .filter(|it| *succeeded && it.status == ApprovalStatus::Pending);
-                moot.into_iter().for_each(|it| it.status = ApprovalStatus::Cancelled);
+                // What turns out to have happened already is past being approved.
+                if *succeeded
+                    && let Some(approval) = &mut self.approval
+                    && approval.status == ApprovalStatus::Pending
+                {
+                    approval.status = ApprovalStatus::Cancelled;
+                }
             }
             Change::Erased => self.erase_at = None,
             Change::Conflicted { .. } | Change::Cancelled | Change::Refused { .. } => {}
         }
+    }
+
+    fn attempt_if_latest(&mut self, ordinal: u32) -> Option<&mut Attempt> {
+        self.attempt.as_mut().filter(|latest| latest.ordinal == ordinal)
+    }
+
+    /// How many attempts have been claimed, which is also the ordinal of the latest.
+    pub(crate) fn attempt_count(&self) -> u32 {
+        self.attempt.as_ref().map_or(0, |latest| latest.ordinal)
+    }
+
+    /// The status after its latest event, or `None` before its first.
+    pub(crate) fn recorded_status(&self) -> Option<OperationStatus> {
+        (self.version > 0).then_some(self.status)
     }
 
     /// When it changes by itself, if nothing else happens first. An approval must be used, and
@@ -287,7 +274,7 @@ impl Operation {
 
     /// Why an operation that is neither authorized nor failed cannot go on.
     pub fn why_closed(&self) -> OperationRefusal {
-        match (self.status, self.approval.as_ref().map(|it| it.status)) {
+        match (self.status, self.approval.as_ref().map(|approval| approval.status)) {
             (OperationStatus::AwaitingApproval, _) => OperationRefusal::ApprovalPending,
             (OperationStatus::Executing, _) => OperationRefusal::InProgress,
             (OperationStatus::Succeeded, _) => OperationRefusal::AlreadySucceeded,
@@ -308,65 +295,11 @@ impl Operation {
 
     /// For each decision on a pending approval, whether its credential has been revoked.
     pub fn revoked_decisions(&self, state: &mut impl Rows) -> Vec<bool> {
-        let pending = self.approval.iter().filter(|it| it.status == ApprovalStatus::Pending);
-        pending.flat_map(|it| &it.decisions).map(|it| !it.by.stands(state)).collect()
+        match &self.approval {
+            Some(approval) if approval.status == ApprovalStatus::Pending => {
+                approval.decisions.iter().map(|decision| !decision.by.stands(state)).collect()
+            }
+            _ => Vec::new(),
+        }
     }
-
-    fn due(&self) -> Option<Due> {
-        Some(Due { at: self.lapses_at().or(self.erase_at)?, operation: self.intent.reference })
-    }
-
-    fn in_flight(&self) -> Option<Key<InFlight>> {
-        let open =
-            matches!(self.status, OperationStatus::AwaitingApproval | OperationStatus::Executing);
-        open.then(|| InFlight::with(self.status).bytes(self.intent.reference))
-    }
-}
-
-/// The next moment at which an operation needs the timer, in the order of time.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Due {
-    pub at: Timestamp,
-    pub operation: OperationRef,
-}
-
-impl Row for Due {
-    const TABLE: u8 = b'd';
-}
-
-impl Due {
-    fn key(self) -> Key<Self> {
-        Key::all().time(self.at).bytes(self.operation)
-    }
-}
-
-/// An operation that a reload or a restart may change.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct InFlight(pub OperationRef);
-
-impl Row for InFlight {
-    const TABLE: u8 = b'i';
-}
-
-impl InFlight {
-    pub fn with(status: OperationStatus) -> Key<Self> {
-        Key::all().bytes([status as u8])
-    }
-}
-
-pub(crate) fn apply_to_operation(state: &mut impl Rows, event: &OperationEvent, entry: &Entry) {
-    let key = Operation::key(event.intent.reference);
-    let mut operation =
-        state.get(&key).unwrap_or_else(|| Operation::new(event.intent.clone(), entry.time));
-    if operation.version > 0 {
-        operation.due().into_iter().for_each(|due| state.remove(due.key()));
-        operation.in_flight().into_iter().for_each(|key| state.remove(key));
-    }
-    operation.fold(event, entry);
-    operation.due().into_iter().for_each(|due| state.put(due.key(), due));
-    operation
-        .in_flight()
-        .into_iter()
-        .for_each(|key| state.put(key, InFlight(event.intent.reference)));
-    state.put(key, operation);
 }

@@ -5,12 +5,14 @@ use serde::{Deserialize, Serialize};
 
 macro_rules! refusals {
     ($($variant:ident = $code:literal: $message:literal,)*) => {
+        /// Why a step of an operation was refused.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema, thiserror::Error)]
         pub enum OperationRefusal {
             $(#[serde(rename = $code)] #[error($message)] $variant,)*
         }
 
         impl OperationRefusal {
+            /// The stable code that the caller is given and the log holds.
             pub fn code(self) -> &'static str {
                 match self { $(Self::$variant => $code,)* }
             }

@@ -1,49 +1,37 @@
 //! Policy's verdict on one operation. A denial beats an approval, and an approval beats nothing.
 
-use std::cmp::Ordering;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use serde_json::Value;
 use smol_str::SmolStr;
 
 use super::{
-    Action, ActionRule, ArgumentKind, Arguments, Condition, Decimal, Definition, Effect, Operator,
-    Quorum, Target,
+    Action, ActionRule, Arguments, ConditionResult, ConditionResults, Definition, Effect,
+    OperationStatus, Quorum, Target,
 };
 use crate::choices::choices;
 use crate::ids::{ActionName, Digest};
 use crate::policy::{Agent, Generation, List, Rules};
 
 choices! {
-    /// From the mildest to the strictest.
+    /// What policy says of an action, from the mildest to the strictest.
     ActionVerdict {
         #[default]
         Allow = "ALLOW",
         RequireApproval = "REQUIRE_APPROVAL",
         Deny = "DENY",
     }
+    /// Whose rule it is: the organization's, or the agent's own.
     RuleSource {
         #[default]
         Company = "company",
         UseCase = "use_case",
     }
-    /// What a rule's condition made of an operation's arguments.
-    ConditionResult {
-        #[default]
-        Unmatched = "unmatched",
-        Matched = "matched",
-        /// The argument is missing or has another type, which denies.
-        Unusable = "unusable",
-    }
 }
 
-/// By the rule's name, as [`RuleRef`] writes it.
-pub type ConditionResults = BTreeMap<String, ConditionResult>;
-
+/// Names one rule on actions.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct RuleRef {
     pub source: RuleSource,
@@ -63,22 +51,25 @@ impl fmt::Display for RuleRef {
     }
 }
 
+/// The approvers that one rule asks for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Requirement {
     pub rule: RuleRef,
     pub quorum: Quorum,
 }
 
+/// Policy's verdict on one operation, with the rules that gave it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Ruling {
     Allow,
-    /// Every one of them must be met.
+    /// Every one of the requirements must be met.
     Approval(Vec<Requirement>),
     Deny(RuleRef),
 }
 
 impl Ruling {
+    /// The ruling without the rules that gave it.
     pub fn verdict(&self) -> ActionVerdict {
         match self {
             Self::Allow => ActionVerdict::Allow,
@@ -87,50 +78,31 @@ impl Ruling {
         }
     }
 
+    /// The rule that denies, or the first that asks for an approval.
     pub fn rule(&self) -> Option<&RuleRef> {
         match self {
             Self::Allow => None,
-            Self::Approval(requirements) => requirements.first().map(|it| &it.rule),
+            Self::Approval(requirements) => {
+                requirements.first().map(|requirement| &requirement.rule)
+            }
             Self::Deny(rule) => Some(rule),
         }
     }
 
+    /// What an approval must meet. The list is empty unless the ruling asks for one.
     pub fn requirements(&self) -> &[Requirement] {
-        if let Self::Approval(requirements) = self { requirements } else { &[] }
-    }
-}
-
-impl Condition {
-    fn compare(&self, argument: &Value) -> Option<Ordering> {
-        let number: Decimal = match (self.kind, argument) {
-            (ArgumentKind::String, Value::String(text)) => return Some(text.cmp(&self.value)),
-            (ArgumentKind::Boolean, Value::Bool(flag)) => {
-                return Some(flag.cmp(&self.value.parse().ok()?));
-            }
-            (ArgumentKind::Integer | ArgumentKind::Decimal, Value::Number(number)) => {
-                number.as_str().parse().ok()?
-            }
-            (ArgumentKind::Decimal, Value::String(text)) => text.parse().ok()?,
-            _ => return None,
-        };
-        let fits = self.kind == ArgumentKind::Decimal || number.is_integer();
-        fits.then_some(number.cmp(&self.value.parse().ok()?))
+        match self {
+            Self::Approval(requirements) => requirements,
+            Self::Allow | Self::Deny(_) => &[],
+        }
     }
 
-    pub(crate) fn result(&self, arguments: &Arguments) -> ConditionResult {
-        let order = arguments.value().get(&self.argument).and_then(|it| self.compare(it));
-        let holds = order.map(|order| match self.operator {
-            Operator::Equal => order.is_eq(),
-            Operator::NotEqual => order.is_ne(),
-            Operator::Greater => order.is_gt(),
-            Operator::AtLeast => order.is_ge(),
-            Operator::Less => order.is_lt(),
-            Operator::AtMost => order.is_le(),
-        });
-        match holds {
-            Some(true) => ConditionResult::Matched,
-            Some(false) => ConditionResult::Unmatched,
-            None => ConditionResult::Unusable,
+    /// The status in which an operation with this ruling begins.
+    pub(super) fn first_status(&self) -> OperationStatus {
+        match self {
+            Self::Allow => OperationStatus::Authorized,
+            Self::Approval(_) => OperationStatus::AwaitingApproval,
+            Self::Deny(_) => OperationStatus::Denied,
         }
     }
 }
@@ -138,13 +110,21 @@ impl Condition {
 /// A version of a run's plan is bound, reviewed and expired as an operation of this action is.
 pub const PLAN_ACTION: &str = "talon_plan";
 
-static PLAN: LazyLock<(ActionName, Action, Rules)> = LazyLock::new(|| {
+/// The action behind [`PLAN_ACTION`], which no catalog lists.
+struct PlanAction {
+    name: ActionName,
+    action: Action,
+    no_rules: Rules,
+}
+
+static PLAN: LazyLock<PlanAction> = LazyLock::new(|| {
     let schema = r#"{"additionalProperties":false,"properties":{"plan":{"minLength":1,"type":"string"},"task":{"type":"string"}},"required":["plan","task"],"type":"object"}"#;
     let definition =
         Definition { schema: schema.into(), non_material: Vec::new(), target: Target::Plan };
     let action =
         Action { description: String::new(), source_description: String::new(), definition };
-    (PLAN_ACTION.parse().expect("it is an action's name"), action, Rules::default())
+    let name = PLAN_ACTION.parse().expect("it is an action's name");
+    PlanAction { name, action, no_rules: Rules::default() }
 });
 
 /// One action of one agent, with all the policy that bears on it.
@@ -157,14 +137,15 @@ pub struct Governed<'a> {
 }
 
 impl<'a> Governed<'a> {
+    /// Looks an action up in an agent's catalog. `baseline` holds the organization's rules.
     pub fn new(baseline: &'a Rules, agent: &'a Agent, action: &str) -> Option<Self> {
         if action == PLAN_ACTION {
             // No rule on actions applies to a plan, whatever its pattern.
-            let (name, action, none) = &*PLAN;
+            let PlanAction { name, action, no_rules } = &*PLAN;
             return Some(Self {
                 name,
                 action,
-                layers: [(RuleSource::UseCase, none); 2],
+                layers: [(RuleSource::UseCase, no_rules); 2],
                 plan_review: Some(agent.plan_review.as_ref()?),
             });
         }
@@ -173,21 +154,25 @@ impl<'a> Governed<'a> {
         Some(Self { name, action, layers, plan_review: None })
     }
 
+    /// The rules whose patterns match this action, the organization's first.
     pub fn rules(self) -> impl Iterator<Item = (RuleRef, &'a ActionRule)> {
+        let of_action = self.layers.into_iter().flat_map(move |(source, layer)| {
+            let matching =
+                layer.approvals.rules.iter().filter(move |(_, rule)| self.is_named_by(rule));
+            matching.map(move |(id, rule)| (RuleRef { source, id: id.as_str().into() }, rule))
+        });
         let of_plan = self
             .plan_review
-            .map(|it| (RuleRef { source: RuleSource::UseCase, id: "plan_review".into() }, it));
-        let of_action = self.layers.into_iter().flat_map(move |(source, rules)| {
-            let applies = move |rule: &ActionRule| {
-                rule.actions.iter().any(|it| it.matches_in_any_case(self.name.as_str()))
-            };
-            let rules = rules.approvals.rules.iter().filter(move |(_, rule)| applies(rule));
-            rules.map(move |(id, rule)| (RuleRef { source, id: id.as_str().into() }, rule))
-        });
+            .map(|rule| (RuleRef { source: RuleSource::UseCase, id: "plan_review".into() }, rule));
         of_action.chain(of_plan)
     }
 
-    /// An allow list is about the tools that a model is offered, so only a block list denies.
+    fn is_named_by(self, rule: &ActionRule) -> bool {
+        rule.actions.iter().any(|pattern| pattern.matches_in_any_case(self.name.as_str()))
+    }
+
+    /// The block list that denies this action outright, if one does. An allow list is about the
+    /// tools that a model is offered, so it denies no action.
     pub fn forbidden(self) -> Option<RuleRef> {
         let blocks =
             |rules: &Rules| rules.tools.refuses(self.name.as_str(), &[]) == Some(List::Blocked);
@@ -195,36 +180,43 @@ impl<'a> Governed<'a> {
         Some(RuleRef { source, id: "forbidden_tools".into() })
     }
 
+    /// Evaluates the condition of each rule that has one. The log keeps these results in place of
+    /// the arguments.
     pub fn results(self, arguments: &Arguments) -> ConditionResults {
-        let result = |(id, rule): (RuleRef, &ActionRule)| {
-            Some((id.to_string(), rule.condition.as_ref()?.result(arguments)))
-        };
-        self.rules().filter_map(result).collect()
+        let mut results = ConditionResults::new();
+        for (id, rule) in self.rules() {
+            if let Some(condition) = &rule.condition {
+                results.insert(id.to_string(), condition.result(arguments));
+            }
+        }
+        results
     }
 
+    /// Rules on an operation whose conditions gave these results. A missing result denies.
     pub fn ruling(self, results: &ConditionResults) -> Ruling {
         if let Some(rule) = self.forbidden() {
             return Ruling::Deny(rule);
         }
         let mut requirements = Vec::new();
         for (id, rule) in self.rules() {
-            let recorded =
-                || results.get(&id.to_string()).copied().unwrap_or(ConditionResult::Unusable);
-            match (
-                rule.condition.as_ref().map_or(ConditionResult::Matched, |_| recorded()),
-                &rule.effect,
-            ) {
+            let result = match rule.condition {
+                Some(_) => {
+                    results.get(&id.to_string()).copied().unwrap_or(ConditionResult::Unusable)
+                }
+                None => ConditionResult::Matched,
+            };
+            match (result, &rule.effect) {
                 (ConditionResult::Unmatched, _) => {}
                 (ConditionResult::Unusable, _) | (_, Effect::Deny) => return Ruling::Deny(id),
-                (_, Effect::Approval(quorum)) => {
-                    requirements.push(Requirement { rule: id, quorum: quorum.clone() })
+                (ConditionResult::Matched, Effect::Approval(quorum)) => {
+                    requirements.push(Requirement { rule: id, quorum: quorum.clone() });
                 }
             }
         }
         if requirements.is_empty() { Ruling::Allow } else { Ruling::Approval(requirements) }
     }
 
-    /// What an approval is bound to. An edit to another action, or to a budget, leaves both alone.
+    /// What an approval is bound to. An edit to another action, or to a budget, leaves it alone.
     pub fn terms(self, generation: &Generation) -> Terms {
         let rules: Vec<_> =
             self.rules().map(|(id, rule)| (id, &rule.condition, &rule.effect)).collect();
@@ -235,8 +227,11 @@ impl<'a> Governed<'a> {
     }
 }
 
+/// Digests of what an operation was judged by. An approval holds only while both stay the same.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Terms {
+    /// The digest of the action's name and definition.
     pub definition: Digest,
+    /// The digest of the rules that bear on the action.
     pub policy: Digest,
 }

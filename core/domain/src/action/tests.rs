@@ -1,9 +1,12 @@
+//! Tests of arguments, of conditions, and of the order in which an operation's steps can come.
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
+use smol_str::SmolStr;
 
 use super::{
     Action, ActionRule, ApprovalStatus, ArgumentKind, Arguments, ArgumentsFault, AttemptStatus,
@@ -104,10 +107,9 @@ fn owner() -> Owner {
 }
 
 fn generation(edition: Edition, external: bool) -> Arc<Generation> {
-    let (method, url) = ("POST".into(), "https://a.example".into());
     let http = HttpTarget {
-        method,
-        url,
+        method: "POST".into(),
+        url: "https://a.example".into(),
         query_digest: None,
         success: vec![200],
         auth: None,
@@ -121,8 +123,8 @@ fn generation(edition: Edition, external: bool) -> Arc<Generation> {
         description: String::new(),
         definition: Definition { schema, non_material: Vec::new(), target },
     };
-    let (mut rules, any) =
-        (Rules::default(), vec![Glob::try_from(smol_str::SmolStr::from("*")).unwrap()]);
+    let mut rules = Rules::default();
+    let any = vec![Glob::try_from(SmolStr::from("*")).unwrap()];
     let effect = Effect::Approval(Quorum { groups: vec!["g".parse().unwrap()], approvers: 2 });
     match edition {
         Edition::NoRule => {}
@@ -181,16 +183,24 @@ fn moves() -> impl Strategy<Value = Move> {
     ]
 }
 
-/// Plays the moves on one operation, and gives its events with the time and edition of each.
-fn play(
-    first: Edition,
-    external: bool,
-    moves: Vec<Move>,
-) -> Vec<(OperationEvent, Timestamp, Edition)> {
-    let (mut state, mut edition, mut now) = (Memory::default(), first, Timestamp::default());
-    (0..4).for_each(|number| approver(number).store(&mut state));
-    let (id, mut history, mut unobserved) =
-        ("op-1".parse::<OperationId>().unwrap(), Vec::new(), None);
+/// An event, with the time and the edition of policy that it was decided under.
+struct Played {
+    event: OperationEvent,
+    now: Timestamp,
+    edition: Edition,
+}
+
+/// Plays the moves on one operation, and returns its events.
+fn play(first: Edition, external: bool, moves: Vec<Move>) -> Vec<Played> {
+    let mut state = Memory::default();
+    for number in 0..4 {
+        approver(number).store(&mut state);
+    }
+    let id: OperationId = "op-1".parse().unwrap();
+    let mut edition = first;
+    let mut now = Timestamp::default();
+    let mut history = Vec::new();
+    let mut unobserved = None;
     for next in [Move::Establish(0)].into_iter().chain(moves) {
         let generation = generation(edition, external);
         let checked =
@@ -213,7 +223,8 @@ fn play(
             },
             Move::Step(step) => operate(step),
             Move::Establish(input) => {
-                let (action, digest) = ("refund".parse().unwrap(), InputDigest([input; 32]));
+                let action = "refund".parse().unwrap();
+                let digest = InputDigest([input; 32]);
                 let claims = Claims {
                     session: Some(("s".parse().unwrap(), SessionSource::ClientAsserted)),
                     ..Claims::default()
@@ -228,10 +239,11 @@ fn play(
                 }))
             }
         };
-        let (mut events, input) = (
-            Vec::new(),
-            if let Command::Establish(it) = &command { Some(it.digest) } else { None },
-        );
+        let input = match &command {
+            Command::Establish(request) => Some(request.digest),
+            _ => None,
+        };
+        let mut events = Vec::new();
         let answer = decide(command, Some(&generation), now, &mut state, &mut events);
         if let Some(input) = input {
             assert_eq!(
@@ -247,7 +259,7 @@ fn play(
             if let Change::AttemptArmed { attempt } = event.change {
                 unobserved.get_or_insert(attempt);
             }
-            history.push((*event, now, edition));
+            history.push(Played { event: *event, now, edition });
         }
     }
     history
@@ -268,9 +280,12 @@ proptest! {
         moves in prop::collection::vec(moves(), 0..50),
     ) {
         use OperationStatus::*;
-        let (mut status, mut approval, mut agreed) = (None, None, BTreeSet::new());
-        let (mut may_have_acted, mut attempts) = (false, 0);
-        for (ordinal, (event, now, edition)) in (1..).zip(play(first, external, moves)) {
+        let mut status = None;
+        let mut approval = None;
+        let mut agreed = BTreeSet::new();
+        let mut may_have_acted = false;
+        let mut attempts = 0;
+        for (ordinal, Played { event, now, edition }) in (1..).zip(play(first, external, moves)) {
             prop_assert_eq!((event.ordinal, event.session.unwrap().ordinal, event.was), (ordinal, ordinal, status));
             prop_assert_eq!(event.intent.digest, InputDigest([0; 32]));
             let late_success = event.status == Succeeded && attempts > 0;
@@ -302,7 +317,8 @@ proptest! {
                     }
                     prop_assert!(attempts > 0 || approval.is_none() || now < Timestamp::default() + 60 * MINUTE);
                     prop_assert_eq!(*attempt, attempts + 1);
-                    (may_have_acted, attempts) = (true, *attempt);
+                    may_have_acted = true;
+                    attempts = *attempt;
                 }
                 Change::AttemptCompleted { attempt, outcome } => {
                     may_have_acted &= !(*attempt == attempts && outcome.status == AttemptStatus::Failed);

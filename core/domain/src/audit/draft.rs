@@ -1,114 +1,91 @@
-//! What a draft policy would have made of recorded facts. Where the facts do not say, neither does it.
-
-use std::collections::BTreeSet;
-use std::fmt;
+//! What a draft policy would have made of recorded facts. Where the facts do not say, it reports a
+//! doubt instead of a verdict.
 
 use crate::action::{ConditionResults, Governed};
-use crate::call::{Body, CallDecided, CallSettled, RULES_VERSION, Rewrite, decide_call_for};
+use crate::call::{Body, Call, CallDecided, RULES_VERSION, Rewrite, decide_call_for};
 use crate::choices::choices;
 use crate::content::Recognizer;
 use crate::denial::{Denial, IdentityFailure};
-use crate::ids::{AgentName, Label, ToolName};
-use crate::policy::{Generation, PiiAction};
+use crate::ids::{AgentName, Label};
+use crate::policy::Generation;
 use crate::state::Rows;
 use crate::time::Timestamp;
 
 choices! {
     /// Why a verdict cannot be determined.
     Doubt {
-        /// The log holds no text to run it on.
+        /// The draft has a new recognizer, and the log holds no text to run it on.
         #[default]
         NewRecognizer = "new_recognizer",
+        /// The draft exempts other values, and the log does not hold the values that were found.
         ExemptionsChanged = "pii_allow_changed",
         /// The call was refused before its body was read.
         BodyNotInspected = "body_not_inspected",
+        /// A new condition or schema needs arguments that have been erased or cannot be read.
         ArgumentsUnavailable = "arguments_unavailable",
         /// A limit is reached only if earlier calls count, whose own verdicts are in doubt.
         EarlierCalls = "earlier_calls_undeterminable",
     }
 }
 
-/// What a caller would notice of a verdict.
-#[derive(Debug, Clone, Default, PartialEq, Eq)]
-pub struct Effects {
-    pub denial: Option<&'static str>,
-    pub redacted: BTreeSet<Label>,
-    pub filtered: Vec<ToolName>,
-}
-
-impl fmt::Display for Effects {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.denial.unwrap_or("allowed"))?;
-        self.redacted.iter().try_for_each(|entity| write!(f, ", {entity} redacted"))?;
-        self.filtered.iter().try_for_each(|tool| write!(f, ", {tool} removed"))
-    }
-}
-
-impl Effects {
-    fn denied(denial: &Denial) -> Self {
-        Self { denial: Some(denial.code()), ..Self::default() }
-    }
-
-    pub fn of_call(CallDecided { call, verdict, .. }: &CallDecided) -> Self {
-        match (verdict.denials.first(), call.body.content()) {
-            (None, Some(content)) => {
-                let redacted = verdict.findings(content).filter(|(_, it)| *it == PiiAction::Redact);
-                let redacted = redacted.map(|(it, _)| it.entity.clone()).collect();
-                Self {
-                    denial: None,
-                    redacted,
-                    filtered: verdict.forbidden_tools(content).cloned().collect(),
-                }
-            }
-            (denial, _) => denial.map(Self::denied).unwrap_or_default(),
+impl Generation {
+    /// Decides a recorded call again, under today's rules and with this generation as the draft.
+    ///
+    /// `original` is the generation that decided the call, and `at` is the time of its record.
+    pub fn decide_as_draft(
+        &self,
+        original: &Self,
+        recorded: &CallDecided,
+        at: Timestamp,
+        state: &mut impl Rows,
+    ) -> Result<CallDecided, Doubt> {
+        let agent = recorded.agent_under(self, state);
+        let agent_name = agent.as_ref().map(|agent| &agent.name);
+        let comparison = PolicyComparison {
+            original,
+            draft: self,
+            original_recognizers: original
+                .recognizers(recorded.caller.as_ref().map(|caller| &caller.agent)),
+            draft_recognizers: self.recognizers(agent_name),
+        };
+        let call = comparison.call_under_draft(&recorded.call);
+        // The key of an agent that the draft lacks would not have been accepted at all.
+        let has_lost_its_key = call.delegation().is_none()
+            && agent_name.is_some_and(|name| self.agent(name).is_none());
+        let mut decided = decide_call_for(self, RULES_VERSION, agent, call, at, state);
+        if has_lost_its_key {
+            decided.verdict.denials = vec![Denial::Identity(IdentityFailure::AgentKey)];
+        }
+        match comparison.doubt_about(&decided) {
+            Some(doubt) => Err(doubt),
+            None => Ok(decided),
         }
     }
 
-    pub fn of_reply(
-        CallSettled { reservation, reply, .. }: &CallSettled,
-        generation: &Generation,
-    ) -> Self {
-        let Some(rules) =
-            generation.reply_rules(&reservation.owner.agent, Some(&reservation.provider))
-        else {
-            return Self::default();
-        };
-        let redacted =
-            reply.findings.iter().filter(|(it, _)| rules.action(it) == PiiAction::Redact);
-        let allowed = Self {
-            redacted: redacted.map(|(it, _)| it.entity.clone()).collect(),
-            ..Self::default()
-        };
-        rules
-            .judge(reply, reservation.via.can_rewrite(reply))
-            .as_ref()
-            .map_or(allowed, Self::denied)
+    /// The organization's recognizers, and those of an agent.
+    fn recognizers(&self, agent: Option<&AgentName>) -> Vec<&Recognizer> {
+        let mut recognizers: Vec<_> = self.policy().organization.rules.recognizers.iter().collect();
+        if let Some(agent) = agent.and_then(|name| self.agent(name)) {
+            recognizers.extend(&agent.rules.recognizers);
+        }
+        recognizers
     }
 }
 
-impl Generation {
-    fn recognizers(&self, agent: Option<&AgentName>) -> Vec<&Recognizer> {
-        let own =
-            agent.and_then(|it| self.agent(it)).into_iter().flat_map(|it| &it.rules.recognizers);
-        self.policy().organization.rules.recognizers.iter().chain(own).collect()
-    }
+/// The two policies that meet over one recorded call.
+struct PolicyComparison<'a> {
+    original: &'a Generation,
+    draft: &'a Generation,
+    original_recognizers: Vec<&'a Recognizer>,
+    draft_recognizers: Vec<&'a Recognizer>,
+}
 
-    /// `self` is the draft, and `then` the generation that decided.
-    pub fn decide_instead(
-        &self,
-        then: &Self,
-        (recorded, at): (&CallDecided, Timestamp),
-        state: &mut impl Rows,
-    ) -> Result<CallDecided, Doubt> {
-        let (agent, mut call) = (recorded.agent_under(self, state), recorded.call.clone());
-        let old = then.recognizers(recorded.caller.as_ref().map(|it| &it.agent));
-        let new = self.recognizers(agent.as_ref().map(|(name, _)| name));
-        let mut has_findings = false;
+impl PolicyComparison<'_> {
+    /// The facts that inspection would have gathered under the draft, as far as they are known.
+    fn call_under_draft(&self, recorded: &Call) -> Call {
+        let mut call = recorded.clone();
         if let Body::Read { content, digest } = &mut call.body {
-            content
-                .findings
-                .retain(|found| old.iter().all(|it| it.name != found.rule || new.contains(it)));
-            has_findings = !content.findings.is_empty();
+            content.findings.retain(|finding| !self.drops_recognizer(&finding.rule));
             // Whether a rewrite would have passed its second inspection is no matter of policy.
             call.rewrite.get_or_insert(Rewrite {
                 bytes: call.body_bytes,
@@ -116,47 +93,75 @@ impl Generation {
                 clean: true,
             });
         }
-        let base_path = |it: &Self| it.provider_of(&call).ok().map(|(_, it)| it.base_path.clone());
-        let is_route_known = base_path(self) == base_path(then);
-        let is_keyless =
-            call.delegation().is_none() && agent.iter().any(|(it, _)| self.agent(it).is_none());
-        let mut decided = decide_call_for((self, RULES_VERSION), agent, call, at, state);
-        if is_keyless {
-            decided.verdict.denials = vec![Denial::Identity(IdentityFailure::AgentKey)];
+        call
+    }
+
+    /// Whether the draft removes or changes the recognizer with this name.
+    fn drops_recognizer(&self, name: &Label) -> bool {
+        self.original_recognizers
+            .iter()
+            .any(|old| old.name == *name && !self.draft_recognizers.contains(old))
+    }
+
+    fn adds_a_recognizer(&self) -> bool {
+        self.draft_recognizers.iter().any(|new| !self.original_recognizers.contains(new))
+    }
+
+    /// Whether the call's path could name another route under the draft.
+    fn moves_base_path(&self, call: &Call) -> bool {
+        let [before, after] = [self.original, self.draft].map(|generation| {
+            let (_, provider) = generation.provider_of(call).ok()?;
+            Some(&provider.base_path)
+        });
+        before != after
+    }
+
+    fn doubt_about(&self, decided: &CallDecided) -> Option<Doubt> {
+        let call = &decided.call;
+        let denial = decided.verdict.denials.first();
+        if denial == Some(&Denial::RouteUnknown)
+            && (call.route.is_some() || self.moves_base_path(call))
+        {
+            return Some(Doubt::BodyNotInspected);
         }
 
-        let exemptions = [then, self].map(|it| it.policy().organization.exemptions);
-        let exempts_less = exemptions[0].is_some() && exemptions[0] != exemptions[1];
-        let exempts_more = exemptions[1].is_some() && exemptions[0] != exemptions[1];
-        let is_read = decided.call.body.content().is_some();
-        match decided.verdict.denials.first() {
-            Some(Denial::RouteUnknown) if decided.call.route.is_some() || !is_route_known => {
-                Err(Doubt::BodyNotInspected)
-            }
-            _ if exempts_more && has_findings => Err(Doubt::ExemptionsChanged),
-            // More findings would not have let it pass.
-            Some(_) => Ok(decided),
-            None if is_read && new.iter().any(|it| !old.contains(it)) => Err(Doubt::NewRecognizer),
-            None if exempts_less => Err(Doubt::ExemptionsChanged),
-            None => Ok(decided),
+        let exempted_before = self.original.policy().organization.exemptions;
+        let exempted_after = self.draft.policy().organization.exemptions;
+        let exemptions_differ = exempted_before != exempted_after;
+        let has_findings = call.body.content().is_some_and(|content| !content.findings.is_empty());
+        if exemptions_differ && exempted_after.is_some() && has_findings {
+            return Some(Doubt::ExemptionsChanged);
         }
+        // The doubts that remain are about further findings, which would not undo a denial.
+        if denial.is_some() {
+            return None;
+        }
+        if call.body.content().is_some() && self.adds_a_recognizer() {
+            return Some(Doubt::NewRecognizer);
+        }
+        if exemptions_differ && exempted_before.is_some() {
+            return Some(Doubt::ExemptionsChanged);
+        }
+        None
     }
 }
 
 impl Governed<'_> {
-    /// The results of these rules' conditions, if the recorded ones say it all.
+    /// The results of these rules' conditions, taken from those that were recorded under `then`.
+    /// This is `None` if a condition or the schema is new, so that the arguments are needed.
     pub fn results_from(
         self,
         then: Governed<'_>,
         recorded: &ConditionResults,
     ) -> Option<ConditionResults> {
-        let conditioned = self.rules().filter(|(_, rule)| rule.condition.is_some());
-        let results = conditioned.map(|(id, rule)| {
-            let (old, _) = then.rules().find(|(_, old)| old.condition == rule.condition)?;
-            Some((id.to_string(), *recorded.get(&old.to_string())?))
-        });
-        results
-            .collect::<Option<_>>()
-            .filter(|_| self.action.definition.schema == then.action.definition.schema)
+        if self.action.definition.schema != then.action.definition.schema {
+            return None;
+        }
+        let mut results = ConditionResults::new();
+        for (id, rule) in self.rules().filter(|(_, rule)| rule.condition.is_some()) {
+            let (old_id, _) = then.rules().find(|(_, old)| old.condition == rule.condition)?;
+            results.insert(id.to_string(), *recorded.get(&old_id.to_string())?);
+        }
+        Some(results)
     }
 }

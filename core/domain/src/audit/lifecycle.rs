@@ -1,14 +1,20 @@
-//! Whether a run of events could have happened under any policy. It needs no more than the events.
+//! Checks whether a series of events could have happened under any policy.
+//!
+//! It needs nothing but the events. It restates the rules on purpose instead of calling the code
+//! that decides, so that a mistake there does not pass here too.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::action::{
-    ApprovalStatus, AttemptStatus, Change, Operation, OperationEvent, OperationStatus, Ruling,
+    ApprovalStatus, AttemptStatus, Change, Operation, OperationEvent, OperationStatus, Requirement,
+    Reviewer, Ruling,
 };
 use crate::event::{Entry, Event};
 use crate::ids::{OperationRef, RunId, Seq, SessionId};
 use crate::run::{Run, RunChange};
+use crate::time::Timestamp;
 
+/// Follows sessions, operations and runs, and objects to the first event that is impossible.
 #[derive(Default)]
 pub struct Lifecycle {
     operations: BTreeMap<OperationRef, Operation>,
@@ -19,128 +25,194 @@ pub struct Lifecycle {
 
 impl Lifecycle {
     /// Takes every event of a session or an operation, in order. An error says what is impossible.
+    #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     pub fn follow(&mut self, entry: &Entry) -> Result<(), &'static str> {
-        let session = entry.event.about().session.map(|(it, _)| it.id);
-        let is_open = session.is_none_or(|id| !self.completed.contains(&id));
-        if let Some(id) = entry.event.run() {
-            let before = self.runs.remove(&id);
-            before.iter().try_for_each(|it| check_run(it, &entry.event))?;
-            self.runs.extend(Run::fold(before, entry).map(|it| (id, it)));
-        }
+        let session = entry.event.about().session;
+        let is_session_open = session.is_none_or(|(place, _)| !self.completed.contains(&place.id));
         match &entry.event {
-            Event::CallDecided(it) if it.verdict.allowed() => {
-                self.open_calls.extend(it.verdict.reserved_at.map(|_| entry.seq));
-                holds(is_open, "a call is allowed in a completed session")
+            Event::CallDecided(decided) => {
+                if !decided.verdict.allowed() {
+                    return Ok(());
+                }
+                if decided.verdict.reserved_price().is_some() {
+                    self.open_calls.insert(entry.seq);
+                }
+                require(is_session_open, "a call is allowed in a completed session")
             }
-            Event::CallSettled(it) => {
-                holds(self.open_calls.remove(&it.reservation.call), "it settles no open call")
+            Event::CallSettled(settled) => {
+                let was_open = self.open_calls.remove(&settled.reservation.call);
+                require(was_open, "it settles no open call")
             }
             Event::SessionCompleted { session, .. } => {
-                holds(self.completed.insert(session.id), "the session is completed twice")
+                let is_first_time = self.completed.insert(session.id);
+                require(is_first_time, "the session is completed twice")
             }
-            Event::Operation(event) => {
-                let new = || Operation::new(event.intent.clone(), entry.time);
-                let operation = self.operations.entry(event.intent.reference).or_insert_with(new);
-                holds(is_open || event.ordinal > 1, "an operation begins in a completed session")?;
-                check(operation, event, entry)?;
-                operation.fold(event, entry);
-                Ok(())
+            Event::Operation(event) => self.follow_operation(event, entry, is_session_open),
+            Event::Run(event) => {
+                let is_new_work = event.change != RunChange::Erased;
+                self.follow_run(event.task.id, entry, is_new_work)
             }
-            _ => Ok(()),
+            Event::LogCreated { .. }
+            | Event::LogContinued(_)
+            | Event::KeysRotated(_)
+            | Event::CheckpointPublished { .. }
+            | Event::GenerationPart { .. }
+            | Event::GenerationActivated { .. }
+            | Event::GenerationRejected(_)
+            | Event::AgentDisabled { .. }
+            | Event::AgentEnabled { .. }
+            | Event::SubjectBound { .. }
+            | Event::SubjectUnbound { .. }
+            | Event::FileBindingEnded { .. }
+            | Event::ExternalDenied { .. }
+            | Event::SecretSet(_)
+            | Event::SecretDeleted { .. }
+            | Event::CallFailed(_)
+            | Event::StrayReply(_)
+            | Event::IdentityRefused { .. }
+            | Event::IdentityRefusalsCounted { .. }
+            | Event::AgentRefusalsCounted(_)
+            | Event::BudgetThresholdCrossed(_)
+            | Event::ToolCallRefused(_)
+            | Event::SelfCallDecided(_)
+            | Event::CredentialIssued(_)
+            | Event::CredentialRevoked { .. }
+            | Event::WebhookAdded { .. }
+            | Event::WebhookDelivered { .. } => Ok(()),
         }
+    }
+
+    fn follow_run(
+        &mut self,
+        id: RunId,
+        entry: &Entry,
+        is_new_work: bool,
+    ) -> Result<(), &'static str> {
+        let before = self.runs.remove(&id);
+        let has_ended = before.as_ref().is_some_and(|run| run.status.is_final());
+        require(!(has_ended && is_new_work), "the run goes on after its end")?;
+        if let Some(after) = Run::fold(before, entry) {
+            self.runs.insert(id, after);
+        }
+        Ok(())
+    }
+
+    fn follow_operation(
+        &mut self,
+        event: &OperationEvent,
+        entry: &Entry,
+        is_session_open: bool,
+    ) -> Result<(), &'static str> {
+        if let Some(run) = event.intent.run {
+            let is_new_work =
+                matches!(event.change, Change::Established { .. } | Change::AttemptClaimed { .. });
+            self.follow_run(run, entry, is_new_work)?;
+        }
+        let new = || Operation::new(event.intent.clone(), entry.time);
+        let operation = self.operations.entry(event.intent.reference).or_insert_with(new);
+        require(
+            is_session_open || event.ordinal > 1,
+            "an operation begins in a completed session",
+        )?;
+        require(event.intent == operation.intent, "the operation's action or arguments change")?;
+        let is_next =
+            event.ordinal == operation.version + 1 && event.was == operation.recorded_status();
+        require(is_next, "it does not follow the step before it")?;
+        require(
+            is_possible(operation, event, entry.time),
+            "this step cannot follow from the operation's status",
+        )?;
+        operation.fold(event, entry);
+        Ok(())
     }
 }
 
-fn holds(condition: bool, otherwise: &'static str) -> Result<(), &'static str> {
+fn require(condition: bool, otherwise: &'static str) -> Result<(), &'static str> {
     if condition { Ok(()) } else { Err(otherwise) }
 }
 
-fn check_run(before: &Run, event: &Event) -> Result<(), &'static str> {
-    let goes_on = match event {
-        Event::Run(it) => it.change != RunChange::Erased,
-        Event::Operation(it) => {
-            matches!(it.change, Change::Established { .. } | Change::AttemptClaimed { .. })
-        }
-        _ => false,
+/// Whether an event can happen, at the time `at`, to an operation that stands as `before`.
+#[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
+fn is_possible(before: &Operation, event: &OperationEvent, at: Timestamp) -> bool {
+    use OperationStatus::{
+        Authorized, AwaitingApproval, Cancelled, Executing, Failed, Succeeded, Unknown,
     };
-    holds(!(goes_on && before.status.is_final()), "the run goes on after its end")
+
+    let Some(was) = before.recorded_status() else { return is_possible_start(event) };
+    let status = event.status;
+    let attempts = before.attempt_count();
+    let is_in_time = before.approval.as_ref().is_none_or(|approval| at < approval.expires_at);
+    match &event.change {
+        Change::Established { .. } => false,
+        Change::ApprovalRequested { .. } => {
+            before.approval.is_none() && was == AwaitingApproval && status == AwaitingApproval
+        }
+        Change::ApprovalDecided { by, approves, status: approval_status, .. } => {
+            let follows = match approval_status {
+                ApprovalStatus::Approved => {
+                    *approves && status == Authorized && completes_quorums(before, by)
+                }
+                ApprovalStatus::Pending => *approves && status == AwaitingApproval,
+                ApprovalStatus::Rejected => !approves && status == Cancelled,
+                ApprovalStatus::Expired
+                | ApprovalStatus::Cancelled
+                | ApprovalStatus::Invalidated => false,
+            };
+            follows && was == AwaitingApproval && is_in_time && event.intent.admits(&by.groups)
+        }
+        Change::ApprovalEnded { .. } | Change::Cancelled => {
+            matches!(was, AwaitingApproval | Authorized | Failed) && status == Cancelled
+        }
+        Change::AttemptClaimed { attempt, .. } => {
+            let may_claim = was == Failed || (was == Authorized && is_in_time);
+            may_claim && *attempt == attempts + 1 && status == Executing
+        }
+        Change::AttemptArmed { attempt } => {
+            *attempt == attempts && was == Executing && status == Executing
+        }
+        Change::AttemptCompleted { attempt, outcome } => {
+            // The outcome of an earlier attempt leaves the status as it was.
+            let follows = status == was || status == status_after_outcome(was, outcome.status);
+            follows && (1..=attempts).contains(attempt)
+        }
+        Change::Reconciled { by, succeeded, .. } => {
+            let without_effect = if was == Unknown { Failed } else { was };
+            let expected = if *succeeded { Succeeded } else { without_effect };
+            status == expected && event.intent.admits(&by.groups)
+        }
+        Change::Conflicted { .. } | Change::Refused { .. } | Change::Erased => status == was,
+    }
 }
 
-fn check(before: &Operation, event: &OperationEvent, entry: &Entry) -> Result<(), &'static str> {
-    let (was, status) = (Some(before.status).filter(|_| before.version > 0), event.status);
-    holds(event.intent == before.intent, "the operation's action or arguments change")?;
-    holds(
-        (event.ordinal, event.was) == (before.version + 1, was),
-        "it does not follow the step before it",
-    )?;
-    let (approval, attempts) =
-        (before.approval.as_ref(), before.attempt.as_ref().map_or(0, |it| it.ordinal));
-    let is_in_time = approval.is_none_or(|it| entry.time < it.expires_at);
-    let is_possible = match (&event.change, was) {
-        (Change::Established { .. }, None) => match event.intent.ruling {
-            Ruling::Allow => status == OperationStatus::Authorized,
-            Ruling::Approval(_) => status == OperationStatus::AwaitingApproval,
-            Ruling::Deny(_) => status == OperationStatus::Denied,
-        },
-        (Change::Established { .. }, _) | (_, None) => false,
-        (Change::ApprovalRequested { .. }, Some(was)) => {
-            approval.is_none() && [was, status] == [OperationStatus::AwaitingApproval; 2]
-        }
-        (Change::ApprovalDecided { by, approves, status: decided, .. }, Some(was)) => {
-            let agreed =
-                || approval.iter().flat_map(|it| &it.decisions).map(|it| &it.by).chain([by]);
-            let is_met = event.intent.ruling.requirements().iter().all(|it| {
-                let members = agreed().filter(|member| it.quorum.admits(&member.groups));
-                members.map(|it| &it.name).collect::<BTreeSet<_>>().len()
-                    >= it.quorum.approvers.into()
-            });
-            let follows = match (approves, decided, status) {
-                (true, ApprovalStatus::Approved, OperationStatus::Authorized) => is_met,
-                (true, ApprovalStatus::Pending, OperationStatus::AwaitingApproval) => true,
-                other => other == (&false, &ApprovalStatus::Rejected, OperationStatus::Cancelled),
-            };
-            follows
-                && was == OperationStatus::AwaitingApproval
-                && is_in_time
-                && event.intent.admits(&by.groups)
-        }
-        (Change::ApprovalEnded { .. } | Change::Cancelled, Some(was)) => {
-            matches!(
-                was,
-                OperationStatus::AwaitingApproval
-                    | OperationStatus::Authorized
-                    | OperationStatus::Failed
-            ) && status == OperationStatus::Cancelled
-        }
-        (Change::AttemptClaimed { attempt, .. }, Some(was)) => {
-            (was == OperationStatus::Failed || (was == OperationStatus::Authorized && is_in_time))
-                && (*attempt, status) == (attempts + 1, OperationStatus::Executing)
-        }
-        (Change::AttemptArmed { attempt }, Some(was)) => {
-            *attempt == attempts && [was, status] == [OperationStatus::Executing; 2]
-        }
-        (Change::AttemptCompleted { attempt, outcome }, Some(was)) => {
-            let follows = match outcome.status {
-                AttemptStatus::Succeeded => OperationStatus::Succeeded,
-                AttemptStatus::Failed
-                    if matches!(was, OperationStatus::Executing | OperationStatus::Unknown) =>
-                {
-                    OperationStatus::Failed
-                }
-                _ if was == OperationStatus::Executing => OperationStatus::Unknown,
-                _ => was,
-            };
-            (1..=attempts).contains(attempt) && [was, follows].contains(&status)
-        }
-        (Change::Reconciled { by, succeeded, .. }, Some(was)) => {
-            let unchanged =
-                if was == OperationStatus::Unknown { OperationStatus::Failed } else { was };
-            event.intent.admits(&by.groups)
-                && status == if *succeeded { OperationStatus::Succeeded } else { unchanged }
-        }
-        (Change::Conflicted { .. } | Change::Refused { .. } | Change::Erased, Some(was)) => {
-            status == was
-        }
+fn is_possible_start(event: &OperationEvent) -> bool {
+    let expected = match event.intent.ruling {
+        Ruling::Allow => OperationStatus::Authorized,
+        Ruling::Approval(_) => OperationStatus::AwaitingApproval,
+        Ruling::Deny(_) => OperationStatus::Denied,
     };
-    holds(is_possible, "this step cannot follow from the operation's status")
+    matches!(event.change, Change::Established { .. }) && event.status == expected
+}
+
+/// Whether one more reviewer's yes meets every requirement of an operation.
+fn completes_quorums(before: &Operation, last: &Reviewer) -> bool {
+    let mut agreed = vec![last];
+    if let Some(approval) = &before.approval {
+        agreed.extend(approval.decisions.iter().map(|decision| &decision.by));
+    }
+    before.intent.ruling.requirements().iter().all(|Requirement { quorum, .. }| {
+        let members = agreed.iter().filter(|reviewer| quorum.admits(&reviewer.groups));
+        let names: BTreeSet<_> = members.map(|reviewer| &reviewer.name).collect();
+        names.len() >= usize::from(quorum.approvers)
+    })
+}
+
+fn status_after_outcome(was: OperationStatus, outcome: AttemptStatus) -> OperationStatus {
+    match (was, outcome) {
+        (_, AttemptStatus::Succeeded) => OperationStatus::Succeeded,
+        (OperationStatus::Executing | OperationStatus::Unknown, AttemptStatus::Failed) => {
+            OperationStatus::Failed
+        }
+        (OperationStatus::Executing, _) => OperationStatus::Unknown,
+        (unchanged, _) => unchanged,
+    }
 }

@@ -5,9 +5,11 @@
 //! policy would have made of the same facts.
 
 mod draft;
+mod effects;
 mod lifecycle;
 mod rederive;
 
-pub use draft::{Doubt, Effects};
+pub use draft::Doubt;
+pub use effects::Effects;
 pub use lifecycle::Lifecycle;
 pub use rederive::{Derivation, Rederiver};

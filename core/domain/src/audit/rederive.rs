@@ -3,153 +3,221 @@
 use std::collections::VecDeque;
 use std::sync::Arc;
 
+use crate::access::BoundAgent;
 use crate::action::{
     ACTION_RULES_VERSION, ApprovalStatus, Change, Checked, Establish, Intent, Judged,
     OperationEvent, Step,
 };
 use crate::call::{
-    BindingSource, CallDecided, CallSettled, Channel, RULES_VERSION, ReplyFacts, Via,
-    decide_call_for, decide_self_call,
+    CallDecided, CallSettled, Claims, RULES_VERSION, ReplyFacts, SelfCall, decide_call_for,
+    decide_self_call,
 };
 use crate::command::{Command, decide};
 use crate::denial::Denial;
 use crate::event::{Entry, Event};
-use crate::ids::AgentName;
 use crate::policy::Generation;
 use crate::run::{Run, RunChange, RunEvent, RunStep, StartRun, Task};
 use crate::state::Rows;
+use crate::time::Timestamp;
 
 /// A reply is judged by the generation of its request, which reloads may have replaced since.
 const GENERATIONS_KEPT: usize = 32;
 
+/// How a recorded verdict compares with the one that its facts give.
 #[derive(Debug, Clone, PartialEq)]
 pub enum Derivation {
     Same,
-    /// What the facts give instead, if they give anything.
+    /// The facts give this event instead, if they give any.
     Differs(Option<Box<Event>>),
     /// A version of the rules that this Talon does not have decided it.
     OtherRules,
 }
 
+/// Follows a log, and decides again each event that holds a verdict.
 #[derive(Default)]
 pub struct Rederiver {
+    /// The latest generations, the newest first.
     generations: VecDeque<Arc<Generation>>,
-    /// The event that the last one's command must also have made.
+    /// The second event that the previous entry's command made, which the next entry must then be.
     follower: Option<Event>,
 }
 
 impl Rederiver {
-    /// `None` for an event that holds no verdict. Call it before the entry is applied.
+    /// Compares an entry with what its facts give, or returns `None` if it holds no verdict.
+    ///
+    /// Call this for every entry in order, each time before that entry is applied to `state`.
+    /// `generation` is the one in force at that point.
+    #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     pub fn derive(
         &mut self,
         entry: &Entry,
         generation: Option<&Arc<Generation>>,
         state: &mut impl Rows,
     ) -> Option<Derivation> {
-        let follower = self.follower.take();
-        if let Some(new) =
-            generation.filter(|it| self.generations.front().is_none_or(|last| last.id() != it.id()))
-        {
-            self.generations.push_front(new.clone());
-            self.generations.truncate(GENERATIONS_KEPT);
+        if let Some(generation) = generation {
+            self.remember(generation);
         }
-        let derived = match (&entry.event, generation.map(Arc::as_ref)) {
-            (Event::CallDecided(it), _) if !(1..=RULES_VERSION).contains(&it.rules) => {
-                return Some(Derivation::OtherRules);
+        let generation = generation.map(Arc::as_ref);
+        let follower = self.follower.take();
+        let derived = match &entry.event {
+            Event::CallDecided(recorded) => {
+                if !(1..=RULES_VERSION).contains(&recorded.rules) {
+                    return Some(Derivation::OtherRules);
+                }
+                generation.map(|generation| call_again(recorded, generation, entry.time, state))
             }
-            (Event::Operation(it), _)
-                if it.change.judged().is_some_and(|it| it.rules != ACTION_RULES_VERSION) =>
-            {
-                return Some(Derivation::OtherRules);
+            Event::CallSettled(recorded) => {
+                generation.and_then(|generation| self.settlement_again(recorded, generation, state))
             }
-            (Event::CallDecided(it), generation) => generation.map(|generation| {
-                let agent = it.agent_under(generation, state);
-                let under = (generation, it.rules);
-                Event::CallDecided(
-                    decide_call_for(under, agent, it.call.clone(), entry.time, state).into(),
-                )
-            }),
-            (Event::CallSettled(it), generation) => generation.and_then(|generation| {
-                let settled = (it.reservation.call, self.reply_again(it));
-                Some(Event::CallSettled(
-                    CallSettled::decide(&generation.policy().organization, settled, state)?.into(),
-                ))
-            }),
-            (Event::SelfCallDecided(it), generation) => generation.map(|generation| {
-                Event::SelfCallDecided(
-                    decide_self_call(generation, it.delegation.clone(), it.route, state).into(),
-                )
-            }),
-            (Event::Operation(it), generation) => {
-                match generation.and_then(|generation| command_of(it, generation)) {
-                    None => follower,
+            Event::SelfCallDecided(recorded) => {
+                generation.map(|generation| self_call_again(recorded, generation, state))
+            }
+            Event::Operation(recorded) => {
+                if recorded
+                    .change
+                    .judged()
+                    .is_some_and(|judged| judged.rules != ACTION_RULES_VERSION)
+                {
+                    return Some(Derivation::OtherRules);
+                }
+                match generation.and_then(|generation| operation_command(recorded, generation)) {
                     Some(command) => {
-                        let mut events = Vec::new();
-                        decide(command, generation, entry.time, state, &mut events).ok();
-                        self.follower = events.get(1).cloned();
-                        events.into_iter().next()
+                        let mut events = events_of(command, generation, entry.time, state);
+                        let first = events.next();
+                        self.follower = events.next();
+                        first
                     }
+                    None => follower,
                 }
             }
-            (Event::Run(it), generation) => {
-                let mut events = Vec::new();
-                decide(run_command_of(it, state), generation, entry.time, state, &mut events).ok();
-                events.into_iter().next()
+            Event::Run(recorded) => {
+                let command = run_command(recorded, state);
+                events_of(command, generation, entry.time, state).next()
             }
-            _ => return None,
+            Event::LogCreated { .. }
+            | Event::LogContinued(_)
+            | Event::KeysRotated(_)
+            | Event::CheckpointPublished { .. }
+            | Event::GenerationPart { .. }
+            | Event::GenerationActivated { .. }
+            | Event::GenerationRejected(_)
+            | Event::AgentDisabled { .. }
+            | Event::AgentEnabled { .. }
+            | Event::SubjectBound { .. }
+            | Event::SubjectUnbound { .. }
+            | Event::FileBindingEnded { .. }
+            | Event::ExternalDenied { .. }
+            | Event::SecretSet(_)
+            | Event::SecretDeleted { .. }
+            | Event::CallFailed(_)
+            | Event::StrayReply(_)
+            | Event::IdentityRefused { .. }
+            | Event::IdentityRefusalsCounted { .. }
+            | Event::AgentRefusalsCounted(_)
+            | Event::SessionCompleted { .. }
+            | Event::BudgetThresholdCrossed(_)
+            | Event::ToolCallRefused(_)
+            | Event::CredentialIssued(_)
+            | Event::CredentialRevoked { .. }
+            | Event::WebhookAdded { .. }
+            | Event::WebhookDelivered { .. } => return None,
         };
-        let is_same = derived.as_ref() == Some(&entry.event);
-        Some(if is_same { Derivation::Same } else { Derivation::Differs(derived.map(Box::new)) })
+        if derived.as_ref() == Some(&entry.event) {
+            return Some(Derivation::Same);
+        }
+        Some(Derivation::Differs(derived.map(Box::new)))
     }
 
-    fn reply_again(&self, CallSettled { reply, reservation, .. }: &CallSettled) -> ReplyFacts {
-        let mut reply = reply.clone();
-        let generation = self.generations.iter().find(|it| Some(it.id()) == reply.generation);
-        let rules = generation
-            .and_then(|it| it.reply_rules(&reservation.owner.agent, Some(&reservation.provider)));
-        if let Some(rules) = rules {
-            reply.findings.iter_mut().for_each(|(finding, action)| *action = rules.action(finding));
-            let forced = reply.denial.clone().filter(Denial::rests_on_the_transport);
-            reply.denial = forced.or(rules.judge(&reply, reservation.via.can_rewrite(&reply)));
+    fn remember(&mut self, generation: &Arc<Generation>) {
+        if self.generations.front().is_none_or(|latest| latest.id() != generation.id()) {
+            self.generations.push_front(generation.clone());
+            self.generations.truncate(GENERATIONS_KEPT);
+        }
+    }
+
+    fn settlement_again(
+        &self,
+        recorded: &CallSettled,
+        generation: &Generation,
+        state: &mut impl Rows,
+    ) -> Option<Event> {
+        let organization = &generation.policy().organization;
+        let reply = self.reply_again(recorded);
+        let settled = CallSettled::decide(organization, recorded.reservation.call, reply, state)?;
+        Some(Event::CallSettled(Box::new(settled)))
+    }
+
+    /// Judges a reply again. It stays as it was recorded if its generation is no longer kept.
+    fn reply_again(&self, recorded: &CallSettled) -> ReplyFacts {
+        let reservation = &recorded.reservation;
+        let mut reply = recorded.reply.clone();
+        let generation = self.generations.iter().find(|kept| Some(kept.id()) == reply.generation);
+        let Some(generation) = generation else { return reply };
+        let rules = generation.reply_rules(&reservation.owner.agent, Some(&reservation.provider));
+        let Some(rules) = rules else { return reply };
+        for (finding, action) in &mut reply.findings {
+            *action = rules.action(finding);
+        }
+        if !reply.denial.as_ref().is_some_and(Denial::rests_on_the_transport) {
+            reply.denial = rules.judge(&reply, reservation.via.can_rewrite(&reply));
         }
         reply
     }
 }
 
-impl Denial {
-    /// And not on a finding, so no policy can be tried on it.
-    pub fn rests_on_the_transport(&self) -> bool {
-        matches!(self, Self::ReplyUnreadable(_) | Self::StreamRefused)
-    }
+fn call_again(
+    recorded: &CallDecided,
+    generation: &Generation,
+    at: Timestamp,
+    state: &mut impl Rows,
+) -> Event {
+    let agent = recorded.agent_under(generation, state);
+    let call = recorded.call.clone();
+    let decided = decide_call_for(generation, recorded.rules, agent, call, at, state);
+    Event::CallDecided(Box::new(decided))
 }
 
-impl Via {
-    pub(crate) fn can_rewrite(&self, reply: &ReplyFacts) -> bool {
-        matches!(self, Self::Proxy(_)) || !reply.streamed
-    }
+fn self_call_again(recorded: &SelfCall, generation: &Generation, state: &mut impl Rows) -> Event {
+    let call = decide_self_call(generation, recorded.delegation.clone(), recorded.route, state);
+    Event::SelfCallDecided(Box::new(call))
+}
+
+fn events_of(
+    command: Command,
+    generation: Option<&Generation>,
+    at: Timestamp,
+    state: &mut impl Rows,
+) -> std::vec::IntoIter<Event> {
+    let mut events = Vec::new();
+    // Only events are compared. A refusal that leaves none shows up as a difference.
+    decide(command, generation, at, state, &mut events).ok();
+    events.into_iter()
 }
 
 impl CallDecided {
-    /// A sandbox's agent follows from the bindings. Whose key was presented is a fact.
-    pub(crate) fn agent_under(
+    /// The agent that a generation would take this call's caller for. A sandbox's agent follows
+    /// from the bindings, but whose key was presented is a recorded fact.
+    pub(super) fn agent_under(
         &self,
         generation: &Generation,
         state: &mut impl Rows,
-    ) -> Option<(AgentName, BindingSource)> {
-        match &self.call.channel {
-            Channel::Delegated(delegation) => {
-                generation.agent_of_sandbox(&delegation.sandbox, state)
-            }
-            Channel::Proxied(_) => self.caller.as_ref().map(|it| (it.agent.clone(), it.binding)),
+    ) -> Option<BoundAgent> {
+        if let Some(delegation) = self.call.delegation() {
+            return generation.bound_agent(&delegation.sandbox, state);
         }
+        let caller = self.caller.as_ref()?;
+        Some(BoundAgent { name: caller.agent.clone(), binding: caller.binding })
     }
 }
 
-/// The command whose first event this would be. `None` for an event that only follows another.
-fn command_of(event: &OperationEvent, generation: &Generation) -> Option<Command> {
-    let checked = |judged: Option<Judged>| {
-        let (results, sandbox) = judged.map(|it| (it.results, it.sandbox)).unzip();
-        Checked { generation: generation.id(), results, sandbox: sandbox.flatten() }
+/// The command whose first event this would be. An event that only follows another has none.
+#[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
+fn operation_command(event: &OperationEvent, generation: &Generation) -> Option<Command> {
+    let checked = |judged: Option<Judged>| match judged {
+        Some(Judged { results, sandbox, .. }) => {
+            Checked { generation: generation.id(), results: Some(results), sandbox }
+        }
+        None => Checked { generation: generation.id(), results: None, sandbox: None },
     };
     let Intent { owner, id, action, digest, reference, .. } = event.intent.clone();
     let first_step = |digest, claims, checked| {
@@ -160,7 +228,7 @@ fn command_of(event: &OperationEvent, generation: &Generation) -> Option<Command
             return Some(first_step(digest, claims, checked(Some(judged))));
         }
         Change::Conflicted { digest } => {
-            return Some(first_step(digest, Default::default(), checked(None)));
+            return Some(first_step(digest, Claims::default(), checked(None)));
         }
         Change::ApprovalRequested { .. } | Change::AttemptArmed { .. } => return None,
         Change::ApprovalDecided { by, approves, reason, .. } => {
@@ -171,6 +239,8 @@ fn command_of(event: &OperationEvent, generation: &Generation) -> Option<Command
         }
         Change::ApprovalEnded { .. } => Step::Lapse,
         Change::Refused { by: Some(by), .. } => {
+            // Deciding and reconciling refuse such a reviewer alike, before the reason is looked
+            // at.
             Step::Reconcile { approver: by.credential, succeeded: false, reason: generation.id() }
         }
         Change::Refused { judged, .. } => Step::Claim(checked(judged)),
@@ -184,25 +254,28 @@ fn command_of(event: &OperationEvent, generation: &Generation) -> Option<Command
     Some(Command::Operate(reference, step))
 }
 
-/// What a model said, and so whether a run ends by it, is a fact. Limits and order are derived.
-fn run_command_of(event: &RunEvent, state: &mut impl Rows) -> Command {
+/// The command whose first event this would be. What a model said, and so whether a run ends by
+/// it, is a recorded fact. Only the limits and the order of the steps are derived.
+#[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
+fn run_command(event: &RunEvent, state: &mut impl Rows) -> Command {
     let Task { id, owner, provider, model, .. } = event.task.clone();
-    let step = match (event.change.clone(), state.get(&Run::key(id))) {
-        (RunChange::Started { by, checkpoint, .. }, _) => {
-            return Command::StartRun(
-                StartRun { id, owner, provider, model, by, checkpoint }.into(),
-            );
+    let step = match event.change.clone() {
+        RunChange::Started { by, checkpoint, .. } => {
+            let request = StartRun { id, owner, provider, model, by, checkpoint };
+            return Command::StartRun(Box::new(request));
         }
-        (RunChange::Erased, _) => RunStep::Erased,
-        (RunChange::Ended { code, .. }, _)
-            if ["time_limit_reached", "recovery_hold"].contains(&&*code) =>
+        RunChange::Erased => RunStep::Erased,
+        RunChange::Ended { code, .. }
+            if code == "time_limit_reached" || code == "recovery_hold" =>
         {
             RunStep::Lapse
         }
-        (change, Some(run)) => {
-            RunStep::Advance { after: run.checkpoint, change, status: event.status }
-        }
-        (_, None) => RunStep::Lapse,
+        change @ (RunChange::Replied { .. }
+        | RunChange::Answered { .. }
+        | RunChange::Ended { .. }) => match state.get(&Run::key(id)) {
+            Some(run) => RunStep::Advance { after: run.checkpoint, change, status: event.status },
+            None => RunStep::Lapse,
+        },
     };
     Command::Run(id, step)
 }

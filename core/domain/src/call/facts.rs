@@ -1,10 +1,11 @@
-//! A model call as the log records it: the facts that Talon observed, and its verdict on them.
+//! A model call as the log records it: the facts that Talon observed, before any verdict on them.
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::choices::choices;
 use crate::content::{BodyFault, Content};
+use crate::denial::Denial;
 use crate::encoding::is_default;
 use crate::ids::{Digest, Host, ProviderName, RuntimeRef, Seq, Token};
 use crate::route::Route;
@@ -13,10 +14,11 @@ use crate::route::Route;
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Call {
     pub channel: Channel,
-    /// `None` if the caller named no valid host.
+    /// This is `None` if the caller named no valid host.
     pub host: Option<Host>,
     pub method: Method,
-    /// `None` for a path that Talon cannot read. The path itself is the caller's text.
+    /// This is `None` for a path that Talon cannot read. The path is the caller's text, and is not
+    /// kept.
     pub route: Option<Route>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub claims: Claims,
@@ -25,6 +27,79 @@ pub struct Call {
     /// What went out in the body's place, if policy asked for a change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rewrite: Option<Rewrite>,
+}
+
+impl Call {
+    /// The largest body that the proxy takes, which is as much as any provider does.
+    pub const PROXIED_BYTES_MAX: u64 = 32 * 1024 * 1024;
+
+    /// What the runtime said about the call, or `None` if the call came through the proxy.
+    pub fn delegation(&self) -> Option<&Delegation> {
+        match &self.channel {
+            Channel::Delegated(delegation) => Some(delegation),
+            Channel::Proxied(_) => None,
+        }
+    }
+
+    /// Which retry or fallback this is, or `None` for a caller's own request.
+    pub fn later(&self) -> Option<LaterTry> {
+        match &self.channel {
+            Channel::Proxied(proxying) => proxying.later,
+            Channel::Delegated(_) => None,
+        }
+    }
+
+    /// Whether the call opens a WebSocket or is a message on one.
+    pub fn is_on_a_socket(&self) -> bool {
+        matches!(self.method, Method::Upgrade | Method::Message)
+    }
+
+    /// Whether Talon expects to see the reply.
+    pub fn settles(&self) -> bool {
+        match self.delegation() {
+            Some(delegation) => delegation.hooks.responses && !self.is_on_a_socket(),
+            None => true,
+        }
+    }
+
+    /// The route under which Talon reads the body, or the denial that makes reading it needless.
+    pub fn readable_route(&self) -> Result<Route, Denial> {
+        self.check_envelope()?;
+        let sees_messages = self.delegation().is_some_and(|delegation| delegation.hooks.websockets);
+        match (self.method, self.route) {
+            (Method::Upgrade, Some(Route::Responses)) if sees_messages => {
+                Ok(Route::ResponsesSocket)
+            }
+            (Method::Message, Some(route @ (Route::Responses | Route::ResponsesEvent))) => {
+                Ok(route)
+            }
+            (Method::Upgrade | Method::Message, _) => Err(Denial::WebSocket),
+            (Method::Get, Some(Route::ListModels)) => Ok(Route::ListModels),
+            (Method::Post, Some(route)) if route != Route::ListModels => Ok(route),
+            (Method::Get | Method::Post, None) => Err(Denial::RouteUnknown),
+            _ => Err(Denial::MethodNotAllowed),
+        }
+    }
+
+    /// The size of the largest body that the call's channel carries.
+    pub(super) fn limit_bytes(&self) -> u64 {
+        self.delegation().map_or(Self::PROXIED_BYTES_MAX, |delegation| delegation.limit_bytes)
+    }
+
+    /// Checks what needs neither the policy nor the body.
+    pub(super) fn check_envelope(&self) -> Result<(), Denial> {
+        if self.delegation().is_some_and(|delegation| delegation.wrong_phase) {
+            return Err(Denial::WrongPhase);
+        }
+        if self.host.is_none() {
+            return Err(Denial::TargetMissing);
+        }
+        let limit = self.limit_bytes();
+        if self.body_bytes > limit {
+            return Err(Denial::PayloadTooLarge { bytes: self.body_bytes, limit });
+        }
+        Ok(())
+    }
 }
 
 /// How the call reached Talon, and who Talon verified the caller to be.
@@ -37,9 +112,11 @@ pub enum Channel {
     Proxied(Proxying),
 }
 
+/// The facts of a call that Talon sends itself.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Proxying {
     pub provider: ProviderName,
+    /// This is `None` on the first try.
     #[serde(default, skip_serializing_if = "is_default")]
     pub later: Option<LaterTry>,
 }
@@ -47,11 +124,12 @@ pub struct Proxying {
 /// A retry or a fallback.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct LaterTry {
-    /// The decision on the first try.
+    /// The record of the decision on the first try.
     pub first: Seq,
     /// How many tries have failed.
     pub failures: u8,
-    /// 0 for the provider that the caller named, and from 1 its fallbacks.
+    /// The place in the chain of providers: 0 is the one that the caller named, and the rest are
+    /// its fallbacks.
     pub position: u8,
 }
 
@@ -62,6 +140,8 @@ pub struct Hooks {
     pub websockets: bool,
 }
 
+/// The facts of a call that a sandbox's runtime asked about. The first three come from its verified
+/// token.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Delegation {
     pub issuer: SmolStr,
@@ -70,35 +150,19 @@ pub struct Delegation {
     /// The name that the runtime knows Talon by.
     #[serde(default, skip_serializing_if = "is_default")]
     pub registration: Option<RuntimeRef>,
+    /// The runtime's id for the request, which its response will carry too.
     #[serde(default, skip_serializing_if = "is_default")]
     pub request: Option<RuntimeRef>,
-    /// The most that the runtime carries, in either direction.
+    /// The size of the largest body that the runtime carries, in either direction.
     pub limit_bytes: u64,
+    /// The runtime asked in another phase than the one before it adds credentials.
     #[serde(default, skip_serializing_if = "is_default")]
     pub wrong_phase: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub hooks: Hooks,
 }
 
-impl Call {
-    pub fn delegation(&self) -> Option<&Delegation> {
-        if let Channel::Delegated(delegation) = &self.channel { Some(delegation) } else { None }
-    }
-
-    pub fn later(&self) -> Option<LaterTry> {
-        if let Channel::Proxied(proxying) = &self.channel { proxying.later } else { None }
-    }
-
-    pub fn is_on_a_socket(&self) -> bool {
-        matches!(self.method, Method::Upgrade | Method::Message)
-    }
-
-    /// Whether Talon expects to see the reply.
-    pub fn settles(&self) -> bool {
-        self.delegation().is_none_or(|it| it.hooks.responses && !self.is_on_a_socket())
-    }
-}
-
+/// The kind of request, as far as the rules tell kinds apart.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Method {
@@ -130,6 +194,13 @@ pub struct Claims {
     pub dropped: bool,
 }
 
+impl Claims {
+    /// The id under which the caller groups this request with others, if it gave one.
+    pub fn asserted_session(&self) -> Option<&Token> {
+        self.session.as_ref().map(|(asserted, _)| asserted)
+    }
+}
+
 choices! {
     /// How Talon came by a session's identity.
     SessionSource {
@@ -144,19 +215,21 @@ choices! {
         AgentConfig = "agent_config",
         /// By `talon agents bind` or its route.
         Command = "command",
-/// The caller presented the agent's key.
-AgentKey = "agent_key",
+        /// The caller presented the agent's key.
+        AgentKey = "agent_key",
         /// Talon made the call itself, for a run of the agent's.
         NativeRun = "native_run",
     }
 }
 
+/// What came of reading a request's body.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Body {
     /// The call is refused whatever its body holds.
     Unread,
     Unreadable(BodyFault),
+    /// The body was inspected. `digest` is a keyed digest of its bytes.
     Read {
         digest: Digest,
         content: Content,
@@ -164,6 +237,7 @@ pub enum Body {
 }
 
 impl Body {
+    /// What inspection found, or `None` if the body was not or could not be read.
     pub fn content(&self) -> Option<&Content> {
         match self {
             Self::Read { content, .. } => Some(content),
@@ -172,6 +246,7 @@ impl Body {
     }
 }
 
+/// The size and keyed digest of a body from which personal data or tools were taken out.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rewrite {
     pub bytes: u64,

@@ -16,12 +16,13 @@ mod settle;
 mod socket;
 mod verdict;
 
-pub(crate) use admit::{RULES_VERSION, decide_call, decide_call_for, decide_self_call};
+pub(crate) use admit::{InspectedUnder, RULES_VERSION, decide_call, decide_call_for};
 pub use facts::{
     BindingSource, Body, Call, Channel, Claims, Delegation, Hooks, LaterTry, Method, Proxying,
     Rewrite, SessionSource,
 };
 pub use reply::{Ending, ReplyFacts, ReplyFault, ReplyRules};
+pub(crate) use self_call::decide_self_call;
 pub use self_call::{AgentRoute, SelfCall};
 pub use settle::{
     CallFailed, CallSettled, CostBasis, OpenCall, Reservation, SandboxRequest, StrayReply, Via,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use serde::{Deserialize, Serialize};
 
-use super::screen::refused_tool;
+use super::screen::{ToolRule, rule_against_tool};
 use crate::choices::choices;
 use crate::content::{Finding, Zone};
 use crate::denial::Denial;
@@ -51,15 +51,15 @@ choices! {
     }
 }
 
-/// No text of the reply is held here.
+/// What Talon observed of one reply. No text of the reply is held here.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct ReplyFacts {
     pub ending: Ending,
-    /// `None` if no reply began.
+    /// The HTTP status, or `None` if no reply began.
     #[serde(skip_serializing_if = "is_default")]
     pub status: Option<u16>,
-    /// The generation whose rules judged it.
+    /// The generation whose rules judged the reply.
     #[serde(skip_serializing_if = "is_default")]
     pub generation: Option<Digest>,
     #[serde(skip_serializing_if = "is_default")]
@@ -69,21 +69,25 @@ pub struct ReplyFacts {
     /// The stream ended before the final count.
     #[serde(skip_serializing_if = "is_default")]
     pub usage_is_partial: bool,
-    /// Of the text and tool arguments that the model wrote.
+    /// The size of the text and tool arguments that the model wrote.
     #[serde(skip_serializing_if = "is_default")]
     pub output_bytes: u64,
+    /// The personal data in the reply, each with what policy did about it.
     #[serde(skip_serializing_if = "is_default")]
     pub findings: Vec<(Finding, PiiAction)>,
-    /// The first distinct tools that it calls.
+    /// The first distinct tools that the reply calls.
     #[serde(skip_serializing_if = "is_default")]
     pub tools: Vec<ToolName>,
+    /// A tool call's arguments hold a placeholder that stands for redacted data.
     #[serde(skip_serializing_if = "is_default")]
     pub placeholder_in_tool_call: bool,
+    /// Keyed placeholders were replaced with the values that they stood for.
     #[serde(skip_serializing_if = "is_default")]
     pub pseudonyms_restored: bool,
-    /// Some of it, or all, was not inspected.
+    /// Why some or all of the reply was not inspected.
     #[serde(skip_serializing_if = "is_default")]
     pub unread: Option<ReplyFault>,
+    /// Why Talon stopped the reply.
     #[serde(skip_serializing_if = "is_default")]
     pub denial: Option<Denial>,
     /// Bytes had reached the caller before the denial.
@@ -94,12 +98,15 @@ pub struct ReplyFacts {
 }
 
 impl ReplyFacts {
+    /// The most tools that the facts of one reply name.
     pub const TOOLS_MAX: usize = 64;
 
+    /// The facts of a try of which only the ending is known.
     pub fn ended(ending: Ending) -> Self {
         Self { ending, ..Self::default() }
     }
 
+    /// Notes that Talon denied the reply. An ending that was already bad is kept.
     pub fn stop(&mut self, denial: Denial) {
         self.denial = Some(denial);
         if self.ending == Ending::Completed {
@@ -116,7 +123,8 @@ impl ReplyFacts {
         }
     }
 
-    /// A denial is no failure, nor is a provider's refusal of what the caller wrote.
+    /// Whether the try failed. A denial is no failure, nor is a provider's refusal of what the
+    /// caller wrote.
     pub fn is_failure(&self) -> bool {
         let blames_the_caller = matches!(self.status, Some(400 | 404..=407 | 409..500));
         self.is_transient()
@@ -135,6 +143,8 @@ pub struct ReplyRules<'a> {
 }
 
 impl Generation {
+    /// The rules on an agent's replies, or `None` if there is no such agent. Without a known
+    /// provider, only the organization's and the agent's rules apply.
     pub fn reply_rules(
         &self,
         agent: &AgentName,
@@ -164,15 +174,19 @@ impl ReplyRules<'_> {
 
     /// Whether a finding can keep text from the caller.
     pub fn guard_text(&self) -> bool {
-        let (shared, own) = (&self.organization.rules, &self.agent.rules);
-        shared.response_pii_action.max(own.response_pii_action) >= PiiAction::Redact
+        let shared = self.organization.rules.response_pii_action;
+        let own = self.agent.rules.response_pii_action;
+        shared.max(own) >= PiiAction::Redact
     }
 
+    /// Whether any layer has a list of tools, so that a reply's tool calls must be checked.
     pub fn guard_tools(&self) -> bool {
-        let lists = [&self.organization.rules.tools, &self.agent.rules.tools];
-        lists.into_iter().chain(self.provider.map(|it| &it.tools)).any(|it| !it.is_empty())
+        !self.organization.rules.tools.is_empty()
+            || !self.agent.rules.tools.is_empty()
+            || self.provider.is_some_and(|provider| !provider.tools.is_empty())
     }
 
+    /// What policy does about one finding in a reply.
     pub fn action(&self, finding: &Finding) -> PiiAction {
         let organization = self.organization;
         match (organization.response_action(self.agent, finding), finding.zone) {
@@ -187,20 +201,36 @@ impl ReplyRules<'_> {
         }
     }
 
-    /// `can_rewrite` is false where bytes pass as they are or not at all.
+    /// The reason to keep a reply from the caller, if there is one.
+    ///
+    /// `can_rewrite` is false where bytes pass as they are or not at all. A finding that should be
+    /// redacted then stops the reply.
     pub fn judge(&self, facts: &ReplyFacts, can_rewrite: bool) -> Option<Denial> {
-        let stops = if can_rewrite { PiiAction::Block } else { PiiAction::Redact };
-        let stopping = facts.findings.iter().filter(|(it, _)| self.action(it) >= stops);
-        let entities: BTreeSet<_> = stopping.map(|(it, _)| it.entity.clone()).collect();
-        let unread = facts.unread.filter(|_| self.guard_text() || self.guard_tools());
-        (!entities.is_empty())
-            .then_some(Denial::ReplyHoldsPii { entities })
-            .or_else(|| facts.tools.iter().find_map(|tool| self.judge_tool(tool)))
-            .or(unread.map(Denial::ReplyUnreadable))
+        let mildest_that_stops = if can_rewrite { PiiAction::Block } else { PiiAction::Redact };
+        let mut entities = BTreeSet::new();
+        for (finding, _) in &facts.findings {
+            if self.action(finding) >= mildest_that_stops {
+                entities.insert(finding.entity.clone());
+            }
+        }
+        if !entities.is_empty() {
+            return Some(Denial::ReplyHoldsPii { entities });
+        }
+        if let Some(denial) = facts.tools.iter().find_map(|tool| self.judge_tool(tool)) {
+            return Some(denial);
+        }
+        match facts.unread {
+            Some(fault) if self.guard_text() || self.guard_tools() => {
+                Some(Denial::ReplyUnreadable(fault))
+            }
+            _ => None,
+        }
     }
 
+    /// The denial of a reply that calls this tool, if any layer forbids it.
     pub fn judge_tool(&self, tool: &ToolName) -> Option<Denial> {
-        let (layer, list) = refused_tool(self.organization, self.provider, self.agent, tool)?;
+        let ToolRule { layer, list } =
+            rule_against_tool(self.organization, self.provider, self.agent, tool)?;
         Some(Denial::ReplyCallsTool { layer, list, tool: tool.clone() })
     }
 }

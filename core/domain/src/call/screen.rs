@@ -6,59 +6,91 @@ use super::{Call, Verdict};
 use crate::content::{Content, Finding, Tier, Zone};
 use crate::denial::Denial;
 use crate::ids::{AgentName, Label, ModelName, ProviderName, ToolName};
-use crate::money::{Estimate, Price, PricingBasis, undated};
+use crate::money::{PricingBasis, Quote, undated};
 use crate::policy::{
-    Agent, Egress, Generation, Layer, List, Organization, Permission, PiiAction, Provider, Rules,
-    ToolAction, ToolContent, Unpriced,
+    Agent, Egress, EgressRule, Generation, Layer, List, Organization, Permission, PiiAction,
+    Provider, Rules, ToolAction, ToolContent, Unpriced,
 };
 use crate::route::Route;
 
 /// The three layers of policy that meet in one call.
-pub(crate) struct Screen<'a> {
-    pub(crate) organization: &'a Organization,
-    pub(crate) agent: &'a Agent,
-    pub(crate) provider_name: &'a ProviderName,
-    pub(crate) provider: &'a Provider,
-    pub(crate) settles: bool,
+pub(super) struct Screen<'a> {
+    organization: &'a Organization,
+    agent: &'a Agent,
+    pub(super) provider_name: &'a ProviderName,
+    pub(super) provider: &'a Provider,
+    /// Whether Talon expects to see the reply.
+    settles: bool,
 }
 
 impl Generation {
     /// Judges content by itself. The caller learns from this how to rewrite a body, before the
     /// writer decides with budgets and the rest of the state.
+    ///
+    /// The result is `None` if the agent, the provider or the route is unknown. The writer then
+    /// denies the call and says why.
     pub fn screen(&self, agent: &AgentName, call: &Call, content: &Content) -> Option<Verdict> {
-        let (provider_name, provider) = self.provider_of(call).ok()?;
-        let (organization, agent) = (&self.policy().organization, self.agent(agent)?);
-        let screen =
-            Screen { organization, agent, provider_name, provider, settles: call.settles() };
-        Some(screen.judge(call.readable_route().ok()?, content))
+        let screen = Screen::new(self, self.agent(agent)?, call).ok()?;
+        let route = call.readable_route().ok()?;
+        Some(screen.judge(route, content))
     }
 }
 
-pub(crate) fn refused_tool(
+/// The list that forbids a tool, and the layer that it is written in.
+pub(super) struct ToolRule {
+    pub(super) layer: Layer,
+    pub(super) list: List,
+}
+
+/// Finds the first rule that forbids a tool.
+pub(super) fn rule_against_tool(
     organization: &Organization,
     provider: Option<&Provider>,
     agent: &Agent,
     tool: &ToolName,
-) -> Option<(Layer, List)> {
+) -> Option<ToolRule> {
     let layers = [
         (Layer::Organization, Some(&organization.rules.tools)),
         (Layer::Provider, provider.map(|provider| &provider.tools)),
         (Layer::Agent, Some(&agent.rules.tools)),
     ];
-    layers.into_iter().find_map(|(layer, lists)| Some((layer, lists?.refuses(tool.as_str(), &[])?)))
+    for (layer, lists) in layers {
+        if let Some(lists) = lists
+            && let Some(list) = lists.refuses(tool.as_str(), &[])
+        {
+            return Some(ToolRule { layer, list });
+        }
+    }
+    None
 }
 
 impl<'a> Screen<'a> {
+    /// Finds the layers that apply to a call. It fails if the call goes to no single provider.
+    pub(super) fn new(
+        generation: &'a Generation,
+        agent: &'a Agent,
+        call: &Call,
+    ) -> Result<Self, Denial> {
+        let (provider_name, provider) = generation.provider_of(call)?;
+        let organization = &generation.policy().organization;
+        Ok(Self { organization, agent, provider_name, provider, settles: call.settles() })
+    }
+
+    pub(super) fn has_egress_rules(&self) -> bool {
+        self.layers().iter().any(|(_, rules)| rules.egress.is_some())
+    }
+
     /// Every rule is checked, so that one record names all that must change.
-    pub(crate) fn judge(&self, route: Route, content: &Content) -> Verdict {
+    pub(super) fn judge(&self, route: Route, content: &Content) -> Verdict {
         let mut verdict = Verdict {
             tier: self.tier(&self.organization.rules, content),
             tool_content: self.organization.tool_content,
-            resolved_model: content.models.first().and_then(|it| self.alias(it)).cloned(),
+            resolved_model: content.models.first().and_then(|model| self.alias(model)).cloned(),
             ..Verdict::default()
         };
         self.check_provider(&mut verdict);
         self.check_personal_data(content, &mut verdict);
+        self.check_uninspected(content, &mut verdict);
         self.check_price(route, content, &mut verdict);
         self.check_tiers(content, &mut verdict);
         if route.has_body() {
@@ -68,7 +100,7 @@ impl<'a> Screen<'a> {
         verdict
     }
 
-    pub(crate) fn layers(&self) -> [(Layer, &'a Rules); 2] {
+    fn layers(&self) -> [(Layer, &'a Rules); 2] {
         [(Layer::Organization, &self.organization.rules), (Layer::Agent, &self.agent.rules)]
     }
 
@@ -76,12 +108,13 @@ impl<'a> Screen<'a> {
         self.provider.aliases.get(model)
     }
 
+    /// Whether one layer's rules look at a finding.
     fn counts(&self, rules: &Rules, finding: &Finding) -> bool {
         let enforced = self.organization.tool_content == ToolContent::Enforce;
         (enforced || finding.zone != Zone::ToolContent) && rules.entities.cover(finding)
     }
 
-    /// Taken before redaction, which can miss what a detector does not know.
+    /// The tier is taken before redaction, which can miss what a detector does not know.
     fn tier(&self, rules: &Rules, content: &Content) -> Tier {
         let counted = content.findings.iter().filter(|finding| self.counts(rules, finding));
         counted.map(|finding| finding.tier).max().unwrap_or_default()
@@ -99,40 +132,59 @@ impl<'a> Screen<'a> {
         }
     }
 
-    fn check_personal_data(&self, content: &Content, verdict: &mut Verdict) {
-        let asked = |rules: &Rules, finding: &Finding| match self.counts(rules, finding) {
-            true => rules.pii_action,
-            false => PiiAction::Allow,
-        };
-        let action = |finding: &Finding| {
-            asked(&self.organization.rules, finding).max(asked(&self.agent.rules, finding))
-        };
-        let entities = |wanted: &dyn Fn(&Finding) -> bool| {
-            let found = content.findings.iter().filter(|finding| wanted(finding));
-            Some(found.map(|finding| finding.entity.clone()).collect::<BTreeSet<_>>())
-                .filter(|entities| !entities.is_empty())
-        };
-        for (layer, rules) in self.layers() {
-            let blocked = entities(&|finding| asked(rules, finding) == PiiAction::Block);
-            verdict.denials.extend(blocked.map(|entities| Denial::PiiBlocked { layer, entities }));
+    /// What one layer asks to be done about a finding.
+    fn layer_action(&self, rules: &Rules, finding: &Finding) -> PiiAction {
+        if self.counts(rules, finding) { rules.pii_action } else { PiiAction::Allow }
+    }
+
+    /// The stricter of what the organization and the agent ask for.
+    fn asked_action(&self, finding: &Finding) -> PiiAction {
+        let shared = self.layer_action(&self.organization.rules, finding);
+        let own = self.layer_action(&self.agent.rules, finding);
+        shared.max(own)
+    }
+
+    /// What is done about a finding. One that cannot be redacted is at least reported.
+    fn taken_action(&self, finding: &Finding) -> PiiAction {
+        match self.asked_action(finding) {
+            PiiAction::Redact if matches!(finding.zone, Zone::Signed | Zone::Fixed) => {
+                PiiAction::Warn
+            }
+            action => action,
         }
-        // The provider wrote its signed reasoning itself and has seen it, so that passes unless
-        // policy says otherwise. A query is the caller's own.
-        let strict = self.organization.unredactable == Permission::Deny;
-        for (zone, refused) in [(Zone::Fixed, true), (Zone::Signed, strict)] {
-            let stuck =
-                entities(&|it| refused && it.zone == zone && action(it) == PiiAction::Redact);
-            let signed = zone == Zone::Signed;
+    }
+
+    fn check_personal_data(&self, content: &Content, verdict: &mut Verdict) {
+        for (layer, rules) in self.layers() {
+            let entities = entities_where(content, |finding| {
+                self.layer_action(rules, finding) == PiiAction::Block
+            });
+            if !entities.is_empty() {
+                verdict.denials.push(Denial::PiiBlocked { layer, entities });
+            }
+        }
+        // A query is the caller's own. The provider wrote its signed reasoning itself and has seen
+        // it, so that passes unless policy says otherwise.
+        self.check_unredactable(Zone::Fixed, content, verdict);
+        if self.organization.unredactable == Permission::Deny {
+            self.check_unredactable(Zone::Signed, content, verdict);
+        }
+        verdict.actions =
+            content.findings.iter().map(|finding| self.taken_action(finding)).collect();
+    }
+
+    fn check_unredactable(&self, zone: Zone, content: &Content, verdict: &mut Verdict) {
+        let entities = entities_where(content, |finding| {
+            finding.zone == zone && self.asked_action(finding) == PiiAction::Redact
+        });
+        if !entities.is_empty() {
             verdict
                 .denials
-                .extend(stuck.map(|entities| Denial::PiiUnredactable { signed, entities }));
+                .push(Denial::PiiUnredactable { signed: zone == Zone::Signed, entities });
         }
-        let taken = |finding: &Finding| match (action(finding), finding.zone) {
-            (PiiAction::Redact, Zone::Signed | Zone::Fixed) => PiiAction::Warn,
-            (action, _) => action,
-        };
-        verdict.actions = content.findings.iter().map(taken).collect();
+    }
 
+    fn check_uninspected(&self, content: &Content, verdict: &mut Verdict) {
         if self.organization.uninspected == Permission::Deny && !content.not_inspected.is_empty() {
             verdict.denials.push(Denial::Uninspected { kinds: content.not_inspected.clone() });
         }
@@ -141,59 +193,77 @@ impl<'a> Screen<'a> {
     /// The estimate is that of the dearest model that may serve the call.
     fn check_price(&self, route: Route, content: &Content, verdict: &mut Verdict) {
         if route.is_free() {
-            verdict.estimate = Some(Estimate::FREE);
-            verdict.reserved_at = self.settles.then(Price::default);
+            self.take_quote(Quote::free(), verdict);
             return;
         }
         let named = content.models.iter().map(|model| Some(self.alias(model).unwrap_or(model)));
-        let unnamed = (content.unnamed_model || content.models.is_empty()).then_some(None);
+        let unnamed = content.may_use_unnamed_model().then_some(None);
         for model in named.chain(unnamed) {
-            let (name, assumed) =
-                (model.map(ModelName::as_str), self.organization.assumed_output_tokens);
-            let estimate =
-                self.provider.prices.estimate(name, content, (assumed, self.settles)).filter(
-                    |(it, _)| {
-                        it.basis != PricingBasis::HighestListed
-                            || self.organization.unpriced != Unpriced::Deny
-                    },
-                );
-            let Some((estimate, price)) = estimate else {
+            let Some(quote) = self.quote(model, content) else {
                 verdict.estimate = None;
                 verdict.denials.push(Denial::Unpriced { model: model.cloned() });
                 return;
             };
-            if verdict.estimate.is_none_or(|dearest| estimate.cost > dearest.cost) {
-                (verdict.estimate, verdict.reserved_at) =
-                    (Some(estimate), self.settles.then_some(price));
+            if verdict.estimate.is_none_or(|dearest| quote.estimate.cost > dearest.cost) {
+                self.take_quote(quote, verdict);
             }
         }
     }
 
+    /// Prices the call for one model. The result is `None` if there is no price that policy
+    /// accepts.
+    fn quote(&self, model: Option<&ModelName>, content: &Content) -> Option<Quote> {
+        let name = model.map(ModelName::as_str);
+        let assumed_output_tokens = self.organization.assumed_output_tokens;
+        let quote =
+            self.provider.prices.quote(name, content, assumed_output_tokens, self.settles)?;
+        let is_a_guess = quote.estimate.basis == PricingBasis::HighestListed;
+        if is_a_guess && self.organization.unpriced == Unpriced::Deny {
+            return None;
+        }
+        Some(quote)
+    }
+
+    fn take_quote(&self, quote: Quote, verdict: &mut Verdict) {
+        verdict.estimate = Some(quote.estimate);
+        verdict.set_reserved_price(self.settles.then_some(quote.price));
+    }
+
     fn check_tiers(&self, content: &Content, verdict: &mut Verdict) {
         for (layer, rules) in self.layers() {
-            let tier = self.tier(rules, content);
-            let refused = rules.egress.as_ref().and_then(|egress| self.egress(layer, egress, tier));
-            verdict.denials.extend(refused);
+            if let Some(egress) = &rules.egress {
+                verdict.denials.extend(self.egress_denial(
+                    layer,
+                    egress,
+                    self.tier(rules, content),
+                ));
+            }
         }
         for (layer, rules) in self.layers() {
             let tier = self.tier(rules, content);
-            let passed = rules.max_tier.filter(|max| tier > *max);
-            verdict.denials.extend(passed.map(|max| Denial::TierExceeded { layer, tier, max }));
+            if let Some(max) = rules.max_tier
+                && tier > max
+            {
+                verdict.denials.push(Denial::TierExceeded { layer, tier, max });
+            }
         }
     }
 
-    fn egress(&self, layer: Layer, egress: &Egress, tier: Tier) -> Option<Denial> {
+    fn egress_denial(&self, layer: Layer, egress: &Egress, tier: Tier) -> Option<Denial> {
         let mut rules = egress.rules.iter().filter(|rule| rule.tier == tier).peekable();
         let tier_has_rules = rules.peek().is_some();
-        let allowed = match tier_has_rules {
-            false => egress.default == Permission::Allow,
-            true => rules.any(|rule| {
-                rule.any_provider
-                    || rule.providers.contains(self.provider_name)
-                    || self.provider.region.as_ref().is_some_and(|it| rule.regions.contains(it))
-            }),
+        let is_allowed = if tier_has_rules {
+            rules.any(|rule| self.is_allowed_by(rule))
+        } else {
+            egress.default == Permission::Allow
         };
-        (!allowed).then_some(Denial::Egress { layer, tier, tier_has_rules })
+        if is_allowed { None } else { Some(Denial::Egress { layer, tier, tier_has_rules }) }
+    }
+
+    fn is_allowed_by(&self, rule: &EgressRule) -> bool {
+        rule.any_provider
+            || rule.providers.contains(self.provider_name)
+            || self.provider.region.as_ref().is_some_and(|region| rule.regions.contains(region))
     }
 
     fn check_models(&self, content: &Content, verdict: &mut Verdict) {
@@ -210,8 +280,7 @@ impl<'a> Screen<'a> {
                 Some(Denial::ModelNotAllowed { layer, list, model: model.clone() })
             }));
         }
-        let unnamed = content.unnamed_model || content.models.is_empty();
-        if unnamed && layers.iter().any(|(_, lists)| !lists.is_empty()) {
+        if content.may_use_unnamed_model() && layers.iter().any(|(_, lists)| !lists.is_empty()) {
             verdict.denials.push(Denial::ModelRequired);
         }
     }
@@ -220,15 +289,21 @@ impl<'a> Screen<'a> {
         let shared = self.provider.tool_action.unwrap_or(self.organization.rules.tool_action);
         let blocks = shared.max(self.agent.rules.tool_action) == ToolAction::Block;
         let mut denial = None;
-        for (at, tool) in (0..).zip(&content.tools) {
-            let refused = refused_tool(self.organization, Some(self.provider), self.agent, tool);
-            let Some((layer, list)) = refused else { continue };
-            verdict.forbidden_tools.push(at);
+        for (index, tool) in (0..).zip(&content.tools) {
+            let rule = rule_against_tool(self.organization, Some(self.provider), self.agent, tool);
+            let Some(ToolRule { layer, list }) = rule else { continue };
+            verdict.forbidden_tools.push(index);
             if denial.is_none() && (blocks || content.fixed_tools.contains(tool)) {
-                let (tool, fixed) = (tool.clone(), !blocks);
-                denial = Some(Denial::ToolForbidden { layer, list, tool, fixed });
+                denial =
+                    Some(Denial::ToolForbidden { layer, list, tool: tool.clone(), fixed: !blocks });
             }
         }
         verdict.denials.extend(denial);
     }
+}
+
+/// The entity types of the findings that meet a condition.
+fn entities_where(content: &Content, condition: impl Fn(&Finding) -> bool) -> BTreeSet<Label> {
+    let found = content.findings.iter().filter(|finding| condition(finding));
+    found.map(|finding| finding.entity.clone()).collect()
 }

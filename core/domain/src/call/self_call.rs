@@ -6,6 +6,8 @@ use super::{Caller, Delegation, Method};
 use crate::choices::choices;
 use crate::denial::Denial;
 use crate::ids::Digest;
+use crate::policy::Generation;
+use crate::state::Rows;
 
 choices! {
     /// The routes that an agent's key opens. A reviewer's routes are never among them.
@@ -24,12 +26,13 @@ choices! {
 }
 
 impl AgentRoute {
+    /// The route at a method and path, or `None` if an agent's key does not open it.
     pub fn at(method: Method, path: &str) -> Option<Self> {
-        // An escape could hide a slash, and so another route.
-        let parts: Vec<_> = path.strip_prefix("/v1/")?.split('/').collect();
-        let is_plain =
-            |part: &&str| !matches!(*part, "" | "." | "..") && !part.to_lowercase().contains("%2f");
-        Some(match (method, parts.iter().all(is_plain).then_some(&parts[..])?) {
+        let segments: Vec<_> = path.strip_prefix("/v1/")?.split('/').collect();
+        if !segments.iter().all(|segment| is_plain(segment)) {
+            return None;
+        }
+        Some(match (method, segments.as_slice()) {
             (Method::Post, ["action-operations"]) => Self::Establish,
             (Method::Get, ["action-operations", _]) => Self::ReadOperation,
             (Method::Post, ["action-operations", _, "attempts"]) => Self::Claim,
@@ -44,11 +47,50 @@ impl AgentRoute {
     }
 }
 
+/// A dot segment or an escaped slash could lead to another route than the one that was judged.
+fn is_plain(segment: &str) -> bool {
+    !matches!(segment, "" | "." | "..") && !segment.to_lowercase().contains("%2f")
+}
+
+/// The decision on a sandbox's call to Talon's own routes.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SelfCall {
     pub generation: Digest,
     pub delegation: Delegation,
+    /// This is `None` for a path that an agent's key does not open.
     pub route: Option<AgentRoute>,
+    /// This is `None` if the sandbox is bound to no agent.
     pub caller: Option<Caller>,
+    /// This is `None` if the call is admitted.
     pub denial: Option<Denial>,
+}
+
+impl SelfCall {
+    /// The caller, unless the call was denied.
+    pub(crate) fn admitted_caller(&self) -> Option<&Caller> {
+        if self.denial.is_some() { None } else { self.caller.as_ref() }
+    }
+}
+
+/// A disabled agent is admitted, as its key would be: it may still report and cancel.
+pub(crate) fn decide_self_call(
+    generation: &Generation,
+    delegation: Delegation,
+    route: Option<AgentRoute>,
+    state: &mut impl Rows,
+) -> SelfCall {
+    let caller = generation.bound_agent(&delegation.sandbox, state).and_then(|bound| {
+        let agent = generation.agent(&bound.name)?;
+        Some(Caller::new(generation, bound, agent))
+    });
+    let denial = if delegation.wrong_phase {
+        Some(Denial::WrongPhase)
+    } else if caller.is_none() {
+        Some(Denial::Unbound)
+    } else if route.is_none() {
+        Some(Denial::NotAnAgentRoute)
+    } else {
+        None
+    };
+    SelfCall { generation: generation.id(), delegation, route, caller, denial }
 }

@@ -16,13 +16,14 @@ use crate::time::Timestamp;
 /// What an allowed call holds of its budgets until its reply is known.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Reservation {
-    /// The decision's record.
+    /// The record of the decision that allowed the call.
     pub call: Seq,
     /// The cost falls in the day and month of this moment, whenever it is settled.
     pub at: Timestamp,
     pub owner: Owner,
     #[serde(default, skip_serializing_if = "is_default")]
     pub team: SmolStr,
+    /// The session's id as the caller asserted it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub session: Option<Token>,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -35,6 +36,7 @@ pub struct Reservation {
     pub currency: SmolStr,
 }
 
+/// The way by which a call went, and by which its reply comes back.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Via {
@@ -42,6 +44,14 @@ pub enum Via {
     Sandbox(SandboxRequest),
 }
 
+impl Via {
+    /// Whether Talon can change this reply on its way. A sandbox's stream passes as it is.
+    pub(crate) fn can_rewrite(&self, reply: &ReplyFacts) -> bool {
+        matches!(self, Self::Proxy(_)) || !reply.streamed
+    }
+}
+
+/// The ids by which a runtime ties a response to its request.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct SandboxRequest {
     pub sandbox: RuntimeRef,
@@ -69,22 +79,27 @@ impl SandboxRequest {
         Some(Key::all().text(&self.sandbox).text(self.request.as_ref()?))
     }
 
+    /// The reservation that a response with these ids settles, if it is still open.
     pub fn reservation(&self, state: &mut impl Rows) -> Option<Reservation> {
         let AwaitedCall(call) = state.get(&self.key()?)?;
-        Some(state.get(&OpenCall::key(call))?.0)
+        let OpenCall(reservation, _) = state.get(&OpenCall::key(call))?;
+        Some(reservation)
     }
 }
 
 impl Reservation {
-    /// `None` for a call whose reply Talon will not see.
+    /// The reservation that a decision makes, given its record and time. It is `None` for a denied
+    /// call, and for one whose reply Talon will not see.
     pub fn of(decided: &CallDecided, call: Seq, at: Timestamp) -> Option<Self> {
-        let (verdict, claims) = (&decided.verdict, &decided.call.claims);
-        let caller = decided.caller.as_ref().filter(|_| verdict.reserved_at.is_some())?;
+        let verdict = &decided.verdict;
+        verdict.reserved_price()?;
+        let caller = decided.caller.as_ref()?;
+        let claims = &decided.call.claims;
         let via = match &decided.call.channel {
             Channel::Proxied(proxying) => Via::Proxy(proxying.later),
-            Channel::Delegated(it) => Via::Sandbox(SandboxRequest {
-                sandbox: it.sandbox.clone(),
-                request: it.request.clone(),
+            Channel::Delegated(delegation) => Via::Sandbox(SandboxRequest {
+                sandbox: delegation.sandbox.clone(),
+                request: delegation.request.clone(),
             }),
         };
         Some(Self {
@@ -92,7 +107,7 @@ impl Reservation {
             at,
             owner: caller.owner(),
             team: caller.team.clone(),
-            session: claims.session.as_ref().map(|(id, _)| id.clone()),
+            session: claims.asserted_session().cloned(),
             correlation: claims.correlation.clone(),
             via,
             route: decided.call.route?,
@@ -103,17 +118,28 @@ impl Reservation {
         })
     }
 
+    /// Which retry or fallback this is, or `None` for a caller's own request.
     pub fn later(&self) -> Option<LaterTry> {
-        if let Via::Proxy(later) = self.via { later } else { None }
+        match self.via {
+            Via::Proxy(later) => later,
+            Via::Sandbox(_) => None,
+        }
     }
 
-    /// The decision on the first try at the same call.
+    /// The record of the decision on the first try at the same call.
     pub fn first_try(&self) -> Seq {
-        self.later().map_or(self.call, |it| it.first)
+        self.later().map_or(self.call, |later| later.first)
+    }
+
+    pub(crate) fn sandbox_request(&self) -> Option<&SandboxRequest> {
+        match &self.via {
+            Via::Sandbox(request) => Some(request),
+            Via::Proxy(_) => None,
+        }
     }
 
     fn awaited(&self) -> Option<Key<AwaitedCall>> {
-        if let Via::Sandbox(request) = &self.via { request.key() } else { None }
+        self.sandbox_request()?.key()
     }
 
     fn next_place(&self, state: &mut impl Rows) -> Option<InSession> {
@@ -122,14 +148,18 @@ impl Reservation {
 }
 
 impl OpenCall {
+    /// The key of the row for the decision at this record.
     pub fn key(call: Seq) -> Key<Self> {
         Key::all().number(call)
     }
 
-    pub(crate) fn open(decided: &CallDecided, (call, at): (Seq, Timestamp), state: &mut impl Rows) {
-        let opened = Reservation::of(decided, call, at).zip(decided.verdict.reserved_at);
-        let Some((reservation, price)) = opened else { return };
-        reservation.awaited().into_iter().for_each(|key| state.put(key, AwaitedCall(call)));
+    /// Keeps the reservation of an allowed call, if it has one.
+    pub(crate) fn open(decided: &CallDecided, call: Seq, at: Timestamp, state: &mut impl Rows) {
+        let Some(price) = decided.verdict.reserved_price() else { return };
+        let Some(reservation) = Reservation::of(decided, call, at) else { return };
+        if let Some(key) = reservation.awaited() {
+            state.put(key, AwaitedCall(call));
+        }
         state.insert(Self::key(call), Self(reservation, price));
     }
 
@@ -144,6 +174,7 @@ impl OpenCall {
 }
 
 choices! {
+    /// Where the cost of a call comes from.
     CostBasis {
         /// From the provider's own count.
         #[default]
@@ -154,6 +185,7 @@ choices! {
     }
 }
 
+/// The end of one try at a call. Its cost takes the place of the reservation's estimate.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CallSettled {
     pub reservation: Reservation,
@@ -165,26 +197,27 @@ pub struct CallSettled {
 }
 
 impl CallSettled {
-    /// `None` if the call is settled already.
+    /// Works out what a call cost. The result is `None` if the call is settled already.
     pub(crate) fn decide(
         organization: &Organization,
-        (call, reply): (Seq, ReplyFacts),
+        call: Seq,
+        reply: ReplyFacts,
         state: &mut impl Rows,
     ) -> Option<Self> {
         let OpenCall(reservation, price) = state.get(&OpenCall::key(call))?;
-        let (usage, basis) = billed(&reservation.estimate, &reply, organization);
-        let (session, cost) = (reservation.next_place(state), price.of(&usage));
-        Some(Self { reservation, session, reply, cost, basis })
+        let bill = Bill::of(&reservation.estimate, &reply, organization);
+        let session = reservation.next_place(state);
+        Some(Self { reservation, session, reply, cost: price.of(&bill.usage), basis: bill.basis })
     }
 
-    /// A sandbox sends and retries by itself, so only the proxy has tries.
+    /// Whether this is a failed try of the proxy's. A sandbox sends and retries by itself.
     pub fn is_failed_try(&self) -> bool {
         let is_sent_on =
             self.reservation.later().is_some() && self.reply.ending == Ending::ProviderError;
         matches!(self.reservation.via, Via::Proxy(_)) && (self.reply.is_failure() || is_sent_on)
     }
 
-    /// Whether it ends well a call whose first try failed.
+    /// Whether this try succeeded where the first try at the same call had failed.
     pub fn recovers(&self) -> bool {
         self.reservation.later().is_some()
             && matches!(self.reply.status, Some(200..300))
@@ -192,33 +225,42 @@ impl CallSettled {
     }
 }
 
-fn billed(
-    estimate: &Estimate,
-    reply: &ReplyFacts,
-    organization: &Organization,
-) -> (Usage, CostBasis) {
-    let did_no_work = matches!(reply.ending, Ending::NotSent | Ending::Withdrawn)
-        || reply.status.is_some_and(|status| status >= 300);
-    match reply.usage {
-        Some(usage) if !reply.usage_is_partial => (usage, CostBasis::Reported),
-        _ if did_no_work => (Usage::default(), CostBasis::Released),
-        _ if estimate.cost == Money::ZERO => (Usage::default(), CostBasis::Reported),
-        so_far => {
-            let usage =
-                so_far.unwrap_or(Usage { input: estimate.input_tokens, ..Usage::default() });
-            // Reasoning is billed and not shown, so what was seen is only a floor.
-            let assumed = estimate.output_tokens.min(organization.assumed_output_tokens);
-            let output =
-                reply.output_bytes.div_ceil(BYTES_PER_TOKEN).max(assumed).max(usage.output);
-            (Usage { output, ..usage }, CostBasis::Estimated)
+/// The tokens that a call is charged for, and where that count comes from.
+struct Bill {
+    usage: Usage,
+    basis: CostBasis,
+}
+
+impl Bill {
+    fn of(estimate: &Estimate, reply: &ReplyFacts, organization: &Organization) -> Self {
+        if let Some(usage) = reply.usage
+            && !reply.usage_is_partial
+        {
+            return Self { usage, basis: CostBasis::Reported };
         }
+        let did_no_work = matches!(reply.ending, Ending::NotSent | Ending::Withdrawn)
+            || reply.status.is_some_and(|status| status >= 300);
+        if did_no_work {
+            return Self { usage: Usage::default(), basis: CostBasis::Released };
+        }
+        if estimate.cost == Money::ZERO {
+            return Self { usage: Usage::default(), basis: CostBasis::Reported };
+        }
+
+        let so_far =
+            reply.usage.unwrap_or(Usage { input: estimate.input_tokens, ..Usage::default() });
+        // Reasoning is billed and not shown, so what was seen is only a floor.
+        let seen = reply.output_bytes.div_ceil(BYTES_PER_TOKEN);
+        let assumed = estimate.output_tokens.min(organization.assumed_output_tokens);
+        let output = so_far.output.max(seen).max(assumed);
+        Self { usage: Usage { output, ..so_far }, basis: CostBasis::Estimated }
     }
 }
 
 /// A proxied call that no retry or fallback saved.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct CallFailed {
-    /// Of the last try.
+    /// The reservation of the last try, which is settled already.
     pub reservation: Reservation,
     pub session: Option<InSession>,
     pub ending: Ending,
@@ -227,12 +269,17 @@ pub struct CallFailed {
 
 impl CallFailed {
     pub(crate) fn after(last: CallSettled, state: &mut impl Rows) -> Self {
-        let CallSettled { reservation, reply: ReplyFacts { ending, status, .. }, .. } = last;
-        Self { session: reservation.next_place(state), reservation, ending, status }
+        Self {
+            session: last.reservation.next_place(state),
+            reservation: last.reservation,
+            ending: last.reply.ending,
+            status: last.reply.status,
+        }
     }
 }
 
-/// A sandbox's response whose request has no open reservation. It is judged, and costs nothing more.
+/// A sandbox's response whose request has no open reservation. It is judged, and costs nothing
+/// more.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct StrayReply {
     pub owner: Owner,

@@ -15,6 +15,7 @@ impl Row for SocketClaims {
 }
 
 impl SocketClaims {
+    /// The key of a sandbox's row. Each allowed upgrade replaces it.
     pub fn key(sandbox: &RuntimeRef) -> Key<Self> {
         Key::all().text(sandbox)
     }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{BindingSource, Call};
+use crate::access::BoundAgent;
 use crate::content::{Content, Finding, Tier, Zone};
 use crate::denial::Denial;
 use crate::encoding::is_default;
@@ -13,7 +14,7 @@ use crate::ids::{
 };
 use crate::limits::Pace;
 use crate::money::{DEFAULT_CURRENCY, Estimate, Money, Price};
-use crate::policy::{PiiAction, PolicyDigests, ToolContent};
+use crate::policy::{Agent, Generation, PiiAction, PolicyDigests, ToolContent};
 
 /// The decision on one call. It holds all that its evidence record shows.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -22,7 +23,7 @@ pub struct CallDecided {
     pub rules: u16,
     pub generation: Digest,
     pub call: Call,
-    /// `None` if the caller is bound to no agent.
+    /// This is `None` if the caller is bound to no agent.
     pub caller: Option<Caller>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub session: Option<InSession>,
@@ -36,6 +37,7 @@ impl CallDecided {
     }
 }
 
+/// The agent behind a call, as the policy of that moment described it.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Caller {
     pub agent: AgentName,
@@ -48,22 +50,36 @@ pub struct Caller {
 }
 
 impl Caller {
+    pub(super) fn new(generation: &Generation, bound: BoundAgent, agent: &Agent) -> Self {
+        Self {
+            digests: generation.digests(&bound.name),
+            agent: bound.name,
+            tenant: agent.tenant.clone(),
+            team: agent.team.clone(),
+            binding: bound.binding,
+        }
+    }
+
+    /// The agent and the tenant that the call is booked to.
     pub fn owner(&self) -> Owner {
         Owner { tenant: self.tenant.clone(), agent: self.agent.clone() }
     }
 }
 
+/// An event's place in its session.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct InSession {
     pub id: SessionId,
-    /// From 1, with no gaps, so that an export shows a missing record.
+    /// Ordinals count from 1 with no gaps, so that an export shows a missing record.
     pub ordinal: u64,
 }
 
+/// What policy makes of a call: whether it may go, where to, in what form and at what price.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Verdict {
-    /// Empty if the call is allowed. The caller is told the first.
+    /// Every reason to deny the call. The list is empty if it is allowed. The caller is told the
+    /// first.
     #[serde(skip_serializing_if = "is_default")]
     pub denials: Vec<Denial>,
     #[serde(skip_serializing_if = "is_default")]
@@ -71,6 +87,7 @@ pub struct Verdict {
     /// The model that an alias in the request stands for.
     #[serde(skip_serializing_if = "is_default")]
     pub resolved_model: Option<ModelName>,
+    /// The most sensitive tier among the findings that the organization's rules look at.
     #[serde(skip_serializing_if = "is_default")]
     pub tier: Tier,
     /// The action for each of the content's findings, in their order.
@@ -83,13 +100,14 @@ pub struct Verdict {
     pub forbidden_tools: Vec<u16>,
     #[serde(skip_serializing_if = "is_default")]
     pub estimate: Option<Estimate>,
-    /// The estimate is a reservation, to be settled at these prices.
+    /// A price, and not a time: the stored name means "reserved at these prices". Read it through
+    /// [`Verdict::reserved_price`].
     #[serde(skip_serializing_if = "is_default")]
     pub reserved_at: Option<Price>,
-    /// The provider's key that the proxy is to use, and its sealed value.
+    /// The name of the provider's key that the proxy is to use, and the digest of its sealed value.
     #[serde(skip_serializing_if = "is_default")]
     pub secret: Option<(SecretName, Digest)>,
-    /// Empty for US dollars.
+    /// This is empty for US dollars. Read it through [`Verdict::currency()`].
     #[serde(skip_serializing_if = "is_default")]
     pub currency: SmolStr,
     /// The rate limits that an allowed call draws on.
@@ -98,20 +116,41 @@ pub struct Verdict {
 }
 
 impl Verdict {
+    /// Whether the call may go to its provider.
     pub fn allowed(&self) -> bool {
         self.denials.is_empty()
     }
 
-    /// What the call counts against the budgets.
-    pub fn booked(&self) -> Money {
-        self.estimate.filter(|_| self.allowed()).map_or(Money::ZERO, |estimate| estimate.cost)
+    /// A verdict that denies a call for one reason, and says nothing else about it.
+    pub(super) fn denied(denial: Denial) -> Self {
+        Self { denials: vec![denial], ..Self::default() }
     }
 
+    /// The prices at which the call will be settled. This is `None` if the call holds no
+    /// reservation, because it was denied or because Talon will not see its reply.
+    pub fn reserved_price(&self) -> Option<Price> {
+        self.reserved_at
+    }
+
+    pub(super) fn set_reserved_price(&mut self, price: Option<Price>) {
+        self.reserved_at = price;
+    }
+
+    /// What the call counts against the budgets.
+    pub fn booked(&self) -> Money {
+        match self.estimate {
+            Some(estimate) if self.allowed() => estimate.cost,
+            _ => Money::ZERO,
+        }
+    }
+
+    /// The currency of the estimate, which is never empty.
     pub fn currency(&self) -> &str {
         if self.currency.is_empty() { DEFAULT_CURRENCY } else { &self.currency }
     }
 
-    /// Each finding with what policy does about it.
+    /// Pairs each finding with what policy does about it. `content` must be the one that was
+    /// judged.
     pub fn findings<'a>(
         &'a self,
         content: &'a Content,
@@ -119,11 +158,12 @@ impl Verdict {
         content.findings.iter().zip(self.actions.iter().copied())
     }
 
+    /// The names of the tools that policy forbids. `content` must be the one that was judged.
     pub fn forbidden_tools<'a>(
         &'a self,
         content: &'a Content,
     ) -> impl Iterator<Item = &'a ToolName> {
-        self.forbidden_tools.iter().filter_map(|at| content.tools.get(usize::from(*at)))
+        self.forbidden_tools.iter().filter_map(|index| content.tools.get(usize::from(*index)))
     }
 
     /// Whether a finding is shown to anyone. It is recorded in any case.
@@ -137,11 +177,13 @@ impl Verdict {
     }
 }
 
+/// The provider that a call was meant for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Destination {
     pub provider: ProviderName,
     #[serde(default, skip_serializing_if = "is_default")]
     pub region: Option<Label>,
+    /// The digest of the provider's part of the policy.
     pub digest: Digest,
     /// Egress rules are set, and judged this call.
     #[serde(default, skip_serializing_if = "is_default")]

@@ -16,88 +16,111 @@ use crate::policy::Generation;
 use crate::run::{RunStep, StartRun};
 use crate::time::Timestamp;
 
+/// A request to the writer. Commands are never stored: the log holds only the events they lead to.
 #[derive(Debug, Clone)]
 pub enum Command {
+    /// Puts a generation of policy in force.
     Activate(Arc<Generation>),
-    /// The same, unless another generation has replaced the one that it was made from.
+    /// Puts `to` in force, unless another generation has replaced `from`, which it was made from.
     Amend {
         from: Digest,
         to: Arc<Generation>,
     },
+    /// Records that the configuration files are broken.
     Reject(Rejection),
+    /// Enables or disables an agent, whatever its file says.
     Switch {
         agent: AgentName,
         enabled: bool,
     },
+    /// Makes a sandbox's calls an agent's.
     Bind {
         agent: AgentName,
         subject: Subject,
     },
+    /// Ends a binding that a command made.
     Unbind {
         agent: AgentName,
         subject: Subject,
     },
+    /// Adds a secret to the vault, or replaces the one with its name.
     SetSecret(Secret),
-    /// The same, unless the sealed value that it was read from has been replaced.
+    /// Replaces a secret, unless the sealed value `from`, which it was read from, has been
+    /// replaced.
     ResealSecret {
         from: Digest,
         to: Secret,
     },
     DeleteSecret(SecretName),
-    /// `generation` and `agent` say under which policy the body was inspected.
+    /// Decides a model call. `generation` and `agent` say under which policy its body was
+    /// inspected.
     DecideCall {
         generation: Digest,
         agent: Option<AgentName>,
-        /// On the proxy, the fingerprint of the key that the caller presented.
+        /// On the proxy, this is the fingerprint of the key that the caller presented.
         key: Option<Digest>,
         call: Box<Call>,
     },
-    /// A call whose body is not read yet. It is denied if its agent is disabled or over its rate
-    /// limit. If not, there is no event, and the call has yet to be decided.
+    /// Denies a call before its body is read, if its agent is disabled or over its rate limit.
+    /// Otherwise it adds no event, and the call has yet to be decided.
     DenyUnread {
         generation: Digest,
         agent: Option<AgentName>,
         key: Option<Digest>,
         call: Box<Call>,
     },
+    /// Replaces the reservation of the decision at `call` with what the call cost.
     Settle {
         call: Seq,
         reply: Box<ReplyFacts>,
     },
-    /// No try follows this failed one.
+    /// Records that no retry or fallback follows this failed try.
     GiveUp(Box<CallSettled>),
+    /// Records a sandbox's response that belongs to no open call.
     RecordStrayReply(Box<StrayReply>),
+    /// Records that a token or key was not accepted.
     RefuseIdentity {
         failure: IdentityFailure,
         sandbox: Option<RuntimeRef>,
     },
+    /// Records how many tokens and keys were refused without a record of their own.
     CountRefusals {
         since: Timestamp,
         counts: BTreeMap<IdentityFailure, u64>,
     },
+    /// Records how many of an agent's requests were refused without a record of their own.
     CountAgentRefusals(UnrecordedRefusals),
+    /// Closes a session to new work.
     CompleteSession {
         id: SessionId,
         by: Actor,
     },
+    /// Binds an operation to its arguments, and rules on it.
     Establish(Box<Establish>),
+    /// Moves an operation on.
     Operate(OperationRef, Step),
     StartRun(Box<StartRun>),
+    /// Moves a run on.
     Run(RunId, RunStep),
+    /// Records an MCP message that was refused. If it adds no event, the sender must count it.
     RefuseToolCall(ToolCallRefused),
+    /// Decides a sandbox's call to Talon's own routes.
     AdmitSelfCall {
         delegation: Delegation,
         route: Option<AgentRoute>,
     },
     IssueCredential(Credential),
     RevokeCredential(CredentialId),
+    /// Records that a webhook has been told of every record up to `through`.
     MarkDelivered {
         webhook: Label,
         through: Seq,
     },
+    /// Records what a runtime denied by itself. Repeats and unknown sandboxes are left out.
     Import(Vec<ExternalDenial>),
+    /// Records that the installation's keys were replaced.
     RecordRotation(Rotation),
-    /// Unless one was published within a day.
+    /// Records a signed checkpoint for the webhooks, unless one was published within a day.
     PublishCheckpoint(String),
 }
 

@@ -5,7 +5,7 @@ use crate::denial::Denial;
 use crate::ids::{AgentName, Owner, PersonName, SecretName, Subject};
 use crate::run::RunRefusal;
 
-/// A command that was not carried out. A denied call is no refusal: it is an event.
+/// Why a command was not carried out. A denied call is not a refusal: it is an event.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 pub enum Refusal {
     #[error("no policy is in force yet; run `talon validate` and mend the files")]
@@ -33,11 +33,12 @@ pub enum Refusal {
     NameInUse(PersonName),
     #[error("there is no such credential")]
     CredentialNotFound,
-    /// The call is denied, and the agent has had its share of records for that. The caller counts it.
+    /// The call is denied, and the agent has had its share of records for that. The caller counts
+    /// it.
     #[error("{}", .0.message(None, ""))]
     Unrecorded(Denial),
-    /// A sandbox of this agent may call Talon's own routes, but its agent has had its share of records
-    /// for that.
+    /// The sandbox may call Talon's own routes, but its agent has had its share of records for
+    /// that.
     #[error("the call is admitted without a record of its own")]
     SelfCallUnrecorded(Owner),
 }

@@ -13,41 +13,50 @@ const DEFAULTS: &str = "gateway.organization_policy.defaults";
 const CONSTRAINTS: &str = "gateway.organization_policy.constraints";
 const PAYLOAD_LIMIT: &str = "gateway.openshell.max_payload_bytes";
 
+/// A denial in words, for the person who must deal with it.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Explanation {
+    /// What happened.
     pub reason: String,
     /// The configuration key that holds the rule, or `built_in`.
     pub rule: String,
+    /// What to change so that the call passes.
     pub fix: String,
 }
 
-fn say(reason: impl Into<String>, rule: impl Into<String>, fix: impl Into<String>) -> Explanation {
+fn explanation(
+    reason: impl Into<String>,
+    rule: impl Into<String>,
+    fix: impl Into<String>,
+) -> Explanation {
     Explanation { reason: reason.into(), rule: rule.into(), fix: fix.into() }
 }
 
+/// Explains a rule that no configuration key changes.
 fn built_in(reason: impl Into<String>, fix: impl Into<String>) -> Explanation {
-    say(reason, "built_in", fix)
+    explanation(reason, "built_in", fix)
 }
 
-/// `{}` in `fix` stands for the key and the file that holds it.
+/// Explains a rule that a key sets. `{}` in `fix` stands for the key and the file that holds it.
 fn keyed(reason: impl Into<String>, rule: String, fix: &str) -> Explanation {
     let in_agent = ["policies.", "capabilities.", "agent."].iter().any(|top| rule.starts_with(top));
     let file = if in_agent { "the agent's file" } else { "talon.config.yaml" };
     let fix = fix.replace("{}", &format!("{rule} in {file}"));
-    say(reason, rule, fix)
+    explanation(reason, rule, fix)
 }
 
-fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+fn comma_list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
 impl Denial {
-    /// What the caller is told.
+    /// What the caller is told: the reason and then the fix, in one line.
     pub fn message(&self, provider: Option<&ProviderName>, currency: &str) -> String {
         let Explanation { reason, fix, .. } = self.explain(provider, currency);
         format!("{reason}; {fix}")
     }
 
+    /// Puts the denial in words. `provider` and `currency` are those of the call's verdict.
     pub fn explain(&self, provider: Option<&ProviderName>, currency: &str) -> Explanation {
         let provider = provider.map_or("<name>", ProviderName::as_str);
         let key = |layer: &Layer, shared: &str, in_agent: &str| match layer {
@@ -93,7 +102,7 @@ impl Denial {
                 "gateway.providers".into(),
                 "leave one enabled provider with this host under {}",
             ),
-            Self::AgentDisabled { by_command: true } => say(
+            Self::AgentDisabled { by_command: true } => explanation(
                 "an operator disabled the agent",
                 "talon agents disable",
                 "run `talon agents enable <agent>`",
@@ -144,7 +153,7 @@ impl Denial {
                 "use a provider in one of those regions, or change {}",
             ),
             Self::PiiBlocked { layer, entities } => keyed(
-                format!("the request holds personal data: {}", list(entities)),
+                format!("the request holds personal data: {}", comma_list(entities)),
                 match layer {
                     Layer::Agent => "policies.data_classification.block_on_pii".into(),
                     _ => format!("{DEFAULTS}.pii_action"),
@@ -152,12 +161,15 @@ impl Denial {
                 "leave the data out, exempt it with pii_allow, or change {}",
             ),
             Self::PiiUnredactable { signed: true, entities } => keyed(
-                format!("signed reasoning, which cannot be changed, holds: {}", list(entities)),
+                format!(
+                    "signed reasoning, which cannot be changed, holds: {}",
+                    comma_list(entities)
+                ),
                 format!("{CONSTRAINTS}.pii_in_signed_content"),
                 "start a new conversation, or set {} to allow",
             ),
             Self::PiiUnredactable { signed: false, entities } => built_in(
-                format!("a part that Talon cannot rewrite holds: {}", list(entities)),
+                format!("a part that Talon cannot rewrite holds: {}", comma_list(entities)),
                 "keep personal data out of the query string",
             ),
             Self::PiiRemains => built_in(
@@ -165,7 +177,7 @@ impl Denial {
                 "leave the personal data out of the request",
             ),
             Self::Uninspected { kinds } => keyed(
-                format!("the request holds content that Talon cannot read: {}", list(kinds)),
+                format!("the request holds content that Talon cannot read: {}", comma_list(kinds)),
                 format!("{CONSTRAINTS}.uninspected_content"),
                 "send text only, or set {} to allow",
             ),
@@ -202,9 +214,10 @@ impl Denial {
                 "name the model in the request",
             ),
             Self::ToolForbidden { layer, list, tool, fixed } => keyed(
-                match fixed {
-                    true => format!("tool {tool} is forbidden, and the request depends on it"),
-                    false => format!("tool {tool} is forbidden"),
+                if *fixed {
+                    format!("tool {tool} is forbidden, and the request depends on it")
+                } else {
+                    format!("tool {tool} is forbidden")
                 },
                 tools(layer, list),
                 "leave the tool out of the request, or change {}",
@@ -225,7 +238,7 @@ impl Denial {
                 "ask for a whole reply, or set {} to cut",
             ),
             Self::ReplyHoldsPii { entities } => keyed(
-                format!("the reply holds personal data: {}", list(entities)),
+                format!("the reply holds personal data: {}", comma_list(entities)),
                 format!("{DEFAULTS}.response_pii_action"),
                 "exempt the data with pii_allow, or change {} or the agent's output_scan",
             ),
@@ -321,60 +334,86 @@ impl BodyFault {
     }
 }
 
+/// The words for one way in which a token or key can fail.
+struct FailureWords {
+    /// The failure's stable name, which is its code without `workload_identity_`.
+    name: &'static str,
+    cause: &'static str,
+}
+
 impl IdentityFailure {
-    /// The stable name of the failure, its code without `workload_identity_`, and its cause.
-    fn describe(self) -> (&'static str, &'static str) {
+    fn words(self) -> FailureWords {
+        let words = |name, cause| FailureWords { name, cause };
         match self {
-            Self::Missing => ("missing", "the call carries no token"),
-            Self::Malformed => ("malformed", "the token is not a JWT"),
-            Self::AlgUnsupported => ("alg_unsupported", "the token is not signed with EdDSA"),
-            Self::TypeMismatch => ("type_mismatch", "the token is not meant for an extension"),
-            Self::KeyUnknown => ("key_unknown", "the token's key is not in the key set"),
-            Self::SignatureInvalid => ("signature_invalid", "the token's signature is wrong"),
-            Self::Expired => ("expired", "the token has expired"),
-            Self::NotYetValid => ("not_yet_valid", "the token is not valid yet"),
-            Self::IssuerMismatch => ("issuer_mismatch", "the token has another issuer"),
-            Self::AudienceMismatch => ("audience_mismatch", "the token has another audience"),
-            Self::ClaimsInvalid => ("claims_invalid", "the token's claims are missing or disagree"),
-            Self::LifetimeExceeded => ("lifetime_exceeded", "the token lives longer than an hour"),
-            Self::KeySourceUnavailable => ("key_source_unavailable", "the key set cannot be read"),
-            Self::CallerKind => ("caller_kind", "the token is not a supervisor's"),
-            Self::ContextMismatch => ("context_mismatch", "the token is another sandbox's"),
-            Self::Unbound => ("unbound", "the sandbox is bound to no agent"),
-            Self::AgentKey => ("key_invalid", "the call carries no key of any agent"),
-            Self::ApiKey => ("api_key_invalid", "the request carries an unknown or revoked key"),
+            Self::Missing => words("missing", "the call carries no token"),
+            Self::Malformed => words("malformed", "the token is not a JWT"),
+            Self::AlgUnsupported => words("alg_unsupported", "the token is not signed with EdDSA"),
+            Self::TypeMismatch => words("type_mismatch", "the token is not meant for an extension"),
+            Self::KeyUnknown => words("key_unknown", "the token's key is not in the key set"),
+            Self::SignatureInvalid => words("signature_invalid", "the token's signature is wrong"),
+            Self::Expired => words("expired", "the token has expired"),
+            Self::NotYetValid => words("not_yet_valid", "the token is not valid yet"),
+            Self::IssuerMismatch => words("issuer_mismatch", "the token has another issuer"),
+            Self::AudienceMismatch => words("audience_mismatch", "the token has another audience"),
+            Self::ClaimsInvalid => {
+                words("claims_invalid", "the token's claims are missing or disagree")
+            }
+            Self::LifetimeExceeded => {
+                words("lifetime_exceeded", "the token lives longer than an hour")
+            }
+            Self::KeySourceUnavailable => {
+                words("key_source_unavailable", "the key set cannot be read")
+            }
+            Self::CallerKind => words("caller_kind", "the token is not a supervisor's"),
+            Self::ContextMismatch => words("context_mismatch", "the token is another sandbox's"),
+            Self::Unbound => words("unbound", "the sandbox is bound to no agent"),
+            Self::AgentKey => words("key_invalid", "the call carries no key of any agent"),
+            Self::ApiKey => {
+                words("api_key_invalid", "the request carries an unknown or revoked key")
+            }
             Self::SignIn => {
-                ("sign_in_failed", "someone tried to sign in with a key that is no person's")
+                words("sign_in_failed", "someone tried to sign in with a key that is no person's")
             }
         }
     }
 
+    /// The stable code that evidence records. It is finer than the one that the caller is given.
     pub fn code(self) -> String {
-        format!("workload_identity_{}", self.describe().0)
+        format!("workload_identity_{}", self.words().name)
     }
 
     fn explain(self) -> Explanation {
-        let (key, fix) = match self {
-            Self::Unbound => return Denial::Unbound.explain(None, ""),
-            Self::AgentKey => {
-                let fix =
-                    "send the key that `talon agents add` printed, where the provider's would go";
-                return built_in(self.describe().1, fix);
-            }
-            Self::ApiKey | Self::SignIn => {
-                let fix = "if no one of yours has mistyped a key, find out who can reach the port";
-                return built_in(self.describe().1, fix);
-            }
-            Self::Missing => ("", "register Talon over https, on a gateway that has gateway_jwt"),
-            Self::IssuerMismatch => (".issuer", "set {} to openshell-gateway:<gateway_id>"),
-            Self::AudienceMismatch => (".audience", "set {} to the registration's audience"),
-            Self::KeyUnknown | Self::SignatureInvalid | Self::KeySourceUnavailable => {
-                ("", "check that jwks_url or jwks_file under {} gives the gateway's key")
-            }
-            Self::Expired | Self::NotYetValid => ("", "check the clocks of Talon and the gateway"),
-            _ => ("", "only an OpenShell supervisor may call, with its own token"),
+        let cause = self.words().cause;
+        let about_token = |subkey: &str, fix: &str| {
+            let reason = format!("{cause} ({})", self.code());
+            keyed(reason, format!("gateway.openshell.identity{subkey}"), fix)
         };
-        let reason = format!("{} ({})", self.describe().1, self.code());
-        keyed(reason, format!("gateway.openshell.identity{key}"), fix)
+        match self {
+            Self::Unbound => Denial::Unbound.explain(None, ""),
+            Self::AgentKey => built_in(
+                cause,
+                "send the key that `talon agents add` printed, where the provider's would go",
+            ),
+            Self::ApiKey | Self::SignIn => built_in(
+                cause,
+                "if no one of yours has mistyped a key, find out who can reach the port",
+            ),
+            Self::Missing => {
+                about_token("", "register Talon over https, on a gateway that has gateway_jwt")
+            }
+            Self::IssuerMismatch => {
+                about_token(".issuer", "set {} to openshell-gateway:<gateway_id>")
+            }
+            Self::AudienceMismatch => {
+                about_token(".audience", "set {} to the registration's audience")
+            }
+            Self::KeyUnknown | Self::SignatureInvalid | Self::KeySourceUnavailable => {
+                about_token("", "check that jwks_url or jwks_file under {} gives the gateway's key")
+            }
+            Self::Expired | Self::NotYetValid => {
+                about_token("", "check the clocks of Talon and the gateway")
+            }
+            _ => about_token("", "only an OpenShell supervisor may call, with its own token"),
+        }
     }
 }

@@ -1,15 +1,19 @@
 //! What a sandbox's runtime says that it denied by itself. Talon neither decided nor saw it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
+use crate::event::Event;
 use crate::ids::{Digest, Host, InputDigest, Owner, RuntimeRef, Subject};
 use crate::policy::Generation;
 use crate::state::{Binding, Key, Row, Rows};
 use crate::time::Timestamp;
 
+/// One denial from a runtime's own log. Nothing signs it, so it is only the runtime's word.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct ExternalDenial {
-    /// The same for every copy of the runtime's event.
+    /// This is the same for every copy of the runtime's event.
     pub id: Digest,
     /// The SHA-256 of the line, which holds a random id.
     pub receipt: InputDigest,
@@ -22,13 +26,16 @@ pub struct ExternalDenial {
     pub rule: Option<RuntimeRef>,
 }
 
+/// Whose an external denial is.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Attribution {
+    /// The sandbox is bound to this agent, or was when its latest binding ended.
     To(Owner),
     ImportedBefore,
     NeverBound,
 }
 
+/// Marks an external denial as recorded.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct Imported;
 
@@ -42,7 +49,7 @@ impl Imported {
     }
 }
 
-/// Whose a subject was, when its latest binding ended.
+/// The agent that a subject belonged to when its latest binding ended.
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct FormerOwner(pub(crate) Owner);
 
@@ -57,14 +64,41 @@ impl FormerOwner {
 }
 
 impl ExternalDenial {
+    /// Says whether importing this denial would record it, and under which agent.
     pub fn attribute(&self, generation: &Generation, state: &mut impl Rows) -> Attribution {
         if state.get(&Imported::key(self.id)).is_some() {
             return Attribution::ImportedBefore;
         }
         let subject = Subject::of_sandbox(&self.sandbox);
-        let owner = (generation.bound_in_file(&subject).and_then(|agent| generation.owner(agent)))
-            .or_else(|| Some(state.get(&Binding::key(&subject))?.owner))
-            .or_else(|| Some(state.get(&FormerOwner::key(&subject))?.0));
-        owner.map_or(Attribution::NeverBound, Attribution::To)
+        if let Some(agent) = generation.bound_in_file(&subject)
+            && let Some(owner) = generation.owner(agent)
+        {
+            return Attribution::To(owner);
+        }
+        if let Some(Binding { owner }) = state.get(&Binding::key(&subject)) {
+            return Attribution::To(owner);
+        }
+        match state.get(&FormerOwner::key(&subject)) {
+            Some(FormerOwner(owner)) => Attribution::To(owner),
+            None => Attribution::NeverBound,
+        }
     }
+}
+
+/// Makes an event of each denial that is new and belongs to an agent.
+pub(crate) fn import_denials(
+    denials: Vec<ExternalDenial>,
+    generation: &Generation,
+    state: &mut impl Rows,
+) -> Vec<Event> {
+    let mut events = Vec::new();
+    let mut seen = BTreeSet::new();
+    for denial in denials {
+        if let Attribution::To(owner) = denial.attribute(generation, state)
+            && seen.insert(denial.id)
+        {
+            events.push(Event::ExternalDenied { owner, denial: Box::new(denial) });
+        }
+    }
+    events
 }

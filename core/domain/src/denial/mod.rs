@@ -8,10 +8,11 @@ mod counted;
 mod explain;
 mod external;
 mod reasons;
+mod single_records;
 
 pub use counted::{CountedReason, CountedRefusals, RefusalCounts, UnrecordedRefusals};
-pub(crate) use counted::{SingleRecords, is_unrecorded_self_call};
 pub use explain::Explanation;
 pub use external::{Attribution, ExternalDenial};
-pub(crate) use external::{FormerOwner, Imported};
+pub(crate) use external::{FormerOwner, Imported, import_denials};
 pub use reasons::{Denial, IdentityFailure, Overrun};
+pub(crate) use single_records::SingleRecords;

@@ -13,26 +13,33 @@ use crate::money::Money;
 use crate::policy::{Layer, List};
 use crate::time::Timestamp;
 
+/// One reason to deny a call or to stop its reply. [`Denial::explain`] puts it in words.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Denial {
     Identity(IdentityFailure),
+    /// The runtime asked in another phase than the one before it adds credentials.
     WrongPhase,
+    /// The request names no valid host.
     TargetMissing,
     PayloadTooLarge {
         bytes: u64,
         limit: u64,
     },
+    /// The sandbox is bound to no agent.
     Unbound,
+    /// No enabled provider has the request's host.
     DestinationUnknown,
+    /// Two enabled providers have the request's host.
     DestinationShared,
     AgentDisabled {
         by_command: bool,
     },
+    /// Talon would not see, or could not read, the messages of this WebSocket.
     WebSocket,
     MethodNotAllowed,
     RouteUnknown,
-    /// At Talon's own address.
+    /// A sandbox called one of Talon's own routes that an agent's key does not open.
     NotAnAgentRoute,
     SessionCompleted,
     RunEnded,
@@ -56,6 +63,7 @@ pub enum Denial {
         signed: bool,
         entities: BTreeSet<Label>,
     },
+    /// The rewritten body is missing, or did not pass its second inspection.
     PiiRemains,
     Uninspected {
         kinds: BTreeSet<Unreadable>,
@@ -63,6 +71,8 @@ pub enum Denial {
     Unpriced {
         model: Option<ModelName>,
     },
+    /// Data of this tier may not go to the provider. Without rules for the tier, the default
+    /// decided.
     Egress {
         layer: Layer,
         tier: Tier,
@@ -78,8 +88,9 @@ pub enum Denial {
         list: List,
         model: ModelName,
     },
+    /// A list of models is set, and a model that the request does not name may serve it.
     ModelRequired,
-    /// `fixed`: filtering was asked for, but the request depends on the tool.
+    /// `fixed` says that policy asked for the tool to be taken out, but the request depends on it.
     ToolForbidden {
         layer: Layer,
         list: List,
@@ -91,9 +102,11 @@ pub enum Denial {
         limit: u64,
     },
     Budget(Overrun),
-    /// On the proxy. A sandbox's bad header is left out instead.
+    /// A proxied call has a malformed header. A sandbox's bad header is left out instead.
     HeaderInvalid,
+    /// The vault has no key of the provider's that this agent may use.
     SecretUnavailable,
+    /// A sandbox asked for a stream, which Talon could not redact.
     StreamRefused,
     ReplyHoldsPii {
         entities: BTreeSet<Label>,
@@ -118,7 +131,14 @@ pub struct Overrun {
 }
 
 impl Denial {
-    /// Fits `^[a-z][a-z0-9_]{0,63}$`: OpenShell takes any other code for a failure, not a denial.
+    /// Whether a reply was stopped for how it travelled and not for what it held, so that no other
+    /// policy can be tried on it.
+    pub fn rests_on_the_transport(&self) -> bool {
+        matches!(self, Self::ReplyUnreadable(_) | Self::StreamRefused)
+    }
+
+    /// The stable code that the caller is given. It fits `^[a-z][a-z0-9_]{0,63}$`, because
+    /// OpenShell takes any other code for a failure and not a denial.
     pub fn code(&self) -> &'static str {
         match self {
             Self::Identity(IdentityFailure::AgentKey | IdentityFailure::ApiKey) => {

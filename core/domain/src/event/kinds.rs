@@ -1,4 +1,4 @@
-//! The facts that a log holds. Their serialised names are the stored format.
+//! Every kind of event. The serialised names are the stored format, so none may be renamed.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -20,6 +20,9 @@ use crate::limits::Threshold;
 use crate::run::RunEvent;
 use crate::time::Timestamp;
 
+/// One fact in the log. A reader that meets a kind which it does not know must stop.
+///
+/// Folds list every kind, so the compiler names each place that a new kind must be added to.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case", deny_unknown_fields)]
 pub enum Event {
@@ -30,7 +33,7 @@ pub enum Event {
     /// The first record of a successor log, which carries its predecessor's records on.
     LogContinued(Box<Succession>),
     KeysRotated(Rotation),
-    /// For the webhooks that keep checkpoints elsewhere.
+    /// A signed checkpoint, for the webhooks that keep checkpoints elsewhere.
     CheckpointPublished {
         note: String,
     },
@@ -38,6 +41,7 @@ pub enum Event {
     GenerationPart {
         bytes: ByteBuf,
     },
+    /// The generation in the `parts` records before this one is in force.
     GenerationActivated {
         generation: Digest,
         parts: u64,
@@ -45,14 +49,16 @@ pub enum Event {
     },
     /// The files are broken, and the generation in force stays.
     GenerationRejected(Rejection),
+    /// An operator disabled the agent.
     AgentDisabled {
         owner: Owner,
     },
-    /// `overrides_file`: the agent's file says `enabled: false`.
+    /// The agent may work again. `overrides_file` says that its file has `enabled: false`.
     AgentEnabled {
         owner: Owner,
         overrides_file: bool,
     },
+    /// A command bound the subject to the agent.
     SubjectBound {
         owner: Owner,
         subject: Subject,
@@ -66,6 +72,7 @@ pub enum Event {
         owner: Owner,
         subject: Subject,
     },
+    /// A sandbox's runtime says that it denied something by itself.
     ExternalDenied {
         owner: Owner,
         denial: Box<ExternalDenial>,
@@ -78,17 +85,17 @@ pub enum Event {
     CallSettled(Box<CallSettled>),
     CallFailed(Box<CallFailed>),
     StrayReply(Box<StrayReply>),
-    /// `sandbox` is known only if the token's signature held.
+    /// A token or key was not accepted. `sandbox` is known only if the token's signature held.
     IdentityRefused {
         failure: IdentityFailure,
         sandbox: Option<RuntimeRef>,
     },
-    /// Refusals that came too fast to get a record each.
+    /// Tokens and keys were refused too fast to get a record each.
     IdentityRefusalsCounted {
         since: Timestamp,
         counts: BTreeMap<IdentityFailure, u64>,
     },
-    /// The same for an agent that is disabled or over its rate limit.
+    /// An agent that is disabled or over its rate limit was refused too often for a record each.
     AgentRefusalsCounted(Box<CountedRefusals>),
     SessionCompleted {
         owner: Owner,
@@ -110,18 +117,21 @@ pub enum Event {
     WebhookAdded {
         name: Label,
     },
+    /// A webhook has been told of every record up to `through`.
     WebhookDelivered {
         name: Label,
         through: Seq,
     },
 }
 
+/// How a log came to continue another.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Succession {
+    /// The key that verifies the new log's checkpoints.
     pub verifier_key: String,
     /// The predecessor's last checkpoint, unless it was lost too.
     pub checkpoint: Option<String>,
-    /// `None` after a restore, which cannot know what followed its backup.
+    /// This is `None` after a restore, which cannot know what followed its backup.
     pub loss: Option<Loss>,
 }
 
@@ -129,12 +139,13 @@ pub struct Succession {
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Loss {
     pub first: Seq,
-    /// The last that is known to have existed. Less than `first` if none is.
+    /// The last record that is known to have existed. It is less than `first` if none is.
     pub last: Seq,
-    /// Of the operator's reason, which is kept with the damaged files.
+    /// The digest of the operator's reason, which is kept with the damaged files.
     pub reason: Digest,
 }
 
+/// A replacement of some of the installation's keys.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Rotation {
     pub rotated: BTreeSet<KeyKind>,
@@ -148,7 +159,8 @@ pub struct Rotation {
 pub struct ToolCallRefused {
     pub owner: Owner,
     pub code: SmolStr,
-    /// Only one of the catalog's. Any other name is the caller's own text.
+    /// The action, if it is one of the catalog's. Any other name is the caller's own text, and is
+    /// not kept.
     pub action: Option<ActionName>,
 }
 
@@ -163,6 +175,7 @@ pub struct Entry {
 }
 
 choices! {
+    /// One of the keys that can be rotated.
     KeyKind {
         #[default]
         Chain = "chain",
@@ -174,15 +187,17 @@ choices! {
 /// Where the files are broken. The messages stay out of the log, since they may quote a secret.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rejection {
-    /// Of the messages, so that one broken state is recorded once.
+    /// The digest of the messages, so that one broken state is recorded once.
     pub digest: Digest,
     pub places: Vec<Place>,
 }
 
 impl Rejection {
+    /// The most places that one rejection names.
     pub const PLACES_MAX: usize = 10;
 }
 
+/// A place in a configuration file.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 pub struct Place {
     pub file: String,

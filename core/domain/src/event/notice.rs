@@ -3,12 +3,13 @@
 use serde::{Deserialize, Serialize};
 
 use super::Event;
-use crate::action::{ApprovalStatus, Change, OperationStatus};
+use crate::action::{ApprovalStatus, Change, OperationEvent, OperationStatus};
 use crate::choices::choices;
 use crate::ids::{Label, Seq};
 use crate::state::{Key, Row};
 
 choices! {
+    /// A kind of event that a webhook can be told of.
     Topic {
         #[default]
         ApprovalRequested = "approval.requested",
@@ -19,33 +20,73 @@ choices! {
         ApprovalCancelled = "approval.cancelled",
         OutcomeUnknown = "operation.unknown",
         BudgetThreshold = "budget.threshold",
-/// Once a day, and only for a webhook that asks for it.
-Checkpoint = "log.checkpoint",
+        /// Once a day, and only for a webhook that asks for it.
+        Checkpoint = "log.checkpoint",
     }
 }
 
 impl Event {
+    /// The topic under which webhooks are told of this event, or `None` if they are not.
+    #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     pub fn topic(&self) -> Option<Topic> {
-        let event = match self {
-            Self::Operation(event) => event,
-            Self::BudgetThresholdCrossed(_) => return Some(Topic::BudgetThreshold),
-            Self::CheckpointPublished { .. } => return Some(Topic::Checkpoint),
-            _ => return None,
-        };
-        let became_unknown =
-            event.status == OperationStatus::Unknown && event.was != Some(event.status);
-        match event.change {
-            Change::ApprovalRequested { .. } => Some(Topic::ApprovalRequested),
-            Change::ApprovalDecided { .. } => Some(Topic::ApprovalDecided),
-            Change::ApprovalEnded { status: ApprovalStatus::Expired } => {
-                Some(Topic::ApprovalExpired)
-            }
-            Change::ApprovalEnded { status: ApprovalStatus::Invalidated } => {
-                Some(Topic::ApprovalInvalidated)
-            }
-            Change::ApprovalEnded { .. } => Some(Topic::ApprovalCancelled),
-            _ => became_unknown.then_some(Topic::OutcomeUnknown),
+        match self {
+            Self::Operation(event) => operation_topic(event),
+            Self::BudgetThresholdCrossed(_) => Some(Topic::BudgetThreshold),
+            Self::CheckpointPublished { .. } => Some(Topic::Checkpoint),
+            Self::LogCreated { .. }
+            | Self::LogContinued(_)
+            | Self::KeysRotated(_)
+            | Self::GenerationPart { .. }
+            | Self::GenerationActivated { .. }
+            | Self::GenerationRejected(_)
+            | Self::AgentDisabled { .. }
+            | Self::AgentEnabled { .. }
+            | Self::SubjectBound { .. }
+            | Self::SubjectUnbound { .. }
+            | Self::FileBindingEnded { .. }
+            | Self::ExternalDenied { .. }
+            | Self::SecretSet(_)
+            | Self::SecretDeleted { .. }
+            | Self::CallDecided(_)
+            | Self::CallSettled(_)
+            | Self::CallFailed(_)
+            | Self::StrayReply(_)
+            | Self::IdentityRefused { .. }
+            | Self::IdentityRefusalsCounted { .. }
+            | Self::AgentRefusalsCounted(_)
+            | Self::SessionCompleted { .. }
+            | Self::Run(_)
+            | Self::ToolCallRefused(_)
+            | Self::SelfCallDecided(_)
+            | Self::CredentialIssued(_)
+            | Self::CredentialRevoked { .. }
+            | Self::WebhookAdded { .. }
+            | Self::WebhookDelivered { .. } => None,
         }
+    }
+}
+
+#[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
+fn operation_topic(event: &OperationEvent) -> Option<Topic> {
+    let became_unknown =
+        event.status == OperationStatus::Unknown && event.was != Some(event.status);
+    match event.change {
+        Change::ApprovalRequested { .. } => Some(Topic::ApprovalRequested),
+        Change::ApprovalDecided { .. } => Some(Topic::ApprovalDecided),
+        Change::ApprovalEnded { status: ApprovalStatus::Expired } => Some(Topic::ApprovalExpired),
+        Change::ApprovalEnded { status: ApprovalStatus::Invalidated } => {
+            Some(Topic::ApprovalInvalidated)
+        }
+        Change::ApprovalEnded { .. } => Some(Topic::ApprovalCancelled),
+        Change::Established { .. }
+        | Change::Conflicted { .. }
+        | Change::Cancelled
+        | Change::Refused { .. }
+        | Change::AttemptClaimed { .. }
+        | Change::AttemptArmed { .. }
+        | Change::AttemptCompleted { .. }
+        | Change::Reconciled { .. }
+        | Change::Erased => became_unknown.then_some(Topic::OutcomeUnknown),
     }
 }
 
@@ -58,6 +99,7 @@ impl Row for Notice {
 }
 
 impl Notice {
+    /// The key of a record's notice. Keys sort in the order of the log.
     pub fn key(seq: Seq) -> Key<Self> {
         Key::all().number(seq)
     }
@@ -72,6 +114,7 @@ impl Row for Delivered {
 }
 
 impl Delivered {
+    /// The key of a webhook's mark, which exists from the moment that the webhook is added.
     pub fn key(webhook: &Label) -> Key<Self> {
         Key::all().text(webhook)
     }

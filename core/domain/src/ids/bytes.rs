@@ -21,7 +21,7 @@ macro_rules! byte_ids {
         impl $name {
             /// The first bytes of a BLAKE3 hash.
             pub fn truncated(hash: blake3::Hash) -> Self {
-                Self(std::array::from_fn(|at| hash.as_bytes()[at]))
+                Self(std::array::from_fn(|index| hash.as_bytes()[index]))
             }
         }
 
@@ -82,7 +82,7 @@ macro_rules! byte_ids {
 }
 
 byte_ids! {
-    /// Random, and never shared by two histories.
+    /// Names a log. It is random, and never shared by two histories.
     LogId: "", 16;
     /// A keyed or salted BLAKE3 digest, so that guessing the content does not confirm it.
     Digest: "", 16;
@@ -90,18 +90,22 @@ byte_ids! {
     KeyId: "", 4;
     /// A record's HMAC-SHA256.
     Mac: "", 32;
+    /// Talon's id for a session. The caller's own id is unique only to its agent.
     SessionId: "sess_", 12;
     /// An operation's id within the installation. The caller's own id is unique only to its agent.
     OperationRef: "op_", 10;
+    /// Names an approval. It has the bytes of its operation's [`OperationRef`].
     ApprovalId: "apr_", 10;
+    /// Names a native run.
     RunId: "run_", 10;
+    /// Names a person's or a dashboard's credential. It is not the secret.
     CredentialId: "", 8;
-    /// Salted, and wide enough that not even its maker can find two inputs that share one.
+    /// A salted digest, wide enough that not even its maker can find two inputs that share one.
     InputDigest: "", 32;
 }
 
 impl SessionId {
-    /// Derived, so that every node and every replay gives a session the same id.
+    /// Derives the id, so that every node and every replay gives a session the same one.
     pub fn of(tenant: &TenantId, agent: &AgentName, asserted: &Token) -> Self {
         let mut hasher = blake3::Hasher::new();
         for part in ["talon session", tenant.as_str(), agent.as_str(), asserted.as_str()] {
@@ -112,15 +116,15 @@ impl SessionId {
 }
 
 impl InputDigest {
-    /// `arguments` are in normal form.
+    /// The digest that binds an operation to its input. `arguments` must be in normal form.
     pub fn of(salt: Digest, action: &ActionName, arguments: &str) -> Self {
-        Self::truncated(blake3::hash(
-            &[&salt.0, action.as_str().as_bytes(), b"\n", arguments.as_bytes()].concat(),
-        ))
+        let input = [&salt.0, action.as_str().as_bytes(), b"\n", arguments.as_bytes()].concat();
+        Self::truncated(blake3::hash(&input))
     }
 }
 
 impl Digest {
+    /// The digest that stands in the log for a reason that a person wrote.
     pub fn of_reason(salt: Self, reason: &str) -> Self {
         Self::truncated(blake3::hash(&[&salt.0[..], b"\n", reason.as_bytes()].concat()))
     }

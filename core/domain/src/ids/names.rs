@@ -7,7 +7,8 @@ use std::str::FromStr;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-/// Says what was expected and never repeats the text, which may be a secret in the wrong place.
+/// Text that is not a valid name. The message says what was expected and never repeats the text,
+/// which may be a secret in the wrong place.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
 #[error("{what} is 1 to {max_bytes} characters: {alphabet}")]
 pub struct InvalidName {
@@ -16,6 +17,7 @@ pub struct InvalidName {
     alphabet: &'static str,
 }
 
+/// The characters that a kind of name may have, besides lower-case letters and digits.
 struct Alphabet {
     upper_case: bool,
     marks: &'static [u8],
@@ -31,11 +33,12 @@ impl Alphabet {
                 || self.marks.contains(&byte)
         };
         // An alphabet with a space is for people, whose letters need not be ASCII.
-        let is_a_persons = |it: char| it.is_alphabetic() || u8::try_from(it).is_ok_and(is_plain);
-        match self.marks.contains(&b' ') {
-            true => text.trim() == text && text.chars().all(is_a_persons),
-            false => text.bytes().all(is_plain),
+        if self.marks.contains(&b' ') {
+            let fits =
+                |letter: char| letter.is_alphabetic() || u8::try_from(letter).is_ok_and(is_plain);
+            return text.trim() == text && text.chars().all(fits);
         }
+        text.bytes().all(is_plain)
     }
 }
 
@@ -48,7 +51,7 @@ const WORD: Alphabet =
     Alphabet { upper_case: true, marks: b"_-.", described: "letters, digits and `_-.`" };
 const PATH: Alphabet =
     Alphabet { upper_case: true, marks: b"_-.:/@+", described: "letters, digits and `_-.:/@+`" };
-/// With angle brackets, so that a template loads with its `<blanks>`.
+/// This also has angle brackets, so that a template loads with its `<blanks>`.
 const TEMPLATE: Alphabet =
     Alphabet { upper_case: true, marks: b"_-.:/@+<>", described: "letters, digits and `_-.:/@+`" };
 const MODEL: Alphabet = Alphabet {
@@ -84,6 +87,7 @@ macro_rules! names {
         pub struct $name(SmolStr);
 
         impl $name {
+            /// The name, exactly as it was parsed.
             pub fn as_str(&self) -> &str {
                 &self.0
             }
@@ -144,12 +148,17 @@ macro_rules! names {
 }
 
 names! {
-    /// Unique within an installation.
+    /// An agent's name, which is unique within an installation.
     AgentName: "an agent name", SLUG, 128;
+    /// Names a group of agents whose records are kept from other groups.
     TenantId: "a tenant id", WORD, 128;
+    /// A provider's name in the configuration, which is also its path on the proxy.
     ProviderName: "a provider name", HOST, 64;
+    /// Names an entry of the vault.
     SecretName: "a secret name", PATH, 128;
+    /// A model's name, as a request or the price table spells it.
     ModelName: "a model name", MODEL, 256;
+    /// The name of a tool that a request declares, a reply calls or an MCP server offers.
     ToolName: "a tool name", PATH, 128;
     /// The name of a detection rule (`EMAIL_ADDRESS`) or of what it finds (`email`).
     Label: "a recognizer or entity name", WORD, 64;
@@ -159,12 +168,17 @@ names! {
     RuntimeRef: "a sandbox id", PATH, 128;
     /// A workload's verified identity, such as `spiffe://openshell/sandbox/<id>`.
     Subject: "a workload subject", TEMPLATE, 256;
+    /// A host's name or address, in the spelling that [`Host::normalized`] gives.
     Host: "a host name", HOST, 253;
+    /// Names an action within one agent's catalog.
     ActionName: "an action name", IDENTIFIER, 64;
     /// The caller's id for an operation.
     OperationId: "an operation id", ID, 128;
+    /// Names a rule on actions within its layer of policy.
     RuleId: "a rule id", SLUG, 64;
+    /// A group of approvers.
     Group: "a group", SLUG, 64;
+    /// The name of a credential's holder. Its letters need not be ASCII.
     PersonName: "a name", PERSON, 128;
 }
 
@@ -175,12 +189,15 @@ impl Default for TenantId {
 }
 
 impl Subject {
+    /// What comes before the sandbox's id in a sandbox's subject.
     pub const SANDBOX_PREFIX: &str = "spiffe://openshell/sandbox/";
 
+    /// The subject by which a sandbox is bound to an agent.
     pub fn of_sandbox(sandbox: &RuntimeRef) -> Self {
         Self([Self::SANDBOX_PREFIX, sandbox.as_str()].into_iter().collect())
     }
 
+    /// The sandbox's id, or `None` if the subject is not a sandbox's.
     pub fn sandbox(&self) -> Option<RuntimeRef> {
         self.0.strip_prefix(Self::SANDBOX_PREFIX)?.parse().ok()
     }

@@ -5,10 +5,16 @@
 //! request drew on.
 
 mod budget;
+mod checks;
 mod rate;
+mod tally;
 mod threshold;
 
-pub use budget::{CapSource, Period, Spend, Tally};
-pub(crate) use budget::{Limits, change_spend, draw_on_rate_limits};
+pub(crate) use budget::change_spend;
+pub use budget::{CapSource, Period, Spend};
+pub(crate) use checks::Limits;
 pub use rate::Pace;
+pub(crate) use rate::draw_on_rate_limits;
+pub use tally::Tally;
+pub(crate) use threshold::Booking;
 pub use threshold::Threshold;

@@ -5,6 +5,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{Period, Spend};
+use crate::call::{CallDecided, CallSettled, Caller};
 use crate::denial::Denial;
 use crate::encoding::is_default;
 use crate::event::Event;
@@ -16,12 +17,15 @@ use crate::time::Timestamp;
 
 const PERCENTS: [u8; 3] = [80, 95, 100];
 
+/// An announcement that an agent has used a large part of its daily or monthly cap.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Threshold {
     pub owner: Owner,
     pub period: Period,
+    /// The threshold that was reached: 80, 95 or 100.
     pub percent: u8,
     pub cap: Money,
+    /// What is settled in the window. Open reservations are left out.
     pub spent: Money,
     pub currency: SmolStr,
     /// The cap has denied its first call. `percent` is then 100, whatever has been spent.
@@ -55,26 +59,24 @@ impl Announced {
 }
 
 impl Threshold {
-    /// What a decision or a settlement has to announce. Call it before that event is applied.
+    /// The announcements that a decision or a settlement causes. Call it before that is applied.
     pub(crate) fn crossed(
-        event: &Event,
-        (generation, now): (&Generation, Timestamp),
+        booking: Booking<'_>,
+        generation: &Generation,
+        now: Timestamp,
         state: &mut impl Rows,
     ) -> Vec<Event> {
         let mut crossed = Vec::new();
-        let Some((tenant, name)) = event.about().owner else { return crossed };
-        // A call can be settled after its agent has left the tenant, and the caps have gone with it.
-        let Some(agent) = generation.agent(name).filter(|agent| agent.tenant == *tenant) else {
-            return crossed;
-        };
-        let owner = Owner { tenant: tenant.clone(), agent: name.clone() };
+        let Some(owner) = booking.owner() else { return crossed };
+        // A call can be settled after its agent has left the tenant, and the caps have gone with
+        // it.
+        let Some(agent) = generation.agent_of_owner(&owner) else { return crossed };
         let policy = generation.policy();
         for period in [Period::Daily, Period::Monthly] {
             let Some((cap, _)) = policy.organization.cap(agent, period) else { continue };
-            let Some(spent) = spent_after(event, &owner, (period, now), state) else { continue };
-            let is_reached = |percent: &u8| spent >= cap.per_million(u64::from(*percent) * 10_000);
-            let reached = PERCENTS.into_iter().rfind(is_reached);
-            let is_denied = is_denied_by(event, period);
+            let Some(spent) = booking.spent_after(&owner, period, now, state) else { continue };
+            let reached = highest_percent_reached(spent, cap);
+            let is_denied = booking.is_denied_by(period);
             if reached.is_none() && !is_denied {
                 continue;
             }
@@ -86,7 +88,9 @@ impl Threshold {
                 let threshold = Self { owner, period, percent, cap, spent, currency, denied };
                 crossed.push(Event::BudgetThresholdCrossed(threshold));
             };
-            if let Some(percent) = reached.filter(|percent| *percent > announced.percent_of(cap)) {
+            if let Some(percent) = reached
+                && percent > announced.percent_of(cap)
+            {
                 announce(percent, false);
             }
             if is_denied && announced.denying_cap != Some(cap) {
@@ -96,6 +100,7 @@ impl Threshold {
         crossed
     }
 
+    /// Notes that this has been announced, so that it is not announced again.
     pub(crate) fn apply(&self, state: &mut impl Rows, at: Timestamp) {
         // A record that is older than `denied` shows a denial by saying 100 below the cap.
         let is_a_denial = self.denied || (self.percent == 100 && self.spent < self.cap);
@@ -111,33 +116,54 @@ impl Threshold {
     }
 }
 
-/// What is settled in the present window once the event is applied. `None` if the event belongs to
-/// no window or to an earlier one.
-fn spent_after(
-    event: &Event,
-    owner: &Owner,
-    (period, now): (Period, Timestamp),
-    state: &mut impl Rows,
-) -> Option<Money> {
-    let window = Spend::of_window(owner, period, now);
-    let mut tally = state.get(&window).unwrap_or_default().tally;
-    match event {
-        Event::CallDecided(decided) => tally.book(&decided.verdict),
-        Event::CallSettled(settled) => {
-            let reserved_in = Spend::of_window(owner, period, settled.reservation.at);
-            if reserved_in.as_bytes() != window.as_bytes() {
-                return None;
-            }
-            tally.settle(settled);
-        }
-        _ => return None,
-    }
-    Some(tally.settled())
+/// The highest threshold of a cap that this spend has reached.
+fn highest_percent_reached(spent: Money, cap: Money) -> Option<u8> {
+    PERCENTS.into_iter().rfind(|percent| spent >= cap.per_million(u64::from(*percent) * 10_000))
 }
 
-fn is_denied_by(event: &Event, period: Period) -> bool {
-    let Event::CallDecided(decided) = event else { return false };
-    let is_this_cap =
-        |denial: &Denial| matches!(denial, Denial::Budget(overrun) if overrun.period == period);
-    decided.verdict.denials.iter().any(is_this_cap)
+/// A change to an agent's spend that is about to be recorded.
+#[derive(Clone, Copy)]
+pub(crate) enum Booking<'a> {
+    Decided(&'a CallDecided),
+    Settled(&'a CallSettled),
+}
+
+impl Booking<'_> {
+    fn owner(self) -> Option<Owner> {
+        match self {
+            Self::Decided(decided) => decided.caller.as_ref().map(Caller::owner),
+            Self::Settled(settled) => Some(settled.reservation.owner.clone()),
+        }
+    }
+
+    /// What is settled in the present window once this is applied. The result is `None` for the
+    /// settlement of a call from another window.
+    fn spent_after(
+        self,
+        owner: &Owner,
+        period: Period,
+        now: Timestamp,
+        state: &mut impl Rows,
+    ) -> Option<Money> {
+        let window = Spend::of_window(owner, period, now);
+        let mut tally = state.get(&window).unwrap_or_default().tally;
+        match self {
+            Self::Decided(decided) => tally.book(&decided.verdict),
+            Self::Settled(settled) => {
+                let reserved_in = Spend::of_window(owner, period, settled.reservation.at);
+                if reserved_in.as_bytes() != window.as_bytes() {
+                    return None;
+                }
+                tally.settle(settled);
+            }
+        }
+        Some(tally.settled())
+    }
+
+    fn is_denied_by(self, period: Period) -> bool {
+        let Self::Decided(decided) = self else { return false };
+        let is_this_cap =
+            |denial: &Denial| matches!(denial, Denial::Budget(overrun) if overrun.period == period);
+        decided.verdict.denials.iter().any(is_this_cap)
+    }
 }

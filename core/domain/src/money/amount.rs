@@ -7,19 +7,25 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
+/// The currency of a price table that names none.
 pub const DEFAULT_CURRENCY: &str = "USD";
 
 const DECIMALS: usize = 12;
 const UNIT: u128 = 10u128.pow(DECIMALS as u32);
 
-/// Trillionths of the price table's currency: one cached token of a cheap model costs thousands.
-/// An integer in the log, a decimal number in files and JSON. Sums saturate.
+/// An amount in trillionths of the price table's currency, so that even one cached token of a cheap
+/// model costs thousands of them.
+///
+/// It is an integer in the log, and a decimal number in files and JSON. Sums and differences
+/// saturate.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Money(u128);
 
 impl Money {
+    /// No money, which is also the least that an amount can be.
     pub const ZERO: Self = Self(0);
 
+    /// So many whole units of the currency.
     pub const fn whole(units: u32) -> Self {
         Self(units as u128 * UNIT)
     }
@@ -29,7 +35,7 @@ impl Money {
         Self(self.0.saturating_mul(tokens.into()).div_ceil(1_000_000))
     }
 
-    /// For display only: no decision uses a float.
+    /// The amount in whole units, for display only. No decision uses a float.
     pub fn approximate(self) -> f64 {
         self.0 as f64 / UNIT as f64
     }
@@ -76,9 +82,10 @@ impl FromStr for Money {
             return Err(EXPECTED);
         }
         let (kept, dropped) = fraction.split_at(fraction.len().min(DECIMALS));
-        let amount = format!("{whole}{kept:0<DECIMALS$}").parse::<u128>();
-        let rounding = Self(dropped.bytes().any(|digit| digit != b'0').into());
-        amount.map(|amount| Self(amount) + rounding).map_err(|_| "this amount is too large")
+        let trillionths = format!("{whole}{kept:0<DECIMALS$}");
+        let amount = trillionths.parse().map(Self).map_err(|_| "this amount is too large")?;
+        let rounds_up = dropped.bytes().any(|digit| digit != b'0');
+        Ok(if rounds_up { amount + Self(1) } else { amount })
     }
 }
 

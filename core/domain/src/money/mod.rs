@@ -7,5 +7,5 @@ mod amount;
 mod prices;
 
 pub use amount::{DEFAULT_CURRENCY, Money};
-pub(crate) use prices::{BYTES_PER_TOKEN, undated};
+pub(crate) use prices::{BYTES_PER_TOKEN, Quote, undated};
 pub use prices::{Estimate, Price, PriceList, PricingBasis, Rates, Usage};

@@ -10,9 +10,9 @@ use crate::content::Content;
 use crate::encoding::is_default;
 use crate::ids::ModelName;
 
-/// The usual rule of thumb for English and code.
+/// This is the usual rule of thumb for English and code.
 pub(crate) const BYTES_PER_TOKEN: u64 = 4;
-/// About what a provider bills for a large image.
+/// This is about what a provider bills for a large image.
 const TOKENS_PER_MEDIA_ITEM: u64 = 1_500;
 
 /// Prices for a million tokens.
@@ -22,22 +22,37 @@ pub struct Rates {
     pub output: Money,
     pub cache_read: Money,
     pub cache_write: Money,
-    /// For an entry that lasts an hour.
+    /// The rate for writing a cache entry that lasts an hour.
     pub cache_write_1h: Money,
 }
 
+impl Rates {
+    fn higher(self, other: Self) -> Self {
+        Self {
+            input: self.input.max(other.input),
+            output: self.output.max(other.output),
+            cache_read: self.cache_read.max(other.cache_read),
+            cache_write: self.cache_write.max(other.cache_write),
+            cache_write_1h: self.cache_write_1h.max(other.cache_write_1h),
+        }
+    }
+}
+
+/// What one model costs.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Price {
     pub rates: Rates,
-    /// The rates of a call with more input tokens than this.
+    /// A number of input tokens, and the rates of a call that has more.
     #[serde(default, skip_serializing_if = "is_default")]
     pub long_context: Option<(u64, Rates)>,
 }
 
 impl Price {
     fn at(&self, input_tokens: u64) -> Rates {
-        let long = self.long_context.filter(|(above, _)| input_tokens > *above);
-        long.map_or(self.rates, |(_, rates)| rates)
+        match self.long_context {
+            Some((above, rates)) if input_tokens > above => rates,
+            _ => self.rates,
+        }
     }
 
     pub(crate) fn of(&self, usage: &Usage) -> Money {
@@ -71,6 +86,7 @@ pub enum PricingBasis {
     HighestListed,
 }
 
+/// What a call is expected to cost, worked out from its request alone.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Estimate {
     pub input_tokens: u64,
@@ -82,71 +98,89 @@ pub struct Estimate {
     pub basis: PricingBasis,
 }
 
-impl Estimate {
-    pub(crate) const FREE: Self = Self {
-        input_tokens: 0,
-        output_tokens: 0,
-        cost: Money::ZERO,
-        ceiling: Money::ZERO,
-        basis: PricingBasis::Free,
-    };
+/// An estimate, with the price that it was made at.
+#[derive(Clone, Copy)]
+pub(crate) struct Quote {
+    pub(crate) estimate: Estimate,
+    pub(crate) price: Price,
+}
+
+impl Quote {
+    /// The quote for a route that costs nothing.
+    pub(crate) fn free() -> Self {
+        let estimate = Estimate {
+            input_tokens: 0,
+            output_tokens: 0,
+            cost: Money::ZERO,
+            ceiling: Money::ZERO,
+            basis: PricingBasis::Free,
+        };
+        Self { estimate, price: Price::default() }
+    }
 }
 
 impl PriceList {
-    /// `None` stands for a model that the request does not name.
-    fn price(&self, model: Option<&str>, input_tokens: u64) -> Option<(Price, PricingBasis)> {
-        let Self::Models(models) = self else {
-            return Some((Price::default(), PricingBasis::Free));
-        };
-        let listed = model.and_then(|name| models.get(name).or_else(|| models.get(undated(name))));
-        if let Some(price) = listed {
-            return Some((*price, PricingBasis::Table));
-        }
-        let highest = models.values().map(|price| price.at(input_tokens)).reduce(|a, b| Rates {
-            input: a.input.max(b.input),
-            output: a.output.max(b.output),
-            cache_read: a.cache_read.max(b.cache_read),
-            cache_write: a.cache_write.max(b.cache_write),
-            cache_write_1h: a.cache_write_1h.max(b.cache_write_1h),
-        });
-        highest.map(|rates| (Price { rates, long_context: None }, PricingBasis::HighestListed))
+    /// The price of a model that the table lacks, or that the request does not name. It takes the
+    /// highest of each rate.
+    fn highest_price(models: &BTreeMap<ModelName, Price>, input_tokens: u64) -> Option<Price> {
+        let rates = models.values().map(|price| price.at(input_tokens)).reduce(Rates::higher)?;
+        Some(Price { rates, long_context: None })
     }
 
-    /// The estimate for one model, or `None` if the provider has no price at all. A call that will
-    /// be settled is estimated at its whole output cap.
-    pub(crate) fn estimate(
+    /// Prices a request for one model, or returns `None` if the provider has no price at all.
+    ///
+    /// `model` is `None` for one that the request does not name. A call that `settles` is estimated
+    /// at its whole output cap, since what it does not use comes back.
+    pub(crate) fn quote(
         &self,
         model: Option<&str>,
         content: &Content,
-        (assumed_output_tokens, settles): (u64, bool),
-    ) -> Option<(Estimate, Price)> {
+        assumed_output_tokens: u64,
+        settles: bool,
+    ) -> Option<Quote> {
         let media_tokens = u64::from(content.media_items) * TOKENS_PER_MEDIA_ITEM;
         let input_tokens = content.text_bytes.div_ceil(BYTES_PER_TOKEN) + media_tokens;
-        let (price, basis) = self.price(model, input_tokens)?;
-        let of_all_answers = |each: u64| each.saturating_mul(content.answers.unwrap_or(1).into());
-        let cost = |output| price.of(&Usage { input: input_tokens, output, ..Usage::default() });
+        let (price, basis) = match self {
+            Self::Free => (Price::default(), PricingBasis::Free),
+            Self::Models(models) => match model.and_then(|name| Self::listed_price(models, name)) {
+                Some(price) => (price, PricingBasis::Table),
+                None => (Self::highest_price(models, input_tokens)?, PricingBasis::HighestListed),
+            },
+        };
+
+        let answers = u64::from(content.answers.unwrap_or(1));
         let cap = content.output_cap.unwrap_or(assumed_output_tokens);
-        let output_tokens =
-            of_all_answers(if settles { cap } else { cap.min(assumed_output_tokens) });
-        let (cost, ceiling) = (cost(output_tokens), cost(of_all_answers(cap)));
-        Some((Estimate { input_tokens, output_tokens, cost, ceiling, basis }, price))
+        let expected = if settles { cap } else { cap.min(assumed_output_tokens) };
+        let output_tokens = expected.saturating_mul(answers);
+        let cost_with =
+            |output| price.of(&Usage { input: input_tokens, output, ..Usage::default() });
+        let cost = cost_with(output_tokens);
+        let ceiling = cost_with(cap.saturating_mul(answers));
+        let estimate = Estimate { input_tokens, output_tokens, cost, ceiling, basis };
+        Some(Quote { estimate, price })
+    }
+
+    /// A snapshot that has no price of its own has that of its model.
+    fn listed_price(models: &BTreeMap<ModelName, Price>, name: &str) -> Option<Price> {
+        models.get(name).or_else(|| models.get(undated(name))).copied()
     }
 }
 
 /// A model's name without the suffix of a snapshot: `-2024-08-06`, `-20250929` or `-v2`.
 pub(crate) fn undated(model: &str) -> &str {
-    let without = |shape: &str| {
-        let (stem, suffix) = model.split_at_checked(model.len().checked_sub(shape.len())?)?;
-        let fits = |(byte, wanted): (u8, u8)| match wanted {
-            b'#' => byte.is_ascii_digit(),
-            _ => byte == wanted,
-        };
-        suffix.bytes().zip(shape.bytes()).all(fits).then_some(stem)
-    };
-    ["-####-##-##", "-########", "@########", "-v#", "-v##"]
-        .into_iter()
-        .find_map(without)
-        .unwrap_or(model)
+    const SUFFIXES: [&str; 5] = ["-####-##-##", "-########", "@########", "-v#", "-v##"];
+    SUFFIXES.into_iter().find_map(|shape| without_suffix(model, shape)).unwrap_or(model)
+}
+
+/// Takes a suffix of this shape off a name. A `#` in the shape stands for any digit.
+fn without_suffix<'a>(name: &'a str, shape: &str) -> Option<&'a str> {
+    let stem_bytes = name.len().checked_sub(shape.len())?;
+    let (stem, suffix) = name.split_at_checked(stem_bytes)?;
+    let fits = suffix.bytes().zip(shape.bytes()).all(|(byte, wanted)| match wanted {
+        b'#' => byte.is_ascii_digit(),
+        _ => byte == wanted,
+    });
+    fits.then_some(stem)
 }
 
 /// Tokens as a provider reports them. No count includes another, except that `output` includes

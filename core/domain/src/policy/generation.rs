@@ -1,7 +1,6 @@
-//! One generation of policy: its digests, its indexes, and its way into and out of the log.
+//! One generation of policy: its digests, its indexes, and the form in which the log stores it.
 
 use std::collections::BTreeMap;
-use std::sync::Arc;
 
 use serde::{Deserialize, Serialize};
 
@@ -16,23 +15,24 @@ use crate::ids::{
     SecretName, Subject,
 };
 
-/// Leaves room for the envelope in a record of 64 KiB.
+/// The size of one part, which leaves room for the envelope in a record of 64 KiB.
 const PART_BYTES: usize = 60 * 1024;
 
 #[derive(Debug, Serialize, Deserialize)]
-struct Stored {
-    /// The same for every generation of a log. It keeps the digests in a record from confirming a
-    /// guess at the policy, for a reader who is shown that record alone.
+struct StoredGeneration {
+    /// The salt is the same for every generation of a log. It keeps the digests in a record from
+    /// confirming a guess at the policy, for a reader who is shown that record alone.
     salt: Digest,
-    /// Names the sealed settings that belong to this generation.
+    /// The digest that names this generation's sealed settings.
     settings: Digest,
     policy: Policy,
 }
 
+/// One version of the policy. It never changes, and its id is a digest of all that it holds.
 #[derive(Debug)]
 pub struct Generation {
     id: Digest,
-    stored: Stored,
+    stored: StoredGeneration,
     organization: Digest,
     agent_digests: BTreeMap<AgentName, Digest>,
     provider_digests: BTreeMap<ProviderName, Digest>,
@@ -45,52 +45,75 @@ fn salted(salt: Digest, part: &impl Serialize) -> Digest {
 }
 
 impl Generation {
+    /// Digests and indexes a policy. The same three arguments always give the same id.
     pub fn new(policy: Policy, salt: Digest, settings: Digest) -> Self {
-        let stored = Stored { salt, settings, policy };
-        Self::indexed(Digest::truncated(blake3::hash(&to_cbor(&stored))), stored)
+        let stored = StoredGeneration { salt, settings, policy };
+        let id = Digest::truncated(blake3::hash(&to_cbor(&stored)));
+        Self::indexed(id, stored)
     }
 
-    fn indexed(id: Digest, stored: Stored) -> Self {
-        let Stored { salt, policy, .. } = &stored;
-        let (agents, providers) = (policy.agents.iter(), policy.providers.iter());
-        let subjects = agents.clone().flat_map(|(name, agent)| {
-            agent.subjects.iter().map(move |subject| (subject.clone(), name.clone()))
-        });
-        let keys =
-            agents.clone().filter_map(|(name, agent)| Some((agent.key.clone()?, name.clone())));
-        Self {
-            id,
-            organization: salted(*salt, &policy.organization),
-            subjects: subjects.collect(),
-            keys: keys.collect(),
-            agent_digests: agents.map(|(name, it)| (name.clone(), salted(*salt, it))).collect(),
-            provider_digests: providers
-                .map(|(name, it)| (name.clone(), salted(*salt, it)))
-                .collect(),
-            stored,
+    fn indexed(id: Digest, stored: StoredGeneration) -> Self {
+        let StoredGeneration { salt, policy, .. } = &stored;
+        let mut agent_digests = BTreeMap::new();
+        let mut subjects = BTreeMap::new();
+        let mut keys = BTreeMap::new();
+        for (name, agent) in &policy.agents {
+            agent_digests.insert(name.clone(), salted(*salt, agent));
+            for subject in &agent.subjects {
+                subjects.insert(subject.clone(), name.clone());
+            }
+            if let Some(key) = &agent.key {
+                keys.insert(key.clone(), name.clone());
+            }
         }
+        let mut provider_digests = BTreeMap::new();
+        for (name, provider) in &policy.providers {
+            provider_digests.insert(name.clone(), salted(*salt, provider));
+        }
+        let organization = salted(*salt, &policy.organization);
+        Self { id, stored, organization, agent_digests, provider_digests, subjects, keys }
     }
 
-    /// Another policy for the same log.
+    /// Reads a generation back from its joined parts, unless they do not have this id or do not
+    /// decode.
+    pub(super) fn from_parts(id: Digest, bytes: &[u8]) -> Option<Self> {
+        if Digest::truncated(blake3::hash(bytes)) != id {
+            return None;
+        }
+        let stored = ciborium::from_reader(bytes).ok()?;
+        Some(Self::indexed(id, stored))
+    }
+
+    /// Makes a generation of another policy for the same log, with the MCP schemas that this one
+    /// pinned.
     pub fn drafted(&self, mut policy: Policy) -> Self {
         policy.keep_pins(self.policy());
         Self::new(policy, self.stored.salt, self.stored.settings)
     }
 
+    /// The digest by which events name this generation.
     pub fn id(&self) -> Digest {
         self.id
     }
 
+    /// The policy that this generation holds.
     pub fn policy(&self) -> &Policy {
         &self.stored.policy
     }
 
+    /// The digest that names this generation's sealed settings.
     pub fn settings(&self) -> Digest {
         self.stored.settings
     }
 
+    /// The agent with this name, whatever its tenant.
     pub fn agent(&self, name: &AgentName) -> Option<&Agent> {
         self.policy().agents.get(name)
+    }
+
+    /// The agent, provided that it still works for the owner's tenant.
+    pub(crate) fn agent_of_owner(&self, owner: &Owner) -> Option<&Agent> {
+        self.agent(&owner.agent).filter(|agent| agent.tenant == owner.tenant)
     }
 
     /// The agent whose file binds this subject.
@@ -103,28 +126,37 @@ impl Generation {
         self.keys.get(secret)
     }
 
+    /// An agent and one of its actions. This is `None` if either is unknown, or if the agent has
+    /// left the owner's tenant.
     pub fn governed(&self, owner: &Owner, action: &ActionName) -> Option<(&Agent, Governed<'_>)> {
-        let agent = self.agent(&owner.agent).filter(|agent| agent.tenant == owner.tenant)?;
-        Some((agent, Governed::new(&self.policy().organization.rules, agent, action.as_str())?))
+        let agent = self.agent_of_owner(owner)?;
+        let governed = Governed::new(&self.policy().organization.rules, agent, action.as_str())?;
+        Some((agent, governed))
     }
 
-    /// Derived from the installation's salt, so that it is the same after a restore.
+    /// Talon's id for a caller's operation. It is derived from the installation's salt, so that it
+    /// is the same after a restore.
     pub fn operation_ref(&self, owner: &Owner, id: &OperationId) -> OperationRef {
         let Digest(digest) = self.digest_of(&("operation", &owner.tenant, &owner.agent, id));
-        OperationRef(std::array::from_fn(|at| digest[at]))
+        OperationRef(std::array::from_fn(|index| digest[index]))
     }
 
     /// The run that a caller's idempotency key names.
     pub fn run_id(&self, owner: &Owner, key: &str) -> RunId {
         let Digest(digest) = self.digest_of(&("run", &owner.tenant, &owner.agent, key));
-        RunId(std::array::from_fn(|at| digest[at]))
+        RunId(std::array::from_fn(|index| digest[index]))
     }
 
     /// The actions that a model may call.
     pub fn tools(&self, owner: &Owner) -> impl Iterator<Item = Governed<'_>> {
-        let names = self.agent(&owner.agent).into_iter().flat_map(|it| it.actions.keys());
-        let governed = names.filter_map(move |name| Some(self.governed(owner, name)?.1));
-        governed.filter(|it| it.action.is_a_tool() && it.forbidden().is_none())
+        let baseline = &self.policy().organization.rules;
+        let actions = self.agent_of_owner(owner).into_iter().flat_map(move |agent| {
+            agent
+                .actions
+                .keys()
+                .filter_map(move |name| Governed::new(baseline, agent, name.as_str()))
+        });
+        actions.filter(|governed| governed.action.is_a_tool() && governed.forbidden().is_none())
     }
 
     pub(crate) fn digest_of(&self, part: &impl Serialize) -> Digest {
@@ -145,7 +177,8 @@ impl Generation {
 
     /// The one provider at a host. The port plays no part.
     pub fn provider_at(&self, host: &Host) -> Result<(&ProviderName, &Provider), Denial> {
-        let mut found = self.policy().providers.iter().filter(|(_, it)| it.host == *host);
+        let mut found =
+            self.policy().providers.iter().filter(|(_, provider)| provider.host == *host);
         match (found.next(), found.next()) {
             (Some(provider), None) => Ok(provider),
             (None, _) => Err(Denial::DestinationUnknown),
@@ -153,15 +186,17 @@ impl Generation {
         }
     }
 
+    /// The provider that a call is meant for: the one that the proxy's path names, or the one at a
+    /// sandbox's host.
     pub fn provider_of(&self, call: &Call) -> Result<(&ProviderName, &Provider), Denial> {
         match &call.channel {
             Channel::Delegated(_) => {
                 self.provider_at(call.host.as_ref().ok_or(Denial::TargetMissing)?)
             }
-            Channel::Proxied(it) => self
+            Channel::Proxied(proxying) => self
                 .policy()
                 .providers
-                .get_key_value(&it.provider)
+                .get_key_value(&proxying.provider)
                 .ok_or(Denial::DestinationUnknown),
         }
     }
@@ -171,41 +206,9 @@ impl Generation {
         let bytes = to_cbor(&self.stored);
         let part = |bytes: &[u8]| Event::GenerationPart { bytes: bytes.to_vec().into() };
         let mut events: Vec<Event> = bytes.chunks(PART_BYTES).map(part).collect();
-        let (parts, agents) = (events.len() as u64, self.policy().agents.len() as u64);
+        let parts = events.len() as u64;
+        let agents = self.policy().agents.len() as u64;
         events.push(Event::GenerationActivated { generation: self.id, parts, agents });
         events
-    }
-}
-
-/// Follows a log and knows the generation in force.
-#[derive(Debug, Default)]
-pub struct Generations {
-    parts: Vec<u8>,
-    current: Option<Arc<Generation>>,
-}
-
-#[derive(Debug, thiserror::Error)]
-#[error("the parts of generation {0} do not make a policy that this version of Talon can read")]
-pub struct UnreadableGeneration(Digest);
-
-impl Generations {
-    pub fn current(&self) -> Option<&Arc<Generation>> {
-        self.current.as_ref()
-    }
-
-    pub fn observe(&mut self, event: &Event) -> Result<(), UnreadableGeneration> {
-        if let Event::GenerationPart { bytes } = event {
-            self.parts.extend_from_slice(bytes);
-        } else if let Event::GenerationActivated { generation: id, .. } = *event {
-            let bytes = std::mem::take(&mut self.parts);
-            let whole = Digest::truncated(blake3::hash(&bytes)) == id;
-            let stored = ciborium::from_reader(&bytes[..]).ok().filter(|_| whole);
-            let stored = stored.ok_or(UnreadableGeneration(id))?;
-            self.current = Some(Arc::new(Generation::indexed(id, stored)));
-        } else {
-            // An accepted loss can end a log between a generation's parts.
-            self.parts.clear();
-        }
-        Ok(())
     }
 }

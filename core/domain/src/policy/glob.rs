@@ -12,22 +12,35 @@ use wildmatch::WildMatch;
 #[serde(try_from = "SmolStr", into = "SmolStr")]
 pub struct Glob {
     text: SmolStr,
-    /// The pattern as written and in any letter case, if it has a wildcard.
-    wild: Option<Box<(WildMatch, WildMatch)>>,
+    /// This is `None` for a plain name, which is compared directly.
+    matchers: Option<Box<Matchers>>,
+}
+
+#[derive(Debug, Clone, PartialEq)]
+struct Matchers {
+    exact_case: WildMatch,
+    any_case: WildMatch,
 }
 
 impl Glob {
+    /// The pattern as it was written.
     pub fn as_str(&self) -> &str {
         &self.text
     }
 
     fn matches(&self, name: &str) -> bool {
-        self.wild.as_ref().map_or_else(|| self.text == name, |wild| wild.0.matches(name))
+        match &self.matchers {
+            Some(matchers) => matchers.exact_case.matches(name),
+            None => self.text == name,
+        }
     }
 
+    /// Whether the pattern matches the whole name, ignoring letter case.
     pub fn matches_in_any_case(&self, name: &str) -> bool {
-        let plain = || self.text.eq_ignore_ascii_case(name);
-        self.wild.as_ref().map_or_else(plain, |wild| wild.1.matches(name))
+        match &self.matchers {
+            Some(matchers) => matchers.any_case.matches(name),
+            None => self.text.eq_ignore_ascii_case(name),
+        }
     }
 }
 
@@ -40,9 +53,12 @@ impl TryFrom<SmolStr> for Glob {
         if !(1..=256).contains(&text.len()) || !text.bytes().all(fits) {
             return Err("a list entry is one name of 1 to 256 characters, with no space or comma");
         }
-        let compile = || Box::new((WildMatch::new(&text), WildMatch::new_case_insensitive(&text)));
-        let wild = text.contains(['*', '?']).then(compile);
-        Ok(Self { text, wild })
+        if !text.contains(['*', '?']) {
+            return Ok(Self { text, matchers: None });
+        }
+        let exact_case = WildMatch::new(&text);
+        let any_case = WildMatch::new_case_insensitive(&text);
+        Ok(Self { text, matchers: Some(Box::new(Matchers { exact_case, any_case })) })
     }
 }
 
@@ -68,8 +84,8 @@ impl schemars::JsonSchema for Glob {
     }
 }
 
-/// An empty allow list allows everything. Doubt goes against the caller: the allow list needs the
-/// exact letter case, and the block list matches any.
+/// An allow list and a block list. An empty allow list allows everything. Doubt goes against the
+/// caller: the allow list needs the exact letter case, and the block list matches any.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub struct Lists {
     pub allowed: Vec<Glob>,
@@ -85,11 +101,13 @@ pub enum List {
 }
 
 impl Lists {
+    /// Whether neither list has an entry, so that every name passes.
     pub fn is_empty(&self) -> bool {
         self.allowed.is_empty() && self.blocked.is_empty()
     }
 
-    /// `other_names` are further spellings that the block list also covers.
+    /// The list that refuses a name, if one does. `other_names` are further spellings that the
+    /// block list also covers.
     pub(crate) fn refuses(&self, name: &str, other_names: &[&str]) -> Option<List> {
         let blocks = |name: &&str| self.blocked.iter().any(|glob| glob.matches_in_any_case(name));
         if blocks(&name) || other_names.iter().any(blocks) {

@@ -1,6 +1,4 @@
-//! Policy as the log holds it: validated, with no secret and no one's contact details.
-//!
-//! The layers stay apart, so that a denial can name the file and key that caused it.
+//! The three layers of policy, and the rules that they hold.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
@@ -20,16 +18,17 @@ use crate::ids::{
     TenantId,
 };
 use crate::money::{Money, PriceList};
-use crate::route::Route;
 use crate::run::RunPolicy;
 
+/// All the rules of an installation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Policy {
     pub organization: Organization,
     pub providers: BTreeMap<ProviderName, Provider>,
     pub agents: BTreeMap<AgentName, Agent>,
+    /// The currency of every price and cap.
     pub currency: SmolStr,
-    /// Their addresses are in the sealed settings.
+    /// The names of the webhooks. Their addresses are in the sealed settings.
     pub webhooks: BTreeSet<Label>,
 }
 
@@ -42,6 +41,7 @@ pub enum Layer {
     Agent,
 }
 
+/// The baseline, which binds every agent.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Organization {
@@ -56,6 +56,7 @@ pub struct Organization {
     /// What to do, under `redact`, with personal data in signed reasoning.
     pub unredactable: Permission,
     pub unpriced: Unpriced,
+    /// The size of reply to expect where a request sets no cap, or where Talon cannot count it.
     pub assumed_output_tokens: u64,
     /// Only providers in the regions `EU` and `LOCAL` may be used.
     pub eu_only: bool,
@@ -65,7 +66,8 @@ pub struct Organization {
     /// How long a sandbox's reservation waits for its response.
     pub settlement_timeout: Duration,
     pub sandbox_streams: SandboxStreams,
-    /// A keyed digest of `pii_allow`, if it exempts anything. The values are in the sealed settings.
+    /// A keyed digest of `pii_allow`, if it exempts anything. The values are in the sealed
+    /// settings.
     pub exemptions: Option<Digest>,
 }
 
@@ -73,6 +75,7 @@ pub struct Organization {
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Rules {
+    /// The providers that may be used. An empty list sets no limit.
     #[serde(skip_serializing_if = "is_default")]
     pub providers: Vec<ProviderName>,
     #[serde(skip_serializing_if = "is_default")]
@@ -91,7 +94,7 @@ pub struct Rules {
     pub max_tier: Option<Tier>,
     #[serde(skip_serializing_if = "is_default")]
     pub egress: Option<Egress>,
-    /// For each agent.
+    /// The rate limit, which each agent has to itself.
     #[serde(skip_serializing_if = "is_default")]
     pub requests_per_min: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
@@ -102,23 +105,24 @@ pub struct Rules {
     /// Redaction writes keyed placeholders, which tell values apart.
     #[serde(skip_serializing_if = "is_default")]
     pub pseudonyms: bool,
-    /// An agent's replaces the organization's.
+    /// An agent's setting replaces the organization's.
     #[serde(skip_serializing_if = "is_default")]
     pub retry: Option<Retry>,
 }
 
+/// How the proxy tries a failed call again at the same provider.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Retry {
-    /// After the first try.
+    /// How many tries may follow the first.
     pub retries: u8,
     pub initial_backoff: Duration,
     pub max_backoff: Duration,
 }
 
-/// Names of rules or entity types, in lower case.
+/// Selects findings by the name of their rule or entity type, in lower case.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Entities {
-    /// Empty for all.
+    /// An empty list selects every finding that is not disabled.
     pub enabled: Vec<Label>,
     pub disabled: Vec<Label>,
 }
@@ -133,6 +137,7 @@ impl Entities {
     }
 }
 
+/// The most that may be spent in each period. `None` sets no cap.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Caps {
@@ -148,22 +153,24 @@ pub struct Caps {
     pub run: Option<Money>,
 }
 
+/// One upstream that serves models.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Provider {
     pub host: Host,
-    /// With no final `/`.
+    /// The base URL, with no final `/`.
     pub url: SmolStr,
     /// The path of the base URL without a final `/` or `/v1`.
     pub base_path: SmolStr,
     pub family: Family,
-    /// In upper case. `None` matches no region list.
+    /// The region, in upper case. `None` matches no region list.
     pub region: Option<Label>,
+    /// The vault entry that holds the provider's key.
     pub secret: Option<SecretName>,
     pub models: Lists,
     /// Names that this provider resolves to other models, such as Azure's deployments.
     pub aliases: BTreeMap<ModelName, ModelName>,
     pub tools: Lists,
-    /// Replaces the organization's.
+    /// This replaces the organization's setting.
     pub tool_action: Option<ToolAction>,
     pub prices: PriceList,
     /// Where the proxy goes next, and with which model if not the caller's.
@@ -173,25 +180,22 @@ pub struct Provider {
     pub store: StoreMode,
 }
 
-impl Provider {
-    /// See [`Route::at`].
-    pub fn route<'p>(&self, path: &'p str) -> Option<(Route, Option<&'p str>)> {
-        Route::at(path.strip_prefix(&*self.base_path)?)
-    }
-}
-
+/// One agent's identity, caps, rules and catalog.
 #[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct Agent {
     pub tenant: TenantId,
     #[serde(skip_serializing_if = "is_default")]
     pub team: SmolStr,
+    /// The agent's file says `enabled: false`. An operator's command can override that.
     #[serde(skip_serializing_if = "is_default")]
     pub disabled: bool,
+    /// The vault entry that holds the agent's own key.
     #[serde(skip_serializing_if = "is_default")]
     pub key: Option<SecretName>,
     #[serde(skip_serializing_if = "is_default")]
     pub ignores_client_metadata: bool,
+    /// The workloads that the agent's file binds to it.
     #[serde(skip_serializing_if = "is_default")]
     pub subjects: Vec<Subject>,
     #[serde(skip_serializing_if = "is_default")]
@@ -216,10 +220,12 @@ impl Agent {
 }
 
 impl Organization {
+    /// The retry setting that applies to an agent. Without one, there are no retries.
     pub fn retry(&self, agent: &Agent) -> Retry {
         agent.rules.retry.or(self.rules.retry).unwrap_or_default()
     }
 
+    /// Whether either layer asks for keyed placeholders.
     pub fn uses_pseudonyms(&self, agent: &Agent) -> bool {
         self.rules.pseudonyms || agent.rules.pseudonyms
     }
@@ -227,18 +233,20 @@ impl Organization {
     /// What happens to a finding in what comes back to an agent.
     pub fn response_action(&self, agent: &Agent, finding: &Finding) -> PiiAction {
         let layers =
-            [&self.rules, &agent.rules].into_iter().filter(|it| it.entities.cover(finding));
+            [&self.rules, &agent.rules].into_iter().filter(|rules| rules.entities.cover(finding));
         layers.map(|rules| rules.response_pii_action).max().unwrap_or_default()
     }
 }
 
+/// Which providers may receive data of each tier.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Egress {
-    /// For a tier that has no rule.
+    /// What happens to data of a tier that has no rule.
     pub default: Permission,
     pub rules: Vec<EgressRule>,
 }
 
+/// Allows one tier to go to any provider, to the named ones, or to those in the named regions.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct EgressRule {
     pub tier: Tier,
@@ -255,7 +263,7 @@ pub struct PolicyDigests {
 }
 
 choices! {
-    /// From the mildest to the strictest.
+    /// What is done about personal data, from the mildest to the strictest.
     PiiAction {
         #[default]
         Allow = "allow",
@@ -263,6 +271,7 @@ choices! {
         Redact = "redact",
         Block = "block",
     }
+    /// What is done about a request that declares a forbidden tool.
     ToolAction {
         /// Take the forbidden tools out of the request.
         #[default]
@@ -278,6 +287,7 @@ choices! {
         EvidenceOnly = "evidence_only",
         Off = "off",
     }
+    /// Whether something may pass.
     Permission {
         #[default]
         Allow = "allow",

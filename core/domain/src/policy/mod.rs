@@ -5,10 +5,12 @@
 //! version of the policy with its digests, and every decision names the generation that it used.
 
 mod generation;
+mod generations;
 mod glob;
 mod layers;
 
-pub use generation::{Generation, Generations, UnreadableGeneration};
+pub use generation::Generation;
+pub use generations::{Generations, UnreadableGeneration};
 pub use glob::{Glob, List, Lists};
 pub use layers::{
     Agent, Caps, Egress, EgressRule, Entities, Layer, Organization, Permission, PiiAction, Policy,

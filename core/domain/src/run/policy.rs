@@ -11,9 +11,9 @@ use crate::ids::{ModelName, ProviderName};
 pub struct RunPolicy {
     pub provider: Option<ProviderName>,
     pub model: Option<ModelName>,
-    /// Replies of the model.
+    /// The most times that the model may reply.
     pub max_steps: u32,
-    /// With the time that it waits for people.
+    /// The longest that a run may take, with the time that it waits for people.
     pub max_duration: Duration,
     pub max_output_tokens: u32,
 }

@@ -2,20 +2,21 @@
 
 use smol_str::SmolStr;
 
-use super::record::OpenRuns;
+use super::fold::OpenRuns;
 use super::{Run, RunChange, RunEvent, RunStatus, Task};
 use crate::access::Actor;
 use crate::action::{OperationRefusal, Step, step_operation};
 use crate::command::Refusal;
 use crate::event::Event;
-use crate::ids::{Digest, ModelName, Owner, ProviderName, RunId};
+use crate::ids::{Digest, ModelName, OperationRef, Owner, ProviderName, RunId};
 use crate::policy::Generation;
 use crate::state::{Rows, SessionState, is_enabled};
 use crate::time::Timestamp;
 
-/// For each agent.
+/// The most runs that one agent may have open.
 const OPEN_RUNS_MAX: u32 = 1000;
 
+/// Why a run was not started or moved on.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
 pub enum RunRefusal {
     #[error("there is no such run; `talon runs list` shows them")]
@@ -30,6 +31,7 @@ pub enum RunRefusal {
     TooMany,
 }
 
+/// A request for a new run.
 #[derive(Debug, Clone)]
 pub struct StartRun {
     pub id: RunId,
@@ -37,45 +39,48 @@ pub struct StartRun {
     pub provider: ProviderName,
     pub model: ModelName,
     pub by: Actor,
+    /// The sealed checkpoint that holds the prompt.
     pub checkpoint: Digest,
 }
 
+/// A request to move an existing run on.
 #[derive(Debug, Clone)]
 pub enum RunStep {
-    /// Only what time or a restore has brought about. Every other step does that first.
+    /// Records only what time or a restore has brought about. Every other step does that first.
     Lapse,
-    /// `after` is the checkpoint that the driver went on from, so that two drivers cannot both go on.
-    Advance {
-        after: Digest,
-        change: RunChange,
-        status: RunStatus,
-    },
+    /// Records the driver's next step. `after` is the checkpoint that it went on from, so that two
+    /// drivers cannot both go on.
+    Advance { after: Digest, change: RunChange, status: RunStatus },
+    /// Ends the run, and withdraws the operation that it awaits if that is still possible.
     Cancel,
-    /// The checkpoints have been destroyed.
+    /// Records that the checkpoints have been destroyed.
     Erased,
 }
 
+/// Starts a run. Asking again with the same id and prompt adds no event.
 pub(crate) fn start_run(
-    StartRun { id, owner, provider, model, by, checkpoint }: StartRun,
-    (generation, now): (&Generation, Timestamp),
+    request: StartRun,
+    generation: &Generation,
+    now: Timestamp,
     state: &mut impl Rows,
 ) -> Result<Option<Event>, Refusal> {
-    if let Some(run) = state.get(&Run::key(id)) {
-        return if run.first_checkpoint == checkpoint {
-            Ok(None)
-        } else {
-            Err(RunRefusal::Conflict.into())
-        };
+    let StartRun { id, owner, provider, model, by, checkpoint } = request;
+    match state.get(&Run::key(id)) {
+        Some(run) if run.first_checkpoint == checkpoint => return Ok(None),
+        Some(_) => return Err(RunRefusal::Conflict.into()),
+        None => {}
     }
-    let agent = generation.agent(&owner.agent).filter(|it| it.tenant == owner.tenant);
-    let agent = agent.ok_or_else(|| Refusal::AgentNotFound(owner.agent.clone()))?;
+    let Some(agent) = generation.agent_of_owner(&owner) else {
+        return Err(Refusal::AgentNotFound(owner.agent));
+    };
     if !is_enabled(state, &owner.agent, agent) {
         return Err(OperationRefusal::AgentDisabled.into());
     }
-    if state.get(&OpenRuns::key(&owner.agent)).unwrap_or_default().0 >= OPEN_RUNS_MAX {
+    let OpenRuns(open_runs) = state.get(&OpenRuns::key(&owner.agent)).unwrap_or_default();
+    if open_runs >= OPEN_RUNS_MAX {
         return Err(RunRefusal::TooMany.into());
     }
-    let (max_steps, deadline) = (agent.runs.max_steps, now + agent.runs.max_duration);
+
     let task = Task {
         id,
         owner,
@@ -83,88 +88,117 @@ pub(crate) fn start_run(
         session: id.as_token(),
         provider,
         model,
-        max_steps,
-        deadline,
-    };
-    let change = RunChange::Started {
-        by,
-        checkpoint,
-        erase_at: now + generation.policy().organization.retention,
+        max_steps: agent.runs.max_steps,
+        deadline: now + agent.runs.max_duration,
     };
     let session = SessionState::next_place(state, &task.owner, &task.session);
-    Ok(Some(Event::Run(Box::new(RunEvent {
-        task,
-        session,
-        status: RunStatus::Running,
-        steps: 0,
-        change,
-    }))))
+    let erase_at = now + generation.policy().organization.retention;
+    let change = RunChange::Started { by, checkpoint, erase_at };
+    let event = RunEvent { task, session, status: RunStatus::Running, steps: 0, change };
+    Ok(Some(Event::Run(Box::new(event))))
 }
 
-struct Draft<'a, S> {
-    run: Run,
-    when: (&'a Generation, Timestamp),
-    state: &'a mut S,
-    events: &'a mut Vec<Event>,
-}
-
+/// Decides one step of an existing run, after recording whatever has lapsed.
 pub(crate) fn step_run(
-    (id, step): (RunId, RunStep),
-    when: (&Generation, Timestamp),
+    id: RunId,
+    step: RunStep,
+    generation: &Generation,
+    now: Timestamp,
     state: &mut impl Rows,
     events: &mut Vec<Event>,
 ) -> Result<(), Refusal> {
     let run = state.get(&Run::key(id)).ok_or(RunRefusal::NotFound)?;
-    let mut draft = Draft { run, when, state, events };
-    if draft.run.predates_a_restore(draft.state) {
-        // Its operation stays held, for a person to reconcile.
-        draft.run.awaited = None;
-        draft.end(RunStatus::Failed, "recovery_hold");
-    } else if when.1 >= draft.run.task.deadline {
-        draft.end(RunStatus::TimedOut, "time_limit_reached");
-    }
+    let mut recorder = RunRecorder { run, generation, now, state, events };
+    recorder.lapse();
     match step {
         RunStep::Lapse => {}
-        RunStep::Cancel if draft.run.status == RunStatus::Cancelled => {}
-        RunStep::Advance { .. } | RunStep::Cancel if draft.run.status.is_final() => {
-            return Err(RunRefusal::Ended.into());
-        }
-        RunStep::Advance { after, .. } if after != draft.run.checkpoint => {
-            return Err(RunRefusal::Moved.into());
-        }
-        RunStep::Advance { change, status, .. } => draft.record(change, status),
-        RunStep::Cancel => draft.end(RunStatus::Cancelled, "cancelled"),
-        RunStep::Erased if draft.run.erase_at.is_some() => {
-            draft.end(RunStatus::Cancelled, "content_erased");
-            draft.record(RunChange::Erased, draft.run.status);
-        }
-        RunStep::Erased => {}
+        RunStep::Advance { after, change, status } => recorder.advance(after, change, status)?,
+        RunStep::Cancel => recorder.cancel()?,
+        RunStep::Erased => recorder.erase(),
     }
     Ok(())
 }
 
-impl<S: Rows> Draft<'_, S> {
-    fn end(&mut self, status: RunStatus, code: &'static str) {
-        if !self.run.status.is_final() {
-            self.record(
-                RunChange::Ended { code: SmolStr::new_static(code), checkpoint: None },
-                status,
-            );
+/// A run as the events of the current command have left it so far.
+struct RunRecorder<'a, S> {
+    run: Run,
+    generation: &'a Generation,
+    now: Timestamp,
+    state: &'a mut S,
+    events: &'a mut Vec<Event>,
+}
+
+impl<S: Rows> RunRecorder<'_, S> {
+    fn lapse(&mut self) {
+        if self.run.predates_a_restore(self.state) {
+            // Its operation stays held, for a person to reconcile.
+            self.run.awaited = None;
+            self.end(RunStatus::Failed, "recovery_hold");
+        } else if self.now >= self.run.task.deadline {
+            self.end(RunStatus::TimedOut, "time_limit_reached");
         }
     }
 
+    fn advance(
+        &mut self,
+        after: Digest,
+        change: RunChange,
+        status: RunStatus,
+    ) -> Result<(), RunRefusal> {
+        if self.run.status.is_final() {
+            return Err(RunRefusal::Ended);
+        }
+        if after != self.run.checkpoint {
+            return Err(RunRefusal::Moved);
+        }
+        self.record(change, status);
+        Ok(())
+    }
+
+    fn cancel(&mut self) -> Result<(), RunRefusal> {
+        if self.run.status.is_final() && self.run.status != RunStatus::Cancelled {
+            return Err(RunRefusal::Ended);
+        }
+        self.end(RunStatus::Cancelled, "cancelled");
+        Ok(())
+    }
+
+    fn erase(&mut self) {
+        if self.run.erase_at.is_some() {
+            self.end(RunStatus::Cancelled, "content_erased");
+            self.record(RunChange::Erased, self.run.status);
+        }
+    }
+
+    /// Ends the run, unless it has ended already.
+    fn end(&mut self, status: RunStatus, code: &'static str) {
+        if !self.run.status.is_final() {
+            let change = RunChange::Ended { code: SmolStr::new_static(code), checkpoint: None };
+            self.record(change, status);
+        }
+    }
+
+    /// Records a change. If it ends the run, the operation that the run awaits is withdrawn too.
     fn record(&mut self, change: RunChange, status: RunStatus) {
-        let (task, awaited) = (self.run.task.clone(), self.run.awaited.take());
+        let awaited = self.run.awaited.take();
+        let task = self.run.task.clone();
         let mut session = SessionState::next_place(self.state, &task.owner, &task.session);
         session.ordinal += self.events.len() as u64;
         let steps = self.run.steps + u32::from(matches!(change, RunChange::Replied { .. }));
         let event = RunEvent { task, session, status, steps, change };
-        self.run.apply(&event, self.when.1);
+        self.run.apply(&event, self.now);
         self.events.push(Event::Run(Box::new(event)));
-        // An attempt in flight, or an unknown outcome, cannot be withdrawn and outlives the run.
-        if let Some(awaited) = awaited.filter(|_| status.is_final()) {
-            step_operation((awaited.reference, Step::Cancel), self.when, self.state, self.events)
-                .ok();
+        if status.is_final()
+            && let Some(awaited) = awaited
+        {
+            self.withdraw(awaited.reference);
         }
+    }
+
+    fn withdraw(&mut self, operation: OperationRef) {
+        // A refusal means that an attempt is in flight or may have had its effect. Such an
+        // operation cannot be withdrawn, and outlives the run.
+        step_operation(operation, Step::Cancel, self.generation, self.now, self.state, self.events)
+            .ok();
     }
 }

@@ -1,139 +1,40 @@
-//! The rows that decisions read, and the fold that keeps them. It records and never judges.
+//! The fold that keeps the rows that decisions read. It records and never judges.
 
-use serde::{Deserialize, Serialize};
-
-use super::{Key, Row, Rows};
+use super::tables::{Continued, Published, SessionState};
+use super::{Binding, BoundSubject, InForce, Rejected, Rows, SameValue, Switch, VaultEntry};
 use crate::access::{Credential, Secret};
-use crate::action::{Change, apply_to_operation};
-use crate::call::{InSession, Method, OpenCall, SocketClaims};
+use crate::action::apply_to_operation;
+use crate::call::{CallDecided, Method, OpenCall, SocketClaims};
 use crate::denial::{FormerOwner, Imported, SingleRecords};
-use crate::event::{Delivered, Entry, Event, Notice, Rejection};
-use crate::ids::{AgentName, Digest, Owner, SecretName, Seq, SessionId, Subject, Token};
+use crate::event::{Delivered, Entry, Event, Notice};
+use crate::ids::{Label, Owner, SecretName, Seq};
 use crate::limits::{Tally, change_spend, draw_on_rate_limits};
-use crate::policy::Agent;
 use crate::run::apply_to_run;
 use crate::time::Timestamp;
 
-/// Raise it when `apply` or a row changes, and the rows are rebuilt from the log.
+/// The version of [`apply`] and its rows. Raise it when either changes, and the rows are rebuilt
+/// from the log.
 pub const STATE_VERSION: u32 = 2;
 
-/// The generation in force, and where the log holds it.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct InForce {
-    pub generation: Digest,
-    pub first_part: Seq,
-    pub activated: Seq,
-    pub since: Timestamp,
-}
-
-/// The files as they last failed to load, until they load again.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rejected {
-    pub rejection: Rejection,
-    pub since: Timestamp,
-}
-
-/// The latest record at which a successor log began.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Continued(pub(crate) Seq);
-
-/// When a checkpoint was last published.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Published(pub(crate) Timestamp);
-
-/// An operator's command that overrides `agent.enabled`.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Switch {
-    pub enabled: bool,
-}
-
-/// A binding made by command.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Binding {
-    pub owner: Owner,
-}
-
-/// The same binding, found by its agent.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct BoundSubject(pub Subject);
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct VaultEntry {
-    pub secret: Secret,
-    pub set_at: Timestamp,
-}
-
-/// The secrets that have one value.
-#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
-pub struct SameValue(pub Vec<SecretName>);
-
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct SessionState {
-    pub(crate) owner: Owner,
-    pub(crate) asserted: Token,
-    pub(crate) events: u64,
-    pub(crate) spent: Tally,
-    pub(crate) completed: bool,
-}
-
-macro_rules! tables {
-    ($($seen:vis $row:ident = $table:literal ($($part:ident: $kind:ty => $add:ident),*);)*) => {$(
-        impl Row for $row {
-            const TABLE: u8 = $table;
-        }
-
-        impl $row {
-            $seen fn key($($part: $kind),*) -> Key<Self> {
-                Key::all()$(.$add($part))*
-            }
-        }
-    )*};
-}
-
-tables! {
-    pub InForce = b'g' ();
-    pub Rejected = b'x' ();
-    pub(crate) Continued = b'C' ();
-    pub(crate) Published = b'P' ();
-    pub Switch = b'e' (agent: &AgentName => text);
-    pub Binding = b'b' (subject: &Subject => text);
-    pub BoundSubject = b'a' (agent: &AgentName => text);
-    pub VaultEntry = b'v' (name: &SecretName => text);
-    pub SameValue = b'f' (fingerprint: Digest => bytes);
-}
-
-impl Row for SessionState {
-    const TABLE: u8 = b's';
-}
-
-impl SessionState {
-    pub(crate) fn key(id: SessionId) -> Key<Self> {
-        Key::all().bytes(id)
-    }
-
-    pub(crate) fn next_place(state: &mut impl Rows, owner: &Owner, asserted: &Token) -> InSession {
-        let id = SessionId::of(&owner.tenant, &owner.agent, asserted);
-        InSession { id, ordinal: state.get(&Self::key(id)).map_or(0, |row| row.events) + 1 }
-    }
-}
-
+/// Folds one entry into the state. Each entry of a log must be applied once, and in order.
+#[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 pub fn apply(state: &mut impl Rows, entry: &Entry) {
     let Entry { seq, time, .. } = *entry;
     if let Some(topic) = entry.event.topic() {
         state.put(Notice::key(seq), Notice(seq, topic));
     }
     count_in_session(state, &entry.event);
-    SingleRecords::apply(state, &entry.event, time);
     if let Some(run) = entry.event.run() {
         apply_to_run(state, run, entry);
     }
     match &entry.event {
+        Event::LogContinued(_) => state.put(Continued::key(), Continued(seq)),
+        Event::CheckpointPublished { .. } => state.put(Published::key(), Published(time)),
         Event::GenerationActivated { generation, parts, .. } => {
-            let (generation, first_part) = (*generation, seq.saturating_sub(*parts));
-            state.put(
-                InForce::key(),
-                InForce { generation, first_part, activated: seq, since: time },
-            );
+            let first_part = seq.saturating_sub(*parts);
+            let in_force =
+                InForce { generation: *generation, first_part, activated: seq, since: time };
+            state.put(InForce::key(), in_force);
             state.remove(Rejected::key());
         }
         Event::GenerationRejected(rejection) => {
@@ -158,49 +59,31 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
             state.put(FormerOwner::key(subject), FormerOwner(owner.clone()));
         }
         Event::FileBindingEnded { owner, subject } => {
-            state.put(FormerOwner::key(subject), FormerOwner(owner.clone()))
+            state.put(FormerOwner::key(subject), FormerOwner(owner.clone()));
         }
         Event::ExternalDenied { denial, .. } => state.put(Imported::key(denial.id), Imported),
-        Event::LogContinued(_) => state.put(Continued::key(), Continued(seq)),
-        Event::CheckpointPublished { .. } => state.put(Published::key(), Published(time)),
-        Event::SecretSet(secret) => {
-            forget_secret(state, &secret.name);
-            let name = secret.name.clone();
-            state.upsert(SameValue::key(secret.fingerprint), SameValue::default, |it| {
-                it.0.push(name)
-            });
-            state.put(
-                VaultEntry::key(&secret.name),
-                VaultEntry { secret: secret.clone(), set_at: time },
-            );
-        }
+        Event::SecretSet(secret) => remember_secret(state, secret, time),
         Event::SecretDeleted { name } => forget_secret(state, name),
-        Event::CallDecided(decided) => {
-            let (call, verdict) = (&decided.call, &decided.verdict);
-            let Some(caller) = decided.caller.as_ref().filter(|_| verdict.allowed()) else {
-                return;
-            };
-            change_spend(state, &caller.owner(), time, |it| it.book(verdict));
-            draw_on_rate_limits(state, &caller.agent, verdict.pace, time);
-            OpenCall::open(decided, (seq, time), state);
-            if let Some(it) = call.delegation().filter(|_| call.method == Method::Upgrade) {
-                state.put(SocketClaims::key(&it.sandbox), SocketClaims(call.claims.clone()));
-            }
-        }
+        Event::CallDecided(decided) => book_call(state, decided, seq, time),
         Event::CallSettled(settled) => {
             let reservation = &settled.reservation;
-            change_spend(state, &reservation.owner, reservation.at, |it| it.settle(settled));
+            change_spend(state, &reservation.owner, reservation.at, |tally| tally.settle(settled));
             OpenCall::close(reservation, state);
         }
         Event::BudgetThresholdCrossed(threshold) => threshold.apply(state, time),
-        Event::Operation(event) => {
-            if let Change::Established { pace, .. } = event.change {
-                draw_on_rate_limits(state, &event.intent.owner.agent, pace, time);
+        Event::Operation(event) => apply_to_operation(state, event, entry),
+        Event::ToolCallRefused(refused) => {
+            if refused.is_countable() {
+                SingleRecords::use_for_refusal(state, &refused.owner.agent, time);
             }
-            apply_to_operation(state, event, entry);
+        }
+        Event::SelfCallDecided(call) => {
+            if let Some(caller) = call.admitted_caller() {
+                SingleRecords::use_for_self_call(state, &caller.agent, time);
+            }
         }
         Event::CredentialIssued(credential) => {
-            Credential { issued_at: time, ..credential.clone() }.store(state)
+            Credential { issued_at: time, ..credential.clone() }.store(state);
         }
         Event::CredentialRevoked { id, .. } => {
             if let Some(credential) = state.get(&Credential::key(*id)) {
@@ -208,44 +91,67 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
             }
         }
         Event::WebhookAdded { name } => state.put(Delivered::key(name), Delivered(seq)),
-        Event::WebhookDelivered { name, through } => {
-            state.upsert(
-                Delivered::key(name),
-                || Delivered(*through),
-                |it| it.0 = it.0.max(*through),
-            );
-        }
-        Event::SessionCompleted { .. }
-        | Event::CallFailed(_)
-        | Event::Run(_)
-        | Event::ToolCallRefused(_)
-        | Event::StrayReply(_)
-        | Event::SelfCallDecided(_)
-        | Event::LogCreated { .. }
+        Event::WebhookDelivered { name, through } => mark_delivered(state, name, *through),
+        // These change nothing besides the session's and the run's rows, which are kept above.
+        Event::LogCreated { .. }
         | Event::KeysRotated(_)
         | Event::GenerationPart { .. }
-        | Event::AgentRefusalsCounted(_)
+        | Event::CallFailed(_)
+        | Event::StrayReply(_)
         | Event::IdentityRefused { .. }
-        | Event::IdentityRefusalsCounted { .. } => {}
+        | Event::IdentityRefusalsCounted { .. }
+        | Event::AgentRefusalsCounted(_)
+        | Event::SessionCompleted { .. }
+        | Event::Run(_) => {}
     }
 }
 
-pub(crate) fn is_enabled(state: &mut impl Rows, name: &AgentName, agent: &Agent) -> bool {
-    state.get(&Switch::key(name)).map_or(!agent.disabled, |switch| switch.enabled)
+fn book_call(state: &mut impl Rows, decided: &CallDecided, seq: Seq, time: Timestamp) {
+    let CallDecided { call, verdict, .. } = decided;
+    let Some(caller) = &decided.caller else { return };
+    if !verdict.allowed() {
+        if decided.countable_denial().is_some() {
+            SingleRecords::use_for_refusal(state, &caller.agent, time);
+        }
+        return;
+    }
+    change_spend(state, &caller.owner(), time, |tally| tally.book(verdict));
+    draw_on_rate_limits(state, &caller.agent, verdict.pace, time);
+    OpenCall::open(decided, seq, time, state);
+    if call.method == Method::Upgrade
+        && let Some(delegation) = call.delegation()
+    {
+        state.put(SocketClaims::key(&delegation.sandbox), SocketClaims(call.claims.clone()));
+    }
+}
+
+fn remember_secret(state: &mut impl Rows, secret: &Secret, set_at: Timestamp) {
+    forget_secret(state, &secret.name);
+    state.upsert(SameValue::key(secret.fingerprint), SameValue::default, |SameValue(names)| {
+        names.push(secret.name.clone());
+    });
+    state.put(VaultEntry::key(&secret.name), VaultEntry { secret: secret.clone(), set_at });
 }
 
 fn forget_secret(state: &mut impl Rows, name: &SecretName) {
     let Some(VaultEntry { secret, .. }) = state.get(&VaultEntry::key(name)) else { return };
     state.remove(VaultEntry::key(name));
-    let same_value = SameValue::key(secret.fingerprint);
-    state.upsert(same_value, SameValue::default, |names| names.0.retain(|other| other != name));
+    state.upsert(SameValue::key(secret.fingerprint), SameValue::default, |SameValue(names)| {
+        names.retain(|other| other != name);
+    });
 }
 
+/// A webhook's mark only moves forward, in whichever order its deliveries are recorded.
+fn mark_delivered(state: &mut impl Rows, webhook: &Label, through: Seq) {
+    let first = || Delivered(through);
+    state.upsert(Delivered::key(webhook), first, |Delivered(mark)| *mark = through.max(*mark));
+}
+
+#[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 fn count_in_session(state: &mut impl Rows, event: &Event) {
     let about = event.about();
-    let Some(((session, asserted), (tenant, agent))) = about.session.zip(about.owner) else {
-        return;
-    };
+    let Some((place, asserted)) = about.session else { return };
+    let Some((tenant, agent)) = about.owner else { return };
     let opened = || SessionState {
         owner: Owner { tenant: tenant.clone(), agent: agent.clone() },
         asserted: asserted.clone(),
@@ -253,13 +159,41 @@ fn count_in_session(state: &mut impl Rows, event: &Event) {
         spent: Tally::default(),
         completed: false,
     };
-    state.upsert(SessionState::key(session.id), opened, |row| {
-        row.events = session.ordinal;
-        row.completed |= matches!(event, Event::SessionCompleted { .. });
+    state.upsert(SessionState::key(place.id), opened, |session| {
+        session.events = place.ordinal;
         match event {
-            Event::CallDecided(decided) => row.spent.book(&decided.verdict),
-            Event::CallSettled(settled) => row.spent.settle(settled),
-            _ => {}
+            Event::CallDecided(decided) => session.spent.book(&decided.verdict),
+            Event::CallSettled(settled) => session.spent.settle(settled),
+            Event::SessionCompleted { .. } => session.completed = true,
+            Event::LogCreated { .. }
+            | Event::LogContinued(_)
+            | Event::KeysRotated(_)
+            | Event::CheckpointPublished { .. }
+            | Event::GenerationPart { .. }
+            | Event::GenerationActivated { .. }
+            | Event::GenerationRejected(_)
+            | Event::AgentDisabled { .. }
+            | Event::AgentEnabled { .. }
+            | Event::SubjectBound { .. }
+            | Event::SubjectUnbound { .. }
+            | Event::FileBindingEnded { .. }
+            | Event::ExternalDenied { .. }
+            | Event::SecretSet(_)
+            | Event::SecretDeleted { .. }
+            | Event::CallFailed(_)
+            | Event::StrayReply(_)
+            | Event::IdentityRefused { .. }
+            | Event::IdentityRefusalsCounted { .. }
+            | Event::AgentRefusalsCounted(_)
+            | Event::BudgetThresholdCrossed(_)
+            | Event::Operation(_)
+            | Event::Run(_)
+            | Event::ToolCallRefused(_)
+            | Event::SelfCallDecided(_)
+            | Event::CredentialIssued(_)
+            | Event::CredentialRevoked { .. }
+            | Event::WebhookAdded { .. }
+            | Event::WebhookDelivered { .. } => {}
         }
     });
 }

@@ -7,9 +7,9 @@
 
 mod fold;
 mod rows;
+mod tables;
 
-pub use fold::{
-    Binding, BoundSubject, InForce, Rejected, STATE_VERSION, SameValue, Switch, VaultEntry, apply,
-};
-pub(crate) use fold::{Continued, Published, SessionState, is_enabled};
+pub use fold::{STATE_VERSION, apply};
 pub use rows::{Key, Row, Rows};
+pub use tables::{Binding, BoundSubject, InForce, Rejected, SameValue, Switch, VaultEntry};
+pub(crate) use tables::{Continued, Published, SessionState, is_enabled};

@@ -1,0 +1,100 @@
+//! The steps that people take: deciding an approval, and reconciling an unknown outcome.
+
+use std::collections::BTreeSet;
+
+use super::recorder::OperationRecorder;
+use super::{ApprovalStatus, Change, OperationRefusal, OperationStatus, Quorum, Reviewer};
+use crate::access::{Credential, Role};
+use crate::ids::{CredentialId, Digest};
+use crate::state::Rows;
+
+impl<S: Rows> OperationRecorder<'_, S> {
+    pub(super) fn decide(
+        &mut self,
+        approver: CredentialId,
+        approves: bool,
+        reason: Option<Digest>,
+    ) -> Result<(), OperationRefusal> {
+        let approval = self.operation.approval.clone().ok_or(OperationRefusal::NotFound)?;
+        let by = self.reviewer(approver)?;
+        match approval.status {
+            ApprovalStatus::Pending => {}
+            ApprovalStatus::Approved | ApprovalStatus::Rejected => {
+                return Err(OperationRefusal::AlreadyDecided);
+            }
+            ApprovalStatus::Expired | ApprovalStatus::Cancelled | ApprovalStatus::Invalidated => {
+                return Err(self.operation.why_closed());
+            }
+        }
+        let decided = |status| Change::ApprovalDecided { by: by.clone(), approves, reason, status };
+        if !approves {
+            self.record(decided(ApprovalStatus::Rejected), OperationStatus::Cancelled);
+            return Ok(());
+        }
+
+        let mut agreed: Vec<_> = approval.decisions.iter().map(|decision| &decision.by).collect();
+        agreed.retain(|earlier| earlier.stands(self.state));
+        if agreed.iter().any(|earlier| earlier.name == by.name) {
+            return Err(OperationRefusal::AlreadyDecided);
+        }
+        agreed.push(&by);
+        let requirements = self.operation.intent.ruling.requirements();
+        if requirements.iter().all(|requirement| is_met(&requirement.quorum, &agreed)) {
+            self.record(decided(ApprovalStatus::Approved), OperationStatus::Authorized);
+        } else {
+            self.record(decided(ApprovalStatus::Pending), OperationStatus::AwaitingApproval);
+        }
+        Ok(())
+    }
+
+    /// Records an approver's word on whether the operation had its effect. With `checked_attempt`,
+    /// that word counts only if it is about the latest attempt.
+    pub(super) fn reconcile(
+        &mut self,
+        approver: CredentialId,
+        checked_attempt: Option<u32>,
+        succeeded: bool,
+        reason: Digest,
+    ) -> Result<(), OperationRefusal> {
+        let by = self.reviewer(approver)?;
+        let status_without_effect = match self.operation.status {
+            OperationStatus::Unknown => OperationStatus::Failed,
+            open if self.operation.is_on_hold(self.state) => open,
+            OperationStatus::Succeeded | OperationStatus::Executing => {
+                return Err(self.operation.why_closed());
+            }
+            _ => return Err(OperationRefusal::NotUnknown),
+        };
+        if checked_attempt.is_some_and(|checked| checked != self.operation.attempt_count()) {
+            return Err(OperationRefusal::OtherAttempt);
+        }
+        let status = if succeeded { OperationStatus::Succeeded } else { status_without_effect };
+        self.record(Change::Reconciled { by, succeeded, reason }, status);
+        Ok(())
+    }
+
+    /// Checks that a credential may review this operation. An approver of another tenant learns
+    /// nothing of it. The try of one who is in none of its groups is recorded.
+    fn reviewer(&mut self, id: CredentialId) -> Result<Reviewer, OperationRefusal> {
+        let credential = self.state.get(&Credential::key(id)).filter(Credential::is_active);
+        let Some(Credential { name, role: Role::Approver { tenant, groups }, .. }) = credential
+        else {
+            return Err(OperationRefusal::NotAuthorized);
+        };
+        if tenant != self.operation.intent.owner.tenant {
+            return Err(OperationRefusal::NotFound);
+        }
+        let reviewer = Reviewer { credential: id, name, groups };
+        if !self.operation.intent.admits(&reviewer.groups) {
+            return Err(self.refuse(OperationRefusal::NotAuthorized, Some(reviewer), None));
+        }
+        Ok(reviewer)
+    }
+}
+
+/// Whether enough different people from a quorum's groups have agreed.
+fn is_met(quorum: &Quorum, agreed: &[&Reviewer]) -> bool {
+    let members = agreed.iter().filter(|reviewer| quorum.admits(&reviewer.groups));
+    let names: BTreeSet<_> = members.map(|reviewer| &reviewer.name).collect();
+    names.len() >= usize::from(quorum.approvers)
+}

@@ -1,0 +1,98 @@
+//! The decisions that put a generation of policy in force, or record that the files are broken.
+
+use super::Refusal;
+use crate::access::bound_by_command;
+use crate::event::{Event, Rejection};
+use crate::ids::{Digest, Owner};
+use crate::policy::Generation;
+use crate::state::{Rejected, Rows, Switch};
+
+/// Puts `next` in force. Doing so again adds no event, unless the files were broken in between.
+pub(super) fn activate(
+    next: &Generation,
+    current: Option<&Generation>,
+    state: &mut impl Rows,
+) -> Result<Vec<Event>, Refusal> {
+    let is_unchanged = current.is_some_and(|current| current.id() == next.id());
+    if is_unchanged && state.get(&Rejected::key()).is_none() {
+        return Ok(Vec::new());
+    }
+    check_bindings(next, state)?;
+
+    let mut events = next.events();
+    events.extend(added_webhooks(current, next));
+    if let Some(current) = current {
+        events.extend(ended_bindings(current, next));
+        events.extend(ended_overrides(current, next, state));
+    }
+    Ok(events)
+}
+
+/// Puts `next` in force, provided that the generation which it was made from still is.
+pub(super) fn amend(
+    current: &Generation,
+    made_from: Digest,
+    next: &Generation,
+    state: &mut impl Rows,
+) -> Result<Vec<Event>, Refusal> {
+    if made_from != current.id() {
+        return Err(Refusal::InspectAgain { agent: None });
+    }
+    activate(next, Some(current), state)
+}
+
+/// Records that the files are broken, unless they were last found broken in the same way.
+pub(super) fn reject(rejection: Rejection, state: &mut impl Rows) -> Option<Event> {
+    match state.get(&Rejected::key()) {
+        Some(known) if known.rejection == rejection => None,
+        _ => Some(Event::GenerationRejected(rejection)),
+    }
+}
+
+/// A file may not bind a subject that a command has bound to another agent.
+fn check_bindings(next: &Generation, state: &mut impl Rows) -> Result<(), Refusal> {
+    for (subject, agent_in_file) in next.subjects() {
+        if let Some(agent) = bound_by_command(next, subject, state)
+            && agent != *agent_in_file
+        {
+            return Err(Refusal::BoundByCommand { subject: subject.clone(), agent });
+        }
+    }
+    Ok(())
+}
+
+fn added_webhooks(current: Option<&Generation>, next: &Generation) -> Vec<Event> {
+    let mut events = Vec::new();
+    for name in &next.policy().webhooks {
+        let is_known = current.is_some_and(|current| current.policy().webhooks.contains(name));
+        if !is_known {
+            events.push(Event::WebhookAdded { name: name.clone() });
+        }
+    }
+    events
+}
+
+fn ended_bindings(current: &Generation, next: &Generation) -> Vec<Event> {
+    let mut events = Vec::new();
+    for (subject, agent) in current.subjects() {
+        if next.bound_in_file(subject).is_none()
+            && let Some(owner) = current.owner(agent)
+        {
+            events.push(Event::FileBindingEnded { owner, subject: subject.clone() });
+        }
+    }
+    events
+}
+
+/// An override of `enabled: false` ends with that line, so that writing it again disables again.
+fn ended_overrides(current: &Generation, next: &Generation, state: &mut impl Rows) -> Vec<Event> {
+    let mut events = Vec::new();
+    for (name, before) in &current.policy().agents {
+        let is_line_gone = before.disabled && !next.agent(name).is_some_and(|after| after.disabled);
+        if is_line_gone && state.get(&Switch::key(name)).is_some_and(|switch| switch.enabled) {
+            let owner = Owner { tenant: before.tenant.clone(), agent: name.clone() };
+            events.push(Event::AgentEnabled { owner, overrides_file: false });
+        }
+    }
+    events
+}

@@ -1,0 +1,164 @@
+//! The fold that counts what each agent has done.
+
+use talon_domain::action::{OperationEvent, OperationStatus};
+use talon_domain::call::{CallDecided, CallFailed, InSession};
+use talon_domain::event::{Entry, Event};
+use talon_domain::ids::Owner;
+use talon_domain::money::PricingBasis;
+use talon_domain::state::{Key, Row, Rows};
+use talon_domain::time::Timestamp;
+use talon_engine::{Fold, RowCache};
+
+use crate::rings::apply_to_rings;
+use crate::views::views;
+
+views! {
+    /// What one agent has done for one tenant.
+    #[derive(Default)]
+    struct Activity {
+        requests: u64,
+        denials: u64,
+        pending_approvals: u64,
+        unknown_operations: u64,
+        #[optional]
+        last_activity_at: Option<Timestamp>,
+        /// When a model call last failed for good.
+        #[optional]
+        last_failure_at: Option<Timestamp>,
+        /// When a model with no price was last charged at its provider's highest.
+        #[optional]
+        last_unpriced_at: Option<Timestamp>,
+        /// When a malformed session or client header was last left out.
+        #[optional]
+        last_ignored_header_at: Option<Timestamp>,
+    }
+}
+
+impl Row for Activity {
+    const TABLE: u8 = b'a';
+}
+
+/// One row for each session, under its agent and the time of its latest unrecovered failure.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+pub(super) struct LastFailure;
+
+impl Row for LastFailure {
+    const TABLE: u8 = b'f';
+}
+
+/// The time under which a session's `LastFailure` is kept.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+struct FailedAt(Timestamp);
+
+impl Row for FailedAt {
+    const TABLE: u8 = b's';
+}
+
+/// The start of the keys of one agent's rows. An agent that moves leaves them with its old tenant.
+pub(super) fn key_of<R: Row>(owner: &Owner) -> Key<R> {
+    Key::all().text(&owner.agent).text(&owner.tenant)
+}
+
+/// The fold that keeps each agent's [`Activity`], its recent failures and its trend.
+pub struct Fleet;
+
+impl Fold for Fleet {
+    const NAME: &'static str = "fleet";
+    const VERSION: u32 = 2;
+
+    #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
+    fn apply(rows: &mut RowCache, entry: &Entry) {
+        apply_to_rings(rows, entry);
+        match &entry.event {
+            Event::CallDecided(decided) => note_call(rows, decided, entry.time),
+            Event::CallSettled(settled) => {
+                if settled.reply.denial.is_some() {
+                    change_activity(rows, &settled.reservation.owner, |activity| {
+                        activity.denials += 1
+                    });
+                }
+            }
+            Event::CallFailed(failed) => note_failure(rows, failed, entry.time),
+            Event::Operation(event) => note_operation(rows, event, entry.time),
+            Event::AgentRefusalsCounted(counted) => {
+                change_activity(rows, &counted.owner, |activity| {
+                    activity.requests += counted.counts.total_calls();
+                    activity.denials += counted.counts.total_calls();
+                    activity.last_activity_at = Some(entry.time);
+                });
+            }
+            Event::LogCreated { .. }
+            | Event::LogContinued(_)
+            | Event::KeysRotated(_)
+            | Event::CheckpointPublished { .. }
+            | Event::GenerationPart { .. }
+            | Event::GenerationActivated { .. }
+            | Event::GenerationRejected(_)
+            | Event::AgentDisabled { .. }
+            | Event::AgentEnabled { .. }
+            | Event::SubjectBound { .. }
+            | Event::SubjectUnbound { .. }
+            | Event::FileBindingEnded { .. }
+            | Event::ExternalDenied { .. }
+            | Event::SecretSet(_)
+            | Event::SecretDeleted { .. }
+            | Event::StrayReply(_)
+            | Event::IdentityRefused { .. }
+            | Event::IdentityRefusalsCounted { .. }
+            | Event::SessionCompleted { .. }
+            | Event::BudgetThresholdCrossed(_)
+            | Event::Run(_)
+            | Event::ToolCallRefused(_)
+            | Event::SelfCallDecided(_)
+            | Event::CredentialIssued(_)
+            | Event::CredentialRevoked { .. }
+            | Event::WebhookAdded { .. }
+            | Event::WebhookDelivered { .. } => {}
+        }
+    }
+}
+
+fn change_activity(rows: &mut RowCache, owner: &Owner, change: impl FnOnce(&mut Activity)) {
+    rows.upsert(key_of(owner), Activity::default, change);
+}
+
+fn note_call(rows: &mut RowCache, decided: &CallDecided, at: Timestamp) {
+    let Some(caller) = &decided.caller else { return };
+    let verdict = &decided.verdict;
+    let unpriced =
+        verdict.estimate.is_some_and(|estimate| estimate.basis == PricingBasis::HighestListed);
+    change_activity(rows, &caller.owner(), |activity| {
+        if decided.call.later().is_none() {
+            activity.requests += 1;
+            activity.denials += u64::from(!verdict.allowed());
+        }
+        activity.last_activity_at = Some(at);
+        if decided.call.claims.dropped {
+            activity.last_ignored_header_at = Some(at);
+        }
+        if unpriced && verdict.allowed() {
+            activity.last_unpriced_at = Some(at);
+        }
+    });
+}
+
+fn note_failure(rows: &mut RowCache, failed: &CallFailed, at: Timestamp) {
+    let owner = &failed.reservation.owner;
+    change_activity(rows, owner, |activity| activity.last_failure_at = Some(at));
+    let Some(InSession { id, .. }) = failed.session else { return };
+    if let Some(FailedAt(before)) = rows.get(&Key::all().bytes(id)) {
+        rows.remove::<LastFailure>(key_of(owner).time(before).bytes(id));
+    }
+    rows.put(Key::all().bytes(id), FailedAt(at));
+    rows.put(key_of(owner).time(at).bytes(id), LastFailure);
+}
+
+fn note_operation(rows: &mut RowCache, event: &OperationEvent, at: Timestamp) {
+    change_activity(rows, &event.intent.owner, |activity| {
+        event.recount(OperationStatus::AwaitingApproval, &mut activity.pending_approvals);
+        event.recount(OperationStatus::Unknown, &mut activity.unknown_operations);
+        if event.change.judged().is_some() {
+            activity.last_activity_at = Some(at);
+        }
+    });
+}

@@ -1,0 +1,7 @@
+//! The agents: their state, their activity and how much of their budgets is used.
+
+mod fold;
+mod view;
+
+pub use fold::{Activity, Fleet};
+pub use view::{AgentView, BindingView, Budget};

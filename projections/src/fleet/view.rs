@@ -1,0 +1,212 @@
+//! An agent as every surface shows it, put together from the policy, the state and the fleet's
+//! fold.
+
+use talon_config::{Profile, Settings};
+use talon_domain::call::BindingSource;
+use talon_domain::ids::{AgentName, Owner, Subject, TenantId};
+use talon_domain::limits::{CapSource, Period, Spend};
+use talon_domain::money::Money;
+use talon_domain::policy::{Agent, Generation, Policy};
+use talon_domain::state::{Binding, BoundSubject, Key, Switch};
+use talon_domain::time::Timestamp;
+use talon_engine::{EngineError, Reader, State};
+
+use super::fold::{Activity, Fleet, LastFailure, key_of};
+use crate::effective::Setting;
+use crate::listing::Scope;
+use crate::text::or_empty;
+use crate::views::views;
+
+const BINDINGS_SHOWN_MAX: usize = 1000;
+const FAILURES_COUNTED_MAX: usize = 10_000;
+const DAY_MICROS: i64 = 86_400_000_000;
+
+views! {
+    /// An agent's state, budgets and activity.
+    struct AgentView {
+        name: AgentName,
+        tenant_id: TenantId,
+        enabled: bool,
+        /// A command, and not the agent's file, decides `enabled`.
+        switched_by_command: bool,
+        /// `pending_approvals`, `unknown_outcomes`, `recent_failures`, `unpriced_model`,
+        /// `ignored_header`, or `daily_budget_low` or `monthly_budget_low` at four fifths.
+        attention: Vec<String>,
+        /// Sessions with a model call that failed for good in the last 24 hours.
+        sessions_with_recent_failures: u64,
+        budgets: Vec<Budget>,
+        activity: Activity,
+        #[optional]
+        key_secret_name: String,
+        /// Those in the file, and the first 1,000 made by command.
+        bindings: Vec<BindingView>,
+        #[optional]
+        profile: Option<Profile>,
+        /// The merged policy. Lists leave it out.
+        #[optional]
+        effective: Vec<Setting>,
+    }
+    /// The figures that decisions use.
+    struct Budget {
+        period: Period,
+        limit: Money,
+        source: CapSource,
+        spent: Money,
+        /// The part of it that no provider reported, and the part of that which open calls hold.
+        estimated: Money,
+        reserved: Money,
+        currency: String,
+        resets_at: Timestamp,
+    }
+    /// A workload whose calls are the agent's.
+    struct BindingView {
+        subject: Subject,
+        source: BindingSource,
+    }
+}
+
+impl AgentView {
+    /// The agent together with its present tenant.
+    pub fn owner(&self) -> Owner {
+        Owner { tenant: self.tenant_id.clone(), agent: self.name.clone() }
+    }
+}
+
+impl Budget {
+    /// The part of the limit that is spent, where 1 is all of it. This is for display only.
+    pub fn used(&self) -> f64 {
+        self.spent.approximate() / self.limit.approximate()
+    }
+
+    /// Whether four fifths of it are spent, not counting what open calls hold.
+    fn is_low(&self) -> bool {
+        (self.spent - self.reserved).approximate() >= 0.8 * self.limit.approximate()
+    }
+}
+
+impl Fleet {
+    /// The activity of each agent in each tenant that it has worked for, even if it has left since.
+    pub fn activities(reader: &Reader) -> impl Iterator<Item = Result<Activity, EngineError>> {
+        reader.fold::<Self>().under(Key::<Activity>::all())
+    }
+
+    /// The agents in scope, by name.
+    pub fn views<'a>(
+        reader: &'a Reader,
+        generation: &'a Generation,
+        settings: &'a Settings,
+        scope: &'a Scope,
+        now: Timestamp,
+    ) -> impl Iterator<Item = Result<AgentView, EngineError>> + 'a {
+        let agents = generation.policy().agents.iter();
+        let in_scope = agents.filter(|(name, agent)| scope.holds(&agent.tenant, name));
+        in_scope.map(move |(name, agent)| {
+            Self::view(reader, generation, name, agent, settings.profiles.get(name), now)
+        })
+    }
+
+    /// One agent of `generation` as it stands at `now`. The view's `effective` is left empty.
+    pub fn view(
+        reader: &Reader,
+        generation: &Generation,
+        name: &AgentName,
+        agent: &Agent,
+        profile: Option<&Profile>,
+        now: Timestamp,
+    ) -> Result<AgentView, EngineError> {
+        let owner = Owner { tenant: agent.tenant.clone(), agent: name.clone() };
+        let budgets = budgets(reader, generation.policy(), &owner, agent, now)?;
+        let activity: Activity = reader.fold::<Self>().get(&key_of(&owner))?.unwrap_or_default();
+        let switch = reader.fold::<State>().get(&Switch::key(name))?;
+        Ok(AgentView {
+            name: name.clone(),
+            tenant_id: agent.tenant.clone(),
+            enabled: switch.map_or(!agent.disabled, |switch| switch.enabled),
+            switched_by_command: switch.is_some(),
+            attention: attention(&budgets, &activity, now),
+            sessions_with_recent_failures: sessions_with_recent_failures(reader, &owner, now),
+            effective: Vec::new(),
+            budgets,
+            activity,
+            key_secret_name: or_empty(agent.key.as_ref()),
+            bindings: bindings(reader, name, agent)?,
+            profile: profile.cloned(),
+        })
+    }
+}
+
+/// The daily and the monthly budget, as far as the agent has them.
+fn budgets(
+    reader: &Reader,
+    policy: &Policy,
+    owner: &Owner,
+    agent: &Agent,
+    now: Timestamp,
+) -> Result<Vec<Budget>, EngineError> {
+    let windows = [(Period::Daily, now.next_day()), (Period::Monthly, now.next_month())];
+    let mut budgets = Vec::new();
+    for (period, resets_at) in windows {
+        let Some((limit, source)) = policy.organization.cap(agent, period) else { continue };
+        let spend = reader.fold::<State>().get(&Spend::of_window(owner, period, now))?;
+        let tally = spend.unwrap_or_default().tally;
+        budgets.push(Budget {
+            period,
+            limit,
+            source,
+            spent: tally.cost,
+            estimated: tally.estimated,
+            reserved: tally.reserved,
+            currency: policy.currency.to_string(),
+            resets_at,
+        });
+    }
+    Ok(budgets)
+}
+
+/// The reasons for which an operator should look at an agent.
+fn attention(budgets: &[Budget], activity: &Activity, now: Timestamp) -> Vec<String> {
+    let low = budgets.iter().filter(|budget| budget.is_low());
+    let mut reasons: Vec<_> = low.map(|budget| format!("{}_budget_low", budget.period)).collect();
+    let is_recent = |at: Option<Timestamp>| at.is_some_and(|at| at.plus_micros(DAY_MICROS) > now);
+    let others = [
+        ("pending_approvals", activity.pending_approvals > 0),
+        ("unknown_outcomes", activity.unknown_operations > 0),
+        ("recent_failures", is_recent(activity.last_failure_at)),
+        ("unpriced_model", is_recent(activity.last_unpriced_at)),
+        ("ignored_header", is_recent(activity.last_ignored_header_at)),
+    ];
+    for (reason, applies) in others {
+        if applies {
+            reasons.push(reason.into());
+        }
+    }
+    reasons
+}
+
+fn sessions_with_recent_failures(reader: &Reader, owner: &Owner, now: Timestamp) -> u64 {
+    let a_day_ago = key_of(owner).time(now.plus_micros(-DAY_MICROS));
+    let after_any_time = key_of(owner).bytes([0xFF]);
+    let failures = reader.fold::<Fleet>().range::<LastFailure>(a_day_ago..after_any_time);
+    failures.take(FAILURES_COUNTED_MAX).count() as u64
+}
+
+fn bindings(
+    reader: &Reader,
+    name: &AgentName,
+    agent: &Agent,
+) -> Result<Vec<BindingView>, EngineError> {
+    let mut bindings = Vec::new();
+    for subject in &agent.subjects {
+        bindings.push(BindingView { subject: subject.clone(), source: BindingSource::AgentConfig });
+    }
+    let state = reader.fold::<State>();
+    for row in state.under(BoundSubject::key(name)).take(BINDINGS_SHOWN_MAX) {
+        let BoundSubject(subject) = row?;
+        // A binding that was made while the agent had another tenant no longer counts.
+        let binding = state.get(&Binding::key(&subject))?;
+        if binding.is_some_and(|binding| binding.owner.tenant == agent.tenant) {
+            bindings.push(BindingView { subject, source: BindingSource::Command });
+        }
+    }
+    Ok(bindings)
+}

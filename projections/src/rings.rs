@@ -1,0 +1,246 @@
+//! The rows behind the trends, which the fleet's fold keeps. Each agent has one ring of steps for
+//! each window, so the rows never grow.
+
+use serde::{Deserialize, Serialize};
+use talon_domain::event::{Entry, Event};
+use talon_domain::ids::{AgentName, TenantId};
+use talon_domain::money::Money;
+use talon_domain::state::{Key, Row, Rows};
+use talon_domain::time::Timestamp;
+use talon_engine::{EngineError, FoldView, RowCache};
+
+/// How far back a trend reaches.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
+pub enum Window {
+    #[serde(rename = "5m")]
+    FiveMinutes,
+    #[serde(rename = "1h")]
+    Hour,
+    #[serde(rename = "24h")]
+    Day,
+    #[serde(rename = "30d")]
+    Month,
+}
+
+impl Window {
+    /// Every window, the shortest first.
+    pub const ALL: [Self; 4] = [Self::FiveMinutes, Self::Hour, Self::Day, Self::Month];
+
+    /// The length of one step. Each window's divides that of the next.
+    fn step_micros(self) -> i64 {
+        let seconds = match self {
+            Self::FiveMinutes => 10,
+            Self::Hour => 120,
+            Self::Day => 3600,
+            Self::Month => 86_400,
+        };
+        seconds * 1_000_000
+    }
+
+    fn step_count(self) -> i64 {
+        match self {
+            Self::FiveMinutes | Self::Hour | Self::Month => 30,
+            Self::Day => 24,
+        }
+    }
+
+    /// The shortest window that reaches back to `start`, but no longer than a day.
+    pub fn since(start: Timestamp, now: Timestamp) -> Self {
+        let reaches = |window: &Self| window.first_step(now) <= start;
+        [Self::FiveMinutes, Self::Hour].into_iter().find(reaches).unwrap_or(Self::Day)
+    }
+
+    fn step_start(self, at: Timestamp) -> Timestamp {
+        at.plus_micros(-(at.micros() % self.step_micros()))
+    }
+
+    fn first_step(self, now: Timestamp) -> Timestamp {
+        self.step_start(now).plus_micros(self.step_micros() * (1 - self.step_count()))
+    }
+
+    /// The prefix of the keys of an agent's ring. Without a tenant, it covers the agent's rings in
+    /// all tenants.
+    fn ring(self, agent: &AgentName, tenant: Option<&TenantId>) -> Key<Step> {
+        within(Key::all().text(agent).bytes([self as u8]), tenant)
+    }
+}
+
+/// What happened in one stretch of a window.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+pub struct Step {
+    pub start: Timestamp,
+    /// The model calls, allowed and denied. A retry is not one more.
+    pub requests: u64,
+    pub denials: u64,
+    /// A reservation counts when it is settled.
+    pub cost: Money,
+}
+
+impl Row for Step {
+    const TABLE: u8 = b't';
+}
+
+/// The latest of the shortest steps. It joins the rings when the next begins, so that a busy agent
+/// changes one row for each event.
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+struct Latest(Step);
+
+impl Row for Latest {
+    const TABLE: u8 = b'n';
+}
+
+impl Step {
+    /// Adds another step's figures to this one's, and keeps this one's start.
+    pub fn add(&mut self, other: &Self) {
+        self.requests += other.requests;
+        self.denials += other.denials;
+        self.cost += other.cost;
+    }
+
+    /// Adds `other` if it has the same start. Otherwise `other` takes this step's place, and the
+    /// step that it replaced is returned.
+    fn add_or_replace(&mut self, other: Self) -> Option<Self> {
+        if self.start != other.start {
+            return Some(std::mem::replace(self, other));
+        }
+        self.add(&other);
+        None
+    }
+}
+
+fn within<R: Row>(key: Key<R>, tenant: Option<&TenantId>) -> Key<R> {
+    match tenant {
+        Some(tenant) => key.text(tenant),
+        None => key,
+    }
+}
+
+/// What an event adds to the shortest step that it falls in.
+#[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
+fn contribution(entry: &Entry) -> Option<Step> {
+    let mut step = Step { start: Window::FiveMinutes.step_start(entry.time), ..Step::default() };
+    match &entry.event {
+        Event::CallDecided(decided) => {
+            let verdict = &decided.verdict;
+            if decided.call.later().is_none() {
+                step.requests = 1;
+                step.denials = u64::from(!verdict.allowed());
+            }
+            if verdict.reserved_price().is_none() {
+                step.cost = verdict.booked();
+            }
+        }
+        Event::CallSettled(settled) => {
+            step.denials = u64::from(settled.reply.denial.is_some());
+            step.cost = settled.cost;
+        }
+        Event::AgentRefusalsCounted(counted) => {
+            step.requests = counted.counts.total_calls();
+            step.denials = step.requests;
+        }
+        Event::LogCreated { .. }
+        | Event::LogContinued(_)
+        | Event::KeysRotated(_)
+        | Event::CheckpointPublished { .. }
+        | Event::GenerationPart { .. }
+        | Event::GenerationActivated { .. }
+        | Event::GenerationRejected(_)
+        | Event::AgentDisabled { .. }
+        | Event::AgentEnabled { .. }
+        | Event::SubjectBound { .. }
+        | Event::SubjectUnbound { .. }
+        | Event::FileBindingEnded { .. }
+        | Event::ExternalDenied { .. }
+        | Event::SecretSet(_)
+        | Event::SecretDeleted { .. }
+        | Event::CallFailed(_)
+        | Event::StrayReply(_)
+        | Event::IdentityRefused { .. }
+        | Event::IdentityRefusalsCounted { .. }
+        | Event::SessionCompleted { .. }
+        | Event::BudgetThresholdCrossed(_)
+        | Event::Operation(_)
+        | Event::Run(_)
+        | Event::ToolCallRefused(_)
+        | Event::SelfCallDecided(_)
+        | Event::CredentialIssued(_)
+        | Event::CredentialRevoked { .. }
+        | Event::WebhookAdded { .. }
+        | Event::WebhookDelivered { .. } => return None,
+    }
+    Some(step)
+}
+
+pub(crate) fn apply_to_rings(rows: &mut RowCache, entry: &Entry) {
+    let Some(step) = contribution(entry) else { return };
+    let Some((tenant, agent)) = entry.event.about().owner else { return };
+    let mut ended = None;
+    let first = || Latest(Step { start: step.start, ..Step::default() });
+    let key = Key::all().text(agent).text(tenant);
+    rows.upsert(key, first, |Latest(latest)| ended = latest.add_or_replace(step));
+
+    let Some(ended) = ended else { return };
+    for window in Window::ALL {
+        let start = window.step_start(ended.start);
+        let slot = (start.micros() / window.step_micros() % window.step_count()) as u8;
+        let key = window.ring(agent, Some(tenant)).bytes([slot]);
+        rows.upsert(key, Step::default, |in_slot| {
+            // A step that is replaced has left the window.
+            in_slot.add_or_replace(Step { start, ..ended });
+        });
+    }
+}
+
+/// Adds up several agents' rings for one window.
+pub(crate) struct RingSum {
+    window: Window,
+    first_start: Timestamp,
+    steps: Vec<Step>,
+}
+
+impl RingSum {
+    pub(crate) fn new(window: Window, now: Timestamp) -> Self {
+        let first_start = window.first_step(now);
+        let empty = |index| Step {
+            start: first_start.plus_micros(index * window.step_micros()),
+            ..Step::default()
+        };
+        Self { window, first_start, steps: (0..window.step_count()).map(empty).collect() }
+    }
+
+    /// Adds what an agent has done for one tenant or, without one, for all of them.
+    pub(crate) fn add(
+        &mut self,
+        fleet: FoldView<'_>,
+        agent: &AgentName,
+        tenant: Option<&TenantId>,
+    ) -> Result<(), EngineError> {
+        let mut has_called = false;
+        for row in fleet.under(within(Key::<Latest>::all().text(agent), tenant)) {
+            let Latest(step) = row?;
+            self.add_step(&step);
+            has_called = true;
+        }
+        // Most agents of a large fleet have made no call, and so have no ring to read.
+        if has_called {
+            for step in fleet.under(self.window.ring(agent, tenant)) {
+                self.add_step(&step?);
+            }
+        }
+        Ok(())
+    }
+
+    /// A step that lies outside the window is left out.
+    fn add_step(&mut self, step: &Step) {
+        let offset = step.start.micros() - self.first_start.micros();
+        if let Ok(index) = usize::try_from(offset.div_euclid(self.window.step_micros()))
+            && let Some(total) = self.steps.get_mut(index)
+        {
+            total.add(step);
+        }
+    }
+
+    pub(crate) fn into_steps(self) -> Vec<Step> {
+        self.steps
+    }
+}

@@ -1,0 +1,320 @@
+//! Decides each recorded call and operation again under the draft.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use talon_config::InputSchema;
+use talon_domain::action::{
+    Arguments, Change, Checked, Establish, Intent, OperationEvent, Requirement, Ruling,
+};
+use talon_domain::audit::{Doubt, Effects};
+use talon_domain::call::{CallDecided, CallSettled, Ending, ReplyFacts};
+use talon_domain::command::{Command, Refusal, decide};
+use talon_domain::denial::Denial;
+use talon_domain::event::{Entry, Event};
+use talon_domain::ids::{AgentName, Digest, Group, ModelName, Seq};
+use talon_domain::policy::{Generation, PiiAction, Policy};
+use talon_domain::time::Timestamp;
+use talon_engine::{EngineError, Replay, RowCache};
+
+use super::report::{Differences, Report};
+
+/// A trial of a draft policy. Give it every entry of a log in order, and then take its report.
+pub struct WhatIf<'a> {
+    replay: Replay,
+    policy: Policy,
+    /// The draft as a generation, and the id of the recorded generation that it was made for.
+    draft: Option<(Digest, Arc<Generation>)>,
+    arguments: &'a dyn Fn(&Intent) -> Option<Arguments>,
+    /// Calls that count as unchanged, unless their reply is judged otherwise.
+    awaiting_reply: BTreeSet<Seq>,
+    /// Agents with a call whose verdict could not be determined, so that their spend is unsure.
+    in_doubt: BTreeSet<AgentName>,
+    differences: Differences,
+}
+
+impl<'a> WhatIf<'a> {
+    /// Begins a trial of `policy` on an empty replay. `arguments` unseals an operation's arguments,
+    /// and is called only where the recorded results do not answer the draft's conditions.
+    pub fn new(
+        replay: Replay,
+        policy: Policy,
+        arguments: &'a dyn Fn(&Intent) -> Option<Arguments>,
+    ) -> Self {
+        Self {
+            replay,
+            policy,
+            draft: None,
+            arguments,
+            awaiting_reply: BTreeSet::new(),
+            in_doubt: BTreeSet::new(),
+            differences: Differences::default(),
+        }
+    }
+
+    /// Takes the log's next entry.
+    #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
+    pub fn apply(&mut self, entry: &Entry) -> Result<(), EngineError> {
+        let Some(original) = self.generation().cloned() else { return self.replay.apply(entry) };
+        let draft = self.draft_for(&original);
+        match &entry.event {
+            Event::CallDecided(recorded) => self.try_call(entry, recorded, &original, &draft),
+            Event::CallSettled(recorded) => self.try_settlement(entry, recorded, &draft),
+            Event::Operation(event) => {
+                if event.ordinal == 1 {
+                    let intent = &event.intent;
+                    let was = describe_ruling(&intent.ruling);
+                    let verdict = self.rule_again(event, entry.time, &original, &draft);
+                    self.differences.count(entry, 1, intent.action.as_str(), was, verdict);
+                }
+                self.replay.apply(entry)
+            }
+            Event::AgentRefusalsCounted(counted) => {
+                for (reason, calls) in &counted.counts.calls {
+                    let verdict = Err(Doubt::BodyNotInspected);
+                    self.differences.count(entry, *calls, "", reason.to_string(), verdict);
+                }
+                self.replay.apply(entry)
+            }
+            Event::LogCreated { .. }
+            | Event::LogContinued(_)
+            | Event::KeysRotated(_)
+            | Event::CheckpointPublished { .. }
+            | Event::GenerationPart { .. }
+            | Event::GenerationActivated { .. }
+            | Event::GenerationRejected(_)
+            | Event::AgentDisabled { .. }
+            | Event::AgentEnabled { .. }
+            | Event::SubjectBound { .. }
+            | Event::SubjectUnbound { .. }
+            | Event::FileBindingEnded { .. }
+            | Event::ExternalDenied { .. }
+            | Event::SecretSet(_)
+            | Event::SecretDeleted { .. }
+            | Event::CallFailed(_)
+            | Event::StrayReply(_)
+            | Event::IdentityRefused { .. }
+            | Event::IdentityRefusalsCounted { .. }
+            | Event::SessionCompleted { .. }
+            | Event::BudgetThresholdCrossed(_)
+            | Event::Run(_)
+            | Event::ToolCallRefused(_)
+            | Event::SelfCallDecided(_)
+            | Event::CredentialIssued(_)
+            | Event::CredentialRevoked { .. }
+            | Event::WebhookAdded { .. }
+            | Event::WebhookDelivered { .. } => self.replay.apply(entry),
+        }
+    }
+
+    /// Ends the trial, and adds up what it found.
+    pub fn into_report(mut self) -> Report {
+        let currency = self.policy.currency.to_string();
+        let recorded_currency = match self.generation() {
+            Some(latest) => latest.policy().currency.to_string(),
+            None => currency.clone(),
+        };
+        self.differences.into_report(currency, recorded_currency)
+    }
+
+    /// The recorded generation that is in force at this point of the log.
+    fn generation(&mut self) -> Option<&Arc<Generation>> {
+        let (generation, _) = self.replay.state();
+        generation
+    }
+
+    fn rows(&mut self) -> &mut RowCache {
+        let (_, rows) = self.replay.state();
+        rows
+    }
+
+    /// The draft is made anew for each recorded generation, to take the MCP schemas pinned then.
+    fn draft_for(&mut self, original: &Generation) -> Arc<Generation> {
+        if let Some((made_for, draft)) = &self.draft
+            && *made_for == original.id()
+        {
+            return draft.clone();
+        }
+        let draft = Arc::new(original.drafted(self.policy.clone()));
+        self.draft = Some((original.id(), draft.clone()));
+        draft
+    }
+
+    /// Applies one of the draft's events in the place of a recorded entry.
+    fn apply_instead(&mut self, recorded: &Entry, event: Event) -> Result<(), EngineError> {
+        self.differences.add_draft_spend(&event);
+        let Entry { log, seq, time, mac, .. } = *recorded;
+        self.replay.apply(&Entry { log, seq, time, mac, event })
+    }
+
+    fn try_call(
+        &mut self,
+        entry: &Entry,
+        recorded: &CallDecided,
+        original: &Generation,
+        draft: &Generation,
+    ) -> Result<(), EngineError> {
+        self.differences.add_recorded_spend(&entry.event);
+        let instead = self.decide_again(recorded, entry.time, original, draft);
+        let model = recorded.model().map_or("", ModelName::as_str);
+        let was = Effects::of_call(recorded).to_string();
+        let verdict = match &instead {
+            Ok(decided) => Ok(Effects::of_call(decided).to_string()),
+            Err(doubt) => Err(*doubt),
+        };
+        let has_reply = recorded.verdict.allowed() && recorded.verdict.reserved_price().is_some();
+        if has_reply && verdict.as_ref() == Ok(&was) {
+            self.awaiting_reply.insert(entry.seq);
+        }
+        self.differences.count(entry, 1, model, was, verdict);
+        if instead.is_err()
+            && let Some(caller) = &recorded.caller
+        {
+            self.in_doubt.insert(caller.agent.clone());
+        }
+
+        // A call whose verdict cannot be determined counts as it was recorded.
+        let decided = instead.unwrap_or_else(|_| recorded.clone());
+        self.apply_instead(entry, Event::CallDecided(Box::new(decided)))?;
+        if has_reply {
+            return Ok(());
+        }
+        // It never had a reply, so it costs what a call costs whose reply is not seen.
+        self.settle(entry, entry.seq, ReplyFacts::ended(Ending::ConnectionLost), draft)
+    }
+
+    fn decide_again(
+        &mut self,
+        recorded: &CallDecided,
+        at: Timestamp,
+        original: &Generation,
+        draft: &Generation,
+    ) -> Result<CallDecided, Doubt> {
+        let decided = draft.decide_as_draft(original, recorded, at, self.rows())?;
+        let first_denial = decided.verdict.denials.first();
+        let meets_a_limit =
+            matches!(first_denial, Some(Denial::Budget(_) | Denial::RateLimited { .. }));
+        let caller = recorded.caller.as_ref();
+        if meets_a_limit && caller.is_some_and(|caller| self.in_doubt.contains(&caller.agent)) {
+            return Err(Doubt::EarlierCalls);
+        }
+        Ok(decided)
+    }
+
+    fn try_settlement(
+        &mut self,
+        entry: &Entry,
+        recorded: &CallSettled,
+        draft: &Generation,
+    ) -> Result<(), EngineError> {
+        self.differences.add_recorded_spend(&entry.event);
+        let call = recorded.reservation.call;
+        if self.awaiting_reply.remove(&call) {
+            self.compare_reply(entry, recorded, draft);
+        }
+        self.settle(entry, call, recorded.reply.clone(), draft)
+    }
+
+    /// Settles the draft's reservation for a call, if the draft made one.
+    fn settle(
+        &mut self,
+        entry: &Entry,
+        call: Seq,
+        reply: ReplyFacts,
+        draft: &Generation,
+    ) -> Result<(), EngineError> {
+        let command = Command::Settle { call, reply: Box::new(reply) };
+        let mut events = Vec::new();
+        // A settlement is refused only while no policy is in force, and here the draft is.
+        decide(command, Some(draft), entry.time, self.rows(), &mut events).ok();
+        for event in events {
+            self.apply_instead(entry, event)?;
+        }
+        Ok(())
+    }
+
+    /// Counts an unchanged call as changed after all, if the draft treats its reply differently.
+    fn compare_reply(&mut self, entry: &Entry, recorded: &CallSettled, draft: &Generation) {
+        let CallSettled { reservation, reply, .. } = recorded;
+        if reply.denial.as_ref().is_some_and(Denial::rests_on_the_transport) {
+            return;
+        }
+        let was = recorded_effects(reply);
+        let instead = Effects::of_reply(recorded, draft);
+        if was != instead {
+            let model = reservation.model.as_ref().map_or("", ModelName::as_str);
+            let verdict = Ok(format!("reply {instead}"));
+            self.differences.take_back_unchanged(&reservation.owner.agent);
+            self.differences.count(entry, 1, model, format!("reply {was}"), verdict);
+        }
+    }
+
+    /// The draft's ruling on a new operation, or the code of its refusal, in words.
+    fn rule_again(
+        &mut self,
+        event: &OperationEvent,
+        at: Timestamp,
+        original: &Generation,
+        draft: &Generation,
+    ) -> Result<String, Doubt> {
+        let intent = &event.intent;
+        let Change::Established { judged, claims, .. } = &event.change else {
+            return Ok(describe_ruling(&intent.ruling));
+        };
+        let mut results = None;
+        if let Some((_, in_draft)) = draft.governed(&intent.owner, &intent.action) {
+            if let Some((_, in_original)) = original.governed(&intent.owner, &intent.action) {
+                results = in_draft.results_from(in_original, &judged.results);
+            }
+            if results.is_none() {
+                let arguments = (self.arguments)(intent).ok_or(Doubt::ArgumentsUnavailable)?;
+                let schema = InputSchema::compile(&in_draft.action.definition.schema);
+                if schema.and_then(|schema| schema.check(&arguments)).is_err() {
+                    return Ok("action_schema_invalid".into());
+                }
+                results = Some(in_draft.results(&arguments));
+            }
+        }
+        let Intent { owner, id, action, digest, .. } = intent.clone();
+        let checked = Checked { generation: draft.id(), results, sandbox: judged.sandbox.clone() };
+        let request = Establish { owner, id, action, digest, claims: claims.clone(), checked };
+        Ok(self.answer_to(request, at, draft))
+    }
+
+    /// What the draft would answer. Nothing is applied, since the operation went on as recorded.
+    fn answer_to(&mut self, request: Establish, at: Timestamp, draft: &Generation) -> String {
+        let command = Command::Establish(Box::new(request));
+        let mut events = Vec::new();
+        let answer = decide(command, Some(draft), at, self.rows(), &mut events);
+        match (answer, events.first().and_then(Event::operation)) {
+            (Ok(()), Some(established)) => describe_ruling(&established.intent.ruling),
+            (Err(Refusal::Operation(refusal)), _) => refusal.code().into(),
+            _ => "refused".into(),
+        }
+    }
+}
+
+/// What the caller noticed of a reply.
+fn recorded_effects(reply: &ReplyFacts) -> Effects {
+    let mut effects =
+        Effects { denial: reply.denial.as_ref().map(Denial::code), ..Effects::default() };
+    for (finding, action) in &reply.findings {
+        if *action == PiiAction::Redact && effects.denial.is_none() {
+            effects.redacted.insert(finding.entity.clone());
+        }
+    }
+    effects
+}
+
+/// Words such as `require_approval, 2 of finance or legal`. They leave the rules' ids and order
+/// out, so that renaming a rule is no change.
+fn describe_ruling(ruling: &Ruling) -> String {
+    let mut quorums = BTreeSet::new();
+    for Requirement { quorum, .. } in ruling.requirements() {
+        let groups: Vec<_> = quorum.groups.iter().map(Group::as_str).collect();
+        quorums.insert(format!(", {} of {}", quorum.approvers, groups.join(" or ")));
+    }
+    let mut words = ruling.verdict().to_string().to_lowercase();
+    words.extend(quorums);
+    words
+}
