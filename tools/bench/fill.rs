@@ -7,7 +7,9 @@ use anyhow::{Context, Result, ensure};
 use talon_config::Sources;
 use talon_domain::{Event, Method};
 use talon_projections::FOLDS;
-use talon_runtime::{AdminKey, Answer, DataDir, DelegatedRequest, HttpRequest, Mode, Talon};
+use talon_runtime::{
+    AdminKey, Answer, DataDir, DelegatedRequest, HttpRequest, Mode, Startup, Talon,
+};
 use talon_standins::Site;
 use talon_standins::samples::chat;
 use tokio::task::JoinSet;
@@ -56,9 +58,10 @@ pub(crate) async fn with(decisions: usize) -> Result<Filled> {
     let installation = sources.installation()?;
     let lock =
         DataDir::new(&installation.data_dir).try_lock(true)?.context("the directory is in use")?;
-    let talon =
-        Talon::open(sources, installation, AdminKey::for_one_command(), (Mode::Write, lock), FOLDS)
-            .await?;
+    let admin_key = AdminKey::for_one_command();
+    let startup =
+        Startup { sources, installation, admin_key, mode: Mode::Write, lock, projections: FOLDS };
+    let talon = Talon::start(startup).await?;
     let next = Arc::new(AtomicUsize::new(0));
     let mut callers = JoinSet::new();
     for _ in 0..IN_FLIGHT {
@@ -85,7 +88,7 @@ pub(crate) async fn with(decisions: usize) -> Result<Filled> {
 /// Has Talon decide the call of this number, and fails unless it is allowed.
 async fn call(talon: &Arc<Talon>, number: usize, token: &str) -> Result<()> {
     let body = chat("gpt-4o-mini", &format!("write to ana@example.org about case {number}"));
-    let answer = talon.judge_delegated(request(number, token, &body)).await;
+    let answer = talon.calls().judge_delegated(request(number, token, &body)).await;
     let is_allowed =
         |event: &Event| matches!(event, Event::CallDecided(decided) if decided.verdict.allowed());
     ensure!(

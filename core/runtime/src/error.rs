@@ -7,16 +7,21 @@ use talon_domain::{OperationRefusal, Refusal, SecretName};
 use talon_engine::{EngineError, SubmitError};
 use talon_log::LogError;
 
+/// Why a service did not do what it was asked. Its message holds no secret, and can be shown to the
+/// caller.
 #[derive(Debug, thiserror::Error)]
 pub enum Fault {
     #[error(transparent)]
     Log(#[from] LogError),
     #[error(transparent)]
     Engine(#[from] EngineError),
+    /// The writer refused the command, or could not take it.
     #[error(transparent)]
     Submit(#[from] SubmitError),
+    /// The configuration files are broken, and no earlier policy is in force.
     #[error("{}", .0.iter().map(Problem::to_string).collect::<Vec<_>>().join("\n"))]
     Config(Vec<Problem>),
+    /// One of the operator's keys is missing, malformed or wrong.
     #[error("{0}")]
     Key(String),
     #[error("{} cannot be opened with the secrets key; check TALON_SECRETS_KEY and the key file", .0.display())]
@@ -31,13 +36,31 @@ pub enum Fault {
 }
 
 impl Fault {
-    pub(crate) fn refused(message: impl Into<String>) -> Self {
+    pub(crate) fn invalid_request(message: impl Into<String>) -> Self {
         Self::Unacceptable { code: "invalid_request", message: message.into() }
     }
 
-    /// Whether the database is away, and may come back by itself.
+    /// Whether the database is unavailable, and may come back by itself.
     pub fn may_pass(&self) -> bool {
-        matches!(self, Self::Log(it) | Self::Engine(EngineError::Log(it)) if matches!(it, LogError::Away { is_passing: true, .. }))
+        match self {
+            Self::Log(error) | Self::Engine(EngineError::Log(error)) => {
+                matches!(error, LogError::Away { is_passing: true, .. })
+            }
+            _ => false,
+        }
+    }
+
+    /// The writer's refusal, if this is one.
+    pub(crate) fn refusal(&self) -> Option<&Refusal> {
+        match self {
+            Self::Submit(SubmitError::Refused(refusal)) => Some(refusal),
+            _ => None,
+        }
+    }
+
+    /// Whether the command named a generation that another has since replaced.
+    pub(crate) fn is_generation_change(&self) -> bool {
+        matches!(self.refusal(), Some(Refusal::InspectAgain { .. }))
     }
 }
 

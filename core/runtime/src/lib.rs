@@ -1,86 +1,111 @@
-//! Talon's use cases and their effects: opening an installation, reloading policy, verifying
-//! callers, judging model calls and keeping secrets. Rules live in the domain, not here.
+//! Talon's use cases and their effects, as services. Rules live in the domain, not here.
+//!
+//! [`Talon::start`] opens an installation and builds the services. Each owns its state, and is handed the
+//! others that it needs. An adapter gets a [`Caller`] from [`Access`], a [`Permit`] from that, and hands the
+//! permit to the service that it calls. Only a command changes the state, and only the writer decides one.
+//!
+//! The modules import one way. In this list, each uses only those before it:
+//!
+//! | Modules | Job |
+//! |---|---|
+//! | `support`, `error`, `requests` | Plumbing, faults, and requests as adapters hand them over |
+//! | `storage`, `offline` | Keys and sealed files; work on a log that is not open |
+//! | `cluster`, `admission`, `identity` | Other nodes; shares; a supervisor's token |
+//! | `ledger` | Typed commands to the writer, and reads of its state |
+//! | `permits`, `refusals` | Who may do what; the record of those who are turned away |
+//! | `secrets`, `destinations`, `policy` | The vault; where actions go; the generation in force |
+//! | `access`, `views`, `health`, `upkeep`, `webhooks` | Who is calling; reading; readiness; deadlines; notices |
+//! | `calls`, `actions`, `runs`, `audit` | Model calls; operations; native runs; the log as evidence |
+//! | `talon` | Opening and wiring |
 
+mod access;
 mod actions;
-mod active;
 mod admission;
-mod assertion;
 mod audit;
-mod auth;
 mod calls;
-mod claims;
 mod cluster;
-mod data_dir;
-mod disk;
+mod compat;
+mod destinations;
 mod error;
-mod http;
+mod health;
 mod identity;
-mod kept;
-mod keyring;
-mod keys;
-mod metrics;
-mod reload;
+mod ledger;
+mod offline;
+mod permits;
+mod policy;
+mod refusals;
+mod requests;
 mod runs;
-mod sealed;
-mod sealing;
-mod sign_in;
+mod secrets;
+mod storage;
+mod support;
 mod talon;
-mod vault;
-mod verify;
+mod transitional;
+mod upkeep;
+mod views;
 mod webhooks;
 
-pub use actions::{
-    Acting, Attempted, Contents, Disclosure, NewOperation, Origin, Rehearsal, Reply, ToolResult,
+pub use access::assertion::{ASSERTION_HEADER, Assertion, RequestTarget};
+pub use access::service::{Access, IssuedCredential};
+pub use access::sign_in::SignIn;
+pub use actions::attempt::Attempted;
+pub use actions::establish::{Established, NewOperation, Origin, Rehearsal};
+pub use actions::reply::Reply;
+pub use actions::review::{ApprovalDecision, CheckedOutcome};
+pub use actions::service::Actions;
+pub use actions::tool_result::ToolResult;
+pub use actions::tools::ToolInvocation;
+pub use admission::descriptors::Descriptors;
+pub use admission::lease::Lease;
+pub use admission::pool::Resource;
+pub use admission::service::Admission;
+pub use admission::share::{Overloaded, Party, Share};
+pub use admission::turns::Work;
+pub use audit::backup::{ArchiveKind, PendingArchive};
+pub use audit::erase::{Erasable, FoundContent};
+pub use audit::import::{Import, ImportedDenial, Reported};
+pub use audit::rotation::{NewKeys, Rotated};
+pub use audit::service::Audit;
+pub use calls::proxy::answer::{ProxyAnswer, Relayed, ReplyBody};
+pub use calls::proxy::request::{KeyHolder, ProxyRequest};
+pub use calls::sandbox::exchange::{
+    BROKEN_STREAM, BodyMode, HeadAnswer, ResponseExchange, ResponseHead, UnitAnswer,
 };
-pub use active::Active;
-pub use admission::{Descriptors, Lease, Overloaded, Party, Resource, Share, Work};
-pub use assertion::{ASSERTION_HEADER, Asserted, Assertion};
-pub use audit::{Continued, Erasable, History, Migration, NewKeys, Reported, Rotated, Succeeding};
-pub use auth::Principal;
-pub use calls::{
-    Answer, BROKEN_STREAM, BodyMode, DelegatedRequest, HeadAnswer, HttpRequest, KeyHolder,
-    ProxyAnswer, ProxyRequest, Relayed, ReplyBody, ResponseExchange, ResponseHead, Socket,
-    Undecided, UnitAnswer,
-};
-pub use data_dir::{DataDir, Lock};
+pub use calls::sandbox::request::{Answer, Socket};
+pub use calls::service::Calls;
+#[allow(deprecated)]
+pub use compat::{Asked, Asserted};
 pub use error::Fault;
-pub use http::http_client;
-pub use identity::fetch_keys;
-pub use keys::{AdminKey, new_credential};
-pub use metrics::Metrics;
-pub use reload::{Asked, FileStatus};
-pub use runs::NewRun;
-pub use sign_in::SignIn;
-pub use talon::{Mode, Talon};
-pub use vault::SECRET_BYTES_MAX;
-pub use verify::Verifier;
-pub use webhooks::WebhookStatus;
-
-pub fn now() -> talon_domain::Timestamp {
-    jiff::Timestamp::now().into()
-}
-
-pub(crate) fn random<const BYTES: usize>() -> [u8; BYTES] {
-    let mut bytes = [0; BYTES];
-    getrandom::fill(&mut bytes).expect("the system gives random numbers");
-    bytes
-}
-
-/// Runs work that waits for the disk or computes for long, off the threads that serve requests.
-pub async fn blocking<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> T {
-    joined(tokio::task::spawn_blocking(work)).await
-}
-
-/// The task goes on to its end even if this future is dropped.
-pub(crate) async fn joined<T>(task: tokio::task::JoinHandle<T>) -> T {
-    match task.await.map_err(tokio::task::JoinError::try_into_panic) {
-        Ok(result) => result,
-        Err(Ok(panic)) => std::panic::resume_unwind(panic),
-        // Only a runtime that is shutting down cancels a task, and it drops this one too.
-        Err(Err(_)) => std::future::pending().await,
-    }
-}
-
-pub(crate) fn locked<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
-}
+pub use health::service::{Health, Unready};
+pub use identity::key_set::fetch_keys;
+pub use ledger::service::Effect;
+pub use offline::history::History;
+pub use offline::migration::Migration;
+pub use offline::successor::Succeeding;
+pub use offline::verifier::Verifier;
+pub use permits::caller::{Acting, Caller, CallerKind, Principal};
+pub use permits::rules::{
+    AccessDenied, AccessRule, AdminPermit, AgentOrAdminPermit, AgentOrApproverPermit, AgentPermit,
+    ApproverPermit, AuditPermit, Permit, ReadPermit,
+};
+pub use permits::scope::Scope;
+pub use policy::active::Active;
+pub use policy::publisher::FileStatus;
+pub use policy::service::Policies;
+pub use refusals::undecided::Undecided;
+pub use requests::http::{DelegatedRequest, HttpRequest};
+pub use runs::service::{NewRun, Runs, StartedRun};
+pub use secrets::{SECRET_BYTES_MAX, SecretToStore, Secrets};
+pub use storage::admin_key::AdminKey;
+pub use storage::contents::{Contents, Disclosure};
+pub use storage::data_dir::{DataDir, Lock};
+pub use storage::keys::new_credential;
+pub use storage::mode::Mode;
+pub use storage::replacement::Continued;
+pub use support::http::http_client;
+pub use support::metrics::Metrics;
+pub use support::{blocking, now};
+pub use talon::open::Startup;
+pub use talon::services::Talon;
+pub use views::{Changes, SignedView, StateRows, Views};
+pub use webhooks::service::{WebhookStatus, Webhooks};

@@ -14,7 +14,7 @@ use serde_json::Value;
 use talon_api::rest;
 use talon_config::Installation;
 use talon_projections::FOLDS;
-use talon_runtime::{AdminKey, DataDir, Lock, Mode, Talon, Verifier, http_client};
+use talon_runtime::{AdminKey, DataDir, Lock, Mode, Startup, Talon, Verifier, http_client};
 use tempfile::TempDir;
 use tokio::net::{UnixListener, UnixStream};
 use tokio_util::sync::CancellationToken;
@@ -177,9 +177,10 @@ impl Context {
         } else {
             self.show_progress();
             let mode = if need == Need::Write { Mode::Write } else { Mode::Read };
-            let talon =
-                Talon::open(self.sources.clone(), installation, admin_key, (mode, lock), FOLDS)
-                    .await?;
+            let sources = self.sources.clone();
+            let startup =
+                Startup { sources, installation, admin_key, mode, lock, projections: FOLDS };
+            let talon = Talon::start(startup).await?;
             opened = Some(talon.clone());
             rest::router(talon, CancellationToken::new())
         };

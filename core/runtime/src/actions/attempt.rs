@@ -1,59 +1,65 @@
 //! One attempt: claim it in the log, and only then act.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use serde_json::value::RawValue;
 use talon_domain::{
-    Arguments, Attempt, Change, Checked, Command, Event, Intent, Operation, OperationRef,
-    OperationRefusal, Step, Target,
+    Arguments, Attempt, Checked, ExecutionProfile, Operation, OperationId, OperationRef,
+    OperationRefusal, OperationStatus, Outcome, Step, Target,
 };
 use talon_engine::SubmitError;
 
-use super::{Acting, Reply};
-use crate::{Active, Fault, Resource, Share, Talon, joined};
+use super::dispatch::Claimed;
+use super::establish::check_arguments;
+use super::reply::{Dispatched, Reply};
+use super::service::Actions;
+use crate::admission::pool::Resource;
+use crate::admission::share::Share;
+use crate::admission::turns::Work;
+use crate::error::Fault;
+use crate::permits::caller::Acting;
+use crate::permits::rules::AgentPermit;
+use crate::support::joined;
 
+/// An attempt that has been made, whatever its outcome.
 pub struct Attempted {
+    /// The operation as it stands afterwards.
     pub operation: Operation,
     pub attempt: Attempt,
-    /// For a caller that executes the action itself.
+    /// For an action that its caller executes itself, this is exactly what it must execute.
     pub arguments: Option<Box<RawValue>>,
+    /// What the destination answered. It is not stored, and cannot be had again.
     pub reply: Option<Reply>,
 }
 
-/// An attempt whose claim is on disk. Nothing is dispatched without one.
-pub(super) struct Claimed {
-    pub(super) intent: Intent,
-    pub(super) attempt: Attempt,
-    pub(super) arguments: Arguments,
-    /// The generation that the claim was judged under.
-    pub(super) active: Arc<Active>,
-    /// Before the claim was asked for.
-    asked_at: Instant,
-}
-
-impl Claimed {
-    /// A process that was paused must not send what others may already have called unknown.
-    pub(super) fn ends_in_time(&self, timeout: Duration) -> bool {
-        self.attempt.started_at + (self.asked_at.elapsed() + timeout) < self.attempt.deadline
-    }
-}
-
-impl Talon {
-    /// Goes on to its outcome even if the caller leaves.
+impl Actions {
+    /// Makes one attempt at an operation that is due one. It goes on to its outcome even if this future is
+    /// dropped.
     pub async fn attempt(
+        self: &Arc<Self>,
+        permit: &AgentPermit,
+        id: &OperationId,
+    ) -> Result<Attempted, Fault> {
+        let reference = self.reference_of(permit, id)?;
+        let attempted = self.attempt_as(permit.acting().clone(), reference).await;
+        attempted.inspect_err(|fault| self.refusals.count_fault(permit.owner(), fault))
+    }
+
+    pub(crate) async fn attempt_as(
         self: &Arc<Self>,
         acting: Acting,
         reference: OperationRef,
     ) -> Result<Attempted, Fault> {
-        if self.in_flight.is_closed() {
+        if self.attempts.is_closed() {
             return Err(SubmitError::Overloaded.into());
         }
-        let place = self.share_of_agent(&acting.owner.agent).take(Resource::Attempts, 1)?;
-        let talon = self.clone();
-        let attempted = self.in_flight.spawn(async move {
-            let claimed = talon.claim(place.share(), &acting, reference).await?;
-            talon.execute(place.share(), claimed).await
+        let place =
+            self.admission.share_of_agent(&acting.owner.agent).take(Resource::Attempts, 1)?;
+        let actions = self.clone();
+        let attempted = self.attempts.spawn(async move {
+            let claimed = actions.claim(place.share(), &acting, reference).await?;
+            actions.execute(place.share(), claimed).await
         });
         joined(attempted).await
     }
@@ -64,80 +70,87 @@ impl Talon {
         acting: &Acting,
         reference: OperationRef,
     ) -> Result<Claimed, Fault> {
-        let operation = &self.operation(reference).await?;
-        let arguments = &self.arguments(share, operation).await?.map(|(arguments, _)| arguments);
-        if arguments.is_none() && operation.erase_at.is_some() {
-            return Err(OperationRefusal::PayloadUnavailable.into());
-        }
+        let operation = self.ledger.operation(reference).await?;
+        let arguments = self.unseal_arguments(share, &operation).await?;
+        let intent = &operation.intent;
+        let arguments = arguments.as_ref();
         let asked_at = Instant::now();
-        let (entries, active) = self
-            .under_one_generation(|active| async move {
-                let check = |arguments| {
-                    active.check(&acting.owner, &operation.intent.action, arguments).ok()
-                };
-                let results = arguments.as_ref().and_then(check).map(|(_, results)| results);
-                let checked = Checked {
-                    generation: active.generation.id(),
-                    results,
-                    sandbox: acting.sandbox.clone(),
-                };
-                let claim = Command::Operate(reference, Step::Claim(checked));
-                Ok((self.submit_for(share, claim).await?, active))
-            })
-            .await?;
-        let attempt = entries.iter().find_map(|entry| {
-            let Event::Operation(event) = &entry.event else { return None };
-            let Change::AttemptClaimed { attempt: ordinal, profile, deadline, .. } = event.change
-            else {
-                return None;
+        let claimed = self.policy.under_one_generation(|active| async move {
+            // The writer says why an operation with no arguments, or with unfit ones, has no attempt.
+            let checked = arguments.and_then(|arguments| {
+                check_arguments(&active, &acting.owner, &intent.action, arguments).ok()
+            });
+            let checked = Checked {
+                generation: active.generation.id(),
+                results: checked.map(|checked| checked.results),
+                sandbox: acting.sandbox.clone(),
             };
-            Some(Attempt {
-                ordinal,
-                profile,
-                started_at: entry.time,
-                armed_at: None,
-                deadline,
-                completed: None,
-            })
+            let attempt = self.ledger.claim_attempt(share, reference, checked).await?;
+            let arguments = arguments.ok_or(OperationRefusal::PayloadUnavailable)?.clone();
+            Ok(Claimed { intent: intent.clone(), attempt, arguments, active, asked_at })
         });
-        let (attempt, arguments) =
-            attempt.zip(arguments.clone()).ok_or(OperationRefusal::PayloadUnavailable)?;
-        Ok(Claimed { intent: operation.intent.clone(), attempt, arguments, active, asked_at })
+        claimed.await
     }
 
-    async fn execute(
-        self: &Arc<Self>,
+    /// Gives `None` if the log says that they are erased, and fails if only their file is gone.
+    async fn unseal_arguments(
+        &self,
         share: &Share,
-        claimed: Claimed,
-    ) -> Result<Attempted, Fault> {
+        operation: &Operation,
+    ) -> Result<Option<Arguments>, Fault> {
+        if operation.erase_at.is_none() {
+            return Ok(None);
+        }
+        let contents = self.contents.clone();
+        let intent = operation.intent.clone();
+        let sealed = share.in_turn(Work::Storage, move || contents.arguments(&intent)).await??;
+        let (arguments, _) = sealed.ok_or(OperationRefusal::PayloadUnavailable)?;
+        Ok(Some(arguments))
+    }
+
+    async fn execute(&self, share: &Share, claimed: Claimed) -> Result<Attempted, Fault> {
         let Claimed { intent, active, .. } = &claimed;
-        let (reference, mut attempt) = (intent.reference, claimed.attempt.clone());
-        let (_, governed) = active
-            .generation
-            .governed(&intent.owner, &intent.action)
-            .ok_or(OperationRefusal::BindingStale)?;
+        let governed = active.generation.governed(&intent.owner, &intent.action);
+        let (_, governed) = governed.ok_or(OperationRefusal::BindingStale)?;
         let definition = &governed.action.definition;
+        let mut attempt = claimed.attempt.clone();
         let mut memory = share.empty_lease(Resource::Replies);
-        let (outcome, reply) = match &definition.target {
-            Target::Http(target) => self.dispatch(&claimed, target, &mut memory).await,
+        let Dispatched { outcome, reply } = match &definition.target {
+            Target::Http(target) => self.dispatcher.send_http(&claimed, target, &mut memory).await,
             Target::Mcp(target) => {
-                self.call_source(&claimed, target, &definition.schema, &mut memory).await
+                self.dispatcher.call_mcp(&claimed, target, &definition.schema, &mut memory).await
             }
             Target::External { .. } | Target::Plan => {
-                let (operation, arguments) =
-                    (self.operation(reference).await?, Some(claimed.arguments.to_raw()));
+                let operation = self.ledger.operation(intent.reference).await?;
+                let arguments = Some(claimed.arguments.to_raw());
                 return Ok(Attempted { operation, attempt, arguments, reply: None });
             }
         };
-        let observe = Step::Observe { attempt: attempt.ordinal, outcome: outcome.clone() };
-        let entries = self.engine.submit(Command::Operate(reference, observe)).await?;
-        (attempt.armed_at, attempt.completed) =
-            (Some(attempt.started_at), entries.last().map(|it| (outcome, it.time)));
-        Ok(Attempted {
-            operation: self.operation(reference).await?,
-            attempt,
-            arguments: None,
-            reply,
-        })
+        let observed =
+            self.ledger.observe_attempt(intent.reference, attempt.ordinal, outcome.clone());
+        attempt.completed = observed.await?.map(|recorded_at| (outcome, recorded_at));
+        attempt.armed_at = Some(attempt.started_at);
+        let operation = self.ledger.operation(intent.reference).await?;
+        Ok(Attempted { operation, attempt, arguments: None, reply })
+    }
+
+    /// Calls the outcome of every open dispatch unknown. Only a process that has the log to itself, and has
+    /// just opened it, knows that they have all lost their process.
+    pub(crate) async fn settle_interrupted(&self) -> Result<(), Fault> {
+        let observe_if_ours = |operation: &Operation| {
+            let attempt = operation.attempt.as_ref()?;
+            if attempt.profile != ExecutionProfile::TalonForwarded {
+                return None;
+            }
+            let outcome = Outcome::unknown("interrupted_after_arm");
+            Some(Step::Observe { attempt: attempt.ordinal, outcome })
+        };
+        self.ledger.step_each_in(OperationStatus::Executing, observe_if_ours).await
+    }
+
+    /// Refuses further attempts, and waits for the outcomes of those in flight.
+    pub(crate) async fn finish(&self) {
+        self.attempts.close();
+        self.attempts.wait().await;
     }
 }

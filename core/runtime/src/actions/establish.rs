@@ -2,140 +2,191 @@
 
 use serde_json::value::RawValue;
 use talon_domain::{
-    ActionName, Arguments, Checked, Claims, Command, ConditionResults, Establish, Event, Governed,
-    InputDigest, Operation, OperationId, OperationRefusal, Owner, Ruling, RunId,
+    ActionName, Arguments, Checked, Claims, ConditionResults, Establish, Governed, InputDigest,
+    Operation, OperationId, OperationRefusal, Owner, Ruling, RunId,
 };
-use talon_engine::Committed;
 use talon_inspect::Detectors;
 
-use super::Acting;
-use crate::{Active, Fault, Talon, claims};
+use super::service::Actions;
+use crate::error::Fault;
+use crate::permits::caller::Acting;
+use crate::permits::rules::{AdminPermit, AgentPermit};
+use crate::policy::active::Active;
+use crate::requests::claims;
+use crate::storage::contents::shown_to_reviewers;
 
+/// What an agent wants to do.
 pub struct NewOperation {
+    /// The agent's own id for it. The same id, action and arguments are always the same operation.
     pub id: OperationId,
     pub action: ActionName,
     pub arguments: Arguments,
 }
 
+/// Where an operation comes from, which decides its session.
 #[derive(Clone, Copy)]
 pub enum Origin<'a> {
-    /// With its request's headers.
+    /// A request with these headers.
     Caller(&'a [(String, String)]),
+    /// A tool call in a native run.
     Run(RunId),
+}
+
+/// An operation whose id is bound.
+pub struct Established {
+    /// It is false if this was a replay of an earlier request.
+    pub is_new: bool,
+    pub operation: Operation,
 }
 
 /// What establishing an operation would give.
 pub struct Rehearsal {
+    /// The digest that the log would hold of its input.
     pub digest: InputDigest,
+    /// The arguments that a reviewer would be shown.
     pub review: Box<RawValue>,
     pub ruling: Ruling,
 }
 
-impl Active {
-    /// Holds the arguments to the action's schema, and evaluates the rules' conditions on them.
-    pub(super) fn check(
-        &self,
-        owner: &Owner,
-        action: &ActionName,
-        arguments: &Arguments,
-    ) -> Result<(Governed<'_>, ConditionResults), Fault> {
-        let (_, governed) =
-            self.generation.governed(owner, action).ok_or(OperationRefusal::ActionNotFound)?;
-        if governed.action.definition.schema.is_empty() {
-            let message =
-                "the action's MCP server has not given a usable schema; `talon doctor` says why"
-                    .into();
-            return Err(Fault::Unacceptable { code: "source_unavailable", message });
-        }
-        let checked = self
-            .schema(&governed.action.definition.schema)
-            .and_then(|schema| schema.check(arguments));
-        checked
-            .map_err(|message| Fault::Unacceptable { code: "action_schema_invalid", message })?;
-        Ok((governed, governed.results(arguments)))
+/// Arguments that fit their action's schema.
+pub(super) struct CheckedArguments<'a> {
+    governed: Governed<'a>,
+    /// The writer never sees arguments, only what the rules' conditions say of them.
+    pub(super) results: ConditionResults,
+}
+
+pub(super) fn check_arguments<'a>(
+    active: &'a Active,
+    owner: &Owner,
+    action: &ActionName,
+    arguments: &Arguments,
+) -> Result<CheckedArguments<'a>, Fault> {
+    let (_, governed) =
+        active.generation.governed(owner, action).ok_or(OperationRefusal::ActionNotFound)?;
+    let schema = &governed.action.definition.schema;
+    if schema.is_empty() {
+        let message =
+            "the action's MCP server has not given a usable schema; `talon doctor` says why";
+        return Err(Fault::Unacceptable { code: "source_unavailable", message: message.into() });
     }
+    if let Err(message) = active.schema(schema).and_then(|schema| schema.check(arguments)) {
+        return Err(Fault::Unacceptable { code: "action_schema_invalid", message });
+    }
+    Ok(CheckedArguments { governed, results: governed.results(arguments) })
 }
 
 fn check_callers_id(id: &OperationId, detectors: &Detectors) -> Result<(), Fault> {
     if detectors.finds_in(id.as_str()) {
-        return Err(Fault::refused(
+        return Err(Fault::invalid_request(
             "an id stays in the log for good, and this one reads as personal data; try a UUID",
         ));
     }
     if id.as_str().split_once('.').is_some_and(|(start, _)| start.parse::<RunId>().is_ok()) {
-        return Err(Fault::refused("an id that starts with a run's id and a dot is that run's"));
+        return Err(Fault::invalid_request(
+            "an id that starts with a run's id and a dot is that run's",
+        ));
     }
     Ok(())
 }
 
-impl Talon {
-    /// Also says whether the operation is new. Only a new one is held to today's catalog.
+fn claims_of(origin: Origin<'_>, active: &Active, owner: &Owner) -> Claims {
+    match (origin, active.generation.agent(&owner.agent)) {
+        (Origin::Run(run), _) => Claims::of_run(run),
+        (Origin::Caller(headers), Some(agent)) => {
+            claims::read(headers, agent, active.detectors(&owner.agent))
+        }
+        (Origin::Caller(_), None) => Claims::default(),
+    }
+}
+
+impl Actions {
+    /// Binds the id, seals the arguments and has policy rule on them. It dispatches nothing. Only a new
+    /// operation is held to today's catalog, so a replay always gives the first one.
     pub async fn establish(
+        &self,
+        permit: &AgentPermit,
+        new: &NewOperation,
+        headers: &[(String, String)],
+    ) -> Result<Established, Fault> {
+        let established = self.establish_as(permit.acting(), new, Origin::Caller(headers)).await;
+        established.inspect_err(|fault| self.refusals.count_fault(permit.owner(), fault))
+    }
+
+    pub(crate) async fn establish_as(
         &self,
         acting: &Acting,
         new: &NewOperation,
         origin: Origin<'_>,
-    ) -> Result<(bool, Operation), Fault> {
-        let reference = self.operation_ref(&acting.owner, &new.id)?;
-        let is_new = self.find_operation(reference).await?.is_none();
-        let submitted = self.under_one_generation(|active| async move {
-            self.submit_establish(&active, acting, new, origin, is_new).await
+    ) -> Result<Established, Fault> {
+        let reference = self.reference_for(&acting.owner, &new.id)?;
+        let is_known = self.ledger.find_operation(reference).await?.is_some();
+        let submitted = self.policy.under_one_generation(|active| async move {
+            self.submit_establish(&active, acting, new, origin, is_known).await
         });
-        let is_first = |event: &_| matches!(event, Event::Operation(event) if event.ordinal == 1);
-        let created = submitted.await?.iter().any(|entry| is_first(&entry.event));
-        Ok((created, self.operation(reference).await?))
+        let is_new = submitted.await?;
+        Ok(Established { is_new, operation: self.ledger.operation(reference).await? })
     }
 
+    /// Says whether the writer has found the operation to be new.
     async fn submit_establish(
         &self,
         active: &Active,
-        acting: &Acting,
-        new: &NewOperation,
+        Acting { owner, sandbox }: &Acting,
+        NewOperation { id, action, arguments }: &NewOperation,
         origin: Origin<'_>,
-        is_new: bool,
-    ) -> Result<Committed, Fault> {
-        let NewOperation { id, action, arguments } = new;
-        let owner = &acting.owner;
-        let reference = self.operation_ref(owner, id)?;
-        let detectors = active.detectors(&owner.agent);
-        let claims = match (origin, active.generation.agent(&owner.agent)) {
-            (Origin::Run(run), _) => Claims::of_run(run),
-            (Origin::Caller(headers), Some(agent)) => claims::read(headers, agent, detectors),
-            (Origin::Caller(_), None) => Claims::default(),
-        };
-        let digest = self.input_digest(reference, action, arguments);
-        let command = |results| {
-            let generation = active.generation.id();
-            let checked = Checked { generation, results, sandbox: acting.sandbox.clone() };
-            let (owner, id, action) = (owner.clone(), id.clone(), action.clone());
-            Command::Establish(Box::new(Establish { owner, id, action, digest, claims, checked }))
-        };
-        let share = self.share_of_agent(&owner.agent);
-        if !is_new {
-            return Ok(self.submit_for(&share, command(None)).await?);
+        is_known: bool,
+    ) -> Result<bool, Fault> {
+        let reference = active.generation.operation_ref(owner, id);
+        let digest = self.contents.input_digest(reference, action, arguments);
+        let mut results = None;
+        let mut to_seal = None;
+        if !is_known {
+            if matches!(origin, Origin::Caller(_)) {
+                check_callers_id(id, active.detectors(&owner.agent))?;
+            }
+            let checked = check_arguments(active, owner, action, arguments)?;
+            let non_material = &checked.governed.action.definition.non_material;
+            to_seal = Some(self.contents.new_arguments(reference, digest, arguments, non_material));
+            results = Some(checked.results);
         }
-
-        if matches!(origin, Origin::Caller(_)) {
-            check_callers_id(id, detectors)?;
-        }
-        let (governed, results) = active.check(owner, action, arguments)?;
-        let non_material = &governed.action.definition.non_material;
-        let to_seal = self.arguments_to_seal((reference, digest), arguments, non_material);
-        self.submit_with_content(share, command(Some(results)), to_seal).await
+        let request = Establish {
+            owner: owner.clone(),
+            id: id.clone(),
+            action: action.clone(),
+            digest,
+            claims: claims_of(origin, active, owner),
+            checked: Checked {
+                generation: active.generation.id(),
+                results,
+                sandbox: sandbox.clone(),
+            },
+        };
+        let share = self.admission.share_of_agent(&owner.agent);
+        self.sealer.establish(share, reference, request, to_seal).await
     }
 
-    /// Stores nothing.
-    pub fn rehearse(&self, owner: &Owner, new: &NewOperation) -> Result<Rehearsal, Fault> {
-        let active = self.active()?;
-        let (governed, results) = active.check(owner, &new.action, &new.arguments)?;
-        let hidden = &governed.action.definition.non_material;
+    /// Judges an agent's operation as [`establish`](Self::establish) would, and stores nothing.
+    pub fn rehearse(
+        &self,
+        _: &AdminPermit,
+        owner: &Owner,
+        new: &NewOperation,
+    ) -> Result<Rehearsal, Fault> {
+        self.rehearse_for(owner, new)
+    }
+
+    pub(crate) fn rehearse_for(
+        &self,
+        owner: &Owner,
+        new: &NewOperation,
+    ) -> Result<Rehearsal, Fault> {
+        let active = self.policy.active()?;
+        let CheckedArguments { governed, results } =
+            check_arguments(&active, owner, &new.action, &new.arguments)?;
+        let reference = active.generation.operation_ref(owner, &new.id);
         Ok(Rehearsal {
-            digest: self.input_digest(
-                self.operation_ref(owner, &new.id)?,
-                &new.action,
-                &new.arguments,
-            ),
-            review: new.arguments.only(|key| !hidden.iter().any(|it| it == key)),
+            digest: self.contents.input_digest(reference, &new.action, &new.arguments),
+            review: shown_to_reviewers(&new.arguments, &governed.action.definition.non_material),
             ruling: governed.ruling(&results),
         })
     }

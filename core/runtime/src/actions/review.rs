@@ -1,105 +1,129 @@
 //! An approver's two acts: deciding an approval, and reconciling an unknown outcome.
 
-use talon_domain::{
-    Attempt, Command, Credential, Digest, Operation, OperationRef, OperationRefusal, Step,
-};
+use talon_domain::{Attempt, Credential, Operation, OperationRef, OperationRefusal, Step};
 
-use crate::{Fault, Party, Talon};
+use super::service::Actions;
+use crate::admission::share::Party;
+use crate::error::Fault;
+use crate::permits::rules::ApproverPermit;
+use crate::storage::contents::NewContent;
 
 const REASON_BYTES_MAX: usize = 1024;
 
-/// An approver's act on an operation of their tenant, with the reason that they gave.
+/// An approver's answer to a request for approval.
+pub struct ApprovalDecision<'a> {
+    pub approves: bool,
+    /// It has at most 1024 bytes, and may be blank only when approving. It is sealed, and can be erased.
+    pub reason: &'a str,
+}
+
+/// What an approver has found out about an attempt whose outcome is unknown.
+pub struct CheckedOutcome<'a> {
+    /// The attempt that was checked. The finding is refused if another awaits reconciling. Without it,
+    /// the latest attempt is settled.
+    pub attempt_id: Option<&'a str>,
+    /// Whether it had its effect. If it had none, the operation may be attempted again.
+    pub succeeded: bool,
+    /// How the approver knows. It is required, and has at most 1024 bytes.
+    pub reason: &'a str,
+}
+
+/// An operation of the approver's tenant, with the reason that they gave.
 struct Review<'a> {
     approver: &'a Credential,
     operation: Operation,
-    reason: &'a str,
-    /// `None` if the reason is blank.
-    reason_id: Option<Digest>,
+    /// There is none if the reason is blank.
+    reason: Option<NewContent>,
 }
 
-impl Review<'_> {
-    fn required_reason(&self) -> Result<Digest, Fault> {
-        self.reason_id.ok_or_else(|| Fault::refused("give a reason: how you know the outcome"))
+impl Actions {
+    /// Records a decision, and dispatches nothing. The writer checks that the approver is still active, is
+    /// in one of the approval's groups, and has not decided it before.
+    pub async fn decide_approval(
+        &self,
+        permit: &ApproverPermit,
+        reference: OperationRef,
+        decision: ApprovalDecision<'_>,
+    ) -> Result<Operation, Fault> {
+        self.decide_as(permit.credential(), reference, decision).await
     }
-}
 
-impl Talon {
+    pub(crate) async fn decide_as(
+        &self,
+        approver: &Credential,
+        reference: OperationRef,
+        ApprovalDecision { approves, reason }: ApprovalDecision<'_>,
+    ) -> Result<Operation, Fault> {
+        let review = self.begin_review(approver, reference, reason).await?;
+        let reason = review.reason.as_ref().map(|reason| reason.id);
+        if reason.is_none() && !approves {
+            return Err(Fault::invalid_request("give a reason for rejecting"));
+        }
+        self.submit_review(review, Step::Decide { approver: approver.id, approves, reason }).await
+    }
+
+    /// Settles an unknown outcome. The writer checks the approver as it does for a decision.
+    pub async fn reconcile(
+        &self,
+        permit: &ApproverPermit,
+        reference: OperationRef,
+        outcome: CheckedOutcome<'_>,
+    ) -> Result<Operation, Fault> {
+        self.reconcile_as(permit.credential(), reference, outcome).await
+    }
+
+    pub(crate) async fn reconcile_as(
+        &self,
+        credential: &Credential,
+        reference: OperationRef,
+        CheckedOutcome { attempt_id, succeeded, reason }: CheckedOutcome<'_>,
+    ) -> Result<Operation, Fault> {
+        let review = self.begin_review(credential, reference, reason).await?;
+        let Some(reason) = review.reason.as_ref().map(|reason| reason.id) else {
+            return Err(Fault::invalid_request("give a reason: how you know the outcome"));
+        };
+        let approver = credential.id;
+        let step = match attempt_id {
+            None => Step::Reconcile { approver, succeeded, reason },
+            Some(Attempt::NONE) => {
+                Step::ReconcileAttempt { attempt: 0, approver, succeeded, reason }
+            }
+            Some(id) => {
+                let attempt = review.operation.intent.attempt_ordinal(id);
+                let attempt = attempt.ok_or(OperationRefusal::OtherAttempt)?;
+                Step::ReconcileAttempt { attempt, approver, succeeded, reason }
+            }
+        };
+        self.submit_review(review, step).await
+    }
+
     async fn begin_review<'a>(
         &self,
         approver: &'a Credential,
         reference: OperationRef,
-        reason: &'a str,
+        reason: &str,
     ) -> Result<Review<'a>, Fault> {
         if reason.len() > REASON_BYTES_MAX {
-            return Err(Fault::refused("a reason has at most 1024 bytes"));
+            return Err(Fault::invalid_request("a reason has at most 1024 bytes"));
         }
-        let operation = self.operation(reference).await?;
+        let operation = self.ledger.operation(reference).await?;
         if approver.role.tenant() != Some(&operation.intent.owner.tenant) {
             return Err(OperationRefusal::NotFound.into());
         }
         let is_given = !reason.trim().is_empty();
-        let reason_id = is_given.then(|| Digest::of_reason(self.contents.salt(reference), reason));
-        Ok(Review { approver, operation, reason, reason_id })
+        let reason = is_given.then(|| self.contents.new_reason(reference, reason));
+        Ok(Review { approver, operation, reason })
     }
 
     async fn submit_review(&self, review: Review<'_>, step: Step) -> Result<Operation, Fault> {
-        let reference = review.operation.intent.reference;
-        // Once an operation is erased, nothing would erase a reason that was sealed for it.
-        let Some(id) = review.reason_id.filter(|_| review.operation.erase_at.is_some()) else {
-            return self.operate(reference, step).await;
-        };
-        let share = self.share_of(Party::Holder(review.approver.id));
-        let to_seal = self.reason_to_seal(reference, id, review.reason);
-        self.submit_with_content(share, Command::Operate(reference, step), to_seal).await?;
-        self.operation(reference).await
-    }
-
-    /// Dispatches nothing.
-    pub async fn decide_approval(
-        &self,
-        approver: &Credential,
-        reference: OperationRef,
-        approves: bool,
-        reason: &str,
-    ) -> Result<Operation, Fault> {
-        let review = self.begin_review(approver, reference, reason).await?;
-        if review.reason_id.is_none() && !approves {
-            return Err(Fault::refused("give a reason for rejecting"));
+        let Review { approver, operation, mut reason } = review;
+        if operation.erase_at.is_none() {
+            // The operation is erased, and nothing would ever erase a reason that was sealed for it now.
+            reason = None;
         }
-        let step = Step::Decide { approver: approver.id, approves, reason: review.reason_id };
-        self.submit_review(review, step).await
-    }
-
-    /// Settles whichever attempt is the latest.
-    pub async fn reconcile(
-        &self,
-        approver: &Credential,
-        reference: OperationRef,
-        succeeded: bool,
-        reason: &str,
-    ) -> Result<Operation, Fault> {
-        let review = self.begin_review(approver, reference, reason).await?;
-        let reason = review.required_reason()?;
-        let step = Step::Reconcile { approver: approver.id, succeeded, reason };
-        self.submit_review(review, step).await
-    }
-
-    /// Settles the attempt with this id, and is refused if another awaits reconciling.
-    pub async fn reconcile_attempt(
-        &self,
-        approver: &Credential,
-        (reference, attempt_id): (OperationRef, &str),
-        succeeded: bool,
-        reason: &str,
-    ) -> Result<Operation, Fault> {
-        let review = self.begin_review(approver, reference, reason).await?;
-        let reason = review.required_reason()?;
-        let attempt = match attempt_id {
-            Attempt::NONE => Some(0),
-            _ => review.operation.intent.attempt_ordinal(attempt_id),
-        };
-        let attempt = attempt.ok_or(OperationRefusal::OtherAttempt)?;
-        let step = Step::ReconcileAttempt { attempt, approver: approver.id, succeeded, reason };
-        self.submit_review(review, step).await
+        let reference = operation.intent.reference;
+        let share = self.admission.share_of(Party::Holder(approver.id));
+        self.sealer.review(share, reference, step, reason).await?;
+        self.ledger.operation(reference).await
     }
 }

@@ -10,7 +10,7 @@ pub struct Descriptors {
 }
 
 impl Descriptors {
-    /// By the limit that the process has now.
+    /// Divides the limit that the process has now.
     pub fn of_this_process() -> Self {
         let limit = getrlimit(Resource::Nofile).current.unwrap_or(u64::MAX);
         Self::within(usize::try_from(limit).unwrap_or(usize::MAX))

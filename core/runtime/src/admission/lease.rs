@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use bytes::Bytes;
 
-use super::pool::{Holding, Pool};
-use super::{Account, Overloaded, Resource, Share};
+use super::pool::{Holding, Pool, Resource};
+use super::share::{Overloaded, Share};
 
 /// An amount of a pool. It goes back when the lease is dropped.
 pub struct Lease {
@@ -16,32 +16,46 @@ pub struct Lease {
     overdraft: usize,
 }
 
-impl Lease {
-    pub(super) fn empty(share: Share, resource: Resource) -> Self {
-        Self { share, resource, amount: 0, overdraft: 0 }
+impl Share {
+    /// Takes an amount of a pool, or refuses at once if the party has no room for so much.
+    pub fn take(&self, resource: Resource, amount: usize) -> Result<Lease, Overloaded> {
+        let mut lease = self.empty_lease(resource);
+        lease.grow_to(amount)?;
+        Ok(lease)
     }
 
+    /// Gives a lease on nothing yet, which can grow.
+    pub fn empty_lease(&self, resource: Resource) -> Lease {
+        Lease { share: self.clone(), resource, amount: 0, overdraft: 0 }
+    }
+}
+
+impl Lease {
+    /// The share that it counts against.
     pub fn share(&self) -> &Share {
         &self.share
     }
 
+    /// How much it stands for, in its resource's unit.
     pub fn amount(&self) -> usize {
         self.amount + self.overdraft
     }
 
-    fn pool(&self) -> (&Pool, &Holding) {
-        let Account { commons, holdings, .. } = &*self.share.0;
-        (&commons.pools[self.resource as usize], &holdings[self.resource as usize])
+    fn pool(&self) -> &Pool {
+        self.share.pool(self.resource)
+    }
+
+    fn holding(&self) -> &Holding {
+        self.share.holding(self.resource)
     }
 
     fn refuse(&self) -> Overloaded {
-        self.share.0.refuse(self.resource.name())
+        self.share.refuse(self.resource.name())
     }
 
     fn try_grow_to(&mut self, amount: usize) -> bool {
         let more = amount.saturating_sub(self.amount());
-        let (pool, holding) = self.pool();
-        let has_grown = more == 0 || pool.take(holding, more);
+        let has_grown = more == 0 || self.pool().take(self.holding(), more);
         if has_grown {
             self.amount += more;
         }
@@ -58,8 +72,8 @@ impl Lease {
         if self.try_grow_to(amount) {
             return Ok(());
         }
-        let commons = self.share.0.commons.clone();
-        let pool = &commons.pools[self.resource as usize];
+        let share = self.share.clone();
+        let pool = share.pool(self.resource);
         let grown = async {
             loop {
                 let freed = pool.freed();
@@ -78,8 +92,7 @@ impl Lease {
     pub fn resize(&mut self, amount: usize) {
         self.set_overdraft(0);
         if amount < self.amount {
-            let (pool, holding) = self.pool();
-            pool.give_back(holding, self.amount - amount);
+            self.pool().give_back(self.holding(), self.amount - amount);
             self.amount = amount;
         } else if !self.try_grow_to(amount) {
             self.set_overdraft(amount - self.amount);
@@ -88,8 +101,7 @@ impl Lease {
 
     fn set_overdraft(&mut self, overdraft: usize) {
         if overdraft != self.overdraft {
-            let (pool, holding) = self.pool();
-            pool.change_overdraft(holding, self.overdraft, overdraft);
+            self.pool().change_overdraft(self.holding(), self.overdraft, overdraft);
             self.overdraft = overdraft;
         }
     }

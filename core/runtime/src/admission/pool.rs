@@ -14,12 +14,13 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use tokio::sync::Notify;
 use tokio::sync::futures::Notified;
 
-use super::Descriptors;
-use crate::locked;
+use super::descriptors::Descriptors;
+use crate::support::locked;
 
 const MIB: usize = 1024 * 1024;
 const HELD_PER_FREE_MAX: usize = 4;
 
+/// Something that callers share, and of which each can hold only a part.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Resource {
     /// Connections whose caller is known.
@@ -101,12 +102,12 @@ impl Holding {
 pub(super) struct Pool {
     /// What only the operator may take.
     reserve: usize,
-    /// The rest.
+    /// What any party may take.
     common: usize,
     /// The part of `common` that is only for parties that hold little, and how much that is.
     kept_for_small: usize,
     small_holding: usize,
-    /// Of `common`.
+    /// How much of `common` is held.
     used: Mutex<usize>,
     freed: Notify,
 }

@@ -1,6 +1,13 @@
-use std::sync::mpsc;
+use std::sync::{Arc, Mutex, mpsc};
+use std::time::Duration;
 
-use super::*;
+use super::descriptors::Descriptors;
+use super::lease::Lease;
+use super::pool::Resource;
+use super::service::{Admission, IDLE_ACCOUNTS_MAX};
+use super::share::{INLINE_BODY_BYTES_MAX, Overloaded, Party, Share};
+use super::turns::Work;
+use crate::support::locked;
 
 fn admission() -> Admission {
     Admission::new(Descriptors::within(1 << 20))
@@ -57,7 +64,8 @@ fn no_number_of_parties_passes_the_capacity_or_takes_the_operators_reserve() {
 #[test]
 fn memory_past_a_share_counts_against_its_own_party_alone() {
     let admission = admission();
-    let (greedy, quiet) = (admission.share_of(agent("a")), admission.share_of(agent("quiet")));
+    let greedy = admission.share_of(agent("a"));
+    let quiet = admission.share_of(agent("quiet"));
     let capacity = Resource::Replies.capacity(Descriptors::within(1 << 20));
     let whole_share = take_all(&greedy, Resource::Replies).amount();
     let mut unread = greedy.empty_lease(Resource::Replies);
@@ -91,7 +99,7 @@ fn an_account_that_holds_something_is_never_forgotten() {
     for number in 0..3 * IDLE_ACCOUNTS_MAX {
         admission.share_of(agent(&format!("idle-{number}")));
     }
-    assert!(locked(&admission.accounts).by_party.len() <= IDLE_ACCOUNTS_MAX + 1);
+    assert!(admission.accounts() <= IDLE_ACCOUNTS_MAX + 1);
     assert!(admission.share_of(agent("a")).take(Resource::Downloads, 1).is_err());
 }
 
@@ -114,7 +122,8 @@ async fn a_partys_backlog_does_not_delay_anothers_turn() {
         let released = Arc::new(Mutex::new(released));
         let mut backlog = tokio::task::JoinSet::new();
         for _ in 0..200 {
-            let (share, released) = (admission.share_of(agent("a")), released.clone());
+            let share = admission.share_of(agent("a"));
+            let released = released.clone();
             backlog
                 .spawn(async move { share.in_turn(work, move || locked(&released).recv()).await });
         }

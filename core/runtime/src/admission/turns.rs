@@ -13,6 +13,7 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 /// No client of a model waits longer for a decision.
 const WAIT_MAX: Duration = Duration::from_secs(30);
 
+/// A kind of work at which parties take turns.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Work {
     /// Inspecting a large request or reply.
@@ -38,7 +39,7 @@ pub(super) struct Lanes {
 }
 
 /// A party's turn, which lasts until this is dropped.
-pub(crate) struct WorkPermit {
+pub(crate) struct WorkTurn {
     _own: OwnedSemaphorePermit,
     _common: Option<OwnedSemaphorePermit>,
 }
@@ -59,16 +60,16 @@ impl Lanes {
         Semaphore::new(self.per_party).into()
     }
 
-    /// `None` if the turn does not come in time. The operator's own lanes are a reserve, and need no
+    /// Gives `None` if the turn does not come in time. The operator's own lanes are a reserve, and need no
     /// common one.
-    pub(super) async fn wait(&self, own: Arc<Semaphore>, is_operator: bool) -> Option<WorkPermit> {
+    pub(super) async fn wait(&self, own: Arc<Semaphore>, is_operator: bool) -> Option<WorkTurn> {
         let turn = async {
             let own = own.acquire_owned().await.ok()?;
             if is_operator {
-                return Some(WorkPermit { _own: own, _common: None });
+                return Some(WorkTurn { _own: own, _common: None });
             }
             let common = self.common.clone().acquire_owned().await.ok()?;
-            Some(WorkPermit { _own: own, _common: Some(common) })
+            Some(WorkTurn { _own: own, _common: Some(common) })
         };
         tokio::time::timeout(WAIT_MAX, turn).await.ok()?
     }

@@ -2,68 +2,156 @@
 
 use std::collections::BTreeMap;
 use std::io::Write;
-use std::path::Path;
+use std::path::PathBuf;
 
-use talon_domain::{Key, VaultEntry};
-use talon_engine::State;
+use talon_domain::Digest;
+use talon_engine::{Reader, State};
 use talon_log::{ArchiveWriter, LogError};
 
-use crate::blocking;
-use crate::{Fault, Talon};
+use super::service::Audit;
+use crate::error::Fault;
+use crate::permits::rules::AdminPermit;
+use crate::secrets::sealed_ids_in;
+use crate::storage::data_dir::DataDir;
+use crate::storage::sealed::SealedStore;
+use crate::support::blocking;
+use crate::views::SignedView;
 
-impl Talon {
-    /// Fixes what the archive holds. What it returns writes that, and waits for the disk.
-    pub async fn archive<W: Write>(
+/// What an archive holds.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum ArchiveKind {
+    /// The records and a checkpoint, which an auditor can verify and replay.
+    LogOnly,
+    /// Those, and all else that a restore needs but the operator's two keys.
+    Backup,
+}
+
+/// An archive whose records are fixed, and which has yet to be written.
+pub struct PendingArchive {
+    view: SignedView,
+    dir: DataDir,
+    chain_keys: Vec<u8>,
+    backup: Option<BackupFiles>,
+}
+
+struct BackupFiles {
+    /// These are the keyring, the secrets and the settings, as they were at the view's moment.
+    replaceable: BTreeMap<PathBuf, Vec<u8>>,
+    /// These are read as they are written. They can be large, and are never replaced.
+    contents: SealedStore,
+}
+
+impl Audit {
+    /// Fixes what an archive holds. Work goes on meanwhile, and none of it is in the archive.
+    pub async fn archive(
         &self,
-        is_backup: bool,
-    ) -> Result<impl FnOnce(W) -> Result<(), Fault> + Send + use<W>, Fault> {
-        // Nothing may replace a key, a secret or the settings between the view and their files.
-        let (_keys, _files, vault) =
-            (self.held_keys.lock().await, self.files.lock().await, self.vault.lock().await);
-        let (reader, signer) = self.signed_view().await?;
-        let (dir, shelves) = (self.dir.clone(), [vault.clone(), self.sealed_settings.clone()]);
-        let settings = self.engine.generation().map(|it| shelves[1].path(it.settings()));
-        let view = reader.clone();
-        let (chain_keys, replaceable) = blocking(move || {
-            let mut files = BTreeMap::new();
-            let sealed = shelves.iter().flat_map(|it| it.files()).map(|it| it.map(|it| it.0));
-            for path in sealed.chain([Ok(dir.keyring())]).take_while(|_| is_backup) {
-                let path = path?;
-                files.extend(dir.read(&path)?.map(|bytes| (path, bytes)));
-            }
-            // No lock of this node's holds another back.
-            let mut named = Vec::from_iter(settings);
-            for entry in view.fold::<State>().under(Key::<VaultEntry>::all()) {
-                named.push(shelves[0].path(entry?.secret.sealed));
-            }
-            let lacks_a_file = named.iter().any(|path| !files.contains_key(path));
-            if is_backup && dir.database.is_some() && lacks_a_file {
-                return Err(Fault::refused(
-                    "a secret or the policy changed during the backup; make it again",
-                ));
-            }
-            Ok((dir.read_chain_keys()?, files))
-        })
-        .await?;
-        let (dir, operations) = (self.dir.clone(), is_backup.then(|| self.contents.shelf.clone()));
+        _: &AdminPermit,
+        kind: ArchiveKind,
+    ) -> Result<PendingArchive, Fault> {
+        self.begin_archive(kind).await
+    }
 
-        Ok(move |output: W| {
-            let note = reader.log().head()?.checkpoint(&signer);
-            let mut archive = ArchiveWriter::start(output, &note, &chain_keys)?;
-            reader.records().try_for_each(|record| archive.record(&record?))?;
-            let mut add = |path: &Path, bytes: &[u8]| archive.file(&dir.name_of(path), bytes);
-            replaceable.iter().try_for_each(|(path, bytes)| add(path, bytes))?;
-            for file in operations.iter().flat_map(|it| it.files()) {
-                let (path, _) = file?;
-                dir.read(&path)?.iter().try_for_each(|bytes| add(&path, bytes))?;
+    pub(crate) async fn begin_archive(&self, kind: ArchiveKind) -> Result<PendingArchive, Fault> {
+        // Nothing may replace a key, the settings or a secret between the view and their files.
+        let _keys = self.rotating.lock().await;
+        let _settings = self.policy.hold().await;
+        let _secrets = self.secrets.hold().await;
+        let view = self.view_to_sign().await?;
+        let backup = match kind {
+            ArchiveKind::LogOnly => None,
+            ArchiveKind::Backup => Some(self.backup_files(view.reader.clone()).await?),
+        };
+        let dir = self.dir.clone();
+        let chain_keys = blocking(move || dir.read_chain_keys()).await?;
+        Ok(PendingArchive { view, dir: self.dir.clone(), chain_keys, backup })
+    }
+
+    async fn backup_files(&self, reader: Reader) -> Result<BackupFiles, Fault> {
+        let files = ReplaceableFiles {
+            dir: self.dir.clone(),
+            secrets: self.secrets.store().clone(),
+            settings: self.policy.sealed_settings().clone(),
+            settings_in_force: self.ledger.engine().generation().map(|logged| logged.settings()),
+        };
+        let replaceable = blocking(move || files.read(&reader)).await?;
+        Ok(BackupFiles { replaceable, contents: self.contents.whole_store().clone() })
+    }
+}
+
+struct ReplaceableFiles {
+    dir: DataDir,
+    secrets: SealedStore,
+    settings: SealedStore,
+    settings_in_force: Option<Digest>,
+}
+
+impl ReplaceableFiles {
+    fn read(&self, reader: &Reader) -> Result<BTreeMap<PathBuf, Vec<u8>>, Fault> {
+        let mut paths = Vec::new();
+        for file in self.secrets.files().chain(self.settings.files()) {
+            paths.push(file?.path);
+        }
+        paths.push(self.dir.keyring());
+        let mut files = BTreeMap::new();
+        for path in paths {
+            if let Some(bytes) = self.dir.files().read(&path)? {
+                files.insert(path, bytes);
             }
-            if is_backup && dir.read(&dir.keyring())?.as_ref() != replaceable.get(&dir.keyring()) {
-                return Err(LogError::NoArchive(
-                    "the keys were rotated during the backup; make it again",
-                )
-                .into());
+        }
+        // No lock of this node's holds another back.
+        let others_may_write = self.dir.files().grace().is_some();
+        if others_may_write && self.named_in(reader)?.iter().any(|path| !files.contains_key(path)) {
+            let message = "a secret or the policy changed during the backup; make it again";
+            return Err(Fault::invalid_request(message));
+        }
+        Ok(files)
+    }
+
+    fn named_in(&self, reader: &Reader) -> Result<Vec<PathBuf>, Fault> {
+        let secrets = sealed_ids_in(reader.fold::<State>())?;
+        let mut paths: Vec<_> = secrets.into_iter().map(|id| self.secrets.path(id)).collect();
+        paths.extend(self.settings_in_force.map(|id| self.settings.path(id)));
+        Ok(paths)
+    }
+}
+
+impl PendingArchive {
+    /// Writes the archive, and waits for the disk. After an error it lacks its end, and no reader takes it
+    /// for whole.
+    pub fn write_to(self, output: impl Write) -> Result<(), Fault> {
+        let SignedView { reader, signer } = &self.view;
+        let checkpoint = reader.log().head()?.checkpoint(signer);
+        let mut archive = ArchiveWriter::start(output, &checkpoint, &self.chain_keys)?;
+        for record in reader.records() {
+            archive.record(&record?)?;
+        }
+        if let Some(backup) = &self.backup {
+            backup.write_to(&mut archive, &self.dir)?;
+        }
+        Ok(archive.end()?)
+    }
+}
+
+impl BackupFiles {
+    fn write_to(
+        &self,
+        archive: &mut ArchiveWriter<impl Write>,
+        dir: &DataDir,
+    ) -> Result<(), Fault> {
+        for (path, bytes) in &self.replaceable {
+            archive.file(&dir.name_of(path), bytes)?;
+        }
+        for file in self.contents.files() {
+            let path = file?.path;
+            if let Some(bytes) = dir.files().read(&path)? {
+                archive.file(&dir.name_of(&path), &bytes)?;
             }
-            Ok(archive.end()?)
-        })
+        }
+        // After a rotation, some of those files are under a key that the backup's keyring lacks.
+        if dir.files().read(&dir.keyring())?.as_ref() != self.replaceable.get(&dir.keyring()) {
+            let message = "the keys were rotated during the backup; make it again";
+            return Err(LogError::NoArchive(message).into());
+        }
+        Ok(())
     }
 }

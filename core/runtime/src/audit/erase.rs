@@ -1,177 +1,174 @@
-//! Destroys the sealed content of operations and runs before its time.
+//! Finds the sealed content that an operator wants destroyed before its time.
 
 use std::collections::BTreeSet;
-use std::sync::Arc;
 
 use serde_json::Value;
 use talon_domain::{
-    AgentName, Key, Operation, OperationRef, Run, RunId, SessionId, Step, TenantId,
+    AgentName, Key, Operation, OperationRef, Owner, Run, RunId, SessionId, TenantId,
 };
-use talon_engine::State;
+use talon_engine::FoldView;
 
-use crate::sealed::Shelf;
-use crate::{Contents, Fault, Talon, blocking, joined};
+use super::service::Audit;
+use crate::error::Fault;
+use crate::permits::rules::AdminPermit;
+use crate::storage::contents::{ContentOwner, Contents};
+use crate::support::to_the_end;
 
+/// Which content to erase. A run's checkpoints repeat its operations' arguments and reasons, so they go
+/// with any of those.
 pub enum Erasable {
+    /// The content of one operation.
     Operation(OperationRef),
+    /// The content of a session's operations and runs.
     Session(SessionId),
-    /// In an argument or a reason, whatever its letter case.
-    Containing {
-        text: String,
-        tenant: Option<TenantId>,
-        agent: Option<AgentName>,
-    },
+    /// Whatever holds a text, in any letter case, in an argument, a reason or a conversation.
+    Containing { text: String, tenant: Option<TenantId>, agent: Option<AgentName> },
 }
 
-fn holds(value: &Value, text: &str) -> bool {
-    match value {
-        Value::Array(items) => items.iter().any(|it| holds(it, text)),
-        Value::Object(members) => {
-            members.iter().any(|(key, it)| key.to_lowercase().contains(text) || holds(it, text))
-        }
-        Value::String(it) => it.to_lowercase().contains(text),
-        other => other.to_string().contains(text),
-    }
+/// Operations and runs that still have content.
+#[derive(Default)]
+pub struct FoundContent {
+    pub operations: Vec<OperationRef>,
+    pub runs: Vec<RunId>,
 }
 
-impl Shelf {
-    fn any_file(&self, holds: impl Fn(&[u8]) -> bool) -> Result<bool, Fault> {
-        for file in self.files() {
-            if self.find(file?.1)?.is_some_and(|it| holds(&it)) {
-                return Ok(true);
-            }
-        }
-        Ok(false)
-    }
-}
-
-impl Erasable {
-    /// A run's checkpoints repeat its operations' arguments and reasons, so they go with them.
-    fn covers_run(
+impl Audit {
+    /// Finds what an erasure would destroy, and changes nothing.
+    pub async fn find_erasable(
         &self,
-        (id, run): (RunId, Option<Run>),
-        of_operations: bool,
-        contents: &Contents,
-    ) -> Result<bool, Fault> {
-        let owner = run.as_ref().map(|it| &it.task.owner);
-        match self {
-            _ if of_operations => Ok(true),
-            Self::Operation(_) => Ok(false),
-            Self::Session(session) => Ok(run.is_some_and(|Run { task, .. }| {
-                SessionId::of(&task.owner.tenant, &task.owner.agent, &task.session) == *session
-            })),
-            Self::Containing { tenant, agent, .. }
-                if owner.is_some_and(|it| {
-                    tenant.iter().any(|wanted| *wanted != it.tenant)
-                        || agent.iter().any(|wanted| *wanted != it.agent)
-                }) =>
-            {
-                Ok(false)
-            }
-            Self::Containing { text, .. } => {
-                // A model's arguments and a destination's reply hold it as JSON writes it.
-                let (text, quoted) =
-                    (text.to_lowercase(), Value::from(text.to_lowercase()).to_string());
-                contents.shelf_of_run(id).any_file(|it| {
-                    let held = String::from_utf8_lossy(it).to_lowercase();
-                    held.contains(&text) || held.contains(&quoted[1..quoted.len() - 1])
-                })
-            }
-        }
+        _: &AdminPermit,
+        what: Erasable,
+    ) -> Result<FoundContent, Fault> {
+        self.search(what).await
     }
 
-    fn covers(&self, operation: &Operation, contents: &Contents) -> Result<bool, Fault> {
-        let intent = &operation.intent;
-        let (text, tenant, agent) = match self {
-            Self::Operation(reference) => return Ok(intent.reference == *reference),
-            Self::Session(id) => return Ok(intent.session_id() == Some(*id)),
-            Self::Containing { text, tenant, agent } => (text.to_lowercase(), tenant, agent),
-        };
-        if tenant.iter().any(|it| *it != intent.owner.tenant)
-            || agent.iter().any(|it| *it != intent.owner.agent)
-        {
-            return Ok(false);
-        }
-        // An operation keeps no note of the reasons of its earlier attempts. Only a reason is plain text.
-        if contents
-            .shelf_of(intent.reference)
-            .any_file(|it| str::from_utf8(it).is_ok_and(|it| it.to_lowercase().contains(&text)))?
-        {
-            return Ok(true);
-        }
-        Ok(contents.arguments(intent)?.is_some_and(|(it, _)| {
-            it.value().as_object().into_iter().flatten().any(|(_, it)| holds(it, &text))
-        }))
+    pub(crate) async fn search(&self, what: Erasable) -> Result<FoundContent, Fault> {
+        let contents = self.contents.clone();
+        self.ledger.query(move |state| Search { what, contents, state }.run()).await
     }
-}
 
-impl Talon {
-    /// The operations and runs that still have content, and that `what` covers.
-    pub async fn erasable(&self, what: Erasable) -> Result<(Vec<OperationRef>, Vec<RunId>), Fault> {
-        let (reader, contents) = (self.engine.read().await?, self.contents.clone());
-        blocking(move || {
-            let prefix =
-                if let Erasable::Operation(it) = what { Operation::key(it) } else { Key::all() };
-            let (mut found, mut theirs) = (Vec::new(), BTreeSet::new());
-            for operation in reader.fold::<State>().under(prefix) {
-                let operation = operation?;
-                if operation.erase_at.is_some() && what.covers(&operation, &contents)? {
-                    found.push(operation.intent.reference);
-                    theirs.extend(operation.intent.run);
-                }
-            }
-            // An accepted loss leaves content whose operation the log no longer has.
-            if let Erasable::Containing { text, .. } = &what {
-                let has_it = |it: &[u8]| {
-                    String::from_utf8_lossy(it).to_lowercase().contains(&text.to_lowercase())
-                };
-                for directory in contents.directories() {
-                    let (reference, _) = directory?;
-                    let is_lost = reader.fold::<State>().get(&Operation::key(reference))?.is_none();
-                    found.extend(
-                        (is_lost && contents.shelf_of(reference).any_file(has_it)?)
-                            .then_some(reference),
-                    );
-                }
-            }
-            let mut runs = Vec::new();
-            for directory in contents.directories() {
-                let (id, _) = directory?;
-                let run = reader.fold::<State>().get(&Run::key(id))?;
-                runs.extend(
-                    what.covers_run((id, run), theirs.contains(&id), &contents)?.then_some(id),
-                );
-            }
-            Ok((found, runs))
+    /// Destroys content for good, and cancels any of the runs that is open. It goes on to its end even if
+    /// this future is dropped.
+    pub async fn erase(&self, _: &AdminPermit, found: FoundContent) -> Result<(), Fault> {
+        self.destroy(found).await
+    }
+
+    pub(crate) async fn destroy(&self, found: FoundContent) -> Result<(), Fault> {
+        let eraser = self.eraser.clone();
+        to_the_end(async move {
+            eraser.erase_runs(found.runs).await?;
+            eraser.erase_operations(found.operations).await
         })
         .await
     }
+}
 
-    /// The files go first, so that the log never says that something is gone which is not.
-    pub async fn erase(
-        self: &Arc<Self>,
-        (operations, runs): (Vec<OperationRef>, Vec<RunId>),
-    ) -> Result<(), Fault> {
-        let (talon, contents) = (self.clone(), self.contents.clone());
-        joined(tokio::spawn(async move {
-            talon.erase_runs(runs).await?;
-            let reader = talon.engine.read().await?;
-            let steps = blocking(move || {
-                let mut steps = Vec::new();
-                for reference in operations {
-                    contents.shelf_of(reference).erase()?;
-                    steps.extend(
-                        reader
-                            .fold::<State>()
-                            .get(&Operation::key(reference))?
-                            .map(|_| (reference, Step::Erased)),
-                    );
+struct Search<'a> {
+    what: Erasable,
+    contents: Contents,
+    state: FoldView<'a>,
+}
+
+impl Search<'_> {
+    fn run(&self) -> Result<FoundContent, Fault> {
+        let mut found = FoundContent::default();
+        let mut runs_of_found = BTreeSet::new();
+        let candidates = match self.what {
+            Erasable::Operation(reference) => Operation::key(reference),
+            Erasable::Session(_) | Erasable::Containing { .. } => Key::all(),
+        };
+        for operation in self.state.under(candidates) {
+            let operation = operation?;
+            if operation.erase_at.is_some() && self.covers_operation(&operation)? {
+                found.operations.push(operation.intent.reference);
+                runs_of_found.extend(operation.intent.run);
+            }
+        }
+        // The folders are listed, because an accepted loss leaves content that the log no longer names.
+        for folder in self.contents.folders() {
+            match folder?.owner {
+                ContentOwner::Operation(reference) if self.covers_lost_operation(reference)? => {
+                    found.operations.push(reference);
                 }
-                Ok::<_, Fault>(steps)
-            })
-            .await?;
-            talon.take_steps(steps).await
-        }))
-        .await
+                ContentOwner::Run(id) if runs_of_found.contains(&id) || self.covers_run(id)? => {
+                    found.runs.push(id);
+                }
+                ContentOwner::Operation(_) | ContentOwner::Run(_) => {}
+            }
+        }
+        Ok(found)
+    }
+
+    /// The text to look for in this owner's content, in lower case. Content whose owner is not known is
+    /// always searched.
+    fn text_for(&self, owner: Option<&Owner>) -> Option<String> {
+        let Erasable::Containing { text, tenant, agent } = &self.what else { return None };
+        let is_anothers = owner.is_some_and(|owner| {
+            tenant.as_ref().is_some_and(|wanted| *wanted != owner.tenant)
+                || agent.as_ref().is_some_and(|wanted| *wanted != owner.agent)
+        });
+        (!is_anothers).then(|| text.to_lowercase())
+    }
+
+    fn covers_operation(&self, Operation { intent, .. }: &Operation) -> Result<bool, Fault> {
+        match self.what {
+            Erasable::Operation(reference) => return Ok(intent.reference == reference),
+            Erasable::Session(id) => return Ok(intent.session_id() == Some(id)),
+            Erasable::Containing { .. } => {}
+        }
+        let Some(text) = self.text_for(Some(&intent.owner)) else { return Ok(false) };
+        // An operation keeps no note of the reasons of its earlier attempts, so every file is read. Only a
+        // reason is plain text.
+        let is_such_a_reason = |bytes: &[u8]| {
+            str::from_utf8(bytes).is_ok_and(|reason| reason.to_lowercase().contains(&text))
+        };
+        let store = self.contents.store_of(ContentOwner::Operation(intent.reference));
+        if store.any_content(is_such_a_reason)? {
+            return Ok(true);
+        }
+        let Some((arguments, _)) = self.contents.arguments(intent)? else { return Ok(false) };
+        // The names of the arguments themselves are the schema's, and no one's data.
+        let Some(members) = arguments.value().as_object() else { return Ok(false) };
+        Ok(members.values().any(|value| holds(value, &text)))
+    }
+
+    fn covers_lost_operation(&self, reference: OperationRef) -> Result<bool, Fault> {
+        let Some(text) = self.text_for(None) else { return Ok(false) };
+        if self.state.get(&Operation::key(reference))?.is_some() {
+            return Ok(false);
+        }
+        let store = self.contents.store_of(ContentOwner::Operation(reference));
+        store.any_content(|bytes| String::from_utf8_lossy(bytes).to_lowercase().contains(&text))
+    }
+
+    fn covers_run(&self, id: RunId) -> Result<bool, Fault> {
+        let task = self.state.get(&Run::key(id))?.map(|run| run.task);
+        if let (Erasable::Session(session), Some(task)) = (&self.what, &task) {
+            return Ok(
+                SessionId::of(&task.owner.tenant, &task.owner.agent, &task.session) == *session
+            );
+        }
+        let Some(text) = self.text_for(task.as_ref().map(|task| &task.owner)) else {
+            return Ok(false);
+        };
+        // A model's arguments and a destination's reply hold the text as JSON writes it.
+        let quoted = Value::from(text.as_str()).to_string();
+        let escaped = &quoted[1..quoted.len() - 1];
+        self.contents.store_of(ContentOwner::Run(id)).any_content(|bytes| {
+            let checkpoint = String::from_utf8_lossy(bytes).to_lowercase();
+            checkpoint.contains(&text) || checkpoint.contains(escaped)
+        })
+    }
+}
+
+/// Whether any key or value holds a text that is in lower case.
+fn holds(value: &Value, text: &str) -> bool {
+    match value {
+        Value::Array(items) => items.iter().any(|item| holds(item, text)),
+        Value::Object(members) => members
+            .iter()
+            .any(|(key, member)| key.to_lowercase().contains(text) || holds(member, text)),
+        Value::String(string) => string.to_lowercase().contains(text),
+        other => other.to_string().contains(text),
     }
 }

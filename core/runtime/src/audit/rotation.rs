@@ -1,40 +1,33 @@
 //! Replaces keys. At every moment, the files on disk open with a key that the operator has.
+//!
+//! A file of keys is therefore replaced in three steps. It is written under the operator's old and new key, then the
+//! operator's key file is replaced, and then it is written under the new key alone.
 
 use std::collections::BTreeSet;
-use std::path::Path;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use secrecy::{ExposeSecret, SecretString};
+use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
-use talon_config::Installation;
 use talon_domain::{Command, KeyKind, Rotation};
 use talon_log::{LogError, create_private_dir, write_durably};
 
-use crate::keys::{CHAIN_LABEL, OperatorKey, cipher_of};
-use crate::sealed::Cipher;
-use crate::{Fault, Talon, blocking, joined, keyring, locked, new_credential, now, random};
+use super::service::Audit;
+use crate::error::Fault;
+use crate::permits::rules::AdminPermit;
+use crate::storage::cipher::Cipher;
+use crate::storage::data_dir::{SealedKind, time_for_file_name};
+use crate::storage::keyring::KEYRING_LABEL;
+use crate::storage::keys::{CHAIN_LABEL, OperatorKey, cipher_of, new_credential, write_key_file};
+use crate::storage::sealed::SealedStore;
+use crate::support::{blocking, locked, now, random, to_the_end};
 
-/// The operator's two keys, each with whether Talon keeps it in a file.
-#[derive(Clone)]
-pub(crate) struct HeldKeys {
-    signing: (OperatorKey, bool),
-    secrets: (Cipher, bool),
-}
-
-impl HeldKeys {
-    pub(crate) fn new(installation: &Installation, signing: OperatorKey, secrets: Cipher) -> Self {
-        Self {
-            signing: (signing, installation.signing_key.is_none()),
-            secrets: (secrets, installation.secrets_key.is_none()),
-        }
-    }
-}
-
-/// For an operator who keeps the two keys outside the data directory.
+/// New keys from an operator who keeps them outside the data directory.
 #[derive(Default)]
 pub struct NewKeys {
+    /// It replaces the signing key when the chain's keys are rotated.
     pub signing: Option<SecretString>,
+    /// It replaces the secrets key when the vault's keys are rotated.
     pub secrets: Option<SecretString>,
 }
 
@@ -48,119 +41,166 @@ pub struct Rotated {
     pub retired: Vec<PathBuf>,
 }
 
-impl Talon {
+impl Audit {
+    /// Makes new keys of these kinds, records that, and puts what is sealed under the new ones. Old keys
+    /// are kept for verifying. It goes on to its end even if this future is dropped.
     pub async fn rotate_keys(
         self: &Arc<Self>,
+        _: &AdminPermit,
         kinds: BTreeSet<KeyKind>,
-        new: NewKeys,
+        given: NewKeys,
     ) -> Result<Rotated, Fault> {
-        let talon = self.clone();
-        joined(tokio::spawn(async move {
-            let mut held = talon.held_keys.lock().await;
-            let (own, mut keys) = (talon.clone(), held.clone());
-            let (keys, rotated) = blocking(move || {
-                let rotated = own.write_keys(&mut keys, kinds, new);
-                (keys, rotated)
-            })
-            .await;
-            *held = keys;
-            let rotated = rotated?;
-            talon.engine.submit(Command::RecordRotation(rotated.rotation.clone())).await?;
+        self.rotate(kinds, given).await
+    }
+
+    pub(crate) async fn rotate(
+        self: &Arc<Self>,
+        kinds: BTreeSet<KeyKind>,
+        given: NewKeys,
+    ) -> Result<Rotated, Fault> {
+        let audit = self.clone();
+        to_the_end(async move {
+            let _rotating = audit.rotating.lock().await;
+            let on_a_thread = audit.clone();
+            let rotated = blocking(move || on_a_thread.write_keys(kinds, given)).await?;
+            audit.ledger.submit(Command::RecordRotation(rotated.rotation.clone())).await?;
             if rotated.rotation.rotated.contains(&KeyKind::Vault) {
-                let (files, vault) = (talon.files.lock().await, talon.vault.lock().await);
-                let shelves = [
-                    vault.clone(),
-                    talon.sealed_settings.clone(),
-                    talon.keyring.shelf(&talon.dir, "admin"),
-                ];
-                blocking(move || shelves.iter().try_for_each(|it| it.reseal())).await?;
-                drop((files, vault));
-                let operations = talon.contents.shelf.clone();
-                blocking(move || operations.reseal()).await?;
+                audit.reseal_everything().await?;
             }
             Ok(rotated)
-        }))
+        })
         .await
     }
 
-    fn write_keys(
-        &self,
-        held: &mut HeldKeys,
-        kinds: BTreeSet<KeyKind>,
-        new: NewKeys,
-    ) -> Result<Rotated, Fault> {
-        let or_made = |given: Option<SecretString>, is_in_file: bool, kind| {
-            given
-                // The other nodes would not have a key that this one made.
-                .or_else(|| (is_in_file && !self.is_shared()).then(|| new_credential("")))
-                .filter(|_| kinds.contains(&kind))
+    async fn reseal_everything(&self) -> Result<(), Fault> {
+        let settings_held = self.policy.hold().await;
+        let secrets_held = self.secrets.hold().await;
+        reseal(self.secrets.store().clone()).await?;
+        reseal(self.policy.sealed_settings().clone()).await?;
+        reseal(SealedStore::new(&self.dir, SealedKind::AdminKey, &self.keyring)).await?;
+        drop(secrets_held);
+        drop(settings_held);
+        reseal(self.contents.whole_store().clone()).await
+    }
+
+    fn write_keys(&self, kinds: BTreeSet<KeyKind>, given: NewKeys) -> Result<Rotated, Fault> {
+        let NewKeys { signing, secrets } = self.operator_keys_for(&kinds, given);
+        // Both are checked before anything is written.
+        let as_invalid = |fault: Fault| Fault::invalid_request(fault.to_string());
+        let next_signing = match &signing {
+            Some(key) => OperatorKey::of(key).map_err(as_invalid)?,
+            None => locked(&self.operator_key).clone(),
         };
-        let (signing, secrets) = (
-            or_made(new.signing, held.signing.1, KeyKind::Chain),
-            or_made(new.secrets, held.secrets.1, KeyKind::Vault),
-        );
-        let refused = |fault: Fault| Fault::refused(fault.to_string());
-        let next_signing = signing
-            .as_ref()
-            .map_or(Ok(held.signing.0.clone()), OperatorKey::of)
-            .map_err(refused)?;
-        let next_secrets =
-            secrets.as_ref().map_or(Ok(held.secrets.0.clone()), cipher_of).map_err(refused)?;
+        let next_secrets = match &secrets {
+            Some(key) => cipher_of(key).map_err(as_invalid)?,
+            None => self.keyring.secrets_key(),
+        };
+
         let mut retired = Vec::new();
-
-        let swap = |path: &Path, old: &mut Vec<u8>, new: Vec<u8>| {
-            let swapped = self.dir.swap(
-                path,
-                Some(std::mem::replace(old, new.clone())).filter(|it| !it.is_empty()),
-                new,
-            )?;
-            swapped
-                .then_some(())
-                .ok_or_else(|| Fault::refused("another node is rotating the keys; try again"))
-        };
-        let (mut wrapped, mut stored) = (self.keyring.refresh()?, self.keyring.stored());
-        stored.checkpoint.extend(kinds.contains(&KeyKind::Checkpoint).then(random));
-        stored.seal.extend(kinds.contains(&KeyKind::Vault).then(random));
-        let mut write = |under: &[&Cipher]| {
-            swap(&self.dir.keyring(), &mut wrapped, Cipher::wrap(under, keyring::LABEL, &stored))
-        };
-        write(&[&held.secrets.0, &next_secrets])?;
-        retired
-            .extend(self.replace_key_file("secrets", secrets.as_ref().filter(|_| held.secrets.1))?);
-        held.secrets.0 = next_secrets;
-        self.keyring.adopt(stored.clone(), &held.secrets.0);
-        write(&[&held.secrets.0])?;
-
+        let for_file = secrets.as_ref().filter(|_| self.key_files.secrets);
+        retired.extend(self.rotate_keyring(&kinds, &next_secrets, for_file)?);
         if kinds.contains(&KeyKind::Chain) {
-            let mut wrapped = self.dir.read_chain_keys()?;
-            let mut keys = held.signing.0.chain_keys(&wrapped)?;
-            keys.push(random::<32>().to_vec().into());
-            let mut write = |under: &[&Cipher]| {
-                swap(&self.dir.chain_keys(), &mut wrapped, Cipher::wrap(under, CHAIN_LABEL, &keys))
-            };
-            write(&[&held.signing.0.cipher(), &next_signing.cipher()])?;
-            retired.extend(
-                self.replace_key_file("signing", signing.as_ref().filter(|_| held.signing.1))?,
-            );
-            (*locked(&self.operator_key), held.signing.0) = (next_signing.clone(), next_signing);
-            write(&[&held.signing.0.cipher()])?;
+            let for_file = signing.as_ref().filter(|_| self.key_files.signing);
+            retired.extend(self.rotate_chain(&next_signing, for_file)?);
         }
-        let (key, signer) = (
-            held.signing.0.chain_in(&self.dir)?,
-            self.keyring.signer(self.engine.durable_head().log()),
-        );
+        let rotation = self.start_signing(&next_signing, kinds)?;
+
+        let mut replaced = Vec::new();
+        if signing.is_some() {
+            replaced.push("signing".into());
+        }
+        if secrets.is_some() {
+            replaced.push("secrets".into());
+        }
+        Ok(Rotated { rotation, replaced, retired })
+    }
+
+    /// The operator's keys that change with these kinds: those given, or else new ones for Talon's files.
+    fn operator_keys_for(&self, kinds: &BTreeSet<KeyKind>, given: NewKeys) -> NewKeys {
+        // The other nodes would not have a key that this one made.
+        let is_alone = !self.ledger.peers().may_exist();
+        let next = |kind, given: Option<SecretString>, is_in_a_file: bool| {
+            if !kinds.contains(&kind) {
+                return None;
+            }
+            given.or_else(|| (is_in_a_file && is_alone).then(|| new_credential("")))
+        };
+        NewKeys {
+            signing: next(KeyKind::Chain, given.signing, self.key_files.signing),
+            secrets: next(KeyKind::Vault, given.secrets, self.key_files.secrets),
+        }
+    }
+
+    /// Gives the place of the retired key file, if `for_file` has replaced one.
+    fn rotate_keyring(
+        &self,
+        kinds: &BTreeSet<KeyKind>,
+        next: &Cipher,
+        for_file: Option<&SecretString>,
+    ) -> Result<Option<PathBuf>, Fault> {
+        let path = self.dir.keyring();
+        let before = self.keyring.refresh()?;
+        let mut versions = self.keyring.versions();
+        if kinds.contains(&KeyKind::Checkpoint) {
+            versions.checkpoint.push(random());
+        }
+        if kinds.contains(&KeyKind::Vault) {
+            versions.seal.push(random());
+        }
+        let under_both =
+            Cipher::wrap(&[&self.keyring.secrets_key(), next], KEYRING_LABEL, &versions);
+        self.swap(&path, before, under_both.clone())?;
+        let retired = self.replace_key_file("secrets", for_file)?;
+        self.keyring.adopt(versions.clone(), next);
+        self.swap(&path, under_both, Cipher::wrap(&[next], KEYRING_LABEL, &versions))?;
+        Ok(retired)
+    }
+
+    /// Gives the place of the retired key file, if `for_file` has replaced one.
+    fn rotate_chain(
+        &self,
+        next: &OperatorKey,
+        for_file: Option<&SecretString>,
+    ) -> Result<Option<PathBuf>, Fault> {
+        let path = self.dir.chain_keys();
+        let current = locked(&self.operator_key).clone();
+        let before = self.dir.read_chain_keys()?;
+        let mut keys = current.chain_keys(&before)?;
+        keys.push(random::<32>().to_vec().into());
+        let under_both = Cipher::wrap(&[&current.cipher(), &next.cipher()], CHAIN_LABEL, &keys);
+        self.swap(&path, before, under_both.clone())?;
+        let retired = self.replace_key_file("signing", for_file)?;
+        *locked(&self.operator_key) = next.clone();
+        self.swap(&path, under_both, Cipher::wrap(&[&next.cipher()], CHAIN_LABEL, &keys))?;
+        Ok(retired)
+    }
+
+    /// Hands the writer the keys that are on disk now, and gives the event that says which those are.
+    fn start_signing(
+        &self,
+        operator_key: &OperatorKey,
+        rotated: BTreeSet<KeyKind>,
+    ) -> Result<Rotation, Fault> {
+        let engine = self.ledger.engine();
+        let key = operator_key.chain_in(&self.dir)?;
+        let signer = self.keyring.signer(engine.durable_head().log());
         let rotation = Rotation {
-            rotated: kinds,
+            rotated,
             chain_key: key.id(),
             verifier_key: signer.verifier_key().to_string(),
         };
+        self.dir.keep_spare_keys()?;
+        engine.sign_with(key, signer);
+        Ok(rotation)
+    }
 
-        if self.is_shared() {
-            self.dir.copy_keys_to(&self.dir.spare_keys())?;
+    /// `before` is empty if there was no such file.
+    fn swap(&self, path: &Path, before: Vec<u8>, after: Vec<u8>) -> Result<(), Fault> {
+        let before = if before.is_empty() { None } else { Some(before) };
+        if !self.dir.files().swap(path, before, after)? {
+            return Err(Fault::invalid_request("another node is rotating the keys; try again"));
         }
-        self.engine.sign_with(key, signer);
-        let replaced = [signing.map(|_| "signing".into()), secrets.map(|_| "secrets".into())];
-        Ok(Rotated { rotation, replaced: replaced.into_iter().flatten().collect(), retired })
+        Ok(())
     }
 
     fn replace_key_file(
@@ -169,11 +209,17 @@ impl Talon {
         key: Option<&SecretString>,
     ) -> Result<Option<PathBuf>, LogError> {
         let Some(key) = key else { return Ok(None) };
-        let (file, folder) = (self.dir.key_file(name), self.dir.keys().join("retired"));
-        let retired = folder.join(format!("{name}-until-{}.key", super::successor::stamp(now())));
+        let file = self.dir.key_file(name);
+        let old_key = std::fs::read(&file).map_err(LogError::io(&file))?;
+        let folder = self.dir.keys().join("retired");
+        let retired = folder.join(format!("{name}-until-{}.key", time_for_file_name(now())));
         create_private_dir(&folder)?;
-        write_durably(&retired, &std::fs::read(&file).map_err(LogError::io(&file))?)?;
-        write_durably(&file, format!("{}\n", key.expose_secret()).as_bytes())?;
+        write_durably(&retired, &old_key)?;
+        write_key_file(&self.dir, name, key)?;
         Ok(Some(retired))
     }
+}
+
+async fn reseal(store: SealedStore) -> Result<(), Fault> {
+    blocking(move || store.reseal()).await
 }

@@ -1,14 +1,16 @@
 //! What it takes to read one reply.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use secrecy::{ExposeSecret, SecretString};
 use talon_domain::{AgentName, ProviderName, ReplyFacts, ReplyFault, ReplyRules, Route};
-use talon_inspect::{Pseudonyms, ReplyReader, SecretMask, Stream};
+use talon_inspect::{Pseudonyms, ReplyReader, SecretMask, Stream, providers};
 
-use crate::{Active, Lease, Overloaded, Share};
+use crate::admission::lease::Lease;
+use crate::admission::share::{Overloaded, Share};
+use crate::policy::active::Active;
 
 /// A shorter key, as a test's may be, would match ordinary text.
 const MASKED_KEY_BYTES_MIN: usize = 8;
@@ -19,8 +21,15 @@ const UNCOUNTED_BYTES: usize = 64 * 1024;
 /// memory would wait for ever, so one of them has to give up soon.
 const GROWTH_WAIT: Duration = Duration::from_secs(5);
 
-pub(super) struct Reading {
-    /// It holds the agent.
+pub(super) struct ReadReply {
+    pub(super) facts: ReplyFacts,
+    /// This is the body to deliver, if it is not the one that came.
+    pub(super) replacement: Option<Vec<u8>>,
+}
+
+/// Whose reply it is, and to what.
+pub(super) struct ReplyContext {
+    /// This generation has the agent.
     pub(super) active: Arc<Active>,
     pub(super) agent: AgentName,
     pub(super) provider: Option<ProviderName>,
@@ -31,7 +40,7 @@ pub(super) struct Reading {
     pub(super) provider_key: Option<SecretString>,
 }
 
-impl Reading {
+impl ReplyContext {
     pub(super) fn rules(&self) -> ReplyRules<'_> {
         let rules = self.active.generation.reply_rules(&self.agent, self.provider.as_ref());
         rules.expect("a reply is read under a generation that has its agent")
@@ -49,12 +58,22 @@ impl Reading {
         (key.len() >= MASKED_KEY_BYTES_MIN).then(|| SecretMask::new(key))
     }
 
-    /// The facts, and the body to deliver if it is not the same.
-    pub(super) async fn whole(self, share: &Share, body: Bytes) -> (ReplyFacts, Option<Vec<u8>>) {
-        let reading = Arc::new(self);
-        let (moved, bytes) = (reading.clone(), body.len());
-        let read = share.inspect(bytes, move || moved.reader().whole(&body)).await;
-        read.unwrap_or_else(|Overloaded| (reading.reader().refused(ReplyFault::NoRoom), None))
+    /// Whether a reply with this `content-type` is a stream in its route's framing.
+    pub(super) fn is_stream_type(&self, content_type: &str) -> bool {
+        let media_type = content_type.split(';').next().unwrap_or_default();
+        media_type.trim().eq_ignore_ascii_case(providers::stream_media_type(self.route))
+    }
+
+    /// Inspects a whole body. One that gets no turn at inspection is refused.
+    pub(super) async fn read_whole(self, share: &Share, body: Bytes) -> ReadReply {
+        let context = Arc::new(self);
+        let for_the_job = context.clone();
+        match share.inspect(body.len(), move || for_the_job.reader().whole(&body)).await {
+            Ok((facts, replacement)) => ReadReply { facts, replacement },
+            Err(Overloaded) => {
+                ReadReply { facts: context.reader().refused(ReplyFault::NoRoom), replacement: None }
+            }
+        }
     }
 }
 
@@ -99,12 +118,10 @@ pub(super) fn counted_bytes(reply_bytes: usize) -> usize {
     reply_bytes.saturating_sub(UNCOUNTED_BYTES)
 }
 
-pub(super) fn is_type(content_type: &str, wanted: &str) -> bool {
-    content_type.split(';').next().is_some_and(|it| it.trim().eq_ignore_ascii_case(wanted))
-}
-
 pub(super) fn is_encoded<'h>(mut encodings: impl Iterator<Item = &'h str>) -> bool {
-    encodings.any(|it| !it.is_empty() && !it.eq_ignore_ascii_case("identity"))
+    encodings.any(|encoding| !encoding.is_empty() && !encoding.eq_ignore_ascii_case("identity"))
 }
 
-pub(super) const EVENT_STREAM: &str = "text/event-stream";
+pub(super) fn millis_since(start: Instant) -> Option<u32> {
+    start.elapsed().as_millis().try_into().ok()
+}

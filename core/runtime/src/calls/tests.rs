@@ -1,14 +1,14 @@
 use std::fs;
 use std::path::Path;
+use std::sync::Arc;
 
+use bytes::Bytes;
 use talon_config::Sources;
-use talon_domain::{Channel, Ending, Event, Proxying};
+use talon_domain::{Channel, Ending, Event, Method, Proxying};
 
-use super::inspector::{Proof, Question};
-use super::reservations::Unsettled;
-use super::*;
-use crate::keyring::Purpose;
-use crate::{AdminKey, DataDir, Mode, Party};
+use super::inspection::{CallToDecide, CallerProof};
+use super::settlement::Unsettled;
+use crate::{AdminKey, DataDir, HttpRequest, Mode, Party, SecretToStore, Startup, Talon};
 
 const CONFIG: &str = "data_dir: data
 agents_dir: agents
@@ -24,9 +24,12 @@ async fn open(dir: &Path) -> Arc<Talon> {
     let installation = sources.installation().unwrap();
     let lock = DataDir::new(&installation.data_dir).try_lock(true).unwrap().unwrap();
     let admin_key = AdminKey::for_one_command();
-    let talon =
-        Talon::open(sources, installation, admin_key, (Mode::Write, lock), &[]).await.unwrap();
-    talon.set_secret("a-key".parse().unwrap(), KEY.into(), Default::default()).await.unwrap();
+    let permit = admin_key.identify(admin_key.expose()).unwrap().permit().unwrap();
+    let startup =
+        Startup { sources, installation, admin_key, mode: Mode::Write, lock, projections: &[] };
+    let talon = Talon::start(startup).await.unwrap();
+    let secret = SecretToStore { value: KEY.into(), tenants: Vec::new(), agents: Vec::new() };
+    talon.secrets().set(&permit, "a-key".parse().unwrap(), secret).await.unwrap();
     talon
 }
 
@@ -34,12 +37,13 @@ async fn open(dir: &Path) -> Arc<Talon> {
 async fn a_call_whose_task_panics_is_settled() {
     let dir = tempfile::tempdir().unwrap();
     let talon = open(dir.path()).await;
+    let calls = talon.calls();
     let body = Bytes::from(r#"{"model":"gpt-4o-mini","messages":[]}"#);
-    let question = Question {
-        share: talon.share_of(Party::Operator),
+    let to_decide = CallToDecide {
+        share: talon.admission().share_of(Party::Operator),
         channel: Channel::Proxied(Proxying { provider: "openai".parse().unwrap(), later: None }),
         host: None,
-        proof: Some(Proof::Key(talon.keyring.digest(Purpose::Secret, KEY.as_bytes()))),
+        proof: Some(CallerProof::Key(talon.access().fingerprint(KEY))),
         request: Arc::new(HttpRequest {
             method: Method::Post,
             path: "/v1/chat/completions".into(),
@@ -50,18 +54,17 @@ async fn a_call_whose_task_panics_is_settled() {
         }),
         socket: None,
     };
-    let decided = talon.decide_call(&question, &mut None).await.ok().unwrap();
-    let call = decided.entry.seq;
-    let reservation = Unsettled::new(&talon, call);
+    let decided = calls.decider.decide(&to_decide, &mut None).await.ok().unwrap();
+    let call = decided.decision.entry().seq;
+    let reservation = Unsettled::new(&calls.settlements, call);
     let task = tokio::spawn(async move {
         let _reservation = reservation;
         panic!("a bug in reading the reply");
     });
     assert!(task.await.unwrap_err().is_panic());
 
-    talon.calls.unsettled.close();
-    talon.calls.unsettled.wait().await;
-    let next = talon.engine.read().await.unwrap().entry(call + 1).unwrap();
+    calls.settlements.finish().await;
+    let next = calls.ledger.view().await.unwrap().entry(call + 1).unwrap();
     let Event::CallSettled(settled) = next.event else { panic!("{next:?}") };
     assert_eq!((settled.reservation.call, settled.reply.ending), (call, Ending::Interrupted));
 }

@@ -7,12 +7,23 @@ use serde::de::{DeserializeOwned, IgnoredAny};
 use talon_config::Identity;
 use talon_domain::{IdentityFailure as Failure, RuntimeRef, Subject, Timestamp};
 
-use super::Refused;
-
 const TOKEN_BYTES_MAX: usize = 8 * 1024;
 const TOKEN_TYPE: &str = "openshell-ext+jwt";
 const CLOCK_LEEWAY_SECONDS: f64 = 30.0;
 const LIFETIME_SECONDS_MAX: f64 = 3600.0;
+
+#[derive(Debug)]
+pub(crate) struct RefusedToken {
+    pub(crate) failure: Failure,
+    /// The sandbox is known only if the gateway signed the token.
+    pub(crate) sandbox: Option<RuntimeRef>,
+}
+
+impl From<Failure> for RefusedToken {
+    fn from(failure: Failure) -> Self {
+        Self { failure, sandbox: None }
+    }
+}
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
@@ -25,7 +36,7 @@ struct Header {
 }
 
 #[derive(Deserialize)]
-struct Claims {
+struct TokenClaims {
     #[serde(default)]
     iss: String,
     aud: Option<Audience>,
@@ -49,7 +60,7 @@ fn decode<T: DeserializeOwned>(part: &str) -> Option<T> {
 }
 
 /// A token of the right kind, whose claims nothing reads before its signature holds.
-pub(super) struct Token<'a> {
+pub(super) struct SupervisorToken<'a> {
     kid: String,
     signed: &'a str,
     claims: &'a str,
@@ -64,17 +75,19 @@ pub(super) struct Grant {
     until_second: f64,
 }
 
-impl<'a> Token<'a> {
+impl<'a> SupervisorToken<'a> {
     pub(super) fn parse(authorization: &'a str) -> Result<Self, Failure> {
-        let parts = || {
-            let (scheme, token) = authorization.split_once(' ')?;
-            let fits = scheme.eq_ignore_ascii_case("bearer") && token.len() <= TOKEN_BYTES_MAX;
-            let (signed, signature) = token.trim().rsplit_once('.').filter(|_| fits)?;
-            let (header, claims) = signed.split_once('.')?;
-            let header = decode::<Header>(header).filter(|header| header.crit.is_none())?;
-            Some((header, signed, claims, BASE64.decode(signature).ok()?))
-        };
-        let (header, signed, claims, signature) = parts().ok_or(Failure::Malformed)?;
+        let (scheme, token) = authorization.split_once(' ').ok_or(Failure::Malformed)?;
+        if !scheme.eq_ignore_ascii_case("bearer") || token.len() > TOKEN_BYTES_MAX {
+            return Err(Failure::Malformed);
+        }
+        let (signed, signature) = token.trim().rsplit_once('.').ok_or(Failure::Malformed)?;
+        let (header, claims) = signed.split_once('.').ok_or(Failure::Malformed)?;
+        let header: Header = decode(header).ok_or(Failure::Malformed)?;
+        let signature = BASE64.decode(signature).or(Err(Failure::Malformed))?;
+        if header.crit.is_some() {
+            return Err(Failure::Malformed);
+        }
         if header.alg != "EdDSA" {
             return Err(Failure::AlgUnsupported);
         }
@@ -88,24 +101,26 @@ impl<'a> Token<'a> {
         &self,
         keys: &[(String, VerifyingKey)],
         expected: &Identity,
-    ) -> Result<Grant, Refused> {
+    ) -> Result<Grant, RefusedToken> {
         let named = keys.iter().find(|(kid, _)| !kid.is_empty() && *kid == self.kid);
         let (_, key) = named.ok_or(Failure::KeyUnknown)?;
         Signature::from_slice(&self.signature)
             .and_then(|signature| key.verify_strict(self.signed.as_bytes(), &signature))
             .or(Err(Failure::SignatureInvalid))?;
-        let claims: Claims = decode(self.claims).ok_or(Failure::ClaimsInvalid)?;
+        let claims: TokenClaims = decode(self.claims).ok_or(Failure::ClaimsInvalid)?;
         let sandbox = claims.sandbox_id.as_ref().and_then(|id| id.parse().ok());
-        claims.grant(sandbox.clone(), expected).map_err(|failure| Refused { failure, sandbox })
+        claims.grant(sandbox.clone(), expected).map_err(|failure| RefusedToken { failure, sandbox })
     }
 }
 
-impl Claims {
+impl TokenClaims {
     fn grant(self, sandbox: Option<RuntimeRef>, expected: &Identity) -> Result<Grant, Failure> {
         let require = |holds: bool, failure| if holds { Ok(()) } else { Err(failure) };
         let for_talon = match &self.aud {
             Some(Audience::One(audience)) => *audience == expected.audience,
-            Some(Audience::Many(audiences)) => audiences.iter().any(|it| *it == expected.audience),
+            Some(Audience::Many(audiences)) => {
+                audiences.iter().any(|one| *one == expected.audience)
+            }
             None => false,
         };
         require(self.iss == expected.issuer, Failure::IssuerMismatch)?;
@@ -121,7 +136,7 @@ impl Claims {
 }
 
 impl Grant {
-    pub(super) fn sandbox_at(&self, now: Timestamp) -> Result<RuntimeRef, Refused> {
+    pub(super) fn sandbox_at(&self, now: Timestamp) -> Result<RuntimeRef, RefusedToken> {
         let second = now.micros() as f64 / 1e6;
         let failure = if second >= self.until_second + CLOCK_LEEWAY_SECONDS {
             Failure::Expired
@@ -130,6 +145,6 @@ impl Grant {
         } else {
             return Ok(self.sandbox.clone());
         };
-        Err(Refused { failure, sandbox: Some(self.sandbox.clone()) })
+        Err(RefusedToken { failure, sandbox: Some(self.sandbox.clone()) })
     }
 }

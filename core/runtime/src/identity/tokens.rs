@@ -1,17 +1,18 @@
 //! The gateway's current keys, and the tokens that they have verified.
 
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 use std::time::Duration;
 
 use arc_swap::ArcSwapOption;
 use ed25519_dalek::VerifyingKey;
+use quick_cache::sync::Cache;
 use talon_config::Identity;
 use talon_domain::{IdentityFailure, RuntimeRef, Timestamp};
 
-use super::allowance::Allowance;
-use super::token::{Grant, Token};
-use super::{Refused, fetch_keys};
-use crate::{joined, locked};
+use super::key_set::fetch_keys;
+use super::token::{Grant, RefusedToken, SupervisorToken};
+use crate::support::allowance::Allowance;
+use crate::support::to_the_end;
 
 const REMEMBERED_TOKENS_MAX: usize = 65_536;
 const REFETCH_BURST: u32 = 3;
@@ -21,7 +22,7 @@ const REFETCH_INTERVAL: Duration = Duration::from_secs(5);
 /// The memory belongs to a key set, and goes with it.
 struct Trusted {
     keys: Vec<(String, VerifyingKey)>,
-    verified: Mutex<foldhash::HashMap<blake3::Hash, Grant>>,
+    verified: Cache<blake3::Hash, Grant>,
 }
 
 struct Fetches {
@@ -32,7 +33,7 @@ struct Fetches {
 pub(crate) struct Tokens {
     pub(crate) identity: Identity,
     trusted: ArcSwapOption<Trusted>,
-    /// One fetch at a time.
+    /// The lock allows one fetch at a time.
     fetches: tokio::sync::Mutex<Fetches>,
 }
 
@@ -43,32 +44,39 @@ impl Tokens {
         Self { identity, trusted: ArcSwapOption::empty(), fetches }
     }
 
-    pub(super) async fn verify(
+    pub(crate) async fn verify(
         self: &Arc<Self>,
         authorization: &str,
         now: Timestamp,
-    ) -> Result<RuntimeRef, Refused> {
+    ) -> Result<RuntimeRef, RefusedToken> {
         use IdentityFailure::{KeySourceUnavailable, KeyUnknown, SignatureInvalid};
         let tried = self.trusted.load_full();
         let checked = self.check(tried.as_deref(), authorization, now);
         // A gateway may replace its key and keep the id, so a bad signature also asks for the keys.
-        let Err(Refused { failure: KeySourceUnavailable | KeyUnknown | SignatureInvalid, .. }) =
-            checked
+        let Err(RefusedToken {
+            failure: KeySourceUnavailable | KeyUnknown | SignatureInvalid, ..
+        }) = checked
         else {
             return checked;
         };
-        let (tokens, seen) = (self.clone(), tried.clone());
-        joined(tokio::spawn(async move {
+        self.fetch_again(tried.clone()).await;
+        if self.still_has(tried.as_ref()) {
+            return checked;
+        }
+        self.check(self.trusted.load().as_deref(), authorization, now)
+    }
+
+    /// Fetches the keys, unless another request has replaced those that were `tried`, or strangers have
+    /// asked too often. A caller that leaves cannot waste the allowance by cutting the fetch short.
+    async fn fetch_again(self: &Arc<Self>, tried: Option<Arc<Trusted>>) {
+        let tokens = self.clone();
+        to_the_end(async move {
             let mut fetches = tokens.fetches.lock().await;
-            if tokens.still_has(seen.as_ref()) && fetches.on_demand.take() {
+            if tokens.still_has(tried.as_ref()) && fetches.on_demand.take() {
                 tokens.fetch(&mut fetches).await;
             }
-        }))
+        })
         .await;
-        match self.still_has(tried.as_ref()) {
-            true => checked,
-            false => self.check(self.trusted.load().as_deref(), authorization, now),
-        }
     }
 
     fn still_has(&self, keys: Option<&Arc<Trusted>>) -> bool {
@@ -80,38 +88,40 @@ impl Tokens {
         trusted: Option<&Trusted>,
         authorization: &str,
         now: Timestamp,
-    ) -> Result<RuntimeRef, Refused> {
+    ) -> Result<RuntimeRef, RefusedToken> {
         let digest = blake3::hash(authorization.as_bytes());
-        if let Some(grant) = trusted.and_then(|it| locked(&it.verified).get(&digest).cloned()) {
+        if let Some(grant) = trusted.and_then(|trusted| trusted.verified.get(&digest)) {
             return grant.sandbox_at(now);
         }
-        let token = Token::parse(authorization)?;
+        let token = SupervisorToken::parse(authorization)?;
         let trusted = trusted.ok_or(IdentityFailure::KeySourceUnavailable)?;
         let grant = token.verify(&trusted.keys, &self.identity)?;
         let sandbox = grant.sandbox_at(now)?;
-        let mut verified = locked(&trusted.verified);
-        if verified.len() >= REMEMBERED_TOKENS_MAX {
-            verified.clear();
-        }
-        verified.insert(digest, grant);
+        trusted.verified.insert(digest, grant);
         Ok(sandbox)
     }
 
-    pub(super) async fn refresh(&self) {
+    pub(crate) async fn refresh(&self) {
         self.fetch(&mut *self.fetches.lock().await).await;
     }
 
     /// Keys that cannot be fetched again stay trusted, so that a gateway's outage is not Talon's.
     async fn fetch(&self, fetches: &mut Fetches) {
-        let fetched = fetch_keys(&self.identity.keys).await;
-        let error = fetched.as_ref().err().cloned();
-        if let Some(error) = error.as_ref().filter(|_| error != fetches.last_error) {
-            tracing::warn!("{error}");
-        }
-        fetches.last_error = error;
-        let is_new = |keys: &Vec<_>| self.trusted.load().as_ref().is_none_or(|it| it.keys != *keys);
-        if let Some(keys) = fetched.ok().filter(is_new) {
-            self.trusted.store(Some(Arc::new(Trusted { keys, verified: Mutex::default() })));
+        let keys = match fetch_keys(&self.identity.keys).await {
+            Ok(keys) => keys,
+            Err(error) => {
+                if fetches.last_error.as_ref() != Some(&error) {
+                    tracing::warn!("{error}");
+                }
+                fetches.last_error = Some(error);
+                return;
+            }
+        };
+        fetches.last_error = None;
+        let are_new = self.trusted.load().as_ref().is_none_or(|trusted| trusted.keys != keys);
+        if are_new {
+            let verified = Cache::new(REMEMBERED_TOKENS_MAX);
+            self.trusted.store(Some(Arc::new(Trusted { keys, verified })));
         }
     }
 }

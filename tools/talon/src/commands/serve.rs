@@ -12,7 +12,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use talon_api::{Listener, openshell, proxy, rest};
 use talon_config::{Installation, OpenShell, Settings};
 use talon_projections::FOLDS;
-use talon_runtime::{AdminKey, DataDir, Mode, Talon};
+use talon_runtime::{AdminKey, DataDir, Mode, Startup, Talon};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
@@ -103,7 +103,7 @@ impl Serve {
         tokio::select! {
             _ = terminate.recv() => {}
             _ = interrupt.recv() => {}
-            () = talon.engine().failed() => {}
+            () = talon.health().failed() => {}
             () = talon.run_timers() => {}
             listener = listeners.tasks.join_next() => ended = listener,
         }
@@ -122,7 +122,7 @@ impl Serve {
         socket: &Path,
     ) -> Result<Listeners> {
         let mut listeners = Listeners::default();
-        let active = talon.active()?;
+        let active = talon.policy().active()?;
         let router = rest::router(talon.clone(), listeners.shutdown.clone());
         self.start_api(talon, &active.settings, router.clone(), &mut listeners).await?;
         if let Some(settings) = active.settings.openshell.clone() {
@@ -130,7 +130,7 @@ impl Serve {
         }
         start_command_socket(socket, router, &mut listeners)?;
 
-        for name in talon.missing_secrets().await? {
+        for name in talon.health().missing_secrets().await? {
             tracing::warn!("the vault has no {name}, which only the proxy and REST need");
         }
         let agents = count(active.settings.profiles.len(), "agent");
@@ -230,11 +230,15 @@ async fn open(context: &Context, installation: &Installation, dir: &DataDir) -> 
         let lock = lock_unless_served(dir, true).await?;
         let lock = lock
             .with_context(|| format!("a server is already running on {}", dir.path().display()))?;
-        let sources = context.sources.clone();
-        let admin_key = AdminKey::to_serve(installation)?;
-        match Talon::open(sources, installation.clone(), admin_key, (Mode::Serve, lock), FOLDS)
-            .await
-        {
+        let startup = Startup {
+            sources: context.sources.clone(),
+            installation: installation.clone(),
+            admin_key: AdminKey::to_serve(installation)?,
+            mode: Mode::Serve,
+            lock,
+            projections: FOLDS,
+        };
+        match Talon::start(startup).await {
             Err(fault) if fault.may_pass() => {
                 let warning = fault.to_string();
                 if warning != last_warning {

@@ -1,34 +1,59 @@
 //! Sends one allowed try, reads its reply, and settles it whatever happens.
 
-use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use reqwest::Response;
 use secrecy::SecretString;
-use talon_domain::{CallSettled, Digest, Ending, ReplyFacts, ReplyFault};
+use talon_domain::{CallDecided, CallSettled, Ending, ReplyFacts, ReplyFault};
 use talon_inspect::REPLY_BYTES_MAX;
 use tokio::time::timeout;
 
-use super::stream::{Source, Streaming};
-use super::{Caller, ProxyAnswer, Relayed, ReplyBody, upstream};
-use crate::calls::Undecided;
-use crate::calls::inspector::{Decided, Question};
+use super::answer::{AnswerSender, ProxyAnswer, Relayed, ReplyBody};
+use super::stream::{ProviderStream, Streaming};
+use super::upstream;
+use crate::admission::lease::Lease;
+use crate::admission::pool::Resource;
+use crate::admission::share::Overloaded;
+use crate::calls::decider::Decided;
+use crate::calls::inspection::CallToDecide;
 use crate::calls::replies::{
-    EVENT_STREAM, Reading, counted_bytes, is_encoded, is_type, make_room, make_room_within,
+    ReadReply, ReplyContext, counted_bytes, is_encoded, make_room, make_room_within, millis_since,
 };
-use crate::calls::reservations::Unsettled;
-use crate::{Lease, Overloaded, Resource, Share, Talon, blocking};
+use crate::calls::service::Calls;
+use crate::calls::settlement::Unsettled;
+use crate::refusals::undecided::Undecided;
 
-pub(super) enum Tried {
-    Settled(ProxyAnswer, Box<CallSettled>),
-    Streaming(ProxyAnswer, Box<Streaming>),
+/// What the caller is handed in the end.
+pub(super) enum Delivery {
+    Whole(ProxyAnswer),
+    /// The caller gets `head` first, and `rest` then fills its body.
+    Stream {
+        head: ProxyAnswer,
+        rest: Box<Streaming>,
+    },
 }
 
-enum Got {
-    /// With what to relay, unless nothing may be.
-    Whole(Box<ReplyFacts>, Option<Relayed>),
-    Stream(Box<Source>),
+/// What has come of one try.
+pub(super) enum Tried {
+    Settled {
+        answer: ProxyAnswer,
+        settled: Box<CallSettled>,
+    },
+    /// It is settled when its stream ends, and no other try follows.
+    Streaming {
+        head: ProxyAnswer,
+        rest: Box<Streaming>,
+    },
+}
+
+enum Received {
+    /// There is nothing to relay if the reply could not be taken in.
+    Whole {
+        facts: Box<ReplyFacts>,
+        to_relay: Option<Relayed>,
+    },
+    Stream(Box<ProviderStream>),
 }
 
 /// Why a reply that is no stream was not gathered.
@@ -43,145 +68,155 @@ impl From<Overloaded> for NotGathered {
     }
 }
 
-impl Talon {
+impl Calls {
     pub(super) async fn send_try(
-        self: &Arc<Self>,
+        &self,
         decided: Decided,
-        question: &Question,
-        caller: &mut Caller,
+        to_decide: &CallToDecide,
+        caller: &mut AnswerSender,
     ) -> Result<Tried, Undecided> {
-        let entry = decided.entry.clone();
-        let reservation = Unsettled::new(self, entry.seq);
-        // What is known so far, for the settlement of a try that is cut short.
+        let entry = decided.decision.entry().clone();
+        let reservation = Unsettled::new(&self.settlements, entry.seq);
+        // This is what is known so far, for the settlement of a try that is cut short.
         let mut facts = ReplyFacts::ended(Ending::Withdrawn);
-        let got = tokio::select! {
+        let received = tokio::select! {
             biased;
             () = caller.closed() => Err(Ending::CallerLeft),
-            got = self.exchange(decided, question, &mut facts) => got,
+            received = self.exchange(decided, to_decide, &mut facts) => received,
             () = self.stopping.cancelled() => Err(Ending::Interrupted),
         };
-        let (facts, relayed) = match got {
-            Ok(Got::Stream(source)) => {
-                let (relayed, stream) = Streaming::open(*source, reservation);
-                return Ok(Tried::Streaming(ProxyAnswer::Relayed(entry, relayed), stream));
+        let mut relayed = None;
+        match received {
+            Ok(Received::Stream(stream)) => {
+                let (head, rest) = Streaming::open(*stream, reservation);
+                return Ok(Tried::Streaming { head: ProxyAnswer::Relayed(entry, head), rest });
             }
-            Ok(Got::Whole(facts, relayed)) => (*facts, relayed),
-            Err(Ending::CallerLeft) if facts.ending == Ending::Withdrawn => (facts, None),
-            Err(ending) => (ReplyFacts { ending, ..facts }, None),
-        };
+            Ok(Received::Whole { facts: whole, to_relay }) => {
+                facts = *whole;
+                relayed = to_relay;
+            }
+            // The caller went before anything was sent, so nothing is charged.
+            Err(Ending::CallerLeft) if facts.ending == Ending::Withdrawn => {}
+            Err(ending) => facts.ending = ending,
+        }
         let settled = reservation.settle(facts).await?.ok_or(Undecided::LogUnavailable)?;
         let answer = match (settled.reply.denial.clone(), relayed) {
             (Some(denial), _) => ProxyAnswer::Denied(entry, denial),
             (None, Some(relayed)) => ProxyAnswer::Relayed(entry, relayed),
             (None, None) => ProxyAnswer::Failed(entry, settled.reply.ending),
         };
-        Ok(Tried::Settled(answer, Box::new(settled)))
+        Ok(Tried::Settled { answer, settled: Box::new(settled) })
     }
 
-    async fn provider_key(&self, sealed: Digest) -> Option<SecretString> {
-        if let Some(key) = self.calls.provider_keys.get(&sealed) {
-            return Some(key);
-        }
-        let shelf = self.vault.lock().await;
-        let from = shelf.clone();
-        let key = SecretString::from(
-            String::from_utf8(blocking(move || from.get(sealed)).await.ok()?).ok()?,
-        );
-        self.calls.provider_keys.set(sealed, Some(key.clone()));
-        Some(key)
-    }
-
+    /// Sends the request and takes in the reply, or the head of a stream. An error says how it ended.
     async fn exchange(
         &self,
-        mut decided: Decided,
-        Question { request, share, .. }: &Question,
+        Decided { decision, active, mut outgoing }: Decided,
+        CallToDecide { request, share, .. }: &CallToDecide,
         so_far: &mut ReplyFacts,
-    ) -> Result<Got, Ending> {
-        let mut outgoing = std::mem::take(&mut decided.outgoing);
-        let (event, active) = (decided.event(), &decided.active);
-        let (name, provider) =
-            active.generation.provider_of(&event.call).or(Err(Ending::NotSent))?;
-        let known = (&active.settings.proxy, &event.caller, event.call.route);
-        let (Some(timeouts), Some(caller), Some(route)) = known else {
-            return Err(Ending::NotSent);
-        };
-        let key = match &event.verdict.secret {
-            Some((_, sealed)) => Some(self.provider_key(*sealed).await.ok_or(Ending::NotSent)?),
-            None => None,
-        };
-        let client = active.providers.client(&provider.url).or(Err(Ending::NotSent))?;
+    ) -> Result<Received, Ending> {
+        let decided = decision.event();
+        let (provider_name, provider) =
+            active.generation.provider_of(&decided.call).or(Err(Ending::NotSent))?;
+        let timeouts = active.settings.proxy.as_ref().ok_or(Ending::NotSent)?;
+        let agent = decided.caller.as_ref().ok_or(Ending::NotSent)?.agent.clone();
+        let route = decided.call.route.ok_or(Ending::NotSent)?;
+        let key = self.provider_key_for(decided).await?;
+        let client = active.provider_clients.client(&provider.url).or(Err(Ending::NotSent))?;
         let body = outgoing.take_replacement().unwrap_or_else(|| request.body.clone());
-        let sending = upstream::request(client, (provider, key.as_ref()), (request, body))
-            .ok_or(Ending::NotSent)?;
+        let to_send = upstream::request(client, provider, key.as_ref(), request, body);
+        let to_send = to_send.ok_or(Ending::NotSent)?;
 
         let sent_at = Instant::now();
         so_far.ending = Ending::Completed;
-        let response = timeout(timeouts.head, sending.send()).await.or(Err(Ending::TimedOut))?;
-        let never_left = |it: &reqwest::Error| it.is_connect() || it.is_builder();
-        let response = response
-            .map_err(|it| if never_left(&it) { Ending::NotSent } else { Ending::ConnectionLost })?;
+        let response = match timeout(timeouts.head, to_send.send()).await {
+            Ok(Ok(response)) => response,
+            Ok(Err(error)) if error.is_connect() || error.is_builder() => {
+                return Err(Ending::NotSent);
+            }
+            Ok(Err(_)) => return Err(Ending::ConnectionLost),
+            Err(_) => return Err(Ending::TimedOut),
+        };
         let status = response.status().as_u16();
-        (so_far.status, so_far.first_byte_ms) = (Some(status), millis_since(sent_at));
-        let reading = Reading {
-            active: Arc::clone(active),
-            agent: caller.agent.clone(),
-            provider: Some(name.clone()),
+        so_far.status = Some(status);
+        so_far.first_byte_ms = millis_since(sent_at);
+
+        let context = ReplyContext {
+            active: active.clone(),
+            agent,
+            provider: Some(provider_name.clone()),
             route,
             status,
             pseudonyms: outgoing.pseudonyms,
             provider_key: key,
         };
-        let values =
-            |name| response.headers().get_all(name).iter().map(|it| it.to_str().unwrap_or("?"));
-        if is_encoded(values("content-encoding")) {
-            return Ok(refused(&reading, ReplyFault::Compressed));
+        if is_encoded(values_of(&response, "content-encoding")) {
+            return Ok(refused(&context, ReplyFault::Compressed));
         }
-        let asked_for_events = event.call.body.content().is_some_and(|it| it.stream);
-        let is_events =
-            values("content-type").next().map_or(asked_for_events, |it| is_type(it, EVENT_STREAM));
-        if is_events && status < 300 {
-            return Ok(Got::Stream(Box::new(Source {
-                response,
-                reading,
-                memory: share.empty_lease(Resource::Replies),
-                hides_usage: outgoing.hides_usage,
-                idle: timeouts.idle,
-                sent_at,
-            })));
+        let memory = share.empty_lease(Resource::Replies);
+        if is_a_stream(&response, &context, decided) {
+            let hides_usage = outgoing.hides_usage;
+            let idle = timeouts.idle;
+            let stream = ProviderStream { response, context, memory, hides_usage, idle, sent_at };
+            return Ok(Received::Stream(Box::new(stream)));
         }
         let time_left = timeouts.whole_reply.saturating_sub(sent_at.elapsed());
-        read_whole((response, reading), share, time_left, so_far.first_byte_ms).await
+        read_whole(response, context, memory, time_left, so_far.first_byte_ms).await
+    }
+
+    /// Gives `None` for a provider that takes no key.
+    async fn provider_key_for(
+        &self,
+        decided: &CallDecided,
+    ) -> Result<Option<SecretString>, Ending> {
+        let Some((_, sealed)) = &decided.verdict.secret else { return Ok(None) };
+        self.secrets.provider_key(*sealed).await.map(Some).or(Err(Ending::NotSent))
     }
 }
 
+/// A value that is not text stands as `?`, which is no known encoding or type.
+fn values_of<'r>(response: &'r Response, header: &str) -> impl Iterator<Item = &'r str> + use<'r> {
+    response.headers().get_all(header).into_iter().map(|value| value.to_str().unwrap_or("?"))
+}
+
+/// A reply that does not say what it is, is taken for what was asked for.
+fn is_a_stream(response: &Response, context: &ReplyContext, decided: &CallDecided) -> bool {
+    let is_of_that_type = match values_of(response, "content-type").next() {
+        Some(content_type) => context.is_stream_type(content_type),
+        None => decided.call.body.content().is_some_and(|content| content.stream),
+    };
+    is_of_that_type && context.status < 300
+}
+
 async fn read_whole(
-    (mut response, reading): (Response, Reading),
-    share: &Share,
+    mut response: Response,
+    context: ReplyContext,
+    mut memory: Lease,
     time_left: Duration,
     first_byte_ms: Option<u32>,
-) -> Result<Got, Ending> {
-    let (status, headers) = (reading.status, upstream::relayed(response.headers(), reading.mask()));
-    let mut memory = share.empty_lease(Resource::Replies);
+) -> Result<Received, Ending> {
+    let status = context.status;
+    let headers = upstream::relayed(response.headers(), context.mask());
     let body = match gather(&mut response, &mut memory, time_left).await {
         Ok(body) => body,
         Err(NotGathered::Cut(ending)) => return Err(ending),
-        Err(NotGathered::Refused(fault)) => return Ok(refused(&reading, fault)),
+        Err(NotGathered::Refused(fault)) => return Ok(refused(&context, fault)),
     };
-    let (facts, replacement) = reading.whole(share, body.clone()).await;
-    let body = replacement.map_or(body, Bytes::from);
+    let ReadReply { facts, replacement } = context.read_whole(memory.share(), body.clone()).await;
+    let mut body = replacement.map_or(body, Bytes::from);
     memory.resize(counted_bytes(body.len()));
-    let body = ReplyBody::Whole(if memory.amount() > 0 { memory.attach(body) } else { body });
-    let facts = ReplyFacts { first_byte_ms, ..facts };
-    Ok(Got::Whole(facts.into(), Some(Relayed { status, headers, body })))
-}
-
-pub(super) fn millis_since(start: Instant) -> Option<u32> {
-    start.elapsed().as_millis().try_into().ok()
+    if memory.amount() > 0 {
+        body = memory.attach(body);
+    }
+    Ok(Received::Whole {
+        facts: Box::new(ReplyFacts { first_byte_ms, ..facts }),
+        to_relay: Some(Relayed { status, headers, body: ReplyBody::Whole(body) }),
+    })
 }
 
 /// The proxy relays nothing that it could not take in, whatever policy says.
-fn refused(reading: &Reading, fault: ReplyFault) -> Got {
-    Got::Whole(reading.reader().refused(fault).into(), None)
+fn refused(context: &ReplyContext, fault: ReplyFault) -> Received {
+    Received::Whole { facts: Box::new(context.reader().refused(fault)), to_relay: None }
 }
 
 /// While there is no room for the reply, it is not read, and so stays with the provider.
@@ -191,28 +226,35 @@ async fn gather(
     time_left: Duration,
 ) -> Result<Bytes, NotGathered> {
     let began = Instant::now();
-    let announced = response.content_length().unwrap_or(0);
-    let announced = usize::try_from(announced).ok().filter(|bytes| *bytes <= REPLY_BYTES_MAX);
-    let announced = announced.ok_or(NotGathered::Refused(ReplyFault::TooLarge))?;
-    make_room_within(memory, announced, time_left).await?;
-
-    let read = async {
-        let mut body = Vec::new();
-        let lost = |_| NotGathered::Cut(Ending::ConnectionLost);
-        while let Some(chunk) = response.chunk().await.map_err(lost)? {
-            if body.is_empty() && chunk.len() == announced {
-                return Ok(chunk);
-            }
-            let length = body.len() + chunk.len();
-            if length > REPLY_BYTES_MAX {
-                return Err(NotGathered::Refused(ReplyFault::TooLarge));
-            }
-            make_room(memory, length).await?;
-            body.reserve(length.max(announced) - body.len());
-            body.extend_from_slice(&chunk);
-        }
-        Ok(body.into())
+    let announced = match usize::try_from(response.content_length().unwrap_or(0)) {
+        Ok(bytes) if bytes <= REPLY_BYTES_MAX => bytes,
+        _ => return Err(NotGathered::Refused(ReplyFault::TooLarge)),
     };
-    let read = timeout(time_left.saturating_sub(began.elapsed()), read).await;
+    make_room_within(memory, announced, time_left).await?;
+    let time_left = time_left.saturating_sub(began.elapsed());
+    let read = timeout(time_left, read_chunks(response, memory, announced)).await;
     read.unwrap_or(Err(NotGathered::Cut(Ending::TimedOut)))
+}
+
+/// The lease grows with each chunk, which is why no library's limited reader can do this.
+async fn read_chunks(
+    response: &mut Response,
+    memory: &mut Lease,
+    announced: usize,
+) -> Result<Bytes, NotGathered> {
+    let mut body = Vec::new();
+    let lost = |_| NotGathered::Cut(Ending::ConnectionLost);
+    while let Some(chunk) = response.chunk().await.map_err(lost)? {
+        if body.is_empty() && chunk.len() == announced {
+            return Ok(chunk);
+        }
+        let length = body.len() + chunk.len();
+        if length > REPLY_BYTES_MAX {
+            return Err(NotGathered::Refused(ReplyFault::TooLarge));
+        }
+        make_room(memory, length).await?;
+        body.reserve(length.max(announced) - body.len());
+        body.extend_from_slice(&chunk);
+    }
+    Ok(body.into())
 }

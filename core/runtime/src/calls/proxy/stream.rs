@@ -5,17 +5,22 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use reqwest::Response;
+use reqwest::header::{CONTENT_TYPE, HeaderValue};
 use talon_domain::{Ending, ReplyFacts};
-use talon_inspect::Stream;
+use talon_inspect::{Stream, providers};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
+use tokio_util::sync::CancellationToken;
 
-use super::relay::millis_since;
-use super::{Relayed, ReplyBody, upstream};
-use crate::calls::Undecided;
-use crate::calls::replies::{Reading, counted_bytes, push_within_share};
-use crate::calls::reservations::Unsettled;
-use crate::{Lease, Resource, Share, Talon};
+use super::answer::{Relayed, ReplyBody};
+use super::upstream;
+use crate::admission::lease::Lease;
+use crate::admission::pool::Resource;
+use crate::admission::share::Share;
+use crate::calls::replies::{ReplyContext, counted_bytes, millis_since, push_within_share};
+use crate::calls::settlement::Unsettled;
+use crate::ledger::service::Ledger;
+use crate::refusals::undecided::Undecided;
 
 /// A caller that reads nothing for this long has gone. Its connection's own deadline is usually sooner.
 const CALLER_STALL_MAX: Duration = Duration::from_secs(120);
@@ -23,10 +28,10 @@ const CALLER_STALL_MAX: Duration = Duration::from_secs(120);
 const DRAIN: Duration = Duration::from_secs(1);
 
 /// A provider's stream whose head has come.
-pub(super) struct Source {
+pub(super) struct ProviderStream {
     pub(super) response: Response,
-    pub(super) reading: Reading,
-    /// Covers what is held back of it.
+    pub(super) context: ReplyContext,
+    /// This covers what is held back of it.
     pub(super) memory: Lease,
     pub(super) hides_usage: bool,
     pub(super) idle: Duration,
@@ -34,7 +39,7 @@ pub(super) struct Source {
 }
 
 pub(super) struct Streaming {
-    source: Source,
+    source: ProviderStream,
     reservation: Unsettled,
     caller: mpsc::Sender<Bytes>,
     end: StreamEnd,
@@ -73,28 +78,29 @@ struct Relaying {
 }
 
 impl Streaming {
-    /// Also gives the answer whose body is this stream.
-    pub(super) fn open(source: Source, reservation: Unsettled) -> (Relayed, Box<Self>) {
+    /// Gives the reply for the caller, and what fills its body once it is relayed.
+    pub(super) fn open(source: ProviderStream, reservation: Unsettled) -> (Relayed, Box<Self>) {
         // One place is for the end, and the other for what comes before it.
         let (caller, body) = mpsc::channel(2);
         let unrecorded = Undecided::LogUnavailable;
         let message = "the stream ended early, and Talon could not record how";
         let end = StreamEnd {
             place: caller.clone().try_reserve_owned().ok(),
-            error_event: source.reading.reader().error_event(503, unrecorded.code(), message),
+            error_event: source.context.reader().error_event(503, unrecorded.code(), message),
         };
-        let relayed = Relayed {
-            status: source.reading.status,
-            headers: upstream::relayed(source.response.headers(), source.reading.mask()),
-            body: ReplyBody::Stream(body),
-        };
+        let mut headers = upstream::relayed(source.response.headers(), source.context.mask());
+        let media_type = providers::stream_media_type(source.context.route);
+        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(media_type));
+        let relayed =
+            Relayed { status: source.context.status, headers, body: ReplyBody::Stream(body) };
         (relayed, Box::new(Self { source, reservation, caller, end }))
     }
 
-    pub(super) async fn relay(self: Box<Self>, talon: &Talon) {
+    pub(super) async fn relay(self: Box<Self>, ledger: &Ledger, stopping: &CancellationToken) {
         let Self { source, reservation, caller, end } = *self;
-        let Source { mut response, reading, mut memory, hides_usage, idle, sent_at } = source;
-        let mut stream = Stream::new(reading.reader()).hiding_usage(hides_usage);
+        let ProviderStream { mut response, context, mut memory, hides_usage, idle, sent_at } =
+            source;
+        let mut stream = Stream::new(context.reader()).hiding_usage(hides_usage);
         let mut progress = Relaying::default();
         let pump = async {
             while !stream.is_over() {
@@ -117,7 +123,7 @@ impl Streaming {
         let cut = tokio::select! {
             pumped = pump => pumped.err(),
             () = caller.closed() => Some(Ending::CallerLeft),
-            () = talon.stopping.cancelled() => Some(Ending::Interrupted),
+            () = stopping.cancelled() => Some(Ending::Interrupted),
         };
         drop(caller);
 
@@ -127,16 +133,17 @@ impl Streaming {
         let response = Some(response).filter(|_| facts.ending == Ending::Completed);
         let partly_delivered = has_delivered && facts.denial.is_some();
         let facts = ReplyFacts { first_byte_ms, partly_delivered, ..facts };
+        // If the settlement is not recorded, dropping `end` tells the caller so.
         let Ok(Some(settled)) = reservation.settle(facts).await else { return };
         // The call is settled, and the caller is told of its failure whether or not this is recorded.
-        talon.give_up(settled).await.ok();
+        ledger.give_up(settled).await.ok();
         last_events.extend(rest);
         end.send(counted(last_events, memory.share()));
         drop(memory);
 
         if let Some(mut response) = response {
             // If the provider does not end its stream soon, its connection is simply closed.
-            talon.stopping.run_until_cancelled(timeout(DRAIN, response.chunk())).await;
+            stopping.run_until_cancelled(timeout(DRAIN, response.chunk())).await;
         }
     }
 }

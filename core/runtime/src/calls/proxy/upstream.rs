@@ -8,7 +8,7 @@ use talon_domain::{Method, Provider};
 use talon_inspect::SecretMask;
 use talon_inspect::providers::{self, UpstreamRequest};
 
-use crate::calls::{HttpRequest, header};
+use crate::requests::http::{HttpRequest, header_values};
 
 /// The caller's credentials, and what belongs to its connection with Talon. The headers in which
 /// a provider's clients put their key are kept back too.
@@ -35,8 +35,10 @@ const RELAYED: &[&str] = &["content-type", "retry-after"];
 /// The request to send to the provider, or `None` if its key cannot be written in one.
 pub(super) fn request(
     client: &Client,
-    (provider, key): (&Provider, Option<&SecretString>),
-    (request, body): (&HttpRequest, Bytes),
+    provider: &Provider,
+    key: Option<&SecretString>,
+    request: &HttpRequest,
+    body: Bytes,
 ) -> Option<RequestBuilder> {
     let url = url_at(provider, request)?;
     let mut headers = forwarded_headers(request);
@@ -79,7 +81,8 @@ fn forwarded_headers(request: &HttpRequest) -> HeaderMap {
 }
 
 fn is_kept_back(name: &str, request: &HttpRequest) -> bool {
-    let mut hop_by_hop = header(&request.headers, "connection").flat_map(|list| list.split(','));
+    let mut hop_by_hop =
+        header_values(&request.headers, "connection").flat_map(|list| list.split(','));
     KEPT_BACK.contains(&name)
         || providers::key_headers().any(|key_header| key_header == name)
         || name.starts_with("x-talon-")

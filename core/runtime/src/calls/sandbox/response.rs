@@ -3,160 +3,168 @@
 
 use bytes::Bytes;
 use talon_domain::{
-    Command, Denial, Ending, Host, IdentityFailure, Owner, ReplyFacts, ReplyFault, Route,
-    SandboxRequest, SandboxStreams, StrayReply,
+    AgentName, Command, Denial, Ending, Host, IdentityFailure, Owner, ReplyFacts, ReplyFault,
+    Reservation, SandboxRequest, SandboxStreams, StrayReply,
 };
-use talon_inspect::{REPLY_BYTES_MAX, Stream, Trailer, Watched};
+use talon_engine::SubmitError;
+use talon_inspect::{REPLY_BYTES_MAX, Stream, Trailer, Watched, providers};
+use tokio_util::sync::CancellationToken;
 
-use super::DelegatedRequest;
-use crate::calls::replies::{
-    EVENT_STREAM, Reading, is_encoded, is_type, make_room, push_within_share,
+use super::exchange::{
+    BROKEN_STREAM, BodyMode, HeadAnswer, ResponseExchange, ResponseHead, UnitAnswer,
 };
-use crate::calls::reservations::Held;
-use crate::calls::{Undecided, header};
-use crate::{Lease, Resource, Talon};
-
-/// The code with which a stream is cut that ends, or that Talon stops reading, before its last event.
-pub const BROKEN_STREAM: &str = "upstream_stream_broken";
-
-pub struct ResponseHead {
-    /// The request's target, with the response's headers.
-    pub request: DelegatedRequest,
-    pub status: u16,
-    /// It has no body, whatever its headers say.
-    pub is_bodyless: bool,
-    pub modes: Vec<BodyMode>,
-}
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum BodyMode {
-    Whole,
-    Stream,
-}
-
-pub enum HeadAnswer {
-    Skip,
-    Read(BodyMode),
-    /// With a reason code.
-    Block(&'static str),
-}
-
-pub enum UnitAnswer {
-    Pass,
-    Replace(Vec<u8>),
-    Block(&'static str),
-}
-
-/// The runtime's side of one response, in lockstep.
-pub trait ResponseExchange: Send {
-    fn answer_head(&mut self, answer: HeadAnswer) -> impl Future<Output = ()> + Send;
-
-    /// The next bytes and whether they are the last, or why none will come.
-    fn unit(&mut self) -> impl Future<Output = Result<(Bytes, bool), Ending>> + Send;
-
-    fn answer_unit(&mut self, answer: UnitAnswer) -> impl Future<Output = ()> + Send;
-}
+use crate::admission::lease::Lease;
+use crate::admission::pool::Resource;
+use crate::calls::replies::{ReadReply, ReplyContext, is_encoded, make_room, push_within_share};
+use crate::calls::service::Calls;
+use crate::calls::settlement::HeldCall;
+use crate::ledger::service::Ledger;
+use crate::policy::live::LookedUp;
+use crate::refusals::undecided::Undecided;
+use crate::requests::http::header_values;
 
 /// Whose response it is.
-struct Recipient<'t> {
-    talon: &'t Talon,
+struct Recipient<'c> {
+    ledger: &'c Ledger,
+    stopping: &'c CancellationToken,
     owner: Owner,
     request: SandboxRequest,
-    /// `None` if its request is unknown, or settled as overdue.
-    call: Option<Held>,
-    /// Covers what is kept of the response.
+    /// There is none if its request is unknown, or settled as overdue.
+    call: Option<HeldCall>,
+    /// This covers what is kept of the response.
     memory: Lease,
 }
 
-impl Talon {
-    /// Run it in a task of its own: OpenShell drops a stream within 10 ms of its end. It returns when
-    /// it has no more to say, and any unit that comes after that has to be blocked.
+struct ResponseToRead<'c> {
+    recipient: Recipient<'c>,
+    context: ReplyContext,
+}
+
+/// What the log knows of the request that a response belongs to.
+struct KnownRequest {
+    reservation: Option<Reservation>,
+    bound_agent: Option<AgentName>,
+}
+
+impl Calls {
+    /// Decides whether a response may enter its sandbox, and settles its call.
+    ///
+    /// Run it in a task of its own: OpenShell drops a stream within 10 ms of its end. It returns when it
+    /// has no more to say, and any unit that comes after that has to be blocked.
     pub async fn judge_response(&self, head: ResponseHead, exchange: &mut impl ResponseExchange) {
-        let _open = self.calls.unsettled.token();
-        match self.recipient(&head).await {
-            Ok(Some((recipient, reading))) => recipient.read(&head, reading, exchange).await,
+        let _open = self.settlements.tasks.token();
+        match self.identify_response(&head).await {
+            Ok(Some(ResponseToRead { recipient, context })) => {
+                recipient.read(&head, context, exchange).await;
+            }
             Ok(None) => exchange.answer_head(HeadAnswer::Skip).await,
             Err(undecided) => exchange.answer_head(HeadAnswer::Block(undecided.code())).await,
         }
     }
 
-    /// `None` for what is no provider's response: OpenShell selects by host, whatever the port.
-    async fn recipient(
+    /// Gives `None` for what is no provider's response: OpenShell selects by host, whatever the port.
+    async fn identify_response(
         &self,
         head: &ResponseHead,
-    ) -> Result<Option<(Recipient<'_>, Reading)>, Undecided> {
-        self.catch_up().await;
-        let (active, delegation) = self.identified(&head.request).await?;
+    ) -> Result<Option<ResponseToRead<'_>>, Undecided> {
+        let active = self.active()?;
+        let delegation = self.access.delegation_of(&active, &head.request).await?;
         if active.is_own_address(&head.request) {
             return Ok(None);
         }
         let request = SandboxRequest { sandbox: delegation.sandbox, request: delegation.request };
-        let (generation, asked) = (active.generation.clone(), request.clone());
-        let found = self.engine.peek(move |state| {
-            (asked.reservation(state), generation.agent_of_sandbox(&asked.sandbox, state))
-        });
-        let (reservation, bound) = found.await.or(Err(Undecided::LogUnavailable))?;
+        let LookedUp { active, found } = self.look_up_request(request.clone()).await?;
+        let KnownRequest { reservation, bound_agent } = found;
         let host = Host::normalized(&head.request.host);
         let provider = host.and_then(|host| active.generation.provider_at(&host).ok());
         if reservation.is_none() && provider.is_none() {
             return Ok(None);
         }
-        let agent =
-            reservation.as_ref().map(|it| &it.owner.agent).or(bound.as_ref().map(|it| &it.0));
+        let agent = reservation.as_ref().map(|open| &open.owner.agent).or(bound_agent.as_ref());
         let Some(owner) = agent.and_then(|agent| active.generation.owner(agent)) else {
-            return Err(self
-                .refuse_identity(IdentityFailure::Unbound, Some(request.sandbox))
-                .await);
+            let sandbox = Some(request.sandbox);
+            return Err(self.refusals.refuse_identity(IdentityFailure::Unbound, sandbox).await);
         };
-        let at = provider.and_then(|(_, it)| it.route(&head.request.http.path)).map(|it| it.0);
-        let reading = Reading {
+        let route = match &reservation {
+            Some(open) => open.route,
+            None => provider
+                .and_then(|(_, provider)| providers::endpoint_of(provider, &head.request.http.path))
+                .map_or(providers::ASSUMED_ROUTE, |endpoint| endpoint.route),
+        };
+        let context = ReplyContext {
             agent: owner.agent.clone(),
             provider: provider.map(|(name, _)| name.clone()),
-            route: reservation.as_ref().map(|it| it.route).or(at).unwrap_or(Route::ChatCompletions),
+            route,
             status: head.status,
             pseudonyms: None,
             // The runtime adds the key after Talon has seen the request.
             provider_key: None,
             active,
         };
-        let call = reservation.map(|it| self.calls.hold(it.call));
-        let memory = self.share_of_agent(&owner.agent).empty_lease(Resource::Replies);
-        Ok(Some((Recipient { talon: self, owner, request, call, memory }, reading)))
+        let recipient = Recipient {
+            ledger: &self.ledger,
+            stopping: &self.stopping,
+            call: reservation.map(|open| self.settlements.hold(open.call)),
+            memory: self.admission.share_of_agent(&owner.agent).empty_lease(Resource::Replies),
+            owner,
+            request,
+        };
+        Ok(Some(ResponseToRead { recipient, context }))
+    }
+
+    /// Another node may have decided the request, under a generation that this one has yet to see.
+    async fn look_up_request(
+        &self,
+        request: SandboxRequest,
+    ) -> Result<LookedUp<KnownRequest>, Undecided> {
+        let known = self.policy.look_up(move |generation, state| KnownRequest {
+            reservation: request.reservation(state),
+            bound_agent: generation
+                .agent_of_sandbox(&request.sandbox, state)
+                .map(|(agent, _)| agent),
+        });
+        known.await.or(Err(Undecided::LogUnavailable))
     }
 }
 
-enum Plan {
-    Events,
+/// What is done with a response, going by its head.
+enum Handling {
+    WatchStream,
     Gather(BodyMode),
-    Done(Box<ReplyFacts>),
+    /// Its body is not read, and these are all its facts.
+    Record(Box<ReplyFacts>),
 }
 
-fn plan(head: &ResponseHead, reading: &Reading) -> Plan {
-    let (headers, rules) = (&head.request.http.headers, reading.rules());
-    let is_events = header(headers, "content-type").any(|it| is_type(it, EVENT_STREAM));
-    let has_length = header(headers, "content-length").next().is_some();
-    let [whole, stream] = [BodyMode::Whole, BodyMode::Stream].map(|it| head.modes.contains(&it));
-    let streams = reading.active.generation.policy().organization.sandbox_streams;
-    let unread = |fault| Plan::Done(reading.reader().unread(fault).into());
+fn handling_of(head: &ResponseHead, context: &ReplyContext) -> Handling {
+    let values_of = |name| header_values(&head.request.http.headers, name);
+    let rules = context.rules();
+    let is_guarded = rules.guard_text() || rules.guard_tools();
+    let is_a_stream = values_of("content-type").any(|value| context.is_stream_type(value));
+    let has_length = values_of("content-length").next().is_some();
+    let offers_whole = head.modes.contains(&BodyMode::Whole);
+    let offers_stream = head.modes.contains(&BodyMode::Stream);
+    let streams = context.active.generation.policy().organization.sandbox_streams;
+    let unread = |fault| Handling::Record(Box::new(context.reader().unread(fault)));
     if head.is_bodyless {
-        Plan::Done(reading.reader().whole(b"").0.into())
-    } else if is_encoded(header(headers, "content-encoding")) {
+        let (facts, _) = context.reader().whole(b"");
+        Handling::Record(Box::new(facts))
+    } else if is_encoded(values_of("content-encoding")) {
         unread(ReplyFault::Compressed)
-    } else if is_events && rules.guard_text() && streams == SandboxStreams::Refuse {
+    } else if is_a_stream && rules.guard_text() && streams == SandboxStreams::Refuse {
         let mut facts = ReplyFacts { streamed: true, ..rules.begin(head.status) };
         facts.stop(Denial::StreamRefused);
-        Plan::Done(facts.into())
-    } else if is_events && stream {
-        Plan::Events
-    } else if whole && (has_length || !stream || rules.guard_text() || rules.guard_tools()) {
-        Plan::Gather(BodyMode::Whole)
-    } else if !stream {
+        Handling::Record(Box::new(facts))
+    } else if is_a_stream && offers_stream {
+        Handling::WatchStream
+    } else if offers_whole && (has_length || !offers_stream || is_guarded) {
+        Handling::Gather(BodyMode::Whole)
+    } else if !offers_stream {
         unread(ReplyFault::BodyNotOffered)
-    } else if rules.guard_text() || rules.guard_tools() {
+    } else if is_guarded {
         unread(ReplyFault::TooLarge)
     } else {
         // A whole body of unknown length fails its stage if it outgrows the limit.
-        Plan::Gather(BodyMode::Stream)
+        Handling::Gather(BodyMode::Stream)
     }
 }
 
@@ -164,32 +172,32 @@ impl Recipient<'_> {
     async fn read(
         mut self,
         head: &ResponseHead,
-        reading: Reading,
+        context: ReplyContext,
         exchange: &mut impl ResponseExchange,
     ) {
-        match plan(head, &reading) {
-            Plan::Done(facts) => {
+        match handling_of(head, &context) {
+            Handling::Record(facts) => {
                 let refusal = self.record(*facts).await;
                 exchange.answer_head(refusal.map_or(HeadAnswer::Skip, HeadAnswer::Block)).await;
             }
-            Plan::Events => {
+            Handling::WatchStream => {
                 exchange.answer_head(HeadAnswer::Read(BodyMode::Stream)).await;
-                self.watch(&reading, exchange).await;
+                self.watch(&context, exchange).await;
             }
-            Plan::Gather(mode) => {
+            Handling::Gather(mode) => {
                 exchange.answer_head(HeadAnswer::Read(mode)).await;
-                self.gather(reading, head.request.limit_bytes, exchange).await;
+                self.gather(context, head.request.limit_bytes, exchange).await;
             }
         }
     }
 
     async fn unit(&self, exchange: &mut impl ResponseExchange) -> Result<(Bytes, bool), Ending> {
-        let unit = self.talon.stopping.run_until_cancelled(exchange.unit()).await;
+        let unit = self.stopping.run_until_cancelled(exchange.unit()).await;
         unit.unwrap_or(Err(Ending::Interrupted))
     }
 
-    async fn watch(&mut self, reading: &Reading, exchange: &mut impl ResponseExchange) {
-        let mut stream = Stream::watching(reading.reader());
+    async fn watch(&mut self, context: &ReplyContext, exchange: &mut impl ResponseExchange) {
+        let mut stream = Stream::watching(context.reader());
         let mut has_delivered = false;
         let cut = loop {
             let (bytes, is_last) = match self.unit(exchange).await {
@@ -207,7 +215,7 @@ impl Recipient<'_> {
         let Watched { mut facts, is_complete } = stream.finish_watching(cut);
         facts.partly_delivered = has_delivered && facts.denial.is_some();
         // Passing the end of a stream that the provider broke off would close it as if it were whole.
-        let broken = (!is_complete && reading.status < 300).then_some(BROKEN_STREAM);
+        let broken = (!is_complete && context.status < 300).then_some(BROKEN_STREAM);
         let is_trailer_recorded = facts.unread == Some(ReplyFault::AfterLastEvent);
         let refusal = self.record(facts).await.or(broken);
         if cut.is_some() {
@@ -217,7 +225,7 @@ impl Recipient<'_> {
         match refusal {
             Some(_) => {}
             None if is_trailer_recorded => self.pass_the_rest(exchange).await,
-            None => self.watch_trailer(trailer, reading, exchange).await,
+            None => self.watch_trailer(trailer, context, exchange).await,
         }
     }
 
@@ -225,7 +233,7 @@ impl Recipient<'_> {
     async fn watch_trailer(
         &self,
         mut trailer: Trailer,
-        reading: &Reading,
+        context: &ReplyContext,
         exchange: &mut impl ResponseExchange,
     ) {
         loop {
@@ -235,13 +243,13 @@ impl Recipient<'_> {
             }
             exchange.answer_unit(UnitAnswer::Pass).await;
         }
-        let mut facts = reading.reader().unread(ReplyFault::AfterLastEvent);
+        let mut facts = context.reader().unread(ReplyFault::AfterLastEvent);
         facts.streamed = true;
         facts.partly_delivered = facts.denial.is_some();
         self.record_unread(facts, exchange).await;
     }
 
-    /// For a response that is not read beyond the unit which awaits its answer.
+    /// Records a response that is not read beyond the unit which awaits its answer.
     async fn record_unread(&self, facts: ReplyFacts, exchange: &mut impl ResponseExchange) {
         let refusal = self.record(facts).await;
         exchange.answer_unit(refusal.map_or(UnitAnswer::Pass, UnitAnswer::Block)).await;
@@ -250,7 +258,7 @@ impl Recipient<'_> {
         }
     }
 
-    /// Only for a response whose record says that it was not inspected, and which policy lets pass.
+    /// This is only for a response whose record says that it was not inspected, and which policy lets pass.
     async fn pass_the_rest(&self, exchange: &mut impl ResponseExchange) {
         while self.unit(exchange).await.is_ok() {
             exchange.answer_unit(UnitAnswer::Pass).await;
@@ -259,7 +267,7 @@ impl Recipient<'_> {
 
     async fn gather(
         &mut self,
-        reading: Reading,
+        context: ReplyContext,
         limit_bytes: u64,
         exchange: &mut impl ResponseExchange,
     ) {
@@ -268,17 +276,17 @@ impl Recipient<'_> {
             let (bytes, is_last) = match self.unit(exchange).await {
                 Ok(unit) => unit,
                 Err(ending) => {
-                    let status = Some(reading.status);
+                    let status = Some(context.status);
                     self.record(ReplyFacts { status, ..ReplyFacts::ended(ending) }).await;
                     return;
                 }
             };
             let length = body.len() + bytes.len();
             let unread = if length > REPLY_BYTES_MAX {
-                Some(reading.reader().unread(ReplyFault::TooLarge))
+                Some(context.reader().unread(ReplyFault::TooLarge))
             } else {
                 let room = make_room(&mut self.memory, length).await;
-                room.err().map(|_| reading.reader().refused(ReplyFault::NoRoom))
+                room.err().map(|_| context.reader().refused(ReplyFault::NoRoom))
             };
             if let Some(facts) = unread {
                 drop(body);
@@ -291,7 +299,8 @@ impl Recipient<'_> {
             }
             exchange.answer_unit(UnitAnswer::Pass).await;
         }
-        let (mut facts, replacement) = reading.whole(self.memory.share(), body.into()).await;
+        let ReadReply { mut facts, replacement } =
+            context.read_whole(self.memory.share(), body.into()).await;
         let bytes = replacement.as_ref().map_or(0, Vec::len) as u64;
         if bytes > limit_bytes && facts.denial.is_none() {
             facts.unread = Some(ReplyFault::TooLarge);
@@ -302,19 +311,23 @@ impl Recipient<'_> {
         exchange.answer_unit(refusal.map_or(allowed, UnitAnswer::Block)).await;
     }
 
-    /// The reason code, if the response may not be delivered.
+    /// Logs the facts, and gives the reason code if the response may not be delivered.
     async fn record(&self, reply: ReplyFacts) -> Option<&'static str> {
-        let code = reply.denial.as_ref().map(Denial::code);
-        let recorded = async {
-            if let Some(held) = &self.call
-                && self.talon.settle(held.call, reply.clone()).await?.is_some()
-            {
-                return Ok(());
-            }
-            let stray =
-                StrayReply { owner: self.owner.clone(), request: self.request.clone(), reply };
-            self.talon.engine.submit(Command::RecordStrayReply(Box::new(stray))).await.map(drop)
-        };
-        recorded.await.err().map(|error| Undecided::from(error).code()).or(code)
+        let denial = reply.denial.as_ref().map(Denial::code);
+        match self.settle_or_record_stray(reply).await {
+            Ok(()) => denial,
+            Err(error) => Some(Undecided::from(error).code()),
+        }
+    }
+
+    async fn settle_or_record_stray(&self, reply: ReplyFacts) -> Result<(), SubmitError> {
+        if let Some(held) = &self.call
+            && self.ledger.settle_call(held.call, reply.clone()).await?.is_some()
+        {
+            return Ok(());
+        }
+        let stray = StrayReply { owner: self.owner.clone(), request: self.request.clone(), reply };
+        self.ledger.submit(Command::RecordStrayReply(Box::new(stray))).await?;
+        Ok(())
     }
 }

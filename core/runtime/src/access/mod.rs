@@ -1,0 +1,6 @@
+//! Who a caller is, by its key, its console cookie, its sandbox's assertion or its supervisor's token.
+
+pub(crate) mod assertion;
+pub(crate) mod service;
+pub(crate) mod sign_in;
+mod supervisors;

@@ -1,0 +1,185 @@
+//! Finds whom a key belongs to, and issues and revokes people's credentials.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+
+use secrecy::{ExposeSecret, SecretString};
+use talon_domain::{
+    Command, Credential, CredentialId, Digest, IdentityFailure, Key, Owner, PersonName, Role,
+    Timestamp,
+};
+
+use crate::error::Fault;
+use crate::ledger::service::{Effect, Ledger};
+use crate::permits::caller::{Acting, Caller, Principal};
+use crate::permits::rules::AdminPermit;
+use crate::policy::live::LivePolicy;
+use crate::refusals::service::Refusals;
+use crate::storage::admin_key::AdminKey;
+use crate::storage::keyring::{DigestOf, Keyring};
+use crate::storage::keys::new_credential;
+use crate::support::random;
+
+const APPROVER_PREFIX: &str = "talon_appr_";
+const READER_PREFIX: &str = "talon_read_";
+
+/// A new credential.
+pub struct IssuedCredential {
+    /// The id by which it is listed and revoked.
+    pub id: CredentialId,
+    /// The key for its holder. It is given this once, and only its keyed digest is kept.
+    pub key: SecretString,
+}
+
+/// When a console cookie ends, and its MAC.
+pub(super) type CookieId = (Timestamp, Digest);
+
+/// The service that identifies callers.
+///
+/// Every check reads the head of the log, so a key that any node has revoked is refused at once. It also
+/// leaves this node's policy as new as any node's.
+pub struct Access {
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) policy: Arc<LivePolicy>,
+    pub(super) refusals: Arc<Refusals>,
+    pub(super) keyring: Arc<Keyring>,
+    pub(super) admin_key: AdminKey,
+    pub(super) signed_out: Mutex<BTreeSet<CookieId>>,
+}
+
+impl Access {
+    pub(crate) fn new(
+        ledger: Arc<Ledger>,
+        policy: Arc<LivePolicy>,
+        refusals: Arc<Refusals>,
+        keyring: Arc<Keyring>,
+        admin_key: AdminKey,
+    ) -> Self {
+        Self { ledger, policy, refusals, keyring, admin_key, signed_out: Mutex::default() }
+    }
+
+    /// Gives the holder of a key. A key that is unknown or revoked gives `None`, and is recorded.
+    pub async fn identify(&self, key: &str) -> Result<Option<Caller>, Fault> {
+        let caller = self.holder_of(key).await?;
+        if caller.is_none() {
+            self.refusals.refuse_identity(IdentityFailure::ApiKey, None).await;
+        }
+        Ok(caller)
+    }
+
+    /// Whether a key is still this caller's, for an answer that goes on for long. It records nothing.
+    pub async fn still_identifies(&self, key: &str, caller: &Caller) -> Result<bool, Fault> {
+        Ok(self.holder_of(key).await?.as_ref() == Some(caller))
+    }
+
+    pub(crate) async fn holder_of(&self, key: &str) -> Result<Option<Caller>, Fault> {
+        let principal = if self.admin_key.matches(key) {
+            self.policy.catch_up().await;
+            Some(Principal::Admin)
+        } else if let Some(rest) = without_credential_prefix(key) {
+            self.credential_of(key, rest).await?.map(Principal::Holder)
+        } else {
+            let owner = self.agent_of_key(self.fingerprint(key)).await?;
+            owner.map(|owner| Principal::Agent(Acting { owner, sandbox: None }))
+        };
+        Ok(principal.map(Caller::checked))
+    }
+
+    /// `rest` follows the key's prefix, and starts with the credential's id.
+    async fn credential_of(&self, key: &str, rest: &str) -> Result<Option<Credential>, Fault> {
+        let Some(id) = rest.split_once('.').and_then(|(id, _)| id.parse().ok()) else {
+            return Ok(None);
+        };
+        let credential = self.active_credential(id).await?;
+        Ok(credential.filter(|credential| credential.fingerprint == self.fingerprint(key)))
+    }
+
+    pub(super) async fn active_credential(
+        &self,
+        id: CredentialId,
+    ) -> Result<Option<Credential>, Fault> {
+        let credential = self.ledger.row(Credential::key(id)).await?;
+        self.policy.follow_log().await;
+        Ok(credential.filter(Credential::is_active))
+    }
+
+    /// The keyed digest by which the log knows a key.
+    pub(crate) fn fingerprint(&self, key: &str) -> Digest {
+        self.keyring.digest(DigestOf::Secret, key.as_bytes())
+    }
+
+    pub(crate) async fn agent_of_key(&self, fingerprint: Digest) -> Result<Option<Owner>, Fault> {
+        let owner = self
+            .policy
+            .look_up(move |generation, state| generation.agent_of_key(fingerprint, state));
+        Ok(owner.await?.found)
+    }
+
+    pub(crate) fn admin_key(&self) -> &AdminKey {
+        &self.admin_key
+    }
+
+    /// Every credential that was ever issued, the oldest first.
+    pub async fn credentials(&self, _: &AdminPermit) -> Result<Vec<Credential>, Fault> {
+        let all = self.ledger.query(|state| {
+            Ok(state.under(Key::<Credential>::all()).collect::<Result<Vec<_>, _>>()?)
+        });
+        let mut all = all.await?;
+        all.sort_by_key(|credential| credential.issued_at);
+        Ok(all)
+    }
+
+    /// Makes a credential for an approver or a reader. It is refused if the name has an active one.
+    pub async fn issue_credential(
+        &self,
+        _: &AdminPermit,
+        name: PersonName,
+        role: Role,
+    ) -> Result<IssuedCredential, Fault> {
+        self.issue(name, role).await
+    }
+
+    pub(crate) async fn issue(
+        &self,
+        name: PersonName,
+        role: Role,
+    ) -> Result<IssuedCredential, Fault> {
+        let prefix = match role {
+            Role::Approver { .. } => APPROVER_PREFIX,
+            Role::Reader { .. } => READER_PREFIX,
+        };
+        let id = CredentialId(random());
+        let key = new_credential(&format!("{prefix}{id}."));
+        let credential = Credential {
+            id,
+            name,
+            role,
+            fingerprint: self.fingerprint(key.expose_secret()),
+            issued_at: Timestamp::default(),
+            revoked_at: None,
+        };
+        self.ledger.submit(Command::IssueCredential(credential)).await?;
+        Ok(IssuedCredential { id, key })
+    }
+
+    /// Once this returns, no node accepts the credential or a cookie that was made with it.
+    pub async fn revoke_credential(
+        &self,
+        _: &AdminPermit,
+        id: CredentialId,
+    ) -> Result<Effect, Fault> {
+        Ok(self.ledger.submit(Command::RevokeCredential(id)).await?)
+    }
+}
+
+fn without_credential_prefix(key: &str) -> Option<&str> {
+    key.strip_prefix(APPROVER_PREFIX).or_else(|| key.strip_prefix(READER_PREFIX))
+}
+
+impl AdminKey {
+    /// Gives the operator as a caller if `presented` is this key. It serves where no log is open, and so
+    /// records nothing.
+    pub fn identify(&self, presented: &str) -> Option<Caller> {
+        self.matches(presented).then(|| Caller::checked(Principal::Admin))
+    }
+}

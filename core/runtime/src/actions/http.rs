@@ -1,0 +1,117 @@
+//! Dispatches an attempt to an HTTP destination.
+
+use reqwest::header::CONTENT_TYPE;
+use reqwest::{RequestBuilder, Response};
+use talon_domain::{AttemptStatus, HttpTarget, Outcome, Provenance};
+
+use super::dispatch::{Claimed, Dispatcher, Unscreened};
+use super::reply::{Dispatched, KeptBody, Reply, room_for};
+use crate::admission::lease::Lease;
+
+impl Dispatcher {
+    pub(super) async fn send_http(
+        &self,
+        claimed: &Claimed,
+        target: &HttpTarget,
+        memory: &mut Lease,
+    ) -> Dispatched {
+        let Some(mut request) = self.http_request(claimed, target) else {
+            return Outcome::not_dispatched("dispatch_transport_error").into();
+        };
+        let credential = self.destinations.credential(target.auth.as_ref(), &claimed.intent.owner);
+        let Ok(credential) = credential.await else {
+            return Outcome::not_dispatched("secret_unavailable").into();
+        };
+        if let Some(credential) = &credential {
+            let header = (credential.header.clone(), credential.value.clone());
+            request = request.headers([header].into_iter().collect());
+        }
+        if !claimed.ends_in_time(target.timeout) {
+            return Outcome::not_dispatched("dispatch_too_late").into();
+        }
+        let response = match request.send().await {
+            Ok(response) => response,
+            Err(error) => return outcome_without_response(&error).into(),
+        };
+        let http_status = response.status().as_u16();
+        let content_type = media_type_of(&response).unwrap_or_default().to_owned();
+        let Ok(KeptBody { bytes, truncated }) = read_start(response, memory).await else {
+            return unknown_after(http_status, "dispatch_response_truncated").into();
+        };
+        let unscreened = Unscreened {
+            outcome: outcome_of_status(target, http_status),
+            reply: Reply {
+                http_status,
+                content_type,
+                body: None,
+                truncated,
+                is_tool_result: false,
+            },
+            bytes,
+            credential,
+        };
+        self.screen(claimed, memory.share(), unscreened).await
+    }
+
+    /// Gives `None` if there is no client for the URL, or the method is not one.
+    fn http_request(&self, claimed: &Claimed, target: &HttpTarget) -> Option<RequestBuilder> {
+        let Claimed { intent, attempt, arguments, .. } = claimed;
+        let url = claimed.url_with_query(&target.url);
+        let client = self.destinations.client(&url).ok()?;
+        let request = client
+            .request(target.method.parse().ok()?, url)
+            .timeout(target.timeout)
+            .header(CONTENT_TYPE, "application/json")
+            .header("idempotency-key", intent.idempotency_key())
+            .header("x-talon-operation-ref", intent.reference.to_string())
+            .header("x-talon-attempt-id", intent.attempt_id(attempt.ordinal))
+            .body(arguments.as_str().to_owned());
+        Some(request)
+    }
+}
+
+fn outcome_without_response(error: &reqwest::Error) -> Outcome {
+    if error.is_connect() || error.is_builder() {
+        // The connection is new and the request is never sent twice, so nothing has left.
+        Outcome::not_dispatched("dispatch_transport_error")
+    } else if error.is_timeout() {
+        Outcome::unknown("dispatch_timeout_after_send")
+    } else {
+        Outcome::unknown("dispatch_response_lost")
+    }
+}
+
+/// Only a status that the action lists as a success proves anything.
+fn outcome_of_status(target: &HttpTarget, http_status: u16) -> Outcome {
+    let mut outcome = match http_status {
+        300..400 => unknown_after(http_status, "dispatch_redirect_refused"),
+        _ => unknown_after(http_status, &format!("http_{http_status}")),
+    };
+    if target.success.contains(&http_status) {
+        outcome.status = AttemptStatus::Succeeded;
+        outcome.provenance = Provenance::Observed;
+    }
+    outcome
+}
+
+fn unknown_after(http_status: u16, code: &str) -> Outcome {
+    Outcome { http_status: Some(http_status), ..Outcome::unknown(code) }
+}
+
+fn media_type_of(response: &Response) -> Option<&str> {
+    response.headers().get(CONTENT_TYPE)?.to_str().ok()?.split(';').next()
+}
+
+/// A library's limited reader fails past its limit, and this must keep the start instead.
+async fn read_start(mut response: Response, memory: &mut Lease) -> reqwest::Result<KeptBody> {
+    let mut bytes = Vec::new();
+    while let Some(chunk) = response.chunk().await? {
+        bytes.extend_from_slice(&chunk);
+        let room = room_for(bytes.len(), memory);
+        if bytes.len() > room {
+            bytes.truncate(room);
+            return Ok(KeptBody { bytes, truncated: true });
+        }
+    }
+    Ok(KeptBody { bytes, truncated: false })
+}

@@ -1,0 +1,80 @@
+//! Checkpoints and verification.
+
+use std::sync::{Arc, Mutex};
+
+use crate::error::Fault;
+use crate::health::disk::Disk;
+use crate::ledger::service::Ledger;
+use crate::offline::verifier::Verifier;
+use crate::permits::rules::{AdminPermit, AuditPermit};
+use crate::policy::live::LivePolicy;
+use crate::secrets::Secrets;
+use crate::storage::contents::Contents;
+use crate::storage::data_dir::DataDir;
+use crate::storage::keyring::Keyring;
+use crate::storage::keys::OperatorKey;
+use crate::support::{blocking, locked};
+use crate::upkeep::eraser::Eraser;
+use crate::views::SignedView;
+
+/// Which of the operator's two keys Talon keeps in files, and can therefore replace by itself.
+#[derive(Clone, Copy)]
+pub(crate) struct KeyFiles {
+    pub(crate) signing: bool,
+    pub(crate) secrets: bool,
+}
+
+/// The service for the log as evidence.
+pub struct Audit {
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) policy: Arc<LivePolicy>,
+    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) eraser: Arc<Eraser>,
+    pub(crate) disk: Arc<Disk>,
+    pub(crate) dir: DataDir,
+    pub(crate) contents: Contents,
+    pub(crate) keyring: Arc<Keyring>,
+    /// The writer of a shared log reads it too, when another node has rotated the chain's keys.
+    pub(crate) operator_key: Arc<Mutex<OperatorKey>>,
+    pub(crate) key_files: KeyFiles,
+    /// The lock is held during a rotation, and while a backup takes the files that one changes.
+    pub(crate) rotating: tokio::sync::Mutex<()>,
+}
+
+impl Audit {
+    /// Gives the log at one moment, with what signs for it. The log's size says something about every
+    /// tenant, so no narrower permit does.
+    pub async fn signed_view(&self, _: &AuditPermit) -> Result<SignedView, Fault> {
+        self.view_to_sign().await
+    }
+
+    pub(crate) async fn view_to_sign(&self) -> Result<SignedView, Fault> {
+        // A command on an empty directory has a log of its own, whose keys die with it.
+        let dir = self.dir.clone();
+        blocking(move || dir.require_log()).await?;
+        let reader = self.ledger.view().await?;
+        Ok(SignedView { reader, signer: self.ledger.engine().signer() })
+    }
+
+    /// Signs a checkpoint of the log's head, which holds every answered event.
+    pub async fn checkpoint(&self, permit: &AuditPermit) -> Result<String, Fault> {
+        let SignedView { signer, .. } = self.signed_view(permit).await?;
+        Ok(self.ledger.engine().durable_head().checkpoint(&signer))
+    }
+
+    /// Gives what verifies the log on disk, at least as far as it has been answered by now.
+    pub fn verifier(&self, _: &AdminPermit) -> Verifier {
+        self.new_verifier()
+    }
+
+    pub(crate) fn new_verifier(&self) -> Verifier {
+        let key = locked(&self.operator_key).clone();
+        let durable = self.ledger.engine().durable_seq();
+        Verifier::of_serving(self.dir.clone(), key, durable, self.disk.reserve_for_copies())
+    }
+
+    /// Gives the sealed content of every operation and run, for an export that includes it.
+    pub fn contents(&self, _: &AdminPermit) -> Contents {
+        self.contents.clone()
+    }
+}

@@ -1,0 +1,277 @@
+//! Gathers the facts of one request under one generation, and rewrites its body as that would demand.
+//! It decides nothing, and does no I/O.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+use talon_domain::{
+    Agent, AgentName, Body, Call, Channel, Claims, Content, Digest, Finding, Host, Method,
+    ModelName, PiiAction, Provider, Rewrite, Route, RunId,
+};
+use talon_inspect::{
+    Changes, Inspection, Pseudonyms, Request, Setting, inspect, providers, socket_message_route,
+};
+
+use crate::admission::lease::Lease;
+use crate::admission::pool::Resource;
+use crate::admission::share::{INLINE_BODY_BYTES_MAX, Overloaded, Share};
+use crate::policy::active::Active;
+use crate::requests::claims;
+use crate::requests::http::{HttpRequest, header_values};
+use crate::storage::keyring::{DigestOf, Keyring};
+
+/// What shows a proxied call to be its agent's. The writer checks it.
+#[derive(Clone, Copy)]
+pub(super) enum CallerProof {
+    /// This is the fingerprint of the agent's key.
+    Key(Digest),
+    /// A run holds no key, and must still be open.
+    Run(RunId),
+}
+
+/// What the messages on a WebSocket take from those before them.
+#[derive(Clone)]
+pub(super) struct SocketState {
+    /// These are from the upgrade, since a message has no headers.
+    pub(super) claims: Claims,
+    pub(super) last_model: Option<ModelName>,
+}
+
+/// A call whose caller is identified.
+#[derive(Clone)]
+pub(super) struct CallToDecide {
+    /// This is the share of the agent that the caller seemed to be when it was admitted.
+    pub(super) share: Share,
+    pub(super) channel: Channel,
+    /// A sandbox's call names its host. The proxy's goes to its provider's.
+    pub(super) host: Option<Host>,
+    /// A sandbox has none, since its token is verified already.
+    pub(super) proof: Option<CallerProof>,
+    pub(super) request: Arc<HttpRequest>,
+    pub(super) socket: Option<SocketState>,
+}
+
+impl CallToDecide {
+    pub(super) fn key(&self) -> Option<Digest> {
+        match self.proof {
+            Some(CallerProof::Key(fingerprint)) => Some(fingerprint),
+            Some(CallerProof::Run(_)) | None => None,
+        }
+    }
+}
+
+/// What leaves, if the call is allowed.
+#[derive(Default)]
+pub(super) struct Outgoing {
+    pub(super) replacement: Option<Vec<u8>>,
+    pub(super) pseudonyms: Option<Pseudonyms>,
+    /// Talon asked for a stream's usage, and the caller did not.
+    pub(super) hides_usage: bool,
+    /// This covers a large replacement.
+    memory: Option<Lease>,
+}
+
+impl Outgoing {
+    /// A replacement is held beside its original, so a large one needs room in the share too.
+    pub(super) fn count_against(&mut self, share: &Share) -> Result<(), Overloaded> {
+        let bytes = self.replacement.as_ref().map_or(0, Vec::len);
+        if bytes > INLINE_BODY_BYTES_MAX {
+            self.memory = Some(share.take(Resource::ModelRequests, bytes)?);
+        }
+        Ok(())
+    }
+
+    /// Takes the replacement, which stays counted until it is sent.
+    pub(super) fn take_replacement(&mut self) -> Option<Bytes> {
+        let replacement = Bytes::from(self.replacement.take()?);
+        match self.memory.take() {
+            Some(memory) => Some(memory.attach(replacement)),
+            None => Some(replacement),
+        }
+    }
+}
+
+/// How much of a request is looked at.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Extent {
+    /// The body is not read, so only a disabled or rate-limited agent's call gets a decision.
+    Head,
+    Whole,
+}
+
+pub(super) struct Observed {
+    /// These are the facts for the writer.
+    pub(super) call: Call,
+    pub(super) outgoing: Outgoing,
+}
+
+/// All that the inspection of one request needs, so that it can move to another thread.
+pub(super) struct Inspector {
+    pub(super) keyring: Arc<Keyring>,
+    pub(super) active: Arc<Active>,
+    /// This is a guess at the caller, which the writer checks.
+    pub(super) agent: Option<AgentName>,
+    pub(super) to_decide: CallToDecide,
+}
+
+/// A body that can be read, with whose it is and where it goes.
+struct ReadableBody<'a> {
+    agent_name: &'a AgentName,
+    agent: &'a Agent,
+    provider: &'a Provider,
+    request: Request<'a>,
+}
+
+struct RewrittenBody {
+    facts: Rewrite,
+    bytes: Vec<u8>,
+}
+
+impl Inspector {
+    pub(super) fn observe(self, extent: Extent) -> Observed {
+        let mut call = self.bare_call();
+        let mut outgoing = Outgoing::default();
+        if let Some(body) = self.read_head(&mut call)
+            && extent == Extent::Whole
+        {
+            self.read_body(&body, &mut call, &mut outgoing);
+        }
+        Observed { call, outgoing }
+    }
+
+    fn bare_call(&self) -> Call {
+        let CallToDecide { channel, host, proof, request, .. } = &self.to_decide;
+        let claims = match proof {
+            Some(CallerProof::Run(run)) => Claims::of_run(*run),
+            Some(CallerProof::Key(_)) | None => Claims::default(),
+        };
+        Call {
+            channel: channel.clone(),
+            host: host.clone().map(|host| self.active.fit_for_the_log(host)),
+            method: request.method,
+            route: None,
+            claims,
+            body_bytes: request.body_bytes,
+            body: Body::Unread,
+            rewrite: None,
+        }
+    }
+
+    /// Fills in the call's host, route and claims. Gives `None` if there is no body to read, because the
+    /// agent, the provider or the route is not known.
+    fn read_head(&self, call: &mut Call) -> Option<ReadableBody<'_>> {
+        let generation = &self.active.generation;
+        let request = &*self.to_decide.request;
+        let provider = generation.provider_of(call).ok().map(|(_, provider)| provider);
+        if call.host.is_none() {
+            call.host = provider.map(|provider| provider.host.clone());
+        }
+        let endpoint = match provider {
+            Some(provider) => providers::endpoint_of(provider, &request.path),
+            None => providers::endpoint_at(&request.path),
+        };
+        call.route = endpoint.map(|endpoint| endpoint.route);
+        let mut model = endpoint.and_then(|endpoint| endpoint.model);
+
+        let agent_name = self.agent.as_ref()?;
+        let agent = generation.agent(agent_name)?;
+        if let Some(socket) = &self.to_decide.socket {
+            call.claims = socket.claims.clone();
+            call.route =
+                call.route.and_then(|opened_at| socket_message_route(opened_at, &request.body));
+            model = None;
+            if call.route.is_some_and(Route::continues_response) {
+                model = socket.last_model.as_ref().map(ModelName::as_str);
+            }
+        } else if !matches!(self.to_decide.proof, Some(CallerProof::Run(_))) {
+            call.claims = claims::read(&request.headers, agent, self.active.detectors(agent_name));
+        }
+
+        let mut encodings = header_values(&request.headers, "content-encoding");
+        let request = Request {
+            route: call.readable_route().ok()?,
+            body: &request.body,
+            query: &request.query,
+            content_encoding: encodings.find(|encoding| !encoding.eq_ignore_ascii_case("identity")),
+            model,
+            finds_repeats: generation.policy().organization.uses_pseudonyms(agent),
+        };
+        Some(ReadableBody { agent_name, agent, provider: provider?, request })
+    }
+
+    fn read_body(&self, body: &ReadableBody<'_>, call: &mut Call, outgoing: &mut Outgoing) {
+        let inspection = match inspect(self.active.detectors(body.agent_name), &body.request) {
+            Ok(inspection) => inspection,
+            Err(fault) => {
+                call.body = Body::Unreadable(fault);
+                return;
+            }
+        };
+        if self.active.generation.policy().organization.uses_pseudonyms(body.agent) {
+            let key = self.keyring.pseudonym_key(&body.agent.tenant, body.agent_name);
+            outgoing.pseudonyms = Some(Pseudonyms::new(key));
+        }
+        let setting = wanted_setting(call, body.provider, inspection.content());
+        let setting = setting.filter(|setting| inspection.lacks(*setting));
+        outgoing.hides_usage = setting == Some(Setting::IncludeUsage);
+        let changes = Changes {
+            set: setting.as_slice(),
+            pseudonyms: outgoing.pseudonyms.as_mut(),
+            remove: &[],
+        };
+        if let Some(rewritten) = self.rewrite(body, call, &inspection, changes) {
+            call.rewrite = Some(rewritten.facts);
+            outgoing.replacement = Some(rewritten.bytes);
+        }
+        let digest = self.keyring.digest(DigestOf::Body, body.request.body);
+        call.body = Body::Read { digest, content: inspection.into_content() };
+    }
+
+    /// Applies the rules that need no state, to learn what to change. Gives `None` if nothing changes, or
+    /// if the call will be denied anyway.
+    fn rewrite(
+        &self,
+        body: &ReadableBody<'_>,
+        call: &Call,
+        inspection: &Inspection<'_>,
+        changes: Changes<'_>,
+    ) -> Option<RewrittenBody> {
+        let content = inspection.content();
+        if content.findings.is_empty() && content.tools.is_empty() && changes.set.is_empty() {
+            return None;
+        }
+        let verdict = self.active.generation.screen(body.agent_name, call, content)?;
+        if !verdict.allowed() {
+            return None;
+        }
+        let is_redacted = |finding: &Finding| {
+            verdict.findings(content).any(|judged| judged == (finding, PiiAction::Redact))
+        };
+        let removed: Vec<_> = verdict.forbidden_tools(content).cloned().collect();
+        let bytes = inspection.rewrite(is_redacted, Changes { remove: &removed, ..changes })?;
+        let facts = Rewrite {
+            bytes: bytes.len() as u64,
+            digest: self.keyring.digest(DigestOf::Body, &bytes),
+            clean: !verdict.rewrites() || self.passes_as_it_is(body, call, &bytes),
+        };
+        Some(RewrittenBody { facts, bytes })
+    }
+
+    /// Inspects a rewritten body again. The writer allows it only if nothing is left to change.
+    fn passes_as_it_is(&self, original: &ReadableBody<'_>, call: &Call, rewritten: &[u8]) -> bool {
+        let agent = original.agent_name;
+        let request = Request { body: rewritten, finds_repeats: false, ..original.request };
+        let Ok(inspection) = inspect(self.active.detectors(agent), &request) else { return false };
+        let verdict = self.active.generation.screen(agent, call, inspection.content());
+        verdict.is_some_and(|verdict| verdict.allowed() && !verdict.rewrites())
+    }
+}
+
+/// Only the proxy sets anything: a sandbox would see the extra event that asking for usage brings.
+fn wanted_setting(call: &Call, provider: &Provider, content: &Content) -> Option<Setting> {
+    let is_proxied = call.delegation().is_none() && call.method == Method::Post;
+    if !is_proxied {
+        return None;
+    }
+    providers::setting_for(call.route?, provider, content)
+}

@@ -1,0 +1,58 @@
+//! What comes of a proxied call.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use reqwest::header::HeaderMap;
+use talon_domain::{Denial, Ending, Entry};
+use tokio::sync::{mpsc, oneshot};
+
+use crate::ledger::calls::CallDecision;
+use crate::refusals::undecided::Undecided;
+
+/// The answer to a proxied call. Each entry is the decision on the try that the answer comes from.
+pub enum ProxyAnswer {
+    /// A provider has answered, with any status.
+    Relayed(Arc<Entry>, Relayed),
+    /// The request or its reply is denied.
+    Denied(Arc<Entry>, Denial),
+    /// No provider answered.
+    Failed(Arc<Entry>, Ending),
+    Undecided(Undecided),
+}
+
+/// A provider's reply, as policy lets the caller have it.
+pub struct Relayed {
+    pub status: u16,
+    /// Only the headers that are known to be safe to pass on.
+    pub headers: HeaderMap,
+    pub body: ReplyBody,
+}
+
+/// The body of a relayed reply.
+pub enum ReplyBody {
+    /// Its call is settled already.
+    Whole(Bytes),
+    /// Its call is settled before its last bytes come. If the stream ends early for any reason, those are
+    /// an error event.
+    Stream(mpsc::Receiver<Bytes>),
+}
+
+/// The way back to a call's handler. It is closed once the caller has gone.
+pub(super) type AnswerSender = oneshot::Sender<ProxyAnswer>;
+
+impl ProxyAnswer {
+    /// Gives `None` if the call is allowed.
+    pub(super) fn denial_in(decision: &CallDecision) -> Option<Self> {
+        let denial = decision.denial()?.clone();
+        Some(Self::Denied(decision.entry().clone(), denial))
+    }
+
+    /// How long the provider has asked its callers to wait.
+    pub(super) fn retry_after(&self) -> Option<Duration> {
+        let Self::Relayed(_, reply) = self else { return None };
+        let seconds = reply.headers.get("retry-after")?.to_str().ok()?.trim().parse().ok()?;
+        Duration::try_from_secs_f64(seconds).ok()
+    }
+}

@@ -1,0 +1,168 @@
+//! The tries of one proxied call: its provider, that provider again, and then each fallback once.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use talon_domain::{
+    AgentName, CallSettled, Channel, Ending, LaterTry, ProviderName, Proxying, Retry,
+};
+
+use super::answer::{AnswerSender, ProxyAnswer};
+use super::relay::{Delivery, Tried};
+use super::request::{ProxyRequest, addressed_to, readdressed};
+use crate::admission::share::Share;
+use crate::calls::inspection::{CallToDecide, CallerProof};
+use crate::calls::service::Calls;
+use crate::policy::active::Active;
+use crate::refusals::undecided::Undecided;
+use crate::requests::http::HttpRequest;
+use crate::support::random;
+
+/// The latest try that was sent. Its answer is the caller's unless a later try has one.
+struct LastTry {
+    answer: ProxyAnswer,
+    settled: Box<CallSettled>,
+}
+
+impl LastTry {
+    /// How many tries had failed before it.
+    fn earlier_failures(&self) -> u8 {
+        self.settled.reservation.later().map_or(0, |later| later.failures)
+    }
+}
+
+enum NextTry {
+    None,
+    SameProviderAfter(Duration),
+    NextFallback,
+}
+
+pub(super) struct Failover<'a> {
+    share: &'a Share,
+    /// The chain of providers stays that of the policy at the call's start.
+    active: Arc<Active>,
+    proof: CallerProof,
+    agent: Option<AgentName>,
+    primary: ProviderName,
+    original: Arc<HttpRequest>,
+    retry: Retry,
+    /// The primary provider is at 0, and its fallbacks follow.
+    position: u8,
+    last: Option<LastTry>,
+}
+
+impl<'a> Failover<'a> {
+    pub(super) async fn run(
+        calls: &Calls,
+        share: &'a Share,
+        request: ProxyRequest,
+        caller: &mut AnswerSender,
+    ) -> Result<Delivery, Undecided> {
+        let mut failover = Self::new(share, calls.active()?, request);
+        while !caller.is_closed()
+            && let Some(to_decide) = failover.current_try()
+        {
+            let decided = calls.decider.decide(&to_decide, &mut failover.agent).await?;
+            if let Some(denial) = ProxyAnswer::denial_in(&decided.decision) {
+                if failover.last.is_none() {
+                    return Ok(Delivery::Whole(denial));
+                }
+                // Policy forbids this later try, and may allow the next.
+                failover.position += 1;
+                continue;
+            }
+            let last = match calls.send_try(decided, &to_decide, caller).await? {
+                Tried::Streaming { head, rest } => return Ok(Delivery::Stream { head, rest }),
+                Tried::Settled { answer, settled } => LastTry { answer, settled },
+            };
+            let next = failover.after(&last);
+            failover.last = Some(last);
+            match next {
+                NextTry::None => break,
+                NextTry::NextFallback => failover.position += 1,
+                NextTry::SameProviderAfter(pause) => {
+                    // The pause ends early if the caller goes, which the loop then notices.
+                    tokio::time::timeout(pause, caller.closed()).await.ok();
+                }
+            }
+        }
+        // There is no last try only if the caller went before the first.
+        let LastTry { answer, settled } = failover.last.ok_or(Undecided::Overloaded)?;
+        if !caller.is_closed() {
+            calls.ledger.give_up(*settled).await?;
+        }
+        Ok(Delivery::Whole(answer))
+    }
+
+    fn new(share: &'a Share, active: Arc<Active>, request: ProxyRequest) -> Self {
+        let ProxyRequest { caller, provider, http } = request;
+        let policy = active.generation.policy();
+        let agent = active.generation.agent(&caller.agent);
+        Self {
+            share,
+            retry: agent.map(|agent| policy.organization.retry(agent)).unwrap_or_default(),
+            original: Arc::new(addressed_to(policy.providers.get(&provider), http)),
+            primary: provider,
+            proof: caller.proof,
+            agent: Some(caller.agent),
+            position: 0,
+            last: None,
+            active,
+        }
+    }
+
+    /// Gives `None` once the fallbacks are used up.
+    fn current_try(&self) -> Option<CallToDecide> {
+        let mut provider = self.primary.clone();
+        let mut request = self.original.clone();
+        if let Some(index) = usize::from(self.position).checked_sub(1) {
+            let providers = &self.active.generation.policy().providers;
+            let primary = providers.get(&self.primary)?;
+            let (name, model) = primary.fallbacks.get(index)?;
+            provider = name.clone();
+            if let Some(fallback) = providers.get(name) {
+                request = Arc::new(readdressed(&self.original, primary, fallback, model.as_ref()));
+            }
+        }
+        let later = self.last.as_ref().map(|last| LaterTry {
+            first: last.settled.reservation.first_try(),
+            failures: last.earlier_failures() + 1,
+            position: self.position,
+        });
+        Some(CallToDecide {
+            share: self.share.clone(),
+            channel: Channel::Proxied(Proxying { provider, later }),
+            host: None,
+            proof: Some(self.proof),
+            request,
+            socket: None,
+        })
+    }
+
+    fn after(&self, last: &LastTry) -> NextTry {
+        let reply = &last.settled.reply;
+        let was_a_fallback = self.position > 0;
+        // A fallback's own error, such as a wrong key, says nothing about the caller's request.
+        let is_worth_another =
+            reply.is_transient() || (was_a_fallback && reply.ending == Ending::ProviderError);
+        let retries = last.earlier_failures();
+        if !is_worth_another {
+            NextTry::None
+        } else if was_a_fallback || retries >= self.retry.retries {
+            NextTry::NextFallback
+        } else {
+            let asked_for = last.answer.retry_after().unwrap_or_default();
+            NextTry::SameProviderAfter(
+                self.backoff(retries).max(asked_for).min(self.retry.max_backoff),
+            )
+        }
+    }
+
+    /// The window doubles with each retry. The pause is a random time in its second half.
+    fn backoff(&self, retries: u8) -> Duration {
+        let doubled = self.retry.initial_backoff.saturating_mul(1 << retries);
+        let window = doubled.min(self.retry.max_backoff);
+        let [jitter] = random();
+        window.mul_f32(0.5 + f32::from(jitter) / 512.0)
+    }
+}

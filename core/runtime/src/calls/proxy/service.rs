@@ -1,0 +1,107 @@
+//! What the proxy's adapter calls, in the order in which it does.
+
+use std::sync::Arc;
+
+use talon_domain::{Channel, Family, IdentityFailure, ProviderName, Proxying};
+use tokio::sync::oneshot;
+
+use super::answer::ProxyAnswer;
+use super::failover::Failover;
+use super::relay::Delivery;
+use super::request::{KeyHolder, ProxyRequest, addressed_to};
+use crate::admission::pool::Resource;
+use crate::calls::inspection::{CallToDecide, CallerProof};
+use crate::calls::service::Calls;
+use crate::refusals::undecided::Undecided;
+use crate::requests::http::HttpRequest;
+
+impl Calls {
+    /// Finds a provider of the proxy by its name, in any letter case. One that any node has added is found.
+    pub async fn provider_named(&self, name: &str) -> Option<(ProviderName, Family)> {
+        let name = name.to_ascii_lowercase();
+        let find = || {
+            let active = self.policy.active().ok()?;
+            active.settings.proxy.as_ref()?;
+            let (name, provider) = active.generation.policy().providers.get_key_value(&*name)?;
+            Some((name.clone(), provider.family))
+        };
+        if let Some(found) = find() {
+            return Some(found);
+        }
+        // Boxed, so that the many calls that never come here do not carry room for it.
+        Box::pin(self.policy.catch_up()).await;
+        find()
+    }
+
+    /// Finds the agent of a key, and records a key that has none. A key that was seen before costs no turn
+    /// of the writer, since the decision checks it anyway.
+    pub async fn key_holder(&self, presented: &str) -> Result<KeyHolder, Undecided> {
+        let fingerprint = self.access.fingerprint(presented);
+        let proof = CallerProof::Key(fingerprint);
+        if let Some(agent) = self.decider.agents_by_key.get(&fingerprint) {
+            return Ok(KeyHolder { proof, agent });
+        }
+        let owner = Box::pin(self.access.agent_of_key(fingerprint)).await;
+        let Some(owner) = owner.or(Err(Undecided::LogUnavailable))? else {
+            return Err(self.refusals.refuse_identity(IdentityFailure::AgentKey, None).await);
+        };
+        self.decider.agents_by_key.insert(fingerprint, owner.agent.clone());
+        Ok(KeyHolder { proof, agent: owner.agent })
+    }
+
+    /// Whether [`deny_before_reading`](Self::deny_before_reading) is worth its time for a body of this
+    /// size. `None` is a body whose size is not known.
+    pub fn should_ask_before_reading(&self, caller: &KeyHolder, body_bytes: Option<u64>) -> bool {
+        self.decider.is_worth_asking_first(&caller.agent, body_bytes)
+    }
+
+    /// Gives the answer to a call whose agent is disabled or over its rate limit, and `None` if the body
+    /// has to be read. `head` is the request without its body.
+    pub async fn deny_before_reading(
+        &self,
+        caller: &KeyHolder,
+        provider: &ProviderName,
+        head: HttpRequest,
+    ) -> Option<ProxyAnswer> {
+        let active = self.policy.active().ok()?;
+        let request = addressed_to(active.generation.policy().providers.get(provider), head);
+        let to_decide = CallToDecide {
+            share: self.admission.share_of(caller.party()),
+            channel: Channel::Proxied(Proxying { provider: provider.clone(), later: None }),
+            host: None,
+            proof: Some(caller.proof),
+            request: Arc::new(request),
+            socket: None,
+        };
+        match self.decider.deny_unread(&to_decide, &mut Some(caller.agent.clone())).await {
+            Ok(decided) => ProxyAnswer::denial_in(&decided?.decision),
+            Err(undecided) => Some(ProxyAnswer::Undecided(undecided)),
+        }
+    }
+
+    /// Decides a call, sends it, and retries or falls back as policy says. What was reserved is settled
+    /// even if this future is dropped, since the work runs in a task of its own.
+    pub async fn proxy(self: &Arc<Self>, request: ProxyRequest) -> ProxyAnswer {
+        let share = self.admission.share_of(request.caller.party());
+        let Ok(place) = share.take(Resource::ProviderCalls, 1) else {
+            return ProxyAnswer::Undecided(self.refuse_overloaded());
+        };
+        let calls = self.clone();
+        let (mut caller, answered) = oneshot::channel();
+        self.settlements.tasks.spawn(async move {
+            // Boxed, so that a long stream does not keep the room that its request took.
+            let delivery =
+                Box::pin(Failover::run(&calls, place.share(), request, &mut caller)).await;
+            // A caller that has gone needs no answer, and a stream finds that out by itself.
+            match delivery {
+                Ok(Delivery::Whole(answer)) => drop(caller.send(answer)),
+                Err(undecided) => drop(caller.send(ProxyAnswer::Undecided(undecided))),
+                Ok(Delivery::Stream { head, rest }) => {
+                    drop(caller.send(head));
+                    Box::pin(rest.relay(&calls.ledger, &calls.stopping)).await;
+                }
+            }
+        });
+        answered.await.unwrap_or(ProxyAnswer::Undecided(Undecided::LogUnavailable))
+    }
+}

@@ -1,0 +1,62 @@
+//! How an adapter shows Talon a response on its way into a sandbox, and is told what to do with it.
+
+use bytes::Bytes;
+use talon_domain::Ending;
+
+use crate::requests::http::DelegatedRequest;
+
+/// The code with which a stream is cut that ends, or that Talon stops reading, before its last event.
+pub const BROKEN_STREAM: &str = "upstream_stream_broken";
+
+/// The start of a provider's response.
+pub struct ResponseHead {
+    /// The request's target, with the response's headers.
+    pub request: DelegatedRequest,
+    pub status: u16,
+    /// It has no body, whatever its headers say.
+    pub is_bodyless: bool,
+    /// The ways in which the runtime can show this body.
+    pub modes: Vec<BodyMode>,
+}
+
+/// How the runtime shows a body.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum BodyMode {
+    /// It gathers the body, and shows it as one unit, which can be replaced.
+    Whole,
+    /// It shows each part as it comes, and delivers it once that is answered.
+    Stream,
+}
+
+/// What the runtime is to do with a response whose head it has shown.
+pub enum HeadAnswer {
+    /// Deliver it, and show no more of it.
+    Skip,
+    /// Show its body.
+    Read(BodyMode),
+    /// Deliver none of it, for the reason with this code.
+    Block(&'static str),
+}
+
+/// What the runtime is to do with a part of a body.
+pub enum UnitAnswer {
+    /// Deliver it as it is.
+    Pass,
+    /// Deliver these bytes instead.
+    Replace(Vec<u8>),
+    /// Deliver no more, for the reason with this code.
+    Block(&'static str),
+}
+
+/// The runtime's side of one response. Talon answers the head, and then each unit before it asks for
+/// the next.
+pub trait ResponseExchange: Send {
+    /// Passes on the answer to the head. It is called once, and first.
+    fn answer_head(&mut self, answer: HeadAnswer) -> impl Future<Output = ()> + Send;
+
+    /// Gives the next bytes and whether they are the last, or why none will come.
+    fn unit(&mut self) -> impl Future<Output = Result<(Bytes, bool), Ending>> + Send;
+
+    /// Passes on the answer to the latest unit.
+    fn answer_unit(&mut self, answer: UnitAnswer) -> impl Future<Output = ()> + Send;
+}

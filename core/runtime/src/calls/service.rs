@@ -1,0 +1,71 @@
+//! What the proxy's calls and the sandboxes' calls have in common.
+
+use std::sync::Arc;
+
+use talon_domain::{Command, Owner, Refusal, SessionId, Token};
+use tokio_util::sync::CancellationToken;
+
+use super::decider::Decider;
+use super::settlement::Settlements;
+use crate::access::service::Access;
+use crate::admission::service::Admission;
+use crate::error::Fault;
+use crate::ledger::service::Ledger;
+use crate::permits::rules::{AgentOrAdminPermit, Permit};
+use crate::policy::active::Active;
+use crate::policy::live::LivePolicy;
+use crate::refusals::service::Refusals;
+use crate::refusals::undecided::Undecided;
+use crate::secrets::Secrets;
+use crate::support::metrics::Metrics;
+
+/// The service for model calls.
+///
+/// It takes no permit for them. A call's key or token is part of what the writer decides on, so a revoked
+/// one is refused there, in the same turn, on every node.
+pub struct Calls {
+    pub(crate) ledger: Arc<Ledger>,
+    pub(crate) policy: Arc<LivePolicy>,
+    pub(crate) access: Arc<Access>,
+    pub(crate) admission: Arc<Admission>,
+    pub(crate) refusals: Arc<Refusals>,
+    pub(crate) secrets: Arc<Secrets>,
+    pub(crate) metrics: Arc<Metrics>,
+    pub(crate) decider: Decider,
+    pub(crate) settlements: Arc<Settlements>,
+    /// This ends the calls that outlast the drain at shutdown.
+    pub(crate) stopping: CancellationToken,
+}
+
+impl Calls {
+    pub(super) fn active(&self) -> Result<Arc<Active>, Undecided> {
+        self.policy.active().or(Err(Undecided::LogUnavailable))
+    }
+
+    /// Whether the calls that are open are being cut off.
+    pub(crate) fn is_stopping(&self) -> bool {
+        self.stopping.is_cancelled()
+    }
+
+    /// Counts a model call for which its caller's share has no room, and gives its refusal.
+    pub fn refuse_overloaded(&self) -> Undecided {
+        self.metrics.undecided(Undecided::Overloaded.code());
+        Undecided::Overloaded
+    }
+
+    /// Completes the session that an agent knows by this name, so that it takes no more work. Doing so
+    /// again changes nothing.
+    pub async fn complete_session(
+        &self,
+        permit: &AgentOrAdminPermit,
+        owner: &Owner,
+        name: &Token,
+    ) -> Result<SessionId, Fault> {
+        if !permit.read().covers(owner) {
+            return Err(Refusal::SessionNotFound.into());
+        }
+        let id = SessionId::of(&owner.tenant, &owner.agent, name);
+        self.ledger.submit(Command::CompleteSession { id, by: permit.actor() }).await?;
+        Ok(id)
+    }
+}

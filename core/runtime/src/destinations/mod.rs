@@ -1,0 +1,4 @@
+//! Connections to the servers at which actions take effect, and the credentials for them.
+
+pub(crate) mod mcp;
+pub(crate) mod service;

@@ -1,0 +1,141 @@
+//! The commands about model calls and their callers, with their results.
+
+use std::sync::Arc;
+
+use talon_domain::{
+    AgentName, AgentRoute, Call, CallDecided, CallSettled, Command, Delegation, Denial, Digest,
+    Entry, Event, ExternalDenial, IdentityFailure, Owner, ReplyFacts, RuntimeRef, Seq,
+};
+use talon_engine::{Committed, SubmitError};
+
+use super::service::{Ledger, bug};
+use crate::admission::share::Share;
+
+/// The facts of a call, and what the writer checks that they still rest on.
+pub(crate) struct InspectedCall {
+    pub(crate) generation: Digest,
+    pub(crate) agent: Option<AgentName>,
+    /// On the proxy, this is the fingerprint of the key that the caller presented.
+    pub(crate) key: Option<Digest>,
+    pub(crate) call: Box<Call>,
+}
+
+/// The durable record of a decision on a model call.
+pub(crate) struct CallDecision(Arc<Entry>);
+
+impl CallDecision {
+    /// A decision comes last among its command's events, after any budget threshold that it crossed.
+    fn among(mut entries: Committed) -> Option<Self> {
+        entries.pop().filter(|entry| matches!(entry.event, Event::CallDecided(_))).map(Self)
+    }
+
+    pub(crate) fn entry(&self) -> &Arc<Entry> {
+        &self.0
+    }
+
+    pub(crate) fn into_entry(self) -> Arc<Entry> {
+        self.0
+    }
+
+    pub(crate) fn event(&self) -> &CallDecided {
+        let Event::CallDecided(decided) = &self.0.event else {
+            unreachable!("a decision is only made of such an entry")
+        };
+        decided
+    }
+
+    /// The reason that the caller is given, or `None` if the call is allowed.
+    pub(crate) fn denial(&self) -> Option<&Denial> {
+        self.event().verdict.denials.first()
+    }
+}
+
+/// The durable record of a decision on a sandbox's call to Talon's own routes.
+pub(crate) struct SelfCallDecision {
+    pub(crate) entry: Arc<Entry>,
+    /// The sandbox's agent, if the call may go on.
+    pub(crate) admitted: Option<Owner>,
+}
+
+impl Ledger {
+    pub(crate) async fn decide_call(
+        &self,
+        share: &Share,
+        InspectedCall { generation, agent, key, call }: InspectedCall,
+    ) -> Result<CallDecision, SubmitError> {
+        let command = Command::DecideCall { generation, agent, key, call };
+        CallDecision::among(self.commit_for(share, command).await?).ok_or_else(bug)
+    }
+
+    /// Denies a call whose body is not read, if its agent is disabled or over its rate limit. Gives `None`
+    /// if the call has yet to be decided.
+    pub(crate) async fn deny_unread(
+        &self,
+        share: &Share,
+        InspectedCall { generation, agent, key, call }: InspectedCall,
+    ) -> Result<Option<CallDecision>, SubmitError> {
+        let command = Command::DenyUnread { generation, agent, key, call };
+        Ok(CallDecision::among(self.commit_for(share, command).await?))
+    }
+
+    /// Gives `None` if the call was settled already.
+    pub(crate) async fn settle_call(
+        &self,
+        call: Seq,
+        reply: ReplyFacts,
+    ) -> Result<Option<CallSettled>, SubmitError> {
+        let entries =
+            self.engine().submit(Command::Settle { call, reply: Box::new(reply) }).await?;
+        Ok(entries.iter().find_map(|entry| match &entry.event {
+            Event::CallSettled(settled) => Some((**settled).clone()),
+            _ => None,
+        }))
+    }
+
+    /// Records that no try follows this one, if it failed.
+    pub(crate) async fn give_up(&self, last: CallSettled) -> Result<(), SubmitError> {
+        if last.is_failed_try() {
+            self.submit(Command::GiveUp(Box::new(last))).await?;
+        }
+        Ok(())
+    }
+
+    pub(crate) async fn decide_self_call(
+        &self,
+        share: &Share,
+        delegation: Delegation,
+        route: Option<AgentRoute>,
+    ) -> Result<SelfCallDecision, SubmitError> {
+        let command = Command::AdmitSelfCall { delegation, route };
+        let entry = self.commit_for(share, command).await?.pop().ok_or_else(bug)?;
+        let Event::SelfCallDecided(call) = &entry.event else { return Err(bug()) };
+        let admitted = match (&call.caller, &call.denial) {
+            (Some(caller), None) => Some(caller.owner()),
+            _ => None,
+        };
+        Ok(SelfCallDecision { entry, admitted })
+    }
+
+    /// Gives the refusal's record.
+    pub(crate) async fn refuse_identity(
+        &self,
+        failure: IdentityFailure,
+        sandbox: Option<RuntimeRef>,
+    ) -> Result<Arc<Entry>, SubmitError> {
+        let command = Command::RefuseIdentity { failure, sandbox };
+        self.engine().submit(command).await?.pop().ok_or_else(bug)
+    }
+
+    /// Gives the ids of the denials that were new to the log, in their order.
+    pub(crate) async fn import_denials(
+        &self,
+        denials: Vec<ExternalDenial>,
+    ) -> Result<Vec<Digest>, SubmitError> {
+        let entries = self.engine().submit(Command::Import(denials)).await?;
+        let ids = entries.iter().filter_map(|entry| match &entry.event {
+            Event::ExternalDenied { denial, .. } => Some(denial.id),
+            _ => None,
+        });
+        Ok(ids.collect())
+    }
+}

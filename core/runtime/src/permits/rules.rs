@@ -1,0 +1,244 @@
+//! Who may do what. Each permit is a type with one rule, and only that rule makes one.
+//!
+//! The routes' entries in the OpenAPI document are derived from the same rules.
+
+use talon_domain::{Actor, Credential, Intent, OperationRefusal, Owner, Role};
+
+use self::AccessDenied::{AdminKeyRequired, AgentRequired, ApproverRequired, KeyRequired};
+use self::private::FromReadPermit;
+use super::caller::CallerKind::{self, Admin, Agent, Approver, Auditor, TenantReader};
+use super::caller::{Acting, Caller, Principal};
+use super::scope::Scope;
+
+/// Who gets a permit, and what the others are told.
+#[derive(Debug, Clone, Copy)]
+pub struct AccessRule {
+    /// The kinds of caller that get it.
+    pub allows: &'static [CallerKind],
+    /// The answer to a request with no key that Talon knows.
+    pub without_key: AccessDenied,
+    /// The answer to a caller of any other kind.
+    pub with_other_key: AccessDenied,
+}
+
+/// Why a caller gets no permit. Each message says which key would do.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
+pub enum AccessDenied {
+    #[error("send the admin key, an agent's key or another credential as a bearer token")]
+    KeyRequired,
+    #[error(
+        "send the admin key (TALON_ADMIN_KEY, or keys/admin.key in the data directory) \
+         as a bearer token or in X-Talon-Admin-Key"
+    )]
+    AdminKeyRequired,
+    #[error("send an agent's key as a bearer token, or call from a bound sandbox")]
+    AgentRequired,
+    #[error("{}", OperationRefusal::NotAuthorized)]
+    ApproverRequired,
+}
+
+impl AccessDenied {
+    /// The reason code for the caller. It is stable across releases.
+    pub fn code(self) -> &'static str {
+        match self {
+            Self::KeyRequired => "invalid_agent_key",
+            Self::AdminKeyRequired => "admin_key_required",
+            Self::AgentRequired => "agent_identity_required",
+            Self::ApproverRequired => OperationRefusal::NotAuthorized.code(),
+        }
+    }
+}
+
+/// Proof that a caller may use a group of the services' methods. No other crate can implement it.
+pub trait Permit: FromReadPermit + Clone + Send + Sync + 'static {
+    /// Who gets it.
+    const RULE: AccessRule;
+
+    /// Whoever holds any permit may also read what is in their scope.
+    fn read(&self) -> &ReadPermit;
+
+    /// The permit of a request's caller, who is `None` if it showed no key that Talon knows.
+    fn of(caller: Option<&Caller>) -> Result<Self, AccessDenied> {
+        let caller = caller.ok_or(Self::RULE.without_key)?;
+        if !Self::RULE.allows.contains(&caller.kind()) {
+            return Err(Self::RULE.with_other_key);
+        }
+        let read = ReadPermit { caller: caller.clone(), scope: caller.scope() };
+        Ok(Self::from_read_permit(private::Allowed(read)))
+    }
+}
+
+mod private {
+    /// The read permit of a caller whom another permit's rule has allowed.
+    pub struct Allowed(pub(super) super::ReadPermit);
+
+    pub trait FromReadPermit: Sized {
+        fn from_read_permit(allowed: Allowed) -> Self;
+    }
+}
+
+impl Caller {
+    /// Gives the permit, if its rule allows this kind of caller.
+    pub fn permit<P: Permit>(&self) -> Result<P, AccessDenied> {
+        P::of(Some(self))
+    }
+}
+
+/// Allows reading the views of sessions, operations, runs, costs and evidence, within a scope.
+#[derive(Debug, Clone)]
+pub struct ReadPermit {
+    caller: Caller,
+    scope: Scope,
+}
+
+impl FromReadPermit for ReadPermit {
+    fn from_read_permit(allowed: private::Allowed) -> Self {
+        allowed.0
+    }
+}
+
+impl Permit for ReadPermit {
+    const RULE: AccessRule = AccessRule {
+        allows: &[Admin, Auditor, TenantReader, Approver, Agent],
+        without_key: KeyRequired,
+        with_other_key: KeyRequired,
+    };
+
+    fn read(&self) -> &ReadPermit {
+        self
+    }
+}
+
+macro_rules! permits {
+    ($($(#[$doc:meta])* $name:ident $rule:tt)*) => {$(
+        $(#[$doc])*
+        #[derive(Debug, Clone)]
+        pub struct $name(ReadPermit);
+
+        impl FromReadPermit for $name {
+            fn from_read_permit(allowed: private::Allowed) -> Self {
+                Self(allowed.0)
+            }
+        }
+
+        impl Permit for $name {
+            const RULE: AccessRule = AccessRule $rule;
+
+            fn read(&self) -> &ReadPermit {
+                &self.0
+            }
+        }
+    )*};
+}
+
+permits! {
+    /// Allows changing policy, credentials, secrets and keys, and reading the log and sealed content whole.
+    AdminPermit {
+        allows: &[Admin],
+        without_key: AdminKeyRequired,
+        with_other_key: AdminKeyRequired,
+    }
+    /// Allows reading what says something about every tenant: checkpoints, proofs and metrics.
+    AuditPermit {
+        allows: &[Admin, Auditor],
+        without_key: KeyRequired,
+        with_other_key: AdminKeyRequired,
+    }
+    /// Allows an agent to establish and attempt its own operations, and to start its own runs.
+    AgentPermit {
+        allows: &[Agent],
+        without_key: AgentRequired,
+        with_other_key: AgentRequired,
+    }
+    /// Allows deciding approvals and reconciling outcomes. The admin key does not, so that no one
+    /// approves anonymously.
+    ApproverPermit {
+        allows: &[Approver],
+        without_key: ApproverRequired,
+        with_other_key: ApproverRequired,
+    }
+    /// Allows completing sessions, and cancelling runs and reading their conversations, within its scope.
+    AgentOrAdminPermit {
+        allows: &[Admin, Agent],
+        without_key: KeyRequired,
+        with_other_key: AgentRequired,
+    }
+    /// Allows following an approval, for the two sides of it.
+    AgentOrApproverPermit {
+        allows: &[Agent, Approver],
+        without_key: AgentRequired,
+        with_other_key: AgentRequired,
+    }
+}
+
+impl ReadPermit {
+    /// Its holder.
+    pub fn caller(&self) -> &Caller {
+        &self.caller
+    }
+
+    /// Whose objects it covers.
+    pub fn scope(&self) -> &Scope {
+        &self.scope
+    }
+
+    /// The same permit for only the objects that are also in `wanted`. It is `None` if the caller asks
+    /// for another's, so a scope never grows.
+    pub fn narrowed_to(&self, wanted: Scope) -> Option<Self> {
+        let scope = wanted.within(self.scope.clone())?;
+        Some(Self { caller: self.caller.clone(), scope })
+    }
+
+    /// Whether it covers this agent's objects. Those that it does not cover must look as if they did
+    /// not exist.
+    pub fn covers(&self, owner: &Owner) -> bool {
+        self.scope.holds(&owner.tenant, &owner.agent)
+    }
+
+    /// Whether its holder may see an operation's values and its reviewers' reasons. An approver sees only
+    /// those that are theirs to decide, and a read-only key sees none.
+    pub fn may_review(&self, intent: &Intent) -> bool {
+        if !self.covers(&intent.owner) {
+            return false;
+        }
+        match self.caller.principal() {
+            Principal::Admin | Principal::Agent(_) => true,
+            Principal::Holder(credential) => match &credential.role {
+                Role::Approver { groups, .. } => intent.admits(groups),
+                Role::Reader { .. } => false,
+            },
+        }
+    }
+}
+
+impl AgentPermit {
+    /// The agent, and the sandbox that it calls from.
+    pub fn acting(&self) -> &Acting {
+        match self.0.caller.principal() {
+            Principal::Agent(acting) => acting,
+            _ => unreachable!("the rule allows only agents"),
+        }
+    }
+
+    /// The agent with its tenant.
+    pub fn owner(&self) -> &Owner {
+        &self.acting().owner
+    }
+}
+
+impl ApproverPermit {
+    /// The approver's credential, as it was when it was checked. The writer checks it again.
+    pub fn credential(&self) -> &Credential {
+        match self.0.caller.principal() {
+            Principal::Holder(credential) => credential,
+            _ => unreachable!("the rule allows only approvers"),
+        }
+    }
+}
+
+impl AgentOrAdminPermit {
+    /// Who the log says has acted.
+    pub(crate) fn actor(&self) -> Actor {
+        if self.0.caller.kind() == Admin { Actor::Admin } else { Actor::Agent }
+    }
+}

@@ -1,0 +1,170 @@
+//! A generation made ready for requests.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::{Arc, Mutex};
+
+use talon_config::{InputSchema, Problem, Settings};
+use talon_domain::{
+    ActionName, AgentName, Generation, Host, Owner, PiiAction, Policy, Recognizer, Rules,
+};
+use talon_inspect::{Detectors, Exemptions};
+
+use crate::admission::descriptors::Descriptors;
+use crate::identity::tokens::Tokens;
+use crate::requests::http::DelegatedRequest;
+use crate::support::http::Clients;
+use crate::support::locked;
+
+const IDLE_CONNECTIONS_PER_HOST_MAX: usize = 1024;
+
+/// A generation of policy, with all that is built from it. It never changes: a reload makes a new one.
+pub struct Active {
+    /// The policy as the log holds it.
+    pub generation: Arc<Generation>,
+    /// The part of the configuration that is sealed instead of logged.
+    pub settings: Settings,
+    pub(crate) tokens: Option<Arc<Tokens>>,
+    pub(crate) provider_clients: Arc<Clients>,
+    /// The detectors of every agent that brings no recognizers of its own.
+    pub(crate) baseline: Arc<Detectors>,
+    own_detectors: BTreeMap<AgentName, Arc<Detectors>>,
+    /// Each schema is compiled when it is first used, and found again by its text.
+    schemas: Mutex<BTreeMap<String, Arc<InputSchema>>>,
+}
+
+impl Active {
+    /// Verified tokens and open connections carry over from `previous` if their settings are the same.
+    pub(crate) fn new(
+        generation: Arc<Generation>,
+        settings: Settings,
+        previous: Option<&Active>,
+    ) -> Result<Self, Problem> {
+        let policy = generation.policy();
+        let mut compiler = DetectorCompiler::new(policy, &settings);
+        let baseline = compiler.with(&[])?;
+        let mut own_detectors = BTreeMap::new();
+        for (name, agent) in &policy.agents {
+            if !agent.rules.recognizers.is_empty() {
+                own_detectors.insert(name.clone(), compiler.with(&agent.rules.recognizers)?);
+            }
+        }
+        Ok(Self {
+            tokens: tokens_for(&settings, previous),
+            provider_clients: provider_clients_for(policy, &settings, previous),
+            baseline,
+            own_detectors,
+            schemas: Mutex::default(),
+            generation,
+            settings,
+        })
+    }
+
+    pub(crate) fn schema(&self, json: &str) -> Result<Arc<InputSchema>, String> {
+        if let Some(schema) = locked(&self.schemas).get(json) {
+            return Ok(schema.clone());
+        }
+        let schema = Arc::new(InputSchema::compile(json)?);
+        locked(&self.schemas).insert(json.into(), schema.clone());
+        Ok(schema)
+    }
+
+    /// A host that no provider has is the caller's own text, and may hold personal data.
+    pub(crate) fn fit_for_the_log(&self, host: Host) -> Host {
+        let mut providers = self.generation.policy().providers.values();
+        if providers.any(|provider| provider.host == host) {
+            return host;
+        }
+        let holds_data = self.baseline.finds_in(host.as_str())
+            || host.as_str().split('.').any(|label| self.baseline.finds_in(label));
+        if holds_data { Host::withheld() } else { host }
+    }
+
+    /// Whether a placeholder can come into the agent's conversations, from a request or from a reply.
+    pub(crate) fn redacts_for(&self, agent: &AgentName) -> bool {
+        let redacts = |rules: &Rules| {
+            rules.pii_action == PiiAction::Redact || rules.response_pii_action == PiiAction::Redact
+        };
+        redacts(&self.generation.policy().organization.rules)
+            || self.generation.agent(agent).is_some_and(|agent| redacts(&agent.rules))
+    }
+
+    pub(crate) fn detectors(&self, agent: &AgentName) -> &Detectors {
+        self.own_detectors.get(agent).unwrap_or(&self.baseline)
+    }
+
+    /// An action's URL with its query, which is sealed with the settings because it may hold a token.
+    pub(crate) fn url_with_query(&self, url: &str, owner: &Owner, action: &ActionName) -> String {
+        let of_agent = self.settings.queries.get(&owner.agent);
+        match of_agent.and_then(|queries| queries.get(action)) {
+            Some(query) => format!("{url}?{query}"),
+            None => url.into(),
+        }
+    }
+
+    /// Whether a sandbox's request goes to Talon's own routes.
+    pub(crate) fn is_own_address(&self, request: &DelegatedRequest) -> bool {
+        let Some(openshell) = &self.settings.openshell else { return false };
+        openshell.own_hosts.iter().any(|(host, port)| {
+            port.is_none_or(|port| u32::from(port) == request.port)
+                && Some(host) == Host::normalized(&request.host).as_ref()
+        })
+    }
+}
+
+/// Compiles each distinct set of recognizers once, however many agents have it.
+struct DetectorCompiler<'a> {
+    of_the_organization: &'a [Recognizer],
+    exemptions: Exemptions,
+    config_file: &'a Path,
+    compiled: BTreeMap<&'a [Recognizer], Arc<Detectors>>,
+}
+
+impl<'a> DetectorCompiler<'a> {
+    fn new(policy: &'a Policy, settings: &'a Settings) -> Self {
+        Self {
+            of_the_organization: &policy.organization.rules.recognizers,
+            exemptions: Exemptions::from(&settings.pii_allow),
+            config_file: &settings.config_file,
+            compiled: BTreeMap::new(),
+        }
+    }
+
+    fn with(&mut self, own: &'a [Recognizer]) -> Result<Arc<Detectors>, Problem> {
+        if let Some(same) = self.compiled.get(own) {
+            return Ok(same.clone());
+        }
+        let all = [self.of_the_organization, own].concat();
+        let detectors = Detectors::new(&all, &self.exemptions)
+            .map_err(|error| Problem::in_file(self.config_file, error))?;
+        let detectors = Arc::new(detectors);
+        self.compiled.insert(own, detectors.clone());
+        Ok(detectors)
+    }
+}
+
+fn tokens_for(settings: &Settings, previous: Option<&Active>) -> Option<Arc<Tokens>> {
+    let identity = &settings.openshell.as_ref()?.identity;
+    match previous.and_then(|previous| previous.tokens.as_ref()) {
+        Some(tokens) if tokens.identity == *identity => Some(tokens.clone()),
+        _ => Some(Arc::new(Tokens::new(identity.clone()))),
+    }
+}
+
+fn provider_clients_for(
+    policy: &Policy,
+    settings: &Settings,
+    previous: Option<&Active>,
+) -> Arc<Clients> {
+    let connect_timeout = settings.proxy.as_ref().map(|proxy| proxy.connect).unwrap_or_default();
+    let idle_in_all = Descriptors::of_this_process().idle_connections();
+    let idle_per_host = idle_in_all / policy.providers.len().max(1);
+    let idle_per_host = idle_per_host.clamp(1, IDLE_CONNECTIONS_PER_HOST_MAX);
+    if let Some(clients) = previous.map(|previous| &previous.provider_clients)
+        && clients.connect_timeout == connect_timeout
+        && clients.idle_connections_max == idle_per_host
+    {
+        return clients.clone();
+    }
+    Arc::new(Clients::pooled(connect_timeout, idle_per_host))
+}

@@ -1,0 +1,209 @@
+//! The step in which a run asks its model.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use bytes::Bytes;
+use serde_json::Value;
+use talon_domain::{
+    Agent, Denial, Entry, Event, Family, Method, PLAN_ACTION, ReplyFault, Run, Said, Timestamp,
+    Transcript, Turn,
+};
+use talon_inspect::providers::{self, RunPrompt, RunReply, RunTool, StopReason};
+
+use super::step::Next;
+use crate::admission::pool::Resource;
+use crate::admission::service::Admission;
+use crate::calls::proxy::answer::{ProxyAnswer, Relayed, ReplyBody};
+use crate::calls::proxy::request::{KeyHolder, ProxyRequest};
+use crate::calls::service::Calls;
+use crate::error::Fault;
+use crate::policy::active::Active;
+use crate::policy::live::LivePolicy;
+use crate::refusals::undecided::Undecided;
+use crate::requests::http::HttpRequest;
+use crate::support::now;
+
+const INSTRUCTIONS: &str = "Carry out the user's task with the tools that you are given. A person may have to approve a call \
+    before it runs. A refused call has had no effect: do not try to get around a refusal. End with a short report of what was done.";
+const PLAN_FIRST: &str = "Write a plan for the user's task, and call no tool yet. Say which tools you would call, with which values, and why. \
+    A person must approve the plan before you act, so reply with the whole plan and nothing else.";
+const REVISE_PLAN: RunTool<'_> = RunTool {
+    name: PLAN_ACTION,
+    description: "Submit a whole new plan for approval. Call it before you depart from the approved plan.",
+    schema: r#"{"type":"object","additionalProperties":false,"required":["plan"],"properties":{"plan":{"type":"string"}}}"#,
+};
+/// This is more than any model reads.
+const REQUEST_BYTES_MAX: usize = 8 * 1024 * 1024;
+const TOOL_CALLS_MAX: usize = 64;
+const PROVIDER_ERROR_BYTES_MAX: usize = 512;
+/// A call that Talon had no room for, or could not log, is made again after this.
+const RETRY_UNDECIDED: Duration = Duration::from_secs(1);
+
+pub(super) struct ModelSteps {
+    pub(super) policy: Arc<LivePolicy>,
+    pub(super) admission: Arc<Admission>,
+    pub(super) calls: Arc<Calls>,
+}
+
+impl ModelSteps {
+    pub(super) async fn ask(&self, run: &Run, transcript: &Transcript) -> Result<Next, Fault> {
+        let task = &run.task;
+        if run.steps >= task.max_steps {
+            let message = format!(
+                "the model had not finished after {} steps; raise policies.runs.max_steps",
+                run.steps
+            );
+            return Ok(Next::failure("step_limit_reached", message));
+        }
+        let active = self.policy.active()?;
+        let provider = active.generation.policy().providers.get(&task.provider);
+        let agent = active.generation.agent(&task.owner.agent);
+        let (Some(provider), Some(agent)) = (provider, agent) else {
+            let message = "the run's agent or provider has left the configuration";
+            return Ok(Next::failure("config_changed", message));
+        };
+        let is_planning = agent.plan_review.is_some() && !run.has_approved_plan();
+        let prompt = RunPrompt {
+            model: &task.model,
+            instructions: if is_planning { PLAN_FIRST } else { INSTRUCTIONS },
+            transcript,
+            tools: &tools_to_offer(&active, agent, run),
+            is_planning,
+            output_tokens: agent.runs.max_output_tokens,
+        };
+        let to_provider = providers::run_request(provider, &prompt);
+        let body = Bytes::from(to_provider.body.to_string());
+        if body.len() > REQUEST_BYTES_MAX {
+            let message = "the run's conversation has passed 8 MiB";
+            return Ok(Next::failure("transcript_too_large", message));
+        }
+        let share = self.admission.share_of_agent(&task.owner.agent);
+        let Ok(memory) = share.take(Resource::ModelRequests, body.len()) else {
+            return Ok(Next::Retry(RETRY_UNDECIDED));
+        };
+        let request = ProxyRequest {
+            caller: KeyHolder::run(task),
+            provider: task.provider.clone(),
+            http: json_post(to_provider.path.into(), memory.attach(body)),
+        };
+        let answer = self.calls.proxy(request).await;
+        Ok(self.after(answer, provider.family, is_planning))
+    }
+
+    fn after(&self, answer: ProxyAnswer, family: Family, was_planning: bool) -> Next {
+        match answer {
+            ProxyAnswer::Relayed(_, Relayed { status: 200..300, body, .. }) => {
+                after_reply(family, whole(&body), was_planning)
+            }
+            ProxyAnswer::Relayed(_, Relayed { status, body, .. }) => {
+                Next::failure("provider_error", provider_error(status, whole(&body)))
+            }
+            ProxyAnswer::Denied(entry, denial) => after_denial(&entry, &denial),
+            // The next start asks again.
+            ProxyAnswer::Failed(..) if self.calls.is_stopping() => Next::Wait,
+            ProxyAnswer::Failed(_, ending) => {
+                Next::failure("provider_error", format!("no provider answered ({ending})"))
+            }
+            ProxyAnswer::Undecided(Undecided::Counted(denial)) => match denial {
+                Denial::RateLimited { retry_at, .. } => retry_at_time(retry_at),
+                _ => Next::failure(denial.code(), denial.message(None, "")),
+            },
+            ProxyAnswer::Undecided(_) => Next::Retry(RETRY_UNDECIDED),
+        }
+    }
+}
+
+fn tools_to_offer<'a>(active: &'a Active, agent: &Agent, run: &'a Run) -> Vec<RunTool<'a>> {
+    let task = &run.task;
+    let Some(rules) = active.generation.reply_rules(&task.owner.agent, Some(&task.provider)) else {
+        return Vec::new();
+    };
+    let mut tools = Vec::new();
+    for governed in active.generation.tools(&task.owner) {
+        tools.push(RunTool {
+            name: governed.name.as_str(),
+            description: governed.action.described(),
+            schema: &governed.action.definition.schema,
+        });
+    }
+    if agent.plan_review.is_some() && run.has_approved_plan() {
+        tools.push(REVISE_PLAN);
+    }
+    // A reply that called a forbidden tool would be discarded, so the model is not shown one.
+    tools.retain(|tool| tool.name.parse().is_ok_and(|name| rules.judge_tool(&name).is_none()));
+    tools
+}
+
+fn after_reply(family: Family, body: &[u8], was_planning: bool) -> Next {
+    let malformed = |message| Next::failure("model_reply_malformed", message);
+    let Some(RunReply { turn, stop_reason }) = providers::run_reply(family, body) else {
+        return malformed("the model's reply is not in its provider's format");
+    };
+    if stop_reason == StopReason::Filtered {
+        Next::failure("model_reply_filtered", "the provider stopped the reply for its content")
+    } else if stop_reason == StopReason::Truncated {
+        // Half of a call's arguments can be a valid call.
+        let message = "the model's reply reached its limit; raise policies.runs.max_output_tokens";
+        Next::failure("model_reply_truncated", message)
+    } else if turn.calls.len() > TOOL_CALLS_MAX {
+        malformed("the model's reply has more than 64 tool calls")
+    } else if turn.calls.is_empty() && turn.text.trim().is_empty() {
+        malformed("the model's reply has neither text nor a tool call")
+    } else {
+        Next::Replied { said: Said::Turn(Turn { was_planning, ..turn }), refusal: None }
+    }
+}
+
+fn json_post(path: String, body: Bytes) -> HttpRequest {
+    HttpRequest {
+        method: Method::Post,
+        path,
+        query: String::new(),
+        headers: vec![("content-type".into(), "application/json".into())],
+        body_bytes: body.len() as u64,
+        body,
+    }
+}
+
+/// A run asks for no stream, so one counts as an empty reply.
+fn whole(body: &ReplyBody) -> &[u8] {
+    match body {
+        ReplyBody::Whole(bytes) => bytes,
+        ReplyBody::Stream(_) => &[],
+    }
+}
+
+fn retry_at_time(at: Timestamp) -> Next {
+    let micros_left = u64::try_from(at.micros() - now().micros()).unwrap_or(0);
+    Next::Retry(Duration::from_micros(micros_left))
+}
+
+/// A model that can do better is told why its reply was discarded. That counts as a step, and is charged.
+fn after_denial(entry: &Entry, denial: &Denial) -> Next {
+    let Event::CallDecided(decided) = &entry.event else { return Next::Wait };
+    let code = denial.code();
+    let notice = match denial {
+        Denial::RateLimited { retry_at, .. } => return retry_at_time(*retry_at),
+        Denial::RunEnded => return Next::Wait,
+        Denial::ReplyUnreadable(ReplyFault::Malformed) => {
+            "Your last reply was discarded: it is malformed, or calls a tool by a name that none has. None of its calls ran.".into()
+        }
+        Denial::ReplyCallsTool { tool, .. } => format!(
+            "Your last reply was discarded ({code}): it called {tool}, which policy forbids. None of its calls ran."
+        ),
+        _ => {
+            let verdict = &decided.verdict;
+            let provider = verdict.destination.as_ref().map(|destination| &destination.provider);
+            return Next::failure(code, denial.message(provider, verdict.currency()));
+        }
+    };
+    Next::Replied { said: Said::Notice(notice), refusal: Some(code.into()) }
+}
+
+fn provider_error(status: u16, body: &[u8]) -> String {
+    let body: Value = serde_json::from_slice(body).unwrap_or_default();
+    let reason = body["error"]["message"].as_str().unwrap_or("no reason");
+    let reason = &reason[..reason.floor_char_boundary(PROVIDER_ERROR_BYTES_MAX)];
+    format!("the provider answered {status}: {reason}")
+}

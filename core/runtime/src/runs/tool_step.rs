@@ -1,0 +1,136 @@
+//! The steps in which a run carries out a tool call, or has its plan reviewed. A plan is an operation too.
+
+use std::sync::Arc;
+
+use serde_json::{Value, json};
+use talon_domain::{
+    ApprovalStatus, OperationStatus, PLAN_ACTION, Run, RunStatus, Said, Step, ToolCall, Transcript,
+};
+
+use super::step::Next;
+use crate::actions::establish::Origin;
+use crate::actions::service::Actions;
+use crate::actions::tool_result::ToolResult;
+use crate::actions::tools::ToolInvocation;
+use crate::error::Fault;
+use crate::ledger::service::Ledger;
+use crate::permits::caller::Acting;
+use crate::policy::live::LivePolicy;
+
+const PLAN_VERSIONS_MAX: u32 = 5;
+/// The model is given so much of one result.
+const RESULT_BYTES_MAX: usize = 128 * 1024;
+
+pub(super) struct ToolSteps {
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) policy: Arc<LivePolicy>,
+    pub(super) actions: Arc<Actions>,
+}
+
+impl ToolSteps {
+    /// `place` is the call's among those of its reply.
+    pub(super) async fn answer_call(
+        &self,
+        run: &Run,
+        transcript: &Transcript,
+        call: &ToolCall,
+        place: usize,
+    ) -> Result<Next, Fault> {
+        if call.name == PLAN_ACTION {
+            let arguments: Value = serde_json::from_str(&call.arguments).unwrap_or_default();
+            let plan = arguments["plan"].as_str().unwrap_or_default();
+            return self.review_plan(run, transcript, plan, Some(place)).await;
+        }
+        if run.awaited.is_none() && self.has_placeholder(run, call)? {
+            let why = "an argument holds a placeholder for a value that policy redacts; only policies.data_classification.pseudonyms restores those";
+            return Ok(as_result(ToolResult::refused("argument_redacted", why)));
+        }
+        let result = self.call_tool(run, place, &call.name, &call.arguments).await?;
+        if let Some(operation) = &result.operation
+            && operation.status == OperationStatus::Authorized
+        {
+            // Its attempt was refused, and no one will make another.
+            self.ledger.take_step(operation.intent.reference, Step::Cancel).await?;
+            return Ok(as_result(result));
+        }
+        Ok(if result.is_open() { Next::Wait } else { as_result(result) })
+    }
+
+    /// A destination must never be sent `[EMAIL]` in the place of an address.
+    fn has_placeholder(&self, run: &Run, call: &ToolCall) -> Result<bool, Fault> {
+        let active = self.policy.active()?;
+        let agent = &run.task.owner.agent;
+        Ok(active.redacts_for(agent) && active.detectors(agent).has_placeholder(&call.arguments))
+    }
+
+    /// `place` is that of the tool call which brought the plan, if one did.
+    pub(super) async fn review_plan(
+        &self,
+        run: &Run,
+        transcript: &Transcript,
+        plan: &str,
+        place: Option<usize>,
+    ) -> Result<Next, Fault> {
+        let has_last_version = run.plan.is_some_and(|plan| plan.version >= PLAN_VERSIONS_MAX);
+        if run.awaited.is_none() && has_last_version {
+            let message = format!("a run has at most {PLAN_VERSIONS_MAX} versions of its plan");
+            return Ok(Next::failure("plan_limit_reached", message));
+        }
+        let arguments = json!({ "plan": plan, "task": transcript.prompt() }).to_string();
+        let mut result = self.call_tool(run, place.unwrap_or(0), PLAN_ACTION, &arguments).await?;
+        let approval = result.operation.as_ref().and_then(|operation| operation.approval.as_ref());
+        match approval.map(|approval| approval.status) {
+            Some(ApprovalStatus::Pending) => return Ok(Next::Wait),
+            Some(ApprovalStatus::Expired) => {
+                return Ok(Next::end(RunStatus::TimedOut, "plan_approval_expired"));
+            }
+            Some(ApprovalStatus::Cancelled) => {
+                return Ok(Next::end(RunStatus::Cancelled, "cancelled"));
+            }
+            Some(ApprovalStatus::Approved) => {
+                result.text = "The plan is approved. Carry it out. A call may still need an approval of its own.".into();
+            }
+            Some(ApprovalStatus::Rejected) => result.text += "\nWrite a revised plan.",
+            Some(ApprovalStatus::Invalidated) => {
+                result.text =
+                    "The rule on plans has changed, and this one was not approved. Start again."
+                        .into();
+            }
+            None => {}
+        }
+        Ok(if place.is_some() { as_result(result) } else { as_notice(result) })
+    }
+
+    async fn call_tool(
+        &self,
+        run: &Run,
+        place: usize,
+        name: &str,
+        arguments: &str,
+    ) -> Result<ToolResult, Fault> {
+        let id = format!("{}.{}.{place}", run.task.id, run.steps);
+        let id = id.parse().expect("these are an id's characters");
+        let acting = Acting { owner: run.task.owner.clone(), sandbox: None };
+        let call = ToolInvocation { id, name, arguments };
+        self.actions.call_tool_as(&acting, call, Origin::Run(run.task.id)).await
+    }
+}
+
+/// The answer to a tool call.
+fn as_result(ToolResult { text, code, .. }: ToolResult) -> Next {
+    let said = Said::Result { text: shortened(text), is_error: code.is_some() };
+    Next::Answered { said, refusal: code }
+}
+
+/// The answer to a plan that the model wrote as its reply.
+fn as_notice(ToolResult { text, code, .. }: ToolResult) -> Next {
+    Next::Answered { said: Said::Notice(shortened(text)), refusal: code }
+}
+
+fn shortened(mut text: String) -> String {
+    if text.len() > RESULT_BYTES_MAX {
+        text.truncate(text.floor_char_boundary(RESULT_BYTES_MAX));
+        text += "\n[cut short]";
+    }
+    text
+}

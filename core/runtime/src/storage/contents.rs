@@ -1,0 +1,238 @@
+//! The sealed content of operations and runs: arguments, reviewers' reasons and checkpoints.
+//!
+//! Each operation and each run has a folder, so that it is erased in one step. A run's checkpoint holds
+//! one item and names the one before. A step so writes only what is new, and the log's latest digest
+//! vouches for them all.
+
+use std::collections::BTreeMap;
+use std::path::Path;
+use std::sync::Arc;
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use serde_json::value::RawValue;
+use talon_domain::{
+    ActionName, Arguments, Digest, InputDigest, Intent, Operation, OperationRef, Run, RunId, Said,
+    Transcript, to_cbor,
+};
+use talon_log::LogError;
+
+use super::data_dir::{DataDir, SealedKind};
+use super::keyring::{DigestOf, Keyring};
+use super::sealed::{SealedFile, SealedStore};
+use crate::error::Fault;
+
+/// An operation's arguments as their file holds them.
+#[derive(Serialize, Deserialize)]
+struct Payload {
+    /// With the salt, one operation's arguments can be shown to match their digest.
+    salt: Digest,
+    arguments: String,
+    non_material: Vec<String>,
+}
+
+/// What those who may review an operation are shown.
+#[derive(Default)]
+pub struct Disclosure {
+    /// The arguments that matter to a reviewer. They are `None` once they are erased.
+    pub review: Option<Box<RawValue>>,
+    /// The reviewers' reasons, by the digests that the log has of them.
+    pub reasons: BTreeMap<Digest, String>,
+}
+
+/// A file that is ready to be sealed.
+pub(crate) struct NewContent {
+    pub(crate) store: SealedStore,
+    pub(crate) id: Digest,
+    pub(crate) bytes: Vec<u8>,
+}
+
+/// Whose a folder of content is.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum ContentOwner {
+    Operation(OperationRef),
+    Run(RunId),
+}
+
+pub(crate) struct ContentFolder {
+    pub(crate) owner: ContentOwner,
+    /// How long ago its newest file was written.
+    pub(crate) age: Duration,
+}
+
+/// Reads what is sealed for operations and runs. Its methods wait for the disk.
+#[derive(Clone)]
+pub struct Contents {
+    store: SealedStore,
+    keyring: Arc<Keyring>,
+}
+
+impl Contents {
+    pub(crate) fn new(dir: &DataDir, keyring: Arc<Keyring>) -> Self {
+        Self { store: SealedStore::new(dir, SealedKind::Operations, &keyring), keyring }
+    }
+
+    /// The store that holds every folder.
+    pub(crate) fn whole_store(&self) -> &SealedStore {
+        &self.store
+    }
+
+    pub(crate) fn store_of(&self, owner: ContentOwner) -> SealedStore {
+        let (first_byte, name) = match owner {
+            ContentOwner::Operation(reference) => (reference.0[0], reference.to_string()),
+            ContentOwner::Run(id) => (id.0[0], id.to_string()),
+        };
+        self.store.within(&hex::encode([first_byte])).within(&name)
+    }
+
+    /// Lists each operation and run that has content.
+    pub(crate) fn folders(&self) -> impl Iterator<Item = Result<ContentFolder, LogError>> + use<> {
+        let mut files = self.store.files().peekable();
+        std::iter::from_fn(move || {
+            loop {
+                let SealedFile { path, mut age, .. } = match files.next()? {
+                    Ok(file) => file,
+                    Err(error) => return Some(Err(error)),
+                };
+                let is_beside = |next: &Result<SealedFile, LogError>| {
+                    next.as_ref().is_ok_and(|next| next.path.parent() == path.parent())
+                };
+                while let Some(Ok(next)) = files.next_if(is_beside) {
+                    age = age.min(next.age);
+                }
+                if let Some(owner) = owner_of(&path) {
+                    return Some(Ok(ContentFolder { owner, age }));
+                }
+            }
+        })
+    }
+
+    /// The salt of an operation's digests. It is derived, so that a replay can be recognised without the
+    /// sealed content, and after that is gone.
+    pub fn salt(&self, reference: OperationRef) -> Digest {
+        self.keyring.digest(DigestOf::OperationSalt, &reference.0)
+    }
+
+    pub(crate) fn input_digest(
+        &self,
+        reference: OperationRef,
+        action: &ActionName,
+        arguments: &Arguments,
+    ) -> InputDigest {
+        InputDigest::of(self.salt(reference), action, arguments.as_str())
+    }
+
+    pub(crate) fn new_arguments(
+        &self,
+        reference: OperationRef,
+        digest: InputDigest,
+        arguments: &Arguments,
+        non_material: &[String],
+    ) -> NewContent {
+        let payload = Payload {
+            salt: self.salt(reference),
+            arguments: arguments.as_str().into(),
+            non_material: non_material.to_vec(),
+        };
+        let store = self.store_of(ContentOwner::Operation(reference));
+        NewContent { store, id: payload_id(digest), bytes: to_cbor(&payload) }
+    }
+
+    /// Gives the arguments, checked against the digest in the log, and the names of those that reviewers
+    /// are not shown. It gives `None` if their file is gone.
+    pub fn arguments(&self, intent: &Intent) -> Result<Option<(Arguments, Vec<String>)>, Fault> {
+        let store = self.store_of(ContentOwner::Operation(intent.reference));
+        let Some(bytes) = store.find(payload_id(intent.digest))? else { return Ok(None) };
+        let payload: Payload =
+            ciborium::from_reader(&bytes[..]).map_err(|_| store.wrong_content())?;
+        let arguments = Arguments::parse(&payload.arguments).map_err(|_| store.wrong_content())?;
+        if self.input_digest(intent.reference, &intent.action, &arguments) != intent.digest {
+            return Err(store.wrong_content());
+        }
+        Ok(Some((arguments, payload.non_material)))
+    }
+
+    /// Its id is the digest by which the log names the reason.
+    pub(crate) fn new_reason(&self, reference: OperationRef, reason: &str) -> NewContent {
+        let store = self.store_of(ContentOwner::Operation(reference));
+        let id = Digest::of_reason(self.salt(reference), reason);
+        NewContent { store, id, bytes: reason.into() }
+    }
+
+    /// Gives a reviewer's reason by its digest, or `None` if it is erased.
+    pub fn reason(&self, reference: OperationRef, id: Digest) -> Result<Option<String>, Fault> {
+        let bytes = self.store_of(ContentOwner::Operation(reference)).find(id)?;
+        Ok(bytes.map(|bytes| String::from_utf8_lossy(&bytes).into()))
+    }
+
+    /// Gives what a reviewer of the operation is shown, as far as it is not erased.
+    pub fn disclose(&self, operation: &Operation) -> Result<Disclosure, Fault> {
+        let mut disclosure = Disclosure::default();
+        if let Some((arguments, non_material)) = self.arguments(&operation.intent)?
+            && operation.erase_at.is_some()
+        {
+            disclosure.review = Some(shown_to_reviewers(&arguments, &non_material));
+        }
+        for id in reasons_of(operation) {
+            if let Some(reason) = self.reason(operation.intent.reference, id)? {
+                disclosure.reasons.insert(id, reason);
+            }
+        }
+        Ok(disclosure)
+    }
+
+    /// Its id is the digest by which the log names the checkpoint.
+    pub(crate) fn new_checkpoint(
+        &self,
+        run: RunId,
+        previous: Option<Digest>,
+        said: &Said,
+    ) -> NewContent {
+        let bytes = to_cbor(&(run, previous, said));
+        let id = self.keyring.digest(DigestOf::Checkpoint, &bytes);
+        NewContent { store: self.store_of(ContentOwner::Run(run)), id, bytes }
+    }
+
+    /// Gives all that was said in a run up to its latest checkpoint, or `None` once it is erased.
+    pub fn transcript(&self, run: &Run) -> Result<Option<Transcript>, Fault> {
+        if run.erase_at.is_none() {
+            return Ok(None);
+        }
+        let store = self.store_of(ContentOwner::Run(run.task.id));
+        let mut items = Vec::new();
+        let mut next = Some(run.checkpoint);
+        while let Some(id) = next {
+            let Some(bytes) = store.find(id)? else { return Ok(None) };
+            let (_, previous, said): (RunId, Option<Digest>, Said) =
+                ciborium::from_reader(&bytes[..]).map_err(|_| store.wrong_content())?;
+            items.push(said);
+            next = previous;
+        }
+        items.reverse();
+        Ok(Some(Transcript(items)))
+    }
+}
+
+/// The arguments without those that the action's definition calls not material.
+pub(crate) fn shown_to_reviewers(arguments: &Arguments, non_material: &[String]) -> Box<RawValue> {
+    arguments.only(|key| !non_material.iter().any(|hidden| hidden == key))
+}
+
+/// The digests of the reasons that an operation names.
+pub(crate) fn reasons_of(operation: &Operation) -> impl Iterator<Item = Digest> {
+    let on_approval = operation.approval.iter().flat_map(|approval| &approval.decisions);
+    on_approval.chain(&operation.reconciliation).filter_map(|decision| decision.reason)
+}
+
+/// The file of an operation's arguments is named by the start of their digest.
+fn payload_id(digest: InputDigest) -> Digest {
+    Digest(std::array::from_fn(|index| digest.0[index]))
+}
+
+fn owner_of(file: &Path) -> Option<ContentOwner> {
+    let folder = file.parent()?.file_name()?.to_str()?;
+    match folder.parse() {
+        Ok(reference) => Some(ContentOwner::Operation(reference)),
+        Err(_) => folder.parse().ok().map(ContentOwner::Run),
+    }
+}

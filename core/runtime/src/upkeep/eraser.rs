@@ -1,0 +1,99 @@
+//! Erases the sealed content of operations and runs.
+//!
+//! The files always go first, so that the log never says that something is gone which is not.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use talon_domain::{Command, Operation, OperationRef, Refusal, Run, RunId, RunStep, Step};
+use talon_engine::{FoldView, SubmitError};
+
+use crate::error::Fault;
+use crate::ledger::service::Ledger;
+use crate::storage::contents::{ContentFolder, ContentOwner, Contents};
+use crate::support::blocking;
+
+const DAY: Duration = Duration::from_secs(86_400);
+
+pub(crate) struct Eraser {
+    ledger: Arc<Ledger>,
+    contents: Contents,
+}
+
+impl Eraser {
+    pub(crate) fn new(ledger: Arc<Ledger>, contents: Contents) -> Self {
+        Self { ledger, contents }
+    }
+
+    /// An accepted loss leaves content whose operation the log no longer has. That is erased with no event.
+    pub(crate) async fn erase_operations(
+        &self,
+        operations: Vec<OperationRef>,
+    ) -> Result<(), Fault> {
+        if operations.is_empty() {
+            return Ok(());
+        }
+        let contents = self.contents.clone();
+        let steps = self.ledger.query(move |state| {
+            let mut steps = Vec::new();
+            for reference in operations {
+                contents.store_of(ContentOwner::Operation(reference)).erase_all()?;
+                if state.get(&Operation::key(reference))?.is_some() {
+                    steps.push((reference, Step::Erased));
+                }
+            }
+            Ok(steps)
+        });
+        self.ledger.take_steps(steps.await?).await
+    }
+
+    /// A run that is still open is cancelled.
+    pub(crate) async fn erase_runs(&self, runs: Vec<RunId>) -> Result<(), Fault> {
+        for id in runs {
+            self.erase_checkpoints(id).await?;
+            match self.ledger.submit(Command::Run(id, RunStep::Erased)).await {
+                // An accepted loss leaves checkpoints whose run the log no longer has.
+                Ok(_) | Err(SubmitError::Refused(Refusal::Run(_))) => {}
+                Err(error) => return Err(error.into()),
+            }
+            // A driver may have added one before the run was stopped.
+            self.erase_checkpoints(id).await?;
+        }
+        Ok(())
+    }
+
+    async fn erase_checkpoints(&self, id: RunId) -> Result<(), Fault> {
+        let store = self.contents.store_of(ContentOwner::Run(id));
+        Ok(blocking(move || store.erase_all()).await?)
+    }
+
+    /// Content is sealed before its event, so a crash can leave some that the log does not name.
+    pub(crate) async fn keep_erasing_orphans(&self) {
+        loop {
+            let contents = self.contents.clone();
+            if let Err(fault) =
+                self.ledger.query(move |state| erase_orphans(&contents, state)).await
+            {
+                tracing::error!("cannot erase sealed content that has no operation: {fault}");
+            }
+            tokio::time::sleep(DAY).await;
+        }
+    }
+}
+
+fn erase_orphans(contents: &Contents, state: FoldView<'_>) -> Result<(), Fault> {
+    for folder in contents.folders() {
+        let ContentFolder { owner, age } = folder?;
+        let is_kept = match owner {
+            ContentOwner::Operation(reference) => {
+                state.get(&Operation::key(reference))?.map(|operation| operation.erase_at.is_some())
+            }
+            ContentOwner::Run(id) => state.get(&Run::key(id))?.map(|run| run.erase_at.is_some()),
+        };
+        // The event for young content may still be on its way.
+        if !is_kept.unwrap_or(age <= DAY) {
+            contents.store_of(owner).erase_all()?;
+        }
+    }
+    Ok(())
+}

@@ -1,0 +1,4 @@
+//! What happens to operations and runs with no one asking: expiry, overdue outcomes and erasure.
+
+pub(crate) mod deadlines;
+pub(crate) mod eraser;

@@ -1,0 +1,131 @@
+//! The adapters' way to read the log and its folds. The queries themselves are in the projections.
+
+use std::sync::Arc;
+
+use talon_domain::{Entry, Event, Key, OperationRef, Row, Rows, RunId, Seq};
+use talon_engine::{EngineError, FoldView, Reader, State};
+use talon_log::CheckpointSigner;
+use tokio::sync::broadcast;
+
+use crate::admission::service::Admission;
+use crate::admission::turns::Work;
+use crate::error::Fault;
+use crate::ledger::service::Ledger;
+use crate::permits::rules::ReadPermit;
+use crate::permits::scope::Scope;
+
+/// The log at one moment, with what signs for it.
+pub struct SignedView {
+    pub reader: Reader,
+    pub signer: CheckpointSigner,
+}
+
+/// The service for reading. No query of an adapter's runs on the writer.
+pub struct Views {
+    ledger: Arc<Ledger>,
+    admission: Arc<Admission>,
+}
+
+impl Views {
+    pub(crate) fn new(ledger: Arc<Ledger>, admission: Arc<Admission>) -> Self {
+        Self { ledger, admission }
+    }
+
+    /// Runs a query in the caller's turn, on a view that holds every answered event. The query is handed
+    /// the permit's scope, and must keep to it.
+    pub async fn read<T: Send + 'static>(
+        &self,
+        permit: &ReadPermit,
+        query: impl FnOnce(&Reader, &Scope) -> Result<T, EngineError> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let reader = self.ledger.view().await?;
+        let scope = permit.scope().clone();
+        let share = self.admission.share_of(permit.caller().party());
+        Ok(share.in_turn(Work::Storage, move || query(&reader, &scope)).await??)
+    }
+
+    /// Gives a view for an export, which is written at its reader's pace and so takes no turn. The export
+    /// must keep to the permit's scope, and a signed one takes its view from the audit service instead.
+    pub async fn for_export(&self, _: &ReadPermit) -> Result<SignedView, Fault> {
+        let reader = self.ledger.view().await?;
+        Ok(SignedView { reader, signer: self.ledger.engine().signer() })
+    }
+
+    /// The last record that this node has on disk.
+    pub fn last_seq(&self) -> Seq {
+        self.ledger.engine().durable_seq()
+    }
+
+    /// Waits until the log is longer than `seq`, or has stopped.
+    pub async fn grown_past(&self, seq: Seq) {
+        self.ledger.engine().grown_past(seq).await;
+    }
+
+    /// Starts to note changes. A caller that does so before it reads misses none that follow the read.
+    pub fn watch(&self) -> Changes {
+        Changes(self.ledger.changes())
+    }
+}
+
+/// Says when an object may have changed. It shows nothing of the change, and can wake for none.
+pub struct Changes(broadcast::Receiver<Arc<Entry>>);
+
+impl Changes {
+    /// Waits until it is worth reading this operation again.
+    pub async fn of_operation(&mut self, reference: OperationRef) {
+        let is_about_it = |event: &Event| matches!(event, Event::Operation(step) if step.intent.reference == reference);
+        self.next_that(is_about_it).await;
+    }
+
+    /// Waits until it is worth reading this run again.
+    pub async fn of_run(&mut self, id: RunId) {
+        self.next_that(|event| event.run() == Some(id)).await;
+    }
+
+    /// It also returns if some changes were missed, since the wanted one may be among them.
+    async fn next_that(&mut self, is_wanted: impl Fn(&Event) -> bool) {
+        while let Ok(entry) = self.0.recv().await {
+            if is_wanted(&entry.event) {
+                return;
+            }
+        }
+    }
+}
+
+/// The state of a view, for the domain's functions that look rows up.
+pub struct StateRows<'a> {
+    state: FoldView<'a>,
+    fault: Option<EngineError>,
+}
+
+impl<'a> StateRows<'a> {
+    /// Runs `look`, and discards its result if a row could not be read. `look` must change no row.
+    pub fn look_up<T>(
+        reader: &'a Reader,
+        look: impl FnOnce(&mut Self) -> T,
+    ) -> Result<T, EngineError> {
+        let mut rows = Self { state: reader.fold::<State>(), fault: None };
+        let found = look(&mut rows);
+        match rows.fault {
+            Some(fault) => Err(fault),
+            None => Ok(found),
+        }
+    }
+}
+
+impl Rows for StateRows<'_> {
+    fn get<R: Row>(&mut self, key: &Key<R>) -> Option<R> {
+        self.state.get(key).unwrap_or_else(|fault| {
+            self.fault.get_or_insert(fault);
+            None
+        })
+    }
+
+    fn put<R: Row>(&mut self, _: Key<R>, _: R) {
+        unreachable!("only the writer changes the state");
+    }
+
+    fn remove<R: Row>(&mut self, _: Key<R>) {
+        unreachable!("only the writer changes the state");
+    }
+}

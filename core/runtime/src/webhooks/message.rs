@@ -1,0 +1,74 @@
+//! What a webhook's receiver is sent.
+
+use std::collections::BTreeSet;
+
+use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+use hmac::{Hmac, KeyInit, Mac};
+use serde_json::{Value, json};
+use sha2::Sha256;
+use talon_domain::{Change, Entry, Event, OperationEvent, Topic};
+
+/// A message has ids and statuses, and never an argument or a reason: the receiver may be a chat room.
+pub(super) fn payload(entry: &Entry, topic: Topic, public_url: Option<&str>) -> Value {
+    let (tenant, agent) = entry.event.about().owner.unzip();
+    let mut data = match &entry.event {
+        Event::Operation(event) => operation_data(event),
+        Event::BudgetThresholdCrossed(threshold) => json!({
+            "period": threshold.period,
+            "threshold_pct": threshold.percent,
+            "limit": threshold.cap,
+            "spent": threshold.spent,
+            "currency": threshold.currency,
+            "denied": threshold.denied,
+        }),
+        Event::CheckpointPublished { note } => json!({ "checkpoint": note }),
+        _ => json!({}),
+    };
+    data["tenant_id"] = json!(tenant);
+    data["agent_id"] = json!(agent);
+    data["sequence"] = json!(entry.seq);
+    let page = match &entry.event {
+        Event::Operation(event) => Some(format!("reviews/{}", event.intent.reference)),
+        _ => agent.map(|agent| format!("agents/{agent}")),
+    };
+    if let (Some(origin), Some(page)) = (public_url, page) {
+        data["url"] = json!(format!("{origin}/console/{page}"));
+    }
+    json!({ "type": topic, "timestamp": entry.time, "data": data })
+}
+
+fn operation_data(event: &OperationEvent) -> Value {
+    let intent = &event.intent;
+    let groups: BTreeSet<_> = intent.groups().collect();
+    let approval_id = (!groups.is_empty()).then(|| intent.approval_id());
+    let mut data = json!({
+        "operation_id": intent.id,
+        "operation_ref": intent.reference,
+        "operation_status": event.status,
+        "action": intent.action,
+        "session_id": intent.session,
+        "approval_id": approval_id,
+        "approver_groups": groups,
+        "approval_status": event.change.approval_status(),
+    });
+    match &event.change {
+        Change::ApprovalRequested { expires_at } => data["expires_at"] = json!(expires_at),
+        Change::ApprovalDecided { by, .. } => data["decided_by"] = json!(by.name),
+        Change::AttemptCompleted { outcome, .. } => data["outcome_code"] = json!(outcome.code),
+        _ => {}
+    }
+    data
+}
+
+/// Signs as Standard Webhooks asks.
+pub(super) fn signature(secret: &str, signed: &str) -> Result<String, &'static str> {
+    let key = match secret.strip_prefix("whsec_") {
+        Some(encoded) => BASE64
+            .decode(encoded)
+            .or(Err("its secret starts with whsec_, and the rest is not base64"))?,
+        None => secret.into(),
+    };
+    let hmac = Hmac::<Sha256>::new_from_slice(&key).expect("HMAC takes a key of any length");
+    let mac = hmac.chain_update(signed).finalize().into_bytes();
+    Ok(format!("v1,{}", BASE64.encode(mac)))
+}
