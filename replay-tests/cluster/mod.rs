@@ -9,6 +9,7 @@ mod hosts;
 mod kills;
 mod migration;
 mod races;
+mod replicas;
 mod sharing;
 mod streams;
 

@@ -1,13 +1,17 @@
 //! A node that is stopped at the worst moment, while another goes on.
 
 use std::sync::mpsc;
+use std::time::Duration;
 
 use serde_json::json;
 use talon_domain::command::Command;
 use talon_domain::denial::IdentityFailure;
 use talon_engine::SubmitError;
-use talon_standins::{Postgres, Provider, sql};
+use talon_standins::{Dialect, Postgres, Turn};
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
 use tokio::sync::oneshot;
+use tokio::time::timeout;
 
 use super::Cluster;
 use crate::actions::{FORTY, KEY};
@@ -60,38 +64,62 @@ async fn a_writer_that_stalls_in_its_turn_loses_the_head_to_another_node() {
     assert_eq!(stalling.engine().submit(new_work()).await.unwrap()[0].seq, 3);
 }
 
-/// Ends the connection that has the duty, and so frees its lock.
+/// Ends the connection that has the duty, as the database does with a node that falls silent.
 const END_DUTY: &str =
     "SELECT pg_terminate_backend(pid) FROM pg_locks WHERE locktype = 'advisory' AND granted";
-/// Stands in for another node, which has the duty until its connection ends.
-const HOLD_DUTY: &str = "SELECT pg_advisory_lock('talon_head'::regclass::int8), pg_sleep(600)";
+const SETTLED_CALLS: &str =
+    "SELECT count(*) FROM talon_records WHERE position('call_settled'::bytea IN stored) > 0";
+
+/// Answers a model call, and waits until the node has closed the connection.
+async fn reply(mut call: TcpStream, text: &str) -> std::io::Result<()> {
+    let body = Dialect::Chat.whole(&Turn::saying(&[text])).to_string();
+    let head = "HTTP/1.1 200 OK\r\ncontent-type: application/json\r\nconnection: close";
+    let response = format!("{head}\r\ncontent-length: {}\r\n\r\n{body}", body.len());
+    call.write_all(response.as_bytes()).await?;
+    call.read_to_end(&mut Vec::new()).await?;
+    Ok(())
+}
+
+/// Takes the duty from the node until it notices. When it has the duty again, it repeats the call.
+async fn interrupt_duty(cluster: &Cluster, provider: &TcpListener) -> TcpStream {
+    for _ in 0..20 {
+        cluster.sql(END_DUTY);
+        if let Ok(accepted) = timeout(Duration::from_secs(3), provider.accept()).await {
+            return accepted.unwrap().0;
+        }
+    }
+    panic!("the node never asked the model again");
+}
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL; .ci/run runs it"]
-async fn a_node_that_loses_its_duty_stops_driving_its_runs() {
-    let provider = Provider::start().await.unwrap();
-    let cluster =
-        Cluster::start(1, "", |site| site.proxy_to("openai", provider.address, "").unwrap()).await;
+async fn a_reply_that_was_asked_for_before_a_node_lost_its_duty_does_not_move_the_run() {
+    let provider = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = provider.local_addr().unwrap();
+    let cluster = Cluster::start(1, "", |site| site.proxy_to("openai", address, "").unwrap()).await;
     let node = &cluster.nodes[0];
-    let endless_reply = provider.will_stream();
     let run = node.start_run("gpt-4o-mini").await;
-    eventually(async || provider.count() == 1).await;
+    let (old_call, _) = timeout(Duration::from_secs(60), provider.accept()).await.unwrap().unwrap();
+    let mut new_call = interrupt_duty(&cluster, &provider).await;
 
-    // The rival waits in line first, so that the node cannot take the duty straight back.
-    let url = cluster.database.url.clone();
-    let rival = std::thread::spawn(move || sql(&url, HOLD_DUTY));
-    let waiting = "SELECT count(*) FROM pg_locks WHERE locktype = 'advisory' AND NOT granted";
-    eventually(async || cluster.sql(waiting) == "1").await;
-    cluster.sql(END_DUTY);
-    eventually(async || endless_reply.is_closed()).await;
-    assert_eq!(provider.count(), 1);
-
-    cluster.sql(END_DUTY);
-    rival.join().unwrap().unwrap_err();
-    // The node answers with an error until it has connected again.
-    let show_run = || answer(node.rest(&format!("GET /v1/runs/{run}"), &node.admin_key()));
-    eventually(async || show_run().await.1["status"] == "completed").await;
-    assert_eq!(provider.count(), 2);
+    // Writing fails if the node has hung up on this call, which it may.
+    reply(old_call, "for the old driver").await.ok();
+    eventually(async || cluster.sql(SETTLED_CALLS) != "0").await;
+    // A node that lost its duty twice asks more than once more.
+    tokio::spawn(async move {
+        loop {
+            tokio::spawn(reply(new_call, "for the new driver"));
+            (new_call, _) = provider.accept().await.unwrap();
+        }
+    });
+    // The node answers with an error while it is connecting again.
+    let show_run = async || {
+        let (_status, shown) =
+            answer(node.rest(&format!("GET /v1/runs/{run}"), &node.admin_key())).await;
+        shown
+    };
+    eventually(async || show_run().await["status"] == "completed").await;
+    assert_eq!(show_run().await["output"], "for the new driver");
 }
 
 /// Makes the next write of a sealed secret wait for as long as the table `gate` has a row.
