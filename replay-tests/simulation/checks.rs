@@ -171,7 +171,7 @@ fn views(
     };
     let mut agents = Vec::new();
     for (name, agent) in &generation.policy().agents {
-        agents.push(Fleet::agent(reader, generation, (name, agent, None), now).unwrap());
+        agents.push(Fleet::view(reader, generation, name, agent, None, now).unwrap());
     }
     BTreeMap::from([
         ("sessions", json!(Sessions::list(reader, &all, None, false).unwrap().items)),
@@ -191,7 +191,7 @@ fn the_index_lists_every_denial(live: &Reader) {
     let entries = live.entries(1).map(Result::unwrap);
     let in_the_log = entries.filter(|entry| entry.event.about().denial).map(|entry| entry.seq);
     let denials = Filter { denials_only: true, ..Filter::default() };
-    let indexed = Index::list(live, denials, Order::Oldest, (Cursor::default(), ALL)).unwrap();
+    let indexed = Index::page(live, denials, Order::Oldest, Cursor::default(), ALL).unwrap();
     let in_the_index = indexed.items.iter().map(|evidence| evidence.log.sequence);
     assert!(in_the_index.eq(in_the_log), "the index differs from the log");
 }
