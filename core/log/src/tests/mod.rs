@@ -249,6 +249,27 @@ fn a_byte_changed_in_the_journal_is_located_and_left_as_it_is() {
 }
 
 #[test]
+fn a_write_that_is_torn_inside_an_items_lengths_is_dropped_and_is_no_damage() {
+    let Fixture { store, dir, .. } = Fixture::new();
+    let note = Checkpoint::sign(&store.view().tree_at(RECORDS - 1).unwrap(), &signer());
+    let last_stored = store.records.get(RECORDS.to_be_bytes()).unwrap().unwrap().to_vec();
+    drop(store);
+    let path = dir.path().join("store");
+    drop(Store::open(&path).unwrap());
+    let journal = store::journals(&path).unwrap().remove(0);
+    let mut bytes = std::fs::read(&journal).unwrap();
+    // An item's value follows its length, its length on disk, and its key. Only the first survives.
+    let value = bytes.windows(last_stored.len()).position(|window| window == last_stored).unwrap();
+    let length_on_disk = value - size_of::<Seq>() - size_of::<u32>();
+    bytes[length_on_disk..].fill(0);
+    std::fs::write(&journal, &bytes).unwrap();
+
+    let copy = PrivateCopy::of(&path, dir.path()).unwrap();
+    let (verified, _view) = verification(&key(), Some(&note)).of(&copy).unwrap().unwrap();
+    assert_eq!(verified.head.seq(), RECORDS - 1);
+}
+
+#[test]
 fn a_long_log_is_checked_in_parts_and_the_first_damage_is_named() {
     let log = Fixture::new();
     let mut more =
