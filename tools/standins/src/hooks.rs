@@ -6,15 +6,16 @@ use talon_proto::http_response_event::Event;
 use talon_proto::http_response_event_result::Result as Answer;
 use talon_proto::http_response_pre_return_client::HttpResponsePreReturnClient;
 use talon_proto::http_response_preflight_result::Action as HeadAction;
+use talon_proto::supervisor_middleware_client::SupervisorMiddlewareClient;
 use talon_proto::web_socket_session_event::Event as SocketEvent;
 use talon_proto::web_socket_session_event_result::Result as SocketAnswer;
 use talon_proto::{HttpResponseBodyMode as Mode, MiddlewareSessionEndReason as End, *};
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::UnboundedReceiverStream;
 use tonic::Streaming;
+use tonic::transport::Channel;
 
-use crate::Supervisor;
-use crate::supervisor::{MESSAGE_BYTES_MAX, is_reason_code, with_token};
+use crate::contract::{MESSAGE_BYTES_MAX, is_reason_code, with_token};
 
 const UNIT_BYTES_MAX: usize = 64 * 1024;
 
@@ -65,36 +66,23 @@ fn permitted_modes(preflight: &HttpResponsePreflight) -> Vec<Mode> {
     }
 }
 
-impl Supervisor {
-    /// Shows Talon the head of a response. The first argument is the request that it answers, with
-    /// the supervisor's token. An error is a failure of the stage.
-    pub async fn begin_response(
-        &self,
-        (request, token): (&HttpRequestEvaluation, Option<&str>),
-        status: u16,
-        headers: impl IntoIterator<Item = (&str, &str)>,
-    ) -> Result<ResponseStage> {
-        let header =
-            |(name, value): (&str, &str)| HttpHeader { name: name.into(), value: value.into() };
-        let mut preflight = HttpResponsePreflight {
-            context: request.context.clone(),
-            target: request.target.clone(),
-            status_code: status.into(),
-            headers: headers.into_iter().map(header).collect(),
-            middleware_name: request.middleware_name.clone(),
-            max_payload_bytes: self.registration.max_payload_bytes,
-            ..Default::default()
-        };
+impl ResponseStage {
+    /// Opens the hook's stream, offers the modes that the response permits, and takes Talon's choice.
+    pub(crate) async fn begin(
+        channel: Channel,
+        mut preflight: HttpResponsePreflight,
+        token: Option<&str>,
+    ) -> Result<Self> {
         let modes = permitted_modes(&preflight);
         preflight.permitted_body_modes = modes.iter().map(|mode| (*mode).into()).collect();
         let (events, sent) = mpsc::unbounded_channel();
-        let mut client = HttpResponsePreReturnClient::new(self.channel.clone())
-            .max_decoding_message_size(MESSAGE_BYTES_MAX);
+        let mut client =
+            HttpResponsePreReturnClient::new(channel).max_decoding_message_size(MESSAGE_BYTES_MAX);
         let results = client
             .evaluate(with_token(UnboundedReceiverStream::new(sent), token))
             .await?
             .into_inner();
-        let mut stage = ResponseStage {
+        let mut stage = Self {
             events,
             results,
             mode: None,
@@ -122,63 +110,6 @@ impl Supervisor {
         Ok(stage)
     }
 
-    /// Takes a provider's whole response through the hook. `asked` is the request that it answers,
-    /// with the supervisor's token.
-    pub async fn deliver(
-        &self,
-        asked: (&HttpRequestEvaluation, Option<&str>),
-        mut response: reqwest::Response,
-    ) -> Result<Delivery> {
-        let headers = response
-            .headers()
-            .iter()
-            .map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default()))
-            .collect::<Vec<_>>();
-        let mut stage = self.begin_response(asked, response.status().as_u16(), headers).await?;
-        while let Some(chunk) = response.chunk().await? {
-            stage.send(&chunk).await?;
-        }
-        stage.finish().await
-    }
-
-    /// Shows Talon a WebSocket's upgrade. The inner `Err` holds the reason code of a denial, and
-    /// the outer one is a failure of the stage.
-    pub async fn open_socket(
-        &self,
-        upgrade: HttpRequestEvaluation,
-        token: Option<&str>,
-    ) -> Result<Result<SocketStage, String>> {
-        let HttpRequestEvaluation { phase, context, target, middleware_name, .. } = upgrade;
-        let session_id = crate::random_id();
-        let preflight = WebSocketPreflight {
-            session_id,
-            phase,
-            context,
-            target,
-            middleware_name,
-            ..Default::default()
-        };
-        let (events, sent) = mpsc::unbounded_channel();
-        let request = with_token(UnboundedReceiverStream::new(sent), token);
-        let results = self.client.clone().evaluate_web_socket_session(request).await?.into_inner();
-        let mut stage = SocketStage { events, results, sequence: 0 };
-        let SocketAnswer::PreflightDecision(decision) =
-            stage.ask(SocketEvent::Preflight(preflight.into())).await?
-        else {
-            bail!("the preflight got another kind of result")
-        };
-        let start = SocketEvent::SessionStart(Default::default());
-        // Talon may have closed the stream after a denial, and this event gets no answer anyway.
-        stage.events.send(WebSocketSessionEvent { event: Some(start) }).ok();
-        match decision.action() {
-            WebSocketPreflightAction::Inspect => Ok(Ok(stage)),
-            WebSocketPreflightAction::Deny => Ok(Err(decision.reason_code)),
-            other => bail!("with {other:?}, messages would flow unseen"),
-        }
-    }
-}
-
-impl ResponseStage {
     async fn ask(&mut self, event: Event) -> Result<Answer> {
         self.events.send(HttpResponseEvent { event: Some(event) })?;
         self.results
@@ -267,6 +198,41 @@ pub struct SocketStage {
 }
 
 impl SocketStage {
+    /// Opens the hook's stream and shows Talon the upgrade. The inner `Err` is a denial's reason code.
+    pub(crate) async fn open(
+        mut client: SupervisorMiddlewareClient<Channel>,
+        upgrade: HttpRequestEvaluation,
+        token: Option<&str>,
+    ) -> Result<Result<Self, String>> {
+        let HttpRequestEvaluation { phase, context, target, middleware_name, .. } = upgrade;
+        let session_id = crate::random_id();
+        let preflight = WebSocketPreflight {
+            session_id,
+            phase,
+            context,
+            target,
+            middleware_name,
+            ..Default::default()
+        };
+        let (events, sent) = mpsc::unbounded_channel();
+        let request = with_token(UnboundedReceiverStream::new(sent), token);
+        let results = client.evaluate_web_socket_session(request).await?.into_inner();
+        let mut stage = Self { events, results, sequence: 0 };
+        let SocketAnswer::PreflightDecision(decision) =
+            stage.ask(SocketEvent::Preflight(preflight.into())).await?
+        else {
+            bail!("the preflight got another kind of result")
+        };
+        let start = SocketEvent::SessionStart(Default::default());
+        // Talon may have closed the stream after a denial, and this event gets no answer anyway.
+        stage.events.send(WebSocketSessionEvent { event: Some(start) }).ok();
+        match decision.action() {
+            WebSocketPreflightAction::Inspect => Ok(Ok(stage)),
+            WebSocketPreflightAction::Deny => Ok(Err(decision.reason_code)),
+            other => bail!("with {other:?}, messages would flow unseen"),
+        }
+    }
+
     async fn ask(&mut self, event: SocketEvent) -> Result<SocketAnswer> {
         self.events.send(WebSocketSessionEvent { event: Some(event) })?;
         self.results

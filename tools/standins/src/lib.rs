@@ -1,6 +1,7 @@
 //! What the demo, the tests and the benchmark put around a real Talon. The supervisor follows the
 //! v0.1.3 contract as written down; none of this is OpenShell, or a model.
 
+mod contract;
 mod destination;
 mod dialects;
 mod gateway;

@@ -10,14 +10,16 @@ use talon_proto::header_mutation::Operation;
 use talon_proto::supervisor_middleware_client::SupervisorMiddlewareClient;
 use talon_proto::{
     Decision, ExistingHeaderAction, HeaderMutation, HttpHeader, HttpRequestEvaluation,
-    HttpRequestResult, HttpRequestTarget, MiddlewareDescribeRequest, PAYLOAD_BYTES_MAX,
-    Registration, RequestContext, SupervisorMiddlewarePhase, manifest_faults, peer,
+    HttpRequestResult, HttpRequestTarget, HttpResponsePreflight, MiddlewareDescribeRequest,
+    PAYLOAD_BYTES_MAX, Registration, RequestContext, SupervisorMiddlewarePhase, manifest_faults,
+    peer,
 };
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 
-use crate::{Delivery, Gateway, Provider, http, random_id};
+use crate::contract::{MESSAGE_BYTES_MAX, is_reason_code, with_token};
+use crate::hooks::{Delivery, ResponseStage, SocketStage};
+use crate::{Gateway, Provider, http, random_id};
 
-pub(crate) const MESSAGE_BYTES_MAX: usize = 4_493_376;
 const HIDDEN_HEADERS: [&str; 6] =
     ["authorization", "cookie", "host", "content-length", "connection", "upgrade"];
 
@@ -121,13 +123,6 @@ fn written(mutation: &HeaderMutation) -> Option<(&str, &str)> {
         && !write.value.contains(char::is_control);
     (is_sound && write.on_existing() == ExistingHeaderAction::Overwrite)
         .then_some((&write.name, &write.value))
-}
-
-pub(crate) fn is_reason_code(code: &str) -> bool {
-    let in_code = |byte: u8| byte.is_ascii_lowercase() || byte.is_ascii_digit() || byte == b'_';
-    code.len() <= 64
-        && code.bytes().next().is_none_or(|first| first.is_ascii_lowercase())
-        && code.bytes().all(in_code)
 }
 
 /// Returns the code of the first of the contract's rules that a result breaks. A supervisor checks
@@ -289,14 +284,57 @@ impl Supervisor {
         let body = if result.has_body { result.body.into() } else { request.body.clone() };
         Ok((Outcome::Forwarded, Some(upstream.body(body).send().await?)))
     }
-}
 
-pub(crate) fn with_token<T>(message: T, token: Option<&str>) -> tonic::Request<T> {
-    let mut request = tonic::Request::new(message);
-    if let Some(value) = token.and_then(|token| format!("Bearer {token}").parse().ok()) {
-        request.metadata_mut().insert("authorization", value);
+    /// Shows Talon the head of a response. The first argument is the request that it answers, with
+    /// the supervisor's token. An error is a failure of the stage.
+    pub async fn begin_response(
+        &self,
+        (request, token): (&HttpRequestEvaluation, Option<&str>),
+        status: u16,
+        headers: impl IntoIterator<Item = (&str, &str)>,
+    ) -> Result<ResponseStage> {
+        let header =
+            |(name, value): (&str, &str)| HttpHeader { name: name.into(), value: value.into() };
+        let preflight = HttpResponsePreflight {
+            context: request.context.clone(),
+            target: request.target.clone(),
+            status_code: status.into(),
+            headers: headers.into_iter().map(header).collect(),
+            middleware_name: request.middleware_name.clone(),
+            max_payload_bytes: self.registration.max_payload_bytes,
+            ..Default::default()
+        };
+        ResponseStage::begin(self.channel.clone(), preflight, token).await
     }
-    request
+
+    /// Takes a provider's whole response through the hook. `asked` is the request that it answers,
+    /// with the supervisor's token.
+    pub async fn deliver(
+        &self,
+        asked: (&HttpRequestEvaluation, Option<&str>),
+        mut response: reqwest::Response,
+    ) -> Result<Delivery> {
+        let headers = response
+            .headers()
+            .iter()
+            .map(|(name, value)| (name.as_str(), value.to_str().unwrap_or_default()))
+            .collect::<Vec<_>>();
+        let mut stage = self.begin_response(asked, response.status().as_u16(), headers).await?;
+        while let Some(chunk) = response.chunk().await? {
+            stage.send(&chunk).await?;
+        }
+        stage.finish().await
+    }
+
+    /// Shows Talon a WebSocket's upgrade. The inner `Err` holds the reason code of a denial, and
+    /// the outer one is a failure of the stage.
+    pub async fn open_socket(
+        &self,
+        upgrade: HttpRequestEvaluation,
+        token: Option<&str>,
+    ) -> Result<Result<SocketStage, String>> {
+        SocketStage::open(self.client.clone(), upgrade, token).await
+    }
 }
 
 #[cfg(test)]

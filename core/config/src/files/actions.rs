@@ -8,7 +8,7 @@ use talon_domain::{
     ActionName, ArgumentKind, Glob, Group, Label, Operator, RuleId, SecretName, ToolName,
 };
 
-use super::blocks;
+use super::block::blocks;
 use super::shared::Span;
 use crate::yaml::Json;
 

@@ -7,7 +7,7 @@ use talon_domain::{
 };
 
 use super::actions::{Actions, ApprovalsBlock};
-use super::blocks;
+use super::block::blocks;
 use super::shared::{
     EgressBlock, ProviderOrAny, ProviderRef, RecognizerBlock, RetryBlock, Span, TierName,
 };

@@ -11,7 +11,7 @@ use talon_domain::{
 };
 
 use super::actions::ApprovalsBlock;
-use super::blocks;
+use super::block::blocks;
 use super::shared::{
     EgressBlock, ProviderRef, RecognizerBlock, Region, RetryBlock, Span, TierName,
 };

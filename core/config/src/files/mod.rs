@@ -2,6 +2,7 @@
 
 pub(crate) mod actions;
 pub(crate) mod agent;
+mod block;
 pub(crate) mod config;
 pub(crate) mod prices;
 pub(crate) mod shared;
@@ -9,19 +10,6 @@ pub(crate) mod shared;
 use schemars::Schema;
 
 use crate::yaml::schema_of;
-
-/// A block of keys, all optional.
-macro_rules! blocks {
-    ($($(#[$doc:meta])* struct $name:ident { $($(#[$note:meta])* $key:ident: $kind:ty,)* })*) => {$(
-        #[derive(Debug, Default, serde::Deserialize, schemars::JsonSchema)]
-        $(#[$doc])*
-        #[serde(default, deny_unknown_fields)]
-        pub(crate) struct $name {
-            $($(#[$note])* pub(crate) $key: $kind,)*
-        }
-    )*};
-}
-pub(crate) use blocks;
 
 /// The JSON Schema of each kind of file, for editors, with the name that it is published under.
 pub fn schemas() -> [(&'static str, Schema); 3] {

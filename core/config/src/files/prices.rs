@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use talon_domain::{Label, ModelName, Money, Price, Rates};
 
-use super::blocks;
+use super::block::blocks;
 use super::shared::ProviderRef;
 
 blocks! {

@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use talon_domain::{Egress, EgressRule, InvalidName, Label, Permission, ProviderName, Tier};
 
-use super::blocks;
+use super::block::blocks;
 
 /// In these files, 0 means that a figure is not set.
 pub(crate) fn if_set<T: Default + PartialEq>(figure: T) -> Option<T> {

@@ -4,10 +4,11 @@
 use std::fmt;
 use std::path::Path;
 
-use schemars::JsonSchema;
+use schemars::generate::SchemaSettings;
+use schemars::{JsonSchema, Schema};
 use serde::de::{self, DeserializeOwned, DeserializeSeed, IntoDeserializer, Visitor};
 
-use super::{LocatedValue, Value, schema_of};
+use super::tree::{LocatedValue, Value};
 use crate::Problem;
 
 pub(super) fn read<T: DeserializeOwned + JsonSchema>(
@@ -21,6 +22,13 @@ pub(super) fn read<T: DeserializeOwned + JsonSchema>(
         let message = format!("{key}{separator}{}{hint}", error.message);
         Problem { file: file.to_owned(), line, message }
     })
+}
+
+/// The JSON Schema of a kind of file, with no references in it.
+pub(crate) fn schema_of<T: JsonSchema>() -> Schema {
+    let mut settings = SchemaSettings::draft2020_12();
+    settings.inline_subschemas = true;
+    settings.into_generator().into_root_schema_for::<T>()
 }
 
 /// Where in a file an error is.

@@ -1,4 +1,4 @@
-//! The subcommands of `talon`, each in a module of its own.
+//! The arguments of both programs. Each subcommand is in a module of its own.
 //!
 //! Doc comments on the types that derive from clap are the help text, so a note for the reader
 //! of the code is written there as an ordinary comment.
@@ -27,10 +27,34 @@ mod serve;
 mod session;
 mod validate;
 
-use anyhow::Result;
-pub(crate) use replay::Replay;
+use std::io::Write;
 
-use crate::context::Context;
+use anyhow::Result;
+use clap::{CommandFactory, Parser};
+use replay::Replay;
+
+use crate::context::{Context, Options};
+use crate::output;
+
+/// A control plane for AI agents: it decides what may reach a model provider, and proves it.
+#[derive(Parser)]
+#[command(name = "talon", version)]
+pub(crate) struct Cli {
+    #[command(subcommand)]
+    pub(crate) command: Command,
+    #[command(flatten)]
+    pub(crate) options: Options,
+}
+
+/// Reads a Talon log: any moment in its past, its verdicts derived again, or a draft policy tried on it.
+#[derive(Parser)]
+#[command(name = "talon-replay", version)]
+pub(crate) struct ReplayCli {
+    #[command(flatten)]
+    pub(crate) replay: Replay,
+    #[command(flatten)]
+    pub(crate) options: Options,
+}
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Command {
@@ -126,7 +150,15 @@ impl Command {
             Self::Restore(command) => command.run(context).await,
             Self::Keys(command) => command.run(context).await,
             Self::OpenShell(command) => command.run(context).await,
-            Self::Completions { shell, replay } => crate::print_completions(shell, replay),
+            Self::Completions { shell, replay } => print_completions(shell, replay),
         }
     }
+}
+
+fn print_completions(shell: clap_complete::Shell, of_replay: bool) -> Result<()> {
+    let mut command = if of_replay { ReplayCli::command() } else { Cli::command() };
+    let mut script = Vec::new();
+    let name = command.get_name().to_owned();
+    clap_complete::generate(shell, &mut command, name, &mut script);
+    Ok(std::io::stdout().write_all(&script).map_err(output::Closed)?)
 }

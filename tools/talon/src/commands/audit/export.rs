@@ -6,7 +6,7 @@ use anyhow::Result;
 use reqwest::Method;
 use serde::Serialize;
 
-use super::Selection;
+use super::selection::Selection;
 use crate::client::{Client, Need};
 use crate::context::Context;
 use crate::files::download;

@@ -3,17 +3,15 @@
 mod erase;
 mod export;
 mod import;
+mod selection;
 mod show;
 mod verify;
 
-use anyhow::{Context as _, Result};
+use anyhow::Result;
 pub(super) use export::Export;
-use serde::Serialize;
-use talon_api::rest::Day;
-use talon_domain::{AgentName, RuntimeRef, TenantId};
-use talon_projections::evidence::Evidence;
+pub(super) use selection::Selection;
+use selection::{get, newest};
 
-use crate::client::{Client, Need};
 use crate::context::Context;
 use crate::output;
 
@@ -46,47 +44,6 @@ pub(crate) enum Audit {
     Erase(erase::Erase),
 }
 
-#[derive(Default, clap::Args, Serialize)]
-pub(crate) struct Selection {
-    #[arg(long = "tenant", value_name = "TENANT")]
-    tenant_id: Option<TenantId>,
-    #[arg(long = "agent", value_name = "AGENT")]
-    agent_id: Option<AgentName>,
-    /// Talon's id or the asserted one
-    #[arg(long = "session", value_name = "SESSION")]
-    session_id: Option<String>,
-    /// The caller's id or Talon's reference
-    #[arg(long = "operation", value_name = "OPERATION")]
-    operation_id: Option<String>,
-    #[arg(long = "sandbox", value_name = "SANDBOX_ID")]
-    sandbox_id: Option<RuntimeRef>,
-    /// An invocation type, such as gateway or config_reload
-    #[arg(long = "type", value_name = "TYPE")]
-    invocation_type: Option<String>,
-    /// Only denials
-    #[arg(long)]
-    violations_only: bool,
-    /// The first UTC day, as YYYY-MM-DD
-    #[arg(long, value_name = "DAY")]
-    from: Option<Day>,
-    /// The last UTC day
-    #[arg(long, value_name = "DAY")]
-    to: Option<Day>,
-}
-
-impl Selection {
-    pub(super) fn of_type(invocation_type: &str) -> Self {
-        Self { invocation_type: Some(invocation_type.into()), ..Self::default() }
-    }
-
-    /// Fetches the newest `limit` records that match. A limit of 0 fetches all of them.
-    async fn records(&self, context: &Context, limit: usize) -> Result<Vec<Evidence>> {
-        context
-            .with_client(Need::Read, async |client| client.list(&["evidence"], self, limit).await)
-            .await
-    }
-}
-
 impl Audit {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         match self {
@@ -104,17 +61,6 @@ impl Audit {
             Self::Export(export) => export.run(context).await,
         }
     }
-}
-
-async fn get(context: &Context, id: &str) -> Result<Evidence> {
-    context
-        .with_client(Need::Read, async |client: &Client| client.get(&["evidence", id], &()).await)
-        .await
-}
-
-async fn newest(context: &Context) -> Result<Evidence> {
-    let mut records = Selection::default().records(context, 1).await?;
-    records.pop().context("there is no record yet")
 }
 
 pub(super) async fn list(

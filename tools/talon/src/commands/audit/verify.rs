@@ -8,7 +8,7 @@ use talon_api::rest::Verification;
 use talon_log::VerifierKey;
 use talon_projections::export::{self, Followed, Proven};
 
-use super::{Selection, get};
+use super::selection::{Selection, get};
 use crate::client::{Client, Need, send};
 use crate::commands::log;
 use crate::context::Context;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use talon_standins::Site;
 
-use super::{Demo, SESSION, detail, show};
+use super::stage::{Demo, SESSION, detail, show};
 
 impl Demo {
     pub(super) fn what_if(&mut self) -> Result<()> {

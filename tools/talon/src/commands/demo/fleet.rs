@@ -10,7 +10,9 @@ use talon_standins::{Act, Reply, Request, Server, Turn, http};
 use tokio::signal::unix::{SignalKind, signal};
 use tokio::time::sleep;
 
-use super::{Demo, proxy, report, run};
+use super::sandbox::report;
+use super::stage::Demo;
+use super::{proxy, run};
 use crate::output::say;
 
 const CALLS_AT_FIRST: u64 = 24;

@@ -4,14 +4,14 @@ use anyhow::{Result, ensure};
 use serde_json::json;
 use talon_standins::{Dialect, Provider, Reply, Server, Site, Turn, http};
 
-use super::{Demo, detail};
+use super::stage::{Demo, detail, purpose, show};
 
 pub(super) const KEY: &str = "demo-key-of-helpdesk";
 const ADDRESS: &str = "ana@example.org";
 
 pub(super) fn prepare(site: &Site, provider: &Provider) -> Result<()> {
     let policies = "{data_classification: {pseudonyms: true}, retries: {max_attempts: 1}, cost_limits: {daily: 2, monthly: 40}}";
-    let about = super::purpose("Answer customers", "support");
+    let about = purpose("Answer customers", "support");
     site.agent("helpdesk", &format!("{about}policies: {policies}"))?;
     site.proxy_to("cloud", provider.address, "")?;
     site.run(&format!("secrets set helpdesk-talon-key {KEY}")).map(drop)
@@ -46,6 +46,6 @@ impl Demo {
             !seen.contains(ADDRESS) && heard.contains(ADDRESS),
             "the demo expected a pseudonym"
         );
-        super::show(&self.site, "audit list --session ticket-7", true)
+        show(&self.site, "audit list --session ticket-7", true)
     }
 }

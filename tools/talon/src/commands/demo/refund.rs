@@ -4,7 +4,7 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use talon_standins::{Destination, Output, Request, Server};
 
-use super::{Demo, SESSION, detail};
+use super::stage::{Demo, SESSION, detail};
 
 /// Returns the part of an agent's file that defines the refund action.
 pub(super) fn catalog(destination: &Destination) -> String {

@@ -4,7 +4,8 @@ use anyhow::{Context, Result, ensure};
 use serde_json::{Value, json};
 use talon_standins::{Destination, Server, Site, Turn, http};
 
-use super::{Demo, detail, refund};
+use super::refund;
+use super::stage::{Demo, detail, purpose};
 
 pub(super) const KEY: &str = "demo-key-of-billing";
 
@@ -14,7 +15,7 @@ pub(super) fn prepare(site: &Site, payments: &Destination) -> Result<()> {
   approvals:
     plan_review: {approver_groups: [finance]}
     rules: {refunds: {actions: [refund], approver_groups: [finance]}}";
-    let about = super::purpose("Put wrong charges right", "finance");
+    let about = purpose("Put wrong charges right", "finance");
     site.agent("billing", &format!("{about}{policies}\n{}", refund::catalog(payments)))?;
     site.run(&format!("secrets set billing-talon-key {KEY}")).map(drop)
 }

@@ -8,6 +8,8 @@ use rcgen::{
     KeyPair, KeyUsagePurpose,
 };
 
+/// The name of the CA's certificate, which lies beside the server's.
+pub(super) const CA_FILE: &str = "ca.pem";
 /// This is the longest validity that every common TLS client accepts.
 pub(super) const VALID_DAYS: u32 = 825;
 const DAY: Duration = Duration::from_secs(86_400);

@@ -9,8 +9,6 @@ use anyhow::Result;
 
 use crate::context::Context;
 
-const CA_FILE: &str = "ca.pem";
-
 #[derive(clap::Subcommand)]
 pub(crate) enum OpenShell {
     /// Make a CA and a server certificate, and print the settings for both sides

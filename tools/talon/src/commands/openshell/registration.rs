@@ -8,7 +8,7 @@ use serde::Deserialize;
 use talon_config::OpenShell;
 use talon_proto::Registration;
 
-use super::CA_FILE;
+use super::certificates::CA_FILE;
 
 /// A registration, with what a gateway needs to connect to it.
 pub(super) struct Registered {

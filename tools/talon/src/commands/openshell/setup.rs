@@ -9,8 +9,7 @@ use talon_domain::{Host, RuntimeRef};
 use talon_log::write_durably;
 use talon_proto::Registration;
 
-use super::CA_FILE;
-use super::certificates::{self, Certificates, VALID_DAYS};
+use super::certificates::{self, CA_FILE, Certificates, VALID_DAYS};
 use crate::context::Context;
 use crate::files::write_new;
 use crate::output::{bracketed, list, quoted, say};

@@ -5,7 +5,7 @@ use serde::Serialize;
 use talon_domain::{Derivation, Entry, Event, Rederiver, Seq};
 use talon_projections::evidence::Evidence;
 
-use super::Reading;
+use super::reading::Reading;
 use crate::output::{self, count, say, table};
 
 const DIFFERENCES_LISTED_MAX: usize = 100;

@@ -3,22 +3,23 @@
 //! were right.
 
 mod check;
+mod reading;
 mod views;
 mod what_if;
 
-use std::ops::ControlFlow;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use talon_domain::{Entry, RunId, Seq, Timestamp};
+use talon_domain::RunId;
 use talon_log::VerifierKey;
 use talon_projections::Until;
-use talon_runtime::{Fault, History};
+use talon_runtime::History;
 
-use super::filters::OwnerFilter;
+use self::reading::Reading;
+use self::views::Subject;
 use crate::context::Context;
 use crate::files;
-use crate::output::{note, say, time};
+use crate::output::note;
 
 #[derive(clap::Args)]
 pub(crate) struct Replay {
@@ -58,21 +59,6 @@ enum ReplayCommand {
         #[arg(long)]
         fail_on_change: bool,
     },
-}
-
-#[derive(clap::Args)]
-struct Subject {
-    /// The caller's id, or Talon's
-    id: String,
-    #[command(flatten)]
-    owner: OwnerFilter,
-}
-
-/// An opened history, with the flags that every replay command shares.
-struct Reading {
-    history: History,
-    until: Option<Until>,
-    json: bool,
 }
 
 impl Replay {
@@ -118,39 +104,5 @@ impl Replay {
             installation.data_dir = data_dir.clone();
         }
         Ok(context.history(&installation)?)
-    }
-}
-
-impl Reading {
-    /// Hands each entry up to `--until` to `take`, and returns the time of the last one.
-    fn read(&mut self, mut take: impl FnMut(&Entry) -> Result<(), Fault>) -> Result<Timestamp> {
-        let records = self.history.records();
-        let mut last_seq: Seq = 0;
-        let mut last_time = Timestamp::default();
-        if let Some(Until::Record(seq)) = self.until {
-            ensure!(seq <= records, "the log has {records} records, so there is no record {seq}");
-        }
-        let bar = files::progress("{bar:40} {human_pos} of {human_len} records", records);
-        self.history.read(|entry| {
-            if self.until.is_some_and(|until| !until.includes(entry)) {
-                return Ok(ControlFlow::Break(()));
-            }
-            last_seq = entry.seq;
-            last_time = entry.time;
-            if entry.seq.is_multiple_of(1024) {
-                bar.set_position(entry.seq);
-            }
-            take(entry).map(ControlFlow::Continue)
-        })?;
-        drop(bar);
-        ensure!(last_seq > 0, "the log had not begun by then");
-        if !self.json {
-            say(format_args!(
-                "Bytes: intact. Read {} of {records} records, up to {}.\n",
-                last_seq,
-                time(last_time)
-            ))?;
-        }
-        Ok(last_time)
     }
 }

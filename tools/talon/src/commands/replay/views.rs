@@ -13,7 +13,8 @@ use talon_projections::session::{Moment, Retold};
 use talon_projections::{Scope, Until};
 use talon_runtime::now;
 
-use super::{Reading, Subject};
+use super::reading::Reading;
+use crate::commands::filters::OwnerFilter;
 use crate::commands::{agents, operations, runs, session};
 use crate::output::{self, say, table, time};
 
@@ -49,6 +50,14 @@ impl Timeline {
         };
         table(["record", "time", "event", "what"], self.moments.into_iter().map(row), "")
     }
+}
+
+#[derive(clap::Args)]
+pub(super) struct Subject {
+    /// The caller's id, or Talon's
+    id: String,
+    #[command(flatten)]
+    owner: OwnerFilter,
 }
 
 impl Subject {

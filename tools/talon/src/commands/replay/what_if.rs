@@ -6,7 +6,7 @@ use talon_domain::Intent;
 use talon_projections::what_if::{Report, WhatIf};
 use talon_runtime::DataDir;
 
-use super::Reading;
+use super::reading::Reading;
 use crate::context::{Context, discover};
 use crate::output::{self, money, say, spend, table};
 
