@@ -9,7 +9,10 @@ use std::path::{Path, PathBuf};
 
 use ciborium::Value as Cbor;
 use serde::de::DeserializeOwned;
-use talon_domain::{Change, Entry, Event, Lifecycle, OperationStatus, RunChange};
+use talon_domain::action::{Change, OperationStatus};
+use talon_domain::audit::Lifecycle;
+use talon_domain::event::{Entry, Event};
+use talon_domain::run::RunChange;
 use talon_log::{Archive, Item};
 
 use super::*;
@@ -90,8 +93,11 @@ async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
     told.site.run("replay check").unwrap();
     if update.as_deref() == Some("log") {
         fs::create_dir_all(golden(newest, "")).unwrap();
-        fs::write(golden(newest, "directory.cbor"), talon_domain::to_cbor(&pack(&told.site)))
-            .unwrap();
+        fs::write(
+            golden(newest, "directory.cbor"),
+            talon_domain::encoding::to_cbor(&pack(&told.site)),
+        )
+        .unwrap();
         told.site
             .run(&format!("backup --output {}", golden(newest, "backup.talon").display()))
             .unwrap();

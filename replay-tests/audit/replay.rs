@@ -1,6 +1,8 @@
 //! Tests `talon-replay`.
 
-use talon_domain::{Denial, Event, to_cbor};
+use talon_domain::denial::Denial;
+use talon_domain::encoding::to_cbor;
+use talon_domain::event::Event;
 use talon_log::{
     Appender, Archive, ArchiveWriter, CheckpointSigner, Head, Item, SigningKey, Store,
 };
@@ -58,7 +60,7 @@ fn forge(site: &Site, change: impl Fn(&mut Event)) -> String {
         talon_engine::verifier_key_in,
     )
     .unwrap();
-    let id = talon_domain::LogId([7; 16]);
+    let id = talon_domain::ids::LogId([7; 16]);
     let key = SigningKey::new(b"any");
     let store = Store::open(&site.path("forged")).unwrap();
     let signer = CheckpointSigner::new(id, &[[7; 32]]);

@@ -5,7 +5,8 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 
 use anyhow::{Context, Result, ensure};
 use talon_config::Sources;
-use talon_domain::{Event, Method};
+use talon_domain::call::Method;
+use talon_domain::event::Event;
 use talon_projections::FOLDS;
 use talon_runtime::{
     AdminKey, Answer, DataDir, DelegatedRequest, HttpRequest, Mode, Startup, Talon,

@@ -4,7 +4,7 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
-use talon_domain::Route;
+use talon_domain::route::Route;
 use talon_inspect::{Detectors, Exemptions, Request, inspect};
 use talon_standins::samples::{coding_agent, coding_agent_of_size, tool_turn};
 

@@ -5,10 +5,11 @@ use std::sync::LazyLock;
 
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use talon_domain::{
-    Agent, Arguments, DEFAULT_CURRENCY, Digest, Generation, Organization, PiiAction, Policy, Route,
-    Rules,
-};
+use talon_domain::action::Arguments;
+use talon_domain::ids::Digest;
+use talon_domain::money::DEFAULT_CURRENCY;
+use talon_domain::policy::{Agent, Generation, Organization, PiiAction, Policy, Rules};
+use talon_domain::route::Route;
 use talon_inspect::{Changes, Detectors, Pseudonyms, ReplyReader, Request, Stream, inspect};
 use talon_log::{Archive, Checkpoint, Item, Record, VerifierKey};
 use talon_projections::evidence::Evidence;
@@ -253,7 +254,7 @@ fn record(stored: &[u8]) {
     let Ok(record) = Record::unchecked(stored, seq) else { return };
     let Ok(entry) = talon_engine::entry_of(&record) else { return };
     // An impossible lifecycle is a fine answer. Only a panic is a finding.
-    talon_domain::Lifecycle::default().follow(&entry).ok();
+    talon_domain::audit::Lifecycle::default().follow(&entry).ok();
     if let Some(evidence) = Evidence::of(&entry) {
         black_box(evidence.summary());
         black_box(json!(evidence));

@@ -3,9 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use talon_domain::{
-    Action, ActionName, Arguments, Auth, Definition, Digest, HttpTarget, McpTarget, Target, Token,
-};
+use talon_domain::action::{Action, Arguments, Auth, Definition, HttpTarget, McpTarget, Target};
+use talon_domain::ids::{ActionName, Digest, Token};
 
 use crate::files::actions::{
     ActionBlock, Actions, AuthBlock, DestinationBlock, DestinationType, Review, SourceBlock,

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use talon_domain::{
-    ActionName, Agent, AgentName, Caps, Entities, Label, Lists, Organization, PiiAction, Rules,
-    RunPolicy, SecretName, Subject,
-};
+use talon_domain::ids::{ActionName, AgentName, Label, SecretName, Subject};
+use talon_domain::policy::{Agent, Caps, Entities, Lists, Organization, PiiAction, Rules};
+use talon_domain::run::RunPolicy;
 
 use crate::actions::{Catalog, WAIT_EXPECTED, is_valid_wait};
 use crate::files::agent::{AgentFile, DataClassification, RunsBlock};

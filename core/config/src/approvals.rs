@@ -1,9 +1,11 @@
 //! Validates approval rules, by themselves and against the actions that they cover.
 
-use talon_domain::{
-    ActionName, ActionRule, Agent, Approvals, ArgumentKind, Condition, Decimal, Effect, Glob,
-    Governed, Group, Operator, Quorum, RuleId, RuleSource, Rules,
+use talon_domain::action::{
+    ActionRule, Approvals, ArgumentKind, Condition, Decimal, Effect, Governed, Operator, Quorum,
+    RuleSource,
 };
+use talon_domain::ids::{ActionName, Group, RuleId};
+use talon_domain::policy::{Agent, Glob, Rules};
 
 use crate::Problem;
 use crate::actions::Catalog;

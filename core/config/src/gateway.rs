@@ -2,10 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use talon_domain::{
-    Caps, Glob, Host, Lists, Money, Organization, PiiAction, PriceList, Provider, ProviderName,
-    Rules,
-};
+use talon_domain::ids::{Host, ProviderName};
+use talon_domain::money::{Money, PriceList};
+use talon_domain::policy::{Caps, Glob, Lists, Organization, PiiAction, Provider, Rules};
 use talon_inspect::providers::{family_by_name, well_known};
 
 use crate::files::config::{OrganizationPolicy, ProviderBlock, RateLimits};

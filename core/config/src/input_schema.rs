@@ -2,7 +2,7 @@
 
 use jsonschema::{Draft, PatternOptions, Validator};
 use serde_json::Value;
-use talon_domain::Arguments;
+use talon_domain::action::Arguments;
 
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 const VIOLATIONS_SHOWN_MAX: usize = 5;

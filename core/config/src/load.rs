@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use talon_domain::{Organization, Policy};
+use talon_domain::policy::{Organization, Policy};
 
 use crate::agents::Fleet;
 use crate::files::config::{ConfigFile, SovereigntyMode};

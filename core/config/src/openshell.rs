@@ -3,7 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use talon_domain::{Hooks, Host};
+use talon_domain::call::Hooks;
+use talon_domain::ids::Host;
 
 use crate::files::config::{IdentityBlock, OpenShellBlock, TlsBlock};
 use crate::files::shared::if_set;

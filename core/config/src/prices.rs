@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::path::Path;
 
 use smol_str::SmolStr;
-use talon_domain::{DEFAULT_CURRENCY, Family, ModelName, Price, PriceList, ProviderName};
+use talon_domain::family::Family;
+use talon_domain::ids::{ModelName, ProviderName};
+use talon_domain::money::{DEFAULT_CURRENCY, Price, PriceList};
 use talon_inspect::providers::{default_price_list, well_known};
 
 use crate::Problem;

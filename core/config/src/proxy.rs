@@ -3,7 +3,8 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use talon_domain::{Provider, ProviderName, Retry};
+use talon_domain::ids::ProviderName;
+use talon_domain::policy::{Provider, Retry};
 
 use crate::files::config::TimeoutsBlock;
 use crate::files::shared::{RetryBlock, Span, if_set};

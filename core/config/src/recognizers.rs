@@ -1,6 +1,7 @@
 //! Custom recognizers, and the choice among all recognizers.
 
-use talon_domain::{Label, Pattern, Recognizer, Tier};
+use talon_domain::content::{Pattern, Recognizer, Tier};
+use talon_domain::ids::Label;
 use talon_inspect::{Detectors, Exemptions, built_in_rules};
 
 use crate::Problem;

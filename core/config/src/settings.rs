@@ -9,9 +9,10 @@ use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
-use talon_domain::{
-    ActionName, AgentName, Hooks, Host, Label, RuntimeRef, SecretName, TenantId, Topic, is_default,
-};
+use talon_domain::call::Hooks;
+use talon_domain::encoding::is_default;
+use talon_domain::event::Topic;
+use talon_domain::ids::{ActionName, AgentName, Host, Label, RuntimeRef, SecretName, TenantId};
 use talon_inspect::Exemptions;
 
 /// Everything in a valid configuration that is not policy.

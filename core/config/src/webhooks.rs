@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use talon_domain::{Label, Topic};
+use talon_domain::event::Topic;
+use talon_domain::ids::Label;
 
 use crate::files::config::WebhookBlock;
 use crate::urls::{SECURE, secure_url};

@@ -11,7 +11,7 @@ use std::path::Path;
 use std::{env, fs};
 
 use serde_json::{Value, json};
-use talon_domain::Route;
+use talon_domain::route::Route;
 use talon_inspect::{Detectors, Request, inspect};
 use walkdir::WalkDir;
 

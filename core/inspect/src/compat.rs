@@ -1,6 +1,6 @@
 //! Released names that have a successor.
 
-use talon_domain::Route;
+use talon_domain::route::Route;
 
 /// The route of a message on a Responses WebSocket.
 #[deprecated(note = "use `socket_message_route`")]

@@ -2,7 +2,7 @@
 //!
 //! A family's module fills in a [`Meaning`], and the stream acts on it without knowing the format.
 
-use talon_domain::Zone;
+use talon_domain::content::Zone;
 
 use crate::json::{Kind, Value};
 

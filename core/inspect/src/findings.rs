@@ -3,7 +3,7 @@
 use std::fmt::Write;
 use std::ops::Range;
 
-use talon_domain::{Content, Finding, Zone};
+use talon_domain::content::{Content, Finding, Zone};
 
 use crate::detect::Rule;
 use crate::json::unescaped;

@@ -2,7 +2,9 @@
 
 use std::fmt;
 
-use talon_domain::{BodyFault, Content, Finding, Route, ToolName};
+use talon_domain::content::{BodyFault, Content, Finding};
+use talon_domain::ids::ToolName;
+use talon_domain::route::Route;
 
 use crate::compression::is_compressed;
 use crate::detect::Detectors;

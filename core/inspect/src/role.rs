@@ -3,7 +3,7 @@
 //! A format is a table of roles, and the tables list only exceptions. Whatever they leave out is the
 //! customer's own JSON and is scanned, so a format that grows is still inspected.
 
-use talon_domain::{Unreadable, Zone};
+use talon_domain::content::{Unreadable, Zone};
 
 use crate::json::Value;
 

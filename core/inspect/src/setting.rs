@@ -1,6 +1,6 @@
 //! The few fields of a request that the proxy sets itself.
 
-use talon_domain::ModelName;
+use talon_domain::ids::ModelName;
 
 use crate::json::{Document, Duplicates, Kind, Value};
 use crate::splice::{self, Edit};

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::ops::Range;
 
-use talon_domain::Finding;
+use talon_domain::content::Finding;
 
 use crate::Pseudonyms;
 use crate::findings::{Form, Hit, HitKind};

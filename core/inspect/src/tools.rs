@@ -2,7 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use talon_domain::{BodyFault, Content, ToolName};
+use talon_domain::content::{BodyFault, Content};
+use talon_domain::ids::ToolName;
 
 use crate::json::{Document, Kind, Value, ValueId};
 use crate::providers::{self, DependentFields};

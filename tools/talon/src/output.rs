@@ -7,7 +7,8 @@ use std::io::{self, Write};
 use anyhow::Result;
 use comfy_table::Table;
 use serde::Serialize;
-use talon_domain::{Money, Timestamp};
+use talon_domain::money::Money;
+use talon_domain::time::Timestamp;
 pub(crate) use talon_projections::visible;
 
 /// A failure to write a command's output. A closed pipe ends the program quietly.

@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::{
-    ActionName, ArgumentKind, Glob, Group, Label, Operator, RuleId, SecretName, ToolName,
-};
+use talon_domain::action::{ArgumentKind, Operator};
+use talon_domain::ids::{ActionName, Group, Label, RuleId, SecretName, ToolName};
+use talon_domain::policy::Glob;
 
 use super::block::blocks;
 use super::shared::Span;

@@ -2,9 +2,9 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::{
-    AgentName, Glob, Label, ModelName, Money, SecretName, Subject, TenantId, ToolAction,
-};
+use talon_domain::ids::{AgentName, Label, ModelName, SecretName, Subject, TenantId};
+use talon_domain::money::Money;
+use talon_domain::policy::{Glob, ToolAction};
 
 use super::actions::{Actions, ApprovalsBlock};
 use super::block::blocks;

@@ -5,9 +5,12 @@ use std::path::PathBuf;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::{
-    Family, Glob, Label, ModelName, Money, Permission, PiiAction, RuntimeRef, SandboxStreams,
-    SecretName, StoreMode, TenantId, ToolAction, ToolContent, Topic, Unpriced,
+use talon_domain::event::Topic;
+use talon_domain::family::Family;
+use talon_domain::ids::{Label, ModelName, RuntimeRef, SecretName, TenantId};
+use talon_domain::money::Money;
+use talon_domain::policy::{
+    Glob, Permission, PiiAction, SandboxStreams, StoreMode, ToolAction, ToolContent, Unpriced,
 };
 
 use super::actions::ApprovalsBlock;

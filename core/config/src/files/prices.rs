@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::{Label, ModelName, Money, Price, Rates};
+use talon_domain::ids::{Label, ModelName};
+use talon_domain::money::{Money, Price, Rates};
 
 use super::block::blocks;
 use super::shared::ProviderRef;

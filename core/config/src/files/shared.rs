@@ -4,7 +4,9 @@ use std::time::Duration;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::{Egress, EgressRule, InvalidName, Label, Permission, ProviderName, Tier};
+use talon_domain::content::Tier;
+use talon_domain::ids::{InvalidName, Label, ProviderName};
+use talon_domain::policy::{Egress, EgressRule, Permission};
 
 use super::block::blocks;
 

@@ -6,7 +6,8 @@ use regex::{Regex, RegexBuilder};
 use regex_automata::hybrid::dfa::{Cache, DFA};
 use regex_automata::util::pool::Pool;
 use regex_automata::{Anchored, Input, MatchKind};
-use talon_domain::{Label, Pattern, Recognizer};
+use talon_domain::content::{Pattern, Recognizer};
+use talon_domain::ids::Label;
 
 use super::context::{Text, Words};
 use super::rules::{Match, Rule, built_in_rules};

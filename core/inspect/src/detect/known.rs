@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use aho_corasick::{AhoCorasick, MatchKind};
-use talon_domain::Finding;
+use talon_domain::content::Finding;
 
 use super::context::Text;
 use super::normalise::normalised;

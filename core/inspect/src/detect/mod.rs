@@ -23,7 +23,7 @@ mod scan;
 
 use std::ops::Range;
 
-use talon_domain::{Finding, Recognizer};
+use talon_domain::content::{Finding, Recognizer};
 
 pub use custom::InvalidRecognizer;
 pub use exemptions::Exemptions;

@@ -3,7 +3,8 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use talon_domain::{Label, Tier};
+use talon_domain::content::Tier;
+use talon_domain::ids::Label;
 
 /// What a finding says about the rule that matched, whether built in or an operator's.
 #[derive(Debug, Clone)]

@@ -1,6 +1,6 @@
 //! A strict RFC 8259 parser. It must accept nothing that a provider could read differently.
 
-use talon_domain::BodyFault;
+use talon_domain::content::BodyFault;
 
 use super::{Document, Kind, ParsedValue, ValueId, string};
 

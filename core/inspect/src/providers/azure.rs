@@ -1,7 +1,8 @@
 //! Azure OpenAI: OpenAI's formats, with paths and a key header of its own.
 
 use serde_json::Value;
-use talon_domain::{Family, Provider};
+use talon_domain::family::Family;
+use talon_domain::policy::Provider;
 
 use super::conversation::{Conversation, RunPrompt, RunReply};
 use super::family::{ProviderFamily, UnusableKey, UpstreamRequest};

@@ -1,7 +1,9 @@
 //! What a family's module must say for a native run to talk to its providers.
 
 use serde_json::Value;
-use talon_domain::{ModelName, Provider, Transcript, Turn};
+use talon_domain::ids::ModelName;
+use talon_domain::policy::Provider;
+use talon_domain::run::{Transcript, Turn};
 
 /// Writes a run's transcript as a provider's request, and reads the reply as a turn.
 pub(super) trait Conversation: Sync {

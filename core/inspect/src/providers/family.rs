@@ -1,7 +1,9 @@
 //! What a family's module must say about its providers.
 
 use http::{HeaderMap, HeaderValue};
-use talon_domain::{Family, Method, Route};
+use talon_domain::call::Method;
+use talon_domain::family::Family;
+use talon_domain::route::Route;
 
 use super::conversation::Conversation;
 use super::format::{DependentFields, RouteFormat};

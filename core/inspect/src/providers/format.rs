@@ -1,6 +1,9 @@
 //! What a family's module must say about each of its routes, and about their replies.
 
-use talon_domain::{Content, Provider, Route, Usage};
+use talon_domain::content::Content;
+use talon_domain::money::Usage;
+use talon_domain::policy::Provider;
+use talon_domain::route::Route;
 
 use crate::event::Meaning;
 use crate::framing::{Framing, ServerSentEvents};

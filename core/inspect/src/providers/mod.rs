@@ -16,7 +16,11 @@ mod path;
 mod tests;
 
 use percent_encoding::percent_decode_str;
-use talon_domain::{Content, Family, ModelName, Provider, Route};
+use talon_domain::content::Content;
+use talon_domain::family::Family;
+use talon_domain::ids::ModelName;
+use talon_domain::policy::Provider;
+use talon_domain::route::Route;
 
 pub use self::conversation::{RunPrompt, RunReply, RunRequest, RunTool, StopReason};
 use self::family::ProviderFamily;

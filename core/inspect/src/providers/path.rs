@@ -1,6 +1,6 @@
 //! The parts of a path at a provider.
 
-use talon_domain::Route;
+use talon_domain::route::Route;
 
 /// Where a path leads.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -1,7 +1,7 @@
 //! Checks the table against the log's vocabulary, and the lookups against what clients send.
 
 use http::HeaderMap;
-use talon_domain::Method;
+use talon_domain::call::Method;
 
 use super::*;
 

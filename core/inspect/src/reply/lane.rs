@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use talon_domain::Zone;
+use talon_domain::content::Zone;
 
 use super::template::EventTemplate;
 use crate::detect::{Detectors, Match, Settled};

@@ -12,10 +12,12 @@ mod trailer;
 use std::borrow::Cow;
 
 pub use stream::{Stream, Watched};
-use talon_domain::{
-    BodyFault, Denial, Finding, PiiAction, ReplyFacts, ReplyFault, ReplyRules, Route, ToolName,
-    Zone,
-};
+use talon_domain::call::{ReplyFacts, ReplyFault, ReplyRules};
+use talon_domain::content::{BodyFault, Finding, Zone};
+use talon_domain::denial::Denial;
+use talon_domain::ids::ToolName;
+use talon_domain::policy::PiiAction;
+use talon_domain::route::Route;
 pub use trailer::Trailer;
 
 use crate::compression::is_compressed;

@@ -4,7 +4,8 @@ mod text;
 
 use std::str::FromStr;
 
-use talon_domain::{BodyFault, Content, ToolName, Unreadable, Zone};
+use talon_domain::content::{BodyFault, Content, Unreadable, Zone};
+use talon_domain::ids::ToolName;
 
 use crate::Pseudonyms;
 use crate::detect::Detectors;

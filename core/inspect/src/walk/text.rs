@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 
 use percent_encoding::percent_decode_str;
-use talon_domain::{BodyFault, Route, Zone};
+use talon_domain::content::{BodyFault, Zone};
+use talon_domain::route::Route;
 
 use super::{Walk, Walked};
 use crate::detect::Match;

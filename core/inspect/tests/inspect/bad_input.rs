@@ -1,8 +1,8 @@
 //! Bodies that are refused, each with the fault that names the cause.
 
 use serde_json::{Value, json};
-use talon_domain::BodyFault::{self, *};
-use talon_domain::Route::{self, *};
+use talon_domain::content::BodyFault::{self, *};
+use talon_domain::route::Route::{self, *};
 use talon_inspect::{Detectors, Request, inspect};
 
 use crate::{read, request};

@@ -1,6 +1,6 @@
 //! Custom recognizers and exemptions.
 
-use talon_domain::{Pattern, Recognizer, Tier};
+use talon_domain::content::{Pattern, Recognizer, Tier};
 use talon_inspect::{Detectors, Exemptions, Inspection};
 
 use crate::redact_text;

@@ -1,9 +1,9 @@
 //! What inspection tells policy about a request.
 
 use serde_json::{Value, json};
-use talon_domain::Route::*;
-use talon_domain::Unreadable::*;
-use talon_domain::{Content, Tier, Zone};
+use talon_domain::content::Unreadable::*;
+use talon_domain::content::{Content, Tier, Zone};
+use talon_domain::route::Route::*;
 use talon_inspect::{Detectors, Request, inspect};
 
 use crate::{facts, names, read, request};

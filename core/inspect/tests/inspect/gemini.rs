@@ -1,7 +1,8 @@
 //! Gemini's requests, in both spellings.
 
 use serde_json::{Value, json};
-use talon_domain::{Route, Unreadable, Zone};
+use talon_domain::content::{Unreadable, Zone};
+use talon_domain::route::Route;
 
 use crate::{facts, names, read, redact, removing};
 

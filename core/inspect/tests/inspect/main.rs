@@ -13,7 +13,9 @@ mod streams;
 mod tools;
 
 use serde_json::{Value, json};
-use talon_domain::{BodyFault, Content, Route, ToolName};
+use talon_domain::content::{BodyFault, Content};
+use talon_domain::ids::ToolName;
+use talon_domain::route::Route;
 use talon_inspect::{Changes, Detectors, Inspection, Request, inspect};
 
 fn request(route: Route, body: &[u8]) -> Request<'_> {

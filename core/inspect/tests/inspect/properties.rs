@@ -6,7 +6,8 @@ use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
-use talon_domain::{BodyFault, Route};
+use talon_domain::content::BodyFault;
+use talon_domain::route::Route;
 
 use crate::{detectors, read, redact, removing};
 

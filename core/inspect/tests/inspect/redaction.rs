@@ -1,8 +1,8 @@
 //! Which positions are rewritten, and that every other byte survives.
 
 use serde_json::{Value, json};
-use talon_domain::Route::{self, *};
-use talon_domain::Zone;
+use talon_domain::content::Zone;
+use talon_domain::route::Route::{self, *};
 
 use crate::{facts, read, redact};
 

@@ -1,7 +1,9 @@
 //! The less common shapes in which providers send a reply.
 
 use serde_json::{Value, json};
-use talon_domain::*;
+use talon_domain::call::ReplyFacts;
+use talon_domain::content::BodyFault;
+use talon_domain::route::Route;
 use talon_inspect::{Changes, Detectors, Pseudonyms, Stream, inspect};
 
 use crate::request;

@@ -5,7 +5,12 @@ use proptest::prelude::*;
 use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
-use talon_domain::*;
+use talon_domain::call::Ending;
+use talon_domain::content::{Pattern, Recognizer, Tier};
+use talon_domain::ids::Digest;
+use talon_domain::money::DEFAULT_CURRENCY;
+use talon_domain::policy::{Agent, Generation, Organization, PiiAction, Policy, Rules};
+use talon_domain::route::Route;
 use talon_inspect::{Detectors, ReplyReader, Stream};
 
 use crate::detectors;

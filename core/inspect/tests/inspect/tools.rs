@@ -1,7 +1,7 @@
 //! Where tools are declared, and what is left when they are taken out.
 
 use serde_json::{Value, json};
-use talon_domain::Route::{self, *};
+use talon_domain::route::Route::{self, *};
 
 use crate::{facts, names, read, removing};
 

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::{Context as _, Result, bail};
 use talon_api::rest::{Rehearsed, Trial};
-use talon_domain::AgentName;
+use talon_domain::ids::AgentName;
 use talon_projections::catalog::{ActionView, RuleView};
 use talon_projections::operation::Exact;
 

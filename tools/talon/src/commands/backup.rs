@@ -6,7 +6,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context as _, Result, ensure};
 use reqwest::Method;
-use talon_domain::Loss;
+use talon_domain::event::Loss;
 use talon_runtime::{Continued, DataDir, Succeeding};
 
 use crate::client::{Client, Need, lock_unless_served};

@@ -3,7 +3,7 @@
 use anyhow::{Result, bail};
 use reqwest::Method;
 use talon_api::rest::{Changed, CredentialView, Issued, NewCredential};
-use talon_domain::{Group, PersonName, TenantId};
+use talon_domain::ids::{Group, PersonName, TenantId};
 
 use crate::client::{Client, Need, fetch_json};
 use crate::context::Context;

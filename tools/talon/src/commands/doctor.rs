@@ -9,7 +9,7 @@ use anyhow::Result;
 use secrecy::ExposeSecret;
 use talon_api::rest::{AgentList, ConfigStatus, CredentialView, SecretView};
 use talon_config::{Config, Installation, KeySource, Loaded, OpenShell, Problem};
-use talon_domain::ActionVerdict;
+use talon_domain::action::ActionVerdict;
 use talon_projections::catalog::{ActionView, RuleView};
 use talon_runtime::{DataDir, WebhookStatus, fetch_keys};
 

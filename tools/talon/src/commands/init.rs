@@ -4,7 +4,7 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::Result;
 use talon_config::{AGENT_FILE, CONFIG_FILE};
-use talon_domain::{AgentName, Label};
+use talon_domain::ids::{AgentName, Label};
 
 use super::agents::NewAgent;
 use crate::context::Context;

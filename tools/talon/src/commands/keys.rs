@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use talon_api::rest::NewRotation;
-use talon_domain::KeyKind;
+use talon_domain::event::KeyKind;
 use talon_runtime::Rotated;
 
 use crate::client::{Client, Need};

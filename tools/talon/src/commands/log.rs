@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail};
 use talon_api::rest::Verification;
-use talon_domain::Seq;
+use talon_domain::ids::Seq;
 use talon_log::VerifierKey;
 use talon_projections::tail::Line;
 use talon_runtime::{DataDir, Fault, History};

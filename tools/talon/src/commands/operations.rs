@@ -7,7 +7,7 @@ use anyhow::{Result, ensure};
 use reqwest::Method;
 use serde_json::json;
 use talon_api::rest::WithOperation;
-use talon_domain::OperationStatus;
+use talon_domain::action::OperationStatus;
 use talon_projections::operation::{ApprovalView, DecisionView, Exact, OperationView};
 
 use super::filters::{ListFilter, OwnerFilter};

@@ -4,7 +4,8 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use talon_api::rest::NewRun;
-use talon_domain::{AgentName, ModelName, ProviderName, RunStatus};
+use talon_domain::ids::{AgentName, ModelName, ProviderName};
+use talon_domain::run::RunStatus;
 use talon_projections::run::{Line, RunView, WaitingOn};
 
 use super::filters::ListFilter;

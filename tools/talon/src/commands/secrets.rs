@@ -5,7 +5,7 @@ use std::io::{self, IsTerminal, Read};
 use anyhow::{Context as _, Result};
 use reqwest::Method;
 use talon_api::rest::{NewSecret, SecretView};
-use talon_domain::{AgentName, SecretName, TenantId};
+use talon_domain::ids::{AgentName, SecretName, TenantId};
 use talon_runtime::SECRET_BYTES_MAX;
 
 use super::audit::{self, Selection};

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use reqwest::Method;
 use serde_json::Value;
-use talon_domain::Timestamp;
+use talon_domain::time::Timestamp;
 use talon_projections::session::Session;
 use talon_runtime::now;
 

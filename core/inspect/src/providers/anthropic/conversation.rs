@@ -3,7 +3,8 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
-use talon_domain::{Provider, Said, ToolCall, Transcript, Turn};
+use talon_domain::policy::Provider;
+use talon_domain::run::{Said, ToolCall, Transcript, Turn};
 
 use crate::providers::conversation::{
     Conversation, RunPrompt, RunReply, RunTool, StopReason, stored_json,

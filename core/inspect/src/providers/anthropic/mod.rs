@@ -5,7 +5,8 @@ mod reply;
 mod request;
 
 use http::{HeaderMap, HeaderValue};
-use talon_domain::{Family, Route};
+use talon_domain::family::Family;
+use talon_domain::route::Route;
 
 use self::reply::MessagesReply;
 use super::conversation::Conversation;

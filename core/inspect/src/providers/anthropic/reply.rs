@@ -1,7 +1,8 @@
 //! The replies of the Messages API, whole or as events.
 
 use serde_json::json;
-use talon_domain::{Usage, Zone};
+use talon_domain::content::Zone;
+use talon_domain::money::Usage;
 
 use super::request;
 use crate::event::{Holds, LaneId, Meaning};

@@ -1,7 +1,7 @@
 //! The requests of Messages and `count_tokens`.
 
-use talon_domain::Unreadable::{File, Image};
-use talon_domain::Zone;
+use talon_domain::content::Unreadable::{File, Image};
+use talon_domain::content::Zone;
 
 use crate::json::Value;
 use crate::role::Role::{self, *};

@@ -3,7 +3,8 @@
 mod reply;
 mod request;
 
-use talon_domain::{Family, Route};
+use talon_domain::family::Family;
+use talon_domain::route::Route;
 
 use self::reply::CandidatesReply;
 use super::family::{ProviderFamily, UnusableKey, UpstreamRequest, WellKnownProvider};

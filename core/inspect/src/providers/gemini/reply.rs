@@ -1,7 +1,8 @@
 //! Gemini's replies. An event of a stream has the same shape as a whole reply.
 
 use serde_json::json;
-use talon_domain::{Usage, Zone};
+use talon_domain::content::Zone;
+use talon_domain::money::Usage;
 
 use super::request::{self, is_signed_thought, is_thought};
 use crate::event::{LaneId, Meaning};

@@ -1,7 +1,7 @@
 //! The requests of `generateContent` and `countTokens`, which take each key in two spellings.
 
-use talon_domain::Unreadable::File;
-use talon_domain::Zone;
+use talon_domain::content::Unreadable::File;
+use talon_domain::content::Zone;
 
 use crate::json::Value;
 use crate::role::Role::{self, *};

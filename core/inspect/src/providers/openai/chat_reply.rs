@@ -1,6 +1,6 @@
 //! The replies of Chat Completions and completions, and those that hold only data.
 
-use talon_domain::Usage;
+use talon_domain::money::Usage;
 
 use super::errors;
 use super::usage::CHAT_USAGE;

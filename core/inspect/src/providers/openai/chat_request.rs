@@ -1,7 +1,7 @@
 //! The requests of Chat Completions, completions and embeddings, and the tools that Responses shares.
 
-use talon_domain::Unreadable::{Audio, File, Image};
-use talon_domain::Zone;
+use talon_domain::content::Unreadable::{Audio, File, Image};
+use talon_domain::content::Zone;
 
 use crate::json::Value;
 use crate::role::Role::{self, *};

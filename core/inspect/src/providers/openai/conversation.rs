@@ -1,7 +1,8 @@
 //! A native run's turns, as Chat Completions.
 
 use serde_json::{Value, json};
-use talon_domain::{Provider, Said, ToolCall, Turn};
+use talon_domain::policy::Provider;
+use talon_domain::run::{Said, ToolCall, Turn};
 
 use crate::providers::conversation::{
     Conversation, RunPrompt, RunReply, RunTool, StopReason, stored_json,

@@ -9,7 +9,7 @@ mod responses_request;
 mod routes;
 mod usage;
 
-use talon_domain::Family;
+use talon_domain::family::Family;
 
 pub(super) use self::conversation::ChatConversation;
 use super::conversation::Conversation;

@@ -1,6 +1,7 @@
 //! The replies of the Responses API, whole or as events.
 
-use talon_domain::{Usage, Zone};
+use talon_domain::content::Zone;
+use talon_domain::money::Usage;
 
 use super::usage::RESPONSES_USAGE;
 use super::{errors, responses_request};

@@ -1,7 +1,7 @@
 //! The requests of Responses, which also go to `/responses/compact` and `/responses/input_tokens`.
 
-use talon_domain::Unreadable::{Audio, File, Image};
-use talon_domain::Zone;
+use talon_domain::content::Unreadable::{Audio, File, Image};
+use talon_domain::content::Zone;
 
 use super::chat_request::{INPUT_AUDIO, TOOLS, tool_choice, tool_reference};
 use crate::json::Value;

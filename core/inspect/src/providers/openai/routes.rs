@@ -1,6 +1,8 @@
 //! OpenAI's routes, and what is special about each.
 
-use talon_domain::{Content, Provider, Route, StoreMode};
+use talon_domain::content::Content;
+use talon_domain::policy::{Provider, StoreMode};
+use talon_domain::route::Route;
 
 use super::chat_reply::{ChatReply, DataReply};
 use super::responses_reply::ResponsesReply;

@@ -1,6 +1,6 @@
 //! OpenAI's token counts, which Chat Completions and Responses give under different names.
 
-use talon_domain::Usage;
+use talon_domain::money::Usage;
 
 use crate::json::Value;
 

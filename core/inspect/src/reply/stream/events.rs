@@ -1,6 +1,7 @@
 //! Handles one whole event of a stream: notes what it says, inspects it and passes it on.
 
-use talon_domain::{Ending, ReplyFault, Zone};
+use talon_domain::call::{Ending, ReplyFault};
+use talon_domain::content::Zone;
 
 use super::{DONE, Stream};
 use crate::event::{Holds, Meaning};

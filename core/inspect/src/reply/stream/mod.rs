@@ -9,7 +9,7 @@ mod pieces;
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
-use talon_domain::{Ending, ReplyFacts, ReplyFault};
+use talon_domain::call::{Ending, ReplyFacts, ReplyFault};
 
 use super::calls::HeldCalls;
 use super::lane::Lane;

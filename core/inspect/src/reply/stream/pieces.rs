@@ -1,6 +1,8 @@
 //! Puts together the texts and tool calls that a stream carries in pieces, and judges them.
 
-use talon_domain::{PiiAction, ReplyFault, Zone};
+use talon_domain::call::ReplyFault;
+use talon_domain::content::Zone;
+use talon_domain::policy::PiiAction;
 
 use super::Stream;
 use crate::event::{Holds, LaneId, Piece, Seen};

@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use serde_json::json;
 use talon_api::rest::{ConfigStatus, NewSecret, SecretView};
 use talon_config::{AGENT_FILE, AgentSource};
-use talon_domain::{AgentName, TenantId};
+use talon_domain::ids::{AgentName, TenantId};
 use talon_runtime::new_credential;
 
 use crate::client::{Client, Need, send};

@@ -8,7 +8,7 @@ use anyhow::Result;
 use reqwest::Method;
 pub(super) use show::print_list;
 use talon_api::rest::{Changed, NewBinding};
-use talon_domain::{AgentName, TenantId};
+use talon_domain::ids::{AgentName, TenantId};
 
 use crate::client::{Client, Need, fetch_json};
 use crate::context::Context;

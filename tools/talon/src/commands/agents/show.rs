@@ -3,7 +3,7 @@
 use anyhow::Result;
 use talon_api::rest::{AgentList, ConfigStatus};
 use talon_config::Profile;
-use talon_domain::{AgentName, TenantId};
+use talon_domain::ids::{AgentName, TenantId};
 use talon_projections::fleet::{AgentView, Budget};
 
 use crate::client::{Client, Need};

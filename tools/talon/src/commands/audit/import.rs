@@ -7,7 +7,7 @@ use std::path::PathBuf;
 use anyhow::{Context as _, Result};
 use serde_json::json;
 use talon_api::rest::{ExternalEvents, LineOutcome, LineResult};
-use talon_domain::RuntimeRef;
+use talon_domain::ids::RuntimeRef;
 
 use crate::client::{Client, Need};
 use crate::context::Context;

@@ -3,7 +3,7 @@
 use anyhow::{Context as _, Result};
 use serde::Serialize;
 use talon_api::rest::Day;
-use talon_domain::{AgentName, RuntimeRef, TenantId};
+use talon_domain::ids::{AgentName, RuntimeRef, TenantId};
 use talon_projections::evidence::Evidence;
 
 use crate::client::{Client, Need};

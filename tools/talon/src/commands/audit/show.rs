@@ -1,7 +1,8 @@
 //! Prints evidence records for a person to read.
 
 use anyhow::Result;
-use talon_domain::{CostBasis, Money};
+use talon_domain::call::CostBasis;
+use talon_domain::money::Money;
 use talon_projections::evidence::{Evidence, Tokens};
 
 use crate::output::{self, fields, money, table, time, word};

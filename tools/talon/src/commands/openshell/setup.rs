@@ -5,7 +5,7 @@ use std::path::{self, Path, PathBuf};
 
 use anyhow::Result;
 use talon_config::{Config, OpenShell};
-use talon_domain::{Host, RuntimeRef};
+use talon_domain::ids::{Host, RuntimeRef};
 use talon_log::write_durably;
 use talon_proto::Registration;
 

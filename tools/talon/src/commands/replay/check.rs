@@ -2,7 +2,9 @@
 
 use anyhow::{Result, ensure};
 use serde::Serialize;
-use talon_domain::{Derivation, Entry, Event, Rederiver, Seq};
+use talon_domain::audit::{Derivation, Rederiver};
+use talon_domain::event::{Entry, Event};
+use talon_domain::ids::Seq;
 use talon_projections::evidence::Evidence;
 
 use super::reading::Reading;

@@ -10,7 +10,7 @@ mod what_if;
 use std::path::PathBuf;
 
 use anyhow::{Result, bail, ensure};
-use talon_domain::RunId;
+use talon_domain::ids::RunId;
 use talon_log::VerifierKey;
 use talon_projections::Until;
 use talon_runtime::History;

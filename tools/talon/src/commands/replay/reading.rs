@@ -3,7 +3,9 @@
 use std::ops::ControlFlow;
 
 use anyhow::{Result, ensure};
-use talon_domain::{Entry, Seq, Timestamp};
+use talon_domain::event::Entry;
+use talon_domain::ids::Seq;
+use talon_domain::time::Timestamp;
 use talon_projections::Until;
 use talon_runtime::{Fault, History};
 

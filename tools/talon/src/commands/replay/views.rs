@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, VecDeque};
 
 use anyhow::{Context as _, Result, ensure};
 use talon_api::rest::{AgentList, ConfigStatus};
-use talon_domain::{Entry, Event, Run, RunId};
+use talon_domain::event::{Entry, Event};
+use talon_domain::ids::RunId;
+use talon_domain::run::Run;
 use talon_engine::Hosted;
 use talon_projections::evidence::Evidence;
 use talon_projections::fleet::Fleet;

@@ -2,7 +2,7 @@
 
 use anyhow::{Context as _, Result, ensure};
 use talon_config::Installation;
-use talon_domain::Intent;
+use talon_domain::action::Intent;
 use talon_projections::what_if::{Report, WhatIf};
 use talon_runtime::DataDir;
 
