@@ -139,9 +139,10 @@ impl Reading {
             Some(contents) => contents.disclose(&operation)?,
             None => Default::default(),
         };
-        let view = OperationView::in_full(
+        let view = OperationView::detailed(
             &operation,
-            (content.review, &content.reasons),
+            content.review,
+            &content.reasons,
             generation,
             state,
         );
@@ -216,7 +217,7 @@ impl Reading {
         let profiles =
             self.history.settings(generation).map(|settings| settings.profiles).unwrap_or_default();
         let agents = generation.policy().agents.iter().map(|(name, policy)| {
-            Fleet::agent(&reader, generation, (name, policy, profiles.get(name)), at)
+            Fleet::view(&reader, generation, name, policy, profiles.get(name), at)
         });
         let fleet = AgentList {
             config: Some(ConfigStatus::without_files(Some(generation))),
