@@ -1,14 +1,27 @@
 //! Which agent a verified sandbox or a presented key belongs to.
 
-use crate::call::BindingSource;
+use crate::call::{BindingSource, Caller};
 use crate::ids::{AgentName, Digest, Owner, RuntimeRef, Subject};
-use crate::policy::Generation;
+use crate::policy::{Agent, Generation};
 use crate::state::{Binding, Rows, SameValue, VaultEntry};
 
 /// The agent that a caller turned out to be, and how Talon knows that.
 pub(crate) struct BoundAgent {
     pub(crate) name: AgentName,
     pub(crate) binding: BindingSource,
+}
+
+impl BoundAgent {
+    /// The caller as a decision records it. `agent` is this agent's policy in the generation.
+    pub(crate) fn into_caller(self, generation: &Generation, agent: &Agent) -> Caller {
+        Caller {
+            digests: generation.digests(&self.name),
+            agent: self.name,
+            tenant: agent.tenant.clone(),
+            team: agent.team.clone(),
+            binding: self.binding,
+        }
+    }
 }
 
 impl Generation {

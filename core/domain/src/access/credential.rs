@@ -4,9 +4,7 @@
 use serde::{Deserialize, Serialize};
 
 use crate::choices::choices;
-use crate::command::Refusal;
 use crate::encoding::is_default;
-use crate::event::Event;
 use crate::ids::{CredentialId, Digest, Group, PersonName, TenantId};
 use crate::state::{Key, Row, Rows};
 use crate::time::Timestamp;
@@ -76,19 +74,9 @@ impl Credential {
         Key::all().bytes(kind).text(tenant).text(self.name.as_str().to_lowercase())
     }
 
-    pub(crate) fn issue(self, state: &mut impl Rows) -> Result<Event, Refusal> {
-        match state.get(&self.name_key()) {
-            Some(NameInUse) => Err(Refusal::NameInUse(self.name)),
-            None => Ok(Event::CredentialIssued(self)),
-        }
-    }
-
-    pub(crate) fn revoke(
-        id: CredentialId,
-        state: &mut impl Rows,
-    ) -> Result<Option<Event>, Refusal> {
-        let credential = state.get(&Self::key(id)).ok_or(Refusal::CredentialNotFound)?;
-        Ok(credential.is_active().then_some(Event::CredentialRevoked { id, name: credential.name }))
+    /// Whether an active credential of the same role and tenant has this one's name.
+    pub(crate) fn is_name_in_use(&self, state: &mut impl Rows) -> bool {
+        state.get(&self.name_key()).is_some()
     }
 
     /// Writes the credential's row, and takes or frees its name.

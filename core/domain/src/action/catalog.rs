@@ -9,7 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::choices::choices;
 use crate::encoding::is_default;
 use crate::ids::{Digest, Group, RuleId, SecretName, ToolName};
-use crate::policy::{Glob, Policy};
+use crate::policy::Glob;
 
 /// One entry of an agent's catalog.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -83,25 +83,6 @@ impl Action {
     pub(crate) fn is_a_tool(&self) -> bool {
         self.definition.target.profile() == ExecutionProfile::TalonForwarded
             && !self.definition.schema.is_empty()
-    }
-}
-
-impl Policy {
-    /// Copies the schemas of MCP tools from an earlier policy. The files do not hold such a schema,
-    /// so it carries over for as long as the action names the same tool.
-    pub fn keep_pins(&mut self, earlier: &Self) {
-        for (agent_name, agent) in &mut self.agents {
-            let Some(earlier_agent) = earlier.agents.get(agent_name) else { continue };
-            for (name, action) in &mut agent.actions {
-                if action.definition.schema.is_empty()
-                    && let Some(pinned) = earlier_agent.actions.get(name)
-                    && pinned.definition.target.id() == action.definition.target.id()
-                {
-                    action.definition.schema.clone_from(&pinned.definition.schema);
-                    action.source_description.clone_from(&pinned.source_description);
-                }
-            }
-        }
     }
 }
 

@@ -7,12 +7,12 @@ use smol_str::SmolStr;
 
 use super::{
     ApprovalStatus, AttemptStatus, ConditionResults, ExecutionProfile, Intent, OperationRefusal,
-    OperationStatus,
+    OperationStatus, Reviewer,
 };
 use crate::call::{Claims, InSession};
 use crate::choices::choices;
 use crate::encoding::is_default;
-use crate::ids::{CredentialId, Digest, Group, InputDigest, Label, PersonName, RuntimeRef};
+use crate::ids::{Digest, InputDigest, Label, RuntimeRef};
 use crate::limits::Pace;
 use crate::policy::PiiAction;
 use crate::time::Timestamp;
@@ -104,14 +104,6 @@ pub struct Judged {
     pub results: ConditionResults,
     /// The sandbox that asked, if no key did.
     pub sandbox: Option<RuntimeRef>,
-}
-
-/// An approver, as their credential described them when they acted.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Reviewer {
-    pub credential: CredentialId,
-    pub name: PersonName,
-    pub groups: Vec<Group>,
 }
 
 /// What came of one attempt, and how Talon knows.

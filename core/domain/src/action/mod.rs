@@ -13,13 +13,16 @@ mod condition;
 mod decimal;
 mod establish;
 mod fold;
+mod governed;
 mod intent;
 mod operation;
 mod recorder;
 mod refusal;
 mod request;
 mod review;
+mod reviewer;
 mod ruling;
+mod status;
 mod steps;
 #[cfg(test)]
 mod tests;
@@ -29,20 +32,19 @@ pub use catalog::{
     Action, ActionRule, Approvals, ArgumentKind, Auth, Condition, Definition, Effect,
     ExecutionProfile, HttpTarget, McpTarget, Operator, Quorum, Target,
 };
-pub use change::{Change, Judged, OperationEvent, Outcome, Provenance, Reviewer};
+pub use change::{Change, Judged, OperationEvent, Outcome, Provenance};
 pub use condition::{ConditionResult, ConditionResults};
 pub use decimal::Decimal;
 pub(crate) use establish::establish;
 pub(crate) use fold::apply_to_operation;
 pub use fold::{Due, InFlight};
+pub use governed::{Governed, PLAN_ACTION};
 pub use intent::Intent;
-pub use operation::{
-    Approval, ApprovalStatus, Attempt, AttemptStatus, Decision, Operation, OperationStatus,
-};
+pub use operation::{Approval, Attempt, Decision, Operation};
 pub use refusal::OperationRefusal;
 pub(crate) use request::ACTION_RULES_VERSION;
 pub use request::{Checked, Establish, Step};
-pub use ruling::{
-    ActionVerdict, Governed, PLAN_ACTION, Requirement, RuleRef, RuleSource, Ruling, Terms,
-};
+pub use reviewer::Reviewer;
+pub use ruling::{ActionVerdict, Requirement, RuleRef, RuleSource, Ruling, Terms};
+pub use status::{ApprovalStatus, AttemptStatus, OperationStatus};
 pub(crate) use steps::step_operation;

@@ -1,60 +1,16 @@
-//! An operation as its events have left it. Its status, its approval's and its attempt's stay
-//! apart.
+//! An operation as its events have left it.
 
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Change, ExecutionProfile, Intent, OperationEvent, OperationRefusal, Outcome, Reviewer,
+    ApprovalStatus, AttemptStatus, Change, ExecutionProfile, Intent, OperationEvent,
+    OperationRefusal, OperationStatus, Outcome, Reviewer,
 };
-use crate::access::Credential;
-use crate::choices::choices;
 use crate::event::Entry;
 use crate::ids::{ApprovalId, Digest, LogId, OperationRef, Seq};
 use crate::policy::Generation;
 use crate::state::{Continued, Key, Row, Rows};
 use crate::time::Timestamp;
-
-choices! {
-    /// Where an operation stands. Its approval and its attempt have statuses of their own.
-    OperationStatus {
-        #[default]
-        AwaitingApproval = "awaiting_approval",
-        Authorized = "authorized",
-        Executing = "executing",
-        Succeeded = "succeeded",
-        /// It had no effect, and may be claimed again.
-        Failed = "failed",
-        /// It may have had its effect. Only a reconciliation or a late outcome moves it on.
-        Unknown = "unknown",
-        Cancelled = "cancelled",
-        Denied = "denied",
-    }
-    /// Where an approval stands.
-    ApprovalStatus {
-        #[default]
-        Pending = "pending",
-        Approved = "approved",
-        Rejected = "rejected",
-        Expired = "expired",
-        Cancelled = "cancelled",
-        Invalidated = "invalidated",
-    }
-    /// Where one attempt stands.
-    AttemptStatus {
-        #[default]
-        Started = "started",
-        Succeeded = "succeeded",
-        Failed = "failed",
-        Unknown = "unknown",
-    }
-}
-
-impl OperationStatus {
-    /// Whether a person or a destination has yet to answer.
-    pub fn is_open(self) -> bool {
-        matches!(self, Self::AwaitingApproval | Self::Executing | Self::Unknown)
-    }
-}
 
 /// One request for an action, with all that has happened to it.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -119,15 +75,6 @@ impl Attempt {
     /// The status of the attempt's outcome, or `Started` while it has none.
     pub fn status(&self) -> AttemptStatus {
         self.completed.as_ref().map_or(AttemptStatus::Started, |(outcome, _)| outcome.status)
-    }
-}
-
-impl Reviewer {
-    /// A yes from a credential that has since been revoked no longer counts.
-    pub(crate) fn stands(&self, state: &mut impl Rows) -> bool {
-        state
-            .get(&Credential::key(self.credential))
-            .is_some_and(|credential| credential.is_active())
     }
 }
 

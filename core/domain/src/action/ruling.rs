@@ -1,19 +1,14 @@
-//! Policy's verdict on one operation. A denial beats an approval, and an approval beats nothing.
+//! Policy's verdict on one operation, as the log records it.
 
 use std::fmt;
-use std::sync::LazyLock;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{
-    Action, ActionRule, Arguments, ConditionResult, ConditionResults, Definition, Effect,
-    OperationStatus, Quorum, Target,
-};
+use super::{OperationStatus, Quorum};
 use crate::choices::choices;
-use crate::ids::{ActionName, Digest};
-use crate::policy::{Agent, Generation, List, Rules};
+use crate::ids::Digest;
 
 choices! {
     /// What policy says of an action, from the mildest to the strictest.
@@ -103,126 +98,6 @@ impl Ruling {
             Self::Allow => OperationStatus::Authorized,
             Self::Approval(_) => OperationStatus::AwaitingApproval,
             Self::Deny(_) => OperationStatus::Denied,
-        }
-    }
-}
-
-/// A version of a run's plan is bound, reviewed and expired as an operation of this action is.
-pub const PLAN_ACTION: &str = "talon_plan";
-
-/// The action behind [`PLAN_ACTION`], which no catalog lists.
-struct PlanAction {
-    name: ActionName,
-    action: Action,
-    no_rules: Rules,
-}
-
-static PLAN: LazyLock<PlanAction> = LazyLock::new(|| {
-    let schema = r#"{"additionalProperties":false,"properties":{"plan":{"minLength":1,"type":"string"},"task":{"type":"string"}},"required":["plan","task"],"type":"object"}"#;
-    let definition =
-        Definition { schema: schema.into(), non_material: Vec::new(), target: Target::Plan };
-    let action =
-        Action { description: String::new(), source_description: String::new(), definition };
-    let name = PLAN_ACTION.parse().expect("it is an action's name");
-    PlanAction { name, action, no_rules: Rules::default() }
-});
-
-/// One action of one agent, with all the policy that bears on it.
-#[derive(Clone, Copy)]
-pub struct Governed<'a> {
-    pub name: &'a ActionName,
-    pub action: &'a Action,
-    layers: [(RuleSource, &'a Rules); 2],
-    plan_review: Option<&'a ActionRule>,
-}
-
-impl<'a> Governed<'a> {
-    /// Looks an action up in an agent's catalog. `baseline` holds the organization's rules.
-    pub fn new(baseline: &'a Rules, agent: &'a Agent, action: &str) -> Option<Self> {
-        if action == PLAN_ACTION {
-            // No rule on actions applies to a plan, whatever its pattern.
-            let PlanAction { name, action, no_rules } = &*PLAN;
-            return Some(Self {
-                name,
-                action,
-                layers: [(RuleSource::UseCase, no_rules); 2],
-                plan_review: Some(agent.plan_review.as_ref()?),
-            });
-        }
-        let (name, action) = agent.actions.get_key_value(action)?;
-        let layers = [(RuleSource::Company, baseline), (RuleSource::UseCase, &agent.rules)];
-        Some(Self { name, action, layers, plan_review: None })
-    }
-
-    /// The rules whose patterns match this action, the organization's first.
-    pub fn rules(self) -> impl Iterator<Item = (RuleRef, &'a ActionRule)> {
-        let of_action = self.layers.into_iter().flat_map(move |(source, layer)| {
-            let matching =
-                layer.approvals.rules.iter().filter(move |(_, rule)| self.is_named_by(rule));
-            matching.map(move |(id, rule)| (RuleRef { source, id: id.as_str().into() }, rule))
-        });
-        let of_plan = self
-            .plan_review
-            .map(|rule| (RuleRef { source: RuleSource::UseCase, id: "plan_review".into() }, rule));
-        of_action.chain(of_plan)
-    }
-
-    fn is_named_by(self, rule: &ActionRule) -> bool {
-        rule.actions.iter().any(|pattern| pattern.matches_in_any_case(self.name.as_str()))
-    }
-
-    /// The block list that denies this action outright, if one does. An allow list is about the
-    /// tools that a model is offered, so it denies no action.
-    pub fn forbidden(self) -> Option<RuleRef> {
-        let blocks =
-            |rules: &Rules| rules.tools.refuses(self.name.as_str(), &[]) == Some(List::Blocked);
-        let (source, _) = self.layers.into_iter().find(|(_, rules)| blocks(rules))?;
-        Some(RuleRef { source, id: "forbidden_tools".into() })
-    }
-
-    /// Evaluates the condition of each rule that has one. The log keeps these results in place of
-    /// the arguments.
-    pub fn results(self, arguments: &Arguments) -> ConditionResults {
-        let mut results = ConditionResults::new();
-        for (id, rule) in self.rules() {
-            if let Some(condition) = &rule.condition {
-                results.insert(id.to_string(), condition.result(arguments));
-            }
-        }
-        results
-    }
-
-    /// Rules on an operation whose conditions gave these results. A missing result denies.
-    pub fn ruling(self, results: &ConditionResults) -> Ruling {
-        if let Some(rule) = self.forbidden() {
-            return Ruling::Deny(rule);
-        }
-        let mut requirements = Vec::new();
-        for (id, rule) in self.rules() {
-            let result = match rule.condition {
-                Some(_) => {
-                    results.get(&id.to_string()).copied().unwrap_or(ConditionResult::Unusable)
-                }
-                None => ConditionResult::Matched,
-            };
-            match (result, &rule.effect) {
-                (ConditionResult::Unmatched, _) => {}
-                (ConditionResult::Unusable, _) | (_, Effect::Deny) => return Ruling::Deny(id),
-                (ConditionResult::Matched, Effect::Approval(quorum)) => {
-                    requirements.push(Requirement { rule: id, quorum: quorum.clone() });
-                }
-            }
-        }
-        if requirements.is_empty() { Ruling::Allow } else { Ruling::Approval(requirements) }
-    }
-
-    /// What an approval is bound to. An edit to another action, or to a budget, leaves it alone.
-    pub fn terms(self, generation: &Generation) -> Terms {
-        let rules: Vec<_> =
-            self.rules().map(|(id, rule)| (id, &rule.condition, &rule.effect)).collect();
-        Terms {
-            definition: generation.digest_of(&(self.name, &self.action.definition)),
-            policy: generation.digest_of(&(rules, self.forbidden())),
         }
     }
 }

@@ -10,7 +10,7 @@ use crate::action::{
 };
 use crate::call::{
     CallDecided, CallSettled, Claims, RULES_VERSION, ReplyFacts, SelfCall, decide_call_for,
-    decide_self_call,
+    decide_self_call, decide_settlement,
 };
 use crate::command::{Command, decide};
 use crate::denial::Denial;
@@ -143,7 +143,7 @@ impl Rederiver {
     ) -> Option<Event> {
         let organization = &generation.policy().organization;
         let reply = self.reply_again(recorded);
-        let settled = CallSettled::decide(organization, recorded.reservation.call, reply, state)?;
+        let settled = decide_settlement(organization, recorded.reservation.call, reply, state)?;
         Some(Event::CallSettled(Box::new(settled)))
     }
 

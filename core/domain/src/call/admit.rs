@@ -1,7 +1,10 @@
 //! The decision on a model call, in the order in which its checks answer.
 
 use super::screen::Screen;
-use super::{BindingSource, Body, Call, CallDecided, Caller, Destination, InSession, Verdict};
+use super::{
+    AgentRoute, BindingSource, Body, Call, CallDecided, Caller, Delegation, Destination, InSession,
+    SelfCall, Verdict,
+};
 use crate::access::BoundAgent;
 use crate::command::Refusal;
 use crate::content::Content;
@@ -89,7 +92,7 @@ pub(crate) fn decide_call_for(
             verdict,
         };
     };
-    let caller = Caller::new(generation, bound, agent);
+    let caller = bound.into_caller(generation, agent);
     let session = CallSession::read(&call, &caller, state);
     let checks =
         CallChecks { generation, rules, name: &caller.agent, agent, call: &call, session, now };
@@ -278,4 +281,29 @@ impl CallChecks<'_> {
             _ => verdict.denials.push(Denial::SecretUnavailable),
         }
     }
+}
+
+/// Decides a sandbox's call to Talon's own routes.
+///
+/// A disabled agent is admitted, as its key would be: it may still report and cancel.
+pub(crate) fn decide_self_call(
+    generation: &Generation,
+    delegation: Delegation,
+    route: Option<AgentRoute>,
+    state: &mut impl Rows,
+) -> SelfCall {
+    let caller = generation.bound_agent(&delegation.sandbox, state).and_then(|bound| {
+        let agent = generation.agent(&bound.name)?;
+        Some(bound.into_caller(generation, agent))
+    });
+    let denial = if delegation.wrong_phase {
+        Some(Denial::WrongPhase)
+    } else if caller.is_none() {
+        Some(Denial::Unbound)
+    } else if route.is_none() {
+        Some(Denial::NotAnAgentRoute)
+    } else {
+        None
+    };
+    SelfCall { generation: generation.id(), delegation, route, caller, denial }
 }

@@ -8,24 +8,31 @@
 //! The order of the checks is in `admit.rs`. Those that need no state are in `screen.rs`.
 
 mod admit;
+mod ending;
 mod facts;
 mod reply;
+mod reply_rules;
+mod reservation;
 mod screen;
 mod self_call;
 mod settle;
 mod socket;
 mod verdict;
 
-pub(crate) use admit::{InspectedUnder, RULES_VERSION, decide_call, decide_call_for};
+pub(crate) use admit::{
+    InspectedUnder, RULES_VERSION, decide_call, decide_call_for, decide_self_call,
+};
+pub use ending::{Ending, ReplyFault};
 pub use facts::{
     BindingSource, Body, Call, Channel, Claims, Delegation, Hooks, LaterTry, Method, Proxying,
     Rewrite, SessionSource,
 };
-pub use reply::{Ending, ReplyFacts, ReplyFault, ReplyRules};
-pub(crate) use self_call::decide_self_call;
-pub use self_call::{AgentRoute, SelfCall};
-pub use settle::{
+pub use reply::ReplyFacts;
+pub use reply_rules::ReplyRules;
+pub use reservation::{
     CallFailed, CallSettled, CostBasis, OpenCall, Reservation, SandboxRequest, StrayReply, Via,
 };
+pub use self_call::{AgentRoute, SelfCall};
+pub(crate) use settle::{decide_settlement, give_up};
 pub use socket::SocketClaims;
 pub use verdict::{CallDecided, Caller, Destination, InSession, Verdict};

@@ -6,8 +6,6 @@ use super::{Caller, Delegation, Method};
 use crate::choices::choices;
 use crate::denial::Denial;
 use crate::ids::Digest;
-use crate::policy::Generation;
-use crate::state::Rows;
 
 choices! {
     /// The routes that an agent's key opens. A reviewer's routes are never among them.
@@ -70,27 +68,4 @@ impl SelfCall {
     pub(crate) fn admitted_caller(&self) -> Option<&Caller> {
         if self.denial.is_some() { None } else { self.caller.as_ref() }
     }
-}
-
-/// A disabled agent is admitted, as its key would be: it may still report and cancel.
-pub(crate) fn decide_self_call(
-    generation: &Generation,
-    delegation: Delegation,
-    route: Option<AgentRoute>,
-    state: &mut impl Rows,
-) -> SelfCall {
-    let caller = generation.bound_agent(&delegation.sandbox, state).and_then(|bound| {
-        let agent = generation.agent(&bound.name)?;
-        Some(Caller::new(generation, bound, agent))
-    });
-    let denial = if delegation.wrong_phase {
-        Some(Denial::WrongPhase)
-    } else if caller.is_none() {
-        Some(Denial::Unbound)
-    } else if route.is_none() {
-        Some(Denial::NotAnAgentRoute)
-    } else {
-        None
-    };
-    SelfCall { generation: generation.id(), delegation, route, caller, denial }
 }

@@ -4,7 +4,6 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{BindingSource, Call};
-use crate::access::BoundAgent;
 use crate::content::{Content, Finding, Tier, Zone};
 use crate::denial::Denial;
 use crate::encoding::is_default;
@@ -14,7 +13,7 @@ use crate::ids::{
 };
 use crate::limits::Pace;
 use crate::money::{DEFAULT_CURRENCY, Estimate, Money, Price};
-use crate::policy::{Agent, Generation, PiiAction, PolicyDigests, ToolContent};
+use crate::policy::{PiiAction, PolicyDigests, ToolContent};
 
 /// The decision on one call. It holds all that its evidence record shows.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -50,16 +49,6 @@ pub struct Caller {
 }
 
 impl Caller {
-    pub(super) fn new(generation: &Generation, bound: BoundAgent, agent: &Agent) -> Self {
-        Self {
-            digests: generation.digests(&bound.name),
-            agent: bound.name,
-            tenant: agent.tenant.clone(),
-            team: agent.team.clone(),
-            binding: bound.binding,
-        }
-    }
-
     /// The agent and the tenant that the call is booked to.
     pub fn owner(&self) -> Owner {
         Owner { tenant: self.tenant.clone(), agent: self.agent.clone() }

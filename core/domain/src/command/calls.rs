@@ -1,7 +1,9 @@
 //! Turns the decisions on calls into events, and adds the announcements that they cause.
 
 use super::Refusal;
-use crate::call::{AgentRoute, CallDecided, CallSettled, Delegation, ReplyFacts, decide_self_call};
+use crate::call::{
+    AgentRoute, CallDecided, Delegation, ReplyFacts, decide_self_call, decide_settlement,
+};
 use crate::denial::SingleRecords;
 use crate::event::{Event, ToolCallRefused};
 use crate::ids::{AgentName, Seq};
@@ -24,7 +26,8 @@ pub(super) fn record_call(
     {
         return Err(Refusal::Unrecorded(denial.clone()));
     }
-    events.extend(Threshold::crossed(Booking::Decided(&decided), generation, now, state));
+    let crossed = Threshold::crossed(Booking::Decided(&decided), generation, now, state);
+    events.extend(crossed.into_iter().map(Event::BudgetThresholdCrossed));
     events.push(Event::CallDecided(Box::new(decided)));
     Ok(())
 }
@@ -39,8 +42,9 @@ pub(super) fn settle_call(
     events: &mut Vec<Event>,
 ) {
     let organization = &generation.policy().organization;
-    if let Some(settled) = CallSettled::decide(organization, call, reply, state) {
-        events.extend(Threshold::crossed(Booking::Settled(&settled), generation, now, state));
+    if let Some(settled) = decide_settlement(organization, call, reply, state) {
+        let crossed = Threshold::crossed(Booking::Settled(&settled), generation, now, state);
+        events.extend(crossed.into_iter().map(Event::BudgetThresholdCrossed));
         events.push(Event::CallSettled(Box::new(settled)));
     }
 }

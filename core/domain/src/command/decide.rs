@@ -2,14 +2,15 @@
 
 use std::time::Duration;
 
+use super::access::{delete_secret, issue_credential, reseal_secret, revoke_credential};
 use super::agents::{bind, switch, unbind};
 use super::calls::{admit_self_call, record_call, refuse_tool_call, settle_call};
+use super::denials::{count_refusals, import_denials};
 use super::reload::{activate, amend, reject};
 use super::{Command, Refusal};
-use crate::access::{Actor, Credential, Secret};
+use crate::access::Actor;
 use crate::action::{establish, step_operation};
-use crate::call::{CallFailed, InSession, InspectedUnder, decide_call};
-use crate::denial::import_denials;
+use crate::call::{InSession, InspectedUnder, decide_call, give_up};
 use crate::event::Event;
 use crate::ids::SessionId;
 use crate::policy::Generation;
@@ -51,10 +52,10 @@ pub fn decide(
 
         // Secrets and credentials.
         Command::SetSecret(secret) => events.push(Event::SecretSet(secret)),
-        Command::ResealSecret { from, to } => events.push(to.reseal(from, state)?),
-        Command::DeleteSecret(name) => events.push(Secret::delete(name, state)?),
-        Command::IssueCredential(credential) => events.push(credential.issue(state)?),
-        Command::RevokeCredential(id) => events.extend(Credential::revoke(id, state)?),
+        Command::ResealSecret { from, to } => events.push(reseal_secret(from, to, state)?),
+        Command::DeleteSecret(name) => events.push(delete_secret(name, state)?),
+        Command::IssueCredential(credential) => events.push(issue_credential(credential, state)?),
+        Command::RevokeCredential(id) => events.extend(revoke_credential(id, state)?),
 
         // Model calls.
         Command::DecideCall { generation, agent, key, call } => {
@@ -73,7 +74,7 @@ pub fn decide(
             settle_call(call, *reply, in_force()?, now, state, events)
         }
         Command::GiveUp(last_try) => {
-            let failed = CallFailed::after(*last_try, state);
+            let failed = give_up(*last_try, state);
             events.push(Event::CallFailed(Box::new(failed)));
         }
         Command::RecordStrayReply(reply) => events.push(Event::StrayReply(reply)),
@@ -97,7 +98,7 @@ pub fn decide(
         Command::CountRefusals { since, counts } => {
             events.push(Event::IdentityRefusalsCounted { since, counts })
         }
-        Command::CountAgentRefusals(refusals) => events.extend(refusals.into_events(state)),
+        Command::CountAgentRefusals(refusals) => events.extend(count_refusals(refusals, state)),
         Command::RefuseToolCall(refused) => events.extend(refuse_tool_call(refused, now, state)),
         Command::Import(denials) => events.extend(import_denials(denials, in_force()?, state)),
 

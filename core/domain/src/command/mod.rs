@@ -3,9 +3,11 @@
 //! [`decide`] answers a [`Command`] with events, with a [`Refusal`], or with both. It reads the
 //! state and never changes it: the writer passes each event to [`crate::state::apply`] for that.
 
+mod access;
 mod agents;
 mod calls;
 mod decide;
+mod denials;
 mod kinds;
 mod refusal;
 mod reload;

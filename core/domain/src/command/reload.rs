@@ -7,6 +7,9 @@ use crate::ids::{Digest, Owner};
 use crate::policy::Generation;
 use crate::state::{Rejected, Rows, Switch};
 
+/// The size of one part of a generation, which leaves room for the envelope in a record of 64 KiB.
+const PART_BYTES: usize = 60 * 1024;
+
 /// Puts `next` in force. Doing so again adds no event, unless the files were broken in between.
 pub(super) fn activate(
     next: &Generation,
@@ -19,7 +22,7 @@ pub(super) fn activate(
     }
     check_bindings(next, state)?;
 
-    let mut events = next.events();
+    let mut events = activation(next);
     events.extend(added_webhooks(current, next));
     if let Some(current) = current {
         events.extend(ended_bindings(current, next));
@@ -59,6 +62,17 @@ fn check_bindings(next: &Generation, state: &mut impl Rows) -> Result<(), Refusa
         }
     }
     Ok(())
+}
+
+/// The events that store a generation and put it in force.
+fn activation(generation: &Generation) -> Vec<Event> {
+    let bytes = generation.stored_bytes();
+    let part = |bytes: &[u8]| Event::GenerationPart { bytes: bytes.to_vec().into() };
+    let mut events: Vec<Event> = bytes.chunks(PART_BYTES).map(part).collect();
+    let parts = events.len() as u64;
+    let agents = generation.policy().agents.len() as u64;
+    events.push(Event::GenerationActivated { generation: generation.id(), parts, agents });
+    events
 }
 
 fn added_webhooks(current: Option<&Generation>, next: &Generation) -> Vec<Event> {

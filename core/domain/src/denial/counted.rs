@@ -10,9 +10,7 @@ use super::Denial;
 use crate::call::{CallDecided, InSession};
 use crate::choices::choices;
 use crate::encoding::is_default;
-use crate::event::{Event, ToolCallRefused};
-use crate::ids::{Owner, SessionId, Token};
-use crate::state::{Rows, SessionState};
+use crate::ids::{Owner, Token};
 use crate::time::Timestamp;
 
 choices! {
@@ -83,40 +81,6 @@ pub struct CountedRefusals {
     pub counts: RefusalCounts,
 }
 
-impl UnrecordedRefusals {
-    /// Makes an event for each session that the log knows, and one for all the rest. A count opens
-    /// no session, or a new id with each call would again make a record of each.
-    pub(crate) fn into_events(self, state: &mut impl Rows) -> Vec<Event> {
-        let Self { owner, since, by_session } = self;
-        let event = |session, counts| {
-            let counted = CountedRefusals { owner: owner.clone(), session, since, counts };
-            Event::AgentRefusalsCounted(Box::new(counted))
-        };
-        let mut events = Vec::new();
-        let mut in_no_session = RefusalCounts::default();
-        for (asserted, counts) in by_session {
-            if let Some(asserted) = asserted
-                && let Some(place) = next_place(&owner, &asserted, state)
-            {
-                events.push(event(Some((place, asserted)), counts));
-            } else {
-                in_no_session.add(counts);
-            }
-        }
-        if !is_default(&in_no_session) {
-            events.push(event(None, in_no_session));
-        }
-        events
-    }
-}
-
-/// The place of the next event in a session, or `None` for a session that has no record yet.
-fn next_place(owner: &Owner, asserted: &Token, state: &mut impl Rows) -> Option<InSession> {
-    let id = SessionId::of(&owner.tenant, &owner.agent, asserted);
-    let session = state.get(&SessionState::key(id))?;
-    Some(InSession { id, ordinal: session.events + 1 })
-}
-
 impl CallDecided {
     /// The denial, if it is one of those that are counted. A retry or a fallback never is: there
     /// are only a few of them for each call that was allowed.
@@ -125,12 +89,5 @@ impl CallDecided {
         let is_countable =
             self.call.later().is_none() && CountedReason::of_code(denial.code()).is_some();
         is_countable.then_some(denial)
-    }
-}
-
-impl ToolCallRefused {
-    /// Whether the refusal is one of those that are counted.
-    pub(crate) fn is_countable(&self) -> bool {
-        CountedReason::of_code(&self.code).is_some()
     }
 }

@@ -1,10 +1,7 @@
 //! What a sandbox's runtime says that it denied by itself. Talon neither decided nor saw it.
 
-use std::collections::BTreeSet;
-
 use serde::{Deserialize, Serialize};
 
-use crate::event::Event;
 use crate::ids::{Digest, Host, InputDigest, Owner, RuntimeRef, Subject};
 use crate::policy::Generation;
 use crate::state::{Binding, Key, Row, Rows};
@@ -83,22 +80,4 @@ impl ExternalDenial {
             None => Attribution::NeverBound,
         }
     }
-}
-
-/// Makes an event of each denial that is new and belongs to an agent.
-pub(crate) fn import_denials(
-    denials: Vec<ExternalDenial>,
-    generation: &Generation,
-    state: &mut impl Rows,
-) -> Vec<Event> {
-    let mut events = Vec::new();
-    let mut seen = BTreeSet::new();
-    for denial in denials {
-        if let Attribution::To(owner) = denial.attribute(generation, state)
-            && seen.insert(denial.id)
-        {
-            events.push(Event::ExternalDenied { owner, denial: Box::new(denial) });
-        }
-    }
-    events
 }

@@ -13,6 +13,6 @@ mod single_records;
 pub use counted::{CountedReason, CountedRefusals, RefusalCounts, UnrecordedRefusals};
 pub use explain::Explanation;
 pub use external::{Attribution, ExternalDenial};
-pub(crate) use external::{FormerOwner, Imported, import_denials};
+pub(crate) use external::{FormerOwner, Imported};
 pub use reasons::{Denial, IdentityFailure, Overrun};
 pub(crate) use single_records::SingleRecords;

@@ -7,11 +7,12 @@ use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use smol_str::SmolStr;
 
+use super::Rejection;
 use crate::access::{Actor, Credential, Secret};
 use crate::action::OperationEvent;
 use crate::call::{CallDecided, CallFailed, CallSettled, InSession, SelfCall, StrayReply};
 use crate::choices::choices;
-use crate::denial::{CountedRefusals, ExternalDenial, IdentityFailure};
+use crate::denial::{CountedReason, CountedRefusals, ExternalDenial, IdentityFailure};
 use crate::ids::{
     ActionName, CredentialId, Digest, KeyId, Label, LogId, Mac, Owner, PersonName, RuntimeRef,
     SecretName, Seq, Subject, Token,
@@ -164,6 +165,13 @@ pub struct ToolCallRefused {
     pub action: Option<ActionName>,
 }
 
+impl ToolCallRefused {
+    /// Whether the refusal is one of those that are counted.
+    pub(crate) fn is_countable(&self) -> bool {
+        CountedReason::of_code(&self.code).is_some()
+    }
+}
+
 /// An event in its place in a log.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Entry {
@@ -182,24 +190,4 @@ choices! {
         Checkpoint = "checkpoint",
         Vault = "vault",
     }
-}
-
-/// Where the files are broken. The messages stay out of the log, since they may quote a secret.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Rejection {
-    /// The digest of the messages, so that one broken state is recorded once.
-    pub digest: Digest,
-    pub places: Vec<Place>,
-}
-
-impl Rejection {
-    /// The most places that one rejection names.
-    pub const PLACES_MAX: usize = 10;
-}
-
-/// A place in a configuration file.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-pub struct Place {
-    pub file: String,
-    pub line: Option<u64>,
 }

@@ -7,9 +7,9 @@
 mod about;
 mod kinds;
 mod notice;
+mod rejection;
 
 pub use about::About;
-pub use kinds::{
-    Entry, Event, KeyKind, Loss, Place, Rejection, Rotation, Succession, ToolCallRefused,
-};
+pub use kinds::{Entry, Event, KeyKind, Loss, Rotation, Succession, ToolCallRefused};
 pub use notice::{Delivered, Notice, Topic};
+pub use rejection::{Place, Rejection};

@@ -2,8 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Tally;
-use crate::choices::choices;
+use super::{CapSource, Period, Tally};
 use crate::ids::{AgentName, Owner};
 use crate::money::Money;
 use crate::policy::{Agent, Caps, Organization};
@@ -83,24 +82,5 @@ pub(crate) fn change_spend(
     ];
     for key in keys {
         state.upsert(key, Spend::default, |spend| change(&mut spend.tally));
-    }
-}
-
-choices! {
-    /// The span of spending that a cap bounds.
-    Period {
-        #[default]
-        Request = "request",
-        Session = "session",
-        Daily = "daily",
-        Monthly = "monthly",
-        Run = "run",
-    }
-    /// The part of the configuration that sets a cap.
-    CapSource {
-        #[default]
-        Agent = "agent",
-        Default = "organization_default",
-        Ceiling = "organization_ceiling",
     }
 }

@@ -6,13 +6,15 @@
 
 mod budget;
 mod checks;
+mod period;
 mod rate;
 mod tally;
 mod threshold;
 
+pub use budget::Spend;
 pub(crate) use budget::change_spend;
-pub use budget::{CapSource, Period, Spend};
 pub(crate) use checks::Limits;
+pub use period::{CapSource, Period};
 pub use rate::Pace;
 pub(crate) use rate::draw_on_rate_limits;
 pub use tally::Tally;

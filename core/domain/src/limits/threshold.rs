@@ -8,7 +8,6 @@ use super::{Period, Spend};
 use crate::call::{CallDecided, CallSettled, Caller};
 use crate::denial::Denial;
 use crate::encoding::is_default;
-use crate::event::Event;
 use crate::ids::Owner;
 use crate::money::Money;
 use crate::policy::Generation;
@@ -65,7 +64,7 @@ impl Threshold {
         generation: &Generation,
         now: Timestamp,
         state: &mut impl Rows,
-    ) -> Vec<Event> {
+    ) -> Vec<Self> {
         let mut crossed = Vec::new();
         let Some(owner) = booking.owner() else { return crossed };
         // A call can be settled after its agent has left the tenant, and the caps have gone with
@@ -85,8 +84,7 @@ impl Threshold {
             let mut announce = |percent, denied| {
                 let owner = owner.clone();
                 let currency = policy.currency.clone();
-                let threshold = Self { owner, period, percent, cap, spent, currency, denied };
-                crossed.push(Event::BudgetThresholdCrossed(threshold));
+                crossed.push(Self { owner, period, percent, cap, spent, currency, denied });
             };
             if let Some(percent) = reached
                 && percent > announced.percent_of(cap)

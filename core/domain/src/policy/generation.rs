@@ -9,14 +9,10 @@ use crate::action::Governed;
 use crate::call::{Call, Channel};
 use crate::denial::Denial;
 use crate::encoding::to_cbor;
-use crate::event::Event;
 use crate::ids::{
     ActionName, AgentName, Digest, Host, OperationId, OperationRef, Owner, ProviderName, RunId,
     SecretName, Subject,
 };
-
-/// The size of one part, which leaves room for the envelope in a record of 64 KiB.
-const PART_BYTES: usize = 60 * 1024;
 
 #[derive(Debug, Serialize, Deserialize)]
 struct StoredGeneration {
@@ -201,14 +197,8 @@ impl Generation {
         }
     }
 
-    /// The events that store this generation and put it in force.
-    pub(crate) fn events(&self) -> Vec<Event> {
-        let bytes = to_cbor(&self.stored);
-        let part = |bytes: &[u8]| Event::GenerationPart { bytes: bytes.to_vec().into() };
-        let mut events: Vec<Event> = bytes.chunks(PART_BYTES).map(part).collect();
-        let parts = events.len() as u64;
-        let agents = self.policy().agents.len() as u64;
-        events.push(Event::GenerationActivated { generation: self.id, parts, agents });
-        events
+    /// The bytes that the log stores, in parts. `from_parts` reads them back.
+    pub(crate) fn stored_bytes(&self) -> Vec<u8> {
+        to_cbor(&self.stored)
     }
 }

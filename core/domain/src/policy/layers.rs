@@ -32,6 +32,25 @@ pub struct Policy {
     pub webhooks: BTreeSet<Label>,
 }
 
+impl Policy {
+    /// Copies the schemas of MCP tools from an earlier policy. The files do not hold such a schema,
+    /// so it carries over for as long as the action names the same tool.
+    pub fn keep_pins(&mut self, earlier: &Self) {
+        for (agent_name, agent) in &mut self.agents {
+            let Some(earlier_agent) = earlier.agents.get(agent_name) else { continue };
+            for (name, action) in &mut agent.actions {
+                if action.definition.schema.is_empty()
+                    && let Some(pinned) = earlier_agent.actions.get(name)
+                    && pinned.definition.target.id() == action.definition.target.id()
+                {
+                    action.definition.schema.clone_from(&pinned.definition.schema);
+                    action.source_description.clone_from(&pinned.source_description);
+                }
+            }
+        }
+    }
+}
+
 /// The part of the configuration that a rule is written in.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]

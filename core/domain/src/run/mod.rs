@@ -8,6 +8,7 @@ mod claims;
 mod fold;
 mod policy;
 mod record;
+mod request;
 mod steps;
 mod transcript;
 
@@ -16,6 +17,6 @@ pub use fold::RunDue;
 pub(crate) use fold::apply_to_run;
 pub use policy::RunPolicy;
 pub use record::{Awaited, Plan, Run};
-pub use steps::{RunRefusal, RunStep, StartRun};
+pub use request::{RunRefusal, RunStep, StartRun};
 pub(crate) use steps::{start_run, step_run};
 pub use transcript::{Owed, Said, ToolCall, Transcript, Turn};

@@ -3,59 +3,17 @@
 use smol_str::SmolStr;
 
 use super::fold::OpenRuns;
-use super::{Run, RunChange, RunEvent, RunStatus, Task};
-use crate::access::Actor;
+use super::{Run, RunChange, RunEvent, RunRefusal, RunStatus, RunStep, StartRun, Task};
 use crate::action::{OperationRefusal, Step, step_operation};
 use crate::command::Refusal;
 use crate::event::Event;
-use crate::ids::{Digest, ModelName, OperationRef, Owner, ProviderName, RunId};
+use crate::ids::{Digest, OperationRef, RunId};
 use crate::policy::Generation;
 use crate::state::{Rows, SessionState, is_enabled};
 use crate::time::Timestamp;
 
 /// The most runs that one agent may have open.
 const OPEN_RUNS_MAX: u32 = 1000;
-
-/// Why a run was not started or moved on.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, thiserror::Error)]
-pub enum RunRefusal {
-    #[error("there is no such run; `talon runs list` shows them")]
-    NotFound,
-    #[error("the run has ended")]
-    Ended,
-    #[error("the run has a later checkpoint")]
-    Moved,
-    #[error("this Idempotency-Key started a run with another prompt")]
-    Conflict,
-    #[error("the agent has 1,000 open runs; wait for one, or cancel one")]
-    TooMany,
-}
-
-/// A request for a new run.
-#[derive(Debug, Clone)]
-pub struct StartRun {
-    pub id: RunId,
-    pub owner: Owner,
-    pub provider: ProviderName,
-    pub model: ModelName,
-    pub by: Actor,
-    /// The sealed checkpoint that holds the prompt.
-    pub checkpoint: Digest,
-}
-
-/// A request to move an existing run on.
-#[derive(Debug, Clone)]
-pub enum RunStep {
-    /// Records only what time or a restore has brought about. Every other step does that first.
-    Lapse,
-    /// Records the driver's next step. `after` is the checkpoint that it went on from, so that two
-    /// drivers cannot both go on.
-    Advance { after: Digest, change: RunChange, status: RunStatus },
-    /// Ends the run, and withdraws the operation that it awaits if that is still possible.
-    Cancel,
-    /// Records that the checkpoints have been destroyed.
-    Erased,
-}
 
 /// Starts a run. Asking again with the same id and prompt adds no event.
 pub(crate) fn start_run(

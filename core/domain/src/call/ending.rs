@@ -1,0 +1,39 @@
+//! How a try at a call can end, and what can keep its reply from being read.
+
+use crate::choices::choices;
+
+choices! {
+    /// How one try at a call ended, as far as Talon saw.
+    Ending {
+        #[default]
+        Completed = "completed",
+        /// An error status, or an error inside a stream.
+        ProviderError = "provider_error",
+        /// No connection was made.
+        NotSent = "not_sent",
+        TimedOut = "timeout",
+        ConnectionLost = "connection_lost",
+        /// The caller had gone before anything was sent.
+        Withdrawn = "withdrawn",
+        CallerLeft = "client_disconnected",
+        /// Talon stopped the reply.
+        Stopped = "stopped",
+        /// Talon itself stopped or crashed.
+        Interrupted = "interrupted",
+        /// No response was shown to Talon within `settlement_timeout`.
+        Overdue = "no_response",
+    }
+    /// Why a reply cannot be inspected.
+    ReplyFault {
+        #[default]
+        Malformed = "malformed",
+        Compressed = "compressed",
+        TooLarge = "too_large",
+        /// OpenShell offers its head alone.
+        BodyNotOffered = "body_not_offered",
+        /// The agent's share of memory or of inspection was used up for too long.
+        NoRoom = "no_room",
+        /// Bytes followed a stream's last event.
+        AfterLastEvent = "after_last_event",
+    }
+}
