@@ -1,8 +1,23 @@
-//! Adapters. Each translates a protocol to and from the runtime, and holds no rule.
+//! Talon's adapters. Each translates a protocol to and from the runtime, and holds no rule.
+//!
+//! The adapters are [`openshell`], [`proxy`], [`rest`], [`console`] and `mcp`. None imports another.
+//! What they share lies below them: `queries` and `decisions`, then `http`, `app`, `error` and `net`.
+//! Above them, `router` joins REST, MCP and the console.
 
+mod app;
+pub mod console;
+mod decisions;
+mod error;
+mod http;
+mod lock;
+mod mcp;
 mod net;
 pub mod openshell;
 pub mod proxy;
+mod queries;
 pub mod rest;
+mod router;
+mod scopes;
 
+pub use http::routing::RouteEntry;
 pub use net::Listener;

@@ -8,36 +8,40 @@ use talon_runtime::{Lease, Overloaded, Resource, Share};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 use tokio_util::sync::CancellationToken;
 
-use super::locked;
 use super::unknown::Place;
+use crate::lock::locked;
 
-/// What the unfinished calls with no accepted token may hold on one HTTP/2 connection.
+/// The unfinished calls with no accepted token may hold this much on one HTTP/2 connection.
 const TOKENLESS_BYTES_MAX: usize = 192 * 1024;
 
+/// A handle to one connection. Each request that came over TCP has one among its extensions.
 #[derive(Clone)]
-pub(crate) struct Connection(Arc<State>);
+pub(crate) struct Connection(Arc<ConnectionState>);
 
-struct State {
+struct ConnectionState {
     counted: Mutex<Counted>,
     closing: CancellationToken,
     write_timeout: Duration,
     tokenless_bytes: Arc<Semaphore>,
 }
 
+/// What a connection counts against.
 enum Counted {
+    /// No request on it has identified its caller.
     Unknown(Place),
-    /// Against the share of the caller of its latest request. A load balancer's carries many callers'.
+    /// It counts against the share of its latest caller. That can change, since a load balancer
+    /// sends many callers' requests on one connection.
     Known(Lease),
     Closed,
 }
 
 impl Connection {
     pub(super) fn new(place: Place, write_timeout: Duration) -> Self {
-        Self(Arc::new(State {
+        Self(Arc::new(ConnectionState {
             closing: place.closing.clone(),
-            counted: Counted::Unknown(place).into(),
+            counted: Mutex::new(Counted::Unknown(place)),
             write_timeout,
-            tokenless_bytes: Semaphore::new(TOKENLESS_BYTES_MAX).into(),
+            tokenless_bytes: Arc::new(Semaphore::new(TOKENLESS_BYTES_MAX)),
         }))
     }
 
@@ -55,10 +59,12 @@ impl Connection {
         Ok(())
     }
 
+    /// Reserves memory for a call with no accepted token, until the result is dropped.
     pub(crate) fn hold_tokenless(&self, bytes: u32) -> Result<OwnedSemaphorePermit, Overloaded> {
         self.0.tokenless_bytes.clone().try_acquire_many_owned(bytes).or(Err(Overloaded))
     }
 
+    /// How long the caller may leave an answer unread.
     pub(crate) fn write_timeout(&self) -> Duration {
         self.0.write_timeout
     }
@@ -68,11 +74,12 @@ impl Connection {
         self.0.closing.cancel();
     }
 
+    /// A token that is cancelled when the connection is to close.
     pub(super) fn closing(&self) -> CancellationToken {
         self.0.closing.clone()
     }
 
-    /// Gives its place back, though some of its requests may still be at work.
+    /// Gives the connection's place or lease back, though some of its requests may still be at work.
     pub(super) fn mark_closed(&self) {
         *locked(&self.0.counted) = Counted::Closed;
     }

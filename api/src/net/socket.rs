@@ -10,8 +10,9 @@ use tokio::time::Sleep;
 use tokio_util::sync::WaitForCancellationFutureOwned;
 use tonic::transport::server::Connected;
 
-use super::Connection;
+use super::connection::Connection;
 
+/// An accepted socket. Its connection stops counting when this is dropped.
 pub(crate) struct GuardedStream {
     stream: TcpStream,
     connection: Connection,
@@ -22,7 +23,7 @@ pub(crate) struct GuardedStream {
 
 impl GuardedStream {
     pub(super) fn new(stream: TcpStream, connection: Connection) -> Self {
-        // Without it the connection is only slower.
+        // If this fails, the connection is only slower.
         stream.set_nodelay(true).ok();
         let closing = Box::pin(connection.closing().cancelled_owned());
         Self { stream, connection, closing, write_deadline: None }
@@ -32,12 +33,13 @@ impl GuardedStream {
         self.connection.clone()
     }
 
-    /// For a read or a write that has to wait.
+    /// Lets a read or a write go on waiting, or fails it if the connection has been told to close.
     fn wait_unless_closed<T>(&mut self, context: &mut Context<'_>) -> Poll<io::Result<T>> {
         self.closing.as_mut().poll(context).map(|()| Err(ErrorKind::ConnectionAborted.into()))
     }
 
-    fn after_write(
+    /// Passes on the result of a write, and fails one that has waited past the write timeout.
+    fn check_write_deadline(
         &mut self,
         written: Poll<io::Result<usize>>,
         context: &mut Context<'_>,
@@ -52,7 +54,8 @@ impl GuardedStream {
         if deadline.as_mut().poll(context).is_pending() {
             return self.wait_unless_closed(context);
         }
-        // A reset frees what the kernel holds for the peer. An orderly close would end it too.
+        // A reset frees what the kernel holds for the peer. If it cannot be asked for, the
+        // connection still ends, with an orderly close.
         self.stream.set_zero_linger().ok();
         Poll::Ready(Err(ErrorKind::TimedOut.into()))
     }
@@ -93,7 +96,7 @@ impl AsyncWrite for GuardedStream {
         bytes: &[u8],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write(context, bytes);
-        self.after_write(written, context)
+        self.check_write_deadline(written, context)
     }
 
     fn poll_write_vectored(
@@ -102,7 +105,7 @@ impl AsyncWrite for GuardedStream {
         slices: &[IoSlice<'_>],
     ) -> Poll<io::Result<usize>> {
         let written = Pin::new(&mut self.stream).poll_write_vectored(context, slices);
-        self.after_write(written, context)
+        self.check_write_deadline(written, context)
     }
 
     fn is_write_vectored(&self) -> bool {

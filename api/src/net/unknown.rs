@@ -11,13 +11,15 @@ use std::time::{Duration, Instant};
 use tokio::sync::Notify;
 use tokio_util::sync::CancellationToken;
 
-use super::locked;
+use crate::lock::locked;
 
 /// A new connection has at least this long for its handshake and the head of its first request.
 const GRACE: Duration = Duration::from_millis(250);
-/// With no request at all. A gateway, which is never known, connects again when it needs to.
+/// A connection is closed after this long without a request. A gateway, which never identifies
+/// itself, connects again when it needs to.
 const IDLE_MAX: Duration = Duration::from_secs(300);
 
+/// Holds at most `capacity` connections.
 pub(super) struct UnknownConnections {
     capacity: usize,
     table: Mutex<Table>,
@@ -26,13 +28,13 @@ pub(super) struct UnknownConnections {
 
 #[derive(Default)]
 struct Table {
-    /// Each address's connections by their numbers, and so the oldest first.
-    by_address: BTreeMap<IpAddr, BTreeMap<u64, Entry>>,
+    /// Each address's connections are keyed by their numbers, so the oldest comes first.
+    by_address: BTreeMap<IpAddr, BTreeMap<u64, OpenConnection>>,
     count: usize,
     next_number: u64,
 }
 
-struct Entry {
+struct OpenConnection {
     opened_at: Instant,
     last_request_at: Instant,
     closing: CancellationToken,
@@ -40,15 +42,15 @@ struct Entry {
 
 /// A connection's place among the unknown ones, which it leaves when this is dropped.
 pub(super) struct Place {
-    among: Arc<UnknownConnections>,
+    owner: Arc<UnknownConnections>,
     address: IpAddr,
     number: u64,
-    /// Is cancelled to close the connection.
+    /// This is cancelled to close the connection.
     pub(super) closing: CancellationToken,
 }
 
 impl Table {
-    fn remove(&mut self, address: IpAddr, number: u64) -> Option<Entry> {
+    fn remove(&mut self, address: IpAddr, number: u64) -> Option<OpenConnection> {
         let of_address = self.by_address.get_mut(&address)?;
         let entry = of_address.remove(&number)?;
         if of_address.is_empty() {
@@ -77,32 +79,39 @@ impl UnknownConnections {
         Self { capacity, table: Mutex::default(), freed: Notify::new() }
     }
 
+    /// Makes room for one more connection, which may take until an older one's grace is over.
     /// While this waits, further connections wait in the kernel, where they take no descriptor.
     pub(super) async fn make_place(self: &Arc<Self>, address: IpAddr) -> Place {
         loop {
             let freed = self.freed.notified();
             match self.try_make_place(address) {
                 Ok(place) => return place,
-                // Either a place has come free or the grace is over, and it is worth trying again.
-                Err(grace_left) => drop(tokio::time::timeout(grace_left, freed).await),
+                Err(grace_left) => {
+                    // Whether a place comes free or the grace runs out, the next try may succeed.
+                    tokio::time::timeout(grace_left, freed).await.ok();
+                }
             }
         }
     }
 
+    /// The error says how long it is until a connection may be closed to make room.
     fn try_make_place(self: &Arc<Self>, address: IpAddr) -> Result<Place, Duration> {
         let mut table = locked(&self.table);
         if table.count >= self.capacity {
             table.close_one()?;
         }
-        let (number, now) = (table.next_number, Instant::now());
+        let number = table.next_number;
+        let now = Instant::now();
         let closing = CancellationToken::new();
-        let entry = Entry { opened_at: now, last_request_at: now, closing: closing.clone() };
+        let entry =
+            OpenConnection { opened_at: now, last_request_at: now, closing: closing.clone() };
         table.by_address.entry(address).or_default().insert(number, entry);
         table.next_number += 1;
         table.count += 1;
-        Ok(Place { among: self.clone(), address, number, closing })
+        Ok(Place { owner: self.clone(), address, number, closing })
     }
 
+    /// Tells the connections that have had no request for too long to close.
     pub(super) fn close_idle(&self) {
         let table = locked(&self.table);
         for entry in table.by_address.values().flat_map(BTreeMap::values) {
@@ -114,8 +123,9 @@ impl UnknownConnections {
 }
 
 impl Place {
+    /// Keeps the connection from being closed as idle for a while longer.
     pub(super) fn note_request(&self) {
-        let mut table = locked(&self.among.table);
+        let mut table = locked(&self.owner.table);
         let of_address = table.by_address.get_mut(&self.address);
         if let Some(entry) = of_address.and_then(|entries| entries.get_mut(&self.number)) {
             entry.last_request_at = Instant::now();
@@ -125,7 +135,7 @@ impl Place {
 
 impl Drop for Place {
     fn drop(&mut self) {
-        locked(&self.among.table).remove(self.address, self.number);
-        self.among.freed.notify_waiters();
+        locked(&self.owner.table).remove(self.address, self.number);
+        self.owner.freed.notify_waiters();
     }
 }

@@ -7,25 +7,27 @@ use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::admission::GrpcCall;
+use super::call::GrpcCall;
 
 /// A supervisor sends its preflight as it opens the stream. No later event has a deadline.
 const PREFLIGHT_TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) type Results<R> = ReceiverStream<Result<R, Status>>;
+/// The stream of results that tonic sends to the supervisor.
+pub(super) type Results<Output> = ReceiverStream<Result<Output, Status>>;
 
-pub(super) struct Lockstep<E, R> {
+/// Both directions of one streaming call.
+pub(super) struct Lockstep<Input, Output> {
     call: Option<Arc<GrpcCall>>,
-    events: Streaming<E>,
-    results: mpsc::Sender<Result<R, Status>>,
+    events: Streaming<Input>,
+    results: mpsc::Sender<Result<Output, Status>>,
 }
 
-impl<E, R> Lockstep<E, R> {
-    /// The work gets a task of its own, so that it outlives the stream.
+impl<Input, Output> Lockstep<Input, Output> {
+    /// Starts `work` on the call. It gets a task of its own, so that it outlives the stream.
     pub(super) fn run<F>(
-        request: Request<Streaming<E>>,
+        request: Request<Streaming<Input>>,
         work: impl FnOnce(Self) -> F,
-    ) -> Response<Results<R>>
+    ) -> Response<Results<Output>>
     where
         F: Future<Output = ()> + Send + 'static,
     {
@@ -35,11 +37,13 @@ impl<E, R> Lockstep<E, R> {
         Response::new(stream.into())
     }
 
-    pub(super) async fn first(&mut self) -> Option<E> {
+    /// Gives the preflight, or `None` if it is late or the stream ends or breaks first.
+    pub(super) async fn first(&mut self) -> Option<Input> {
         tokio::time::timeout(PREFLIGHT_TIMEOUT, self.next()).await.ok()?
     }
 
-    pub(super) async fn next(&mut self) -> Option<E> {
+    /// Gives the next event, or `None` once the stream has ended or broken.
+    pub(super) async fn next(&mut self) -> Option<Input> {
         self.events.message().await.ok()?
     }
 
@@ -50,14 +54,19 @@ impl<E, R> Lockstep<E, R> {
 
     /// The first bytes of the event that admission has refused.
     pub(super) fn refused_start(&self) -> Option<&[u8]> {
-        self.call.as_ref()?.refused_start.get().map(Vec::as_slice)
+        self.call.as_ref()?.refused_start()
     }
 
-    pub(super) async fn answer(&mut self, result: R) {
+    /// Sends the result of the latest event.
+    pub(super) async fn answer(&mut self, result: Output) {
+        // Sending fails only if the supervisor has gone, which the next read will show.
         self.results.send(Ok(result)).await.ok();
     }
 
-    pub(super) async fn out_of_order(&mut self) {
-        self.results.send(Err(Status::invalid_argument("this event is out of order"))).await.ok();
+    /// Ends the call with an error, because the latest event does not belong where it came.
+    pub(super) async fn fail_as_out_of_order(&mut self) {
+        let status = Status::invalid_argument("this event is out of order");
+        // Sending fails only if the supervisor has gone, and then the call has ended anyway.
+        self.results.send(Err(status)).await.ok();
     }
 }

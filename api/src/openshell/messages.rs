@@ -10,34 +10,42 @@ use http_body_util::BodyExt;
 use tokio::time::{Instant, timeout_at};
 use tonic::Status;
 
-use super::admission::{GrpcCall, Rpc};
+use super::call::{GrpcCall, Rpc};
 
 /// OpenShell's largest message has 4,493,376 bytes, which tonic's default of 4 MiB would refuse.
 /// The room above that lets an oversized body get a recorded denial instead of a gRPC error.
 pub(super) const MESSAGE_BYTES_MAX: u32 = 8 * 1024 * 1024;
-/// For `Describe` and `ValidateConfig`, which anyone may call.
+/// This limit holds for `Describe` and `ValidateConfig`, which anyone may call.
 const TOKENLESS_MESSAGE_BYTES_MAX: u32 = 64 * 1024;
 /// OpenShell itself gives up on a call after 30 s at most.
 const MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A refused message is read and forgotten for this long, so that its sender is ready for the answer.
 const DISCARD_TIMEOUT: Duration = Duration::from_secs(1);
-/// Enough for the number with which a WebSocket's message begins, which its denial has to repeat.
+/// This is enough for the number with which a WebSocket's message begins. Its denial repeats that.
 const REFUSED_START_BYTES: usize = 32;
 
-/// A flag for compression and a length.
+/// Each message starts with a flag for compression and a length of four bytes.
 const PREFIX_BYTES: usize = 5;
 /// The prefix of a message with no fields.
 pub(super) const EMPTY: &[u8] = &[0; PREFIX_BYTES];
 
+/// The start of a message.
+struct Prefix {
+    bytes: [u8; PREFIX_BYTES],
+    /// The length of the message that follows.
+    length: u32,
+}
+
+/// Reads a call's body message by message.
 pub(super) struct Messages {
     body: Body,
     call: Arc<GrpcCall>,
     rpc: Rpc,
     /// What has come and is not yet passed on.
     buffered: Bytes,
-    /// Of the present message.
+    /// How much of the present message is still to come.
     bytes_left: usize,
-    /// `None` between the messages of a stream, which may pause for any time.
+    /// This is `None` between the messages of a stream, which may pause for any time.
     deadline: Option<Instant>,
     has_ended: bool,
 }
@@ -48,6 +56,7 @@ impl Messages {
         Self { body, call, rpc, buffered: Bytes::new(), bytes_left: 0, deadline, has_ended: false }
     }
 
+    /// The body that tonic reads. A refused message is replaced by an empty one, which ends it.
     pub(super) fn into_body(self) -> Body {
         Body::from_stream(futures_util::stream::try_unfold(self, async |mut messages| {
             let chunk = messages.next_chunk().await?;
@@ -55,7 +64,7 @@ impl Messages {
         }))
     }
 
-    /// A prefix or a part of a message. `None` at the end.
+    /// Gives a prefix or a part of a message, and `None` at the end.
     async fn next_chunk(&mut self) -> Result<Option<Bytes>, Status> {
         if self.has_ended {
             return Ok(None);
@@ -66,10 +75,10 @@ impl Messages {
         if self.call.refusal().is_some() {
             return Ok(Some(self.discard_message().await));
         }
-        let Some((prefix, length)) = self.next_prefix().await? else { return Ok(None) };
+        let Some(Prefix { bytes, length }) = self.next_prefix().await? else { return Ok(None) };
         let limit = match self.rpc {
             Rpc::Tokenless => TOKENLESS_MESSAGE_BYTES_MAX,
-            _ => MESSAGE_BYTES_MAX,
+            Rpc::EvaluateRequest | Rpc::EvaluateResponse | Rpc::EvaluateSocket => MESSAGE_BYTES_MAX,
         };
         if length > limit {
             let message = format!("the message has {length} bytes, and the limit is {limit}");
@@ -80,10 +89,10 @@ impl Messages {
             return Ok(Some(self.discard_message().await));
         }
         self.end_message_if_whole();
-        Ok(Some(Bytes::copy_from_slice(&prefix)))
+        Ok(Some(Bytes::copy_from_slice(&bytes)))
     }
 
-    /// Gives the empty message that stands in for it. No other follows.
+    /// Reads past a refused message, and gives the empty one that stands in for it. No other follows.
     async fn discard_message(&mut self) -> Bytes {
         self.deadline = Some(Instant::now() + DISCARD_TIMEOUT);
         // Whatever becomes of the message, the answer is the same.
@@ -94,14 +103,14 @@ impl Messages {
             {
                 start.extend(part.iter().take(REFUSED_START_BYTES - start.len()));
             }
-            self.call.refused_start.get_or_init(|| start);
+            self.call.keep_refused_start(start);
         }
         self.has_ended = true;
         Bytes::from_static(EMPTY)
     }
 
-    /// Also gives the length that it announces.
-    async fn next_prefix(&mut self) -> Result<Option<([u8; PREFIX_BYTES], u32)>, Status> {
+    /// Starts the next message and its deadline. It gives `None` at the end of the body.
+    async fn next_prefix(&mut self) -> Result<Option<Prefix>, Status> {
         let mut prefix = [0; PREFIX_BYTES];
         let mut filled = 0;
         while filled < PREFIX_BYTES {
@@ -115,7 +124,7 @@ impl Messages {
         let [_, length @ ..] = prefix;
         let length = u32::from_be_bytes(length);
         self.bytes_left = length as usize;
-        Ok(Some((prefix, length)))
+        Ok(Some(Prefix { bytes: prefix, length }))
     }
 
     async fn next_part(&mut self) -> Result<Bytes, Status> {
@@ -125,14 +134,15 @@ impl Messages {
         Ok(part)
     }
 
-    /// The deadline of a call with one message also holds for the end of its body.
+    /// Lifts the deadline between a stream's messages. In a call with one message, the deadline
+    /// also holds for the end of the body.
     fn end_message_if_whole(&mut self) {
         if self.bytes_left == 0 && matches!(self.rpc, Rpc::EvaluateResponse | Rpc::EvaluateSocket) {
             self.deadline = None;
         }
     }
 
-    /// At least one byte and at most `limit`, or `None` at the end of the body.
+    /// Gives at least one byte and at most `limit`, or `None` at the end of the body.
     async fn read(&mut self, limit: usize) -> Result<Option<Bytes>, Status> {
         while self.buffered.is_empty() {
             let frame = match self.deadline {

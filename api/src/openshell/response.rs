@@ -1,28 +1,33 @@
-//! The response hook.
+//! The response hook. OpenShell shows a response's head and then its body, unit by unit, and the
+//! runtime answers each through a [`ResponseExchange`].
 
 use bytes::Bytes;
-use talon_domain::Ending;
+use talon_config::OpenShell;
+use talon_domain::call::Ending;
 use talon_proto::http_response_body_result::Action as UnitAction;
+use talon_proto::http_response_body_transform::Replacement;
+use talon_proto::http_response_body_unit::Payload;
 use talon_proto::http_response_event::Event;
-use talon_proto::http_response_event_result::Result as Answer;
+use talon_proto::http_response_event_result::Result as EventResult;
 use talon_proto::http_response_pre_return_server::HttpResponsePreReturn;
 use talon_proto::http_response_preflight_result::Action as HeadAction;
-use talon_proto::*;
+use talon_proto::{
+    HttpRequestEvaluation, HttpResponseBlockDelivery, HttpResponseBodyMode,
+    HttpResponseBodyPassThrough, HttpResponseBodyResult, HttpResponseBodyTransform,
+    HttpResponseEvent, HttpResponseEventResult, HttpResponsePreflight,
+    HttpResponsePreflightInspect, HttpResponsePreflightResult, HttpResponsePreflightSkip,
+    MiddlewareSessionEndReason,
+};
 use talon_runtime::{
     BROKEN_STREAM, BodyMode, HeadAnswer, ResponseExchange, ResponseHead, UnitAnswer,
 };
 use tonic::{Request, Response, Status, Streaming};
 
-use super::evaluation;
 use super::lockstep::{Lockstep, Results};
-use super::service::Middleware;
+use super::middleware::Middleware;
+use super::request;
 
-type Events = Lockstep<HttpResponseEvent, HttpResponseEventResult>;
-
-const MODES: [(BodyMode, HttpResponseBodyMode); 2] = [
-    (BodyMode::Whole, HttpResponseBodyMode::WholeBodyBytes),
-    (BodyMode::Stream, HttpResponseBodyMode::StreamBytes),
-];
+type ResponseEvents = Lockstep<HttpResponseEvent, HttpResponseEventResult>;
 
 #[tonic::async_trait]
 impl HttpResponsePreReturn for Middleware {
@@ -35,140 +40,159 @@ impl HttpResponsePreReturn for Middleware {
         if !self.settings.hooks.responses {
             return Err(Status::unimplemented("gateway.openshell.response_governance is off"));
         }
-        let (middleware, authorization) = (self.clone(), evaluation::authorization(&request));
-        Ok(Lockstep::run(request, |stream| middleware.respond(stream, authorization)))
+        let middleware = self.clone();
+        let authorization = request::authorization(&request);
+        Ok(Lockstep::run(request, |stream| govern(middleware, stream, authorization)))
     }
 }
 
-impl Middleware {
-    async fn respond(self, mut stream: Events, authorization: Option<String>) {
-        let first = stream.first().await.and_then(|first| first.event);
-        let mut exchange = Exchange { stream, sequence: 0, refusal: None, has_ended: false };
-        if let Some(code) = exchange.stream.refusal() {
-            return exchange.answer_head(HeadAnswer::Block(code)).await;
-        }
-        let Some(Event::Preflight(preflight)) = first else {
-            return exchange.stream.out_of_order().await;
-        };
-        self.talon.judge_response(self.head(*preflight, authorization), &mut exchange).await;
-        // A unit that comes now has not been inspected, as when Talon is shutting down.
-        while exchange.unit().await.is_ok() {
-            let code = exchange.refusal.unwrap_or(BROKEN_STREAM);
-            exchange.answer_unit(UnitAnswer::Block(code)).await;
-        }
+/// Answers the events of one response, from its preflight to its end.
+async fn govern(middleware: Middleware, mut stream: ResponseEvents, authorization: Option<String>) {
+    let first = stream.first().await.and_then(|first| first.event);
+    let mut exchange = Exchange { stream, sequence: 0, block_code: None, has_ended: false };
+    if let Some(code) = exchange.stream.refusal() {
+        return exchange.answer_head(HeadAnswer::Block(code)).await;
     }
-
-    fn head(
-        &self,
-        preflight: HttpResponsePreflight,
-        authorization: Option<String>,
-    ) -> ResponseHead {
-        let is_offered = |mode| preflight.permitted_body_modes().any(|it| it == mode);
-        let modes = MODES.into_iter().filter(|it| is_offered(it.1)).map(|it| it.0).collect();
-        let HttpResponsePreflight { context, target, headers, middleware_name, .. } = preflight;
-        let status = preflight.status_code.try_into().unwrap_or(u16::MAX);
-        let is_bodyless =
-            matches!(status, 204 | 304) || target.iter().any(|it| it.method == "HEAD");
-        let asked = HttpRequestEvaluation {
-            context,
-            target,
-            headers,
-            middleware_name,
-            ..Default::default()
-        };
-        let mut request = evaluation::request(asked, authorization, &self.settings);
-        if preflight.max_payload_bytes > 0 {
-            request.limit_bytes = request.limit_bytes.min(preflight.max_payload_bytes);
-        }
-        ResponseHead { request, status, is_bodyless, modes }
+    let Some(Event::Preflight(preflight)) = first else {
+        return exchange.stream.fail_as_out_of_order().await;
+    };
+    let head = response_head(*preflight, authorization, &middleware.settings);
+    middleware.talon.calls().judge_response(head, &mut exchange).await;
+    // A unit that comes after this has not been inspected, as when Talon is shutting down.
+    while exchange.unit().await.is_ok() {
+        let code = exchange.block_code.unwrap_or(BROKEN_STREAM);
+        exchange.answer_unit(UnitAnswer::Block(code)).await;
     }
 }
 
+fn response_head(
+    preflight: HttpResponsePreflight,
+    authorization: Option<String>,
+    settings: &OpenShell,
+) -> ResponseHead {
+    let is_offered = |mode: &BodyMode| {
+        preflight.permitted_body_modes().any(|permitted| permitted == wire_mode(*mode))
+    };
+    let modes = [BodyMode::Whole, BodyMode::Stream].into_iter().filter(is_offered).collect();
+    let status = preflight.status_code.try_into().unwrap_or(u16::MAX);
+    let HttpResponsePreflight { context, target, headers, middleware_name, .. } = preflight;
+    let answers_a_head = target.as_ref().is_some_and(|target| target.method == "HEAD");
+    let is_bodyless = matches!(status, 204 | 304) || answers_a_head;
+
+    let evaluation =
+        HttpRequestEvaluation { context, target, headers, middleware_name, ..Default::default() };
+    let mut request = request::delegated(evaluation, authorization, settings);
+    if preflight.max_payload_bytes > 0 {
+        request.limit_bytes = request.limit_bytes.min(preflight.max_payload_bytes);
+    }
+    ResponseHead { request, status, is_bodyless, modes }
+}
+
+fn wire_mode(mode: BodyMode) -> HttpResponseBodyMode {
+    match mode {
+        BodyMode::Whole => HttpResponseBodyMode::WholeBodyBytes,
+        BodyMode::Stream => HttpResponseBodyMode::StreamBytes,
+    }
+}
+
+/// The runtime's side of one response's stream of events.
 struct Exchange {
-    stream: Events,
+    stream: ResponseEvents,
+    /// The number of the latest unit, which its result must repeat.
     sequence: u64,
-    refusal: Option<&'static str>,
+    /// The reason code, once the response has been blocked.
+    block_code: Option<&'static str>,
     has_ended: bool,
 }
 
 impl Exchange {
-    async fn answer(&mut self, answer: Answer) {
-        self.stream.answer(HttpResponseEventResult { result: Some(answer) }).await;
+    async fn answer(&mut self, result: EventResult) {
+        self.stream.answer(HttpResponseEventResult { result: Some(result) }).await;
     }
 
     fn reason_code(&self) -> String {
-        self.refusal.unwrap_or_default().into()
+        self.block_code.unwrap_or_default().into()
     }
 }
 
 impl ResponseExchange for Exchange {
     async fn answer_head(&mut self, answer: HeadAnswer) {
-        let action = Some(match answer {
+        let action = match answer {
             HeadAnswer::Skip => HeadAction::Skip(HttpResponsePreflightSkip {}),
-            HeadAnswer::Read(mode) => {
-                let body_mode =
-                    MODES.into_iter().find(|it| it.0 == mode).map_or(0, |it| it.1.into());
-                HeadAction::Inspect(HttpResponsePreflightInspect {
-                    body_mode,
-                    ..Default::default()
-                })
-            }
+            HeadAnswer::Read(mode) => HeadAction::Inspect(HttpResponsePreflightInspect {
+                body_mode: wire_mode(mode).into(),
+                ..Default::default()
+            }),
             HeadAnswer::Block(code) => {
-                self.refusal = Some(code);
+                self.block_code = Some(code);
                 HeadAction::BlockDelivery(HttpResponseBlockDelivery {})
             }
-        });
-        let reason_code = self.reason_code();
-        let result = HttpResponsePreflightResult { action, reason_code, ..Default::default() };
-        self.answer(Answer::PreflightResult(result)).await;
+        };
+        let result = HttpResponsePreflightResult {
+            action: Some(action),
+            reason_code: self.reason_code(),
+            ..Default::default()
+        };
+        self.answer(EventResult::PreflightResult(result)).await;
     }
 
     async fn unit(&mut self) -> Result<(Bytes, bool), Ending> {
-        let mut ending = Ending::CallerLeft;
-        while !self.has_ended {
-            match self.stream.next().await.and_then(|it| it.event) {
+        if self.has_ended {
+            return Err(Ending::CallerLeft);
+        }
+        let ending = loop {
+            match self.stream.next().await.and_then(|next| next.event) {
                 Some(Event::Body(unit)) => {
                     self.sequence = unit.sequence;
-                    let bytes = unit.payload.map(|http_response_body_unit::Payload::Data(it)| it);
-                    return Ok((bytes.unwrap_or_default().into(), unit.end_of_stream));
+                    let bytes = match unit.payload {
+                        Some(Payload::Data(data)) => data.into(),
+                        None => Bytes::new(),
+                    };
+                    return Ok((bytes, unit.end_of_stream));
                 }
                 Some(Event::Trailers(_)) => {
-                    self.answer(Answer::TrailersResult(Default::default())).await;
-                    continue;
+                    self.answer(EventResult::TrailersResult(Default::default())).await;
                 }
-                Some(Event::Preflight(_)) => self.stream.out_of_order().await,
+                Some(Event::Preflight(_)) => {
+                    self.stream.fail_as_out_of_order().await;
+                    break Ending::CallerLeft;
+                }
                 Some(Event::SessionEnd(end))
                     if end.reason() == MiddlewareSessionEndReason::UpstreamDisconnect =>
                 {
-                    ending = Ending::ConnectionLost;
+                    break Ending::ConnectionLost;
                 }
                 None if let Some(code) = self.stream.refusal() => {
                     // Units are numbered without gaps, so the refused one's number is known.
                     self.sequence = self.sequence.saturating_add(1);
                     self.answer_unit(UnitAnswer::Block(code)).await;
-                    ending = Ending::Stopped;
+                    break Ending::Stopped;
                 }
-                Some(Event::SessionEnd(_)) | None => {}
+                Some(Event::SessionEnd(_)) | None => break Ending::CallerLeft,
             }
-            self.has_ended = true;
-        }
+        };
+        self.has_ended = true;
         Err(ending)
     }
 
     async fn answer_unit(&mut self, answer: UnitAnswer) {
-        let action = Some(match answer {
+        let action = match answer {
             UnitAnswer::Pass => UnitAction::PassThrough(HttpResponseBodyPassThrough {}),
             UnitAnswer::Replace(bytes) => {
-                let replacement = Some(http_response_body_transform::Replacement::Data(bytes));
+                let replacement = Some(Replacement::Data(bytes));
                 UnitAction::Transform(HttpResponseBodyTransform { replacement })
             }
             UnitAnswer::Block(code) => {
-                self.refusal = Some(code);
+                self.block_code = Some(code);
                 UnitAction::BlockDelivery(HttpResponseBlockDelivery {})
             }
-        });
-        let (sequence, reason_code) = (self.sequence, self.reason_code());
-        let result = HttpResponseBodyResult { sequence, action, reason_code, ..Default::default() };
-        self.answer(Answer::BodyResult(result)).await;
+        };
+        let result = HttpResponseBodyResult {
+            sequence: self.sequence,
+            action: Some(action),
+            reason_code: self.reason_code(),
+            ..Default::default()
+        };
+        self.answer(EventResult::BodyResult(result)).await;
     }
 }

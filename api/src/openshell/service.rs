@@ -1,6 +1,4 @@
-//! The middleware's main service.
-
-use std::sync::Arc;
+//! The middleware's main gRPC service: its manifest, requests and WebSocket sessions.
 
 use talon_config::OpenShell;
 use talon_proto::supervisor_middleware_server::SupervisorMiddleware;
@@ -10,23 +8,37 @@ use talon_proto::{
     SupervisorMiddlewarePhase as Phase, ValidateConfigRequest, ValidateConfigResponse,
     WebSocketSessionEvent, WebSocketSessionEventResult, check_peer, peer,
 };
-use talon_runtime::Talon;
 use tonic::{Request, Response, Status, Streaming};
 
-use super::admission::GrpcCall;
-use super::evaluation;
+use super::call::GrpcCall;
 use super::lockstep::{Lockstep, Results};
+use super::middleware::Middleware;
+use super::{request, result, websocket};
 
 const VERSION: &str = env!("CARGO_PKG_VERSION");
+/// This is written for OpenShell's filter, which drops dots, commas and slashes.
+const CONFIG_REFUSED: &str =
+    "Talon takes no config in a sandbox policy: remove it and use Talon agent files";
 
-#[derive(Clone)]
-pub(super) struct Middleware {
-    pub(super) talon: Arc<Talon>,
-    /// As they were at start-up, since a gateway reads the manifest once.
-    pub(super) settings: Arc<OpenShell>,
+/// The hooks that the manifest asks OpenShell to call.
+fn bindings(settings: &OpenShell) -> Vec<MiddlewareBinding> {
+    let binding = |operation: Operation, phase: Phase| MiddlewareBinding {
+        operation: operation.into(),
+        phase: phase.into(),
+        max_payload_bytes: settings.max_payload_bytes,
+        request_timeout: settings.request_timeout.try_into().ok(),
+    };
+    let mut bindings = vec![binding(Operation::HttpRequest, Phase::PreCredentials)];
+    if settings.hooks.responses {
+        bindings.push(binding(Operation::HttpResponse, Phase::PreReturn));
+    }
+    if settings.hooks.websockets {
+        bindings.push(binding(Operation::WebsocketMessage, Phase::PreCredentials));
+    }
+    bindings
 }
 
-/// For the calls that have no coded denial.
+/// Turns admission's refusal into a gRPC error, for the calls that have no coded denial.
 fn unless_refused<T>(request: &Request<T>) -> Result<(), Status> {
     match GrpcCall::of(request).as_deref().and_then(GrpcCall::refusal) {
         Some(refusal) => Err(Status::resource_exhausted(refusal.message())),
@@ -36,7 +48,7 @@ fn unless_refused<T>(request: &Request<T>) -> Result<(), Status> {
 
 #[tonic::async_trait]
 impl SupervisorMiddleware for Middleware {
-    /// Checks no token: a starting gateway asks before it serves the keys that would verify one.
+    /// This checks no token: a starting gateway asks before it serves the keys that would verify one.
     async fn describe(
         &self,
         request: Request<MiddlewareDescribeRequest>,
@@ -44,25 +56,12 @@ impl SupervisorMiddleware for Middleware {
         unless_refused(&request)?;
         check_peer(request.get_ref().gateway.as_ref())
             .map_err(|mismatch| Status::failed_precondition(mismatch.to_string()))?;
-        let active = self.talon.active().ok();
+        let active = self.talon.policy().active().ok();
         let current = active.as_ref().and_then(|active| active.settings.openshell.as_ref());
-        let hooks = self.settings.hooks;
-        let bound = [
-            (true, Operation::HttpRequest, Phase::PreCredentials),
-            (hooks.responses, Operation::HttpResponse, Phase::PreReturn),
-            (hooks.websockets, Operation::WebsocketMessage, Phase::PreCredentials),
-        ];
-        let bindings =
-            bound.into_iter().filter(|it| it.0).map(|(_, operation, phase)| MiddlewareBinding {
-                operation: operation.into(),
-                phase: phase.into(),
-                max_payload_bytes: self.settings.max_payload_bytes,
-                request_timeout: self.settings.request_timeout.try_into().ok(),
-            });
         Ok(Response::new(MiddlewareManifest {
             name: self.settings.name.to_string(),
             service_version: VERSION.into(),
-            bindings: bindings.collect(),
+            bindings: bindings(&self.settings),
             expected_audience: current.unwrap_or(&self.settings).identity.audience.to_string(),
             extension: Some(peer("talon", VERSION)),
         }))
@@ -74,10 +73,7 @@ impl SupervisorMiddleware for Middleware {
     ) -> Result<Response<ValidateConfigResponse>, Status> {
         unless_refused(&request)?;
         let valid = request.get_ref().config.as_ref().is_none_or(|config| config.fields.is_empty());
-        // Written for OpenShell's filter, which drops dots, commas and slashes.
-        let reason =
-            "Talon takes no config in a sandbox policy: remove it and use Talon agent files";
-        let reason = if valid { "" } else { reason }.into();
+        let reason = if valid { String::new() } else { CONFIG_REFUSED.into() };
         Ok(Response::new(ValidateConfigResponse { valid, reason }))
     }
 
@@ -86,11 +82,12 @@ impl SupervisorMiddleware for Middleware {
         request: Request<HttpRequestEvaluation>,
     ) -> Result<Response<HttpRequestResult>, Status> {
         if let Some(refusal) = GrpcCall::of(&request).as_deref().and_then(GrpcCall::refusal) {
-            return Ok(Response::new(evaluation::refusal(refusal)));
+            return Ok(Response::new(result::of_undecided(refusal)));
         }
-        let authorization = evaluation::authorization(&request);
-        let request = evaluation::request(request.into_inner(), authorization, &self.settings);
-        Ok(Response::new(evaluation::result(self.talon.judge_delegated(request).await)))
+        let authorization = request::authorization(&request);
+        let delegated = request::delegated(request.into_inner(), authorization, &self.settings);
+        let answer = self.talon.calls().judge_delegated(delegated).await;
+        Ok(Response::new(result::of_answer(answer)))
     }
 
     type EvaluateWebSocketSessionStream = Results<WebSocketSessionEventResult>;
@@ -102,7 +99,8 @@ impl SupervisorMiddleware for Middleware {
         if !self.settings.hooks.websockets {
             return Err(Status::unimplemented("gateway.openshell.websocket_governance is off"));
         }
-        let (middleware, authorization) = (self.clone(), evaluation::authorization(&request));
-        Ok(Lockstep::run(request, |stream| middleware.converse(stream, authorization)))
+        let middleware = self.clone();
+        let authorization = request::authorization(&request);
+        Ok(Lockstep::run(request, |stream| websocket::govern(middleware, stream, authorization)))
     }
 }

@@ -4,16 +4,21 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::{ActionVerdict, AgentName, InputDigest, Owner, Refusal, Requirement};
+use talon_domain::action::{ActionVerdict, Requirement};
+use talon_domain::ids::{AgentName, InputDigest};
 use talon_projections::catalog::{self, ActionView};
 use talon_projections::operation::Exact;
-use talon_runtime::Rehearsal;
+use talon_runtime::{AdminPermit, ReadPermit, Rehearsal};
 
-use super::action_gateway::NewOperation;
-use super::auth::{Admin, Caller};
-use super::query::{Body, Whose};
-use super::{ApiError, App};
+use super::json::JsonBody;
+use super::new_operation::NewOperation;
+use crate::app::App;
+use crate::error::ApiError;
+use crate::http::permits::Permitted;
+use crate::queries::params::OwnerParams;
+use crate::scopes::for_projections;
 
+// An operation to judge under an agent's policy, without establishing it.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct Trial {
@@ -23,6 +28,7 @@ pub struct Trial {
     pub arguments: Option<Exact>,
 }
 
+// What establishing the operation would give, with the values that a reviewer would see.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Rehearsed {
     pub verdict: ActionVerdict,
@@ -33,40 +39,38 @@ pub struct Rehearsed {
 }
 
 pub(super) async fn list(
-    caller: Caller,
+    Permitted(permit): Permitted<ReadPermit>,
     app: App,
-    Query(whose): Query<Whose>,
+    Query(owner): Query<OwnerParams>,
 ) -> Result<Json<Vec<ActionView>>, ApiError> {
-    let generation = &app.talon.active()?.generation;
-    let mut actions =
-        whose.scope(&caller).map(|scope| catalog::of(generation, &scope)).unwrap_or_default();
-    for it in actions.iter_mut().filter(|it| it.destination_id.starts_with("mcp:")) {
-        it.source_problem = app.talon.source_problem(&it.agent_id, &it.name).unwrap_or_default();
+    let policy = app.talon.policy();
+    let active = policy.active()?;
+    let Some(permit) = owner.narrow(&permit) else { return Ok(Json(Vec::new())) };
+    let mut actions = catalog::of(&active.generation, &for_projections(permit.scope()));
+    for action in &mut actions {
+        if action.destination_id.starts_with("mcp:")
+            && let Some(problem) = policy.source_problem(&action.agent_id, &action.name)
+        {
+            action.source_problem = problem;
+        }
     }
     Ok(Json(actions))
 }
 
 pub(super) async fn rehearse(
-    _: Admin,
+    Permitted(permit): Permitted<AdminPermit>,
     app: App,
     Path(agent): Path<AgentName>,
-    Body(Trial { operation_id, action, arguments }): Body<Trial>,
+    JsonBody(trial): JsonBody<Trial>,
 ) -> Result<Json<Rehearsed>, ApiError> {
-    let tenant = app
-        .talon
-        .active()?
-        .generation
-        .agent(&agent)
-        .ok_or(Refusal::AgentNotFound(agent.clone()))?
-        .tenant
-        .clone();
+    let owner = app.talon.policy().owner(&agent)?;
+    let Trial { operation_id, action, arguments } = trial;
     let new = NewOperation { operation_id, action, arguments }.checked()?;
     let Rehearsal { digest, review, ruling } =
-        app.talon.rehearse(&Owner { tenant, agent }, &new)?;
-    let (verdict, matched_rule_id) = (ruling.verdict(), ruling.rule().map(ToString::to_string));
+        app.talon.actions().rehearse(&permit, &owner, &new)?;
     Ok(Json(Rehearsed {
-        verdict,
-        matched_rule_id,
+        verdict: ruling.verdict(),
+        matched_rule_id: ruling.rule().map(ToString::to_string),
         requirements: ruling.requirements().to_vec(),
         digest,
         review: Exact(review),

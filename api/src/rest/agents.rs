@@ -1,4 +1,4 @@
-//! `/v1/agents`.
+//! `/v1/agents`: the fleet, an agent's switch, and the sandboxes that are bound to it.
 
 use std::ops::Bound;
 
@@ -8,15 +8,24 @@ use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::{AgentName, Command, Refusal, RuntimeRef, Subject, TenantId};
+use talon_domain::ids::{AgentName, RuntimeRef, Subject, TenantId};
+use talon_engine::{EngineError, Reader};
+use talon_projections::Scope;
 use talon_projections::fleet::{AgentView, Fleet};
-use talon_projections::{Scope, effective};
-use talon_runtime::now;
+use talon_runtime::{Active, AdminPermit, AuditPermit, ReadPermit, now};
 
-use super::auth::{Admin, Caller};
-use super::query::{Body, Whose, link, or_blank, page_size};
-use super::{ApiError, App, ConfigStatus};
+use super::answers::Changed;
+use super::config::ConfigStatus;
+use super::json::JsonBody;
+use super::paging::{link_to_next, page_size};
+use crate::app::App;
+use crate::error::ApiError;
+use crate::http::permits::Permitted;
+use crate::queries;
+use crate::queries::params::{OwnerParams, blank_as_none};
+use crate::scopes::for_projections;
 
+// One page of the fleet, in the order of the agents' names.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct AgentList {
     /// For a caller that sees every tenant.
@@ -24,6 +33,7 @@ pub struct AgentList {
     pub agents: Vec<AgentView>,
 }
 
+// A request to make a sandbox an agent's.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewBinding {
@@ -31,18 +41,12 @@ pub struct NewBinding {
     pub sandbox_id: String,
 }
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-pub struct Changed {
-    /// False if it was so already.
-    pub changed: bool,
-}
-
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Parameters {
-    #[serde(deserialize_with = "or_blank")]
+pub(super) struct AgentsParams {
+    #[serde(deserialize_with = "blank_as_none")]
     tenant_id: Option<TenantId>,
-    #[serde(deserialize_with = "or_blank")]
+    #[serde(deserialize_with = "blank_as_none")]
     agent_id: Option<AgentName>,
     /// 1 to 1000. The default is all.
     limit: Option<usize>,
@@ -50,81 +54,102 @@ pub(super) struct Parameters {
     cursor: Option<AgentName>,
 }
 
+#[derive(Default)]
+struct AgentsPage {
+    agents: Vec<AgentView>,
+    /// The first agent of the next page.
+    next: Option<AgentName>,
+}
+
+impl AgentsPage {
+    fn read(
+        reader: &Reader,
+        scope: &Scope,
+        active: &Active,
+        first: Option<AgentName>,
+        limit: usize,
+    ) -> Result<Self, EngineError> {
+        let from = first.map_or(Bound::Unbounded, Bound::Included);
+        let mut page = Self::default();
+        for (name, agent) in active.generation.policy().agents.range((from, Bound::Unbounded)) {
+            if !scope.holds(&agent.tenant, name) {
+                continue;
+            }
+            if page.agents.len() == limit {
+                page.next = Some(name.clone());
+                break;
+            }
+            let profile = active.settings.profiles.get(name);
+            page.agents.push(Fleet::view(reader, &active.generation, name, agent, profile, now())?);
+        }
+        Ok(page)
+    }
+}
+
 pub(super) async fn list(
-    caller: Caller,
+    Permitted(permit): Permitted<ReadPermit>,
     app: App,
-    Query(Parameters { tenant_id, agent_id, limit, cursor }): Query<Parameters>,
+    Query(params): Query<AgentsParams>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
-    let (active, scope) = (app.talon.active()?, Whose { tenant_id, agent_id }.scope(&caller));
-    let limit = limit.map_or(Ok(usize::MAX), |_| page_size(limit))?;
-    let page = app.read(move |reader| {
-        let (generation, profiles) = (&active.generation, &active.settings.profiles);
-        let from = cursor.map_or(Bound::Unbounded, Bound::Included);
-        let mut agents = (generation.policy().agents.range((from, Bound::Unbounded)))
-            .filter(|(name, agent)| scope.iter().any(|it| it.holds(&agent.tenant, name)));
-        let view = |(name, agent)| {
-            Fleet::agent(reader, generation, (name, agent, profiles.get(name)), now())
-        };
-        let views = agents.by_ref().take(limit).map(view).collect::<Result<_, _>>()?;
-        Ok((views, agents.next().map(|(name, _)| name.clone())))
-    });
-    let config = (caller.scope() == Scope::default()).then(|| ConfigStatus::of(&app.talon));
-    let (agents, next) = page.await?;
-    Ok((link(next, &uri), Json(AgentList { agents, config })).into_response())
+    let AgentsParams { tenant_id, agent_id, limit, cursor } = params;
+    let active = app.talon.policy().active()?;
+    let limit = if limit.is_some() { page_size(limit)? } else { usize::MAX };
+    let mut page = AgentsPage::default();
+    if let Some(narrowed) = (OwnerParams { tenant_id, agent_id }).narrow(&permit) {
+        let read = app.talon.views().read(&narrowed, move |reader, scope| {
+            AgentsPage::read(reader, &for_projections(scope), &active, cursor, limit)
+        });
+        page = read.await?;
+    }
+    // Those who see only one tenant get the list without the state of the files.
+    let auditor = permit.caller().permit::<AuditPermit>().ok();
+    let config = auditor.map(|auditor| ConfigStatus::of(&app.talon, &auditor));
+    let list = AgentList { agents: page.agents, config };
+    Ok((link_to_next(page.next, &uri), Json(list)).into_response())
 }
 
 pub(super) async fn show(
-    caller: Caller,
+    Permitted(permit): Permitted<ReadPermit>,
     app: App,
     Path(name): Path<AgentName>,
 ) -> Result<Json<AgentView>, ApiError> {
-    let active = app.talon.active()?;
-    let agent =
-        active.generation.agent(&name).filter(|agent| caller.scope().holds(&agent.tenant, &name));
-    let agent = agent.ok_or(Refusal::AgentNotFound(name.clone()))?.clone();
-    let effective = effective::of(active.generation.policy(), &agent);
-    let view = app.read(move |reader| {
-        Fleet::agent(
-            reader,
-            &active.generation,
-            (&name, &agent, active.settings.profiles.get(&name)),
-            now(),
-        )
-    });
-    Ok(Json(AgentView { effective, ..view.await? }))
-}
-
-async fn change(app: &App, command: Command) -> Result<Json<Changed>, ApiError> {
-    Ok(Json(Changed { changed: !app.talon.command_agent(command).await?.is_empty() }))
+    queries::agents::view(&app, &permit, name).await.map(Json)
 }
 
 pub(super) async fn switch<const ENABLED: bool>(
-    _: Admin,
+    Permitted(permit): Permitted<AdminPermit>,
     app: App,
     Path(agent): Path<AgentName>,
 ) -> Result<Json<Changed>, ApiError> {
-    change(&app, Command::Switch { agent, enabled: ENABLED }).await
-}
-
-fn subject(sandbox: &str) -> Result<Subject, ApiError> {
-    let id = sandbox.strip_prefix(Subject::SANDBOX_PREFIX).unwrap_or(sandbox);
-    Ok(Subject::of_sandbox(&id.parse::<RuntimeRef>().map_err(ApiError::invalid)?))
+    let effect = app.talon.policy().switch_agent(&permit, agent, ENABLED).await?;
+    Ok(Changed::answer(effect))
 }
 
 pub(super) async fn bind(
-    _: Admin,
+    Permitted(permit): Permitted<AdminPermit>,
     app: App,
     Path(agent): Path<AgentName>,
-    Body(binding): Body<NewBinding>,
+    JsonBody(binding): JsonBody<NewBinding>,
 ) -> Result<Json<Changed>, ApiError> {
-    change(&app, Command::Bind { agent, subject: subject(&binding.sandbox_id)? }).await
+    let subject = subject_of(&binding.sandbox_id)?;
+    let effect = app.talon.policy().bind(&permit, agent, subject).await?;
+    Ok(Changed::answer(effect))
 }
 
 pub(super) async fn unbind(
-    _: Admin,
+    Permitted(permit): Permitted<AdminPermit>,
     app: App,
     Path((agent, sandbox)): Path<(AgentName, String)>,
 ) -> Result<Json<Changed>, ApiError> {
-    change(&app, Command::Unbind { agent, subject: subject(&sandbox)? }).await
+    let subject = subject_of(&sandbox)?;
+    let effect = app.talon.policy().unbind(&permit, agent, subject).await?;
+    Ok(Changed::answer(effect))
+}
+
+/// `sandbox` is a sandbox's id, or its whole subject.
+fn subject_of(sandbox: &str) -> Result<Subject, ApiError> {
+    let id = sandbox.strip_prefix(Subject::SANDBOX_PREFIX).unwrap_or(sandbox);
+    let id: RuntimeRef = id.parse().map_err(ApiError::invalid)?;
+    Ok(Subject::of_sandbox(&id))
 }

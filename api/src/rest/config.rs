@@ -1,17 +1,19 @@
-//! `/v1/config`: whether the policy in force is that of the files.
+//! `/v1/config` and `/v1/webhooks`: whether the policy in force is that of the files, and how far the
+//! webhooks have got.
 
 use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_config::Problem;
-use talon_domain::{Digest, Generation, SecretName};
-use talon_log::Replication;
-use talon_runtime::Asked;
-use talon_runtime::{FileStatus, Talon, WebhookStatus};
+use talon_domain::ids::{Digest, SecretName};
+use talon_domain::policy::Generation;
+use talon_runtime::{AdminPermit, AuditPermit, FileStatus, Permit, Talon, WebhookStatus};
 
-use super::auth::Admin;
-use super::{ApiError, App};
+use crate::app::App;
+use crate::error::ApiError;
+use crate::http::permits::Permitted;
 
+// The policy in force on the node that answers, and what is wrong with that node's files.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ConfigStatus {
     /// The generation in force. `None` if the files have never loaded.
@@ -24,19 +26,22 @@ pub struct ConfigStatus {
 }
 
 impl ConfigStatus {
-    pub(super) fn of(talon: &Talon) -> Self {
-        let FileStatus { errors, mut warnings } = talon.file_status();
-        warnings.extend(talon.disk_warning());
-        Self {
-            errors,
-            warnings,
-            ..Self::without_files(talon.active().ok().as_ref().map(|it| &*it.generation))
-        }
+    pub(super) fn of(talon: &Talon, permit: &AuditPermit) -> Self {
+        let FileStatus { errors, warnings } = talon.health().status(permit);
+        // There is no policy if the files have never loaded, and the errors then say why.
+        let active = talon.policy().active().ok();
+        let generation = active.as_ref().map(|active| &*active.generation);
+        Self { errors, warnings, ..Self::without_files(generation) }
     }
 
+    /// The status of a generation alone, with no errors or warnings. It serves for a replay, which has a
+    /// log and no files.
     pub fn without_files(generation: Option<&Generation>) -> Self {
-        let providers = generation.iter().flat_map(|it| it.policy().providers.values());
-        let provider_secret_names = providers.filter_map(|it| it.secret.clone()).collect();
+        let mut provider_secret_names = Vec::new();
+        if let Some(generation) = generation {
+            let providers = generation.policy().providers.values();
+            provider_secret_names.extend(providers.filter_map(|provider| provider.secret.clone()));
+        }
         Self {
             generation: generation.map(Generation::id),
             errors: Vec::new(),
@@ -46,27 +51,26 @@ impl ConfigStatus {
     }
 }
 
-pub(super) async fn status(_: Admin, app: App) -> Json<ConfigStatus> {
-    let mut status = ConfigStatus::of(&app.talon);
-    if matches!(app.talon.replication().await, Ok(Some(Replication::Asynchronous))) {
-        let message = "the database has a replica and no synchronous_standby_names, so a failover can fork signed history";
-        status.warnings.push(Problem::in_file("log.postgres_url".as_ref(), message));
-    }
-    let lost = app.talon.lost_secrets().await.unwrap_or_default();
-    status.warnings.extend(lost.iter().map(|it| {
-        Problem::in_file(
-            "the vault".as_ref(),
-            format!("the value of {it} is gone; run `talon secrets set {it}`"),
-        )
-    }));
-    Json(status)
+pub(super) async fn status(
+    Permitted(permit): Permitted<AdminPermit>,
+    app: App,
+) -> Result<Json<ConfigStatus>, ApiError> {
+    let mut status = ConfigStatus::of(&app.talon, &permit.read().caller().permit()?);
+    status.warnings.extend(app.talon.health().storage_warnings(&permit).await);
+    Ok(Json(status))
 }
 
-pub(super) async fn reload(_: Admin, app: App) -> Result<Json<ConfigStatus>, ApiError> {
-    app.talon.reload(Asked::Yes).await?;
-    Ok(Json(ConfigStatus::of(&app.talon)))
+pub(super) async fn reload(
+    Permitted(permit): Permitted<AdminPermit>,
+    app: App,
+) -> Result<Json<ConfigStatus>, ApiError> {
+    app.talon.policy().reload(&permit).await?;
+    Ok(Json(ConfigStatus::of(&app.talon, &permit.read().caller().permit()?)))
 }
 
-pub(super) async fn webhooks(_: Admin, app: App) -> Result<Json<Vec<WebhookStatus>>, ApiError> {
-    Ok(Json(app.talon.webhook_status().await?))
+pub(super) async fn webhooks(
+    Permitted(permit): Permitted<AdminPermit>,
+    app: App,
+) -> Result<Json<Vec<WebhookStatus>>, ApiError> {
+    Ok(Json(app.talon.webhooks().status(&permit).await?))
 }

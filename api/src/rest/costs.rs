@@ -1,23 +1,25 @@
-//! `/v1/costs`.
+//! `/v1/costs`: what has been spent, by day, agent or model.
 
 use axum::Json;
 use axum::extract::Query;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::{AgentName, TenantId};
+use talon_domain::ids::{AgentName, TenantId};
 use talon_projections::cost::{CostQuery, CostReport, Costs, Grouping};
-use talon_runtime::now;
+use talon_runtime::{ReadPermit, now};
 
-use super::auth::Caller;
-use super::query::{Whose, days};
-use super::{ApiError, App, Day};
+use crate::app::App;
+use crate::error::ApiError;
+use crate::http::permits::Permitted;
+use crate::queries::params::{Day, DayRange, OwnerParams, blank_as_none};
+use crate::scopes::for_projections;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Parameters {
-    #[serde(deserialize_with = "super::query::or_blank")]
+pub(super) struct CostParams {
+    #[serde(deserialize_with = "blank_as_none")]
     tenant_id: Option<TenantId>,
-    #[serde(deserialize_with = "super::query::or_blank")]
+    #[serde(deserialize_with = "blank_as_none")]
     agent_id: Option<AgentName>,
     group_by: Grouping,
     from: Option<Day>,
@@ -25,15 +27,18 @@ pub(super) struct Parameters {
 }
 
 pub(super) async fn report(
-    caller: Caller,
+    Permitted(permit): Permitted<ReadPermit>,
     app: App,
-    Query(parameters): Query<Parameters>,
+    Query(params): Query<CostParams>,
 ) -> Result<Json<CostReport>, ApiError> {
-    let [from, to] = days(parameters.from, parameters.to)?;
-    let scope =
-        Whose { tenant_id: parameters.tenant_id, agent_id: parameters.agent_id }.scope(&caller);
-    let scope = scope.ok_or_else(|| ApiError::not_found("there is no such tenant or agent"))?;
-    let query = CostQuery { scope, group_by: parameters.group_by, from, to };
-    let currency = app.talon.active()?.generation.policy().currency.clone();
-    app.read(move |reader| Costs::report(reader, &query, &currency, now())).await.map(Json)
+    let DayRange { from, to } = DayRange::new(params.from, params.to)?;
+    let owner = OwnerParams { tenant_id: params.tenant_id, agent_id: params.agent_id };
+    let permit = owner.narrow(&permit).ok_or_else(ApiError::owner_not_found)?;
+    let currency = app.talon.policy().active()?.generation.policy().currency.clone();
+    let report = app.talon.views().read(&permit, move |reader, scope| {
+        let query =
+            CostQuery { scope: for_projections(scope), group_by: params.group_by, from, to };
+        Costs::report(reader, &query, &currency, now())
+    });
+    Ok(Json(report.await?))
 }

@@ -5,16 +5,20 @@ use axum::extract::Path;
 use schemars::JsonSchema;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
-use talon_domain::{
-    Command, Credential, CredentialId, Group, Key, PersonName, Role, TenantId, Timestamp,
-};
+use talon_domain::access::{Credential, Role};
+use talon_domain::ids::{CredentialId, Group, PersonName, TenantId};
+use talon_domain::time::Timestamp;
+use talon_runtime::AdminPermit;
 
-use super::auth::Admin;
-use super::query::Body;
-use super::{ApiError, App, Changed};
+use super::answers::Changed;
+use super::json::JsonBody;
+use crate::app::App;
+use crate::error::ApiError;
+use crate::http::permits::Permitted;
 
 const GROUPS_MAX: usize = 32;
 
+// A request for a credential. An approver has 1 to 32 groups, and a reader has none.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewCredential {
@@ -28,6 +32,7 @@ pub struct NewCredential {
     pub groups: Vec<Group>,
 }
 
+// A new credential, with the id by which it is listed and revoked.
 #[derive(Serialize, Deserialize, JsonSchema)]
 pub struct Issued {
     pub id: CredentialId,
@@ -35,6 +40,7 @@ pub struct Issued {
     pub credential: String,
 }
 
+// A credential without its key. A revoked one stays in the list.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct CredentialView {
     pub id: CredentialId,
@@ -47,54 +53,56 @@ pub struct CredentialView {
 }
 
 impl From<Credential> for CredentialView {
-    fn from(Credential { id, name, role, issued_at, revoked_at, .. }: Credential) -> Self {
-        let (role, tenant_id, groups) = match role {
-            Role::Approver { tenant, groups } => ("approver", Some(tenant), groups),
-            Role::Reader { tenant } => ("reader", tenant, Vec::new()),
+    fn from(credential: Credential) -> Self {
+        let Credential { id, name, role, issued_at, revoked_at, .. } = credential;
+        let view = |role: &str, tenant_id, groups| Self {
+            id,
+            role: role.into(),
+            name,
+            tenant_id,
+            groups,
+            issued_at,
+            revoked_at,
         };
-        Self { id, role: role.into(), name, tenant_id, groups, issued_at, revoked_at }
+        match role {
+            Role::Approver { tenant, groups } => view("approver", Some(tenant), groups),
+            Role::Reader { tenant } => view("reader", tenant, Vec::new()),
+        }
     }
 }
 
-pub(super) async fn list(_: Admin, app: App) -> Result<Json<Vec<CredentialView>>, ApiError> {
-    let all = app.read(|reader| {
-        reader
-            .fold::<talon_engine::State>()
-            .under(Key::<Credential>::all())
-            .map(|it| it.map(Into::into))
-            .collect()
-    });
-    let mut all: Vec<CredentialView> = all.await?;
-    all.sort_by_key(|credential| credential.issued_at);
-    Ok(Json(all))
+pub(super) async fn list(
+    Permitted(permit): Permitted<AdminPermit>,
+    app: App,
+) -> Result<Json<Vec<CredentialView>>, ApiError> {
+    let credentials = app.talon.access().credentials(&permit).await?;
+    Ok(Json(credentials.into_iter().map(CredentialView::from).collect()))
 }
 
 pub(super) async fn issue(
-    _: Admin,
+    Permitted(permit): Permitted<AdminPermit>,
     app: App,
-    Body(new): Body<NewCredential>,
+    JsonBody(new): JsonBody<NewCredential>,
 ) -> Result<Json<Issued>, ApiError> {
-    let role = match (new.role.as_str(), new.groups.len()) {
-        ("approver", 1..=GROUPS_MAX) => {
+    let role = match new.role.as_str() {
+        "approver" if (1..=GROUPS_MAX).contains(&new.groups.len()) => {
             Role::Approver { tenant: new.tenant_id.unwrap_or_default(), groups: new.groups }
         }
-        ("reader", 0) => Role::Reader { tenant: new.tenant_id },
+        "reader" if new.groups.is_empty() => Role::Reader { tenant: new.tenant_id },
         _ => {
-            return Err(ApiError::invalid(
-                "the role is approver, with 1 to 32 groups, or reader, with none",
-            ));
+            let message = "the role is approver, with 1 to 32 groups, or reader, with none";
+            return Err(ApiError::invalid(message));
         }
     };
-    let (id, secret) = app.talon.issue_credential(new.name, role).await?;
-    Ok(Json(Issued { id, credential: secret.expose_secret().into() }))
+    let issued = app.talon.access().issue_credential(&permit, new.name, role).await?;
+    Ok(Json(Issued { id: issued.id, credential: issued.key.expose_secret().into() }))
 }
 
 pub(super) async fn revoke(
-    _: Admin,
+    Permitted(permit): Permitted<AdminPermit>,
     app: App,
     Path(id): Path<CredentialId>,
 ) -> Result<Json<Changed>, ApiError> {
-    Ok(Json(Changed {
-        changed: !app.talon.engine().submit(Command::RevokeCredential(id)).await?.is_empty(),
-    }))
+    let effect = app.talon.access().revoke_credential(&permit, id).await?;
+    Ok(Changed::answer(effect))
 }

@@ -1,24 +1,26 @@
 //! `/v1/events`: evidence records as server-sent events. An event's id is its place in the log.
 
-use std::convert::Infallible;
 use std::time::Duration;
 
 use axum::extract::Query;
-use axum::http::request::Parts;
+use axum::http::HeaderMap;
 use axum::response::sse::{Event, KeepAlive};
 use axum::response::{IntoResponse, Response, Sse};
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::{AgentName, Seq, TenantId};
+use talon_domain::ids::{AgentName, Seq, TenantId};
 use talon_projections::evidence::{Evidence, Filter, Index};
-use talon_projections::{Cursor, Order, Scope};
-use talon_runtime::Resource;
-use tokio::sync::mpsc;
-use tokio_stream::wrappers::ReceiverStream;
+use talon_projections::{Cursor, Order};
+use talon_runtime::{Fault, ReadPermit, Resource};
 
-use super::admission::UNCOUNTED_ANSWER_BYTES;
-use super::auth::{Caller, presented};
-use super::{ApiError, App};
+use crate::app::App;
+use crate::error::ApiError;
+use crate::http::admission::UNCOUNTED_ANSWER_BYTES;
+use crate::http::feed::{self, FeedSender};
+use crate::http::headers::presented_key;
+use crate::http::permits::Permitted;
+use crate::queries::params::{OwnerParams, blank_as_none};
+use crate::scopes::for_projections;
 
 const RECORDS_AT_ONCE: usize = 200;
 /// Under load, a feed reads many records at a time and not each by itself.
@@ -27,10 +29,10 @@ const NO_ROOM_RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Parameters {
-    #[serde(deserialize_with = "super::query::or_blank")]
+pub(super) struct FeedParams {
+    #[serde(deserialize_with = "blank_as_none")]
     tenant_id: Option<TenantId>,
-    #[serde(deserialize_with = "super::query::or_blank")]
+    #[serde(deserialize_with = "blank_as_none")]
     agent_id: Option<AgentName>,
     session_id: Option<String>,
     invocation_type: Option<String>,
@@ -39,91 +41,117 @@ pub(super) struct Parameters {
 }
 
 pub(super) async fn feed(
-    caller: Caller,
+    Permitted(permit): Permitted<ReadPermit>,
     app: App,
-    Query(asked): Query<Parameters>,
-    request: Parts,
+    Query(params): Query<FeedParams>,
+    headers: HeaderMap,
 ) -> Result<Response, ApiError> {
-    let resumed = request
-        .headers
-        .get("last-event-id")
-        .filter(|id| !id.is_empty())
-        .map(|id| id.to_str().ok()?.trim().parse().ok());
-    let resumed = resumed
-        .map(|id| {
-            id.ok_or_else(|| ApiError::invalid("Last-Event-ID is the id of an event of this feed"))
-        })
-        .transpose()?;
-    let after = resumed.or(asked.after).unwrap_or(app.talon.engine().durable_seq());
-    let scope = Scope { tenant: asked.tenant_id, agent: asked.agent_id }.within(caller.scope());
-    let scope = scope.ok_or_else(|| ApiError::not_found("there is no such tenant or agent"))?;
+    let after = last_event_id(&headers)?.or(params.after).unwrap_or(app.talon.views().last_seq());
+    let owner = OwnerParams { tenant_id: params.tenant_id, agent_id: params.agent_id };
+    let permit = owner.narrow(&permit).ok_or_else(ApiError::owner_not_found)?;
     let filter = Filter {
-        scope,
-        session: asked.session_id,
-        invocation_type: asked.invocation_type,
+        scope: for_projections(permit.scope()),
+        session: params.session_id,
+        invocation_type: params.invocation_type,
         ..Filter::default()
     };
-
-    let (place, (sender, events)) = (app.place_to_wait()?, mpsc::channel(1));
-    tokio::spawn(async move {
-        tokio::select! {
-            _ = follow(&app, (&caller, request), filter, after, &sender) => {}
-            () = sender.closed() => {}
-            () = app.shutdown.cancelled() => {}
-        }
-        drop(place);
-    });
-    Ok(Sse::new(ReceiverStream::new(events)).keep_alive(KeepAlive::default()).into_response())
+    let key = presented_key(&headers).map(String::from);
+    let follower = Follower { app: app.clone(), permit, key, filter };
+    let events = feed::spawn(&app, |sender| follower.send_records(after, sender))?;
+    Ok(Sse::new(events).keep_alive(KeepAlive::default()).into_response())
 }
 
-/// Ends on a fault, or when the caller's credential no longer holds.
-async fn follow(
-    app: &App,
-    (caller, request): (&Caller, Parts),
-    filter: Filter,
-    after: Seq,
-    sender: &mpsc::Sender<Result<Event, Infallible>>,
-) -> Option<()> {
-    let mut cursor = Cursor::after(after);
-    sender.send(Ok(Event::default().comment("open"))).await.ok()?;
-    loop {
-        let filter = filter.clone();
-        let read = app.read(move |reader| {
-            let page = Index::list(reader, filter, Order::Oldest, (cursor, RECORDS_AT_ONCE))?;
-            Ok((page.filter_map(|record| Some(Encoded::of(&record))), reader.last_seq()?))
-        });
-        let (page, last) = read.await.ok()?;
-        // A feed that is not read holds its page. Without room for it, the page is read again later.
-        let bytes = page.items.iter().map(|encoded| encoded.bytes).sum::<usize>();
-        let counted = bytes.saturating_sub(UNCOUNTED_ANSWER_BYTES);
-        let Ok(memory) = app.share.take(Resource::Replies, counted) else {
-            drop(page);
-            tokio::time::sleep(NO_ROOM_RETRY).await;
-            continue;
-        };
-        let principal = app.talon.authenticate(presented(&request.headers)?).await.ok()?;
-        principal.filter(|principal| *principal == caller.0)?;
-        for encoded in page.items {
-            sender.send(Ok(encoded.event)).await.ok()?;
-        }
-        drop(memory);
-        cursor = page.next.map_or(Cursor::after(last.max(after)), Cursor::with_no_end);
-        if page.next.is_none() {
-            app.talon.engine().grown_past(last).await;
-            tokio::time::sleep(GATHER).await;
-        }
+/// The last event that a client got before it connected again.
+fn last_event_id(headers: &HeaderMap) -> Result<Option<Seq>, ApiError> {
+    let Some(written) = headers.get("last-event-id").filter(|id| !id.is_empty()) else {
+        return Ok(None);
+    };
+    match written.to_str().unwrap_or_default().trim().parse() {
+        Ok(seq) => Ok(Some(seq)),
+        Err(_) => Err(ApiError::invalid("Last-Event-ID is the id of an event of this feed")),
     }
 }
 
-struct Encoded {
-    event: Event,
-    bytes: usize,
+/// One caller's feed.
+struct Follower {
+    app: App,
+    permit: ReadPermit,
+    /// The key is checked again before each batch, so that revoking it ends the feed.
+    key: Option<String>,
+    filter: Filter,
 }
 
-impl Encoded {
-    fn of(record: &Evidence) -> Self {
+/// The events of one read.
+struct Batch {
+    events: Vec<Event>,
+    /// The size of the events' data.
+    bytes: usize,
+    /// This is present if more records were in the view already.
+    next: Option<Cursor>,
+    /// The last record of the view.
+    last_seq: Seq,
+}
+
+impl Follower {
+    /// This ends on a fault, or when the caller's key no longer holds. The client then connects again,
+    /// and learns which it was.
+    async fn send_records(self, after: Seq, sender: FeedSender) {
+        let mut cursor = Cursor::after(after);
+        sender.send(Event::default().comment("open")).await;
+        loop {
+            let Ok(batch) = self.read_batch(cursor).await else { return };
+            // A feed that is not read holds its batch. Without room, the batch is read again later.
+            let counted_bytes = batch.bytes.saturating_sub(UNCOUNTED_ANSWER_BYTES);
+            let Ok(memory) = self.app.share.take(Resource::Replies, counted_bytes) else {
+                drop(batch);
+                tokio::time::sleep(NO_ROOM_RETRY).await;
+                continue;
+            };
+            if !self.key_still_holds().await {
+                return;
+            }
+            for event in batch.events {
+                sender.send(event).await;
+            }
+            drop(memory);
+
+            if let Some(next) = batch.next {
+                cursor = next.with_no_end();
+            } else {
+                cursor = Cursor::after(batch.last_seq.max(after));
+                self.app.talon.views().grown_past(batch.last_seq).await;
+                tokio::time::sleep(GATHER).await;
+            }
+        }
+    }
+
+    async fn read_batch(&self, cursor: Cursor) -> Result<Batch, Fault> {
+        let filter = self.filter.clone();
+        let batch = self.app.talon.views().read(&self.permit, move |reader, _| {
+            let page = Index::page(reader, filter, Order::Oldest, cursor, RECORDS_AT_ONCE)?;
+            let last_seq = reader.last_seq()?;
+            let mut batch = Batch { events: Vec::new(), bytes: 0, next: page.next, last_seq };
+            for record in &page.items {
+                batch.add(record);
+            }
+            Ok(batch)
+        });
+        batch.await
+    }
+
+    /// A key that cannot be checked does not hold.
+    async fn key_still_holds(&self) -> bool {
+        let Some(key) = &self.key else { return false };
+        let access = self.app.talon.access();
+        access.still_identifies(key, self.permit.caller()).await.unwrap_or(false)
+    }
+}
+
+impl Batch {
+    fn add(&mut self, record: &Evidence) {
         let data = serde_json::to_string(record).expect("evidence is plain data");
-        let event = Event::default().id(record.log.sequence.to_string()).event(record.kind());
-        Self { bytes: data.len(), event: event.data(data) }
+        self.bytes += data.len();
+        let id = record.log.sequence.to_string();
+        self.events.push(Event::default().id(id).event(record.kind()).data(data));
     }
 }

@@ -1,97 +1,43 @@
-//! `/v1/log`: its records, its checkpoints and its verification.
+//! `/v1/log`: its records, its checkpoints and their proofs.
 
-use std::sync::Arc;
 use std::time::Duration;
 
+use axum::Json;
 use axum::extract::Query;
-use axum::http::HeaderMap;
-use axum::routing::get;
-use axum::{Json, Router};
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::Seq;
-use talon_engine::Reader;
-use talon_log::{Checkpoint, CheckpointSigner, Damage, LogError, Prover, Verified};
-use talon_projections::Scope;
+use talon_domain::ids::Seq;
+use talon_log::Prover;
 use talon_projections::tail::Line;
-use talon_runtime::{AdminKey, Fault, Verifier, blocking};
+use talon_runtime::{AdminPermit, AuditPermit, Fault, Permit, blocking};
 
-use super::auth::{Admin, Caller, admin_key_required, presented};
-use super::query::page_size;
-use super::{ApiError, App};
+use super::paging::page_size;
+use crate::app::App;
+use crate::error::ApiError;
+use crate::http::permits::Permitted;
 
-/// Shorter than the idle timeout of common proxies.
+/// This is shorter than the idle timeout of common proxies.
 const WAIT_MAX: Duration = Duration::from_secs(25);
 
-#[derive(Debug, Serialize, Deserialize, JsonSchema)]
-#[serde(tag = "status", rename_all = "snake_case")]
-pub enum Verification {
-    Intact { records: Seq, checkpoint: Checkpoint, verifier_key: String },
-    Damaged(Damage),
-}
-
-impl Verification {
-    pub fn of(result: Result<Verified, Fault>) -> Result<Self, Fault> {
-        match result {
-            Ok(Verified { head, checkpoint, verifier_key }) => Ok(Self::Intact {
-                records: head.seq(),
-                checkpoint,
-                verifier_key: verifier_key.to_string(),
-            }),
-            Err(Fault::Log(LogError::Damaged(damage))) => Ok(Self::Damaged(damage)),
-            Err(fault) => Err(fault),
-        }
-    }
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Since {
-    /// An earlier checkpoint, which the log must continue.
-    since: Option<String>,
-}
-
-async fn verification(
-    verifier: Arc<Verifier>,
-    Since { since }: Since,
-) -> Result<Json<Verification>, ApiError> {
-    Ok(Json(Verification::of(blocking(move || verifier.run(since.as_deref())).await)?))
-}
-
-pub(super) async fn verify(
-    _: Admin,
+pub(super) async fn verifier_key(
+    Permitted(permit): Permitted<AuditPermit>,
     app: App,
-    Query(since): Query<Since>,
-) -> Result<Json<Verification>, ApiError> {
-    verification(Arc::new(app.talon.verifier()), since).await
+) -> Result<String, ApiError> {
+    let view = app.talon.audit().signed_view(&permit).await?;
+    Ok(format!("{}\n", view.signer.verifier_key()))
 }
 
-impl App {
-    /// The log's size says something about every tenant.
-    pub(super) async fn signed_view(
-        &self,
-        caller: &Caller,
-    ) -> Result<(Reader, CheckpointSigner), ApiError> {
-        if caller.scope() != Scope::default() {
-            return Err(admin_key_required());
-        }
-        Ok(self.talon.signed_view().await?)
-    }
-}
-
-pub(super) async fn verifier_key(caller: Caller, app: App) -> Result<String, ApiError> {
-    Ok(format!("{}\n", app.signed_view(&caller).await?.1.verifier_key()))
-}
-
-pub(super) async fn checkpoint(caller: Caller, app: App) -> Result<String, ApiError> {
-    let (_, signer) = app.signed_view(&caller).await?;
-    Ok(app.talon.engine().durable_head().checkpoint(&signer))
+pub(super) async fn checkpoint(
+    Permitted(permit): Permitted<AuditPermit>,
+    app: App,
+) -> Result<String, ApiError> {
+    Ok(app.talon.audit().checkpoint(&permit).await?)
 }
 
 #[derive(Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Sizes {
+pub(super) struct ConsistencyParams {
     from: Seq,
     /// The default is the log's size.
     to: Option<Seq>,
@@ -106,35 +52,24 @@ pub(super) struct Consistency {
 }
 
 pub(super) async fn consistency(
-    caller: Caller,
+    Permitted(permit): Permitted<AuditPermit>,
     app: App,
-    Query(Sizes { from, to }): Query<Sizes>,
+    Query(ConsistencyParams { from, to }): Query<ConsistencyParams>,
 ) -> Result<Json<Consistency>, ApiError> {
-    let (reader, _) = app.signed_view(&caller).await?;
+    let reader = app.talon.audit().signed_view(&permit).await?.reader;
     let size = reader.last_seq()?;
     let to = to.unwrap_or(size);
     if !(1..=to).contains(&from) || to > size {
         return Err(ApiError::invalid(format!("from and to are sizes from 1 to {size}, in order")));
     }
-    let proof = blocking(move || Prover::new(reader.log()).consistency(from, to))
-        .await
-        .map_err(Fault::Log)?;
-    Ok(Json(Consistency { from, to, proof: proof.iter().map(|it| BASE64.encode(it)).collect() }))
-}
-
-/// That one route by itself, for a stopped log, which may be too damaged to open for the others.
-pub fn verification_router(verifier: Verifier, admin_key: AdminKey) -> Router {
-    let verifier = Arc::new(verifier);
-    let verify = move |headers: HeaderMap, Query(since): Query<Since>| async move {
-        presented(&headers).filter(|key| admin_key.matches(key)).ok_or_else(admin_key_required)?;
-        verification(verifier, since).await
-    };
-    Router::new().route("/v1/log/verification", get(verify))
+    let hashes = blocking(move || Prover::new(reader.log()).consistency(from, to)).await;
+    let proof = hashes.map_err(Fault::Log)?.iter().map(|hash| BASE64.encode(hash)).collect();
+    Ok(Json(Consistency { from, to, proof }))
 }
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Parameters {
+pub(super) struct RecordsParams {
     /// Without it, the last records.
     after: Option<Seq>,
     limit: Option<usize>,
@@ -143,22 +78,24 @@ pub(super) struct Parameters {
 }
 
 pub(super) async fn records(
-    _: Admin,
+    Permitted(permit): Permitted<AdminPermit>,
     app: App,
-    Query(Parameters { after, limit, wait }): Query<Parameters>,
+    Query(RecordsParams { after, limit, wait }): Query<RecordsParams>,
 ) -> Result<Json<Vec<Line>>, ApiError> {
     let limit = page_size(limit)?;
-    if let Some(after) = after.filter(|_| wait) {
-        let grown = tokio::time::timeout(WAIT_MAX, app.talon.engine().grown_past(after));
+    let views = app.talon.views();
+    if wait && let Some(after) = after {
+        // However the wait ends, the answer is whatever the log then holds.
+        let grown = tokio::time::timeout(WAIT_MAX, views.grown_past(after));
         app.shutdown.run_until_cancelled(grown).await;
     }
-    let lines = app.read(move |reader| {
+    let lines = views.read(permit.read(), move |reader, _| {
         let after = after.unwrap_or(reader.last_seq()?.saturating_sub(limit as u64));
-        reader
-            .entries(after.saturating_add(1))
-            .take(limit)
-            .map(|entry| Ok(Line::from(&entry?)))
-            .collect()
+        let mut lines = Vec::new();
+        for entry in reader.entries(after.saturating_add(1)).take(limit) {
+            lines.push(Line::from(&entry?));
+        }
+        Ok(lines)
     });
-    lines.await.map(Json)
+    Ok(Json(lines.await?))
 }

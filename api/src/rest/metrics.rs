@@ -4,76 +4,98 @@ use std::sync::atomic::AtomicU64;
 
 use axum::http::header::CONTENT_TYPE;
 use axum::response::{IntoResponse, Response};
-use prometheus_client::metrics::family::Family;
+use prometheus_client::metrics::family::Family as LabelledMetrics;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
+use talon_engine::{EngineError, Reader};
 use talon_projections::Scope;
-use talon_projections::fleet::{Activity, AgentView, Fleet};
-use talon_runtime::now;
+use talon_projections::fleet::{AgentView, Fleet};
+use talon_runtime::{Active, AuditPermit, Permit, now};
 
-use super::App;
-use super::auth::{Caller, admin_key_required};
-use super::error::ApiError;
+use super::probes;
+use crate::app::App;
+use crate::error::ApiError;
+use crate::http::permits::Permitted;
+use crate::scopes::for_projections;
 
-/// The fullest are shown, since an installation may have 50,000 agents.
+/// Only the fullest budgets are shown, since an installation may have 50,000 agents.
 const BUDGETS_MAX: usize = 200;
+const MEDIA_TYPE: &str = "application/openmetrics-text; version=1.0.0; charset=utf-8";
 
-pub(super) async fn scrape(caller: Caller, app: App) -> Result<Response, ApiError> {
-    if caller.scope() != Scope::default() {
-        return Err(admin_key_required());
-    }
-    let (mut registry, engine, active) =
-        (Registry::with_prefix("talon"), app.talon.engine(), app.talon.active()?);
-    app.talon.metrics().register(&mut registry);
-    app.talon.register_admission(&mut registry);
-    let mut gauge = |name, help, value: u64| registry.register(name, help, ConstGauge::new(value));
-    gauge("queue_depth", "Commands and reads that wait for the writer", engine.queued() as u64);
-    gauge("disk_free_bytes", "On the data directory's disk", app.talon.disk_free_bytes());
-    gauge("log_records", "Records in the log", engine.durable_seq());
-    gauge(
-        "config_errors",
-        "Errors in this node's files",
-        app.talon.file_status().errors.len() as u64,
-    );
-    gauge("ready", "1 if /ready says so", app.unready().await.is_none().into());
-    let read = app.read(move |reader| {
-        let everyone = Scope::default();
-        let agents = Fleet::all(reader, (&active.generation, &active.settings), &everyone, now());
-        let agents = agents.collect::<Result<Vec<_>, _>>()?;
-        let activities = Fleet::activities(reader).collect::<Result<Vec<_>, _>>()?;
-        Ok((agents, activities, reader.log().disk_bytes()?))
+type BudgetGauges = LabelledMetrics<[(&'static str, String); 3], Gauge<f64, AtomicU64>>;
+
+pub(super) async fn scrape(
+    Permitted(permit): Permitted<AuditPermit>,
+    app: App,
+) -> Result<Response, ApiError> {
+    let active = app.talon.policy().active()?;
+    let mut registry = Registry::with_prefix("talon");
+    app.talon.health().register_metrics(&permit, &mut registry);
+    let is_ready = probes::unready(&app).await.is_none();
+    add_gauge(&mut registry, "ready", "1 if /ready says so", is_ready.into());
+
+    let figures = (app.talon.views()).read(permit.read(), move |reader, scope| {
+        FoldFigures::read(reader, &for_projections(scope), &active)
     });
-    // The counters matter most while the log cannot be read.
-    if let Ok((agents, activities, bytes)) = read.await {
-        let sum = |of: fn(&Activity) -> u64| activities.iter().map(of).sum();
-        gauge("log_bytes", "The store on disk, with its folds", bytes);
-        gauge("pending_approvals", "Approvals that wait", sum(|it| it.pending_approvals));
-        gauge("unknown_operations", "Outcomes to reconcile", sum(|it| it.unknown_operations));
-        registry.register(
-            "budget_used_ratio",
-            "What is spent and reserved, over the cap",
-            budgets(&agents),
-        );
+    // The counters matter most while the log cannot be read, so they go out without these.
+    if let Ok(figures) = figures.await {
+        figures.register(&mut registry);
     }
+
     let mut text = String::new();
     prometheus_client::encoding::text::encode(&mut text, &registry)
         .expect("a string takes any text");
-    Ok(([(CONTENT_TYPE, "application/openmetrics-text; version=1.0.0; charset=utf-8")], text)
-        .into_response())
+    Ok(([(CONTENT_TYPE, MEDIA_TYPE)], text).into_response())
 }
 
-fn budgets(agents: &[AgentView]) -> Family<[(&'static str, String); 3], Gauge<f64, AtomicU64>> {
-    let mut budgets: Vec<_> =
-        agents.iter().flat_map(|agent| agent.budgets.iter().map(move |it| (agent, it))).collect();
-    budgets.sort_by(|a, b| b.1.used().total_cmp(&a.1.used()));
-    let family = Family::<_, Gauge<f64, AtomicU64>>::default();
-    for (agent, it) in budgets.into_iter().take(BUDGETS_MAX) {
+fn add_gauge(registry: &mut Registry, name: &str, help: &str, value: u64) {
+    registry.register(name, help, ConstGauge::new(value));
+}
+
+/// The figures that take a view of the log.
+struct FoldFigures {
+    log_bytes: u64,
+    pending_approvals: u64,
+    unknown_operations: u64,
+    budgets: BudgetGauges,
+}
+
+impl FoldFigures {
+    fn read(reader: &Reader, scope: &Scope, active: &Active) -> Result<Self, EngineError> {
+        let agents = Fleet::views(reader, &active.generation, &active.settings, scope, now());
+        let agents = agents.collect::<Result<Vec<_>, _>>()?;
+        let activities = Fleet::activities(reader).collect::<Result<Vec<_>, _>>()?;
+        Ok(Self {
+            log_bytes: reader.log().disk_bytes()?,
+            pending_approvals: activities.iter().map(|activity| activity.pending_approvals).sum(),
+            unknown_operations: activities.iter().map(|activity| activity.unknown_operations).sum(),
+            budgets: fullest_budgets(&agents),
+        })
+    }
+
+    fn register(self, registry: &mut Registry) {
+        add_gauge(registry, "log_bytes", "The store on disk, with its folds", self.log_bytes);
+        add_gauge(registry, "pending_approvals", "Approvals that wait", self.pending_approvals);
+        add_gauge(registry, "unknown_operations", "Outcomes to reconcile", self.unknown_operations);
+        let help = "What is spent and reserved, over the cap";
+        registry.register("budget_used_ratio", help, self.budgets);
+    }
+}
+
+fn fullest_budgets(agents: &[AgentView]) -> BudgetGauges {
+    let mut budgets = Vec::new();
+    for agent in agents {
+        budgets.extend(agent.budgets.iter().map(|budget| (agent, budget)));
+    }
+    budgets.sort_by(|(_, left), (_, right)| right.used().total_cmp(&left.used()));
+    let gauges = BudgetGauges::default();
+    for (agent, budget) in budgets.into_iter().take(BUDGETS_MAX) {
         let labels = [
             ("tenant", agent.tenant_id.to_string()),
             ("agent", agent.name.to_string()),
-            ("period", it.period.to_string()),
+            ("period", budget.period.to_string()),
         ];
-        family.get_or_create(&labels).set(it.used());
+        gauges.get_or_create(&labels).set(budget.used());
     }
-    family
+    gauges
 }

@@ -1,151 +1,190 @@
-//! Adds a route and its description in one call, so that the two cannot drift apart.
+//! Adds a route and its description in one call, so that the two cannot drift apart. A route's
+//! `security` comes from the rule of its permit.
 
-use axum::Router;
 use axum::handler::Handler;
-use axum::http::Method;
-use axum::routing::on;
 use schemars::generate::SchemaSettings;
 use schemars::{JsonSchema, Schema, SchemaGenerator};
-use serde_json::{Value, json};
+use serde_json::{Map, Value, json};
+use talon_runtime::{AccessRule, CallerKind, Permit, ReadPermit};
 
-use super::App;
-use super::error::ErrorBody;
+use crate::app::App;
+use crate::error::ErrorBody;
+use crate::http::routing::{EnforcedBy, Route, RouteEntry, RouteTable};
 
 type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
 
-/// The credentials that open a route.
-pub(super) type Keys = &'static [&'static str];
-pub(super) const OPEN: Keys = &[];
-pub(super) const ADMIN: Keys = &["admin_key"];
-/// The read-only key must be for every tenant.
-pub(super) const AUDITOR: Keys = &["admin_key", "read_only_key"];
-pub(super) const AGENT: Keys = &["agent_key"];
-pub(super) const APPROVER: Keys = &["approver_credential"];
-pub(super) const ANY: Keys = &["admin_key", "read_only_key", "approver_credential", "agent_key"];
+/// These query parameters count as absent when they are empty.
+const MAY_BE_BLANK: [&str; 2] = ["tenant_id", "agent_id"];
 
-pub(super) struct Doc {
+/// The body of a request or of an answer.
+#[derive(Clone, Copy)]
+struct Content {
+    media_type: &'static str,
+    schema: SchemaOf,
+}
+
+impl Content {
+    fn json<T: JsonSchema>() -> Self {
+        Self { media_type: "application/json", schema: SchemaGenerator::subschema_for::<T> }
+    }
+
+    fn describe(self, schemas: &mut SchemaGenerator) -> Value {
+        json!({ self.media_type: { "schema": (self.schema)(schemas) } })
+    }
+}
+
+/// What the OpenAPI document says of a route, besides its address and its permit.
+pub(super) struct Description {
     summary: &'static str,
-    keys: Keys,
     query: Option<SchemaOf>,
-    body: Option<SchemaOf>,
-    answers: (&'static [u16], Option<(&'static str, SchemaOf)>),
+    body: Option<Content>,
+    statuses: &'static [u16],
+    answer: Option<Content>,
 }
 
-/// A route that answers 204, until it is told otherwise.
-pub(super) fn doc(keys: Keys, summary: &'static str) -> Doc {
-    Doc { summary, keys, query: None, body: None, answers: (&[204], None) }
+/// Describes a route that answers 204, until it is told otherwise.
+pub(super) fn summary(summary: &'static str) -> Description {
+    Description { summary, query: None, body: None, statuses: &[204], answer: None }
 }
 
-impl Doc {
+impl Description {
+    /// The fields of `T` are the route's query parameters.
     pub(super) fn query<T: JsonSchema>(self) -> Self {
         Self { query: Some(T::json_schema), ..self }
     }
 
+    /// The route takes a `T` as JSON.
     pub(super) fn body<T: JsonSchema>(self) -> Self {
-        Self { body: Some(SchemaGenerator::subschema_for::<T>), ..self }
+        Self { body: Some(Content::json::<T>()), ..self }
     }
 
+    /// The route answers 200 with a `T` as JSON.
     pub(super) fn gives<T: JsonSchema>(self) -> Self {
-        Self {
-            answers: (&[200], Some(("application/json", SchemaGenerator::subschema_for::<T>))),
-            ..self
-        }
+        Self { statuses: &[200], answer: Some(Content::json::<T>()), ..self }
     }
 
-    /// For an answer that is not JSON.
+    /// The route answers 200 with something that is not JSON.
     pub(super) fn sends(self, media_type: &'static str) -> Self {
-        Self {
-            answers: (&[200], Some((media_type, SchemaGenerator::subschema_for::<Value>))),
-            ..self
-        }
+        let content = Content { media_type, ..Content::json::<Value>() };
+        Self { statuses: &[200], answer: Some(content), ..self }
     }
 
-    pub(super) fn with_status(self, statuses: &'static [u16]) -> Self {
-        Self { answers: (statuses, self.answers.1), ..self }
+    /// The answer comes with any of these statuses. This must follow `gives` or `sends`.
+    pub(super) fn with_statuses(self, statuses: &'static [u16]) -> Self {
+        Self { statuses, ..self }
     }
 
-    fn operation(&self, path: &str, schemas: &mut SchemaGenerator) -> Value {
-        let in_path = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
-        let in_path = in_path.map(|name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }));
-        let query = self.query.map(|query| query(schemas).to_value()).unwrap_or_default();
-        let in_query = query["properties"].as_object().into_iter().flatten();
-        let in_query = in_query.map(|(name, schema)| {
-            // These two count as absent when they are empty.
-            let or_blank = ["tenant_id", "agent_id"]
-                .contains(&name.as_str())
-                .then(|| json!({ "anyOf": [schema, { "const": "" }] }));
-            json!({ "name": name, "in": "query", "schema": or_blank.as_ref().unwrap_or(schema) })
-        });
-        let mut content =
-            |(kind, schema): (&str, SchemaOf)| json!({ kind: { "schema": schema(schemas) } });
-
-        let refusal = content(("application/json", SchemaGenerator::subschema_for::<ErrorBody>));
-        let mut responses =
-            json!({ "default": { "description": "A refusal, with its code", "content": refusal } });
-        for status in self.answers.0 {
-            let response = &mut responses[status.to_string()];
-            response["description"] = json!(self.summary);
-            self.answers.1.into_iter().for_each(|answer| response["content"] = content(answer));
+    fn operation(&self, route: &RouteEntry, schemas: &mut SchemaGenerator) -> Value {
+        let mut parameters = path_parameters(route.path);
+        if let Some(query) = self.query {
+            parameters.extend(query_parameters(query(schemas)));
         }
+        let schemes = route.rule.map(security_schemes).unwrap_or_default();
+        let security: Vec<_> = schemes.into_iter().map(|scheme| json!({ scheme: [] })).collect();
         let mut operation = json!({
             "summary": self.summary,
-            "security": self.keys.iter().map(|key| json!({ *key: [] })).collect::<Vec<_>>(),
-            "parameters": in_path.chain(in_query).collect::<Vec<_>>(),
-            "responses": responses,
+            "security": security,
+            "parameters": parameters,
+            "responses": self.responses(schemas),
         });
         if let Some(body) = self.body {
             operation["requestBody"] =
-                json!({ "required": true, "content": content(("application/json", body)) });
+                json!({ "required": true, "content": body.describe(schemas) });
         }
         operation
     }
+
+    fn responses(&self, schemas: &mut SchemaGenerator) -> Value {
+        let refusal = Content::json::<ErrorBody>().describe(schemas);
+        let mut responses =
+            json!({ "default": { "description": "A refusal, with its code", "content": refusal } });
+        for status in self.statuses {
+            let response = &mut responses[status.to_string()];
+            response["description"] = json!(self.summary);
+            if let Some(answer) = self.answer {
+                response["content"] = answer.describe(schemas);
+            }
+        }
+        responses
+    }
 }
 
+fn path_parameters(path: &str) -> Vec<Value> {
+    let names = path.split('/').filter_map(|part| part.strip_prefix('{')?.strip_suffix('}'));
+    let described = names.map(
+        |name| json!({ "name": name, "in": "path", "required": true, "schema": { "type": "string" } }),
+    );
+    described.collect()
+}
+
+fn query_parameters(query: Schema) -> Vec<Value> {
+    let Some(Value::Object(fields)) = query.get("properties") else { return Vec::new() };
+    let mut parameters = Vec::new();
+    for (name, schema) in fields {
+        let schema = if MAY_BE_BLANK.contains(&name.as_str()) {
+            json!({ "anyOf": [schema, { "const": "" }] })
+        } else {
+            schema.clone()
+        };
+        parameters.push(json!({ "name": name, "in": "query", "schema": schema }));
+    }
+    parameters
+}
+
+/// The names of the keys that a rule lets in.
+fn security_schemes(rule: AccessRule) -> Vec<&'static str> {
+    let mut schemes = Vec::new();
+    for kind in rule.allows {
+        let scheme = match kind {
+            CallerKind::Admin => "admin_key",
+            // The document does not tell a read-only key for one tenant from one for all.
+            CallerKind::Auditor | CallerKind::TenantReader => "read_only_key",
+            CallerKind::Approver => "approver_credential",
+            CallerKind::Agent => "agent_key",
+        };
+        if !schemes.contains(&scheme) {
+            schemes.push(scheme);
+        }
+    }
+    schemes
+}
+
+/// A table in which every route has a description.
 #[derive(Default)]
-pub(super) struct Routes {
-    router: Router<App>,
-    docs: Vec<(Method, &'static str, Doc)>,
+pub(crate) struct DocumentedRoutes {
+    table: RouteTable,
+    descriptions: Vec<(RouteEntry, Description)>,
 }
 
-impl Routes {
-    /// `route` is a method and a path.
-    pub(super) fn add<H: Handler<T, App>, T: 'static>(
+impl DocumentedRoutes {
+    pub(super) fn add<P: EnforcedBy<Arguments>, Arguments: 'static>(
         &mut self,
-        route: &'static str,
-        handler: H,
-        doc: Doc,
+        route: Route<P>,
+        handler: impl Handler<Arguments, App>,
+        description: Description,
     ) {
-        let parsed = route.split_once(' ').and_then(|(method, path)| {
-            let method: Method = method.parse().ok()?;
-            Some((method.clone().try_into().ok()?, method, path))
-        });
-        let (filter, method, path) = parsed.expect("a route is a method and a path");
-        self.router = std::mem::take(&mut self.router).route(path, on(filter, handler));
-        self.docs.push((method, path, doc));
+        let entry = self.table.add(route, handler);
+        self.descriptions.push((entry, description));
     }
 
-    /// Those that take no key.
-    pub(super) fn open_paths(&self) -> Vec<&'static str> {
-        self.docs
-            .iter()
-            .filter(|(_, _, doc)| doc.keys.is_empty())
-            .map(|(_, path, _)| *path)
-            .collect()
-    }
-
-    pub(super) fn into_router(self) -> Router<App> {
-        self.router
+    pub(crate) fn into_table(self) -> RouteTable {
+        self.table
     }
 
     pub(super) fn into_document(self) -> Value {
-        let settings = SchemaSettings::draft2020_12()
-            .with(|it| it.definitions_path = "/components/schemas".into());
-        let (mut schemas, mut paths) = (settings.into_generator(), json!({}));
-        for (method, path, doc) in &self.docs {
-            paths[path][method.as_str().to_lowercase()] = doc.operation(path, &mut schemas);
+        let mut settings = SchemaSettings::draft2020_12();
+        settings.definitions_path = "/components/schemas".into();
+        let mut schemas = settings.into_generator();
+        let mut paths = json!({});
+        for (route, description) in &self.descriptions {
+            let method = route.method.as_str().to_lowercase();
+            paths[route.path][method] = description.operation(route, &mut schemas);
         }
-        let bearer = |key: &&str| (key.to_string(), json!({ "type": "http", "scheme": "bearer" }));
-        let keys: serde_json::Map<_, _> = ANY.iter().map(bearer).collect();
+        let mut keys = Map::new();
+        // Every kind of key may read.
+        for scheme in security_schemes(ReadPermit::RULE) {
+            keys.insert(scheme.into(), json!({ "type": "http", "scheme": "bearer" }));
+        }
         json!({
             "openapi": "3.1.0",
             "info": { "title": "Talon", "version": env!("CARGO_PKG_VERSION") },

@@ -1,70 +1,60 @@
-//! The operator's views of operations and approvals.
+//! `/v1/operations` and `/v1/approvals`: the views of operations for any kind of key.
 
 use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::Uri;
 use axum::response::Response;
-use talon_domain::{ApprovalId, Operation, OperationRef, OperationRefusal};
-use talon_projections::Scope;
+use talon_domain::action::OperationRefusal;
 use talon_projections::operation::{OperationView, Operations};
+use talon_runtime::{ReadPermit, StateRows};
 
-use super::auth::Caller;
-use super::query::{Listing, Whose, only_one, paged};
-use super::{ApiError, App};
-
-/// By its reference, its approval's id or its caller's id.
-pub(super) async fn find(
-    app: &App,
-    id: String,
-    scope: Option<Scope>,
-) -> Result<Operation, ApiError> {
-    let id =
-        id.parse::<ApprovalId>().map_or(id, |approval| OperationRef::from(approval).to_string());
-    let scope = scope.ok_or(OperationRefusal::NotFound)?;
-    let found = app.read(move |reader| Operations::find(reader, &id, &scope)).await?;
-    Ok(only_one(found, "operation_ambiguous")?.ok_or(OperationRefusal::NotFound)?)
-}
+use super::paging::{ListParams, paged};
+use crate::app::App;
+use crate::error::ApiError;
+use crate::http::permits::Permitted;
+use crate::queries::operations;
+use crate::queries::params::OwnerParams;
 
 pub(super) async fn list(
-    caller: Caller,
+    Permitted(permit): Permitted<ReadPermit>,
     app: App,
-    Query(listing): Query<Listing>,
+    Query(params): Query<ListParams>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
-    let status = listing.status()?;
-    let page =
-        listing.page(&app, &caller, move |reader, it| Operations::list(reader, it, status)).await?;
-    let views = move |state: &mut _| {
-        page.filter_map(|it| {
-            Some(OperationView { recovery_hold: it.is_on_hold(state), ..(&it).into() })
+    let status = params.status()?;
+    let page = params.page(&app, &permit, move |reader, selection| {
+        let page = Operations::list(reader, selection, status)?;
+        StateRows::look_up(reader, |state| {
+            page.filter_map(|operation| {
+                let recovery_hold = operation.is_on_hold(state);
+                Some(OperationView { recovery_hold, ..OperationView::from(&operation) })
+            })
         })
-    };
-    Ok(paged(app.talon.engine().peek(views).await?, &uri))
+    });
+    Ok(paged(page.await?, &uri))
 }
 
 pub(super) async fn approvals(
-    caller: Caller,
+    Permitted(permit): Permitted<ReadPermit>,
     app: App,
-    Query(listing): Query<Listing>,
+    Query(params): Query<ListParams>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
-    let status = listing.status()?;
-    let page = listing
-        .page(&app, &caller, move |reader, it| Operations::with_approval(reader, it, status))
-        .await?;
-    Ok(paged(page.filter_map(|it| OperationView::from(&it).approval), &uri))
+    let status = params.status()?;
+    let page = params.page(&app, &permit, move |reader, selection| {
+        Operations::with_approval(reader, selection, status)
+    });
+    let approvals = page.await?.filter_map(|operation| OperationView::from(&operation).approval);
+    Ok(paged(approvals, &uri))
 }
 
 pub(super) async fn show(
-    caller: Caller,
+    Permitted(permit): Permitted<ReadPermit>,
     app: App,
     Path(id): Path<String>,
-    Query(whose): Query<Whose>,
+    Query(owner): Query<OwnerParams>,
 ) -> Result<Json<OperationView>, ApiError> {
-    let operation = find(&app, id, whose.scope(&caller)).await?;
-    if caller.may_review(&operation.intent) {
-        app.disclosed(&operation).await.map(Json)
-    } else {
-        Ok(Json((&operation).into()))
-    }
+    let permit = owner.narrow(&permit).ok_or(OperationRefusal::NotFound)?;
+    let operation = operations::find(&app, &permit, id).await?;
+    operations::view(&app, &permit, &operation).await.map(Json)
 }

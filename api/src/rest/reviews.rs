@@ -6,21 +6,30 @@ use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::{ApprovalStatus, Operation, OperationRefusal, Requirement, TenantId};
+use talon_domain::action::{ApprovalStatus, Operation, OperationRefusal, Requirement};
+use talon_domain::ids::TenantId;
 use talon_projections::Order;
 use talon_projections::operation::{OperationView, Operations};
+use talon_runtime::{ApproverPermit, Permit, ReadPermit};
 
-use super::action_gateway::of_approval;
-use super::auth::Approver;
-use super::query::{Body, Listing, Whose, link};
-use super::{ApiError, App, WithOperation, operations};
+use super::answers::WithOperation;
+use super::json::JsonBody;
+use super::paging::{ListParams, link_to_next};
+use crate::app::App;
+use crate::decisions::{Decision, Reconciliation};
+use crate::error::ApiError;
+use crate::http::permits::Permitted;
+use crate::queries::operations;
+use crate::queries::params::OwnerParams;
 
+// One page of the approvals that an approver may decide, with the approver's tenant.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct ReviewList {
     pub tenant: Option<TenantId>,
     pub reviews: Vec<Review>,
 }
 
+// An operation with its exact values, and with what an approver needs in order to judge it.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct Review {
     pub operation: OperationView,
@@ -32,118 +41,74 @@ pub struct Review {
     pub definition_current: bool,
 }
 
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Decision {
-    decision: Choice,
-    /// At most 1024 bytes. Required to reject.
-    #[serde(default)]
-    reason: String,
-}
-
-#[derive(PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Choice {
-    Approve,
-    Reject,
-}
-
-#[derive(Deserialize, JsonSchema)]
-#[serde(deny_unknown_fields)]
-pub(super) struct Reconciliation {
-    outcome: Settled,
-    /// The attempt that the approver has checked: the `id` of the `latest_attempt` that they saw, or `none`
-    /// if there was none. If another awaits reconciling by now, the answer is 409. Without this field,
-    /// the latest attempt is settled.
-    #[serde(default)]
-    attempt_id: Option<String>,
-    /// How the approver knows. Required, and at most 1024 bytes.
-    #[serde(default)]
-    reason: String,
-}
-
-#[derive(PartialEq, Eq, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Settled {
-    Succeeded,
-    /// It had no effect, and may be attempted again unchanged.
-    Failed,
-}
-
-async fn review(app: &App, operation: &Operation) -> Result<Review, ApiError> {
-    let (intent, generation) = (&operation.intent, &app.talon.active()?.generation);
-    let today =
-        generation.governed(&intent.owner, &intent.action).map(|(_, it)| it.terms(generation));
-    Ok(Review {
-        operation: app.disclosed(operation).await?,
-        target: intent.destination.clone(),
-        rule: intent.ruling.requirements().first().cloned(),
-        policy_current: today.is_some_and(|it| it.policy == intent.terms.policy),
-        definition_current: today.is_some_and(|it| it.definition == intent.terms.definition),
-    })
+impl Review {
+    async fn of(app: &App, permit: &ReadPermit, operation: &Operation) -> Result<Self, ApiError> {
+        let intent = &operation.intent;
+        let generation = &app.talon.policy().active()?.generation;
+        let governed = generation.governed(&intent.owner, &intent.action);
+        let terms_today = governed.map(|(_agent, action)| action.terms(generation));
+        Ok(Self {
+            operation: operations::view(app, permit, operation).await?,
+            target: intent.destination.clone(),
+            rule: intent.ruling.requirements().first().cloned(),
+            policy_current: terms_today.is_some_and(|today| today.policy == intent.terms.policy),
+            definition_current: terms_today
+                .is_some_and(|today| today.definition == intent.terms.definition),
+        })
+    }
 }
 
 pub(super) async fn list(
-    approver: Approver,
+    Permitted(approver): Permitted<ApproverPermit>,
     app: App,
-    Query(mut listing): Query<Listing>,
+    Query(mut params): Query<ListParams>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
-    let (caller, status) =
-        (approver.as_caller(), listing.status()?.or(Some(ApprovalStatus::Pending)));
-    listing.order.get_or_insert(Order::Oldest);
-    let page = listing
-        .page(&app, &caller, move |reader, it| Operations::with_approval(reader, it, status))
-        .await?;
+    let permit = approver.read();
+    let status = params.status()?.unwrap_or(ApprovalStatus::Pending);
+    params.order.get_or_insert(Order::Oldest);
+    let page = params.page(&app, permit, move |reader, selection| {
+        Operations::with_approval(reader, selection, Some(status))
+    });
+    let page = page.await?;
     let mut reviews = Vec::new();
-    for operation in page.items.iter().filter(|it| caller.may_review(&it.intent)) {
-        reviews.push(review(&app, operation).await?);
+    for operation in &page.items {
+        if permit.may_review(&operation.intent) {
+            reviews.push(Review::of(&app, permit, operation).await?);
+        }
     }
-    Ok((link(page.next, &uri), Json(ReviewList { tenant: caller.scope().tenant, reviews }))
-        .into_response())
+    let list = ReviewList { tenant: permit.scope().tenant.clone(), reviews };
+    Ok((link_to_next(page.next, &uri), Json(list)).into_response())
 }
 
 pub(super) async fn show(
-    approver: Approver,
+    Permitted(approver): Permitted<ApproverPermit>,
     app: App,
-    Path(id): Path<String>,
+    Path(approval_id): Path<String>,
 ) -> Result<Json<Review>, ApiError> {
-    let operation = of_approval(&app, &approver.as_caller(), &id).await?;
-    if !approver.as_caller().may_review(&operation.intent) {
-        return Err(OperationRefusal::NotAuthorized.into());
-    }
-    review(&app, &operation).await.map(Json)
+    let operation = operations::to_review(&app, approver.read(), &approval_id).await?;
+    Review::of(&app, approver.read(), &operation).await.map(Json)
 }
 
 pub(super) async fn decide(
-    approver: Approver,
+    Permitted(approver): Permitted<ApproverPermit>,
     app: App,
-    Path(id): Path<String>,
-    Body(Decision { decision, reason }): Body<Decision>,
+    Path(approval_id): Path<String>,
+    JsonBody(decision): JsonBody<Decision>,
 ) -> Result<Json<WithOperation>, ApiError> {
-    let reference = of_approval(&app, &approver.as_caller(), &id).await?.intent.reference;
-    let decided = app
-        .talon
-        .decide_approval(&approver.0, reference, decision == Choice::Approve, &reason)
-        .await;
-    app.with_operation(&app.explained(reference, decided).await?).await
+    let operation = decision.submit(&app, &approver, &approval_id).await?;
+    WithOperation::answer(&app, approver.read(), &operation).await
 }
 
 pub(super) async fn reconcile(
-    approver: Approver,
+    Permitted(approver): Permitted<ApproverPermit>,
     app: App,
     Path(id): Path<String>,
-    Query(whose): Query<Whose>,
-    Body(Reconciliation { outcome, attempt_id, reason }): Body<Reconciliation>,
+    Query(owner): Query<OwnerParams>,
+    JsonBody(reconciliation): JsonBody<Reconciliation>,
 ) -> Result<Json<WithOperation>, ApiError> {
-    let reference =
-        operations::find(&app, id, whose.scope(&approver.as_caller())).await?.intent.reference;
-    let (talon, succeeded) = (&app.talon, outcome == Settled::Succeeded);
-    let settled = match attempt_id {
-        Some(id) => {
-            talon.reconcile_attempt(&approver.0, (reference, &id), succeeded, &reason).await
-        }
-        None => talon.reconcile(&approver.0, reference, succeeded, &reason).await,
-    };
-    app.with_operation(&app.explained(reference, settled).await?).await
+    let permit = owner.narrow(approver.read()).ok_or(OperationRefusal::NotFound)?;
+    let reference = operations::find(&app, &permit, id).await?.intent.reference;
+    let operation = reconciliation.submit(&app, &approver, reference).await?;
+    WithOperation::answer(&app, &permit, &operation).await
 }

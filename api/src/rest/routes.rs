@@ -1,11 +1,10 @@
-//! Every route, with who may call it.
+//! Every route of the REST API, with the permit that it needs and its description.
 
 use std::sync::LazyLock;
 
-use axum::Json;
-use axum::http::{StatusCode, header};
+use axum::http::header;
 use axum::response::IntoResponse;
-use serde_json::{Value, json};
+use serde_json::Value;
 use talon_projections::catalog::ActionView;
 use talon_projections::cost::CostReport;
 use talon_projections::evidence::Evidence;
@@ -14,336 +13,402 @@ use talon_projections::operation::{ApprovalView, OperationView};
 use talon_projections::run::RunView;
 use talon_projections::session::Session;
 use talon_projections::tail::Line;
-use talon_runtime::{Rotated, WebhookStatus};
+use talon_runtime::{
+    AdminPermit, AgentOrAdminPermit, AgentOrApproverPermit, AgentPermit, ApproverPermit,
+    AuditPermit, ReadPermit, Rotated, WebhookStatus,
+};
 
-use super::action_gateway::{self as gateway, Attempt, Established, NewOperation, Report, Wait};
-use super::openapi::{ADMIN, AGENT, ANY, APPROVER, AUDITOR, OPEN, Routes, doc};
-use super::query::{Listing, Whose};
-use super::reviews::{Decision, Reconciliation};
-use super::*;
+use super::action_gateway::{Attempt, Established, Report};
+use super::actions::{Rehearsed, Trial};
+use super::agents::{AgentList, NewBinding};
+use super::answers::{Changed, WithOperation};
+use super::config::ConfigStatus;
+use super::credentials::{CredentialView, Issued, NewCredential};
+use super::erasures::{Erased, Erasure};
+use super::imports::{ExternalEvents, LineOutcome};
+use super::maintenance::NewRotation;
+use super::new_operation::NewOperation;
+use super::openapi::{DocumentedRoutes, summary};
+use super::paging::ListParams;
+use super::reviews::{Review, ReviewList};
+use super::runs::NewRun;
+use super::secrets::{NewSecret, SecretView};
+use super::wait::WaitParams;
+use super::{
+    action_gateway, actions, agents, config, costs, credentials, erasures, events, evidence,
+    imports, log, maintenance, metrics, operations, probes, reviews, runs, secrets, sessions,
+    verification,
+};
+use crate::decisions::{Decision, Reconciliation};
+use crate::http::routing::{Anyone, delete, get, post, put};
+use crate::queries::evidence::{EvidenceParams, ExportParams};
+use crate::queries::params::OwnerParams;
 
-pub(super) fn all() -> Routes {
-    let mut routes = Routes::default();
-    for add in [service, action_gateway, native_runs, reviewing, views, administration, audit] {
-        add(&mut routes);
-    }
+/// The routes, in the order in which the document lists them.
+pub(crate) fn all() -> DocumentedRoutes {
+    let mut routes = DocumentedRoutes::default();
+    add_probes(&mut routes);
+    add_action_gateway(&mut routes);
+    add_runs(&mut routes);
+    add_reviews(&mut routes);
+    add_views(&mut routes);
+    add_administration(&mut routes);
+    add_audit(&mut routes);
     routes
 }
 
-pub(super) fn is_open(path: &str) -> bool {
-    static OPEN_PATHS: LazyLock<Vec<&str>> = LazyLock::new(|| all().open_paths());
-    OPEN_PATHS.contains(&path)
+/// The OpenAPI document of the REST API. It comes from the same table as the routes themselves.
+pub fn document() -> Value {
+    all().into_document()
 }
 
-fn service(it: &mut Routes) {
-    it.add(
-        "GET /metrics",
-        super::metrics::scrape,
-        doc(AUDITOR, "Metrics for Prometheus").sends("application/openmetrics-text"),
+fn add_probes(routes: &mut DocumentedRoutes) {
+    routes.add(
+        get::<AuditPermit>("/metrics"),
+        metrics::scrape,
+        summary("Metrics for Prometheus").sends("application/openmetrics-text"),
     );
-    it.add("GET /health", health, doc(OPEN, "The process answers").gives::<Value>());
-    it.add("GET /v1/health", health, doc(OPEN, "The process answers").gives::<Value>());
-    it.add(
-        "GET /ready",
-        ready,
-        doc(OPEN, "Whether the log takes records").gives::<Value>().with_status(&[200, 503]),
+    routes.add(
+        get::<Anyone>("/health"),
+        probes::health,
+        summary("The process answers").gives::<Value>(),
     );
-    it.add("GET /openapi.json", openapi_document, doc(OPEN, "This document").gives::<Value>());
-    it.add("GET /v1/openapi.json", openapi_document, doc(OPEN, "This document").gives::<Value>());
+    routes.add(
+        get::<Anyone>("/v1/health"),
+        probes::health,
+        summary("The process answers").gives::<Value>(),
+    );
+    routes.add(
+        get::<Anyone>("/ready"),
+        probes::ready,
+        summary("Whether the log takes records").gives::<Value>().with_statuses(&[200, 503]),
+    );
+    routes.add(
+        get::<Anyone>("/openapi.json"),
+        serve_document,
+        summary("This document").gives::<Value>(),
+    );
+    routes.add(
+        get::<Anyone>("/v1/openapi.json"),
+        serve_document,
+        summary("This document").gives::<Value>(),
+    );
 }
 
-fn action_gateway(it: &mut Routes) {
-    let establish =
-        doc(AGENT, "Bind an id to an action and its exact arguments").body::<NewOperation>();
-    it.add(
-        "POST /v1/action-operations",
-        gateway::establish,
-        establish.gives::<Established>().with_status(&[200, 201, 202, 403]),
+fn add_action_gateway(routes: &mut DocumentedRoutes) {
+    routes.add(
+        post::<AgentPermit>("/v1/action-operations"),
+        action_gateway::establish,
+        summary("Bind an id to an action and its exact arguments")
+            .body::<NewOperation>()
+            .gives::<Established>()
+            .with_statuses(&[200, 201, 202, 403]),
     );
-    it.add(
-        "GET /v1/action-operations/{id}",
-        gateway::operation,
-        doc(AGENT, "An operation").query::<Wait>().gives::<WithOperation>(),
+    routes.add(
+        get::<AgentPermit>("/v1/action-operations/{id}"),
+        action_gateway::operation,
+        summary("An operation").query::<WaitParams>().gives::<WithOperation>(),
     );
-    it.add(
-        "POST /v1/action-operations/{id}/attempts",
-        gateway::attempt,
-        doc(AGENT, "Make one attempt, whatever its outcome").gives::<Attempt>(),
+    routes.add(
+        post::<AgentPermit>("/v1/action-operations/{id}/attempts"),
+        action_gateway::attempt,
+        summary("Make one attempt, whatever its outcome").gives::<Attempt>(),
     );
-    let report = doc(AGENT, "Report the outcome of an external attempt").body::<Report>();
-    it.add(
-        "POST /v1/action-operations/{id}/attempts/{attempt}/outcome",
-        gateway::report,
-        report.gives::<Attempt>(),
+    routes.add(
+        post::<AgentPermit>("/v1/action-operations/{id}/attempts/{attempt}/outcome"),
+        action_gateway::report,
+        summary("Report the outcome of an external attempt").body::<Report>().gives::<Attempt>(),
     );
-    it.add(
-        "POST /v1/action-operations/{id}/cancel",
-        gateway::cancel,
-        doc(AGENT, "Withdraw an operation").gives::<WithOperation>(),
+    routes.add(
+        post::<AgentPermit>("/v1/action-operations/{id}/cancel"),
+        action_gateway::cancel,
+        summary("Withdraw an operation").gives::<WithOperation>(),
     );
-    let approval = doc(&["agent_key", "approver_credential"], "An approval").query::<Wait>();
-    it.add("GET /v1/approvals/{id}", gateway::approval, approval.gives::<WithOperation>());
+    routes.add(
+        get::<AgentOrApproverPermit>("/v1/approvals/{id}"),
+        action_gateway::approval,
+        summary("An approval").query::<WaitParams>().gives::<WithOperation>(),
+    );
 }
 
-fn native_runs(it: &mut Routes) {
-    let start = |keys, summary| {
-        doc(keys, summary).body::<NewRun>().gives::<RunView>().with_status(&[200, 202])
-    };
-    it.add(
-        "POST /v1/runs",
+fn add_runs(routes: &mut DocumentedRoutes) {
+    routes.add(
+        post::<AgentPermit>("/v1/runs"),
         runs::start,
-        start(AGENT, "Start a run. An Idempotency-Key header makes it repeatable"),
+        summary("Start a run. An Idempotency-Key header makes it repeatable")
+            .body::<NewRun>()
+            .gives::<RunView>()
+            .with_statuses(&[200, 202]),
     );
-    it.add(
-        "POST /v1/agents/{name}/runs",
+    routes.add(
+        post::<AdminPermit>("/v1/agents/{name}/runs"),
         runs::start_for,
-        start(ADMIN, "Start a run of an agent's"),
+        summary("Start a run of an agent's")
+            .body::<NewRun>()
+            .gives::<RunView>()
+            .with_statuses(&[200, 202]),
     );
-    it.add("GET /v1/runs", runs::list, doc(ANY, "Runs").query::<Listing>().gives::<Vec<RunView>>());
-    it.add("GET /v1/runs/{id}", runs::show, doc(ANY, "A run").query::<Wait>().gives::<RunView>());
-    it.add(
-        "POST /v1/runs/{id}/cancel",
+    routes.add(
+        get::<ReadPermit>("/v1/runs"),
+        runs::list,
+        summary("Runs").query::<ListParams>().gives::<Vec<RunView>>(),
+    );
+    routes.add(
+        get::<ReadPermit>("/v1/runs/{id}"),
+        runs::show,
+        summary("A run").query::<WaitParams>().gives::<RunView>(),
+    );
+    routes.add(
+        post::<AgentOrAdminPermit>("/v1/runs/{id}/cancel"),
         runs::cancel,
-        doc(&["admin_key", "agent_key"], "Cancel a run").gives::<RunView>(),
+        summary("Cancel a run").gives::<RunView>(),
     );
 }
 
-fn reviewing(it: &mut Routes) {
-    it.add(
-        "GET /v1/reviews",
+fn add_reviews(routes: &mut DocumentedRoutes) {
+    routes.add(
+        get::<ApproverPermit>("/v1/reviews"),
         reviews::list,
-        doc(APPROVER, "What this approver may decide, the oldest first")
-            .query::<Listing>()
+        summary("What this approver may decide, the oldest first")
+            .query::<ListParams>()
             .gives::<ReviewList>(),
     );
-    it.add(
-        "GET /v1/reviews/{id}",
+    routes.add(
+        get::<ApproverPermit>("/v1/reviews/{id}"),
         reviews::show,
-        doc(APPROVER, "One approval with its exact values").gives::<Review>(),
+        summary("One approval with its exact values").gives::<Review>(),
     );
-    it.add(
-        "POST /v1/approvals/{id}/decisions",
+    routes.add(
+        post::<ApproverPermit>("/v1/approvals/{id}/decisions"),
         reviews::decide,
-        doc(APPROVER, "Approve or reject").body::<Decision>().gives::<WithOperation>(),
+        summary("Approve or reject").body::<Decision>().gives::<WithOperation>(),
     );
-    let reconcile =
-        doc(APPROVER, "Settle an unknown outcome").query::<Whose>().body::<Reconciliation>();
-    it.add(
-        "POST /v1/action-operations/{id}/reconciliation",
+    routes.add(
+        post::<ApproverPermit>("/v1/action-operations/{id}/reconciliation"),
         reviews::reconcile,
-        reconcile.gives::<WithOperation>(),
+        summary("Settle an unknown outcome")
+            .query::<OwnerParams>()
+            .body::<Reconciliation>()
+            .gives::<WithOperation>(),
     );
 }
 
-fn views(it: &mut Routes) {
-    it.add(
-        "GET /v1/sessions",
+fn add_views(routes: &mut DocumentedRoutes) {
+    routes.add(
+        get::<ReadPermit>("/v1/sessions"),
         sessions::list,
-        doc(ANY, "Sessions").query::<Listing>().gives::<Vec<Session>>(),
+        summary("Sessions").query::<ListParams>().gives::<Vec<Session>>(),
     );
-    it.add(
-        "GET /v1/sessions/{id}",
+    routes.add(
+        get::<ReadPermit>("/v1/sessions/{id}"),
         sessions::show,
-        doc(ANY, "A session with its timeline").query::<sessions::Moment>().gives::<Session>(),
+        summary("A session with its timeline")
+            .query::<sessions::SessionParams>()
+            .gives::<Session>(),
     );
-    let complete = doc(&["admin_key", "agent_key"], "Complete a session").query::<Whose>();
-    it.add(
-        "POST /v1/sessions/{id}/complete",
+    routes.add(
+        post::<AgentOrAdminPermit>("/v1/sessions/{id}/complete"),
         sessions::complete,
-        complete.gives::<sessions::Completed>(),
+        summary("Complete a session").query::<OwnerParams>().gives::<sessions::Completed>(),
     );
-    it.add(
-        "GET /v1/operations",
+    routes.add(
+        get::<ReadPermit>("/v1/operations"),
         operations::list,
-        doc(ANY, "Operations").query::<Listing>().gives::<Vec<OperationView>>(),
+        summary("Operations").query::<ListParams>().gives::<Vec<OperationView>>(),
     );
-    it.add(
-        "GET /v1/operations/{id}",
+    routes.add(
+        get::<ReadPermit>("/v1/operations/{id}"),
         operations::show,
-        doc(ANY, "An operation, by any of its ids").query::<Whose>().gives::<OperationView>(),
+        summary("An operation, by any of its ids").query::<OwnerParams>().gives::<OperationView>(),
     );
-    it.add(
-        "GET /v1/approvals",
+    routes.add(
+        get::<ReadPermit>("/v1/approvals"),
         operations::approvals,
-        doc(ANY, "Approvals").query::<Listing>().gives::<Vec<ApprovalView>>(),
+        summary("Approvals").query::<ListParams>().gives::<Vec<ApprovalView>>(),
     );
-    it.add(
-        "GET /v1/actions",
+    routes.add(
+        get::<ReadPermit>("/v1/actions"),
         actions::list,
-        doc(ANY, "The action catalogs").query::<Whose>().gives::<Vec<ActionView>>(),
+        summary("The action catalogs").query::<OwnerParams>().gives::<Vec<ActionView>>(),
     );
-    it.add(
-        "GET /v1/agents",
+    routes.add(
+        get::<ReadPermit>("/v1/agents"),
         agents::list,
-        doc(ANY, "The fleet").query::<agents::Parameters>().gives::<AgentList>(),
+        summary("The fleet").query::<agents::AgentsParams>().gives::<AgentList>(),
     );
-    it.add(
-        "GET /v1/agents/{name}",
+    routes.add(
+        get::<ReadPermit>("/v1/agents/{name}"),
         agents::show,
-        doc(ANY, "An agent with its effective policy").gives::<AgentView>(),
+        summary("An agent with its effective policy").gives::<AgentView>(),
     );
-    it.add(
-        "GET /v1/costs",
+    routes.add(
+        get::<ReadPermit>("/v1/costs"),
         costs::report,
-        doc(ANY, "Costs").query::<costs::Parameters>().gives::<CostReport>(),
+        summary("Costs").query::<costs::CostParams>().gives::<CostReport>(),
     );
-    it.add(
-        "GET /v1/evidence",
+    routes.add(
+        get::<ReadPermit>("/v1/evidence"),
         evidence::list,
-        doc(ANY, "Evidence records").query::<evidence::Parameters>().gives::<Vec<Evidence>>(),
+        summary("Evidence records").query::<EvidenceParams>().gives::<Vec<Evidence>>(),
     );
-    it.add(
-        "GET /v1/evidence/{id}",
+    routes.add(
+        get::<ReadPermit>("/v1/evidence/{id}"),
         evidence::show,
-        doc(ANY, "An evidence record").gives::<Evidence>(),
+        summary("An evidence record").gives::<Evidence>(),
     );
-    it.add(
-        "GET /v1/events",
+    routes.add(
+        get::<ReadPermit>("/v1/events"),
         events::feed,
-        doc(ANY, "Evidence records as they are written")
-            .query::<events::Parameters>()
+        summary("Evidence records as they are written")
+            .query::<events::FeedParams>()
             .sends("text/event-stream"),
     );
 }
 
-fn administration(it: &mut Routes) {
-    it.add(
-        "POST /v1/agents/{name}/enable",
+fn add_administration(routes: &mut DocumentedRoutes) {
+    routes.add(
+        post::<AdminPermit>("/v1/agents/{name}/enable"),
         agents::switch::<true>,
-        doc(ADMIN, "Enable an agent").gives::<Changed>(),
+        summary("Enable an agent").gives::<Changed>(),
     );
-    it.add(
-        "POST /v1/agents/{name}/disable",
+    routes.add(
+        post::<AdminPermit>("/v1/agents/{name}/disable"),
         agents::switch::<false>,
-        doc(ADMIN, "Disable an agent").gives::<Changed>(),
+        summary("Disable an agent").gives::<Changed>(),
     );
-    it.add(
-        "POST /v1/agents/{name}/bindings",
+    routes.add(
+        post::<AdminPermit>("/v1/agents/{name}/bindings"),
         agents::bind,
-        doc(ADMIN, "Bind a sandbox").body::<NewBinding>().gives::<Changed>(),
+        summary("Bind a sandbox").body::<NewBinding>().gives::<Changed>(),
     );
-    it.add(
-        "DELETE /v1/agents/{name}/bindings/{sandbox}",
+    routes.add(
+        delete::<AdminPermit>("/v1/agents/{name}/bindings/{sandbox}"),
         agents::unbind,
-        doc(ADMIN, "End a binding").gives::<Changed>(),
+        summary("End a binding").gives::<Changed>(),
     );
-    it.add(
-        "POST /v1/agents/{name}/rehearsals",
+    routes.add(
+        post::<AdminPermit>("/v1/agents/{name}/rehearsals"),
         actions::rehearse,
-        doc(ADMIN, "Judge an operation and store nothing").body::<Trial>().gives::<Rehearsed>(),
+        summary("Judge an operation and store nothing").body::<Trial>().gives::<Rehearsed>(),
     );
-    it.add(
-        "GET /v1/config",
+    routes.add(
+        get::<AdminPermit>("/v1/config"),
         config::status,
-        doc(ADMIN, "The generation in force").gives::<ConfigStatus>(),
+        summary("The generation in force").gives::<ConfigStatus>(),
     );
-    it.add(
-        "POST /v1/config/reload",
+    routes.add(
+        post::<AdminPermit>("/v1/config/reload"),
         config::reload,
-        doc(ADMIN, "Read the files now").gives::<ConfigStatus>(),
+        summary("Read the files now").gives::<ConfigStatus>(),
     );
-    it.add(
-        "GET /v1/webhooks",
+    routes.add(
+        get::<AdminPermit>("/v1/webhooks"),
         config::webhooks,
-        doc(ADMIN, "How far each webhook has got").gives::<Vec<WebhookStatus>>(),
+        summary("How far each webhook has got").gives::<Vec<WebhookStatus>>(),
     );
-    it.add(
-        "GET /v1/credentials",
+    routes.add(
+        get::<AdminPermit>("/v1/credentials"),
         credentials::list,
-        doc(ADMIN, "Approvers and read-only keys").gives::<Vec<CredentialView>>(),
+        summary("Approvers and read-only keys").gives::<Vec<CredentialView>>(),
     );
-    it.add(
-        "POST /v1/credentials",
+    routes.add(
+        post::<AdminPermit>("/v1/credentials"),
         credentials::issue,
-        doc(ADMIN, "Issue a credential").body::<NewCredential>().gives::<Issued>(),
+        summary("Issue a credential").body::<NewCredential>().gives::<Issued>(),
     );
-    it.add(
-        "DELETE /v1/credentials/{id}",
+    routes.add(
+        delete::<AdminPermit>("/v1/credentials/{id}"),
         credentials::revoke,
-        doc(ADMIN, "Revoke a credential").gives::<Changed>(),
+        summary("Revoke a credential").gives::<Changed>(),
     );
-    it.add(
-        "GET /v1/secrets",
+    routes.add(
+        get::<AdminPermit>("/v1/secrets"),
         secrets::list,
-        doc(ADMIN, "The vault's names").gives::<Vec<SecretView>>(),
+        summary("The vault's names").gives::<Vec<SecretView>>(),
     );
-    it.add(
-        "PUT /v1/secrets/{name}",
+    routes.add(
+        put::<AdminPermit>("/v1/secrets/{name}"),
         secrets::set,
-        doc(ADMIN, "Store a secret").body::<NewSecret>(),
+        summary("Store a secret").body::<NewSecret>(),
     );
-    it.add("DELETE /v1/secrets/{name}", secrets::delete, doc(ADMIN, "Erase a secret"));
-    it.add("POST /v1/secrets/{name}/rotate", secrets::rotate, doc(ADMIN, "Encrypt a secret again"));
+    routes.add(
+        delete::<AdminPermit>("/v1/secrets/{name}"),
+        secrets::delete,
+        summary("Erase a secret"),
+    );
+    routes.add(
+        post::<AdminPermit>("/v1/secrets/{name}/rotate"),
+        secrets::rotate,
+        summary("Encrypt a secret again"),
+    );
 }
 
-fn audit(it: &mut Routes) {
-    it.add(
-        "GET /v1/log/records",
+fn add_audit(routes: &mut DocumentedRoutes) {
+    routes.add(
+        get::<AdminPermit>("/v1/log/records"),
         log::records,
-        doc(ADMIN, "The log's own records").query::<log::Parameters>().gives::<Vec<Line>>(),
+        summary("The log's own records").query::<log::RecordsParams>().gives::<Vec<Line>>(),
     );
-    it.add(
-        "GET /v1/log/verification",
-        log::verify,
-        doc(ADMIN, "Verify the log on disk").query::<log::Since>().gives::<Verification>(),
+    routes.add(
+        get::<AdminPermit>("/v1/log/verification"),
+        verification::verify,
+        summary("Verify the log on disk")
+            .query::<verification::VerifyParams>()
+            .gives::<verification::Verification>(),
     );
-    it.add(
-        "GET /v1/log/verifier-key",
+    routes.add(
+        get::<AuditPermit>("/v1/log/verifier-key"),
         log::verifier_key,
-        doc(AUDITOR, "The key that verifies checkpoints").sends("text/plain"),
+        summary("The key that verifies checkpoints").sends("text/plain"),
     );
-    it.add(
-        "GET /v1/log/checkpoint",
+    routes.add(
+        get::<AuditPermit>("/v1/log/checkpoint"),
         log::checkpoint,
-        doc(AUDITOR, "A checkpoint of the head").sends("text/plain"),
+        summary("A checkpoint of the head").sends("text/plain"),
     );
-    it.add(
-        "GET /v1/log/consistency",
+    routes.add(
+        get::<AuditPermit>("/v1/log/consistency"),
         log::consistency,
-        doc(AUDITOR, "Proof that one tree begins another")
-            .query::<log::Sizes>()
+        summary("Proof that one tree begins another")
+            .query::<log::ConsistencyParams>()
             .gives::<log::Consistency>(),
     );
-    it.add(
-        "GET /v1/evidence/export",
+    routes.add(
+        get::<ReadPermit>("/v1/evidence/export"),
         evidence::export,
-        doc(ANY, "Evidence as a file").query::<evidence::Exporting>().sends("*/*"),
+        summary("Evidence as a file").query::<ExportParams>().sends("*/*"),
     );
-    let archive = |summary| doc(ADMIN, summary).sends("application/octet-stream");
-    it.add("GET /v1/log/archive", maintenance::archive::<false>, archive("The log"));
-    it.add("GET /v1/backup", maintenance::archive::<true>, archive("The log and its sealed data"));
-    it.add(
-        "POST /v1/keys/rotate",
-        maintenance::rotate,
-        doc(ADMIN, "Rotate keys").body::<NewRotation>().gives::<Rotated>(),
+    routes.add(
+        get::<AdminPermit>("/v1/log/archive"),
+        maintenance::log_archive,
+        summary("The log").sends("application/octet-stream"),
     );
-    it.add(
-        "POST /v1/erasures",
-        maintenance::erase,
-        doc(ADMIN, "Destroy sealed content").body::<Erasure>().gives::<Erased>(),
+    routes.add(
+        get::<AdminPermit>("/v1/backup"),
+        maintenance::backup,
+        summary("The log and its sealed data").sends("application/octet-stream"),
     );
-    it.add(
-        "POST /v1/external-events",
-        maintenance::import,
-        doc(ADMIN, "Import a runtime's own denials")
+    routes.add(
+        post::<AdminPermit>("/v1/keys/rotate"),
+        maintenance::rotate_keys,
+        summary("Rotate keys").body::<NewRotation>().gives::<Rotated>(),
+    );
+    routes.add(
+        post::<AdminPermit>("/v1/erasures"),
+        erasures::erase,
+        summary("Destroy sealed content").body::<Erasure>().gives::<Erased>(),
+    );
+    routes.add(
+        post::<AdminPermit>("/v1/external-events"),
+        imports::import,
+        summary("Import a runtime's own denials")
             .body::<ExternalEvents>()
             .gives::<Vec<LineOutcome>>(),
     );
 }
 
-/// Anyone may ask for it, so all get the same bytes and none costs memory of its own.
-async fn openapi_document() -> impl IntoResponse {
+/// Anyone may ask for the document, so all get the same bytes and none costs memory of its own.
+async fn serve_document() -> impl IntoResponse {
     static DOCUMENT: LazyLock<String> = LazyLock::new(|| document().to_string());
     ([(header::CONTENT_TYPE, "application/json")], DOCUMENT.as_str())
-}
-
-async fn health() -> Json<Value> {
-    Json(json!({ "status": "ok", "version": env!("CARGO_PKG_VERSION") }))
-}
-
-async fn ready(app: App) -> (StatusCode, Json<Value>) {
-    match app.unready().await {
-        None => (StatusCode::OK, Json(json!({ "status": "ready" }))),
-        Some(why) => (StatusCode::SERVICE_UNAVAILABLE, Json(json!({ "status": why }))),
-    }
 }

@@ -1,4 +1,4 @@
-//! `/v1/runs`.
+//! `/v1/runs`: starts, follows and cancels the model loops that Talon drives itself.
 
 use axum::Json;
 use axum::extract::{Path, Query};
@@ -6,148 +6,142 @@ use axum::http::{HeaderMap, StatusCode, Uri};
 use axum::response::Response;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::{
-    Actor, AgentName, ModelName, Owner, ProviderName, Refusal, Run, RunId, RunRefusal,
-};
+use talon_domain::command::Refusal;
+use talon_domain::ids::{AgentName, ModelName, ProviderName, RunId};
+use talon_domain::run::{Run, RunRefusal};
 use talon_projections::run::RunView;
 use talon_projections::session::Sessions;
-use talon_runtime::{Principal, Work};
+use talon_runtime::{AdminPermit, AgentOrAdminPermit, AgentPermit, Permit, ReadPermit, StartedRun};
 
-use super::action_gateway::Wait;
-use super::auth::{Admin, Agent, Caller, agent_required};
-use super::query::{Body, Listing, NoBody, or_blank, paged};
-use super::{ApiError, App};
+use super::json::{JsonBody, NoBody};
+use super::paging::{ListParams, paged};
+use super::wait::WaitParams;
+use crate::app::App;
+use crate::error::ApiError;
+use crate::http::permits::Permitted;
+use crate::queries::params::blank_as_none;
+use crate::scopes::for_projections;
 
+// A request to start a run.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewRun {
     /// At most 128 KiB.
     pub prompt: String,
     /// If absent or empty, those of `policies.runs`.
-    #[serde(default, deserialize_with = "or_blank", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "blank_as_none", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub provider: Option<ProviderName>,
-    #[serde(default, deserialize_with = "or_blank", skip_serializing_if = "Option::is_none")]
+    #[serde(default, deserialize_with = "blank_as_none", skip_serializing_if = "Option::is_none")]
     #[schemars(with = "Option<String>")]
     pub model: Option<ModelName>,
 }
 
-type Started = Result<(StatusCode, Json<RunView>), ApiError>;
+impl NewRun {
+    /// Adds the request's `Idempotency-Key`, if it has one.
+    fn with_key_from(self, headers: &HeaderMap) -> talon_runtime::NewRun {
+        let Self { prompt, provider, model } = self;
+        let key = headers.get("idempotency-key");
+        let idempotency_key = key.map(|key| String::from_utf8_lossy(key.as_bytes()).into());
+        talon_runtime::NewRun { prompt, provider, model, idempotency_key }
+    }
+}
+
+/// A run's view without its conversation, and the state by which that can be found.
+struct FoundRun {
+    view: RunView,
+    run: Run,
+}
 
 pub(super) async fn start(
-    Agent(acting): Agent,
+    Permitted(agent): Permitted<AgentPermit>,
     app: App,
     headers: HeaderMap,
-    Body(new): Body<NewRun>,
-) -> Started {
-    app.start_run((acting.owner, Actor::Agent), &headers, new).await
+    JsonBody(new): JsonBody<NewRun>,
+) -> Result<(StatusCode, Json<RunView>), ApiError> {
+    let started = app.talon.runs().start(&agent, new.with_key_from(&headers)).await?;
+    answer_started(&app, agent.read(), started).await
 }
 
 pub(super) async fn start_for(
-    _: Admin,
+    Permitted(admin): Permitted<AdminPermit>,
     app: App,
     Path(agent): Path<AgentName>,
     headers: HeaderMap,
-    Body(new): Body<NewRun>,
-) -> Started {
-    let owner =
-        app.talon.active()?.generation.owner(&agent).ok_or(Refusal::AgentNotFound(agent))?;
-    app.start_run((owner, Actor::Admin), &headers, new).await
+    JsonBody(new): JsonBody<NewRun>,
+) -> Result<(StatusCode, Json<RunView>), ApiError> {
+    let started = app.talon.runs().start_for(&admin, agent, new.with_key_from(&headers)).await?;
+    answer_started(&app, admin.read(), started).await
 }
 
-impl App {
-    async fn start_run(
-        &self,
-        (owner, by): (Owner, Actor),
-        headers: &HeaderMap,
-        NewRun { prompt, provider, model }: NewRun,
-    ) -> Started {
-        let idempotency_key =
-            headers.get("idempotency-key").map(|it| String::from_utf8_lossy(it.as_bytes()).into());
-        let new = talon_runtime::NewRun { prompt, provider, model, idempotency_key };
-        let started = self.talon.start_run((owner.clone(), by), new).await;
-        self.count_if_refused(&owner, &started);
-        let (created, id) = started?;
-        let (view, _) = self.find_run(&Caller(Principal::Admin), id).await?;
-        Ok((if created { StatusCode::ACCEPTED } else { StatusCode::OK }, Json(view)))
-    }
-
-    async fn find_run(&self, caller: &Caller, id: RunId) -> Result<(RunView, Run), ApiError> {
-        let scope = caller.scope();
-        Ok(self
-            .read(move |reader| Sessions::run(reader, id, &scope))
-            .await?
-            .ok_or(Refusal::Run(RunRefusal::NotFound))?)
-    }
-
-    /// An approver sees the plan or the values that are put to them, and not the conversation.
-    async fn disclosed_run(
-        &self,
-        caller: &Caller,
-        (view, run): (RunView, Run),
-    ) -> Result<RunView, ApiError> {
-        if let Principal::Holder(_) = caller.0 {
-            return Ok(view);
-        }
-        let contents = self.talon.contents().clone();
-        let transcript = self.share.in_turn(Work::Storage, move || contents.transcript(&run));
-        Ok(view.with_content(transcript.await??))
-    }
-}
-
-fn run_id(text: &str) -> Result<RunId, Refusal> {
-    text.parse().or(Err(RunRefusal::NotFound.into()))
+/// A repeated request gets 200 and the run that the first one started.
+async fn answer_started(
+    app: &App,
+    permit: &ReadPermit,
+    started: StartedRun,
+) -> Result<(StatusCode, Json<RunView>), ApiError> {
+    let status = if started.is_new { StatusCode::ACCEPTED } else { StatusCode::OK };
+    Ok((status, Json(find(app, permit, started.id).await?.view)))
 }
 
 pub(super) async fn list(
-    caller: Caller,
+    Permitted(permit): Permitted<ReadPermit>,
     app: App,
-    Query(listing): Query<Listing>,
+    Query(params): Query<ListParams>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
-    let status = listing.status()?;
-    Ok(paged(
-        listing.page(&app, &caller, move |reader, it| Sessions::runs(reader, it, status)).await?,
-        &uri,
-    ))
+    let status = params.status()?;
+    let page = params
+        .page(&app, &permit, move |reader, selection| Sessions::runs(reader, selection, status));
+    Ok(paged(page.await?, &uri))
 }
 
 pub(super) async fn show(
-    caller: Caller,
+    Permitted(permit): Permitted<ReadPermit>,
     app: App,
     Path(id): Path<String>,
-    Query(wait): Query<Wait>,
+    Query(params): Query<WaitParams>,
 ) -> Result<Json<RunView>, ApiError> {
-    let (id, deadline, mut changes) =
-        (run_id(&id)?, wait.deadline()?, app.talon.engine().changes());
-    let _place = deadline.map(|_| app.place_to_wait()).transpose()?;
-    let mut found = app.find_run(&caller, id).await?;
-    while let Some(deadline) = deadline
-        && !found.0.status.is_final()
-        && wait.after_version.is_none_or(|seen| found.0.version <= seen)
+    let id = parse_id(&id)?;
+    let wait = params.start(&app)?;
+    let mut changes = app.talon.views().watch();
+    let mut found = find(&app, &permit, id).await?;
+    while let Some(wait) = &wait
+        && !found.view.status.is_final()
+        && params.after_version.is_none_or(|seen| found.view.version <= seen)
+        && wait.sees(changes.of_run(id)).await
     {
-        let changed =
-            async { while changes.recv().await.is_ok_and(|it| it.event.run() != Some(id)) {} };
-        let Some(Ok(())) =
-            app.shutdown.run_until_cancelled(tokio::time::timeout_at(deadline, changed)).await
-        else {
-            break;
-        };
-        found = app.find_run(&caller, id).await?;
+        found = find(&app, &permit, id).await?;
     }
-    app.disclosed_run(&caller, found).await.map(Json)
+    // An approver sees the plan or the values that are put to them, and not the conversation.
+    let Ok(participant) = permit.caller().permit::<AgentOrAdminPermit>() else {
+        return Ok(Json(found.view));
+    };
+    let transcript = app.talon.runs().transcript(&participant, &found.run).await?;
+    Ok(Json(found.view.with_content(transcript)))
 }
 
 pub(super) async fn cancel(
-    caller: Caller,
+    Permitted(permit): Permitted<AgentOrAdminPermit>,
     app: App,
     Path(id): Path<String>,
     _: NoBody,
 ) -> Result<Json<RunView>, ApiError> {
-    if let Principal::Holder(_) = caller.0 {
-        return Err(agent_required());
-    }
-    let id = app.find_run(&caller, run_id(&id)?).await?.0.id;
-    app.talon.cancel_run(id).await?;
-    Ok(Json(app.find_run(&caller, id).await?.0))
+    let id = parse_id(&id)?;
+    app.talon.runs().cancel(&permit, id).await?;
+    Ok(Json(find(&app, permit.read(), id).await?.view))
+}
+
+async fn find(app: &App, permit: &ReadPermit, id: RunId) -> Result<FoundRun, ApiError> {
+    let found = app
+        .talon
+        .views()
+        .read(permit, move |reader, scope| Sessions::run(reader, id, &for_projections(scope)));
+    let (view, run) = found.await?.ok_or(Refusal::Run(RunRefusal::NotFound))?;
+    Ok(FoundRun { view, run })
+}
+
+/// A malformed id looks like one that no run has.
+fn parse_id(text: &str) -> Result<RunId, Refusal> {
+    text.parse().or(Err(Refusal::Run(RunRefusal::NotFound)))
 }

@@ -1,17 +1,21 @@
-//! `/v1/secrets`. No route returns a value.
+//! `/v1/secrets`: the vault. No route returns a value.
 
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::{AgentName, Key, SecretName, TenantId, Timestamp, VaultEntry};
-use talon_runtime::SECRET_BYTES_MAX;
+use talon_domain::ids::{AgentName, SecretName, TenantId};
+use talon_domain::state::VaultEntry;
+use talon_domain::time::Timestamp;
+use talon_runtime::{AdminPermit, SECRET_BYTES_MAX, SecretToStore};
 
-use super::auth::Admin;
-use super::query::Body;
-use super::{ApiError, App};
+use super::json::JsonBody;
+use crate::app::App;
+use crate::error::ApiError;
+use crate::http::permits::Permitted;
 
+// A value for the vault, and the tenants and agents that may use it. An empty list sets no limit.
 #[derive(Serialize, Deserialize, JsonSchema)]
 #[serde(deny_unknown_fields)]
 pub struct NewSecret {
@@ -22,6 +26,7 @@ pub struct NewSecret {
     pub agents: Vec<AgentName>,
 }
 
+// An entry of the vault, without its value.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
 pub struct SecretView {
     pub name: SecretName,
@@ -31,50 +36,49 @@ pub struct SecretView {
     pub agents: Vec<AgentName>,
 }
 
-pub(super) async fn list(_: Admin, app: App) -> Result<Json<Vec<SecretView>>, ApiError> {
-    let view = |VaultEntry { secret, set_at }| SecretView {
+pub(super) async fn list(
+    Permitted(permit): Permitted<AdminPermit>,
+    app: App,
+) -> Result<Json<Vec<SecretView>>, ApiError> {
+    let entries = app.talon.secrets().list(&permit).await?;
+    let views = entries.into_iter().map(|VaultEntry { secret, set_at }| SecretView {
         name: secret.name,
         set_at,
         tenants: secret.tenants,
         agents: secret.agents,
-    };
-    let secrets = app.read(move |reader| {
-        reader
-            .fold::<talon_engine::State>()
-            .under(Key::all())
-            .map(|entry| entry.map(view))
-            .collect()
     });
-    secrets.await.map(Json)
+    Ok(Json(views.collect()))
 }
 
 pub(super) async fn set(
-    _: Admin,
+    Permitted(permit): Permitted<AdminPermit>,
     app: App,
     Path(name): Path<SecretName>,
-    Body(NewSecret { value, tenants, agents }): Body<NewSecret>,
+    JsonBody(new): JsonBody<NewSecret>,
 ) -> Result<StatusCode, ApiError> {
-    if !(1..=SECRET_BYTES_MAX).contains(&value.len()) {
+    if !(1..=SECRET_BYTES_MAX).contains(&new.value.len()) {
         return Err(ApiError::invalid(format!("a secret has 1 to {SECRET_BYTES_MAX} bytes")));
     }
-    app.talon.set_secret(name, value.into(), (tenants, agents)).await?;
+    let secret =
+        SecretToStore { value: new.value.into(), tenants: new.tenants, agents: new.agents };
+    app.talon.secrets().set(&permit, name, secret).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 pub(super) async fn rotate(
-    _: Admin,
+    Permitted(permit): Permitted<AdminPermit>,
     app: App,
     Path(name): Path<SecretName>,
 ) -> Result<StatusCode, ApiError> {
-    app.talon.reseal_secret(name).await?;
+    app.talon.secrets().reseal(&permit, name).await?;
     Ok(StatusCode::NO_CONTENT)
 }
 
 pub(super) async fn delete(
-    _: Admin,
+    Permitted(permit): Permitted<AdminPermit>,
     app: App,
     Path(name): Path<SecretName>,
 ) -> Result<StatusCode, ApiError> {
-    app.talon.delete_secret(name).await?;
+    app.talon.secrets().delete(&permit, name).await?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -6,14 +6,18 @@ use axum::http::Uri;
 use axum::response::Response;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::{Actor, AgentName, Command, Refusal, SessionId, TenantId};
+use talon_domain::command::Refusal;
+use talon_domain::ids::{AgentName, Owner, SessionId, TenantId};
+use talon_projections::Until;
 use talon_projections::session::{Session, Sessions, Status};
-use talon_projections::{Scope, Until};
-use talon_runtime::Principal;
+use talon_runtime::{AgentOrAdminPermit, Permit, ReadPermit};
 
-use super::auth::{Caller, agent_required};
-use super::query::{Listing, Whose, only_one, or_blank, paged};
-use super::{ApiError, App};
+use super::paging::{ListParams, paged};
+use crate::app::App;
+use crate::error::ApiError;
+use crate::http::permits::Permitted;
+use crate::queries::params::{OwnerParams, blank_as_none};
+use crate::queries::sessions;
 
 #[derive(Serialize, JsonSchema)]
 pub(super) struct Completed {
@@ -21,76 +25,56 @@ pub(super) struct Completed {
     session_id: SessionId,
 }
 
-pub(super) async fn list(
-    caller: Caller,
-    app: App,
-    Query(mut listing): Query<Listing>,
-    uri: Uri,
-) -> Result<Response, ApiError> {
-    if listing.session_id.is_some() {
-        return Err(ApiError::invalid("one session is at /v1/sessions/{id}"));
-    }
-    let (status, attention) = (listing.status()?, std::mem::take(&mut listing.attention_required));
-    Ok(paged(
-        listing
-            .page(&app, &caller, move |reader, it| Sessions::list(reader, it, status, attention))
-            .await?,
-        &uri,
-    ))
-}
-
-pub(super) async fn find(app: &App, id: String, scope: Option<Scope>) -> Result<Session, ApiError> {
-    let scope = scope.ok_or(Refusal::SessionNotFound)?;
-    let found = app.read(move |reader| Sessions::find(reader, &id, &scope)).await?;
-    Ok(only_one(found, "session_ambiguous")?.ok_or(Refusal::SessionNotFound)?)
-}
-
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
-pub(super) struct Moment {
-    #[serde(deserialize_with = "or_blank")]
+pub(super) struct SessionParams {
+    #[serde(deserialize_with = "blank_as_none")]
     tenant_id: Option<TenantId>,
-    #[serde(deserialize_with = "or_blank")]
+    #[serde(deserialize_with = "blank_as_none")]
     agent_id: Option<AgentName>,
-    #[serde(deserialize_with = "or_blank")]
+    #[serde(deserialize_with = "blank_as_none")]
     as_of: Option<Until>,
 }
 
+pub(super) async fn list(
+    Permitted(permit): Permitted<ReadPermit>,
+    app: App,
+    Query(mut params): Query<ListParams>,
+    uri: Uri,
+) -> Result<Response, ApiError> {
+    if params.session_id.is_some() {
+        return Err(ApiError::invalid("one session is at /v1/sessions/{id}"));
+    }
+    let status = params.status()?;
+    // This parameter is taken out, since `page` refuses it for every other list.
+    let attention_required = std::mem::take(&mut params.attention_required);
+    let page = params.page(&app, &permit, move |reader, selection| {
+        Sessions::list(reader, selection, status, attention_required)
+    });
+    Ok(paged(page.await?, &uri))
+}
+
 pub(super) async fn show(
-    caller: Caller,
+    Permitted(permit): Permitted<ReadPermit>,
     app: App,
     Path(id): Path<String>,
-    Query(Moment { tenant_id, agent_id, as_of }): Query<Moment>,
+    Query(params): Query<SessionParams>,
 ) -> Result<Json<Session>, ApiError> {
-    let scope = Whose { tenant_id, agent_id }.scope(&caller).ok_or(Refusal::SessionNotFound)?;
-    if matches!(as_of, Some(Until::Record(seq)) if seq > app.talon.engine().durable_seq()) {
-        return Err(ApiError::invalid("as_of is past the log's last record"));
-    }
-    // One view for the summary and its timeline, so that they agree.
-    let found = app.read(move |reader| {
-        Sessions::find(reader, &id, &scope)?
-            .into_iter()
-            .filter_map(|it| match as_of {
-                Some(until) => Sessions::as_of(reader, &it, until).transpose(),
-                None => Some(Sessions::in_detail(reader, it)),
-            })
-            .collect()
-    });
-    Ok(Json(only_one(found.await?, "session_ambiguous")?.ok_or(Refusal::SessionNotFound)?))
+    let owner = OwnerParams { tenant_id: params.tenant_id, agent_id: params.agent_id };
+    let permit = owner.narrow(&permit).ok_or(Refusal::SessionNotFound)?;
+    sessions::in_detail(&app, &permit, id, params.as_of).await.map(Json)
 }
 
 pub(super) async fn complete(
-    caller: Caller,
+    Permitted(permit): Permitted<AgentOrAdminPermit>,
     app: App,
     Path(id): Path<String>,
-    Query(whose): Query<Whose>,
+    Query(owner): Query<OwnerParams>,
 ) -> Result<Json<Completed>, ApiError> {
-    let by = match caller.0 {
-        Principal::Admin => Actor::Admin,
-        Principal::Agent(_) => Actor::Agent,
-        Principal::Holder(_) => return Err(agent_required()),
-    };
-    let id = find(&app, id, whose.scope(&caller)).await?.id;
-    app.talon.engine().submit(Command::CompleteSession { id, by }).await?;
-    Ok(Json(Completed { status: Status::Completed, session_id: id }))
+    let narrowed = owner.narrow(permit.read()).ok_or(Refusal::SessionNotFound)?;
+    let session = sessions::find(&app, &narrowed, id).await?;
+    let owner = Owner { tenant: session.tenant_id, agent: session.agent_id };
+    let name = &session.external_session_id;
+    let session_id = app.talon.calls().complete_session(&permit, &owner, name).await?;
+    Ok(Json(Completed { status: Status::Completed, session_id }))
 }

@@ -1,0 +1,151 @@
+//! The fleet: what needs attention, and then each agent.
+
+use maud::{Markup, html};
+use serde::Deserialize;
+use talon_domain::limits::Period;
+use talon_engine::{EngineError, Reader};
+use talon_projections::Scope;
+use talon_projections::fleet::{AgentView, Fleet};
+use talon_projections::trend::{self, Step, Window};
+use talon_runtime::{Active, AuditPermit, now};
+
+use super::agent_parts::{notices, owners, status_badge};
+use super::chart::{self, WindowParams};
+use super::document::PageResult;
+use super::fields::Fields;
+use super::layout::{self, Section};
+use super::markup::{
+    ROWS_PER_PAGE, agent_link, badge, card, empty, exact, heading, more, relative_time, table,
+};
+use super::text::{counted, grouped};
+use super::viewer::Viewer;
+use crate::scopes::for_projections;
+
+const PATH: &str = "/console";
+const NOTICES_MAX: usize = 20;
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct FleetParams {
+    /// How many agents the earlier pages have shown.
+    from: usize,
+}
+
+/// All that the page shows of the log, from one view of it.
+struct Overview {
+    window: Window,
+    /// Those that need attention come first.
+    agents: Vec<AgentView>,
+    trend_of_all: Vec<Step>,
+    /// It has one trend for each agent on this page.
+    trends_of_shown: Vec<Vec<Step>>,
+}
+
+impl Overview {
+    fn read(
+        reader: &Reader,
+        scope: &Scope,
+        active: &Active,
+        chosen: WindowParams,
+        from: usize,
+    ) -> Result<Self, EngineError> {
+        let now = now();
+        let window = chosen.or_fitting(reader, now)?;
+        let agents = Fleet::views(reader, &active.generation, &active.settings, scope, now);
+        let mut agents = agents.collect::<Result<Vec<_>, _>>()?;
+        agents.sort_by_key(|agent| agent.attention.is_empty());
+        let owners: Vec<_> = agents.iter().map(AgentView::owner).collect();
+        let trend_of_all = trend::for_owners(reader, &owners, window, now)?;
+        let mut trends_of_shown = Vec::new();
+        for owner in owners.into_iter().skip(from).take(ROWS_PER_PAGE) {
+            trends_of_shown.push(trend::for_owners(reader, &[owner], window, now)?);
+        }
+        Ok(Self { window, agents, trend_of_all, trends_of_shown })
+    }
+}
+
+pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
+    let chosen: WindowParams = query.parse()?;
+    let FleetParams { from } = query.parse()?;
+    let active = viewer.app.talon.policy().active()?;
+    let currency = active.generation.policy().currency.clone();
+    let overview = viewer.app.talon.views().read(&viewer.permit, move |reader, scope| {
+        Overview::read(reader, &for_projections(scope), &active, chosen, from)
+    });
+    let overview = overview.await?;
+
+    let above = html! { (counted(overview.agents.len() as u64, "agent")) };
+    let content = html! {
+        (heading(above, "Fleet", chart::window_tabs(PATH, &query, overview.window)))
+        (card("Needs attention", attention(&viewer, &overview.agents)))
+        (chart::charts(&overview.trend_of_all, overview.window, &currency))
+        (card("Agents", agents_table(&overview, from, &query)))
+    };
+    layout::page(&viewer, Section::Fleet, "Fleet", content).await
+}
+
+/// The server's own troubles come first. Only those who see every tenant are told of them.
+fn attention(viewer: &Viewer, agents: &[AgentView]) -> Markup {
+    let mut items = Vec::new();
+    if let Some(auditor) = viewer.other_permit::<AuditPermit>() {
+        for trouble in viewer.app.talon.health().attention(&auditor) {
+            items.push(html! { li.bad { strong { "This server" } span { (exact(&trouble)) } } });
+        }
+    }
+    items.extend(agents.iter().flat_map(notices));
+    html! {
+        ul.notices {
+            @for item in items.iter().take(NOTICES_MAX) { (item) }
+            @if items.len() > NOTICES_MAX {
+                li { span { "And " (items.len() - NOTICES_MAX) " more, in the list below." } }
+            }
+            @if items.is_empty() {
+                li.good { span { "Nothing needs attention." } }
+            }
+        }
+    }
+}
+
+fn agents_table(overview: &Overview, from: usize, query: &Fields) -> Markup {
+    if overview.agents.is_empty() {
+        let hint = html! { "Run " code { "talon agents add <name>" } " beside the configuration." };
+        return empty("No agent yet", hint);
+    }
+    let columns =
+        ["Agent", "Status", "Owners", "Today", "This month", "Activity", "#Requests", "#Denials"];
+    let shown = overview.agents.iter().skip(from).zip(&overview.trends_of_shown);
+    let next_from = from.saturating_add(ROWS_PER_PAGE);
+    html! {
+        (table(columns, shown.map(|(agent, steps)| row(agent, steps))))
+        @if next_from < overview.agents.len() {
+            (more(Some(query.url_with(PATH, "from", next_from)), "More agents"))
+        }
+    }
+}
+
+fn row(agent: &AgentView, steps: &[Step]) -> [Markup; 8] {
+    let budget = |period| match agent.budgets.iter().find(|budget| budget.period == period) {
+        Some(budget) => chart::meter(budget),
+        None => html! { span.quiet { "No cap" } },
+    };
+    let last_activity = match agent.activity.last_activity_at {
+        Some(at) => relative_time(at),
+        None => html! { "no calls yet" },
+    };
+    [
+        html! {
+            strong { (agent_link(&agent.name)) }
+            small { (agent.tenant_id) " · " (last_activity) }
+        },
+        html! {
+            (status_badge(agent))
+            @if !agent.attention.is_empty() { " " (badge("attention")) }
+        },
+        html! { @for owner in owners(agent) { div title=(owner.role) { (owner.name) } } },
+        budget(Period::Daily),
+        budget(Period::Monthly),
+        chart::sparkline(steps),
+        html! { (grouped(agent.activity.requests)) },
+        html! { (grouped(agent.activity.denials)) },
+    ]
+}

@@ -1,0 +1,139 @@
+//! An evidence record as one line: what kind of thing it is about, what happened, and that thing's own
+//! status.
+
+use maud::{Markup, html};
+use talon_domain::money::Money;
+use talon_projections::evidence::{ActionLifecycle, Evidence};
+
+use super::markup::badge;
+use super::text::{capitalized, counted, list, rounded, words};
+
+pub(super) struct RecordLine {
+    /// This is a word such as "Request" or "Approval".
+    pub(super) kind: &'static str,
+    pub(super) title: String,
+    pub(super) detail: String,
+    /// It is empty if the record has no status.
+    status: String,
+    /// These stand before the status, and say that a call was redacted or has recovered.
+    remarks: Vec<&'static str>,
+}
+
+impl RecordLine {
+    pub(super) fn of(record: &Evidence) -> Self {
+        let mut line = if let Some(step) = &record.action_lifecycle {
+            Self::of_an_action(step)
+        } else if let Some(step) = &record.run_lifecycle {
+            let title = capitalized(&record.summary());
+            Self::new("Run", title, Vec::new(), step.run_status.to_string())
+        } else if record.invocation_type.starts_with("gateway") {
+            Self::of_a_call(record)
+        } else {
+            Self::of_another_event(record)
+        };
+        if record.classification.pii_redacted {
+            line.remarks.push("redacted");
+        }
+        if failover_role(record) == "recovered" {
+            line.remarks.push("recovered");
+        }
+        line
+    }
+
+    pub(super) fn badges(&self) -> Markup {
+        html! {
+            @for remark in &self.remarks { (badge(remark)) " " }
+            @if !self.status.is_empty() { (badge(&self.status)) " " }
+        }
+    }
+
+    /// The details that are empty are left out.
+    fn new(kind: &'static str, title: String, mut details: Vec<String>, status: String) -> Self {
+        details.retain(|detail| !detail.is_empty());
+        Self { kind, title, detail: details.join(" · "), status, remarks: Vec::new() }
+    }
+
+    fn of_an_action(step: &ActionLifecycle) -> Self {
+        let subject = match step.plan_version {
+            Some(version) => format!("plan, version {version}"),
+            None => step.action.to_string(),
+        };
+        let title = format!("{}: {subject}", words(&step.event));
+        let mut details = vec![step.operation_id.to_string()];
+        if let Some(reviewer) = &step.reviewer_principal {
+            details.push(format!("{} by {reviewer}", step.decision));
+        }
+        details.push(step.refusal_code.clone());
+        details.push(step.outcome_code.clone());
+
+        let about = step.event.split('_').next();
+        if !step.refusal_code.is_empty() {
+            Self::new("Refusal", title, details, "refused".into())
+        } else if about == Some("approval") {
+            let status = step.approval_status.map_or("pending".into(), |status| status.to_string());
+            Self::new("Approval", title, details, status)
+        } else if about == Some("attempt")
+            && let Some(status) = step.attempt_status
+        {
+            Self::new("Attempt", title, details, status.to_string())
+        } else {
+            Self::new("Operation", title, details, step.operation_status.to_string())
+        }
+    }
+
+    fn of_a_call(record: &Evidence) -> Self {
+        let (kind, usual_status) = match (&*record.invocation_type, failover_role(record)) {
+            ("gateway_failure", _) => ("Failure", "failed"),
+            ("gateway_failover_attempt", _) => ("Try", "failed"),
+            ("gateway_response", _) => ("Reply", "completed"),
+            (_, "retry_decision") => ("Retry", "allowed"),
+            (_, "fallback_decision") => ("Fallback", "allowed"),
+            _ => ("Request", "allowed"),
+        };
+        let model = &record.execution.model_used;
+        let title = if model.is_empty() { kind.into() } else { format!("{kind}: {model}") };
+        let status = if record.status.is_empty() { usual_status } else { &record.status };
+        Self::new(kind, title, call_details(record), status.into())
+    }
+
+    fn of_another_event(record: &Evidence) -> Self {
+        let decision = &record.policy_decision;
+        let title =
+            format!("{}: {}", words(&record.invocation_type), decision.action.replace('_', " "));
+        let mut details = vec![decision.reason_code.clone()];
+        if let Some(change) = &record.change {
+            details.push(change.subject.clone());
+        }
+        Self::new("Event", title, details, record.status.clone())
+    }
+}
+
+fn failover_role(record: &Evidence) -> &str {
+    record.failover.as_ref().map_or("", |failover| &failover.role)
+}
+
+fn call_details(record: &Evidence) -> Vec<String> {
+    let mut details = Vec::new();
+    if !record.policy_decision.allowed {
+        let explanations = record.explanations.iter();
+        details.push(list(explanations.map(|explanation| capitalized(&explanation.reason))));
+    }
+    let classification = &record.classification;
+    let entities = list(classification.pii_detected.union(&classification.output_pii_types));
+    if !entities.is_empty() {
+        details.push(format!("Found {entities}"));
+    }
+    if let Some(status) = record.response.as_ref().and_then(|response| response.http_status)
+        && status >= 300
+    {
+        details.push(format!("HTTP {status}"));
+    }
+    let execution = &record.execution;
+    if execution.tokens.total() > 0 {
+        details.push(counted(execution.tokens.total(), "token"));
+    }
+    if execution.cost > Money::ZERO {
+        details.push(rounded(execution.cost, &execution.currency));
+    }
+    details
+}

@@ -1,0 +1,140 @@
+//! The small pieces of HTML that pages share. Text that passes through them stays text.
+
+use std::fmt::Display;
+
+use maud::{Markup, Render, html};
+use talon_domain::money::Money;
+use talon_domain::time::Timestamp;
+use talon_projections::is_hidden;
+use talon_runtime::now;
+
+use super::text::{clock, distance, rounded, words};
+
+/// A page lists this many rows, and links to the rest.
+pub(super) const ROWS_PER_PAGE: usize = 50;
+
+/// A rounded amount, with the exact one on hovering.
+pub(super) fn money(amount: Money, currency: &str) -> Markup {
+    html! { span title={ (amount) " " (currency) } { (rounded(amount, currency)) } }
+}
+
+/// A day and a time, with the exact moment on hovering.
+pub(super) fn time(at: Timestamp) -> Markup {
+    html! { time datetime=(at) title=(at) { (clock(at, "%b %-d, %T")) " UTC" } }
+}
+
+/// How long ago it was, or how long is left, with the exact moment on hovering.
+pub(super) fn relative_time(at: Timestamp) -> Markup {
+    html! { time datetime=(at) title=(at) { (distance(at, now())) } }
+}
+
+/// A status in the projection's own word. Only its colour is chosen here.
+pub(super) fn badge(status: impl Display) -> Markup {
+    let status = status.to_string();
+    let tone = match &*status {
+        "allowed" | "approved" | "succeeded" | "completed" | "enabled" | "recovered" => "good",
+        "denied" | "refused" | "blocked" | "rejected" | "failed" | "timed_out" | "disabled" => {
+            "bad"
+        }
+        "pending" | "awaiting_approval" | "unknown" | "attention" => "warn",
+        waiting if waiting.starts_with("waiting") => "warn",
+        "open" | "running" | "executing" | "started" | "authorized" | "redacted" => "info",
+        _ => "",
+    };
+    html! { span class={ "badge " (tone) } data-status=(status) { (words(&status)) } }
+}
+
+/// Text that someone else wrote, with whatever is hidden in it spelled out.
+pub(super) fn exact(text: &str) -> Markup {
+    let is_marked = |character: char| is_hidden(character) && character != '\n';
+    html! {
+        bdi.exact {
+            @for piece in text.split_inclusive(is_marked) {
+                (piece.trim_end_matches(is_marked))
+                @for hidden in piece.chars().filter(|character| is_marked(*character)) {
+                    mark title="A hidden character" { (format!("U+{:04X}", u32::from(hidden))) }
+                }
+            }
+        }
+    }
+}
+
+/// A row of a `dl`. It is left out if its value is empty.
+pub(super) fn fact(label: &str, value: impl Render) -> Markup {
+    let value = value.render();
+    html! {
+        @if !value.0.is_empty() {
+            div { dt { (label) } dd { (value) } }
+        }
+    }
+}
+
+/// The top of a page: a small line above the title, and controls beside it.
+pub(super) fn heading(above: Markup, title: impl Render, beside: Markup) -> Markup {
+    html! {
+        header.heading {
+            div { p.crumbs { (above) } h1 { (title) } }
+            .beside { (beside) }
+        }
+    }
+}
+
+/// A section with a title. Its id comes from the title, so that a live update can find it again.
+pub(super) fn card(title: &str, body: Markup) -> Markup {
+    let id = title.to_lowercase().replace(' ', "-");
+    html! { section.card id=(id) { h2 { (title) } (body) } }
+}
+
+/// What stands in the place of an empty list, with a hint at what to do next.
+pub(super) fn empty(title: &str, hint: Markup) -> Markup {
+    html! { .empty { strong { (title) } p { (hint) } } }
+}
+
+/// On a phone, each cell stands under its column's name. A name that starts with `#` marks a column of
+/// numbers.
+pub(super) fn table<const COLUMNS: usize>(
+    names: [&str; COLUMNS],
+    rows: impl IntoIterator<Item = [Markup; COLUMNS]>,
+) -> Markup {
+    html! {
+        table {
+            thead {
+                tr {
+                    @for name in names {
+                        th.number[name.starts_with('#')] scope="col" { (name.trim_start_matches('#')) }
+                    }
+                }
+            }
+            tbody {
+                @for row in rows {
+                    tr {
+                        @for (cell, name) in row.into_iter().zip(names) {
+                            td.number[name.starts_with('#')] data-name=(name.trim_start_matches('#')) {
+                                (cell)
+                            }
+                        }
+                    }
+                }
+            }
+        }
+    }
+}
+
+/// The link to the rest of a list, if there is a rest.
+pub(super) fn more(href: Option<String>, label: &str) -> Markup {
+    html! {
+        @if let Some(href) = href {
+            p.more { a.button href=(href) { (label) } }
+        }
+    }
+}
+
+/// The link to an agent's page. An empty name gives nothing.
+pub(super) fn agent_link(name: impl Display) -> Markup {
+    let name = name.to_string();
+    html! {
+        @if !name.is_empty() {
+            a href={ "/console/agents/" (name) } { (name) }
+        }
+    }
+}

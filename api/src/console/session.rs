@@ -1,0 +1,162 @@
+//! One session, as it stands or as it stood after any of its events.
+
+use axum::extract::Path;
+use maud::{Markup, html};
+use serde::Deserialize;
+use talon_domain::command::Refusal;
+use talon_domain::money::Money;
+use talon_engine::{EngineError, Reader};
+use talon_projections::evidence::{Evidence, Index};
+use talon_projections::run::RunView;
+use talon_projections::session::{Session, Sessions};
+use talon_projections::{Cursor, Order};
+
+use super::document::PageResult;
+use super::fields::{Fields, url};
+use super::layout::{self, Section};
+use super::markup::{agent_link, badge, card, fact, heading, money, more, relative_time, time};
+use super::operation_parts::operations_table;
+use super::text::{grouped, list, words};
+use super::timeline::timeline;
+use super::viewer::Viewer;
+use crate::queries::params::OwnerParams;
+use crate::queries::sessions;
+
+const EVENTS_SHOWN: usize = 100;
+
+#[derive(Deserialize)]
+struct EventParams {
+    /// The number of an event within the session. The default is the latest.
+    event: Option<u64>,
+}
+
+/// A session just after one of its events.
+struct PastSession {
+    session: Session,
+    /// The records up to that event, the newest first.
+    records: Vec<Evidence>,
+}
+
+impl PastSession {
+    fn read(reader: &Reader, latest: &Session, event: u64) -> Result<Option<Self>, EngineError> {
+        let Some(session) = Sessions::after_event(reader, latest, event)? else { return Ok(None) };
+        let cursor = Cursor::through(session.timeline.last().map_or(0, |last| last.sequence));
+        let records = Index::page(reader, session.filter(), Order::Newest, cursor, EVENTS_SHOWN)?;
+        Ok(Some(Self { session, records: records.items }))
+    }
+}
+
+pub(super) async fn page(viewer: Viewer, Path(id): Path<String>, query: Fields) -> PageResult {
+    let EventParams { event } = query.parse()?;
+    let owner: OwnerParams = query.without("event").parse()?;
+    let permit = owner.narrow(&viewer.permit).ok_or(Refusal::SessionNotFound)?;
+    let latest = sessions::find(&viewer.app, &permit, id).await?;
+    let path = format!("/console/sessions/{}", latest.id);
+    let event_count = latest.events;
+    let shown = event.unwrap_or(event_count).clamp(1, event_count);
+    let past = viewer
+        .app
+        .talon
+        .views()
+        .read(&permit, move |reader, _| PastSession::read(reader, &latest, shown));
+    let PastSession { session, records } = past.await?.ok_or(Refusal::SessionNotFound)?;
+
+    let above = html! { a href="/console/sessions" { "Sessions" } " / Session" };
+    let name = html! { (session.external_session_id) " " (badge(session.status)) };
+    let evidence = url("/console/evidence", &[("session_id", &session.id.to_string())]);
+    let events_before = shown.saturating_sub(EVENTS_SHOWN as u64);
+    let content = html! {
+        (heading(above, name, html! { a.button href=(evidence) { "Evidence" } }))
+        (slider(&path, shown, event_count, records.first()))
+        .columns.reversed #details {
+            div {
+                (card("Summary", summary(&session)))
+                @if let Some(run) = &session.run { (card("Run", run_summary(run))) }
+            }
+            div {
+                @if !session.operations.is_empty() {
+                    (card("Operations", operations_table(session.operations.iter().rev())))
+                }
+                (card("Timeline", html! {
+                    (timeline(&records))
+                    @if events_before > 0 {
+                        (more(Some(format!("{path}?event={events_before}")), "Earlier events"))
+                    }
+                }))
+            }
+        }
+    };
+    layout::page(&viewer, Section::Sessions, session.external_session_id.as_str(), content).await
+}
+
+/// The control that moves through the session's events. `record` is that of the event shown.
+fn slider(path: &str, shown: u64, event_count: u64, record: Option<&Evidence>) -> Markup {
+    let is_past = shown < event_count;
+    html! {
+        form.card.slider.past[is_past] #slider action=(path) {
+            label for="event" {
+                "After event " strong { (grouped(shown)) } " of " (grouped(event_count))
+                @if let Some(record) = record { small { (time(record.timestamp)) } }
+            }
+            input #event type="range" name="event" min="1" max=(event_count) value=(shown);
+            noscript { button { "Show" } }
+            @if is_past {
+                a.button href=(path) { "Back to now" }
+            } @else {
+                span.badge.good { "Now" }
+            }
+        }
+    }
+}
+
+fn summary(session: &Session) -> Markup {
+    let source = serde_json::json!(session.source);
+    html! {
+        dl {
+            (fact("Status", badge(session.status)))
+            (fact("Agent", agent_link(&session.agent_id)))
+            (fact("Managed by", &session.managed_by))
+            (fact("Identity source", words(source.as_str().unwrap_or_default())))
+            (fact("Last activity", relative_time(session.last_activity_at)))
+            (fact("Attention required", html! {
+                @if session.attention_required { span.badge.warn { "Yes" } } @else { "No" }
+            }))
+            (fact("Pending approvals", session.pending_approvals))
+            (fact("Waiting on", list(&session.waiting_on)))
+            (fact("Unknown outcomes", session.unknown_operations))
+            (fact("Recovered failures", session.recovered_failures))
+            (fact("Unrecovered failures", session.unrecovered_failures))
+            (fact("Last issue", list(&session.last_issue)))
+            (fact("Requests", grouped(session.requests)))
+            (fact("Denials", grouped(session.denials)))
+            (fact("Tokens", grouped(session.total_tokens)))
+            (fact("Cost", html! {
+                (money(session.total_cost, &session.currency))
+                @if session.estimated_cost > Money::ZERO {
+                    small { (money(session.estimated_cost, &session.currency)) " of it estimated" }
+                }
+            }))
+        }
+    }
+}
+
+fn run_summary(run: &RunView) -> Markup {
+    html! {
+        dl {
+            (fact("Status", badge(run.status)))
+            (fact("Model", format!("{} at {}", run.model, run.provider)))
+            (fact("Steps", format!("{} of {}", run.steps, run.max_steps)))
+            @if let Some(plan) = &run.plan {
+                (fact("Plan", html! {
+                    a href={ "/console/reviews/" (plan.approval_id) } { "Version " (plan.version) }
+                    " " (badge(plan.approval_status))
+                }))
+            }
+            @if let Some(awaited) = &run.waiting_on {
+                @let groups = list(&awaited.approver_groups);
+                (fact("Waits for", format!("{} {groups}", words(&awaited.kind))))
+            }
+            (fact("Ended because", words(&run.reason_code)))
+        }
+    }
+}

@@ -1,0 +1,113 @@
+//! A refusal in the shape of a provider's own errors, so that the provider's SDK understands it.
+
+use axum::Json;
+use axum::http::StatusCode;
+use axum::http::header::RETRY_AFTER;
+use axum::response::{IntoResponse, Response};
+use talon_domain::call::{Ending, ReplyFault};
+use talon_domain::denial::Denial;
+use talon_domain::event::{Entry, Event};
+use talon_domain::family::Family;
+use talon_domain::time::Timestamp;
+use talon_inspect::providers;
+use talon_runtime::{Undecided, now};
+
+/// The providers' SDKs do not try again if this header is `false`.
+pub(super) const SHOULD_RETRY: &str = "x-should-retry";
+
+pub(super) struct ProxyRefusal {
+    status: StatusCode,
+    code: &'static str,
+    message: String,
+    /// This is `None` if trying again cannot help.
+    retry_in_seconds: Option<u64>,
+}
+
+impl ProxyRefusal {
+    /// Refuses a request that is malformed.
+    pub(super) fn invalid(message: &str) -> Self {
+        Self {
+            status: StatusCode::BAD_REQUEST,
+            code: "invalid_request_error",
+            message: message.into(),
+            retry_in_seconds: None,
+        }
+    }
+
+    /// Refuses a call that never came to a recorded verdict.
+    pub(super) fn undecided(undecided: &Undecided) -> Self {
+        let refusal = |status, retry_in_seconds| Self {
+            status,
+            code: undecided.code(),
+            message: undecided.message(),
+            retry_in_seconds,
+        };
+        match undecided {
+            Undecided::Unidentified { .. } => refusal(StatusCode::UNAUTHORIZED, None),
+            Undecided::Counted(denial) => Self::denied(denial, None),
+            _ => refusal(StatusCode::SERVICE_UNAVAILABLE, Some(1)),
+        }
+    }
+
+    /// Refuses a call that policy denies. `entry` is the decision, unless the denial was only counted.
+    pub(super) fn denied(denial: &Denial, entry: Option<&Entry>) -> Self {
+        let message = match entry.map(|entry| &entry.event) {
+            Some(Event::CallDecided(decided)) => {
+                let destination = decided.verdict.destination.as_ref();
+                let provider = destination.map(|destination| &destination.provider);
+                denial.message(provider, decided.verdict.currency())
+            }
+            _ => denial.message(None, ""),
+        };
+        let retry_in_seconds = match denial {
+            Denial::RateLimited { retry_at, .. } => Some(seconds_until(*retry_at)),
+            Denial::ReplyUnreadable(ReplyFault::NoRoom) => Some(1),
+            _ => None,
+        };
+        Self { status: status_of(denial), code: denial.code(), message, retry_in_seconds }
+    }
+
+    /// Reports a call that was allowed, and that no provider answered.
+    pub(super) fn failed(ending: Ending) -> Self {
+        Self {
+            status: StatusCode::BAD_GATEWAY,
+            code: "upstream_unavailable",
+            message: format!("no provider answered ({ending})"),
+            retry_in_seconds: Some(1),
+        }
+    }
+
+    pub(super) fn into_response(self, family: Family) -> Response {
+        let advice = match self.retry_in_seconds {
+            Some(seconds) => (RETRY_AFTER.as_str(), seconds.to_string()),
+            None => (SHOULD_RETRY, "false".into()),
+        };
+        let body = providers::error_body(family, self.status.as_u16(), self.code, &self.message);
+        (self.status, [advice], Json(body)).into_response()
+    }
+}
+
+fn status_of(denial: &Denial) -> StatusCode {
+    match denial {
+        Denial::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
+        Denial::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        Denial::PayloadTooLarge { .. } | Denial::ReplacementTooLarge { .. } => {
+            StatusCode::PAYLOAD_TOO_LARGE
+        }
+        Denial::HeaderInvalid
+        | Denial::Body(_)
+        | Denial::PiiBlocked { .. }
+        | Denial::PiiUnredactable { .. }
+        | Denial::PiiRemains => StatusCode::BAD_REQUEST,
+        Denial::ReplyHoldsPii { .. } => StatusCode::UNAVAILABLE_FOR_LEGAL_REASONS,
+        Denial::ReplyUnreadable(ReplyFault::NoRoom) => StatusCode::SERVICE_UNAVAILABLE,
+        Denial::ReplyUnreadable(_) => StatusCode::BAD_GATEWAY,
+        _ => StatusCode::FORBIDDEN,
+    }
+}
+
+/// The result is rounded up, and is at least one.
+fn seconds_until(moment: Timestamp) -> u64 {
+    let micros = (moment.micros() - now().micros()).max(1);
+    micros.unsigned_abs().div_ceil(1_000_000)
+}

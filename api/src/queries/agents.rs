@@ -1,0 +1,29 @@
+//! One agent's view.
+
+use talon_domain::command::Refusal;
+use talon_domain::ids::AgentName;
+use talon_projections::effective;
+use talon_projections::fleet::{AgentView, Fleet};
+use talon_runtime::{ReadPermit, now};
+
+use crate::app::App;
+use crate::error::ApiError;
+
+/// The agent with its activity, its budgets and its effective policy.
+pub(crate) async fn view(
+    app: &App,
+    permit: &ReadPermit,
+    name: AgentName,
+) -> Result<AgentView, ApiError> {
+    let active = app.talon.policy().active()?;
+    let agent = match active.generation.agent(&name) {
+        Some(agent) if permit.scope().holds(&agent.tenant, &name) => agent.clone(),
+        _ => return Err(Refusal::AgentNotFound(name).into()),
+    };
+    let effective = effective::of(active.generation.policy(), &agent);
+    let view = app.talon.views().read(permit, move |reader, _| {
+        let profile = active.settings.profiles.get(&name);
+        Fleet::view(reader, &active.generation, &name, &agent, profile, now())
+    });
+    Ok(AgentView { effective, ..view.await? })
+}

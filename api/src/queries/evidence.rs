@@ -1,0 +1,149 @@
+//! Finds evidence records, one by its id or many by a filter.
+
+use schemars::JsonSchema;
+use serde::Deserialize;
+use talon_domain::ids::{AgentName, RuntimeRef, TenantId};
+use talon_projections::evidence::{Evidence, Filter, Index};
+use talon_projections::export::Format;
+use talon_projections::{Cursor, Order, Page};
+use talon_runtime::ReadPermit;
+
+use super::operations;
+use super::params::{Day, DayRange, OwnerParams, blank_as_none};
+use crate::app::App;
+use crate::error::ApiError;
+use crate::scopes::for_projections;
+
+/// Which records the caller asks for.
+pub(crate) struct FilterParams {
+    owner: OwnerParams,
+    session_id: Option<String>,
+    operation_id: Option<String>,
+    sandbox_id: Option<RuntimeRef>,
+    invocation_type: Option<String>,
+    violations_only: bool,
+    from: Option<Day>,
+    to: Option<Day>,
+}
+
+/// Declares parameters that begin with those of a filter. `#[serde(flatten)]` cannot do that, since a
+/// query's flattened fields would all be read as text.
+macro_rules! with_filter_params {
+    ($(#[$doc:meta])* struct $name:ident { $($own:tt)* }) => {
+        $(#[$doc])*
+        #[derive(Default, Deserialize, JsonSchema)]
+        #[serde(default, deny_unknown_fields)]
+        pub(crate) struct $name {
+            #[serde(deserialize_with = "blank_as_none")]
+            tenant_id: Option<TenantId>,
+            #[serde(deserialize_with = "blank_as_none")]
+            agent_id: Option<AgentName>,
+            session_id: Option<String>,
+            /// The caller's id, or Talon's reference.
+            operation_id: Option<String>,
+            sandbox_id: Option<RuntimeRef>,
+            invocation_type: Option<String>,
+            violations_only: bool,
+            from: Option<Day>,
+            to: Option<Day>,
+            $($own)*
+        }
+
+        impl From<$name> for FilterParams {
+            fn from(params: $name) -> Self {
+                Self {
+                    owner: OwnerParams { tenant_id: params.tenant_id, agent_id: params.agent_id },
+                    session_id: params.session_id,
+                    operation_id: params.operation_id,
+                    sandbox_id: params.sandbox_id,
+                    invocation_type: params.invocation_type,
+                    violations_only: params.violations_only,
+                    from: params.from,
+                    to: params.to,
+                }
+            }
+        }
+    };
+}
+
+with_filter_params! {
+    /// The parameters of a list of records.
+    struct EvidenceParams {
+        pub(crate) order: Order,
+        pub(crate) limit: Option<usize>,
+        pub(crate) cursor: Option<Cursor>,
+    }
+}
+
+with_filter_params! {
+    /// The parameters of an export.
+    struct ExportParams {
+        pub(crate) format: Format,
+        /// The default, and 0, is all.
+        pub(crate) limit: Option<u64>,
+        /// For the admin key. Adds the sealed arguments and reasons, with their salts.
+        pub(crate) with_content: bool,
+    }
+}
+
+/// A filter, with the permit that its scope comes from.
+pub(super) struct PermittedFilter {
+    pub(super) permit: ReadPermit,
+    pub(super) filter: Filter,
+}
+
+impl FilterParams {
+    /// Checks the parameters, and looks up the operation that they name. It gives `None` if they name
+    /// a tenant or an agent outside the permit's scope.
+    pub(super) async fn resolve(
+        self,
+        app: &App,
+        permit: &ReadPermit,
+    ) -> Result<Option<PermittedFilter>, ApiError> {
+        let DayRange { from, to } = DayRange::new(self.from, self.to)?;
+        let Some(permit) = self.owner.narrow(permit) else { return Ok(None) };
+        let operation = match self.operation_id {
+            Some(id) => Some(operations::find(app, &permit, id).await?.intent.reference),
+            None => None,
+        };
+        let filter = Filter {
+            scope: for_projections(permit.scope()),
+            operation,
+            session: self.session_id,
+            sandbox: self.sandbox_id,
+            invocation_type: self.invocation_type,
+            denials_only: self.violations_only,
+            from,
+            to,
+        };
+        Ok(Some(PermittedFilter { permit, filter }))
+    }
+}
+
+/// One page of the records that match. It is empty for a tenant or an agent outside the permit's scope.
+pub(crate) async fn list(
+    app: &App,
+    permit: &ReadPermit,
+    params: EvidenceParams,
+    order: Order,
+    limit: usize,
+) -> Result<Page<Evidence>, ApiError> {
+    let cursor = params.cursor.unwrap_or_default();
+    let resolved = FilterParams::from(params).resolve(app, permit).await?;
+    let Some(PermittedFilter { permit, filter }) = resolved else { return Ok(Page::default()) };
+    let page = app
+        .talon
+        .views()
+        .read(&permit, move |reader, _| Index::page(reader, filter, order, cursor, limit));
+    Ok(page.await?)
+}
+
+/// The record with this id.
+pub(crate) async fn find(app: &App, permit: &ReadPermit, id: String) -> Result<Evidence, ApiError> {
+    let found = app
+        .talon
+        .views()
+        .read(permit, move |reader, scope| Index::get(reader, &id, &for_projections(scope)))
+        .await?;
+    found.ok_or_else(|| ApiError::not_found("this log has no record with that id"))
+}

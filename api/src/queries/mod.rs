@@ -1,0 +1,12 @@
+//! The reads that REST and the console share.
+//!
+//! Each takes a permit and plain values, and sees only what is in the permit's scope. An object outside
+//! that scope looks exactly like one that does not exist. Nothing here changes anything.
+
+pub(crate) mod agents;
+mod ambiguity;
+pub(crate) mod evidence;
+pub(crate) mod export;
+pub(crate) mod operations;
+pub(crate) mod params;
+pub(crate) mod sessions;
