@@ -24,10 +24,6 @@ pub(crate) fn settings(
     text: &str,
     wanted: &[&'static str],
 ) -> Result<BTreeMap<&'static str, String>, LostKey> {
-    // A failed save leaves an empty file, which may have named any directory.
-    if text.is_empty() && wanted.contains(&"data_dir") {
-        return Err(LostKey("data_dir"));
-    }
     let lines: Vec<&str> = text.lines().collect();
     let mut salvage = Salvage { wanted, found: BTreeMap::new() };
     salvage.read_entries(&lines, 0)?;

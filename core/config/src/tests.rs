@@ -330,7 +330,13 @@ fn a_setting_that_the_mistake_hides_is_named_and_never_guessed() {
         );
         files.sources(&[(&variable, "/given")]).installation().unwrap();
     }
-    assert_says(installation_of("").unwrap_err().message, "empty; `data_dir` cannot be read");
+}
+
+#[test]
+fn a_file_that_a_failed_save_has_emptied_still_leads_to_the_default_log() {
+    let files = Files::new().with(CONFIG_FILE, "");
+    let installation = files.sources(&[("HOME", "/home/ana")]).installation().unwrap();
+    assert_eq!(installation.data_dir, std::path::Path::new("/home/ana/.talon"));
 }
 
 const REFUND: &str = "actions:
