@@ -99,6 +99,7 @@ fn a_move_out_of_the_database_can_be_finished_after_a_kill_at_any_step() {
         resumed += usize::from(is_unfinished(site, "run `talon log migrate --to embedded` again"));
         run_again(site, MOVE_OUT, step);
         assert_eq!(sealed(site, ""), Vec::<Vec<u8>>::new(), "step {step}");
+        assert!(!site.path("data/spare").exists(), "step {step}");
         site.postgres_url = None;
         assert_eq!(state(site), expected, "step {step}");
     });

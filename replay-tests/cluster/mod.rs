@@ -5,6 +5,7 @@ mod clocks;
 mod commits;
 mod damage;
 mod hosts;
+mod keys;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod kills;
 mod migration;

@@ -40,6 +40,17 @@ async fn a_refusal_goes_back_to_the_model_and_is_recorded() {
 }
 
 #[tokio::test]
+async fn a_model_whose_replies_are_all_discarded_is_charged_for_each_and_runs_out_of_steps() {
+    let desk = desk("").await;
+    desk.limit_runs("max_steps: 3", "").await;
+    let malformed = || Turn { usage: Some((1000, 0)), ..Turn::calling("no such<|x|>", &["{}"]) };
+    let run = desk.ended(&desk.run_with([(); 5].map(|()| malformed())).await).await;
+    assert_eq!(ending(&run), "failed step_limit_reached");
+    assert_eq!(desk.provider.received().len(), 3);
+    assert_eq!(run["cost"], json!(0.00045));
+}
+
+#[tokio::test]
 async fn whatever_a_model_does_the_run_ends_with_a_reason_and_its_session_stays_open() {
     let desk = desk("").await;
     let choice = |choice| Reply::json(200, &json!({ "choices": [choice] }));

@@ -24,8 +24,10 @@ async fn a_server_with_no_descriptor_left_goes_on_and_writes_its_checkpoint_late
     .await;
 
     prlimit(server, Resource::Nofile, usual).unwrap();
-    let head = rig.site.run("log checkpoint").unwrap();
-    eventually(async || rig.site.read("data/checkpoint").unwrap() == head).await;
+    // The head is asked for each time. The server may have failed to read its files meanwhile, and
+    // the log grows again once it has read them.
+    let head = || rig.site.run("log checkpoint").unwrap();
+    eventually(async || rig.site.read("data/checkpoint").unwrap() == head()).await;
     assert_eq!(rig.send(&ask("hello")).await, ALLOWED);
     rig.stop().await;
 }

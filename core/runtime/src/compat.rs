@@ -9,11 +9,17 @@ use std::sync::Arc;
 
 use secrecy::SecretString;
 use talon_config::{Installation, Problem, Sources};
-use talon_domain::{
-    ActionName, Actor, AgentName, Attribution, Command, Credential, CredentialId, Digest, KeyKind,
-    Method, Operation, OperationId, OperationRef, Owner, PersonName, Role, Run, RunId, RunStep,
-    RuntimeRef, SecretName, Step, TenantId, Transcript,
+use talon_domain::access::{Actor, Credential, Role};
+use talon_domain::action::{Operation, Step};
+use talon_domain::call::Method;
+use talon_domain::command::Command;
+use talon_domain::denial::Attribution;
+use talon_domain::event::KeyKind;
+use talon_domain::ids::{
+    ActionName, AgentName, CredentialId, Digest, OperationId, OperationRef, Owner, PersonName,
+    RunId, RuntimeRef, SecretName, TenantId,
 };
+use talon_domain::run::{Run, RunStep, Transcript};
 use talon_engine::{Committed, Engine, Hosted, Reader};
 use talon_log::{CheckpointSigner, Replication};
 
@@ -65,7 +71,7 @@ impl Talon {
 
     #[deprecated(note = "use `health().register_metrics`")]
     pub fn metrics(&self) -> &Metrics {
-        &self.health().metrics
+        self.health().metrics()
     }
 
     #[deprecated(note = "use `health().attention`")]
@@ -75,12 +81,12 @@ impl Talon {
 
     #[deprecated(note = "use `health().register_metrics`")]
     pub fn disk_free_bytes(&self) -> u64 {
-        self.health().disk.free_bytes()
+        self.health().disk().free_bytes()
     }
 
     #[deprecated(note = "use `health().status`")]
     pub fn disk_warning(&self) -> Option<Problem> {
-        self.health().disk.warning()
+        self.health().disk().warning()
     }
 
     #[deprecated(note = "use `health().storage_warnings`")]
@@ -382,7 +388,7 @@ impl Talon {
 impl Talon {
     #[deprecated(note = "use `audit().contents`")]
     pub fn contents(&self) -> &Contents {
-        &self.audit().contents
+        self.audit().all_contents()
     }
 
     #[deprecated(note = "use `audit().verifier`")]

@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use talon_config::Problem;
-use talon_domain::{OperationRefusal, Refusal, SecretName};
+use talon_domain::action::OperationRefusal;
+use talon_domain::command::Refusal;
+use talon_domain::ids::SecretName;
 use talon_engine::{EngineError, SubmitError};
 use talon_log::LogError;
 

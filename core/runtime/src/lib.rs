@@ -14,6 +14,7 @@
 //! | `ledger` | Typed commands to the writer, and reads of its state |
 //! | `permits`, `refusals` | Who may do what; the record of those who are turned away |
 //! | `secrets`, `destinations`, `policy` | The vault; where actions go; the generation in force |
+//! | `foundation` | Those parts together, for the services' constructors |
 //! | `access`, `views`, `health`, `upkeep`, `webhooks` | Who is calling; reading; readiness; deadlines; notices |
 //! | `calls`, `actions`, `runs`, `audit` | Model calls; operations; native runs; the log as evidence |
 //! | `talon` | Opening and wiring |
@@ -27,6 +28,7 @@ mod cluster;
 mod compat;
 mod destinations;
 mod error;
+mod foundation;
 mod health;
 mod identity;
 mod ledger;

@@ -22,13 +22,13 @@ impl Talon {
         self.admission().register_metrics(registry)
     }
     pub fn count_refused_action(&self, owner: &Owner, code: &str) {
-        self.calls().refusals.count(owner, RefusedWork::Action, code)
+        self.background.refusals.count(owner, RefusedWork::Action, code)
     }
     pub fn refuse_overloaded_call(&self) -> Undecided {
         self.calls().refuse_overloaded()
     }
     pub async fn refuse_credential(&self, failure: IdentityFailure) {
-        self.calls().refusals.refuse_identity(failure, None).await;
+        self.background.refusals.refuse_identity(failure, None).await;
     }
     pub async fn admit_supervisor(&self, authorization: Option<&str>) -> Result<Share, Undecided> {
         self.calls().admit_supervisor(authorization).await

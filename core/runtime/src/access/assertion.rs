@@ -3,7 +3,11 @@
 //! method, path and body alone.
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
-use talon_domain::{AgentRoute, IdentityFailure, Method, Owner, RuntimeRef, Timestamp, to_cbor};
+use talon_domain::call::{AgentRoute, Method};
+use talon_domain::denial::IdentityFailure;
+use talon_domain::encoding::to_cbor;
+use talon_domain::ids::{Owner, RuntimeRef};
+use talon_domain::time::Timestamp;
 
 use super::service::Access;
 use crate::permits::caller::{Acting, Caller, Principal};

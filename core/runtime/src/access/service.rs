@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use secrecy::{ExposeSecret, SecretString};
-use talon_domain::{
-    Command, Credential, CredentialId, Digest, IdentityFailure, Key, Owner, PersonName, Role,
-    Timestamp,
-};
+use talon_domain::access::{Credential, Role};
+use talon_domain::command::Command;
+use talon_domain::denial::IdentityFailure;
+use talon_domain::ids::{CredentialId, Digest, Owner, PersonName};
+use talon_domain::state::Key;
+use talon_domain::time::Timestamp;
 
 use crate::error::Fault;
+use crate::foundation::Foundation;
 use crate::ledger::service::{Effect, Ledger};
 use crate::permits::caller::{Acting, Caller, Principal};
 use crate::permits::rules::AdminPermit;
@@ -48,14 +51,15 @@ pub struct Access {
 }
 
 impl Access {
-    pub(crate) fn new(
-        ledger: Arc<Ledger>,
-        policy: Arc<LivePolicy>,
-        refusals: Arc<Refusals>,
-        keyring: Arc<Keyring>,
-        admin_key: AdminKey,
-    ) -> Self {
-        Self { ledger, policy, refusals, keyring, admin_key, signed_out: Mutex::default() }
+    pub(crate) fn new(foundation: &Foundation, admin_key: AdminKey) -> Self {
+        Self {
+            ledger: foundation.ledger.clone(),
+            policy: foundation.policy.clone(),
+            refusals: foundation.refusals.clone(),
+            keyring: foundation.keyring.clone(),
+            admin_key,
+            signed_out: Mutex::default(),
+        }
     }
 
     /// Gives the holder of a key. A key that is unknown or revoked gives `None`, and is recorded.

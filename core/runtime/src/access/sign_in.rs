@@ -5,7 +5,9 @@
 
 use std::time::Duration;
 
-use talon_domain::{Digest, IdentityFailure, Timestamp};
+use talon_domain::denial::IdentityFailure;
+use talon_domain::ids::Digest;
+use talon_domain::time::Timestamp;
 
 use super::service::{Access, CookieId};
 use crate::error::Fault;

@@ -3,7 +3,9 @@
 use std::time::Duration;
 
 use talon_config::KeySource;
-use talon_domain::{Delegation, IdentityFailure, RuntimeRef};
+use talon_domain::call::Delegation;
+use talon_domain::denial::IdentityFailure;
+use talon_domain::ids::RuntimeRef;
 
 use super::service::Access;
 use crate::identity::token::RefusedToken;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use serde_json::value::RawValue;
-use talon_domain::{
-    Arguments, Attempt, Checked, ExecutionProfile, Operation, OperationId, OperationRef,
-    OperationRefusal, OperationStatus, Outcome, Step, Target,
+use talon_domain::action::{
+    Arguments, Attempt, Checked, ExecutionProfile, Operation, OperationRefusal, OperationStatus,
+    Outcome, Step, Target,
 };
+use talon_domain::ids::{OperationId, OperationRef};
 use talon_engine::SubmitError;
 
 use super::dispatch::Claimed;

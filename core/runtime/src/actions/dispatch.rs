@@ -3,7 +3,7 @@
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use talon_domain::{Arguments, Attempt, Intent, Outcome};
+use talon_domain::action::{Arguments, Attempt, Intent, Outcome};
 
 use super::reply::{Dispatched, Reply, screen_text};
 use crate::admission::share::Share;

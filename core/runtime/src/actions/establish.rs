@@ -1,10 +1,11 @@
 //! Binds an id to one action and its exact arguments.
 
 use serde_json::value::RawValue;
-use talon_domain::{
-    ActionName, Arguments, Checked, Claims, ConditionResults, Establish, Governed, InputDigest,
-    Operation, OperationId, OperationRefusal, Owner, Ruling, RunId,
+use talon_domain::action::{
+    Arguments, Checked, ConditionResults, Establish, Governed, Operation, OperationRefusal, Ruling,
 };
+use talon_domain::call::Claims;
+use talon_domain::ids::{ActionName, InputDigest, OperationId, Owner, RunId};
 use talon_inspect::Detectors;
 
 use super::service::Actions;

@@ -2,7 +2,7 @@
 
 use reqwest::header::CONTENT_TYPE;
 use reqwest::{RequestBuilder, Response};
-use talon_domain::{AttemptStatus, HttpTarget, Outcome, Provenance};
+use talon_domain::action::{AttemptStatus, HttpTarget, Outcome, Provenance};
 
 use super::dispatch::{Claimed, Dispatcher, Unscreened};
 use super::reply::{Dispatched, KeptBody, Reply, room_for};

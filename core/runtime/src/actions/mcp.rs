@@ -4,7 +4,7 @@
 use rmcp::ServiceError;
 use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock};
 use serde_json::json;
-use talon_domain::{AttemptStatus, McpTarget, Outcome, Provenance};
+use talon_domain::action::{AttemptStatus, McpTarget, Outcome, Provenance};
 use tokio::time::timeout;
 
 use super::dispatch::{Claimed, Dispatcher, Unscreened};

@@ -1,7 +1,10 @@
 //! A destination's answer: how much of it is kept, and what policy lets the agent see of it.
 
 use serde_json::Value;
-use talon_domain::{AgentName, Finding, Outcome, PiiAction};
+use talon_domain::action::Outcome;
+use talon_domain::content::Finding;
+use talon_domain::ids::AgentName;
+use talon_domain::policy::PiiAction;
 use talon_inspect::inspect_text;
 
 use crate::admission::lease::Lease;

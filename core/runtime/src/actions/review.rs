@@ -1,6 +1,8 @@
 //! An approver's two acts: deciding an approval, and reconciling an unknown outcome.
 
-use talon_domain::{Attempt, Credential, Operation, OperationRef, OperationRefusal, Step};
+use talon_domain::access::Credential;
+use talon_domain::action::{Attempt, Operation, OperationRefusal, Step};
+use talon_domain::ids::OperationRef;
 
 use super::service::Actions;
 use crate::admission::share::Party;

@@ -2,9 +2,8 @@
 
 use std::sync::Arc;
 
-use talon_domain::{
-    ApprovalId, AttemptStatus, Operation, OperationId, OperationRef, OperationRefusal, Owner, Step,
-};
+use talon_domain::action::{AttemptStatus, Operation, OperationRefusal, Step};
+use talon_domain::ids::{ApprovalId, OperationId, OperationRef, Owner};
 use tokio_util::task::TaskTracker;
 
 use super::dispatch::Dispatcher;
@@ -12,6 +11,7 @@ use crate::admission::service::Admission;
 use crate::admission::share::Share;
 use crate::admission::turns::Work;
 use crate::error::Fault;
+use crate::foundation::Foundation;
 use crate::ledger::sealing::Sealer;
 use crate::ledger::service::Ledger;
 use crate::permits::rules::{AgentPermit, ReadPermit};
@@ -24,18 +24,31 @@ use crate::storage::contents::{Contents, Disclosure};
 /// An agent names an operation by its own id, and so can only ever reach its own. To anyone else, an
 /// operation outside their scope looks as if it did not exist.
 pub struct Actions {
-    pub(crate) ledger: Arc<Ledger>,
-    pub(crate) sealer: Arc<Sealer>,
-    pub(crate) policy: Arc<LivePolicy>,
-    pub(crate) admission: Arc<Admission>,
-    pub(crate) refusals: Arc<Refusals>,
-    pub(crate) contents: Contents,
-    pub(crate) dispatcher: Dispatcher,
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) sealer: Arc<Sealer>,
+    pub(super) policy: Arc<LivePolicy>,
+    pub(super) admission: Arc<Admission>,
+    pub(super) refusals: Arc<Refusals>,
+    pub(super) contents: Contents,
+    pub(super) dispatcher: Dispatcher,
     /// These are the attempts between their claim and their outcome.
-    pub(crate) attempts: TaskTracker,
+    pub(super) attempts: TaskTracker,
 }
 
 impl Actions {
+    pub(crate) fn new(foundation: &Foundation, dispatcher: Dispatcher) -> Self {
+        Self {
+            ledger: foundation.ledger.clone(),
+            sealer: foundation.sealer.clone(),
+            policy: foundation.policy.clone(),
+            admission: foundation.admission.clone(),
+            refusals: foundation.refusals.clone(),
+            contents: foundation.contents.clone(),
+            dispatcher,
+            attempts: TaskTracker::new(),
+        }
+    }
+
     /// Talon's reference for one of the agent's own ids, whether or not there is such an operation.
     pub fn reference_of(
         &self,

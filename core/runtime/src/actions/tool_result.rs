@@ -2,7 +2,8 @@
 
 use std::fmt::Display;
 
-use talon_domain::{ApprovalStatus, Operation, OperationRefusal, OperationStatus, Refusal};
+use talon_domain::action::{ApprovalStatus, Operation, OperationRefusal, OperationStatus};
+use talon_domain::command::Refusal;
 
 use super::reply::Reply;
 use crate::error::Fault;

@@ -2,10 +2,12 @@
 
 use std::sync::Arc;
 
-use talon_domain::{
-    ActionName, Arguments, Command, ExecutionProfile, Operation, OperationId, OperationRefusal,
-    OperationStatus, Owner, ToolCallRefused,
+use talon_domain::action::{
+    Arguments, ExecutionProfile, Operation, OperationRefusal, OperationStatus,
 };
+use talon_domain::command::Command;
+use talon_domain::event::ToolCallRefused;
+use talon_domain::ids::{ActionName, OperationId, Owner};
 
 use super::establish::{Established, NewOperation, Origin};
 use super::reply::Reply;

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
 use prometheus_client::registry::Registry;
-use talon_domain::AgentName;
+use talon_domain::ids::AgentName;
 
 use super::descriptors::Descriptors;
 use super::pool::Resource;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
-use talon_domain::{AgentName, CredentialId};
+use talon_domain::ids::{AgentName, CredentialId};
 use talon_engine::SubmitError;
 use tokio::runtime::{Handle, RuntimeFlavor};
 use tokio::sync::Semaphore;

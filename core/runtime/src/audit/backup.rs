@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::io::Write;
 use std::path::PathBuf;
 
-use talon_domain::Digest;
+use talon_domain::ids::Digest;
 use talon_engine::{Reader, State};
 use talon_log::{ArchiveWriter, LogError};
 

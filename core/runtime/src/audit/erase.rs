@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
-use talon_domain::{
-    AgentName, Key, Operation, OperationRef, Owner, Run, RunId, SessionId, TenantId,
-};
+use talon_domain::action::Operation;
+use talon_domain::ids::{AgentName, OperationRef, Owner, RunId, SessionId, TenantId};
+use talon_domain::run::Run;
+use talon_domain::state::Key;
 use talon_engine::FoldView;
 
 use super::service::Audit;

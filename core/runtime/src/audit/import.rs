@@ -4,7 +4,9 @@ use std::net::IpAddr;
 use std::str::FromStr;
 
 use sha2::{Digest as _, Sha256};
-use talon_domain::{Attribution, Digest, ExternalDenial, Host, InputDigest, RuntimeRef, Timestamp};
+use talon_domain::denial::{Attribution, ExternalDenial};
+use talon_domain::ids::{Digest, Host, InputDigest, RuntimeRef};
+use talon_domain::time::Timestamp;
 
 use super::service::Audit;
 use crate::error::Fault;

@@ -9,7 +9,8 @@ use std::sync::Arc;
 
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
-use talon_domain::{Command, KeyKind, Rotation};
+use talon_domain::command::Command;
+use talon_domain::event::{KeyKind, Rotation};
 use talon_log::{LogError, create_private_dir, write_durably};
 
 use super::service::Audit;

@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use crate::error::Fault;
+use crate::foundation::Foundation;
 use crate::health::disk::Disk;
 use crate::ledger::service::Ledger;
 use crate::offline::verifier::Verifier;
@@ -26,22 +27,45 @@ pub(crate) struct KeyFiles {
 
 /// The service for the log as evidence.
 pub struct Audit {
-    pub(crate) ledger: Arc<Ledger>,
-    pub(crate) policy: Arc<LivePolicy>,
-    pub(crate) secrets: Arc<Secrets>,
-    pub(crate) eraser: Arc<Eraser>,
-    pub(crate) disk: Arc<Disk>,
-    pub(crate) dir: DataDir,
-    pub(crate) contents: Contents,
-    pub(crate) keyring: Arc<Keyring>,
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) policy: Arc<LivePolicy>,
+    pub(super) secrets: Arc<Secrets>,
+    pub(super) eraser: Arc<Eraser>,
+    pub(super) disk: Arc<Disk>,
+    pub(super) dir: DataDir,
+    pub(super) contents: Contents,
+    pub(super) keyring: Arc<Keyring>,
     /// The writer of a shared log reads it too, when another node has rotated the chain's keys.
-    pub(crate) operator_key: Arc<Mutex<OperatorKey>>,
-    pub(crate) key_files: KeyFiles,
+    pub(super) operator_key: Arc<Mutex<OperatorKey>>,
+    pub(super) key_files: KeyFiles,
     /// The lock is held during a rotation, and while a backup takes the files that one changes.
-    pub(crate) rotating: tokio::sync::Mutex<()>,
+    pub(super) rotating: tokio::sync::Mutex<()>,
 }
 
 impl Audit {
+    pub(crate) fn new(
+        foundation: &Foundation,
+        dir: DataDir,
+        operator_key: Arc<Mutex<OperatorKey>>,
+        key_files: KeyFiles,
+        eraser: Arc<Eraser>,
+        disk: Arc<Disk>,
+    ) -> Self {
+        Self {
+            ledger: foundation.ledger.clone(),
+            policy: foundation.policy.clone(),
+            secrets: foundation.secrets.clone(),
+            eraser,
+            disk,
+            dir,
+            contents: foundation.contents.clone(),
+            keyring: foundation.keyring.clone(),
+            operator_key,
+            key_files,
+            rotating: Default::default(),
+        }
+    }
+
     /// Gives the log at one moment, with what signs for it. The log's size says something about every
     /// tenant, so no narrower permit does.
     pub async fn signed_view(&self, _: &AuditPermit) -> Result<SignedView, Fault> {
@@ -76,5 +100,9 @@ impl Audit {
     /// Gives the sealed content of every operation and run, for an export that includes it.
     pub fn contents(&self, _: &AdminPermit) -> Contents {
         self.contents.clone()
+    }
+
+    pub(crate) fn all_contents(&self) -> &Contents {
+        &self.contents
     }
 }

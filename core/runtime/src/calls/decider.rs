@@ -4,12 +4,15 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use quick_cache::sync::Cache;
-use talon_domain::{
-    AgentName, Body, BodyFault, Denial, Digest, IdentityFailure, Refusal, RuntimeRef,
-};
+use talon_domain::call::Body;
+use talon_domain::command::Refusal;
+use talon_domain::content::BodyFault;
+use talon_domain::denial::{Denial, IdentityFailure};
+use talon_domain::ids::{AgentName, Digest, RuntimeRef};
 use talon_engine::SubmitError;
 
 use super::inspection::{CallToDecide, Extent, Inspector, Observed, Outgoing};
+use crate::foundation::Foundation;
 use crate::ledger::calls::{CallDecision, InspectedCall};
 use crate::ledger::service::Ledger;
 use crate::policy::active::Active;
@@ -43,19 +46,13 @@ pub(crate) struct Decider {
 }
 
 impl Decider {
-    pub(crate) fn new(
-        ledger: Arc<Ledger>,
-        policy: Arc<LivePolicy>,
-        refusals: Arc<Refusals>,
-        keyring: Arc<Keyring>,
-        metrics: Arc<Metrics>,
-    ) -> Self {
+    pub(crate) fn new(foundation: &Foundation) -> Self {
         Self {
-            ledger,
-            policy,
-            refusals,
-            keyring,
-            metrics,
+            ledger: foundation.ledger.clone(),
+            policy: foundation.policy.clone(),
+            refusals: foundation.refusals.clone(),
+            keyring: foundation.keyring.clone(),
+            metrics: foundation.metrics.clone(),
             agents_by_key: Cache::new(GUESSES_MAX),
             agents_by_sandbox: Cache::new(GUESSES_MAX),
         }

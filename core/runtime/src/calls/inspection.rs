@@ -4,10 +4,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use talon_domain::{
-    Agent, AgentName, Body, Call, Channel, Claims, Content, Digest, Finding, Host, Method,
-    ModelName, PiiAction, Provider, Rewrite, Route, RunId,
-};
+use talon_domain::call::{Body, Call, Channel, Claims, Method, Rewrite};
+use talon_domain::content::{Content, Finding};
+use talon_domain::ids::{AgentName, Digest, Host, ModelName, RunId};
+use talon_domain::policy::{Agent, PiiAction, Provider};
+use talon_domain::route::Route;
 use talon_inspect::{
     Changes, Inspection, Pseudonyms, Request, Setting, inspect, providers, socket_message_route,
 };

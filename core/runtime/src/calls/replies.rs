@@ -5,7 +5,9 @@ use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use secrecy::{ExposeSecret, SecretString};
-use talon_domain::{AgentName, ProviderName, ReplyFacts, ReplyFault, ReplyRules, Route};
+use talon_domain::call::{ReplyFacts, ReplyFault, ReplyRules};
+use talon_domain::ids::{AgentName, ProviderName};
+use talon_domain::route::Route;
 use talon_inspect::{Pseudonyms, ReplyReader, SecretMask, Stream, providers};
 
 use crate::admission::lease::Lease;

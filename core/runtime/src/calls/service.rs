@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use talon_domain::{Command, Owner, Refusal, SessionId, Token};
+use talon_domain::command::{Command, Refusal};
+use talon_domain::ids::{Owner, SessionId, Token};
 use tokio_util::sync::CancellationToken;
 
 use super::decider::Decider;
@@ -10,6 +11,7 @@ use super::settlement::Settlements;
 use crate::access::service::Access;
 use crate::admission::service::Admission;
 use crate::error::Fault;
+use crate::foundation::Foundation;
 use crate::ledger::service::Ledger;
 use crate::permits::rules::{AgentOrAdminPermit, Permit};
 use crate::policy::active::Active;
@@ -24,20 +26,40 @@ use crate::support::metrics::Metrics;
 /// It takes no permit for them. A call's key or token is part of what the writer decides on, so a revoked
 /// one is refused there, in the same turn, on every node.
 pub struct Calls {
-    pub(crate) ledger: Arc<Ledger>,
-    pub(crate) policy: Arc<LivePolicy>,
-    pub(crate) access: Arc<Access>,
-    pub(crate) admission: Arc<Admission>,
-    pub(crate) refusals: Arc<Refusals>,
-    pub(crate) secrets: Arc<Secrets>,
-    pub(crate) metrics: Arc<Metrics>,
-    pub(crate) decider: Decider,
-    pub(crate) settlements: Arc<Settlements>,
+    pub(super) ledger: Arc<Ledger>,
+    pub(super) policy: Arc<LivePolicy>,
+    pub(super) access: Arc<Access>,
+    pub(super) admission: Arc<Admission>,
+    pub(super) refusals: Arc<Refusals>,
+    pub(super) secrets: Arc<Secrets>,
+    pub(super) metrics: Arc<Metrics>,
+    pub(super) decider: Decider,
+    pub(super) settlements: Arc<Settlements>,
     /// This ends the calls that outlast the drain at shutdown.
-    pub(crate) stopping: CancellationToken,
+    pub(super) stopping: CancellationToken,
 }
 
 impl Calls {
+    pub(crate) fn new(
+        foundation: &Foundation,
+        access: Arc<Access>,
+        settlements: Arc<Settlements>,
+        stopping: CancellationToken,
+    ) -> Self {
+        Self {
+            ledger: foundation.ledger.clone(),
+            policy: foundation.policy.clone(),
+            access,
+            admission: foundation.admission.clone(),
+            refusals: foundation.refusals.clone(),
+            secrets: foundation.secrets.clone(),
+            metrics: foundation.metrics.clone(),
+            decider: Decider::new(foundation),
+            settlements,
+            stopping,
+        }
+    }
+
     pub(super) fn active(&self) -> Result<Arc<Active>, Undecided> {
         self.policy.active().or(Err(Undecided::LogUnavailable))
     }

@@ -4,12 +4,15 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use talon_domain::{CallSettled, Ending, OpenCall, ReplyFacts, Seq, Timestamp, Via};
+use talon_domain::call::{CallSettled, Ending, OpenCall, ReplyFacts, Via};
+use talon_domain::ids::Seq;
+use talon_domain::time::Timestamp;
 use talon_engine::{Reader, State, SubmitError};
 use tokio::task::JoinSet;
 use tokio_util::task::TaskTracker;
 
 use crate::error::Fault;
+use crate::foundation::Foundation;
 use crate::ledger::service::Ledger;
 use crate::policy::live::LivePolicy;
 use crate::support::{blocking, locked};
@@ -100,8 +103,13 @@ struct Sweep {
 }
 
 impl Settlements {
-    pub(crate) fn new(ledger: Arc<Ledger>, policy: Arc<LivePolicy>) -> Self {
-        Self { ledger, policy, held: Mutex::default(), tasks: TaskTracker::new() }
+    pub(crate) fn new(foundation: &Foundation) -> Self {
+        Self {
+            ledger: foundation.ledger.clone(),
+            policy: foundation.policy.clone(),
+            held: Mutex::default(),
+            tasks: TaskTracker::new(),
+        }
     }
 
     pub(super) fn hold(self: &Arc<Self>, call: Seq) -> HeldCall {

@@ -4,7 +4,8 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 use talon_config::Sources;
-use talon_domain::{Channel, Ending, Event, Method, Proxying};
+use talon_domain::call::{Channel, Ending, Method, Proxying};
+use talon_domain::event::Event;
 
 use super::inspection::{CallToDecide, CallerProof};
 use super::settlement::Unsettled;

@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use talon_domain::{Seq, Timestamp};
+use talon_domain::ids::Seq;
+use talon_domain::time::Timestamp;
 use talon_log::{Database, LogError, Replication};
 use tokio::time::{sleep, timeout};
 

@@ -5,7 +5,8 @@ use std::future::pending;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use talon_domain::{Seq, Timestamp};
+use talon_domain::ids::Seq;
+use talon_domain::time::Timestamp;
 use talon_log::{LogError, Replication};
 
 use super::traits::{Leadership, Peers, Timing};

@@ -8,7 +8,8 @@ use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::StreamableHttpClientTransport;
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use talon_config::InputSchema;
-use talon_domain::{McpTarget, ToolName};
+use talon_domain::action::McpTarget;
+use talon_domain::ids::ToolName;
 use tokio::time::timeout;
 
 use super::service::{DestinationCredential, Destinations};

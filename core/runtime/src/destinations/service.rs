@@ -5,7 +5,8 @@ use std::sync::Arc;
 use reqwest::Client;
 use reqwest::header::{HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
-use talon_domain::{Auth, Owner};
+use talon_domain::action::Auth;
+use talon_domain::ids::Owner;
 use talon_inspect::SecretMask;
 
 use crate::secrets::Secrets;

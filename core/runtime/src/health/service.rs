@@ -5,12 +5,13 @@ use std::sync::Arc;
 use prometheus_client::metrics::gauge::ConstGauge;
 use prometheus_client::registry::Registry;
 use talon_config::Problem;
-use talon_domain::SecretName;
+use talon_domain::ids::SecretName;
 use talon_log::Replication;
 
 use super::disk::Disk;
 use crate::admission::service::Admission;
 use crate::error::Fault;
+use crate::foundation::Foundation;
 use crate::ledger::service::Ledger;
 use crate::permits::rules::{AdminPermit, AuditPermit};
 use crate::policy::live::LivePolicy;
@@ -46,15 +47,26 @@ impl Unready {
 
 /// The service for the state of this process. It changes nothing.
 pub struct Health {
-    pub(crate) ledger: Arc<Ledger>,
-    pub(crate) policy: Arc<LivePolicy>,
-    pub(crate) secrets: Arc<Secrets>,
-    pub(crate) admission: Arc<Admission>,
-    pub(crate) disk: Arc<Disk>,
-    pub(crate) metrics: Arc<Metrics>,
+    ledger: Arc<Ledger>,
+    policy: Arc<LivePolicy>,
+    secrets: Arc<Secrets>,
+    admission: Arc<Admission>,
+    disk: Arc<Disk>,
+    metrics: Arc<Metrics>,
 }
 
 impl Health {
+    pub(crate) fn new(foundation: &Foundation, disk: Arc<Disk>) -> Self {
+        Self {
+            ledger: foundation.ledger.clone(),
+            policy: foundation.policy.clone(),
+            secrets: foundation.secrets.clone(),
+            admission: foundation.admission.clone(),
+            disk,
+            metrics: foundation.metrics.clone(),
+        }
+    }
+
     /// Says why new work would be refused now, if it would. It answers even while the writer is stuck.
     pub async fn unready(&self) -> Option<Unready> {
         let engine = self.ledger.engine();
@@ -74,6 +86,14 @@ impl Health {
         } else {
             None
         }
+    }
+
+    pub(crate) fn metrics(&self) -> &Metrics {
+        &self.metrics
+    }
+
+    pub(crate) fn disk(&self) -> &Disk {
+        &self.disk
     }
 
     /// Waits for a fault that stops the log. The process must then end.

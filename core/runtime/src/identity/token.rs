@@ -5,7 +5,9 @@ use ed25519_dalek::{Signature, VerifyingKey};
 use serde::Deserialize;
 use serde::de::{DeserializeOwned, IgnoredAny};
 use talon_config::Identity;
-use talon_domain::{IdentityFailure as Failure, RuntimeRef, Subject, Timestamp};
+use talon_domain::denial::IdentityFailure as Failure;
+use talon_domain::ids::{RuntimeRef, Subject};
+use talon_domain::time::Timestamp;
 
 const TOKEN_BYTES_MAX: usize = 8 * 1024;
 const TOKEN_TYPE: &str = "openshell-ext+jwt";

@@ -7,7 +7,9 @@ use arc_swap::ArcSwapOption;
 use ed25519_dalek::VerifyingKey;
 use quick_cache::sync::Cache;
 use talon_config::Identity;
-use talon_domain::{IdentityFailure, RuntimeRef, Timestamp};
+use talon_domain::denial::IdentityFailure;
+use talon_domain::ids::RuntimeRef;
+use talon_domain::time::Timestamp;
 
 use super::key_set::fetch_keys;
 use super::token::{Grant, RefusedToken, SupervisorToken};

@@ -2,10 +2,11 @@
 
 use std::sync::Arc;
 
-use talon_domain::{
-    AgentName, AgentRoute, Call, CallDecided, CallSettled, Command, Delegation, Denial, Digest,
-    Entry, Event, ExternalDenial, IdentityFailure, Owner, ReplyFacts, RuntimeRef, Seq,
-};
+use talon_domain::call::{AgentRoute, Call, CallDecided, CallSettled, Delegation, ReplyFacts};
+use talon_domain::command::Command;
+use talon_domain::denial::{Denial, ExternalDenial, IdentityFailure};
+use talon_domain::event::{Entry, Event};
+use talon_domain::ids::{AgentName, Digest, Owner, RuntimeRef, Seq};
 use talon_engine::{Committed, SubmitError};
 
 use super::service::{Ledger, bug};

@@ -2,11 +2,15 @@
 
 use std::sync::Arc;
 
-use talon_domain::{
-    Attempt, Change, Checked, Command, Entry, Event, Generation, InFlight, Operation, OperationRef,
-    OperationRefusal, OperationStatus, Outcome, Refusal, Run, RunDue, RunId, RunRefusal, Step,
-    Timestamp,
+use talon_domain::action::{
+    Attempt, Change, Checked, InFlight, Operation, OperationRefusal, OperationStatus, Outcome, Step,
 };
+use talon_domain::command::{Command, Refusal};
+use talon_domain::event::{Entry, Event};
+use talon_domain::ids::{OperationRef, RunId};
+use talon_domain::policy::Generation;
+use talon_domain::run::{Run, RunDue, RunRefusal};
+use talon_domain::time::Timestamp;
 use talon_engine::{State, SubmitError};
 use tokio::task::JoinSet;
 

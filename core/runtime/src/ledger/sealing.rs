@@ -7,10 +7,11 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
-use talon_domain::{
-    Command, Digest, Establish, Event, InputDigest, Operation, OperationRef, Refusal, Run, RunId,
-    StartRun, Step, decide,
-};
+use talon_domain::action::{Establish, Operation, Step};
+use talon_domain::command::{Command, Refusal, decide};
+use talon_domain::event::Event;
+use talon_domain::ids::{Digest, InputDigest, OperationRef, RunId};
+use talon_domain::run::{Run, StartRun};
 use talon_engine::{Committed, EngineError, SubmitError};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::TaskTracker;

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use talon_domain::{Command, Entry, Key, Row, Rows, Timestamp};
+use talon_domain::command::Command;
+use talon_domain::event::Entry;
+use talon_domain::state::{Key, Row, Rows};
+use talon_domain::time::Timestamp;
 use talon_engine::{
     Committed, Engine, EngineError, FoldView, Reader, RowCache, State, SubmitError,
 };

@@ -7,7 +7,9 @@ use std::path::Path;
 use std::sync::Arc;
 
 use talon_config::{Config, Installation, Settings};
-use talon_domain::{Digest, Entry, Generation, Policy, Seq};
+use talon_domain::event::Entry;
+use talon_domain::ids::{Digest, Seq};
+use talon_domain::policy::{Generation, Policy};
 use talon_engine::{Hosted, Replay, decode_in_order, verifier_key_in};
 use talon_log::{
     Archive, DiskReserve, Item, LogError, Reading, Record, SigningKey, Verified, VerifierKey, View,

@@ -2,7 +2,7 @@
 //! directory that moves it and no node serves, so the log never lives in two places. A move that
 //! is cut short at any point is finished by making it again.
 
-use talon_domain::{LogId, Seq};
+use talon_domain::ids::{LogId, Seq};
 use talon_engine::verifier_key_in;
 use talon_log::{
     Appender, Database, Head, LogError, Record, SharedHead, SigningKey, Store, Turn, View,

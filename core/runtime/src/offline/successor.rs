@@ -5,7 +5,9 @@ use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use talon_config::Installation;
-use talon_domain::{Digest, Event, LogId, Loss, Seq, Succession, to_cbor};
+use talon_domain::encoding::to_cbor;
+use talon_domain::event::{Event, Loss, Succession};
+use talon_domain::ids::{Digest, LogId, Seq};
 use talon_engine::verifier_key_in;
 use talon_log::{
     Appender, Archive, Checkpoint, DamageKind, Head, Item, LogError, Record, SigningKey, Store,

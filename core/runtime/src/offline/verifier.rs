@@ -1,7 +1,7 @@
 //! Verifies the log as it lies on disk. That needs the signing key and nothing else.
 
 use talon_config::Installation;
-use talon_domain::Seq;
+use talon_domain::ids::Seq;
 use talon_engine::verifier_key_in;
 use talon_log::{DiskReserve, LogError, SigningKey, Verification, Verified};
 

@@ -1,6 +1,7 @@
 //! Those who can call Talon's own routes.
 
-use talon_domain::{Credential, Owner, Role, RuntimeRef};
+use talon_domain::access::{Credential, Role};
+use talon_domain::ids::{Owner, RuntimeRef};
 
 use super::scope::Scope;
 use crate::admission::share::Party;

@@ -2,7 +2,9 @@
 //!
 //! The routes' entries in the OpenAPI document are derived from the same rules.
 
-use talon_domain::{Actor, Credential, Intent, OperationRefusal, Owner, Role};
+use talon_domain::access::{Actor, Credential, Role};
+use talon_domain::action::{Intent, OperationRefusal};
+use talon_domain::ids::Owner;
 
 use self::AccessDenied::{AdminKeyRequired, AgentRequired, ApproverRequired, KeyRequired};
 use self::private::FromReadPermit;

@@ -1,6 +1,6 @@
 //! Whose objects to look at.
 
-use talon_domain::{AgentName, TenantId};
+use talon_domain::ids::{AgentName, TenantId};
 
 #[derive(Debug, Clone, Default, PartialEq, Eq)]
 pub struct Scope {

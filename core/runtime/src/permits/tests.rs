@@ -1,4 +1,6 @@
-use talon_domain::{Credential, CredentialId, Digest, Owner, Role, Timestamp};
+use talon_domain::access::{Credential, Role};
+use talon_domain::ids::{CredentialId, Digest, Owner};
+use talon_domain::time::Timestamp;
 
 use super::caller::{Acting, Caller, Principal};
 use super::rules::{

@@ -5,9 +5,9 @@ use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use talon_config::{InputSchema, Problem, Settings};
-use talon_domain::{
-    ActionName, AgentName, Generation, Host, Owner, PiiAction, Policy, Recognizer, Rules,
-};
+use talon_domain::content::Recognizer;
+use talon_domain::ids::{ActionName, AgentName, Host, Owner};
+use talon_domain::policy::{Generation, PiiAction, Policy, Rules};
 use talon_inspect::{Detectors, Exemptions};
 
 use crate::admission::descriptors::Descriptors;

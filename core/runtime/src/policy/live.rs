@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use talon_config::{Config, Loaded, OpenShell, Problem, Watched};
-use talon_domain::{Generation, Policy};
+use talon_domain::policy::{Generation, Policy};
 use talon_engine::RowCache;
 
 use super::active::Active;

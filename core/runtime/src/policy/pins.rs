@@ -5,7 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use talon_domain::{ActionName, AgentName, McpTarget, Owner, Policy, SecretName, Target};
+use talon_domain::action::{McpTarget, Target};
+use talon_domain::ids::{ActionName, AgentName, Owner, SecretName};
+use talon_domain::policy::Policy;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 

@@ -4,7 +4,10 @@ use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwapOption;
 use talon_config::{Config, Problem, Settings, Sources};
-use talon_domain::{Command, Digest, Generation, Place, Rejection};
+use talon_domain::command::Command;
+use talon_domain::event::{Place, Rejection};
+use talon_domain::ids::Digest;
+use talon_domain::policy::Generation;
 
 use super::active::Active;
 use crate::error::Fault;

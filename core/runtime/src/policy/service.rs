@@ -3,7 +3,8 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use talon_domain::{ActionName, AgentName, Command, Owner, Refusal, Subject};
+use talon_domain::command::{Command, Refusal};
+use talon_domain::ids::{ActionName, AgentName, Owner, Subject};
 use talon_engine::SubmitError;
 
 use super::active::Active;

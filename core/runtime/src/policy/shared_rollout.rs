@@ -8,7 +8,9 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
 use talon_config::{Config, OfNode, Problem, Settings};
-use talon_domain::{Digest, Generation, to_cbor};
+use talon_domain::encoding::to_cbor;
+use talon_domain::ids::Digest;
+use talon_domain::policy::Generation;
 
 use super::active::Active;
 use super::publisher::{EncodeSettings, Prepared, Publisher};

@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use talon_config::{Config, Problem, Settings};
-use talon_domain::to_cbor;
+use talon_domain::encoding::to_cbor;
 
 use super::active::Active;
 use super::publisher::{EncodeSettings, Publisher};

@@ -8,10 +8,10 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use talon_domain::{
-    Command, CountedReason, Denial, IdentityFailure, Owner, Refusal, RuntimeRef, Timestamp, Token,
-    UnrecordedRefusals,
-};
+use talon_domain::command::{Command, Refusal};
+use talon_domain::denial::{CountedReason, Denial, IdentityFailure, UnrecordedRefusals};
+use talon_domain::ids::{Owner, RuntimeRef, Token};
+use talon_domain::time::Timestamp;
 use tokio::sync::Notify;
 
 use super::undecided::Undecided;

@@ -2,7 +2,8 @@
 
 use std::sync::Arc;
 
-use talon_domain::{Denial, Entry, IdentityFailure};
+use talon_domain::denial::{Denial, IdentityFailure};
+use talon_domain::event::Entry;
 use talon_engine::SubmitError;
 
 use crate::admission::share::Overloaded;

@@ -1,6 +1,8 @@
 //! Reads the headers by which a caller names its session and itself.
 
-use talon_domain::{Agent, Claims, SessionSource, Token};
+use talon_domain::call::{Claims, SessionSource};
+use talon_domain::ids::Token;
+use talon_domain::policy::Agent;
 use talon_inspect::Detectors;
 
 use super::http::header_values;

@@ -1,7 +1,7 @@
 //! Requests in a form that belongs to no protocol library.
 
 use bytes::Bytes;
-use talon_domain::{Hooks, Method};
+use talon_domain::call::{Hooks, Method};
 
 /// A request to a provider, as its caller wrote it.
 #[derive(Debug, Clone)]

@@ -3,9 +3,9 @@
 
 use std::sync::Arc;
 
-use talon_domain::{
-    Command, Digest, Owed, Run, RunChange, RunId, RunStatus, RunStep, Said, Transcript,
-};
+use talon_domain::command::Command;
+use talon_domain::ids::{Digest, RunId};
+use talon_domain::run::{Owed, Run, RunChange, RunStatus, RunStep, Said, Transcript};
 use tokio_util::sync::CancellationToken;
 
 use super::model_step::ModelSteps;
@@ -16,8 +16,8 @@ use crate::admission::service::Admission;
 use crate::admission::turns::Work;
 use crate::calls::service::Calls;
 use crate::error::Fault;
+use crate::foundation::Foundation;
 use crate::ledger::service::Ledger;
-use crate::policy::live::LivePolicy;
 use crate::storage::contents::{ContentOwner, Contents, NewContent};
 use crate::support::blocking;
 
@@ -36,20 +36,21 @@ pub(crate) struct Driver {
 }
 
 impl Driver {
-    pub(crate) fn new(
-        ledger: Arc<Ledger>,
-        policy: Arc<LivePolicy>,
-        admission: Arc<Admission>,
-        contents: Contents,
-        calls: Arc<Calls>,
-        actions: Arc<Actions>,
-    ) -> Self {
+    pub(crate) fn new(foundation: &Foundation, calls: Arc<Calls>, actions: Arc<Actions>) -> Self {
         Self {
-            model: ModelSteps { policy: policy.clone(), admission: admission.clone(), calls },
-            tools: ToolSteps { ledger: ledger.clone(), policy, actions },
-            ledger,
-            admission,
-            contents,
+            ledger: foundation.ledger.clone(),
+            admission: foundation.admission.clone(),
+            contents: foundation.contents.clone(),
+            model: ModelSteps {
+                policy: foundation.policy.clone(),
+                admission: foundation.admission.clone(),
+                calls,
+            },
+            tools: ToolSteps {
+                ledger: foundation.ledger.clone(),
+                policy: foundation.policy.clone(),
+                actions,
+            },
         }
     }
 

@@ -1,7 +1,10 @@
 //! Chooses a new run's provider and model: what the caller names, or else what the agent's file names,
 //! or else the likeliest to work. Policy judges the choice later, with each call.
 
-use talon_domain::{Agent, ModelName, Policy, PriceList, Provider, ProviderName, VaultEntry};
+use talon_domain::ids::{ModelName, ProviderName};
+use talon_domain::money::PriceList;
+use talon_domain::policy::{Agent, Policy, Provider};
+use talon_domain::state::VaultEntry;
 use talon_inspect::providers;
 
 use crate::error::Fault;

@@ -5,10 +5,14 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use serde_json::Value;
-use talon_domain::{
-    Agent, Denial, Entry, Event, Family, Method, PLAN_ACTION, ReplyFault, Run, Said, Timestamp,
-    Transcript, Turn,
-};
+use talon_domain::action::PLAN_ACTION;
+use talon_domain::call::{Method, ReplyFault};
+use talon_domain::denial::Denial;
+use talon_domain::event::{Entry, Event};
+use talon_domain::family::Family;
+use talon_domain::policy::Agent;
+use talon_domain::run::{Run, Said, Transcript, Turn};
+use talon_domain::time::Timestamp;
 use talon_inspect::providers::{self, RunPrompt, RunReply, RunTool, StopReason};
 
 use super::step::Next;

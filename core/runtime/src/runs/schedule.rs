@@ -4,7 +4,9 @@ use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
-use talon_domain::{Event, Refusal, RunId};
+use talon_domain::command::Refusal;
+use talon_domain::event::Event;
+use talon_domain::ids::RunId;
 use tokio_util::sync::CancellationToken;
 use tokio_util::task::TaskTracker;
 

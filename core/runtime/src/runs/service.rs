@@ -2,16 +2,17 @@
 
 use std::sync::Arc;
 
-use talon_domain::{
-    Actor, AgentName, Command, ModelName, Owner, ProviderName, Refusal, Run, RunId, RunRefusal,
-    RunStep, Said, StartRun, Transcript,
-};
+use talon_domain::access::Actor;
+use talon_domain::command::{Command, Refusal};
+use talon_domain::ids::{AgentName, ModelName, Owner, ProviderName, RunId};
+use talon_domain::run::{Run, RunRefusal, RunStep, Said, StartRun, Transcript};
 
 use super::model_choice::{ModelWish, choose_model};
 use crate::admission::service::Admission;
 use crate::admission::share::Party;
 use crate::admission::turns::Work;
 use crate::error::Fault;
+use crate::foundation::Foundation;
 use crate::ledger::sealing::Sealer;
 use crate::ledger::service::Ledger;
 use crate::permits::rules::{AdminPermit, AgentOrAdminPermit, AgentPermit, Permit};
@@ -44,15 +45,26 @@ pub struct StartedRun {
 
 /// The service for native runs.
 pub struct Runs {
-    pub(crate) ledger: Arc<Ledger>,
-    pub(crate) sealer: Arc<Sealer>,
-    pub(crate) policy: Arc<LivePolicy>,
-    pub(crate) admission: Arc<Admission>,
-    pub(crate) refusals: Arc<Refusals>,
-    pub(crate) contents: Contents,
+    ledger: Arc<Ledger>,
+    sealer: Arc<Sealer>,
+    policy: Arc<LivePolicy>,
+    admission: Arc<Admission>,
+    refusals: Arc<Refusals>,
+    contents: Contents,
 }
 
 impl Runs {
+    pub(crate) fn new(foundation: &Foundation) -> Self {
+        Self {
+            ledger: foundation.ledger.clone(),
+            sealer: foundation.sealer.clone(),
+            policy: foundation.policy.clone(),
+            admission: foundation.admission.clone(),
+            refusals: foundation.refusals.clone(),
+            contents: foundation.contents.clone(),
+        }
+    }
+
     /// Starts a run of the agent's own.
     pub async fn start(&self, permit: &AgentPermit, new: NewRun) -> Result<StartedRun, Fault> {
         self.start_and_count(permit.owner(), Actor::Agent, new).await

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use talon_domain::{RunStatus, Said};
+use talon_domain::run::{RunStatus, Said};
 
 pub(super) enum Next {
     /// The model has replied, or its reply was refused with this code.

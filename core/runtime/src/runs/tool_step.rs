@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use serde_json::{Value, json};
-use talon_domain::{
-    ApprovalStatus, OperationStatus, PLAN_ACTION, Run, RunStatus, Said, Step, ToolCall, Transcript,
-};
+use talon_domain::action::{ApprovalStatus, OperationStatus, PLAN_ACTION, Step};
+use talon_domain::run::{Run, RunStatus, Said, ToolCall, Transcript};
 
 use super::step::Next;
 use crate::actions::establish::Origin;

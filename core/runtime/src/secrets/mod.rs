@@ -5,10 +5,12 @@ use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 use secrecy::{ExposeSecret, SecretString};
-use talon_domain::{
-    AgentName, Command, Digest, Event, Key, Owner, Policy, Refusal, Secret, SecretName, TenantId,
-    VaultEntry,
-};
+use talon_domain::access::Secret;
+use talon_domain::command::{Command, Refusal};
+use talon_domain::event::Event;
+use talon_domain::ids::{AgentName, Digest, Owner, SecretName, TenantId};
+use talon_domain::policy::Policy;
+use talon_domain::state::{Key, VaultEntry};
 use talon_engine::{EngineError, FoldView};
 
 use crate::error::Fault;

@@ -5,7 +5,7 @@ use aes_gcm::aead::{Aead, KeyInit, Payload};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_bytes::ByteBuf;
-use talon_domain::to_cbor;
+use talon_domain::encoding::to_cbor;
 
 use crate::support::random;
 

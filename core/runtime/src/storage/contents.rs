@@ -11,10 +11,10 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use talon_domain::{
-    ActionName, Arguments, Digest, InputDigest, Intent, Operation, OperationRef, Run, RunId, Said,
-    Transcript, to_cbor,
-};
+use talon_domain::action::{Arguments, Intent, Operation};
+use talon_domain::encoding::to_cbor;
+use talon_domain::ids::{ActionName, Digest, InputDigest, OperationRef, RunId};
+use talon_domain::run::{Run, Said, Transcript};
 use talon_log::LogError;
 
 use super::data_dir::{DataDir, SealedKind};

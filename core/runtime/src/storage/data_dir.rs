@@ -9,7 +9,8 @@ use std::time::SystemTime;
 
 use secrecy::ExposeSecret;
 use talon_config::{Installation, Sources};
-use talon_domain::{Digest, Timestamp};
+use talon_domain::ids::Digest;
+use talon_domain::time::Timestamp;
 use talon_log::{Checkpoint, Database, DiskReserve, LogError, create_private_dir, write_durably};
 use tempfile::TempDir;
 

@@ -5,7 +5,8 @@ use std::sync::{Arc, Mutex};
 use arc_swap::ArcSwap;
 use serde::{Deserialize, Serialize};
 use talon_config::Settings;
-use talon_domain::{AgentName, Digest, LogId, TenantId, to_cbor};
+use talon_domain::encoding::to_cbor;
+use talon_domain::ids::{AgentName, Digest, LogId, TenantId};
 use talon_log::{CheckpointSigner, VerifierKey};
 
 use super::cipher::Cipher;

@@ -4,7 +4,8 @@
 use std::path::PathBuf;
 
 use serde::{Deserialize, Serialize};
-use talon_domain::{Mac, Seq, to_cbor};
+use talon_domain::encoding::to_cbor;
+use talon_domain::ids::{Mac, Seq};
 use talon_log::LogError;
 
 use super::data_dir::DataDir;

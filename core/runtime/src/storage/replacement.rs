@@ -8,7 +8,9 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use serde::{Deserialize, Serialize};
-use talon_domain::{Seq, Succession, to_cbor};
+use talon_domain::encoding::to_cbor;
+use talon_domain::event::Succession;
+use talon_domain::ids::Seq;
 use talon_log::{LogError, create_private_dir, write_durably};
 
 use super::data_dir::DataDir;

@@ -6,7 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 use std::time::Duration;
 
-use talon_domain::Digest;
+use talon_domain::ids::Digest;
 use talon_log::LogError;
 
 use super::data_dir::{DataDir, SealedKind};

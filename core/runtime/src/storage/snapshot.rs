@@ -1,6 +1,6 @@
 //! A private copy of the store, so that reading it can never harm the original.
 
-use talon_domain::Seq;
+use talon_domain::ids::Seq;
 use talon_engine::verifier_key_in;
 use talon_log::{
     Checkpoint, Depth, DiskReserve, LogError, PrivateCopy, SigningKey, Verification, Verified, View,

@@ -6,7 +6,7 @@ use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
-use talon_domain::Channel;
+use talon_domain::call::Channel;
 
 type Labels<const COUNT: usize> = [(&'static str, &'static str); COUNT];
 

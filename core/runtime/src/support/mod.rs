@@ -7,7 +7,7 @@ pub(crate) mod metrics;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
-use talon_domain::Timestamp;
+use talon_domain::time::Timestamp;
 use tokio::task::JoinHandle;
 
 /// The time on this machine's clock. The writer of a shared log decides by the database's instead.

@@ -22,7 +22,7 @@ pub(crate) struct Background {
     pub(super) leadership: Arc<dyn Leadership>,
     pub(super) stopping: CancellationToken,
     pub(super) disk: Arc<Disk>,
-    pub(super) refusals: Arc<Refusals>,
+    pub(crate) refusals: Arc<Refusals>,
     pub(super) sealer: Arc<Sealer>,
     pub(super) settlements: Arc<Settlements>,
     pub(super) scheduler: Arc<Scheduler>,

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use talon_config::{Installation, Sources};
-use talon_domain::LogId;
+use talon_domain::ids::LogId;
 use talon_engine::{Engine, Hosted, Setup, Shared};
 use talon_log::{CheckpointSigner, Database, Head, LogError, SigningKey, Store};
 

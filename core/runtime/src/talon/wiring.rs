@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use tokio_util::sync::CancellationToken;
-use tokio_util::task::TaskTracker;
 
 use super::background::Background;
 use super::open::{Keys, OpenLog, Startup, open_log};
@@ -14,11 +13,11 @@ use crate::actions::service::Actions;
 use crate::admission::descriptors::Descriptors;
 use crate::admission::service::Admission;
 use crate::audit::service::{Audit, KeyFiles};
-use crate::calls::decider::Decider;
 use crate::calls::service::Calls;
 use crate::calls::settlement::Settlements;
 use crate::destinations::service::Destinations;
 use crate::error::Fault;
+use crate::foundation::Foundation;
 use crate::health::disk::Disk;
 use crate::health::service::Health;
 use crate::ledger::sealing::Sealer;
@@ -75,136 +74,66 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
         secrets: startup.installation.secrets_key.is_none(),
     };
 
-    // The log, and what is kept beside it.
     let metrics = Arc::new(Metrics::default());
     let for_the_engine = metrics.clone();
     let OpenLog { dir, keys, ledger, leadership, rollout } =
         blocking(move || open_log(startup, &for_the_engine)).await?;
     let Keys { operator_key, keyring, admin_key } = keys;
-    let contents = Contents::new(&dir, keyring.clone());
-    let sealer = Arc::new(Sealer::new(ledger.clone()));
-    let eraser = Arc::new(Eraser::new(ledger.clone(), contents.clone()));
-    let secrets = Arc::new(Secrets::new(ledger.clone(), &dir, keyring.clone()));
-
-    // Policy, which asks MCP servers for their schemas.
-    let once_only = Arc::new(Clients::once_only());
-    let destinations = Arc::new(Destinations::new(once_only.clone(), secrets.clone()));
     let publisher = Publisher::new(ledger.clone(), keyring.clone(), dir.clone(), sources, mode);
-    let live = Arc::new(LivePolicy::start(publisher, rollout).await?);
-    let pins = Arc::new(Pins::new(live.clone(), destinations.clone()));
-    let policy = Policies::start(live.clone(), pins.clone(), ledger.clone()).await?;
-    let disk = Arc::new(Disk::new(dir.path().into(), ledger.clone(), live.clone()));
-
-    // What every request passes first.
-    let admission = Arc::new(Admission::new(Descriptors::of_this_process()));
-    let refusals = Arc::new(Refusals::new(ledger.clone(), metrics.clone()));
-    let access = Arc::new(Access::new(
-        ledger.clone(),
-        live.clone(),
-        refusals.clone(),
-        keyring.clone(),
-        admin_key,
-    ));
-
-    // The agents' work.
-    let stopping = CancellationToken::new();
-    let settlements = Arc::new(Settlements::new(ledger.clone(), live.clone()));
-    let calls = Arc::new(Calls {
+    let foundation = &Foundation {
+        policy: Arc::new(LivePolicy::start(publisher, rollout).await?),
+        sealer: Arc::new(Sealer::new(ledger.clone())),
+        secrets: Arc::new(Secrets::new(ledger.clone(), &dir, keyring.clone())),
+        admission: Arc::new(Admission::new(Descriptors::of_this_process())),
+        refusals: Arc::new(Refusals::new(ledger.clone(), metrics.clone())),
+        contents: Contents::new(&dir, keyring.clone()),
         ledger: ledger.clone(),
-        policy: live.clone(),
-        access: access.clone(),
-        admission: admission.clone(),
-        refusals: refusals.clone(),
-        secrets: secrets.clone(),
-        metrics: metrics.clone(),
-        decider: Decider::new(
-            ledger.clone(),
-            live.clone(),
-            refusals.clone(),
-            keyring.clone(),
-            metrics.clone(),
-        ),
-        settlements: settlements.clone(),
-        stopping: stopping.clone(),
-    });
-    let actions = Arc::new(Actions {
-        ledger: ledger.clone(),
-        sealer: sealer.clone(),
-        policy: live.clone(),
-        admission: admission.clone(),
-        refusals: refusals.clone(),
-        contents: contents.clone(),
-        dispatcher: Dispatcher::new(destinations, pins, keyring.clone()),
-        attempts: TaskTracker::new(),
-    });
-    let runs = Runs {
-        ledger: ledger.clone(),
-        sealer: sealer.clone(),
-        policy: live.clone(),
-        admission: admission.clone(),
-        refusals: refusals.clone(),
-        contents: contents.clone(),
-    };
-    let driver = Driver::new(
-        ledger.clone(),
-        live.clone(),
-        admission.clone(),
-        contents.clone(),
-        calls.clone(),
-        actions.clone(),
-    );
-
-    // The operator's and the auditor's.
-    let erasure_grace = dir.files().grace();
-    let audit = Arc::new(Audit {
-        ledger: ledger.clone(),
-        policy: live.clone(),
-        secrets: secrets.clone(),
-        eraser: eraser.clone(),
-        disk: disk.clone(),
-        dir,
-        contents,
-        keyring,
-        operator_key,
-        key_files,
-        rotating: Default::default(),
-    });
-    let views = Views::new(ledger.clone(), admission.clone());
-    let health = Health {
-        ledger: ledger.clone(),
-        policy: live.clone(),
-        secrets: secrets.clone(),
-        admission: admission.clone(),
-        disk: disk.clone(),
+        keyring: keyring.clone(),
         metrics,
     };
+
+    // The files are loaded here, and their MCP servers are asked for their schemas.
+    let once_only = Arc::new(Clients::once_only());
+    let destinations = Arc::new(Destinations::new(once_only.clone(), foundation.secrets.clone()));
+    let pins = Arc::new(Pins::new(foundation.policy.clone(), destinations.clone()));
+    let policy = Policies::start(foundation.policy.clone(), pins.clone(), ledger.clone()).await?;
+    let disk = Arc::new(Disk::new(dir.path().into(), ledger.clone(), foundation.policy.clone()));
+
+    let stopping = CancellationToken::new();
+    let access = Arc::new(Access::new(foundation, admin_key));
+    let settlements = Arc::new(Settlements::new(foundation));
+    let calls =
+        Arc::new(Calls::new(foundation, access.clone(), settlements.clone(), stopping.clone()));
+    let actions = Arc::new(Actions::new(foundation, Dispatcher::new(destinations, pins, keyring)));
+    let driver = Driver::new(foundation, calls.clone(), actions.clone());
+    let eraser = Arc::new(Eraser::new(ledger.clone(), foundation.contents.clone()));
 
     let background = Background {
         scheduler: Arc::new(Scheduler::new(ledger.clone(), driver, stopping.clone())),
         deadlines: Deadlines::new(ledger.clone(), eraser.clone()),
-        webhooks: Arc::new(Webhooks::new(ledger.clone(), live.clone(), secrets.clone(), once_only)),
-        secrets: secrets.clone(),
-        policy: live,
+        webhooks: Arc::new(Webhooks::new(foundation, once_only)),
+        secrets: foundation.secrets.clone(),
+        policy: foundation.policy.clone(),
+        refusals: foundation.refusals.clone(),
+        sealer: foundation.sealer.clone(),
+        disk: disk.clone(),
+        eraser: eraser.clone(),
+        erasure_grace: dir.files().grace(),
         leadership,
         stopping,
-        disk,
-        refusals,
-        sealer,
         settlements,
-        eraser,
-        erasure_grace,
     };
     Ok(Talon {
+        audit: Arc::new(Audit::new(foundation, dir, operator_key, key_files, eraser, disk.clone())),
+        health: Health::new(foundation, disk),
+        runs: Runs::new(foundation),
+        views: Views::new(foundation),
+        admission: foundation.admission.clone(),
+        secrets: foundation.secrets.clone(),
         access,
-        admission,
         calls,
         actions,
-        runs,
         policy,
-        secrets,
-        audit,
-        views,
-        health,
         background,
         ledger,
     })

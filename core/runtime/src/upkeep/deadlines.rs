@@ -6,7 +6,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use talon_domain::{Command, Due, Key, Operation, OperationRef, RunStep, Step, Timestamp};
+use talon_domain::action::{Due, Operation, Step};
+use talon_domain::command::Command;
+use talon_domain::ids::OperationRef;
+use talon_domain::run::RunStep;
+use talon_domain::state::Key;
+use talon_domain::time::Timestamp;
 use talon_engine::FoldView;
 
 use super::eraser::Eraser;

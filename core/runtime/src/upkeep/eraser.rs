@@ -5,7 +5,10 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use talon_domain::{Command, Operation, OperationRef, Refusal, Run, RunId, RunStep, Step};
+use talon_domain::action::{Operation, Step};
+use talon_domain::command::{Command, Refusal};
+use talon_domain::ids::{OperationRef, RunId};
+use talon_domain::run::{Run, RunStep};
 use talon_engine::{FoldView, SubmitError};
 
 use crate::error::Fault;

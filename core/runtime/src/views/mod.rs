@@ -2,7 +2,9 @@
 
 use std::sync::Arc;
 
-use talon_domain::{Entry, Event, Key, OperationRef, Row, Rows, RunId, Seq};
+use talon_domain::event::{Entry, Event};
+use talon_domain::ids::{OperationRef, RunId, Seq};
+use talon_domain::state::{Key, Row, Rows};
 use talon_engine::{EngineError, FoldView, Reader, State};
 use talon_log::CheckpointSigner;
 use tokio::sync::broadcast;
@@ -10,6 +12,7 @@ use tokio::sync::broadcast;
 use crate::admission::service::Admission;
 use crate::admission::turns::Work;
 use crate::error::Fault;
+use crate::foundation::Foundation;
 use crate::ledger::service::Ledger;
 use crate::permits::rules::ReadPermit;
 use crate::permits::scope::Scope;
@@ -27,8 +30,8 @@ pub struct Views {
 }
 
 impl Views {
-    pub(crate) fn new(ledger: Arc<Ledger>, admission: Arc<Admission>) -> Self {
-        Self { ledger, admission }
+    pub(crate) fn new(foundation: &Foundation) -> Self {
+        Self { ledger: foundation.ledger.clone(), admission: foundation.admission.clone() }
     }
 
     /// Runs a query in the caller's turn, on a view that holds every answered event. The query is handed

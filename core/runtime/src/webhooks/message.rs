@@ -6,7 +6,8 @@ use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 use sha2::Sha256;
-use talon_domain::{Change, Entry, Event, OperationEvent, Topic};
+use talon_domain::action::{Change, OperationEvent};
+use talon_domain::event::{Entry, Event, Topic};
 
 /// A message has ids and statuses, and never an argument or a reason: the receiver may be a chat room.
 pub(super) fn payload(entry: &Entry, topic: Topic, public_url: Option<&str>) -> Value {

@@ -8,13 +8,16 @@ use std::time::Duration;
 use secrecy::ExposeSecret;
 use serde::{Deserialize, Serialize};
 use talon_config::Webhook;
-use talon_domain::{Command, Delivered, Entry, Label, Notice, Seq, Topic};
+use talon_domain::command::Command;
+use talon_domain::event::{Delivered, Entry, Notice, Topic};
+use talon_domain::ids::{Label, Seq};
 use talon_engine::{EngineError, Reader, State};
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
 
 use super::message::{payload, signature};
 use crate::error::Fault;
+use crate::foundation::Foundation;
 use crate::ledger::service::Ledger;
 use crate::permits::rules::AdminPermit;
 use crate::policy::live::LivePolicy;
@@ -58,13 +61,14 @@ pub struct Webhooks {
 }
 
 impl Webhooks {
-    pub(crate) fn new(
-        ledger: Arc<Ledger>,
-        policy: Arc<LivePolicy>,
-        secrets: Arc<Secrets>,
-        clients: Arc<Clients>,
-    ) -> Self {
-        Self { ledger, policy, secrets, clients, last_errors: Mutex::default() }
+    pub(crate) fn new(foundation: &Foundation, clients: Arc<Clients>) -> Self {
+        Self {
+            ledger: foundation.ledger.clone(),
+            policy: foundation.policy.clone(),
+            secrets: foundation.secrets.clone(),
+            clients,
+            last_errors: Mutex::default(),
+        }
     }
 
     /// How far each configured webhook has got. Only the node that delivers them knows their errors.

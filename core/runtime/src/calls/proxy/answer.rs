@@ -5,7 +5,9 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use reqwest::header::HeaderMap;
-use talon_domain::{Denial, Ending, Entry};
+use talon_domain::call::Ending;
+use talon_domain::denial::Denial;
+use talon_domain::event::Entry;
 use tokio::sync::{mpsc, oneshot};
 
 use crate::ledger::calls::CallDecision;

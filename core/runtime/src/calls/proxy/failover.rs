@@ -3,9 +3,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use talon_domain::{
-    AgentName, CallSettled, Channel, Ending, LaterTry, ProviderName, Proxying, Retry,
-};
+use talon_domain::call::{CallSettled, Channel, Ending, LaterTry, Proxying};
+use talon_domain::ids::{AgentName, ProviderName};
+use talon_domain::policy::Retry;
 
 use super::answer::{AnswerSender, ProxyAnswer};
 use super::relay::{Delivery, Tried};

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use reqwest::Response;
 use secrecy::SecretString;
-use talon_domain::{CallDecided, CallSettled, Ending, ReplyFacts, ReplyFault};
+use talon_domain::call::{CallDecided, CallSettled, Ending, ReplyFacts, ReplyFault};
 use talon_inspect::REPLY_BYTES_MAX;
 use tokio::time::timeout;
 

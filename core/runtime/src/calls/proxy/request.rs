@@ -1,7 +1,9 @@
 //! A call to the proxy, and its address at each provider that is tried.
 
 use bytes::Bytes;
-use talon_domain::{AgentName, ModelName, Provider, ProviderName, Task};
+use talon_domain::ids::{AgentName, ModelName, ProviderName};
+use talon_domain::policy::Provider;
+use talon_domain::run::Task;
 use talon_inspect::{providers, with_model};
 
 use crate::admission::share::Party;

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use talon_domain::{Channel, Family, IdentityFailure, ProviderName, Proxying};
+use talon_domain::call::{Channel, Proxying};
+use talon_domain::denial::IdentityFailure;
+use talon_domain::family::Family;
+use talon_domain::ids::ProviderName;
 use tokio::sync::oneshot;
 
 use super::answer::ProxyAnswer;

@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 use bytes::Bytes;
 use reqwest::Response;
 use reqwest::header::{CONTENT_TYPE, HeaderValue};
-use talon_domain::{Ending, ReplyFacts};
+use talon_domain::call::{Ending, ReplyFacts};
 use talon_inspect::{Stream, providers};
 use tokio::sync::mpsc;
 use tokio::time::timeout;

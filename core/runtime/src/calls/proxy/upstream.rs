@@ -4,7 +4,8 @@ use bytes::Bytes;
 use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Client, RequestBuilder};
 use secrecy::{ExposeSecret, SecretString};
-use talon_domain::{Method, Provider};
+use talon_domain::call::Method;
+use talon_domain::policy::Provider;
 use talon_inspect::SecretMask;
 use talon_inspect::providers::{self, UpstreamRequest};
 

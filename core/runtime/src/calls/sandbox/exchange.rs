@@ -1,7 +1,7 @@
 //! How an adapter shows Talon a response on its way into a sandbox, and is told what to do with it.
 
 use bytes::Bytes;
-use talon_domain::Ending;
+use talon_domain::call::Ending;
 
 use crate::requests::http::DelegatedRequest;
 

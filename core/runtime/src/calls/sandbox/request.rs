@@ -3,10 +3,11 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use talon_domain::{
-    AgentName, AgentRoute, Channel, Delegation, Entry, Host, Method, Owner, Refusal, RuntimeRef,
-    SocketClaims, Subject, Timestamp,
-};
+use talon_domain::call::{AgentRoute, Channel, Delegation, Method, SocketClaims};
+use talon_domain::command::Refusal;
+use talon_domain::event::Entry;
+use talon_domain::ids::{AgentName, Host, Owner, RuntimeRef, Subject};
+use talon_domain::time::Timestamp;
 use talon_engine::SubmitError;
 
 use crate::admission::share::{Party, Share};

@@ -2,10 +2,11 @@
 //! nothing is ever held back.
 
 use bytes::Bytes;
-use talon_domain::{
-    AgentName, Command, Denial, Ending, Host, IdentityFailure, Owner, ReplyFacts, ReplyFault,
-    Reservation, SandboxRequest, SandboxStreams, StrayReply,
-};
+use talon_domain::call::{Ending, ReplyFacts, ReplyFault, Reservation, SandboxRequest, StrayReply};
+use talon_domain::command::Command;
+use talon_domain::denial::{Denial, IdentityFailure};
+use talon_domain::ids::{AgentName, Host, Owner};
+use talon_domain::policy::SandboxStreams;
 use talon_engine::SubmitError;
 use talon_inspect::{REPLY_BYTES_MAX, Stream, Trailer, Watched, providers};
 use tokio_util::sync::CancellationToken;
