@@ -17,7 +17,6 @@ pub mod proxy;
 mod queries;
 pub mod rest;
 mod router;
-mod scopes;
 
 pub use http::routing::RouteEntry;
 pub use net::Listener;

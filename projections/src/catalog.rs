@@ -1,13 +1,13 @@
 //! An agent's actions, with the rules that bear on each.
 
 use serde_json::value::RawValue;
+use talon_domain::access::Scope;
 use talon_domain::action::{
     ActionRule, ActionVerdict, Condition, Effect, ExecutionProfile, Governed, RuleRef, Target,
 };
 use talon_domain::ids::{ActionName, AgentName, Digest, Group, TenantId};
 use talon_domain::policy::Generation;
 
-use crate::listing::Scope;
 use crate::operation::Exact;
 use crate::text::or_empty;
 use crate::views::views;

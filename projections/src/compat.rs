@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde_json::value::RawValue;
 use talon_config::{Profile, Settings};
+use talon_domain::access::Scope;
 use talon_domain::action::Operation;
 use talon_domain::ids::{AgentName, Digest};
 use talon_domain::policy::{Agent, Generation};
@@ -13,7 +14,7 @@ use talon_engine::{EngineError, Reader};
 
 use crate::evidence::{Evidence, Filter, Index};
 use crate::fleet::{AgentView, Fleet};
-use crate::listing::{Scope, Selection};
+use crate::listing::Selection;
 use crate::operation::OperationView;
 use crate::page::{Cursor, Order, Page};
 use crate::rings::{RingSum, Step, Window};

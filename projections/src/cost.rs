@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use talon_domain::access::Scope;
 use talon_domain::call::{CallDecided, CallSettled, CostBasis};
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{AgentName, ModelName, ProviderName, TenantId};
@@ -13,7 +14,6 @@ use talon_domain::state::{Key, Row, Rows};
 use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Fold, Reader, RowCache};
 
-use crate::listing::Scope;
 use crate::text::or_empty;
 use crate::views::views;
 

@@ -36,8 +36,9 @@ mod text;
 mod until;
 mod views;
 
-pub use listing::{Scope, Selection};
+pub use listing::Selection;
 pub use page::{Cursor, Order, Page};
+pub use talon_domain::access::Scope;
 use talon_engine::Hosted;
 pub use text::{is_hidden, visible};
 pub use until::Until;

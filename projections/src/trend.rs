@@ -25,13 +25,3 @@ pub fn for_owners(
     }
     Ok(sum.into_steps())
 }
-
-/// The same as [`for_owners`]. It was never released, so it can go once no crate calls it.
-#[deprecated(note = "use `trend::for_owners`")]
-pub fn of_owners(
-    reader: &Reader,
-    owners: &[Owner],
-    (window, now): (Window, Timestamp),
-) -> Result<Vec<Step>, EngineError> {
-    for_owners(reader, owners, window, now)
-}

@@ -2,9 +2,9 @@
 
 use maud::{Markup, html};
 use serde::Deserialize;
+use talon_domain::access::Scope;
 use talon_domain::limits::Period;
 use talon_engine::{EngineError, Reader};
-use talon_projections::Scope;
 use talon_projections::fleet::{AgentView, Fleet};
 use talon_projections::trend::{self, Step, Window};
 use talon_runtime::{Active, AuditPermit, now};
@@ -19,7 +19,6 @@ use super::markup::{
 };
 use super::text::{counted, grouped};
 use super::viewer::Viewer;
-use crate::scopes::for_projections;
 
 const PATH: &str = "/console";
 const NOTICES_MAX: usize = 20;
@@ -70,7 +69,7 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
     let active = viewer.app.talon.policy().active()?;
     let currency = active.generation.policy().currency.clone();
     let overview = viewer.app.talon.views().read(&viewer.permit, move |reader, scope| {
-        Overview::read(reader, &for_projections(scope), &active, chosen, from)
+        Overview::read(reader, scope, &active, chosen, from)
     });
     let overview = overview.await?;
 

@@ -13,7 +13,6 @@ use super::cookies;
 use super::document::PageResult;
 use super::viewer::Viewer;
 use crate::http::feed::{self, FeedSender};
-use crate::scopes::for_projections;
 
 /// Under any load, a page is fetched no more often than this.
 const PAUSE: Duration = Duration::from_millis(750);
@@ -46,7 +45,7 @@ async fn visible_change(viewer: &Viewer, mut seen: Seq) {
         tokio::time::sleep(PAUSE).await;
         viewer.app.talon.views().grown_past(seen).await;
         let examined = viewer.app.talon.views().read(&viewer.permit, move |reader, scope| {
-            let filter = Filter { scope: for_projections(scope), ..Filter::default() };
+            let filter = Filter { scope: scope.clone(), ..Filter::default() };
             let visible = Index::page(reader, filter, Order::Newest, Cursor::after(seen), 1)?;
             Ok((visible, reader.last_seq()?))
         });

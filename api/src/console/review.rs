@@ -21,7 +21,6 @@ use super::viewer::{SignedIn, Viewer};
 use crate::decisions::{Decision, Reconciliation};
 use crate::error::ApiError;
 use crate::queries::operations;
-use crate::scopes::for_projections;
 
 const HISTORY_RECORDS_MAX: usize = 100;
 
@@ -73,7 +72,7 @@ async fn render(viewer: &Viewer, id: String, refusal: Option<&str>) -> PageResul
     let operation = operations::view(app, permit, &found).await?;
     let history = app.talon.views().read(permit, move |reader, scope| {
         let operation = Some(found.intent.reference);
-        let filter = Filter { scope: for_projections(scope), operation, ..Filter::default() };
+        let filter = Filter { scope: scope.clone(), operation, ..Filter::default() };
         Index::page(reader, filter, Order::Newest, Cursor::default(), HISTORY_RECORDS_MAX)
     });
     let history = history.await?.items;

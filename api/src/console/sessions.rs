@@ -16,7 +16,6 @@ use super::text::{grouped, list};
 use super::viewer::Viewer;
 use crate::error::ApiError;
 use crate::queries::params::OwnerParams;
-use crate::scopes::for_projections;
 
 const PATH: &str = "/console/sessions";
 const COLUMNS: [&str; 8] =
@@ -71,7 +70,7 @@ async fn find(viewer: &Viewer, params: SessionsParams) -> Result<Page<Session>, 
     let Some(permit) = owner.narrow(&viewer.permit) else { return Ok(Page::default()) };
     let found = viewer.app.talon.views().read(&permit, move |reader, scope| {
         let selection = Selection {
-            scope: for_projections(scope),
+            scope: scope.clone(),
             cursor,
             limit: ROWS_PER_PAGE,
             ..Selection::default()

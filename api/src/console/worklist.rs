@@ -8,7 +8,6 @@ use talon_runtime::{ApproverPermit, ReadPermit};
 
 use super::viewer::Viewer;
 use crate::error::ApiError;
-use crate::scopes::for_projections;
 
 /// This bounds the work of passing over what is for other groups.
 const PAGES_EXAMINED_MAX: usize = 50;
@@ -39,7 +38,7 @@ impl Worklist {
             move |operation: &Operation| !is_approver || reviewer.may_review(&operation.intent);
         let found = viewer.app.talon.views().read(permit, move |reader, scope| {
             let mut selection =
-                Selection { scope: for_projections(scope), session: None, order, cursor, limit };
+                Selection { scope: scope.clone(), session: None, order, cursor, limit };
             let mut found = Page::default();
             for _ in 0..PAGES_EXAMINED_MAX {
                 let examined = self.unfiltered(reader, &selection)?;

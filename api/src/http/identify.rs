@@ -10,7 +10,7 @@ use axum::http::{self, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use talon_domain::call::Method;
-use talon_runtime::{ASSERTION_HEADER, AccessDenied, Assertion, Caller, RequestTarget};
+use talon_runtime::{ASSERTION_HEADER, AccessDenied, Assertion, RequestTarget, VerifiedCaller};
 
 use super::admission;
 use super::body::BODY_BYTES_MAX;
@@ -30,12 +30,12 @@ pub(crate) struct KeyAdmission {
 /// Who the head of a request shows its caller to be.
 enum Identified {
     Stranger,
-    ByKey(Caller),
+    ByKey(VerifiedCaller),
     /// An assertion holds only for the body that it names.
     ByAssertion(Assertion),
 }
 
-/// Leaves the [`Caller`] in the request, unless it is a stranger, and runs the request within that
+/// Leaves the [`VerifiedCaller`] in the request, unless it is a stranger, and runs the request within that
 /// caller's share.
 pub(crate) async fn admit_by_key(
     State(admission): State<KeyAdmission>,
@@ -49,7 +49,7 @@ pub(crate) async fn admit_by_key(
         Identified::ByKey(caller) => Some(caller.clone()),
         Identified::ByAssertion(assertion) => Some(assertion.caller().clone()),
     };
-    let party = caller.as_ref().map(Caller::party);
+    let party = caller.as_ref().map(VerifiedCaller::party);
     if let Some(caller) = caller {
         head.extensions.insert(caller);
     }

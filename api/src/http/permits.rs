@@ -3,7 +3,7 @@
 
 use axum::extract::FromRequestParts;
 use axum::http::request::Parts;
-use talon_runtime::{Caller, Permit};
+use talon_runtime::{Permit, VerifiedCaller};
 
 use super::routing::PermitExtractor;
 use crate::error::ApiError;
@@ -19,6 +19,6 @@ impl<P: Permit, State: Sync> FromRequestParts<State> for Permitted<P> {
     type Rejection = ApiError;
 
     async fn from_request_parts(request: &mut Parts, _: &State) -> Result<Self, ApiError> {
-        Ok(Self(P::of(request.extensions.get::<Caller>())?))
+        Ok(Self(P::of(request.extensions.get::<VerifiedCaller>())?))
     }
 }

@@ -24,7 +24,7 @@ pub struct RouteEntry {
 }
 
 /// A method and a path that need the permit `P`.
-pub(crate) struct Route<P> {
+pub(crate) struct RouteSpec<P> {
     method: Method,
     path: &'static str,
     permit: PhantomData<P>,
@@ -33,20 +33,20 @@ pub(crate) struct Route<P> {
 /// This stands in the place of a permit, for a route that needs none.
 pub(crate) struct Anyone;
 
-pub(crate) fn get<P>(path: &'static str) -> Route<P> {
-    Route { method: Method::GET, path, permit: PhantomData }
+pub(crate) fn get<P>(path: &'static str) -> RouteSpec<P> {
+    RouteSpec { method: Method::GET, path, permit: PhantomData }
 }
 
-pub(crate) fn post<P>(path: &'static str) -> Route<P> {
-    Route { method: Method::POST, path, permit: PhantomData }
+pub(crate) fn post<P>(path: &'static str) -> RouteSpec<P> {
+    RouteSpec { method: Method::POST, path, permit: PhantomData }
 }
 
-pub(crate) fn put<P>(path: &'static str) -> Route<P> {
-    Route { method: Method::PUT, path, permit: PhantomData }
+pub(crate) fn put<P>(path: &'static str) -> RouteSpec<P> {
+    RouteSpec { method: Method::PUT, path, permit: PhantomData }
 }
 
-pub(crate) fn delete<P>(path: &'static str) -> Route<P> {
-    Route { method: Method::DELETE, path, permit: PhantomData }
+pub(crate) fn delete<P>(path: &'static str) -> RouteSpec<P> {
+    RouteSpec { method: Method::DELETE, path, permit: PhantomData }
 }
 
 #[derive(Default)]
@@ -59,10 +59,10 @@ impl RouteTable {
     /// Adds a route, and gives its entry.
     pub(crate) fn add<P: EnforcedBy<Arguments>, Arguments: 'static>(
         &mut self,
-        route: Route<P>,
+        route: RouteSpec<P>,
         handler: impl Handler<Arguments, App>,
     ) -> RouteEntry {
-        let Route { method, path, .. } = route;
+        let RouteSpec { method, path, .. } = route;
         let filter = MethodFilter::try_from(method.clone()).expect("axum knows the usual methods");
         self.router = std::mem::take(&mut self.router).route(path, on(filter, handler));
         let entry = RouteEntry { method, path, rule: P::DECLARED_RULE };

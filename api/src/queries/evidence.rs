@@ -12,7 +12,6 @@ use super::operations;
 use super::params::{Day, DayRange, OwnerParams, blank_as_none};
 use crate::app::App;
 use crate::error::ApiError;
-use crate::scopes::for_projections;
 
 /// Which records the caller asks for.
 pub(crate) struct FilterParams {
@@ -107,7 +106,7 @@ impl FilterParams {
             None => None,
         };
         let filter = Filter {
-            scope: for_projections(permit.scope()),
+            scope: permit.scope().clone(),
             operation,
             session: self.session_id,
             sandbox: self.sandbox_id,
@@ -140,10 +139,7 @@ pub(crate) async fn list(
 
 /// The record with this id.
 pub(crate) async fn find(app: &App, permit: &ReadPermit, id: String) -> Result<Evidence, ApiError> {
-    let found = app
-        .talon
-        .views()
-        .read(permit, move |reader, scope| Index::get(reader, &id, &for_projections(scope)))
-        .await?;
+    let found =
+        app.talon.views().read(permit, move |reader, scope| Index::get(reader, &id, scope)).await?;
     found.ok_or_else(|| ApiError::not_found("this log has no record with that id"))
 }

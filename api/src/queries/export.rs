@@ -11,7 +11,6 @@ use talon_runtime::{AdminPermit, AuditPermit, Contents, Fault, ReadPermit, Signe
 use super::evidence::{ExportParams, FilterParams, PermittedFilter};
 use crate::app::App;
 use crate::error::ApiError;
-use crate::scopes::for_projections;
 
 /// An export that has passed its checks, with the view of the log that it will be written from.
 pub(crate) struct PreparedExport {
@@ -67,7 +66,7 @@ async fn check_session_exists(app: &App, permit: &ReadPermit, id: String) -> Res
     let found = app
         .talon
         .views()
-        .read(permit, move |reader, scope| Sessions::find(reader, &id, &for_projections(scope)))
+        .read(permit, move |reader, scope| Sessions::find(reader, &id, scope))
         .await?;
     if found.is_empty() {
         return Err(Refusal::SessionNotFound.into());

@@ -8,7 +8,6 @@ use talon_runtime::{Fault, ReadPermit, StateRows};
 use super::ambiguity::only_one;
 use crate::app::App;
 use crate::error::ApiError;
-use crate::scopes::for_projections;
 
 /// Finds an operation by its reference, its approval's id or its caller's id.
 pub(crate) async fn find(
@@ -23,7 +22,7 @@ pub(crate) async fn find(
     let found = app
         .talon
         .views()
-        .read(permit, move |reader, scope| Operations::find(reader, &id, &for_projections(scope)))
+        .read(permit, move |reader, scope| Operations::find(reader, &id, scope))
         .await?;
     Ok(only_one(found, "operation_ambiguous")?.ok_or(OperationRefusal::NotFound)?)
 }

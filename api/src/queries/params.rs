@@ -5,9 +5,10 @@ use std::str::FromStr;
 use schemars::JsonSchema;
 use serde::de::{DeserializeOwned, IntoDeserializer};
 use serde::{Deserialize, Deserializer, Serialize};
+use talon_domain::access::Scope;
 use talon_domain::ids::{AgentName, TenantId};
 use talon_domain::time::Timestamp;
-use talon_runtime::{ReadPermit, Scope};
+use talon_runtime::ReadPermit;
 
 use crate::error::ApiError;
 

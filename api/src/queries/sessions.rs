@@ -8,14 +8,13 @@ use talon_runtime::ReadPermit;
 use super::ambiguity::only_one;
 use crate::app::App;
 use crate::error::ApiError;
-use crate::scopes::for_projections;
 
 /// The session's summary, without its timeline.
 pub(crate) async fn find(app: &App, permit: &ReadPermit, id: String) -> Result<Session, ApiError> {
     let found = app
         .talon
         .views()
-        .read(permit, move |reader, scope| Sessions::find(reader, &id, &for_projections(scope)))
+        .read(permit, move |reader, scope| Sessions::find(reader, &id, scope))
         .await?;
     the_session(found)
 }
@@ -35,7 +34,7 @@ pub(crate) async fn in_detail(
     // One read serves the summary and its timeline, so that they agree.
     let found = app.talon.views().read(permit, move |reader, scope| {
         let mut detailed = Vec::new();
-        for session in Sessions::find(reader, &id, &for_projections(scope))? {
+        for session in Sessions::find(reader, &id, scope)? {
             match as_of {
                 Some(until) => detailed.extend(Sessions::as_of(reader, &session, until)?),
                 None => detailed.push(Sessions::in_detail(reader, session)?),

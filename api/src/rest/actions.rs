@@ -16,7 +16,6 @@ use crate::app::App;
 use crate::error::ApiError;
 use crate::http::permits::Permitted;
 use crate::queries::params::OwnerParams;
-use crate::scopes::for_projections;
 
 // An operation to judge under an agent's policy, without establishing it.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -46,7 +45,7 @@ pub(super) async fn list(
     let policy = app.talon.policy();
     let active = policy.active()?;
     let Some(permit) = owner.narrow(&permit) else { return Ok(Json(Vec::new())) };
-    let mut actions = catalog::of(&active.generation, &for_projections(permit.scope()));
+    let mut actions = catalog::of(&active.generation, permit.scope());
     for action in &mut actions {
         if action.destination_id.starts_with("mcp:")
             && let Some(problem) = policy.source_problem(&action.agent_id, &action.name)

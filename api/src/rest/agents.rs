@@ -8,9 +8,9 @@ use axum::http::Uri;
 use axum::response::{IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use talon_domain::access::Scope;
 use talon_domain::ids::{AgentName, RuntimeRef, Subject, TenantId};
 use talon_engine::{EngineError, Reader};
-use talon_projections::Scope;
 use talon_projections::fleet::{AgentView, Fleet};
 use talon_runtime::{Active, AdminPermit, AuditPermit, ReadPermit, now};
 
@@ -23,7 +23,6 @@ use crate::error::ApiError;
 use crate::http::permits::Permitted;
 use crate::queries;
 use crate::queries::params::{OwnerParams, blank_as_none};
-use crate::scopes::for_projections;
 
 // One page of the fleet, in the order of the agents' names.
 #[derive(Debug, Serialize, Deserialize, JsonSchema)]
@@ -98,7 +97,7 @@ pub(super) async fn list(
     let mut page = AgentsPage::default();
     if let Some(narrowed) = (OwnerParams { tenant_id, agent_id }).narrow(&permit) {
         let read = app.talon.views().read(&narrowed, move |reader, scope| {
-            AgentsPage::read(reader, &for_projections(scope), &active, cursor, limit)
+            AgentsPage::read(reader, scope, &active, cursor, limit)
         });
         page = read.await?;
     }

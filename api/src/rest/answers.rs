@@ -5,7 +5,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::action::Operation;
 use talon_projections::operation::{ApprovalView, OperationView};
-use talon_runtime::{Effect, ReadPermit};
+use talon_runtime::{CommandEffect, ReadPermit};
 
 use crate::app::App;
 use crate::error::ApiError;
@@ -19,7 +19,7 @@ pub struct Changed {
 }
 
 impl Changed {
-    pub(super) fn answer(effect: Effect) -> Json<Self> {
+    pub(super) fn answer(effect: CommandEffect) -> Json<Self> {
         Json(Self { changed: effect.is_recorded() })
     }
 }

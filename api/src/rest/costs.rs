@@ -12,7 +12,6 @@ use crate::app::App;
 use crate::error::ApiError;
 use crate::http::permits::Permitted;
 use crate::queries::params::{Day, DayRange, OwnerParams, blank_as_none};
-use crate::scopes::for_projections;
 
 #[derive(Default, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
@@ -36,8 +35,7 @@ pub(super) async fn report(
     let permit = owner.narrow(&permit).ok_or_else(ApiError::owner_not_found)?;
     let currency = app.talon.policy().active()?.generation.policy().currency.clone();
     let report = app.talon.views().read(&permit, move |reader, scope| {
-        let query =
-            CostQuery { scope: for_projections(scope), group_by: params.group_by, from, to };
+        let query = CostQuery { scope: scope.clone(), group_by: params.group_by, from, to };
         Costs::report(reader, &query, &currency, now())
     });
     Ok(Json(report.await?))

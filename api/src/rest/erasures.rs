@@ -13,7 +13,6 @@ use crate::error::ApiError;
 use crate::http::permits::Permitted;
 use crate::queries::params::OwnerParams;
 use crate::queries::{operations, sessions};
-use crate::scopes::for_projections;
 
 const ERASED_LISTED_MAX: usize = 1000;
 
@@ -82,7 +81,7 @@ pub(super) async fn erase(
     let operations = app.talon.views().read(permit.read(), move |reader, scope| {
         let mut views = Vec::new();
         for reference in listed {
-            if let Some(operation) = Operations::get(reader, reference, &for_projections(scope))? {
+            if let Some(operation) = Operations::get(reader, reference, scope)? {
                 views.push(OperationView::from(&operation));
             }
         }

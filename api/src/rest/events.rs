@@ -20,7 +20,6 @@ use crate::http::feed::{self, FeedSender};
 use crate::http::headers::presented_key;
 use crate::http::permits::Permitted;
 use crate::queries::params::{OwnerParams, blank_as_none};
-use crate::scopes::for_projections;
 
 const RECORDS_AT_ONCE: usize = 200;
 /// Under load, a feed reads many records at a time and not each by itself.
@@ -50,7 +49,7 @@ pub(super) async fn feed(
     let owner = OwnerParams { tenant_id: params.tenant_id, agent_id: params.agent_id };
     let permit = owner.narrow(&permit).ok_or_else(ApiError::owner_not_found)?;
     let filter = Filter {
-        scope: for_projections(permit.scope()),
+        scope: permit.scope().clone(),
         session: params.session_id,
         invocation_type: params.invocation_type,
         ..Filter::default()

@@ -7,8 +7,8 @@ use axum::response::{IntoResponse, Response};
 use prometheus_client::metrics::family::Family as LabelledMetrics;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
+use talon_domain::access::Scope;
 use talon_engine::{EngineError, Reader};
-use talon_projections::Scope;
 use talon_projections::fleet::{AgentView, Fleet};
 use talon_runtime::{Active, AuditPermit, Permit, now};
 
@@ -16,7 +16,6 @@ use super::probes;
 use crate::app::App;
 use crate::error::ApiError;
 use crate::http::permits::Permitted;
-use crate::scopes::for_projections;
 
 /// Only the fullest budgets are shown, since an installation may have 50,000 agents.
 const BUDGETS_MAX: usize = 200;
@@ -34,9 +33,8 @@ pub(super) async fn scrape(
     let is_ready = probes::unready(&app).await.is_none();
     add_gauge(&mut registry, "ready", "1 if /ready says so", is_ready.into());
 
-    let figures = (app.talon.views()).read(permit.read(), move |reader, scope| {
-        FoldFigures::read(reader, &for_projections(scope), &active)
-    });
+    let figures = (app.talon.views())
+        .read(permit.read(), move |reader, scope| FoldFigures::read(reader, scope, &active));
     // The counters matter most while the log cannot be read, so they go out without these.
     if let Ok(figures) = figures.await {
         figures.register(&mut registry);

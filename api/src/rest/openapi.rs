@@ -9,7 +9,7 @@ use talon_runtime::{AccessRule, CallerKind, Permit, ReadPermit};
 
 use crate::app::App;
 use crate::error::ErrorBody;
-use crate::http::routing::{EnforcedBy, Route, RouteEntry, RouteTable};
+use crate::http::routing::{EnforcedBy, RouteEntry, RouteSpec, RouteTable};
 
 type SchemaOf = fn(&mut SchemaGenerator) -> Schema;
 
@@ -159,7 +159,7 @@ pub(crate) struct DocumentedRoutes {
 impl DocumentedRoutes {
     pub(super) fn add<P: EnforcedBy<Arguments>, Arguments: 'static>(
         &mut self,
-        route: Route<P>,
+        route: RouteSpec<P>,
         handler: impl Handler<Arguments, App>,
         description: Description,
     ) {

@@ -18,7 +18,6 @@ use crate::app::App;
 use crate::error::ApiError;
 use crate::queries::params::{OwnerParams, blank_as_none};
 use crate::queries::sessions;
-use crate::scopes::for_projections;
 
 const PAGE_ITEMS_DEFAULT: usize = 100;
 const PAGE_ITEMS_MAX: usize = 1000;
@@ -77,10 +76,7 @@ impl ListParams {
             None => None,
         };
         let page = app.talon.views().read(&permit, move |reader, scope| {
-            list(
-                reader,
-                &Selection { scope: for_projections(scope), session, order, cursor, limit },
-            )
+            list(reader, &Selection { scope: scope.clone(), session, order, cursor, limit })
         });
         Ok(page.await?)
     }

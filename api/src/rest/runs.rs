@@ -20,7 +20,6 @@ use crate::app::App;
 use crate::error::ApiError;
 use crate::http::permits::Permitted;
 use crate::queries::params::blank_as_none;
-use crate::scopes::for_projections;
 
 // A request to start a run.
 #[derive(Serialize, Deserialize, JsonSchema)]
@@ -133,10 +132,8 @@ pub(super) async fn cancel(
 }
 
 async fn find(app: &App, permit: &ReadPermit, id: RunId) -> Result<FoundRun, ApiError> {
-    let found = app
-        .talon
-        .views()
-        .read(permit, move |reader, scope| Sessions::run(reader, id, &for_projections(scope)));
+    let found =
+        app.talon.views().read(permit, move |reader, scope| Sessions::run(reader, id, scope));
     let (view, run) = found.await?.ok_or(Refusal::Run(RunRefusal::NotFound))?;
     Ok(FoundRun { view, run })
 }

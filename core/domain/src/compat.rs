@@ -115,8 +115,3 @@ impl Provider {
         Route::at(path.strip_prefix(&*self.base_path)?)
     }
 }
-
-// BEGIN unreleased root paths. Delete this block once no crate uses them.
-#[doc(hidden)]
-pub use crate::denial::{CountedReason, CountedRefusals, RefusalCounts, UnrecordedRefusals};
-// END unreleased root paths.

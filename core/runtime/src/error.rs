@@ -45,9 +45,7 @@ impl Fault {
     /// Whether the database is unavailable, and may come back by itself.
     pub fn may_pass(&self) -> bool {
         match self {
-            Self::Log(error) | Self::Engine(EngineError::Log(error)) => {
-                matches!(error, LogError::Away { is_passing: true, .. })
-            }
+            Self::Log(error) | Self::Engine(EngineError::Log(error)) => error.is_passing_outage(),
             _ => false,
         }
     }

@@ -1,7 +1,7 @@
 //! Talon's use cases and their effects, as services. Rules live in the domain, not here.
 //!
 //! [`Talon::start`] opens an installation and builds the services. Each owns its state, and is handed the
-//! others that it needs. An adapter gets a [`Caller`] from [`Access`], a [`Permit`] from that, and hands the
+//! others that it needs. An adapter gets a [`VerifiedCaller`] from [`Access`], a [`Permit`] from that, and hands the
 //! permit to the service that it calls. Only a command changes the state, and only the writer decides one.
 //!
 //! The modules import one way. In this list, each uses only those before it:
@@ -42,7 +42,6 @@ mod secrets;
 mod storage;
 mod support;
 mod talon;
-mod transitional;
 mod upkeep;
 mod views;
 mod webhooks;
@@ -51,7 +50,7 @@ pub use access::assertion::{ASSERTION_HEADER, Assertion, RequestTarget};
 pub use access::service::{Access, IssuedCredential};
 pub use access::sign_in::SignIn;
 pub use actions::attempt::Attempted;
-pub use actions::establish::{Established, NewOperation, Origin, Rehearsal};
+pub use actions::establish::{EstablishedOperation, NewOperation, Origin, Rehearsal};
 pub use actions::reply::Reply;
 pub use actions::review::{ApprovalDecision, CheckedOutcome};
 pub use actions::service::Actions;
@@ -80,17 +79,16 @@ pub use compat::{Asked, Asserted};
 pub use error::Fault;
 pub use health::service::{Health, Unready};
 pub use identity::key_set::fetch_keys;
-pub use ledger::service::Effect;
+pub use ledger::service::CommandEffect;
 pub use offline::history::History;
 pub use offline::migration::Migration;
 pub use offline::successor::Succeeding;
 pub use offline::verifier::Verifier;
-pub use permits::caller::{Acting, Caller, CallerKind, Principal};
+pub use permits::caller::{Acting, CallerKind, Principal, VerifiedCaller};
 pub use permits::rules::{
     AccessDenied, AccessRule, AdminPermit, AgentOrAdminPermit, AgentOrApproverPermit, AgentPermit,
     ApproverPermit, AuditPermit, Permit, ReadPermit,
 };
-pub use permits::scope::Scope;
 pub use policy::active::Active;
 pub use policy::publisher::FileStatus;
 pub use policy::service::Policies;
@@ -109,5 +107,5 @@ pub use support::metrics::Metrics;
 pub use support::{blocking, now};
 pub use talon::open::Startup;
 pub use talon::services::Talon;
-pub use views::{Changes, SignedView, StateRows, Views};
+pub use views::{ChangeWatch, SignedView, StateRows, Views};
 pub use webhooks::service::{WebhookStatus, Webhooks};

@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
+use talon_domain::access::Scope;
 use talon_domain::event::{About, Entry, Event};
 use talon_domain::ids::{OperationRef, RuntimeRef, Seq};
 use talon_domain::state::{Key, Row, Rows};
@@ -10,7 +11,6 @@ use talon_engine::{EngineError, Fold, Reader, RowCache};
 
 use super::kind::{id_of, invocation_type, seq_in};
 use super::record::Evidence;
-use crate::listing::Scope;
 use crate::page::{Cursor, Order, Page};
 
 /// One row lists a term's records among this many, so that a busy term costs one write for each

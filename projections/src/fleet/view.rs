@@ -2,6 +2,7 @@
 //! fold.
 
 use talon_config::{Profile, Settings};
+use talon_domain::access::Scope;
 use talon_domain::call::BindingSource;
 use talon_domain::ids::{AgentName, Owner, Subject, TenantId};
 use talon_domain::limits::{CapSource, Period, Spend};
@@ -13,7 +14,6 @@ use talon_engine::{EngineError, Reader, State};
 
 use super::fold::{Activity, Fleet, LastFailure, key_of};
 use crate::effective::Setting;
-use crate::listing::Scope;
 use crate::text::or_empty;
 use crate::views::views;
 

@@ -2,12 +2,12 @@
 
 use std::ops::ControlFlow;
 
+use talon_domain::access::Scope;
 use talon_domain::event::Entry;
 use talon_domain::ids::SessionId;
 use talon_engine::{EngineError, Reader};
 
 use crate::evidence::{Evidence, Filter, Index};
-use crate::listing::Scope;
 use crate::page::{Cursor, Order, Page};
 use crate::session::Sessions;
 

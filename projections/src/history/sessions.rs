@@ -2,13 +2,14 @@
 
 use std::ops::ControlFlow;
 
+use talon_domain::access::Scope;
 use talon_domain::action::Operation;
 use talon_domain::event::Entry;
 use talon_domain::ids::Seq;
 use talon_engine::{EngineError, Reader};
 
 use crate::evidence::{Filter, Index};
-use crate::listing::{Scope, Selection};
+use crate::listing::Selection;
 use crate::operation::{OperationView, Operations};
 use crate::page::{Cursor, Order};
 use crate::session::{DETAILS_MAX, Moment, Session, SessionRow, Sessions, Snapshot};

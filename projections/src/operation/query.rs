@@ -1,12 +1,13 @@
 //! Finds and lists operations.
 
+use talon_domain::access::Scope;
 use talon_domain::action::{ApprovalStatus, Operation, OperationStatus};
 use talon_domain::ids::{OperationId, OperationRef};
 use talon_domain::state::Key;
 use talon_engine::{EngineError, Reader, State};
 
 use super::fold::{Named, Operations, approvals_in, operations_in};
-use crate::listing::{Scope, Selection, StatusList, one_or_all};
+use crate::listing::{Selection, StatusList, one_or_all};
 use crate::page::Page;
 
 impl Operations {

@@ -1,5 +1,6 @@
 //! Finds and lists sessions, without their details.
 
+use talon_domain::access::Scope;
 use talon_domain::ids::{SessionId, Token};
 use talon_domain::state::Key;
 use talon_engine::{EngineError, Reader};
@@ -7,7 +8,7 @@ use talon_engine::{EngineError, Reader};
 use super::fold::{Asserted, NEEDING_ATTENTION, Sessions, sessions_in};
 use super::row::SessionRow;
 use super::view::{Session, Status};
-use crate::listing::{Scope, Selection, one_or_all};
+use crate::listing::{Selection, one_or_all};
 use crate::page::Page;
 
 impl Sessions {

@@ -1,11 +1,12 @@
 //! Finds native runs, each of which has a session of its own.
 
+use talon_domain::access::Scope;
 use talon_domain::ids::{RunId, SessionId};
 use talon_domain::run::{Run, RunStatus};
 use talon_engine::{EngineError, Reader, State};
 
 use super::fold::{Sessions, runs_in};
-use crate::listing::{Scope, Selection, one_or_all};
+use crate::listing::{Selection, one_or_all};
 use crate::page::Page;
 use crate::run::RunView;
 

@@ -4,13 +4,13 @@ use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use talon_domain::access::Scope;
 use talon_domain::call::SessionSource;
 use talon_domain::ids::{ActionName, AgentName, Seq, SessionId, TenantId, Token};
 use talon_domain::money::Money;
 use talon_domain::time::Timestamp;
 
 use crate::evidence::{Evidence, Filter, Tokens};
-use crate::listing::Scope;
 use crate::operation::OperationView;
 use crate::run::RunView;
 use crate::views::views;

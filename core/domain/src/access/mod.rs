@@ -6,8 +6,10 @@
 
 mod binding;
 mod credential;
+mod scope;
 mod vault;
 
 pub(crate) use binding::{BoundAgent, bound_by_command};
 pub use credential::{Actor, Credential, Role};
+pub use scope::Scope;
 pub use vault::Secret;

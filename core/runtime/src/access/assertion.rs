@@ -10,7 +10,7 @@ use talon_domain::ids::{Owner, RuntimeRef};
 use talon_domain::time::Timestamp;
 
 use super::service::Access;
-use crate::permits::caller::{Acting, Caller, Principal};
+use crate::permits::caller::{Acting, Principal, VerifiedCaller};
 use crate::permits::rules::AccessDenied;
 use crate::requests::http::HttpRequest;
 use crate::support::now;
@@ -32,14 +32,13 @@ pub struct RequestTarget<'a> {
 
 /// An assertion that holds for a request's head. The body has yet to be compared with it.
 pub struct Assertion {
-    pub acting: Acting,
-    caller: Caller,
+    caller: VerifiedCaller,
     body: blake3::Hash,
 }
 
 impl Assertion {
     /// The sandbox's agent. No handler may run for it before [`covers`](Self::covers) has passed.
-    pub fn caller(&self) -> &Caller {
+    pub fn caller(&self) -> &VerifiedCaller {
         &self.caller
     }
 
@@ -97,11 +96,7 @@ impl Access {
             return None;
         }
         let acting = Acting { owner, sandbox: Some(sandbox) };
-        Some(Assertion {
-            acting: acting.clone(),
-            caller: Caller::checked(Principal::Agent(acting)),
-            body,
-        })
+        Some(Assertion { caller: VerifiedCaller::checked(Principal::Agent(acting)), body })
     }
 
     fn assertion_mac(

@@ -13,8 +13,8 @@ use talon_domain::time::Timestamp;
 
 use crate::error::Fault;
 use crate::foundation::Foundation;
-use crate::ledger::service::{Effect, Ledger};
-use crate::permits::caller::{Acting, Caller, Principal};
+use crate::ledger::service::{CommandEffect, Ledger};
+use crate::permits::caller::{Acting, Principal, VerifiedCaller};
 use crate::permits::rules::AdminPermit;
 use crate::policy::live::LivePolicy;
 use crate::refusals::service::Refusals;
@@ -63,7 +63,7 @@ impl Access {
     }
 
     /// Gives the holder of a key. A key that is unknown or revoked gives `None`, and is recorded.
-    pub async fn identify(&self, key: &str) -> Result<Option<Caller>, Fault> {
+    pub async fn identify(&self, key: &str) -> Result<Option<VerifiedCaller>, Fault> {
         let caller = self.holder_of(key).await?;
         if caller.is_none() {
             self.refusals.refuse_identity(IdentityFailure::ApiKey, None).await;
@@ -72,11 +72,15 @@ impl Access {
     }
 
     /// Whether a key is still this caller's, for an answer that goes on for long. It records nothing.
-    pub async fn still_identifies(&self, key: &str, caller: &Caller) -> Result<bool, Fault> {
+    pub async fn still_identifies(
+        &self,
+        key: &str,
+        caller: &VerifiedCaller,
+    ) -> Result<bool, Fault> {
         Ok(self.holder_of(key).await?.as_ref() == Some(caller))
     }
 
-    pub(crate) async fn holder_of(&self, key: &str) -> Result<Option<Caller>, Fault> {
+    pub(crate) async fn holder_of(&self, key: &str) -> Result<Option<VerifiedCaller>, Fault> {
         let principal = if self.admin_key.matches(key) {
             self.policy.catch_up().await;
             Some(Principal::Admin)
@@ -86,7 +90,7 @@ impl Access {
             let owner = self.agent_of_key(self.fingerprint(key)).await?;
             owner.map(|owner| Principal::Agent(Acting { owner, sandbox: None }))
         };
-        Ok(principal.map(Caller::checked))
+        Ok(principal.map(VerifiedCaller::checked))
     }
 
     /// `rest` follows the key's prefix, and starts with the credential's id.
@@ -171,7 +175,7 @@ impl Access {
         &self,
         _: &AdminPermit,
         id: CredentialId,
-    ) -> Result<Effect, Fault> {
+    ) -> Result<CommandEffect, Fault> {
         Ok(self.ledger.submit(Command::RevokeCredential(id)).await?)
     }
 }
@@ -183,7 +187,7 @@ fn without_credential_prefix(key: &str) -> Option<&str> {
 impl AdminKey {
     /// Gives the operator as a caller if `presented` is this key. It serves where no log is open, and so
     /// records nothing.
-    pub fn identify(&self, presented: &str) -> Option<Caller> {
-        self.matches(presented).then(|| Caller::checked(Principal::Admin))
+    pub fn identify(&self, presented: &str) -> Option<VerifiedCaller> {
+        self.matches(presented).then(|| VerifiedCaller::checked(Principal::Admin))
     }
 }

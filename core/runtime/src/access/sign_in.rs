@@ -11,7 +11,7 @@ use talon_domain::time::Timestamp;
 
 use super::service::{Access, CookieId};
 use crate::error::Fault;
-use crate::permits::caller::{Caller, Principal};
+use crate::permits::caller::{Principal, VerifiedCaller};
 use crate::storage::keyring::DigestOf;
 use crate::support::{is_same_secret, locked, now, random};
 
@@ -26,7 +26,7 @@ pub struct SignIn {
     pub principal: Principal,
     /// What its forms must send back.
     pub form_token: String,
-    caller: Caller,
+    caller: VerifiedCaller,
     id: CookieId,
 }
 
@@ -35,7 +35,7 @@ impl SignIn {
     pub const LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
     /// The caller that has signed in.
-    pub fn caller(&self) -> &Caller {
+    pub fn caller(&self) -> &VerifiedCaller {
         &self.caller
     }
 
@@ -106,7 +106,7 @@ impl Access {
             return Ok(None);
         }
         let form_token = self.keyring.digest(DigestOf::FormToken, cookie.claims.as_bytes());
-        let caller = Caller::checked(principal.clone());
+        let caller = VerifiedCaller::checked(principal.clone());
         Ok(Some(SignIn { principal, form_token: form_token.to_string(), caller, id }))
     }
 

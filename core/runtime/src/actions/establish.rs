@@ -34,7 +34,7 @@ pub enum Origin<'a> {
 }
 
 /// An operation whose id is bound.
-pub struct Established {
+pub struct EstablishedOperation {
     /// It is false if this was a replay of an earlier request.
     pub is_new: bool,
     pub operation: Operation,
@@ -108,7 +108,7 @@ impl Actions {
         permit: &AgentPermit,
         new: &NewOperation,
         headers: &[(String, String)],
-    ) -> Result<Established, Fault> {
+    ) -> Result<EstablishedOperation, Fault> {
         let established = self.establish_as(permit.acting(), new, Origin::Caller(headers)).await;
         established.inspect_err(|fault| self.refusals.count_fault(permit.owner(), fault))
     }
@@ -118,14 +118,14 @@ impl Actions {
         acting: &Acting,
         new: &NewOperation,
         origin: Origin<'_>,
-    ) -> Result<Established, Fault> {
+    ) -> Result<EstablishedOperation, Fault> {
         let reference = self.reference_for(&acting.owner, &new.id)?;
         let is_known = self.ledger.find_operation(reference).await?.is_some();
         let submitted = self.policy.under_one_generation(|active| async move {
             self.submit_establish(&active, acting, new, origin, is_known).await
         });
         let is_new = submitted.await?;
-        Ok(Established { is_new, operation: self.ledger.operation(reference).await? })
+        Ok(EstablishedOperation { is_new, operation: self.ledger.operation(reference).await? })
     }
 
     /// Says whether the writer has found the operation to be new.

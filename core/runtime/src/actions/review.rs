@@ -31,7 +31,7 @@ pub struct CheckedOutcome<'a> {
 }
 
 /// An operation of the approver's tenant, with the reason that they gave.
-struct Review<'a> {
+struct ReviewInProgress<'a> {
     approver: &'a Credential,
     operation: Operation,
     /// There is none if the reason is blank.
@@ -104,7 +104,7 @@ impl Actions {
         approver: &'a Credential,
         reference: OperationRef,
         reason: &str,
-    ) -> Result<Review<'a>, Fault> {
+    ) -> Result<ReviewInProgress<'a>, Fault> {
         if reason.len() > REASON_BYTES_MAX {
             return Err(Fault::invalid_request("a reason has at most 1024 bytes"));
         }
@@ -114,11 +114,15 @@ impl Actions {
         }
         let is_given = !reason.trim().is_empty();
         let reason = is_given.then(|| self.contents.new_reason(reference, reason));
-        Ok(Review { approver, operation, reason })
+        Ok(ReviewInProgress { approver, operation, reason })
     }
 
-    async fn submit_review(&self, review: Review<'_>, step: Step) -> Result<Operation, Fault> {
-        let Review { approver, operation, mut reason } = review;
+    async fn submit_review(
+        &self,
+        review: ReviewInProgress<'_>,
+        step: Step,
+    ) -> Result<Operation, Fault> {
+        let ReviewInProgress { approver, operation, mut reason } = review;
         if operation.erase_at.is_none() {
             // The operation is erased, and nothing would ever erase a reason that was sealed for it now.
             reason = None;

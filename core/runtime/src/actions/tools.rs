@@ -9,7 +9,7 @@ use talon_domain::command::Command;
 use talon_domain::event::ToolCallRefused;
 use talon_domain::ids::{ActionName, OperationId, Owner};
 
-use super::establish::{Established, NewOperation, Origin};
+use super::establish::{EstablishedOperation, NewOperation, Origin};
 use super::reply::Reply;
 use super::service::Actions;
 use super::tool_result::{ToolResult, is_rejected};
@@ -70,10 +70,11 @@ impl Actions {
             Err(fault) => return Ok(ToolResult::refused("action_schema_invalid", fault)),
         };
         let new = NewOperation { id: call.id, action, arguments };
-        let Established { operation, .. } = match self.establish_as(acting, &new, origin).await {
-            Ok(established) => established,
-            Err(fault) => return ToolResult::of_fault(fault),
-        };
+        let EstablishedOperation { operation, .. } =
+            match self.establish_as(acting, &new, origin).await {
+                Ok(established) => established,
+                Err(fault) => return ToolResult::of_fault(fault),
+            };
         if operation.status == OperationStatus::Failed && operation.intent.run.is_some() {
             // A run leaves it to the model whether to try again.
             return self.tell(operation, None).await;

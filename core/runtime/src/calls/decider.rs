@@ -11,7 +11,7 @@ use talon_domain::denial::{Denial, IdentityFailure};
 use talon_domain::ids::{AgentName, Digest, RuntimeRef};
 use talon_engine::SubmitError;
 
-use super::inspection::{CallToDecide, Extent, Inspector, Observed, Outgoing};
+use super::inspection::{CallToDecide, Extent, Inspector, ObservedCall, Outgoing};
 use crate::foundation::Foundation;
 use crate::ledger::calls::{CallDecision, InspectedCall};
 use crate::ledger::service::Ledger;
@@ -124,7 +124,7 @@ impl Decider {
         let mut record_fits = true;
         for _ in 0..TRIES_MAX {
             let active = self.policy.active().or(Err(Undecided::LogUnavailable))?;
-            let Observed { mut call, outgoing } =
+            let ObservedCall { mut call, outgoing } =
                 self.inspect(&active, to_decide, agent.clone(), extent).await?;
             if !record_fits {
                 call.body = Body::Unreadable(BodyFault::TooManyNames);
@@ -176,7 +176,7 @@ impl Decider {
         to_decide: &CallToDecide,
         agent: Option<AgentName>,
         extent: Extent,
-    ) -> Result<Observed, Undecided> {
+    ) -> Result<ObservedCall, Undecided> {
         let inspected_bytes = match extent {
             Extent::Head => 0,
             Extent::Whole => to_decide.request.body.len(),

@@ -100,7 +100,7 @@ pub(super) enum Extent {
     Whole,
 }
 
-pub(super) struct Observed {
+pub(super) struct ObservedCall {
     /// These are the facts for the writer.
     pub(super) call: Call,
     pub(super) outgoing: Outgoing,
@@ -129,7 +129,7 @@ struct RewrittenBody {
 }
 
 impl Inspector {
-    pub(super) fn observe(self, extent: Extent) -> Observed {
+    pub(super) fn observe(self, extent: Extent) -> ObservedCall {
         let mut call = self.bare_call();
         let mut outgoing = Outgoing::default();
         if let Some(body) = self.read_head(&mut call)
@@ -137,7 +137,7 @@ impl Inspector {
         {
             self.read_body(&body, &mut call, &mut outgoing);
         }
-        Observed { call, outgoing }
+        ObservedCall { call, outgoing }
     }
 
     fn bare_call(&self) -> Call {

@@ -126,7 +126,9 @@ impl Health {
     /// that the operator still gets the rest while the database is unavailable.
     pub async fn storage_warnings(&self, _: &AdminPermit) -> Vec<Problem> {
         let mut warnings = Vec::new();
-        if let Ok(Some(Replication::Asynchronous)) = self.replication().await {
+        if let Ok(Some(replication)) = self.replication().await
+            && replication.can_lose_commits()
+        {
             let message = "the database has a replica and no synchronous_standby_names, so a failover can fork signed history";
             warnings.push(Problem::in_file("log.postgres_url".as_ref(), message));
         }

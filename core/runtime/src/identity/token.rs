@@ -29,7 +29,7 @@ impl From<Failure> for RefusedToken {
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct Header {
+struct TokenHeader {
     alg: String,
     typ: String,
     kid: String,
@@ -85,7 +85,7 @@ impl<'a> SupervisorToken<'a> {
         }
         let (signed, signature) = token.trim().rsplit_once('.').ok_or(Failure::Malformed)?;
         let (header, claims) = signed.split_once('.').ok_or(Failure::Malformed)?;
-        let header: Header = decode(header).ok_or(Failure::Malformed)?;
+        let header: TokenHeader = decode(header).ok_or(Failure::Malformed)?;
         let signature = BASE64.decode(signature).or(Err(Failure::Malformed))?;
         if header.crit.is_some() {
             return Err(Failure::Malformed);

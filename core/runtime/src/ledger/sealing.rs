@@ -16,7 +16,7 @@ use talon_engine::{Committed, EngineError, SubmitError};
 use tokio::sync::{Notify, oneshot};
 use tokio_util::task::TaskTracker;
 
-use super::service::{Effect, Ledger, bug};
+use super::service::{CommandEffect, Ledger, bug};
 use crate::admission::share::Share;
 use crate::admission::turns::Work;
 use crate::error::Fault;
@@ -36,7 +36,7 @@ struct ToSeal {
     named_as: NamedAs,
 }
 
-type Answer = Result<Committed, Fault>;
+type Submitted = Result<Committed, Fault>;
 
 /// Submits the commands that come with content.
 pub(crate) struct Sealer {
@@ -106,10 +106,10 @@ impl Sealer {
         share: Share,
         request: StartRun,
         prompt: Option<NewContent>,
-    ) -> Result<Effect, Fault> {
+    ) -> Result<CommandEffect, Fault> {
         let named_as = NamedAs::Prompt(request.id);
         let command = Command::StartRun(Box::new(request));
-        Ok(Effect::of(&self.submit(share, command, prompt, named_as).await?))
+        Ok(CommandEffect::of(&self.submit(share, command, prompt, named_as).await?))
     }
 
     /// Waits until every file has been named or taken back.
@@ -124,7 +124,7 @@ impl Sealer {
         command: Command,
         content: Option<NewContent>,
         named_as: NamedAs,
-    ) -> Answer {
+    ) -> Submitted {
         let Some(content) = content else {
             return Ok(self.ledger.commit_for(&share, command).await?);
         };
@@ -169,8 +169,8 @@ impl Sealer {
         share: &Share,
         command: Command,
         ToSeal { content, named_as }: ToSeal,
-        caller: &mut oneshot::Sender<Answer>,
-    ) -> Answer {
+        caller: &mut oneshot::Sender<Submitted>,
+    ) -> Submitted {
         let NewContent { store, id, bytes } = content;
         let _lock = tokio::select! {
             lock = self.lock(store.path(id)) => lock,

@@ -21,14 +21,14 @@ use crate::support::blocking;
 
 /// Whether a command that was carried out had anything left to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Effect {
+pub enum CommandEffect {
     /// Its events are on disk.
     Recorded,
     /// It was so already, and the log has not grown.
     AlreadySo,
 }
 
-impl Effect {
+impl CommandEffect {
     pub(super) fn of(entries: &Committed) -> Self {
         if entries.is_empty() { Self::AlreadySo } else { Self::Recorded }
     }
@@ -109,8 +109,8 @@ impl Ledger {
     }
 
     /// Submits a command that counts against no share.
-    pub(crate) async fn submit(&self, command: Command) -> Result<Effect, SubmitError> {
-        Ok(Effect::of(&self.engine.submit(command).await?))
+    pub(crate) async fn submit(&self, command: Command) -> Result<CommandEffect, SubmitError> {
+        Ok(CommandEffect::of(&self.engine.submit(command).await?))
     }
 
     /// Submits a command for a party. New work takes a place in its share of the writer's queue.
@@ -118,8 +118,8 @@ impl Ledger {
         &self,
         share: &Share,
         command: Command,
-    ) -> Result<Effect, SubmitError> {
-        Ok(Effect::of(&self.commit_for(share, command).await?))
+    ) -> Result<CommandEffect, SubmitError> {
+        Ok(CommandEffect::of(&self.commit_for(share, command).await?))
     }
 
     pub(super) async fn commit_for(

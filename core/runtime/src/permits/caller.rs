@@ -1,9 +1,8 @@
 //! Those who can call Talon's own routes.
 
-use talon_domain::access::{Credential, Role};
+use talon_domain::access::{Credential, Role, Scope};
 use talon_domain::ids::{Owner, RuntimeRef};
 
-use super::scope::Scope;
 use crate::admission::share::Party;
 
 /// An agent, known by its key or by one of its sandboxes.
@@ -14,7 +13,7 @@ pub struct Acting {
     pub sandbox: Option<RuntimeRef>,
 }
 
-/// Who someone is. Anyone can make one, so it proves nothing: a [`Caller`] does.
+/// Who someone is. Anyone can make one, so it proves nothing: a [`VerifiedCaller`] does.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub enum Principal {
     /// The holder of the admin key.
@@ -38,9 +37,9 @@ pub enum CallerKind {
 
 /// A principal whose key, cookie or assertion Talon has checked. Only the access service makes one.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Caller(Principal);
+pub struct VerifiedCaller(Principal);
 
-impl Caller {
+impl VerifiedCaller {
     /// Only the access service may call this, once it has checked the principal.
     pub(crate) fn checked(principal: Principal) -> Self {
         Self(principal)

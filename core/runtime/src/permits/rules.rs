@@ -2,15 +2,14 @@
 //!
 //! The routes' entries in the OpenAPI document are derived from the same rules.
 
-use talon_domain::access::{Actor, Credential, Role};
+use talon_domain::access::{Actor, Credential, Role, Scope};
 use talon_domain::action::{Intent, OperationRefusal};
 use talon_domain::ids::Owner;
 
 use self::AccessDenied::{AdminKeyRequired, AgentRequired, ApproverRequired, KeyRequired};
 use self::private::FromReadPermit;
 use super::caller::CallerKind::{self, Admin, Agent, Approver, Auditor, TenantReader};
-use super::caller::{Acting, Caller, Principal};
-use super::scope::Scope;
+use super::caller::{Acting, Principal, VerifiedCaller};
 
 /// Who gets a permit, and what the others are told.
 #[derive(Debug, Clone, Copy)]
@@ -60,7 +59,7 @@ pub trait Permit: FromReadPermit + Clone + Send + Sync + 'static {
     fn read(&self) -> &ReadPermit;
 
     /// The permit of a request's caller, who is `None` if it showed no key that Talon knows.
-    fn of(caller: Option<&Caller>) -> Result<Self, AccessDenied> {
+    fn of(caller: Option<&VerifiedCaller>) -> Result<Self, AccessDenied> {
         let caller = caller.ok_or(Self::RULE.without_key)?;
         if !Self::RULE.allows.contains(&caller.kind()) {
             return Err(Self::RULE.with_other_key);
@@ -79,7 +78,7 @@ mod private {
     }
 }
 
-impl Caller {
+impl VerifiedCaller {
     /// Gives the permit, if its rule allows this kind of caller.
     pub fn permit<P: Permit>(&self) -> Result<P, AccessDenied> {
         P::of(Some(self))
@@ -89,7 +88,7 @@ impl Caller {
 /// Allows reading the views of sessions, operations, runs, costs and evidence, within a scope.
 #[derive(Debug, Clone)]
 pub struct ReadPermit {
-    caller: Caller,
+    caller: VerifiedCaller,
     scope: Scope,
 }
 
@@ -175,7 +174,7 @@ permits! {
 
 impl ReadPermit {
     /// Its holder.
-    pub fn caller(&self) -> &Caller {
+    pub fn caller(&self) -> &VerifiedCaller {
         &self.caller
     }
 

@@ -1,20 +1,19 @@
-use talon_domain::access::{Credential, Role};
+use talon_domain::access::{Credential, Role, Scope};
 use talon_domain::ids::{CredentialId, Digest, Owner};
 use talon_domain::time::Timestamp;
 
-use super::caller::{Acting, Caller, Principal};
+use super::caller::{Acting, Principal, VerifiedCaller};
 use super::rules::{
     AdminPermit, AgentOrAdminPermit, AgentOrApproverPermit, AgentPermit, ApproverPermit,
     AuditPermit, Permit, ReadPermit,
 };
-use super::scope::Scope;
 
 fn owner(tenant: &str, agent: &str) -> Owner {
     Owner { tenant: tenant.parse().unwrap(), agent: agent.parse().unwrap() }
 }
 
-fn holder(role: Role) -> Caller {
-    Caller::checked(Principal::Holder(Credential {
+fn holder(role: Role) -> VerifiedCaller {
+    VerifiedCaller::checked(Principal::Holder(Credential {
         id: CredentialId(Default::default()),
         name: "ana".parse().unwrap(),
         role,
@@ -24,15 +23,15 @@ fn holder(role: Role) -> Caller {
     }))
 }
 
-fn callers() -> [(&'static str, Caller); 5] {
+fn callers() -> [(&'static str, VerifiedCaller); 5] {
     let acme = || "acme".parse().unwrap();
     let agent = Acting { owner: owner("acme", "support"), sandbox: None };
     [
-        ("admin", Caller::checked(Principal::Admin)),
+        ("admin", VerifiedCaller::checked(Principal::Admin)),
         ("auditor", holder(Role::Reader { tenant: None })),
         ("reader", holder(Role::Reader { tenant: Some(acme()) })),
         ("approver", holder(Role::Approver { tenant: acme(), groups: Vec::new() })),
-        ("agent", Caller::checked(Principal::Agent(agent))),
+        ("agent", VerifiedCaller::checked(Principal::Agent(agent))),
     ]
 }
 

@@ -28,11 +28,11 @@ struct Files {
     watched: Watched,
     /// This is of the files as they were before the last load. `None` asks for another load.
     fingerprint: Option<blake3::Hash>,
-    listener: Listener,
+    listener: ListenerSettings,
 }
 
 /// The middleware's settings that only a restart changes.
-enum Listener {
+enum ListenerSettings {
     NotStarted,
     StartedWith(Option<Box<OpenShell>>),
 }
@@ -61,7 +61,7 @@ impl LivePolicy {
             found,
             watched: Watched::default(),
             fingerprint: None,
-            listener: Listener::NotStarted,
+            listener: ListenerSettings::NotStarted,
         };
         Ok(Self { publisher, files: files.into() })
     }
@@ -241,11 +241,11 @@ impl LivePolicy {
         }
     }
 
-    fn need_for_a_restart(&self, listener: &mut Listener) -> Option<Problem> {
+    fn need_for_a_restart(&self, listener: &mut ListenerSettings) -> Option<Problem> {
         let active = self.publisher.in_force()?;
         let wanted = active.settings.openshell.as_ref();
-        let Listener::StartedWith(started) = listener else {
-            *listener = Listener::StartedWith(wanted.cloned().map(Box::new));
+        let ListenerSettings::StartedWith(started) = listener else {
+            *listener = ListenerSettings::StartedWith(wanted.cloned().map(Box::new));
             return None;
         };
         let is_the_same = match (started.as_deref(), wanted) {

@@ -25,7 +25,7 @@ const GATHER: Duration = Duration::from_millis(500);
 
 /// One question to one server. A server that takes a credential may show each agent other tools.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Source {
+struct ToolSource {
     url: String,
     credential: Option<(AgentName, SecretName)>,
 }
@@ -38,7 +38,7 @@ struct MappedAction {
 }
 
 struct SourceAnswer {
-    source: Source,
+    source: ToolSource,
     actions: Vec<MappedAction>,
     tools: Result<ToolList, &'static str>,
 }
@@ -47,7 +47,7 @@ pub(crate) struct Pins {
     policy: Arc<LivePolicy>,
     destinations: Arc<Destinations>,
     /// These have been asked, and their answers are not pinned yet.
-    being_asked: Mutex<BTreeSet<Source>>,
+    being_asked: Mutex<BTreeSet<ToolSource>>,
     problems: Mutex<BTreeMap<(AgentName, ActionName), String>>,
 }
 
@@ -84,7 +84,7 @@ impl Pins {
         timeout(PATIENCE, pinning).await.ok();
     }
 
-    async fn ask(self: Arc<Self>, source: Source, actions: Vec<MappedAction>) -> SourceAnswer {
+    async fn ask(self: Arc<Self>, source: ToolSource, actions: Vec<MappedAction>) -> SourceAnswer {
         let MappedAction { owner, target, .. } = &actions[0];
         let tools = match self.destinations.credential(target.auth.as_ref(), owner).await {
             Ok(credential) => {
@@ -147,13 +147,13 @@ impl Pins {
     }
 }
 
-fn sources_of(active: &Active) -> BTreeMap<Source, Vec<MappedAction>> {
-    let mut sources = BTreeMap::<Source, Vec<MappedAction>>::new();
+fn sources_of(active: &Active) -> BTreeMap<ToolSource, Vec<MappedAction>> {
+    let mut sources = BTreeMap::<ToolSource, Vec<MappedAction>>::new();
     for (agent_name, agent) in &active.generation.policy().agents {
         for (name, action) in &agent.actions {
             let Target::Mcp(target) = &action.definition.target else { continue };
             let owner = Owner { tenant: agent.tenant.clone(), agent: agent_name.clone() };
-            let source = Source {
+            let source = ToolSource {
                 url: active.url_with_query(&target.url, &owner, name),
                 credential: target
                     .auth

@@ -13,7 +13,7 @@ use super::pins::Pins;
 use super::publisher::FileStatus;
 use super::rollout::ReloadCause;
 use crate::error::Fault;
-use crate::ledger::service::{Effect, Ledger};
+use crate::ledger::service::{CommandEffect, Ledger};
 use crate::permits::rules::AdminPermit;
 
 /// With reloading off, a reload by request can still turn it on. This is how soon that is noticed.
@@ -74,7 +74,7 @@ impl Policies {
         _: &AdminPermit,
         agent: AgentName,
         enabled: bool,
-    ) -> Result<Effect, Fault> {
+    ) -> Result<CommandEffect, Fault> {
         self.submit_about_agent(Command::Switch { agent, enabled }).await
     }
 
@@ -84,7 +84,7 @@ impl Policies {
         _: &AdminPermit,
         agent: AgentName,
         subject: Subject,
-    ) -> Result<Effect, Fault> {
+    ) -> Result<CommandEffect, Fault> {
         self.submit_about_agent(Command::Bind { agent, subject }).await
     }
 
@@ -94,11 +94,11 @@ impl Policies {
         _: &AdminPermit,
         agent: AgentName,
         subject: Subject,
-    ) -> Result<Effect, Fault> {
+    ) -> Result<CommandEffect, Fault> {
         self.submit_about_agent(Command::Unbind { agent, subject }).await
     }
 
-    async fn submit_about_agent(&self, command: Command) -> Result<Effect, Fault> {
+    async fn submit_about_agent(&self, command: Command) -> Result<CommandEffect, Fault> {
         self.retry_after_reload(|| self.ledger.submit(command.clone())).await
     }
 

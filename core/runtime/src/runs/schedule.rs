@@ -24,7 +24,7 @@ pub(crate) struct Scheduler {
 }
 
 /// The runs that have a task, for as long as this node leads.
-struct Term {
+struct LeaderTerm {
     driven: Mutex<BTreeMap<RunId, DrivenRun>>,
     ended: CancellationToken,
 }
@@ -42,7 +42,8 @@ impl Scheduler {
 
     /// Drives every open run. Dropping this future ends their tasks too, so that none outlives the lead.
     pub(crate) async fn keep_driving(self: &Arc<Self>) {
-        let term = Arc::new(Term { driven: Mutex::default(), ended: self.stopping.child_token() });
+        let term =
+            Arc::new(LeaderTerm { driven: Mutex::default(), ended: self.stopping.child_token() });
         let _ends_with_this = term.ended.clone().drop_guard();
         loop {
             let mut changes = self.ledger.changes();
@@ -61,7 +62,7 @@ impl Scheduler {
         }
     }
 
-    fn notice(self: &Arc<Self>, term: &Arc<Term>, event: &Event) {
+    fn notice(self: &Arc<Self>, term: &Arc<LeaderTerm>, event: &Event) {
         if let Event::Run(change) = event
             && change.status.is_final()
         {
@@ -73,7 +74,7 @@ impl Scheduler {
         }
     }
 
-    fn wake(self: &Arc<Self>, term: &Arc<Term>, id: RunId) {
+    fn wake(self: &Arc<Self>, term: &Arc<LeaderTerm>, id: RunId) {
         let mut driven = locked(&term.driven);
         if let Some(run) = driven.get_mut(&id) {
             run.is_woken = true;
@@ -86,7 +87,7 @@ impl Scheduler {
 
     async fn drive_until_it_waits(
         self: Arc<Self>,
-        term: Arc<Term>,
+        term: Arc<LeaderTerm>,
         id: RunId,
         ended: CancellationToken,
     ) {

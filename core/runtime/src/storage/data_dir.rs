@@ -279,8 +279,7 @@ impl DataDir {
     }
 
     fn checkpoint_size(&self) -> Result<u64, LogError> {
-        let checkpoint = self.read_checkpoint()?.as_deref().and_then(Checkpoint::unverified);
-        Ok(checkpoint.map_or(0, |checkpoint| checkpoint.size))
+        Ok(self.read_checkpoint()?.as_deref().map_or(0, Checkpoint::claimed_size))
     }
 
     /// When the checkpoint was last written. That changes whenever the log has grown or been opened.

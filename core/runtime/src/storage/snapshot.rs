@@ -40,8 +40,7 @@ impl Snapshot {
 
     /// Checks the checkpoint and the latest records, as every start does. Gives `None` if there is no log.
     pub(crate) fn verify_recent(&self, key: &SigningKey) -> Result<Option<VerifiedLog>, LogError> {
-        let checkpoint = self.note.as_deref().and_then(Checkpoint::unverified);
-        let records = checkpoint.map_or(0, |checkpoint| checkpoint.size);
+        let records = self.note.as_deref().map_or(0, Checkpoint::claimed_size);
         if records >= LONG_LOG_RECORDS {
             tracing::info!(records, "checking the log's recent records");
         }

@@ -18,11 +18,11 @@ use crate::upkeep::eraser::Eraser;
 use crate::webhooks::service::Webhooks;
 
 /// The parts that work with no request, and that no adapter calls.
-pub(crate) struct Background {
+pub(super) struct Background {
     pub(super) leadership: Arc<dyn Leadership>,
     pub(super) stopping: CancellationToken,
     pub(super) disk: Arc<Disk>,
-    pub(crate) refusals: Arc<Refusals>,
+    pub(super) refusals: Arc<Refusals>,
     pub(super) sealer: Arc<Sealer>,
     pub(super) settlements: Arc<Settlements>,
     pub(super) scheduler: Arc<Scheduler>,

@@ -44,7 +44,7 @@ pub struct Startup {
 }
 
 /// The keys of an installation, ready for use.
-pub(super) struct Keys {
+pub(super) struct InstallationKeys {
     pub(super) operator_key: Arc<Mutex<OperatorKey>>,
     pub(super) keyring: Arc<Keyring>,
     pub(super) admin_key: AdminKey,
@@ -53,7 +53,7 @@ pub(super) struct Keys {
 /// A running engine, with the implementations that suit its kind of log.
 pub(super) struct OpenLog {
     pub(super) dir: DataDir,
-    pub(super) keys: Keys,
+    pub(super) keys: InstallationKeys,
     pub(super) ledger: Arc<Ledger>,
     pub(super) leadership: Arc<dyn Leadership>,
     pub(super) rollout: Box<dyn Rollout>,
@@ -71,7 +71,7 @@ struct CheckedStore {
 /// What both kinds of log are opened from.
 struct Opening<'a> {
     dir: DataDir,
-    keys: Keys,
+    keys: InstallationKeys,
     chain_key: SigningKey,
     store: CheckedStore,
     projections: &'static [Hosted],
@@ -87,7 +87,8 @@ pub(super) fn open_log(startup: Startup, metrics: &Metrics) -> Result<OpenLog, F
     let chain_key = operator_key.chain_in(&dir)?;
     let keyring = Arc::new(open_keyring(&installation, &dir, has_log, mode)?);
     let store = check_store(&dir, &chain_key, &keyring, mode, lock)?;
-    let keys = Keys { operator_key: Arc::new(Mutex::new(operator_key)), keyring, admin_key };
+    let keys =
+        InstallationKeys { operator_key: Arc::new(Mutex::new(operator_key)), keyring, admin_key };
     let database = dir.database().cloned();
     let opening = Opening { dir, keys, chain_key, store, projections, metrics };
     match database {
@@ -180,7 +181,7 @@ impl Opening<'_> {
             self.dir.mark_as_copy()?;
         }
         if mode == Mode::Serve && installation.admin_key.is_none() {
-            let Keys { admin_key, keyring, .. } = &mut self.keys;
+            let InstallationKeys { admin_key, keyring, .. } = &mut self.keys;
             *admin_key = admin_key.clone().agreed_with_other_nodes(&self.dir, keyring)?;
         }
         let key_reader = KeyReader {
@@ -237,7 +238,7 @@ impl KeyReader {
     fn read_again(&self, log: LogId) -> Result<(SigningKey, CheckpointSigner), LogError> {
         let chain_key = match self.read_chain_key() {
             Ok(key) => key,
-            Err(Fault::Log(error @ LogError::Away { .. })) => return Err(error),
+            Err(Fault::Log(error)) if error.is_database_unavailable() => return Err(error),
             Err(_) => {
                 let message = "another node has replaced the signing key or the secrets key; start this one with the new keys";
                 return Err(LogError::Database(message.into()));

@@ -30,7 +30,7 @@ pub struct Talon {
     pub(super) audit: Arc<Audit>,
     pub(super) views: Views,
     pub(super) health: Health,
-    pub(crate) background: Background,
+    pub(super) background: Background,
     pub(crate) ledger: Arc<Ledger>,
 }
 

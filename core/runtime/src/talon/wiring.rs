@@ -5,7 +5,7 @@ use std::sync::Arc;
 use tokio_util::sync::CancellationToken;
 
 use super::background::Background;
-use super::open::{Keys, OpenLog, Startup, open_log};
+use super::open::{InstallationKeys, OpenLog, Startup, open_log};
 use super::services::Talon;
 use crate::access::service::Access;
 use crate::actions::dispatch::Dispatcher;
@@ -78,7 +78,7 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
     let for_the_engine = metrics.clone();
     let OpenLog { dir, keys, ledger, leadership, rollout } =
         blocking(move || open_log(startup, &for_the_engine)).await?;
-    let Keys { operator_key, keyring, admin_key } = keys;
+    let InstallationKeys { operator_key, keyring, admin_key } = keys;
     let publisher = Publisher::new(ledger.clone(), keyring.clone(), dir.clone(), sources, mode);
     let foundation = &Foundation {
         policy: Arc::new(LivePolicy::start(publisher, rollout).await?),

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use talon_domain::access::Scope;
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{OperationRef, RunId, Seq};
 use talon_domain::state::{Key, Row, Rows};
@@ -15,7 +16,6 @@ use crate::error::Fault;
 use crate::foundation::Foundation;
 use crate::ledger::service::Ledger;
 use crate::permits::rules::ReadPermit;
-use crate::permits::scope::Scope;
 
 /// The log at one moment, with what signs for it.
 pub struct SignedView {
@@ -65,15 +65,15 @@ impl Views {
     }
 
     /// Starts to note changes. A caller that does so before it reads misses none that follow the read.
-    pub fn watch(&self) -> Changes {
-        Changes(self.ledger.changes())
+    pub fn watch(&self) -> ChangeWatch {
+        ChangeWatch(self.ledger.changes())
     }
 }
 
 /// Says when an object may have changed. It shows nothing of the change, and can wake for none.
-pub struct Changes(broadcast::Receiver<Arc<Entry>>);
+pub struct ChangeWatch(broadcast::Receiver<Arc<Entry>>);
 
-impl Changes {
+impl ChangeWatch {
     /// Waits until it is worth reading this operation again.
     pub async fn of_operation(&mut self, reference: OperationRef) {
         let is_about_it = |event: &Event| matches!(event, Event::Operation(step) if step.intent.reference == reference);

@@ -46,7 +46,7 @@ pub struct WebhookStatus {
 }
 
 /// An event that some webhook may want.
-struct Due {
+struct DueNotice {
     entry: Entry,
     topic: Topic,
 }
@@ -163,17 +163,21 @@ impl Webhooks {
         }
     }
 
-    async fn next_due(&self, name: &Label) -> Result<Vec<Due>, EngineError> {
+    async fn next_due(&self, name: &Label) -> Result<Vec<DueNotice>, EngineError> {
         let reader = self.ledger.view().await?;
         let mut due = Vec::new();
         for notice in undelivered(&reader, name)?.take(NOTICES_AT_ONCE) {
             let Notice(seq, topic) = notice?;
-            due.push(Due { entry: reader.entry(seq)?, topic });
+            due.push(DueNotice { entry: reader.entry(seq)?, topic });
         }
         Ok(due)
     }
 
-    async fn send(&self, webhook: &Webhook, Due { entry, topic }: &Due) -> Result<(), String> {
+    async fn send(
+        &self,
+        webhook: &Webhook,
+        DueNotice { entry, topic }: &DueNotice,
+    ) -> Result<(), String> {
         let id = format!("msg_{}_{}", entry.log, entry.seq);
         let second = now().micros() / 1_000_000;
         let public_url =
@@ -229,7 +233,7 @@ fn undelivered(
     Ok(state.range(Notice::key(first)..Notice::key(Seq::MAX)))
 }
 
-fn wants(webhook: &Webhook, due: &Due) -> bool {
+fn wants(webhook: &Webhook, due: &DueNotice) -> bool {
     let tenant = due.entry.event.about().owner.map(|(tenant, _)| tenant);
     webhook.topics.contains(&due.topic)
         && webhook.tenant.as_ref().is_none_or(|only| Some(only) == tenant)

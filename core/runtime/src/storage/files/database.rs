@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use talon_log::{Database, LogError};
 
-use super::store::{FileListing, FileStore, ListedFile};
+use super::store::{FileListing, FileStore, StoredFile};
 
 /// No node takes this long from sealing a file to logging its event.
 const GRACE: Duration = Duration::from_secs(600);
@@ -63,7 +63,7 @@ impl FileStore for DatabaseFiles {
         let data_dir = self.data_dir.clone();
         let files = self.database.files(self.row_name(dir)).map(move |row| {
             let (name, age) = row?;
-            Ok(ListedFile { path: data_dir.join(name), age })
+            Ok(StoredFile { path: data_dir.join(name), age })
         });
         Box::new(files)
     }

@@ -8,7 +8,7 @@ use std::time::Duration;
 use talon_log::{LogError, create_private_dir, write_durably};
 use walkdir::{DirEntry, WalkDir};
 
-use super::store::{FileListing, FileStore, ListedFile};
+use super::store::{FileListing, FileStore, StoredFile};
 
 pub(crate) struct DirectoryFiles;
 
@@ -92,11 +92,11 @@ fn remove_durably(path: &Path) -> io::Result<()> {
 }
 
 /// Gives `None` for a directory.
-fn listed(entry: Result<DirEntry, walkdir::Error>) -> io::Result<Option<ListedFile>> {
+fn listed(entry: Result<DirEntry, walkdir::Error>) -> io::Result<Option<StoredFile>> {
     let entry = entry?;
     if !entry.file_type().is_file() {
         return Ok(None);
     }
     let age = entry.metadata()?.modified()?.elapsed().unwrap_or_default();
-    Ok(Some(ListedFile { path: entry.into_path(), age }))
+    Ok(Some(StoredFile { path: entry.into_path(), age }))
 }

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use talon_log::LogError;
 
-pub(crate) struct ListedFile {
+pub(crate) struct StoredFile {
     pub(crate) path: PathBuf,
     /// How long ago it was last written.
     pub(crate) age: Duration,
 }
 
-pub(crate) type FileListing = Box<dyn Iterator<Item = Result<ListedFile, LogError>> + Send>;
+pub(crate) type FileListing = Box<dyn Iterator<Item = Result<StoredFile, LogError>> + Send>;
 
 /// Files by their paths in the data directory. A change is durable when its method returns.
 pub(crate) trait FileStore: Send + Sync {
