@@ -4,7 +4,7 @@ use std::time::{Duration, Instant};
 
 use talon_domain::time::Timestamp;
 
-use super::{LogOrder, OrderSetup, Started};
+use super::interface::{LogOrder, OrderSetup, Started};
 use crate::EngineError;
 use crate::checkpoints::Checkpoints;
 use crate::jobs::{Batch, Job};

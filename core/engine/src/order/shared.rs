@@ -12,7 +12,7 @@ use talon_log::{Head, LogError, Turn};
 use tokio::sync::{oneshot, watch};
 
 use super::follower::{Follower, Shared};
-use super::{LogOrder, OrderSetup, Started};
+use super::interface::{LogOrder, OrderSetup, Started};
 use crate::EngineError;
 use crate::checkpoints::Checkpoints;
 use crate::jobs::{Batch, Job};
