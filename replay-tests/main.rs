@@ -22,6 +22,7 @@ mod model;
 mod parsers;
 mod policy;
 mod proxy;
+mod released_paths;
 mod reload;
 mod rig;
 mod runs;
