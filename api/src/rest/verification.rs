@@ -60,8 +60,10 @@ pub(super) async fn verify(
 pub fn verification_router(verifier: Verifier, admin_key: AdminKey) -> Router {
     let verifier = Arc::new(verifier);
     let verify = move |headers: HeaderMap, Query(params): Query<VerifyParams>| async move {
-        let caller = presented_key(&headers).and_then(|key| admin_key.identify(key));
-        AdminPermit::of(caller.as_ref())?;
+        // No log is open, so there is no access service to give a permit.
+        if !presented_key(&headers).is_some_and(|key| admin_key.matches(key)) {
+            return Err(AdminPermit::RULE.without_key.into());
+        }
         run(verifier, params).await
     };
     Router::new().route("/v1/log/verification", get(verify))

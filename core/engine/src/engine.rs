@@ -16,7 +16,7 @@ use tokio::sync::{Semaphore, broadcast, oneshot, watch};
 
 use crate::checkpoints::{CheckpointFile, Checkpoints};
 use crate::jobs::Job;
-use crate::ledger::Ledger;
+use crate::local_log::LocalLog;
 use crate::order::{self, OrderSetup, Started};
 use crate::queue::{CommandQueue, Inbox};
 use crate::writer::Writer;
@@ -80,15 +80,15 @@ impl Engine {
             signer: signer.clone(),
             outage: outage_sender,
         };
-        let ledger = Ledger::open(store.clone(), setup.key, setup.head, setup.projections)?;
-        let Started { ledger, order, checkpoints } =
-            order::start(ledger, order_setup, setup.shared)?;
+        let local_log = LocalLog::open(store.clone(), setup.key, setup.head, setup.projections)?;
+        let Started { local_log, order, checkpoints } =
+            order::start(local_log, order_setup, setup.shared)?;
         store.observe_health()?;
 
-        let durable = ledger.watch_durable_head();
-        let in_force = ledger.watch_generation();
-        let changes = ledger.changes();
-        let (queue, inbox) = CommandQueue::new(Writer { ledger, order });
+        let durable = local_log.watch_durable_head();
+        let in_force = local_log.watch_generation();
+        let changes = local_log.changes();
+        let (queue, inbox) = CommandQueue::new(Writer { local_log, order });
         let engine = Self {
             queue: Arc::new(queue),
             places: Arc::new(Semaphore::new(QUEUED_NEW_WORK_MAX)),

@@ -7,7 +7,7 @@
 //! 2. `queue` hands the jobs to the `writer` in batches, in the order in which they came.
 //! 3. `order` gives the batch its place in the log. It is the only module that knows whether the
 //!    log is this process's own or shared through PostgreSQL.
-//! 4. `ledger` decides each command, stores its records, answers, and updates the folds.
+//! 4. `local_log` decides each command, stores its records, answers, and updates the folds.
 
 mod cache;
 mod checkpoints;
@@ -16,8 +16,8 @@ mod entries;
 mod error;
 mod fold;
 mod jobs;
-mod ledger;
 mod live_folds;
+mod local_log;
 mod order;
 mod progress;
 mod queue;

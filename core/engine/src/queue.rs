@@ -80,7 +80,7 @@ impl CommandQueue {
             self.waiting.fetch_sub(job_count, Ordering::SeqCst);
         }
         let mut writer = self.lock_writer().take();
-        self.use_writer(&mut writer, |writer| writer.ledger.flush_rows());
+        self.use_writer(&mut writer, |writer| writer.local_log.flush_rows());
     }
 
     /// Asks the writer's thread to finish what is queued, and then to end.

@@ -2,11 +2,11 @@
 
 use crate::EngineError;
 use crate::jobs::Job;
-use crate::ledger::Ledger;
+use crate::local_log::LocalLog;
 use crate::order::LogOrder;
 
 pub(crate) struct Writer {
-    pub(crate) ledger: Ledger,
+    pub(crate) local_log: LocalLog,
     pub(crate) order: Box<dyn LogOrder>,
 }
 
@@ -14,14 +14,14 @@ impl Writer {
     /// Carries out the jobs as one batch. After an error the jobs that are still unanswered are
     /// dropped, and the writer must not be used again.
     pub(crate) fn run(&mut self, mut jobs: impl Iterator<Item = Job>) -> Result<(), EngineError> {
-        if let Some(batch) = self.order.commit(&mut self.ledger, &mut jobs)? {
-            self.ledger.publish(batch)?;
+        if let Some(batch) = self.order.commit(&mut self.local_log, &mut jobs)? {
+            self.local_log.publish(batch)?;
         }
         Ok(())
     }
 
     /// Whether the next job can be expected to end so soon that its caller's thread may run it.
     pub(crate) fn may_run_inline(&self) -> bool {
-        self.order.is_quiet() && !self.ledger.store().is_behind()
+        self.order.is_quiet() && !self.local_log.store().is_behind()
     }
 }

@@ -7,7 +7,7 @@ use tokio::sync::watch;
 
 use crate::entries::announced_key;
 use crate::jobs::Batch;
-use crate::ledger::Ledger;
+use crate::local_log::LocalLog;
 use crate::progress::Progress;
 use crate::{EngineError, entry_of, verifier_key_in};
 
@@ -38,66 +38,70 @@ impl Follower {
     /// Stages in `batch` what the copy lacks. Other nodes may append meanwhile.
     pub(super) fn catch_up(
         &self,
-        ledger: &mut Ledger,
+        local_log: &mut LocalLog,
         batch: &mut Batch,
     ) -> Result<Turn, EngineError> {
-        let turn = self.database.turn(ledger.head().seq(), false)?;
-        self.follow_to_head(turn, ledger, batch)
+        let turn = self.database.turn(local_log.head().seq(), false)?;
+        self.follow_to_head(turn, local_log, batch)
     }
 
     /// Stages in `batch` what the copy lacks. No other node appends until the turn is dropped.
     pub(super) fn lock_and_catch_up(
         &self,
-        ledger: &mut Ledger,
+        local_log: &mut LocalLog,
         batch: &mut Batch,
     ) -> Result<Turn, EngineError> {
-        let mut turn = self.database.turn(ledger.head().seq(), true)?;
-        if !turn.is_near(ledger.head()) {
+        let mut turn = self.database.turn(local_log.head().seq(), true)?;
+        if !turn.is_near(local_log.head()) {
             // The other nodes must not wait while this one makes up a long way.
             drop(turn);
-            self.catch_up(ledger, batch)?;
-            turn = self.database.turn(ledger.head().seq(), true)?;
+            self.catch_up(local_log, batch)?;
+            turn = self.database.turn(local_log.head().seq(), true)?;
         }
-        self.follow_to_head(turn, ledger, batch)
+        self.follow_to_head(turn, local_log, batch)
     }
 
     /// Publishes every page of records but the last, which stays staged in `batch`.
     fn follow_to_head(
         &self,
         mut turn: Turn,
-        ledger: &mut Ledger,
+        local_log: &mut LocalLog,
         batch: &mut Batch,
     ) -> Result<Turn, EngineError> {
         turn.head.in_place()?;
         let mut progress =
-            Progress::start("catching up with the database", ledger.head().seq(), turn.head.seq);
+            Progress::start("catching up with the database", local_log.head().seq(), turn.head.seq);
         loop {
-            for record in self.stage_page(&mut turn, ledger)? {
+            for record in self.stage_page(&mut turn, local_log)? {
                 let entry = entry_of(&record)?;
                 if matches!(entry.event, Event::GenerationPart { .. }) {
                     turn.may_take_long();
                 }
                 if announced_key(&entry.event).is_some() {
                     let (key, signer) = (self.read_keys)(entry.log)?;
-                    ledger.sign_with(key);
+                    local_log.sign_with(key);
                     self.signer.send_replace(signer);
                 }
-                ledger.fold_staged(entry, batch)?;
+                local_log.fold_staged(entry, batch)?;
             }
-            progress.reach(ledger.head().seq());
-            if ledger.head().seq() == turn.head.seq {
+            progress.reach(local_log.head().seq());
+            if local_log.head().seq() == turn.head.seq {
                 return Ok(turn);
             }
-            let page = ledger.commit(std::mem::take(batch))?;
-            ledger.publish(page)?;
+            let page = local_log.commit(std::mem::take(batch))?;
+            local_log.publish(page)?;
         }
     }
 
     /// Reads the keys again if a record is signed with one that this node does not have yet.
-    fn stage_page(&self, turn: &mut Turn, ledger: &mut Ledger) -> Result<Vec<Record>, LogError> {
-        let log = ledger.head().log();
+    fn stage_page(
+        &self,
+        turn: &mut Turn,
+        local_log: &mut LocalLog,
+    ) -> Result<Vec<Record>, LogError> {
+        let log = local_log.head().log();
         let mut newer_key = None;
-        let records = turn.follow(ledger.appender(), verifier_key_in, |appender| {
+        let records = turn.follow(local_log.appender(), verifier_key_in, |appender| {
             let (key, _signer) = (self.read_keys)(log)?;
             appender.sign_with(key.clone());
             newer_key = Some(key);
@@ -105,7 +109,7 @@ impl Follower {
         });
         // The key is kept even if a later record of the page failed.
         if let Some(key) = newer_key {
-            ledger.sign_with(key);
+            local_log.sign_with(key);
         }
         records
     }

@@ -9,17 +9,17 @@ use tokio::sync::watch;
 use crate::EngineError;
 use crate::checkpoints::{CheckpointFile, Checkpoints};
 use crate::jobs::Job;
-use crate::ledger::{DurableBatch, Ledger};
+use crate::local_log::{DurableBatch, LocalLog};
 
 /// Puts batches into the log, each one directly after the records that it was decided on.
 pub(crate) trait LogOrder: Send {
     /// Decides the jobs on everything that the log holds, and makes their events durable.
     ///
-    /// `None` means that the log cannot be reached just now. The jobs are then dropped, the ledger
+    /// `None` means that the log cannot be reached just now. The jobs are then dropped, the local log
     /// has nothing staged, and a later batch may succeed. An error stops the engine.
     fn commit(
         &mut self,
-        ledger: &mut Ledger,
+        local_log: &mut LocalLog,
         jobs: &mut dyn Iterator<Item = Job>,
     ) -> Result<Option<DurableBatch>, EngineError>;
 
@@ -27,7 +27,7 @@ pub(crate) trait LogOrder: Send {
     fn is_quiet(&self) -> bool;
 }
 
-/// What either order needs from the engine, besides the ledger.
+/// What either order needs from the engine, besides the local log.
 pub(crate) struct OrderSetup {
     /// This machine's clock.
     pub(crate) clock: Box<dyn Fn() -> Timestamp + Send>,
@@ -40,9 +40,9 @@ pub(crate) struct OrderSetup {
     pub(crate) outage: watch::Sender<Option<String>>,
 }
 
-/// A log that is ready for its first batch: it has its first record, and the ledger is at its end.
+/// A log that is ready for its first batch: it has its first record, and the local log is at its end.
 pub(crate) struct Started {
-    pub(crate) ledger: Ledger,
+    pub(crate) local_log: LocalLog,
     pub(crate) order: Box<dyn LogOrder>,
     pub(crate) checkpoints: Checkpoints,
 }

@@ -8,7 +8,7 @@ use super::interface::{LogOrder, OrderSetup, Started};
 use crate::EngineError;
 use crate::checkpoints::Checkpoints;
 use crate::jobs::{Batch, Job};
-use crate::ledger::{DurableBatch, Ledger};
+use crate::local_log::{DurableBatch, LocalLog};
 
 /// The longest that a caller's own thread may be expected to wait for the disk.
 const QUICK_SYNC: Duration = Duration::from_millis(1);
@@ -20,32 +20,36 @@ struct OwnOrder {
     quiet_streak: QuietStreak,
 }
 
-pub(super) fn start(mut ledger: Ledger, setup: OrderSetup) -> Result<Started, EngineError> {
+pub(super) fn start(mut local_log: LocalLog, setup: OrderSetup) -> Result<Started, EngineError> {
     let OrderSetup { clock, on_commit, checkpoint_file, signer, .. } = setup;
     let mut order = OwnOrder { clock, on_commit, quiet_streak: QuietStreak::default() };
-    let mut checkpoints = Checkpoints::new(ledger.watch_durable_head(), move |head| {
+    let mut checkpoints = Checkpoints::new(local_log.watch_durable_head(), move |head| {
         checkpoint_file.write(head)?;
         Ok(())
     });
     // A checkpoint comes before the first record, so a log without one has lost it.
     checkpoints.save()?;
 
-    if ledger.head().seq() == 0 {
+    if local_log.head().seq() == 0 {
         let verifier_key = signer.borrow().verifier_key();
         let mut batch = Batch::default();
-        ledger.stage_first_record(&verifier_key, (order.clock)(), &mut batch)?;
-        let batch = order.sync(&mut ledger, batch)?;
-        ledger.publish(batch)?;
+        local_log.stage_first_record(&verifier_key, (order.clock)(), &mut batch)?;
+        let batch = order.sync(&mut local_log, batch)?;
+        local_log.publish(batch)?;
     }
-    Ok(Started { ledger, order: Box::new(order), checkpoints })
+    Ok(Started { local_log, order: Box::new(order), checkpoints })
 }
 
 impl OwnOrder {
-    fn sync(&mut self, ledger: &mut Ledger, batch: Batch) -> Result<DurableBatch, EngineError> {
+    fn sync(
+        &mut self,
+        local_log: &mut LocalLog,
+        batch: Batch,
+    ) -> Result<DurableBatch, EngineError> {
         let commands = batch.answers.len();
         let has_records = !batch.entries.is_empty();
         let began = Instant::now();
-        let batch = ledger.commit(batch)?;
+        let batch = local_log.commit(batch)?;
         let took = began.elapsed();
         if has_records {
             (self.on_commit)(took);
@@ -58,12 +62,12 @@ impl OwnOrder {
 impl LogOrder for OwnOrder {
     fn commit(
         &mut self,
-        ledger: &mut Ledger,
+        local_log: &mut LocalLog,
         jobs: &mut dyn Iterator<Item = Job>,
     ) -> Result<Option<DurableBatch>, EngineError> {
         let mut batch = Batch::default();
-        ledger.decide_jobs(jobs, &self.clock, &mut batch)?;
-        Ok(Some(self.sync(ledger, batch)?))
+        local_log.decide_jobs(jobs, &self.clock, &mut batch)?;
+        Ok(Some(self.sync(local_log, batch)?))
     }
 
     fn is_quiet(&self) -> bool {

@@ -16,7 +16,7 @@ use super::interface::{LogOrder, OrderSetup, Started};
 use crate::EngineError;
 use crate::checkpoints::Checkpoints;
 use crate::jobs::{Batch, Job};
-use crate::ledger::{DurableBatch, Ledger};
+use crate::local_log::{DurableBatch, LocalLog};
 
 struct SharedOrder {
     follower: Follower,
@@ -51,32 +51,32 @@ struct TurnWork {
 
 /// Catches up with the database, and opens the log there if no other node has.
 pub(super) fn start(
-    ledger: Ledger,
+    local_log: LocalLog,
     setup: OrderSetup,
     shared: Shared,
 ) -> Result<Started, EngineError> {
-    let mut ledger = begin_copy(ledger, &setup)?;
+    let mut local_log = begin_copy(local_log, &setup)?;
     let database = shared.database.clone();
     let follower = Follower::new(shared, setup.signer.clone());
 
     let mut batch = Batch::default();
-    if ledger.head().seq() == 0 {
+    if local_log.head().seq() == 0 {
         // Of several nodes that start together, only the one that has the lock first finds no record.
-        let turn = follower.lock_and_catch_up(&mut ledger, &mut batch)?;
-        if ledger.head().seq() == 0 {
+        let turn = follower.lock_and_catch_up(&mut local_log, &mut batch)?;
+        if local_log.head().seq() == 0 {
             let verifier_key = setup.signer.borrow().verifier_key();
-            ledger.stage_first_record(&verifier_key, (setup.clock)(), &mut batch)?;
-            turn.append(ledger.appender().take_unsent())?;
+            local_log.stage_first_record(&verifier_key, (setup.clock)(), &mut batch)?;
+            turn.append(local_log.appender().take_unsent())?;
         }
     } else {
-        follower.catch_up(&mut ledger, &mut batch)?;
+        follower.catch_up(&mut local_log, &mut batch)?;
     }
-    let batch = ledger.commit(batch)?;
-    ledger.publish(batch)?;
+    let batch = local_log.commit(batch)?;
+    local_log.publish(batch)?;
 
     let OrderSetup { on_commit, checkpoint_file, outage, .. } = setup;
-    let store = ledger.store().clone();
-    let mut checkpoints = Checkpoints::new(ledger.watch_durable_head(), move |head| {
+    let store = local_log.store().clone();
+    let mut checkpoints = Checkpoints::new(local_log.watch_durable_head(), move |head| {
         // A checkpoint must not sign records that a power cut could still take from the copy.
         store.sync()?;
         let note = checkpoint_file.write(head)?;
@@ -86,35 +86,35 @@ pub(super) fn start(
     });
     checkpoints.save()?;
     let order = SharedOrder { follower, on_commit, outage, owed: Vec::new() };
-    Ok(Started { ledger, order: Box::new(order), checkpoints })
+    Ok(Started { local_log, order: Box::new(order), checkpoints })
 }
 
 /// Catches up with the database once, and neither locks nor writes anything there.
 pub(super) fn fill_private_copy(
-    ledger: Ledger,
+    local_log: LocalLog,
     setup: &OrderSetup,
     shared: Shared,
-) -> Result<Ledger, EngineError> {
-    let mut ledger = begin_copy(ledger, setup)?;
+) -> Result<LocalLog, EngineError> {
+    let mut local_log = begin_copy(local_log, setup)?;
     let mut batch = Batch::default();
-    Follower::new(shared, setup.signer.clone()).catch_up(&mut ledger, &mut batch)?;
-    let batch = ledger.commit(batch)?;
-    ledger.publish(batch)?;
-    Ok(ledger)
+    Follower::new(shared, setup.signer.clone()).catch_up(&mut local_log, &mut batch)?;
+    let batch = local_log.commit(batch)?;
+    local_log.publish(batch)?;
+    Ok(local_log)
 }
 
 /// A checkpoint comes before the first record, so a copy without one has lost it. This one stays
 /// out of the database, because the copy has not been compared with the database yet.
-fn begin_copy(ledger: Ledger, setup: &OrderSetup) -> Result<Ledger, LogError> {
-    ledger.store().sync()?;
-    setup.checkpoint_file.write(ledger.head())?;
-    Ok(ledger.into_copy())
+fn begin_copy(local_log: LocalLog, setup: &OrderSetup) -> Result<LocalLog, LogError> {
+    local_log.store().sync()?;
+    setup.checkpoint_file.write(local_log.head())?;
+    Ok(local_log.into_copy())
 }
 
 impl LogOrder for SharedOrder {
     fn commit(
         &mut self,
-        ledger: &mut Ledger,
+        local_log: &mut LocalLog,
         jobs: &mut dyn Iterator<Item = Job>,
     ) -> Result<Option<DurableBatch>, EngineError> {
         let mut work =
@@ -122,16 +122,16 @@ impl LogOrder for SharedOrder {
         // Deciding uses a command up, so those that must survive a failure are copied first.
         let outcomes: Vec<Command> =
             work.commands().filter(|command| command.is_an_outcome()).cloned().collect();
-        match self.take_turn(ledger, &mut work) {
+        match self.take_turn(local_log, &mut work) {
             Ok(()) => {
                 self.owed.clear();
                 self.report_recovery();
-                Ok(Some(ledger.commit(work.batch)?))
+                Ok(Some(local_log.commit(work.batch)?))
             }
             Err(EngineError::Log(error)) if error.is_database_unavailable() => {
                 self.report_outage(&error);
                 self.owe(outcomes, work.sent_batch_end);
-                work.abandon(ledger)?;
+                work.abandon(local_log)?;
                 Ok(None)
             }
             Err(error) => Err(error),
@@ -145,20 +145,24 @@ impl LogOrder for SharedOrder {
 }
 
 impl SharedOrder {
-    /// When this succeeds, the database has everything that the ledger has staged.
-    fn take_turn(&mut self, ledger: &mut Ledger, work: &mut TurnWork) -> Result<(), EngineError> {
+    /// When this succeeds, the database has everything that the local log has staged.
+    fn take_turn(
+        &mut self,
+        local_log: &mut LocalLog,
+        work: &mut TurnWork,
+    ) -> Result<(), EngineError> {
         let began = Instant::now();
         let only_reads = self.owed.is_empty() && work.commands().next().is_none();
         let turn = if only_reads {
-            self.follower.catch_up(ledger, &mut work.batch)?
+            self.follower.catch_up(local_log, &mut work.batch)?
         } else {
-            self.follower.lock_and_catch_up(ledger, &mut work.batch)?
+            self.follower.lock_and_catch_up(local_log, &mut work.batch)?
         };
-        self.decide(&turn, ledger, work)?;
+        self.decide(&turn, local_log, work)?;
 
-        let records = ledger.appender().take_unsent();
+        let records = local_log.appender().take_unsent();
         if !records.is_empty() {
-            work.sent_batch_end = Some(BatchEnd::of(ledger.head()));
+            work.sent_batch_end = Some(BatchEnd::of(local_log.head()));
             turn.append(records)?;
             (self.on_commit)(began.elapsed());
         }
@@ -169,7 +173,7 @@ impl SharedOrder {
     fn decide(
         &mut self,
         turn: &Turn,
-        ledger: &mut Ledger,
+        local_log: &mut LocalLog,
         work: &mut TurnWork,
     ) -> Result<(), EngineError> {
         if work.commands().any(changes_policy) {
@@ -178,10 +182,10 @@ impl SharedOrder {
         let turn_began = Instant::now();
         let database_clock = || turn.head.time + turn_began.elapsed();
 
-        self.owed.retain(|owed| !owed.was_committed(ledger, &work.batch));
+        self.owed.retain(|owed| !owed.was_committed(local_log, &work.batch));
         let jobs = self.owed.iter().map(OwedOutcome::job).chain(work.jobs.drain(..));
-        ledger.decide_jobs(jobs, &database_clock, &mut work.batch)?;
-        ledger.check_reads()
+        local_log.decide_jobs(jobs, &database_clock, &mut work.batch)?;
+        local_log.check_reads()
     }
 
     fn owe(&mut self, outcomes: Vec<Command>, sent_batch_end: Option<BatchEnd>) {
@@ -222,13 +226,13 @@ impl TurnWork {
     }
 
     /// Drops every job unanswered, but for a change of key, which no one would ask for again.
-    fn abandon(self, ledger: &mut Ledger) -> Result<(), EngineError> {
+    fn abandon(self, local_log: &mut LocalLog) -> Result<(), EngineError> {
         for job in self.jobs {
             if let Job::SignWith(key) = job {
-                ledger.sign_with(key);
+                local_log.sign_with(key);
             }
         }
-        ledger.discard_staged()
+        local_log.discard_staged()
     }
 }
 
@@ -239,12 +243,12 @@ impl BatchEnd {
 }
 
 impl OwedOutcome {
-    /// The ledger must have caught up. `followed` has the records that are not in its store yet.
-    fn was_committed(&self, ledger: &Ledger, followed: &Batch) -> bool {
+    /// The local log must have caught up. `followed` has the records that are not in its store yet.
+    fn was_committed(&self, local_log: &LocalLog, followed: &Batch) -> bool {
         let Some(end) = self.sent_batch_end else { return false };
         // The store gives an error for a record that it does not have.
         followed.entries.iter().any(|entry| entry.mac == end.mac)
-            || ledger.store().view().mac(end.seq).is_ok_and(|stored| stored == end.mac)
+            || local_log.store().view().mac(end.seq).is_ok_and(|stored| stored == end.mac)
     }
 
     /// The command's caller has been told of the failure, so no one waits for this answer.

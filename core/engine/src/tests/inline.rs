@@ -15,7 +15,7 @@ use tokio::sync::oneshot;
 use super::{BY_ONE, setup};
 use crate::EngineError;
 use crate::jobs::{Answer, Batch, Job};
-use crate::ledger::{DurableBatch, Ledger};
+use crate::local_log::{DurableBatch, LocalLog};
 use crate::order::LogOrder;
 use crate::queue::{CommandQueue, Inbox};
 use crate::writer::Writer;
@@ -41,15 +41,15 @@ struct ScriptedOrder(Arc<Script>);
 impl LogOrder for ScriptedOrder {
     fn commit(
         &mut self,
-        ledger: &mut Ledger,
+        local_log: &mut LocalLog,
         jobs: &mut dyn Iterator<Item = Job>,
     ) -> Result<Option<DurableBatch>, EngineError> {
         let mut batch = Batch::default();
-        ledger.decide_jobs(jobs, &Timestamp::default, &mut batch)?;
+        local_log.decide_jobs(jobs, &Timestamp::default, &mut batch)?;
         let is_writer_thread = thread::current().name() == Some(WRITER_THREAD);
         let ran_on = if is_writer_thread { RanOn::WriterThread } else { RanOn::Caller };
         self.0.decisions.lock().unwrap().extend(vec![ran_on; batch.answers.len()]);
-        Ok(Some(ledger.commit(batch)?))
+        Ok(Some(local_log.commit(batch)?))
     }
 
     fn is_quiet(&self) -> bool {
@@ -72,10 +72,10 @@ impl QueueRig {
     fn with_workers(workers: usize) -> Self {
         let dir = TempDir::new().unwrap();
         let setup = setup(dir.path(), BY_ONE);
-        let ledger = Ledger::open(setup.store, setup.key, setup.head, BY_ONE).unwrap();
+        let local_log = LocalLog::open(setup.store, setup.key, setup.head, BY_ONE).unwrap();
         let script = Arc::new(Script::default());
         let order = Box::new(ScriptedOrder(script.clone()));
-        let (queue, inbox) = CommandQueue::new(Writer { ledger, order });
+        let (queue, inbox) = CommandQueue::new(Writer { local_log, order });
         Self {
             queue: Arc::new(queue),
             inbox: Some(inbox),

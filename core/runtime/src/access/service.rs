@@ -183,11 +183,3 @@ impl Access {
 fn without_credential_prefix(key: &str) -> Option<&str> {
     key.strip_prefix(APPROVER_PREFIX).or_else(|| key.strip_prefix(READER_PREFIX))
 }
-
-impl AdminKey {
-    /// Gives the operator as a caller if `presented` is this key. It serves where no log is open, and so
-    /// records nothing.
-    pub fn identify(&self, presented: &str) -> Option<VerifiedCaller> {
-        self.matches(presented).then(|| VerifiedCaller::checked(Principal::Admin))
-    }
-}

@@ -25,10 +25,11 @@ async fn open(dir: &Path) -> Arc<Talon> {
     let installation = sources.installation().unwrap();
     let lock = DataDir::new(&installation.data_dir).try_lock(true).unwrap().unwrap();
     let admin_key = AdminKey::for_one_command();
-    let permit = admin_key.identify(admin_key.expose()).unwrap().permit().unwrap();
+    let key = admin_key.expose().to_owned();
     let startup =
         Startup { sources, installation, admin_key, mode: Mode::Write, lock, projections: &[] };
     let talon = Talon::start(startup).await.unwrap();
+    let permit = talon.access().identify(&key).await.unwrap().unwrap().permit().unwrap();
     let secret = SecretToStore { value: KEY.into(), tenants: Vec::new(), agents: Vec::new() };
     talon.secrets().set(&permit, "a-key".parse().unwrap(), secret).await.unwrap();
     talon

@@ -151,8 +151,7 @@ impl Sealer {
         share: &Share,
         command: Command,
     ) -> Result<Option<Refusal>, Fault> {
-        let peers = self.ledger.peers().clone();
-        let time = share.in_turn(Work::Storage, move || peers.log_time()).await??;
+        let time = self.ledger.time_for(share).await?;
         let generation = self.ledger.engine().generation();
         let foreseen = self.ledger.look_up(move |state| {
             let mut events = Vec::new();

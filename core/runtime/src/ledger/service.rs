@@ -13,6 +13,7 @@ use tokio::sync::broadcast;
 
 use crate::admission::pool::Resource;
 use crate::admission::share::Share;
+use crate::admission::turns::Work;
 use crate::cluster::traits::Peers;
 use crate::error::Fault;
 use crate::storage::data_dir::Lock;
@@ -70,6 +71,15 @@ impl Ledger {
     pub(crate) async fn time(&self) -> Result<Timestamp, Fault> {
         let peers = self.peers.clone();
         Ok(blocking(move || peers.log_time()).await?)
+    }
+
+    /// The same for a party's request. Asking a database takes a thread, and so one of the party's turns.
+    pub(super) async fn time_for(&self, share: &Share) -> Result<Timestamp, Fault> {
+        if !self.peers.may_exist() {
+            return Ok(self.peers.log_time()?);
+        }
+        let peers = self.peers.clone();
+        Ok(share.in_turn(Work::Storage, move || peers.log_time()).await??)
     }
 
     /// Every later entry but those of model calls, once it is durable.

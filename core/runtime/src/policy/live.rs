@@ -90,10 +90,12 @@ impl LivePolicy {
         self.publisher.file_status()
     }
 
-    /// Brings the policy here up to what any node has logged.
+    /// Brings the policy here up to what any other node has logged. With no such nodes it does not wait
+    /// for the writer, so that an operator gets in even while that is stuck.
     pub(crate) async fn catch_up(&self) {
+        let ledger = &self.publisher.ledger;
         // If the log cannot be read, whatever is tried next says so.
-        if self.publisher.ledger.reach_head().await.is_ok() {
+        if ledger.peers().may_exist() && ledger.reach_head().await.is_ok() {
             self.follow_log().await;
         }
     }

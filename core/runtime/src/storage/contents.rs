@@ -18,8 +18,9 @@ use talon_domain::run::{Run, Said, Transcript};
 use talon_log::LogError;
 
 use super::data_dir::{DataDir, SealedKind};
+use super::files::store::StoredFile;
 use super::keyring::{DigestOf, Keyring};
-use super::sealed::{SealedFile, SealedStore};
+use super::sealed::SealedStore;
 use crate::error::Fault;
 
 /// An operation's arguments as their file holds them.
@@ -48,7 +49,7 @@ pub(crate) struct NewContent {
 }
 
 /// Whose a folder of content is.
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ContentOwner {
     Operation(OperationRef),
     Run(RunId),
@@ -87,14 +88,14 @@ impl Contents {
 
     /// Lists each operation and run that has content.
     pub(crate) fn folders(&self) -> impl Iterator<Item = Result<ContentFolder, LogError>> + use<> {
-        let mut files = self.store.files().peekable();
+        let mut files = self.store.everything().peekable();
         std::iter::from_fn(move || {
             loop {
-                let SealedFile { path, mut age, .. } = match files.next()? {
+                let StoredFile { path, mut age, .. } = match files.next()? {
                     Ok(file) => file,
                     Err(error) => return Some(Err(error)),
                 };
-                let is_beside = |next: &Result<SealedFile, LogError>| {
+                let is_beside = |next: &Result<StoredFile, LogError>| {
                     next.as_ref().is_ok_and(|next| next.path.parent() == path.parent())
                 };
                 while let Some(Ok(next)) = files.next_if(is_beside) {
@@ -234,5 +235,26 @@ fn owner_of(file: &Path) -> Option<ContentOwner> {
     match folder.parse() {
         Ok(reference) => Some(ContentOwner::Operation(reference)),
         Err(_) => folder.parse().ok().map(ContentOwner::Run),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::storage::cipher::Cipher;
+    use crate::storage::keys::IfAbsent;
+
+    #[test]
+    fn a_folder_in_which_a_crash_left_only_a_temporary_file_is_listed() {
+        let root = tempfile::tempdir().unwrap();
+        let dir = DataDir::new(root.path());
+        let keyring = Keyring::open(&dir, &Cipher::new(&[7; 32]), IfAbsent::Invent).unwrap();
+        let contents = Contents::new(&dir, Arc::new(keyring));
+        let owner = ContentOwner::Operation(OperationRef(Default::default()));
+        let left_behind = contents.store_of(owner).path(SealedStore::ONLY).with_file_name(".tmp1");
+        dir.files().write(&left_behind, b"sealed".into()).unwrap();
+
+        let owners: Vec<_> = contents.folders().map(|folder| folder.unwrap().owner).collect();
+        assert_eq!(owners, [owner]);
     }
 }

@@ -4,12 +4,12 @@
 use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::Duration;
 
 use talon_domain::ids::Digest;
 use talon_log::LogError;
 
 use super::data_dir::{DataDir, SealedKind};
+use super::files::store::FileListing;
 use super::keyring::Keyring;
 use crate::error::Fault;
 
@@ -19,8 +19,6 @@ pub(crate) struct CreatedFile(Vec<u8>);
 pub(crate) struct SealedFile {
     pub(crate) id: Digest,
     pub(crate) path: PathBuf,
-    /// How long ago it was last written.
-    pub(crate) age: Duration,
 }
 
 /// One folder of sealed files, each named by an id.
@@ -103,13 +101,18 @@ impl SealedStore {
         self.keyring.unseal(id, sealed)?.ok_or_else(|| Fault::Sealed(path.into()))
     }
 
-    /// Lists the files here and in the folders below. Those of one folder come together, and one that is
-    /// erased meanwhile is left out.
+    /// Lists all that is here and in the folders below, including a temporary file that a crash has left.
+    /// The files of one folder come together.
+    pub(crate) fn everything(&self) -> FileListing {
+        self.dir.files().list(&self.folder)
+    }
+
+    /// Lists the sealed files among those. One that is erased meanwhile is left out.
     pub(crate) fn files(&self) -> impl Iterator<Item = Result<SealedFile, LogError>> + use<> {
-        self.dir.files().list(&self.folder).filter_map(|listed| match listed {
+        self.everything().filter_map(|listed| match listed {
             Ok(file) => {
                 let id = id_of(&file.path)?;
-                Some(Ok(SealedFile { id, path: file.path, age: file.age }))
+                Some(Ok(SealedFile { id, path: file.path }))
             }
             Err(error) => Some(Err(error)),
         })
@@ -149,7 +152,7 @@ impl SealedStore {
     /// Erases the files that no event names, such as what a crash left between a write and its event.
     /// On a shared log it spares the newest, whose events other nodes may be about to log.
     pub(crate) fn keep_only(&self, is_named: impl Fn(Digest) -> bool) -> Result<(), LogError> {
-        for file in self.dir.files().list(&self.folder) {
+        for file in self.everything() {
             let path = file?.path;
             if !id_of(&path).is_some_and(&is_named) {
                 self.dir.files().remove_unnamed(&path)?;

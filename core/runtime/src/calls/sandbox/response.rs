@@ -22,7 +22,7 @@ use crate::calls::settlement::HeldCall;
 use crate::ledger::service::Ledger;
 use crate::policy::live::LookedUp;
 use crate::refusals::undecided::Undecided;
-use crate::requests::http::header_values;
+use crate::requests::http::{DelegatedRequest, header_values};
 
 /// Whose response it is.
 struct Recipient<'c> {
@@ -68,13 +68,16 @@ impl Calls {
         &self,
         head: &ResponseHead,
     ) -> Result<Option<ResponseToRead<'_>>, Undecided> {
+        // The look comes first because it also brings this node's policy up to date. Nothing is made of
+        // what it finds until the token has passed under that policy.
+        let looked_up = self.look_up_request(&head.request).await;
         let active = self.active()?;
         let delegation = self.access.delegation_of(&active, &head.request).await?;
         if active.is_own_address(&head.request) {
             return Ok(None);
         }
         let request = SandboxRequest { sandbox: delegation.sandbox, request: delegation.request };
-        let LookedUp { active, found } = self.look_up_request(request.clone()).await?;
+        let LookedUp { active, found } = looked_up?;
         let KnownRequest { reservation, bound_agent } = found;
         let host = Host::normalized(&head.request.host);
         let provider = host.and_then(|host| active.generation.provider_at(&host).ok());
@@ -116,8 +119,13 @@ impl Calls {
     /// Another node may have decided the request, under a generation that this one has yet to see.
     async fn look_up_request(
         &self,
-        request: SandboxRequest,
+        claimed: &DelegatedRequest,
     ) -> Result<LookedUp<KnownRequest>, Undecided> {
+        let Ok(sandbox) = claimed.sandbox.parse() else {
+            let found = KnownRequest { reservation: None, bound_agent: None };
+            return Ok(LookedUp { active: self.active()?, found });
+        };
+        let request = SandboxRequest { sandbox, request: claimed.request_id.parse().ok() };
         let known = self.policy.look_up(move |generation, state| KnownRequest {
             reservation: request.reservation(state),
             bound_agent: generation

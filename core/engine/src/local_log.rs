@@ -1,6 +1,6 @@
 //! This process's store and folds, and the three steps of a batch on them: decide, commit, publish.
 //!
-//! The ledger does not know who else writes to the log. A `LogOrder` calls these steps.
+//! The local log does not know who else writes to the log. A `LogOrder` calls these steps.
 
 use std::sync::Arc;
 
@@ -19,10 +19,10 @@ use crate::{EngineError, Hosted, Reader};
 /// A listener that falls further behind is told so, and reads the state instead.
 const CHANGES_BUFFERED_MAX: usize = 1024;
 
-/// A batch whose records are durable. Only [`Ledger::commit`] makes one.
+/// A batch whose records are durable. Only [`LocalLog::commit`] makes one.
 pub(crate) struct DurableBatch(Batch);
 
-pub(crate) struct Ledger {
+pub(crate) struct LocalLog {
     store: Store,
     key: SigningKey,
     appender: Appender,
@@ -36,7 +36,7 @@ pub(crate) struct Ledger {
     changes: broadcast::Sender<Arc<Entry>>,
 }
 
-impl Ledger {
+impl LocalLog {
     /// Brings the folds up to `head`, which must be the last record in the store.
     pub(crate) fn open(
         store: Store,
@@ -44,7 +44,7 @@ impl Ledger {
         head: Head,
         projections: &'static [Hosted],
     ) -> Result<Self, EngineError> {
-        let mut ledger = Self {
+        let mut local_log = Self {
             appender: Appender::new(store.clone(), key.clone(), head.clone())?,
             folds: LiveFolds::open(store.clone(), projections)?,
             store,
@@ -55,8 +55,8 @@ impl Ledger {
             in_force: watch::Sender::new(None),
             changes: broadcast::Sender::new(CHANGES_BUFFERED_MAX),
         };
-        ledger.fold_stored_records()?;
-        Ok(ledger)
+        local_log.fold_stored_records()?;
+        Ok(local_log)
     }
 
     /// Stops syncing each commit, because the records are made durable somewhere else first.
