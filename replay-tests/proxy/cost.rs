@@ -55,7 +55,8 @@ async fn usage_is_priced_by_each_providers_rules() {
 async fn a_streams_usage_is_asked_for_read_once_and_hidden() {
     let rig = proxy(REDACT, "").await;
     for dialect in Dialect::ALL {
-        let (_, reply) = text_of(rig.asking(dialect, "hi", true)).await;
+        let (status, reply) = text_of(rig.asking(dialect, "hi", true)).await;
+        assert_eq!(status, 200, "{reply}");
         assert!(!reply.contains("prompt_tokens"), "{reply}");
         let record = rig.last_record().await;
         assert_eq!(
