@@ -6,7 +6,7 @@ use talon_domain::action::{
     Attempt, Change, Checked, InFlight, Operation, OperationRefusal, OperationStatus, Outcome, Step,
 };
 use talon_domain::command::{Command, Refusal};
-use talon_domain::event::{Entry, Event};
+use talon_domain::event::Entry;
 use talon_domain::ids::{OperationRef, RunId};
 use talon_domain::policy::Generation;
 use talon_domain::run::{Run, RunDue, RunRefusal};
@@ -162,7 +162,7 @@ impl Ledger {
 }
 
 fn claimed_in(entry: &Entry) -> Option<Attempt> {
-    let Event::Operation(event) = &entry.event else { return None };
+    let event = entry.event.operation()?;
     let Change::AttemptClaimed { attempt: ordinal, profile, deadline, .. } = event.change else {
         return None;
     };

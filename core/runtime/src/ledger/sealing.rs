@@ -83,7 +83,7 @@ impl Sealer {
         let command = Command::Establish(Box::new(request));
         let entries = self.submit(share, command, arguments, named_as).await?;
         // A repeat can have events too, of what had lapsed by then.
-        let is_first = |event: &Event| matches!(event, Event::Operation(step) if step.ordinal == 1);
+        let is_first = |event: &Event| event.operation().is_some_and(|step| step.ordinal == 1);
         Ok(entries.iter().any(|entry| is_first(&entry.event)))
     }
 

@@ -4,6 +4,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use talon_config::{Config, Loaded, OpenShell, Problem, Watched};
+use talon_domain::command::Refusal;
+use talon_domain::ids::{AgentName, Owner};
 use talon_domain::policy::{Generation, Policy};
 use talon_engine::RowCache;
 
@@ -84,6 +86,12 @@ impl LivePolicy {
     /// files never loaded.
     pub(crate) fn active(&self) -> Result<Arc<Active>, Fault> {
         self.publisher.in_force().ok_or_else(|| Fault::Config(self.file_status().errors))
+    }
+
+    /// An agent with its tenant, or the refusal for a name that no agent has.
+    pub(crate) fn owner(&self, agent: &AgentName) -> Result<Owner, Fault> {
+        let owner = self.active()?.generation.owner(agent);
+        Ok(owner.ok_or_else(|| Refusal::AgentNotFound(agent.clone()))?)
     }
 
     pub(crate) fn file_status(&self) -> FileStatus {

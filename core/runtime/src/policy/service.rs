@@ -48,8 +48,7 @@ impl Policies {
 
     /// An agent with its tenant, or the refusal for a name that no agent has.
     pub fn owner(&self, agent: &AgentName) -> Result<Owner, Fault> {
-        let owner = self.active()?.generation.owner(agent);
-        Ok(owner.ok_or_else(|| Refusal::AgentNotFound(agent.clone()))?)
+        self.live.owner(agent)
     }
 
     /// What the last reading of this node's files found.

@@ -11,6 +11,7 @@ use tokio_util::sync::CancellationToken;
 use super::model_step::ModelSteps;
 use super::step::Next;
 use super::tool_step::ToolSteps;
+use super::transcript::read_transcript;
 use crate::actions::service::Actions;
 use crate::admission::service::Admission;
 use crate::admission::turns::Work;
@@ -109,9 +110,7 @@ impl Driver {
             return Ok(Some(known.transcript));
         }
         let share = self.admission.share_of_agent(&run.task.owner.agent);
-        let contents = self.contents.clone();
-        let run = run.clone();
-        share.in_turn(Work::Storage, move || contents.transcript(&run)).await?
+        read_transcript(&share, &self.contents, run).await
     }
 
     async fn take_step(

@@ -10,3 +10,4 @@ pub(crate) mod schedule;
 pub(crate) mod service;
 mod step;
 mod tool_step;
+mod transcript;

@@ -8,9 +8,9 @@ use talon_domain::ids::{AgentName, ModelName, Owner, ProviderName, RunId};
 use talon_domain::run::{Run, RunRefusal, RunStep, Said, StartRun, Transcript};
 
 use super::model_choice::{ModelWish, choose_model};
+use super::transcript::read_transcript;
 use crate::admission::service::Admission;
 use crate::admission::share::Party;
-use crate::admission::turns::Work;
 use crate::error::Fault;
 use crate::foundation::Foundation;
 use crate::ledger::sealing::Sealer;
@@ -77,8 +77,8 @@ impl Runs {
         agent: AgentName,
         new: NewRun,
     ) -> Result<StartedRun, Fault> {
-        let owner = self.policy.active()?.generation.owner(&agent);
-        self.start_and_count(&owner.ok_or(Refusal::AgentNotFound(agent))?, Actor::Admin, new).await
+        let owner = self.policy.owner(&agent)?;
+        self.start_and_count(&owner, Actor::Admin, new).await
     }
 
     async fn start_and_count(
@@ -161,10 +161,8 @@ impl Runs {
         party: Party,
         run: &Run,
     ) -> Result<Option<Transcript>, Fault> {
-        let contents = self.contents.clone();
-        let run = run.clone();
         let share = self.admission.share_of(party);
-        share.in_turn(Work::Storage, move || contents.transcript(&run)).await?
+        read_transcript(&share, &self.contents, run).await
     }
 }
 

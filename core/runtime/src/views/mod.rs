@@ -76,7 +76,9 @@ pub struct ChangeWatch(broadcast::Receiver<Arc<Entry>>);
 impl ChangeWatch {
     /// Waits until it is worth reading this operation again.
     pub async fn of_operation(&mut self, reference: OperationRef) {
-        let is_about_it = |event: &Event| matches!(event, Event::Operation(step) if step.intent.reference == reference);
+        let is_about_it = |event: &Event| {
+            event.operation().is_some_and(|step| step.intent.reference == reference)
+        };
         self.next_that(is_about_it).await;
     }
 
