@@ -4,9 +4,9 @@ use anyhow::Result;
 use talon_standins::Request;
 use talon_standins::samples::coding_agent_of_size;
 
-use crate::load::{Load, ServedSite};
 use crate::measure::{ROUND, compare, in_turns, micros, percentile};
-use crate::setup::{site, usual_request};
+use crate::middleware_load::MiddlewareLoad;
+use crate::setup::{MODEL_LIST, ServedSite, site, usual_request};
 
 /// A large request is just under OpenShell's limit of 4 MiB.
 const LARGE_BYTES: usize = 4_180_000;
@@ -21,14 +21,13 @@ async fn among_large_ones() -> Result<()> {
     let site = site()?;
     site.agent("coder", "")?;
     let server = site.serve()?;
-    let small = Load::new(&site, &server.middleware, &usual_request())?;
-    let large = Load::new(
+    let small = MiddlewareLoad::repeating(&site, &server.middleware, &usual_request())?;
+    let large = MiddlewareLoad::repeating(
         &site,
         &server.middleware,
         &Request::messages("coder", coding_agent_of_size(LARGE_BYTES)),
     )?;
     // The large ones have a runtime of their own, so that sending them does not hold up the small ones.
-    let large = std::sync::Arc::new(large);
     let apart =
         tokio::runtime::Builder::new_multi_thread().worker_threads(1).enable_all().build()?;
     let p99 = async |is_crowded: &bool| {
@@ -57,7 +56,7 @@ fn serve_agents(agents: usize) -> Result<ServedSite> {
     // The site starts with one agent.
     let site = site()?;
     for number in 1..agents {
-        site.agent(&format!("agent-{number}"), "policies: {models: {allowed: [gpt-4o-mini]}}")?;
+        site.agent(&format!("agent-{number}"), MODEL_LIST)?;
     }
     ServedSite::start(site)
 }

@@ -15,6 +15,8 @@ use talon_standins::Site;
 use talon_standins::samples::chat;
 use tokio::task::JoinSet;
 
+use crate::traffic::{Call, EMAIL_ADDRESS, SESSION_HEADER};
+
 /// Each session, named `job-0` and so on, has this many decisions.
 pub(crate) const SESSION_DECISIONS: usize = 100;
 const IN_FLIGHT: usize = 1024;
@@ -26,15 +28,11 @@ pub(crate) struct Filled {
 }
 
 fn request(number: usize, token: &str, body: &str) -> DelegatedRequest {
-    let headers =
-        vec![("x-talon-session-id".into(), format!("job-{}", number / SESSION_DECISIONS))];
+    let headers = vec![(SESSION_HEADER.into(), format!("job-{}", number / SESSION_DECISIONS))];
     DelegatedRequest {
         authorization: Some(format!("Bearer {token}")),
         sandbox: "bench".into(),
-        request_id: format!(
-            "{:032x}",
-            (number as u128).wrapping_mul(0x9E37_79B9_7F4A_7C15_F39C_C060_5CED_C835)
-        ),
+        request_id: Call { number }.request_id(),
         registration: "talon".into(),
         limit_bytes: 4 << 20,
         hooks: Default::default(),
@@ -88,7 +86,7 @@ pub(crate) async fn with(decisions: usize) -> Result<Filled> {
 
 /// Has Talon decide the call of this number, and fails unless it is allowed.
 async fn call(talon: &Arc<Talon>, number: usize, token: &str) -> Result<()> {
-    let body = chat("gpt-4o-mini", &format!("write to ana@example.org about case {number}"));
+    let body = chat("gpt-4o-mini", &format!("write to {EMAIL_ADDRESS} about case {number}"));
     let answer = talon.calls().judge_delegated(request(number, token, &body)).await;
     let is_allowed =
         |event: &Event| matches!(event, Event::CallDecided(decided) if decided.verdict.allowed());

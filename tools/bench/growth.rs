@@ -8,14 +8,15 @@ use talon_standins::{Server, http};
 
 use crate::child::resident_megabytes;
 use crate::console::time_to_get;
+use crate::contest::IN_FLIGHT;
 use crate::fill::{Filled, SESSION_DECISIONS};
-use crate::load::Load;
 use crate::measure::{ROUND, compare, in_turns, report};
+use crate::middleware_load::MiddlewareLoad;
 use crate::setup::usual_request;
 
 /// A server on a long log, with what it takes to call it.
 struct ServedLog {
-    load: Load,
+    load: MiddlewareLoad,
     server: Server,
     admin_key: String,
     sessions: usize,
@@ -25,7 +26,7 @@ impl ServedLog {
     fn start(filled: &Filled) -> Result<Self> {
         let server = filled.site.serve()?;
         Ok(Self {
-            load: Load::new(&filled.site, &server.middleware, &usual_request())?,
+            load: MiddlewareLoad::repeating(&filled.site, &server.middleware, &usual_request())?,
             server,
             admin_key: filled.site.read("data/keys/admin.key")?,
             sessions: filled.decisions / SESSION_DECISIONS,
@@ -44,7 +45,7 @@ pub(crate) async fn run(short: &Filled, long: &Filled) -> Result<()> {
     let decisions = in_turns(&short, &long, async |served| served.load.latency().await).await?;
     compare("10 million / 1 million: a decision", decisions, "µs");
 
-    long.load.run(64, 5 * ROUND).await?;
+    long.load.run(IN_FLIGHT, 5 * ROUND).await?;
     let resident = resident_megabytes(long.server.pid())?;
     report(
         "10 million: resident after load / 200 MB",

@@ -25,7 +25,7 @@ pub(crate) fn micros(duration: Duration) -> f64 {
 
 /// Prints one line: what was measured, its ratio to the floor, and the figures behind that.
 pub(crate) fn report(what: &str, ratio: f64, figures: String) {
-    println!("{what:<56} {ratio:>5.2}   {figures}");
+    println!("{what:<60} {ratio:>5.2}   {figures}");
 }
 
 /// A figure of Talon's, and the one that it is held against.

@@ -5,54 +5,48 @@ use std::io::Write;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use anyhow::{Result, ensure};
+use anyhow::Result;
 
-use crate::child::Running;
-use crate::load::Load;
-use crate::measure::{Comparison, ROUND, ROUNDS, compare, median, micros, report};
+use crate::contest::{Contender, IN_FLIGHT, compare_throughput};
+use crate::fleet::{Fleet, Route};
+use crate::measure::{ROUND, ROUNDS, median, micros, report};
+use crate::middleware_load::{Hooks, MiddlewareLoad};
 use crate::noop;
-use crate::setup::{site, usual_request};
 
 /// The probe syncs about as much as one decision's record.
 const SYNCED_BYTES: usize = 768;
 
 pub(crate) async fn run() -> Result<()> {
-    let site = site()?;
-    let server = site.serve()?;
-    let (_noop, noop) = Running::again(noop::ARGUMENT, &site.path("openshell"))?;
-    let request = usual_request();
-    let talon = Load::new(&site, &server.middleware, &request)?;
-    let floor = Load::new(&site, &noop, &request)?;
-
-    let mut answered = compare_throughput(&talon, &floor).await?;
-    answered += compare_latency(&talon, &floor, &site.path("sync-probe")).await?;
-
-    let recorded = site.json("session show bench-1")?["requests"].clone();
-    ensure!(recorded == answered, "{answered} calls were answered, and {recorded} recorded");
-    site.run("log verify")?;
-    server.stop().await
+    compare_with_noop("middleware, 64 in flight", Hooks::Request).await?;
+    compare_with_noop("middleware with the response hook, 64 in flight", Hooks::RequestAndResponse)
+        .await
 }
 
-/// Prints the comparison, and returns how many calls Talon answered.
-async fn compare_throughput(talon: &Load, floor: &Load) -> Result<usize> {
-    // Both warm up first.
-    floor.run(64, ROUND / 4).await?;
-    let mut answered = talon.run(64, ROUND / 4).await?.latencies.len();
-    let mut ours = Vec::new();
-    let mut theirs = Vec::new();
-    for _ in 0..ROUNDS {
-        theirs.push(floor.run(64, ROUND).await?.per_second());
-        let round = talon.run(64, ROUND).await?;
-        answered += round.latencies.len();
-        ours.push(round.per_second());
+async fn compare_with_noop(what: &str, hooks: Hooks) -> Result<()> {
+    let fleet = Fleet::start(Route::Middleware(hooks))?;
+    let (noop, noop_url) = noop::start(&fleet.site)?;
+    let talon_load = fleet.middleware_load(hooks)?;
+    let noop_load = MiddlewareLoad::of_fleet(&fleet.site, &noop_url, hooks)?.without_redaction();
+
+    let mut talon = fleet.contender("Talon", talon_load.clone());
+    let floor = Contender::new("no-op", Some(noop.pid()), noop_load.clone());
+    compare_throughput(what, IN_FLIGHT, &mut talon, &mut [floor]).await?;
+    let mut answered = talon.answered;
+    if hooks == Hooks::Request {
+        answered +=
+            compare_latency(&talon_load, &noop_load, &fleet.site.path("sync-probe")).await?;
     }
-    let rates = Comparison { floor: median(theirs), ours: median(ours) };
-    compare("2 KiB, 64 in flight: throughput / no-op", rates, "a second");
-    Ok(answered)
+
+    fleet.check_log(answered).await?;
+    fleet.stop().await
 }
 
 /// Prints the comparison, and returns how many calls Talon answered.
-async fn compare_latency(talon: &Load, floor: &Load, sync_probe: &Path) -> Result<usize> {
+async fn compare_latency(
+    talon: &MiddlewareLoad,
+    floor: &MiddlewareLoad,
+    sync_probe: &Path,
+) -> Result<usize> {
     let mut answered = 0;
     let mut ours = Vec::new();
     let mut calls = Vec::new();
@@ -66,7 +60,7 @@ async fn compare_latency(talon: &Load, floor: &Load, sync_probe: &Path) -> Resul
     }
     let [ours, call, sync] = [ours, calls, syncs].map(|times| micros(median(times)));
     let figures = format!("{ours:.0} µs against {call:.0} + {sync:.0} µs");
-    report("2 KiB, 1 in flight: median / (no-op + sync)", ours / (call + sync), figures);
+    report("middleware, 1 in flight: median / (no-op + sync)", ours / (call + sync), figures);
     Ok(answered)
 }
 

@@ -1,84 +1,69 @@
 //! LiteLLM's proxy and Portkey's gateway beside Talon's proxy, on loopback and against the same
 //! stand-in. They pass requests on, with no policy, log or telemetry.
 
-use std::net::{SocketAddr, TcpListener};
+use std::net::SocketAddr;
 use std::process::{Command, Stdio};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::Result;
 use talon_standins::Site;
-use talon_standins::samples::chat_of_size;
 
-use crate::child::Running;
-use crate::http::{self, KEY, load};
-use crate::measure::{ROUND, compare, in_turns};
-use crate::setup::site;
+use crate::child::{Running, free_address};
+use crate::contest::{Contender, IN_FLIGHT, compare_throughput};
+use crate::expected::Expected;
+use crate::fleet::{Fleet, Route};
+use crate::measure::ROUND;
+use crate::provider::{self, Streams};
+use crate::proxy_load::{CHAT_PATH, Endpoint, ProxyLoad};
+use crate::traffic::key_of;
 
-const PATH: &str = "/v1/chat/completions";
 /// Portkey's gateway has no setting for its address, so this script makes it listen on loopback.
 const LOOPBACK_ONLY: &str = "const { prototype } = require('net').Server, { listen } = prototype;
 prototype.listen = function (port, ...rest) { return listen.call(this, port, '127.0.0.1', rest.pop()); };";
 
-async fn start(command: &mut Command, address: SocketAddr) -> Result<Running> {
-    let started = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn();
-    let child = started.with_context(|| format!("put {:?} on the PATH", command.get_program()))?;
-    let mut running = Running { child };
-    while tokio::net::TcpStream::connect(address).await.is_err() {
-        ensure!(running.child.try_wait()?.is_none(), "{:?} did not start", command.get_program());
-        tokio::time::sleep(ROUND / 20).await;
-    }
-    Ok(running)
-}
-
-/// A proxy's address, and the request in the form that this proxy needs.
-struct Endpoint {
-    address: SocketAddr,
-    request: String,
-}
-
 pub(crate) async fn run() -> Result<()> {
-    let site = site()?;
-    let (_provider, provider) = Running::again(http::ARGUMENT, &site.path(""))?;
-    site.proxy_to("openai", provider.parse()?, "")?;
-    site.run(&format!("secrets set bench-talon-key {KEY}"))?;
-    let server = site.serve()?;
-    let body = chat_of_size(2048);
-    let talon = Endpoint {
-        address: server.rest.trim_start_matches("http://").parse()?,
-        request: http::request(&format!("/v1/proxy/openai{PATH}"), &body),
-    };
+    let (_provider, provider) = provider::start(Streams::Endless)?;
+    let fleet = Fleet::start(Route::Proxy { provider })?;
+    let talon_load = ProxyLoad::new(fleet.proxy_endpoint()?);
 
     // The peers run one after the other, on the same free port.
-    let address = TcpListener::bind("127.0.0.1:0")?.local_addr()?;
-    let request = http::request(PATH, &body);
-    let routing = format!(
-        "\r\nx-portkey-provider: openai\r\nx-portkey-custom-host: http://{provider}/v1\r\n"
-    );
-    let routed = request.replacen("\r\n", &routing, 1);
+    let address = free_address()?;
+    let mut peer_load = ProxyLoad::new(Endpoint { address, path: CHAT_PATH });
+    peer_load.expected = Expected::Anything;
+    // Without a database, LiteLLM knows only one key.
+    let litellm_key = key_of("litellm");
+    let mut litellm_load = peer_load.clone();
+    litellm_load.keys = vec![litellm_key.clone()];
+    let mut portkey_load = peer_load;
+    portkey_load.add_header("x-portkey-provider", "openai");
+    portkey_load.add_header("x-portkey-custom-host", &format!("http://{provider}/v1"));
     let peers = [
-        ("LiteLLM", litellm(&site, &provider, address.port())?, request),
-        ("Portkey", portkey(&site, address.port())?, routed),
+        ("LiteLLM", litellm(&fleet.site, provider, address.port(), &litellm_key)?, litellm_load),
+        ("Portkey", portkey(&fleet.site, address.port())?, portkey_load),
     ];
-    for (name, mut command, request) in peers {
-        let _running = start(command.current_dir(site.path("")), address).await?;
-        let peer = Endpoint { address, request };
-        // The peer warms up first.
-        load(address, &peer.request, 64, 5 * ROUND).await?;
-        let throughput = async |proxy: &Endpoint| {
-            Ok(load(proxy.address, &proxy.request, 64, ROUND).await?.per_second)
-        };
-        let figures = in_turns(&peer, &talon, throughput).await?;
-        compare(&format!("proxy, 2 KiB, 64 connections: / {name}"), figures, "a second");
+
+    let mut answered = 0;
+    for (name, mut command, load) in peers {
+        command.current_dir(fleet.site.path("")).stdout(Stdio::null()).stderr(Stdio::null());
+        let _running = Running::listening(&mut command, address).await?;
+        let mut peer = Contender::new(name, None, load);
+        // These peers take longer to warm up than the others.
+        peer.run(IN_FLIGHT, 5 * ROUND).await?;
+        let mut talon = fleet.contender("Talon", talon_load.clone());
+        compare_throughput("proxy, 64 connections", IN_FLIGHT, &mut talon, &mut [peer]).await?;
+        answered += talon.answered;
     }
-    server.stop().await
+    fleet.check_log(answered).await?;
+    fleet.stop().await
 }
 
 /// Writes LiteLLM's configuration, and returns the command that starts it with a worker per core.
-fn litellm(site: &Site, provider: &str, port: u16) -> Result<Command> {
+/// It takes `key` from its callers, and sends the same to the provider.
+fn litellm(site: &Site, provider: SocketAddr, port: u16, key: &str) -> Result<Command> {
     let model = format!(
-        "{{model_name: gpt-4o-mini, litellm_params: {{model: openai/gpt-4o-mini, api_base: 'http://{provider}/v1', api_key: none}}}}"
+        "{{model_name: gpt-4o-mini, litellm_params: {{model: openai/gpt-4o-mini, api_base: 'http://{provider}/v1', api_key: {key}}}}}"
     );
     let config = format!(
-        "{{model_list: [{model}], litellm_settings: {{telemetry: false}}, general_settings: {{master_key: {KEY}}}}}"
+        "{{model_list: [{model}], litellm_settings: {{telemetry: false}}, general_settings: {{master_key: {key}}}}}"
     );
     site.write("litellm.yaml", config)?;
     let cores = std::thread::available_parallelism()?;

@@ -3,11 +3,10 @@
 use anyhow::{Result, ensure};
 use talon_standins::Postgres;
 
-use crate::load::{Round, ServedSite};
+use crate::contest::IN_FLIGHT;
 use crate::measure::{ROUND, compare, in_turns};
-use crate::setup::site;
-
-const IN_FLIGHT: usize = 64;
+use crate::middleware_load::Round;
+use crate::setup::{ServedSite, site};
 
 pub(crate) async fn run() -> Result<()> {
     let database = Postgres::start("", &[])?;
@@ -21,7 +20,7 @@ pub(crate) async fn run() -> Result<()> {
     let mut throughput = async |nodes: &[&ServedSite]| {
         let mut per_second = 0.0;
         for round in load_together(nodes).await? {
-            per_second += round.per_second();
+            per_second += round.throughput().per_second();
             if nodes[0].site.postgres_url.is_some() {
                 answered += round.latencies.len();
             }

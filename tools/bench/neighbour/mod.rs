@@ -9,12 +9,13 @@ use talon_standins::samples::chat_of_size;
 use talon_standins::{Provider, Request, Server, Site, Supervisor};
 
 use self::noise::Noise;
-use crate::child::{Running, allow_all_descriptors, peak_megabytes};
-use crate::http;
+use crate::child::peak_megabytes;
 use crate::measure::{median, percentile, report};
+use crate::provider::{self, Streams};
+use crate::proxy_load::PROXIED_PATH;
 use crate::setup::site;
+use crate::traffic::key_of;
 
-const CHAT: &str = "/v1/proxy/openai/v1/chat/completions";
 const NOISY_FOR: Duration = Duration::from_secs(90);
 const AMONG_BODIES_FOR: Duration = Duration::from_secs(10);
 const PAUSE: Duration = Duration::from_millis(50);
@@ -28,16 +29,11 @@ const CATALOG: &str = "actions:
       review: {fields: [text]}
       destination: {type: external}";
 
-fn key_of(agent: &str) -> String {
-    format!("key-of-{agent}")
-}
-
 pub(crate) async fn run() -> Result<()> {
-    allow_all_descriptors()?;
     let site = site()?;
-    let (_provider, provider) = Running::again(http::ARGUMENT, &site.path(""))?;
+    let (_provider, provider) = provider::start(Streams::Endless)?;
     let verbose = Provider::start().await?;
-    site.proxy_to("openai", provider.parse()?, "")?;
+    site.proxy_to("openai", provider, "")?;
     site.proxy_to("verbose", verbose.address, "")?;
     for agent in ["quiet", "noisy", "disabled"] {
         site.agent(agent, CATALOG)?;
@@ -95,7 +91,7 @@ struct Calls {
 impl Quiet {
     fn new(site: &Site, server: &Server) -> Result<Self> {
         Ok(Self {
-            url: format!("{}{CHAT}", server.rest),
+            url: format!("{}{PROXIED_PATH}", server.rest),
             supervisor: site.supervisor(&server.middleware)?,
             token: site.gateway.token("quiet"),
         })

@@ -14,7 +14,8 @@ use talon_standins::{Dialect, Provider, Reply, Server, Site, Turn};
 use tokio::net::TcpStream;
 use tokio::runtime::Runtime;
 
-use super::{CHAT, key_of};
+use crate::proxy_load::PROXIED_PATH;
+use crate::traffic::key_of;
 
 const MIB: usize = 1024 * 1024;
 /// So many stay open on each port, which is twice the room that there is for them.
@@ -63,7 +64,7 @@ impl<'a> Noise<'a> {
     pub(super) async fn make_history(&self) -> Result<()> {
         let client = talon_standins::http();
         for _ in 0..5000 {
-            let request = client.post(self.url(CHAT)).bearer_auth(key_of("noisy"));
+            let request = client.post(self.url(PROXIED_PATH)).bearer_auth(key_of("noisy"));
             request.body(chat("gpt-4o-mini", "hi")).send().await?.error_for_status()?;
         }
         Ok(())
@@ -130,7 +131,7 @@ impl<'a> Noise<'a> {
 
     fn send_large_bodies(&self, runtime: &Runtime) {
         let body = Bytes::from(chat_of_size(2_000_000).replacen("Our order", "a@ex.org ", 1));
-        let url = self.url(CHAT);
+        let url = self.url(PROXIED_PATH);
         self.repeat(runtime, "bodies of 2 MB", 200, move |client, _| {
             client.post(&url).bearer_auth(key_of("noisy")).body(body.clone())
         });
@@ -145,7 +146,7 @@ impl<'a> Noise<'a> {
             );
             client.post(&url).bearer_auth(key_of("disabled")).body(body)
         });
-        let url = self.url(CHAT);
+        let url = self.url(PROXIED_PATH);
         self.repeat(runtime, "calls of a disabled agent", 8, move |client, _| {
             client.post(&url).bearer_auth(key_of("disabled")).body(chat("gpt-4o-mini", "hi"))
         });
@@ -160,7 +161,7 @@ impl<'a> Noise<'a> {
             let address = self.address;
             let answers = self.answers.clone();
             runtime.spawn(async move {
-                let call = format!("POST {CHAT}");
+                let call = format!("POST {PROXIED_PATH}");
                 let key = key_of(agent);
                 loop {
                     let upload = stall_upload(address, (&call, &key), 32 * MIB, 32 * MIB - 1);
