@@ -17,6 +17,14 @@ pub(crate) enum Step {
 
 impl Step {
     pub(crate) const UNKNOWN_KEY: Self = Self::Field("*");
+
+    /// The name of a field that the format defines.
+    pub(crate) fn defined_name(&self) -> Option<&'static str> {
+        match self {
+            Self::Field("*") | Self::Index(_) => None,
+            Self::Field(name) => Some(name),
+        }
+    }
 }
 
 /// A piece of text that can be replaced.

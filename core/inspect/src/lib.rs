@@ -28,7 +28,9 @@ mod walk;
 #[allow(deprecated)]
 pub use compat::socket_route;
 pub use detect::{Detectors, Exemptions, InvalidRecognizer, built_in_rules};
-pub use inspection::{Changes, Inspection, Request, inspect, inspect_text, socket_message_route};
+pub use inspection::{
+    Changes, Inspection, Request, Rewritten, inspect, inspect_text, socket_message_route,
+};
 pub use mask::SecretMask;
 pub use providers::error_body;
 pub use pseudonyms::Pseudonyms;

@@ -112,6 +112,24 @@ pub(crate) const COMMON_FIELDS: &[Field] = &[
     ("prompt_cache_key", Role::Text),
 ];
 
+/// The fields of a request that hold prompts and the content of tools.
+///
+/// No family may choose a role or learn a fact from the text of a string in one of these, or under keys
+/// inside them that its tables do not list. That is why such a string can be redacted and then checked
+/// again on its own.
+pub(crate) const FREE_TEXT_FIELDS: &[&str] = &[
+    "content",
+    "text",
+    "input",
+    "prompt",
+    "instructions",
+    "system",
+    "arguments",
+    "output",
+    "args",
+    "response",
+];
+
 /// The arguments or the result of a tool.
 pub(crate) const TOOL_CONTENT: Role = Role::In(Zone::ToolContent, &Role::Text);
 /// The id of content that the provider keeps.

@@ -17,6 +17,14 @@ pub enum Setting {
 }
 
 impl Setting {
+    /// The keys that it may add to a request.
+    pub(crate) fn keys(self) -> &'static [&'static str] {
+        match self {
+            Self::IncludeUsage => &["stream_options", "include_usage"],
+            Self::Store | Self::StoreIfAbsent => &["store"],
+        }
+    }
+
     /// `None` if the request says so already.
     pub(crate) fn edit(self, root: Value<'_>) -> Option<Edit> {
         let options = root.get("stream_options").filter(|options| options.kind() == Kind::Object);

@@ -50,15 +50,14 @@ impl Redaction<'_> {
 }
 
 /// The edits that redact the chosen findings and restore pseudonyms. Matches that overlap become
-/// one placeholder.
+/// one placeholder. `is_chosen` has an entry for each finding.
 pub(crate) fn replacements(
     body: &[u8],
     hits: &[Hit],
     findings: &[Finding],
-    redact: impl Fn(&Finding) -> bool,
+    is_chosen: &[bool],
     mut pseudonyms: Option<&mut Pseudonyms>,
 ) -> Vec<Edit> {
-    let is_chosen: Vec<bool> = findings.iter().map(redact).collect();
     let mut edits = Vec::new();
     let mut redactions = Vec::new();
     for hit in hits {
@@ -92,11 +91,17 @@ pub(crate) fn replacements(
 ///
 /// Edits are disjoint or nested, and an edit inside another is dropped.
 pub(crate) fn apply(body: &[u8], mut edits: Vec<Edit>) -> Option<Vec<u8>> {
+    sort_and_apply(body, &mut edits)
+}
+
+/// Like [`apply`], and leaves the edits in the order of their spans.
+pub(crate) fn sort_and_apply(body: &[u8], edits: &mut [Edit]) -> Option<Vec<u8>> {
     if edits.is_empty() {
         return None;
     }
     edits.sort_by_key(|edit| (edit.span.start, Reverse(edit.span.end)));
-    let mut output = Vec::with_capacity(body.len());
+    let growth = edits.iter().map(|edit| edit.text.len().saturating_sub(edit.span.len()));
+    let mut output = Vec::with_capacity(body.len() + growth.sum::<usize>());
     let mut copied = 0;
     for edit in edits {
         if edit.span.start >= copied {

@@ -156,12 +156,13 @@ impl<'a> ReplyReader<'a> {
             self.judge();
         }
         let redacts = |finding: &Finding| rules.action(finding) == PiiAction::Redact;
-        let mut edits = splice::replacements(source, &walk.hits, findings, redacts, None);
+        let is_redacted: Vec<bool> = findings.iter().map(redacts).collect();
+        let mut edits = splice::replacements(source, &walk.hits, findings, &is_redacted, None);
         let reply = walk.in_reply.unwrap_or_default();
         self.facts.placeholder_in_tool_call |= reply.placeholder_in_tool_call;
         self.facts.pseudonyms_restored |= walk.hits.iter().any(|hit| hit.finding().is_none());
         // In a stream, a token goes out before it is known to be part of a match.
-        if findings.iter().any(redacts) || (self.facts.streamed && rules.guard_text()) {
+        if is_redacted.contains(&true) || (self.facts.streamed && rules.guard_text()) {
             edits.extend(reply.logprobs);
         }
         edits

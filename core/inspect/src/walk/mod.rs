@@ -7,6 +7,8 @@ use std::str::FromStr;
 use talon_domain::content::{BodyFault, Content, Unreadable, Zone};
 use talon_domain::ids::ToolName;
 
+pub(crate) use text::FreeText;
+
 use crate::Pseudonyms;
 use crate::detect::Detectors;
 use crate::findings::{Hit, Step};
@@ -20,6 +22,8 @@ pub(crate) struct Walk<'w> {
     detectors: &'w Detectors,
     pub(crate) content: Content,
     pub(crate) hits: Vec<Hit>,
+    /// The strings of a request that have hits and are free text, in the order of the body.
+    pub(crate) free_texts: Vec<FreeText>,
     pub(crate) tools: Tools,
     /// One step for each level of nesting, so its length is the depth.
     path: Vec<Step>,
@@ -36,6 +40,8 @@ pub(crate) struct InReply<'w> {
     pub(crate) pseudonyms: Option<&'w Pseudonyms>,
     /// Pieces of a stream's text, which are scanned together with the pieces around them.
     pub(crate) pieces: Vec<ValueId>,
+    /// How many of them the walk has passed over. One under a key that no table lists is scanned too.
+    pub(crate) skipped_pieces: usize,
     /// Edits that take out whatever repeats the text token by token.
     pub(crate) logprobs: Vec<Edit>,
     pub(crate) scanned_bytes: u64,
@@ -50,6 +56,7 @@ impl<'w> Walk<'w> {
             detectors,
             content: Content { text_bytes: body.len() as u64, ..Content::default() },
             hits: Vec::new(),
+            free_texts: Vec::new(),
             tools: Tools::default(),
             path: Vec::with_capacity(16),
             string_levels: 0,
@@ -61,7 +68,7 @@ impl<'w> Walk<'w> {
 
     /// Gathers the facts of a value that has this role, and of everything inside it.
     pub(crate) fn visit(&mut self, value: Value<'_>, role: Role) -> Walked {
-        if self.is_a_piece(value) {
+        if self.skip_piece(value) {
             return Ok(());
         }
         match (role, value.kind()) {
@@ -203,10 +210,12 @@ impl<'w> Walk<'w> {
         self.object(object, fields)
     }
 
-    /// Value ids mean something only in the outermost JSON.
-    fn is_a_piece(&self, value: Value<'_>) -> bool {
-        self.string_levels == 0
-            && self.in_reply.as_ref().is_some_and(|reply| reply.pieces.contains(&value.id))
+    /// Says whether the value is a piece. Value ids mean something only in the outermost JSON.
+    fn skip_piece(&mut self, value: Value<'_>) -> bool {
+        let Some(reply) = &mut self.in_reply else { return false };
+        let is_piece = self.string_levels == 0 && reply.pieces.contains(&value.id);
+        reply.skipped_pieces += usize::from(is_piece);
+        is_piece
     }
 
     fn under(&mut self, step: Step, visit: impl FnOnce(&mut Self) -> Walked) -> Walked {

@@ -8,15 +8,43 @@ use talon_domain::content::{BodyFault, Zone};
 use talon_domain::route::Route;
 
 use super::{Walk, Walked};
-use crate::detect::Match;
+use crate::detect::{Detectors, Match};
 use crate::findings::{Form, Hit, HitKind, Step, tally};
 use crate::json::{Document, Duplicates, Kind, Value, escaped};
 use crate::providers;
 use crate::pseudonyms::Original;
-use crate::role::Role;
+use crate::role::{FREE_TEXT_FIELDS, Role};
 
 /// How deep JSON may be nested in strings that are themselves in JSON. Each level reads its text once more.
 const STRING_LEVELS_MAX: u8 = 8;
+
+/// A longer key is not copied, since many strings can share it.
+const COPIED_KEY_BYTES_MAX: usize = 64;
+
+/// A string of the body that has hits, and whose text decides nothing about the rest of the walk.
+pub(crate) struct FreeText {
+    /// Its bytes in the body, with its quotes.
+    pub(crate) span: Range<usize>,
+    /// The indexes of its hits.
+    pub(crate) hits: Range<usize>,
+    key: String,
+    depth: usize,
+}
+
+impl FreeText {
+    /// Whether a walk would find nothing, and no fault, if this JSON string stood in its place.
+    pub(crate) fn is_clean_as(&self, written: &[u8], detectors: &Detectors) -> bool {
+        let Ok(written) = str::from_utf8(written) else { return false };
+        let Ok(document) = Document::parse(written, self.depth, Duplicates::Refused) else {
+            return false;
+        };
+        let mut walk = Walk::new(detectors, &[]);
+        // Only the length of the path matters, since no finding is kept.
+        walk.path.resize(self.depth, Step::UNKNOWN_KEY);
+        let walked = walk.content(document.root(), &self.key);
+        walked.is_ok() && walk.hits.is_empty()
+    }
+}
 
 impl Walk<'_> {
     /// Scans a query string, which can never be rewritten.
@@ -50,6 +78,9 @@ impl Walk<'_> {
             Kind::String => {
                 let too_deep = BodyFault::TooDeep { offset: value.span().start as u64 };
                 self.scan_text_or_json(value.text(), key).map_err(|_| too_deep)?;
+                if self.hits.len() > first {
+                    self.note_free_text(value, key, first);
+                }
                 self.leave_string(value, first);
             }
             Kind::Array => {
@@ -60,6 +91,22 @@ impl Walk<'_> {
             Kind::Object => self.map(value, Role::Text)?,
         }
         Ok(())
+    }
+
+    /// Keeps what is needed to scan the string again once its hits, from `first` on, are replaced.
+    fn note_free_text(&mut self, string: Value<'_>, key: &str, first: usize) {
+        if self.in_reply.is_some() || self.string_levels > 0 || key.len() > COPIED_KEY_BYTES_MAX {
+            return;
+        }
+        let field = self.path.iter().rev().find_map(Step::defined_name);
+        if field.is_some_and(|field| FREE_TEXT_FIELDS.contains(&field)) {
+            self.free_texts.push(FreeText {
+                span: string.span(),
+                hits: first..self.hits.len(),
+                key: key.to_owned(),
+                depth: self.path.len(),
+            });
+        }
     }
 
     /// The number that a tool call's string stands for, if it is a number's pseudonym.

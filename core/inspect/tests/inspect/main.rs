@@ -7,6 +7,7 @@ mod facts;
 mod gemini;
 mod mask;
 mod properties;
+mod recheck;
 mod redaction;
 mod reply_shapes;
 mod streams;

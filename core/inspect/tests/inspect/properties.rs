@@ -12,14 +12,14 @@ use talon_domain::route::Route;
 use crate::{detectors, read, redact, removing};
 
 /// Values and near misses, run together with the marks that decide where a value ends.
-fn text() -> impl Strategy<Value = String> {
+pub(crate) fn text() -> impl Strategy<Value = String> {
     let mark = r#"[ \n"\\.,:@+(\[\]_/0-9ané\u{200B}😀-]{0,2}"#;
     vec((select(detectors::samples()), mark), 0..4)
         .prop_map(|parts| parts.into_iter().map(|(sample, mark)| sample + &mark).collect())
 }
 
 /// JSON with the keys and types that the formats give a meaning, in any arrangement.
-fn value() -> impl Strategy<Value = Value> {
+pub(crate) fn value() -> impl Strategy<Value = Value> {
     let words =
         |words: &'static str| select(words.split(' ').map(String::from).collect::<Vec<_>>());
     let keys = words("type name tools content input tool_choice function output source data tool");

@@ -10,7 +10,8 @@ use talon_domain::ids::{AgentName, Digest, Host, ModelName, RunId};
 use talon_domain::policy::{Agent, PiiAction, Provider};
 use talon_domain::route::Route;
 use talon_inspect::{
-    Changes, Inspection, Pseudonyms, Request, Setting, inspect, providers, socket_message_route,
+    Changes, Inspection, Pseudonyms, Request, Rewritten, Setting, inspect, providers,
+    socket_message_route,
 };
 
 use crate::admission::lease::Lease;
@@ -249,21 +250,28 @@ impl Inspector {
             verdict.findings(content).any(|judged| judged == (finding, PiiAction::Redact))
         };
         let removed: Vec<_> = verdict.forbidden_tools(content).cloned().collect();
-        let bytes = inspection.rewrite(is_redacted, Changes { remove: &removed, ..changes })?;
-        let facts = Rewrite {
-            bytes: bytes.len() as u64,
-            digest: self.keyring.digest(DigestOf::Body, &bytes),
-            clean: !verdict.rewrites() || self.passes_as_it_is(body, call, &bytes),
-        };
-        Some(RewrittenBody { facts, bytes })
+        let rewritten =
+            inspection.rewritten(is_redacted, Changes { remove: &removed, ..changes })?;
+        let clean = !verdict.rewrites() || self.passes_as_it_is(body, call, inspection, &rewritten);
+        let bytes = rewritten.into_bytes();
+        let digest = self.keyring.digest(DigestOf::Body, &bytes);
+        Some(RewrittenBody { facts: Rewrite { bytes: bytes.len() as u64, digest, clean }, bytes })
     }
 
-    /// Inspects a rewritten body again. The writer allows it only if nothing is left to change.
-    fn passes_as_it_is(&self, original: &ReadableBody<'_>, call: &Call, rewritten: &[u8]) -> bool {
+    /// Judges a rewritten body again. The writer allows it only if nothing is left to change.
+    fn passes_as_it_is(
+        &self,
+        original: &ReadableBody<'_>,
+        call: &Call,
+        inspection: &Inspection<'_>,
+        rewritten: &Rewritten,
+    ) -> bool {
         let agent = original.agent_name;
-        let request = Request { body: rewritten, finds_repeats: false, ..original.request };
-        let Ok(inspection) = inspect(self.active.detectors(agent), &request) else { return false };
-        let verdict = self.active.generation.screen(agent, call, inspection.content());
+        let detectors = self.active.detectors(agent);
+        let Ok(content) = inspection.content_after(rewritten, detectors, &original.request) else {
+            return false;
+        };
+        let verdict = self.active.generation.screen(agent, call, &content);
         verdict.is_some_and(|verdict| verdict.allowed() && !verdict.rewrites())
     }
 }

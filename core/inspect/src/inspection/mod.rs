@@ -1,5 +1,7 @@
 //! The way in: a request becomes its facts, and then the bytes to forward.
 
+mod recheck;
+
 use std::fmt;
 
 use talon_domain::content::{BodyFault, Content, Finding};
@@ -10,8 +12,9 @@ use crate::compression::is_compressed;
 use crate::detect::Detectors;
 use crate::findings::Hit;
 use crate::json::{Document, Duplicates, Kind};
+use crate::splice::Edit;
 use crate::tools::Tools;
-use crate::walk::Walk;
+use crate::walk::{FreeText, Walk};
 use crate::{Pseudonyms, Setting, providers, splice};
 
 /// A request to a provider, with all of its body.
@@ -46,7 +49,31 @@ pub struct Inspection<'a> {
     source: &'a [u8],
     document: Option<Document<'a>>,
     hits: Vec<Hit>,
+    free_texts: Vec<FreeText>,
     tools: Tools,
+}
+
+/// A rewritten body, with what [`Inspection::content_after`] needs to know about its changes.
+pub struct Rewritten {
+    bytes: Vec<u8>,
+    /// Every edit, in the order of the body.
+    edits: Vec<Edit>,
+    /// For each finding of the original, whether it was chosen for redaction.
+    is_chosen: Vec<bool>,
+    removes_tools: bool,
+    settings: Vec<Setting>,
+}
+
+impl Rewritten {
+    /// The body to forward.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// Keeps the body, and lets go of the rest.
+    pub fn into_bytes(self) -> Vec<u8> {
+        self.bytes
+    }
 }
 
 /// Reads a request. The caller bounds the size of the body, and so the time and memory spent.
@@ -119,7 +146,8 @@ fn parse(body: &[u8]) -> Result<Document<'_>, BodyFault> {
 
 impl<'a> Inspection<'a> {
     fn of(walk: Walk<'_>, source: &'a [u8], document: Option<Document<'a>>) -> Self {
-        Self { content: walk.content, source, document, hits: walk.hits, tools: walk.tools }
+        let Walk { content, hits, free_texts, tools, .. } = walk;
+        Self { content, source, document, hits, free_texts, tools }
     }
 
     /// The facts that policy judges. They hold none of the request's text.
@@ -137,21 +165,50 @@ impl<'a> Inspection<'a> {
     pub fn rewrite(
         &self,
         redact: impl Fn(&Finding) -> bool,
-        mut changes: Changes<'_>,
+        changes: Changes<'_>,
     ) -> Option<Vec<u8>> {
+        self.rewritten(redact, changes).map(Rewritten::into_bytes)
+    }
+
+    /// Like [`rewrite`](Self::rewrite), for a caller that will ask for the facts of the new body.
+    pub fn rewritten(
+        &self,
+        redact: impl Fn(&Finding) -> bool,
+        mut changes: Changes<'_>,
+    ) -> Option<Rewritten> {
         if let Some(pseudonyms) = &mut changes.pseudonyms
             && let Some(document) = &self.document
         {
             pseudonyms.is_answered_in_json = providers::asks_for_json(document.root());
         }
         let findings = &self.content.findings;
+        let is_chosen: Vec<bool> = findings.iter().map(redact).collect();
         let mut edits =
-            splice::replacements(self.source, &self.hits, findings, redact, changes.pseudonyms);
+            splice::replacements(self.source, &self.hits, findings, &is_chosen, changes.pseudonyms);
         if let Some(document) = &self.document {
             edits.extend(self.tools.removal(document, changes.remove));
             edits.extend(changes.set.iter().filter_map(|setting| setting.edit(document.root())));
         }
-        splice::apply(self.source, edits)
+        let bytes = splice::sort_and_apply(self.source, &mut edits)?;
+        let removes_tools = !changes.remove.is_empty();
+        Some(Rewritten { bytes, edits, is_chosen, removes_tools, settings: changes.set.to_vec() })
+    }
+
+    /// The facts of a rewritten body: exactly what [`inspect`] gives for it without `finds_repeats`.
+    ///
+    /// `rewritten` must come from this inspection, and `detectors` and `request` must be those that it
+    /// was made with. Where that is enough, only the strings that changed are read again.
+    pub fn content_after(
+        &self,
+        rewritten: &Rewritten,
+        detectors: &Detectors,
+        request: &Request<'_>,
+    ) -> Result<Content, BodyFault> {
+        if let Some(content) = recheck::content(self, rewritten, detectors, request.finds_repeats) {
+            return Ok(content);
+        }
+        let request = Request { body: &rewritten.bytes, finds_repeats: false, ..*request };
+        inspect(detectors, &request).map(Inspection::into_content)
     }
 
     /// Whether applying the setting would change the request.
