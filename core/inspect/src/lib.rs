@@ -6,6 +6,7 @@
 //!
 //! The crate does no I/O and reads no clock, and it never re-serialises a body.
 
+mod blocks;
 mod compat;
 mod compression;
 mod detect;

@@ -6,6 +6,8 @@
 use std::borrow::Cow;
 use std::ops::Range;
 
+use crate::blocks;
+
 const REPLACEMENT: &str = "[CREDENTIAL]";
 /// JSON inside a JSON string doubles the backslash of an escape, and may do so more than once.
 const BACKSLASHES_MAX: usize = 8;
@@ -63,6 +65,10 @@ impl<'a> SecretMask<'a> {
     /// The first match from `from` on.
     fn find(&self, bytes: &[u8], from: usize) -> Option<Range<usize>> {
         let first = *self.secret.first()?;
+        // Only the first search is spared, or text with many matches would be read once for each.
+        if from == 0 && !self.may_be_in(bytes) {
+            return None;
+        }
         memchr::memchr3_iter(first, b'\\', b'%', &bytes[from..]).find_map(|offset| {
             let start = from + offset;
             let mut end = start;
@@ -71,6 +77,18 @@ impl<'a> SecretMask<'a> {
             }
             Some(start..end)
         })
+    }
+
+    /// Rules out most text at a glance. A spelling begins with the secret's own first two bytes, unless
+    /// one of them is escaped, and is never shorter than the secret.
+    fn may_be_in(&self, bytes: &[u8]) -> bool {
+        let [first, second, ..] = *self.secret else { return true };
+        let Some(last_start) = bytes.len().checked_sub(self.secret.len()) else { return false };
+        let is_escape = |byte: u8| (byte == b'\\') | (byte == b'%');
+        is_escape(bytes[0])
+            || blocks::any_pair(&bytes[..last_start + 2], |byte, next| {
+                is_escape(next) | ((byte == first) & (next == second))
+            })
     }
 }
 

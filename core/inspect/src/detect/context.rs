@@ -6,7 +6,7 @@ use std::ops::Range;
 use regex::bytes::{Regex, RegexBuilder};
 
 /// How far from a candidate, in bytes, a built-in rule looks for a word. About half a log line.
-const REACH_BYTES: usize = 48;
+pub(super) const REACH_BYTES: usize = 48;
 
 /// Normalised text, and the JSON key whose value it is.
 #[derive(Clone, Copy)]
@@ -29,6 +29,11 @@ impl<'t> Text<'t> {
     pub(super) fn part(self, span: Range<usize>) -> Self {
         let goes_on = self.goes_on && span.end == self.text.len();
         Self { text: &self.text[span], key: self.key, goes_on }
+    }
+
+    /// Whether a word that lies before `end` may be yet to come. A word ends only with the bytes after it.
+    pub(super) fn may_go_on_within(self, end: usize) -> bool {
+        self.goes_on && end + 3 > self.text.len()
     }
 
     /// Whether the byte at `at` is the letter of `\n`, `\r` or `\t`. Code and logs are full of
@@ -108,8 +113,7 @@ impl Words {
     /// Whether one of the words is on either side of the span, or ends the JSON key.
     pub(super) fn are_near(&self, text: Text<'_>, span: &Range<usize>) -> bool {
         let key = text.key.as_bytes();
-        // A word ends only with the bytes after it.
-        (text.goes_on && span.end + self.reach_bytes + 3 > text.text.len())
+        text.may_go_on_within(span.end + self.reach_bytes)
             || self.precede(text, span.start, self.reach_bytes)
             || self.lie_in(text.bytes(), span.end..span.end + self.reach_bytes)
             || self.lie_in(key, key.len().saturating_sub(self.reach_bytes)..key.len())

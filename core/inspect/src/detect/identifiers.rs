@@ -6,8 +6,9 @@ use std::sync::{LazyLock, OnceLock};
 use regex::bytes::{Regex, RegexSet, RegexSetBuilder};
 
 use super::context::{Text, Words};
+use super::nearby::NearbyWords;
 use super::pattern::pattern;
-use super::prefilter::{PLAIN_DIGITS_MIN, may_be_identifier};
+use super::prefilter::{PLAIN_DIGITS_MIN, is_plain_number, may_be_identifier};
 use super::proof::Proof;
 use super::rules::BuiltIn::{self, *};
 use super::rules::Match;
@@ -131,6 +132,23 @@ fn context_words(rule: BuiltIn) -> &'static str {
     }
 }
 
+/// The context words of every shape, some more than once.
+pub(super) fn all_context_words() -> impl Iterator<Item = &'static str> {
+    SHAPES.iter().flat_map(|(rule, _, _)| context_words(*rule).split(',').map(str::trim))
+}
+
+/// Whether the check of the shape at this index never gives `Proof::Alone`.
+fn always_needs_context(index: usize) -> bool {
+    let (rule, _, _) = SHAPES[index];
+    match rule {
+        DkCpr | PlPesel | DeTax | PlNip | AtSvn | NlBsn | PtNif | IePps | FrSsn | Imsi
+        | DeIdCard | FrIdCard | Passport => true,
+        // The last shape is the loosest telephone number.
+        Phone => index == SHAPES.len() - 1,
+        _ => false,
+    }
+}
+
 /// A shape's own automata are built when a text first needs them, which keeps start-up short.
 #[derive(Default)]
 struct Compiled {
@@ -146,11 +164,18 @@ static ANY_SHAPE: LazyLock<RegexSet> = LazyLock::new(|| {
     let shapes = SHAPES.iter().map(|(_, shape, _)| anchored(shape));
     RegexSetBuilder::new(shapes).unicode(false).build().expect("the built-in shapes compile")
 });
+/// The shapes that can be a match with no word near them.
+static ANY_DISTINCTIVE_SHAPE: LazyLock<Regex> = LazyLock::new(|| {
+    let indexes = (0..SHAPES.len()).filter(|index| !always_needs_context(*index));
+    let shapes: Vec<_> = indexes.map(|index| format!("(?:{})", SHAPES[index].1)).collect();
+    // It runs on text that is not cut to an `extent`, so `_` must end a value too.
+    pattern(&anchored(&shapes.join("|")).replace(r"\b", "(?:[^[:alnum:]]|$)"))
+});
 static COMPILED: LazyLock<Vec<Compiled>> =
     LazyLock::new(|| SHAPES.iter().map(|_| Compiled::default()).collect());
 
 /// No shape is longer.
-const VALUE_BYTES_MAX: usize = 48;
+pub(super) const VALUE_BYTES_MAX: usize = 48;
 /// A passport number with letters in it has the fewest.
 const DIGITS_MIN: usize = 4;
 
@@ -182,15 +207,41 @@ fn extent(rest: &[u8]) -> Option<&[u8]> {
 
 /// The identifier that begins at `start`. It is inlined, so that the many numbers that are ruled out cost no call.
 #[inline]
-pub(super) fn at(text: Text<'_>, start: usize) -> Option<Match<'static>> {
+pub(super) fn at(text: Text<'_>, start: usize, words: &mut NearbyWords) -> Option<Match<'static>> {
+    if text.continues_a_number(start) {
+        return None;
+    }
     let rest = &text.bytes()[start..];
-    let is_ruled_out = text.continues_a_number(start)
-        || (rest.first().is_some_and(u8::is_ascii_digit) && !may_be_identifier(rest));
-    if is_ruled_out { None } else { first_shape(text, start) }
+    let may_stand_alone = if rest.first()?.is_ascii_digit() {
+        if !may_be_identifier(rest) {
+            return None;
+        }
+        !is_plain_number(rest) && ANY_DISTINCTIVE_SHAPE.is_match(rest)
+    } else {
+        ANY_DISTINCTIVE_SHAPE.is_match(extent(rest)?)
+    };
+    if !may_stand_alone && !words.may_reach(text, start) {
+        return None;
+    }
+    first_shape(text, start, extent(rest)?)
 }
 
-fn first_shape(text: Text<'_>, start: usize) -> Option<Match<'static>> {
-    let rest = extent(&text.bytes()[start..])?;
+/// The pattern of each shape, from which tests make values.
+#[cfg(test)]
+pub(super) fn shape_patterns() -> impl Iterator<Item = String> {
+    SHAPES.iter().map(|(_, shape, _)| shape.replace("\n    ", ""))
+}
+
+/// What [`at`] must give, found by trying every shape on every number.
+#[cfg(test)]
+pub(super) fn unfiltered_at(text: Text<'_>, start: usize) -> Option<Match<'static>> {
+    if text.continues_a_number(start) {
+        return None;
+    }
+    first_shape(text, start, extent(&text.bytes()[start..])?)
+}
+
+fn first_shape(text: Text<'_>, start: usize, rest: &[u8]) -> Option<Match<'static>> {
     let mut shapes = ANY_SHAPE.matches(rest).into_iter();
     shapes.find_map(|index| match_shape(index, text, start, rest))
 }

@@ -8,6 +8,7 @@ use super::context::{Text, Words};
 
 const V4_BYTES_MIN: usize = "1.1.1.1".len();
 const V4_BYTES_MAX: usize = "255.255.255.255".len();
+const V6_UNSHORTENED_BYTES_MIN: usize = "2000:1:1:1:1:1:1:1".len();
 const V6_BYTES_MAX: usize = 39;
 /// A word that makes four numbers a version stands right before them.
 const LABEL_REACH_BYTES: usize = 20;
@@ -87,6 +88,11 @@ fn v6(text: Text<'_>, start: usize) -> Option<Range<usize>> {
     }
     let written = run(text, start, V6_BYTES_MAX, |byte| byte.is_ascii_hexdigit() || *byte == b':');
     let written = written.trim_end_matches(':');
+    // A year before a time, as in `2026:09:30:00`, need not be parsed to be refused.
+    let is_shortened = written.as_bytes().windows(2).any(|pair| pair == b"::");
+    if !is_shortened && written.len() < V6_UNSHORTENED_BYTES_MIN {
+        return None;
+    }
     let address: Ipv6Addr = written.parse().ok()?;
     let is_global = address.segments()[0] >> 13 == 1;
     (is_global || address.is_unique_local()).then_some(start..start + written.len())

@@ -3,6 +3,7 @@
 //! Most of what agents send is code and logs, where a false match corrupts their work. So no rule
 //! matches on length alone: each demands a checksum, a telling structure or a word nearby.
 
+mod anchors;
 mod checksums;
 mod context;
 mod credentials;
@@ -12,6 +13,7 @@ mod exemptions;
 mod identifiers;
 mod ip;
 mod known;
+mod nearby;
 mod normalise;
 mod open;
 mod pattern;
@@ -169,7 +171,7 @@ impl Detectors {
         &'t self,
         text: &'t str,
     ) -> impl Iterator<Item = Range<usize>> + 't {
-        text.match_indices('[').filter_map(move |(start, _)| {
+        memchr::memchr_iter(b'[', text.as_bytes()).filter_map(move |start| {
             let rest = &text[start + 1..];
             let name = &rest[..placeholder_name_bytes(rest)];
             let is_placeholder =

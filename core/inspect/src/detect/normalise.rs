@@ -1,5 +1,6 @@
 //! Folds the characters that look like ASCII, or like nothing, so that they cannot hide a value.
 
+use crate::blocks;
 use crate::offsets::OffsetMap;
 
 /// Text with its look-alikes folded.
@@ -25,8 +26,7 @@ pub(super) fn normalised(text: &str) -> Option<Normalised> {
     let mut offsets = OffsetMap::default();
     let mut copied = 0;
     let mut at = 0;
-    loop {
-        let start = at + ascii_run(&text.as_bytes()[at..]);
+    while let Some(start) = blocks::position(text.as_bytes(), at, |byte| !byte.is_ascii()) {
         let Some(character) = text[start..].chars().next() else { break };
         at = start + character.len_utf8();
         let replacement = match fold(character) {
@@ -40,12 +40,6 @@ pub(super) fn normalised(text: &str) -> Option<Normalised> {
         copied = at;
     }
     (copied > 0).then(|| Normalised { text: normal + &text[copied..], offsets })
-}
-
-fn ascii_run(bytes: &[u8]) -> usize {
-    let (blocks, _) = bytes.as_chunks::<16>();
-    let whole = 16 * blocks.iter().take_while(|block| block.is_ascii()).count();
-    whole + bytes[whole..].iter().take_while(|byte| byte.is_ascii()).count()
 }
 
 fn fold(character: char) -> Folded {

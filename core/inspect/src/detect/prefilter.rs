@@ -1,20 +1,48 @@
 //! Rules out the numbers that fill logs and code, before any automaton reads them.
 //!
 //! It must never rule out what a shape in `identifiers` would accept, so a new shape that begins
-//! with a digit has to pass these tests.
+//! with a digit has to pass these tests, and those of `anchors`.
+
+use crate::blocks;
 
 /// The fewest digits in a value without letters, which is a local telephone number.
 pub(super) const PLAIN_DIGITS_MIN: usize = 7;
 /// The length of a passport or identity card number, whose letters may be anywhere.
 const CODE_BYTES: usize = 9;
+/// The fewest digits of a card that is a match without context.
+const CARD_DIGITS_MIN: usize = 14;
 
 /// Whether an identifier could begin at the digit that begins `rest`.
 #[inline]
 pub(super) fn may_be_identifier(rest: &[u8]) -> bool {
-    (has_enough_digits(rest) && !is_date(rest)) || is_code(rest)
+    !is_date(rest) && (has_enough_digits(rest) || is_code(rest))
+}
+
+/// Whether `rest` begins with an integer or a decimal that is a match only with context, if at all.
+#[inline]
+pub(super) fn is_plain_number(rest: &[u8]) -> bool {
+    let digits = leading_digits(rest);
+    match &rest[digits..] {
+        [b'.', b'0'..=b'9', fraction @ ..] => {
+            !matches!(fraction.get(leading_digits(fraction)), Some(b'.' | b'-'))
+        }
+        // A check letter or another group follows.
+        [b'A'..=b'Z' | b'a'..=b'z' | b'-', ..] => false,
+        [b' ' | b'.' | b'/' | b'+', b'0'..=b'9' | b'A'..=b'Z' | b'(', ..] => false,
+        // Only the numbers of payment cards and SIM cards prove themselves without groups.
+        _ => digits < CARD_DIGITS_MIN || !matches!(rest, [b'2'..=b'6' | b'8', ..]),
+    }
+}
+
+#[inline(always)]
+fn leading_digits(bytes: &[u8]) -> usize {
+    blocks::run_length(bytes, |byte| byte.is_ascii_digit())
 }
 
 fn has_enough_digits(rest: &[u8]) -> bool {
+    if leading_digits(rest) >= PLAIN_DIGITS_MIN {
+        return true;
+    }
     let mut digits = 0;
     let mut marks = 0;
     for byte in rest {
@@ -35,10 +63,13 @@ fn has_enough_digits(rest: &[u8]) -> bool {
 }
 
 /// Only the loosest telephone shape begins like `2026-03-14`, and its check refuses dates.
-fn is_date(rest: &[u8]) -> bool {
-    let groups = rest.split(|byte| !byte.is_ascii_digit());
-    matches!(rest, [_, _, _, _, b'-' | b'/', _, _, b'-' | b'/', ..])
-        && groups.take(3).map(<[u8]>::len).eq([4, 2, 2])
+#[inline]
+pub(super) fn is_date(rest: &[u8]) -> bool {
+    let [y1, y2, y3, y4, b'-' | b'/', m1, m2, b'-' | b'/', d1, d2, after @ ..] = rest else {
+        return false;
+    };
+    [y1, y2, y3, y4, m1, m2, d1, d2].into_iter().all(u8::is_ascii_digit)
+        && !after.first().is_some_and(u8::is_ascii_digit)
 }
 
 fn is_code(rest: &[u8]) -> bool {

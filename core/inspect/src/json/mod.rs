@@ -7,7 +7,7 @@ use std::iter;
 use std::ops::Range;
 
 pub(crate) use parse::Duplicates;
-pub(crate) use string::{escaped, unescaped};
+pub(crate) use string::{escaped, string_length, string_text, unescaped, write_string};
 
 use crate::offsets::OffsetMap;
 
@@ -92,6 +92,7 @@ impl<'d> Value<'d> {
     }
 
     /// A string decoded, or any other value as it is written.
+    #[inline]
     pub(crate) fn text(self) -> &'d str {
         let parsed = self.parsed();
         let span = self.span();
@@ -104,8 +105,21 @@ impl<'d> Value<'d> {
         }
     }
 
+    /// Whether this is a string with that text. It is quicker than comparing [`text`](Self::text).
+    #[inline]
+    fn is_string(self, text: &str) -> bool {
+        let parsed = self.parsed();
+        let could_be = parsed.span.len() == text.len() + 2 || !parsed.decoded.is_empty();
+        could_be && self.text() == text
+    }
+
     /// Leads from a string's `text` to the source.
     pub(crate) fn source_offsets(self) -> OffsetMap {
+        if self.parsed().decoded.is_empty() {
+            let mut offsets = OffsetMap::default();
+            offsets.align(0, self.span().start + 1);
+            return offsets;
+        }
         string::offsets(self.document.source, self.span())
     }
 
@@ -128,7 +142,7 @@ impl<'d> Value<'d> {
 
     /// A member's value, unless it is absent or null.
     pub(crate) fn get(self, name: &str) -> Option<Value<'d>> {
-        let (_, value) = self.members().find(|(key, _)| key.text() == name)?;
+        let (_, value) = self.members().find(|(key, _)| key.is_string(name))?;
         (value.kind() != Kind::Null).then_some(value)
     }
 

@@ -2,16 +2,17 @@
 
 use std::ops::Range;
 
+use crate::blocks;
 use crate::offsets::OffsetMap;
 
 /// The offset of the first quote, backslash or control character from `at`, or the length.
-#[inline]
+#[inline(always)]
 pub(super) fn plain_end(bytes: &[u8], mut at: usize) -> usize {
     const ONES: u64 = u64::MAX / 0xFF;
-    // This tests eight bytes at a time. A borrow can set a false bit only above a true one.
+    // Most keys end within eight bytes, which are tested as one word. A borrow can set a false bit only above a true one.
     let below = |word: u64, limit: u8| word.wrapping_sub(ONES * u64::from(limit)) & !word;
     let equal = |word: u64, byte: u8| below(word ^ (ONES * u64::from(byte)), 1);
-    while let Some(chunk) = bytes[at..].first_chunk() {
+    if let Some(chunk) = bytes[at..].first_chunk() {
         let word = u64::from_le_bytes(*chunk);
         let stops = (below(word, b' ') | equal(word, b'"') | equal(word, b'\\')) & (ONES << 7);
         if stops != 0 {
@@ -19,7 +20,46 @@ pub(super) fn plain_end(bytes: &[u8], mut at: usize) -> usize {
         }
         at += chunk.len();
     }
-    at + bytes[at..].iter().take_while(|byte| !matches!(byte, ..b' ' | b'"' | b'\\')).count()
+    let is_stop = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
+    blocks::position(bytes, at, is_stop).unwrap_or(bytes.len())
+}
+
+/// The length, with its quotes, of the well-formed string that begins `bytes`. UTF-8 is not checked.
+pub(crate) fn string_length(bytes: &[u8]) -> Option<usize> {
+    if bytes.first() != Some(&b'"') {
+        return None;
+    }
+    let mut at = 1;
+    loop {
+        at = plain_end(bytes, at);
+        match bytes.get(at)? {
+            b'"' => return Some(at + 1),
+            b'\\' => at += escape(&bytes[at..])?.1,
+            _ => return None,
+        }
+    }
+}
+
+/// The text of a well-formed string with its quotes. If it has escapes, it is decoded into `buffer`.
+pub(crate) fn string_text<'t>(written: &'t str, buffer: &'t mut String) -> &'t str {
+    let mut rest = &written[1..written.len() - 1];
+    if !rest.bytes().any(|byte| byte == b'\\') {
+        return rest;
+    }
+    buffer.clear();
+    loop {
+        let stop = plain_end(rest.as_bytes(), 0);
+        buffer.push_str(&rest[..stop]);
+        let Some((character, length)) = escape(&rest.as_bytes()[stop..]) else { return buffer };
+        buffer.push(character);
+        rest = &rest[stop + length..];
+    }
+}
+
+/// Appends the text as a string with its quotes.
+pub(crate) fn write_string(text: &str, output: &mut Vec<u8>) {
+    // Writing to a `Vec` cannot fail.
+    let _ = serde_json::to_writer(output, text);
 }
 
 /// The character of the escape that begins `bytes`, and the escape's length.
