@@ -100,6 +100,15 @@ impl<'d> Meaning<'d> {
         self.is_last || self.closes.contains(&lane.scope)
     }
 
+    /// The event's one piece, if that is not empty and the event begins and ends nothing.
+    pub(crate) fn only_piece(&self) -> Option<&Piece<'d>> {
+        let [piece] = &self.pieces[..] else { return None };
+        let changes_lanes = self.opens.is_some() || !self.closes.is_empty();
+        let changes_stream = self.finishes || self.is_error || self.is_last || self.is_only_usage;
+        let is_plain = !changes_lanes && !changes_stream && !self.is_unreadable;
+        (is_plain && !piece.value.text().is_empty()).then_some(piece)
+    }
+
     /// The scope of each piece that is not empty.
     pub(crate) fn continued_scopes(&self) -> impl Iterator<Item = u64> {
         let spoken = self.pieces.iter().filter(|piece| !piece.value.text().is_empty());

@@ -10,6 +10,7 @@ use super::context::Text;
 use super::pattern::pattern;
 use super::rules::BuiltIn::{self, *};
 use super::rules::Match;
+use crate::blocks;
 
 /// Each kind's rule, its prefixes separated by spaces, and the pattern that begins at a prefix.
 /// If the pattern has a group,
@@ -37,6 +38,7 @@ const KINDS: &[(BuiltIn, &str, &str)] = &[
 
 /// No credential is shorter.
 const TOKEN_BYTES_MIN: usize = 20;
+const PREFIX_BYTES_MAX: usize = "_ACCESS_KEY".len();
 const AWS_SECRET_BYTES: usize = 40;
 
 struct Prefixes {
@@ -103,6 +105,14 @@ pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
     }
 }
 
+/// Whether a prefix could end after the first `known_bytes` of the text.
+pub(super) fn may_have_new_prefix(text: &[u8], known_bytes: usize) -> bool {
+    let tail = &text[known_bytes.saturating_sub(PREFIX_BYTES_MAX - 1)..];
+    // Every prefix has a capital or a mark, and most stretches of prose have neither.
+    let is_telling = |byte: u8| byte.is_ascii_uppercase() | matches!(byte, b'-' | b'_' | b'.');
+    blocks::position(tail, 0, is_telling).is_some() && PREFIXES.finder.is_match(tail)
+}
+
 fn secret_after_label(pattern: &Regex, matched: &[u8]) -> Option<Range<usize>> {
     Some(pattern.captures(matched)?.get(1)?.range())
 }
@@ -118,6 +128,8 @@ fn open_private_key(text: &str) -> Option<usize> {
     static HEADER: LazyLock<Regex> = LazyLock::new(|| {
         pattern(r"-----BEGIN(?:( [A-Z\d ]{0,24}PRIVATE KEY(?: BLOCK)?-----)|[A-Z\d ]{0,48}-{0,4}$)")
     });
+    // Few texts have a hyphen at all, and looking for one is far cheaper than running the pattern.
+    memchr::memchr(b'-', text.as_bytes())?;
     HEADER.captures_iter(text.as_bytes()).find_map(|header| {
         let whole = header.get_match();
         let end = pem_end(text, whole.end());
@@ -180,4 +192,17 @@ fn pem_end(text: &str, body: usize) -> Option<usize> {
     let footer =
         FOOTER.find(&rest.as_bytes()[dashes..]).filter(|_| dashes - lines <= TAIL_BYTES_MAX);
     Some(body + footer.map_or(lines, |footer| dashes + footer.end()))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::{KINDS, may_have_new_prefix};
+
+    #[test]
+    fn every_prefix_is_noticed_when_its_last_byte_comes() {
+        for prefix in KINDS.iter().flat_map(|(_, prefixes, _)| prefixes.split(' ')) {
+            let text = format!("and so on and so on {prefix}");
+            assert!(may_have_new_prefix(text.as_bytes(), text.len() - 1), "{prefix}");
+        }
+    }
 }

@@ -38,7 +38,7 @@ pub(super) fn around(text: Text<'_>, sign: Range<usize>) -> Option<Match<'static
 }
 
 pub(super) fn is_in_word(character: char) -> bool {
-    is_letter_or_digit(character) || "._%+-'@".contains(character)
+    is_letter_or_digit(character) || matches!(character, '.' | '_' | '%' | '+' | '-' | '\'' | '@')
 }
 
 /// Where the last word starts, or as much of it as could be part of an address.
@@ -49,7 +49,8 @@ pub(super) fn open_from(text: &str) -> usize {
         word.last().map_or(text.len(), |(at, _)| at)
     };
     let whole = start(LOCAL_CHARACTERS_MAX + DOMAIN_CHARACTERS_MAX);
-    if text[whole..].contains(['@', '%']) { whole } else { start(LOCAL_CHARACTERS_MAX) }
+    let is_short = text.len() - whole <= LOCAL_CHARACTERS_MAX;
+    if is_short || text[whole..].contains(['@', '%']) { whole } else { start(LOCAL_CHARACTERS_MAX) }
 }
 
 /// Scripts that are written without spaces are left out, or an address would swallow its sentence.

@@ -53,6 +53,9 @@ pub(crate) trait ReplyFormat: Sync {
     }
 
     /// Notes the pieces of text and of tool calls that an event carries, and what it ends.
+    ///
+    /// The text of a piece may matter only by being empty or not. A stream relies on that when it
+    /// passes on events that differ in nothing else.
     fn interpret<'d>(&self, event: Value<'d>, meaning: &mut Meaning<'d>);
 
     /// The counts in a reply or an event, made so that none includes another.

@@ -84,6 +84,9 @@ impl HeldCalls {
         }
         let held = std::mem::take(&mut self.held);
         let slots = std::mem::take(&mut self.slots);
+        if memchr::memchr(0, &held).is_none() {
+            return output.extend_from_slice(&held);
+        }
         for (index, part) in held.split(|byte| *byte == 0).enumerate() {
             let is_slot_number = index % 2 == 1;
             if !is_slot_number {

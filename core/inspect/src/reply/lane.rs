@@ -24,6 +24,10 @@ pub(super) struct Lane {
     released: usize,
     /// How much was held when it was last searched.
     searched_bytes: usize,
+    /// From here on, the text has nothing that any rule starts from.
+    plain_from: usize,
+    /// Working space for the search, kept for its allocation.
+    probe: String,
 }
 
 /// Some text, and the matches in it.
@@ -40,6 +44,8 @@ impl Lane {
             text: String::new(),
             released: 0,
             searched_bytes: 0,
+            plain_from: 0,
+            probe: String::new(),
         }
     }
 
@@ -55,7 +61,11 @@ impl Lane {
         is_last: bool,
     ) -> Scanned<'_, 'r> {
         self.drop_old_context();
+        let known_bytes = self.text.len();
         self.text.push_str(piece);
+        if !detectors.stays_plain(&self.text, known_bytes) {
+            self.plain_from = self.text.len();
+        }
         if !is_last && !self.is_worth_searching() {
             return Scanned { text: "", matches: Vec::new() };
         }
@@ -71,6 +81,7 @@ impl Lane {
         let dropped = self.text.floor_char_boundary(self.released.saturating_sub(CONTEXT_BYTES));
         self.text.drain(..dropped);
         self.released -= dropped;
+        self.plain_from = self.plain_from.saturating_sub(dropped);
     }
 
     fn is_worth_searching(&self) -> bool {
@@ -78,9 +89,13 @@ impl Lane {
         self.searched_bytes <= EAGER_BYTES_MAX || held_bytes >= self.searched_bytes * 9 / 8
     }
 
-    fn settle<'r>(&self, detectors: &'r Detectors, is_last: bool) -> Settled<'r> {
+    fn settle<'r>(&mut self, detectors: &'r Detectors, is_last: bool) -> Settled<'r> {
         if !is_last {
-            let settled = detectors.settled(&self.text, self.released);
+            let settled = if self.plain_from == 0 {
+                Detectors::settled_in_plain(&self.text)
+            } else {
+                detectors.settled(&self.text, self.released, &mut self.probe)
+            };
             if self.text.len() - settled.end.max(self.released) <= HELD_BYTES_MAX {
                 return settled;
             }

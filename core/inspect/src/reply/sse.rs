@@ -17,7 +17,14 @@ impl<'b> Frame<'b> {
     }
 
     fn lines(&self) -> impl Iterator<Item = &'b str> + use<'b> {
-        self.text.split(['\n', '\r']).filter(|line| !line.is_empty())
+        let text = self.text;
+        let mut start = 0;
+        let ends = memchr::memchr2_iter(b'\n', b'\r', text.as_bytes()).chain([text.len()]);
+        ends.filter_map(move |end| {
+            let line = &text[start..end];
+            start = end + 1;
+            (!line.is_empty()).then_some(line)
+        })
     }
 
     /// The values of its `data` lines, joined by line feeds.
@@ -42,11 +49,23 @@ impl<'b> Frame<'b> {
     pub(super) fn with_data(&self, data: &[u8]) -> Vec<u8> {
         let others = self.lines().filter(|line| field_name(line) != "data");
         let mut event = others.flat_map(|line| [line, "\n"]).collect::<String>().into_bytes();
-        for line in data.split(|byte| *byte == b'\n') {
-            event.extend_from_slice(&[b"data: ", line, b"\n"].concat());
+        event.reserve(data.len() + "data: \n\n".len());
+        let mut start = 0;
+        for end in memchr::memchr_iter(b'\n', data).chain([data.len()]) {
+            event.extend_from_slice(b"data: ");
+            event.extend_from_slice(&data[start..end]);
+            event.push(b'\n');
+            start = end + 1;
         }
         event.push(b'\n');
         event
+    }
+
+    /// Where the data begins in the event, if replacing it there gives what `with_data` would write.
+    pub(super) fn plain_data_start(&self, event: &[u8]) -> Option<usize> {
+        let Cow::Borrowed(data) = self.data() else { return None };
+        let is_plain = self.with_data(data.as_bytes()) == event;
+        is_plain.then(|| event.len() - "\n\n".len() - data.len())
     }
 }
 

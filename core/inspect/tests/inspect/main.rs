@@ -10,6 +10,7 @@ mod properties;
 mod recheck;
 mod redaction;
 mod reply_shapes;
+mod stream_shortcuts;
 mod streams;
 mod tools;
 

@@ -15,6 +15,19 @@ use talon_inspect::{Detectors, ReplyReader, Stream};
 
 use crate::detectors;
 
+/// A policy with one agent, `a`, that does this about personal data in replies.
+pub(crate) fn generation(response_pii_action: PiiAction) -> Generation {
+    let rules = Rules { response_pii_action, ..Rules::default() };
+    let policy = Policy {
+        organization: Organization { rules, ..Organization::default() },
+        providers: [].into(),
+        agents: [("a".parse().expect("a name"), Agent::default())].into(),
+        currency: DEFAULT_CURRENCY.into(),
+        webhooks: [].into(),
+    };
+    Generation::new(policy, Digest([0; 16]), Digest([0; 16]))
+}
+
 /// A policy that redacts replies, with one recognizer of its own.
 pub(crate) struct Guard {
     generation: Generation,
@@ -23,14 +36,6 @@ pub(crate) struct Guard {
 
 impl Guard {
     pub(crate) fn new() -> Self {
-        let rules = Rules { response_pii_action: PiiAction::Redact, ..Rules::default() };
-        let policy = Policy {
-            organization: Organization { rules, ..Organization::default() },
-            providers: [].into(),
-            agents: [("a".parse().expect("a name"), Agent::default())].into(),
-            currency: DEFAULT_CURRENCY.into(),
-            webhooks: [].into(),
-        };
         let patterns = [(r"\bEMP \d{3} ?[a-z]+", false), (r"zz\d\d", true)];
         let own = Recognizer {
             name: "STAFF".parse().expect("a name"),
@@ -42,7 +47,7 @@ impl Guard {
             context: vec!["badge".into()],
         };
         let detectors = Detectors::new(&[own], &Default::default()).expect("it compiles");
-        Self { generation: Generation::new(policy, Digest([0; 16]), Digest([0; 16])), detectors }
+        Self { generation: generation(PiiAction::Redact), detectors }
     }
 
     fn reader(&self) -> ReplyReader<'_> {

@@ -12,12 +12,12 @@ use crate::splice::{self, Edit};
 use crate::walk::Walk;
 
 /// An event whose data is JSON.
-struct JsonEvent<'e> {
+pub(super) struct JsonEvent<'e> {
     /// The event as it came, but for a provider's key.
-    bytes: &'e [u8],
-    frame: &'e Frame<'e>,
+    pub(super) bytes: &'e [u8],
+    pub(super) frame: &'e Frame<'e>,
     data: &'e str,
-    root: Value<'e>,
+    pub(super) root: Value<'e>,
 }
 
 /// What became of an event's pieces.
@@ -29,7 +29,12 @@ struct PieceEdits {
 
 impl<'a> Stream<'a> {
     pub(super) fn read_event(&mut self, bytes: &[u8]) {
-        let bytes = &*self.reader.masked(bytes);
+        self.read_masked_event(&self.reader.masked(bytes));
+    }
+
+    /// Reads an event from which the provider's key has been taken out.
+    pub(super) fn read_masked_event(&mut self, bytes: &[u8]) {
+        self.last_text_event = None;
         let Some(frame) = Frame::read(bytes) else { return self.pass_malformed(bytes) };
         match &*frame.data() {
             "" => self.output.extend_from_slice(bytes),
@@ -61,7 +66,7 @@ impl<'a> Stream<'a> {
         let mut meaning = Meaning::in_any_format(event.root);
         self.reader.format.interpret(event.root, &mut meaning);
         self.note_progress(&meaning);
-        self.note_usage(event.root, &meaning);
+        let has_usage = self.note_usage(event.root, &meaning);
         if meaning.is_ping {
             return self.output.extend_from_slice(event.bytes);
         }
@@ -78,7 +83,12 @@ impl<'a> Stream<'a> {
         }
         let PieceEdits { mut edits, are_all_sent_elsewhere } = self.read_pieces(event, &meaning);
         self.close_lanes(|lane| meaning.ends(lane));
-        edits.extend(self.reader.absorb(walk, event.data.as_bytes(), meaning.seen));
+        let is_quiet = !has_usage && has_only_pieces(&walk);
+        let other_edits = self.reader.absorb(walk, event.data.as_bytes(), meaning.seen);
+        if is_quiet && other_edits.is_empty() {
+            self.remember(event, &meaning);
+        }
+        edits.extend(other_edits);
         edits.extend(self.renumber(event.root));
 
         let is_spent = are_all_sent_elsewhere && !meaning.says_more && meaning.closes.is_empty();
@@ -100,7 +110,8 @@ impl<'a> Stream<'a> {
         }
     }
 
-    fn note_usage(&mut self, event: Value<'_>, meaning: &Meaning<'_>) {
+    /// Says whether the event has counts.
+    fn note_usage(&mut self, event: Value<'_>, meaning: &Meaning<'_>) -> bool {
         let has_usage = self.reader.read_usage(event);
         let facts = &mut self.reader.facts;
         if has_usage {
@@ -109,6 +120,7 @@ impl<'a> Stream<'a> {
         if meaning.finishes && meaning.earlier_usage_may_be_final {
             facts.usage_is_partial &= facts.usage.is_none_or(|usage| usage.output == 0);
         }
+        has_usage
     }
 
     fn note_open_answers(&mut self, meaning: &Meaning<'_>) {
@@ -166,4 +178,10 @@ impl<'a> Stream<'a> {
         let text = number.saturating_add(numbering.events_added).to_string();
         Some(Edit { span: event.get("sequence_number")?.span(), text })
     }
+}
+
+/// Whether the walk of an event found nothing, and left every piece to its lane.
+fn has_only_pieces(walk: &Walk<'_>) -> bool {
+    let Some(reply) = &walk.in_reply else { return false };
+    walk.content.findings.is_empty() && reply.skipped_pieces == reply.pieces.len()
 }

@@ -1,16 +1,19 @@
 //! A stream of events, judged as it passes. Its memory does not grow with its length.
 //!
 //! This file takes bytes in and gives bytes out. `events` handles each whole event, and `pieces`
-//! puts together the texts and tool calls that events carry in pieces.
+//! puts together the texts and tool calls that events carry in pieces. `repeats` is a shortcut for
+//! the events that differ from the one before them only in their text.
 
 mod events;
 mod pieces;
+mod repeats;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
 use talon_domain::call::{Ending, ReplyFacts, ReplyFault};
 
+use self::repeats::TextEvent;
 use super::calls::HeldCalls;
 use super::lane::Lane;
 use super::sse::Frame;
@@ -46,6 +49,12 @@ pub struct Stream<'a> {
     /// The model has stopped writing, though events may follow.
     has_finished: bool,
     has_last_event: bool,
+    /// The last event, if the next may only repeat it with other text.
+    last_text_event: Option<TextEvent>,
+    /// The text of the repeat that is being read, if it has escapes. It is kept for its allocation.
+    decoded_piece: String,
+    /// What goes out in the place of the text that was last read.
+    outgoing_piece: String,
     output: Vec<u8>,
 }
 
@@ -83,6 +92,9 @@ impl<'a> Stream<'a> {
             trailer: Trailer::default(),
             has_finished: false,
             has_last_event: false,
+            last_text_event: None,
+            decoded_piece: String::new(),
+            outgoing_piece: String::new(),
             output: Vec::new(),
             reader,
         }
@@ -132,7 +144,10 @@ impl<'a> Stream<'a> {
         while !self.is_over()
             && let Some(event) = self.framing.next_event(&mut bytes)
         {
-            self.read_event(&event);
+            let event = self.reader.masked(&event);
+            if !self.read_repeat(&event, bytes.len()) {
+                self.read_masked_event(&event);
+            }
         }
         // Where bytes can be held back, those after the last event are simply not passed on.
         if self.has_last_event && !self.reader.can_rewrite && !self.trailer.is_filler(bytes) {
@@ -153,6 +168,7 @@ impl<'a> Stream<'a> {
     fn give_up_what_is_held(&mut self) {
         self.reader.fail(ReplyFault::TooLarge);
         let unfinished_event = self.framing.take_pending();
+        self.last_text_event = None;
         self.lanes.clear();
         self.calls = HeldCalls::default();
         self.sent_tails.clear();

@@ -1,5 +1,7 @@
 //! Puts together the texts and tool calls that a stream carries in pieces, and judges them.
 
+use std::borrow::Cow;
+
 use talon_domain::call::ReplyFault;
 use talon_domain::content::Zone;
 use talon_domain::policy::PiiAction;
@@ -48,19 +50,28 @@ impl Stream<'_> {
             }
         };
 
-        let lane = self.lanes.entry(piece.lane).or_insert_with(|| Lane::new(zone));
-        let settled = lane.push(self.reader.detectors, text, is_last);
-        let released = self.reader.redacted(settled, zone);
-        if self.holds_text && lane.is_holding() {
+        let is_changed = self.read_text(piece.lane, zone, text, is_last);
+        if self.holds_text
+            && let Some(lane) = self.lanes.get_mut(&piece.lane)
+            && lane.is_holding()
+        {
             lane.template.copy(frame, root, piece.value.id, self.reader.format.placing_keys());
         }
+        is_changed.then(|| escaped(&self.outgoing_piece, 1))
+    }
+
+    /// Adds text to its lane. Puts what may go out in `outgoing_piece`, and says whether that differs.
+    pub(super) fn read_text(&mut self, id: LaneId, zone: Zone, text: &str, is_last: bool) -> bool {
+        let lane = self.lanes.entry(id).or_insert_with(|| Lane::new(zone));
+        let settled = lane.push(self.reader.detectors, text, is_last);
+        let released = self.reader.redacted(settled, zone);
+        self.outgoing_piece.clear();
+        self.outgoing_piece.push_str(if self.holds_text { &released } else { text });
         if !self.reader.can_rewrite && self.reader.rules.guard_text() && lane.is_holding() {
             self.reader.stop_if_guarded(lane.held(self.reader.detectors), zone);
         }
-        let outgoing = if self.holds_text { released.as_str() } else { text };
-        let masked = self.masked_piece(piece.lane, outgoing);
-        let outgoing = masked.as_deref().unwrap_or(outgoing);
-        (outgoing != text).then(|| escaped(outgoing, 1))
+        self.mask_outgoing_piece(id);
+        self.outgoing_piece != text
     }
 
     fn read_tool_name(&mut self, lane: LaneId, call_id: &str, name: &str) {
@@ -77,12 +88,14 @@ impl Stream<'_> {
         }
     }
 
-    /// The piece without its part of the provider's key, if it completes one.
-    fn masked_piece(&mut self, lane: LaneId, piece: &str) -> Option<String> {
-        let mask = self.reader.mask?;
-        let masked = mask.apply_to_piece(self.sent_tails.entry(lane).or_default(), piece);
-        self.has_masked_a_piece |= masked.is_some();
-        masked
+    /// Takes its part of the provider's key out of the piece, if it completes one.
+    fn mask_outgoing_piece(&mut self, lane: LaneId) {
+        let Some(mask) = self.reader.mask else { return };
+        let tail = self.sent_tails.entry(lane).or_default();
+        if let Some(masked) = mask.apply_to_piece(tail, &self.outgoing_piece) {
+            self.has_masked_a_piece = true;
+            self.outgoing_piece = masked;
+        }
     }
 
     fn judge_tool_name(&mut self, name: &str) {
@@ -104,7 +117,7 @@ impl Stream<'_> {
             }
             let zone = lane.zone;
             let rest = lane.push(self.reader.detectors, "", true);
-            let mut text = self.reader.redacted(rest, zone);
+            let mut text = self.reader.redacted(rest, zone).into_owned();
             if let Some(mask) = self.reader.mask
                 && let Some(tail) = self.sent_tails.get_mut(id)
                 && let Some(masked) = mask.apply_to_piece(tail, &text)
@@ -138,14 +151,18 @@ impl Stream<'_> {
 
 impl ReplyReader<'_> {
     /// Records the text's matches, and gives the text as it may go out.
-    fn redacted(&mut self, Scanned { text, matches }: Scanned<'_, '_>, zone: Zone) -> String {
+    fn redacted<'t>(
+        &mut self,
+        Scanned { text, matches }: Scanned<'t, '_>,
+        zone: Zone,
+    ) -> Cow<'t, str> {
         let may_hold_a_placeholder = || text.contains('[');
         if matches.is_empty() && !may_hold_a_placeholder() {
             return text.into();
         }
         let mut walk = self.walk(zone);
         walk.record(text, matches);
-        spliced(text, self.absorb(walk, text.as_bytes(), Seen::First))
+        spliced(text, self.absorb(walk, text.as_bytes(), Seen::First)).into()
     }
 
     fn redacted_arguments(&mut self, arguments: &str) -> String {
