@@ -104,12 +104,7 @@ pub(crate) async fn eventually(mut holds: impl AsyncFnMut() -> bool) {
 /// Builds a library that the site's servers load first.
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 pub(crate) fn preload(site: &Site, source: &str) {
-    site.write("shim.rs", source).unwrap();
-    let mut rustc = std::process::Command::new("rustc");
-    rustc
-        .args(["--edition=2024", "--crate-type=cdylib", "-o"])
-        .args([site.path("shim.so"), site.path("shim.rs")]);
-    assert!(rustc.status().unwrap().success());
+    talon_standins::compile_preload(site, source).unwrap();
 }
 
 fn serve(site: &Site) -> Server {

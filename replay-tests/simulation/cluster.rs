@@ -186,7 +186,7 @@ impl Deployment for ThreeNodes {
             self.start_all();
         }
         let victim = self.any_running(&mut world.random);
-        let safe = self.nodes[victim].safe_point().await;
+        let safe = self.nodes[victim].safe_point();
         let mut answered = self.race(commands, world).await;
         // The victim dies after the database's commit, and before its answers.
         answered[victim].clear();

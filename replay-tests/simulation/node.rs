@@ -147,10 +147,8 @@ impl SimulatedNode {
         QueuedBatch { release: Some(release), answers }
     }
 
-    pub(super) async fn safe_point(&self) -> SafePoint {
+    pub(super) fn safe_point(&self) -> SafePoint {
         let checkpoint = self.engine().durable_head().checkpoint(&self.engine().signer());
-        // The writer may still be writing the last batch's rows, and a peek waits for that.
-        self.engine().peek(|_state| ()).await.unwrap();
         SafePoint { checkpoint, journal_bytes: self.path(JOURNAL).metadata().unwrap().len() }
     }
 

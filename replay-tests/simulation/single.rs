@@ -36,7 +36,7 @@ impl Deployment for SingleNode {
     }
 
     async fn submit_and_crash(&mut self, commands: Vec<Command>, world: &mut World) -> Committed {
-        let safe = self.0.safe_point().await;
+        let safe = self.0.safe_point();
         let _never_answered = self.0.queue(commands).entries().await;
         self.0.crash(safe, &mut world.random);
         self.0.start();

@@ -1,7 +1,7 @@
 //! A fold's rows in memory, over its table on disk.
 //!
-//! Changes stay here until they are flushed, which happens only after their events are durable.
-//! So this is also the overlay on which a batch is decided.
+//! A change stays here until the table has it, which happens only after its event is durable. So
+//! this is also the overlay on which a batch is decided.
 
 use std::any::Any;
 use std::collections::hash_map::Entry;
@@ -10,6 +10,7 @@ use foldhash::fast::RandomState;
 use quick_cache::UnitWeighter;
 use quick_cache::unsync::{Cache, DefaultLifecycle};
 use talon_domain::encoding::to_cbor;
+use talon_domain::ids::Seq;
 use talon_domain::state::{Key, Row, Rows};
 use talon_log::{RowWrite, Table};
 
@@ -36,8 +37,12 @@ pub(crate) fn decode<R: Row>(bytes: impl AsRef<[u8]>) -> Result<R, EngineError> 
 #[derive(Default)]
 struct Slot {
     row: Option<Box<dyn AnyRow>>,
-    /// The table is known not to have this key.
+    /// The table is known not to have this key, even after the changes that have been taken.
     is_unstored: bool,
+    /// The record that last changed the row, or 0 if it is as it was loaded.
+    changed_at: Seq,
+    /// The latest change has yet to be taken for writing.
+    is_dirty: bool,
 }
 
 const TABLE_BYTE_IS_SHARED: &str = "two kinds of row in one fold share a table byte";
@@ -46,13 +51,26 @@ impl Slot {
     /// A row that cannot be read counts as absent, and the first such error is kept in `fault`.
     fn load<R: Row>(table: &Table, key: &[u8], fault: &mut Option<EngineError>) -> Self {
         match read_row::<R>(table, key) {
-            Ok(Some(row)) => return Self { row: Some(Box::new(row)), is_unstored: false },
+            Ok(Some(row)) => return Self { row: Some(Box::new(row)), ..Self::default() },
             Ok(None) => {}
             Err(error) => {
                 fault.get_or_insert(error);
             }
         }
-        Self { row: None, is_unstored: true }
+        Self { is_unstored: true, ..Self::default() }
+    }
+
+    /// Gives the write that brings the table up to this slot, if it needs one.
+    fn take_change(&mut self, key: &[u8]) -> Option<RowWrite> {
+        let was_unstored = self.is_unstored;
+        self.is_dirty = false;
+        self.is_unstored = self.row.is_none();
+        match &self.row {
+            Some(row) => Some((key.to_vec(), Some(row.encode()))),
+            // A row that came and went between two flushes costs no write.
+            None if was_unstored => None,
+            None => Some((key.to_vec(), None)),
+        }
     }
 
     fn row<R: Row>(&self) -> Option<&R> {
@@ -76,11 +94,17 @@ fn read_row<R: Row>(table: &Table, key: &[u8]) -> Result<Option<R>, EngineError>
 /// followed from that is stored or answered.
 pub struct RowCache {
     table: Table,
-    /// The changes that the table lacks. They are kept apart so that none can be evicted.
+    /// The changes that the table may lack. They are kept apart so that none can be evicted.
     changed: foldhash::HashMap<Vec<u8>, Slot>,
     /// Rows as the table has them. No key is both here and in `changed`.
     unchanged: Cache<Vec<u8>, Slot, UnitWeighter, RandomState>,
     fault: Option<EngineError>,
+    /// The record that is being folded, or was folded last.
+    position: Seq,
+    /// Every row that was changed after this record is in `changed`.
+    released_through: Seq,
+    /// The latest record that changed any row which was read since this was reset.
+    newest_change_read: Seq,
 }
 
 impl RowCache {
@@ -92,7 +116,48 @@ impl RowCache {
             RandomState::default(),
             DefaultLifecycle::default(),
         );
-        Self { table, changed: foldhash::HashMap::default(), unchanged, fault: None }
+        Self {
+            table,
+            changed: foldhash::HashMap::default(),
+            unchanged,
+            fault: None,
+            position: 0,
+            released_through: Seq::MAX,
+            newest_change_read: 0,
+        }
+    }
+
+    pub(crate) fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// Notes that the changes from here on follow from this record.
+    pub(crate) fn advance_to(&mut self, record: Seq) {
+        self.position = record;
+    }
+
+    /// Works as [`Rows::upsert`], for a key that no record before `first_record` can have changed. That
+    /// usually spares a look at the disk for a row that does not exist.
+    pub fn upsert_since<R: Row>(
+        &mut self,
+        first_record: Seq,
+        key: Key<R>,
+        new: impl FnOnce() -> R,
+        change: impl FnOnce(&mut R),
+    ) {
+        let slot = if first_record > self.released_through {
+            self.slot_to_change(key, |_, _, _| Slot { is_unstored: true, ..Slot::default() })
+        } else {
+            self.slot_to_change(key, Slot::load::<R>)
+        };
+        change(slot.row_or_new(new));
+    }
+
+    /// Runs `look`, and also gives the latest record that changed a row which it read.
+    pub(crate) fn trace<T>(&mut self, look: impl FnOnce(&mut Self) -> T) -> (T, Seq) {
+        self.newest_change_read = 0;
+        let seen = look(self);
+        (seen, self.newest_change_read)
     }
 
     /// Fails if any read has failed, in which case nothing that followed it may be kept.
@@ -103,22 +168,19 @@ impl RowCache {
         }
     }
 
-    /// Gives the changes since the last call, and their table. The caller must write them before it
-    /// uses the cache again.
-    pub(crate) fn take_changes(&mut self) -> (&Table, Vec<RowWrite>) {
-        let mut writes = Vec::with_capacity(self.changed.len());
-        for (key, slot) in self.changed.drain() {
-            match slot.row {
-                Some(row) => {
-                    writes.push((key.clone(), Some(row.encode())));
-                    self.unchanged.insert(key, Slot { row: Some(row), is_unstored: false });
-                }
-                // A row that came and went between two flushes costs no write.
-                None if slot.is_unstored => {}
-                None => writes.push((key, None)),
+    /// Gives the changes since the last call, which the caller must write in the order of the calls.
+    /// They stay in memory until a later call says that the table has all changes `stored_through`
+    /// their record.
+    pub(crate) fn take_changes(&mut self, stored_through: Seq) -> Vec<RowWrite> {
+        self.released_through = stored_through;
+        let is_stored = |slot: &Slot| !slot.is_dirty && slot.changed_at <= stored_through;
+        for (key, slot) in self.changed.extract_if(|_, slot| is_stored(slot)) {
+            if slot.row.is_some() {
+                self.unchanged.insert(key, slot);
             }
         }
-        (&self.table, writes)
+        let dirty = self.changed.iter_mut().filter(|(_, slot)| slot.is_dirty);
+        dirty.filter_map(|(key, slot)| slot.take_change(key)).collect()
     }
 
     /// Marks a key as changed. If it is not in memory, `miss` makes its slot.
@@ -127,7 +189,7 @@ impl RowCache {
         key: Key<R>,
         miss: impl FnOnce(&Table, &[u8], &mut Option<EngineError>) -> Slot,
     ) -> &mut Slot {
-        match self.changed.entry(key.into_bytes()) {
+        let slot = match self.changed.entry(key.into_bytes()) {
             Entry::Occupied(changed) => changed.into_mut(),
             Entry::Vacant(place) => {
                 let slot = match self.unchanged.remove(place.key()) {
@@ -136,7 +198,10 @@ impl RowCache {
                 };
                 place.insert(slot)
             }
-        }
+        };
+        slot.changed_at = self.position;
+        slot.is_dirty = true;
+        slot
     }
 
     /// Marks a key as changed, without reading the row that is about to be replaced.
@@ -149,6 +214,7 @@ impl Rows for RowCache {
     fn get<R: Row>(&mut self, key: &Key<R>) -> Option<R> {
         let key = key.as_bytes();
         if let Some(slot) = self.changed.get(key).or_else(|| self.unchanged.get(key)) {
+            self.newest_change_read = self.newest_change_read.max(slot.changed_at);
             return slot.row().cloned();
         }
         let slot = Slot::load::<R>(&self.table, key, &mut self.fault);
@@ -162,7 +228,9 @@ impl Rows for RowCache {
     }
 
     fn insert<R: Row>(&mut self, key: Key<R>, row: R) {
-        *self.slot_to_replace(key) = Slot { row: Some(Box::new(row)), is_unstored: true };
+        let slot = self.slot_to_replace(key);
+        slot.row = Some(Box::new(row));
+        slot.is_unstored = true;
     }
 
     fn remove<R: Row>(&mut self, key: Key<R>) {
@@ -200,6 +268,13 @@ mod tests {
         RowCache::over(store.tables(&["marks".into()]).unwrap().remove(0))
     }
 
+    /// Writes the changes at once, and gives them.
+    fn flush(rows: &mut RowCache, store: &Store) -> Vec<RowWrite> {
+        let writes = rows.take_changes(Seq::MAX);
+        store.write_rows([(rows.table(), writes.clone())]).unwrap();
+        writes
+    }
+
     fn key(number: u64) -> Key<Mark> {
         Key::all().number(number)
     }
@@ -213,7 +288,7 @@ mod tests {
             assert!(rows.get(&key(number)).is_none());
         }
         assert!(rows.unchanged.len() <= CACHED_ROWS_MAX, "{}", rows.unchanged.len());
-        assert_eq!(rows.take_changes().1.len(), 1);
+        assert_eq!(rows.take_changes(0).len(), 1);
     }
 
     #[test]
@@ -227,7 +302,9 @@ mod tests {
         for number in 0..MORE_THAN_FIT {
             rows.put(key(number), Mark(number));
         }
-        store.write_rows([rows.take_changes()]).unwrap();
+        flush(&mut rows, &store);
+        assert_eq!(flush(&mut rows, &store), []);
+        assert!(rows.changed.is_empty());
         assert!(rows.unchanged.len() <= CACHED_ROWS_MAX);
         assert!(rows.unchanged.contains_key(busy.as_bytes()));
         for number in 0..MORE_THAN_FIT {
@@ -241,15 +318,51 @@ mod tests {
         let store = Store::open(dir.path()).unwrap();
         let mut rows = empty_rows(&store);
         rows.insert(key(1), Mark(1));
-        store.write_rows([rows.take_changes()]).unwrap();
+        flush(&mut rows, &store);
 
         rows.insert(key(2), Mark(2));
         rows.remove(key(2));
         rows.remove(key(1));
         assert_eq!(rows.get(&key(1)), None);
-        let (table, writes) = rows.take_changes();
-        assert_eq!(writes, [(key(1).into_bytes(), None)]);
-        store.write_rows([(table, writes)]).unwrap();
+        assert_eq!(flush(&mut rows, &store), [(key(1).into_bytes(), None)]);
+        assert_eq!(flush(&mut rows, &store), []);
         assert_eq!(rows.get(&key(1)), None);
+    }
+
+    #[test]
+    fn a_change_that_was_taken_stays_in_memory_until_the_table_has_it() {
+        let dir = TempDir::new().unwrap();
+        let store = Store::open(dir.path()).unwrap();
+        let mut rows = empty_rows(&store);
+        rows.advance_to(1);
+        rows.put(key(1), Mark(1));
+        flush(&mut rows, &store);
+
+        rows.advance_to(2);
+        rows.remove(key(1));
+        assert_eq!(rows.take_changes(1), [(key(1).into_bytes(), None)]);
+        assert_eq!(rows.take_changes(1), []);
+        assert_eq!(rows.trace(|rows| rows.get(&key(1))), (None, 2), "the table still has the row");
+        assert_eq!(rows.trace(|rows| rows.get(&key(2))), (None, 0));
+    }
+
+    #[test]
+    fn a_row_that_has_left_memory_is_read_again_before_it_is_changed() {
+        let dir = TempDir::new().unwrap();
+        let store = Store::open(dir.path()).unwrap();
+        let mut rows = empty_rows(&store);
+        for record in 10..20 {
+            rows.advance_to(record);
+            rows.upsert_since(10, key(1), || Mark(0), |Mark(count)| *count += 1);
+            let writes = rows.take_changes(record - 1);
+            store.write_rows([(rows.table(), writes)]).unwrap();
+            match record % 3 {
+                0 => assert_eq!(rows.take_changes(record), []),
+                1 => rows = empty_rows(&store),
+                _ => {}
+            }
+            rows.unchanged.clear();
+        }
+        assert_eq!(rows.get(&key(1)), Some(Mark(10)));
     }
 }

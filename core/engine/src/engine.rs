@@ -18,7 +18,7 @@ use crate::checkpoints::{CheckpointFile, Checkpoints};
 use crate::jobs::Job;
 use crate::local_log::LocalLog;
 use crate::order::{self, OrderSetup, Started};
-use crate::queue::{CommandQueue, Inbox};
+use crate::queue::CommandQueue;
 use crate::writer::Writer;
 use crate::{Committed, EngineError, Hosted, Reader, RowCache, Shared, SubmitError, stalls};
 
@@ -50,12 +50,13 @@ pub struct Setup {
 /// A running writer. Any number of tasks may use it at once, and dropping it stops it.
 pub struct Engine {
     queue: Arc<CommandQueue>,
-    /// Each piece of new work in the queue holds one permit.
+    /// Each piece of new work that waits for its answer holds one permit.
     places: Arc<Semaphore>,
     is_disk_full: AtomicBool,
     health: StoreHealth,
     durable: watch::Receiver<Head>,
     changes: broadcast::Sender<Arc<Entry>>,
+    latest_view: watch::Receiver<Option<Reader>>,
     signer: watch::Sender<CheckpointSigner>,
     in_force: watch::Receiver<Option<Arc<Generation>>>,
     outage: watch::Receiver<Option<String>>,
@@ -80,43 +81,47 @@ impl Engine {
             signer: signer.clone(),
             outage: outage_sender,
         };
-        let local_log = LocalLog::open(store.clone(), setup.key, setup.head, setup.projections)?;
-        let Started { local_log, order, checkpoints } =
-            order::start(local_log, order_setup, setup.shared)?;
-        store.observe_health()?;
-
-        let durable = local_log.watch_durable_head();
-        let in_force = local_log.watch_generation();
-        let changes = local_log.changes();
-        let (queue, inbox) = CommandQueue::new(Writer { local_log, order });
+        let (local_log, mut projector) =
+            LocalLog::open(store.clone(), setup.key, setup.head, setup.projections)?;
+        let audience = local_log.audience();
         let engine = Self {
-            queue: Arc::new(queue),
+            queue: Arc::new(CommandQueue::new()),
             places: Arc::new(Semaphore::new(QUEUED_NEW_WORK_MAX)),
             is_disk_full: AtomicBool::new(false),
             health: store.health(),
-            durable,
-            changes,
+            durable: audience.durable.subscribe(),
+            changes: audience.changes.clone(),
+            latest_view: projector.watch_latest_view(),
             signer,
-            in_force,
+            in_force: audience.in_force.subscribe(),
             outage,
             threads: Mutex::default(),
         };
-        engine.spawn_threads(inbox, checkpoints, store)?;
+        // Catching up with a shared log already commits batches, so the projector comes first.
+        engine.spawn("talon-projector", move |queue| {
+            queue.stop_on_fault(|| projector.run());
+        })?;
+        let started = order::start(local_log, order_setup, setup.shared);
+        let Started { local_log, order, checkpoints } =
+            started.map_err(|error| engine.fault().map_or(error, EngineError::Stopped))?;
+        engine.spawn_threads(Writer::new(local_log, order), checkpoints, store)?;
         Ok(engine)
     }
 
     fn spawn_threads(
         &self,
-        inbox: Inbox,
+        writer: Writer,
         checkpoints: Checkpoints,
         store: Store,
     ) -> Result<(), EngineError> {
+        store.observe_health()?;
         // The other two threads end when the writer's thread drops its ends of these channels.
         let (to_checkpoints, alive_for_checkpoints) = mpsc::channel();
         let (to_stalls, alive_for_stalls) = mpsc::channel();
         self.spawn("talon-writer", move |queue| {
             let _alive = [to_checkpoints, to_stalls];
-            queue.serve(inbox);
+            queue.install(writer);
+            queue.serve();
         })?;
         self.spawn("talon-checkpoints", move |queue| {
             queue.stop_on_fault(|| Ok(checkpoints.keep(&alive_for_checkpoints)?));
@@ -149,7 +154,7 @@ impl Engine {
         self.submit_holding(command, ()).await
     }
 
-    /// Works as [`submit`](Self::submit), and keeps `held` for as long as new work is in the queue.
+    /// Works as [`submit`](Self::submit), and keeps `held` for as long as new work is with the writer.
     /// That can be longer than its caller waits, so a caller that gives up at once cannot take more
     /// than its share of places.
     pub async fn submit_holding(
@@ -159,7 +164,11 @@ impl Engine {
     ) -> Result<Committed, SubmitError> {
         let place = if command.is_new_work() { Some(self.take_place(held)?) } else { None };
         let (caller, answer) = oneshot::channel();
-        self.queue.run_or_enqueue(Job::Decide { command, caller, place });
+        if let Some(ticket) = self.queue.run_or_enqueue(Job::Decide { command, caller, place }) {
+            // The tasks that are ready on this thread run first, and their commands join the batch.
+            tokio::task::yield_now().await;
+            drop(ticket);
+        }
         let answer = answer.await.map_err(|_| SubmitError::Stopped(self.why_unanswered()))?;
         Ok(answer?)
     }
@@ -201,6 +210,16 @@ impl Engine {
         reader.await.map_err(|_| EngineError::Stopped(self.why_unanswered()))
     }
 
+    /// Gives a recent view again if it has the record `seq`, which costs the writer nothing. That view
+    /// may lack later records. If there is no such view, this works as [`read`](Self::read).
+    pub async fn read_through(&self, seq: Seq) -> Result<Reader, EngineError> {
+        let latest = self.latest_view.borrow().clone();
+        match latest {
+            Some(reader) if reader.last_seq()? >= seq => Ok(reader),
+            _ => self.read().await,
+        }
+    }
+
     /// Looks up rows of the state, which holds every event that any node has answered. The writer
     /// runs `look` and decides nothing meanwhile, so it should read only a few rows.
     pub async fn peek<T: Send + 'static>(
@@ -208,13 +227,13 @@ impl Engine {
         look: impl FnOnce(&mut RowCache) -> T + Send + 'static,
     ) -> Result<T, EngineError> {
         let (caller, answer) = oneshot::channel();
-        self.queue.run_or_enqueue(Job::Peek(Box::new(move |rows| {
+        let peek = Job::Peek(Box::new(move |rows| {
             let seen = look(rows);
-            rows.check()?;
-            // This fails only if the caller has gone.
-            caller.send(seen).ok();
-            Ok(())
-        })));
+            // Sending fails only if the caller has gone.
+            Box::new(move || drop(caller.send(seen)))
+        }));
+        // A peek needs no sync, so it has nothing to gain from a larger batch.
+        drop(self.queue.run_or_enqueue(peek));
         answer.await.map_err(|_| EngineError::Stopped(self.why_unanswered()))
     }
 

@@ -21,9 +21,14 @@ type EntryChunk = Vec<Result<Entry, EngineError>>;
 /// Decodes a record's event. An event that this version does not know is an error.
 pub fn entry_of(record: &Record) -> Result<Entry, EngineError> {
     let Record { log, seq, time, mac, .. } = *record;
-    let event =
-        ciborium::from_reader(record.event()).map_err(|_| EngineError::UnknownEvent(seq))?;
+    let event = decode_event(record.event()).ok_or(EngineError::UnknownEvent(seq))?;
     Ok(Entry { log, seq, time, mac, event })
+}
+
+/// Decoding is most of a replay's work. cbor4ii reads in place what ciborium, which wrote these bytes,
+/// would copy piece by piece.
+fn decode_event(bytes: &[u8]) -> Option<Event> {
+    cbor4ii::serde::from_slice(bytes).ok()
 }
 
 /// The verifier key that an encoded event announces, if it announces one. This is cheap enough to
@@ -34,8 +39,7 @@ pub fn verifier_key_in(event: &[u8]) -> Option<VerifierKey> {
     if !kind.starts_with(b"log_") && !kind.starts_with(b"keys_") {
         return None;
     }
-    let event: Event = ciborium::from_reader(event).ok()?;
-    announced_key(&event)?.parse().ok()
+    announced_key(&decode_event(event)?)?.parse().ok()
 }
 
 /// A new kind that announces a key must also pass the filter in [`verifier_key_in`].
@@ -126,6 +130,21 @@ fn decode_chunks(input: &Receiver<RecordChunk>, output: &SyncSender<EntryChunk>)
         let entries = chunk.into_iter().map(|record| entry_of(&record?)).collect();
         if output.send(entries).is_err() {
             break;
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use talon_domain::encoding::to_cbor;
+    use talon_domain::money::Money;
+
+    /// CBOR has another form for a number beyond 64 bits, which no everyday log holds.
+    #[test]
+    fn the_decoder_of_events_reads_every_amount_as_it_was_written() {
+        for units in [0, 1, 18_446_744, 18_446_745, 1_000_000_000] {
+            let amount = Money::whole(units);
+            assert_eq!(cbor4ii::serde::from_slice::<Money>(&to_cbor(&amount)).unwrap(), amount);
         }
     }
 }

@@ -7,22 +7,23 @@ use talon_domain::event::Entry;
 use talon_log::SigningKey;
 use tokio::sync::oneshot;
 
-use crate::{EngineError, Reader, RowCache};
+use crate::{Reader, RowCache};
 
 /// A command's events, all on disk. It is empty if the command had nothing left to do.
 pub type Committed = Vec<Arc<Entry>>;
 
 pub(crate) type Answer = Result<Committed, Refusal>;
 
-/// Looks at the state and answers its own caller. It fails if a row could not be read.
-pub(crate) type Peek = Box<dyn FnOnce(&mut RowCache) -> Result<(), EngineError> + Send>;
+/// Looks at the state, and gives what will tell its caller of the result.
+pub(crate) type Peek = Box<dyn FnOnce(&mut RowCache) -> PeekAnswer + Send>;
+pub(crate) type PeekAnswer = Box<dyn FnOnce() + Send>;
 
 /// One request to the writer. Dropping a job tells its caller that no answer will come.
 pub(crate) enum Job {
     Decide {
         command: Command,
         caller: oneshot::Sender<Answer>,
-        /// New work holds a place in the queue until it is decided. Other commands hold none.
+        /// New work holds a place in the queue until it is answered. Other commands hold none.
         place: Option<Box<dyn Send>>,
     },
     Read(oneshot::Sender<Reader>),
@@ -43,6 +44,7 @@ impl Job {
 pub(crate) struct HeldAnswer {
     pub(crate) caller: oneshot::Sender<Answer>,
     pub(crate) answer: Answer,
+    pub(crate) place: Option<Box<dyn Send>>,
 }
 
 /// Everything that waits for one commit.
@@ -52,5 +54,12 @@ pub(crate) struct Batch {
     pub(crate) entries: Vec<Arc<Entry>>,
     pub(crate) answers: Vec<HeldAnswer>,
     pub(crate) readers: Vec<oneshot::Sender<Reader>>,
-    pub(crate) peeks: Vec<Peek>,
+    pub(crate) peeks: Vec<PeekAnswer>,
+}
+
+impl Batch {
+    /// How many callers wait for this batch.
+    pub(crate) fn callers(&self) -> usize {
+        self.answers.len() + self.readers.len() + self.peeks.len()
+    }
 }

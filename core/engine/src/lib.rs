@@ -4,22 +4,28 @@
 //! A command passes through these modules:
 //!
 //! 1. `engine` is the handle that callers hold. It turns each request into a job.
-//! 2. `queue` hands the jobs to the `writer` in batches, in the order in which they came.
-//! 3. `order` gives the batch its place in the log. It is the only module that knows whether the
-//!    log is this process's own or shared through PostgreSQL.
-//! 4. `local_log` decides each command, stores its records, answers, and updates the folds.
+//! 2. `queue` hands the jobs to the `writer`, in the order in which they came. They wait in the
+//!    `inbox`, which says when a batch begins.
+//! 3. `order` gives them their place in the log. It is the only module that knows whether the log is
+//!    this process's own or shared through PostgreSQL.
+//! 4. `local_log` decides each command, stages its records, and seals the batch.
+//! 5. `commit` syncs that batch and answers its callers.
+//! 6. `projector` folds the durable entries into the projections, and serves readers.
 
 mod cache;
 mod checkpoints;
+mod commit;
 mod engine;
 mod entries;
 mod error;
 mod fold;
+mod inbox;
 mod jobs;
 mod live_folds;
 mod local_log;
 mod order;
 mod progress;
+mod projector;
 mod queue;
 mod reader;
 mod replay;

@@ -1,78 +1,80 @@
-//! This process's store and folds, and the three steps of a batch on them: decide, commit, publish.
+//! The first stage: decides commands on this process's store and state, and seals their batch.
 //!
-//! The local log does not know who else writes to the log. A `LogOrder` calls these steps.
+//! The local log does not know who else writes to the log. A `LogOrder` says when it decides.
 
 use std::sync::Arc;
 
 use talon_domain::command::{Command, Refusal, decide};
 use talon_domain::encoding::to_cbor;
 use talon_domain::event::{Entry, Event};
-use talon_domain::policy::{Generation, Generations};
+use talon_domain::ids::Seq;
+use talon_domain::policy::Generations;
 use talon_domain::time::Timestamp;
 use talon_log::{Appender, EVENT_BYTES_MAX, Head, SigningKey, Store, VerifierKey};
-use tokio::sync::{broadcast, watch};
 
-use crate::jobs::{Answer, Batch, HeldAnswer, Job};
-use crate::live_folds::LiveFolds;
+use crate::commit::{Audience, SealedBatch};
+use crate::fold::Tables;
+use crate::jobs::{Answer, Batch, HeldAnswer, Job, Peek};
+use crate::live_folds::{LiveFold, LiveFolds, UNFLUSHED_EVENTS_MAX};
+use crate::projector::{Flush, Projection, Projector};
 use crate::{EngineError, Hosted, Reader};
 
-/// A listener that falls further behind is told so, and reads the state instead.
-const CHANGES_BUFFERED_MAX: usize = 1024;
-
-/// A batch whose records are durable. Only [`LocalLog::commit`] makes one.
-pub(crate) struct DurableBatch(Batch);
+/// The projector is woken for so many entries at a time, unless a reader waits for it.
+const PROJECTED_AT_ONCE: usize = 256;
 
 pub(crate) struct LocalLog {
     store: Store,
+    tables: Tables,
     key: SigningKey,
     appender: Appender,
-    projections: &'static [Hosted],
-    /// The state includes what is staged. The projections include only what is published.
-    folds: LiveFolds,
+    /// The state includes what is staged.
+    state: LiveFold,
     /// The generations as of the last staged record.
     generations: Generations,
-    durable: watch::Sender<Head>,
-    in_force: watch::Sender<Option<Arc<Generation>>>,
-    changes: broadcast::Sender<Arc<Entry>>,
+    /// The entries of sealed batches that the projector has not been given yet.
+    unprojected: Vec<Arc<Entry>>,
+    /// The record at which the latest flush was asked for.
+    flushed: Seq,
+    audience: Arc<Audience>,
 }
 
 impl LocalLog {
-    /// Brings the folds up to `head`, which must be the last record in the store.
+    /// Brings the folds up to `head`, which must be the last record in the store. The projector must
+    /// run before a batch is committed.
     pub(crate) fn open(
         store: Store,
         key: SigningKey,
         head: Head,
-        projections: &'static [Hosted],
-    ) -> Result<Self, EngineError> {
-        let mut local_log = Self {
-            appender: Appender::new(store.clone(), key.clone(), head.clone())?,
-            folds: LiveFolds::open(store.clone(), projections)?,
+        projections: &[Hosted],
+    ) -> Result<(Self, Projector), EngineError> {
+        let appender = Appender::new(store.clone(), key.clone(), head.clone())?;
+        let mut folds = LiveFolds::open(&store, projections)?;
+        let tables = folds.tables.clone();
+        let reader = || Reader::new(store.view(), key.clone(), tables.clone());
+        folds.catch_up(&store, &reader())?;
+        let generations = reader().generations(&mut folds.state.rows)?;
+
+        let flushed = head.seq();
+        let (projector, handle) =
+            Projector::new(store.clone(), folds.tables, folds.projections, flushed);
+        let audience = Audience::new(head, generations.current().cloned(), handle);
+        let local_log = Self {
             store,
+            tables,
             key,
-            projections,
-            generations: Generations::default(),
-            durable: watch::Sender::new(head),
-            in_force: watch::Sender::new(None),
-            changes: broadcast::Sender::new(CHANGES_BUFFERED_MAX),
+            appender,
+            state: folds.state,
+            generations,
+            unprojected: Vec::new(),
+            flushed,
+            audience: Arc::new(audience),
         };
-        local_log.fold_stored_records()?;
-        Ok(local_log)
+        Ok((local_log, projector))
     }
 
     /// Stops syncing each commit, because the records are made durable somewhere else first.
     pub(crate) fn into_copy(self) -> Self {
         Self { appender: self.appender.into_copy(), ..self }
-    }
-
-    fn fold_stored_records(&mut self) -> Result<(), EngineError> {
-        self.folds.catch_up(&self.reader())?;
-        self.generations = self.reader().generations()?;
-        self.announce_generation();
-        Ok(())
-    }
-
-    fn announce_generation(&self) {
-        self.in_force.send_replace(self.generations.current().cloned());
     }
 
     pub(crate) fn store(&self) -> &Store {
@@ -89,20 +91,8 @@ impl LocalLog {
         &mut self.appender
     }
 
-    pub(crate) fn watch_durable_head(&self) -> watch::Receiver<Head> {
-        self.durable.subscribe()
-    }
-
-    pub(crate) fn watch_generation(&self) -> watch::Receiver<Option<Arc<Generation>>> {
-        self.in_force.subscribe()
-    }
-
-    pub(crate) fn changes(&self) -> broadcast::Sender<Arc<Entry>> {
-        self.changes.clone()
-    }
-
-    fn reader(&self) -> Reader {
-        Reader::new(self.store.view(), self.key.clone(), self.folds.tables())
+    pub(crate) fn audience(&self) -> &Audience {
+        &self.audience
     }
 
     /// Never goes back to an older key, which two rotations at once could otherwise bring about.
@@ -113,8 +103,8 @@ impl LocalLog {
         self.appender.sign_with(self.key.clone());
     }
 
-    /// Decides each command on top of those before it, and stages its events. No one is answered
-    /// yet: the answers, reads and peeks wait in `batch`.
+    /// Decides each command on top of those before it, and stages its events. Their answers, and the
+    /// reads, wait in `batch`.
     pub(crate) fn decide_jobs(
         &mut self,
         jobs: impl Iterator<Item = Job>,
@@ -125,14 +115,27 @@ impl LocalLog {
             match job {
                 // New work whose caller has gone is dropped undecided.
                 Job::Decide { caller, place: Some(_), .. } if caller.is_closed() => {}
-                Job::Decide { command, caller, .. } => {
+                Job::Decide { command, caller, place } => {
                     let answer = self.decide_command(command, clock(), batch)?;
-                    batch.answers.push(HeldAnswer { caller, answer });
+                    batch.answers.push(HeldAnswer { caller, answer, place });
                 }
                 Job::Read(reader) => batch.readers.push(reader),
-                Job::Peek(peek) => batch.peeks.push(peek),
+                Job::Peek(peek) => self.peek(peek, batch)?,
                 Job::SignWith(key) => self.sign_with(key),
             }
+        }
+        Ok(())
+    }
+
+    /// A peek waits for the batch only if it saw a change that is not durable yet. On a copy it
+    /// always waits, since its caller counts on what the batch brings from other nodes.
+    fn peek(&mut self, peek: Peek, batch: &mut Batch) -> Result<(), EngineError> {
+        let (answer, newest_change_seen) = self.state.rows.trace(peek);
+        self.check_reads()?;
+        if self.appender.is_copy() || newest_change_seen > self.audience.durable_seq() {
+            batch.peeks.push(answer);
+        } else {
+            answer();
         }
         Ok(())
     }
@@ -146,7 +149,7 @@ impl LocalLog {
     ) -> Result<Answer, EngineError> {
         let generation = self.generations.current().map(Arc::as_ref);
         let mut events = Vec::new();
-        let decided = decide(command, generation, now, self.folds.state_rows(), &mut events);
+        let decided = decide(command, generation, now, &mut self.state.rows, &mut events);
 
         // All of a command's events are staged, or none.
         let encoded: Vec<_> = events.iter().map(to_cbor).collect();
@@ -190,7 +193,7 @@ impl LocalLog {
         batch: &mut Batch,
     ) -> Result<(), EngineError> {
         self.generations.observe(&entry.event)?;
-        self.folds.apply_to_state(&entry);
+        self.state.apply(&entry);
         batch.entries.push(Arc::new(entry));
         Ok(())
     }
@@ -198,66 +201,72 @@ impl LocalLog {
     /// Fails if a decision took a row for absent that could not be read. What is staged must then
     /// reach no log.
     pub(crate) fn check_reads(&mut self) -> Result<(), EngineError> {
-        self.folds.state_rows().check()
+        self.state.rows.check()
     }
 
-    /// Forgets what is staged, and all that was folded from it.
+    /// Forgets what is staged, and all that was folded from it. Every sealed batch must be committed.
     pub(crate) fn discard_staged(&mut self) -> Result<(), EngineError> {
-        let durable = self.durable.borrow().clone();
+        let durable = self.audience.durable.borrow().clone();
         if self.head().seq() == durable.seq() {
             return Ok(());
         }
         self.appender.sign_with(self.key.clone());
         self.appender.rewind_to(durable)?;
-        self.folds = LiveFolds::open(self.store.clone(), self.projections)?;
-        self.fold_stored_records()
-    }
 
-    /// Writes the staged records to the store.
-    pub(crate) fn commit(&mut self, batch: Batch) -> Result<DurableBatch, EngineError> {
-        self.check_reads()?;
-        let head = self.appender.commit()?;
-        if head.seq() > self.durable.borrow().seq() {
-            self.durable.send_replace(head.clone());
+        // The state's table must not change while the state is folded again from it.
+        self.audience.projector.wait_until_idle()?;
+        self.state = self.state.reopened()?;
+        let log = Reader::new(self.store.view(), self.key.clone(), self.tables.clone());
+        for entry in log.entries(self.state.cursor() + 1) {
+            self.state.apply(&entry?);
         }
-        Ok(DurableBatch(batch))
-    }
-
-    /// Answers the batch's callers, and lets projections, listeners and readers see its entries.
-    pub(crate) fn publish(&mut self, batch: DurableBatch) -> Result<(), EngineError> {
-        let DurableBatch(Batch { entries, answers, readers, peeks }) = batch;
-        if entries.iter().any(|entry| matches!(entry.event, Event::GenerationActivated { .. })) {
-            self.announce_generation();
-        }
-        // Refusals have waited too, since they may rest on an event of this batch.
-        for HeldAnswer { caller, answer } in answers {
-            // A caller that has gone needs no answer, and its events stand.
-            caller.send(answer).ok();
-        }
-        for peek in peeks {
-            peek(self.folds.state_rows())?;
-        }
-        for entry in entries {
-            self.folds.apply_to_projections(&entry);
-            if !matches!(entry.event, Event::CallDecided(_) | Event::CallSettled(_)) {
-                // This fails only if no one is listening.
-                self.changes.send(entry).ok();
-            }
-        }
-        if readers.is_empty() {
-            return self.folds.flush_if_due();
-        }
-        // A reader sees only the rows that are in the store.
-        self.folds.flush()?;
-        for reader in readers {
-            // This fails only if the caller has gone.
-            reader.send(self.reader()).ok();
-        }
+        self.generations = log.generations(&mut self.state.rows)?;
         Ok(())
     }
 
-    /// Writes the folds' rows, so that the next start has nothing to fold again.
-    pub(crate) fn flush_rows(&mut self) -> Result<(), EngineError> {
-        self.folds.flush()
+    /// Ends a batch, which must hold all that was staged since the one before.
+    pub(crate) fn seal(&mut self, batch: Batch) -> Result<SealedBatch, EngineError> {
+        // A reader sees only the rows that are in the store.
+        let has_readers = !batch.readers.is_empty();
+        let is_flush_due = self.head().seq() - self.flushed >= UNFLUSHED_EVENTS_MAX;
+        self.seal_flushing(batch, has_readers || is_flush_due)
+    }
+
+    /// Ends the last batch. It flushes the folds, so that the next start has nothing to fold again.
+    pub(crate) fn seal_last(&mut self, batch: Batch) -> Result<SealedBatch, EngineError> {
+        self.seal_flushing(batch, true)
+    }
+
+    fn seal_flushing(
+        &mut self,
+        mut batch: Batch,
+        flushes: bool,
+    ) -> Result<SealedBatch, EngineError> {
+        self.check_reads()?;
+        self.unprojected.extend(batch.entries.iter().cloned());
+        let flush = if flushes { Some(self.flush_for(&mut batch)?) } else { None };
+        let mut projection = None;
+        if flush.is_some() || self.unprojected.len() >= PROJECTED_AT_ONCE {
+            projection = Some(Projection { entries: std::mem::take(&mut self.unprojected), flush });
+        }
+        Ok(SealedBatch {
+            audience: self.audience.clone(),
+            records: self.appender.take_staged(),
+            batch,
+            generation: self.generations.current().cloned(),
+            projection,
+        })
+    }
+
+    /// The state is at the end of the batch only now, so its changes are taken now and written later.
+    fn flush_for(&mut self, batch: &mut Batch) -> Result<Flush, EngineError> {
+        let through = self.head().seq();
+        let mut state = None;
+        if through > self.flushed {
+            state = Some(self.state.take_changes(self.audience.projector.stored_through())?);
+            self.flushed = through;
+        }
+        let readers = std::mem::take(&mut batch.readers);
+        Ok(Flush { through, state, key: self.key.clone(), readers })
     }
 }

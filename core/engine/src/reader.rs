@@ -5,12 +5,12 @@ use std::ops::Range;
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::Seq;
 use talon_domain::policy::Generations;
-use talon_domain::state::{InForce, Key, Row};
+use talon_domain::state::{InForce, Key, Row, Rows};
 use talon_log::{LogError, Record, SigningKey, Table, View};
 
 use crate::cache::decode;
 use crate::fold::Tables;
-use crate::{EngineError, Fold, State, entry_of};
+use crate::{EngineError, Fold, RowCache, entry_of};
 
 /// The log and every fold at one moment. Later records never show in it.
 ///
@@ -64,9 +64,12 @@ impl Reader {
     }
 
     /// Rebuilds the generation in force, and the parts of a next one, without reading the whole log.
-    pub(crate) fn generations(&self) -> Result<Generations, EngineError> {
+    /// `state` must be at this reader's last record.
+    pub(crate) fn generations(&self, state: &mut RowCache) -> Result<Generations, EngineError> {
+        let in_force = state.get(&InForce::key());
+        state.check()?;
         let mut generations = Generations::default();
-        if let Some(in_force) = self.fold::<State>().get(&InForce::key())? {
+        if let Some(in_force) = in_force {
             let its_records = in_force.first_part..=in_force.activated;
             for (_seq, entry) in its_records.zip(self.entries(in_force.first_part)) {
                 generations.observe(&entry?.event)?;

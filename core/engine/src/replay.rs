@@ -4,6 +4,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use talon_domain::event::Entry;
+use talon_domain::ids::Seq;
 use talon_domain::policy::{Generation, Generations};
 use talon_log::{DiskReserve, RowWrite, SigningKey, Store};
 
@@ -87,9 +88,10 @@ impl Replay {
         let mut row_bytes = 0;
         for ReplayedFold { rows, .. } in &mut self.folds {
             rows.check()?;
-            let (table, writes) = rows.take_changes();
+            // Every earlier flush was written before it returned.
+            let writes = rows.take_changes(Seq::MAX);
             row_bytes += writes.iter().map(bytes_of).sum::<u64>();
-            changes.push((table, writes));
+            changes.push((rows.table(), writes));
         }
         self.reserve.check_room(&self.scratch, row_bytes * DISK_BYTES_PER_ROW_BYTE)?;
         Ok(self.store.write_rows(changes)?)

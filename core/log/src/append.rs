@@ -1,11 +1,14 @@
 //! Adding records: stage a batch after the head, then commit it with one sync.
 
+use std::sync::Arc;
+
 use fjall::{OwnedWriteBatch, PersistMode, Slice};
 use talon_domain::ids::{LogId, Mac, Seq};
 use talon_domain::time::Timestamp;
 
+use crate::backlog::Backlog;
 use crate::chain::check_may_follow;
-use crate::record::Header;
+use crate::record::{Header, MAC_BYTES};
 use crate::{EVENT_BYTES_MAX, Head, LogError, Record, SigningKey, Store, VerifierKeyIn, tree};
 
 /// Adds records to a store. A store may have only one appender at a time.
@@ -18,6 +21,26 @@ pub struct Appender {
     key_version: usize,
     staged: OwnedWriteBatch,
     role: StoreRole,
+    /// Each new record is put together here.
+    scratch: Vec<u8>,
+}
+
+/// Records that have their places in the chain, and are not in the store yet. The appender that
+/// gave them can stage more meanwhile.
+#[must_use = "the records that follow these cannot be stored without them"]
+pub struct StagedRecords {
+    backlog: Arc<Backlog>,
+    batch: OwnedWriteBatch,
+    head: Head,
+}
+
+impl StagedRecords {
+    /// Works as [`Appender::commit`], and gives the head after these records. Call it only once all
+    /// records that were taken earlier are committed.
+    pub fn commit(self) -> Result<Head, LogError> {
+        self.backlog.commit(self.batch)?;
+        Ok(self.head)
+    }
 }
 
 enum StoreRole {
@@ -51,7 +74,8 @@ impl Appender {
         let key_version =
             if head.seq() == 0 { 0 } else { view.record(head.seq(), &key)?.key_version };
         let role = StoreRole::Original;
-        Ok(Self { staged: role.new_batch(&store), store, key, head, key_version, role })
+        let staged = role.new_batch(&store);
+        Ok(Self { staged, store, key, head, key_version, role, scratch: Vec::new() })
     }
 
     /// Treats the store as a node's copy of a shared log. Commits are then not synced, and new
@@ -106,14 +130,18 @@ impl Appender {
         assert!(event.len() <= EVENT_BYTES_MAX, "the writer staged an event that is too large");
         let header =
             Header { log: self.head.log, seq: self.head.seq() + 1, time, key: self.key.id() };
-        let bytes = header.encode_with(event);
-        let mac = self.key.sign(&self.head.mac, &bytes);
-        let stored = Slice::from([&mac.0[..], &bytes].concat());
+        self.scratch.clear();
+        self.scratch.resize(MAC_BYTES, 0);
+        header.write_with(event, &mut self.scratch);
+        let (place_of_mac, bytes) = self.scratch.split_at_mut(MAC_BYTES);
+        let mac = self.key.sign(&self.head.mac, bytes);
+        place_of_mac.copy_from_slice(&mac.0);
+        let stored = Slice::new(&self.scratch);
         if let StoreRole::Copy { unsent } = &mut self.role {
             unsent.push(stored.clone());
         }
         self.key_version = self.key.versions() - 1;
-        self.push(stored, mac, &bytes);
+        self.push(stored, mac);
         (header.log, header.seq, mac)
     }
 
@@ -123,12 +151,12 @@ impl Appender {
         assert_eq!(record.seq, self.head.seq() + 1, "a copy skipped a record");
         self.head.log = record.log;
         self.key_version = record.key_version;
-        self.push(record.stored.clone(), record.mac, record.bytes());
+        self.push(record.stored.clone(), record.mac);
     }
 
-    fn push(&mut self, stored: Slice, mac: Mac, bytes: &[u8]) {
+    fn push(&mut self, stored: Slice, mac: Mac) {
         self.head.mac = mac;
-        self.head.tree.push(tree::leaf(bytes), |subtree, hash| {
+        self.head.tree.push(tree::leaf(&stored[MAC_BYTES..]), |subtree, hash| {
             self.staged.insert(&self.store.tree, subtree.key(), hash);
         });
         self.staged.insert(&self.store.records, self.head.seq().to_be_bytes(), stored);
@@ -147,8 +175,13 @@ impl Appender {
     /// Returns once the staged records are in the store, and synced unless that is a copy. After an
     /// error they may or may not be there, and the store takes no further write.
     pub fn commit(&mut self) -> Result<&Head, LogError> {
-        let staged = std::mem::replace(&mut self.staged, self.role.new_batch(&self.store));
-        self.store.backlog.commit(staged)?;
+        self.take_staged().commit()?;
         Ok(&self.head)
+    }
+
+    /// Hands over what is staged, so that another thread can commit it.
+    pub fn take_staged(&mut self) -> StagedRecords {
+        let batch = std::mem::replace(&mut self.staged, self.role.new_batch(&self.store));
+        StagedRecords { backlog: self.store.backlog.clone(), batch, head: self.head.clone() }
     }
 }

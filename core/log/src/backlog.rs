@@ -14,6 +14,7 @@ use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::time::Duration;
 
 use fjall::{AbstractTree, Database, Keyspace, OwnedWriteBatch, PersistMode};
+use parking_lot::FairMutex;
 
 use crate::LogError;
 use crate::health::StoreHealth;
@@ -57,6 +58,9 @@ impl SizedKeyspace {
 /// The gate that every write to a store passes.
 pub(crate) struct Backlog {
     db: Database,
+    /// One write passes at a time. The lock is fair, or a log that syncs without a pause would keep
+    /// the folds' rows waiting.
+    turn: FairMutex<()>,
     keyspaces: Mutex<Vec<SizedKeyspace>>,
     /// How many writes have met a full memtable since the worker last had nothing to do.
     seal_requests: AtomicUsize,
@@ -67,6 +71,7 @@ impl Backlog {
     pub(crate) fn new(db: Database) -> Self {
         Self {
             db,
+            turn: FairMutex::default(),
             keyspaces: Mutex::default(),
             seal_requests: AtomicUsize::new(0),
             health: StoreHealth::new(),
@@ -100,6 +105,7 @@ impl Backlog {
         if batch.is_empty() {
             return Ok(());
         }
+        let _turn = self.turn.lock();
         let _timed = self.health.time_write();
         while !self.admit_write()? {
             self.check_worker()?;

@@ -27,7 +27,7 @@ mod tests;
 mod tree;
 mod verify;
 
-pub use append::Appender;
+pub use append::{Appender, StagedRecords};
 pub use archive::{Archive, ArchiveWriter, Item, Trust};
 pub use chain::{Verified, VerifierKeyIn};
 pub use checkpoint::Checkpoint;

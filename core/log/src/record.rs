@@ -32,9 +32,16 @@ pub(crate) struct Header {
 }
 
 impl Header {
-    /// Makes a record's bytes. The integers always take eight bytes, so that a verifier finds every
-    /// field at a fixed offset and needs no CBOR decoder.
+    /// Makes a record's bytes.
     pub(crate) fn encode_with(&self, event: &[u8]) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        self.write_with(event, &mut bytes);
+        bytes
+    }
+
+    /// Appends a record's bytes. The integers always take eight bytes, so that a verifier finds every
+    /// field at a fixed offset and needs no CBOR decoder.
+    pub(crate) fn write_with(&self, event: &[u8], bytes: &mut Vec<u8>) {
         let parts: [&[u8]; 9] = [
             &HEADER_START,
             &self.log.0,
@@ -46,7 +53,9 @@ impl Header {
             &self.key.0,
             event,
         ];
-        parts.concat()
+        for part in parts {
+            bytes.extend_from_slice(part);
+        }
     }
 
     /// Reads the start of a record's bytes. It is `None` for any other format.

@@ -88,8 +88,7 @@ impl Follower {
             if local_log.head().seq() == turn.head.seq {
                 return Ok(turn);
             }
-            let page = local_log.commit(std::mem::take(batch))?;
-            local_log.publish(page)?;
+            local_log.seal(std::mem::take(batch))?.commit()?;
         }
     }
 

@@ -8,20 +8,30 @@ use tokio::sync::watch;
 
 use crate::EngineError;
 use crate::checkpoints::{CheckpointFile, Checkpoints};
-use crate::jobs::Job;
-use crate::local_log::{DurableBatch, LocalLog};
+use crate::commit::CommitReport;
+use crate::jobs::{Batch, Job};
+use crate::local_log::LocalLog;
 
 /// Puts batches into the log, each one directly after the records that it was decided on.
 pub(crate) trait LogOrder: Send {
-    /// Decides the jobs on everything that the log holds, and makes their events durable.
+    /// Decides the jobs on everything that the log holds, and adds them to the open batch. Committing
+    /// that batch to the local store must then be all that it takes to make its events durable.
     ///
-    /// `None` means that the log cannot be reached just now. The jobs are then dropped, the local log
-    /// has nothing staged, and a later batch may succeed. An error stops the engine.
-    fn commit(
+    /// If the log cannot be reached just now, the jobs are dropped and the local log has nothing
+    /// staged. Later jobs may succeed. An error stops the engine.
+    fn decide(
         &mut self,
         local_log: &mut LocalLog,
         jobs: &mut dyn Iterator<Item = Job>,
-    ) -> Result<Option<DurableBatch>, EngineError>;
+        batch: &mut Batch,
+    ) -> Result<(), EngineError>;
+
+    /// Whether `decide` needs nothing but this process. It may then be called on a caller's thread,
+    /// several times for one batch, and for a peek while the batch before is being committed.
+    fn decides_without_waiting(&self) -> bool;
+
+    /// Is told of each commit to the local store.
+    fn committed(&mut self, report: CommitReport);
 
     /// Whether commands come one at a time, and the next commit can be expected to be quick.
     fn is_quiet(&self) -> bool;

@@ -1,14 +1,15 @@
 //! The order of a log that only this process writes: a batch is durable once the store is synced.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use talon_domain::time::Timestamp;
 
 use super::interface::{LogOrder, OrderSetup, Started};
 use crate::EngineError;
 use crate::checkpoints::Checkpoints;
+use crate::commit::CommitReport;
 use crate::jobs::{Batch, Job};
-use crate::local_log::{DurableBatch, LocalLog};
+use crate::local_log::LocalLog;
 
 /// The longest that a caller's own thread may be expected to wait for the disk.
 const QUICK_SYNC: Duration = Duration::from_millis(1);
@@ -23,7 +24,7 @@ struct OwnOrder {
 pub(super) fn start(mut local_log: LocalLog, setup: OrderSetup) -> Result<Started, EngineError> {
     let OrderSetup { clock, on_commit, checkpoint_file, signer, .. } = setup;
     let mut order = OwnOrder { clock, on_commit, quiet_streak: QuietStreak::default() };
-    let mut checkpoints = Checkpoints::new(local_log.watch_durable_head(), move |head| {
+    let mut checkpoints = Checkpoints::new(local_log.audience().durable.subscribe(), move |head| {
         checkpoint_file.write(head)?;
         Ok(())
     });
@@ -34,40 +35,31 @@ pub(super) fn start(mut local_log: LocalLog, setup: OrderSetup) -> Result<Starte
         let verifier_key = signer.borrow().verifier_key();
         let mut batch = Batch::default();
         local_log.stage_first_record(&verifier_key, (order.clock)(), &mut batch)?;
-        let batch = order.sync(&mut local_log, batch)?;
-        local_log.publish(batch)?;
+        let report = local_log.seal(batch)?.commit()?;
+        order.committed(report);
     }
     Ok(Started { local_log, order: Box::new(order), checkpoints })
 }
 
-impl OwnOrder {
-    fn sync(
-        &mut self,
-        local_log: &mut LocalLog,
-        batch: Batch,
-    ) -> Result<DurableBatch, EngineError> {
-        let commands = batch.answers.len();
-        let has_records = !batch.entries.is_empty();
-        let began = Instant::now();
-        let batch = local_log.commit(batch)?;
-        let took = began.elapsed();
-        if has_records {
-            (self.on_commit)(took);
-        }
-        self.quiet_streak.observe(commands, took);
-        Ok(batch)
-    }
-}
-
 impl LogOrder for OwnOrder {
-    fn commit(
+    fn decide(
         &mut self,
         local_log: &mut LocalLog,
         jobs: &mut dyn Iterator<Item = Job>,
-    ) -> Result<Option<DurableBatch>, EngineError> {
-        let mut batch = Batch::default();
-        local_log.decide_jobs(jobs, &self.clock, &mut batch)?;
-        Ok(Some(self.sync(local_log, batch)?))
+        batch: &mut Batch,
+    ) -> Result<(), EngineError> {
+        local_log.decide_jobs(jobs, &self.clock, batch)
+    }
+
+    fn decides_without_waiting(&self) -> bool {
+        true
+    }
+
+    fn committed(&mut self, report: CommitReport) {
+        if report.records > 0 {
+            (self.on_commit)(report.took);
+        }
+        self.quiet_streak.observe(report.commands, report.took);
     }
 
     fn is_quiet(&self) -> bool {

@@ -15,8 +15,9 @@ use super::follower::{Follower, Shared};
 use super::interface::{LogOrder, OrderSetup, Started};
 use crate::EngineError;
 use crate::checkpoints::Checkpoints;
+use crate::commit::CommitReport;
 use crate::jobs::{Batch, Job};
-use crate::local_log::{DurableBatch, LocalLog};
+use crate::local_log::LocalLog;
 
 struct SharedOrder {
     follower: Follower,
@@ -71,12 +72,11 @@ pub(super) fn start(
     } else {
         follower.catch_up(&mut local_log, &mut batch)?;
     }
-    let batch = local_log.commit(batch)?;
-    local_log.publish(batch)?;
+    local_log.seal(batch)?.commit()?;
 
     let OrderSetup { on_commit, checkpoint_file, outage, .. } = setup;
     let store = local_log.store().clone();
-    let mut checkpoints = Checkpoints::new(local_log.watch_durable_head(), move |head| {
+    let mut checkpoints = Checkpoints::new(local_log.audience().durable.subscribe(), move |head| {
         // A checkpoint must not sign records that a power cut could still take from the copy.
         store.sync()?;
         let note = checkpoint_file.write(head)?;
@@ -98,8 +98,7 @@ pub(super) fn fill_private_copy(
     let mut local_log = begin_copy(local_log, setup)?;
     let mut batch = Batch::default();
     Follower::new(shared, setup.signer.clone()).catch_up(&mut local_log, &mut batch)?;
-    let batch = local_log.commit(batch)?;
-    local_log.publish(batch)?;
+    local_log.seal(batch)?.commit()?;
     Ok(local_log)
 }
 
@@ -112,11 +111,12 @@ fn begin_copy(local_log: LocalLog, setup: &OrderSetup) -> Result<LocalLog, LogEr
 }
 
 impl LogOrder for SharedOrder {
-    fn commit(
+    fn decide(
         &mut self,
         local_log: &mut LocalLog,
         jobs: &mut dyn Iterator<Item = Job>,
-    ) -> Result<Option<DurableBatch>, EngineError> {
+        batch: &mut Batch,
+    ) -> Result<(), EngineError> {
         let mut work =
             TurnWork { jobs: jobs.collect(), batch: Batch::default(), sent_batch_end: None };
         // Deciding uses a command up, so those that must survive a failure are copied first.
@@ -126,19 +126,26 @@ impl LogOrder for SharedOrder {
             Ok(()) => {
                 self.owed.clear();
                 self.report_recovery();
-                Ok(Some(local_log.commit(work.batch)?))
+                *batch = work.batch;
+                Ok(())
             }
             Err(EngineError::Log(error)) if error.is_database_unavailable() => {
                 self.report_outage(&error);
                 self.owe(outcomes, work.sent_batch_end);
-                work.abandon(local_log)?;
-                Ok(None)
+                work.abandon(local_log)
             }
             Err(error) => Err(error),
         }
     }
 
     /// Every turn waits for the database, and perhaps for other nodes.
+    fn decides_without_waiting(&self) -> bool {
+        false
+    }
+
+    /// The commit that counts is the database's, which each turn reports itself.
+    fn committed(&mut self, _: CommitReport) {}
+
     fn is_quiet(&self) -> bool {
         false
     }
@@ -158,7 +165,7 @@ impl SharedOrder {
         } else {
             self.follower.lock_and_catch_up(local_log, &mut work.batch)?
         };
-        self.decide(&turn, local_log, work)?;
+        self.decide_in(&turn, local_log, work)?;
 
         let records = local_log.appender().take_unsent();
         if !records.is_empty() {
@@ -170,7 +177,7 @@ impl SharedOrder {
     }
 
     /// Decides what is still owed, and then the new jobs.
-    fn decide(
+    fn decide_in(
         &mut self,
         turn: &Turn,
         local_log: &mut LocalLog,

@@ -1,10 +1,12 @@
 //! Tests of the engine on a log of its own. The simulation and the cluster's tests cover a shared one.
 
 mod inline;
+mod queue_rig;
+mod stages;
 
 use std::path::Path;
 use std::pin::pin;
-use std::sync::mpsc;
+use std::sync::{Arc, mpsc};
 use std::task::{Context, Waker};
 
 use serde::{Deserialize, Serialize};
@@ -19,6 +21,7 @@ use talon_log::{
     Appender, CheckpointSigner, Depth, Head, PrivateCopy, SigningKey, Store, Verification,
 };
 use tempfile::TempDir;
+use tokio::task::JoinSet;
 
 use crate::*;
 
@@ -79,7 +82,10 @@ fn new_work() -> Command {
 }
 
 async fn total(engine: &Engine) -> u64 {
-    let reader = engine.read().await.unwrap();
+    total_in(&engine.read().await.unwrap())
+}
+
+fn total_in(reader: &Reader) -> u64 {
     let Total(total) = reader.fold::<Count<1>>().get(&Key::all()).unwrap().unwrap();
     total
 }
@@ -118,6 +124,43 @@ async fn a_full_queue_sheds_new_work_and_work_whose_caller_has_gone_is_dropped()
     assert!(submit_and_leave(counts()).is_pending());
     drop(tick);
     assert_eq!(total(&engine).await, 3, "the first record, and the two that are not new work");
+}
+
+#[tokio::test(flavor = "multi_thread", worker_threads = 4)]
+async fn every_read_has_its_callers_last_write_and_all_folds_at_one_record() {
+    let dir = TempDir::new().unwrap();
+    let engine = Arc::new(Engine::start(setup(dir.path(), BY_ONE)).unwrap());
+    let mut callers = JoinSet::new();
+    for caller in 0..16 {
+        let engine = engine.clone();
+        callers.spawn(async move {
+            for _ in 0..100 {
+                let written = engine.submit(new_work()).await.unwrap()[0].seq;
+                assert!(engine.durable_seq() >= written);
+                let reader = match caller % 3 {
+                    0 => engine.read().await.unwrap(),
+                    1 => engine.read_through(written).await.unwrap(),
+                    _ => continue,
+                };
+                let last = reader.last_seq().unwrap();
+                assert!(last >= written);
+                assert_eq!(total_in(&reader), last);
+                assert_eq!(reader.entries(written).count() as u64, last - written + 1);
+            }
+        });
+    }
+    callers.join_all().await;
+    assert_eq!(total(&engine).await, 1 + 16 * 100);
+}
+
+#[tokio::test]
+async fn a_stopped_engine_keeps_no_view_that_would_lock_its_store() {
+    let dir = TempDir::new().unwrap();
+    let engine = Engine::start(setup(dir.path(), BY_ONE)).unwrap();
+    assert_eq!(total(&engine).await, 1);
+    engine.stop().unwrap();
+    Store::open(&dir.path().join("store")).unwrap();
+    assert!(engine.read_through(1).await.is_err());
 }
 
 #[tokio::test]

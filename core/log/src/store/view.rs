@@ -1,6 +1,6 @@
 //! Reads a store as it was at one moment: its records, its tree and the folds' rows.
 
-use std::ops::Range;
+use std::ops::{Bound, Range};
 
 use fjall::{Readable, Slice};
 use talon_domain::ids::{LogId, Mac, Seq};
@@ -15,6 +15,8 @@ use crate::{DamageKind, Head, LogError, Part, Record, SigningKey};
 pub struct View {
     snapshot: fjall::Snapshot,
     store: Store,
+    /// If this is set, the view ends at that record, although the snapshot may have later ones.
+    last: Option<Seq>,
 }
 
 /// A record's MAC and bytes as the store has them, unchecked.
@@ -34,11 +36,19 @@ fn not_stored(seq: Seq) -> LogError {
 
 impl View {
     pub(super) fn of(store: &Store) -> Self {
-        Self { snapshot: store.db.snapshot(), store: store.clone() }
+        Self { snapshot: store.db.snapshot(), store: store.clone(), last: None }
+    }
+
+    /// The same view without the records after `last`, which must be one that it has.
+    pub fn through(self, last: Seq) -> Self {
+        Self { last: Some(last), ..self }
     }
 
     /// The number of the last record, or 0 if there is none.
     pub fn last_seq(&self) -> Result<Seq, LogError> {
+        if let Some(last) = self.last {
+            return Ok(last);
+        }
         match self.snapshot.last_key_value(&self.store.records) {
             Some(last) => Ok(seq_of(&last.key()?)),
             None => Ok(0),
@@ -54,13 +64,21 @@ impl View {
         &self,
         from: Seq,
     ) -> impl DoubleEndedIterator<Item = Result<StoredValue, LogError>> + use<> {
-        self.snapshot.range(&self.store.records, from.to_be_bytes()..).map(|found| {
+        let start = Bound::Included(from.to_be_bytes());
+        let end = match self.last {
+            Some(last) => Bound::Excluded(from.max(last + 1).to_be_bytes()),
+            None => Bound::Unbounded,
+        };
+        self.snapshot.range(&self.store.records, (start, end)).map(|found| {
             let (key, value) = found.into_inner()?;
             Ok(StoredValue { filed_under: seq_of(&key), value })
         })
     }
 
     fn stored(&self, seq: Seq) -> Result<Slice, LogError> {
+        if self.last.is_some_and(|last| seq > last) {
+            return Err(not_stored(seq));
+        }
         self.snapshot.get(&self.store.records, seq.to_be_bytes())?.ok_or_else(|| not_stored(seq))
     }
 
