@@ -25,6 +25,11 @@ impl Cursor {
         Self { last, ..Self::default() }
     }
 
+    /// The first record that is left.
+    pub fn first(self) -> Seq {
+        self.first
+    }
+
     /// The same start, with every later record, also those that are yet to be written.
     pub fn with_no_end(self) -> Self {
         Self { last: Seq::MAX, ..self }

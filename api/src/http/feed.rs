@@ -3,19 +3,42 @@
 use std::convert::Infallible;
 
 use axum::response::sse::Event;
+use futures_util::stream::{self, BoxStream, StreamExt};
+use talon_runtime::Lease;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
 use crate::app::App;
 use crate::error::ApiError;
 
+/// Events that reach the connection together, which costs it one wake-up.
+struct EventGroup {
+    events: std::vec::IntoIter<Event>,
+    /// This ends once the connection has taken the last of them.
+    _memory: Option<Lease>,
+}
+
+impl Iterator for EventGroup {
+    type Item = Event;
+
+    fn next(&mut self) -> Option<Event> {
+        self.events.next()
+    }
+}
+
 /// The writing end of a feed.
-pub(crate) struct FeedSender(mpsc::Sender<Result<Event, Infallible>>);
+pub(crate) struct FeedSender(mpsc::Sender<EventGroup>);
 
 impl FeedSender {
     /// Waits until the caller has taken the event before this one.
     pub(crate) async fn send(&self, event: Event) {
-        if self.0.send(Ok(event)).await.is_err() {
+        self.send_all(vec![event], None).await;
+    }
+
+    /// Works as [`send`](Self::send). `memory` is kept until the caller has taken all the events.
+    pub(crate) async fn send_all(&self, events: Vec<Event>, memory: Option<Lease>) {
+        let group = EventGroup { events: events.into_iter(), _memory: memory };
+        if self.0.send(group).await.is_err() {
             // The caller has gone, so `spawn` is about to drop the writer.
             std::future::pending().await
         }
@@ -27,7 +50,7 @@ impl FeedSender {
 pub(crate) fn spawn<Writer: Future<Output = ()> + Send + 'static>(
     app: &App,
     write: impl FnOnce(FeedSender) -> Writer,
-) -> Result<ReceiverStream<Result<Event, Infallible>>, ApiError> {
+) -> Result<BoxStream<'static, Result<Event, Infallible>>, ApiError> {
     let place = app.place_to_wait()?;
     let (sender, events) = mpsc::channel(1);
     let writer = write(FeedSender(sender.clone()));
@@ -40,5 +63,5 @@ pub(crate) fn spawn<Writer: Future<Output = ()> + Send + 'static>(
         }
         drop(place);
     });
-    Ok(ReceiverStream::new(events))
+    Ok(ReceiverStream::new(events).flat_map(stream::iter).map(Ok).boxed())
 }

@@ -24,6 +24,10 @@ use crate::queries::params::{OwnerParams, blank_as_none};
 const RECORDS_AT_ONCE: usize = 200;
 /// Under load, a feed reads many records at a time and not each by itself.
 const GATHER: Duration = Duration::from_millis(25);
+/// A log that grows this much between two reads is busy. Its views are then written often enough by
+/// themselves, so a feed waits longer for one, instead of asking the writer for its own.
+const BUSY_RECORDS: u64 = 256;
+const GATHER_WHEN_BUSY: Duration = Duration::from_millis(250);
 const NO_ROOM_RETRY: Duration = Duration::from_secs(5);
 
 #[derive(Default, Deserialize, JsonSchema)]
@@ -96,6 +100,7 @@ impl Follower {
     /// and learns which it was.
     async fn send_records(self, after: Seq, sender: FeedSender) {
         let mut cursor = Cursor::after(after);
+        let mut last_seq_seen = after;
         sender.send(Event::default().comment("open")).await;
         loop {
             let Ok(batch) = self.read_batch(cursor).await else { return };
@@ -109,32 +114,32 @@ impl Follower {
             if !self.key_still_holds().await {
                 return;
             }
-            for event in batch.events {
-                sender.send(event).await;
-            }
-            drop(memory);
+            sender.send_all(batch.events, Some(memory)).await;
 
             if let Some(next) = batch.next {
                 cursor = next.with_no_end();
             } else {
                 cursor = Cursor::after(batch.last_seq.max(after));
                 self.app.talon.views().grown_past(batch.last_seq).await;
-                tokio::time::sleep(GATHER).await;
+                let is_busy = batch.last_seq.saturating_sub(last_seq_seen) >= BUSY_RECORDS;
+                last_seq_seen = batch.last_seq;
+                tokio::time::sleep(if is_busy { GATHER_WHEN_BUSY } else { GATHER }).await;
             }
         }
     }
 
     async fn read_batch(&self, cursor: Cursor) -> Result<Batch, Fault> {
         let filter = self.filter.clone();
-        let batch = self.app.talon.views().read(&self.permit, move |reader, _| {
-            let page = Index::page(reader, filter, Order::Oldest, cursor, RECORDS_AT_ONCE)?;
-            let last_seq = reader.last_seq()?;
-            let mut batch = Batch { events: Vec::new(), bytes: 0, next: page.next, last_seq };
-            for record in &page.items {
-                batch.add(record);
-            }
-            Ok(batch)
-        });
+        let batch =
+            self.app.talon.views().read_on(&self.permit, cursor.first(), move |reader, _| {
+                let page = Index::page(reader, filter, Order::Oldest, cursor, RECORDS_AT_ONCE)?;
+                let last_seq = reader.last_seq()?;
+                let mut batch = Batch { events: Vec::new(), bytes: 0, next: page.next, last_seq };
+                for record in &page.items {
+                    batch.add(record);
+                }
+                Ok(batch)
+            });
         batch.await
     }
 

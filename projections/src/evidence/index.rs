@@ -99,10 +99,11 @@ impl Fold for Index {
     fn apply(rows: &mut RowCache, entry: &Entry) {
         let seq = entry.seq;
         let offset = seq % BUCKET_RECORDS;
+        let start = seq - offset;
         for term in terms(&entry.event) {
-            let empty = || Postings { start: seq - offset, offsets: ByteBuf::new() };
+            let empty = || Postings { start, offsets: ByteBuf::new() };
             let add = |row: &mut Postings| row.offsets.extend((offset as u16).to_be_bytes());
-            rows.upsert(term.key().number(seq / BUCKET_RECORDS), empty, add);
+            rows.upsert_since(start, term.key().number(seq / BUCKET_RECORDS), empty, add);
         }
         let day = Key::all().time(entry.time.day_start());
         rows.upsert(day, || DaySpan(seq, seq), |DaySpan(_, last)| *last = seq);
@@ -197,13 +198,19 @@ impl Index {
 
         let wanted = filter.terms();
         let candidates = Self::candidates(reader, wanted.first().copied(), cursor);
+        // With no term every record is a candidate, and a scan is much quicker than a look for each.
+        let is_a_scan = wanted.is_empty() && order == Order::Oldest;
+        let mut scan = is_a_scan.then(|| reader.entries(cursor.first));
         let mut items = Vec::new();
         for (examined, seq) in order.apply(candidates).enumerate() {
             let seq = seq?;
             if items.len() == limit || examined == EXAMINED_RECORDS_MAX {
                 return Ok(Page { items, next: Some(cursor.continued_at(seq, order)) });
             }
-            let entry = reader.entry(seq)?;
+            let entry = match scan.as_mut().and_then(Iterator::next) {
+                Some(scanned) => scanned?,
+                None => reader.entry(seq)?,
+            };
             if filter.matches(&wanted, &entry) {
                 items.push(entry);
             }

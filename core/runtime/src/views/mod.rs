@@ -42,6 +42,27 @@ impl Views {
         query: impl FnOnce(&Reader, &Scope) -> Result<T, EngineError> + Send + 'static,
     ) -> Result<T, Fault> {
         let reader = self.ledger.view().await?;
+        self.query_in_turn(permit, reader, query).await
+    }
+
+    /// Works as [`read`](Self::read), for a caller that follows the log. The view has the record `next`
+    /// if the log does, but may lack later ones, so that followers can share it.
+    pub async fn read_on<T: Send + 'static>(
+        &self,
+        permit: &ReadPermit,
+        next: Seq,
+        query: impl FnOnce(&Reader, &Scope) -> Result<T, EngineError> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let reader = self.ledger.engine().read_through(next).await?;
+        self.query_in_turn(permit, reader, query).await
+    }
+
+    async fn query_in_turn<T: Send + 'static>(
+        &self,
+        permit: &ReadPermit,
+        reader: Reader,
+        query: impl FnOnce(&Reader, &Scope) -> Result<T, EngineError> + Send + 'static,
+    ) -> Result<T, Fault> {
         let scope = permit.scope().clone();
         let share = self.admission.share_of(permit.caller().party());
         Ok(share.in_turn(Work::Storage, move || query(&reader, &scope)).await??)
