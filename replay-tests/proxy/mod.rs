@@ -7,6 +7,8 @@ mod provider_key;
 mod replies;
 mod requests;
 mod sdks;
+#[cfg(target_os = "linux")]
+mod tls;
 
 use serde_json::Value;
 use talon_standins::{Dialect, Provider, Site};

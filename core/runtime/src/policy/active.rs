@@ -13,8 +13,8 @@ use talon_inspect::{Detectors, Exemptions};
 use crate::admission::descriptors::Descriptors;
 use crate::identity::tokens::Tokens;
 use crate::requests::http::DelegatedRequest;
-use crate::support::http::Clients;
 use crate::support::locked;
+use crate::support::provider_client::ProviderClient;
 
 const IDLE_CONNECTIONS_PER_HOST_MAX: usize = 1024;
 
@@ -25,7 +25,7 @@ pub struct Active {
     /// The part of the configuration that is sealed instead of logged.
     pub settings: Settings,
     pub(crate) tokens: Option<Arc<Tokens>>,
-    pub(crate) provider_clients: Arc<Clients>,
+    pub(crate) provider_client: Arc<ProviderClient>,
     /// The detectors of every agent that brings no recognizers of its own.
     pub(crate) baseline: Arc<Detectors>,
     own_detectors: BTreeMap<AgentName, Arc<Detectors>>,
@@ -51,7 +51,7 @@ impl Active {
         }
         Ok(Self {
             tokens: tokens_for(&settings, previous),
-            provider_clients: provider_clients_for(policy, &settings, previous),
+            provider_client: provider_client_for(policy, &settings, previous),
             baseline,
             own_detectors,
             schemas: Mutex::default(),
@@ -151,20 +151,20 @@ fn tokens_for(settings: &Settings, previous: Option<&Active>) -> Option<Arc<Toke
     }
 }
 
-fn provider_clients_for(
+fn provider_client_for(
     policy: &Policy,
     settings: &Settings,
     previous: Option<&Active>,
-) -> Arc<Clients> {
+) -> Arc<ProviderClient> {
     let connect_timeout = settings.proxy.as_ref().map(|proxy| proxy.connect).unwrap_or_default();
     let idle_in_all = Descriptors::of_this_process().idle_connections();
     let idle_per_host = idle_in_all / policy.providers.len().max(1);
     let idle_per_host = idle_per_host.clamp(1, IDLE_CONNECTIONS_PER_HOST_MAX);
-    if let Some(clients) = previous.map(|previous| &previous.provider_clients)
-        && clients.connect_timeout == connect_timeout
-        && clients.idle_connections_max == idle_per_host
+    if let Some(client) = previous.map(|previous| &previous.provider_client)
+        && client.connect_timeout == connect_timeout
+        && client.idle_connections_max == idle_per_host
     {
-        return clients.clone();
+        return client.clone();
     }
-    Arc::new(Clients::pooled(connect_timeout, idle_per_host))
+    Arc::new(ProviderClient::new(connect_timeout, idle_per_host))
 }

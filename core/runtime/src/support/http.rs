@@ -1,4 +1,4 @@
-//! Outgoing HTTP.
+//! Outgoing HTTP, apart from model calls.
 
 use std::path::Path;
 use std::sync::OnceLock;
@@ -27,33 +27,19 @@ pub fn http_client(url: &str, ca_file: Option<&Path>) -> Result<ClientBuilder, F
 }
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
-/// This is shorter than most servers keep a connection, so that few requests meet a closed one.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
 
 /// One client for plain HTTP and one for HTTPS. Each is made when it is first used, since reading the
 /// system's root certificates takes a while.
 pub(crate) struct Clients {
-    pub(crate) connect_timeout: Duration,
-    /// The limit holds for each host.
-    pub(crate) idle_connections_max: usize,
     plain: OnceLock<Client>,
     secure: OnceLock<Client>,
 }
 
 impl Clients {
-    pub(crate) fn pooled(connect_timeout: Duration, idle_connections_max: usize) -> Self {
-        Self {
-            connect_timeout,
-            idle_connections_max,
-            plain: OnceLock::new(),
-            secure: OnceLock::new(),
-        }
-    }
-
     /// Each request gets a connection of its own. A reused one can fail after the request is
     /// written, which could not be told from a request that never left.
     pub(crate) fn once_only() -> Self {
-        Self::pooled(CONNECT_TIMEOUT, 0)
+        Self { plain: OnceLock::new(), secure: OnceLock::new() }
     }
 
     pub(crate) fn client(&self, url: &str) -> Result<&Client, String> {
@@ -61,12 +47,10 @@ impl Clients {
         if let Some(client) = made.get() {
             return Ok(client);
         }
-        let builder = http_client(url, None)
+        let client = http_client(url, None)
             .map_err(|fault| fault.to_string())?
-            .connect_timeout(self.connect_timeout)
-            .pool_idle_timeout(IDLE_TIMEOUT);
-        let client = builder
-            .pool_max_idle_per_host(self.idle_connections_max)
+            .connect_timeout(CONNECT_TIMEOUT)
+            .pool_max_idle_per_host(0)
             .retry(reqwest::retry::never())
             .build();
         let client = client.or(Err("this machine has no root certificates"))?;

@@ -4,6 +4,7 @@
 pub(crate) mod allowance;
 pub(crate) mod http;
 pub(crate) mod metrics;
+pub(crate) mod provider_client;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

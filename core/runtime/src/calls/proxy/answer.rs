@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use reqwest::header::HeaderMap;
+use hyper::header::HeaderMap;
 use talon_domain::call::Ending;
 use talon_domain::denial::Denial;
 use talon_domain::event::Entry;

@@ -1,6 +1,7 @@
 //! Calls that Talon sends itself: each try is decided, sent and settled before the next begins.
 
 pub(crate) mod answer;
+mod arrivals;
 mod failover;
 mod relay;
 pub(crate) mod request;

@@ -3,7 +3,7 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use reqwest::Response;
+use hyper::body::Body;
 use secrecy::SecretString;
 use talon_domain::call::{CallDecided, CallSettled, Ending, ReplyFacts, ReplyFault};
 use talon_inspect::REPLY_BYTES_MAX;
@@ -23,6 +23,7 @@ use crate::calls::replies::{
 use crate::calls::service::Calls;
 use crate::calls::settlement::Unsettled;
 use crate::refusals::undecided::Undecided;
+use crate::support::provider_client::{ProviderResponse, next_chunk};
 
 /// What the caller is handed in the end.
 pub(super) enum Delivery {
@@ -122,21 +123,14 @@ impl Calls {
         let agent = decided.caller.as_ref().ok_or(Ending::NotSent)?.agent.clone();
         let route = decided.call.route.ok_or(Ending::NotSent)?;
         let key = self.provider_key_for(decided).await?;
-        let client = active.provider_clients.client(&provider.url).or(Err(Ending::NotSent))?;
         let body = outgoing.take_replacement().unwrap_or_else(|| request.body.clone());
-        let to_send = upstream::request(client, provider, key.as_ref(), request, body);
+        let to_send = upstream::request(provider, key.as_ref(), request, body);
         let to_send = to_send.ok_or(Ending::NotSent)?;
 
         let sent_at = Instant::now();
         so_far.ending = Ending::Completed;
-        let response = match timeout(timeouts.head, to_send.send()).await {
-            Ok(Ok(response)) => response,
-            Ok(Err(error)) if error.is_connect() || error.is_builder() => {
-                return Err(Ending::NotSent);
-            }
-            Ok(Err(_)) => return Err(Ending::ConnectionLost),
-            Err(_) => return Err(Ending::TimedOut),
-        };
+        let response = timeout(timeouts.head, active.provider_client.send(to_send)).await;
+        let response = response.unwrap_or(Err(Ending::TimedOut))?;
         let status = response.status().as_u16();
         so_far.status = Some(status);
         so_far.first_byte_ms = millis_since(sent_at);
@@ -175,12 +169,15 @@ impl Calls {
 }
 
 /// A value that is not text stands as `?`, which is no known encoding or type.
-fn values_of<'r>(response: &'r Response, header: &str) -> impl Iterator<Item = &'r str> + use<'r> {
+fn values_of<'r>(
+    response: &'r ProviderResponse,
+    header: &str,
+) -> impl Iterator<Item = &'r str> + use<'r> {
     response.headers().get_all(header).into_iter().map(|value| value.to_str().unwrap_or("?"))
 }
 
 /// A reply that does not say what it is, is taken for what was asked for.
-fn is_a_stream(response: &Response, context: &ReplyContext, decided: &CallDecided) -> bool {
+fn is_a_stream(response: &ProviderResponse, context: &ReplyContext, decided: &CallDecided) -> bool {
     let is_of_that_type = match values_of(response, "content-type").next() {
         Some(content_type) => context.is_stream_type(content_type),
         None => decided.call.body.content().is_some_and(|content| content.stream),
@@ -189,7 +186,7 @@ fn is_a_stream(response: &Response, context: &ReplyContext, decided: &CallDecide
 }
 
 async fn read_whole(
-    mut response: Response,
+    mut response: ProviderResponse,
     context: ReplyContext,
     mut memory: Lease,
     time_left: Duration,
@@ -221,12 +218,12 @@ fn refused(context: &ReplyContext, fault: ReplyFault) -> Received {
 
 /// While there is no room for the reply, it is not read, and so stays with the provider.
 async fn gather(
-    response: &mut Response,
+    response: &mut ProviderResponse,
     memory: &mut Lease,
     time_left: Duration,
 ) -> Result<Bytes, NotGathered> {
     let began = Instant::now();
-    let announced = match usize::try_from(response.content_length().unwrap_or(0)) {
+    let announced = match usize::try_from(response.body().size_hint().exact().unwrap_or(0)) {
         Ok(bytes) if bytes <= REPLY_BYTES_MAX => bytes,
         _ => return Err(NotGathered::Refused(ReplyFault::TooLarge)),
     };
@@ -238,13 +235,12 @@ async fn gather(
 
 /// The lease grows with each chunk, which is why no library's limited reader can do this.
 async fn read_chunks(
-    response: &mut Response,
+    response: &mut ProviderResponse,
     memory: &mut Lease,
     announced: usize,
 ) -> Result<Bytes, NotGathered> {
     let mut body = Vec::new();
-    let lost = |_| NotGathered::Cut(Ending::ConnectionLost);
-    while let Some(chunk) = response.chunk().await.map_err(lost)? {
+    while let Some(chunk) = next_chunk(response).await.map_err(NotGathered::Cut)? {
         if body.is_empty() && chunk.len() == announced {
             return Ok(chunk);
         }

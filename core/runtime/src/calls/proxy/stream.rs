@@ -4,8 +4,7 @@
 use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use reqwest::Response;
-use reqwest::header::{CONTENT_TYPE, HeaderValue};
+use hyper::header::{CONTENT_TYPE, HeaderValue};
 use talon_domain::call::{Ending, ReplyFacts};
 use talon_inspect::{Stream, providers};
 use tokio::sync::mpsc;
@@ -13,6 +12,7 @@ use tokio::time::timeout;
 use tokio_util::sync::CancellationToken;
 
 use super::answer::{Relayed, ReplyBody};
+use super::arrivals::Arrivals;
 use super::upstream;
 use crate::admission::lease::Lease;
 use crate::admission::pool::Resource;
@@ -21,6 +21,7 @@ use crate::calls::replies::{ReplyContext, counted_bytes, millis_since, push_with
 use crate::calls::settlement::Unsettled;
 use crate::ledger::service::Ledger;
 use crate::refusals::undecided::Undecided;
+use crate::support::provider_client::ProviderResponse;
 
 /// A caller that reads nothing for this long has gone. Its connection's own deadline is usually sooner.
 const CALLER_STALL_MAX: Duration = Duration::from_secs(120);
@@ -29,7 +30,7 @@ const DRAIN: Duration = Duration::from_secs(1);
 
 /// A provider's stream whose head has come.
 pub(super) struct ProviderStream {
-    pub(super) response: Response,
+    pub(super) response: ProviderResponse,
     pub(super) context: ReplyContext,
     /// This covers what is held back of it.
     pub(super) memory: Lease,
@@ -98,16 +99,15 @@ impl Streaming {
 
     pub(super) async fn relay(self: Box<Self>, ledger: &Ledger, stopping: &CancellationToken) {
         let Self { source, reservation, caller, end } = *self;
-        let ProviderStream { mut response, context, mut memory, hides_usage, idle, sent_at } =
-            source;
+        let ProviderStream { response, context, mut memory, hides_usage, idle, sent_at } = source;
+        let mut arrivals = Arrivals::new(response, idle);
         let mut stream = Stream::new(context.reader()).hiding_usage(hides_usage);
         let mut progress = Relaying::default();
         let pump = async {
             while !stream.is_over() {
-                let chunk = timeout(idle, response.chunk()).await.or(Err(Ending::TimedOut))?;
-                let Some(chunk) = chunk.or(Err(Ending::ConnectionLost))? else { break };
+                let Some(bytes) = arrivals.next_group().await? else { break };
                 progress.first_byte_ms = progress.first_byte_ms.or_else(|| millis_since(sent_at));
-                let output = push_within_share(&mut stream, &chunk, &mut memory).await;
+                let output = push_within_share(&mut stream, &bytes, &mut memory).await;
                 progress.has_delivered |= !output.is_empty();
                 if stream.is_over() {
                     progress.last_events = output;
@@ -130,7 +130,7 @@ impl Streaming {
         let Relaying { first_byte_ms, has_delivered, mut last_events } = progress;
         let (facts, rest) = stream.finish(cut);
         // Dropping the response is what tells the provider to stop.
-        let response = Some(response).filter(|_| facts.ending == Ending::Completed);
+        let arrivals = Some(arrivals).filter(|_| facts.ending == Ending::Completed);
         let partly_delivered = has_delivered && facts.denial.is_some();
         let facts = ReplyFacts { first_byte_ms, partly_delivered, ..facts };
         // If the settlement is not recorded, dropping `end` tells the caller so.
@@ -141,9 +141,9 @@ impl Streaming {
         end.send(counted(last_events, memory.share()));
         drop(memory);
 
-        if let Some(mut response) = response {
+        if let Some(mut arrivals) = arrivals {
             // If the provider does not end its stream soon, its connection is simply closed.
-            stopping.run_until_cancelled(timeout(DRAIN, response.chunk())).await;
+            stopping.run_until_cancelled(timeout(DRAIN, arrivals.next_group())).await;
         }
     }
 }

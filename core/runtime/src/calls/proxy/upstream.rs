@@ -1,8 +1,9 @@
 //! The request as a provider gets it, and the headers that come back from it.
 
 use bytes::Bytes;
-use reqwest::header::{ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue};
-use reqwest::{Client, RequestBuilder};
+use http_body_util::Full;
+use hyper::Uri;
+use hyper::header::{ACCEPT, ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use talon_domain::call::Method;
 use talon_domain::policy::Provider;
@@ -10,6 +11,7 @@ use talon_inspect::SecretMask;
 use talon_inspect::providers::{self, UpstreamRequest};
 
 use crate::requests::http::{HttpRequest, header_values};
+use crate::support::provider_client::ProviderRequest;
 
 /// The caller's credentials, and what belongs to its connection with Talon. The headers in which
 /// a provider's clients put their key are kept back too.
@@ -35,12 +37,11 @@ const RELAYED: &[&str] = &["content-type", "retry-after"];
 
 /// The request to send to the provider, or `None` if its key cannot be written in one.
 pub(super) fn request(
-    client: &Client,
     provider: &Provider,
     key: Option<&SecretString>,
     request: &HttpRequest,
     body: Bytes,
-) -> Option<RequestBuilder> {
+) -> Option<ProviderRequest> {
     let url = url_at(provider, request)?;
     let mut headers = forwarded_headers(request);
     let mut upstream = UpstreamRequest {
@@ -53,9 +54,15 @@ pub(super) fn request(
     };
     let key = key.map(ExposeSecret::expose_secret);
     providers::authenticate(provider.family, &mut upstream, key).ok()?;
-    let builder =
-        if request.method == Method::Get { client.get(url) } else { client.post(url).body(body) };
-    Some(builder.headers(headers))
+
+    let mut to_send = ProviderRequest::default();
+    if request.method != Method::Get {
+        *to_send.method_mut() = hyper::Method::POST;
+        *to_send.body_mut() = Full::new(body);
+    }
+    *to_send.uri_mut() = Uri::try_from(url).ok()?;
+    *to_send.headers_mut() = headers;
+    Some(to_send)
 }
 
 /// The request's path already begins with the provider's base path.
@@ -67,7 +74,7 @@ fn url_at(provider: &Provider, request: &HttpRequest) -> Option<String> {
 }
 
 fn forwarded_headers(request: &HttpRequest) -> HeaderMap {
-    let mut headers = HeaderMap::with_capacity(request.headers.len() + 2);
+    let mut headers = HeaderMap::with_capacity(request.headers.len() + 4);
     for (name, value) in &request.headers {
         if !is_kept_back(name, request)
             && let Ok(name) = name.parse::<HeaderName>()
@@ -76,6 +83,7 @@ fn forwarded_headers(request: &HttpRequest) -> HeaderMap {
             headers.append(name, value);
         }
     }
+    headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
     // A compressed reply could not be inspected.
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     headers
