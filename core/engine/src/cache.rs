@@ -131,6 +131,12 @@ impl RowCache {
         &self.table
     }
 
+    /// Notes that the table has the changes of all records up to this one, and of no later one.
+    pub(crate) fn resume_after(&mut self, record: Seq) {
+        self.position = record;
+        self.released_through = record;
+    }
+
     /// Notes that the changes from here on follow from this record.
     pub(crate) fn advance_to(&mut self, record: Seq) {
         self.position = record;
@@ -172,7 +178,8 @@ impl RowCache {
     /// They stay in memory until a later call says that the table has all changes `stored_through`
     /// their record.
     pub(crate) fn take_changes(&mut self, stored_through: Seq) -> Vec<RowWrite> {
-        self.released_through = stored_through;
+        // While another fold is rebuilt, this table can be further than the caller knows.
+        self.released_through = self.released_through.max(stored_through);
         let is_stored = |slot: &Slot| !slot.is_dirty && slot.changed_at <= stored_through;
         for (key, slot) in self.changed.extract_if(|_, slot| is_stored(slot)) {
             if slot.row.is_some() {
@@ -351,18 +358,33 @@ mod tests {
         let dir = TempDir::new().unwrap();
         let store = Store::open(dir.path()).unwrap();
         let mut rows = empty_rows(&store);
+        rows.resume_after(9);
         for record in 10..20 {
             rows.advance_to(record);
             rows.upsert_since(10, key(1), || Mark(0), |Mark(count)| *count += 1);
             let writes = rows.take_changes(record - 1);
             store.write_rows([(rows.table(), writes)]).unwrap();
-            match record % 3 {
-                0 => assert_eq!(rows.take_changes(record), []),
-                1 => rows = empty_rows(&store),
-                _ => {}
+            if record % 3 == 0 {
+                assert_eq!(rows.take_changes(record), []);
             }
             rows.unchanged.clear();
         }
         assert_eq!(rows.get(&key(1)), Some(Mark(10)));
+    }
+
+    #[test]
+    fn a_stored_row_is_kept_while_another_fold_is_rebuilt_from_an_earlier_record() {
+        let dir = TempDir::new().unwrap();
+        let store = Store::open(dir.path()).unwrap();
+        let mut rows = empty_rows(&store);
+        rows.put(key(1), Mark(1));
+        flush(&mut rows, &store);
+
+        let mut rows = empty_rows(&store);
+        rows.resume_after(15);
+        assert_eq!(rows.take_changes(0), []);
+        rows.advance_to(16);
+        rows.upsert_since(10, key(1), || Mark(0), |Mark(count)| *count += 1);
+        assert_eq!(rows.get(&key(1)), Some(Mark(2)));
     }
 }

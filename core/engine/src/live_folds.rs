@@ -48,7 +48,7 @@ impl LiveFold {
         let mut rows = RowCache::over(table);
         let StoredCursor(cursor) = rows.get(&Key::all()).unwrap_or_default();
         rows.check()?;
-        rows.advance_to(cursor);
+        rows.resume_after(cursor);
         Ok(Self { fold, rows, cursor })
     }
 
