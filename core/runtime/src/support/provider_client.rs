@@ -74,7 +74,8 @@ impl ProviderClient {
         if let Some(client) = made.get() {
             return Ok(client);
         }
-        let connector = HttpsConnector::from((tcp_connector(), tls_config(is_secure)?));
+        let connector = tcp_connector(self.connect_timeout);
+        let connector = HttpsConnector::from((connector, tls_config(is_secure)?));
         let connector = ServiceBuilder::new().timeout(self.connect_timeout).service(connector);
         let client = Client::builder(TokioExecutor::new())
             .pool_timer(TokioTimer::new())
@@ -85,8 +86,10 @@ impl ProviderClient {
     }
 }
 
-fn tcp_connector() -> HttpConnector {
+fn tcp_connector(timeout: Duration) -> HttpConnector {
     let mut connector = HttpConnector::new();
+    // hyper divides this time among a host's addresses, so one that is silent cannot use it all up.
+    connector.set_connect_timeout(Some(timeout));
     connector.enforce_http(false);
     connector.set_nodelay(true);
     connector.set_keepalive(Some(KEEPALIVE));
