@@ -4,8 +4,7 @@ use std::convert::Infallible;
 
 use axum::response::sse::Event;
 use futures_util::stream::{self, BoxStream, StreamExt};
-use talon_runtime::Lease;
-use tokio::sync::mpsc;
+use tokio::sync::{mpsc, oneshot};
 use tokio_stream::wrappers::ReceiverStream;
 
 use crate::app::App;
@@ -14,8 +13,8 @@ use crate::error::ApiError;
 /// Events that reach the connection together, which costs it one wake-up.
 struct EventGroup {
     events: std::vec::IntoIter<Event>,
-    /// This ends once the connection has taken the last of them.
-    _memory: Option<Lease>,
+    /// This is dropped once the connection has taken the last of them.
+    _untaken: oneshot::Sender<Infallible>,
 }
 
 impl Iterator for EventGroup {
@@ -30,18 +29,20 @@ impl Iterator for EventGroup {
 pub(crate) struct FeedSender(mpsc::Sender<EventGroup>);
 
 impl FeedSender {
-    /// Waits until the caller has taken the event before this one.
+    /// Waits until the caller has taken the event.
     pub(crate) async fn send(&self, event: Event) {
-        self.send_all(vec![event], None).await;
+        self.send_all(vec![event]).await;
     }
 
-    /// Works as [`send`](Self::send). `memory` is kept until the caller has taken all the events.
-    pub(crate) async fn send_all(&self, events: Vec<Event>, memory: Option<Lease>) {
-        let group = EventGroup { events: events.into_iter(), _memory: memory };
+    /// Waits until the caller has taken all the events.
+    pub(crate) async fn send_all(&self, events: Vec<Event>) {
+        let (untaken, all_taken) = oneshot::channel();
+        let group = EventGroup { events: events.into_iter(), _untaken: untaken };
         if self.0.send(group).await.is_err() {
             // The caller has gone, so `spawn` is about to drop the writer.
             std::future::pending().await
         }
+        let Err(_dropped) = all_taken.await;
     }
 }
 

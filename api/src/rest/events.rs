@@ -114,7 +114,8 @@ impl Follower {
             if !self.key_still_holds().await {
                 return;
             }
-            sender.send_all(batch.events, Some(memory)).await;
+            sender.send_all(batch.events).await;
+            drop(memory);
 
             if let Some(next) = batch.next {
                 cursor = next.with_no_end();
