@@ -78,11 +78,12 @@ impl SealedBatch {
             took: began.elapsed(),
         };
 
-        if head.seq() > audience.durable_seq() {
-            audience.durable.send_replace(head);
-        }
+        // The generation comes first, since a peek may see the batch as soon as the head has moved.
         if batch.entries.iter().any(|entry| activates_a_generation(&entry.event)) {
             audience.in_force.send_replace(generation);
+        }
+        if head.seq() > audience.durable_seq() {
+            audience.durable.send_replace(head);
         }
         announce_and_answer(batch, &audience);
         if let Some(projection) = projection {

@@ -8,6 +8,7 @@
 //! - A peek, whenever the writer is free, as it is during a sync.
 
 use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use tokio::runtime::Handle;
@@ -23,6 +24,8 @@ pub(crate) struct CommandQueue {
     /// It is `None` before the writer has started, and once it has stopped.
     writer: Mutex<Option<Writer>>,
     inbox: Inbox,
+    /// How many callers wait for the batch that the writer's thread is committing.
+    committing: AtomicUsize,
     /// The first fault or panic, which stopped the engine.
     fault: watch::Sender<Option<String>>,
 }
@@ -30,16 +33,21 @@ pub(crate) struct CommandQueue {
 impl CommandQueue {
     /// Jobs wait until there is a writer, and a thread that calls [`serve`](Self::serve).
     pub(crate) fn new() -> Self {
-        Self { writer: Mutex::new(None), inbox: Inbox::default(), fault: watch::Sender::new(None) }
+        Self {
+            writer: Mutex::new(None),
+            inbox: Inbox::default(),
+            committing: AtomicUsize::new(0),
+            fault: watch::Sender::new(None),
+        }
     }
 
     pub(crate) fn install(&self, writer: Writer) {
         *self.lock_writer() = Some(writer);
     }
 
-    /// Counts the jobs that are not decided yet.
+    /// Counts the jobs that are queued, or that wait for the sync of the writer's thread.
     pub(crate) fn waiting(&self) -> usize {
-        self.inbox.len()
+        self.inbox.len() + self.committing.load(Ordering::Relaxed)
     }
 
     /// Leaves a job for the writer's thread, which gets to it as soon as it can.
@@ -104,13 +112,19 @@ impl CommandQueue {
 
     /// The writer is free during the commit, so that peeks need not wait for the disk.
     pub(crate) fn commit(&self, sealed: SealedBatch) {
+        self.committing.store(sealed.batch.callers(), Ordering::Relaxed);
         let report = self.stop_on_fault(|| sealed.commit());
+        self.committing.store(0, Ordering::Relaxed);
         let mut slot = self.lock_writer();
-        match (report, slot.as_mut()) {
-            (Some(report), Some(writer)) => writer.committed(report),
+        let Some(report) = report else {
             // A peek that waits in the open batch may have seen the batch that failed.
-            _ => *slot = None,
-        }
+            *slot = None;
+            return;
+        };
+        self.use_writer(&mut slot, |writer| {
+            writer.committed(report);
+            Ok(())
+        });
     }
 
     /// Asks the writer's thread to finish what is queued, and then to end.

@@ -199,7 +199,8 @@ impl Sealer {
         Ok(submitted?)
     }
 
-    /// This look waits its turn behind the command, if that is still queued.
+    /// This look sees the command if it has been decided. If it is still queued, it will be dropped
+    /// undecided, because its caller has gone.
     async fn is_named(&self, id: Digest, named_as: NamedAs) -> Result<bool, EngineError> {
         Ok(match named_as {
             NamedAs::Arguments(reference, digest) => {
