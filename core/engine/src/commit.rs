@@ -105,8 +105,7 @@ fn announce_and_answer(batch: Batch, audience: &Audience) {
         }
     }
     // Refusals have waited too, since they may rest on an event of this batch.
-    for HeldAnswer { caller, answer, place } in batch.answers {
-        drop(place);
+    for HeldAnswer { caller, answer } in batch.answers {
         // A caller that has gone needs no answer, and its events stand.
         caller.send(answer).ok();
     }

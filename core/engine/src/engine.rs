@@ -50,7 +50,7 @@ pub struct Setup {
 /// A running writer. Any number of tasks may use it at once, and dropping it stops it.
 pub struct Engine {
     queue: Arc<CommandQueue>,
-    /// Each piece of new work that waits for its answer holds one permit.
+    /// Each piece of new work in the queue holds one permit.
     places: Arc<Semaphore>,
     is_disk_full: AtomicBool,
     health: StoreHealth,
@@ -154,7 +154,7 @@ impl Engine {
         self.submit_holding(command, ()).await
     }
 
-    /// Works as [`submit`](Self::submit), and keeps `held` for as long as new work is with the writer.
+    /// Works as [`submit`](Self::submit), and keeps `held` for as long as new work is in the queue.
     /// That can be longer than its caller waits, so a caller that gives up at once cannot take more
     /// than its share of places.
     pub async fn submit_holding(

@@ -23,7 +23,7 @@ pub(crate) enum Job {
     Decide {
         command: Command,
         caller: oneshot::Sender<Answer>,
-        /// New work holds a place in the queue until it is answered. Other commands hold none.
+        /// New work holds a place in the queue until it is decided. Other commands hold none.
         place: Option<Box<dyn Send>>,
     },
     Read(oneshot::Sender<Reader>),
@@ -44,7 +44,6 @@ impl Job {
 pub(crate) struct HeldAnswer {
     pub(crate) caller: oneshot::Sender<Answer>,
     pub(crate) answer: Answer,
-    pub(crate) place: Option<Box<dyn Send>>,
 }
 
 /// Everything that waits for one commit.

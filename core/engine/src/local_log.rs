@@ -115,9 +115,9 @@ impl LocalLog {
             match job {
                 // New work whose caller has gone is dropped undecided.
                 Job::Decide { caller, place: Some(_), .. } if caller.is_closed() => {}
-                Job::Decide { command, caller, place } => {
+                Job::Decide { command, caller, .. } => {
                     let answer = self.decide_command(command, clock(), batch)?;
-                    batch.answers.push(HeldAnswer { caller, answer, place });
+                    batch.answers.push(HeldAnswer { caller, answer });
                 }
                 Job::Read(reader) => batch.readers.push(reader),
                 Job::Peek(peek) => self.peek(peek, batch)?,
