@@ -7,7 +7,7 @@ use talon_domain::action::{
     ActionVerdict, ApprovalStatus, AttemptStatus, ConditionResults, ExecutionProfile,
     OperationStatus, Provenance,
 };
-use talon_domain::call::{BindingSource, CostBasis, Ending, SessionSource};
+use talon_domain::call::{BindingSource, ConnectFailure, CostBasis, Ending, SessionSource};
 use talon_domain::content::{Finding, Tier, Unreadable, Zone};
 use talon_domain::event::Place;
 use talon_domain::ids::{
@@ -227,6 +227,9 @@ views! {
         ttft_ms: Option<u32>,
         #[optional]
         error: String,
+        /// Why no connection was made.
+        #[optional]
+        connect_failure: Option<ConnectFailure>,
     }
     /// Counts of tokens, by how they are billed.
     #[derive(Default)]

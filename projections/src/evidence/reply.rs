@@ -34,6 +34,7 @@ impl Evidence {
     pub(super) fn describe_giving_up(&mut self, failed: &CallFailed, log: LogId) {
         self.describe_reservation(&failed.reservation, log);
         self.allow("attempts_exhausted");
+        self.execution.connect_failure = failed.connect_failure;
         let failover = failover("fail_closed", &failed.reservation, log);
         self.describe_failure(failover, failed.ending, failed.status);
     }
@@ -98,6 +99,7 @@ impl Evidence {
         if reply.ending != Ending::Completed {
             self.execution.error = reply.ending.to_string();
         }
+        self.execution.connect_failure = reply.connect_failure;
         self.execution.ttft_ms = reply.first_byte_ms;
         if let Some(usage) = &reply.usage {
             self.execution.tokens.add(usage);

@@ -23,6 +23,24 @@ choices! {
         /// No response was shown to Talon within `settlement_timeout`.
         Overdue = "no_response",
     }
+    /// Why no connection to a provider or a destination was made.
+    ConnectFailure {
+        /// The connection failed in none of the ways below.
+        #[default]
+        Other = "other",
+        /// The host's name could not be resolved.
+        Dns = "dns",
+        Refused = "refused",
+        /// The network has no route to the host.
+        Unreachable = "unreachable",
+        TimedOut = "timeout",
+        /// The egress proxy could not be reached, or would not connect to the host.
+        Proxy = "proxy",
+        /// The host's certificate is not trusted, has expired or names another host.
+        Certificate = "certificate",
+        /// The TLS handshake failed for another reason.
+        Tls = "tls",
+    }
     /// Why a reply cannot be inspected.
     ReplyFault {
         #[default]

@@ -22,7 +22,7 @@ mod verdict;
 pub(crate) use admit::{
     InspectedUnder, RULES_VERSION, decide_call, decide_call_for, decide_self_call,
 };
-pub use ending::{Ending, ReplyFault};
+pub use ending::{ConnectFailure, Ending, ReplyFault};
 pub use facts::{
     BindingSource, Body, Call, Channel, Claims, Delegation, Hooks, LaterTry, Method, Proxying,
     Rewrite, SessionSource,

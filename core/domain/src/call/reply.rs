@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Ending, ReplyFault};
+use super::{ConnectFailure, Ending, ReplyFault};
 use crate::content::Finding;
 use crate::denial::Denial;
 use crate::encoding::is_default;
@@ -15,6 +15,9 @@ use crate::policy::PiiAction;
 #[serde(default)]
 pub struct ReplyFacts {
     pub ending: Ending,
+    /// Why no connection was made, if that is why the request was not sent.
+    #[serde(skip_serializing_if = "is_default")]
+    pub connect_failure: Option<ConnectFailure>,
     /// The HTTP status, or `None` if no reply began.
     #[serde(skip_serializing_if = "is_default")]
     pub status: Option<u16>,

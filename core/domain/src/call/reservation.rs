@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{CallDecided, Channel, Ending, InSession, LaterTry, ReplyFacts};
+use super::{CallDecided, Channel, ConnectFailure, Ending, InSession, LaterTry, ReplyFacts};
 use crate::choices::choices;
 use crate::encoding::is_default;
 use crate::ids::{ModelName, Owner, ProviderName, RuntimeRef, Seq, Token};
@@ -215,6 +215,8 @@ pub struct CallFailed {
     pub session: Option<InSession>,
     pub ending: Ending,
     pub status: Option<u16>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub connect_failure: Option<ConnectFailure>,
 }
 
 /// A sandbox's response whose request has no open reservation. It is judged, and costs nothing

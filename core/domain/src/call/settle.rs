@@ -34,6 +34,7 @@ pub(crate) fn give_up(last: CallSettled, state: &mut impl Rows) -> CallFailed {
         reservation: last.reservation,
         ending: last.reply.ending,
         status: last.reply.status,
+        connect_failure: last.reply.connect_failure,
     }
 }
 
