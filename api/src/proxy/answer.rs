@@ -6,6 +6,7 @@ use axum::body::Body;
 use axum::http::header::CACHE_CONTROL;
 use axum::http::{HeaderValue, StatusCode};
 use axum::response::{IntoResponse, Response};
+use talon_domain::call::ConnectFailure;
 use talon_domain::event::{Entry, Event};
 use talon_domain::family::Family;
 use talon_projections::evidence;
@@ -16,7 +17,11 @@ use tokio_stream::wrappers::ReceiverStream;
 use super::refusal::{ProxyRefusal, SHOULD_RETRY};
 
 /// The HTTP response for the runtime's answer. A refusal takes the shape of the family's errors.
-pub(super) fn response(answer: ProxyAnswer, family: Family) -> Response {
+pub(super) fn response(
+    answer: ProxyAnswer,
+    connect_failure: Option<ConnectFailure>,
+    family: Family,
+) -> Response {
     match answer {
         ProxyAnswer::Relayed(entry, reply) => {
             let response = forbid_further_tries(relayed(reply), &entry);
@@ -27,7 +32,7 @@ pub(super) fn response(answer: ProxyAnswer, family: Family) -> Response {
             labelled(response, &entry)
         }
         ProxyAnswer::Failed(entry, ending) => {
-            let response = ProxyRefusal::failed(ending).into_response(family);
+            let response = ProxyRefusal::failed(ending, connect_failure).into_response(family);
             labelled(forbid_further_tries(response, &entry), &entry)
         }
         ProxyAnswer::Undecided(undecided) => {

@@ -53,7 +53,7 @@ async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
         Ok(admitted) => admitted,
         Err(refusal) => {
             discard(&head.headers, body);
-            return answer::response(refusal, family);
+            return answer::response(refusal, None, family);
         }
     };
 
@@ -61,8 +61,9 @@ async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
         Ok(body) => call.with_body(body),
         Err(refusal) => return refusal.into_response(family),
     };
-    let answer = proxy.talon.calls().proxy(ProxyRequest { caller, provider, http }).await;
-    answer::response(answer, family)
+    let request = ProxyRequest { caller, provider, http };
+    let explained = proxy.talon.calls().proxy_explained(request).await;
+    answer::response(explained.answer, explained.connect_failure, family)
 }
 
 impl Proxy {
@@ -74,7 +75,7 @@ impl Proxy {
         call: &CallHead,
     ) -> Result<Admitted, ProxyAnswer> {
         let calls = self.talon.calls();
-        let caller = calls.key_holder(&call.key).await.map_err(ProxyAnswer::Undecided)?;
+        let caller = calls.holder_of_any(&call.keys).await.map_err(ProxyAnswer::Undecided)?;
         let share = self.talon.admission().share_of(caller.party());
         let overloaded = |_| ProxyAnswer::Undecided(calls.refuse_overloaded());
         Connection::admit(&head.extensions, Some(&share)).map_err(overloaded)?;

@@ -4,7 +4,7 @@ use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
 use axum::response::{IntoResponse, Response};
-use talon_domain::call::{Ending, ReplyFault};
+use talon_domain::call::{ConnectFailure, Ending, ReplyFault};
 use talon_domain::denial::Denial;
 use talon_domain::event::{Entry, Event};
 use talon_domain::family::Family;
@@ -68,11 +68,15 @@ impl ProxyRefusal {
     }
 
     /// Reports a call that was allowed, and that no provider answered.
-    pub(super) fn failed(ending: Ending) -> Self {
+    pub(super) fn failed(ending: Ending, connect_failure: Option<ConnectFailure>) -> Self {
+        let mut message = format!("no provider answered ({ending})");
+        if let Some(failure) = connect_failure {
+            message += &format!(": {}", why_not_connected(failure));
+        }
         Self {
             status: StatusCode::BAD_GATEWAY,
             code: "upstream_unavailable",
-            message: format!("no provider answered ({ending})"),
+            message,
             retry_in_seconds: Some(1),
         }
     }
@@ -84,6 +88,20 @@ impl ProxyRefusal {
         };
         let body = providers::error_body(family, self.status.as_u16(), self.code, &self.message);
         (self.status, [advice], Json(body)).into_response()
+    }
+}
+
+/// The caller is told the kind of failure. The addresses and the fix are in the server's log.
+fn why_not_connected(failure: ConnectFailure) -> &'static str {
+    match failure {
+        ConnectFailure::Dns => "the provider's name was not found in DNS",
+        ConnectFailure::Refused => "the provider refused the connection",
+        ConnectFailure::Unreachable => "the provider is unreachable from Talon's network",
+        ConnectFailure::TimedOut => "the connection was not made within its timeout",
+        ConnectFailure::Proxy => "the egress proxy did not connect Talon to the provider",
+        ConnectFailure::Certificate => "the provider's certificate was not accepted",
+        ConnectFailure::Tls => "the TLS handshake with the provider failed",
+        ConnectFailure::Other => "the connection failed",
     }
 }
 

@@ -13,8 +13,8 @@ use crate::http::headers;
 
 /// What is known of a call before its body is read.
 pub(super) struct CallHead {
-    /// The agent's key, from wherever a provider's own would be. It is empty if there is none.
-    pub(super) key: String,
+    /// What the caller has put in each place where a provider's key could be. One may be an agent's key.
+    pub(super) keys: Vec<String>,
     /// The length of the body, if the head states it.
     pub(super) announced_bytes: Option<u64>,
     pub(super) without_body: HttpRequest,
@@ -29,10 +29,10 @@ impl CallHead {
         announced_bytes: Option<u64>,
     ) -> Self {
         let query = providers::split_key_from_query(family, head.uri.query().unwrap_or_default());
-        let in_header = headers::bearer(&head.headers).or_else(|| {
-            providers::key_headers().find_map(|name| headers::text(&head.headers, name))
-        });
-        let key = in_header.map(String::from).or(query.key).unwrap_or_default();
+        let in_key_headers =
+            providers::key_headers().filter_map(|name| headers::text(&head.headers, name));
+        let in_headers = headers::bearer(&head.headers).into_iter().chain(in_key_headers);
+        let keys = in_headers.map(String::from).chain(query.key).collect();
         let method = match head.method {
             _ if head.headers.contains_key("sec-websocket-key") => Method::Upgrade,
             http::Method::GET => Method::Get,
@@ -47,7 +47,7 @@ impl CallHead {
             body: Bytes::new(),
             body_bytes: announced_bytes.unwrap_or(0),
         };
-        Self { key, announced_bytes, without_body }
+        Self { keys, announced_bytes, without_body }
     }
 
     pub(super) fn with_body(self, body: ReadBody) -> HttpRequest {

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use talon_domain::ids::{Host, ProviderName};
 use talon_domain::money::{Money, PriceList};
 use talon_domain::policy::{Caps, Glob, Lists, Organization, PiiAction, Provider, Rules};
-use talon_inspect::providers::{family_by_name, well_known};
+use talon_inspect::providers::{family_by_name, takes_stream_options, well_known};
 
 use crate::files::config::{OrganizationPolicy, ProviderBlock, RateLimits};
 use crate::files::shared::{ProviderRef, if_set};
@@ -13,7 +13,7 @@ use crate::prices::Prices;
 use crate::problem::Report;
 use crate::urls::plain_url;
 use crate::yaml::Document;
-use crate::{Problem, Sources, approvals, proxy, recognizers};
+use crate::{FixedHeaders, Problem, Sources, approvals, proxy, recognizers};
 
 const POLICY: &str = "gateway.organization_policy";
 const DAILY_DEFAULT: Money = Money::whole(100);
@@ -47,6 +47,24 @@ impl GatewayReader<'_> {
             );
         }
         Lists { allowed, blocked }
+    }
+
+    /// Takes the `headers:` out of the providers' blocks. They may be sensitive, so they are no policy.
+    pub(crate) fn fixed_headers(
+        &mut self,
+        blocks: &mut BTreeMap<String, ProviderBlock>,
+    ) -> BTreeMap<ProviderName, FixedHeaders> {
+        let mut by_provider = BTreeMap::new();
+        for (written, block) in blocks.iter_mut().filter(|(_, block)| !block.headers.is_empty()) {
+            // A name that is not valid is reported when its provider is read.
+            let Ok(ProviderRef(name)) = ProviderRef::try_from(written.clone()) else { continue };
+            let key = format!("gateway.providers.{written}.headers");
+            let read = FixedHeaders::read(std::mem::take(&mut block.headers), self.document, &key);
+            if let Some(headers) = self.report.take(read) {
+                by_provider.insert(name, headers);
+            }
+        }
+        by_provider
     }
 
     /// Every configured provider, as `None` if it is not enabled.
@@ -106,6 +124,8 @@ impl GatewayReader<'_> {
         if prices == PriceList::Models(BTreeMap::new()) {
             self.warn(key, "the price file has no price for it, so its requests are denied");
         }
+        let asks_for_usage =
+            block.inject_stream_usage.unwrap_or_else(|| takes_stream_options(name.as_str(), &host));
         Ok(Provider {
             host,
             url: [&url.origin().ascii_serialization(), path].into_iter().collect(),
@@ -123,7 +143,7 @@ impl GatewayReader<'_> {
                 .into_iter()
                 .map(|next| (next.provider.0, next.model))
                 .collect(),
-            asks_for_usage: block.inject_stream_usage != Some(false),
+            asks_for_usage,
             store: block.responses_store_mode,
         })
     }

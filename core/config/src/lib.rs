@@ -7,9 +7,11 @@ mod agents;
 mod approvals;
 mod files;
 mod gateway;
+mod headers;
 mod input_schema;
 mod legacy;
 mod load;
+mod network;
 mod openshell;
 mod prices;
 mod problem;
@@ -26,8 +28,10 @@ mod webhooks;
 mod yaml;
 
 pub use files::schemas;
+pub use headers::FixedHeaders;
 pub use input_schema::InputSchema;
 pub use load::{Config, Loaded};
+pub use network::{Network, NoProxyEntry, ProxyChoice, ProxyUrl};
 pub use problem::Problem;
 pub use settings::{
     Criticality, Identity, KeySource, Metadata, OfNode, OpenShell, Owners, PiiAllow, Profile,

@@ -87,6 +87,7 @@ impl Sources {
         let pii_allow = std::mem::take(&mut block.organization_policy.pii_allow);
 
         let mut gateway = GatewayReader { sources: self, document: gateway_document, report };
+        let headers = gateway.fixed_headers(&mut block.providers);
         let providers = gateway.providers(block.providers, &prices);
         let responses = &block.openshell.response_governance;
         let settlement_timeout = responses.settlement_timeout.and_then(|span| if_set(span.0));
@@ -99,7 +100,8 @@ impl Sources {
             sandbox_streams: responses.streams,
             ..baseline
         };
-        let proxy = proxy::settings(block.listen_prefix, block.timeouts, gateway_document)?;
+        let proxy =
+            proxy::settings(block.listen_prefix, block.timeouts, headers, gateway_document)?;
         let mut openshell = None;
         if serves_models && block.openshell.enabled {
             let listener = gateway.openshell(block.openshell);
@@ -122,6 +124,7 @@ impl Sources {
             queries: fleet.queries,
             profiles: fleet.profiles,
             prices: prices.describe(),
+            network: self.read_network(file.network, &document, watched)?,
         };
         let enabled = providers.into_iter().filter_map(|(name, provider)| Some((name, provider?)));
         let policy = Policy {

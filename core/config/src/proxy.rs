@@ -9,12 +9,15 @@ use talon_domain::policy::{Provider, Retry};
 use crate::files::config::TimeoutsBlock;
 use crate::files::shared::{RetryBlock, Span, if_set};
 use crate::yaml::Document;
-use crate::{Problem, Proxy};
+use crate::{FixedHeaders, Problem, Proxy};
 
 const RETRIES_MAX: u8 = 5;
 const BACKOFF_MAX: Duration = Duration::from_secs(30);
 const FALLBACKS_MAX: usize = 8;
 const TIMEOUT_MAX: Duration = Duration::from_secs(86_400);
+/// OpenAI's and Anthropic's SDKs wait this long for a reply, and for each piece of a stream. If Talon
+/// gave up sooner, they would send the call again, and each try would be paid for.
+const SDK_TIMEOUT: Duration = Duration::from_secs(600);
 
 /// A time of 0 counts as not set.
 fn span(written: Option<Span>) -> Option<Duration> {
@@ -24,6 +27,7 @@ fn span(written: Option<Span>) -> Option<Duration> {
 pub(crate) fn settings(
     prefix: Option<String>,
     timeouts: TimeoutsBlock,
+    headers: BTreeMap<ProviderName, FixedHeaders>,
     document: &Document,
 ) -> Result<Proxy, Problem> {
     let prefix = prefix.as_deref().unwrap_or("/v1/proxy").trim_end_matches('/');
@@ -31,9 +35,9 @@ pub(crate) fn settings(
     if !prefix.starts_with('/') || !prefix.bytes().all(is_plain) || prefix == "/v1" {
         return Err(document.problem("gateway.listen_prefix", "expected a path such as /v1/proxy"));
     }
-    let whole_reply = span(timeouts.request_timeout).unwrap_or(Duration::from_secs(120));
+    let whole_reply = span(timeouts.request_timeout).unwrap_or(SDK_TIMEOUT);
     let idle = match timeouts.stream_idle_timeout {
-        None => Duration::from_secs(60),
+        None => SDK_TIMEOUT,
         // Here 0 means no limit.
         written => span(written).unwrap_or(TIMEOUT_MAX),
     };
@@ -43,6 +47,7 @@ pub(crate) fn settings(
         head: span(timeouts.response_header_timeout).unwrap_or(whole_reply),
         whole_reply,
         idle,
+        headers,
     })
 }
 

@@ -12,8 +12,12 @@ use smol_str::SmolStr;
 use talon_domain::call::Hooks;
 use talon_domain::encoding::is_default;
 use talon_domain::event::Topic;
-use talon_domain::ids::{ActionName, AgentName, Host, Label, RuntimeRef, SecretName, TenantId};
+use talon_domain::ids::{
+    ActionName, AgentName, Host, Label, ProviderName, RuntimeRef, SecretName, TenantId,
+};
 use talon_inspect::Exemptions;
+
+use crate::{FixedHeaders, Network};
 
 /// Everything in a valid configuration that is not policy.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,6 +42,8 @@ pub struct Settings {
     pub profiles: BTreeMap<AgentName, Profile>,
     /// Which price tables are in use, in words.
     pub prices: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub network: Network,
 }
 
 /// The settings that may differ between the nodes of one log.
@@ -49,6 +55,8 @@ pub struct OfNode {
     openshell: Option<OpenShell>,
     api_tls: Option<Tls>,
     prices: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    network: Network,
 }
 
 impl Settings {
@@ -62,6 +70,7 @@ impl Settings {
             openshell: replace(&mut self.openshell, node.openshell),
             api_tls: replace(&mut self.api_tls, node.api_tls),
             prices: replace(&mut self.prices, node.prices),
+            network: replace(&mut self.network, node.network),
         }
     }
 }
@@ -90,7 +99,7 @@ impl OpenShell {
     pub const PAYLOAD_BYTES_MAX: u64 = 4 * 1024 * 1024;
 }
 
-/// Where the proxy listens, and how long it waits for a provider.
+/// Where the proxy listens, how long it waits for a provider, and which headers it fixes.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Proxy {
     /// The path below which the proxy serves. It has no `/` at its end.
@@ -103,6 +112,9 @@ pub struct Proxy {
     pub whole_reply: Duration,
     /// The time between two pieces of a stream.
     pub idle: Duration,
+    /// Only the providers that have a fixed header are listed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub headers: BTreeMap<ProviderName, FixedHeaders>,
 }
 
 /// The absolute paths of a listener's certificate chain and private key, in PEM.

@@ -34,6 +34,7 @@ impl Evidence {
         if outcome.status != AttemptStatus::Succeeded {
             self.status = outcome.status.to_string();
         }
+        self.execution.connect_failure = outcome.connect_failure;
         let found = &outcome.reply_findings;
         self.classification.output_pii_types = found.keys().cloned().collect();
         self.classification.output_pii_detected = !found.is_empty();

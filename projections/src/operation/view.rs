@@ -8,6 +8,7 @@ use talon_domain::action::{
     ActionVerdict, Approval, ApprovalStatus, Attempt, AttemptStatus, Decision, ExecutionProfile,
     Intent, Operation, OperationStatus, Provenance, Requirement, RuleSource,
 };
+use talon_domain::call::ConnectFailure;
 use talon_domain::ids::{
     ActionName, AgentName, ApprovalId, Digest, Group, InputDigest, OperationId, OperationRef,
     PersonName, RunId, TenantId, Token,
@@ -166,6 +167,9 @@ views! {
         result_provenance: Option<Provenance>,
         #[optional]
         outcome_code: String,
+        /// Why no connection was made.
+        #[optional]
+        connect_failure: Option<ConnectFailure>,
         /// A keyed digest of the reply.
         #[optional]
         outcome_ref: Option<Digest>,
@@ -200,6 +204,7 @@ impl AttemptView {
             http_status,
             result_provenance: provenance,
             outcome_code: or_empty(outcome.map(|outcome| &outcome.code)),
+            connect_failure: outcome.and_then(|outcome| outcome.connect_failure),
             outcome_ref: outcome.and_then(|outcome| outcome.reply),
         }
     }

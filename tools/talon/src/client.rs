@@ -12,7 +12,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
 use talon_api::rest;
-use talon_config::Installation;
+use talon_config::{Installation, Network};
 use talon_projections::FOLDS;
 use talon_runtime::{AdminKey, DataDir, Lock, Mode, Startup, Talon, Verifier, http_client};
 use tempfile::TempDir;
@@ -135,7 +135,9 @@ impl Context {
     /// Tries `--url`, then a server on the data directory, then a router of this process.
     async fn connect(&self, need: Need, key: Option<SecretString>) -> Result<Connection> {
         if let Some(base) = self.options.url.clone() {
-            let http = http_client(base.as_str(), self.options.ca_file.as_deref())?.build()?;
+            let egress = Talon::egress(&self.network());
+            let http =
+                egress.http_client(base.as_str(), self.options.ca_file.as_deref())?.build()?;
             let key = self.key_for_server(key)?;
             let client =
                 Client { http, base, key, served: true, _open_dir: None, _private_dir: None };
@@ -151,6 +153,14 @@ impl Context {
                 Ok(Connection { client, opened: None })
             }
         }
+    }
+
+    /// A server must stay within reach while the files are broken, so a mistake in them only warns.
+    fn network(&self) -> Network {
+        self.sources.network().unwrap_or_else(|problem| {
+            note(format_args!("{problem}; going on without the file's network settings"));
+            Network::default()
+        })
     }
 
     /// Returns the given key, or else the admin key that a running server expects.

@@ -51,6 +51,7 @@ blocks! {
         content_retention_days: Option<u32>,
         log: Log,
         api: Api,
+        network: NetworkBlock,
         /// Where people reach this server, such as `https://talon.example.com`. Webhooks link to its console.
         public_url: Option<String>,
         webhooks: Vec<WebhookBlock>,
@@ -68,6 +69,17 @@ blocks! {
     /// The REST listener. `talon serve --host` and `--port` give its address.
     struct Api {
         tls: TlsBlock,
+    }
+    /// How Talon's own requests leave this machine.
+    struct NetworkBlock {
+        /// An egress proxy, or `none`. By default HTTPS_PROXY, HTTP_PROXY and NO_PROXY decide.
+        proxy_url: Option<String>,
+        /// Domains, IP addresses and ranges that are reached without the proxy.
+        no_proxy: Vec<String>,
+        /// The certificates of a private CA, in PEM, trusted besides the system's.
+        ca_file: Option<PathBuf>,
+        /// `false` keeps to HTTP/1.1 with providers. The default is true.
+        http2: Option<bool>,
     }
     struct Llm {
         /// Overrides the built-in prices model by model. The default is `pricing/models.yaml`.
@@ -91,11 +103,11 @@ blocks! {
     struct TimeoutsBlock {
         /// The default is 10s.
         connect_timeout: Option<Span>,
-        /// For a whole reply that is no stream. The default is 120s.
+        /// For a whole reply that is no stream. The default is 600s.
         request_timeout: Option<Span>,
         /// The default is `request_timeout`.
         response_header_timeout: Option<Span>,
-        /// The default is 60s, and 0 means no limit.
+        /// The default is 600s, and 0 means no limit.
         stream_idle_timeout: Option<Span>,
     }
     struct ProviderBlock {
@@ -107,6 +119,8 @@ blocks! {
         secret_name: Option<SecretName>,
         /// Chooses how the key is sent, the shape of refusals, and the built-in prices.
         api_family: Option<Family>,
+        /// Headers that the proxy sets, whatever the caller sends. An empty value drops the header.
+        headers: BTreeMap<String, Option<String>>,
         region: Option<Region>,
         allowed_models: Vec<Glob>,
         blocked_models: Vec<Glob>,
@@ -117,7 +131,7 @@ blocks! {
         tool_policy_action: Option<ToolAction>,
         /// Where the proxy goes, in order, once its tries at this provider have failed.
         fallback: Vec<FallbackBlock>,
-        /// The proxy asks for a chat stream's usage, and hides it. The default is true.
+        /// The proxy asks for a chat stream's usage, and hides it. The default is true, except at Mistral.
         inject_stream_usage: Option<bool>,
         responses_store_mode: StoreMode,
     }

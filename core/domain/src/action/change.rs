@@ -9,6 +9,7 @@ use super::{
     ApprovalStatus, AttemptStatus, ConditionResults, ExecutionProfile, Intent, OperationRefusal,
     OperationStatus, Reviewer,
 };
+use crate::call::ConnectFailure;
 use crate::call::{Claims, InSession};
 use crate::choices::choices;
 use crate::encoding::is_default;
@@ -118,6 +119,9 @@ pub struct Outcome {
     pub reply: Option<Digest>,
     /// The entity types in the reply, and what policy did about each.
     pub reply_findings: BTreeMap<Label, PiiAction>,
+    /// Why no connection was made, if that is why the request never left.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub connect_failure: Option<ConnectFailure>,
 }
 
 impl Outcome {
@@ -130,6 +134,7 @@ impl Outcome {
             http_status: None,
             reply: None,
             reply_findings: BTreeMap::new(),
+            connect_failure: None,
         }
     }
 

@@ -112,17 +112,14 @@ pub struct UpstreamRequest<'a> {
     /// The URL's path alone.
     pub path: &'a str,
     pub body: &'a [u8],
-    /// The headers as the caller sent them, its own key included.
+    /// The headers as the caller sent them, its own key included. They must never choose where the
+    /// provider's key goes.
     pub caller_headers: &'a [(String, String)],
     /// The headers that the provider will get.
     pub headers: &'a mut HeaderMap,
 }
 
 impl UpstreamRequest<'_> {
-    pub(super) fn caller_sent(&self, header: &str) -> bool {
-        self.caller_headers.iter().any(|(name, _)| name.eq_ignore_ascii_case(header))
-    }
-
     /// Sets a header whose value is kept out of debug output and out of HTTP/2's header tables.
     pub(super) fn set_secret_header(
         &mut self,

@@ -18,7 +18,7 @@ mod tests;
 use percent_encoding::percent_decode_str;
 use talon_domain::content::Content;
 use talon_domain::family::Family;
-use talon_domain::ids::ModelName;
+use talon_domain::ids::{Host, ModelName};
 use talon_domain::policy::Provider;
 use talon_domain::route::Route;
 
@@ -26,12 +26,12 @@ pub use self::conversation::{RunPrompt, RunReply, RunRequest, RunTool, StopReaso
 use self::family::ProviderFamily;
 pub use self::family::{UnusableKey, UpstreamRequest, WellKnownProvider};
 pub(crate) use self::format::{DependentFields, ReplyFormat, RouteFormat};
-pub use self::path::Endpoint;
+pub use self::path::{Endpoint, base_names_version};
 use self::path::{LeadsTo, ModelInPath, ProviderPath};
 use crate::json::Value;
 use crate::setting::Setting;
 
-/// Every family. If a caller sends a key in several families' headers, the earliest family's counts.
+/// Every family. The keys in a caller's headers are tried in this order.
 static FAMILIES: &[&dyn ProviderFamily] =
     &[&openai::OpenAi, &anthropic::Anthropic, &azure::Azure, &gemini::Gemini];
 
@@ -109,7 +109,7 @@ fn route_at_fixed_path(path: &str) -> Option<Route> {
 
 /// The headers in which a caller may present its key, besides a bearer token in `authorization`.
 ///
-/// Each is good at every provider. The first that is present counts, and none may be forwarded.
+/// Each is good at every provider. The first that holds an agent's key counts, and none may be forwarded.
 pub fn key_headers() -> impl Iterator<Item = &'static str> {
     families().filter_map(|module| module.key_header())
 }
@@ -217,6 +217,12 @@ pub fn family_by_name(provider: &str) -> Family {
 /// What Talon knows of a provider from its name alone.
 pub fn well_known(provider: &str) -> Option<&'static WellKnownProvider> {
     families().flat_map(|module| module.well_known()).find(|known| known.name == provider)
+}
+
+/// Whether a provider can be asked for a stream's usage. Mistral refuses `stream_options` with 422,
+/// and reports the usage without it.
+pub fn takes_stream_options(provider: &str, host: &Host) -> bool {
+    provider != "mistral" && !host.as_str().ends_with(".mistral.ai")
 }
 
 /// The provider in the price tables whose prices apply to one of this family that has none.

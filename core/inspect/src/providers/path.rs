@@ -1,5 +1,7 @@
 //! The parts of a path at a provider.
 
+use talon_domain::family::Family;
+use talon_domain::policy::Provider;
 use talon_domain::route::Route;
 
 /// Where a path leads.
@@ -31,6 +33,25 @@ pub(super) enum LeadsTo {
     Route(Route),
     /// The route, of whichever family, whose fixed path is the tail.
     RouteAtTail,
+}
+
+/// Whether the provider's `base_path` ends in an API version, alone or followed by `/openai`. That
+/// version takes the place of the `/v1` that OpenAI's clients send.
+pub fn base_names_version(provider: &Provider) -> bool {
+    // A final `/v1` is no part of `base_path`. It stays in the request's path instead.
+    if provider.family != Family::OpenAi || !provider.url.ends_with(&*provider.base_path) {
+        return false;
+    }
+    let base = provider.base_path.strip_suffix("/openai").unwrap_or(&provider.base_path);
+    base.rsplit('/').next().is_some_and(is_version)
+}
+
+/// Matches `v4`, `v1.5`, `v1beta`, `v1beta1` and `v2-preview`, but not `vllm` or `v100-pool`.
+fn is_version(segment: &str) -> bool {
+    let Some(version) = segment.strip_prefix('v') else { return false };
+    let stage = version.trim_matches(|sign: char| sign.is_ascii_digit() || ".-".contains(sign));
+    version.starts_with(|first: char| first.is_ascii_digit())
+        && matches!(stage, "" | "alpha" | "beta" | "preview")
 }
 
 /// A provider could read `..`, `%2F` or `\` as a way to another path than the one that was judged.

@@ -120,7 +120,7 @@ fn authenticated(family: Family, path: &str, caller_header: &str) -> Vec<String>
     let mut request = UpstreamRequest {
         method: Method::Post,
         url: &format!("http://localhost{path}"),
-        path,
+        path: path.split('?').next().unwrap(),
         body: b"{}",
         caller_headers: &[(caller_header.into(), "the caller's key".into())],
         headers: &mut headers,
@@ -141,7 +141,10 @@ fn authenticated(family: Family, path: &str, caller_header: &str) -> Vec<String>
 fn each_family_presents_the_providers_key_in_its_own_way() {
     let cases: [(_, _, _, &[&str]); _] = [
         (Family::OpenAi, "/v1/responses", "x-api-key", &["authorization: Bearer k"]),
-        (Family::OpenAi, "/v1/responses", "API-Key", &["api-key: k"]),
+        (Family::OpenAi, "/v1/responses", "API-Key", &["authorization: Bearer k"]),
+        (Family::OpenAi, "/v1/responses?api-version=1", "api-key", &["authorization: Bearer k"]),
+        (Family::OpenAi, "/openai/v1/responses", "api-key", &["authorization: Bearer k"]),
+        (Family::OpenAi, "/openai/responses?a=b&api-version=1", "authorization", &["api-key: k"]),
         (Family::OpenAi, "/openai/deployments/d/embeddings", "authorization", &["api-key: k"]),
         (Family::Azure, "/v1/responses", "authorization", &["api-key: k"]),
         (Family::Anthropic, "/", "api-key", &["anthropic-version: 2023-06-01", "x-api-key: k"]),

@@ -11,6 +11,7 @@ use crate::destinations::service::{DestinationCredential, Destinations};
 use crate::policy::active::Active;
 use crate::policy::pins::Pins;
 use crate::storage::keyring::{DigestOf, Keyring};
+use crate::support::connect_error::ConnectError;
 
 /// An attempt whose claim is on disk. Nothing is dispatched without one.
 pub(super) struct Claimed {
@@ -27,6 +28,13 @@ impl Claimed {
     /// A process that was paused must not send what others may already have called unknown.
     pub(super) fn ends_in_time(&self, timeout: Duration) -> bool {
         self.attempt.started_at + (self.asked_at.elapsed() + timeout) < self.attempt.deadline
+    }
+
+    /// The outcome of an attempt that made no connection. The operator is told the fix.
+    pub(super) fn not_connected(&self, code: &str, error: &ConnectError) -> Outcome {
+        let Intent { action, owner, .. } = &self.intent;
+        error.warn(format_args!("the destination of action {action} of agent {}", owner.agent));
+        Outcome { connect_failure: Some(error.failure), ..Outcome::not_dispatched(code) }
     }
 
     pub(super) fn url_with_query(&self, url: &str) -> String {

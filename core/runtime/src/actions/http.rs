@@ -1,12 +1,14 @@
 //! Dispatches an attempt to an HTTP destination.
 
 use reqwest::header::CONTENT_TYPE;
-use reqwest::{RequestBuilder, Response};
+use reqwest::{Client, RequestBuilder, Response};
 use talon_domain::action::{AttemptStatus, HttpTarget, Outcome, Provenance};
 
 use super::dispatch::{Claimed, Dispatcher, Unscreened};
 use super::reply::{Dispatched, KeptBody, Reply, room_for};
 use crate::admission::lease::Lease;
+
+const TRANSPORT_ERROR: &str = "dispatch_transport_error";
 
 impl Dispatcher {
     pub(super) async fn send_http(
@@ -15,8 +17,13 @@ impl Dispatcher {
         target: &HttpTarget,
         memory: &mut Lease,
     ) -> Dispatched {
-        let Some(mut request) = self.http_request(claimed, target) else {
-            return Outcome::not_dispatched("dispatch_transport_error").into();
+        let url = claimed.url_with_query(&target.url);
+        let client = match self.destinations.client(&url) {
+            Ok(client) => client,
+            Err(error) => return claimed.not_connected(TRANSPORT_ERROR, &error).into(),
+        };
+        let Some(mut request) = http_request(&client.http, url, claimed, target) else {
+            return Outcome::not_dispatched(TRANSPORT_ERROR).into();
         };
         let credential = self.destinations.credential(target.auth.as_ref(), &claimed.intent.owner);
         let Ok(credential) = credential.await else {
@@ -31,6 +38,11 @@ impl Dispatcher {
         }
         let response = match request.send().await {
             Ok(response) => response,
+            // The connection is new and the request is never sent twice, so nothing has left. A
+            // proxy gets the request only after it has opened its tunnel.
+            Err(error) if error.is_connect() => {
+                return claimed.not_connected(TRANSPORT_ERROR, &client.explain(&error)).into();
+            }
             Err(error) => return outcome_without_response(&error).into(),
         };
         let http_status = response.status().as_u16();
@@ -52,28 +64,30 @@ impl Dispatcher {
         };
         self.screen(claimed, memory.share(), unscreened).await
     }
+}
 
-    /// Gives `None` if there is no client for the URL, or the method is not one.
-    fn http_request(&self, claimed: &Claimed, target: &HttpTarget) -> Option<RequestBuilder> {
-        let Claimed { intent, attempt, arguments, .. } = claimed;
-        let url = claimed.url_with_query(&target.url);
-        let client = self.destinations.client(&url).ok()?;
-        let request = client
-            .request(target.method.parse().ok()?, url)
-            .timeout(target.timeout)
-            .header(CONTENT_TYPE, "application/json")
-            .header("idempotency-key", intent.idempotency_key())
-            .header("x-talon-operation-ref", intent.reference.to_string())
-            .header("x-talon-attempt-id", intent.attempt_id(attempt.ordinal))
-            .body(arguments.as_str().to_owned());
-        Some(request)
-    }
+/// Gives `None` if the method is not one.
+fn http_request(
+    client: &Client,
+    url: String,
+    claimed: &Claimed,
+    target: &HttpTarget,
+) -> Option<RequestBuilder> {
+    let Claimed { intent, attempt, arguments, .. } = claimed;
+    let request = client
+        .request(target.method.parse().ok()?, url)
+        .timeout(target.timeout)
+        .header(CONTENT_TYPE, "application/json")
+        .header("idempotency-key", intent.idempotency_key())
+        .header("x-talon-operation-ref", intent.reference.to_string())
+        .header("x-talon-attempt-id", intent.attempt_id(attempt.ordinal))
+        .body(arguments.as_str().to_owned());
+    Some(request)
 }
 
 fn outcome_without_response(error: &reqwest::Error) -> Outcome {
-    if error.is_connect() || error.is_builder() {
-        // The connection is new and the request is never sent twice, so nothing has left.
-        Outcome::not_dispatched("dispatch_transport_error")
+    if error.is_builder() {
+        Outcome::not_dispatched(TRANSPORT_ERROR)
     } else if error.is_timeout() {
         Outcome::unknown("dispatch_timeout_after_send")
     } else {

@@ -10,9 +10,10 @@ use tokio::time::timeout;
 use super::dispatch::{Claimed, Dispatcher, Unscreened};
 use super::reply::{Dispatched, KeptBody, Reply, room_for, text_of_tool_result};
 use crate::admission::lease::Lease;
-use crate::destinations::mcp::McpSession;
+use crate::destinations::mcp::{McpSession, McpUnavailable};
 
 const IDEMPOTENCY_KEY: &str = "io.dativo.talon/idempotencyKey";
+const SOURCE_UNAVAILABLE: &str = "source_unavailable";
 
 /// A server's whole answer to a call.
 struct ToolAnswer {
@@ -33,8 +34,14 @@ impl Dispatcher {
             return Outcome::not_dispatched("secret_unavailable").into();
         };
         let url = claimed.url_with_query(&target.url);
-        let Ok(session) = self.destinations.open_mcp(url, target, credential.as_ref()).await else {
-            return Outcome::not_dispatched("source_unavailable").into();
+        let session = match self.destinations.connect_mcp(url, target, credential.as_ref()).await {
+            Ok(session) => session,
+            Err(McpUnavailable::NotConnected(error)) => {
+                return claimed.not_connected(SOURCE_UNAVAILABLE, &error).into();
+            }
+            Err(McpUnavailable::Unusable(_)) => {
+                return Outcome::not_dispatched(SOURCE_UNAVAILABLE).into();
+            }
         };
         if !session.tools.pin(&target.tool).is_ok_and(|pin| pin.schema == pinned_schema) {
             self.pins.refresh().await;

@@ -2,15 +2,16 @@
 
 use std::sync::Arc;
 
-use reqwest::Client;
 use reqwest::header::{HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
 use talon_domain::action::Auth;
 use talon_domain::ids::Owner;
 use talon_inspect::SecretMask;
 
+use crate::policy::live::LivePolicy;
 use crate::secrets::Secrets;
-use crate::support::http::Clients;
+use crate::support::connect_error::ConnectError;
+use crate::support::http::OnceOnlyClient;
 
 /// The vault has no such secret for this agent, or it cannot be written in a header.
 pub(crate) struct CredentialUnavailable;
@@ -30,18 +31,18 @@ impl DestinationCredential {
 }
 
 pub(crate) struct Destinations {
-    clients: Arc<Clients>,
+    policy: Arc<LivePolicy>,
     secrets: Arc<Secrets>,
 }
 
 impl Destinations {
-    /// `clients` must give each request a connection of its own.
-    pub(crate) fn new(clients: Arc<Clients>, secrets: Arc<Secrets>) -> Self {
-        Self { clients, secrets }
+    pub(crate) fn new(policy: Arc<LivePolicy>, secrets: Arc<Secrets>) -> Self {
+        Self { policy, secrets }
     }
 
-    pub(crate) fn client(&self, url: &str) -> Result<&Client, String> {
-        self.clients.client(url)
+    pub(crate) fn client(&self, url: &str) -> Result<OnceOnlyClient, ConnectError> {
+        let active = self.policy.active().map_err(ConnectError::other)?;
+        active.egress.once_only_client(url)
     }
 
     /// Gives `None` for a destination that takes no credential.

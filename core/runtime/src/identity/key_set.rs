@@ -8,9 +8,9 @@ use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use ed25519_dalek::VerifyingKey;
 use http_body_util::{BodyExt, LengthLimitError, Limited};
 use serde::Deserialize;
-use talon_config::KeySource;
+use talon_config::{KeySource, Network};
 
-use crate::support::http::http_client;
+use crate::support::egress::Egress;
 
 const KEY_SET_BYTES_MAX: usize = 256 * 1024;
 const TOO_LARGE: &str = "it is larger than 256 KiB";
@@ -46,8 +46,8 @@ impl Jwk {
     }
 }
 
-async fn download(url: &str, ca_file: Option<&Path>) -> Result<Vec<u8>, Failure> {
-    let client = http_client(url, ca_file)?.timeout(FETCH_TIMEOUT).build()?;
+async fn download(egress: &Egress, url: &str, ca_file: Option<&Path>) -> Result<Vec<u8>, Failure> {
+    let client = egress.http_client(url, ca_file)?.timeout(FETCH_TIMEOUT).build()?;
     let response = client.get(url).send().await?.error_for_status()?;
     match Limited::new(reqwest::Body::from(response), KEY_SET_BYTES_MAX).collect().await {
         Ok(body) => Ok(body.to_bytes().into()),
@@ -56,12 +56,12 @@ async fn download(url: &str, ca_file: Option<&Path>) -> Result<Vec<u8>, Failure>
     }
 }
 
-async fn read(source: &KeySource) -> Result<Vec<(String, VerifyingKey)>, Failure> {
+async fn read(egress: &Egress, source: &KeySource) -> Result<Vec<(String, VerifyingKey)>, Failure> {
     let bytes = match source {
         KeySource::File(path) => {
             std::fs::read(path).map_err(|error| format!("{}: {error}", path.display()))?
         }
-        KeySource::Url { url, ca_file } => download(url, ca_file.as_deref()).await?,
+        KeySource::Url { url, ca_file } => download(egress, url, ca_file.as_deref()).await?,
     };
     if bytes.len() > KEY_SET_BYTES_MAX {
         return Err(TOO_LARGE.into());
@@ -73,11 +73,22 @@ async fn read(source: &KeySource) -> Result<Vec<(String, VerifyingKey)>, Failure
 }
 
 /// Reads the Ed25519 signing keys of a key set, with their ids. Keys of other kinds are left out. An error
-/// is a whole message for the operator.
+/// is a whole message for the operator. Only the environment can name a proxy for this.
 pub async fn fetch_keys(source: &KeySource) -> Result<Vec<(String, VerifyingKey)>, String> {
-    read(source).await.map_err(|error| {
-        let causes = std::iter::successors(Some(&*error as &dyn Error), |error| (*error).source());
-        let causes: Vec<_> = causes.map(ToString::to_string).collect();
-        format!("cannot read the gateway's key set: {}", causes.join(": "))
-    })
+    Egress::new(Network::default()).fetch_keys(source).await
+}
+
+impl Egress {
+    /// Like [`fetch_keys`], by this way out of the network.
+    pub async fn fetch_keys(
+        &self,
+        source: &KeySource,
+    ) -> Result<Vec<(String, VerifyingKey)>, String> {
+        read(self, source).await.map_err(|error| {
+            let causes =
+                std::iter::successors(Some(&*error as &dyn Error), |error| (*error).source());
+            let causes: Vec<_> = causes.map(ToString::to_string).collect();
+            format!("cannot read the gateway's key set: {}", causes.join(": "))
+        })
+    }
 }

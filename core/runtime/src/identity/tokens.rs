@@ -11,9 +11,9 @@ use talon_domain::denial::IdentityFailure;
 use talon_domain::ids::RuntimeRef;
 use talon_domain::time::Timestamp;
 
-use super::key_set::fetch_keys;
 use super::token::{Grant, RefusedToken, SupervisorToken};
 use crate::support::allowance::Allowance;
+use crate::support::egress::Egress;
 use crate::support::to_the_end;
 
 const REMEMBERED_TOKENS_MAX: usize = 65_536;
@@ -34,16 +34,17 @@ struct Fetches {
 
 pub(crate) struct Tokens {
     pub(crate) identity: Identity,
+    egress: Arc<Egress>,
     trusted: ArcSwapOption<Trusted>,
     /// The lock allows one fetch at a time.
     fetches: tokio::sync::Mutex<Fetches>,
 }
 
 impl Tokens {
-    pub(crate) fn new(identity: Identity) -> Self {
+    pub(crate) fn new(identity: Identity, egress: Arc<Egress>) -> Self {
         let on_demand = Allowance::new(REFETCH_BURST, REFETCH_INTERVAL);
         let fetches = Fetches { on_demand, last_error: None }.into();
-        Self { identity, trusted: ArcSwapOption::empty(), fetches }
+        Self { identity, egress, trusted: ArcSwapOption::empty(), fetches }
     }
 
     pub(crate) async fn verify(
@@ -109,7 +110,7 @@ impl Tokens {
 
     /// Keys that cannot be fetched again stay trusted, so that a gateway's outage is not Talon's.
     async fn fetch(&self, fetches: &mut Fetches) {
-        let keys = match fetch_keys(&self.identity.keys).await {
+        let keys = match self.egress.fetch_keys(&self.identity.keys).await {
             Ok(keys) => keys,
             Err(error) => {
                 if fetches.last_error.as_ref() != Some(&error) {

@@ -13,6 +13,7 @@ use talon_inspect::{Detectors, Exemptions};
 use crate::admission::descriptors::Descriptors;
 use crate::identity::tokens::Tokens;
 use crate::requests::http::DelegatedRequest;
+use crate::support::egress::Egress;
 use crate::support::locked;
 use crate::support::provider_client::ProviderClient;
 
@@ -25,6 +26,7 @@ pub struct Active {
     /// The part of the configuration that is sealed instead of logged.
     pub settings: Settings,
     pub(crate) tokens: Option<Arc<Tokens>>,
+    pub(crate) egress: Arc<Egress>,
     pub(crate) provider_client: Arc<ProviderClient>,
     /// The detectors of every agent that brings no recognizers of its own.
     pub(crate) baseline: Arc<Detectors>,
@@ -49,9 +51,13 @@ impl Active {
                 own_detectors.insert(name.clone(), compiler.with(&agent.rules.recognizers)?);
             }
         }
+        let egress = egress_for(&settings, previous);
+        // Whatever was built on another way out of the network is built again.
+        let previous = previous.filter(|previous| Arc::ptr_eq(&previous.egress, &egress));
         Ok(Self {
-            tokens: tokens_for(&settings, previous),
-            provider_client: provider_client_for(policy, &settings, previous),
+            tokens: tokens_for(&settings, &egress, previous),
+            provider_client: provider_client_for(policy, &settings, &egress, previous),
+            egress,
             baseline,
             own_detectors,
             schemas: Mutex::default(),
@@ -143,17 +149,29 @@ impl<'a> DetectorCompiler<'a> {
     }
 }
 
-fn tokens_for(settings: &Settings, previous: Option<&Active>) -> Option<Arc<Tokens>> {
+fn egress_for(settings: &Settings, previous: Option<&Active>) -> Arc<Egress> {
+    match previous {
+        Some(previous) if previous.settings.network == settings.network => previous.egress.clone(),
+        _ => Arc::new(Egress::new(settings.network.clone())),
+    }
+}
+
+fn tokens_for(
+    settings: &Settings,
+    egress: &Arc<Egress>,
+    previous: Option<&Active>,
+) -> Option<Arc<Tokens>> {
     let identity = &settings.openshell.as_ref()?.identity;
     match previous.and_then(|previous| previous.tokens.as_ref()) {
         Some(tokens) if tokens.identity == *identity => Some(tokens.clone()),
-        _ => Some(Arc::new(Tokens::new(identity.clone()))),
+        _ => Some(Arc::new(Tokens::new(identity.clone(), egress.clone()))),
     }
 }
 
 fn provider_client_for(
     policy: &Policy,
     settings: &Settings,
+    egress: &Arc<Egress>,
     previous: Option<&Active>,
 ) -> Arc<ProviderClient> {
     let connect_timeout = settings.proxy.as_ref().map(|proxy| proxy.connect).unwrap_or_default();
@@ -166,5 +184,5 @@ fn provider_client_for(
     {
         return client.clone();
     }
-    Arc::new(ProviderClient::new(connect_timeout, idle_per_host))
+    Arc::new(ProviderClient::new(egress.clone(), connect_timeout, idle_per_host))
 }

@@ -1,10 +1,15 @@
-//! What every service uses: the clock, random numbers, threads, locks and counters. Nothing here
-//! knows of a service.
+//! What every service uses: the clock, random numbers, threads, locks, counters and outgoing
+//! HTTP. Nothing here knows of a service.
 
 pub(crate) mod allowance;
+pub(crate) mod connect_error;
+mod connector;
+pub(crate) mod egress;
 pub(crate) mod http;
 pub(crate) mod metrics;
+mod pools;
 pub(crate) mod provider_client;
+mod proxies;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

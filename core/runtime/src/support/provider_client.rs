@@ -1,121 +1,195 @@
-//! The HTTP client for model calls. It is hyper's own, without the layers of a general client, and it
-//! follows no redirect and never sends a request twice.
+//! The HTTP client for model calls. It is hyper's own, without the layers of a general client. It
+//! follows no redirect, and never repeats a request that a provider may have begun to work on.
 
-use std::sync::OnceLock;
+use std::error::Error;
+use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
 use hyper::body::Incoming;
-use hyper::http::uri::Scheme;
-use hyper::{Request, Response, Uri};
-use hyper_rustls::{HttpsConnector, MaybeHttpsStream};
-use hyper_util::client::legacy::Client;
-use hyper_util::client::legacy::connect::HttpConnector;
-use hyper_util::rt::{TokioExecutor, TokioIo, TokioTimer};
-use rustls_platform_verifier::BuilderVerifierExt;
-use talon_domain::call::Ending;
-use tokio::net::TcpStream;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
-use tokio_rustls::rustls::{self, ClientConfig, RootCertStore};
-use tower::util::BoxCloneSyncService;
-use tower::{BoxError, ServiceBuilder};
+use hyper::header::{CONTENT_TYPE, PROXY_AUTHORIZATION};
+use hyper::{Request, Response, StatusCode};
+use hyper_util::client::legacy::Error as ClientError;
+use talon_domain::call::{ConnectFailure, Ending};
 
-/// This is shorter than most servers keep a connection, so that few requests meet a closed one.
-const IDLE_TIMEOUT: Duration = Duration::from_secs(30);
-/// A model can think for minutes. Probes keep a firewall from forgetting the connection meanwhile.
-const KEEPALIVE: Duration = Duration::from_secs(15);
-const KEEPALIVE_PROBES: u32 = 3;
-/// A connection fails once what was sent on it has gone unacknowledged for this long.
-#[cfg(target_os = "linux")]
-const UNACKNOWLEDGED_MAX: Duration = Duration::from_secs(30);
+use super::connect_error::ConnectError;
+use super::connector::{self, ForwardedStream, PlainStream};
+use super::egress::Egress;
+use super::pools::{Pool, SecurePools, plain_pool};
+use super::proxies::{EgressProxy, is_secure};
+
+/// How often a request is offered to a provider that declines it unread.
+const OFFERS_MAX: usize = 3;
 
 pub(crate) type ProviderRequest = Request<Full<Bytes>>;
 pub(crate) type ProviderResponse = Response<Incoming>;
 
-type Connector = BoxCloneSyncService<Uri, MaybeHttpsStream<TokioIo<TcpStream>>, BoxError>;
-type PooledClient = Client<Connector, Full<Bytes>>;
+/// Why a request has no reply.
+#[derive(Debug)]
+pub(crate) enum SendError {
+    NotConnected(ConnectError),
+    /// The provider said in HTTP/2 that it has not processed the request, each time it was offered.
+    Declined,
+    /// The provider may have got the request.
+    ConnectionLost,
+}
 
-/// Keeps connections to providers open between calls.
+impl From<ConnectError> for SendError {
+    fn from(error: ConnectError) -> Self {
+        Self::NotConnected(error)
+    }
+}
+
+/// Marks a reply whose body is passed off as empty.
+#[derive(Clone)]
+struct BodyWithheld;
+
+/// Sends model calls. Each kind of pool is made when it is first used, since reading the system's
+/// root certificates takes a while, and a machine that only speaks plain HTTP may have none.
 pub(crate) struct ProviderClient {
-    /// This covers the lookup of the name and the TLS handshake too.
+    egress: Arc<Egress>,
+    /// This covers the lookup of the name, a proxy's tunnel and the TLS handshake too.
     pub(crate) connect_timeout: Duration,
     /// The limit holds for each host.
     pub(crate) idle_connections_max: usize,
-    plain: OnceLock<PooledClient>,
-    /// It is made when it is first used, since reading the system's root certificates takes a while,
-    /// and a machine that only speaks plain HTTP may have none.
-    secure: OnceLock<PooledClient>,
+    plain: OnceLock<Pool<PlainStream>>,
+    forwarded: OnceLock<Pool<ForwardedStream>>,
+    secure: OnceLock<SecurePools>,
 }
 
 impl ProviderClient {
-    pub(crate) fn new(connect_timeout: Duration, idle_connections_max: usize) -> Self {
+    pub(crate) fn new(
+        egress: Arc<Egress>,
+        connect_timeout: Duration,
+        idle_connections_max: usize,
+    ) -> Self {
         Self {
+            egress,
             connect_timeout,
             idle_connections_max,
             plain: OnceLock::new(),
+            forwarded: OnceLock::new(),
             secure: OnceLock::new(),
         }
     }
 
     /// Gives the head of the reply. An error says whether the request can have left.
-    pub(crate) async fn send(&self, request: ProviderRequest) -> Result<ProviderResponse, Ending> {
-        let is_secure = request.uri().scheme() == Some(&Scheme::HTTPS);
-        let client = self.client(is_secure).or(Err(Ending::NotSent))?;
-        match client.request(request).await {
-            Ok(response) => Ok(response),
-            Err(error) if error.is_connect() => Err(Ending::NotSent),
-            Err(_) => Err(Ending::ConnectionLost),
+    pub(crate) async fn send(
+        &self,
+        request: ProviderRequest,
+    ) -> Result<ProviderResponse, SendError> {
+        let proxy = self.egress.proxies.for_uri(request.uri())?;
+        // These two are boxed, so that each call carries room only for the way that it takes.
+        if is_secure(request.uri()) {
+            return Box::pin(self.send_secure(request, proxy)).await;
         }
+        if let Some(proxy) = proxy {
+            return Box::pin(self.send_forwarded(request, proxy)).await;
+        }
+        let pool = self.plain.get_or_init(|| {
+            plain_pool(connector::plain(self.connect_timeout), self.idle_connections_max)
+        });
+        pool.request(request).await.map_err(|error| send_error(&error, None))
     }
 
-    fn client(&self, is_secure: bool) -> Result<&PooledClient, rustls::Error> {
-        let made = if is_secure { &self.secure } else { &self.plain };
-        if let Some(client) = made.get() {
-            return Ok(client);
+    async fn send_secure(
+        &self,
+        request: ProviderRequest,
+        proxy: Option<&EgressProxy>,
+    ) -> Result<ProviderResponse, SendError> {
+        let place = self.secure_pools()?.take_place();
+        for _ in 0..OFFERS_MAX {
+            match place.pool.request(request.clone()).await {
+                Ok(mut response) => {
+                    // The call keeps its place for as long as its reply is read.
+                    response.extensions_mut().insert(place);
+                    return Ok(response);
+                }
+                Err(error) if is_declined_unread(&error) => {}
+                Err(error) => return Err(send_error(&error, proxy)),
+            }
         }
-        let connector = tcp_connector(self.connect_timeout);
-        let connector = HttpsConnector::from((connector, tls_config(is_secure)?));
-        let connector = ServiceBuilder::new().timeout(self.connect_timeout).service(connector);
-        let client = Client::builder(TokioExecutor::new())
-            .pool_timer(TokioTimer::new())
-            .pool_idle_timeout(IDLE_TIMEOUT)
-            .pool_max_idle_per_host(self.idle_connections_max)
-            .build(Connector::new(connector));
-        Ok(made.get_or_init(|| client))
+        Err(SendError::Declined)
+    }
+
+    /// Hands a plain HTTP request to the proxy, whose own answers look like the provider's.
+    async fn send_forwarded(
+        &self,
+        mut request: ProviderRequest,
+        proxy: &EgressProxy,
+    ) -> Result<ProviderResponse, SendError> {
+        if let Some(authorization) = &proxy.authorization {
+            request.headers_mut().insert(PROXY_AUTHORIZATION, authorization.clone());
+        }
+        let response = self.forwarding_pool(proxy)?.request(request).await;
+        let mut response = response.map_err(|error| send_error(&error, Some(proxy)))?;
+        if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
+            let detail = format!("proxy authorization required (through {proxy})");
+            return Err(ConnectError::new(ConnectFailure::Proxy, detail).into());
+        }
+        // A proxy's error page can quote the request's headers, with the proxy's credentials.
+        if is_error_page(&response) {
+            response.extensions_mut().insert(BodyWithheld);
+        }
+        Ok(response)
+    }
+
+    fn secure_pools(&self) -> Result<&SecurePools, ConnectError> {
+        if let Some(pools) = self.secure.get() {
+            return Ok(pools);
+        }
+        let connector = connector::secure(&self.egress, self.connect_timeout)?;
+        Ok(self.secure.get_or_init(|| SecurePools::new(connector, self.idle_connections_max)))
+    }
+
+    /// There is only one proxy for plain HTTP.
+    fn forwarding_pool(&self, proxy: &EgressProxy) -> Result<&Pool<ForwardedStream>, ConnectError> {
+        if let Some(pool) = self.forwarded.get() {
+            return Ok(pool);
+        }
+        let connector = connector::forwarding(&self.egress, proxy, self.connect_timeout)?;
+        Ok(self.forwarded.get_or_init(|| plain_pool(connector, self.idle_connections_max)))
     }
 }
 
-fn tcp_connector(timeout: Duration) -> HttpConnector {
-    let mut connector = HttpConnector::new();
-    // hyper divides this time among a host's addresses, so one that is silent cannot use it all up.
-    connector.set_connect_timeout(Some(timeout));
-    connector.enforce_http(false);
-    connector.set_nodelay(true);
-    connector.set_keepalive(Some(KEEPALIVE));
-    connector.set_keepalive_interval(Some(KEEPALIVE));
-    connector.set_keepalive_retries(Some(KEEPALIVE_PROBES));
-    #[cfg(target_os = "linux")]
-    connector.set_tcp_user_timeout(Some(UNACKNOWLEDGED_MAX));
-    connector
-}
-
-/// Trusts the system's root certificates, or none if `is_secure` says that TLS will not be used.
-fn tls_config(is_secure: bool) -> Result<ClientConfig, rustls::Error> {
-    let builder = ClientConfig::builder_with_provider(aws_lc_rs::default_provider().into())
-        .with_safe_default_protocol_versions()?;
-    let builder = if is_secure {
-        builder.with_platform_verifier()?
+fn send_error(error: &ClientError, proxy: Option<&EgressProxy>) -> SendError {
+    if error.is_connect() {
+        ConnectError::from_client(error, proxy).into()
     } else {
-        builder.with_root_certificates(RootCertStore::empty())
+        SendError::ConnectionLost
+    }
+}
+
+/// Whether the provider guarantees that it has not processed the request (RFC 9113, section 8.7).
+/// Servers retire their connections as a matter of routine, and requests on their way then meet this.
+fn is_declined_unread(error: &ClientError) -> bool {
+    let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
+    let Some(cause) = causes.find_map(|cause| cause.downcast_ref::<h2::Error>()) else {
+        return false;
     };
-    let mut config = builder.with_no_client_auth();
-    config.alpn_protocols = vec![b"http/1.1".to_vec()];
-    Ok(config)
+    // h2 gives a GOAWAY as their error only to the streams after the last one that it promises to serve.
+    let is_after_last_stream = cause.is_go_away() && cause.reason() == Some(h2::Reason::NO_ERROR);
+    let is_refused = cause.is_reset() && cause.reason() == Some(h2::Reason::REFUSED_STREAM);
+    cause.is_remote() && (is_after_last_stream || is_refused)
+}
+
+/// Every provider's API gives its errors in JSON.
+fn is_error_page(response: &ProviderResponse) -> bool {
+    let media_type = response.headers().get(CONTENT_TYPE).and_then(|value| value.to_str().ok());
+    !response.status().is_success() && !media_type.is_some_and(|name| name.contains("json"))
+}
+
+/// Whether a reply may be a forwarding proxy's own error page, and not the provider's.
+pub(crate) fn may_be_the_proxys(response: &ProviderResponse) -> bool {
+    response.extensions().get::<BodyWithheld>().is_some()
 }
 
 /// Gives the next bytes of a reply's body, or `None` at its end.
 pub(crate) async fn next_chunk(response: &mut ProviderResponse) -> Result<Option<Bytes>, Ending> {
+    if may_be_the_proxys(response) {
+        return Ok(None);
+    }
     while let Some(frame) = response.body_mut().frame().await {
         // A frame that is no data is a trailer, which no provider's API has.
         if let Ok(chunk) = frame.or(Err(Ending::ConnectionLost))?.into_data() {

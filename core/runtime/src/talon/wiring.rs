@@ -33,7 +33,6 @@ use crate::secrets::Secrets;
 use crate::storage::contents::Contents;
 use crate::storage::mode::Mode;
 use crate::support::blocking;
-use crate::support::http::Clients;
 use crate::support::metrics::Metrics;
 use crate::upkeep::deadlines::Deadlines;
 use crate::upkeep::eraser::Eraser;
@@ -93,8 +92,8 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
     };
 
     // The files are loaded here, and their MCP servers are asked for their schemas.
-    let once_only = Arc::new(Clients::once_only());
-    let destinations = Arc::new(Destinations::new(once_only.clone(), foundation.secrets.clone()));
+    let destinations =
+        Arc::new(Destinations::new(foundation.policy.clone(), foundation.secrets.clone()));
     let pins = Arc::new(Pins::new(foundation.policy.clone(), destinations.clone()));
     let policy = Policies::start(foundation.policy.clone(), pins.clone(), ledger.clone()).await?;
     let disk = Arc::new(Disk::new(dir.path().into(), ledger.clone(), foundation.policy.clone()));
@@ -111,7 +110,7 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
     let background = Background {
         scheduler: Arc::new(Scheduler::new(ledger.clone(), driver, stopping.clone())),
         deadlines: Deadlines::new(ledger.clone(), eraser.clone()),
-        webhooks: Arc::new(Webhooks::new(foundation, once_only)),
+        webhooks: Arc::new(Webhooks::new(foundation)),
         secrets: foundation.secrets.clone(),
         policy: foundation.policy.clone(),
         refusals: foundation.refusals.clone(),

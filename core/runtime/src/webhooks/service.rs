@@ -22,7 +22,6 @@ use crate::ledger::service::Ledger;
 use crate::permits::rules::AdminPermit;
 use crate::policy::live::LivePolicy;
 use crate::secrets::Secrets;
-use crate::support::http::Clients;
 use crate::support::{locked, now};
 
 const NOTICES_AT_ONCE: usize = 100;
@@ -56,17 +55,15 @@ pub struct Webhooks {
     ledger: Arc<Ledger>,
     policy: Arc<LivePolicy>,
     secrets: Arc<Secrets>,
-    clients: Arc<Clients>,
     last_errors: Mutex<BTreeMap<Label, String>>,
 }
 
 impl Webhooks {
-    pub(crate) fn new(foundation: &Foundation, clients: Arc<Clients>) -> Self {
+    pub(crate) fn new(foundation: &Foundation) -> Self {
         Self {
             ledger: foundation.ledger.clone(),
             policy: foundation.policy.clone(),
             secrets: foundation.secrets.clone(),
-            clients,
             last_errors: Mutex::default(),
         }
     }
@@ -180,10 +177,11 @@ impl Webhooks {
     ) -> Result<(), String> {
         let id = format!("msg_{}_{}", entry.log, entry.seq);
         let second = now().micros() / 1_000_000;
-        let public_url =
-            self.policy.active().ok().and_then(|active| active.settings.public_url.clone());
-        let body = payload(entry, *topic, public_url.as_deref()).to_string();
-        let mut request = self.clients.client(&webhook.url)?.post(&webhook.url);
+        let active = self.policy.active().map_err(|fault| fault.to_string())?;
+        let body = payload(entry, *topic, active.settings.public_url.as_deref()).to_string();
+        let unreachable = |error| format!("it cannot be reached: {error}");
+        let client = active.egress.once_only_client(&webhook.url).map_err(unreachable)?;
+        let mut request = client.http.post(&webhook.url);
         request = request.timeout(SEND_TIMEOUT).header("content-type", "application/json");
         if let Some(name) = &webhook.secret {
             let secret =
@@ -197,8 +195,9 @@ impl Webhooks {
         match request.body(body).send().await {
             Ok(response) if response.status().is_success() => Ok(()),
             Ok(response) => Err(format!("it answered {}", response.status())),
+            Err(error) if error.is_connect() => Err(unreachable(client.explain(&error))),
             Err(error) if error.is_timeout() => Err("it did not answer".into()),
-            Err(_) => Err("it cannot be reached".into()),
+            Err(_) => Err("it closed the connection without an answer".into()),
         }
     }
 

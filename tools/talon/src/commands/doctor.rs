@@ -8,10 +8,10 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use secrecy::ExposeSecret;
 use talon_api::rest::{AgentList, ConfigStatus, CredentialView, SecretView};
-use talon_config::{Config, Installation, KeySource, Loaded, OpenShell, Problem};
+use talon_config::{Config, Installation, KeySource, Loaded, Network, OpenShell, Problem};
 use talon_domain::action::ActionVerdict;
 use talon_projections::catalog::{ActionView, RuleView};
-use talon_runtime::{DataDir, WebhookStatus, fetch_keys};
+use talon_runtime::{DataDir, Talon, WebhookStatus};
 
 use crate::checks::Checks;
 use crate::client::{Client, Need};
@@ -30,6 +30,9 @@ pub(crate) struct Doctor {
     /// Fetch nothing over the network
     #[arg(long)]
     skip_upstream: bool,
+    /// Also try to reach each provider. No key is sent, and nothing is charged
+    #[arg(long, conflicts_with = "skip_upstream")]
+    providers: bool,
 }
 
 /// The problems that loading the files gave. The server's report of the same ones is left out.
@@ -83,14 +86,19 @@ impl Doctor {
             checks.fail("tls", error);
         }
         match &config.settings.openshell {
-            Some(openshell) => self.check_middleware(openshell, checks).await,
+            Some(openshell) => {
+                self.check_middleware(openshell, &config.settings.network, checks).await
+            }
             None => {
                 checks.warn("openshell", "not enabled; `talon openshell setup` writes its settings")
             }
         }
+        if self.providers {
+            check_providers(config, checks).await;
+        }
     }
 
-    async fn check_middleware(&self, settings: &OpenShell, checks: &mut Checks) {
+    async fn check_middleware(&self, settings: &OpenShell, network: &Network, checks: &mut Checks) {
         match (&settings.tls, talon_api::openshell::transport(settings.tls.as_ref())) {
             (None, _) => {
                 checks.warn("tls", "off, so OpenShell sends no token and every request is denied")
@@ -99,7 +107,7 @@ impl Doctor {
             (Some(_), Err(error)) => checks.fail("tls", error),
         }
         if !(self.skip_upstream && matches!(settings.identity.keys, KeySource::Url { .. })) {
-            check_gateway_keys(&settings.identity.keys, checks).await;
+            check_gateway_keys_by(network, &settings.identity.keys, checks).await;
         }
     }
 }
@@ -117,11 +125,55 @@ fn describe_log(client: &Client, installation: &Installation) -> &'static str {
     }
 }
 
-/// Checks that the gateway's keys can be had. A failure is only a warning, since a gateway cannot
-/// serve its keys before Talon runs.
+/// Asks all providers at once for their list of models, with no key.
+async fn check_providers(config: &Config, checks: &mut Checks) {
+    let Some(proxy) = &config.settings.proxy else {
+        return checks.warn("providers", "none is tried, since gateway.enabled is false");
+    };
+    if config.policy.providers.is_empty() {
+        return checks.warn("providers", "none is enabled under gateway.providers");
+    }
+    let egress = Talon::egress(&config.settings.network);
+    let mut tries = Vec::new();
+    for (name, provider) in &config.policy.providers {
+        let tried = egress.clone().try_provider(provider.clone(), proxy.connect);
+        tries.push((name, tokio::spawn(tried)));
+    }
+    for (name, tried) in tries {
+        let reached = match tried.await.unwrap_or_else(|error| Err(error.to_string())) {
+            Ok(reached) => reached,
+            Err(why) => {
+                checks.fail("providers", format_args!("{name}: {why}"));
+                continue;
+            }
+        };
+        match reached.status {
+            200..300 => checks.pass("providers", format_args!("{name}: {reached}")),
+            400 | 401 | 403 if !reached.may_be_the_proxys => {
+                checks.pass("providers", format_args!("{name}: {reached}, as no key was sent"))
+            }
+            _ if reached.may_be_the_proxys => {
+                let fix = "the proxy may have answered in its place, so check the proxy's log";
+                checks.fail("providers", format_args!("{name}: {reached}; {fix}"))
+            }
+            300..400 | 404 => {
+                let fix = "check its base_url, unless it has no list of models";
+                checks.warn("providers", format_args!("{name}: {reached}; {fix}"))
+            }
+            _ => checks.warn("providers", format_args!("{name}: {reached}")),
+        }
+    }
+}
+
+/// Checks that the gateway's keys can be had, with the proxy that the environment names.
 pub(super) async fn check_gateway_keys(source: &KeySource, checks: &mut Checks) {
+    check_gateway_keys_by(&Network::default(), source, checks).await;
+}
+
+/// A failure is only a warning, since a gateway cannot serve its keys before Talon runs.
+async fn check_gateway_keys_by(network: &Network, source: &KeySource, checks: &mut Checks) {
     const UNTIL_THEN: &str = "every request is denied until it can";
-    match fetch_keys(source).await {
+    match Talon::egress(network).fetch_keys(source).await {
         Ok(keys) if keys.is_empty() => {
             checks.warn("jwks", format_args!("no Ed25519 key to use; {UNTIL_THEN}"))
         }

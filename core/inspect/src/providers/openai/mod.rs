@@ -21,6 +21,14 @@ use crate::json::Value;
 pub(super) const AZURE_KEY_HEADER: &str = "api-key";
 pub(super) const AZURE_DEPLOYMENTS: &str = "/deployments/";
 
+/// Azure's dated API takes a key only in its own header. Its `/openai/v1` also takes a bearer token.
+fn is_for_azures_dated_api(request: &UpstreamRequest<'_>) -> bool {
+    let query = request.url.split_once('?').map_or("", |(_, query)| query);
+    let names_api_version = query.split('&').any(|pair| pair.starts_with("api-version="));
+    request.path.contains(AZURE_DEPLOYMENTS)
+        || (request.path.contains("/openai/") && names_api_version)
+}
+
 pub(super) struct OpenAi;
 
 impl ProviderFamily for OpenAi {
@@ -37,7 +45,7 @@ impl ProviderFamily for OpenAi {
     }
 
     fn present_key(&self, request: &mut UpstreamRequest<'_>, key: &str) -> Result<(), UnusableKey> {
-        if request.caller_sent(AZURE_KEY_HEADER) || request.path.contains(AZURE_DEPLOYMENTS) {
+        if is_for_azures_dated_api(request) {
             request.set_secret_header(AZURE_KEY_HEADER, key)
         } else {
             request.set_secret_header("authorization", &["Bearer ", key].concat())

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::header::HeaderMap;
-use talon_domain::call::Ending;
+use talon_domain::call::{ConnectFailure, Ending};
 use talon_domain::denial::Denial;
 use talon_domain::event::Entry;
 use tokio::sync::{mpsc, oneshot};
@@ -22,6 +22,19 @@ pub enum ProxyAnswer {
     /// No provider answered.
     Failed(Arc<Entry>, Ending),
     Undecided(Undecided),
+}
+
+/// An answer, with what more there is to say of a call that failed.
+pub struct ExplainedAnswer {
+    pub answer: ProxyAnswer,
+    /// Why the last try made no connection, if it made none.
+    pub connect_failure: Option<ConnectFailure>,
+}
+
+impl From<ProxyAnswer> for ExplainedAnswer {
+    fn from(answer: ProxyAnswer) -> Self {
+        Self { answer, connect_failure: None }
+    }
 }
 
 /// A provider's reply, as policy lets the caller have it.
@@ -42,7 +55,7 @@ pub enum ReplyBody {
 }
 
 /// The way back to a call's handler. It is closed once the caller has gone.
-pub(super) type AnswerSender = oneshot::Sender<ProxyAnswer>;
+pub(super) type AnswerSender = oneshot::Sender<ExplainedAnswer>;
 
 impl ProxyAnswer {
     /// Gives `None` if the call is allowed.

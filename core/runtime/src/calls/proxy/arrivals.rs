@@ -57,7 +57,10 @@ mod tests {
     use std::io::{BufRead, BufReader, Write};
     use std::net::{TcpListener, TcpStream};
 
+    use talon_config::Network;
+
     use super::*;
+    use crate::support::egress::Egress;
     use crate::support::provider_client::{ProviderClient, ProviderRequest};
 
     const LONG: Duration = Duration::from_secs(60);
@@ -77,7 +80,8 @@ mod tests {
             connection.write_all(reply.as_bytes()).unwrap();
             connection
         });
-        let response = ProviderClient::new(LONG, 0).send(request).await.unwrap();
+        let client = ProviderClient::new(Egress::new(Network::default()).into(), LONG, 0);
+        let response = client.send(request).await.unwrap();
         (Arrivals::new(response, idle), provider.join().unwrap())
     }
 

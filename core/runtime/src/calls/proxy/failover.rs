@@ -7,7 +7,7 @@ use talon_domain::call::{CallSettled, Channel, Ending, LaterTry, Proxying};
 use talon_domain::ids::{AgentName, ProviderName};
 use talon_domain::policy::Retry;
 
-use super::answer::{AnswerSender, ProxyAnswer};
+use super::answer::{AnswerSender, ExplainedAnswer, ProxyAnswer};
 use super::relay::{Delivery, Tried};
 use super::request::{ProxyRequest, addressed_to, readdressed};
 use crate::admission::share::Share;
@@ -65,7 +65,7 @@ impl<'a> Failover<'a> {
             let decided = calls.decider.decide(&to_decide, &mut failover.agent).await?;
             if let Some(denial) = ProxyAnswer::denial_in(&decided.decision) {
                 if failover.last.is_none() {
-                    return Ok(Delivery::Whole(denial));
+                    return Ok(Delivery::Whole(denial.into()));
                 }
                 // Policy forbids this later try, and may allow the next.
                 failover.position += 1;
@@ -88,10 +88,11 @@ impl<'a> Failover<'a> {
         }
         // There is no last try only if the caller went before the first.
         let LastTry { answer, settled } = failover.last.ok_or(Undecided::Overloaded)?;
+        let connect_failure = settled.reply.connect_failure;
         if !caller.is_closed() {
             calls.ledger.give_up(*settled).await?;
         }
-        Ok(Delivery::Whole(answer))
+        Ok(Delivery::Whole(ExplainedAnswer { answer, connect_failure }))
     }
 
     fn new(share: &'a Share, active: Arc<Active>, request: ProxyRequest) -> Self {

@@ -6,10 +6,11 @@ use bytes::Bytes;
 use hyper::body::Body;
 use secrecy::SecretString;
 use talon_domain::call::{CallDecided, CallSettled, Ending, ReplyFacts, ReplyFault};
+use talon_domain::ids::ProviderName;
 use talon_inspect::REPLY_BYTES_MAX;
 use tokio::time::timeout;
 
-use super::answer::{AnswerSender, ProxyAnswer, Relayed, ReplyBody};
+use super::answer::{AnswerSender, ExplainedAnswer, ProxyAnswer, Relayed, ReplyBody};
 use super::stream::{ProviderStream, Streaming};
 use super::upstream;
 use crate::admission::lease::Lease;
@@ -23,11 +24,11 @@ use crate::calls::replies::{
 use crate::calls::service::Calls;
 use crate::calls::settlement::Unsettled;
 use crate::refusals::undecided::Undecided;
-use crate::support::provider_client::{ProviderResponse, next_chunk};
+use crate::support::provider_client::{ProviderResponse, SendError, next_chunk};
 
 /// What the caller is handed in the end.
 pub(super) enum Delivery {
-    Whole(ProxyAnswer),
+    Whole(ExplainedAnswer),
     /// The caller gets `head` first, and `rest` then fills its body.
     Stream {
         head: ProxyAnswer,
@@ -119,18 +120,22 @@ impl Calls {
         let decided = decision.event();
         let (provider_name, provider) =
             active.generation.provider_of(&decided.call).or(Err(Ending::NotSent))?;
-        let timeouts = active.settings.proxy.as_ref().ok_or(Ending::NotSent)?;
+        let settings = active.settings.proxy.as_ref().ok_or(Ending::NotSent)?;
         let agent = decided.caller.as_ref().ok_or(Ending::NotSent)?.agent.clone();
         let route = decided.call.route.ok_or(Ending::NotSent)?;
         let key = self.provider_key_for(decided).await?;
         let body = outgoing.take_replacement().unwrap_or_else(|| request.body.clone());
-        let to_send = upstream::request(provider, key.as_ref(), request, body);
+        let fixed_headers = settings.headers.get(provider_name);
+        let to_send = upstream::request(provider, fixed_headers, key.as_ref(), request, body);
         let to_send = to_send.ok_or(Ending::NotSent)?;
 
         let sent_at = Instant::now();
         so_far.ending = Ending::Completed;
-        let response = timeout(timeouts.head, active.provider_client.send(to_send)).await;
-        let response = response.unwrap_or(Err(Ending::TimedOut))?;
+        let response = timeout(settings.head, active.provider_client.send(to_send)).await;
+        let response = match response.or(Err(Ending::TimedOut))? {
+            Ok(response) => response,
+            Err(error) => return Err(ending_of(error, provider_name, so_far)),
+        };
         let status = response.status().as_u16();
         so_far.status = Some(status);
         so_far.first_byte_ms = millis_since(sent_at);
@@ -150,11 +155,11 @@ impl Calls {
         let memory = share.empty_lease(Resource::Replies);
         if is_a_stream(&response, &context, decided) {
             let hides_usage = outgoing.hides_usage;
-            let idle = timeouts.idle;
+            let idle = settings.idle;
             let stream = ProviderStream { response, context, memory, hides_usage, idle, sent_at };
             return Ok(Received::Stream(Box::new(stream)));
         }
-        let time_left = timeouts.whole_reply.saturating_sub(sent_at.elapsed());
+        let time_left = settings.whole_reply.saturating_sub(sent_at.elapsed());
         read_whole(response, context, memory, time_left, so_far.first_byte_ms).await
     }
 
@@ -165,6 +170,19 @@ impl Calls {
     ) -> Result<Option<SecretString>, Ending> {
         let Some((_, sealed)) = &decided.verdict.secret else { return Ok(None) };
         self.secrets.provider_key(*sealed).await.map(Some).or(Err(Ending::NotSent))
+    }
+}
+
+/// Notes why no connection was made, for the record and for the operator.
+fn ending_of(error: SendError, provider: &ProviderName, facts: &mut ReplyFacts) -> Ending {
+    match error {
+        SendError::NotConnected(error) => {
+            facts.connect_failure = Some(error.failure);
+            error.warn(format_args!("provider {provider}"));
+            Ending::NotSent
+        }
+        SendError::Declined => Ending::NotSent,
+        SendError::ConnectionLost => Ending::ConnectionLost,
     }
 }
 

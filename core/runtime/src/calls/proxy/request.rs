@@ -1,6 +1,7 @@
 //! A call to the proxy, and its address at each provider that is tried.
 
 use bytes::Bytes;
+use talon_domain::family::Family;
 use talon_domain::ids::{AgentName, ModelName, ProviderName};
 use talon_domain::policy::Provider;
 use talon_domain::run::Task;
@@ -40,12 +41,38 @@ pub struct ProxyRequest {
 /// is denied.
 pub(super) fn addressed_to(provider: Option<&Provider>, mut request: HttpRequest) -> HttpRequest {
     if let Some(provider) = provider {
-        // Clients differ on whether `/v1` is theirs to send.
-        let lacks_version = provider.url.ends_with("/v1") && !request.path.starts_with("/v1/");
-        let version = if lacks_version { "/v1" } else { "" };
-        request.path = format!("{}{version}{}", provider.base_path, request.path);
+        request.path = path_at(provider, &request.path);
     }
     request
+}
+
+/// Clients differ on whether `/v1` is theirs to send, so a base URL with a version takes both kinds.
+fn path_at(provider: &Provider, callers_path: &str) -> String {
+    let base = &provider.base_path;
+    let unversioned = callers_path.strip_prefix("/v1").filter(|rest| rest.starts_with('/'));
+    let unversioned = unversioned.unwrap_or(callers_path);
+    if provider.url.ends_with("/v1") {
+        format!("{base}/v1{unversioned}")
+    } else if providers::base_names_version(provider) {
+        format!("{base}{unversioned}")
+    } else {
+        format!("{base}{callers_path}")
+    }
+}
+
+/// The URL of a request whose path is [addressed to](addressed_to) the provider.
+pub(super) fn url_at(provider: &Provider, path: &str, query: &str) -> Option<String> {
+    let base = provider.url.strip_suffix("/v1").unwrap_or(&provider.url);
+    let origin = base.strip_suffix(&*provider.base_path)?;
+    let separator = if query.is_empty() { "" } else { "?" };
+    Some([origin, path, separator, query].concat())
+}
+
+/// Where the provider lists its models, as a call to that route would be addressed.
+pub(crate) fn models_url(provider: &Provider) -> Option<String> {
+    let is_at_azures_root = provider.family == Family::Azure && provider.base_path.is_empty();
+    let path = if is_at_azures_root { "/openai/v1/models" } else { "/v1/models" };
+    url_at(provider, &path_at(provider, path), "")
 }
 
 /// Gives the request for a fallback. `original` is addressed to `primary`.
@@ -57,6 +84,10 @@ pub(super) fn readdressed(
 ) -> HttpRequest {
     let mut request = original.clone();
     request.path.drain(..primary.base_path.len());
+    if providers::base_names_version(primary) {
+        // The primary's own version stood for this one, which the fallback may need.
+        request.path.insert_str(0, "/v1");
+    }
     if let Some(model) = model {
         if let Some(path) = providers::path_with_model(&request.path, model) {
             request.path = path;

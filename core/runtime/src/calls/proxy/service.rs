@@ -8,7 +8,7 @@ use talon_domain::family::Family;
 use talon_domain::ids::ProviderName;
 use tokio::sync::oneshot;
 
-use super::answer::ProxyAnswer;
+use super::answer::{ExplainedAnswer, ProxyAnswer};
 use super::failover::Failover;
 use super::relay::Delivery;
 use super::request::{KeyHolder, ProxyRequest, addressed_to};
@@ -39,17 +39,33 @@ impl Calls {
     /// Finds the agent of a key, and records a key that has none. A key that was seen before costs no turn
     /// of the writer, since the decision checks it anyway.
     pub async fn key_holder(&self, presented: &str) -> Result<KeyHolder, Undecided> {
-        let fingerprint = self.access.fingerprint(presented);
+        self.holder_of_any(&[presented]).await
+    }
+
+    /// Finds the agent of the first of these keys that has one. A client may send a token that is
+    /// meant for someone else beside its key, so a refusal is recorded only if no key has an agent.
+    pub async fn holder_of_any(
+        &self,
+        presented: &[impl AsRef<str>],
+    ) -> Result<KeyHolder, Undecided> {
+        for key in presented {
+            if let Some(holder) = self.holder_of(key.as_ref()).await? {
+                return Ok(holder);
+            }
+        }
+        Err(self.refusals.refuse_identity(IdentityFailure::AgentKey, None).await)
+    }
+
+    async fn holder_of(&self, key: &str) -> Result<Option<KeyHolder>, Undecided> {
+        let fingerprint = self.access.fingerprint(key);
         let proof = CallerProof::Key(fingerprint);
         if let Some(agent) = self.decider.agents_by_key.get(&fingerprint) {
-            return Ok(KeyHolder { proof, agent });
+            return Ok(Some(KeyHolder { proof, agent }));
         }
         let owner = Box::pin(self.access.agent_of_key(fingerprint)).await;
-        let Some(owner) = owner.or(Err(Undecided::LogUnavailable))? else {
-            return Err(self.refusals.refuse_identity(IdentityFailure::AgentKey, None).await);
-        };
+        let Some(owner) = owner.or(Err(Undecided::LogUnavailable))? else { return Ok(None) };
         self.decider.agents_by_key.insert(fingerprint, owner.agent.clone());
-        Ok(KeyHolder { proof, agent: owner.agent })
+        Ok(Some(KeyHolder { proof, agent: owner.agent }))
     }
 
     /// Whether [`deny_before_reading`](Self::deny_before_reading) is worth its time for a body of this
@@ -85,9 +101,14 @@ impl Calls {
     /// Decides a call, sends it, and retries or falls back as policy says. What was reserved is settled
     /// even if this future is dropped, since the work runs in a task of its own.
     pub async fn proxy(self: &Arc<Self>, request: ProxyRequest) -> ProxyAnswer {
+        self.proxy_explained(request).await.answer
+    }
+
+    /// Like [`proxy`](Self::proxy), and also says why a call made no connection.
+    pub async fn proxy_explained(self: &Arc<Self>, request: ProxyRequest) -> ExplainedAnswer {
         let share = self.admission.share_of(request.caller.party());
         let Ok(place) = share.take(Resource::ProviderCalls, 1) else {
-            return ProxyAnswer::Undecided(self.refuse_overloaded());
+            return ProxyAnswer::Undecided(self.refuse_overloaded()).into();
         };
         let calls = self.clone();
         let (mut caller, answered) = oneshot::channel();
@@ -98,13 +119,13 @@ impl Calls {
             // A caller that has gone needs no answer, and a stream finds that out by itself.
             match delivery {
                 Ok(Delivery::Whole(answer)) => drop(caller.send(answer)),
-                Err(undecided) => drop(caller.send(ProxyAnswer::Undecided(undecided))),
+                Err(undecided) => drop(caller.send(ProxyAnswer::Undecided(undecided).into())),
                 Ok(Delivery::Stream { head, rest }) => {
-                    drop(caller.send(head));
+                    drop(caller.send(head.into()));
                     Box::pin(rest.relay(&calls.ledger, &calls.stopping)).await;
                 }
             }
         });
-        answered.await.unwrap_or(ProxyAnswer::Undecided(Undecided::LogUnavailable))
+        answered.await.unwrap_or(ProxyAnswer::Undecided(Undecided::LogUnavailable).into())
     }
 }

@@ -3,14 +3,17 @@
 use bytes::Bytes;
 use http_body_util::Full;
 use hyper::Uri;
-use hyper::header::{ACCEPT, ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue};
+use hyper::header::{ACCEPT, ACCEPT_ENCODING, HeaderMap, HeaderName, HeaderValue, USER_AGENT};
 use secrecy::{ExposeSecret, SecretString};
+use talon_config::FixedHeaders;
 use talon_domain::call::Method;
 use talon_domain::policy::Provider;
 use talon_inspect::SecretMask;
 use talon_inspect::providers::{self, UpstreamRequest};
 
+use super::request::url_at;
 use crate::requests::http::{HttpRequest, header_values};
+use crate::support::http::TALON_USER_AGENT;
 use crate::support::provider_client::ProviderRequest;
 
 /// The caller's credentials, and what belongs to its connection with Talon. The headers in which
@@ -38,12 +41,16 @@ const RELAYED: &[&str] = &["content-type", "retry-after"];
 /// The request to send to the provider, or `None` if its key cannot be written in one.
 pub(super) fn request(
     provider: &Provider,
+    fixed_headers: Option<&FixedHeaders>,
     key: Option<&SecretString>,
     request: &HttpRequest,
     body: Bytes,
 ) -> Option<ProviderRequest> {
-    let url = url_at(provider, request)?;
+    let url = url_at(provider, &request.path, &request.query)?;
     let mut headers = forwarded_headers(request);
+    for (name, value) in fixed_headers.into_iter().flat_map(FixedHeaders::iter) {
+        fix_header(&mut headers, name, value)?;
+    }
     let mut upstream = UpstreamRequest {
         method: request.method,
         url: &url,
@@ -65,14 +72,6 @@ pub(super) fn request(
     Some(to_send)
 }
 
-/// The request's path already begins with the provider's base path.
-fn url_at(provider: &Provider, request: &HttpRequest) -> Option<String> {
-    let base = provider.url.strip_suffix("/v1").unwrap_or(&provider.url);
-    let origin = base.strip_suffix(&*provider.base_path)?;
-    let separator = if request.query.is_empty() { "" } else { "?" };
-    Some([origin, &request.path, separator, &request.query].concat())
-}
-
 fn forwarded_headers(request: &HttpRequest) -> HeaderMap {
     let mut headers = HeaderMap::with_capacity(request.headers.len() + 4);
     for (name, value) in &request.headers {
@@ -84,9 +83,28 @@ fn forwarded_headers(request: &HttpRequest) -> HeaderMap {
         }
     }
     headers.entry(ACCEPT).or_insert(HeaderValue::from_static("*/*"));
+    headers.entry(USER_AGENT).or_insert(TALON_USER_AGENT);
     // A compressed reply could not be inspected.
     headers.insert(ACCEPT_ENCODING, HeaderValue::from_static("identity"));
     headers
+}
+
+/// Puts the operator's value in place of the caller's. An empty value only removes the caller's.
+fn fix_header(headers: &mut HeaderMap, name: &str, value: &str) -> Option<()> {
+    // Some servers read `_` in a name as `-`, which would let a caller get around the operator.
+    let dashed = |name: &str| name.replace('_', "-");
+    let fixed = dashed(name);
+    let alike: Vec<_> =
+        headers.keys().filter(|sent| dashed(sent.as_str()) == fixed).cloned().collect();
+    for sent in alike {
+        headers.remove(sent);
+    }
+    if !value.is_empty() {
+        let mut value = HeaderValue::from_str(value).ok()?;
+        value.set_sensitive(true);
+        headers.insert(name.parse::<HeaderName>().ok()?, value);
+    }
+    Some(())
 }
 
 fn is_kept_back(name: &str, request: &HttpRequest) -> bool {
