@@ -5,6 +5,8 @@ use std::ops::Range;
 
 use regex::bytes::{Regex, RegexBuilder};
 
+use super::known::HistoryIndex;
+
 /// How far from a candidate, in bytes, a built-in rule looks for a word. About half a log line.
 pub(super) const REACH_BYTES: usize = 48;
 
@@ -15,11 +17,13 @@ pub(super) struct Text<'t> {
     pub(super) key: &'t str,
     /// A stream goes on after the text, so a word that is near may be yet to come.
     pub(super) goes_on: bool,
+    /// Where the text stands in its conversation, which decides the values that are known by then.
+    pub(super) place: HistoryIndex,
 }
 
 impl<'t> Text<'t> {
     pub(super) fn new(text: &'t str, key: &'t str) -> Self {
-        Self { text, key, goes_on: false }
+        Self { text, key, goes_on: false, place: HistoryIndex::END }
     }
 
     pub(super) fn bytes(self) -> &'t [u8] {
@@ -28,7 +32,7 @@ impl<'t> Text<'t> {
 
     pub(super) fn part(self, span: Range<usize>) -> Self {
         let goes_on = self.goes_on && span.end == self.text.len();
-        Self { text: &self.text[span], key: self.key, goes_on }
+        Self { text: &self.text[span], goes_on, ..self }
     }
 
     /// Whether a word that lies before `end` may be yet to come. A word ends only with the bytes after it.

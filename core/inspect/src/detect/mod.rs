@@ -25,10 +25,11 @@ mod scan;
 
 use std::ops::Range;
 
-use talon_domain::content::{Finding, Recognizer};
+use talon_domain::content::Recognizer;
 
 pub use custom::InvalidRecognizer;
 pub use exemptions::Exemptions;
+pub(crate) use known::{FoundValue, HistoryIndex};
 pub(crate) use open::Settled;
 pub use rules::built_in_rules;
 pub(crate) use rules::{Match, Rule};
@@ -67,8 +68,8 @@ impl Detectors {
         })
     }
 
-    /// The same detectors, which also match these values wherever they stand.
-    pub(crate) fn knowing<'f>(&self, values: impl Iterator<Item = (String, &'f Finding)>) -> Self {
+    /// The same detectors, which also match these values without any context.
+    pub(crate) fn knowing<'f>(&self, values: impl Iterator<Item = FoundValue<'f>>) -> Self {
         Self { known: Known::new(values), ..self.clone() }
     }
 
@@ -79,10 +80,20 @@ impl Detectors {
 
     /// The matches, which may overlap. `key` is the JSON key that the text is the value of.
     pub(crate) fn find(&self, text: &str, key: &str) -> Vec<Match<'_>> {
+        self.find_at(HistoryIndex::END, text, key)
+    }
+
+    /// Whether what is found in a text can depend on its place in the conversation.
+    pub(crate) fn knows_values(&self) -> bool {
+        self.known.is_some()
+    }
+
+    /// Like [`find`](Self::find), without the values that become known only after this place.
+    pub(crate) fn find_at(&self, place: HistoryIndex, text: &str, key: &str) -> Vec<Match<'_>> {
         let Some(Normalised { text: normal, offsets }) = normalise::normalised(text) else {
-            return self.find_in_normal(Text::new(text, key));
+            return self.find_in_normal(Text { place, ..Text::new(text, key) });
         };
-        let mut matches = self.find_in_normal(Text::new(&normal, key));
+        let mut matches = self.find_in_normal(Text { place, ..Text::new(&normal, key) });
         for found in &mut matches {
             found.span = offsets.original(&found.span);
         }

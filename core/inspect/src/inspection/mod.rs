@@ -1,5 +1,6 @@
 //! The way in: a request becomes its facts, and then the bytes to forward.
 
+pub(crate) mod history;
 mod recheck;
 
 use std::fmt;
@@ -8,8 +9,9 @@ use talon_domain::content::{BodyFault, Content, Finding};
 use talon_domain::ids::ToolName;
 use talon_domain::route::Route;
 
+use self::history::Turns;
 use crate::compression::is_compressed;
-use crate::detect::Detectors;
+use crate::detect::{Detectors, FoundValue};
 use crate::findings::Hit;
 use crate::json::{Document, Duplicates, Kind};
 use crate::splice::Edit;
@@ -27,8 +29,8 @@ pub struct Request<'a> {
     pub content_encoding: Option<&'a str>,
     /// The model that the path or the connection names. It outranks the body's.
     pub model: Option<&'a str>,
-    /// A value that is found once is a match everywhere. A restored pseudonym comes back in the
-    /// next turn, perhaps without the words that gave it away.
+    /// A value that is found once is a match in all of its turn and in every later one. A restored
+    /// pseudonym comes back in the next turn, perhaps without the words that gave it away.
     pub finds_repeats: bool,
 }
 
@@ -85,8 +87,14 @@ pub fn inspect<'a>(
     if !request.finds_repeats || inspection.hits.is_empty() {
         return Ok(inspection);
     }
+    let Some(document) = &inspection.document else { return Ok(inspection) };
+    let turns = Turns::of(document.root());
     let values = inspection.hits.iter().filter_map(|hit| {
-        Some((hit.value(request.body, &hit.span), &inspection.content.findings[hit.finding()?]))
+        Some(FoundValue {
+            finding: &inspection.content.findings[hit.finding()?],
+            value: hit.value(request.body, &hit.span),
+            known_from: turns.start_of_turn_at(hit.span.start),
+        })
     });
     read(&detectors.knowing(values), request)
 }

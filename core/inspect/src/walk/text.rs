@@ -10,6 +10,7 @@ use talon_domain::route::Route;
 use super::{Walk, Walked};
 use crate::detect::{Detectors, Match};
 use crate::findings::{Form, Hit, HitKind, Step, tally};
+use crate::inspection::history;
 use crate::json::{Document, Duplicates, Kind, Value, escaped};
 use crate::providers;
 use crate::pseudonyms::Original;
@@ -180,7 +181,12 @@ impl Walk<'_> {
     }
 
     pub(crate) fn scan(&mut self, text: &str, key: &str) {
-        self.record(text, self.detectors.find(text, key));
+        let matches = if self.detectors.knows_values() {
+            self.detectors.find_at(history::index_of(&self.path), text, key)
+        } else {
+            self.detectors.find(text, key)
+        };
+        self.record(text, matches);
     }
 
     /// Tallies the matches in a text. In a reply, it also looks for pseudonyms to restore.

@@ -5,6 +5,7 @@ mod configured;
 mod detectors;
 mod facts;
 mod gemini;
+mod history;
 mod mask;
 mod properties;
 mod recheck;

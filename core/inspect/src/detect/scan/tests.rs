@@ -85,7 +85,7 @@ fn the_scan_finds_what_the_unfiltered_scan_finds() {
     let mut rules_seen = BTreeSet::new();
     for _ in 0..TEXTS {
         let (text, key, goes_on) = cases.new_tree(&mut runner).unwrap().current();
-        let text = Text { text: &text, key: &key, goes_on };
+        let text = Text { goes_on, ..Text::new(&text, &key) };
         let expected = described(unfiltered(text));
         let mut found = Vec::new();
         find(text, &mut found);
