@@ -4,6 +4,7 @@
 //! server got, and what Talon recorded and charged.
 
 mod lane;
+mod runs;
 mod server;
 mod usage;
 

@@ -3,6 +3,7 @@
 mod crashes;
 mod endings;
 mod plans;
+pub(crate) mod providers;
 
 use serde_json::{Value, json};
 use talon_standins::{Act, Provider, Reply, Turn};

@@ -145,6 +145,7 @@ impl GatewayReader<'_> {
                 .collect(),
             asks_for_usage,
             store: block.responses_store_mode,
+            run_api: block.run_api,
         })
     }
 

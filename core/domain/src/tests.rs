@@ -62,6 +62,7 @@ impl World {
             url: "".into(),
             fallbacks: Vec::new(),
             asks_for_usage: true,
+            run_api: Default::default(),
             store: StoreMode::Preserve,
             family: Family::OpenAi,
             region: None,

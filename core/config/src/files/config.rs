@@ -12,6 +12,7 @@ use talon_domain::money::Money;
 use talon_domain::policy::{
     Glob, Permission, PiiAction, SandboxStreams, StoreMode, ToolAction, ToolContent, Unpriced,
 };
+use talon_domain::run::RunApi;
 
 use super::actions::ApprovalsBlock;
 use super::block::blocks;
@@ -134,6 +135,8 @@ blocks! {
         /// The proxy asks for a chat stream's usage, and hides it. The default is true, except at Mistral.
         inject_stream_usage: Option<bool>,
         responses_store_mode: StoreMode,
+        /// The API of native runs at a provider of the OpenAI or Azure family. The default is `auto`.
+        run_api: RunApi,
     }
     /// Token buckets whose burst equals the figure. Unset or 0 means no limit.
     struct RateLimits {

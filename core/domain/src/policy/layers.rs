@@ -18,7 +18,7 @@ use crate::ids::{
     TenantId,
 };
 use crate::money::{Money, PriceList};
-use crate::run::RunPolicy;
+use crate::run::{RunApi, RunPolicy};
 
 /// All the rules of an installation.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -197,6 +197,8 @@ pub struct Provider {
     /// The proxy asks for the usage of a streamed chat completion.
     pub asks_for_usage: bool,
     pub store: StoreMode,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub run_api: RunApi,
 }
 
 /// One agent's identity, caps, rules and catalog.

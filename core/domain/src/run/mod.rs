@@ -6,6 +6,7 @@
 mod change;
 mod claims;
 mod fold;
+mod format;
 mod policy;
 mod record;
 mod request;
@@ -15,6 +16,7 @@ mod transcript;
 pub use change::{RunChange, RunEvent, RunStatus, Task};
 pub use fold::RunDue;
 pub(crate) use fold::apply_to_run;
+pub use format::{RunApi, RunFormat, TurnOrigin};
 pub use policy::RunPolicy;
 pub use record::{Awaited, Plan, Run};
 pub use request::{RunRefusal, RunStep, StartRun};

@@ -2,6 +2,9 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::TurnOrigin;
+use crate::encoding::is_default;
+
 /// One item of a run's conversation. The type has no `Debug`, so that no log line can hold it.
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -28,6 +31,9 @@ pub struct Turn {
     pub calls: Vec<ToolCall>,
     /// The model had been asked for a plan.
     pub was_planning: bool,
+    /// A turn that an earlier release stored has none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub origin: Option<TurnOrigin>,
 }
 
 /// A model's request for an action.
@@ -59,6 +65,11 @@ impl Transcript {
     /// The text that started the run, or an empty one if the transcript lacks it.
     pub fn prompt(&self) -> &str {
         if let Some(Said::Prompt(text)) = self.0.first() { text } else { "" }
+    }
+
+    /// The model's turns, the oldest first.
+    pub fn turns(&self) -> impl DoubleEndedIterator<Item = &Turn> {
+        self.0.iter().filter_map(|said| if let Said::Turn(turn) = said { Some(turn) } else { None })
     }
 
     /// The next thing to do, which follows from the transcript alone.

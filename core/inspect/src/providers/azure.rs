@@ -2,12 +2,11 @@
 
 use serde_json::Value;
 use talon_domain::family::Family;
-use talon_domain::policy::Provider;
 
-use super::conversation::{Conversation, RunPrompt, RunReply};
+use super::conversation::Conversation;
 use super::family::{ProviderFamily, UnusableKey, UpstreamRequest};
 use super::format::RouteFormat;
-use super::openai::{AZURE_DEPLOYMENTS, AZURE_KEY_HEADER, ChatConversation, OpenAi};
+use super::openai::{AZURE_DEPLOYMENTS, AZURE_KEY_HEADER, OpenAi};
 use super::path::{LeadsTo, ModelInPath, ProviderPath, is_plain_segment};
 
 pub(super) struct Azure;
@@ -50,31 +49,6 @@ impl ProviderFamily for Azure {
     }
 
     fn conversation(&self) -> Option<&'static dyn Conversation> {
-        Some(&AzureConversation)
-    }
-}
-
-/// Chat Completions, below `/openai` unless the base URL has a path of its own.
-struct AzureConversation;
-
-impl Conversation for AzureConversation {
-    fn usual_model(&self) -> &'static str {
-        ChatConversation.usual_model()
-    }
-
-    fn path(&self, provider: &Provider) -> &'static str {
-        if provider.base_path.is_empty() {
-            "/openai/v1/chat/completions"
-        } else {
-            ChatConversation.path(provider)
-        }
-    }
-
-    fn request(&self, prompt: &RunPrompt<'_>) -> Value {
-        ChatConversation.request(prompt)
-    }
-
-    fn reply(&self, reply: &[u8]) -> Option<RunReply> {
-        ChatConversation.reply(reply)
+        OpenAi.conversation()
     }
 }

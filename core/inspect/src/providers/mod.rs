@@ -7,6 +7,8 @@
 mod anthropic;
 mod azure;
 mod conversation;
+mod conversation_history;
+mod conversation_turns;
 mod family;
 mod format;
 mod gemini;
@@ -22,12 +24,16 @@ use talon_domain::ids::{Host, ModelName};
 use talon_domain::policy::Provider;
 use talon_domain::route::Route;
 
-pub use self::conversation::{RunPrompt, RunReply, RunRequest, RunTool, StopReason};
+pub use self::conversation::{RunPrompt, RunReply, RunTool, StopReason, TurnRequest};
+pub use self::conversation_turns::RunModel;
+pub(crate) use self::conversation_turns::read_reply;
 use self::family::ProviderFamily;
 pub use self::family::{UnusableKey, UpstreamRequest, WellKnownProvider};
 pub(crate) use self::format::{DependentFields, ReplyFormat, RouteFormat};
 pub use self::path::{Endpoint, base_names_version};
 use self::path::{LeadsTo, ModelInPath, ProviderPath};
+#[allow(deprecated)]
+pub use crate::compat::{RunRequest, run_reply, run_request};
 use crate::json::Value;
 use crate::setting::Setting;
 
@@ -237,7 +243,7 @@ pub fn usual_run_model(family: Family) -> Option<&'static str> {
     Some(module_of(family).conversation()?.usual_model())
 }
 
-/// The families that native runs can use, written for a message: `openai, azure or anthropic`.
+/// The families that native runs can use, written for a message: `openai, azure or gemini`.
 pub fn run_families_in_words() -> String {
     let usable = families().filter(|module| module.conversation().is_some());
     let mut names: Vec<String> = usable.map(|module| module.family().to_string()).collect();
@@ -246,19 +252,8 @@ pub fn run_families_in_words() -> String {
     format!("{} or {last}", names.join(", "))
 }
 
-/// The request that asks the provider for a run's next turn.
-pub fn run_request(provider: &Provider, prompt: &RunPrompt<'_>) -> RunRequest {
-    let conversation = conversation_of(provider.family);
-    RunRequest { path: conversation.path(provider), body: conversation.request(prompt) }
-}
-
-/// Reads the reply to a [`run_request`]. `None` if it is not in the family's format.
-pub fn run_reply(family: Family, reply: &[u8]) -> Option<RunReply> {
-    conversation_of(family).reply(reply)
-}
-
 /// A reload can give an open run's provider a family that runs cannot use. The run then goes on in
 /// the format that most providers also take.
 fn conversation_of(family: Family) -> &'static dyn conversation::Conversation {
-    module_of(family).conversation().unwrap_or(&openai::ChatConversation)
+    module_of(family).conversation().unwrap_or(&openai::OpenAiConversation)
 }

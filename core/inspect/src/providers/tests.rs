@@ -157,5 +157,5 @@ fn each_family_presents_the_providers_key_in_its_own_way() {
 
 #[test]
 fn the_families_for_runs_read_as_a_list() {
-    assert_eq!(run_families_in_words(), "openai, azure or anthropic");
+    assert_eq!(run_families_in_words(), "openai, gemini, azure or anthropic");
 }

@@ -2,6 +2,7 @@
 
 mod bad_input;
 mod configured;
+mod conversations;
 mod detectors;
 mod facts;
 mod gemini;

@@ -1,6 +1,7 @@
 //! Chooses a new run's provider and model: what the caller names, or else what the agent's file names,
 //! or else the likeliest to work. Policy judges the choice later, with each call.
 
+use talon_domain::family::Family;
 use talon_domain::ids::{ModelName, ProviderName};
 use talon_domain::money::PriceList;
 use talon_domain::policy::{Agent, Policy, Provider};
@@ -25,6 +26,9 @@ pub(super) struct ChosenModel {
 #[derive(PartialEq, Eq, PartialOrd, Ord)]
 struct Candidate {
     is_forbidden: bool,
+    /// A Gemini provider is taken only for a model that it lists, or if there is no other. Adding one for
+    /// the proxy must not move the runs that name no provider.
+    is_last_resort: bool,
     lacks_key: bool,
     lacks_price: bool,
     provider: ProviderName,
@@ -54,8 +58,10 @@ pub(super) async fn choose_model(
             Some(wanted) => Some(wanted.clone()),
             None => likeliest_model(provider, &allowed_models, usual_model),
         };
+        let lists_wanted_model = wanted_model.is_some_and(|model| lists(provider, model));
         candidates.push(Candidate {
             is_forbidden: !may_use(policy, agent, name),
+            is_last_resort: provider.family == Family::Gemini && !lists_wanted_model,
             lacks_key: !has_key(ledger, provider).await?,
             lacks_price: !model.as_ref().is_some_and(|model| lists(provider, model)),
             provider: name.clone(),

@@ -6,19 +6,18 @@ use std::time::Duration;
 use bytes::Bytes;
 use serde_json::Value;
 use talon_domain::action::PLAN_ACTION;
-use talon_domain::call::{Method, ReplyFault};
+use talon_domain::call::{Ending, Method, ReplyFault};
 use talon_domain::denial::Denial;
 use talon_domain::event::{Entry, Event};
-use talon_domain::family::Family;
 use talon_domain::policy::Agent;
-use talon_domain::run::{Run, Said, Transcript, Turn};
+use talon_domain::run::{Run, Said, Task, Transcript, Turn};
 use talon_domain::time::Timestamp;
-use talon_inspect::providers::{self, RunPrompt, RunReply, RunTool, StopReason};
+use talon_inspect::providers::{RunModel, RunPrompt, RunReply, RunTool, StopReason};
 
 use super::step::Next;
 use crate::admission::pool::Resource;
 use crate::admission::service::Admission;
-use crate::calls::proxy::answer::{ProxyAnswer, Relayed, ReplyBody};
+use crate::calls::proxy::answer::{ProxyAnswer, ReplyBody};
 use crate::calls::proxy::request::{KeyHolder, ProxyRequest};
 use crate::calls::service::Calls;
 use crate::error::Fault;
@@ -30,11 +29,13 @@ use crate::support::now;
 
 const INSTRUCTIONS: &str = "Carry out the user's task with the tools that you are given. A person may have to approve a call \
     before it runs. A refused call has had no effect: do not try to get around a refusal. End with a short report of what was done.";
-const PLAN_FIRST: &str = "Write a plan for the user's task, and call no tool yet. Say which tools you would call, with which values, and why. \
-    A person must approve the plan before you act, so reply with the whole plan and nothing else.";
+/// This follows the instructions in all of a run's requests, also once its plan is approved. A model's signed
+/// reasoning is bound to the system prompt and the tools, so neither may change on the way.
+const PLAN_FIRST: &str = "A person must approve your plan before you act. Until you are told that it is approved, call no tool, and \
+    reply with the whole plan and nothing else: say which tools you would call, with which values, and why.";
 const REVISE_PLAN: RunTool<'_> = RunTool {
     name: PLAN_ACTION,
-    description: "Submit a whole new plan for approval. Call it before you depart from the approved plan.",
+    description: "Submit a whole new plan for approval. Call it only after a plan was approved, before you depart from that.",
     schema: r#"{"type":"object","additionalProperties":false,"required":["plan"],"properties":{"plan":{"type":"string"}}}"#,
 };
 /// This is more than any model reads.
@@ -70,51 +71,100 @@ impl ModelSteps {
         let is_planning = agent.plan_review.is_some() && !run.has_approved_plan();
         let prompt = RunPrompt {
             model: &task.model,
-            instructions: if is_planning { PLAN_FIRST } else { INSTRUCTIONS },
+            instructions: &instructions_for(agent),
             transcript,
             tools: &tools_to_offer(&active, agent, run),
             is_planning,
             output_tokens: agent.runs.max_output_tokens,
         };
-        let to_provider = providers::run_request(provider, &prompt);
-        let body = Bytes::from(to_provider.body.to_string());
+        let model = RunModel::new(&task.provider, provider, &task.model, transcript);
+        Ok(self.ask_until_understood(task, model, &prompt).await)
+    }
+
+    /// Asks again, in another way, for as long as the provider's error shows one.
+    async fn ask_until_understood(
+        &self,
+        task: &Task,
+        mut model: RunModel<'_>,
+        prompt: &RunPrompt<'_>,
+    ) -> Next {
+        let mut errors = Vec::new();
+        loop {
+            let request = match self.http_request(task, &model, prompt) {
+                Ok(http) => ProxyRequest {
+                    caller: KeyHolder::run(task),
+                    provider: task.provider.clone(),
+                    http,
+                },
+                Err(instead) => return *instead,
+            };
+            let (entry, reply) = match self.calls.proxy(request).await {
+                ProxyAnswer::Relayed(entry, reply) => (entry, reply),
+                ProxyAnswer::Denied(entry, denial) => return after_denial(&entry, &denial),
+                ProxyAnswer::Failed(_, ending) => return self.after_failure(ending),
+                ProxyAnswer::Undecided(undecided) => return after_no_decision(undecided),
+            };
+            let body = whole(&reply.body);
+            if (200..300).contains(&reply.status) {
+                return after_reply(model.reply(body), prompt.is_planning);
+            }
+            errors.push(provider_error(reply.status, body));
+            // A fallback's error says nothing of what the run's own provider takes.
+            let is_from_fallback = position_in_chain(&entry) > 0;
+            if is_from_fallback || !model.adapt_to_error(prompt.transcript, reply.status, body) {
+                return Next::failure("provider_error", errors.join("; asked in another way, "));
+            }
+        }
+    }
+
+    /// The error is what the run does instead of sending the request.
+    fn http_request(
+        &self,
+        task: &Task,
+        model: &RunModel<'_>,
+        prompt: &RunPrompt<'_>,
+    ) -> Result<HttpRequest, Box<Next>> {
+        let request = model.request(prompt);
+        let body = Bytes::from(request.body.to_string());
         if body.len() > REQUEST_BYTES_MAX {
             let message = "the run's conversation has passed 8 MiB";
-            return Ok(Next::failure("transcript_too_large", message));
+            return Err(Box::new(Next::failure("transcript_too_large", message)));
         }
         let share = self.admission.share_of_agent(&task.owner.agent);
         let Ok(memory) = share.take(Resource::ModelRequests, body.len()) else {
-            return Ok(Next::Retry(RETRY_UNDECIDED));
+            return Err(Box::new(Next::Retry(RETRY_UNDECIDED)));
         };
-        let request = ProxyRequest {
-            caller: KeyHolder::run(task),
-            provider: task.provider.clone(),
-            http: json_post(to_provider.path.into(), memory.attach(body)),
-        };
-        let answer = self.calls.proxy(request).await;
-        Ok(self.after(answer, provider.family, is_planning))
+        Ok(json_post(request.path, memory.attach(body)))
     }
 
-    fn after(&self, answer: ProxyAnswer, family: Family, was_planning: bool) -> Next {
-        match answer {
-            ProxyAnswer::Relayed(_, Relayed { status: 200..300, body, .. }) => {
-                after_reply(family, whole(&body), was_planning)
-            }
-            ProxyAnswer::Relayed(_, Relayed { status, body, .. }) => {
-                Next::failure("provider_error", provider_error(status, whole(&body)))
-            }
-            ProxyAnswer::Denied(entry, denial) => after_denial(&entry, &denial),
+    fn after_failure(&self, ending: Ending) -> Next {
+        if self.calls.is_stopping() {
             // The next start asks again.
-            ProxyAnswer::Failed(..) if self.calls.is_stopping() => Next::Wait,
-            ProxyAnswer::Failed(_, ending) => {
-                Next::failure("provider_error", format!("no provider answered ({ending})"))
-            }
-            ProxyAnswer::Undecided(Undecided::Counted(denial)) => match denial {
-                Denial::RateLimited { retry_at, .. } => retry_at_time(retry_at),
-                _ => Next::failure(denial.code(), denial.message(None, "")),
-            },
-            ProxyAnswer::Undecided(_) => Next::Retry(RETRY_UNDECIDED),
+            return Next::Wait;
         }
+        Next::failure("provider_error", format!("no provider answered ({ending})"))
+    }
+}
+
+fn after_no_decision(undecided: Undecided) -> Next {
+    match undecided {
+        Undecided::Counted(Denial::RateLimited { retry_at, .. }) => retry_at_time(retry_at),
+        Undecided::Counted(denial) => Next::failure(denial.code(), denial.message(None, "")),
+        _ => Next::Retry(RETRY_UNDECIDED),
+    }
+}
+
+/// Which provider this try went to. The run's own is at 0, and its fallbacks follow.
+fn position_in_chain(entry: &Entry) -> usize {
+    let Event::CallDecided(decided) = &entry.event else { return 0 };
+    decided.call.later().map_or(0, |later| later.position.into())
+}
+
+fn instructions_for(agent: &Agent) -> String {
+    if agent.plan_review.is_some() {
+        format!("{INSTRUCTIONS} {PLAN_FIRST}")
+    } else {
+        INSTRUCTIONS.into()
     }
 }
 
@@ -131,7 +181,7 @@ fn tools_to_offer<'a>(active: &'a Active, agent: &Agent, run: &'a Run) -> Vec<Ru
             schema: &governed.action.definition.schema,
         });
     }
-    if agent.plan_review.is_some() && run.has_approved_plan() {
+    if agent.plan_review.is_some() {
         tools.push(REVISE_PLAN);
     }
     // A reply that called a forbidden tool would be discarded, so the model is not shown one.
@@ -139,9 +189,9 @@ fn tools_to_offer<'a>(active: &'a Active, agent: &Agent, run: &'a Run) -> Vec<Ru
     tools
 }
 
-fn after_reply(family: Family, body: &[u8], was_planning: bool) -> Next {
+fn after_reply(reply: Option<RunReply>, was_planning: bool) -> Next {
     let malformed = |message| Next::failure("model_reply_malformed", message);
-    let Some(RunReply { turn, stop_reason }) = providers::run_reply(family, body) else {
+    let Some(RunReply { turn, stop_reason }) = reply else {
         return malformed("the model's reply is not in its provider's format");
     };
     if stop_reason == StopReason::Filtered {
@@ -207,7 +257,9 @@ fn after_denial(entry: &Entry, denial: &Denial) -> Next {
 
 fn provider_error(status: u16, body: &[u8]) -> String {
     let body: Value = serde_json::from_slice(body).unwrap_or_default();
-    let reason = body["error"]["message"].as_str().unwrap_or("no reason");
+    // Mistral has its message at the top, and Ollama has only a string.
+    let places = [&body["error"]["message"], &body["message"], &body["error"], &body["detail"]];
+    let reason = places.into_iter().find_map(Value::as_str).unwrap_or("no reason");
     let reason = &reason[..reason.floor_char_boundary(PROVIDER_ERROR_BYTES_MAX)];
     format!("the provider answered {status}: {reason}")
 }

@@ -3,12 +3,14 @@
 use serde::Deserialize;
 use serde_json::value::RawValue;
 use serde_json::{Value, json};
+use talon_domain::ids::ModelName;
 use talon_domain::policy::Provider;
-use talon_domain::run::{Said, ToolCall, Transcript, Turn};
+use talon_domain::run::{RunFormat, ToolCall};
 
 use crate::providers::conversation::{
     Conversation, RunPrompt, RunReply, RunTool, StopReason, stored_json,
 };
+use crate::providers::conversation_history::{Call, Item};
 
 pub(super) struct MessagesConversation;
 
@@ -36,16 +38,20 @@ impl Conversation for MessagesConversation {
         "claude-haiku-4-5"
     }
 
-    fn path(&self, _provider: &Provider) -> &'static str {
-        "/v1/messages"
+    fn formats(&self, _provider: &Provider, _model: &ModelName) -> &'static [RunFormat] {
+        &[RunFormat::Messages]
     }
 
-    fn request(&self, prompt: &RunPrompt<'_>) -> Value {
+    fn path(&self, _provider: &Provider, _model: &ModelName, _format: RunFormat) -> String {
+        "/v1/messages".into()
+    }
+
+    fn request(&self, prompt: &RunPrompt<'_>, history: Vec<Item<'_>>, _format: RunFormat) -> Value {
         let mut body = json!({
             "model": prompt.model,
             "max_tokens": prompt.output_tokens,
             "system": prompt.instructions,
-            "messages": messages(prompt.transcript),
+            "messages": messages(history),
         });
         if !prompt.tools.is_empty() {
             body["tools"] = prompt.tools.iter().map(declaration).collect();
@@ -56,18 +62,14 @@ impl Conversation for MessagesConversation {
         body
     }
 
-    fn reply(&self, reply: &[u8]) -> Option<RunReply> {
+    fn reply(&self, reply: &[u8], _format: RunFormat) -> Option<RunReply> {
         let Message { content, stop_reason } = serde_json::from_slice(reply).ok()?;
-        let mut turn = Turn {
-            message: format!(r#"{{"role":"assistant","content":{content}}}"#),
-            text: String::new(),
-            calls: Vec::new(),
-            was_planning: false,
-        };
+        let mut text = String::new();
+        let mut calls = Vec::new();
         for block in serde_json::from_str::<Vec<Block<'_>>>(content.get()).ok()? {
             match &*block.r#type {
-                "text" => turn.text += &block.text?,
-                "tool_use" => turn.calls.push(ToolCall {
+                "text" => text += &block.text?,
+                "tool_use" => calls.push(ToolCall {
                     id: block.id?,
                     name: block.name?,
                     arguments: block.input.map_or("null", RawValue::get).into(),
@@ -75,36 +77,45 @@ impl Conversation for MessagesConversation {
                 _ => {}
             }
         }
+        let message = format!(r#"{{"role":"assistant","content":{content}}}"#);
         let stop_reason = StopReason::from_word(&stop_reason.unwrap_or_default());
-        Some(RunReply { turn, stop_reason })
+        Some(RunReply::new(message, text, calls, stop_reason))
     }
 }
 
-fn messages(transcript: &Transcript) -> Vec<Value> {
+fn messages(history: Vec<Item<'_>>) -> Vec<Value> {
     let mut messages = Vec::new();
-    let mut unanswered_calls = [].iter();
-    for said in &transcript.0 {
-        match said {
-            Said::Prompt(text) | Said::Notice(text) => {
-                messages.push(json!({ "role": "user", "content": text }));
-            }
-            Said::Turn(turn) => {
-                unanswered_calls = turn.calls.iter();
-                messages.push(stored_json(&turn.message));
-            }
-            Said::Result { text, is_error } => {
+    for item in history {
+        match item {
+            Item::User(text) => messages.push(json!({ "role": "user", "content": text })),
+            Item::OwnTurn(message) => messages.push(message),
+            Item::RetoldTurn { text, calls } => messages.push(retold_message(text, &calls)),
+            Item::Result { call, text, is_error } => {
                 let result = json!({
                     "type": "tool_result",
-                    "tool_use_id": unanswered_calls.next().map(|call| &call.id),
+                    "tool_use_id": call.id,
                     "content": text,
                     "is_error": is_error,
                 });
                 add_result(&mut messages, result);
             }
-            Said::Ending(_) => {}
         }
     }
     messages
+}
+
+fn retold_message(text: &str, calls: &[Call<'_>]) -> Value {
+    let mut blocks = Vec::new();
+    // The provider refuses a block of blank text.
+    if !text.trim().is_empty() {
+        blocks.push(json!({ "type": "text", "text": text }));
+    }
+    for call in calls {
+        let input = call.arguments();
+        blocks
+            .push(json!({ "type": "tool_use", "id": call.id, "name": call.name, "input": input }));
+    }
+    json!({ "role": "assistant", "content": blocks })
 }
 
 /// The results of one turn's calls belong in one message.

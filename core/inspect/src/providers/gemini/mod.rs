@@ -1,12 +1,15 @@
 //! Google's Gemini API, which names the model and the method in the path.
 
+mod conversation;
 mod reply;
 mod request;
 
 use talon_domain::family::Family;
 use talon_domain::route::Route;
 
+use self::conversation::GeminiConversation;
 use self::reply::CandidatesReply;
+use super::conversation::Conversation;
 use super::family::{ProviderFamily, UnusableKey, UpstreamRequest, WellKnownProvider};
 use super::format::{DependentFields, RouteFormat};
 use super::path::{LeadsTo, ModelInPath, ProviderPath, is_plain_segment};
@@ -14,6 +17,7 @@ use crate::json::Value;
 use crate::role::Role;
 
 const KEY_HEADER: &str = "x-goog-api-key";
+const VERSIONS: &[&str] = &["/v1", "/v1alpha", "/v1beta"];
 
 const ROUTES: &[RouteFormat] = &[
     RouteFormat {
@@ -47,7 +51,7 @@ impl ProviderFamily for Gemini {
     }
 
     fn path_versions(&self) -> &'static [&'static str] {
-        &["/v1", "/v1alpha", "/v1beta"]
+        VERSIONS
     }
 
     /// Reads `/models/{model}:{method}`.
@@ -104,5 +108,9 @@ impl ProviderFamily for Gemini {
 
     fn price_list(&self) -> &'static str {
         "gemini"
+    }
+
+    fn conversation(&self) -> Option<&'static dyn Conversation> {
+        Some(&GeminiConversation)
     }
 }

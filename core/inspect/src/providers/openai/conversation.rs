@@ -1,103 +1,138 @@
-//! A native run's turns, as Chat Completions.
+//! Chooses between OpenAI's two APIs for a native run.
+//!
+//! OpenAI's current models take tools only over Responses, and most other servers have only Chat
+//! Completions. A provider's name and address do not tell the two apart, since a gateway may stand in
+//! front of either. So the model's name gives the first guess, and the provider's error corrects it.
 
-use serde_json::{Value, json};
+use serde_json::Value;
+use talon_domain::family::Family;
+use talon_domain::ids::ModelName;
 use talon_domain::policy::Provider;
-use talon_domain::run::{Said, ToolCall, Turn};
+use talon_domain::run::RunFormat::{Chat, ChatWithMaxTokens, Responses};
+use talon_domain::run::{RunApi, RunFormat};
 
-use crate::providers::conversation::{
-    Conversation, RunPrompt, RunReply, RunTool, StopReason, stored_json,
-};
+use super::{conversation_chat, conversation_responses};
+use crate::providers::conversation::{Conversation, ProviderRefusal, RunPrompt, RunReply};
+use crate::providers::conversation_history::Item;
 
-pub(in crate::providers) struct ChatConversation;
+/// From this version on, a GPT model reasons unless it is told not to, and Chat Completions refuses tools
+/// to one that reasons.
+const FIRST_GPT_WITHOUT_CHAT_TOOLS: GptVersion = GptVersion { major: 5, minor: 5 };
+/// OpenAI's models with one of these words in their names are served only over Responses.
+const RESPONSES_ONLY_WORDS: &[&str] = &["pro", "codex", "research", "daybreak"];
 
-impl Conversation for ChatConversation {
+/// What OpenAI, Azure and routers say of a model that does not work over Chat Completions.
+const REFUSED_CHAT: &[&str] = &[
+    "/responses",
+    "responses api",
+    "chat/completions",
+    "chatcompletion operation",
+    "operation is unsupported",
+];
+const REFUSED_RESPONSES: &[&str] =
+    &["responses", "model not supported", "operation is unsupported"];
+
+pub(in crate::providers) struct OpenAiConversation;
+
+impl Conversation for OpenAiConversation {
     fn usual_model(&self) -> &'static str {
         "gpt-5.4-mini"
     }
 
-    fn path(&self, _provider: &Provider) -> &'static str {
-        "/v1/chat/completions"
-    }
-
-    fn request(&self, prompt: &RunPrompt<'_>) -> Value {
-        let mut body = json!({
-            "model": prompt.model,
-            "max_completion_tokens": prompt.output_tokens,
-            "messages": messages(prompt),
-        });
-        if !prompt.tools.is_empty() {
-            body["tools"] = prompt.tools.iter().map(declaration).collect();
-            if prompt.is_planning {
-                body["tool_choice"] = json!("none");
-            }
-        }
-        body
-    }
-
-    fn reply(&self, reply: &[u8]) -> Option<RunReply> {
-        let reply: Value = serde_json::from_slice(reply).ok()?;
-        let choice = reply.pointer("/choices/0")?;
-        let message = message_to_send_back(&choice["message"])?;
-        let calls = match message.get("tool_calls") {
-            Some(calls) => calls.as_array()?.iter().map(tool_call).collect::<Option<_>>()?,
-            None => Vec::new(),
-        };
-        let text = message["content"].as_str().or(message["refusal"].as_str());
-        let turn = Turn {
-            message: message.to_string(),
-            text: text.unwrap_or_default().into(),
-            calls,
-            was_planning: false,
-        };
-        let finish_reason = choice["finish_reason"].as_str().unwrap_or_default();
-        Some(RunReply { turn, stop_reason: StopReason::from_word(finish_reason) })
-    }
-}
-
-fn messages(prompt: &RunPrompt<'_>) -> Vec<Value> {
-    let mut messages = vec![json!({ "role": "system", "content": prompt.instructions })];
-    let mut unanswered_calls = [].iter();
-    for said in &prompt.transcript.0 {
-        match said {
-            Said::Prompt(text) | Said::Notice(text) => {
-                messages.push(json!({ "role": "user", "content": text }));
-            }
-            Said::Turn(turn) => {
-                unanswered_calls = turn.calls.iter();
-                messages.push(stored_json(&turn.message));
-            }
-            Said::Result { text, .. } => {
-                let call_id = unanswered_calls.next().map(|call| &call.id);
-                messages.push(json!({ "role": "tool", "tool_call_id": call_id, "content": text }));
-            }
-            Said::Ending(_) => {}
+    fn formats(&self, provider: &Provider, model: &ModelName) -> &'static [RunFormat] {
+        let name = OwnName::of(provider, model);
+        // OpenAI's reasoning models refuse `max_tokens`. Mistral refuses the newer field.
+        let takes_newer_cap = name.is_openais() || provider.family == Family::Azure;
+        match provider.run_api {
+            RunApi::Responses => &[Responses],
+            RunApi::ChatCompletions if takes_newer_cap => &[Chat, ChatWithMaxTokens],
+            RunApi::ChatCompletions => &[ChatWithMaxTokens, Chat],
+            RunApi::Auto if name.needs_responses() => &[Responses, Chat, ChatWithMaxTokens],
+            RunApi::Auto if takes_newer_cap => &[Chat, ChatWithMaxTokens, Responses],
+            RunApi::Auto => &[ChatWithMaxTokens, Chat, Responses],
         }
     }
-    messages
+
+    fn path(&self, provider: &Provider, _model: &ModelName, format: RunFormat) -> String {
+        // An Azure resource serves both APIs below `/openai`, unless the base URL has a path of its own.
+        let is_bare_resource = provider.family == Family::Azure && provider.base_path.is_empty();
+        let root = if is_bare_resource { "/openai" } else { "" };
+        let route = if format == Responses { "responses" } else { "chat/completions" };
+        format!("{root}/v1/{route}")
+    }
+
+    fn request(&self, prompt: &RunPrompt<'_>, history: Vec<Item<'_>>, format: RunFormat) -> Value {
+        match format {
+            Responses => conversation_responses::request(prompt, history),
+            ChatWithMaxTokens => conversation_chat::request(prompt, history, "max_tokens"),
+            _ => conversation_chat::request(prompt, history, "max_completion_tokens"),
+        }
+    }
+
+    fn reply(&self, reply: &[u8], format: RunFormat) -> Option<RunReply> {
+        match format {
+            Responses => conversation_responses::reply(reply),
+            _ => conversation_chat::reply(reply),
+        }
+    }
+
+    fn suggests(&self, refusal: &ProviderRefusal, sent: RunFormat, other: RunFormat) -> bool {
+        if sent == Responses {
+            matches!(refusal.status, 404 | 405 | 501) || refusal.objects_to(REFUSED_RESPONSES)
+        } else if other == Responses {
+            refusal.objects_to(REFUSED_CHAT)
+        } else {
+            refusal.objects_to(&["max_completion_tokens"])
+        }
+    }
 }
 
-fn declaration(tool: &RunTool<'_>) -> Value {
-    let function = json!({
-        "name": tool.name,
-        "description": tool.description,
-        "parameters": stored_json(tool.schema),
-    });
-    json!({ "type": "function", "function": function })
+#[derive(PartialEq, PartialOrd)]
+struct GptVersion {
+    major: u32,
+    minor: u32,
 }
 
-/// Providers send nulls and empty lists in a reply that they refuse in a request.
-fn message_to_send_back(message: &Value) -> Option<Value> {
-    let mut fields = message.as_object()?.clone();
-    fields.retain(|_, value| !value.is_null() && !value.as_array().is_some_and(Vec::is_empty));
-    fields.insert("role".into(), "assistant".into());
-    Some(Value::Object(fields))
-}
+/// A model's name behind any alias, in lower case, and without a router's prefix such as `openai/`.
+pub(super) struct OwnName(String);
 
-fn tool_call(call: &Value) -> Option<ToolCall> {
-    let arguments = call["function"]["arguments"].as_str()?;
-    Some(ToolCall {
-        id: call["id"].as_str()?.into(),
-        name: call["function"]["name"].as_str()?.into(),
-        arguments: if arguments.trim().is_empty() { "{}" } else { arguments }.into(),
-    })
+impl OwnName {
+    fn of(provider: &Provider, model: &ModelName) -> Self {
+        Self::new(provider.aliases.get(model).unwrap_or(model))
+    }
+
+    pub(super) fn new(model: &ModelName) -> Self {
+        let last_segment = model.as_str().rsplit('/').next().unwrap_or_default();
+        Self(last_segment.to_ascii_lowercase())
+    }
+
+    /// The `gpt-oss` models are open, and run on other people's servers.
+    fn is_openais(&self) -> bool {
+        let name = &self.0;
+        let is_o_series = matches!(name.as_bytes(), [b'o', b'1'..=b'9', ..]);
+        let is_gpt = name.starts_with("gpt-") && !name.starts_with("gpt-oss");
+        is_o_series || is_gpt || name.starts_with("chatgpt-") || name.starts_with("codex-")
+    }
+
+    fn needs_responses(&self) -> bool {
+        let is_recent =
+            self.gpt_version().is_some_and(|version| version >= FIRST_GPT_WITHOUT_CHAT_TOOLS);
+        let has_word = self.0.split('-').any(|word| RESPONSES_ONLY_WORDS.contains(&word));
+        self.is_openais() && (is_recent || has_word)
+    }
+
+    /// Whether it is one of the GPT models from before reasoning.
+    pub(super) fn never_reasons(&self) -> bool {
+        self.0.starts_with("gpt-4") || self.0.starts_with("gpt-3")
+    }
+
+    fn gpt_version(&self) -> Option<GptVersion> {
+        // Azure writes GPT-3.5 as `gpt-35`, which is not version 35.
+        if self.never_reasons() {
+            return None;
+        }
+        let version = self.0.strip_prefix("gpt-")?.split(['-', ':']).next()?;
+        let (major, minor) = version.split_once('.').unwrap_or((version, "0"));
+        Some(GptVersion { major: major.parse().ok()?, minor: minor.parse().ok()? })
+    }
 }

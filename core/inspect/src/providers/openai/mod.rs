@@ -3,6 +3,8 @@
 mod chat_reply;
 mod chat_request;
 mod conversation;
+mod conversation_chat;
+mod conversation_responses;
 mod errors;
 mod responses_reply;
 mod responses_request;
@@ -11,7 +13,7 @@ mod usage;
 
 use talon_domain::family::Family;
 
-pub(super) use self::conversation::ChatConversation;
+pub(super) use self::conversation::OpenAiConversation;
 use super::conversation::Conversation;
 use super::family::{ProviderFamily, UnusableKey, UpstreamRequest, WellKnownProvider};
 use super::format::{DependentFields, RouteFormat};
@@ -108,6 +110,6 @@ impl ProviderFamily for OpenAi {
     }
 
     fn conversation(&self) -> Option<&'static dyn Conversation> {
-        Some(&ChatConversation)
+        Some(&OpenAiConversation)
     }
 }
