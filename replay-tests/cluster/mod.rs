@@ -13,6 +13,7 @@ mod races;
 mod replicas;
 mod sharing;
 mod streams;
+mod urls;
 
 use talon_standins::{Destination, Postgres, Site, sql};
 

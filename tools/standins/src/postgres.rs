@@ -66,6 +66,11 @@ impl Postgres {
         self.address
     }
 
+    /// The server's data directory, from which the paths in its settings start.
+    pub fn directory(&self) -> &Path {
+        self.dir.path()
+    }
+
     /// Makes a new schema, and gives a URL that uses it. For whoever connects by that URL,
     /// `clock_timestamp()` is the value of the SQL expression `clock`.
     pub fn url_with_clock(&self, schema: &str, clock: &str) -> Result<String> {

@@ -1,166 +1,228 @@
-//! Reads a PostgreSQL URL. No message repeats it, since it may hold a password.
+//! Says where the database is and how to connect to it, from a PostgreSQL URL.
 
 use std::net::IpAddr;
-use std::sync::Arc;
+use std::path::{Path, PathBuf};
 
 use tokio_postgres::Config;
-use tokio_postgres::config::{Host, SslMode, TargetSessionAttrs};
-use tokio_postgres_rustls::MakeRustlsConnect;
-use tokio_rustls::rustls::pki_types::CertificateDer;
-use tokio_rustls::rustls::pki_types::pem::PemObject;
-use tokio_rustls::rustls::{ClientConfig, RootCertStore, crypto};
+use tokio_postgres::config::{ChannelBinding, Host, TargetSessionAttrs};
 
-use super::outage::describe;
+use super::options::{UrlOptions, invalid};
+use super::password_file;
+use super::tls::Tls;
 use crate::LogError;
 
-/// Where the database is, and how to connect to it.
+const DEFAULT_PORT: u16 = 5432;
+/// Where Linux distributions and the official image keep the server's socket.
+const DEFAULT_SOCKET_DIRECTORY: &str = "/var/run/postgresql";
+
 #[derive(Clone)]
 pub(super) struct Address {
-    pub(super) config: Config,
-    pub(super) tls: MakeRustlsConnect,
+    /// The settings that all endpoints share. They name no host.
+    config: Config,
+    /// There is at least one.
+    pub(super) endpoints: Vec<Endpoint>,
+    pub(super) tls: Tls,
+    password_file: Option<PathBuf>,
 }
 
-/// The options that the driver does not understand as libpq does, and that are handled here.
-#[derive(Default)]
-struct TlsOptions {
-    mode: Option<String>,
-    root_certificates: Option<String>,
-}
-
-fn invalid(why: impl std::fmt::Display) -> LogError {
-    LogError::Database(format!("log.postgres_url: {why}"))
+/// One of the hosts that a URL lists.
+#[derive(Debug, Clone, PartialEq)]
+pub(super) struct Endpoint {
+    pub(super) host: Host,
+    /// If it is given, the host's name is not looked up.
+    pub(super) address: Option<IpAddr>,
+    pub(super) port: u16,
 }
 
 impl Address {
-    /// TLS is always verified, and is the default for any other machine.
+    /// It also reads the files that the URL names, so that a mistake in them shows at once.
     pub(super) fn parse(url: &str) -> Result<Self, LogError> {
-        let url = url.trim();
-        let (base, query) = url.split_once('?').unwrap_or((url, ""));
-        if !base.starts_with("postgres://") && !base.starts_with("postgresql://") {
-            return Err(invalid("expected postgres://user:password@host/database"));
-        }
-        let (for_tls, for_driver): (Vec<_>, Vec<_>) = query.split('&').partition(|option| {
-            option.starts_with("sslmode=") || option.starts_with("sslrootcert=")
-        });
-        let tls_options = TlsOptions::parse(&for_tls.join("&"));
-        let mut config: Config = format!("{base}?{}", for_driver.join("&"))
-            .parse()
-            .map_err(|error| invalid(describe(&error)))?;
-        check_hosts(&config)?;
-
-        let mut roots = RootCertStore::empty();
-        if tls_options.require_tls(&config)? {
-            config.ssl_mode(SslMode::Require);
-            roots.add_parsable_certificates(tls_options.load_roots()?);
-        } else {
-            config.ssl_mode(SslMode::Disable);
-        }
+        let mut options = UrlOptions::parse(url)?;
+        let endpoints = take_endpoints(&mut options)?;
+        let mut tls = Tls::take_from(&mut options, endpoints.iter().all(Endpoint::is_local))?;
+        let password_file = options.take("passfile").map(PathBuf::from);
+        let mut config = options.into_config()?;
         config.target_session_attrs(TargetSessionAttrs::ReadWrite);
-        if config.get_application_name().is_none() {
-            config.application_name("talon");
+        if config.get_channel_binding() == ChannelBinding::Require {
+            tls.require();
         }
-        Ok(Self { config, tls: connector_trusting(roots)? })
-    }
-}
-
-impl TlsOptions {
-    /// If an option is given twice, the first value counts.
-    fn parse(query: &str) -> Self {
-        let mut options = Self::default();
-        for (name, value) in url::form_urlencoded::parse(query.as_bytes()) {
-            let option =
-                if name == "sslmode" { &mut options.mode } else { &mut options.root_certificates };
-            option.get_or_insert(value.into_owned());
+        let address = Self { config, endpoints, tls, password_file };
+        address.tls.connector().map_err(invalid)?;
+        for endpoint in &address.endpoints {
+            address.config_for(endpoint).map_err(invalid)?;
         }
-        options
+        Ok(address)
     }
 
-    fn require_tls(&self, config: &Config) -> Result<bool, LogError> {
-        match self.mode.as_deref() {
-            Some("disable") => Ok(false),
-            Some("require" | "verify-ca" | "verify-full") => Ok(true),
-            None | Some("prefer" | "allow") => {
-                Ok(!names_only_this_machine(config) || self.root_certificates.is_some())
+    /// The settings that all endpoints share.
+    pub(super) fn shared_config(&self) -> &Config {
+        &self.config
+    }
+
+    /// The driver's settings for one endpoint. The password file is read anew, since it may be rotated.
+    pub(super) fn config_for(&self, endpoint: &Endpoint) -> Result<Config, String> {
+        let mut config = self.config.clone();
+        match &endpoint.host {
+            Host::Tcp(name) => config.host(name),
+            Host::Unix(path) => config.host_path(path),
+        };
+        if let Some(address) = endpoint.address {
+            config.hostaddr(address);
+        }
+        config.port(endpoint.port);
+        if let Some(file) = &self.password_file
+            && config.get_password().is_none_or(<[u8]>::is_empty)
+        {
+            let lines = std::fs::read_to_string(file)
+                .map_err(|error| format!("cannot read passfile: {error}"))?;
+            let user = config.get_user().unwrap_or_default();
+            let database = config.get_dbname().unwrap_or(user);
+            let wanted =
+                [&endpoint.name_in_password_file(), &endpoint.port.to_string(), database, user];
+            if let Some(password) = password_file::look_up(&lines, wanted) {
+                config.password(password);
             }
-            Some(_) => Err(invalid("sslmode is disable, or verify-full")),
         }
-    }
-
-    fn load_roots(&self) -> Result<Vec<CertificateDer<'static>>, LogError> {
-        match self.root_certificates.as_deref() {
-            None | Some("system") => Ok(rustls_native_certs::load_native_certs().certs),
-            Some(file) => CertificateDer::pem_file_iter(file)
-                .and_then(Iterator::collect)
-                .map_err(|error| invalid(format!("cannot read sslrootcert: {error}"))),
-        }
+        Ok(config)
     }
 }
 
-fn connector_trusting(roots: RootCertStore) -> Result<MakeRustlsConnect, LogError> {
-    let provider = Arc::new(crypto::aws_lc_rs::default_provider());
-    let config = ClientConfig::builder_with_provider(provider)
-        .with_safe_default_protocol_versions()
-        .map_err(invalid)?
-        .with_root_certificates(roots)
-        .with_no_client_auth();
-    Ok(MakeRustlsConnect::new(config))
-}
+impl Endpoint {
+    fn is_local(&self) -> bool {
+        let is_local_host = match &self.host {
+            Host::Tcp(name) => {
+                name == "localhost"
+                    || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+            }
+            Host::Unix(_) => true,
+        };
+        is_local_host && self.address.is_none_or(|address| address.is_loopback())
+    }
 
-fn names_only_this_machine(config: &Config) -> bool {
-    let is_local = |host: &Host| match host {
-        Host::Tcp(name) => {
-            name == "localhost" || name.parse().is_ok_and(|address: IpAddr| address.is_loopback())
+    fn name_in_password_file(&self) -> String {
+        match &self.host {
+            Host::Tcp(name) => name.clone(),
+            Host::Unix(path) if path == Path::new(DEFAULT_SOCKET_DIRECTORY) => "localhost".into(),
+            Host::Unix(path) => path.display().to_string(),
         }
-        Host::Unix(_) => true,
-    };
-    config.get_hosts().iter().all(is_local)
-        && config.get_hostaddrs().iter().all(IpAddr::is_loopback)
+    }
 }
 
 /// Names, addresses and ports are matched by their places in three lists.
-fn check_hosts(config: &Config) -> Result<(), LogError> {
-    let names = config.get_hosts().len();
-    let addresses = config.get_hostaddrs().len();
-    if names == 0 && addresses == 0 {
-        return Err(invalid("it names no host"));
-    }
-    if names > 0 && addresses > 0 && names != addresses {
+fn take_endpoints(options: &mut UrlOptions) -> Result<Vec<Endpoint>, LogError> {
+    let hosts = match options.take("host") {
+        Some(list) => list.split(',').map(host_named).collect(),
+        None => options.before_query.get_hosts().to_vec(),
+    };
+    let addresses: Vec<Option<IpAddr>> = take_list(options, "hostaddr")?.unwrap_or_default();
+    let ports: Vec<Option<u16>> = match take_list(options, "port")? {
+        Some(ports) => ports,
+        None => options.before_query.get_ports().iter().copied().map(Some).collect(),
+    };
+    let count = hosts.len().max(addresses.len()).max(1);
+    if !hosts.is_empty() && !addresses.is_empty() && hosts.len() != addresses.len() {
         return Err(invalid("give one hostaddr for each host"));
     }
-    let ports = config.get_ports().len();
-    if ports > 1 && ports != names.max(addresses) {
+    if ports.len() > 1 && ports.len() != count {
         return Err(invalid("give one port, or one for each host"));
     }
-    Ok(())
+    let mut endpoints = Vec::new();
+    for index in 0..count {
+        let address = addresses.get(index).copied().flatten();
+        let named = hosts.get(index).filter(|host| **host != Host::Tcp(String::new()));
+        let host = match (named, address) {
+            (Some(host), _) => host.clone(),
+            (None, Some(address)) => Host::Tcp(address.to_string()),
+            (None, None) => default_host()?,
+        };
+        let port = ports.get(index).or(ports.first()).copied().flatten().unwrap_or(DEFAULT_PORT);
+        endpoints.push(Endpoint { host, address, port });
+    }
+    Ok(endpoints)
+}
+
+fn host_named(name: &str) -> Host {
+    if name.starts_with('/') { Host::Unix(name.into()) } else { Host::Tcp(name.into()) }
+}
+
+fn default_host() -> Result<Host, LogError> {
+    if !Path::new(DEFAULT_SOCKET_DIRECTORY).is_dir() {
+        return Err(invalid("it names no host; for a local socket, add host=<its directory>"));
+    }
+    Ok(Host::Unix(DEFAULT_SOCKET_DIRECTORY.into()))
+}
+
+/// Reads an option that lists a value for each host. An empty entry stands for the default.
+fn take_list<T: std::str::FromStr>(
+    options: &mut UrlOptions,
+    name: &str,
+) -> Result<Option<Vec<Option<T>>>, LogError> {
+    let Some(list) = options.take(name) else { return Ok(None) };
+    let mut entries = Vec::new();
+    for entry in list.split(',') {
+        let parsed = (!entry.is_empty()).then(|| entry.parse()).transpose();
+        entries.push(parsed.map_err(|_| invalid(format!("invalid value for option `{name}`")))?);
+    }
+    Ok(Some(entries))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::database::tls::Encryption;
 
     #[test]
-    fn tls_is_required_of_other_machines_and_no_message_holds_the_password() {
+    fn tls_is_required_of_other_machines() {
         for (url, expected) in [
-            ("postgres://u@127.0.0.1/db", SslMode::Disable),
-            (" postgresql://u@/db?host=/run/postgresql\r\n", SslMode::Disable),
-            ("postgres://u@localhost/db?sslmode=verify-full", SslMode::Require),
-            (
-                "postgres://u@localhost:1,db.example.com:2/db?sslmode=prefer&application_name=x",
-                SslMode::Require,
-            ),
-            ("postgres://u@db.example.com/db?sslmode=disable", SslMode::Disable),
+            ("postgres://u@127.0.0.1/db", Encryption::IfDemanded),
+            (" postgresql://u@/db?host=/run/postgresql\r\n", Encryption::IfDemanded),
+            ("postgres://u@localhost/db?sslmode=verify-full", Encryption::Always),
+            ("postgres://u@localhost/db?hostaddr=192.0.2.1", Encryption::Always),
+            ("postgres://u@localhost/db?host=db.example.com", Encryption::Always),
+            ("postgres://u@localhost:1,db.example.com:2/db?sslmode=prefer", Encryption::Always),
+            ("postgres://u@db.example.com/db?sslmode=disable", Encryption::Never),
         ] {
-            assert_eq!(Address::parse(url).unwrap().config.get_ssl_mode(), expected, "{url}");
+            assert_eq!(Address::parse(url).unwrap().tls.encryption, expected, "{url}");
         }
-        for url in [
-            "mysql://u:hunter2@h",
-            "postgres://u:hunter2@h:port",
-            "postgres://u:hunter2@h?sslmode=yes",
-            "postgres://u:hunter2@/db",
-            "postgres://u:hunter2@one,two/db?hostaddr=127.0.0.1",
-            "postgres://u:hunter2@one,two/db?port=1",
+    }
+
+    #[test]
+    fn each_host_gets_all_the_other_settings() {
+        let url =
+            "postgres://u:p?w@old/d?host=one,two&port=1,&options=-cx%3D'a+b'&keepalives_count=5";
+        let address = Address::parse(url).unwrap();
+        let shared = "user=u password=p?w dbname=d options='-cx=\\'a+b\\'' keepalives_retries=5 \
+            application_name=talon target_session_attrs=read-write";
+        let configs: Vec<_> = address
+            .endpoints
+            .iter()
+            .map(|endpoint| address.config_for(endpoint).unwrap())
+            .collect();
+        let expected = ["host=one port=1", "host=two port=5432"]
+            .map(|place| format!("{place} {shared}").parse::<Config>().unwrap());
+        assert_eq!(configs, expected);
+    }
+
+    #[test]
+    fn a_message_names_the_mistake_and_never_the_password() {
+        for (url, expected) in [
+            ("mysql://u:hunter2@h", "expected postgres://"),
+            ("postgres://u:hunter2@h:port", "`port`"),
+            ("postgres://u:hunter2@h?port=hunter2", "`port`"),
+            ("postgres://u:hunter2@h?sslmode=yes", "sslmode is"),
+            ("postgres://u:hunter2@h?sslmod=require", "unknown option `sslmod`"),
+            ("postgres://u@h?password=a&hunter2=b", "malformed name"),
+            ("postgres://u@h?sslpassword=hunter2", "openssl pkey"),
+            ("postgres://u:hunter2@h?gssencmode=require", "gssencmode is"),
+            ("postgres://u:hunter2@h?sslcert=/none/hunter2", "sslcert needs sslkey"),
+            ("postgres://u:hunter2@h?sslrootcert=/none/hunter2", "cannot read sslrootcert"),
+            ("postgres://u:hunter2@h?sslrootcert=/dev/null", "sslrootcert holds no certificate"),
+            ("postgres://u@h?passfile=/none/hunter2", "cannot read passfile"),
+            ("postgres://u:hunter2@one,two/db?hostaddr=127.0.0.1", "one hostaddr for each"),
+            ("postgres://u:hunter2@one,two/db?port=1,2,3", "one port"),
         ] {
-            assert!(!Address::parse(url).err().unwrap().to_string().contains("hunter2"), "{url}");
+            let message = Address::parse(url).err().unwrap().to_string();
+            assert!(message.contains(expected) && !message.contains("hunter2"), "{url}: {message}");
         }
     }
 }

@@ -5,73 +5,55 @@
 //! one address at a time.
 
 use std::hash::{BuildHasher, RandomState};
-use std::net::IpAddr;
 use std::time::Duration;
 
 use tokio::task::JoinSet;
 use tokio::time::timeout;
-use tokio_postgres::config::{Host, LoadBalanceHosts};
+use tokio_postgres::config::{Host, LoadBalanceHosts, SslMode};
+use tokio_postgres::error::SqlState;
 use tokio_postgres::tls::MakeTlsConnect;
-use tokio_postgres::{Client, Config, Connection, Socket};
+use tokio_postgres::{Client, Connection, Error, Socket};
 use tokio_postgres_rustls::MakeRustlsConnect;
 
-use super::address::Address;
+use super::address::{Address, Endpoint};
 use super::connection::PATIENCE;
 use super::outage::Outage;
+use super::tls::Encryption;
 
 /// How long one host or address has to itself, before the next is tried beside it.
 const HEAD_START: Duration = Duration::from_secs(1);
-const DEFAULT_PORT: u16 = 5432;
 
 type Stream = <MakeRustlsConnect as MakeTlsConnect<Socket>>::Stream;
 /// The half of a connection that moves its bytes. A [`Client`] is the other half.
 pub(super) type Transport = Connection<Socket, Stream>;
 type Connected = (Client, Transport);
 
-/// One of the hosts that a URL lists.
-#[derive(Clone)]
-struct Endpoint {
-    host: Option<Host>,
-    /// If it is given, the host's name is not looked up.
-    address: Option<IpAddr>,
-    port: u16,
-}
-
 /// The hosts of one URL, in the order in which they are tried.
 pub(super) struct Hosts {
     address: Address,
-    endpoints: Vec<Endpoint>,
     /// The endpoint to try first, which is the last one that worked.
     preferred: usize,
 }
 
 impl Hosts {
     pub(super) fn of(address: Address) -> Self {
-        let config = &address.config;
-        let count = config.get_hosts().len().max(config.get_hostaddrs().len());
-        let ports = config.get_ports();
-        let endpoint = |index| Endpoint {
-            host: config.get_hosts().get(index).cloned(),
-            address: config.get_hostaddrs().get(index).copied(),
-            port: ports.get(index).or(ports.first()).copied().unwrap_or(DEFAULT_PORT),
-        };
-        let endpoints = (0..count).map(endpoint).collect();
-        let preferred = match config.get_load_balance_hosts() {
-            LoadBalanceHosts::Random => random_below(count),
+        let preferred = match address.shared_config().get_load_balance_hosts() {
+            LoadBalanceHosts::Random => random_below(address.endpoints.len()),
             _ => 0,
         };
-        Self { address, endpoints, preferred }
+        Self { address, preferred }
     }
 
     /// How long [`connect`](Self::connect) takes if every host is silent and has one address.
     pub(super) fn patience(&self) -> Duration {
-        PATIENCE + HEAD_START * (self.endpoints.len() as u32).saturating_sub(1)
+        PATIENCE + HEAD_START * (self.address.endpoints.len() as u32).saturating_sub(1)
     }
 
     pub(super) async fn connect(&mut self) -> Result<Connected, Outage> {
-        let count = self.endpoints.len();
+        let count = self.address.endpoints.len();
         let attempts = (self.preferred..count).chain(0..self.preferred).map(|index| {
-            let attempt = connect_to_host(self.address.clone(), self.endpoints[index].clone());
+            let endpoint = self.address.endpoints[index].clone();
+            let attempt = connect_to_host(self.address.clone(), endpoint);
             async move {
                 match attempt.await {
                     Ok(connected) => Ok((index, connected)),
@@ -96,7 +78,7 @@ fn random_below(count: usize) -> usize {
 
 /// A name can stand for several addresses, and any of those can be silent too.
 async fn connect_to_host(address: Address, endpoint: Endpoint) -> Result<Connected, Outage> {
-    let Endpoint { host: Some(Host::Tcp(name)), address: None, .. } = &endpoint else {
+    let Endpoint { host: Host::Tcp(name), address: None, .. } = &endpoint else {
         return connect_to_address(address, endpoint).await;
     };
     let lookup = tokio::net::lookup_host((name.as_str(), endpoint.port));
@@ -110,17 +92,31 @@ async fn connect_to_host(address: Address, endpoint: Endpoint) -> Result<Connect
 }
 
 async fn connect_to_address(address: Address, endpoint: Endpoint) -> Result<Connected, Outage> {
-    let mut config = without_hosts(&address.config);
-    match endpoint.host {
-        Some(Host::Tcp(name)) => config.host(name),
-        Some(Host::Unix(path)) => config.host_path(path),
-        None => &mut config,
+    // A file that cannot be read may be in the middle of being replaced.
+    let mut config = address.config_for(&endpoint).map_err(|why| Outage::passing(&why))?;
+    let connector = address.tls.connector().map_err(|why| Outage::passing(&why))?;
+    let encryption = match endpoint {
+        // PostgreSQL has no TLS on a socket in the file system.
+        Endpoint { host: Host::Unix(_), address: None, .. } => Encryption::Never,
+        _ => address.tls.encryption,
     };
-    if let Some(ip) = endpoint.address {
-        config.hostaddr(ip);
-    }
-    config.port(endpoint.port);
-    Ok(timeout(PATIENCE, config.connect(address.tls)).await??)
+    let connect = async {
+        if encryption == Encryption::Always {
+            return config.ssl_mode(SslMode::Require).connect(connector).await;
+        }
+        match config.ssl_mode(SslMode::Disable).connect(connector.clone()).await {
+            Err(error) if encryption == Encryption::IfDemanded && may_demand_tls(&error) => {
+                config.ssl_mode(SslMode::Prefer).connect(connector).await
+            }
+            connected => connected,
+        }
+    };
+    Ok(timeout(PATIENCE, connect).await??)
+}
+
+/// This is the server's answer if its `pg_hba.conf` has only `hostssl` lines for the client.
+fn may_demand_tls(error: &Error) -> bool {
+    error.code() == Some(&SqlState::INVALID_AUTHORIZATION_SPECIFICATION)
 }
 
 /// Starts each attempt when an earlier one fails or has had its head start. The first to succeed
@@ -157,62 +153,11 @@ fn combined(outages: Vec<Outage>) -> Outage {
     Outage { cause: causes.join("; "), is_passing }
 }
 
-/// Copies every other setting, because a `Config` has no way to remove a host.
-fn without_hosts(config: &Config) -> Config {
-    let mut copy = Config::new();
-    copy.ssl_mode(config.get_ssl_mode())
-        .ssl_negotiation(config.get_ssl_negotiation())
-        .channel_binding(config.get_channel_binding())
-        .target_session_attrs(config.get_target_session_attrs())
-        .load_balance_hosts(config.get_load_balance_hosts())
-        .keepalives(config.get_keepalives())
-        .keepalives_idle(config.get_keepalives_idle());
-    if let Some(user) = config.get_user() {
-        copy.user(user);
-    }
-    if let Some(password) = config.get_password() {
-        copy.password(password);
-    }
-    if let Some(database) = config.get_dbname() {
-        copy.dbname(database);
-    }
-    if let Some(options) = config.get_options() {
-        copy.options(options);
-    }
-    if let Some(name) = config.get_application_name() {
-        copy.application_name(name);
-    }
-    if let Some(limit) = config.get_connect_timeout() {
-        copy.connect_timeout(*limit);
-    }
-    if let Some(limit) = config.get_tcp_user_timeout() {
-        copy.tcp_user_timeout(*limit);
-    }
-    if let Some(interval) = config.get_keepalives_interval() {
-        copy.keepalives_interval(interval);
-    }
-    if let Some(retries) = config.get_keepalives_retries() {
-        copy.keepalives_retries(retries);
-    }
-    copy
-}
-
 #[cfg(test)]
 mod tests {
     use std::net::{Shutdown, TcpListener};
 
-    use super::*;
     use crate::Database;
-
-    #[test]
-    fn each_host_gets_all_the_other_settings() {
-        let settings = "user=u password=p dbname=d options=-cx application_name=a sslmode=require \
-            sslnegotiation=direct connect_timeout=1 tcp_user_timeout=2 keepalives=0 \
-            keepalives_idle=3 keepalives_interval=4 keepalives_retries=5 channel_binding=require \
-            target_session_attrs=read-write load_balance_hosts=random";
-        let with_hosts: Config = format!("host=one,two port=1,2 {settings}").parse().unwrap();
-        assert_eq!(without_hosts(&with_hosts), settings.parse().unwrap());
-    }
 
     #[test]
     fn a_silent_host_does_not_hide_the_next_and_each_failure_is_named() {

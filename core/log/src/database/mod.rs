@@ -1,8 +1,9 @@
 //! The log in PostgreSQL, which orders it for several nodes. Nothing that is read from it is
 //! believed before its MAC is checked.
 //!
-//! `address`, `hosts`, `link` and `connection` keep a connection open. On top of them, `turn` and
-//! `reading` handle the records, `files` the other shared data, and `nodes` who is alive.
+//! `address` reads the URL, with `options`, `password_file`, `tls` and `server_certificate`. `hosts`, `link`
+//! and `connection` keep a connection open. On top of them, `turn` and `reading` handle the records,
+//! `files` the other shared data, and `nodes` who is alive.
 
 mod address;
 mod connection;
@@ -10,9 +11,13 @@ mod files;
 mod hosts;
 mod link;
 mod nodes;
+mod options;
 mod outage;
+mod password_file;
 mod reading;
 mod records;
+mod server_certificate;
+mod tls;
 mod turn;
 
 use std::sync::Arc;

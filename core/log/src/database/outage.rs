@@ -11,6 +11,15 @@ use crate::LogError;
 /// lack of resources, a lock, and an operator who stepped in.
 const PASSING_CLASSES: [&str; 6] = ["08", "25P", "40", "53", "55", "57"];
 
+/// The driver has no codes for these. Under TLS 1.3, a server refuses a client's certificate with an alert
+/// after the handshake.
+const LASTING_CAUSES: [&str; 3] = ["TLS", "password", "fatal alert"];
+/// These are rustls's words for a certificate that the URL could be changed to trust.
+const UNTRUSTED_CAUSES: [&str; 4] =
+    ["UnknownIssuer", "CaUsedAsEndEntity", "UnsupportedCertVersion", "NotValidForName"];
+const CERTIFICATE_ADVICE: &str = "; Talon verifies the server's certificate in every sslmode: name its issuer, \
+    or the certificate itself if it is self-signed, in sslrootcert, and use sslmode=verify-ca if it is for another name";
+
 #[derive(Clone)]
 pub(super) struct Outage {
     pub(super) cause: String,
@@ -41,11 +50,14 @@ pub(super) fn describe(error: &Error) -> String {
 
 impl From<Error> for Outage {
     fn from(error: Error) -> Self {
-        let cause = describe(&error);
+        let mut cause = describe(&error);
         let is_passing = match error.code() {
             Some(state) => PASSING_CLASSES.iter().any(|class| state.code().starts_with(class)),
-            None => !cause.contains("TLS") && !cause.contains("password"),
+            None => !LASTING_CAUSES.iter().any(|word| cause.contains(word)),
         };
+        if UNTRUSTED_CAUSES.iter().any(|word| cause.contains(word)) {
+            cause += CERTIFICATE_ADVICE;
+        }
         Self { cause, is_passing }
     }
 }
