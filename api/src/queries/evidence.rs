@@ -8,8 +8,8 @@ use talon_projections::export::Format;
 use talon_projections::{Cursor, Order, Page};
 use talon_runtime::ReadPermit;
 
-use super::operations;
 use super::params::{Day, DayRange, OwnerParams, blank_as_none};
+use super::{operations, sessions};
 use crate::app::App;
 use crate::error::ApiError;
 
@@ -92,7 +92,7 @@ pub(super) struct PermittedFilter {
 }
 
 impl FilterParams {
-    /// Checks the parameters, and looks up the operation that they name. It gives `None` if they name
+    /// Checks the parameters, and looks up the operation and the session that they name. It gives `None` if they name
     /// a tenant or an agent outside the permit's scope.
     pub(super) async fn resolve(
         self,
@@ -105,10 +105,14 @@ impl FilterParams {
             Some(id) => Some(operations::find(app, &permit, id).await?.intent.reference),
             None => None,
         };
+        let session = match self.session_id {
+            Some(id) => Some(sessions::stored_id(app, &permit, id).await?),
+            None => None,
+        };
         let filter = Filter {
             scope: permit.scope().clone(),
             operation,
-            session: self.session_id,
+            session,
             sandbox: self.sandbox_id,
             invocation_type: self.invocation_type,
             denials_only: self.violations_only,

@@ -20,6 +20,7 @@ use crate::http::feed::{self, FeedSender};
 use crate::http::headers::presented_key;
 use crate::http::permits::Permitted;
 use crate::queries::params::{OwnerParams, blank_as_none};
+use crate::queries::sessions;
 
 const RECORDS_AT_ONCE: usize = 200;
 /// Under load, a feed reads many records at a time and not each by itself.
@@ -52,9 +53,13 @@ pub(super) async fn feed(
     let after = last_event_id(&headers)?.or(params.after).unwrap_or(app.talon.views().last_seq());
     let owner = OwnerParams { tenant_id: params.tenant_id, agent_id: params.agent_id };
     let permit = owner.narrow(&permit).ok_or_else(ApiError::owner_not_found)?;
+    let session = match params.session_id {
+        Some(id) => Some(sessions::stored_id(&app, &permit, id).await?),
+        None => None,
+    };
     let filter = Filter {
         scope: permit.scope().clone(),
-        session: params.session_id,
+        session,
         invocation_type: params.invocation_type,
         ..Filter::default()
     };

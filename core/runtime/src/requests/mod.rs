@@ -2,3 +2,4 @@
 
 pub(crate) mod claims;
 pub(crate) mod http;
+pub(crate) mod stand_in;

@@ -58,6 +58,7 @@ pub(crate) enum DigestOf {
     Checkpoint = 9,
     Cookie = 10,
     FormToken = 11,
+    CallersId = 12,
 }
 
 pub(crate) struct Keyring {

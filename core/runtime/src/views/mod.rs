@@ -16,6 +16,9 @@ use crate::error::Fault;
 use crate::foundation::Foundation;
 use crate::ledger::service::Ledger;
 use crate::permits::rules::ReadPermit;
+use crate::policy::live::LivePolicy;
+use crate::requests::stand_in::{as_it_is, stand_in};
+use crate::storage::keyring::Keyring;
 
 /// The log at one moment, with what signs for it.
 pub struct SignedView {
@@ -27,11 +30,33 @@ pub struct SignedView {
 pub struct Views {
     ledger: Arc<Ledger>,
     admission: Arc<Admission>,
+    policy: Arc<LivePolicy>,
+    keyring: Arc<Keyring>,
 }
 
 impl Views {
     pub(crate) fn new(foundation: &Foundation) -> Self {
-        Self { ledger: foundation.ledger.clone(), admission: foundation.admission.clone() }
+        Self {
+            ledger: foundation.ledger.clone(),
+            admission: foundation.admission.clone(),
+            policy: foundation.policy.clone(),
+            keyring: foundation.keyring.clone(),
+        }
+    }
+
+    /// The two forms in which the log can hold an id that a client sent: as it is, and as its stand-in.
+    /// The one that a call would get now comes first. A change of policy can change which that is.
+    pub fn stored_forms(&self, permit: &ReadPermit, id: String) -> [String; 2] {
+        let stand_in = stand_in(&id, &self.keyring).to_string();
+        // With no policy in force, no call is stored in either form.
+        let is_replaced = self.policy.active().is_ok_and(|active| {
+            let detectors = match &permit.scope().agent {
+                Some(agent) => active.detectors(agent),
+                None => &active.baseline,
+            };
+            as_it_is(&id, detectors).is_none()
+        });
+        if is_replaced { [stand_in, id] } else { [id, stand_in] }
     }
 
     /// Runs a query in the caller's turn, on a view that holds every answered event. The query is handed
