@@ -19,6 +19,7 @@ mod identity;
 mod limits;
 mod mcp;
 mod model;
+mod network;
 mod parsers;
 mod policy;
 mod proxy;

@@ -181,3 +181,179 @@ async fn nothing_is_sent_before_its_decision_is_synced() {
         ("503 evidence_unavailable".into(), 1)
     );
 }
+
+/// Gives the provider of this name a base URL with a path.
+async fn move_base(rig: &Rig, name: &str, path: &str) {
+    let config = rig.site.read("talon.config.yaml").unwrap();
+    let start = format!("{name}: {{enabled: true, base_url: '");
+    let (_, rest) = config.split_once(&start).unwrap();
+    let (url, _) = rest.split_once('\'').unwrap();
+    let moved = format!("{start}http://{}{path}'", rig.provider.address);
+    rig.site.edit_config(&format!("{start}{url}'"), &moved).unwrap();
+    rig.reload().await;
+}
+
+fn last_path(rig: &Rig) -> String {
+    rig.provider.received().last().unwrap().uri.to_string()
+}
+
+#[tokio::test]
+async fn a_version_at_the_end_of_a_base_url_replaces_the_callers() {
+    let rig = proxy("{}", "").await;
+    let body = Dialect::Chat.request("hi", false).2;
+    // Each base has what comes before `/chat/completions` if the caller sends `/v1`, and if it does not.
+    let cases = [
+        ("/v1beta/openai/", "/v1beta/openai", "/v1beta/openai"),
+        ("/v1/openai", "/v1/openai", "/v1/openai"),
+        ("/api/paas/v4", "/api/paas/v4", "/api/paas/v4"),
+        ("/v1beta1", "/v1beta1", "/v1beta1"),
+        ("/openai/v1", "/openai/v1", "/openai/v1"),
+        ("/v2/v1", "/v2/v1", "/v2/v1"),
+        ("", "/v1", ""),
+        ("/openai", "/openai/v1", "/openai"),
+        ("/vllm", "/vllm/v1", "/vllm"),
+        ("/v100-pool", "/v100-pool/v1", "/v100-pool"),
+        (
+            "/v1/account/gateway/openai",
+            "/v1/account/gateway/openai/v1",
+            "/v1/account/gateway/openai",
+        ),
+    ];
+    for (base, with_version, without) in cases {
+        move_base(&rig, "openai", base).await;
+        for (version, expected) in [("/v1", with_version), ("", without)] {
+            let request = rig.post(&format!("openai{version}/chat/completions"), &body);
+            assert_eq!(code_of(request).await, "200", "{base}");
+            assert_eq!(last_path(&rig), format!("{expected}/chat/completions"));
+        }
+    }
+    move_base(&rig, "anthropic", "/v2").await;
+    assert_eq!(code_of(rig.asking(Dialect::Anthropic, "hi", false)).await, "200");
+    assert_eq!(last_path(&rig), "/v2/v1/messages");
+}
+
+#[tokio::test]
+async fn fallbacks_runs_and_sandboxes_follow_a_base_urls_version() {
+    let rig = proxy_with(
+        "{defaults: {run_cost: 1000, daily_cost: 1000}}",
+        "",
+        "fallback: [{provider: backup}]",
+    )
+    .await;
+    for (primary, backup, expected) in
+        [("/v4", "", "/v1"), ("", "/v4", "/v4"), ("/v4", "/v3", "/v3")]
+    {
+        move_base(&rig, "openai", primary).await;
+        move_base(&rig, "backup", backup).await;
+        rig.provider.will(Reply::json(503, &json!({})));
+        assert_eq!(code_of(rig.chat("hi")).await, "200");
+        assert_eq!(last_path(&rig), format!("{expected}/chat/completions"));
+    }
+
+    rig.provider.forget();
+    let run = rig
+        .rest("POST /v1/runs", KEY)
+        .json(&json!({"prompt": "hi", "provider": "openai", "model": "gpt-4o-mini"}));
+    assert_eq!(answer(run).await.0, 202);
+    eventually(async || rig.provider.count() > 0).await;
+    let path = rig.provider.received()[0].uri.to_string();
+    assert!(["/v4/chat/completions", "/v4/responses"].contains(&&*path), "{path}");
+
+    let google = "    google: {enabled: true, base_url: 'https://g.example.com/v1beta/openai'}\n";
+    rig.site.edit_config("  providers:\n", &format!("  providers:\n{google}")).unwrap();
+    rig.reload().await;
+    let body = Dialect::Chat.request("hi", false).2.to_string();
+    let request = Request::post("a", "g.example.com", "/v1beta/openai/chat/completions", body);
+    assert_eq!(rig.send(&request).await, ALLOWED);
+}
+
+#[tokio::test]
+async fn the_agents_key_counts_wherever_it_is_and_no_header_moves_the_providers() {
+    const PLACES: [&str; 4] = ["authorization", "x-api-key", "api-key", "x-goog-api-key"];
+    let rig = proxy("{}", "").await;
+    let with_key_in = |request: reqwest::RequestBuilder, place: &str| {
+        PLACES.iter().fold(request, |request, name| {
+            let key = if *name == place { KEY } else { "unrelated" };
+            let scheme = if *name == "authorization" { "Bearer " } else { "" };
+            request.header(*name, format!("{scheme}{key}"))
+        })
+    };
+    let call = |dialect: Dialect| {
+        let (provider, path, body) = dialect.request("hi", false);
+        http().post(format!("{}/v1/proxy/{provider}{path}", rig.server().rest)).json(&body)
+    };
+    let received = || {
+        let sent = rig.provider.received().last().unwrap().clone();
+        (PLACES.map(|name| sent.header(name).to_owned()), sent.uri.query().map(String::from))
+    };
+    for place in PLACES {
+        assert_eq!(code_of(with_key_in(call(Dialect::Chat), place)).await, "200");
+        assert_eq!(received().0, ["Bearer vault-key-of-openai", "", "", ""]);
+        assert_eq!(code_of(with_key_in(call(Dialect::Anthropic), place)).await, "200");
+        assert_eq!(received().0, ["", "vault-key-of-anthropic", "", ""]);
+    }
+    let in_query = with_key_in(call(Dialect::Gemini), "").query(&[("key", KEY)]);
+    assert_eq!(code_of(in_query).await, "200");
+    assert_eq!(received(), (["", "", "", "vault-key-of-gemini"].map(String::from), None));
+    let over_rest = || http().get(format!("{}/v1/actions", rig.server().rest));
+    assert_eq!(answer(with_key_in(over_rest(), "x-api-key")).await.0, 200);
+
+    let refusals = || {
+        let records = evidence(&rig.site, "");
+        records.iter().filter(|record| record["policy_decision"]["allowed"] == false).count()
+    };
+    assert_eq!(refusals(), 0);
+    assert_eq!(code_of(with_key_in(call(Dialect::Chat), "")).await, "401 invalid_agent_key");
+    assert_eq!(answer(with_key_in(over_rest(), "")).await.0, 401);
+    assert_eq!(refusals(), 2);
+}
+
+#[tokio::test]
+async fn a_providers_fixed_headers_outrank_the_callers() {
+    let fixed = "headers: {OpenAI-Organization: org-of-the-operator, OpenAI-Project: ''}, \
+        fallback: [{provider: backup}]";
+    let rig = proxy_with("{}", "", fixed).await;
+    rig.provider.will(Reply::json(503, &json!({})));
+    let request = rig
+        .chat("hi")
+        .header("openai-organization", "org-1")
+        .header("openai-organization", "org-2")
+        .header("openai-project", "proj-1")
+        .header("openai_project", "proj-2");
+    assert_eq!(code_of(request).await, "200");
+    let request = rig.chat("hi").header("connection", "openai-organization");
+    assert_eq!(code_of(request.header("user-agent", "app/1")).await, "200");
+
+    let values = |call: usize, name: &str| {
+        let headers = rig.provider.received()[call].headers.clone();
+        let all = headers.get_all(name).iter().map(|value| value.to_str().unwrap());
+        all.collect::<Vec<_>>().join(" ")
+    };
+    let names = ["openai-organization", "openai-project", "openai_project"];
+    assert_eq!(names.map(|name| values(0, name)), ["org-of-the-operator", "", ""]);
+    // The fallback has no fixed headers, and must not get another provider's.
+    assert_eq!(values(1, "openai-organization"), "org-1 org-2");
+    assert_eq!(values(2, "openai-organization"), "org-of-the-operator");
+    assert_eq!(values(0, "user-agent"), concat!("talon/", env!("CARGO_PKG_VERSION")));
+    assert_eq!(values(2, "user-agent"), "app/1");
+    assert!(!rig.admin("GET /v1/config").await.to_string().contains("org-of-the-operator"));
+    rig.assert_holds_none_of(&["org-of-the-operator"]);
+}
+
+#[tokio::test]
+async fn a_stream_to_mistral_goes_as_it_came_and_is_charged_by_its_last_chunk() {
+    let rig = proxy("{}", "").await;
+    rig.site.proxy_to("mistral", rig.provider.address, "").unwrap();
+    rig.reload().await;
+    let last = json!({
+        "choices": [{"index": 0, "delta": {"content": "Salut"}, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 7, "completion_tokens": 3, "total_tokens": 10},
+    });
+    let events = format!("data: {last}\n\ndata: [DONE]\n\n");
+    rig.provider.will(Reply::events(events.clone()));
+    let body = json!({"model": "mistral-small-latest", "stream": true, "messages": []});
+    assert_eq!(text_of(rig.post("mistral/v1/chat/completions", &body)).await, (200, events));
+    assert_eq!(rig.forwarded(), body.to_string());
+    let tokens = &rig.settlement().await["execution"]["tokens"];
+    assert_eq!((&tokens["input"], &tokens["output"]), (&json!(7), &json!(3)));
+}

@@ -1,38 +1,9 @@
 //! Tests providers that speak TLS. On Linux, `SSL_CERT_FILE` names the system's root certificates.
 
-use std::net::SocketAddr;
-use std::sync::Arc;
-
-use rcgen::{CertifiedKey, KeyPair, generate_simple_self_signed};
-use tokio::net::{TcpListener, TcpStream};
-use tokio_rustls::TlsAcceptor;
-use tokio_rustls::rustls::ServerConfig;
-use tokio_rustls::rustls::crypto::aws_lc_rs;
+use rcgen::generate_simple_self_signed;
 
 use super::*;
-
-/// Listens with this certificate, and passes each connection on to `provider`.
-async fn tls_front(identity: &CertifiedKey<KeyPair>, provider: SocketAddr) -> SocketAddr {
-    let chain = vec![identity.cert.der().clone()];
-    let key = identity.signing_key.serialize_der().try_into().unwrap();
-    let builder = ServerConfig::builder_with_provider(aws_lc_rs::default_provider().into());
-    let builder = builder.with_safe_default_protocol_versions().unwrap();
-    let config = builder.with_no_client_auth().with_single_cert(chain, key);
-    let acceptor = TlsAcceptor::from(Arc::new(config.unwrap()));
-    let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
-    let address = listener.local_addr().unwrap();
-    tokio::spawn(async move {
-        loop {
-            let (connection, _) = listener.accept().await.unwrap();
-            let Ok(mut caller) = acceptor.accept(connection).await else { continue };
-            let mut provider = TcpStream::connect(provider).await.unwrap();
-            tokio::spawn(
-                async move { tokio::io::copy_bidirectional(&mut caller, &mut provider).await },
-            );
-        }
-    });
-    address
-}
+use crate::network::tls::tls_front;
 
 /// Makes one call to a provider whose certificate is for `name`. Gives its status, and how many
 /// requests reached the provider.

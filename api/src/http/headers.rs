@@ -8,11 +8,19 @@ pub(crate) fn bearer(headers: &HeaderMap) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then_some(key.trim())
 }
 
-/// The key that a caller of REST or MCP presents, in any of the three headers that may carry one.
+/// The first of the keys that a caller of REST or MCP presents.
 pub(crate) fn presented_key(headers: &HeaderMap) -> Option<&str> {
-    bearer(headers)
-        .or_else(|| text(headers, "x-talon-admin-key"))
-        .or_else(|| text(headers, "x-api-key"))
+    presented_keys(headers).next().map(|(_, key)| key)
+}
+
+/// Each of the three headers that carries a key for REST or MCP, with that key.
+pub(crate) fn presented_keys(headers: &HeaderMap) -> impl Iterator<Item = (&'static str, &str)> {
+    let places = [
+        ("authorization", bearer(headers)),
+        ("x-talon-admin-key", text(headers, "x-talon-admin-key")),
+        ("x-api-key", text(headers, "x-api-key")),
+    ];
+    places.into_iter().filter_map(|(name, key)| Some((name, key?)))
 }
 
 /// The first value of a header. It is `None` also if the value is not all visible ASCII.

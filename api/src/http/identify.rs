@@ -6,15 +6,17 @@ use std::sync::Arc;
 use axum::body::{Body, to_bytes};
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
-use axum::http::{self, StatusCode};
+use axum::http::{self, HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use talon_domain::call::Method;
-use talon_runtime::{ASSERTION_HEADER, AccessDenied, Assertion, RequestTarget, VerifiedCaller};
+use talon_runtime::{
+    ASSERTION_HEADER, Access, AccessDenied, Assertion, RequestTarget, VerifiedCaller,
+};
 
 use super::admission;
 use super::body::BODY_BYTES_MAX;
-use super::headers::presented_key;
+use super::headers::presented_keys;
 use crate::app::App;
 use crate::error::ApiError;
 
@@ -43,7 +45,7 @@ pub(crate) async fn admit_by_key(
     next: Next,
 ) -> Result<Response, ApiError> {
     let (mut head, body) = request.into_parts();
-    let identified = identify(&admission, &head).await?;
+    let identified = identify(&admission, &mut head).await?;
     let caller = match &identified {
         Identified::Stranger => None,
         Identified::ByKey(caller) => Some(caller.clone()),
@@ -65,7 +67,7 @@ pub(crate) async fn admit_by_key(
 
 /// A request that carries an assertion comes from a sandbox. It is that sandbox's agent, on an agent's
 /// route, or it is refused, whatever other credential it holds.
-async fn identify(admission: &KeyAdmission, head: &Parts) -> Result<Identified, ApiError> {
+async fn identify(admission: &KeyAdmission, head: &mut Parts) -> Result<Identified, ApiError> {
     let access = admission.app.talon.access();
     if let Some(written) = head.headers.get(ASSERTION_HEADER) {
         let assertion = access.identify_sandbox(written.as_bytes(), target_of(head)).await?;
@@ -74,8 +76,27 @@ async fn identify(admission: &KeyAdmission, head: &Parts) -> Result<Identified, 
     if admission.open_paths.contains(&head.uri.path()) {
         return Ok(Identified::Stranger);
     }
-    let Some(key) = presented_key(&head.headers) else { return Ok(Identified::Stranger) };
-    Ok(access.identify(key).await?.map_or(Identified::Stranger, Identified::ByKey))
+    let caller = identify_by_key(access, &mut head.headers).await?;
+    Ok(caller.map_or(Identified::Stranger, Identified::ByKey))
+}
+
+/// A client may send a token that is meant for someone else beside its key. Such a token is taken out
+/// of the headers, so that a handler that checks the key again finds the one that counted.
+async fn identify_by_key(
+    access: &Access,
+    headers: &mut HeaderMap,
+) -> Result<Option<VerifiedCaller>, ApiError> {
+    let mut keys: Vec<_> =
+        presented_keys(headers).map(|(name, key)| (name, key.to_owned())).collect();
+    let Some((_, last_key)) = keys.pop() else { return Ok(None) };
+    for (header, key) in keys {
+        if let Some(caller) = access.recognize(&key).await? {
+            return Ok(Some(caller));
+        }
+        headers.remove(header);
+    }
+    // Only this check records a refusal, so a request has at most one.
+    Ok(access.identify(&last_key).await?)
 }
 
 fn target_of(head: &Parts) -> RequestTarget<'_> {

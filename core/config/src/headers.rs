@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 use talon_inspect::providers;
 
 use crate::Problem;
-use crate::yaml::Document;
+use crate::yaml::{Document, LocatedValue, Value};
 
 const HEADERS_MAX: usize = 32;
 const NAME_BYTES_MAX: usize = 128;
@@ -75,6 +75,32 @@ impl fmt::Debug for FixedHeaders {
     fn fmt(&self, formatter: &mut fmt::Formatter<'_>) -> fmt::Result {
         formatter.debug_set().entries(self.0.keys()).finish()
     }
+}
+
+/// Elsewhere in a file, a key with nothing after it counts as absent. As a header it has an empty value.
+pub(crate) fn fill_in_empty_values(document: &mut Document) {
+    let gateways = children(&mut document.root, Some("gateway"));
+    let providers = gateways.flat_map(|gateway| children(gateway, Some("providers")));
+    let blocks = providers.flat_map(|providers| children(providers, None));
+    let maps = blocks.flat_map(|block| children(block, Some("headers")));
+    for header in maps.flat_map(|headers| children(headers, None)) {
+        if matches!(header.value, Value::Null) {
+            header.value = Value::Scalar(String::new());
+        }
+    }
+}
+
+/// The value at `key`, or every value if no key is given.
+fn children<'v>(
+    parent: &'v mut LocatedValue,
+    key: Option<&'static str>,
+) -> impl Iterator<Item = &'v mut LocatedValue> {
+    let entries = match &mut parent.value {
+        Value::Map(entries) => entries.as_mut_slice(),
+        _ => &mut [],
+    };
+    let wanted = entries.iter_mut().filter(move |(name, _)| key.is_none_or(|key| key == name));
+    wanted.map(|(_, value)| value)
 }
 
 fn check(name: &str, value: &str) -> Result<(), &'static str> {

@@ -13,7 +13,7 @@ use crate::prices::Prices;
 use crate::problem::Report;
 use crate::urls::plain_url;
 use crate::yaml::Document;
-use crate::{AgentSource, Problem, Settings, Sources, Watched, legacy, proxy, webhooks};
+use crate::{AgentSource, Problem, Settings, Sources, Watched, headers, legacy, proxy, webhooks};
 
 const DEFAULT_PRICE_FILE: &str = "pricing/models.yaml";
 const RELOAD_DEFAULT: Duration = Duration::from_secs(2);
@@ -70,7 +70,7 @@ impl Sources {
             AgentSource::Dir(dir) => watched.agents_dir = Some(dir.clone()),
             AgentSource::File { path, .. } => watched.files.push(path.clone()),
         }
-        legacy::remove(&mut document, legacy::CONFIG, report);
+        prepare(&mut document, report);
         let mut file: ConfigFile = document.typed()?;
         let prices = self.read_prices(file.llm.pricing_file.as_deref(), watched)?;
         let gateway_document = self.read_gateway_file(report)?;
@@ -142,7 +142,7 @@ impl Sources {
     fn read_gateway_file(&self, report: &mut Report) -> Result<Option<Document>, Problem> {
         let Some(path) = &self.gateway_file else { return Ok(None) };
         let mut document = Document::read(path)?;
-        legacy::remove(&mut document, legacy::CONFIG, report);
+        prepare(&mut document, report);
         Ok(Some(document))
     }
 
@@ -187,6 +187,12 @@ impl Sources {
         let interval = written.map_or(RELOAD_DEFAULT, |span| span.0);
         Ok(if_set(interval).map(|interval| interval.max(RELOAD_MIN)))
     }
+}
+
+/// Makes a configuration file ready to be read strictly.
+pub(crate) fn prepare(document: &mut Document, report: &mut Report) {
+    legacy::remove(document, legacy::CONFIG, report);
+    headers::fill_in_empty_values(document);
 }
 
 fn retention(days: Option<u32>, document: &Document) -> Result<Duration, Problem> {

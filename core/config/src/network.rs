@@ -17,7 +17,7 @@ use url::{Host, Url};
 use crate::files::config::{ConfigFile, NetworkBlock};
 use crate::problem::Report;
 use crate::yaml::Document;
-use crate::{Problem, Sources, Watched, legacy};
+use crate::{Problem, Sources, Watched, load};
 
 const PROXY_URL_BYTES_MAX: usize = 2048;
 const NO_PROXY_ENTRIES_MAX: usize = 1024;
@@ -136,7 +136,7 @@ impl Sources {
     /// Reads the `network:` block alone, for a command that needs no policy.
     pub fn network(&self) -> Result<Network, Problem> {
         let mut document = self.read_config()?;
-        legacy::remove(&mut document, legacy::CONFIG, &mut Report::default());
+        load::prepare(&mut document, &mut Report::default());
         let file: ConfigFile = document.typed()?;
         self.read_network(file.network, &document, &mut Watched::default())
     }

@@ -400,3 +400,83 @@ fn a_catalog_that_would_lose_a_control_fails_the_load() {
         assert_says(agent_with(&REFUND.replacen(from, to, 1)).errors(), message);
     }
 }
+
+fn with_network(block: &str) -> Files {
+    edited("gateway:\n", &format!("network: {{{block}}}\ngateway:\n"))
+}
+
+fn with_headers(map: &str) -> Files {
+    edited("      secret_name:", &format!("      headers: {{{map}}}\n      secret_name:"))
+}
+
+#[test]
+fn the_network_block_is_checked_and_its_password_is_never_shown() {
+    let cases = [
+        ("proxy_url: 'socks5://u:hunter2@p:1'", "network.proxy_url: expected an http or https"),
+        ("proxy_url: 'http://u:1/hunter2@p'", "percent-encode"),
+        ("proxy_url: ''", "network.proxy_url: expected"),
+        ("no_proxy: [a.test, 'b.test,c.test']", "network.no_proxy.1: expected a domain"),
+        ("no_proxy: ['https://a.test']", "network.no_proxy.0: expected a domain"),
+        ("no_proxy: [10.0.0.0/33]", "network.no_proxy.0: expected a domain"),
+        ("ca_file: absent.pem", "network.ca_file: cannot read absent.pem"),
+        ("ca_file: agents", "agents is not a file"),
+        ("ca_file: talon.config.yaml", "holds no certificate in PEM"),
+        ("ca_file: cut.pem", "cut.pem holds a certificate that cannot be read"),
+    ];
+    let cut = "-----BEGIN CERTIFICATE-----\nMIIB\n-----END CERTIFICATE-----\n";
+    for (block, expected) in cases {
+        let errors = with_network(block).with("cut.pem", cut).errors();
+        assert!(!errors.contains("hunter2"), "{errors}");
+        assert_says(errors, expected);
+    }
+    let config = with_network("proxy_url: 'u:hunter2@p:3128'").config();
+    assert_says(format!("{:?}", config.settings.network), "Url(http://p:3128)");
+    assert_eq!(config.policy, Files::new().config().policy);
+}
+
+#[test]
+fn fixed_headers_are_checked_and_stay_out_of_the_policy() {
+    let cases = [
+        ("'X-Org: hunter2': ''", "openai.headers: a header's name"),
+        (r#"X-Org: "hunter2\nX: y""#, "headers.X-Org: expected one line"),
+        ("X-Org: hunter2é", "headers.X-Org: expected one line"),
+        ("Host: hunter2", "headers.Host: this header describes the connection"),
+        ("Accept-Encoding: ''", "headers.Accept-Encoding: this header describes"),
+        ("Authorization: hunter2", "put the key in the vault"),
+        ("X-Goog-Api-Key: hunter2", "put the key in the vault"),
+        ("X-Org: hunter2, x-org: ''", "another letter case"),
+    ];
+    for (map, expected) in cases {
+        let errors = with_headers(map).errors();
+        assert!(!errors.contains("hunter2"), "{errors}");
+        assert_says(errors, expected);
+    }
+    let config = with_headers("X-Org: hunter2, X-Id: 007, X-Empty: '', X-Null: ").config();
+    assert!(!format!("{config:?}").contains("hunter2"));
+    assert_eq!(config.policy, Files::new().config().policy);
+    let fixed = &config.settings.proxy.unwrap().headers["openai"];
+    let expected = [("x-empty", ""), ("x-id", "007"), ("x-null", ""), ("x-org", "hunter2")];
+    assert_eq!(fixed.iter().collect::<Vec<_>>(), expected);
+}
+
+#[test]
+fn the_proxy_waits_as_long_as_the_sdks_do() {
+    let Proxy { head, whole_reply, idle, .. } = Files::new().config().settings.proxy.unwrap();
+    assert_eq!([head, whole_reply, idle], [Duration::from_secs(600); 3]);
+}
+
+#[test]
+fn mistral_is_not_asked_for_a_streams_usage_unless_the_file_says_so() {
+    let cases = [
+        ("mistral", "", false),
+        ("eu", "base_url: 'https://api.mistral.ai/v1'", false),
+        ("code", "base_url: 'https://Codestral.Mistral.ai'", false),
+        ("mistral", "inject_stream_usage: true", true),
+        ("other", "base_url: 'https://notmistral.ai'", true),
+    ];
+    for (name, more, expected) in cases {
+        let block = format!("  providers:\n    {name}: {{enabled: true, {more}}}\n");
+        let policy = edited("  providers:\n", &block).config().policy;
+        assert_eq!(policy.providers[name].asks_for_usage, expected, "{name} {more}");
+    }
+}

@@ -170,11 +170,12 @@ gateway:
     }
 
     /// Prepares `talon` with these words as its arguments. They are split at white space, with no
-    /// quoting. The command is out of reach of the user's own installation.
+    /// quoting. The command is out of reach of the user's own installation and proxy.
     pub fn command(&self, words: &str) -> Command {
         let mut command = Command::new(&self.program);
         for (name, _) in std::env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"TALON_") {
+            let is_of_a_proxy = name.to_ascii_lowercase().as_encoded_bytes().ends_with(b"_proxy");
+            if is_of_a_proxy || name.as_encoded_bytes().starts_with(b"TALON_") {
                 command.env_remove(name);
             }
         }

@@ -14,6 +14,8 @@ use super::proxies::EgressProxy;
 
 /// An outage fails every call in the same way, and one line in this time says enough.
 const WARN_EVERY: Duration = Duration::from_secs(10);
+/// hyper begins each error of a proxy's tunnel with these words, and does not export its type.
+const TUNNEL_ERROR: &str = "tunnel error: ";
 
 /// The warnings that were written within `WARN_EVERY`. Only the configuration can add kinds of them.
 static RECENT_WARNINGS: Mutex<Vec<(Instant, String)>> = Mutex::new(Vec::new());
@@ -45,8 +47,7 @@ impl ConnectError {
         let detail = causes.last().map_or("no cause is known".into(), ToString::to_string);
         let Some(proxy) = proxy else { return Self { failure, detail } };
 
-        // The proxy does all that comes before the handshake with the host. hyper does not export
-        // the type of a tunnel's error.
+        // The proxy does all that comes before the handshake with the host.
         let is_in_tunnel = causes.iter().any(|cause| cause.to_string().starts_with(TUNNEL_ERROR));
         let is_in_handshake = matches!(failure, ConnectFailure::Certificate | ConnectFailure::Tls);
         let failure =
@@ -70,8 +71,6 @@ impl ConnectError {
         }
     }
 }
-
-const TUNNEL_ERROR: &str = "tunnel error: ";
 
 /// An `io::Error` skips the error that it wraps when it is asked for its source.
 fn cause_of<'e>(error: &Cause<'e>) -> Option<Cause<'e>> {

@@ -123,7 +123,12 @@ impl ProviderClient {
             request.headers_mut().insert(PROXY_AUTHORIZATION, authorization.clone());
         }
         let response = self.forwarding_pool(proxy)?.request(request).await;
-        let mut response = response.map_err(|error| send_error(&error, Some(proxy)))?;
+        let mut response = response.map_err(|error| send_error(&error, Some(proxy)));
+        if let Err(SendError::NotConnected(error)) = &mut response {
+            // Even a handshake or a certificate that fails is the proxy's here.
+            error.failure = ConnectFailure::Proxy;
+        }
+        let mut response = response?;
         if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
             let detail = format!("proxy authorization required (through {proxy})");
             return Err(ConnectError::new(ConnectFailure::Proxy, detail).into());

@@ -130,3 +130,102 @@ fn is_local(host: &str) -> bool {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const BOTH: [(&str, &str); 2] = [("HTTP_PROXY", "plain:1"), ("HTTPS_PROXY", "secure:2")];
+
+    /// Gives the proxy's host, `direct`, or the error. Nothing is dialled.
+    fn way(network: &Network, variables: &[(&str, &str)], url: &str) -> String {
+        let environment = |wanted: &str| {
+            variables.iter().find(|(name, _)| *name == wanted).map(|(_, value)| value.to_string())
+        };
+        match Proxies::new(network, environment).for_uri(&url.parse().unwrap()) {
+            Ok(Some(proxy)) => proxy.uri.host().unwrap().into(),
+            Ok(None) => "direct".into(),
+            Err(error) => error.to_string(),
+        }
+    }
+
+    #[test]
+    fn each_scheme_has_its_variable_in_either_case() {
+        let cases: [(&[_], _, _); _] = [
+            (&BOTH, "http://a.test", "plain"),
+            (&BOTH, "https://a.test", "secure"),
+            (&BOTH[..1], "https://a.test", "direct"),
+            (&[("https_proxy", "lower"), ("HTTPS_PROXY", "upper")], "https://a.test", "lower"),
+            (&[("https_proxy", " "), ("HTTPS_PROXY", "upper")], "https://a.test", "upper"),
+            (&[("http_proxy", "https://u:p@ss@tls/")], "http://a.test", "tls"),
+        ];
+        for (variables, url, expected) in cases {
+            assert_eq!(way(&Network::default(), variables, url), expected, "{variables:?} {url}");
+        }
+    }
+
+    #[test]
+    fn loopback_and_link_local_hosts_never_go_through_a_proxy() {
+        let local = "localhost LOCALHOST. app.localhost 127.0.0.1 127.9.9.9 0.0.0.0 169.254.1.1 \
+            [::1] [::] [fe80::1] [::ffff:127.0.0.1] [::ffff:a9fe:101]";
+        for host in local.split(' ') {
+            assert_eq!(way(&Network::default(), &BOTH, &format!("http://{host}:81")), "direct");
+        }
+        for host in ["notlocalhost", "localhost.test", "127.0.0.1.test", "10.0.0.1", "[fd00::1]"] {
+            assert_eq!(way(&Network::default(), &BOTH, &format!("http://{host}")), "plain");
+        }
+    }
+
+    #[test]
+    fn no_proxy_takes_domains_addresses_ranges_and_ports() {
+        let cases = [
+            ("a.test", "API.a.test", "direct"),
+            (".a.test", "a.test", "direct"),
+            ("*.A.test", "api.a.test", "direct"),
+            ("a.test", "extra.test", "secure"),
+            ("<local>, b.test a.test", "a.test", "direct"),
+            ("a.test:443", "a.test", "direct"),
+            ("a.test:443", "a.test:8443", "secure"),
+            ("10.0.0.0/8", "10.1.2.3", "direct"),
+            ("10.0.0.0/8", "11.1.2.3", "secure"),
+            ("fd00::1", "[fd00::1]", "direct"),
+            ("[fd00::1]:8443", "[fd00::1]:8443", "direct"),
+            ("*", "10.1.2.3", "direct"),
+            ("*", "a.test", "direct"),
+            (",,.", "a.test", "secure"),
+        ];
+        for (list, host, expected) in cases {
+            let variables = [BOTH[1], ("NO_PROXY", list)];
+            let found = way(&Network::default(), &variables, &format!("https://{host}"));
+            assert_eq!(found, expected, "{list} {host}");
+        }
+    }
+
+    #[test]
+    fn the_setting_replaces_the_variables() {
+        let variables = [BOTH[1], ("no_proxy", "a.test")];
+        let mut network =
+            Network { no_proxy: vec!["b.test".parse().unwrap()], ..Network::default() };
+        let ways = |network: &Network| {
+            ["a", "b", "c"].map(|name| way(network, &variables, &format!("https://{name}.test")))
+        };
+        assert_eq!(ways(&network), ["direct", "direct", "secure"]);
+        network.proxy = ProxyChoice::Url("set:3".parse().unwrap());
+        assert_eq!(ways(&network), ["set", "direct", "set"]);
+        network.proxy = ProxyChoice::Direct;
+        assert_eq!(ways(&network), ["direct"; 3]);
+    }
+
+    #[test]
+    fn a_variable_that_cannot_be_used_fails_what_needs_it_and_is_not_repeated() {
+        for value in
+            ["socks5://u:hunter2@p:1", "http://hunter2:1/x@p", "http://u:hunter2@", "\u{fffd}"]
+        {
+            let variables = [("HTTPS_PROXY", value)];
+            let error = way(&Network::default(), &variables, "https://a.test");
+            assert!(error.starts_with("proxy: HTTPS_PROXY cannot be used"), "{error}");
+            assert!(!error.contains("hunter2"), "{error}");
+            assert_eq!(way(&Network::default(), &variables, "https://localhost"), "direct");
+        }
+    }
+}
