@@ -28,6 +28,7 @@ mod reload;
 mod rig;
 mod runs;
 mod schemas;
+mod session_ids;
 mod sessions;
 mod simulation;
 mod stores;

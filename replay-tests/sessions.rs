@@ -11,6 +11,7 @@ async fn a_session_is_named_by_neutral_or_vendor_headers() {
     rig.reload().await;
     let neutral = "x-talon-session-id";
     let claude = "x-claude-code-session-id";
+    let too_long = "s".repeat(1025);
     let cases = [
         ("a", vec![(neutral, "s1")], Some(["s1", "client_asserted", "unknown"])),
         (
@@ -31,8 +32,7 @@ async fn a_session_is_named_by_neutral_or_vendor_headers() {
             Some(["s4", "client_asserted", "claude-code"]),
         ),
         ("a", vec![], None),
-        ("a", vec![(neutral, "two words")], None),
-        ("a", vec![(neutral, "4111-1111-1111-1111")], None),
+        ("a", vec![(neutral, &too_long)], None),
         ("deaf", vec![(claude, "s5")], None),
         (
             "deaf",

@@ -1,10 +1,11 @@
-//! A key that one node has replaced is refused by all, whatever they remember of it.
+//! A key that one node has replaced is refused by all, whatever they remember of it. What must outlast
+//! a rotation does so on all.
 
 use talon_standins::Dialect;
 
 use super::Cluster;
 use crate::actions::KEY;
-use crate::rig::{Rig, answer};
+use crate::rig::{ALLOWED, Rig, answer, ask};
 
 /// Returns the statuses of a model call and of a REST request with this key.
 async fn statuses(node: &Rig, key: &str) -> [u16; 2] {
@@ -32,5 +33,19 @@ async fn a_replaced_agent_key_is_refused_on_every_node_at_once() {
             assert_eq!(statuses(node, &old_key).await, [401, 401]);
         }
         assert_eq!(provider.received().len(), sent_before);
+    }
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+async fn an_id_has_one_stand_in_on_every_node_and_across_a_rotation() {
+    let cluster = Cluster::start(2, "", |_| {}).await;
+    let request = ask("hello").header("x-talon-session-id", "user:42:thread:7");
+    for node in &cluster.nodes {
+        assert_eq!(node.send(&request).await, ALLOWED);
+        node.site.run("keys rotate").unwrap();
+    }
+    for node in &cluster.nodes {
+        assert_eq!(node.admin("GET /v1/sessions/user:42:thread:7").await["requests"], 2);
     }
 }

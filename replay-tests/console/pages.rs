@@ -4,7 +4,7 @@ use serde_json::json;
 
 use super::{Visitor, between, header, review_of};
 use crate::actions::{Desk, FINANCE};
-use crate::rig::{Rig, ask, assert_says, evidence};
+use crate::rig::{ALLOWED, Rig, ask, assert_says, evidence};
 
 #[tokio::test]
 async fn what_an_agent_wrote_stays_text_and_what_is_hidden_is_spelled_out() {
@@ -139,4 +139,13 @@ async fn broken_files_need_attention() {
         Visitor::with(&rig, &rig.admin_key()).await.page("").await,
         "the last good policy stays in force",
     );
+}
+
+#[tokio::test]
+async fn a_search_finds_a_session_by_an_id_that_has_a_stand_in() {
+    let rig = Rig::start("{}", "").await;
+    assert_eq!(rig.send(&ask("hello").header("x-talon-session-id", "user:42")).await, ALLOWED);
+    let admin = Visitor::with(&rig, &rig.admin_key()).await;
+    assert_says(admin.page("/sessions?q=user:42").await, "id~");
+    assert_says(admin.page("/sessions?q=user:43").await, "No session matches");
 }

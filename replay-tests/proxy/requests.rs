@@ -90,7 +90,7 @@ async fn a_refusal_has_the_callers_shape_and_says_whether_to_retry() {
         (rig.rest(&chat.replace("POST", "PUT"), KEY), "405 method_not_allowed"),
         (rig.rest(chat, KEY).body("{"), "400 body_malformed_json"),
         (rig.chat("hi").header("content-encoding", "zstd"), "400 body_compressed"),
-        (rig.chat("hi").header("x-talon-client", "two words"), "400 header_invalid"),
+        (rig.chat("hi").header("x-talon-client", "c".repeat(1025)), "400 header_invalid"),
         (rig.rest(chat, KEY).body(vec![b' '; (32 << 20) + 1]), "413 payload_too_large"),
     ];
     for (request, expected) in cases {

@@ -16,6 +16,7 @@ use super::text::{grouped, list};
 use super::viewer::Viewer;
 use crate::error::ApiError;
 use crate::queries::params::OwnerParams;
+use crate::queries::sessions;
 
 const PATH: &str = "/console/sessions";
 const COLUMNS: [&str; 8] =
@@ -68,6 +69,7 @@ async fn find(viewer: &Viewer, params: SessionsParams) -> Result<Page<Session>, 
     let SessionsParams { search, agent_id, status, attention, cursor } = params;
     let owner = OwnerParams { tenant_id: None, agent_id };
     let Some(permit) = owner.narrow(&viewer.permit) else { return Ok(Page::default()) };
+    let stored_id = sessions::stored_id(&viewer.app, &permit, search).await?;
     let found = viewer.app.talon.views().read(&permit, move |reader, scope| {
         let selection = Selection {
             scope: scope.clone(),
@@ -75,10 +77,10 @@ async fn find(viewer: &Viewer, params: SessionsParams) -> Result<Page<Session>, 
             limit: ROWS_PER_PAGE,
             ..Selection::default()
         };
-        if search.is_empty() {
+        if stored_id.is_empty() {
             return Sessions::list(reader, &selection, status, attention);
         }
-        let items = Sessions::matching(reader, &search, &selection, status, attention)?;
+        let items = Sessions::matching(reader, &stored_id, &selection, status, attention)?;
         Ok(Page { items, next: None })
     });
     Ok(found.await?)

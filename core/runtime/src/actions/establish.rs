@@ -15,6 +15,7 @@ use crate::permits::rules::{AdminPermit, AgentPermit};
 use crate::policy::active::Active;
 use crate::requests::claims;
 use crate::storage::contents::shown_to_reviewers;
+use crate::storage::keyring::Keyring;
 
 /// What an agent wants to do.
 pub struct NewOperation {
@@ -90,11 +91,11 @@ fn check_callers_id(id: &OperationId, detectors: &Detectors) -> Result<(), Fault
     Ok(())
 }
 
-fn claims_of(origin: Origin<'_>, active: &Active, owner: &Owner) -> Claims {
+fn claims_of(origin: Origin<'_>, active: &Active, owner: &Owner, keyring: &Keyring) -> Claims {
     match (origin, active.generation.agent(&owner.agent)) {
         (Origin::Run(run), _) => Claims::of_run(run),
         (Origin::Caller(headers), Some(agent)) => {
-            claims::read(headers, agent, active.detectors(&owner.agent))
+            claims::read(headers, agent, active.detectors(&owner.agent), keyring)
         }
         (Origin::Caller(_), None) => Claims::default(),
     }
@@ -155,7 +156,7 @@ impl Actions {
             id: id.clone(),
             action: action.clone(),
             digest,
-            claims: claims_of(origin, active, owner),
+            claims: claims_of(origin, active, owner, &self.keyring),
             checked: Checked {
                 generation: active.generation.id(),
                 results,

@@ -18,6 +18,7 @@ use crate::permits::rules::{AgentPermit, ReadPermit};
 use crate::policy::live::LivePolicy;
 use crate::refusals::service::Refusals;
 use crate::storage::contents::{Contents, Disclosure};
+use crate::storage::keyring::Keyring;
 
 /// The service for operations and their approvals.
 ///
@@ -30,6 +31,7 @@ pub struct Actions {
     pub(super) admission: Arc<Admission>,
     pub(super) refusals: Arc<Refusals>,
     pub(super) contents: Contents,
+    pub(super) keyring: Arc<Keyring>,
     pub(super) dispatcher: Dispatcher,
     /// These are the attempts between their claim and their outcome.
     pub(super) attempts: TaskTracker,
@@ -44,6 +46,7 @@ impl Actions {
             admission: foundation.admission.clone(),
             refusals: foundation.refusals.clone(),
             contents: foundation.contents.clone(),
+            keyring: foundation.keyring.clone(),
             dispatcher,
             attempts: TaskTracker::new(),
         }

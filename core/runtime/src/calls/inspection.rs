@@ -186,7 +186,8 @@ impl Inspector {
                 model = socket.last_model.as_ref().map(ModelName::as_str);
             }
         } else if !matches!(self.to_decide.proof, Some(CallerProof::Run(_))) {
-            call.claims = claims::read(&request.headers, agent, self.active.detectors(agent_name));
+            let detectors = self.active.detectors(agent_name);
+            call.claims = claims::read(&request.headers, agent, detectors, &self.keyring);
         }
 
         let mut encodings = header_values(&request.headers, "content-encoding");

@@ -6,6 +6,11 @@ use talon_domain::policy::Agent;
 use talon_inspect::Detectors;
 
 use super::http::header_values;
+use super::stand_in::{as_it_is, stand_in};
+use crate::storage::keyring::Keyring;
+
+/// A longer value is no id, but content in the wrong place.
+const VALUE_BYTES_MAX: usize = 1024;
 
 /// The headers that one kind of client sends.
 struct ClientHeaders {
@@ -43,21 +48,20 @@ const KNOWN_CLIENTS: [ClientHeaders; 3] = [
 struct ClaimReader<'a> {
     headers: &'a [(String, String)],
     detectors: &'a Detectors,
+    keyring: &'a Keyring,
     has_dropped_a_value: bool,
 }
 
 impl ClaimReader<'_> {
-    /// These values stay in the log for good, so one that is malformed or holds personal data counts
-    /// as absent.
+    /// These values stay in the log for good, so one that is no token or holds personal data gets a
+    /// stand-in. One that is too long counts as absent.
     fn token(&mut self, header: &str) -> Option<Token> {
         let value = header_values(self.headers, header).find(|value| !value.is_empty())?;
-        match value.parse() {
-            Ok(token) if !self.detectors.finds_in(value) => Some(token),
-            _ => {
-                self.has_dropped_a_value = true;
-                None
-            }
+        if value.len() > VALUE_BYTES_MAX {
+            self.has_dropped_a_value = true;
+            return None;
         }
+        Some(as_it_is(value, self.detectors).unwrap_or_else(|| stand_in(value, self.keyring)))
     }
 
     /// Fills in what the claims lack from one kind of client's headers.
@@ -83,8 +87,13 @@ impl ClaimReader<'_> {
     }
 }
 
-pub(crate) fn read(headers: &[(String, String)], agent: &Agent, detectors: &Detectors) -> Claims {
-    let mut reader = ClaimReader { headers, detectors, has_dropped_a_value: false };
+pub(crate) fn read(
+    headers: &[(String, String)],
+    agent: &Agent,
+    detectors: &Detectors,
+    keyring: &Keyring,
+) -> Claims {
+    let mut reader = ClaimReader { headers, detectors, keyring, has_dropped_a_value: false };
     let mut claims = Claims { correlation: reader.token("x-correlation-id"), ..Claims::default() };
     if agent.ignores_client_metadata {
         let session = reader.token(TALONS_OWN.session);

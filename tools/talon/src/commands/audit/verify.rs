@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::json;
 use talon_api::rest::Verification;
+use talon_domain::ids::SessionId;
 use talon_log::VerifierKey;
 use talon_projections::export::{self, Followed, Proven};
 
@@ -67,7 +68,14 @@ impl Verify {
             None => selection.records(context, 0).await?,
         };
         ensure!(!records.is_empty(), "session not found");
-        if let Some(followed) = self.followed() {
+        let followed = match self.followed() {
+            // The log may hold a stand-in for the id that was given.
+            Some(Followed::Session(id)) if id.parse::<SessionId>().is_err() => {
+                Some(Followed::Session(&records[0].session_id))
+            }
+            other => other,
+        };
+        if let Some(followed) = followed {
             let follow = async |client: &Client| {
                 let request = client
                     .request(reqwest::Method::GET, &["evidence", "export"])
