@@ -208,6 +208,29 @@ async fn the_operator_can_choose_the_api() {
     assert_eq!((paths, bodies[0].get("include")), (vec!["/v1/responses".to_owned()], None));
 }
 
+#[tokio::test]
+async fn a_fallback_is_asked_in_its_own_format_and_gets_no_reasoning_of_another_models() {
+    let desk = desk_with("", "fallback: [{provider: mistral, model: mistral-small-latest}]").await;
+    desk.provider.will(reasoned(Dialect::Responses, &refund()));
+    desk.provider.will(error(503, "Overloaded"));
+    desk.provider.will(refund());
+    let (paths, bodies) = desk.requests_of(&desk.start_at("openai", "gpt-6-sol").await).await;
+    assert_eq!(paths, ["/v1/responses", "/v1/responses", "/v1/chat/completions", "/v1/responses"]);
+    assert_eq!(bodies.iter().map(signatures_in).collect::<Vec<_>>(), [0, 1, 0, 1]);
+    let at_mistral = &bodies[2];
+    assert_eq!(
+        json!([
+            at_mistral["model"],
+            at_mistral["max_tokens"],
+            at_mistral["messages"][3]["tool_call_id"]
+        ]),
+        json!(["mistral-small-latest", 4096, "t0000c000"])
+    );
+    assert_eq!(bodies[3]["input"].as_array().unwrap().last().unwrap()["call_id"], "t0001c000");
+    assert_eq!(desk.payments.count(), 2);
+    desk.site.run("replay check").unwrap();
+}
+
 const REFUSED_REASONING: [(&str, &str, &str); 3] = [
     (
         "anthropic",

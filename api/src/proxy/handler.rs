@@ -61,7 +61,7 @@ async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
         Ok(body) => call.with_body(body),
         Err(refusal) => return refusal.into_response(family),
     };
-    let request = ProxyRequest { caller, provider, http };
+    let request = ProxyRequest { caller, provider, http, for_fallbacks: Vec::new() };
     let explained = proxy.talon.calls().proxy_explained(request).await;
     answer::response(explained.answer, explained.connect_failure, family)
 }

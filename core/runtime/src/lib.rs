@@ -68,7 +68,7 @@ pub use audit::import::{Import, ImportedDenial, Reported};
 pub use audit::rotation::{NewKeys, Rotated};
 pub use audit::service::Audit;
 pub use calls::proxy::answer::{ProxyAnswer, Relayed, ReplyBody};
-pub use calls::proxy::request::{KeyHolder, ProxyRequest};
+pub use calls::proxy::request::{FallbackRequest, KeyHolder, ProxyRequest};
 pub use calls::sandbox::exchange::{
     BROKEN_STREAM, BodyMode, HeadAnswer, ResponseExchange, ResponseHead, UnitAnswer,
 };

@@ -14,11 +14,12 @@ use talon_domain::run::{Run, Said, Task, Transcript, Turn};
 use talon_domain::time::Timestamp;
 use talon_inspect::providers::{RunModel, RunPrompt, RunReply, RunTool, StopReason};
 
+use super::chain::Chain;
 use super::step::Next;
 use crate::admission::pool::Resource;
 use crate::admission::service::Admission;
 use crate::calls::proxy::answer::{ProxyAnswer, ReplyBody};
-use crate::calls::proxy::request::{KeyHolder, ProxyRequest};
+use crate::calls::proxy::request::{FallbackRequest, KeyHolder, ProxyRequest};
 use crate::calls::service::Calls;
 use crate::error::Fault;
 use crate::policy::active::Active;
@@ -77,25 +78,21 @@ impl ModelSteps {
             is_planning,
             output_tokens: agent.runs.max_output_tokens,
         };
-        let model = RunModel::new(&task.provider, provider, &task.model, transcript);
-        Ok(self.ask_until_understood(task, model, &prompt).await)
+        let chain = Chain::of(active.generation.policy(), task, provider, transcript);
+        Ok(self.ask_until_understood(task, chain, &prompt).await)
     }
 
     /// Asks again, in another way, for as long as the provider's error shows one.
     async fn ask_until_understood(
         &self,
         task: &Task,
-        mut model: RunModel<'_>,
+        mut chain: Chain<'_>,
         prompt: &RunPrompt<'_>,
     ) -> Next {
         let mut errors = Vec::new();
         loop {
-            let request = match self.http_request(task, &model, prompt) {
-                Ok(http) => ProxyRequest {
-                    caller: KeyHolder::run(task),
-                    provider: task.provider.clone(),
-                    http,
-                },
+            let request = match self.proxy_request(task, &chain, prompt) {
+                Ok(request) => request,
                 Err(instead) => return *instead,
             };
             let (entry, reply) = match self.calls.proxy(request).await {
@@ -105,19 +102,37 @@ impl ModelSteps {
                 ProxyAnswer::Undecided(undecided) => return after_no_decision(undecided),
             };
             let body = whole(&reply.body);
+            let model = chain.model_at(position_in_chain(&entry));
             if (200..300).contains(&reply.status) {
                 return after_reply(model.reply(body), prompt.is_planning);
             }
             errors.push(provider_error(reply.status, body));
-            // A fallback's error says nothing of what the run's own provider takes.
-            let is_from_fallback = position_in_chain(&entry) > 0;
-            if is_from_fallback || !model.adapt_to_error(prompt.transcript, reply.status, body) {
+            if !model.adapt_to_error(prompt.transcript, reply.status, body) {
                 return Next::failure("provider_error", errors.join("; asked in another way, "));
             }
         }
     }
 
     /// The error is what the run does instead of sending the request.
+    fn proxy_request(
+        &self,
+        task: &Task,
+        chain: &Chain<'_>,
+        prompt: &RunPrompt<'_>,
+    ) -> Result<ProxyRequest, Box<Next>> {
+        let http = self.http_request(task, &chain.primary, prompt)?;
+        let mut for_fallbacks = Vec::new();
+        for fallback in &chain.fallbacks {
+            for_fallbacks.push(FallbackRequest {
+                position: fallback.position,
+                provider: fallback.provider.clone(),
+                http: self.http_request(task, &fallback.model, prompt)?,
+            });
+        }
+        let provider = task.provider.clone();
+        Ok(ProxyRequest { caller: KeyHolder::run(task), provider, http, for_fallbacks })
+    }
+
     fn http_request(
         &self,
         task: &Task,

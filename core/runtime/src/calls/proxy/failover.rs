@@ -9,7 +9,7 @@ use talon_domain::policy::Retry;
 
 use super::answer::{AnswerSender, ExplainedAnswer, ProxyAnswer};
 use super::relay::{Delivery, Tried};
-use super::request::{ProxyRequest, addressed_to, readdressed};
+use super::request::{FallbackRequest, ProxyRequest, addressed_to, readdressed};
 use crate::admission::share::Share;
 use crate::calls::inspection::{CallToDecide, CallerProof};
 use crate::calls::service::Calls;
@@ -45,6 +45,7 @@ pub(super) struct Failover<'a> {
     agent: Option<AgentName>,
     primary: ProviderName,
     original: Arc<HttpRequest>,
+    for_fallbacks: Vec<FallbackRequest>,
     retry: Retry,
     /// The primary provider is at 0, and its fallbacks follow.
     position: u8,
@@ -96,13 +97,14 @@ impl<'a> Failover<'a> {
     }
 
     fn new(share: &'a Share, active: Arc<Active>, request: ProxyRequest) -> Self {
-        let ProxyRequest { caller, provider, http } = request;
+        let ProxyRequest { caller, provider, http, for_fallbacks } = request;
         let policy = active.generation.policy();
         let agent = active.generation.agent(&caller.agent);
         Self {
             share,
             retry: agent.map(|agent| policy.organization.retry(agent)).unwrap_or_default(),
             original: Arc::new(addressed_to(policy.providers.get(&provider), http)),
+            for_fallbacks,
             primary: provider,
             proof: caller.proof,
             agent: Some(caller.agent),
@@ -121,7 +123,11 @@ impl<'a> Failover<'a> {
             let primary = providers.get(&self.primary)?;
             let (name, model) = primary.fallbacks.get(index)?;
             provider = name.clone();
-            if let Some(fallback) = providers.get(name) {
+            let is_for_it =
+                |own: &&FallbackRequest| own.position == index + 1 && own.provider == *name;
+            if let Some(own) = self.for_fallbacks.iter().find(is_for_it) {
+                request = Arc::new(addressed_to(providers.get(name), own.http.clone()));
+            } else if let Some(fallback) = providers.get(name) {
                 request = Arc::new(readdressed(&self.original, primary, fallback, model.as_ref()));
             }
         }

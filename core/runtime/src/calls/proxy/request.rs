@@ -35,6 +35,16 @@ pub struct ProxyRequest {
     pub provider: ProviderName,
     /// Its path is what follows the provider's name.
     pub http: HttpRequest,
+    /// A fallback that has none of these gets `http`, with its own model in it.
+    pub for_fallbacks: Vec<FallbackRequest>,
+}
+
+/// A request that Talon has written for one fallback, in a format that the fallback takes.
+pub struct FallbackRequest {
+    /// The first fallback is at 1.
+    pub(crate) position: usize,
+    pub(crate) provider: ProviderName,
+    pub(crate) http: HttpRequest,
 }
 
 /// Gives a request its whole path at a provider. The request of an unknown provider stays as it is, and
