@@ -27,11 +27,11 @@ pub fn trend_by_name<'a>(
     agents: impl IntoIterator<Item = &'a AgentName>,
     (window, now): (Window, Timestamp),
 ) -> Result<Vec<Step>, EngineError> {
-    let mut sum = RingSum::new(window, now);
+    let mut sum = RingSum::new(window, "", now);
     for agent in agents {
         sum.add(reader.fold::<Fleet>(), agent, None)?;
     }
-    Ok(sum.into_steps())
+    Ok(sum.into_trend().steps)
 }
 
 impl Fleet {

@@ -14,6 +14,7 @@ use talon_domain::state::{Key, Row, Rows};
 use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Fold, Reader, RowCache};
 
+use crate::CurrencyTotal;
 use crate::text::or_empty;
 use crate::views::views;
 
@@ -55,11 +56,15 @@ views! {
         from: Timestamp,
         until: Timestamp,
         group_by: Grouping,
+        /// That of today's prices, unless nothing was spent in it and something was in another.
         currency: String,
         /// Of the groups in that currency.
         total_cost: Money,
         /// The part of it that no provider reported.
         estimated_cost: Money,
+        /// The totals of the groups in any other currency.
+        #[optional]
+        other_currencies: Vec<CurrencyTotal>,
         requests: u64,
         groups: Vec<CostGroup>,
     }
@@ -164,10 +169,13 @@ fn settle(rows: &mut RowCache, settled: &CallSettled) {
         currency: &reservation.currency,
     };
     let was_unpriced = reservation.estimate.basis == PricingBasis::HighestListed;
+    let is_unpriced = settled.pricing_basis() == PricingBasis::HighestListed;
     line.change(rows, |row| {
+        row.unpriced_requests -= u64::from(was_unpriced);
         if settled.basis == CostBasis::Released {
             row.requests -= 1;
-            row.unpriced_requests -= u64::from(was_unpriced);
+        } else {
+            row.unpriced_requests += u64::from(is_unpriced);
         }
         row.tally.settle(settled);
     });
@@ -222,7 +230,7 @@ pub struct CostQuery {
 }
 
 impl Costs {
-    /// Adds up the days that a query covers. The totals count only what was spent in `currency`.
+    /// Adds up the days that a query covers. `currency` is that of today's prices.
     pub fn report(
         reader: &Reader,
         query: &CostQuery,
@@ -246,24 +254,29 @@ impl Costs {
             }
         }
 
-        let mut report = CostReport {
+        let groups: Vec<CostGroup> = groups.into_values().collect();
+        let mut totals = Vec::new();
+        for group in groups.iter().filter(|group| group.cost > Money::ZERO) {
+            let CostGroup { currency, cost, estimated_cost, .. } = group.clone();
+            CurrencyTotal { currency, cost, estimated_cost }.add_to(&mut totals);
+        }
+        let main_total = if totals.is_empty() {
+            CurrencyTotal::of(currency, Tally::default())
+        } else {
+            let todays = totals.iter().position(|total| total.currency == currency);
+            totals.remove(todays.unwrap_or(0))
+        };
+        Ok(CostReport {
             from,
             until,
             group_by: query.group_by,
-            currency: currency.into(),
-            total_cost: Money::ZERO,
-            estimated_cost: Money::ZERO,
-            requests: 0,
-            groups: groups.into_values().collect(),
-        };
-        for group in &report.groups {
-            report.requests += group.requests;
-            if group.currency == currency {
-                report.total_cost += group.cost;
-                report.estimated_cost += group.estimated_cost;
-            }
-        }
-        Ok(report)
+            currency: main_total.currency,
+            total_cost: main_total.cost,
+            estimated_cost: main_total.estimated_cost,
+            other_currencies: totals,
+            requests: groups.iter().map(|group| group.requests).sum(),
+            groups,
+        })
     }
 }
 

@@ -132,6 +132,7 @@ impl SettingList {
             rules.recognizers.iter().map(|recognizer| &recognizer.name).collect();
         self.add("allowed_providers", &rules.providers, source);
         self.add_lists(&rules.models, &rules.tools, source);
+        self.add("forbidden_service_tiers", &rules.forbidden_service_tiers, source);
         self.add("egress", &rules.egress, source);
         self.add("custom_recognizers", recognizers, source);
         self.add("approval_rules", rules.approvals.rules.keys().collect::<Vec<_>>(), source);

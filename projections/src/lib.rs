@@ -28,6 +28,7 @@ pub mod trend;
 pub mod what_if;
 
 mod compat;
+mod currencies;
 mod history;
 mod listing;
 mod page;
@@ -36,6 +37,7 @@ mod text;
 mod until;
 mod views;
 
+pub use currencies::CurrencyTotal;
 pub use listing::Selection;
 pub use page::{Cursor, Order, Page};
 pub use talon_domain::access::Scope;

@@ -1,13 +1,15 @@
 //! The rows behind the trends, which the fleet's fold keeps. Each agent has one ring of steps for
-//! each window, so the rows never grow.
+//! each window and currency, so the rows never grow.
 
 use serde::{Deserialize, Serialize};
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{AgentName, TenantId};
-use talon_domain::money::Money;
+use talon_domain::money::{DEFAULT_CURRENCY, Money};
 use talon_domain::state::{Key, Row, Rows};
 use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, FoldView, RowCache};
+
+use crate::CurrencyTotal;
 
 /// How far back a trend reaches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -60,7 +62,7 @@ impl Window {
 
     /// The prefix of the keys of an agent's ring. Without a tenant, it covers the agent's rings in
     /// all tenants.
-    fn ring(self, agent: &AgentName, tenant: Option<&TenantId>) -> Key<Step> {
+    fn ring(self, agent: &AgentName, tenant: Option<&TenantId>) -> Key<Slot> {
         within(Key::all().text(agent).bytes([self as u8]), tenant)
     }
 }
@@ -80,10 +82,18 @@ impl Row for Step {
     const TABLE: u8 = b't';
 }
 
+/// One step of a ring, with the currency of its cost.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Slot(Step, String);
+
+impl Row for Slot {
+    const TABLE: u8 = b'r';
+}
+
 /// The latest of the shortest steps. It joins the rings when the next begins, so that a busy agent
 /// changes one row for each event.
-#[derive(Debug, Clone, Default, Serialize, Deserialize)]
-struct Latest(Step);
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct Latest(Step, String);
 
 impl Row for Latest {
     const TABLE: u8 = b'n';
@@ -115,13 +125,15 @@ fn within<R: Row>(key: Key<R>, tenant: Option<&TenantId>) -> Key<R> {
     }
 }
 
-/// What an event adds to the shortest step that it falls in.
+/// What an event adds to the shortest step that it falls in, and the currency of that.
 #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
-fn contribution(entry: &Entry) -> Option<Step> {
+fn contribution(entry: &Entry) -> Option<(Step, &str)> {
+    let mut currency = DEFAULT_CURRENCY;
     let mut step = Step { start: Window::FiveMinutes.step_start(entry.time), ..Step::default() };
     match &entry.event {
         Event::CallDecided(decided) => {
             let verdict = &decided.verdict;
+            currency = verdict.currency();
             if decided.call.later().is_none() {
                 step.requests = 1;
                 step.denials = u64::from(!verdict.allowed());
@@ -133,6 +145,7 @@ fn contribution(entry: &Entry) -> Option<Step> {
         Event::CallSettled(settled) => {
             step.denials = u64::from(settled.reply.denial.is_some());
             step.cost = settled.cost;
+            currency = &settled.reservation.currency;
         }
         Event::AgentRefusalsCounted(counted) => {
             step.requests = counted.counts.total_calls();
@@ -168,44 +181,58 @@ fn contribution(entry: &Entry) -> Option<Step> {
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => return None,
     }
-    Some(step)
+    Some((step, currency))
 }
 
 pub(crate) fn apply_to_rings(rows: &mut RowCache, entry: &Entry) {
-    let Some(step) = contribution(entry) else { return };
+    let Some((step, currency)) = contribution(entry) else { return };
     let Some((tenant, agent)) = entry.event.about().owner else { return };
     let mut ended = None;
-    let first = || Latest(Step { start: step.start, ..Step::default() });
-    let key = Key::all().text(agent).text(tenant);
-    rows.upsert(key, first, |Latest(latest)| ended = latest.add_or_replace(step));
+    let first = || Latest(Step { start: step.start, ..Step::default() }, currency.into());
+    let key = Key::all().text(agent).text(tenant).text(currency);
+    rows.upsert(key, first, |Latest(latest, _)| ended = latest.add_or_replace(step));
 
     let Some(ended) = ended else { return };
     for window in Window::ALL {
         let start = window.step_start(ended.start);
         let slot = (start.micros() / window.step_micros() % window.step_count()) as u8;
-        let key = window.ring(agent, Some(tenant)).bytes([slot]);
-        rows.upsert(key, Step::default, |in_slot| {
+        let key = window.ring(agent, Some(tenant)).text(currency).bytes([slot]);
+        let empty = || Slot(Step::default(), currency.into());
+        rows.upsert(key, empty, |Slot(in_slot, _)| {
             // A step that is replaced has left the window.
             in_slot.add_or_replace(Step { start, ..ended });
         });
     }
 }
 
+/// Some agents' activity over a window.
+pub struct Trend {
+    /// Every step of the window, the oldest first.
+    pub steps: Vec<Step>,
+    /// The currency of the steps' costs.
+    pub currency: String,
+    /// What was spent within the window in any other currency.
+    pub other_currencies: Vec<CurrencyTotal>,
+}
+
 /// Adds up several agents' rings for one window.
 pub(crate) struct RingSum {
     window: Window,
     first_start: Timestamp,
-    steps: Vec<Step>,
+    trend: Trend,
 }
 
 impl RingSum {
-    pub(crate) fn new(window: Window, now: Timestamp) -> Self {
+    /// With an empty `currency`, the steps get the costs in all currencies.
+    pub(crate) fn new(window: Window, currency: &str, now: Timestamp) -> Self {
         let first_start = window.first_step(now);
         let empty = |index| Step {
             start: first_start.plus_micros(index * window.step_micros()),
             ..Step::default()
         };
-        Self { window, first_start, steps: (0..window.step_count()).map(empty).collect() }
+        let steps = (0..window.step_count()).map(empty).collect();
+        let trend = Trend { steps, currency: currency.into(), other_currencies: Vec::new() };
+        Self { window, first_start, trend }
     }
 
     /// Adds what an agent has done for one tenant or, without one, for all of them.
@@ -217,30 +244,38 @@ impl RingSum {
     ) -> Result<(), EngineError> {
         let mut has_called = false;
         for row in fleet.under(within(Key::<Latest>::all().text(agent), tenant)) {
-            let Latest(step) = row?;
-            self.add_step(&step);
+            let Latest(step, currency) = row?;
+            self.add_step(step, currency);
             has_called = true;
         }
         // Most agents of a large fleet have made no call, and so have no ring to read.
         if has_called {
-            for step in fleet.under(self.window.ring(agent, tenant)) {
-                self.add_step(&step?);
+            for row in fleet.under(self.window.ring(agent, tenant)) {
+                let Slot(step, currency) = row?;
+                self.add_step(step, currency);
             }
         }
         Ok(())
     }
 
     /// A step that lies outside the window is left out.
-    fn add_step(&mut self, step: &Step) {
+    fn add_step(&mut self, mut step: Step, currency: String) {
         let offset = step.start.micros() - self.first_start.micros();
-        if let Ok(index) = usize::try_from(offset.div_euclid(self.window.step_micros()))
-            && let Some(total) = self.steps.get_mut(index)
-        {
-            total.add(step);
+        let Ok(index) = usize::try_from(offset.div_euclid(self.window.step_micros())) else {
+            return;
+        };
+        let Some(total) = self.trend.steps.get_mut(index) else { return };
+        let is_in_another_currency =
+            !self.trend.currency.is_empty() && currency != self.trend.currency;
+        if is_in_another_currency && step.cost > Money::ZERO {
+            let cost = std::mem::take(&mut step.cost);
+            let other = CurrencyTotal { currency, cost, estimated_cost: Money::ZERO };
+            other.add_to(&mut self.trend.other_currencies);
         }
+        total.add(&step);
     }
 
-    pub(crate) fn into_steps(self) -> Vec<Step> {
-        self.steps
+    pub(crate) fn into_trend(self) -> Trend {
+        self.trend
     }
 }

@@ -11,6 +11,7 @@ use talon_domain::money::Money;
 use talon_domain::run::{Awaited, Run, RunStatus, Said, Transcript, Turn};
 use talon_domain::time::Timestamp;
 
+use crate::CurrencyTotal;
 use crate::views::views;
 
 views! {
@@ -30,6 +31,8 @@ views! {
         deadline: Timestamp,
         cost: Money,
         currency: String,
+        /// What it spent before the prices changed their currency.
+        #[optional] other_currencies: Vec<CurrencyTotal>,
         #[optional] waiting_on: Option<WaitingOn>,
         /// The latest version.
         #[optional] plan: Option<PlanView>,
@@ -94,6 +97,7 @@ pub(crate) struct SessionTotals<'a> {
     pub(crate) events: u64,
     pub(crate) cost: Money,
     pub(crate) currency: &'a str,
+    pub(crate) other_currencies: &'a [CurrencyTotal],
 }
 
 impl WaitingOn {
@@ -137,6 +141,7 @@ impl RunView {
             deadline: task.deadline,
             cost: session.cost,
             currency: session.currency.into(),
+            other_currencies: session.other_currencies.to_vec(),
             waiting_on: run.awaited.as_ref().and_then(WaitingOn::of),
             plan: run.plan.map(|plan| PlanView {
                 version: plan.version,

@@ -9,19 +9,19 @@ use crate::rings::RingSum;
 
 #[allow(deprecated, reason = "this is the path that it was released under")]
 pub use crate::compat::trend_by_name as of;
-pub use crate::rings::{Step, Window};
+pub use crate::rings::{Step, Trend, Window};
 
-/// The sum of what these agents have done for these tenants. It has every step of the window that
-/// ends at `now`, the oldest first.
+/// The sum of what these agents have done for these tenants, in the window that ends at `now`.
 pub fn for_owners(
     reader: &Reader,
     owners: &[Owner],
     window: Window,
+    currency: &str,
     now: Timestamp,
-) -> Result<Vec<Step>, EngineError> {
-    let mut sum = RingSum::new(window, now);
+) -> Result<Trend, EngineError> {
+    let mut sum = RingSum::new(window, currency, now);
     for owner in owners {
         sum.add(reader.fold::<Fleet>(), &owner.agent, Some(&owner.tenant))?;
     }
-    Ok(sum.into_steps())
+    Ok(sum.into_trend())
 }

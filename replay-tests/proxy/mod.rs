@@ -1,9 +1,14 @@
 //! Tests the proxy. This file has the set-up and the helpers that its tests share.
 
+mod charges;
 mod cost;
+mod currencies;
 pub(crate) mod cut_streams;
 mod failover;
+mod price_files;
+mod provider_errors;
 mod provider_key;
+mod provider_shapes;
 mod replies;
 mod requests;
 mod sdks;

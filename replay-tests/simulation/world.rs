@@ -245,7 +245,7 @@ impl World {
     fn call(&mut self, caller: &str, claims: Claims) -> Command {
         let is_proxied = caller != "job" && (claims.run().is_some() || self.random.bool());
         let channel = if is_proxied {
-            Channel::Proxied(Proxying { provider: name("openai"), later: None })
+            Channel::Proxied(Proxying { provider: name("openai"), later: None, fallback_of: None })
         } else {
             Channel::Delegated(self.delegation(caller))
         };

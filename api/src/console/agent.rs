@@ -16,7 +16,7 @@ use super::document::PageResult;
 use super::fields::{Fields, url};
 use super::forms::{SubmittedForm, form};
 use super::layout::{self, Section};
-use super::markup::{card, fact, heading, money, table, time};
+use super::markup::{amounts, card, fact, heading, money, table, time};
 use super::text::{counted, list, words};
 use super::viewer::{SignedIn, Viewer};
 use crate::app::App;
@@ -27,13 +27,13 @@ pub(super) async fn page(viewer: Viewer, Path(name): Path<AgentName>, query: Fie
     let agent = agents::view(&viewer.app, &viewer.permit, name).await?;
     let chosen: WindowParams = query.parse()?;
     let owner = agent.owner();
+    let currency = viewer.app.talon.policy().active()?.generation.policy().currency.clone();
     let trend = viewer.app.talon.views().read(&viewer.permit, move |reader, _| {
         let now = now();
         let window = chosen.or_fitting(reader, now)?;
-        Ok((window, trend::for_owners(reader, &[owner], window, now)?))
+        Ok((window, trend::for_owners(reader, &[owner], window, &currency, now)?))
     });
-    let (window, steps) = trend.await?;
-    let currency = viewer.app.talon.policy().active()?.generation.policy().currency.clone();
+    let (window, trend) = trend.await?;
 
     let above = html! { a href="/console" { "Fleet" } " / Agent" };
     let beside = html! {
@@ -53,7 +53,7 @@ pub(super) async fn page(viewer: Viewer, Path(name): Path<AgentName>, query: Fie
                 ul.notices { @for notice in notices(&agent) { (notice) } }
             }))
         }
-        (chart::charts(&steps, window, &currency))
+        (chart::charts(&trend, window))
         .columns #details {
             (card("Effective policy", effective_policy(&agent)))
             div {
@@ -116,6 +116,9 @@ fn budgets(agent: &AgentView) -> Markup {
                     small {
                         @if budget.estimated > Money::ZERO {
                             (money(budget.estimated, &budget.currency)) " of it estimated. "
+                        }
+                        @if !budget.other_currencies.is_empty() {
+                            "Not counted: " (amounts(&budget.other_currencies)) ". "
                         }
                         "Resets " (time(budget.resets_at))
                     }

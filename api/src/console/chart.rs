@@ -6,10 +6,10 @@ use serde::Deserialize;
 use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Reader};
 use talon_projections::fleet::Budget;
-use talon_projections::trend::{Step, Window};
+use talon_projections::trend::{Step, Trend, Window};
 
 use super::fields::Fields;
-use super::markup::money;
+use super::markup::{amounts, money};
 use super::text::{clock, counted, grouped, rounded};
 
 const HEIGHT: f64 = 100.0;
@@ -55,7 +55,8 @@ struct Series<'a> {
 }
 
 /// The charts of requests, denials and cost.
-pub(super) fn charts(steps: &[Step], window: Window, currency: &str) -> Markup {
+pub(super) fn charts(trend: &Trend, window: Window) -> Markup {
+    let Trend { steps, currency, other_currencies } = trend;
     let requests = Series {
         name: "Requests",
         tone: "info",
@@ -77,6 +78,9 @@ pub(super) fn charts(steps: &[Step], window: Window, currency: &str) -> Markup {
     html! {
         .charts #charts {
             @for series in [requests, denials, cost] { (figure(steps, window, &series)) }
+            @if !other_currencies.is_empty() {
+                p.quiet { "The chart of cost leaves out " (amounts(other_currencies)) "." }
+            }
         }
     }
 }

@@ -6,7 +6,7 @@ use talon_domain::access::Scope;
 use talon_domain::limits::Period;
 use talon_engine::{EngineError, Reader};
 use talon_projections::fleet::{AgentView, Fleet};
-use talon_projections::trend::{self, Step, Window};
+use talon_projections::trend::{self, Step, Trend, Window};
 use talon_runtime::{Active, AuditPermit, now};
 
 use super::agent_parts::{notices, owners, status_badge};
@@ -35,7 +35,7 @@ struct Overview {
     window: Window,
     /// Those that need attention come first.
     agents: Vec<AgentView>,
-    trend_of_all: Vec<Step>,
+    trend_of_all: Trend,
     /// It has one trend for each agent on this page.
     trends_of_shown: Vec<Vec<Step>>,
 }
@@ -54,10 +54,11 @@ impl Overview {
         let mut agents = agents.collect::<Result<Vec<_>, _>>()?;
         agents.sort_by_key(|agent| agent.attention.is_empty());
         let owners: Vec<_> = agents.iter().map(AgentView::owner).collect();
-        let trend_of_all = trend::for_owners(reader, &owners, window, now)?;
+        let currency = &active.generation.policy().currency;
+        let trend_of_all = trend::for_owners(reader, &owners, window, currency, now)?;
         let mut trends_of_shown = Vec::new();
         for owner in owners.into_iter().skip(from).take(ROWS_PER_PAGE) {
-            trends_of_shown.push(trend::for_owners(reader, &[owner], window, now)?);
+            trends_of_shown.push(trend::for_owners(reader, &[owner], window, currency, now)?.steps);
         }
         Ok(Self { window, agents, trend_of_all, trends_of_shown })
     }
@@ -67,7 +68,6 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
     let chosen: WindowParams = query.parse()?;
     let FleetParams { from } = query.parse()?;
     let active = viewer.app.talon.policy().active()?;
-    let currency = active.generation.policy().currency.clone();
     let overview = viewer.app.talon.views().read(&viewer.permit, move |reader, scope| {
         Overview::read(reader, scope, &active, chosen, from)
     });
@@ -77,7 +77,7 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
     let content = html! {
         (heading(above, "Fleet", chart::window_tabs(PATH, &query, overview.window)))
         (card("Needs attention", attention(&viewer, &overview.agents)))
-        (chart::charts(&overview.trend_of_all, overview.window, &currency))
+        (chart::charts(&overview.trend_of_all, overview.window))
         (card("Agents", agents_table(&overview, from, &query)))
     };
     layout::page(&viewer, Section::Fleet, "Fleet", content).await

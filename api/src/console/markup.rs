@@ -5,7 +5,9 @@ use std::fmt::Display;
 use maud::{Markup, Render, html};
 use talon_domain::money::Money;
 use talon_domain::time::Timestamp;
+use talon_projections::CurrencyTotal;
 use talon_projections::is_hidden;
+use talon_projections::session::Session;
 use talon_runtime::now;
 
 use super::text::{clock, distance, rounded, words};
@@ -16,6 +18,24 @@ pub(super) const ROWS_PER_PAGE: usize = 50;
 /// A rounded amount, with the exact one on hovering.
 pub(super) fn money(amount: Money, currency: &str) -> Markup {
     html! { span title={ (amount) " " (currency) } { (rounded(amount, currency)) } }
+}
+
+/// Amounts in several currencies, side by side.
+pub(super) fn amounts(totals: &[CurrencyTotal]) -> Markup {
+    html! {
+        @for (index, total) in totals.iter().enumerate() {
+            @if index > 0 { " and " }
+            (money(total.cost, &total.currency))
+        }
+    }
+}
+
+/// What a session has cost, in each of its currencies.
+pub(super) fn session_cost(session: &Session) -> Markup {
+    html! {
+        (money(session.total_cost, &session.currency))
+        @if !session.other_currencies.is_empty() { " and " (amounts(&session.other_currencies)) }
+    }
 }
 
 /// A day and a time, with the exact moment on hovering.

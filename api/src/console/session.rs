@@ -14,7 +14,9 @@ use talon_projections::{Cursor, Order};
 use super::document::PageResult;
 use super::fields::{Fields, url};
 use super::layout::{self, Section};
-use super::markup::{agent_link, badge, card, fact, heading, money, more, relative_time, time};
+use super::markup::{
+    agent_link, badge, card, fact, heading, money, more, relative_time, session_cost, time,
+};
 use super::operation_parts::operations_table;
 use super::text::{grouped, list, words};
 use super::timeline::timeline;
@@ -131,7 +133,7 @@ fn summary(session: &Session) -> Markup {
             (fact("Denials", grouped(session.denials)))
             (fact("Tokens", grouped(session.total_tokens)))
             (fact("Cost", html! {
-                (money(session.total_cost, &session.currency))
+                (session_cost(session))
                 @if session.estimated_cost > Money::ZERO {
                     small { (money(session.estimated_cost, &session.currency)) " of it estimated" }
                 }

@@ -10,7 +10,7 @@ use super::document::PageResult;
 use super::fields::Fields;
 use super::layout::{self, Section};
 use super::markup::{
-    ROWS_PER_PAGE, agent_link, badge, empty, heading, money, more, relative_time, table,
+    ROWS_PER_PAGE, agent_link, badge, empty, heading, more, relative_time, session_cost, table,
 };
 use super::text::{grouped, list};
 use super::viewer::Viewer;
@@ -129,7 +129,7 @@ fn row(session: &Session) -> [Markup; 8] {
         html! { (list(&session.waiting_on)) },
         html! { (grouped(session.requests)) },
         html! { (grouped(session.denials)) },
-        money(session.total_cost, &session.currency),
+        session_cost(session),
         relative_time(session.last_activity_at),
     ]
 }

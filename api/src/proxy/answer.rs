@@ -61,11 +61,16 @@ fn relayed(reply: Relayed) -> Response {
 }
 
 /// Tells the client not to repeat a call that has failed after Talon's own retries or fallbacks. It
-/// would multiply them.
+/// would multiply them. But where the provider gives advice or limits the rate, the client's longer
+/// patience may still save the call.
 fn forbid_further_tries(mut response: Response, entry: &Entry) -> Response {
+    let advice = ["retry-after", "retry-after-ms", SHOULD_RETRY];
+    let has_advice = advice.iter().any(|name| response.headers().contains_key(*name));
     if let Event::CallDecided(decided) = &entry.event
         && decided.call.later().is_some()
         && !response.status().is_success()
+        && response.status() != StatusCode::TOO_MANY_REQUESTS
+        && !has_advice
     {
         response.headers_mut().insert(SHOULD_RETRY, HeaderValue::from_static("false"));
     }

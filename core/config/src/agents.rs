@@ -152,6 +152,7 @@ fn agent(
     let rules = Rules {
         providers: providers.unwrap_or_default(),
         models: Lists { allowed: policies.models.allowed, blocked: policies.models.blocked },
+        forbidden_service_tiers: policies.forbidden_service_tiers,
         tools: Lists { allowed: capabilities.allowed_tools, blocked: capabilities.forbidden_tools },
         tool_action: capabilities.tool_policy_action,
         egress: policies.egress.map(Into::into),

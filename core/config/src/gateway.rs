@@ -2,14 +2,17 @@
 
 use std::collections::BTreeMap;
 
+use talon_domain::family::Family;
 use talon_domain::ids::{Host, ProviderName};
 use talon_domain::money::{Money, PriceList};
 use talon_domain::policy::{Caps, Glob, Lists, Organization, PiiAction, Provider, Rules};
-use talon_inspect::providers::{family_by_name, takes_stream_options, well_known};
+use talon_inspect::providers::{
+    default_price_list, family_by_name, takes_stream_options, well_known, well_known_at,
+};
 
 use crate::files::config::{OrganizationPolicy, ProviderBlock, RateLimits};
 use crate::files::shared::{ProviderRef, if_set};
-use crate::prices::Prices;
+use crate::prices::{Prices, ProviderTariff};
 use crate::problem::Report;
 use crate::urls::plain_url;
 use crate::yaml::Document;
@@ -120,7 +123,7 @@ impl GatewayReader<'_> {
         let host = url.host_str().and_then(Host::normalized).ok_or_else(invalid_url)?;
         let path = url.path().trim_end_matches('/');
         let family = block.api_family.unwrap_or_else(|| family_by_name(name.as_str()));
-        let prices = prices.of(name, family)?;
+        let (prices, price_details) = self.tariff(name, &host, family, prices, key)?.into_parts();
         if prices == PriceList::Models(BTreeMap::new()) {
             self.warn(key, "the price file has no price for it, so its requests are denied");
         }
@@ -138,6 +141,7 @@ impl GatewayReader<'_> {
             tools: Lists { allowed: Vec::new(), blocked: block.forbidden_tools },
             tool_action: block.tool_policy_action,
             prices,
+            price_details,
             fallbacks: block
                 .fallback
                 .into_iter()
@@ -147,6 +151,36 @@ impl GatewayReader<'_> {
             store: block.responses_store_mode,
             run_api: block.run_api,
         })
+    }
+
+    /// A provider that no table lists takes the prices of the provider at its host, or else those of
+    /// its API family.
+    fn tariff(
+        &mut self,
+        name: &ProviderName,
+        host: &Host,
+        family: Family,
+        prices: &Prices,
+        key: &str,
+    ) -> Result<ProviderTariff, Problem> {
+        if let Some(own) = prices.of(name.as_str())? {
+            return Ok(own);
+        }
+        if let Some(known) = well_known_at(host) {
+            return Ok(prices.of(known.name)?.unwrap_or_default());
+        }
+        let lender = default_price_list(family);
+        let Some(borrowed) = prices.of(lender)? else { return Ok(ProviderTariff::default()) };
+        // Azure sells OpenAI's models at OpenAI's prices.
+        if family != Family::Azure {
+            let warning = format!(
+                "it has no prices, so its calls are charged at {lender}'s, and a model that {lender} \
+                 lacks at the highest of those. In the price file, give it its models, \
+                 `{{inherit: {lender}}}` if that is right, or `{{models: {{}}}}` if it is free"
+            );
+            self.warn(key, warning);
+        }
+        Ok(borrowed)
     }
 
     /// The organization's baseline. Its fields that come from other blocks are left as defaults.
@@ -217,6 +251,7 @@ impl GatewayReader<'_> {
         Rules {
             providers: bounds.allowed_providers.into_iter().map(|provider| provider.0).collect(),
             models: self.models(&constraints, bounds.allowed_models, bounds.blocked_models),
+            forbidden_service_tiers: bounds.forbidden_service_tiers,
             tools: Lists { allowed: bounds.allowed_tools, blocked: bounds.forbidden_tools },
             tool_action: defaults.tool_policy_action,
             pii_action,

@@ -10,6 +10,7 @@ mod gateway;
 mod headers;
 mod input_schema;
 mod legacy;
+mod litellm;
 mod load;
 mod network;
 mod openshell;
@@ -30,8 +31,10 @@ mod yaml;
 pub use files::schemas;
 pub use headers::FixedHeaders;
 pub use input_schema::InputSchema;
+pub use litellm::{ImportedModels, LiteLlmPrices};
 pub use load::{Config, Loaded};
 pub use network::{Network, NoProxyEntry, ProxyChoice, ProxyUrl};
+pub use prices::PRICE_FILE;
 pub use problem::Problem;
 pub use settings::{
     Criticality, Identity, KeySource, Metadata, OfNode, OpenShell, Owners, PiiAllow, Profile,

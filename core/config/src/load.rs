@@ -9,13 +9,11 @@ use crate::agents::Fleet;
 use crate::files::config::{ConfigFile, SovereigntyMode};
 use crate::files::shared::{Span, if_set};
 use crate::gateway::GatewayReader;
-use crate::prices::Prices;
 use crate::problem::Report;
 use crate::urls::plain_url;
 use crate::yaml::Document;
 use crate::{AgentSource, Problem, Settings, Sources, Watched, headers, legacy, proxy, webhooks};
 
-const DEFAULT_PRICE_FILE: &str = "pricing/models.yaml";
 const RELOAD_DEFAULT: Duration = Duration::from_secs(2);
 const RETENTION_DAYS_DEFAULT: u32 = 400;
 const SETTLEMENT_TIMEOUT_DEFAULT: Duration = Duration::from_secs(300);
@@ -160,19 +158,6 @@ impl Sources {
                 Err(document
                     .problem("public_url", "expected http or https and a host, with no path"))
             }
-        }
-    }
-
-    fn read_prices(&self, named: Option<&Path>, watched: &mut Watched) -> Result<Prices, Problem> {
-        // The Go Talon's `init` writes the default path into the file, whether or not it exists.
-        let default = Path::new(DEFAULT_PRICE_FILE);
-        let optional = named.is_none_or(|named| named == default);
-        let path = self.resolve(&self.config_file, named.unwrap_or(default));
-        watched.files.push(path.clone());
-        if optional && !path.exists() {
-            Prices::read(Document::empty(&path))
-        } else {
-            Prices::read(Document::read(&path)?)
         }
     }
 

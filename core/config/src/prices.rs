@@ -1,37 +1,102 @@
-//! Lays the operator's price file over the built-in table.
+//! Lays the operator's price file over the imported prices, and those over the built-in table.
 
 use std::collections::BTreeMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use smol_str::SmolStr;
-use talon_domain::family::Family;
 use talon_domain::ids::{ModelName, ProviderName};
-use talon_domain::money::{DEFAULT_CURRENCY, Price, PriceList};
-use talon_inspect::providers::{default_price_list, well_known};
+use talon_domain::money::{DEFAULT_CURRENCY, Price, PriceDetails, PriceList};
+use talon_inspect::providers::well_known;
 
-use crate::Problem;
-use crate::files::prices::PriceFile;
+use crate::files::config::ConfigFile;
+use crate::files::prices::{PriceFile, ProviderPrices};
 use crate::files::shared::ProviderRef;
+use crate::problem::Report;
 use crate::yaml::Document;
+use crate::{Problem, Sources, Watched, legacy};
 
+/// Where the operator's prices are, from the configuration's directory, unless it names another file.
+pub const PRICE_FILE: &str = "pricing/models.yaml";
+/// `talon prices import` writes this file, beside the operator's.
+const IMPORTED_FILE: &str = "litellm.yaml";
 const INHERITANCE_MAX: usize = 16;
 
-/// The built-in table, and the operator's.
+/// All the tables of prices.
 pub(crate) struct Prices {
     built_in: PriceFile,
+    imported: PriceFile,
     own: PriceFile,
     document: Document,
     pub(crate) currency: SmolStr,
 }
 
-fn listed(file: &PriceFile, provider: &ProviderName) -> BTreeMap<ModelName, Price> {
-    let provider = file.providers.get(&ProviderRef(provider.clone()));
-    let models = provider.into_iter().flat_map(|provider| provider.models.iter().flatten());
-    models.map(|(name, price)| (name.clone(), price.into())).collect()
+/// What the tables say about one provider.
+#[derive(Default)]
+pub(crate) struct ProviderTariff {
+    is_free: bool,
+    models: BTreeMap<ModelName, Price>,
+    details: PriceDetails,
+}
+
+impl ProviderTariff {
+    fn lay_over(&mut self, prices: &ProviderPrices, is_operators: bool) {
+        let fees = prices.fees();
+        // A later table's fee for the whole provider outranks an earlier one's for a model.
+        for details in self.details.models.values_mut() {
+            details.fees.retain(|tool, _| !fees.contains_key(tool));
+        }
+        self.details.fees.extend(fees);
+        for (name, price) in prices.models.iter().flatten() {
+            self.models.insert(name.clone(), price.standard());
+            let details = self.details.models.entry(name.clone()).or_default();
+            price.lay_over(details);
+            details.is_operators = is_operators;
+        }
+    }
+
+    pub(crate) fn into_parts(mut self) -> (PriceList, PriceDetails) {
+        if self.is_free {
+            return (PriceList::Free, PriceDetails::default());
+        }
+        self.details.models.retain(|_, details| *details != Default::default());
+        (PriceList::Models(self.models), self.details)
+    }
+}
+
+impl Sources {
+    /// The file that holds the prices which were imported from LiteLLM's. It need not exist.
+    pub fn imported_price_file(&self) -> Result<PathBuf, Problem> {
+        let mut document = self.read_config()?;
+        legacy::remove(&mut document, legacy::CONFIG, &mut Report::default());
+        let file: ConfigFile = document.typed()?;
+        Ok(self.price_file(file.llm.pricing_file.as_deref()).with_file_name(IMPORTED_FILE))
+    }
+
+    fn price_file(&self, named: Option<&Path>) -> PathBuf {
+        self.resolve(&self.config_file, named.unwrap_or(Path::new(PRICE_FILE)))
+    }
+
+    pub(crate) fn read_prices(
+        &self,
+        named: Option<&Path>,
+        watched: &mut Watched,
+    ) -> Result<Prices, Problem> {
+        let path = self.price_file(named);
+        let imported_path = path.with_file_name(IMPORTED_FILE);
+        watched.files.extend([path.clone(), imported_path.clone()]);
+        // The Go Talon's `init` writes the default path into the file, whether or not it exists.
+        let is_optional = named.is_none_or(|named| named == Path::new(PRICE_FILE));
+        let own = if is_optional { read_if_there(&path)? } else { Document::read(&path)? };
+        Prices::read(own, read_if_there(&imported_path)?)
+    }
+}
+
+fn read_if_there(path: &Path) -> Result<Document, Problem> {
+    if path.exists() { Document::read(path) } else { Ok(Document::empty(path)) }
 }
 
 impl Prices {
-    pub(crate) fn read(document: Document) -> Result<Self, Problem> {
+    fn read(document: Document, imported: Document) -> Result<Self, Problem> {
         let own: PriceFile = document.typed()?;
         let currency =
             own.currency.as_ref().map(|currency| currency.as_str().to_uppercase().into());
@@ -39,13 +104,20 @@ impl Prices {
         if currency.len() != 3 || !currency.bytes().all(|byte| byte.is_ascii_uppercase()) {
             return Err(document.problem("currency", "expected three letters, such as USD"));
         }
-        let table = &include_bytes!("../prices.yaml")[..];
-        let built_in = if currency == DEFAULT_CURRENCY {
-            Document::parse(Path::new("built-in prices"), table)?.typed()?
-        } else {
-            PriceFile::default()
+        let mut prices = Self {
+            built_in: PriceFile::default(),
+            imported: PriceFile::default(),
+            own,
+            document,
+            currency,
         };
-        Ok(Self { built_in, own, document, currency })
+        // Both of the other tables are in dollars.
+        if prices.currency == DEFAULT_CURRENCY {
+            let table = &include_bytes!("../prices.yaml")[..];
+            prices.built_in = Document::parse(Path::new("built-in prices"), table)?.typed()?;
+            prices.imported = imported.typed()?;
+        }
+        Ok(prices)
     }
 
     /// Which tables are in use, in words.
@@ -54,47 +126,50 @@ impl Prices {
         if !self.own.providers.is_empty() {
             tables.push(self.document.path.display().to_string());
         }
+        if let Some(date) = &self.imported.version {
+            tables.push(format!("prices imported on {date}"));
+        }
         if let Some(date) = &self.built_in.version {
             tables.push(format!("built-in table of {date}"));
         }
         tables.join(", over the ")
     }
 
-    /// A provider that neither table lists takes the prices of its API family.
-    pub(crate) fn of(&self, provider: &ProviderName, family: Family) -> Result<PriceList, Problem> {
-        if let Some(list) = self.named(provider, 0)? {
-            return Ok(list);
-        }
-        let family =
-            default_price_list(family).parse().expect("a price list has a provider's name");
-        Ok(self.named(&family, 0)?.unwrap_or(PriceList::Models(BTreeMap::new())))
+    /// The prices under a provider's name, or `None` if no table has it.
+    pub(crate) fn of(&self, provider: &str) -> Result<Option<ProviderTariff>, Problem> {
+        let Ok(provider) = provider.parse() else { return Ok(None) };
+        self.named(&provider, 0)
     }
 
-    /// `None` if neither table has the provider. `depth` counts the heirs that led here.
-    fn named(&self, provider: &ProviderName, depth: usize) -> Result<Option<PriceList>, Problem> {
-        let mut models = listed(&self.built_in, provider);
-        let Some(own) = self.own.providers.get(&ProviderRef(provider.clone())) else {
-            if well_known(provider.as_str()).is_some_and(|known| known.is_free) {
-                return Ok(Some(PriceList::Free));
+    /// `depth` counts the heirs that led here.
+    fn named(
+        &self,
+        provider: &ProviderName,
+        depth: usize,
+    ) -> Result<Option<ProviderTariff>, Problem> {
+        let key = ProviderRef(provider.clone());
+        let mut tariff = ProviderTariff::default();
+        for table in [&self.built_in, &self.imported] {
+            if let Some(prices) = table.providers.get(&key) {
+                tariff.lay_over(prices, false);
             }
-            return Ok((!models.is_empty()).then_some(PriceList::Models(models)));
+        }
+        let Some(own) = self.own.providers.get(&key) else {
+            tariff.is_free = well_known(provider.as_str()).is_some_and(|known| known.is_free);
+            return Ok((tariff.is_free || !tariff.models.is_empty()).then_some(tariff));
         };
-        let mut free = own.models.as_ref().is_some_and(BTreeMap::is_empty);
+        tariff.is_free = own.models.as_ref().is_some_and(BTreeMap::is_empty);
         if let Some(ProviderRef(parent)) = &own.inherit {
             let problem =
                 |message| self.document.problem(&format!("providers.{provider}.inherit"), message);
             if depth > self.own.providers.len().min(INHERITANCE_MAX) {
                 return Err(problem("it inherits in a circle, or through more than 16 others"));
             }
-            match self.named(parent, depth + 1)?.ok_or_else(|| problem("that one has no prices"))? {
-                PriceList::Free => free = own.models.as_ref().is_none_or(BTreeMap::is_empty),
-                PriceList::Models(inherited) => {
-                    free = false;
-                    models = inherited;
-                }
-            }
+            let inherited = self.named(parent, depth + 1)?;
+            tariff = inherited.ok_or_else(|| problem("that one has no prices"))?;
+            tariff.is_free &= own.models.as_ref().is_none_or(BTreeMap::is_empty);
         }
-        models.extend(listed(&self.own, provider));
-        Ok(Some(if free { PriceList::Free } else { PriceList::Models(models) }))
+        tariff.lay_over(own, true);
+        Ok(Some(tariff))
     }
 }

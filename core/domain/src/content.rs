@@ -1,7 +1,7 @@
 //! What inspection learned about a request. These are facts only: no text of the request is held
 //! here.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use schemars::JsonSchema;
@@ -10,6 +10,7 @@ use smol_str::SmolStr;
 
 use crate::encoding::is_default;
 use crate::ids::{Label, ModelName, ToolName};
+use crate::money::ServiceTier;
 
 /// The facts of one readable request. The limits keep its event far below a record's 64 KiB.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -32,6 +33,9 @@ pub struct Content {
     /// How many answers are billed (`n`, `best_of`, a list of prompts), when more than one.
     #[serde(skip_serializing_if = "is_default")]
     pub answers: Option<u32>,
+    /// The service tiers that the request asks for by name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub service_tiers: BTreeSet<ServiceTier>,
     /// The request asks for its reply as a stream.
     #[serde(skip_serializing_if = "is_default")]
     pub stream: bool,
@@ -41,6 +45,9 @@ pub struct Content {
     /// The declared tools that cannot be taken out without changing what the request means.
     #[serde(skip_serializing_if = "is_default")]
     pub fixed_tools: Vec<ToolName>,
+    /// The declared tools that the provider defines, and not the caller.
+    #[serde(skip_serializing_if = "is_default")]
+    pub provider_tools: ProviderTools,
     /// One entry for each rule and zone that matched.
     #[serde(skip_serializing_if = "is_default")]
     pub findings: Vec<Finding>,
@@ -54,7 +61,8 @@ impl Content {
     pub const MODELS_MAX: usize = 16;
     /// The most tools that one request may declare.
     pub const TOOLS_MAX: usize = 1024;
-    /// The most bytes that the names in `tools` and `fixed_tools` may have together.
+    /// The most bytes that the names in `tools`, `fixed_tools` and `provider_tools` may have
+    /// together.
     pub const TOOL_NAME_BYTES_MAX: usize = 32 * 1024;
     /// Past this many findings, further ones carry no path.
     pub const FINDING_PATHS_MAX: usize = 32;
@@ -65,7 +73,16 @@ impl Content {
     pub(crate) fn may_use_unnamed_model(&self) -> bool {
         self.unnamed_model || self.models.is_empty()
     }
+
+    /// The dearest tier that may serve the call. One that asks for a cheap tier may get the
+    /// standard one.
+    pub(crate) fn dearest_tier(&self) -> ServiceTier {
+        self.service_tiers.iter().copied().fold(ServiceTier::Standard, ServiceTier::max)
+    }
 }
+
+/// Maps each tool that a provider defines to the toolset that it is a member of, or else to itself.
+pub type ProviderTools = BTreeMap<ToolName, ToolName>;
 
 /// The matches of one rule in one zone.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]

@@ -36,6 +36,7 @@
 //! | [`limits`] | Budgets, their thresholds and rate limits |
 //! | [`denial`] | The reasons for a denial, with their codes and explanations |
 //! | [`family`], [`route`] | The kinds of provider, and the routes of theirs that Talon can read |
+//! | [`snapshot`] | The dates and versions in the names of models and tools |
 //! | [`audit`] | Checks of a recorded log, and trials of a draft policy on it |
 //!
 //! [`ids`], [`money`], [`time`] and [`encoding`] hold the plain values that all the others use.
@@ -56,6 +57,7 @@ pub mod money;
 pub mod policy;
 pub mod route;
 pub mod run;
+pub mod snapshot;
 pub mod state;
 pub mod time;
 

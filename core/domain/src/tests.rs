@@ -14,7 +14,7 @@ use crate::encoding::to_cbor;
 use crate::event::{Entry, Event};
 use crate::family::Family;
 use crate::ids::{Digest, InvalidName, LogId, Mac, Subject};
-use crate::money::{DEFAULT_CURRENCY, Money, Price, PriceList, Rates};
+use crate::money::{DEFAULT_CURRENCY, Money, Price, PriceDetails, PriceList, Rates};
 use crate::policy::{
     Agent, Caps, Generation, Lists, Organization, Policy, Provider, Rules, StoreMode,
 };
@@ -72,6 +72,7 @@ impl World {
             tools: Lists::default(),
             tool_action: None,
             prices: PriceList::Models([(name(), Price { rates, long_context: None })].into()),
+            price_details: PriceDetails::default(),
         };
         let rules = Rules { requests_per_min, ..Rules::default() };
         let agent =

@@ -89,10 +89,16 @@ pub(crate) struct Meaning<'d> {
 }
 
 impl<'d> Meaning<'d> {
-    /// What an event means in every format: an `error` at its top ends the stream.
+    /// What an event means in every format: an `error` at its top ends the stream, and one that says
+    /// nothing but `keepalive` is a ping.
     pub(crate) fn in_any_format(event: Value<'d>) -> Self {
         let is_error = event.get("error").is_some();
-        Self { is_error, is_last: is_error, ..Self::default() }
+        let is_bare = |(key, value): (Value<'_>, Value<'_>)| {
+            key.text() == "type"
+                || (key.text() == "sequence_number" && value.kind() == Kind::Number)
+        };
+        let is_ping = event.string("type") == "keepalive" && event.members().all(is_bare);
+        Self { is_error, is_last: is_error, is_ping, ..Self::default() }
     }
 
     /// Whether the lane is whole after this event.

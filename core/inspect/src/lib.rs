@@ -25,6 +25,7 @@ mod setting;
 mod splice;
 mod tools;
 mod walk;
+mod work;
 
 #[allow(deprecated)]
 pub use compat::socket_route;

@@ -52,10 +52,12 @@ pub(crate) enum Role {
     Model,
     /// The role, in a place that lets the provider pick a model.
     AnyModel(&'static Role),
-    /// The most tokens that an answer may have.
+    /// The most tokens that an answer may have. A negative number sets no limit.
     OutputCap,
     /// How many answers the model writes.
     Answers,
+    /// The service tier or speed at which the request asks to be served.
+    ServiceTier,
     /// Whether the reply is streamed.
     Stream,
     /// Whether the reply is fetched later, where Talon would not see it.
@@ -63,13 +65,20 @@ pub(crate) enum Role {
 
     /// An object that must name a tool.
     Tool(&'static Role),
-    /// An object in which each key but these turns on a tool of that name.
+    /// An object in which each key turns on the provider's tool of that name, unless its role here is
+    /// [`Role::Tool`].
     KeyedTools(&'static [Field]),
     /// The name of a tool.
     ToolName,
+    /// The name of a tool that the provider defines.
+    ProviderToolName,
+    /// An object whose tools are members of the provider's toolset of this name.
+    InToolset(&'static str, &'static Role),
+    /// An object whose tools are members of the provider's toolset that this key of it names, if any.
+    InToolsetAt(&'static str, &'static Role),
     /// The name of an MCP server, which policy knows as the tool `mcp:<name>`.
     McpServerName,
-    /// The role, in a place that turns on the named tool by being there.
+    /// The role, in a place that turns on the provider's tool of this name by being there.
     Enables(&'static str, &'static Role),
     /// The role, with the tools that it names used in this way.
     Using(ToolUse, &'static Role),

@@ -7,7 +7,7 @@ use talon_domain::content::Finding;
 
 use crate::Pseudonyms;
 use crate::findings::{Form, Hit, HitKind};
-use crate::json::escaped;
+use crate::json::{Kind, Value, escaped};
 use crate::pseudonyms::Original;
 
 /// Text that takes the place of a span of the body.
@@ -112,4 +112,31 @@ pub(crate) fn sort_and_apply(body: &[u8], edits: &mut [Edit]) -> Option<Vec<u8>>
     }
     output.extend_from_slice(&body[copied..]);
     Some(output)
+}
+
+/// Adds the edits that take some elements out of an array, or some members out of an object.
+///
+/// An entry goes with the comma before it, or with the one after if nothing before it stays.
+pub(crate) fn remove_entries(
+    holder: Value<'_>,
+    is_removed: impl Fn(Value<'_>) -> bool,
+    edits: &mut Vec<Edit>,
+) {
+    let entries: Vec<_> = match holder.kind() {
+        Kind::Object => holder.members().collect(),
+        _ => holder.children().map(|element| (element, element)).collect(),
+    };
+    let mut follows_kept = false;
+    for (index, (first, last)) in entries.iter().enumerate() {
+        if !is_removed(*last) {
+            follows_kept = true;
+            continue;
+        }
+        let span = match entries.get(index + 1) {
+            _ if follows_kept => entries[index - 1].1.span().end..last.span().end,
+            Some((next, _)) => first.span().start..next.span().start,
+            None => first.span().start..last.span().end,
+        };
+        edits.push(Edit { span, text: String::new() });
+    }
 }

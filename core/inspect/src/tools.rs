@@ -8,11 +8,13 @@ use talon_domain::ids::ToolName;
 use crate::json::{Document, Kind, Value, ValueId};
 use crate::providers::{self, DependentFields};
 use crate::role::ToolUse;
-use crate::splice::Edit;
+use crate::splice::{self, Edit};
 
 /// A place in a body that names a tool.
 pub(crate) struct Mention {
     pub(crate) name: ToolName,
+    /// The provider's tool or toolset that it is, or is a member of. A caller's function has none.
+    pub(crate) provider_tool: Option<ToolName>,
     pub(crate) value_id: ValueId,
     pub(crate) tool_use: ToolUse,
     /// The place is inside signed content, which is never edited.
@@ -23,12 +25,14 @@ pub(crate) struct Mention {
 #[derive(Default)]
 pub(crate) struct Tools {
     pub(crate) mentions: Vec<Mention>,
+    /// The names of called tools that are no valid names, as the model wrote them.
+    pub(crate) garbled_calls: Vec<String>,
     /// The lists that stay when their last tool is removed, in ascending order.
     pub(crate) may_be_empty: Vec<ValueId>,
 }
 
 impl Tools {
-    /// Fills `tools` and `fixed_tools`.
+    /// Fills `tools`, `fixed_tools` and `provider_tools`.
     pub(crate) fn list(&self, root: Value<'_>, content: &mut Content) -> Result<(), BodyFault> {
         let offered =
             || self.mentions.iter().filter(|mention| mention.tool_use != ToolUse::Mentioned);
@@ -39,7 +43,13 @@ impl Tools {
         content.fixed_tools = distinct(offered().filter(|mention| {
             has_no_choice || mention.signed || mention.tool_use == ToolUse::Forced
         }));
-        let names = content.tools.iter().chain(&content.fixed_tools);
+        for mention in offered() {
+            if let Some(provider_tool) = &mention.provider_tool {
+                content.provider_tools.insert(mention.name.clone(), provider_tool.clone());
+            }
+        }
+        let of_providers = content.provider_tools.iter().flat_map(|(name, group)| [name, group]);
+        let names = content.tools.iter().chain(&content.fixed_tools).chain(of_providers);
         let bytes: usize = names.map(|name| name.as_str().len()).sum();
         if content.tools.len() > Content::TOOLS_MAX || bytes > Content::TOOL_NAME_BYTES_MAX {
             return Err(BodyFault::TooManyNames);
@@ -73,7 +83,8 @@ impl Tools {
         }
         let holders: BTreeSet<_> = removal.removed.iter().map(|&id| removal.parents[id]).collect();
         for holder in holders {
-            removal.cut(document.value(holder), &mut edits);
+            let is_removed = |entry: Value<'_>| removal.removed.contains(&entry.id);
+            splice::remove_entries(document.value(holder), is_removed, &mut edits);
         }
         edits
     }
@@ -146,26 +157,5 @@ impl Removal<'_> {
         self.elements_left.iter().find(|&(&list, &left)| left == 0 && choice.holds(list))?;
         self.removed.remove(&choice.id);
         Some(Edit { span: choice.span(), text: "\"none\"".into() })
-    }
-
-    /// An entry goes with the comma before it, or with the one after if nothing before it stays.
-    fn cut(&self, holder: Value<'_>, edits: &mut Vec<Edit>) {
-        let entries: Vec<_> = match holder.kind() {
-            Kind::Object => holder.members().collect(),
-            _ => holder.children().map(|element| (element, element)).collect(),
-        };
-        let mut follows_kept = false;
-        for (index, (first, last)) in entries.iter().enumerate() {
-            if !self.removed.contains(&last.id) {
-                follows_kept = true;
-                continue;
-            }
-            let span = match entries.get(index + 1) {
-                _ if follows_kept => entries[index - 1].1.span().end..last.span().end,
-                Some((next, _)) => first.span().start..next.span().start,
-                None => first.span().start..last.span().end,
-            };
-            edits.push(Edit { span, text: String::new() });
-        }
     }
 }

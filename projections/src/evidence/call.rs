@@ -304,8 +304,12 @@ impl Evidence {
     pub(super) fn describe_estimate(&mut self, estimate: &Estimate, currency: &str) {
         self.execution.estimated_cost = estimate.cost;
         self.execution.currency = currency.into();
-        self.execution.pricing_basis = Some(estimate.basis);
-        self.execution.pricing_known = Some(estimate.basis != PricingBasis::HighestListed);
+        self.describe_pricing(estimate.basis);
+    }
+
+    pub(super) fn describe_pricing(&mut self, basis: PricingBasis) {
+        self.execution.pricing_basis = Some(basis);
+        self.execution.pricing_known = Some(basis != PricingBasis::HighestListed);
     }
 
     /// A record has one field for each of two kinds of cap, and shows the first overrun of each.

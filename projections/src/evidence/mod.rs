@@ -20,8 +20,8 @@ pub use index::{Filter, Index};
 pub(crate) use kind::action_id;
 pub use kind::id_of;
 pub use record::{
-    ActionLifecycle, AuditTrail, BudgetDenial, Change, Classification, Compliance, EgressDecision,
-    Enforcement, Evidence, Execution, Explanation, Failover, FindingView, LogPlace, Orchestration,
-    PolicyDecision, PolicyDigests, Receipt, RequestFacts, ResponseFacts, ResponseScan,
-    RunLifecycle, Runtime, SessionPlace, Tokens, ToolGovernance, WorkloadIdentity,
+    ActionLifecycle, AuditTrail, BudgetDenial, Change, ChargeView, Classification, Compliance,
+    EgressDecision, Enforcement, Evidence, Execution, Explanation, Failover, FindingView, LogPlace,
+    Orchestration, PolicyDecision, PolicyDigests, Receipt, RequestFacts, ResponseFacts,
+    ResponseScan, RunLifecycle, Runtime, SessionPlace, Tokens, ToolGovernance, WorkloadIdentity,
 };

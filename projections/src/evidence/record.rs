@@ -15,7 +15,7 @@ use talon_domain::ids::{
     OperationId, OperationRef, PersonName, ProviderName, RunId, Seq, SessionId, ToolName,
 };
 use talon_domain::limits::{CapSource, Period};
-use talon_domain::money::{Money, PricingBasis, Usage};
+use talon_domain::money::{BilledTool, Money, PricingBasis, ServiceTier, Usage};
 use talon_domain::policy::PiiAction;
 use talon_domain::route::Route;
 use talon_domain::run::RunStatus;
@@ -205,10 +205,19 @@ views! {
     #[derive(Default)]
     struct Execution {
         model_used: String,
+        /// The model that the reply says has run.
+        #[optional]
+        model_reported: String,
+        /// The service tier that the reply says the call ran at.
+        #[optional]
+        service_tier: Option<ServiceTier>,
         /// What this record adds to the spend. A reservation adds its part when it is settled.
         cost: Money,
         #[optional]
         cost_basis: Option<CostBasis>,
+        /// The parts of `cost`. Absent if all of it is tokens at the price that was reserved.
+        #[optional]
+        charges: Vec<ChargeView>,
         #[optional]
         estimated_cost: Money,
         #[optional]
@@ -231,6 +240,24 @@ views! {
         #[optional]
         connect_failure: Option<ConnectFailure>,
     }
+    /// One part of a call's cost: a model's tokens, or the fee for a tool.
+    #[derive(Default)]
+    struct ChargeView {
+        /// The model whose price applied.
+        #[optional]
+        model: String,
+        #[optional]
+        service_tier: Option<ServiceTier>,
+        #[optional]
+        tokens: Tokens,
+        #[optional]
+        pricing_basis: Option<PricingBasis>,
+        #[optional]
+        tool: Option<BilledTool>,
+        #[optional]
+        uses: u32,
+        cost: Money,
+    }
     /// Counts of tokens, by how they are billed.
     #[derive(Default)]
     struct Tokens {
@@ -244,6 +271,15 @@ views! {
         cache_write: u64,
         #[optional]
         reasoning: u64,
+        /// These four are parts of `input` and of `output`.
+        #[optional]
+        input_audio: u64,
+        #[optional]
+        input_image: u64,
+        #[optional]
+        output_audio: u64,
+        #[optional]
+        output_image: u64,
     }
     /// Digests under a key of this installation.
     #[derive(Default)]
@@ -440,8 +476,12 @@ impl Tokens {
         add(&mut self.input, usage.input);
         add(&mut self.output, usage.output);
         add(&mut self.cache_read, usage.cache_read);
-        add(&mut self.cache_write, usage.cache_write.saturating_add(usage.cache_write_1h));
+        add(&mut self.cache_write, usage.all_cache_writes());
         add(&mut self.reasoning, usage.reasoning);
+        add(&mut self.input_audio, usage.input_audio);
+        add(&mut self.input_image, usage.input_image);
+        add(&mut self.output_audio, usage.output_audio);
+        add(&mut self.output_image, usage.output_image);
     }
 
     /// All the tokens that went in and came out. Those of reasoning are counted once.

@@ -1,15 +1,16 @@
 //! The evidence of what came back from a provider, and of what it cost.
 
 use talon_domain::call::{
-    CallFailed, CallSettled, Ending, ReplyFacts, Reservation, SandboxRequest, StrayReply, Via,
+    CallFailed, CallSettled, Charge, Ending, ReplyFacts, Reservation, SandboxRequest, StrayReply,
+    Via,
 };
 use talon_domain::ids::{LogId, ProviderName};
 use talon_domain::policy::PiiAction;
 
 use super::kind::gateway_id;
 use super::record::{
-    Classification, Evidence, Failover, FindingView, RequestFacts, ResponseFacts, ResponseScan,
-    Runtime,
+    ChargeView, Classification, Evidence, Failover, FindingView, RequestFacts, ResponseFacts,
+    ResponseScan, Runtime,
 };
 use crate::text::or_empty;
 
@@ -19,13 +20,15 @@ impl Evidence {
         self.describe_reservation(reservation, log);
         self.describe_reply(reply, Some(&reservation.provider), gateway_id(log, reservation.call));
         self.describe_estimate(&reservation.estimate, &reservation.currency);
+        self.describe_pricing(settled.pricing_basis());
         self.execution.cost = settled.cost;
+        self.execution.charges = settled.charges.iter().map(charge_view).collect();
         self.execution.cost_basis = Some(settled.basis);
         self.execution.duration_ms =
             self.timestamp.micros().abs_diff(reservation.at.micros()) / 1000;
         if settled.is_failed_try() {
             let failover = failover("failed_attempt", reservation, log);
-            self.describe_failure(failover, reply.ending, reply.status);
+            self.describe_failure(failover, reply.ending, reply.meant_status());
         } else if settled.recovers() {
             self.failover = Some(failover("recovered", reservation, log));
         }
@@ -101,7 +104,9 @@ impl Evidence {
         }
         self.execution.connect_failure = reply.connect_failure;
         self.execution.ttft_ms = reply.first_byte_ms;
-        if let Some(usage) = &reply.usage {
+        self.execution.model_reported = or_empty(reply.work.model.as_ref());
+        self.execution.service_tier = reply.work.tier;
+        for usage in reply.all_usage() {
             self.execution.tokens.add(usage);
         }
         self.response = Some(ResponseFacts {
@@ -125,6 +130,23 @@ impl Evidence {
             self.classification = classification(reply);
         }
     }
+}
+
+fn charge_view(charge: &Charge) -> ChargeView {
+    let mut view = ChargeView { cost: charge.cost(), ..ChargeView::default() };
+    match charge {
+        Charge::Tokens { model, tier, usage, basis, .. } => {
+            view.model = or_empty(model.as_ref());
+            view.service_tier = Some(*tier);
+            view.tokens.add(usage);
+            view.pricing_basis = Some(*basis);
+        }
+        Charge::Fee { tool, uses, .. } => {
+            view.tool = Some(*tool);
+            view.uses = *uses;
+        }
+    }
+    view
 }
 
 fn status_of(reply: &ReplyFacts) -> &'static str {

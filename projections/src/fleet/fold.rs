@@ -1,7 +1,7 @@
 //! The fold that counts what each agent has done.
 
 use talon_domain::action::{OperationEvent, OperationStatus};
-use talon_domain::call::{CallDecided, CallFailed, InSession};
+use talon_domain::call::{CallDecided, CallFailed, CallSettled, InSession};
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::Owner;
 use talon_domain::money::PricingBasis;
@@ -64,20 +64,14 @@ pub struct Fleet;
 
 impl Fold for Fleet {
     const NAME: &'static str = "fleet";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 
     #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     fn apply(rows: &mut RowCache, entry: &Entry) {
         apply_to_rings(rows, entry);
         match &entry.event {
             Event::CallDecided(decided) => note_call(rows, decided, entry.time),
-            Event::CallSettled(settled) => {
-                if settled.reply.denial.is_some() {
-                    change_activity(rows, &settled.reservation.owner, |activity| {
-                        activity.denials += 1
-                    });
-                }
-            }
+            Event::CallSettled(settled) => note_settlement(rows, settled),
             Event::CallFailed(failed) => note_failure(rows, failed, entry.time),
             Event::Operation(event) => note_operation(rows, event, entry.time),
             Event::AgentRefusalsCounted(counted) => {
@@ -136,10 +130,23 @@ fn note_call(rows: &mut RowCache, decided: &CallDecided, at: Timestamp) {
         if decided.call.claims.dropped {
             activity.last_ignored_header_at = Some(at);
         }
-        if unpriced && verdict.allowed() {
+        // A reply may yet name a model that has a price.
+        if unpriced && verdict.allowed() && verdict.reserved_price().is_none() {
             activity.last_unpriced_at = Some(at);
         }
     });
+}
+
+fn note_settlement(rows: &mut RowCache, settled: &CallSettled) {
+    let reservation = &settled.reservation;
+    if settled.reply.denial.is_some() {
+        change_activity(rows, &reservation.owner, |activity| activity.denials += 1);
+    }
+    if settled.pricing_basis() == PricingBasis::HighestListed {
+        change_activity(rows, &reservation.owner, |activity| {
+            activity.last_unpriced_at = activity.last_unpriced_at.max(Some(reservation.at));
+        });
+    }
 }
 
 fn note_failure(rows: &mut RowCache, failed: &CallFailed, at: Timestamp) {

@@ -5,7 +5,7 @@ use talon_config::{Profile, Settings};
 use talon_domain::access::Scope;
 use talon_domain::call::BindingSource;
 use talon_domain::ids::{AgentName, Owner, Subject, TenantId};
-use talon_domain::limits::{CapSource, Period, Spend};
+use talon_domain::limits::{CapSource, Period, SpendByCurrency};
 use talon_domain::money::Money;
 use talon_domain::policy::{Agent, Generation, Policy};
 use talon_domain::state::{Binding, BoundSubject, Key, Switch};
@@ -13,6 +13,7 @@ use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Reader, State};
 
 use super::fold::{Activity, Fleet, LastFailure, key_of};
+use crate::CurrencyTotal;
 use crate::effective::Setting;
 use crate::text::or_empty;
 use crate::views::views;
@@ -56,6 +57,9 @@ views! {
         estimated: Money,
         reserved: Money,
         currency: String,
+        /// What was spent in this period before the prices changed their currency. It counts against no cap.
+        #[optional]
+        other_currencies: Vec<CurrencyTotal>,
         resets_at: Timestamp,
     }
     /// A workload whose calls are the agent's.
@@ -147,8 +151,9 @@ fn budgets(
     let mut budgets = Vec::new();
     for (period, resets_at) in windows {
         let Some((limit, source)) = policy.organization.cap(agent, period) else { continue };
-        let spend = reader.fold::<State>().get(&Spend::of_window(owner, period, now))?;
-        let tally = spend.unwrap_or_default().tally;
+        let spend = reader.fold::<State>().get(&SpendByCurrency::of_window(owner, period, now))?;
+        let SpendByCurrency(tallies) = spend.unwrap_or_default();
+        let tally = tallies.of(&policy.currency);
         budgets.push(Budget {
             period,
             limit,
@@ -157,6 +162,7 @@ fn budgets(
             estimated: tally.estimated,
             reserved: tally.reserved,
             currency: policy.currency.to_string(),
+            other_currencies: CurrencyTotal::besides(&policy.currency, &tallies),
             resets_at,
         });
     }

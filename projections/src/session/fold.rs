@@ -31,7 +31,7 @@ pub struct Sessions;
 
 impl Fold for Sessions {
     const NAME: &'static str = "sessions";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     fn apply(rows: &mut RowCache, entry: &Entry) {
         let Some(member) = SessionMember::of(&entry.event) else { return };

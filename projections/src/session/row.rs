@@ -8,12 +8,13 @@ use talon_domain::call::{CallDecided, CallSettled, Claims, InSession};
 use talon_domain::denial::{Denial, RefusalCounts};
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{ActionName, AgentName, SessionId, TenantId, Token};
-use talon_domain::limits::Tally;
+use talon_domain::limits::Tallies;
 use talon_domain::money::{DEFAULT_CURRENCY, Money};
 use talon_domain::run::{Run, RunChange, RunEvent, RunStatus};
 use talon_domain::state::{Key, Row};
 
 use super::view::{Moment, Session, Status};
+use crate::CurrencyTotal;
 use crate::evidence::Tokens;
 use crate::operation::OperationView;
 use crate::run::{RunView, SessionTotals};
@@ -27,6 +28,7 @@ pub(crate) struct SessionRow {
     /// How many approvals are pending for each action.
     pending: BTreeMap<ActionName, u64>,
     pub(super) run: Option<Run>,
+    spent: Tallies,
 }
 
 impl Row for SessionRow {
@@ -57,7 +59,12 @@ impl SessionRow {
 
     /// The row of a session whose first entry this is, before that entry is applied.
     pub(super) fn opened(member: &SessionMember<'_>, entry: &Entry) -> Self {
-        Self { session: Session::opened(member, entry), pending: BTreeMap::new(), run: None }
+        Self {
+            session: Session::opened(member, entry),
+            pending: BTreeMap::new(),
+            run: None,
+            spent: Tallies::default(),
+        }
     }
 
     /// Applies an entry to a row that is kept in memory, and opens the session if there is none.
@@ -73,6 +80,7 @@ impl SessionRow {
             events: session.events,
             cost: session.total_cost,
             currency: &session.currency,
+            other_currencies: &session.other_currencies,
         };
         Some(RunView::of(self.run.as_ref()?, totals))
     }
@@ -98,8 +106,16 @@ impl SessionRow {
             self.session.managed_by = client.to_string();
         }
         match &entry.event {
-            Event::CallDecided(decided) => self.session.count_call(decided),
-            Event::CallSettled(settled) => self.session.count_reply(settled),
+            Event::CallDecided(decided) => {
+                self.spent.book(&decided.verdict);
+                self.session.count_call(decided);
+                self.session.show_spend(&self.spent);
+            }
+            Event::CallSettled(settled) => {
+                self.spent.settle(settled);
+                self.session.count_reply(settled);
+                self.session.show_spend(&self.spent);
+            }
             Event::AgentRefusalsCounted(counted) => self.session.count_refusals(&counted.counts),
             Event::CallFailed(_) => {
                 self.session.unrecovered_failures += 1;
@@ -276,6 +292,7 @@ impl Session {
             estimated_cost: Money::ZERO,
             reserved_cost: Money::ZERO,
             currency: DEFAULT_CURRENCY.into(),
+            other_currencies: Vec::new(),
             total_tokens: 0,
             tokens: Tokens::default(),
             first_sequence: entry.seq,
@@ -286,16 +303,12 @@ impl Session {
         }
     }
 
-    fn change_tally(&mut self, change: impl FnOnce(&mut Tally)) {
-        let mut tally = Tally {
-            cost: self.total_cost,
-            estimated: self.estimated_cost,
-            reserved: self.reserved_cost,
-        };
-        change(&mut tally);
+    fn show_spend(&mut self, spent: &Tallies) {
+        let tally = spent.of(&self.currency);
         self.total_cost = tally.cost;
         self.estimated_cost = tally.estimated;
         self.reserved_cost = tally.reserved;
+        self.other_currencies = CurrencyTotal::besides(&self.currency, spent);
     }
 
     fn count_denial(&mut self, denial: Option<&Denial>) {
@@ -306,8 +319,9 @@ impl Session {
     }
 
     fn count_call(&mut self, CallDecided { call, verdict, .. }: &CallDecided) {
-        self.change_tally(|tally| tally.book(verdict));
-        verdict.currency().clone_into(&mut self.currency);
+        if verdict.allowed() || self.requests == 0 {
+            verdict.currency().clone_into(&mut self.currency);
+        }
         if call.later().is_none() {
             self.requests += 1;
             self.count_denial(verdict.denials.first());
@@ -324,8 +338,7 @@ impl Session {
 
     fn count_reply(&mut self, settled: &CallSettled) {
         let CallSettled { reservation, reply, .. } = settled;
-        self.change_tally(|tally| tally.settle(settled));
-        if let Some(usage) = &reply.usage {
+        for usage in reply.all_usage() {
             self.tokens.add(usage);
             self.total_tokens = self.tokens.total();
         }
@@ -333,7 +346,7 @@ impl Session {
         self.recovered_failures += u64::from(settled.recovers());
         if reply.is_failure() {
             let issue = format!("Call to {} ended: {}", reservation.provider, reply.ending);
-            self.last_issue = Some(match reply.status {
+            self.last_issue = Some(match reply.meant_status() {
                 Some(status @ 300..) => format!("{issue} {status}"),
                 _ => issue,
             });

@@ -10,6 +10,7 @@ use talon_domain::ids::{ActionName, AgentName, Seq, SessionId, TenantId, Token};
 use talon_domain::money::Money;
 use talon_domain::time::Timestamp;
 
+use crate::CurrencyTotal;
 use crate::evidence::{Evidence, Filter, Tokens};
 use crate::operation::OperationView;
 use crate::run::RunView;
@@ -72,7 +73,11 @@ views! {
         /// The part of it that no provider reported, and the part of that which open calls hold.
         estimated_cost: Money,
         reserved_cost: Money,
+        /// That of its latest allowed call.
         currency: String,
+        /// What it spent before the prices changed their currency.
+        #[optional]
+        other_currencies: Vec<CurrencyTotal>,
         /// As providers reported them. An estimate adds none.
         total_tokens: u64,
         tokens: Tokens,

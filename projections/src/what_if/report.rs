@@ -5,10 +5,11 @@ use std::collections::BTreeMap;
 use talon_domain::audit::Doubt;
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::AgentName;
-use talon_domain::limits::Tally;
+use talon_domain::limits::Tallies;
 use talon_domain::money::Money;
 use talon_domain::time::Timestamp;
 
+use crate::CurrencyTotal;
 use crate::evidence::id_of;
 use crate::text::or_empty;
 use crate::views::views;
@@ -43,10 +44,16 @@ views! {
     #[derive(Default)]
     struct Spend {
         recorded: Money,
+        /// What was recorded in another currency than the report's `recorded_currency`.
+        #[optional]
+        recorded_in_other_currencies: Vec<CurrencyTotal>,
         /// An undeterminable call counts as it was recorded.
         draft: Money,
         /// The part of `draft` that no provider reported.
         estimated: Money,
+        /// What undeterminable calls were recorded at, if that was in another currency than the draft's.
+        #[optional]
+        draft_in_other_currencies: Vec<CurrencyTotal>,
     }
     /// The calls or operations whose verdicts differ in one and the same way.
     struct Reason {
@@ -67,12 +74,26 @@ views! {
     }
 }
 
+impl Spend {
+    fn add(&mut self, other: Self) {
+        self.recorded += other.recorded;
+        self.draft += other.draft;
+        self.estimated += other.estimated;
+        for total in other.recorded_in_other_currencies {
+            total.add_to(&mut self.recorded_in_other_currencies);
+        }
+        for total in other.draft_in_other_currencies {
+            total.add_to(&mut self.draft_in_other_currencies);
+        }
+    }
+}
+
 /// A report in the making.
 #[derive(Default)]
 pub(super) struct Differences {
     agents: BTreeMap<String, OfAgent>,
-    recorded_spend: BTreeMap<AgentName, Tally>,
-    draft_spend: BTreeMap<AgentName, Tally>,
+    recorded_spend: BTreeMap<AgentName, Tallies>,
+    draft_spend: BTreeMap<AgentName, Tallies>,
 }
 
 impl Differences {
@@ -126,13 +147,17 @@ impl Differences {
     }
 
     pub(super) fn into_report(mut self, currency: String, recorded_currency: String) -> Report {
-        for (name, tally) in self.recorded_spend {
-            self.agents.entry(name.to_string()).or_default().spend.recorded = tally.cost;
-        }
-        for (name, tally) in self.draft_spend {
+        for (name, tallies) in self.recorded_spend {
             let spend = &mut self.agents.entry(name.to_string()).or_default().spend;
-            spend.draft = tally.cost;
-            spend.estimated = tally.estimated;
+            spend.recorded = tallies.of(&recorded_currency).cost;
+            spend.recorded_in_other_currencies =
+                CurrencyTotal::besides(&recorded_currency, &tallies);
+        }
+        for (name, tallies) in self.draft_spend {
+            let spend = &mut self.agents.entry(name.to_string()).or_default().spend;
+            spend.draft = tallies.of(&currency).cost;
+            spend.estimated = tallies.of(&currency).estimated;
+            spend.draft_in_other_currencies = CurrencyTotal::besides(&currency, &tallies);
         }
         let mut report =
             Report { currency, recorded_currency, agents: self.agents, ..Report::default() };
@@ -140,16 +165,14 @@ impl Differences {
             report.unchanged += agent.unchanged;
             report.changed += agent.changed;
             report.undeterminable += agent.undeterminable;
-            report.spend.recorded += agent.spend.recorded;
-            report.spend.draft += agent.spend.draft;
-            report.spend.estimated += agent.spend.estimated;
+            report.spend.add(agent.spend.clone());
         }
         report
     }
 }
 
 #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
-fn add_spend(tallies: &mut BTreeMap<AgentName, Tally>, event: &Event) {
+fn add_spend(tallies: &mut BTreeMap<AgentName, Tallies>, event: &Event) {
     let Some((_, agent)) = event.about().owner else { return };
     match event {
         Event::CallDecided(decided) => {

@@ -9,6 +9,7 @@ use comfy_table::Table;
 use serde::Serialize;
 use talon_domain::money::Money;
 use talon_domain::time::Timestamp;
+use talon_projections::CurrencyTotal;
 pub(crate) use talon_projections::visible;
 
 /// A failure to write a command's output. A closed pipe ends the program quietly.
@@ -108,6 +109,12 @@ pub(crate) fn spend(amount: Money, estimated: Money, currency: &str) -> String {
         _ => format!(" ({} of it estimated)", money(estimated, currency)),
     };
     money(amount, currency) + &share
+}
+
+/// Formats what follows an amount if more was spent in other currencies, such as ` and 5 EUR`.
+pub(crate) fn and_others(totals: &[CurrencyTotal]) -> String {
+    let words = |total: &CurrencyTotal| spend(total.cost, total.estimated_cost, &total.currency);
+    totals.iter().map(|total| format!(" and {}", words(total))).collect()
 }
 
 /// Returns the name that a value such as an enum variant has in JSON, or else an empty string.

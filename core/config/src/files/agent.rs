@@ -3,7 +3,7 @@
 use schemars::JsonSchema;
 use serde::Deserialize;
 use talon_domain::ids::{AgentName, Label, ModelName, SecretName, Subject, TenantId};
-use talon_domain::money::Money;
+use talon_domain::money::{Money, ServiceTier};
 use talon_domain::policy::{Glob, ToolAction};
 
 use super::actions::{Actions, ApprovalsBlock};
@@ -86,12 +86,14 @@ blocks! {
         session_limits: SessionLimits,
         rate_limits: RateLimits,
         models: Models,
+        /// A call that asks for one of these is denied.
+        forbidden_service_tiers: Vec<ServiceTier>,
         allowed_providers: Vec<ProviderOrAny>,
         egress: Option<EgressBlock>,
         data_classification: DataClassification,
         approvals: ApprovalsBlock,
-/// Replaces the baseline's `retry`.
-retries: Option<RetryBlock>,
+        /// Replaces the baseline's `retry`.
+        retries: Option<RetryBlock>,
         runs: RunsBlock,
     }
 

@@ -8,7 +8,7 @@ use serde::Deserialize;
 use talon_domain::event::Topic;
 use talon_domain::family::Family;
 use talon_domain::ids::{Label, ModelName, RuntimeRef, SecretName, TenantId};
-use talon_domain::money::Money;
+use talon_domain::money::{Money, ServiceTier};
 use talon_domain::policy::{
     Glob, Permission, PiiAction, SandboxStreams, StoreMode, ToolAction, ToolContent, Unpriced,
 };
@@ -184,6 +184,8 @@ blocks! {
         allowed_providers: Vec<ProviderRef>,
         allowed_models: Vec<Glob>,
         blocked_models: Vec<Glob>,
+        /// A call that asks for one of these is denied.
+        forbidden_service_tiers: Vec<ServiceTier>,
         allowed_tools: Vec<Glob>,
         forbidden_tools: Vec<Glob>,
         egress: Option<EgressBlock>,

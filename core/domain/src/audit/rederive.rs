@@ -141,9 +141,9 @@ impl Rederiver {
         generation: &Generation,
         state: &mut impl Rows,
     ) -> Option<Event> {
-        let organization = &generation.policy().organization;
         let reply = self.reply_again(recorded);
-        let settled = decide_settlement(organization, recorded.reservation.call, reply, state)?;
+        let settled =
+            decide_settlement(generation.policy(), recorded.reservation.call, reply, state)?;
         Some(Event::CallSettled(Box::new(settled)))
     }
 

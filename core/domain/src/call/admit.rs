@@ -21,8 +21,9 @@ use crate::time::Timestamp;
 /// verdict, and keep the old rule for replay.
 ///
 /// In version 1, a cap is held against all that was spent under the agent's name. In version 2, it
-/// is held against what the agent has spent for its present tenant.
-pub(crate) const RULES_VERSION: u16 = 2;
+/// is held against what the agent has spent for its present tenant. In version 3, only what it
+/// has spent in the cap's own currency counts.
+pub(crate) const RULES_VERSION: u16 = 3;
 
 /// What a worker took to be true while it inspected a body.
 pub(crate) struct InspectedUnder {
@@ -93,7 +94,7 @@ pub(crate) fn decide_call_for(
         };
     };
     let caller = bound.into_caller(generation, agent);
-    let session = CallSession::read(&call, &caller, state);
+    let session = CallSession::read(&call, &caller, rules, &generation.policy().currency, state);
     let checks =
         CallChecks { generation, rules, name: &caller.agent, agent, call: &call, session, now };
     let verdict = checks.verdict(state);
@@ -116,12 +117,18 @@ struct CallSession {
 }
 
 impl CallSession {
-    fn read(call: &Call, caller: &Caller, state: &mut impl Rows) -> Option<Self> {
+    fn read(
+        call: &Call,
+        caller: &Caller,
+        rules: u16,
+        currency: &str,
+        state: &mut impl Rows,
+    ) -> Option<Self> {
         let id = SessionId::of(&caller.tenant, &caller.agent, call.claims.asserted_session()?);
         Some(match state.get(&SessionState::key(id)) {
             Some(row) => Self {
                 place: InSession { id, ordinal: row.events + 1 },
-                spent: row.spent.cost,
+                spent: row.spent.against_a_cap(currency, rules),
                 is_completed: row.completed,
             },
             None => Self {
@@ -202,7 +209,7 @@ impl CallChecks<'_> {
             self.choose_secret(screen.provider, &mut verdict, state);
         }
         if !verdict.allowed() {
-            verdict.set_reserved_price(None);
+            verdict.drop_reservation();
         }
         Ok(verdict)
     }
@@ -259,7 +266,9 @@ impl CallChecks<'_> {
         let in_session = self.session.map(|session| session.spent);
         // A run has a session of its own, so it has spent what that session has.
         let in_run = self.call.claims.run().and(in_session);
-        let overruns = self.limits().overruns(self.rules, estimate, in_session, in_run, state);
+        let currency = &self.generation.policy().currency;
+        let overruns =
+            self.limits().overruns(self.rules, currency, estimate, in_session, in_run, state);
         verdict.denials.extend(overruns);
     }
 

@@ -49,6 +49,14 @@ impl Call {
         }
     }
 
+    /// The provider that the caller named, if this try goes to one of its fallbacks.
+    pub(super) fn fallback_of(&self) -> Option<&ProviderName> {
+        match &self.channel {
+            Channel::Proxied(proxying) => proxying.fallback_of.as_ref(),
+            Channel::Delegated(_) => None,
+        }
+    }
+
     /// Whether the call opens a WebSocket or is a message on one.
     pub fn is_on_a_socket(&self) -> bool {
         matches!(self.method, Method::Upgrade | Method::Message)
@@ -119,6 +127,9 @@ pub struct Proxying {
     /// This is `None` on the first try.
     #[serde(default, skip_serializing_if = "is_default")]
     pub later: Option<LaterTry>,
+    /// The provider that the caller named, if this try goes to one of its fallbacks.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub fallback_of: Option<ProviderName>,
 }
 
 /// A retry or a fallback.

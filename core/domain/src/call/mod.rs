@@ -8,8 +8,11 @@
 //! The order of the checks is in `admit.rs`. Those that need no state are in `screen.rs`.
 
 mod admit;
+mod charges;
 mod ending;
 mod facts;
+mod name_rules;
+mod pricing;
 mod reply;
 mod reply_rules;
 mod reservation;
@@ -18,10 +21,12 @@ mod self_call;
 mod settle;
 mod socket;
 mod verdict;
+mod work;
 
 pub(crate) use admit::{
     InspectedUnder, RULES_VERSION, decide_call, decide_call_for, decide_self_call,
 };
+pub use charges::Charge;
 pub use ending::{ConnectFailure, Ending, ReplyFault};
 pub use facts::{
     BindingSource, Body, Call, Channel, Claims, Delegation, Hooks, LaterTry, Method, Proxying,
@@ -36,3 +41,4 @@ pub use self_call::{AgentRoute, SelfCall};
 pub(crate) use settle::{decide_settlement, give_up};
 pub use socket::SocketClaims;
 pub use verdict::{CallDecided, Caller, Destination, InSession, Verdict};
+pub use work::{SideWork, Work};

@@ -2,8 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{ConnectFailure, Ending, ReplyFault};
-use crate::content::Finding;
+use super::{ConnectFailure, Ending, ReplyFault, Work};
+use crate::content::{Finding, ProviderTools};
 use crate::denial::Denial;
 use crate::encoding::is_default;
 use crate::ids::{Digest, ToolName};
@@ -21,6 +21,10 @@ pub struct ReplyFacts {
     /// The HTTP status, or `None` if no reply began.
     #[serde(skip_serializing_if = "is_default")]
     pub status: Option<u16>,
+    /// The reply had a status of success and held nothing but an error, which stands for this
+    /// status.
+    #[serde(skip_serializing_if = "is_default")]
+    pub error_status: Option<u16>,
     /// The generation whose rules judged the reply.
     #[serde(skip_serializing_if = "is_default")]
     pub generation: Option<Digest>,
@@ -28,6 +32,8 @@ pub struct ReplyFacts {
     pub streamed: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Option<Usage>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub work: Work,
     /// The stream ended before the final count.
     #[serde(skip_serializing_if = "is_default")]
     pub usage_is_partial: bool,
@@ -40,6 +46,9 @@ pub struct ReplyFacts {
     /// The first distinct tools that the reply calls.
     #[serde(skip_serializing_if = "is_default")]
     pub tools: Vec<ToolName>,
+    /// Those of them that the provider defines.
+    #[serde(skip_serializing_if = "is_default")]
+    pub provider_tools: ProviderTools,
     /// A tool call's arguments hold a placeholder that stands for redacted data.
     #[serde(skip_serializing_if = "is_default")]
     pub placeholder_in_tool_call: bool,
@@ -76,11 +85,21 @@ impl ReplyFacts {
         }
     }
 
+    /// The status that says how the try went, even if the provider sent an error as a success.
+    pub fn meant_status(&self) -> Option<u16> {
+        self.error_status.or(self.status)
+    }
+
+    /// Every count of tokens in the reply: the main model's, and then those of its side work.
+    pub fn all_usage(&self) -> impl Iterator<Item = &Usage> {
+        self.usage.iter().chain(self.work.side_work.iter().map(|side| &side.usage))
+    }
+
     /// Whether another try could go better.
     pub fn is_transient(&self) -> bool {
         match self.ending {
             Ending::NotSent | Ending::TimedOut | Ending::ConnectionLost => true,
-            Ending::ProviderError => matches!(self.status, Some(429 | 500..)),
+            Ending::ProviderError => matches!(self.meant_status(), Some(429 | 500..)),
             _ => false,
         }
     }
@@ -88,7 +107,7 @@ impl ReplyFacts {
     /// Whether the try failed. A denial is no failure, nor is a provider's refusal of what the
     /// caller wrote.
     pub fn is_failure(&self) -> bool {
-        let blames_the_caller = matches!(self.status, Some(400 | 404..=407 | 409..500));
+        let blames_the_caller = matches!(self.meant_status(), Some(400 | 404..=407 | 409..500));
         self.is_transient()
             || self.ending == Ending::Interrupted
             || (self.ending == Ending::ProviderError && !blames_the_caller)

@@ -2,13 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use super::screen::{ToolRule, rule_against_tool};
+use super::name_rules::{NameRules, ToolRule};
+use super::pricing::Pricing;
 use super::{Ending, ReplyFacts};
 use crate::content::{Finding, Zone};
 use crate::denial::Denial;
-use crate::ids::{AgentName, Digest, ProviderName, ToolName};
+use crate::ids::{AgentName, Digest, ModelName, ProviderName, ToolName};
 use crate::policy::{
-    Agent, Generation, Organization, Permission, PiiAction, Provider, ToolContent,
+    Agent, Generation, NamedTool, Organization, Permission, PiiAction, Provider, ToolContent,
+    Unpriced,
 };
 
 /// The rules on what comes back to one agent from one provider.
@@ -94,7 +96,8 @@ impl ReplyRules<'_> {
         if !entities.is_empty() {
             return Some(Denial::ReplyHoldsPii { entities });
         }
-        if let Some(denial) = facts.tools.iter().find_map(|tool| self.judge_tool(tool)) {
+        let judge_call = |tool| self.judge_call(tool, facts.provider_tools.get(tool));
+        if let Some(denial) = facts.tools.iter().find_map(judge_call) {
             return Some(denial);
         }
         match facts.unread {
@@ -105,10 +108,34 @@ impl ReplyRules<'_> {
         }
     }
 
-    /// The denial of a reply that calls this tool, if any layer forbids it.
+    /// The denial of a reply that calls this function of the caller's, if any layer forbids it.
     pub fn judge_tool(&self, tool: &ToolName) -> Option<Denial> {
-        let ToolRule { layer, list } =
-            rule_against_tool(self.organization, self.provider, self.agent, tool)?;
-        Some(Denial::ReplyCallsTool { layer, list, tool: tool.clone() })
+        self.judge_call(tool, None)
+    }
+
+    /// The denial of a reply that calls this tool, if any layer forbids it. `provider_tool` is the
+    /// provider's tool or toolset that it is, or is a member of.
+    pub fn judge_call(&self, name: &ToolName, provider_tool: Option<&ToolName>) -> Option<Denial> {
+        let tool = NamedTool { name, provider_tool, is_called: true };
+        let ToolRule { layer, list } = self.name_rules().against_tool(tool)?;
+        Some(Denial::ReplyCallsTool { layer, list, tool: name.clone() })
+    }
+
+    /// Whether some models may be refused, so that a list of models must be filtered.
+    pub fn guard_models(&self) -> bool {
+        self.name_rules().has_model_lists() || self.organization.unpriced == Unpriced::Deny
+    }
+
+    /// Whether the agent may call this model, as far as its name decides that.
+    pub fn allows_model(&self, model: &ModelName) -> bool {
+        let organization = self.organization;
+        let has_a_price = self.provider.is_none_or(|provider| {
+            Pricing { organization, provider, primary: None, settles: true }.accepts(model)
+        });
+        has_a_price && self.name_rules().against_models(std::slice::from_ref(model)).is_empty()
+    }
+
+    fn name_rules(&self) -> NameRules<'_> {
+        NameRules { organization: self.organization, provider: self.provider, agent: self.agent }
     }
 }

@@ -3,11 +3,13 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{CallDecided, Channel, ConnectFailure, Ending, InSession, LaterTry, ReplyFacts};
+use super::{
+    CallDecided, Channel, Charge, ConnectFailure, Ending, InSession, LaterTry, ReplyFacts,
+};
 use crate::choices::choices;
 use crate::encoding::is_default;
 use crate::ids::{ModelName, Owner, ProviderName, RuntimeRef, Seq, Token};
-use crate::money::{Estimate, Money, Price};
+use crate::money::{AskedPrice, Estimate, Money, Price, PricingBasis};
 use crate::route::Route;
 use crate::state::{Key, Row, Rows};
 use crate::time::Timestamp;
@@ -59,7 +61,7 @@ pub struct SandboxRequest {
 
 /// A reservation that is not settled yet, with the prices that it was made at.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub struct OpenCall(pub Reservation, pub(super) Price);
+pub struct OpenCall(pub Reservation, pub(super) Price, pub(super) Option<Box<AskedPrice>>);
 
 impl Row for OpenCall {
     const TABLE: u8 = b'p';
@@ -81,7 +83,7 @@ impl SandboxRequest {
     /// The reservation that a response with these ids settles, if it is still open.
     pub fn reservation(&self, state: &mut impl Rows) -> Option<Reservation> {
         let AwaitedCall(call) = state.get(&self.key()?)?;
-        let OpenCall(reservation, _) = state.get(&OpenCall::key(call))?;
+        let OpenCall(reservation, ..) = state.get(&OpenCall::key(call))?;
         Some(reservation)
     }
 }
@@ -155,7 +157,8 @@ impl OpenCall {
         if let Some(key) = reservation.awaited() {
             state.put(key, AwaitedCall(call));
         }
-        state.insert(Self::key(call), Self(reservation, price));
+        let asked_price = decided.verdict.asked_price.clone();
+        state.insert(Self::key(call), Self(reservation, price, asked_price));
     }
 
     pub(crate) fn close(reservation: &Reservation, state: &mut impl Rows) {
@@ -189,9 +192,18 @@ pub struct CallSettled {
     pub reply: ReplyFacts,
     pub cost: Money,
     pub basis: CostBasis,
+    /// The parts of the cost. The list is empty if all of it is tokens at the reserved price.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub charges: Vec<Charge>,
 }
 
 impl CallSettled {
+    /// Where the prices of the cost came from. One part without a price of its own makes it a guess.
+    pub fn pricing_basis(&self) -> PricingBasis {
+        let least_certain = self.charges.iter().map(Charge::basis).max();
+        least_certain.unwrap_or(self.reservation.estimate.basis)
+    }
+
     /// Whether this is a failed try of the proxy's. A sandbox sends and retries by itself.
     pub fn is_failed_try(&self) -> bool {
         let is_sent_on =
@@ -202,7 +214,7 @@ impl CallSettled {
     /// Whether this try succeeded where the first try at the same call had failed.
     pub fn recovers(&self) -> bool {
         self.reservation.later().is_some()
-            && matches!(self.reply.status, Some(200..300))
+            && matches!(self.reply.meant_status(), Some(200..300))
             && !self.reply.is_failure()
     }
 }

@@ -2,14 +2,16 @@
 
 use std::collections::BTreeSet;
 
+use super::name_rules::{NameRules, ToolRule};
+use super::pricing::Pricing;
 use super::{Call, Verdict};
 use crate::content::{Content, Finding, Tier, Zone};
 use crate::denial::Denial;
 use crate::ids::{AgentName, Label, ModelName, ProviderName, ToolName};
-use crate::money::{PricingBasis, Quote, undated};
+use crate::money::{BilledTool, ServiceTier};
 use crate::policy::{
-    Agent, Egress, EgressRule, Generation, Layer, List, Organization, Permission, PiiAction,
-    Provider, Rules, ToolAction, ToolContent, Unpriced,
+    Agent, Egress, EgressRule, Generation, Layer, NamedTool, Organization, Permission, PiiAction,
+    Provider, Rules, ToolAction, ToolContent,
 };
 use crate::route::Route;
 
@@ -19,6 +21,8 @@ pub(super) struct Screen<'a> {
     agent: &'a Agent,
     pub(super) provider_name: &'a ProviderName,
     pub(super) provider: &'a Provider,
+    /// The provider that the caller named, if this try goes to one of its fallbacks.
+    primary: Option<&'a Provider>,
     /// Whether Talon expects to see the reply.
     settles: bool,
 }
@@ -36,34 +40,6 @@ impl Generation {
     }
 }
 
-/// The list that forbids a tool, and the layer that it is written in.
-pub(super) struct ToolRule {
-    pub(super) layer: Layer,
-    pub(super) list: List,
-}
-
-/// Finds the first rule that forbids a tool.
-pub(super) fn rule_against_tool(
-    organization: &Organization,
-    provider: Option<&Provider>,
-    agent: &Agent,
-    tool: &ToolName,
-) -> Option<ToolRule> {
-    let layers = [
-        (Layer::Organization, Some(&organization.rules.tools)),
-        (Layer::Provider, provider.map(|provider| &provider.tools)),
-        (Layer::Agent, Some(&agent.rules.tools)),
-    ];
-    for (layer, lists) in layers {
-        if let Some(lists) = lists
-            && let Some(list) = lists.refuses(tool.as_str(), &[])
-        {
-            return Some(ToolRule { layer, list });
-        }
-    }
-    None
-}
-
 impl<'a> Screen<'a> {
     /// Finds the layers that apply to a call. It fails if the call goes to no single provider.
     pub(super) fn new(
@@ -73,7 +49,8 @@ impl<'a> Screen<'a> {
     ) -> Result<Self, Denial> {
         let (provider_name, provider) = generation.provider_of(call)?;
         let organization = &generation.policy().organization;
-        Ok(Self { organization, agent, provider_name, provider, settles: call.settles() })
+        let primary = call.fallback_of().and_then(|name| generation.policy().providers.get(name));
+        Ok(Self { organization, agent, provider_name, provider, primary, settles: call.settles() })
     }
 
     pub(super) fn has_egress_rules(&self) -> bool {
@@ -95,6 +72,7 @@ impl<'a> Screen<'a> {
         self.check_tiers(content, &mut verdict);
         if route.has_body() {
             self.check_models(content, &mut verdict);
+            self.check_service_tiers(route, content, &mut verdict);
         }
         self.check_tools(content, &mut verdict);
         verdict
@@ -190,43 +168,15 @@ impl<'a> Screen<'a> {
         }
     }
 
-    /// The estimate is that of the dearest model that may serve the call.
     fn check_price(&self, route: Route, content: &Content, verdict: &mut Verdict) {
-        if route.is_free() {
-            self.take_quote(Quote::free(), verdict);
-            return;
+        let Self { organization, provider, primary, settles, .. } = *self;
+        let forwarded = content.provider_tools.keys();
+        let forwarded = forwarded.filter(|tool| self.rule_against(tool, content).is_none());
+        let billed_tools = forwarded.filter_map(BilledTool::named).collect();
+        let pricing = Pricing { organization, provider, primary, settles };
+        if let Err(denial) = pricing.reserve(route, content, &billed_tools, verdict) {
+            verdict.denials.push(denial);
         }
-        let named = content.models.iter().map(|model| Some(self.alias(model).unwrap_or(model)));
-        let unnamed = content.may_use_unnamed_model().then_some(None);
-        for model in named.chain(unnamed) {
-            let Some(quote) = self.quote(model, content) else {
-                verdict.estimate = None;
-                verdict.denials.push(Denial::Unpriced { model: model.cloned() });
-                return;
-            };
-            if verdict.estimate.is_none_or(|dearest| quote.estimate.cost > dearest.cost) {
-                self.take_quote(quote, verdict);
-            }
-        }
-    }
-
-    /// Prices the call for one model. The result is `None` if there is no price that policy
-    /// accepts.
-    fn quote(&self, model: Option<&ModelName>, content: &Content) -> Option<Quote> {
-        let name = model.map(ModelName::as_str);
-        let assumed_output_tokens = self.organization.assumed_output_tokens;
-        let quote =
-            self.provider.prices.quote(name, content, assumed_output_tokens, self.settles)?;
-        let is_a_guess = quote.estimate.basis == PricingBasis::HighestListed;
-        if is_a_guess && self.organization.unpriced == Unpriced::Deny {
-            return None;
-        }
-        Some(quote)
-    }
-
-    fn take_quote(&self, quote: Quote, verdict: &mut Verdict) {
-        verdict.estimate = Some(quote.estimate);
-        verdict.set_reserved_price(self.settles.then_some(quote.price));
     }
 
     fn check_tiers(&self, content: &Content, verdict: &mut Verdict) {
@@ -266,23 +216,37 @@ impl<'a> Screen<'a> {
             || self.provider.region.as_ref().is_some_and(|region| rule.regions.contains(region))
     }
 
+    fn name_rules(&self) -> NameRules<'a> {
+        let Self { organization, agent, provider, .. } = *self;
+        NameRules { organization, provider: Some(provider), agent }
+    }
+
     fn check_models(&self, content: &Content, verdict: &mut Verdict) {
-        let layers = [
-            (Layer::Organization, &self.organization.rules.models),
-            (Layer::Provider, &self.provider.models),
-            (Layer::Agent, &self.agent.rules.models),
-        ];
-        for (layer, lists) in layers {
-            verdict.denials.extend(content.models.iter().find_map(|asked| {
-                let model = self.alias(asked).unwrap_or(asked);
-                let others = [asked.as_str(), undated(model.as_str())];
-                let list = lists.refuses(model.as_str(), &others)?;
-                Some(Denial::ModelNotAllowed { layer, list, model: model.clone() })
-            }));
-        }
-        if content.may_use_unnamed_model() && layers.iter().any(|(_, lists)| !lists.is_empty()) {
+        let rules = self.name_rules();
+        verdict.denials.extend(rules.against_models(&content.models));
+        if content.may_use_unnamed_model() && rules.has_model_lists() {
             verdict.denials.push(Denial::ModelRequired);
         }
+    }
+
+    /// A request that names no tier asks for the standard one.
+    fn check_service_tiers(&self, route: Route, content: &Content, verdict: &mut Verdict) {
+        if route.is_free() {
+            return;
+        }
+        let implied = content.service_tiers.is_empty().then_some(ServiceTier::Standard);
+        for (layer, rules) in self.layers() {
+            let forbidden = &rules.forbidden_service_tiers;
+            let mut asked = content.service_tiers.iter().copied().chain(implied);
+            if let Some(tier) = asked.find(|tier| forbidden.iter().any(|rule| rule.covers(*tier))) {
+                verdict.denials.push(Denial::ServiceTierForbidden { layer, tier });
+            }
+        }
+    }
+
+    fn rule_against(&self, name: &ToolName, content: &Content) -> Option<ToolRule> {
+        let provider_tool = content.provider_tools.get(name);
+        self.name_rules().against_tool(NamedTool { name, provider_tool, is_called: false })
     }
 
     fn check_tools(&self, content: &Content, verdict: &mut Verdict) {
@@ -290,8 +254,7 @@ impl<'a> Screen<'a> {
         let blocks = shared.max(self.agent.rules.tool_action) == ToolAction::Block;
         let mut denial = None;
         for (index, tool) in (0..).zip(&content.tools) {
-            let rule = rule_against_tool(self.organization, Some(self.provider), self.agent, tool);
-            let Some(ToolRule { layer, list }) = rule else { continue };
+            let Some(ToolRule { layer, list }) = self.rule_against(tool, content) else { continue };
             verdict.forbidden_tools.push(index);
             if denial.is_none() && (blocks || content.fixed_tools.contains(tool)) {
                 denial =

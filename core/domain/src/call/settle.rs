@@ -1,30 +1,52 @@
 //! Decides what a call cost, and records that a proxied call has failed for good.
 
+use super::charges::CallPrices;
 use super::{
     CallFailed, CallSettled, CostBasis, Ending, InSession, OpenCall, ReplyFacts, Reservation,
 };
 use crate::ids::Seq;
-use crate::money::{BYTES_PER_TOKEN, Estimate, Money, Usage};
-use crate::policy::Organization;
+use crate::money::{
+    AskedPrice, BYTES_PER_TOKEN, Estimate, Money, Price, PricingBasis, ServiceTier, Usage,
+};
+use crate::policy::{Organization, Policy};
 use crate::state::{Rows, SessionState};
 
 /// Works out what a call cost. The result is `None` if the call is settled already.
 pub(crate) fn decide_settlement(
-    organization: &Organization,
+    policy: &Policy,
     call: Seq,
     reply: ReplyFacts,
     state: &mut impl Rows,
 ) -> Option<CallSettled> {
-    let OpenCall(reservation, price) = state.get(&OpenCall::key(call))?;
-    let bill = Bill::of(&reservation.estimate, &reply, organization);
+    let OpenCall(reservation, reserved_price, asked) = state.get(&OpenCall::key(call))?;
+    let asked = asked.map_or_else(|| as_reserved(&reservation, reserved_price), |asked| *asked);
+    let bill = Bill::of(&reservation.estimate, &reply, &policy.organization);
+    let mut charges = Vec::new();
+    if bill.basis != CostBasis::Released && reservation.estimate.basis != PricingBasis::Free {
+        let provider = policy.providers.get(&reservation.provider);
+        let provider = provider.filter(|_| policy.currency == reservation.currency);
+        charges = CallPrices { asked: &asked, provider }.charges(bill.usage, &reply.work);
+    }
+    let cost = charges.iter().fold(Money::ZERO, |sum, charge| sum + charge.cost());
+    let is_as_reserved = charges.len() == 1
+        && cost == reserved_price.of(&bill.usage)
+        && charges[0].basis() == reservation.estimate.basis;
+    if is_as_reserved {
+        charges.clear();
+    }
     let session = next_place(&reservation, state);
-    Some(CallSettled {
-        reservation,
-        session,
-        reply,
-        cost: price.of(&bill.usage),
-        basis: bill.basis,
-    })
+    Some(CallSettled { reservation, session, reply, cost, basis: bill.basis, charges })
+}
+
+/// What a call asked for, if its decision did not have to say.
+fn as_reserved(reservation: &Reservation, price: Price) -> AskedPrice {
+    AskedPrice {
+        model: reservation.model.clone(),
+        tier: ServiceTier::Standard,
+        price,
+        basis: reservation.estimate.basis,
+        has_alternatives: false,
+    }
 }
 
 /// The failure of the call whose last try this was.
@@ -33,7 +55,7 @@ pub(crate) fn give_up(last: CallSettled, state: &mut impl Rows) -> CallFailed {
         session: next_place(&last.reservation, state),
         reservation: last.reservation,
         ending: last.reply.ending,
-        status: last.reply.status,
+        status: last.reply.meant_status(),
         connect_failure: last.reply.connect_failure,
     }
 }
@@ -57,7 +79,7 @@ impl Bill {
             return Self { usage, basis: CostBasis::Reported };
         }
         let did_no_work = matches!(reply.ending, Ending::NotSent | Ending::Withdrawn)
-            || reply.status.is_some_and(|status| status >= 300);
+            || reply.meant_status().is_some_and(|status| status >= 300);
         if did_no_work {
             return Self { usage: Usage::default(), basis: CostBasis::Released };
         }

@@ -12,7 +12,7 @@ use crate::ids::{
     ToolName,
 };
 use crate::limits::Pace;
-use crate::money::{DEFAULT_CURRENCY, Estimate, Money, Price};
+use crate::money::{AskedPrice, DEFAULT_CURRENCY, Estimate, Money, Price};
 use crate::policy::{PiiAction, PolicyDigests, ToolContent};
 
 /// The decision on one call. It holds all that its evidence record shows.
@@ -93,6 +93,9 @@ pub struct Verdict {
     /// [`Verdict::reserved_price`].
     #[serde(skip_serializing_if = "is_default")]
     pub reserved_at: Option<Price>,
+    /// This is boxed, since few calls have one.
+    #[serde(skip_serializing_if = "is_default")]
+    pub asked_price: Option<Box<AskedPrice>>,
     /// The name of the provider's key that the proxy is to use, and the digest of its sealed value.
     #[serde(skip_serializing_if = "is_default")]
     pub secret: Option<(SecretName, Digest)>,
@@ -115,14 +118,16 @@ impl Verdict {
         Self { denials: vec![denial], ..Self::default() }
     }
 
-    /// The prices at which the call will be settled. This is `None` if the call holds no
+    /// The prices at which the call is reserved. This is `None` if the call holds no
     /// reservation, because it was denied or because Talon will not see its reply.
     pub fn reserved_price(&self) -> Option<Price> {
         self.reserved_at
     }
 
-    pub(super) fn set_reserved_price(&mut self, price: Option<Price>) {
-        self.reserved_at = price;
+    /// Notes that the call holds no reservation.
+    pub(super) fn drop_reservation(&mut self) {
+        self.reserved_at = None;
+        self.asked_price = None;
     }
 
     /// What the call counts against the budgets.

@@ -41,8 +41,7 @@ pub(super) fn settle_call(
     state: &mut impl Rows,
     events: &mut Vec<Event>,
 ) {
-    let organization = &generation.policy().organization;
-    if let Some(settled) = decide_settlement(organization, call, reply, state) {
+    if let Some(settled) = decide_settlement(generation.policy(), call, reply, state) {
         let crossed = Threshold::crossed(Booking::Settled(&settled), generation, now, state);
         events.extend(crossed.into_iter().map(Event::BudgetThresholdCrossed));
         events.push(Event::CallSettled(Box::new(settled)));

@@ -213,6 +213,11 @@ impl Denial {
                 "a model list is set, and the request does not name every model that may serve it",
                 "name the model in the request",
             ),
+            Self::ServiceTierForbidden { layer, tier } => keyed(
+                format!("service tier {tier} is forbidden"),
+                key(layer, "forbidden_service_tiers", "policies.forbidden_service_tiers"),
+                "ask for another tier, or take this one out of {}",
+            ),
             Self::ToolForbidden { layer, list, tool, fixed } => keyed(
                 if *fixed {
                     format!("tool {tool} is forbidden, and the request depends on it")

@@ -9,7 +9,7 @@ use crate::call::ReplyFault;
 use crate::content::{BodyFault, Tier, Unreadable};
 use crate::ids::{Label, ModelName, ToolName};
 use crate::limits::{CapSource, Period};
-use crate::money::Money;
+use crate::money::{Money, ServiceTier};
 use crate::policy::{Layer, List};
 use crate::time::Timestamp;
 
@@ -90,6 +90,10 @@ pub enum Denial {
     },
     /// A list of models is set, and a model that the request does not name may serve it.
     ModelRequired,
+    ServiceTierForbidden {
+        layer: Layer,
+        tier: ServiceTier,
+    },
     /// `fixed` says that policy asked for the tool to be taken out, but the request depends on it.
     ToolForbidden {
         layer: Layer,
@@ -184,6 +188,7 @@ impl Denial {
             Self::TierExceeded { .. } => "data_tier_exceeded",
             Self::ModelNotAllowed { .. } => "model_not_allowed",
             Self::ModelRequired => "model_required_for_policy_evaluation",
+            Self::ServiceTierForbidden { .. } => "service_tier_not_allowed",
             Self::ToolForbidden { .. } | Self::ReplyCallsTool { .. } => "tool_policy_violation",
             Self::ReplacementTooLarge { .. } => "replacement_too_large",
             Self::Budget(Overrun { period: Period::Session, .. }) => "session_budget_exceeded",

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{CapSource, Period, Tally};
+use super::{Booking, CapSource, Period, Tallies, Tally};
 use crate::ids::{AgentName, Owner};
 use crate::money::Money;
 use crate::policy::{Agent, Caps, Organization};
@@ -33,7 +33,23 @@ impl Organization {
     }
 }
 
-/// What one agent has booked in one UTC day or month.
+/// What one agent has booked for one tenant in one UTC day or month.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SpendByCurrency(pub Tallies);
+
+impl Row for SpendByCurrency {
+    const TABLE: u8 = b'&';
+}
+
+impl SpendByCurrency {
+    /// The key of the day of `at` for a daily period, and otherwise of its month.
+    pub fn of_window(owner: &Owner, period: Period, at: Timestamp) -> Key<Self> {
+        Key::all().bytes(Spend::of_window(owner, period, at).as_bytes())
+    }
+}
+
+/// What one agent has booked in one UTC day or month, with all currencies added up as if they were
+/// one. Only version 1 of the rules decides by it.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Spend {
     pub tally: Tally,
@@ -67,13 +83,20 @@ impl Spend {
     }
 }
 
-/// Changes what an agent has spent in the day and the month of `at`.
+/// Adds a decision or a settlement to what an agent has spent in the day and the month of `at`.
 pub(crate) fn change_spend(
     state: &mut impl Rows,
     owner: &Owner,
     at: Timestamp,
-    change: impl Fn(&mut Tally),
+    booking: Booking<'_>,
 ) {
+    for period in [Period::Daily, Period::Monthly] {
+        let key = SpendByCurrency::of_window(owner, period, at);
+        state.upsert(key, SpendByCurrency::default, |SpendByCurrency(tallies)| match booking {
+            Booking::Decided(decided) => tallies.book(&decided.verdict),
+            Booking::Settled(settled) => tallies.settle(settled),
+        });
+    }
     let keys = [
         Spend::of_window(owner, Period::Daily, at),
         Spend::of_window(owner, Period::Monthly, at),
@@ -81,6 +104,6 @@ pub(crate) fn change_spend(
         Spend::of_month(&owner.agent, at),
     ];
     for key in keys {
-        state.upsert(key, Spend::default, |spend| change(&mut spend.tally));
+        state.upsert(key, Spend::default, |spend| booking.add_to(&mut spend.tally));
     }
 }

@@ -1,7 +1,7 @@
 //! Holds one request against its agent's rate limits and budgets.
 
 use super::rate::Bucket;
-use super::{Pace, Period, Spend};
+use super::{Pace, Period, Spend, SpendByCurrency};
 use crate::denial::{Denial, Overrun};
 use crate::ids::{AgentName, Owner};
 use crate::money::{Estimate, Money};
@@ -52,14 +52,14 @@ impl Limits<'_> {
     pub(crate) fn overruns(
         &self,
         rules: u16,
+        currency: &str,
         estimate: &Estimate,
         in_session: Option<Money>,
         in_run: Option<Money>,
         state: &mut impl Rows,
     ) -> Vec<Denial> {
-        let [day, month] = self.windows(rules);
-        let in_day = state.get(&day).unwrap_or_default().tally.cost;
-        let in_month = state.get(&month).unwrap_or_default().tally.cost;
+        let in_day = self.spent_in(Period::Daily, rules, currency, state);
+        let in_month = self.spent_in(Period::Monthly, rules, currency, state);
         let overruns = [
             self.overrun(Period::Request, Money::ZERO, estimate.ceiling),
             self.overrun(Period::Daily, in_day, estimate.cost),
@@ -70,13 +70,19 @@ impl Limits<'_> {
         overruns.into_iter().flatten().map(Denial::Budget).collect()
     }
 
-    /// The rows that the daily and the monthly cap are held against, under a version of the rules.
-    fn windows(&self, rules: u16) -> [Key<Spend>; 2] {
+    /// What the daily or the monthly cap is held against, under a version of the rules.
+    fn spent_in(&self, period: Period, rules: u16, currency: &str, state: &mut impl Rows) -> Money {
         if rules == 1 {
-            return [Spend::of_day(self.name, self.now), Spend::of_month(self.name, self.now)];
+            let key = match period {
+                Period::Daily => Spend::of_day(self.name, self.now),
+                _ => Spend::of_month(self.name, self.now),
+            };
+            return state.get(&key).unwrap_or_default().tally.cost;
         }
         let owner = Owner { tenant: self.agent.tenant.clone(), agent: self.name.clone() };
-        [Period::Daily, Period::Monthly].map(|period| Spend::of_window(&owner, period, self.now))
+        let key = SpendByCurrency::of_window(&owner, period, self.now);
+        let SpendByCurrency(tallies) = state.get(&key).unwrap_or_default();
+        tallies.against_a_cap(currency, rules)
     }
 
     fn overrun(&self, period: Period, spent: Money, estimate: Money) -> Option<Overrun> {

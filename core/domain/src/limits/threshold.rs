@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Period, Spend};
+use super::{Period, SpendByCurrency, Tally};
 use crate::call::{CallDecided, CallSettled, Caller};
 use crate::denial::Denial;
 use crate::encoding::is_default;
@@ -47,8 +47,8 @@ impl Row for Announced {
 }
 
 impl Announced {
-    fn key(owner: &Owner, period: Period, at: Timestamp) -> Key<Self> {
-        Key::all().bytes(Spend::of_window(owner, period, at).as_bytes())
+    fn key(owner: &Owner, period: Period, at: Timestamp, currency: &str) -> Key<Self> {
+        Key::all().bytes(SpendByCurrency::of_window(owner, period, at).as_bytes()).text(currency)
     }
 
     /// A cap that has been raised since has had none of its thresholds announced.
@@ -71,6 +71,10 @@ impl Threshold {
         // it.
         let Some(agent) = generation.agent_of_owner(&owner) else { return crossed };
         let policy = generation.policy();
+        // The caps have changed their currency since this call was allowed.
+        if booking.currency() != policy.currency {
+            return crossed;
+        }
         for period in [Period::Daily, Period::Monthly] {
             let Some((cap, _)) = policy.organization.cap(agent, period) else { continue };
             let Some(spent) = booking.spent_after(&owner, period, now, state) else { continue };
@@ -80,7 +84,8 @@ impl Threshold {
                 continue;
             }
 
-            let announced = state.get(&Announced::key(&owner, period, now)).unwrap_or_default();
+            let key = Announced::key(&owner, period, now, &policy.currency);
+            let announced = state.get(&key).unwrap_or_default();
             let mut announce = |percent, denied| {
                 let owner = owner.clone();
                 let currency = policy.currency.clone();
@@ -102,7 +107,7 @@ impl Threshold {
     pub(crate) fn apply(&self, state: &mut impl Rows, at: Timestamp) {
         // A record that is older than `denied` shows a denial by saying 100 below the cap.
         let is_a_denial = self.denied || (self.percent == 100 && self.spent < self.cap);
-        let key = Announced::key(&self.owner, self.period, at);
+        let key = Announced::key(&self.owner, self.period, at, &self.currency);
         state.upsert(key, Announced::default, |announced| {
             if is_a_denial {
                 announced.denying_cap = Some(self.cap);
@@ -126,7 +131,21 @@ pub(crate) enum Booking<'a> {
     Settled(&'a CallSettled),
 }
 
-impl Booking<'_> {
+impl<'a> Booking<'a> {
+    pub(super) fn add_to(self, tally: &mut Tally) {
+        match self {
+            Self::Decided(decided) => tally.book(&decided.verdict),
+            Self::Settled(settled) => tally.settle(settled),
+        }
+    }
+
+    fn currency(self) -> &'a str {
+        match self {
+            Self::Decided(decided) => decided.verdict.currency(),
+            Self::Settled(settled) => &settled.reservation.currency,
+        }
+    }
+
     fn owner(self) -> Option<Owner> {
         match self {
             Self::Decided(decided) => decided.caller.as_ref().map(Caller::owner),
@@ -143,18 +162,16 @@ impl Booking<'_> {
         now: Timestamp,
         state: &mut impl Rows,
     ) -> Option<Money> {
-        let window = Spend::of_window(owner, period, now);
-        let mut tally = state.get(&window).unwrap_or_default().tally;
-        match self {
-            Self::Decided(decided) => tally.book(&decided.verdict),
-            Self::Settled(settled) => {
-                let reserved_in = Spend::of_window(owner, period, settled.reservation.at);
-                if reserved_in.as_bytes() != window.as_bytes() {
-                    return None;
-                }
-                tally.settle(settled);
+        let window = SpendByCurrency::of_window(owner, period, now);
+        if let Self::Settled(settled) = self {
+            let reserved_in = SpendByCurrency::of_window(owner, period, settled.reservation.at);
+            if reserved_in.as_bytes() != window.as_bytes() {
+                return None;
             }
         }
+        let SpendByCurrency(tallies) = state.get(&window).unwrap_or_default();
+        let mut tally = tallies.of(self.currency());
+        self.add_to(&mut tally);
         Some(tally.settled())
     }
 

@@ -35,6 +35,13 @@ impl Money {
         Self(self.0.saturating_mul(tokens.into()).div_ceil(1_000_000))
     }
 
+    /// The amount multiplied by a factor, which is written like an amount. It is rounded up.
+    pub(crate) fn times(self, factor: Self) -> Self {
+        let by_whole_part = self.0.saturating_mul(factor.0 / UNIT);
+        let by_fraction = self.0.saturating_mul(factor.0 % UNIT).div_ceil(UNIT);
+        Self(by_whole_part.saturating_add(by_fraction))
+    }
+
     /// The amount in whole units, for display only. No decision uses a float.
     pub fn approximate(self) -> f64 {
         self.0 as f64 / UNIT as f64

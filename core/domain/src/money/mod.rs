@@ -4,8 +4,15 @@
 //! before a call, and the [`Usage`] that the provider reports gives the cost after it.
 
 mod amount;
+mod estimate;
+mod price_list;
 mod prices;
+mod usage;
 
 pub use amount::{DEFAULT_CURRENCY, Money};
-pub(crate) use prices::{BYTES_PER_TOKEN, Quote, undated};
-pub use prices::{Estimate, Price, PriceList, PricingBasis, Rates, Usage};
+pub use estimate::{AskedPrice, Estimate, PricingBasis};
+pub(crate) use estimate::{BYTES_PER_TOKEN, Quote};
+pub use price_list::{BilledTool, Fee, ModelDetails, PriceDetails, PriceList, ServiceTier};
+pub(crate) use price_list::{Listed, Tariff};
+pub use prices::{Price, Rates};
+pub use usage::Usage;

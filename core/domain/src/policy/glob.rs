@@ -28,7 +28,7 @@ impl Glob {
         &self.text
     }
 
-    fn matches(&self, name: &str) -> bool {
+    pub(super) fn matches(&self, name: &str) -> bool {
         match &self.matchers {
             Some(matchers) => matchers.exact_case.matches(name),
             None => self.text == name,

@@ -17,7 +17,7 @@ use crate::ids::{
     ActionName, AgentName, Digest, Host, Label, ModelName, ProviderName, SecretName, Subject,
     TenantId,
 };
-use crate::money::{Money, PriceList};
+use crate::money::{Money, PriceDetails, PriceList, ServiceTier, Tariff};
 use crate::run::{RunApi, RunPolicy};
 
 /// All the rules of an installation.
@@ -99,6 +99,8 @@ pub struct Rules {
     pub providers: Vec<ProviderName>,
     #[serde(skip_serializing_if = "is_default")]
     pub models: Lists,
+    #[serde(skip_serializing_if = "is_default")]
+    pub forbidden_service_tiers: Vec<ServiceTier>,
     #[serde(skip_serializing_if = "is_default")]
     pub tools: Lists,
     #[serde(skip_serializing_if = "is_default")]
@@ -192,6 +194,8 @@ pub struct Provider {
     /// This replaces the organization's setting.
     pub tool_action: Option<ToolAction>,
     pub prices: PriceList,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub price_details: PriceDetails,
     /// Where the proxy goes next, and with which model if not the caller's.
     pub fallbacks: Vec<(ProviderName, Option<ModelName>)>,
     /// The proxy asks for the usage of a streamed chat completion.
@@ -232,6 +236,12 @@ pub struct Agent {
     pub plan_review: Option<ActionRule>,
     #[serde(skip_serializing_if = "is_default")]
     pub runs: RunPolicy,
+}
+
+impl Provider {
+    pub(crate) fn tariff(&self) -> Tariff<'_> {
+        Tariff { list: &self.prices, details: &self.price_details }
+    }
 }
 
 impl Agent {

@@ -8,6 +8,7 @@ mod generation;
 mod generations;
 mod glob;
 mod layers;
+mod tool_names;
 
 pub use generation::Generation;
 pub use generations::{Generations, UnreadableGeneration};
@@ -17,3 +18,4 @@ pub use layers::{
     PolicyDigests, Provider, Retry, Rules, SandboxStreams, StoreMode, ToolAction, ToolContent,
     Unpriced,
 };
+pub(crate) use tool_names::NamedTool;

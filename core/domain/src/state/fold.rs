@@ -8,13 +8,13 @@ use crate::call::{CallDecided, Method, OpenCall, SocketClaims};
 use crate::denial::{FormerOwner, Imported, SingleRecords};
 use crate::event::{Delivered, Entry, Event, Notice};
 use crate::ids::{Label, Owner, SecretName, Seq};
-use crate::limits::{Tally, change_spend, draw_on_rate_limits};
+use crate::limits::{Booking, Tallies, change_spend, draw_on_rate_limits};
 use crate::run::apply_to_run;
 use crate::time::Timestamp;
 
 /// The version of [`apply`] and its rows. Raise it when either changes, and the rows are rebuilt
 /// from the log.
-pub const STATE_VERSION: u32 = 2;
+pub const STATE_VERSION: u32 = 3;
 
 /// Folds one entry into the state. Each entry of a log must be applied once, and in order.
 #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
@@ -67,7 +67,7 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         Event::CallDecided(decided) => book_call(state, decided, seq, time),
         Event::CallSettled(settled) => {
             let reservation = &settled.reservation;
-            change_spend(state, &reservation.owner, reservation.at, |tally| tally.settle(settled));
+            change_spend(state, &reservation.owner, reservation.at, Booking::Settled(settled));
             OpenCall::close(reservation, state);
         }
         Event::BudgetThresholdCrossed(threshold) => threshold.apply(state, time),
@@ -115,7 +115,7 @@ fn book_call(state: &mut impl Rows, decided: &CallDecided, seq: Seq, time: Times
         }
         return;
     }
-    change_spend(state, &caller.owner(), time, |tally| tally.book(verdict));
+    change_spend(state, &caller.owner(), time, Booking::Decided(decided));
     draw_on_rate_limits(state, &caller.agent, verdict.pace, time);
     OpenCall::open(decided, seq, time, state);
     if call.method == Method::Upgrade
@@ -156,7 +156,7 @@ fn count_in_session(state: &mut impl Rows, event: &Event) {
         owner: Owner { tenant: tenant.clone(), agent: agent.clone() },
         asserted: asserted.clone(),
         events: 0,
-        spent: Tally::default(),
+        spent: Tallies::default(),
         completed: false,
     };
     state.upsert(SessionState::key(place.id), opened, |session| {

@@ -7,7 +7,7 @@ use crate::access::Secret;
 use crate::call::InSession;
 use crate::event::Rejection;
 use crate::ids::{AgentName, Digest, Owner, SecretName, Seq, SessionId, Subject, Token};
-use crate::limits::Tally;
+use crate::limits::Tallies;
 use crate::policy::Agent;
 use crate::time::Timestamp;
 
@@ -71,7 +71,7 @@ pub(crate) struct SessionState {
     pub(crate) owner: Owner,
     pub(crate) asserted: Token,
     pub(crate) events: u64,
-    pub(crate) spent: Tally,
+    pub(crate) spent: Tallies,
     pub(crate) completed: bool,
 }
 

@@ -43,6 +43,8 @@ pub(super) fn content(
         text_bytes: (rewritten.bytes.len() as u64).checked_sub(media_bytes)?,
         tools: before.tools.clone(),
         fixed_tools: before.fixed_tools.clone(),
+        provider_tools: before.provider_tools.clone(),
+        service_tiers: before.service_tiers.clone(),
         findings,
         not_inspected: before.not_inspected.clone(),
         ..*before

@@ -10,6 +10,7 @@ use crate::framing::{Framing, ServerSentEvents};
 use crate::json::Value;
 use crate::role::Role;
 use crate::setting::Setting;
+use crate::work::ReportedWork;
 
 /// How one route is reached, and how its requests and replies are read.
 pub(crate) struct RouteFormat {
@@ -62,6 +63,9 @@ pub(crate) trait ReplyFormat: Sync {
     ///
     /// A reported zero is a count, and a missing one is not. `earlier` is from previous events.
     fn usage(&self, reply: Value<'_>, earlier: Option<Usage>) -> Option<Usage>;
+
+    /// What a reply or an event says has run, besides those counts.
+    fn work<'d>(&self, reply: Value<'d>) -> ReportedWork<'d>;
 
     /// The server-sent event that ends a stream in an error which the provider's SDK raises.
     fn error_event(&self, status: u16, code: &str, message: &str) -> String;

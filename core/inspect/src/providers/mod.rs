@@ -225,6 +225,12 @@ pub fn well_known(provider: &str) -> Option<&'static WellKnownProvider> {
     families().flat_map(|module| module.well_known()).find(|known| known.name == provider)
 }
 
+/// The provider that Talon knows to be at this host.
+pub fn well_known_at(host: &Host) -> Option<&'static WellKnownProvider> {
+    let mut known = families().flat_map(|module| module.well_known());
+    known.find(|known| known.base_url.strip_prefix("https://") == Some(host.as_str()))
+}
+
 /// Whether a provider can be asked for a stream's usage. Mistral refuses `stream_options` with 422,
 /// and reports the usage without it.
 pub fn takes_stream_options(provider: &str, host: &Host) -> bool {

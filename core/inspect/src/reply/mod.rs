@@ -2,8 +2,11 @@
 //!
 //! The proxy and the middleware both read through here, whole replies and streams alike.
 
+mod called;
 mod calls;
+mod errors;
 mod lane;
+mod models;
 mod sse;
 mod stream;
 mod template;
@@ -12,10 +15,9 @@ mod trailer;
 use std::borrow::Cow;
 
 pub use stream::{Stream, Watched};
-use talon_domain::call::{ReplyFacts, ReplyFault, ReplyRules};
+use talon_domain::call::{Ending, ReplyFacts, ReplyFault, ReplyRules};
 use talon_domain::content::{BodyFault, Finding, Zone};
 use talon_domain::denial::Denial;
-use talon_domain::ids::ToolName;
 use talon_domain::policy::PiiAction;
 use talon_domain::route::Route;
 pub use trailer::Trailer;
@@ -36,6 +38,7 @@ pub const REPLY_BYTES_MAX: usize = 64 * 1024 * 1024;
 pub struct ReplyReader<'a> {
     detectors: &'a Detectors,
     rules: ReplyRules<'a>,
+    route: Route,
     format: &'static dyn ReplyFormat,
     pseudonyms: Option<&'a Pseudonyms>,
     mask: Option<SecretMask<'a>>,
@@ -49,7 +52,16 @@ impl<'a> ReplyReader<'a> {
     pub fn new(detectors: &'a Detectors, rules: ReplyRules<'a>, route: Route, status: u16) -> Self {
         let facts = rules.begin(status);
         let format = providers::format_of(route).reply;
-        Self { detectors, rules, format, pseudonyms: None, mask: None, can_rewrite: true, facts }
+        Self {
+            detectors,
+            rules,
+            route,
+            format,
+            pseudonyms: None,
+            mask: None,
+            can_rewrite: true,
+            facts,
+        }
     }
 
     /// Puts back the values that the request's pseudonyms stand for.
@@ -105,6 +117,7 @@ impl<'a> ReplyReader<'a> {
             Err(_) => return (self.unread(ReplyFault::Malformed), None),
         };
         let mut walk = self.walk(Zone::Text);
+        let mut edits = Vec::new();
         match Document::parse(text, 0, Duplicates::Allowed) {
             Ok(document)
                 if document.root().kind() == Kind::Array && self.format.streams_as_array() =>
@@ -112,9 +125,18 @@ impl<'a> ReplyReader<'a> {
                 return Stream::new(self).read_array(document.root());
             }
             Ok(document) => {
-                self.read_usage(document.root());
-                if walk.visit(document.root(), self.format.whole()).is_err() {
+                let root = document.root();
+                self.read_usage(root);
+                if errors::is_only_an_error(root) {
+                    self.note_failure(root);
+                }
+                if walk.visit(root, self.format.whole()).is_err() {
                     self.fail(ReplyFault::Malformed);
+                }
+                let lists_models =
+                    self.route == Route::ListModels && self.facts.ending == Ending::Completed;
+                if lists_models && self.rules.guard_models() {
+                    edits = models::filter(root, &self.rules);
                 }
             }
             // A body that is not JSON at all, such as a gateway's error page, is plain text.
@@ -122,12 +144,21 @@ impl<'a> ReplyReader<'a> {
             Err(_) => self.fail(ReplyFault::Malformed),
         }
         self.facts.output_bytes = walk.in_reply.as_ref().map_or(0, |reply| reply.scanned_bytes);
-        let edits = self.absorb(walk, body, Seen::First);
+        edits.extend(self.absorb(walk, body, Seen::First));
         (self.facts, splice::apply(body, edits))
     }
 
-    /// Takes the counts from a reply or an event, and says whether it had any.
+    /// Notes that a reply with a status of success is an error, and that the model has done nothing.
+    fn note_failure(&mut self, reply: Value<'_>) {
+        if self.facts.status.is_some_and(|status| status < 300) {
+            self.facts.ending = Ending::ProviderError;
+            self.facts.error_status = Some(errors::status_of(reply));
+        }
+    }
+
+    /// Takes what is billed from a reply or an event, and says whether it had counts of tokens.
     fn read_usage(&mut self, reply: Value<'_>) -> bool {
+        self.format.work(reply).update(&mut self.facts.work, self.detectors);
         let usage = self.format.usage(reply, self.facts.usage);
         self.facts.usage = usage.or(self.facts.usage);
         usage.is_some()
@@ -149,8 +180,11 @@ impl<'a> ReplyReader<'a> {
         }
         for mention in &walk.tools.mentions {
             if mention.tool_use == ToolUse::Called {
-                self.note_call(&mention.name);
+                self.note_call(&mention.name, mention.provider_tool.as_ref());
             }
+        }
+        for name in &walk.tools.garbled_calls {
+            self.note_call_by(name);
         }
         if !findings.is_empty() {
             self.judge();
@@ -176,16 +210,6 @@ impl<'a> ReplyReader<'a> {
             }
             Some(_) => {}
             None => self.facts.findings.push((finding.clone(), self.rules.action(finding))),
-        }
-    }
-
-    /// A forbidden tool is recorded however many came before it.
-    fn note_call(&mut self, tool: &ToolName) {
-        let has_room = self.facts.tools.len() < ReplyFacts::TOOLS_MAX
-            || (self.facts.denial.is_none() && self.rules.judge_tool(tool).is_some());
-        if has_room && !self.facts.tools.contains(tool) {
-            self.facts.tools.push(tool.clone());
-            self.judge();
         }
     }
 

@@ -1,6 +1,7 @@
 //! Walks a body beside its format's tables and gathers the facts that policy needs.
 
 mod text;
+mod tools;
 
 use std::str::FromStr;
 
@@ -15,7 +16,8 @@ use crate::findings::{Hit, Step};
 use crate::json::{Kind, Value, ValueId};
 use crate::role::{COMMON_FIELDS, Field, Role, SELECTORS, ToolUse};
 use crate::splice::Edit;
-use crate::tools::{Mention, Tools};
+use crate::tools::Tools;
+use crate::work::tier_named;
 
 /// One pass over a body, with what it has found so far.
 pub(crate) struct Walk<'w> {
@@ -31,6 +33,8 @@ pub(crate) struct Walk<'w> {
     string_levels: u8,
     pub(crate) zone: Zone,
     tool_use: ToolUse,
+    /// The provider's toolset that the tools named here are members of.
+    toolset: Option<ToolName>,
     pub(crate) in_reply: Option<InReply<'w>>,
 }
 
@@ -62,6 +66,7 @@ impl<'w> Walk<'w> {
             string_levels: 0,
             zone: Zone::Text,
             tool_use: ToolUse::Declared,
+            toolset: None,
             in_reply: None,
         }
     }
@@ -90,19 +95,25 @@ impl<'w> Walk<'w> {
                 self.visit(value, *role)?;
             }
             (Role::Enables(name, role), _) => {
-                self.mention(value, self.name(value, name)?);
+                self.mention_provider_tool(value, name)?;
                 self.visit(value, *role)?;
             }
             (Role::MayBeEmpty(role), _) => {
                 self.tools.may_be_empty.push(value.id);
                 self.visit(value, *role)?;
             }
+            // Local servers take a negative cap to mean that there is none.
+            (Role::OutputCap, Kind::Number) if value.text().starts_with('-') => {}
             (Role::OutputCap, _) => {
                 self.content.output_cap = self.content.output_cap.max(Some(count(value)?));
             }
             (Role::Answers, _) => {
                 let answers = u32::try_from(count(value)?).unwrap_or(u32::MAX);
                 self.content.answers = self.content.answers.max(Some(answers));
+            }
+            (Role::ServiceTier, _) => {
+                self.content.service_tiers.extend(tier_named(value.text()));
+                self.content(value, self.field())?;
             }
             (Role::Stream, Kind::Bool) => self.content.stream = value.text() == "true",
             (Role::Stream, _) => return Err(invalid(value)),
@@ -120,10 +131,21 @@ impl<'w> Walk<'w> {
             (Role::Object(fields), Kind::Object) => self.object(value, fields)?,
             (Role::KeyedTools(fields), Kind::Object) => self.keyed_tools(value, fields)?,
             (Role::KeyedTools(_), _) => return Err(invalid(value)),
+            (Role::InToolsetAt(key, role), Kind::Object) => {
+                self.in_toolset(value, value.string(key), *role)?;
+            }
+            (Role::InToolset(name, role), Kind::Object) => self.in_toolset(value, name, *role)?,
             (Role::Map(role), Kind::Object) => self.map(value, *role)?,
             (Role::Tool(role), Kind::Object) => self.tool(value, *role)?,
             (_, Kind::String) => self.string(value, role)?,
-            (Role::Tool(_) | Role::Model | Role::ToolName | Role::McpServerName, _) => {
+            (
+                Role::Tool(_)
+                | Role::Model
+                | Role::ToolName
+                | Role::ProviderToolName
+                | Role::McpServerName,
+                _,
+            ) => {
                 return Err(invalid(value));
             }
             (Role::Number, Kind::Number) => {}
@@ -142,16 +164,6 @@ impl<'w> Walk<'w> {
         }
     }
 
-    fn tool(&mut self, tool: Value<'_>, role: Role) -> Walked {
-        let mentions_before = self.tools.mentions.len();
-        self.visit(tool, role)?;
-        // A tool without a name would pass every tool policy.
-        if self.tools.mentions.len() == mentions_before && tool.string("type") != "namespace" {
-            return Err(invalid(tool));
-        }
-        Ok(())
-    }
-
     fn string(&mut self, value: Value<'_>, role: Role) -> Walked {
         match role {
             Role::Opaque => {}
@@ -167,10 +179,9 @@ impl<'w> Walk<'w> {
                 self.content(value, "")?;
             }
             Role::Model => self.model(value)?,
-            Role::ToolName => self.mention(value, self.name(value, value.text())?),
-            Role::McpServerName => {
-                self.mention(value, self.name(value, &format!("mcp:{}", value.text()))?);
-            }
+            Role::ToolName => self.mention(value, value.text())?,
+            Role::ProviderToolName => self.mention_provider_tool(value, value.text())?,
+            Role::McpServerName => self.mention(value, &format!("mcp:{}", value.text()))?,
             Role::Tool(_) => return Err(invalid(value)),
             _ => self.content(value, self.field())?,
         }
@@ -194,20 +205,6 @@ impl<'w> Walk<'w> {
             }
         }
         Ok(())
-    }
-
-    /// Removing a tool removes the object that holds it, so one that shares it cannot be removed.
-    fn keyed_tools(&mut self, object: Value<'_>, fields: &'static [Field]) -> Walked {
-        let set = || object.members().filter(|(_, value)| value.kind() != Kind::Null);
-        let tool_use = if set().count() > 1 { ToolUse::Forced } else { ToolUse::Declared };
-        for (key, value) in set() {
-            if fields.iter().any(|(name, _)| *name == key.text()) {
-                continue;
-            }
-            let name = self.name(key, &snake_case(key.text()))?;
-            self.tools.mentions.push(Mention { name, value_id: value.id, tool_use, signed: false });
-        }
-        self.object(object, fields)
     }
 
     /// Says whether the value is a piece. Value ids mean something only in the outermost JSON.
@@ -269,16 +266,6 @@ impl<'w> Walk<'w> {
         self.content.models.insert(0, model);
         Ok(())
     }
-
-    fn mention(&mut self, value: Value<'_>, name: ToolName) {
-        let signed = self.zone == Zone::Signed;
-        self.tools.mentions.push(Mention {
-            name,
-            value_id: value.id,
-            tool_use: self.tool_use,
-            signed,
-        });
-    }
 }
 
 fn invalid(value: Value<'_>) -> BodyFault {
@@ -295,17 +282,6 @@ fn count(value: Value<'_>) -> Result<u64, BodyFault> {
         return Ok(number as u64);
     }
     Err(invalid(value))
-}
-
-fn snake_case(name: &str) -> String {
-    let mut snake = String::new();
-    for character in name.chars() {
-        if character.is_ascii_uppercase() {
-            snake.push('_');
-        }
-        snake.extend(character.to_lowercase());
-    }
-    snake
 }
 
 fn is_data_url(text: &str) -> bool {

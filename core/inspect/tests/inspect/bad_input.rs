@@ -92,7 +92,7 @@ fn a_field_that_policy_reads_must_be_unambiguous_and_fit_for_the_log() {
         json!({ "model": "two words" }),
         json!({ "model": "ana@example.org" }),
         json!({ "max_tokens": "9" }),
-        json!({ "max_tokens": -1 }),
+        json!({ "max_tokens": 1.5 }),
         json!({ "n": 1.5 }),
         json!({ "stream": "true" }),
         json!({ "tools": "shell" }),

@@ -43,7 +43,11 @@ async fn a_call_whose_task_panics_is_settled() {
     let body = Bytes::from(r#"{"model":"gpt-4o-mini","messages":[]}"#);
     let to_decide = CallToDecide {
         share: talon.admission().share_of(Party::Operator),
-        channel: Channel::Proxied(Proxying { provider: "openai".parse().unwrap(), later: None }),
+        channel: Channel::Proxied(Proxying {
+            provider: "openai".parse().unwrap(),
+            later: None,
+            fallback_of: None,
+        }),
         host: None,
         proof: Some(CallerProof::Key(talon.access().fingerprint(KEY))),
         request: Arc::new(HttpRequest {

@@ -86,16 +86,21 @@ impl Costs {
         let session = session::get(context, id, &self.owner).await?;
         let allowed = session.requests - session.denials;
         if self.json {
-            return output::json(&json!({
+            let mut cost = json!({
                 "session_id": session.id,
                 "currency": session.currency,
                 "total_cost": session.total_cost,
                 "estimated_cost": session.estimated_cost,
                 "requests": allowed,
-            }));
+            });
+            if !session.other_currencies.is_empty() {
+                cost["other_currencies"] = json!(session.other_currencies);
+            }
+            return output::json(&cost);
         }
         let cost = output::spend(session.total_cost, session.estimated_cost, &session.currency);
-        say(format_args!("{cost} for {}.", count(allowed as usize, "allowed request")))
+        let others = output::and_others(&session.other_currencies);
+        say(format_args!("{cost}{others} for {}.", count(allowed as usize, "allowed request")))
     }
 }
 
@@ -115,7 +120,8 @@ fn print(report: &CostReport) -> Result<()> {
     let from = report.from.date();
     let to = report.until.plus_micros(-1).date();
     say(format_args!(
-        "Total from {from} to {to} (UTC): {}.",
-        output::spend(report.total_cost, report.estimated_cost, &report.currency)
+        "Total from {from} to {to} (UTC): {}{}.",
+        output::spend(report.total_cost, report.estimated_cost, &report.currency),
+        output::and_others(&report.other_currencies)
     ))
 }

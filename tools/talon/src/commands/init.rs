@@ -1,10 +1,13 @@
 //! `talon init` writes a configuration and a first agent.
 
+use std::net::IpAddr;
 use std::path::{self, Path, PathBuf};
 
-use anyhow::Result;
-use talon_config::{AGENT_FILE, CONFIG_FILE};
-use talon_domain::ids::{AgentName, Label};
+use anyhow::{Result, ensure};
+use reqwest::Url;
+use talon_config::{AGENT_FILE, CONFIG_FILE, PRICE_FILE};
+use talon_domain::ids::{AgentName, Label, ProviderName};
+use talon_inspect::providers::well_known;
 
 use super::agents::NewAgent;
 use crate::context::Context;
@@ -19,10 +22,14 @@ pub(crate) struct Init {
     /// Who answers for it
     #[arg(long)]
     owner: Option<String>,
-    /// Enable only this provider [default: openai and anthropic]
-    #[arg(long, value_parser = ["openai", "anthropic", "gemini", "mistral", "ollama"])]
-    provider: Option<String>,
-    /// The provider's region, such as EU
+    /// Enable only this provider: openai, anthropic, gemini, mistral, ollama, or any name with --base-url
+    /// [default: openai and anthropic]
+    #[arg(long)]
+    provider: Option<ProviderName>,
+    /// The provider's address. A server of your own on this machine is made free of charge
+    #[arg(long, value_name = "URL", requires = "provider")]
+    base_url: Option<Url>,
+    /// The provider's region, such as EU. One in LOCAL is made free of charge
     #[arg(long)]
     region: Option<Label>,
     #[arg(long, value_parser = ["eu_strict", "eu_preferred", "global"], value_name = "MODE")]
@@ -46,6 +53,13 @@ pub(crate) struct Init {
 
 impl Init {
     pub(crate) fn run(self, context: &Context) -> Result<()> {
+        if let Some(name) = &self.provider {
+            let has_an_address = self.base_url.is_some() || well_known(name.as_str()).is_some();
+            ensure!(
+                has_an_address,
+                "Talon does not know the address of {name}; give it with --base-url"
+            );
+        }
         let config = self
             .infra_output
             .as_deref()
@@ -61,7 +75,15 @@ impl Init {
             owner: self.owner.clone(),
             tenant: None,
         };
-        let files = [(config.to_owned(), self.config_text()?), (agent_file, first.file(false))];
+        let mut files =
+            vec![(config.to_owned(), self.config_text()?), (agent_file, first.file(false))];
+        if let Some(name) = self.local_provider()
+            && !well_known(name.as_str()).is_some_and(|known| known.is_free)
+        {
+            let prices =
+                format!("providers:\n  {}: {{models: {{}}}} # free of charge\n", quoted(name));
+            files.push((config.with_file_name(PRICE_FILE), prices));
+        }
         if self.dry_run {
             for (path, text) in &files {
                 say(format_args!("# {}\n{text}", path.display()))?;
@@ -77,14 +99,35 @@ impl Init {
              Then `talon serve`.")
     }
 
+    /// The provider, if it runs on the operator's own hardware. A paid provider's name at a local
+    /// address is more likely a tunnel or a relay to it.
+    fn local_provider(&self) -> Option<&ProviderName> {
+        let name = self.provider.as_ref()?;
+        let is_local = match (&self.region, well_known(name.as_str())) {
+            (Some(region), _) => region.as_str().eq_ignore_ascii_case("local"),
+            (None, Some(known)) => known.is_free,
+            (None, None) => self.base_url.as_ref().is_some_and(is_on_this_machine),
+        };
+        is_local.then_some(name)
+    }
+
     /// Returns a provider's line under `gateway.providers`.
     fn provider_line(&self, name: &str) -> String {
         let mut settings = String::from("enabled: true");
-        if name != "ollama" {
+        if let Some(url) = &self.base_url {
+            settings += &format!(", base_url: {}", quoted(url));
+        }
+        let needs_key = match well_known(name) {
+            Some(known) => !known.is_free,
+            None => self.local_provider().is_none(),
+        };
+        if needs_key {
             settings += &format!(", secret_name: {name}-key");
         }
         if let Some(region) = &self.region {
             settings += &format!(", region: {}", quoted(region));
+        } else if self.local_provider().is_some() && well_known(name).is_none() {
+            settings += ", region: LOCAL";
         }
         format!("    {name}: {{{settings}}}")
     }
@@ -96,7 +139,7 @@ impl Init {
             None => "agents_dir: agents".into(),
         };
         let providers = match &self.provider {
-            Some(name) => self.provider_line(name),
+            Some(name) => self.provider_line(name.as_str()),
             None => ["openai", "anthropic"].map(|name| self.provider_line(name)).join("\n"),
         };
         let sovereignty = match &self.data_sovereignty {
@@ -118,4 +161,9 @@ impl Init {
 "
         ))
     }
+}
+
+fn is_on_this_machine(url: &Url) -> bool {
+    let host = url.host_str().unwrap_or_default().trim_matches(['[', ']']);
+    host == "localhost" || host.parse::<IpAddr>().is_ok_and(|address| address.is_loopback())
 }

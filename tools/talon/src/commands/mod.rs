@@ -19,6 +19,7 @@ mod log;
 mod migrate;
 mod openshell;
 mod operations;
+mod prices;
 mod reload;
 mod replay;
 mod runs;
@@ -95,6 +96,9 @@ pub(crate) enum Command {
     ReadKey(credentials::Credentials),
     /// Show what agents have spent
     Costs(costs::Costs),
+    /// Import prices
+    #[command(subcommand)]
+    Prices(prices::Prices),
     /// List, show, verify and export evidence
     #[command(subcommand)]
     Audit(audit::Audit),
@@ -143,6 +147,7 @@ impl Command {
             Self::Approver(command) => command.run(context, "approver").await,
             Self::ReadKey(command) => command.run(context, "reader").await,
             Self::Costs(command) => command.run(context).await,
+            Self::Prices(command) => command.run(context),
             Self::Audit(command) => command.run(context).await,
             Self::Log(command) => command.run(context).await,
             Self::Replay(command) => command.run(context),

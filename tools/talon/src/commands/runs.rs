@@ -189,7 +189,7 @@ async fn follow(context: &Context, id: &str, json: bool) -> Result<()> {
     note(format_args!(
         "Completed in {}, for {}.",
         count(run.steps as usize, "step"),
-        money(run.cost, &run.currency)
+        money(run.cost, &run.currency) + &output::and_others(&run.other_currencies)
     ));
     Ok(())
 }
@@ -247,7 +247,7 @@ fn print_list(runs: &[RunView]) -> Result<()> {
             run.status.to_string(),
             detail,
             run.steps.to_string(),
-            money(run.cost, &run.currency),
+            money(run.cost, &run.currency) + &output::and_others(&run.other_currencies),
             time(run.created_at),
         ]
     };
@@ -272,7 +272,7 @@ pub(super) fn print(run: &RunView) -> Result<()> {
         ("Plan", plan.unwrap_or_default()),
         ("Model", format!("{} at {}", run.model, run.provider)),
         ("Steps", format!("{} of at most {}", run.steps, run.max_steps)),
-        ("Cost", money(run.cost, &run.currency)),
+        ("Cost", money(run.cost, &run.currency) + &output::and_others(&run.other_currencies)),
         ("Started", time(run.created_at)),
         run.ended_at.map_or(("Deadline", time(run.deadline)), |at| ("Ended", time(at))),
         ("Content", if run.content_erased { "erased" } else { "" }.into()),

@@ -103,7 +103,8 @@ fn print_list(sessions: Vec<Session>) -> Result<()> {
             session.managed_by,
             session.requests.to_string(),
             session.denials.to_string(),
-            money(session.total_cost, &session.currency),
+            money(session.total_cost, &session.currency)
+                + &output::and_others(&session.other_currencies),
             time(session.last_activity_at),
         ]
     };
@@ -160,7 +161,11 @@ pub(super) fn print_one(session: &Session, summary: bool) -> Result<()> {
         ("Last issue", output::list(&session.last_issue)),
         ("Requests", session.requests.to_string()),
         ("Denials", if_any(session.denials)),
-        ("Cost", output::spend(session.total_cost, session.estimated_cost, &session.currency)),
+        (
+            "Cost",
+            output::spend(session.total_cost, session.estimated_cost, &session.currency)
+                + &output::and_others(&session.other_currencies),
+        ),
         ("Tokens", if_any(session.total_tokens)),
         ("Agent", format!("{} (tenant {})", session.agent_id, session.tenant_id)),
         ("Id", session.id.to_string()),

@@ -3,6 +3,7 @@
 mod conversation;
 mod reply;
 mod request;
+mod usage;
 
 use http::{HeaderMap, HeaderValue};
 use talon_domain::family::Family;

@@ -4,13 +4,14 @@ use serde_json::json;
 use talon_domain::content::Zone;
 use talon_domain::money::Usage;
 
-use super::request;
+use super::{request, usage};
 use crate::event::{Holds, LaneId, Meaning};
 use crate::json::Value;
 use crate::providers::format::ReplyFormat;
 use crate::role::Role::{self, *};
 use crate::role::in_reply::{CALLED, ID, INPUT, MODEL, TEXT, USAGE};
 use crate::role::{Field, TOOL_CONTENT};
+use crate::work::ReportedWork;
 
 const MESSAGE: &[Field] = &[ID, MODEL, ("content", By(block)), USAGE];
 
@@ -20,7 +21,7 @@ const EVENT: &[Field] =
 fn block(block: Value<'_>) -> Role {
     match block.string("type") {
         "text" => Object(&[TEXT, ("citations", request::CITATION)]),
-        "tool_use" => Object(&[ID, CALLED, INPUT]),
+        "tool_use" => InToolsetAt("toolset_name", &Object(&[ID, CALLED, INPUT])),
         _ => request::block(block),
     }
 }
@@ -75,26 +76,12 @@ impl ReplyFormat for MessagesReply {
         }
     }
 
-    /// A later event has running totals, but only for the fields that it has.
     fn usage(&self, reply: Value<'_>, earlier: Option<Usage>) -> Option<Usage> {
-        let usage = reply.get("usage").or_else(|| reply.at(&["message", "usage"]))?;
-        if usage.count("input_tokens").is_none() && usage.count("output_tokens").is_none() {
-            return None;
-        }
-        let earlier = earlier.unwrap_or_default();
-        let written_earlier = earlier.cache_write + earlier.cache_write_1h;
-        let written = total(usage, "cache_creation_input_tokens", written_earlier);
-        let written_for_1h = usage.count_in("cache_creation", "ephemeral_1h_input_tokens");
-        let cache_write_1h = written_for_1h.unwrap_or(earlier.cache_write_1h).min(written);
-        let reasoning = usage.count_in("output_tokens_details", "thinking_tokens");
-        Some(Usage {
-            input: total(usage, "input_tokens", earlier.input),
-            cache_read: total(usage, "cache_read_input_tokens", earlier.cache_read),
-            cache_write: written - cache_write_1h,
-            cache_write_1h,
-            output: total(usage, "output_tokens", earlier.output),
-            reasoning: reasoning.unwrap_or(earlier.reasoning),
-        })
+        usage::read(message_in(reply).get("usage")?, earlier)
+    }
+
+    fn work<'d>(&self, reply: Value<'d>) -> ReportedWork<'d> {
+        usage::work(message_in(reply))
     }
 
     fn error_event(&self, _status: u16, code: &str, message: &str) -> String {
@@ -102,9 +89,7 @@ impl ReplyFormat for MessagesReply {
     }
 }
 
-/// One count, with what compaction used, which the provider reports apart.
-fn total(usage: Value<'_>, name: &str, earlier: u64) -> u64 {
-    let compactions = usage.list("iterations").filter(|step| step.string("type") == "compaction");
-    let compaction_counts = compactions.filter_map(|step| step.count(name));
-    compaction_counts.fold(usage.count(name).unwrap_or(earlier), u64::saturating_add)
+/// A stream's first event holds a message. Its other events have a message's fields at their top.
+fn message_in(reply: Value<'_>) -> Value<'_> {
+    reply.get("message").unwrap_or(reply)
 }

@@ -12,14 +12,13 @@ pub(super) const REQUEST: &[Field] = &[
     ("messages", MayBeEmpty(&Object(&[("content", By(block))]))),
     ("system", By(block)),
     ("max_tokens", OutputCap),
+    ("service_tier", ServiceTier),
+    ("speed", ServiceTier),
     ("stream", Stream),
     ("tools", TOOLS),
     ("tool_choice", Using(ToolUse::Forced, &Object(&[("name", ToolName)]))),
     ("mcp_servers", Tool(&Enables("mcp", &MCP_SERVER))),
-    (
-        "fallbacks",
-        Either(&AnyModel(&Text), &Object(&[("model", Model), ("max_tokens", OutputCap)])),
-    ),
+    ("fallbacks", Either(&AnyModel(&Text), &FALLBACK)),
     ("fallback_credit_token", Either(&Opaque, &Object(&[("token", Opaque)]))),
     ("resumption", Object(&[("token", Opaque)])),
     ("thread", Object(&[("previous_message_id", STORED)])),
@@ -30,6 +29,9 @@ pub(super) const REQUEST: &[Field] = &[
     ("metadata", Object(&[("user_id", Text)])),
     ("stop_sequences", Text),
 ];
+
+const FALLBACK: Role =
+    Object(&[("model", Model), ("max_tokens", OutputCap), ("speed", ServiceTier)]);
 
 const MCP_SERVER: Role = Object(&[
     ("name", McpServerName),
@@ -48,14 +50,21 @@ fn tool(tool: Value<'_>) -> Role {
         ("model", Model),
         ("max_tokens", OutputCap),
     ]);
+    const OF_THE_PROVIDER: Role = Object(&[
+        ("name", ProviderToolName),
+        ("input_schema", Text),
+        ("input_examples", Text),
+        ("model", Model),
+        ("max_tokens", OutputCap),
+    ]);
     match tool.string("type") {
         "mcp_toolset" => Enables(
             "mcp",
             &Object(&[("mcp_server_name", McpServerName), ("tools", MayBeEmpty(&TOOLS))]),
         ),
         "" | "custom" => NAMED,
-        _ if tool.get("name").is_some() => NAMED,
-        _ => Object(&[("type", ToolName), ("model", Model)]),
+        _ if tool.get("name").is_some() => OF_THE_PROVIDER,
+        _ => Object(&[("type", ProviderToolName), ("model", Model)]),
     }
 }
 

@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use talon_domain::content::Zone;
-use talon_domain::money::Usage;
+use talon_domain::money::{BilledTool, Usage};
 
 use super::request::{self, is_signed_thought, is_thought};
 use crate::event::{LaneId, Meaning};
@@ -11,6 +11,7 @@ use crate::providers::format::ReplyFormat;
 use crate::role::Role::{self, *};
 use crate::role::in_reply::{CALLED, ID, TEXT};
 use crate::role::{Field, TOOL_CONTENT};
+use crate::work::ReportedWork;
 
 const REPLY: &[Field] = &[
     (
@@ -19,6 +20,8 @@ const REPLY: &[Field] = &[
             ("content", Object(&[("parts", By(part))])),
             ("logprobsResult", Logprobs),
             ("avgLogprobs", Number),
+            ("continuationToken", Opaque),
+            ("groundingMetadata", Object(&[("googleMapsWidgetContextToken", Opaque)])),
         ]),
     ),
     ("usageMetadata", Ignored),
@@ -80,13 +83,45 @@ impl ReplyFormat for CandidatesReply {
         let count = |name| usage.count(name).unwrap_or(0);
         let cache_read = count("cachedContentTokenCount").min(prompt);
         let reasoning = count("thoughtsTokenCount");
+        let not_cached = |modality| {
+            let cached = tokens_of(usage, "cacheTokensDetails", modality);
+            tokens_of(usage, "promptTokensDetails", modality).saturating_sub(cached)
+        };
         Some(Usage {
             input: (prompt - cache_read).saturating_add(count("toolUsePromptTokenCount")),
             cache_read,
             output: count("candidatesTokenCount").saturating_add(reasoning),
             reasoning,
+            input_audio: not_cached("AUDIO"),
+            input_image: not_cached("IMAGE"),
+            cache_read_audio: tokens_of(usage, "cacheTokensDetails", "AUDIO"),
+            output_audio: tokens_of(usage, "candidatesTokensDetails", "AUDIO"),
+            output_image: tokens_of(usage, "candidatesTokensDetails", "IMAGE"),
             ..Usage::default()
         })
+    }
+
+    fn work<'d>(&self, reply: Value<'d>) -> ReportedWork<'d> {
+        let model = reply.string("modelVersion").trim_start_matches("models/");
+        let usage = reply.get("usageMetadata");
+        let tier = usage.and_then(|usage| usage.get("serviceTier").or(usage.get("trafficType")));
+        let mut work =
+            ReportedWork { model, tier: tier.map_or("", Value::text), ..ReportedWork::default() };
+        let candidates = reply.list("candidates");
+        for grounding in candidates.filter_map(|candidate| candidate.get("groundingMetadata")) {
+            let queries = grounding.list("webSearchQueries");
+            let queries = queries.chain(grounding.list("imageSearchQueries"));
+            let searches = queries.filter(|query| !query.text().is_empty()).count() as u64;
+            let has_source =
+                |kind| grounding.list("groundingChunks").any(|chunk| chunk.get(kind).is_some());
+            // Where all sources are places, the queries went to Google Maps.
+            if has_source("maps") && !has_source("web") {
+                work.add_uses(BilledTool::GoogleMaps, searches.max(1));
+            } else {
+                work.add_uses(BilledTool::WebSearch, searches);
+            }
+        }
+        work
     }
 
     fn error_event(&self, status: u16, code: &str, message: &str) -> String {
@@ -97,6 +132,12 @@ impl ReplyFormat for CandidatesReply {
     fn streams_as_array(&self) -> bool {
         true
     }
+}
+
+/// The tokens of one modality in a list that splits up a count.
+fn tokens_of(usage: Value<'_>, list: &str, modality: &str) -> u64 {
+    let entry = usage.list(list).find(|entry| entry.string("modality") == modality);
+    entry.and_then(|entry| entry.count("tokenCount")).unwrap_or(0)
 }
 
 fn interpret_candidate<'d>(candidate: Value<'d>, meaning: &mut Meaning<'d>) {

@@ -14,7 +14,11 @@ macro_rules! both {
 
 pub(super) const REQUEST: &[Field] = both![
     "contents" | "systemInstruction" | "system_instruction" => CONTENT,
-    "tools" => KeyedTools(both!["functionDeclarations" | "function_declarations" => FUNCTION]),
+    "tools" => KeyedTools(both![
+        "functionDeclarations" | "function_declarations" => FUNCTION,
+        "mcpServers" | "mcp_servers" => InToolset("mcp_servers", &MCP_SERVER),
+        "exaAiSearch" | "exa_ai_search" | "parallelAiSearch" | "parallel_ai_search" => SEARCH_SERVICE,
+    ]),
     "toolConfig" | "tool_config" => Object(both![
         "functionCallingConfig" | "function_calling_config" => By(calling),
     ]),
@@ -23,6 +27,8 @@ pub(super) const REQUEST: &[Field] = both![
         "candidateCount" | "candidate_count" => Answers,
         "seed" => Number,
     ]),
+    "serviceTier" | "service_tier" => ServiceTier,
+    "continuationToken" | "continuation_token" => Opaque,
     "cachedContent" | "cached_content" => STORED,
     "generateContentRequest" | "generate_content_request" => By(|_| Object(REQUEST)),
     "labels" => Text,
@@ -30,6 +36,11 @@ pub(super) const REQUEST: &[Field] = both![
 
 const CONTENT: Role = Object(&[("parts", By(part))]);
 const FUNCTION: Role = Tool(&Object(&[("name", ToolName), ("parameters", Text)]));
+const MCP_SERVER: Role = Object(both![
+    "name" => McpServerName,
+    "streamableHttpTransport" | "streamable_http_transport" => Object(&[("headers", Credential)]),
+]);
+const SEARCH_SERVICE: Role = Object(both!["apiKey" | "api_key" => Credential]);
 
 fn calling(config: Value<'_>) -> Role {
     const NAMES: Role =

@@ -1,7 +1,9 @@
 //! The replies of Chat Completions and completions, and those that hold only data.
 
-use talon_domain::money::Usage;
+use talon_domain::content::Zone;
+use talon_domain::money::{BilledTool, Usage};
 
+use super::chat_request::{GOOGLE_EXTRAS, is_signed};
 use super::errors;
 use super::usage::CHAT_USAGE;
 use crate::event::{Holds, LaneId, Meaning};
@@ -10,6 +12,7 @@ use crate::providers::format::ReplyFormat;
 use crate::role::Field;
 use crate::role::Role::{self, *};
 use crate::role::in_reply::{ARGUMENTS, CALLED, ID, INPUT, LOGPROBS, MODEL, REFUSAL, TEXT, USAGE};
+use crate::work::ReportedWork;
 
 const COMPLETION: &[Field] = &[
     ID,
@@ -28,10 +31,33 @@ const MESSAGE: Role = Object(&[
     REFUSAL,
     ("reasoning_content", Prose),
     ("reasoning", Prose),
-    ("tool_calls", Object(&[ID, ("function", CALL), ("custom", CALL)])),
+    ("reasoning_details", By(reasoning)),
+    ("thinking_blocks", By(reasoning)),
+    GOOGLE_EXTRAS,
+    ("tool_calls", Object(&[ID, ("function", CALL), ("custom", CALL), GOOGLE_EXTRAS])),
     ("function_call", CALL),
     ("audio", Object(&[ID, ("data", Opaque), ("transcript", Prose)])),
 ]);
+
+/// Routers pass on their upstream's reasoning, which the caller must send back as it was signed.
+fn reasoning(detail: Value<'_>) -> Role {
+    const DETAIL: Role = Object(&[
+        ID,
+        TEXT,
+        ("summary", Prose),
+        ("thinking", Prose),
+        ("signature", Opaque),
+        ("data", Opaque),
+    ]);
+    if is_signed(detail) { In(Zone::Signed, &DETAIL) } else { DETAIL }
+}
+
+/// In a stream, the signature comes after the text that it signs. A router says `unknown` for the
+/// format of a model that signs nothing.
+fn may_get_a_signature(detail: Value<'_>) -> bool {
+    let can_be_signed = matches!(detail.string("type"), "reasoning.text" | "thinking");
+    is_signed(detail) || (can_be_signed && detail.string("format") != "unknown")
+}
 
 /// The older `function_call` has no index, so it gets one that no entry of `tool_calls` has.
 const FUNCTION_CALL_INDEX: u64 = u64::MAX;
@@ -66,6 +92,19 @@ impl ReplyFormat for ChatReply {
         CHAT_USAGE.read(reply.get("usage")?)
     }
 
+    fn work<'d>(&self, reply: Value<'d>) -> ReportedWork<'d> {
+        let model = reply.string("model");
+        let tier = reply.string("service_tier");
+        let mut work = ReportedWork { model, tier, ..ReportedWork::default() };
+        // OpenAI's search models search once for each call, and do not say so. Routers count.
+        let always_searches = model.contains("-search-preview") || model.contains("-search-api");
+        let usage = reply.get("usage");
+        let searches =
+            usage.and_then(|usage| usage.count_in("server_tool_use", "web_search_requests"));
+        work.add_uses(BilledTool::WebSearch, searches.unwrap_or(always_searches.into()));
+        work
+    }
+
     fn error_event(&self, _status: u16, code: &str, message: &str) -> String {
         errors::chat_event(code, message)
     }
@@ -75,10 +114,17 @@ fn add_texts<'d>(scope: u64, delta: Value<'d>, meaning: &mut Meaning<'d>) {
     for field in ["reasoning_content", "reasoning", "content", "refusal"] {
         meaning.add_prose(LaneId::text(scope, field), delta.get(field));
     }
-    for (detail, position) in delta.list("reasoning_details").zip(0..) {
-        let part = detail.count("index").unwrap_or(position);
-        let lane = LaneId::text(scope, "details").part(part);
-        meaning.add_prose(lane, detail.get("text").or(detail.get("summary")));
+    for field in ["reasoning_details", "thinking_blocks"] {
+        for (detail, position) in delta.list(field).zip(0..) {
+            let part = detail.count("index").unwrap_or(position);
+            let text = detail.get("text").or(detail.get("summary")).or(detail.get("thinking"));
+            if may_get_a_signature(detail) {
+                let lane = LaneId::text(scope, "signed").part(part);
+                meaning.add(lane, Holds::Text(Zone::Signed), text);
+            } else {
+                meaning.add_prose(LaneId::text(scope, field).part(part), text);
+            }
+        }
     }
     for part in delta.list("content") {
         meaning.add_prose(LaneId::text(scope, "content"), part.get("text"));
@@ -125,6 +171,10 @@ impl ReplyFormat for DataReply {
 
     fn usage(&self, reply: Value<'_>, earlier: Option<Usage>) -> Option<Usage> {
         ChatReply.usage(reply, earlier)
+    }
+
+    fn work<'d>(&self, reply: Value<'d>) -> ReportedWork<'d> {
+        ReportedWork { model: reply.string("model"), ..ReportedWork::default() }
     }
 
     fn error_event(&self, _status: u16, code: &str, message: &str) -> String {

@@ -5,7 +5,7 @@ use talon_domain::content::Zone;
 
 use crate::json::Value;
 use crate::role::Role::{self, *};
-use crate::role::{Field, STORED, TOOL_CONTENT, ToolUse};
+use crate::role::{ENCRYPTED, Field, STORED, TOOL_CONTENT, ToolUse};
 
 pub(super) const CHAT: &[Field] = &[
     ("model", Model),
@@ -18,6 +18,7 @@ pub(super) const CHAT: &[Field] = &[
     ("max_completion_tokens", OutputCap),
     ("max_tokens", OutputCap),
     ("n", Answers),
+    ("service_tier", ServiceTier),
     ("stream", Stream),
     ("seed", Number),
     // Routers that speak this format list their fallbacks here.
@@ -44,16 +45,49 @@ pub(super) const EMBEDDINGS: &[Field] = &[("model", Model), ("input", Prompt)];
 fn message(message: Value<'_>) -> Role {
     const CALL: Role =
         Object(&[("name", Opaque), ("arguments", TOOL_CONTENT), ("input", TOOL_CONTENT)]);
-    const MESSAGE: Role = Object(&[
-        ("content", By(part)),
-        ("tool_call_id", Opaque),
-        ("tool_calls", Object(&[("id", Opaque), ("function", CALL), ("custom", CALL)])),
-        ("function_call", CALL),
-        ("audio", Object(&[("id", MediaId(Audio))])),
+    const CONTENT: Field = ("content", By(part));
+    const CALL_ID: Field = ("tool_call_id", Opaque);
+    const CALLS: Field = (
+        "tool_calls",
+        Object(&[("id", Opaque), ("function", CALL), ("custom", CALL), GOOGLE_EXTRAS]),
+    );
+    const OLD_CALL: Field = ("function_call", CALL);
+    const AUDIO: Field = ("audio", Object(&[("id", MediaId(Audio))]));
+    const MESSAGE: Role = Object(&[CONTENT, CALL_ID, CALLS, OLD_CALL, AUDIO]);
+    const ASSISTANT: Role = Object(&[
+        CONTENT,
+        CALL_ID,
+        CALLS,
+        OLD_CALL,
+        AUDIO,
+        GOOGLE_EXTRAS,
+        ("reasoning_details", By(reasoning)),
+        ("thinking_blocks", By(reasoning)),
     ]);
     match message.string("role") {
         "tool" | "function" => In(Zone::ToolContent, &MESSAGE),
+        "assistant" => ASSISTANT,
         _ => MESSAGE,
+    }
+}
+
+/// Gemini's compatible API puts its signature of a turn here.
+pub(super) const GOOGLE_EXTRAS: Field =
+    ("extra_content", Object(&[("google", Object(&[("thought_signature", Opaque)]))]));
+
+/// Whether an entry of `reasoning_details` or `thinking_blocks` has a signature.
+pub(super) fn is_signed(detail: Value<'_>) -> bool {
+    !detail.string("signature").is_empty()
+}
+
+fn reasoning(detail: Value<'_>) -> Role {
+    const DETAIL: Role = Object(&[("id", Opaque), ("signature", Opaque), ("thinking", Text)]);
+    match detail.string("type") {
+        "reasoning.encrypted" | "redacted_thinking" => {
+            Object(&[("id", Opaque), ("data", ENCRYPTED)])
+        }
+        _ if is_signed(detail) => In(Zone::Signed, &DETAIL),
+        _ => DETAIL,
     }
 }
 
@@ -82,7 +116,7 @@ const FUNCTION: Role = Object(&[("name", ToolName), ("parameters", Text)]);
 pub(super) fn tool(tool: Value<'_>) -> Role {
     const IMAGE_MASK: Role = Object(&[("file_id", MediaId(Image)), ("image_url", MediaUrl(Image))]);
     const IMAGE_GENERATION: Role = Object(&[
-        ("type", ToolName),
+        ("type", ProviderToolName),
         ("model", Model),
         ("svg", Object(&[("model", Model)])),
         ("input_image_mask", IMAGE_MASK),
@@ -101,7 +135,7 @@ pub(super) fn tool(tool: Value<'_>) -> Role {
         ]),
         "namespace" => Object(&[("name", Opaque), ("tools", TOOLS)]),
         "mcp" => Object(&[
-            ("type", ToolName),
+            ("type", ProviderToolName),
             ("name", ToolName),
             ("server_label", McpServerName),
             ("server_url", Text),
@@ -112,7 +146,7 @@ pub(super) fn tool(tool: Value<'_>) -> Role {
         "image_generation" if tool.get("model").is_none() => AnyModel(&IMAGE_GENERATION),
         "image_generation" => IMAGE_GENERATION,
         _ => Object(&[
-            ("type", ToolName),
+            ("type", ProviderToolName),
             ("name", ToolName),
             ("function", FUNCTION),
             ("container", CONTAINER),

@@ -3,7 +3,7 @@
 use talon_domain::content::Zone;
 use talon_domain::money::Usage;
 
-use super::usage::RESPONSES_USAGE;
+use super::usage::{RESPONSES_USAGE, hosted_work};
 use super::{errors, responses_request};
 use crate::event::{Holds, LaneId, Meaning, Seen};
 use crate::json::Value;
@@ -11,6 +11,7 @@ use crate::providers::format::ReplyFormat;
 use crate::role::Role::{self, *};
 use crate::role::in_reply::{ARGUMENTS, CALLED, ID, INPUT, LOGPROBS, MODEL, REFUSAL, TEXT, USAGE};
 use crate::role::{Field, TOOL_CONTENT, ToolUse};
+use crate::work::ReportedWork;
 
 const RESPONSE: &[Field] = &[
     ID,
@@ -21,6 +22,7 @@ const RESPONSE: &[Field] = &[
     ("previous_response_id", Opaque),
     // A response repeats the request's tools, which may hold the caller's own credentials.
     ("tools", Ignored),
+    ("tool_usage", Ignored),
     USAGE,
 ];
 
@@ -50,6 +52,7 @@ fn item(item: Value<'_>) -> Role {
         "shell_call" => Using(ToolUse::Called, &Enables("shell", &BUILT_IN)),
         "local_shell_call" => Using(ToolUse::Called, &Enables("local_shell", &BUILT_IN)),
         "apply_patch_call" => Using(ToolUse::Called, &Enables("apply_patch", &BUILT_IN)),
+        "computer_call" => Using(ToolUse::Called, &Enables("computer", &BUILT_IN)),
         "message" | "reasoning" => {
             Object(&[ID, ("content", PART), ("summary", PART), ("encrypted_content", Opaque)])
         }
@@ -103,6 +106,15 @@ impl ReplyFormat for ResponsesReply {
 
     fn usage(&self, reply: Value<'_>, _earlier: Option<Usage>) -> Option<Usage> {
         RESPONSES_USAGE.read(reply.get("usage").or_else(|| reply.at(&["response", "usage"]))?)
+    }
+
+    fn work<'d>(&self, reply: Value<'d>) -> ReportedWork<'d> {
+        let response = reply.get("response").unwrap_or(reply);
+        let model = response.string("model");
+        if model.is_empty() && response.get("output").is_none() {
+            return ReportedWork::default();
+        }
+        ReportedWork { model, tier: response.string("service_tier"), ..hosted_work(response) }
     }
 
     fn error_event(&self, _status: u16, code: &str, message: &str) -> String {

@@ -15,6 +15,7 @@ pub(super) const REQUEST: &[Field] = &[
     ("tools", TOOLS),
     ("tool_choice", By(tool_choice)),
     ("max_output_tokens", OutputCap),
+    ("service_tier", ServiceTier),
     ("stream", Stream),
     ("background", Background),
     ("previous_response_id", STORED),

@@ -7,6 +7,7 @@ use super::{DONE, Stream};
 use crate::event::{Holds, Meaning};
 use crate::json::{Document, Duplicates, Value};
 use crate::reply::calls::HeldCalls;
+use crate::reply::errors::is_only_an_error;
 use crate::reply::sse::Frame;
 use crate::splice::{self, Edit};
 use crate::walk::Walk;
@@ -35,10 +36,16 @@ impl<'a> Stream<'a> {
     /// Reads an event from which the provider's key has been taken out.
     pub(super) fn read_masked_event(&mut self, bytes: &[u8]) {
         self.last_text_event = None;
-        let Some(frame) = Frame::read(bytes) else { return self.pass_malformed(bytes) };
+        let Some(frame) = Frame::read(bytes) else {
+            if !self.read_bare_error(bytes) {
+                self.pass_malformed(bytes);
+            }
+            return;
+        };
         match &*frame.data() {
             "" => self.output.extend_from_slice(bytes),
             DONE => {
+                self.has_begun = true;
                 self.has_last_event = true;
                 self.reader.facts.usage_is_partial = false;
                 self.close_lanes(|_| true);
@@ -55,8 +62,30 @@ impl<'a> Stream<'a> {
         }
     }
 
+    /// Gemini ends a stream that fails with its error as bare JSON, outside any event. This passes such
+    /// an error on in the same form, and says whether the bytes were one.
+    pub(super) fn read_bare_error(&mut self, bytes: &[u8]) -> bool {
+        let Ok(text) = str::from_utf8(bytes) else { return false };
+        let Ok(document) = Document::parse(text, 0, Duplicates::Allowed) else { return false };
+        let root = document.root();
+        if !is_only_an_error(root) {
+            return false;
+        }
+        let meaning = Meaning::in_any_format(root);
+        self.note_progress(root, &meaning);
+        // A call that was cut short is never delivered.
+        self.calls = HeldCalls::default();
+        self.close_lanes(|_| true);
+        let walk = self.walk_around_pieces(root, &meaning);
+        let edits = self.reader.absorb(walk, bytes, meaning.seen);
+        self.emit(splice::apply(bytes, edits).as_deref().unwrap_or(bytes));
+        self.release();
+        true
+    }
+
     /// The event goes out only if policy lets an unread reply through.
     fn pass_malformed(&mut self, event: &[u8]) {
+        self.has_begun = true;
         self.reader.fail(ReplyFault::Malformed);
         self.emit(event);
         self.release();
@@ -65,10 +94,10 @@ impl<'a> Stream<'a> {
     fn read_json_event(&mut self, event: &JsonEvent<'_>) {
         let mut meaning = Meaning::in_any_format(event.root);
         self.reader.format.interpret(event.root, &mut meaning);
-        self.note_progress(&meaning);
+        self.note_progress(event.root, &meaning);
         let has_usage = self.note_usage(event.root, &meaning);
         if meaning.is_ping {
-            return self.output.extend_from_slice(event.bytes);
+            return self.pass_ping(event);
         }
         if meaning.is_error && meaning.is_last {
             // A call that was cut short is never delivered.
@@ -102,7 +131,20 @@ impl<'a> Stream<'a> {
         self.release();
     }
 
-    fn note_progress(&mut self, meaning: &Meaning<'_>) {
+    /// A ping overtakes the events that are held.
+    fn pass_ping(&mut self, event: &JsonEvent<'_>) {
+        let edits = Vec::from_iter(self.renumber(event.root));
+        match splice::apply(event.data.as_bytes(), edits) {
+            Some(data) => self.output.extend(event.frame.with_data(&data)),
+            None => self.output.extend_from_slice(event.bytes),
+        }
+    }
+
+    fn note_progress(&mut self, event: Value<'_>, meaning: &Meaning<'_>) {
+        if meaning.is_error && !self.has_begun && meaning.continued_scopes().next().is_none() {
+            self.reader.note_failure(event);
+        }
+        self.has_begun |= !meaning.is_ping;
         self.has_finished |= meaning.finishes;
         self.has_last_event = meaning.is_last;
         if meaning.is_error {

@@ -46,6 +46,8 @@ pub struct Stream<'a> {
     /// The answers that have begun and not finished. A request may ask for several.
     open_answers: BTreeSet<u64>,
     trailer: Trailer,
+    /// An event has come that is more than a ping.
+    has_begun: bool,
     /// The model has stopped writing, though events may follow.
     has_finished: bool,
     has_last_event: bool,
@@ -90,6 +92,7 @@ impl<'a> Stream<'a> {
             has_masked_a_piece: false,
             open_answers: BTreeSet::new(),
             trailer: Trailer::default(),
+            has_begun: false,
             has_finished: false,
             has_last_event: false,
             last_text_event: None,
@@ -113,6 +116,16 @@ impl<'a> Stream<'a> {
     /// Whether the last event has come, or the stream is denied.
     pub fn is_over(&self) -> bool {
         self.has_last_event || self.reader.facts.denial.is_some()
+    }
+
+    /// Whether an event has come that is more than a ping.
+    pub fn has_begun(&self) -> bool {
+        self.has_begun
+    }
+
+    /// Whether the first such event was an error, so that the provider has done no work.
+    pub fn has_failed_at_once(&self) -> bool {
+        self.reader.facts.error_status.is_some()
     }
 
     /// How much it keeps of an event that is not whole, and of tool calls that are not yet judged.
@@ -251,6 +264,7 @@ impl<'a> Stream<'a> {
                     self.read_event(&[rest.trim_ascii_end(), b"\n\n"].concat());
                 }
             }
+            None if self.read_bare_error(&self.reader.masked(&rest)) => {}
             None if was_cut => {}
             None => self.read_event(&rest),
         }

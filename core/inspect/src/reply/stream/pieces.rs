@@ -45,7 +45,7 @@ impl Stream<'_> {
                 }
                 // The arguments pass as they come, so the name is judged before the first of them.
                 let name = call.name.clone();
-                self.judge_tool_name(&name);
+                self.reader.note_call_by(&name);
                 Zone::ToolContent
             }
         };
@@ -98,16 +98,6 @@ impl Stream<'_> {
         }
     }
 
-    fn judge_tool_name(&mut self, name: &str) {
-        if name.is_empty() {
-            return;
-        }
-        match name.parse() {
-            Ok(tool) if !self.reader.detectors.finds_in(name) => self.reader.note_call(&tool),
-            _ => self.reader.fail(ReplyFault::Malformed),
-        }
-    }
-
     /// Gives out what these lanes hold, each in an event of its own.
     pub(super) fn flush_lanes(&mut self, is_due: impl Fn(&LaneId) -> bool) {
         let mut events = String::new();
@@ -142,7 +132,7 @@ impl Stream<'_> {
         self.lanes.retain(|lane, _| !is_closed(lane));
         self.sent_tails.retain(|lane, _| !is_closed(lane));
         for call in self.calls.take_whole(is_closed) {
-            self.judge_tool_name(&call.name);
+            self.reader.note_call_by(&call.name);
             let arguments = self.reader.redacted_arguments(&call.arguments);
             self.calls.fill(&call, escaped(&arguments, 1));
         }

@@ -1,7 +1,6 @@
 //! What comes of a proxied call.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use bytes::Bytes;
 use hyper::header::HeaderMap;
@@ -10,8 +9,10 @@ use talon_domain::denial::Denial;
 use talon_domain::event::Entry;
 use tokio::sync::{mpsc, oneshot};
 
+use super::advice::RetryAdvice;
 use crate::ledger::calls::CallDecision;
 use crate::refusals::undecided::Undecided;
+use crate::support::now;
 
 /// The answer to a proxied call. Each entry is the decision on the try that the answer comes from.
 pub enum ProxyAnswer {
@@ -64,10 +65,8 @@ impl ProxyAnswer {
         Some(Self::Denied(decision.entry().clone(), denial))
     }
 
-    /// How long the provider has asked its callers to wait.
-    pub(super) fn retry_after(&self) -> Option<Duration> {
-        let Self::Relayed(_, reply) = self else { return None };
-        let seconds = reply.headers.get("retry-after")?.to_str().ok()?.trim().parse().ok()?;
-        Duration::try_from_secs_f64(seconds).ok()
+    pub(super) fn retry_advice(&self) -> RetryAdvice {
+        let Self::Relayed(_, reply) = self else { return RetryAdvice::default() };
+        RetryAdvice::read(&reply.headers, now().into())
     }
 }

@@ -50,6 +50,9 @@ pub(super) struct Failover<'a> {
     /// The primary provider is at 0, and its fallbacks follow.
     position: u8,
     last: Option<LastTry>,
+    /// The primary provider's answer, if it asked for a wait. A client can still make use of that, and
+    /// so gets it in place of a fallback's error.
+    invitation: Option<ProxyAnswer>,
 }
 
 impl<'a> Failover<'a> {
@@ -72,12 +75,13 @@ impl<'a> Failover<'a> {
                 failover.position += 1;
                 continue;
             }
-            let last = match calls.send_try(decided, &to_decide, caller).await? {
+            let is_last = failover.is_last_try();
+            let last = match calls.send_try(decided, &to_decide, is_last, caller).await? {
                 Tried::Streaming { head, rest } => return Ok(Delivery::Stream { head, rest }),
                 Tried::Settled { answer, settled } => LastTry { answer, settled },
             };
             let next = failover.after(&last);
-            failover.last = Some(last);
+            failover.remember(last);
             match next {
                 NextTry::None => break,
                 NextTry::NextFallback => failover.position += 1,
@@ -89,11 +93,14 @@ impl<'a> Failover<'a> {
         }
         // There is no last try only if the caller went before the first.
         let LastTry { answer, settled } = failover.last.ok_or(Undecided::Overloaded)?;
-        let connect_failure = settled.reply.connect_failure;
+        let answer = match failover.invitation {
+            Some(invitation) if settled.is_failed_try() => invitation.into(),
+            _ => ExplainedAnswer { answer, connect_failure: settled.reply.connect_failure },
+        };
         if !caller.is_closed() {
             calls.ledger.give_up(*settled).await?;
         }
-        Ok(Delivery::Whole(ExplainedAnswer { answer, connect_failure }))
+        Ok(Delivery::Whole(answer))
     }
 
     fn new(share: &'a Share, active: Arc<Active>, request: ProxyRequest) -> Self {
@@ -110,6 +117,7 @@ impl<'a> Failover<'a> {
             agent: Some(caller.agent),
             position: 0,
             last: None,
+            invitation: None,
             active,
         }
     }
@@ -136,9 +144,10 @@ impl<'a> Failover<'a> {
             failures: last.earlier_failures() + 1,
             position: self.position,
         });
+        let fallback_of = (self.position > 0).then(|| self.primary.clone());
         Some(CallToDecide {
             share: self.share.clone(),
-            channel: Channel::Proxied(Proxying { provider, later }),
+            channel: Channel::Proxied(Proxying { provider, later, fallback_of }),
             host: None,
             proof: Some(self.proof),
             request,
@@ -146,23 +155,44 @@ impl<'a> Failover<'a> {
         })
     }
 
+    /// Whether the current try is the last that the retries and fallbacks allow.
+    fn is_last_try(&self) -> bool {
+        let failures = self.last.as_ref().map_or(0, |last| last.earlier_failures() + 1);
+        let primary = self.active.generation.policy().providers.get(&self.primary);
+        let fallbacks = primary.map_or(0, |primary| primary.fallbacks.len());
+        let may_retry = self.position == 0 && failures < self.retry.retries;
+        !may_retry && usize::from(self.position) >= fallbacks
+    }
+
+    fn remember(&mut self, last: LastTry) {
+        let earlier = self.last.replace(last);
+        if let Some(earlier) = earlier
+            && self.position > 0
+            && earlier.settled.reservation.provider == self.primary
+            && earlier.answer.retry_advice().wait.is_some()
+        {
+            self.invitation = Some(earlier.answer);
+        }
+    }
+
     fn after(&self, last: &LastTry) -> NextTry {
         let reply = &last.settled.reply;
+        let advice = last.answer.retry_advice();
         let was_a_fallback = self.position > 0;
         // A fallback's own error, such as a wrong key, says nothing about the caller's request.
-        let is_worth_another =
-            reply.is_transient() || (was_a_fallback && reply.ending == Ending::ProviderError);
-        let retries = last.earlier_failures();
-        if !is_worth_another {
-            NextTry::None
-        } else if was_a_fallback || retries >= self.retry.retries {
-            NextTry::NextFallback
-        } else {
-            let asked_for = last.answer.retry_after().unwrap_or_default();
-            NextTry::SameProviderAfter(
-                self.backoff(retries).max(asked_for).min(self.retry.max_backoff),
-            )
+        let is_mendable_error = reply.ending == Ending::ProviderError
+            && (was_a_fallback || advice.should_retry == Some(true) || reply.status == Some(408));
+        if !reply.is_transient() && !is_mendable_error {
+            return NextTry::None;
         }
+        let retries = last.earlier_failures();
+        let wait = advice.wait.unwrap_or_default();
+        // A retry before the provider is ready would fail, and may push its limit further out.
+        let is_ready_in_time = advice.should_retry != Some(false) && wait <= self.retry.max_backoff;
+        if was_a_fallback || retries >= self.retry.retries || !is_ready_in_time {
+            return NextTry::NextFallback;
+        }
+        NextTry::SameProviderAfter(self.backoff(retries).max(wait))
     }
 
     /// The window doubles with each retry. The pause is a random time in its second half.

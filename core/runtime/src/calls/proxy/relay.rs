@@ -11,6 +11,7 @@ use talon_inspect::REPLY_BYTES_MAX;
 use tokio::time::timeout;
 
 use super::answer::{AnswerSender, ExplainedAnswer, ProxyAnswer, Relayed, ReplyBody};
+use super::first_event::{FailedStream, failure_at_start};
 use super::stream::{ProviderStream, Streaming};
 use super::upstream;
 use crate::admission::lease::Lease;
@@ -71,10 +72,12 @@ impl From<Overloaded> for NotGathered {
 }
 
 impl Calls {
+    /// `is_last` says that no try can follow this one, whatever comes of it.
     pub(super) async fn send_try(
         &self,
         decided: Decided,
         to_decide: &CallToDecide,
+        is_last: bool,
         caller: &mut AnswerSender,
     ) -> Result<Tried, Undecided> {
         let entry = decided.decision.entry().clone();
@@ -84,7 +87,7 @@ impl Calls {
         let received = tokio::select! {
             biased;
             () = caller.closed() => Err(Ending::CallerLeft),
-            received = self.exchange(decided, to_decide, &mut facts) => received,
+            received = self.exchange(decided, to_decide, is_last, &mut facts) => received,
             () = self.stopping.cancelled() => Err(Ending::Interrupted),
         };
         let mut relayed = None;
@@ -115,6 +118,7 @@ impl Calls {
         &self,
         Decided { decision, active, mut outgoing }: Decided,
         CallToDecide { request, share, .. }: &CallToDecide,
+        is_last: bool,
         so_far: &mut ReplyFacts,
     ) -> Result<Received, Ending> {
         let decided = decision.event();
@@ -154,10 +158,21 @@ impl Calls {
         }
         let memory = share.empty_lease(Resource::Replies);
         if is_a_stream(&response, &context, decided) {
-            let hides_usage = outgoing.hides_usage;
-            let idle = settings.idle;
-            let stream = ProviderStream { response, context, memory, hides_usage, idle, sent_at };
-            return Ok(Received::Stream(Box::new(stream)));
+            let stream = Box::new(ProviderStream {
+                response,
+                context,
+                memory,
+                hides_usage: outgoing.hides_usage,
+                idle: settings.idle,
+                sent_at,
+                first_bytes: Vec::new(),
+                first_byte_ms: None,
+            });
+            if is_last {
+                return Ok(Received::Stream(stream));
+            }
+            // Boxed, so that the many calls that never come here do not carry room for it.
+            return Ok(Box::pin(unless_it_fails_at_once(stream)).await);
         }
         let time_left = settings.whole_reply.saturating_sub(sent_at.elapsed());
         read_whole(response, context, memory, time_left, so_far.first_byte_ms).await
@@ -203,6 +218,14 @@ fn is_a_stream(response: &ProviderResponse, context: &ReplyContext, decided: &Ca
     is_of_that_type && context.status < 300
 }
 
+async fn unless_it_fails_at_once(mut stream: Box<ProviderStream>) -> Received {
+    let Some(FailedStream { facts, events }) = failure_at_start(&mut stream).await else {
+        return Received::Stream(stream);
+    };
+    let to_relay = Some(stream.relayed(ReplyBody::Whole(events.into())));
+    Received::Whole { facts: Box::new(facts), to_relay }
+}
+
 async fn read_whole(
     mut response: ProviderResponse,
     context: ReplyContext,
@@ -210,7 +233,7 @@ async fn read_whole(
     time_left: Duration,
     first_byte_ms: Option<u32>,
 ) -> Result<Received, Ending> {
-    let status = context.status;
+    let sent_status = context.status;
     let headers = upstream::relayed(response.headers(), context.mask());
     let body = match gather(&mut response, &mut memory, time_left).await {
         Ok(body) => body,
@@ -218,6 +241,8 @@ async fn read_whole(
         Err(NotGathered::Refused(fault)) => return Ok(refused(&context, fault)),
     };
     let ReadReply { facts, replacement } = context.read_whole(memory.share(), body.clone()).await;
+    // An SDK would take an error that has a status of success for an answer with nothing in it.
+    let status = facts.error_status.unwrap_or(sent_status);
     let mut body = replacement.map_or(body, Bytes::from);
     memory.resize(counted_bytes(body.len()));
     if memory.amount() > 0 {

@@ -86,7 +86,11 @@ impl Calls {
         let request = addressed_to(active.generation.policy().providers.get(provider), head);
         let to_decide = CallToDecide {
             share: self.admission.share_of(caller.party()),
-            channel: Channel::Proxied(Proxying { provider: provider.clone(), later: None }),
+            channel: Channel::Proxied(Proxying {
+                provider: provider.clone(),
+                later: None,
+                fallback_of: None,
+            }),
             host: None,
             proof: Some(caller.proof),
             request: Arc::new(request),

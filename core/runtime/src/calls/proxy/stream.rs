@@ -37,6 +37,19 @@ pub(super) struct ProviderStream {
     pub(super) hides_usage: bool,
     pub(super) idle: Duration,
     pub(super) sent_at: Instant,
+    /// What has been read of its body already, and when that began to come.
+    pub(super) first_bytes: Vec<u8>,
+    pub(super) first_byte_ms: Option<u32>,
+}
+
+impl ProviderStream {
+    /// The reply for the caller, with this body.
+    pub(super) fn relayed(&self, body: ReplyBody) -> Relayed {
+        let mut headers = upstream::relayed(self.response.headers(), self.context.mask());
+        let media_type = providers::stream_media_type(self.context.route);
+        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(media_type));
+        Relayed { status: self.context.status, headers, body }
+    }
 }
 
 pub(super) struct Streaming {
@@ -89,23 +102,25 @@ impl Streaming {
             place: caller.clone().try_reserve_owned().ok(),
             error_event: source.context.reader().error_event(503, unrecorded.code(), message),
         };
-        let mut headers = upstream::relayed(source.response.headers(), source.context.mask());
-        let media_type = providers::stream_media_type(source.context.route);
-        headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(media_type));
-        let relayed =
-            Relayed { status: source.context.status, headers, body: ReplyBody::Stream(body) };
+        let relayed = source.relayed(ReplyBody::Stream(body));
         (relayed, Box::new(Self { source, reservation, caller, end }))
     }
 
     pub(super) async fn relay(self: Box<Self>, ledger: &Ledger, stopping: &CancellationToken) {
         let Self { source, reservation, caller, end } = *self;
-        let ProviderStream { response, context, mut memory, hides_usage, idle, sent_at } = source;
+        let ProviderStream { response, context, mut memory, hides_usage, idle, sent_at, .. } =
+            source;
+        let mut first_bytes = Some(source.first_bytes).filter(|bytes| !bytes.is_empty());
         let mut arrivals = Arrivals::new(response, idle);
         let mut stream = Stream::new(context.reader()).hiding_usage(hides_usage);
-        let mut progress = Relaying::default();
+        let mut progress = Relaying { first_byte_ms: source.first_byte_ms, ..Relaying::default() };
         let pump = async {
             while !stream.is_over() {
-                let Some(bytes) = arrivals.next_group().await? else { break };
+                let next = match first_bytes.take() {
+                    Some(bytes) => Some(bytes),
+                    None => arrivals.next_group().await?,
+                };
+                let Some(bytes) = next else { break };
                 progress.first_byte_ms = progress.first_byte_ms.or_else(|| millis_since(sent_at));
                 let output = push_within_share(&mut stream, &bytes, &mut memory).await;
                 progress.has_delivered |= !output.is_empty();

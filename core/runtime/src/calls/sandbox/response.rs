@@ -7,6 +7,7 @@ use talon_domain::command::Command;
 use talon_domain::denial::{Denial, IdentityFailure};
 use talon_domain::ids::{AgentName, Host, Owner};
 use talon_domain::policy::SandboxStreams;
+use talon_domain::route::Route;
 use talon_engine::SubmitError;
 use talon_inspect::{REPLY_BYTES_MAX, Stream, Trailer, Watched, providers};
 use tokio_util::sync::CancellationToken;
@@ -147,7 +148,8 @@ enum Handling {
 fn handling_of(head: &ResponseHead, context: &ReplyContext) -> Handling {
     let values_of = |name| header_values(&head.request.http.headers, name);
     let rules = context.rules();
-    let is_guarded = rules.guard_text() || rules.guard_tools();
+    let is_filtered = context.route == Route::ListModels && rules.guard_models();
+    let is_guarded = rules.guard_text() || rules.guard_tools() || is_filtered;
     let is_a_stream = values_of("content-type").any(|value| context.is_stream_type(value));
     let has_length = values_of("content-length").next().is_some();
     let offers_whole = head.modes.contains(&BodyMode::Whole);

@@ -16,11 +16,12 @@ fn state(agent: &AgentView) -> String {
 }
 
 fn used(budget: &Budget) -> String {
-    format!(
-        "{} of {}",
-        output::spend(budget.spent, budget.estimated, &budget.currency),
-        money(budget.limit, &budget.currency)
-    )
+    let spent = output::spend(budget.spent, budget.estimated, &budget.currency);
+    let used = format!("{spent} of {}", money(budget.limit, &budget.currency));
+    if budget.other_currencies.is_empty() {
+        return used;
+    }
+    format!("{used},{} not counted", output::and_others(&budget.other_currencies))
 }
 
 fn report_broken_files(status: Option<&ConfigStatus>) -> Result<()> {

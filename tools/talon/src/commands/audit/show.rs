@@ -3,7 +3,7 @@
 use anyhow::Result;
 use talon_domain::call::CostBasis;
 use talon_domain::money::Money;
-use talon_projections::evidence::{Evidence, Tokens};
+use talon_projections::evidence::{ChargeView, Evidence, Tokens};
 
 use crate::output::{self, fields, money, table, time, word};
 
@@ -73,6 +73,10 @@ fn add_call(shown: &mut Fields, record: &Evidence) {
         shown.extend([("Host", request.host.clone()), ("Route", word(&request.route))]);
     }
     shown.extend([("Model", record.execution.model_used.clone()), ("Cost", cost(record))]);
+    for charge in &record.execution.charges {
+        let cost = money(charge.cost, &record.execution.currency);
+        shown.push(("Of that", format!("{cost} for {}", charged_for(charge))));
+    }
     if let Some(response) = &record.response {
         let Tokens { input, output, cache_read, cache_write, .. } = record.execution.tokens;
         let tokens =
@@ -80,11 +84,22 @@ fn add_call(shown: &mut Fields, record: &Evidence) {
         shown.extend([
             ("Request", response.request_record.clone()),
             ("Reply", format!("{} {}", response.ending, output::list(response.http_status))),
+            ("Served by", record.execution.model_reported.clone()),
             ("Tokens", tokens),
             ("Tools called", output::list(&response.tools_called)),
         ]);
     }
     shown.push(("Notes", output::list(&record.gateway_annotations)));
+}
+
+fn charged_for(charge: &ChargeView) -> String {
+    match charge.tool {
+        Some(tool) => format!("{} of {tool}", output::count(charge.uses as usize, "use")),
+        None => {
+            let tokens = output::count(charge.tokens.total() as usize, "token");
+            format!("{tokens} of {} ({})", charge.model, output::list(charge.service_tier))
+        }
+    }
 }
 
 fn add_inspection(shown: &mut Fields, record: &Evidence) {

@@ -8,7 +8,7 @@ use talon_runtime::DataDir;
 
 use super::reading::Reading;
 use crate::context::{Context, discover};
-use crate::output::{self, money, say, spend, table};
+use crate::output::{self, and_others, money, say, spend, table};
 
 /// Finds the installation whose log is replayed. Here `--config` names the draft, so the log is
 /// that of the configuration which is found without it, or else the draft's own.
@@ -26,8 +26,10 @@ fn print(report: &Report) -> Result<()> {
     say(format_args!(
         "Under the draft: {unchanged} unchanged, {changed} changed, {undeterminable} undeterminable."
     ))?;
-    let recorded = money(report.spend.recorded, &report.recorded_currency);
-    let instead = spend(report.spend.draft, report.spend.estimated, &report.currency);
+    let recorded = money(report.spend.recorded, &report.recorded_currency)
+        + &and_others(&report.spend.recorded_in_other_currencies);
+    let instead = spend(report.spend.draft, report.spend.estimated, &report.currency)
+        + &and_others(&report.spend.draft_in_other_currencies);
     say(format_args!("Spend: {recorded} as recorded, {instead} under the draft.\n"))?;
     print_totals(report)?;
     if changed + undeterminable > 0 {
@@ -44,8 +46,10 @@ fn print_totals(report: &Report) -> Result<()> {
             agent.unchanged.to_string(),
             agent.changed.to_string(),
             agent.undeterminable.to_string(),
-            money(agent.spend.recorded, &report.recorded_currency),
-            money(agent.spend.draft, &report.currency),
+            money(agent.spend.recorded, &report.recorded_currency)
+                + &and_others(&agent.spend.recorded_in_other_currencies),
+            money(agent.spend.draft, &report.currency)
+                + &and_others(&agent.spend.draft_in_other_currencies),
         ]
     });
     let header = ["agent", "unchanged", "changed", "undeterminable", "spent", "under the draft"];

@@ -1,0 +1,57 @@
+//! What a reply says has run, besides the count of its main model's tokens.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::encoding::is_default;
+use crate::ids::{Label, ModelName};
+use crate::money::{BilledTool, ServiceTier, Usage};
+
+/// The work that a provider reports. Where it is silent, what the request asked for is assumed.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Work {
+    /// The model that wrote the reply.
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<ModelName>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tier: Option<ServiceTier>,
+    /// The region that the provider kept the call to.
+    #[serde(skip_serializing_if = "is_default")]
+    pub region: Option<Label>,
+    /// The work whose tokens are not in the reply's own count.
+    #[serde(skip_serializing_if = "is_default")]
+    pub side_work: Vec<SideWork>,
+    /// How often the provider ran each of its tools that has a fee.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tool_uses: BTreeMap<BilledTool, u32>,
+}
+
+/// One run of a model beside the one that wrote the reply: an advisor, an image model, or a model
+/// that declined before a fallback took over.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct SideWork {
+    #[serde(skip_serializing_if = "is_default")]
+    pub model: Option<ModelName>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub tier: Option<ServiceTier>,
+    pub usage: Usage,
+}
+
+impl Work {
+    /// The most entries of side work that a record holds.
+    const SIDE_WORK_MAX: usize = 32;
+
+    /// Adds an entry. Once the list is full, its tokens join those of the last entry for the same
+    /// model, or else of the last entry of all.
+    pub fn add_side_work(&mut self, entry: SideWork) {
+        if self.side_work.len() < Self::SIDE_WORK_MAX {
+            return self.side_work.push(entry);
+        }
+        let same_model = self.side_work.iter().rposition(|known| known.model == entry.model);
+        let known = &mut self.side_work[same_model.unwrap_or(Self::SIDE_WORK_MAX - 1)];
+        known.usage = known.usage.plus(&entry.usage);
+    }
+}

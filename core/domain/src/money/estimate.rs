@@ -1,0 +1,107 @@
+//! What a call is expected to cost, before it is sent.
+
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Money, Price, PriceList, ServiceTier, Tariff, Usage};
+use crate::content::Content;
+use crate::ids::ModelName;
+
+/// This is the usual rule of thumb for English and code.
+pub(crate) const BYTES_PER_TOKEN: u64 = 4;
+/// This is about what a provider bills for a large image.
+const TOKENS_PER_MEDIA_ITEM: u64 = 1_500;
+
+/// Where the rates of an estimate or a charge came from.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum PricingBasis {
+    /// The provider or the route costs nothing.
+    Free,
+    Table,
+    /// The model has no price, so the provider's highest was used.
+    HighestListed,
+}
+
+/// What a call is expected to cost, worked out from its request alone.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Estimate {
+    pub input_tokens: u64,
+    pub output_tokens: u64,
+    /// What an allowed call books against the budgets.
+    pub cost: Money,
+    /// The cost if the answers use their whole output cap.
+    pub ceiling: Money,
+    pub basis: PricingBasis,
+}
+
+/// An estimate, with the price that it was made at.
+#[derive(Clone, Copy)]
+pub(crate) struct Quote {
+    pub(crate) estimate: Estimate,
+    pub(crate) price: Price,
+}
+
+impl Quote {
+    /// The quote for a route that costs nothing.
+    pub(crate) fn free() -> Self {
+        let estimate = Estimate {
+            input_tokens: 0,
+            output_tokens: 0,
+            cost: Money::ZERO,
+            ceiling: Money::ZERO,
+            basis: PricingBasis::Free,
+        };
+        Self { estimate, price: Price::default() }
+    }
+}
+
+impl Tariff<'_> {
+    /// Prices a request for one model, or returns `None` if the provider has no price at all.
+    ///
+    /// `model` is `None` for one that the request does not name. A call that `settles` is estimated
+    /// at its whole output cap, since what it does not use comes back.
+    pub(crate) fn quote(
+        &self,
+        model: Option<&ModelName>,
+        content: &Content,
+        assumed_output_tokens: u64,
+        settles: bool,
+    ) -> Option<Quote> {
+        let media_tokens = u64::from(content.media_items) * TOKENS_PER_MEDIA_ITEM;
+        let input_tokens = content.text_bytes.div_ceil(BYTES_PER_TOKEN) + media_tokens;
+        let (price, basis) = match model.and_then(|model| self.listed(model)) {
+            Some(listed) => (listed.price(content.dearest_tier()), PricingBasis::Table),
+            None if *self.list == PriceList::Free => (Price::default(), PricingBasis::Free),
+            None => (self.highest_price(input_tokens)?, PricingBasis::HighestListed),
+        };
+
+        let answers = u64::from(content.answers.unwrap_or(1));
+        let cap = content.output_cap.unwrap_or(assumed_output_tokens);
+        let expected = if settles { cap } else { cap.min(assumed_output_tokens) };
+        let output_tokens = expected.saturating_mul(answers);
+        let cost_with =
+            |output| price.of(&Usage { input: input_tokens, output, ..Usage::default() });
+        let cost = cost_with(output_tokens);
+        let ceiling = cost_with(cap.saturating_mul(answers));
+        let estimate = Estimate { input_tokens, output_tokens, cost, ceiling, basis };
+        Some(Quote { estimate, price })
+    }
+}
+
+/// The price of the main model that a request asks for, as it was when the call was allowed.
+///
+/// A decision records it only if the reservation does not tell it: because the request offers
+/// several models, asks for a service tier, or is priced under another name.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct AskedPrice {
+    /// The name under which the price was looked up.
+    pub(crate) model: Option<ModelName>,
+    pub(crate) tier: ServiceTier,
+    pub(crate) price: Price,
+    pub(crate) basis: PricingBasis,
+    /// The request lets other models serve the call.
+    pub(crate) has_alternatives: bool,
+}

@@ -1,0 +1,34 @@
+//! What a provider's reply says about trying again, read as its own SDKs read it.
+
+use std::time::Duration;
+
+use hyper::header::HeaderMap;
+use jiff::fmt::rfc2822::DateTimeParser;
+
+/// A provider's advice. Without a reply, there is none.
+#[derive(Clone, Copy, Default)]
+pub(super) struct RetryAdvice {
+    /// This outranks what the status suggests.
+    pub(super) should_retry: Option<bool>,
+    pub(super) wait: Option<Duration>,
+}
+
+impl RetryAdvice {
+    pub(super) fn read(headers: &HeaderMap, now: jiff::Timestamp) -> Self {
+        let value = |name| Some(headers.get(name)?.to_str().ok()?.trim());
+        let number = |name| value(name)?.parse::<f64>().ok();
+        let in_millis = number("retry-after-ms").map(|millis| millis / 1000.0);
+        let until_date = || {
+            let date = DateTimeParser::new().parse_timestamp(value("retry-after")?).ok()?;
+            Some(date.duration_since(now).as_secs_f64())
+        };
+        let seconds = in_millis.or_else(|| number("retry-after")).or_else(until_date);
+        Self {
+            should_retry: value("x-should-retry").and_then(|word| word.parse().ok()),
+            // A wait that is past, or that is no number, is none. One too long to hold is for ever.
+            wait: seconds
+                .filter(|seconds| *seconds >= 0.0)
+                .map(|seconds| Duration::try_from_secs_f64(seconds).unwrap_or(Duration::MAX)),
+        }
+    }
+}
