@@ -9,6 +9,7 @@ use talon_domain::action::PLAN_ACTION;
 use talon_domain::call::{Ending, Method, ReplyFault};
 use talon_domain::denial::Denial;
 use talon_domain::event::{Entry, Event};
+use talon_domain::ids::ToolName;
 use talon_domain::policy::Agent;
 use talon_domain::run::{Run, Said, Task, Transcript, Turn};
 use talon_domain::time::Timestamp;
@@ -219,9 +220,18 @@ fn after_reply(reply: Option<RunReply>, was_planning: bool) -> Next {
         malformed("the model's reply has more than 64 tool calls")
     } else if turn.calls.is_empty() && turn.text.trim().is_empty() {
         malformed("the model's reply has neither text nor a tool call")
+    } else if turn.calls.iter().any(|call| call.name.parse::<ToolName>().is_err()) {
+        // The proxy passes a garbled name on. A provider would refuse it in the next request.
+        discard_malformed_reply()
     } else {
         Next::Replied { said: Said::Turn(Turn { was_planning, ..turn }), refusal: None }
     }
+}
+
+fn discard_malformed_reply() -> Next {
+    let notice = "Your last reply was discarded: it is malformed, or calls a tool by a name that none has. None of its calls ran.";
+    let code = Denial::ReplyUnreadable(ReplyFault::Malformed).code();
+    Next::Replied { said: Said::Notice(notice.into()), refusal: Some(code.into()) }
 }
 
 fn json_post(path: String, body: Bytes) -> HttpRequest {
@@ -255,9 +265,7 @@ fn after_denial(entry: &Entry, denial: &Denial) -> Next {
     let notice = match denial {
         Denial::RateLimited { retry_at, .. } => return retry_at_time(*retry_at),
         Denial::RunEnded => return Next::Wait,
-        Denial::ReplyUnreadable(ReplyFault::Malformed) => {
-            "Your last reply was discarded: it is malformed, or calls a tool by a name that none has. None of its calls ran.".into()
-        }
+        Denial::ReplyUnreadable(ReplyFault::Malformed) => return discard_malformed_reply(),
         Denial::ReplyCallsTool { tool, .. } => format!(
             "Your last reply was discarded ({code}): it called {tool}, which policy forbids. None of its calls ran."
         ),
