@@ -29,6 +29,7 @@ pub(super) async fn tell() -> Desk {
     desk.site.write("kept", told["data"]["checkpoint"].as_str().unwrap()).unwrap();
 
     calls(&desk).await;
+    call_of_many_parts(&desk).await;
     operations(&desk).await;
     run(&desk).await;
     desk.site.write("ocsf.log", denial("b", 1).to_string()).unwrap();
@@ -94,6 +95,28 @@ async fn calls(desk: &Desk) {
     stage.send(br#"{"choices":[{"text":"ben@example.org"}]}"#).await.unwrap();
     stage.finish().await.unwrap();
     desk.evaluate(&Request::post("a", "talon.internal", "/v1/action-operations", "{}")).await;
+}
+
+/// A call whose record has a service tier, another model than it asked for, side work, fees and a stand-in.
+async fn call_of_many_parts(desk: &Desk) {
+    desk.set_rules(REDACT, FINANCE).await;
+    let reply = json!({
+        "model": "gpt-5.4-mini-2026-03-17",
+        "service_tier": "priority",
+        "output": [{ "type": "web_search_call" }, { "type": "image_generation_call" }],
+        "usage": { "input_tokens": 900, "output_tokens": 70 },
+        "tool_usage": { "image_gen": { "input_tokens": 30, "output_tokens": 400 } },
+    });
+    desk.provider.will(Reply::json(200, &reply));
+    let body = json!({
+        "model": "gpt-5.4",
+        "service_tier": "priority",
+        "tools": [{ "type": "web_search_preview" }, { "type": "image_generation" }],
+    });
+    let request = desk.rest("POST /v1/proxy/openai/v1/responses", KEY);
+    let request = request.header("x-talon-session-id", "flow");
+    let request = request.header("x-talon-agent-id", "user:42");
+    assert_eq!(answer(request.body(body.to_string())).await.0, 200);
 }
 
 async fn operations(desk: &Desk) {

@@ -23,6 +23,7 @@ fn provider(family: Family, base_path: &str) -> Provider {
         tools: Default::default(),
         tool_action: None,
         prices: PriceList::Models(BTreeMap::new()),
+        price_details: Default::default(),
         fallbacks: Vec::new(),
         asks_for_usage: true,
         store: Default::default(),
