@@ -42,7 +42,8 @@ async fn imported_prices_lie_between_the_operators_and_the_built_in_ones() {
     let saved = format!("\u{feff}{:#}", litellm_file()).replace('\n', "\r\n");
     rig.site.write("litellm.json", saved).unwrap();
     let said = rig.site.run("prices import litellm.json --provider backup=acme").unwrap();
-    assert_says(&said, "backup: 2 models\nopenai: 2 models\nanthropic: not in the file");
+    assert_says(&said, "backup: 2 models; 4 left out");
+    assert_says(&said, "openai: 2 models\nanthropic: not in the file");
     rig.reload().await;
 
     let cases = [

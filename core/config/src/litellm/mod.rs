@@ -15,8 +15,12 @@ pub struct LiteLlmPrices {
     entries: serde_json::Map<String, Value>,
 }
 
-/// The models of one provider that could be imported, each as its line of a price file.
-pub struct ImportedModels(BTreeMap<ModelName, String>);
+/// The models of one provider that could be imported.
+pub struct ImportedModels {
+    /// Each model's line of a price file.
+    models: BTreeMap<ModelName, String>,
+    left_out: usize,
+}
 
 impl LiteLlmPrices {
     /// The file had under 6 MiB when this was set.
@@ -36,14 +40,18 @@ impl LiteLlmPrices {
     /// The models that LiteLLM lists under this `litellm_provider`, and prices by the token.
     pub fn models_of(&self, provider: &str) -> ImportedModels {
         let mut models = BTreeMap::new();
+        let mut left_out = 0;
         for (key, entry) in &self.entries {
             let owner = entry["litellm_provider"].as_str().unwrap_or_default();
             if !owner.trim_start_matches("text-completion-").eq_ignore_ascii_case(provider) {
                 continue;
             }
             let below_provider = key.strip_prefix(owner).and_then(|rest| rest.strip_prefix('/'));
-            let Ok(name) = below_provider.unwrap_or(key).parse::<ModelName>() else { continue };
-            let Some(line) = Entry(entry).line() else { continue };
+            let name = below_provider.unwrap_or(key).parse::<ModelName>();
+            let (Ok(name), Some(line)) = (name, Entry(entry).line()) else {
+                left_out += 1;
+                continue;
+            };
             // A model may be listed twice. The entry that names its provider is the more exact.
             if below_provider.is_some() || !models.contains_key(&name) {
                 models.insert(name, line);
@@ -56,14 +64,19 @@ impl LiteLlmPrices {
             let model = undated(name.as_str());
             model == name.as_str() || all.get(model) != Some(line)
         });
-        ImportedModels(models)
+        ImportedModels { models, left_out }
     }
 }
 
 impl ImportedModels {
     /// How many there are.
     pub fn count(&self) -> usize {
-        self.0.len()
+        self.models.len()
+    }
+
+    /// How many of the provider's entries are of no model that Talon can call and price by the token.
+    pub fn left_out(&self) -> usize {
+        self.left_out
     }
 
     /// Writes a price file that has these providers. `version` is its date.
@@ -72,7 +85,7 @@ impl ImportedModels {
             "# Written by `talon prices import`, which replaces this file each time.\n\
              version: \"{version}\"\nproviders:\n"
         );
-        for (provider, Self(models)) in providers {
+        for (provider, Self { models, .. }) in providers {
             text += &format!("  \"{provider}\":\n    models:\n");
             for (name, line) in models {
                 text += &format!("      \"{name}\": {line}\n");

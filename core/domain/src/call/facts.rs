@@ -236,6 +236,7 @@ choices! {
 /// What came of reading a request's body.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::large_enum_variant, reason = "nearly every body is read")]
 pub enum Body {
     /// The call is refused whatever its body holds.
     Unread,

@@ -93,7 +93,13 @@ impl Import {
         let path = context.sources.imported_price_file()?;
         replace(&path, &text).with_context(|| format!("cannot write {}", path.display()))?;
         for (name, models) in &imported {
-            say(format_args!("{name}: {}", count(models.count(), "model")))?;
+            let taken = count(models.count(), "model");
+            match models.left_out() {
+                0 => say(format_args!("{name}: {taken}"))?,
+                left_out => say(format_args!(
+                    "{name}: {taken}; {left_out} left out, such as audio models and those without a price per token"
+                ))?,
+            }
         }
         for name in missing {
             say(format_args!("{name}: not in the file; --provider {name}=THEIRS names it there"))?;
