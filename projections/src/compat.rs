@@ -6,9 +6,9 @@ use serde_json::value::RawValue;
 use talon_config::{Profile, Settings};
 use talon_domain::access::Scope;
 use talon_domain::action::Operation;
-use talon_domain::ids::{AgentName, Digest};
+use talon_domain::ids::{AgentName, Digest, Owner};
 use talon_domain::policy::{Agent, Generation};
-use talon_domain::state::Rows;
+use talon_domain::state::{Row, Rows};
 use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Reader};
 
@@ -21,17 +21,37 @@ use crate::rings::{RingSum, Step, Window};
 use crate::session::{Session, Sessions, Status};
 
 /// The sum over the agents with these names, in whichever tenants they have been.
-#[deprecated(note = "use `trend::for_owners`, which keeps one tenant's history from another")]
+#[deprecated(note = "use `trend::in_currency`, which keeps one tenant's history from another")]
 pub fn trend_by_name<'a>(
     reader: &Reader,
     agents: impl IntoIterator<Item = &'a AgentName>,
     (window, now): (Window, Timestamp),
 ) -> Result<Vec<Step>, EngineError> {
-    let mut sum = RingSum::new(window, "", now);
+    let mut sum = RingSum::new(window, None, now);
     for agent in agents {
         sum.add(reader.fold::<Fleet>(), agent, None)?;
     }
     Ok(sum.into_trend().steps)
+}
+
+/// The sum of what these agents have done for these tenants, in the window that ends at `now`.
+#[deprecated(note = "use `trend::in_currency`, which keeps one currency's costs from another's")]
+pub fn trend_for_owners(
+    reader: &Reader,
+    owners: &[Owner],
+    window: Window,
+    now: Timestamp,
+) -> Result<Vec<Step>, EngineError> {
+    let mut sum = RingSum::new(window, None, now);
+    for owner in owners {
+        sum.add(reader.fold::<Fleet>(), &owner.agent, Some(&owner.tenant))?;
+    }
+    Ok(sum.into_trend().steps)
+}
+
+/// No fold writes this table. A step is stored together with its currency.
+impl Row for Step {
+    const TABLE: u8 = b't';
 }
 
 impl Fleet {

@@ -78,13 +78,12 @@ pub struct Step {
     pub cost: Money,
 }
 
-impl Row for Step {
-    const TABLE: u8 = b't';
-}
-
 /// One step of a ring, with the currency of its cost.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Slot(Step, String);
+struct Slot {
+    step: Step,
+    currency: String,
+}
 
 impl Row for Slot {
     const TABLE: u8 = b'r';
@@ -93,7 +92,10 @@ impl Row for Slot {
 /// The latest of the shortest steps. It joins the rings when the next begins, so that a busy agent
 /// changes one row for each event.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct Latest(Step, String);
+struct Latest {
+    step: Step,
+    currency: String,
+}
 
 impl Row for Latest {
     const TABLE: u8 = b'n';
@@ -188,19 +190,22 @@ pub(crate) fn apply_to_rings(rows: &mut RowCache, entry: &Entry) {
     let Some((step, currency)) = contribution(entry) else { return };
     let Some((tenant, agent)) = entry.event.about().owner else { return };
     let mut ended = None;
-    let first = || Latest(Step { start: step.start, ..Step::default() }, currency.into());
+    let first = || Latest {
+        step: Step { start: step.start, ..Step::default() },
+        currency: currency.into(),
+    };
     let key = Key::all().text(agent).text(tenant).text(currency);
-    rows.upsert(key, first, |Latest(latest, _)| ended = latest.add_or_replace(step));
+    rows.upsert(key, first, |latest| ended = latest.step.add_or_replace(step));
 
     let Some(ended) = ended else { return };
     for window in Window::ALL {
         let start = window.step_start(ended.start);
         let slot = (start.micros() / window.step_micros() % window.step_count()) as u8;
         let key = window.ring(agent, Some(tenant)).text(currency).bytes([slot]);
-        let empty = || Slot(Step::default(), currency.into());
-        rows.upsert(key, empty, |Slot(in_slot, _)| {
+        let empty = || Slot { step: Step::default(), currency: currency.into() };
+        rows.upsert(key, empty, |in_slot| {
             // A step that is replaced has left the window.
-            in_slot.add_or_replace(Step { start, ..ended });
+            in_slot.step.add_or_replace(Step { start, ..ended });
         });
     }
 }
@@ -219,20 +224,23 @@ pub struct Trend {
 pub(crate) struct RingSum {
     window: Window,
     first_start: Timestamp,
+    mixes_currencies: bool,
     trend: Trend,
 }
 
 impl RingSum {
-    /// With an empty `currency`, the steps get the costs in all currencies.
-    pub(crate) fn new(window: Window, currency: &str, now: Timestamp) -> Self {
+    /// Without a `currency`, the steps get the costs in all currencies.
+    pub(crate) fn new(window: Window, currency: Option<&str>, now: Timestamp) -> Self {
         let first_start = window.first_step(now);
         let empty = |index| Step {
             start: first_start.plus_micros(index * window.step_micros()),
             ..Step::default()
         };
         let steps = (0..window.step_count()).map(empty).collect();
-        let trend = Trend { steps, currency: currency.into(), other_currencies: Vec::new() };
-        Self { window, first_start, trend }
+        let mixes_currencies = currency.is_none();
+        let currency = currency.unwrap_or(DEFAULT_CURRENCY).into();
+        let trend = Trend { steps, currency, other_currencies: Vec::new() };
+        Self { window, first_start, mixes_currencies, trend }
     }
 
     /// Adds what an agent has done for one tenant or, without one, for all of them.
@@ -244,14 +252,14 @@ impl RingSum {
     ) -> Result<(), EngineError> {
         let mut has_called = false;
         for row in fleet.under(within(Key::<Latest>::all().text(agent), tenant)) {
-            let Latest(step, currency) = row?;
+            let Latest { step, currency } = row?;
             self.add_step(step, currency);
             has_called = true;
         }
         // Most agents of a large fleet have made no call, and so have no ring to read.
         if has_called {
             for row in fleet.under(self.window.ring(agent, tenant)) {
-                let Slot(step, currency) = row?;
+                let Slot { step, currency } = row?;
                 self.add_step(step, currency);
             }
         }
@@ -265,8 +273,7 @@ impl RingSum {
             return;
         };
         let Some(total) = self.trend.steps.get_mut(index) else { return };
-        let is_in_another_currency =
-            !self.trend.currency.is_empty() && currency != self.trend.currency;
+        let is_in_another_currency = !self.mixes_currencies && currency != self.trend.currency;
         if is_in_another_currency && step.cost > Money::ZERO {
             let cost = std::mem::take(&mut step.cost);
             let other = CurrencyTotal { currency, cost, estimated_cost: Money::ZERO };

@@ -220,6 +220,47 @@ async fn a_hosted_tool_is_reserved_and_costs_only_if_it_ran() {
 }
 
 #[tokio::test]
+async fn a_stream_that_ends_early_is_charged_for_the_work_that_it_showed() {
+    let rig = listed_proxy("{}", "").await;
+    let extra_cost = async |path: &str, request: &Value, events: &[Value]| {
+        let without_work = rig.streamed_cost(path, request.clone(), &events[..1]).await;
+        let with_work = rig.streamed_cost(path, request.clone(), events).await;
+        assert_eq!(rig.settlement().await["execution"]["cost_basis"], "estimated");
+        ((with_work - without_work) * 1e6).round() / 1e6
+    };
+
+    let item = |step, kind| json!({ "type": format!("response.output_item.{step}"), "item": { "type": kind } });
+    let events = [
+        json!({ "type": "response.created", "response": { "model": "gpt-5.4-mini" } }),
+        item("added", "web_search_call"),
+        item("done", "web_search_call"),
+        item("added", "image_generation_call"),
+        item("done", "image_generation_call"),
+        item("added", "image_generation_call"),
+    ];
+    let request = json!({ "model": "gpt-5.4-mini", "tools": [{ "type": "image_generation" }] });
+    assert_eq!(extra_cost("openai/v1/responses", &request, &events).await, 0.51);
+
+    let start = json!({ "type": "message_start", "message": response("claude-sonnet-4-6") });
+    let advisor =
+        json!({ "type": "advisor_20260301", "name": "advisor", "model": "claude-opus-5-5" });
+    let request = json!({ "model": "claude-sonnet-4-6", "tools": [advisor] });
+    let failed = json!({ "type": "advisor_tool_result_error" });
+    let cases = [
+        (json!({ "type": "web_search_tool_result", "content": [] }), 0.01),
+        (json!({ "type": "advisor_tool_result", "content": { "type": "advisor_result" } }), 0.05),
+        (json!({ "type": "advisor_tool_result", "content": failed }), 0.0),
+        (json!({ "type": "fallback", "to": { "model": "claude-opus-5-5" } }), 0.015),
+    ];
+    for (block, cost) in cases {
+        let events =
+            [start.clone(), json!({ "type": "content_block_start", "content_block": block })];
+        assert_eq!(extra_cost("anthropic/v1/messages", &request, &events).await, cost, "{block}");
+    }
+    rig.site.run("replay check").unwrap();
+}
+
+#[tokio::test]
 async fn each_iteration_costs_what_its_own_model_does() {
     let rig = listed_proxy("{}", "").await;
     let iteration = |kind, model, input, output| json!({ "type": kind, "model": model, "input_tokens": input, "output_tokens": output });
@@ -318,6 +359,8 @@ async fn policy_can_forbid_a_tier_under_any_providers_word_for_it() {
             "{request}"
         );
     }
+    let numbered = rig.post("gemini/v1beta/models/m:generateContent", &json!({ "serviceTier": 3 }));
+    assert!(code_of(numbered).await.starts_with("400"));
     assert_eq!(rig.provider.count(), 0);
     let flex = json!({ "model": "gpt-5.4-mini", "service_tier": "flex" });
     assert_eq!(code_of(rig.post("openai/v1/chat/completions", &flex)).await, "200");

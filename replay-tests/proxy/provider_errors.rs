@@ -108,7 +108,7 @@ async fn such_an_error_is_retried_and_so_is_a_stream_that_begins_with_one() {
 async fn a_wait_that_is_too_long_for_talon_is_left_to_the_client() {
     let rig = proxy(RETRY_ONCE, "").await;
     let date = "Fri, 31 Dec 2100 23:59:59 GMT";
-    let cases: [(Vec<Reply>, String, usize); 9] = [
+    let cases: [(Vec<Reply>, String, usize); 10] = [
         (vec![refusal(429, &[("retry-after", "6")])], "429 retry-after=6".into(), 1),
         (vec![refusal(503, &[("retry-after", date)])], format!("503 retry-after={date}"), 1),
         (vec![refusal(429, &[("retry-after-ms", "6000")])], "429 retry-after-ms=6000".into(), 1),
@@ -117,6 +117,7 @@ async fn a_wait_that_is_too_long_for_talon_is_left_to_the_client() {
         (vec![refusal(503, &[("x-should-retry", "false")])], "503 x-should-retry=false".into(), 1),
         (vec![refusal(409, &[("x-should-retry", "true")])], "200".into(), 2),
         (vec![refusal(408, &[])], "200".into(), 2),
+        (vec![Reply::json(200, &json!({ "error": { "code": 408 } }))], "200".into(), 2),
         // Talon's own retry does not use up the client's, where waiting may still help.
         (
             vec![refusal(503, &[]), refusal(503, &[("retry-after", "6")])],

@@ -106,7 +106,11 @@ async fn a_garbled_tool_name_passes_or_is_refused_as_a_tool() {
         ("forbidden_tools: [run_shell]", " run_shell", false),
         ("forbidden_tools: [lookup]", garbled, false),
         ("forbidden_tools: [db.drop]", "db.drop<|channel|>commentary", false),
+        ("forbidden_tools: [drop]", "functions.drop<|channel|>commentary", false),
+        ("forbidden_tools: [run_shell]", "run\u{200b}_shell", false),
         ("allowed_tools: [lookup]", garbled, false),
+        ("allowed_tools: ['look*']", garbled, false),
+        ("forbidden_tools: [run_shell]", "lookup<|message|>Keller has diabetes", true),
     ];
     for (lists, name, passes) in cases {
         rig.set_policy(REDACT, &format!("capabilities: {{{lists}}}")).await;
@@ -118,6 +122,30 @@ async fn a_garbled_tool_name_passes_or_is_refused_as_a_tool() {
             assert_eq!(text.contains("tool_policy_violation"), !passes, "{lists}: {text}");
             assert!(!passes || text.contains(name), "{text}");
         }
+    }
+    assert_eq!(
+        rig.settlement().await["tool_governance"]["tools_called"],
+        json!(["garbled:lookup"])
+    );
+    rig.assert_holds_none_of(&["diabetes"]);
+    rig.site.run("replay check").unwrap();
+}
+
+#[tokio::test]
+async fn a_forbidden_call_cannot_hide_behind_another_of_its_name() {
+    let rig = proxy("{}", "").await;
+    let own = json!({ "type": "tool_use", "name": "key", "input": {} });
+    let member = |name| json!({ "type": "tool_use", "name": name, "toolset_name": "computer" });
+    let cases = [
+        ("forbidden_tools: [computer]", json!([own, member("key")])),
+        ("forbidden_tools: [computer]", json!([member("key ")])),
+        ("allowed_tools: [computer]", json!([member("key"), own])),
+    ];
+    for (lists, content) in cases {
+        rig.set_policy("{}", &format!("capabilities: {{{lists}}}")).await;
+        rig.provider.will(Reply::json(200, &json!({ "content": content })));
+        let code = code_of(rig.asking(Dialect::Anthropic, "hi", false)).await;
+        assert_eq!(code, REFUSED, "{lists}: {content}");
     }
     rig.site.run("replay check").unwrap();
 }
@@ -141,10 +169,16 @@ async fn signed_reasoning_in_a_chat_is_never_changed() {
     text_of(rig.post(CHAT, &history(message("user", ADDRESS)))).await;
     assert!(!rig.forwarded().contains(ADDRESS));
 
-    for (format, is_kept) in [("anthropic-claude-v1", true), ("unknown", false)] {
+    let cases = [
+        ("format", json!("anthropic-claude-v1"), true),
+        ("signature", json!(null), true),
+        ("format", json!("unknown"), false),
+        ("format", json!("MiniMax-response-v1"), false),
+        ("id", json!("reasoning-1"), false),
+    ];
+    for (key, value, is_kept) in cases {
         let piece = |text| {
-            let detail =
-                json!({ "type": "reasoning.text", "text": text, "format": format, "index": 0 });
+            let detail = json!({ "type": "reasoning.text", "text": text, key: value, "index": 0 });
             json!({ "choices": [{ "delta": { "reasoning_details": [detail] } }] })
         };
         rig.provider.will(Reply::events(

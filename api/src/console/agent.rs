@@ -31,7 +31,7 @@ pub(super) async fn page(viewer: Viewer, Path(name): Path<AgentName>, query: Fie
     let trend = viewer.app.talon.views().read(&viewer.permit, move |reader, _| {
         let now = now();
         let window = chosen.or_fitting(reader, now)?;
-        Ok((window, trend::for_owners(reader, &[owner], window, &currency, now)?))
+        Ok((window, trend::in_currency(reader, &[owner], window, &currency, now)?))
     });
     let (window, trend) = trend.await?;
 

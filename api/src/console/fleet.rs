@@ -55,10 +55,11 @@ impl Overview {
         agents.sort_by_key(|agent| agent.attention.is_empty());
         let owners: Vec<_> = agents.iter().map(AgentView::owner).collect();
         let currency = &active.generation.policy().currency;
-        let trend_of_all = trend::for_owners(reader, &owners, window, currency, now)?;
+        let trend_of_all = trend::in_currency(reader, &owners, window, currency, now)?;
         let mut trends_of_shown = Vec::new();
         for owner in owners.into_iter().skip(from).take(ROWS_PER_PAGE) {
-            trends_of_shown.push(trend::for_owners(reader, &[owner], window, currency, now)?.steps);
+            trends_of_shown
+                .push(trend::in_currency(reader, &[owner], window, currency, now)?.steps);
         }
         Ok(Self { window, agents, trend_of_all, trends_of_shown })
     }

@@ -13,7 +13,7 @@ use crate::files::prices::{PriceFile, ProviderPrices};
 use crate::files::shared::ProviderRef;
 use crate::problem::Report;
 use crate::yaml::Document;
-use crate::{Problem, Sources, Watched, legacy};
+use crate::{Problem, Sources, Watched, load};
 
 /// Where the operator's prices are, from the configuration's directory, unless it names another file.
 pub const PRICE_FILE: &str = "pricing/models.yaml";
@@ -67,7 +67,7 @@ impl Sources {
     /// The file that holds the prices which were imported from LiteLLM's. It need not exist.
     pub fn imported_price_file(&self) -> Result<PathBuf, Problem> {
         let mut document = self.read_config()?;
-        legacy::remove(&mut document, legacy::CONFIG, &mut Report::default());
+        load::prepare(&mut document, &mut Report::default());
         let file: ConfigFile = document.typed()?;
         Ok(self.price_file(file.llm.pricing_file.as_deref()).with_file_name(IMPORTED_FILE))
     }

@@ -1,4 +1,4 @@
-//! The rules that depend on time, which a test of the whole program cannot move.
+//! The rules that depend on the time or on their own version, which a test of the whole program cannot move.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -92,25 +92,7 @@ impl World {
     fn call(&mut self, cost: u32, time: Timestamp) -> Option<Denial> {
         let content =
             Content { models: vec![name()], output_cap: Some(cost.into()), ..Content::default() };
-        let call = Box::new(Call {
-            channel: Channel::Delegated(Delegation {
-                issuer: "".into(),
-                audience: "".into(),
-                sandbox: name(),
-                registration: None,
-                request: None,
-                limit_bytes: 1,
-                wrong_phase: false,
-                hooks: Hooks::default(),
-            }),
-            host: Some(name()),
-            method: Method::Post,
-            route: Some(Route::Messages),
-            claims: Claims::default(),
-            body_bytes: 1,
-            body: Body::Read { digest: Digest([3; 16]), content },
-            rewrite: None,
-        });
+        let call = Box::new(sandbox_call(content, Hooks::default()));
         let command = Command::DecideCall {
             generation: self.generation.id(),
             agent: Some(name()),
@@ -130,6 +112,28 @@ impl World {
     fn resets_at(&mut self, cost: u32, time: &str) -> Option<Timestamp> {
         let Denial::Budget(overrun) = self.call(cost, at(time))? else { panic!("not a budget") };
         overrun.resets_at
+    }
+}
+
+fn sandbox_call(content: Content, hooks: Hooks) -> Call {
+    Call {
+        channel: Channel::Delegated(Delegation {
+            issuer: "".into(),
+            audience: "".into(),
+            sandbox: name(),
+            registration: None,
+            request: None,
+            limit_bytes: 1,
+            wrong_phase: false,
+            hooks,
+        }),
+        host: Some(name()),
+        method: Method::Post,
+        route: Some(Route::Messages),
+        claims: Claims::default(),
+        body_bytes: 1,
+        body: Body::Read { digest: Digest([3; 16]), content },
+        rewrite: None,
     }
 }
 
@@ -195,5 +199,21 @@ proptest! {
                 *month += cost;
             }
         }
+    }
+}
+
+#[test]
+fn an_old_decision_on_several_models_gains_no_price_on_replay() {
+    let mut world = World::new(Caps::default(), None);
+    let content = Content { models: vec![name(), "other".parse().unwrap()], ..Content::default() };
+    let call = sandbox_call(content, Hooks { responses: true, ..Hooks::default() });
+    let now = at("2026-12-29T00:00:00");
+    for (rules, has_asked_price) in [(1, false), (2, false), (3, true)] {
+        let (generation, state) = (&world.generation, &mut world.state);
+        let agent = generation.bound_agent(&name(), state);
+        let decided =
+            crate::call::decide_call_for(generation, rules, agent, call.clone(), now, state);
+        assert!(decided.verdict.allowed());
+        assert_eq!(decided.verdict.asked_price.is_some(), has_asked_price, "rules {rules}");
     }
 }

@@ -5,6 +5,7 @@
 use talon_domain::content::Zone;
 
 use crate::json::{Kind, Value};
+use crate::work::ShownWork;
 
 /// Names a lane: one text, or one tool call, among those that a stream interleaves.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -72,6 +73,8 @@ pub(crate) struct Meaning<'d> {
     pub(crate) seen: Seen,
     /// The event says more than its pieces do, so it is kept even if they are sent elsewhere.
     pub(crate) says_more: bool,
+    /// The event carries the result of work that the provider bills apart.
+    pub(crate) shows_work: Option<ShownWork>,
     /// The event only keeps the connection alive, and is never held back.
     pub(crate) is_ping: bool,
     /// The event has pieces that cannot be put together.

@@ -26,9 +26,15 @@ pub(crate) struct Mention {
 pub(crate) struct Tools {
     pub(crate) mentions: Vec<Mention>,
     /// The names of called tools that are no valid names, as the model wrote them.
-    pub(crate) garbled_calls: Vec<String>,
+    pub(crate) garbled_calls: Vec<GarbledCall>,
     /// The lists that stay when their last tool is removed, in ascending order.
     pub(crate) may_be_empty: Vec<ValueId>,
+}
+
+/// A reply's call of a tool by a name that is not valid.
+pub(crate) struct GarbledCall {
+    pub(crate) name: String,
+    pub(crate) toolset: Option<ToolName>,
 }
 
 impl Tools {

@@ -3,6 +3,8 @@
 //! A family's module fills in a [`ReportedWork`] with the provider's own words. Only those that are
 //! fit for the log go on into the facts.
 
+use std::collections::BTreeMap;
+
 use talon_domain::call::{SideWork, Work};
 use talon_domain::ids::ModelName;
 use talon_domain::money::{BilledTool, ServiceTier, Usage};
@@ -63,6 +65,41 @@ impl ReportedWork<'_> {
         for (tool, uses) in self.tool_uses {
             let known = work.tool_uses.entry(tool).or_default();
             *known = u32::try_from(uses).unwrap_or(u32::MAX).max(*known);
+        }
+    }
+}
+
+/// Work whose result an event of a stream carries, long before the last event accounts for it.
+#[derive(Clone, Copy)]
+pub(crate) enum ShownWork {
+    Use(BilledTool),
+    Advice,
+}
+
+/// All that a stream has shown. A caller that hangs up before the last event must still pay for it.
+#[derive(Default)]
+pub(crate) struct ShownTotals {
+    tool_uses: BTreeMap<BilledTool, u32>,
+    advice: u32,
+}
+
+impl ShownTotals {
+    pub(crate) fn add(&mut self, shown: ShownWork) {
+        let count = match shown {
+            ShownWork::Use(tool) => self.tool_uses.entry(tool).or_default(),
+            ShownWork::Advice => &mut self.advice,
+        };
+        *count = count.saturating_add(1);
+    }
+
+    /// Fills in for the provider's own account, in a stream that has ended without it.
+    pub(crate) fn complete(&self, work: &mut Work) {
+        for (tool, uses) in &self.tool_uses {
+            let known = work.tool_uses.entry(*tool).or_default();
+            *known = (*known).max(*uses);
+        }
+        if work.side_work.is_empty() {
+            work.uncounted_advice = self.advice;
         }
     }
 }

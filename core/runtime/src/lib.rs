@@ -67,7 +67,7 @@ pub use audit::erase::{Erasable, FoundContent};
 pub use audit::import::{Import, ImportedDenial, Reported};
 pub use audit::rotation::{NewKeys, Rotated};
 pub use audit::service::Audit;
-pub use calls::proxy::answer::{ProxyAnswer, Relayed, ReplyBody};
+pub use calls::proxy::answer::{ExplainedAnswer, ProxyAnswer, Relayed, ReplyBody};
 pub use calls::proxy::request::{FallbackRequest, KeyHolder, ProxyRequest};
 pub use calls::sandbox::exchange::{
     BROKEN_STREAM, BodyMode, HeadAnswer, ResponseExchange, ResponseHead, UnitAnswer,
@@ -102,6 +102,7 @@ pub use storage::data_dir::{DataDir, Lock};
 pub use storage::keys::new_credential;
 pub use storage::mode::Mode;
 pub use storage::replacement::Continued;
+pub use support::egress::Egress;
 pub use support::http::http_client;
 pub use support::metrics::Metrics;
 pub use support::{blocking, now};

@@ -22,7 +22,8 @@ use crate::time::Timestamp;
 ///
 /// In version 1, a cap is held against all that was spent under the agent's name. In version 2, it
 /// is held against what the agent has spent for its present tenant. In version 3, only what it
-/// has spent in the cap's own currency counts.
+/// has spent in the cap's own currency counts. Version 3 also charges the model that ran instead of
+/// the dearest, and refuses a header only for its length.
 pub(crate) const RULES_VERSION: u16 = 3;
 
 /// What a worker took to be true while it inspected a body.
@@ -182,7 +183,7 @@ impl CallChecks<'_> {
     fn judge(&self, screen: &Screen<'_>, state: &mut impl Rows) -> Result<Verdict, Denial> {
         self.check_enabled(state)?;
         if self.is_proxied() && self.call.claims.dropped {
-            return Err(Denial::HeaderInvalid);
+            return Err(if self.rules < 3 { Denial::HeaderInvalid } else { Denial::HeaderTooLong });
         }
         let route = self.call.readable_route()?;
         self.check_session_and_run(state)?;
@@ -195,6 +196,10 @@ impl CallChecks<'_> {
 
         let mut verdict = screen.judge(route, content);
         verdict.pace = pace;
+        if self.rules < 3 {
+            // Without this, a call is settled at its reserved price.
+            verdict.asked_price = None;
+        }
         if verdict.allowed()
             && verdict.rewrites()
             && let Err(denial) = self.check_rewrite()

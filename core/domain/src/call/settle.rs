@@ -2,7 +2,8 @@
 
 use super::charges::CallPrices;
 use super::{
-    CallFailed, CallSettled, CostBasis, Ending, InSession, OpenCall, ReplyFacts, Reservation,
+    CallFailed, CallSettled, Charge, CostBasis, Ending, InSession, OpenCall, ReplyFacts,
+    Reservation,
 };
 use crate::ids::Seq;
 use crate::money::{
@@ -26,6 +27,10 @@ pub(crate) fn decide_settlement(
         let provider = policy.providers.get(&reservation.provider);
         let provider = provider.filter(|_| policy.currency == reservation.currency);
         charges = CallPrices { asked: &asked, provider }.charges(bill.usage, &reply.work);
+        if reply.work.uncounted_advice > 0 {
+            let usage = estimate_advice(&bill.usage, reply.work.uncounted_advice, policy);
+            charges.push(at_reserved_price(usage, &reservation, reserved_price));
+        }
     }
     let cost = charges.iter().fold(Money::ZERO, |sum, charge| sum + charge.cost());
     let is_as_reserved = charges.len() == 1
@@ -46,6 +51,25 @@ fn as_reserved(reservation: &Reservation, price: Price) -> AskedPrice {
         price,
         basis: reservation.estimate.basis,
         has_alternatives: false,
+    }
+}
+
+/// An advisor reads the whole conversation each time that it is asked.
+fn estimate_advice(main_usage: &Usage, times: u32, policy: &Policy) -> Usage {
+    let input = main_usage.all_input().saturating_mul(times.into());
+    let output = policy.organization.assumed_output_tokens.saturating_mul(times.into());
+    Usage { input, output, ..Usage::default() }
+}
+
+/// The reserved price is that of the dearest model in the request, which an advisor is.
+fn at_reserved_price(usage: Usage, reservation: &Reservation, price: Price) -> Charge {
+    let basis = reservation.estimate.basis;
+    Charge::Tokens {
+        model: None,
+        tier: ServiceTier::Standard,
+        usage,
+        basis,
+        cost: price.of(&usage),
     }
 }
 

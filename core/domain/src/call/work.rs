@@ -26,6 +26,9 @@ pub struct Work {
     /// How often the provider ran each of its tools that has a fee.
     #[serde(skip_serializing_if = "is_default")]
     pub tool_uses: BTreeMap<BilledTool, u32>,
+    /// How often an advisor answered in a stream that ended before it counted the advisor's tokens.
+    #[serde(skip_serializing_if = "is_default")]
+    pub uncounted_advice: u32,
 }
 
 /// One run of a model beside the one that wrote the reply: an advisor, an image model, or a model

@@ -12,6 +12,9 @@ use super::rules::{Match, Rule};
 
 /// A shorter value would match inside too much else.
 const VALUE_BYTES_MIN: usize = 6;
+/// The work for one value can grow with the square of its length. Longer ones are private keys and
+/// tokens, which their own rules find without context.
+const VALUE_BYTES_MAX: usize = 512;
 
 /// A place in a conversation. A later place is greater.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -54,8 +57,9 @@ struct KnownValue {
 
 impl Known {
     pub(super) fn new<'f>(found: impl Iterator<Item = FoundValue<'f>>) -> Option<Self> {
+        let lengths = VALUE_BYTES_MIN..=VALUE_BYTES_MAX;
         let mut found: Vec<_> =
-            found.filter(|found| found.value.len() >= VALUE_BYTES_MIN).collect();
+            found.filter(|found| lengths.contains(&found.value.len())).collect();
         // The earliest turn names a value's rule, so that no later one can change its placeholder.
         found.sort_by_key(|found| found.known_from);
         let mut distinct = BTreeMap::new();

@@ -7,58 +7,75 @@ use talon_domain::policy::List;
 
 use super::ReplyReader;
 
-/// A garbled name is recorded by this many of its characters.
-const GARBLED_CHARACTERS_MAX: usize = 128;
+/// A garbled name is recorded as this, followed by its first word. The rest may be any of the reply's text.
+const GARBLED_PREFIX: &str = "garbled:";
+const FIRST_WORD_BYTES_MAX: usize = 64;
+/// The marks that a valid name may have between its parts.
+const SEPARATORS: [char; 5] = ['.', ':', '/', '@', '+'];
 
 impl ReplyReader<'_> {
-    /// A forbidden tool is recorded however many came before it.
+    /// The first forbidden call is recorded however many came before it, and whatever their names.
     pub(super) fn note_call(&mut self, tool: &ToolName, provider_tool: Option<&ToolName>) {
-        let has_room = self.facts.tools.len() < ReplyFacts::TOOLS_MAX
-            || (self.facts.denial.is_none()
-                && self.rules.judge_call(tool, provider_tool).is_some());
-        if !has_room || self.facts.tools.contains(tool) {
+        let is_first_forbidden =
+            self.facts.denial.is_none() && self.rules.judge_call(tool, provider_tool).is_some();
+        let is_new = !self.facts.tools.contains(tool);
+        let has_room = self.facts.tools.len() < ReplyFacts::TOOLS_MAX;
+        let is_recorded = is_first_forbidden || (is_new && has_room);
+        if !is_recorded {
             return;
         }
-        self.facts.tools.push(tool.clone());
-        if let Some(provider_tool) = provider_tool {
-            self.facts.provider_tools.insert(tool.clone(), provider_tool.clone());
+        if is_new {
+            self.facts.tools.push(tool.clone());
         }
+        match provider_tool {
+            Some(provider_tool) => {
+                self.facts.provider_tools.insert(tool.clone(), provider_tool.clone())
+            }
+            None => self.facts.provider_tools.remove(tool),
+        };
         self.judge();
     }
 
     /// Notes a call by the name that the model wrote, whatever that holds.
-    pub(super) fn note_call_by(&mut self, name: &str) {
+    pub(super) fn note_call_by(&mut self, name: &str, provider_tool: Option<&ToolName>) {
         if name.is_empty() {
             return;
         }
         if self.detectors.finds_in(name) {
             return self.fail(ReplyFault::Malformed);
         }
-        match name.parse() {
-            Ok(tool) => self.note_call(&tool, None),
-            Err(_) => self.note_garbled_call(name),
+        let tool = name.parse().ok().or_else(|| self.blocked_tool_in(name));
+        match tool.or_else(|| recorded_name(name)) {
+            Some(tool) => self.note_call(&tool, provider_tool),
+            None => self.fail(ReplyFault::Malformed),
         }
     }
 
     /// Some models let their own markup into a name, as in `lookup<|channel|>commentary`. A client may
     /// clean that up and run the tool, so a blocked name anywhere in it counts as a call of that tool.
-    fn note_garbled_call(&mut self, name: &str) {
-        let is_plain =
-            |character: char| character.is_ascii_alphanumeric() || "_-.:/@+".contains(character);
-        for word in name.split(|character| !is_plain(character)) {
-            if let Ok(tool) = word.parse()
-                && let Some(Denial::ReplyCallsTool { list: List::Blocked, .. }) =
-                    self.rules.judge_tool(&tool)
-            {
-                return self.note_call(&tool, None);
-            }
-        }
-        let characters = name.chars().take(GARBLED_CHARACTERS_MAX);
-        let recorded: String =
-            characters.map(|character| if is_plain(character) { character } else { '.' }).collect();
-        match recorded.parse() {
-            Ok(tool) if !self.detectors.finds_in(&recorded) => self.note_call(&tool, None),
-            _ => self.fail(ReplyFault::Malformed),
-        }
+    fn blocked_tool_in(&self, garbled: &str) -> Option<ToolName> {
+        let is_blocked = |tool: &ToolName| {
+            let denial = self.rules.judge_tool(tool);
+            matches!(denial, Some(Denial::ReplyCallsTool { list: List::Blocked, .. }))
+        };
+        let only_ascii: String = garbled.chars().filter(char::is_ascii).collect();
+        let words = [garbled, &only_ascii].into_iter().flat_map(words_of);
+        // A client may also take off a namespace, as in `functions.lookup`.
+        let with_parts = words.flat_map(|word| [word].into_iter().chain(word.split(SEPARATORS)));
+        with_parts.filter_map(|word| word.parse().ok()).find(is_blocked)
     }
+}
+
+/// The runs of the characters that a valid name may have.
+fn words_of(name: &str) -> impl Iterator<Item = &str> {
+    name.split(|character: char| {
+        let is_in_a_part = character.is_ascii_alphanumeric() || matches!(character, '_' | '-');
+        !is_in_a_part && !SEPARATORS.contains(&character)
+    })
+}
+
+/// The prefix also keeps a garbled name from passing an allow list by its first word.
+fn recorded_name(garbled: &str) -> Option<ToolName> {
+    let first_word = words_of(garbled).next().filter(|word| word.len() <= FIRST_WORD_BYTES_MAX);
+    format!("{GARBLED_PREFIX}{}", first_word.unwrap_or_default()).parse().ok()
 }

@@ -183,8 +183,8 @@ impl<'a> ReplyReader<'a> {
                 self.note_call(&mention.name, mention.provider_tool.as_ref());
             }
         }
-        for name in &walk.tools.garbled_calls {
-            self.note_call_by(name);
+        for call in &walk.tools.garbled_calls {
+            self.note_call_by(&call.name, call.toolset.as_ref());
         }
         if !findings.is_empty() {
             self.judge();

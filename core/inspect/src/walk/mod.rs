@@ -111,10 +111,12 @@ impl<'w> Walk<'w> {
                 let answers = u32::try_from(count(value)?).unwrap_or(u32::MAX);
                 self.content.answers = self.content.answers.max(Some(answers));
             }
-            (Role::ServiceTier, _) => {
+            (Role::ServiceTier, Kind::String) => {
                 self.content.service_tiers.extend(tier_named(value.text()));
                 self.content(value, self.field())?;
             }
+            // Google's APIs also take a tier by its number, which would get past a rule on its name.
+            (Role::ServiceTier, _) => return Err(invalid(value)),
             (Role::Stream, Kind::Bool) => self.content.stream = value.text() == "true",
             (Role::Stream, _) => return Err(invalid(value)),
             (Role::Background, _) if value.text() != "false" => return Err(BodyFault::Background),

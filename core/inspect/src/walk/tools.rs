@@ -6,7 +6,7 @@ use talon_domain::ids::ToolName;
 use super::{Walk, Walked, invalid};
 use crate::json::{Kind, Value};
 use crate::role::{Field, Role, ToolUse};
-use crate::tools::Mention;
+use crate::tools::{GarbledCall, Mention};
 
 impl Walk<'_> {
     pub(super) fn tool(&mut self, tool: Value<'_>, role: Role) -> Walked {
@@ -58,7 +58,8 @@ impl Walk<'_> {
         match self.name(value, name) {
             Ok(name) => self.add_mention(value, name, self.toolset.clone()),
             Err(_) if self.tool_use == ToolUse::Called => {
-                self.tools.garbled_calls.push(name.into())
+                let toolset = self.toolset.clone();
+                self.tools.garbled_calls.push(GarbledCall { name: name.into(), toolset });
             }
             Err(fault) => return Err(fault),
         }

@@ -55,6 +55,7 @@ impl ReplyFormat for MessagesReply {
 
     fn interpret<'d>(&self, event: Value<'d>, meaning: &mut Meaning<'d>) {
         let scope = event.count("index").unwrap_or(0);
+        meaning.shows_work = event.get("content_block").and_then(usage::shown_work);
         let block = event.get("content_block").or(event.get("delta"));
         match (event.string("type"), block) {
             ("content_block_start", Some(block)) if block.string("type") == "tool_use" => {
@@ -81,6 +82,13 @@ impl ReplyFormat for MessagesReply {
     }
 
     fn work<'d>(&self, reply: Value<'d>) -> ReportedWork<'d> {
+        // In a stream, this block names the model that writes the rest.
+        if let Some(block) = reply.get("content_block")
+            && block.string("type") == "fallback"
+        {
+            let model = block.get("to").map_or("", |next| next.string("model"));
+            return ReportedWork { model, ..ReportedWork::default() };
+        }
         usage::work(message_in(reply))
     }
 

@@ -3,7 +3,7 @@
 use talon_domain::money::{BilledTool, ServiceTier, Usage};
 
 use crate::json::Value;
-use crate::work::{ReportedSideWork, ReportedWork};
+use crate::work::{ReportedSideWork, ReportedWork, ShownWork};
 
 /// Reads a `usage` object, or one of its iterations.
 ///
@@ -67,6 +67,18 @@ pub(super) fn work(message: Value<'_>) -> ReportedWork<'_> {
         }
     }
     work
+}
+
+/// The work whose result is in a block of a stream.
+pub(super) fn shown_work(block: Value<'_>) -> Option<ShownWork> {
+    if block.get("content")?.string("type").ends_with("_error") {
+        return None;
+    }
+    match block.string("type") {
+        "web_search_tool_result" => Some(ShownWork::Use(BilledTool::WebSearch)),
+        "advisor_tool_result" => Some(ShownWork::Advice),
+        _ => None,
+    }
 }
 
 fn side_work(iteration: Value<'_>, tier: Option<ServiceTier>) -> Option<ReportedSideWork<'_>> {

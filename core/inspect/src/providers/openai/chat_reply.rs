@@ -52,12 +52,20 @@ fn reasoning(detail: Value<'_>) -> Role {
     if is_signed(detail) { In(Zone::Signed, &DETAIL) } else { DETAIL }
 }
 
-/// In a stream, the signature comes after the text that it signs. A router says `unknown` for the
-/// format of a model that signs nothing.
+/// In a stream, the signature comes after the text that it signs. A router's `format` says whose
+/// reasoning it is. Without that, only an empty `signature` announces one.
 fn may_get_a_signature(detail: Value<'_>) -> bool {
-    let can_be_signed = matches!(detail.string("type"), "reasoning.text" | "thinking");
-    is_signed(detail) || (can_be_signed && detail.string("format") != "unknown")
+    let is_announced = match (detail.string("type"), detail.string("format")) {
+        ("thinking", _) => true,
+        ("reasoning.text", "") => detail.members().any(|(key, _)| key.text() == "signature"),
+        ("reasoning.text", format) => SIGNING_FORMATS.iter().any(|name| format.starts_with(name)),
+        _ => false,
+    };
+    is_announced || is_signed(detail)
 }
+
+/// How the `format` of reasoning begins whose text the provider signs.
+const SIGNING_FORMATS: [&str; 2] = ["anthropic", "google"];
 
 /// The older `function_call` has no index, so it gets one that no entry of `tool_calls` has.
 const FUNCTION_CALL_INDEX: u64 = u64::MAX;

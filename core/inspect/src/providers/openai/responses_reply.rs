@@ -1,9 +1,9 @@
 //! The replies of the Responses API, whole or as events.
 
 use talon_domain::content::Zone;
-use talon_domain::money::Usage;
+use talon_domain::money::{BilledTool, Usage};
 
-use super::usage::{RESPONSES_USAGE, hosted_work};
+use super::usage::{RESPONSES_USAGE, billed_tool, hosted_work};
 use super::{errors, responses_request};
 use crate::event::{Holds, LaneId, Meaning, Seen};
 use crate::json::Value;
@@ -11,7 +11,7 @@ use crate::providers::format::ReplyFormat;
 use crate::role::Role::{self, *};
 use crate::role::in_reply::{ARGUMENTS, CALLED, ID, INPUT, LOGPROBS, MODEL, REFUSAL, TEXT, USAGE};
 use crate::role::{Field, TOOL_CONTENT, ToolUse};
-use crate::work::ReportedWork;
+use crate::work::{ReportedWork, ShownWork};
 
 const RESPONSE: &[Field] = &[
     ID,
@@ -74,6 +74,7 @@ impl ReplyFormat for ResponsesReply {
     fn interpret<'d>(&self, event: Value<'d>, meaning: &mut Meaning<'d>) {
         let kind = event.string("type");
         let scope = event.count("output_index").unwrap_or(0);
+        meaning.shows_work = shown_work(kind, event);
         match kind.strip_prefix("response.").unwrap_or(kind) {
             "output_item.added" if event.get("item").is_some_and(is_tool_call) => {
                 meaning.opens = Some(LaneId::call(scope));
@@ -120,6 +121,16 @@ impl ReplyFormat for ResponsesReply {
     fn error_event(&self, _status: u16, code: &str, message: &str) -> String {
         errors::responses_event(code, message)
     }
+}
+
+/// An image counts from its start, since previews of it come before its item is done.
+fn shown_work(kind: &str, event: Value<'_>) -> Option<ShownWork> {
+    let tool = billed_tool(event.get("item")?)?;
+    let counting_event = match tool {
+        BilledTool::ImageGeneration => "response.output_item.added",
+        _ => "response.output_item.done",
+    };
+    (kind == counting_event).then_some(ShownWork::Use(tool))
 }
 
 fn is_tool_call(item: Value<'_>) -> bool {

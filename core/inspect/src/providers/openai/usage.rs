@@ -75,34 +75,40 @@ impl UsageKeys {
     }
 }
 
+/// The fee that an item of a response's output stands for.
+pub(super) fn billed_tool(item: Value<'_>) -> Option<BilledTool> {
+    // Opening a page or looking through one is free.
+    let is_a_search =
+        || item.get("action").is_none_or(|action| matches!(action.string("type"), "search" | ""));
+    let tool = match item.string("type") {
+        "web_search_call" if is_a_search() => BilledTool::WebSearch,
+        "file_search_call" => BilledTool::FileSearch,
+        "code_interpreter_call" => BilledTool::CodeExecution,
+        "image_generation_call" => BilledTool::ImageGeneration,
+        _ => return None,
+    };
+    (item.string("status") != "failed").then_some(tool)
+}
+
 /// What a response's hosted tools have done. Its `tool_usage` knows best, but may be missing.
 pub(super) fn hosted_work(response: Value<'_>) -> ReportedWork<'_> {
-    let calls_of = |kind: &'static str| {
-        let calls = response.list("output").filter(move |item| item.string("type") == kind);
-        calls.filter(|call| call.string("status") != "failed")
+    let uses_of = |tool| {
+        response.list("output").filter(|item| billed_tool(*item) == Some(tool)).count() as u64
     };
     let mut work = ReportedWork::default();
-
-    // Opening a page or looking through one is free.
-    let is_a_search = |call: &Value<'_>| {
-        call.get("action").is_none_or(|action| matches!(action.string("type"), "search" | ""))
-    };
     let billed =
         response.get("tool_usage").and_then(|all| all.count_in("web_search", "num_requests"));
-    let seen = calls_of("web_search_call").filter(is_a_search).count() as u64;
-    work.add_uses(BilledTool::WebSearch, billed.unwrap_or(seen));
-    work.add_uses(BilledTool::FileSearch, calls_of("file_search_call").count() as u64);
-    work.add_uses(BilledTool::CodeExecution, calls_of("code_interpreter_call").count() as u64);
+    work.add_uses(BilledTool::WebSearch, billed.unwrap_or(uses_of(BilledTool::WebSearch)));
+    for tool in [BilledTool::FileSearch, BilledTool::CodeExecution] {
+        work.add_uses(tool, uses_of(tool));
+    }
 
     match image_usage(response) {
         Some(usage) => {
             let tier = Some(ServiceTier::Standard);
             work.side_work.push(ReportedSideWork { model: image_model(response), tier, usage });
         }
-        None => {
-            let images = calls_of("image_generation_call").count() as u64;
-            work.add_uses(BilledTool::ImageGeneration, images);
-        }
+        None => work.add_uses(BilledTool::ImageGeneration, uses_of(BilledTool::ImageGeneration)),
     }
     work
 }

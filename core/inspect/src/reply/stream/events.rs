@@ -154,6 +154,9 @@ impl<'a> Stream<'a> {
 
     /// Says whether the event has counts.
     fn note_usage(&mut self, event: Value<'_>, meaning: &Meaning<'_>) -> bool {
+        if let Some(shown) = meaning.shows_work {
+            self.shown_work.add(shown);
+        }
         let has_usage = self.reader.read_usage(event);
         let facts = &mut self.reader.facts;
         if has_usage {

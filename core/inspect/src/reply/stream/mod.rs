@@ -21,6 +21,7 @@ use super::{REPLY_BYTES_MAX, ReplyReader, Trailer};
 use crate::event::LaneId;
 use crate::framing::Framing;
 use crate::json::{Document, Duplicates, Value};
+use crate::work::ShownTotals;
 
 /// The most texts and tool calls that may be open at once. OpenAI's `n` is 128 at most.
 const LANES_MAX: usize = 512;
@@ -45,6 +46,7 @@ pub struct Stream<'a> {
     has_masked_a_piece: bool,
     /// The answers that have begun and not finished. A request may ask for several.
     open_answers: BTreeSet<u64>,
+    shown_work: ShownTotals,
     trailer: Trailer,
     /// An event has come that is more than a ping.
     has_begun: bool,
@@ -91,6 +93,7 @@ impl<'a> Stream<'a> {
             sent_tails: BTreeMap::new(),
             has_masked_a_piece: false,
             open_answers: BTreeSet::new(),
+            shown_work: ShownTotals::default(),
             trailer: Trailer::default(),
             has_begun: false,
             has_finished: false,
@@ -248,6 +251,9 @@ impl<'a> Stream<'a> {
         self.release();
         let facts = &mut self.reader.facts;
         facts.usage_is_partial &= facts.usage.is_some();
+        if facts.usage.is_none() || facts.usage_is_partial {
+            self.shown_work.complete(&mut facts.work);
+        }
         is_complete
     }
 

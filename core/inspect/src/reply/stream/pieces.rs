@@ -45,7 +45,7 @@ impl Stream<'_> {
                 }
                 // The arguments pass as they come, so the name is judged before the first of them.
                 let name = call.name.clone();
-                self.reader.note_call_by(&name);
+                self.reader.note_call_by(&name, None);
                 Zone::ToolContent
             }
         };
@@ -132,7 +132,7 @@ impl Stream<'_> {
         self.lanes.retain(|lane, _| !is_closed(lane));
         self.sent_tails.retain(|lane, _| !is_closed(lane));
         for call in self.calls.take_whole(is_closed) {
-            self.reader.note_call_by(&call.name);
+            self.reader.note_call_by(&call.name, None);
             let arguments = self.reader.redacted_arguments(&call.arguments);
             self.calls.fill(&call, escaped(&arguments, 1));
         }

@@ -52,7 +52,7 @@ pub(super) struct Failover<'a> {
     last: Option<LastTry>,
     /// The primary provider's answer, if it asked for a wait. A client can still make use of that, and
     /// so gets it in place of a fallback's error.
-    invitation: Option<ProxyAnswer>,
+    request_to_wait: Option<ProxyAnswer>,
 }
 
 impl<'a> Failover<'a> {
@@ -93,8 +93,8 @@ impl<'a> Failover<'a> {
         }
         // There is no last try only if the caller went before the first.
         let LastTry { answer, settled } = failover.last.ok_or(Undecided::Overloaded)?;
-        let answer = match failover.invitation {
-            Some(invitation) if settled.is_failed_try() => invitation.into(),
+        let answer = match failover.request_to_wait {
+            Some(answer) if settled.is_failed_try() => answer.into(),
             _ => ExplainedAnswer { answer, connect_failure: settled.reply.connect_failure },
         };
         if !caller.is_closed() {
@@ -117,7 +117,7 @@ impl<'a> Failover<'a> {
             agent: Some(caller.agent),
             position: 0,
             last: None,
-            invitation: None,
+            request_to_wait: None,
             active,
         }
     }
@@ -171,7 +171,7 @@ impl<'a> Failover<'a> {
             && earlier.settled.reservation.provider == self.primary
             && earlier.answer.retry_advice().wait.is_some()
         {
-            self.invitation = Some(earlier.answer);
+            self.request_to_wait = Some(earlier.answer);
         }
     }
 
@@ -179,9 +179,10 @@ impl<'a> Failover<'a> {
         let reply = &last.settled.reply;
         let advice = last.answer.retry_advice();
         let was_a_fallback = self.position > 0;
+        let has_timed_out = reply.meant_status() == Some(408);
         // A fallback's own error, such as a wrong key, says nothing about the caller's request.
         let is_mendable_error = reply.ending == Ending::ProviderError
-            && (was_a_fallback || advice.should_retry == Some(true) || reply.status == Some(408));
+            && (was_a_fallback || advice.should_retry == Some(true) || has_timed_out);
         if !reply.is_transient() && !is_mendable_error {
             return NextTry::None;
         }
