@@ -1,7 +1,7 @@
 # List prices in US dollars for a million tokens. A dated snapshot takes its model's price.
 #
 # The models' lines are what `talon prices import --dry-run` makes of the price map in LiteLLM 1.115.1,
-# without fine-tuned, free and most retired models. Some retired ones are so dear that they would set
+# without experimental and most retired models. Some retired ones are so dear that they would set
 # the price of every unknown model. A fee that most of a provider's models share stands once, above them.
 #
 # OpenAI's fee for `image_generation` applies only where a reply counts no tokens for its images. It is
@@ -70,6 +70,9 @@ providers:
       gemini-pro-latest: {input_per_1m: 2, output_per_1m: 12, cache_read_per_1m: 0.2, long_context: {above_tokens: 200000, input_per_1m: 4, output_per_1m: 18, cache_read_per_1m: 0.4}, tier_factors: {priority: 1.8}, tiers: {batch: {input_per_1m: 1, output_per_1m: 6, cache_read_per_1m: 0.2, long_context: {above_tokens: 200000, input_per_1m: 2, output_per_1m: 9, cache_read_per_1m: 0.4}}, flex: {input_per_1m: 1, output_per_1m: 6, cache_read_per_1m: 0.2, long_context: {above_tokens: 200000, input_per_1m: 2, output_per_1m: 9, cache_read_per_1m: 0.4}}}}
       gemini-robotics-er-2-preview: {input_per_1m: 1, output_per_1m: 5, cache_read_per_1m: 0.1, input_audio_per_1m: 1, tier_factors: {batch: 0.5}}
       gemini-robotics-er-2-streaming-preview: {input_per_1m: 1, output_per_1m: 5, input_audio_per_1m: 1}
+      gemma-3-27b-it: {input_per_1m: 0, output_per_1m: 0, long_context: {above_tokens: 128000, input_per_1m: 0, output_per_1m: 0}}
+      gemma-4-26b-a4b-it: {input_per_1m: 0, output_per_1m: 0}
+      gemma-4-31b-it: {input_per_1m: 0, output_per_1m: 0}
       genie-4: {input_per_1m: 1.5, output_per_1m: 9, input_image_per_1m: 1.5}
       nano-banana-pro-preview: {input_per_1m: 2, output_per_1m: 12, output_image_per_1m: 120, tier_factors: {batch: 0.5, flex: 0.5, priority: 1.8}}
   mistral:
@@ -128,6 +131,11 @@ providers:
       chatgpt-image-latest: {input_per_1m: 5, output_per_1m: 10, cache_read_per_1m: 1.25, input_image_per_1m: 8, output_image_per_1m: 32, tiers: {batch: {input_per_1m: 2.5, output_per_1m: 5, cache_read_per_1m: 0.63, input_image_per_1m: 4, output_image_per_1m: 16}}}
       daybreak-blue-latest: {input_per_1m: 5, output_per_1m: 30, cache_read_per_1m: 0.5, cache_write_per_1m: 6.25, long_context: {above_tokens: 272000, input_per_1m: 10, output_per_1m: 45, cache_read_per_1m: 1, cache_write_per_1m: 12.5}}
       daybreak-red-latest: {input_per_1m: 12.5, output_per_1m: 75, cache_read_per_1m: 1.25, cache_write_per_1m: 15.625, long_context: {above_tokens: 272000, input_per_1m: 25, output_per_1m: 112.5, cache_read_per_1m: 2.5, cache_write_per_1m: 31.25}}
+      "ft:gpt-4.1-2025-04-14": {input_per_1m: 3, output_per_1m: 12, cache_read_per_1m: 0.75, tiers: {batch: {input_per_1m: 1.5, output_per_1m: 6, cache_read_per_1m: 0.5}}}
+      "ft:gpt-4.1-mini-2025-04-14": {input_per_1m: 0.8, output_per_1m: 3.2, cache_read_per_1m: 0.2, tier_factors: {batch: 0.5}}
+      "ft:gpt-4o-2024-08-06": {input_per_1m: 3.75, output_per_1m: 15, cache_read_per_1m: 1.875, tiers: {batch: {input_per_1m: 2.225, output_per_1m: 12.5, cache_read_per_1m: 0.9}}}
+      "ft:gpt-4o-2024-11-20": {input_per_1m: 3.75, output_per_1m: 15, cache_write_per_1m: 1.875}
+      "ft:gpt-4o-mini-2024-07-18": {input_per_1m: 0.3, output_per_1m: 1.2, cache_read_per_1m: 0.15, tier_factors: {batch: 0.5}}
       gpt-3.5-turbo-instruct: {input_per_1m: 1.5, output_per_1m: 2}
       gpt-3.5-turbo-instruct-0914: {input_per_1m: 1.5, output_per_1m: 2}
       gpt-4.1: {input_per_1m: 2, output_per_1m: 8, cache_read_per_1m: 0.5, tier_factors: {batch: 0.5, priority: 1.75}, fees_per_use: {web_search: 0.025}}

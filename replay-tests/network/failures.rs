@@ -43,6 +43,7 @@ async fn each_kind_of_failed_connection_is_named() {
         let (reason, message) = unconnected_chat(&rig, name).await;
         assert_eq!(reason, *expected, "{name}");
         assert_says(message, told);
+        assert_says(rig.site.run("audit list --limit 1").unwrap(), &format!("({expected})"));
         let logged = format!("cannot connect to provider {name}: {expected}: ");
         assert_says(rig.site.read("serve.log").unwrap(), &logged);
         assert_says(&report, &format!("{name}: cannot connect to {url}: {expected}: "));

@@ -31,7 +31,8 @@ fn site_with(network: &str, providers: &[(&str, &str)]) -> Site {
     let built_in = "    openai: {enabled: true}\n    anthropic: {enabled: true}\n";
     site.edit_config(built_in, &blocks).unwrap();
     site.edit_config("gateway:\n", &format!("network: {{{network}}}\ngateway:\n")).unwrap();
-    site.write("ca.pem", tls::ca_pem()).unwrap();
+    // Windows tools save a file with a byte order mark.
+    site.write("ca.pem", format!("\u{feff}{}", tls::ca_pem())).unwrap();
     site.run(&format!("secrets set a-talon-key {KEY}")).unwrap();
     site
 }

@@ -82,6 +82,12 @@ async fn the_model_that_ran_is_charged() {
         // A snapshot may cost more than its model, and a router may serve another model.
         ("openai/v1", "gpt-4o", "gpt-4o-2024-05-13", 0.065),
         ("openai/v1", "gpt-5.5", "gpt-5.4-mini", 0.012),
+        (
+            "openai/v1",
+            "ft:gpt-4o-mini-2024-07-18:acme::a",
+            "ft:gpt-4o-mini-2024-07-18:acme::a",
+            0.0042,
+        ),
         // A name that has no price says nothing.
         ("openai/v1", "gpt-5.4-mini", "/models/weights.gguf", 0.012),
         ("openai/v1", "gpt-5.4-mini", "", 0.012),
@@ -108,6 +114,47 @@ async fn the_model_that_ran_is_charged() {
     let leaked = completion("ana@example.org");
     rig.cost(&path, json!({ "model": "gpt-5.4-mini" }), leaked).await;
     rig.assert_holds_none_of(&["ana@example.org"]);
+    rig.site.run("replay check").unwrap();
+}
+
+#[tokio::test]
+async fn azure_names_a_deployments_model_in_a_header_of_its_responses() {
+    let rig = listed_proxy("{}", "").await;
+    let whole = response("prod").to_string();
+    let event = json!({ "type": "response.completed", "response": response("prod") });
+    let streamed = format!("data: {event}\n\n");
+    for (media_type, body) in [("application/json", whole), ("text/event-stream", streamed)] {
+        let headers =
+            vec![("content-type", media_type), ("x-ms-served-model", "gpt-4o-mini-2024-07-18")];
+        rig.provider.will(Reply::Raw(200, headers, body.into()));
+        text_of(rig.post("azure/openai/v1/responses", &json!({ "model": "prod" }))).await;
+        assert_eq!(charged(&rig.settlement().await), ("reported", 0.0021));
+    }
+}
+
+#[tokio::test]
+async fn azure_keeps_openais_fees_when_it_gets_prices_of_its_own() {
+    let rig = listed_proxy("{}", "").await;
+    let prices = "providers: {azure: {models: {prod: {input_per_1m: 1, output_per_1m: 0}}}}";
+    rig.site.write("pricing/models.yaml", prices).unwrap();
+    rig.reload().await;
+    let reply = with(response("prod"), json!({ "output": [{ "type": "file_search_call" }] }));
+    assert_eq!(
+        rig.cost("azure/openai/v1/responses", json!({ "model": "prod" }), reply).await,
+        0.0125
+    );
+}
+
+#[tokio::test]
+async fn short_iterations_do_not_add_up_to_a_long_context() {
+    let rig = listed_proxy("{}", "").await;
+    for (inputs, cost) in [([90_000, 90_000], 0.0185), ([10_000, 170_000], 0.0925)] {
+        let iterations = inputs.map(|input| json!({ "type": "message", "input_tokens": input }));
+        let usage = json!({ "usage": { "input_tokens": 180_000, "iterations": iterations } });
+        let reply = with(response("claude-haiku-5-5"), usage);
+        let request = json!({ "model": "claude-haiku-5-5" });
+        assert_eq!(rig.cost("anthropic/v1/messages", request, reply).await, cost);
+    }
     rig.site.run("replay check").unwrap();
 }
 

@@ -74,6 +74,7 @@ fn a_file_that_cannot_be_imported_changes_nothing() {
         ("[]".to_owned(), "", "it is not a JSON object of models"),
         (r#"{"gpt-4o": 1}"#.to_owned(), "", "it is not LiteLLM's price file"),
         (r#"{"m": {"litellm_provider": "acme"}}"#.to_owned(), "", "none of your providers"),
+        (litellm_file().to_string(), "--provider opnai=acme", "opnai is not an enabled provider"),
         (litellm_file().to_string(), "--provider openai=acne", "no model of a provider named"),
     ];
     for (text, flags, message) in cases {

@@ -37,10 +37,15 @@ async fn an_error_under_a_status_of_success_is_a_failure_and_is_not_charged() {
     let rig = proxy("{}", "").await;
     let failed =
         json!({ "status": "failed", "output": [], "error": { "code": "rate_limit_exceeded" } });
+    let empty_choice =
+        json!({ "message": { "role": "assistant", "content": "" }, "error": { "code": 429 } });
     let cases = [
         (Dialect::Chat, json!({ "error": { "message": "full", "code": 502 } }), 502),
         (Dialect::Chat, json!({ "error": "out of memory" }), 502),
         (Dialect::Chat, json!({ "error": { "message": "too long", "code": "400" } }), 400),
+        (Dialect::Chat, json!({ "object": "error", "message": "busy", "code": 500 }), 500),
+        (Dialect::Chat, json!([{ "error": { "code": 503 } }]), 503),
+        (Dialect::Chat, json!({ "choices": [empty_choice] }), 429),
         (Dialect::Responses, failed, 429),
         (
             Dialect::Anthropic,
@@ -62,6 +67,11 @@ async fn an_error_under_a_status_of_success_is_a_failure_and_is_not_charged() {
         assert_eq!(code_of(rig.chat("hi")).await, "200");
     }
 
+    let half_done = json!({ "message": { "content": "So" }, "error": { "code": 502 } });
+    rig.provider.will(Reply::json(200, &json!({ "choices": [half_done] })));
+    assert_eq!(code_of(rig.chat("hi")).await, "200");
+    assert_eq!(charged(&rig.settlement().await).0, "estimated");
+
     rig.provider.will(Reply::events(OVERLOADED));
     assert_eq!(text_of(rig.asking(Dialect::Anthropic, "hi", true)).await, (200, OVERLOADED.into()));
     assert_eq!(charged(&rig.settlement().await), ("released", 0.0));
@@ -73,7 +83,14 @@ async fn such_an_error_is_retried_and_so_is_a_stream_that_begins_with_one() {
     let rig = proxy(RETRY_ONCE, "").await;
     rig.provider.will(full());
     assert_eq!(code_of(rig.chat("hi")).await, "200");
+    let after = |opening: Value, error: &str| format!("data: {opening}\n\n{error}");
+    let started = json!({ "type": "message_start", "message": { "usage": { "input_tokens": 9 } } });
+    let role = json!({ "choices": [{ "delta": { "role": "assistant", "content": "" } }] });
+    let failed = "data: {\"type\":\"response.failed\"}\n\n";
     let beginnings = [
+        (Dialect::Anthropic, after(started, OVERLOADED)),
+        (Dialect::Chat, after(role, "data: {\"error\":{\"code\":502}}\n\n")),
+        (Dialect::Responses, after(json!({ "type": "response.created" }), failed)),
         (Dialect::Anthropic, OVERLOADED.to_owned()),
         (Dialect::Anthropic, format!("event: ping\ndata: {{\"type\":\"ping\"}}\n\n{OVERLOADED}")),
         (Dialect::Chat, ": working\n\ndata: {\"error\":{\"code\":429}}\n\n".into()),
@@ -86,7 +103,7 @@ async fn such_an_error_is_retried_and_so_is_a_stream_that_begins_with_one() {
         assert!(status == 200 && text.contains("Done") && !text.contains("\"error\":{"), "{text}");
     }
     let session = rig.session().await;
-    assert_eq!((&session["recovered_failures"], &session["total_cost"]), (&json!(6), &json!(2.7)));
+    assert_eq!((&session["recovered_failures"], &session["total_cost"]), (&json!(9), &json!(4.05)));
 
     // The last error goes to the caller as it came.
     rig.provider.will(Reply::events(OVERLOADED));
@@ -107,11 +124,13 @@ async fn such_an_error_is_retried_and_so_is_a_stream_that_begins_with_one() {
 #[tokio::test]
 async fn a_wait_that_is_too_long_for_talon_is_left_to_the_client() {
     let rig = proxy(RETRY_ONCE, "").await;
+    let googles_advice = json!({ "error": { "details": [{}, { "retryDelay": "6.5s" }] } });
     let date = "Fri, 31 Dec 2100 23:59:59 GMT";
-    let cases: [(Vec<Reply>, String, usize); 10] = [
+    let cases: [(Vec<Reply>, String, usize); 11] = [
         (vec![refusal(429, &[("retry-after", "6")])], "429 retry-after=6".into(), 1),
         (vec![refusal(503, &[("retry-after", date)])], format!("503 retry-after={date}"), 1),
         (vec![refusal(429, &[("retry-after-ms", "6000")])], "429 retry-after-ms=6000".into(), 1),
+        (vec![Reply::json(429, &googles_advice)], "429".into(), 1),
         // The finer header counts, as it does for the SDKs.
         (vec![refusal(429, &[("retry-after", "1"), ("retry-after-ms", "5")])], "200".into(), 2),
         (vec![refusal(503, &[("x-should-retry", "false")])], "503 x-should-retry=false".into(), 1),

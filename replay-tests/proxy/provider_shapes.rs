@@ -43,6 +43,8 @@ async fn a_forbidden_tool_is_forbidden_under_each_providers_name() {
         ("bash", declaring(RESPONSES, json!({ "type": "local_shell" }))),
         ("mcp", declaring(GEMINI, server.clone())),
         ("'mcp:github'", declaring(GEMINI, server)),
+        ("mcp", declaring(CHAT, json!({ "type": "connector", "connector_id": "github" }))),
+        ("web_search", (CHAT, json!({ "model": "gpt-5-search-api" }))),
     ];
     for (forbidden, (path, request)) in cases {
         let agent =
@@ -97,8 +99,77 @@ async fn an_allowed_toolset_allows_its_members() {
 }
 
 #[tokio::test]
-async fn a_garbled_tool_name_passes_or_is_refused_as_a_tool() {
+async fn geminis_computer_actions_are_allowed_with_its_computer_tool() {
+    let rig = proxy("{}", "").await;
+    let cases = [
+        ("allowed_tools: [computer_use]", "click_at", "200"),
+        ("allowed_tools: [computer_use]", "refund", REFUSED),
+        ("allowed_tools: [lookup]", "click_at", REFUSED),
+        ("allowed_tools: [computer_use], forbidden_tools: [click_at]", "click_at", REFUSED),
+        // This may be the caller's own function.
+        ("forbidden_tools: [computer]", "search", "200"),
+    ];
+    for (lists, name, expected) in cases {
+        rig.set_policy("{}", &format!("capabilities: {{{lists}}}")).await;
+        rig.provider.will(Turn::calling(name, &["{}"]));
+        let code = code_of(rig.asking(Dialect::Gemini, "hi", false)).await;
+        assert_eq!(code, expected, "{lists}: {name}");
+    }
+    rig.site.run("replay check").unwrap();
+}
+
+#[tokio::test]
+async fn signed_reasoning_goes_back_whole_in_mistrals_shape_and_in_fragments() {
     let rig = proxy(REDACT, "").await;
+    let thought = |signature| {
+        let thinking = json!([{ "type": "text", "text": ADDRESS }]);
+        json!({ "content": [{ "type": "thinking", "thinking": thinking, "signature": signature }] })
+    };
+    let fragments = json!({ "reasoning_details": [
+        { "type": "reasoning.text", "text": ADDRESS },
+        { "type": "reasoning.text", "signature": "c2ln" },
+    ]});
+    for (mut message, is_kept) in [(thought("c2ln"), true), (thought(""), false), (fragments, true)]
+    {
+        message["role"] = "assistant".into();
+        text_of(rig.post(CHAT, &json!({ "model": "gpt-4o-mini", "messages": [message] }))).await;
+        assert_eq!(rig.forwarded().contains(ADDRESS), is_kept, "{message}");
+    }
+    for (signature, is_kept) in [("c2ln", true), ("", false)] {
+        let reply = json!({ "choices": [{ "message": thought(signature) }] });
+        rig.provider.will(Reply::json(200, &reply));
+        assert_eq!(text_of(rig.chat("hi")).await.1.contains(ADDRESS), is_kept);
+    }
+}
+
+#[tokio::test]
+async fn all_of_a_streamed_thought_goes_out_before_its_signature() {
+    let rig = proxy(REDACT, "").await;
+    let block = |delta| json!({ "type": "content_block_delta", "index": 0, "delta": delta });
+    let messages = [
+        block(json!({ "type": "thinking_delta", "thinking": "Let me ponder" })),
+        block(json!({ "type": "signature_delta", "signature": "c2ln" })),
+        json!({ "type": "message_stop" }),
+    ];
+    let detail = |key: &str, value| {
+        let detail =
+            json!({ "type": "reasoning.text", "format": "anthropic-claude-v1", key: value });
+        json!({ "choices": [{ "delta": { "reasoning_details": [detail] } }] })
+    };
+    let finish = json!({ "choices": [{ "delta": {}, "finish_reason": "stop" }] });
+    let chat = [detail("text", "Let me ponder"), detail("signature", "c2ln"), finish];
+    for (dialect, sent) in [(Dialect::Anthropic, messages), (Dialect::Chat, chat)] {
+        rig.provider.will(Reply::events(events(&sent)));
+        let (_, text) = text_of(rig.asking(dialect, "hi", true)).await;
+        let (before_signature, _) = text.split_once("c2ln").unwrap();
+        assert_says(before_signature, "ponder");
+    }
+}
+
+#[tokio::test]
+async fn a_garbled_tool_name_passes_or_is_refused_as_a_tool() {
+    let baseline = "{defaults: {pii_action: redact, daily_cost: 1000}}";
+    let rig = proxy(baseline, "").await;
     let garbled = "lookup<|channel|>commentary";
     let cases = [
         ("forbidden_tools: [run_shell]", garbled, true),
@@ -113,7 +184,7 @@ async fn a_garbled_tool_name_passes_or_is_refused_as_a_tool() {
         ("forbidden_tools: [run_shell]", "lookup<|message|>Keller has diabetes", true),
     ];
     for (lists, name, passes) in cases {
-        rig.set_policy(REDACT, &format!("capabilities: {{{lists}}}")).await;
+        rig.set_policy(baseline, &format!("capabilities: {{{lists}}}")).await;
         for (dialect, stream) in
             Dialect::ALL.into_iter().flat_map(|dialect| [(dialect, false), (dialect, true)])
         {

@@ -163,23 +163,27 @@ impl GatewayReader<'_> {
         prices: &Prices,
         key: &str,
     ) -> Result<ProviderTariff, Problem> {
-        if let Some(own) = prices.of(name.as_str())? {
+        let lender = default_price_list(family);
+        // Azure sells OpenAI's models and tools at OpenAI's prices.
+        let at_azure = (family == Family::Azure).then_some(lender);
+        let list_prices = match well_known_at(host).map(|known| known.name).or(at_azure) {
+            Some(seller) => Some(prices.of(seller)?.unwrap_or_default()),
+            None => None,
+        };
+        if let Some(mut own) = prices.of(name.as_str())? {
+            own.borrow_fees(list_prices.unwrap_or_default());
             return Ok(own);
         }
-        if let Some(known) = well_known_at(host) {
-            return Ok(prices.of(known.name)?.unwrap_or_default());
+        if let Some(list_prices) = list_prices {
+            return Ok(list_prices);
         }
-        let lender = default_price_list(family);
         let Some(borrowed) = prices.of(lender)? else { return Ok(ProviderTariff::default()) };
-        // Azure sells OpenAI's models at OpenAI's prices.
-        if family != Family::Azure {
-            let warning = format!(
-                "it has no prices, so its calls are charged at {lender}'s, and a model that {lender} \
-                 lacks at the highest of those. In the price file, give it its models, \
-                 `{{inherit: {lender}}}` if that is right, or `{{models: {{}}}}` if it is free"
-            );
-            self.warn(key, warning);
-        }
+        let warning = format!(
+            "it has no prices, so its calls are charged at {lender}'s, and a model that {lender} \
+             lacks at the highest of those. Run `talon prices import`, or in the price file give it \
+             its models, `{{inherit: {lender}}}` if that is right, or `{{models: {{}}}}` if it is free"
+        );
+        self.warn(key, warning);
         Ok(borrowed)
     }
 

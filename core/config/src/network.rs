@@ -192,9 +192,10 @@ fn read_roots(path: &Path) -> Result<Vec<ByteBuf>, String> {
         return Err(format!("{shown} is not a file of at most 1 MiB"));
     }
     let pem = std::fs::read(path).map_err(unreadable)?;
+    let (pem, ..) = encoding_rs::UTF_8.decode(&pem);
     let damaged = || format!("{shown} holds a certificate that cannot be read");
     let mut roots = Vec::new();
-    for certificate in CertificateDer::pem_slice_iter(&pem) {
+    for certificate in CertificateDer::pem_slice_iter(pem.as_bytes()) {
         let certificate = certificate.map_err(|_| damaged())?;
         roots.push(ByteBuf::from(certificate.to_vec()));
         RootCertStore::empty().add(certificate).map_err(|_| damaged())?;

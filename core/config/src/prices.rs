@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use smol_str::SmolStr;
 use talon_domain::ids::{ModelName, ProviderName};
 use talon_domain::money::{DEFAULT_CURRENCY, Price, PriceDetails, PriceList};
+use talon_domain::snapshot::fine_tuned_from;
 use talon_inspect::providers::well_known;
 
 use crate::files::config::ConfigFile;
@@ -51,6 +52,14 @@ impl ProviderTariff {
             let details = self.details.models.entry(name.clone()).or_default();
             price.lay_over(details);
             details.is_operators = is_operators;
+            details.covers_fine_tunes = fine_tuned_from(name.as_str()) == Some(name.as_str());
+        }
+    }
+
+    /// Takes the lender's fee for each tool that has none here.
+    pub(crate) fn borrow_fees(&mut self, lender: Self) {
+        for (tool, fee) in lender.details.fees {
+            self.details.fees.entry(tool).or_insert(fee);
         }
     }
 

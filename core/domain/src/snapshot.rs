@@ -6,6 +6,14 @@ pub fn undated(model: &str) -> &str {
     SUFFIXES.into_iter().find_map(|shape| without_suffix(model, shape)).unwrap_or(model)
 }
 
+/// The start of a fine-tuned model's name, which says what it was made from: `ft:gpt-4.1` for
+/// `ft:gpt-4.1:acme::abc`. Any other model has none.
+pub fn fine_tuned_from(model: &str) -> Option<&str> {
+    const PREFIX: &str = "ft:";
+    let base = model.strip_prefix(PREFIX)?.split(':').next()?;
+    model.get(..PREFIX.len() + base.len())
+}
+
 /// A tool's name without the suffix of its version: `_2025_03_11` or `_20260801`.
 pub(crate) fn undated_tool(tool: &str) -> &str {
     const SUFFIXES: [&str; 2] = ["_####_##_##", "_########"];

@@ -68,6 +68,8 @@ pub(crate) struct Meaning<'d> {
     pub(crate) opens: Option<LaneId>,
     /// The scopes whose lanes are whole after this event.
     pub(crate) closes: Vec<u64>,
+    /// The texts whose signature is in this event. All of each must go out before that.
+    pub(crate) signs: Vec<LaneId>,
     /// Each scope is one answer, and the stream is incomplete while any of them is open.
     pub(crate) scopes_are_answers: bool,
     pub(crate) seen: Seen,
@@ -77,6 +79,8 @@ pub(crate) struct Meaning<'d> {
     pub(crate) shows_work: Option<ShownWork>,
     /// The event only keeps the connection alive, and is never held back.
     pub(crate) is_ping: bool,
+    /// The event only says that the provider has taken the request, and has none of the model's work.
+    pub(crate) is_opening: bool,
     /// The event has pieces that cannot be put together.
     pub(crate) is_unreadable: bool,
     /// The event holds the final counts and nothing else.
@@ -106,13 +110,14 @@ impl<'d> Meaning<'d> {
 
     /// Whether the lane is whole after this event.
     pub(crate) fn ends(&self, lane: &LaneId) -> bool {
-        self.is_last || self.closes.contains(&lane.scope)
+        self.is_last || self.closes.contains(&lane.scope) || self.signs.contains(lane)
     }
 
     /// The event's one piece, if that is not empty and the event begins and ends nothing.
     pub(crate) fn only_piece(&self) -> Option<&Piece<'d>> {
         let [piece] = &self.pieces[..] else { return None };
-        let changes_lanes = self.opens.is_some() || !self.closes.is_empty();
+        let changes_lanes =
+            self.opens.is_some() || !self.closes.is_empty() || !self.signs.is_empty();
         let changes_stream = self.finishes || self.is_error || self.is_last || self.is_only_usage;
         let is_plain = !changes_lanes && !changes_stream && !self.is_unreadable;
         (is_plain && !piece.value.text().is_empty()).then_some(piece)

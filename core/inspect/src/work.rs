@@ -20,6 +20,7 @@ pub(crate) struct ReportedWork<'d> {
     pub(crate) model: &'d str,
     pub(crate) tier: &'d str,
     pub(crate) region: &'d str,
+    pub(crate) longest_input: Option<u64>,
     pub(crate) side_work: Vec<ReportedSideWork<'d>>,
     /// How often each tool has run so far.
     pub(crate) tool_uses: Vec<(BilledTool, u64)>,
@@ -56,6 +57,7 @@ impl ReportedWork<'_> {
         if !self.region.is_empty() && !detectors.finds_in(self.region) {
             work.region = self.region.to_ascii_lowercase().parse().ok();
         }
+        work.longest_input = self.longest_input.or(work.longest_input);
         if !self.side_work.is_empty() {
             work.side_work.clear();
         }

@@ -26,10 +26,13 @@ impl Evidence {
             return step.summary();
         }
         let decision = &self.policy_decision;
-        let action = match &self.response {
+        let mut action = match &self.response {
             Some(response) => response.summary(),
             None => decision.action.clone(),
         };
+        if let Some(failure) = self.execution.connect_failure {
+            action += &format!(" ({failure})");
+        }
         let subject = match &self.change {
             Some(change) => &change.subject,
             None => &self.execution.model_used,

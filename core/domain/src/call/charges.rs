@@ -48,6 +48,15 @@ impl Charge {
     }
 }
 
+/// One model's tokens, with all that their price depends on besides the model.
+#[derive(Clone, Copy)]
+struct Tokens<'w> {
+    usage: Usage,
+    context_tokens: u64,
+    tier: Option<ServiceTier>,
+    region: Option<&'w Label>,
+}
+
 /// The prices that apply to one call.
 pub(super) struct CallPrices<'a> {
     pub(super) asked: &'a AskedPrice,
@@ -60,7 +69,9 @@ impl<'a> CallPrices<'a> {
     pub(super) fn charges(&self, usage: Usage, work: &Work) -> Vec<Charge> {
         let region = work.region.as_ref();
         let main_model = self.main_model(work.model.as_ref());
-        let mut charges = vec![self.for_tokens(main_model, work.tier, region, usage)];
+        let context_tokens = work.longest_input.unwrap_or(usage.all_input());
+        let tokens = Tokens { usage, context_tokens, tier: work.tier, region };
+        let mut charges = vec![self.for_tokens(main_model, tokens)];
         charges.extend(work.side_work.iter().map(|side| self.for_side_work(side, region)));
         for (&tool, &uses) in &work.tool_uses {
             let fee = self.provider.and_then(|provider| provider.tariff().fee(main_model, tool));
@@ -102,11 +113,12 @@ impl<'a> CallPrices<'a> {
 
     fn for_side_work(&self, side: &SideWork, region: Option<&Label>) -> Charge {
         let SideWork { model, tier, usage } = side.clone();
+        let tokens = Tokens { usage, context_tokens: usage.all_input(), tier, region };
         let Some(model) = model.filter(|model| !self.is_asked_for(model)) else {
-            return self.for_tokens(self.asked_model(), tier, region, usage);
+            return self.for_tokens(self.asked_model(), tokens);
         };
         if let Some(listed) = self.listed(Some(&model)) {
-            return self.for_tokens(Some(listed), tier, region, usage);
+            return self.for_tokens(Some(listed), tokens);
         }
         let highest =
             self.provider.and_then(|provider| provider.tariff().highest_price(usage.all_input()));
@@ -118,22 +130,18 @@ impl<'a> CallPrices<'a> {
                 basis: PricingBasis::HighestListed,
                 cost: price.of(&usage),
             },
-            None => self.for_tokens(None, tier, region, usage),
+            None => self.for_tokens(None, tokens),
         }
     }
 
     /// Without a `model`, the tokens cost what those of the request's model did.
-    fn for_tokens(
-        &self,
-        model: Option<Listed<'a>>,
-        tier: Option<ServiceTier>,
-        region: Option<&Label>,
-        usage: Usage,
-    ) -> Charge {
+    fn for_tokens(&self, model: Option<Listed<'a>>, tokens: Tokens<'_>) -> Charge {
+        let Tokens { usage, context_tokens, tier, region } = tokens;
         let asked = self.asked;
         let Some(model) = model else {
             let AskedPrice { model, tier, price, basis, .. } = asked.clone();
-            return Charge::Tokens { model, tier, usage, basis, cost: price.of(&usage) };
+            let cost = price.in_context(&usage, context_tokens);
+            return Charge::Tokens { model, tier, usage, basis, cost };
         };
         let tier = tier.unwrap_or(asked.tier);
         let is_as_asked =
@@ -143,7 +151,7 @@ impl<'a> CallPrices<'a> {
         } else {
             (model.price(tier), PricingBasis::Table)
         };
-        let mut cost = price.of(&usage);
+        let mut cost = price.in_context(&usage, context_tokens);
         if let Some(factor) = region.and_then(|region| model.region_factor(region)) {
             cost = cost.times(factor);
         }

@@ -20,6 +20,10 @@ pub struct Work {
     /// The region that the provider kept the call to.
     #[serde(skip_serializing_if = "is_default")]
     pub region: Option<Label>,
+    /// The input of the longest iteration, if the reply's count adds up several. Whether the price of a
+    /// long context applies depends on this, and not on their sum.
+    #[serde(skip_serializing_if = "is_default")]
+    pub longest_input: Option<u64>,
     /// The work whose tokens are not in the reply's own count.
     #[serde(skip_serializing_if = "is_default")]
     pub side_work: Vec<SideWork>,

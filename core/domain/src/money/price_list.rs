@@ -8,7 +8,7 @@ use super::{Money, Price, Rates};
 use crate::choices::choices;
 use crate::encoding::is_default;
 use crate::ids::{Label, ModelName};
-use crate::snapshot::undated;
+use crate::snapshot::{fine_tuned_from, undated};
 
 /// What one provider's models cost at the standard service tier.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -47,6 +47,10 @@ pub struct ModelDetails {
     /// The price comes from the operator's file, and not from the built-in table.
     #[serde(skip_serializing_if = "is_default")]
     pub is_operators: bool,
+    /// The entry also prices the fine-tuned models whose names begin with its own. Policies from
+    /// before this field never did, and their decisions must stand.
+    #[serde(skip_serializing_if = "is_default")]
+    pub covers_fine_tunes: bool,
 }
 
 /// What a provider charges for running a tool of its own.
@@ -121,9 +125,17 @@ pub(crate) struct Listed<'a> {
 impl<'a> Tariff<'a> {
     /// A snapshot that has no entry of its own has that of its model.
     pub(crate) fn listed(&self, model: &ModelName) -> Option<Listed<'a>> {
+        let name = model.as_str();
+        let for_fine_tunes = || {
+            let entry = self.entry(fine_tuned_from(name)?)?;
+            entry.details?.covers_fine_tunes.then_some(entry)
+        };
+        self.entry(name).or_else(|| self.entry(undated(name))).or_else(for_fine_tunes)
+    }
+
+    fn entry(&self, name: &str) -> Option<Listed<'a>> {
         let PriceList::Models(models) = self.list else { return None };
-        let entry = models.get_key_value(model);
-        let (name, standard) = entry.or_else(|| models.get_key_value(undated(model.as_str())))?;
+        let (name, standard) = models.get_key_value(name)?;
         Some(Listed { name, standard, details: self.details.models.get(name) })
     }
 

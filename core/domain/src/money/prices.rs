@@ -144,6 +144,11 @@ impl Price {
     }
 
     pub(crate) fn of(&self, usage: &Usage) -> Money {
-        self.at(usage.all_input()).cost_of(usage)
+        self.in_context(usage, usage.all_input())
+    }
+
+    /// The cost of these tokens at the rates of a prompt with `context_tokens`.
+    pub(crate) fn in_context(&self, usage: &Usage, context_tokens: u64) -> Money {
+        self.at(context_tokens).cost_of(usage)
     }
 }

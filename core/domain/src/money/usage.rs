@@ -42,7 +42,8 @@ impl Usage {
         self.cache_write.saturating_add(self.cache_write_1h).saturating_add(self.cache_write_12h)
     }
 
-    pub(crate) fn all_input(&self) -> u64 {
+    /// The tokens of the prompt, cached or not.
+    pub fn all_input(&self) -> u64 {
         self.input.saturating_add(self.cache_read).saturating_add(self.all_cache_writes())
     }
 

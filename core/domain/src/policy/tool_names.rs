@@ -28,7 +28,7 @@ const SAME_TOOLS: &[&[&str]] = &[
     &["text_editor", "str_replace_editor", "str_replace_based_edit_tool"],
     &["file_search", "retrieval", "document_library"],
     &["tool_search", "tool_search_tool_bm25", "tool_search_tool_regex"],
-    &["mcp", "mcp_servers"],
+    &["mcp", "mcp_servers", "connector"],
 ];
 
 /// A provider's tool or toolset without its version: `computer` for `computer_toolset_20260801`.

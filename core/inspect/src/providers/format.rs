@@ -67,6 +67,11 @@ pub(crate) trait ReplyFormat: Sync {
     /// What a reply or an event says has run, besides those counts.
     fn work<'d>(&self, reply: Value<'d>) -> ReportedWork<'d>;
 
+    /// The provider's toolset that has a member of this name, where a call does not say so itself.
+    fn toolset_with(&self, _member: &str) -> Option<&'static str> {
+        None
+    }
+
     /// The server-sent event that ends a stream in an error which the provider's SDK raises.
     fn error_event(&self, status: u16, code: &str, message: &str) -> String;
 
@@ -95,6 +100,7 @@ pub(crate) trait ReplyFormat: Sync {
             "model",
             "index",
             "type",
+            "format",
             "item_id",
             "output_index",
             "content_index",

@@ -173,6 +173,9 @@ pub fn authenticate(
     }
 }
 
+/// Azure's Responses name only the deployment in their body, and its model in this header.
+pub const SERVED_MODEL_HEADER: &str = "x-ms-served-model";
+
 /// Whether some family's clients read this header of a reply. The name is in lower case.
 pub fn is_relayed_header(name: &str) -> bool {
     families().any(|module| module.relays_header(name))

@@ -16,6 +16,8 @@ const SEPARATORS: [char; 5] = ['.', ':', '/', '@', '+'];
 impl ReplyReader<'_> {
     /// The first forbidden call is recorded however many came before it, and whatever their names.
     pub(super) fn note_call(&mut self, tool: &ToolName, provider_tool: Option<&ToolName>) {
+        let implied = self.toolset_that_allows(tool);
+        let provider_tool = provider_tool.or(implied.as_ref());
         let is_first_forbidden =
             self.facts.denial.is_none() && self.rules.judge_call(tool, provider_tool).is_some();
         let is_new = !self.facts.tools.contains(tool);
@@ -34,6 +36,13 @@ impl ReplyReader<'_> {
             None => self.facts.provider_tools.remove(tool),
         };
         self.judge();
+    }
+
+    /// The caller may have a function of the same name, so such a toolset never forbids a call.
+    fn toolset_that_allows(&self, tool: &ToolName) -> Option<ToolName> {
+        let toolset = self.format.toolset_with(tool.as_str())?.parse().ok()?;
+        let is_needed = self.rules.judge_tool(tool).is_some();
+        (is_needed && self.rules.judge_call(tool, Some(&toolset)).is_none()).then_some(toolset)
     }
 
     /// Notes a call by the name that the model wrote, whatever that holds.

@@ -9,17 +9,44 @@ const OUTPUT_LISTS: [&str; 5] = ["choices", "output", "content", "candidates", "
 
 /// Whether a whole reply holds an error and nothing that the model has made.
 pub(super) fn is_only_an_error(reply: Value<'_>) -> bool {
-    let says_something = |error: Value<'_>| match error.kind() {
-        Kind::String => !error.text().is_empty(),
-        _ => error.members().next().is_some(),
-    };
+    lone_error(reply).is_some()
+}
+
+fn lone_error(reply: Value<'_>) -> Option<Value<'_>> {
+    // Gemini's compatible API puts its error into an array.
+    let reply = if reply.kind() == Kind::Array { only(reply.children())? } else { reply };
+    // vLLM and Mistral have the error's fields at the top.
+    if reply.string("object") == "error" {
+        return Some(reply);
+    }
+    // OpenRouter puts it into a choice.
+    if let Some(choice) = only(reply.list("choices")) {
+        let message = choice.get("message");
+        let has_output = message
+            .into_iter()
+            .flat_map(Value::members)
+            .any(|(key, value)| key.text() != "role" && says_something(value));
+        return choice.get("error").filter(|error| says_something(*error) && !has_output);
+    }
     let has_output = OUTPUT_LISTS.iter().any(|list| reply.list(list).next().is_some());
-    reply.get("error").is_some_and(says_something) && !has_output
+    reply.get("error").filter(|error| says_something(*error) && !has_output)
+}
+
+fn says_something(value: Value<'_>) -> bool {
+    match value.kind() {
+        Kind::String => !value.text().is_empty(),
+        _ => value.children().next().is_some(),
+    }
+}
+
+fn only<'d>(mut values: impl Iterator<Item = Value<'d>>) -> Option<Value<'d>> {
+    values.next().filter(|_| values.next().is_none())
 }
 
 /// The HTTP status with which the provider would have sent this error on its own.
 pub(super) fn status_of(reply: Value<'_>) -> u16 {
-    let error = reply.get("error").or(reply.at(&["response", "error"])).unwrap_or(reply);
+    let in_an_event = || reply.get("error").or(reply.at(&["response", "error"]));
+    let error = lone_error(reply).or_else(in_an_event).unwrap_or(reply);
     let fields = || ["code", "status", "type"].into_iter().filter_map(|key| error.get(key));
     let as_number = fields().find_map(|field| field.text().parse().ok());
     let as_status = as_number.filter(|number| (400..600).contains(number));

@@ -44,6 +44,8 @@ pub struct ReplyReader<'a> {
     mask: Option<SecretMask<'a>>,
     /// Bytes can be held back and changed before the caller sees them.
     can_rewrite: bool,
+    /// The model that the reply's head names. It outranks the one in the body.
+    served_model: Option<&'a str>,
     facts: ReplyFacts,
 }
 
@@ -60,6 +62,7 @@ impl<'a> ReplyReader<'a> {
             pseudonyms: None,
             mask: None,
             can_rewrite: true,
+            served_model: None,
             facts,
         }
     }
@@ -72,6 +75,11 @@ impl<'a> ReplyReader<'a> {
     /// Keeps the provider's key out of the reply, whatever policy says.
     pub fn masking(self, mask: Option<SecretMask<'a>>) -> Self {
         Self { mask, ..self }
+    }
+
+    /// Takes this for the model that has run, whatever the body says.
+    pub fn served_by(self, model: Option<&'a str>) -> Self {
+        Self { served_model: model.filter(|name| !name.is_empty()), ..self }
     }
 
     /// The event with which a stream ends in an error that the provider's SDK raises.
@@ -158,7 +166,9 @@ impl<'a> ReplyReader<'a> {
 
     /// Takes what is billed from a reply or an event, and says whether it had counts of tokens.
     fn read_usage(&mut self, reply: Value<'_>) -> bool {
-        self.format.work(reply).update(&mut self.facts.work, self.detectors);
+        let mut work = self.format.work(reply);
+        work.model = self.served_model.unwrap_or(work.model);
+        work.update(&mut self.facts.work, self.detectors);
         let usage = self.format.usage(reply, self.facts.usage);
         self.facts.usage = usage.or(self.facts.usage);
         usage.is_some()

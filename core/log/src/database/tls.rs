@@ -231,6 +231,8 @@ fn read_certificates(option: &str, path: &Path) -> Result<Vec<CertificateDer<'st
 }
 
 fn read_pem<T: PemObject>(option: &str, path: &Path) -> Result<Vec<T>, String> {
-    let objects = T::pem_file_iter(path).and_then(Iterator::collect);
+    let bytes = std::fs::read(path).map_err(|error| format!("cannot read {option}: {error}"))?;
+    let (text, ..) = encoding_rs::UTF_8.decode(&bytes);
+    let objects: Result<_, _> = T::pem_slice_iter(text.as_bytes()).collect();
     objects.map_err(|error| format!("cannot read {option}: {error}"))
 }

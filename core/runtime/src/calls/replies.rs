@@ -37,6 +37,8 @@ pub(super) struct ReplyContext {
     pub(super) provider: Option<ProviderName>,
     pub(super) route: Route,
     pub(super) status: u16,
+    /// The model that the reply's head names.
+    pub(super) served_model: Option<String>,
     pub(super) pseudonyms: Option<Pseudonyms>,
     /// The key that Talon has sent to the provider, which the agent must never hold.
     pub(super) provider_key: Option<SecretString>,
@@ -51,6 +53,7 @@ impl ReplyContext {
     pub(super) fn reader(&self) -> ReplyReader<'_> {
         let detectors = self.active.detectors(&self.agent);
         ReplyReader::new(detectors, self.rules(), self.route, self.status)
+            .served_by(self.served_model.as_deref())
             .restoring(self.pseudonyms.as_ref())
             .masking(self.mask())
     }

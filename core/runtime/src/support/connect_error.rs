@@ -44,7 +44,13 @@ impl ConnectError {
         // The outermost error is left out, since reqwest's quotes the URL.
         let causes: Vec<_> = std::iter::successors(error.source(), cause_of).collect();
         let failure = causes.iter().find_map(|cause| failure_in(*cause)).unwrap_or_default();
-        let detail = causes.last().map_or("no cause is known".into(), ToString::to_string);
+        let mut detail = causes.last().map_or("no cause is known".into(), ToString::to_string);
+        // `openssl req -x509` makes such a certificate unless it is told otherwise.
+        if detail.contains("CaUsedAsEndEntity") {
+            detail = "the server's own certificate is a CA's, so it must be made anew with \
+                      `basicConstraints=critical,CA:FALSE`"
+                .into();
+        }
         let Some(proxy) = proxy else { return Self { failure, detail } };
 
         // The proxy does all that comes before the handshake with the host.

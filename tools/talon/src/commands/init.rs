@@ -94,8 +94,13 @@ impl Init {
         for (path, _) in &files {
             say(format_args!("Wrote {}", path.display()))?;
         }
-        say("For an app: `talon secrets set <provider>-key` and `talon agents add <name>`.\n\
-             For a sandbox: `talon openshell setup --host <this machine's name>`.\n\
+        match self.local_provider() {
+            Some(_) => say("For an app: `talon agents add <name>`.")?,
+            None => say(
+                "For an app: `talon secrets set <provider>-key` and `talon agents add <name>`.",
+            )?,
+        }
+        say("For a sandbox: `talon openshell setup --host <this machine's name>`.\n\
              Then `talon serve`.")
     }
 

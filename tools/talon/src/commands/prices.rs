@@ -66,6 +66,8 @@ impl Import {
 
         let mut imported = BTreeMap::new();
         for Renamed { ours, theirs } in &self.renamed {
+            let is_ours = config.policy.providers.contains_key(ours);
+            ensure!(is_ours, "{ours} is not an enabled provider under gateway.providers");
             let models = prices.models_of(theirs);
             ensure!(models.count() > 0, "the file prices no model of a provider named {theirs:?}");
             imported.insert(ours.clone(), models);

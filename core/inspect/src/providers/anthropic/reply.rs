@@ -67,8 +67,12 @@ impl ReplyFormat for MessagesReply {
                 meaning.add_prose(LaneId::text(scope, "text"), piece("text"));
                 let signed = Holds::Text(Zone::Signed);
                 meaning.add(LaneId::text(scope, "thinking"), signed, piece("thinking"));
+                if piece("signature").is_some() {
+                    meaning.signs.push(LaneId::text(scope, "thinking"));
+                }
                 meaning.add(LaneId::call(scope), Holds::Arguments, block.get("partial_json"));
             }
+            ("message_start", _) => meaning.is_opening = true,
             ("content_block_stop", _) => meaning.closes.push(scope),
             ("message_delta", _) => meaning.finishes = true,
             ("message_stop", _) => meaning.is_last = true,

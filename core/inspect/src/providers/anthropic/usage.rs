@@ -53,6 +53,7 @@ pub(super) fn work(message: Value<'_>) -> ReportedWork<'_> {
     }
     let searches = usage.count_in("server_tool_use", "web_search_requests");
     work.add_uses(BilledTool::WebSearch, searches.unwrap_or(0));
+    work.longest_input = longest_input(usage);
 
     for advice in iterations(usage, "advisor_message") {
         work.side_work.extend(side_work(advice, Some(ServiceTier::Standard)));
@@ -67,6 +68,13 @@ pub(super) fn work(message: Value<'_>) -> ReportedWork<'_> {
         }
     }
     work
+}
+
+/// The input of the longest iteration but an advisor's, if there are several.
+fn longest_input(usage: Value<'_>) -> Option<u64> {
+    let own = || usage.list("iterations").filter(|step| step.string("type") != "advisor_message");
+    let inputs = own().filter_map(|step| Some(read(step, None)?.all_input()));
+    inputs.max().filter(|_| own().count() > 1)
 }
 
 /// The work whose result is in a block of a stream.

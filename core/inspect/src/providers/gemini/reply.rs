@@ -60,6 +60,23 @@ pub(super) fn error_body(status: u16, code: &str, message: &str) -> serde_json::
     })
 }
 
+/// The actions of `computerUse` in a browser. A reply calls them like the caller's own functions.
+const COMPUTER_ACTIONS: [&str; 13] = [
+    "click_at",
+    "drag_and_drop",
+    "go_back",
+    "go_forward",
+    "hover_at",
+    "key_combination",
+    "navigate",
+    "open_web_browser",
+    "scroll_at",
+    "scroll_document",
+    "search",
+    "type_text_at",
+    "wait_5_seconds",
+];
+
 pub(super) struct CandidatesReply;
 
 impl ReplyFormat for CandidatesReply {
@@ -122,6 +139,10 @@ impl ReplyFormat for CandidatesReply {
             }
         }
         work
+    }
+
+    fn toolset_with(&self, member: &str) -> Option<&'static str> {
+        COMPUTER_ACTIONS.contains(&member).then_some("computer_use")
     }
 
     fn error_event(&self, status: u16, code: &str, message: &str) -> String {

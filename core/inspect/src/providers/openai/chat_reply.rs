@@ -3,9 +3,9 @@
 use talon_domain::content::Zone;
 use talon_domain::money::{BilledTool, Usage};
 
-use super::chat_request::{GOOGLE_EXTRAS, is_signed};
+use super::chat_request::{GOOGLE_EXTRAS, is_signed, is_signed_thought};
 use super::errors;
-use super::usage::CHAT_USAGE;
+use super::usage::{CHAT_USAGE, always_searches};
 use crate::event::{Holds, LaneId, Meaning};
 use crate::json::Value;
 use crate::providers::format::ReplyFormat;
@@ -27,7 +27,7 @@ const COMPLETION: &[Field] = &[
 
 const CALL: Role = Object(&[CALLED, ARGUMENTS, INPUT]);
 const MESSAGE: Role = Object(&[
-    ("content", Either(&Prose, &Object(&[TEXT]))),
+    ("content", Either(&Prose, &By(content_part))),
     REFUSAL,
     ("reasoning_content", Prose),
     ("reasoning", Prose),
@@ -38,6 +38,11 @@ const MESSAGE: Role = Object(&[
     ("function_call", CALL),
     ("audio", Object(&[ID, ("data", Opaque), ("transcript", Prose)])),
 ]);
+
+fn content_part(part: Value<'_>) -> Role {
+    const PART: Role = Object(&[TEXT, ("thinking", Object(&[TEXT])), ("signature", Opaque)]);
+    if is_signed_thought(part) { In(Zone::Signed, &PART) } else { PART }
+}
 
 /// Routers pass on their upstream's reasoning, which the caller must send back as it was signed.
 fn reasoning(detail: Value<'_>) -> Role {
@@ -94,6 +99,10 @@ impl ReplyFormat for ChatReply {
                 add_calls(scope, delta, meaning);
             }
         }
+        meaning.is_opening = !has_usage
+            && !meaning.finishes
+            && !meaning.is_error
+            && event.list("choices").all(|choice| choice.get("delta").is_some_and(has_only_a_role));
     }
 
     fn usage(&self, reply: Value<'_>, _earlier: Option<Usage>) -> Option<Usage> {
@@ -104,18 +113,22 @@ impl ReplyFormat for ChatReply {
         let model = reply.string("model");
         let tier = reply.string("service_tier");
         let mut work = ReportedWork { model, tier, ..ReportedWork::default() };
-        // OpenAI's search models search once for each call, and do not say so. Routers count.
-        let always_searches = model.contains("-search-preview") || model.contains("-search-api");
+        // Routers count their searches.
         let usage = reply.get("usage");
         let searches =
             usage.and_then(|usage| usage.count_in("server_tool_use", "web_search_requests"));
-        work.add_uses(BilledTool::WebSearch, searches.unwrap_or(always_searches.into()));
+        work.add_uses(BilledTool::WebSearch, searches.unwrap_or(always_searches(model).into()));
         work
     }
 
     fn error_event(&self, _status: u16, code: &str, message: &str) -> String {
         errors::chat_event(code, message)
     }
+}
+
+fn has_only_a_role(delta: Value<'_>) -> bool {
+    let is_empty = |value: Value<'_>| matches!(value.source(), "null" | "\"\"" | "[]");
+    delta.members().all(|(key, value)| key.text() == "role" || is_empty(value))
 }
 
 fn add_texts<'d>(scope: u64, delta: Value<'d>, meaning: &mut Meaning<'d>) {
@@ -129,6 +142,7 @@ fn add_texts<'d>(scope: u64, delta: Value<'d>, meaning: &mut Meaning<'d>) {
             if may_get_a_signature(detail) {
                 let lane = LaneId::text(scope, "signed").part(part);
                 meaning.add(lane, Holds::Text(Zone::Signed), text);
+                meaning.signs.extend(is_signed(detail).then_some(lane));
             } else {
                 meaning.add_prose(LaneId::text(scope, field).part(part), text);
             }
@@ -136,9 +150,13 @@ fn add_texts<'d>(scope: u64, delta: Value<'d>, meaning: &mut Meaning<'d>) {
     }
     for part in delta.list("content") {
         meaning.add_prose(LaneId::text(scope, "content"), part.get("text"));
+        // Mistral signs few thoughts, and does not say so before the signature comes.
+        let lane = LaneId::text(scope, "thinking");
+        let zone = if is_signed(part) { Zone::Signed } else { Zone::Text };
         for thought in part.list("thinking") {
-            meaning.add_prose(LaneId::text(scope, "thinking"), thought.get("text"));
+            meaning.add(lane, Holds::Text(zone), thought.get("text"));
         }
+        meaning.signs.extend(is_signed(part).then_some(lane));
     }
     meaning.add_prose(LaneId::text(scope, "audio"), delta.at(&["audio", "transcript"]));
 }

@@ -54,18 +54,23 @@ fn message(message: Value<'_>) -> Role {
     const OLD_CALL: Field = ("function_call", CALL);
     const AUDIO: Field = ("audio", Object(&[("id", MediaId(Audio))]));
     const MESSAGE: Role = Object(&[CONTENT, CALL_ID, CALLS, OLD_CALL, AUDIO]);
-    const ASSISTANT: Role = Object(&[
-        CONTENT,
-        CALL_ID,
-        CALLS,
-        OLD_CALL,
-        AUDIO,
-        GOOGLE_EXTRAS,
-        ("reasoning_details", By(reasoning)),
-        ("thinking_blocks", By(reasoning)),
-    ]);
+    const fn assistant(details: fn(Value<'_>) -> Role) -> [Field; 8] {
+        [
+            ("content", By(assistants_part)),
+            CALL_ID,
+            CALLS,
+            OLD_CALL,
+            AUDIO,
+            GOOGLE_EXTRAS,
+            ("reasoning_details", By(details)),
+            ("thinking_blocks", By(details)),
+        ]
+    }
+    const ASSISTANT: Role = Object(&assistant(reasoning));
+    const IN_FRAGMENTS: Role = Object(&assistant(reasoning_fragment));
     match message.string("role") {
         "tool" | "function" => In(Zone::ToolContent, &MESSAGE),
+        "assistant" if has_a_lone_signature(message) => IN_FRAGMENTS,
         "assistant" => ASSISTANT,
         _ => MESSAGE,
     }
@@ -80,8 +85,35 @@ pub(super) fn is_signed(detail: Value<'_>) -> bool {
     !detail.string("signature").is_empty()
 }
 
+/// Whether a part of a message's content is one of Mistral's thoughts, with a signature.
+pub(super) fn is_signed_thought(part: Value<'_>) -> bool {
+    part.string("type") == "thinking" && is_signed(part)
+}
+
+/// Some clients send reasoning back as it was streamed: in fragments, and then its signature alone.
+fn has_a_lone_signature(message: Value<'_>) -> bool {
+    let mut details = message.list("reasoning_details").chain(message.list("thinking_blocks"));
+    details.any(|detail| {
+        is_signed(detail)
+            && detail.string("text").is_empty()
+            && detail.string("thinking").is_empty()
+    })
+}
+
+const DETAIL: Role = Object(&[("id", Opaque), ("signature", Opaque), ("thinking", Text)]);
+
+fn reasoning_fragment(detail: Value<'_>) -> Role {
+    match detail.string("type") {
+        "reasoning.text" | "thinking" => In(Zone::Signed, &DETAIL),
+        _ => reasoning(detail),
+    }
+}
+
+fn assistants_part(content_part: Value<'_>) -> Role {
+    if is_signed_thought(content_part) { In(Zone::Signed, &DETAIL) } else { part(content_part) }
+}
+
 fn reasoning(detail: Value<'_>) -> Role {
-    const DETAIL: Role = Object(&[("id", Opaque), ("signature", Opaque), ("thinking", Text)]);
     match detail.string("type") {
         "reasoning.encrypted" | "redacted_thinking" => {
             Object(&[("id", Opaque), ("data", ENCRYPTED)])
@@ -143,6 +175,7 @@ pub(super) fn tool(tool: Value<'_>) -> Role {
             ("authorization", Credential),
             ("headers", Credential),
         ]),
+        "connector" => Object(&[("type", ProviderToolName), ("authorization", Credential)]),
         "image_generation" if tool.get("model").is_none() => AnyModel(&IMAGE_GENERATION),
         "image_generation" => IMAGE_GENERATION,
         _ => Object(&[

@@ -56,6 +56,7 @@ impl ProviderFamily for OpenAi {
 
     fn relays_header(&self, name: &str) -> bool {
         matches!(name, "retry-after-ms" | "x-should-retry" | "x-request-id")
+            || name == super::SERVED_MODEL_HEADER
             || name.starts_with("x-ratelimit-")
     }
 

@@ -82,6 +82,7 @@ impl ReplyFormat for ResponsesReply {
             "function_call_arguments.delta" | "custom_tool_call_input.delta" => {
                 meaning.add(LaneId::call(scope), Holds::Arguments, event.get("delta"));
             }
+            "created" | "queued" | "in_progress" => meaning.is_opening = true,
             "audio.delta" => {}
             kind if kind.ends_with(".delta") => {
                 let zone = if kind.contains("_call") { Zone::ToolContent } else { Zone::Text };

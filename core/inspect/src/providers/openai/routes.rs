@@ -1,11 +1,13 @@
 //! OpenAI's routes, and what is special about each.
 
 use talon_domain::content::Content;
+use talon_domain::ids::ToolName;
 use talon_domain::policy::{Provider, StoreMode};
 use talon_domain::route::Route;
 
 use super::chat_reply::{ChatReply, DataReply};
 use super::responses_reply::ResponsesReply;
+use super::usage::always_searches;
 use super::{chat_request, responses_request};
 use crate::json::{Kind, Value};
 use crate::providers::format::RouteFormat;
@@ -16,6 +18,7 @@ pub(super) const ROUTES: &[RouteFormat] = &[
     RouteFormat {
         path: Some("/chat/completions"),
         request: Some(Role::Object(chat_request::CHAT)),
+        complete_facts: note_a_search_model,
         setting: usage_setting,
         ..RouteFormat::new(Route::ChatCompletions, &ChatReply)
     },
@@ -57,6 +60,20 @@ pub(super) const ROUTES: &[RouteFormat] = &[
         ..RouteFormat::new(Route::ResponsesEvent, &ResponsesReply)
     },
 ];
+
+/// A search model has that tool whatever the request declares, so it cannot be taken out.
+fn note_a_search_model(content: &mut Content, _request: Value<'_>) {
+    if content.models.iter().any(|model| always_searches(model.as_str()))
+        && let Ok(tool) = "web_search".parse::<ToolName>()
+    {
+        for list in [&mut content.tools, &mut content.fixed_tools] {
+            if !list.contains(&tool) {
+                list.push(tool.clone());
+            }
+        }
+        content.provider_tools.insert(tool.clone(), tool);
+    }
+}
 
 /// A streamed completion reports its usage only if the request asks for it.
 fn usage_setting(provider: &Provider, content: &Content) -> Option<Setting> {

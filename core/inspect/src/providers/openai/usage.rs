@@ -75,6 +75,11 @@ impl UsageKeys {
     }
 }
 
+/// OpenAI's search models search once for each call, and do not say so.
+pub(super) fn always_searches(model: &str) -> bool {
+    model.contains("-search-preview") || model.contains("-search-api")
+}
+
 /// The fee that an item of a response's output stands for.
 pub(super) fn billed_tool(item: Value<'_>) -> Option<BilledTool> {
     // Opening a page or looking through one is free.

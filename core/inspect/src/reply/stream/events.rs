@@ -144,7 +144,7 @@ impl<'a> Stream<'a> {
         if meaning.is_error && !self.has_begun && meaning.continued_scopes().next().is_none() {
             self.reader.note_failure(event);
         }
-        self.has_begun |= !meaning.is_ping;
+        self.has_begun |= !meaning.is_ping && !meaning.is_opening;
         self.has_finished |= meaning.finishes;
         self.has_last_event = meaning.is_last;
         if meaning.is_error {

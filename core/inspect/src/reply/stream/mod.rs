@@ -48,7 +48,7 @@ pub struct Stream<'a> {
     open_answers: BTreeSet<u64>,
     shown_work: ShownTotals,
     trailer: Trailer,
-    /// An event has come that is more than a ping.
+    /// An event has come that is more than a ping or an opening.
     has_begun: bool,
     /// The model has stopped writing, though events may follow.
     has_finished: bool,
@@ -121,7 +121,7 @@ impl<'a> Stream<'a> {
         self.has_last_event || self.reader.facts.denial.is_some()
     }
 
-    /// Whether an event has come that is more than a ping.
+    /// Whether an event has come that is more than a ping or the stream's opening.
     pub fn has_begun(&self) -> bool {
         self.has_begun
     }

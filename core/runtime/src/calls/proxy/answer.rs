@@ -67,6 +67,10 @@ impl ProxyAnswer {
 
     pub(super) fn retry_advice(&self) -> RetryAdvice {
         let Self::Relayed(_, reply) = self else { return RetryAdvice::default() };
-        RetryAdvice::read(&reply.headers, now().into())
+        let error_body = match &reply.body {
+            ReplyBody::Whole(body) if reply.status >= 400 => &body[..],
+            _ => &[],
+        };
+        RetryAdvice::read(&reply.headers, error_body, now().into())
     }
 }

@@ -15,7 +15,7 @@ use crate::support::provider_client::next_chunk;
 /// A provider that refuses does so at once. One that is still silent after this long is thinking, and
 /// its caller should not go without a head meanwhile.
 const WAIT_MAX: Duration = Duration::from_secs(3);
-/// No error is this long. Little enough is read here that it needs no room in the agent's share.
+/// Few openings and errors are this long. Little enough is read here that it needs no room in the agent's share.
 const BYTES_MAX: usize = 16 * 1024;
 
 /// A stream that ended before the model had written anything.
@@ -25,8 +25,8 @@ pub(super) struct FailedStream {
     pub(super) events: Vec<u8>,
 }
 
-/// Reads up to the first event that is more than a ping. Unless the stream has failed by then, what was
-/// read is left in `first_bytes`, to be relayed like the rest.
+/// Reads up to the first event that has some of the model's work. Unless the stream has failed by then,
+/// what was read is left in `first_bytes`, to be relayed like the rest.
 pub(super) async fn failure_at_start(source: &mut ProviderStream) -> Option<FailedStream> {
     let ProviderStream { response, context, first_bytes, first_byte_ms, sent_at, .. } = source;
     let deadline = Instant::now() + WAIT_MAX.min(source.idle);

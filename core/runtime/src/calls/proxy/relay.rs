@@ -8,6 +8,7 @@ use secrecy::SecretString;
 use talon_domain::call::{CallDecided, CallSettled, Ending, ReplyFacts, ReplyFault};
 use talon_domain::ids::ProviderName;
 use talon_inspect::REPLY_BYTES_MAX;
+use talon_inspect::providers::SERVED_MODEL_HEADER;
 use tokio::time::timeout;
 
 use super::answer::{AnswerSender, ExplainedAnswer, ProxyAnswer, Relayed, ReplyBody};
@@ -150,6 +151,7 @@ impl Calls {
             provider: Some(provider_name.clone()),
             route,
             status,
+            served_model: values_of(&response, SERVED_MODEL_HEADER).next().map(String::from),
             pseudonyms: outgoing.pseudonyms,
             provider_key: key,
         };

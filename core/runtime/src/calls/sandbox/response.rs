@@ -96,11 +96,14 @@ impl Calls {
                 .and_then(|(_, provider)| providers::endpoint_of(provider, &head.request.http.path))
                 .map_or(providers::ASSUMED_ROUTE, |endpoint| endpoint.route),
         };
+        let served_model =
+            header_values(&head.request.http.headers, providers::SERVED_MODEL_HEADER).next();
         let context = ReplyContext {
             agent: owner.agent.clone(),
             provider: provider.map(|(name, _)| name.clone()),
             route,
             status: head.status,
+            served_model: served_model.map(String::from),
             pseudonyms: None,
             // The runtime adds the key after Talon has seen the request.
             provider_key: None,

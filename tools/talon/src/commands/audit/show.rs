@@ -2,7 +2,7 @@
 
 use anyhow::Result;
 use talon_domain::call::CostBasis;
-use talon_domain::money::Money;
+use talon_domain::money::{Money, PricingBasis};
 use talon_projections::evidence::{ChargeView, Evidence, Tokens};
 
 use crate::output::{self, fields, money, table, time, word};
@@ -70,9 +70,17 @@ fn add_decision(shown: &mut Fields, record: &Evidence) {
 
 fn add_call(shown: &mut Fields, record: &Evidence) {
     if let Some(request) = &record.request {
-        shown.extend([("Host", request.host.clone()), ("Route", word(&request.route))]);
+        shown.extend([
+            ("Provider", request.provider.clone()),
+            ("Host", request.host.clone()),
+            ("Route", word(&request.route)),
+        ]);
     }
+    shown.push(("Not connected", output::list(record.execution.connect_failure)));
     shown.extend([("Model", record.execution.model_used.clone()), ("Cost", cost(record))]);
+    if record.execution.pricing_basis == Some(PricingBasis::HighestListed) {
+        shown.push(("Price", "a model has none, and counts at the provider's highest".into()));
+    }
     for charge in &record.execution.charges {
         let cost = money(charge.cost, &record.execution.currency);
         shown.push(("Of that", format!("{cost} for {}", charged_for(charge))));
