@@ -210,5 +210,6 @@ async fn the_gateways_keys_and_a_commands_server_are_reached_through_the_proxy()
     let mut command = elsewhere.command(listed);
     command.env("HTTPS_PROXY", proxy.url()).env("TALON_ADMIN_KEY", rig.admin_key());
     command.arg("--ca-file").arg(rig.site.path("ca.pem"));
-    assert_says(Output::of(&mut command).unwrap().stdout, r#""a""#);
+    let output = Output::of(&mut command).unwrap();
+    assert!(output.stdout.contains(r#""a""#), "{}", output.stderr);
 }

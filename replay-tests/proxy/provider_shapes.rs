@@ -194,10 +194,7 @@ async fn a_garbled_tool_name_passes_or_is_refused_as_a_tool() {
             assert!(!passes || text.contains(name), "{text}");
         }
     }
-    assert_eq!(
-        rig.settlement().await["tool_governance"]["tools_called"],
-        json!(["garbled:lookup"])
-    );
+    assert_eq!(rig.settlement().await["response"]["tools_called"], json!(["garbled:lookup"]));
     rig.assert_holds_none_of(&["diabetes"]);
     rig.site.run("replay check").unwrap();
 }

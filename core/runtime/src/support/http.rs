@@ -38,8 +38,11 @@ fn direct_client() -> ClientBuilder {
 
 fn certificates_in(path: &Path) -> Result<Vec<Certificate>, Fault> {
     let pem = std::fs::read(path).map_err(LogError::io(path))?;
-    let not_pem = |_| Fault::Key(format!("{} does not hold PEM certificates", path.display()));
-    Certificate::from_pem_bundle(&pem).map_err(not_pem)
+    let (pem, ..) = encoding_rs::UTF_8.decode(&pem);
+    match Certificate::from_pem_bundle(pem.as_bytes()) {
+        Ok(certificates) if !certificates.is_empty() => Ok(certificates),
+        _ => Err(Fault::Key(format!("{} does not hold PEM certificates", path.display()))),
+    }
 }
 
 /// A client that gives each request a connection of its own. A reused one can fail after the request

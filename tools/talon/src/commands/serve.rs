@@ -204,8 +204,8 @@ impl Serve {
         tracing::info!("shutting down");
         listeners.shutdown.cancel();
         if !listeners.end_within(Duration::from_secs(self.drain_seconds.into())).await {
-            tracing::warn!("the drain is over, so the calls that are still open end in an error");
             talon.interrupt_calls();
+            tracing::warn!("the drain is over, so the calls that are still open end in an error");
             listeners.end_within(FAREWELL).await;
         }
     }
