@@ -1,4 +1,4 @@
-//! Errors that come with a status of success, as a whole body or as a stream's first event.
+//! Errors that come with a status of success, as a whole body or before a stream's first output.
 
 use crate::json::{Kind, Value};
 
@@ -21,11 +21,9 @@ fn lone_error(reply: Value<'_>) -> Option<Value<'_>> {
     }
     // OpenRouter puts it into a choice.
     if let Some(choice) = only(reply.list("choices")) {
-        let message = choice.get("message");
-        let has_output = message
-            .into_iter()
-            .flat_map(Value::members)
-            .any(|(key, value)| key.text() != "role" && says_something(value));
+        let mut fields = choice.get("message").into_iter().flat_map(Value::members);
+        let has_message = fields.any(|(key, value)| key.text() != "role" && says_something(value));
+        let has_output = has_message || !choice.string("text").is_empty();
         return choice.get("error").filter(|error| says_something(*error) && !has_output);
     }
     let has_output = OUTPUT_LISTS.iter().any(|list| reply.list(list).next().is_some());
