@@ -19,6 +19,7 @@ use super::connect_error::ConnectError;
 use super::egress::Egress;
 use super::http::TALON_USER_AGENT;
 use super::proxies::{EgressProxy, is_secure};
+use super::read_to_end::ReadToEnd;
 
 /// A model can think for minutes. Probes keep a firewall from forgetting the connection meanwhile.
 const KEEPALIVE: Duration = Duration::from_secs(15);
@@ -31,7 +32,7 @@ pub(super) type Connector<Stream> = BoxCloneSyncService<Uri, Stream, BoxError>;
 pub(super) type PlainStream = TokioIo<TcpStream>;
 /// A connection to a host, or to a proxy. Only the latter can have TLS of its own.
 type FirstHop = MaybeHttpsStream<PlainStream>;
-pub(super) type SecureStream = MaybeHttpsStream<FirstHop>;
+pub(super) type SecureStream = MaybeHttpsStream<ReadToEnd<FirstHop>>;
 pub(super) type ForwardedStream = Box<dyn ToForwardingProxy>;
 
 /// A connection on which hyper writes each request's whole URL, as a forwarding proxy needs it.
@@ -90,7 +91,7 @@ pub(super) fn secure(
                 Some(proxy) => tunnel(proxy, to_proxy).oneshot(uri).await?,
                 None => FirstHop::Http(tcp(timeout).oneshot(uri).await?),
             };
-            Ok::<_, BoxError>(stream)
+            Ok::<_, BoxError>(ReadToEnd(stream))
         }
     });
     Ok(within(timeout, HttpsConnector::from((first_hop, tls))))

@@ -10,6 +10,7 @@ pub(crate) mod metrics;
 mod pools;
 pub(crate) mod provider_client;
 mod proxies;
+mod read_to_end;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
