@@ -58,3 +58,25 @@ impl<Stream: Connection> Connection for ReadToEnd<Stream> {
         self.0.connected()
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use hyper_util::rt::TokioIo;
+    use tokio::io::{AsyncReadExt, AsyncWriteExt, duplex};
+
+    use super::*;
+
+    #[tokio::test]
+    async fn what_arrived_is_read_after_a_write_to_a_peer_that_has_gone() {
+        let (mut near, mut far) = duplex(64);
+        far.write_all(b"the last reply").await.unwrap();
+        drop(far);
+        assert_eq!(near.write(b"more").await.unwrap_err().kind(), io::ErrorKind::BrokenPipe);
+
+        let mut stream = TokioIo::new(ReadToEnd(TokioIo::new(near)));
+        stream.write_all(b"more").await.unwrap();
+        let mut arrived = String::new();
+        stream.read_to_string(&mut arrived).await.unwrap();
+        assert_eq!(arrived, "the last reply");
+    }
+}
