@@ -92,8 +92,8 @@ pub(super) struct PermittedFilter {
 }
 
 impl FilterParams {
-    /// Checks the parameters, and looks up the operation and the session that they name. It gives `None` if they name
-    /// a tenant or an agent outside the permit's scope.
+    /// Checks the parameters, and looks up the operation and the session that they name. It gives
+    /// `None` if they name a tenant or an agent outside the permit's scope.
     pub(super) async fn resolve(
         self,
         app: &App,

@@ -161,6 +161,13 @@ impl Sources {
         }
     }
 
+    /// Reads the configuration file alone, for a command that needs one setting. Warnings are left to `load`.
+    pub(crate) fn read_config_file(&self) -> Result<(ConfigFile, Document), Problem> {
+        let mut document = self.read_config()?;
+        prepare(&mut document, &mut Report::default());
+        Ok((document.typed()?, document))
+    }
+
     /// `None` turns reloading off.
     fn reload_interval(&self, in_file: Option<Span>) -> Result<Option<Duration>, Problem> {
         let invalid =
@@ -175,7 +182,7 @@ impl Sources {
 }
 
 /// Makes a configuration file ready to be read strictly.
-pub(crate) fn prepare(document: &mut Document, report: &mut Report) {
+fn prepare(document: &mut Document, report: &mut Report) {
     legacy::remove(document, legacy::CONFIG, report);
     headers::fill_in_empty_values(document);
 }

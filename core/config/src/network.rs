@@ -14,10 +14,9 @@ use serde_bytes::ByteBuf;
 use talon_domain::encoding::is_default;
 use url::{Host, Url};
 
-use crate::files::config::{ConfigFile, NetworkBlock};
-use crate::problem::Report;
+use crate::files::config::NetworkBlock;
 use crate::yaml::Document;
-use crate::{Problem, Sources, Watched, load};
+use crate::{Problem, Sources, Watched};
 
 const PROXY_URL_BYTES_MAX: usize = 2048;
 const NO_PROXY_ENTRIES_MAX: usize = 1024;
@@ -135,9 +134,7 @@ impl FromStr for NoProxyEntry {
 impl Sources {
     /// Reads the `network:` block alone, for a command that needs no policy.
     pub fn network(&self) -> Result<Network, Problem> {
-        let mut document = self.read_config()?;
-        load::prepare(&mut document, &mut Report::default());
-        let file: ConfigFile = document.typed()?;
+        let (file, document) = self.read_config_file()?;
         self.read_network(file.network, &document, &mut Watched::default())
     }
 

@@ -9,12 +9,10 @@ use talon_domain::money::{DEFAULT_CURRENCY, Price, PriceDetails, PriceList};
 use talon_domain::snapshot::fine_tuned_from;
 use talon_inspect::providers::well_known;
 
-use crate::files::config::ConfigFile;
 use crate::files::prices::{PriceFile, ProviderPrices};
 use crate::files::shared::ProviderRef;
-use crate::problem::Report;
 use crate::yaml::Document;
-use crate::{Problem, Sources, Watched, load};
+use crate::{Problem, Sources, Watched};
 
 /// Where the operator's prices are, from the configuration's directory, unless it names another file.
 pub const PRICE_FILE: &str = "pricing/models.yaml";
@@ -75,9 +73,7 @@ impl ProviderTariff {
 impl Sources {
     /// The file that holds the prices which were imported from LiteLLM's. It need not exist.
     pub fn imported_price_file(&self) -> Result<PathBuf, Problem> {
-        let mut document = self.read_config()?;
-        load::prepare(&mut document, &mut Report::default());
-        let file: ConfigFile = document.typed()?;
+        let (file, _) = self.read_config_file()?;
         Ok(self.price_file(file.llm.pricing_file.as_deref()).with_file_name(IMPORTED_FILE))
     }
 

@@ -121,7 +121,8 @@ impl Entry<'_> {
         let input = (*input)?;
         // An image model has only a price for its images' tokens, and an embedding has no output.
         let is_embedding = self.0["mode"] == "embedding";
-        let output = *output.insert(output.or(*output_image).or(is_embedding.then_some(0.0))?);
+        *output = output.or(*output_image).or(is_embedding.then_some(0.0));
+        let output = (*output)?;
         // Zeros beside a price by the image or the second do not make a model free.
         let is_priced_otherwise = self.members().any(|(key, value)| {
             key.contains("cost_per") && figure(value).is_some_and(|price| price > 0.0)

@@ -50,7 +50,7 @@ impl Charge {
 
 /// One model's tokens, with all that their price depends on besides the model.
 #[derive(Clone, Copy)]
-struct Tokens<'w> {
+struct TokensToPrice<'w> {
     usage: Usage,
     context_tokens: u64,
     tier: Option<ServiceTier>,
@@ -70,7 +70,7 @@ impl<'a> CallPrices<'a> {
         let region = work.region.as_ref();
         let main_model = self.main_model(work.model.as_ref());
         let context_tokens = work.longest_input.unwrap_or(usage.all_input());
-        let tokens = Tokens { usage, context_tokens, tier: work.tier, region };
+        let tokens = TokensToPrice { usage, context_tokens, tier: work.tier, region };
         let mut charges = vec![self.for_tokens(main_model, tokens)];
         charges.extend(work.side_work.iter().map(|side| self.for_side_work(side, region)));
         for (&tool, &uses) in &work.tool_uses {
@@ -113,7 +113,7 @@ impl<'a> CallPrices<'a> {
 
     fn for_side_work(&self, side: &SideWork, region: Option<&Label>) -> Charge {
         let SideWork { model, tier, usage } = side.clone();
-        let tokens = Tokens { usage, context_tokens: usage.all_input(), tier, region };
+        let tokens = TokensToPrice { usage, context_tokens: usage.all_input(), tier, region };
         let Some(model) = model.filter(|model| !self.is_asked_for(model)) else {
             return self.for_tokens(self.asked_model(), tokens);
         };
@@ -135,8 +135,8 @@ impl<'a> CallPrices<'a> {
     }
 
     /// Without a `model`, the tokens cost what those of the request's model did.
-    fn for_tokens(&self, model: Option<Listed<'a>>, tokens: Tokens<'_>) -> Charge {
-        let Tokens { usage, context_tokens, tier, region } = tokens;
+    fn for_tokens(&self, model: Option<Listed<'a>>, tokens: TokensToPrice<'_>) -> Charge {
+        let TokensToPrice { usage, context_tokens, tier, region } = tokens;
         let asked = self.asked;
         let Some(model) = model else {
             let AskedPrice { model, tier, price, basis, .. } = asked.clone();

@@ -75,15 +75,15 @@ impl Rates {
     }
 
     fn cost_of(&self, usage: &Usage) -> Money {
-        let input = Tokens::new(usage.input)
+        let input = PartlyPriced::new(usage.input)
             .of_which(usage.input_audio, self.input_audio)
             .of_which(usage.input_image, self.input_image);
-        let cache_reads =
-            Tokens::new(usage.cache_read).of_which(usage.cache_read_audio, self.cache_read_audio);
+        let cache_reads = PartlyPriced::new(usage.cache_read)
+            .of_which(usage.cache_read_audio, self.cache_read_audio);
         let long_cache_writes =
-            Tokens::new(usage.cache_write_1h.saturating_add(usage.cache_write_12h))
+            PartlyPriced::new(usage.cache_write_1h.saturating_add(usage.cache_write_12h))
                 .of_which(usage.cache_write_12h, self.cache_write_12h);
-        let output = Tokens::new(usage.output)
+        let output = PartlyPriced::new(usage.output)
             .of_which(usage.output_audio, self.output_audio)
             .of_which(usage.output_image, self.output_image);
         input.with_the_rest_at(self.input)
@@ -95,12 +95,12 @@ impl Rates {
 }
 
 /// Prices a count of tokens, some of which have rates of their own.
-struct Tokens {
+struct PartlyPriced {
     left: u64,
     cost: Money,
 }
 
-impl Tokens {
+impl PartlyPriced {
     fn new(count: u64) -> Self {
         Self { left: count, cost: Money::ZERO }
     }

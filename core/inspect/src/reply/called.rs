@@ -7,7 +7,8 @@ use talon_domain::policy::List;
 
 use super::ReplyReader;
 
-/// A garbled name is recorded as this, followed by its first word. The rest may be any of the reply's text.
+/// A garbled name is recorded as this prefix and its first word. The rest is left out, since it can hold
+/// any of the reply's text.
 const GARBLED_PREFIX: &str = "garbled:";
 const FIRST_WORD_BYTES_MAX: usize = 64;
 /// The marks that a valid name may have between its parts.

@@ -71,6 +71,12 @@ impl Access {
         Ok(caller)
     }
 
+    /// Like [`identify`](Self::identify), but an unknown key is not recorded as a refusal. This is for a
+    /// key that a caller has sent beside another. The caller's last key must go to `identify`.
+    pub async fn recognize(&self, key: &str) -> Result<Option<VerifiedCaller>, Fault> {
+        self.holder_of(key).await
+    }
+
     /// Whether a key is still this caller's, for an answer that goes on for long. It records nothing.
     pub async fn still_identifies(
         &self,

@@ -2,6 +2,5 @@
 //! agents nor the log.
 
 pub(crate) mod key_set;
-mod other_keys;
 pub(crate) mod token;
 pub(crate) mod tokens;

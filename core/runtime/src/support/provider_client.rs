@@ -123,12 +123,7 @@ impl ProviderClient {
             request.headers_mut().insert(PROXY_AUTHORIZATION, authorization.clone());
         }
         let response = self.forwarding_pool(proxy)?.request(request).await;
-        let mut response = response.map_err(|error| send_error(&error, Some(proxy)));
-        if let Err(SendError::NotConnected(error)) = &mut response {
-            // Even a handshake or a certificate that fails is the proxy's here.
-            error.failure = ConnectFailure::Proxy;
-        }
-        let mut response = response?;
+        let mut response = response.map_err(|error| forwarding_error(&error, proxy))?;
         if response.status() == StatusCode::PROXY_AUTHENTICATION_REQUIRED {
             let detail = format!("proxy authorization required (through {proxy})");
             return Err(ConnectError::new(ConnectFailure::Proxy, detail).into());
@@ -164,6 +159,15 @@ fn send_error(error: &ClientError, proxy: Option<&EgressProxy>) -> SendError {
     } else {
         SendError::ConnectionLost
     }
+}
+
+/// The only connection is to the proxy, so even a handshake or a certificate that fails is the proxy's.
+fn forwarding_error(error: &ClientError, proxy: &EgressProxy) -> SendError {
+    let mut error = send_error(error, Some(proxy));
+    if let SendError::NotConnected(not_connected) = &mut error {
+        not_connected.failure = ConnectFailure::Proxy;
+    }
+    error
 }
 
 /// Whether the provider guarantees that it has not processed the request (RFC 9113, section 8.7).

@@ -74,10 +74,11 @@ impl Import {
         }
         let mut missing = Vec::new();
         for name in config.policy.providers.keys() {
-            let models = prices.models_of(name.as_str());
             if imported.contains_key(name) {
                 continue;
-            } else if models.count() == 0 {
+            }
+            let models = prices.models_of(name.as_str());
+            if models.count() == 0 {
                 missing.push(name);
             } else {
                 imported.insert(name.clone(), models);

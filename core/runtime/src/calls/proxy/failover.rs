@@ -141,7 +141,7 @@ impl<'a> Failover<'a> {
         }
         let later = self.last.as_ref().map(|last| LaterTry {
             first: last.settled.reservation.first_try(),
-            failures: last.earlier_failures() + 1,
+            failures: self.failures(),
             position: self.position,
         });
         let fallback_of = (self.position > 0).then(|| self.primary.clone());
@@ -155,12 +155,16 @@ impl<'a> Failover<'a> {
         })
     }
 
+    /// How many tries have failed before the current one.
+    fn failures(&self) -> u8 {
+        self.last.as_ref().map_or(0, |last| last.earlier_failures() + 1)
+    }
+
     /// Whether the current try is the last that the retries and fallbacks allow.
     fn is_last_try(&self) -> bool {
-        let failures = self.last.as_ref().map_or(0, |last| last.earlier_failures() + 1);
         let primary = self.active.generation.policy().providers.get(&self.primary);
         let fallbacks = primary.map_or(0, |primary| primary.fallbacks.len());
-        let may_retry = self.position == 0 && failures < self.retry.retries;
+        let may_retry = self.position == 0 && self.failures() < self.retry.retries;
         !may_retry && usize::from(self.position) >= fallbacks
     }
 
@@ -177,6 +181,9 @@ impl<'a> Failover<'a> {
 
     fn after(&self, last: &LastTry) -> NextTry {
         let reply = &last.settled.reply;
+        if reply.ending == Ending::Completed {
+            return NextTry::None;
+        }
         let advice = last.answer.retry_advice();
         let was_a_fallback = self.position > 0;
         let has_timed_out = reply.meant_status() == Some(408);

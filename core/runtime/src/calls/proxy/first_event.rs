@@ -15,7 +15,7 @@ use crate::support::provider_client::next_chunk;
 /// A provider that refuses does so at once. One that is still silent after this long is thinking, and
 /// its caller should not go without a head meanwhile.
 const WAIT_MAX: Duration = Duration::from_secs(3);
-/// Few openings and errors are this long. Little enough is read here that it needs no room in the agent's share.
+/// A stream's opening event and an error usually fit in this. So few bytes need no room in the agent's share.
 const BYTES_MAX: usize = 16 * 1024;
 
 /// A stream that ended before the model had written anything.
