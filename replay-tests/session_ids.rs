@@ -18,8 +18,8 @@ fn chat(rig: &Rig) -> reqwest::RequestBuilder {
 }
 
 /// Makes a call that must succeed, and returns the id that Talon answers with.
-async fn call_in(rig: &Rig, session: impl AsRef<[u8]>) -> String {
-    let request = chat(rig).header(SESSION, HeaderValue::from_bytes(session.as_ref()).unwrap());
+async fn call_in(rig: &Rig, session: &str) -> String {
+    let request = chat(rig).header(SESSION, HeaderValue::from_bytes(session.as_bytes()).unwrap());
     let response = request.send().await.unwrap();
     assert_eq!(response.status(), 200);
     response.headers()[SESSION].to_str().unwrap().into()
@@ -78,11 +78,19 @@ async fn any_id_names_one_session_that_is_found_by_it_and_is_not_in_the_log() {
 }
 
 #[tokio::test]
-async fn an_id_keeps_its_session_in_latin_1_and_after_the_keys_are_rotated() {
+async fn an_id_that_is_not_utf_8_is_refused_and_opens_no_session() {
+    let rig = proxy_on(site("{}", ""), "").await;
+    let in_latin_1 = HeaderValue::from_bytes(b"Jos\xe9").unwrap();
+    let (status, refusal) = answer(chat(&rig).header(SESSION, in_latin_1)).await;
+    assert_eq!(status, 400);
+    assert_says(refusal, "is not UTF-8");
+    assert_eq!(rig.admin("GET /v1/sessions").await, json!([]));
+}
+
+#[tokio::test]
+async fn an_id_keeps_its_session_after_the_keys_are_rotated() {
     let mut rig = proxy_on(site("{}", ""), "").await;
     let stand_in = call_in(&rig, "José").await;
-    assert_eq!(call_in(&rig, b"Jos\xe9").await, stand_in);
-    assert_ne!(call_in(&rig, b"Jos\xe8").await, stand_in);
     rig.site.run("keys rotate").unwrap();
     rig.restart().await;
     assert_eq!(call_in(&rig, "José").await, stand_in);

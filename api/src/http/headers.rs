@@ -33,17 +33,10 @@ pub(crate) fn is_json(headers: &HeaderMap) -> bool {
     headers.get(header::CONTENT_TYPE).is_some_and(|media_type| media_type == "application/json")
 }
 
-/// Every header as a name and a value, for the runtime.
+/// Every header as a name and a value, for the runtime. Bytes that are not UTF-8 are replaced.
 pub(crate) fn pairs(headers: &HeaderMap) -> Vec<(String, String)> {
-    let pairs =
-        headers.iter().map(|(name, value)| (name.as_str().to_owned(), decoded(value.as_bytes())));
+    let pairs = headers.iter().map(|(name, value)| {
+        (name.as_str().to_owned(), String::from_utf8_lossy(value.as_bytes()).into_owned())
+    });
     pairs.collect()
-}
-
-/// Python's and Node's clients write a header in Latin-1. Replacing those bytes would make two ids one.
-fn decoded(value: &[u8]) -> String {
-    match str::from_utf8(value) {
-        Ok(text) => text.to_owned(),
-        Err(_) => value.iter().copied().map(char::from).collect(),
-    }
 }

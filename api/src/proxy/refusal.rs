@@ -113,7 +113,7 @@ fn status_of(denial: &Denial) -> StatusCode {
             StatusCode::PAYLOAD_TOO_LARGE
         }
         Denial::HeaderInvalid
-        | Denial::HeaderTooLong
+        | Denial::HeaderUnreadable
         | Denial::Body(_)
         | Denial::PiiBlocked { .. }
         | Denial::PiiUnredactable { .. }

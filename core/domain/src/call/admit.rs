@@ -183,7 +183,11 @@ impl CallChecks<'_> {
     fn judge(&self, screen: &Screen<'_>, state: &mut impl Rows) -> Result<Verdict, Denial> {
         self.check_enabled(state)?;
         if self.is_proxied() && self.call.claims.dropped {
-            return Err(if self.rules < 3 { Denial::HeaderInvalid } else { Denial::HeaderTooLong });
+            return Err(if self.rules < 3 {
+                Denial::HeaderInvalid
+            } else {
+                Denial::HeaderUnreadable
+            });
         }
         let route = self.call.readable_route()?;
         self.check_session_and_run(state)?;

@@ -200,7 +200,7 @@ pub struct Claims {
     pub parent: Option<Token>,
     #[serde(skip_serializing_if = "is_default")]
     pub correlation: Option<Token>,
-    /// A header was left out because it was malformed or held personal data.
+    /// A header was left out because its value could not be recorded.
     #[serde(skip_serializing_if = "is_default")]
     pub dropped: bool,
 }

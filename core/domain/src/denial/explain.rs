@@ -232,9 +232,9 @@ impl Denial {
                 "a session, client or correlation header is malformed or holds personal data",
                 "send an HTTP token of at most 128 characters, such as a UUID",
             ),
-            Self::HeaderTooLong => built_in(
-                "a session, client or correlation header has over 1,024 bytes",
-                "send a shorter id, such as a UUID",
+            Self::HeaderUnreadable => built_in(
+                "a session, client or correlation header is not UTF-8 or has over 1,024 bytes",
+                "send a short id in ASCII, such as a UUID",
             ),
             Self::SecretUnavailable => keyed(
                 format!("the vault has no key of provider {provider} that this agent may use"),

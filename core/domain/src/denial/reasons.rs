@@ -108,8 +108,8 @@ pub enum Denial {
     Budget(Overrun),
     /// A proxied call has a header that is no token. Only rules before version 3 deny that.
     HeaderInvalid,
-    /// A proxied call has a header that is too long for an id. A sandbox's is left out instead.
-    HeaderTooLong,
+    /// A proxied call has an id that is too long or is not UTF-8. A sandbox's is left out instead.
+    HeaderUnreadable,
     /// The vault has no key of the provider's that this agent may use.
     SecretUnavailable,
     /// A sandbox asked for a stream, which Talon could not redact.
@@ -196,7 +196,7 @@ impl Denial {
             Self::Budget(Overrun { period: Period::Session, .. }) => "session_budget_exceeded",
             Self::Budget(Overrun { period: Period::Run, .. }) => "run_budget_exceeded",
             Self::Budget(_) => "budget_exceeded",
-            Self::HeaderInvalid | Self::HeaderTooLong => "header_invalid",
+            Self::HeaderInvalid | Self::HeaderUnreadable => "header_invalid",
             Self::SecretUnavailable => "provider_key_unavailable",
             Self::StreamRefused => "streaming_not_allowed",
             Self::ReplyUnreadable(_) => "response_not_inspectable",

@@ -54,10 +54,12 @@ struct ClaimReader<'a> {
 
 impl ClaimReader<'_> {
     /// These values stay in the log for good, so one that is no token or holds personal data gets a
-    /// stand-in. One that is too long counts as absent.
+    /// stand-in. One that is too long, or was not UTF-8, counts as absent.
     fn token(&mut self, header: &str) -> Option<Token> {
         let value = header_values(self.headers, header).find(|value| !value.is_empty())?;
-        if value.len() > VALUE_BYTES_MAX {
+        // Two ids that differ only in the bytes that were replaced would otherwise name one session.
+        let has_replaced_bytes = value.contains(char::REPLACEMENT_CHARACTER);
+        if value.len() > VALUE_BYTES_MAX || has_replaced_bytes {
             self.has_dropped_a_value = true;
             return None;
         }
