@@ -1,7 +1,7 @@
 //! A scratch installation of the real `talon` program.
 
 use std::fs;
-use std::io::{BufRead, BufReader};
+use std::io::{BufRead, BufReader, ErrorKind};
 use std::net::SocketAddr;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -149,8 +149,14 @@ gateway:
         let mut files = Vec::new();
         for found in walkdir::WalkDir::new(self.path(dir)).sort_by_file_name() {
             let path = found?.into_path();
-            if path.is_file() {
-                files.push((path.clone(), fs::read(path)?));
+            if !path.is_file() {
+                continue;
+            }
+            match fs::read(&path) {
+                Ok(bytes) => files.push((path, bytes)),
+                // A running server renames and removes temporary files, such as its next checkpoint.
+                Err(error) if error.kind() == ErrorKind::NotFound => {}
+                Err(error) => return Err(error.into()),
             }
         }
         Ok(files)
