@@ -90,7 +90,7 @@ async fn identify_by_key(
         presented_keys(headers).map(|(name, key)| (name, key.to_owned())).collect();
     let Some((_, last_key)) = keys.pop() else { return Ok(None) };
     for (header, key) in keys {
-        if let Some(caller) = access.recognize(&key).await? {
+        if let Some(caller) = access.holder_of(&key).await? {
             return Ok(Some(caller));
         }
         headers.remove(header);

@@ -117,12 +117,12 @@ impl Entry<'_> {
 
     fn standard(self) -> Option<Price> {
         let mut rates = self.rates("");
-        let [input, output, .., output_image] = &mut rates.0;
-        let input = (*input)?;
+        let [input_rate, output_rate, .., output_image_rate] = &mut rates.0;
+        let input = (*input_rate)?;
         // An image model has only a price for its images' tokens, and an embedding has no output.
         let is_embedding = self.0["mode"] == "embedding";
-        *output = output.or(*output_image).or(is_embedding.then_some(0.0));
-        let output = (*output)?;
+        let output = output_rate.or(*output_image_rate).or(is_embedding.then_some(0.0))?;
+        *output_rate = Some(output);
         // Zeros beside a price by the image or the second do not make a model free.
         let is_priced_otherwise = self.members().any(|(key, value)| {
             key.contains("cost_per") && figure(value).is_some_and(|price| price > 0.0)

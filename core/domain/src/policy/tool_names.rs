@@ -74,7 +74,8 @@ impl Lists {
             return self.refuses(name, &[]);
         };
         let usual = usual_name(provider_tool);
-        // This finds an entry under one of the tool's other names. `refuses` finds one under its usual name.
+        // This matches an entry that gives the tool another name, such as `google_search` for
+        // `web_search`. An entry with the usual name is matched by `refuses`, below.
         let is_same_tool = |entry: &Glob| {
             let entry = entry.as_str().trim_end_matches(['_', '*']);
             entry != usual_name(entry) && usual_name(entry).eq_ignore_ascii_case(usual)

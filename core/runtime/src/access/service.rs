@@ -71,12 +71,6 @@ impl Access {
         Ok(caller)
     }
 
-    /// Like [`identify`](Self::identify), but an unknown key is not recorded as a refusal. This is for a
-    /// key that a caller has sent beside another. The caller's last key must go to `identify`.
-    pub async fn recognize(&self, key: &str) -> Result<Option<VerifiedCaller>, Fault> {
-        self.holder_of(key).await
-    }
-
     /// Whether a key is still this caller's, for an answer that goes on for long. It records nothing.
     pub async fn still_identifies(
         &self,
@@ -86,7 +80,9 @@ impl Access {
         Ok(self.holder_of(key).await?.as_ref() == Some(caller))
     }
 
-    pub(crate) async fn holder_of(&self, key: &str) -> Result<Option<VerifiedCaller>, Fault> {
+    /// Like [`identify`](Self::identify), but an unknown key is not recorded as a refusal. If a caller
+    /// presents several keys, the last must go to `identify`, so that a refusal is still recorded.
+    pub async fn holder_of(&self, key: &str) -> Result<Option<VerifiedCaller>, Fault> {
         let principal = if self.admin_key.matches(key) {
             self.policy.catch_up().await;
             Some(Principal::Admin)

@@ -181,6 +181,7 @@ impl<'a> Failover<'a> {
 
     fn after(&self, last: &LastTry) -> NextTry {
         let reply = &last.settled.reply;
+        // Most calls succeed, and their headers need not be searched for advice on retrying.
         if reply.ending == Ending::Completed {
             return NextTry::None;
         }
