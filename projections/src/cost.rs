@@ -158,6 +158,9 @@ fn book(rows: &mut RowCache, decided: &CallDecided, at: Timestamp) {
 }
 
 fn settle(rows: &mut RowCache, settled: &CallSettled) {
+    if settled.is_deferred() {
+        return;
+    }
     let reservation = &settled.reservation;
     let line = CostLine {
         day: reservation.at.day_start(),

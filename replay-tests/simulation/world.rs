@@ -245,7 +245,7 @@ impl World {
     fn call(&mut self, caller: &str, claims: Claims) -> Command {
         let is_proxied = caller != "job" && (claims.run().is_some() || self.random.bool());
         let channel = if is_proxied {
-            Channel::Proxied(Proxying { provider: name("openai"), later: None, fallback_of: None })
+            Channel::Proxied(Proxying::to(name("openai")))
         } else {
             Channel::Delegated(self.delegation(caller))
         };
@@ -255,6 +255,7 @@ impl World {
             ..Content::default()
         };
         let call = Call {
+            stored: Default::default(),
             channel,
             host: Some(name("api.openai.com")),
             method: Method::Post,

@@ -74,6 +74,7 @@ static REDACTING: LazyLock<Generation> = LazyLock::new(|| {
     };
     let agents = [("a".parse().unwrap(), Agent::default())].into();
     let policy = Policy {
+        models: Default::default(),
         organization,
         providers: [].into(),
         agents,

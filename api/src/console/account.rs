@@ -123,6 +123,12 @@ impl Account {
                     "It reserved an estimate of {amount}, until the reply is known."
                 ));
             }
+            Some(CostBasis::Deferred) => {
+                let amount = rounded(execution.estimated_cost, &execution.currency);
+                self.expect(format!(
+                    "An estimate of {amount} stays reserved until the results are fetched."
+                ));
+            }
             Some(CostBasis::Released) | None => {}
         }
     }

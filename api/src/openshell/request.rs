@@ -42,6 +42,8 @@ pub(super) fn delegated(
         _ if is_upgrade => Method::Upgrade,
         "GET" => Method::Get,
         "POST" => Method::Post,
+        "DELETE" => Method::Delete,
+        "PATCH" => Method::Patch,
         _ => Method::Other,
     };
     DelegatedRequest {

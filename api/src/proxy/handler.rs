@@ -15,7 +15,7 @@ use talon_runtime::{KeyHolder, Lease, ProxyAnswer, ProxyRequest, Talon};
 
 use super::refusal::ProxyRefusal;
 use super::request::CallHead;
-use super::{answer, body};
+use super::{answer, body, upload};
 use crate::http::body::discard;
 use crate::net::Connection;
 
@@ -26,9 +26,9 @@ struct Proxy {
 }
 
 /// A call whose body may be read.
-struct Admitted {
-    caller: KeyHolder,
-    memory: Lease,
+pub(super) struct Admitted {
+    pub(super) caller: KeyHolder,
+    pub(super) memory: Lease,
 }
 
 /// Serves each enabled provider's API at `{prefix}/{provider}/`. The prefix starts with a slash and
@@ -49,7 +49,8 @@ async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
     };
 
     let call = CallHead::read(&head, path, family, body.size_hint().exact());
-    let Admitted { caller, memory } = match proxy.admit(&head, &provider, &call).await {
+    let Admitted { caller, memory } = match admit(&proxy.talon, &head, Some(&provider), &call).await
+    {
         Ok(admitted) => admitted,
         Err(refusal) => {
             discard(&head.headers, body);
@@ -61,31 +62,37 @@ async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
         Ok(body) => call.with_body(body),
         Err(refusal) => return refusal.into_response(family),
     };
-    let request = ProxyRequest { caller, provider, http, for_fallbacks: Vec::new() };
+    let request =
+        ProxyRequest { caller: caller.clone(), provider, http, for_fallbacks: Vec::new() };
     let explained = proxy.talon.calls().proxy_explained(request).await;
-    answer::response(explained.answer, explained.connect_failure, family)
+    let mut response = answer::response(explained.answer, explained.connect_failure, family);
+    upload::lead_back_to_the_proxy(&proxy.talon, &caller, &head, response.headers_mut());
+    response
 }
 
-impl Proxy {
-    /// Decides from the head alone whether the body is read.
-    async fn admit(
-        &self,
-        head: &Parts,
-        provider: &ProviderName,
-        call: &CallHead,
-    ) -> Result<Admitted, ProxyAnswer> {
-        let calls = self.talon.calls();
-        let caller = calls.holder_of_any(&call.keys).await.map_err(ProxyAnswer::Undecided)?;
-        let share = self.talon.admission().share_of(caller.party());
-        let overloaded = |_| ProxyAnswer::Undecided(calls.refuse_overloaded());
-        Connection::admit(&head.extensions, Some(&share)).map_err(overloaded)?;
-        if calls.should_ask_before_reading(&caller, call.announced_bytes)
-            && let Some(denied) =
-                calls.deny_before_reading(&caller, provider, call.without_body.clone()).await
-        {
+/// Decides from the head alone whether the body is read. At the root address, no provider is known yet.
+pub(super) async fn admit(
+    talon: &Talon,
+    head: &Parts,
+    provider: Option<&ProviderName>,
+    call: &CallHead,
+) -> Result<Admitted, ProxyAnswer> {
+    let calls = talon.calls();
+    let caller =
+        calls.holder_for(&call.keys, &call.without_body).await.map_err(ProxyAnswer::Undecided)?;
+    let share = talon.admission().share_of(caller.party());
+    let overloaded = |_| ProxyAnswer::Undecided(calls.refuse_overloaded());
+    Connection::admit(&head.extensions, Some(&share)).map_err(overloaded)?;
+    if calls.should_ask_before_reading(&caller, call.announced_bytes) {
+        let head = call.without_body.clone();
+        let denied = match provider {
+            Some(provider) => calls.deny_before_reading(&caller, provider, head).await,
+            None => calls.deny_at_root_before_reading(&caller, head).await,
+        };
+        if let Some(denied) = denied {
             return Err(denied);
         }
-        let memory = body::take_room(&share, call.announced_bytes).map_err(overloaded)?;
-        Ok(Admitted { caller, memory })
     }
+    let memory = body::take_room(&share, call.announced_bytes).map_err(overloaded)?;
+    Ok(Admitted { caller, memory })
 }

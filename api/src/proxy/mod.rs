@@ -1,9 +1,12 @@
-//! The proxy: a provider's own API, under a prefix and with an agent's key.
+//! The proxy: a provider's own API, under a prefix or at the root address, and with an agent's key.
 
 mod answer;
 mod body;
 mod handler;
 mod refusal;
 mod request;
+mod root;
+mod upload;
 
 pub use handler::router;
+pub use root::root_router;

@@ -3,11 +3,12 @@
 use axum::Json;
 use axum::http::StatusCode;
 use axum::http::header::RETRY_AFTER;
-use axum::response::{IntoResponse, Response};
+use axum::response::{AppendHeaders, IntoResponse, Response};
 use talon_domain::call::{ConnectFailure, Ending, ReplyFault};
 use talon_domain::denial::Denial;
 use talon_domain::event::{Entry, Event};
 use talon_domain::family::Family;
+use talon_domain::route::RouteGroup;
 use talon_domain::time::Timestamp;
 use talon_inspect::providers;
 use talon_runtime::{Undecided, now};
@@ -87,7 +88,8 @@ impl ProxyRefusal {
             None => (SHOULD_RETRY, "false".into()),
         };
         let body = providers::error_body(family, self.status.as_u16(), self.code, &self.message);
-        (self.status, [advice], Json(body)).into_response()
+        let kind = providers::error_header(family, self.status.as_u16());
+        (self.status, [advice], AppendHeaders(kind), Json(body)).into_response()
     }
 }
 
@@ -101,6 +103,7 @@ fn why_not_connected(failure: ConnectFailure) -> &'static str {
         ConnectFailure::Proxy => "the egress proxy did not connect Talon to the provider",
         ConnectFailure::Certificate => "the provider's certificate was not accepted",
         ConnectFailure::Tls => "the TLS handshake with the provider failed",
+        ConnectFailure::Credentials => "Talon could not get its credentials for the provider",
         ConnectFailure::Other => "the connection failed",
     }
 }
@@ -109,6 +112,7 @@ fn status_of(denial: &Denial) -> StatusCode {
     match denial {
         Denial::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
         Denial::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
+        Denial::ModelNameUnknown => StatusCode::NOT_FOUND,
         Denial::PayloadTooLarge { .. } | Denial::ReplacementTooLarge { .. } => {
             StatusCode::PAYLOAD_TOO_LARGE
         }
@@ -117,6 +121,9 @@ fn status_of(denial: &Denial) -> StatusCode {
         | Denial::Body(_)
         | Denial::PiiBlocked { .. }
         | Denial::PiiUnredactable { .. }
+        | Denial::PiiInUploadPiece { .. }
+        | Denial::FormatNotServed
+        | Denial::RouteNotEnabled { group: RouteGroup::Background }
         | Denial::PiiRemains => StatusCode::BAD_REQUEST,
         Denial::ReplyHoldsPii { .. } => StatusCode::UNAVAILABLE_FOR_LEGAL_REASONS,
         Denial::ReplyUnreadable(ReplyFault::NoRoom) => StatusCode::SERVICE_UNAVAILABLE,

@@ -21,7 +21,7 @@ pub(super) struct CallHead {
 }
 
 impl CallHead {
-    /// `path` is what follows the provider's name.
+    /// `path` is what follows the provider's name, or all of it at the root address.
     pub(super) fn read(
         head: &Parts,
         path: &str,
@@ -31,12 +31,17 @@ impl CallHead {
         let query = providers::split_key_from_query(family, head.uri.query().unwrap_or_default());
         let in_key_headers =
             providers::key_headers().filter_map(|name| headers::text(&head.headers, name));
-        let in_headers = headers::bearer(&head.headers).into_iter().chain(in_key_headers);
+        let in_signature =
+            headers::text(&head.headers, "authorization").and_then(providers::key_in_signature);
+        let in_headers =
+            headers::bearer(&head.headers).or(in_signature).into_iter().chain(in_key_headers);
         let keys = in_headers.map(String::from).chain(query.key).collect();
         let method = match head.method {
             _ if head.headers.contains_key("sec-websocket-key") => Method::Upgrade,
             http::Method::GET => Method::Get,
             http::Method::POST => Method::Post,
+            http::Method::DELETE => Method::Delete,
+            http::Method::PATCH => Method::Patch,
             _ => Method::Other,
         };
         let without_body = HttpRequest {

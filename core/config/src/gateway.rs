@@ -16,7 +16,7 @@ use crate::prices::{Prices, ProviderTariff};
 use crate::problem::Report;
 use crate::urls::plain_url;
 use crate::yaml::Document;
-use crate::{FixedHeaders, Problem, Sources, approvals, proxy, recognizers};
+use crate::{FixedHeaders, Problem, Sources, approvals, cloud_urls, proxy, recognizers};
 
 const POLICY: &str = "gateway.organization_policy";
 const DAILY_DEFAULT: Money = Money::whole(100);
@@ -34,11 +34,11 @@ pub(crate) struct GatewayReader<'a> {
 }
 
 impl GatewayReader<'_> {
-    fn fail(&mut self, key: &str, message: impl std::fmt::Display) {
+    pub(crate) fn fail(&mut self, key: &str, message: impl std::fmt::Display) {
         self.report.errors.push(self.document.problem(key, message));
     }
 
-    fn warn(&mut self, key: &str, message: impl std::fmt::Display) {
+    pub(crate) fn warn(&mut self, key: &str, message: impl std::fmt::Display) {
         self.report.warnings.push(self.document.problem(key, message));
     }
 
@@ -114,15 +114,37 @@ impl GatewayReader<'_> {
         key: &str,
     ) -> Result<Provider, Problem> {
         let known = well_known(name.as_str());
+        let vertex_place = cloud_urls::vertex_place(&block, self.document, key)?;
         let invalid_url = || {
-            let expected = "expected an http or https URL with no user name or password";
+            let expected = match block.api_family.filter(|_| block.base_url.is_none()) {
+                Some(Family::Bedrock) => {
+                    "expected a URL such as https://bedrock-runtime.us-east-1.amazonaws.com"
+                }
+                Some(Family::Vertex) => "expected a URL, or `project` and `location` beside it",
+                _ => "expected an http or https URL with no user name or password",
+            };
             self.document.problem(&format!("{key}.base_url"), expected)
         };
-        let written_url = block.base_url.as_deref().or(known.map(|known| known.base_url));
-        let url = written_url.and_then(plain_url).ok_or_else(invalid_url)?;
+        let in_a_cloud = cloud_urls::default_url(&block);
+        let default_url = in_a_cloud.as_deref().or(known.map(|known| known.base_url));
+        let url = block
+            .base_url
+            .as_deref()
+            .or(default_url)
+            .and_then(plain_url)
+            .ok_or_else(invalid_url)?;
         let host = url.host_str().and_then(Host::normalized).ok_or_else(invalid_url)?;
-        let path = url.path().trim_end_matches('/');
         let family = block.api_family.unwrap_or_else(|| family_by_name(name.as_str()));
+        let mut path = url.path().trim_end_matches('/');
+        if family == Family::Vertex {
+            path = cloud_urls::without_vertex_version(path);
+        }
+        if block.api_family.is_none() && matches!(name.as_str(), "bedrock" | "vertex") {
+            self.warn(
+                key,
+                format!("it is taken for the openai family; set `api_family: {name}` or `openai`"),
+            );
+        }
         let (prices, price_details) = self.tariff(name, &host, family, prices, key)?.into_parts();
         if prices == PriceList::Models(BTreeMap::new()) {
             self.warn(key, "the price file has no price for it, so its requests are denied");
@@ -150,6 +172,7 @@ impl GatewayReader<'_> {
             asks_for_usage,
             store: block.responses_store_mode,
             run_api: block.run_api,
+            vertex_place,
         })
     }
 
@@ -164,9 +187,10 @@ impl GatewayReader<'_> {
         key: &str,
     ) -> Result<ProviderTariff, Problem> {
         let lender = default_price_list(family);
-        // Azure sells OpenAI's models and tools at OpenAI's prices.
-        let at_azure = (family == Family::Azure).then_some(lender);
-        let list_prices = match well_known_at(host).map(|known| known.name).or(at_azure) {
+        // Only its cloud has such a family's API. Azure sells OpenAI's models and tools at OpenAI's prices.
+        let is_a_cloud = matches!(family, Family::Azure | Family::Bedrock | Family::Vertex);
+        let in_its_cloud = is_a_cloud.then_some(lender);
+        let list_prices = match well_known_at(host).map(|known| known.name).or(in_its_cloud) {
             Some(seller) => Some(prices.of(seller)?.unwrap_or_default()),
             None => None,
         };
@@ -224,6 +248,7 @@ impl GatewayReader<'_> {
             tool_content: policy.scan_tool_content,
             uninspected: bounds.uninspected_content,
             unredactable: bounds.pii_in_signed_content,
+            enabled_routes: bounds.enabled_routes.clone(),
             unpriced: defaults.unpriced_models,
             assumed_output_tokens: assumed_output_tokens.into(),
             global_requests_per_min: if_set(rates.global_requests_per_min),

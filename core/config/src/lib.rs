@@ -5,6 +5,8 @@
 mod actions;
 mod agents;
 mod approvals;
+mod cloud_auth;
+mod cloud_urls;
 mod files;
 mod gateway;
 mod headers;
@@ -12,6 +14,7 @@ mod input_schema;
 mod legacy;
 mod litellm;
 mod load;
+mod model_names;
 mod network;
 mod openshell;
 mod prices;

@@ -86,20 +86,28 @@ impl Sources {
 
         let mut gateway = GatewayReader { sources: self, document: gateway_document, report };
         let headers = gateway.fixed_headers(&mut block.providers);
+        let credentials = gateway.credential_sources(&block.providers);
         let providers = gateway.providers(block.providers, &prices);
+        let models = gateway.model_names(block.models, &providers);
         let responses = &block.openshell.response_governance;
         let settlement_timeout = responses.settlement_timeout.and_then(|span| if_set(span.0));
         let baseline =
             gateway.organization(block.organization_policy, &block.rate_limits, &providers);
         let organization = Organization {
             eu_only: file.sovereignty.mode == Some(SovereigntyMode::EuStrict),
+            prefers_eu: file.sovereignty.mode == Some(SovereigntyMode::EuPreferred),
             retention: retention(file.content_retention_days, &document)?,
             settlement_timeout: settlement_timeout.unwrap_or(SETTLEMENT_TIMEOUT_DEFAULT),
             sandbox_streams: responses.streams,
             ..baseline
         };
-        let proxy =
-            proxy::settings(block.listen_prefix, block.timeouts, headers, gateway_document)?;
+        let proxy = proxy::settings(
+            block.listen_prefix,
+            block.timeouts,
+            headers,
+            credentials,
+            gateway_document,
+        )?;
         let mut openshell = None;
         if serves_models && block.openshell.enabled {
             let listener = gateway.openshell(block.openshell);
@@ -131,6 +139,7 @@ impl Sources {
             agents: fleet.agents,
             currency: prices.currency,
             webhooks: settings.webhooks.keys().cloned().collect(),
+            models,
         };
         proxy::check_fallbacks(&policy.providers, gateway_document)?;
         Ok(Config { policy, settings })

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use talon_cloud::CredentialSource;
 use talon_domain::ids::ProviderName;
 use talon_domain::policy::{Provider, Retry};
 
@@ -28,6 +29,7 @@ pub(crate) fn settings(
     prefix: Option<String>,
     timeouts: TimeoutsBlock,
     headers: BTreeMap<ProviderName, FixedHeaders>,
+    credentials: BTreeMap<ProviderName, CredentialSource>,
     document: &Document,
 ) -> Result<Proxy, Problem> {
     let prefix = prefix.as_deref().unwrap_or("/v1/proxy").trim_end_matches('/');
@@ -48,6 +50,7 @@ pub(crate) fn settings(
         whole_reply,
         idle,
         headers,
+        credentials,
     })
 }
 

@@ -9,6 +9,7 @@ use ipnet::IpNet;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
+use talon_cloud::CredentialSource;
 use talon_domain::call::Hooks;
 use talon_domain::encoding::is_default;
 use talon_domain::event::Topic;
@@ -115,6 +116,9 @@ pub struct Proxy {
     /// Only the providers that have a fixed header are listed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub headers: BTreeMap<ProviderName, FixedHeaders>,
+    /// Only the providers that need more than a key are listed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub credentials: BTreeMap<ProviderName, CredentialSource>,
 }
 
 /// The absolute paths of a listener's certificate chain and private key, in PEM.

@@ -10,7 +10,8 @@ use smol_str::SmolStr;
 
 use crate::encoding::is_default;
 use crate::ids::{Label, ModelName, ToolName};
-use crate::money::ServiceTier;
+use crate::money::{BilledTool, ServiceTier};
+use crate::route::RouteGroup;
 
 /// The facts of one readable request. The limits keep its event far below a record's 64 KiB.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +55,30 @@ pub struct Content {
     /// The kinds of content in the request that Talon cannot read.
     #[serde(skip_serializing_if = "is_default")]
     pub not_inspected: BTreeSet<Unreadable>,
+    /// The groups that policy must have turned on for what the body asks, besides the route's own.
+    #[serde(skip_serializing_if = "is_default")]
+    pub route_groups: BTreeSet<RouteGroup>,
+    /// How much the request asks for of each thing that a model may be priced by, besides tokens.
+    #[serde(skip_serializing_if = "is_default")]
+    pub units: BTreeMap<BilledTool, u32>,
+    /// The requests of a batch or of its file, added up by model.
+    #[serde(skip_serializing_if = "is_default")]
+    pub batch: Vec<BatchPart>,
+}
+
+/// All of a batch's requests for one model.
+#[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct BatchPart {
+    /// This is `None` for requests that leave the model to their batch.
+    pub model: Option<ModelName>,
+    /// Their size without inline media.
+    pub text_bytes: u64,
+    /// The same for the longest of them.
+    pub longest_text_bytes: u64,
+    pub media_items: u32,
+    /// The sum of the output caps of the answers that have one.
+    pub capped_output_tokens: u64,
+    pub uncapped_answers: u64,
 }
 
 impl Content {
@@ -209,8 +234,19 @@ pub enum BodyFault {
     },
     /// More models or tools than a record can name.
     TooManyNames,
-    /// The reply and its cost would come later, on a route that Talon does not govern.
+    /// The request asks for a background response. Only earlier releases record this, which could not
+    /// govern one.
     Background,
+    /// The body is not the `multipart/form-data` that its route takes.
+    MalformedForm {
+        offset: u64,
+    },
+    /// A line of a batch's file is no request that Talon can inspect. The first line is 1.
+    InvalidBatchLine {
+        line: u64,
+    },
+    /// More stored objects than a record can name.
+    TooManyObjects,
 }
 
 impl BodyFault {

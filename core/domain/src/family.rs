@@ -13,5 +13,9 @@ choices! {
         Gemini = "gemini",
         /// OpenAI's formats, with the key in `api-key`.
         Azure = "azure",
+        /// Amazon Bedrock.
+        Bedrock = "bedrock",
+        /// Google's Vertex AI, with Gemini's and Anthropic's formats.
+        Vertex = "vertex",
     }
 }

@@ -36,7 +36,7 @@
 //! | [`limits`] | Budgets, their thresholds and rate limits |
 //! | [`denial`] | The reasons for a denial, with their codes and explanations |
 //! | [`family`], [`route`] | The kinds of provider, and the routes of theirs that Talon can read |
-//! | [`snapshot`] | The dates and versions in the names of models and tools |
+//! | [`snapshot`], [`cloud_names`] | The dates, versions and regions in the names of models and tools |
 //! | [`audit`] | Checks of a recorded log, and trials of a draft policy on it |
 //!
 //! [`ids`], [`money`], [`time`] and [`encoding`] hold the plain values that all the others use.
@@ -45,6 +45,7 @@ pub mod access;
 pub mod action;
 pub mod audit;
 pub mod call;
+pub mod cloud_names;
 pub mod command;
 pub mod content;
 pub mod denial;

@@ -57,6 +57,7 @@ impl World {
     fn new(caps: Caps, requests_per_min: Option<u32>) -> Self {
         let rates = Rates { output: Money::whole(1_000_000), ..Rates::default() };
         let provider = Provider {
+            vertex_place: None,
             host: name(),
             base_path: "".into(),
             url: "".into(),
@@ -78,6 +79,7 @@ impl World {
         let agent =
             Agent { subjects: vec![Subject::of_sandbox(&name())], caps, rules, ..Agent::default() };
         let policy = Policy {
+            models: Default::default(),
             organization: Organization { assumed_output_tokens: 500, ..Organization::default() },
             providers: [(name(), provider)].into(),
             agents: [(name(), agent)].into(),
@@ -117,6 +119,7 @@ impl World {
 
 fn sandbox_call(content: Content, hooks: Hooks) -> Call {
     Call {
+        stored: Default::default(),
         channel: Channel::Delegated(Delegation {
             issuer: "".into(),
             audience: "".into(),

@@ -49,6 +49,8 @@ fn released_format(family: Family) -> (Family, RunFormat) {
     match family {
         Family::Anthropic => (family, RunFormat::Messages),
         Family::Azure => (family, RunFormat::Chat),
-        Family::OpenAi | Family::Gemini => (Family::OpenAi, RunFormat::Chat),
+        Family::OpenAi | Family::Gemini | Family::Bedrock | Family::Vertex => {
+            (Family::OpenAi, RunFormat::Chat)
+        }
     }
 }

@@ -15,7 +15,9 @@ mod findings;
 mod framing;
 mod inspection;
 mod json;
+mod listing;
 mod mask;
+mod multipart;
 mod offsets;
 pub mod providers;
 mod pseudonyms;
@@ -31,10 +33,13 @@ mod work;
 pub use compat::socket_route;
 pub use detect::{Detectors, Exemptions, InvalidRecognizer, built_in_rules};
 pub use inspection::{
-    Changes, Inspection, Request, Rewritten, inspect, inspect_text, socket_message_route,
+    Changes, Inspection, Request, RequestHead, Rewritten, inspect, inspect_text, inspect_with_head,
+    socket_message_route,
 };
+pub use listing::Listing;
 pub use mask::SecretMask;
 pub use providers::error_body;
 pub use pseudonyms::Pseudonyms;
-pub use reply::{REPLY_BYTES_MAX, ReplyReader, Stream, Trailer, Watched};
-pub use setting::{Setting, with_model};
+pub use reply::{REPLY_BYTES_MAX, ReplyHead, ReplyReader, Stream, Trailer, Watched};
+pub use setting::{Setting, form_with_model, with_model};
+pub use walk::References;

@@ -4,6 +4,7 @@
 //! customer's own JSON and is scanned, so a format that grows is still inspected.
 
 use talon_domain::content::{Unreadable, Zone};
+use talon_domain::route::Route;
 
 use crate::json::Value;
 
@@ -29,8 +30,14 @@ pub(crate) enum Role {
     Logprobs,
     /// A string that is, or refers to, content that Talon cannot read.
     Unread(Unreadable),
+    /// The role, for a string that names an object which the provider stores.
+    Reference(&'static Role),
+    /// The id of the file that holds a batch's requests.
+    BatchFile,
     /// The id of an uploaded media item.
     MediaId(Unreadable),
+    /// The address of a media item, which may be one of Gemini's uploaded files.
+    MediaUri(Unreadable),
     /// A media item in base64.
     MediaData(Unreadable),
     /// A media item in a `data:` URL, or at a URL, which is text.
@@ -48,8 +55,17 @@ pub(crate) enum Role {
     /// The role, with its findings counted in this zone.
     In(Zone, &'static Role),
 
+    /// A whole request on this route, inside a batch.
+    Batched(Route),
+    /// A string with JSON in base64, which has the role.
+    Base64Json(&'static Role),
+    /// A value that providers could read in two ways, and that is a fault.
+    Ambiguous,
+
     /// The name of a model that may serve the request.
     Model,
+    /// The same at the end of one of Google's resource names, such as `models/gemini-2.5-pro`.
+    ModelResource,
     /// The role, in a place that lets the provider pick a model.
     AnyModel(&'static Role),
     /// The most tokens that an answer may have. A negative number sets no limit.
@@ -60,7 +76,7 @@ pub(crate) enum Role {
     ServiceTier,
     /// Whether the reply is streamed.
     Stream,
-    /// Whether the reply is fetched later, where Talon would not see it.
+    /// Whether the reply is fetched by a later request.
     Background,
 
     /// An object that must name a tool.
@@ -102,6 +118,15 @@ pub(crate) enum ToolUse {
 /// A key of an object, and the role of its value.
 pub(crate) type Field = (&'static str, Role);
 
+/// The fields of two tables, which must have `N` together.
+pub(crate) const fn joined<const N: usize>(first: &[Field], second: &[Field]) -> [Field; N] {
+    let mut fields = [("", Role::Text); N];
+    let (start, rest) = fields.split_at_mut(first.len());
+    start.copy_from_slice(first);
+    rest.copy_from_slice(second);
+    fields
+}
+
 /// The fields that decide an object's role.
 pub(crate) const SELECTORS: &[Field] = &[("type", Role::Text), ("role", Role::Text)];
 
@@ -142,7 +167,7 @@ pub(crate) const FREE_TEXT_FIELDS: &[&str] = &[
 /// The arguments or the result of a tool.
 pub(crate) const TOOL_CONTENT: Role = Role::In(Zone::ToolContent, &Role::Text);
 /// The id of content that the provider keeps.
-pub(crate) const STORED: Role = Role::Unread(Unreadable::StoredContent);
+pub(crate) const STORED: Role = Role::Reference(&Role::Unread(Unreadable::StoredContent));
 /// Content that only the provider can decrypt.
 pub(crate) const ENCRYPTED: Role = Role::Unread(Unreadable::Encrypted);
 

@@ -3,6 +3,7 @@
 use talon_domain::ids::ModelName;
 
 use crate::json::{Document, Duplicates, Kind, Value};
+use crate::multipart;
 use crate::splice::{self, Edit};
 
 /// A change to one field of a request. A route's module says which, if any, it gets.
@@ -44,6 +45,13 @@ fn set(object: Value<'_>, name: &str, json: &str) -> Option<Edit> {
     let end = object.span().end - 1;
     let comma = if object.children().next().is_some() { "," } else { "" };
     Some(Edit { span: end..end, text: format!("{comma}\"{name}\":{json}") })
+}
+
+/// The form with another `model`. `None` if it is no form, or names none.
+pub fn form_with_model(content_type: &str, body: &[u8], model: &ModelName) -> Option<Vec<u8>> {
+    let parts = multipart::parts(content_type, body).ok()?;
+    let field = parts.into_iter().find(|part| part.name == "model")?;
+    splice::apply(body, vec![Edit { span: field.content, text: model.to_string() }])
 }
 
 /// The request with another `model`. `None` if it names none, or that one.

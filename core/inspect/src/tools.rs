@@ -39,13 +39,20 @@ pub(crate) struct GarbledCall {
 
 impl Tools {
     /// Fills `tools`, `fixed_tools` and `provider_tools`.
-    pub(crate) fn list(&self, root: Value<'_>, content: &mut Content) -> Result<(), BodyFault> {
+    ///
+    /// `root` is `None` for a body from which no tool can be taken out, such as a batch.
+    pub(crate) fn list(
+        &self,
+        root: Option<Value<'_>>,
+        content: &mut Content,
+    ) -> Result<(), BodyFault> {
         let offered =
             || self.mentions.iter().filter(|mention| mention.tool_use != ToolUse::Mentioned);
         // A forced tool counts as declared: its declaration may be stored at the provider.
         let declared = offered().filter(|mention| mention.tool_use == ToolUse::Declared);
         content.tools = distinct(declared.chain(offered()));
-        let has_no_choice = content.tools.len() == 1 && providers::requires_tool_call(root);
+        let has_no_choice =
+            root.is_none_or(|root| content.tools.len() == 1 && providers::requires_tool_call(root));
         content.fixed_tools = distinct(offered().filter(|mention| {
             has_no_choice || mention.signed || mention.tool_use == ToolUse::Forced
         }));

@@ -10,6 +10,8 @@ use talon_domain::ids::ModelName;
 use talon_domain::money::{BilledTool, ServiceTier, Usage};
 
 use crate::Detectors;
+use crate::json::Value;
+use crate::providers::ReplyFormat;
 
 /// A longer name of a model is not recorded, so that many of them still fit a record.
 const MODEL_BYTES_MAX: usize = 128;
@@ -71,6 +73,36 @@ impl ReportedWork<'_> {
     }
 }
 
+/// What a reply says about stored objects, in the provider's own ids.
+#[derive(Default)]
+pub(crate) struct StoredInReply<'d> {
+    /// The objects that were made for the caller. An id that the reply only repeats is not one.
+    pub(crate) created: Vec<&'d str>,
+    /// The id of each batch that has a file of results, with the id of that file.
+    pub(crate) results_files: Vec<(&'d str, &'d str)>,
+    pub(crate) finished: Vec<ReportedOutcome<'d>>,
+}
+
+/// The end of a batch or of a background response.
+#[derive(Default)]
+pub(crate) struct ReportedOutcome<'d> {
+    /// The stored object that has ended.
+    pub(crate) id: &'d str,
+    /// The replies that the provider charges for. There is none if all the work has failed.
+    pub(crate) replies: Vec<BilledReply<'d>>,
+    /// The one reply's counts are the sum of many requests.
+    pub(crate) is_a_sum: bool,
+    /// The provider may have done work that it does not count here.
+    pub(crate) is_uncounted: bool,
+}
+
+/// One model's reply inside another document, with the format that reads its counts.
+#[derive(Clone, Copy)]
+pub(crate) struct BilledReply<'d> {
+    pub(crate) format: &'static dyn ReplyFormat,
+    pub(crate) reply: Value<'d>,
+}
+
 /// Work whose result an event of a stream carries, long before the last event accounts for it.
 #[derive(Clone, Copy)]
 pub(crate) enum ShownWork {
@@ -119,7 +151,7 @@ pub(crate) fn tier_named(word: &str) -> Option<ServiceTier> {
         "default" | "standard" | "standard_only" | "on_demand" => ServiceTier::Standard,
         "batch" => ServiceTier::Batch,
         "flex" => ServiceTier::Flex,
-        "scale" => ServiceTier::Scale,
+        "scale" | "reserved" => ServiceTier::Scale,
         "priority" => ServiceTier::Priority,
         "fast" => ServiceTier::Fast,
         "ultrafast" => ServiceTier::Ultrafast,

@@ -1,7 +1,7 @@
 //! The evidence of a model call.
 
 use talon_domain::call::{
-    Body, Call, CallDecided, Caller, Claims, CostBasis, Delegation, Destination, LaterTry,
+    AtRoot, Body, Call, CallDecided, Caller, Claims, CostBasis, Delegation, Destination, LaterTry,
     SelfCall, Verdict,
 };
 use talon_domain::content::Content;
@@ -51,6 +51,11 @@ impl Evidence {
             provider: or_empty(provider),
             route: call.route,
             body_bytes: Some(call.body_bytes),
+            model_name: match call.at_root() {
+                Some(AtRoot::Named(name)) => name.to_string(),
+                _ => String::new(),
+            },
+            stored_objects: call.stored.all().collect(),
         });
         if let Some(caller) = caller {
             self.policy_decision.policy_digests = Some(policy_digests(caller, destination));

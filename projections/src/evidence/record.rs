@@ -160,6 +160,9 @@ views! {
         tools_called: Vec<ToolName>,
         #[optional]
         earlier_bytes_delivered: bool,
+        /// Salted digests of the ids of the objects that the provider has stored for the agent.
+        #[optional]
+        stored_objects: Vec<Digest>,
     }
     /// A record's part in the retries and fallbacks of one call.
     #[derive(Default)]
@@ -418,6 +421,12 @@ views! {
         route: Option<Route>,
         #[optional]
         body_bytes: Option<u64>,
+        /// The name under `gateway.models` by which the caller asked for the model.
+        #[optional]
+        model_name: String,
+        /// Salted digests of the ids of the stored objects that the request names.
+        #[optional]
+        stored_objects: Vec<Digest>,
     }
     /// A record's place in its session.
     struct SessionPlace {

@@ -60,6 +60,8 @@ impl Evidence {
             provider: reservation.provider.to_string(),
             route: Some(reservation.route),
             body_bytes: None,
+            model_name: String::new(),
+            stored_objects: Vec::new(),
         });
         if let Via::Sandbox(request) = &reservation.via {
             self.describe_sandbox(request);
@@ -109,17 +111,20 @@ impl Evidence {
         for usage in reply.all_usage() {
             self.execution.tokens.add(usage);
         }
+        let results_files = reply.results_files.iter().map(|results| results.file);
         self.response = Some(ResponseFacts {
             request_record,
             ending: reply.ending,
             http_status: reply.status,
             tools_called: reply.tools.clone(),
             earlier_bytes_delivered: reply.partly_delivered,
+            stored_objects: reply.created.iter().copied().chain(results_files).collect(),
         });
         let annotations = [
             ("earlier_bytes_delivered", reply.partly_delivered),
             ("placeholder_in_tool_call", reply.placeholder_in_tool_call),
             ("pseudonyms_restored", reply.pseudonyms_restored),
+            ("deferred_cost_settled", !reply.finished.is_empty()),
         ];
         for (annotation, applies) in annotations {
             if applies {
@@ -201,6 +206,7 @@ fn classification(reply: &ReplyFacts) -> Classification {
             .map(|(finding, _)| finding.entity.clone())
             .collect(),
         inspected: reply.unread.is_none(),
+        not_inspected: reply.not_inspected.clone(),
         findings: reply
             .findings
             .iter()

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderMap, Response, StatusCode, Uri};
+use axum::http::{HeaderMap, Method, Response, StatusCode, Uri};
 use bytes::Bytes;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -14,6 +14,7 @@ use tokio::sync::watch;
 /// An HTTP request as it reached a stand-in.
 #[derive(Debug, Clone)]
 pub struct Received {
+    pub method: Method,
     pub uri: Uri,
     pub headers: HeaderMap,
     pub body: Bytes,
@@ -85,12 +86,13 @@ impl Destination {
 
 async fn receive(
     State(destination): State<Destination>,
+    method: Method,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response<Body> {
     let act = destination.script().pop_front();
-    destination.received.send_modify(|all| all.push(Received { uri, headers, body }));
+    destination.received.send_modify(|all| all.push(Received { method, uri, headers, body }));
     let mut response = match act.unwrap_or(Act::Reply(201, r#"{"id":"rf-1"}"#.into())) {
         Act::Reply(status, body) => response_with(status, Body::from(body)),
         Act::Hang => std::future::pending().await,

@@ -24,7 +24,7 @@ pub use gateway::Gateway;
 pub use hooks::{Delivery, ResponseStage, SocketStage};
 pub use postgres::{Postgres, sql};
 pub use preload::compile_preload;
-pub use provider::{Provider, Reply};
+pub use provider::{Provider, Reply, ScriptedReply};
 pub use recorder::{RecordedCall, Recorder};
 pub use sandbox_front::SandboxFront;
 pub use site::{Output, Server, Site};

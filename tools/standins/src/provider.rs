@@ -1,19 +1,20 @@
 //! A provider that keeps whatever reaches it, and answers as it is told.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::io;
 use std::net::SocketAddr;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use axum::body::Body;
 use axum::extract::{DefaultBodyLimit, State};
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use axum::routing::post;
 use axum::serve::ListenerExt;
 use axum::{Json, Router};
 use bytes::Bytes;
-use serde_json::Value;
+use serde::Deserialize;
+use serde_json::{Value, json};
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_stream::StreamExt;
@@ -29,10 +30,20 @@ pub enum Reply {
     Turn(Turn),
     /// Answers with this status, these headers and this body.
     Raw(u16, Vec<(&'static str, &'static str)>, Bytes),
+    /// Answers as another process has asked.
+    Scripted(ScriptedReply),
     /// Streams each text that is sent here. An empty text breaks the connection.
     Live(mpsc::UnboundedReceiver<String>),
     /// Takes the request, and never answers.
     Hang,
+}
+
+/// Any reply, in the form in which another process posts it.
+#[derive(Deserialize)]
+pub struct ScriptedReply {
+    status: u16,
+    headers: BTreeMap<String, String>,
+    body: Vec<u8>,
 }
 
 impl From<Turn> for Reply {
@@ -67,7 +78,8 @@ fn locked<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
 
 impl Provider {
     /// Starts on a free port. A program in another process can script it by posting a [`Turn`] to
-    /// `/script`.
+    /// `/script` or a [`ScriptedReply`] to `/script/reply`. A post to `/script/received` takes the
+    /// requests so far, and drops the replies that are still queued.
     pub async fn start() -> anyhow::Result<Self> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
@@ -76,6 +88,8 @@ impl Provider {
             async |State(provider): State<Self>, Json(turn): Json<Turn>| provider.will(turn);
         let router = Router::new()
             .route("/script", post(script))
+            .route("/script/reply", post(script_reply))
+            .route("/script/received", post(take_received))
             .fallback(receive)
             .layer(DefaultBodyLimit::disable());
         // If the option cannot be set, small events only arrive a little later.
@@ -113,8 +127,26 @@ impl Provider {
     }
 }
 
+async fn script_reply(State(provider): State<Provider>, Json(reply): Json<ScriptedReply>) {
+    provider.will(Reply::Scripted(reply));
+}
+
+async fn take_received(State(provider): State<Provider>) -> Json<Vec<Value>> {
+    let describe = |Received { method, uri, headers, body }: &Received| {
+        let headers: BTreeMap<_, _> = headers
+            .iter()
+            .map(|(name, value)| (name.as_str(), String::from_utf8_lossy(value.as_bytes())))
+            .collect();
+        json!({ "method": method.as_str(), "target": uri.to_string(), "headers": headers, "body": body[..] })
+    };
+    let received = provider.received().iter().map(describe).collect();
+    provider.forget();
+    Json(received)
+}
+
 async fn receive(
     State(provider): State<Provider>,
+    method: Method,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
@@ -122,7 +154,7 @@ async fn receive(
     let request = serde_json::from_slice::<Value>(&body).unwrap_or_default();
     let dialect = Dialect::at(uri.path());
     let streams = request["stream"] == true || uri.path().ends_with(":streamGenerateContent");
-    provider.received().push(Received { uri, headers, body });
+    provider.received().push(Received { method, uri, headers, body });
     let reply = locked(&provider.script).pop_front();
     match reply.unwrap_or_else(|| Turn::default().into()) {
         Reply::Turn(turn) if streams => {
@@ -132,6 +164,12 @@ async fn receive(
         }
         Reply::Turn(turn) => Json(dialect.whole(&turn)).into_response(),
         Reply::Raw(status, headers, body) => (
+            StatusCode::from_u16(status).unwrap_or_default(),
+            AppendHeaders(headers),
+            Body::from(body),
+        )
+            .into_response(),
+        Reply::Scripted(ScriptedReply { status, headers, body }) => (
             StatusCode::from_u16(status).unwrap_or_default(),
             AppendHeaders(headers),
             Body::from(body),

@@ -83,8 +83,8 @@ async fn relay(
     body: Bytes,
 ) -> Response {
     let url = format!("http://{}{uri}", recorder.server);
-    let request = http().request(method, url).headers(headers.clone()).body(body.clone());
-    let call_index = recorder.record_request(Received { uri, headers, body });
+    let request = http().request(method.clone(), url).headers(headers.clone()).body(body.clone());
+    let call_index = recorder.record_request(Received { method, uri, headers, body });
     let response = match request.send().await {
         Ok(response) => response,
         Err(error) => return (StatusCode::BAD_GATEWAY, error.to_string()).into_response(),

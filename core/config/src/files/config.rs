@@ -1,6 +1,6 @@
 //! `talon.config.yaml`.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 
 use schemars::JsonSchema;
@@ -12,9 +12,11 @@ use talon_domain::money::{Money, ServiceTier};
 use talon_domain::policy::{
     Glob, Permission, PiiAction, SandboxStreams, StoreMode, ToolAction, ToolContent, Unpriced,
 };
+use talon_domain::route::RouteGroup;
 use talon_domain::run::RunApi;
 
 use super::actions::ApprovalsBlock;
+use super::auth::AuthBlock;
 use super::block::blocks;
 use super::shared::{
     EgressBlock, ProviderRef, RecognizerBlock, Region, RetryBlock, Span, TierName,
@@ -96,6 +98,8 @@ blocks! {
         listen_prefix: Option<String>,
         timeouts: TimeoutsBlock,
         providers: BTreeMap<String, ProviderBlock>,
+        /// The names that the proxy serves at its root address, such as `/v1/chat/completions`.
+        models: BTreeMap<ModelName, ModelBlock>,
         organization_policy: OrganizationPolicy,
         rate_limits: RateLimits,
         openshell: OpenShellBlock,
@@ -120,6 +124,12 @@ blocks! {
         secret_name: Option<SecretName>,
         /// Chooses how the key is sent, the shape of refusals, and the built-in prices.
         api_family: Option<Family>,
+        /// The default is the key in `secret_name`, or at Vertex AI the credentials file in it.
+        auth: Option<AuthBlock>,
+        /// At Vertex AI, the project that pays for every call, whichever the caller names.
+        project: Option<String>,
+        /// At Vertex AI, where every call runs, such as `europe-west1`.
+        location: Option<String>,
         /// Headers that the proxy sets, whatever the caller sends. An empty value drops the header.
         headers: BTreeMap<String, Option<String>>,
         region: Option<Region>,
@@ -137,6 +147,12 @@ blocks! {
         responses_store_mode: StoreMode,
         /// The API of native runs at a provider of the OpenAI or Azure family. The default is `auto`.
         run_api: RunApi,
+    }
+    /// One name for a model at one or more providers.
+    struct ModelBlock {
+        targets: Vec<TargetBlock>,
+        /// How long a target is passed over after it has failed. The default is 30s.
+        rest: Option<Span>,
     }
     /// Token buckets whose burst equals the figure. Unset or 0 means no limit.
     struct RateLimits {
@@ -191,6 +207,8 @@ blocks! {
         egress: Option<EgressBlock>,
         /// Added to each agent's own rules.
         action_approvals: ApprovalsBlock,
+        /// The routes that store data at a provider or cannot be inspected, and are off unless listed.
+        enabled_routes: BTreeSet<RouteGroup>,
         /// Images, files, token ids and history that is stored at the provider.
         uninspected_content: Permission,
         /// Under `redact`: personal data in signed reasoning, which cannot be changed.
@@ -257,6 +275,7 @@ blocks! {
 pub(crate) enum SovereigntyMode {
     /// Refuses providers whose region is not EU or LOCAL.
     EuStrict,
+    /// Tries the targets of a model's name in the region EU or LOCAL first.
     EuPreferred,
     Global,
 }
@@ -283,4 +302,14 @@ pub(crate) struct FallbackBlock {
     pub(crate) provider: ProviderRef,
     /// The default is the caller's.
     pub(crate) model: Option<ModelName>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct TargetBlock {
+    pub(crate) provider: ProviderRef,
+    /// The model's name at that provider. Policy and prices judge this one.
+    pub(crate) model: ModelName,
+    /// Its share of the calls. The default is 1, and 0 keeps it for when no other target can be used.
+    pub(crate) weight: Option<u32>,
 }

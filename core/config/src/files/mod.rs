@@ -2,6 +2,7 @@
 
 pub(crate) mod actions;
 pub(crate) mod agent;
+pub(crate) mod auth;
 mod block;
 pub(crate) mod config;
 pub(crate) mod prices;

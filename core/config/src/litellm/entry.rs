@@ -27,7 +27,27 @@ const TIERS: [(&str, &str); 4] = [
     ("ultrafast", "_ultrafast"),
 ];
 /// The kinds of model that Talon's routes can run.
-const MODES: [&str; 5] = ["chat", "responses", "completion", "embedding", "image_generation"];
+const MODES: [&str; 10] = [
+    "chat",
+    "responses",
+    "completion",
+    "embedding",
+    "image_generation",
+    "image_edit",
+    "audio_speech",
+    "audio_transcription",
+    "moderation",
+    "rerank",
+];
+/// For each kind of model that may be priced by another unit than the token: Talon's fee, and
+/// LiteLLM's key.
+const UNITS: [(&str, &str, &str); 5] = [
+    ("audio_transcription", "audio_second", "input_cost_per_second"),
+    ("audio_speech", "spoken_character", "input_cost_per_character"),
+    ("rerank", "rerank_query", "input_cost_per_query"),
+    ("image_generation", "image_generation", "output_cost_per_image"),
+    ("image_edit", "image_generation", "output_cost_per_image"),
+];
 /// A figure above this is no price of anything that Talon counts.
 const FIGURE_MAX: f64 = 1_000.0;
 
@@ -96,12 +116,15 @@ impl Price {
 pub(super) struct Entry<'a>(pub(super) &'a Value);
 
 impl Entry<'_> {
-    /// The model's value in a price file, or `None` if it is not priced by the token.
+    /// The model's value in a price file, or `None` if it is priced by nothing that Talon counts.
     pub(super) fn line(self) -> Option<String> {
         if !self.0["mode"].as_str().is_none_or(|mode| MODES.contains(&mode)) {
             return None;
         }
-        let standard = self.standard().or_else(|| self.by_ranges())?;
+        let Some(standard) = self.standard().or_else(|| self.by_ranges()) else {
+            let fees = block("fees_per_use", &[self.unit_fee()?])?;
+            return Some(format!("{{input_per_1m: 0, output_per_1m: 0, {fees}}}"));
+        };
         let mut fields = standard.fields();
         fields.extend(self.tier_fields(&standard));
         if let Some(factor) = figure(&self.0["provider_specific_entry"]["us"]) {
@@ -109,6 +132,12 @@ impl Entry<'_> {
         }
         fields.extend(self.fee_fields());
         Some(format!("{{{}}}", fields.join(", ")))
+    }
+
+    fn unit_fee(self) -> Option<String> {
+        let (_, fee, key) = UNITS.iter().find(|(mode, ..)| self.0["mode"] == *mode)?;
+        let price = figure(&self.0[key]).filter(|price| *price > 0.0)?;
+        Some(format!("{fee}: {}", decimal(price)))
     }
 
     fn rates(self, suffix: &str) -> Rates {
@@ -197,6 +226,10 @@ impl Entry<'_> {
         let mut fees = Vec::new();
         for (tool, fee) in [("web_search", search), ("google_maps", maps)] {
             fees.extend(figure(fee).map(|fee| format!("{tool}: {}", decimal(fee))));
+        }
+        // A transcript in plain text counts no tokens, and is then estimated by its audio's length.
+        if self.0["mode"] == "audio_transcription" {
+            fees.extend(self.unit_fee());
         }
         // Google's older models charge once for a prompt, however many searches it took.
         let owner = self.0["litellm_provider"].as_str().unwrap_or_default();

@@ -5,6 +5,8 @@ mod entry;
 use std::collections::BTreeMap;
 
 use serde_json::Value;
+use talon_domain::cloud_names::priced_names;
+use talon_domain::family::Family;
 use talon_domain::ids::{ModelName, ProviderName};
 use talon_domain::snapshot::undated;
 
@@ -37,16 +39,22 @@ impl LiteLlmPrices {
         Ok(Self { entries })
     }
 
-    /// The models that LiteLLM lists under this `litellm_provider`, and prices by the token.
+    /// The models that LiteLLM lists under this `litellm_provider`, and that Talon can price.
     pub fn models_of(&self, provider: &str) -> ImportedModels {
         let mut models = BTreeMap::new();
         let mut left_out = 0;
+        let cloud = cloud_named(provider);
         for (key, entry) in &self.entries {
             let owner = entry["litellm_provider"].as_str().unwrap_or_default();
-            if !owner.trim_start_matches("text-completion-").eq_ignore_ascii_case(provider) {
+            if !is_listed_under(owner, provider) {
                 continue;
             }
-            let below_provider = key.strip_prefix(owner).and_then(|rest| rest.strip_prefix('/'));
+            let prefix = if cloud == Some(Family::Vertex) { "vertex_ai" } else { owner };
+            let below_provider = key.strip_prefix(prefix).and_then(|rest| rest.strip_prefix('/'));
+            // At Bedrock, such a key has the price in one region or under a commitment.
+            if cloud == Some(Family::Bedrock) && below_provider.unwrap_or(key).contains('/') {
+                continue;
+            }
             let name = below_provider.unwrap_or(key).parse::<ModelName>();
             let (Ok(name), Some(line)) = (name, Entry(entry).line()) else {
                 left_out += 1;
@@ -64,8 +72,38 @@ impl LiteLlmPrices {
             let model = undated(name.as_str());
             model == name.as_str() || all.get(model) != Some(line)
         });
+        if let Some(cloud) = cloud {
+            drop_implied_entries(&mut models, cloud);
+        }
         ImportedModels { models, left_out }
     }
+}
+
+fn cloud_named(provider: &str) -> Option<Family> {
+    match &*provider.to_lowercase() {
+        "bedrock" => Some(Family::Bedrock),
+        "vertex" | "vertex_ai" => Some(Family::Vertex),
+        _ => None,
+    }
+}
+
+/// LiteLLM spreads each cloud's models over several providers.
+fn is_listed_under(owner: &str, provider: &str) -> bool {
+    match cloud_named(provider) {
+        Some(Family::Bedrock) => matches!(owner, "bedrock" | "bedrock_converse"),
+        Some(_) => owner.starts_with("vertex_ai"),
+        None => owner.trim_start_matches("text-completion-").eq_ignore_ascii_case(provider),
+    }
+}
+
+/// A cloud's model has many names. One that gets the same price without an entry needs none.
+fn drop_implied_entries(models: &mut BTreeMap<ModelName, String>, cloud: Family) {
+    let all = models.clone();
+    models.retain(|name, line| {
+        let others = priced_names(cloud, name.as_str());
+        let mut others = others.iter().filter(|other| *other != name.as_str());
+        others.find_map(|other| all.get(other.as_str())) != Some(line)
+    });
 }
 
 impl ImportedModels {
@@ -74,7 +112,7 @@ impl ImportedModels {
         self.models.len()
     }
 
-    /// How many of the provider's entries are of no model that Talon can call and price by the token.
+    /// How many of the provider's entries are of no model that Talon can call and price.
     pub fn left_out(&self) -> usize {
         self.left_out
     }

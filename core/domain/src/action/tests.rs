@@ -138,6 +138,7 @@ fn generation(edition: Edition, external: bool) -> Arc<Generation> {
     let agent =
         Agent { rules, actions: [("refund".parse().unwrap(), action)].into(), ..Agent::default() };
     let policy = Policy {
+        models: Default::default(),
         organization: Organization { retention: 10_000 * MINUTE, ..Organization::default() },
         providers: [].into(),
         agents: [(owner().agent, agent)].into(),

@@ -40,7 +40,11 @@ impl Lifecycle {
                 require(is_session_open, "a call is allowed in a completed session")
             }
             Event::CallSettled(settled) => {
-                let was_open = self.open_calls.remove(&settled.reservation.call);
+                let call = settled.reservation.call;
+                let was_open = self.open_calls.contains(&call);
+                if !settled.is_deferred() {
+                    self.open_calls.remove(&call);
+                }
                 require(was_open, "it settles no open call")
             }
             Event::SessionCompleted { session, .. } => {

@@ -2,8 +2,8 @@
 
 use super::screen::Screen;
 use super::{
-    AgentRoute, BindingSource, Body, Call, CallDecided, Caller, Delegation, Destination, InSession,
-    SelfCall, Verdict,
+    AgentRoute, AtRoot, BindingSource, Body, Call, CallDecided, Caller, Delegation, Destination,
+    InSession, SelfCall, StoredObject, Verdict,
 };
 use crate::access::BoundAgent;
 use crate::command::Refusal;
@@ -13,6 +13,7 @@ use crate::ids::{AgentName, Digest, Owner, SessionId};
 use crate::limits::{Limits, Pace};
 use crate::money::{DEFAULT_CURRENCY, Money};
 use crate::policy::{Agent, Generation, Provider, SandboxStreams};
+use crate::route::Billing;
 use crate::run::Run;
 use crate::state::{Rows, SessionState, Switch, VaultEntry};
 use crate::time::Timestamp;
@@ -155,6 +156,9 @@ struct CallChecks<'a> {
 impl CallChecks<'_> {
     /// Finds the provider, judges the call, and notes the destination in the verdict.
     fn verdict(&self, state: &mut impl Rows) -> Verdict {
+        if let Some(at_root) = self.call.at_root().filter(|at_root| at_root.has_no_provider()) {
+            return self.judge_without_a_provider(at_root, state).unwrap_or_else(Verdict::denied);
+        }
         if let Err(denial) = self.call.check_envelope() {
             return Verdict::denied(denial);
         }
@@ -178,6 +182,20 @@ impl CallChecks<'_> {
         verdict
     }
 
+    fn judge_without_a_provider(
+        &self,
+        at_root: &AtRoot,
+        state: &mut impl Rows,
+    ) -> Result<Verdict, Denial> {
+        self.check_enabled(state)?;
+        self.check_session_and_run(state)?;
+        let pace = self.check_rate(state)?;
+        match at_root {
+            AtRoot::Unrouted(why) => Err(why.denial()),
+            AtRoot::ListsNames | AtRoot::Named(_) => Ok(Verdict { pace, ..Verdict::default() }),
+        }
+    }
+
     /// An error is a denial that ends the checks before the content is judged. From there on every
     /// check runs, and the verdict lists all that failed.
     fn judge(&self, screen: &Screen<'_>, state: &mut impl Rows) -> Result<Verdict, Denial> {
@@ -192,13 +210,18 @@ impl CallChecks<'_> {
         let route = self.call.readable_route()?;
         self.check_session_and_run(state)?;
         let pace = self.check_rate(state)?;
+        screen.check_route(route)?;
         let content = match &self.call.body {
             Body::Read { content, .. } => content,
             Body::Unreadable(fault) => return Err(Denial::Body(*fault)),
             Body::Unread => return Err(Denial::RouteUnknown),
         };
+        self.call.stored.check(route, &self.owner(), screen.provider_name, state)?;
 
-        let mut verdict = screen.judge(route, content);
+        let mut verdict = match route.billing() {
+            Billing::Batch => screen.judge(route, &self.with_requests(content, screen, state)?),
+            _ => screen.judge(route, content),
+        };
         verdict.pace = pace;
         if self.rules < 3 {
             // Without this, a call is settled at its reserved price.
@@ -221,6 +244,35 @@ impl CallChecks<'_> {
             verdict.drop_reservation();
         }
         Ok(verdict)
+    }
+
+    /// A batch's facts, with those of the requests in the file that it names.
+    fn with_requests(
+        &self,
+        batch: &Content,
+        screen: &Screen<'_>,
+        state: &mut impl Rows,
+    ) -> Result<Content, Denial> {
+        let mut content = batch.clone();
+        if let Some(file) = self.call.stored.subject {
+            let file = state.get(&StoredObject::key(file)).unwrap_or_default();
+            let holding = file.holding(&self.owner(), screen.provider_name);
+            let parts = holding.map(|holding| holding.batch.clone()).unwrap_or_default();
+            if parts.is_empty() {
+                return Err(Denial::BatchNotInspected);
+            }
+            content.models.extend(parts.iter().filter_map(|part| part.model.clone()));
+            content.batch.extend(parts);
+        }
+        if content.batch.is_empty() {
+            return Err(Denial::BatchNotInspected);
+        }
+        content.unnamed_model |= content.models.is_empty();
+        Ok(content)
+    }
+
+    fn owner(&self) -> Owner {
+        Owner { tenant: self.agent.tenant.clone(), agent: self.name.clone() }
     }
 
     fn is_proxied(&self) -> bool {
@@ -291,7 +343,7 @@ impl CallChecks<'_> {
     /// Names the provider's key that the proxy is to send, or denies the call for want of one.
     fn choose_secret(&self, provider: &Provider, verdict: &mut Verdict, state: &mut impl Rows) {
         let Some(name) = &provider.secret else { return };
-        let owner = Owner { tenant: self.agent.tenant.clone(), agent: self.name.clone() };
+        let owner = self.owner();
         match state.get(&VaultEntry::key(name)) {
             Some(VaultEntry { secret, .. }) if secret.permits(&owner) => {
                 verdict.secret = Some((secret.name, secret.sealed));

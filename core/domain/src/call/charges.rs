@@ -3,9 +3,11 @@
 //! The model and tier that the request asked for cost what they did when the call was allowed.
 //! Anything else could not be known then, and costs what the policy in force says.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
-use super::{SideWork, Work};
+use super::{FinishedWork, ModelTotal, SideWork, Work};
 use crate::encoding::is_default;
 use crate::ids::{Label, ModelName};
 use crate::money::{AskedPrice, BilledTool, Listed, Money, PricingBasis, ServiceTier, Usage};
@@ -73,12 +75,41 @@ impl<'a> CallPrices<'a> {
         let tokens = TokensToPrice { usage, context_tokens, tier: work.tier, region };
         let mut charges = vec![self.for_tokens(main_model, tokens)];
         charges.extend(work.side_work.iter().map(|side| self.for_side_work(side, region)));
-        for (&tool, &uses) in &work.tool_uses {
-            let fee = self.provider.and_then(|provider| provider.tariff().fee(main_model, tool));
-            if let Some(fee) = fee {
+        charges.extend(self.fees(work));
+        charges
+    }
+
+    /// The fees for the tools and units that a reply counts. One without a price is left out.
+    pub(super) fn fees(&self, work: &Work) -> Vec<Charge> {
+        self.fees_of(self.main_model(work.model.as_ref()), &work.tool_uses)
+    }
+
+    fn fees_of(&self, model: Option<Listed<'a>>, uses: &BTreeMap<BilledTool, u32>) -> Vec<Charge> {
+        let Some(provider) = self.provider else { return Vec::new() };
+        let mut charges = Vec::new();
+        for (&tool, &uses) in uses {
+            if let Some(fee) = provider.tariff().fee(model, tool) {
                 charges.push(Charge::Fee { tool, uses, cost: fee.for_uses(uses) });
             }
         }
+        charges
+    }
+
+    /// Everything in a batch is charged at the batch tier, whatever its replies say.
+    pub(super) fn of_finished_work(&self, finished: &FinishedWork) -> Vec<Charge> {
+        let is_a_batch = self.asked.tier == ServiceTier::Batch;
+        let mut charges = Vec::new();
+        for ModelTotal { model, tier, usage, longest_input } in finished.totals.iter().cloned() {
+            let tier = if is_a_batch { Some(ServiceTier::Batch) } else { tier };
+            let context_tokens = longest_input.unwrap_or(self.asked.longest_input);
+            let tokens = TokensToPrice { usage, context_tokens, tier, region: None };
+            charges.push(if self.asked.has_alternatives {
+                self.for_any_model(model, tokens)
+            } else {
+                self.for_tokens(self.main_model(model.as_ref()), tokens)
+            });
+        }
+        charges.extend(self.fees_of(self.asked_model(), &finished.tool_uses));
         charges
     }
 
@@ -114,6 +145,12 @@ impl<'a> CallPrices<'a> {
     fn for_side_work(&self, side: &SideWork, region: Option<&Label>) -> Charge {
         let SideWork { model, tier, usage } = side.clone();
         let tokens = TokensToPrice { usage, context_tokens: usage.all_input(), tier, region };
+        self.for_any_model(model, tokens)
+    }
+
+    /// A model without a price, other than the one that was asked for, costs the highest.
+    fn for_any_model(&self, model: Option<ModelName>, tokens: TokensToPrice<'_>) -> Charge {
+        let TokensToPrice { usage, context_tokens, .. } = tokens;
         let Some(model) = model.filter(|model| !self.is_asked_for(model)) else {
             return self.for_tokens(self.asked_model(), tokens);
         };
@@ -121,7 +158,7 @@ impl<'a> CallPrices<'a> {
             return self.for_tokens(Some(listed), tokens);
         }
         let highest =
-            self.provider.and_then(|provider| provider.tariff().highest_price(usage.all_input()));
+            self.provider.and_then(|provider| provider.tariff().highest_price(context_tokens));
         match highest {
             Some(price) => Charge::Tokens {
                 model: Some(model),

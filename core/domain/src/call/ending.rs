@@ -40,6 +40,8 @@ choices! {
         Certificate = "certificate",
         /// The TLS handshake failed for another reason.
         Tls = "tls",
+        /// The cloud's credentials could not be had, so no connection was tried.
+        Credentials = "credentials",
     }
     /// Why a reply cannot be inspected.
     ReplyFault {

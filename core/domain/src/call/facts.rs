@@ -3,6 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use super::{AtRoot, StoredIds};
 use crate::choices::choices;
 use crate::content::{BodyFault, Content};
 use crate::denial::Denial;
@@ -27,6 +28,9 @@ pub struct Call {
     /// What went out in the body's place, if policy asked for a change.
     #[serde(default, skip_serializing_if = "is_default")]
     pub rewrite: Option<Rewrite>,
+    /// The objects at the provider that the request names.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub stored: StoredIds,
 }
 
 impl Call {
@@ -57,6 +61,14 @@ impl Call {
         }
     }
 
+    /// What came of the model's name, if the call was made at the proxy's root address.
+    pub fn at_root(&self) -> Option<&AtRoot> {
+        match &self.channel {
+            Channel::Proxied(proxying) => proxying.at_root.as_ref(),
+            Channel::Delegated(_) => None,
+        }
+    }
+
     /// Whether the call opens a WebSocket or is a message on one.
     pub fn is_on_a_socket(&self) -> bool {
         matches!(self.method, Method::Upgrade | Method::Message)
@@ -82,8 +94,7 @@ impl Call {
                 Ok(route)
             }
             (Method::Upgrade | Method::Message, _) => Err(Denial::WebSocket),
-            (Method::Get, Some(Route::ListModels)) => Ok(Route::ListModels),
-            (Method::Post, Some(route)) if route != Route::ListModels => Ok(route),
+            (method, Some(route)) if method == route.method() => Ok(route),
             (Method::Get | Method::Post, None) => Err(Denial::RouteUnknown),
             _ => Err(Denial::MethodNotAllowed),
         }
@@ -130,6 +141,16 @@ pub struct Proxying {
     /// The provider that the caller named, if this try goes to one of its fallbacks.
     #[serde(default, skip_serializing_if = "is_default")]
     pub fallback_of: Option<ProviderName>,
+    /// This is `None` unless the caller left the choice of a provider to Talon.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub at_root: Option<AtRoot>,
+}
+
+impl Proxying {
+    /// The facts of the first try at a provider that the caller named.
+    pub fn to(provider: ProviderName) -> Self {
+        Self { provider, later: None, fallback_of: None, at_root: None }
+    }
 }
 
 /// A retry or a fallback.
@@ -179,6 +200,8 @@ pub struct Delegation {
 pub enum Method {
     Get,
     Post,
+    Delete,
+    Patch,
     /// A WebSocket's opening request.
     Upgrade,
     /// A text message on a WebSocket.

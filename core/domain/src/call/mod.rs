@@ -3,11 +3,13 @@
 //! A worker gathers the facts of a request in a [`Call`]. The writer judges them, and records the
 //! [`Verdict`] in a [`CallDecided`]. An allowed call holds a [`Reservation`] against its budgets.
 //! [`ReplyRules`] judge what comes back, and a [`CallSettled`] replaces the reservation with the
-//! cost.
+//! cost. A batch keeps its reservation until a later call fetches its results.
 //!
 //! The order of the checks is in `admit.rs`. Those that need no state are in `screen.rs`.
 
 mod admit;
+mod at_root;
+mod batch_pricing;
 mod charges;
 mod ending;
 mod facts;
@@ -20,12 +22,14 @@ mod screen;
 mod self_call;
 mod settle;
 mod socket;
+mod stored;
 mod verdict;
 mod work;
 
 pub(crate) use admit::{
     InspectedUnder, RULES_VERSION, decide_call, decide_call_for, decide_self_call,
 };
+pub use at_root::{AtRoot, Unrouted};
 pub use charges::Charge;
 pub use ending::{ConnectFailure, Ending, ReplyFault};
 pub use facts::{
@@ -40,5 +44,6 @@ pub use reservation::{
 pub use self_call::{AgentRoute, SelfCall};
 pub(crate) use settle::{decide_settlement, give_up};
 pub use socket::SocketClaims;
+pub use stored::{ResultsFile, StoredIds, StoredObject};
 pub use verdict::{CallDecided, Caller, Destination, InSession, Verdict};
-pub use work::{SideWork, Work};
+pub use work::{FinishedWork, ModelTotal, SideWork, Work};

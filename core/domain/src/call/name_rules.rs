@@ -1,5 +1,6 @@
 //! Holds the name of a model or a tool against the lists of all three layers of policy.
 
+use crate::cloud_names::shorter_names;
 use crate::denial::Denial;
 use crate::ids::ModelName;
 use crate::policy::{Agent, Layer, List, Lists, NamedTool, Organization, Provider};
@@ -40,11 +41,13 @@ impl<'a> NameRules<'a> {
     /// One denial for each layer that refuses any of these models.
     pub(super) fn against_models(&self, models: &[ModelName]) -> Vec<Denial> {
         let mut denials = Vec::new();
-        for (layer, lists) in self.model_lists() {
+        for (layer, lists) in self.model_lists().filter(|(_, lists)| !lists.is_empty()) {
             denials.extend(models.iter().find_map(|asked| {
                 let target = self.provider.and_then(|provider| provider.aliases.get(asked));
                 let model = target.unwrap_or(asked);
-                let others = [asked.as_str(), undated(model.as_str())];
+                let family = self.provider.map(|provider| provider.family).unwrap_or_default();
+                let mut others = shorter_names(family, model.as_str());
+                others.extend([asked.as_str(), undated(model.as_str())]);
                 let list = lists.refuses(model.as_str(), &others)?;
                 Some(Denial::ModelNotAllowed { layer, list, model: model.clone() })
             }));

@@ -8,7 +8,7 @@ use crate::denial::Denial;
 use crate::ids::ModelName;
 use crate::money::{AskedPrice, BilledTool, Money, PricingBasis, Quote, ServiceTier};
 use crate::policy::{Organization, Provider, Unpriced};
-use crate::route::Route;
+use crate::route::{Billing, Route};
 
 /// What it takes to price one request.
 pub(super) struct Pricing<'a> {
@@ -31,13 +31,31 @@ impl<'a> Pricing<'a> {
         tools: &BTreeSet<BilledTool>,
         verdict: &mut Verdict,
     ) -> Result<(), Denial> {
-        if route.is_free() {
-            self.take(Quote::free(), verdict);
-            return Ok(());
+        let mut nothing_yet = Quote::free();
+        match route.billing() {
+            Billing::Tokens | Billing::TokensOrUnits => {
+                return self.reserve_for_a_model(route, content, tools, verdict);
+            }
+            Billing::Batch => return self.reserve_batch(content, verdict),
+            // Only the reply says how large a fee is.
+            Billing::Fees => nothing_yet.estimate.basis = PricingBasis::Table,
+            Billing::Free => {}
         }
+        self.take(nothing_yet, verdict);
+        Ok(())
+    }
+
+    fn reserve_for_a_model(
+        &self,
+        route: Route,
+        content: &'a Content,
+        tools: &BTreeSet<BilledTool>,
+        verdict: &mut Verdict,
+    ) -> Result<(), Denial> {
+        let default_model = route.default_model().and_then(|name| name.parse().ok());
         let named = content.models.iter().map(|model| Some(self.priced_name(model)));
         let mut models = named.chain(content.may_use_unnamed_model().then_some(None));
-        let main_model = models.next().flatten();
+        let main_model = models.next().flatten().or(default_model.as_ref());
         let main = self.quote(main_model, content)?;
         let mut dearest = main;
         let mut has_alternatives = false;
@@ -48,14 +66,17 @@ impl<'a> Pricing<'a> {
                 dearest = quote;
             }
         }
+        for (unit, count) in &content.units {
+            dearest.add_fee(self.fee(main_model, *unit, *count));
+        }
         if !self.settles {
             self.take(dearest, verdict);
             return Ok(());
         }
 
-        let fees = self.fees_for_one_use(main_model, tools);
-        dearest.estimate.cost += fees;
-        dearest.estimate.ceiling += fees;
+        for tool in tools {
+            dearest.add_fee(self.fee(main_model, *tool, 1));
+        }
         self.take(dearest, verdict);
         let tier = content.dearest_tier();
         let recorded_name = verdict.resolved_model.as_ref().or(content.models.first());
@@ -66,6 +87,7 @@ impl<'a> Pricing<'a> {
                 price: main.price,
                 basis: main.estimate.basis,
                 has_alternatives,
+                longest_input: 0,
             }));
         }
         Ok(())
@@ -73,7 +95,7 @@ impl<'a> Pricing<'a> {
 
     /// The name under which a model is priced. A fallback that knows nothing of a name is taken to
     /// mean by it what the primary provider does.
-    fn priced_name(&self, model: &'a ModelName) -> &'a ModelName {
+    pub(super) fn priced_name(&self, model: &'a ModelName) -> &'a ModelName {
         if let Some(target) = self.provider.aliases.get(model) {
             return target;
         }
@@ -88,6 +110,15 @@ impl<'a> Pricing<'a> {
         let assumed_output_tokens = self.organization.assumed_output_tokens;
         let quote =
             self.provider.tariff().quote(model, content, assumed_output_tokens, self.settles);
+        self.accept(quote, model)
+    }
+
+    /// Denies a model that has no price, or only a guess that policy does not take.
+    pub(super) fn accept(
+        &self,
+        quote: Option<Quote>,
+        model: Option<&ModelName>,
+    ) -> Result<Quote, Denial> {
         let refuses_guesses = self.organization.unpriced == Unpriced::Deny;
         match quote {
             Some(quote) if quote.estimate.basis != PricingBasis::HighestListed => Ok(quote),
@@ -101,19 +132,13 @@ impl<'a> Pricing<'a> {
         self.quote(Some(self.priced_name(model)), &Content::default()).is_ok()
     }
 
-    fn fees_for_one_use(&self, model: Option<&ModelName>, tools: &BTreeSet<BilledTool>) -> Money {
+    fn fee(&self, model: Option<&ModelName>, tool: BilledTool, uses: u32) -> Money {
         let tariff = self.provider.tariff();
-        let mut sum = Money::ZERO;
-        for tool in tools {
-            let listed = model.and_then(|model| tariff.listed(model));
-            if let Some(fee) = tariff.fee(listed, *tool) {
-                sum += fee.for_uses(1);
-            }
-        }
-        sum
+        let listed = model.and_then(|model| tariff.listed(model));
+        tariff.fee(listed, tool).map_or(Money::ZERO, |fee| fee.for_uses(uses))
     }
 
-    fn take(&self, quote: Quote, verdict: &mut Verdict) {
+    pub(super) fn take(&self, quote: Quote, verdict: &mut Verdict) {
         verdict.estimate = Some(quote.estimate);
         verdict.reserved_at = self.settles.then_some(quote.price);
     }

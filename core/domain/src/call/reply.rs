@@ -1,9 +1,11 @@
 //! What came back from a provider, as the log records it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
-use super::{ConnectFailure, Ending, ReplyFault, Work};
-use crate::content::{Finding, ProviderTools};
+use super::{ConnectFailure, Ending, FinishedWork, ReplyFault, ResultsFile, Work};
+use crate::content::{Finding, ProviderTools, Unreadable};
 use crate::denial::Denial;
 use crate::encoding::is_default;
 use crate::ids::{Digest, ToolName};
@@ -66,11 +68,25 @@ pub struct ReplyFacts {
     pub partly_delivered: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub first_byte_ms: Option<u32>,
+    /// The media that the reply exists to deliver, and that Talon cannot read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub not_inspected: BTreeSet<Unreadable>,
+    /// The objects that the provider has stored for the caller.
+    #[serde(skip_serializing_if = "is_default")]
+    pub created: Vec<Digest>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub results_files: Vec<ResultsFile>,
+    /// The earlier work whose outcome the reply shows. It is recorded with the settlement of that
+    /// work, and not with that of the call which fetched it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub finished: Vec<FinishedWork>,
 }
 
 impl ReplyFacts {
     /// The most tools that the facts of one reply name.
     pub const TOOLS_MAX: usize = 64;
+    /// The most stored objects that they name, and the most files of results.
+    pub const CREATED_MAX: usize = 512;
 
     /// The facts of a try of which only the ending is known.
     pub fn ended(ending: Ending) -> Self {
@@ -90,9 +106,12 @@ impl ReplyFacts {
         self.error_status.or(self.status)
     }
 
-    /// Every count of tokens in the reply: the main model's, and then those of its side work.
+    /// Every count of tokens in the reply: the main model's, those of its side work, and those of
+    /// finished work.
     pub fn all_usage(&self) -> impl Iterator<Item = &Usage> {
-        self.usage.iter().chain(self.work.side_work.iter().map(|side| &side.usage))
+        let of_side_work = self.work.side_work.iter().map(|side| &side.usage);
+        let totals = self.finished.iter().flat_map(|finished| &finished.totals);
+        self.usage.iter().chain(of_side_work).chain(totals.map(|total| &total.usage))
     }
 
     /// Whether another try could go better.

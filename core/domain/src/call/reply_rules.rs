@@ -10,7 +10,7 @@ use crate::denial::Denial;
 use crate::ids::{AgentName, Digest, ModelName, ProviderName, ToolName};
 use crate::policy::{
     Agent, Generation, NamedTool, Organization, Permission, PiiAction, Provider, ToolContent,
-    Unpriced,
+    Unpriced, stored_id,
 };
 
 /// The rules on what comes back to one agent from one provider.
@@ -20,6 +20,7 @@ pub struct ReplyRules<'a> {
     agent: &'a Agent,
     provider: Option<&'a Provider>,
     generation: Digest,
+    salt: Digest,
 }
 
 impl Generation {
@@ -37,6 +38,7 @@ impl Generation {
             agent: self.agent(agent)?,
             provider,
             generation: self.id(),
+            salt: self.salt(),
         })
     }
 }
@@ -50,6 +52,11 @@ impl ReplyRules<'_> {
             generation: Some(self.generation),
             ..ReplyFacts::ended(ending)
         }
+    }
+
+    /// The digest by which the log names an object that the provider stores.
+    pub fn stored_id(&self, id: &str) -> Digest {
+        stored_id(self.salt, id)
     }
 
     /// Whether a finding can keep text from the caller.

@@ -1,4 +1,4 @@
-//! Reservations, and their one settlement each.
+//! Reservations, and the settlements that end them.
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
@@ -7,10 +7,11 @@ use super::{
     CallDecided, Channel, Charge, ConnectFailure, Ending, InSession, LaterTry, ReplyFacts,
 };
 use crate::choices::choices;
+use crate::content::BatchPart;
 use crate::encoding::is_default;
-use crate::ids::{ModelName, Owner, ProviderName, RuntimeRef, Seq, Token};
+use crate::ids::{Digest, ModelName, Owner, ProviderName, RuntimeRef, Seq, Token};
 use crate::money::{AskedPrice, Estimate, Money, Price, PricingBasis};
-use crate::route::Route;
+use crate::route::{Billing, Route, RouteGroup};
 use crate::state::{Key, Row, Rows};
 use crate::time::Timestamp;
 
@@ -35,6 +36,15 @@ pub struct Reservation {
     pub model: Option<ModelName>,
     pub estimate: Estimate,
     pub currency: SmolStr,
+    /// The stored object that the call is about.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub subject: Option<Digest>,
+    /// The provider may go on with the work after it has answered.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub may_be_deferred: bool,
+    /// The requests in the batch file that the call uploads.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub uploaded_batch: Vec<BatchPart>,
 }
 
 /// The way by which a call went, and by which its reply comes back.
@@ -65,6 +75,21 @@ pub struct OpenCall(pub Reservation, pub(super) Price, pub(super) Option<Box<Ask
 
 impl Row for OpenCall {
     const TABLE: u8 = b'p';
+}
+
+/// A call that the provider has taken on and answered, and whose reservation waits for its results.
+/// No sweep settles it, since the work may take days.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct DeferredCall(pub(super) OpenCall);
+
+impl Row for DeferredCall {
+    const TABLE: u8 = b'L';
+}
+
+impl DeferredCall {
+    pub(super) fn key(call: Seq) -> Key<Self> {
+        Key::all().number(call)
+    }
 }
 
 /// Finds an open call by the id that its response will carry.
@@ -103,6 +128,10 @@ impl Reservation {
                 request: delegation.request.clone(),
             }),
         };
+        let route = decided.call.route?;
+        let content = decided.call.body.content()?;
+        let in_background = content.route_groups.contains(&RouteGroup::Background);
+        let is_a_batch = route.billing() == Billing::Batch;
         Some(Self {
             call,
             at,
@@ -111,11 +140,14 @@ impl Reservation {
             session: claims.asserted_session().cloned(),
             correlation: claims.correlation.clone(),
             via,
-            route: decided.call.route?,
+            route,
             provider: verdict.destination.as_ref()?.provider.clone(),
             model: decided.model().cloned(),
             estimate: verdict.estimate?,
             currency: verdict.currency().into(),
+            subject: decided.call.stored.subject,
+            may_be_deferred: is_a_batch || (in_background && route.is_for_a_model()),
+            uploaded_batch: if is_a_batch { Vec::new() } else { content.batch.clone() },
         })
     }
 
@@ -161,7 +193,18 @@ impl OpenCall {
         state.insert(Self::key(call), Self(reservation, price, asked_price));
     }
 
-    pub(crate) fn close(reservation: &Reservation, state: &mut impl Rows) {
+    /// Ends a reservation, or keeps it apart if its cost is deferred.
+    pub(crate) fn close(settled: &CallSettled, state: &mut impl Rows) {
+        let reservation = &settled.reservation;
+        if !settled.reply.finished.is_empty() {
+            state.remove(DeferredCall::key(reservation.call));
+            return;
+        }
+        if settled.is_deferred()
+            && let Some(open) = state.get(&Self::key(reservation.call))
+        {
+            state.insert(DeferredCall::key(reservation.call), DeferredCall(open));
+        }
         state.remove(Self::key(reservation.call));
         if let Some(key) = reservation.awaited()
             && state.get(&key) == Some(AwaitedCall(reservation.call))
@@ -180,6 +223,9 @@ choices! {
         Estimated = "estimated",
         /// The provider did no work.
         Released = "released",
+        /// The provider does the work later. The reservation stays, and a second settlement has the
+        /// cost.
+        Deferred = "deferred",
     }
 }
 
@@ -198,6 +244,11 @@ pub struct CallSettled {
 }
 
 impl CallSettled {
+    /// Whether the call keeps its reservation until a later call fetches its results.
+    pub fn is_deferred(&self) -> bool {
+        self.basis == CostBasis::Deferred
+    }
+
     /// Where the prices of the cost came from. One part without a price of its own makes it a guess.
     pub fn pricing_basis(&self) -> PricingBasis {
         let least_certain = self.charges.iter().map(Charge::basis).max();
@@ -214,6 +265,7 @@ impl CallSettled {
     /// Whether this try succeeded where the first try at the same call had failed.
     pub fn recovers(&self) -> bool {
         self.reservation.later().is_some()
+            && self.reply.finished.is_empty()
             && matches!(self.reply.meant_status(), Some(200..300))
             && !self.reply.is_failure()
     }

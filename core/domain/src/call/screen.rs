@@ -11,9 +11,9 @@ use crate::ids::{AgentName, Label, ModelName, ProviderName, ToolName};
 use crate::money::{BilledTool, ServiceTier};
 use crate::policy::{
     Agent, Egress, EgressRule, Generation, Layer, NamedTool, Organization, Permission, PiiAction,
-    Provider, Rules, ToolAction, ToolContent,
+    Provider, Rules, Target, ToolAction, ToolContent,
 };
-use crate::route::Route;
+use crate::route::{Billing, Route, RouteGroup};
 
 /// The three layers of policy that meet in one call.
 pub(super) struct Screen<'a> {
@@ -37,6 +37,22 @@ impl Generation {
         let screen = Screen::new(self, self.agent(agent)?, call).ok()?;
         let route = call.readable_route().ok()?;
         Some(screen.judge(route, content))
+    }
+
+    /// Whether an agent may call a target with a request that holds nothing, so that its name is worth
+    /// listing.
+    pub fn offers(&self, agent: &AgentName, target: &Target) -> bool {
+        let Some(agent) = self.agent(agent) else { return false };
+        let policy = self.policy();
+        let Some((provider_name, provider)) = policy.providers.get_key_value(&target.provider)
+        else {
+            return false;
+        };
+        let organization = &policy.organization;
+        let screen =
+            Screen { organization, agent, provider_name, provider, primary: None, settles: true };
+        let content = Content { models: vec![target.model.clone()], ..Content::default() };
+        screen.judge(Route::ChatCompletions, &content).allowed()
     }
 }
 
@@ -65,15 +81,14 @@ impl<'a> Screen<'a> {
             resolved_model: content.models.first().and_then(|model| self.alias(model)).cloned(),
             ..Verdict::default()
         };
+        self.check_route_groups(route, content, &mut verdict);
         self.check_provider(&mut verdict);
-        self.check_personal_data(content, &mut verdict);
+        self.check_personal_data(route, content, &mut verdict);
         self.check_uninspected(content, &mut verdict);
         self.check_price(route, content, &mut verdict);
         self.check_tiers(content, &mut verdict);
-        if route.has_body() {
-            self.check_models(content, &mut verdict);
-            self.check_service_tiers(route, content, &mut verdict);
-        }
+        self.check_models(route, content, &mut verdict);
+        self.check_service_tiers(route, content, &mut verdict);
         self.check_tools(content, &mut verdict);
         verdict
     }
@@ -98,14 +113,34 @@ impl<'a> Screen<'a> {
         counted.map(|finding| finding.tier).max().unwrap_or_default()
     }
 
+    /// Denies a route that is off, whatever its body holds.
+    pub(super) fn check_route(&self, route: Route) -> Result<(), Denial> {
+        match route.group() {
+            Some(group) if !self.organization.enabled_routes.contains(&group) => {
+                Err(Denial::RouteNotEnabled { group })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Without the reply, Talon could not learn whose an object is, filter a list or charge a batch.
+    fn check_route_groups(&self, route: Route, content: &Content, verdict: &mut Verdict) {
+        for group in content.route_groups.difference(&self.organization.enabled_routes) {
+            verdict.denials.push(Denial::RouteNotEnabled { group: *group });
+        }
+        let stores = |group| matches!(group, &RouteGroup::Background | &RouteGroup::Interactions);
+        if !self.settles && (route.manages_objects() || content.route_groups.iter().any(stores)) {
+            verdict.denials.push(Denial::ReplyNotShown);
+        }
+    }
+
     fn check_provider(&self, verdict: &mut Verdict) {
         for (layer, rules) in self.layers() {
             if !rules.providers.is_empty() && !rules.providers.contains(self.provider_name) {
                 verdict.denials.push(Denial::ProviderNotAllowed { layer });
             }
         }
-        let region = self.provider.region.as_ref().map(Label::as_str);
-        if self.organization.eu_only && !matches!(region, Some("EU" | "LOCAL")) {
+        if self.organization.eu_only && !self.provider.is_in_the_eu() {
             verdict.denials.push(Denial::RegionNotAllowed);
         }
     }
@@ -132,7 +167,7 @@ impl<'a> Screen<'a> {
         }
     }
 
-    fn check_personal_data(&self, content: &Content, verdict: &mut Verdict) {
+    fn check_personal_data(&self, route: Route, content: &Content, verdict: &mut Verdict) {
         for (layer, rules) in self.layers() {
             let entities = entities_where(content, |finding| {
                 self.layer_action(rules, finding) == PiiAction::Block
@@ -143,23 +178,27 @@ impl<'a> Screen<'a> {
         }
         // A query is the caller's own. The provider wrote its signed reasoning itself and has seen
         // it, so that passes unless policy says otherwise.
-        self.check_unredactable(Zone::Fixed, content, verdict);
-        if self.organization.unredactable == Permission::Deny {
-            self.check_unredactable(Zone::Signed, content, verdict);
+        if let Some(entities) = self.unredactable(Zone::Fixed, content) {
+            verdict.denials.push(match route {
+                Route::ContinueUpload => Denial::PiiInUploadPiece { entities },
+                _ => Denial::PiiUnredactable { signed: false, entities },
+            });
+        }
+        if self.organization.unredactable == Permission::Deny
+            && let Some(entities) = self.unredactable(Zone::Signed, content)
+        {
+            verdict.denials.push(Denial::PiiUnredactable { signed: true, entities });
         }
         verdict.actions =
             content.findings.iter().map(|finding| self.taken_action(finding)).collect();
     }
 
-    fn check_unredactable(&self, zone: Zone, content: &Content, verdict: &mut Verdict) {
+    /// The entity types that policy wants redacted in a zone that cannot be changed, if there are any.
+    fn unredactable(&self, zone: Zone, content: &Content) -> Option<BTreeSet<Label>> {
         let entities = entities_where(content, |finding| {
             finding.zone == zone && self.asked_action(finding) == PiiAction::Redact
         });
-        if !entities.is_empty() {
-            verdict
-                .denials
-                .push(Denial::PiiUnredactable { signed: zone == Zone::Signed, entities });
-        }
+        (!entities.is_empty()).then_some(entities)
     }
 
     fn check_uninspected(&self, content: &Content, verdict: &mut Verdict) {
@@ -221,20 +260,28 @@ impl<'a> Screen<'a> {
         NameRules { organization, provider: Some(provider), agent }
     }
 
-    fn check_models(&self, content: &Content, verdict: &mut Verdict) {
+    fn check_models(&self, route: Route, content: &Content, verdict: &mut Verdict) {
         let rules = self.name_rules();
         verdict.denials.extend(rules.against_models(&content.models));
-        if content.may_use_unnamed_model() && rules.has_model_lists() {
+        let may_use_unnamed_model = if route.is_for_a_model() {
+            content.may_use_unnamed_model()
+        } else {
+            content.unnamed_model
+        };
+        if may_use_unnamed_model && rules.has_model_lists() {
             verdict.denials.push(Denial::ModelRequired);
         }
     }
 
     /// A request that names no tier asks for the standard one.
     fn check_service_tiers(&self, route: Route, content: &Content, verdict: &mut Verdict) {
-        if route.is_free() {
-            return;
-        }
-        let implied = content.service_tiers.is_empty().then_some(ServiceTier::Standard);
+        let implied = match route.billing() {
+            Billing::Free | Billing::Fees => return,
+            Billing::Batch => Some(ServiceTier::Batch),
+            Billing::Tokens | Billing::TokensOrUnits => {
+                content.service_tiers.is_empty().then_some(ServiceTier::Standard)
+            }
+        };
         for (layer, rules) in self.layers() {
             let forbidden = &rules.forbidden_service_tiers;
             let mut asked = content.service_tiers.iter().copied().chain(implied);

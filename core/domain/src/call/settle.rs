@@ -1,46 +1,130 @@
 //! Decides what a call cost, and records that a proxied call has failed for good.
 
 use super::charges::CallPrices;
+use super::reservation::DeferredCall;
 use super::{
-    CallFailed, CallSettled, Charge, CostBasis, Ending, InSession, OpenCall, ReplyFacts,
-    Reservation,
+    CallFailed, CallSettled, Charge, CostBasis, Ending, FinishedWork, InSession, OpenCall,
+    ReplyFacts, Reservation, Work,
 };
 use crate::ids::Seq;
 use crate::money::{
     AskedPrice, BYTES_PER_TOKEN, Estimate, Money, Price, PricingBasis, ServiceTier, Usage,
 };
 use crate::policy::{Organization, Policy};
+use crate::route::Billing;
 use crate::state::{Rows, SessionState};
 
 /// Works out what a call cost. The result is `None` if the call is settled already.
+///
+/// A reply that holds finished work settles a deferred call, and any other an open one.
 pub(crate) fn decide_settlement(
     policy: &Policy,
     call: Seq,
     reply: ReplyFacts,
     state: &mut impl Rows,
 ) -> Option<CallSettled> {
-    let OpenCall(reservation, reserved_price, asked) = state.get(&OpenCall::key(call))?;
+    let OpenCall(reservation, reserved_price, asked) = match reply.finished.first() {
+        Some(_) => state.get(&DeferredCall::key(call))?.0,
+        None => state.get(&OpenCall::key(call))?,
+    };
     let asked = asked.map_or_else(|| as_reserved(&reservation, reserved_price), |asked| *asked);
-    let bill = Bill::of(&reservation.estimate, &reply, &policy.organization);
-    let mut charges = Vec::new();
-    if bill.basis != CostBasis::Released && reservation.estimate.basis != PricingBasis::Free {
-        let provider = policy.providers.get(&reservation.provider);
-        let provider = provider.filter(|_| policy.currency == reservation.currency);
-        charges = CallPrices { asked: &asked, provider }.charges(bill.usage, &reply.work);
-        if reply.work.uncounted_advice > 0 {
-            let usage = estimate_advice(&bill.usage, reply.work.uncounted_advice, policy);
-            charges.push(at_reserved_price(usage, &reservation, reserved_price));
+    let provider = policy.providers.get(&reservation.provider);
+    let provider = provider.filter(|_| policy.currency == reservation.currency);
+    let prices = CallPrices { asked: &asked, provider };
+    let terms = Terms { policy, reservation: &reservation, reserved_price, prices };
+    let Cost { cost, basis, charges } = terms.cost_of(&reply);
+    let session = next_place(&reservation, state);
+    Some(CallSettled { reservation, session, reply, cost, basis, charges })
+}
+
+/// The terms on which one call was allowed.
+struct Terms<'a> {
+    policy: &'a Policy,
+    reservation: &'a Reservation,
+    reserved_price: Price,
+    prices: CallPrices<'a>,
+}
+
+/// What a settlement says of a call's cost.
+struct Cost {
+    cost: Money,
+    basis: CostBasis,
+    charges: Vec<Charge>,
+}
+
+impl Cost {
+    fn of(charges: Vec<Charge>, basis: CostBasis) -> Self {
+        let cost = charges.iter().fold(Money::ZERO, |sum, charge| sum + charge.cost());
+        Self { cost, basis, charges }
+    }
+}
+
+impl Terms<'_> {
+    fn cost_of(&self, reply: &ReplyFacts) -> Cost {
+        if let Some(finished) = reply.finished.first() {
+            return self.of_finished_work(finished);
+        }
+        let bill = Bill::of(&self.reservation.estimate, reply, &self.policy.organization);
+        let has_count = reply.usage.is_some() && !reply.usage_is_partial;
+        if has_count || bill.basis == CostBasis::Released {
+            return self.of_tokens(&bill, reply);
+        }
+        if self.reservation.may_be_deferred && !reply.created.is_empty() {
+            return Cost::of(Vec::new(), CostBasis::Deferred);
+        }
+        match self.reservation.route.billing() {
+            Billing::Batch => self.as_estimated(),
+            Billing::Fees => Cost::of(self.prices.fees(&reply.work), CostBasis::Reported),
+            Billing::TokensOrUnits => self.of_units(&reply.work),
+            Billing::Free | Billing::Tokens => self.of_tokens(&bill, reply),
         }
     }
-    let cost = charges.iter().fold(Money::ZERO, |sum, charge| sum + charge.cost());
-    let is_as_reserved = charges.len() == 1
-        && cost == reserved_price.of(&bill.usage)
-        && charges[0].basis() == reservation.estimate.basis;
-    if is_as_reserved {
-        charges.clear();
+
+    fn as_estimated(&self) -> Cost {
+        let cost = self.reservation.estimate.cost;
+        Cost { cost, basis: CostBasis::Estimated, charges: Vec::new() }
     }
-    let session = next_place(&reservation, state);
-    Some(CallSettled { reservation, session, reply, cost, basis: bill.basis, charges })
+
+    fn of_tokens(&self, bill: &Bill, reply: &ReplyFacts) -> Cost {
+        let Self { reservation, reserved_price, .. } = *self;
+        let mut charges = Vec::new();
+        if bill.basis != CostBasis::Released && reservation.estimate.basis != PricingBasis::Free {
+            charges = self.prices.charges(bill.usage, &reply.work);
+            if reply.work.uncounted_advice > 0 {
+                let usage = estimate_advice(&bill.usage, reply.work.uncounted_advice, self.policy);
+                charges.push(at_reserved_price(usage, reservation, reserved_price));
+            }
+        }
+        let mut cost = Cost::of(charges, bill.basis);
+        let is_as_reserved = cost.charges.len() == 1
+            && cost.cost == reserved_price.of(&bill.usage)
+            && cost.charges[0].basis() == reservation.estimate.basis;
+        if is_as_reserved {
+            cost.charges.clear();
+        }
+        cost
+    }
+
+    /// A reply that counts neither tokens nor anything that has a fee costs what its request was
+    /// estimated at.
+    fn of_units(&self, work: &Work) -> Cost {
+        let fees = self.prices.fees(work);
+        if fees.is_empty() { self.as_estimated() } else { Cost::of(fees, CostBasis::Reported) }
+    }
+
+    fn of_finished_work(&self, finished: &FinishedWork) -> Cost {
+        if self.reservation.estimate.basis == PricingBasis::Free {
+            return Cost::of(Vec::new(), CostBasis::Reported);
+        }
+        let counted = Cost::of(self.prices.of_finished_work(finished), CostBasis::Reported);
+        if !finished.is_uncounted {
+            return counted;
+        }
+        if counted.cost > self.reservation.estimate.cost {
+            return Cost { basis: CostBasis::Estimated, ..counted };
+        }
+        self.as_estimated()
+    }
 }
 
 /// What a call asked for, if its decision did not have to say.
@@ -51,6 +135,7 @@ fn as_reserved(reservation: &Reservation, price: Price) -> AskedPrice {
         price,
         basis: reservation.estimate.basis,
         has_alternatives: false,
+        longest_input: 0,
     }
 }
 

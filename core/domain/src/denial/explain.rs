@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use super::{Denial, IdentityFailure, Overrun};
-use crate::call::ReplyFault;
+use crate::call::{ReplyFault, StoredIds};
 use crate::content::BodyFault;
 use crate::ids::ProviderName;
 use crate::limits::{CapSource, Period};
@@ -268,6 +268,41 @@ impl Denial {
                 format!("the reply cannot be inspected ({fault})"),
                 "have the provider send uncompressed JSON or events, within the size limit",
             ),
+            Self::RouteNotEnabled { group } => keyed(
+                format!("the routes for {group} are off"),
+                format!("{CONSTRAINTS}.enabled_routes"),
+                &format!("add {group} to {{}}"),
+            ),
+            Self::ReplyNotShown => keyed(
+                "Talon must see the reply to know whose a stored object is",
+                "gateway.openshell.response_governance.enabled".into(),
+                "set {}, and register Talon's response hook with OpenShell",
+            ),
+            Self::ObjectNotOwned => built_in(
+                "the request names a stored object that this agent did not make through Talon",
+                "name only files, batches, responses and the like that this agent made at this provider",
+            ),
+            Self::BatchNotInspected => built_in(
+                "the batch has no requests that Talon has inspected",
+                "upload its file through Talon, in one piece and with the purpose `batch` where there is one",
+            ),
+            Self::PiiInUploadPiece { entities } => built_in(
+                format!(
+                    "a piece of an upload, which cannot be changed, holds: {}",
+                    comma_list(entities)
+                ),
+                "leave the data out, or split the file so that each part goes in one piece",
+            ),
+            Self::ModelNameUnknown => keyed(
+                "the request names no model that is listed at this address",
+                "gateway.models".into(),
+                "use a name from GET /v1/models, or add this one to {}",
+            ),
+            Self::FormatNotServed => keyed(
+                "none of the model's targets takes requests on this route",
+                "gateway.models".into(),
+                "use the API of the targets' providers, or add a target under {}",
+            ),
         }
     }
 }
@@ -338,6 +373,18 @@ impl BodyFault {
             Self::TooManyNames => built_in(
                 "the body names more models or tools than one record holds",
                 "declare fewer tools",
+            ),
+            Self::MalformedForm { offset } => built_in(
+                at("is not a well-formed multipart form", offset),
+                "send multipart/form-data with each field once, as the provider's SDK does",
+            ),
+            Self::InvalidBatchLine { line } => built_in(
+                format!("line {line} of the batch's file is no request that Talon can inspect"),
+                "write one JSON object on each line, in UTF-8, for a route that Talon governs",
+            ),
+            Self::TooManyObjects => built_in(
+                format!("the request names more than {} stored objects", StoredIds::MAX),
+                "send their content, or name the previous response instead of its items",
             ),
         }
     }

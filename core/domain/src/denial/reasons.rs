@@ -11,6 +11,7 @@ use crate::ids::{Label, ModelName, ToolName};
 use crate::limits::{CapSource, Period};
 use crate::money::{Money, ServiceTier};
 use crate::policy::{Layer, List};
+use crate::route::RouteGroup;
 use crate::time::Timestamp;
 
 /// One reason to deny a call or to stop its reply. [`Denial::explain`] puts it in words.
@@ -123,6 +124,23 @@ pub enum Denial {
         tool: ToolName,
     },
     ReplyUnreadable(ReplyFault),
+    RouteNotEnabled {
+        group: RouteGroup,
+    },
+    /// The route cannot be governed without its reply, and the runtime does not show Talon replies.
+    ReplyNotShown,
+    /// The request names a stored object that is another agent's, or that Talon never saw.
+    ObjectNotOwned,
+    /// A batch has no requests that Talon has inspected.
+    BatchNotInspected,
+    /// Policy asks for redaction in one piece of an upload, which would move the later pieces.
+    PiiInUploadPiece {
+        entities: BTreeSet<Label>,
+    },
+    /// A call to the root address names no listed model.
+    ModelNameUnknown,
+    /// No target of the model's name takes requests in the call's format.
+    FormatNotServed,
 }
 
 /// A cap that a call would have passed.
@@ -141,6 +159,15 @@ impl Denial {
     /// policy can be tried on it.
     pub fn rests_on_the_transport(&self) -> bool {
         matches!(self, Self::ReplyUnreadable(_) | Self::StreamRefused)
+    }
+
+    /// Whether the same request could be allowed at another provider or for another model, although the
+    /// rules that need no state allow it at this one.
+    pub fn depends_on_the_target(&self) -> bool {
+        matches!(
+            self,
+            Self::SecretUnavailable | Self::Budget(Overrun { period: Period::Request, .. })
+        )
     }
 
     /// The stable code that the caller is given. It fits `^[a-z][a-z0-9_]{0,63}$`, because
@@ -174,13 +201,16 @@ impl Denial {
                 BodyFault::NotAnObject => "body_not_json_object",
                 BodyFault::UnexpectedBody => "body_unexpected",
                 BodyFault::InvalidField { .. } => "body_invalid_field",
-                BodyFault::TooManyNames => "body_too_many_names",
+                BodyFault::TooManyNames | BodyFault::TooManyObjects => "body_too_many_names",
                 BodyFault::Background => "background_not_governed",
+                BodyFault::MalformedForm { .. } => "body_malformed_form",
+                BodyFault::InvalidBatchLine { .. } => "batch_line_invalid",
             },
             Self::ProviderNotAllowed { .. } => "provider_not_allowed",
             Self::RegionNotAllowed => "region_not_allowed",
             Self::PiiBlocked { .. }
             | Self::PiiUnredactable { .. }
+            | Self::PiiInUploadPiece { .. }
             | Self::PiiRemains
             | Self::ReplyHoldsPii { .. } => "pii_policy_violation",
             Self::Uninspected { .. } => "content_not_inspected",
@@ -200,6 +230,13 @@ impl Denial {
             Self::SecretUnavailable => "provider_key_unavailable",
             Self::StreamRefused => "streaming_not_allowed",
             Self::ReplyUnreadable(_) => "response_not_inspectable",
+            Self::RouteNotEnabled { group: RouteGroup::Background } => "background_not_governed",
+            Self::RouteNotEnabled { .. } => "route_not_enabled",
+            Self::ReplyNotShown => "response_governance_required",
+            Self::ObjectNotOwned => "stored_object_not_owned",
+            Self::BatchNotInspected => "batch_not_inspected",
+            Self::ModelNameUnknown => "model_not_found",
+            Self::FormatNotServed => "route_not_served",
         }
     }
 }

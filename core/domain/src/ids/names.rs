@@ -188,6 +188,13 @@ impl Default for TenantId {
     }
 }
 
+impl ProviderName {
+    /// Stands in the log for the provider of a call that has none.
+    pub(crate) fn none() -> Self {
+        Self(SmolStr::new_static("none"))
+    }
+}
+
 impl Subject {
     /// What comes before the sandbox's id in a sandbox's subject.
     pub const SANDBOX_PREFIX: &str = "spiffe://openshell/sandbox/";

@@ -28,6 +28,9 @@ impl Tally {
 
     /// Replaces a call's estimate with its cost. The call must have been booked in this tally.
     pub fn settle(&mut self, settled: &CallSettled) {
+        if settled.is_deferred() {
+            return;
+        }
         let held = settled.reservation.estimate.cost;
         let estimated =
             if settled.basis == CostBasis::Estimated { settled.cost } else { Money::ZERO };

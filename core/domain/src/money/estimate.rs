@@ -4,7 +4,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Money, Price, PriceList, ServiceTier, Tariff, Usage};
-use crate::content::Content;
+use crate::content::{BatchPart, Content};
+use crate::encoding::is_default;
 use crate::ids::ModelName;
 
 /// This is the usual rule of thumb for English and code.
@@ -56,6 +57,11 @@ impl Quote {
         };
         Self { estimate, price: Price::default() }
     }
+
+    pub(crate) fn add_fee(&mut self, fee: Money) {
+        self.estimate.cost += fee;
+        self.estimate.ceiling += fee;
+    }
 }
 
 impl Tariff<'_> {
@@ -70,13 +76,8 @@ impl Tariff<'_> {
         assumed_output_tokens: u64,
         settles: bool,
     ) -> Option<Quote> {
-        let media_tokens = u64::from(content.media_items) * TOKENS_PER_MEDIA_ITEM;
-        let input_tokens = content.text_bytes.div_ceil(BYTES_PER_TOKEN) + media_tokens;
-        let (price, basis) = match model.and_then(|model| self.listed(model)) {
-            Some(listed) => (listed.price(content.dearest_tier()), PricingBasis::Table),
-            None if *self.list == PriceList::Free => (Price::default(), PricingBasis::Free),
-            None => (self.highest_price(input_tokens)?, PricingBasis::HighestListed),
-        };
+        let input_tokens = input_tokens(content.text_bytes, content.media_items);
+        let (price, basis) = self.price_of(model, content.dearest_tier(), input_tokens)?;
 
         let answers = u64::from(content.answers.unwrap_or(1));
         let cap = content.output_cap.unwrap_or(assumed_output_tokens);
@@ -88,6 +89,48 @@ impl Tariff<'_> {
         let ceiling = cost_with(cap.saturating_mul(answers));
         let estimate = Estimate { input_tokens, output_tokens, cost, ceiling, basis };
         Some(Quote { estimate, price })
+    }
+
+    /// Prices a batch's requests for one model, with all of their output caps used.
+    pub(crate) fn quote_batch(
+        &self,
+        model: Option<&ModelName>,
+        part: &BatchPart,
+        assumed_output_tokens: u64,
+    ) -> Option<Quote> {
+        let longest_input = part.longest_input();
+        let (price, basis) = self.price_of(model, ServiceTier::Batch, longest_input)?;
+        let input_tokens = input_tokens(part.text_bytes, part.media_items);
+        let uncapped_tokens = part.uncapped_answers.saturating_mul(assumed_output_tokens);
+        let output_tokens = part.capped_output_tokens.saturating_add(uncapped_tokens);
+        let usage = Usage { input: input_tokens, output: output_tokens, ..Usage::default() };
+        let cost = price.in_context(&usage, longest_input);
+        let estimate = Estimate { input_tokens, output_tokens, cost, ceiling: cost, basis };
+        Some(Quote { estimate, price })
+    }
+
+    fn price_of(
+        &self,
+        model: Option<&ModelName>,
+        tier: ServiceTier,
+        input_tokens: u64,
+    ) -> Option<(Price, PricingBasis)> {
+        Some(match model.and_then(|model| self.listed(model)) {
+            Some(listed) => (listed.price(tier), PricingBasis::Table),
+            None if *self.list == PriceList::Free => (Price::default(), PricingBasis::Free),
+            None => (self.highest_price(input_tokens)?, PricingBasis::HighestListed),
+        })
+    }
+}
+
+fn input_tokens(text_bytes: u64, media_items: u32) -> u64 {
+    text_bytes.div_ceil(BYTES_PER_TOKEN) + u64::from(media_items) * TOKENS_PER_MEDIA_ITEM
+}
+
+impl BatchPart {
+    /// The estimated tokens of the longest request's text.
+    pub(crate) fn longest_input(&self) -> u64 {
+        input_tokens(self.longest_text_bytes, 0)
     }
 }
 
@@ -104,4 +147,7 @@ pub struct AskedPrice {
     pub(crate) basis: PricingBasis,
     /// The request lets other models serve the call.
     pub(crate) has_alternatives: bool,
+    /// In a batch, the estimated input of its longest request.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) longest_input: u64,
 }

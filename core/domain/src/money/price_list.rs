@@ -6,7 +6,9 @@ use serde::{Deserialize, Serialize};
 
 use super::{Money, Price, Rates};
 use crate::choices::choices;
+use crate::cloud_names::priced_names;
 use crate::encoding::is_default;
+use crate::family::Family;
 use crate::ids::{Label, ModelName};
 use crate::snapshot::{fine_tuned_from, undated};
 
@@ -86,7 +88,7 @@ choices! {
         Fast = "fast",
         Ultrafast = "ultrafast",
     }
-    /// A tool that a provider runs itself, and charges a fee for.
+    /// What a provider charges a fee for: a tool that it runs itself, or a unit other than a token.
     BilledTool {
         #[default]
         WebSearch = "web_search",
@@ -95,6 +97,14 @@ choices! {
         GoogleMaps = "google_maps",
         /// An image whose tokens the reply does not report.
         ImageGeneration = "image_generation",
+        /// A second of audio that is transcribed.
+        AudioSecond = "audio_second",
+        /// A character that is turned into speech.
+        SpokenCharacter = "spoken_character",
+        /// One query with up to 100 documents to rank.
+        RerankQuery = "rerank_query",
+        /// A thousand tokens of cached content that are kept for an hour.
+        CacheStorage = "cache_storage",
     }
 }
 
@@ -112,6 +122,7 @@ impl ServiceTier {
 pub(crate) struct Tariff<'a> {
     pub(crate) list: &'a PriceList,
     pub(crate) details: &'a PriceDetails,
+    pub(crate) family: Family,
 }
 
 /// One model's entry in a provider's prices.
@@ -130,7 +141,10 @@ impl<'a> Tariff<'a> {
             let entry = self.entry(fine_tuned_from(name)?)?;
             entry.details?.covers_fine_tunes.then_some(entry)
         };
-        self.entry(name).or_else(|| self.entry(undated(name))).or_else(for_fine_tunes)
+        let in_a_cloud =
+            || priced_names(self.family, name).iter().find_map(|name| self.entry(name));
+        let exact = self.entry(name).or_else(|| self.entry(undated(name)));
+        exact.or_else(for_fine_tunes).or_else(in_a_cloud)
     }
 
     fn entry(&self, name: &str) -> Option<Listed<'a>> {

@@ -47,7 +47,8 @@ impl Usage {
         self.input.saturating_add(self.cache_read).saturating_add(self.all_cache_writes())
     }
 
-    pub(crate) fn plus(&self, other: &Self) -> Self {
+    /// The sum of each count.
+    pub fn plus(&self, other: &Self) -> Self {
         Self {
             input: self.input.saturating_add(other.input),
             cache_read: self.cache_read.saturating_add(other.cache_read),

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Agent, Policy, PolicyDigests, Provider};
 use crate::action::Governed;
-use crate::call::{Call, Channel};
+use crate::call::{AtRoot, Call, Channel};
 use crate::denial::Denial;
 use crate::encoding::to_cbor;
 use crate::ids::{
@@ -38,6 +38,11 @@ pub struct Generation {
 
 fn salted(salt: Digest, part: &impl Serialize) -> Digest {
     Digest::truncated(blake3::Hasher::new().update(&salt.0).update(&to_cbor(part)).finalize())
+}
+
+/// A provider may ignore an id's letter case, so the digest does too.
+pub(crate) fn stored_id(salt: Digest, id: &str) -> Digest {
+    salted(salt, &("stored object", id.to_lowercase()))
 }
 
 impl Generation {
@@ -143,6 +148,15 @@ impl Generation {
         RunId(std::array::from_fn(|index| digest[index]))
     }
 
+    /// The digest by which the log names an object that a provider stores.
+    pub fn stored_id(&self, id: &str) -> Digest {
+        stored_id(self.stored.salt, id)
+    }
+
+    pub(crate) fn salt(&self) -> Digest {
+        self.stored.salt
+    }
+
     /// The actions that a model may call.
     pub fn tools(&self, owner: &Owner) -> impl Iterator<Item = Governed<'_>> {
         let baseline = &self.policy().organization.rules;
@@ -188,6 +202,9 @@ impl Generation {
         match &call.channel {
             Channel::Delegated(_) => {
                 self.provider_at(call.host.as_ref().ok_or(Denial::TargetMissing)?)
+            }
+            Channel::Proxied(_) if call.at_root().is_some_and(AtRoot::has_no_provider) => {
+                Err(Denial::DestinationUnknown)
             }
             Channel::Proxied(proxying) => self
                 .policy()

@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::Lists;
+use super::{Lists, NamedModel};
 use crate::action::{Action, ActionRule, Approvals};
 use crate::choices::choices;
 use crate::content::{Finding, Recognizer, Tier};
@@ -18,6 +18,7 @@ use crate::ids::{
     TenantId,
 };
 use crate::money::{Money, PriceDetails, PriceList, ServiceTier, Tariff};
+use crate::route::RouteGroup;
 use crate::run::{RunApi, RunPolicy};
 
 /// All the rules of an installation.
@@ -30,6 +31,9 @@ pub struct Policy {
     pub currency: SmolStr,
     /// The names of the webhooks. Their addresses are in the sealed settings.
     pub webhooks: BTreeSet<Label>,
+    /// The names that the proxy serves at its root address.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub models: BTreeMap<ModelName, NamedModel>,
 }
 
 impl Policy {
@@ -88,6 +92,11 @@ pub struct Organization {
     /// A keyed digest of `pii_allow`, if it exempts anything. The values are in the sealed
     /// settings.
     pub exemptions: Option<Digest>,
+    /// A named model's targets in the regions `EU` and `LOCAL` are tried first.
+    #[serde(skip_serializing_if = "is_default")]
+    pub prefers_eu: bool,
+    #[serde(skip_serializing_if = "is_default")]
+    pub enabled_routes: BTreeSet<RouteGroup>,
 }
 
 /// The rules that both the organization and an agent can set. A call must pass both sets.
@@ -203,6 +212,16 @@ pub struct Provider {
     pub store: StoreMode,
     #[serde(default, skip_serializing_if = "is_default")]
     pub run_api: RunApi,
+    /// Without this, each caller's path says where at Vertex AI its call runs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub vertex_place: Option<VertexPlace>,
+}
+
+/// The project that pays for calls to Vertex AI, and the location in which they run.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VertexPlace {
+    pub project: SmolStr,
+    pub location: SmolStr,
 }
 
 /// One agent's identity, caps, rules and catalog.
@@ -240,7 +259,12 @@ pub struct Agent {
 
 impl Provider {
     pub(crate) fn tariff(&self) -> Tariff<'_> {
-        Tariff { list: &self.prices, details: &self.price_details }
+        Tariff { list: &self.prices, details: &self.price_details, family: self.family }
+    }
+
+    /// Whether the provider's region is `EU` or `LOCAL`.
+    pub fn is_in_the_eu(&self) -> bool {
+        matches!(self.region.as_ref().map(Label::as_str), Some("EU" | "LOCAL"))
     }
 }
 

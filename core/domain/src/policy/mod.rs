@@ -8,14 +8,17 @@ mod generation;
 mod generations;
 mod glob;
 mod layers;
+mod model_names;
 mod tool_names;
 
 pub use generation::Generation;
+pub(crate) use generation::stored_id;
 pub use generations::{Generations, UnreadableGeneration};
 pub use glob::{Glob, List, Lists};
 pub use layers::{
     Agent, Caps, Egress, EgressRule, Entities, Layer, Organization, Permission, PiiAction, Policy,
     PolicyDigests, Provider, Retry, Rules, SandboxStreams, StoreMode, ToolAction, ToolContent,
-    Unpriced,
+    Unpriced, VertexPlace,
 };
+pub use model_names::{NamedModel, Target};
 pub(crate) use tool_names::NamedTool;

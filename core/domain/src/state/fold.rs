@@ -4,7 +4,7 @@ use super::tables::{Continued, Published, SessionState};
 use super::{Binding, BoundSubject, InForce, Rejected, Rows, SameValue, Switch, VaultEntry};
 use crate::access::{Credential, Secret};
 use crate::action::apply_to_operation;
-use crate::call::{CallDecided, Method, OpenCall, SocketClaims};
+use crate::call::{CallDecided, Method, OpenCall, SocketClaims, StoredObject};
 use crate::denial::{FormerOwner, Imported, SingleRecords};
 use crate::event::{Delivered, Entry, Event, Notice};
 use crate::ids::{Label, Owner, SecretName, Seq};
@@ -68,7 +68,8 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         Event::CallSettled(settled) => {
             let reservation = &settled.reservation;
             change_spend(state, &reservation.owner, reservation.at, Booking::Settled(settled));
-            OpenCall::close(reservation, state);
+            OpenCall::close(settled, state);
+            StoredObject::note_created(settled, state);
         }
         Event::BudgetThresholdCrossed(threshold) => threshold.apply(state, time),
         Event::Operation(event) => apply_to_operation(state, event, entry),

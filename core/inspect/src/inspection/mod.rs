@@ -1,6 +1,7 @@
 //! The way in: a request becomes its facts, and then the bytes to forward.
 
 pub(crate) mod history;
+mod read;
 mod recheck;
 
 use std::fmt;
@@ -10,13 +11,14 @@ use talon_domain::ids::ToolName;
 use talon_domain::route::Route;
 
 use self::history::Turns;
-use crate::compression::is_compressed;
+pub(crate) use self::read::parse;
+use self::read::read;
 use crate::detect::{Detectors, FoundValue};
 use crate::findings::Hit;
-use crate::json::{Document, Duplicates, Kind};
+use crate::json::Document;
 use crate::splice::Edit;
 use crate::tools::Tools;
-use crate::walk::{FreeText, Walk};
+use crate::walk::{EncodedJson, FreeText, References, Walk};
 use crate::{Pseudonyms, Setting, providers, splice};
 
 /// A request to a provider, with all of its body.
@@ -32,6 +34,22 @@ pub struct Request<'a> {
     /// A value that is found once is a match in all of its turn and in every later one. A restored
     /// pseudonym comes back in the next turn, perhaps without the words that gave it away.
     pub finds_repeats: bool,
+}
+
+/// What a request's head says besides that which [`Request`] holds.
+#[derive(Clone, Copy, Default)]
+pub struct RequestHead<'a> {
+    pub headers: &'a [(String, String)],
+    /// The stored object that the path names.
+    pub object: Option<&'a str>,
+}
+
+impl<'a> RequestHead<'a> {
+    /// Every value of a header, whatever the letter case of its name.
+    fn values(&self, wanted: &'static str) -> impl Iterator<Item = &'a str> + use<'a> {
+        let named = self.headers.iter().filter(move |(name, _)| name.eq_ignore_ascii_case(wanted));
+        named.map(|(_, value)| value.as_str())
+    }
 }
 
 /// What a rewrite does besides redacting.
@@ -53,6 +71,9 @@ pub struct Inspection<'a> {
     hits: Vec<Hit>,
     free_texts: Vec<FreeText>,
     tools: Tools,
+    references: References,
+    encoded: Vec<EncodedJson>,
+    head: RequestHead<'a>,
 }
 
 /// A rewritten body, with what [`Inspection::content_after`] needs to know about its changes.
@@ -83,7 +104,16 @@ pub fn inspect<'a>(
     detectors: &Detectors,
     request: &Request<'a>,
 ) -> Result<Inspection<'a>, BodyFault> {
-    let inspection = read(detectors, request)?;
+    inspect_with_head(detectors, request, RequestHead::default())
+}
+
+/// Like [`inspect`], for routes whose headers or path matter too. A form cannot be read without them.
+pub fn inspect_with_head<'a>(
+    detectors: &Detectors,
+    request: &Request<'a>,
+    head: RequestHead<'a>,
+) -> Result<Inspection<'a>, BodyFault> {
+    let inspection = read(detectors, request, head)?;
     if !request.finds_repeats || inspection.hits.is_empty() {
         return Ok(inspection);
     }
@@ -96,7 +126,7 @@ pub fn inspect<'a>(
             known_from: turns.start_of_turn_at(hit.span.start),
         })
     });
-    read(&detectors.knowing(values), request)
+    read(&detectors.knowing(values), request, head)
 }
 
 /// The route of a message on a WebSocket that was opened at the path of `opened_at`.
@@ -108,36 +138,6 @@ pub fn socket_message_route(opened_at: Route, message: &[u8]) -> Option<Route> {
     Some(parse(message).map_or(opened_at, |document| route_of(document.root())))
 }
 
-fn read<'a>(detectors: &Detectors, request: &Request<'a>) -> Result<Inspection<'a>, BodyFault> {
-    if is_compressed(request.body, request.content_encoding) {
-        return Err(BodyFault::Compressed);
-    }
-    let mut walk = Walk::new(detectors, request.body);
-    let format = providers::format_of(request.route);
-    let document = match format.request {
-        None if request.body.is_empty() => None,
-        None => return Err(BodyFault::UnexpectedBody),
-        Some(role) => {
-            let document = parse(request.body)?;
-            let root = document.root();
-            walk.visit(root, role)?;
-            walk.tools.list(root, &mut walk.content)?;
-            (format.complete_facts)(&mut walk.content, root);
-            walk.content.answers = walk.content.answers.filter(|answers| *answers > 1);
-            if let Some(model) = request.model {
-                walk.set_model(model, root)?;
-            } else {
-                walk.content.unnamed_model |= root.get("model").is_none();
-            }
-            Some(document)
-        }
-    };
-    if !request.query.is_empty() {
-        walk.query(request.query, request.route);
-    }
-    Ok(Inspection::of(walk, request.body, document))
-}
-
 /// Reads text of no provider's format, such as a tool's reply. JSON still parses once rewritten.
 pub fn inspect_text<'a>(detectors: &Detectors, text: &'a str) -> Result<Inspection<'a>, BodyFault> {
     let mut walk = Walk::new(detectors, text.as_bytes());
@@ -145,17 +145,16 @@ pub fn inspect_text<'a>(detectors: &Detectors, text: &'a str) -> Result<Inspecti
     Ok(Inspection::of(walk, text.as_bytes(), None))
 }
 
-fn parse(body: &[u8]) -> Result<Document<'_>, BodyFault> {
-    let source = str::from_utf8(body)
-        .map_err(|error| BodyFault::InvalidUtf8 { offset: error.valid_up_to() as u64 })?;
-    let document = Document::parse(source, 0, Duplicates::Refused)?;
-    if document.root().kind() == Kind::Object { Ok(document) } else { Err(BodyFault::NotAnObject) }
-}
-
 impl<'a> Inspection<'a> {
     fn of(walk: Walk<'_>, source: &'a [u8], document: Option<Document<'a>>) -> Self {
-        let Walk { content, hits, free_texts, tools, .. } = walk;
-        Self { content, source, document, hits, free_texts, tools }
+        let Walk { content, hits, free_texts, tools, references, encoded, .. } = walk;
+        let head = RequestHead::default();
+        Self { content, source, document, hits, free_texts, tools, references, encoded, head }
+    }
+
+    /// The stored objects that the request names.
+    pub fn references(&self) -> &References {
+        &self.references
     }
 
     /// The facts that policy judges. They hold none of the request's text.
@@ -191,8 +190,14 @@ impl<'a> Inspection<'a> {
         }
         let findings = &self.content.findings;
         let is_chosen: Vec<bool> = findings.iter().map(redact).collect();
-        let mut edits =
-            splice::replacements(self.source, &self.hits, findings, &is_chosen, changes.pseudonyms);
+        let mut replacements = |source, hits| {
+            let pseudonyms = changes.pseudonyms.as_deref_mut();
+            splice::replacements(source, hits, findings, &is_chosen, pseudonyms)
+        };
+        let mut edits = replacements(self.source, &self.hits);
+        for json in &self.encoded {
+            edits.extend(json.edited(replacements(&json.decoded, &json.hits)));
+        }
         if let Some(document) = &self.document {
             edits.extend(self.tools.removal(document, changes.remove));
             edits.extend(changes.set.iter().filter_map(|setting| setting.edit(document.root())));
@@ -216,7 +221,7 @@ impl<'a> Inspection<'a> {
             return Ok(content);
         }
         let request = Request { body: &rewritten.bytes, finds_repeats: false, ..*request };
-        inspect(detectors, &request).map(Inspection::into_content)
+        inspect_with_head(detectors, &request, self.head).map(Inspection::into_content)
     }
 
     /// Whether applying the setting would change the request.

@@ -24,6 +24,14 @@ pub(super) fn content(
     if rewritten.removes_tools || !are_settings_inert(original, rewritten, detectors) {
         return None;
     }
+    // The sizes of a batch's parts change too, and base64 hides its strings.
+    if !original.content.batch.is_empty() || !original.encoded.is_empty() {
+        return None;
+    }
+    // Units may be counted in the text that has changed.
+    if !original.content.units.is_empty() {
+        return None;
+    }
     // A finding that had no room for its path could have room now.
     if original.content.findings.len() > Content::FINDING_PATHS_MAX {
         return None;
@@ -47,6 +55,9 @@ pub(super) fn content(
         service_tiers: before.service_tiers.clone(),
         findings,
         not_inspected: before.not_inspected.clone(),
+        route_groups: before.route_groups.clone(),
+        units: before.units.clone(),
+        batch: Vec::new(),
         ..*before
     })
 }

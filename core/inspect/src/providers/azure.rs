@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 use talon_domain::family::Family;
+use talon_domain::policy::Provider;
+use talon_domain::route::Route;
 
+use super::at_root::{Forwarding, RootCall};
 use super::conversation::Conversation;
 use super::family::{ProviderFamily, UnusableKey, UpstreamRequest};
 use super::format::RouteFormat;
@@ -16,12 +19,20 @@ impl ProviderFamily for Azure {
         Family::Azure
     }
 
-    fn routes(&self) -> &'static [RouteFormat] {
+    fn routes(&self) -> &'static [&'static [RouteFormat]] {
         &[]
     }
 
     fn path_roots(&self) -> &'static [&'static str] {
         &["/openai"]
+    }
+
+    fn forwarding(&self, provider: &Provider, call: &RootCall<'_>) -> Option<Forwarding> {
+        match call.route {
+            Route::Messages | Route::CountTokens => None,
+            _ if provider.base_path.is_empty() => Some(Forwarding::Below("/openai/v1")),
+            _ => Some(Forwarding::Below("/v1")),
+        }
     }
 
     /// Reads `/deployments/{deployment}/chat/completions` and the like.

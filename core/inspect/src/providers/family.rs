@@ -3,8 +3,10 @@
 use http::{HeaderMap, HeaderValue};
 use talon_domain::call::Method;
 use talon_domain::family::Family;
+use talon_domain::policy::Provider;
 use talon_domain::route::Route;
 
+use super::at_root::{Forwarding, RootCall};
 use super::conversation::Conversation;
 use super::format::{DependentFields, RouteFormat};
 use super::path::{ModelInPath, ProviderPath};
@@ -15,8 +17,9 @@ pub(super) trait ProviderFamily: Sync {
     /// The family's name in the configuration and in the log.
     fn family(&self) -> Family;
 
-    /// The routes whose formats this module defines. Each route is in exactly one module.
-    fn routes(&self) -> &'static [RouteFormat];
+    /// The tables of the routes whose formats this module defines. Each route is in exactly one module,
+    /// or in `stored` if families share its path.
+    fn routes(&self) -> &'static [&'static [RouteFormat]];
 
     /// The routes of other modules that this family's clients also call.
     fn borrowed_routes(&self) -> &'static [Route] {
@@ -33,6 +36,24 @@ pub(super) trait ProviderFamily: Sync {
         &[]
     }
 
+    /// Takes off what follows the version and says nothing about the route, such as a project.
+    fn without_scope<'p>(&self, _unversioned: &'p str) -> Option<&'p str> {
+        None
+    }
+
+    /// The path at the provider for one that a caller sent, if the provider's configuration changes it.
+    fn placed_path(&self, _provider: &Provider, _path: &str) -> Option<String> {
+        None
+    }
+
+    /// Whether the provider's configuration allows this path.
+    fn admits_path(&self, _provider: &Provider, _unversioned: &str) -> bool {
+        true
+    }
+
+    /// How a request to the proxy's root address gets to a provider of this family, if it can.
+    fn forwarding(&self, provider: &Provider, call: &RootCall<'_>) -> Option<Forwarding>;
+
     /// Reads a path that names a model. It must refuse a name that could lead to another path.
     fn model_in_path<'p>(&self, _path: ProviderPath<'p>) -> Option<ModelInPath<'p>> {
         None
@@ -48,6 +69,11 @@ pub(super) trait ProviderFamily: Sync {
         None
     }
 
+    /// The headers of the family's clients that Talon does not pass on, in lower case.
+    fn withheld_headers(&self) -> &'static [&'static str] {
+        &[]
+    }
+
     /// Adds the headers that the provider requires, unless the caller has sent them.
     fn add_required_headers(&self, _headers: &mut HeaderMap) {}
 
@@ -61,6 +87,11 @@ pub(super) trait ProviderFamily: Sync {
 
     /// One of Talon's refusals, in the shape for which the family's clients raise an error.
     fn error_body(&self, status: u16, code: &str, message: &str) -> serde_json::Value;
+
+    /// The header that must go with such a refusal, and its value.
+    fn error_header(&self, _status: u16) -> Option<(&'static str, &'static str)> {
+        None
+    }
 
     /// The places in a request, each as a list of keys, that name the format of the answer.
     fn answer_format_fields(&self) -> &'static [&'static [&'static str]] {

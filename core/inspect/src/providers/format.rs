@@ -1,6 +1,6 @@
 //! What a family's module must say about each of its routes, and about their replies.
 
-use talon_domain::content::Content;
+use talon_domain::content::{Content, Unreadable};
 use talon_domain::money::Usage;
 use talon_domain::policy::Provider;
 use talon_domain::route::Route;
@@ -10,15 +10,18 @@ use crate::framing::{Framing, ServerSentEvents};
 use crate::json::Value;
 use crate::role::Role;
 use crate::setting::Setting;
-use crate::work::ReportedWork;
+use crate::walk::FormKind;
+use crate::work::{ReportedWork, StoredInReply};
 
 /// How one route is reached, and how its requests and replies are read.
 pub(crate) struct RouteFormat {
     pub(crate) route: Route,
-    /// Its path below the version. `None` if it has none of its own, or the path names a model.
-    pub(crate) path: Option<&'static str>,
-    /// What each position of a request's body means. `None` if the route takes no body.
-    pub(crate) request: Option<Role>,
+    /// Its paths below the version, unless a family's `model_in_path` reads them. A segment may begin
+    /// with `{id}` for the stored object that the request is about, or be `{model}`, or `{any}`.
+    pub(crate) paths: &'static [&'static str],
+    pub(crate) request: BodyFormat,
+    /// The top-level fields of a request that can name its main model.
+    pub(crate) model_keys: &'static [&'static str],
     pub(crate) reply: &'static dyn ReplyFormat,
     /// Adds the facts that follow from a request as a whole, and not from one of its fields.
     pub(crate) complete_facts: fn(&mut Content, Value<'_>),
@@ -28,13 +31,35 @@ pub(crate) struct RouteFormat {
     pub(crate) message_route: Option<fn(Value<'_>) -> Route>,
 }
 
+/// The form of a request's body, and what each position of it means.
+#[derive(Clone, Copy)]
+pub(crate) enum BodyFormat {
+    None,
+    Json(Role),
+    Form(FormKind),
+    /// Whichever of the two its `content-type` says.
+    FormOrJson(FormKind, Role),
+    /// Some or all of the bytes of a file.
+    UploadPiece,
+}
+
 impl RouteFormat {
+    /// A route that takes no body.
+    pub(super) const fn without_body(
+        route: Route,
+        paths: &'static [&'static str],
+        reply: &'static dyn ReplyFormat,
+    ) -> Self {
+        Self { paths, ..Self::new(route, reply) }
+    }
+
     /// A route with no path, no body and no special case. Set those with `..RouteFormat::new(..)`.
     pub(super) const fn new(route: Route, reply: &'static dyn ReplyFormat) -> Self {
         Self {
             route,
-            path: None,
-            request: None,
+            paths: &[],
+            request: BodyFormat::None,
+            model_keys: &["model"],
             reply,
             complete_facts: |_, _| {},
             setting: |_, _| None,
@@ -66,6 +91,16 @@ pub(crate) trait ReplyFormat: Sync {
 
     /// What a reply or an event says has run, besides those counts.
     fn work<'d>(&self, reply: Value<'d>) -> ReportedWork<'d>;
+
+    /// What a reply or an event says about the objects that the provider stores for the caller.
+    fn stored<'d>(&self, _reply: Value<'d>) -> StoredInReply<'d> {
+        StoredInReply::default()
+    }
+
+    /// The media that the route exists to deliver. A reply of audio or a file need not be JSON.
+    fn delivers(&self) -> Option<Unreadable> {
+        None
+    }
 
     /// The provider's toolset that has a member of this name, where a call does not say so itself.
     fn toolset_with(&self, _member: &str) -> Option<&'static str> {
@@ -108,6 +143,8 @@ pub(crate) trait ReplyFormat: Sync {
             "thought",
             "responseId",
             "modelVersion",
+            "event_type",
+            "contentBlockIndex",
         ]
     }
 }

@@ -5,41 +5,59 @@
 //! that table, so that no other code needs to know one family from another.
 
 mod anthropic;
+mod at_root;
 mod azure;
+mod bedrock;
 mod conversation;
 mod conversation_history;
 mod conversation_turns;
+mod endpoints;
 mod family;
 mod format;
 mod gemini;
 mod openai;
 mod path;
+mod stored;
 #[cfg(test)]
 mod tests;
+mod vertex;
 
 use percent_encoding::percent_decode_str;
 use talon_domain::content::Content;
 use talon_domain::family::Family;
-use talon_domain::ids::{Host, ModelName};
+use talon_domain::ids::Host;
 use talon_domain::policy::Provider;
 use talon_domain::route::Route;
 
+pub use self::at_root::{RequestForTarget, RootRequest, as_anthropics_error, stored_response_path};
 pub use self::conversation::{RunPrompt, RunReply, RunTool, StopReason, TurnRequest};
 pub use self::conversation_turns::RunModel;
 pub(crate) use self::conversation_turns::read_reply;
+pub use self::endpoints::{Located, endpoint_at, endpoint_of, locate, path_at, path_with_model};
 use self::family::ProviderFamily;
 pub use self::family::{UnusableKey, UpstreamRequest, WellKnownProvider};
-pub(crate) use self::format::{DependentFields, ReplyFormat, RouteFormat};
+pub(crate) use self::format::{BodyFormat, DependentFields, ReplyFormat, RouteFormat};
+pub(crate) use self::gemini::UPLOAD_ID;
+pub(crate) use self::gemini::uploaded_batch_line;
+pub use self::gemini::{UPLOAD_URL_HEADER, upload_id_in};
+pub(crate) use self::openai::{BATCH_LINE, expect_images};
 pub use self::path::{Endpoint, base_names_version};
-use self::path::{LeadsTo, ModelInPath, ProviderPath};
+pub use self::stored::with_relative_results_urls;
+pub(crate) use self::stored::{BatchResult, LISTS, batch_result};
 #[allow(deprecated)]
 pub use crate::compat::{RunRequest, run_reply, run_request};
 use crate::json::Value;
 use crate::setting::Setting;
 
 /// Every family. The keys in a caller's headers are tried in this order.
-static FAMILIES: &[&dyn ProviderFamily] =
-    &[&openai::OpenAi, &anthropic::Anthropic, &azure::Azure, &gemini::Gemini];
+static FAMILIES: &[&dyn ProviderFamily] = &[
+    &openai::OpenAi,
+    &anthropic::Anthropic,
+    &azure::Azure,
+    &gemini::Gemini,
+    &bedrock::Bedrock,
+    &vertex::Vertex,
+];
 
 /// The route as which a reply is read when its request is not known.
 pub const ASSUMED_ROUTE: Route = Route::ChatCompletions;
@@ -53,62 +71,12 @@ fn module_of(family: Family) -> &'static dyn ProviderFamily {
 }
 
 fn route_formats() -> impl Iterator<Item = &'static RouteFormat> {
-    families().flat_map(|module| module.routes())
+    families().flat_map(|module| module.routes()).copied().flatten().chain(stored::ROUTES)
 }
 
 /// How the route's requests and replies are read.
 pub(crate) fn format_of(route: Route) -> &'static RouteFormat {
     route_formats().find(|format| format.route == route).expect("every route has a module")
-}
-
-// Paths
-
-/// Where a path below a provider's base leads, or `None` if Talon does not govern it.
-///
-/// The provider's family plays no part, since many providers serve several families' routes.
-pub fn endpoint_at(path: &str) -> Option<Endpoint<'_>> {
-    let path = split_path(path);
-    let Some(found) = model_in(path) else {
-        return Some(Endpoint { route: route_at_fixed_path(path.unversioned)?, model: None });
-    };
-    let route = match found.leads_to {
-        LeadsTo::Route(route) => route,
-        LeadsTo::RouteAtTail => route_at_fixed_path(found.tail)?,
-    };
-    Some(Endpoint { route, model: Some(found.model) })
-}
-
-/// Like [`endpoint_at`], for a path that begins with the provider's base path.
-pub fn endpoint_of<'p>(provider: &Provider, path: &'p str) -> Option<Endpoint<'p>> {
-    endpoint_at(path.strip_prefix(&*provider.base_path)?)
-}
-
-/// The path with another model in it, or `None` if it is no governed path that names a model.
-pub fn path_with_model(path: &str, model: &ModelName) -> Option<String> {
-    endpoint_at(path)?;
-    let found = model_in(split_path(path))?;
-    let head = path.strip_suffix(found.tail)?.strip_suffix(found.model)?;
-    Some([head, model.as_str(), found.tail].concat())
-}
-
-fn split_path(path: &str) -> ProviderPath<'_> {
-    let below_root = without_prefix(path, families().flat_map(|module| module.path_roots()));
-    let versions = families().flat_map(|module| module.path_versions());
-    ProviderPath { below_root, unversioned: without_prefix(below_root, versions) }
-}
-
-/// Takes off the longest prefix that fits, since `/v1` also fits `/v1beta`.
-fn without_prefix(path: &str, prefixes: impl Iterator<Item = &'static &'static str>) -> &str {
-    let remainders = prefixes.filter_map(|prefix| path.strip_prefix(prefix));
-    remainders.min_by_key(|remainder| remainder.len()).unwrap_or(path)
-}
-
-fn model_in(path: ProviderPath<'_>) -> Option<ModelInPath<'_>> {
-    families().find_map(|module| module.model_in_path(path))
-}
-
-fn route_at_fixed_path(path: &str) -> Option<Route> {
-    route_formats().find(|format| format.path == Some(path)).map(|format| format.route)
 }
 
 // Authentication
@@ -118,6 +86,31 @@ fn route_at_fixed_path(path: &str) -> Option<Route> {
 /// Each is good at every provider. The first that holds an agent's key counts, and none may be forwarded.
 pub fn key_headers() -> impl Iterator<Item = &'static str> {
     families().filter_map(|module| module.key_header())
+}
+
+/// The access key's id in an `authorization` header of AWS's kind. A client that can only sign its
+/// requests has the agent's key there, and any secret.
+pub fn key_in_signature(authorization: &str) -> Option<&str> {
+    let (_, credential) = authorization.strip_prefix("AWS4-")?.split_once("Credential=")?;
+    credential.split('/').next()
+}
+
+/// Whether a request asks to be taken for one with another method, as Google's and some other servers
+/// let it. It would then do something else than what was judged.
+pub fn overrides_method(headers: &[(String, String)], query: &str) -> bool {
+    const HEADERS: [&str; 3] = ["x-http-method-override", "x-http-method", "x-method-override"];
+    const PARAMETERS: [&str; 3] = ["$httpMethod", "$httpHeaders", "_method"];
+    let is_one_of =
+        |names: [&str; 3], name: &str| names.iter().any(|one| one.eq_ignore_ascii_case(name));
+    headers.iter().any(|(name, _)| is_one_of(HEADERS, name))
+        || form_urlencoded::parse(query.as_bytes()).any(|(name, _)| is_one_of(PARAMETERS, &name))
+}
+
+/// Whether a caller's header must not reach a provider. The name is in lower case.
+pub fn is_withheld_header(name: &str) -> bool {
+    families().any(|module| {
+        module.key_header() == Some(name) || module.withheld_headers().contains(&name)
+    })
 }
 
 /// A query string, taken apart into the caller's key and what may be forwarded.
@@ -137,7 +130,7 @@ pub fn split_key_from_query(family: Family, query: &str) -> SplitQuery {
 pub(crate) fn query_without_key(route: Route, query: &str) -> String {
     let serving = families().filter(|module| {
         module.borrowed_routes().contains(&route)
-            || module.routes().iter().any(|format| format.route == route)
+            || module.routes().iter().copied().flatten().any(|format| format.route == route)
     });
     let parameter = serving.filter_map(|module| module.key_parameter()).next();
     split_query(parameter, query).rest
@@ -215,11 +208,19 @@ pub fn error_body(family: Family, status: u16, code: &str, message: &str) -> ser
     module_of(family).error_body(status, code, message)
 }
 
+/// The header in which the family's clients look for the kind of an error, and its value for a status.
+pub fn error_header(family: Family, status: u16) -> Option<(&'static str, &'static str)> {
+    module_of(family).error_header(status)
+}
+
 // Defaults for the configuration
 
 /// The family of a provider that sets no `api_family`: the one that it is named for, or the default.
+///
+/// Earlier releases gave a provider named `bedrock` or `vertex` the default, and it keeps that.
 pub fn family_by_name(provider: &str) -> Family {
-    let mut known = families().map(|module| module.family());
+    let all = families().map(|module| module.family());
+    let mut known = all.filter(|family| !matches!(family, Family::Bedrock | Family::Vertex));
     known.find(|family| family.to_string() == provider).unwrap_or_default()
 }
 

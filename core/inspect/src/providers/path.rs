@@ -1,6 +1,8 @@
 //! The parts of a path at a provider.
 
+use percent_encoding::{AsciiSet, NON_ALPHANUMERIC, percent_decode_str, utf8_percent_encode};
 use talon_domain::family::Family;
+use talon_domain::ids::ModelName;
 use talon_domain::policy::Provider;
 use talon_domain::route::Route;
 
@@ -17,12 +19,13 @@ pub struct Endpoint<'p> {
 pub(super) struct ProviderPath<'p> {
     /// The path without any family's root: `/v1/responses`.
     pub(super) below_root: &'p str,
-    /// The same without any family's version: `/responses`.
+    /// The same without any family's version or scope: `/responses`.
     pub(super) unversioned: &'p str,
 }
 
 /// The end of a path, from the model that it names.
 pub(super) struct ModelInPath<'p> {
+    /// The model as the path spells it, perhaps with percent signs.
     pub(super) model: &'p str,
     /// All that follows the model.
     pub(super) tail: &'p str,
@@ -59,4 +62,17 @@ pub(super) fn is_plain_segment(segment: &str) -> bool {
     let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"_-.@".contains(&byte);
     segment.starts_with(|first: char| first.is_ascii_alphanumeric())
         && segment.bytes().all(is_plain)
+}
+
+/// Whether a segment spells a model's name, in which slashes and colons may be percent-encoded.
+pub(super) fn is_encoded_model(segment: &str) -> bool {
+    let decoded = percent_decode_str(segment).decode_utf8_lossy();
+    let climbs = decoded.split('/').any(|part| matches!(part, "" | "." | ".."));
+    !segment.contains('/') && !climbs && decoded.parse::<ModelName>().is_ok()
+}
+
+/// A model's name as one segment of a path.
+pub(super) fn encoded_model(model: &ModelName) -> String {
+    const KEPT: &AsciiSet = &NON_ALPHANUMERIC.remove(b'_').remove(b'-').remove(b'.').remove(b'@');
+    utf8_percent_encode(model.as_str(), KEPT).collect()
 }

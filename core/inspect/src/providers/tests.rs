@@ -30,7 +30,11 @@ fn every_route_has_one_format() {
     for route in &routes {
         let formats = route_formats().filter(|format| format.route == *route);
         assert_eq!(formats.count(), 1, "{route:?} must be in one module's routes");
-        assert_eq!(format_of(*route).request.is_some(), route.has_body(), "{route:?}");
+        assert_eq!(
+            !matches!(format_of(*route).request, BodyFormat::None),
+            route.has_body(),
+            "{route:?}"
+        );
     }
     assert_eq!(route_formats().count(), routes.len());
 }
@@ -38,8 +42,11 @@ fn every_route_has_one_format() {
 #[test]
 fn no_two_routes_share_a_path() {
     for format in route_formats() {
-        if let Some(path) = format.path {
-            assert_eq!(route_at_fixed_path(path), Some(format.route), "{path}");
+        for pattern in format.paths {
+            let path =
+                pattern.replace("{id}", "x-1").replace("{any}", "v1").replace("{model}", "m");
+            let located = locate(None, format.route.method(), &path, "");
+            assert_eq!(located.map(|located| located.route), Some(format.route), "{path}");
         }
     }
 }
@@ -55,7 +62,7 @@ fn a_path_names_its_route_and_perhaps_its_model() {
         ("/openai/deployments/../chat/completions", None),
         ("/v1beta/models/a/../b:generateContent", None),
         ("/v1beta/models/a%2Fb:generateContent", None),
-        ("/v1/files", None),
+        ("/v1/fine_tuning/jobs", None),
     ];
     for (path, expected) in cases {
         assert_eq!(endpoint_at(path), expected, "{path}");

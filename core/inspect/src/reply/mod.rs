@@ -5,18 +5,22 @@
 mod called;
 mod calls;
 mod errors;
+mod file;
+mod head;
 mod lane;
 mod models;
-mod sse;
+pub(crate) mod sse;
+mod stored;
 mod stream;
 mod template;
 mod trailer;
 
 use std::borrow::Cow;
 
+pub use head::ReplyHead;
 pub use stream::{Stream, Watched};
 use talon_domain::call::{Ending, ReplyFacts, ReplyFault, ReplyRules};
-use talon_domain::content::{BodyFault, Finding, Zone};
+use talon_domain::content::{BodyFault, Finding, Unreadable, Zone};
 use talon_domain::denial::Denial;
 use talon_domain::policy::PiiAction;
 use talon_domain::route::Route;
@@ -28,7 +32,7 @@ use crate::json::{Document, Duplicates, Kind, Value};
 use crate::providers::{self, ReplyFormat};
 use crate::role::ToolUse;
 use crate::splice::{self, Edit};
-use crate::walk::{InReply, Walk};
+use crate::walk::{FileText, InReply, Walk};
 use crate::{Detectors, Pseudonyms, SecretMask};
 
 /// The most that is read of a whole reply, of one event, or of the tool calls that a stream holds.
@@ -52,8 +56,11 @@ pub struct ReplyReader<'a> {
 impl<'a> ReplyReader<'a> {
     /// A reader for a reply on this route that came with this HTTP status.
     pub fn new(detectors: &'a Detectors, rules: ReplyRules<'a>, route: Route, status: u16) -> Self {
-        let facts = rules.begin(status);
+        let mut facts = rules.begin(status);
         let format = providers::format_of(route).reply;
+        // Only its bytes show whether a file can be read.
+        let media = format.delivers().filter(|media| *media != Unreadable::File && status < 300);
+        facts.not_inspected.extend(media);
         Self {
             detectors,
             rules,
@@ -87,6 +94,11 @@ impl<'a> ReplyReader<'a> {
         self.format.error_event(status, code, message)
     }
 
+    /// The same event in the framing of the route's streams.
+    pub fn framed_error_event(&self, status: u16, code: &str, message: &str) -> Vec<u8> {
+        self.format.framing().encode(self.error_event(status, code, message).into())
+    }
+
     /// The facts of a reply that cannot be delivered, whatever policy says.
     pub fn refused(mut self, fault: ReplyFault) -> ReplyFacts {
         self.refuse(fault);
@@ -117,8 +129,15 @@ impl<'a> ReplyReader<'a> {
     }
 
     fn read_whole(mut self, body: &[u8]) -> (ReplyFacts, Option<Vec<u8>>) {
+        let delivered = self.format.delivers().filter(|_| self.facts.ending == Ending::Completed);
+        match delivered {
+            Some(Unreadable::File) => return self.read_file(body),
+            Some(Unreadable::Audio) if !FileText::is_text(body) => return (self.facts, None),
+            _ => {}
+        }
         let text = match str::from_utf8(body) {
             Ok(text) => text,
+            Err(_) if delivered == Some(Unreadable::Audio) => return (self.facts, None),
             Err(_) if is_compressed(body, None) => {
                 return (self.unread(ReplyFault::Compressed), None);
             }
@@ -169,6 +188,7 @@ impl<'a> ReplyReader<'a> {
         let mut work = self.format.work(reply);
         work.model = self.served_model.unwrap_or(work.model);
         work.update(&mut self.facts.work, self.detectors);
+        self.note_stored(self.format.stored(reply));
         let usage = self.format.usage(reply, self.facts.usage);
         self.facts.usage = usage.or(self.facts.usage);
         usage.is_some()

@@ -3,13 +3,13 @@
 use std::borrow::Cow;
 
 /// The lines of one event.
-pub(super) struct Frame<'b> {
+pub(crate) struct Frame<'b> {
     text: &'b str,
 }
 
 impl<'b> Frame<'b> {
     /// `None` for bytes that are no event, and so could hold anything.
-    pub(super) fn read(bytes: &'b [u8]) -> Option<Self> {
+    pub(crate) fn read(bytes: &'b [u8]) -> Option<Self> {
         let frame = Self { text: str::from_utf8(bytes).ok()?.trim_start_matches('\u{feff}') };
         let is_known =
             |line: &str| matches!(field_name(line), "" | "data" | "event" | "id" | "retry");
@@ -28,7 +28,7 @@ impl<'b> Frame<'b> {
     }
 
     /// The values of its `data` lines, joined by line feeds.
-    pub(super) fn data(&self) -> Cow<'b, str> {
+    pub(crate) fn data(&self) -> Cow<'b, str> {
         let mut values = self.lines().filter(|line| field_name(line) == "data").map(field_value);
         let mut data = Cow::from(values.next().unwrap_or_default());
         for value in values {

@@ -1,13 +1,24 @@
 //! Walks a body beside its format's tables and gathers the facts that policy needs.
 
+mod base64_json;
+mod batch;
+mod file;
+mod form;
+mod references;
 mod text;
 mod tools;
 
 use std::str::FromStr;
 
 use talon_domain::content::{BodyFault, Content, Unreadable, Zone};
-use talon_domain::ids::ToolName;
+use talon_domain::ids::{ModelName, ToolName};
+use talon_domain::route::RouteGroup;
 
+pub(crate) use base64_json::EncodedJson;
+pub(crate) use file::FileText;
+pub(crate) use form::FormKind;
+pub use references::References;
+pub(crate) use references::object_id;
 pub(crate) use text::FreeText;
 
 use crate::Pseudonyms;
@@ -27,6 +38,9 @@ pub(crate) struct Walk<'w> {
     /// The strings of a request that have hits and are free text, in the order of the body.
     pub(crate) free_texts: Vec<FreeText>,
     pub(crate) tools: Tools,
+    pub(crate) references: References,
+    /// The strings that hold JSON in base64, and have hits in it.
+    pub(crate) encoded: Vec<EncodedJson>,
     /// One step for each level of nesting, so its length is the depth.
     path: Vec<Step>,
     /// How many strings hold the JSON that is being walked.
@@ -62,6 +76,8 @@ impl<'w> Walk<'w> {
             hits: Vec::new(),
             free_texts: Vec::new(),
             tools: Tools::default(),
+            references: References::default(),
+            encoded: Vec::new(),
             path: Vec::with_capacity(16),
             string_levels: 0,
             zone: Zone::Text,
@@ -119,8 +135,14 @@ impl<'w> Walk<'w> {
             (Role::ServiceTier, _) => return Err(invalid(value)),
             (Role::Stream, Kind::Bool) => self.content.stream = value.text() == "true",
             (Role::Stream, _) => return Err(invalid(value)),
-            (Role::Background, _) if value.text() != "false" => return Err(BodyFault::Background),
+            (Role::Background, _) if value.text() != "false" => {
+                self.content.route_groups.insert(RouteGroup::Background);
+                self.content(value, self.field())?;
+            }
             (Role::Model, Kind::Array) if self.field() == "model" => return Err(invalid(value)),
+            (Role::Batched(route), Kind::Object) => self.batched_request(value, route)?,
+            (Role::Ambiguous | Role::Batched(_), _)
+            | (Role::BatchFile | Role::ModelResource, Kind::Array) => return Err(invalid(value)),
             (_, Kind::Array) => {
                 for (index, element) in value.children().enumerate() {
                     self.under(Step::Index(index), |walk| walk.visit(element, role))?;
@@ -143,6 +165,8 @@ impl<'w> Walk<'w> {
             (
                 Role::Tool(_)
                 | Role::Model
+                | Role::ModelResource
+                | Role::BatchFile
                 | Role::ToolName
                 | Role::ProviderToolName
                 | Role::McpServerName,
@@ -171,7 +195,24 @@ impl<'w> Walk<'w> {
             Role::Opaque => {}
             Role::Prose => self.prose(value),
             Role::Unread(what) => self.unread(what),
-            Role::MediaId(what) => self.media(what, 0),
+            Role::Reference(role) => {
+                self.note_reference(value.text())?;
+                self.string(value, *role)?;
+            }
+            Role::BatchFile => {
+                if self.references.subject.replace(object_id(value.text())).is_some() {
+                    return Err(invalid(value));
+                }
+            }
+            Role::MediaId(what) => {
+                self.note_reference(value.text())?;
+                self.media(what, 0);
+            }
+            Role::MediaUri(what) => {
+                self.note_uploaded_file(value.text())?;
+                self.media(what, 0);
+            }
+            Role::Base64Json(role) => self.base64_json(value, *role)?,
             Role::MediaData(what) => self.media(what, value.span().len()),
             Role::MediaUrl(what) if is_data_url(value.text()) => {
                 self.media(what, value.span().len())
@@ -180,7 +221,8 @@ impl<'w> Walk<'w> {
                 self.media(what, 0);
                 self.content(value, "")?;
             }
-            Role::Model => self.model(value)?,
+            Role::Model => self.model(value, value.text())?,
+            Role::ModelResource => self.model(value, last_segment(value.text()))?,
             Role::ToolName => self.mention(value, value.text())?,
             Role::ProviderToolName => self.mention_provider_tool(value, value.text())?,
             Role::McpServerName => self.mention(value, &format!("mcp:{}", value.text()))?,
@@ -243,15 +285,23 @@ impl<'w> Walk<'w> {
         self.content.text_bytes = self.content.text_bytes.saturating_sub(inline_bytes as u64);
     }
 
-    /// Names are logged for good, so one that holds anything detectable is refused.
     fn name<Name: FromStr>(&self, value: Value<'_>, text: &str) -> Result<Name, BodyFault> {
-        text.parse().ok().filter(|_| !self.detectors.finds_in(text)).ok_or(invalid(value))
+        self.loggable_name(text).ok_or(invalid(value))
     }
 
-    fn model(&mut self, value: Value<'_>) -> Walked {
-        let model = self.name(value, value.text())?;
+    /// Names are logged for good, so one that holds anything detectable is refused.
+    fn loggable_name<Name: FromStr>(&self, text: &str) -> Option<Name> {
+        text.parse().ok().filter(|_| !self.detectors.finds_in(text))
+    }
+
+    fn model(&mut self, value: Value<'_>, name: &str) -> Walked {
+        let model = self.name(value, name)?;
+        self.add_model(model, self.path.len() == 1)
+    }
+
+    fn add_model(&mut self, model: ModelName, is_main: bool) -> Walked {
         let models = &mut self.content.models;
-        if self.path.len() == 1 {
+        if is_main {
             models.retain(|known| *known != model);
             models.insert(0, model);
         } else if !models.contains(&model) {
@@ -261,13 +311,30 @@ impl<'w> Walk<'w> {
     }
 
     /// Puts the model that the path or connection names in the place of the body's.
-    pub(crate) fn set_model(&mut self, model: &str, root: Value<'_>) -> Walked {
-        let model = self.name(root, model)?;
-        let in_body = root.string("model");
+    pub(crate) fn set_model(&mut self, model: &str, in_body: &str) -> Walked {
+        let model = self.loggable_name(model).ok_or(BodyFault::InvalidField { offset: 0 })?;
         self.content.models.retain(|known| *known != model && known.as_str() != in_body);
         self.content.models.insert(0, model);
         Ok(())
     }
+
+    /// Walks a piece of the body as if it stood alone, and then moves its hits to where it begins.
+    fn at_offset<T>(&mut self, offset: usize, walk_piece: impl FnOnce(&mut Self) -> T) -> T {
+        let first_hit = self.hits.len();
+        let first_edit = self.in_reply.as_ref().map_or(0, |reply| reply.logprobs.len());
+        let result = walk_piece(self);
+        let of_hits = self.hits[first_hit..].iter_mut().map(|hit| &mut hit.span);
+        let edits = self.in_reply.iter_mut().flat_map(|reply| &mut reply.logprobs[first_edit..]);
+        for span in of_hits.chain(edits.map(|edit| &mut edit.span)) {
+            *span = span.start + offset..span.end + offset;
+        }
+        result
+    }
+}
+
+/// The end of one of Google's resource names.
+pub(crate) fn last_segment(name: &str) -> &str {
+    name.rsplit('/').next().unwrap_or(name)
 }
 
 fn invalid(value: Value<'_>) -> BodyFault {

@@ -12,6 +12,7 @@ use talon_inspect::providers::{RunModel, RunPrompt, StopReason, TurnRequest};
 
 fn provider(family: Family, base_path: &str) -> Provider {
     Provider {
+        vertex_place: None,
         host: "localhost".parse().expect("it is a host"),
         url: format!("http://localhost{base_path}").into(),
         base_path: base_path.trim_end_matches("/v1").into(),

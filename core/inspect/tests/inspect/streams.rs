@@ -19,6 +19,7 @@ use crate::detectors;
 pub(crate) fn generation(response_pii_action: PiiAction) -> Generation {
     let rules = Rules { response_pii_action, ..Rules::default() };
     let policy = Policy {
+        models: Default::default(),
         organization: Organization { rules, ..Organization::default() },
         providers: [].into(),
         agents: [("a".parse().expect("a name"), Agent::default())].into(),

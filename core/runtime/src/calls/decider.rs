@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use quick_cache::sync::Cache;
-use talon_domain::call::Body;
+use talon_domain::call::{Body, Call, StoredIds};
 use talon_domain::command::Refusal;
 use talon_domain::content::BodyFault;
 use talon_domain::denial::{Denial, IdentityFailure};
@@ -38,7 +38,7 @@ pub(crate) struct Decider {
     ledger: Arc<Ledger>,
     policy: Arc<LivePolicy>,
     refusals: Arc<Refusals>,
-    keyring: Arc<Keyring>,
+    pub(super) keyring: Arc<Keyring>,
     metrics: Arc<Metrics>,
     /// These two are guesses, which spare a call a turn of the writer. Each decision checks its own.
     pub(super) agents_by_key: Cache<Digest, AgentName>,
@@ -66,6 +66,16 @@ impl Decider {
     ) -> Result<Decided, Undecided> {
         let decided = self.decide_and_count(to_decide, agent, Extent::Whole).await?;
         decided.ok_or(Undecided::LogUnavailable)
+    }
+
+    /// Gathers a call's facts, and submits nothing.
+    pub(super) async fn preview(
+        &self,
+        active: &Arc<Active>,
+        to_decide: &CallToDecide,
+        agent: AgentName,
+    ) -> Result<Call, Undecided> {
+        Ok(self.inspect(active, to_decide, Some(agent), Extent::Facts).await?.call)
     }
 
     /// Whether to ask [`deny_unread`](Self::deny_unread) first, about a body of this size. `None` is a
@@ -129,6 +139,7 @@ impl Decider {
             if !record_fits {
                 call.body = Body::Unreadable(BodyFault::TooManyNames);
                 call.rewrite = None;
+                call.stored = StoredIds::default();
             }
             let session = call.claims.session.as_ref().map(|(name, _)| name.clone());
             let inspected = InspectedCall {
@@ -139,7 +150,7 @@ impl Decider {
             };
             let submitted = match extent {
                 Extent::Head => self.ledger.deny_unread(&to_decide.share, inspected).await,
-                Extent::Whole => {
+                Extent::Facts | Extent::Whole => {
                     self.ledger.decide_call(&to_decide.share, inspected).await.map(Some)
                 }
             };
@@ -179,7 +190,7 @@ impl Decider {
     ) -> Result<ObservedCall, Undecided> {
         let inspected_bytes = match extent {
             Extent::Head => 0,
-            Extent::Whole => to_decide.request.body.len(),
+            Extent::Facts | Extent::Whole => to_decide.request.body.len(),
         };
         let inspector = Inspector {
             keyring: self.keyring.clone(),

@@ -4,14 +4,15 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use talon_domain::call::{Body, Call, Channel, Claims, Method, Rewrite};
+use talon_domain::call::{Body, Call, Channel, Claims, Method, Rewrite, StoredIds};
 use talon_domain::content::{Content, Finding};
 use talon_domain::ids::{AgentName, Digest, Host, ModelName, RunId};
 use talon_domain::policy::{Agent, PiiAction, Provider};
 use talon_domain::route::Route;
+use talon_inspect::providers::{self, Located};
 use talon_inspect::{
-    Changes, Inspection, Pseudonyms, Request, Rewritten, Setting, inspect, providers,
-    socket_message_route,
+    Changes, Inspection, Pseudonyms, References, Request, RequestHead, Rewritten, Setting,
+    inspect_with_head, socket_message_route,
 };
 
 use crate::admission::lease::Lease;
@@ -98,6 +99,8 @@ impl Outgoing {
 pub(super) enum Extent {
     /// The body is not read, so only a disabled or rate-limited agent's call gets a decision.
     Head,
+    /// The facts are gathered to choose a provider, so nothing is rewritten.
+    Facts,
     Whole,
 }
 
@@ -122,6 +125,7 @@ struct ReadableBody<'a> {
     agent: &'a Agent,
     provider: &'a Provider,
     request: Request<'a>,
+    head: RequestHead<'a>,
 }
 
 struct RewrittenBody {
@@ -133,10 +137,13 @@ impl Inspector {
     pub(super) fn observe(self, extent: Extent) -> ObservedCall {
         let mut call = self.bare_call();
         let mut outgoing = Outgoing::default();
-        if let Some(body) = self.read_head(&mut call)
-            && extent == Extent::Whole
+        let located = self.locate(&mut call);
+        let model = located.and_then(|located| located.model());
+        let object = located.and_then(|located| located.object);
+        if let Some(body) = self.read_head(&mut call, model.as_deref(), object)
+            && extent != Extent::Head
         {
-            self.read_body(&body, &mut call, &mut outgoing);
+            self.read_body(&body, extent, &mut call, &mut outgoing);
         }
         ObservedCall { call, outgoing }
     }
@@ -147,34 +154,46 @@ impl Inspector {
             Some(CallerProof::Run(run)) => Claims::of_run(*run),
             Some(CallerProof::Key(_)) | None => Claims::default(),
         };
+        let is_overridden = providers::overrides_method(&request.headers, &request.query);
         Call {
             channel: channel.clone(),
             host: host.clone().map(|host| self.active.fit_for_the_log(host)),
-            method: request.method,
+            method: if is_overridden { Method::Other } else { request.method },
             route: None,
             claims,
             body_bytes: request.body_bytes,
             body: Body::Unread,
             rewrite: None,
+            stored: StoredIds::default(),
         }
     }
 
-    /// Fills in the call's host, route and claims. Gives `None` if there is no body to read, because the
-    /// agent, the provider or the route is not known.
-    fn read_head(&self, call: &mut Call) -> Option<ReadableBody<'_>> {
-        let generation = &self.active.generation;
+    /// Fills in the call's host and route.
+    fn locate(&self, call: &mut Call) -> Option<Located<'_>> {
         let request = &*self.to_decide.request;
-        let provider = generation.provider_of(call).ok().map(|(_, provider)| provider);
+        let provider = self.provider_of(call);
         if call.host.is_none() {
             call.host = provider.map(|provider| provider.host.clone());
         }
-        let endpoint = match provider {
-            Some(provider) => providers::endpoint_of(provider, &request.path),
-            None => providers::endpoint_at(&request.path),
-        };
-        call.route = endpoint.map(|endpoint| endpoint.route);
-        let mut model = endpoint.and_then(|endpoint| endpoint.model);
+        let located = providers::locate(provider, request.method, &request.path, &request.query);
+        call.route = located.map(|located| located.route);
+        located
+    }
 
+    fn provider_of(&self, call: &Call) -> Option<&Provider> {
+        self.active.generation.provider_of(call).ok().map(|(_, provider)| provider)
+    }
+
+    /// Fills in the call's claims. `model` and `object` are what its path names. Gives `None` if there is no
+    /// body to read, because the agent, the provider or the route is not known.
+    fn read_head<'a>(
+        &'a self,
+        call: &mut Call,
+        mut model: Option<&'a str>,
+        object: Option<&'a str>,
+    ) -> Option<ReadableBody<'a>> {
+        let generation = &self.active.generation;
+        let request = &*self.to_decide.request;
         let agent_name = self.agent.as_ref()?;
         let agent = generation.agent(agent_name)?;
         if let Some(socket) = &self.to_decide.socket {
@@ -191,6 +210,7 @@ impl Inspector {
         }
 
         let mut encodings = header_values(&request.headers, "content-encoding");
+        let head = RequestHead { headers: &request.headers, object };
         let request = Request {
             route: call.readable_route().ok()?,
             body: &request.body,
@@ -199,17 +219,47 @@ impl Inspector {
             model,
             finds_repeats: generation.policy().organization.uses_pseudonyms(agent),
         };
-        Some(ReadableBody { agent_name, agent, provider: provider?, request })
+        Some(ReadableBody { agent_name, agent, provider: self.provider_of(call)?, request, head })
     }
 
-    fn read_body(&self, body: &ReadableBody<'_>, call: &mut Call, outgoing: &mut Outgoing) {
-        let inspection = match inspect(self.active.detectors(body.agent_name), &body.request) {
+    fn read_body(
+        &self,
+        body: &ReadableBody<'_>,
+        extent: Extent,
+        call: &mut Call,
+        outgoing: &mut Outgoing,
+    ) {
+        let detectors = self.active.detectors(body.agent_name);
+        let inspection = match inspect_with_head(detectors, &body.request, body.head) {
             Ok(inspection) => inspection,
             Err(fault) => {
                 call.body = Body::Unreadable(fault);
                 return;
             }
         };
+        call.stored = self.digests_of(inspection.references());
+        if extent == Extent::Whole {
+            self.prepare_outgoing(body, &inspection, call, outgoing);
+        }
+        let digest = self.keyring.digest(DigestOf::Body, body.request.body);
+        call.body = Body::Read { digest, content: inspection.into_content() };
+    }
+
+    fn digests_of(&self, references: &References) -> StoredIds {
+        let digest_of = |id: &String| self.active.generation.stored_id(id);
+        StoredIds {
+            subject: references.subject.as_ref().map(digest_of),
+            others: references.others.iter().map(digest_of).collect(),
+        }
+    }
+
+    fn prepare_outgoing(
+        &self,
+        body: &ReadableBody<'_>,
+        inspection: &Inspection<'_>,
+        call: &mut Call,
+        outgoing: &mut Outgoing,
+    ) {
         if self.active.generation.policy().organization.uses_pseudonyms(body.agent) {
             let key = self.keyring.pseudonym_key(&body.agent.tenant, body.agent_name);
             outgoing.pseudonyms = Some(Pseudonyms::new(key));
@@ -222,12 +272,10 @@ impl Inspector {
             pseudonyms: outgoing.pseudonyms.as_mut(),
             remove: &[],
         };
-        if let Some(rewritten) = self.rewrite(body, call, &inspection, changes) {
+        if let Some(rewritten) = self.rewrite(body, call, inspection, changes) {
             call.rewrite = Some(rewritten.facts);
             outgoing.replacement = Some(rewritten.bytes);
         }
-        let digest = self.keyring.digest(DigestOf::Body, body.request.body);
-        call.body = Body::Read { digest, content: inspection.into_content() };
     }
 
     /// Applies the rules that need no state, to learn what to change. Gives `None` if nothing changes, or

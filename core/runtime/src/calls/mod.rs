@@ -5,6 +5,7 @@
 
 pub(crate) mod decider;
 mod inspection;
+mod listing;
 pub(crate) mod proxy;
 mod replies;
 pub(crate) mod sandbox;

@@ -8,7 +8,7 @@ use secrecy::{ExposeSecret, SecretString};
 use talon_domain::call::{ReplyFacts, ReplyFault, ReplyRules};
 use talon_domain::ids::{AgentName, ProviderName};
 use talon_domain::route::Route;
-use talon_inspect::{Pseudonyms, ReplyReader, SecretMask, Stream, providers};
+use talon_inspect::{Pseudonyms, ReplyHead, ReplyReader, SecretMask, Stream, providers};
 
 use crate::admission::lease::Lease;
 use crate::admission::share::{Overloaded, Share};
@@ -37,10 +37,9 @@ pub(super) struct ReplyContext {
     pub(super) provider: Option<ProviderName>,
     pub(super) route: Route,
     pub(super) status: u16,
-    /// The model that the reply's head names.
-    pub(super) served_model: Option<String>,
+    pub(super) head: ReplyHead,
     pub(super) pseudonyms: Option<Pseudonyms>,
-    /// The key that Talon has sent to the provider, which the agent must never hold.
+    /// The key or token that Talon has sent to the provider, which the agent must never hold.
     pub(super) provider_key: Option<SecretString>,
 }
 
@@ -53,7 +52,7 @@ impl ReplyContext {
     pub(super) fn reader(&self) -> ReplyReader<'_> {
         let detectors = self.active.detectors(&self.agent);
         ReplyReader::new(detectors, self.rules(), self.route, self.status)
-            .served_by(self.served_model.as_deref())
+            .with_head(&self.head)
             .restoring(self.pseudonyms.as_ref())
             .masking(self.mask())
     }
@@ -63,10 +62,28 @@ impl ReplyContext {
         (key.len() >= MASKED_KEY_BYTES_MIN).then(|| SecretMask::new(key))
     }
 
-    /// Whether a reply with this `content-type` is a stream in its route's framing.
+    /// Whether a reply with this `content-type` is a stream in its route's framing. A list never is,
+    /// since it must be filtered whole.
     pub(super) fn is_stream_type(&self, content_type: &str) -> bool {
+        if self.route.lists_objects() {
+            return false;
+        }
         let media_type = content_type.split(';').next().unwrap_or_default();
         media_type.trim().eq_ignore_ascii_case(providers::stream_media_type(self.route))
+    }
+
+    /// Whether the reply has everyone's stored objects, and must not reach the agent as it is.
+    pub(super) fn is_a_shared_list(&self) -> bool {
+        self.route.lists_objects() && self.status < 300
+    }
+
+    /// The facts of a reply whose body cannot be had. Policy may let it pass, unless it is such a list.
+    pub(super) fn unread(&self, fault: ReplyFault) -> ReplyFacts {
+        if self.is_a_shared_list() {
+            self.reader().refused(fault)
+        } else {
+            self.reader().unread(fault)
+        }
     }
 
     /// Inspects a whole body. One that gets no turn at inspection is refused.

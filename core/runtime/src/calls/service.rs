@@ -7,6 +7,7 @@ use talon_domain::ids::{Owner, SessionId, Token};
 use tokio_util::sync::CancellationToken;
 
 use super::decider::Decider;
+use super::proxy::targets::TargetOrder;
 use super::settlement::Settlements;
 use crate::access::service::Access;
 use crate::admission::service::Admission;
@@ -35,6 +36,7 @@ pub struct Calls {
     pub(super) metrics: Arc<Metrics>,
     pub(super) decider: Decider,
     pub(super) settlements: Arc<Settlements>,
+    pub(super) target_order: TargetOrder,
     /// This ends the calls that outlast the drain at shutdown.
     pub(super) stopping: CancellationToken,
 }
@@ -56,6 +58,7 @@ impl Calls {
             metrics: foundation.metrics.clone(),
             decider: Decider::new(foundation),
             settlements,
+            target_order: TargetOrder::default(),
             stopping,
         }
     }

@@ -47,6 +47,7 @@ async fn a_call_whose_task_panics_is_settled() {
             provider: "openai".parse().unwrap(),
             later: None,
             fallback_of: None,
+            at_root: None,
         }),
         host: None,
         proof: Some(CallerProof::Key(talon.access().fingerprint(KEY))),

@@ -77,7 +77,7 @@ impl McpUnavailable {
                 "its server's certificate is not accepted; a private CA goes in network.ca_file"
             }
             ConnectFailure::Tls => "its server cannot be reached: the TLS handshake fails",
-            ConnectFailure::Other => "its server cannot be reached",
+            ConnectFailure::Credentials | ConnectFailure::Other => "its server cannot be reached",
         }
     }
 }

@@ -2,7 +2,10 @@
 
 use std::sync::Arc;
 
-use talon_domain::call::{AgentRoute, Call, CallDecided, CallSettled, Delegation, ReplyFacts};
+use talon_domain::call::{
+    AgentRoute, Call, CallDecided, CallSettled, Delegation, FinishedWork, ReplyFacts, Reservation,
+    StoredObject,
+};
 use talon_domain::command::Command;
 use talon_domain::denial::{Denial, ExternalDenial, IdentityFailure};
 use talon_domain::event::{Entry, Event};
@@ -79,8 +82,50 @@ impl Ledger {
         Ok(CallDecision::among(self.commit_for(share, command).await?))
     }
 
-    /// Gives `None` if the call was settled already.
+    /// Settles a call, and any deferred one whose outcome its reply shows. Gives `None` if the call was
+    /// settled already.
     pub(crate) async fn settle_call(
+        &self,
+        call: Seq,
+        mut reply: ReplyFacts,
+    ) -> Result<Option<CallSettled>, SubmitError> {
+        let finished = std::mem::take(&mut reply.finished);
+        let Some(settled) = self.settle(call, reply).await? else { return Ok(None) };
+        if !finished.is_empty() {
+            // Boxed, so that the many calls that never come here do not carry room for it.
+            Box::pin(self.settle_finished(&settled.reservation, finished)).await?;
+        }
+        Ok(Some(settled))
+    }
+
+    /// `fetch` is the call that has brought the outcomes. Each deferred call is settled only once.
+    async fn settle_finished(
+        &self,
+        fetch: &Reservation,
+        finished: Vec<FinishedWork>,
+    ) -> Result<(), SubmitError> {
+        let Reservation { owner, provider, subject, .. } = fetch.clone();
+        let waiting = self.look_up(move |state| {
+            let waiting = finished.into_iter().filter_map(|work| {
+                let call = StoredObject::deferred_call(
+                    work.object.or(subject)?,
+                    &owner,
+                    &provider,
+                    state,
+                )?;
+                Some((call, work))
+            });
+            waiting.collect::<Vec<_>>()
+        });
+        let waiting =
+            waiting.await.map_err(|error| SubmitError::Stopped(error.to_string().into()))?;
+        for (call, work) in waiting {
+            self.settle(call, ReplyFacts { finished: vec![work], ..ReplyFacts::default() }).await?;
+        }
+        Ok(())
+    }
+
+    async fn settle(
         &self,
         call: Seq,
         reply: ReplyFacts,

@@ -13,6 +13,7 @@ use talon_inspect::{Detectors, Exemptions};
 use crate::admission::descriptors::Descriptors;
 use crate::identity::tokens::Tokens;
 use crate::requests::http::DelegatedRequest;
+use crate::support::authenticators::Authenticators;
 use crate::support::egress::Egress;
 use crate::support::locked;
 use crate::support::provider_client::ProviderClient;
@@ -28,6 +29,8 @@ pub struct Active {
     pub(crate) tokens: Option<Arc<Tokens>>,
     pub(crate) egress: Arc<Egress>,
     pub(crate) provider_client: Arc<ProviderClient>,
+    /// These keep the tokens of the providers that need more than a key.
+    pub(crate) authenticators: Authenticators,
     /// The detectors of every agent that brings no recognizers of its own.
     pub(crate) baseline: Arc<Detectors>,
     own_detectors: BTreeMap<AgentName, Arc<Detectors>>,
@@ -57,6 +60,11 @@ impl Active {
         Ok(Self {
             tokens: tokens_for(&settings, &egress, previous),
             provider_client: provider_client_for(policy, &settings, &egress, previous),
+            authenticators: Authenticators::new(
+                &settings,
+                &egress,
+                previous.map(|previous| &previous.authenticators),
+            ),
             egress,
             baseline,
             own_detectors,

@@ -59,6 +59,7 @@ pub(crate) enum DigestOf {
     Cookie = 10,
     FormToken = 11,
     CallersId = 12,
+    UploadTicket = 13,
 }
 
 pub(crate) struct Keyring {

@@ -137,6 +137,7 @@ fn fix_for(failure: ConnectFailure) -> &'static str {
             "check the host's name and this machine's clock, or put a private CA in network.ca_file"
         }
         ConnectFailure::Tls => "check that the URL's port speaks TLS 1.2 or later",
+        ConnectFailure::Credentials => "check the provider's auth block",
         ConnectFailure::Other => "check the URL",
     }
 }

@@ -2,6 +2,7 @@
 //! HTTP. Nothing here knows of a service.
 
 pub(crate) mod allowance;
+pub(crate) mod authenticators;
 pub(crate) mod connect_error;
 mod connector;
 pub(crate) mod egress;

@@ -6,6 +6,7 @@ use std::str::FromStr;
 
 use anyhow::{Context as _, Result, anyhow, bail, ensure};
 use talon_config::{ImportedModels, LiteLlmPrices};
+use talon_domain::family::Family;
 use talon_domain::ids::{InvalidName, ProviderName};
 use talon_domain::money::DEFAULT_CURRENCY;
 
@@ -73,11 +74,14 @@ impl Import {
             imported.insert(ours.clone(), models);
         }
         let mut missing = Vec::new();
-        for name in config.policy.providers.keys() {
+        for (name, provider) in &config.policy.providers {
             if imported.contains_key(name) {
                 continue;
             }
-            let models = prices.models_of(name.as_str());
+            let models = match provider.family {
+                Family::Bedrock | Family::Vertex => prices.models_of(&provider.family.to_string()),
+                _ => prices.models_of(name.as_str()),
+            };
             if models.count() == 0 {
                 missing.push(name);
             } else {
@@ -100,7 +104,7 @@ impl Import {
             match models.left_out() {
                 0 => say(format_args!("{name}: {taken}"))?,
                 left_out => say(format_args!(
-                    "{name}: {taken}; {left_out} left out, such as audio models and those without a price per token"
+                    "{name}: {taken}; {left_out} left out, such as video models and those without a price"
                 ))?,
             }
         }

@@ -168,6 +168,7 @@ impl Serve {
         if let Some(settings) = &settings.proxy {
             let prefix = &settings.prefix;
             listeners.announcements.push(format!("Proxy: {scheme}://{address}{prefix}/<provider>"));
+            router = proxy::root_router(talon.clone()).fallback_service(router);
             router = proxy::router(talon.clone(), prefix).fallback_service(router);
         }
         let api = rest::serve(self.limited(listener), tls, router, listeners.stopping());

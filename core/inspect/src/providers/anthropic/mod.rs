@@ -7,12 +7,16 @@ mod usage;
 
 use http::{HeaderMap, HeaderValue};
 use talon_domain::family::Family;
+use talon_domain::policy::Provider;
 use talon_domain::route::Route;
 
-use self::reply::MessagesReply;
+pub(super) use self::reply::{MessagesReply, error_body};
+pub(super) use self::request::REQUEST;
+use super::at_root::{Forwarding, RootCall};
 use super::conversation::Conversation;
 use super::family::{ProviderFamily, UnusableKey, UpstreamRequest, WellKnownProvider};
-use super::format::RouteFormat;
+use super::format::{BodyFormat, RouteFormat};
+use super::stored::CreatedReply;
 use crate::json::Value;
 use crate::role::Role;
 
@@ -20,14 +24,19 @@ const KEY_HEADER: &str = "x-api-key";
 
 const ROUTES: &[RouteFormat] = &[
     RouteFormat {
-        path: Some("/messages"),
-        request: Some(Role::Object(request::REQUEST)),
+        paths: &["/messages"],
+        request: BodyFormat::Json(Role::Object(request::REQUEST)),
         ..RouteFormat::new(Route::Messages, &MessagesReply)
     },
     RouteFormat {
-        path: Some("/messages/count_tokens"),
-        request: Some(Role::Object(request::REQUEST)),
+        paths: &["/messages/count_tokens", "/publishers/anthropic/models/count-tokens:rawPredict"],
+        request: BodyFormat::Json(Role::Object(request::REQUEST)),
         ..RouteFormat::new(Route::CountTokens, &MessagesReply)
+    },
+    RouteFormat {
+        paths: &["/messages/batches"],
+        request: BodyFormat::Json(Role::Object(request::BATCH)),
+        ..RouteFormat::new(Route::CreateMessageBatch, &CreatedReply)
     },
 ];
 
@@ -38,12 +47,19 @@ impl ProviderFamily for Anthropic {
         Family::Anthropic
     }
 
-    fn routes(&self) -> &'static [RouteFormat] {
-        ROUTES
+    fn routes(&self) -> &'static [&'static [RouteFormat]] {
+        &[ROUTES]
     }
 
     fn path_versions(&self) -> &'static [&'static str] {
         &["/v1"]
+    }
+
+    /// Anthropic also takes Chat Completions.
+    fn forwarding(&self, _provider: &Provider, call: &RootCall<'_>) -> Option<Forwarding> {
+        let is_served =
+            matches!(call.route, Route::Messages | Route::CountTokens | Route::ChatCompletions);
+        is_served.then_some(Forwarding::Below("/v1"))
     }
 
     fn key_header(&self) -> Option<&'static str> {

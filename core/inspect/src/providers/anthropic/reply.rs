@@ -11,7 +11,7 @@ use crate::providers::format::ReplyFormat;
 use crate::role::Role::{self, *};
 use crate::role::in_reply::{CALLED, ID, INPUT, MODEL, TEXT, USAGE};
 use crate::role::{Field, TOOL_CONTENT};
-use crate::work::ReportedWork;
+use crate::work::{ReportedWork, StoredInReply};
 
 const MESSAGE: &[Field] = &[ID, MODEL, ("content", By(block)), USAGE];
 
@@ -38,11 +38,11 @@ fn delta(delta: Value<'_>) -> Role {
     if delta.string("type") == "compaction_delta" { In(Zone::Signed, &DELTA) } else { DELTA }
 }
 
-pub(super) fn error_body(code: &str, message: &str) -> serde_json::Value {
+pub(in crate::providers) fn error_body(code: &str, message: &str) -> serde_json::Value {
     json!({ "type": "error", "error": { "type": code, "message": message } })
 }
 
-pub(super) struct MessagesReply;
+pub(in crate::providers) struct MessagesReply;
 
 impl ReplyFormat for MessagesReply {
     fn whole(&self) -> Role {
@@ -94,6 +94,23 @@ impl ReplyFormat for MessagesReply {
             return ReportedWork { model, ..ReportedWork::default() };
         }
         usage::work(message_in(reply))
+    }
+
+    /// Code that the provider runs has a container, and may leave files.
+    fn stored<'d>(&self, reply: Value<'d>) -> StoredInReply<'d> {
+        let message = message_in(reply);
+        let mut stored = StoredInReply::default();
+        let container =
+            message.at(&["container", "id"]).or(reply.at(&["delta", "container", "id"]));
+        stored.created.extend(container.map(Value::text));
+        for block in message.list("content").chain(reply.get("content_block")) {
+            if block.string("type").ends_with("code_execution_tool_result") {
+                let outputs =
+                    block.get("content").into_iter().flat_map(|result| result.list("content"));
+                stored.created.extend(outputs.map(|output| output.string("file_id")));
+            }
+        }
+        stored
     }
 
     fn error_event(&self, _status: u16, code: &str, message: &str) -> String {

@@ -1,13 +1,14 @@
-//! The requests of Messages and `count_tokens`.
+//! The requests of Messages, `count_tokens` and batches.
 
 use talon_domain::content::Unreadable::{File, Image};
 use talon_domain::content::Zone;
+use talon_domain::route::Route;
 
 use crate::json::Value;
 use crate::role::Role::{self, *};
 use crate::role::{ENCRYPTED, Field, STORED, TOOL_CONTENT, ToolUse};
 
-pub(super) const REQUEST: &[Field] = &[
+pub(in crate::providers) const REQUEST: &[Field] = &[
     ("model", Model),
     ("messages", MayBeEmpty(&Object(&[("content", By(block))]))),
     ("system", By(block)),
@@ -29,6 +30,8 @@ pub(super) const REQUEST: &[Field] = &[
     ("metadata", Object(&[("user_id", Text)])),
     ("stop_sequences", Text),
 ];
+
+pub(super) const BATCH: &[Field] = &[("requests", Object(&[("params", Batched(Route::Messages))]))];
 
 const FALLBACK: Role =
     Object(&[("model", Model), ("max_tokens", OutputCap), ("speed", ServiceTier)]);

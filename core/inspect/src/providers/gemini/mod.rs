@@ -1,17 +1,29 @@
 //! Google's Gemini API, which names the model and the method in the path.
 
+mod batch;
+mod cache;
 mod conversation;
+mod embeddings;
+mod interactions_reply;
+mod interactions_request;
 mod reply;
 mod request;
+mod upload;
 
 use talon_domain::family::Family;
+use talon_domain::policy::Provider;
 use talon_domain::route::Route;
 
+pub(crate) use self::batch::uploaded_batch_line;
 use self::conversation::GeminiConversation;
-use self::reply::CandidatesReply;
+pub(super) use self::embeddings::EmbeddingsReply;
+pub(super) use self::reply::CandidatesReply;
+pub(crate) use self::upload::UPLOAD_ID;
+pub use self::upload::{UPLOAD_URL_HEADER, upload_id_in};
+use super::at_root::{Forwarding, RootCall};
 use super::conversation::Conversation;
 use super::family::{ProviderFamily, UnusableKey, UpstreamRequest, WellKnownProvider};
-use super::format::{DependentFields, RouteFormat};
+use super::format::{BodyFormat, DependentFields, RouteFormat};
 use super::path::{LeadsTo, ModelInPath, ProviderPath, is_plain_segment};
 use crate::json::Value;
 use crate::role::Role;
@@ -21,19 +33,24 @@ const VERSIONS: &[&str] = &["/v1", "/v1alpha", "/v1beta"];
 
 const ROUTES: &[RouteFormat] = &[
     RouteFormat {
-        request: Some(Role::Object(request::REQUEST)),
+        request: BodyFormat::Json(Role::Object(request::REQUEST)),
         ..RouteFormat::new(Route::GenerateContent, &CandidatesReply)
     },
     RouteFormat {
-        request: Some(Role::Object(request::REQUEST)),
+        request: BodyFormat::Json(Role::Object(request::REQUEST)),
         complete_facts: |content, _| content.stream = true,
         ..RouteFormat::new(Route::StreamGenerateContent, &CandidatesReply)
     },
     RouteFormat {
-        request: Some(Role::Object(request::REQUEST)),
+        request: BodyFormat::Json(Role::Object(request::REQUEST)),
         ..RouteFormat::new(Route::CountContentTokens, &CandidatesReply)
     },
 ];
+
+/// Gemini serves these of OpenAI's routes below `/v1beta/openai`, where it takes a bearer token.
+fn is_compatible_path(path: &str) -> bool {
+    matches!(path, "/chat/completions" | "/embeddings")
+}
 
 pub(super) struct Gemini;
 
@@ -42,16 +59,43 @@ impl ProviderFamily for Gemini {
         Family::Gemini
     }
 
-    fn routes(&self) -> &'static [RouteFormat] {
-        ROUTES
+    fn routes(&self) -> &'static [&'static [RouteFormat]] {
+        &[
+            ROUTES,
+            embeddings::ROUTES,
+            interactions_request::ROUTES,
+            cache::ROUTES,
+            upload::ROUTES,
+            batch::ROUTES,
+        ]
     }
 
     fn borrowed_routes(&self) -> &'static [Route] {
-        &[Route::ListModels]
+        &[
+            Route::ListModels,
+            Route::GetModel,
+            Route::ListFiles,
+            Route::GetFile,
+            Route::GetFileContent,
+            Route::DeleteFile,
+            Route::ListBatches,
+            Route::GetBatch,
+            Route::CancelBatch,
+            Route::DeleteBatch,
+        ]
     }
 
     fn path_versions(&self) -> &'static [&'static str] {
         VERSIONS
+    }
+
+    fn without_scope<'p>(&self, unversioned: &'p str) -> Option<&'p str> {
+        unversioned.strip_prefix("/openai").filter(|rest| is_compatible_path(rest))
+    }
+
+    fn forwarding(&self, _provider: &Provider, call: &RootCall<'_>) -> Option<Forwarding> {
+        let is_served = matches!(call.route, Route::ChatCompletions | Route::Embeddings);
+        is_served.then_some(Forwarding::Below("/v1beta/openai"))
     }
 
     /// Reads `/models/{model}:{method}`.
@@ -62,6 +106,10 @@ impl ProviderFamily for Gemini {
             ":generateContent" => Route::GenerateContent,
             ":streamGenerateContent" => Route::StreamGenerateContent,
             ":countTokens" => Route::CountContentTokens,
+            ":embedContent" | ":batchEmbedContents" => Route::EmbedContent,
+            // Vertex AI's other models take requests of other shapes with this method.
+            ":predict" if model.contains("embedding") => Route::Predict,
+            ":batchGenerateContent" | ":asyncBatchEmbedContent" => Route::CreateContentBatch,
             _ => return None,
         };
         let found = ModelInPath { model, tail, leads_to: LeadsTo::Route(route) };
@@ -77,7 +125,25 @@ impl ProviderFamily for Gemini {
     }
 
     fn present_key(&self, request: &mut UpstreamRequest<'_>, key: &str) -> Result<(), UnusableKey> {
+        if request.path.split_once("/openai").is_some_and(|(_, rest)| is_compatible_path(rest)) {
+            return request.set_secret_header("authorization", &["Bearer ", key].concat());
+        }
         request.set_secret_header(KEY_HEADER, key)
+    }
+
+    /// A file's name may hold personal data, and its length changes if it is redacted.
+    fn withheld_headers(&self) -> &'static [&'static str] {
+        &["x-goog-upload-file-name", "x-goog-upload-header-content-length"]
+    }
+
+    fn relays_header(&self, name: &str) -> bool {
+        matches!(
+            name,
+            UPLOAD_URL_HEADER
+                | "x-goog-upload-status"
+                | "x-goog-upload-size-received"
+                | "x-goog-upload-chunk-granularity"
+        )
     }
 
     fn error_body(&self, status: u16, code: &str, message: &str) -> serde_json::Value {

@@ -77,7 +77,7 @@ const COMPUTER_ACTIONS: [&str; 13] = [
     "wait_5_seconds",
 ];
 
-pub(super) struct CandidatesReply;
+pub(in crate::providers) struct CandidatesReply;
 
 impl ReplyFormat for CandidatesReply {
     fn whole(&self) -> Role {

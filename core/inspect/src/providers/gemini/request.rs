@@ -5,12 +5,13 @@ use talon_domain::content::Zone;
 
 use crate::json::Value;
 use crate::role::Role::{self, *};
-use crate::role::{Field, STORED, TOOL_CONTENT, ToolUse};
+use crate::role::{Field, STORED, TOOL_CONTENT, ToolUse, joined};
 
 /// Lists fields, giving every spelling before a `=>` the role after it.
 macro_rules! both {
     ($($($name:literal)|+ => $role:expr),* $(,)?) => { &[$($(($name, $role),)+)*] };
 }
+pub(super) use both;
 
 pub(super) const REQUEST: &[Field] = both![
     "contents" | "systemInstruction" | "system_instruction" => CONTENT,
@@ -34,7 +35,11 @@ pub(super) const REQUEST: &[Field] = both![
     "labels" => Text,
 ];
 
-const CONTENT: Role = Object(&[("parts", By(part))]);
+/// Content to be cached has a request's fields, and names its model in its body.
+pub(super) const CACHED_CONTENT: &[Field] =
+    &joined::<{ REQUEST.len() + 1 }>(REQUEST, &[("model", ModelResource)]);
+
+pub(super) const CONTENT: Role = Object(&[("parts", By(part))]);
 const FUNCTION: Role = Tool(&Object(&[("name", ToolName), ("parameters", Text)]));
 const MCP_SERVER: Role = Object(both![
     "name" => McpServerName,
@@ -64,7 +69,7 @@ pub(super) fn part(part: Value<'_>) -> Role {
         "parts" => In(Zone::ToolContent, &Object(MEDIA)),
     ]);
     const INLINE: Role = Object(&[("data", MediaData(File))]);
-    const BY_URI: Role = Object(both!["fileUri" | "file_uri" => MediaId(File)]);
+    const BY_URI: Role = Object(both!["fileUri" | "file_uri" => MediaUri(File)]);
     const MEDIA: &[Field] =
         both!["inlineData" | "inline_data" => INLINE, "fileData" | "file_data" => BY_URI];
     const PART: Role = Object(both![

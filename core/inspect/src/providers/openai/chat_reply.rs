@@ -75,7 +75,7 @@ const SIGNING_FORMATS: [&str; 2] = ["anthropic", "google"];
 /// The older `function_call` has no index, so it gets one that no entry of `tool_calls` has.
 const FUNCTION_CALL_INDEX: u64 = u64::MAX;
 
-pub(super) struct ChatReply;
+pub(in crate::providers) struct ChatReply;
 
 impl ReplyFormat for ChatReply {
     fn whole(&self) -> Role {

@@ -7,7 +7,7 @@ use crate::json::Value;
 use crate::role::Role::{self, *};
 use crate::role::{ENCRYPTED, Field, STORED, TOOL_CONTENT, ToolUse};
 
-pub(super) const CHAT: &[Field] = &[
+pub(in crate::providers) const CHAT: &[Field] = &[
     ("model", Model),
     ("messages", By(message)),
     ("tools", TOOLS),
@@ -154,6 +154,7 @@ pub(super) fn tool(tool: Value<'_>) -> Role {
         ("input_image_mask", IMAGE_MASK),
     ]);
     const CONTAINER: Role = Object(&[
+        ("container_id", Reference(&Text)),
         ("file_ids", MediaId(File)),
         ("skills", Object(&[("source", Object(&[("data", MediaData(File))]))])),
         ("network_policy", Object(&[("domain_secrets", Object(&[("value", Credential)]))])),
@@ -182,7 +183,8 @@ pub(super) fn tool(tool: Value<'_>) -> Role {
             ("type", ProviderToolName),
             ("name", ToolName),
             ("function", FUNCTION),
-            ("container", CONTAINER),
+            ("container", Either(&Reference(&Text), &CONTAINER)),
+            ("file_id", Reference(&Text)),
             ("environment", CONTAINER),
             ("vector_store_ids", STORED),
         ]),

@@ -6,7 +6,7 @@ pub(super) fn body(code: &str, message: &str) -> Value {
     json!({ "error": { "message": message, "type": code, "code": code } })
 }
 
-pub(super) fn chat_event(code: &str, message: &str) -> String {
+pub(in crate::providers) fn chat_event(code: &str, message: &str) -> String {
     format!("data: {}\n\n", body(code, message))
 }
 

@@ -1,19 +1,33 @@
 //! OpenAI's API, which most other providers and routers also speak.
 
+mod audio;
+mod batch;
 mod chat_reply;
 mod chat_request;
 mod conversation;
 mod conversation_chat;
 mod conversation_responses;
 mod errors;
+mod images;
+mod ranking;
 mod responses_reply;
 mod responses_request;
 mod routes;
+mod state;
 mod usage;
 
 use talon_domain::family::Family;
+use talon_domain::policy::Provider;
 
+pub(crate) use self::batch::BATCH_LINE;
+pub(super) use self::batch::format_of_result;
+pub(super) use self::chat_reply::ChatReply;
+pub(super) use self::chat_request::CHAT;
 pub(super) use self::conversation::OpenAiConversation;
+pub(super) use self::errors::chat_event as error_event;
+pub(crate) use self::images::expect_images;
+pub(super) use self::responses_reply::ResponsesReply;
+use super::at_root::{Forwarding, RootCall};
 use super::conversation::Conversation;
 use super::family::{ProviderFamily, UnusableKey, UpstreamRequest, WellKnownProvider};
 use super::format::{DependentFields, RouteFormat};
@@ -38,12 +52,24 @@ impl ProviderFamily for OpenAi {
         Family::OpenAi
     }
 
-    fn routes(&self) -> &'static [RouteFormat] {
-        routes::ROUTES
+    fn routes(&self) -> &'static [&'static [RouteFormat]] {
+        &[
+            routes::ROUTES,
+            audio::ROUTES,
+            images::ROUTES,
+            ranking::ROUTES,
+            batch::ROUTES,
+            state::ROUTES,
+        ]
     }
 
     fn path_versions(&self) -> &'static [&'static str] {
         &["/v1"]
+    }
+
+    /// Many servers of this family also take Anthropic's Messages.
+    fn forwarding(&self, _provider: &Provider, _call: &RootCall<'_>) -> Option<Forwarding> {
+        Some(Forwarding::Below("/v1"))
     }
 
     fn present_key(&self, request: &mut UpstreamRequest<'_>, key: &str) -> Result<(), UnusableKey> {

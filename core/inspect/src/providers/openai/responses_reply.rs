@@ -11,7 +11,7 @@ use crate::providers::format::ReplyFormat;
 use crate::role::Role::{self, *};
 use crate::role::in_reply::{ARGUMENTS, CALLED, ID, INPUT, LOGPROBS, MODEL, REFUSAL, TEXT, USAGE};
 use crate::role::{Field, TOOL_CONTENT, ToolUse};
-use crate::work::{ReportedWork, ShownWork};
+use crate::work::{ReportedWork, ShownWork, StoredInReply};
 
 const RESPONSE: &[Field] = &[
     ID,
@@ -60,7 +60,7 @@ fn item(item: Value<'_>) -> Role {
     }
 }
 
-pub(super) struct ResponsesReply;
+pub(in crate::providers) struct ResponsesReply;
 
 impl ReplyFormat for ResponsesReply {
     fn whole(&self) -> Role {
@@ -107,7 +107,14 @@ impl ReplyFormat for ResponsesReply {
     }
 
     fn usage(&self, reply: Value<'_>, _earlier: Option<Usage>) -> Option<Usage> {
-        RESPONSES_USAGE.read(reply.get("usage").or_else(|| reply.at(&["response", "usage"]))?)
+        let response = reply.get("response").unwrap_or(reply);
+        // A background response may count nothing but zeros until it has ended.
+        if response.get("background").is_some_and(|flag| flag.text() == "true")
+            && is_running(response)
+        {
+            return None;
+        }
+        RESPONSES_USAGE.read(reply.get("usage").or_else(|| response.get("usage"))?)
     }
 
     fn work<'d>(&self, reply: Value<'d>) -> ReportedWork<'d> {
@@ -119,9 +126,30 @@ impl ReplyFormat for ResponsesReply {
         ReportedWork { model, tier: response.string("service_tier"), ..hosted_work(response) }
     }
 
+    /// A later request can name a stored response, each of its items, and the containers of its tools.
+    fn stored<'d>(&self, reply: Value<'d>) -> StoredInReply<'d> {
+        let response = reply.get("response").unwrap_or(reply);
+        let mut stored = StoredInReply::default();
+        let is_off = |key| response.get(key).is_some_and(|flag| flag.text() == "false");
+        let is_in_background = response.get("background").is_some() && !is_off("background");
+        let is_stored = !is_off("store") || is_in_background;
+        if is_stored {
+            stored.created.extend(response.get("id").map(Value::text));
+        }
+        for item in response.list("output") {
+            stored.created.extend(item.get("id").filter(|_| is_stored).map(Value::text));
+            stored.created.extend(item.get("container_id").map(Value::text));
+        }
+        stored
+    }
+
     fn error_event(&self, _status: u16, code: &str, message: &str) -> String {
         errors::responses_event(code, message)
     }
+}
+
+fn is_running(response: Value<'_>) -> bool {
+    matches!(response.string("status"), "queued" | "in_progress")
 }
 
 /// An image counts from its start, since previews of it come before its item is done.

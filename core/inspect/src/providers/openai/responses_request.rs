@@ -4,7 +4,7 @@ use talon_domain::content::Unreadable::{Audio, File, Image};
 use talon_domain::content::Zone;
 
 use super::chat_request::{INPUT_AUDIO, TOOLS, tool_choice, tool_reference};
-use crate::json::Value;
+use crate::json::{Kind, Value};
 use crate::role::Role::{self, *};
 use crate::role::{ENCRYPTED, Field, STORED, ToolUse};
 
@@ -48,6 +48,8 @@ pub(super) fn item(item: Value<'_>) -> Role {
         ("result", Text),
         ("outputs", By(part)),
         ("approval_request_id", Opaque),
+        ("container_id", Reference(&Text)),
+        ("file_id", Reference(&Text)),
     ]);
     const UPDATE: Role = Tool(&Object(&[("definition", TOOLS), ("reference", By(tool_reference))]));
     const UPDATES: Role = Object(&[
@@ -58,6 +60,7 @@ pub(super) fn item(item: Value<'_>) -> Role {
     match item.string("type") {
         "item_reference" => Object(&[("id", STORED)]),
         "" if item.get("role").is_none() => Object(&[("id", STORED)]),
+        _ if is_only_an_id(item) => Object(&[("id", Reference(&Opaque)), ("summary", Object(&[]))]),
         "reasoning" | "compaction" => {
             Object(&[ID, ("encrypted_content", ENCRYPTED), ("summary", Object(&[]))])
         }
@@ -76,6 +79,16 @@ pub(super) fn item(item: Value<'_>) -> Role {
         }
         _ => Object(&[("content", By(part)), ID, CALL_ID]),
     }
+}
+
+/// The provider fills such an item in from the response that it has stored.
+fn is_only_an_id(item: Value<'_>) -> bool {
+    let is_reasoning = item.string("type") == "reasoning";
+    item.members().all(|(key, value)| match key.text() {
+        "id" | "type" | "status" | "role" => true,
+        "summary" | "content" if is_reasoning => true,
+        _ => value.kind() == Kind::Null,
+    })
 }
 
 fn part(part: Value<'_>) -> Role {

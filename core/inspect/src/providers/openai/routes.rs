@@ -1,4 +1,4 @@
-//! OpenAI's routes, and what is special about each.
+//! OpenAI's routes for text, and what is special about each.
 
 use talon_domain::content::Content;
 use talon_domain::ids::ToolName;
@@ -10,52 +10,54 @@ use super::responses_reply::ResponsesReply;
 use super::usage::always_searches;
 use super::{chat_request, responses_request};
 use crate::json::{Kind, Value};
-use crate::providers::format::RouteFormat;
+use crate::providers::format::{BodyFormat, RouteFormat};
+use crate::providers::stored::DescribedReply;
 use crate::role::Role;
 use crate::setting::Setting;
 
 pub(super) const ROUTES: &[RouteFormat] = &[
     RouteFormat {
-        path: Some("/chat/completions"),
-        request: Some(Role::Object(chat_request::CHAT)),
+        paths: &["/chat/completions"],
+        request: BodyFormat::Json(Role::Object(chat_request::CHAT)),
         complete_facts: note_a_search_model,
         setting: usage_setting,
         ..RouteFormat::new(Route::ChatCompletions, &ChatReply)
     },
     RouteFormat {
-        path: Some("/completions"),
-        request: Some(Role::Object(chat_request::COMPLETIONS)),
+        paths: &["/completions"],
+        request: BodyFormat::Json(Role::Object(chat_request::COMPLETIONS)),
         complete_facts: count_answers_for_each_prompt,
         setting: usage_setting,
         ..RouteFormat::new(Route::Completions, &ChatReply)
     },
     RouteFormat {
-        path: Some("/embeddings"),
-        request: Some(Role::Object(chat_request::EMBEDDINGS)),
+        paths: &["/embeddings"],
+        request: BodyFormat::Json(Role::Object(chat_request::EMBEDDINGS)),
         complete_facts: |content, _| content.output_cap = Some(0),
         ..RouteFormat::new(Route::Embeddings, &DataReply)
     },
-    RouteFormat { path: Some("/models"), ..RouteFormat::new(Route::ListModels, &DataReply) },
+    RouteFormat::without_body(Route::ListModels, &["/models"], &DataReply),
+    RouteFormat::without_body(Route::GetModel, &["/models/{model}"], &DescribedReply),
     RouteFormat {
-        path: Some("/responses"),
-        request: Some(Role::Object(responses_request::REQUEST)),
+        paths: &["/responses"],
+        request: BodyFormat::Json(Role::Object(responses_request::REQUEST)),
         setting: store_setting,
         message_route: Some(socket_message_route),
         ..RouteFormat::new(Route::Responses, &ResponsesReply)
     },
     RouteFormat {
-        path: Some("/responses/compact"),
-        request: Some(Role::Object(responses_request::REQUEST)),
+        paths: &["/responses/compact"],
+        request: BodyFormat::Json(Role::Object(responses_request::REQUEST)),
         ..RouteFormat::new(Route::ResponsesCompact, &ResponsesReply)
     },
     RouteFormat {
-        path: Some("/responses/input_tokens"),
-        request: Some(Role::Object(responses_request::REQUEST)),
+        paths: &["/responses/input_tokens"],
+        request: BodyFormat::Json(Role::Object(responses_request::REQUEST)),
         ..RouteFormat::new(Route::ResponsesInputTokens, &ResponsesReply)
     },
     RouteFormat::new(Route::ResponsesSocket, &ResponsesReply),
     RouteFormat {
-        request: Some(Role::By(responses_request::socket_event)),
+        request: BodyFormat::Json(Role::By(responses_request::socket_event)),
         complete_facts: expect_output_only_from_steering,
         ..RouteFormat::new(Route::ResponsesEvent, &ResponsesReply)
     },

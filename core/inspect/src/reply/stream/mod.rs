@@ -39,6 +39,8 @@ pub struct Stream<'a> {
     /// Events wait while a tool call is open.
     holds_calls: bool,
     hides_usage: bool,
+    /// The caller gets server-sent events, whatever the provider's framing.
+    is_unframed: bool,
     /// `None` unless the provider numbers its events.
     numbering: Option<Numbering>,
     /// The end of what has gone out of each text, in which a provider's key may have begun.
@@ -89,6 +91,7 @@ impl<'a> Stream<'a> {
             holds_text: reader.can_rewrite && may_change_text,
             holds_calls: reader.can_rewrite && (may_change_text || reader.rules.guard_tools()),
             hides_usage: false,
+            is_unframed: false,
             numbering: None,
             sent_tails: BTreeMap::new(),
             has_masked_a_piece: false,
@@ -114,6 +117,11 @@ impl<'a> Stream<'a> {
     /// Leaves out the event that holds only the usage, for a caller that did not ask for it.
     pub fn hiding_usage(self, hides_usage: bool) -> Self {
         Self { hides_usage, ..self }
+    }
+
+    /// Gives out server-sent events even if the provider frames its own in another way.
+    pub fn as_server_sent_events(self, is_unframed: bool) -> Self {
+        Self { is_unframed, ..self }
     }
 
     /// Whether the last event has come, or the stream is denied.
@@ -200,7 +208,7 @@ impl<'a> Stream<'a> {
         {
             output = masked;
         }
-        self.framing.encode(output)
+        if self.is_unframed { output } else { self.framing.encode(output) }
     }
 
     /// Gives the facts and the last bytes, which end in an error if the stream is denied or broken.

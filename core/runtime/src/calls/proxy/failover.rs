@@ -1,22 +1,30 @@
-//! The tries of one proxied call: its provider, that provider again, and then each fallback once.
+//! The tries of one proxied call: its first provider, that provider again, and then each other once.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use talon_domain::call::{CallSettled, Channel, Ending, LaterTry, Proxying};
-use talon_domain::ids::{AgentName, ProviderName};
-use talon_domain::policy::Retry;
+use talon_domain::call::{CallSettled, Channel, Ending, LaterTry, Method, Proxying};
+use talon_domain::ids::AgentName;
+use talon_domain::policy::{Policy, Retry, Target};
 
 use super::answer::{AnswerSender, ExplainedAnswer, ProxyAnswer};
+use super::itinerary::{Itinerary, NamedChain, Stop};
 use super::relay::{Delivery, Tried};
-use super::request::{FallbackRequest, ProxyRequest, addressed_to, readdressed};
+use super::request::KeyHolder;
 use crate::admission::share::Share;
 use crate::calls::inspection::{CallToDecide, CallerProof};
 use crate::calls::service::Calls;
 use crate::policy::active::Active;
 use crate::refusals::undecided::Undecided;
-use crate::requests::http::HttpRequest;
 use crate::support::random;
+
+/// A call, with the way that it may go.
+pub(super) struct PlannedCall {
+    pub(super) caller: KeyHolder,
+    /// The itinerary stays that of the policy at the call's start.
+    pub(super) active: Arc<Active>,
+    pub(super) itinerary: Itinerary,
+}
 
 /// The latest try that was sent. Its answer is the caller's unless a later try has one.
 struct LastTry {
@@ -29,6 +37,16 @@ impl LastTry {
     fn earlier_failures(&self) -> u8 {
         self.settled.reservation.later().map_or(0, |later| later.failures)
     }
+
+    /// Whether the provider may have stored or started something, which another try would do again.
+    fn may_have_acted(&self) -> bool {
+        let CallSettled { reservation, reply, .. } = &*self.settled;
+        let route = reservation.route;
+        let changes_objects = route.manages_objects() && route.method() != Method::Get;
+        let was_turned_away =
+            reply.ending == Ending::NotSent || matches!(reply.meant_status(), Some(400..500));
+        (changes_objects || reservation.may_be_deferred) && !was_turned_away
+    }
 }
 
 enum NextTry {
@@ -38,81 +56,31 @@ enum NextTry {
 }
 
 pub(super) struct Failover<'a> {
+    calls: &'a Calls,
     share: &'a Share,
-    /// The chain of providers stays that of the policy at the call's start.
     active: Arc<Active>,
     proof: CallerProof,
     agent: Option<AgentName>,
-    primary: ProviderName,
-    original: Arc<HttpRequest>,
-    for_fallbacks: Vec<FallbackRequest>,
+    itinerary: Itinerary,
     retry: Retry,
-    /// The primary provider is at 0, and its fallbacks follow.
+    /// The place in the itinerary, from 0.
     position: u8,
     last: Option<LastTry>,
-    /// The primary provider's answer, if it asked for a wait. A client can still make use of that, and
+    /// The first provider's answer, if it asked for a wait. A client can still make use of that, and
     /// so gets it in place of a fallback's error.
     request_to_wait: Option<ProxyAnswer>,
 }
 
 impl<'a> Failover<'a> {
-    pub(super) async fn run(
-        calls: &Calls,
-        share: &'a Share,
-        request: ProxyRequest,
-        caller: &mut AnswerSender,
-    ) -> Result<Delivery, Undecided> {
-        let mut failover = Self::new(share, calls.active()?, request);
-        while !caller.is_closed()
-            && let Some(to_decide) = failover.current_try()
-        {
-            let decided = calls.decider.decide(&to_decide, &mut failover.agent).await?;
-            if let Some(denial) = ProxyAnswer::denial_in(&decided.decision) {
-                if failover.last.is_none() {
-                    return Ok(Delivery::Whole(denial.into()));
-                }
-                // Policy forbids this later try, and may allow the next.
-                failover.position += 1;
-                continue;
-            }
-            let is_last = failover.is_last_try();
-            let last = match calls.send_try(decided, &to_decide, is_last, caller).await? {
-                Tried::Streaming { head, rest } => return Ok(Delivery::Stream { head, rest }),
-                Tried::Settled { answer, settled } => LastTry { answer, settled },
-            };
-            let next = failover.after(&last);
-            failover.remember(last);
-            match next {
-                NextTry::None => break,
-                NextTry::NextFallback => failover.position += 1,
-                NextTry::SameProviderAfter(pause) => {
-                    // The pause ends early if the caller goes, which the loop then notices.
-                    tokio::time::timeout(pause, caller.closed()).await.ok();
-                }
-            }
-        }
-        // There is no last try only if the caller went before the first.
-        let LastTry { answer, settled } = failover.last.ok_or(Undecided::Overloaded)?;
-        let answer = match failover.request_to_wait {
-            Some(answer) if settled.is_failed_try() => answer.into(),
-            _ => ExplainedAnswer { answer, connect_failure: settled.reply.connect_failure },
-        };
-        if !caller.is_closed() {
-            calls.ledger.give_up(*settled).await?;
-        }
-        Ok(Delivery::Whole(answer))
-    }
-
-    fn new(share: &'a Share, active: Arc<Active>, request: ProxyRequest) -> Self {
-        let ProxyRequest { caller, provider, http, for_fallbacks } = request;
-        let policy = active.generation.policy();
+    pub(super) fn new(calls: &'a Calls, share: &'a Share, call: PlannedCall) -> Self {
+        let PlannedCall { caller, active, itinerary } = call;
+        let organization = &active.generation.policy().organization;
         let agent = active.generation.agent(&caller.agent);
         Self {
+            calls,
             share,
-            retry: agent.map(|agent| policy.organization.retry(agent)).unwrap_or_default(),
-            original: Arc::new(addressed_to(policy.providers.get(&provider), http)),
-            for_fallbacks,
-            primary: provider,
+            retry: agent.map(|agent| organization.retry(agent)).unwrap_or_default(),
+            itinerary,
             proof: caller.proof,
             agent: Some(caller.agent),
             position: 0,
@@ -122,37 +90,114 @@ impl<'a> Failover<'a> {
         }
     }
 
-    /// Gives `None` once the fallbacks are used up.
-    fn current_try(&self) -> Option<CallToDecide> {
-        let mut provider = self.primary.clone();
-        let mut request = self.original.clone();
-        if let Some(index) = usize::from(self.position).checked_sub(1) {
-            let providers = &self.active.generation.policy().providers;
-            let primary = providers.get(&self.primary)?;
-            let (name, model) = primary.fallbacks.get(index)?;
-            provider = name.clone();
-            let is_for_it =
-                |own: &&FallbackRequest| own.position == index + 1 && own.provider == *name;
-            if let Some(own) = self.for_fallbacks.iter().find(is_for_it) {
-                request = Arc::new(addressed_to(providers.get(name), own.http.clone()));
-            } else if let Some(fallback) = providers.get(name) {
-                request = Arc::new(readdressed(&self.original, primary, fallback, model.as_ref()));
+    pub(super) async fn run(mut self, caller: &mut AnswerSender) -> Result<Delivery, Undecided> {
+        while !caller.is_closed()
+            && let Some(to_decide) = self.current_try()
+        {
+            let decided = self.calls.decider.decide(&to_decide, &mut self.agent).await?;
+            if let Some(denial) = ProxyAnswer::denial_in(&decided.decision) {
+                if !self.goes_on_after(&denial) {
+                    return Ok(Delivery::Whole(denial.into()));
+                }
+                self.position += 1;
+                continue;
+            }
+            let last =
+                match self.calls.send_try(decided, &to_decide, self.is_last_try(), caller).await? {
+                    Tried::Streaming { head, rest } => {
+                        self.note_success();
+                        return Ok(Delivery::Stream { head, rest });
+                    }
+                    Tried::Settled { answer, settled } => LastTry { answer, settled },
+                };
+            self.note_outcome(&last);
+            let next = self.after(&last);
+            self.remember(last);
+            match next {
+                NextTry::None => break,
+                NextTry::NextFallback => self.position += 1,
+                NextTry::SameProviderAfter(pause) => {
+                    // The pause ends early if the caller goes, which the loop then notices.
+                    tokio::time::timeout(pause, caller.closed()).await.ok();
+                }
             }
         }
+        self.finish(caller).await
+    }
+
+    async fn finish(self, caller: &AnswerSender) -> Result<Delivery, Undecided> {
+        // There is no last try only if the caller went before the first.
+        let LastTry { answer, settled } = self.last.ok_or(Undecided::Overloaded)?;
+        let answer = match self.request_to_wait {
+            Some(answer) if settled.is_failed_try() => answer.into(),
+            _ => ExplainedAnswer { answer, connect_failure: settled.reply.connect_failure },
+        };
+        if !caller.is_closed() {
+            self.calls.ledger.give_up(*settled).await?;
+        }
+        Ok(Delivery::Whole(answer))
+    }
+
+    fn policy(&self) -> &Policy {
+        self.active.generation.policy()
+    }
+
+    /// Gives `None` once the itinerary is used up.
+    fn current_try(&self) -> Option<CallToDecide> {
+        let Stop { proxying, request } =
+            self.itinerary.stop(self.policy(), self.position.into())?;
         let later = self.last.as_ref().map(|last| LaterTry {
             first: last.settled.reservation.first_try(),
             failures: self.failures(),
             position: self.position,
         });
-        let fallback_of = (self.position > 0).then(|| self.primary.clone());
         Some(CallToDecide {
             share: self.share.clone(),
-            channel: Channel::Proxied(Proxying { provider, later, fallback_of }),
+            channel: Channel::Proxied(Proxying { later, ..proxying }),
             host: None,
             proof: Some(self.proof),
             request,
             socket: None,
         })
+    }
+
+    fn has_next_stop(&self) -> bool {
+        self.itinerary.has_stop(self.policy(), usize::from(self.position) + 1)
+    }
+
+    /// The name and the target of the current try, if the call goes by a name.
+    fn current_target(&self) -> Option<(&NamedChain, &Target)> {
+        let Itinerary::ByName(chain) = &self.itinerary else { return None };
+        Some((chain, chain.targets.get(usize::from(self.position))?))
+    }
+
+    /// Policy may forbid one later try and allow the next. A denial of the first is the caller's answer,
+    /// unless another target of its name could be allowed.
+    fn goes_on_after(&self, denied: &ProxyAnswer) -> bool {
+        let is_the_targets =
+            matches!(denied, ProxyAnswer::Denied(_, denial) if denial.depends_on_the_target());
+        self.last.is_some()
+            || (is_the_targets && self.current_target().is_some() && self.has_next_stop())
+    }
+
+    fn note_success(&self) {
+        if let Some((chain, target)) = self.current_target() {
+            self.calls.target_order.note_success(target, chain.session);
+        }
+    }
+
+    fn note_outcome(&self, last: &LastTry) {
+        let reply = &last.settled.reply;
+        if reply.ending == Ending::Completed {
+            return self.note_success();
+        }
+        if reply.is_failure()
+            && let Some((chain, target)) = self.current_target()
+            && let Some(named) = self.policy().models.get(&chain.name)
+        {
+            let asked = last.answer.retry_advice().wait;
+            self.calls.target_order.note_failure(target, named.rest, asked, Instant::now());
+        }
     }
 
     /// How many tries have failed before the current one.
@@ -162,17 +207,15 @@ impl<'a> Failover<'a> {
 
     /// Whether the current try is the last that the retries and fallbacks allow.
     fn is_last_try(&self) -> bool {
-        let primary = self.active.generation.policy().providers.get(&self.primary);
-        let fallbacks = primary.map_or(0, |primary| primary.fallbacks.len());
         let may_retry = self.position == 0 && self.failures() < self.retry.retries;
-        !may_retry && usize::from(self.position) >= fallbacks
+        !may_retry && !self.has_next_stop()
     }
 
     fn remember(&mut self, last: LastTry) {
         let earlier = self.last.replace(last);
         if let Some(earlier) = earlier
             && self.position > 0
-            && earlier.settled.reservation.provider == self.primary
+            && earlier.settled.reservation.later().is_none_or(|later| later.position == 0)
             && earlier.answer.retry_advice().wait.is_some()
         {
             self.request_to_wait = Some(earlier.answer);
@@ -182,8 +225,12 @@ impl<'a> Failover<'a> {
     fn after(&self, last: &LastTry) -> NextTry {
         let reply = &last.settled.reply;
         // Most calls succeed, and their headers need not be searched for advice on retrying.
-        if reply.ending == Ending::Completed {
+        if reply.ending == Ending::Completed || last.may_have_acted() {
             return NextTry::None;
+        }
+        // The caller chose neither the key nor the model of a name's target.
+        if self.current_target().is_some() && matches!(reply.meant_status(), Some(401..=404)) {
+            return NextTry::NextFallback;
         }
         let advice = last.answer.retry_advice();
         let was_a_fallback = self.position > 0;

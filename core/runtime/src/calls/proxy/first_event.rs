@@ -30,7 +30,7 @@ pub(super) struct FailedStream {
 pub(super) async fn failure_at_start(source: &mut ProviderStream) -> Option<FailedStream> {
     let ProviderStream { response, context, first_bytes, first_byte_ms, sent_at, .. } = source;
     let deadline = Instant::now() + WAIT_MAX.min(source.idle);
-    let mut stream = Stream::new(context.reader());
+    let mut stream = Stream::new(context.reader()).as_server_sent_events(source.is_at_root);
     let mut events = Vec::new();
     let cut: Option<Ending> = loop {
         let chunk = match timeout_at(deadline, next_chunk(response)).await.ok()? {

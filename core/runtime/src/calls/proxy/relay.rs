@@ -1,32 +1,30 @@
 //! Sends one allowed try, reads its reply, and settles it whatever happens.
 
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use bytes::Bytes;
-use hyper::body::Body;
+use hyper::header::HeaderMap;
 use secrecy::SecretString;
 use talon_domain::call::{CallDecided, CallSettled, Ending, ReplyFacts, ReplyFault};
-use talon_domain::ids::ProviderName;
-use talon_inspect::REPLY_BYTES_MAX;
-use talon_inspect::providers::SERVED_MODEL_HEADER;
-use tokio::time::timeout;
+use talon_domain::route::Route;
+use talon_inspect::{ReplyHead, providers};
 
 use super::answer::{AnswerSender, ExplainedAnswer, ProxyAnswer, Relayed, ReplyBody};
 use super::first_event::{FailedStream, failure_at_start};
+use super::follow_up::FollowUp;
+use super::gather::{NotGathered, gather};
 use super::stream::{ProviderStream, Streaming};
-use super::upstream;
+use super::upstream::{self, Authenticated, NoReply, Upstream, values_of};
 use crate::admission::lease::Lease;
 use crate::admission::pool::Resource;
-use crate::admission::share::Overloaded;
 use crate::calls::decider::Decided;
 use crate::calls::inspection::CallToDecide;
-use crate::calls::replies::{
-    ReadReply, ReplyContext, counted_bytes, is_encoded, make_room, make_room_within, millis_since,
-};
+use crate::calls::listing::ListFilter;
+use crate::calls::replies::{ReadReply, ReplyContext, counted_bytes, is_encoded, millis_since};
 use crate::calls::service::Calls;
 use crate::calls::settlement::Unsettled;
 use crate::refusals::undecided::Undecided;
-use crate::support::provider_client::{ProviderResponse, SendError, next_chunk};
+use crate::support::provider_client::ProviderResponse;
 
 /// What the caller is handed in the end.
 pub(super) enum Delivery {
@@ -60,18 +58,6 @@ enum Received {
     Stream(Box<ProviderStream>),
 }
 
-/// Why a reply that is no stream was not gathered.
-enum NotGathered {
-    Cut(Ending),
-    Refused(ReplyFault),
-}
-
-impl From<Overloaded> for NotGathered {
-    fn from(_: Overloaded) -> Self {
-        Self::Refused(ReplyFault::NoRoom)
-    }
-}
-
 impl Calls {
     /// `is_last` says that no try can follow this one, whatever comes of it.
     pub(super) async fn send_try(
@@ -87,9 +73,9 @@ impl Calls {
         let mut facts = ReplyFacts::ended(Ending::Withdrawn);
         let received = tokio::select! {
             biased;
-            () = caller.closed() => Err(Ending::CallerLeft),
+            () = caller.closed() => Err(Ending::CallerLeft.into()),
             received = self.exchange(decided, to_decide, is_last, &mut facts) => received,
-            () = self.stopping.cancelled() => Err(Ending::Interrupted),
+            () = self.stopping.cancelled() => Err(Ending::Interrupted.into()),
         };
         let mut relayed = None;
         match received {
@@ -102,8 +88,12 @@ impl Calls {
                 relayed = to_relay;
             }
             // The caller went before anything was sent, so nothing is charged.
-            Err(Ending::CallerLeft) if facts.ending == Ending::Withdrawn => {}
-            Err(ending) => facts.ending = ending,
+            Err(NoReply { ending: Ending::CallerLeft, .. })
+                if facts.ending == Ending::Withdrawn => {}
+            Err(NoReply { ending, connect_failure }) => {
+                facts.ending = ending;
+                facts.connect_failure = connect_failure;
+            }
         }
         let settled = reservation.settle(facts).await?.ok_or(Undecided::LogUnavailable)?;
         let answer = match (settled.reply.denial.clone(), relayed) {
@@ -121,50 +111,55 @@ impl Calls {
         CallToDecide { request, share, .. }: &CallToDecide,
         is_last: bool,
         so_far: &mut ReplyFacts,
-    ) -> Result<Received, Ending> {
+    ) -> Result<Received, NoReply> {
         let decided = decision.event();
-        let (provider_name, provider) =
+        let (name, provider) =
             active.generation.provider_of(&decided.call).or(Err(Ending::NotSent))?;
         let settings = active.settings.proxy.as_ref().ok_or(Ending::NotSent)?;
-        let agent = decided.caller.as_ref().ok_or(Ending::NotSent)?.agent.clone();
+        let owner = decided.caller.as_ref().ok_or(Ending::NotSent)?.owner();
         let route = decided.call.route.ok_or(Ending::NotSent)?;
-        let key = self.provider_key_for(decided).await?;
+        let secret = self.provider_key_for(decided).await?;
+        let upstream = Upstream { active: &active, settings, name, provider, secret };
         let body = outgoing.take_replacement().unwrap_or_else(|| request.body.clone());
-        let fixed_headers = settings.headers.get(provider_name);
-        let to_send = upstream::request(provider, fixed_headers, key.as_ref(), request, body);
-        let to_send = to_send.ok_or(Ending::NotSent)?;
+        let Authenticated { request: to_send, credential } =
+            upstream.prepare(request, body).await?;
 
         let sent_at = Instant::now();
         so_far.ending = Ending::Completed;
-        let response = timeout(settings.head, active.provider_client.send(to_send)).await;
-        let response = match response.or(Err(Ending::TimedOut))? {
-            Ok(response) => response,
-            Err(error) => return Err(ending_of(error, provider_name, so_far)),
-        };
+        let mut response = upstream.send(to_send).await?;
+        let follow_up =
+            FollowUp { upstream: &upstream, request, deadline: sent_at + settings.whole_reply };
+        // This and the others below are boxed, so that the many calls that never come to them do not carry
+        // room for them.
+        if route == Route::GetFileContent && response.status().is_redirection() {
+            response = Box::pin(follow_up.redirected_download(response)).await?;
+        }
         let status = response.status().as_u16();
         so_far.status = Some(status);
         so_far.first_byte_ms = millis_since(sent_at);
 
         let context = ReplyContext {
             active: active.clone(),
-            agent,
-            provider: Some(provider_name.clone()),
+            agent: owner.agent.clone(),
+            provider: Some(name.clone()),
             route,
             status,
-            served_model: values_of(&response, SERVED_MODEL_HEADER).next().map(String::from),
+            head: ReplyHead::read(route, |name| values_of(&response, name).next()),
             pseudonyms: outgoing.pseudonyms,
-            provider_key: key,
+            provider_key: credential,
         };
         if is_encoded(values_of(&response, "content-encoding")) {
             return Ok(refused(&context, ReplyFault::Compressed));
         }
-        let memory = share.empty_lease(Resource::Replies);
+        let mut memory = share.empty_lease(Resource::Replies);
+        let is_at_root = decided.call.at_root().is_some();
         if is_a_stream(&response, &context, decided) {
             let stream = Box::new(ProviderStream {
                 response,
                 context,
                 memory,
                 hides_usage: outgoing.hides_usage,
+                is_at_root,
                 idle: settings.idle,
                 sent_at,
                 first_bytes: Vec::new(),
@@ -173,11 +168,34 @@ impl Calls {
             if is_last {
                 return Ok(Received::Stream(stream));
             }
-            // Boxed, so that the many calls that never come here do not carry room for it.
             return Ok(Box::pin(unless_it_fails_at_once(stream)).await);
         }
-        let time_left = settings.whole_reply.saturating_sub(sent_at.elapsed());
-        read_whole(response, context, memory, time_left, so_far.first_byte_ms).await
+
+        let headers = upstream::relayed(response.headers(), context.mask());
+        let mut body = gather(&mut response, &mut memory, follow_up.time_left()).await;
+        if context.is_a_shared_list()
+            && let Ok(first_page) = body
+        {
+            let filter = ListFilter {
+                ledger: &self.ledger,
+                generation: &active.generation,
+                owner: &owner,
+                provider: name,
+            };
+            body = Box::pin(follow_up.first_own_page(first_page, &filter, &mut memory)).await;
+        }
+        let whole = match body {
+            Ok(body) => WholeReply {
+                headers,
+                body,
+                memory,
+                is_at_root,
+                first_byte_ms: so_far.first_byte_ms,
+            },
+            Err(NotGathered::Cut(ending)) => return Err(ending.into()),
+            Err(NotGathered::Refused(fault)) => return Ok(refused(&context, fault)),
+        };
+        Ok(whole.read(context).await)
     }
 
     /// Gives `None` for a provider that takes no key.
@@ -188,27 +206,6 @@ impl Calls {
         let Some((_, sealed)) = &decided.verdict.secret else { return Ok(None) };
         self.secrets.provider_key(*sealed).await.map(Some).or(Err(Ending::NotSent))
     }
-}
-
-/// Notes why no connection was made, for the record and for the operator.
-fn ending_of(error: SendError, provider: &ProviderName, facts: &mut ReplyFacts) -> Ending {
-    match error {
-        SendError::NotConnected(error) => {
-            facts.connect_failure = Some(error.failure);
-            error.warn(format_args!("provider {provider}"));
-            Ending::NotSent
-        }
-        SendError::Declined => Ending::NotSent,
-        SendError::ConnectionLost => Ending::ConnectionLost,
-    }
-}
-
-/// A value that is not text stands as `?`, which is no known encoding or type.
-fn values_of<'r>(
-    response: &'r ProviderResponse,
-    header: &str,
-) -> impl Iterator<Item = &'r str> + use<'r> {
-    response.headers().get_all(header).into_iter().map(|value| value.to_str().unwrap_or("?"))
 }
 
 /// A reply that does not say what it is, is taken for what was asked for.
@@ -228,74 +225,52 @@ async fn unless_it_fails_at_once(mut stream: Box<ProviderStream>) -> Received {
     Received::Whole { facts: Box::new(facts), to_relay }
 }
 
-async fn read_whole(
-    mut response: ProviderResponse,
-    context: ReplyContext,
-    mut memory: Lease,
-    time_left: Duration,
+/// A reply that has been taken in, and not yet inspected.
+struct WholeReply {
+    headers: HeaderMap,
+    body: Bytes,
+    memory: Lease,
+    is_at_root: bool,
     first_byte_ms: Option<u32>,
-) -> Result<Received, Ending> {
-    let sent_status = context.status;
-    let headers = upstream::relayed(response.headers(), context.mask());
-    let body = match gather(&mut response, &mut memory, time_left).await {
-        Ok(body) => body,
-        Err(NotGathered::Cut(ending)) => return Err(ending),
-        Err(NotGathered::Refused(fault)) => return Ok(refused(&context, fault)),
-    };
-    let ReadReply { facts, replacement } = context.read_whole(memory.share(), body.clone()).await;
-    // An SDK would take an error that has a status of success for an answer with nothing in it.
-    let status = facts.error_status.unwrap_or(sent_status);
-    let mut body = replacement.map_or(body, Bytes::from);
-    memory.resize(counted_bytes(body.len()));
-    if memory.amount() > 0 {
-        body = memory.attach(body);
+}
+
+impl WholeReply {
+    async fn read(self, context: ReplyContext) -> Received {
+        let Self { headers, body, mut memory, is_at_root, first_byte_ms } = self;
+        let ReplyContext { route, status: sent_status, .. } = context;
+        let ReadReply { facts, replacement } =
+            context.read_whole(memory.share(), body.clone()).await;
+        // An SDK would take an error that has a status of success for an answer with nothing in it.
+        let status = facts.error_status.unwrap_or(sent_status);
+        let body = replacement.map_or(body, Bytes::from);
+        let for_the_client = match route {
+            Route::CreateMessageBatch
+            | Route::GetBatch
+            | Route::CancelBatch
+            | Route::ListBatches => providers::with_relative_results_urls(&body),
+            Route::Messages
+            | Route::CountTokens
+            | Route::InvokeModel
+            | Route::InvokeModelStream
+                if is_at_root && status >= 400 =>
+            {
+                providers::as_anthropics_error(status, &body)
+            }
+            _ => None,
+        };
+        let mut body = for_the_client.map_or(body, Bytes::from);
+        memory.resize(counted_bytes(body.len()));
+        if memory.amount() > 0 {
+            body = memory.attach(body);
+        }
+        Received::Whole {
+            facts: Box::new(ReplyFacts { first_byte_ms, ..facts }),
+            to_relay: Some(Relayed { status, headers, body: ReplyBody::Whole(body) }),
+        }
     }
-    Ok(Received::Whole {
-        facts: Box::new(ReplyFacts { first_byte_ms, ..facts }),
-        to_relay: Some(Relayed { status, headers, body: ReplyBody::Whole(body) }),
-    })
 }
 
 /// The proxy relays nothing that it could not take in, whatever policy says.
 fn refused(context: &ReplyContext, fault: ReplyFault) -> Received {
     Received::Whole { facts: Box::new(context.reader().refused(fault)), to_relay: None }
-}
-
-/// While there is no room for the reply, it is not read, and so stays with the provider.
-async fn gather(
-    response: &mut ProviderResponse,
-    memory: &mut Lease,
-    time_left: Duration,
-) -> Result<Bytes, NotGathered> {
-    let began = Instant::now();
-    let announced = match usize::try_from(response.body().size_hint().exact().unwrap_or(0)) {
-        Ok(bytes) if bytes <= REPLY_BYTES_MAX => bytes,
-        _ => return Err(NotGathered::Refused(ReplyFault::TooLarge)),
-    };
-    make_room_within(memory, announced, time_left).await?;
-    let time_left = time_left.saturating_sub(began.elapsed());
-    let read = timeout(time_left, read_chunks(response, memory, announced)).await;
-    read.unwrap_or(Err(NotGathered::Cut(Ending::TimedOut)))
-}
-
-/// The lease grows with each chunk, which is why no library's limited reader can do this.
-async fn read_chunks(
-    response: &mut ProviderResponse,
-    memory: &mut Lease,
-    announced: usize,
-) -> Result<Bytes, NotGathered> {
-    let mut body = Vec::new();
-    while let Some(chunk) = next_chunk(response).await.map_err(NotGathered::Cut)? {
-        if body.is_empty() && chunk.len() == announced {
-            return Ok(chunk);
-        }
-        let length = body.len() + chunk.len();
-        if length > REPLY_BYTES_MAX {
-            return Err(NotGathered::Refused(ReplyFault::TooLarge));
-        }
-        make_room(memory, length).await?;
-        body.reserve(length.max(announced) - body.len());
-        body.extend_from_slice(&chunk);
-    }
-    Ok(body.into())
 }

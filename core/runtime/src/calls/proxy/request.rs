@@ -5,13 +5,14 @@ use talon_domain::family::Family;
 use talon_domain::ids::{AgentName, ModelName, ProviderName};
 use talon_domain::policy::Provider;
 use talon_domain::run::Task;
-use talon_inspect::{providers, with_model};
+use talon_inspect::{form_with_model, providers, with_model};
 
 use crate::admission::share::Party;
 use crate::calls::inspection::CallerProof;
-use crate::requests::http::HttpRequest;
+use crate::requests::http::{HttpRequest, header_values};
 
 /// The agent that a key seemed to belong to. Each decision checks it again.
+#[derive(Clone)]
 pub struct KeyHolder {
     pub(super) proof: CallerProof,
     pub(super) agent: AgentName,
@@ -51,23 +52,9 @@ pub struct FallbackRequest {
 /// is denied.
 pub(super) fn addressed_to(provider: Option<&Provider>, mut request: HttpRequest) -> HttpRequest {
     if let Some(provider) = provider {
-        request.path = path_at(provider, &request.path);
+        request.path = providers::path_at(provider, &request.path);
     }
     request
-}
-
-/// Clients differ on whether `/v1` is theirs to send, so a base URL with a version takes both kinds.
-fn path_at(provider: &Provider, callers_path: &str) -> String {
-    let base = &provider.base_path;
-    let unversioned = callers_path.strip_prefix("/v1").filter(|rest| rest.starts_with('/'));
-    let unversioned = unversioned.unwrap_or(callers_path);
-    if provider.url.ends_with("/v1") {
-        format!("{base}/v1{unversioned}")
-    } else if providers::base_names_version(provider) {
-        format!("{base}{unversioned}")
-    } else {
-        format!("{base}{callers_path}")
-    }
 }
 
 /// The URL of a request whose path is [addressed to](addressed_to) the provider.
@@ -80,9 +67,12 @@ pub(super) fn url_at(provider: &Provider, path: &str, query: &str) -> Option<Str
 
 /// Where the provider lists its models, as a call to that route would be addressed.
 pub(crate) fn models_url(provider: &Provider) -> Option<String> {
-    let is_at_azures_root = provider.family == Family::Azure && provider.base_path.is_empty();
-    let path = if is_at_azures_root { "/openai/v1/models" } else { "/v1/models" };
-    url_at(provider, &path_at(provider, path), "")
+    let path = match provider.family {
+        Family::Azure | Family::Bedrock if provider.base_path.is_empty() => "/openai/v1/models",
+        Family::Vertex => "/v1beta1/publishers/google/models",
+        _ => "/v1/models",
+    };
+    url_at(provider, &providers::path_at(provider, path), "")
 }
 
 /// Gives the request for a fallback. `original` is addressed to `primary`.
@@ -102,7 +92,10 @@ pub(super) fn readdressed(
         if let Some(path) = providers::path_with_model(&request.path, model) {
             request.path = path;
         }
-        if let Some(body) = with_model(&request.body, model) {
+        let content_type =
+            header_values(&request.headers, "content-type").next().unwrap_or_default();
+        let in_a_form = || form_with_model(content_type, &request.body, model);
+        if let Some(body) = with_model(&request.body, model).or_else(in_a_form) {
             request.body = Bytes::from(body);
         }
     }

@@ -2,14 +2,15 @@
 
 use std::sync::Arc;
 
-use talon_domain::call::{Channel, Proxying};
+use talon_domain::call::{AtRoot, Channel, Proxying, Unrouted};
 use talon_domain::denial::IdentityFailure;
 use talon_domain::family::Family;
-use talon_domain::ids::ProviderName;
+use talon_domain::ids::{Digest, ProviderName};
 use tokio::sync::oneshot;
 
 use super::answer::{ExplainedAnswer, ProxyAnswer};
-use super::failover::Failover;
+use super::failover::{Failover, PlannedCall};
+use super::itinerary::Itinerary;
 use super::relay::Delivery;
 use super::request::{KeyHolder, ProxyRequest, addressed_to};
 use crate::admission::pool::Resource;
@@ -57,7 +58,13 @@ impl Calls {
     }
 
     async fn holder_of(&self, key: &str) -> Result<Option<KeyHolder>, Undecided> {
-        let fingerprint = self.access.fingerprint(key);
+        self.holder_by_fingerprint(self.access.fingerprint(key)).await
+    }
+
+    pub(super) async fn holder_by_fingerprint(
+        &self,
+        fingerprint: Digest,
+    ) -> Result<Option<KeyHolder>, Undecided> {
         let proof = CallerProof::Key(fingerprint);
         if let Some(agent) = self.decider.agents_by_key.get(&fingerprint) {
             return Ok(Some(KeyHolder { proof, agent }));
@@ -84,13 +91,28 @@ impl Calls {
     ) -> Option<ProxyAnswer> {
         let active = self.policy.active().ok()?;
         let request = addressed_to(active.generation.policy().providers.get(provider), head);
+        self.deny_unread(caller, Proxying::to(provider.clone()), request).await
+    }
+
+    /// The same for a call to the root address, whose provider is not known before its body is.
+    pub async fn deny_at_root_before_reading(
+        &self,
+        caller: &KeyHolder,
+        head: HttpRequest,
+    ) -> Option<ProxyAnswer> {
+        self.deny_unread(caller, AtRoot::Unrouted(Unrouted::NameUnknown).without_a_provider(), head)
+            .await
+    }
+
+    async fn deny_unread(
+        &self,
+        caller: &KeyHolder,
+        proxying: Proxying,
+        request: HttpRequest,
+    ) -> Option<ProxyAnswer> {
         let to_decide = CallToDecide {
             share: self.admission.share_of(caller.party()),
-            channel: Channel::Proxied(Proxying {
-                provider: provider.clone(),
-                later: None,
-                fallback_of: None,
-            }),
+            channel: Channel::Proxied(proxying),
             host: None,
             proof: Some(caller.proof),
             request: Arc::new(request),
@@ -110,7 +132,18 @@ impl Calls {
 
     /// Like [`proxy`](Self::proxy), and also says why a call made no connection.
     pub async fn proxy_explained(self: &Arc<Self>, request: ProxyRequest) -> ExplainedAnswer {
-        let share = self.admission.share_of(request.caller.party());
+        let ProxyRequest { caller, provider, http, for_fallbacks } = request;
+        let active = match self.active() {
+            Ok(active) => active,
+            Err(undecided) => return ProxyAnswer::Undecided(undecided).into(),
+        };
+        let itinerary =
+            Itinerary::to_provider(active.generation.policy(), provider, http, for_fallbacks);
+        self.send_in_a_task(PlannedCall { caller, active, itinerary }).await
+    }
+
+    pub(super) async fn send_in_a_task(self: &Arc<Self>, call: PlannedCall) -> ExplainedAnswer {
+        let share = self.admission.share_of(call.caller.party());
         let Ok(place) = share.take(Resource::ProviderCalls, 1) else {
             return ProxyAnswer::Undecided(self.refuse_overloaded()).into();
         };
@@ -119,7 +152,7 @@ impl Calls {
         self.settlements.tasks.spawn(async move {
             // Boxed, so that a long stream does not keep the room that its request took.
             let delivery =
-                Box::pin(Failover::run(&calls, place.share(), request, &mut caller)).await;
+                Box::pin(Failover::new(&calls, place.share(), call).run(&mut caller)).await;
             // A caller that has gone needs no answer, and a stream finds that out by itself.
             match delivery {
                 Ok(Delivery::Whole(answer)) => drop(caller.send(answer)),

@@ -28,6 +28,8 @@ const CALLER_STALL_MAX: Duration = Duration::from_secs(120);
 /// Reading a stream to its end lets its connection be used again.
 const DRAIN: Duration = Duration::from_secs(1);
 
+const SERVER_SENT_EVENTS: &str = "text/event-stream";
+
 /// A provider's stream whose head has come.
 pub(super) struct ProviderStream {
     pub(super) response: ProviderResponse,
@@ -35,6 +37,8 @@ pub(super) struct ProviderStream {
     /// This covers what is held back of it.
     pub(super) memory: Lease,
     pub(super) hides_usage: bool,
+    /// At the root address, the caller gets server-sent events whichever provider answers.
+    pub(super) is_at_root: bool,
     pub(super) idle: Duration,
     pub(super) sent_at: Instant,
     /// What has been read of its body already, and when that began to come.
@@ -48,6 +52,9 @@ impl ProviderStream {
         let mut headers = upstream::relayed(self.response.headers(), self.context.mask());
         let media_type = providers::stream_media_type(self.context.route);
         headers.entry(CONTENT_TYPE).or_insert(HeaderValue::from_static(media_type));
+        if self.is_at_root && media_type != SERVER_SENT_EVENTS {
+            headers.insert(CONTENT_TYPE, HeaderValue::from_static(SERVER_SENT_EVENTS));
+        }
         Relayed { status: self.context.status, headers, body }
     }
 }
@@ -63,7 +70,7 @@ pub(super) struct Streaming {
 /// is dropped unused, the last bytes are an error: a stream that just stopped would look whole.
 struct StreamEnd {
     place: Option<mpsc::OwnedPermit<Bytes>>,
-    error_event: String,
+    error_event: Vec<u8>,
 }
 
 impl StreamEnd {
@@ -98,10 +105,13 @@ impl Streaming {
         let (caller, body) = mpsc::channel(2);
         let unrecorded = Undecided::LogUnavailable;
         let message = "the stream ended early, and Talon could not record how";
-        let end = StreamEnd {
-            place: caller.clone().try_reserve_owned().ok(),
-            error_event: source.context.reader().error_event(503, unrecorded.code(), message),
+        let reader = source.context.reader();
+        let error_event = if source.is_at_root {
+            reader.error_event(503, unrecorded.code(), message).into()
+        } else {
+            reader.framed_error_event(503, unrecorded.code(), message)
         };
+        let end = StreamEnd { place: caller.clone().try_reserve_owned().ok(), error_event };
         let relayed = source.relayed(ReplyBody::Stream(body));
         (relayed, Box::new(Self { source, reservation, caller, end }))
     }
@@ -112,7 +122,9 @@ impl Streaming {
             source;
         let mut first_bytes = Some(source.first_bytes).filter(|bytes| !bytes.is_empty());
         let mut arrivals = Arrivals::new(response, idle);
-        let mut stream = Stream::new(context.reader()).hiding_usage(hides_usage);
+        let mut stream = Stream::new(context.reader())
+            .hiding_usage(hides_usage)
+            .as_server_sent_events(source.is_at_root);
         let mut progress = Relaying { first_byte_ms: source.first_byte_ms, ..Relaying::default() };
         let pump = async {
             while !stream.is_over() {

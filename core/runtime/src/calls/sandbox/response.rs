@@ -9,7 +9,7 @@ use talon_domain::ids::{AgentName, Host, Owner};
 use talon_domain::policy::SandboxStreams;
 use talon_domain::route::Route;
 use talon_engine::SubmitError;
-use talon_inspect::{REPLY_BYTES_MAX, Stream, Trailer, Watched, providers};
+use talon_inspect::{Listing, REPLY_BYTES_MAX, ReplyHead, Stream, Trailer, Watched, providers};
 use tokio_util::sync::CancellationToken;
 
 use super::exchange::{
@@ -17,6 +17,7 @@ use super::exchange::{
 };
 use crate::admission::lease::Lease;
 use crate::admission::pool::Resource;
+use crate::calls::listing::ListFilter;
 use crate::calls::replies::{ReadReply, ReplyContext, is_encoded, make_room, push_within_share};
 use crate::calls::service::Calls;
 use crate::calls::settlement::HeldCall;
@@ -90,20 +91,21 @@ impl Calls {
             let sandbox = Some(request.sandbox);
             return Err(self.refusals.refuse_identity(IdentityFailure::Unbound, sandbox).await);
         };
+        let http = &head.request.http;
         let route = match &reservation {
             Some(open) => open.route,
             None => provider
-                .and_then(|(_, provider)| providers::endpoint_of(provider, &head.request.http.path))
-                .map_or(providers::ASSUMED_ROUTE, |endpoint| endpoint.route),
+                .and_then(|(_, provider)| {
+                    providers::locate(Some(provider), http.method, &http.path, &http.query)
+                })
+                .map_or(providers::ASSUMED_ROUTE, |located| located.route),
         };
-        let served_model =
-            header_values(&head.request.http.headers, providers::SERVED_MODEL_HEADER).next();
         let context = ReplyContext {
             agent: owner.agent.clone(),
             provider: provider.map(|(name, _)| name.clone()),
             route,
             status: head.status,
-            served_model: served_model.map(String::from),
+            head: ReplyHead::read(route, |name| header_values(&http.headers, name).next()),
             pseudonyms: None,
             // The runtime adds the key after Talon has seen the request.
             provider_key: None,
@@ -151,14 +153,15 @@ enum Handling {
 fn handling_of(head: &ResponseHead, context: &ReplyContext) -> Handling {
     let values_of = |name| header_values(&head.request.http.headers, name);
     let rules = context.rules();
-    let is_filtered = context.route == Route::ListModels && rules.guard_models();
+    let is_filtered =
+        context.is_a_shared_list() || (context.route == Route::ListModels && rules.guard_models());
     let is_guarded = rules.guard_text() || rules.guard_tools() || is_filtered;
     let is_a_stream = values_of("content-type").any(|value| context.is_stream_type(value));
     let has_length = values_of("content-length").next().is_some();
     let offers_whole = head.modes.contains(&BodyMode::Whole);
     let offers_stream = head.modes.contains(&BodyMode::Stream);
     let streams = context.active.generation.policy().organization.sandbox_streams;
-    let unread = |fault| Handling::Record(Box::new(context.reader().unread(fault)));
+    let unread = |fault| Handling::Record(Box::new(context.unread(fault)));
     if head.is_bodyless {
         let (facts, _) = context.reader().whole(b"");
         Handling::Record(Box::new(facts))
@@ -297,7 +300,7 @@ impl Recipient<'_> {
             };
             let length = body.len() + bytes.len();
             let unread = if length > REPLY_BYTES_MAX {
-                Some(context.reader().unread(ReplyFault::TooLarge))
+                Some(context.unread(ReplyFault::TooLarge))
             } else {
                 let room = make_room(&mut self.memory, length).await;
                 room.err().map(|_| context.reader().refused(ReplyFault::NoRoom))
@@ -313,8 +316,7 @@ impl Recipient<'_> {
             }
             exchange.answer_unit(UnitAnswer::Pass).await;
         }
-        let ReadReply { mut facts, replacement } =
-            context.read_whole(self.memory.share(), body.into()).await;
+        let ReadReply { mut facts, replacement } = self.read_gathered(context, body).await;
         let bytes = replacement.as_ref().map_or(0, Vec::len) as u64;
         if bytes > limit_bytes && facts.denial.is_none() {
             facts.unread = Some(ReplyFault::TooLarge);
@@ -323,6 +325,31 @@ impl Recipient<'_> {
         let refusal = self.record(facts).await;
         let allowed = replacement.map_or(UnitAnswer::Pass, UnitAnswer::Replace);
         exchange.answer_unit(refusal.map_or(allowed, UnitAnswer::Block)).await;
+    }
+
+    async fn read_gathered(&self, context: ReplyContext, body: Vec<u8>) -> ReadReply {
+        if !context.is_a_shared_list() {
+            return context.read_whole(self.memory.share(), body.into()).await;
+        }
+        match self.own_entries(&context, &body).await {
+            Ok(page) => {
+                let read = context.read_whole(self.memory.share(), page.clone().into()).await;
+                ReadReply { replacement: read.replacement.or(Some(page)), ..read }
+            }
+            Err(fault) => ReadReply { facts: context.unread(fault), replacement: None },
+        }
+    }
+
+    async fn own_entries(
+        &self,
+        context: &ReplyContext,
+        body: &[u8],
+    ) -> Result<Vec<u8>, ReplyFault> {
+        let page = Listing::parse(body).ok_or(ReplyFault::Malformed)?;
+        let provider = context.provider.as_ref().ok_or(ReplyFault::Malformed)?;
+        let generation = &context.active.generation;
+        let filter = ListFilter { ledger: self.ledger, generation, owner: &self.owner, provider };
+        Ok(filter.apply(&page).await?.body)
     }
 
     /// Logs the facts, and gives the reason code if the response may not be delivered.

@@ -11,6 +11,9 @@ fn cost(record: &Evidence) -> String {
     let execution = &record.execution;
     match execution.cost_basis {
         Some(CostBasis::Reported) => money(execution.cost, &execution.currency),
+        Some(CostBasis::Deferred) => {
+            format!("{} reserved", money(execution.estimated_cost, &execution.currency))
+        }
         Some(basis) => format!("{} {basis}", money(execution.cost, &execution.currency)),
         None if record.policy_decision.allowed && execution.estimated_cost > Money::ZERO => {
             format!("{} reserved", money(execution.estimated_cost, &execution.currency))

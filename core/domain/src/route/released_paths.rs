@@ -1,30 +1,6 @@
-//! The provider routes that Talon can read, as the log names them.
-//!
-//! Each route's path and format are in its family's module, in `talon_inspect::providers`.
+//! The paths of the first release, for a public function that is deprecated.
 
-use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
-
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-pub enum Route {
-    ChatCompletions,
-    Completions,
-    Embeddings,
-    Responses,
-    ResponsesCompact,
-    ResponsesInputTokens,
-    /// The request that opens a WebSocket.
-    ResponsesSocket,
-    /// A message on it that starts no response.
-    ResponsesEvent,
-    Messages,
-    CountTokens,
-    GenerateContent,
-    StreamGenerateContent,
-    CountContentTokens,
-    ListModels,
-}
+use super::Route;
 
 impl Route {
     /// The route at a path below a provider's base, and the model if the path names one.
@@ -65,26 +41,6 @@ impl Route {
             "/models" => Self::ListModels,
             _ => return None,
         })
-    }
-
-    /// Whether the provider only counts the request's tokens, and runs no model.
-    pub fn counts_tokens(self) -> bool {
-        matches!(self, Self::CountTokens | Self::ResponsesInputTokens | Self::CountContentTokens)
-    }
-
-    /// Whether a request is a WebSocket message that goes to the model of the last response.
-    pub fn continues_response(self) -> bool {
-        self == Self::ResponsesEvent
-    }
-
-    /// Whether a request has a body. One that has a body where none belongs is refused.
-    pub fn has_body(self) -> bool {
-        !matches!(self, Self::ListModels | Self::ResponsesSocket)
-    }
-
-    /// Whether providers charge nothing for a request.
-    pub(crate) fn is_free(self) -> bool {
-        self.counts_tokens() || !self.has_body()
     }
 }
 

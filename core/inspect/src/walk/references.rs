@@ -1,0 +1,58 @@
+//! The part of a walk that notes the stored objects which a request names.
+
+use std::collections::BTreeSet;
+
+use percent_encoding::percent_decode_str;
+use talon_domain::call::StoredIds;
+use talon_domain::content::BodyFault;
+
+use super::{Walk, Walked};
+
+/// The collections in Google's resource names, such as `files/abc`.
+const COLLECTIONS: [&str; 4] = ["files", "cachedcontents", "batches", "interactions"];
+
+/// The ids of the stored objects that a request names. They are the caller's text, and must not be
+/// logged.
+#[derive(Default)]
+pub struct References {
+    /// The object that the request is about.
+    pub subject: Option<String>,
+    pub others: BTreeSet<String>,
+}
+
+impl Walk<'_> {
+    pub(crate) fn note_reference(&mut self, written: &str) -> Walked {
+        if self.in_reply.is_some() || written.is_empty() {
+            return Ok(());
+        }
+        self.references.others.insert(object_id(written));
+        if self.references.others.len() > StoredIds::MAX {
+            return Err(BodyFault::TooManyObjects);
+        }
+        Ok(())
+    }
+
+    /// Notes an address if it is that of an uploaded file, and not of a page or a bucket's object.
+    pub(super) fn note_uploaded_file(&mut self, uri: &str) -> Walked {
+        let uri_in_words = percent_decode_str(uri).decode_utf8_lossy().to_lowercase();
+        let segments: Vec<_> = uri_in_words.split('/').filter(|part| !part.is_empty()).collect();
+        let is_below_a_version = |pair: &[&str]| pair[0].starts_with("v1") && pair[1] == "files";
+        let is_a_name = !uri_in_words.contains("://");
+        if is_a_name || segments.windows(2).any(is_below_a_version) {
+            return self.note_reference(uri);
+        }
+        Ok(())
+    }
+}
+
+/// The bare id in any way of writing it that a provider may take: alone, as a resource name or in a URL.
+pub(crate) fn object_id(written: &str) -> String {
+    let decoded = percent_decode_str(written).decode_utf8_lossy().trim().to_lowercase();
+    let path = decoded.split(['?', '#']).next().unwrap_or_default();
+    let segments: Vec<_> = path.split('/').filter(|part| !matches!(*part, "" | ".")).collect();
+    let is_a_resource = segments.iter().any(|segment| COLLECTIONS.contains(segment));
+    match segments.last() {
+        Some(last) if is_a_resource => last.split(':').next().unwrap_or(last).into(),
+        _ => decoded,
+    }
+}
