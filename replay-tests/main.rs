@@ -26,6 +26,7 @@ mod proxy;
 mod released_paths;
 mod reload;
 mod rig;
+mod routes;
 mod runs;
 mod schemas;
 mod session_ids;

@@ -5,7 +5,8 @@
 # the price of every unknown model. A fee that most of a provider's models share stands once, above them.
 #
 # OpenAI's fee for `image_generation` applies only where a reply counts no tokens for its images. It is
-# an assumption: the price of gpt-image-1's largest picture at its highest quality.
+# an assumption: the price of gpt-image-1's largest picture at its highest quality. Gemini's fee
+# for `cache_storage` is one too: that of Gemini 2.5 Pro, the dearest that is known.
 version: "2027-01-01"
 providers:
   anthropic:
@@ -31,7 +32,7 @@ providers:
       claude-sonnet-5: {input_per_1m: 2, output_per_1m: 10, cache_read_per_1m: 0.2, cache_write_per_1m: 2.5, cache_write_1h_per_1m: 4, tier_factors: {batch: 0.5}, region_factors: {us: 1.1}}
       claude-sonnet-5-5: {input_per_1m: 2, output_per_1m: 10, cache_read_per_1m: 0.1, cache_write_per_1m: 2.5, cache_write_1h_per_1m: 4, tier_factors: {batch: 0.5}, region_factors: {us: 1.1}}
   gemini:
-    fees_per_use: {web_search: 0.014, google_maps: 0.014}
+    fees_per_use: {web_search: 0.014, google_maps: 0.014, cache_storage: 0.0045}
     models:
       deep-research-max-preview-04-2026: {input_per_1m: 2, output_per_1m: 12, tier_factors: {batch: 0.5}, fees_per_reply: {web_search: 0.035}}
       deep-research-preview-04-2026: {input_per_1m: 2, output_per_1m: 12, tier_factors: {batch: 0.5}, fees_per_reply: {web_search: 0.035}}
@@ -49,9 +50,12 @@ providers:
       gemini-3.1-pro-preview-customtools: {input_per_1m: 2, output_per_1m: 12, cache_read_per_1m: 0.2, long_context: {above_tokens: 200000, input_per_1m: 4, output_per_1m: 18, cache_read_per_1m: 0.4}, tier_factors: {priority: 1.8}, tiers: {batch: {input_per_1m: 1, output_per_1m: 6, cache_read_per_1m: 0.2, long_context: {above_tokens: 200000, input_per_1m: 2, output_per_1m: 9, cache_read_per_1m: 0.4}}, flex: {input_per_1m: 1, output_per_1m: 6, cache_read_per_1m: 0.2, long_context: {above_tokens: 200000, input_per_1m: 2, output_per_1m: 9, cache_read_per_1m: 0.4}}}}
       gemini-3.5-flash: {input_per_1m: 1.5, output_per_1m: 9, cache_read_per_1m: 0.15, input_audio_per_1m: 1.5, tier_factors: {batch: 0.5, priority: 1.8}, tiers: {flex: {input_per_1m: 0.75, output_per_1m: 4.5, cache_read_per_1m: 0.08, input_audio_per_1m: 0.75}}}
       gemini-3.5-flash-lite: {input_per_1m: 0.3, output_per_1m: 2.5, cache_read_per_1m: 0.03, tier_factors: {batch: 0.5}, tiers: {flex: {input_per_1m: 0.15, output_per_1m: 1.25, cache_read_per_1m: 0.02}, priority: {input_per_1m: 0.54, output_per_1m: 4.5, cache_read_per_1m: 0.05}}}
+      gemini-3.5-transcribe: {input_per_1m: 2, output_per_1m: 12, input_audio_per_1m: 2}
       gemini-3.6-flash: {input_per_1m: 0.75, output_per_1m: 3.75, cache_read_per_1m: 0.075, tier_factors: {batch: 0.5, flex: 0.5, priority: 1.8}}
       gemini-3.7-flash: {input_per_1m: 0.75, output_per_1m: 3.75, cache_read_per_1m: 0.075, tier_factors: {batch: 0.5, flex: 0.5, priority: 1.8}}
       gemini-3.8-flash: {input_per_1m: 0.75, output_per_1m: 3.75, cache_read_per_1m: 0.075, tier_factors: {batch: 0.5, flex: 0.5, priority: 1.8}}
+      gemini-3.8-flash-lite-tts: {input_per_1m: 0.5, output_per_1m: 6, output_audio_per_1m: 6, tier_factors: {batch: 0.5, flex: 0.5, priority: 1.8}}
+      gemini-3.8-flash-tts: {input_per_1m: 0.5, output_per_1m: 9, output_audio_per_1m: 9, tier_factors: {batch: 0.5, flex: 0.5, priority: 1.8}}
       gemini-4-argon: {input_per_1m: 4, output_per_1m: 20, cache_read_per_1m: 0.2, tier_factors: {batch: 0.5, flex: 0.5, priority: 1.8}}
       gemini-4-carbon: {input_per_1m: 4, output_per_1m: 20, cache_read_per_1m: 0.2, tier_factors: {batch: 0.5, flex: 0.5, priority: 1.8}}
       gemini-4-hydrogen: {input_per_1m: 1.5, output_per_1m: 7.5, cache_read_per_1m: 0.075, tier_factors: {batch: 0.5, flex: 0.5, priority: 1.8}}
@@ -70,6 +74,7 @@ providers:
       gemini-pro-latest: {input_per_1m: 2, output_per_1m: 12, cache_read_per_1m: 0.2, long_context: {above_tokens: 200000, input_per_1m: 4, output_per_1m: 18, cache_read_per_1m: 0.4}, tier_factors: {priority: 1.8}, tiers: {batch: {input_per_1m: 1, output_per_1m: 6, cache_read_per_1m: 0.2, long_context: {above_tokens: 200000, input_per_1m: 2, output_per_1m: 9, cache_read_per_1m: 0.4}}, flex: {input_per_1m: 1, output_per_1m: 6, cache_read_per_1m: 0.2, long_context: {above_tokens: 200000, input_per_1m: 2, output_per_1m: 9, cache_read_per_1m: 0.4}}}}
       gemini-robotics-er-2-preview: {input_per_1m: 1, output_per_1m: 5, cache_read_per_1m: 0.1, input_audio_per_1m: 1, tier_factors: {batch: 0.5}}
       gemini-robotics-er-2-streaming-preview: {input_per_1m: 1, output_per_1m: 5, input_audio_per_1m: 1}
+      gemini-transcribe-1: {input_per_1m: 1.25, output_per_1m: 7.5, input_audio_per_1m: 1.25}
       gemma-3-27b-it: {input_per_1m: 0, output_per_1m: 0, long_context: {above_tokens: 128000, input_per_1m: 0, output_per_1m: 0}}
       gemma-4-26b-a4b-it: {input_per_1m: 0, output_per_1m: 0}
       gemma-4-31b-it: {input_per_1m: 0, output_per_1m: 0}
@@ -109,6 +114,7 @@ providers:
       mistral-medium-3-5: {input_per_1m: 1.5, output_per_1m: 7.5, cache_read_per_1m: 0.15}
       mistral-medium-3.5: {input_per_1m: 1.5, output_per_1m: 7.5, cache_read_per_1m: 0.15}
       mistral-medium-latest: {input_per_1m: 1.5, output_per_1m: 7.5, cache_read_per_1m: 0.15}
+      mistral-moderation-2603: {input_per_1m: 0, output_per_1m: 0}
       mistral-small: {input_per_1m: 0.1, output_per_1m: 0.3, cache_read_per_1m: 0.01}
       mistral-small-2603: {input_per_1m: 0.15, output_per_1m: 0.6, cache_read_per_1m: 0.015}
       mistral-small-latest: {input_per_1m: 0.15, output_per_1m: 0.6, cache_read_per_1m: 0.015}
@@ -116,8 +122,20 @@ providers:
       mistral-vibe-cli-fast: {input_per_1m: 0.15, output_per_1m: 0.6, cache_read_per_1m: 0.015}
       mistral-vibe-cli-latest: {input_per_1m: 1.5, output_per_1m: 7.5, cache_read_per_1m: 0.15}
       mistral-vibe-cli-with-tools: {input_per_1m: 1.5, output_per_1m: 7.5, cache_read_per_1m: 0.15}
+      voxtral-mini-2602: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {audio_second: 0.00005}}
+      voxtral-mini-latest: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {audio_second: 0.00005}}
+      voxtral-mini-transcribe-3: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {audio_second: 0.000058333}}
+      voxtral-mini-transcribe-3-0: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {audio_second: 0.000058333}}
+      voxtral-mini-transcribe-latest: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {audio_second: 0.000058333}}
+      voxtral-mini-tts-2603: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {spoken_character: 0.000016}}
+      voxtral-mini-tts-3: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {spoken_character: 0.000013}}
+      voxtral-mini-tts-3-0: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {spoken_character: 0.000013}}
+      voxtral-mini-tts-latest: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {spoken_character: 0.000013}}
       voxtral-small-2507: {input_per_1m: 0.1, output_per_1m: 0.3, cache_read_per_1m: 0.01}
       voxtral-small-latest: {input_per_1m: 0.1, output_per_1m: 0.3, cache_read_per_1m: 0.01}
+      voxtral-small-transcribe-3: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {audio_second: 0.000066667}}
+      voxtral-small-transcribe-3-0: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {audio_second: 0.000066667}}
+      voxtral-small-transcribe-latest: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {audio_second: 0.000066667}}
       zai-glm-5: {input_per_1m: 1.4, output_per_1m: 4.4, cache_read_per_1m: 0.14}
       zai-glm-5-3: {input_per_1m: 1.4, output_per_1m: 4.4, cache_read_per_1m: 0.14}
       zai-glm-5-3-flash: {input_per_1m: 0.15, output_per_1m: 0.5, cache_read_per_1m: 0.03}
@@ -148,7 +166,11 @@ providers:
       gpt-4o-mini: {input_per_1m: 0.15, output_per_1m: 0.6, cache_read_per_1m: 0.075, tier_factors: {batch: 0.5}, tiers: {priority: {input_per_1m: 0.25, output_per_1m: 1, cache_read_per_1m: 0.125}}, fees_per_use: {web_search: 0.025}}
       gpt-4o-mini-audio-preview-2024-12-17: {input_per_1m: 0.15, output_per_1m: 0.6, input_audio_per_1m: 10, output_audio_per_1m: 20}
       gpt-4o-mini-search-preview: {input_per_1m: 0.15, output_per_1m: 0.6, cache_read_per_1m: 0.075, tier_factors: {batch: 0.5}, fees_per_use: {web_search: 0.025}}
+      gpt-4o-mini-transcribe: {input_per_1m: 1.25, output_per_1m: 5, input_audio_per_1m: 3, fees_per_use: {audio_second: 0.00005}}
+      gpt-4o-mini-tts: {input_per_1m: 0.6, output_per_1m: 10, output_audio_per_1m: 12}
       gpt-4o-search-preview: {input_per_1m: 2.5, output_per_1m: 10, cache_read_per_1m: 1.25, tier_factors: {batch: 0.5}, fees_per_use: {web_search: 0.025}}
+      gpt-4o-transcribe: {input_per_1m: 2.5, output_per_1m: 10, input_audio_per_1m: 6, fees_per_use: {audio_second: 0.0001}}
+      gpt-4o-transcribe-diarize: {input_per_1m: 2.5, output_per_1m: 10, input_audio_per_1m: 6, fees_per_use: {audio_second: 0.0001}}
       gpt-5: {input_per_1m: 1.25, output_per_1m: 10, cache_read_per_1m: 0.125, tier_factors: {batch: 0.5, flex: 0.5, priority: 2}}
       gpt-5-codex: {input_per_1m: 1.25, output_per_1m: 10, cache_read_per_1m: 0.125}
       gpt-5-mini: {input_per_1m: 0.25, output_per_1m: 2, cache_read_per_1m: 0.025, tier_factors: {batch: 0.5, flex: 0.5, priority: 1.8}}
@@ -207,10 +229,19 @@ providers:
       gpt-image-2.6-sunburst: {input_per_1m: 5, output_per_1m: 30, cache_read_per_1m: 1.25, input_image_per_1m: 8, output_image_per_1m: 30, tier_factors: {batch: 0.5}}
       gpt-rosalind-discovery: {input_per_1m: 5, output_per_1m: 25, cache_read_per_1m: 0.5}
       gpt-rosalind-research: {input_per_1m: 5, output_per_1m: 25, cache_read_per_1m: 0.5}
+      gpt-transcribe: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {audio_second: 0.000075}}
       o3: {input_per_1m: 2, output_per_1m: 8, cache_read_per_1m: 0.5, tier_factors: {batch: 0.5, flex: 0.5, priority: 1.75}}
       o3-pro: {input_per_1m: 20, output_per_1m: 80, tier_factors: {batch: 0.5}}
       o4-mini: {input_per_1m: 1.1, output_per_1m: 4.4, cache_read_per_1m: 0.275, tier_factors: {batch: 0.5}, tiers: {flex: {input_per_1m: 0.55, output_per_1m: 2.2, cache_read_per_1m: 0.138}, priority: {input_per_1m: 2, output_per_1m: 8, cache_read_per_1m: 0.5}}}
+      omni-moderation-2024-09-26: {input_per_1m: 0, output_per_1m: 0}
+      omni-moderation-csam-latest: {input_per_1m: 0, output_per_1m: 0}
+      omni-moderation-latest: {input_per_1m: 0, output_per_1m: 0}
       text-embedding-3-large: {input_per_1m: 0.13, output_per_1m: 0, tier_factors: {batch: 0.5}}
       text-embedding-3-small: {input_per_1m: 0.02, output_per_1m: 0, tier_factors: {batch: 0.5}}
       text-embedding-ada-002: {input_per_1m: 0.1, output_per_1m: 0}
       text-embedding-ada-002-v2: {input_per_1m: 0.1, output_per_1m: 0, tier_factors: {batch: 0.5}}
+      tts-1: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {spoken_character: 0.000015}}
+      tts-1-1106: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {spoken_character: 0.000015}}
+      tts-1-hd: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {spoken_character: 0.00003}}
+      tts-1-hd-1106: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {spoken_character: 0.00003}}
+      whisper-1: {input_per_1m: 0, output_per_1m: 0, fees_per_use: {audio_second: 0.0001}}

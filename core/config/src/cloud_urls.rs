@@ -1,6 +1,7 @@
 //! The addresses of Bedrock and Vertex AI, which follow from a region or a location and name one.
 
 use talon_domain::family::Family;
+use talon_domain::ids::Host;
 use talon_domain::policy::VertexPlace;
 
 use crate::Problem;
@@ -36,6 +37,14 @@ pub(crate) fn aws_region_in(base_url: &str) -> Option<String> {
 /// The path of a Vertex provider's base without its version, since clients send their own.
 pub(crate) fn without_vertex_version(path: &str) -> &str {
     path.strip_suffix("/v1").or(path.strip_suffix("/v1beta1")).unwrap_or(path)
+}
+
+/// Whether a Vertex provider's calls run in one region or area, and not wherever Google has room.
+pub(crate) fn is_regional(place: Option<&VertexPlace>, host: &Host) -> bool {
+    match place {
+        Some(place) => place.location != "global",
+        None => host.as_str().contains("-aiplatform.") || host.as_str().contains(".rep."),
+    }
 }
 
 /// Validates `project` and `location` in the provider's block at `key`.

@@ -145,7 +145,11 @@ impl GatewayReader<'_> {
                 format!("it is taken for the openai family; set `api_family: {name}` or `openai`"),
             );
         }
-        let (prices, price_details) = self.tariff(name, &host, family, prices, key)?.into_parts();
+        let mut tariff = self.tariff(name, &host, family, prices, key)?;
+        if family == Family::Vertex && cloud_urls::is_regional(vertex_place.as_ref(), &host) {
+            tariff.make_regional();
+        }
+        let (prices, price_details) = tariff.into_parts();
         if prices == PriceList::Models(BTreeMap::new()) {
             self.warn(key, "the price file has no price for it, so its requests are denied");
         }

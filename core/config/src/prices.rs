@@ -1,5 +1,6 @@
 //! Lays the operator's price file over the imported prices, and those over the built-in table.
 
+use std::cell::OnceCell;
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
@@ -18,11 +19,15 @@ use crate::{Problem, Sources, Watched};
 pub const PRICE_FILE: &str = "pricing/models.yaml";
 /// `talon prices import` writes this file, beside the operator's.
 const IMPORTED_FILE: &str = "litellm.yaml";
+/// Under `region_factors`, this stands for every location of Vertex AI but the global one.
+pub(crate) const REGIONAL: &str = "regional";
 const INHERITANCE_MAX: usize = 16;
 
 /// All the tables of prices.
 pub(crate) struct Prices {
     built_in: PriceFile,
+    /// The built-in prices of the clouds, which are read when they are first needed.
+    of_clouds: OnceCell<Result<PriceFile, Problem>>,
     imported: PriceFile,
     own: PriceFile,
     document: Document,
@@ -58,6 +63,17 @@ impl ProviderTariff {
     pub(crate) fn borrow_fees(&mut self, lender: Self) {
         for (tool, fee) in lender.details.fees {
             self.details.fees.entry(tool).or_insert(fee);
+        }
+    }
+
+    /// Raises the prices that are higher outside Vertex AI's global location. The operator's own stand.
+    pub(crate) fn make_regional(&mut self) {
+        for (name, details) in &mut self.details.models {
+            let factor = details.region_factors.get(REGIONAL).filter(|_| !details.is_operators);
+            let Some(&factor) = factor else { continue };
+            for price in details.tiers.values_mut().chain(self.models.get_mut(name)) {
+                *price = price.times(factor);
+            }
         }
     }
 
@@ -100,6 +116,10 @@ fn read_if_there(path: &Path) -> Result<Document, Problem> {
     if path.exists() { Document::read(path) } else { Ok(Document::empty(path)) }
 }
 
+fn built_in_table(text: &[u8]) -> Result<PriceFile, Problem> {
+    Document::parse(Path::new("built-in prices"), text)?.typed()
+}
+
 impl Prices {
     fn read(document: Document, imported: Document) -> Result<Self, Problem> {
         let own: PriceFile = document.typed()?;
@@ -111,6 +131,7 @@ impl Prices {
         }
         let mut prices = Self {
             built_in: PriceFile::default(),
+            of_clouds: OnceCell::new(),
             imported: PriceFile::default(),
             own,
             document,
@@ -118,8 +139,7 @@ impl Prices {
         };
         // Both of the other tables are in dollars.
         if prices.currency == DEFAULT_CURRENCY {
-            let table = &include_bytes!("../prices.yaml")[..];
-            prices.built_in = Document::parse(Path::new("built-in prices"), table)?.typed()?;
+            prices.built_in = built_in_table(include_bytes!("../prices.yaml"))?;
             prices.imported = imported.typed()?;
         }
         Ok(prices)
@@ -146,6 +166,16 @@ impl Prices {
         self.named(&provider, 0)
     }
 
+    /// The built-in table that may have a provider.
+    fn built_in_for(&self, provider: &ProviderName) -> Result<&PriceFile, Problem> {
+        if self.currency != DEFAULT_CURRENCY || !matches!(provider.as_str(), "bedrock" | "vertex") {
+            return Ok(&self.built_in);
+        }
+        let table =
+            self.of_clouds.get_or_init(|| built_in_table(include_bytes!("../cloud_prices.yaml")));
+        table.as_ref().map_err(Problem::clone)
+    }
+
     /// `depth` counts the heirs that led here.
     fn named(
         &self,
@@ -154,7 +184,7 @@ impl Prices {
     ) -> Result<Option<ProviderTariff>, Problem> {
         let key = ProviderRef(provider.clone());
         let mut tariff = ProviderTariff::default();
-        for table in [&self.built_in, &self.imported] {
+        for table in [self.built_in_for(provider)?, &self.imported] {
             if let Some(prices) = table.providers.get(&key) {
                 tariff.lay_over(prices, false);
             }

@@ -1,6 +1,7 @@
 //! What the demo, the tests and the benchmark put around a real Talon. The supervisor follows the
 //! v0.1.3 contract as written down; none of this is OpenShell, or a model.
 
+mod aws_events;
 mod contract;
 mod destination;
 mod dialects;
@@ -18,6 +19,7 @@ mod supervisor;
 mod terminal;
 mod tool_server;
 
+pub use aws_events::aws_event;
 pub use destination::{Act, Destination, Received};
 pub use dialects::{Dialect, Turn};
 pub use gateway::Gateway;

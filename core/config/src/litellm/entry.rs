@@ -5,6 +5,8 @@
 
 use serde_json::Value;
 
+use crate::prices::REGIONAL;
+
 /// Talon's key for each rate, with LiteLLM's. Input comes first and output second.
 const RATES: [(&str, &str); 11] = [
     ("input_per_1m", "input_cost_per_token"),
@@ -127,11 +129,19 @@ impl Entry<'_> {
         };
         let mut fields = standard.fields();
         fields.extend(self.tier_fields(&standard));
-        if let Some(factor) = figure(&self.0["provider_specific_entry"]["us"]) {
-            fields.push(format!("region_factors: {{us: {}}}", decimal(factor)));
-        }
+        fields.extend(self.region_fields());
         fields.extend(self.fee_fields());
         Some(format!("{{{}}}", fields.join(", ")))
+    }
+
+    fn region_fields(self) -> Option<String> {
+        let in_the_us = &self.0["provider_specific_entry"]["us"];
+        let at_vertex = &self.0["regional_endpoint_uplift_multiplier"];
+        let mut factors = Vec::new();
+        for (region, factor) in [("us", in_the_us), (REGIONAL, at_vertex)] {
+            factors.extend(figure(factor).map(|factor| format!("{region}: {}", decimal(factor))));
+        }
+        block("region_factors", &factors)
     }
 
     fn unit_fee(self) -> Option<String> {

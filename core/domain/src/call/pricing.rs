@@ -52,7 +52,7 @@ impl<'a> Pricing<'a> {
         tools: &BTreeSet<BilledTool>,
         verdict: &mut Verdict,
     ) -> Result<(), Denial> {
-        let default_model = route.default_model().and_then(|name| name.parse().ok());
+        let default_model = route.default_model();
         let named = content.models.iter().map(|model| Some(self.priced_name(model)));
         let mut models = named.chain(content.may_use_unnamed_model().then_some(None));
         let main_model = models.next().flatten().or(default_model.as_ref());

@@ -262,6 +262,9 @@ impl<'a> Screen<'a> {
 
     fn check_models(&self, route: Route, content: &Content, verdict: &mut Verdict) {
         let rules = self.name_rules();
+        if let Some(model) = route.default_model().filter(|_| content.models.is_empty()) {
+            return verdict.denials.extend(rules.against_models(&[model]));
+        }
         verdict.denials.extend(rules.against_models(&content.models));
         let may_use_unnamed_model = if route.is_for_a_model() {
             content.may_use_unnamed_model()

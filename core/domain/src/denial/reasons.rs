@@ -230,8 +230,9 @@ impl Denial {
             Self::SecretUnavailable => "provider_key_unavailable",
             Self::StreamRefused => "streaming_not_allowed",
             Self::ReplyUnreadable(_) => "response_not_inspectable",
+            // These two are the codes that such a request got before its route could be turned on.
             Self::RouteNotEnabled { group: RouteGroup::Background } => "background_not_governed",
-            Self::RouteNotEnabled { .. } => "route_not_enabled",
+            Self::RouteNotEnabled { .. } => "route_not_governed",
             Self::ReplyNotShown => "response_governance_required",
             Self::ObjectNotOwned => "stored_object_not_owned",
             Self::BatchNotInspected => "batch_not_inspected",

@@ -136,7 +136,8 @@ impl Price {
         }
     }
 
-    pub(super) fn times(&self, factor: Money) -> Self {
+    /// The price with each of its rates multiplied.
+    pub fn times(&self, factor: Money) -> Self {
         Self {
             rates: self.rates.times(factor),
             long_context: self.long_context.map(|(above, rates)| (above, rates.times(factor))),

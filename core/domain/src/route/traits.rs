@@ -2,6 +2,7 @@
 
 use super::{Route, RouteGroup};
 use crate::call::Method;
+use crate::ids::ModelName;
 
 /// How a provider charges for a request.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -78,8 +79,11 @@ impl Route {
     }
 
     /// The model that a provider uses if a request names none, where that is known.
-    pub(crate) fn default_model(self) -> Option<&'static str> {
-        (self == Self::Moderations).then_some("omni-moderation-latest")
+    pub(crate) fn default_model(self) -> Option<ModelName> {
+        match self {
+            Self::Moderations => "omni-moderation-latest".parse().ok(),
+            _ => None,
+        }
     }
 
     /// The group that policy must turn on before the route can be used.

@@ -109,7 +109,9 @@ fn find(method: Method, path: ProviderPath<'_>) -> Option<Located<'_>> {
     if let Some(found) = model_in(path) {
         let route = match found.leads_to {
             LeadsTo::Route(route) => route,
-            LeadsTo::RouteAtTail => route_at_fixed_path(method, found.tail)?,
+            LeadsTo::RouteAtTail => {
+                route_at_fixed_path(method, found.tail).filter(|route| !route.manages_objects())?
+            }
         };
         return Some(Located { written_model: Some(found.model), ..Located::at(route) });
     }

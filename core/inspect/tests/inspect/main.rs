@@ -1,6 +1,7 @@
 //! Drives the crate through its public interface.
 
 mod bad_input;
+mod bedrock;
 mod configured;
 mod conversations;
 mod detectors;
@@ -15,6 +16,7 @@ mod reply_shapes;
 mod stream_shortcuts;
 mod streams;
 mod tools;
+mod uploads;
 
 use serde_json::{Value, json};
 use talon_domain::content::{BodyFault, Content};

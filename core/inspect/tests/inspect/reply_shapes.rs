@@ -2,8 +2,7 @@
 
 use serde_json::{Value, json};
 use talon_domain::call::ReplyFacts;
-use talon_domain::content::BodyFault;
-use talon_domain::route::Route;
+use talon_domain::route::{Route, RouteGroup};
 use talon_inspect::{Changes, Detectors, Pseudonyms, Stream, inspect};
 
 use crate::request;
@@ -134,10 +133,8 @@ fn an_answer_in_json_still_parses_with_its_values_restored() {
 }
 
 #[test]
-fn a_background_response_is_refused() {
-    assert_eq!(
-        crate::read(Route::Responses, r#"{"background":true}"#).err(),
-        Some(BodyFault::Background)
-    );
-    assert!(crate::read(Route::Responses, r#"{"background":false}"#).is_ok());
+fn a_background_response_needs_its_group() {
+    let groups = |body| crate::read(Route::Responses, body).unwrap().into_content().route_groups;
+    assert_eq!(groups(r#"{"background":true}"#), [RouteGroup::Background].into());
+    assert_eq!(groups(r#"{"background":false}"#), [].into());
 }

@@ -29,7 +29,9 @@ use crate::json::Value;
 use crate::role::Role;
 
 const KEY_HEADER: &str = "x-goog-api-key";
-const VERSIONS: &[&str] = &["/v1", "/v1alpha", "/v1beta"];
+/// Gemini serves some of OpenAI's routes below this, and takes a bearer token there.
+const COMPATIBLE: &str = "/v1beta/openai";
+const VERSIONS: &[&str] = &["/v1", "/v1alpha", "/v1beta", COMPATIBLE];
 
 const ROUTES: &[RouteFormat] = &[
     RouteFormat {
@@ -46,11 +48,6 @@ const ROUTES: &[RouteFormat] = &[
         ..RouteFormat::new(Route::CountContentTokens, &CandidatesReply)
     },
 ];
-
-/// Gemini serves these of OpenAI's routes below `/v1beta/openai`, where it takes a bearer token.
-fn is_compatible_path(path: &str) -> bool {
-    matches!(path, "/chat/completions" | "/embeddings")
-}
 
 pub(super) struct Gemini;
 
@@ -89,13 +86,9 @@ impl ProviderFamily for Gemini {
         VERSIONS
     }
 
-    fn without_scope<'p>(&self, unversioned: &'p str) -> Option<&'p str> {
-        unversioned.strip_prefix("/openai").filter(|rest| is_compatible_path(rest))
-    }
-
     fn forwarding(&self, _provider: &Provider, call: &RootCall<'_>) -> Option<Forwarding> {
         let is_served = matches!(call.route, Route::ChatCompletions | Route::Embeddings);
-        is_served.then_some(Forwarding::Below("/v1beta/openai"))
+        is_served.then_some(Forwarding::Below(COMPATIBLE))
     }
 
     /// Reads `/models/{model}:{method}`.
@@ -125,7 +118,7 @@ impl ProviderFamily for Gemini {
     }
 
     fn present_key(&self, request: &mut UpstreamRequest<'_>, key: &str) -> Result<(), UnusableKey> {
-        if request.path.split_once("/openai").is_some_and(|(_, rest)| is_compatible_path(rest)) {
+        if request.path.contains(COMPATIBLE) {
             return request.set_secret_header("authorization", &["Bearer ", key].concat());
         }
         request.set_secret_header(KEY_HEADER, key)

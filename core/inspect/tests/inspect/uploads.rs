@@ -1,0 +1,140 @@
+//! Forms, files and the lines of a batch are read as a provider would read them, or refused.
+
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::{Config, RngSeed};
+use talon_domain::content::{BodyFault, Content, Unreadable, Zone};
+use talon_domain::route::Route;
+use talon_inspect::{Detectors, RequestHead, inspect_with_head};
+
+use crate::{names, request};
+
+const LINE: &str = r#"{"custom_id":"1","url":"/v1/chat/completions","body":{"model":"m","max_tokens":10,"messages":[{"content":"a\nana@example.org"}]}}"#;
+
+fn part(disposition: &str, content: &[u8]) -> Vec<u8> {
+    let head = format!("--edge\r\nContent-Disposition: form-data; {disposition}\r\n\r\n");
+    [head.as_bytes(), content, b"\r\n"].concat()
+}
+
+fn upload(purpose: &str, file: &[u8]) -> Vec<u8> {
+    let file = part(r#"name="file"; filename="a;b.jsonl""#, file);
+    [file, part("name=purpose", purpose.as_bytes()), b"--edge--\r\n".into()].concat()
+}
+
+/// The facts of a form, and the form with every finding redacted.
+fn read(route: Route, body: &[u8]) -> Result<(Content, Vec<u8>), BodyFault> {
+    let headers = [("Content-Type".into(), r#"Multipart/Form-Data; boundary="edge""#.into())];
+    let head = RequestHead { headers: &headers, object: None };
+    let inspection = inspect_with_head(&Detectors::default(), &request(route, body), head)?;
+    let redacted = inspection.rewrite(|_| true, Default::default()).unwrap_or_else(|| body.into());
+    Ok((inspection.into_content(), redacted))
+}
+
+#[test]
+fn a_batchs_file_gives_the_same_facts_however_it_was_saved() {
+    let clean = format!("{LINE}\n{LINE}\n");
+    let files = [
+        clean.clone(),
+        format!("{LINE}\n{LINE}"),
+        format!("\u{feff}{LINE}\r\n{LINE}\r\n"),
+        format!("\n{LINE}\n  \r\n{LINE}\n\n"),
+    ];
+    let (expected, _) =
+        read(Route::UploadFile, &upload("batch", clean.as_bytes())).expect("it is readable");
+    assert_eq!((names(&expected.models), expected.batch[0].capped_output_tokens), (vec!["m"], 20));
+    for file in files {
+        let (content, redacted) =
+            read(Route::UploadFile, &upload("Batch", file.as_bytes())).expect("it is readable");
+        assert_eq!(content.batch, expected.batch, "{file}");
+        assert_eq!(
+            redacted,
+            upload("Batch", file.replace("ana@example.org", "[EMAIL]").as_bytes())
+        );
+    }
+}
+
+#[test]
+fn a_line_that_is_no_governed_request_is_named() {
+    let lines = [
+        "not JSON".into(),
+        "[]".into(),
+        LINE.replace("/v1/chat/completions", "/v1/files"),
+        LINE.replace("\"url\"", "\"URL\""),
+        LINE.replace("\"body\":", "\"Body\":{},\"body\":"),
+        LINE.replace("\"model\":\"m\"", "\"model\":\"m\",\"model\":\"n\""),
+    ];
+    for line in lines {
+        let fault =
+            read(Route::UploadFile, &upload("batch", format!("{LINE}\n\n{line}").as_bytes())).err();
+        assert_eq!(fault, Some(BodyFault::InvalidBatchLine { line: 3 }), "{line}");
+    }
+}
+
+#[test]
+fn text_is_scanned_in_any_file_that_has_some_and_the_rest_is_recorded() {
+    let cases: [(&[u8], &[u8], bool); 5] = [
+        (b"{\"to\":\"ana\\u0040example.org\"}\n{}", b"{\"to\":\"[EMAIL]\"}\n{}", true),
+        (b"[\n4111111111111111\n]", b"[\n\"[CREDIT_CARD]\"\n]", true),
+        (b"Jos\xE9;ana@example.org", b"Jos\xE9;[EMAIL]", false),
+        (b"%PDF-1.7 ana@example.org", b"%PDF-1.7 ana@example.org", false),
+        (b"PK\x03\x04\0ana@example.org", b"PK\x03\x04\0ana@example.org", false),
+    ];
+    for (file, expected, is_all_read) in cases {
+        let (content, redacted) =
+            read(Route::UploadFile, &upload("user_data", file)).expect("it is readable");
+        assert_eq!(redacted, upload("user_data", expected), "{}", file.escape_ascii());
+        assert_eq!(content.not_inspected.contains(&Unreadable::File), !is_all_read);
+    }
+}
+
+#[test]
+fn a_files_name_that_is_percent_encoded_is_found_and_cannot_be_changed() {
+    let body =
+        [part("name=file; filename*=utf-8''ana%40example.org", b""), b"--edge--".into()].concat();
+    let (content, _) = read(Route::UploadFile, &body).expect("it is readable");
+    assert_eq!(content.findings[0].zone, Zone::Fixed);
+}
+
+#[test]
+fn a_form_that_a_provider_could_read_differently_is_refused() {
+    let model = part("name=model", b"whisper-1");
+    let with = |other: &[u8]| [&model[..], other, b"--edge--"].concat();
+    assert!(read(Route::Transcriptions, &with(b"")).is_ok());
+    let bodies = [
+        with(&part("name=model", b"other")),
+        with(&part("name=Model", b"other")),
+        with(&part("name=prompt; name=model", b"other")),
+        with(&part("name=prompt; name*=utf-8''model", b"other")),
+        with(&part("name=prompt\r\nContent-Transfer-Encoding: base64", b"YQ==")),
+        with(&part(
+            "name=prompt",
+            b"text\n--edge\nContent-Disposition: form-data; name=model\n\nother",
+        )),
+        [b"ana@example.org\r\n", &with(b"")[..]].concat(),
+        [&with(b"")[..], b"\r\nana@example.org"].concat(),
+        model.clone(),
+    ];
+    for body in bodies {
+        assert!(read(Route::Transcriptions, &body).is_err(), "{}", body.escape_ascii());
+    }
+}
+
+proptest! {
+    #![proptest_config(Config { rng_seed: RngSeed::Fixed(16), failure_persistence: None, ..Config::default() })]
+
+    #[test]
+    fn a_damaged_form_is_refused_or_is_still_a_form_once_it_is_redacted(
+        changes in vec((any::<prop::sample::Index>(), any::<u8>()), 1..4),
+        purpose in prop::sample::select(vec!["batch", "user_data"]),
+    ) {
+        let mut body = upload(purpose, format!("{LINE}\n{LINE}").as_bytes());
+        for (place, byte) in changes {
+            let at = place.index(body.len());
+            body[at] = byte;
+        }
+        if let Ok((_, redacted)) = read(Route::UploadFile, &body) {
+            let (content, _) = read(Route::UploadFile, &redacted).expect("it is still a form");
+            prop_assert!(content.findings.is_empty());
+        }
+    }
+}
