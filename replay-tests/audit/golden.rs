@@ -17,7 +17,8 @@ use talon_log::{Archive, Item};
 
 use super::*;
 
-const FORMATS: [&str; 3] = ["format-1", "format-1-rules-2", "format-1-rules-3"];
+const FORMATS: [&str; 4] =
+    ["format-1", "format-1-rules-2", "format-1-rules-3", "format-1-stored-objects"];
 
 fn golden(format: &str, name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../replay-tests/golden").join(format).join(name)

@@ -11,6 +11,9 @@ pub(super) async fn tell() -> Desk {
     let receiver = Destination::start().await.unwrap();
     site.proxy_to("openai", provider.address, "").unwrap();
     site.govern_responses("").unwrap();
+    let names =
+        "  models: {fast: {targets: [{provider: openai, model: gpt-4o-mini}]}}\n  providers:\n";
+    site.edit_config("  providers:\n", names).unwrap();
     site.edit_config(
         "    request_timeout",
         "    self_destination: {hosts: [talon.internal]}\n    request_timeout",
@@ -30,6 +33,7 @@ pub(super) async fn tell() -> Desk {
 
     calls(&desk).await;
     call_of_many_parts(&desk).await;
+    batch_and_names(&desk).await;
     operations(&desk).await;
     run(&desk).await;
     desk.site.write("ocsf.log", denial("b", 1).to_string()).unwrap();
@@ -117,6 +121,32 @@ async fn call_of_many_parts(desk: &Desk) {
     let request = request.header("x-talon-session-id", "flow");
     let request = request.header("x-talon-agent-id", "user:42");
     assert_eq!(answer(request.body(body.to_string())).await.0, 200);
+}
+
+/// A batch whose cost is deferred and then settled, a file that is no one's, and calls to the root address.
+async fn batch_and_names(desk: &Desk) {
+    desk.set_rules("{constraints: {enabled_routes: [batches, files]}}", FINANCE).await;
+    let send = async |call: &str, body: String| {
+        answer(desk.rest(call, KEY).header("x-talon-session-id", "flow").body(body)).await.0
+    };
+    let params = json!({ "model": "gpt-4o-mini", "max_tokens": 100 });
+    let usage = json!({ "input_tokens": 900, "output_tokens": 70 });
+    desk.provider.will(Reply::json(200, &json!({ "id": "b1" })));
+    desk.provider.will(Reply::json(200, &json!({ "result": { "message": { "usage": usage } } })));
+    let batch = json!({ "requests": [{ "params": params }] }).to_string();
+    let chat = |model| talon_standins::samples::chat(model, "hello");
+    let calls = [
+        ("POST /v1/proxy/openai/v1/messages/batches", batch, 200),
+        ("GET /v1/proxy/openai/v1/messages/batches/b1/results", String::new(), 200),
+        ("GET /v1/proxy/openai/v1/files/f1", String::new(), 403),
+        ("POST /v1/proxy/openai/v1/audio/speech", "{}".into(), 403),
+        ("POST /v1/chat/completions", chat("fast"), 200),
+        ("POST /v1/chat/completions", chat("slow"), 404),
+        ("GET /v1/models", String::new(), 200),
+    ];
+    for (call, body, status) in calls {
+        assert_eq!(send(call, body).await, status, "{call}");
+    }
 }
 
 async fn operations(desk: &Desk) {

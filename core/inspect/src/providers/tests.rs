@@ -81,7 +81,9 @@ fn the_domains_deprecated_parser_agrees_with_the_table() {
         /models/m:generateContent /models/m@1:streamGenerateContent /models/m:countTokens \
         /models/:countTokens /models/.m:countTokens /models/m:n:countTokens /models/m:predict /";
     for first in &prefixes {
-        for second in &prefixes {
+        // Gemini's `/v1beta/openai` is a later one.
+        for second in prefixes.iter().filter(|second| (*first, **second) != ("/v1beta", "/openai"))
+        {
             for ending in endings.split(' ') {
                 let path = format!("{first}{second}{ending}");
                 let found = endpoint_at(&path).map(|endpoint| (endpoint.route, endpoint.model));

@@ -90,7 +90,8 @@ fn text_is_scanned_in_any_file_that_has_some_and_the_rest_is_recorded() {
 #[test]
 fn a_files_name_that_is_percent_encoded_is_found_and_cannot_be_changed() {
     let body =
-        [part("name=file; filename*=utf-8''ana%40example.org", b""), b"--edge--".into()].concat();
+        [part("name=file; filename*=utf-8''4111%201111%201111%201111", b""), b"--edge--".into()]
+            .concat();
     let (content, _) = read(Route::UploadFile, &body).expect("it is readable");
     assert_eq!(content.findings[0].zone, Zone::Fixed);
 }

@@ -1,5 +1,7 @@
 //! Loads files as users write them, and checks the policy or the message.
 
+mod clouds;
+
 use std::fs;
 use std::time::Duration;
 
