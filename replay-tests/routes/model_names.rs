@@ -97,7 +97,7 @@ async fn a_target_is_tried_again_after_its_rest_and_a_moved_session_stays() {
     let [failed, moved_to] = &rig.providers_called()[..] else { panic!("two tries") };
     eventually(async || rig.ask_times(1, "hi").await == [failed.clone()]).await;
     rig.ask_in("s", "hi").await;
-    assert_eq!(rig.providers_called(), [moved_to.clone()]);
+    assert_eq!(rig.providers_called(), [moved_to.as_str()]);
 }
 
 #[tokio::test]

@@ -27,7 +27,7 @@ fn a_bedrock_api_key_needs_no_region_and_no_feature() {
     assert_eq!(files.warnings(), Files::new().warnings());
     let Config { policy, settings } = files.config();
     assert_eq!(settings.proxy.unwrap().credentials, [].into());
-    assert_eq!(input_price(&policy.providers["cloud"], "anthropic.claude-sonnet-4-6"), "3");
+    assert_eq!(input_price(&policy.providers["cloud"], "anthropic.claude-sonnet-4-6"), "3.00");
 }
 
 #[test]
@@ -45,9 +45,9 @@ fn a_signature_takes_its_region_from_the_url_or_the_build_says_what_it_lacks() {
 #[test]
 fn a_vertex_location_gives_the_address_and_the_price() {
     for (location, url, price) in [
-        ("Europe-West1", "https://europe-west1-aiplatform.googleapis.com", "3.3"),
-        ("eu", "https://aiplatform.eu.rep.googleapis.com", "3.3"),
-        ("global", "https://aiplatform.googleapis.com", "3"),
+        ("Europe-West1", "https://europe-west1-aiplatform.googleapis.com", "3.30"),
+        ("eu", "https://aiplatform.eu.rep.googleapis.com", "3.30"),
+        ("global", "https://aiplatform.googleapis.com", "3.00"),
     ] {
         let provider = cloud(&format!("api_family: vertex, project: acme, location: {location}"));
         assert_eq!((&*provider.url, &*input_price(&provider, "claude-sonnet-4-6")), (url, price));

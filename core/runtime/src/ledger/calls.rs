@@ -117,8 +117,7 @@ impl Ledger {
             });
             waiting.collect::<Vec<_>>()
         });
-        let waiting =
-            waiting.await.map_err(|error| SubmitError::Stopped(error.to_string().into()))?;
+        let waiting = waiting.await.map_err(|error| SubmitError::Stopped(error.to_string()))?;
         for (call, work) in waiting {
             self.settle(call, ReplyFacts { finished: vec![work], ..ReplyFacts::default() }).await?;
         }
