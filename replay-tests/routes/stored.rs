@@ -64,12 +64,15 @@ async fn a_batch_holds_its_budget_across_a_restart_until_its_results_are_fetched
 
     let results = "GET /v1/proxy/anthropic/v1/messages/batches/msgbatch_1/results";
     assert_eq!(rig.outcome(results, OTHER_KEY, &Value::Null).await, NOT_OWNED);
-    // A range of the results does not say what all of them cost.
-    for (status, spend) in
-        [(206, (reserved, reserved)), (200, (0.00225, 0.0)), (200, (0.00225, 0.0))]
-    {
+    let cases = [
+        (206, "502 response_not_inspectable", (reserved, reserved)),
+        (200, "200", (0.00225, 0.0)),
+        (200, "200", (0.00225, 0.0)),
+    ];
+    for (status, outcome, spend) in cases {
         rig.provider.will(Reply::Raw(status, Vec::new(), message_batch_results().into()));
-        assert_eq!(rig.outcome(results, KEY, &Value::Null).await, status.to_string());
+        assert_eq!(outcome_of(rig.rest(results, KEY).header("Range", "bytes=1-")).await, outcome);
+        assert!(!rig.provider.received().iter().any(|sent| sent.headers.contains_key("range")));
         assert_eq!(rig.spend().await, spend);
     }
     let costs = rig.site.run("costs --json").unwrap();
@@ -91,6 +94,10 @@ async fn a_batch_that_may_have_been_made_is_not_sent_again_and_is_charged() {
     eventually(async || rig.spend().await.1 == 0.0).await;
     assert_eq!(rig.provider.count(), 3);
     assert!(rig.spend().await.0 > 0.75);
+
+    rig.provider.will(Reply::json(504, &json!({})));
+    assert_eq!(rig.outcome(BATCHES, KEY, &message_batch(100_000)).await, "504");
+    assert!(rig.spend().await.0 > 1.5);
 }
 
 #[tokio::test]
@@ -110,7 +117,20 @@ async fn another_agents_object_is_refused_however_its_id_is_written() {
 
     let generate = "POST /v1/proxy/gemini/v1beta/models/gemini-2.5-flash:generateContent";
     let by_uri = |uri| json!({ "contents": [{ "parts": [{ "file_data": { "file_uri": uri } }] }] });
+    let chat = "POST /v1/proxy/gemini/v1beta/openai/chat/completions";
+    let image =
+        json!({ "type": "image_url", "image_url": "https://host.example/v1beta/files/abc" });
     let cases = [
+        (chat, json!({ "extra_body": { "google": { "cached_content": "cachedContents/abc" } } })),
+        (chat, json!({ "messages": [{ "content": [image] }] })),
+        (
+            responses,
+            json!({ "input": [{ "type": "reasoning", "id": "rs_1", "encrypted_content": "" }] }),
+        ),
+        (
+            responses,
+            json!({ "input": [{ "type": "web_search_call", "id": "rs_1", "action": {} }] }),
+        ),
         (generate, json!({ "cachedContent": "cachedContents/abc" })),
         (generate, json!({ "cached_content": "projects/p/locations/l/cachedContents/ABC/" })),
         (generate, json!({ "cachedContent": "cachedContents/%61bc" })),
@@ -146,6 +166,15 @@ async fn a_list_that_cannot_be_filtered_is_not_delivered() {
         assert_eq!(rig.outcome(list, KEY, &Value::Null).await, "502 response_not_inspectable");
     }
 
+    for _ in 0..200 {
+        rig.provider_answers(
+            json!({ "files": [{ "name": "files/secret" }], "nextPageToken": "n" }),
+        );
+    }
+    let (status, refusal) = answer(rig.rest(list, KEY)).await;
+    assert_eq!(status, 502);
+    assert_says(&refusal["error"]["message"], "ask for larger pages");
+
     let as_a_list = rig.rest("POST /v1/proxy/gemini/v1beta/cachedContents", KEY).json(&json!({}));
     assert_eq!(
         outcome_of(as_a_list.header("X-HTTP-Method-Override", "GET")).await,
@@ -171,4 +200,136 @@ async fn personal_data_in_one_piece_of_an_upload_is_refused() {
     assert_eq!(piece(KEY, "plain words").await, "200");
     assert_eq!(piece(KEY, "ana@example.org").await, "400 pii_policy_violation");
     assert_eq!(piece(OTHER_KEY, "plain words").await, NOT_OWNED);
+}
+
+#[tokio::test]
+async fn a_container_that_talon_never_saw_made_stays_shared() {
+    let rig = with_all_routes("").await;
+    let request = json!({ "model": "claude-sonnet-4-6", "container": "container_shared" });
+    for key in [KEY, OTHER_KEY] {
+        rig.provider_answers(json!({ "container": { "id": "container_shared" } }));
+        assert_eq!(rig.outcome("POST /v1/proxy/anthropic/v1/messages", key, &request).await, "200");
+    }
+}
+
+#[tokio::test]
+async fn an_item_that_is_added_to_a_conversation_is_its_agents() {
+    let rig = with_all_routes("").await;
+    for (key, id) in [(KEY, "conv_a"), (OTHER_KEY, "conv_b")] {
+        rig.provider_answers(json!({ "id": id }));
+        let created = rig.outcome("POST /v1/proxy/openai/v1/conversations", key, &json!({})).await;
+        assert_eq!(created, "200");
+    }
+    let add_to = |id| format!("POST /v1/proxy/openai/v1/conversations/{id}/items");
+    rig.provider_answers(json!({ "data": [{ "id": "msg_1", "role": "user", "content": "hi" }] }));
+    assert_eq!(rig.outcome(&add_to("conv_a"), KEY, &json!({ "items": [] })).await, "200");
+
+    let by_id = json!({ "input": [{ "type": "item_reference", "id": "msg_1" }] });
+    assert_eq!(
+        rig.outcome("POST /v1/proxy/openai/v1/responses", OTHER_KEY, &by_id).await,
+        NOT_OWNED
+    );
+    let in_full = json!({ "items": [{ "id": "msg_1", "role": "user", "content": "mine" }] });
+    assert_eq!(rig.outcome(&add_to("conv_b"), OTHER_KEY, &in_full).await, NOT_OWNED);
+    assert_eq!(rig.outcome(&add_to("conv_a"), KEY, &in_full).await, "200");
+}
+
+#[tokio::test]
+async fn keeping_cached_content_longer_must_fit_the_budget() {
+    let rig = with_all_routes("daily_cost: 5").await;
+    let caches = "POST /v1/proxy/gemini/v1beta/cachedContents";
+    let text = "word ".repeat(20_000);
+    let for_centuries = json!({
+        "model": "models/gemini-2.5-flash",
+        "contents": [{ "parts": [{ "text": text }] }],
+        "expireTime": "2400-01-01T00:00:00Z",
+    });
+    assert_says(rig.outcome(caches, KEY, &for_centuries).await, "403");
+
+    let usage = json!({ "totalTokenCount": 100_000 });
+    rig.provider_answers(json!({ "name": "cachedContents/abc", "usageMetadata": usage }));
+    assert_eq!(
+        rig.outcome(caches, KEY, &json!({ "model": "models/gemini-2.5-flash" })).await,
+        "200"
+    );
+    let (before, _) = rig.spend().await;
+    let update = "PATCH /v1/proxy/gemini/v1beta/cachedContents/abc";
+    assert_says(rig.outcome(update, KEY, &json!({ "ttl": "31536000s" })).await, "403");
+    let trimmed = format!("{update}?fields=name");
+    assert_eq!(rig.outcome(&trimmed, KEY, &json!({ "ttl": "1s" })).await, "400 body_invalid_field");
+
+    // A reply that does not say when the content expires costs what was asked for.
+    rig.provider_answers(json!({ "name": "cachedContents/abc" }));
+    assert_eq!(rig.outcome(update, KEY, &json!({ "ttl": "7200s" })).await, "200");
+    let (after, _) = rig.spend().await;
+    assert!((after - before - 0.9).abs() < 1e-9, "{after} - {before}");
+    rig.assert_replays();
+}
+
+#[tokio::test]
+async fn a_background_response_that_is_deleted_unread_costs_its_estimate() {
+    let rig = with_all_routes("").await;
+    rig.provider_answers(json!({ "id": "resp_1", "background": true, "status": "queued" }));
+    let request = json!({ "model": "gpt-4o-mini", "background": true });
+    assert_eq!(rig.outcome("POST /v1/proxy/openai/v1/responses", KEY, &request).await, "200");
+    let (_, reserved) = rig.spend().await;
+    assert!(reserved > 0.0);
+
+    rig.provider_answers(json!({ "id": "resp_1", "deleted": true }));
+    let delete = "DELETE /v1/proxy/openai/v1/responses/resp_1";
+    assert_eq!(rig.outcome(delete, KEY, &Value::Null).await, "200");
+    assert_eq!(rig.spend().await, (reserved, 0.0));
+}
+
+#[tokio::test]
+async fn a_batch_with_a_billed_tool_reserves_its_fee_and_waits_for_its_results() {
+    let rig = with_all_routes("pii_action: redact").await;
+    let upload = |id: &str| {
+        let body = json!({ "model": "gpt-5.4-mini", "tools": [{ "type": "web_search" }] });
+        let line = json!({ "custom_id": id, "url": "/v1/responses", "body": body });
+        let form = format!(
+            "--e\r\nContent-Disposition: form-data; name=purpose\r\n\r\nbatch\r\n\
+             --e\r\nContent-Disposition: form-data; name=file; filename=a\r\n\r\n{line}\r\n--e--\r\n"
+        );
+        let request = rig.rest("POST /v1/proxy/openai/v1/files", KEY).body(form);
+        outcome_of(request.header("content-type", "multipart/form-data; boundary=e"))
+    };
+    assert_eq!(upload("ana@example.org").await, "400 pii_policy_violation");
+    rig.provider_answers(json!({ "id": "file-in" }));
+    assert_eq!(upload("1").await, "200");
+    rig.provider_answers(json!({ "id": "batch_1" }));
+    let batch = json!({ "input_file_id": "file-in" });
+    assert_eq!(rig.outcome("POST /v1/proxy/openai/v1/batches", KEY, &batch).await, "200");
+    let (_, reserved) = rig.spend().await;
+    assert!(reserved > 0.01, "{reserved}");
+
+    let usage = json!({ "input_tokens": 1, "output_tokens": 1 });
+    rig.provider_answers(
+        json!({ "id": "batch_1", "status": "completed", "output_file_id": "file-out", "usage": usage }),
+    );
+    assert_eq!(
+        rig.outcome("GET /v1/proxy/openai/v1/batches/batch_1", KEY, &Value::Null).await,
+        "200"
+    );
+    assert_eq!(rig.spend().await, (reserved, reserved));
+
+    let search = json!({ "type": "web_search_call", "status": "completed" });
+    let body = json!({ "model": "gpt-5.4-mini", "output": vec![search; 20], "usage": usage });
+    rig.provider_answers(
+        json!({ "custom_id": "1", "response": { "status_code": 200, "body": body } }),
+    );
+    let results = "GET /v1/proxy/openai/v1/files/file-out/content";
+    assert_eq!(rig.outcome(results, KEY, &Value::Null).await, "200");
+    let (spent, reserved) = rig.spend().await;
+    assert!((0.2..0.201).contains(&spent) && reserved == 0.0, "{spent}, {reserved}");
+    rig.assert_replays();
+}
+
+#[tokio::test]
+async fn a_block_list_covers_a_model_under_geminis_resource_name() {
+    let setup = Setup::new("{constraints: {blocked_models: [gemini-2.5-flash]}}").await;
+    let rig = setup.provider("gemini", "").serve().await;
+    let chat = "POST /v1/proxy/gemini/v1beta/openai/chat/completions";
+    let request = json!({ "model": "models/gemini-2.5-flash" });
+    assert_eq!(rig.outcome(chat, KEY, &request).await, "403 model_not_allowed");
 }

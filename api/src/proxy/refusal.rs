@@ -122,6 +122,7 @@ fn status_of(denial: &Denial) -> StatusCode {
         | Denial::PiiBlocked { .. }
         | Denial::PiiUnredactable { .. }
         | Denial::PiiInUploadPiece { .. }
+        | Denial::PiiInIdentifier { .. }
         | Denial::FormatNotServed
         | Denial::RouteNotEnabled { group: RouteGroup::Background }
         | Denial::PiiRemains => StatusCode::BAD_REQUEST,

@@ -1,4 +1,4 @@
-//! The several names under which Bedrock and Vertex AI sell one model.
+//! The several names under which Bedrock and Google sell one model.
 
 use crate::family::Family;
 use crate::snapshot::undated;
@@ -37,6 +37,7 @@ pub(crate) fn shorter_names(family: Family, name: &str) -> Vec<&str> {
             vec![id, model, without_maker, snapshot, undated(snapshot)]
         }
         Family::Vertex => vec![last_segment(name), vertex_model(name)],
+        Family::Gemini => vec![last_segment(name)],
         _ => Vec::new(),
     }
 }

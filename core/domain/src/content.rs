@@ -12,6 +12,7 @@ use crate::encoding::is_default;
 use crate::ids::{Label, ModelName, ToolName};
 use crate::money::{BilledTool, ServiceTier};
 use crate::route::RouteGroup;
+use crate::time::Timestamp;
 
 /// The facts of one readable request. The limits keep its event far below a record's 64 KiB.
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -64,6 +65,31 @@ pub struct Content {
     /// The requests of a batch or of its file, added up by model.
     #[serde(skip_serializing_if = "is_default")]
     pub batch: Vec<BatchPart>,
+    /// How long the provider is asked to keep cached content.
+    #[serde(skip_serializing_if = "is_default")]
+    pub kept: Option<Kept>,
+}
+
+/// A time for which a provider charges storage.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kept {
+    ForSeconds(u64),
+    Until(Timestamp),
+}
+
+impl Kept {
+    /// How often the fee for storage is due, which is once for a thousand tokens and an hour.
+    pub fn fees(self, tokens: u64, now: Timestamp) -> u32 {
+        let seconds = match self {
+            Self::ForSeconds(seconds) => seconds,
+            Self::Until(end) => {
+                u64::try_from(end.micros().saturating_sub(now.micros()) / 1_000_000).unwrap_or(0)
+            }
+        };
+        let fees = tokens.saturating_mul(seconds).div_ceil(1000 * 3600);
+        u32::try_from(fees).unwrap_or(u32::MAX)
+    }
 }
 
 /// All of a batch's requests for one model.
@@ -71,6 +97,10 @@ pub struct Content {
 pub struct BatchPart {
     /// This is `None` for requests that leave the model to their batch.
     pub model: Option<ModelName>,
+    pub requests: u32,
+    /// The provider's tools that any request of the batch declares.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub billed_tools: BTreeSet<BilledTool>,
     /// Their size without inline media.
     pub text_bytes: u64,
     /// The same for the longest of them.
@@ -93,6 +123,11 @@ impl Content {
     pub const FINDING_PATHS_MAX: usize = 32;
     /// The longest path that a finding carries.
     pub const PATH_BYTES_MAX: usize = 128;
+
+    /// The declared tools that the provider may charge a fee for.
+    pub fn billed_tools(&self) -> BTreeSet<BilledTool> {
+        self.provider_tools.keys().filter_map(BilledTool::named).collect()
+    }
 
     /// Whether a model that `models` does not list may serve the call.
     pub(crate) fn may_use_unnamed_model(&self) -> bool {
@@ -247,6 +282,8 @@ pub enum BodyFault {
     },
     /// More stored objects than a record can name.
     TooManyObjects,
+    /// The request asks Google for only some fields of a reply that says what was made or spent.
+    FieldMask,
 }
 
 impl BodyFault {

@@ -32,6 +32,10 @@ pub(crate) enum Role {
     Unread(Unreadable),
     /// The role, for a string that names an object which the provider stores.
     Reference(&'static Role),
+    /// The same for a container to run code in, whose id the reply repeats.
+    Container(&'static Role),
+    /// The role, for an object whose `id` names one that the provider stores.
+    NamedById(&'static Role),
     /// The id of the file that holds a batch's requests.
     BatchFile,
     /// The id of an uploaded media item.
@@ -168,6 +172,8 @@ pub(crate) const FREE_TEXT_FIELDS: &[&str] = &[
 pub(crate) const TOOL_CONTENT: Role = Role::In(Zone::ToolContent, &Role::Text);
 /// The id of content that the provider keeps.
 pub(crate) const STORED: Role = Role::Reference(&Role::Unread(Unreadable::StoredContent));
+/// The caller's id for a request in a batch. Redacted ids would be alike, and match no result.
+pub(crate) const ID_IN_A_BATCH: Role = Role::In(Zone::Fixed, &Role::Text);
 /// Content that only the provider can decrypt.
 pub(crate) const ENCRYPTED: Role = Role::Unread(Unreadable::Encrypted);
 

@@ -1,9 +1,10 @@
 //! The decision on a model call, in the order in which its checks answer.
 
 use super::screen::Screen;
+use super::stored_facts::RequestOnStored;
 use super::{
     AgentRoute, AtRoot, BindingSource, Body, Call, CallDecided, Caller, Delegation, Destination,
-    InSession, SelfCall, StoredObject, Verdict,
+    InSession, SelfCall, Verdict,
 };
 use crate::access::BoundAgent;
 use crate::command::Refusal;
@@ -13,7 +14,6 @@ use crate::ids::{AgentName, Digest, Owner, SessionId};
 use crate::limits::{Limits, Pace};
 use crate::money::{DEFAULT_CURRENCY, Money};
 use crate::policy::{Agent, Generation, Provider, SandboxStreams};
-use crate::route::Billing;
 use crate::run::Run;
 use crate::state::{Rows, SessionState, Switch, VaultEntry};
 use crate::time::Timestamp;
@@ -24,7 +24,7 @@ use crate::time::Timestamp;
 /// In version 1, a cap is held against all that was spent under the agent's name. In version 2, it
 /// is held against what the agent has spent for its present tenant. In version 3, only what it
 /// has spent in the cap's own currency counts. Version 3 also charges the model that ran instead of
-/// the dearest, and refuses a header only for its length.
+/// the dearest, refuses a header only for its length, and blocks a model under its cloud's names too.
 pub(crate) const RULES_VERSION: u16 = 3;
 
 /// What a worker took to be true while it inspected a body.
@@ -162,7 +162,7 @@ impl CallChecks<'_> {
         if let Err(denial) = self.call.check_envelope() {
             return Verdict::denied(denial);
         }
-        let screen = match Screen::new(self.generation, self.agent, self.call) {
+        let screen = match Screen::new(self.generation, self.rules, self.agent, self.call) {
             Ok(screen) => screen,
             Err(denial) => return Verdict::denied(denial),
         };
@@ -216,12 +216,17 @@ impl CallChecks<'_> {
             Body::Unreadable(fault) => return Err(Denial::Body(*fault)),
             Body::Unread => return Err(Denial::RouteUnknown),
         };
-        self.call.stored.check(route, &self.owner(), screen.provider_name, state)?;
-
-        let mut verdict = match route.billing() {
-            Billing::Batch => screen.judge(route, &self.with_requests(content, screen, state)?),
-            _ => screen.judge(route, content),
+        let owner = self.owner();
+        self.call.stored.check(route, &owner, screen.provider_name, state)?;
+        let request = RequestOnStored {
+            content,
+            subject: self.call.stored.subject,
+            owner: &owner,
+            provider: screen.provider_name,
         };
+        let completed = request.completed(route, self.now, state)?;
+
+        let mut verdict = screen.judge(route, &completed);
         verdict.pace = pace;
         if self.rules < 3 {
             // Without this, a call is settled at its reserved price.
@@ -244,31 +249,6 @@ impl CallChecks<'_> {
             verdict.drop_reservation();
         }
         Ok(verdict)
-    }
-
-    /// A batch's facts, with those of the requests in the file that it names.
-    fn with_requests(
-        &self,
-        batch: &Content,
-        screen: &Screen<'_>,
-        state: &mut impl Rows,
-    ) -> Result<Content, Denial> {
-        let mut content = batch.clone();
-        if let Some(file) = self.call.stored.subject {
-            let file = state.get(&StoredObject::key(file)).unwrap_or_default();
-            let holding = file.holding(&self.owner(), screen.provider_name);
-            let parts = holding.map(|holding| holding.batch.clone()).unwrap_or_default();
-            if parts.is_empty() {
-                return Err(Denial::BatchNotInspected);
-            }
-            content.models.extend(parts.iter().filter_map(|part| part.model.clone()));
-            content.batch.extend(parts);
-        }
-        if content.batch.is_empty() {
-            return Err(Denial::BatchNotInspected);
-        }
-        content.unnamed_model |= content.models.is_empty();
-        Ok(content)
     }
 
     fn owner(&self) -> Owner {

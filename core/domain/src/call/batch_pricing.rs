@@ -21,7 +21,11 @@ impl<'a> Pricing<'a> {
             let assumed_output_tokens = self.organization.assumed_output_tokens;
             let tariff = self.provider.tariff();
             let quote = tariff.quote_batch(model_of(part), part, assumed_output_tokens);
-            self.accept(quote, model_of(part))
+            let mut quote = self.accept(quote, model_of(part))?;
+            for tool in &part.billed_tools {
+                quote.add_fee(self.fee(model_of(part), *tool, part.requests));
+            }
+            Ok::<_, Denial>(quote)
         };
         // Only the writer knows the requests of a batch that names a file.
         let Some((first_part, other_parts)) = content.batch.split_first() else {
@@ -48,6 +52,7 @@ impl<'a> Pricing<'a> {
             basis: first.estimate.basis,
             has_alternatives: content.models.len() > 1,
             longest_input: content.batch.iter().map(BatchPart::longest_input).max().unwrap_or(0),
+            has_tool_fees: content.batch.iter().any(|part| !part.billed_tools.is_empty()),
         }));
         Ok(())
     }

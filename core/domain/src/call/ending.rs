@@ -55,5 +55,9 @@ choices! {
         NoRoom = "no_room",
         /// Bytes followed a stream's last event.
         AfterLastEvent = "after_last_event",
+        /// It is a range of a file's bytes.
+        PartOfAFile = "part_of_a_file",
+        /// Too many pages of a list in a row had only other agents' entries.
+        NoOwnEntries = "no_own_entries",
     }
 }

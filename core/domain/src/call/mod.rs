@@ -23,6 +23,7 @@ mod self_call;
 mod settle;
 mod socket;
 mod stored;
+mod stored_facts;
 mod verdict;
 mod work;
 

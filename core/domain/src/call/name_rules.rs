@@ -39,15 +39,17 @@ impl<'a> NameRules<'a> {
     }
 
     /// One denial for each layer that refuses any of these models.
-    pub(super) fn against_models(&self, models: &[ModelName]) -> Vec<Denial> {
+    pub(super) fn against_models(&self, models: &[ModelName], rules_version: u16) -> Vec<Denial> {
         let mut denials = Vec::new();
         for (layer, lists) in self.model_lists().filter(|(_, lists)| !lists.is_empty()) {
             denials.extend(models.iter().find_map(|asked| {
                 let target = self.provider.and_then(|provider| provider.aliases.get(asked));
                 let model = target.unwrap_or(asked);
                 let family = self.provider.map(|provider| provider.family).unwrap_or_default();
-                let mut others = shorter_names(family, model.as_str());
-                others.extend([asked.as_str(), undated(model.as_str())]);
+                let mut others = vec![asked.as_str(), undated(model.as_str())];
+                if rules_version >= 3 {
+                    others.extend(shorter_names(family, model.as_str()));
+                }
                 let list = lists.refuses(model.as_str(), &others)?;
                 Some(Denial::ModelNotAllowed { layer, list, model: model.clone() })
             }));

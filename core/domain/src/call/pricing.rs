@@ -31,17 +31,19 @@ impl<'a> Pricing<'a> {
         tools: &BTreeSet<BilledTool>,
         verdict: &mut Verdict,
     ) -> Result<(), Denial> {
-        let mut nothing_yet = Quote::free();
+        let mut quote = Quote::free();
         match route.billing() {
             Billing::Tokens | Billing::TokensOrUnits => {
                 return self.reserve_for_a_model(route, content, tools, verdict);
             }
             Billing::Batch => return self.reserve_batch(content, verdict),
-            // Only the reply says how large a fee is.
-            Billing::Fees => nothing_yet.estimate.basis = PricingBasis::Table,
+            Billing::Fees => {
+                quote.estimate.basis = PricingBasis::Table;
+                self.add_units(None, content, &mut quote);
+            }
             Billing::Free => {}
         }
-        self.take(nothing_yet, verdict);
+        self.take(quote, verdict);
         Ok(())
     }
 
@@ -66,9 +68,7 @@ impl<'a> Pricing<'a> {
                 dearest = quote;
             }
         }
-        for (unit, count) in &content.units {
-            dearest.add_fee(self.fee(main_model, *unit, *count));
-        }
+        self.add_units(main_model, content, &mut dearest);
         if !self.settles {
             self.take(dearest, verdict);
             return Ok(());
@@ -88,6 +88,7 @@ impl<'a> Pricing<'a> {
                 basis: main.estimate.basis,
                 has_alternatives,
                 longest_input: 0,
+                has_tool_fees: false,
             }));
         }
         Ok(())
@@ -132,7 +133,13 @@ impl<'a> Pricing<'a> {
         self.quote(Some(self.priced_name(model)), &Content::default()).is_ok()
     }
 
-    fn fee(&self, model: Option<&ModelName>, tool: BilledTool, uses: u32) -> Money {
+    fn add_units(&self, model: Option<&ModelName>, content: &Content, quote: &mut Quote) {
+        for (unit, count) in &content.units {
+            quote.add_fee(self.fee(model, *unit, *count));
+        }
+    }
+
+    pub(super) fn fee(&self, model: Option<&ModelName>, tool: BilledTool, uses: u32) -> Money {
         let tariff = self.provider.tariff();
         let listed = model.and_then(|model| tariff.listed(model));
         tariff.fee(listed, tool).map_or(Money::ZERO, |fee| fee.for_uses(uses))

@@ -139,7 +139,11 @@ impl ReplyRules<'_> {
         let has_a_price = self.provider.is_none_or(|provider| {
             Pricing { organization, provider, primary: None, settles: true }.accepts(model)
         });
-        has_a_price && self.name_rules().against_models(std::slice::from_ref(model)).is_empty()
+        has_a_price
+            && self
+                .name_rules()
+                .against_models(std::slice::from_ref(model), super::RULES_VERSION)
+                .is_empty()
     }
 
     fn name_rules(&self) -> NameRules<'_> {

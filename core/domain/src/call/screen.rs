@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::name_rules::{NameRules, ToolRule};
 use super::pricing::Pricing;
-use super::{Call, Verdict};
+use super::{Call, RULES_VERSION, Verdict};
 use crate::content::{Content, Finding, Tier, Zone};
 use crate::denial::Denial;
 use crate::ids::{AgentName, Label, ModelName, ProviderName, ToolName};
@@ -25,6 +25,8 @@ pub(super) struct Screen<'a> {
     primary: Option<&'a Provider>,
     /// Whether Talon expects to see the reply.
     settles: bool,
+    /// The version of the rules to apply.
+    rules_version: u16,
 }
 
 impl Generation {
@@ -34,7 +36,7 @@ impl Generation {
     /// The result is `None` if the agent, the provider or the route is unknown. The writer then
     /// denies the call and says why.
     pub fn screen(&self, agent: &AgentName, call: &Call, content: &Content) -> Option<Verdict> {
-        let screen = Screen::new(self, self.agent(agent)?, call).ok()?;
+        let screen = Screen::new(self, RULES_VERSION, self.agent(agent)?, call).ok()?;
         let route = call.readable_route().ok()?;
         Some(screen.judge(route, content))
     }
@@ -49,8 +51,15 @@ impl Generation {
             return false;
         };
         let organization = &policy.organization;
-        let screen =
-            Screen { organization, agent, provider_name, provider, primary: None, settles: true };
+        let screen = Screen {
+            organization,
+            agent,
+            provider_name,
+            provider,
+            primary: None,
+            settles: true,
+            rules_version: RULES_VERSION,
+        };
         let content = Content { models: vec![target.model.clone()], ..Content::default() };
         screen.judge(Route::ChatCompletions, &content).allowed()
     }
@@ -60,13 +69,22 @@ impl<'a> Screen<'a> {
     /// Finds the layers that apply to a call. It fails if the call goes to no single provider.
     pub(super) fn new(
         generation: &'a Generation,
+        rules_version: u16,
         agent: &'a Agent,
         call: &Call,
     ) -> Result<Self, Denial> {
         let (provider_name, provider) = generation.provider_of(call)?;
         let organization = &generation.policy().organization;
         let primary = call.fallback_of().and_then(|name| generation.policy().providers.get(name));
-        Ok(Self { organization, agent, provider_name, provider, primary, settles: call.settles() })
+        Ok(Self {
+            organization,
+            agent,
+            provider_name,
+            provider,
+            primary,
+            settles: call.settles(),
+            rules_version,
+        })
     }
 
     pub(super) fn has_egress_rules(&self) -> bool {
@@ -180,7 +198,13 @@ impl<'a> Screen<'a> {
         // it, so that passes unless policy says otherwise.
         if let Some(entities) = self.unredactable(Zone::Fixed, content) {
             verdict.denials.push(match route {
-                Route::ContinueUpload => Denial::PiiInUploadPiece { entities },
+                Route::ContinueUpload if content.batch.is_empty() => {
+                    Denial::PiiInUploadPiece { entities }
+                }
+                Route::ContinueUpload
+                | Route::UploadFile
+                | Route::CreateMessageBatch
+                | Route::CreateContentBatch => Denial::PiiInIdentifier { entities },
                 _ => Denial::PiiUnredactable { signed: false, entities },
             });
         }
@@ -263,9 +287,9 @@ impl<'a> Screen<'a> {
     fn check_models(&self, route: Route, content: &Content, verdict: &mut Verdict) {
         let rules = self.name_rules();
         if let Some(model) = route.default_model().filter(|_| content.models.is_empty()) {
-            return verdict.denials.extend(rules.against_models(&[model]));
+            return verdict.denials.extend(rules.against_models(&[model], self.rules_version));
         }
-        verdict.denials.extend(rules.against_models(&content.models));
+        verdict.denials.extend(rules.against_models(&content.models, self.rules_version));
         let may_use_unnamed_model = if route.is_for_a_model() {
             content.may_use_unnamed_model()
         } else {

@@ -14,7 +14,8 @@ use crate::policy::{Organization, Policy};
 use crate::route::Billing;
 use crate::state::{Rows, SessionState};
 
-/// Works out what a call cost. The result is `None` if the call is settled already.
+/// Works out what a call cost. The result is `None` if the call is settled already, or still waits
+/// for its results.
 ///
 /// A reply that holds finished work settles a deferred call, and any other an open one.
 pub(crate) fn decide_settlement(
@@ -28,6 +29,9 @@ pub(crate) fn decide_settlement(
         None => state.get(&OpenCall::key(call))?,
     };
     let asked = asked.map_or_else(|| as_reserved(&reservation, reserved_price), |asked| *asked);
+    if asked.has_tool_fees && reply.finished.iter().any(FinishedWork::is_only_a_sum) {
+        return None;
+    }
     let provider = policy.providers.get(&reservation.provider);
     let provider = provider.filter(|_| policy.currency == reservation.currency);
     let prices = CallPrices { asked: &asked, provider };
@@ -64,6 +68,10 @@ impl Terms<'_> {
         if let Some(finished) = reply.finished.first() {
             return self.of_finished_work(finished);
         }
+        // A gateway that has given up does not know whether the work goes on behind it.
+        if self.reservation.may_be_deferred && matches!(reply.status, Some(502 | 504)) {
+            return self.as_estimated();
+        }
         let bill = Bill::of(&self.reservation.estimate, reply, &self.policy.organization);
         let has_count = reply.usage.is_some() && !reply.usage_is_partial;
         if has_count || bill.basis == CostBasis::Released {
@@ -74,8 +82,7 @@ impl Terms<'_> {
         }
         match self.reservation.route.billing() {
             Billing::Batch => self.as_estimated(),
-            Billing::Fees => Cost::of(self.prices.fees(&reply.work), CostBasis::Reported),
-            Billing::TokensOrUnits => self.of_units(&reply.work),
+            Billing::Fees | Billing::TokensOrUnits => self.of_units(&reply.work),
             Billing::Free | Billing::Tokens => self.of_tokens(&bill, reply),
         }
     }
@@ -136,6 +143,7 @@ fn as_reserved(reservation: &Reservation, price: Price) -> AskedPrice {
         basis: reservation.estimate.basis,
         has_alternatives: false,
         longest_input: 0,
+        has_tool_fees: false,
     }
 }
 

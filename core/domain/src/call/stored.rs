@@ -18,7 +18,7 @@ use crate::state::{Key, Row, Rows};
 #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
 pub struct StoredIds {
-    /// The object that the request is about: the one in its path, or a batch's file.
+    /// The object that the request is about: the one in its path, a batch's file, or a container.
     #[serde(skip_serializing_if = "is_default")]
     pub subject: Option<Digest>,
     /// The other objects, in its body or its query.
@@ -84,6 +84,9 @@ pub(super) struct Holding {
     /// The requests in a file that was inspected as a batch's.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(super) batch: Vec<BatchPart>,
+    /// The length of cached content.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(super) tokens: u64,
 }
 
 impl Row for StoredObject {
@@ -128,15 +131,24 @@ impl StoredObject {
     /// Gives the agent of a settled call the objects that its reply shows to be made for it.
     pub(crate) fn note_created(settled: &CallSettled, state: &mut impl Rows) {
         let CallSettled { reservation, reply, .. } = settled;
+        let tokens = match reservation.route {
+            Route::CreateCachedContent => {
+                reply.usage.map_or(reservation.estimate.input_tokens, |usage| usage.input)
+            }
+            _ => 0,
+        };
         let holding = |reports_on| Holding {
             owner: reservation.owner.clone(),
             provider: reservation.provider.clone(),
             reports_on,
             batch: reservation.uploaded_batch.clone(),
+            tokens,
         };
         // The caller may name one of Gemini's files, and so reuse the name of one that has expired.
         let takes_over = matches!(reservation.route, Route::StartUpload | Route::ContinueUpload);
-        for id in &reply.created {
+        // A reply repeats the id of a container that its request named, and that others may share.
+        let repeated = reservation.subject.filter(|_| reservation.route.is_for_a_model());
+        for id in reply.created.iter().filter(|id| Some(**id) != repeated) {
             let reports_on = settled.is_deferred().then_some(reservation.call);
             Self::hold(*id, holding(reports_on), takes_over, state);
         }
@@ -159,6 +171,7 @@ impl StoredObject {
                 Some(known) => {
                     known.reports_on = new.reports_on.or(known.reports_on);
                     known.batch = new.batch;
+                    known.tokens = new.tokens;
                 }
                 None => object.holdings.push(new),
             }

@@ -84,6 +84,11 @@ impl FinishedWork {
     /// are not added up.
     const PRICE_STEPS: [u64; 6] = [32_000, 100_000, 128_000, 200_000, 256_000, 272_000];
 
+    /// Whether the provider has given the sum of a batch's tokens, and not each request's results.
+    pub(super) fn is_only_a_sum(&self) -> bool {
+        self.totals.iter().any(|total| total.longest_input.is_none())
+    }
+
     /// Adds the tokens of one or more requests.
     pub fn add(&mut self, new: ModelTotal) {
         let step = |total: &ModelTotal| {

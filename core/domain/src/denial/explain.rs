@@ -264,6 +264,14 @@ impl Denial {
                 "the stream goes on after its last event",
                 "have the provider end the stream with its last event",
             ),
+            Self::ReplyUnreadable(ReplyFault::PartOfAFile) => built_in(
+                "the reply is only a part of a file",
+                "ask for the whole file, without a Range header",
+            ),
+            Self::ReplyUnreadable(ReplyFault::NoOwnEntries) => built_in(
+                "the list goes on, but the pages that Talon read hold only other agents' entries",
+                "ask for larger pages, with the list's limit or pageSize",
+            ),
             Self::ReplyUnreadable(fault) => built_in(
                 format!("the reply cannot be inspected ({fault})"),
                 "have the provider send uncompressed JSON or events, within the size limit",
@@ -292,6 +300,13 @@ impl Denial {
                     comma_list(entities)
                 ),
                 "leave the data out, or split the file so that each part goes in one piece",
+            ),
+            Self::PiiInIdentifier { entities } => built_in(
+                format!(
+                    "a name or an id, which cannot be changed, holds: {}",
+                    comma_list(entities)
+                ),
+                "keep personal data out of file names and out of the ids of a batch's requests",
             ),
             Self::ModelNameUnknown => keyed(
                 "the request names no model that is listed at this address",
@@ -381,6 +396,10 @@ impl BodyFault {
             Self::InvalidBatchLine { line } => built_in(
                 format!("line {line} of the batch's file is no request that Talon can inspect"),
                 "write one JSON object on each line, in UTF-8, for a route that Talon governs",
+            ),
+            Self::FieldMask => built_in(
+                "the request asks for only some fields of its reply, and Talon needs them all",
+                "leave out the fields parameter and the X-Goog-FieldMask header",
             ),
             Self::TooManyObjects => built_in(
                 format!("the request names more than {} stored objects", StoredIds::MAX),

@@ -137,6 +137,10 @@ pub enum Denial {
     PiiInUploadPiece {
         entities: BTreeSet<Label>,
     },
+    /// Policy asks for redaction in the id of a batch's request, or in a file's encoded name.
+    PiiInIdentifier {
+        entities: BTreeSet<Label>,
+    },
     /// A call to the root address names no listed model.
     ModelNameUnknown,
     /// No target of the model's name takes requests in the call's format.
@@ -200,7 +204,7 @@ impl Denial {
                 BodyFault::TooDeep { .. } => "body_nesting_too_deep",
                 BodyFault::NotAnObject => "body_not_json_object",
                 BodyFault::UnexpectedBody => "body_unexpected",
-                BodyFault::InvalidField { .. } => "body_invalid_field",
+                BodyFault::InvalidField { .. } | BodyFault::FieldMask => "body_invalid_field",
                 BodyFault::TooManyNames | BodyFault::TooManyObjects => "body_too_many_names",
                 BodyFault::Background => "background_not_governed",
                 BodyFault::MalformedForm { .. } => "body_malformed_form",
@@ -211,6 +215,7 @@ impl Denial {
             Self::PiiBlocked { .. }
             | Self::PiiUnredactable { .. }
             | Self::PiiInUploadPiece { .. }
+            | Self::PiiInIdentifier { .. }
             | Self::PiiRemains
             | Self::ReplyHoldsPii { .. } => "pii_policy_violation",
             Self::Uninspected { .. } => "content_not_inspected",

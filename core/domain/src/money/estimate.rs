@@ -150,4 +150,7 @@ pub struct AskedPrice {
     /// In a batch, the estimated input of its longest request.
     #[serde(default, skip_serializing_if = "is_default")]
     pub(crate) longest_input: u64,
+    /// In a batch, whether a request declares a tool that has a fee. Only its results count those.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub(crate) has_tool_fees: bool,
 }

@@ -41,6 +41,12 @@ pub(super) fn read<'a>(
     if let Some(document) = &document {
         (format.complete_facts)(&mut walk.content, document.root());
     }
+    if !walk.content.batch.is_empty() {
+        let billed_tools = walk.content.billed_tools();
+        for part in &mut walk.content.batch {
+            part.billed_tools = billed_tools.clone();
+        }
+    }
     walk.content.answers = walk.content.answers.filter(|answers| *answers > 1);
     Ok(Inspection { head, ..Inspection::of(walk, request.body, document) })
 }
@@ -122,10 +128,21 @@ impl<'a> Reading<'_, 'a, '_> {
         offsets == ["0"] && commands.map(str::trim).any(|command| command == "finalize")
     }
 
+    fn has_a_field_mask(&self) -> bool {
+        let mut parameters = form_urlencoded::parse(self.request.query.as_bytes());
+        parameters.any(|(name, _)| name == "fields" || name == "$fields")
+            || self.head.values("x-goog-fieldmask").next().is_some()
+    }
+
     fn read_head(&mut self) -> Result<(), BodyFault> {
         let Request { route, query, .. } = *self.request;
         if let Some(object) = self.head.object {
             self.walk.references.subject = Some(object_id(object));
+        } else if route.is_for_a_model() {
+            self.walk.references.subject = self.walk.references.container.take();
+        }
+        if route.manages_objects() && self.has_a_field_mask() {
+            return Err(BodyFault::FieldMask);
         }
         for header in TIER_HEADERS {
             self.walk.content.service_tiers.extend(self.head.values(header).filter_map(tier_named));

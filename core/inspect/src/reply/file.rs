@@ -10,13 +10,17 @@ use crate::providers::{self, BatchResult};
 use crate::splice;
 use crate::walk::{FileText, Walk};
 
+const PARTIAL_CONTENT: u16 = 206;
+
 impl ReplyReader<'_> {
     pub(super) fn read_file(mut self, body: &[u8]) -> (ReplyFacts, Option<Vec<u8>>) {
         let mut walk = self.walk(Zone::Text);
+        if self.facts.status == Some(PARTIAL_CONTENT) {
+            self.refuse(ReplyFault::PartOfAFile);
+            return (self.facts, None);
+        }
         match self.read_results(body, &mut walk) {
-            // Any other status of success is for a range of the file.
-            Some(finished) if self.facts.status == Some(200) => self.facts.finished.push(finished),
-            Some(_) => {}
+            Some(finished) => self.facts.finished.push(finished),
             None => {
                 walk = self.walk(Zone::Text);
                 if walk.file(body, 0).is_err() {

@@ -36,9 +36,10 @@ impl Walk<'_> {
         let named = request.string("model");
         let model = self.content.models.iter().find(|model| model.as_str() == named).cloned();
         // Only Gemini's requests leave their model to the batch.
-        let takes_the_batchs = matches!(route, Route::GenerateContent | Route::EmbedContent);
-        self.content.unnamed_model |= model.is_none() && !takes_the_batchs;
+        let inherits_its_model = matches!(route, Route::GenerateContent | Route::EmbedContent);
+        self.content.unnamed_model |= model.is_none() && !inherits_its_model;
         let part = part_for(&mut self.content, model);
+        part.requests += 1;
         part.text_bytes += text_bytes;
         part.longest_text_bytes = part.longest_text_bytes.max(text_bytes);
         part.media_items += media_items;

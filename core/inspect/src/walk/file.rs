@@ -18,6 +18,17 @@ pub(crate) struct FileLine<'b> {
     pub(crate) bytes: &'b [u8],
 }
 
+impl FileLine<'_> {
+    fn end(&self) -> usize {
+        self.offset + self.bytes.len()
+    }
+
+    /// Whether the line looks like a whole JSON object.
+    fn is_a_record(&self) -> bool {
+        matches!(self.bytes.trim_ascii(), [b'{', .., b'}'])
+    }
+}
+
 /// Ways to look at the bytes of a file as text.
 pub(crate) struct FileText;
 
@@ -57,9 +68,16 @@ impl Walk<'_> {
             let text = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
             return self.text_in_file(text, offset + bytes.len() - text.len());
         }
-        for line in FileText::lines_of(bytes) {
-            self.under(Step::Index(line.index), |walk| {
-                walk.text_in_file(line.bytes, offset + line.offset)
+        let mut lines = FileText::lines_of(bytes).peekable();
+        while let Some(first) = lines.next() {
+            let mut end = first.end();
+            // Lines that are no JSON are scanned together, since a private key spans several.
+            while let Some(next) = lines.next_if(|next| !first.is_a_record() && !next.is_a_record())
+            {
+                end = next.end();
+            }
+            self.under(Step::Index(first.index), |walk| {
+                walk.text_in_file(&bytes[first.offset..end], offset + first.offset)
             })?;
         }
         Ok(())

@@ -12,7 +12,7 @@ use crate::providers;
 /// Talon does not decode audio, and takes it to have 64 kbit/s.
 const AUDIO_BYTES_PER_SECOND: usize = 8_000;
 /// The fields that policy reads, or that say how another is read. A form may have each only once.
-const READ_FIELDS: [&str; 5] = ["model", "purpose", "n", "stream", "file"];
+const READ_FIELDS: [&str; 6] = ["model", "prompt", "purpose", "n", "stream", "file"];
 
 /// What the files in a route's form are.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -130,12 +130,19 @@ impl Walk<'_> {
                 self.unread(Unreadable::StoredContent);
             }
             (_, "encrypted_edit_state") => self.unread(Unreadable::Encrypted),
-            _ if is_data_url(text) && form.kind == FormKind::Audio => {
+            _ if is_inline_media(text) && form.kind == FormKind::Audio => {
                 self.media(Unreadable::Audio, text.len());
             }
-            _ if is_data_url(text) => self.media(Unreadable::Image, text.len()),
+            _ if is_inline_media(text) => self.media(Unreadable::Image, text.len()),
             _ => self.at_offset(offset, |walk| walk.scan_text_or_json(text, innermost))?,
         }
         Ok(())
     }
+}
+
+/// Whether a field is a data URL in base64, and nothing else. A prompt may begin with "Data:" too.
+fn is_inline_media(text: &str) -> bool {
+    let Some((head, data)) = text.split_once(";base64,") else { return false };
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=-_.:;\r\n".contains(&byte);
+    is_data_url(head) && head.bytes().chain(data.bytes()).all(is_plain)
 }

@@ -152,6 +152,10 @@ impl<'w> Walk<'w> {
                 self.visit(value, *role)?;
             }
             (Role::By(role_of), Kind::Object) => self.visit(value, role_of(value))?,
+            (Role::NamedById(role), _) => {
+                self.note_reference(value.string("id"))?;
+                self.visit(value, *role)?;
+            }
             (Role::Object(fields), Kind::Object) => self.object(value, fields)?,
             (Role::KeyedTools(fields), Kind::Object) => self.keyed_tools(value, fields)?,
             (Role::KeyedTools(_), _) => return Err(invalid(value)),
@@ -199,6 +203,10 @@ impl<'w> Walk<'w> {
                 self.note_reference(value.text())?;
                 self.string(value, *role)?;
             }
+            Role::Container(role) => {
+                self.references.container = Some(object_id(value.text()));
+                self.string(value, Role::Reference(role))?;
+            }
             Role::BatchFile => {
                 if self.references.subject.replace(object_id(value.text())).is_some() {
                     return Err(invalid(value));
@@ -218,6 +226,7 @@ impl<'w> Walk<'w> {
                 self.media(what, value.span().len())
             }
             Role::MediaUrl(what) => {
+                self.note_uploaded_file_at(value.text())?;
                 self.media(what, 0);
                 self.content(value, "")?;
             }

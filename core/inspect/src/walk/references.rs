@@ -18,6 +18,8 @@ pub struct References {
     /// The object that the request is about.
     pub subject: Option<String>,
     pub others: BTreeSet<String>,
+    /// The one among the others that the request wants its code run in.
+    pub(crate) container: Option<String>,
 }
 
 impl Walk<'_> {
@@ -32,14 +34,22 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Notes an address if it is that of an uploaded file, and not of a page or a bucket's object.
+    /// Notes a file that is given by its name or by a URL.
     pub(super) fn note_uploaded_file(&mut self, uri: &str) -> Walked {
-        let uri_in_words = percent_decode_str(uri).decode_utf8_lossy().to_lowercase();
-        let segments: Vec<_> = uri_in_words.split('/').filter(|part| !part.is_empty()).collect();
+        if percent_decode_str(uri).decode_utf8_lossy().contains("://") {
+            self.note_uploaded_file_at(uri)
+        } else {
+            self.note_reference(uri)
+        }
+    }
+
+    /// Notes a URL if it is that of an uploaded file, and not of a page or a bucket's object.
+    pub(super) fn note_uploaded_file_at(&mut self, url: &str) -> Walked {
+        let url_in_words = percent_decode_str(url).decode_utf8_lossy().to_lowercase();
+        let segments: Vec<_> = url_in_words.split('/').filter(|part| !part.is_empty()).collect();
         let is_below_a_version = |pair: &[&str]| pair[0].starts_with("v1") && pair[1] == "files";
-        let is_a_name = !uri_in_words.contains("://");
-        if is_a_name || segments.windows(2).any(is_below_a_version) {
-            return self.note_reference(uri);
+        if segments.windows(2).any(is_below_a_version) {
+            return self.note_reference(url);
         }
         Ok(())
     }

@@ -139,3 +139,29 @@ proptest! {
         }
     }
 }
+
+#[test]
+fn a_prompt_is_scanned_even_if_it_begins_like_a_data_url() {
+    let form =
+        |prompt: &str| [part("name=prompt", prompt.as_bytes()), b"--edge--\r\n".into()].concat();
+    for prompt in ["Data: from ana@example.org", "data:image/png;base64,AA from ana@example.org"] {
+        let (_, redacted) = read(Route::ImageEdits, &form(prompt)).expect("it is readable");
+        assert_eq!(redacted, form(&prompt.replace("ana@example.org", "[EMAIL]")));
+    }
+    let (content, _) =
+        read(Route::ImageEdits, &form("data:image/png;base64,AA==")).expect("it is readable");
+    assert_eq!(content.not_inspected, [Unreadable::Image].into());
+
+    let as_a_file = [part("name=prompt; filename=a", b"text"), b"--edge--\r\n".into()].concat();
+    assert!(matches!(read(Route::ImageEdits, &as_a_file), Err(BodyFault::InvalidField { .. })));
+}
+
+#[test]
+fn a_key_that_spans_lines_is_found_between_lines_of_json() {
+    let body = "MIIEvQIBADANBgkqhkiG9w0BAQEFAASCBKcwggSjAgEAAoIBAQC7VJTUt9Us8cKj\n".repeat(3);
+    let key = format!("-----BEGIN PRIVATE KEY-----\n{body}-----END PRIVATE KEY-----");
+    let file = format!("{{\"a\":1}}\n{key}\n{{\"b\":2}}\n");
+    let (_, redacted) =
+        read(Route::UploadFile, &upload("user_data", file.as_bytes())).expect("it is readable");
+    assert_eq!(redacted, upload("user_data", file.replace(&key, "[CREDENTIAL]").as_bytes()));
+}

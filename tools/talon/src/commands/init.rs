@@ -122,6 +122,9 @@ impl Init {
         if let Some(url) = &self.base_url {
             settings += &format!(", base_url: {}", quoted(url));
         }
+        if matches!(name, "bedrock" | "vertex") {
+            settings += &format!(", api_family: {name}");
+        }
         let needs_key = match well_known(name) {
             Some(known) => !known.is_free,
             None => self.local_provider().is_none(),

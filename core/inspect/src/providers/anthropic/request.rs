@@ -6,7 +6,7 @@ use talon_domain::route::Route;
 
 use crate::json::Value;
 use crate::role::Role::{self, *};
-use crate::role::{ENCRYPTED, Field, STORED, TOOL_CONTENT, ToolUse};
+use crate::role::{ENCRYPTED, Field, ID_IN_A_BATCH, STORED, TOOL_CONTENT, ToolUse};
 
 pub(in crate::providers) const REQUEST: &[Field] = &[
     ("model", Model),
@@ -25,13 +25,19 @@ pub(in crate::providers) const REQUEST: &[Field] = &[
     ("thread", Object(&[("previous_message_id", STORED)])),
     (
         "container",
-        Either(&STORED, &Object(&[("id", STORED), ("skills", Object(&[("skill_id", STORED)]))])),
+        Either(
+            &CONTAINER,
+            &Object(&[("id", CONTAINER), ("skills", Object(&[("skill_id", STORED)]))]),
+        ),
     ),
     ("metadata", Object(&[("user_id", Text)])),
     ("stop_sequences", Text),
 ];
 
-pub(super) const BATCH: &[Field] = &[("requests", Object(&[("params", Batched(Route::Messages))]))];
+const CONTAINER: Role = Container(&STORED);
+
+pub(super) const BATCH: &[Field] =
+    &[("requests", Object(&[("custom_id", ID_IN_A_BATCH), ("params", Batched(Route::Messages))]))];
 
 const FALLBACK: Role =
     Object(&[("model", Model), ("max_tokens", OutputCap), ("speed", ServiceTier)]);

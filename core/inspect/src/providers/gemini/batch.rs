@@ -6,9 +6,10 @@ use super::request::both;
 use crate::json::Value;
 use crate::providers::format::{BodyFormat, RouteFormat};
 use crate::providers::stored::CreatedReply;
+use crate::role::ID_IN_A_BATCH;
 use crate::role::Role::{self, *};
 
-const ENTRY: Role = Object(&[("request", By(request))]);
+const ENTRY: Role = Object(&[("key", ID_IN_A_BATCH), ("request", By(request))]);
 const INPUT: Role = Object(both![
     "fileName" | "file_name" => BatchFile,
     "requests" => Object(&[("requests", ENTRY)]),

@@ -1,6 +1,6 @@
 //! Gemini's cached contents, which are charged as input once and then for as long as they are kept.
 
-use talon_domain::content::Content;
+use talon_domain::content::{Content, Kept};
 use talon_domain::money::{BilledTool, Usage};
 use talon_domain::route::Route;
 use talon_domain::time::Timestamp;
@@ -13,10 +13,8 @@ use crate::role::Role;
 use crate::walk::last_segment;
 use crate::work::{ReportedWork, StoredInReply};
 
-const SECONDS_PER_HOUR: f64 = 3600.0;
-/// The fee for storage is for this many tokens.
-const TOKENS_PER_FEE: f64 = 1000.0;
-const BYTES_PER_TOKEN: u64 = 4;
+/// How long content is kept unless its request says.
+const DEFAULT_TIME: Kept = Kept::ForSeconds(3600);
 
 const ALL: &[&str] = &["/cachedContents"];
 const ONE: &[&str] = &["/cachedContents/{id}"];
@@ -31,6 +29,7 @@ pub(super) const ROUTES: &[RouteFormat] = &[
     RouteFormat {
         paths: ONE,
         request: BodyFormat::Json(Role::Object(&[])),
+        complete_facts: expect_storage,
         ..RouteFormat::new(Route::UpdateCachedContent, &ProlongedCacheReply)
     },
     RouteFormat::without_body(Route::ListCachedContents, ALL, &DescribedReply),
@@ -38,16 +37,16 @@ pub(super) const ROUTES: &[RouteFormat] = &[
     RouteFormat::without_body(Route::DeleteCachedContent, ONE, &DescribedReply),
 ];
 
-fn storage_fees(tokens: u64, seconds: f64) -> u64 {
-    (tokens as f64 / TOKENS_PER_FEE * seconds / SECONDS_PER_HOUR).ceil() as u64
+fn expect_storage(content: &mut Content, request: Value<'_>) {
+    let seconds = request.string("ttl").strip_suffix('s').and_then(|number| number.parse().ok());
+    let ttl = seconds.map(|seconds: f64| Kept::ForSeconds(seconds.ceil() as u64));
+    let end = time_at(request, "expireTime").or(time_at(request, "expire_time"));
+    content.kept = Some(ttl.or(end.map(Kept::Until)).unwrap_or(DEFAULT_TIME));
+    content.output_cap = Some(0);
 }
 
-/// Without a `ttl`, content is kept for an hour or until a time that only the reply makes a span of.
-fn expect_storage(content: &mut Content, request: Value<'_>) {
-    let ttl = request.string("ttl").strip_suffix('s').and_then(|seconds| seconds.parse().ok());
-    let fees = storage_fees(content.text_bytes / BYTES_PER_TOKEN, ttl.unwrap_or(SECONDS_PER_HOUR));
-    content.units.insert(BilledTool::CacheStorage, u32::try_from(fees).unwrap_or(u32::MAX));
-    content.output_cap = Some(0);
+fn time_at(object: Value<'_>, key: &str) -> Option<Timestamp> {
+    serde_json::from_str(object.get(key)?.source()).ok()
 }
 
 fn cached_tokens(reply: Value<'_>) -> Option<u64> {
@@ -56,15 +55,13 @@ fn cached_tokens(reply: Value<'_>) -> Option<u64> {
 
 /// The storage from the moment of the call until the content expires.
 fn storage(reply: Value<'_>) -> ReportedWork<'_> {
-    let time = |key| serde_json::from_str::<Timestamp>(reply.get(key)?.source()).ok();
     let model = last_segment(reply.string("model"));
     let mut work = ReportedWork { model, ..ReportedWork::default() };
-    if let Some(from) = time("updateTime").or(time("createTime"))
-        && let Some(until) = time("expireTime")
+    if let Some(start) = time_at(reply, "updateTime").or(time_at(reply, "createTime"))
+        && let Some(end) = time_at(reply, "expireTime")
     {
-        let seconds = until.micros().saturating_sub(from.micros()) / 1_000_000;
-        let fees = storage_fees(cached_tokens(reply).unwrap_or(0), seconds as f64);
-        work.add_uses(BilledTool::CacheStorage, fees);
+        let fees = Kept::Until(end).fees(cached_tokens(reply).unwrap_or(0), start);
+        work.add_uses(BilledTool::CacheStorage, fees.into());
     }
     work
 }

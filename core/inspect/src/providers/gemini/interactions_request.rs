@@ -7,7 +7,7 @@ use talon_domain::route::{Route, RouteGroup};
 use super::interactions_reply::InteractionReply;
 use crate::json::Value;
 use crate::providers::format::{BodyFormat, RouteFormat};
-use crate::providers::stored::{DescribedReply, Fetched};
+use crate::providers::stored::{DeletedReply, Fetched};
 use crate::role::Role::{self, *};
 use crate::role::{Field, STORED, ToolUse, joined};
 
@@ -24,7 +24,7 @@ pub(super) const ROUTES: &[RouteFormat] = &[
     },
     RouteFormat::without_body(Route::GetInteraction, ONE, &FETCHED),
     RouteFormat::without_body(Route::CancelInteraction, &["/interactions/{id}/cancel"], &FETCHED),
-    RouteFormat::without_body(Route::DeleteInteraction, ONE, &DescribedReply),
+    RouteFormat::without_body(Route::DeleteInteraction, ONE, &DeletedReply),
 ];
 
 /// An interaction is stored unless its request says otherwise.

@@ -9,6 +9,7 @@ use crate::json::Value;
 use crate::providers::endpoint_at;
 use crate::providers::format::{BodyFormat, ReplyFormat, RouteFormat};
 use crate::providers::stored::CreatedReply;
+use crate::role::ID_IN_A_BATCH;
 use crate::role::Role::{self, *};
 
 pub(super) const ROUTES: &[RouteFormat] = &[RouteFormat {
@@ -21,8 +22,8 @@ pub(super) const ROUTES: &[RouteFormat] = &[RouteFormat {
 pub(crate) const BATCH_LINE: Role = By(line);
 
 fn line(line: Value<'_>) -> Role {
-    const fn with_body(route: Route) -> [(&'static str, Role); 1] {
-        [("body", Batched(route))]
+    const fn with_body(route: Route) -> [(&'static str, Role); 2] {
+        [("custom_id", ID_IN_A_BATCH), ("body", Batched(route))]
     }
     let route = endpoint_at(line.string("url")).filter(|_| line.get("body").is_some());
     match route.filter(|endpoint| endpoint.model.is_none()).map(|endpoint| endpoint.route) {

@@ -26,7 +26,14 @@ pub(in crate::providers) const CHAT: &[Field] = &[
     ("prediction", Object(&[("content", By(part))])),
     ("response_format", Text),
     ("stop", Text),
+    // Gemini's compatible API takes its own settings in either place.
+    ("extra_body", Object(&[GOOGLE_SETTINGS])),
+    ("extraBody", Object(&[GOOGLE_SETTINGS])),
+    GOOGLE_SETTINGS,
 ];
+
+const GOOGLE_SETTINGS: Field =
+    ("google", Object(&[("cached_content", STORED), ("cachedContent", STORED)]));
 
 pub(super) const COMPLETIONS: &[Field] = &[
     ("model", Model),
@@ -154,7 +161,7 @@ pub(super) fn tool(tool: Value<'_>) -> Role {
         ("input_image_mask", IMAGE_MASK),
     ]);
     const CONTAINER: Role = Object(&[
-        ("container_id", Reference(&Text)),
+        ("container_id", Container(&Text)),
         ("file_ids", MediaId(File)),
         ("skills", Object(&[("source", Object(&[("data", MediaData(File))]))])),
         ("network_policy", Object(&[("domain_secrets", Object(&[("value", Credential)]))])),
@@ -183,7 +190,7 @@ pub(super) fn tool(tool: Value<'_>) -> Role {
             ("type", ProviderToolName),
             ("name", ToolName),
             ("function", FUNCTION),
-            ("container", Either(&Reference(&Text), &CONTAINER)),
+            ("container", Either(&Container(&Text), &CONTAINER)),
             ("file_id", Reference(&Text)),
             ("environment", CONTAINER),
             ("vector_store_ids", STORED),

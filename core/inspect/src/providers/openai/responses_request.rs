@@ -4,7 +4,7 @@ use talon_domain::content::Unreadable::{Audio, File, Image};
 use talon_domain::content::Zone;
 
 use super::chat_request::{INPUT_AUDIO, TOOLS, tool_choice, tool_reference};
-use crate::json::{Kind, Value};
+use crate::json::Value;
 use crate::role::Role::{self, *};
 use crate::role::{ENCRYPTED, Field, STORED, ToolUse};
 
@@ -33,6 +33,23 @@ const ID: Field = ("id", Opaque);
 const CALL_ID: Field = ("call_id", Opaque);
 
 pub(super) fn item(item: Value<'_>) -> Role {
+    if has_its_own_content(item) { item_fields(item) } else { NamedById(&By(item_fields)) }
+}
+
+/// The provider fills any other item in from the response that it has stored.
+fn has_its_own_content(item: Value<'_>) -> bool {
+    let key = match item.string("type") {
+        "" | "message" => "content",
+        "reasoning" | "compaction" => "encrypted_content",
+        "function_call" => "arguments",
+        "custom_tool_call" => "input",
+        kind if kind.ends_with("_output") => "output",
+        _ => return false,
+    };
+    !item.string(key).is_empty() || item.list(key).next().is_some()
+}
+
+fn item_fields(item: Value<'_>) -> Role {
     const CALL: Role = Object(&[
         ID,
         CALL_ID,
@@ -60,7 +77,6 @@ pub(super) fn item(item: Value<'_>) -> Role {
     match item.string("type") {
         "item_reference" => Object(&[("id", STORED)]),
         "" if item.get("role").is_none() => Object(&[("id", STORED)]),
-        _ if is_only_an_id(item) => Object(&[("id", Reference(&Opaque)), ("summary", Object(&[]))]),
         "reasoning" | "compaction" => {
             Object(&[ID, ("encrypted_content", ENCRYPTED), ("summary", Object(&[]))])
         }
@@ -79,16 +95,6 @@ pub(super) fn item(item: Value<'_>) -> Role {
         }
         _ => Object(&[("content", By(part)), ID, CALL_ID]),
     }
-}
-
-/// The provider fills such an item in from the response that it has stored.
-fn is_only_an_id(item: Value<'_>) -> bool {
-    let is_reasoning = item.string("type") == "reasoning";
-    item.members().all(|(key, value)| match key.text() {
-        "id" | "type" | "status" | "role" => true,
-        "summary" | "content" if is_reasoning => true,
-        _ => value.kind() == Kind::Null,
-    })
 }
 
 fn part(part: Value<'_>) -> Role {

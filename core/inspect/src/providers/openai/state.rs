@@ -8,9 +8,9 @@ use super::{errors, responses_request};
 use crate::event::Meaning;
 use crate::json::Value;
 use crate::providers::format::{BodyFormat, ReplyFormat, RouteFormat};
-use crate::providers::stored::{CreatedReply, DescribedReply, Fetched};
+use crate::providers::stored::{CreatedReply, DeletedReply, DescribedReply, Fetched};
 use crate::role::Role::{self, *};
-use crate::work::ReportedWork;
+use crate::work::{ReportedWork, StoredInReply};
 
 const RESPONSE: &[&str] = &["/responses/{id}"];
 const CONVERSATION: &[&str] = &["/conversations/{id}"];
@@ -19,6 +19,9 @@ const ITEM: &str = "/conversations/{id}/items/{any}";
 
 const WITH_ITEMS: BodyFormat =
     BodyFormat::Json(Object(&[("items", MayBeEmpty(&By(responses_request::item)))]));
+/// The agent is given the ids in the reply, so it must not choose another's.
+const ADDED_ITEMS: BodyFormat =
+    BodyFormat::Json(Object(&[("items", MayBeEmpty(&NamedById(&By(responses_request::item))))]));
 const FETCHED_RESPONSE: Fetched = Fetched { format: &ResponsesReply, event_key: "response" };
 
 pub(super) const ROUTES: &[RouteFormat] = &[
@@ -28,11 +31,11 @@ pub(super) const ROUTES: &[RouteFormat] = &[
         &["/responses/{id}/cancel"],
         &FETCHED_RESPONSE,
     ),
-    RouteFormat::without_body(Route::DeleteResponse, RESPONSE, &DescribedReply),
+    RouteFormat::without_body(Route::DeleteResponse, RESPONSE, &DeletedReply),
     RouteFormat::without_body(
         Route::ListResponseItems,
         &["/responses/{id}/input_items"],
-        &ItemsReply,
+        &ItemsReply::Listed,
     ),
     RouteFormat {
         paths: &["/conversations"],
@@ -48,15 +51,18 @@ pub(super) const ROUTES: &[RouteFormat] = &[
     RouteFormat::without_body(Route::DeleteConversation, CONVERSATION, &DescribedReply),
     RouteFormat {
         paths: &[ITEMS],
-        request: WITH_ITEMS,
-        ..RouteFormat::new(Route::AddConversationItems, &ItemsReply)
+        request: ADDED_ITEMS,
+        ..RouteFormat::new(Route::AddConversationItems, &ItemsReply::Added)
     },
-    RouteFormat::without_body(Route::GetConversationItems, &[ITEMS, ITEM], &ItemsReply),
+    RouteFormat::without_body(Route::GetConversationItems, &[ITEMS, ITEM], &ItemsReply::Listed),
     RouteFormat::without_body(Route::DeleteConversationItem, &[ITEM], &DescribedReply),
 ];
 
 /// One stored item, or a page of them. They are history, so a tool call among them is not judged.
-struct ItemsReply;
+enum ItemsReply {
+    Added,
+    Listed,
+}
 
 impl ReplyFormat for ItemsReply {
     fn whole(&self) -> Role {
@@ -78,6 +84,14 @@ impl ReplyFormat for ItemsReply {
 
     fn work<'d>(&self, _reply: Value<'d>) -> ReportedWork<'d> {
         ReportedWork::default()
+    }
+
+    fn stored<'d>(&self, reply: Value<'d>) -> StoredInReply<'d> {
+        let mut stored = StoredInReply::default();
+        if let Self::Added = self {
+            stored.created.extend(reply.list("data").map(|item| item.string("id")));
+        }
+        stored
     }
 
     fn error_event(&self, _status: u16, code: &str, message: &str) -> String {

@@ -26,16 +26,16 @@ pub(super) fn batches_in(reply: Value<'_>) -> impl Iterator<Item = Value<'_>> {
 
 pub(super) fn note_progress<'d>(batch: Value<'d>, stored: &mut StoredInReply<'d>) {
     if batch.get("processing_status").is_some() {
-        note_anthropics(batch, stored);
+        note_anthropic_batch(batch, stored);
     } else if batch.get("status").is_some() {
-        note_openais(batch, stored);
+        note_openai_batch(batch, stored);
     } else if batch.get("name").is_some() {
-        note_geminis(batch, stored);
+        note_gemini_batch(batch, stored);
     }
 }
 
 /// Only the results count the tokens.
-fn note_anthropics<'d>(batch: Value<'d>, stored: &mut StoredInReply<'d>) {
+fn note_anthropic_batch<'d>(batch: Value<'d>, stored: &mut StoredInReply<'d>) {
     let has_ended = batch.string("processing_status") == "ended";
     if has_ended && batch.count_in("request_counts", "succeeded") == Some(0) {
         stored
@@ -44,7 +44,7 @@ fn note_anthropics<'d>(batch: Value<'d>, stored: &mut StoredInReply<'d>) {
     }
 }
 
-fn note_openais<'d>(batch: Value<'d>, stored: &mut StoredInReply<'d>) {
+fn note_openai_batch<'d>(batch: Value<'d>, stored: &mut StoredInReply<'d>) {
     let id = batch.string("id");
     let output_file = batch.string("output_file_id");
     stored.created.push(batch.string("error_file_id"));
@@ -64,7 +64,7 @@ fn note_openais<'d>(batch: Value<'d>, stored: &mut StoredInReply<'d>) {
     stored.finished.push(outcome);
 }
 
-fn note_geminis<'d>(batch: Value<'d>, stored: &mut StoredInReply<'d>) {
+fn note_gemini_batch<'d>(batch: Value<'d>, stored: &mut StoredInReply<'d>) {
     let id = batch.string("name");
     let mut outcome = ReportedOutcome { id, ..ReportedOutcome::default() };
     let output = batch.at(&["metadata", "output"]).or(batch.get("response"));
@@ -137,6 +137,8 @@ pub(crate) fn batch_result(line: Value<'_>) -> Option<BatchResult<'_>> {
 /// Makes each `results_url` of Anthropic's a path below the client's base URL. The SDK follows that URL,
 /// and would take the agent's key to Anthropic. Gives `None` if the reply has no such URL.
 pub fn with_relative_results_urls(body: &[u8]) -> Option<Vec<u8>> {
+    // Gemini's batches can hold all of their results, which are not worth parsing again.
+    memchr::memmem::find(body, b"\"results_url\"")?;
     let document = Document::parse(str::from_utf8(body).ok()?, 0, Duplicates::Allowed).ok()?;
     let mut edits = Vec::new();
     for batch in batches_in(document.root()) {

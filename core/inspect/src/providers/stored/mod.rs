@@ -12,7 +12,7 @@ pub(crate) use self::batches::{BatchResult, batch_result};
 pub(super) use self::fetched::Fetched;
 pub(crate) use self::reply::LISTS;
 use self::reply::{BatchReply, FileReply};
-pub(super) use self::reply::{CreatedReply, DescribedReply, Describes};
+pub(super) use self::reply::{CreatedReply, DeletedReply, DescribedReply, Describes};
 use super::format::{BodyFormat, RouteFormat};
 use crate::walk::FormKind;
 
@@ -32,7 +32,7 @@ pub(super) const ROUTES: &[RouteFormat] = &[
     RouteFormat::without_body(Route::ListFiles, &["/files"], &DescribedReply),
     RouteFormat::without_body(Route::GetFile, FILE, &DescribedReply),
     RouteFormat::without_body(Route::GetFileContent, FILE_CONTENT, &FileReply),
-    RouteFormat::without_body(Route::DeleteFile, FILE, &DescribedReply),
+    RouteFormat::without_body(Route::DeleteFile, FILE, &DeletedReply),
     RouteFormat::without_body(Route::ListBatches, &["/batches", "/messages/batches"], &BatchReply),
     RouteFormat::without_body(Route::GetBatch, BATCH, &BatchReply),
     RouteFormat::without_body(
@@ -41,5 +41,5 @@ pub(super) const ROUTES: &[RouteFormat] = &[
         &FileReply,
     ),
     RouteFormat::without_body(Route::CancelBatch, BATCH_CANCEL, &BatchReply),
-    RouteFormat::without_body(Route::DeleteBatch, BATCH, &DescribedReply),
+    RouteFormat::without_body(Route::DeleteBatch, BATCH, &DeletedReply),
 ];

@@ -11,7 +11,7 @@ use crate::providers::openai;
 use crate::role::Field;
 use crate::role::Role::{self, *};
 use crate::role::in_reply::{ID, MODEL, USAGE};
-use crate::work::{ReportedWork, StoredInReply};
+use crate::work::{ReportedOutcome, ReportedWork, StoredInReply};
 
 /// The keys under which a page has its entries.
 pub(crate) const LISTS: [&str; 4] = ["data", "files", "operations", "cachedContents"];
@@ -117,6 +117,16 @@ impl Describes for CreatedReply {
             created: id.map(Value::text).into_iter().collect(),
             ..StoredInReply::default()
         }
+    }
+}
+
+/// Confirms the deletion of an object. If a reservation waited for its counts, they will never come.
+pub(in crate::providers) struct DeletedReply;
+
+impl Describes for DeletedReply {
+    fn stored<'d>(&self, _reply: Value<'d>) -> StoredInReply<'d> {
+        let outcome = ReportedOutcome { is_uncounted: true, ..ReportedOutcome::default() };
+        StoredInReply { finished: vec![outcome], ..StoredInReply::default() }
     }
 }
 

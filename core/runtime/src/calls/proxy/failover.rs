@@ -92,7 +92,7 @@ impl<'a> Failover<'a> {
 
     pub(super) async fn run(mut self, caller: &mut AnswerSender) -> Result<Delivery, Undecided> {
         while !caller.is_closed()
-            && let Some(to_decide) = self.current_try()
+            && let Some(to_decide) = self.current_try().await?
         {
             let decided = self.calls.decider.decide(&to_decide, &mut self.agent).await?;
             if let Some(denial) = ProxyAnswer::denial_in(&decided.decision) {
@@ -143,22 +143,29 @@ impl<'a> Failover<'a> {
     }
 
     /// Gives `None` once the itinerary is used up.
-    fn current_try(&self) -> Option<CallToDecide> {
-        let Stop { proxying, request } =
-            self.itinerary.stop(self.policy(), self.position.into())?;
+    async fn current_try(&self) -> Result<Option<CallToDecide>, Undecided> {
+        let position = usize::from(self.position);
+        let bytes = self.itinerary.bytes_to_parse(position);
+        let stop =
+            self.share.inspect_in_place(bytes, || self.itinerary.stop(self.policy(), position));
+        let stop = stop.await.map_err(|_| self.calls.refuse_overloaded())?;
+        Ok(stop.map(|stop| self.try_at(stop)))
+    }
+
+    fn try_at(&self, Stop { proxying, request }: Stop) -> CallToDecide {
         let later = self.last.as_ref().map(|last| LaterTry {
             first: last.settled.reservation.first_try(),
             failures: self.failures(),
             position: self.position,
         });
-        Some(CallToDecide {
+        CallToDecide {
             share: self.share.clone(),
             channel: Channel::Proxied(Proxying { later, ..proxying }),
             host: None,
             proof: Some(self.proof),
             request,
             socket: None,
-        })
+        }
     }
 
     fn has_next_stop(&self) -> bool {

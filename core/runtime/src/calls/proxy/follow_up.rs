@@ -16,7 +16,7 @@ use crate::calls::listing::ListFilter;
 use crate::requests::http::HttpRequest;
 use crate::support::provider_client::ProviderResponse;
 
-/// After this many pages with none of its entries, the agent gets an empty page that says there are more.
+/// After this many pages with none of its entries, the agent gets an error.
 const PAGES_MAX: usize = 200;
 
 pub(super) struct FollowUp<'a> {
@@ -27,7 +27,7 @@ pub(super) struct FollowUp<'a> {
 }
 
 impl FollowUp<'_> {
-    pub(super) fn time_left(&self) -> Duration {
+    fn time_left(&self) -> Duration {
         self.deadline.saturating_duration_since(Instant::now())
     }
 
@@ -55,22 +55,41 @@ impl FollowUp<'_> {
         self.get(location.path(), location.query().unwrap_or_default()).await
     }
 
+    /// Takes in a reply that is no stream. A list comes with a filter, and keeps only its agent's entries.
+    pub(super) async fn whole_body(
+        &self,
+        response: &mut ProviderResponse,
+        filter: Option<ListFilter<'_>>,
+        memory: &mut Lease,
+    ) -> Result<Bytes, NotGathered> {
+        let body = gather(response, memory, self.time_left()).await?;
+        match filter {
+            Some(filter) => Box::pin(self.first_own_page(body, &filter, memory)).await,
+            None => Ok(body),
+        }
+    }
+
     /// The first page, from this one on, that has any of the agent's entries. SDKs stop at an empty page,
     /// and cannot go on from an entry that they were not shown.
-    pub(super) async fn first_own_page(
+    async fn first_own_page(
         &self,
         mut body: Bytes,
         filter: &ListFilter<'_>,
         memory: &mut Lease,
     ) -> Result<Bytes, NotGathered> {
+        let share = memory.share().clone();
         let mut pages = 1;
         loop {
-            let page = Listing::parse(&body).ok_or(NotGathered::Refused(ReplyFault::Malformed))?;
+            let page = share.inspect_in_place(body.len(), || Listing::parse(&body)).await?;
+            let page = page.ok_or(NotGathered::Refused(ReplyFault::Malformed))?;
             let own = filter.apply(&page).await.map_err(NotGathered::Refused)?;
             let next_query = page.next_query(self.upstream.provider.family, &self.request.query);
-            let Some(query) = next_query.filter(|_| own.is_empty && pages < PAGES_MAX) else {
+            let Some(query) = next_query.filter(|_| own.is_empty) else {
                 return Ok(own.body.into());
             };
+            if pages == PAGES_MAX || self.time_left().is_zero() {
+                return Err(NotGathered::Refused(ReplyFault::NoOwnEntries));
+            }
             let next = self.get(&self.request.path, &query).await;
             let mut next = next.map_err(|no_reply| NotGathered::Cut(no_reply.ending))?;
             if !next.status().is_success() {

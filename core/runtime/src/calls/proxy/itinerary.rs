@@ -61,6 +61,15 @@ impl Itinerary {
         }
     }
 
+    /// The size of the body that [`stop`](Self::stop) parses for this position.
+    pub(super) fn bytes_to_parse(&self, position: usize) -> usize {
+        match self {
+            Self::ToProvider(_) if position == 0 => 0,
+            Self::ToProvider(chain) => chain.original.body.len(),
+            Self::ByName(chain) => chain.original.body.len(),
+        }
+    }
+
     pub(super) fn stop(&self, policy: &Policy, position: usize) -> Option<Stop> {
         match self {
             Self::ToProvider(chain) => chain.stop(policy, position),

@@ -12,7 +12,7 @@ use talon_inspect::{ReplyHead, providers};
 use super::answer::{AnswerSender, ExplainedAnswer, ProxyAnswer, Relayed, ReplyBody};
 use super::first_event::{FailedStream, failure_at_start};
 use super::follow_up::FollowUp;
-use super::gather::{NotGathered, gather};
+use super::gather::NotGathered;
 use super::stream::{ProviderStream, Streaming};
 use super::upstream::{self, Authenticated, NoReply, Upstream, values_of};
 use crate::admission::lease::Lease;
@@ -129,8 +129,8 @@ impl Calls {
         let mut response = upstream.send(to_send).await?;
         let follow_up =
             FollowUp { upstream: &upstream, request, deadline: sent_at + settings.whole_reply };
-        // This and the others below are boxed, so that the many calls that never come to them do not carry
-        // room for them.
+        // This and the like are boxed, so that the many calls that never come to them do not carry room for
+        // them.
         if route == Route::GetFileContent && response.status().is_redirection() {
             response = Box::pin(follow_up.redirected_download(response)).await?;
         }
@@ -172,30 +172,19 @@ impl Calls {
         }
 
         let headers = upstream::relayed(response.headers(), context.mask());
-        let mut body = gather(&mut response, &mut memory, follow_up.time_left()).await;
-        if context.is_a_shared_list()
-            && let Ok(first_page) = body
-        {
-            let filter = ListFilter {
-                ledger: &self.ledger,
-                generation: &active.generation,
-                owner: &owner,
-                provider: name,
-            };
-            body = Box::pin(follow_up.first_own_page(first_page, &filter, &mut memory)).await;
-        }
-        let whole = match body {
-            Ok(body) => WholeReply {
-                headers,
-                body,
-                memory,
-                is_at_root,
-                first_byte_ms: so_far.first_byte_ms,
-            },
+        let filter = context.is_a_shared_list().then_some(ListFilter {
+            ledger: &self.ledger,
+            generation: &active.generation,
+            owner: &owner,
+            provider: name,
+        });
+        let body = match follow_up.whole_body(&mut response, filter, &mut memory).await {
+            Ok(body) => body,
             Err(NotGathered::Cut(ending)) => return Err(ending.into()),
             Err(NotGathered::Refused(fault)) => return Ok(refused(&context, fault)),
         };
-        Ok(whole.read(context).await)
+        let first_byte_ms = so_far.first_byte_ms;
+        Ok(WholeReply { headers, body, memory, is_at_root, first_byte_ms }.read(context).await)
     }
 
     /// Gives `None` for a provider that takes no key.
@@ -243,22 +232,7 @@ impl WholeReply {
         // An SDK would take an error that has a status of success for an answer with nothing in it.
         let status = facts.error_status.unwrap_or(sent_status);
         let body = replacement.map_or(body, Bytes::from);
-        let for_the_client = match route {
-            Route::CreateMessageBatch
-            | Route::GetBatch
-            | Route::CancelBatch
-            | Route::ListBatches => providers::with_relative_results_urls(&body),
-            Route::Messages
-            | Route::CountTokens
-            | Route::InvokeModel
-            | Route::InvokeModelStream
-                if is_at_root && status >= 400 =>
-            {
-                providers::as_anthropics_error(status, &body)
-            }
-            _ => None,
-        };
-        let mut body = for_the_client.map_or(body, Bytes::from);
+        let mut body = for_the_client(route, is_at_root, status, &body).map_or(body, Bytes::from);
         memory.resize(counted_bytes(body.len()));
         if memory.amount() > 0 {
             body = memory.attach(body);
@@ -267,6 +241,20 @@ impl WholeReply {
             facts: Box::new(ReplyFacts { first_byte_ms, ..facts }),
             to_relay: Some(Relayed { status, headers, body: ReplyBody::Whole(body) }),
         }
+    }
+}
+
+/// The reply as its client needs it, if that is not as it came.
+fn for_the_client(route: Route, is_at_root: bool, status: u16, body: &[u8]) -> Option<Vec<u8>> {
+    use Route::*;
+    match route {
+        CreateMessageBatch | GetBatch | CancelBatch | ListBatches => {
+            providers::with_relative_results_urls(body)
+        }
+        Messages | CountTokens | InvokeModel | InvokeModelStream if is_at_root && status >= 400 => {
+            providers::as_anthropics_error(status, body)
+        }
+        _ => None,
     }
 }
 

@@ -96,6 +96,12 @@ impl RootCall<'_> {
         self.active.generation.policy()
     }
 
+    /// Runs a job that parses the body. A large one waits for its agent's turn.
+    async fn in_turn<T>(&self, job: impl FnOnce() -> T) -> Result<T, Undecided> {
+        let done = self.share.inspect_in_place(self.request.body.len(), job).await;
+        done.map_err(|_| self.calls.refuse_overloaded())
+    }
+
     fn to_decide(&self, proxying: Proxying, request: Arc<HttpRequest>) -> CallToDecide {
         CallToDecide {
             share: self.share.clone(),
@@ -196,7 +202,7 @@ impl RootCall<'_> {
     }
 
     async fn plan_by_name(&self, route: Route) -> Result<Plan, Undecided> {
-        let mut chain = match self.chain_for(route) {
+        let mut chain = match self.in_turn(|| self.chain_for(route)).await? {
             Ok(chain) => chain,
             Err(why) => return Ok(Plan::Refuse(why)),
         };
@@ -227,7 +233,8 @@ impl RootCall<'_> {
 
     /// Inspects the request, and leaves the targets that have its stored state and that policy allows it at.
     async fn narrow(&self, chain: &mut NamedChain) -> Result<(), Undecided> {
-        let Some(stop) = chain.stop_at(self.policy(), &chain.targets[0]) else { return Ok(()) };
+        let stop = self.in_turn(|| chain.stop_at(self.policy(), &chain.targets[0])).await?;
+        let Some(stop) = stop else { return Ok(()) };
         let to_decide = self.to_decide(stop.proxying, stop.request);
         let call =
             self.calls.decider.preview(self.active, &to_decide, self.caller.agent.clone()).await?;

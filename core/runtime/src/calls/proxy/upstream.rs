@@ -38,6 +38,9 @@ const KEPT_BACK: &[&str] = &[
     "expect",
     "accept-encoding",
     "x-request-id",
+    // A part of a file could not be inspected.
+    "range",
+    "if-range",
 ];
 /// The headers of a reply that any HTTP client reads. Each provider family adds its own.
 const RELAYED: &[&str] = &["content-type", "retry-after"];
