@@ -135,6 +135,7 @@ async fn another_agents_object_is_refused_however_its_id_is_written() {
         (generate, json!({ "cached_content": "projects/p/locations/l/cachedContents/ABC/" })),
         (generate, json!({ "cachedContent": "cachedContents/%61bc" })),
         (generate, by_uri("https://host.example/v1beta/files/abc:download?alt=media")),
+        (generate, by_uri("https://generativelanguage.googleapis.com/v1/files/abc")),
         (responses, json!({ "previous_response_id": " resp_a1" })),
         (responses, json!({ "input": [{ "type": "reasoning", "id": "rs_1", "summary": [] }] })),
         (responses, json!({ "tools": [{ "type": "code_interpreter", "container": "cntr_1" }] })),
@@ -145,10 +146,9 @@ async fn another_agents_object_is_refused_however_its_id_is_written() {
         assert_eq!(rig.outcome(call, KEY, body).await, "200", "{body}");
     }
     // A page that merely has `files` in its address is no stored object.
-    assert_eq!(
-        rig.outcome(generate, OTHER_KEY, &by_uri("https://host.example/files/abc")).await,
-        "200"
-    );
+    for page in ["https://host.example/files/abc", "https://host.example/v1/files/abc"] {
+        assert_eq!(rig.outcome(generate, OTHER_KEY, &by_uri(page)).await, "200");
+    }
 }
 
 #[tokio::test]

@@ -47,8 +47,11 @@ impl Walk<'_> {
     pub(super) fn note_uploaded_file_at(&mut self, url: &str) -> Walked {
         let url_in_words = percent_decode_str(url).decode_utf8_lossy().to_lowercase();
         let segments: Vec<_> = url_in_words.split('/').filter(|part| !part.is_empty()).collect();
-        let is_below_a_version = |pair: &[&str]| pair[0].starts_with("v1") && pair[1] == "files";
-        if segments.windows(2).any(is_below_a_version) {
+        // Many sites have a `/v1/files`, so that counts only at Google's own hosts.
+        let is_googles = url_in_words.contains("googleapis.com");
+        let is_a_version =
+            |segment: &str| segment.starts_with("v1") && (segment != "v1" || is_googles);
+        if segments.windows(2).any(|pair| is_a_version(pair[0]) && pair[1] == "files") {
             return self.note_reference(url);
         }
         Ok(())
