@@ -3,6 +3,7 @@
 mod answer;
 mod body;
 mod handler;
+mod receive;
 mod refusal;
 mod request;
 mod root;

@@ -3,7 +3,6 @@
 use std::sync::Arc;
 
 use axum::Router;
-use axum::body::HttpBody;
 use axum::extract::{Request, State};
 use axum::http::request::Parts;
 use axum::response::Response;
@@ -11,10 +10,8 @@ use axum::routing::any;
 use talon_domain::family::Family;
 use talon_runtime::Talon;
 
-use super::handler::{Admitted, admit};
-use super::request::CallHead;
-use super::{answer, body};
-use crate::http::body::discard;
+use super::answer;
+use super::receive::{ReceivedCall, receive};
 
 const PATHS: [&str; 10] = [
     "/v1/chat/completions",
@@ -42,25 +39,19 @@ pub fn root_router(talon: Arc<Talon>) -> Router {
 async fn handle(State(talon): State<Arc<Talon>>, request: Request) -> Response {
     let (head, body) = request.into_parts();
     let family = family_of_client(&head);
-    let call = CallHead::read(&head, head.uri.path(), family, body.size_hint().exact());
-    let Admitted { caller, memory } = match admit(&talon, &head, None, &call).await {
-        Ok(admitted) => admitted,
-        Err(refusal) => {
-            discard(&head.headers, body);
-            return answer::response(refusal, None, family);
-        }
-    };
-    let http = match body::read(&head.headers, body, memory).await {
-        Ok(body) => call.with_body(body),
-        Err(refusal) => return refusal.into_response(family),
-    };
+    let ReceivedCall { caller, http } =
+        match receive(&talon, &head, body, None, head.uri.path(), family).await {
+            Ok(received) => received,
+            Err(refusal) => return refusal,
+        };
     let explained = talon.calls().proxy_at_root(caller, http).await;
     answer::response(explained.answer, explained.connect_failure, family)
 }
 
-/// The family whose shape of errors the caller expects. Both have `/v1/models`.
+/// The family whose shape of errors the caller expects. OpenAI and Anthropic both have
+/// `/v1/models`, so there only a header tells their clients apart.
 fn family_of_client(head: &Parts) -> Family {
-    let is_anthropics = head.uri.path().starts_with("/v1/messages")
+    let is_anthropic_client = head.uri.path().starts_with("/v1/messages")
         || head.headers.contains_key("anthropic-version");
-    if is_anthropics { Family::Anthropic } else { Family::OpenAi }
+    if is_anthropic_client { Family::Anthropic } else { Family::OpenAi }
 }
