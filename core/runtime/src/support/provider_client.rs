@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use bytes::Bytes;
 use http_body_util::{BodyExt, Full};
-use hyper::body::Incoming;
+use hyper::body::{Body, Incoming};
 use hyper::header::{CONTENT_TYPE, PROXY_AUTHORIZATION};
 use hyper::{Request, Response, StatusCode};
 use hyper_util::client::legacy::Error as ClientError;
@@ -106,7 +106,7 @@ impl ProviderClient {
                     response.extensions_mut().insert(place);
                     return Ok(response);
                 }
-                Err(error) if is_declined_unread(&error) => {}
+                Err(error) if is_declined_unread(&request, &error) => {}
                 Err(error) => return Err(send_error(&error, proxy)),
             }
         }
@@ -170,17 +170,28 @@ fn forwarding_error(error: &ClientError, proxy: &EgressProxy) -> SendError {
     error
 }
 
-/// Whether the provider guarantees that it has not processed the request (RFC 9113, section 8.7).
+/// Whether the provider cannot have carried the request out (RFC 9113, section 8.7).
 /// Servers retire their connections as a matter of routine, and requests on their way then meet this.
-fn is_declined_unread(error: &ClientError) -> bool {
+fn is_declined_unread(request: &ProviderRequest, error: &ClientError) -> bool {
     let mut causes = std::iter::successors(error.source(), |cause| (*cause).source());
     let Some(cause) = causes.find_map(|cause| cause.downcast_ref::<h2::Error>()) else {
         return false;
     };
-    // h2 gives a GOAWAY as their error only to the streams after the last one that it promises to serve.
-    let is_after_last_stream = cause.is_go_away() && cause.reason() == Some(h2::Reason::NO_ERROR);
-    let is_refused = cause.is_reset() && cause.reason() == Some(h2::Reason::REFUSED_STREAM);
-    cause.is_remote() && (is_after_last_stream || is_refused)
+    if !cause.is_remote() {
+        return false;
+    }
+    match cause.reason() {
+        Some(h2::Reason::REFUSED_STREAM) => cause.is_reset(),
+        // A GOAWAY is the error of each stream that the provider has not taken. hyper also gives it to
+        // a stream that was taken, if it arrives between the sending of the headers and of the body.
+        Some(h2::Reason::NO_ERROR) => cause.is_go_away() && !acts_by_headers_alone(request),
+        _ => false,
+    }
+}
+
+/// Whether the request changes something and has no body, as one that deletes or cancels.
+fn acts_by_headers_alone(request: &ProviderRequest) -> bool {
+    !request.method().is_safe() && request.body().is_end_stream()
 }
 
 /// Every provider's API gives its errors in JSON.
