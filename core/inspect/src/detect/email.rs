@@ -19,20 +19,34 @@ const GENERIC_DOMAINS: &str = "com org net edu gov mil int info biz name pro dev
     example test invalid localhost local internal corp lan";
 /// Two letters that end file names far more often than they name a country.
 const FILE_ENDINGS: [&str; 8] = ["js", "ts", "gz", "xz", "md", "rb", "db", "go"];
+/// The endings of the files that people name after a person, as in `ana@example.org.pdf`.
+const DOCUMENT_ENDINGS: &str = "pdf doc docx odt rtf txt md csv tsv xls xlsx ods ppt pptx odp \
+    json jsonl xml yaml yml html htm log eml msg mbox pst vcf ics png jpg jpeg gif webp heic \
+    tif tiff mp3 m4a wav ogg flac mp4 mov webm zip tar tgz gz 7z pem pub asc gpg bak";
 
 static WORDS: LazyLock<Words> =
     LazyLock::new(|| Words::built_in("mail, email, mailto, contact, recipient, write to"));
 
 /// The address around `sign`, which is the `@`, or its URL encoding.
 pub(super) fn around(text: Text<'_>, sign: Range<usize>) -> Option<Match<'static>> {
-    let domain = domain(&text.text[sign.end..])?;
+    let rest = &text.text[sign.end..];
+    let ends_its_word = |domain: &&str| !rest[domain.len()..].starts_with(['(', '_']);
+    let plain_domain = domain(rest).filter(ends_its_word);
+    if let Some(address) = plain_domain.and_then(|domain| at_domain(text, &sign, domain)) {
+        return Some(address);
+    }
+    let file_stem = before_document_endings(rest)?;
+    at_domain(text, &sign, domain(file_stem)?)
+}
+
+/// The address that ends in this domain, which follows `sign`.
+fn at_domain(text: Text<'_>, sign: &Range<usize>, domain: &str) -> Option<Match<'static>> {
     let span = local_start(text, sign.start)?..sign.end + domain.len();
     let (_, ending) = domain.rsplit_once('.')?;
     let is_known = (ending.len() == 2 && !FILE_ENDINGS.contains(&ending))
         || ending.starts_with("xn--")
         || GENERIC_DOMAINS.split(' ').any(|known| known.eq_ignore_ascii_case(ending));
     let is_address = !is_login(text, &span, &text.text[span.start..sign.start])
-        && !text.text[span.end..].starts_with(['(', '_'])
         && (is_known || (ending.len() > 3 && WORDS.are_near(text, &span)));
     is_address.then(|| BuiltIn::Email.at(span))
 }
@@ -56,6 +70,29 @@ pub(super) fn open_from(text: &str) -> usize {
 /// Scripts that are written without spaces are left out, or an address would swallow its sentence.
 fn is_letter_or_digit(character: char) -> bool {
     character < '\u{530}' && character.is_alphanumeric()
+}
+
+/// If the word that `rest` begins with is the end of a document's name, gives it without its endings.
+fn before_document_endings(rest: &str) -> Option<&str> {
+    let characters = rest.chars().take(DOMAIN_CHARACTERS_MAX);
+    let word = characters.take_while(|&character| {
+        is_letter_or_digit(character) || matches!(character, '.' | '-' | '_')
+    });
+    let (word, after_word) = rest.split_at(word.map(char::len_utf8).sum());
+    // `x@self.fc.log()` calls a method.
+    if after_word.starts_with('(') {
+        return None;
+    }
+    let name = word.trim_end_matches(['.', '-']);
+    let mut stem = name;
+    // The stem must keep a dot of its own, since it holds a domain.
+    while let Some((shorter, ending)) = stem.rsplit_once('.')
+        && shorter.contains('.')
+        && DOCUMENT_ENDINGS.split(' ').any(|known| known.eq_ignore_ascii_case(ending))
+    {
+        stem = shorter;
+    }
+    (stem != name).then_some(stem)
 }
 
 fn domain(rest: &str) -> Option<&str> {
