@@ -10,7 +10,12 @@ use crate::CloudError;
 use crate::full::credentials::is_printable_word;
 
 const EXPECTED: &str = "the JSON that `aws iam create-access-key` or `aws configure \
-    export-credentials` prints, or the lines AWS_ACCESS_KEY_ID=... and AWS_SECRET_ACCESS_KEY=...";
+    export-credentials` prints, the console's CSV file, or the lines AWS_ACCESS_KEY_ID=... and \
+    AWS_SECRET_ACCESS_KEY=...";
+
+const LINE_ENDS: [char; 2] = ['\r', '\n'];
+/// Spreadsheets save a CSV file with any of these. No key holds one.
+const CELL_SEPARATORS: [char; 3] = [',', ';', '\t'];
 
 /// A name, as [`plain_name`] writes it, and its value.
 type Field = (String, String);
@@ -44,7 +49,7 @@ fn json_fields(text: &str) -> Result<Vec<Field>, CloudError> {
 
 /// Reads a credentials file's `name = value` lines, or a shell's commands that set variables.
 fn assigned_fields(text: &str) -> Vec<Field> {
-    let lines = text.lines().filter(|line| !line.trim_start().starts_with(['#', ';']));
+    let lines = text.split(LINE_ENDS).filter(|line| !line.trim_start().starts_with(['#', ';']));
     let assignments = lines.filter_map(|line| {
         let (target, value) = line.split_once('=')?;
         // The name may follow `export `, `set ` or PowerShell's `$Env:`.
@@ -54,11 +59,11 @@ fn assigned_fields(text: &str) -> Vec<Field> {
     assignments.collect()
 }
 
-/// Reads the file that the console offers for a new key. None of its values holds a comma.
+/// Reads the file that the console offers for a new key.
 fn csv_fields(text: &str) -> Vec<Field> {
-    let mut lines = text.lines();
-    let names = lines.next().unwrap_or_default().split(',');
-    let cells = lines.flat_map(|row| names.clone().zip(row.split(',')));
+    let mut lines = text.split(LINE_ENDS);
+    let names = lines.next().unwrap_or_default().split(CELL_SEPARATORS);
+    let cells = lines.flat_map(|row| names.clone().zip(row.split(CELL_SEPARATORS)));
     cells.map(|(name, value)| field(name, value)).collect()
 }
 
@@ -111,6 +116,9 @@ mod tests {
             "set AWS_ACCESS_KEY_ID=ID\r\nset AWS_SECRET_ACCESS_KEY=a/b+c",
             "[a]\n# aws_access_key_id = OLD\naws_access_key_id = ID\naws_secret_access_key = a/b+c",
             "Access key ID,Secret access key\r\nID,a/b+c",
+            "\"Access key ID\";\"Secret access key\"\nID;a/b+c",
+            "Access key ID\tSecret access key\rID\ta/b+c",
+            "AWS_ACCESS_KEY_ID=ID\rAWS_SECRET_ACCESS_KEY=a/b+c",
         ];
         for entry in entries {
             assert_eq!(parse(entry), Ok(Keys::new("ID", "a/b+c", None, None, "vault")), "{entry}");
