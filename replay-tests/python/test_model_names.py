@@ -107,6 +107,20 @@ class Anthropic(unittest.TestCase):
             self.assertEqual(stream.get_final_text(), "Hello")
         self.assertTrue(received()[2].target.endswith(":streamRawPredict"))
 
+    def test_an_exception_within_bedrocks_stream_has_anthropics_type(self):
+        begun = [chunk(event) for event in claude_events(["Hello"])[:3]]
+        throttled = frame("throttlingException", {"message": "Slow down"}, "exception")
+        will_answer(OVERLOADED, 529)
+        will_send_frames([*begun, throttled])
+        with (
+            self.assertRaises(anthropic.APIStatusError) as raised,
+            self.client.messages.stream(**ASKED) as stream,
+        ):
+            stream.until_done()
+        error = raised.exception.body["error"]
+        self.assertEqual(error["type"], "rate_limit_error")
+        self.assertEqual(error["message"], "Slow down")
+
     def test_a_clouds_error_has_anthropics_shape(self):
         will_answer(OVERLOADED, 529)
         will_answer({"message": "Try later"}, 503)

@@ -155,6 +155,47 @@ async fn a_target_without_its_key_is_passed_over() {
 }
 
 #[tokio::test]
+async fn a_cloud_is_passed_over_on_a_route_that_it_does_not_serve_the_model_on() {
+    const MESSAGES: &str = "POST /v1/messages";
+    const PROFILE: &str = "arn:aws:bedrock:eu-west-3:1:application-inference-profile";
+    let claudes_profile = format!("{PROFILE}/a1");
+    let novas_profile = format!("{PROFILE}/b2");
+    let cases = [
+        (MESSAGES, "vertex", "claude-sonnet-4-6", "claude-sonnet-4-6:rawPredict"),
+        (MESSAGES, "vertex", "google/gemini-2.5-flash", "/v1/messages"),
+        (MESSAGES, "vertex", "anthropic/claude-sonnet-4-6", "/v1/messages"),
+        (CHAT, "vertex", "google/gemini-2.5-flash", "/endpoints/openapi/chat/completions"),
+        (CHAT, "vertex", "claude-sonnet-4-6", "/v1/chat/completions"),
+        (MESSAGES, "bedrock", "eu.anthropic.claude-sonnet-4-6", "/invoke"),
+        (MESSAGES, "bedrock", &claudes_profile, "/invoke"),
+        (MESSAGES, "bedrock", "eu.amazon.nova-pro-v1:0", "/v1/messages"),
+        (MESSAGES, "bedrock", &novas_profile, "/v1/messages"),
+    ];
+    let last_resort = json!({ "provider": "anthropic", "model": "claude-sonnet-4-6", "weight": 0 });
+    let mut names = json!({});
+    for (index, (_, provider, model, _)) in cases.iter().enumerate() {
+        let target = json!({ "provider": provider, "model": model });
+        names[format!("name-{index}")] = json!({ "targets": [target, last_resort] });
+    }
+    let aliases = json!({ &novas_profile: "amazon.nova-pro-v1:0" });
+    let setup = Setup::new("{}").await.provider("anthropic", "");
+    let setup = setup.provider("vertex", &format!("{VERTEX}, auth: {{type: api_key}}"));
+    let setup =
+        setup.provider("bedrock", &format!("api_family: bedrock, model_aliases: {aliases}"));
+    let rig = setup.names(&names.to_string()).serve().await;
+
+    for (index, (call, _, model, path_ending)) in cases.into_iter().enumerate() {
+        rig.provider_answers(json!({ "content": [], "choices": [] }));
+        let body = json!({ "model": format!("name-{index}"), "max_tokens": 10, "messages": [] });
+        assert_eq!(rig.outcome(call, KEY, &body).await, "200", "{call} for {model}");
+        assert_eq!(rig.provider.received().len(), 1, "{call} for {model}");
+        let path = rig.provider.received()[0].uri.to_string();
+        assert!(path.ends_with(path_ending), "{call} for {model} went to {path}");
+        rig.provider.forget();
+    }
+}
+
+#[tokio::test]
 async fn what_cannot_be_routed_is_refused_and_recorded() {
     let setup = Setup::new("{}").await.provider("gemini", "");
     let rig = setup

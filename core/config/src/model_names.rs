@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use talon_domain::cloud_names::{may_be_claude, names_its_publisher};
 use talon_domain::family::Family;
 use talon_domain::ids::{ModelName, ProviderName};
 use talon_domain::policy::{NamedModel, Provider, Target};
@@ -74,6 +75,12 @@ impl GatewayReader<'_> {
                         format!("{name} needs `project` and `location` to be a target"),
                     );
                 }
+                Some(Some(provider)) if lacks_its_publisher(provider, &target.model) => {
+                    self.fail(
+                        &format!("{key}.model"),
+                        "at Vertex, any model but Claude needs its publisher, as in google/gemini-2.5-flash",
+                    );
+                }
                 _ if targets.iter().any(is_repeated) => {
                     self.fail(&key, "this target is listed already")
                 }
@@ -85,4 +92,11 @@ impl GatewayReader<'_> {
         }
         targets
     }
+}
+
+/// No route at the root address could reach such a model.
+fn lacks_its_publisher(provider: &Provider, model: &ModelName) -> bool {
+    provider.family == Family::Vertex
+        && !may_be_claude(Family::Vertex, model.as_str())
+        && !names_its_publisher(model.as_str())
 }

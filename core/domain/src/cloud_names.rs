@@ -42,6 +42,21 @@ pub(crate) fn shorter_names(family: Family, name: &str) -> Vec<&str> {
     }
 }
 
+/// Whether Bedrock or Vertex may serve the model of this name in Anthropic's format.
+pub fn may_be_claude(family: Family, name: &str) -> bool {
+    match family {
+        // The ARN of an application's profile names no maker, so its model may be anyone's.
+        Family::Bedrock => name.contains("claude") || !last_segment(name).contains('.'),
+        Family::Vertex => name.starts_with("claude") && !names_its_publisher(name),
+        _ => false,
+    }
+}
+
+/// Whether a name is spelled as Vertex's Chat Completions need it, like `google/gemini-2.5-flash`.
+pub fn names_its_publisher(name: &str) -> bool {
+    name.contains('/')
+}
+
 /// An ARN ends in the model's id, and so does a name with its publisher.
 fn last_segment(name: &str) -> &str {
     name.rsplit('/').next().unwrap_or(name)

@@ -110,3 +110,20 @@ fn a_names_targets_are_checked() {
     let targets = &files.config().policy.models["fast"].targets;
     assert_eq!((targets.len(), targets[0].provider.as_str(), targets[0].weight), (1, "openai", 1));
 }
+
+#[test]
+fn a_target_at_vertex_is_claude_or_names_its_publisher() {
+    let with_model = |model: &str| {
+        let models = format!("{{fast: {{targets: [{{provider: cloud, model: {model}}}]}}}}");
+        let vertex = "{enabled: true, api_family: vertex, project: acme, location: global}";
+        edited(
+            "  providers:\n",
+            &format!("  models: {models}\n  providers:\n    cloud: {vertex}\n"),
+        )
+    };
+    assert_says(with_model("gemini-2.5-flash").errors(), "needs its publisher");
+    for model in ["google/gemini-2.5-flash", "claude-sonnet-4-6"] {
+        let targets = &with_model(model).config().policy.models["fast"].targets;
+        assert_eq!(targets[0].model.as_str(), model);
+    }
+}

@@ -82,7 +82,7 @@ impl<'a> RootRequest<'a> {
         self.document.root().string("model")
     }
 
-    /// Whether the provider's family has this request's format.
+    /// Whether the provider serves the model in this request's format.
     pub fn can_go_to(&self, provider: &Provider, model: &ModelName) -> bool {
         self.forwarding(provider, model).is_some()
     }
@@ -174,15 +174,6 @@ pub fn as_anthropics_error(status: u16, body: &[u8]) -> Option<Vec<u8>> {
         return None;
     }
     let message = root.get("message").or(root.get("Message")).or(root.at(&["error", "message"]))?;
-    let kind = match status {
-        401 => "authentication_error",
-        403 => "permission_error",
-        404 => "not_found_error",
-        413 => "request_too_large",
-        429 => "rate_limit_error",
-        503 | 529 => "overloaded_error",
-        500.. => "api_error",
-        _ => "invalid_request_error",
-    };
+    let kind = super::anthropic::error_type(status);
     Some(super::anthropic::error_body(kind, message.text()).to_string().into())
 }

@@ -1,5 +1,6 @@
 //! Google's Vertex AI: Gemini's and Anthropic's formats, below a project and a location.
 
+use talon_domain::cloud_names::{may_be_claude, names_its_publisher};
 use talon_domain::family::Family;
 use talon_domain::policy::{Provider, VertexPlace};
 use talon_domain::route::Route;
@@ -87,7 +88,10 @@ impl ProviderFamily for Vertex {
     fn forwarding(&self, _provider: &Provider, call: &RootCall<'_>) -> Option<Forwarding> {
         let model = encoded_model(call.model);
         let (method, said_by_path): (_, &[_]) = match call.route {
-            Route::ChatCompletions => return Some(Forwarding::Below("/v1/endpoints/openapi")),
+            Route::ChatCompletions if names_its_publisher(call.model.as_str()) => {
+                return Some(Forwarding::Below("/v1/endpoints/openapi"));
+            }
+            _ if !may_be_claude(Family::Vertex, call.model.as_str()) => return None,
             Route::Messages if call.is_streamed => {
                 (format!("{model}:streamRawPredict"), &["model"])
             }

@@ -42,6 +42,20 @@ pub(in crate::providers) fn error_body(code: &str, message: &str) -> serde_json:
     json!({ "type": "error", "error": { "type": code, "message": message } })
 }
 
+/// The type that Anthropic gives to an error with this status.
+pub(in crate::providers) fn error_type(status: u16) -> &'static str {
+    match status {
+        401 => "authentication_error",
+        403 => "permission_error",
+        404 => "not_found_error",
+        413 => "request_too_large",
+        429 => "rate_limit_error",
+        503 | 529 => "overloaded_error",
+        500.. => "api_error",
+        _ => "invalid_request_error",
+    }
+}
+
 pub(in crate::providers) struct MessagesReply;
 
 impl ReplyFormat for MessagesReply {

@@ -1,6 +1,6 @@
 //! AWS's binary event streams, converted to server-sent events and back.
 //!
-//! An exception becomes the `error` event of Anthropic's streams, as it does in Anthropic's own client.
+//! An exception becomes the `error` event of Anthropic's streams, which callers at the root address read.
 
 use std::borrow::Cow;
 
@@ -12,6 +12,7 @@ use serde_json::json;
 
 use crate::framing::{Framing, ServerSentEvents};
 use crate::json::{Document, Duplicates, Value};
+use crate::providers::anthropic;
 use crate::reply::sse::Frame;
 
 pub(super) const MEDIA_TYPE: &str = "application/vnd.amazon.eventstream";
@@ -43,7 +44,19 @@ pub(super) struct EventStream {
 
 /// The server-sent form of an error that ends a stream.
 pub(super) fn error_event(status: u16, code: &str, message: &str) -> String {
-    let error = json!({ "type": code, "message": message, "status": status });
+    event_of_error(&json!({ "type": code, "message": message, "status": status }))
+}
+
+/// The event keeps the exception's name, so that it can become the same exception again.
+fn event_of_exception(name: &str, message: &str) -> String {
+    let status = status_of(name);
+    let kind = anthropic::error_type(status);
+    event_of_error(
+        &json!({ "type": kind, "message": message, "status": status, "exception": name }),
+    )
+}
+
+fn event_of_error(error: &serde_json::Value) -> String {
     format!("event: error\ndata: {}\n\n", json!({ "type": "error", "error": error }))
 }
 
@@ -73,7 +86,7 @@ impl EventStream {
             let root = parsed.as_ref().map(Document::root);
             let in_payload = root.and_then(|root| root.get("message").or(root.get("Message")));
             let text = in_payload.map(Value::text).or(header(":error-message")).unwrap_or(kind);
-            return Some(error_event(status_of(kind), kind, text).into());
+            return Some(event_of_exception(kind, text).into());
         }
         let root = parsed.as_ref()?.root();
         match self.payloads {
@@ -182,7 +195,7 @@ fn status_of(exception: &str) -> u16 {
 
 /// AWS's SDKs show the message only of an exception that they know, so Talon's own become one of those.
 fn exception(error: Value<'_>) -> Message {
-    let kind = error.string("type");
+    let kind = error.get("exception").map_or(error.string("type"), Value::text);
     let text = error.string("message");
     let (kind, text) = match error.count("status") {
         _ if kind.ends_with("Exception") && is_a_word(kind) => (kind, text.into()),

@@ -7,6 +7,7 @@ mod invoke_reply;
 mod invoke_request;
 
 use serde_json::json;
+use talon_domain::cloud_names::may_be_claude;
 use talon_domain::family::Family;
 use talon_domain::policy::Provider;
 use talon_domain::route::Route;
@@ -65,11 +66,13 @@ impl ProviderFamily for Bedrock {
         &[ROUTES]
     }
 
-    fn forwarding(&self, _provider: &Provider, call: &RootCall<'_>) -> Option<Forwarding> {
+    fn forwarding(&self, provider: &Provider, call: &RootCall<'_>) -> Option<Forwarding> {
+        let real_model = provider.aliases.get(call.model).unwrap_or(call.model);
         let operation = match call.route {
             Route::ChatCompletions | Route::Responses => {
                 return Some(Forwarding::Below("/openai/v1"));
             }
+            _ if !may_be_claude(Family::Bedrock, real_model.as_str()) => return None,
             Route::Messages if call.is_streamed => "invoke-with-response-stream",
             Route::Messages => "invoke",
             _ => return None,
