@@ -94,7 +94,7 @@ impl GatewayReader<'_> {
     }
 }
 
-/// No route at the root address could reach such a model.
+/// Whether this is a model at Vertex that neither Messages nor Chat Completions could reach.
 fn lacks_its_publisher(provider: &Provider, model: &ModelName) -> bool {
     provider.family == Family::Vertex
         && !may_be_claude(Family::Vertex, model.as_str())

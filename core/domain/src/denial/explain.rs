@@ -395,7 +395,7 @@ impl BodyFault {
             ),
             Self::InvalidBatchLine { line } => built_in(
                 format!("line {line} of the batch's file is no request that Talon can inspect"),
-                "write one JSON object on each line, in UTF-8, for a route that Talon governs, and give its model, tools and output cap the types of the provider's API",
+                "write one JSON object on each line, in UTF-8, for a route that Talon governs, and check that its model, tools and output cap have the right JSON types",
             ),
             Self::FieldMask => built_in(
                 "the request asks for only some fields of its reply, and Talon needs them all",

@@ -30,17 +30,23 @@ static WORDS: LazyLock<Words> =
 /// The address around `sign`, which is the `@`, or its URL encoding.
 pub(super) fn around(text: Text<'_>, sign: Range<usize>) -> Option<Match<'static>> {
     let rest = &text.text[sign.end..];
-    let ends_its_word = |domain: &&str| !rest[domain.len()..].starts_with(['(', '_']);
-    let plain_domain = domain(rest).filter(ends_its_word);
-    if let Some(address) = plain_domain.and_then(|domain| at_domain(text, &sign, domain)) {
+    // `x@self.fc(y)` and `x@self.fc_out` are code.
+    if let Some(domain) = domain(rest)
+        && !rest[domain.len()..].starts_with(['(', '_'])
+        && let Some(address) = address_with_domain(text, &sign, domain)
+    {
         return Some(address);
     }
-    let file_stem = before_document_endings(rest)?;
-    at_domain(text, &sign, domain(file_stem)?)
+    let stem = document_stem(rest)?;
+    address_with_domain(text, &sign, domain(stem)?)
 }
 
 /// The address that ends in this domain, which follows `sign`.
-fn at_domain(text: Text<'_>, sign: &Range<usize>, domain: &str) -> Option<Match<'static>> {
+fn address_with_domain(
+    text: Text<'_>,
+    sign: &Range<usize>,
+    domain: &str,
+) -> Option<Match<'static>> {
     let span = local_start(text, sign.start)?..sign.end + domain.len();
     let (_, ending) = domain.rsplit_once('.')?;
     let is_known = (ending.len() == 2 && !FILE_ENDINGS.contains(&ending))
@@ -72,15 +78,19 @@ fn is_letter_or_digit(character: char) -> bool {
     character < '\u{530}' && character.is_alphanumeric()
 }
 
-/// If the word that `rest` begins with is the end of a document's name, gives it without its endings.
-fn before_document_endings(rest: &str) -> Option<&str> {
+/// The letters, digits and `punctuation` that `rest` begins with, up to the length of a domain.
+fn first_word<'t>(rest: &'t str, punctuation: &[char]) -> &'t str {
     let characters = rest.chars().take(DOMAIN_CHARACTERS_MAX);
-    let word = characters.take_while(|&character| {
-        is_letter_or_digit(character) || matches!(character, '.' | '-' | '_')
-    });
-    let (word, after_word) = rest.split_at(word.map(char::len_utf8).sum());
+    let word = characters
+        .take_while(|&character| is_letter_or_digit(character) || punctuation.contains(&character));
+    &rest[..word.map(char::len_utf8).sum()]
+}
+
+/// Gives `example.org` for `example.org.tar.gz`, and `None` if the first word has no document's ending.
+fn document_stem(rest: &str) -> Option<&str> {
+    let word = first_word(rest, &['.', '-', '_']);
     // `x@self.fc.log()` calls a method.
-    if after_word.starts_with('(') {
+    if rest[word.len()..].starts_with('(') {
         return None;
     }
     let name = word.trim_end_matches(['.', '-']);
@@ -96,11 +106,7 @@ fn before_document_endings(rest: &str) -> Option<&str> {
 }
 
 fn domain(rest: &str) -> Option<&str> {
-    let characters = rest.chars().take(DOMAIN_CHARACTERS_MAX);
-    let length = characters.take_while(|&character| {
-        is_letter_or_digit(character) || character == '.' || character == '-'
-    });
-    let mut domain = &rest[..length.map(char::len_utf8).sum()];
+    let mut domain = first_word(rest, &['.', '-']);
     // `ana@example.org...and` and `ana@example.org--or` go on in prose.
     domain = domain.split("..").next()?.trim_end_matches(['.', '-']);
     let (host, ending) = domain.rsplit_once('.')?;

@@ -184,12 +184,13 @@ fn is_declined_unread(request: &ProviderRequest, error: &ClientError) -> bool {
         Some(h2::Reason::REFUSED_STREAM) => cause.is_reset(),
         // A GOAWAY is the error of each stream that the provider has not taken. hyper also gives it to
         // a stream that was taken, if it arrives between the sending of the headers and of the body.
+        // The body is then never sent, so the provider can act only on a request that needs none.
         Some(h2::Reason::NO_ERROR) => cause.is_go_away() && !acts_by_headers_alone(request),
         _ => false,
     }
 }
 
-/// Whether the request changes something and has no body, as one that deletes or cancels.
+/// Whether the request changes something and has no body, as a delete or a cancel does.
 fn acts_by_headers_alone(request: &ProviderRequest) -> bool {
     !request.method().is_safe() && request.body().is_end_stream()
 }

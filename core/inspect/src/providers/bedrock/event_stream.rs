@@ -44,19 +44,18 @@ pub(super) struct EventStream {
 
 /// The server-sent form of an error that ends a stream.
 pub(super) fn error_event(status: u16, code: &str, message: &str) -> String {
-    event_of_error(&json!({ "type": code, "message": message, "status": status }))
+    wrap_error(&json!({ "type": code, "message": message, "status": status }))
 }
 
-/// The event keeps the exception's name, so that it can become the same exception again.
-fn event_of_exception(name: &str, message: &str) -> String {
+/// The server-sent form of Bedrock's exception. It has Anthropic's type for the error, and keeps the
+/// exception's name so that a Bedrock client gets the same exception back.
+fn exception_event(name: &str, message: &str) -> String {
     let status = status_of(name);
     let kind = anthropic::error_type(status);
-    event_of_error(
-        &json!({ "type": kind, "message": message, "status": status, "exception": name }),
-    )
+    wrap_error(&json!({ "type": kind, "message": message, "status": status, "exception": name }))
 }
 
-fn event_of_error(error: &serde_json::Value) -> String {
+fn wrap_error(error: &serde_json::Value) -> String {
     format!("event: error\ndata: {}\n\n", json!({ "type": "error", "error": error }))
 }
 
@@ -86,7 +85,7 @@ impl EventStream {
             let root = parsed.as_ref().map(Document::root);
             let in_payload = root.and_then(|root| root.get("message").or(root.get("Message")));
             let text = in_payload.map(Value::text).or(header(":error-message")).unwrap_or(kind);
-            return Some(event_of_exception(kind, text).into());
+            return Some(exception_event(kind, text).into());
         }
         let root = parsed.as_ref()?.root();
         match self.payloads {
