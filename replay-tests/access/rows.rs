@@ -115,6 +115,8 @@ fn mcp_and_proxy_rows() -> Vec<Row> {
         row("GET /mcp", AGENTS).answers(405).shows_nothing(),
         row("DELETE /mcp", AGENTS).answers(405).records_nothing(),
         row("POST /v1/proxy/openai/v1/chat/completions", AGENTS).body(chat("gpt-4o-mini", "Hello")),
+        row("POST /v1/chat/completions", AGENTS).body(chat("fast", "Hello")),
+        row("GET /v1/models", AGENTS).shows_nothing(),
     ]
 }
 

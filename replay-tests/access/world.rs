@@ -69,6 +69,8 @@ impl World {
         let provider = Provider::start().await.unwrap();
         let site = site("{}", "");
         site.proxy_to("openai", provider.address, "").unwrap();
+        let names = "{fast: {targets: [{provider: openai, model: gpt-4o-mini}]}}";
+        site.edit_config("  providers:\n", &format!("  models: {names}\n  providers:\n")).unwrap();
         // A refund and a run's plan wait for approval. The agent carries out `notify` itself, at once.
         let approvals = format!("{FINANCE}, plan_review: {{approver_groups: [finance]}}");
         let actions = format!(
