@@ -56,6 +56,15 @@ pub struct Content {
     /// The kinds of content in the request that Talon cannot read.
     #[serde(skip_serializing_if = "is_default")]
     pub not_inspected: BTreeSet<Unreadable>,
+    /// Why the text of some of its PDFs was not read.
+    #[serde(skip_serializing_if = "is_default")]
+    pub unread_pdfs: BTreeSet<PdfFault>,
+    /// The size of the largest file that is attached inline, once it is decoded.
+    #[serde(skip_serializing_if = "is_default")]
+    pub largest_attachment_bytes: u64,
+    /// What the detectors that are on trial found. Policy does not act on it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trial_findings: Vec<Finding>,
     /// The groups that policy must have turned on for what the body asks, besides the route's own.
     #[serde(skip_serializing_if = "is_default")]
     pub route_groups: BTreeSet<RouteGroup>,
@@ -173,6 +182,24 @@ pub enum Zone {
     Signed,
     /// Text that Talon cannot rewrite, such as the query string.
     Fixed,
+    /// A text file that is attached to a request.
+    Attachment,
+    /// The text of a PDF, which cannot be redacted.
+    Pdf,
+}
+
+/// Why the text of a PDF was not read.
+#[derive(
+    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
+)]
+#[serde(rename_all = "snake_case")]
+pub enum PdfFault {
+    /// The file, its text or the memory that reading it takes is over its limit.
+    TooLarge,
+    TooSlow,
+    /// It opens only with a password.
+    Encrypted,
+    Malformed,
 }
 
 /// Content that leaves without Talon having read it.

@@ -16,6 +16,7 @@ mod framing;
 mod inspection;
 mod json;
 mod listing;
+mod lookups;
 mod mask;
 mod multipart;
 mod offsets;
@@ -31,12 +32,13 @@ mod work;
 
 #[allow(deprecated)]
 pub use compat::socket_route;
-pub use detect::{Detectors, Exemptions, InvalidRecognizer, built_in_rules};
+pub use detect::{Detectors, Exemptions, InvalidRecognizer, built_in_rules, optional_rules};
 pub use inspection::{
     Changes, Inspection, Request, RequestHead, Rewritten, inspect, inspect_text, inspect_with_head,
-    socket_message_route,
+    inspect_with_lookups, socket_message_route,
 };
 pub use listing::Listing;
+pub use lookups::{Lookups, OutsideMatch};
 pub use mask::SecretMask;
 pub use providers::error_body;
 pub use pseudonyms::Pseudonyms;

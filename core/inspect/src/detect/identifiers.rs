@@ -123,7 +123,8 @@ fn context_words(rule: BuiltIn) -> &'static str {
             "passport, passeport, pasaporte, passaporto, paspoort, paszport, reisepass, passnummer"
         }
         EuVat => "vat, ust, tva, btw, iva",
-        Email | Ip | ProviderKey | CloudKey | ServiceToken | PrivateKey | Jwt => {
+        Email | Ip | ProviderKey | CloudKey | ServiceToken | PrivateKey | Jwt | WebhookUrl
+        | LabelledSecret | UrlPassword => {
             unreachable!("these rules have no shape")
         }
         Phone => {

@@ -3,6 +3,7 @@
 //! Most of what agents send is code and logs, where a false match corrupts their work. So no rule
 //! matches on length alone: each demands a checksum, a telling structure or a word nearby.
 
+mod additions;
 mod anchors;
 mod checksums;
 mod context;
@@ -16,6 +17,8 @@ mod known;
 mod nearby;
 mod normalise;
 mod open;
+mod open_number;
+mod optional;
 mod pattern;
 mod phone;
 mod prefilter;
@@ -31,14 +34,17 @@ pub use custom::InvalidRecognizer;
 pub use exemptions::Exemptions;
 pub(crate) use known::{FoundValue, HistoryIndex};
 pub(crate) use open::Settled;
+pub use optional::optional_rules;
 pub use rules::built_in_rules;
 pub(crate) use rules::{Match, Rule};
 
+use additions::Additions;
 use context::Text;
 use custom::Custom;
 use exemptions::Exempt;
 use known::Known;
 use normalise::Normalised;
+use optional::Optional;
 
 use crate::pseudonyms::is_tag;
 
@@ -51,6 +57,8 @@ const CUT_REACH_BYTES: usize = 192;
 #[derive(Debug, Clone, Default)]
 pub struct Detectors {
     custom: Vec<Custom>,
+    optional: Optional,
+    additions: Additions,
     exempt: Exempt,
     known: Option<Known>,
 }
@@ -64,7 +72,7 @@ impl Detectors {
         Ok(Self {
             custom: custom::compile(recognizers)?,
             exempt: Exempt::new(exemptions),
-            known: None,
+            ..Self::default()
         })
     }
 
@@ -163,6 +171,7 @@ impl Detectors {
         let mut matches = Vec::new();
         scan::find(text, &mut matches);
         credentials::find(text, &mut matches);
+        self.optional.find(text, &mut matches);
         for custom in &self.custom {
             custom.find(text, &mut matches);
         }
@@ -206,6 +215,8 @@ impl Detectors {
         let names =
             |entity: &str| entity.bytes().map(|byte| byte.to_ascii_uppercase()).eq(name.bytes());
         built_in_rules().any(|(_, entity)| names(entity))
+            || self.optional.entities().any(names)
+            || self.additions.entities().any(names)
             || self.custom.iter().any(|custom| names(custom.rule.entity.as_str()))
     }
 }

@@ -3,32 +3,12 @@
 //! Each rule says how far back its unfinished values reach. A rule that changes must keep its answer
 //! here true, which the property test of streams checks.
 
-use std::sync::LazyLock;
-
-use regex::bytes::Regex;
-
 use super::context::Text;
 use super::normalise::{Normalised, normalised};
-use super::pattern::pattern;
+use super::open_number::open_number;
 use super::{Detectors, Match, anchors, credentials, email, placeholder_name_bytes};
 
-/// The longest identifier, and the group after it that could make it part of a row.
-const NUMBER_REACH_BYTES: usize = 96;
 const NEIGHBOURS_REACH_CHARACTERS: usize = 512;
-
-/// The start of a number or code, and what could be its further groups.
-static OPEN_NUMBER: LazyLock<Regex> = LazyLock::new(|| {
-    let start = r"(?:[A-Z]{2} )?[(+]*[A-Za-z]*\d";
-    let more = r"(?:[\w().+/:*%-]| (?:\(|[A-Fa-f]*\d|[A-Z](?:[\d._-]| \d)))*";
-    let end = r"(?: [A-Z] ?| [A-Fa-f]*|,(?:\n\s*)?)?";
-    let iban = r"(?i:[a-z]{2}\d\d(?:[ -][a-z\d]{4})*[ -][a-z\d]{0,4}[._-]?)";
-    pattern(&format!(r"(?:{start}{more}{end}|{iban}|[A-Z]{{2}} [A-Z]{{0,2}}|[(+]{{1,2}})$"))
-});
-
-fn open_number(text: &str) -> Option<usize> {
-    let near = text.len().saturating_sub(NUMBER_REACH_BYTES);
-    OPEN_NUMBER.find(&text.as_bytes()[near..]).map(|number| near + number.start())
-}
 
 /// A value that touches another is found only once the other is, so the two wait together.
 fn with_neighbours(text: &str, start: usize) -> usize {
@@ -61,6 +41,7 @@ impl Detectors {
         let bytes = text.as_bytes();
         let first_affected = known_bytes.saturating_sub(anchors::LOOKAHEAD_BYTES);
         self.custom.is_empty()
+            && self.optional.is_empty()
             && self.known.is_none()
             && normalised(&text[known_bytes..]).is_none()
             && !anchors::may_find_from(bytes, first_affected)
@@ -125,7 +106,12 @@ impl Detectors {
 
     /// The earliest place where some rule's value may have begun and not ended.
     fn first_open_value(&self, text: &str, from: usize, placeholder: Option<usize>) -> usize {
-        let built_in = [placeholder, open_number(text), credentials::open_from(text)];
+        let built_in = [
+            placeholder,
+            open_number(text),
+            credentials::open_from(text),
+            self.optional.open_from(text),
+        ];
         let custom = self.custom.iter().map(|custom| custom.open_from(text, from));
         built_in.into_iter().chain(custom).flatten().fold(email::open_from(text), usize::min)
     }

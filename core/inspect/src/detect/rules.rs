@@ -51,7 +51,8 @@ built_in! {
         SePersonnummer "SE_PERSONNUMMER", DkCpr "DK_CPR", IePps "IE_PPS";
     Confidential "credential":
         ProviderKey "PROVIDER_KEY", CloudKey "CLOUD_KEY", ServiceToken "SERVICE_TOKEN",
-        PrivateKey "PRIVATE_KEY", Jwt "JWT";
+        PrivateKey "PRIVATE_KEY", Jwt "JWT", WebhookUrl "WEBHOOK_URL",
+        LabelledSecret "LABELLED_SECRET", UrlPassword "URL_PASSWORD";
 }
 
 /// The name and entity type of each rule that needs no configuration.

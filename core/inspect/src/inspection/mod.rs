@@ -19,7 +19,7 @@ use crate::json::Document;
 use crate::splice::Edit;
 use crate::tools::Tools;
 use crate::walk::{EncodedJson, FreeText, References, Walk};
-use crate::{Pseudonyms, Setting, providers, splice};
+use crate::{Lookups, Pseudonyms, Setting, providers, splice};
 
 /// A request to a provider, with all of its body.
 pub struct Request<'a> {
@@ -113,7 +113,17 @@ pub fn inspect_with_head<'a>(
     request: &Request<'a>,
     head: RequestHead<'a>,
 ) -> Result<Inspection<'a>, BodyFault> {
-    let inspection = read(detectors, request, head)?;
+    inspect_with_lookups(detectors, request, head, None)
+}
+
+/// Like [`inspect_with_head`], with what a model, a scanner and the reader of PDFs have found.
+pub fn inspect_with_lookups<'a>(
+    detectors: &Detectors,
+    request: &Request<'a>,
+    head: RequestHead<'a>,
+    lookups: Option<&dyn Lookups>,
+) -> Result<Inspection<'a>, BodyFault> {
+    let inspection = read(detectors, request, head, lookups)?;
     if !request.finds_repeats || inspection.hits.is_empty() {
         return Ok(inspection);
     }
@@ -126,7 +136,7 @@ pub fn inspect_with_head<'a>(
             known_from: turns.start_of_turn_at(hit.span.start),
         })
     });
-    read(&detectors.knowing(values), request, head)
+    read(&detectors.knowing(values), request, head, lookups)
 }
 
 /// The route of a message on a WebSocket that was opened at the path of `opened_at`.

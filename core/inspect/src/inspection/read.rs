@@ -7,11 +7,11 @@ use super::{Inspection, Request, RequestHead};
 use crate::compression::is_compressed;
 use crate::detect::Detectors;
 use crate::json::{Document, Duplicates, Kind, Value};
-use crate::multipart;
 use crate::providers::{self, BodyFormat, RouteFormat};
 use crate::role::Role;
 use crate::walk::{FormKind, Walk, object_id};
 use crate::work::tier_named;
+use crate::{Lookups, multipart};
 
 /// The parameters with which a list goes on from one of its entries.
 const CURSORS: [&str; 4] = ["after", "before", "after_id", "before_id"];
@@ -23,6 +23,7 @@ pub(super) fn read<'a>(
     detectors: &Detectors,
     request: &Request<'a>,
     head: RequestHead<'a>,
+    lookups: Option<&dyn Lookups>,
 ) -> Result<Inspection<'a>, BodyFault> {
     let format = providers::format_of(request.route);
     // An uploaded file may be an archive.
@@ -30,7 +31,9 @@ pub(super) fn read<'a>(
     if is_compressed(if is_a_file { &[] } else { request.body }, request.content_encoding) {
         return Err(BodyFault::Compressed);
     }
-    let mut reading = Reading { walk: Walk::new(detectors, request.body), request, head };
+    let mut walk = Walk::new(detectors, request.body);
+    walk.lookups = lookups;
+    let mut reading = Reading { walk, request, head };
     let document = reading.read_body(format)?;
     reading.read_head()?;
 

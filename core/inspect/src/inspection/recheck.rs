@@ -50,6 +50,8 @@ pub(super) fn content(
         models: before.models.clone(),
         text_bytes: (rewritten.bytes.len() as u64).checked_sub(media_bytes)?,
         tools: before.tools.clone(),
+        unread_pdfs: before.unread_pdfs.clone(),
+        trial_findings: before.trial_findings.clone(),
         fixed_tools: before.fixed_tools.clone(),
         provider_tools: before.provider_tools.clone(),
         service_tiers: before.service_tiers.clone(),

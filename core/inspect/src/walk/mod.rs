@@ -4,6 +4,7 @@ mod base64_json;
 mod batch;
 mod file;
 mod form;
+mod placeholders;
 mod references;
 mod text;
 mod tools;
@@ -21,7 +22,6 @@ pub use references::References;
 pub(crate) use references::object_id;
 pub(crate) use text::FreeText;
 
-use crate::Pseudonyms;
 use crate::detect::Detectors;
 use crate::findings::{Hit, Step};
 use crate::json::{Kind, Value, ValueId};
@@ -29,10 +29,12 @@ use crate::role::{COMMON_FIELDS, Field, Role, SELECTORS, ToolUse};
 use crate::splice::Edit;
 use crate::tools::Tools;
 use crate::work::tier_named;
+use crate::{Lookups, Pseudonyms};
 
 /// One pass over a body, with what it has found so far.
 pub(crate) struct Walk<'w> {
     detectors: &'w Detectors,
+    pub(crate) lookups: Option<&'w dyn Lookups>,
     pub(crate) content: Content,
     pub(crate) hits: Vec<Hit>,
     /// The strings of a request that have hits and are free text, in the order of the body.
@@ -72,6 +74,7 @@ impl<'w> Walk<'w> {
     pub(crate) fn new(detectors: &'w Detectors, body: &[u8]) -> Self {
         Self {
             detectors,
+            lookups: None,
             content: Content { text_bytes: body.len() as u64, ..Content::default() },
             hits: Vec::new(),
             free_texts: Vec::new(),

@@ -11,9 +11,8 @@ use super::{Walk, Walked};
 use crate::detect::{Detectors, Match};
 use crate::findings::{Form, Hit, HitKind, Step, tally};
 use crate::inspection::history;
-use crate::json::{Document, Duplicates, Kind, Value, escaped};
+use crate::json::{Document, Duplicates, Kind, Value};
 use crate::providers;
-use crate::pseudonyms::Original;
 use crate::role::{FREE_TEXT_FIELDS, Role};
 
 /// How deep JSON may be nested in strings that are themselves in JSON. Each level reads its text once more.
@@ -110,14 +109,6 @@ impl Walk<'_> {
         }
     }
 
-    /// The number that a tool call's string stands for, if it is a number's pseudonym.
-    fn number_behind(&self, text: &str) -> Option<String> {
-        let pseudonyms =
-            self.in_reply.as_ref()?.pseudonyms.filter(|_| self.zone == Zone::ToolContent)?;
-        let original = pseudonyms.original(text)?;
-        original.is_number.then(|| original.value.clone())
-    }
-
     pub(super) fn map(&mut self, object: Value<'_>, role: Role) -> Walked {
         let mut numbering = None;
         for (key, value) in object.members() {
@@ -205,27 +196,6 @@ impl Walk<'_> {
         }
     }
 
-    fn record_placeholders(&mut self, text: &str) {
-        let Some(reply) = &mut self.in_reply else { return };
-        let is_in_tool_call = self.zone == Zone::ToolContent;
-        let is_in_json = self.zone == Zone::Text
-            && reply.pseudonyms.is_some_and(|pseudonyms| pseudonyms.is_answered_in_json);
-        for span in self.detectors.placeholders(text) {
-            let placeholder = &text[span.clone()];
-            match reply.pseudonyms.and_then(|pseudonyms| pseudonyms.original(placeholder)) {
-                Some(Original { value, is_number: true }) if is_in_tool_call => {
-                    let number = HitKind::Original(value.clone());
-                    self.hits.push(Hit::new(with_quotes(text, span), number));
-                }
-                Some(Original { value, .. }) => {
-                    let written = escaped(value, is_in_json.into());
-                    self.hits.push(Hit::new(span, HitKind::Original(written)));
-                }
-                None => reply.placeholder_in_tool_call |= is_in_tool_call,
-            }
-        }
-    }
-
     /// Moves the hits from `first` on out of a string's decoded text, into the JSON around it.
     fn leave_string(&mut self, string: Value<'_>, first: usize) {
         if self.hits.len() > first {
@@ -236,14 +206,6 @@ impl Walk<'_> {
             }
         }
     }
-}
-
-/// The span with the quotes around it, plain or escaped for a shell.
-fn with_quotes(text: &str, span: Range<usize>) -> Range<usize> {
-    let surrounds =
-        |quote: &&str| text[..span.start].ends_with(quote) && text[span.end..].starts_with(quote);
-    let width = ["\\\"", "\""].into_iter().find(surrounds).map_or(0, str::len);
-    span.start - width..span.end + width
 }
 
 /// Keeps an object's redacted keys apart: two that both became `[EMAIL]` would lose a member.
