@@ -8,6 +8,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
+use crate::choices::choices;
+use crate::detection::{DetectorKind, DetectorRun};
 use crate::encoding::is_default;
 use crate::ids::{Label, ModelName, ToolName};
 use crate::money::{BilledTool, ServiceTier};
@@ -65,6 +67,9 @@ pub struct Content {
     /// What the detectors that are on trial found. Policy does not act on it.
     #[serde(skip_serializing_if = "is_default")]
     pub trial_findings: Vec<Finding>,
+    /// The model and the scanner, if policy has them.
+    #[serde(skip_serializing_if = "is_default")]
+    pub detectors: Vec<DetectorRun>,
     /// The groups that policy must have turned on for what the body asks, besides the route's own.
     #[serde(skip_serializing_if = "is_default")]
     pub route_groups: BTreeSet<RouteGroup>,
@@ -167,6 +172,19 @@ pub struct Finding {
     #[serde(default, skip_serializing_if = "is_default")]
     #[schemars(with = "String")]
     pub path: SmolStr,
+    /// What found it, unless a pattern did.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub detector: Option<DetectorKind>,
+}
+
+impl Finding {
+    /// Whether the two count the matches of one rule in one zone.
+    pub fn is_of_the_same_rule_and_zone(&self, other: &Self) -> bool {
+        self.rule == other.rule
+            && self.entity == other.entity
+            && self.detector == other.detector
+            && self.zone == other.zone
+    }
 }
 
 /// Where in a request a match lies, which decides what can be done about it.
@@ -188,18 +206,31 @@ pub enum Zone {
     Pdf,
 }
 
-/// Why the text of a PDF was not read.
-#[derive(
-    Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema,
-)]
-#[serde(rename_all = "snake_case")]
-pub enum PdfFault {
-    /// The file, its text or the memory that reading it takes is over its limit.
-    TooLarge,
-    TooSlow,
-    /// It opens only with a password.
-    Encrypted,
-    Malformed,
+impl Zone {
+    /// Whether a match here can be replaced.
+    pub fn can_be_redacted(self) -> bool {
+        !matches!(self, Self::Signed | Self::Fixed | Self::Pdf)
+    }
+
+    /// Whether this is the text of a file that comes with a request.
+    pub fn is_attached(self) -> bool {
+        matches!(self, Self::Attachment | Self::Pdf)
+    }
+}
+
+choices! {
+    /// Why the text of a PDF was not read.
+    PdfFault {
+        /// The file, its text or the memory that reading it takes is over its limit.
+        TooLarge = "too_large",
+        TooSlow = "too_slow",
+        /// It opens only with a password.
+        Encrypted = "encrypted",
+        #[default]
+        Malformed = "malformed",
+        /// The process that reads PDFs could not be started, or got no turn.
+        ReaderUnavailable = "reader_unavailable",
+    }
 }
 
 /// Content that leaves without Talon having read it.

@@ -49,6 +49,7 @@ pub mod cloud_names;
 pub mod command;
 pub mod content;
 pub mod denial;
+pub mod detection;
 pub mod encoding;
 pub mod event;
 pub mod family;

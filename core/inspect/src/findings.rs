@@ -73,12 +73,17 @@ pub(crate) enum Form {
 
 /// Counts a match and returns the index of its finding.
 pub(crate) fn tally(findings: &mut Vec<Finding>, rule: &Rule, zone: Zone, path: &[Step]) -> usize {
-    let known = findings.iter().position(|found| found.zone == zone && found.rule == rule.name);
+    let known = findings.iter().position(|found| {
+        found.zone == zone
+            && found.rule == rule.name
+            && found.entity == rule.entity
+            && found.detector == rule.detector
+    });
     let index = known.unwrap_or(findings.len());
     if known.is_none() {
         let path = if index < Content::FINDING_PATHS_MAX { written(path) } else { String::new() };
-        let Rule { name, entity, tier } = rule.clone();
-        findings.push(Finding { rule: name, entity, tier, zone, count: 0, path: path.into() });
+        let Rule { name, entity, tier, detector } = rule.clone();
+        findings.push(Finding { rule: name, entity, tier, zone, count: 0, path: path.into(), detector });
     }
     findings[index].count = findings[index].count.saturating_add(1);
     index

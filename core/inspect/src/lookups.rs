@@ -6,10 +6,16 @@ use std::ops::Range;
 use std::sync::Arc;
 
 use talon_domain::content::{PdfFault, Tier, Zone};
+use talon_domain::detection::DetectorKind;
 use talon_domain::ids::Label;
 
 /// Answers inspection's questions from what is known so far.
 pub trait Lookups: Sync {
+    /// Whether a model or an external scanner reads the text of this zone.
+    fn reads(&self, _zone: Zone) -> bool {
+        true
+    }
+
     /// What a model or an external scanner finds in this text. It is empty while that is not known.
     fn matches_in(&self, text: &str, zone: Zone) -> Vec<OutsideMatch>;
 
@@ -25,6 +31,7 @@ pub struct OutsideMatch {
     pub rule: Label,
     pub entity: Label,
     pub tier: Tier,
+    pub detector: DetectorKind,
     /// It is recorded, and changes nothing.
     pub is_on_trial: bool,
 }

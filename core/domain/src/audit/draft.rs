@@ -1,12 +1,11 @@
 //! What a draft policy would have made of recorded facts. Where the facts do not say, it reports a
 //! doubt instead of a verdict.
 
+use super::draft_detectors::DetectorComparison;
 use crate::action::{ConditionResults, Governed};
-use crate::call::{Body, Call, CallDecided, RULES_VERSION, Rewrite, decide_call_for};
+use crate::call::{Body, Call, CallDecided, CallSettled, RULES_VERSION, Rewrite, decide_call_for};
 use crate::choices::choices;
-use crate::content::Recognizer;
 use crate::denial::{Denial, IdentityFailure};
-use crate::ids::{AgentName, Label};
 use crate::policy::Generation;
 use crate::state::Rows;
 use crate::time::Timestamp;
@@ -14,7 +13,7 @@ use crate::time::Timestamp;
 choices! {
     /// Why a verdict cannot be determined.
     Doubt {
-        /// The draft has a new recognizer, and the log holds no text to run it on.
+        /// The draft has a detector that has not even run on trial, and the log holds no text to run it on.
         #[default]
         NewRecognizer = "new_recognizer",
         /// The draft exempts other values, and the log does not hold the values that were found.
@@ -25,6 +24,8 @@ choices! {
         ArgumentsUnavailable = "arguments_unavailable",
         /// A limit is reached only if earlier calls count, whose own verdicts are in doubt.
         EarlierCalls = "earlier_calls_undeterminable",
+        /// The model or the scanner that was on trial did not read all of this request.
+        TrialIncomplete = "trial_incomplete",
     }
 }
 
@@ -41,13 +42,9 @@ impl Generation {
     ) -> Result<CallDecided, Doubt> {
         let agent = recorded.agent_under(self, state);
         let agent_name = agent.as_ref().map(|agent| &agent.name);
-        let comparison = PolicyComparison {
-            original,
-            draft: self,
-            original_recognizers: original
-                .recognizers(recorded.caller.as_ref().map(|caller| &caller.agent)),
-            draft_recognizers: self.recognizers(agent_name),
-        };
+        let original_agent = recorded.caller.as_ref().map(|caller| &caller.agent);
+        let detectors = DetectorComparison::new(original, original_agent, self, agent_name);
+        let comparison = PolicyComparison { original, draft: self, detectors };
         let call = comparison.call_under_draft(&recorded.call);
         // The key of an agent that the draft lacks would not have been accepted at all.
         let has_lost_its_key = call.delegation().is_none()
@@ -62,13 +59,12 @@ impl Generation {
         }
     }
 
-    /// The organization's recognizers, and those of an agent.
-    fn recognizers(&self, agent: Option<&AgentName>) -> Vec<&Recognizer> {
-        let mut recognizers: Vec<_> = self.policy().organization.rules.recognizers.iter().collect();
-        if let Some(agent) = agent.and_then(|name| self.agent(name)) {
-            recognizers.extend(&agent.rules.recognizers);
-        }
-        recognizers
+    /// A recorded settlement, with the findings in its reply that this draft would act on.
+    pub fn settlement_as_draft(&self, original: &Self, recorded: &CallSettled) -> CallSettled {
+        let agent = Some(&recorded.reservation.owner.agent);
+        let mut settled = recorded.clone();
+        DetectorComparison::new(original, agent, self, agent).apply_to_reply(&mut settled.reply);
+        settled
     }
 }
 
@@ -76,8 +72,7 @@ impl Generation {
 struct PolicyComparison<'a> {
     original: &'a Generation,
     draft: &'a Generation,
-    original_recognizers: Vec<&'a Recognizer>,
-    draft_recognizers: Vec<&'a Recognizer>,
+    detectors: DetectorComparison<'a>,
 }
 
 impl PolicyComparison<'_> {
@@ -85,7 +80,7 @@ impl PolicyComparison<'_> {
     fn call_under_draft(&self, recorded: &Call) -> Call {
         let mut call = recorded.clone();
         if let Body::Read { content, digest } = &mut call.body {
-            content.findings.retain(|finding| !self.drops_recognizer(&finding.rule));
+            self.detectors.apply_to_request(content);
             // Whether a rewrite would have passed its second inspection is no matter of policy.
             call.rewrite.get_or_insert(Rewrite {
                 bytes: call.body_bytes,
@@ -94,17 +89,6 @@ impl PolicyComparison<'_> {
             });
         }
         call
-    }
-
-    /// Whether the draft removes or changes the recognizer with this name.
-    fn drops_recognizer(&self, name: &Label) -> bool {
-        self.original_recognizers
-            .iter()
-            .any(|old| old.name == *name && !self.draft_recognizers.contains(old))
-    }
-
-    fn adds_a_recognizer(&self) -> bool {
-        self.draft_recognizers.iter().any(|new| !self.original_recognizers.contains(new))
     }
 
     /// Whether the call's path could name another route under the draft.
@@ -136,8 +120,13 @@ impl PolicyComparison<'_> {
         if denial.is_some() {
             return None;
         }
-        if call.body.content().is_some() && self.adds_a_recognizer() {
-            return Some(Doubt::NewRecognizer);
+        if let Some(content) = call.body.content() {
+            if self.detectors.adds_a_detector() {
+                return Some(Doubt::NewRecognizer);
+            }
+            if self.detectors.lacks_a_trial(content) {
+                return Some(Doubt::TrialIncomplete);
+            }
         }
         if exemptions_differ && exempted_before.is_some() {
             return Some(Doubt::ExemptionsChanged);

@@ -5,6 +5,7 @@
 //! policy would have made of the same facts.
 
 mod draft;
+mod draft_detectors;
 mod effects;
 mod lifecycle;
 mod rederive;

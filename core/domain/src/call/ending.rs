@@ -59,5 +59,7 @@ choices! {
         PartOfAFile = "part_of_a_file",
         /// Too many pages of a list in a row had only other agents' entries.
         NoOwnEntries = "no_own_entries",
+        /// A model or a scanner did not read all of it.
+        DetectorFailed = "scanner_unavailable",
     }
 }

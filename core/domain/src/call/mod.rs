@@ -14,6 +14,7 @@ mod charges;
 mod ending;
 mod facts;
 mod name_rules;
+mod personal_data;
 mod pricing;
 mod reply;
 mod reply_rules;

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use super::{ConnectFailure, Ending, FinishedWork, ReplyFault, ResultsFile, Work};
 use crate::content::{Finding, ProviderTools, Unreadable};
 use crate::denial::Denial;
+use crate::detection::DetectorRun;
 use crate::encoding::is_default;
 use crate::ids::{Digest, ToolName};
 use crate::money::Usage;
@@ -45,6 +46,15 @@ pub struct ReplyFacts {
     /// The personal data in the reply, each with what policy did about it.
     #[serde(skip_serializing_if = "is_default")]
     pub findings: Vec<(Finding, PiiAction)>,
+    /// What the detectors that are on trial found. Policy does not act on it.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trial_findings: Vec<Finding>,
+    /// The model and the scanner, if they were to read the reply.
+    #[serde(skip_serializing_if = "is_default")]
+    pub detectors: Vec<DetectorRun>,
+    /// Policy has a model or a scanner for replies, and neither can read a stream.
+    #[serde(skip_serializing_if = "is_default")]
+    pub scanned_by_patterns_only: bool,
     /// The first distinct tools that the reply calls.
     #[serde(skip_serializing_if = "is_default")]
     pub tools: Vec<ToolName>,

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use super::name_rules::{NameRules, ToolRule};
 use super::pricing::Pricing;
-use super::{Ending, ReplyFacts};
+use super::{Ending, ReplyFacts, ReplyFault};
 use crate::content::{Finding, Zone};
 use crate::denial::Denial;
 use crate::ids::{AgentName, Digest, ModelName, ProviderName, ToolName};
@@ -66,6 +66,12 @@ impl ReplyRules<'_> {
         shared.max(own) >= PiiAction::Redact
     }
 
+    /// Whether a model or a scanner reads the replies that come whole, other than on trial.
+    pub fn has_outside_detector(&self) -> bool {
+        let mut detectors = self.organization.detectors.iter();
+        detectors.any(|detector| detector.reads_replies && !detector.on_trial)
+    }
+
     /// Whether any layer has a list of tools, so that a reply's tool calls must be checked.
     pub fn guard_tools(&self) -> bool {
         !self.organization.rules.tools.is_empty()
@@ -108,6 +114,8 @@ impl ReplyRules<'_> {
             return Some(denial);
         }
         match facts.unread {
+            // The tool calls were read all the same.
+            Some(ReplyFault::DetectorFailed) if !self.guard_text() => None,
             Some(fault) if self.guard_text() || self.guard_tools() => {
                 Some(Denial::ReplyUnreadable(fault))
             }

@@ -1,24 +1,22 @@
 //! The rules that need no state: where a request may go, and in what form.
 
-use std::collections::BTreeSet;
-
 use super::name_rules::{NameRules, ToolRule};
 use super::pricing::Pricing;
 use super::{Call, RULES_VERSION, Verdict};
-use crate::content::{Content, Finding, Tier, Zone};
+use crate::content::{Content, Tier};
 use crate::denial::Denial;
-use crate::ids::{AgentName, Label, ModelName, ProviderName, ToolName};
+use crate::ids::{AgentName, ModelName, ProviderName, ToolName};
 use crate::money::{BilledTool, ServiceTier};
 use crate::policy::{
-    Agent, Egress, EgressRule, Generation, Layer, NamedTool, Organization, Permission, PiiAction,
-    Provider, Rules, Target, ToolAction, ToolContent,
+    Agent, Egress, EgressRule, Generation, Layer, NamedTool, Organization, Permission,
+    Provider, Rules, Target, ToolAction,
 };
 use crate::route::{Billing, Route, RouteGroup};
 
 /// The three layers of policy that meet in one call.
 pub(super) struct Screen<'a> {
-    organization: &'a Organization,
-    agent: &'a Agent,
+    pub(super) organization: &'a Organization,
+    pub(super) agent: &'a Agent,
     pub(super) provider_name: &'a ProviderName,
     pub(super) provider: &'a Provider,
     /// The provider that the caller named, if this try goes to one of its fallbacks.
@@ -102,33 +100,24 @@ impl<'a> Screen<'a> {
         self.check_route_groups(route, content, &mut verdict);
         self.check_provider(&mut verdict);
         self.check_personal_data(route, content, &mut verdict);
+        self.check_attachments(content, &mut verdict);
         self.check_uninspected(content, &mut verdict);
         self.check_price(route, content, &mut verdict);
         self.check_tiers(content, &mut verdict);
         self.check_models(route, content, &mut verdict);
         self.check_service_tiers(route, content, &mut verdict);
         self.check_tools(content, &mut verdict);
+        // This comes last, since the caller is told the first denial and would retry after this one.
+        Self::check_detectors(content, &mut verdict);
         verdict
     }
 
-    fn layers(&self) -> [(Layer, &'a Rules); 2] {
+    pub(super) fn layers(&self) -> [(Layer, &'a Rules); 2] {
         [(Layer::Organization, &self.organization.rules), (Layer::Agent, &self.agent.rules)]
     }
 
     fn alias(&self, model: &ModelName) -> Option<&'a ModelName> {
         self.provider.aliases.get(model)
-    }
-
-    /// Whether one layer's rules look at a finding.
-    fn counts(&self, rules: &Rules, finding: &Finding) -> bool {
-        let enforced = self.organization.tool_content == ToolContent::Enforce;
-        (enforced || finding.zone != Zone::ToolContent) && rules.entities.cover(finding)
-    }
-
-    /// The tier is taken before redaction, which can miss what a detector does not know.
-    fn tier(&self, rules: &Rules, content: &Content) -> Tier {
-        let counted = content.findings.iter().filter(|finding| self.counts(rules, finding));
-        counted.map(|finding| finding.tier).max().unwrap_or_default()
     }
 
     /// Denies a route that is off, whatever its body holds.
@@ -160,74 +149,6 @@ impl<'a> Screen<'a> {
         }
         if self.organization.eu_only && !self.provider.is_in_the_eu() {
             verdict.denials.push(Denial::RegionNotAllowed);
-        }
-    }
-
-    /// What one layer asks to be done about a finding.
-    fn layer_action(&self, rules: &Rules, finding: &Finding) -> PiiAction {
-        if self.counts(rules, finding) { rules.pii_action } else { PiiAction::Allow }
-    }
-
-    /// The stricter of what the organization and the agent ask for.
-    fn asked_action(&self, finding: &Finding) -> PiiAction {
-        let shared = self.layer_action(&self.organization.rules, finding);
-        let own = self.layer_action(&self.agent.rules, finding);
-        shared.max(own)
-    }
-
-    /// What is done about a finding. One that cannot be redacted is at least reported.
-    fn taken_action(&self, finding: &Finding) -> PiiAction {
-        match self.asked_action(finding) {
-            PiiAction::Redact if matches!(finding.zone, Zone::Signed | Zone::Fixed) => {
-                PiiAction::Warn
-            }
-            action => action,
-        }
-    }
-
-    fn check_personal_data(&self, route: Route, content: &Content, verdict: &mut Verdict) {
-        for (layer, rules) in self.layers() {
-            let entities = entities_where(content, |finding| {
-                self.layer_action(rules, finding) == PiiAction::Block
-            });
-            if !entities.is_empty() {
-                verdict.denials.push(Denial::PiiBlocked { layer, entities });
-            }
-        }
-        // A query is the caller's own. The provider wrote its signed reasoning itself and has seen
-        // it, so that passes unless policy says otherwise.
-        if let Some(entities) = self.unredactable(Zone::Fixed, content) {
-            verdict.denials.push(match route {
-                Route::ContinueUpload if content.batch.is_empty() => {
-                    Denial::PiiInUploadPiece { entities }
-                }
-                Route::ContinueUpload
-                | Route::UploadFile
-                | Route::CreateMessageBatch
-                | Route::CreateContentBatch => Denial::PiiInIdentifier { entities },
-                _ => Denial::PiiUnredactable { signed: false, entities },
-            });
-        }
-        if self.organization.unredactable == Permission::Deny
-            && let Some(entities) = self.unredactable(Zone::Signed, content)
-        {
-            verdict.denials.push(Denial::PiiUnredactable { signed: true, entities });
-        }
-        verdict.actions =
-            content.findings.iter().map(|finding| self.taken_action(finding)).collect();
-    }
-
-    /// The entity types that policy wants redacted in a zone that cannot be changed, if there are any.
-    fn unredactable(&self, zone: Zone, content: &Content) -> Option<BTreeSet<Label>> {
-        let entities = entities_where(content, |finding| {
-            finding.zone == zone && self.asked_action(finding) == PiiAction::Redact
-        });
-        (!entities.is_empty()).then_some(entities)
-    }
-
-    fn check_uninspected(&self, content: &Content, verdict: &mut Verdict) {
-        if self.organization.uninspected == Permission::Deny && !content.not_inspected.is_empty() {
-            verdict.denials.push(Denial::Uninspected { kinds: content.not_inspected.clone() });
         }
     }
 
@@ -337,10 +258,4 @@ impl<'a> Screen<'a> {
         }
         verdict.denials.extend(denial);
     }
-}
-
-/// The entity types of the findings that meet a condition.
-fn entities_where(content: &Content, condition: impl Fn(&Finding) -> bool) -> BTreeSet<Label> {
-    let found = content.findings.iter().filter(|finding| condition(finding));
-    found.map(|finding| finding.entity.clone()).collect()
 }

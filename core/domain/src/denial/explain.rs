@@ -5,6 +5,7 @@ use std::fmt::Display;
 use super::{Denial, IdentityFailure, Overrun};
 use crate::call::{ReplyFault, StoredIds};
 use crate::content::BodyFault;
+use crate::detection::{DetectorFault, DetectorKind};
 use crate::ids::ProviderName;
 use crate::limits::{CapSource, Period};
 use crate::policy::{Layer, List};
@@ -272,6 +273,10 @@ impl Denial {
                 "the list goes on, but the pages that Talon read hold only other agents' entries",
                 "ask for larger pages, with the list's limit or pageSize",
             ),
+            Self::ReplyUnreadable(ReplyFault::DetectorFailed) => built_in(
+                "the model or the scanner that finds personal data did not read the reply",
+                "ask again; if it lasts, `talon doctor` and the server's messages say why",
+            ),
             Self::ReplyUnreadable(fault) => built_in(
                 format!("the reply cannot be inspected ({fault})"),
                 "have the provider send uncompressed JSON or events, within the size limit",
@@ -317,6 +322,67 @@ impl Denial {
                 "none of the model's targets takes requests on this route",
                 "gateway.models".into(),
                 "use the API of the targets' providers, or add a target under {}",
+            ),
+            Self::PiiBlockedByAgent { entities } => keyed(
+                format!("the request holds personal data: {}", comma_list(entities)),
+                "policies.data_classification.pii_action".into(),
+                "leave the data out, exempt it with pii_allow, or change {}",
+            ),
+            Self::DetectorFailed { kind, fault } => fault.explain(*kind),
+            Self::PiiInPdf { entities } => keyed(
+                format!("a PDF, which cannot be redacted, holds: {}", comma_list(entities)),
+                format!("{CONSTRAINTS}.pii_in_pdf"),
+                "send its text instead, or set {} to allow",
+            ),
+            Self::PiiInAttachment { entities } => keyed(
+                format!("an attached file holds personal data: {}", comma_list(entities)),
+                format!("{DEFAULTS}.attachment_policy.action"),
+                "leave the data out, exempt it with pii_allow, or change {}",
+            ),
+            Self::PdfUnread { faults, by_attachment_policy } => keyed(
+                format!("the text of a PDF cannot be read ({})", comma_list(faults)),
+                if *by_attachment_policy {
+                    format!("{DEFAULTS}.attachment_policy.action")
+                } else {
+                    format!("{CONSTRAINTS}.pii_in_pdf")
+                },
+                "send its text instead, or a smaller PDF that opens without a password, or change {}",
+            ),
+            Self::AttachmentTooLarge { bytes, limit } => keyed(
+                format!("an attached file has {bytes} bytes, and the limit is {limit}"),
+                format!("{DEFAULTS}.attachment_policy.max_file_size_mb"),
+                "send a smaller file, or raise {}",
+            ),
+        }
+    }
+}
+
+impl DetectorFault {
+    fn explain(self, kind: DetectorKind) -> Explanation {
+        let (detector, block, source) = match kind {
+            DetectorKind::Model => ("the model that finds names", "detection", "model"),
+            DetectorKind::Presidio => ("the external scanner", "scanner", "endpoint"),
+        };
+        match self {
+            Self::Unavailable => keyed(
+                format!("{detector} is not available"),
+                format!("{block}.{source}"),
+                "run `talon doctor`, which says why, and check {}",
+            ),
+            Self::Failed => keyed(
+                format!("{detector} failed on the request's text"),
+                format!("{block}.{source}"),
+                "read the server's messages, which say why, and check {}",
+            ),
+            Self::TimedOut => keyed(
+                format!("{detector} did not finish in time"),
+                format!("{block}.timeout"),
+                "send the request again, since what was read is remembered, or raise {}",
+            ),
+            Self::TooMuchText => keyed(
+                format!("the request has more new text than {detector} reads at once"),
+                format!("{block}.zones"),
+                "send less at a time, or list fewer zones in {}",
             ),
         }
     }

@@ -6,7 +6,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::call::ReplyFault;
-use crate::content::{BodyFault, Tier, Unreadable};
+use crate::content::{BodyFault, PdfFault, Tier, Unreadable};
+use crate::detection::{DetectorFault, DetectorKind};
 use crate::ids::{Label, ModelName, ToolName};
 use crate::limits::{CapSource, Period};
 use crate::money::{Money, ServiceTier};
@@ -145,6 +146,32 @@ pub enum Denial {
     ModelNameUnknown,
     /// No target of the model's name takes requests in the call's format.
     FormatNotServed,
+    /// The agent's own `pii_action` is `block`.
+    PiiBlockedByAgent {
+        entities: BTreeSet<Label>,
+    },
+    /// A model or a scanner did not read all of the request.
+    DetectorFailed {
+        kind: DetectorKind,
+        fault: DetectorFault,
+    },
+    /// Policy asks for redaction in a PDF.
+    PiiInPdf {
+        entities: BTreeSet<Label>,
+    },
+    /// The attachment policy blocks files that hold personal data.
+    PiiInAttachment {
+        entities: BTreeSet<Label>,
+    },
+    /// `by_attachment_policy` says which of the two keys demands that PDFs are read.
+    PdfUnread {
+        faults: BTreeSet<PdfFault>,
+        by_attachment_policy: bool,
+    },
+    AttachmentTooLarge {
+        bytes: u64,
+        limit: u64,
+    },
 }
 
 /// A cap that a call would have passed.
@@ -216,9 +243,16 @@ impl Denial {
             | Self::PiiUnredactable { .. }
             | Self::PiiInUploadPiece { .. }
             | Self::PiiInIdentifier { .. }
+            | Self::PiiBlockedByAgent { .. }
+            | Self::PiiInPdf { .. }
+            | Self::PiiInAttachment { .. }
             | Self::PiiRemains
             | Self::ReplyHoldsPii { .. } => "pii_policy_violation",
-            Self::Uninspected { .. } => "content_not_inspected",
+            Self::Uninspected { .. } | Self::PdfUnread { .. } => "content_not_inspected",
+            Self::AttachmentTooLarge { .. } => "attachment_too_large",
+            Self::DetectorFailed { .. } | Self::ReplyUnreadable(ReplyFault::DetectorFailed) => {
+                "scanner_unavailable"
+            }
             Self::Unpriced { .. } => "pricing_unavailable",
             Self::Egress { tier_has_rules: true, .. } => "egress_tier_destination_disallowed",
             Self::Egress { tier_has_rules: false, .. } => "egress_destination_disallowed",

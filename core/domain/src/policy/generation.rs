@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use super::{Agent, Policy, PolicyDigests, Provider};
+use super::{Agent, Policy, PolicyDigests, Provider, Rules};
 use crate::action::Governed;
 use crate::call::{AtRoot, Call, Channel};
 use crate::denial::Denial;
@@ -110,6 +110,12 @@ impl Generation {
     /// The agent with this name, whatever its tenant.
     pub fn agent(&self, name: &AgentName) -> Option<&Agent> {
         self.policy().agents.get(name)
+    }
+
+    /// The organization's rules, and then those of the agent if there is one of this name.
+    pub(crate) fn rules_for(&self, agent: Option<&AgentName>) -> impl Iterator<Item = &Rules> {
+        let own = agent.and_then(|name| self.agent(name)).map(|agent| &agent.rules);
+        std::iter::once(&self.policy().organization.rules).chain(own)
     }
 
     /// The agent, provided that it still works for the owner's tenant.

@@ -11,6 +11,7 @@ use super::{Lists, NamedModel};
 use crate::action::{Action, ActionRule, Approvals};
 use crate::choices::choices;
 use crate::content::{Finding, Recognizer, Tier};
+use crate::detection::OutsideDetector;
 use crate::encoding::is_default;
 use crate::family::Family;
 use crate::ids::{
@@ -97,6 +98,21 @@ pub struct Organization {
     pub prefers_eu: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub enabled_routes: BTreeSet<RouteGroup>,
+    /// The model and the scanner. There is at most one of each.
+    #[serde(skip_serializing_if = "is_default")]
+    pub detectors: Vec<OutsideDetector>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub attachments: Attachments,
+}
+
+/// The rules on the files that come with a request.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Attachments {
+    pub action: AttachmentAction,
+    /// Under [`AttachmentAction::Block`], a larger file is denied.
+    pub max_bytes: Option<u64>,
+    /// What to do, under `redact`, with personal data in a PDF, and with a PDF that cannot be read.
+    pub pii_in_pdf: Permission,
 }
 
 /// The rules that both the organization and an agent can set. A call must pass both sets.
@@ -129,6 +145,17 @@ pub struct Rules {
     pub requests_per_min: Option<u32>,
     #[serde(skip_serializing_if = "is_default")]
     pub recognizers: Vec<Recognizer>,
+    /// The built-in rules that are off by default and that this layer turns on.
+    #[serde(skip_serializing_if = "is_default")]
+    pub optional_rules: BTreeSet<Label>,
+    /// What these two find is recorded, and changes nothing.
+    #[serde(skip_serializing_if = "is_default")]
+    pub trial_recognizers: Vec<Recognizer>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub trial_rules: BTreeSet<Label>,
+    /// An agent's file says `pii_action: block`, so a denial names that key and not `block_on_pii`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub blocks_by_pii_action: bool,
     /// The findings that this layer's rules look at.
     #[serde(skip_serializing_if = "is_default")]
     pub entities: Entities,
@@ -341,6 +368,16 @@ choices! {
         /// Reported, and never acted on.
         EvidenceOnly = "evidence_only",
         Off = "off",
+    }
+    /// How personal data in an attached file is treated.
+    AttachmentAction {
+        /// Reported, and never acted on.
+        Allow = "allow",
+        /// Like any other text, as far as the file can be changed.
+        #[default]
+        Warn = "warn",
+        /// Any finding denies the request, and so does a file that is too large or a PDF that cannot be read.
+        Block = "block",
     }
     /// Whether something may pass.
     Permission {

@@ -16,7 +16,7 @@ pub(crate) use generation::stored_id;
 pub use generations::{Generations, UnreadableGeneration};
 pub use glob::{Glob, List, Lists};
 pub use layers::{
-    Agent, Caps, Egress, EgressRule, Entities, Layer, Organization, Permission, PiiAction, Policy,
+    Agent, AttachmentAction, Attachments, Caps, Egress, EgressRule, Entities, Layer, Organization, Permission, PiiAction, Policy,
     PolicyDigests, Provider, Retry, Rules, SandboxStreams, StoreMode, ToolAction, ToolContent,
     Unpriced, VertexPlace,
 };

@@ -1,14 +1,28 @@
-//! What policy adds to an agent's detectors besides its recognizers.
+//! What policy adds to an agent's detectors besides its recognizers: the optional rules, the entity types
+//! of a model or a scanner, and the rules that are on trial.
+
+use std::ops::Range;
+use std::sync::Arc;
 
 use talon_domain::ids::Label;
 
-use super::Detectors;
+use super::normalise::{Normalised, normalised};
 use super::optional::Optional;
+use super::{Detectors, Match};
+use crate::OutsideMatch;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Additions {
     /// The entity types that a model or a scanner finds, whose placeholders must be known as such.
     outside_entities: Vec<Label>,
+    trial: Option<Arc<Trial>>,
+}
+
+#[derive(Debug)]
+struct Trial {
+    /// These have the enforced rules too, so that the trial shows what would be found beside them.
+    detectors: Detectors,
+    rule_names: Vec<Label>,
 }
 
 impl Additions {
@@ -22,4 +36,94 @@ impl Detectors {
     pub fn with_optional_rules(self, rule_names: &[Label]) -> Self {
         Self { optional: Optional::new(rule_names), ..self }
     }
+
+    /// Names the entity types that a model or a scanner finds, so that their placeholders are known.
+    pub fn with_outside_entities(mut self, entities: Vec<Label>) -> Self {
+        self.additions.outside_entities = entities;
+        self
+    }
+
+    /// Also records, and never acts on, what the named rules of these other detectors find.
+    pub fn with_trial(mut self, detectors: Self, rule_names: Vec<Label>) -> Self {
+        self.additions.trial = Some(Arc::new(Trial { detectors, rule_names }));
+        self
+    }
+
+    pub(crate) fn has_trial(&self) -> bool {
+        self.additions.trial.is_some()
+    }
+
+    /// The matches of the rules that are on trial.
+    pub(crate) fn find_on_trial(&self, text: &str, key: &str) -> Vec<Match<'_>> {
+        let Some(trial) = &self.additions.trial else { return Vec::new() };
+        let mut matches = trial.detectors.find(text, key);
+        matches.retain(|found| trial.rule_names.contains(&found.rule.name));
+        matches
+    }
+
+    /// What `find` finds in the normal form of a text, without exempt values and without what `known`
+    /// matches or placeholders hold already.
+    pub(crate) fn find_outside(
+        &self,
+        text: &str,
+        known: &[Match<'_>],
+        find: impl FnOnce(&str) -> Vec<OutsideMatch>,
+    ) -> Vec<OutsideMatch> {
+        let folded = normalised(text);
+        let normal = folded.as_ref().map_or(text, |folded| &folded.text);
+        let mut matches = find(normal);
+        if matches.is_empty() {
+            return matches;
+        }
+        let placeholders: Vec<_> = self.placeholders(normal).collect();
+        matches = matches.into_iter().flat_map(|found| parts_outside(found, &placeholders, normal)).collect();
+        matches.retain(|found| !self.exempt.covers(&normal[found.span.clone()]));
+        if let Some(Normalised { offsets, .. }) = &folded {
+            for found in &mut matches {
+                found.span = offsets.original(&found.span);
+            }
+        }
+        let covered = merged(known.iter().map(|found| found.span.clone()).collect());
+        matches.retain(|found| !lies_within_one(&found.span, &covered));
+        matches
+    }
+}
+
+/// Cuts the placeholders out of a match, since a model can take `[PERSON] Smith` for one name.
+fn parts_outside(found: OutsideMatch, placeholders: &[Range<usize>], text: &str) -> Vec<OutsideMatch> {
+    let first = placeholders.partition_point(|placeholder| placeholder.end <= found.span.start);
+    let end = placeholders.partition_point(|placeholder| placeholder.start < found.span.end);
+    if first == end {
+        return vec![found];
+    }
+    let is_mark = |character: char| !character.is_alphanumeric();
+    let mut parts = Vec::new();
+    for gap in super::gaps(found.span.clone(), placeholders[first..end].iter().cloned()) {
+        let from_first_word = text[gap.clone()].trim_start_matches(is_mark);
+        let start = gap.end - from_first_word.len();
+        let span = start..start + from_first_word.trim_end_matches(is_mark).len();
+        if !span.is_empty() {
+            parts.push(OutsideMatch { span, ..found.clone() });
+        }
+    }
+    parts
+}
+
+/// Sorts the spans, and joins those that overlap.
+fn merged(mut spans: Vec<Range<usize>>) -> Vec<Range<usize>> {
+    spans.sort_by_key(|span| span.start);
+    spans.dedup_by(|next, kept| {
+        let overlaps = next.start < kept.end;
+        if overlaps {
+            kept.end = kept.end.max(next.end);
+        }
+        overlaps
+    });
+    spans
+}
+
+/// `others` are sorted, and do not overlap.
+fn lies_within_one(span: &Range<usize>, others: &[Range<usize>]) -> bool {
+    let begun = others.partition_point(|other| other.start <= span.start);
+    others[..begun].last().is_some_and(|other| span.end <= other.end)
 }

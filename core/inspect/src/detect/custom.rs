@@ -142,7 +142,7 @@ impl Custom {
         }
         // A finding is known by its rule's name, so two rules of one name would be counted as one.
         if earlier.iter().any(|other| other.name == *name)
-            || built_in_rules().any(|(rule, _)| rule == name.as_str())
+            || is_reserved(name.as_str())
         {
             return Err(Cause::NameTaken);
         }
@@ -152,7 +152,7 @@ impl Custom {
         let words = context_words(context)?;
         let patterns = patterns.iter().map(|pattern| CompiledPattern::new(pattern, words.as_ref()));
         let patterns = patterns.collect::<Result<Vec<_>, _>>()?;
-        let rule = Rule { name: name.clone(), entity: entity.clone(), tier: *tier };
+        let rule = Rule { name: name.clone(), entity: entity.clone(), tier: *tier, detector: None };
         let sources: Vec<_> = patterns.iter().map(|pattern| pattern.regex.as_str()).collect();
         let unfinished = Unfinished::new(&sources).ok_or(Cause::TooLarge)?.into();
         Ok(Self { rule, patterns, unfinished })
@@ -179,6 +179,13 @@ impl Custom {
         spans.dedup();
         matches.extend(spans.into_iter().map(|span| Match { span, rule: &self.rule }));
     }
+}
+
+/// Whether a built-in rule has this name. Those that came after the first release are left out, since
+/// an operator's recognizer may have had the name before them.
+fn is_reserved(name: &str) -> bool {
+    const LATER_RULES: [&str; 3] = ["WEBHOOK_URL", "LABELLED_SECRET", "URL_PASSWORD"];
+    built_in_rules().any(|(rule, _)| rule == name) && !LATER_RULES.contains(&name)
 }
 
 /// Gives `\b`, `\d` and `\w` their meaning in RE2, for which existing recognizers were written.

@@ -79,6 +79,7 @@ impl Known {
                 name: finding.rule.clone(),
                 entity: finding.entity.clone(),
                 tier: finding.tier,
+                detector: finding.detector,
             };
             let longest_prefix = prefixes.last().map(|(_, index)| *index);
             values.push(KnownValue { rule, known_from, bytes: value.len(), longest_prefix });

@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::sync::LazyLock;
 
 use talon_domain::content::Tier;
+use talon_domain::detection::DetectorKind;
 use talon_domain::ids::Label;
 
 /// What a finding says about the rule that matched, whether built in or an operator's.
@@ -12,6 +13,8 @@ pub(crate) struct Rule {
     pub(crate) name: Label,
     pub(crate) entity: Label,
     pub(crate) tier: Tier,
+    /// This is `None` for a pattern.
+    pub(crate) detector: Option<DetectorKind>,
 }
 
 /// A span of some text, and the rule that matched there.
@@ -70,7 +73,7 @@ impl BuiltIn {
         static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
             let label = |text: &str| text.parse().expect("a built-in name is a label");
             let rule =
-                |&(name, entity, tier)| Rule { name: label(name), entity: label(entity), tier };
+                |&(name, entity, tier)| Rule { name: label(name), entity: label(entity), tier, detector: None };
             TABLE.iter().map(rule).collect()
         });
         &RULES[self as usize]

@@ -150,7 +150,17 @@ pub fn socket_message_route(opened_at: Route, message: &[u8]) -> Option<Route> {
 
 /// Reads text of no provider's format, such as a tool's reply. JSON still parses once rewritten.
 pub fn inspect_text<'a>(detectors: &Detectors, text: &'a str) -> Result<Inspection<'a>, BodyFault> {
+    inspect_text_with_lookups(detectors, text, None)
+}
+
+/// Like [`inspect_text`], with what a model and a scanner have found.
+pub fn inspect_text_with_lookups<'a>(
+    detectors: &Detectors,
+    text: &'a str,
+    lookups: Option<&dyn Lookups>,
+) -> Result<Inspection<'a>, BodyFault> {
     let mut walk = Walk::new(detectors, text.as_bytes());
+    walk.lookups = lookups;
     walk.scan_text_or_json(text, "")?;
     Ok(Inspection::of(walk, text.as_bytes(), None))
 }

@@ -51,6 +51,7 @@ pub(super) fn content(
         text_bytes: (rewritten.bytes.len() as u64).checked_sub(media_bytes)?,
         tools: before.tools.clone(),
         unread_pdfs: before.unread_pdfs.clone(),
+        detectors: before.detectors.clone(),
         trial_findings: before.trial_findings.clone(),
         fixed_tools: before.fixed_tools.clone(),
         provider_tools: before.provider_tools.clone(),

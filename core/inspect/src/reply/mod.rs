@@ -22,6 +22,7 @@ pub use stream::{Stream, Watched};
 use talon_domain::call::{Ending, ReplyFacts, ReplyFault, ReplyRules};
 use talon_domain::content::{BodyFault, Finding, Unreadable, Zone};
 use talon_domain::denial::Denial;
+use talon_domain::detection::DetectorRun;
 use talon_domain::policy::PiiAction;
 use talon_domain::route::Route;
 pub use trailer::Trailer;
@@ -33,7 +34,7 @@ use crate::providers::{self, ReplyFormat};
 use crate::role::ToolUse;
 use crate::splice::{self, Edit};
 use crate::walk::{FileText, InReply, Walk};
-use crate::{Detectors, Pseudonyms, SecretMask};
+use crate::{Detectors, Lookups, Pseudonyms, SecretMask};
 
 /// The most that is read of a whole reply, of one event, or of the tool calls that a stream holds.
 pub const REPLY_BYTES_MAX: usize = 64 * 1024 * 1024;
@@ -45,6 +46,7 @@ pub struct ReplyReader<'a> {
     route: Route,
     format: &'static dyn ReplyFormat,
     pseudonyms: Option<&'a Pseudonyms>,
+    lookups: Option<&'a dyn Lookups>,
     mask: Option<SecretMask<'a>>,
     /// Bytes can be held back and changed before the caller sees them.
     can_rewrite: bool,
@@ -67,6 +69,7 @@ impl<'a> ReplyReader<'a> {
             route,
             format,
             pseudonyms: None,
+            lookups: None,
             mask: None,
             can_rewrite: true,
             served_model: None,
@@ -77,6 +80,20 @@ impl<'a> ReplyReader<'a> {
     /// Puts back the values that the request's pseudonyms stand for.
     pub fn restoring(self, pseudonyms: Option<&'a Pseudonyms>) -> Self {
         Self { pseudonyms: pseudonyms.filter(|issued| !issued.is_empty()), ..self }
+    }
+
+    /// Adds what a model and a scanner have found, if the reply is read [whole](Self::whole).
+    pub fn with_lookups(self, lookups: &'a dyn Lookups) -> Self {
+        Self { lookups: Some(lookups), ..self }
+    }
+
+    /// Records how the model and the scanner fared. If one has failed, policy may deny the reply.
+    pub fn with_detector_runs(mut self, runs: Vec<DetectorRun>) -> Self {
+        if runs.iter().any(|run| run.binding_fault().is_some()) {
+            self.fail(ReplyFault::DetectorFailed);
+        }
+        self.facts.detectors = runs;
+        self
     }
 
     /// Keeps the provider's key out of the reply, whatever policy says.
@@ -198,6 +215,7 @@ impl<'a> ReplyReader<'a> {
         let mut walk = Walk::new(self.detectors, &[]);
         walk.in_reply = Some(InReply { pseudonyms: self.pseudonyms, ..InReply::default() });
         walk.zone = zone;
+        walk.lookups = self.lookups.filter(|_| !self.facts.streamed);
         walk
     }
 
@@ -207,6 +225,9 @@ impl<'a> ReplyReader<'a> {
         let findings = &walk.content.findings;
         for finding in findings {
             self.note_finding(finding, seen);
+        }
+        for finding in &walk.content.trial_findings {
+            self.note_trial_finding(finding, seen);
         }
         for mention in &walk.tools.mentions {
             if mention.tool_use == ToolUse::Called {
@@ -234,12 +255,23 @@ impl<'a> ReplyReader<'a> {
 
     fn note_finding(&mut self, finding: &Finding, seen: Seen) {
         let mut known = self.facts.findings.iter_mut().map(|(known, _)| known);
-        match known.find(|known| known.rule == finding.rule && known.zone == finding.zone) {
+        match known.find(|known| known.is_of_the_same_rule_and_zone(finding)) {
             Some(known) if seen == Seen::First => {
                 known.count = known.count.saturating_add(finding.count);
             }
             Some(_) => {}
             None => self.facts.findings.push((finding.clone(), self.rules.action(finding))),
+        }
+    }
+
+    fn note_trial_finding(&mut self, finding: &Finding, seen: Seen) {
+        let mut known = self.facts.trial_findings.iter_mut();
+        match known.find(|known| known.is_of_the_same_rule_and_zone(finding)) {
+            Some(known) if seen == Seen::First => {
+                known.count = known.count.saturating_add(finding.count);
+            }
+            Some(_) => {}
+            None => self.facts.trial_findings.push(finding.clone()),
         }
     }
 

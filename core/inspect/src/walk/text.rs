@@ -8,11 +8,11 @@ use talon_domain::content::{BodyFault, Zone};
 use talon_domain::route::Route;
 
 use super::{Walk, Walked};
-use crate::detect::{Detectors, Match};
+use crate::detect::{Detectors, Match, Rule};
 use crate::findings::{Form, Hit, HitKind, Step, tally};
 use crate::inspection::history;
 use crate::json::{Document, Duplicates, Kind, Value};
-use crate::providers;
+use crate::{OutsideMatch, providers};
 use crate::role::{FREE_TEXT_FIELDS, Role};
 
 /// How deep JSON may be nested in strings that are themselves in JSON. Each level reads its text once more.
@@ -131,7 +131,11 @@ impl Walk<'_> {
         numbering: &mut Option<KeyNumbering>,
     ) -> &'d str {
         let first = self.hits.len();
+        // A key of one word is nearly always a field's name, which a model would only corrupt.
+        let lookups = self.lookups;
+        self.lookups = lookups.filter(|_| key.text().contains(' '));
         self.scan(key.text(), "");
+        self.lookups = lookups;
         if self.hits.len() > first {
             let form = numbering.get_or_insert_with(|| KeyNumbering::of(object)).next_form();
             for hit in &mut self.hits[first..] {
@@ -177,21 +181,52 @@ impl Walk<'_> {
         } else {
             self.detectors.find(text, key)
         };
+        self.scan_on_trial(text, key);
+        self.scan_outside(text, &matches);
         self.record(text, matches);
+    }
+
+    pub(crate) fn scan_on_trial(&mut self, text: &str, key: &str) {
+        for found in self.detectors.find_on_trial(text, key) {
+            tally(&mut self.content.trial_findings, found.rule, self.zone, &self.path);
+        }
+    }
+
+    /// Adds what a model or a scanner finds besides the matches of the patterns.
+    fn scan_outside(&mut self, text: &str, of_patterns: &[Match<'_>]) {
+        let zone = self.zone;
+        let Some(lookups) = self.lookups.filter(|lookups| lookups.reads(zone)) else { return };
+        let find = |normal: &str| lookups.matches_in(normal, zone);
+        for found in self.detectors.find_outside(text, of_patterns, find) {
+            let OutsideMatch { span, rule, entity, tier, detector, is_on_trial } = found;
+            let rule = Rule { name: rule, entity, tier, detector: Some(detector) };
+            if is_on_trial {
+                tally(&mut self.content.trial_findings, &rule, zone, &self.path);
+            } else {
+                self.record_match(&rule, span);
+            }
+        }
+    }
+
+    fn record_match(&mut self, rule: &Rule, span: Range<usize>) {
+        let finding = tally(&mut self.content.findings, rule, self.zone, &self.path);
+        if self.can_change() {
+            self.hits.push(Hit::new(span, HitKind::Finding(finding)));
+        }
+    }
+
+    fn can_change(&self) -> bool {
+        !matches!(self.zone, Zone::Signed | Zone::Pdf)
     }
 
     /// Tallies the matches in a text. In a reply, it also looks for pseudonyms to restore.
     pub(crate) fn record(&mut self, text: &str, matches: Vec<Match<'_>>) {
-        let can_change = self.zone != Zone::Signed;
         for found in matches {
-            let finding = tally(&mut self.content.findings, found.rule, self.zone, &self.path);
-            if can_change {
-                self.hits.push(Hit::new(found.span, HitKind::Finding(finding)));
-            }
+            self.record_match(found.rule, found.span);
         }
         let Some(reply) = &mut self.in_reply else { return };
         reply.scanned_bytes += text.len() as u64;
-        if can_change {
+        if self.can_change() {
             self.record_placeholders(text);
         }
     }

@@ -1,0 +1,142 @@
+//! The rules on the personal data in a request, and on what could hide some.
+
+use std::collections::BTreeSet;
+
+use super::Verdict;
+use super::screen::Screen;
+use crate::content::{Content, Finding, Tier, Zone};
+use crate::denial::Denial;
+use crate::ids::Label;
+use crate::policy::{AttachmentAction, Attachments, Permission, PiiAction, Rules, ToolContent};
+use crate::route::Route;
+
+impl Screen<'_> {
+    /// Whether one layer's rules look at a finding.
+    fn counts(&self, rules: &Rules, finding: &Finding) -> bool {
+        let organization = self.organization;
+        let is_enforced = match finding.zone {
+            Zone::ToolContent => organization.tool_content == ToolContent::Enforce,
+            Zone::Attachment | Zone::Pdf => organization.attachments.action != AttachmentAction::Allow,
+            Zone::Text | Zone::Signed | Zone::Fixed => true,
+        };
+        is_enforced && rules.entities.cover(finding)
+    }
+
+    /// The tier is taken before redaction, which can miss what a detector does not know.
+    pub(super) fn tier(&self, rules: &Rules, content: &Content) -> Tier {
+        let counted = content.findings.iter().filter(|finding| self.counts(rules, finding));
+        counted.map(|finding| finding.tier).max().unwrap_or_default()
+    }
+
+    /// What one layer asks to be done about a finding.
+    fn layer_action(&self, rules: &Rules, finding: &Finding) -> PiiAction {
+        if self.counts(rules, finding) { rules.pii_action } else { PiiAction::Allow }
+    }
+
+    /// The stricter of what the organization and the agent ask for.
+    fn asked_action(&self, finding: &Finding) -> PiiAction {
+        let shared = self.layer_action(&self.organization.rules, finding);
+        let own = self.layer_action(&self.agent.rules, finding);
+        shared.max(own)
+    }
+
+    /// What is done about a finding. One that cannot be redacted is at least reported.
+    fn taken_action(&self, finding: &Finding) -> PiiAction {
+        match self.asked_action(finding) {
+            PiiAction::Redact if !finding.zone.can_be_redacted() => {
+                PiiAction::Warn
+            }
+            action => action,
+        }
+    }
+
+    pub(super) fn check_personal_data(&self, route: Route, content: &Content, verdict: &mut Verdict) {
+        for (layer, rules) in self.layers() {
+            let entities = entities_where(content, |finding| {
+                self.layer_action(rules, finding) == PiiAction::Block
+            });
+            if entities.is_empty() {
+                continue;
+            }
+            verdict.denials.push(if rules.blocks_by_pii_action {
+                Denial::PiiBlockedByAgent { entities }
+            } else {
+                Denial::PiiBlocked { layer, entities }
+            });
+        }
+        // A query is the caller's own. The provider wrote its signed reasoning itself and has seen
+        // it, so that passes unless policy says otherwise.
+        if let Some(entities) = self.unredactable(Zone::Fixed, content) {
+            verdict.denials.push(match route {
+                Route::ContinueUpload if content.batch.is_empty() => {
+                    Denial::PiiInUploadPiece { entities }
+                }
+                Route::ContinueUpload
+                | Route::UploadFile
+                | Route::CreateMessageBatch
+                | Route::CreateContentBatch => Denial::PiiInIdentifier { entities },
+                _ => Denial::PiiUnredactable { signed: false, entities },
+            });
+        }
+        if self.organization.unredactable == Permission::Deny
+            && let Some(entities) = self.unredactable(Zone::Signed, content)
+        {
+            verdict.denials.push(Denial::PiiUnredactable { signed: true, entities });
+        }
+        verdict.actions =
+            content.findings.iter().map(|finding| self.taken_action(finding)).collect();
+    }
+
+    /// The entity types that policy wants redacted in a zone that cannot be changed, if there are any.
+    fn unredactable(&self, zone: Zone, content: &Content) -> Option<BTreeSet<Label>> {
+        let entities = entities_where(content, |finding| {
+            finding.zone == zone && self.asked_action(finding) == PiiAction::Redact
+        });
+        (!entities.is_empty()).then_some(entities)
+    }
+
+    pub(super) fn check_uninspected(&self, content: &Content, verdict: &mut Verdict) {
+        if self.organization.uninspected == Permission::Deny && !content.not_inspected.is_empty() {
+            verdict.denials.push(Denial::Uninspected { kinds: content.not_inspected.clone() });
+        }
+    }
+
+    /// A detector that did not run may have missed what policy forbids.
+    pub(super) fn check_detectors(content: &Content, verdict: &mut Verdict) {
+        for run in &content.detectors {
+            if let Some(fault) = run.binding_fault() {
+                verdict.denials.push(Denial::DetectorFailed { kind: run.kind, fault });
+            }
+        }
+    }
+
+    pub(super) fn check_attachments(&self, content: &Content, verdict: &mut Verdict) {
+        let Attachments { action, max_bytes, pii_in_pdf } = self.organization.attachments;
+        let blocks = action == AttachmentAction::Block;
+        if blocks {
+            let entities = entities_where(content, |finding| finding.zone.is_attached());
+            if !entities.is_empty() {
+                verdict.denials.push(Denial::PiiInAttachment { entities });
+            }
+            let bytes = content.largest_attachment_bytes;
+            if let Some(limit) = max_bytes.filter(|limit| bytes > *limit) {
+                verdict.denials.push(Denial::AttachmentTooLarge { bytes, limit });
+            }
+        }
+        let guards_pdfs = pii_in_pdf == Permission::Deny
+            && self.layers().iter().any(|(_, rules)| rules.pii_action >= PiiAction::Redact);
+        if guards_pdfs && let Some(entities) = self.unredactable(Zone::Pdf, content) {
+            verdict.denials.push(Denial::PiiInPdf { entities });
+        }
+        if (blocks || guards_pdfs) && !content.unread_pdfs.is_empty() {
+            let faults = content.unread_pdfs.clone();
+            verdict.denials.push(Denial::PdfUnread { faults, by_attachment_policy: blocks });
+        }
+    }
+}
+
+/// The entity types of the findings that meet a condition.
+fn entities_where(content: &Content, condition: impl Fn(&Finding) -> bool) -> BTreeSet<Label> {
+    let found = content.findings.iter().filter(|finding| condition(finding));
+    found.map(|finding| finding.entity.clone()).collect()
+}
