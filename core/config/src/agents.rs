@@ -3,19 +3,18 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use talon_domain::ids::{ActionName, AgentName, Label, SecretName, Subject};
-use talon_domain::policy::{Agent, Caps, Entities, Lists, Organization, PiiAction, Rules};
+use talon_domain::ids::{ActionName, AgentName, SecretName, Subject};
+use talon_domain::policy::{Agent, Caps, Lists, Organization, Rules};
 use talon_domain::run::RunPolicy;
 
 use crate::actions::{Catalog, WAIT_EXPECTED, is_valid_wait};
-use crate::files::agent::{AgentFile, DataClassification, RunsBlock};
+use crate::files::agent::{AgentFile, RunsBlock};
 use crate::files::shared::if_set;
 use crate::problem::Report;
 use crate::watch::agent_files;
 use crate::yaml::Document;
-use crate::{AGENT_FILE, AgentSource, Problem, Profile, approvals, legacy, proxy, recognizers};
+use crate::{AGENT_FILE, AgentSource, Problem, Profile, approvals, classification, legacy, proxy};
 
-const CLASSIFICATION: &str = "policies.data_classification";
 const TEAM_BYTES_MAX: usize = 128;
 
 /// All the agents whose files are valid.
@@ -159,7 +158,7 @@ fn agent(
         retry: proxy::retry(policies.retries, document, "policies.retries")?,
         requests_per_min: if_set(policies.rate_limits.requests_per_minute),
         approvals: approvals::read(policies.approvals, document, approvals::IN_AGENT)?,
-        ..classification(policies.data_classification, document, baseline, report)?
+        ..classification::read(policies.data_classification, document, baseline, report)?
     };
     let policy = Agent {
         tenant: agent.tenant_id.unwrap_or_default(),
@@ -216,60 +215,4 @@ fn runs(block: RunsBlock, document: &Document) -> Result<RunPolicy, Problem> {
         return Err(document.problem("policies.runs.max_duration", WAIT_EXPECTED));
     }
     Ok(policy)
-}
-
-/// The rules that `policies.data_classification` sets. The others are left as defaults.
-fn classification(
-    block: DataClassification,
-    document: &Document,
-    baseline: &Organization,
-    report: &mut Report,
-) -> Result<Rules, Problem> {
-    let problem =
-        |key: &str, message: &str| document.problem(&format!("{CLASSIFICATION}.{key}"), message);
-    let redacts_output = block.redact_output.unwrap_or(block.redact_pii);
-    let response_pii_action = if block.output_scan && block.block_on_pii {
-        PiiAction::Block
-    } else if block.output_scan && redacts_output {
-        PiiAction::Redact
-    } else {
-        PiiAction::Allow
-    };
-    let redacts_input = block.redact_input.unwrap_or(block.redact_pii);
-    let pii_action = if block.block_on_pii {
-        PiiAction::Block
-    } else if block.input_scan && redacts_input {
-        PiiAction::Redact
-    } else {
-        PiiAction::Allow
-    };
-    if redacts_input && pii_action == PiiAction::Allow {
-        report.warnings.push(problem("input_scan", "nothing is redacted until this is true"));
-    }
-
-    let shared = &baseline.rules.recognizers;
-    let key = format!("{CLASSIFICATION}.custom_recognizers");
-    let own = recognizers::read(block.custom_recognizers, shared, document, &key)?;
-    let custom: Vec<_> = shared.iter().chain(&own).collect();
-    let undetected = |names: &[Label]| {
-        let names: Vec<_> = names.iter().map(Label::as_str).collect();
-        format!("no recognizer finds {}", names.join(", "))
-    };
-    let enabled = recognizers::sort_names(&block.enabled_entities, &custom);
-    if !enabled.unknown.is_empty() {
-        return Err(problem("enabled_entities", &undetected(&enabled.unknown)));
-    }
-    let disabled = recognizers::sort_names(&block.disabled_entities, &custom);
-    if !disabled.unknown.is_empty() {
-        report.warnings.push(problem("disabled_entities", &undetected(&disabled.unknown)));
-    }
-    Ok(Rules {
-        pii_action,
-        response_pii_action,
-        max_tier: block.max_data_tier.map(|tier| tier.0),
-        entities: Entities { enabled: enabled.known, disabled: disabled.known },
-        recognizers: own,
-        pseudonyms: block.pseudonyms,
-        ..Rules::default()
-    })
 }

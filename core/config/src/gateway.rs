@@ -5,15 +5,17 @@ use std::collections::BTreeMap;
 use talon_domain::family::Family;
 use talon_domain::ids::{Host, ProviderName};
 use talon_domain::money::{Money, PriceList};
-use talon_domain::policy::{Caps, Glob, Lists, Organization, PiiAction, Provider, Rules};
+use talon_domain::policy::{AttachmentAction, Attachments, Caps, Glob, Lists, Organization, Permission, PiiAction, Provider, Rules};
 use talon_inspect::providers::{
     default_price_list, family_by_name, takes_stream_options, well_known, well_known_at,
 };
 
 use crate::files::config::{OrganizationPolicy, ProviderBlock, RateLimits};
+use crate::files::detection::AttachmentBlock;
 use crate::files::shared::{ProviderRef, if_set};
 use crate::prices::{Prices, ProviderTariff};
 use crate::problem::Report;
+use crate::recognizers::DetectorKeys;
 use crate::urls::plain_url;
 use crate::yaml::Document;
 use crate::{FixedHeaders, Problem, Sources, approvals, cloud_urls, proxy, recognizers};
@@ -23,6 +25,7 @@ const DAILY_DEFAULT: Money = Money::whole(100);
 const RUN_DEFAULT: Money = Money::whole(5);
 const MONTHLY_DEFAULT: Money = Money::whole(2000);
 const ASSUMED_OUTPUT_TOKENS: u32 = 500;
+const ATTACHMENT_MB_DEFAULT: u32 = 10;
 const PROVIDERS_MAX: usize = 256;
 
 /// Validates the `gateway:` block, and goes on after a problem where it can.
@@ -253,6 +256,7 @@ impl GatewayReader<'_> {
             uninspected: bounds.uninspected_content,
             unredactable: bounds.pii_in_signed_content,
             enabled_routes: bounds.enabled_routes.clone(),
+            attachments: attachments(&defaults.attachment_policy, bounds.pii_in_pdf),
             unpriced: defaults.unpriced_models,
             assumed_output_tokens: assumed_output_tokens.into(),
             global_requests_per_min: if_set(rates.global_requests_per_min),
@@ -269,10 +273,14 @@ impl GatewayReader<'_> {
     }
 
     fn baseline_rules(&mut self, policy: OrganizationPolicy, rates: &RateLimits) -> Rules {
-        let OrganizationPolicy { defaults, constraints: bounds, custom_recognizers, .. } = policy;
+        let OrganizationPolicy { defaults, constraints: bounds, .. } = policy;
         let constraints = format!("{POLICY}.constraints");
-        let key = format!("{POLICY}.custom_recognizers");
-        let recognizers = recognizers::read(custom_recognizers, &[], self.document, &key);
+        let keys = DetectorKeys {
+            custom_recognizers: policy.custom_recognizers,
+            additional_entities: policy.additional_entities,
+            trial_entities: policy.trial_entities,
+        };
+        let detectors = recognizers::read(keys, &Rules::default(), self.document, POLICY);
         let key = format!("{constraints}.action_approvals");
         if bounds.action_approvals.expires_after.is_some() {
             self.fail(&format!("{key}.expires_after"), "set it in each agent's policies.approvals");
@@ -293,12 +301,18 @@ impl GatewayReader<'_> {
             max_tier: bounds.max_data_tier.map(|tier| tier.0),
             egress: bounds.egress.map(Into::into),
             requests_per_min: if_set(rates.per_agent_requests_per_min),
-            recognizers: self.report.take(recognizers).unwrap_or_default(),
             pseudonyms: defaults.pseudonyms,
             retry: self.report.take(retry).flatten(),
-            ..Rules::default()
+            ..self.report.take(detectors).unwrap_or_default()
         }
     }
+}
+
+fn attachments(block: &AttachmentBlock, pii_in_pdf: Permission) -> Attachments {
+    let megabytes = block.max_file_size_mb.unwrap_or(ATTACHMENT_MB_DEFAULT);
+    let is_limited = block.action == AttachmentAction::Block && megabytes > 0;
+    let max_bytes = is_limited.then_some(u64::from(megabytes) << 20);
+    Attachments { action: block.action, max_bytes, pii_in_pdf }
 }
 
 /// The first enabled provider at this host.

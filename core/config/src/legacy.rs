@@ -26,10 +26,13 @@ const ENFORCING: [&str; 5] = ["block", "block_and_flag", "redact", "strict", "st
 /// The parent's dotted key, in which `*` is any name; its keys, separated by spaces; and their fate.
 pub(crate) type Keys = &'static [(&'static str, &'static str, Treatment)];
 
+const ATTACHMENT_POLICY: &str = "gateway.organization_policy.defaults.attachment_policy";
+
 pub(crate) const CONFIG: Keys = &[
     ("", "cache compliance max_attachment_mb orphan_retention_days", Inert),
     ("", "ollama_base_url ollama_max_num_predict", Inert),
     ("", "scanner", InertAs("regex")),
+    ("scanner", "health_check", Inert),
     ("llm", "providers routing", Inert),
     ("gateway", "mode", InertAs("enforce")),
     ("gateway", "dashboard_listen", Inert),
@@ -40,6 +43,9 @@ pub(crate) const CONFIG: Keys = &[
     ("gateway.organization_policy", "log_prompts log_responses", Inert),
     ("gateway.organization_policy", "log_response_preview_chars", Inert),
     ("gateway.organization_policy.defaults", "attachment_policy", ControlIfEnforcing),
+    (ATTACHMENT_POLICY, "action", Control),
+    (ATTACHMENT_POLICY, "injection_action", ControlIfEnforcing),
+    (ATTACHMENT_POLICY, "allowed_types blocked_types", Control),
     (
         "gateway.openshell.response_governance",
         "ledger_retention max_capture_bytes max_pending",
@@ -70,6 +76,15 @@ fn is_one_of(written: Option<&LocatedValue>, words: &[&str]) -> bool {
     written
         .and_then(LocatedValue::scalar)
         .is_some_and(|text| words.contains(&text.to_lowercase().as_str()))
+}
+
+/// Whether this Talon has a listed key after all, with this value.
+fn is_supported(key: &str, written: &LocatedValue) -> bool {
+    match key.strip_prefix(ATTACHMENT_POLICY) {
+        Some("") => matches!(written.value, Value::Map(_)) && !is_off(written),
+        Some(".action") => !is_one_of(Some(written), &["strip"]),
+        _ => key == "scanner" && is_one_of(written.child("type"), &["presidio"]) && !is_off(written),
+    }
 }
 
 fn is_off(written: &LocatedValue) -> bool {
@@ -134,7 +149,9 @@ fn take(
 ) {
     let Value::Map(entries) = &mut parent.value else { return };
     let Some((step, rest)) = steps.split_first() else {
-        let named = entries.extract_if(.., |(key, _)| names.split(' ').any(|name| name == key));
+        let named = entries.extract_if(.., |(key, written)| {
+ names.split(' ').any(|name| name == key) && !is_supported(&format!("{prefix}{key}"), written)
+});
         taken.extend(named.map(|(key, written)| (format!("{prefix}{key}"), written)));
         return;
     };

@@ -5,8 +5,10 @@
 mod actions;
 mod agents;
 mod approvals;
+mod classification;
 mod cloud_auth;
 mod cloud_urls;
+mod detection;
 mod files;
 mod gateway;
 mod headers;
@@ -31,6 +33,7 @@ mod watch;
 mod webhooks;
 mod yaml;
 
+pub use detection::{DetectorSettings, ModelSource};
 pub use files::schemas;
 pub use headers::FixedHeaders;
 pub use input_schema::InputSchema;

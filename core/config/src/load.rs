@@ -6,13 +6,14 @@ use std::time::Duration;
 use talon_domain::policy::{Organization, Policy};
 
 use crate::agents::Fleet;
+use crate::detection::DetectionReader;
 use crate::files::config::{ConfigFile, SovereigntyMode};
 use crate::files::shared::{Span, if_set};
 use crate::gateway::GatewayReader;
 use crate::problem::Report;
 use crate::urls::plain_url;
 use crate::yaml::Document;
-use crate::{AgentSource, Problem, Settings, Sources, Watched, headers, legacy, proxy, webhooks};
+use crate::{AgentSource, Problem, Settings, Sources, Watched, headers, legacy, proxy, recognizers, webhooks};
 
 const RELOAD_DEFAULT: Duration = Duration::from_secs(2);
 const RETENTION_DAYS_DEFAULT: u32 = 400;
@@ -84,6 +85,9 @@ impl Sources {
         let webhooks = webhooks::read(file.webhooks, &document, cost_webhook)?;
         let pii_allow = std::mem::take(&mut block.organization_policy.pii_allow);
 
+        let detection = DetectionReader { sources: self, document: &document, report, watched }
+            .read(file.detection, file.scanner);
+
         let mut gateway = GatewayReader { sources: self, document: gateway_document, report };
         let headers = gateway.fixed_headers(&mut block.providers);
         let credentials = gateway.credential_sources(&block.providers);
@@ -93,14 +97,16 @@ impl Sources {
         let settlement_timeout = responses.settlement_timeout.and_then(|span| if_set(span.0));
         let baseline =
             gateway.organization(block.organization_policy, &block.rate_limits, &providers);
-        let organization = Organization {
+        let mut organization = Organization {
             eu_only: file.sovereignty.mode == Some(SovereigntyMode::EuStrict),
             prefers_eu: file.sovereignty.mode == Some(SovereigntyMode::EuPreferred),
             retention: retention(file.content_retention_days, &document)?,
             settlement_timeout: settlement_timeout.unwrap_or(SETTLEMENT_TIMEOUT_DEFAULT),
             sandbox_streams: responses.streams,
+            detectors: detection.detectors,
             ..baseline
         };
+        recognizers::add_street_addresses_to_a_model(&mut organization);
         let proxy = proxy::settings(
             block.listen_prefix,
             block.timeouts,
@@ -131,6 +137,7 @@ impl Sources {
             profiles: fleet.profiles,
             prices: prices.describe(),
             network: self.read_network(file.network, &document, watched)?,
+            detectors: detection.settings,
         };
         let enabled = providers.into_iter().filter_map(|(name, provider)| Some((name, provider?)));
         let policy = Policy {

@@ -18,7 +18,7 @@ use talon_domain::ids::{
 };
 use talon_inspect::Exemptions;
 
-use crate::{FixedHeaders, Network};
+use crate::{DetectorSettings, FixedHeaders, Network};
 
 /// Everything in a valid configuration that is not policy.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -45,6 +45,8 @@ pub struct Settings {
     pub prices: String,
     #[serde(default, skip_serializing_if = "is_default")]
     pub network: Network,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub detectors: DetectorSettings,
 }
 
 /// The settings that may differ between the nodes of one log.

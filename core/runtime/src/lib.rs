@@ -11,6 +11,7 @@
 //! | `support`, `error`, `requests` | Plumbing, faults, and requests as adapters hand them over |
 //! | `storage`, `offline` | Keys and sealed files; work on a log that is not open |
 //! | `cluster`, `admission`, `identity` | Other nodes; shares; a supervisor's token |
+//! | `detection` | The model, the external scanner and the reading of PDFs |
 //! | `ledger` | Typed commands to the writer, and reads of its state |
 //! | `permits`, `refusals` | Who may do what; the record of those who are turned away |
 //! | `secrets`, `destinations`, `policy` | The vault; where actions go; the generation in force |
@@ -27,6 +28,7 @@ mod calls;
 mod cluster;
 mod compat;
 mod destinations;
+mod detection;
 mod error;
 mod foundation;
 mod health;
@@ -76,6 +78,8 @@ pub use calls::sandbox::request::{Answer, Socket};
 pub use calls::service::Calls;
 #[allow(deprecated)]
 pub use compat::{Asked, Asserted};
+pub use detection::outside::DetectorCheck;
+pub use detection::pdfs::read_pdfs_with;
 pub use error::Fault;
 pub use health::service::{Health, Unready};
 pub use identity::key_set::fetch_keys;

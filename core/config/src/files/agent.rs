@@ -4,7 +4,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use talon_domain::ids::{AgentName, Label, ModelName, SecretName, Subject, TenantId};
 use talon_domain::money::{Money, ServiceTier};
-use talon_domain::policy::{Glob, ToolAction};
+use talon_domain::policy::{Glob, PiiAction, ToolAction};
 
 use super::actions::{Actions, ApprovalsBlock};
 use super::block::blocks;
@@ -130,6 +130,10 @@ blocks! {
     }
     /// These can only tighten the baseline.
     struct DataClassification {
+        /// What is done about personal data in a request.
+        pii_action: Option<PiiAction>,
+        /// For what comes back. The default is `pii_action`.
+        response_pii_action: Option<PiiAction>,
         /// With `redact_input` or `redact_pii`, asks for redaction.
         input_scan: bool,
         redact_input: Option<bool>,
@@ -138,12 +142,16 @@ blocks! {
         /// With `block_on_pii`, `redact_output` or `redact_pii`, acts on what comes back.
         output_scan: bool,
         redact_output: Option<bool>,
-/// Redaction writes keyed placeholders, which the proxy restores in the reply.
-pseudonyms: bool,
+        /// Redaction writes keyed placeholders, which the proxy restores in the reply.
+        pseudonyms: bool,
         max_data_tier: Option<TierName>,
         /// The rules or entity types that this agent's own settings look at. Empty for all.
         enabled_entities: Vec<Label>,
         disabled_entities: Vec<Label>,
+        /// Turns on built-in rules that are off by default, by their own or their entity type's name.
+        additional_entities: Vec<Label>,
+        /// Puts such rules on trial: what they find is recorded, and changes nothing.
+        trial_entities: Vec<Label>,
         custom_recognizers: Vec<RecognizerBlock>,
     }
 }

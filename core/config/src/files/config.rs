@@ -18,6 +18,7 @@ use talon_domain::run::RunApi;
 use super::actions::ApprovalsBlock;
 use super::auth::AuthBlock;
 use super::block::blocks;
+use super::detection::{AttachmentBlock, DetectionBlock, ScannerBlock};
 use super::shared::{
     EgressBlock, ProviderRef, RecognizerBlock, Region, RetryBlock, Span, TierName,
 };
@@ -60,6 +61,8 @@ blocks! {
         webhooks: Vec<WebhookBlock>,
         llm: Llm,
         sovereignty: Sovereignty,
+        detection: DetectionBlock,
+        scanner: Option<ScannerBlock>,
         gateway: Gateway,
     }
     struct Log {
@@ -166,6 +169,10 @@ blocks! {
         scan_tool_content: ToolContent,
         pii_allow: PiiAllow,
         custom_recognizers: Vec<RecognizerBlock>,
+        /// Turns on built-in rules that are off by default, by their own or their entity type's name.
+        additional_entities: Vec<Label>,
+        /// Puts such rules on trial: what they find is recorded, and changes nothing.
+        trial_entities: Vec<Label>,
         /// Told of budget thresholds, with no signature. Prefer `webhooks`.
         cost_webhook_url: Option<String>,
     }
@@ -190,6 +197,7 @@ blocks! {
         /// Redaction writes keyed placeholders, which the proxy restores in the reply.
         pseudonyms: bool,
         retry: Option<RetryBlock>,
+        attachment_policy: AttachmentBlock,
     }
     /// Bounds that no agent can loosen.
     struct Constraints {
@@ -213,6 +221,8 @@ blocks! {
         uninspected_content: Permission,
         /// Under `redact`: personal data in signed reasoning, which cannot be changed.
         pii_in_signed_content: Permission,
+        /// Under `redact`: personal data in a PDF, which cannot be changed, and a PDF that cannot be read.
+        pii_in_pdf: Permission,
     }
     /// The middleware for NVIDIA OpenShell.
     struct OpenShellBlock {

@@ -5,6 +5,7 @@ pub(crate) mod agent;
 pub(crate) mod auth;
 mod block;
 pub(crate) mod config;
+pub(crate) mod detection;
 pub(crate) mod prices;
 pub(crate) mod shared;
 

@@ -149,6 +149,9 @@ pub(crate) struct RecognizerBlock {
     /// Words near a match that add 0.35 to its score.
     #[serde(default)]
     pub(crate) context: Vec<String>,
+    /// Records what it finds, and changes nothing.
+    #[serde(default)]
+    pub(crate) trial: bool,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

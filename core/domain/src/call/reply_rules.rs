@@ -7,6 +7,7 @@ use super::pricing::Pricing;
 use super::{Ending, ReplyFacts, ReplyFault};
 use crate::content::{Finding, Zone};
 use crate::denial::Denial;
+use crate::detection::DetectorRun;
 use crate::ids::{AgentName, Digest, ModelName, ProviderName, ToolName};
 use crate::policy::{
     Agent, Generation, NamedTool, Organization, Permission, PiiAction, Provider, ToolContent,
@@ -121,6 +122,21 @@ impl ReplyRules<'_> {
             }
             _ => None,
         }
+    }
+
+    /// Records how the model and the scanner fared with a whole reply, and stops the reply if one that
+    /// could have kept text from the caller has failed.
+    pub fn note_detectors(&self, facts: &mut ReplyFacts, runs: Vec<DetectorRun>) {
+        if facts.streamed {
+            return;
+        }
+        if runs.iter().any(|run| run.binding_fault().is_some()) {
+            facts.unread.get_or_insert(ReplyFault::DetectorFailed);
+            if self.guard_text() && facts.denial.is_none() {
+                facts.stop(Denial::ReplyUnreadable(ReplyFault::DetectorFailed));
+            }
+        }
+        facts.detectors = runs;
     }
 
     /// The denial of a reply that calls this function of the caller's, if any layer forbids it.

@@ -19,6 +19,7 @@ mod normalise;
 mod open;
 mod open_number;
 mod optional;
+mod outside_types;
 mod pattern;
 mod phone;
 mod prefilter;
@@ -35,6 +36,7 @@ pub use exemptions::Exemptions;
 pub(crate) use known::{FoundValue, HistoryIndex};
 pub(crate) use open::Settled;
 pub use optional::optional_rules;
+pub use outside_types::{entities_of_detector, entity_of_outside_type};
 pub use rules::built_in_rules;
 pub(crate) use rules::{Match, Rule};
 

@@ -22,7 +22,6 @@ pub use stream::{Stream, Watched};
 use talon_domain::call::{Ending, ReplyFacts, ReplyFault, ReplyRules};
 use talon_domain::content::{BodyFault, Finding, Unreadable, Zone};
 use talon_domain::denial::Denial;
-use talon_domain::detection::DetectorRun;
 use talon_domain::policy::PiiAction;
 use talon_domain::route::Route;
 pub use trailer::Trailer;
@@ -85,15 +84,6 @@ impl<'a> ReplyReader<'a> {
     /// Adds what a model and a scanner have found, if the reply is read [whole](Self::whole).
     pub fn with_lookups(self, lookups: &'a dyn Lookups) -> Self {
         Self { lookups: Some(lookups), ..self }
-    }
-
-    /// Records how the model and the scanner fared. If one has failed, policy may deny the reply.
-    pub fn with_detector_runs(mut self, runs: Vec<DetectorRun>) -> Self {
-        if runs.iter().any(|run| run.binding_fault().is_some()) {
-            self.fail(ReplyFault::DetectorFailed);
-        }
-        self.facts.detectors = runs;
-        self
     }
 
     /// Keeps the provider's key out of the reply, whatever policy says.

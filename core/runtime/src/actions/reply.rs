@@ -5,10 +5,11 @@ use talon_domain::action::Outcome;
 use talon_domain::content::Finding;
 use talon_domain::ids::AgentName;
 use talon_domain::policy::PiiAction;
-use talon_inspect::inspect_text;
+use talon_inspect::inspect_text_with_lookups;
 
 use crate::admission::lease::Lease;
 use crate::admission::share::Overloaded;
+use crate::detection::enquiry::Enquiry;
 use crate::policy::active::Active;
 
 const REPLY_BYTES_MAX: usize = 1024 * 1024;
@@ -81,18 +82,23 @@ pub(super) fn screen_text(
     active: &Active,
     agent: &AgentName,
     text: &str,
+    enquiry: &Enquiry,
     outcome: &mut Outcome,
 ) -> Option<String> {
     let policy = active.generation.policy();
     let rules_of_agent = policy.agents.get(agent)?;
     let action_on =
         |finding: &Finding| policy.organization.response_action(rules_of_agent, finding);
-    let inspection = inspect_text(active.detectors(agent), text).ok()?;
+    let inspection = inspect_text_with_lookups(active.detectors(agent), text, Some(enquiry)).ok()?;
     for finding in &inspection.content().findings {
         let strictest = outcome.reply_findings.entry(finding.entity.clone()).or_default();
         *strictest = action_on(finding).max(*strictest);
     }
     if outcome.reply_findings.values().any(|action| *action == PiiAction::Block) {
+        return None;
+    }
+    let has_failed = enquiry.runs().iter().any(|run| run.binding_fault().is_some());
+    if has_failed && active.generation.reply_rules(agent, None)?.guard_text() {
         return None;
     }
     let is_redacted = |finding: &Finding| action_on(finding) == PiiAction::Redact;

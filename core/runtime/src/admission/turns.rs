@@ -20,15 +20,24 @@ pub enum Work {
     Inspection,
     /// Querying the views, or sealing a file.
     Storage,
+    /// Running the model that finds names on a few kilobytes of text.
+    Model,
+    /// Waiting for the external scanner's answer about one piece of text.
+    Scanner,
+    /// Reading one PDF, in a process of its own.
+    Pdf,
 }
 
 impl Work {
-    pub(super) const ALL: [Self; 2] = [Self::Inspection, Self::Storage];
+    pub(super) const ALL: [Self; 5] = [Self::Inspection, Self::Storage, Self::Model, Self::Scanner, Self::Pdf];
 
     pub(super) fn name(self) -> &'static str {
         match self {
             Self::Inspection => "inspection",
             Self::Storage => "storage",
+            Self::Model => "model",
+            Self::Scanner => "scanner",
+            Self::Pdf => "pdf",
         }
     }
 }
@@ -52,6 +61,11 @@ impl Lanes {
             Work::Inspection => ((cores - 1).max(1), 1),
             // Much of this time is spent waiting for the disk.
             Work::Storage => ((2 * cores).clamp(8, 64), 8),
+            // The model has threads of its own, which two parties share.
+            Work::Model => (1, 1),
+            Work::Scanner => (8, 8),
+            // Each of these processes may take a core and a gigabyte.
+            Work::Pdf => ((cores / 4).clamp(1, 4), 1),
         };
         Self { per_party, common: Semaphore::new(per_party + spare).into() }
     }

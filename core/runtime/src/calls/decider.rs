@@ -12,6 +12,7 @@ use talon_domain::ids::{AgentName, Digest, RuntimeRef};
 use talon_engine::SubmitError;
 
 use super::inspection::{CallToDecide, Extent, Inspector, ObservedCall, Outgoing};
+use crate::detection::enquiry::{Enquiry, Subject};
 use crate::foundation::Foundation;
 use crate::ledger::calls::{CallDecision, InspectedCall};
 use crate::ledger::service::Ledger;
@@ -84,8 +85,10 @@ impl Decider {
         if body_bytes.is_none_or(|bytes| bytes > LARGE_BODY_BYTES) {
             return true;
         }
-        let owner = self.policy.active().ok().and_then(|active| active.generation.owner(agent));
-        owner.is_some_and(|owner| self.refusals.has_counts_of(&owner))
+        let Ok(active) = self.policy.active() else { return false };
+        // With a model or a scanner, even a small body takes long.
+        active.outside.has_detectors()
+            || active.generation.owner(agent).is_some_and(|owner| self.refusals.has_counts_of(&owner))
     }
 
     /// Denies the call of a disabled or rate-limited agent without a look at its body. Gives `None` if the
@@ -192,6 +195,7 @@ impl Decider {
             Extent::Head => 0,
             Extent::Facts | Extent::Whole => to_decide.request.body.len(),
         };
+        let enquiry = active.enquiry(agent.as_ref(), Subject::Request);
         let inspector = Inspector {
             keyring: self.keyring.clone(),
             active: active.clone(),
@@ -199,8 +203,8 @@ impl Decider {
             to_decide: to_decide.clone(),
         };
         let share = &to_decide.share;
-        let mut observed =
-            share.inspect(inspected_bytes, move || inspector.observe(extent)).await?;
+        let observe = move |enquiry: &Enquiry| inspector.observe(extent, enquiry);
+        let mut observed = enquiry.inspect(share, inspected_bytes, observe).await?;
         observed.outgoing.count_against(share)?;
         Ok(observed)
     }

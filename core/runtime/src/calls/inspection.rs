@@ -12,12 +12,13 @@ use talon_domain::route::Route;
 use talon_inspect::providers::{self, Located};
 use talon_inspect::{
     Changes, Inspection, Pseudonyms, References, Request, RequestHead, Rewritten, Setting,
-    inspect_with_head, socket_message_route,
+    inspect_with_lookups, socket_message_route,
 };
 
 use crate::admission::lease::Lease;
 use crate::admission::pool::Resource;
 use crate::admission::share::{INLINE_BODY_BYTES_MAX, Overloaded, Share};
+use crate::detection::enquiry::Enquiry;
 use crate::policy::active::Active;
 use crate::requests::claims;
 use crate::requests::http::{HttpRequest, header_values};
@@ -134,7 +135,7 @@ struct RewrittenBody {
 }
 
 impl Inspector {
-    pub(super) fn observe(self, extent: Extent) -> ObservedCall {
+    pub(super) fn observe(&self, extent: Extent, enquiry: &Enquiry) -> ObservedCall {
         let mut call = self.bare_call();
         let mut outgoing = Outgoing::default();
         let located = self.locate(&mut call);
@@ -143,7 +144,7 @@ impl Inspector {
         if let Some(body) = self.read_head(&mut call, model.as_deref(), object)
             && extent != Extent::Head
         {
-            self.read_body(&body, extent, &mut call, &mut outgoing);
+            self.read_body(&body, extent, enquiry, &mut call, &mut outgoing);
         }
         ObservedCall { call, outgoing }
     }
@@ -226,23 +227,28 @@ impl Inspector {
         &self,
         body: &ReadableBody<'_>,
         extent: Extent,
+        enquiry: &Enquiry,
         call: &mut Call,
         outgoing: &mut Outgoing,
     ) {
         let detectors = self.active.detectors(body.agent_name);
-        let inspection = match inspect_with_head(detectors, &body.request, body.head) {
+        let inspection = match inspect_with_lookups(detectors, &body.request, body.head, Some(enquiry)) {
             Ok(inspection) => inspection,
             Err(fault) => {
                 call.body = Body::Unreadable(fault);
                 return;
             }
         };
+        if enquiry.has_open_questions() {
+            return;
+        }
         call.stored = self.digests_of(inspection.references());
         if extent == Extent::Whole {
             self.prepare_outgoing(body, &inspection, call, outgoing);
         }
         let digest = self.keyring.digest(DigestOf::Body, body.request.body);
-        call.body = Body::Read { digest, content: inspection.into_content() };
+        let content = Content { detectors: enquiry.runs(), ..inspection.into_content() };
+        call.body = Body::Read { digest, content };
     }
 
     fn digests_of(&self, references: &References) -> StoredIds {
@@ -308,6 +314,9 @@ impl Inspector {
     }
 
     /// Judges a rewritten body again. The writer allows it only if nothing is left to change.
+    ///
+    /// Only the patterns look again. A model would take twice as long, and could see a new name in any
+    /// sentence that has changed.
     fn passes_as_it_is(
         &self,
         original: &ReadableBody<'_>,

@@ -12,6 +12,7 @@ use talon_inspect::{Pseudonyms, ReplyHead, ReplyReader, SecretMask, Stream, prov
 
 use crate::admission::lease::Lease;
 use crate::admission::share::{Overloaded, Share};
+use crate::detection::enquiry::{Enquiry, Subject};
 use crate::policy::active::Active;
 
 /// A shorter key, as a test's may be, would match ordinary text.
@@ -86,11 +87,27 @@ impl ReplyContext {
         }
     }
 
+    /// Whether a model or a scanner should read the reply. Errors and lists hold no one's prose.
+    fn is_worth_an_enquiry(&self) -> bool {
+        self.status < 300 && self.route != Route::ListModels && !self.route.lists_objects()
+    }
+
     /// Inspects a whole body. One that gets no turn at inspection is refused.
     pub(super) async fn read_whole(self, share: &Share, body: Bytes) -> ReadReply {
         let context = Arc::new(self);
         let for_the_job = context.clone();
-        match share.inspect(body.len(), move || for_the_job.reader().whole(&body)).await {
+        let enquiry = context.active.enquiry(Some(&context.agent), Subject::Reply);
+        let body_bytes = body.len();
+        let read = move |enquiry: &Enquiry| {
+            let reader = for_the_job.reader();
+            if !for_the_job.is_worth_an_enquiry() {
+                return reader.whole(&body);
+            }
+            let (mut facts, replacement) = reader.with_lookups(enquiry).whole(&body);
+            for_the_job.rules().note_detectors(&mut facts, enquiry.runs());
+            (facts, replacement)
+        };
+        match enquiry.inspect(share, body_bytes, read).await {
             Ok((facts, replacement)) => ReadReply { facts, replacement },
             Err(Overloaded) => {
                 ReadReply { facts: context.reader().refused(ReplyFault::NoRoom), replacement: None }

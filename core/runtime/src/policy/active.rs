@@ -1,16 +1,17 @@
 //! A generation made ready for requests.
 
 use std::collections::BTreeMap;
-use std::path::Path;
 use std::sync::{Arc, Mutex};
 
 use talon_config::{InputSchema, Problem, Settings};
-use talon_domain::content::Recognizer;
 use talon_domain::ids::{ActionName, AgentName, Host, Owner};
 use talon_domain::policy::{Generation, PiiAction, Policy, Rules};
-use talon_inspect::{Detectors, Exemptions};
+use talon_inspect::Detectors;
 
+use super::detectors::{self, CompiledDetectors};
 use crate::admission::descriptors::Descriptors;
+use crate::detection::enquiry::{Enquiry, Subject};
+use crate::detection::outside::{ModelPlaces, Outside};
 use crate::identity::tokens::Tokens;
 use crate::requests::http::DelegatedRequest;
 use crate::support::authenticators::Authenticators;
@@ -31,9 +32,10 @@ pub struct Active {
     pub(crate) provider_client: Arc<ProviderClient>,
     /// These keep the tokens of the providers that need more than a key.
     pub(crate) authenticators: Authenticators,
-    /// The detectors of every agent that brings no recognizers of its own.
+    /// The detectors of every agent that adds none of its own.
     pub(crate) baseline: Arc<Detectors>,
     own_detectors: BTreeMap<AgentName, Arc<Detectors>>,
+    pub(crate) outside: Arc<Outside>,
     /// Each schema is compiled when it is first used, and found again by its text.
     schemas: Mutex<BTreeMap<String, Arc<InputSchema>>>,
 }
@@ -43,18 +45,19 @@ impl Active {
     pub(crate) fn new(
         generation: Arc<Generation>,
         settings: Settings,
+        places: &ModelPlaces,
         previous: Option<&Active>,
     ) -> Result<Self, Problem> {
         let policy = generation.policy();
-        let mut compiler = DetectorCompiler::new(policy, &settings);
-        let baseline = compiler.with(&[])?;
-        let mut own_detectors = BTreeMap::new();
-        for (name, agent) in &policy.agents {
-            if !agent.rules.recognizers.is_empty() {
-                own_detectors.insert(name.clone(), compiler.with(&agent.rules.recognizers)?);
-            }
-        }
+        let CompiledDetectors { baseline, own: own_detectors } = detectors::compile(policy, &settings)?;
         let egress = egress_for(&settings, previous);
+        let outside = Outside::new(
+            &policy.organization.detectors,
+            &settings.detectors,
+            places,
+            &egress,
+            previous.map(|previous| &*previous.outside),
+        );
         // Whatever was built on another way out of the network is built again.
         let previous = previous.filter(|previous| Arc::ptr_eq(&previous.egress, &egress));
         Ok(Self {
@@ -68,6 +71,7 @@ impl Active {
             egress,
             baseline,
             own_detectors,
+            outside: Arc::new(outside),
             schemas: Mutex::default(),
             generation,
             settings,
@@ -107,6 +111,13 @@ impl Active {
         self.own_detectors.get(agent).unwrap_or(&self.baseline)
     }
 
+    /// Begins to gather what the model, the scanner and the reader of PDFs say about one subject.
+    pub(crate) fn enquiry(&self, agent: Option<&AgentName>, subject: Subject) -> Enquiry {
+        let agent = agent.and_then(|name| self.generation.agent(name));
+        let tenant = agent.map(|agent| agent.tenant.clone()).unwrap_or_default();
+        Enquiry::new(self.outside.clone(), subject, tenant)
+    }
+
     /// An action's URL with its query, which is sealed with the settings because it may hold a token.
     pub(crate) fn url_with_query(&self, url: &str, owner: &Owner, action: &ActionName) -> String {
         let of_agent = self.settings.queries.get(&owner.agent);
@@ -123,37 +134,6 @@ impl Active {
             port.is_none_or(|port| u32::from(port) == request.port)
                 && Some(host) == Host::normalized(&request.host).as_ref()
         })
-    }
-}
-
-/// Compiles each distinct set of recognizers once, however many agents have it.
-struct DetectorCompiler<'a> {
-    of_the_organization: &'a [Recognizer],
-    exemptions: Exemptions,
-    config_file: &'a Path,
-    compiled: BTreeMap<&'a [Recognizer], Arc<Detectors>>,
-}
-
-impl<'a> DetectorCompiler<'a> {
-    fn new(policy: &'a Policy, settings: &'a Settings) -> Self {
-        Self {
-            of_the_organization: &policy.organization.rules.recognizers,
-            exemptions: Exemptions::from(&settings.pii_allow),
-            config_file: &settings.config_file,
-            compiled: BTreeMap::new(),
-        }
-    }
-
-    fn with(&mut self, own: &'a [Recognizer]) -> Result<Arc<Detectors>, Problem> {
-        if let Some(same) = self.compiled.get(own) {
-            return Ok(same.clone());
-        }
-        let all = [self.of_the_organization, own].concat();
-        let detectors = Detectors::new(&all, &self.exemptions)
-            .map_err(|error| Problem::in_file(self.config_file, error))?;
-        let detectors = Arc::new(detectors);
-        self.compiled.insert(own, detectors.clone());
-        Ok(detectors)
     }
 }
 

@@ -6,6 +6,7 @@
 //! adapters call.
 
 pub(crate) mod active;
+mod detectors;
 pub(crate) mod live;
 pub(crate) mod pins;
 pub(crate) mod publisher;

@@ -10,6 +10,7 @@ use talon_domain::ids::Digest;
 use talon_domain::policy::Generation;
 
 use super::active::Active;
+use crate::detection::outside::ModelPlaces;
 use crate::error::Fault;
 use crate::ledger::service::Ledger;
 use crate::storage::data_dir::{DataDir, SealedKind};
@@ -96,6 +97,10 @@ impl Publisher {
         *locked(&self.file_status) = status;
     }
 
+    pub(super) fn model_places(&self) -> ModelPlaces {
+        ModelPlaces { sources: self.sources.clone(), data_dir: self.dir.path().to_owned() }
+    }
+
     pub(super) fn config_problem(&self, message: impl Into<String>) -> Problem {
         Problem::in_file(&self.sources.config_file, message.into())
     }
@@ -107,13 +112,14 @@ impl Publisher {
     ) -> Result<Prepared, Fault> {
         let keyring = self.keyring.clone();
         let previous = self.in_force();
+        let places = self.model_places();
         blocking(move || {
             policy.organization.exemptions = keyring.exemptions(&settings);
             let settings_to_seal = encode_settings(&mut settings);
             let salt = keyring.digest(DigestOf::PolicySalt, b"");
             let settings_id = keyring.digest(DigestOf::Settings, &settings_to_seal);
             let generation = Arc::new(Generation::new(policy, salt, settings_id));
-            let active = Active::new(generation, settings, previous.as_deref())?;
+            let active = Active::new(generation, settings, &places, previous.as_deref())?;
             Ok(Prepared { active: Arc::new(active), settings_to_seal })
         })
         .await

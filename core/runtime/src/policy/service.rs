@@ -19,6 +19,9 @@ use crate::permits::rules::AdminPermit;
 /// With reloading off, a reload by request can still turn it on. This is how soon that is noticed.
 const POLL_WHILE_OFF: Duration = Duration::from_secs(1);
 
+/// A request that comes before the next look loads the model itself.
+const MODEL_POLL: Duration = Duration::from_secs(2);
+
 /// The service for the policy in force.
 pub struct Policies {
     live: Arc<LivePolicy>,
@@ -129,7 +132,17 @@ impl Policies {
 
     /// Keeps the policy up to the files, to the MCP servers and to the other nodes. It never ends.
     pub(crate) async fn keep_current(&self) {
-        tokio::join!(self.watch_files(), self.pins.keep_refreshing(), self.follow_other_nodes());
+        tokio::join!(self.watch_files(), self.pins.keep_refreshing(), self.follow_other_nodes(), self.keep_model_loaded());
+    }
+
+    /// Loads the model of each new generation, and tries again if that fails.
+    async fn keep_model_loaded(&self) {
+        loop {
+            if let Ok(outside) = self.active().map(|active| active.outside.clone()) {
+                outside.load_model().await;
+            }
+            tokio::time::sleep(MODEL_POLL).await;
+        }
     }
 
     async fn watch_files(&self) {

@@ -142,13 +142,14 @@ impl SharedRollout {
     ) -> Result<Option<Arc<Active>>, Fault> {
         let store = publisher.sealed_settings.clone();
         let previous = publisher.in_force();
+        let places = publisher.model_places();
         let of_this_node = self.own_files.settings.clone();
         blocking(move || {
             let Some(bytes) = store.find(generation.settings())? else { return Ok(None) };
             let mut settings: Settings =
                 ciborium::from_reader(&bytes[..]).map_err(|_| store.wrong_content())?;
             settings.replace_node(of_this_node);
-            Ok(Some(Arc::new(Active::new(generation, settings, previous.as_deref())?)))
+            Ok(Some(Arc::new(Active::new(generation, settings, &places, previous.as_deref())?)))
         })
         .await
     }
@@ -192,7 +193,7 @@ fn take_node_settings(
 ) -> Result<(), Fault> {
     let mut settings = in_force.settings.clone();
     settings.replace_node(of_this_node.clone());
-    let active = Active::new(in_force.generation.clone(), settings, Some(in_force))?;
+    let active = Active::new(in_force.generation.clone(), settings, &publisher.model_places(), Some(in_force))?;
     publisher.put_in_force(Arc::new(active));
     Ok(())
 }

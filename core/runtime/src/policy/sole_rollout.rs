@@ -77,5 +77,5 @@ fn last_good(publisher: &Publisher) -> Option<Arc<Active>> {
     let generation = publisher.logged()?;
     let bytes = publisher.sealed_settings.get(generation.settings()).ok()?;
     let settings: Settings = ciborium::from_reader(&bytes[..]).ok()?;
-    Active::new(generation, settings, None).ok().map(Arc::new)
+    Active::new(generation, settings, &publisher.model_places(), None).ok().map(Arc::new)
 }

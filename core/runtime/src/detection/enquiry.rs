@@ -1,0 +1,265 @@
+//! What the inspection of one request or reply asks of the model, the scanner and the reader of PDFs.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use bytes::Bytes;
+use futures_util::future::join_all;
+use talon_domain::content::{PdfFault, Zone};
+use talon_domain::detection::{DetectorFault, DetectorRun, OutsideDetector};
+use talon_domain::ids::{Digest, TenantId};
+use talon_inspect::{Lookups, OutsideMatch};
+use tokio::time::Instant;
+
+use super::detector::{Answer, Detector, Question};
+use super::digests::digest_of;
+use super::outside::Outside;
+use super::pdfs::PdfText;
+use crate::admission::share::{Overloaded, Share};
+use crate::support::locked;
+
+/// The most new text that one detector is asked to read for one request. It is about a million tokens.
+const NEW_TEXT_BYTES_MAX: usize = 4 << 20;
+/// The most pieces that it may come in.
+const NEW_PIECES_MAX: usize = 100_000;
+/// The most text of all the PDFs of one request, a file counting each time that it occurs.
+const PDF_TEXT_BYTES_MAX: usize = 32 << 20;
+/// How long all the PDFs of one request may take.
+const PDF_TIME_MAX: Duration = Duration::from_secs(30);
+
+/// What is being inspected.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Subject {
+    Request,
+    /// A provider's reply that has come whole.
+    Reply,
+    /// What an action's destination has answered. All of it counts as a tool's content.
+    ToolReply,
+}
+
+/// How far one detector has got.
+#[derive(Default)]
+struct Progress {
+    /// These are kept here too, since the detector's memory may drop them before they are used.
+    answers: BTreeMap<Digest, Answer>,
+    open: Vec<Question>,
+    asked: BTreeSet<Digest>,
+    asked_bytes: usize,
+    /// After a fault, the detector is asked nothing more.
+    fault: Option<DetectorFault>,
+}
+
+impl Progress {
+    /// The answer about a piece of text if it is known. Otherwise the piece becomes a question.
+    fn answer_about(&mut self, piece: &str, digest: Digest, detector: &Detector) -> Option<&Answer> {
+        if !self.answers.contains_key(&digest) {
+            match detector.memory.get(&digest) {
+                Some(answer) => {
+                    self.answers.insert(digest, answer);
+                }
+                None => self.ask(piece, digest),
+            }
+        }
+        self.answers.get(&digest)
+    }
+
+    fn ask(&mut self, piece: &str, digest: Digest) {
+        if self.fault.is_some() || !self.asked.insert(digest) {
+            return;
+        }
+        self.asked_bytes += piece.len();
+        if self.asked_bytes > NEW_TEXT_BYTES_MAX || self.asked.len() > NEW_PIECES_MAX {
+            self.fault = Some(DetectorFault::TooMuchText);
+            self.open.clear();
+            return;
+        }
+        self.open.push(Question { digest, text: piece.into() });
+    }
+}
+
+/// A PDF whose text inspection has not been given yet.
+enum OpenPdf {
+    Remembered(PdfText),
+    Unread(Bytes),
+}
+
+#[derive(Default)]
+struct Pdfs {
+    texts: BTreeMap<Digest, PdfText>,
+    /// Each has the number of times that the request holds it.
+    open: BTreeMap<Digest, (OpenPdf, usize)>,
+    text_bytes: usize,
+}
+
+pub(crate) struct Enquiry {
+    outside: Arc<Outside>,
+    subject: Subject,
+    tenant: TenantId,
+    /// There is one for each of the outside detectors, in their order.
+    progress: Vec<Mutex<Progress>>,
+    pdfs: Mutex<Pdfs>,
+}
+
+impl Enquiry {
+    pub(crate) fn new(outside: Arc<Outside>, subject: Subject, tenant: TenantId) -> Self {
+        let progress = outside.detectors.iter().map(|_| Mutex::default()).collect();
+        Self { outside, subject, tenant, progress, pdfs: Mutex::default() }
+    }
+
+    /// Runs an inspection of this many bytes until it has no open question, and gives its last result.
+    ///
+    /// Each round answers every question or ends in a fault, so there are at most three: one to find the
+    /// PDFs, one to find the pieces of their text, and one with all the answers.
+    pub(crate) async fn inspect<T: Send + 'static>(
+        self,
+        share: &Share,
+        bytes: usize,
+        inspection: impl Fn(&Self) -> T + Send + Sync + 'static,
+    ) -> Result<T, Overloaded> {
+        let shared = Arc::new((self, inspection));
+        let (enquiry, _) = &*shared;
+        loop {
+            let bytes = bytes + locked(&enquiry.pdfs).text_bytes;
+            let for_the_job = shared.clone();
+            let job = move || {
+                let (enquiry, inspection) = &*for_the_job;
+                inspection(enquiry)
+            };
+            let result = share.inspect(bytes, job).await?;
+            if !enquiry.has_open_questions() {
+                return Ok(result);
+            }
+            drop(result);
+            // Boxed, so that the many requests that never come here do not carry room for it.
+            Box::pin(enquiry.answer_open_questions(share)).await;
+        }
+    }
+
+    /// Whether the inspection that has just run will run again, so that its result is of no use.
+    pub(crate) fn has_open_questions(&self) -> bool {
+        !locked(&self.pdfs).open.is_empty()
+            || self.progress.iter().any(|progress| !locked(progress).open.is_empty())
+    }
+
+    /// What the record says about each detector that was to read this subject.
+    pub(crate) fn runs(&self) -> Vec<DetectorRun> {
+        self.detectors().map(|(detector, progress)| detector.run(locked(progress).fault)).collect()
+    }
+
+    fn detectors(&self) -> impl Iterator<Item = (&Detector, &Mutex<Progress>)> {
+        let all = self.outside.detectors.iter().zip(&self.progress);
+        all.filter(|(detector, _)| self.subject == Subject::Request || detector.policy.reads_replies)
+    }
+
+    fn is_read_by(&self, policy: &OutsideDetector, zone: Zone) -> bool {
+        let zone = if self.subject == Subject::ToolReply { Zone::ToolContent } else { zone };
+        policy.zones.contains(&zone)
+    }
+
+    /// The PDFs come first, so that a detector has one deadline for their text and for all the rest.
+    async fn answer_open_questions(&self, share: &Share) {
+        let open_pdfs = std::mem::take(&mut locked(&self.pdfs).open);
+        if !open_pdfs.is_empty() {
+            return self.read_pdfs(open_pdfs, share).await;
+        }
+        let detectors: Vec<_> = self.detectors().collect();
+        let mut asked = Vec::new();
+        for (detector, progress) in detectors {
+            asked.push(ask(detector, progress, share));
+        }
+        join_all(asked).await;
+    }
+
+    async fn read_pdfs(&self, open: BTreeMap<Digest, (OpenPdf, usize)>, share: &Share) {
+        let deadline = Instant::now() + PDF_TIME_MAX;
+        for (digest, (pdf, times)) in open {
+            let mut text = match pdf {
+                OpenPdf::Remembered(text) => text,
+                OpenPdf::Unread(_) if Instant::now() >= deadline => Err(PdfFault::TooSlow),
+                OpenPdf::Unread(bytes) => {
+                    let read = self.outside.pdfs.read(digest, bytes, share);
+                    tokio::time::timeout_at(deadline, read).await.unwrap_or(Err(PdfFault::TooSlow))
+                }
+            };
+            let mut pdfs = locked(&self.pdfs);
+            let text_bytes = pdfs.text_bytes + text.as_deref().map_or(0, str::len) * times;
+            if text_bytes > PDF_TEXT_BYTES_MAX {
+                text = Err(PdfFault::TooLarge);
+            } else {
+                pdfs.text_bytes = text_bytes;
+            }
+            pdfs.texts.insert(digest, text);
+        }
+    }
+}
+
+async fn ask(detector: &Detector, progress: &Mutex<Progress>, share: &Share) {
+    let questions = std::mem::take(&mut locked(progress).open);
+    if questions.is_empty() {
+        return;
+    }
+    let answered = detector.answer(&questions, share).await;
+    let mut progress = locked(progress);
+    match answered {
+        Ok(answers) => {
+            progress.answers.extend(questions.iter().map(|question| question.digest).zip(answers));
+        }
+        Err(fault) => progress.fault = Some(fault),
+    }
+}
+
+impl Lookups for Enquiry {
+    fn reads(&self, zone: Zone) -> bool {
+        self.detectors().any(|(detector, _)| self.is_read_by(&detector.policy, zone))
+    }
+
+    /// A long text is asked about in pieces, so that only the end of one that grows is new.
+    fn matches_in(&self, text: &str, zone: Zone) -> Vec<OutsideMatch> {
+        let mut matches = Vec::new();
+        for place in talon_ner::pieces(text) {
+            let piece = &text[place.clone()];
+            if !piece.contains(char::is_alphanumeric) {
+                continue;
+            }
+            let digest = digest_of(&self.tenant, piece.as_bytes());
+            for (detector, progress) in self.detectors() {
+                if !self.is_read_by(&detector.policy, zone) {
+                    continue;
+                }
+                let mut progress = locked(progress);
+                let Some(answer) = progress.answer_about(piece, digest, detector) else { continue };
+                matches.extend(answer.iter().map(|found| OutsideMatch {
+                    span: place.start + found.span.start..place.start + found.span.end,
+                    rule: found.rule.clone(),
+                    entity: found.entity.clone(),
+                    tier: found.tier,
+                    detector: detector.policy.kind,
+                    is_on_trial: detector.policy.on_trial,
+                }));
+            }
+        }
+        matches
+    }
+
+    /// Even a remembered text waits for the next round, which then knows how much there is to inspect. A
+    /// small file can have a long text.
+    fn text_of_pdf(&self, pdf: &[u8]) -> Option<PdfText> {
+        if self.subject != Subject::Request {
+            return None;
+        }
+        let digest = digest_of(&self.tenant, pdf);
+        let mut pdfs = locked(&self.pdfs);
+        if let Some(text) = pdfs.texts.get(&digest) {
+            return Some(text.clone());
+        }
+        let (_, times) = pdfs.open.entry(digest).or_insert_with(|| {
+            match self.outside.pdfs.remembered(digest) {
+                Some(text) => (OpenPdf::Remembered(text), 0),
+                None => (OpenPdf::Unread(Bytes::copy_from_slice(pdf)), 0),
+            }
+        });
+        *times += 1;
+        None
+    }
+}
