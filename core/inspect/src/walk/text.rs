@@ -182,7 +182,7 @@ impl Walk<'_> {
 
     /// Tallies the matches in a text. In a reply, it also looks for pseudonyms to restore.
     pub(crate) fn record(&mut self, text: &str, matches: Vec<Match<'_>>) {
-        let can_change = self.zone != Zone::Signed;
+        let can_change = !matches!(self.zone, Zone::Signed | Zone::Pdf);
         for found in matches {
             let finding = tally(&mut self.content.findings, found.rule, self.zone, &self.path);
             if can_change {
@@ -197,7 +197,7 @@ impl Walk<'_> {
     }
 
     /// Moves the hits from `first` on out of a string's decoded text, into the JSON around it.
-    fn leave_string(&mut self, string: Value<'_>, first: usize) {
+    pub(super) fn leave_string(&mut self, string: Value<'_>, first: usize) {
         if self.hits.len() > first {
             let offsets = string.source_offsets();
             for hit in &mut self.hits[first..] {
