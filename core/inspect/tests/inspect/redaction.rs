@@ -28,7 +28,7 @@ fn chat_text_is_replaced_in_every_role_and_turn() {
                 { "role": "user", "content": [
                     { "text": "TEXT", "type": "text" },
                     { "type": "image_url", "image_url": { "url": "https://example.com/?u=TEXT" } },
-                    { "image_url": { "url": "data:text/plain,KEPT" }, "type": "image_url" },
+                    { "image_url": { "url": "data:image/png,KEPT" }, "type": "image_url" },
                     { "type": "file", "file": { "filename": "TEXT", "file_data": "KEPT" } },
                 ] },
                 { "role": "assistant", "refusal": "TEXT", "tool_calls": [
