@@ -44,6 +44,10 @@ pub(crate) enum Role {
     MediaUri(Unreadable),
     /// A media item in base64.
     MediaData(Unreadable),
+    /// A file in base64 or in a `data:` URL, which is read if it is text or a PDF.
+    Attachment(Declared),
+    /// A text file that a string holds as it is.
+    AttachedText,
     /// A media item in a `data:` URL, or at a URL, which is text.
     MediaUrl(Unreadable),
     /// Text or token ids.
@@ -104,6 +108,24 @@ pub(crate) enum Role {
     Using(ToolUse, &'static Role),
     /// A list that stays when its last tool is removed. Any other takes its holder with it.
     MayBeEmpty(&'static Role),
+}
+
+/// What a request says that an attached file is.
+#[derive(Clone, Copy)]
+pub(crate) enum Declared {
+    /// An image, audio or a video.
+    Media,
+    /// A document, or nothing in particular.
+    Other,
+}
+
+impl Declared {
+    pub(crate) fn by_media_type(media_type: &str) -> Self {
+        let (class, _) = media_type.split_once('/').unwrap_or_default();
+        let is_media =
+            ["image", "audio", "video"].iter().any(|name| class.eq_ignore_ascii_case(name));
+        if is_media { Self::Media } else { Self::Other }
+    }
 }
 
 /// How a body uses a tool that it names.
@@ -170,6 +192,8 @@ pub(crate) const FREE_TEXT_FIELDS: &[&str] = &[
 
 /// The arguments or the result of a tool.
 pub(crate) const TOOL_CONTENT: Role = Role::In(Zone::ToolContent, &Role::Text);
+/// A document that is attached inline.
+pub(crate) const DOCUMENT_DATA: Role = Role::Attachment(Declared::Other);
 /// The id of content that the provider keeps.
 pub(crate) const STORED: Role = Role::Reference(&Role::Unread(Unreadable::StoredContent));
 /// The caller's id for a request in a batch. Redacted ids would be alike, and match no result.

@@ -18,7 +18,7 @@ use crate::findings::Hit;
 use crate::json::Document;
 use crate::splice::Edit;
 use crate::tools::Tools;
-use crate::walk::{EncodedJson, FreeText, References, Walk};
+use crate::walk::{Encoded, FreeText, References, Walk};
 use crate::{Lookups, Pseudonyms, Setting, providers, splice};
 
 /// A request to a provider, with all of its body.
@@ -72,7 +72,7 @@ pub struct Inspection<'a> {
     free_texts: Vec<FreeText>,
     tools: Tools,
     references: References,
-    encoded: Vec<EncodedJson>,
+    encoded: Vec<Encoded>,
     head: RequestHead<'a>,
 }
 
@@ -124,19 +124,25 @@ pub fn inspect_with_lookups<'a>(
     lookups: Option<&dyn Lookups>,
 ) -> Result<Inspection<'a>, BodyFault> {
     let inspection = read(detectors, request, head, lookups)?;
-    if !request.finds_repeats || inspection.hits.is_empty() {
+    if !request.finds_repeats || (inspection.hits.is_empty() && inspection.encoded.is_empty()) {
         return Ok(inspection);
     }
     let Some(document) = &inspection.document else { return Ok(inspection) };
     let turns = Turns::of(document.root());
-    let values = inspection.hits.iter().filter_map(|hit| {
+    let found_value = |hit: &Hit, source: &[u8], offset_in_body: usize| {
         Some(FoundValue {
             finding: &inspection.content.findings[hit.finding()?],
-            value: hit.value(request.body, &hit.span),
-            known_from: turns.start_of_turn_at(hit.span.start),
+            value: hit.value(source, &hit.span),
+            known_from: turns.start_of_turn_at(offset_in_body),
         })
+    };
+    let in_body =
+        inspection.hits.iter().filter_map(|hit| found_value(hit, request.body, hit.span.start));
+    let in_encoded = inspection.encoded.iter().flat_map(|part| {
+        let hits = part.hits().into_iter();
+        hits.filter_map(|(hit, decoded)| found_value(hit, decoded, part.span.start))
     });
-    read(&detectors.knowing(values), request, head, lookups)
+    read(&detectors.knowing(in_body.chain(in_encoded)), request, head, lookups)
 }
 
 /// The route of a message on a WebSocket that was opened at the path of `opened_at`.
@@ -200,13 +206,13 @@ impl<'a> Inspection<'a> {
         }
         let findings = &self.content.findings;
         let is_chosen: Vec<bool> = findings.iter().map(redact).collect();
-        let mut replacements = |source, hits| {
+        let mut replacements = |source: &[u8], hits: &[Hit]| {
             let pseudonyms = changes.pseudonyms.as_deref_mut();
             splice::replacements(source, hits, findings, &is_chosen, pseudonyms)
         };
         let mut edits = replacements(self.source, &self.hits);
-        for json in &self.encoded {
-            edits.extend(json.edited(replacements(&json.decoded, &json.hits)));
+        for part in &self.encoded {
+            edits.extend(part.edits(self.source, &mut replacements));
         }
         if let Some(document) = &self.document {
             edits.extend(self.tools.removal(document, changes.remove));

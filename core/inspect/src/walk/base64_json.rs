@@ -1,32 +1,12 @@
 //! The part of a walk that reads a request which another holds in base64.
 
-use std::ops::Range;
-
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 
+use super::encoded::Encoding;
 use super::{Walk, Walked, invalid};
-use crate::findings::Hit;
 use crate::json::{Document, Duplicates, Value};
 use crate::role::{Role, ToolUse};
-use crate::splice::{self, Edit};
-
-/// JSON that a string of the body holds in base64.
-pub(crate) struct EncodedJson {
-    /// The string's bytes in the body, with its quotes.
-    span: Range<usize>,
-    pub(crate) decoded: Vec<u8>,
-    /// These lie in `decoded`.
-    pub(crate) hits: Vec<Hit>,
-}
-
-impl EncodedJson {
-    /// The edit of the body that makes these edits of the decoded JSON.
-    pub(crate) fn edited(&self, edits: Vec<Edit>) -> Option<Edit> {
-        let json = splice::apply(&self.decoded, edits)?;
-        Some(Edit { span: self.span.clone(), text: format!("\"{}\"", STANDARD.encode(json)) })
-    }
-}
 
 impl Walk<'_> {
     pub(super) fn base64_json(&mut self, string: Value<'_>, role: Role) -> Walked {
@@ -35,11 +15,11 @@ impl Walk<'_> {
         let document = Document::parse(text, self.path.len(), Duplicates::Refused);
         let document = document.or(Err(invalid(string)))?;
 
-        let first_hit = self.hits.len();
         let first_mention = self.tools.mentions.len();
         let lists = self.tools.may_be_empty.len();
         self.string_levels += 1;
-        self.visit(document.root(), role).or(Err(invalid(string)))?;
+        let found =
+            self.apart(|walk| walk.visit(document.root(), role)).or(Err(invalid(string)))?;
         self.string_levels -= 1;
 
         // The ids of these values mean nothing in the body, so no tool can be taken out by them.
@@ -50,10 +30,9 @@ impl Walk<'_> {
                 mention.tool_use = ToolUse::Forced;
             }
         }
-        let hits = self.hits.split_off(first_hit);
-        if !hits.is_empty() {
-            self.encoded.push(EncodedJson { span: string.span(), decoded, hits });
-        }
+        let inside_quotes = string.span().start + 1..string.span().end - 1;
+        let encoding = Encoding::Base64 { is_url_safe: false, is_padded: true };
+        self.keep_encoded(inside_quotes, encoding, decoded, found);
         Ok(())
     }
 }

@@ -58,12 +58,17 @@ impl FileText {
 }
 
 impl Walk<'_> {
-    /// Scans a file that begins at `offset` in the body. JSON in it still parses once it is redacted.
+    /// Scans a file in a reply, which begins at `offset` in the body.
     pub(crate) fn file(&mut self, bytes: &[u8], offset: usize) -> Walked {
         if !FileText::is_text(bytes) {
             self.media(Unreadable::File, bytes.len());
             return Ok(());
         }
+        self.text_file(bytes, offset)
+    }
+
+    /// Scans a file that is text. JSON in it still parses once it is redacted.
+    pub(super) fn text_file(&mut self, bytes: &[u8], offset: usize) -> Walked {
         if FileText::first_record(bytes).is_none() {
             let text = bytes.strip_prefix(BYTE_ORDER_MARK).unwrap_or(bytes);
             return self.text_in_file(text, offset + bytes.len() - text.len());
@@ -115,12 +120,12 @@ impl Walk<'_> {
         self.under(Step::Field("file"), |walk| {
             if !is_whole_file {
                 walk.zone = Zone::Fixed;
-                return walk.file(bytes, 0);
+                return walk.document(bytes, 0);
             }
             let first_record = FileText::first_record(bytes);
             match first_record.and_then(|record| providers::uploaded_batch_line(record.root())) {
                 Some(line_role) => walk.batch_file(bytes, 0, line_role),
-                None => walk.file(bytes, 0),
+                None => walk.document(bytes, 0),
             }
         })
     }

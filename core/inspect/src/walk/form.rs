@@ -99,7 +99,7 @@ impl Walk<'_> {
             FormKind::Upload if purpose.trim().eq_ignore_ascii_case("batch") => {
                 self.batch_file(bytes, part.content.start, providers::BATCH_LINE)?;
             }
-            FormKind::Upload => self.file(bytes, part.content.start)?,
+            FormKind::Upload => self.document(bytes, part.content.start)?,
             FormKind::Images => self.media(Unreadable::Image, bytes.len()),
             FormKind::Audio => {
                 self.media(Unreadable::Audio, bytes.len());

@@ -1,11 +1,18 @@
 //! Walks a body beside its format's tables and gathers the facts that policy needs.
 
+mod attachment;
 mod base64_json;
 mod batch;
+mod cells;
+mod charset;
+mod document;
+mod encoded;
 mod file;
+mod file_kind;
 mod form;
 mod placeholders;
 mod references;
+mod table;
 mod text;
 mod tools;
 
@@ -15,17 +22,18 @@ use talon_domain::content::{BodyFault, Content, Unreadable, Zone};
 use talon_domain::ids::{ModelName, ToolName};
 use talon_domain::route::RouteGroup;
 
-pub(crate) use base64_json::EncodedJson;
+pub(crate) use encoded::Encoded;
 pub(crate) use file::FileText;
 pub(crate) use form::FormKind;
 pub use references::References;
 pub(crate) use references::object_id;
 pub(crate) use text::FreeText;
 
+use self::attachment::is_a_documents_url;
 use crate::detect::Detectors;
 use crate::findings::{Hit, Step};
 use crate::json::{Kind, Value, ValueId};
-use crate::role::{COMMON_FIELDS, Field, Role, SELECTORS, ToolUse};
+use crate::role::{COMMON_FIELDS, Declared, Field, Role, SELECTORS, ToolUse};
 use crate::splice::Edit;
 use crate::tools::Tools;
 use crate::work::tier_named;
@@ -41,8 +49,8 @@ pub(crate) struct Walk<'w> {
     pub(crate) free_texts: Vec<FreeText>,
     pub(crate) tools: Tools,
     pub(crate) references: References,
-    /// The strings that hold JSON in base64, and have hits in it.
-    pub(crate) encoded: Vec<EncodedJson>,
+    /// The parts that had to be decoded, and have hits in them.
+    pub(crate) encoded: Vec<Encoded>,
     /// One step for each level of nesting, so its length is the depth.
     path: Vec<Step>,
     /// How many strings hold the JSON that is being walked.
@@ -225,6 +233,14 @@ impl<'w> Walk<'w> {
             }
             Role::Base64Json(role) => self.base64_json(value, *role)?,
             Role::MediaData(what) => self.media(what, value.span().len()),
+            Role::Attachment(declared) => self.attachment(value, declared)?,
+            Role::AttachedText if self.in_reply.is_none() => self.attached_text(value)?,
+            Role::MediaUrl(Unreadable::File) if is_data_url(value.text()) => {
+                self.attachment(value, Declared::Other)?;
+            }
+            Role::MediaUrl(_) if self.in_reply.is_none() && is_a_documents_url(value.text()) => {
+                self.attachment(value, Declared::Other)?;
+            }
             Role::MediaUrl(what) if is_data_url(value.text()) => {
                 self.media(what, value.span().len())
             }
@@ -293,8 +309,13 @@ impl<'w> Walk<'w> {
     fn media(&mut self, what: Unreadable, inline_bytes: usize) {
         self.unread(what);
         self.content.media_items += 1;
+        self.leave_out_of_text(inline_bytes);
+    }
+
+    /// Takes bytes of the body that are not billed as text out of its size.
+    fn leave_out_of_text(&mut self, bytes: usize) {
         // The walk of a reply starts from no length at all.
-        self.content.text_bytes = self.content.text_bytes.saturating_sub(inline_bytes as u64);
+        self.content.text_bytes = self.content.text_bytes.saturating_sub(bytes as u64);
     }
 
     fn name<Name: FromStr>(&self, value: Value<'_>, text: &str) -> Result<Name, BodyFault> {
@@ -333,11 +354,13 @@ impl<'w> Walk<'w> {
     /// Walks a piece of the body as if it stood alone, and then moves its hits to where it begins.
     fn at_offset<T>(&mut self, offset: usize, walk_piece: impl FnOnce(&mut Self) -> T) -> T {
         let first_hit = self.hits.len();
+        let first_encoded = self.encoded.len();
         let first_edit = self.in_reply.as_ref().map_or(0, |reply| reply.logprobs.len());
         let result = walk_piece(self);
         let of_hits = self.hits[first_hit..].iter_mut().map(|hit| &mut hit.span);
+        let of_encoded = self.encoded[first_encoded..].iter_mut().map(|part| &mut part.span);
         let edits = self.in_reply.iter_mut().flat_map(|reply| &mut reply.logprobs[first_edit..]);
-        for span in of_hits.chain(edits.map(|edit| &mut edit.span)) {
+        for span in of_hits.chain(of_encoded).chain(edits.map(|edit| &mut edit.span)) {
             *span = span.start + offset..span.end + offset;
         }
         result

@@ -1,10 +1,12 @@
 //! Drives the crate through its public interface.
 
+mod attachments;
 mod bad_input;
 mod bedrock;
 mod configured;
 mod conversations;
 mod detectors;
+mod documents;
 mod facts;
 mod gemini;
 mod history;

@@ -1,12 +1,15 @@
 //! Forms, files and the lines of a batch are read as a provider would read them, or refused.
 
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::{Config, RngSeed};
-use talon_domain::content::{BodyFault, Content, Unreadable, Zone};
+use talon_domain::content::{BodyFault, Content, PdfFault, Unreadable, Zone};
 use talon_domain::route::Route;
-use talon_inspect::{Detectors, RequestHead, inspect_with_head};
+use talon_inspect::{Detectors, RequestHead, inspect_with_head, inspect_with_lookups};
 
+use crate::attachments::{OnePdf, PDF};
 use crate::{names, request};
 
 const LINE: &str = r#"{"custom_id":"1","url":"/v1/chat/completions","body":{"model":"m","max_tokens":10,"messages":[{"content":"a\nana@example.org"}]}}"#;
@@ -72,10 +75,13 @@ fn a_line_that_is_no_governed_request_is_named() {
 
 #[test]
 fn text_is_scanned_in_any_file_that_has_some_and_the_rest_is_recorded() {
-    let cases: [(&[u8], &[u8], bool); 5] = [
+    let cases: [(&[u8], &[u8], bool); 8] = [
         (b"{\"to\":\"ana\\u0040example.org\"}\n{}", b"{\"to\":\"[EMAIL]\"}\n{}", true),
         (b"[\n4111111111111111\n]", b"[\n\"[CREDIT_CARD]\"\n]", true),
-        (b"Jos\xE9;ana@example.org", b"Jos\xE9;[EMAIL]", false),
+        (b"Jos\xE9;ana@example.org", b"Jos\xE9;[EMAIL]", true),
+        (b"\x01\xE9;ana@example.org", b"\x01\xE9;[EMAIL]", false),
+        (b"\xFF\xFEa\0@\0b\0c\0.\0d\0e\0", b"\xFF\xFE[\0E\0M\0A\0I\0L\0]\0", true),
+        (b"ssn,note\r\n,\r\n536904399,\r\n", b"ssn,note\r\n,\r\n[SSN],\r\n", true),
         (b"%PDF-1.7 ana@example.org", b"%PDF-1.7 ana@example.org", false),
         (b"PK\x03\x04\0ana@example.org", b"PK\x03\x04\0ana@example.org", false),
     ];
@@ -85,6 +91,44 @@ fn text_is_scanned_in_any_file_that_has_some_and_the_rest_is_recorded() {
         assert_eq!(redacted, upload("user_data", expected), "{}", file.escape_ascii());
         assert_eq!(content.not_inspected.contains(&Unreadable::File), !is_all_read);
     }
+}
+
+#[test]
+fn a_pdf_is_read_if_it_is_uploaded_whole() {
+    let read = |route, body: &[u8], headers: &[(&str, &str)]| {
+        let headers: Vec<_> =
+            headers.iter().map(|(name, value)| (name.to_string(), value.to_string())).collect();
+        let head = RequestHead { headers: &headers, object: None };
+        let lookups = OnePdf(Some(Ok("ana@example.org".into())));
+        inspect_with_lookups(&Detectors::default(), &request(route, body), head, Some(&lookups))
+            .expect("it is readable")
+            .into_content()
+    };
+    let form = [("content-type", "multipart/form-data; boundary=edge")];
+    let piece = |command| [("x-goog-upload-offset", "0"), ("x-goog-upload-command", command)];
+    for content in [
+        read(Route::UploadFile, &upload("user_data", PDF), &form),
+        read(Route::ContinueUpload, PDF, &piece("upload, finalize")),
+    ] {
+        assert_eq!((content.findings[0].zone, content.largest_attachment_bytes), (Zone::Pdf, 0));
+        assert_eq!(content.not_inspected, [Unreadable::File].into());
+    }
+    let first_of_several = read(Route::ContinueUpload, PDF, &piece("upload"));
+    assert_eq!(first_of_several.unread_pdfs, [PdfFault::TooLarge].into());
+}
+
+#[test]
+fn a_file_that_is_attached_in_a_line_of_a_batch_is_redacted() {
+    let file = |text: &str| {
+        let data = STANDARD.encode(text);
+        let part = format!(r#"[{{"type":"file","file":{{"file_data":"{data}"}}}}]"#);
+        let line = LINE.replace(r#""a\nana@example.org""#, &part);
+        upload("batch", format!("{line}\n{line}\n").as_bytes())
+    };
+    let (content, redacted) =
+        read(Route::UploadFile, &file("to ana@example.org")).expect("it is readable");
+    assert_eq!((content.findings[0].zone, content.batch[0].media_items), (Zone::Attachment, 0));
+    assert_eq!(redacted, file("to [EMAIL]"));
 }
 
 #[test]

@@ -6,7 +6,7 @@ use talon_domain::route::Route;
 
 use crate::json::Value;
 use crate::role::Role::{self, *};
-use crate::role::{ENCRYPTED, Field, ID_IN_A_BATCH, STORED, TOOL_CONTENT, ToolUse};
+use crate::role::{DOCUMENT_DATA, ENCRYPTED, Field, ID_IN_A_BATCH, STORED, TOOL_CONTENT, ToolUse};
 
 pub(in crate::providers) const REQUEST: &[Field] = &[
     ("model", Model),
@@ -144,8 +144,9 @@ fn image_source(source: Value<'_>) -> Role {
 
 fn document_source(source: Value<'_>) -> Role {
     Object(match source.string("type") {
-        "base64" => &[("data", MediaData(File))],
-        "text" | "content" => &[("data", Text), ("content", By(content))],
+        "base64" => &[("data", DOCUMENT_DATA)],
+        "text" => &[("data", AttachedText), ("content", By(content))],
+        "content" => &[("data", Text), ("content", By(content))],
         _ => &[("url", MediaUrl(File)), ("file_id", MediaId(File))],
     })
 }

@@ -1,12 +1,12 @@
 //! The requests of Converse. Amazon's Nova models take the same through InvokeModel.
 
 use talon_domain::content::Unreadable::{Audio, File, Image};
-use talon_domain::content::{Unreadable, Zone};
+use talon_domain::content::Zone;
 
 use crate::json::Value;
 use crate::providers::anthropic;
 use crate::role::Role::{self, *};
-use crate::role::{ENCRYPTED, Field, TOOL_CONTENT, ToolUse};
+use crate::role::{DOCUMENT_DATA, ENCRYPTED, Field, TOOL_CONTENT, ToolUse, joined};
 
 pub(super) const REQUEST: &[Field] = &[
     ("messages", MayBeEmpty(&Object(&[("content", BLOCK)]))),
@@ -45,15 +45,16 @@ fn tool(entry: Value<'_>) -> Role {
     if is_only_a_cache_point { Text } else { TOOL }
 }
 
-const fn source(what: Unreadable) -> [Field; 2] {
-    [("bytes", MediaData(what)), ("s3Location", Object(&[("uri", MediaUri(File))]))]
+const fn source(bytes: Role) -> [Field; 2] {
+    [("bytes", bytes), ("s3Location", Object(&[("uri", MediaUri(File))]))]
 }
 
-const IMAGE: Field = ("image", Object(&[("source", Object(&source(Image)))]));
-const VIDEO: Field = ("video", Object(&[("source", Object(&source(File)))]));
-const AUDIO: Field = ("audio", Object(&[("source", Object(&source(Audio)))]));
+const IMAGE: Field = ("image", Object(&[("source", Object(&source(MediaData(Image))))]));
+const VIDEO: Field = ("video", Object(&[("source", Object(&source(MediaData(File))))]));
+const AUDIO: Field = ("audio", Object(&[("source", Object(&source(MediaData(Audio))))]));
+const DOCUMENT_SOURCE: [Field; 3] = joined(&source(DOCUMENT_DATA), &[("text", AttachedText)]);
 const DOCUMENT: Field =
-    ("document", Object(&[("source", Object(&source(File))), ("context", Text)]));
+    ("document", Object(&[("source", Object(&DOCUMENT_SOURCE)), ("context", Text)]));
 pub(super) const MEDIA: [Field; 4] = [IMAGE, VIDEO, AUDIO, DOCUMENT];
 
 const RESULT_CONTENT: Role = Object(&[IMAGE, VIDEO, DOCUMENT, ("json", Text)]);

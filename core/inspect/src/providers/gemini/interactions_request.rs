@@ -9,7 +9,7 @@ use crate::json::Value;
 use crate::providers::format::{BodyFormat, RouteFormat};
 use crate::providers::stored::{DeletedReply, Fetched};
 use crate::role::Role::{self, *};
-use crate::role::{Field, STORED, ToolUse, joined};
+use crate::role::{DOCUMENT_DATA, Field, STORED, ToolUse, joined};
 
 const ONE: &[&str] = &["/interactions/{id}"];
 const FETCHED: Fetched = Fetched { format: &InteractionReply, event_key: "interaction" };
@@ -64,8 +64,10 @@ const FIELDS: [Field; 18] = [
 ];
 
 fn request(request: Value<'_>) -> Role {
-    const ENVIRONMENT: Role =
-        Either(&STORED, &Object(&[("environment_id", STORED), ("environmentId", STORED)]));
+    const ENVIRONMENT: Role = Either(
+        &STORED,
+        &Object(&[("environment_id", STORED), ("environmentId", STORED), ("sources", By(source))]),
+    );
     const IN_AN_ENVIRONMENT: [Field; 19] = joined(&FIELDS, &[("environment", ENVIRONMENT)]);
     // This word asks for a new environment, and any other names one that exists.
     if request.string("environment") == "remote" {
@@ -73,6 +75,12 @@ fn request(request: Value<'_>) -> Role {
     } else {
         Object(&IN_AN_ENVIRONMENT)
     }
+}
+
+/// A file to put into an environment.
+fn source(source: Value<'_>) -> Role {
+    let is_base64 = source.string("encoding").eq_ignore_ascii_case("base64");
+    if is_base64 { Object(&[("content", DOCUMENT_DATA)]) } else { Text }
 }
 
 const TOOLS: Role = Tool(&By(tool));
@@ -137,7 +145,8 @@ pub(super) fn content(content: Value<'_>) -> Role {
     match content.string("type") {
         "image" => Object(&[("data", MediaData(Image)), ("uri", MediaUri(Image))]),
         "audio" => Object(&[("data", MediaData(Audio)), ("uri", MediaUri(Audio))]),
-        "document" | "video" => Object(&[("data", MediaData(File)), ("uri", MediaUri(File))]),
+        "document" => Object(&[("data", DOCUMENT_DATA), ("uri", MediaUri(File))]),
+        "video" => Object(&[("data", MediaData(File)), ("uri", MediaUri(File))]),
         "text" => Object(&[]),
         _ => Text,
     }

@@ -5,7 +5,7 @@ use talon_domain::content::Zone;
 
 use crate::json::Value;
 use crate::role::Role::{self, *};
-use crate::role::{Field, STORED, TOOL_CONTENT, ToolUse, joined};
+use crate::role::{DOCUMENT_DATA, Declared, Field, STORED, TOOL_CONTENT, ToolUse, joined};
 
 /// Lists fields, giving every spelling before a `=>` the role after it.
 macro_rules! both {
@@ -62,13 +62,21 @@ pub(super) fn is_signed_thought(part: Value<'_>) -> bool {
     is_thought(part) && part.get("thoughtSignature").or(part.get("thought_signature")).is_some()
 }
 
+fn inline_data(blob: Value<'_>) -> Role {
+    let media_type = blob.get("mimeType").or(blob.get("mime_type")).map_or("", Value::text);
+    match Declared::by_media_type(media_type) {
+        Declared::Media => Object(&[("data", Attachment(Declared::Media))]),
+        Declared::Other => Object(&[("data", DOCUMENT_DATA)]),
+    }
+}
+
 pub(super) fn part(part: Value<'_>) -> Role {
     const CALL: Role = Object(both![
         "id" | "name" => Opaque,
         "args" | "response" => TOOL_CONTENT,
         "parts" => In(Zone::ToolContent, &Object(MEDIA)),
     ]);
-    const INLINE: Role = Object(&[("data", MediaData(File))]);
+    const INLINE: Role = By(inline_data);
     const BY_URI: Role = Object(both!["fileUri" | "file_uri" => MediaUri(File)]);
     const MEDIA: &[Field] =
         both!["inlineData" | "inline_data" => INLINE, "fileData" | "file_data" => BY_URI];

@@ -5,7 +5,7 @@ use talon_domain::content::Zone;
 
 use crate::json::Value;
 use crate::role::Role::{self, *};
-use crate::role::{ENCRYPTED, Field, STORED, TOOL_CONTENT, ToolUse};
+use crate::role::{DOCUMENT_DATA, ENCRYPTED, Field, STORED, TOOL_CONTENT, ToolUse};
 
 pub(in crate::providers) const CHAT: &[Field] = &[
     ("model", Model),
@@ -139,9 +139,9 @@ fn part(part: Value<'_>) -> Role {
             &[("image_url", Either(&MediaUrl(Image), &Object(&[("url", MediaUrl(Image))])))]
         }
         "input_audio" => &[INPUT_AUDIO],
-        "file" => {
-            &[("file", Object(&[("file_data", MediaData(File)), ("file_id", MediaId(File))]))]
-        }
+        "file" => &[("file", Object(&[("file_data", DOCUMENT_DATA), ("file_id", MediaId(File))]))],
+        // This is how Mistral takes a document.
+        "document_url" => &[("document_url", MediaUrl(File))],
         _ => &[],
     })
 }

@@ -6,7 +6,7 @@ use talon_domain::content::Zone;
 use super::chat_request::{INPUT_AUDIO, TOOLS, tool_choice, tool_reference};
 use crate::json::Value;
 use crate::role::Role::{self, *};
-use crate::role::{ENCRYPTED, Field, STORED, ToolUse};
+use crate::role::{DOCUMENT_DATA, ENCRYPTED, Field, STORED, ToolUse};
 
 pub(super) const REQUEST: &[Field] = &[
     ("model", Model),
@@ -104,7 +104,7 @@ fn part(part: Value<'_>) -> Role {
         "input_image" | "computer_screenshot" => &[IMAGE_URL, ("file_id", MediaId(Image))],
         "image" => &[("url", MediaUrl(Image))],
         "input_file" => &[
-            ("file_data", MediaData(File)),
+            ("file_data", DOCUMENT_DATA),
             ("file_id", MediaId(File)),
             ("file_url", MediaUrl(File)),
         ],
