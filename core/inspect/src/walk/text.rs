@@ -232,7 +232,7 @@ impl Walk<'_> {
     }
 
     /// Moves the hits from `first` on out of a string's decoded text, into the JSON around it.
-    fn leave_string(&mut self, string: Value<'_>, first: usize) {
+    pub(super) fn leave_string(&mut self, string: Value<'_>, first: usize) {
         if self.hits.len() > first {
             let offsets = string.source_offsets();
             for hit in &mut self.hits[first..] {
