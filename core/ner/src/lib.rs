@@ -8,8 +8,11 @@
 
 mod entity;
 mod error;
+#[cfg(feature = "full")]
+mod full;
 mod model;
 mod pieces;
+#[cfg(not(feature = "full"))]
 mod stub;
 
 pub use entity::{Entity, Kind};

@@ -3,6 +3,9 @@
 use std::fmt;
 use std::path::Path;
 
+#[cfg(feature = "full")]
+use crate::full::Runtime;
+#[cfg(not(feature = "full"))]
 use crate::stub::Runtime;
 use crate::{Entity, ModelError};
 

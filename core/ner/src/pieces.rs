@@ -39,7 +39,8 @@ fn first_piece_len(text: &str) -> usize {
         .or_else(|| after_last(stretch, &["\\n", ", ", "; ", "\",", "，", "、"]))
         .or_else(|| after_last_gap(stretch))
         .unwrap_or(stretch.len());
-    earliest + cut
+    // An escape such as `\t` stays whole, or its letter would become part of the next word.
+    earliest + stretch[..cut].trim_end_matches('\\').len()
 }
 
 fn after_last(text: &str, endings: &[&str]) -> Option<usize> {
