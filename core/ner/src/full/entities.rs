@@ -141,8 +141,12 @@ fn complete_compounds_and_initials(words: &mut [Word]) {
     }
     for index in 1..words.len() {
         let (before, word) = (&words[index - 1], &words[index]);
-        if word.link == Link::Compound && is_capitalised(word) && before.guess.is_some() {
-            words[index].guess = before.guess;
+        if word.link == Link::Compound
+            && is_capitalised(word)
+            && let Some(Guess { kind, score }) = before.guess
+        {
+            let own_score = word.guess.map_or(0.0, |guess| guess.score);
+            words[index].guess = Some(Guess { kind, score: score.max(own_score) });
         }
     }
 }

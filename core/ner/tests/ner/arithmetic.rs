@@ -1,0 +1,44 @@
+//! The encoder's numbers, with models whose every weight matters.
+
+use talon_ner::Kind::{self, Location, Person, StreetAddress};
+
+use crate::tiny_model::{TinyModel, find};
+
+const TEXT: &str = "Anna, Oslo, Bergson, met";
+
+/// The expected figures are those of Python's transformers for the same folder and text.
+#[track_caller]
+fn check_scores(model_type: &str, kinds: [Kind; 4], scores: [f32; 4]) {
+    let found = find(&TinyModel::scrambled(model_type).load(), TEXT);
+    let found_kinds: Vec<Kind> = found.iter().map(|entity| entity.kind).collect();
+    assert_eq!(found_kinds, kinds);
+    for (entity, score) in found.iter().zip(scores) {
+        assert!((entity.score - score).abs() < 1e-5, "{entity:?} should score {score}");
+    }
+}
+
+#[test]
+fn each_architecture_agrees_with_transformers() {
+    check_scores("bert", [StreetAddress; 4], [0.569_355, 0.553_4, 0.571_599, 0.623_838]);
+    let kinds = [Person, Person, StreetAddress, Location];
+    check_scores("distilbert", kinds, [0.527_059, 0.784_249, 0.372_178, 0.696_605]);
+    for model_type in ["roberta", "xlm-roberta"] {
+        check_scores(model_type, [StreetAddress; 4], [0.506_25, 0.520_286, 0.564_023, 0.578_486]);
+    }
+}
+
+#[test]
+fn a_result_does_not_depend_on_the_other_texts() {
+    let model = TinyModel::scrambled("bert").load();
+    let words = ["Anna", "Oslo", "met", "in", "Bergson", ","];
+    let mut random = fastrand::Rng::with_seed(1);
+    let mut text_of = |length| {
+        let chosen: Vec<_> = (0..length).map(|_| words[random.usize(..words.len())]).collect();
+        chosen.join(" ")
+    };
+    let texts: Vec<String> = (0..150).map(|index| text_of(index % 50)).collect();
+    let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
+    let alone: Vec<_> = texts.iter().map(|text| find(&model, text)).collect();
+    assert!(alone.iter().flatten().count() > 150);
+    assert_eq!(model.find(&texts).unwrap(), alone);
+}
