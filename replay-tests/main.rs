@@ -13,6 +13,7 @@ mod composition;
 mod console;
 mod contract;
 mod damage;
+mod detection;
 mod durability;
 mod hooks;
 mod identity;

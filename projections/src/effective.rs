@@ -3,8 +3,9 @@
 use serde::Serialize;
 use serde_json::{Value, json};
 use talon_domain::action::{ActionRule, Effect};
+use talon_domain::detection::DetectorKind;
 use talon_domain::limits::Period;
-use talon_domain::policy::{Agent, Layer, Lists, Organization, Policy, Rules};
+use talon_domain::policy::{Agent, Attachments, Layer, Lists, Organization, Policy, Rules};
 use talon_domain::run::RunPolicy;
 
 use crate::views::views;
@@ -119,10 +120,27 @@ impl SettingList {
         self.add("scan_tool_content", organization.tool_content, ORGANIZATION);
         self.add("uninspected_content", organization.uninspected, ORGANIZATION);
         self.add("pii_in_signed_content", organization.unredactable, ORGANIZATION);
+        self.add_attachments(organization.attachments);
+        for detector in &organization.detectors {
+            let key = match detector.kind {
+                DetectorKind::Model => "detection_model",
+                DetectorKind::Presidio => "scanner",
+            };
+            let trial = if detector.on_trial { " (on trial)" } else { "" };
+            self.add(key, format!("{}{trial}", detector.name), ORGANIZATION);
+        }
         self.add("unpriced_models", organization.unpriced, ORGANIZATION);
         self.add("assumed_output_tokens", organization.assumed_output_tokens, ORGANIZATION);
         if organization.eu_only {
             self.add("sovereignty", "eu_strict", ORGANIZATION);
+        }
+    }
+
+    fn add_attachments(&mut self, attachments: Attachments) {
+        if attachments != Attachments::default() {
+            self.add("attachment_action", attachments.action, ORGANIZATION);
+            self.add("attachment_max_bytes", attachments.max_bytes, ORGANIZATION);
+            self.add("pii_in_pdf", attachments.pii_in_pdf, ORGANIZATION);
         }
     }
 
@@ -135,6 +153,13 @@ impl SettingList {
         self.add("forbidden_service_tiers", &rules.forbidden_service_tiers, source);
         self.add("egress", &rules.egress, source);
         self.add("custom_recognizers", recognizers, source);
+        self.add("additional_entities", &rules.optional_rules, source);
+        let trial_recognizers = rules.trial_recognizers.iter().map(|recognizer| &recognizer.name);
+        self.add(
+            "on_trial",
+            trial_recognizers.chain(&rules.trial_rules).collect::<Vec<_>>(),
+            source,
+        );
         self.add("approval_rules", rules.approvals.rules.keys().collect::<Vec<_>>(), source);
         self.add("enabled_entities", &rules.entities.enabled, source);
         self.add("disabled_entities", &rules.entities.disabled, source);

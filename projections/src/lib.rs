@@ -43,7 +43,7 @@ pub use page::{Cursor, Order, Page};
 pub use talon_domain::access::Scope;
 use talon_engine::Hosted;
 pub use text::{is_hidden, visible};
-pub use until::Until;
+pub use until::{Since, Until};
 
 /// Every fold of this crate. An engine must host them all before any read model can be asked.
 pub const FOLDS: &[Hosted] = &[

@@ -1,8 +1,8 @@
-//! A moment in a log's past.
+//! A moment in a log's past, as the end or the start of what is read.
 
 use std::str::FromStr;
 
-use jiff::civil::{Date, DateTime};
+use jiff::civil::{Date, DateTime, Time};
 use jiff::tz::Offset;
 use serde::Deserialize;
 use talon_domain::event::Entry;
@@ -35,16 +35,7 @@ impl FromStr for Until {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        let text = text.trim();
-        if let Ok(seq) = text.parse() {
-            return Ok(Self::Record(seq));
-        }
-        match parse_time(text) {
-            Ok(time) if time.as_second() >= 0 => Ok(Self::Time(time.into())),
-            _ => Err(
-                "expected a record's number, a time such as 2026-03-04T15:30:00Z, or a day as YYYY-MM-DD",
-            ),
-        }
+        parse_moment(text, Time::constant(23, 59, 59, 999_999_000))
     }
 }
 
@@ -56,13 +47,49 @@ impl TryFrom<String> for Until {
     }
 }
 
-/// A day stands for its last instant. A time with no offset is UTC, as are all that Talon prints.
-fn parse_time(text: &str) -> Result<jiff::Timestamp, jiff::Error> {
+/// A record's number, or a time, from which on entries count. The record, or the whole of a day, is included.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub struct Since(Until);
+
+impl Since {
+    /// Whether the entry was written at this moment or later.
+    pub fn includes(self, entry: &Entry) -> bool {
+        match self.0 {
+            Until::Record(seq) => entry.seq >= seq,
+            Until::Time(time) => entry.time >= time,
+        }
+    }
+}
+
+impl FromStr for Since {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        parse_moment(text, Time::midnight()).map(Self)
+    }
+}
+
+/// A day stands for the instant at which it has this time.
+fn parse_moment(text: &str, time_of_day: Time) -> Result<Until, &'static str> {
+    let text = text.trim();
+    if let Ok(seq) = text.parse() {
+        return Ok(Until::Record(seq));
+    }
+    match parse_time(text, time_of_day) {
+        Ok(time) if time.as_second() >= 0 => Ok(Until::Time(time.into())),
+        _ => Err(
+            "expected a record's number, a time such as 2026-03-04T15:30:00Z, or a day as YYYY-MM-DD",
+        ),
+    }
+}
+
+/// A time with no offset is UTC, as are all that Talon prints.
+fn parse_time(text: &str, time_of_day: Time) -> Result<jiff::Timestamp, jiff::Error> {
     if let Ok(instant) = text.parse() {
         return Ok(instant);
     }
     let civil = match Date::strptime("%Y-%m-%d", text.replace('/', "-")) {
-        Ok(day) => day.at(23, 59, 59, 999_999_000),
+        Ok(day) => day.to_datetime(time_of_day),
         Err(_) => text.parse::<DateTime>()?,
     };
     Offset::UTC.to_timestamp(civil)

@@ -71,6 +71,20 @@ impl Account {
             }
             self.observe(sentence);
         }
+        for finding in &classification.trial_findings {
+            let sentence =
+                format!("{} × {}, first at {}.", finding.count, finding.entity, finding.path);
+            self.observe(format!("{sentence} Its rule is on trial, and changed nothing."));
+        }
+        if let Some(model) = &classification.model {
+            self.observe(format!("The model that finds names was {model}."));
+        }
+        if let Some(scanner) = &classification.scanner {
+            self.observe(format!("The external scanner was {scanner}."));
+        }
+        for fault in &classification.unread_pdfs {
+            self.expect(format!("It could not read the text of a PDF: {fault}."));
+        }
         for part in &classification.not_inspected {
             self.expect(format!("It could not read: {part}."));
         }

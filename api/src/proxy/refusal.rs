@@ -6,6 +6,7 @@ use axum::http::header::RETRY_AFTER;
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use talon_domain::call::{ConnectFailure, Ending, ReplyFault};
 use talon_domain::denial::Denial;
+use talon_domain::detection::DetectorFault;
 use talon_domain::event::{Entry, Event};
 use talon_domain::family::Family;
 use talon_domain::route::RouteGroup;
@@ -62,7 +63,8 @@ impl ProxyRefusal {
         };
         let retry_in_seconds = match denial {
             Denial::RateLimited { retry_at, .. } => Some(seconds_until(*retry_at)),
-            Denial::ReplyUnreadable(ReplyFault::NoRoom) => Some(1),
+            Denial::DetectorFailed { fault: DetectorFault::TooMuchText, .. } => None,
+            Denial::ReplyUnreadable(ReplyFault::NoRoom) | Denial::DetectorFailed { .. } => Some(1),
             _ => None,
         };
         Self { status: status_of(denial), code: denial.code(), message, retry_in_seconds }
@@ -113,13 +115,19 @@ fn status_of(denial: &Denial) -> StatusCode {
         Denial::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
         Denial::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         Denial::ModelNameUnknown => StatusCode::NOT_FOUND,
-        Denial::PayloadTooLarge { .. } | Denial::ReplacementTooLarge { .. } => {
+        Denial::PayloadTooLarge { .. }
+        | Denial::ReplacementTooLarge { .. }
+        | Denial::AttachmentTooLarge { .. }
+        | Denial::DetectorFailed { fault: DetectorFault::TooMuchText, .. } => {
             StatusCode::PAYLOAD_TOO_LARGE
         }
         Denial::HeaderInvalid
         | Denial::HeaderUnreadable
         | Denial::Body(_)
         | Denial::PiiBlocked { .. }
+        | Denial::PiiBlockedByAgent { .. }
+        | Denial::PiiInPdf { .. }
+        | Denial::PiiInAttachment { .. }
         | Denial::PiiUnredactable { .. }
         | Denial::PiiInUploadPiece { .. }
         | Denial::PiiInIdentifier { .. }
@@ -128,7 +136,7 @@ fn status_of(denial: &Denial) -> StatusCode {
         | Denial::PiiRemains => StatusCode::BAD_REQUEST,
         Denial::ReplyHoldsPii { .. } => StatusCode::UNAVAILABLE_FOR_LEGAL_REASONS,
         Denial::ReplyUnreadable(ReplyFault::NoRoom) => StatusCode::SERVICE_UNAVAILABLE,
-        Denial::ReplyUnreadable(_) => StatusCode::BAD_GATEWAY,
+        Denial::ReplyUnreadable(_) | Denial::DetectorFailed { .. } => StatusCode::BAD_GATEWAY,
         _ => StatusCode::FORBIDDEN,
     }
 }

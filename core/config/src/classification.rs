@@ -30,7 +30,8 @@ pub(crate) fn read(
     ];
     for (key, own, shared) in written_actions {
         if own.is_some_and(|own| own < shared) {
-            let message = format!("the baseline's {shared} applies, since an agent can only tighten it");
+            let message =
+                format!("the baseline's {shared} applies, since an agent can only tighten it");
             report.warnings.push(problem(key, &message));
         }
     }
@@ -41,7 +42,8 @@ pub(crate) fn read(
         trial_entities: std::mem::take(&mut block.trial_entities),
     };
     let mut rules = recognizers::read(keys, &baseline.rules, document, CLASSIFICATION)?;
-    let custom: Vec<_> = recognizers::all_of(&baseline.rules).chain(recognizers::all_of(&rules)).collect();
+    let custom: Vec<_> =
+        recognizers::all_of(&baseline.rules).chain(recognizers::all_of(&rules)).collect();
     let enabled = recognizers::sort_names(&block.enabled_entities, &custom, &baseline.detectors);
     if !enabled.unknown.is_empty() {
         return Err(problem("enabled_entities", &undetected(&enabled.unknown)));
@@ -51,7 +53,9 @@ pub(crate) fn read(
         report.warnings.push(problem("disabled_entities", &undetected(&disabled.unknown)));
     }
     let mut asked_for = recognizers::optional_rules_among(&enabled.known, &custom);
-    asked_for.retain(|rule| !baseline.rules.trial_rules.contains(rule) && !rules.trial_rules.contains(rule));
+    asked_for.retain(|rule| {
+        !baseline.rules.trial_rules.contains(rule) && !rules.trial_rules.contains(rule)
+    });
     rules.optional_rules.extend(asked_for);
     Ok(Rules {
         pii_action,

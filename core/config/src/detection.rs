@@ -41,17 +41,22 @@ pub enum ModelSource {
     Folder(PathBuf),
     /// `repository` is `owner/name`. No part of either holds anything that a path or a URL would read
     /// as more than a name.
-    Hub { repository: String, revision: String },
+    Hub {
+        repository: String,
+        revision: String,
+    },
 }
 
 impl Sources {
     /// Reads `detection.model`. A folder is found from this node's own configuration file.
     pub fn model_source(&self, written: &str) -> Result<ModelSource, &'static str> {
-        let is_on_the_hub = written.get(..3).is_some_and(|scheme| scheme.eq_ignore_ascii_case("hf:"));
+        let is_on_the_hub =
+            written.get(..3).is_some_and(|scheme| scheme.eq_ignore_ascii_case("hf:"));
         if !is_on_the_hub {
             return Ok(ModelSource::Folder(self.resolve(&self.config_file, written)));
         }
-        let (repository, revision) = written[3..].split_once('@').unwrap_or((&written[3..], "main"));
+        let (repository, revision) =
+            written[3..].split_once('@').unwrap_or((&written[3..], "main"));
         let is_a_name = |part: &str| {
             let is_allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_.".contains(&byte);
             !part.is_empty() && !part.starts_with('.') && part.bytes().all(is_allowed)
@@ -81,7 +86,11 @@ pub(crate) struct DetectionReader<'a> {
 }
 
 impl DetectionReader<'_> {
-    pub(crate) fn read(mut self, model: DetectionBlock, scanner: Option<ScannerBlock>) -> Detection {
+    pub(crate) fn read(
+        mut self,
+        model: DetectionBlock,
+        scanner: Option<ScannerBlock>,
+    ) -> Detection {
         let mut detection = Detection::default();
         let added = self.add_model(model, &mut detection);
         self.report.take(added);
@@ -92,7 +101,11 @@ impl DetectionReader<'_> {
         detection
     }
 
-    fn add_model(&mut self, block: DetectionBlock, detection: &mut Detection) -> Result<(), Problem> {
+    fn add_model(
+        &mut self,
+        block: DetectionBlock,
+        detection: &mut Detection,
+    ) -> Result<(), Problem> {
         let Some(written) = block.model.filter(|written| !written.trim().is_empty()) else {
             if block.zones.is_some() || block.trial {
                 self.warn("detection", "it does nothing without `model`");
@@ -119,7 +132,8 @@ impl DetectionReader<'_> {
 
     /// A mistyped folder must fail the load, since every request would be denied under it.
     fn check_model(&mut self, written: &str) -> Result<(), Problem> {
-        let problem = |message: &dyn ToString| self.document.problem("detection.model", message.to_string());
+        let problem =
+            |message: &dyn ToString| self.document.problem("detection.model", message.to_string());
         if !talon_ner::IS_FULL_BUILD {
             return Err(problem(&talon_ner::ModelError::NotInThisBuild));
         }
@@ -142,9 +156,15 @@ impl DetectionReader<'_> {
         Ok(())
     }
 
-    fn add_scanner(&mut self, block: ScannerBlock, detection: &mut Detection) -> Result<(), Problem> {
+    fn add_scanner(
+        &mut self,
+        block: ScannerBlock,
+        detection: &mut Detection,
+    ) -> Result<(), Problem> {
         if block.entities.len() > ENTITY_TYPES_MAX {
-            return Err(self.document.problem("scanner.entities", format!("at most {ENTITY_TYPES_MAX}")));
+            return Err(self
+                .document
+                .problem("scanner.entities", format!("at most {ENTITY_TYPES_MAX}")));
         }
         detection.settings.scanner_endpoint = self.endpoint(block.endpoint.as_deref())?;
         detection.settings.scanner_timeout =
@@ -153,7 +173,8 @@ impl DetectionReader<'_> {
         let language = block.language.as_ref().map_or("en", Label::as_str);
         detection.detectors.push(OutsideDetector {
             kind: DetectorKind::Presidio,
-            name: self.recorded_text("scanner.name", block.name.as_deref().unwrap_or("presidio"))?,
+            name: self
+                .recorded_text("scanner.name", block.name.as_deref().unwrap_or("presidio"))?,
             version: self.recorded_text("scanner.engine_version", &version)?,
             min_score_per_mille: self.min_score("scanner", block.min_score)?,
             language: language.to_lowercase().into(),
@@ -167,22 +188,34 @@ impl DetectionReader<'_> {
 
     fn endpoint(&mut self, written: Option<&str>) -> Result<String, Problem> {
         const KEY: &str = "scanner.endpoint";
-        let url = written.and_then(plain_url).filter(|url| url.query().is_none() && url.fragment().is_none());
+        let url = written
+            .and_then(plain_url)
+            .filter(|url| url.query().is_none() && url.fragment().is_none());
         let Some(url) = url else {
             let expected = "expected an http or https URL such as http://localhost:5002, with no password or query";
             return Err(self.document.problem(KEY, expected));
         };
         if secure_url(url.as_str()).is_none() {
-            self.warn(KEY, "unredacted text goes to it in the clear; use https unless that network is private");
+            self.warn(
+                KEY,
+                "unredacted text goes to it in the clear; use https unless that network is private",
+            );
         }
         let base = url.as_str().trim_end_matches('/');
         Ok(base.strip_suffix("/analyze").unwrap_or(base).to_owned())
     }
 
-    fn timeout(&self, block: &str, written: Option<Span>, default: Duration) -> Result<Duration, Problem> {
+    fn timeout(
+        &self,
+        block: &str,
+        written: Option<Span>,
+        default: Duration,
+    ) -> Result<Duration, Problem> {
         let timeout = written.map_or(default, |span| span.0);
         if timeout.is_zero() || timeout > TIMEOUT_MAX {
-            return Err(self.document.problem(&format!("{block}.timeout"), "expected more than 0 and at most 10m"));
+            return Err(self
+                .document
+                .problem(&format!("{block}.timeout"), "expected more than 0 and at most 10m"));
         }
         Ok(timeout)
     }
@@ -195,7 +228,11 @@ impl DetectionReader<'_> {
         Ok((score * 1000.0).round() as u16)
     }
 
-    fn zones(&self, block: &str, written: Option<BTreeSet<Zone>>) -> Result<BTreeSet<Zone>, Problem> {
+    fn zones(
+        &self,
+        block: &str,
+        written: Option<BTreeSet<Zone>>,
+    ) -> Result<BTreeSet<Zone>, Problem> {
         let zones = written.unwrap_or_else(|| ZONES_DEFAULT.into());
         if zones.is_empty() || zones.contains(&Zone::Fixed) {
             let expected = "expected one or more of text, tool_content, attachment, pdf and signed";
@@ -206,7 +243,9 @@ impl DetectionReader<'_> {
 
     fn recorded_text(&self, key: &str, text: &str) -> Result<SmolStr, Problem> {
         if text.len() > NAME_BYTES_MAX || text.contains(char::is_control) {
-            return Err(self.document.problem(key, format!("expected one line of at most {NAME_BYTES_MAX} bytes")));
+            return Err(self
+                .document
+                .problem(key, format!("expected one line of at most {NAME_BYTES_MAX} bytes")));
         }
         Ok(text.into())
     }

@@ -5,7 +5,10 @@ use std::collections::BTreeMap;
 use talon_domain::family::Family;
 use talon_domain::ids::{Host, ProviderName};
 use talon_domain::money::{Money, PriceList};
-use talon_domain::policy::{AttachmentAction, Attachments, Caps, Glob, Lists, Organization, Permission, PiiAction, Provider, Rules};
+use talon_domain::policy::{
+    AttachmentAction, Attachments, Caps, Glob, Lists, Organization, Permission, PiiAction,
+    Provider, Rules,
+};
 use talon_inspect::providers::{
     default_price_list, family_by_name, takes_stream_options, well_known, well_known_at,
 };

@@ -83,7 +83,9 @@ fn is_supported(key: &str, written: &LocatedValue) -> bool {
     match key.strip_prefix(ATTACHMENT_POLICY) {
         Some("") => matches!(written.value, Value::Map(_)) && !is_off(written),
         Some(".action") => !is_one_of(Some(written), &["strip"]),
-        _ => key == "scanner" && is_one_of(written.child("type"), &["presidio"]) && !is_off(written),
+        _ => {
+            key == "scanner" && is_one_of(written.child("type"), &["presidio"]) && !is_off(written)
+        }
     }
 }
 
@@ -150,8 +152,9 @@ fn take(
     let Value::Map(entries) = &mut parent.value else { return };
     let Some((step, rest)) = steps.split_first() else {
         let named = entries.extract_if(.., |(key, written)| {
- names.split(' ').any(|name| name == key) && !is_supported(&format!("{prefix}{key}"), written)
-});
+            names.split(' ').any(|name| name == key)
+                && !is_supported(&format!("{prefix}{key}"), written)
+        });
         taken.extend(named.map(|(key, written)| (format!("{prefix}{key}"), written)));
         return;
     };

@@ -13,7 +13,9 @@ use crate::gateway::GatewayReader;
 use crate::problem::Report;
 use crate::urls::plain_url;
 use crate::yaml::Document;
-use crate::{AgentSource, Problem, Settings, Sources, Watched, headers, legacy, proxy, recognizers, webhooks};
+use crate::{
+    AgentSource, Problem, Settings, Sources, Watched, headers, legacy, proxy, recognizers, webhooks,
+};
 
 const RELOAD_DEFAULT: Duration = Duration::from_secs(2);
 const RETENTION_DAYS_DEFAULT: u32 = 400;

@@ -37,7 +37,8 @@ pub(crate) fn read(
     parent: &str,
 ) -> Result<Rules, Problem> {
     let optional = |names: &[Label], key: &str| {
-        optional_rules_named(names).map_err(|message| document.problem(&format!("{parent}.{key}"), message))
+        optional_rules_named(names)
+            .map_err(|message| document.problem(&format!("{parent}.{key}"), message))
     };
     let mut rules = Rules {
         optional_rules: optional(&keys.additional_entities, "additional_entities")?,
@@ -91,7 +92,9 @@ fn optional_rules_named(names: &[Label]) -> Result<BTreeSet<Label>, String> {
         }
         let entities: BTreeSet<_> = optional_rules().map(|(_, entity)| entity).collect();
         let entities = Vec::from_iter(entities).join(", ");
-        return Err(format!("no built-in rule finds {unknown}; expected a rule's name or one of {entities}"));
+        return Err(format!(
+            "no built-in rule finds {unknown}; expected a rule's name or one of {entities}"
+        ));
     }
     Ok(names.iter().flat_map(optional_rules_of).collect())
 }
@@ -99,7 +102,9 @@ fn optional_rules_named(names: &[Label]) -> Result<BTreeSet<Label>, String> {
 /// Most models know no house numbers, so the pattern for street addresses goes with a model.
 pub(crate) fn add_street_addresses_to_a_model(organization: &mut Organization) {
     let mut detectors = organization.detectors.iter();
-    let Some(model) = detectors.find(|detector| detector.kind == DetectorKind::Model) else { return };
+    let Some(model) = detectors.find(|detector| detector.kind == DetectorKind::Model) else {
+        return;
+    };
     let rule = "STREET_ADDRESS".parse().expect("a built-in name is a label");
     if model.on_trial {
         organization.rules.trial_rules.insert(rule);
@@ -160,8 +165,13 @@ pub(crate) fn sort_names(
     of_outside.extend(outside.iter().flat_map(|detector| &detector.entity_types).map(lower_case));
     let mut sorted = SortedNames::default();
     for name in names.iter().map(lower_case) {
-        let is_built_in = built_in_rules().chain(optional_rules()).any(|rule| is_named(&name, rule));
-        if is_built_in || names_one_of(&name, custom) || may_find_anything || of_outside.contains(&name) {
+        let is_built_in =
+            built_in_rules().chain(optional_rules()).any(|rule| is_named(&name, rule));
+        if is_built_in
+            || names_one_of(&name, custom)
+            || may_find_anything
+            || of_outside.contains(&name)
+        {
             sorted.known.push(name);
         } else {
             sorted.unknown.push(name);

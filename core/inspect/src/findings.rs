@@ -83,7 +83,15 @@ pub(crate) fn tally(findings: &mut Vec<Finding>, rule: &Rule, zone: Zone, path: 
     if known.is_none() {
         let path = if index < Content::FINDING_PATHS_MAX { written(path) } else { String::new() };
         let Rule { name, entity, tier, detector } = rule.clone();
-        findings.push(Finding { rule: name, entity, tier, zone, count: 0, path: path.into(), detector });
+        findings.push(Finding {
+            rule: name,
+            entity,
+            tier,
+            zone,
+            count: 0,
+            path: path.into(),
+            detector,
+        });
     }
     findings[index].count = findings[index].count.saturating_add(1);
     index

@@ -32,10 +32,13 @@ mod work;
 
 #[allow(deprecated)]
 pub use compat::socket_route;
-pub use detect::{Detectors, Exemptions, InvalidRecognizer, built_in_rules, entities_of_detector, entity_of_outside_type, optional_rules};
+pub use detect::{
+    Detectors, Exemptions, InvalidRecognizer, built_in_rules, entities_of_detector,
+    entity_of_outside_type, optional_rules,
+};
 pub use inspection::{
-    Changes, Inspection, Request, RequestHead, Rewritten, inspect, inspect_text, inspect_text_with_lookups, inspect_with_head,
-    inspect_with_lookups, socket_message_route,
+    Changes, Inspection, Request, RequestHead, Rewritten, inspect, inspect_text,
+    inspect_text_with_lookups, inspect_with_head, inspect_with_lookups, socket_message_route,
 };
 pub use listing::Listing;
 pub use lookups::{Lookups, OutsideMatch};

@@ -8,6 +8,7 @@ mod action;
 mod administration;
 mod call;
 mod describe;
+mod detectors;
 mod external;
 mod index;
 mod kind;

@@ -8,7 +8,8 @@ use talon_domain::action::{
     OperationStatus, Provenance,
 };
 use talon_domain::call::{BindingSource, ConnectFailure, CostBasis, Ending, SessionSource};
-use talon_domain::content::{Finding, Tier, Unreadable, Zone};
+use talon_domain::content::{Finding, PdfFault, Tier, Unreadable, Zone};
+use talon_domain::detection::{DetectorFault, DetectorKind};
 use talon_domain::event::Place;
 use talon_domain::ids::{
     ActionName, ApprovalId, CredentialId, Digest, Group, InputDigest, Label, ModelName,
@@ -135,6 +136,32 @@ views! {
         findings: Vec<FindingView>,
         #[optional]
         response_scan: Option<ResponseScan>,
+        /// What the detectors that are on trial found. Policy did not act on it.
+        #[optional]
+        trial_findings: Vec<FindingView>,
+        /// Why the text of some of the request's PDFs was not read.
+        #[optional]
+        unread_pdfs: BTreeSet<PdfFault>,
+        /// The model that finds names, if it was to read this text.
+        #[optional]
+        model: Option<DetectorView>,
+        /// The external scanner, if it was to read this text.
+        #[optional]
+        scanner: Option<DetectorView>,
+    }
+    /// A model or an external scanner.
+    struct DetectorView {
+        /// A model's folder or repository as it is configured, or the scanner's name.
+        engine: String,
+        r#type: DetectorKind,
+        /// For a model, a digest of its files. For a scanner, the configured `engine_version`.
+        #[optional]
+        version: String,
+        #[optional]
+        on_trial: bool,
+        /// Why it did not read all of the text.
+        #[optional]
+        failure: Option<DetectorFault>,
     }
     /// What came of inspecting a reply.
     struct ResponseScan {
@@ -195,6 +222,9 @@ views! {
         /// What policy asked for. Absent if the call was denied before that.
         #[optional]
         action: Option<PiiAction>,
+        /// What found it, unless a pattern did.
+        #[optional]
+        detector: Option<DetectorKind>,
     }
     /// The tools that a request declared, and those that went on to the provider.
     struct ToolGovernance {
@@ -503,8 +533,8 @@ impl Tokens {
 
 impl FindingView {
     pub(super) fn of(finding: &Finding, action: Option<PiiAction>) -> Self {
-        let Finding { rule, entity, zone, count, path, .. } = finding.clone();
-        Self { rule, entity, zone, count, path: path.into(), action }
+        let Finding { rule, entity, zone, count, path, detector, .. } = finding.clone();
+        Self { rule, entity, zone, count, path: path.into(), action, detector }
     }
 }
 

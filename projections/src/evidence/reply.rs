@@ -4,13 +4,14 @@ use talon_domain::call::{
     CallFailed, CallSettled, Charge, Ending, ReplyFacts, Reservation, SandboxRequest, StrayReply,
     Via,
 };
+use talon_domain::detection::DetectorKind;
 use talon_domain::ids::{LogId, ProviderName};
 use talon_domain::policy::PiiAction;
 
 use super::kind::gateway_id;
 use super::record::{
-    ChargeView, Classification, Evidence, Failover, FindingView, RequestFacts, ResponseFacts,
-    ResponseScan, Runtime,
+    ChargeView, Classification, DetectorView, Evidence, Failover, FindingView, RequestFacts,
+    ResponseFacts, ResponseScan, Runtime,
 };
 use crate::text::or_empty;
 
@@ -124,6 +125,7 @@ impl Evidence {
             ("earlier_bytes_delivered", reply.partly_delivered),
             ("placeholder_in_tool_call", reply.placeholder_in_tool_call),
             ("pseudonyms_restored", reply.pseudonyms_restored),
+            ("stream_scanned_by_patterns_only", reply.scanned_by_patterns_only),
             ("deferred_cost_settled", !reply.finished.is_empty()),
         ];
         for (annotation, applies) in annotations {
@@ -219,6 +221,13 @@ fn classification(reply: &ReplyFacts) -> Classification {
             status: if reply.unread.is_some() { "incomplete" } else { "complete" }.into(),
             incomplete_reason: or_empty(reply.unread),
         }),
+        trial_findings: reply
+            .trial_findings
+            .iter()
+            .map(|finding| FindingView::of(finding, None))
+            .collect(),
+        model: DetectorView::among(&reply.detectors, DetectorKind::Model),
+        scanner: DetectorView::among(&reply.detectors, DetectorKind::Presidio),
         ..Classification::default()
     }
 }

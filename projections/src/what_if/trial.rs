@@ -18,6 +18,7 @@ use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Replay, RowCache};
 
 use super::report::{Differences, Report};
+use crate::Since;
 
 /// A trial of a draft policy. Give it every entry of a log in order, and then take its report.
 pub struct WhatIf<'a> {
@@ -31,6 +32,9 @@ pub struct WhatIf<'a> {
     /// Agents with a call whose verdict could not be determined, so that their spend is unsure.
     in_doubt: BTreeSet<AgentName>,
     differences: Differences,
+    since: Option<Since>,
+    /// The first entry that was tried under the draft.
+    first_tried: Option<Seq>,
 }
 
 impl<'a> WhatIf<'a> {
@@ -49,17 +53,43 @@ impl<'a> WhatIf<'a> {
             awaiting_reply: BTreeSet::new(),
             in_doubt: BTreeSet::new(),
             differences: Differences::default(),
+            since: None,
+            first_tried: None,
         }
+    }
+
+    /// Tries the draft only from this moment on. What came before stands as it was recorded, so it
+    /// counts against the budgets and is left out of the report.
+    pub fn since(self, since: Option<Since>) -> Self {
+        Self { since, ..self }
+    }
+
+    /// Whether any entry has been late enough to be tried.
+    pub fn has_begun(&self) -> bool {
+        self.first_tried.is_some()
+    }
+
+    /// Whether the entry is late enough. A call that was decided too early is also settled as recorded.
+    fn tries(&mut self, entry: &Entry) -> bool {
+        if self.since.is_none_or(|since| since.includes(entry)) {
+            self.first_tried.get_or_insert(entry.seq);
+        }
+        let Some(first_tried) = self.first_tried else { return false };
+        let Event::CallSettled(settled) = &entry.event else { return true };
+        self.since.is_none() || settled.reservation.call >= first_tried
     }
 
     /// Takes the log's next entry.
     #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     pub fn apply(&mut self, entry: &Entry) -> Result<(), EngineError> {
+        if !self.tries(entry) {
+            return self.replay.apply(entry);
+        }
         let Some(original) = self.generation().cloned() else { return self.replay.apply(entry) };
         let draft = self.draft_for(&original);
         match &entry.event {
             Event::CallDecided(recorded) => self.try_call(entry, recorded, &original, &draft),
-            Event::CallSettled(recorded) => self.try_settlement(entry, recorded, &draft),
+            Event::CallSettled(recorded) => self.try_settlement(entry, recorded, &original, &draft),
             Event::Operation(event) => {
                 if event.ordinal == 1 {
                     let intent = &event.intent;
@@ -205,12 +235,13 @@ impl<'a> WhatIf<'a> {
         &mut self,
         entry: &Entry,
         recorded: &CallSettled,
+        original: &Generation,
         draft: &Generation,
     ) -> Result<(), EngineError> {
         self.differences.add_recorded_spend(&entry.event);
         let call = recorded.reservation.call;
         if self.awaiting_reply.remove(&call) {
-            self.compare_reply(entry, recorded, draft);
+            self.compare_reply(entry, recorded, original, draft);
         }
         self.settle(entry, call, recorded.reply.clone(), draft)
     }
@@ -234,13 +265,19 @@ impl<'a> WhatIf<'a> {
     }
 
     /// Counts an unchanged call as changed after all, if the draft treats its reply differently.
-    fn compare_reply(&mut self, entry: &Entry, recorded: &CallSettled, draft: &Generation) {
+    fn compare_reply(
+        &mut self,
+        entry: &Entry,
+        recorded: &CallSettled,
+        original: &Generation,
+        draft: &Generation,
+    ) {
         let CallSettled { reservation, reply, .. } = recorded;
         if reply.denial.as_ref().is_some_and(Denial::rests_on_the_transport) {
             return;
         }
         let was = recorded_effects(reply);
-        let instead = Effects::of_reply(recorded, draft);
+        let instead = Effects::of_reply(&draft.settlement_as_draft(original, recorded), draft);
         if was != instead {
             let model = reservation.model.as_ref().map_or("", ModelName::as_str);
             let verdict = Ok(format!("reply {instead}"));

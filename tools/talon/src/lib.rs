@@ -19,8 +19,15 @@ use crate::commands::{Cli, Command, ReplayCli};
 #[global_allocator]
 static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
+/// The argument with which a server starts this program again, to have one PDF read.
+const READ_PDF: &str = "internal-read-pdf";
+
 /// Runs `talon` with this process's arguments.
 pub fn main() -> ExitCode {
+    // The reader limits its own memory and files, so it must start before any other thread does.
+    if std::env::args_os().nth(1).is_some_and(|first| first == READ_PDF) {
+        return talon_pdf::serve_one();
+    }
     let Cli { command, options } = Cli::parse();
     run(command, options)
 }

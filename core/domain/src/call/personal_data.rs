@@ -16,8 +16,8 @@ impl Screen<'_> {
         let organization = self.organization;
         let is_enforced = match finding.zone {
             Zone::ToolContent => organization.tool_content == ToolContent::Enforce,
-            Zone::Attachment | Zone::Pdf => organization.attachments.action != AttachmentAction::Allow,
-            Zone::Text | Zone::Signed | Zone::Fixed => true,
+            Zone::Pdf => organization.attachments.action != AttachmentAction::Allow,
+            Zone::Text | Zone::Attachment | Zone::Signed | Zone::Fixed => true,
         };
         is_enforced && rules.entities.cover(finding)
     }
@@ -43,14 +43,17 @@ impl Screen<'_> {
     /// What is done about a finding. One that cannot be redacted is at least reported.
     fn taken_action(&self, finding: &Finding) -> PiiAction {
         match self.asked_action(finding) {
-            PiiAction::Redact if !finding.zone.can_be_redacted() => {
-                PiiAction::Warn
-            }
+            PiiAction::Redact if !finding.zone.can_be_redacted() => PiiAction::Warn,
             action => action,
         }
     }
 
-    pub(super) fn check_personal_data(&self, route: Route, content: &Content, verdict: &mut Verdict) {
+    pub(super) fn check_personal_data(
+        &self,
+        route: Route,
+        content: &Content,
+        verdict: &mut Verdict,
+    ) {
         for (layer, rules) in self.layers() {
             let entities = entities_where(content, |finding| {
                 self.layer_action(rules, finding) == PiiAction::Block

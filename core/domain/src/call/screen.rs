@@ -8,8 +8,8 @@ use crate::denial::Denial;
 use crate::ids::{AgentName, ModelName, ProviderName, ToolName};
 use crate::money::{BilledTool, ServiceTier};
 use crate::policy::{
-    Agent, Egress, EgressRule, Generation, Layer, NamedTool, Organization, Permission,
-    Provider, Rules, Target, ToolAction,
+    Agent, Egress, EgressRule, Generation, Layer, NamedTool, Organization, Permission, Provider,
+    Rules, Target, ToolAction,
 };
 use crate::route::{Billing, Route, RouteGroup};
 

@@ -371,7 +371,7 @@ choices! {
     }
     /// How personal data in an attached file is treated.
     AttachmentAction {
-        /// Reported, and never acted on.
+        /// In a PDF it is reported, and never acted on. A text file is treated like any other text.
         Allow = "allow",
         /// Like any other text, as far as the file can be changed.
         #[default]

@@ -16,9 +16,9 @@ pub(crate) use generation::stored_id;
 pub use generations::{Generations, UnreadableGeneration};
 pub use glob::{Glob, List, Lists};
 pub use layers::{
-    Agent, AttachmentAction, Attachments, Caps, Egress, EgressRule, Entities, Layer, Organization, Permission, PiiAction, Policy,
-    PolicyDigests, Provider, Retry, Rules, SandboxStreams, StoreMode, ToolAction, ToolContent,
-    Unpriced, VertexPlace,
+    Agent, AttachmentAction, Attachments, Caps, Egress, EgressRule, Entities, Layer, Organization,
+    Permission, PiiAction, Policy, PolicyDigests, Provider, Retry, Rules, SandboxStreams,
+    StoreMode, ToolAction, ToolContent, Unpriced, VertexPlace,
 };
 pub use model_names::{NamedModel, Target};
 pub(crate) use tool_names::NamedTool;

@@ -76,7 +76,10 @@ impl Detectors {
             return matches;
         }
         let placeholders: Vec<_> = self.placeholders(normal).collect();
-        matches = matches.into_iter().flat_map(|found| parts_outside(found, &placeholders, normal)).collect();
+        matches = matches
+            .into_iter()
+            .flat_map(|found| parts_outside(found, &placeholders, normal))
+            .collect();
         matches.retain(|found| !self.exempt.covers(&normal[found.span.clone()]));
         if let Some(Normalised { offsets, .. }) = &folded {
             for found in &mut matches {
@@ -90,7 +93,11 @@ impl Detectors {
 }
 
 /// Cuts the placeholders out of a match, since a model can take `[PERSON] Smith` for one name.
-fn parts_outside(found: OutsideMatch, placeholders: &[Range<usize>], text: &str) -> Vec<OutsideMatch> {
+fn parts_outside(
+    found: OutsideMatch,
+    placeholders: &[Range<usize>],
+    text: &str,
+) -> Vec<OutsideMatch> {
     let first = placeholders.partition_point(|placeholder| placeholder.end <= found.span.start);
     let end = placeholders.partition_point(|placeholder| placeholder.start < found.span.end);
     if first == end {

@@ -141,9 +141,7 @@ impl Custom {
             return Err(Cause::TooMany);
         }
         // A finding is known by its rule's name, so two rules of one name would be counted as one.
-        if earlier.iter().any(|other| other.name == *name)
-            || is_reserved(name.as_str())
-        {
+        if earlier.iter().any(|other| other.name == *name) || is_reserved(name.as_str()) {
             return Err(Cause::NameTaken);
         }
         if !(1..=PATTERNS_MAX).contains(&patterns.len()) {

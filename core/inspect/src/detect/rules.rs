@@ -72,8 +72,12 @@ impl BuiltIn {
     fn rule(self) -> &'static Rule {
         static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
             let label = |text: &str| text.parse().expect("a built-in name is a label");
-            let rule =
-                |&(name, entity, tier)| Rule { name: label(name), entity: label(entity), tier, detector: None };
+            let rule = |&(name, entity, tier)| Rule {
+                name: label(name),
+                entity: label(entity),
+                tier,
+                detector: None,
+            };
             TABLE.iter().map(rule).collect()
         });
         &RULES[self as usize]

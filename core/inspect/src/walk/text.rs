@@ -12,8 +12,8 @@ use crate::detect::{Detectors, Match, Rule};
 use crate::findings::{Form, Hit, HitKind, Step, tally};
 use crate::inspection::history;
 use crate::json::{Document, Duplicates, Kind, Value};
-use crate::{OutsideMatch, providers};
 use crate::role::{FREE_TEXT_FIELDS, Role};
+use crate::{OutsideMatch, providers};
 
 /// How deep JSON may be nested in strings that are themselves in JSON. Each level reads its text once more.
 const STRING_LEVELS_MAX: u8 = 8;

@@ -89,7 +89,8 @@ pub(super) fn screen_text(
     let rules_of_agent = policy.agents.get(agent)?;
     let action_on =
         |finding: &Finding| policy.organization.response_action(rules_of_agent, finding);
-    let inspection = inspect_text_with_lookups(active.detectors(agent), text, Some(enquiry)).ok()?;
+    let inspection =
+        inspect_text_with_lookups(active.detectors(agent), text, Some(enquiry)).ok()?;
     for finding in &inspection.content().findings {
         let strictest = outcome.reply_findings.entry(finding.entity.clone()).or_default();
         *strictest = action_on(finding).max(*strictest);

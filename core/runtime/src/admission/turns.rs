@@ -29,7 +29,8 @@ pub enum Work {
 }
 
 impl Work {
-    pub(super) const ALL: [Self; 5] = [Self::Inspection, Self::Storage, Self::Model, Self::Scanner, Self::Pdf];
+    pub(super) const ALL: [Self; 5] =
+        [Self::Inspection, Self::Storage, Self::Model, Self::Scanner, Self::Pdf];
 
     pub(super) fn name(self) -> &'static str {
         match self {

@@ -88,7 +88,10 @@ impl Decider {
         let Ok(active) = self.policy.active() else { return false };
         // With a model or a scanner, even a small body takes long.
         active.outside.has_detectors()
-            || active.generation.owner(agent).is_some_and(|owner| self.refusals.has_counts_of(&owner))
+            || active
+                .generation
+                .owner(agent)
+                .is_some_and(|owner| self.refusals.has_counts_of(&owner))
     }
 
     /// Denies the call of a disabled or rate-limited agent without a look at its body. Gives `None` if the

@@ -232,13 +232,14 @@ impl Inspector {
         outgoing: &mut Outgoing,
     ) {
         let detectors = self.active.detectors(body.agent_name);
-        let inspection = match inspect_with_lookups(detectors, &body.request, body.head, Some(enquiry)) {
-            Ok(inspection) => inspection,
-            Err(fault) => {
-                call.body = Body::Unreadable(fault);
-                return;
-            }
-        };
+        let inspection =
+            match inspect_with_lookups(detectors, &body.request, body.head, Some(enquiry)) {
+                Ok(inspection) => inspection,
+                Err(fault) => {
+                    call.body = Body::Unreadable(fault);
+                    return;
+                }
+            };
         if enquiry.has_open_questions() {
             return;
         }

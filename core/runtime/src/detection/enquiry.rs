@@ -52,7 +52,12 @@ struct Progress {
 
 impl Progress {
     /// The answer about a piece of text if it is known. Otherwise the piece becomes a question.
-    fn answer_about(&mut self, piece: &str, digest: Digest, detector: &Detector) -> Option<&Answer> {
+    fn answer_about(
+        &mut self,
+        piece: &str,
+        digest: Digest,
+        detector: &Detector,
+    ) -> Option<&Answer> {
         if !self.answers.contains_key(&digest) {
             match detector.memory.get(&digest) {
                 Some(answer) => {
@@ -149,7 +154,9 @@ impl Enquiry {
 
     fn detectors(&self) -> impl Iterator<Item = (&Detector, &Mutex<Progress>)> {
         let all = self.outside.detectors.iter().zip(&self.progress);
-        all.filter(|(detector, _)| self.subject == Subject::Request || detector.policy.reads_replies)
+        all.filter(|(detector, _)| {
+            self.subject == Subject::Request || detector.policy.reads_replies
+        })
     }
 
     fn is_read_by(&self, policy: &OutsideDetector, zone: Zone) -> bool {
@@ -253,12 +260,11 @@ impl Lookups for Enquiry {
         if let Some(text) = pdfs.texts.get(&digest) {
             return Some(text.clone());
         }
-        let (_, times) = pdfs.open.entry(digest).or_insert_with(|| {
-            match self.outside.pdfs.remembered(digest) {
+        let (_, times) =
+            pdfs.open.entry(digest).or_insert_with(|| match self.outside.pdfs.remembered(digest) {
                 Some(text) => (OpenPdf::Remembered(text), 0),
                 None => (OpenPdf::Unread(Bytes::copy_from_slice(pdf)), 0),
-            }
-        });
+            });
         *times += 1;
         None
     }

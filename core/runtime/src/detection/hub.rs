@@ -9,7 +9,6 @@ use reqwest::{Response, StatusCode, Url};
 use secrecy::{ExposeSecret, SecretString};
 
 use crate::support::blocking;
-use crate::support::connect_error::ConnectError;
 use crate::support::egress::Egress;
 
 const ENDPOINT_DEFAULT: &str = "https://huggingface.co";
@@ -52,10 +51,13 @@ impl<'a> Hub<'a> {
         let unfinished = tempfile::tempdir_in(&parent).map_err(unwritable)?;
         for file in talon_ner::FILES {
             let url = format!("{}/{repository}/resolve/{revision}/{}", self.endpoint, file.name);
-            let failed = |why| format!("cannot download {} of {repository} at {revision}: {why}", file.name);
+            let failed =
+                |why| format!("cannot download {} of {repository} at {revision}: {why}", file.name);
             let response = self.get(&url).await.map_err(failed)?;
             match response.status() {
-                StatusCode::OK => save(response, &unfinished.path().join(file.name)).await.map_err(failed)?,
+                StatusCode::OK => {
+                    save(response, &unfinished.path().join(file.name)).await.map_err(failed)?
+                }
                 StatusCode::NOT_FOUND if !file.is_required => {}
                 status => {
                     return Err(failed(format!(
@@ -77,21 +79,25 @@ impl<'a> Hub<'a> {
         let mut url = Url::parse(url).map_err(|error| format!("HF_ENDPOINT is no URL: {error}"))?;
         let hub = url.clone();
         for _ in 0..=REDIRECTS_MAX {
-            let builder = self.egress.http_client(url.as_str(), None).map_err(|fault| fault.to_string())?;
+            let builder =
+                self.egress.http_client(url.as_str(), None).map_err(|fault| fault.to_string())?;
             let builder = builder.connect_timeout(SILENCE_MAX).read_timeout(SILENCE_MAX);
             let mut request = builder.build().map_err(|error| error.to_string())?.get(url.clone());
             if let Some(token) = self.token.as_ref().filter(|_| url.origin() == hub.origin()) {
                 request = request.bearer_auth(token.expose_secret());
             }
             let sent = request.send().await;
-            let response = sent.map_err(|error| ConnectError::from_client(&error.without_url(), None).to_string())?;
+            let response =
+                sent.map_err(|error| self.egress.explain(url.as_str(), &error).to_string())?;
             if !response.status().is_redirection() {
                 return Ok(response);
             }
             let location = response.headers().get(LOCATION).and_then(|value| value.to_str().ok());
             let next = location.and_then(|location| url.join(location).ok());
             let is_as_safe = |next: &Url| next.scheme() == "https" || next.scheme() == hub.scheme();
-            url = next.filter(is_as_safe).ok_or("the hub redirects to an address that is not https")?;
+            url = next
+                .filter(is_as_safe)
+                .ok_or("the hub redirects to an address that is not https")?;
         }
         Err("the hub redirects too often".into())
     }
@@ -101,7 +107,9 @@ async fn save(mut response: Response, path: &Path) -> Result<(), String> {
     let unwritable = |error| format!("cannot write {}: {error}", path.display());
     let mut file = std::fs::File::create(path).map_err(unwritable)?;
     let mut bytes = 0;
-    while let Some(chunk) = response.chunk().await.map_err(|error| error.without_url().to_string())? {
+    while let Some(chunk) =
+        response.chunk().await.map_err(|error| error.without_url().to_string())?
+    {
         bytes += chunk.len() as u64;
         if bytes > FILE_BYTES_MAX {
             return Err("it is larger than 4 GiB; choose a smaller model".into());

@@ -67,7 +67,9 @@ impl LocalModel {
         if let Some(loaded) = self.loaded.get() {
             return Ok(loaded.clone());
         }
-        if let Some(failure) = last_failure.as_ref().filter(|failure| failure.at.elapsed() < RETRY_AFTER) {
+        if let Some(failure) =
+            last_failure.as_ref().filter(|failure| failure.at.elapsed() < RETRY_AFTER)
+        {
             return Err(failure.reason.clone());
         }
         match self.load().await {
@@ -89,7 +91,9 @@ impl LocalModel {
         let folder = match self.source.clone()? {
             ModelSource::Folder(folder) => folder,
             ModelSource::Hub { repository, revision } => {
-                Hub::of_this_process(&self.egress).fetch(&repository, &revision, &self.downloads).await?
+                Hub::of_this_process(&self.egress)
+                    .fetch(&repository, &revision, &self.downloads)
+                    .await?
             }
         };
         blocking(move || Model::load(&folder)).await.map_err(|error| error.to_string())
@@ -107,7 +111,8 @@ impl LoadedModel {
         memory: &Memory,
     ) -> Result<Vec<Answer>, DetectorFault> {
         // Another request may have brought the same text while this one waited for its turn.
-        let remembered: Vec<_> = questions.iter().map(|question| memory.get(&question.digest)).collect();
+        let remembered: Vec<_> =
+            questions.iter().map(|question| memory.get(&question.digest)).collect();
         let unread = questions.iter().zip(&remembered).filter(|(_, answer)| answer.is_none());
         let texts: Vec<&str> = unread.map(|(question, _)| &*question.text).collect();
         let read = self.0.find(&texts).map_err(|error| {

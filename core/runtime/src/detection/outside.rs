@@ -45,8 +45,10 @@ impl Outside {
         let mut detectors = Vec::new();
         for policy in policies {
             let mut earlier = previous.iter().flat_map(|previous| &previous.detectors);
-            let same_engine = earlier.find(|earlier| has_the_engine_for(earlier, policy, settings, egress));
-            let same_answers = same_engine.filter(|earlier| earlier.policy.finds_the_same_as(policy));
+            let same_engine =
+                earlier.find(|earlier| has_the_engine_for(earlier, policy, settings, egress));
+            let same_answers =
+                same_engine.filter(|earlier| earlier.policy.finds_the_same_as(policy));
             detectors.push(Detector {
                 policy: policy.clone(),
                 timeout: match policy.kind {
@@ -60,7 +62,8 @@ impl Outside {
                 memory: same_answers.map_or_else(empty_memory, |earlier| earlier.memory.clone()),
             });
         }
-        let pdfs = previous.map_or_else(|| Arc::new(PdfTexts::new()), |previous| previous.pdfs.clone());
+        let pdfs =
+            previous.map_or_else(|| Arc::new(PdfTexts::new()), |previous| previous.pdfs.clone());
         Self { detectors, pdfs }
     }
 
@@ -84,11 +87,13 @@ impl Outside {
         for detector in &self.detectors {
             let name = &detector.policy.name;
             let result = match &detector.engine {
-                Engine::Model(model) => {
-                    model.loaded().await.map(|_| format!("{name} loads, and is version {}", model.version()))
-                }
+                Engine::Model(model) => model
+                    .loaded()
+                    .await
+                    .map(|_| format!("{name} loads, and is version {}", model.version())),
                 Engine::Scanner(scanner) => {
-                    let analyzed = scanner.analyze("Talon checks that this works.", &detector.policy);
+                    let analyzed =
+                        scanner.analyze("Talon checks that this works.", &detector.policy);
                     match tokio::time::timeout(detector.timeout, analyzed).await {
                         Ok(Ok(_)) => Ok(format!("{name} answers")),
                         Ok(Err(error)) => Err(format!("{name}: {error}")),
@@ -131,8 +136,9 @@ fn new_engine(
             let downloads = places.data_dir.join("models");
             Engine::Model(Arc::new(LocalModel::new(source, downloads, egress.clone())))
         }
-        DetectorKind::Presidio => {
-            Engine::Scanner(Arc::new(Presidio::new(settings.scanner_endpoint.clone(), egress.clone())))
-        }
+        DetectorKind::Presidio => Engine::Scanner(Arc::new(Presidio::new(
+            settings.scanner_endpoint.clone(),
+            egress.clone(),
+        ))),
     }
 }

@@ -15,7 +15,6 @@ use talon_inspect::entity_of_outside_type;
 use tokio::sync::OnceCell;
 
 use super::detector::Found;
-use crate::support::connect_error::ConnectError;
 use crate::support::egress::Egress;
 use crate::support::{blocking, locked};
 
@@ -87,7 +86,7 @@ impl Presidio {
         let client = self.client.get_or_try_init(|| self.new_client()).await?;
         let sent = client.post(format!("{}/analyze", self.endpoint)).json(&body).send().await;
         let response = sent.map_err(|error| {
-            ScannerError::Unreachable(ConnectError::from_client(&error, None).to_string())
+            ScannerError::Unreachable(self.egress.explain(&self.endpoint, &error).to_string())
         })?;
         if response.status() != StatusCode::OK {
             return Err(ScannerError::Status(response.status()));
@@ -143,6 +142,8 @@ fn matches_from(answer: &[u8], text: &str, min_score: f64) -> Option<Vec<Found>>
         }
     }
     // The analyzer's order can differ between two calls, and the first of two matches names both.
-    matches.sort_by_key(|found| (found.span.start, std::cmp::Reverse(found.span.end), found.rule.clone()));
+    matches.sort_by_key(|found| {
+        (found.span.start, std::cmp::Reverse(found.span.end), found.rule.clone())
+    });
     Some(matches)
 }

@@ -49,7 +49,8 @@ impl Active {
         previous: Option<&Active>,
     ) -> Result<Self, Problem> {
         let policy = generation.policy();
-        let CompiledDetectors { baseline, own: own_detectors } = detectors::compile(policy, &settings)?;
+        let CompiledDetectors { baseline, own: own_detectors } =
+            detectors::compile(policy, &settings)?;
         let egress = egress_for(&settings, previous);
         let outside = Outside::new(
             &policy.organization.detectors,

@@ -74,7 +74,8 @@ impl<'a> Selection<'a> {
             .with_outside_entities(outside.flat_map(entities_of_detector).collect());
 
         let of_recognizers = self.trial_recognizers.iter().map(|recognizer| &recognizer.name);
-        let on_trial: Vec<Label> = of_recognizers.chain(self.trial_rules.iter().copied()).cloned().collect();
+        let on_trial: Vec<Label> =
+            of_recognizers.chain(self.trial_rules.iter().copied()).cloned().collect();
         if on_trial.is_empty() {
             return Ok(enforced);
         }

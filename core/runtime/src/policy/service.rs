@@ -132,7 +132,12 @@ impl Policies {
 
     /// Keeps the policy up to the files, to the MCP servers and to the other nodes. It never ends.
     pub(crate) async fn keep_current(&self) {
-        tokio::join!(self.watch_files(), self.pins.keep_refreshing(), self.follow_other_nodes(), self.keep_model_loaded());
+        tokio::join!(
+            self.watch_files(),
+            self.pins.keep_refreshing(),
+            self.follow_other_nodes(),
+            self.keep_model_loaded()
+        );
     }
 
     /// Loads the model of each new generation, and tries again if that fails.

@@ -193,7 +193,12 @@ fn take_node_settings(
 ) -> Result<(), Fault> {
     let mut settings = in_force.settings.clone();
     settings.replace_node(of_this_node.clone());
-    let active = Active::new(in_force.generation.clone(), settings, &publisher.model_places(), Some(in_force))?;
+    let active = Active::new(
+        in_force.generation.clone(),
+        settings,
+        &publisher.model_places(),
+        Some(in_force),
+    )?;
     publisher.put_in_force(Arc::new(active));
     Ok(())
 }

@@ -109,6 +109,15 @@ impl Egress {
         Ok(made.get_or_init(|| OnceOnlyClient { http, proxy: proxy.cloned() }).clone())
     }
 
+    /// Says why a request to `url`, of a client from [`http_client`](Self::http_client), got no answer.
+    pub(crate) fn explain(&self, url: &str, error: &reqwest::Error) -> ConnectError {
+        let proxy = origin_of(url).and_then(|origin| self.proxies.for_uri(&origin));
+        match proxy {
+            Ok(proxy) => ConnectError::from_client(error, proxy),
+            Err(error) => error,
+        }
+    }
+
     fn with_roots(
         &self,
         builder: ClientBuilder,

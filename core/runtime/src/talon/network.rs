@@ -1,17 +1,19 @@
 //! Lets a command reach the network as a server would, with no log open.
 
 use std::fmt;
+use std::path::Path;
 use std::sync::Arc;
 use std::time::Duration;
 
 use hyper::header::USER_AGENT;
 use hyper::{Uri, Version};
-use talon_config::Network;
+use talon_config::{Config, Network, Sources};
 use talon_domain::policy::Provider;
 use tokio::time::timeout;
 
 use super::services::Talon;
 use crate::calls::proxy::request::models_url;
+use crate::detection::outside::{DetectorCheck, ModelPlaces, Outside};
 use crate::support::egress::Egress;
 use crate::support::http::TALON_USER_AGENT;
 use crate::support::provider_client::{
@@ -40,6 +42,19 @@ impl fmt::Display for ProviderReached {
 }
 
 impl Talon {
+    /// Tries the model and the scanner of a configuration as a server would. A model from the hub is
+    /// downloaded into the data directory, unless it is there already.
+    pub async fn check_detectors(
+        config: &Config,
+        sources: &Sources,
+        data_dir: &Path,
+    ) -> Vec<DetectorCheck> {
+        let places = ModelPlaces { sources: sources.clone(), data_dir: data_dir.to_owned() };
+        let egress = Self::egress(&config.settings.network);
+        let policies = &config.policy.organization.detectors;
+        Outside::new(policies, &config.settings.detectors, &places, &egress, None).check().await
+    }
+
     /// The way out of the network that a server would take with these settings, and with this
     /// process's environment.
     pub fn egress(network: &Network) -> Arc<Egress> {

@@ -10,6 +10,7 @@ use secrecy::ExposeSecret;
 use talon_api::rest::{AgentList, ConfigStatus, CredentialView, SecretView};
 use talon_config::{Config, Installation, KeySource, Loaded, Network, OpenShell, Problem};
 use talon_domain::action::ActionVerdict;
+use talon_domain::detection::DetectorKind;
 use talon_projections::catalog::{ActionView, RuleView};
 use talon_runtime::{DataDir, Talon, WebhookStatus};
 
@@ -56,7 +57,10 @@ impl Doctor {
             checks.warn("files", warning);
         }
         match config {
-            Ok(config) => self.check_config(&config, &mut checks).await,
+            Ok(config) => {
+                self.check_config(&config, &mut checks).await;
+                check_detectors(&config, context, &mut checks).await;
+            }
             Err(errors) => problems.errors = errors,
         }
         for error in &problems.errors {
@@ -108,6 +112,21 @@ impl Doctor {
         }
         if !(self.skip_upstream && matches!(settings.identity.keys, KeySource::Url { .. })) {
             check_gateway_keys_by(network, &settings.identity.keys, checks).await;
+        }
+    }
+}
+
+async fn check_detectors(config: &Config, context: &Context, checks: &mut Checks) {
+    // A data directory that cannot be found is among the problems of the files.
+    let Ok(installation) = context.sources.installation() else { return };
+    for check in Talon::check_detectors(config, &context.sources, &installation.data_dir).await {
+        let name = match check.kind {
+            DetectorKind::Model => "model",
+            DetectorKind::Presidio => "scanner",
+        };
+        match check.result {
+            Ok(what_works) => checks.pass(name, what_works),
+            Err(why) => checks.fail(name, why),
         }
     }
 }

@@ -14,6 +14,11 @@ use crate::context::Context;
 use crate::files::write_new;
 use crate::output::{quoted, say};
 
+/// The kinds that are off by default and that a new installation should have. Street addresses are left
+/// out, since agents have many good uses for those of businesses.
+const ADDITIONAL_ENTITIES: &str =
+    "date_of_birth, card_security_code, bank_account, sort_code, driving_licence, national_id";
+
 #[derive(clap::Args)]
 pub(crate) struct Init {
     /// The first agent's name
@@ -162,6 +167,7 @@ impl Init {
   providers:
 {providers}
   organization_policy:
+    additional_entities: [{ADDITIONAL_ENTITIES}]
     defaults:
       pii_action: redact # or allow, warn, block
       daily_cost: 100

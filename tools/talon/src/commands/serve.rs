@@ -226,6 +226,8 @@ fn raise_descriptor_limit() {
 
 /// Opens the log to serve it. It keeps trying while the fault may pass, as a database's absence may.
 async fn open(context: &Context, installation: &Installation, dir: &DataDir) -> Result<Arc<Talon>> {
+    let program = std::env::current_exe().context("cannot find this program's own file")?;
+    talon_runtime::read_pdfs_with(program, vec![crate::READ_PDF.into()]);
     let mut last_warning = String::new();
     loop {
         let lock = lock_unless_served(dir, true).await?;

@@ -3,7 +3,7 @@
 use anyhow::Result;
 use talon_domain::call::CostBasis;
 use talon_domain::money::{Money, PricingBasis};
-use talon_projections::evidence::{ChargeView, Evidence, Tokens};
+use talon_projections::evidence::{ChargeView, Evidence, FindingView, Tokens};
 
 use crate::output::{self, fields, money, table, time, word};
 
@@ -124,7 +124,19 @@ fn add_inspection(shown: &mut Fields, record: &Evidence) {
         }
         shown.push(("Found", text));
     }
+    for finding in &record.classification.trial_findings {
+        let FindingView { entity, count, rule, path, .. } = finding;
+        shown.push(("Found on trial", format!("{entity} x{count} ({rule}), first at {path}")));
+    }
+    let detectors = [
+        ("Names model", &record.classification.model),
+        ("Scanner", &record.classification.scanner),
+    ];
+    for (label, detector) in detectors {
+        shown.push((label, output::list(detector)));
+    }
     shown.push(("Not inspected", output::list(&record.classification.not_inspected)));
+    shown.push(("Unread PDFs", output::list(&record.classification.unread_pdfs)));
     if let Some(tools) = &record.tool_governance {
         shown.push(("Tools refused", output::list(&tools.tools_filtered)));
     }

@@ -12,7 +12,7 @@ use std::path::PathBuf;
 use anyhow::{Result, bail, ensure};
 use talon_domain::ids::RunId;
 use talon_log::VerifierKey;
-use talon_projections::Until;
+use talon_projections::{Since, Until};
 use talon_runtime::History;
 
 use self::reading::Reading;
@@ -58,6 +58,9 @@ enum ReplayCommand {
         /// Fail unless every verdict is shown to be unchanged
         #[arg(long)]
         fail_on_change: bool,
+        /// Try the draft from this record's number, this time or this UTC day on
+        #[arg(long, value_name = "WHEN")]
+        from: Option<Since>,
     },
 }
 
@@ -78,7 +81,9 @@ impl Replay {
             ReplayCommand::Run { id } => reading.run(id),
             ReplayCommand::Fleet => reading.fleet(),
             ReplayCommand::Check => reading.check(),
-            ReplayCommand::WhatIf { fail_on_change } => reading.what_if(context, fail_on_change),
+            ReplayCommand::WhatIf { fail_on_change, from } => {
+                reading.what_if(context, from, fail_on_change)
+            }
         }
     }
 

@@ -3,6 +3,7 @@
 use anyhow::{Context as _, Result, ensure};
 use talon_config::Installation;
 use talon_domain::action::Intent;
+use talon_projections::Since;
 use talon_projections::what_if::{Report, WhatIf};
 use talon_runtime::DataDir;
 
@@ -87,7 +88,12 @@ fn agent_label(name: &str) -> String {
 }
 
 impl Reading {
-    pub(super) fn what_if(&mut self, context: &Context, fail_on_change: bool) -> Result<()> {
+    pub(super) fn what_if(
+        &mut self,
+        context: &Context,
+        from: Option<Since>,
+        fail_on_change: bool,
+    ) -> Result<()> {
         context.named_config().context("name the draft's configuration file with --config")?;
         let policy = self.history.draft(context.config()?);
         let contents = self.history.contents();
@@ -96,8 +102,12 @@ impl Reading {
             let (arguments, _non_material) = contents.as_ref()?.arguments(intent).ok()??;
             Some(arguments)
         };
-        let mut what_if = WhatIf::new(self.history.replay(&[])?, policy, &arguments);
+        let mut what_if = WhatIf::new(self.history.replay(&[])?, policy, &arguments).since(from);
         self.read(|entry| Ok(what_if.apply(entry)?))?;
+        ensure!(
+            what_if.has_begun(),
+            "no record was read from --from on, so the draft was not tried"
+        );
         let report = what_if.into_report();
         // A change must fail the command even if the output is closed, so this result waits.
         let printed = if self.json { output::json(&report) } else { print(&report) };
