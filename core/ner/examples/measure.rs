@@ -12,9 +12,13 @@ use std::path::PathBuf;
 use std::time::Instant;
 use std::{env, fs};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::Deserialize;
 use talon_ner::{Entity, Kind, Model, pieces};
+
+/// Talon's own allocator, on which the speed and the memory depend.
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 const MIN_SCORES: [f32; 7] = [0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99];
 
@@ -143,6 +147,10 @@ fn timed_find(model: &Model, texts: &[&str]) -> Result<Vec<Vec<Entity>>> {
 
 fn measure_labelled(model: &Model, json: &str, show: bool) -> Result<()> {
     let sentences: Vec<Sentence> = serde_json::from_str(json)?;
+    for Sentence { full_text, spans } in &sentences {
+        let is_ordered = spans.iter().all(|label| label.start_position < label.end_position);
+        ensure!(is_ordered, "a label does not end after its start in {full_text:?}");
+    }
     let texts: Vec<&str> = sentences.iter().map(|sentence| sentence.full_text.as_str()).collect();
     let found = timed_find(model, &texts)?;
     println!("Recall is the share covered whole, and in brackets the share touched by its kind.");

@@ -4,7 +4,8 @@ use talon_ner::Kind::{self, Location, Person, StreetAddress};
 
 use crate::tiny_model::{TinyModel, find};
 
-const TEXT: &str = "Anna, Oslo, Bergson, met";
+/// It avoids `Berg`, whose id is the one that RoBERTa keeps for padding.
+const TEXT: &str = "Anna, Oslo, Smithson, met";
 
 /// The expected figures are those of Python's transformers for the same folder and text.
 #[track_caller]
@@ -19,11 +20,12 @@ fn check_scores(model_type: &str, kinds: [Kind; 4], scores: [f32; 4]) {
 
 #[test]
 fn each_architecture_agrees_with_transformers() {
-    check_scores("bert", [StreetAddress; 4], [0.569_355, 0.553_4, 0.571_599, 0.623_838]);
-    let kinds = [Person, Person, StreetAddress, Location];
-    check_scores("distilbert", kinds, [0.527_059, 0.784_249, 0.372_178, 0.696_605]);
+    check_scores("bert", [StreetAddress; 4], [0.595_799, 0.550_647, 0.564_433, 0.594_652]);
+    let kinds = [Location, Person, Person, Location];
+    check_scores("distilbert", kinds, [0.541_832, 0.863_006, 0.917_715, 0.524_95]);
     for model_type in ["roberta", "xlm-roberta"] {
-        check_scores(model_type, [StreetAddress; 4], [0.506_25, 0.520_286, 0.564_023, 0.578_486]);
+        let kinds = [Person, Person, Person, StreetAddress];
+        check_scores(model_type, kinds, [0.478_754, 0.456_706, 0.557_156, 0.462_047]);
     }
 }
 
