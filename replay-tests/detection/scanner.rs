@@ -87,11 +87,11 @@ async fn zones_keep_source_code_from_it_and_exemptions_hold() {
     let body = json!({"model": "gpt-4o-mini", "messages": [
         {"role": "user", "content": "Zoë Müller of Lisbon asks."},
         {"role": "tool", "tool_call_id": "1", "content": "// by Zoë Müller <zoe@example.org>"},
-    ]});
+    ], "tools": [{"type": "function", "function": {"name": "weather", "description": "For a town such as Zoë Müller's"}}]});
     assert_eq!(answer(post(&rig, "openai/v1/chat/completions", &body)).await.0, 200);
     assert_says(rig.forwarded(), "[PERSON] of Lisbon asks.");
     assert_says(rig.forwarded(), "// by Zoë Müller <[EMAIL]>");
-    assert!(analyzer.take_texts().iter().all(|text| !text.contains("// by")));
+    assert_eq!(analyzer.take_texts(), ["Zoë Müller of Lisbon asks.", "Done."]);
 }
 
 #[tokio::test]

@@ -20,7 +20,8 @@ use crate::{Problem, Sources, Watched};
 const MODEL_TIMEOUT_DEFAULT: Duration = Duration::from_secs(30);
 const SCANNER_TIMEOUT_DEFAULT: Duration = Duration::from_secs(10);
 const TIMEOUT_MAX: Duration = Duration::from_secs(600);
-const MIN_SCORE_DEFAULT: f64 = 0.5;
+const MODEL_SCORE_DEFAULT: f64 = 0.7;
+const SCANNER_SCORE_DEFAULT: f64 = 0.5;
 const ZONES_DEFAULT: [Zone; 4] = [Zone::Text, Zone::ToolContent, Zone::Attachment, Zone::Pdf];
 /// A name and a version go into every record.
 const NAME_BYTES_MAX: usize = 256;
@@ -120,7 +121,7 @@ impl DetectionReader<'_> {
             kind: DetectorKind::Model,
             name: self.recorded_text("detection.model", written)?,
             version: SmolStr::default(),
-            min_score_per_mille: self.min_score("detection", block.min_score)?,
+            min_score_per_mille: self.min_score("detection", block.min_score.unwrap_or(MODEL_SCORE_DEFAULT))?,
             language: SmolStr::default(),
             entity_types: Vec::new(),
             zones: self.zones("detection", block.zones)?,
@@ -176,7 +177,7 @@ impl DetectionReader<'_> {
             name: self
                 .recorded_text("scanner.name", block.name.as_deref().unwrap_or("presidio"))?,
             version: self.recorded_text("scanner.engine_version", &version)?,
-            min_score_per_mille: self.min_score("scanner", block.min_score)?,
+            min_score_per_mille: self.min_score("scanner", block.min_score.unwrap_or(SCANNER_SCORE_DEFAULT))?,
             language: language.to_lowercase().into(),
             entity_types: block.entities.iter().map(upper_case).collect(),
             zones: self.zones("scanner", block.zones)?,
@@ -220,8 +221,7 @@ impl DetectionReader<'_> {
         Ok(timeout)
     }
 
-    fn min_score(&self, block: &str, written: Option<f64>) -> Result<u16, Problem> {
-        let score = written.unwrap_or(MIN_SCORE_DEFAULT);
+    fn min_score(&self, block: &str, score: f64) -> Result<u16, Problem> {
         if !(0.0..=1.0).contains(&score) {
             return Err(self.document.problem(&format!("{block}.min_score"), "expected 0 to 1"));
         }

@@ -20,7 +20,7 @@ blocks! {
         zones: Option<BTreeSet<Zone>>,
         /// `false` leaves replies to the patterns. The default is true.
         replies: Option<bool>,
-        /// A match counts from this score, between 0 and 1. The default is 0.5.
+        /// A match counts from this score, between 0 and 1. The default is 0.7.
         min_score: Option<f64>,
         /// For all the new text of one request or reply. The default is 30s.
         timeout: Option<Span>,

@@ -196,6 +196,9 @@ impl Walk<'_> {
     fn scan_outside(&mut self, text: &str, of_patterns: &[Match<'_>]) {
         let zone = self.zone;
         let Some(lookups) = self.lookups.filter(|lookups| lookups.reads(zone)) else { return };
+        if zone == Zone::Text && is_a_keyword(text) {
+            return;
+        }
         let find = |normal: &str| lookups.matches_in(normal, zone);
         for found in self.detectors.find_outside(text, of_patterns, find) {
             let OutsideMatch { span, rule, entity, tier, detector, is_on_trial } = found;
@@ -241,6 +244,13 @@ impl Walk<'_> {
             }
         }
     }
+}
+
+/// Whether the text is like `assistant` or `json_schema`. The formats are full of such words, and a
+/// provider refuses a request in which one is replaced.
+fn is_a_keyword(text: &str) -> bool {
+    text.starts_with(|first: char| first.is_ascii_lowercase())
+        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'.'))
 }
 
 /// Keeps an object's redacted keys apart: two that both became `[EMAIL]` would lose a member.
