@@ -6,6 +6,7 @@ use std::ops::Range;
 use talon_domain::content::{Content, Finding, Zone};
 
 use crate::detect::Rule;
+use crate::escapes::terminal::{self, Separated};
 use crate::json::unescaped;
 
 /// One step of a JSON path. It cannot hold the caller's text.
@@ -57,7 +58,12 @@ impl Hit {
 
     /// What the span, which may be longer than this hit's own, says once it is decoded.
     pub(crate) fn value(&self, body: &[u8], span: &Range<usize>) -> String {
-        unescaped(&String::from_utf8_lossy(&body[span.clone()]), self.levels)
+        self.value_and_codes(body, span).text
+    }
+
+    /// The same, and apart from it the terminal's control sequences that lie inside the span.
+    pub(crate) fn value_and_codes(&self, body: &[u8], span: &Range<usize>) -> Separated {
+        terminal::separate(&unescaped(&String::from_utf8_lossy(&body[span.clone()]), self.levels))
     }
 }
 

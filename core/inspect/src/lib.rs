@@ -10,6 +10,7 @@ mod blocks;
 mod compat;
 mod compression;
 mod detect;
+mod escapes;
 mod event;
 mod findings;
 mod framing;

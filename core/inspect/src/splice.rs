@@ -6,6 +6,7 @@ use std::ops::Range;
 use talon_domain::content::Finding;
 
 use crate::Pseudonyms;
+use crate::escapes::terminal::Separated;
 use crate::findings::{Form, Hit, HitKind};
 use crate::json::{Kind, Value, escaped};
 use crate::pseudonyms::Original;
@@ -30,6 +31,8 @@ impl Redaction<'_> {
     }
 
     /// The text that replaces `span`, which takes in any matches that overlap this one.
+    ///
+    /// A terminal's control sequences inside it follow the placeholder, so that the colours go on as before.
     fn placeholder(
         &self,
         body: &[u8],
@@ -38,14 +41,19 @@ impl Redaction<'_> {
     ) -> String {
         let entity = self.finding.entity.as_str().to_ascii_uppercase();
         let is_number = self.hit.form == Form::Quoted;
+        let Separated { text: value, codes } = self.hit.value_and_codes(body, span);
         let text = match (pseudonyms, self.hit.form) {
-            (Some(pseudonyms), _) => {
-                pseudonyms.issue(&entity, Original { value: self.hit.value(body, span), is_number })
-            }
+            (Some(pseudonyms), _) => pseudonyms.issue(&entity, Original { value, is_number }),
             (None, Form::Numbered(number)) => format!("[{entity}_{number}]"),
             (None, Form::Plain | Form::Quoted) => format!("[{entity}]"),
         };
-        if is_number { escaped(&format!("\"{text}\""), self.hit.levels) } else { text }
+        if is_number {
+            escaped(&format!("\"{text}\""), self.hit.levels)
+        } else if codes.is_empty() {
+            text
+        } else {
+            text + &escaped(&codes, self.hit.levels)
+        }
     }
 }
 
@@ -58,7 +66,7 @@ pub(crate) fn replacements(
     is_chosen: &[bool],
     mut pseudonyms: Option<&mut Pseudonyms>,
 ) -> Vec<Edit> {
-    let mut edits = Vec::new();
+    let mut restorations = Vec::new();
     let mut redactions = Vec::new();
     for hit in hits {
         match &hit.kind {
@@ -67,11 +75,13 @@ pub(crate) fn replacements(
             }
             HitKind::Finding(_) => {}
             HitKind::Original(value) => {
-                edits.push(Edit { span: hit.span.clone(), text: escaped(value, hit.levels) });
+                restorations
+                    .push(Edit { span: hit.span.clone(), text: escaped(value, hit.levels) });
             }
         }
     }
     redactions.sort_by_key(|redaction| redaction.hit.span.start);
+    let mut edits = Vec::new();
     let mut redactions = redactions.into_iter().peekable();
     while let Some(mut leader) = redactions.next() {
         let mut span = leader.hit.span.clone();
@@ -84,6 +94,12 @@ pub(crate) fn replacements(
         let text = leader.placeholder(body, &span, pseudonyms.as_deref_mut());
         edits.push(Edit { span, text });
     }
+    // Of two edits that overlap only one is made, and that must be the redaction.
+    restorations.retain(|restoration| {
+        let next = edits.partition_point(|edit| edit.span.end <= restoration.span.start);
+        edits.get(next).is_none_or(|edit| edit.span.start >= restoration.span.end)
+    });
+    edits.append(&mut restorations);
     edits
 }
 

@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use std::net::IpAddr;
 
 use ipnet::IpNet;
+use percent_encoding::percent_decode_str;
 
+use super::encoded::LAYERS_MAX;
 use super::normalise::normalised;
 
 /// The baseline's `pii_allow`.
@@ -61,7 +63,11 @@ impl Exempt {
 
 /// In an address the marks are part of the value: `1.11.1.1` is not `11.1.1.1`.
 fn canonical(value: &str) -> String {
-    let value = value.to_lowercase().replace("%40", "@");
+    let mut value = value.to_owned();
+    for _ in 0..LAYERS_MAX {
+        value = percent_decode_str(&value).decode_utf8_lossy().into_owned();
+    }
+    let value = value.to_lowercase();
     match value.parse::<IpAddr>() {
         Ok(address) => address.to_string(),
         Err(_) if value.contains('@') => value,

@@ -10,6 +10,7 @@ mod context;
 mod credentials;
 mod custom;
 mod email;
+mod encoded;
 mod exemptions;
 mod identifiers;
 mod ip;
@@ -23,6 +24,7 @@ mod pattern;
 mod phone;
 mod prefilter;
 mod proof;
+mod readings;
 mod rules;
 mod scan;
 
@@ -33,7 +35,8 @@ use talon_domain::content::Recognizer;
 pub use custom::InvalidRecognizer;
 pub use exemptions::Exemptions;
 pub(crate) use known::{FoundValue, HistoryIndex};
-pub(crate) use open::Settled;
+pub(crate) use normalise::{folded, without_unfinished};
+pub(crate) use open::{Settled, context_start, keeps_one_reading};
 pub use optional::optional_rules;
 pub use rules::built_in_rules;
 pub(crate) use rules::{Match, Rule};
@@ -45,8 +48,9 @@ use exemptions::Exempt;
 use known::Known;
 use normalise::Normalised;
 use optional::Optional;
+use readings::Passage;
 
-use crate::pseudonyms::is_tag;
+use crate::pseudonyms::{has_mangled_pseudonym, is_tag};
 
 /// How often the text between matches is searched again. See `Detectors::keep`.
 const RESCANS_MAX: usize = 4;
@@ -98,10 +102,15 @@ impl Detectors {
 
     /// Like [`find`](Self::find), without the values that become known only after this place.
     pub(crate) fn find_at(&self, place: HistoryIndex, text: &str, key: &str) -> Vec<Match<'_>> {
-        let Some(Normalised { text: normal, offsets }) = normalise::normalised(text) else {
-            return self.find_in_normal(Text { place, ..Text::new(text, key) });
+        let written = Text { place, ..Text::new(text, key) };
+        if normalise::has_one_reading(text, 0) {
+            return self.find_in_normal(Passage::with_one_reading(written));
+        }
+        let Some(Normalised { text: normal, offsets, seams }) = normalise::normalised(text) else {
+            return self.find_in_normal(Passage::new(written, &[]));
         };
-        let mut matches = self.find_in_normal(Text { place, ..Text::new(&normal, key) });
+        let mut matches =
+            self.find_in_normal(Passage::new(Text { text: &normal, ..written }, &seams));
         for found in &mut matches {
             found.span = offsets.original(&found.span);
         }
@@ -110,22 +119,25 @@ impl Detectors {
 
     /// Placeholders cut the text into pieces that are searched apart. So a placeholder is never
     /// matched and is never context, though `[SSN]` spells a context word.
-    fn find_in_normal(&self, text: Text<'_>) -> Vec<Match<'_>> {
-        let whole = self.search(text);
+    fn find_in_normal(&self, mut passage: Passage<'_>) -> Vec<Match<'_>> {
+        let whole = self.search(passage);
         if whole.is_empty() {
             return whole;
         }
         let mut matches = Vec::new();
+        let text = passage.text;
         let is_key_redacted = self.placeholders(text.key).next().is_some();
-        let text = Text { key: if is_key_redacted { "" } else { text.key }, ..text };
+        if is_key_redacted {
+            passage.text.key = "";
+        }
         let all = 0..text.text.len();
         if !is_key_redacted && self.placeholders(text.text).next().is_none() {
-            self.keep(whole, text, all, RESCANS_MAX, &mut matches);
+            self.keep(whole, passage, all, RESCANS_MAX, &mut matches);
             return matches;
         }
         for piece in gaps(all, self.placeholders(text.text)) {
-            let found = self.search(text.part(piece.clone()));
-            self.keep(found, text, piece, RESCANS_MAX, &mut matches);
+            let found = self.search(passage.part(piece.clone()));
+            self.keep(found, passage, piece, RESCANS_MAX, &mut matches);
         }
         matches
     }
@@ -136,7 +148,7 @@ impl Detectors {
     fn keep<'r>(
         &'r self,
         mut found: Vec<Match<'r>>,
-        text: Text<'_>,
+        passage: Passage<'_>,
         piece: Range<usize>,
         rescans: usize,
         matches: &mut Vec<Match<'r>>,
@@ -147,9 +159,9 @@ impl Detectors {
         }
         if rescans > 0 && !found.is_empty() {
             for gap in gaps(piece, found.iter().map(|found| found.span.clone())) {
-                let between = text.part(gap.clone());
+                let between = passage.part(gap.clone());
                 if self.may_match_at_an_end(between) {
-                    self.keep(self.search(between), text, gap, rescans - 1, matches);
+                    self.keep(self.search(between), passage, gap, rescans - 1, matches);
                 }
             }
         }
@@ -157,17 +169,18 @@ impl Detectors {
     }
 
     /// Spares a long text a second pass: only what is near a cut can read differently.
-    fn may_match_at_an_end(&self, text: Text<'_>) -> bool {
+    fn may_match_at_an_end(&self, passage: Passage<'_>) -> bool {
+        let text = passage.text;
         let length = text.text.len();
         if length <= 2 * CUT_REACH_BYTES {
             return true;
         }
         let head = 0..text.text.floor_char_boundary(CUT_REACH_BYTES);
         let tail = text.text.floor_char_boundary(length - CUT_REACH_BYTES)..length;
-        [head, tail].into_iter().any(|end| !self.search(text.part(end)).is_empty())
+        [head, tail].into_iter().any(|end| !self.search(passage.part(end)).is_empty())
     }
 
-    fn search(&self, text: Text<'_>) -> Vec<Match<'_>> {
+    fn apply_rules(&self, text: Text<'_>) -> Vec<Match<'_>> {
         let mut matches = Vec::new();
         scan::find(text, &mut matches);
         credentials::find(text, &mut matches);
@@ -178,13 +191,14 @@ impl Detectors {
         if let Some(known) = &self.known {
             known.find(text, &mut matches);
         }
-        matches.retain(|found| !self.exempt.covers(&text.text[found.span.clone()]));
         matches
     }
 
-    /// Whether the text holds something that redaction writes, such as `[EMAIL]` or a pseudonym.
+    /// Whether the text holds something that redaction writes, such as `[EMAIL]` or a pseudonym. A
+    /// pseudonym counts too if a model has changed its brackets, its letter case or its underscore.
     pub fn has_placeholder(&self, text: &str) -> bool {
         self.placeholders(text).next().is_some()
+            || has_mangled_pseudonym(text, |name| self.is_entity(name))
     }
 
     pub(crate) fn placeholders<'t>(

@@ -4,8 +4,10 @@
 //! here true, which the property test of streams checks.
 
 use super::context::Text;
-use super::normalise::{Normalised, normalised};
+use super::encoded;
+use super::normalise::{Normalised, has_one_reading, normalised, without_unfinished};
 use super::open_number::open_number;
+use super::readings::Passage;
 use super::{Detectors, Match, anchors, credentials, email, placeholder_name_bytes};
 
 const NEIGHBOURS_REACH_CHARACTERS: usize = 512;
@@ -25,6 +27,24 @@ fn with_neighbours(text: &str, start: usize) -> usize {
     open_number(&text[..first_word]).map_or(run, |number| number.min(run))
 }
 
+/// Whether the text still has nothing to fold or decode, now that it has grown from its first
+/// `known_bytes`. Neither it nor that part may end in an [unfinished sequence](without_unfinished).
+pub(crate) fn keeps_one_reading(text: &str, known_bytes: usize) -> bool {
+    // Only what follows them shows whether a `+` is a space, or `%20s` a format string.
+    let first_affected = text.floor_char_boundary(known_bytes.saturating_sub("%20s".len()));
+    has_one_reading(text, first_affected)
+}
+
+/// Where the last `normal_bytes` of the text begin, not counting what is folded away. Control sequences
+/// can take up more room than the words between them.
+pub(crate) fn context_start(text: &str, normal_bytes: usize) -> usize {
+    let start_in = |text: &str| text.floor_char_boundary(text.len().saturating_sub(normal_bytes));
+    match normalised(text) {
+        Some(normal) => normal.offsets.original_start(start_in(&normal.text)),
+        None => start_in(text),
+    }
+}
+
 /// The part of a stream's text that stays as it is whatever follows.
 pub(crate) struct Settled<'r> {
     pub(crate) end: usize,
@@ -35,15 +55,15 @@ pub(crate) struct Settled<'r> {
 impl Detectors {
     /// Whether the text is still plain, now that it has grown from its first `known_bytes`.
     ///
-    /// Plain text is normal and has nothing that any rule starts from, so it needs no search. Nothing
-    /// is plain for an operator's recognizers, which can match anything.
+    /// Plain text has [one reading](keeps_one_reading), which the caller checks, and nothing that any
+    /// rule starts from, so it needs no search. Nothing is plain for an operator's recognizers, which can
+    /// match anything.
     pub(crate) fn stays_plain(&self, text: &str, known_bytes: usize) -> bool {
         let bytes = text.as_bytes();
         let first_affected = known_bytes.saturating_sub(anchors::LOOKAHEAD_BYTES);
         self.custom.is_empty()
             && self.optional.is_empty()
             && self.known.is_none()
-            && normalised(&text[known_bytes..]).is_none()
             && !anchors::may_find_from(bytes, first_affected)
             && !credentials::may_have_new_prefix(bytes, known_bytes)
     }
@@ -55,36 +75,55 @@ impl Detectors {
         Settled { end: with_neighbours(text, first_open), matches: Vec::new() }
     }
 
+    /// What [`settled`](Self::settled) gives for a text that has kept [one reading](keeps_one_reading).
+    pub(crate) fn settled_in_one_reading(
+        &self,
+        text: &str,
+        from: usize,
+        probe: &mut String,
+    ) -> Settled<'_> {
+        self.settled_in_normal(Passage::with_one_reading(Text::new(text, "")), from, probe)
+    }
+
     /// How much of the text is settled. What is before `from` is only context.
     ///
     /// `probe` is working space, which the caller keeps for its allocation.
     pub(crate) fn settled(&self, text: &str, from: usize, probe: &mut String) -> Settled<'_> {
-        let Some(Normalised { text: normal, offsets }) = normalised(text) else {
-            return self.settled_in_normal(text, from, probe);
+        let text = without_unfinished(text);
+        let from = from.min(text.len());
+        let Some(Normalised { text: normal, offsets, seams }) = normalised(text) else {
+            return self.settled_in_normal(Passage::new(Text::new(text, ""), &[]), from, probe);
         };
-        let from = normalised(&text[..from]).map_or(from, |before| before.text.len());
-        let Settled { end, mut matches } = self.settled_in_normal(&normal, from, probe);
+        let from = normal.floor_char_boundary(offsets.derived(from));
+        let passage = Passage::new(Text::new(&normal, ""), &seams);
+        let Settled { end, mut matches } = self.settled_in_normal(passage, from, probe);
         for found in &mut matches {
             found.span = offsets.original(&found.span);
         }
-        Settled { end: offsets.original(&(end..end)).start, matches }
+        Settled { end: offsets.original_start(end), matches }
     }
 
-    fn settled_in_normal(&self, text: &str, from: usize, probe: &mut String) -> Settled<'_> {
-        let placeholder = open_placeholder(text);
-        let mut end = with_neighbours(text, self.first_open_value(text, from, placeholder));
+    fn settled_in_normal(
+        &self,
+        passage: Passage<'_>,
+        from: usize,
+        probe: &mut String,
+    ) -> Settled<'_> {
+        let text = passage.text.text;
+        let mut end = self.first_open_in_any_reading(passage, from);
         if end <= from {
             // No new text is settled, and a search could only move the end further back.
             return Settled { end, matches: Vec::new() };
         }
 
-        write_without_unfinished_context(text, placeholder, probe);
-        let possible = self.find_in_normal(Text { goes_on: true, ..Text::new(probe, "") });
+        write_without_unfinished_context(text, probe);
+        let possible =
+            self.find_in_normal(passage.with_text(Text { goes_on: true, ..Text::new(probe, "") }));
         if possible.is_empty() {
             return Settled { end, matches: possible };
         }
         // A value waits if it would be a match only with a word that is yet to come.
-        let mut matches = self.find_in_normal(Text::new(probe, ""));
+        let mut matches = self.find_in_normal(passage.with_text(Text::new(probe, "")));
         for candidate in possible.iter().filter(|candidate| candidate.span.end > from) {
             let is_same = |sure: &Match<'_>| {
                 sure.span == candidate.span && sure.rule.name == candidate.rule.name
@@ -104,10 +143,47 @@ impl Detectors {
         Settled { end, matches }
     }
 
+    fn first_open_in_any_reading(&self, passage: Passage<'_>, from: usize) -> usize {
+        let text = passage.text.text;
+        if passage.has_one_reading {
+            return self.first_open_decoding(text, from, 0);
+        }
+        let mut open = self.first_open_decoding(text, from, encoded::LAYERS_MAX);
+        for spaced in passage.spaced_readings() {
+            let from = spaced.offsets.derived(from);
+            let in_spaced = self.first_open_decoding(&spaced.text, from, encoded::LAYERS_MAX);
+            open = open.min(spaced.offsets.original_start(in_spaced));
+        }
+        open
+    }
+
+    /// Where the first value is open, in the text or under up to this many layers of percent-encoding.
+    fn first_open_decoding(&self, text: &str, from: usize, layers: usize) -> usize {
+        let open = with_neighbours(text, self.first_open_value(text, from));
+        if layers == 0 {
+            return open;
+        }
+        let finished = encoded::without_unfinished(text);
+        let last_line =
+            encoded::decoded_lines(finished).find(|line| line.span.end == finished.len());
+        match last_line {
+            Some(line) => {
+                let from = line.text.floor_char_boundary(line.offsets.derived(from));
+                let in_line = self.first_open_decoding(&line.text, from, layers - 1);
+                open.min(line.offsets.original_start(in_line))
+            }
+            // The first escape of a line may be the one that is unfinished.
+            None if finished.len() < text.len() => {
+                open.min(self.first_open_decoding(finished, from.min(finished.len()), 0))
+            }
+            None => open,
+        }
+    }
+
     /// The earliest place where some rule's value may have begun and not ended.
-    fn first_open_value(&self, text: &str, from: usize, placeholder: Option<usize>) -> usize {
+    fn first_open_value(&self, text: &str, from: usize) -> usize {
         let built_in = [
-            placeholder,
+            open_placeholder(text),
             open_number(text),
             credentials::open_from(text),
             self.optional.open_from(text),
@@ -126,10 +202,10 @@ fn open_placeholder(text: &str) -> Option<usize> {
 
 /// An unfinished word or placeholder is no context, since `tin` may become `tiny`. This cuts the
 /// placeholder off, or spoils the word with a letter.
-fn write_without_unfinished_context(text: &str, placeholder: Option<usize>, probe: &mut String) {
+fn write_without_unfinished_context(text: &str, probe: &mut String) {
     probe.clear();
     probe.push_str(text);
-    match placeholder {
+    match open_placeholder(text) {
         Some(bracket) => probe.truncate(bracket + 1),
         None if text.ends_with(|last: char| last.is_ascii_alphabetic()) => probe.push('q'),
         None => {}

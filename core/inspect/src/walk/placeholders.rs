@@ -6,37 +6,55 @@ use talon_domain::content::Zone;
 
 use super::Walk;
 use crate::findings::{Hit, HitKind};
-use crate::json::escaped;
-use crate::pseudonyms::Original;
+use crate::pseudonyms::{Mention, Pseudonyms};
 
-impl Walk<'_> {
-    /// The number that a tool call's string stands for, if it is a number's pseudonym.
-    pub(super) fn number_behind(&self, text: &str) -> Option<String> {
-        let pseudonyms =
-            self.in_reply.as_ref()?.pseudonyms.filter(|_| self.zone == Zone::ToolContent)?;
-        let original = pseudonyms.original(text)?;
-        original.is_number.then(|| original.value.clone())
+impl<'w> Walk<'w> {
+    fn pseudonyms(&self) -> Option<&'w Pseudonyms> {
+        self.in_reply.as_ref()?.pseudonyms
     }
 
-    pub(super) fn record_placeholders(&mut self, text: &str) {
-        let Some(reply) = &mut self.in_reply else { return };
+    #[inline]
+    pub(super) fn mentions_in(&self, text: &str) -> Vec<Mention<'w>> {
+        self.pseudonyms().map_or_else(Vec::new, |pseudonyms| pseudonyms.mentions(text, 0))
+    }
+
+    /// The number that a tool call's string stands for, if it is a number's pseudonym.
+    pub(super) fn number_behind(&self, text: &str) -> Option<String> {
+        if self.zone != Zone::ToolContent {
+            return None;
+        }
+        let mention = self.mentions_in(text).pop()?;
+        let is_whole_string = mention.span.len() == text.len();
+        (is_whole_string && mention.original.is_number).then(|| mention.original.value.clone())
+    }
+
+    /// Restores the pseudonyms that the text mentions, and notes any placeholder left in a tool call.
+    pub(super) fn record_placeholders(&mut self, text: &str, mentions: &[Mention<'_>]) {
         let is_in_tool_call = self.zone == Zone::ToolContent;
         let is_in_json = self.zone == Zone::Text
-            && reply.pseudonyms.is_some_and(|pseudonyms| pseudonyms.is_answered_in_json);
-        for span in self.detectors.placeholders(text) {
-            let placeholder = &text[span.clone()];
-            match reply.pseudonyms.and_then(|pseudonyms| pseudonyms.original(placeholder)) {
-                Some(Original { value, is_number: true }) if is_in_tool_call => {
-                    let number = HitKind::Original(value.clone());
-                    self.hits.push(Hit::new(with_quotes(text, span), number));
-                }
-                Some(Original { value, .. }) => {
-                    let written = escaped(value, is_in_json.into());
-                    self.hits.push(Hit::new(span, HitKind::Original(written)));
-                }
-                None => reply.placeholder_in_tool_call |= is_in_tool_call,
+            && self.pseudonyms().is_some_and(|pseudonyms| pseudonyms.is_answered_in_json);
+        for mention in mentions {
+            let mut span = mention.span.clone();
+            if is_in_tool_call && mention.original.is_number {
+                span = with_quotes(text, span);
             }
+            self.hits.push(Hit::new(span, HitKind::Original(mention.written(is_in_json))));
         }
+        if is_in_tool_call
+            && self.is_placeholder_left(text, mentions)
+            && let Some(reply) = &mut self.in_reply
+        {
+            reply.placeholder_in_tool_call = true;
+        }
+    }
+
+    fn is_placeholder_left(&self, text: &str, mentions: &[Mention<'_>]) -> bool {
+        let starts = [0].into_iter().chain(mentions.iter().map(|mention| mention.span.end));
+        let ends = mentions.iter().map(|mention| mention.span.start).chain([text.len()]);
+        starts.zip(ends).map(|(start, end)| &text[start..end]).any(|between| {
+            self.detectors.has_placeholder(between)
+                || self.pseudonyms().is_some_and(|issued| issued.is_misspelt_in(between))
+        })
     }
 }
 

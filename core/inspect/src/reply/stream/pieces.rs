@@ -63,7 +63,7 @@ impl Stream<'_> {
     /// Adds text to its lane. Puts what may go out in `outgoing_piece`, and says whether that differs.
     pub(super) fn read_text(&mut self, id: LaneId, zone: Zone, text: &str, is_last: bool) -> bool {
         let lane = self.lanes.entry(id).or_insert_with(|| Lane::new(zone));
-        let settled = lane.push(self.reader.detectors, text, is_last);
+        let settled = lane.push(self.reader.detectors, self.reader.pseudonyms, text, is_last);
         let released = self.reader.redacted(settled, zone);
         self.outgoing_piece.clear();
         self.outgoing_piece.push_str(if self.holds_text { &released } else { text });
@@ -106,7 +106,7 @@ impl Stream<'_> {
                 continue;
             }
             let zone = lane.zone;
-            let rest = lane.push(self.reader.detectors, "", true);
+            let rest = lane.push(self.reader.detectors, self.reader.pseudonyms, "", true);
             let mut text = self.reader.redacted(rest, zone).into_owned();
             if let Some(mask) = self.reader.mask
                 && let Some(tail) = self.sent_tails.get_mut(id)
@@ -143,15 +143,16 @@ impl ReplyReader<'_> {
     /// Records the text's matches, and gives the text as it may go out.
     fn redacted<'t>(
         &mut self,
-        Scanned { text, matches }: Scanned<'t, '_>,
+        Scanned { text, matches, mentions }: Scanned<'t, '_>,
         zone: Zone,
     ) -> Cow<'t, str> {
-        let may_hold_a_placeholder = || text.contains('[');
-        if matches.is_empty() && !may_hold_a_placeholder() {
+        let is_call_with_placeholder =
+            zone == Zone::ToolContent && self.detectors.has_placeholder(text);
+        if matches.is_empty() && mentions.is_empty() && !is_call_with_placeholder {
             return text.into();
         }
         let mut walk = self.walk(zone);
-        walk.record(text, matches);
+        walk.record_with_mentions(text, matches, &mentions);
         spliced(text, self.absorb(walk, text.as_bytes(), Seen::First)).into()
     }
 
@@ -164,7 +165,7 @@ impl ReplyReader<'_> {
     }
 
     /// Takes matches that more text could undo as final, if they end the stream.
-    fn stop_if_guarded(&mut self, Scanned { text, matches }: Scanned<'_, '_>, zone: Zone) {
+    fn stop_if_guarded(&mut self, Scanned { text, matches, .. }: Scanned<'_, '_>, zone: Zone) {
         let mut walk = self.walk(zone);
         walk.record(text, matches);
         let findings = &walk.content.findings;
