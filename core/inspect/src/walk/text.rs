@@ -13,6 +13,7 @@ use crate::findings::{Form, Hit, HitKind, Step, tally};
 use crate::inspection::history;
 use crate::json::{Document, Duplicates, Kind, Value};
 use crate::providers;
+use crate::pseudonyms::Mention;
 use crate::role::{FREE_TEXT_FIELDS, Role};
 
 /// How deep JSON may be nested in strings that are themselves in JSON. Each level reads its text once more.
@@ -182,6 +183,19 @@ impl Walk<'_> {
 
     /// Tallies the matches in a text. In a reply, it also looks for pseudonyms to restore.
     pub(crate) fn record(&mut self, text: &str, matches: Vec<Match<'_>>) {
+        let mentions = self.mentions_in(text);
+        self.record_with_mentions(text, matches, &mentions);
+    }
+
+    /// Like [`record`](Self::record), for a part of a stream, whose pseudonyms are found in their context.
+    pub(crate) fn record_with_mentions(
+        &mut self,
+        text: &str,
+        mut matches: Vec<Match<'_>>,
+        mentions: &[Mention<'_>],
+    ) {
+        // In `password=CREDENTIAL_qhxkzmwdrt`, the pseudonym is no secret.
+        matches.retain(|found| !Mention::any_covers(mentions, &found.span));
         let can_change = self.zone != Zone::Signed;
         for found in matches {
             let finding = tally(&mut self.content.findings, found.rule, self.zone, &self.path);
@@ -192,7 +206,7 @@ impl Walk<'_> {
         let Some(reply) = &mut self.in_reply else { return };
         reply.scanned_bytes += text.len() as u64;
         if can_change {
-            self.record_placeholders(text);
+            self.record_placeholders(text, mentions);
         }
     }
 
