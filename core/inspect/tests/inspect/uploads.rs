@@ -88,12 +88,16 @@ fn text_is_scanned_in_any_file_that_has_some_and_the_rest_is_recorded() {
 }
 
 #[test]
-fn a_files_name_that_is_percent_encoded_is_found_and_cannot_be_changed() {
-    let body =
-        [part("name=file; filename*=utf-8''4111%201111%201111%201111", b""), b"--edge--".into()]
-            .concat();
-    let (content, _) = read(Route::UploadFile, &body).expect("it is readable");
-    assert_eq!(content.findings[0].zone, Zone::Fixed);
+fn a_files_name_that_is_percent_encoded_is_found() {
+    // Only the decoding of the whole head finds a value that has a single digit escaped.
+    for (name, zone) in
+        [("4111%201111%201111%201111", Zone::Text), ("%34111111111111111", Zone::Fixed)]
+    {
+        let head = format!("name=file; filename*=utf-8''{name}");
+        let body = [part(&head, b""), b"--edge--".into()].concat();
+        let (content, _) = read(Route::UploadFile, &body).expect("it is readable");
+        assert_eq!(content.findings[0].zone, zone);
+    }
 }
 
 #[test]
