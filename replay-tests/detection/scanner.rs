@@ -187,10 +187,11 @@ async fn a_names_pseudonym_is_restored_and_the_name_stays_hidden_outside_the_zon
     let body = json!({"model": "gpt-4o-mini", "messages": [
         {"role": "user", "content": "Lisbon"},
         {"role": "tool", "tool_call_id": "1", "content": "Lisbon, not Lisboners"},
-    ]});
+    ], "tools": [{"type": "function", "function": {"name": "Lisbon", "description": "Runs Lisbon."}}]});
     let (_, reply) = answer(post(&rig, "openai/v1/chat/completions", &body)).await;
     assert_eq!(reply["choices"][0]["message"]["content"], "Go to Lisbon.");
     assert_says(rig.forwarded(), &format!("{pseudonym}, not Lisboners"));
+    assert_says(rig.forwarded(), "Runs Lisbon.");
 }
 
 #[tokio::test]

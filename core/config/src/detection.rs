@@ -121,7 +121,8 @@ impl DetectionReader<'_> {
             kind: DetectorKind::Model,
             name: self.recorded_text("detection.model", written)?,
             version: SmolStr::default(),
-            min_score_per_mille: self.min_score("detection", block.min_score.unwrap_or(MODEL_SCORE_DEFAULT))?,
+            min_score_per_mille: self
+                .min_score("detection", block.min_score.unwrap_or(MODEL_SCORE_DEFAULT))?,
             language: SmolStr::default(),
             entity_types: Vec::new(),
             zones: self.zones("detection", block.zones)?,
@@ -177,7 +178,8 @@ impl DetectionReader<'_> {
             name: self
                 .recorded_text("scanner.name", block.name.as_deref().unwrap_or("presidio"))?,
             version: self.recorded_text("scanner.engine_version", &version)?,
-            min_score_per_mille: self.min_score("scanner", block.min_score.unwrap_or(SCANNER_SCORE_DEFAULT))?,
+            min_score_per_mille: self
+                .min_score("scanner", block.min_score.unwrap_or(SCANNER_SCORE_DEFAULT))?,
             language: language.to_lowercase().into(),
             entity_types: block.entities.iter().map(upper_case).collect(),
             zones: self.zones("scanner", block.zones)?,

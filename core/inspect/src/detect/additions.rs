@@ -61,34 +61,33 @@ impl Detectors {
         matches
     }
 
-    /// What `find` finds in the normal form of a text, without exempt values and without what `known`
-    /// matches or placeholders hold already.
+    /// What `find` finds in the normal form of a text. It leaves out exempt values, placeholders, these
+    /// `pseudonyms`, and what the patterns have found already.
     pub(crate) fn find_outside(
         &self,
         text: &str,
-        known: &[Match<'_>],
+        of_patterns: &[Match<'_>],
+        pseudonyms: impl Iterator<Item = Range<usize>>,
         find: impl FnOnce(&str) -> Vec<OutsideMatch>,
     ) -> Vec<OutsideMatch> {
         let folded = normalised(text);
         let normal = folded.as_ref().map_or(text, |folded| &folded.text);
         let mut matches = find(normal);
+        matches.retain(|found| {
+            normal.get(found.span.clone()).is_some_and(|value| !self.exempt.covers(value))
+        });
         if matches.is_empty() {
             return matches;
         }
-        let placeholders: Vec<_> = self.placeholders(normal).collect();
-        matches = matches
-            .into_iter()
-            .flat_map(|found| parts_outside(found, &placeholders, normal))
-            .collect();
-        matches.retain(|found| !self.exempt.covers(&normal[found.span.clone()]));
         if let Some(Normalised { offsets, .. }) = &folded {
             for found in &mut matches {
                 found.span = offsets.original(&found.span);
             }
         }
-        let covered = merged(known.iter().map(|found| found.span.clone()).collect());
-        matches.retain(|found| !lies_within_one(&found.span, &covered));
-        matches
+        let placeholders = merged(self.placeholders(text).chain(pseudonyms).collect());
+        let covered = merged(of_patterns.iter().map(|found| found.span.clone()).collect());
+        let parts = matches.into_iter().flat_map(|found| parts_outside(found, &placeholders, text));
+        parts.filter(|found| !lies_within_one(&found.span, &covered)).collect()
     }
 }
 

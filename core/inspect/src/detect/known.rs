@@ -12,6 +12,8 @@ use super::rules::{Match, Rule};
 
 /// A shorter value would match inside too much else.
 const VALUE_BYTES_MIN: usize = 6;
+/// A name is matched only as a whole word, so it may be shorter.
+const NAME_BYTES_MIN: usize = 3;
 /// The work for one value can grow with the square of its length. Longer ones are private keys and
 /// tokens, which their own rules find without context.
 const VALUE_BYTES_MAX: usize = 512;
@@ -39,6 +41,13 @@ pub(crate) struct FoundValue<'f> {
     pub(crate) known_from: HistoryIndex,
 }
 
+impl FoundValue<'_> {
+    fn has_a_useful_length(&self) -> bool {
+        let least = if self.finding.detector.is_some() { NAME_BYTES_MIN } else { VALUE_BYTES_MIN };
+        (least..=VALUE_BYTES_MAX).contains(&self.value.len())
+    }
+}
+
 #[derive(Debug, Clone)]
 pub(super) struct Known {
     finder: AhoCorasick,
@@ -57,9 +66,7 @@ struct KnownValue {
 
 impl Known {
     pub(super) fn new<'f>(found: impl Iterator<Item = FoundValue<'f>>) -> Option<Self> {
-        let lengths = VALUE_BYTES_MIN..=VALUE_BYTES_MAX;
-        let mut found: Vec<_> =
-            found.filter(|found| lengths.contains(&found.value.len())).collect();
+        let mut found: Vec<_> = found.filter(FoundValue::has_a_useful_length).collect();
         // The earliest turn names a value's rule, so that no later one can change its placeholder.
         found.sort_by_key(|found| found.known_from);
         let mut distinct = BTreeMap::new();
@@ -111,12 +118,23 @@ impl Known {
             let mut candidate = Some(found.pattern().as_usize());
             while let Some(index) = candidate {
                 let value = &self.values[index];
-                if value.known_from <= text.place {
-                    return Some((found.start()..found.start() + value.bytes, value));
+                let span = found.start()..found.start() + value.bytes;
+                let fits = value.rule.detector.is_none() || is_whole_words(text, &span);
+                if value.known_from <= text.place && fits {
+                    return Some((span, value));
                 }
                 candidate = value.longest_prefix;
             }
             from = found.start() + 1;
         }
     }
+}
+
+/// Whether no word goes on at either end. A script without letter case may have no spaces either, so its
+/// letters never count.
+fn is_whole_words(text: Text<'_>, span: &Range<usize>) -> bool {
+    let joins = |next: char| next.is_lowercase() || next.is_uppercase() || next.is_ascii_digit();
+    let is_joined_before =
+        text.text[..span.start].ends_with(joins) && !text.is_escape_letter(span.start - 1);
+    !is_joined_before && !text.text[span.end..].starts_with(joins)
 }

@@ -14,6 +14,7 @@ mod stored;
 mod stream;
 mod template;
 mod trailer;
+mod trial;
 
 use std::borrow::Cow;
 
@@ -216,8 +217,8 @@ impl<'a> ReplyReader<'a> {
         for finding in findings {
             self.note_finding(finding, seen);
         }
-        for finding in &walk.content.trial_findings {
-            self.note_trial_finding(finding, seen);
+        for finding in walk.content.trial_findings.iter().filter(|_| seen == Seen::First) {
+            self.note_trial_finding(finding);
         }
         for mention in &walk.tools.mentions {
             if mention.tool_use == ToolUse::Called {
@@ -251,17 +252,6 @@ impl<'a> ReplyReader<'a> {
             }
             Some(_) => {}
             None => self.facts.findings.push((finding.clone(), self.rules.action(finding))),
-        }
-    }
-
-    fn note_trial_finding(&mut self, finding: &Finding, seen: Seen) {
-        let mut known = self.facts.trial_findings.iter_mut();
-        match known.find(|known| known.is_of_the_same_rule_and_zone(finding)) {
-            Some(known) if seen == Seen::First => {
-                known.count = known.count.saturating_add(finding.count);
-            }
-            Some(_) => {}
-            None => self.facts.trial_findings.push(finding.clone()),
         }
     }
 

@@ -12,6 +12,7 @@ mod file_kind;
 mod form;
 mod placeholders;
 mod references;
+mod scan;
 mod table;
 mod text;
 mod tools;

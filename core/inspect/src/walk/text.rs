@@ -8,12 +8,11 @@ use talon_domain::content::{BodyFault, Zone};
 use talon_domain::route::Route;
 
 use super::{Walk, Walked};
-use crate::detect::{Detectors, Match, Rule};
+use crate::detect::Detectors;
 use crate::findings::{Form, Hit, HitKind, Step, tally};
-use crate::inspection::history;
 use crate::json::{Document, Duplicates, Kind, Value};
+use crate::providers;
 use crate::role::{FREE_TEXT_FIELDS, Role};
-use crate::{OutsideMatch, providers};
 
 /// How deep JSON may be nested in strings that are themselves in JSON. Each level reads its text once more.
 const STRING_LEVELS_MAX: u8 = 8;
@@ -175,65 +174,6 @@ impl Walk<'_> {
         self.leave_string(value, first);
     }
 
-    pub(crate) fn scan(&mut self, text: &str, key: &str) {
-        let matches = if self.detectors.knows_values() {
-            self.detectors.find_at(history::index_of(&self.path), text, key)
-        } else {
-            self.detectors.find(text, key)
-        };
-        self.scan_on_trial(text, key);
-        self.scan_outside(text, &matches);
-        self.record(text, matches);
-    }
-
-    pub(crate) fn scan_on_trial(&mut self, text: &str, key: &str) {
-        for found in self.detectors.find_on_trial(text, key) {
-            tally(&mut self.content.trial_findings, found.rule, self.zone, &self.path);
-        }
-    }
-
-    /// Adds what a model or a scanner finds besides the matches of the patterns.
-    fn scan_outside(&mut self, text: &str, of_patterns: &[Match<'_>]) {
-        let zone = self.zone;
-        let Some(lookups) = self.lookups.filter(|lookups| lookups.reads(zone)) else { return };
-        if zone == Zone::Text && is_a_keyword(text) {
-            return;
-        }
-        let find = |normal: &str| lookups.matches_in(normal, zone);
-        for found in self.detectors.find_outside(text, of_patterns, find) {
-            let OutsideMatch { span, rule, entity, tier, detector, is_on_trial } = found;
-            let rule = Rule { name: rule, entity, tier, detector: Some(detector) };
-            if is_on_trial {
-                tally(&mut self.content.trial_findings, &rule, zone, &self.path);
-            } else {
-                self.record_match(&rule, span);
-            }
-        }
-    }
-
-    fn record_match(&mut self, rule: &Rule, span: Range<usize>) {
-        let finding = tally(&mut self.content.findings, rule, self.zone, &self.path);
-        if self.can_change() {
-            self.hits.push(Hit::new(span, HitKind::Finding(finding)));
-        }
-    }
-
-    fn can_change(&self) -> bool {
-        !matches!(self.zone, Zone::Signed | Zone::Pdf)
-    }
-
-    /// Tallies the matches in a text. In a reply, it also looks for pseudonyms to restore.
-    pub(crate) fn record(&mut self, text: &str, matches: Vec<Match<'_>>) {
-        for found in matches {
-            self.record_match(found.rule, found.span);
-        }
-        let Some(reply) = &mut self.in_reply else { return };
-        reply.scanned_bytes += text.len() as u64;
-        if self.can_change() {
-            self.record_placeholders(text);
-        }
-    }
-
     /// Moves the hits from `first` on out of a string's decoded text, into the JSON around it.
     pub(super) fn leave_string(&mut self, string: Value<'_>, first: usize) {
         if self.hits.len() > first {
@@ -244,13 +184,6 @@ impl Walk<'_> {
             }
         }
     }
-}
-
-/// Whether the text is like `assistant` or `json_schema`. The formats are full of such words, and a
-/// provider refuses a request in which one is replaced.
-fn is_a_keyword(text: &str) -> bool {
-    text.starts_with(|first: char| first.is_ascii_lowercase())
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'.'))
 }
 
 /// Keeps an object's redacted keys apart: two that both became `[EMAIL]` would lose a member.
