@@ -17,8 +17,13 @@ use talon_log::{Archive, Item};
 
 use super::*;
 
-const FORMATS: [&str; 4] =
-    ["format-1", "format-1-rules-2", "format-1-rules-3", "format-1-stored-objects"];
+const FORMATS: [&str; 5] = [
+    "format-1",
+    "format-1-rules-2",
+    "format-1-rules-3",
+    "format-1-stored-objects",
+    "format-1-detectors",
+];
 
 fn golden(format: &str, name: &str) -> PathBuf {
     Path::new(env!("CARGO_MANIFEST_DIR")).join("../../replay-tests/golden").join(format).join(name)

@@ -1,9 +1,12 @@
 //! Makes a history with every kind of event, from which the golden log is made.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use talon_standins::{Destination, Provider, Reply, Turn};
 
 use super::*;
 use crate::actions::{FORTY, KEY};
+use crate::detection::analyzer::{Analyzer, Behaviour};
 
 pub(super) async fn tell() -> Desk {
     let (site, payments) = Desk::site(FINANCE).await;
@@ -34,6 +37,7 @@ pub(super) async fn tell() -> Desk {
     calls(&desk).await;
     call_of_many_parts(&desk).await;
     batch_and_names(&desk).await;
+    detectors_and_files(&desk).await;
     operations(&desk).await;
     run(&desk).await;
     desk.site.write("ocsf.log", denial("b", 1).to_string()).unwrap();
@@ -99,6 +103,28 @@ async fn calls(desk: &Desk) {
     stage.send(br#"{"choices":[{"text":"ben@example.org"}]}"#).await.unwrap();
     stage.finish().await.unwrap();
     desk.evaluate(&Request::post("a", "talon.internal", "/v1/action-operations", "{}")).await;
+}
+
+/// Calls whose records have a scanner, its failure, a rule on trial and attached files.
+async fn detectors_and_files(desk: &Desk) {
+    let analyzer = Analyzer::start().await;
+    let scanner = format!("{}\n", analyzer.block(", engine_version: '2.2'"));
+    desk.site.edit_config("agents_dir:", &format!("{scanner}agents_dir:")).unwrap();
+    let baseline = "{defaults: {pii_action: redact}, constraints: {pii_in_pdf: deny}, trial_entities: [date_of_birth]}";
+    desk.set_rules(baseline, FINANCE).await;
+    let proxied = async |content: Value| {
+        let body =
+            json!({"model": "gpt-4o-mini", "messages": [{"role": "user", "content": content}]});
+        answer(desk.rest("POST /v1/proxy/openai/v1/chat/completions", KEY).json(&body)).await.0
+    };
+    let file = |bytes: &str| json!([{"type": "file", "file": {"file_data": BASE64_STANDARD.encode(bytes)}}]);
+    desk.provider.will(Turn::saying(&["She is in Lisbon."]));
+    assert_eq!(proxied(file("Zoë Müller, date of birth 14 March 1985")).await, 200);
+    assert_eq!(proxied(file("%PDF-1.7 and no more")).await, 403);
+    analyzer.will(Behaviour::Answers(axum::http::StatusCode::BAD_GATEWAY, json!({})));
+    assert_eq!(proxied("Something new.".into()).await, 502);
+    desk.site.edit_config(&scanner, "").unwrap();
+    desk.set_rules(REDACT, FINANCE).await;
 }
 
 /// A call whose record has a service tier, another model than it asked for, side work, fees and a stand-in.

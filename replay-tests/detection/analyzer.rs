@@ -12,7 +12,7 @@ const KNOWN: [(&str, &str, f64); 3] =
     [("Zoë Müller", "PERSON", 0.85), ("Lisbon", "LOCATION", 0.85), ("Mercury", "PERSON", 0.2)];
 
 #[derive(Clone, Default)]
-pub(super) enum Behaviour {
+pub(crate) enum Behaviour {
     #[default]
     Works,
     Hangs,
@@ -20,14 +20,14 @@ pub(super) enum Behaviour {
 }
 
 #[derive(Clone, Default)]
-pub(super) struct Analyzer {
-    pub(super) url: String,
+pub(crate) struct Analyzer {
+    pub(crate) url: String,
     requests: Arc<Mutex<Vec<Value>>>,
     behaviour: Arc<Mutex<Behaviour>>,
 }
 
 impl Analyzer {
-    pub(super) async fn start() -> Self {
+    pub(crate) async fn start() -> Self {
         let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
         let analyzer =
             Self { url: format!("http://{}", listener.local_addr().unwrap()), ..Self::default() };
@@ -37,19 +37,19 @@ impl Analyzer {
     }
 
     /// Returns the `scanner:` block for this stand-in. `more` is further keys, each after a comma.
-    pub(super) fn block(&self, more: &str) -> String {
+    pub(crate) fn block(&self, more: &str) -> String {
         format!("scanner: {{type: presidio, endpoint: '{}'{more}}}", self.url)
     }
 
-    pub(super) fn will(&self, behaviour: Behaviour) {
+    pub(crate) fn will(&self, behaviour: Behaviour) {
         *self.behaviour.lock().unwrap() = behaviour;
     }
 
-    pub(super) fn take_requests(&self) -> Vec<Value> {
+    pub(crate) fn take_requests(&self) -> Vec<Value> {
         std::mem::take(&mut self.requests.lock().unwrap())
     }
 
-    pub(super) fn take_texts(&self) -> Vec<String> {
+    pub(crate) fn take_texts(&self) -> Vec<String> {
         self.take_requests()
             .iter()
             .map(|request| request["text"].as_str().unwrap().into())

@@ -1,6 +1,6 @@
 //! Tests the detectors that policy turns on: optional rules, a scanner, a model, PDFs and trials.
 
-mod analyzer;
+pub(crate) mod analyzer;
 mod documents;
 mod lanes;
 mod model;

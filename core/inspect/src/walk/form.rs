@@ -79,10 +79,13 @@ impl Walk<'_> {
         Ok(form.field("model").unwrap_or_default())
     }
 
-    /// A file's name can hold personal data. Where that is percent-encoded, it cannot be replaced.
+    /// A file's name can hold personal data. A value that only the decoding of the whole head shows cannot
+    /// be replaced. No model reads the head, since a false match in it would break the form.
     fn part_head(&mut self, part: &Part<'_>) {
         let hits_before = self.hits.len();
+        let lookups = self.lookups.take();
         self.at_offset(part.head_offset, |walk| walk.scan(part.head, ""));
+        self.lookups = lookups;
         let decoded = percent_decode_str(part.head).decode_utf8_lossy();
         let in_decoded = self.detectors.find(&decoded, "");
         if in_decoded.len() > self.hits.len() - hits_before {
