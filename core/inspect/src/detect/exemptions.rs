@@ -63,7 +63,7 @@ impl Exempt {
 fn canonical(value: &str) -> String {
     let value = value.to_lowercase().replace("%40", "@");
     match value.parse::<IpAddr>() {
-        Ok(address) => address.to_string(),
+        Ok(address) => address.to_canonical().to_string(),
         Err(_) if value.contains('@') => value,
         Err(_) => value.replace([' ', '-', '.', '/', '(', ')', '+'], ""),
     }

@@ -87,6 +87,7 @@ fn exemptions_cover_what_they_name_and_no_more() {
         "DE89 3704 0044 0532 0130 00",
         "+442079460123",
         "81.11.1.100",
+        "::ffff:10.1.2.3",
         "ana@example.org",
         "ana@mail.EXAMPLE.org",
         "10.1.2.3",
