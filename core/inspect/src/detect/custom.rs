@@ -95,7 +95,7 @@ fn context_words(listed: &[String]) -> Result<Option<Words>, Cause> {
 
 /// Tells whether text is the start of a match, which the `regex` crate does not.
 #[derive(Debug)]
-struct Unfinished {
+pub(super) struct Unfinished {
     automaton: DFA,
     caches: Pool<Option<Cache>>,
 }
@@ -106,6 +106,23 @@ impl Unfinished {
         let automaton =
             DFA::builder().configure(config.unicode_word_boundary(true)).build_many(sources);
         Some(Self { automaton: automaton.ok()?, caches: Pool::new(|| None) })
+    }
+
+    /// For a built-in pattern, whose classes are ASCII.
+    pub(super) fn built_in(source: &str) -> Self {
+        Self::new(&[&format!("(?-u:{source})")]).expect("a built-in pattern compiles")
+    }
+
+    /// The first of these places where a match could start, and end with the text, after it or one
+    /// byte before it.
+    pub(super) fn first_among(
+        &self,
+        text: &str,
+        starts: impl IntoIterator<Item = usize>,
+    ) -> Option<usize> {
+        let mut cache = self.caches.get();
+        let cache = cache.get_or_insert_with(|| self.automaton.create_cache());
+        starts.into_iter().find(|start| self.lives_from(cache, text, *start) != Some(false))
     }
 
     /// `None` if the automaton cannot tell.
@@ -160,11 +177,8 @@ impl Custom {
 
     /// The first place, from `from` on, where a match could start and run past the end of the text.
     pub(super) fn open_from(&self, text: &str, from: usize) -> Option<usize> {
-        let unfinished = &*self.unfinished;
-        let mut cache = unfinished.caches.get();
-        let cache = cache.get_or_insert_with(|| unfinished.automaton.create_cache());
-        let mut starts = text[from..].char_indices().map(|(at, _)| from + at);
-        starts.find(|start| unfinished.lives_from(cache, text, *start) != Some(false))
+        let starts = text[from..].char_indices().map(|(at, _)| from + at);
+        self.unfinished.first_among(text, starts)
     }
 
     pub(super) fn find<'r>(&'r self, text: Text<'_>, matches: &mut Vec<Match<'r>>) {
