@@ -3,7 +3,7 @@
 //! Where numbers are dense, it looks at 64 bytes at once and leaves out those that are too short to
 //! be a value. It must never leave out a place where a rule would match. The tests of `scan` check that.
 
-use super::prefilter::{PLAIN_DIGITS_MIN, is_date};
+use super::prefilter::{PLAIN_DIGITS_MIN, is_date, may_be_identifier};
 use crate::blocks::{self, WINDOW_BYTES};
 
 /// A value of any rule has `DIGITS_MIN` digits within this many bytes of its first.
@@ -11,7 +11,7 @@ pub(super) const LOOKAHEAD_BYTES: usize = 16;
 const DIGITS_MIN: u8 = 3;
 
 /// How far the test of a place looks back.
-const BEHIND_BYTES: usize = 2;
+const BEHIND_BYTES: usize = 4;
 /// A window, and the bytes on either side that its tests read, in whole vectors.
 const SURROUNDED_BYTES: usize = WINDOW_BYTES + 16;
 
@@ -166,14 +166,15 @@ fn promising_places(text: &[u8], start: usize) -> u64 {
         let is_long = shared_classes != 0;
         // In `14T09`, the word's first digit came earlier.
         let follows_letter = previous.is_ascii_alphabetic() & (classes[at - 2] != DIGIT);
-        // In the VAT id `FR 1A 345678901`, the first group is neither a long number nor a long code.
-        let may_follow_france = bytes[at - 2] == b'R';
+        // In `NL 91 ABNA` and `FR 1A 345678901`, the first group is no long number or code.
+        let may_follow_country =
+            (previous == b' ') & (classes[at - 2] == IN_CODE) & (classes[at - 4] != IN_CODE);
         let is_url_escape = previous == b'%';
         let may_be_ipv6 = bytes[at + 4] == b':';
 
         let begins_number = (classes[at] == DIGIT) & (classes[at - 1] != DIGIT);
         let is_promising =
-            is_long | follows_letter | may_follow_france | is_url_escape | may_be_ipv6;
+            is_long | follows_letter | may_follow_country | is_url_escape | may_be_ipv6;
         (bytes[at] == b'@') | (begins_number & is_promising)
     })
 }
@@ -190,22 +191,25 @@ fn is_ruled_out(before: &[u8], rest: &[u8]) -> bool {
     match (before, rest) {
         (_, [b'@', ..]) | ([.., b'%'] | [.., b'\\', _], _) => false,
         ([.., b'A'..=b'Z' | b'a'..=b'z'], _) => !may_continue_letters(before, rest),
-        (_, [b'2' | b'3', _, _, _, b':', ..]) => false,
+        (_, [_, _, _, _, b':', ..]) => false,
         // Of all values, only an IP address can follow a number and a hyphen.
         ([.., b'0'..=b'9', b'.'], _) | ([.., b'0'..=b'9', b'-'], [_, _, b'-' | b' ', ..]) => true,
-        // A telephone number can begin with `+` or `(`, and other values with a country's letters.
-        ([.., b'+' | b'('] | [.., b'A'..=b'Z', b' '], _) => false,
+        // A telephone number can begin with `+` or `(`.
+        ([.., b'+' | b'('], _) => false,
         _ => is_date(rest),
     }
 }
 
 /// Whether the digit that begins `rest` could be the first of a value that begins with letters.
 fn may_continue_letters(before: &[u8], rest: &[u8]) -> bool {
-    // A unique local IPv6 address begins with `fc` or `fd`.
-    if matches!(rest, [_, b':', ..] | [_, _, b':', ..]) {
+    // An IPv6 address can begin with letters, such as the `fd` of a unique local one.
+    if matches!(rest, [_, b':', ..] | [_, _, b':', ..] | [_, _, _, b':', ..]) {
         return true;
     }
-    // Only an IBAN may be in lower case, and it has just two letters, perhaps after a `\n`.
+    if may_be_identifier(rest) {
+        return true;
+    }
+    // Other values in lower case begin with at most two letters, perhaps after a `\n`.
     let ends_long_word = match before {
         [.., b'\\', _, _, _] => false,
         [.., first, second, b'a'..=b'z'] => {
@@ -213,7 +217,10 @@ fn may_continue_letters(before: &[u8], rest: &[u8]) -> bool {
         }
         _ => false,
     };
-    // Every such value has at least four digits.
-    let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b' ' | b'-');
-    !ends_long_word && rest.first_chunk::<4>().is_some_and(|start| start.iter().all(is_part))
+    // An IBAN can wrap after its check digits, and every other value has at least four digits.
+    let may_wrap =
+        matches!(rest, [_, b'0'..=b'9', b'\t' | b'\n' | b'\r' | b'\\' | b' ' | b'.' | b'-', ..]);
+    let is_part = |byte: &u8| byte.is_ascii_alphanumeric() || matches!(byte, b' ' | b'-' | b'.');
+    let goes_on = rest.first_chunk::<4>().is_some_and(|start| start.iter().all(is_part));
+    !ends_long_word && (may_wrap || goes_on)
 }

@@ -3,64 +3,32 @@
 
 use super::proof::Proof;
 
-fn weighted(digits: &[u8], weights: &[u32]) -> u32 {
+pub(super) fn weighted(digits: &[u8], weights: &[u32]) -> u32 {
     digits.iter().zip(weights).map(|(&digit, weight)| u32::from(digit) * weight).sum()
 }
 
-fn number(digits: &[u8]) -> u64 {
+pub(super) fn number(digits: &[u8]) -> u64 {
     digits.iter().fold(0, |number, &digit| number * 10 + u64::from(digit))
 }
 
-fn luhn(digits: &[u8]) -> bool {
+pub(super) fn luhn(digits: &[u8]) -> bool {
     let doubled =
         digits.iter().rev().zip([1, 2].into_iter().cycle()).map(|(digit, weight)| digit * weight);
     doubled.map(|value| u32::from(value / 10 + value % 10)).sum::<u32>() % 10 == 0
 }
 
 /// ISO 7064 MOD 97-10, in which a letter counts as 10 to 35.
-fn mod_97(characters: impl Iterator<Item = char>) -> bool {
+pub(super) fn mod_97(characters: impl Iterator<Item = char>) -> bool {
     let values = characters.filter_map(|character| character.to_digit(36));
     values.fold(0, |rest, value| (rest * if value < 10 { 10 } else { 100 } + value) % 97) == 1
 }
 
-fn is_date(month: u64, day: u64) -> bool {
+pub(super) fn is_date(month: u64, day: u64) -> bool {
     (1..=12).contains(&month) && (1..=31).contains(&day)
 }
 
 fn last_letter(written: &str) -> Option<u8> {
     written.bytes().last().map(|letter| letter.to_ascii_uppercase())
-}
-
-/// The countries of the IBAN registry, by the length of their account numbers.
-const IBAN_LENGTHS: [(usize, &str); 18] = [
-    (15, "NO"),
-    (16, "BE"),
-    (18, "DK FI FK FO GL NL SD"),
-    (19, "MK SI"),
-    (20, "AT BA EE KZ LT LU MN XK"),
-    (21, "CH HR LI LV"),
-    (22, "BG BH CR DE GB GE IE ME RS VA"),
-    (23, "AE GI IL IQ OM SO TL"),
-    (24, "AD CZ ES MD PK RO SA SE SK TN VG"),
-    (25, "LY PT ST"),
-    (26, "IS TR"),
-    (27, "BI DJ FR GR IT MC MR SM"),
-    (28, "AL AZ BY CY DO GT HN HU LB NI PL SV"),
-    (29, "BR EG PS QA UA"),
-    (30, "JO KW MU YE"),
-    (31, "MT SC"),
-    (32, "LC"),
-    (33, "RU"),
-];
-
-pub(super) fn iban(written: &str, _: &[u8]) -> Proof {
-    let Some((head, account)) = written.split_at_checked(4) else { return Proof::None };
-    let length = written.bytes().filter(u8::is_ascii_alphanumeric).count();
-    let fits = IBAN_LENGTHS.iter().any(|(expected, countries)| {
-        *expected == length
-            && countries.split(' ').any(|country| country.eq_ignore_ascii_case(&head[..2]))
-    });
-    Proof::alone(fits && mod_97(account.chars().chain(head.chars())))
 }
 
 pub(super) fn card(written: &str, digits: &[u8]) -> Proof {
@@ -79,6 +47,17 @@ pub(super) fn card(written: &str, digits: &[u8]) -> Proof {
     } else {
         Proof::WithContext
     }
+}
+
+/// A card in any grouping, or of a kind that is now rare: Maestro's 12 digits, or JCB's 15.
+pub(super) fn unusual_card(_: &str, digits: &[u8]) -> Proof {
+    let is_issued = matches!(
+        (digits.len(), digits),
+        (13..=19, [2..=6, ..])
+            | (12, [5, 0 | 6..=8, ..] | [6, ..] | [0, 6, 0, 4, ..])
+            | (15, [1, 8, 0, 0, ..])
+    );
+    Proof::with_label(is_issued && luhn(digits))
 }
 
 pub(super) fn us_ssn(written: &str, digits: &[u8]) -> Proof {
@@ -112,7 +91,7 @@ pub(super) fn uk_nino(written: &str, _: &[u8]) -> Proof {
 
 pub(super) fn fr_nir(written: &str, _: &[u8]) -> Proof {
     // Corsica's departments count as 19 and 18.
-    let plain = written.replace(' ', "").replace("2A", "19").replace("2B", "18");
+    let plain = written.replace([' ', '.', '-', '/'], "").replace("2A", "19").replace("2B", "18");
     let holds = plain.parse().is_ok_and(|all: u64| 97 - all / 100 % 97 == all % 100);
     Proof::valid(holds, written.contains(' '))
 }
@@ -146,7 +125,7 @@ pub(super) fn pl_pesel(_: &str, digits: &[u8]) -> Proof {
 
 /// A DNI, or an NIE, whose first letter counts as a digit.
 pub(super) fn es_id(written: &str, digits: &[u8]) -> Proof {
-    let lead = "XYZ".find(&written[..1]).unwrap_or_default() as u64;
+    let lead = "XYZ".find(&written[..1].to_ascii_uppercase()).unwrap_or_default() as u64;
     let letter = b"TRWAGMYFPDXBNJZSQVHLCKE"[((lead * 10_000_000 + number(digits)) % 23) as usize];
     // `12345678L` is a long integer, and `1234567AB` could be hexadecimal.
     let could_be_code = digits.len() == 8 && matches!(letter, b'L' | b'A'..=b'F');
@@ -180,7 +159,7 @@ pub(super) fn dk_cpr(_: &str, digits: &[u8]) -> Proof {
 }
 
 pub(super) fn ie_pps(written: &str, digits: &[u8]) -> Proof {
-    let letters = &written.as_bytes()[7..];
+    let letters = written[7..].trim_start_matches([' ', '-']).to_ascii_uppercase().into_bytes();
     let second =
         letters.get(1).filter(|&&letter| letter != b'W').map_or(0, |letter| letter - b'A' + 1);
     let sum = weighted(digits, &[8, 7, 6, 5, 4, 3, 2]) + 9 * u32::from(second);

@@ -11,6 +11,7 @@ mod credentials;
 mod custom;
 mod email;
 mod exemptions;
+mod iban;
 mod identifiers;
 mod ip;
 mod known;

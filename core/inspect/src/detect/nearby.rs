@@ -1,12 +1,11 @@
-//! Tells whether any identifier's context word could be near a number, reading each byte once.
+//! Tells whether any of a set of context words could be near a number, reading each byte once.
 //!
 //! Most long numbers in logs are a match only near such a word, and have none. This spares them every
 //! pattern. It may err towards yes, and `Words` then gives the exact answer.
 
-use std::sync::LazyLock;
+use std::ops::Range;
 
 use super::context::{REACH_BYTES, Text};
-use super::identifiers::{VALUE_BYTES_MAX, all_context_words};
 use crate::blocks::{self, WINDOW_BYTES};
 
 /// How far the test of a place looks back.
@@ -21,21 +20,28 @@ struct Group {
     third_bytes: u32,
 }
 
-static WORDS: LazyLock<Vec<Group>> = LazyLock::new(|| {
-    let mut groups = vec![Group::default(); GROUPS];
-    for word in all_context_words().map(str::as_bytes) {
-        let group = &mut groups[group_of(word[0], word[1])];
-        if !group.words.contains(&word) {
-            group.words.push(word);
+/// A set of words in lower case, by their first two letters.
+pub(super) struct WordIndex {
+    groups: Vec<Group>,
+}
+
+impl WordIndex {
+    pub(super) fn new(words: impl Iterator<Item = &'static str>) -> Self {
+        let mut groups = vec![Group::default(); GROUPS];
+        for word in words.map(str::as_bytes) {
+            let group = &mut groups[group_of(word[0], word[1])];
+            if !group.words.contains(&word) {
+                group.words.push(word);
+            }
+            group.third_bytes |= match word[2..] {
+                [b' ', next, ..] => bit_of(b' ') | bit_of(b'_') | bit_of(b'-') | bit_of(next),
+                [third, ..] => bit_of(third),
+                [] => u32::MAX,
+            };
         }
-        group.third_bytes |= match word[2..] {
-            [b' ', next, ..] => bit_of(b' ') | bit_of(b'_') | bit_of(b'-') | bit_of(next),
-            [third, ..] => bit_of(third),
-            [] => u32::MAX,
-        };
+        Self { groups }
     }
-    groups
-});
+}
 
 /// What is known so far about the context words in one text.
 #[derive(Default)]
@@ -47,33 +53,48 @@ pub(super) struct NearbyWords {
 }
 
 impl NearbyWords {
-    /// Whether a word could be context for a value that begins at `start`.
+    /// Whether a word could be context for a value that lies within `value`.
     ///
-    /// Values must be asked about in the order in which they begin.
+    /// Values must be asked about in the order in which they begin, and with the same index.
     #[inline]
-    pub(super) fn may_reach(&mut self, text: Text<'_>, start: usize) -> bool {
-        let first = start.saturating_sub(REACH_BYTES);
-        let end = start + VALUE_BYTES_MAX + REACH_BYTES;
-        if text.may_go_on_within(end)
-            || *self.is_in_key.get_or_insert_with(|| ends_in_word(text.key))
-        {
+    pub(super) fn may_reach(
+        &mut self,
+        index: &WordIndex,
+        text: Text<'_>,
+        value: Range<usize>,
+    ) -> bool {
+        let end = value.end + REACH_BYTES;
+        text.may_go_on_within(end)
+            || self.may_begin_in(index, text, value.start.saturating_sub(REACH_BYTES)..end)
+    }
+
+    /// Whether a word could begin in the span, or be in the JSON key. Spans must come in order.
+    #[inline]
+    pub(super) fn may_begin_in(
+        &mut self,
+        index: &WordIndex,
+        text: Text<'_>,
+        span: Range<usize>,
+    ) -> bool {
+        if *self.is_in_key.get_or_insert_with(|| ends_in_word(index, text.key)) {
             return true;
         }
-        self.searched_to = self.searched_to.max(first);
-        while self.searched_to < end.min(text.text.len()) {
-            self.last_word = last_word_in_window(text.bytes(), self.searched_to).or(self.last_word);
+        self.searched_to = self.searched_to.max(span.start);
+        while self.searched_to < span.end.min(text.text.len()) {
+            let word = last_word_in_window(index, text.bytes(), self.searched_to);
+            self.last_word = word.or(self.last_word);
             self.searched_to += WINDOW_BYTES;
         }
-        self.last_word.is_some_and(|word| word >= first)
+        self.last_word.is_some_and(|word| word >= span.start)
     }
 }
 
-fn ends_in_word(key: &str) -> bool {
+fn ends_in_word(index: &WordIndex, key: &str) -> bool {
     const { assert!(REACH_BYTES <= WINDOW_BYTES) };
-    last_word_in_window(key.as_bytes(), key.len().saturating_sub(REACH_BYTES)).is_some()
+    last_word_in_window(index, key.as_bytes(), key.len().saturating_sub(REACH_BYTES)).is_some()
 }
 
-fn last_word_in_window(text: &[u8], start: usize) -> Option<usize> {
+fn last_word_in_window(index: &WordIndex, text: &[u8], start: usize) -> Option<usize> {
     let mut spare = None;
     let bytes: &[u8; BEHIND_BYTES + WINDOW_BYTES + 2] =
         blocks::around(text, start, BEHIND_BYTES, &mut spare);
@@ -90,7 +111,7 @@ fn last_word_in_window(text: &[u8], start: usize) -> Option<usize> {
     if !bytes.is_ascii() {
         return Some(start + WINDOW_BYTES);
     }
-    let groups = &WORDS[..GROUPS];
+    let groups = &index.groups[..GROUPS];
     while let Some(place) = places.checked_ilog2() {
         places ^= 1 << place;
         let at = BEHIND_BYTES + place as usize;

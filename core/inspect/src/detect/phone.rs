@@ -7,12 +7,44 @@ use super::proof::Proof;
 /// The most digits that E.164 allows, and the fewest that anyone dials.
 const DIGITS: RangeInclusive<usize> = 7..=15;
 
+/// The words that come before an extension's number.
+pub(super) const EXTENSION_WORDS: [&str; 9] =
+    ["ext", "extn", "extension", "durchwahl", "dw", "poste", "anexo", "ramal", "wew"];
+
+/// Matches an extension, such as `x12` or ` ext. 12`.
+pub(super) fn extension_pattern() -> String {
+    format!(r" ?(?i:x|(?:{})\.? ?)\d{{1,6}}", EXTENSION_WORDS.join("|"))
+}
+
+pub(super) fn without_extension(written: &str) -> &str {
+    written.split(char::is_alphabetic).next().unwrap_or_default().trim_end()
+}
+
+fn groups(written: &str) -> impl Iterator<Item = &str> + Clone {
+    written.split(|character: char| !character.is_ascii_digit()).filter(|group| !group.is_empty())
+}
+
+fn group_lengths(written: &str) -> Vec<usize> {
+    groups(written).map(str::len).collect()
+}
+
+/// Whether the groups are all of one length, as in a table or a hex dump.
+fn are_even(lengths: &[usize]) -> bool {
+    lengths.iter().min() == lengths.iter().max()
+}
+
+fn is_year(group: &str) -> bool {
+    matches!(group.as_bytes(), [b'1', b'9', _, _] | [b'2', b'0', _, _])
+}
+
 /// How many digits a number has, with its country code, going by its first digits.
 fn international_lengths(digits: &[u8]) -> RangeInclusive<usize> {
     match digits {
         [1, 2..=9, ..] | [7, 3..=9, ..] | [3, 1 | 3 | 4, ..] | [2, 7, ..] | [4, 1 | 8, ..] => {
             11..=11
         }
+        // The smallest countries and territories have the shortest numbers.
+        [2, 9, 0 | 8 | 9, ..] | [3, 7, 6, ..] | [5, 0, 0 | 8, ..] | [6, 7..=9, ..] => 8..=12,
         [3 | 4, 0, ..] | [4, 4, ..] | [9, 0 | 1, ..] => 11..=12,
         [4, 5 | 7, ..] | [6, 5, ..] => 10..=10,
         [4, 3 | 9, ..] => 10..=14,
@@ -27,10 +59,43 @@ pub(super) fn international(written: &str, digits: &[u8]) -> Proof {
     let count = digits.len() - usize::from(written.contains("(0)"));
     let marks = written.len() - digits.len() - 1;
     let is_decimal = marks == 1 && written.contains('.');
-    if international_lengths(digits).contains(&count) && (marks > 0 || count > 10) && !is_decimal {
+    let exceeds_32_bits =
+        count > 10 || (count == 10 && digits[..2] > [4, 2][..] && !written.ends_with("000"));
+    if international_lengths(digits).contains(&count)
+        && (marks > 0 || exceeds_32_bits)
+        && !is_decimal
+    {
         return Proof::Alone;
     }
+    if marks > 1 && DIGITS.contains(&count) {
+        return Proof::WithHint;
+    }
     Proof::with_context(DIGITS.contains(&count))
+}
+
+/// A number after `00`, which stands for `+` in most countries.
+pub(super) fn dialled_abroad(written: &str, digits: &[u8]) -> Proof {
+    let count = digits.len() - "00".len() - usize::from(written.contains("(0)"));
+    let fits = count >= 10 && international_lengths(&digits[2..]).contains(&count);
+    let lengths = group_lengths(written);
+    Proof::alone(fits && lengths.len() >= 3 && !are_even(&lengths))
+}
+
+/// An area code after the trunk prefix 0 or in brackets, and groups such as those of `0490 75 40 81`.
+pub(super) fn unevenly_grouped(written: &str, digits: &[u8]) -> Proof {
+    let lengths = group_lengths(written);
+    let is_other_number = match lengths[..] {
+        // A date begins or ends with two pairs.
+        [2, 2, ..] => true,
+        [_, 4, 2, 2] => groups(written).any(is_year),
+        // Only the fields of a packet or a record have a long group between others.
+        [_, middle, _, ..] => middle > 5,
+        _ => false,
+    };
+    let is_padding = written.contains("00000");
+    Proof::alone(
+        (10..=12).contains(&digits.len()) && !are_even(&lengths) && !is_other_number && !is_padding,
+    )
 }
 
 /// A grouped number that begins with the trunk prefix 0.
@@ -45,13 +110,38 @@ pub(super) fn national(written: &str, digits: &[u8]) -> Proof {
 
 /// Any digits at all that are not a date, a span of years, a decimal or a Unix time.
 pub(super) fn loose(written: &str, digits: &[u8]) -> Proof {
-    let mut groups = written.split(['-', '/', '.', ' ']).map(str::len);
-    let groups: [usize; 3] = std::array::from_fn(|_| groups.next().unwrap_or_default());
-    let is_date = matches!(groups, [4, 2, 2] | [1 | 2, 1 | 2, 4])
-        || (groups == [4, 4, 0]
-            && matches!(digits, [1, 9, ..] | [2, 0, ..])
-            && digits[4..6] == [2, 0]);
+    let lengths = group_lengths(written);
+    let is_date = match lengths[..] {
+        [4, 2, 2, ..] => true,
+        [1 | 2, 1 | 2, 4, ..] => groups(written).take(3).any(is_year),
+        [4, 4] => groups(written).all(is_year),
+        _ => false,
+    };
     let is_decimal = written.matches('.').count() == 1;
-    let is_time = matches!((digits, written.len()), ([1, 5..=9, ..], 10 | 13));
-    Proof::with_context(DIGITS.contains(&digits.len()) && !is_date && !is_decimal && !is_time)
+    let is_time = matches!((digits, &lengths[..]), ([1, 5..=9, ..], [10 | 13]));
+    if !DIGITS.contains(&digits.len()) || is_date || is_decimal || is_time {
+        return Proof::None;
+    }
+    if looks_dialled(written, digits, &lengths) { Proof::WithHint } else { Proof::WithContext }
+}
+
+/// Whether the number has a trunk prefix or groups, and is none of the other things that have those.
+fn looks_dialled(written: &str, digits: &[u8], lengths: &[usize]) -> bool {
+    let has_trunk_prefix = (9..=12).contains(&digits.len()) && matches!(digits, [0, 1..=9, ..]);
+    let is_sample = matches!(digits, [0, 1, 2, 3, 4, 5, 6, 7, 8, 9] | [1, 2, 3, 4, 5, 6, 7, 8, 9]);
+    let is_round_or_padded = written.ends_with("000") || written.starts_with("00");
+    match lengths {
+        _ if is_sample => false,
+        [_] => has_trunk_prefix,
+        // An American postcode, or a standard such as `754-2008`.
+        [5, 4] => false,
+        [_, _] if groups(written).any(is_year) => false,
+        _ if has_trunk_prefix => true,
+        _ if is_round_or_padded || written.contains(['.', '/']) => false,
+        // A range, such as `1024-65535`.
+        [first, second] if written.contains('-') => matches!((first, second), (3, 4 | 7)),
+        // A list of small numbers.
+        _ if lengths.iter().all(|length| *length <= 2) => lengths.len() <= 5 && are_even(lengths),
+        _ => true,
+    }
 }

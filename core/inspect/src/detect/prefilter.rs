@@ -27,8 +27,8 @@ pub(super) fn is_plain_number(rest: &[u8]) -> bool {
             !matches!(fraction.get(leading_digits(fraction)), Some(b'.' | b'-'))
         }
         // A check letter or another group follows.
-        [b'A'..=b'Z' | b'a'..=b'z' | b'-', ..] => false,
-        [b' ' | b'.' | b'/' | b'+', b'0'..=b'9' | b'A'..=b'Z' | b'(', ..] => false,
+        [b'A'..=b'Z' | b'a'..=b'z' | b'-' | b'(', ..] => false,
+        [b' ' | b'.' | b'/' | b'+', b'0'..=b'9' | b'A'..=b'Z' | b'(' | b'/', ..] => false,
         // Only the numbers of payment cards and SIM cards prove themselves without groups.
         _ => digits < CARD_DIGITS_MIN || !matches!(rest, [b'2'..=b'6' | b'8', ..]),
     }
@@ -45,24 +45,26 @@ fn has_enough_digits(rest: &[u8]) -> bool {
     }
     let mut digits = 0;
     let mut marks = 0;
-    for byte in rest {
+    for (place, byte) in rest.iter().enumerate() {
         match byte {
             b'0'..=b'9' if digits + 1 == PLAIN_DIGITS_MIN => return true,
             b'0'..=b'9' => {
                 digits += 1;
                 marks = 0;
             }
-            // No shape has more marks in a row than `1 (234) 567-8901`.
-            b' ' | b'.' | b'-' | b'/' | b'+' | b'(' | b')' if marks < 2 => marks += 1,
+            // No shape has more marks in a row than `030 / 1234567`.
+            b' ' | b'.' | b'-' | b'/' | b'+' | b'(' | b')' if marks < 3 => marks += 1,
             // Corsica's `2A` or `2B`, in a French social security number.
             b'A' | b'B' => return digits == 6,
+            // The last letter of a National Insurance number, as in `ab 12 34 56 c`.
+            b'C' | b'D' | b'a'..=b'd' => return digits == 6 && place >= PLAIN_DIGITS_MIN,
             _ => return false,
         }
     }
     false
 }
 
-/// Only the loosest telephone shape begins like `2026-03-14`, and its check refuses dates.
+/// No identifier may begin like `2026-03-14`.
 #[inline]
 pub(super) fn is_date(rest: &[u8]) -> bool {
     let [y1, y2, y3, y4, b'-' | b'/', m1, m2, b'-' | b'/', d1, d2, after @ ..] = rest else {

@@ -5,8 +5,12 @@
 pub(super) enum Proof {
     /// It is no match.
     None,
+    /// It is a match if one of its rule's words comes straight before it, as its label.
+    WithLabel,
     /// It is a match if one of its rule's words is near.
     WithContext,
+    /// It is grouped as telephone numbers are, so a word such as `call` is context enough.
+    WithHint,
     /// It is a match wherever it stands.
     Alone,
 }
@@ -25,6 +29,11 @@ impl Proof {
     /// The value is a match anywhere if its check holds.
     pub(super) fn alone(holds: bool) -> Self {
         Self::valid(holds, true)
+    }
+
+    /// The value is a match after its label if its check holds.
+    pub(super) fn with_label(holds: bool) -> Self {
+        if holds { Self::WithLabel } else { Self::None }
     }
 
     /// The value is a match near one of its words if its check holds.

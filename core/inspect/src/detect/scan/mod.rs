@@ -7,8 +7,9 @@ mod tests;
 use super::anchors::{self, Anchors};
 use super::context::Text;
 use super::nearby::NearbyWords;
+use super::prefilter::{is_date, may_be_identifier};
 use super::rules::{BuiltIn, Match};
-use super::{email, identifiers, ip};
+use super::{email, iban, identifiers, ip};
 use crate::blocks;
 
 /// The shortest value is as long as `a@b.eu`.
@@ -69,9 +70,9 @@ fn number(
     if !anchors::has_enough_digits(bytes, digit) {
         return None;
     }
-    let letters_before =
+    let letters =
         bytes[..digit].iter().rev().take_while(|byte| byte.is_ascii_alphanumeric()).count();
-    let mut word = digit - letters_before;
+    let mut word = digit - letters;
     word += usize::from(text.is_escape_letter(word));
     // In a URL's path or query, the space before a number is `%20`.
     if word > 0 && bytes[word - 1..].starts_with(b"%20") {
@@ -80,19 +81,51 @@ fn number(
     if let Some(span) = ip::at(text, word) {
         return Some(BuiltIn::Ip.at(span));
     }
-    // A telephone number may begin with `+` or `(`, and some identifiers with a country's letters.
-    let lead = match bytes[..word] {
-        [.., b'(', b'+'] => 2,
-        [.., b'+' | b'('] => 1,
-        [.., b'A'..=b'Z', b'A'..=b'Z', b' '] => 3,
-        _ => 0,
+    let mut value_at = |start| match iban::at(text, start) {
+        Some(span) => Some(BuiltIn::Iban.at(span)),
+        None => identifier_at(start),
     };
-    for start in word - lead..=word {
-        let joined = start > 0 && start < word && bytes[start - 1].is_ascii_alphanumeric();
-        let is_start = !joined || text.is_escape_letter(start - 1);
-        if is_start && let Some(found) = identifier_at(start) {
-            return Some(found);
-        }
+    let mut starts = earlier_starts(text, word, digit).into_iter().flatten();
+    starts.find_map(&mut value_at).or_else(|| value_at(word))
+}
+
+/// The places before a word where its value may begin, in order: at the `+` or `(` of a telephone
+/// number, or at letters that stand apart, as in `DE 136 695 976` and `ES B-58378431`.
+fn earlier_starts(text: Text<'_>, word: usize, digit: usize) -> [Option<usize>; 2] {
+    let bytes = text.bytes();
+    let is_apart = |start: &usize| {
+        *start == 0 || !bytes[start - 1].is_ascii_alphanumeric() || text.is_escape_letter(start - 1)
+    };
+    match bytes[..word] {
+        [.., b'(', b'+'] => return [Some(word - 2).filter(is_apart), Some(word - 1)],
+        [.., b'+' | b'('] => return [None, Some(word - 1).filter(is_apart)],
+        _ => {}
     }
-    None
+    // `Anchors` passes over dates, and over short numbers unless two capitals come before them.
+    let follows_capitals = matches!(bytes[..word], [.., b'A'..=b'Z', b'A'..=b'Z', b' ']);
+    let is_long = || may_be_identifier(&bytes[digit..]);
+    let Some(nearer) = letters_before(text, word) else { return [None, None] };
+    let follows_country = follows_capitals && nearer + 3 == word;
+    if is_date(&bytes[digit..]) || !(follows_country || is_long()) {
+        return [None, None];
+    }
+    let is_in_capitals = bytes[nearer].is_ascii_uppercase();
+    let farther = letters_before(text, nearer).filter(|_| is_in_capitals && is_long());
+    [farther, Some(nearer)]
+}
+
+/// The start of a word of up to three letters that only a space or a mark parts from `end`.
+fn letters_before(text: Text<'_>, end: usize) -> Option<usize> {
+    let bytes = text.bytes();
+    let marks = match bytes[..end] {
+        [.., b' ', b'-', b' '] => 3,
+        [.., b' ', b'-'] | [.., b':' | b'-', b' '] => 2,
+        [.., b' ' | b'-' | b'.' | b':'] => 1,
+        _ => return None,
+    };
+    let end = end - marks;
+    let is_in_word = |at: &usize| bytes[*at].is_ascii_alphanumeric() && !text.is_escape_letter(*at);
+    let start = (end.saturating_sub(4)..end).rev().take_while(is_in_word).last()?;
+    let word = &bytes[start..end];
+    (word.len() <= 3 && word.iter().all(u8::is_ascii_alphabetic)).then_some(start)
 }
