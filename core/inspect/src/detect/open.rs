@@ -41,7 +41,7 @@ impl Detectors {
         let bytes = text.as_bytes();
         let first_affected = known_bytes.saturating_sub(anchors::LOOKAHEAD_BYTES);
         self.custom.is_empty()
-            && self.optional.is_empty()
+            && self.optional.stays_plain(text, known_bytes)
             && self.known.is_none()
             && normalised(&text[known_bytes..]).is_none()
             && !anchors::may_find_from(bytes, first_affected)

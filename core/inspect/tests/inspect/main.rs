@@ -9,6 +9,7 @@ mod facts;
 mod gemini;
 mod history;
 mod mask;
+mod optional_rules;
 mod properties;
 mod recheck;
 mod redaction;

@@ -76,11 +76,11 @@ impl Guard {
     }
 }
 
-fn event(text: &str) -> String {
+pub(crate) fn event(text: &str) -> String {
     format!("data: {}\n\n", json!({ "choices": [{ "index": 0, "delta": { "content": text } }] }))
 }
 
-fn text_in(events: &[u8]) -> String {
+pub(crate) fn text_in(events: &[u8]) -> String {
     let lines = str::from_utf8(events).expect("UTF-8").lines();
     let events =
         lines.filter_map(|line| serde_json::from_str::<Value>(line.strip_prefix("data: ")?).ok());

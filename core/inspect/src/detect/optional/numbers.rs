@@ -1,0 +1,126 @@
+//! Finds the numbers at which the optional rules are tried, 64 bytes at a time.
+
+use std::ops::Range;
+
+use crate::blocks::{self, WINDOW_BYTES};
+use crate::detect::context::Text;
+
+/// How far the test of a place looks back.
+const BEHIND_BYTES: usize = 3;
+/// How far it looks ahead, which is to the hour of a timestamp.
+const AHEAD_BYTES: usize = 12;
+/// No value begins with more letters than a licence that spells out its holder's name.
+const LETTERS_MAX: usize = 8;
+
+/// The first digits of a word.
+pub(super) struct Number {
+    /// Where the word begins, which is before the digits if it begins with letters.
+    pub(super) word: usize,
+    pub(super) digits: Range<usize>,
+}
+
+/// The numbers of one text, in order, without the later parts of decimals, dates and clock times.
+pub(super) struct Numbers<'t> {
+    text: Text<'t>,
+    /// Where the window that was last tested ends.
+    window_end: usize,
+    /// A bit for each place in that window where a number begins that is yet to be given.
+    places: u64,
+}
+
+impl<'t> Numbers<'t> {
+    pub(super) fn new(text: Text<'t>) -> Self {
+        Self { text, window_end: 0, places: 0 }
+    }
+
+    #[inline]
+    fn next_place(&mut self) -> Option<usize> {
+        let bytes = self.text.bytes();
+        while self.places == 0 {
+            let from = self.window_end.min(bytes.len());
+            let digit = blocks::position(bytes, from, |byte| byte.is_ascii_digit())?;
+            self.places = first_digits(bytes, digit);
+            self.window_end = digit + WINDOW_BYTES;
+        }
+        let place = self.places.trailing_zeros() as usize;
+        self.places &= self.places - 1;
+        Some(self.window_end - WINDOW_BYTES + place)
+    }
+}
+
+impl Iterator for Numbers<'_> {
+    type Item = Number;
+
+    #[inline]
+    fn next(&mut self) -> Option<Number> {
+        let bytes = self.text.bytes();
+        loop {
+            let digit = self.next_place()?;
+            let before = bytes[..digit].iter().rev().take(LETTERS_MAX);
+            let mut word = digit - before.take_while(|byte| byte.is_ascii_alphabetic()).count();
+            word += usize::from(self.text.is_escape_letter(word));
+            if begins_word(self.text, word) {
+                let end = digit + blocks::run_length(&bytes[digit..], |byte| byte.is_ascii_digit());
+                return Some(Number { word, digits: digit..end });
+            }
+        }
+    }
+}
+
+/// A bit for each digit in the window from `start` that could be the first of a value.
+#[inline]
+fn first_digits(text: &[u8], start: usize) -> u64 {
+    let mut spare = None;
+    let bytes: &[u8; BEHIND_BYTES + WINDOW_BYTES + AHEAD_BYTES] =
+        blocks::around(text, start, BEHIND_BYTES, &mut spare);
+    blocks::bits(|place| {
+        let at = BEHIND_BYTES + place;
+        let previous = bytes[at - 1];
+        let joins = (b'-'..=b':').contains(&previous) | previous.is_ascii_alphabetic();
+        // The digit of `CVV2:123` belongs to a label.
+        let ends_label = (previous == b':') & bytes[at - 3].is_ascii_alphabetic();
+        let carries_on = joins & bytes[at - 2].is_ascii_digit() & !ends_label;
+        let begins_number = bytes[at].is_ascii_digit() & !previous.is_ascii_digit() & !carries_on;
+        begins_number & !is_log_field(previous, |ahead| bytes[at + ahead])
+    })
+}
+
+/// Whether the number is one of those that fill logs: a timestamp, a duration or a counter.
+#[inline(always)]
+fn is_log_field(previous: u8, ahead: impl Fn(usize) -> u8) -> bool {
+    // Databases write a date of birth as its midnight.
+    let is_midnight = (ahead(11) == b'0') & (ahead(12) == b'0');
+    let is_timestamp = (ahead(4) == b'-') & (ahead(7) == b'-') & (ahead(10) == b'T') & !is_midnight;
+    let has_unit_at = |place: usize| (ahead(place) == b'm') & (ahead(place + 1) == b's');
+    let is_duration = has_unit_at(1) | has_unit_at(2) | has_unit_at(3);
+    // Of short numbers, only a card's security code is a value, and it has three or four digits.
+    let ends_at = |place: usize| (ahead(place) == b' ') & !ahead(place + 1).is_ascii_digit();
+    let has_five_digits = ahead(3).is_ascii_digit() & ahead(4).is_ascii_digit() & ends_at(5);
+    let is_counter = (previous == b'=') & (ends_at(1) | ends_at(2) | has_five_digits);
+    is_timestamp | is_duration | is_counter
+}
+
+/// Whether a word begins at `at`, as it does when no letter or digit comes straight before.
+#[inline]
+pub(super) fn begins_word(text: Text<'_>, at: usize) -> bool {
+    // To the other rules an accented letter ends a value, so a capital one can begin the next.
+    let is_accented_capital = matches!(text.bytes()[at..], [0xC3..=0xC5, ..])
+        && text.text[at..].starts_with(char::is_uppercase);
+    match text.bytes()[..at] {
+        _ if is_accented_capital => true,
+        [.., 0xC3..=0xC5, _] => false,
+        [.., previous] => !previous.is_ascii_alphanumeric() || text.is_escape_letter(at - 1),
+        [] => true,
+    }
+}
+
+/// Where the words begin in the last `reach_bytes` of the text.
+pub(super) fn last_word_starts(text: Text<'_>, reach_bytes: usize) -> impl Iterator<Item = usize> {
+    let bytes = text.bytes();
+    let places = bytes.len().saturating_sub(reach_bytes)..bytes.len();
+    places.filter(move |at| {
+        let is_letter_or_digit =
+            bytes[*at].is_ascii_alphanumeric() || matches!(bytes[*at], 0xC3..=0xC5);
+        is_letter_or_digit && begins_word(text, *at)
+    })
+}
