@@ -69,7 +69,7 @@ fn canonical(value: &str) -> String {
     }
     let value = value.to_lowercase();
     match value.parse::<IpAddr>() {
-        Ok(address) => address.to_string(),
+        Ok(address) => address.to_canonical().to_string(),
         Err(_) if value.contains('@') => value,
         Err(_) => value.replace([' ', '-', '.', '/', '(', ')', '+'], ""),
     }

@@ -12,6 +12,7 @@ mod custom;
 mod email;
 mod encoded;
 mod exemptions;
+mod iban;
 mod identifiers;
 mod ip;
 mod known;

@@ -12,6 +12,7 @@ mod facts;
 mod gemini;
 mod history;
 mod mask;
+mod optional_rules;
 mod properties;
 mod pseudonyms;
 mod recheck;
