@@ -55,6 +55,7 @@ impl OptionalRule {
         static RULES: LazyLock<[Rule; TABLE.len()]> = LazyLock::new(|| {
             let label = |text: &str| text.parse().expect("a built-in name is a label");
             TABLE.map(|(name, entity, tier)| Rule {
+                detector: None,
                 name: label(name),
                 entity: label(entity),
                 tier,
