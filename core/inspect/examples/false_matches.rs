@@ -15,8 +15,10 @@ use talon_domain::route::Route;
 use talon_inspect::{Detectors, Request, inspect};
 use walkdir::WalkDir;
 
-const EXTENSIONS: [&str; 14] =
-    ["rs", "c", "h", "cc", "cpp", "py", "js", "ts", "go", "java", "sh", "toml", "md", "log"];
+/// Source code, and the configuration and documents that lie beside it.
+const EXTENSIONS: &str = "rs c h cc cpp hpp cs py js jsx mjs ts tsx go java kt kts scala swift rb \
+    erb php pl lua sql sh bash ps1 gradle tf tfvars hcl toml yaml yml json xml properties ini cfg \
+    conf env md log";
 
 #[derive(Default)]
 struct Tally {
@@ -37,8 +39,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     for entry in directories.iter().flat_map(WalkDir::new) {
         let path = entry?.into_path();
         let Some(text) = read_source(&path) else { continue };
-        files += 1;
-        bytes += text.len();
         let body =
             serde_json::to_vec(&json!({ "messages": [{ "role": "tool", "content": text }] }))?;
         let request = Request {
@@ -49,8 +49,16 @@ fn main() -> Result<(), Box<dyn Error>> {
             model: None,
             finds_repeats: false,
         };
-        let inspection = inspect(&detectors, &request)
-            .map_err(|fault| format!("{} was refused: {fault:?}", path.display()))?;
+        let inspection = match inspect(&detectors, &request) {
+            Ok(inspection) => inspection,
+            // The tests of JSON parsers have files that are nested too deeply on purpose.
+            Err(fault) => {
+                eprintln!("{} was refused: {fault:?}", path.display());
+                continue;
+            }
+        };
+        files += 1;
+        bytes += text.len();
         for finding in &inspection.content().findings {
             let tally = by_rule.entry(finding.rule.to_string()).or_default();
             tally.matches += u64::from(finding.count);
@@ -69,8 +77,10 @@ fn main() -> Result<(), Box<dyn Error>> {
 
 /// `None` for a file that is not source code, or cannot be read as text.
 fn read_source(path: &Path) -> Option<String> {
-    let extension = path.extension()?.to_str()?;
-    if EXTENSIONS.contains(&extension) { fs::read_to_string(path).ok() } else { None }
+    // `Path::extension` gives nothing for `.env`.
+    let (_, extension) = path.file_name()?.to_str()?.rsplit_once('.')?;
+    let is_source = EXTENSIONS.split(' ').any(|known| known == extension);
+    if is_source { fs::read_to_string(path).ok() } else { None }
 }
 
 fn print_table(files: usize, bytes: usize, by_rule: &BTreeMap<String, Tally>) {

@@ -137,6 +137,9 @@ const CREDENTIALS: &[(&str, &[&str])] = &[
         ],
     ),
     ("SERVICE_TOKEN", &["«gh~p_%»", "«github~_pat_%»", "«xo~xb-1234-%»", "«s~k_live_%»"]),
+    ("WEBHOOK_URL", &["https://hooks.sl~ack.com/services/«T01/B02/%»"]),
+    ("LABELLED_SECRET", &["DB_PASS~WORD=«Tr0ub4dor&3»"]),
+    ("URL_PASSWORD", &["postgres:/~/app:«Tr0ub4dor&3»@db.example.com/shop"]),
     ("JWT", &["Bearer «ey~JhbGciOiJub25lIn0.ey~JzdWIiOiIxIn0.%»."]),
     (
         "PRIVATE_KEY",

@@ -1,0 +1,77 @@
+//! The values of a Kubernetes Secret in YAML, whatever their names are.
+//!
+//! `kubectl` prints `kind: Secret` after the data, and an excerpt may lack it. So the values under
+//! `data:` speak for themselves: only a Secret has text in base64 there.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
+
+use super::values::{Literal, decode_base64, is_generated, is_password, is_printable};
+use super::{Reading, before, contains};
+use crate::detect::pattern::pattern;
+use crate::detect::rules::BuiltIn::LabelledSecret;
+
+/// How far before `data:` the kind is looked for.
+const KIND_REACH_BYTES: usize = 200;
+const INDENT_BYTES_MAX: usize = 32;
+
+/// Reads the indented lines under `data:` or `stringData:`.
+pub(super) fn read_data(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
+    static ENTRY: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"^[\w.-]+: +["']?([!#-&(-\[\]-~]+)["']?\s*$"#));
+
+    let text = text.as_bytes();
+    let earlier = before(text, cue.start, KIND_REACH_BYTES);
+    let is_plain_text = earlier.ends_with(b"string");
+    let line_start = earlier.strip_suffix(b"string").unwrap_or(earlier);
+    let indent = line_start.iter().rev().take_while(|byte| **byte == b' ').count();
+    let is_whole_key = matches!(line_start[..line_start.len() - indent], [] | [.., b'\n']);
+    if !is_whole_key || indent > INDENT_BYTES_MAX {
+        return cue.end;
+    }
+    let is_known_secret = contains(earlier, "kind: Secret");
+
+    let mut at = cue.end;
+    for line in text[cue.end..].split_inclusive(|byte| *byte == b'\n') {
+        let entry = line.trim_ascii_start();
+        let entry_start = at + line.len() - entry.len();
+        if !entry.is_empty() && line.len() - entry.len() <= indent {
+            return cue.end;
+        }
+        // A block inside this one is read when its own cue is reached.
+        if entry.trim_ascii_end().ends_with(b"ata:") {
+            return cue.end;
+        }
+        if let Some(value) = ENTRY.captures(entry).and_then(|parts| parts.get(1)) {
+            let is_secret = if is_plain_text {
+                is_password(value.as_bytes(), Literal::Surely) || is_generated(value.as_bytes(), 12)
+            } else {
+                is_encoded_secret(value.as_bytes(), is_known_secret)
+            };
+            if is_secret {
+                reading.add(LabelledSecret, entry_start + value.start()..entry_start + value.end());
+            }
+        }
+        at += line.len();
+    }
+    reading.leave_open(cue.end);
+    cue.end
+}
+
+fn is_encoded_secret(value: &[u8], is_known_secret: bool) -> bool {
+    if value.len() < 8 || !value.len().is_multiple_of(4) {
+        return false;
+    }
+    let Some(decoded) = decode_base64(value) else { return false };
+    // A certificate is public, and a private key has a rule of its own.
+    if decoded.starts_with(b"-----BEGIN") {
+        return false;
+    }
+    if !is_printable(&decoded) {
+        return is_known_secret && is_generated(value, 16);
+    }
+    let is_long = decoded.len() >= 24;
+    is_long || is_password(decoded.trim_ascii(), Literal::Surely) || is_generated(&decoded, 12)
+}

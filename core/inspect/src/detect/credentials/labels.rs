@@ -1,0 +1,134 @@
+//! Judges what a name, such as `DB_PASSWORD` or `nextPageToken`, says about its value.
+
+use super::words::{WordList, words};
+
+/// Each of these is a cue in small letters, with a capital, and in capitals.
+const STEMS: [&str; 8] = ["key", "token", "secret", "pass", "pwd", "auth", "cred", "bearer"];
+/// Other spellings of these would be a cue in too many names.
+const EXACT_CUES: [&str; 9] =
+    ["_PAT", "_PW", "_pw", "_API", "_session", "sessionid", "SESSID", "SESSIONID", "&sig"];
+
+/// Every name that is a label holds one of these.
+pub(super) fn cues() -> impl Iterator<Item = String> {
+    let spellings = STEMS.iter().flat_map(|stem| {
+        let capitals = stem.to_ascii_uppercase();
+        [stem.to_string(), format!("{}{}", &capitals[..1], &stem[1..]), capitals]
+    });
+    spellings.chain(EXACT_CUES.map(String::from))
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Label {
+    /// A person may have chosen the value.
+    Password,
+    /// The value is a credential if it is random.
+    Credential,
+    /// The value is a credential of AWS or Azure if it has their shape.
+    CloudKey,
+    /// The name often means something else, as in `FOO_KEY`, so the value must be long and random.
+    Doubtful,
+    /// `key` alone. It is doubtful, and its value is an id or a digest if that is in hex.
+    BareKey,
+}
+
+static PASSWORD_WORDS: WordList = WordList::new(
+    "password passwd passphrase passcode pass dbpass sshpass pwd pw secret identified",
+);
+static CREDENTIAL_WORDS: WordList = WordList::new(
+    "token auth authorization bearer credential credentials creds pat sessionid sessid",
+);
+static DOUBTFUL_WORDS: WordList = WordList::new("api sig session keys tokens secrets");
+
+/// Before `key`, these say that it is a credential.
+static KEY_KINDS: WordList = WordList::new(
+    "api secret access auth private priv app application license licence master admin account \
+     client consumer service subscription signing encryption shared preshared write ingest \
+     integration routing developer server deploy functions",
+);
+/// Before a label's main word, these say that the value is public or opens nothing.
+static HARMLESS_KINDS: WordList = WordList::new(
+    "public pub publishable site host gpg pgp verify verifying verification cache partition sort \
+     row range foreign idempotency dedup object file bucket s storage map hash lookup index search \
+     translation message socket websocket project issue page pagination paging next prev previous \
+     continuation cursor sync delta resume change cancel cancellation csrf xsrf authenticity \
+     forgery lock lease request upload task design example sample dummy fake mock invalid bad \
+     wrong expected hashed encrypted",
+);
+/// After a label's main word, these change nothing.
+static NEUTRAL_ENDINGS: WordList = WordList::new(
+    "value val string str text base b hex raw plain data prod production live dev development \
+     staging stage test local old new primary secondary default v by",
+);
+/// After a label's main word, these say that the value only describes the secret.
+static DESCRIBING_ENDINGS: WordList = WordList::new(
+    "id ids identifier uid uuid guid name names hash hashed digest sha md checksum fingerprint \
+     thumbprint salt iv nonce path file filename dir url uri endpoint host arn ref type kind \
+     format version prefix suffix pattern regex chars characters alphabet charset address addr \
+     contract mint program pub public cert certificate ca len length size tag field label header \
+     code error encrypted enc user username oid",
+);
+
+impl Label {
+    pub(super) fn of(name: &[u8]) -> Option<Self> {
+        let words: Vec<_> = words(name).flat_map(split_compound).collect();
+        let main = words.iter().rposition(|word| Self::of_word(word).is_some())?;
+        let qualifier = main.checked_sub(1).map(|previous| words[previous]);
+        let endings = &words[main + 1..];
+
+        let mut label = Self::of_word(words[main])?;
+        if label == Self::BareKey
+            && let Some(kind) = qualifier
+        {
+            label = Self::of_key(kind);
+        }
+        // `pageAccessToken` is a credential, so only the nearest word counts, unless one is `public`.
+        let is_public = words[..main].iter().any(|word| word.eq_ignore_ascii_case(b"public"));
+        let is_harmless = qualifier.is_some_and(|kind| HARMLESS_KINDS.has(kind))
+            || (is_public && label != Self::Password)
+            || endings.iter().any(|ending| DESCRIBING_ENDINGS.has(ending));
+        if is_harmless {
+            return None;
+        }
+        if endings.iter().all(|ending| NEUTRAL_ENDINGS.has(ending)) {
+            return Some(label);
+        }
+        // `API_KEY_MISTRAL` may hold a key, where `keyDerivation` does not.
+        (!matches!(label, Self::Doubtful | Self::BareKey)).then_some(Self::Doubtful)
+    }
+
+    fn of_word(word: &[u8]) -> Option<Self> {
+        if word.eq_ignore_ascii_case(b"key") {
+            Some(Self::BareKey)
+        } else if PASSWORD_WORDS.has(word) {
+            Some(Self::Password)
+        } else if CREDENTIAL_WORDS.has(word) {
+            Some(Self::Credential)
+        } else {
+            DOUBTFUL_WORDS.has(word).then_some(Self::Doubtful)
+        }
+    }
+
+    fn of_key(kind: &[u8]) -> Self {
+        if kind.eq_ignore_ascii_case(b"access") || kind.eq_ignore_ascii_case(b"account") {
+            Self::CloudKey
+        } else if kind.eq_ignore_ascii_case(b"secret") {
+            Self::Password
+        } else if KEY_KINDS.has(kind) {
+            Self::Credential
+        } else {
+            Self::Doubtful
+        }
+    }
+}
+
+/// Splits a word such as `PGPASSWORD` or `apikey` in two.
+fn split_compound(word: &[u8]) -> impl Iterator<Item = &[u8]> {
+    const ENDINGS: [&str; 8] =
+        ["password", "passwd", "secret", "token", "key", "pwd", "sessionid", "sessid"];
+    let head_bytes = ENDINGS.iter().find_map(|ending| {
+        let head_bytes = word.len().checked_sub(ending.len())?;
+        word[head_bytes..].eq_ignore_ascii_case(ending.as_bytes()).then_some(head_bytes)
+    });
+    let (head, tail) = word.split_at(head_bytes.unwrap_or(0));
+    [head, tail].into_iter().filter(|part| !part.is_empty())
+}

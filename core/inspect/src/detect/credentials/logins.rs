@@ -1,0 +1,125 @@
+//! Passwords that stand beside a user's name: in URLs and in the options of commands.
+
+use std::ops::Range;
+
+use super::values::{Literal, is_generated, is_password};
+use super::{Reading, after, before, contains};
+use crate::detect::rules::BuiltIn::{LabelledSecret, UrlPassword};
+
+/// A cloud's database tokens are the longest passwords in URLs, at under 2 KiB.
+const LOGIN_BYTES_MAX: usize = 4096;
+/// How far before an option its command is looked for.
+const COMMAND_REACH_BYTES: usize = 200;
+
+/// Reads the `user:password@` after `://`.
+pub(super) fn read_url(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
+    let rest = after(text.as_bytes(), cue.end, LOGIN_BYTES_MAX);
+    let authority = &rest[..authority_bytes(rest)];
+    if cue.end + authority.len() == text.len() {
+        reading.leave_open(cue.end);
+    }
+    // People leave an `@` in a password unescaped, so the last one begins the host.
+    if let Some(sign) = memchr::memrchr(b'@', authority)
+        && let Some(secret) = secret_in_login(&authority[..sign], Literal::Surely)
+    {
+        reading.add(UrlPassword, cue.end + secret.start..cue.end + secret.end);
+    }
+    cue.end
+}
+
+/// How many bytes at the start of `rest` could be a login and a host.
+fn authority_bytes(rest: &[u8]) -> usize {
+    let mut first_colon = None;
+    let mut has_host = false;
+    for (at, &byte) in rest.iter().enumerate() {
+        match byte {
+            b'"' | b'\'' | b'`' | b'\\' | b'<' | b'>' => return at,
+            b':' => first_colon = first_colon.or(Some(at)),
+            b'@' => has_host = first_colon.is_some(),
+            b',' | b';' | b')' | b'?' if has_host => return at,
+            // A generated password can hold these marks. After a host or a port, they end it.
+            b'/' | b'?' | b'#' => {
+                let may_be_password = first_colon
+                    .is_some_and(|colon| !rest[colon + 1..at].iter().all(u8::is_ascii_digit));
+                let ends_path = byte == b'/' && (has_host || rest[..at].ends_with(b":"));
+                if ends_path || !may_be_password || rest[0] == b'[' {
+                    return at;
+                }
+            }
+            _ if !byte.is_ascii_graphic() => return at,
+            _ => {}
+        }
+    }
+    rest.len()
+}
+
+/// The password in `user:password`, or else the user, if that is a token.
+fn secret_in_login(login: &[u8], literal: Literal) -> Option<Range<usize>> {
+    let user_bytes = memchr::memchr(b':', login).unwrap_or(login.len());
+    let password = login.len().min(user_bytes + 1)..login.len();
+    if is_chosen_or_generated(&login[password.clone()], literal) {
+        return Some(password);
+    }
+    is_generated(&login[..user_bytes], 20).then_some(0..user_bytes)
+}
+
+fn is_chosen_or_generated(value: &[u8], literal: Literal) -> bool {
+    // This is what GitHub asks for in a password's place when the user is a token.
+    value != b"x-oauth-basic" && (is_password(value, literal) || is_generated(value, 16))
+}
+
+/// Reads `-u user:password`.
+pub(super) fn read_user_option(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
+    let text = text.as_bytes();
+    let argument = read_argument(text, cue.end, reading);
+    let login = &text[argument.clone()];
+    if !login.contains(&b':') {
+        return cue.end;
+    }
+    // For other commands, such as `docker run`, the argument may be a user and a group, or a URL.
+    let is_curl = contains(before(text, cue.start, COMMAND_REACH_BYTES), "curl");
+    let literal = if is_curl { Literal::Surely } else { Literal::Maybe };
+    if contains(login, "://") {
+        return cue.end;
+    }
+    if let Some(secret) = secret_in_login(login, literal) {
+        reading.add(LabelledSecret, argument.start + secret.start..argument.start + secret.end);
+    }
+    cue.end
+}
+
+/// Reads `-p password`, for the commands to which it means that.
+pub(super) fn read_password_option(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
+    let text = text.as_bytes();
+    let argument = read_argument(text, cue.end, reading);
+    let line = before(text, cue.start, COMMAND_REACH_BYTES);
+    let command = line.rsplit(|byte| b"\n|;&".contains(byte)).next().unwrap_or_default();
+    // To MySQL, what follows `-p` and a space is a database.
+    let takes_password = if text.get(cue.end) == Some(&b' ') {
+        command.ends_with(b"sshpass") || contains(command, " login ") || contains(command, "mongo")
+    } else {
+        contains(command, "mysql") || contains(command, "mariadb")
+    };
+    // `docker run --name mongo -p 27017:27017` publishes a port.
+    let value = &text[argument.clone()];
+    let has_letter = value.iter().any(u8::is_ascii_alphabetic);
+    if takes_password && has_letter && is_chosen_or_generated(value, Literal::Quoted) {
+        reading.add(LabelledSecret, argument);
+    }
+    cue.end
+}
+
+/// The argument of the option that ends at `option_end`, without its quotes.
+fn read_argument(text: &[u8], option_end: usize, reading: &mut Reading) -> Range<usize> {
+    const ARGUMENT_BYTES_MAX: usize = 320;
+    const LEAD_BYTES_MAX: usize = 4;
+    let lead = after(text, option_end, LEAD_BYTES_MAX);
+    let start = option_end + lead.iter().take_while(|byte| b" =\\\"'".contains(byte)).count();
+    let rest = after(text, start, ARGUMENT_BYTES_MAX);
+    let is_inside = |byte: &&u8| byte.is_ascii_graphic() && !b"\\\"'`".contains(byte);
+    let end = start + rest.iter().take_while(is_inside).count();
+    if end == text.len() {
+        reading.leave_open(start);
+    }
+    start..end
+}

@@ -1,0 +1,151 @@
+//! Keys, tokens and passwords, which either their shape or their place gives away.
+//!
+//! One pass finds the long runs of token characters, where a [vendor's format](vendors) may lie.
+//! Another finds cues such as `password` or `://`, and hands each to the reader of that kind of place.
+//!
+//! A stream keeps 256 bytes before the text that it holds back, so no reader looks further back than
+//! that from where its secret starts. A reader that runs into the end of the text says so. It must
+//! do that whatever precedes its cue, because a stream drops that text as it goes on.
+
+mod assignments;
+mod format;
+mod kubernetes;
+mod labels;
+mod logins;
+mod private_keys;
+mod randomness;
+mod tokens;
+mod values;
+mod vendors;
+mod words;
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use aho_corasick::{AhoCorasick, Input, MatchKind};
+
+use super::context::Text;
+use super::rules::{BuiltIn, Match};
+
+/// No credential is shorter.
+const SECRET_BYTES_MIN: usize = 6;
+
+/// Reads the place whose cue is at the given span, and returns where the search for cues goes on.
+type Reader = fn(&str, Range<usize>, &mut Reading) -> usize;
+
+/// The cues other than [the words in labels](labels::cues). With over 64 cues in all, the search
+/// would lose its vector instructions.
+const OTHER_CUES: [(&str, Reader); 12] = [
+    ("://", logins::read_url),
+    (" -u", logins::read_user_option),
+    ("--user", logins::read_user_option),
+    (" -p", logins::read_password_option),
+    ("-----BEGIN", private_keys::read_pem),
+    ("Private-Lines:", private_keys::read_putty),
+    (private_keys::ENCODED_PEM_START, private_keys::read_encoded_pem),
+    ("data:\n", kubernetes::read_data),
+    ("data:\r", kubernetes::read_data),
+    ("Data:\n", kubernetes::read_data),
+    ("Data:\r", kubernetes::read_data),
+    ("IDENTIFIED BY", assignments::read),
+];
+
+struct Cues {
+    finder: AhoCorasick,
+    /// One for each of the finder's patterns.
+    readers: Vec<Reader>,
+}
+
+static CUES: LazyLock<Cues> = LazyLock::new(|| {
+    let words = labels::cues().map(|word| (word, assignments::read as Reader));
+    let others = OTHER_CUES.map(|(cue, reader)| (cue.to_owned(), reader));
+    let (cues, readers): (Vec<_>, _) = words.chain(others).unzip();
+    let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(cues);
+    Cues { finder: finder.expect("the cues compile"), readers }
+});
+
+/// What the readers have learnt of one text.
+#[derive(Default)]
+struct Reading {
+    secrets: Vec<Match<'static>>,
+    /// Where the first secret starts that more text could complete, lengthen or undo.
+    open_from: Option<usize>,
+}
+
+impl Reading {
+    fn of_places(text: &str) -> Self {
+        let mut reading = Self::default();
+        let mut from = 0;
+        while let Some(cue) = CUES.finder.find(Input::new(text).range(from..)) {
+            let read = CUES.readers[cue.pattern()];
+            from = read(text, cue.range(), &mut reading).max(cue.end());
+        }
+        reading
+    }
+
+    fn add(&mut self, rule: BuiltIn, span: Range<usize>) {
+        self.secrets.push(rule.at(span));
+    }
+
+    fn leave_open(&mut self, start: usize) {
+        self.open_from = Some(self.open_from.map_or(start, |earlier| earlier.min(start)));
+    }
+}
+
+pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
+    if text.text.len() < SECRET_BYTES_MIN {
+        return;
+    }
+    // Of two rules that match the same span, the earlier one here names the finding.
+    let mut secrets = tokens::find(text);
+    secrets.append(&mut Reading::of_places(text.text).secrets);
+    secrets.extend(assignments::under_json_key(text));
+    if secrets.is_empty() {
+        return;
+    }
+    drop_covered(&mut secrets);
+    matches.retain(|other| !is_end_of_login(text, other, &secrets));
+    for secret in secrets {
+        matches.push(secret);
+    }
+}
+
+/// Whether a credential could begin, or need holding back, after the first `known_bytes` of the text.
+pub(super) fn may_have_new_prefix(text: &[u8], known_bytes: usize) -> bool {
+    let tail = &text[known_bytes.saturating_sub(CUES.finder.max_pattern_len() - 1)..];
+    CUES.finder.is_match(tail) || tokens::may_have_new(text, known_bytes)
+}
+
+/// Where the first credential starts that more text could complete or lengthen.
+pub(super) fn open_from(text: &str) -> Option<usize> {
+    let open_place = Reading::of_places(text).open_from;
+    open_place.into_iter().chain(tokens::open_from(text.as_bytes())).min()
+}
+
+/// Sorts the secrets, and drops each that lies inside another, so that one secret is one finding.
+fn drop_covered(secrets: &mut Vec<Match<'_>>) {
+    secrets.sort_by_key(|secret| (secret.span.start, std::cmp::Reverse(secret.span.end)));
+    secrets.dedup_by(|later, earlier| later.span.end <= earlier.span.end);
+}
+
+/// Whether another rule has taken the end of a URL's password, and the host after it, for an address.
+fn is_end_of_login(text: Text<'_>, other: &Match<'_>, secrets: &[Match<'_>]) -> bool {
+    let index = secrets.partition_point(|secret| secret.span.end <= other.span.start);
+    secrets.get(index).is_some_and(|secret| {
+        other.span.contains(&secret.span.end) && text.bytes()[secret.span.end] == b'@'
+    })
+}
+
+/// At most `reach_bytes` of the text before `at`.
+fn before(text: &[u8], at: usize, reach_bytes: usize) -> &[u8] {
+    &text[at.saturating_sub(reach_bytes)..at]
+}
+
+/// At most `reach_bytes` of the text from `at` on.
+fn after(text: &[u8], at: usize, reach_bytes: usize) -> &[u8] {
+    &text[at..text.len().min(at + reach_bytes)]
+}
+
+fn contains(text: &[u8], part: &str) -> bool {
+    text.windows(part.len()).any(|window| window == part.as_bytes())
+}
