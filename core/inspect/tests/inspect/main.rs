@@ -4,6 +4,7 @@ mod bad_input;
 mod bedrock;
 mod configured;
 mod conversations;
+mod credentials;
 mod detectors;
 mod facts;
 mod gemini;

@@ -9,10 +9,10 @@ use super::format::{Alphabet, BASE64, alphanumeric_and};
 use super::labels::Label;
 use super::randomness::is_patterned;
 use super::values::{Literal, is_encoded_login, is_generated, is_hex, is_password};
-use super::{CUES, Reading, SECRET_BYTES_MIN, after, before, contains};
+use super::{CUES, Reading, SECRET_BYTES_MIN, Secret, after, before, contains};
 use crate::detect::context::Text;
 use crate::detect::pattern::pattern;
-use crate::detect::rules::{BuiltIn, Match};
+use crate::detect::rules::BuiltIn;
 
 const NAME: &Alphabet = &alphanumeric_and("_-.");
 /// How much of a name is read on each side of its cue.
@@ -42,7 +42,7 @@ static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| {
         format!(r"{quote}?\]?(?:\*\*)?[ \t]*(?:=>|:=|:-|\?=|\|\|=?|[:=])(?:\*\*)?[ \t]*{opening}?"),
         // An argument: `("X-Api-Key", "`, or `setPassword("`.
         format!(r"(?:{quote}, ?|\(){opening}"),
-        format!(r"{quote}?>"),
+        format!(r#"(?:{quote}| [a-z]+="[a-z\d]+")?>"#),
         format!(r"(?: is:?)?[ \t]+{opening}?"),
     ];
     pattern(&format!("^(?:{}){SCHEME}?", forms.join("|")))
@@ -51,7 +51,7 @@ static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| {
 /// How a name and its value are joined.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Join {
-    /// `NAME=value` as a shell has it, `--name=value`, or `--name value`.
+    /// `NAME=value` as a shell has it, or `--name=value`.
     Shell,
     /// Any other assignment, member or element.
     Assignment,
@@ -71,6 +71,9 @@ struct Assignment<'t> {
 pub(super) fn read(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
     let text = text.as_bytes();
     let name_end = cue.end + NAME.run_length(after(text, cue.end, NAME_REACH_BYTES));
+    if name_end < reading.next_label_from {
+        return name_end;
+    }
     let following = after(text, name_end, SEPARATOR_BYTES_MAX);
     // Most names in code are followed by something that needs no pattern to rule it out.
     if matches!(following, [] | [b',' | b')' | b';', ..] | [b':', b':', ..]) {
@@ -103,15 +106,12 @@ pub(super) fn read(text: &str, cue: Range<usize>, reading: &mut Reading) -> usiz
             reading.add(rule, start..start + value.len());
         }
     }
-    // The value may hold a place of its own, such as a URL with a password.
-    if end - start > RETRIED_BYTES_MAX && !contains(after(text, start, RETRIED_BYTES_MAX), "://") {
-        return end - RETRIED_BYTES_MAX;
-    }
+    reading.next_label_from = end.saturating_sub(RETRIED_BYTES_MAX);
     name_end
 }
 
 /// Judges a whole string of a JSON document by its key.
-pub(super) fn under_json_key(text: Text<'_>) -> Option<Match<'static>> {
+pub(super) fn under_json_key(text: Text<'_>) -> Option<Secret> {
     static LEADING_SCHEME: LazyLock<Regex> = LazyLock::new(|| pattern(&format!("^{SCHEME}")));
     let name = before(text.key.as_bytes(), text.key.len(), 2 * NAME_REACH_BYTES);
     if !CUES.finder.is_match(name) {
@@ -119,11 +119,11 @@ pub(super) fn under_json_key(text: Text<'_>) -> Option<Match<'static>> {
     }
     let start = LEADING_SCHEME.find(text.bytes()).map_or(0, |scheme| scheme.end());
     let value = &text.bytes()[start..];
-    if !value.iter().all(u8::is_ascii_graphic) {
+    if !value.iter().copied().all(is_in_value) {
         return None;
     }
     let assignment = Assignment { name, join: Join::Assignment, is_quoted: true, value };
-    Some(assignment.rule(false)?.at(start..text.text.len()))
+    Some(Secret { rule: assignment.rule(false)?, span: start..text.text.len() })
 }
 
 impl Assignment<'_> {
@@ -145,7 +145,9 @@ impl Assignment<'_> {
         }
         let is_random = |bytes_min: usize| {
             let bytes_min = if literal.is_some() { bytes_min } else { bytes_min.max(20) };
-            is_generated(value, bytes_min) && (self.join == Join::Shell || !is_patterned(value))
+            // Whatever an environment holds is in use, even if it looks made up.
+            let is_made_up = || is_patterned(value) || contains(value, "EXAMPLE");
+            is_generated(value, bytes_min) && (self.join == Join::Shell || !is_made_up())
         };
         let is_secret = match Label::of(self.name)? {
             Label::CloudKey
@@ -170,18 +172,26 @@ impl Assignment<'_> {
 
 fn join_of(name: &[u8], separator: &[u8], before_name: &[u8]) -> Join {
     let is_constant = !name.iter().any(u8::is_ascii_lowercase);
-    let is_option = name.starts_with(b"--");
-    let is_quote = |byte: &u8| b"\\\"'`".contains(byte);
+    let is_option = name.starts_with(b"-");
+    let is_quote = |byte: &u8| b"\\\"'".contains(byte);
     let unquoted: Vec<u8> = separator.iter().copied().filter(|byte| !is_quote(byte)).collect();
-    let has_quote = unquoted.len() < separator.len();
+    // Ruby, Gradle and SQL have `password 'value'`, but messages have `secret "name"`.
+    let is_command = unquoted.len() < separator.len() && (is_constant || name.ends_with(b"word"));
     match unquoted[..] {
         [b'='] if is_constant || is_option => Join::Shell,
+        // An ARN has `:secret:name`.
+        [b':'] if before_name.ends_with(b":") => Join::Neighbours,
         // A .netrc file has `login NAME password VALUE`.
         [b' '] if is_option || contains(before_name, "login ") => Join::Assignment,
         [b',', ..] if !is_constant => Join::Neighbours,
-        [b' ' | b'\t', ..] if unquoted.trim_ascii().is_empty() && !has_quote => Join::Neighbours,
+        _ if matches!(unquoted.trim_ascii(), b"" | b"`") && !is_command => Join::Neighbours,
         _ => Join::Assignment,
     }
+}
+
+/// Accented letters count. Scripts without spaces do not, or a value would swallow its sentence.
+fn is_in_value(byte: u8) -> bool {
+    byte.is_ascii_graphic() || matches!(byte, 0x80..=0xDF)
 }
 
 /// The byte that ends the value, if the separator opens a string or an element.
@@ -204,13 +214,14 @@ fn closer_of(separator: &[u8]) -> Option<u8> {
 /// How many bytes at the start of `rest` could belong to the value.
 fn value_bytes(rest: &[u8], closer: Option<u8>, may_be_parameter: bool) -> usize {
     let ends_at = |at: usize| match (rest[at], closer) {
-        (byte, _) if !byte.is_ascii_graphic() || byte == b'\\' => true,
+        (byte, _) if !is_in_value(byte) || byte == b'\\' => true,
         (byte, Some(closer)) => byte == closer || byte == b'"',
         (b'"' | b'\'' | b'`' | b'<' | b'(' | b'[' | b'{' | b';', None) => true,
         // `&` and `,` can be part of a password, unless the next parameter follows them.
         (b'&' | b',', None) if may_be_parameter => {
             let name_bytes = NAME.run_length(after(rest, at + 1, NAME_REACH_BYTES));
-            name_bytes > 0 && matches!(rest.get(at + 1 + name_bytes), Some(b'=' | b';'))
+            let is_parameter = name_bytes > 0 && rest.get(at + 1 + name_bytes) == Some(&b'=');
+            is_parameter || rest[at..].starts_with(b"&amp;")
         }
         _ => false,
     };

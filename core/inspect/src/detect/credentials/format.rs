@@ -3,7 +3,7 @@
 use std::ops::{Range, RangeInclusive};
 
 use super::randomness::{is_random, reads_as_words};
-use super::values::is_crossed_out;
+use super::values::{is_crossed_out, is_public};
 use crate::detect::rules::BuiltIn;
 
 /// A set of bytes.
@@ -91,6 +91,8 @@ pub(super) struct Format {
     /// How many dots the body has, if that is fixed.
     pub(super) dots: Option<RangeInclusive<usize>>,
     demand: Demand,
+    /// Whether a name may run into the marker, as in `cache_key-…`.
+    may_end_a_name: bool,
 }
 
 pub(super) const fn token(
@@ -99,7 +101,16 @@ pub(super) const fn token(
     alphabet: &'static Alphabet,
     lengths: RangeInclusive<usize>,
 ) -> Format {
-    Format { vendor, markers, alphabet, lengths, lead: None, dots: None, demand: Demand::NoWords }
+    Format {
+        vendor,
+        markers,
+        alphabet,
+        lengths,
+        lead: None,
+        dots: None,
+        demand: Demand::NoWords,
+        may_end_a_name: true,
+    }
 }
 
 impl Format {
@@ -122,6 +133,25 @@ impl Format {
 
     pub(super) const fn even_if_words(self) -> Self {
         Self { demand: Demand::Nothing, ..self }
+    }
+
+    /// For a marker that is a common word, with a body that could be an id or a digest.
+    pub(super) const fn only_alone(self) -> Self {
+        Self { may_end_a_name: false, ..self }
+    }
+
+    /// Whether what precedes the token makes it a part of something else.
+    fn is_continuation(&self, earlier: &[u8]) -> bool {
+        /// A long enough stretch of base64 holds every short marker after some `+` or `/`.
+        const BLOB_BYTES: usize = 32;
+        match earlier {
+            [.., last, b'-' | b'_' | b'.'] => last.is_ascii_alphanumeric() && !self.may_end_a_name,
+            [.., b'+' | b'/'] if !self.markers.contains(['_', '-', '.']) => {
+                let blob = super::before(earlier, earlier.len(), BLOB_BYTES);
+                BASE64.run_length(blob) == BLOB_BYTES && blob.iter().any(u8::is_ascii_uppercase)
+            }
+            _ => false,
+        }
     }
 
     /// Where the token with this marker starts, or `None` if its lead does not fit.
@@ -161,11 +191,14 @@ impl Format {
         if self.dots.as_ref().is_some_and(|dots| !dots.contains(&count_dots())) {
             return None;
         }
-        let judged = if self.lead.is_some() { &text[start..end] } else { body };
+        if self.is_continuation(&text[..start]) || is_public(&text[start..end]) {
+            return None;
+        }
+
         let is_secret = match self.demand {
             Demand::Nothing => true,
-            Demand::NoWords => !reads_as_words(judged),
-            Demand::Random => is_random(judged),
+            Demand::NoWords => !reads_as_words(body),
+            Demand::Random => is_random(body),
         };
         // A webhook's marker is its host, which says what the URL is for and is no secret.
         let secret_start = if rule == BuiltIn::WebhookUrl { run.start } else { start };

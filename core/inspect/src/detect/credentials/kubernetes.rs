@@ -24,8 +24,9 @@ pub(super) fn read_data(text: &str, cue: Range<usize>, reading: &mut Reading) ->
 
     let text = text.as_bytes();
     let earlier = before(text, cue.start, KIND_REACH_BYTES);
-    let is_plain_text = earlier.ends_with(b"string");
-    let line_start = earlier.strip_suffix(b"string").unwrap_or(earlier);
+    let plain_key_start = earlier.strip_suffix(b"stringD");
+    let is_plain_text = plain_key_start.is_some();
+    let Some(line_start) = plain_key_start.or(earlier.strip_suffix(b"d")) else { return cue.end };
     let indent = line_start.iter().rev().take_while(|byte| **byte == b' ').count();
     let is_whole_key = matches!(line_start[..line_start.len() - indent], [] | [.., b'\n']);
     if !is_whole_key || indent > INDENT_BYTES_MAX {

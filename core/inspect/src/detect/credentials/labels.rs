@@ -2,21 +2,6 @@
 
 use super::words::{WordList, words};
 
-/// Each of these is a cue in small letters, with a capital, and in capitals.
-const STEMS: [&str; 8] = ["key", "token", "secret", "pass", "pwd", "auth", "cred", "bearer"];
-/// Other spellings of these would be a cue in too many names.
-const EXACT_CUES: [&str; 9] =
-    ["_PAT", "_PW", "_pw", "_API", "_session", "sessionid", "SESSID", "SESSIONID", "&sig"];
-
-/// Every name that is a label holds one of these.
-pub(super) fn cues() -> impl Iterator<Item = String> {
-    let spellings = STEMS.iter().flat_map(|stem| {
-        let capitals = stem.to_ascii_uppercase();
-        [stem.to_string(), format!("{}{}", &capitals[..1], &stem[1..]), capitals]
-    });
-    spellings.chain(EXACT_CUES.map(String::from))
-}
-
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum Label {
     /// A person may have chosen the value.
@@ -37,17 +22,17 @@ static PASSWORD_WORDS: WordList = WordList::new(
 static CREDENTIAL_WORDS: WordList = WordList::new(
     "token auth authorization bearer credential credentials creds pat sessionid sessid",
 );
-static DOUBTFUL_WORDS: WordList = WordList::new("api sig session keys tokens secrets");
+static DOUBTFUL_WORDS: WordList = WordList::new("api sig keys secrets");
 
 /// Before `key`, these say that it is a credential.
 static KEY_KINDS: WordList = WordList::new(
-    "api secret access auth private priv app application license licence master admin account \
+    "unseal api secret access auth private priv app application license licence master admin account \
      client consumer service subscription signing encryption shared preshared write ingest \
      integration routing developer server deploy functions",
 );
 /// Before a label's main word, these say that the value is public or opens nothing.
 static HARMLESS_KINDS: WordList = WordList::new(
-    "public pub publishable site host gpg pgp verify verifying verification cache partition sort \
+    "public pub v publishable site host gpg pgp verify verifying verification cache partition sort \
      row range foreign idempotency dedup object file bucket s storage map hash lookup index search \
      translation message socket websocket project issue page pagination paging next prev previous \
      continuation cursor sync delta resume change cancel cancellation csrf xsrf authenticity \

@@ -19,11 +19,13 @@ mod values;
 mod vendors;
 mod words;
 
+use std::cmp::Reverse;
 use std::ops::Range;
 use std::sync::LazyLock;
 
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 
+use self::Cue::{Exact, Stem};
 use super::context::Text;
 use super::rules::{BuiltIn, Match};
 
@@ -33,22 +35,45 @@ const SECRET_BYTES_MIN: usize = 6;
 /// Reads the place whose cue is at the given span, and returns where the search for cues goes on.
 type Reader = fn(&str, Range<usize>, &mut Reading) -> usize;
 
-/// The cues other than [the words in labels](labels::cues). With over 64 cues in all, the search
-/// would lose its vector instructions.
-const OTHER_CUES: [(&str, Reader); 12] = [
-    ("://", logins::read_url),
-    (" -u", logins::read_user_option),
-    ("--user", logins::read_user_option),
-    (" -p", logins::read_password_option),
-    ("-----BEGIN", private_keys::read_pem),
-    ("Private-Lines:", private_keys::read_putty),
-    (private_keys::ENCODED_PEM_START, private_keys::read_encoded_pem),
-    ("data:\n", kubernetes::read_data),
-    ("data:\r", kubernetes::read_data),
-    ("Data:\n", kubernetes::read_data),
-    ("Data:\r", kubernetes::read_data),
-    ("IDENTIFIED BY", assignments::read),
+/// Each cue, and its reader. With over 64 spellings the search would lose its vector instructions.
+///
+/// The search deals the cues into 16 groups in turn, and mixes up those that share a group. So the
+/// first and the last here, which share, are the ones that are rare and unlike common words.
+const PLACES: [(Cue, Reader); 25] = [
+    (Exact("_PAT"), assignments::read),
+    (Exact(" -u"), logins::read_user_option),
+    (Exact("--user"), logins::read_user_option),
+    (Exact("IDENTIFIED BY"), assignments::read),
+    (Exact("_API"), assignments::read),
+    (Exact("://"), logins::read_url),
+    (Stem("key"), assignments::read),
+    (Stem("token"), assignments::read),
+    (Stem("secret"), assignments::read),
+    (Stem("pass"), assignments::read),
+    (Stem("pwd"), assignments::read),
+    (Stem("auth"), assignments::read),
+    (Stem("cred"), assignments::read),
+    (Stem("bearer"), assignments::read),
+    (Exact("sessionid"), assignments::read),
+    // This ends both `data:` and `stringData:`.
+    (Exact("ata:\n"), kubernetes::read_data),
+    (Exact("_PW"), assignments::read),
+    (Exact(" -p"), logins::read_password_option),
+    (Exact("-----BEGIN"), private_keys::read_pem),
+    (Exact(private_keys::ENCODED_PEM_START), private_keys::read_encoded_pem),
+    (Exact("Private-Lines:"), private_keys::read_putty),
+    (Exact("&sig"), assignments::read),
+    (Exact("ata:\r"), kubernetes::read_data),
+    (Exact("SESSID"), assignments::read),
+    (Exact("SESSIONID"), assignments::read),
 ];
+
+#[derive(Clone, Copy)]
+enum Cue {
+    Exact(&'static str),
+    /// Part of a [label](labels). It also counts with a capital, and in capitals.
+    Stem(&'static str),
+}
 
 struct Cues {
     finder: AhoCorasick,
@@ -57,19 +82,35 @@ struct Cues {
 }
 
 static CUES: LazyLock<Cues> = LazyLock::new(|| {
-    let words = labels::cues().map(|word| (word, assignments::read as Reader));
-    let others = OTHER_CUES.map(|(cue, reader)| (cue.to_owned(), reader));
-    let (cues, readers): (Vec<_>, _) = words.chain(others).unzip();
+    let mut cues = Vec::new();
+    let mut other_spellings = Vec::new();
+    for (cue, reader) in PLACES {
+        let (Exact(written) | Stem(written)) = cue;
+        cues.push((written.to_owned(), reader));
+        if let Stem(stem) = cue {
+            let capitals = stem.to_ascii_uppercase();
+            other_spellings.push((format!("{}{}", &capitals[..1], &stem[1..]), reader));
+            other_spellings.push((capitals, reader));
+        }
+    }
+    let (cues, readers): (Vec<_>, _) = cues.into_iter().chain(other_spellings).unzip();
     let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(cues);
     Cues { finder: finder.expect("the cues compile"), readers }
 });
 
+struct Secret {
+    rule: BuiltIn,
+    span: Range<usize>,
+}
+
 /// What the readers have learnt of one text.
 #[derive(Default)]
 struct Reading {
-    secrets: Vec<Match<'static>>,
+    secrets: Vec<Secret>,
     /// Where the first secret starts that more text could complete, lengthen or undo.
     open_from: Option<usize>,
+    /// Labels before this lie deep in a value that has been read, and reading them would be quadratic.
+    next_label_from: usize,
 }
 
 impl Reading {
@@ -84,7 +125,7 @@ impl Reading {
     }
 
     fn add(&mut self, rule: BuiltIn, span: Range<usize>) {
-        self.secrets.push(rule.at(span));
+        self.secrets.push(Secret { rule, span });
     }
 
     fn leave_open(&mut self, start: usize) {
@@ -93,10 +134,13 @@ impl Reading {
 }
 
 pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
-    if text.text.len() < SECRET_BYTES_MIN {
+    // Requests are full of short strings such as `tool_result`, which are no secret under any key.
+    let is_in_name = |byte: &u8| byte.is_ascii_lowercase() || *byte == b'_';
+    let is_short_name =
+        text.text.len() < tokens::RUN_BYTES_MIN && text.bytes().iter().all(is_in_name);
+    if text.text.len() < SECRET_BYTES_MIN || is_short_name {
         return;
     }
-    // Of two rules that match the same span, the earlier one here names the finding.
     let mut secrets = tokens::find(text);
     secrets.append(&mut Reading::of_places(text.text).secrets);
     secrets.extend(assignments::under_json_key(text));
@@ -105,8 +149,8 @@ pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
     }
     drop_covered(&mut secrets);
     matches.retain(|other| !is_end_of_login(text, other, &secrets));
-    for secret in secrets {
-        matches.push(secret);
+    for Secret { rule, span } in secrets {
+        matches.push(rule.at(span));
     }
 }
 
@@ -123,13 +167,15 @@ pub(super) fn open_from(text: &str) -> Option<usize> {
 }
 
 /// Sorts the secrets, and drops each that lies inside another, so that one secret is one finding.
-fn drop_covered(secrets: &mut Vec<Match<'_>>) {
-    secrets.sort_by_key(|secret| (secret.span.start, std::cmp::Reverse(secret.span.end)));
+fn drop_covered(secrets: &mut Vec<Secret>) {
+    // Of two rules with the same span, the one that says more about the secret names the finding.
+    let is_vague = |rule| matches!(rule, BuiltIn::LabelledSecret | BuiltIn::UrlPassword);
+    secrets.sort_by_key(|Secret { rule, span }| (span.start, Reverse(span.end), is_vague(*rule)));
     secrets.dedup_by(|later, earlier| later.span.end <= earlier.span.end);
 }
 
 /// Whether another rule has taken the end of a URL's password, and the host after it, for an address.
-fn is_end_of_login(text: Text<'_>, other: &Match<'_>, secrets: &[Match<'_>]) -> bool {
+fn is_end_of_login(text: Text<'_>, other: &Match<'_>, secrets: &[Secret]) -> bool {
     let index = secrets.partition_point(|secret| secret.span.end <= other.span.start);
     secrets.get(index).is_some_and(|secret| {
         other.span.contains(&secret.span.end) && text.bytes()[secret.span.end] == b'@'

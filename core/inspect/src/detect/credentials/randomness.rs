@@ -43,18 +43,26 @@ pub(super) fn is_random(text: &[u8]) -> bool {
     let is_hex = text.iter().all(|byte| byte.is_ascii_hexdigit() || *byte == b'-')
         && text.iter().any(u8::is_ascii_digit)
         && text.iter().any(u8::is_ascii_alphabetic);
-    is_hex || odd_percent(text).is_some_and(|odd| odd >= RANDOM_ODD_PERCENT_MIN)
+    let odd_percent_min =
+        if digit_switches(text) >= 6 { NAME_ODD_PERCENT_MAX } else { RANDOM_ODD_PERCENT_MIN };
+    is_hex || odd_percent(text).is_some_and(|odd| odd >= odd_percent_min)
 }
 
-/// Whether someone made the text up by counting or repeating, as in `0123456789abcdef` or `1a1a1a1a`.
+/// How often a digit and a letter are neighbours. A name has few such places.
+pub(super) fn digit_switches(text: &[u8]) -> usize {
+    let is_switch = |pair: &&[u8]| {
+        pair.iter().any(u8::is_ascii_digit) && pair.iter().any(u8::is_ascii_alphabetic)
+    };
+    text.windows(2).filter(is_switch).count()
+}
+
+/// Whether someone made the text up by counting or repeating, as in `0123456789ab` or `00010203`.
 pub(super) fn is_patterned(text: &[u8]) -> bool {
     let text = &text[..text.len().min(JUDGED_BYTES_MAX)];
-    let counts_at_distance = |distance: usize| {
-        let pairs = text.iter().zip(text.iter().skip(distance));
-        let steps = pairs.filter(|(earlier, later)| matches!(later.wrapping_sub(**earlier), 0 | 1));
-        steps.count() * 5 >= text.len() * 3
-    };
-    counts_at_distance(1) || counts_at_distance(2)
+    let steps = text.windows(2).filter(|pair| matches!(pair[1].wrapping_sub(pair[0]), 0 | 1));
+    let echoes = text.windows(3).filter(|three| three[0] == three[2]);
+    let pairs = text.len().saturating_sub(1);
+    steps.count() * 4 >= pairs * 3 || (text.len() >= 8 && echoes.count() * 5 >= pairs * 2)
 }
 
 /// The share of pairs that would be odd in a name, or `None` if no pair tells.

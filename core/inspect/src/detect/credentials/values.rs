@@ -4,7 +4,7 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD_NO_PAD;
 
 use super::format::{Alphabet, BASE64, HEX_GROUPS, alphanumeric_and};
-use super::randomness::{is_patterned, is_random, reads_as_words};
+use super::randomness::{digit_switches, is_patterned, is_random, reads_as_words};
 use super::words::{WordList, words};
 use super::{SECRET_BYTES_MIN, contains};
 
@@ -27,23 +27,8 @@ static STOCK_WORDS: WordList = WordList::new(
      utf sha md base hash",
 );
 /// A value that holds one of these asks to be replaced.
-const BLANKS: [&str; 15] = [
-    "your",
-    "example",
-    "sample",
-    "change",
-    "replace",
-    "placeholder",
-    "redacted",
-    "dummy",
-    "fake",
-    "mock",
-    "insert",
-    "todo",
-    "xxx",
-    "***",
-    "...",
-];
+const BLANKS: &str = "your example sample change replace placeholder redacted dummy fake mock \
+    insert todo xxx *** ...";
 
 /// How surely a place holds a literal value, and so how little it takes for that to be a password.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -61,14 +46,15 @@ pub(super) fn is_generated(value: &[u8], bytes_min: usize) -> bool {
     if value.len() < bytes_min || GENERATED.run_length(value) < value.len() {
         return false;
     }
-    if is_crossed_out(value) || is_location(value) || is_digest(value) {
+    if is_crossed_out(value) || is_location(value) || is_digest(value) || is_public(value) {
         return false;
     }
     let parts = || value.split(|byte| !byte.is_ascii_alphanumeric());
     // Names such as `X509_V_ERR_CRL` have odd pairs too, but only in short parts of one case.
     let has_long_part = parts().any(|part| part.len() >= 12);
     let is_mixed = |part: &[u8]| has_both_cases(part.get(1..).unwrap_or_default());
-    let is_whole_random = (has_long_part || parts().any(is_mixed) || is_hex(value))
+    let is_no_constant = has_long_part || parts().any(is_mixed) || digit_switches(value) >= 6;
+    let is_whole_random = (is_no_constant || is_hex(value))
         && is_random(value)
         && (value.len() >= 20 || value.iter().any(u8::is_ascii_digit));
     is_whole_random || parts().any(|part| part.len() >= bytes_min.max(16) && is_random(part))
@@ -80,6 +66,7 @@ pub(super) fn is_password(value: &[u8], literal: Literal) -> bool {
         || is_template(value)
         || is_location(value)
         || is_digest(value)
+        || is_public(value)
         || is_sample(value)
     {
         return false;
@@ -88,10 +75,16 @@ pub(super) fn is_password(value: &[u8], literal: Literal) -> bool {
     let has_digit = value.iter().any(u8::is_ascii_digit);
     let has_symbol = value[1..].iter().any(|byte| b"!@#$%^&*".contains(byte));
     let is_mixed = has_letter && (has_digit || has_symbol);
-    match literal {
-        Literal::Surely => is_mixed || (value.len() >= 8 && !is_name_of_secret(value)),
-        Literal::Quoted => is_mixed && !is_notation(value) && !is_name_of_secret(value),
-        Literal::Maybe => is_mixed && has_digit && !is_notation(value) && !is_code(value),
+    if literal == Literal::Surely {
+        return is_mixed || (value.len() >= 8 && !is_name_of_secret(value));
+    }
+    if value.len() < 8 || is_notation(value) || is_name_of_secret(value) || is_fixture(value) {
+        return false;
+    }
+    if literal == Literal::Quoted {
+        is_mixed || (has_both_cases(&value[1..]) && is_random(value))
+    } else {
+        has_letter && has_digit && !is_code(value)
     }
 }
 
@@ -135,7 +128,15 @@ fn is_sample(value: &[u8]) -> bool {
     let has_word = words(value).any(|word| word.len() > 1);
     (has_word && has_only_stock_words && has_only_stock_numbers)
         || is_patterned(value)
-        || BLANKS.iter().any(|blank| contains(&small, blank))
+        || BLANKS.split(' ').any(|blank| contains(&small, blank))
+}
+
+/// Whether the value is like the passwords that tests are full of: `owner123`, `alice-456`.
+fn is_fixture(value: &[u8]) -> bool {
+    let digits = value.iter().rev().take_while(|byte| byte.is_ascii_digit()).count();
+    let (stem, number) = value.split_at(value.len() - digits);
+    let is_in_stem = |byte: &u8| byte.is_ascii_lowercase() || b"-_".contains(byte);
+    stem.iter().skip(1).all(is_in_stem) && is_patterned(number) && reads_as_words(stem)
 }
 
 /// Whether something else is to be put in the value's place, as for `${TOKEN}` or `%(password)s`.
@@ -162,49 +163,34 @@ fn is_template(value: &[u8]) -> bool {
 
 /// Whether the value says where a secret is kept: in a file, at a URL or in a cloud's vault.
 fn is_location(value: &[u8]) -> bool {
-    let starts = ["./", "../", "~/", "arn:", "urn:", "file:", "env:", "vault:", "projects/"];
+    let starts = "./ ../ ~/ arn: urn: file: env: vault: projects/";
     let is_path = value.contains(&b'/')
         && (BASE64.run_length(value) < value.len() || !has_both_cases(value))
         && !is_random(value);
-    starts.iter().any(|start| value.starts_with(start.as_bytes()))
+    starts_with_any(value, starts)
         || contains(value, "://")
         || is_path
         || (value.starts_with(b"/") && !is_random(value))
 }
 
-/// Whether the value is a password's hash, a digest, a public key or a blockchain address.
+/// Whether the value is a password's hash or a digest that names its algorithm.
 fn is_digest(value: &[u8]) -> bool {
-    let starts = [
-        "$1$",
-        "$2",
-        "$5$",
-        "$6$",
-        "$y$",
-        "$apr1$",
-        "$argon2",
-        "$pbkdf2",
-        "$scrypt",
-        "pbkdf2",
-        "{S",
-        "sha1:",
-        "sha256:",
-        "sha256-",
-        "sha384-",
-        "sha512-",
-        "AAAAB3Nza",
-        "AAAAC3Nza",
-        "AAAAE2Vj",
-        "MIIBIjAN",
-        "MFkwEwYH",
-        "MIGfMA0G",
-        "MCowBQYD",
-        "pk_",
-        "pk.",
-        "phc_",
-        "pubkey-",
-    ];
-    starts.iter().any(|start| value.starts_with(start.as_bytes()))
-        || (value.starts_with(b"0x") && value.len() <= 42)
+    let starts = "$1$ $2 $5$ $6$ $y$ $apr1$ $argon2 $pbkdf2 $scrypt pbkdf2 {S sha1: sha256: \
+        sha256- sha384- sha512-";
+    starts_with_any(value, starts)
+}
+
+/// Whether the value is a public key, a key that is meant for web pages, or a blockchain address.
+pub(super) fn is_public(value: &[u8]) -> bool {
+    let starts = "AAAAB3Nza AAAAC3Nza AAAAE2Vj MIIBIjAN MFkwEwYH MIGfMA0G MCowBQYD \
+        pk_live_ pk_test_ pk. phc_ pubkey-";
+    let is_address = value.starts_with(b"0x") && value.len() <= 42 && is_hex(value);
+    is_address || starts_with_any(value, starts)
+}
+
+/// Spaces separate the starts.
+fn starts_with_any(value: &[u8], starts: &str) -> bool {
+    starts.split(' ').any(|start| value.starts_with(start.as_bytes()))
 }
 
 /// Whether the value is a name such as `DB_PASSWORD` or `oauth2.client-secret`.
@@ -214,9 +200,9 @@ fn is_name_of_secret(value: &[u8]) -> bool {
     let is_name = value.iter().all(|byte| IDENTIFIER.has(*byte) || b".-:".contains(byte));
     let is_constant = value.contains(&b'_') && !value.iter().any(u8::is_ascii_lowercase);
     let has_parts = value.iter().any(|byte| b"_.-:".contains(byte));
-    let has_long_number = value.windows(3).any(|three| three.iter().all(u8::is_ascii_digit));
+
     let names_a_secret = || words(value).any(|word| SECRET_WORDS.has(word));
-    is_name && (is_constant || (has_parts && !has_long_number && names_a_secret()))
+    is_name && (is_constant || (has_parts && names_a_secret()))
 }
 
 /// Whether the value is a pattern, a list of rules or a version, like `required|min:8` or `^1.2.3`.
@@ -233,9 +219,9 @@ fn is_code(value: &[u8]) -> bool {
     /// Types and algorithms have these in their names: `Uint8Array`, `sha256Sum`.
     static SIZES: WordList = WordList::new("8 16 32 64 128 192 256 384 448 509 512 25519");
     let mut numbers = value.split(|byte| !byte.is_ascii_digit()).filter(|run| !run.is_empty());
-    value.len() < 8
-        || value.iter().any(|byte| b"._".contains(byte))
-            && !value.iter().any(|byte| b"!@#".contains(byte))
+    let has_parts = value.iter().any(|byte| b"._".contains(byte));
+    let has_symbol = value.iter().any(|byte| b"!@#".contains(byte));
+    (has_parts && !has_symbol)
         || numbers.all(|number| SIZES.has(number))
         || matches!(value, [b'0', b'x' | b'b', ..])
 }

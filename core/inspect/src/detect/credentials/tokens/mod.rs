@@ -6,71 +6,82 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use super::before;
 use super::format::Format;
 use super::vendors::FORMATS;
+use super::{Secret, before};
 use crate::blocks::{self, WINDOW_BYTES};
 use crate::detect::context::Text;
-use crate::detect::rules::{BuiltIn, Match};
+use crate::detect::rules::BuiltIn;
 
 /// Every token has a run of this length.
-const RUN_BYTES_MIN: usize = 20;
+pub(super) const RUN_BYTES_MIN: usize = 20;
 /// The search does not go back into a longer body that was no token's, which would be quadratic.
 const RETRIED_BYTES_MAX: usize = 96;
 
 struct Marker {
     bytes: &'static [u8],
+    /// See [`index_key`].
+    key: u16,
     rule: BuiltIn,
     format: &'static Format,
 }
 
 struct Markers {
-    /// In the order of their bytes.
+    /// In the order of their keys.
     sorted: Vec<Marker>,
-    /// For each ASCII byte, one bit for each byte that follows it at the start of some marker.
-    second_bytes: [u128; 128],
+    /// One bit for each key, which is set if a marker has that key.
+    keys: [u64; 1024],
 }
 
 static MARKERS: LazyLock<Markers> = LazyLock::new(|| {
     let mut sorted = Vec::new();
-    let mut second_bytes = [0; 128];
+    let mut keys = [0; 1024];
     for &(rule, formats) in FORMATS {
         for format in formats {
             for bytes in format.markers.split(' ').map(str::as_bytes) {
-                second_bytes[usize::from(bytes[0])] |= bytes.get(1).map_or(!0, |byte| 1 << byte);
-                sorted.push(Marker { bytes, rule, format });
+                let key = index_key(bytes);
+                keys[usize::from(key / 64)] |= 1 << (key % 64);
+                sorted.push(Marker { bytes, key, rule, format });
             }
         }
     }
-    sorted.sort_by_key(|marker| marker.bytes);
-    Markers { sorted, second_bytes }
+    sorted.sort_by_key(|marker| marker.key);
+    Markers { sorted, keys }
 });
 
-impl Markers {
-    /// Those that the text begins with, the longest first.
-    #[inline]
-    fn at_start_of<'m>(&'m self, text: &'m [u8]) -> impl Iterator<Item = &'m Marker> {
-        let may_match = match *text {
-            [first @ 0..128, second @ 0..128, ..] => {
-                self.second_bytes[usize::from(first)] & (1 << second) != 0
-            }
-            [_] => true,
-            _ => false,
-        };
-        // A prefix of the text sorts before the text.
-        let end =
-            if may_match { self.sorted.partition_point(|marker| marker.bytes <= text) } else { 0 };
-        let earlier = self.sorted[..end].iter().rev();
-        let alike = earlier.take_while(move |marker| marker.bytes.first() == text.first());
-        alike.filter(move |marker| text.starts_with(marker.bytes))
+/// The first two bytes, or only the first if that is a whole marker.
+fn index_key(text: &[u8]) -> u16 {
+    match *text {
+        [mark @ (b'~' | b'|' | b'!'), ..] => u16::from(mark),
+        [first, second, ..] => u16::from_be_bytes([first, second]),
+        _ => 0,
     }
 }
 
-pub(super) fn find(text: Text<'_>) -> Vec<Match<'static>> {
+impl Markers {
+    /// Those that the text begins with.
+    #[inline]
+    fn at_start_of<'m>(&'m self, text: &'m [u8]) -> impl Iterator<Item = &'m Marker> {
+        let key = index_key(text);
+        let mut from_key: &[Marker] = &[];
+        if self.keys[usize::from(key / 64)] & (1 << (key % 64)) != 0 {
+            from_key = &self.sorted[self.sorted.partition_point(|marker| marker.key < key)..];
+        }
+        let alike = from_key.iter().take_while(move |marker| marker.key == key);
+        // Markers are so short that comparing byte by byte is quicker than a call.
+        alike.filter(move |marker| marker.bytes.iter().eq(text.iter().take(marker.bytes.len())))
+    }
+}
+
+pub(super) fn find(text: Text<'_>) -> Vec<Secret> {
     let bytes = text.bytes();
     let mut tokens = Vec::new();
     let mut at = 0;
     while let Some(run) = next_long_run(bytes, at) {
+        if is_path_of_short_words(&bytes[run.clone()]) {
+            at = run.end;
+            continue;
+        }
         // Some markers begin with a byte that no run holds, such as Telegram's colon.
         at = at.max(run.start.saturating_sub(1));
         while at < run.end {
@@ -80,12 +91,22 @@ pub(super) fn find(text: Text<'_>) -> Vec<Match<'static>> {
     tokens
 }
 
+/// Whether the run is like `self.client.send_request`, as most in source code are.
+fn is_path_of_short_words(run: &[u8]) -> bool {
+    const WORD_BYTES_MAX: usize = 14;
+    let mut word_bytes = 0;
+    run.iter().all(|byte| {
+        word_bytes = if byte.is_ascii_lowercase() { word_bytes + 1 } else { 0 };
+        word_bytes <= WORD_BYTES_MAX && !byte.is_ascii_uppercase() && !byte.is_ascii_digit()
+    })
+}
+
 /// Adds the token whose marker is at `at`, if there is one. Returns the next place for a marker.
-fn read_at(text: Text<'_>, at: usize, tokens: &mut Vec<Match<'static>>) -> usize {
+fn read_at(text: Text<'_>, at: usize, tokens: &mut Vec<Secret>) -> usize {
     let bytes = text.bytes();
     let word_bytes = bytes[at..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
     let mut next = if text.is_escape_letter(at) { at + 1 } else { at + word_bytes.max(1) };
-    let mut longest: Option<Match<'static>> = None;
+    let mut longest: Option<Secret> = None;
     for marker in MARKERS.at_start_of(&bytes[at..]) {
         let Some(start) = marker.format.start(bytes, at) else { continue };
         let body_start = at + marker.bytes.len();
@@ -96,7 +117,7 @@ fn read_at(text: Text<'_>, at: usize, tokens: &mut Vec<Match<'static>>) -> usize
         if let Some(secret) = marker.format.secret(marker.rule, bytes, start, run)
             && longest.as_ref().is_none_or(|other| secret.end > other.span.end)
         {
-            longest = Some(marker.rule.at(secret));
+            longest = Some(Secret { rule: marker.rule, span: secret });
         }
     }
     let Some(token) = longest else { return next };
@@ -139,7 +160,7 @@ pub(super) fn may_have_new(text: &[u8], known_bytes: usize) -> bool {
         if run_bytes == RUN_BYTES_MIN {
             return true;
         }
-        may_split_a_token |= matches!(byte, b'/' | b'=' | b'~' | b':' | b'|');
+        may_split_a_token |= matches!(byte, b'/' | b'=' | b'~' | b':' | b'|' | b'!');
     }
     may_split_a_token && open_from(text).is_some()
 }

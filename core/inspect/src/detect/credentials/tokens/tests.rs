@@ -44,7 +44,7 @@ fn every_format_is_found_to_its_end() {
             let found = find(Text::new(&text, ""));
             let ends: Vec<_> = found.iter().map(|found| found.span.end).collect();
             assert_eq!(ends, ["use ".len() + token.len()], "{}: {token}", marker.format.vendor);
-            assert_eq!(found[0].rule.name, marker.rule.at(0..0).rule.name, "{token}");
+            assert!(found[0].rule == marker.rule, "{token}");
         }
     }
 }

@@ -1,0 +1,303 @@
+//! Credentials that their shape or their place gives away, and the code that looks like them.
+
+use std::sync::LazyLock;
+
+use base64::Engine;
+use base64::engine::general_purpose::STANDARD;
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::sample::select;
+use proptest::test_runner::{Config, RngSeed};
+use serde_json::{Value, json};
+use talon_domain::policy::PiiAction;
+use talon_domain::route::Route;
+use talon_inspect::{Detectors, ReplyReader, Stream};
+
+use crate::{redact, redact_text, streams};
+
+/// Each secret is between `«` and `»`. [`assemble`] makes up the parts in `‹` and `›`.
+const FOUND: &[(&str, &[&str])] = &[
+    ("PROVIDER_KEY", &["«hf_‹34›»", r"a\n«gsk_‹52›»", "OPENAI_API_KEY=«sk-proj-‹120›»"]),
+    (
+        "CLOUD_KEY",
+        &["secret «abc8Q~‹34›».", "«dop_v1_‹hex64›»", "AccountKey=«‹86›==»;EndpointSuffix=core"],
+    ),
+    (
+        "SERVICE_TOKEN",
+        &[
+            "«talon_agent_‹hex64›»",
+            "Use «talon_appr_‹hex16›.‹hex64›».",
+            "«talon_read_‹hex16›.‹hex64›»",
+            "«110201543:AA‹33›»",
+            "«‹hex32›-us21»",
+            "«‹14›.atlasv1.‹67›»",
+            "«SG.‹22›.‹43›»",
+            "«acme_live_‹32›»",
+            "https://x-access-token:«ghs_‹36›»@github.com/a/b",
+        ],
+    ),
+    (
+        "WEBHOOK_URL",
+        &[
+            "https://discord.com/api/webhooks/«1/‹68›»",
+            "(https://acme.webhook.office.com/webhookb2/«‹hex32›@‹hex32›/IncomingWebhook/‹hex32›»)",
+        ],
+    ),
+    (
+        "LABELLED_SECRET",
+        &[
+            "DB_PASSWORD=«hunter2hunter2»\nDB_PORT=5432",
+            "export PGPASSWORD='«correcthorse»'",
+            "SMTP_PASS=«contraseña7»",
+            "ACME_API_KEY=«‹hex32›»",
+            "AWS_SESSION_TOKEN=«‹300›/‹40›+‹60›==»",
+            "TALON_ADMIN_KEY=«‹hex64›»",
+            "${DB_PASSWORD:-«Tr0ub4dor&3»}",
+            r#"got {"client_secret": "«‹32›»", "a": 1}"#,
+            r#"body="{\"password\":\"«Tr0ub4dor&3»\"}""#,
+            "db:\n  password: «hunter2hunter2»\n  port: 1",
+            "token: >-\n  «‹40›»\n",
+            "- name: DB_PASSWORD\n  value: \"«Tr0ub4dor&3»\"",
+            r#"<add key="ApiKey" value="«‹24›»"/>"#,
+            "<password>«Tr0ub4dor&3»</password>",
+            "spring.datasource.password = «Summer2031!»",
+            r#"const API_KEY: &str = "«‹32›»";"#,
+            "'api_token' => '«‹32›»',",
+            r#"headers["X-Api-Key"] = "«‹32›»""#,
+            "define('DB_PASSWORD', '«Tr0ub4dor&3»');",
+            r#"user.setPassword("«Tr0ub4dor&3»");"#,
+            "deploy --token «‹32›» --password=«correcthorse»",
+            "GET /v1/items?api_key=«‹32›»&page=2",
+            "Authorization: Bearer «‹40›»",
+            "curl -H 'Authorization: Basic «YW5hOlRyMHViNGRvciYz»'",
+            "curl -u ana:«correcthorse» https://example.org",
+            "curl --user '«‹32›»:' https://example.org",
+            "mysql -uroot -p«Tr0ub4dor&3» shop",
+            "machine example.org login ana password «hunter2hunter2»",
+            "//registry.example.org/:_authToken=«‹36›»",
+            r#"see {"auths": {"example.org": {"auth": "«YW5hOlRyMHViNGRvciYz»"}}}"#,
+            "Server=db;User Id=sa;Password=«Tr0ub4dor&3»;Encrypt=true",
+            "CREATE USER ana IDENTIFIED BY '«Tr0ub4dor&3»';",
+            "My password is «hunter2hunter2».",
+            "data:\n  user: YWRtaW4=\n  db: «VHIwdWI0ZG9yJjM=»\nkind: Secret",
+            "kind: Secret\nstringData:\n  db: «correcthorse»\ntype: Opaque",
+        ],
+    ),
+    (
+        "URL_PASSWORD",
+        &[
+            "postgres://app:«correcthorse»@db/shop",
+            "redis://:«‹32›»@cache:6379/0",
+            "DATABASE_URL=mysql://app:«Tr0ub!4d@r»@db.example.com/shop",
+            "amqp://app:«‹12›/‹12›+A»@mq.example.com",
+            "https://«‹hex32›»@o1.ingest.example.io/7",
+        ],
+    ),
+    (
+        "PRIVATE_KEY",
+        &[
+            "Public-Lines: 1\n‹64›\n«Private-Lines: 2\n‹64›\n‹8›\nPrivate-MAC: ‹hex64›»\n",
+            "client-key-data: «LS0tLS1CRUdJTiBSU0EgUFJJVkFURSBLRVktLS0tLQpN‹400›»\nuser: a",
+            "«LS0tLS1CRUdJTiBSU0EgUFJJVkFURSBLRVktLS0tLQpN‹32›\n‹76›\n‹8›»\nnext: line",
+        ],
+    ),
+];
+
+const LEFT_ALONE: &[&str] = &[
+    "hf_transportFormatCombinationSetOfChannel",
+    "hf_averyveryverylongidentifierinlowercase",
+    "npm_packageConfigurationDirectoryResolver",
+    "sk_live_connectionAttemptsBeforeFailure",
+    "cache_key_‹hex64›",
+    "pk_live_‹24›",
+    "‹40›/EAAA‹60›+‹40›",
+    r#"password = request.form["password"]"#,
+    "password = hashPassword(input2)",
+    "login(user, password=password2)",
+    "this.password = utf8Encoded;",
+    "password: Uint8Array",
+    "secret: Option<String>,",
+    "token: ${TOKEN}",
+    "PASSWORD=$DB_PASSWORD",
+    "password: '{{ vault_password }}'",
+    "API_KEY=your-key-here",
+    "DB_PASSWORD=changeme",
+    "password: password123",
+    r#"password = "owner456""#,
+    "'password' => 'required|min:8',",
+    r#"PASSWORD_FIELD = "j_password2""#,
+    r#""password": "Must have 8 characters""#,
+    r#"password: "$2b$12$‹53›""#,
+    "PWD=/home/ana/work2",
+    "max_tokens=4096000",
+    "nextPageToken: ‹40›",
+    "public_key = ‹44›",
+    "secret_name: ‹24›",
+    "password_hash=‹hex64›",
+    "key: ‹hex32›",
+    r#"secret = "000102030405060708090a0b0c0d0e0f""#,
+    "token = 0x‹hex40›",
+    "Authorization: Bearer <token>",
+    "Authorization: Basic dXNlcjpwYXNz",
+    "postgres://user:password@localhost/db",
+    "postgres://app:${DB_PASSWORD}@db/shop",
+    "http://localhost:8080/@scope/name",
+    "docker run -u 1000:1000 -p 8080:80 mongo",
+    "data:\n  level: warnings\n  region: europe12\nkind: ConfigMap",
+    "certificate-authority-data: LS0tLS1CRUdJTiBDRVJUSUZJQ0FURS0tLS0tCk1J‹200›",
+];
+
+/// Puts made-up text for each `‹40›` (letters and digits) and `‹hex40›`, so that no scanner finds
+/// a key in this file.
+fn assemble(template: &str) -> String {
+    let mut noise = blake3::Hasher::new().update(template.as_bytes()).finalize_xof();
+    let mut text = String::new();
+    for (index, part) in template.split(['‹', '›']).enumerate() {
+        if index % 2 == 0 {
+            text.push_str(part);
+            continue;
+        }
+        let length: usize = part.trim_start_matches("hex").parse().expect("a length");
+        let mut bytes = vec![0; 16 * length];
+        noise.fill(&mut bytes);
+        let is_wanted = |character: &char| match part.starts_with("hex") {
+            true => matches!(character, '0'..='9' | 'a'..='f'),
+            false => character.is_ascii_alphanumeric(),
+        };
+        text.extend(STANDARD.encode(bytes).chars().filter(is_wanted).take(length));
+    }
+    text
+}
+
+/// A private key whose lines each have the prefix for their number.
+fn prefixed_key(prefix: fn(usize) -> String) -> String {
+    let label = "RSA PRIVATE KEY-----";
+    let key = format!(
+        "«-----BEGIN {label}\nProc-Type: 4,ENCRYPTED\nDEK-Info: AES-128-CBC,‹hex32›\n\n\
+         ‹64›\n‹30›/‹33›\n‹6›==\n-----END {label}»\ndone"
+    );
+    let lines = key.lines().enumerate().map(|(number, line)| prefix(number) + line + "\n");
+    assemble(&lines.collect::<String>())
+}
+
+fn examples() -> Vec<(&'static str, String)> {
+    let prefixes: [fn(usize) -> String; 7] = [
+        |_| "web-1  | ".into(),
+        |_| "[pod/shop-6f7d9c8b5-x2x9z/web] ".into(),
+        |line| format!("Mar 14 09:26:0{line} host shop[812]: "),
+        |line| format!("2031-03-14T09:26:53.{line}Z stdout F "),
+        |line| format!("deploy/Environments/production/secrets/server.pem:{line}:"),
+        |_| "+".into(),
+        |_| "> > ".into(),
+    ];
+    let keys = prefixes.map(|prefix| ("PRIVATE_KEY", prefixed_key(prefix)));
+    let listed =
+        FOUND.iter().flat_map(|(rule, texts)| texts.iter().map(|text| (*rule, assemble(text))));
+    listed.chain(keys).collect()
+}
+
+fn samples() -> Vec<String> {
+    let found = examples().into_iter().map(|(_, text)| text.replace(['«', '»'], ""));
+    found.chain(LEFT_ALONE.iter().map(|text| assemble(text))).collect()
+}
+
+#[test]
+fn each_secret_and_nothing_around_it_is_replaced() {
+    let mut wrong = Vec::new();
+    for (rule, text) in examples() {
+        let kept: Vec<_> = text.split(['«', '»']).step_by(2).collect();
+        let expected = (kept.join("[CREDENTIAL]"), vec![rule.to_owned()]);
+        let actual = redact_text(&Detectors::default(), &text.replace(['«', '»'], ""));
+        if actual != expected {
+            wrong.push(format!("{text} became {actual:?}"));
+        }
+    }
+    assert!(wrong.is_empty(), "{wrong:#?}");
+}
+
+#[test]
+fn code_templates_and_samples_are_left_alone() {
+    let texts = LEFT_ALONE.iter().map(|text| assemble(text));
+    let taken: Vec<_> = texts.filter(|text| Detectors::default().finds_in(text)).collect();
+    assert!(taken.is_empty(), "{taken:#?}");
+}
+
+#[test]
+fn a_json_key_labels_its_string() {
+    let random = assemble("‹32›");
+    let kept = json!({ "page_token": random, "secret": "The name of a secret", "id": random });
+    let secrets =
+        json!({ "dbPassword": "Tr0ub4dor&3", "Authorization": format!("Bearer {random}") });
+    let body = json!({ "kept": kept, "secrets": secrets }).to_string();
+    let redacted: Value = serde_json::from_str(&redact(Route::Embeddings, &body)).unwrap();
+    let expected = json!({ "dbPassword": "[CREDENTIAL]", "Authorization": "Bearer [CREDENTIAL]" });
+    assert_eq!(redacted, json!({ "kept": kept, "secrets": expected }));
+}
+
+/// The text that a stream gives out after each piece, and at its end.
+fn streamed<'p>(pieces: impl IntoIterator<Item = &'p str>) -> Vec<String> {
+    let generation = streams::generation(PiiAction::Redact);
+    let rules = generation.reply_rules(&"a".parse().expect("a name"), None).expect("the agent");
+    // Without a recognizer of the operator's, the stream skips the text that it takes for plain.
+    let detectors = Detectors::default();
+    let mut stream = Stream::new(ReplyReader::new(&detectors, rules, Route::ChatCompletions, 200));
+    let event = |text| json!({ "choices": [{ "index": 0, "delta": { "content": text } }] });
+    let data = pieces.into_iter().map(|text| event(text).to_string()).chain(["[DONE]".into()]);
+    data.map(|data| text_in(&stream.push(format!("data: {data}\n\n").as_bytes()))).collect()
+}
+
+fn text_in(events: &[u8]) -> String {
+    let text_of = |line: &str| {
+        let event: Value = serde_json::from_str(line.strip_prefix("data: ")?).ok()?;
+        Some(event["choices"][0]["delta"]["content"].as_str()?.to_owned())
+    };
+    str::from_utf8(events).expect("UTF-8").lines().filter_map(text_of).collect()
+}
+
+/// Redacting twice, and redacting a stream of pieces of this length, both equal redacting once.
+fn check(text: &str, piece_characters: usize) -> Result<(), TestCaseError> {
+    let (once, _) = redact_text(&Detectors::default(), text);
+    prop_assert!(!Detectors::default().finds_in(&once), "{once}");
+    let characters: Vec<_> = text.chars().collect();
+    let pieces: Vec<String> = characters.chunks(piece_characters).map(String::from_iter).collect();
+    prop_assert_eq!(streamed(pieces.iter().map(String::as_str)).concat(), once);
+    Ok(())
+}
+
+#[test]
+fn every_sample_is_redacted_alike_in_a_stream() {
+    let prose = "and so on ".repeat(30);
+    for text in samples() {
+        check(&format!("{prose}\n{text}\n{prose}"), 1).unwrap();
+    }
+}
+
+#[test]
+fn a_stream_does_not_forget_what_makes_a_long_value_harmless() {
+    check(&assemble("public_key = ‹600› and so on"), 1).unwrap();
+}
+
+#[test]
+fn prose_about_secrets_is_not_held_back() {
+    let pieces = ["The key ", "to a good password: ", "length. ", "A token, ", "and/or a secret. "];
+    assert_eq!(streamed(pieces)[..pieces.len()], pieces);
+}
+
+static SAMPLES: LazyLock<Vec<String>> = LazyLock::new(samples);
+
+proptest! {
+    #![proptest_config(Config {
+        rng_seed: RngSeed::Fixed(7),
+        failure_persistence: None,
+        ..Config::default()
+    })]
+
+    #[test]
+    fn any_mixture_is_redacted_alike_in_a_stream(
+        parts in vec((select(&SAMPLES[..]), r#"[ \n]|[ \n"'\\.,:;@&=(\[_/7aé-]{0,2}"#), 1..4),
+        piece_characters in 1..12usize,
+    ) {
+        let text: String = parts.into_iter().map(|(sample, mark)| sample + &mark).collect();
+        check(&text, piece_characters)?;
+    }
+}
