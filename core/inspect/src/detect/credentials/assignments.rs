@@ -7,8 +7,9 @@ use regex::bytes::Regex;
 
 use super::format::{Alphabet, BASE64, alphanumeric_and};
 use super::labels::Label;
+use super::lookalikes::{is_lookup_key, is_random_only_in_hex, is_resource_name};
 use super::randomness::is_patterned;
-use super::values::{Literal, is_encoded_login, is_generated, is_hex, is_password};
+use super::values::{Literal, is_encoded_login, is_generated, is_password};
 use super::{CUES, Reading, SECRET_BYTES_MIN, Secret, after, before, contains};
 use crate::detect::context::Text;
 use crate::detect::pattern::pattern;
@@ -22,6 +23,11 @@ const SEPARATOR_BYTES_MAX: usize = 112;
 /// The search goes back into no more than this of a value, since more would be quadratic.
 const RETRIED_BYTES_MAX: usize = 48;
 
+/// A shorter random value is not told from a name.
+const KEY_BYTES_MIN: usize = 12;
+/// Where the label or its join says little, the value must be this long.
+const LONG_KEY_BYTES_MIN: usize = 20;
+
 /// The word before the credential in an `Authorization` header.
 const SCHEME: &str = r"(?:(?i:bearer|basic|token|bot|ssws|oauth|splunk|(?:api-?|genie)?key) )";
 
@@ -33,15 +39,17 @@ static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| {
     let forms = [
         // `name: DB_PASSWORD` and then `value:`, in YAML, JSON or the attributes of an element.
         format!(r"{quote}?,?(?:\s|\\n)+{quote}?[Vv]alue{quote}? ?[:=] ?{opening}?"),
-        // `</key><string>` in a property list, and `</name><value>`.
-        r"</(?:key|name)>\s*<(?:string|value)>".to_owned(),
+        // `</key><string>` in a property list, `</name><value>`, and `<Password><Value>`.
+        r"(?:</key|</name)?>\s*<(?:string|[Vv]alue)>".to_owned(),
         // A declaration with a type: `: &str = "`, or Go's ` string = "`.
         format!(r"(?:: ?[A-Za-z&'?\[\] ]+| string|\[\]) = {opening}"),
         // A YAML block, or a string that a formatter has moved to the next line.
         format!(r"{quote}?(?:: [|>]-?{next_line}| ?[:=]{next_line}{opening})"),
-        format!(r"{quote}?\]?(?:\*\*)?[ \t]*(?:=>|:=|:-|\?=|\|\|=?|[:=])(?:\*\*)?[ \t]*{opening}?"),
+        format!(
+            r"{quote}?(?:\]| \d|\*\*)?[ \t]*(?:=>|:=|:-|\?=|\|\|=?|[:=])(?:\*\*)?[ \t]*{opening}?"
+        ),
         // An argument: `("X-Api-Key", "`, or `setPassword("`.
-        format!(r"(?:{quote}, ?|\(){opening}"),
+        format!(r"(?:{quote} ?, ?|\(){opening}"),
         format!(r#"(?:{quote}| [a-z]+="[a-z\d]+")?>"#),
         format!(r"(?: is:?)?[ \t]+{opening}?"),
     ];
@@ -51,7 +59,7 @@ static SEPARATOR: LazyLock<Regex> = LazyLock::new(|| {
 /// How a name and its value are joined.
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Join {
-    /// `NAME=value` as a shell has it, or `--name=value`.
+    /// `NAME=value` as a shell has it, `--name=value`, or a parameter.
     Shell,
     /// Any other assignment, member or element.
     Assignment,
@@ -59,12 +67,14 @@ enum Join {
     Neighbours,
 }
 
-/// A value with the name before it.
+/// The place of a value: the name before it, and how the two are written.
 struct Assignment<'t> {
+    before_name: &'t [u8],
     name: &'t [u8],
     join: Join,
     is_quoted: bool,
-    value: &'t [u8],
+    /// A comma or the like follows the value, as it does an argument or a statement.
+    ends_as_code: bool,
 }
 
 /// Reads the name around the cue, and the value after that.
@@ -83,7 +93,9 @@ pub(super) fn read(text: &str, cue: Range<usize>, reading: &mut Reading) -> usiz
     let separator = separator.as_bytes();
     let start = name_end + separator.len();
     let closer = closer_of(separator);
-    let end = start + value_bytes(&text[start..], closer, separator == b"=");
+    let is_tight = separator == b"=";
+    let is_environment = is_tight && !text[cue.start..name_end].iter().any(u8::is_ascii_lowercase);
+    let end = start + value_bytes(&text[start..], closer, is_tight, is_environment);
     // A quote may follow a backslash.
     if text[end..].iter().all(|byte| *byte == b'\\') {
         reading.leave_open(start);
@@ -94,20 +106,33 @@ pub(super) fn read(text: &str, cue: Range<usize>, reading: &mut Reading) -> usiz
         None => bare_value(text, start..end),
     };
     if let Some(value) = value.filter(|value| value.len() >= SECRET_BYTES_MIN) {
-        let name_start =
-            cue.start - NAME.run_length_back(before(text, cue.start, NAME_REACH_BYTES));
-        let is_after_escape = matches!(text[..=name_start], [.., b'\\', b'n' | b'r' | b't']);
-        let name = &text[name_start + usize::from(is_after_escape)..name_end];
-        let join = join_of(name, separator, before(text, name_start, NAME_REACH_BYTES));
-        let assignment = Assignment { name, join, is_quoted: closer.is_some(), value };
-        let is_argument_or_statement =
-            matches!(text.get(start + value.len()), Some(b',' | b')' | b';'));
-        if let Some(rule) = assignment.rule(is_argument_or_statement && separator != b"=") {
+        let name = name_start(text, cue.start)..name_end;
+        let before_name = before(text, name.start, NAME_REACH_BYTES);
+        let name = &text[name];
+        let next = text.get(start + value.len());
+        let assignment = Assignment {
+            before_name,
+            name,
+            join: join_of(name, separator, before_name),
+            is_quoted: closer.is_some(),
+            ends_as_code: !is_tight && matches!(next, Some(b',' | b')' | b';')),
+        };
+        // In a query string, any `&` begins another parameter.
+        let is_in_query = is_tight && matches!(before_name, [.., b'?' | b'&']);
+        let sign = memchr::memchr(b'&', value).filter(|_| is_in_query);
+        let value = &value[..sign.unwrap_or(value.len())];
+        if let Some(rule) = assignment.rule(value) {
             reading.add(rule, start..start + value.len());
         }
     }
     reading.next_label_from = end.saturating_sub(RETRIED_BYTES_MAX);
     name_end
+}
+
+fn name_start(text: &[u8], cue_start: usize) -> usize {
+    let start = cue_start - NAME.run_length_back(before(text, cue_start, NAME_REACH_BYTES));
+    let is_escape_letter = matches!(text[..=start], [.., b'\\', b'n' | b'r' | b't']);
+    start + usize::from(is_escape_letter)
 }
 
 /// Judges a whole string of a JSON document by its key.
@@ -122,20 +147,26 @@ pub(super) fn under_json_key(text: Text<'_>) -> Option<Secret> {
     if !value.iter().copied().all(is_in_value) {
         return None;
     }
-    let assignment = Assignment { name, join: Join::Assignment, is_quoted: true, value };
-    Some(Secret { rule: assignment.rule(false)?, span: start..text.text.len() })
+    let assignment = Assignment {
+        before_name: b"",
+        name,
+        join: Join::Assignment,
+        is_quoted: true,
+        ends_as_code: false,
+    };
+    Some(Secret { rule: assignment.rule(value)?, span: start..text.text.len() })
 }
 
 impl Assignment<'_> {
-    /// The rule that the value matches. `ends_as_code` says that a comma or the like follows it.
-    fn rule(&self, ends_as_code: bool) -> Option<BuiltIn> {
+    /// The rule that the value matches in this place.
+    fn rule(&self, value: &[u8]) -> Option<BuiltIn> {
         /// The length of an AWS secret key. Azure's are longer.
         const CLOUD_KEY_BYTES_MIN: usize = 40;
-        let value = self.value;
+
         let literal = match (self.join, self.is_quoted) {
             (Join::Shell, _) => Some(Literal::Surely),
             (Join::Assignment, true) => Some(Literal::Quoted),
-            (Join::Assignment, false) if !ends_as_code => Some(Literal::Maybe),
+            (Join::Assignment, false) if !self.ends_as_code => Some(Literal::Maybe),
             _ => None,
         };
         // Nearly every value in code is a plain name, which is quicker to see than what its label is.
@@ -144,27 +175,38 @@ impl Assignment<'_> {
             return None;
         }
         let is_random = |bytes_min: usize| {
-            let bytes_min = if literal.is_some() { bytes_min } else { bytes_min.max(20) };
+            let bytes_min =
+                if literal.is_some() { bytes_min } else { bytes_min.max(LONG_KEY_BYTES_MIN) };
             // Whatever an environment holds is in use, even if it looks made up.
             let is_made_up = || is_patterned(value) || contains(value, "EXAMPLE");
             is_generated(value, bytes_min) && (self.join == Join::Shell || !is_made_up())
         };
-        let is_secret = match Label::of(self.name)? {
+        let is_secret = match Label::in_sentence(self.before_name, self.name)? {
             Label::CloudKey
                 if BASE64.run_length(value) == value.len()
                     && is_generated(value, CLOUD_KEY_BYTES_MIN) =>
             {
                 return Some(BuiltIn::CloudKey);
             }
-            Label::Password => {
-                is_random(12) || literal.is_some_and(|literal| is_password(value, literal))
+            Label::Secret if is_resource_name(value) => false,
+            Label::Password | Label::Secret => {
+                is_random(KEY_BYTES_MIN)
+                    || literal.is_some_and(|literal| is_password(value, literal))
             }
             Label::Credential | Label::CloudKey => {
-                let is_chosen = || self.join == Join::Shell && is_password(value, Literal::Maybe);
-                is_random(12) || is_chosen() || is_encoded_login(value)
+                let is_chosen = || {
+                    self.join == Join::Shell
+                        && value.len() >= KEY_BYTES_MIN
+                        && is_password(value, Literal::Maybe)
+                };
+                is_random(KEY_BYTES_MIN) || is_chosen() || is_encoded_login(value)
             }
-            Label::Doubtful => is_random(20),
-            Label::BareKey => is_random(20) && !is_hex(value),
+            Label::Doubtful => is_random(LONG_KEY_BYTES_MIN) && !is_lookup_key(value),
+            Label::Vague => {
+                let is_command = self.join == Join::Shell || self.name.starts_with(b"--");
+                let may_be_id = !is_command && is_random_only_in_hex(value);
+                is_random(LONG_KEY_BYTES_MIN) && !is_lookup_key(value) && !may_be_id
+            }
         };
         is_secret.then_some(BuiltIn::LabelledSecret)
     }
@@ -173,12 +215,15 @@ impl Assignment<'_> {
 fn join_of(name: &[u8], separator: &[u8], before_name: &[u8]) -> Join {
     let is_constant = !name.iter().any(u8::is_ascii_lowercase);
     let is_option = name.starts_with(b"-");
+    // A query string has `&name=`, and a connection string has `;Name=`.
+    let is_parameter =
+        matches!((before_name, name), ([.., b'?' | b'&'], _) | ([.., b';'], [b'A'..=b'Z', ..]));
     let is_quote = |byte: &u8| b"\\\"'".contains(byte);
     let unquoted: Vec<u8> = separator.iter().copied().filter(|byte| !is_quote(byte)).collect();
     // Ruby, Gradle and SQL have `password 'value'`, but messages have `secret "name"`.
     let is_command = unquoted.len() < separator.len() && (is_constant || name.ends_with(b"word"));
     match unquoted[..] {
-        [b'='] if is_constant || is_option => Join::Shell,
+        [b'='] if is_constant || is_option || is_parameter => Join::Shell,
         // An ARN has `:secret:name`.
         [b':'] if before_name.ends_with(b":") => Join::Neighbours,
         // A .netrc file has `login NAME password VALUE`.
@@ -212,11 +257,17 @@ fn closer_of(separator: &[u8]) -> Option<u8> {
 }
 
 /// How many bytes at the start of `rest` could belong to the value.
-fn value_bytes(rest: &[u8], closer: Option<u8>, may_be_parameter: bool) -> usize {
+fn value_bytes(
+    rest: &[u8],
+    closer: Option<u8>,
+    may_be_parameter: bool,
+    may_hold_brackets: bool,
+) -> usize {
     let ends_at = |at: usize| match (rest[at], closer) {
         (byte, _) if !is_in_value(byte) || byte == b'\\' => true,
         (byte, Some(closer)) => byte == closer || byte == b'"',
-        (b'"' | b'\'' | b'`' | b'<' | b'(' | b'[' | b'{' | b';', None) => true,
+        (b'"' | b'\'' | b'`' | b'<' | b';', None) => true,
+        (b'(' | b'[' | b'{', None) => !may_hold_brackets,
         // `&` and `,` can be part of a password, unless the next parameter follows them.
         (b'&' | b',', None) if may_be_parameter => {
             let name_bytes = NAME.run_length(after(rest, at + 1, NAME_REACH_BYTES));

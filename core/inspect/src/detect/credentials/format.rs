@@ -2,8 +2,9 @@
 
 use std::ops::{Range, RangeInclusive};
 
+use super::lookalikes::is_public;
 use super::randomness::{is_random, reads_as_words};
-use super::values::{is_crossed_out, is_public};
+use super::samples::is_crossed_out;
 use crate::detect::rules::BuiltIn;
 
 /// A set of bytes.
@@ -187,7 +188,8 @@ impl Format {
         if !self.lengths.contains(&body.len()) || is_crossed_out(body) {
             return None;
         }
-        let count_dots = || memchr::memchr_iter(b'.', &text[run.clone()]).count();
+        // One dot at the end may also begin an empty part, as in an unsigned JWT.
+        let count_dots = || memchr::memchr_iter(b'.', body).count() + stops.min(1);
         if self.dots.as_ref().is_some_and(|dots| !dots.contains(&count_dots())) {
             return None;
         }

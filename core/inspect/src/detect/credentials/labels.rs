@@ -6,19 +6,20 @@ use super::words::{WordList, words};
 pub(super) enum Label {
     /// A person may have chosen the value.
     Password,
+    /// The same, but in a cluster's configuration the value is the name of a Secret.
+    Secret,
     /// The value is a credential if it is random.
     Credential,
     /// The value is a credential of AWS or Azure if it has their shape.
     CloudKey,
     /// The name often means something else, as in `FOO_KEY`, so the value must be long and random.
     Doubtful,
-    /// `key` alone. It is doubtful, and its value is an id or a digest if that is in hex.
-    BareKey,
+    /// The name is as vague as `key`. A value in hex is then taken for an id or a digest.
+    Vague,
 }
 
-static PASSWORD_WORDS: WordList = WordList::new(
-    "password passwd passphrase passcode pass dbpass sshpass pwd pw secret identified",
-);
+static PASSWORD_WORDS: WordList =
+    WordList::new("password passwd passphrase passcode pass dbpass sshpass pwd pw identified");
 static CREDENTIAL_WORDS: WordList = WordList::new(
     "token auth authorization bearer credential credentials creds pat sessionid sessid",
 );
@@ -30,15 +31,20 @@ static KEY_KINDS: WordList = WordList::new(
      client consumer service subscription signing encryption shared preshared write ingest \
      integration routing developer server deploy functions",
 );
-/// Before a label's main word, these say that the value is public or opens nothing.
-static HARMLESS_KINDS: WordList = WordList::new(
-    "public pub v publishable site host gpg pgp verify verifying verification cache partition sort \
-     row range foreign idempotency dedup object file bucket s storage map hash lookup index search \
-     translation message socket websocket project issue page pagination paging next prev previous \
-     continuation cursor sync delta resume change cancel cancellation csrf xsrf authenticity \
-     forgery lock lease request upload task design example sample dummy fake mock invalid bad \
-     wrong expected hashed encrypted",
+/// Before `key`, these say that it is public, or that it is for looking something up.
+static HARMLESS_KEY_KINDS: WordList = WordList::new(
+    "pub v publishable site host gpg pgp recv apt verify verifying verification cache partition \
+     sort row range foreign idempotency dedup object file bucket s map hash lookup index \
+     translation message socket websocket project issue",
 );
+/// Before `token`, these say that it opens nothing.
+static HARMLESS_TOKEN_KINDS: WordList = WordList::new(
+    "page pagination paging next prev previous continuation cursor sync delta resume change \
+     cancel cancellation idempotency csrf xsrf authenticity forgery lock lease request task",
+);
+/// Before any label, these say that the value is not the real secret.
+static UNREAL_KINDS: WordList =
+    WordList::new("example sample dummy fake mock invalid bad wrong expected hashed encrypted");
 /// After a label's main word, these change nothing.
 static NEUTRAL_ENDINGS: WordList = WordList::new(
     "value val string str text base b hex raw plain data prod production live dev development \
@@ -50,40 +56,60 @@ static DESCRIBING_ENDINGS: WordList = WordList::new(
      thumbprint salt iv nonce path file filename dir url uri endpoint host arn ref type kind \
      format version prefix suffix pattern regex chars characters alphabet charset address addr \
      contract mint program pub public cert certificate ca len length size tag field label header \
-     code error encrypted enc user username oid",
+     code error encrypted enc user username oid alg algo algorithm",
 );
 
 impl Label {
-    pub(super) fn of(name: &[u8]) -> Option<Self> {
+    /// Like [`of`](Self::of), but the word before a lone `key` counts too: `API key`, `public key`.
+    pub(super) fn in_sentence(earlier: &[u8], name: &[u8]) -> Option<Self> {
+        if name.eq_ignore_ascii_case(b"key")
+            && let Some(phrase) = earlier.strip_suffix(b" ")
+            && let Some(kind) = phrase.rsplit(|byte| !byte.is_ascii_alphabetic()).next()
+        {
+            let label = Self::of(&[kind, b"_key"].concat())?;
+            // Any word may precede a lone `key`, so an unknown one says nothing.
+            return Some(if label == Self::Doubtful { Self::Vague } else { label });
+        }
+        Self::of(name)
+    }
+
+    fn of(name: &[u8]) -> Option<Self> {
         let words: Vec<_> = words(name).flat_map(split_compound).collect();
         let main = words.iter().rposition(|word| Self::of_word(word).is_some())?;
         let qualifier = main.checked_sub(1).map(|previous| words[previous]);
         let endings = &words[main + 1..];
 
         let mut label = Self::of_word(words[main])?;
-        if label == Self::BareKey
-            && let Some(kind) = qualifier
-        {
+        let is_key = words[main].eq_ignore_ascii_case(b"key");
+        if is_key && let Some(kind) = qualifier {
             label = Self::of_key(kind);
         }
         // `pageAccessToken` is a credential, so only the nearest word counts, unless one is `public`.
+        let is_harmless_kind = |kind| match label {
+            Self::Doubtful => HARMLESS_KEY_KINDS.has(kind),
+            Self::Credential => HARMLESS_TOKEN_KINDS.has(kind),
+            _ => false,
+        };
         let is_public = words[..main].iter().any(|word| word.eq_ignore_ascii_case(b"public"));
-        let is_harmless = qualifier.is_some_and(|kind| HARMLESS_KINDS.has(kind))
-            || (is_public && label != Self::Password)
-            || endings.iter().any(|ending| DESCRIBING_ENDINGS.has(ending));
-        if is_harmless {
+        if qualifier.is_some_and(|kind| is_harmless_kind(kind) || UNREAL_KINDS.has(kind))
+            || (is_public && !matches!(label, Self::Password | Self::Secret))
+            || endings.iter().any(|ending| DESCRIBING_ENDINGS.has(ending))
+        {
             return None;
         }
         if endings.iter().all(|ending| NEUTRAL_ENDINGS.has(ending)) {
             return Some(label);
         }
-        // `API_KEY_MISTRAL` may hold a key, where `keyDerivation` does not.
-        (!matches!(label, Self::Doubtful | Self::BareKey)).then_some(Self::Doubtful)
+        // `API_KEY_MISTRAL` may hold a key, where `keyDerivation` and `auth.js` do not.
+        let is_sure = !matches!(label, Self::Doubtful | Self::Vague);
+        (is_sure && !name.contains(&b'.')).then_some(Self::Vague)
     }
 
     fn of_word(word: &[u8]) -> Option<Self> {
         if word.eq_ignore_ascii_case(b"key") {
-            Some(Self::BareKey)
+            Some(Self::Vague)
+        } else if word.eq_ignore_ascii_case(b"secret") {
+            Some(Self::Secret)
         } else if PASSWORD_WORDS.has(word) {
             Some(Self::Password)
         } else if CREDENTIAL_WORDS.has(word) {
@@ -97,7 +123,7 @@ impl Label {
         if kind.eq_ignore_ascii_case(b"access") || kind.eq_ignore_ascii_case(b"account") {
             Self::CloudKey
         } else if kind.eq_ignore_ascii_case(b"secret") {
-            Self::Password
+            Self::Secret
         } else if KEY_KINDS.has(kind) {
             Self::Credential
         } else {

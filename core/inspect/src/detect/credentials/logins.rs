@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::values::{Literal, is_generated, is_password};
-use super::{Reading, after, before, contains};
+use super::{Reading, SECRET_BYTES_MIN, after, before, contains};
 use crate::detect::rules::BuiltIn::{LabelledSecret, UrlPassword};
 
 /// A cloud's database tokens are the longest passwords in URLs, at under 2 KiB.
@@ -20,7 +20,8 @@ pub(super) fn read_url(text: &str, cue: Range<usize>, reading: &mut Reading) -> 
     }
     // People leave an `@` in a password unescaped, so the last one begins the host.
     if let Some(sign) = memchr::memrchr(b'@', authority)
-        && let Some(secret) = secret_in_login(&authority[..sign], Literal::Surely)
+// An image is named `docker://name:tag@sha256:…`.
+&& !authority[sign..].starts_with(b"@sha256:") && let Some(secret) = secret_in_login(&authority[..sign], Literal::Surely)
     {
         reading.add(UrlPassword, cue.end + secret.start..cue.end + secret.end);
     }
@@ -92,6 +93,9 @@ pub(super) fn read_user_option(text: &str, cue: Range<usize>, reading: &mut Read
 pub(super) fn read_password_option(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
     let text = text.as_bytes();
     let argument = read_argument(text, cue.end, reading);
+    if argument.len() < SECRET_BYTES_MIN {
+        return cue.end;
+    }
     let line = before(text, cue.start, COMMAND_REACH_BYTES);
     let command = line.rsplit(|byte| b"\n|;&".contains(byte)).next().unwrap_or_default();
     // To MySQL, what follows `-p` and a space is a database.

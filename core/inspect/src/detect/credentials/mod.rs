@@ -12,8 +12,10 @@ mod format;
 mod kubernetes;
 mod labels;
 mod logins;
+mod lookalikes;
 mod private_keys;
 mod randomness;
+mod samples;
 mod tokens;
 mod values;
 mod vendors;
@@ -39,7 +41,7 @@ type Reader = fn(&str, Range<usize>, &mut Reading) -> usize;
 ///
 /// The search deals the cues into 16 groups in turn, and mixes up those that share a group. So the
 /// first and the last here, which share, are the ones that are rare and unlike common words.
-const PLACES: [(Cue, Reader); 25] = [
+const PLACES: [(Cue, Reader); 26] = [
     (Exact("_PAT"), assignments::read),
     (Exact(" -u"), logins::read_user_option),
     (Exact("--user"), logins::read_user_option),
@@ -64,6 +66,7 @@ const PLACES: [(Cue, Reader); 25] = [
     (Exact("Private-Lines:"), private_keys::read_putty),
     (Exact("&sig"), assignments::read),
     (Exact("ata:\r"), kubernetes::read_data),
+    (Exact("_pat"), assignments::read),
     (Exact("SESSID"), assignments::read),
     (Exact("SESSIONID"), assignments::read),
 ];

@@ -17,6 +17,8 @@ use crate::detect::rules::BuiltIn;
 pub(super) const RUN_BYTES_MIN: usize = 20;
 /// The search does not go back into a longer body that was no token's, which would be quadratic.
 const RETRIED_BYTES_MAX: usize = 96;
+/// No format has more before its marker.
+const LEAD_BYTES_MAX: usize = 40;
 
 struct Marker {
     bytes: &'static [u8],
@@ -130,23 +132,24 @@ fn read_at(text: Text<'_>, at: usize, tokens: &mut Vec<Secret>) -> usize {
 ///
 /// A marker inside a word counts here, since a stream may yet drop the start of that word.
 pub(super) fn open_from(text: &[u8]) -> Option<usize> {
-    let last_word = text.len() - text.iter().rev().take_while(|b| b.is_ascii_graphic()).count();
-    let mut at = last_word;
-    while at < text.len() {
+    let word_bytes = text.iter().rev().take_while(|byte| byte.is_ascii_graphic()).count();
+    let mut at = text.len() - word_bytes;
+    let mut open: Option<usize> = None;
+    // A later marker can have an earlier start, because of its lead.
+    while at < text.len() && open.is_none_or(|start| at <= start + LEAD_BYTES_MAX) {
         let mut next = at + 1;
         for marker in MARKERS.at_start_of(&text[at..]) {
             let Some(start) = marker.format.start(text, at) else { continue };
             let run_end = marker.format.run_end(text, at + marker.bytes.len());
             if run_end == text.len() {
-                return Some(start);
-            }
-            if *marker.format.lengths.end() > run_end - at {
+                open = Some(open.map_or(start, |other| other.min(start)));
+            } else if *marker.format.lengths.end() > run_end - at {
                 next = next.max(run_end.saturating_sub(RETRIED_BYTES_MAX));
             }
         }
         at = next;
     }
-    None
+    open
 }
 
 /// Whether the bytes after `known_bytes` could complete a token, or leave one open that a stream
