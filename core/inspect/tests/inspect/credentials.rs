@@ -52,6 +52,8 @@ const FOUND: &[(&str, &[&str])] = &[
             "DB_PASSWORD=«‹8›(x7[‹8›»",
             "The API key is «‹hex32›».",
             "/get?token=«‹32›»&verbose",
+            "sort_key=name|api_key=«‹32›» ‹200›",
+            "password: «s3cret_pass_99x»",
             "ACME_API_KEY=«‹hex32›»",
             "AWS_SESSION_TOKEN=«‹300›/‹40›+‹60›==»",
             "TALON_ADMIN_KEY=«‹hex64›»",

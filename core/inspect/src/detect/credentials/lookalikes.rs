@@ -86,7 +86,7 @@ pub(super) fn is_code(value: &[u8]) -> bool {
     /// Types and algorithms have these in their names: `Uint8Array`, `sha256Sum`.
     static SIZES: WordList = WordList::new("8 16 32 64 128 192 256 384 448 509 512 25519");
     let mut numbers = value.split(|byte| !byte.is_ascii_digit()).filter(|run| !run.is_empty());
-    let has_parts = value.iter().any(|byte| b"._".contains(byte));
+    let has_parts = value.iter().any(|byte| b"._".contains(byte)) && !has_scattered_digits(value);
     let has_symbol = value.iter().any(|byte| b"!@#".contains(byte));
     let is_numbered_variable = value[0].is_ascii_lowercase()
         && !has_symbol
@@ -113,7 +113,7 @@ pub(super) fn is_name_of_secret(value: &[u8]) -> bool {
     let is_constant = value.contains(&b'_') && !has_lowercase(value);
     let has_parts = value.iter().any(|byte| b"_.-:".contains(byte));
     let names_a_secret = || words(value).any(|word| SECRET_WORDS.has(word));
-    is_name && (is_constant || (has_parts && names_a_secret()))
+    is_name && (is_constant || (has_parts && !has_scattered_digits(value) && names_a_secret()))
 }
 
 /// Whether the value is like `etcd-client-v2`.
@@ -143,6 +143,11 @@ pub(super) fn is_hex(value: &[u8]) -> bool {
 
 pub(super) fn has_both_cases(value: &[u8]) -> bool {
     has_lowercase(value) && value.iter().any(u8::is_ascii_uppercase)
+}
+
+/// A name may have a number in it, but not digits here and there as `s3cret_pass_99x` has.
+fn has_scattered_digits(value: &[u8]) -> bool {
+    digit_switches(value) >= 3
 }
 
 fn has_lowercase(value: &[u8]) -> bool {

@@ -16,6 +16,7 @@ mod lookalikes;
 mod private_keys;
 mod randomness;
 mod samples;
+mod syntax;
 mod tokens;
 mod values;
 mod vendors;
@@ -112,8 +113,10 @@ struct Reading {
     secrets: Vec<Secret>,
     /// Where the first secret starts that more text could complete, lengthen or undo.
     open_from: Option<usize>,
-    /// Labels before this lie deep in a value that has been read, and reading them would be quadratic.
-    next_label_from: usize,
+    /// How far the values after labels have been read.
+    value_end: usize,
+    /// How many labels have been read since then that lie well before `value_end`.
+    inner_labels: usize,
 }
 
 impl Reading {

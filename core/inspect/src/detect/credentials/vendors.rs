@@ -75,7 +75,6 @@ const CLOUDS: &[Format] = &[
     token("DigitalOcean", "dop_v1_ doo_v1_ dor_v1_", HEX, 64..=64),
     token("Elastic", "essu_", ANY_BASE64, 60..=ANY),
     token("Exoscale", "EXO", BASE62, 24..=30).only_if_random(),
-    token("Firebase messaging", ":APA91b", URL_SAFE, 134..=134).after(URL_SAFE, 11..=11),
     token("Fly.io", "fo1_", URL_SAFE, 43..=43),
     token("Fly.io", "fm1a_ fm1r_ fm2_", ANY_BASE64, 100..=ANY),
     token("Google API", "AIza", URL_SAFE, 35..=ANY),

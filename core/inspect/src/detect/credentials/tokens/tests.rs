@@ -60,8 +60,9 @@ fn a_stream_holds_back_every_unfinished_token() {
             let sent = &text[..end];
             is_noticed |= may_have_new_prefix(sent.as_bytes(), end - 1);
             let open = open_from(sent.as_bytes()).filter(|_| is_noticed);
-            // Digits and a colon wait as a number would, which is no concern of this module.
-            let is_number = sent.ends_with(':');
+            // Digits with a colon or a slash wait as a number does, which another module sees to.
+            let is_in_number = |byte: u8| byte.is_ascii_digit() || b":/".contains(&byte);
+            let is_number = sent.bytes().skip(start).all(is_in_number);
             let held_from = open.unwrap_or(end).min(email::open_from(sent));
             assert!(held_from <= start || is_number, "{}: {sent}", marker.format.vendor);
         }
