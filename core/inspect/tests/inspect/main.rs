@@ -5,6 +5,7 @@ mod bad_input;
 mod bedrock;
 mod configured;
 mod conversations;
+mod credentials;
 mod detectors;
 mod documents;
 mod encodings;

@@ -1,0 +1,208 @@
+//! Finds the tokens that have a vendor's format.
+//!
+//! Each such token holds a long run of token characters, and most text has few of those. So the
+//! search skips from run to run, and looks for a marker only where a word or a mark begins.
+
+use std::ops::Range;
+use std::sync::LazyLock;
+
+use super::format::Format;
+use super::vendors::FORMATS;
+use super::{Secret, before};
+use crate::blocks::{self, WINDOW_BYTES};
+use crate::detect::context::Text;
+use crate::detect::rules::BuiltIn;
+
+/// Every token has a run of this length.
+pub(super) const RUN_BYTES_MIN: usize = 20;
+/// The search does not go back into a longer body that was no token's, which would be quadratic.
+const RETRIED_BYTES_MAX: usize = 96;
+/// No format has more before its marker.
+const LEAD_BYTES_MAX: usize = 40;
+
+struct Marker {
+    bytes: &'static [u8],
+    /// See [`index_key`].
+    key: u16,
+    rule: BuiltIn,
+    format: &'static Format,
+}
+
+struct Markers {
+    /// In the order of their keys.
+    sorted: Vec<Marker>,
+    /// One bit for each key, which is set if a marker has that key.
+    keys: [u64; 1024],
+}
+
+static MARKERS: LazyLock<Markers> = LazyLock::new(|| {
+    let mut sorted = Vec::new();
+    let mut keys = [0; 1024];
+    for &(rule, formats) in FORMATS {
+        for format in formats {
+            for bytes in format.markers.split(' ').map(str::as_bytes) {
+                let key = index_key(bytes);
+                keys[usize::from(key / 64)] |= 1 << (key % 64);
+                sorted.push(Marker { bytes, key, rule, format });
+            }
+        }
+    }
+    sorted.sort_by_key(|marker| marker.key);
+    Markers { sorted, keys }
+});
+
+/// The first two bytes, or only the first if that is a whole marker.
+fn index_key(text: &[u8]) -> u16 {
+    match *text {
+        [mark @ (b'~' | b'|' | b'!'), ..] => u16::from(mark),
+        [first, second, ..] => u16::from_be_bytes([first, second]),
+        _ => 0,
+    }
+}
+
+impl Markers {
+    /// Those that the text begins with.
+    #[inline]
+    fn at_start_of<'m>(&'m self, text: &'m [u8]) -> impl Iterator<Item = &'m Marker> {
+        let key = index_key(text);
+        let mut from_key: &[Marker] = &[];
+        if self.keys[usize::from(key / 64)] & (1 << (key % 64)) != 0 {
+            from_key = &self.sorted[self.sorted.partition_point(|marker| marker.key < key)..];
+        }
+        let alike = from_key.iter().take_while(move |marker| marker.key == key);
+        // Markers are so short that comparing byte by byte is quicker than a call.
+        alike.filter(move |marker| marker.bytes.iter().eq(text.iter().take(marker.bytes.len())))
+    }
+}
+
+pub(super) fn find(text: Text<'_>) -> Vec<Secret> {
+    let bytes = text.bytes();
+    let mut tokens = Vec::new();
+    let mut at = 0;
+    while let Some(run) = next_long_run(bytes, at) {
+        if is_path_of_short_words(&bytes[run.clone()]) {
+            at = run.end;
+            continue;
+        }
+        // Some markers begin with a byte that no run holds, such as Telegram's colon.
+        at = at.max(run.start.saturating_sub(1));
+        while at < run.end {
+            at = read_at(text, at, &mut tokens);
+        }
+    }
+    tokens
+}
+
+/// Whether the run is like `self.client.send_request`, as most in source code are.
+fn is_path_of_short_words(run: &[u8]) -> bool {
+    const WORD_BYTES_MAX: usize = 14;
+    let mut word_bytes = 0;
+    run.iter().all(|byte| {
+        word_bytes = if byte.is_ascii_lowercase() { word_bytes + 1 } else { 0 };
+        word_bytes <= WORD_BYTES_MAX && !byte.is_ascii_uppercase() && !byte.is_ascii_digit()
+    })
+}
+
+/// Adds the token whose marker is at `at`, if there is one. Returns the next place for a marker.
+fn read_at(text: Text<'_>, at: usize, tokens: &mut Vec<Secret>) -> usize {
+    let bytes = text.bytes();
+    let word_bytes = bytes[at..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
+    let mut next = if text.is_escape_letter(at) { at + 1 } else { at + word_bytes.max(1) };
+    let mut longest: Option<Secret> = None;
+    for marker in MARKERS.at_start_of(&bytes[at..]) {
+        let Some(start) = marker.format.start(bytes, at) else { continue };
+        let body_start = at + marker.bytes.len();
+        let run = body_start..marker.format.run_end(bytes, body_start);
+        if run.len() > RETRIED_BYTES_MAX && *marker.format.lengths.end() > run.len() {
+            next = next.max(run.end - RETRIED_BYTES_MAX);
+        }
+        if let Some(secret) = marker.format.secret(marker.rule, bytes, start, run)
+            && longest.as_ref().is_none_or(|other| secret.end > other.span.end)
+        {
+            longest = Some(Secret { rule: marker.rule, span: secret });
+        }
+    }
+    let Some(token) = longest else { return next };
+    let end = token.span.end;
+    tokens.push(token);
+    end
+}
+
+/// Where the first token starts whose body could go on after the text.
+///
+/// A marker inside a word counts here, since a stream may yet drop the start of that word.
+pub(super) fn open_from(text: &[u8]) -> Option<usize> {
+    let word_bytes = text.iter().rev().take_while(|byte| byte.is_ascii_graphic()).count();
+    let mut at = text.len() - word_bytes;
+    let mut open: Option<usize> = None;
+    // A later marker can have an earlier start, because of its lead.
+    while at < text.len() && open.is_none_or(|start| at <= start + LEAD_BYTES_MAX) {
+        let mut next = at + 1;
+        for marker in MARKERS.at_start_of(&text[at..]) {
+            let Some(start) = marker.format.start(text, at) else { continue };
+            let run_end = marker.format.run_end(text, at + marker.bytes.len());
+            if run_end == text.len() {
+                open = Some(open.map_or(start, |other| other.min(start)));
+            } else if *marker.format.lengths.end() > run_end - at {
+                next = next.max(run_end.saturating_sub(RETRIED_BYTES_MAX));
+            }
+        }
+        at = next;
+    }
+    open
+}
+
+/// Whether the bytes after `known_bytes` could complete a token, or leave one open that a stream
+/// would not hold back anyway, as it does the last word.
+pub(super) fn may_have_new(text: &[u8], known_bytes: usize) -> bool {
+    let tail = &text[known_bytes - before(text, known_bytes, RUN_BYTES_MIN).len()..];
+    let mut run_bytes = 0;
+    let mut may_split_a_token = false;
+    for &byte in tail {
+        run_bytes = if is_in_run(byte) { run_bytes + 1 } else { 0 };
+        if run_bytes == RUN_BYTES_MIN {
+            return true;
+        }
+        may_split_a_token |= matches!(byte, b'/' | b'=' | b'~' | b':' | b'|' | b'!');
+    }
+    may_split_a_token && open_from(text).is_some()
+}
+
+#[inline(always)]
+fn is_in_run(byte: u8) -> bool {
+    let is_letter = (byte | 0x20).wrapping_sub(b'a') < 26;
+    let is_digit_or_mark = matches!(byte, b'-'..=b'9');
+    is_letter | is_digit_or_mark | (byte == b'_') | (byte == b'+') | (byte == b'=') | (byte == b'~')
+}
+
+/// The first run of `RUN_BYTES_MIN` token characters or more, from `from` on.
+fn next_long_run(bytes: &[u8], from: usize) -> Option<Range<usize>> {
+    let start = next_long_run_start(bytes, from)?;
+    Some(start..start + blocks::run_length(&bytes[start..], is_in_run))
+}
+
+fn next_long_run_start(bytes: &[u8], from: usize) -> Option<usize> {
+    if bytes.len() - from < RUN_BYTES_MIN {
+        return None;
+    }
+    // How long the run is that the previous window ended in.
+    let mut carried = 0;
+    for window_start in (from..bytes.len()).step_by(WINDOW_BYTES) {
+        let mut spare = None;
+        let window: &[u8; WINDOW_BYTES] = blocks::around(bytes, window_start, 0, &mut spare);
+        let members = blocks::bits(|place| is_in_run(window[place]));
+        if carried + members.trailing_ones() as usize >= RUN_BYTES_MIN {
+            return Some(window_start - carried);
+        }
+        // Each step keeps the places that begin a longer run: of 2, 4, 8, 16 and then 20 members.
+        let starts = [1, 2, 4, 8, 4].iter().fold(members, |starts, step| starts & (starts >> step));
+        if starts != 0 {
+            return Some(window_start + starts.trailing_zeros() as usize);
+        }
+        carried = members.leading_ones() as usize;
+    }
+    None
+}
+
+#[cfg(test)]
+mod tests;
