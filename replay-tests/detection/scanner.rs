@@ -135,13 +135,16 @@ async fn a_scanner_that_is_down_is_named_by_doctor_and_a_disabled_agent_never_re
     let analyzer = Analyzer::start().await;
     let rig = proxy_with(&analyzer.block(""), REDACT, "").await;
     rig.site.run("agents disable a").unwrap();
-    assert_eq!(denial_of(&rig, chat(&rig, "hello", false)).await.0, "403 agent_disabled");
+    assert_eq!(denial_of(&rig, chat(&rig, "Hello there", false)).await.0, "403 agent_disabled");
     assert_eq!(analyzer.take_texts(), [""; 0]);
 
     rig.site.run("agents enable a").unwrap();
     rig.site.edit_config(&analyzer.url, "http://127.0.0.1:1").unwrap();
     rig.reload().await;
-    assert_eq!(denial_of(&rig, chat(&rig, "hello", false)).await.0, "502 scanner_unavailable");
+    assert_eq!(
+        denial_of(&rig, chat(&rig, "Hello there", false)).await.0,
+        "502 scanner_unavailable"
+    );
     assert_eq!(last_classification(&rig)["scanner"]["failure"], "unavailable");
     assert_says(failure(&rig.site, "doctor"), "presidio: it cannot be reached");
 }

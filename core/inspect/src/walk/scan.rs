@@ -101,9 +101,12 @@ impl<'w> Walk<'w> {
     }
 }
 
-/// Whether the text is like `assistant` or `json_schema`. The formats are full of such words, and a
-/// provider refuses a request in which one is replaced.
+/// Whether the text is like `assistant`, `STOP`, `gpt-5` or `42`, and unlike `Anna`. The formats are full
+/// of such words, and a request or a reply in which one is replaced is no longer valid.
 fn is_a_keyword(text: &str) -> bool {
-    text.starts_with(|first: char| first.is_ascii_lowercase())
-        && text.bytes().all(|byte| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'_' | b'-' | b'.'))
+    let is_one_word = text.bytes().all(|byte| byte.is_ascii_graphic());
+    let is_capitalised = text.starts_with(|first: char| first.is_ascii_uppercase())
+        && text.bytes().any(|byte| byte.is_ascii_lowercase())
+        && !text.bytes().any(|byte| byte.is_ascii_digit() || byte == b'_');
+    is_one_word && !is_capitalised
 }

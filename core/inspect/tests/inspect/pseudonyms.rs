@@ -273,8 +273,8 @@ fn a_stream_holds_only_what_could_become_a_pseudonym() {
     let mut exchange = Exchange::new();
     let tag = exchange.tag_of(IBAN);
     let pieces =
-        ["Pay to ", "IBAN ", "numbers ", "<", "b> or {{ ", "IBAN_", &tag, " }", "}", ", ok"];
-    let expected = ["Pay to ", "", "IBAN numbers ", "", "<b> or ", "", "", "", IBAN, ", ", "ok"];
+        ["Pay into ", "IBAN ", "numbers ", "<", "b> or {{ ", "IBAN_", &tag, " }", "}", ", ok"];
+    let expected = ["Pay into ", "", "IBAN numbers ", "", "<b> or ", "", "", "", IBAN, ", ", "ok"];
     assert_eq!(exchange.streamed(pieces), expected);
 }
 
