@@ -4,8 +4,9 @@ use std::hint::black_box;
 use std::time::{Duration, Instant};
 
 use anyhow::{Result, ensure};
+use talon_domain::ids::Label;
 use talon_domain::route::Route;
-use talon_inspect::{Detectors, Exemptions, Request, inspect};
+use talon_inspect::{Detectors, Request, inspect, optional_rules};
 use talon_standins::samples::{coding_agent, coding_agent_of_size, tool_turn};
 
 use crate::measure::{Comparison, ROUNDS, compare, median};
@@ -13,32 +14,40 @@ use crate::measure::{Comparison, ROUNDS, compare, median};
 const BODY_BYTES: usize = 200_000;
 
 pub(crate) fn run() -> Result<()> {
-    let detectors = Detectors::new(&[], &Exemptions::default())?;
+    let optional: Vec<Label> =
+        optional_rules().map(|(name, _)| name.parse()).collect::<Result<_, _>>()?;
+    let default_rules = Detectors::default();
+    let all_rules = Detectors::default().with_optional_rules(&optional);
     for (name, body) in
         [("source code", coding_agent_of_size(BODY_BYTES)), ("timed logs", reading_logs())]
     {
-        let request = Request {
-            route: Route::Messages,
-            body: body.as_bytes(),
-            query: "",
-            content_encoding: None,
-            model: None,
-            finds_repeats: false,
-        };
-        ensure!(inspect(&detectors, &request).is_ok(), "the sample is not a valid request");
-        let mut ours = Vec::new();
-        let mut theirs = Vec::new();
-        for _ in 0..ROUNDS {
-            theirs.push(time(|| serde_json::from_str::<serde_json::Value>(black_box(&body))));
-            ours.push(time(|| inspect(&detectors, black_box(&request))));
+        for (rules, detectors) in [("default rules", &default_rules), ("all rules", &all_rules)] {
+            let title = format!("200 KB of {name}, {rules}: inspection / serde_json");
+            compare(&title, speeds(detectors, &body)?, "MB/s");
         }
-        let megabytes_per_second =
-            |times: Vec<Duration>| body.len() as f64 / median(times).as_secs_f64() / 1e6;
-        let speeds =
-            Comparison { floor: megabytes_per_second(theirs), ours: megabytes_per_second(ours) };
-        compare(&format!("200 KB of {name}: inspection / serde_json"), speeds, "MB/s");
     }
     Ok(())
+}
+
+fn speeds(detectors: &Detectors, body: &str) -> Result<Comparison> {
+    let request = Request {
+        route: Route::Messages,
+        body: body.as_bytes(),
+        query: "",
+        content_encoding: None,
+        model: None,
+        finds_repeats: false,
+    };
+    ensure!(inspect(detectors, &request).is_ok(), "the sample is not a valid request");
+    let mut ours = Vec::new();
+    let mut theirs = Vec::new();
+    for _ in 0..ROUNDS {
+        theirs.push(time(|| serde_json::from_str::<serde_json::Value>(black_box(body))));
+        ours.push(time(|| inspect(detectors, black_box(&request))));
+    }
+    let megabytes_per_second =
+        |times: Vec<Duration>| body.len() as f64 / median(times).as_secs_f64() / 1e6;
+    Ok(Comparison { floor: megabytes_per_second(theirs), ours: megabytes_per_second(ours) })
 }
 
 /// Returns the hard case, in which every line is dense with numbers and any could be someone's.

@@ -2,7 +2,7 @@
 //!
 //!     cargo run --release -p talon-inspect --example false_matches -- [--show] DIRECTORY...
 //!
-//! Each file is sent as the result of a tool call, as a coding agent would send it. `--show` also
+//! The optional rules are on too. Each file is sent as the result of a tool call, as a coding agent would send it. `--show` also
 //! prints each line that redaction would change.
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use serde_json::{Value, json};
 use talon_domain::route::Route;
-use talon_inspect::{Detectors, Request, inspect};
+use talon_inspect::{Detectors, Request, inspect, optional_rules};
 use walkdir::WalkDir;
 
 /// Source code, and the configuration and documents that lie beside it.
@@ -32,7 +32,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     if directories.is_empty() {
         return Err("usage: false_matches [--show] DIRECTORY...".into());
     }
-    let detectors = Detectors::default();
+    let optional = optional_rules().map(|(name, _)| name.parse()).collect::<Result<Vec<_>, _>>()?;
+    let detectors = Detectors::default().with_optional_rules(&optional);
     let mut by_rule = BTreeMap::<String, Tally>::new();
     let mut files = 0;
     let mut bytes = 0;
