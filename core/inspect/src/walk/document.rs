@@ -4,7 +4,7 @@ use talon_domain::content::{PdfFault, Unreadable, Zone};
 
 use super::charset::Charset;
 use super::encoded::Encoding;
-use super::file_kind::{FileKind, HEAD_BYTES, is_a_pdf, is_binary};
+use super::file_kind::{FileKind, HEAD_BYTES, is_a_pdf, is_binary, is_no_text};
 use super::table::Table;
 use super::{Walk, Walked};
 use crate::role::Declared;
@@ -51,7 +51,7 @@ impl Walk<'_> {
     fn document_in_another_charset(&mut self, bytes: &[u8], offset: usize) -> Walked {
         let charset = Charset::of(bytes);
         let text = charset.decode(bytes);
-        if text.contains('\0') {
+        if is_no_text(&text) {
             self.media(Unreadable::File, bytes.len());
             return Ok(());
         }

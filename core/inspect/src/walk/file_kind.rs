@@ -40,7 +40,7 @@ impl FileKind {
             Declared::Media if is_plain && is_the_start_of_utf8(head) => Self::Text,
             Declared::Media => Self::Media,
             Declared::Other if has_a_media_signature && !is_plain => Self::Media,
-            Declared::Other if text.contains('\0') => Self::Other,
+            Declared::Other if is_no_text(&text) => Self::Other,
             Declared::Other => Self::Text,
         }
     }
@@ -55,6 +55,14 @@ pub(super) fn is_a_pdf(bytes: &[u8]) -> bool {
 
 fn has_a_pdf_header(bytes: &[u8]) -> bool {
     memmem::find(&bytes[..bytes.len().min(HEAD_BYTES)], PDF_HEADER).is_some()
+}
+
+/// Whether zero bytes show that this is no text. Exports of fields with a fixed width leave a few in a
+/// text. An archive has many, or other control characters beside them.
+pub(super) fn is_no_text(decoded: &str) -> bool {
+    let zeros = memchr::memchr_iter(0, decoded.as_bytes()).count();
+    let is_another_control = |character| character != '\0' && is_binary(character);
+    zeros > 0 && (zeros > decoded.len() / 4 || decoded.contains(is_another_control))
 }
 
 /// Whether it is a control character that neither a text nor a terminal's output would hold.

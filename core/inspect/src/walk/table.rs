@@ -46,7 +46,14 @@ impl<'t> Table<'t> {
         let is_as_wide_as_most = |row: &Vec<Range<usize>>| {
             2 * rows.iter().filter(|other| other.len() == row.len()).count() > rows.len()
         };
-        let header_row = rows.iter().position(|row| is_as_wide_as_most(row) && !is_a_title(row))?;
+        let mut header_row =
+            rows.iter().position(|row| is_as_wide_as_most(row) && !is_a_title(row))?;
+        if rows
+            .get(header_row + 1)
+            .is_some_and(|next| groups_the_headers(text, &rows[header_row], next))
+        {
+            header_row += 1;
+        }
         let header = &rows[header_row];
         if rows.len() < 2 || (header.len() == 1 && !is_a_list(text, &rows)) {
             return None;
@@ -71,6 +78,16 @@ impl<'t> Table<'t> {
 /// A spreadsheet fills a title's row up with empty cells. Excel's `sep=;` looks the same.
 fn is_a_title(row: &[Range<usize>]) -> bool {
     row.len() > 1 && row[1..].iter().all(Range::is_empty)
+}
+
+/// Whether a row only groups the headers in the next one. A spreadsheet saves merged cells as empty ones.
+fn groups_the_headers(text: &str, row: &[Range<usize>], next: &[Range<usize>]) -> bool {
+    let is_a_name = |cell: &Range<usize>| {
+        !cell.is_empty()
+            && !text[cell.clone()].contains(|character: char| character.is_ascii_digit())
+    };
+    let empty_cells = row.iter().filter(|cell| cell.is_empty()).count();
+    empty_cells > 1 && next.len() == row.len() && next.iter().all(is_a_name)
 }
 
 /// Any text is a table of one column. It counts as one if it has short values under a plain name.
@@ -135,6 +152,8 @@ impl Walk<'_> {
             return;
         }
         let text = &table.text[cell.span.clone()];
+        // pandas writes each whole number like this if its column has a gap.
+        let text = text.strip_suffix(".0").unwrap_or(text);
         let mut matches = self.detectors.find_at(history::index_of(&self.path), text, header);
         matches.retain(|found| {
             let start = cell.span.start + found.span.start;

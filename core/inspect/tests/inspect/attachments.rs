@@ -226,7 +226,7 @@ fn what_is_no_text_stays_unread_and_only_a_document_has_a_size() {
         ("text/plain", b"\x89PNG\r\n\x1A\n\0\0 ana@example.org", 0),
         ("audio/pcm", b"\xFF\xFEa\0@\0b\0c\0.\0d\0e\0", 0),
         ("text/csv", b"PK\x03\x04\0ana@example.org", 20),
-        ("text/plain", &[&[b'a'; 2_000], &b"\0 ana@example.org"[..]].concat(), 2_017),
+        ("text/plain", &[&[b'a'; 2_000], &b"\0\x01ana@example.org"[..]].concat(), 2_017),
     ];
     for (media_type, file, size) in cases {
         let data = STANDARD.encode(file);

@@ -69,12 +69,23 @@ fn a_header_is_context_for_its_own_column_alone() {
         ("ssn\n", "", "536904399", "[SSN]"),
         ("sum;ssn\n", ",5,5;", "1,5,5;536904399", "1,5,5;[SSN]"),
         ("key,value\n", ",", "ssn,536904399", "ssn,[SSN]"),
+        ("order,ssn\n", ",", "1,536904399.0", "1,[SSN].0"),
+        ("Order,,Person,\nid,sum,name,ssn\n", ",1,1,", "1,2,a,536904399", "1,2,a,[SSN]"),
         ("ssn = read()\n", "", "536904399", "536904399"),
     ];
     for (header, delimiter, row, expected) in cases {
         let above = format!("{header}{}", FILLER.replace(',', delimiter));
         assert_eq!(redacted_text(&format!("{above}{row}")), format!("{above}{expected}"));
     }
+}
+
+#[test]
+fn a_text_with_a_few_zero_bytes_is_redacted_and_still_counts_as_not_inspected() {
+    let file = "name,email\nAna\0\0,ana@example.org\n";
+    assert_eq!(redacted_text(file), "name,email\nAna\0\0,[EMAIL]\n");
+    assert!(!facts_of(file.as_bytes()).not_inspected.is_empty());
+    let like_a_tar_file = format!("a.txt{}ana@example.org", "\0".repeat(500));
+    assert_eq!(facts_of(like_a_tar_file.as_bytes()).findings, []);
 }
 
 #[test]
