@@ -35,7 +35,10 @@ impl FromStr for Until {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        parse_moment(text, Time::constant(23, 59, 59, 999_999_000))
+        match text.trim().parse() {
+            Ok(seq) => Ok(Self::Record(seq)),
+            Err(_) => parse_moment(text, Time::constant(23, 59, 59, 999_999_000)).map(Self::Time),
+        }
     }
 }
 
@@ -49,14 +52,17 @@ impl TryFrom<String> for Until {
 
 /// A record's number, or a time, from which on entries count. The record, or the whole of a day, is included.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub struct Since(Until);
+pub enum Since {
+    Record(Seq),
+    Time(Timestamp),
+}
 
 impl Since {
     /// Whether the entry was written at this moment or later.
     pub fn includes(self, entry: &Entry) -> bool {
-        match self.0 {
-            Until::Record(seq) => entry.seq >= seq,
-            Until::Time(time) => entry.time >= time,
+        match self {
+            Self::Record(seq) => entry.seq >= seq,
+            Self::Time(time) => entry.time >= time,
         }
     }
 }
@@ -65,18 +71,17 @@ impl FromStr for Since {
     type Err = &'static str;
 
     fn from_str(text: &str) -> Result<Self, Self::Err> {
-        parse_moment(text, Time::midnight()).map(Self)
+        match text.trim().parse() {
+            Ok(seq) => Ok(Self::Record(seq)),
+            Err(_) => parse_moment(text, Time::midnight()).map(Self::Time),
+        }
     }
 }
 
 /// A day stands for the instant at which it has this time.
-fn parse_moment(text: &str, time_of_day: Time) -> Result<Until, &'static str> {
-    let text = text.trim();
-    if let Ok(seq) = text.parse() {
-        return Ok(Until::Record(seq));
-    }
-    match parse_time(text, time_of_day) {
-        Ok(time) if time.as_second() >= 0 => Ok(Until::Time(time.into())),
+fn parse_moment(text: &str, time_of_day: Time) -> Result<Timestamp, &'static str> {
+    match parse_time(text.trim(), time_of_day) {
+        Ok(time) if time.as_second() >= 0 => Ok(time.into()),
         _ => Err(
             "expected a record's number, a time such as 2026-03-04T15:30:00Z, or a day as YYYY-MM-DD",
         ),

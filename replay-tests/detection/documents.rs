@@ -69,6 +69,21 @@ async fn a_text_file_is_redacted_and_a_pdfs_findings_are_recorded() {
 }
 
 #[tokio::test]
+async fn a_pdf_in_a_tools_result_follows_scan_tool_content() {
+    let source = json!({"type": "base64", "media_type": "application/pdf", "data": BASE64_STANDARD.encode(pdf(IBAN))});
+    let result = json!({"type": "tool_result", "tool_use_id": "1", "content": [{"type": "document", "source": source}]});
+    let body = json!({"model": "claude-haiku-4-5", "max_tokens": 1, "messages": [{"role": "user", "content": [result]}]});
+    let rig = proxy_with("", REDACT, "").await;
+    for (tool_content, status) in [("enforce", 400), ("evidence_only", 200)] {
+        let baseline =
+            format!("{{defaults: {{pii_action: block}}, scan_tool_content: {tool_content}}}");
+        rig.set_policy(&baseline, "").await;
+        assert_eq!(answer(post(&rig, "anthropic/v1/messages", &body)).await.0, status);
+        assert_eq!(last_classification(&rig)["findings"][0]["zone"], "tool_pdf");
+    }
+}
+
+#[tokio::test]
 async fn policy_chooses_which_files_are_denied() {
     const PII: &str = "400 pii_policy_violation";
     const UNREAD: &str = "403 content_not_inspected";

@@ -29,6 +29,10 @@ async fn ner_lane_redacts_names_places_and_addresses_and_the_record_has_the_vers
         forwarded_as(&rig, "Send it to 221B Baker Street today.").await,
         "Send it to [STREET_ADDRESS] today."
     );
+    assert_eq!(
+        forwarded_as(&rig, "Maria Schneider lives in Hamburg.").await,
+        "[PERSON] lives in [LOCATION]."
+    );
     let code = "fn total(items: &[Item]) -> u64 { items.iter().map(|item| item.price).sum() }";
     assert_eq!(forwarded_as(&rig, code).await, code);
 
@@ -85,6 +89,10 @@ async fn ner_lane_presidios_own_analyzer_finds_the_right_bytes() {
     let classification = last_classification(&rig);
     assert_eq!(classification["input_tier"], 2);
     assert_eq!(classification["findings"].as_array().unwrap().len(), 3);
+
+    assert_says(rig.site.try_run("doctor").unwrap().stdout, "presidio answers");
+    rig.site.edit_config("CRYPTO", "CRYPTOS").unwrap();
+    assert_says(failure(&rig.site, "doctor"), "has no type CRYPTOS");
 
     rig.site.edit_config("language: en", "language: de").unwrap();
     rig.reload().await;

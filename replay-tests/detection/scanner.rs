@@ -1,4 +1,4 @@
-//! Tests what holds for any outside detector, with a scanner as the example.
+//! Tests what holds for any extra detector, with a scanner as the example.
 
 use axum::http::StatusCode;
 use serde_json::json;
@@ -51,6 +51,73 @@ async fn a_sandboxs_request_is_scanned_too() {
     assert_says(rig.forwarded(), "Ask [PERSON].");
     analyzer.will(Behaviour::Answers(StatusCode::INTERNAL_SERVER_ERROR, json!({})));
     assert_eq!(rig.send(&ask("Ask someone else.")).await, "scanner_unavailable");
+}
+
+#[tokio::test]
+async fn a_sandbox_gets_its_decision_before_openshell_stops_waiting() {
+    let analyzer = Analyzer::start().await;
+    analyzer.will(Behaviour::Hangs);
+    let site = site_with(&analyzer.block(", timeout: 10m, trial: true"), REDACT, "");
+    site.edit_config("request_timeout: 10s", "request_timeout: 5s").unwrap();
+    let rig = Rig::on(site).await;
+    assert_eq!(rig.send(&ask("Ask Zoë Müller.")).await, ALLOWED);
+    assert_eq!(last_classification(&rig)["scanner"]["failure"], "timeout");
+}
+
+#[tokio::test]
+async fn a_single_word_is_read_in_data_and_not_among_the_formats_settings() {
+    let analyzer = Analyzer::start().await;
+    let rig = proxy_with(&analyzer.block(", replies: false"), REDACT, "").await;
+    let body = json!({"model": "gpt-4o-mini", "seed": 12345, "stop": ["END"], "messages": [
+        {"role": "user", "content": r#"{"surname": "SCHNEIDER"}"#},
+        {"role": "tool", "tool_call_id": "1", "content": "9434765919"},
+    ]});
+    assert_eq!(answer(post(&rig, "openai/v1/chat/completions", &body)).await.0, 200);
+    let mut asked = analyzer.take_texts();
+    asked.sort();
+    assert_eq!(asked, ["9434765919", "SCHNEIDER"]);
+}
+
+#[tokio::test]
+async fn schemas_and_settings_keep_their_words_and_compact_json_does_not() {
+    let analyzer = Analyzer::start().await;
+    let rig = proxy_with(&analyzer.block(""), REDACT, "").await;
+    let schema =
+        json!({"title": "Lisbon", "required": ["Lisbon"], "enum": ["Lisbon", "Zoë Müller"]});
+    let turn = json!([{"role": "user", "content": "Hi"}]);
+    let calls = json!([
+        {"type": "mcp_call", "id": "1", "server_label": "Lisbon", "name": "find", "arguments": "{}"},
+        {"type": "function_call", "call_id": "2", "namespace": "Lisbon", "name": "find", "arguments": "{}"},
+    ]);
+    let requests = [
+        (
+            "openai/v1/chat/completions",
+            json!({"model": "gpt-4o-mini", "messages": turn, "stop": ["Lisbon"],
+            "response_format": {"type": "json_schema", "json_schema": {"schema": schema}},
+            "web_search_options": {"user_location": {"approximate": {"timezone": "Europe/Lisbon"}}}}),
+        ),
+        (
+            "openai/v1/responses",
+            json!({"model": "gpt-4o-mini", "input": calls, "text": {"format": {"schema": schema}}}),
+        ),
+        (
+            "anthropic/v1/messages",
+            json!({"model": "claude-haiku-4-5", "max_tokens": 1, "messages": turn,
+            "output_config": {"format": {"schema": schema}}, "context_management": {"edits": [{"exclude_tools": ["Lisbon"]}]}}),
+        ),
+        (
+            "gemini/v1beta/models/gemini-2.5-flash:generateContent",
+            json!({"contents": [{"parts": [{"text": "Hi"}]}],
+            "generationConfig": {"responseSchema": schema}}),
+        ),
+    ];
+    for (path, body) in requests {
+        assert_eq!(answer(post(&rig, path, &body)).await.0, 200, "{path}");
+        assert_eq!(rig.forwarded(), body.to_string());
+    }
+    rig.provider.will(says(r#"{"city":"Lisbon"}"#));
+    let (_, reply) = answer(chat(&rig, "Where?", false)).await;
+    assert_eq!(reply["choices"][0]["message"]["content"], r#"{"city":"[LOCATION]"}"#);
 }
 
 #[tokio::test]
@@ -212,4 +279,5 @@ async fn a_destinations_reply_is_scanned_and_is_withheld_if_it_cannot_be() {
     analyzer.will(Behaviour::Answers(StatusCode::BAD_GATEWAY, json!({})));
     let withheld = reply_to("op-2", "someone new").await;
     assert!(withheld["body"].is_null() && withheld["json"].is_null(), "{withheld}");
+    assert_eq!(desk.last_record().await["classification"]["scanner"]["failure"], "failed");
 }

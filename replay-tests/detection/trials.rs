@@ -100,6 +100,27 @@ async fn a_scanner_on_trial_denies_nothing_even_when_it_fails() {
 }
 
 #[tokio::test]
+async fn a_draft_is_in_doubt_about_a_reply_that_the_trial_did_not_read() {
+    let analyzer = Analyzer::start().await;
+    let rig = proxy_with(&analyzer.block(", trial: true, replies: false"), REDACT, "").await;
+    forwarded_as(&rig, "Who is it?").await;
+    rig.settlement().await;
+    assert_eq!(what_if(&rig, "trial: true", "trial: false", ""), "1 0 0");
+    assert_eq!(
+        what_if(&rig, "trial: true, replies: false", "trial: false", ""),
+        "0 0 1; new_recognizer"
+    );
+
+    rig.site.edit_config(", replies: false", "").unwrap();
+    rig.reload().await;
+    let from = format!("--from {}", rig.last_record().await["log"]["sequence"]);
+    analyzer.will(Behaviour::Answers(StatusCode::INTERNAL_SERVER_ERROR, json!({})));
+    forwarded_as(&rig, "Who is it?").await;
+    rig.settlement().await;
+    assert_eq!(what_if(&rig, "trial: true", "trial: false", &from), "0 0 1; trial_incomplete");
+}
+
+#[tokio::test]
 async fn an_optional_rule_is_off_until_it_is_named_and_can_be_on_trial_first() {
     const TEXT: &str = "Her date of birth is 14 March 1985.";
     const REDACTED: &str = "Her date of birth is [DATE_OF_BIRTH].";
@@ -116,6 +137,11 @@ async fn an_optional_rule_is_off_until_it_is_named_and_can_be_on_trial_first() {
         (REDACT, String::new(), TEXT),
         (REDACT, classification("additional_entities: [DATE_OF_BIRTH]"), REDACTED),
         (REDACT, classification("enabled_entities: [date_of_birth]"), REDACTED),
+        (
+            "{defaults: {pii_action: redact}, trial_entities: [date_of_birth]}",
+            classification("enabled_entities: [date_of_birth]"),
+            REDACTED,
+        ),
         (
             "{defaults: {pii_action: redact}, additional_entities: [Date_Of_Birth]}",
             String::new(),

@@ -42,6 +42,12 @@ def analyze(body: bytes) -> list[dict[str, Any]]:
 
 
 class Handler(BaseHTTPRequestHandler):
+    def do_GET(self) -> None:
+        if self.path == "/supportedentities?language=en":
+            self.answer(200, ENGINE.get_supported_entities("en"))
+        else:
+            self.answer(404, {"error": "no such route"})
+
     def do_POST(self) -> None:
         body = self.rfile.read(int(self.headers["content-length"]))
         if self.path != "/analyze":

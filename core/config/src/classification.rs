@@ -53,9 +53,7 @@ pub(crate) fn read(
         report.warnings.push(problem("disabled_entities", &undetected(&disabled.unknown)));
     }
     let mut asked_for = recognizers::optional_rules_among(&enabled.known, &custom);
-    asked_for.retain(|rule| {
-        !baseline.rules.trial_rules.contains(rule) && !rules.trial_rules.contains(rule)
-    });
+    asked_for.retain(|rule| !rules.trial_rules.contains(rule));
     rules.optional_rules.extend(asked_for);
     Ok(Rules {
         pii_action,

@@ -7,10 +7,10 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use talon_domain::content::Zone;
-use talon_domain::detection::{DetectorKind, OutsideDetector};
+use talon_domain::detection::{DetectorKind, ExtraDetector};
 use talon_domain::ids::Label;
 
-use crate::files::detection::{DetectionBlock, ScannerBlock};
+use crate::files::detection::{DetectionBlock, ScannerBlock, ZoneName};
 use crate::files::shared::Span;
 use crate::problem::Report;
 use crate::urls::{plain_url, secure_url};
@@ -74,7 +74,7 @@ impl Sources {
 /// Both blocks, validated.
 #[derive(Default)]
 pub(crate) struct Detection {
-    pub(crate) detectors: Vec<OutsideDetector>,
+    pub(crate) detectors: Vec<ExtraDetector>,
     pub(crate) settings: DetectorSettings,
 }
 
@@ -117,7 +117,7 @@ impl DetectionReader<'_> {
         self.check_model(written)?;
         detection.settings.model_timeout =
             self.timeout("detection", block.timeout, MODEL_TIMEOUT_DEFAULT)?;
-        detection.detectors.push(OutsideDetector {
+        detection.detectors.push(ExtraDetector {
             kind: DetectorKind::Model,
             name: self.recorded_text("detection.model", written)?,
             version: SmolStr::default(),
@@ -163,6 +163,9 @@ impl DetectionReader<'_> {
         block: ScannerBlock,
         detection: &mut Detection,
     ) -> Result<(), Problem> {
+        if block.kind.is_none() {
+            return Err(self.document.problem("scanner", "expected `type: presidio`"));
+        }
         if block.entities.len() > ENTITY_TYPES_MAX {
             return Err(self
                 .document
@@ -173,7 +176,7 @@ impl DetectionReader<'_> {
             self.timeout("scanner", block.timeout, SCANNER_TIMEOUT_DEFAULT)?;
         let version = block.engine_version.unwrap_or_default();
         let language = block.language.as_ref().map_or("en", Label::as_str);
-        detection.detectors.push(OutsideDetector {
+        detection.detectors.push(ExtraDetector {
             kind: DetectorKind::Presidio,
             name: self
                 .recorded_text("scanner.name", block.name.as_deref().unwrap_or("presidio"))?,
@@ -233,14 +236,14 @@ impl DetectionReader<'_> {
     fn zones(
         &self,
         block: &str,
-        written: Option<BTreeSet<Zone>>,
+        written: Option<BTreeSet<ZoneName>>,
     ) -> Result<BTreeSet<Zone>, Problem> {
-        let zones = written.unwrap_or_else(|| ZONES_DEFAULT.into());
-        if zones.is_empty() || zones.contains(&Zone::Fixed) {
+        let Some(zones) = written else { return Ok(ZONES_DEFAULT.into()) };
+        if zones.is_empty() {
             let expected = "expected one or more of text, tool_content, attachment, pdf and signed";
             return Err(self.document.problem(&format!("{block}.zones"), expected));
         }
-        Ok(zones)
+        Ok(zones.into_iter().map(Zone::from).collect())
     }
 
     fn recorded_text(&self, key: &str, text: &str) -> Result<SmolStr, Problem> {

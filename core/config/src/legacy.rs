@@ -27,6 +27,7 @@ const ENFORCING: [&str; 5] = ["block", "block_and_flag", "redact", "strict", "st
 pub(crate) type Keys = &'static [(&'static str, &'static str, Treatment)];
 
 const ATTACHMENT_POLICY: &str = "gateway.organization_policy.defaults.attachment_policy";
+const ATTACHMENT_ACTION: &str = "gateway.organization_policy.defaults.attachment_policy.action";
 
 pub(crate) const CONFIG: Keys = &[
     ("", "cache compliance max_attachment_mb orphan_retention_days", Inert),
@@ -80,13 +81,26 @@ fn is_one_of(written: Option<&LocatedValue>, words: &[&str]) -> bool {
 
 /// Whether this Talon has a listed key after all, with this value.
 fn is_supported(key: &str, written: &LocatedValue) -> bool {
-    match key.strip_prefix(ATTACHMENT_POLICY) {
-        Some("") => matches!(written.value, Value::Map(_)) && !is_off(written),
-        Some(".action") => !is_one_of(Some(written), &["strip"]),
-        _ => {
-            key == "scanner" && is_one_of(written.child("type"), &["presidio"]) && !is_off(written)
-        }
+    match key {
+        _ if is_off(written) => false,
+        "scanner" if written.child("type").is_none() => written.child("endpoint").is_some(),
+        "scanner" => is_one_of(written.child("type"), &["presidio"]),
+        ATTACHMENT_POLICY => is_a_known_attachment_policy(written),
+        ATTACHMENT_ACTION => !is_one_of(Some(written), &["strip"]),
+        _ => false,
     }
+}
+
+/// The first release ignored this block whatever it held, so one with other keys must still load.
+fn is_a_known_attachment_policy(written: &LocatedValue) -> bool {
+    const KEYS: [&str; 5] =
+        ["action", "injection_action", "max_file_size_mb", "allowed_types", "blocked_types"];
+    let Value::Map(entries) = &written.value else { return false };
+    let action = written.child("action");
+    let is_harmless = action.is_none() || is_one_of(action, &["allow", "warn"]);
+    // A block that enforces something never loaded, so its mistakes can be named one by one.
+    enforces(written)
+        || (is_harmless && entries.iter().all(|(key, _)| KEYS.contains(&key.as_str())))
 }
 
 fn is_off(written: &LocatedValue) -> bool {

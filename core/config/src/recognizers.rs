@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 
 use talon_domain::content::{Pattern, Recognizer, Tier};
-use talon_domain::detection::{DetectorKind, OutsideDetector};
+use talon_domain::detection::{DetectorKind, ExtraDetector};
 use talon_domain::ids::Label;
 use talon_domain::policy::{Organization, Rules};
 use talon_inspect::{Detectors, Exemptions, built_in_rules, entities_of_detector, optional_rules};
@@ -155,14 +155,14 @@ pub(crate) struct SortedNames {
 pub(crate) fn sort_names(
     names: &[Label],
     custom: &[&Recognizer],
-    outside: &[OutsideDetector],
+    extra: &[ExtraDetector],
 ) -> SortedNames {
     // A scanner that is asked for all of its types can report any name.
-    let may_find_anything = outside.iter().any(|detector| {
+    let may_find_anything = extra.iter().any(|detector| {
         detector.kind == DetectorKind::Presidio && detector.entity_types.is_empty()
     });
-    let mut of_outside: Vec<_> = outside.iter().flat_map(entities_of_detector).collect();
-    of_outside.extend(outside.iter().flat_map(|detector| &detector.entity_types).map(lower_case));
+    let mut of_extra: Vec<_> = extra.iter().flat_map(entities_of_detector).collect();
+    of_extra.extend(extra.iter().flat_map(|detector| &detector.entity_types).map(lower_case));
     let mut sorted = SortedNames::default();
     for name in names.iter().map(lower_case) {
         let is_built_in =
@@ -170,7 +170,7 @@ pub(crate) fn sort_names(
         if is_built_in
             || names_one_of(&name, custom)
             || may_find_anything
-            || of_outside.contains(&name)
+            || of_extra.contains(&name)
         {
             sorted.known.push(name);
         } else {

@@ -204,17 +204,28 @@ pub enum Zone {
     Attachment,
     /// The text of a PDF, which cannot be redacted.
     Pdf,
+    /// The text of a PDF in a tool's result.
+    ToolPdf,
 }
 
 impl Zone {
     /// Whether a match here can be replaced.
     pub fn can_be_redacted(self) -> bool {
-        !matches!(self, Self::Signed | Self::Fixed | Self::Pdf)
+        matches!(self, Self::Text | Self::ToolContent | Self::Attachment)
+    }
+
+    pub fn is_in_a_pdf(self) -> bool {
+        matches!(self, Self::Pdf | Self::ToolPdf)
+    }
+
+    /// Whether `scan_tool_content` has a say in it.
+    pub fn is_of_a_tool(self) -> bool {
+        matches!(self, Self::ToolContent | Self::ToolPdf)
     }
 
     /// Whether this is the text of a file that comes with a request.
     pub fn is_attached(self) -> bool {
-        matches!(self, Self::Attachment | Self::Pdf)
+        self == Self::Attachment || self.is_in_a_pdf()
     }
 }
 

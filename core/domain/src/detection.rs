@@ -6,13 +6,13 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use crate::choices::choices;
-use crate::content::{Finding, Zone};
+use crate::content::Zone;
 use crate::encoding::is_default;
 use crate::ids::Label;
 
-/// A model or a scanner, as policy sets it up.
+/// A model or a scanner, as policy sets it up. It is extra to the patterns, which always run.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct OutsideDetector {
+pub struct ExtraDetector {
     pub kind: DetectorKind,
     /// A model's folder or repository as the file writes it, or the name that a scanner is given.
     pub name: SmolStr,
@@ -36,7 +36,7 @@ pub struct OutsideDetector {
     pub on_trial: bool,
 }
 
-impl OutsideDetector {
+impl ExtraDetector {
     /// The lowest score that counts as a match, from 0 to 1.
     pub fn min_score(&self) -> f64 {
         f64::from(self.min_score_per_mille) / 1000.0
@@ -52,9 +52,13 @@ impl OutsideDetector {
             && self.entity_types == other.entity_types
     }
 
-    /// Whether a finding is of this kind of detector, and in a zone that this one reads.
-    pub(crate) fn could_make(&self, finding: &Finding) -> bool {
-        finding.detector == Some(self.kind) && self.zones.contains(&finding.zone)
+    /// Whether it reads the text of this zone. A piece of an upload counts as text, and any PDF as a PDF.
+    pub fn reads(&self, zone: Zone) -> bool {
+        self.zones.contains(&match zone {
+            Zone::Fixed => Zone::Text,
+            Zone::ToolPdf => Zone::Pdf,
+            other => other,
+        })
     }
 }
 

@@ -35,14 +35,14 @@ mod work;
 pub use compat::socket_route;
 pub use detect::{
     Detectors, Exemptions, InvalidRecognizer, built_in_rules, entities_of_detector,
-    entity_of_outside_type, optional_rules,
+    entity_of_reported_type, optional_rules,
 };
 pub use inspection::{
     Changes, Inspection, Request, RequestHead, Rewritten, inspect, inspect_text,
     inspect_text_with_lookups, inspect_with_head, inspect_with_lookups, socket_message_route,
 };
 pub use listing::Listing;
-pub use lookups::{Lookups, OutsideMatch};
+pub use lookups::{ExtraMatch, Lookups};
 pub use mask::SecretMask;
 pub use providers::error_body;
 pub use pseudonyms::Pseudonyms;

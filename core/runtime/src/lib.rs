@@ -78,8 +78,8 @@ pub use calls::sandbox::request::{Answer, Socket};
 pub use calls::service::Calls;
 #[allow(deprecated)]
 pub use compat::{Asked, Asserted};
-pub use detection::outside::DetectorCheck;
 pub use detection::pdfs::read_pdfs_with;
+pub use detection::slow_detectors::DetectorCheck;
 pub use error::Fault;
 pub use health::service::{Health, Unready};
 pub use identity::key_set::fetch_keys;

@@ -70,10 +70,7 @@ impl<'a> WhatIf<'a> {
     }
 
     /// Whether the entry is late enough. A call that was decided too early is also settled as recorded.
-    fn tries(&mut self, entry: &Entry) -> bool {
-        if self.since.is_none_or(|since| since.includes(entry)) {
-            self.first_tried.get_or_insert(entry.seq);
-        }
+    fn is_tried(&self, entry: &Entry) -> bool {
         let Some(first_tried) = self.first_tried else { return false };
         let Event::CallSettled(settled) = &entry.event else { return true };
         self.since.is_none() || settled.reservation.call >= first_tried
@@ -82,7 +79,10 @@ impl<'a> WhatIf<'a> {
     /// Takes the log's next entry.
     #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     pub fn apply(&mut self, entry: &Entry) -> Result<(), EngineError> {
-        if !self.tries(entry) {
+        if self.since.is_none_or(|since| since.includes(entry)) {
+            self.first_tried.get_or_insert(entry.seq);
+        }
+        if !self.is_tried(entry) {
             return self.replay.apply(entry);
         }
         let Some(original) = self.generation().cloned() else { return self.replay.apply(entry) };
@@ -277,10 +277,11 @@ impl<'a> WhatIf<'a> {
             return;
         }
         let was = recorded_effects(reply);
-        let instead = Effects::of_reply(&draft.settlement_as_draft(original, recorded), draft);
-        if was != instead {
+        let settled = draft.settlement_as_draft(original, recorded);
+        let instead = settled.map(|settled| Effects::of_reply(&settled, draft));
+        if instead.as_ref() != Ok(&was) {
             let model = reservation.model.as_ref().map_or("", ModelName::as_str);
-            let verdict = Ok(format!("reply {instead}"));
+            let verdict = instead.map(|instead| format!("reply {instead}"));
             self.differences.take_back_unchanged(&reservation.owner.agent);
             self.differences.count(entry, 1, model, format!("reply {was}"), verdict);
         }

@@ -17,7 +17,7 @@ blocks! {
         /// A folder, or `hf:owner/name@revision` for a model on huggingface.co.
         model: Option<String>,
         /// What it reads. The default is `text`, `tool_content`, `attachment` and `pdf`.
-        zones: Option<BTreeSet<Zone>>,
+        zones: Option<BTreeSet<ZoneName>>,
         /// `false` leaves replies to the patterns. The default is true.
         replies: Option<bool>,
         /// A match counts from this score, between 0 and 1. The default is 0.7.
@@ -30,7 +30,7 @@ blocks! {
     /// An external scanner, which is sent the text of requests and replies.
     struct ScannerBlock {
         #[serde(rename = "type")]
-        _type: Option<ScannerType>,
+        kind: Option<ScannerType>,
         /// The analyzer's address, without `/analyze`.
         endpoint: Option<String>,
         /// For all the new text of one request or reply. The default is 10s.
@@ -46,7 +46,7 @@ blocks! {
         /// The types to ask for, such as `PERSON`. The default is all that it knows.
         entities: Vec<Label>,
         /// What it reads. The default is `text`, `tool_content`, `attachment` and `pdf`.
-        zones: Option<BTreeSet<Zone>>,
+        zones: Option<BTreeSet<ZoneName>>,
         /// `false` leaves replies to the patterns. The default is true.
         replies: Option<bool>,
         /// Records what the scanner finds, and changes nothing.
@@ -65,4 +65,27 @@ blocks! {
 pub(crate) enum ScannerType {
     /// It speaks the API of Presidio's analyzer.
     Presidio,
+}
+
+/// A zone that a model or a scanner can read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum ZoneName {
+    Text,
+    ToolContent,
+    Attachment,
+    Pdf,
+    Signed,
+}
+
+impl From<ZoneName> for Zone {
+    fn from(name: ZoneName) -> Self {
+        match name {
+            ZoneName::Text => Self::Text,
+            ZoneName::ToolContent => Self::ToolContent,
+            ZoneName::Attachment => Self::Attachment,
+            ZoneName::Pdf => Self::Pdf,
+            ZoneName::Signed => Self::Signed,
+        }
+    }
 }

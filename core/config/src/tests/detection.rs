@@ -49,6 +49,7 @@ fn the_go_talons_scanner_block_loads() {
 #[test]
 fn a_scanner_that_could_not_work_fails_the_load() {
     let cases = [
+        ("endpoint: 'https://a'", "expected `type: presidio`"),
         ("type: llm", "cannot enforce"),
         ("type: presidio", "scanner.endpoint: expected an http"),
         ("type: presidio, endpoint: 'unix:///run/a.sock'", "scanner.endpoint: expected an http"),
@@ -100,7 +101,9 @@ fn the_go_talons_attachment_keys_load_where_they_mean_the_same() {
     assert_eq!(organization(&files).attachments, expected);
     assert_holds(files.warnings(), "injection_action: ignored");
 
-    for harmless in ["{action: warn, max_file_size_mb: 1}", "false", "{}"] {
+    for harmless in
+        ["{action: warn, max_file_size_mb: 1}", "false", "{}", "{action: log}", "{enabled: true}"]
+    {
         let attachments = organization(&with_attachment_policy(harmless)).attachments;
         assert_eq!(attachments, Attachments::default(), "{harmless}");
     }

@@ -56,8 +56,10 @@ impl UnknownKey {
         if let Some(nearest) = nearest {
             hint += &format!("; the nearest known key is `{nearest}`");
         }
-        if let Some(home) = home_of(name, schema_of::<T>().as_value()) {
-            hint += &format!("; `{name}` is known as `{home}`");
+        match home_of(name, schema_of::<T>().as_value()) {
+            Some(home) if home == *name => hint += &format!("; `{name}` belongs at the top level"),
+            Some(home) => hint += &format!("; `{name}` is known as `{home}`"),
+            None => {}
         }
         hint
     }

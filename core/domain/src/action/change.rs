@@ -12,6 +12,8 @@ use super::{
 use crate::call::ConnectFailure;
 use crate::call::{Claims, InSession};
 use crate::choices::choices;
+use crate::content::Finding;
+use crate::detection::DetectorRun;
 use crate::encoding::is_default;
 use crate::ids::{Digest, InputDigest, Label, RuntimeRef};
 use crate::limits::Pace;
@@ -119,6 +121,12 @@ pub struct Outcome {
     pub reply: Option<Digest>,
     /// The entity types in the reply, and what policy did about each.
     pub reply_findings: BTreeMap<Label, PiiAction>,
+    /// The model and the scanner, if they were to read the reply.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub detectors: Vec<DetectorRun>,
+    /// What the detectors that are on trial found in it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trial_findings: Vec<Finding>,
     /// Why no connection was made, if that is why the request never left.
     #[serde(default, skip_serializing_if = "is_default")]
     pub connect_failure: Option<ConnectFailure>,
@@ -134,6 +142,8 @@ impl Outcome {
             http_status: None,
             reply: None,
             reply_findings: BTreeMap::new(),
+            detectors: Vec::new(),
+            trial_findings: Vec::new(),
             connect_failure: None,
         }
     }

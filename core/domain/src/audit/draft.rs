@@ -5,8 +5,9 @@ use super::draft_detectors::DetectorComparison;
 use crate::action::{ConditionResults, Governed};
 use crate::call::{Body, Call, CallDecided, CallSettled, RULES_VERSION, Rewrite, decide_call_for};
 use crate::choices::choices;
+use crate::content::{Content, Unreadable};
 use crate::denial::{Denial, IdentityFailure};
-use crate::policy::Generation;
+use crate::policy::{AttachmentAction, Generation, Permission};
 use crate::state::Rows;
 use crate::time::Timestamp;
 
@@ -60,11 +61,19 @@ impl Generation {
     }
 
     /// A recorded settlement, with the findings in its reply that this draft would act on.
-    pub fn settlement_as_draft(&self, original: &Self, recorded: &CallSettled) -> CallSettled {
+    pub fn settlement_as_draft(
+        &self,
+        original: &Self,
+        recorded: &CallSettled,
+    ) -> Result<CallSettled, Doubt> {
         let agent = Some(&recorded.reservation.owner.agent);
         let mut settled = recorded.clone();
-        DetectorComparison::new(original, agent, self, agent).apply_to_reply(&mut settled.reply);
-        settled
+        let detectors = DetectorComparison::new(original, agent, self, agent);
+        detectors.apply_to_reply(&mut settled.reply);
+        if detectors.lacks_a_trial(&settled.reply.detectors) {
+            return Err(Doubt::TrialIncomplete);
+        }
+        Ok(settled)
     }
 }
 
@@ -100,6 +109,18 @@ impl PolicyComparison<'_> {
         before != after
     }
 
+    /// Whether the draft has a new rule on files, and the record has one of which nothing is known. Earlier
+    /// releases read none.
+    fn guards_files_that_were_not_read(&self, content: &Content) -> bool {
+        let before = self.original.policy().organization.attachments;
+        let after = self.draft.policy().organization.attachments;
+        let guards =
+            after.action == AttachmentAction::Block || after.pii_in_pdf == Permission::Deny;
+        let is_unknown = content.not_inspected.contains(&Unreadable::File)
+            && content.largest_attachment_bytes == 0;
+        guards && before != after && is_unknown
+    }
+
     fn doubt_about(&self, decided: &CallDecided) -> Option<Doubt> {
         let call = &decided.call;
         let denial = decided.verdict.denials.first();
@@ -124,8 +145,11 @@ impl PolicyComparison<'_> {
             if self.detectors.adds_a_detector() {
                 return Some(Doubt::NewRecognizer);
             }
-            if self.detectors.lacks_a_trial(content) {
+            if self.detectors.lacks_a_trial(&content.detectors) {
                 return Some(Doubt::TrialIncomplete);
+            }
+            if self.guards_files_that_were_not_read(content) {
+                return Some(Doubt::BodyNotInspected);
             }
         }
         if exemptions_differ && exempted_before.is_some() {

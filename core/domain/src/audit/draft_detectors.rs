@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use crate::call::{ReplyFacts, ReplyFault};
 use crate::content::{Content, Finding, Recognizer};
-use crate::detection::{DetectorKind, DetectorRun, OutsideDetector};
+use crate::detection::{DetectorKind, DetectorRun, ExtraDetector};
 use crate::ids::{AgentName, Label};
 use crate::policy::Generation;
 
@@ -13,7 +13,7 @@ use crate::policy::Generation;
 struct DetectorSet<'a> {
     recognizers: Vec<&'a Recognizer>,
     optional_rules: BTreeSet<&'a Label>,
-    outside: Vec<&'a OutsideDetector>,
+    extra: Vec<&'a ExtraDetector>,
 }
 
 impl<'a> DetectorSet<'a> {
@@ -24,8 +24,8 @@ impl<'a> DetectorSet<'a> {
             set.recognizers.extend(&rules.recognizers);
             set.optional_rules.extend(&rules.optional_rules);
         }
-        let outside = generation.policy().organization.detectors.iter();
-        set.outside.extend(outside.filter(|detector| !detector.on_trial));
+        let extra = generation.policy().organization.detectors.iter();
+        set.extra.extend(extra.filter(|detector| !detector.on_trial));
         set
     }
 
@@ -36,7 +36,7 @@ impl<'a> DetectorSet<'a> {
             set.recognizers.extend(&rules.trial_recognizers);
             set.optional_rules.extend(&rules.trial_rules);
         }
-        set.outside = generation.policy().organization.detectors.iter().collect();
+        set.extra = generation.policy().organization.detectors.iter().collect();
         set
     }
 }
@@ -63,18 +63,20 @@ impl<'a> DetectorComparison<'a> {
 
     /// Whether the draft acts on a detector that did not run, so that the log lacks its findings.
     pub(super) fn adds_a_detector(&self) -> bool {
-        let has_run = |new: &&OutsideDetector| {
-            self.same_in_original(new).is_some_and(|old| new.zones.is_subset(&old.zones))
+        let has_run = |new: &&ExtraDetector| {
+            self.same_in_original(new).is_some_and(|old| {
+                new.zones.is_subset(&old.zones) && (old.reads_replies || !new.reads_replies)
+            })
         };
         !self.draft.recognizers.iter().all(|new| self.ran.recognizers.contains(new))
             || !self.draft.optional_rules.is_subset(&self.ran.optional_rules)
-            || !self.draft.outside.iter().all(has_run)
+            || !self.draft.extra.iter().all(has_run)
     }
 
-    /// Whether the draft acts on a detector that was on trial for this request, and did not finish.
-    pub(super) fn lacks_a_trial(&self, content: &Content) -> bool {
+    /// Whether the draft acts on a detector that was on trial in one of these runs, and did not finish.
+    pub(super) fn lacks_a_trial(&self, runs: &[DetectorRun]) -> bool {
         let has_failed = |run: &&DetectorRun| run.on_trial && run.fault.is_some();
-        content.detectors.iter().filter(has_failed).any(|run| self.kept(run.kind).is_some())
+        runs.iter().filter(has_failed).any(|run| self.kept(run.kind).is_some())
     }
 
     /// Leaves a request with the findings that the draft would act on.
@@ -103,7 +105,11 @@ impl<'a> DetectorComparison<'a> {
     /// Whether the draft acts on the very detector that made this finding.
     fn keeps(&self, finding: &Finding) -> bool {
         if let Some(kind) = finding.detector {
-            return self.kept(kind).is_some_and(|detector| detector.could_make(finding));
+            let Some(new) = self.kept(kind) else { return false };
+            // A name that is found once is also replaced in the zones that the detector does not read.
+            let is_a_repeat =
+                self.same_in_original(new).is_some_and(|old| !old.reads(finding.zone));
+            return new.reads(finding.zone) || is_a_repeat;
         }
         let mut recognizers = self.ran.recognizers.iter();
         if let Some(recognizer) = recognizers.find(|old| old.name == finding.rule) {
@@ -114,13 +120,13 @@ impl<'a> DetectorComparison<'a> {
     }
 
     /// The draft's detector of this kind, if it is the one that ran.
-    fn kept(&self, kind: DetectorKind) -> Option<&'a OutsideDetector> {
-        let new = self.draft.outside.iter().find(|new| new.kind == kind)?;
+    fn kept(&self, kind: DetectorKind) -> Option<&'a ExtraDetector> {
+        let new = self.draft.extra.iter().find(|new| new.kind == kind)?;
         self.same_in_original(new)?;
         Some(new)
     }
 
-    fn same_in_original(&self, new: &OutsideDetector) -> Option<&'a OutsideDetector> {
-        self.ran.outside.iter().copied().find(|old| old.finds_the_same_as(new))
+    fn same_in_original(&self, new: &ExtraDetector) -> Option<&'a ExtraDetector> {
+        self.ran.extra.iter().copied().find(|old| old.finds_the_same_as(new))
     }
 }

@@ -4,8 +4,8 @@ use std::collections::BTreeSet;
 
 use super::Verdict;
 use super::screen::Screen;
-use crate::content::{Content, Finding, Tier, Zone};
-use crate::denial::Denial;
+use crate::content::{Content, Finding, PdfFault, Tier, Zone};
+use crate::denial::{Denial, PdfRule};
 use crate::ids::Label;
 use crate::policy::{AttachmentAction, Attachments, Permission, PiiAction, Rules, ToolContent};
 use crate::route::Route;
@@ -14,12 +14,11 @@ impl Screen<'_> {
     /// Whether one layer's rules look at a finding.
     fn counts(&self, rules: &Rules, finding: &Finding) -> bool {
         let organization = self.organization;
-        let is_enforced = match finding.zone {
-            Zone::ToolContent => organization.tool_content == ToolContent::Enforce,
-            Zone::Pdf => organization.attachments.action != AttachmentAction::Allow,
-            Zone::Text | Zone::Attachment | Zone::Signed | Zone::Fixed => true,
-        };
-        is_enforced && rules.entities.cover(finding)
+        let only_observes_tools = organization.tool_content != ToolContent::Enforce;
+        let only_observes_pdfs = organization.attachments.action == AttachmentAction::Allow;
+        let is_only_observed = (finding.zone.is_of_a_tool() && only_observes_tools)
+            || (finding.zone.is_in_a_pdf() && only_observes_pdfs);
+        !is_only_observed && rules.entities.cover(finding)
     }
 
     /// The tier is taken before redaction, which can miss what a detector does not know.
@@ -126,14 +125,38 @@ impl Screen<'_> {
                 verdict.denials.push(Denial::AttachmentTooLarge { bytes, limit });
             }
         }
-        let guards_pdfs = pii_in_pdf == Permission::Deny
-            && self.layers().iter().any(|(_, rules)| rules.pii_action >= PiiAction::Redact);
-        if guards_pdfs && let Some(entities) = self.unredactable(Zone::Pdf, content) {
-            verdict.denials.push(Denial::PiiInPdf { entities });
+        if pii_in_pdf == Permission::Deny {
+            let entities = entities_where(content, |finding| {
+                finding.zone.is_in_a_pdf() && self.asked_action(finding) == PiiAction::Redact
+            });
+            if !entities.is_empty() {
+                verdict.denials.push(Denial::PiiInPdf { entities });
+            }
         }
-        if (blocks || guards_pdfs) && !content.unread_pdfs.is_empty() {
-            let faults = content.unread_pdfs.clone();
-            verdict.denials.push(Denial::PdfUnread { faults, by_attachment_policy: blocks });
+        if let Some(rule) = self.rule_against_unread_pdfs(&content.unread_pdfs) {
+            verdict.denials.push(Denial::PdfUnread { faults: content.unread_pdfs.clone(), rule });
+        }
+    }
+
+    fn rule_against_unread_pdfs(&self, faults: &BTreeSet<PdfFault>) -> Option<PdfRule> {
+        let Attachments { action, pii_in_pdf, .. } = self.organization.attachments;
+        let strictest = self.organization.rules.pii_action.max(self.agent.rules.pii_action);
+        // With these faults the PDF could have been read, and would then have been judged.
+        let is_talons_fault =
+            faults.contains(&PdfFault::TooSlow) || faults.contains(&PdfFault::ReaderUnavailable);
+        if faults.is_empty() {
+            None
+        } else if action == AttachmentAction::Block {
+            Some(PdfRule::AttachmentPolicy)
+        } else if pii_in_pdf == Permission::Deny && strictest >= PiiAction::Redact {
+            Some(PdfRule::PiiInPdf)
+        } else if is_talons_fault
+            && strictest == PiiAction::Block
+            && action != AttachmentAction::Allow
+        {
+            Some(PdfRule::PiiAction)
+        } else {
+            None
         }
     }
 }

@@ -68,7 +68,7 @@ impl ReplyRules<'_> {
     }
 
     /// Whether a model or a scanner reads the replies that come whole, other than on trial.
-    pub fn has_outside_detector(&self) -> bool {
+    pub fn has_extra_detector(&self) -> bool {
         let mut detectors = self.organization.detectors.iter();
         detectors.any(|detector| detector.reads_replies && !detector.on_trial)
     }

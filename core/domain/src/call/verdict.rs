@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{BindingSource, Call};
-use crate::content::{Content, Finding, Tier, Zone};
+use crate::content::{Content, Finding, Tier};
 use crate::denial::Denial;
 use crate::encoding::is_default;
 use crate::ids::{
@@ -162,7 +162,7 @@ impl Verdict {
 
     /// Whether a finding is shown to anyone. It is recorded in any case.
     pub fn reports(&self, finding: &Finding) -> bool {
-        finding.zone != Zone::ToolContent || self.tool_content != ToolContent::Off
+        !finding.zone.is_of_a_tool() || self.tool_content != ToolContent::Off
     }
 
     /// Whether the body must change before it leaves.

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use super::{Denial, IdentityFailure, Overrun};
+use super::{Denial, IdentityFailure, Overrun, PdfRule};
 use crate::call::{ReplyFault, StoredIds};
 use crate::content::BodyFault;
 use crate::detection::{DetectorFault, DetectorKind};
@@ -339,12 +339,12 @@ impl Denial {
                 format!("{DEFAULTS}.attachment_policy.action"),
                 "leave the data out, exempt it with pii_allow, or change {}",
             ),
-            Self::PdfUnread { faults, by_attachment_policy } => keyed(
+            Self::PdfUnread { faults, rule } => keyed(
                 format!("the text of a PDF cannot be read ({})", comma_list(faults)),
-                if *by_attachment_policy {
-                    format!("{DEFAULTS}.attachment_policy.action")
-                } else {
-                    format!("{CONSTRAINTS}.pii_in_pdf")
+                match rule {
+                    PdfRule::AttachmentPolicy => format!("{DEFAULTS}.attachment_policy.action"),
+                    PdfRule::PiiInPdf => format!("{CONSTRAINTS}.pii_in_pdf"),
+                    PdfRule::PiiAction => format!("{DEFAULTS}.pii_action"),
                 },
                 "send its text instead, or a smaller PDF that opens without a password, or change {}",
             ),

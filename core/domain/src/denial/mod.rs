@@ -14,5 +14,5 @@ pub use counted::{CountedReason, CountedRefusals, RefusalCounts, UnrecordedRefus
 pub use explain::Explanation;
 pub use external::{Attribution, ExternalDenial};
 pub(crate) use external::{FormerOwner, Imported};
-pub use reasons::{Denial, IdentityFailure, Overrun};
+pub use reasons::{Denial, IdentityFailure, Overrun, PdfRule};
 pub(crate) use single_records::SingleRecords;

@@ -163,15 +163,23 @@ pub enum Denial {
     PiiInAttachment {
         entities: BTreeSet<Label>,
     },
-    /// `by_attachment_policy` says which of the two keys demands that PDFs are read.
     PdfUnread {
         faults: BTreeSet<PdfFault>,
-        by_attachment_policy: bool,
+        rule: PdfRule,
     },
     AttachmentTooLarge {
         bytes: u64,
         limit: u64,
     },
+}
+
+/// The setting which demands that the text of a PDF is read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum PdfRule {
+    AttachmentPolicy,
+    PiiInPdf,
+    PiiAction,
 }
 
 /// A cap that a call would have passed.
@@ -189,7 +197,10 @@ impl Denial {
     /// Whether a reply was stopped for how it travelled and not for what it held, so that no other
     /// policy can be tried on it.
     pub fn rests_on_the_transport(&self) -> bool {
-        matches!(self, Self::ReplyUnreadable(_) | Self::StreamRefused)
+        match self {
+            Self::ReplyUnreadable(fault) => *fault != ReplyFault::DetectorFailed,
+            other => *other == Self::StreamRefused,
+        }
     }
 
     /// Whether the same request could be allowed at another provider or for another model, although the

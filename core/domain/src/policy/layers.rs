@@ -11,7 +11,7 @@ use super::{Lists, NamedModel};
 use crate::action::{Action, ActionRule, Approvals};
 use crate::choices::choices;
 use crate::content::{Finding, Recognizer, Tier};
-use crate::detection::OutsideDetector;
+use crate::detection::ExtraDetector;
 use crate::encoding::is_default;
 use crate::family::Family;
 use crate::ids::{
@@ -100,7 +100,7 @@ pub struct Organization {
     pub enabled_routes: BTreeSet<RouteGroup>,
     /// The model and the scanner. There is at most one of each.
     #[serde(skip_serializing_if = "is_default")]
-    pub detectors: Vec<OutsideDetector>,
+    pub detectors: Vec<ExtraDetector>,
     #[serde(skip_serializing_if = "is_default")]
     pub attachments: Attachments,
 }

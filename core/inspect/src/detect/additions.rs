@@ -9,12 +9,12 @@ use talon_domain::ids::Label;
 use super::normalise::{Normalised, normalised};
 use super::optional::Optional;
 use super::{Detectors, Match};
-use crate::OutsideMatch;
+use crate::ExtraMatch;
 
 #[derive(Debug, Clone, Default)]
 pub(super) struct Additions {
     /// The entity types that a model or a scanner finds, whose placeholders must be known as such.
-    outside_entities: Vec<Label>,
+    extra_entities: Vec<Label>,
     trial: Option<Arc<Trial>>,
 }
 
@@ -27,7 +27,7 @@ struct Trial {
 
 impl Additions {
     pub(super) fn entities(&self) -> impl Iterator<Item = &str> {
-        self.outside_entities.iter().map(Label::as_str)
+        self.extra_entities.iter().map(Label::as_str)
     }
 }
 
@@ -38,8 +38,8 @@ impl Detectors {
     }
 
     /// Names the entity types that a model or a scanner finds, so that their placeholders are known.
-    pub fn with_outside_entities(mut self, entities: Vec<Label>) -> Self {
-        self.additions.outside_entities = entities;
+    pub fn with_extra_entities(mut self, entities: Vec<Label>) -> Self {
+        self.additions.extra_entities = entities;
         self
     }
 
@@ -63,13 +63,13 @@ impl Detectors {
 
     /// What `find` finds in the normal form of a text. It leaves out exempt values, placeholders, these
     /// `pseudonyms`, and what the patterns have found already.
-    pub(crate) fn find_outside(
+    pub(crate) fn find_extra(
         &self,
         text: &str,
         of_patterns: &[Match<'_>],
         pseudonyms: impl Iterator<Item = Range<usize>>,
-        find: impl FnOnce(&str) -> Vec<OutsideMatch>,
-    ) -> Vec<OutsideMatch> {
+        find: impl FnOnce(&str) -> Vec<ExtraMatch>,
+    ) -> Vec<ExtraMatch> {
         let folded = normalised(text);
         let normal = folded.as_ref().map_or(text, |folded| &folded.text);
         let mut matches = find(normal);
@@ -86,17 +86,19 @@ impl Detectors {
         }
         let placeholders = merged(self.placeholders(text).chain(pseudonyms).collect());
         let covered = merged(of_patterns.iter().map(|found| found.span.clone()).collect());
-        let parts = matches.into_iter().flat_map(|found| parts_outside(found, &placeholders, text));
+        let parts = matches
+            .into_iter()
+            .flat_map(|found| parts_between_placeholders(found, &placeholders, text));
         parts.filter(|found| !lies_within_one(&found.span, &covered)).collect()
     }
 }
 
 /// Cuts the placeholders out of a match, since a model can take `[PERSON] Smith` for one name.
-fn parts_outside(
-    found: OutsideMatch,
+fn parts_between_placeholders(
+    found: ExtraMatch,
     placeholders: &[Range<usize>],
     text: &str,
-) -> Vec<OutsideMatch> {
+) -> Vec<ExtraMatch> {
     let first = placeholders.partition_point(|placeholder| placeholder.end <= found.span.start);
     let end = placeholders.partition_point(|placeholder| placeholder.start < found.span.end);
     if first == end {
@@ -109,7 +111,7 @@ fn parts_outside(
         let start = gap.end - from_first_word.len();
         let span = start..start + from_first_word.trim_end_matches(is_mark).len();
         if !span.is_empty() {
-            parts.push(OutsideMatch { span, ..found.clone() });
+            parts.push(ExtraMatch { span, ..found.clone() });
         }
     }
     parts

@@ -12,6 +12,7 @@ mod custom;
 mod email;
 mod encoded;
 mod exemptions;
+mod extra_types;
 mod iban;
 mod identifiers;
 mod ip;
@@ -21,7 +22,6 @@ mod normalise;
 mod open;
 mod open_number;
 mod optional;
-mod outside_types;
 mod pattern;
 mod phone;
 mod prefilter;
@@ -36,11 +36,11 @@ use talon_domain::content::Recognizer;
 
 pub use custom::InvalidRecognizer;
 pub use exemptions::Exemptions;
+pub use extra_types::{entities_of_detector, entity_of_reported_type};
 pub(crate) use known::{FoundValue, HistoryIndex};
 pub(crate) use normalise::{folded, without_unfinished};
 pub(crate) use open::{Settled, context_start, keeps_one_reading};
 pub use optional::optional_rules;
-pub use outside_types::{entities_of_detector, entity_of_outside_type};
 pub use rules::built_in_rules;
 pub(crate) use rules::{Match, Rule};
 

@@ -167,6 +167,7 @@ pub fn inspect_text_with_lookups<'a>(
 ) -> Result<Inspection<'a>, BodyFault> {
     let mut walk = Walk::new(detectors, text.as_bytes());
     walk.lookups = lookups;
+    walk.is_in_a_file = true;
     walk.scan_text_or_json(text, "")?;
     Ok(Inspection::of(walk, text.as_bytes(), None))
 }

@@ -37,7 +37,8 @@ impl Walk<'_> {
             if is_a_piece { Some(Err(PdfFault::TooLarge)) } else { lookups.text_of_pdf(bytes) };
         match outcome {
             Some(Ok(text)) => {
-                let outer_zone = std::mem::replace(&mut self.zone, Zone::Pdf);
+                let zone = if self.zone == Zone::ToolContent { Zone::ToolPdf } else { Zone::Pdf };
+                let outer_zone = std::mem::replace(&mut self.zone, zone);
                 self.scan(&text, "");
                 self.zone = outer_zone;
             }

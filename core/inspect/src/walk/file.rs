@@ -90,6 +90,7 @@ impl Walk<'_> {
 
     /// Text in another encoding than UTF-8 is scanned between the bytes that are not valid.
     fn text_in_file(&mut self, bytes: &[u8], mut offset: usize) -> Walked {
+        let was_in_a_file = std::mem::replace(&mut self.is_in_a_file, true);
         for chunk in bytes.utf8_chunks() {
             if !chunk.valid().is_empty() {
                 self.at_offset(offset, |walk| walk.scan_text_or_json(chunk.valid(), ""))?;
@@ -99,6 +100,7 @@ impl Walk<'_> {
             }
             offset += chunk.valid().len() + chunk.invalid().len();
         }
+        self.is_in_a_file = was_in_a_file;
         Ok(())
     }
 

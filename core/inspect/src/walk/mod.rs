@@ -31,6 +31,7 @@ pub(crate) use references::object_id;
 pub(crate) use text::FreeText;
 
 use self::attachment::is_a_documents_url;
+use self::scan::is_a_setting;
 use crate::detect::Detectors;
 use crate::findings::{Hit, Step};
 use crate::json::{Kind, Value, ValueId};
@@ -56,6 +57,8 @@ pub(crate) struct Walk<'w> {
     path: Vec<Step>,
     /// How many strings hold the JSON that is being walked.
     string_levels: u8,
+    /// The text is a file's or a tool's, and no part of it is a provider's format.
+    pub(crate) is_in_a_file: bool,
     pub(crate) zone: Zone,
     tool_use: ToolUse,
     /// The provider's toolset that the tools named here are members of.
@@ -92,6 +95,7 @@ impl<'w> Walk<'w> {
             encoded: Vec::new(),
             path: Vec::with_capacity(16),
             string_levels: 0,
+            is_in_a_file: false,
             zone: Zone::Text,
             tool_use: ToolUse::Declared,
             toolset: None,
@@ -266,6 +270,9 @@ impl<'w> Walk<'w> {
         let mut numbering = None;
         for (key, value) in object.members() {
             let text = key.text();
+            let lookups = self.lookups;
+            self.lookups =
+                lookups.filter(|lookups| !lookups.has_detectors() || !is_a_setting(text, value));
             if let Some(&(name, role)) = defined().find(|(name, _)| *name == text) {
                 self.under(Step::Field(name), |walk| walk.visit(value, role))?;
             } else if fields.iter().chain(SELECTORS).any(|(name, _)| folds_to(text, name)) {
@@ -276,6 +283,7 @@ impl<'w> Walk<'w> {
                     walk.content(value, context)
                 })?;
             }
+            self.lookups = lookups;
         }
         Ok(())
     }

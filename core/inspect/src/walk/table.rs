@@ -154,6 +154,7 @@ impl Walk<'_> {
         let text = &table.text[cell.span.clone()];
         // pandas writes each whole number like this if its column has a gap.
         let text = text.strip_suffix(".0").unwrap_or(text);
+        self.scan_on_trial_under_header(text, header);
         let mut matches = self.detectors.find_at(history::index_of(&self.path), text, header);
         matches.retain(|found| {
             let start = cell.span.start + found.span.start;

@@ -57,6 +57,12 @@ impl Walk<'_> {
         for found in found.max_by_key(Vec::len).unwrap_or_default() {
             tally(&mut self.content.findings, found.rule, Zone::Fixed, &[Step::Field("?")]);
         }
+        let [with_spaces, _] = &readings;
+        for found in
+            self.detectors.find_on_trial(&percent_decode_str(with_spaces).decode_utf8_lossy(), "")
+        {
+            tally(&mut self.content.trial_findings, found.rule, Zone::Fixed, &[Step::Field("?")]);
+        }
     }
 
     /// `key` is the nearest key above the value, which is context for it.

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use talon_domain::content::{BodyFault, PdfFault, Unreadable, Zone};
 use talon_domain::route::Route;
 use talon_inspect::{
-    Changes, Detectors, Lookups, OutsideMatch, Pseudonyms, Request, inspect, inspect_with_lookups,
+    Changes, Detectors, ExtraMatch, Lookups, Pseudonyms, Request, inspect, inspect_with_lookups,
 };
 
 use crate::{facts, read, redact, request};
@@ -19,7 +19,7 @@ pub(crate) const PDF: &[u8] = b"%PDF-1.7\n%\xE2\xE3\n1 0 obj\n%%EOF\n";
 pub(crate) struct OnePdf(pub(crate) Option<Result<Arc<str>, PdfFault>>);
 
 impl Lookups for OnePdf {
-    fn matches_in(&self, _: &str, _: Zone) -> Vec<OutsideMatch> {
+    fn matches_in(&self, _: &str, _: Zone) -> Vec<ExtraMatch> {
         Vec::new()
     }
 

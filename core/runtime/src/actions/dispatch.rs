@@ -8,7 +8,7 @@ use talon_domain::action::{Arguments, Attempt, Intent, Outcome};
 use super::reply::{Dispatched, Reply, screen_text};
 use crate::admission::share::Share;
 use crate::destinations::service::{DestinationCredential, Destinations};
-use crate::detection::enquiry::Subject;
+use crate::detection::pass::Subject;
 use crate::policy::active::Active;
 use crate::policy::pins::Pins;
 use crate::storage::keyring::{DigestOf, Keyring};
@@ -84,11 +84,11 @@ impl Dispatcher {
         let withheld = Dispatched { outcome: outcome.clone(), reply: Some(reply.clone()) };
         let active = claimed.active.clone();
         let agent = claimed.intent.owner.agent.clone();
-        let enquiry = active.enquiry(Some(&agent), Subject::ToolReply);
-        let screened = enquiry.inspect(share, bytes.len(), move |enquiry| {
+        let pass = active.detection_pass(Some(&agent), Subject::ToolReply);
+        let screened = pass.inspect(share, bytes.len(), move |pass| {
             let text = without_credential(&String::from_utf8_lossy(&bytes));
             let mut outcome = outcome.clone();
-            let body = screen_text(&active, &agent, &text, enquiry, &mut outcome);
+            let body = screen_text(&active, &agent, &text, pass, &mut outcome);
             Dispatched { outcome, reply: Some(Reply { body, ..reply.clone() }) }
         });
         // The outcome stands even if the reply gets no turn at inspection.

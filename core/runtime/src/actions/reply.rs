@@ -9,7 +9,7 @@ use talon_inspect::inspect_text_with_lookups;
 
 use crate::admission::lease::Lease;
 use crate::admission::share::Overloaded;
-use crate::detection::enquiry::Enquiry;
+use crate::detection::pass::DetectionPass;
 use crate::policy::active::Active;
 
 const REPLY_BYTES_MAX: usize = 1024 * 1024;
@@ -82,15 +82,16 @@ pub(super) fn screen_text(
     active: &Active,
     agent: &AgentName,
     text: &str,
-    enquiry: &Enquiry,
+    pass: &DetectionPass,
     outcome: &mut Outcome,
 ) -> Option<String> {
     let policy = active.generation.policy();
     let rules_of_agent = policy.agents.get(agent)?;
     let action_on =
         |finding: &Finding| policy.organization.response_action(rules_of_agent, finding);
-    let inspection =
-        inspect_text_with_lookups(active.detectors(agent), text, Some(enquiry)).ok()?;
+    let inspection = inspect_text_with_lookups(active.detectors(agent), text, Some(pass)).ok()?;
+    outcome.detectors = pass.runs();
+    outcome.trial_findings = inspection.content().trial_findings.clone();
     for finding in &inspection.content().findings {
         let strictest = outcome.reply_findings.entry(finding.entity.clone()).or_default();
         *strictest = action_on(finding).max(*strictest);
@@ -98,7 +99,7 @@ pub(super) fn screen_text(
     if outcome.reply_findings.values().any(|action| *action == PiiAction::Block) {
         return None;
     }
-    let has_failed = enquiry.runs().iter().any(|run| run.binding_fault().is_some());
+    let has_failed = outcome.detectors.iter().any(|run| run.binding_fault().is_some());
     if has_failed && active.generation.reply_rules(agent, None)?.guard_text() {
         return None;
     }

@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Instant;
 
 use quick_cache::sync::Cache;
-use talon_domain::call::{Body, Call, StoredIds};
+use talon_domain::call::{Body, Call, Channel, StoredIds};
 use talon_domain::command::Refusal;
 use talon_domain::content::BodyFault;
 use talon_domain::denial::{Denial, IdentityFailure};
@@ -12,7 +12,7 @@ use talon_domain::ids::{AgentName, Digest, RuntimeRef};
 use talon_engine::SubmitError;
 
 use super::inspection::{CallToDecide, Extent, Inspector, ObservedCall, Outgoing};
-use crate::detection::enquiry::{Enquiry, Subject};
+use crate::detection::pass::{DetectionPass, Subject};
 use crate::foundation::Foundation;
 use crate::ledger::calls::{CallDecision, InspectedCall};
 use crate::ledger::service::Ledger;
@@ -87,7 +87,7 @@ impl Decider {
         }
         let Ok(active) = self.policy.active() else { return false };
         // With a model or a scanner, even a small body takes long.
-        active.outside.has_detectors()
+        active.slow_detectors.has_detectors()
             || active
                 .generation
                 .owner(agent)
@@ -198,7 +198,11 @@ impl Decider {
             Extent::Head => 0,
             Extent::Facts | Extent::Whole => to_decide.request.body.len(),
         };
-        let enquiry = active.enquiry(agent.as_ref(), Subject::Request);
+        let time = match to_decide.channel {
+            Channel::Delegated(_) => active.detection_time_in_a_sandbox(),
+            Channel::Proxied(_) => None,
+        };
+        let pass = active.detection_pass(agent.as_ref(), Subject::Request).within(time);
         let inspector = Inspector {
             keyring: self.keyring.clone(),
             active: active.clone(),
@@ -206,8 +210,8 @@ impl Decider {
             to_decide: to_decide.clone(),
         };
         let share = &to_decide.share;
-        let observe = move |enquiry: &Enquiry| inspector.observe(extent, enquiry);
-        let mut observed = enquiry.inspect(share, inspected_bytes, observe).await?;
+        let observe = move |pass: &DetectionPass| inspector.observe(extent, pass);
+        let mut observed = pass.inspect(share, inspected_bytes, observe).await?;
         observed.outgoing.count_against(share)?;
         Ok(observed)
     }

@@ -18,7 +18,7 @@ use talon_inspect::{
 use crate::admission::lease::Lease;
 use crate::admission::pool::Resource;
 use crate::admission::share::{INLINE_BODY_BYTES_MAX, Overloaded, Share};
-use crate::detection::enquiry::Enquiry;
+use crate::detection::pass::DetectionPass;
 use crate::policy::active::Active;
 use crate::requests::claims;
 use crate::requests::http::{HttpRequest, header_values};
@@ -135,7 +135,7 @@ struct RewrittenBody {
 }
 
 impl Inspector {
-    pub(super) fn observe(&self, extent: Extent, enquiry: &Enquiry) -> ObservedCall {
+    pub(super) fn observe(&self, extent: Extent, pass: &DetectionPass) -> ObservedCall {
         let mut call = self.bare_call();
         let mut outgoing = Outgoing::default();
         let located = self.locate(&mut call);
@@ -144,7 +144,7 @@ impl Inspector {
         if let Some(body) = self.read_head(&mut call, model.as_deref(), object)
             && extent != Extent::Head
         {
-            self.read_body(&body, extent, enquiry, &mut call, &mut outgoing);
+            self.read_body(&body, extent, pass, &mut call, &mut outgoing);
         }
         ObservedCall { call, outgoing }
     }
@@ -227,20 +227,21 @@ impl Inspector {
         &self,
         body: &ReadableBody<'_>,
         extent: Extent,
-        enquiry: &Enquiry,
+        pass: &DetectionPass,
         call: &mut Call,
         outgoing: &mut Outgoing,
     ) {
         let detectors = self.active.detectors(body.agent_name);
-        let inspection =
-            match inspect_with_lookups(detectors, &body.request, body.head, Some(enquiry)) {
-                Ok(inspection) => inspection,
-                Err(fault) => {
-                    call.body = Body::Unreadable(fault);
-                    return;
-                }
-            };
-        if enquiry.has_open_questions() {
+        let inspection = match inspect_with_lookups(detectors, &body.request, body.head, Some(pass))
+        {
+            Ok(inspection) => inspection,
+            Err(fault) => {
+                call.body = Body::Unreadable(fault);
+                return;
+            }
+        };
+        // The inspection will run again with the answers, and this result is thrown away.
+        if pass.has_open_questions() {
             return;
         }
         call.stored = self.digests_of(inspection.references());
@@ -248,7 +249,7 @@ impl Inspector {
             self.prepare_outgoing(body, &inspection, call, outgoing);
         }
         let digest = self.keyring.digest(DigestOf::Body, body.request.body);
-        let content = Content { detectors: enquiry.runs(), ..inspection.into_content() };
+        let content = Content { detectors: pass.runs(), ..inspection.into_content() };
         call.body = Body::Read { digest, content };
     }
 

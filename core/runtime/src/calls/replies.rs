@@ -12,7 +12,7 @@ use talon_inspect::{Pseudonyms, ReplyHead, ReplyReader, SecretMask, Stream, prov
 
 use crate::admission::lease::Lease;
 use crate::admission::share::{Overloaded, Share};
-use crate::detection::enquiry::{Enquiry, Subject};
+use crate::detection::pass::{DetectionPass, Subject};
 use crate::policy::active::Active;
 
 /// A shorter key, as a test's may be, would match ordinary text.
@@ -42,6 +42,8 @@ pub(super) struct ReplyContext {
     pub(super) pseudonyms: Option<Pseudonyms>,
     /// The key or token that Talon has sent to the provider, which the agent must never hold.
     pub(super) provider_key: Option<SecretString>,
+    /// How long a model or a scanner may take, if the caller waits less long than their own limits.
+    pub(super) detection_time: Option<Duration>,
 }
 
 impl ReplyContext {
@@ -87,8 +89,8 @@ impl ReplyContext {
         }
     }
 
-    /// Whether a model or a scanner should read the reply. Errors and lists hold no one's prose.
-    fn is_worth_an_enquiry(&self) -> bool {
+    /// Whether the reply is neither an error nor a list, so that a model or a scanner should read it.
+    fn may_hold_prose(&self) -> bool {
         self.status < 300 && self.route != Route::ListModels && !self.route.lists_objects()
     }
 
@@ -96,18 +98,21 @@ impl ReplyContext {
     pub(super) async fn read_whole(self, share: &Share, body: Bytes) -> ReadReply {
         let context = Arc::new(self);
         let for_the_job = context.clone();
-        let enquiry = context.active.enquiry(Some(&context.agent), Subject::Reply);
+        let pass = context
+            .active
+            .detection_pass(Some(&context.agent), Subject::Reply)
+            .within(context.detection_time);
         let body_bytes = body.len();
-        let read = move |enquiry: &Enquiry| {
+        let read = move |pass: &DetectionPass| {
             let reader = for_the_job.reader();
-            if !for_the_job.is_worth_an_enquiry() {
+            if !for_the_job.may_hold_prose() {
                 return reader.whole(&body);
             }
-            let (mut facts, replacement) = reader.with_lookups(enquiry).whole(&body);
-            for_the_job.rules().note_detectors(&mut facts, enquiry.runs());
+            let (mut facts, replacement) = reader.with_lookups(pass).whole(&body);
+            for_the_job.rules().note_detectors(&mut facts, pass.runs());
             (facts, replacement)
         };
-        match enquiry.inspect(share, body_bytes, read).await {
+        match pass.inspect(share, body_bytes, read).await {
             Ok((facts, replacement)) => ReadReply { facts, replacement },
             Err(Overloaded) => {
                 ReadReply { facts: context.reader().refused(ReplyFault::NoRoom), replacement: None }

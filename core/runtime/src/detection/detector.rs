@@ -8,7 +8,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 use quick_cache::Weighter;
 use quick_cache::sync::Cache;
 use talon_domain::content::Tier;
-use talon_domain::detection::{DetectorFault, DetectorRun, OutsideDetector};
+use talon_domain::detection::{DetectorFault, DetectorRun, ExtraDetector};
 use talon_domain::ids::{Digest, Label};
 
 use super::model::LocalModel;
@@ -21,13 +21,13 @@ const REMEMBERED_BYTES_MAX: u64 = 64 << 20;
 /// What one answer takes up in the cache besides its matches.
 const ANSWER_OVERHEAD_BYTES: usize = 96;
 /// The model reads this much in one turn, so that another agent's request soon gets the next.
-const TURN_BYTES_MAX: usize = 4096;
+const TURN_BYTES_MAX: usize = 2048;
 /// How many pieces of one request the scanner is asked about at once.
 const SCANNER_CALLS_MAX: usize = 8;
 
 /// A match in one piece of text. It holds none of the text.
 #[derive(Debug, Clone, PartialEq)]
-pub(super) struct Found {
+pub(super) struct PieceMatch {
     pub(super) span: Range<usize>,
     pub(super) rule: Label,
     pub(super) entity: Label,
@@ -35,11 +35,11 @@ pub(super) struct Found {
 }
 
 /// All the matches in one piece of text.
-pub(super) type Answer = Arc<[Found]>;
+pub(super) type PieceMatches = Arc<[PieceMatch]>;
 
 /// A piece of text that the detector has yet to read.
 #[derive(Clone)]
-pub(super) struct Question {
+pub(super) struct UnreadPiece {
     pub(super) digest: Digest,
     pub(super) text: Arc<str>,
 }
@@ -51,32 +51,32 @@ pub(super) enum Engine {
 }
 
 #[derive(Clone)]
-pub(super) struct AnswerSize;
+pub(super) struct EntrySize;
 
-impl Weighter<Digest, Answer> for AnswerSize {
-    fn weight(&self, _: &Digest, answer: &Answer) -> u64 {
+impl Weighter<Digest, PieceMatches> for EntrySize {
+    fn weight(&self, _: &Digest, answer: &PieceMatches) -> u64 {
         (ANSWER_OVERHEAD_BYTES + size_of_val(&**answer)) as u64
     }
 }
 
-pub(super) type Memory = Cache<Digest, Answer, AnswerSize>;
+pub(super) type MatchCache = Cache<Digest, PieceMatches, EntrySize>;
 
-pub(super) fn empty_memory() -> Arc<Memory> {
+pub(super) fn empty_cache() -> Arc<MatchCache> {
     const EXPECTED_ANSWERS: usize = 100_000;
-    Arc::new(Cache::with_weighter(EXPECTED_ANSWERS, REMEMBERED_BYTES_MAX, AnswerSize))
+    Arc::new(Cache::with_weighter(EXPECTED_ANSWERS, REMEMBERED_BYTES_MAX, EntrySize))
 }
 
 pub(super) struct Detector {
-    pub(super) policy: OutsideDetector,
+    pub(super) policy: ExtraDetector,
     pub(super) timeout: Duration,
     pub(super) engine: Engine,
-    pub(super) memory: Arc<Memory>,
+    pub(super) cache: Arc<MatchCache>,
 }
 
 impl Detector {
     /// What a record says about this detector.
     pub(super) fn run(&self, fault: Option<DetectorFault>) -> DetectorRun {
-        let OutsideDetector { kind, name, version, on_trial, .. } = &self.policy;
+        let ExtraDetector { kind, name, version, on_trial, .. } = &self.policy;
         let version = match &self.engine {
             Engine::Model(model) => model.version().into(),
             Engine::Scanner(_) => version.clone(),
@@ -84,28 +84,33 @@ impl Detector {
         DetectorRun { kind: *kind, name: name.clone(), version, on_trial: *on_trial, fault }
     }
 
+    /// A model finds only words, and a scanner numbers too.
+    pub(super) fn could_match_in(&self, text: &str) -> bool {
+        match self.engine {
+            Engine::Model(_) => text.contains(char::is_alphabetic),
+            Engine::Scanner(_) => text.contains(char::is_alphanumeric),
+        }
+    }
+
     /// Gives an answer to each question, in their order. Each is remembered as soon as it is there, so
     /// a request that runs out of time gets further when it is sent again.
     pub(super) async fn answer(
         &self,
-        questions: &[Question],
+        questions: &[UnreadPiece],
         share: &Share,
-    ) -> Result<Vec<Answer>, DetectorFault> {
-        let answers = async {
-            match &self.engine {
-                Engine::Model(model) => self.ask_model(model, questions, share).await,
-                Engine::Scanner(scanner) => self.ask_scanner(scanner, questions, share).await,
-            }
-        };
-        tokio::time::timeout(self.timeout, answers).await.unwrap_or(Err(DetectorFault::TimedOut))
+    ) -> Result<Vec<PieceMatches>, DetectorFault> {
+        match &self.engine {
+            Engine::Model(model) => self.ask_model(model, questions, share).await,
+            Engine::Scanner(scanner) => self.ask_scanner(scanner, questions, share).await,
+        }
     }
 
     async fn ask_model(
         &self,
         model: &Arc<LocalModel>,
-        mut questions: &[Question],
+        mut questions: &[UnreadPiece],
         share: &Share,
-    ) -> Result<Vec<Answer>, DetectorFault> {
+    ) -> Result<Vec<PieceMatches>, DetectorFault> {
         // The operator has been told why.
         let model = model.loaded().await.or(Err(DetectorFault::Unavailable))?;
         let min_score = self.policy.min_score();
@@ -115,8 +120,8 @@ impl Detector {
             questions = later;
             let now = now.to_vec();
             let model = model.clone();
-            let memory = self.memory.clone();
-            let turn = share.in_turn(Work::Model, move || model.answer(&now, min_score, &memory));
+            let cache = self.cache.clone();
+            let turn = share.in_turn(Work::Model, move || model.answer(&now, min_score, &cache));
             answers.extend(turn.await.or(Err(DetectorFault::TimedOut))??);
         }
         Ok(answers)
@@ -125,9 +130,9 @@ impl Detector {
     async fn ask_scanner(
         &self,
         scanner: &Presidio,
-        questions: &[Question],
+        questions: &[UnreadPiece],
         share: &Share,
-    ) -> Result<Vec<Answer>, DetectorFault> {
+    ) -> Result<Vec<PieceMatches>, DetectorFault> {
         let ask = |index: usize| self.ask_scanner_once(scanner, &questions[index], share);
         stream::iter(0..questions.len()).map(ask).buffered(SCANNER_CALLS_MAX).try_collect().await
     }
@@ -135,23 +140,23 @@ impl Detector {
     async fn ask_scanner_once(
         &self,
         scanner: &Presidio,
-        question: &Question,
+        question: &UnreadPiece,
         share: &Share,
-    ) -> Result<Answer, DetectorFault> {
+    ) -> Result<PieceMatches, DetectorFault> {
         let _turn = share.turn(Work::Scanner).await.or(Err(DetectorFault::TimedOut))?;
         // Another request may have brought the same text while this one waited.
-        if let Some(answer) = self.memory.get(&question.digest) {
+        if let Some(answer) = self.cache.get(&question.digest) {
             return Ok(answer);
         }
         let analyzed = scanner.analyze(&question.text, &self.policy).await;
-        let answer: Answer = analyzed.map_err(|error| scanner.report(&error))?.into();
-        self.memory.insert(question.digest, answer.clone());
+        let answer: PieceMatches = analyzed.map_err(|error| scanner.report(&error))?.into();
+        self.cache.insert(question.digest, answer.clone());
         Ok(answer)
     }
 }
 
 /// How many of the first questions fit into one turn of the model. It is at least one.
-fn length_of_one_turn(questions: &[Question]) -> usize {
+fn length_of_one_turn(questions: &[UnreadPiece]) -> usize {
     let mut bytes = 0;
     let fitting = questions.iter().take_while(|question| {
         bytes += question.text.len();

@@ -6,16 +6,17 @@ use std::time::{Duration, Instant};
 
 use talon_config::ModelSource;
 use talon_domain::detection::DetectorFault;
-use talon_inspect::entity_of_outside_type;
+use talon_inspect::entity_of_reported_type;
 use talon_ner::{Entity, Kind, Model};
 
-use super::detector::{Answer, Found, Memory, Question};
+use super::detector::{MatchCache, PieceMatch, PieceMatches, UnreadPiece};
 use super::hub::Hub;
 use crate::support::egress::Egress;
 use crate::support::{blocking, to_the_end};
 
-/// After a load has failed, requests are denied at once for this long.
-const RETRY_AFTER: Duration = Duration::from_secs(10);
+/// After a load has failed, requests are denied at once for a pause. It doubles with each failure.
+const FIRST_PAUSE: Duration = Duration::from_secs(5);
+const PAUSE_MAX: Duration = Duration::from_secs(600);
 
 /// A model that is loaded when it is first needed.
 pub(super) struct LocalModel {
@@ -31,6 +32,7 @@ pub(super) struct LocalModel {
 
 struct Failure {
     at: Instant,
+    pause: Duration,
     reason: String,
 }
 
@@ -48,9 +50,11 @@ impl LocalModel {
         self.loaded.get().map_or("", |loaded| loaded.0.version())
     }
 
-    /// Whether the model could still need another way out of the network than this one.
-    pub(super) fn can_do_with(&self, egress: &Arc<Egress>) -> bool {
-        self.loaded.get().is_some() || Arc::ptr_eq(&self.egress, egress)
+    /// Whether the model is loaded, or is being loaded by this way out of the network. After a failure it
+    /// is neither, so that a reload tries again at once.
+    pub(super) fn is_loaded_or_loading(&self, egress: &Arc<Egress>) -> bool {
+        let has_failed = self.last_failure.try_lock().is_ok_and(|failure| failure.is_some());
+        self.loaded.get().is_some() || (!has_failed && Arc::ptr_eq(&self.egress, egress))
     }
 
     /// Waits for the model. The loading goes on even if this future is dropped.
@@ -68,7 +72,7 @@ impl LocalModel {
             return Ok(loaded.clone());
         }
         if let Some(failure) =
-            last_failure.as_ref().filter(|failure| failure.at.elapsed() < RETRY_AFTER)
+            last_failure.as_ref().filter(|failure| failure.at.elapsed() < failure.pause)
         {
             return Err(failure.reason.clone());
         }
@@ -81,7 +85,10 @@ impl LocalModel {
                 if last_failure.as_ref().is_none_or(|failure| failure.reason != reason) {
                     tracing::error!("cannot load detection.model: {reason}");
                 }
-                *last_failure = Some(Failure { at: Instant::now(), reason: reason.clone() });
+                let pause = last_failure
+                    .as_ref()
+                    .map_or(FIRST_PAUSE, |failure| PAUSE_MAX.min(failure.pause * 2));
+                *last_failure = Some(Failure { at: Instant::now(), pause, reason: reason.clone() });
                 Err(reason)
             }
         }
@@ -106,13 +113,13 @@ impl LoadedModel {
     /// Gives an answer to each question, in their order, and remembers them. It computes for long.
     pub(super) fn answer(
         &self,
-        questions: &[Question],
+        questions: &[UnreadPiece],
         min_score: f64,
-        memory: &Memory,
-    ) -> Result<Vec<Answer>, DetectorFault> {
+        cache: &MatchCache,
+    ) -> Result<Vec<PieceMatches>, DetectorFault> {
         // Another request may have brought the same text while this one waited for its turn.
         let remembered: Vec<_> =
-            questions.iter().map(|question| memory.get(&question.digest)).collect();
+            questions.iter().map(|question| cache.get(&question.digest)).collect();
         let unread = questions.iter().zip(&remembered).filter(|(_, answer)| answer.is_none());
         let texts: Vec<&str> = unread.map(|(question, _)| &*question.text).collect();
         let read = self.0.find(&texts).map_err(|error| {
@@ -124,25 +131,25 @@ impl LoadedModel {
         for (question, remembered) in questions.iter().zip(remembered) {
             let answer = remembered.or_else(|| Some(answer_from(read.next()?, min_score)));
             let answer = answer.ok_or(DetectorFault::Failed)?;
-            memory.insert(question.digest, answer.clone());
+            cache.insert(question.digest, answer.clone());
             answers.push(answer);
         }
         Ok(answers)
     }
 }
 
-fn answer_from(entities: Vec<Entity>, min_score: f64) -> Answer {
+fn answer_from(entities: Vec<Entity>, min_score: f64) -> PieceMatches {
     let sure = entities.into_iter().filter(|entity| f64::from(entity.score) >= min_score);
     sure.map(found_from).collect()
 }
 
-fn found_from(Entity { span, kind, .. }: Entity) -> Found {
+fn found_from(Entity { span, kind, .. }: Entity) -> PieceMatch {
     let rule = match kind {
         Kind::Person => "PERSON",
         Kind::Location => "LOCATION",
         Kind::StreetAddress => "STREET_ADDRESS",
     };
     let rule = rule.parse().expect("a built-in name is a label");
-    let (entity, tier) = entity_of_outside_type(&rule);
-    Found { span, rule, entity, tier }
+    let (entity, tier) = entity_of_reported_type(&rule);
+    PieceMatch { span, rule, entity, tier }
 }

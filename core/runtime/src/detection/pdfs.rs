@@ -2,6 +2,7 @@
 
 use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
+use std::time::{Duration, Instant};
 
 use bytes::Bytes;
 use quick_cache::Weighter;
@@ -16,6 +17,8 @@ use crate::admission::turns::Work;
 const REMEMBERED_BYTES_MAX: u64 = 64 << 20;
 /// What one entry takes up in the cache besides its text.
 const ENTRY_OVERHEAD_BYTES: usize = 96;
+/// A fault can come from a busy moment, so the file is tried again after this long.
+const FAULT_LIFETIME: Duration = Duration::from_secs(60);
 
 static READER: OnceLock<PdfReader> = OnceLock::new();
 
@@ -28,16 +31,22 @@ pub fn read_pdfs_with(program: PathBuf, arguments: Vec<String>) {
 pub(super) type PdfText = Result<Arc<str>, PdfFault>;
 
 #[derive(Clone)]
+struct Reading {
+    text: PdfText,
+    at: Instant,
+}
+
+#[derive(Clone)]
 struct TextSize;
 
-impl Weighter<Digest, PdfText> for TextSize {
-    fn weight(&self, _: &Digest, text: &PdfText) -> u64 {
-        (ENTRY_OVERHEAD_BYTES + text.as_deref().map_or(0, str::len)) as u64
+impl Weighter<Digest, Reading> for TextSize {
+    fn weight(&self, _: &Digest, reading: &Reading) -> u64 {
+        (ENTRY_OVERHEAD_BYTES + reading.text.as_deref().map_or(0, str::len)) as u64
     }
 }
 
 /// The texts are kept in memory only.
-pub(super) struct PdfTexts(Cache<Digest, PdfText, TextSize>);
+pub(super) struct PdfTexts(Cache<Digest, Reading, TextSize>);
 
 impl PdfTexts {
     pub(super) fn new() -> Self {
@@ -47,7 +56,8 @@ impl PdfTexts {
     }
 
     pub(super) fn remembered(&self, digest: Digest) -> Option<PdfText> {
-        self.0.get(&digest)
+        let reading = self.0.get(&digest)?;
+        (reading.text.is_ok() || reading.at.elapsed() < FAULT_LIFETIME).then_some(reading.text)
     }
 
     pub(super) async fn read(&self, digest: Digest, pdf: Bytes, share: &Share) -> PdfText {
@@ -62,7 +72,7 @@ impl PdfTexts {
             PdfFault::ReaderUnavailable
         })?;
         let text = read.map(Arc::from);
-        self.0.insert(digest, text.clone());
+        self.0.insert(digest, Reading { text: text.clone(), at: Instant::now() });
         text
     }
 }

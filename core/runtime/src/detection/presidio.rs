@@ -9,12 +9,12 @@ use http_body_util::{BodyExt, Limited};
 use reqwest::{Client, StatusCode};
 use serde::{Deserialize, Serialize};
 use talon_domain::content::Tier;
-use talon_domain::detection::{DetectorFault, OutsideDetector};
+use talon_domain::detection::{DetectorFault, ExtraDetector};
 use talon_domain::ids::Label;
-use talon_inspect::entity_of_outside_type;
+use talon_inspect::entity_of_reported_type;
 use tokio::sync::OnceCell;
 
-use super::detector::Found;
+use super::detector::PieceMatch;
 use crate::support::egress::Egress;
 use crate::support::{blocking, locked};
 
@@ -74,8 +74,8 @@ impl Presidio {
     pub(super) async fn analyze(
         &self,
         text: &str,
-        policy: &OutsideDetector,
-    ) -> Result<Vec<Found>, ScannerError> {
+        policy: &ExtraDetector,
+    ) -> Result<Vec<PieceMatch>, ScannerError> {
         let min_score = policy.min_score();
         let body = AnalyzeRequest {
             text,
@@ -94,6 +94,22 @@ impl Presidio {
         let body = Limited::new(reqwest::Body::from(response), ANSWER_BYTES_MAX).collect().await;
         let body = body.or(Err(ScannerError::InvalidAnswer))?.to_bytes();
         matches_from(&body, text, min_score).ok_or(ScannerError::InvalidAnswer)
+    }
+
+    /// The types that policy asks for and that the scanner says it lacks, since it passes over those without
+    /// a word. A scanner that does not list its types is taken to have them all.
+    pub(super) async fn unknown_types(&self, policy: &ExtraDetector) -> Vec<Label> {
+        let Some(supported) = self.supported_types(&policy.language).await else {
+            return Vec::new();
+        };
+        policy.entity_types.iter().filter(|asked| !supported.contains(asked)).cloned().collect()
+    }
+
+    async fn supported_types(&self, language: &str) -> Option<Vec<Label>> {
+        let request = self.client.get()?.get(format!("{}/supportedentities", self.endpoint));
+        let response = request.query(&[("language", language)]).send().await.ok()?;
+        let body = Limited::new(reqwest::Body::from(response), ANSWER_BYTES_MAX).collect().await;
+        serde_json::from_slice(&body.ok()?.to_bytes()).ok()
     }
 
     async fn new_client(&self) -> Result<Client, ScannerError> {
@@ -122,7 +138,7 @@ impl Presidio {
 }
 
 /// Gives `None` if any result does not fit the text, since the others could then be wrong as well.
-fn matches_from(answer: &[u8], text: &str, min_score: f64) -> Option<Vec<Found>> {
+fn matches_from(answer: &[u8], text: &str, min_score: f64) -> Option<Vec<PieceMatch>> {
     let results: Vec<AnalyzerResult> = serde_json::from_slice(answer).ok()?;
     let offsets: Vec<usize> = text.char_indices().map(|(at, _)| at).chain([text.len()]).collect();
     let mut matches = Vec::new();
@@ -131,14 +147,14 @@ fn matches_from(answer: &[u8], text: &str, min_score: f64) -> Option<Vec<Found>>
         if span.is_empty() || !(0.0..=1.0).contains(&result.score) {
             return None;
         }
-        let (entity, usual_tier) = entity_of_outside_type(&result.entity_type);
+        let (entity, usual_tier) = entity_of_reported_type(&result.entity_type);
         let tier = match result.expected_sensitivity {
             Some(1) => Tier::Internal,
             Some(2..) => Tier::Confidential,
             Some(0) | None => usual_tier,
         };
         if result.score >= min_score {
-            matches.push(Found { span, rule: result.entity_type, entity, tier });
+            matches.push(PieceMatch { span, rule: result.entity_type, entity, tier });
         }
     }
     // The analyzer's order can differ between two calls, and the first of two matches names both.

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::{Arc, Mutex};
+use std::time::Duration;
 
 use talon_config::{InputSchema, Problem, Settings};
 use talon_domain::ids::{ActionName, AgentName, Host, Owner};
@@ -10,8 +11,8 @@ use talon_inspect::Detectors;
 
 use super::detectors::{self, CompiledDetectors};
 use crate::admission::descriptors::Descriptors;
-use crate::detection::enquiry::{Enquiry, Subject};
-use crate::detection::outside::{ModelPlaces, Outside};
+use crate::detection::pass::{DetectionPass, Subject};
+use crate::detection::slow_detectors::{ModelPlaces, SlowDetectors};
 use crate::identity::tokens::Tokens;
 use crate::requests::http::DelegatedRequest;
 use crate::support::authenticators::Authenticators;
@@ -35,7 +36,7 @@ pub struct Active {
     /// The detectors of every agent that adds none of its own.
     pub(crate) baseline: Arc<Detectors>,
     own_detectors: BTreeMap<AgentName, Arc<Detectors>>,
-    pub(crate) outside: Arc<Outside>,
+    pub(crate) slow_detectors: Arc<SlowDetectors>,
     /// Each schema is compiled when it is first used, and found again by its text.
     schemas: Mutex<BTreeMap<String, Arc<InputSchema>>>,
 }
@@ -52,12 +53,12 @@ impl Active {
         let CompiledDetectors { baseline, own: own_detectors } =
             detectors::compile(policy, &settings)?;
         let egress = egress_for(&settings, previous);
-        let outside = Outside::new(
+        let slow_detectors = SlowDetectors::new(
             &policy.organization.detectors,
             &settings.detectors,
             places,
             &egress,
-            previous.map(|previous| &*previous.outside),
+            previous.map(|previous| &*previous.slow_detectors),
         );
         // Whatever was built on another way out of the network is built again.
         let previous = previous.filter(|previous| Arc::ptr_eq(&previous.egress, &egress));
@@ -72,7 +73,7 @@ impl Active {
             egress,
             baseline,
             own_detectors,
-            outside: Arc::new(outside),
+            slow_detectors: Arc::new(slow_detectors),
             schemas: Mutex::default(),
             generation,
             settings,
@@ -113,10 +114,19 @@ impl Active {
     }
 
     /// Begins to gather what the model, the scanner and the reader of PDFs say about one subject.
-    pub(crate) fn enquiry(&self, agent: Option<&AgentName>, subject: Subject) -> Enquiry {
+    pub(crate) fn detection_pass(
+        &self,
+        agent: Option<&AgentName>,
+        subject: Subject,
+    ) -> DetectionPass {
         let agent = agent.and_then(|name| self.generation.agent(name));
         let tenant = agent.map(|agent| agent.tenant.clone()).unwrap_or_default();
-        Enquiry::new(self.outside.clone(), subject, tenant)
+        DetectionPass::new(self.slow_detectors.clone(), subject, tenant)
+    }
+
+    /// How long the slow detectors may take for a sandbox, so that OpenShell still gets a decision in time.
+    pub(crate) fn detection_time_in_a_sandbox(&self) -> Option<Duration> {
+        self.settings.openshell.as_ref().map(|openshell| openshell.request_timeout * 4 / 5)
     }
 
     /// An action's URL with its query, which is sealed with the settings because it may hold a token.

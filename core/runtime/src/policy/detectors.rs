@@ -68,10 +68,10 @@ impl<'a> Selection<'a> {
     ) -> Result<Detectors, InvalidRecognizer> {
         let mut recognizers: Vec<Recognizer> = self.recognizers.iter().copied().cloned().collect();
         let mut rules: Vec<Label> = self.optional_rules.iter().copied().cloned().collect();
-        let outside = organization.detectors.iter().filter(|detector| !detector.on_trial);
+        let extra = organization.detectors.iter().filter(|detector| !detector.on_trial);
         let enforced = Detectors::new(&recognizers, exemptions)?
             .with_optional_rules(&rules)
-            .with_outside_entities(outside.flat_map(entities_of_detector).collect());
+            .with_extra_entities(extra.flat_map(entities_of_detector).collect());
 
         let of_recognizers = self.trial_recognizers.iter().map(|recognizer| &recognizer.name);
         let on_trial: Vec<Label> =

@@ -10,7 +10,7 @@ use talon_domain::ids::Digest;
 use talon_domain::policy::Generation;
 
 use super::active::Active;
-use crate::detection::outside::ModelPlaces;
+use crate::detection::slow_detectors::ModelPlaces;
 use crate::error::Fault;
 use crate::ledger::service::Ledger;
 use crate::storage::data_dir::{DataDir, SealedKind};

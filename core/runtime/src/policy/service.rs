@@ -143,8 +143,8 @@ impl Policies {
     /// Loads the model of each new generation, and tries again if that fails.
     async fn keep_model_loaded(&self) {
         loop {
-            if let Ok(outside) = self.active().map(|active| active.outside.clone()) {
-                outside.load_model().await;
+            if let Ok(slow_detectors) = self.active().map(|active| active.slow_detectors.clone()) {
+                slow_detectors.load_model().await;
             }
             tokio::time::sleep(MODEL_POLL).await;
         }

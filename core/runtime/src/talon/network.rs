@@ -13,7 +13,7 @@ use tokio::time::timeout;
 
 use super::services::Talon;
 use crate::calls::proxy::request::models_url;
-use crate::detection::outside::{DetectorCheck, ModelPlaces, Outside};
+use crate::detection::slow_detectors::{DetectorCheck, ModelPlaces, SlowDetectors};
 use crate::support::egress::Egress;
 use crate::support::http::TALON_USER_AGENT;
 use crate::support::provider_client::{
@@ -52,7 +52,9 @@ impl Talon {
         let places = ModelPlaces { sources: sources.clone(), data_dir: data_dir.to_owned() };
         let egress = Self::egress(&config.settings.network);
         let policies = &config.policy.organization.detectors;
-        Outside::new(policies, &config.settings.detectors, &places, &egress, None).check().await
+        SlowDetectors::new(policies, &config.settings.detectors, &places, &egress, None)
+            .check()
+            .await
     }
 
     /// The way out of the network that a server would take with these settings, and with this

@@ -82,7 +82,7 @@ impl<'a> Stream<'a> {
     /// A stream that can be held back and changed.
     pub fn new(mut reader: ReplyReader<'a>) -> Self {
         reader.facts.streamed = true;
-        reader.facts.scanned_by_patterns_only = reader.rules.has_outside_detector();
+        reader.facts.scanned_by_patterns_only = reader.rules.has_extra_detector();
         reader.facts.usage_is_partial = true;
         let may_change_text = reader.rules.guard_text() || reader.pseudonyms.is_some();
         Self {

@@ -139,6 +139,7 @@ impl Calls {
         so_far.first_byte_ms = millis_since(sent_at);
 
         let context = ReplyContext {
+            detection_time: None,
             active: active.clone(),
             agent: owner.agent.clone(),
             provider: Some(name.clone()),

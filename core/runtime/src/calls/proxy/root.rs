@@ -265,6 +265,8 @@ impl RootCall<'_> {
     fn allows(&self, previewed: &Call, proxying: Proxying, target: &Target) -> bool {
         let Body::Read { content, .. } = &previewed.body else { return false };
         let mut content = content.clone();
+        // A detector that has failed is asked again for the decision, and says nothing about any target.
+        content.detectors.clear();
         let Some(main_model) = content.models.first_mut() else { return false };
         *main_model = target.model.clone();
         let call = Call { channel: Channel::Proxied(proxying), ..previewed.clone() };

@@ -101,6 +101,7 @@ impl Calls {
                 .map_or(providers::ASSUMED_ROUTE, |located| located.route),
         };
         let context = ReplyContext {
+            detection_time: active.detection_time_in_a_sandbox(),
             agent: owner.agent.clone(),
             provider: provider.map(|(name, _)| name.clone()),
             route,

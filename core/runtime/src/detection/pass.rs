@@ -7,15 +7,15 @@ use std::time::Duration;
 use bytes::Bytes;
 use futures_util::future::join_all;
 use talon_domain::content::{PdfFault, Zone};
-use talon_domain::detection::{DetectorFault, DetectorRun, OutsideDetector};
-use talon_domain::ids::{Digest, TenantId};
-use talon_inspect::{Lookups, OutsideMatch};
+use talon_domain::detection::{DetectorFault, DetectorRun, ExtraDetector};
+use talon_domain::ids::{Digest, Label, TenantId};
+use talon_inspect::{ExtraMatch, Lookups};
 use tokio::time::Instant;
 
-use super::detector::{Answer, Detector, Question};
+use super::detector::{Detector, PieceMatches, UnreadPiece};
 use super::digests::digest_of;
-use super::outside::Outside;
 use super::pdfs::PdfText;
+use super::slow_detectors::SlowDetectors;
 use crate::admission::share::{Overloaded, Share};
 use crate::support::locked;
 
@@ -23,6 +23,8 @@ use crate::support::locked;
 const NEW_TEXT_BYTES_MAX: usize = 4 << 20;
 /// The most pieces that it may come in.
 const NEW_PIECES_MAX: usize = 100_000;
+/// The most types of match that one detector may report, each of which takes up room in the record.
+const TYPES_MAX: usize = 64;
 /// The most text of all the PDFs of one request, a file counting each time that it occurs.
 const PDF_TEXT_BYTES_MAX: usize = 32 << 20;
 /// How long all the PDFs of one request may take.
@@ -41,11 +43,12 @@ pub(crate) enum Subject {
 /// How far one detector has got.
 #[derive(Default)]
 struct Progress {
-    /// These are kept here too, since the detector's memory may drop them before they are used.
-    answers: BTreeMap<Digest, Answer>,
-    open: Vec<Question>,
+    /// These are kept here too, since the detector's cache may drop them before they are used.
+    answers: BTreeMap<Digest, PieceMatches>,
+    open: Vec<UnreadPiece>,
     asked: BTreeSet<Digest>,
     asked_bytes: usize,
+    types: BTreeSet<Label>,
     /// After a fault, the detector is asked nothing more.
     fault: Option<DetectorFault>,
 }
@@ -57,16 +60,19 @@ impl Progress {
         piece: &str,
         digest: Digest,
         detector: &Detector,
-    ) -> Option<&Answer> {
-        if !self.answers.contains_key(&digest) {
-            match detector.memory.get(&digest) {
-                Some(answer) => {
-                    self.answers.insert(digest, answer);
-                }
-                None => self.ask(piece, digest),
-            }
+    ) -> Option<PieceMatches> {
+        let known = self.answers.get(&digest).cloned().or_else(|| detector.cache.get(&digest));
+        let Some(answer) = known else {
+            self.ask(piece, digest);
+            return None;
+        };
+        self.answers.insert(digest, answer.clone());
+        self.types.extend(answer.iter().map(|found| found.rule.clone()));
+        if self.types.len() > TYPES_MAX {
+            self.fault = Some(DetectorFault::Failed);
+            return None;
         }
-        self.answers.get(&digest)
+        Some(answer)
     }
 
     fn ask(&mut self, piece: &str, digest: Digest) {
@@ -79,7 +85,7 @@ impl Progress {
             self.open.clear();
             return;
         }
-        self.open.push(Question { digest, text: piece.into() });
+        self.open.push(UnreadPiece { digest, text: piece.into() });
     }
 }
 
@@ -97,19 +103,35 @@ struct Pdfs {
     text_bytes: usize,
 }
 
-pub(crate) struct Enquiry {
-    outside: Arc<Outside>,
+pub(crate) struct DetectionPass {
+    slow_detectors: Arc<SlowDetectors>,
     subject: Subject,
     tenant: TenantId,
-    /// There is one for each of the outside detectors, in their order.
+    /// There is one for each of the extra detectors, in their order.
     progress: Vec<Mutex<Progress>>,
     pdfs: Mutex<Pdfs>,
+    /// The caller would not wait for an answer after this.
+    deadline: Option<Instant>,
 }
 
-impl Enquiry {
-    pub(crate) fn new(outside: Arc<Outside>, subject: Subject, tenant: TenantId) -> Self {
-        let progress = outside.detectors.iter().map(|_| Mutex::default()).collect();
-        Self { outside, subject, tenant, progress, pdfs: Mutex::default() }
+impl DetectionPass {
+    pub(crate) fn new(
+        slow_detectors: Arc<SlowDetectors>,
+        subject: Subject,
+        tenant: TenantId,
+    ) -> Self {
+        let progress = slow_detectors.detectors.iter().map(|_| Mutex::default()).collect();
+        Self { slow_detectors, subject, tenant, progress, pdfs: Mutex::default(), deadline: None }
+    }
+
+    /// Gives up on the detectors and the PDFs after this long, if their own limits do not come sooner.
+    pub(crate) fn within(self, time: Option<Duration>) -> Self {
+        Self { deadline: time.map(|time| Instant::now() + time), ..self }
+    }
+
+    fn deadline_after(&self, time: Duration) -> Instant {
+        let own = Instant::now() + time;
+        self.deadline.map_or(own, |callers| callers.min(own))
     }
 
     /// Runs an inspection of this many bytes until it has no open question, and gives its last result.
@@ -123,21 +145,21 @@ impl Enquiry {
         inspection: impl Fn(&Self) -> T + Send + Sync + 'static,
     ) -> Result<T, Overloaded> {
         let shared = Arc::new((self, inspection));
-        let (enquiry, _) = &*shared;
+        let (pass, _) = &*shared;
         loop {
-            let bytes = bytes + locked(&enquiry.pdfs).text_bytes;
+            let bytes = bytes + locked(&pass.pdfs).text_bytes;
             let for_the_job = shared.clone();
             let job = move || {
-                let (enquiry, inspection) = &*for_the_job;
-                inspection(enquiry)
+                let (pass, inspection) = &*for_the_job;
+                inspection(pass)
             };
             let result = share.inspect(bytes, job).await?;
-            if !enquiry.has_open_questions() {
+            if !pass.has_open_questions() {
                 return Ok(result);
             }
             drop(result);
             // Boxed, so that the many requests that never come here do not carry room for it.
-            Box::pin(enquiry.answer_open_questions(share)).await;
+            Box::pin(pass.answer_open_questions(share)).await;
         }
     }
 
@@ -153,15 +175,15 @@ impl Enquiry {
     }
 
     fn detectors(&self) -> impl Iterator<Item = (&Detector, &Mutex<Progress>)> {
-        let all = self.outside.detectors.iter().zip(&self.progress);
+        let all = self.slow_detectors.detectors.iter().zip(&self.progress);
         all.filter(|(detector, _)| {
             self.subject == Subject::Request || detector.policy.reads_replies
         })
     }
 
-    fn is_read_by(&self, policy: &OutsideDetector, zone: Zone) -> bool {
+    fn is_read_by(&self, policy: &ExtraDetector, zone: Zone) -> bool {
         let zone = if self.subject == Subject::ToolReply { Zone::ToolContent } else { zone };
-        policy.zones.contains(&zone)
+        policy.reads(zone)
     }
 
     /// The PDFs come first, so that a detector has one deadline for their text and for all the rest.
@@ -173,19 +195,19 @@ impl Enquiry {
         let detectors: Vec<_> = self.detectors().collect();
         let mut asked = Vec::new();
         for (detector, progress) in detectors {
-            asked.push(ask(detector, progress, share));
+            asked.push(ask(detector, progress, share, self.deadline_after(detector.timeout)));
         }
         join_all(asked).await;
     }
 
     async fn read_pdfs(&self, open: BTreeMap<Digest, (OpenPdf, usize)>, share: &Share) {
-        let deadline = Instant::now() + PDF_TIME_MAX;
+        let deadline = self.deadline_after(PDF_TIME_MAX);
         for (digest, (pdf, times)) in open {
             let mut text = match pdf {
                 OpenPdf::Remembered(text) => text,
                 OpenPdf::Unread(_) if Instant::now() >= deadline => Err(PdfFault::TooSlow),
                 OpenPdf::Unread(bytes) => {
-                    let read = self.outside.pdfs.read(digest, bytes, share);
+                    let read = self.slow_detectors.pdfs.read(digest, bytes, share);
                     tokio::time::timeout_at(deadline, read).await.unwrap_or(Err(PdfFault::TooSlow))
                 }
             };
@@ -201,12 +223,13 @@ impl Enquiry {
     }
 }
 
-async fn ask(detector: &Detector, progress: &Mutex<Progress>, share: &Share) {
+async fn ask(detector: &Detector, progress: &Mutex<Progress>, share: &Share, deadline: Instant) {
     let questions = std::mem::take(&mut locked(progress).open);
     if questions.is_empty() {
         return;
     }
-    let answered = detector.answer(&questions, share).await;
+    let answered = tokio::time::timeout_at(deadline, detector.answer(&questions, share)).await;
+    let answered = answered.unwrap_or(Err(DetectorFault::TimedOut));
     let mut progress = locked(progress);
     match answered {
         Ok(answers) => {
@@ -216,27 +239,28 @@ async fn ask(detector: &Detector, progress: &Mutex<Progress>, share: &Share) {
     }
 }
 
-impl Lookups for Enquiry {
+impl Lookups for DetectionPass {
+    fn has_detectors(&self) -> bool {
+        self.slow_detectors.has_detectors()
+    }
+
     fn reads(&self, zone: Zone) -> bool {
         self.detectors().any(|(detector, _)| self.is_read_by(&detector.policy, zone))
     }
 
     /// A long text is asked about in pieces, so that only the end of one that grows is new.
-    fn matches_in(&self, text: &str, zone: Zone) -> Vec<OutsideMatch> {
+    fn matches_in(&self, text: &str, zone: Zone) -> Vec<ExtraMatch> {
         let mut matches = Vec::new();
         for place in talon_ner::pieces(text) {
             let piece = &text[place.clone()];
-            if !piece.contains(char::is_alphanumeric) {
-                continue;
-            }
             let digest = digest_of(&self.tenant, piece.as_bytes());
             for (detector, progress) in self.detectors() {
-                if !self.is_read_by(&detector.policy, zone) {
+                if !self.is_read_by(&detector.policy, zone) || !detector.could_match_in(piece) {
                     continue;
                 }
                 let mut progress = locked(progress);
                 let Some(answer) = progress.answer_about(piece, digest, detector) else { continue };
-                matches.extend(answer.iter().map(|found| OutsideMatch {
+                matches.extend(answer.iter().map(|found| ExtraMatch {
                     span: place.start + found.span.start..place.start + found.span.end,
                     rule: found.rule.clone(),
                     entity: found.entity.clone(),
@@ -260,11 +284,12 @@ impl Lookups for Enquiry {
         if let Some(text) = pdfs.texts.get(&digest) {
             return Some(text.clone());
         }
-        let (_, times) =
-            pdfs.open.entry(digest).or_insert_with(|| match self.outside.pdfs.remembered(digest) {
+        let (_, times) = pdfs.open.entry(digest).or_insert_with(|| {
+            match self.slow_detectors.pdfs.remembered(digest) {
                 Some(text) => (OpenPdf::Remembered(text), 0),
                 None => (OpenPdf::Unread(Bytes::copy_from_slice(pdf)), 0),
-            });
+            }
+        });
         *times += 1;
         None
     }

@@ -1,7 +1,7 @@
 //! The entity types and tiers of what a model or an external scanner finds.
 
 use talon_domain::content::Tier;
-use talon_domain::detection::{DetectorKind, OutsideDetector};
+use talon_domain::detection::{DetectorKind, ExtraDetector};
 use talon_domain::ids::Label;
 
 use super::{built_in_rules, optional_rules};
@@ -34,7 +34,7 @@ const INTERNAL_ENTITIES: [&str; 6] =
 /// Talon's entity type and tier for a type that a model or a scanner reports, such as `EMAIL_ADDRESS`.
 ///
 /// A type that Talon does not know keeps its name, in lower case, and is internal.
-pub fn entity_of_outside_type(reported: &Label) -> (Label, Tier) {
+pub fn entity_of_reported_type(reported: &Label) -> (Label, Tier) {
     let mut known = built_in_rules().chain(optional_rules()).chain(PRESIDIO_TYPES);
     let known = known.find(|(name, _)| name.eq_ignore_ascii_case(reported.as_str()));
     let (entity, tier) = match known {
@@ -46,7 +46,7 @@ pub fn entity_of_outside_type(reported: &Label) -> (Label, Tier) {
 }
 
 /// The entity types that a detector is expected to find. A scanner may report others too.
-pub fn entities_of_detector(detector: &OutsideDetector) -> Vec<Label> {
+pub fn entities_of_detector(detector: &ExtraDetector) -> Vec<Label> {
     let usual: Vec<&str> = match detector.kind {
         DetectorKind::Model => MODEL_TYPES.into(),
         DetectorKind::Presidio => {
@@ -55,5 +55,5 @@ pub fn entities_of_detector(detector: &OutsideDetector) -> Vec<Label> {
     };
     let usual = usual.into_iter().map(|name| name.parse().expect("a built-in name is a label"));
     let types = usual.chain(detector.entity_types.iter().cloned());
-    types.map(|reported| entity_of_outside_type(&reported).0).collect()
+    types.map(|reported| entity_of_reported_type(&reported).0).collect()
 }

@@ -4,9 +4,9 @@ use std::path::PathBuf;
 use std::sync::Arc;
 
 use talon_config::{DetectorSettings, Sources};
-use talon_domain::detection::{DetectorKind, OutsideDetector};
+use talon_domain::detection::{DetectorKind, ExtraDetector};
 
-use super::detector::{Detector, Engine, empty_memory};
+use super::detector::{Detector, Engine, empty_cache};
 use super::model::LocalModel;
 use super::pdfs::PdfTexts;
 use super::presidio::Presidio;
@@ -28,15 +28,15 @@ pub struct DetectorCheck {
     pub result: Result<String, String>,
 }
 
-pub(crate) struct Outside {
+pub(crate) struct SlowDetectors {
     pub(super) detectors: Vec<Detector>,
     pub(super) pdfs: Arc<PdfTexts>,
 }
 
-impl Outside {
+impl SlowDetectors {
     /// Loads and dials nothing yet. A loaded model and all answers that still hold carry over from `previous`.
     pub(crate) fn new(
-        policies: &[OutsideDetector],
+        policies: &[ExtraDetector],
         settings: &DetectorSettings,
         places: &ModelPlaces,
         egress: &Arc<Egress>,
@@ -59,7 +59,7 @@ impl Outside {
                     Some(earlier) => earlier.engine.clone(),
                     None => new_engine(policy, settings, places, egress),
                 },
-                memory: same_answers.map_or_else(empty_memory, |earlier| earlier.memory.clone()),
+                cache: same_answers.map_or_else(empty_cache, |earlier| earlier.cache.clone()),
             });
         }
         let pdfs =
@@ -92,13 +92,14 @@ impl Outside {
                     .await
                     .map(|_| format!("{name} loads, and is version {}", model.version())),
                 Engine::Scanner(scanner) => {
-                    let analyzed =
-                        scanner.analyze("Talon checks that this works.", &detector.policy);
-                    match tokio::time::timeout(detector.timeout, analyzed).await {
-                        Ok(Ok(_)) => Ok(format!("{name} answers")),
-                        Ok(Err(error)) => Err(format!("{name}: {error}")),
-                        Err(_) => Err(format!("{name}: it does not answer within scanner.timeout")),
-                    }
+                    let checked = tokio::time::timeout(
+                        detector.timeout,
+                        check_scanner(scanner, &detector.policy),
+                    )
+                    .await;
+                    checked.unwrap_or_else(|_| {
+                        Err(format!("{name}: it does not answer within scanner.timeout"))
+                    })
                 }
             };
             checks.push(DetectorCheck { kind: detector.policy.kind, result });
@@ -107,15 +108,25 @@ impl Outside {
     }
 }
 
+async fn check_scanner(scanner: &Presidio, policy: &ExtraDetector) -> Result<String, String> {
+    let name = &policy.name;
+    let analyzed = scanner.analyze("Talon checks that this works.", policy).await;
+    analyzed.map_err(|error| format!("{name}: {error}"))?;
+    match scanner.unknown_types(policy).await.first() {
+        Some(unknown) => Err(format!("{name} has no type {unknown}; correct scanner.entities")),
+        None => Ok(format!("{name} answers")),
+    }
+}
+
 fn has_the_engine_for(
     earlier: &Detector,
-    policy: &OutsideDetector,
+    policy: &ExtraDetector,
     settings: &DetectorSettings,
     egress: &Arc<Egress>,
 ) -> bool {
     match (&earlier.engine, policy.kind) {
         (Engine::Model(model), DetectorKind::Model) => {
-            earlier.policy.name == policy.name && model.can_do_with(egress)
+            earlier.policy.name == policy.name && model.is_loaded_or_loading(egress)
         }
         (Engine::Scanner(scanner), DetectorKind::Presidio) => {
             scanner.is_at(&settings.scanner_endpoint, egress)
@@ -125,7 +136,7 @@ fn has_the_engine_for(
 }
 
 fn new_engine(
-    policy: &OutsideDetector,
+    policy: &ExtraDetector,
     settings: &DetectorSettings,
     places: &ModelPlaces,
     egress: &Arc<Egress>,
