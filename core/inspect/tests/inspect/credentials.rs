@@ -17,10 +17,18 @@ use crate::{redact, redact_text, streams};
 
 /// Each secret is between `«` and `»`. [`assemble`] makes up the parts in `‹` and `›`.
 const FOUND: &[(&str, &[&str])] = &[
-    ("PROVIDER_KEY", &["«hf_‹34›»", r"a\n«gsk_‹52›»", "OPENAI_API_KEY=«sk-proj-‹120›»"]),
+    (
+        "PROVIDER_KEY",
+        &["«hf_‹34›»", r"a\n«gsk_‹52›»", "OPENAI_API_KEY=«sk-proj-‹120›»", "«‹hex32›.‹16›»"],
+    ),
     (
         "CLOUD_KEY",
-        &["secret «abc8Q~‹34›».", "«dop_v1_‹hex64›»", "AccountKey=«‹86›==»;EndpointSuffix=core"],
+        &[
+            "use «‹52›JQQJ99‹26›» here",
+            "secret «abc8Q~‹34›».",
+            "«dop_v1_‹hex64›»",
+            "AccountKey=«‹86›==»;EndpointSuffix=core",
+        ],
     ),
     (
         "SERVICE_TOKEN",
@@ -33,6 +41,8 @@ const FOUND: &[(&str, &[&str])] = &[
             "«‹14›.atlasv1.‹67›»",
             "«SG.‹22›.‹43›»",
             "«acme_live_‹32›»",
+            "«AstraCS:‹24›:‹hex64›»",
+            "shop:«production.‹hex56›»",
             "https://x-access-token:«ghs_‹36›»@github.com/a/b",
         ],
     ),
@@ -48,6 +58,26 @@ const FOUND: &[(&str, &[&str])] = &[
         &[
             "DB_PASSWORD=«hunter2hunter2»\nDB_PORT=5432",
             "export PGPASSWORD='«correcthorse»'",
+            r#"DB_PASSWORD="«correct horse 9 battery»" ./run"#,
+            "WIFI_PASS='«Blue Whale 2031!»'",
+            r#"password: "«correct horse battery staple»""#,
+            r#"smtp_password = '«My d0gRex barks»'"#,
+            r#"body="{\"password\":\"«correct horse 9 battery»\"}""#,
+            r"DB_PASSWORD='«k7\Qp2!zR9»'",
+            r#"password: "«k7Qp2\"z!R9\\»", port: 1"#,
+            "Cookie: _shop_session=«‹hex32›»; theme=dark",
+            "ConvertTo-SecureString '«Tr0ub4dor&3»' -AsPlainText",
+            "snmp-server community «Tr0ub4dor&3» RW",
+            "enable password «Tr0ub4dor&3»",
+            "schtasks /create /ru ana /rp «Tr0ub4dor&3»",
+            "PsExec.exe -u ana -p «Tr0ub4dor&3» cmd",
+            "mvn -Dsonar.login=«‹hex40›» verify",
+            "vault operator unseal «‹44›»",
+            "BUNDLE_GEMS__EXAMPLE__COM=ana:«Tr0ub4dor&3»",
+            r#"requests.get(url, auth=("ana", "«Tr0ub4dor&3»"))"#,
+            r#"new NetworkCredential(user, "«Tr0ub4dor&3»");"#,
+            "HTTPBasicAuth('ana', '«‹24›»')",
+            r#"client.setAuth("«‹32›»")"#,
             "SMTP_PASS=«contraseña7»",
             "DB_PASSWORD=«‹8›(x7[‹8›»",
             "The API key is «‹hex32›».",
@@ -132,6 +162,22 @@ const LEFT_ALONE: &[&str] = &[
     "'password' => 'required|min:8',",
     r#"PASSWORD_FIELD = "j_password2""#,
     r#""password": "Must have 8 characters""#,
+    r#"password: "Please enter your password""#,
+    r#"password: "doesn't match confirmation""#,
+    r#"password: "mindestens 8 Zeichen""#,
+    r#"FIELD_PASSWORD="Mot de passe""#,
+    r#"PROMPT_PASSWORD="Type it again""#,
+    r#"HINT_PASSWORD="Minimaal 8 tekens""#,
+    r#"DB_PASSWORD="$(cat /run/db 2)""#,
+    r#"query = "password='" + md5sum2x + "' limit 1""#,
+    r#"password = "C:\keys\a1b2""#,
+    r#"password = b"a\x01\x7f\x02""#,
+    r#"pass: "all seven checks ran""#,
+    r#"auth=("user", "password")"#,
+    r#"checkAuth(request, "users:read2")"#,
+    "enable password authentication",
+    "src/hooks/useAuthenticatedUserProfil",
+    "tmux_session=$name",
     r#"password: "$2b$12$‹53›""#,
     "PWD=/home/ana/work2",
     "max_tokens=4096000",
@@ -163,7 +209,7 @@ const LEFT_ALONE: &[&str] = &[
 
 /// Puts made-up text for each `‹40›` (letters and digits) and `‹hex40›`, so that no scanner finds
 /// a key in this file.
-fn assemble(template: &str) -> String {
+pub(crate) fn assemble(template: &str) -> String {
     let mut noise = blake3::Hasher::new().update(template.as_bytes()).finalize_xof();
     let mut text = String::new();
     for (index, part) in template.split(['‹', '›']).enumerate() {

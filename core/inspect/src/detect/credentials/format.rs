@@ -53,6 +53,7 @@ pub(super) const DECIMAL: &Alphabet = &Alphabet::of(&[DIGITS]);
 pub(super) const HEX: &Alphabet = &Alphabet::of(&[DIGITS, "abcdefABCDEF"]);
 /// Hex in groups, such as a UUID.
 pub(super) const HEX_GROUPS: &Alphabet = &Alphabet::of(&[DIGITS, "abcdefABCDEF-"]);
+pub(super) const LOWER: &Alphabet = &Alphabet::of(&[DIGITS, SMALL]);
 pub(super) const UPPER: &Alphabet = &Alphabet::of(&[DIGITS, CAPITALS]);
 pub(super) const UPPER_GROUPS: &Alphabet = &Alphabet::of(&[DIGITS, CAPITALS, "-"]);
 pub(super) const BASE62: &Alphabet = &alphanumeric_and("");
@@ -70,7 +71,7 @@ pub(super) const ANY: usize = usize::MAX;
 
 /// What the body must be like, beyond its alphabet and length.
 #[derive(Clone, Copy)]
-enum Demand {
+enum BodyCheck {
     /// The shape is so narrow that no name has it.
     Nothing,
     /// A name in source code may begin with any marker, as `hf_transportFormatCombinationSet` does.
@@ -88,10 +89,11 @@ pub(super) struct Format {
     pub(super) markers: &'static str,
     pub(super) alphabet: &'static Alphabet,
     pub(super) lengths: RangeInclusive<usize>,
+    /// The alphabet and the length of what stands before the marker, if the token begins earlier.
     pub(super) lead: Option<(&'static Alphabet, RangeInclusive<usize>)>,
     /// How many dots the body has, if that is fixed.
     pub(super) dots: Option<RangeInclusive<usize>>,
-    demand: Demand,
+    body_check: BodyCheck,
     /// Whether a name may run into the marker, as in `cache_key-…`.
     may_end_a_name: bool,
 }
@@ -109,7 +111,7 @@ pub(super) const fn token(
         lengths,
         lead: None,
         dots: None,
-        demand: Demand::NoWords,
+        body_check: BodyCheck::NoWords,
         may_end_a_name: true,
     }
 }
@@ -129,11 +131,11 @@ impl Format {
     }
 
     pub(super) const fn only_if_random(self) -> Self {
-        Self { demand: Demand::Random, ..self }
+        Self { body_check: BodyCheck::Random, ..self }
     }
 
     pub(super) const fn even_if_words(self) -> Self {
-        Self { demand: Demand::Nothing, ..self }
+        Self { body_check: BodyCheck::Nothing, ..self }
     }
 
     /// For a marker that is a common word, with a body that could be an id or a digest.
@@ -197,10 +199,10 @@ impl Format {
             return None;
         }
 
-        let is_secret = match self.demand {
-            Demand::Nothing => true,
-            Demand::NoWords => !reads_as_words(body),
-            Demand::Random => is_random(body),
+        let is_secret = match self.body_check {
+            BodyCheck::Nothing => true,
+            BodyCheck::NoWords => !reads_as_words(body),
+            BodyCheck::Random => is_random(body),
         };
         // A webhook's marker is its host, which says what the URL is for and is no secret.
         let secret_start = if rule == BuiltIn::WebhookUrl { run.start } else { start };

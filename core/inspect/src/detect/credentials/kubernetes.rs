@@ -19,19 +19,14 @@ const INDENT_BYTES_MAX: usize = 32;
 
 /// Reads the indented lines under `data:` or `stringData:`.
 pub(super) fn read_data(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
+    /// A name and a value, which has no spaces, quotes or backslashes inside it.
     static ENTRY: LazyLock<Regex> =
-        LazyLock::new(|| pattern(r#"^[\w.-]+: +["']?([!#-&(-\[\]-~]+)["']?\s*$"#));
+        LazyLock::new(|| pattern(r#"^[\w.-]+: +["']?([[:graph:]&&[^"'\\]]+)["']?\s*$"#));
 
     let text = text.as_bytes();
     let earlier = before(text, cue.start, KIND_REACH_BYTES);
-    let plain_key_start = earlier.strip_suffix(b"stringD");
-    let is_plain_text = plain_key_start.is_some();
-    let Some(line_start) = plain_key_start.or(earlier.strip_suffix(b"d")) else { return cue.end };
-    let indent = line_start.iter().rev().take_while(|byte| **byte == b' ').count();
-    let is_whole_key = matches!(line_start[..line_start.len() - indent], [] | [.., b'\n']);
-    if !is_whole_key || indent > INDENT_BYTES_MAX {
-        return cue.end;
-    }
+    let is_plain_text = earlier.ends_with(b"stringD");
+    let Some(indent) = indent_of_key(earlier) else { return cue.end };
     let is_known_secret = contains(earlier, "kind: Secret");
 
     let mut at = cue.end;
@@ -47,7 +42,7 @@ pub(super) fn read_data(text: &str, cue: Range<usize>, reading: &mut Reading) ->
         }
         if let Some(value) = ENTRY.captures(entry).and_then(|parts| parts.get(1)) {
             let is_secret = if is_plain_text {
-                is_password(value.as_bytes(), Literal::Surely) || is_generated(value.as_bytes(), 12)
+                is_plain_secret(value.as_bytes())
             } else {
                 is_encoded_secret(value.as_bytes(), is_known_secret)
             };
@@ -61,7 +56,22 @@ pub(super) fn read_data(text: &str, cue: Range<usize>, reading: &mut Reading) ->
     cue.end
 }
 
-fn is_encoded_secret(value: &[u8], is_known_secret: bool) -> bool {
+/// The indentation of `data:` or `stringData:`, given the text before their last four bytes. Gives
+/// `None` for any other key, such as `metadata:`.
+fn indent_of_key(earlier: &[u8]) -> Option<usize> {
+    let before_key = earlier.strip_suffix(b"stringD").or(earlier.strip_suffix(b"d"))?;
+    let indent = before_key.iter().rev().take_while(|byte| **byte == b' ').count();
+    let begins_line = matches!(before_key[..before_key.len() - indent], [] | [.., b'\n']);
+    (begins_line && indent <= INDENT_BYTES_MAX).then_some(indent)
+}
+
+/// Whether a value under `stringData` is more than a setting or a sample.
+pub(super) fn is_plain_secret(value: &[u8]) -> bool {
+    is_password(value, Literal::Surely) || is_generated(value, 12)
+}
+
+/// The same for a value under `data`. Bytes that are not text count only in a known Secret.
+pub(super) fn is_encoded_secret(value: &[u8], is_known_secret: bool) -> bool {
     if value.len() < 8 || !value.len().is_multiple_of(4) {
         return false;
     }
@@ -74,5 +84,5 @@ fn is_encoded_secret(value: &[u8], is_known_secret: bool) -> bool {
         return is_known_secret && is_generated(value, 16);
     }
     let is_long = decoded.len() >= 24;
-    is_long || is_password(decoded.trim_ascii(), Literal::Surely) || is_generated(&decoded, 12)
+    is_long || is_plain_secret(decoded.trim_ascii())
 }

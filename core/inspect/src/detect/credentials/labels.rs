@@ -74,6 +74,11 @@ impl Label {
     }
 
     fn of(name: &[u8]) -> Option<Self> {
+        // Rails names a session's cookie `_shop_session`, and Duo calls its secret key `skey`.
+        let is_cookie = name.starts_with(b"_") && name.ends_with(b"_session");
+        if is_cookie || name == b"laravel_session" || name.eq_ignore_ascii_case(b"skey") {
+            return Some(Self::Credential);
+        }
         let words: Vec<_> = words(name).flat_map(split_compound).collect();
         let main = words.iter().rposition(|word| Self::of_word(word).is_some())?;
         let qualifier = main.checked_sub(1).map(|previous| words[previous]);
@@ -130,6 +135,15 @@ impl Label {
             Self::Doubtful
         }
     }
+}
+
+/// Whether the name is like `host` or `db_user`, whose value is no secret even among secrets.
+pub(super) fn only_describes(name: &[u8]) -> bool {
+    static DETAILS: WordList = WordList::new(
+        "host hostname endpoint port region engine user username name dbname database identifier \
+         arn type version",
+    );
+    words(name).last().is_some_and(|word| DETAILS.has(word))
 }
 
 /// Splits a word such as `PGPASSWORD` or `apikey` in two.

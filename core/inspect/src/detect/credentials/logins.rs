@@ -1,9 +1,13 @@
-//! Passwords that stand beside a user's name: in URLs and in the options of commands.
+//! Passwords that stand beside a user's name: in URLs, in calls and in the options of commands.
 
 use std::ops::Range;
+use std::sync::LazyLock;
+
+use regex::bytes::Regex;
 
 use super::values::{Literal, is_generated, is_password};
-use super::{Reading, SECRET_BYTES_MIN, after, before, contains};
+use super::{Reading, SECRET_BYTES_MIN, after, assignments, before, contains};
+use crate::detect::pattern::pattern;
 use crate::detect::rules::BuiltIn::{LabelledSecret, UrlPassword};
 
 /// A cloud's database tokens are the longest passwords in URLs, at under 2 KiB.
@@ -19,10 +23,10 @@ pub(super) fn read_url(text: &str, cue: Range<usize>, reading: &mut Reading) -> 
         reading.leave_open(cue.end);
     }
     // People leave an `@` in a password unescaped, so the last one begins the host.
-    if let Some(sign) = memchr::memrchr(b'@', authority)
-// An image is named `docker://name:tag@sha256:…`.
-&& !authority[sign..].starts_with(b"@sha256:") && let Some(secret) = secret_in_login(&authority[..sign], Literal::Surely)
-    {
+    let Some(sign) = memchr::memrchr(b'@', authority) else { return cue.end };
+    // An image is named `docker://name:tag@sha256:…`.
+    let is_image = authority[sign..].starts_with(b"@sha256:");
+    if !is_image && let Some(secret) = secret_in_login(&authority[..sign], Literal::Surely) {
         reading.add(UrlPassword, cue.end + secret.start..cue.end + secret.end);
     }
     cue.end
@@ -69,20 +73,36 @@ fn is_chosen_or_generated(value: &[u8], literal: Literal) -> bool {
     value != b"x-oauth-basic" && (is_password(value, literal) || is_generated(value, 16))
 }
 
+/// Reads the arguments in `auth=("ana", "…")` or `NetworkCredential(user, "…")`.
+pub(super) fn read_call(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
+    const ARGUMENTS_BYTES_MAX: usize = 160;
+    static ARGUMENTS: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r#"^["']?[\w.@-]*["']?, ?["']([[:graph:]&&[^"'\\]]+)["']"#));
+
+    let rest = after(text.as_bytes(), cue.end, ARGUMENTS_BYTES_MAX);
+    if let Some(password) = ARGUMENTS.captures(rest).and_then(|parts| parts.get(1)) {
+        if is_chosen_or_generated(password.as_bytes(), Literal::Quoted) {
+            reading.add(LabelledSecret, cue.end + password.start()..cue.end + password.end());
+        }
+    } else if rest.len() < ARGUMENTS_BYTES_MAX && !rest.contains(&b'\n') {
+        reading.leave_open(cue.end);
+    }
+    // The name may also label a lone argument, as in `setAuth("…")`.
+    let name = text[cue.clone()].trim_end_matches(['=', '(']);
+    assignments::read(text, cue.start..cue.start + name.len(), reading)
+}
+
 /// Reads `-u user:password`.
 pub(super) fn read_user_option(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
     let text = text.as_bytes();
     let argument = read_argument(text, cue.end, reading);
     let login = &text[argument.clone()];
-    if !login.contains(&b':') {
+    if !login.contains(&b':') || contains(login, "://") {
         return cue.end;
     }
-    // For other commands, such as `docker run`, the argument may be a user and a group, or a URL.
+    // For other commands, such as `docker run`, the argument may be a user and a group.
     let is_curl = contains(before(text, cue.start, COMMAND_REACH_BYTES), "curl");
     let literal = if is_curl { Literal::Surely } else { Literal::Maybe };
-    if contains(login, "://") {
-        return cue.end;
-    }
     if let Some(secret) = secret_in_login(login, literal) {
         reading.add(LabelledSecret, argument.start + secret.start..argument.start + secret.end);
     }
@@ -100,7 +120,9 @@ pub(super) fn read_password_option(text: &str, cue: Range<usize>, reading: &mut 
     let command = line.rsplit(|byte| b"\n|;&".contains(byte)).next().unwrap_or_default();
     // To MySQL, what follows `-p` and a space is a database.
     let takes_password = if text.get(cue.end) == Some(&b' ') {
-        command.ends_with(b"sshpass") || contains(command, " login ") || contains(command, "mongo")
+        let command = command.to_ascii_lowercase();
+        command.ends_with(b"sshpass")
+            || [" login ", "mongo", "psexec"].iter().any(|name| contains(&command, name))
     } else {
         contains(command, "mysql") || contains(command, "mariadb")
     };
@@ -108,6 +130,16 @@ pub(super) fn read_password_option(text: &str, cue: Range<usize>, reading: &mut 
     let value = &text[argument.clone()];
     let has_letter = value.iter().any(u8::is_ascii_alphabetic);
     if takes_password && has_letter && is_chosen_or_generated(value, Literal::Quoted) {
+        reading.add(LabelledSecret, argument);
+    }
+    cue.end
+}
+
+/// Reads the argument of a command or a setting that takes nothing but a secret.
+pub(super) fn read_secret_argument(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
+    let text = text.as_bytes();
+    let argument = read_argument(text, cue.end, reading);
+    if is_chosen_or_generated(&text[argument.clone()], Literal::Quoted) {
         reading.add(LabelledSecret, argument);
     }
     cue.end

@@ -9,10 +9,12 @@
 
 mod assignments;
 mod format;
+mod json_values;
 mod kubernetes;
 mod labels;
 mod logins;
 mod lookalikes;
+mod phrases;
 mod private_keys;
 mod randomness;
 mod samples;
@@ -29,6 +31,7 @@ use std::sync::LazyLock;
 use aho_corasick::{AhoCorasick, Input, MatchKind};
 
 use self::Cue::{Exact, Stem};
+pub(crate) use self::json_values::Declared;
 use super::context::Text;
 use super::rules::{BuiltIn, Match};
 
@@ -40,36 +43,49 @@ type Reader = fn(&str, Range<usize>, &mut Reading) -> usize;
 
 /// Each cue, and its reader. With over 64 spellings the search would lose its vector instructions.
 ///
-/// The search deals the cues into 16 groups in turn, and mixes up those that share a group. So the
-/// first and the last here, which share, are the ones that are rare and unlike common words.
-const PLACES: [(Cue, Reader); 26] = [
-    (Exact("_PAT"), assignments::read),
+/// The search deals the cues into 16 groups in turn, and mixes up those that share a group. Cues whose
+/// first three letters are the same always share. This order keeps the mixtures rare in source code,
+/// so count instructions after a change. Of two cues at one place, the earlier one here is taken.
+///
+/// `ata:` ends both `data:` and `stringData:`. `__COM=` ends the variable with Bundler's login for a host.
+const PLACES: [(Cue, Reader); 37] = [
+    (Exact("auth=("), logins::read_call),
     (Exact(" -u"), logins::read_user_option),
-    (Exact("--user"), logins::read_user_option),
-    (Exact("IDENTIFIED BY"), assignments::read),
-    (Exact("_API"), assignments::read),
-    (Exact("://"), logins::read_url),
-    (Stem("key"), assignments::read),
-    (Stem("token"), assignments::read),
     (Stem("secret"), assignments::read),
-    (Stem("pass"), assignments::read),
-    (Stem("pwd"), assignments::read),
-    (Stem("auth"), assignments::read),
-    (Stem("cred"), assignments::read),
-    (Stem("bearer"), assignments::read),
-    (Exact("sessionid"), assignments::read),
-    // This ends both `data:` and `stringData:`.
-    (Exact("ata:\n"), kubernetes::read_data),
-    (Exact("_PW"), assignments::read),
-    (Exact(" -p"), logins::read_password_option),
-    (Exact("-----BEGIN"), private_keys::read_pem),
+    (Exact("_PAT"), assignments::read),
+    (Exact("--user"), logins::read_user_option),
+    (Exact("SecureString "), logins::read_secret_argument),
     (Exact(private_keys::ENCODED_PEM_START), private_keys::read_encoded_pem),
-    (Exact("Private-Lines:"), private_keys::read_putty),
+    (Exact("snmp-server community "), logins::read_secret_argument),
+    (Stem("token"), assignments::read),
+    (Stem("bearer"), assignments::read),
+    (Exact("Credential("), logins::read_call),
+    (Exact("__COM="), logins::read_user_option),
+    (Stem("cred"), assignments::read),
+    (Exact("sonar.login"), logins::read_secret_argument),
     (Exact("&sig"), assignments::read),
-    (Exact("ata:\r"), kubernetes::read_data),
+    (Exact("unseal "), logins::read_secret_argument),
+    (Exact("sessionid"), assignments::read),
+    (Exact(" -p"), logins::read_password_option),
+    (Exact("Auth("), logins::read_call),
+    (Exact("_API"), assignments::read),
     (Exact("_pat"), assignments::read),
+    (Exact("-----BEGIN"), private_keys::read_pem),
+    (Exact("Private-Lines:"), private_keys::read_putty),
+    (Stem("pwd"), assignments::read),
     (Exact("SESSID"), assignments::read),
+    (Stem("auth"), assignments::read),
+    (Exact("session="), assignments::read_with_sign),
+    (Exact("://"), logins::read_url),
+    (Exact("ata:\n"), kubernetes::read_data),
+    (Exact("Credentials("), logins::read_call),
+    (Stem("key"), assignments::read),
+    (Stem("pass"), assignments::read),
     (Exact("SESSIONID"), assignments::read),
+    (Exact(" /rp "), logins::read_secret_argument),
+    (Exact("ata:\r"), kubernetes::read_data),
+    (Exact("_PW"), assignments::read),
+    (Exact("IDENTIFIED BY"), assignments::read),
 ];
 
 #[derive(Clone, Copy)]
@@ -97,7 +113,8 @@ static CUES: LazyLock<Cues> = LazyLock::new(|| {
             other_spellings.push((capitals, reader));
         }
     }
-    let (cues, readers): (Vec<_>, _) = cues.into_iter().chain(other_spellings).unzip();
+    cues.append(&mut other_spellings);
+    let (cues, readers): (Vec<_>, Vec<_>) = cues.into_iter().unzip();
     let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostFirst).build(cues);
     Cues { finder: finder.expect("the cues compile"), readers }
 });
@@ -140,16 +157,17 @@ impl Reading {
 }
 
 pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
-    // Requests are full of short strings such as `tool_result`, which are no secret under any key.
+    // Requests are full of short strings such as `tool_result`, which no key alone makes a secret.
     let is_in_name = |byte: &u8| byte.is_ascii_lowercase() || *byte == b'_';
     let is_short_name =
         text.text.len() < tokens::RUN_BYTES_MIN && text.bytes().iter().all(is_in_name);
-    if text.text.len() < SECRET_BYTES_MIN || is_short_name {
+    if text.text.len() < SECRET_BYTES_MIN || (is_short_name && Declared::split(text.key).is_none())
+    {
         return;
     }
     let mut secrets = tokens::find(text);
     secrets.append(&mut Reading::of_places(text.text).secrets);
-    secrets.extend(assignments::under_json_key(text));
+    secrets.extend(json_values::find(text));
     if secrets.is_empty() {
         return;
     }

@@ -60,7 +60,7 @@ pub(super) fn scheme_bytes(text: &[u8]) -> usize {
 }
 
 /// What follows a separator.
-pub(super) struct Written<'t> {
+pub(super) struct ValueText<'t> {
     /// `None` for a message or an expression.
     pub(super) value: Option<&'t [u8]>,
     pub(super) is_quoted: bool,
@@ -68,19 +68,36 @@ pub(super) struct Written<'t> {
     pub(super) end: usize,
 }
 
-impl<'t> Written<'t> {
+impl<'t> ValueText<'t> {
     /// `name` is the name from its cue on, and `start` is where the separator ends.
     pub(super) fn read(text: &'t [u8], name: &[u8], separator: &[u8], start: usize) -> Self {
         let closer = closer_of(separator);
-        let may_be_parameter = separator == b"=";
-        let is_environment = may_be_parameter && !name.iter().any(u8::is_ascii_lowercase);
-        let end = start + value_bytes(&text[start..], closer, may_be_parameter, is_environment);
+        let style = match closer {
+            Some(closer) => Style::Enclosed { closer },
+            None if separator != b"=" => Style::Bare,
+            None if name.iter().any(u8::is_ascii_lowercase) => Style::Parameter,
+            None => Style::Variable,
+        };
+        let end = start + value_bytes(&text[start..], style);
         let value = match closer {
             Some(closer) => quoted_value(text, start..end, closer),
             None => bare_value(text, start..end),
         };
         Self { value, is_quoted: closer.is_some(), end }
     }
+}
+
+/// How a value is written, which decides where it ends.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Style {
+    /// In quotes, or in an element.
+    Enclosed { closer: u8 },
+    /// `NAME=value`, which may hold brackets.
+    Variable,
+    /// `name=value`.
+    Parameter,
+    /// Any other value without quotes.
+    Bare,
 }
 
 /// Accented letters count. Scripts without spaces do not, or a value would swallow its sentence.
@@ -106,19 +123,14 @@ fn closer_of(separator: &[u8]) -> Option<u8> {
 }
 
 /// How many bytes at the start of `rest` could belong to the value.
-fn value_bytes(
-    rest: &[u8],
-    closer: Option<u8>,
-    may_be_parameter: bool,
-    may_hold_brackets: bool,
-) -> usize {
-    let ends_at = |at: usize| match (rest[at], closer) {
+fn value_bytes(rest: &[u8], style: Style) -> usize {
+    let ends_at = |at: usize| match (rest[at], style) {
         (byte, _) if !is_in_value(byte) || byte == b'\\' => true,
-        (byte, Some(closer)) => byte == closer || byte == b'"',
-        (b'"' | b'\'' | b'`' | b'<' | b';', None) => true,
-        (b'(' | b'[' | b'{', None) => !may_hold_brackets,
+        (byte, Style::Enclosed { closer }) => byte == closer || byte == b'"',
+        (b'"' | b'\'' | b'`' | b'<' | b';', _) => true,
+        (b'(' | b'[' | b'{', _) => style != Style::Variable,
         // `&` and `,` can be part of a password, unless the next parameter follows them.
-        (b'&' | b',', None) if may_be_parameter => {
+        (b'&' | b',', Style::Variable | Style::Parameter) => {
             let name_bytes = NAME.run_length(after(rest, at + 1, NAME_REACH_BYTES));
             let is_parameter = name_bytes > 0 && rest.get(at + 1 + name_bytes) == Some(&b'=');
             is_parameter || rest[at..].starts_with(b"&amp;")

@@ -14,7 +14,7 @@ use super::samples::{is_crossed_out, is_fixture, is_sample};
 use super::words::words;
 
 /// A longer password is a generated one.
-const CHOSEN_BYTES_MAX: usize = 64;
+pub(super) const CHOSEN_BYTES_MAX: usize = 64;
 
 const GENERATED: &Alphabet = &alphanumeric_and("+/=-_.~:%!|");
 
@@ -41,8 +41,8 @@ pub(super) fn is_generated(value: &[u8], bytes_min: usize) -> bool {
     // Names such as `X509_V_ERR_CRL` have odd pairs too, but only in short parts of one case.
     let has_long_part = parts().any(|part| part.len() >= 12);
     let is_mixed = |part: &[u8]| has_both_cases(part.get(1..).unwrap_or_default());
-    let is_no_constant = has_long_part || parts().any(is_mixed) || digit_switches(value) >= 6;
-    let is_whole_random = (is_no_constant || is_hex(value))
+    let may_be_constant = !has_long_part && !parts().any(is_mixed) && digit_switches(value) < 6;
+    let is_whole_random = (!may_be_constant || is_hex(value))
         && is_random(value)
         && (value.len() >= 20 || value.iter().any(u8::is_ascii_digit));
     is_whole_random || parts().any(|part| part.len() >= bytes_min.max(16) && is_random(part))

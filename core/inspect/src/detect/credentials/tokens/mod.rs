@@ -3,10 +3,10 @@
 //! Each such token holds a long run of token characters, and most text has few of those. So the
 //! search skips from run to run, and looks for a marker only where a word or a mark begins.
 
-use std::ops::Range;
+use std::ops::{Range, RangeInclusive};
 use std::sync::LazyLock;
 
-use super::format::Format;
+use super::format::{BASE62, Format};
 use super::vendors::FORMATS;
 use super::{Secret, before};
 use crate::blocks::{self, WINDOW_BYTES};
@@ -51,10 +51,10 @@ static MARKERS: LazyLock<Markers> = LazyLock::new(|| {
     Markers { sorted, keys }
 });
 
-/// The first two bytes, or only the first if that is a whole marker.
+/// The first two bytes, or only the first if some marker is that byte alone.
 fn index_key(text: &[u8]) -> u16 {
     match *text {
-        [mark @ (b'~' | b'|' | b'!'), ..] => u16::from(mark),
+        [mark @ (b'~' | b'|' | b'!' | b'.'), ..] => u16::from(mark),
         [first, second, ..] => u16::from_be_bytes([first, second]),
         _ => 0,
     }
@@ -84,13 +84,20 @@ pub(super) fn find(text: Text<'_>) -> Vec<Secret> {
             at = run.end;
             continue;
         }
-        // Some markers begin with a byte that no run holds, such as Telegram's colon.
-        at = at.max(run.start.saturating_sub(1));
+        at = at.max(first_marker_place(bytes, run.start));
         while at < run.end {
             at = read_at(text, at, &mut tokens);
         }
     }
     tokens
+}
+
+/// A marker may hold a byte that no run does: Telegram's begins with a colon, and `AstraCS:` ends with one.
+fn first_marker_place(bytes: &[u8], run_start: usize) -> usize {
+    let Some(word) = before(bytes, run_start, RUN_BYTES_MIN).strip_suffix(b":") else {
+        return run_start.saturating_sub(1);
+    };
+    run_start - 1 - BASE62.run_length_back(word)
 }
 
 /// Whether the run is like `self.client.send_request`, as most in source code are.
@@ -108,7 +115,7 @@ fn read_at(text: Text<'_>, at: usize, tokens: &mut Vec<Secret>) -> usize {
     let bytes = text.bytes();
     let word_bytes = bytes[at..].iter().take_while(|byte| byte.is_ascii_alphanumeric()).count();
     let mut next = if text.is_escape_letter(at) { at + 1 } else { at + word_bytes.max(1) };
-    let mut longest: Option<Secret> = None;
+    let mut longest = azure_key(bytes, at..at + word_bytes);
     for marker in MARKERS.at_start_of(&bytes[at..]) {
         let Some(start) = marker.format.start(bytes, at) else { continue };
         let body_start = at + marker.bytes.len();
@@ -126,6 +133,15 @@ fn read_at(text: Text<'_>, at: usize, tokens: &mut Vec<Secret>) -> usize {
     let end = token.span.end;
     tokens.push(token);
     end
+}
+
+/// The keys of Azure's services and of Azure DevOps have their marker in the middle of one word.
+fn azure_key(bytes: &[u8], word: Range<usize>) -> Option<Secret> {
+    const KEY_BYTES: RangeInclusive<usize> = 84..=88;
+    const MARKER_START: usize = 52;
+    let is_key =
+        KEY_BYTES.contains(&word.len()) && bytes[word.start + MARKER_START..].starts_with(b"JQQJ");
+    is_key.then_some(Secret { rule: BuiltIn::CloudKey, span: word })
 }
 
 /// Where the first token starts whose body could go on after the text.
