@@ -1,8 +1,9 @@
 //! Derives the facts of a rewritten body from those of the original, and from the strings that changed.
 //!
-//! What is found in a string depends only on its text and its key. So if no key has changed, and nothing
-//! that steers the walk, every other string reads as it did. A string that changed is scanned again as a
-//! whole, because a placeholder can change how text far from it reads.
+//! What is found in a string depends only on its text and its label, which is its key or a neighbour
+//! that names it. Neither of those is free text. So if only free text has changed, every other string
+//! reads as it did. A string that changed is scanned again as a whole, because a placeholder can change
+//! how text far from it reads.
 //!
 //! This must give exactly what a full inspection would, and gives nothing wherever that is in doubt.
 

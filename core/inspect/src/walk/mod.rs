@@ -10,6 +10,7 @@ mod encoded;
 mod file;
 mod file_kind;
 mod form;
+mod labels;
 mod placeholders;
 mod references;
 mod scan;
@@ -175,7 +176,7 @@ impl<'w> Walk<'w> {
                 self.in_toolset(value, value.string(key), *role)?;
             }
             (Role::InToolset(name, role), Kind::Object) => self.in_toolset(value, name, *role)?,
-            (Role::Map(role), Kind::Object) => self.map(value, *role)?,
+            (Role::Map(role), Kind::Object) => self.map(value, *role, "")?,
             (Role::Tool(role), Kind::Object) => self.tool(value, *role)?,
             (_, Kind::String) => self.string(value, role)?,
             (

@@ -7,6 +7,7 @@ use percent_encoding::percent_decode_str;
 use talon_domain::content::{BodyFault, Zone};
 use talon_domain::route::Route;
 
+use super::labels::{self, MemberLabels};
 use super::{Walk, Walked};
 use crate::detect::Detectors;
 use crate::findings::{Form, Hit, HitKind, Step, tally};
@@ -59,7 +60,7 @@ impl Walk<'_> {
         }
     }
 
-    /// `key` is the nearest key above the value, which is context for it.
+    /// `key` is context for the value. It is the nearest key above it, or another [label](labels).
     pub(super) fn content(&mut self, value: Value<'_>, key: &str) -> Walked {
         let first = self.hits.len();
         match value.kind() {
@@ -83,11 +84,14 @@ impl Walk<'_> {
                 self.leave_string(value, first);
             }
             Kind::Array => {
+                let mut previous = None;
                 for (index, element) in value.children().enumerate() {
-                    self.under(Step::Index(index), |walk| walk.content(element, key))?;
+                    let label = labels::of_element(key, previous);
+                    self.under(Step::Index(index), |walk| walk.content(element, label))?;
+                    previous = Some(element);
                 }
             }
-            Kind::Object => self.map(value, Role::Text)?,
+            Kind::Object => self.map(value, Role::Text, key)?,
         }
         Ok(())
     }
@@ -95,6 +99,9 @@ impl Walk<'_> {
     /// Keeps what is needed to scan the string again once its hits, from `first` on, are replaced.
     fn note_free_text(&mut self, string: Value<'_>, key: &str, first: usize) {
         if self.in_reply.is_some() || self.string_levels > 0 || key.len() > COPIED_KEY_BYTES_MAX {
+            return;
+        }
+        if labels::may_label_another(string.text(), key) {
             return;
         }
         let field = self.path.iter().rev().find_map(Step::defined_name);
@@ -108,14 +115,15 @@ impl Walk<'_> {
         }
     }
 
-    pub(super) fn map(&mut self, object: Value<'_>, role: Role) -> Walked {
+    pub(super) fn map(&mut self, object: Value<'_>, role: Role, label: &str) -> Walked {
+        let labels = MemberLabels::new(object, label);
         let mut numbering = None;
         for (key, value) in object.members() {
             self.under(Step::UNKNOWN_KEY, |walk| {
-                let context = walk.key(key, object, &mut numbering);
+                let name = walk.key(key, object, &mut numbering);
                 match (role, value.kind()) {
                     (Role::By(_), Kind::Object) => walk.visit(value, role),
-                    _ => walk.content(value, context),
+                    _ => walk.content(value, &labels.of(name, value)),
                 }
             })?;
         }

@@ -12,6 +12,7 @@ mod encodings;
 mod facts;
 mod gemini;
 mod history;
+mod json_labels;
 mod mask;
 mod optional_rules;
 mod properties;
