@@ -18,6 +18,10 @@ use crate::role::{FREE_TEXT_FIELDS, Role};
 /// How deep JSON may be nested in strings that are themselves in JSON. Each level reads its text once more.
 const STRING_LEVELS_MAX: u8 = 8;
 
+/// Only this much of a key's end is context. That is more than any rule reads, and the search for
+/// placeholders in a whole key would be repeated for each of the strings under it.
+const CONTEXT_KEY_BYTES_MAX: usize = 256;
+
 /// A longer key is not copied, since many strings can share it.
 const COPIED_KEY_BYTES_MAX: usize = 64;
 
@@ -130,7 +134,7 @@ impl Walk<'_> {
         Ok(())
     }
 
-    /// Scans a key, and returns it as context for its value.
+    /// Scans a key, and returns its end as context for its value.
     pub(super) fn key<'d>(
         &mut self,
         key: Value<'d>,
@@ -150,7 +154,8 @@ impl Walk<'_> {
             }
             self.leave_string(key, first);
         }
-        key.text()
+        let text = key.text();
+        &text[text.floor_char_boundary(text.len().saturating_sub(CONTEXT_KEY_BYTES_MAX))..]
     }
 
     /// A string that is itself JSON is walked as JSON, so that it still parses afterwards.
