@@ -10,6 +10,7 @@ mod encoded;
 mod file;
 mod file_kind;
 mod form;
+mod format_words;
 mod labels;
 mod placeholders;
 mod references;
@@ -32,7 +33,7 @@ pub(crate) use references::object_id;
 pub(crate) use text::FreeText;
 
 use self::attachment::is_a_documents_url;
-use self::scan::is_a_setting;
+use self::format_words::is_a_setting;
 use crate::detect::Detectors;
 use crate::findings::{Hit, Step};
 use crate::json::{Kind, Value, ValueId};

@@ -6,48 +6,12 @@ use talon_domain::content::Zone;
 
 use super::Walk;
 use crate::detect::{Match, Rule};
-use crate::findings::{Hit, HitKind, Step, tally};
+use crate::findings::{Hit, HitKind, tally};
 use crate::inspection::history;
-use crate::json::Value;
 use crate::pseudonyms::Mention;
-use crate::role::FREE_TEXT_FIELDS;
 use crate::{ExtraMatch, Lookups};
 
-/// The fields, in any provider's format, that hold schemas, names of tools and other settings. A model finds
-/// places in an `enum` and people among voices, and a request in which those are replaced is not valid.
-const SETTINGS: [&str; 23] = [
-    "additionalModelRequestFields",
-    "context_management",
-    "format",
-    "generationConfig",
-    "generation_config",
-    "guided_choice",
-    "guided_json",
-    "inferenceConfig",
-    "json_schema",
-    "mcp_servers",
-    "namespace",
-    "outputConfig",
-    "output_config",
-    "output_format",
-    "response_format",
-    "server_label",
-    "server_name",
-    "stop",
-    "stop_sequences",
-    "toolConfig",
-    "tool_choice",
-    "voice",
-    "web_search_options",
-];
-
-/// Whether a field of one of the format's own objects is left to the patterns. In Responses, the object
-/// under `text` has the reply's schema.
-pub(super) fn is_a_setting(key: &str, value: Value<'_>) -> bool {
-    SETTINGS.contains(&key) || (key == "text" && value.get("format").is_some())
-}
-
-impl<'w> Walk<'w> {
+impl Walk<'_> {
     /// `key` is the JSON key that the text is the value of.
     pub(crate) fn scan(&mut self, text: &str, key: &str) {
         let lookups = self.lookups_for(text);
@@ -65,21 +29,6 @@ impl<'w> Walk<'w> {
             self.scan_extra(lookups, text, &matches, &mentions);
         }
         self.record_with_mentions(text, matches, &mentions);
-    }
-
-    /// Gives `None` where a model or a scanner must change nothing, whatever zones policy gives it.
-    fn lookups_for(&self, text: &str) -> Option<&'w dyn Lookups> {
-        let lookups = self.lookups.filter(|lookups| lookups.has_detectors())?;
-        let is_of_the_format = is_a_keyword(text) || (is_a_code(text) && !self.is_in_free_text());
-        (!is_of_the_format).then_some(lookups)
-    }
-
-    /// Whether the walk is in a message, a tool's content or a file, and not among the format's settings.
-    fn is_in_free_text(&self) -> bool {
-        let field = self.path.iter().rev().find_map(Step::defined_name);
-        self.is_in_a_file
-            || self.string_levels > 0
-            || field.is_some_and(|field| FREE_TEXT_FIELDS.contains(&field))
     }
 
     pub(crate) fn scan_on_trial(&mut self, text: &str, key: &str) {
@@ -153,19 +102,4 @@ impl<'w> Walk<'w> {
     fn can_change(&self) -> bool {
         self.zone != Zone::Signed && !self.zone.is_in_a_pdf()
     }
-}
-
-/// Whether the text is like `assistant` or `tool_result`. The formats have such words everywhere, and a
-/// request or a reply in which one is replaced is no longer valid.
-fn is_a_keyword(text: &str) -> bool {
-    text.bytes().all(|byte| byte.is_ascii_lowercase() || byte == b'_')
-}
-
-/// Whether the text is like `STOP`, `gpt-5` or `42`, and unlike `Anna`.
-fn is_a_code(text: &str) -> bool {
-    let is_one_word = text.bytes().all(|byte| byte.is_ascii_graphic());
-    let is_capitalised = text.starts_with(|first: char| first.is_ascii_uppercase())
-        && text.bytes().any(|byte| byte.is_ascii_lowercase())
-        && !text.bytes().any(|byte| byte.is_ascii_digit() || byte == b'_');
-    is_one_word && !is_capitalised
 }
