@@ -17,7 +17,7 @@ from presidio_analyzer.nlp_engine import NlpEngineProvider
 
 def make_engine(model_folder: str) -> AnalyzerEngine:
     # The check of an e-mail address would otherwise download the list of public suffixes.
-    tldextract.extract = tldextract.TLDExtract(suffix_list_urls=(), cache_dir=None)
+    tldextract.tldextract.TLD_EXTRACTOR.suffix_list_urls = ()
     models = [{"lang_code": "en", "model_name": model_folder}]
     provider = NlpEngineProvider(
         nlp_configuration={"nlp_engine_name": "spacy", "models": models}
