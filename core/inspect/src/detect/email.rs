@@ -70,7 +70,9 @@ pub(super) fn open_from(text: &str) -> usize {
     };
     let whole = start(LOCAL_CHARACTERS_MAX + DOMAIN_CHARACTERS_MAX);
     let is_short = text.len() - whole <= LOCAL_CHARACTERS_MAX;
-    if is_short || text[whole..].contains(['@', '%']) { whole } else { start(LOCAL_CHARACTERS_MAX) }
+    // A long word with a digit may hold a token, which is found only once its neighbour is.
+    let is_telling = |character| matches!(character, '@' | '%' | '0'..='9');
+    if is_short || text[whole..].contains(is_telling) { whole } else { start(LOCAL_CHARACTERS_MAX) }
 }
 
 /// Scripts that are written without spaces are left out, or an address would swallow its sentence.

@@ -52,9 +52,14 @@ fn place_of(letter: u8) -> usize {
     usize::from(letter.to_ascii_uppercase() - b'A')
 }
 
+/// Matches the code of each country that has IBANs, in capitals.
+pub(super) fn countries_pattern() -> String {
+    LENGTHS.map(|(_, countries)| countries).join(" ").replace(' ', "|")
+}
+
 /// Matches whatever [`at`] may have read of an IBAN without yet knowing where it ends.
 pub(super) fn unfinished_pattern() -> String {
-    let countries = LENGTHS.map(|(_, countries)| countries).join(" ").replace(' ', "|");
+    let countries = countries_pattern();
     let gap = r"(?:[\s>._-]|\\[nr]?)*";
     let joined = format!(r"\d\d(?:{gap}[[:alnum:]]){{0,32}}");
     let apart = format!(r"[ -]\d\d(?:{gap}[A-Z\d]){{0,32}}");

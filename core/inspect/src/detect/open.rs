@@ -15,7 +15,7 @@ const NEIGHBOURS_REACH_CHARACTERS: usize = 512;
 /// A value that touches another is found only once the other is, so the two wait together.
 fn with_neighbours(text: &str, start: usize) -> usize {
     let before = text[..start].char_indices().rev().take(NEIGHBOURS_REACH_CHARACTERS);
-    let joins = |character| email::is_in_word(character) || ":/()=".contains(character);
+    let joins = |character| email::is_in_word(character) || ":/()=&".contains(character);
     let Some((run, _)) = before.take_while(|&(_, character)| joins(character)).last() else {
         return start;
     };
@@ -69,9 +69,8 @@ impl Detectors {
     }
 
     /// What [`settled`](Self::settled) gives for a text that has [stayed plain](Self::stays_plain).
-    pub(crate) fn settled_in_plain(text: &str) -> Settled<'static> {
-        let open_values = [open_placeholder(text), open_number(text)];
-        let first_open = open_values.into_iter().flatten().fold(email::open_from(text), usize::min);
+    pub(crate) fn settled_in_plain(&self, text: &str, from: usize) -> Settled<'static> {
+        let first_open = self.first_open_identifier(text, from);
         Settled { end: with_neighbours(text, first_open), matches: Vec::new() }
     }
 
@@ -182,14 +181,17 @@ impl Detectors {
 
     /// The earliest place where some rule's value may have begun and not ended.
     fn first_open_value(&self, text: &str, from: usize) -> usize {
-        let built_in = [
-            open_placeholder(text),
-            open_number(text),
-            credentials::open_from(text),
-            self.optional.open_from(text),
-        ];
-        let custom = self.custom.iter().map(|custom| custom.open_from(text, from));
-        built_in.into_iter().chain(custom).flatten().fold(email::open_from(text), usize::min)
+        let custom = self.custom.iter().filter_map(|custom| custom.open_from(text, from));
+        let others = custom.chain(credentials::open_from(text));
+        others.fold(self.first_open_identifier(text, from), usize::min)
+    }
+
+    /// The same for placeholders and the built-in rules of personal data, which can begin in plain text.
+    fn first_open_identifier(&self, text: &str, from: usize) -> usize {
+        let open_values = [open_placeholder(text), open_number(text)];
+        let first_open = open_values.into_iter().flatten().fold(email::open_from(text), usize::min);
+        // A value that was open before `from` would have kept the text there from being released.
+        self.optional.open_among(text, from..first_open).unwrap_or(first_open)
     }
 }
 

@@ -4,9 +4,9 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
-use super::iban;
 use super::pattern::pattern;
 use super::phone::EXTENSION_WORDS;
+use super::{iban, identifiers};
 use crate::blocks;
 
 /// The longest identifier, and the group after it that could make it part of a row.
@@ -19,8 +19,8 @@ const MARKS: &str = r"(?:[ .:-]|[:-] | - ?)";
 
 /// What may come before a value's first digit, when none has come yet.
 fn beginning() -> String {
-    // In lower case, only a country or the first letter of a Spanish or Austrian id is a prefix.
-    let first_word = "[A-Z][A-Za-z]{0,2}|[a-z][A-Za-z]|[xyz]|(?i:atu|es[a-z]|fr[a-z])";
+    let first_word =
+        format!("{}|(?i:{})", identifiers::prefix_pattern(), iban::countries_pattern());
     let second_word = format!("[A-Z][A-Za-z]{{0,2}}{MARKS}?|[a-z]{{1,2}}");
     let prefix = format!("{WORD_START}(?:{first_word}){MARKS}(?:{second_word})?");
     let mapped_address = r"\B:(?::[fF]{0,4}:?)?";

@@ -134,16 +134,13 @@ impl Lane {
     fn settle<'r>(&mut self, detectors: &'r Detectors, is_last: bool) -> Settled<'r> {
         if !is_last {
             let finished = &self.text[..self.finished_bytes];
+            let from = self.released.min(finished.len());
             let settled = if self.one_reading_from > 0 {
                 detectors.settled(&self.text, self.released, &mut self.probe)
             } else if self.plain_from > 0 {
-                detectors.settled_in_one_reading(
-                    finished,
-                    self.released.min(finished.len()),
-                    &mut self.probe,
-                )
+                detectors.settled_in_one_reading(finished, from, &mut self.probe)
             } else {
-                Detectors::settled_in_plain(finished)
+                detectors.settled_in_plain(finished, from)
             };
             if self.text.len() - settled.end.max(self.released) <= HELD_BYTES_MAX {
                 return settled;

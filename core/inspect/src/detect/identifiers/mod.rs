@@ -19,6 +19,8 @@ use crate::blocks;
 use shapes::{SHAPES, Shape};
 use words::{PHONE_HINTS, context_words};
 
+pub(super) use shapes::prefix_pattern;
+
 /// The context words of every shape, some more than once.
 pub(super) fn all_context_words() -> impl Iterator<Item = &'static str> {
     let lists = SHAPES.iter().map(|shape| context_words(shape.rule));

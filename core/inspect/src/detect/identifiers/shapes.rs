@@ -42,12 +42,14 @@ pub(super) static SHAPES: LazyLock<Vec<Shape>> = LazyLock::new(|| {
 
 fn cards() -> Vec<Shape> {
     let card = r"[2-6]\d{3}(?:\d{9,15}|(?:[ -]\d{4}){3}(?:[ -]\d{3})?|[ -]\d{6}[ -]\d{4,5})";
+    // Some of UnionPay's cards begin with 81, and Troy's with 9792.
+    let unusual_card = r"(?:[0-6]\d{3}|81\d\d|9792)(?:(?:[ .-]|  | - )?\d){8,15}";
     vec![
         distinctive(Eid, r"89\d\d(?: ?\d{4}){7}", checksums::eid),
         distinctive(Iccid, r"89\d\d(?: ?\d{4}){3} ?\d{3,4}", checksums::iccid),
         near_a_word(Iccid, r"89(?:[ -]?\d){16,18}F?", WITH_LABEL),
         distinctive(Card, card, checksums::card),
-        near_a_word(Card, r"[0-6]\d{3}(?:(?:[ .-]|  | - )?\d){8,15}", checksums::unusual_card),
+        near_a_word(Card, unusual_card, checksums::unusual_card),
     ]
 }
 
@@ -57,6 +59,7 @@ fn checked_identifiers() -> Vec<Shape> {
     let belgian = r"\d\d[. ]?\d\d[. ]?\d\d[ .-]?\d{3}[ .-]?\d\d";
     let nip = r"\d{10}|\d{3}[ -]\d{3}[ -]\d\d[ -]\d\d|\d{3}[ -]\d\d[ -]\d\d[ -]\d{3}";
     let bsn = r"\d{9}|\d{4}[. ]\d\d[. ]\d{3}|\d{3}[ .-]\d{3}[ .-]\d{3}";
+    let small_nino = format!(r"(?:[a-z]{{2}}|(?:{SMALL_NINO_PREFIX}) )\d\d(?: ?\d\d){{2}} ?[a-d]");
     let spaced_nie = r"[XYZxyz][ -]?\d\.?\d{3}\.?\d{3}(?:-?[A-Za-z]| [A-Z])";
     vec![
         distinctive(FrNir, nir, checksums::fr_nir),
@@ -65,7 +68,7 @@ fn checked_identifiers() -> Vec<Shape> {
         near_a_word(DeSsn, r"\d\d(?:[ -]?\d\d){3}[ -]?[A-Za-z][ -]?\d\d[ -]?\d", WITH_LABEL),
         distinctive(UkNino, r"[A-Z]{2} ?\d\d ?\d\d ?\d\d ?[A-D]", checksums::uk_nino),
         near_a_word(UkNino, r"[A-Z]{2}(?:[ -]?\d\d){3}(?:[ -]?[A-Z])?", WITH_LABEL),
-        near_a_word(UkNino, r"[a-z]{2}(?: ?\d\d){3} ?[a-d]", WITH_LABEL),
+        near_a_word(UkNino, &small_nino, WITH_LABEL),
         distinctive(EsDni, r"\d{8}-?[A-Za-z]", checksums::es_id),
         near_a_word(EsDni, r"\d\d?\.?\d{3}\.?\d{3}(?:-?[A-Za-z]| [A-Z])", checksums::es_id),
         distinctive(EsNie, r"[XYZ]-?\d{7}-?[A-Za-z]", checksums::es_id),
@@ -127,6 +130,15 @@ fn telephones() -> Vec<Shape> {
         distinctive(Phone, dialled_abroad, phone::dialled_abroad),
         near_a_word(Phone, loose, phone::loose),
     ]
+}
+
+/// The letters that begin a National Insurance number, and the `qq` of the official sample.
+const SMALL_NINO_PREFIX: &str = "[a-ceghj-pr-tw-z][a-ceghj-npr-tw-z]|qq";
+
+/// Matches each word of up to three letters that can stand apart before a value's digits.
+pub(in crate::detect) fn prefix_pattern() -> String {
+    let vat = VAT_FORMATS.map(|(prefixes, _)| prefixes).join("|");
+    format!("[A-Z]{{1,2}}|{SMALL_NINO_PREFIX}|(?i:{vat}|atu|es[a-z]|fr[a-z]|[xyz])")
 }
 
 const COMPACT_VAT: &str = r"(?:ATU\d{8}|BE ?[01]\d{9}|BG\d{9,10}|CY\d{8}[A-Z]|CZ\d{8,10}|DE ?\d{9}|

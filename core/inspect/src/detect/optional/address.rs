@@ -6,7 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 use regex::bytes::Regex;
 
 use super::address_forms::{Form, forms};
-use super::numbers::{Number, begins_word, last_word_starts};
+use super::numbers::{Number, begins_word, word_starts};
 use crate::blocks;
 use crate::detect::context::{Text, listed};
 use crate::detect::custom::Unfinished;
@@ -140,12 +140,12 @@ fn may_begin_street(after: &[u8]) -> bool {
     }
 }
 
-/// Where an address starts that more text could complete or lengthen.
-pub(super) fn open_from(text: &str) -> Option<usize> {
+/// The first of these places where an address starts that more text could complete or lengthen.
+pub(super) fn open_among(text: &str, places: Range<usize>) -> Option<usize> {
     let bytes = text.as_bytes();
     let near = bytes.len().saturating_sub(AFTER_BYTES_MAX);
     let first_digit = blocks::position(bytes, near, |byte| byte.is_ascii_digit());
-    let from_number_bytes = first_digit.map_or(0, |digit| bytes.len() - digit);
-    let starts = last_word_starts(Text::new(text, ""), BEFORE_BYTES_MAX + from_number_bytes);
+    let earliest = first_digit.unwrap_or(bytes.len()).saturating_sub(BEFORE_BYTES_MAX);
+    let starts = word_starts(Text::new(text, ""), places.start.max(earliest)..places.end);
     UNFINISHED.first_among(text, starts)
 }

@@ -6,7 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use regex::bytes::Regex;
 
-use super::numbers::{Number, begins_word, last_word_starts};
+use super::numbers::{Number, begins_word, word_starts};
 use super::rules::RuleSet;
 use super::shapes::{SHAPES, Shape};
 use crate::detect::context::{REACH_BYTES, Text, Words, listed};
@@ -156,17 +156,17 @@ fn may_stand_alone(bytes: &[u8], number: &Number) -> bool {
     }
 }
 
-/// Where a labelled value starts that more text could complete or lengthen. A value that needs no
-/// label is one word, which a stream holds anyway.
-pub(super) fn open_from(rules: RuleSet, text: &str) -> Option<usize> {
+/// The first of these places where a labelled value starts that more text could complete or lengthen.
+/// A value that needs no label is one word, which a stream holds anyway.
+pub(super) fn open_among(rules: RuleSet, text: &str, places: Range<usize>) -> Option<usize> {
     let text = Text::new(text, "");
-    let reach_bytes = VALUE_BYTES_MAX + 1;
-    let before = text.text.len().saturating_sub(reach_bytes + REACH_BYTES)..text.text.len();
+    let earliest = places.start.max(text.text.len().saturating_sub(VALUE_BYTES_MAX + 1));
+    let mut starts = word_starts(text, earliest..places.end).peekable();
+    let before = starts.peek()?.saturating_sub(REACH_BYTES)..places.end;
     if !NearbyWords::default().may_begin_in(&LABEL_INDEX, text, before.clone())
         || !holds_label(text, before)
     {
         return None;
     }
-    last_word_starts(text, reach_bytes)
-        .find(|start| searchers(rules).any(|searcher| searcher.is_open_at(text, *start)))
+    starts.find(|start| searchers(rules).any(|searcher| searcher.is_open_at(text, *start)))
 }

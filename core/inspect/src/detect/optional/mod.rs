@@ -11,10 +11,11 @@ mod numbers;
 mod rules;
 mod shapes;
 
+use std::ops::Range;
+
 use talon_domain::ids::Label;
 
 use super::context::Text;
-use super::email;
 use super::nearby::NearbyWords;
 use super::rules::Match;
 use numbers::Numbers;
@@ -81,23 +82,20 @@ impl Optional {
         matches
     }
 
-    /// Where the first value starts that more text could complete or lengthen.
-    pub(super) fn open_from(&self, text: &str) -> Option<usize> {
-        if self.is_empty() {
+    /// The first of these places where a value starts that more text could complete or lengthen.
+    pub(super) fn open_among(&self, text: &str, places: Range<usize>) -> Option<usize> {
+        if self.is_empty() || places.is_empty() {
             return None;
         }
         let finds_addresses = self.rules.contains(OptionalRule::StreetAddress);
-        let address = if finds_addresses { address::open_from(text) } else { None };
-        address.into_iter().chain(labelled::open_from(self.rules, text)).min()
+        let address =
+            if finds_addresses { address::open_among(text, places.clone()) } else { None };
+        address.into_iter().chain(labelled::open_among(self.rules, text, places)).min()
     }
 
-    /// Whether these rules still have nothing to find or hold, now that the text has grown from
-    /// its first `known_bytes`. The last word of a stream is held anyway.
+    /// Whether these rules still have nothing to find, now that the text has grown from its first
+    /// `known_bytes`.
     pub(super) fn stays_plain(&self, text: &str, known_bytes: usize) -> bool {
-        if self.is_empty() {
-            return true;
-        }
-        let has_new_digit = text[known_bytes..].bytes().any(|byte| byte.is_ascii_digit());
-        !has_new_digit && self.open_from(text).is_none_or(|start| start >= email::open_from(text))
+        self.is_empty() || !text[known_bytes..].bytes().any(|byte| byte.is_ascii_digit())
     }
 }

@@ -7,8 +7,6 @@ use crate::detect::context::Text;
 
 /// How far the test of a place looks back.
 const BEHIND_BYTES: usize = 3;
-/// How far it looks ahead, which is to the hour of a timestamp.
-const AHEAD_BYTES: usize = 12;
 /// No value begins with more letters than a licence that spells out its holder's name.
 const LETTERS_MAX: usize = 8;
 
@@ -56,6 +54,9 @@ impl Iterator for Numbers<'_> {
         let bytes = self.text.bytes();
         loop {
             let digit = self.next_place()?;
+            if is_log_field(bytes, digit) {
+                continue;
+            }
             let before = bytes[..digit].iter().rev().take(LETTERS_MAX);
             let mut word = digit - before.take_while(|byte| byte.is_ascii_alphabetic()).count();
             word += usize::from(self.text.is_escape_letter(word));
@@ -71,33 +72,35 @@ impl Iterator for Numbers<'_> {
 #[inline]
 fn first_digits(text: &[u8], start: usize) -> u64 {
     let mut spare = None;
-    let bytes: &[u8; BEHIND_BYTES + WINDOW_BYTES + AHEAD_BYTES] =
+    let bytes: &[u8; BEHIND_BYTES + WINDOW_BYTES] =
         blocks::around(text, start, BEHIND_BYTES, &mut spare);
     blocks::bits(|place| {
         let at = BEHIND_BYTES + place;
         let previous = bytes[at - 1];
         let joins = (b'-'..=b':').contains(&previous) | previous.is_ascii_alphabetic();
         // The digit of `CVV2:123` belongs to a label.
-        let ends_label = (previous == b':') & bytes[at - 3].is_ascii_alphabetic();
+        let ends_label = (previous == b':') & (bytes[at - 3] >= b'A');
         let carries_on = joins & bytes[at - 2].is_ascii_digit() & !ends_label;
-        let begins_number = bytes[at].is_ascii_digit() & !previous.is_ascii_digit() & !carries_on;
-        begins_number & !is_log_field(previous, |ahead| bytes[at + ahead])
+        bytes[at].is_ascii_digit() & !previous.is_ascii_digit() & !carries_on
     })
 }
 
-/// Whether the number is one of those that fill logs: a timestamp, a duration or a counter.
+/// Whether the number at `digit` is one of those that fill logs: a timestamp, a duration or a counter.
 #[inline(always)]
-fn is_log_field(previous: u8, ahead: impl Fn(usize) -> u8) -> bool {
-    // Databases write a date of birth as its midnight.
-    let is_midnight = (ahead(11) == b'0') & (ahead(12) == b'0');
-    let is_timestamp = (ahead(4) == b'-') & (ahead(7) == b'-') & (ahead(10) == b'T') & !is_midnight;
-    let has_unit_at = |place: usize| (ahead(place) == b'm') & (ahead(place + 1) == b's');
-    let is_duration = has_unit_at(1) | has_unit_at(2) | has_unit_at(3);
-    // Of short numbers, only a card's security code is a value, and it has three or four digits.
-    let ends_at = |place: usize| (ahead(place) == b' ') & !ahead(place + 1).is_ascii_digit();
-    let has_five_digits = ahead(3).is_ascii_digit() & ahead(4).is_ascii_digit() & ends_at(5);
-    let is_counter = (previous == b'=') & (ends_at(1) | ends_at(2) | has_five_digits);
-    is_timestamp | is_duration | is_counter
+fn is_log_field(bytes: &[u8], digit: usize) -> bool {
+    let (before, rest) = bytes.split_at(digit);
+    match *rest {
+        // Databases write a date of birth as its midnight.
+        [_, _, _, _, b'-', _, _, b'-', _, _, b'T', tens, ones, ..] => [tens, ones] != *b"00",
+        [_, b'm', b's', ..] | [_, _, b'm', b's', ..] | [_, _, _, b'm', b's', ..] => true,
+        // Of short numbers, only a card's security code is a value, and it has three or four digits.
+        [_, b' ', next, ..]
+        | [_, _, b' ', next, ..]
+        | [_, _, _, b'0'..=b'9', b'0'..=b'9', b' ', next, ..] => {
+            before.ends_with(b"=") && !next.is_ascii_digit()
+        }
+        _ => false,
+    }
 }
 
 /// Whether a word begins at `at`, as it does when no letter or digit comes straight before.
@@ -114,10 +117,9 @@ pub(super) fn begins_word(text: Text<'_>, at: usize) -> bool {
     }
 }
 
-/// Where the words begin in the last `reach_bytes` of the text.
-pub(super) fn last_word_starts(text: Text<'_>, reach_bytes: usize) -> impl Iterator<Item = usize> {
+/// Those of the places where a word begins.
+pub(super) fn word_starts(text: Text<'_>, places: Range<usize>) -> impl Iterator<Item = usize> {
     let bytes = text.bytes();
-    let places = bytes.len().saturating_sub(reach_bytes)..bytes.len();
     places.filter(move |at| {
         let is_letter_or_digit =
             bytes[*at].is_ascii_alphanumeric() || matches!(bytes[*at], 0xC3..=0xC5);
