@@ -1,12 +1,23 @@
 //! Tests many bytes at once, in loops that the compiler turns into vector instructions.
 //!
 //! That happens only if a test has no branch, so tests join their parts with `&` and `|`. Loops
-//! that look equivalent can be several times slower, so count instructions after changing one.
+//! that look equivalent can be several times slower, so measure after changing one. Fewer instructions
+//! are not always quicker: reading a vector that spans two recent stores stalls the processor.
 
 const BLOCK_BYTES: usize = 16;
 
 /// How many places one set of [`bits`] covers.
 pub(crate) const WINDOW_BYTES: usize = 64;
+
+/// Runs the work with AVX2 if the processor has it. That reaches only what is inlined into the closure.
+#[inline(always)]
+pub(crate) fn with_wide_vectors<T>(work: impl FnOnce() -> T) -> T {
+    #[cfg(target_arch = "x86_64")]
+    if let Some(avx2) = fearless_simd::Level::new().as_avx2() {
+        return fearless_simd::Simd::vectorize(avx2, work);
+    }
+    work()
+}
 
 /// The offset of the first byte from `at` on that passes the test.
 #[inline(always)]
@@ -77,18 +88,31 @@ pub(crate) fn any_pair(bytes: &[u8], test: impl Fn(u8, u8) -> bool) -> bool {
 }
 
 /// One bit for each place of a window, which is set if the place passes the test.
-#[inline]
+#[inline(always)]
 pub(crate) fn bits(test: impl Fn(usize) -> bool) -> u64 {
+    let mut marks = [0; WINDOW_BYTES];
+    for (place, mark) in marks.iter_mut().enumerate() {
+        *mark = if test(place) { 0xFF } else { 0 };
+    }
+    // The compiler never chooses the one instruction that does this on x86.
+    #[cfg(target_arch = "x86_64")]
+    if let Some(sse2) = fearless_simd::Level::baseline().as_sse2() {
+        use fearless_simd::prelude::*;
+        return fearless_simd::u8x64::from_slice(sse2, &marks).simd_eq(0xFF).to_bitmask();
+    }
+    gather(marks)
+}
+
+/// One bit for each mark, on any processor.
+#[inline(always)]
+fn gather(marks: [u8; WINDOW_BYTES]) -> u64 {
+    const LOWEST_BITS: u64 = u64::MAX / 0xFF;
     /// Multiplying by this moves the lowest bit of each of eight bytes into the highest byte.
     const GATHER: u64 = 0x0102_0408_1020_4080;
-    let mut flags = [0; WINDOW_BYTES];
-    for (place, flag) in flags.iter_mut().enumerate() {
-        *flag = u8::from(test(place));
-    }
-    let (groups, _) = flags.as_chunks::<8>();
+    let (groups, _) = marks.as_chunks::<8>();
     let mut bits = 0;
     for (index, group) in groups.iter().enumerate() {
-        let gathered = u64::from_le_bytes(*group).wrapping_mul(GATHER) >> 56;
+        let gathered = (u64::from_le_bytes(*group) & LOWEST_BITS).wrapping_mul(GATHER) >> 56;
         bits |= gathered << (8 * index);
     }
     bits
@@ -96,7 +120,7 @@ pub(crate) fn bits(test: impl Fn(usize) -> bool) -> u64 {
 
 /// The bytes that begin `behind` bytes before `at`. Near an end of the text they are copied into
 /// `spare`, with zeros for those outside it.
-#[inline]
+#[inline(always)]
 pub(crate) fn around<'b, const LENGTH: usize>(
     bytes: &'b [u8],
     at: usize,
@@ -114,4 +138,19 @@ pub(crate) fn around<'b, const LENGTH: usize>(
     let length = source.len().min(LENGTH - missing);
     padded[missing..missing + length].copy_from_slice(&source[..length]);
     padded
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn each_place_has_its_own_bit_on_any_processor() {
+        for expected in [0, 1, 1 << 63, u64::MAX, 0x0123_4567_89AB_CDEF_u64] {
+            let is_set = |place: usize| expected >> place & 1 == 1;
+            assert_eq!(bits(is_set), expected);
+            let marks = std::array::from_fn(|place| if is_set(place) { 0xFF } else { 0 });
+            assert_eq!(gather(marks), expected);
+        }
+    }
 }

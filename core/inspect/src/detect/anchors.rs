@@ -15,13 +15,6 @@ const BEHIND_BYTES: usize = 4;
 /// A window, and the bytes on either side that its tests read, in whole vectors.
 const SURROUNDED_BYTES: usize = WINDOW_BYTES + 16;
 
-/// The byte is a digit, or a mark that can stand between the groups of a number.
-const IN_NUMBER: u8 = 1;
-/// The byte is a digit or a capital letter.
-const IN_CODE: u8 = 2;
-/// Only a digit is in both.
-const DIGIT: u8 = IN_NUMBER | IN_CODE;
-
 /// The anchors of one text, in order.
 pub(super) struct Anchors<'t> {
     bytes: &'t [u8],
@@ -79,7 +72,10 @@ impl<'t> Anchors<'t> {
             }
             // Prose and code have few digits, and testing a whole window for each would be slower.
             if has_enough_digits(bytes, anchor) {
-                self.test_windows(anchor);
+                blocks::with_wide_vectors(
+                    #[inline(always)]
+                    || self.test_windows(anchor),
+                );
             } else {
                 // A second digit begins no word, so it is passed over too.
                 from = anchor + 1;
@@ -89,7 +85,7 @@ impl<'t> Anchors<'t> {
     }
 
     /// Tests windows until one has a candidate or numbers thin out. The last one is kept.
-    #[inline(never)]
+    #[inline(always)]
     fn test_windows(&mut self, mut start: usize) {
         let bytes = self.bytes;
         loop {
@@ -151,42 +147,49 @@ pub(super) fn has_enough_digits(bytes: &[u8], digit: usize) -> bool {
 fn promising_places(text: &[u8], start: usize) -> u64 {
     let mut spare = None;
     let bytes: &[u8; SURROUNDED_BYTES] = blocks::around(text, start, BEHIND_BYTES, &mut spare);
-    let mut classes = [0; SURROUNDED_BYTES];
-    for (class, byte) in classes.iter_mut().zip(bytes) {
-        *class = class_of(*byte);
-    }
-    blocks::bits(|place| {
-        let at = BEHIND_BYTES + place;
-        let previous = bytes[at - 1];
-        // A value that begins with a digit has seven bytes that all belong to a number or to a code.
-        let mut shared_classes = DIGIT;
-        for ahead in 1..PLAIN_DIGITS_MIN {
-            shared_classes &= classes[at + ahead];
-        }
-        let is_long = shared_classes != 0;
-        // In `14T09`, the word's first digit came earlier.
-        let follows_letter = previous.is_ascii_alphabetic() & (classes[at - 2] != DIGIT);
-        // In `NL 91 ABNA` and `FR 1A 345678901`, the first group is no long number or code.
-        let may_follow_country =
-            (previous == b' ') & (classes[at - 2] == IN_CODE) & (classes[at - 4] != IN_CODE);
-        let is_url_escape = previous == b'%';
-        let may_be_ipv6 = bytes[at + 4] == b':';
+    let digits = class_bits(bytes, |byte| byte.is_ascii_digit());
+    let in_code = digits | class_bits(bytes, |byte| byte.is_ascii_uppercase());
+    let in_number = class_bits(bytes, is_in_number);
+    // Each of these has a place's bit set if the byte at that distance from it is in the class.
+    let behind = |class: u128, distance: usize| (class >> (BEHIND_BYTES - distance)) as u64;
+    let ahead = |class: u128, distance: usize| (class >> (BEHIND_BYTES + distance)) as u64;
+    let previous = |place: usize| bytes[BEHIND_BYTES + place - 1];
 
-        let begins_number = (classes[at] == DIGIT) & (classes[at - 1] != DIGIT);
-        let is_promising =
-            is_long | follows_letter | may_follow_country | is_url_escape | may_be_ipv6;
-        (bytes[at] == b'@') | (begins_number & is_promising)
-    })
+    // A value that begins with a digit has seven bytes that all belong to a number or to a code.
+    let goes_on = |class| (1..PLAIN_DIGITS_MIN).fold(u64::MAX, |all, at| all & ahead(class, at));
+    let is_long = goes_on(in_number) | goes_on(in_code);
+    // In `14T09`, the word's first digit came earlier.
+    let follows_letter =
+        blocks::bits(|place| previous(place).is_ascii_alphabetic()) & !behind(digits, 2);
+    // In `NL 91 ABNA` and `FR 1A 345678901`, the first group is no long number or code.
+    let capitals = in_code & !digits;
+    let may_follow_country =
+        blocks::bits(|place| previous(place) == b' ') & behind(capitals, 2) & !behind(capitals, 4);
+    let is_url_escape_or_ipv6 =
+        blocks::bits(|place| (previous(place) == b'%') | (bytes[BEHIND_BYTES + place + 4] == b':'));
+
+    let begins_number = ahead(digits, 0) & !behind(digits, 1);
+    let is_promising = is_long | follows_letter | may_follow_country | is_url_escape_or_ipv6;
+    blocks::bits(|place| bytes[BEHIND_BYTES + place] == b'@') | (begins_number & is_promising)
 }
 
-fn class_of(byte: u8) -> u8 {
+/// A bit for each byte that passes the test.
+#[inline(always)]
+fn class_bits(bytes: &[u8; SURROUNDED_BYTES], test: impl Fn(u8) -> bool) -> u128 {
+    const REST_BYTES: usize = SURROUNDED_BYTES - WINDOW_BYTES;
+    let first = blocks::bits(|place| test(bytes[place]));
+    let last = blocks::bits(|place| test(bytes[REST_BYTES + place]));
+    u128::from(first) | (u128::from(last >> (WINDOW_BYTES - REST_BYTES)) << WINDOW_BYTES)
+}
+
+/// Whether the byte is a digit, or a mark that can stand between the groups of a number.
+fn is_in_number(byte: u8) -> bool {
     // The range holds `(`, `)`, `+`, `-`, `.`, `/` and the digits. Its `*` does no harm.
-    let is_in_number = ((b'('..=b'9').contains(&byte) & (byte != b',')) | (byte == b' ');
-    let is_in_code = byte.is_ascii_digit() | byte.is_ascii_uppercase();
-    (u8::from(is_in_number) * IN_NUMBER) | (u8::from(is_in_code) * IN_CODE)
+    ((b'('..=b'9').contains(&byte) & (byte != b',')) | (byte == b' ')
 }
 
 /// A closer look at a candidate, for the kinds that are common in logs. `rest` begins with it.
+#[inline(always)]
 fn is_ruled_out(before: &[u8], rest: &[u8]) -> bool {
     match (before, rest) {
         (_, [b'@', ..]) | ([.., b'%'] | [.., b'\\', _], _) => false,

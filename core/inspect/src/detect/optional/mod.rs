@@ -18,6 +18,7 @@ use talon_domain::ids::Label;
 use super::context::Text;
 use super::nearby::NearbyWords;
 use super::rules::Match;
+use crate::blocks;
 use numbers::Numbers;
 use rules::{OptionalRule, RuleSet};
 
@@ -48,7 +49,10 @@ impl Optional {
         if self.is_empty() {
             return;
         }
-        let mut found = self.scan(text);
+        let mut found = blocks::with_wide_vectors(
+            #[inline(always)]
+            || self.scan(text),
+        );
         if found.is_empty() {
             return;
         }
@@ -61,6 +65,7 @@ impl Optional {
         matches.extend(others);
     }
 
+    #[inline(always)]
     fn scan<'r>(&self, text: Text<'_>) -> Vec<Match<'r>> {
         let finds_addresses = self.rules.contains(OptionalRule::StreetAddress);
         let mut labels = NearbyWords::default();

@@ -24,21 +24,27 @@ pub(super) struct Numbers<'t> {
     window_end: usize,
     /// A bit for each place in that window where a number begins that is yet to be given.
     places: u64,
+    /// That window had several numbers.
+    is_dense: bool,
 }
 
 impl<'t> Numbers<'t> {
     pub(super) fn new(text: Text<'t>) -> Self {
-        Self { text, window_end: 0, places: 0 }
+        Self { text, window_end: 0, places: 0, is_dense: false }
     }
 
-    #[inline]
+    #[inline(always)]
     fn next_place(&mut self) -> Option<usize> {
         let bytes = self.text.bytes();
         while self.places == 0 {
-            let from = self.window_end.min(bytes.len());
-            let digit = blocks::position(bytes, from, |byte| byte.is_ascii_digit())?;
-            self.places = first_digits(bytes, digit);
-            self.window_end = digit + WINDOW_BYTES;
+            let mut start = self.window_end.min(bytes.len());
+            // Where numbers are dense, a search for the next digit would only delay its window.
+            if !self.is_dense {
+                start = blocks::position(bytes, start, |byte| byte.is_ascii_digit())?;
+            }
+            self.places = first_digits(bytes, start);
+            self.is_dense = self.places.count_ones() > 1;
+            self.window_end = start + WINDOW_BYTES;
         }
         let place = self.places.trailing_zeros() as usize;
         self.places &= self.places - 1;
@@ -49,7 +55,7 @@ impl<'t> Numbers<'t> {
 impl Iterator for Numbers<'_> {
     type Item = Number;
 
-    #[inline]
+    #[inline(always)]
     fn next(&mut self) -> Option<Number> {
         let bytes = self.text.bytes();
         loop {
@@ -69,20 +75,23 @@ impl Iterator for Numbers<'_> {
 }
 
 /// A bit for each digit in the window from `start` that could be the first of a value.
-#[inline]
+#[inline(always)]
 fn first_digits(text: &[u8], start: usize) -> u64 {
     let mut spare = None;
     let bytes: &[u8; BEHIND_BYTES + WINDOW_BYTES] =
         blocks::around(text, start, BEHIND_BYTES, &mut spare);
-    blocks::bits(|place| {
-        let at = BEHIND_BYTES + place;
-        let previous = bytes[at - 1];
-        let joins = (b'-'..=b':').contains(&previous) | previous.is_ascii_alphabetic();
-        // The digit of `CVV2:123` belongs to a label.
-        let ends_label = (previous == b':') & (bytes[at - 3] >= b'A');
-        let carries_on = joins & bytes[at - 2].is_ascii_digit() & !ends_label;
-        bytes[at].is_ascii_digit() & !previous.is_ascii_digit() & !carries_on
-    })
+    blocks::bits(
+        #[inline(always)]
+        |place| {
+            let at = BEHIND_BYTES + place;
+            let previous = bytes[at - 1];
+            let joins = (b'-'..=b':').contains(&previous) | previous.is_ascii_alphabetic();
+            // The digit of `CVV2:123` belongs to a label.
+            let ends_label = (previous == b':') & (bytes[at - 3] >= b'A');
+            let carries_on = joins & bytes[at - 2].is_ascii_digit() & !ends_label;
+            bytes[at].is_ascii_digit() & !previous.is_ascii_digit() & !carries_on
+        },
+    )
 }
 
 /// Whether the number at `digit` is one of those that fill logs: a timestamp, a duration or a counter.
