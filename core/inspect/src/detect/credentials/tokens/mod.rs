@@ -177,10 +177,14 @@ fn is_in_run(byte: u8) -> bool {
 
 /// The first run of `RUN_BYTES_MIN` token characters or more, from `from` on.
 fn next_long_run(bytes: &[u8], from: usize) -> Option<Range<usize>> {
-    let start = next_long_run_start(bytes, from)?;
+    let start = blocks::with_wide_vectors(
+        #[inline(always)]
+        || next_long_run_start(bytes, from),
+    )?;
     Some(start..start + blocks::run_length(&bytes[start..], is_in_run))
 }
 
+#[inline(always)]
 fn next_long_run_start(bytes: &[u8], from: usize) -> Option<usize> {
     if bytes.len() - from < RUN_BYTES_MIN {
         return None;
