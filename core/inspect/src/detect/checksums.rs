@@ -56,6 +56,7 @@ pub(super) fn unusual_card(_: &str, digits: &[u8]) -> Proof {
         (13..=19, [2..=6, ..])
             | (12, [5, 0 | 6..=8, ..] | [6, ..] | [0, 6, 0, 4, ..])
             | (15, [1, 8, 0, 0, ..])
+            | (16..=19, [8, 1, ..] | [9, 7, 9, 2, ..])
     );
     Proof::with_label(is_issued && luhn(digits))
 }

@@ -88,7 +88,8 @@ fn could_be_version(address: Ipv4Addr) -> bool {
     let [first, tail @ ..] = address.octets();
     let is_small = |limit| tail.iter().all(|&number| number < limit);
     match first {
-        ..10 => true,
+        // Few programs have so many releases that all three later numbers are large.
+        ..10 => tail.iter().any(|&number| number < 32),
         10 => false,
         11..32 => is_small(32),
         32..100 => is_small(10),

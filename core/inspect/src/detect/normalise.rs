@@ -192,10 +192,12 @@ fn fold(character: char) -> Option<Folded> {
         '\u{A0}' | '\u{2000}'..='\u{200A}' | '\u{202F}' | '\u{205F}' | '\u{3000}' => ' ',
         '\u{2010}'..='\u{2013}' | '\u{2212}' => '-',
         '\u{FF01}'..='\u{FF5E}' => shifted('\u{FF01}', b'!'),
-        // Arabic-Indic, Persian and Devanagari digits.
+        // Arabic-Indic, Persian, Devanagari, Bengali and Thai digits.
         '\u{660}'..='\u{669}' => shifted('\u{660}', b'0'),
         '\u{6F0}'..='\u{6F9}' => shifted('\u{6F0}', b'0'),
         '\u{966}'..='\u{96F}' => shifted('\u{966}', b'0'),
+        '\u{9E6}'..='\u{9EF}' => shifted('\u{9E6}', b'0'),
+        '\u{E50}'..='\u{E59}' => shifted('\u{E50}', b'0'),
         _ => return None,
     }))
 }

@@ -47,6 +47,7 @@ fn international_lengths(digits: &[u8]) -> RangeInclusive<usize> {
         [2, 9, 0 | 8 | 9, ..] | [3, 7, 6, ..] | [5, 0, 0 | 8, ..] | [6, 7..=9, ..] => 8..=12,
         [3 | 4, 0, ..] | [4, 4, ..] | [9, 0 | 1, ..] => 11..=12,
         [4, 5 | 7, ..] | [6, 5, ..] => 10..=10,
+        [4, 6, ..] | [5, 9, 7, ..] | [9, 5, ..] => 9..=13,
         [4, 3 | 9, ..] => 10..=14,
         [1 | 7, ..] | [2, 1, 0 | 4 | 5 | 7 | 9, ..] | [2, 8, ..] | [4, 2, 2 | 4..=9, ..] => 0..=0,
         [9, 9, 0 | 7 | 9, ..] => 0..=0,
@@ -61,13 +62,11 @@ pub(super) fn international(written: &str, digits: &[u8]) -> Proof {
     let is_decimal = marks == 1 && written.contains('.');
     let exceeds_32_bits =
         count > 10 || (count == 10 && digits[..2] > [4, 2][..] && !written.ends_with("000"));
-    if international_lengths(digits).contains(&count)
-        && (marks > 0 || exceeds_32_bits)
-        && !is_decimal
-    {
+    let fits = international_lengths(digits).contains(&count) && !is_decimal;
+    if fits && (marks > 0 || exceeds_32_bits) {
         return Proof::Alone;
     }
-    if marks > 1 && DIGITS.contains(&count) {
+    if fits || (marks > 1 && DIGITS.contains(&count)) {
         return Proof::WithHint;
     }
     Proof::with_context(DIGITS.contains(&count))
