@@ -15,12 +15,13 @@ const NEIGHBOURS_REACH_CHARACTERS: usize = 512;
 /// A value that touches another is found only once the other is, so the two wait together.
 fn with_neighbours(text: &str, start: usize) -> usize {
     let before = text[..start].char_indices().rev().take(NEIGHBOURS_REACH_CHARACTERS);
-    let joins = |character| email::is_in_word(character) || ":/()=&".contains(character);
+    let joins = |character| email::is_in_word(character) || ":/()=&[]{}".contains(character);
     let Some((run, _)) = before.take_while(|&(_, character)| joins(character)).last() else {
         return start;
     };
     let touching = &text[run..start];
-    if !touching.contains(|character: char| character.is_ascii_digit() || character == '@') {
+    // A password after `=` need not have a digit, and nor need the marker of a token.
+    if !touching.contains(|character| matches!(character, '0'..='9' | '@' | '=' | '_')) {
         return start;
     }
     let first_word = run + touching.bytes().take_while(u8::is_ascii_digit).count();

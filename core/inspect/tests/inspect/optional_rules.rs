@@ -207,6 +207,10 @@ fn a_json_key_is_a_label() {
 fn a_label_outranks_a_nearby_word_but_not_a_checksum() {
     for (text, expected) in [
         ("no SSN, account number 123456789", "no SSN, account number [BANK_ACCOUNT]"),
+        (
+            "Führerschein B072RRE2I55 DE8937040044\n0532013000",
+            "Führerschein [DRIVING_LICENCE] [IBAN]",
+        ),
         ("phone and CPF 39053344705", "phone and CPF [NATIONAL_ID]"),
         ("account number 4111 1111 1111 1111", "account number [CREDIT_CARD]"),
         ("account number DE89 3704 0044 0532 0130 00", "account number [IBAN]"),

@@ -136,6 +136,15 @@ proptest! {
 #[test]
 fn a_value_that_touches_an_unfinished_one_waits_for_it() {
     check(&Guard::new(), "write ana@example.org.DE89 3704 0044 0532 0130 00 ").unwrap();
+    let secret = "abcdefghijklmnopqrstABCDEFGHIJ0123456789";
+    check(&Guard::new(), &format!("aws_secret_access_key = {secret}&+44 20 7946 0123 ")).unwrap();
+    check(&Guard::new(), "run --password=correcthorse&(415) 555-0132 ").unwrap();
+}
+
+#[test]
+fn a_short_word_is_held_only_if_it_could_be_a_prefix() {
+    let pieces = ["The ", "way ", "to ", "DE ", "leads"];
+    assert_eq!(Guard::new().streamed(pieces), ["The ", "way ", "to ", "", "DE ", "leads"]);
 }
 
 #[test]

@@ -50,19 +50,25 @@ impl Searcher {
     fn value_at(&self, text: Text<'_>, start: usize) -> Option<Range<usize>> {
         let value = self.value.get_or_init(|| pattern(&format!(r"^(?:{})\b", self.shape.pattern)));
         let rest = &text.bytes()[start..text.text.len().min(start + VALUE_BYTES_MAX + 1)];
-        let span = start..start + value.find(rest)?.end();
+        let mut span = start..start + value.find(rest)?.end();
+        let mut proof = self.judge(text, &span);
+        while proof == Proof::None {
+            // The last group may be the next value, as an IBAN after a licence's number is.
+            let without_last_group = &rest[..text.text[span].rfind(' ')?];
+            span = start..start + value.find(without_last_group)?.end();
+            proof = self.judge(text, &span);
+        }
+        (proof == Proof::Alone || self.is_labelled(text, start)).then_some(span)
+    }
+
+    fn judge(&self, text: Text<'_>, span: &Range<usize>) -> Proof {
         if span.len() > VALUE_BYTES_MAX || text.is_continued_by_a_number(span.end) {
-            return None;
+            return Proof::None;
         }
         let written = &text.text[span.clone()];
         let digits: Vec<_> =
             written.bytes().filter(u8::is_ascii_digit).map(|digit| digit - b'0').collect();
-        let is_match = match (self.shape.check)(written, &digits) {
-            Proof::None => false,
-            Proof::Alone => true,
-            _ => self.is_labelled(text, start),
-        };
-        is_match.then_some(span)
+        (self.shape.check)(written, &digits)
     }
 
     fn is_open_at(&self, text: Text<'_>, start: usize) -> bool {
