@@ -6,7 +6,7 @@ use std::sync::{LazyLock, OnceLock};
 
 use regex::bytes::Regex;
 
-use super::numbers::{Number, begins_word, last_word_starts};
+use super::numbers::{Number, begins_word, word_starts};
 use super::rules::RuleSet;
 use super::shapes::{SHAPES, Shape};
 use crate::detect::context::{REACH_BYTES, Text, Words, listed};
@@ -50,19 +50,25 @@ impl Searcher {
     fn value_at(&self, text: Text<'_>, start: usize) -> Option<Range<usize>> {
         let value = self.value.get_or_init(|| pattern(&format!(r"^(?:{})\b", self.shape.pattern)));
         let rest = &text.bytes()[start..text.text.len().min(start + VALUE_BYTES_MAX + 1)];
-        let span = start..start + value.find(rest)?.end();
+        let mut span = start..start + value.find(rest)?.end();
+        let mut proof = self.judge(text, &span);
+        while proof == Proof::None {
+            // The last group may be the next value, as an IBAN after a licence's number is.
+            let without_last_group = &rest[..text.text[span].rfind(' ')?];
+            span = start..start + value.find(without_last_group)?.end();
+            proof = self.judge(text, &span);
+        }
+        (proof == Proof::Alone || self.is_labelled(text, start)).then_some(span)
+    }
+
+    fn judge(&self, text: Text<'_>, span: &Range<usize>) -> Proof {
         if span.len() > VALUE_BYTES_MAX || text.is_continued_by_a_number(span.end) {
-            return None;
+            return Proof::None;
         }
         let written = &text.text[span.clone()];
         let digits: Vec<_> =
             written.bytes().filter(u8::is_ascii_digit).map(|digit| digit - b'0').collect();
-        let is_match = match (self.shape.check)(written, &digits) {
-            Proof::None => false,
-            Proof::Alone => true,
-            _ => self.is_labelled(text, start),
-        };
-        is_match.then_some(span)
+        (self.shape.check)(written, &digits)
     }
 
     fn is_open_at(&self, text: Text<'_>, start: usize) -> bool {
@@ -156,17 +162,17 @@ fn may_stand_alone(bytes: &[u8], number: &Number) -> bool {
     }
 }
 
-/// Where a labelled value starts that more text could complete or lengthen. A value that needs no
-/// label is one word, which a stream holds anyway.
-pub(super) fn open_from(rules: RuleSet, text: &str) -> Option<usize> {
+/// The first of these places where a labelled value starts that more text could complete or lengthen.
+/// A value that needs no label is one word, which a stream holds anyway.
+pub(super) fn open_among(rules: RuleSet, text: &str, places: Range<usize>) -> Option<usize> {
     let text = Text::new(text, "");
-    let reach_bytes = VALUE_BYTES_MAX + 1;
-    let before = text.text.len().saturating_sub(reach_bytes + REACH_BYTES)..text.text.len();
+    let earliest = places.start.max(text.text.len().saturating_sub(VALUE_BYTES_MAX + 1));
+    let mut starts = word_starts(text, earliest..places.end).peekable();
+    let before = starts.peek()?.saturating_sub(REACH_BYTES)..places.end;
     if !NearbyWords::default().may_begin_in(&LABEL_INDEX, text, before.clone())
         || !holds_label(text, before)
     {
         return None;
     }
-    last_word_starts(text, reach_bytes)
-        .find(|start| searchers(rules).any(|searcher| searcher.is_open_at(text, *start)))
+    starts.find(|start| searchers(rules).any(|searcher| searcher.is_open_at(text, *start)))
 }
