@@ -147,7 +147,9 @@ fn a_pdf_gives_findings_or_a_fault_and_is_never_changed() {
     let outcomes = [Some(Ok("ana@example.org".into())), Some(Err(PdfFault::Encrypted)), None];
     let after_a_header = [b"HTTP/1.1 200 OK\r\n\r\n", PDF].concat();
     for outcome in outcomes {
-        for (route, body, _) in [requests_with(PDF), requests_with(&after_a_header)].concat() {
+        for (route, body, zone_of_text) in
+            [requests_with(PDF), requests_with(&after_a_header)].concat()
+        {
             let body = body.to_string();
             let request = request(route, body.as_bytes());
             let lookups = OnePdf(outcome.clone());
@@ -163,7 +165,8 @@ fn a_pdf_gives_findings_or_a_fault_and_is_never_changed() {
             let content = inspection.into_content();
             let zones: Vec<_> = content.findings.iter().map(|finding| finding.zone).collect();
             let has_text = matches!(outcome, Some(Ok(_)));
-            assert_eq!(zones, Vec::from_iter(has_text.then_some(Zone::Pdf)), "{body}");
+            let zone = if zone_of_text == Zone::ToolContent { Zone::ToolPdf } else { Zone::Pdf };
+            assert_eq!(zones, Vec::from_iter(has_text.then_some(zone)), "{body}");
             assert_eq!(
                 content.unread_pdfs,
                 outcome.clone().and_then(Result::err).into_iter().collect()

@@ -108,8 +108,12 @@ fn next_part(text: &[u8], from: usize, footer: &Regex) -> Option<Part> {
             continue;
         }
         let run = &rest[..BASE64.run_length(rest)];
-        let bytes_min = if has_passed_words { LINE_BYTES_MIN } else { NARROW_LINE_BYTES_MIN };
-        if run.len() >= bytes_min && is_key_material(run) {
+        let is_a_line = if has_passed_words {
+            run.len() >= LINE_BYTES_MIN && is_key_material(run)
+        } else {
+            run.len() >= NARROW_LINE_BYTES_MIN
+        };
+        if is_a_line {
             return Some(Part::Line { end: at + run.len() });
         }
         has_passed_words |= run.iter().any(u8::is_ascii_alphabetic);
@@ -119,10 +123,11 @@ fn next_part(text: &[u8], from: usize, footer: &Regex) -> Option<Part> {
     None
 }
 
-/// A prefix may hold a path, which is not random, or a container's id, which has no capitals.
+/// A prefix may hold a path, which is not random, or a container's id, which has no capitals. A
+/// line of full width counts even if it is not random, as the first of an OpenSSH key is not.
 fn is_key_material(run: &[u8]) -> bool {
     let line = after(run, 0, LINE_BYTES);
-    line.iter().any(u8::is_ascii_uppercase) && is_random(line)
+    line.iter().any(u8::is_ascii_uppercase) && (line.len() == LINE_BYTES || is_random(line))
 }
 
 /// Reads a whole PEM file in base64, as in a kubeconfig or a Kubernetes Secret.
