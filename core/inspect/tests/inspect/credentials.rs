@@ -114,6 +114,47 @@ const FOUND: &[(&str, &[&str])] = &[
             "Server=db;User Id=sa;Password=«Tr0ub4dor&3»;Encrypt=true",
             "CREATE USER ana IDENTIFIED BY '«Tr0ub4dor&3»';",
             "My password is «hunter2hunter2».",
+            "password: «Xk9mQ2(vL7pRw4z»",
+            "password: «Xk9mQ2[vL7pRw4z» # rotated",
+            "password: «PVYz7exBHAg2RaSHAWyd»",
+            "DB_PASSWORD=«k8Jd;2mQp,x7Lw»",
+            "DB_PASSWORD=«Xk9mQ2vL<7pRw4z»",
+            "DB_PASSWORD=«>Xk9mQ2vL7pRw4z»",
+            r#"DB_PASSWORD="«etoUa%s2SFQNO6Q&b8tb»""#,
+            "DB_PASSWORD=«‹24›»;./run",
+            "{user: ana, password: «Xk9mQ2(vL7pRw4z»}",
+            "<i>password: «Xk9mQ2(vL7pRw4z»</i>",
+            "<password>«Xk9mQ2(vL7pRw4z»</password>",
+            "Server=db;Password=«Xk9mQ2(vL7pRw4z»;",
+            "Password=«Xk9mQ2(vL7pRw4z»;User Id=sa",
+            "/login?password=«Xk9mQ2(vL7pRw4z»&n=1",
+            "ENV DB_PASSWORD «Tr0ub4dor-x9Qz»",
+            "Passwort: «Tr0ub4dor-x9Qz»",
+            "Kennwort: «Tr0ub4dor-x9Qz»",
+            "Mot de passe : «Tr0ub4dor-x9Qz»",
+            "Contraseña: «Tr0ub4dor-x9Qz»",
+            "senha: «Tr0ub4dor-x9Qz»",
+            "DB_SENHA=«Tr0ub4dor-x9Qz»",
+            "wachtwoord: «Tr0ub4dor-x9Qz»",
+            "Hasło: «Tr0ub4dor-x9Qz»",
+            "Cookie: session=«‹40›»",
+            "Set-Cookie: session=«‹40›»; Path=/; HttpOnly",
+            "Cookie: theme=dark; connect.sid=«s%3A‹32›.‹43›»",
+            "redis-cli -h cache -a «Tr0ub4dor-x9Qz» ping",
+            "Key         Value\n---         -----\npassword    «Tr0ub4dor-x9Qz»\nusername    ana",
+            "environment:\n  POSTGRES_PASSWORD: «correcthorsebatterystaple»\n",
+            r#"~ password = "«Tr0ub4dor-x9Qz»" -> "«Xk9mQ2(vL7pRw4z»""#,
+            r#"~ password   = "changeme" -> "«Tr0ub4dor-x9Qz»""#,
+            r#"data:
+  db: «VHIwdWI0ZG9yJjM=»
+kind: Secret
+metadata:
+  annotations:
+    kubectl.kubernetes.io/last-applied-configuration: |
+      {"apiVersion":"v1","data":{"db":"«VHIwdWI0ZG9yJjM=»","user":"YWRtaW4="},"kind":"Secret"}"#,
+            "$ get\n{\n  \"data\": {\n    \"db\": \"«VHIwdWI0ZG9yJjM=»\"\n  },\n  \"kind\": \"Secret\"\n}",
+            r#"got "{\"data\":{\"db\":\"«VHIwdWI0ZG9yJjM=»\"},\"kind\":\"Secret\"}\n""#,
+            r#"got {"kind":"Secret","stringData":{"note":"a b","db":"«correcthorse»"}}"#,
             "data:\n  user: YWRtaW4=\n  db: «VHIwdWI0ZG9yJjM=»\nkind: Secret",
             "kind: Secret\nstringData:\n  db: «correcthorse»\ntype: Opaque",
         ],
@@ -123,6 +164,10 @@ const FOUND: &[(&str, &[&str])] = &[
         &[
             "postgres://app:«correcthorse»@db/shop",
             "redis://:«‹32›»@cache:6379/0",
+            "postgres://app:«Xk9<mQ2@v)L7?pRw4z»@db/shop?as=a@b",
+            "app:«Tr0ub4dor-x9Qz»@tcp(db:3306)/shop",
+            "DSN=app:«Xk9!mQ2#vL7:pRw4z»@tcp(db)/shop",
+            "jdbc:oracle:thin:scott/«Tr0ub4dor-x9Qz»@db",
             "DATABASE_URL=mysql://app:«Tr0ub!4d@r»@db.example.com/shop",
             "amqp://app:«‹12›/‹12›+A»@mq.example.com",
             "https://«‹hex32›»@o1.ingest.example.io/7",
@@ -151,6 +196,23 @@ const LEFT_ALONE: &[&str] = &[
     "login(user, password=password2)",
     "this.password = utf8Encoded;",
     "password: Uint8Array",
+    "password = get(args[0])",
+    "password: Option<Box<ZeroizingU8>>,",
+    "e.password=t[n]||Xe(r,i),o.token=Qn(a);",
+    r#"password = "%s:%s@%s/%d%%""#,
+    "password: {cipher}‹20›!‹20›",
+    "    DB_PASSWORD: SecretStr",
+    "  DB_PASSWORD: credential,",
+    "%s:%s@tcp(%s)/shop",
+    "user:password@tcp(db)/shop",
+    "jdbc:oracle:thin:@db:1521/shop2031",
+    "ls -a release-2031x",
+    " * DB_PASSWORD: attribute for the login",
+    "option_pat = r'[a-zA-Z](?:[a-zA-Z0-9-]*)'",
+    "job done session=‹hex32›",
+    r#"got {"data":{"id":"VXNlcjo4NDcyOTE="}}"#,
+    "docker run -u 1000:docker01 x",
+    "podman exec --user app:staff2031 x",
     "secret: Option<String>,",
     "token: ${TOKEN}",
     "PASSWORD=$DB_PASSWORD",
@@ -294,6 +356,64 @@ fn a_json_key_labels_its_string() {
     assert_eq!(redacted, json!({ "kept": kept, "secrets": expected }));
 }
 
+#[test]
+fn generated_passwords_go_whole() {
+    const PASSWORDS: usize = 500;
+    let alphanumeric: String = ('!'..='~').filter(char::is_ascii_alphanumeric).collect();
+    let terraform = format!("{alphanumeric}!@#$%&*()-_=+[]{{}}<>:?");
+    let printable: String = ('!'..='~').filter(|mark| !"\"'`\\".contains(*mark)).collect();
+    let places = [
+        "DB_PASSWORD=…\n",
+        "DB_PASSWORD=\"…\"\n",
+        "  password: …\n",
+        "postgres://app:…@db/shop",
+        r#"{"password":"…"}"#,
+    ];
+    let detectors = Detectors::default();
+    let mut noise = blake3::Hasher::new().finalize_xof();
+    for alphabet in [alphanumeric, terraform, printable] {
+        for length in [16, 20, 32] {
+            let passwords: Vec<_> =
+                (0..PASSWORDS).map(|_| generate(&mut noise, &alphabet, length)).collect();
+            for place in places {
+                let goes_whole = |password: &&String| {
+                    let (redacted, _) = redact_text(&detectors, &place.replace('…', password));
+                    redacted == place.replace('…', "[CREDENTIAL]")
+                };
+                let whole = passwords.iter().filter(goes_whole).count();
+                assert!(
+                    whole * 100 >= PASSWORDS * 97,
+                    "{whole} of {length} from {alphabet} in {place}"
+                );
+            }
+        }
+    }
+}
+
+fn generate(noise: &mut blake3::OutputReader, alphabet: &str, length: usize) -> String {
+    let pick = |_| {
+        let mut bytes = [0; 2];
+        noise.fill(&mut bytes);
+        char::from(alphabet.as_bytes()[usize::from(u16::from_le_bytes(bytes)) % alphabet.len()])
+    };
+    (0..length).map(pick).collect()
+}
+
+#[test]
+fn a_private_key_without_its_header_is_found_in_a_whole_text() {
+    let footer = ["-----END", "PRIVATE KEY-----"].join(" ");
+    for prefix in ["", "web-1  | "] {
+        let lines =
+            format!("$ tail\n{prefix}‹64›\n{prefix}‹64›\n{prefix}‹6›==\n{prefix}{footer}\ndone");
+        let text = assemble(&lines);
+        let (redacted, _) = redact_text(&Detectors::default(), &text);
+        assert_eq!(redacted, format!("$ tail\n{prefix}[CREDENTIAL]\ndone"));
+        // A stream has given out the key by then, but it must go on to its end.
+        assert!(streamed(text.split_inclusive('\n')).concat().ends_with("\ndone"));
+    }
+    assert!(!Detectors::default().finds_in(&format!("let last\n= line\n{footer}")));
+}
+
 /// The text that a stream gives out after each piece, and at its end.
 fn streamed<'p>(pieces: impl IntoIterator<Item = &'p str>) -> Vec<String> {
     let generation = streams::generation(PiiAction::Redact);
@@ -359,5 +479,22 @@ proptest! {
     ) {
         let text: String = parts.into_iter().map(|(sample, mark)| sample + &mark).collect();
         check(&text, piece_characters)?;
+    }
+
+    #[test]
+    fn any_generated_password_is_redacted_alike_in_a_stream(
+        place in select(&[
+            "DB_PASSWORD=…\n",
+            "password: … and so on",
+            "{password: …}",
+            "a=1;Password=…;b=2",
+            "password = \"…\" -> \"…\"",
+            "postgres://app:…@db/shop",
+            "app:…@tcp(db)/shop",
+        ][..]),
+        password in r#"[!-~&&[^"'`\\]]{8,40}"#,
+        piece_characters in 1..12usize,
+    ) {
+        check(&place.replace('…', &password), piece_characters)?;
     }
 }

@@ -2,43 +2,16 @@
 
 use std::ops::Range;
 
-use super::format::BASE64;
-use super::labels::Label;
-use super::lookalikes::{is_lookup_key, is_random_only_in_hex, is_resource_name};
-use super::phrases::{Quoted, is_password_phrase};
-use super::randomness::is_patterned;
-use super::syntax::{NAME, NAME_REACH_BYTES, ValueText, separator_at};
-use super::values::{Literal, is_encoded_login, is_generated, is_password};
+use super::lookalikes::is_plain_name;
+use super::phrases::Quoted;
+use super::places::{Assignment, Join};
+use super::scrambled::{self, Surroundings, has_placeholder, is_scrambled};
+use super::syntax::{NAME, NAME_REACH_BYTES, ValueText, closer_of, separator_at};
 use super::{Reading, SECRET_BYTES_MIN, after, before, contains};
 use crate::detect::rules::BuiltIn;
 
 /// Labels inside a value are read too, but no more than this, since each may read to its end.
 const INNER_LABELS_MAX: usize = 8;
-/// A shorter random value is not told from a name.
-const KEY_BYTES_MIN: usize = 12;
-/// Where the label or its join says little, the value must be this long.
-const LONG_KEY_BYTES_MIN: usize = 20;
-
-/// How a name and its value are joined.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Join {
-    /// `NAME=value` as a shell has it, `--name=value`, or a parameter.
-    Shell,
-    /// Any other assignment, member or element.
-    Assignment,
-    /// The name and the value are neighbours in a list of arguments or in a sentence.
-    Neighbours,
-}
-
-/// The place of a value: the name before it, and how the two are written.
-pub(super) struct Assignment<'t> {
-    pub(super) before_name: &'t [u8],
-    pub(super) name: &'t [u8],
-    pub(super) join: Join,
-    pub(super) is_quoted: bool,
-    /// A comma or the like follows the value, as it does an argument or a statement.
-    pub(super) ends_as_code: bool,
-}
 
 /// Reads the name around the cue, and the value after that.
 pub(super) fn read(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
@@ -47,8 +20,8 @@ pub(super) fn read(text: &str, cue: Range<usize>, reading: &mut Reading) -> usiz
     let Some(separator) = separator_at(text, name_end) else { return name_end };
     let site = Site { text, cue_start: cue.start, name_end, separator };
     if count_label(site.value_start(), reading) {
-        read_word(&site, reading);
-        read_phrase(&site, reading);
+        read_value(&site, reading);
+        read_changed_value(&site, reading);
     }
     name_end
 }
@@ -76,6 +49,24 @@ impl<'t> Site<'t> {
         self.name_end + self.separator.len()
     }
 
+    fn surroundings(&self) -> Surroundings {
+        let name_start = name_start(self.text, self.cue_start);
+        let before_name = before(self.text, name_start, NAME_REACH_BYTES);
+        match (before_name, self.separator) {
+            ([.., b'?' | b'&'], b"=") => Surroundings::Parameters { delimiter: b'&' },
+            ([.., b';'] | [.., b';' | b':', b' '], b"=") if !self.is_constant() => {
+                Surroundings::Parameters { delimiter: b';' }
+            }
+            ([.., b'(' | b'[' | b'{' | b','] | [.., b'{' | b',', b' '], _) => Surroundings::List,
+            (_, [b'"', ..]) => Surroundings::List,
+            _ => Surroundings::Line,
+        }
+    }
+
+    fn is_constant(&self) -> bool {
+        !self.name_from_cue().iter().any(u8::is_ascii_lowercase)
+    }
+
     fn assignment(&self, value: &[u8], is_quoted: bool) -> Assignment<'t> {
         let name_start = name_start(self.text, self.cue_start);
         let name = &self.text[name_start..self.name_end];
@@ -87,6 +78,7 @@ impl<'t> Site<'t> {
             join: join_of(name, self.separator, before_name),
             is_quoted,
             ends_as_code: self.separator != b"=" && matches!(next, Some(b',' | b')' | b';')),
+            ends_line: matches!(next, None | Some(b'\n' | b'\r' | b'"' | b'\'')),
         }
     }
 }
@@ -96,6 +88,75 @@ fn count_label(value_start: usize, reading: &mut Reading) -> bool {
     let is_inside_a_value = value_start + NAME_REACH_BYTES < reading.value_end;
     reading.inner_labels = if is_inside_a_value { reading.inner_labels + 1 } else { 0 };
     reading.inner_labels <= INNER_LABELS_MAX
+}
+
+fn read_value(site: &Site<'_>, reading: &mut Reading) {
+    read_word(site, reading);
+    read_phrase(site, reading);
+    read_scrambled(site, reading);
+}
+
+/// Reads the second value in `password = "old" -> "new"`, as Terraform prints a change.
+fn read_changed_value(site: &Site<'_>, reading: &mut Reading) {
+    const ARROW: &[u8] = b"\" -> \"";
+
+    if !site.separator.ends_with(b" = \"") {
+        return;
+    }
+    let start = site.value_start();
+    let old_end = match Quoted::read(site.separator, &site.text[start..]) {
+        Some(Quoted::Closed(old)) => start + old.len(),
+        _ => ValueText::read(site.text, site.name_from_cue(), site.separator, start).end,
+    };
+    let following = after(site.text, old_end, ARROW.len());
+    if !ARROW.starts_with(following) {
+        return;
+    }
+    let new_start = old_end + following.len();
+    let separator = &site.text[site.name_end..new_start];
+    let mut of_new = Reading::default();
+    if following == ARROW {
+        read_value(&Site { separator, ..*site }, &mut of_new);
+    }
+    // The old value waits for the new one, or a stream could drop the label of both.
+    if following != ARROW || of_new.open_from.is_some() {
+        reading.leave_open(start);
+    }
+    reading.secrets.append(&mut of_new.secrets);
+}
+
+/// Reads a generated password, whose symbols may end it early for the other readers.
+fn read_scrambled(site: &Site<'_>, reading: &mut Reading) {
+    // In `NAME=>…`, the `>` is the value's first symbol.
+    let start = site.value_start() - usize::from(site.separator == b"=>");
+    let run = scrambled::run_at(site.text, start, scrambled::BYTES_MAX + 1);
+    let following = &site.text[start + run.len()..];
+    if following.iter().all(|byte| *byte == b'\\') {
+        reading.leave_open(start);
+    }
+    // Most expressions in code have neither a capital nor a digit, which is quick to see.
+    let is_telling = |byte: &u8| byte.is_ascii_uppercase() || byte.is_ascii_digit();
+    if run.len() < scrambled::BYTES_MIN || !run.iter().any(is_telling) {
+        return;
+    }
+    let closer = closer_of(site.separator);
+    let value = match closer {
+        Some(b'<') => &run[..memchr::memchr(b'<', run).unwrap_or(run.len())],
+        Some(quote) => {
+            let next = following.iter().find(|byte| **byte != b'\\');
+            if next.is_some_and(|next| *next != quote) {
+                return;
+            }
+            run
+        }
+        None => scrambled::without_syntax(run, site.surroundings()),
+    };
+    if is_scrambled(value)
+        && !has_placeholder(run)
+        && site.assignment(value, closer.is_some()).takes_scrambled(value)
+    {
+        reading.add(BuiltIn::LabelledSecret, start..start + value.len());
+    }
 }
 
 /// Reads a value that has no spaces or backslashes.
@@ -109,6 +170,12 @@ fn read_word(site: &Site<'_>, reading: &mut Reading) {
         reading.leave_open(start);
     }
     let Some(mut value) = value.filter(|value| value.len() >= SECRET_BYTES_MIN) else { return };
+
+    // Nearly every value in code is a plain name, which counts only as the value of a variable.
+    let may_be_variable = site.separator.ends_with(b"=") || site.is_constant();
+    if !is_quoted && !may_be_variable && is_plain_name(value) {
+        return;
+    }
 
     let assignment = site.assignment(value, is_quoted);
     // In a query string, any `&` begins another parameter.
@@ -145,75 +212,6 @@ fn name_start(text: &[u8], cue_start: usize) -> usize {
     start + usize::from(is_escape_letter)
 }
 
-impl Assignment<'_> {
-    /// The rule that a value without spaces matches in this place.
-    pub(super) fn rule(&self, value: &[u8]) -> Option<BuiltIn> {
-        /// The length of an AWS secret key. Azure's are longer.
-        const CLOUD_KEY_BYTES_MIN: usize = 40;
-
-        // Nearly every value in code is a plain name, which is quicker to see than what its label is.
-        let is_plain = |byte: &u8| byte.is_ascii_lowercase() || b"_.".contains(byte);
-        if self.join != Join::Shell && !self.is_quoted && value.iter().all(is_plain) {
-            return None;
-        }
-        let is_secret = match Label::in_sentence(self.before_name, self.name)? {
-            Label::CloudKey
-                if BASE64.run_length(value) == value.len()
-                    && is_generated(value, CLOUD_KEY_BYTES_MIN) =>
-            {
-                return Some(BuiltIn::CloudKey);
-            }
-            Label::Secret if is_resource_name(value) => false,
-            Label::Password | Label::Secret => {
-                self.is_key(value, KEY_BYTES_MIN)
-                    || self.literal().is_some_and(|literal| is_password(value, literal))
-            }
-            Label::Credential | Label::CloudKey => {
-                let is_chosen = || {
-                    self.join == Join::Shell
-                        && value.len() >= KEY_BYTES_MIN
-                        && is_password(value, Literal::Maybe)
-                };
-                self.is_key(value, KEY_BYTES_MIN) || is_chosen() || is_encoded_login(value)
-            }
-            Label::Doubtful => self.is_key(value, LONG_KEY_BYTES_MIN) && !is_lookup_key(value),
-            Label::Vague => {
-                let is_command = self.join == Join::Shell || self.name.starts_with(b"--");
-                let may_be_id = !is_command && is_random_only_in_hex(value);
-                self.is_key(value, LONG_KEY_BYTES_MIN) && !is_lookup_key(value) && !may_be_id
-            }
-        };
-        is_secret.then_some(BuiltIn::LabelledSecret)
-    }
-
-    /// The rule that a value with spaces or backslashes matches in this place.
-    pub(super) fn rule_for_phrase(&self, value: &[u8]) -> Option<BuiltIn> {
-        // Tests and build tools give their results under `pass`, in words.
-        let is_secret = is_password_phrase(value, self.literal()?)
-            && !self.name.eq_ignore_ascii_case(b"pass")
-            && Label::in_sentence(self.before_name, self.name)? == Label::Password;
-        is_secret.then_some(BuiltIn::LabelledSecret)
-    }
-
-    /// `None` where the value is more likely code or prose than a literal.
-    fn literal(&self) -> Option<Literal> {
-        match self.join {
-            Join::Shell => Some(Literal::Surely),
-            Join::Assignment if self.is_quoted => Some(Literal::Quoted),
-            Join::Assignment if !self.ends_as_code => Some(Literal::Maybe),
-            Join::Assignment | Join::Neighbours => None,
-        }
-    }
-
-    /// Whether the value is random, and long enough for this place.
-    fn is_key(&self, value: &[u8], bytes_min: usize) -> bool {
-        let bytes_min = if self.literal().is_some() { bytes_min } else { LONG_KEY_BYTES_MIN };
-        // Whatever an environment holds is in use, even if it looks made up.
-        let is_made_up = || is_patterned(value) || contains(value, "EXAMPLE");
-        is_generated(value, bytes_min) && (self.join == Join::Shell || !is_made_up())
-    }
-}
-
 fn join_of(name: &[u8], separator: &[u8], before_name: &[u8]) -> Join {
     let is_constant = !name.iter().any(u8::is_ascii_lowercase);
     let is_option = name.starts_with(b"-");
@@ -230,6 +228,12 @@ fn join_of(name: &[u8], separator: &[u8], before_name: &[u8]) -> Join {
         [b':'] if before_name.ends_with(b":") => Join::Neighbours,
         // A .netrc file has `login NAME password VALUE`.
         [b' '] if is_option || contains(before_name, "login ") => Join::Assignment,
+        // A Dockerfile has `ENV NAME VALUE`.
+        [b' ', ..] if before_name.ends_with(b"ENV ") && unquoted.trim_ascii().is_empty() => {
+            Join::Shell
+        }
+        // A table, such as Vault prints, has the name at the start of a row.
+        [b' ', b' ', ..] if matches!(before_name, [] | [.., b'\n']) => Join::Assignment,
         // Cisco's devices have `enable password VALUE`.
         [b' '] if before_name.ends_with(b"enable ") => Join::Assignment,
         [b',', ..] if !is_constant => Join::Neighbours,

@@ -1,9 +1,10 @@
 //! Judges a whole string of a JSON document, by its key and by what the document declares it to be.
 
-use super::assignments::{Assignment, Join};
 use super::kubernetes::{is_encoded_secret, is_plain_secret};
 use super::labels::only_describes;
 use super::phrases::is_declared_phrase;
+use super::places::{Assignment, Join};
+use super::scrambled::is_scrambled;
 use super::syntax::{NAME_REACH_BYTES, is_in_value, scheme_bytes};
 use super::{CUES, Secret, before};
 use crate::detect::context::Text;
@@ -63,12 +64,19 @@ fn find_by_name(text: &[u8], name: &[u8], join: Join) -> Option<Secret> {
     if !CUES.finder.is_match(name) {
         return None;
     }
-    let assignment =
-        Assignment { before_name: b"", name, join, is_quoted: true, ends_as_code: false };
+    let assignment = Assignment {
+        before_name: b"",
+        name,
+        join,
+        is_quoted: true,
+        ends_as_code: false,
+        ends_line: true,
+    };
     let start = scheme_bytes(text);
     let value = &text[start..];
     let rule = if is_one_word(value) {
-        assignment.rule(value)?
+        let is_generated = || is_scrambled(value) && assignment.takes_scrambled(value);
+        assignment.rule(value).or_else(|| is_generated().then_some(BuiltIn::LabelledSecret))?
     } else {
         assignment.rule_for_phrase(value)?
     };

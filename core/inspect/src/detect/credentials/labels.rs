@@ -1,5 +1,6 @@
 //! Judges what a name, such as `DB_PASSWORD` or `nextPageToken`, says about its value.
 
+use super::contains;
 use super::words::{WordList, words};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -18,8 +19,10 @@ pub(super) enum Label {
     Vague,
 }
 
-static PASSWORD_WORDS: WordList =
-    WordList::new("password passwd passphrase passcode pass dbpass sshpass pwd pw identified");
+static PASSWORD_WORDS: WordList = WordList::new(
+    "password passwd passphrase passcode pass dbpass sshpass pwd pw identified \
+     passwort kennwort wachtwoord senha",
+);
 static CREDENTIAL_WORDS: WordList = WordList::new(
     "token auth authorization bearer credential credentials creds pat sessionid sessid",
 );
@@ -70,14 +73,26 @@ impl Label {
             // Any word may precede a lone `key`, so an unknown one says nothing.
             return Some(if label == Self::Doubtful { Self::Vague } else { label });
         }
+        // Outside a list of cookies, a session has an id that opens nothing.
+        if name.ends_with(b"session") && (earlier.ends_with(b"; ") || contains(earlier, "ookie")) {
+            return Some(Self::Credential);
+        }
+        if name == b"passe" && (earlier.ends_with(b"ot de ")) {
+            return Some(Self::Password);
+        }
         Self::of(name)
     }
 
     fn of(name: &[u8]) -> Option<Self> {
         // Rails names a session's cookie `_shop_session`, and Duo calls its secret key `skey`.
         let is_cookie = name.starts_with(b"_") && name.ends_with(b"_session");
-        if is_cookie || name == b"laravel_session" || name.eq_ignore_ascii_case(b"skey") {
+        let is_known_cookie = name == b"laravel_session" || name == b"connect.sid";
+        if is_cookie || is_known_cookie || name.eq_ignore_ascii_case(b"skey") {
             return Some(Self::Credential);
+        }
+        // Words end at letters outside ASCII, so these are known by their spelling.
+        if ["ontraseña", "asło", "de_passe"].iter().any(|word| name.ends_with(word.as_bytes())) {
+            return Some(Self::Password);
         }
         let words: Vec<_> = words(name).flat_map(split_compound).collect();
         let main = words.iter().rposition(|word| Self::of_word(word).is_some())?;

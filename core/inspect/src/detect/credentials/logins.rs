@@ -5,6 +5,8 @@ use std::sync::LazyLock;
 
 use regex::bytes::Regex;
 
+use super::scrambled::{self, is_scrambled};
+use super::syntax::NAME;
 use super::values::{Literal, is_generated, is_password};
 use super::{Reading, SECRET_BYTES_MIN, after, assignments, before, contains};
 use crate::detect::pattern::pattern;
@@ -17,6 +19,7 @@ const COMMAND_REACH_BYTES: usize = 200;
 
 /// Reads the `user:password@` after `://`.
 pub(super) fn read_url(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
+    read_scrambled_login(text.as_bytes(), cue.end, reading);
     let rest = after(text.as_bytes(), cue.end, LOGIN_BYTES_MAX);
     let authority = &rest[..authority_bytes(rest)];
     if cue.end + authority.len() == text.len() {
@@ -30,6 +33,43 @@ pub(super) fn read_url(text: &str, cue: Range<usize>, reading: &mut Reading) -> 
         reading.add(UrlPassword, cue.end + secret.start..cue.end + secret.end);
     }
     cue.end
+}
+
+/// Reads a generated password that was put in a URL as it is, with symbols that would end a login.
+fn read_scrambled_login(text: &[u8], login_start: usize, reading: &mut Reading) {
+    const USER_BYTES_MAX: usize = 64;
+    const HOST_BYTES_MAX: usize = 128;
+
+    let colon = login_start + NAME.run_length(after(text, login_start, USER_BYTES_MAX));
+    if text.get(colon) != Some(&b':') {
+        return;
+    }
+    let start = colon + 1;
+    let run = scrambled::run_at(text, start, scrambled::BYTES_MAX + HOST_BYTES_MAX);
+    let digits = run.iter().take_while(|byte| byte.is_ascii_digit()).count();
+    let is_port = digits >= 2 && matches!(run.get(digits), Some(b'/' | b'?'));
+    if is_port {
+        return;
+    }
+    if start + run.len() == text.len() {
+        reading.leave_open(login_start);
+    }
+    // A path or a query may have an `@` too, so the first one before a clear host is preferred.
+    let signs = || memchr::memchr_iter(b'@', run);
+    let sign = signs().find(|sign| begins_with_host(&run[sign + 1..])).or(signs().next_back());
+    if let Some(sign) = sign
+        && is_scrambled(&run[..sign])
+    {
+        reading.add(UrlPassword, start..start + sign);
+    }
+}
+
+fn begins_with_host(text: &[u8]) -> bool {
+    let (host, rest) = text.split_at(NAME.run_length(text));
+    let is_dotted = host.len() >= 8 && host.contains(&b'.');
+    host.len() >= 2
+        && !host.iter().any(u8::is_ascii_uppercase)
+        && (is_dotted || matches!(rest, [b'/', ..] | [b':', b'0'..=b'9', b'0'..=b'9', ..]))
 }
 
 /// How many bytes at the start of `rest` could be a login and a host.
@@ -68,9 +108,10 @@ fn secret_in_login(login: &[u8], literal: Literal) -> Option<Range<usize>> {
     is_generated(&login[..user_bytes], 20).then_some(0..user_bytes)
 }
 
-fn is_chosen_or_generated(value: &[u8], literal: Literal) -> bool {
+pub(super) fn is_chosen_or_generated(value: &[u8], literal: Literal) -> bool {
     // This is what GitHub asks for in a password's place when the user is a token.
-    value != b"x-oauth-basic" && (is_password(value, literal) || is_generated(value, 16))
+    value != b"x-oauth-basic"
+        && (is_password(value, literal) || is_generated(value, 16) || is_scrambled(value))
 }
 
 /// Reads the arguments in `auth=("ana", "…")` or `NetworkCredential(user, "…")`.
@@ -101,12 +142,46 @@ pub(super) fn read_user_option(text: &str, cue: Range<usize>, reading: &mut Read
         return cue.end;
     }
     // For other commands, such as `docker run`, the argument may be a user and a group.
-    let is_curl = contains(before(text, cue.start, COMMAND_REACH_BYTES), "curl");
+    let earlier = before(text, cue.start, COMMAND_REACH_BYTES);
+    let is_curl = contains(earlier, "curl");
+    if !is_curl && is_user_and_group(login, earlier) {
+        return cue.end;
+    }
     let literal = if is_curl { Literal::Surely } else { Literal::Maybe };
     if let Some(secret) = secret_in_login(login, literal) {
         reading.add(LabelledSecret, argument.start + secret.start..argument.start + secret.end);
     }
     cue.end
+}
+
+/// Whether the argument is like `1000:docker01`, or is `app:staff2` after a command for containers.
+fn is_user_and_group(argument: &[u8], earlier: &[u8]) -> bool {
+    let is_in_name = |byte: &u8| matches!(byte, b'a'..=b'z' | b'0'..=b'9' | b'-' | b'_');
+    let mut parts = argument.splitn(2, |byte| *byte == b':');
+    let has_user_id = parts.next().is_some_and(|user| user.iter().all(u8::is_ascii_digit));
+    let has_group =
+        parts.next().is_some_and(|group| group.iter().all(is_in_name) && !is_generated(group, 16));
+    let runs_container = ["docker", "podman", "nerdctl"].iter().any(|name| contains(earlier, name));
+    has_group && (has_user_id || runs_container)
+}
+
+/// Reads `redis-cli -a password`.
+pub(super) fn read_redis_option(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
+    let text = text.as_bytes();
+    let argument = read_argument(text, cue.end, reading);
+    let command = command_before(text, cue.start);
+    let clients = ["redis-cli", "redis-benchmark", "valkey-cli"];
+    let takes_password = clients.iter().any(|name| contains(command, name));
+    if takes_password && is_chosen_or_generated(&text[argument.clone()], Literal::Surely) {
+        reading.add(LabelledSecret, argument);
+    }
+    cue.end
+}
+
+/// The command that has an option at this place, up to that option.
+fn command_before(text: &[u8], option_start: usize) -> &[u8] {
+    let line = before(text, option_start, COMMAND_REACH_BYTES);
+    line.rsplit(|byte| b"\n|;&".contains(byte)).next().unwrap_or_default()
 }
 
 /// Reads `-p password`, for the commands to which it means that.
@@ -116,8 +191,7 @@ pub(super) fn read_password_option(text: &str, cue: Range<usize>, reading: &mut 
     if argument.len() < SECRET_BYTES_MIN {
         return cue.end;
     }
-    let line = before(text, cue.start, COMMAND_REACH_BYTES);
-    let command = line.rsplit(|byte| b"\n|;&".contains(byte)).next().unwrap_or_default();
+    let command = command_before(text, cue.start);
     // To MySQL, what follows `-p` and a space is a database.
     let takes_password = if text.get(cue.end) == Some(&b' ') {
         let command = command.to_ascii_lowercase();

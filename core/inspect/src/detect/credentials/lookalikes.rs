@@ -26,7 +26,7 @@ fn is_version(value: &[u8]) -> bool {
 }
 
 /// Whether the value is like `PBKDF2WithHmacSHA256`, whose letters are as odd as a key's.
-fn is_algorithm(value: &[u8]) -> bool {
+pub(super) fn is_algorithm(value: &[u8]) -> bool {
     static ALGORITHMS: WordList =
         WordList::new("aes rsa sha hmac pbkdf pkcs ecdsa ecdh ecdhe oaep scram chacha");
     value.len() <= 64 && digit_switches(value) <= 4 && words(value).any(|word| ALGORITHMS.has(word))
@@ -45,7 +45,7 @@ fn is_location(value: &[u8]) -> bool {
 }
 
 /// Whether the value is a password's hash or a digest that names its algorithm.
-fn is_digest(value: &[u8]) -> bool {
+pub(super) fn is_digest(value: &[u8]) -> bool {
     let starts = "$1$ $2 $5$ $6$ $y$ $apr1$ $argon2 $pbkdf2 $scrypt pbkdf2 {S sha1: sha256: \
         sha256- sha384- sha512-";
     starts_with_any(value, starts)
@@ -79,6 +79,11 @@ pub(super) fn is_template(value: &[u8]) -> bool {
             has_variable_inside || openings.iter().any(|opening| contains(value, opening))
         }
     }
+}
+
+/// Whether the value is like `self.api_key`.
+pub(super) fn is_plain_name(value: &[u8]) -> bool {
+    value.iter().all(|byte| matches!(byte, b'a'..=b'z' | b'_' | b'.'))
 }
 
 /// Whether a value without quotes reads as a variable, a type or an expression.

@@ -8,6 +8,8 @@
 //! do that whatever precedes its cue, because a stream drops that text as it goes on.
 
 mod assignments;
+mod drivers;
+mod evidence;
 mod format;
 mod json_values;
 mod kubernetes;
@@ -15,9 +17,11 @@ mod labels;
 mod logins;
 mod lookalikes;
 mod phrases;
+mod places;
 mod private_keys;
 mod randomness;
 mod samples;
+mod scrambled;
 mod syntax;
 mod tokens;
 mod values;
@@ -48,45 +52,64 @@ type Reader = fn(&str, Range<usize>, &mut Reading) -> usize;
 /// so count instructions after a change. Of two cues at one place, the earlier one here is taken.
 ///
 /// `ata:` ends both `data:` and `stringData:`. `__COM=` ends the variable with Bundler's login for a host.
-const PLACES: [(Cue, Reader); 37] = [
-    (Exact("auth=("), logins::read_call),
-    (Exact(" -u"), logins::read_user_option),
-    (Stem("secret"), assignments::read),
-    (Exact("_PAT"), assignments::read),
-    (Exact("--user"), logins::read_user_option),
+/// `nwort`, `woord`, `eña`, `nha` and `sło` are the rarest parts of other languages' words for a password.
+const PLACES: [(Cue, Reader); 47] = [
+    (Exact("-----BEGIN"), private_keys::read_pem),
+    (Exact(" -a "), logins::read_redis_option),
+    (Exact("://"), logins::read_url),
     (Exact("SecureString "), logins::read_secret_argument),
     (Exact(private_keys::ENCODED_PEM_START), private_keys::read_encoded_pem),
-    (Exact("snmp-server community "), logins::read_secret_argument),
-    (Stem("token"), assignments::read),
-    (Stem("bearer"), assignments::read),
-    (Exact("Credential("), logins::read_call),
-    (Exact("__COM="), logins::read_user_option),
-    (Stem("cred"), assignments::read),
-    (Exact("sonar.login"), logins::read_secret_argument),
-    (Exact("&sig"), assignments::read),
-    (Exact("unseal "), logins::read_secret_argument),
-    (Exact("sessionid"), assignments::read),
-    (Exact(" -p"), logins::read_password_option),
+    (Exact(":thin:"), drivers::read_oracle_login),
     (Exact("Auth("), logins::read_call),
-    (Exact("_API"), assignments::read),
+    (Exact("--user"), logins::read_user_option),
+    (Exact(drivers::GO_HOST_START), drivers::read_go_login),
+    (Exact("sonar.login"), logins::read_secret_argument),
+    (Exact("snmp-server community "), logins::read_secret_argument),
     (Exact("_pat"), assignments::read),
-    (Exact("-----BEGIN"), private_keys::read_pem),
-    (Exact("Private-Lines:"), private_keys::read_putty),
-    (Stem("pwd"), assignments::read),
-    (Exact("SESSID"), assignments::read),
-    (Stem("auth"), assignments::read),
-    (Exact("session="), assignments::read_with_sign),
-    (Exact("://"), logins::read_url),
-    (Exact("ata:\n"), kubernetes::read_data),
-    (Exact("Credentials("), logins::read_call),
-    (Stem("key"), assignments::read),
+    (Exact("nha"), assignments::read),
     (Stem("pass"), assignments::read),
-    (Exact("SESSIONID"), assignments::read),
+    (Exact("ata\\\":"), kubernetes::read_json_data),
+    (Exact("Private-Lines:"), private_keys::read_putty),
+    (Stem("secret"), assignments::read),
     (Exact(" /rp "), logins::read_secret_argument),
-    (Exact("ata:\r"), kubernetes::read_data),
+    (Exact("sło"), assignments::read),
+    (Exact("NHA"), assignments::read),
+    (Exact(".sid="), assignments::read_with_sign),
+    (Stem("token"), assignments::read),
+    (Exact("auth=("), logins::read_call),
+    (Exact("eña"), assignments::read),
+    (Exact("__COM="), logins::read_user_option),
+    (Exact("woord"), assignments::read),
+    (Exact("Credentials("), logins::read_call),
     (Exact("_PW"), assignments::read),
+    (Exact("nwort"), assignments::read),
+    (Exact("ata:"), kubernetes::read_data),
+    (Stem("auth"), assignments::read),
+    (Stem("key"), read_key),
+    (Exact("ata\":"), kubernetes::read_json_data),
+    (Exact(" -p"), logins::read_password_option),
     (Exact("IDENTIFIED BY"), assignments::read),
+    (Exact("Credential("), logins::read_call),
+    (Exact("&sig"), assignments::read),
+    (Exact("session="), assignments::read_with_sign),
+    (Exact("sessionid"), assignments::read),
+    (Exact(" -u"), logins::read_user_option),
+    (Stem("pwd"), assignments::read),
+    (Exact("_PAT"), assignments::read),
+    (Stem("cred"), assignments::read),
+    (Exact("_API"), assignments::read),
+    (Stem("bearer"), assignments::read),
+    (Exact("unseal "), logins::read_secret_argument),
+    (Exact("SESSI"), assignments::read),
 ];
+
+/// The word ends either a label or the footer of a private key.
+fn read_key(text: &str, cue: Range<usize>, reading: &mut Reading) -> usize {
+    if text.as_bytes()[cue.start] == b'K' {
+        private_keys::read_back_from_footer(text.as_bytes(), cue.start, reading);
+    }
+    assignments::read(text, cue, reading)
+}
 
 #[derive(Clone, Copy)]
 enum Cue {
@@ -181,13 +204,17 @@ pub(super) fn find(text: Text<'_>, matches: &mut Vec<Match<'_>>) {
 /// Whether a credential could begin, or need holding back, after the first `known_bytes` of the text.
 pub(super) fn may_have_new_prefix(text: &[u8], known_bytes: usize) -> bool {
     let tail = &text[known_bytes.saturating_sub(CUES.finder.max_pattern_len() - 1)..];
-    CUES.finder.is_match(tail) || tokens::may_have_new(text, known_bytes)
+    CUES.finder.is_match(tail)
+        || tokens::may_have_new(text, known_bytes)
+        || drivers::open_go_login(text).is_some()
 }
 
 /// Where the first credential starts that more text could complete or lengthen.
 pub(super) fn open_from(text: &str) -> Option<usize> {
     let open_place = Reading::of_places(text).open_from;
-    open_place.into_iter().chain(tokens::open_from(text.as_bytes())).min()
+    let open_token = tokens::open_from(text.as_bytes());
+    let open_login = drivers::open_go_login(text.as_bytes());
+    [open_place, open_token, open_login].into_iter().flatten().min()
 }
 
 /// Sorts the secrets, and drops each that lies inside another, so that one secret is one finding.

@@ -12,7 +12,7 @@ use regex::bytes::Regex;
 use super::format::BASE64;
 use super::randomness::is_random;
 use super::values::decode_base64;
-use super::{Reading, after, contains};
+use super::{Reading, after, before, contains};
 use crate::detect::pattern::pattern;
 use crate::detect::rules::BuiltIn::PrivateKey;
 
@@ -41,6 +41,50 @@ pub(super) fn read_pem(text: &str, cue: Range<usize>, reading: &mut Reading) -> 
         return cue.end;
     };
     read_block(text.as_bytes(), cue.start..cue.start + header.end(), &FOOTER, reading)
+}
+
+/// Reads a key that has lost its header, as `tail` prints it, if the `KEY` of its footer is here.
+///
+/// A stream has given out the lines before it sees their footer, so this cannot protect a stream.
+pub(super) fn read_back_from_footer(text: &[u8], word_start: usize, reading: &mut Reading) {
+    const WHOLE_LINE_BYTES_MIN: usize = 60;
+    static FOOTER_START: LazyLock<Regex> =
+        LazyLock::new(|| pattern(r"-----END [A-Z\d ]{0,24}PRIVATE $"));
+
+    let endings: [&[u8]; 2] = [b"KEY-----", b"KEY BLOCK-----"];
+    let Some(ending) = endings.iter().find(|ending| text[word_start..].starts_with(ending)) else {
+        return;
+    };
+    let Some(footer) = FOOTER_START.find(before(text, word_start, LINE_BYTES)) else { return };
+    let mut at = word_start - footer.len();
+    let mut key_start = None;
+    let mut short_lines = 0;
+    while let Some(line) = base64_on_previous_line(text, at) {
+        if line.len() >= WHOLE_LINE_BYTES_MIN && is_key_material(&text[line.clone()]) {
+            key_start = Some(line.start);
+        } else if key_start.is_none() && short_lines < 2 {
+            // The last line of a key is short, and PGP puts a checksum after that.
+            short_lines += 1;
+        } else {
+            break;
+        }
+        at = line.start;
+    }
+    if let Some(start) = key_start {
+        reading.add(PrivateKey, start..word_start + ending.len());
+    }
+}
+
+/// The base64 that ends the line before the one that `at` is on, unless a marker of PEM lies between.
+fn base64_on_previous_line(text: &[u8], at: usize) -> Option<Range<usize>> {
+    const PREFIX_BYTES_MAX: usize = 128;
+
+    let earlier = before(text, at, PREFIX_BYTES_MAX);
+    let prefix = &earlier[memchr::memrchr(b'\n', earlier)?..];
+    let previous = text[..at - prefix.len()].trim_ascii_end();
+    let run_bytes = BASE64.run_length_back(previous);
+    (run_bytes > 0 && !contains(prefix, "-----"))
+        .then(|| previous.len() - run_bytes..previous.len())
 }
 
 /// The public half of the key stands before the cue, and stays.

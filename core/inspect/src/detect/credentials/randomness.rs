@@ -92,7 +92,7 @@ fn odd_percent(text: &[u8]) -> Option<usize> {
     (100 * odd).checked_div(telling)
 }
 
-fn is_common_pair(first: u8, second: u8) -> bool {
+pub(super) fn is_common_pair(first: u8, second: u8) -> bool {
     let followers = FOLLOWER_BITS[usize::from(first.to_ascii_lowercase() - b'a')];
     followers & (1 << (second.to_ascii_lowercase() - b'a')) != 0
 }

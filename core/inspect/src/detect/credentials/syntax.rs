@@ -106,7 +106,7 @@ pub(super) fn is_in_value(byte: u8) -> bool {
 }
 
 /// The byte that ends the value, if the separator opens a string or an element.
-fn closer_of(separator: &[u8]) -> Option<u8> {
+pub(super) fn closer_of(separator: &[u8]) -> Option<u8> {
     // A scheme may stand between the quote and the value.
     let word_bytes = match separator {
         [rest @ .., b' '] if rest.last().is_some_and(u8::is_ascii_alphabetic) => {
@@ -137,7 +137,8 @@ fn value_bytes(rest: &[u8], style: Style) -> usize {
         }
         _ => false,
     };
-    (0..rest.len()).find(|at| ends_at(*at)).unwrap_or(rest.len())
+    // No part of a name ends a value, and most values are nothing else.
+    (NAME.run_length(rest)..rest.len()).find(|at| ends_at(*at)).unwrap_or(rest.len())
 }
 
 /// The value, if it is all that the string holds. A string with spaces is a message.

@@ -34,9 +34,7 @@ pub(super) fn is_generated(value: &[u8], bytes_min: usize) -> bool {
     if value.len() < bytes_min || GENERATED.run_length(value) < value.len() {
         return false;
     }
-    if is_crossed_out(value) || is_other_kind_of_value(value) {
-        return false;
-    }
+
     let parts = || value.split(|byte| !byte.is_ascii_alphanumeric());
     // Names such as `X509_V_ERR_CRL` have odd pairs too, but only in short parts of one case.
     let has_long_part = parts().any(|part| part.len() >= 12);
@@ -45,18 +43,22 @@ pub(super) fn is_generated(value: &[u8], bytes_min: usize) -> bool {
     let is_whole_random = (!may_be_constant || is_hex(value))
         && is_random(value)
         && (value.len() >= 20 || value.iter().any(u8::is_ascii_digit));
-    is_whole_random || parts().any(|part| part.len() >= bytes_min.max(16) && is_random(part))
+    let looks_random =
+        is_whole_random || parts().any(|part| part.len() >= bytes_min.max(16) && is_random(part));
+    looks_random && !is_crossed_out(value) && !is_other_kind_of_value(value)
 }
 
 /// Whether the value could be a password that someone chose, or that a password manager made.
 pub(super) fn is_password(value: &[u8], literal: Literal) -> bool {
-    if !(SECRET_BYTES_MIN..=CHOSEN_BYTES_MAX).contains(&value.len())
-        || is_template(value)
-        || is_other_kind_of_value(value)
-        || is_sample(value)
-    {
-        return false;
-    }
+    // The shape is the quickest test, and rules out most of what code has.
+    (SECRET_BYTES_MIN..=CHOSEN_BYTES_MAX).contains(&value.len())
+        && has_shape_of_password(value, literal)
+        && !is_template(value)
+        && !is_other_kind_of_value(value)
+        && !is_sample(value)
+}
+
+fn has_shape_of_password(value: &[u8], literal: Literal) -> bool {
     let has_letter = value.iter().any(u8::is_ascii_alphabetic);
     let has_digit = value.iter().any(u8::is_ascii_digit);
     let has_symbol = value[1..].iter().any(|byte| b"!@#$%^&*".contains(byte));
