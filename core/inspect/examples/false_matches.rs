@@ -5,20 +5,18 @@
 //! The optional rules are on too. Each file is sent as the result of a tool call, as a coding agent would send it. `--show` also
 //! prints each line that redaction would change.
 
+mod corpus;
+
 use std::collections::{BTreeMap, BTreeSet};
 use std::error::Error;
 use std::path::Path;
-use std::{env, fs};
+use std::env;
 
-use serde_json::{Value, json};
-use talon_domain::route::Route;
-use talon_inspect::{Detectors, Request, inspect, optional_rules};
+use serde_json::Value;
+use talon_inspect::{Detectors, inspect, optional_rules};
 use walkdir::WalkDir;
 
-/// Source code, and the configuration and documents that lie beside it.
-const EXTENSIONS: &str = "rs c h cc cpp hpp cs py js jsx mjs ts tsx go java kt kts scala swift rb \
-    erb php pl lua sql sh bash ps1 gradle tf tfvars hcl toml yaml yml json xml properties ini cfg \
-    conf env md log";
+use corpus::{body_with, read_source, request_of};
 
 #[derive(Default)]
 struct Tally {
@@ -40,16 +38,8 @@ fn main() -> Result<(), Box<dyn Error>> {
     for entry in directories.iter().flat_map(WalkDir::new) {
         let path = entry?.into_path();
         let Some(text) = read_source(&path) else { continue };
-        let body =
-            serde_json::to_vec(&json!({ "messages": [{ "role": "tool", "content": text }] }))?;
-        let request = Request {
-            route: Route::ChatCompletions,
-            body: &body,
-            query: "",
-            content_encoding: None,
-            model: None,
-            finds_repeats: false,
-        };
+        let body = body_with(&text);
+        let request = request_of(&body);
         let inspection = match inspect(&detectors, &request) {
             Ok(inspection) => inspection,
             // The tests of JSON parsers have files that are nested too deeply on purpose.
@@ -74,14 +64,6 @@ fn main() -> Result<(), Box<dyn Error>> {
     }
     print_table(files, bytes, &by_rule);
     Ok(())
-}
-
-/// `None` for a file that is not source code, or cannot be read as text.
-fn read_source(path: &Path) -> Option<String> {
-    // `Path::extension` gives nothing for `.env`.
-    let (_, extension) = path.file_name()?.to_str()?.rsplit_once('.')?;
-    let is_source = EXTENSIONS.split(' ').any(|known| known == extension);
-    if is_source { fs::read_to_string(path).ok() } else { None }
 }
 
 fn print_table(files: usize, bytes: usize, by_rule: &BTreeMap<String, Tally>) {

@@ -29,6 +29,10 @@ static WORDS: LazyLock<Words> =
 
 /// The address around `sign`, which is the `@`, or its URL encoding.
 pub(super) fn around(text: Text<'_>, sign: Range<usize>) -> Option<Match<'static>> {
+    // Most signs in code begin a decorator, a tag or a variable.
+    if !text.text[..sign.start].ends_with(is_in_local_part) {
+        return None;
+    }
     let rest = &text.text[sign.end..];
     // `x@self.fc(y)` and `x@self.fc_out` are code.
     if let Some(domain) = domain(rest)
@@ -58,7 +62,11 @@ fn address_with_domain(
 }
 
 pub(super) fn is_in_word(character: char) -> bool {
-    is_letter_or_digit(character) || matches!(character, '.' | '_' | '%' | '+' | '-' | '\'' | '@')
+    is_in_local_part(character) || character == '@'
+}
+
+fn is_in_local_part(character: char) -> bool {
+    is_letter_or_digit(character) || matches!(character, '.' | '_' | '%' | '+' | '-' | '\'')
 }
 
 /// Where the last word starts, or as much of it as could be part of an address.
@@ -128,9 +136,7 @@ fn domain(rest: &str) -> Option<&str> {
 
 fn local_start(text: Text<'_>, sign: usize) -> Option<usize> {
     let before = text.text[..sign].char_indices().rev().take(LOCAL_CHARACTERS_MAX);
-    let (mut start, _) = before
-        .take_while(|&(_, character)| is_letter_or_digit(character) || "._%+-'".contains(character))
-        .last()?;
+    let (mut start, _) = before.take_while(|&(_, character)| is_in_local_part(character)).last()?;
     start += usize::from(text.is_escape_letter(start));
     // Half of `\u003c` must not be replaced, or the literal that holds it would break.
     if text.text[..start].ends_with('\\') && text.text[start..sign].starts_with("u00") {

@@ -127,24 +127,14 @@ impl<'a> Parser<'a> {
     fn string(&mut self) -> Result<(), BodyFault> {
         let source = self.document.source;
         let start = self.at;
-        let bytes = source.as_bytes();
         let decoded = &mut self.document.decoded;
         let decoded_start = decoded.len();
-        let mut plain = start + 1;
-        let mut stop = string::plain_end(bytes, plain);
-        if bytes.get(stop) == Some(&b'\\') {
+        let mut stop = string::plain_end(source.as_bytes(), start + 1);
+        if source.as_bytes().get(stop) == Some(&b'\\') {
             // Decoding never lengthens text, so this allocates once for the whole document.
             decoded.reserve(source.len() - start);
-            loop {
-                decoded.push_str(&source[plain..stop]);
-                if bytes.get(stop) != Some(&b'\\') {
-                    break;
-                }
-                let Some((character, length)) = string::escape(&bytes[stop..]) else { break };
-                decoded.push(character);
-                plain = stop + length;
-                stop = string::plain_end(bytes, plain);
-            }
+            decoded.push_str(&source[start + 1..stop]);
+            stop = string::decode(source, stop, decoded);
         }
         let decoded_bytes = decoded.len() - decoded_start;
         self.at = stop;

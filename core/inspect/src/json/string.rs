@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use crate::blocks;
+use crate::blocks::{self, WINDOW_BYTES};
 use crate::offsets::OffsetMap;
 
 /// The offset of the first quote, backslash or control character from `at`, or the length.
@@ -20,8 +20,65 @@ pub(super) fn plain_end(bytes: &[u8], mut at: usize) -> usize {
         }
         at += chunk.len();
     }
-    let is_stop = |byte: u8| (byte < b' ') | (byte == b'"') | (byte == b'\\');
-    blocks::position(bytes, at, is_stop).unwrap_or(bytes.len())
+    blocks::position(bytes, at, ends_plain_text).unwrap_or(bytes.len())
+}
+
+#[inline(always)]
+fn ends_plain_text(byte: u8) -> bool {
+    (byte < b' ') | (byte == b'"') | (byte == b'\\')
+}
+
+/// Appends the text of a string from `at` on, and returns where that ends: at the closing quote, or at
+/// the first thing that no string may hold.
+pub(super) fn decode(source: &str, at: usize, decoded: &mut String) -> usize {
+    blocks::with_wide_vectors(
+        #[inline(always)]
+        || decode_windows(source, at, decoded),
+    )
+}
+
+/// Source code has an escape on every line. The windows lie end to end whatever they hold, so the
+/// processor need not wait for one escape before it looks for the next.
+#[inline(always)]
+fn decode_windows(source: &str, mut at: usize, decoded: &mut String) -> usize {
+    let bytes = source.as_bytes();
+    let mut window_start = at;
+    loop {
+        // Past the end of the source the window has zeros, which end the text.
+        let mut spare = None;
+        let window: &[u8; WINDOW_BYTES] = blocks::around(bytes, window_start, 0, &mut spare);
+        let mut stops = blocks::bits(|place| ends_plain_text(window[place]));
+        while stops != 0 {
+            let stop = window_start + stops.trailing_zeros() as usize;
+            stops &= stops - 1;
+            // This is the second half of an escaped quote or backslash.
+            if stop < at {
+                continue;
+            }
+            append(source, at..stop, decoded);
+            if bytes.get(stop) != Some(&b'\\') {
+                return stop;
+            }
+            let Some((character, length)) = escape(&bytes[stop..]) else { return stop };
+            decoded.push(character);
+            at = stop + length;
+        }
+        window_start += WINDOW_BYTES;
+    }
+}
+
+/// Copying a fixed length and cutting it back is quicker than copying each line by its own length.
+#[inline(always)]
+fn append(source: &str, part: Range<usize>, decoded: &mut String) {
+    const COPIED_BYTES: usize = 96;
+    match source.get(part.start..part.start + COPIED_BYTES) {
+        Some(more) if part.len() <= COPIED_BYTES => {
+            let end = decoded.len() + part.len();
+            decoded.push_str(more);
+            decoded.truncate(end);
+        }
+        _ => decoded.push_str(&source[part]),
+    }
 }
 
 /// The length, with its quotes, of the well-formed string that begins `bytes`. UTF-8 is not checked.
@@ -63,20 +120,25 @@ pub(crate) fn write_string(text: &str, output: &mut Vec<u8>) {
 }
 
 /// The character of the escape that begins `bytes`, and the escape's length.
-#[inline]
+#[inline(always)]
 pub(super) fn escape(bytes: &[u8]) -> Option<(char, usize)> {
-    let character = match bytes.get(1)? {
-        b'n' => '\n',
-        b'"' => '"',
-        b'\\' => '\\',
-        b't' => '\t',
-        b'r' => '\r',
-        b'/' => '/',
-        b'b' => '\u{8}',
-        b'f' => '\u{c}',
-        _ => return unicode_escape(bytes),
+    // A table spares the processor a guess at each escape. It has zero for any other letter.
+    const MEANINGS: [u8; 256] = {
+        let mut table = [0; 256];
+        table[b'n' as usize] = b'\n';
+        table[b'"' as usize] = b'"';
+        table[b'\\' as usize] = b'\\';
+        table[b't' as usize] = b'\t';
+        table[b'r' as usize] = b'\r';
+        table[b'/' as usize] = b'/';
+        table[b'b' as usize] = 0x08;
+        table[b'f' as usize] = 0x0C;
+        table
     };
-    Some((character, 2))
+    match MEANINGS[usize::from(*bytes.get(1)?)] {
+        0 => unicode_escape(bytes),
+        meaning => Some((char::from(meaning), 2)),
+    }
 }
 
 /// A lone surrogate reads as U+FFFD. Clients write one whenever they cut text inside an emoji.

@@ -71,7 +71,7 @@ impl Optional {
         let mut labels = NearbyWords::default();
         let mut matches = Vec::new();
         let mut matched_to = 0;
-        for number in Numbers::new(text) {
+        for number in Numbers::new(text, finds_addresses) {
             if number.digits.start < matched_to {
                 continue;
             }

@@ -7,6 +7,8 @@ use crate::detect::context::Text;
 
 /// How far the test of a place looks back.
 const BEHIND_BYTES: usize = 3;
+/// How far it looks ahead: from the day in `May 15, 1980` to the third digit of the year.
+const AHEAD_BYTES: usize = 6;
 /// No value begins with more letters than a licence that spells out its holder's name.
 const LETTERS_MAX: usize = 8;
 
@@ -20,6 +22,8 @@ pub(super) struct Number {
 /// The numbers of one text, in order, without the later parts of decimals, dates and clock times.
 pub(super) struct Numbers<'t> {
     text: Text<'t>,
+    /// Numbers of one or two digits are given whatever follows them, since any could be a house's.
+    has_house_numbers: bool,
     /// Where the window that was last tested ends.
     window_end: usize,
     /// A bit for each place in that window where a number begins that is yet to be given.
@@ -29,8 +33,8 @@ pub(super) struct Numbers<'t> {
 }
 
 impl<'t> Numbers<'t> {
-    pub(super) fn new(text: Text<'t>) -> Self {
-        Self { text, window_end: 0, places: 0, is_dense: false }
+    pub(super) fn new(text: Text<'t>, has_house_numbers: bool) -> Self {
+        Self { text, has_house_numbers, window_end: 0, places: 0, is_dense: false }
     }
 
     #[inline(always)]
@@ -42,8 +46,13 @@ impl<'t> Numbers<'t> {
             if !self.is_dense {
                 start = blocks::position(bytes, start, |byte| byte.is_ascii_digit())?;
             }
-            self.places = first_digits(bytes, start);
+            let mut spare = None;
+            let window = blocks::around(bytes, start, BEHIND_BYTES, &mut spare);
+            self.places = first_digits(window);
             self.is_dense = self.places.count_ones() > 1;
+            if !self.has_house_numbers {
+                self.places &= !small_numbers_in_code(window);
+            }
             self.window_end = start + WINDOW_BYTES;
         }
         let place = self.places.trailing_zeros() as usize;
@@ -74,12 +83,12 @@ impl Iterator for Numbers<'_> {
     }
 }
 
-/// A bit for each digit in the window from `start` that could be the first of a value.
+/// A window, and the bytes on either side that its tests read.
+type Surrounded = [u8; BEHIND_BYTES + WINDOW_BYTES + AHEAD_BYTES];
+
+/// A bit for each digit in the window that could be the first of a value.
 #[inline(always)]
-fn first_digits(text: &[u8], start: usize) -> u64 {
-    let mut spare = None;
-    let bytes: &[u8; BEHIND_BYTES + WINDOW_BYTES] =
-        blocks::around(text, start, BEHIND_BYTES, &mut spare);
+fn first_digits(bytes: &Surrounded) -> u64 {
     blocks::bits(
         #[inline(always)]
         |place| {
@@ -90,6 +99,29 @@ fn first_digits(text: &[u8], start: usize) -> u64 {
             let ends_label = (previous == b':') & (bytes[at - 3] >= b'A');
             let carries_on = joins & bytes[at - 2].is_ascii_digit() & !ends_label;
             bytes[at].is_ascii_digit() & !previous.is_ascii_digit() & !carries_on
+        },
+    )
+}
+
+/// A bit for each place where one or two digits would be followed by nothing that carries a labelled
+/// value on, as in `items[0]`, `(1, 2)` and `0xFF`.
+#[inline(always)]
+fn small_numbers_in_code(bytes: &Surrounded) -> u64 {
+    blocks::bits(
+        #[inline(always)]
+        |place| {
+            let at = BEHIND_BYTES + place;
+            let has_two_digits = bytes[at + 1].is_ascii_digit();
+            let after = |distance: usize| {
+                let (after_one, after_two) = (bytes[at + 1 + distance], bytes[at + 2 + distance]);
+                if has_two_digits { after_two } else { after_one }
+            };
+            let is_in_word = |byte: u8| byte.is_ascii_alphanumeric() | !byte.is_ascii();
+            let is_hex_prefix = (bytes[at] == b'0') & (bytes[at + 1] == b'x') & (bytes[at - 1] < b'a');
+            let is_joined = is_in_word(after(0)) | (b'-'..=b'/').contains(&after(0));
+            let has_next_group = (after(0) == b' ') & is_in_word(after(1));
+            let has_year = (after(0) == b',') & after(3).is_ascii_digit() & after(4).is_ascii_digit();
+            is_hex_prefix | !(is_joined | has_next_group | has_year)
         },
     )
 }

@@ -6,7 +6,7 @@
 use std::ops::{Range, RangeInclusive};
 use std::sync::LazyLock;
 
-use super::format::{BASE62, Format};
+use super::format::{Alphabet, BASE62, Format};
 use super::vendors::FORMATS;
 use super::{Secret, before};
 use crate::blocks::{self, WINDOW_BYTES};
@@ -31,25 +31,55 @@ struct Marker {
 struct Markers {
     /// In the order of their keys.
     sorted: Vec<Marker>,
-    /// One bit for each key, which is set if a marker has that key.
-    keys: [u64; 1024],
+    /// For each key, the length of the shortest run that can hold a token with such a marker.
+    shortest_runs: Box<[u8; KEYS]>,
 }
+
+const KEYS: usize = 1 << u16::BITS;
+/// In `shortest_runs`, this says that no marker has the key.
+const NO_MARKER: u8 = u8::MAX;
 
 static MARKERS: LazyLock<Markers> = LazyLock::new(|| {
     let mut sorted = Vec::new();
-    let mut keys = [0; 1024];
+    let mut shortest_runs = Box::new([NO_MARKER; KEYS]);
     for &(rule, formats) in FORMATS {
         for format in formats {
             for bytes in format.markers.split(' ').map(str::as_bytes) {
                 let key = index_key(bytes);
-                keys[usize::from(key / 64)] |= 1 << (key % 64);
+                let run_bytes = shortest_run(bytes, format).min(WINDOW_BYTES) as u8;
+                for pair in first_pairs(bytes) {
+                    let shortest = &mut shortest_runs[usize::from(pair)];
+                    *shortest = run_bytes.min(*shortest);
+                }
                 sorted.push(Marker { bytes, key, rule, format });
             }
         }
     }
     sorted.sort_by_key(|marker| marker.key);
-    Markers { sorted, keys }
+    Markers { sorted, shortest_runs }
 });
+
+/// Every pair of bytes, as one number, that a text can begin with if it begins with the marker.
+fn first_pairs(marker: &[u8]) -> RangeInclusive<u16> {
+    let pair = |second| u16::from_be_bytes([marker[0], second]);
+    match marker.get(1) {
+        Some(&second) => pair(second)..=pair(second),
+        None => pair(0)..=pair(u8::MAX),
+    }
+}
+
+/// How long a run must be to hold this marker and the parts of its token that cannot leave the run.
+fn shortest_run(marker: &[u8], format: &Format) -> usize {
+    if !marker.iter().copied().all(is_in_run) {
+        return 0;
+    }
+    let part_in_run = |alphabet: &Alphabet, lengths: &RangeInclusive<usize>| {
+        let may_leave = (0..=u8::MAX).any(|byte| alphabet.has(byte) && !is_in_run(byte));
+        if may_leave { 0 } else { *lengths.start() }
+    };
+    let lead = format.lead.as_ref().map_or(0, |(alphabet, lengths)| part_in_run(alphabet, lengths));
+    lead + marker.len() + part_in_run(format.alphabet, &format.lengths)
+}
 
 /// The first two bytes, or only the first if some marker is that byte alone.
 fn index_key(text: &[u8]) -> u16 {
@@ -66,7 +96,8 @@ impl Markers {
     fn at_start_of<'m>(&'m self, text: &'m [u8]) -> impl Iterator<Item = &'m Marker> {
         let key = index_key(text);
         let mut from_key: &[Marker] = &[];
-        if self.keys[usize::from(key / 64)] & (1 << (key % 64)) != 0 {
+        let pair = text.first_chunk().map_or(key << 8, |pair| u16::from_be_bytes(*pair));
+        if self.shortest_runs[usize::from(pair)] != NO_MARKER {
             from_key = &self.sorted[self.sorted.partition_point(|marker| marker.key < key)..];
         }
         let alike = from_key.iter().take_while(move |marker| marker.key == key);
@@ -76,10 +107,20 @@ impl Markers {
 }
 
 pub(super) fn find(text: Text<'_>) -> Vec<Secret> {
+    find_with(text, |from| {
+        blocks::with_wide_vectors(
+            #[inline(always)]
+            || next_promising_run(text.bytes(), from),
+        )
+    })
+}
+
+/// The search for runs is an argument, so that a test can do without its shortcut.
+fn find_with(text: Text<'_>, next_run: impl Fn(usize) -> Option<Range<usize>>) -> Vec<Secret> {
     let bytes = text.bytes();
     let mut tokens = Vec::new();
     let mut at = 0;
-    while let Some(run) = next_long_run(bytes, at) {
+    while let Some(run) = next_run(at) {
         if is_path_of_short_words(&bytes[run.clone()]) {
             at = run.end;
             continue;
@@ -90,6 +131,49 @@ pub(super) fn find(text: Text<'_>) -> Vec<Secret> {
         }
     }
     tokens
+}
+
+/// The first long run from `from` on that [may hold a token](may_hold_token).
+#[inline(always)]
+fn next_promising_run(bytes: &[u8], mut from: usize) -> Option<Range<usize>> {
+    loop {
+        let run = next_long_run(bytes, from)?;
+        if may_hold_token(bytes, &run) {
+            return Some(run);
+        }
+        from = run.end;
+    }
+}
+
+/// Rules out most names in source code: no word or mark in them begins like a marker whose token would fit.
+#[inline(always)]
+fn may_hold_token(bytes: &[u8], run: &Range<usize>) -> bool {
+    // The window begins one byte before the run, where a marker may begin too.
+    let Some(start) = run.start.checked_sub(1) else { return true };
+    let Some(window) = bytes[start..].first_chunk::<{ WINDOW_BYTES + 1 }>() else { return true };
+    let has_other_places = matches!(window[0], b':' | b'\\') || is_in_run(window[0]);
+    if has_other_places || run.len() >= WINDOW_BYTES - 1 {
+        return true;
+    }
+    let in_words = blocks::bits(|place| window[place].is_ascii_alphanumeric());
+    let in_run = ((1 << run.len()) - 1) << 1;
+    let small_letters = in_run & blocks::bits(|place| window[place].is_ascii_lowercase());
+    // This is a quicker way to see that it is a path of short words, with none of 15 letters.
+    let long_words = [1, 2, 4, 7].iter().fold(small_letters, |starts, step| starts & (starts >> step));
+    if small_letters == in_words & in_run && long_words == 0 {
+        return false;
+    }
+    let inside_words = in_words & (in_words << 1);
+    let mut places = !inside_words & (in_run | 1);
+    let shortest_runs = &MARKERS.shortest_runs;
+    let mut shortest = NO_MARKER;
+    while places != 0 {
+        let place = places.trailing_zeros() as usize;
+        places &= places - 1;
+        let pair = u16::from_be_bytes([window[place], window[place + 1]]);
+        shortest = shortest.min(shortest_runs[usize::from(pair)]);
+    }
+    usize::from(shortest) <= run.len()
 }
 
 /// A marker may hold a byte that no run does: Telegram's begins with a colon, and `AstraCS:` ends with one.
@@ -192,11 +276,9 @@ fn is_in_run(byte: u8) -> bool {
 }
 
 /// The first run of `RUN_BYTES_MIN` token characters or more, from `from` on.
+#[inline(always)]
 fn next_long_run(bytes: &[u8], from: usize) -> Option<Range<usize>> {
-    let start = blocks::with_wide_vectors(
-        #[inline(always)]
-        || next_long_run_start(bytes, from),
-    )?;
+    let start = next_long_run_start(bytes, from)?;
     Some(start..start + blocks::run_length(&bytes[start..], is_in_run))
 }
 
