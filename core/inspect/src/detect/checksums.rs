@@ -161,8 +161,9 @@ pub(super) fn dk_cpr(_: &str, digits: &[u8]) -> Proof {
 
 pub(super) fn ie_pps(written: &str, digits: &[u8]) -> Proof {
     let letters = written[7..].trim_start_matches([' ', '-']).to_ascii_uppercase().into_bytes();
+    // In numbers from before 2013, a second letter such as `W` or `T` does not count.
     let second =
-        letters.get(1).filter(|&&letter| letter != b'W').map_or(0, |letter| letter - b'A' + 1);
+        letters.get(1).filter(|&&letter| letter <= b'I').map_or(0, |letter| letter - b'A' + 1);
     let sum = weighted(digits, &[8, 7, 6, 5, 4, 3, 2]) + 9 * u32::from(second);
     Proof::with_context(letters[0] == b"WABCDEFGHIJKLMNOPQRSTUV"[(sum % 23) as usize])
 }

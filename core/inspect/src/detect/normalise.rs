@@ -81,6 +81,9 @@ fn has_fold_or_escape(text: &str, from: usize) -> bool {
     };
     let is_code = |at: usize| match bytes[at..] {
         [b'\\', b'n' | b'"' | b't' | b'\\', ..] => false,
+        // Tables of data are full of these, and none spells `\x1b`, `\u001b` or `\u{1b}`.
+        [b'\\', b'x', first_digit, ..] if first_digit != b'1' => false,
+        [b'\\', b'u', _, _, third, ..] if !matches!(third, b'1' | b'b' | b'B') => false,
         _ => terminal::code(&mut Cursor::new(text, at), false).is_some(),
     };
     has_look_alike(&text[from..])
@@ -109,7 +112,7 @@ fn has_look_alike(text: &str) -> bool {
         return false;
     }
     let mut at = 0;
-    while let Some(start) = blocks::position(text.as_bytes(), at, |byte| !byte.is_ascii()) {
+    while let Some(start) = blocks::position(text.as_bytes(), at, may_begin_look_alike) {
         let Some(character) = text[start..].chars().next() else { break };
         if fold(character).is_some() {
             return true;
@@ -117,6 +120,13 @@ fn has_look_alike(text: &str) -> bool {
         at = start + character.len_utf8();
     }
     false
+}
+
+/// Whether some character that is [folded](fold) begins with this byte. Most of the world's letters do not.
+#[inline(always)]
+fn may_begin_look_alike(byte: u8) -> bool {
+    let of_two_bytes = (byte == 0xC2) | (byte == 0xCD) | (byte == 0xD9) | (byte == 0xDB);
+    of_two_bytes | (0xE0..=0xE3).contains(&byte) | (byte == 0xEF)
 }
 
 /// The parts of a text that are folded, in order.
@@ -154,7 +164,8 @@ impl Iterator for Folds<'_> {
     fn next(&mut self) -> Option<Self::Item> {
         let may_be_folded = |byte: u8| {
             let is_control = (byte == 0x1B) | (byte == 0x07);
-            !byte.is_ascii() | is_control | (byte == b'&') | (byte == b'\\') | (byte == b'^')
+            let is_sign = (byte == b'&') | (byte == b'\\') | (byte == b'^');
+            may_begin_look_alike(byte) | is_control | is_sign
         };
         loop {
             let start = blocks::position(self.text.as_bytes(), self.at, may_be_folded)?;
@@ -200,4 +211,16 @@ fn fold(character: char) -> Option<Folded> {
         '\u{E50}'..='\u{E59}' => shifted('\u{E50}', b'0'),
         _ => return None,
     }))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_search_stops_at_every_character_that_is_folded() {
+        for character in ('\0'..=char::MAX).filter(|character| fold(*character).is_some()) {
+            assert!(has_look_alike(&character.to_string()), "{character:?}");
+        }
+    }
 }

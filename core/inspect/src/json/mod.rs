@@ -113,14 +113,14 @@ impl<'d> Value<'d> {
         could_be && self.text() == text
     }
 
-    /// Leads from a string's `text` to the source.
-    pub(crate) fn source_offsets(self) -> OffsetMap {
+    /// Leads from a string's `text`, up to the offset `end` in it, to the source.
+    pub(crate) fn source_offsets(self, end: usize) -> OffsetMap {
         if self.parsed().decoded.is_empty() {
             let mut offsets = OffsetMap::default();
             offsets.align(0, self.span().start + 1);
             return offsets;
         }
-        string::offsets(self.document.source, self.span())
+        string::offsets(self.document.source, self.span(), end)
     }
 
     /// An array's elements, or an object's keys and values in turn.

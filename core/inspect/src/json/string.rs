@@ -155,14 +155,18 @@ fn code_unit(bytes: &[u8]) -> Option<u16> {
         .try_fold(0, |unit, &digit| Some(unit << 4 | char::from(digit).to_digit(16)? as u16))
 }
 
-/// Leads from a string's decoded text to the source. `span` is a well-formed string with its quotes.
-pub(super) fn offsets(source: &str, span: Range<usize>) -> OffsetMap {
+/// Leads from a string's decoded text, up to the offset `end` in it, to the source. `span` is a
+/// well-formed string with its quotes.
+pub(super) fn offsets(source: &str, span: Range<usize>, end: usize) -> OffsetMap {
     let bytes = &source.as_bytes()[..span.end - 1];
     let mut map = OffsetMap::default();
     let mut decoded = 0;
     let mut at = span.start + 1;
     loop {
         map.align(decoded, at);
+        if decoded >= end {
+            return map;
+        }
         let stop = plain_end(bytes, at);
         let Some((character, length)) = escape(&bytes[stop..]) else { return map };
         decoded += stop - at + character.len_utf8();
@@ -183,4 +187,32 @@ pub(crate) fn unescaped(written: &str, levels: u8) -> String {
     (0..levels).fold(written.to_owned(), |text, _| {
         serde_json::from_str(&format!("\"{text}\"")).unwrap_or(text)
     })
+}
+
+#[cfg(test)]
+mod tests {
+    use proptest::prelude::*;
+    use proptest::test_runner::{Config, RngSeed};
+
+    use super::*;
+
+    proptest! {
+        #![proptest_config(Config {
+            rng_seed: RngSeed::Fixed(8),
+            failure_persistence: None,
+            ..Config::default()
+        })]
+
+        #[test]
+        fn decoding_agrees_with_serde_json(
+            inside in r#"([a-z é😀]{0,3}|[a é]{40,110}|\\[nrtbf"/\\]|\\u00e9|\\ud83d\\ude00){0,40}"#,
+            after in r#"[ "\\é]{0,100}"#,
+        ) {
+            let string = format!("\"{inside}\"");
+            let mut decoded = String::new();
+            let end = decode(&format!("{string}{after}"), 1, &mut decoded);
+            prop_assert_eq!(end, string.len() - 1);
+            prop_assert_eq!(decoded, serde_json::from_str::<String>(&string)?);
+        }
+    }
 }

@@ -149,8 +149,8 @@ impl Walk<'_> {
         }
         let found = self.apart(|walk| walk.document(&decoded, 0))?;
         if !found.is_empty() {
-            let data =
-                string.source_offsets().original(&(file.url_head.len()..string.text().len()));
+            let end = string.text().len();
+            let data = string.source_offsets(end).original(&(file.url_head.len()..end));
             self.keep_encoded(data, file.encoding(), decoded, found);
         }
         Ok(())

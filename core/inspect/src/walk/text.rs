@@ -195,12 +195,11 @@ impl Walk<'_> {
 
     /// Moves the hits from `first` on out of a string's decoded text, into the JSON around it.
     pub(super) fn leave_string(&mut self, string: Value<'_>, first: usize) {
-        if self.hits.len() > first {
-            let offsets = string.source_offsets();
-            for hit in &mut self.hits[first..] {
-                hit.span = offsets.original(&hit.span);
-                hit.levels += 1;
-            }
+        let Some(end) = self.hits[first..].iter().map(|hit| hit.span.end).max() else { return };
+        let offsets = string.source_offsets(end);
+        for hit in &mut self.hits[first..] {
+            hit.span = offsets.original(&hit.span);
+            hit.levels += 1;
         }
     }
 }

@@ -202,7 +202,7 @@ const FOUND: &[(&str, &[&str])] = &[
     ("AT_SVN", &["SVNR «1237 010180»", "SV-Nr. «1237 01 01 80»"]),
     ("SE_PERSONNUMMER", &["«811228-9874»", "personnummer «198112289874»"]),
     ("DK_CPR", &["CPR «010190-1234»"]),
-    ("IE_PPS", &["PPSN «1234567T»", "PPS «1234567FA»", "pps «1234567t»"]),
+    ("IE_PPS", &["PPSN «1234567T»", "PPS «1234567FA»", "pps «1234567t»", "PPS «1234567TT»"]),
 ];
 
 /// `~` is taken out and `%` becomes a made-up secret, so that no scanner finds a key in this file.

@@ -195,6 +195,20 @@ fn code_and_wrong_check_digits_are_left_alone() {
     assert!(taken.is_empty(), "{taken:#?}");
 }
 
+/// The search takes a shortcut when no number can be a house's.
+#[test]
+fn the_other_rules_find_the_same_without_street_addresses() {
+    let names = optional_rules().map(|(name, _)| name).filter(|name| *name != "STREET_ADDRESS");
+    let names: Vec<_> = names.map(|name| name.parse().unwrap()).collect();
+    let without_addresses = Detectors::default().with_optional_rules(&names);
+    for sample in samples() {
+        let (expected, _) = redact_text(&ALL_ON, &sample);
+        if !expected.contains("[STREET_ADDRESS]") {
+            assert_eq!(redact_text(&without_addresses, &sample).0, expected);
+        }
+    }
+}
+
 #[test]
 fn a_json_key_is_a_label() {
     let body = json!({ "x": { "Date of Birth": "March 5, 1980", "cvv": 123, "cvv_limit": 999 } });

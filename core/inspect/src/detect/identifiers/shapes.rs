@@ -84,7 +84,7 @@ fn checked_identifiers() -> Vec<Shape> {
         near_a_word(AtSvn, r"[1-9]\d{3}[ /-]?\d\d[ .]?\d\d[ .]?\d\d", checksums::at_svn),
         near_a_word(NlBsn, bsn, checksums::nl_bsn),
         near_a_word(PtNif, r"[1-9]\d\d[ .-]?\d{3}[ .-]?\d{3}", checksums::pt_nif),
-        near_a_word(IePps, r"\d{7}(?:-?(?i:[A-W][A-IW]?)| [A-W])", checksums::ie_pps),
+        near_a_word(IePps, r"\d{7}(?:-?(?i:[A-W][A-ITWX]?)| [A-W])", checksums::ie_pps),
         distinctive(UsSsn, r"\d{3}-\d\d-\d{4}|\d{3} \d\d \d{4}|\d{9}", checksums::us_ssn),
         near_a_word(UsSsn, r"\d{3}(?:\.\d\d\.| - \d\d - )\d{4}", checksums::us_ssn),
     ]

@@ -113,11 +113,13 @@ fn small_numbers_in_code(bytes: &Surrounded) -> u64 {
             let at = BEHIND_BYTES + place;
             let has_two_digits = bytes[at + 1].is_ascii_digit();
             let after = |distance: usize| {
-                let (after_one, after_two) = (bytes[at + 1 + distance], bytes[at + 2 + distance]);
+                let after_one = bytes[at + 1 + distance];
+                let after_two = bytes[at + 2 + distance];
                 if has_two_digits { after_two } else { after_one }
             };
             let is_in_word = |byte: u8| byte.is_ascii_alphanumeric() | !byte.is_ascii();
-            let is_hex_prefix = (bytes[at] == b'0') & (bytes[at + 1] == b'x') & (bytes[at - 1] < b'a');
+            let follows_letter = bytes[at - 1].is_ascii_alphabetic();
+            let is_hex_prefix = (bytes[at] == b'0') & (bytes[at + 1] == b'x') & !follows_letter;
             let is_joined = is_in_word(after(0)) | (b'-'..=b'/').contains(&after(0));
             let has_next_group = (after(0) == b' ') & is_in_word(after(1));
             let has_year = (after(0) == b',') & after(3).is_ascii_digit() & after(4).is_ascii_digit();

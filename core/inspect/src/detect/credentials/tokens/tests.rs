@@ -6,8 +6,9 @@ use proptest::sample::select;
 use proptest::test_runner::{Config, RngSeed};
 
 use super::super::format::Alphabet;
-use super::super::{CUES, may_have_new_prefix};
-use super::{MARKERS, Marker, RUN_BYTES_MIN, find, is_in_run, next_long_run, open_from};
+use super::super::{CUES, Secret, may_have_new_prefix};
+use super::{MARKERS, Marker, RUN_BYTES_MIN, find, find_with, is_in_run, next_long_run, open_from};
+use crate::blocks::WINDOW_BYTES;
 use crate::detect::context::Text;
 use crate::detect::email;
 
@@ -45,6 +46,23 @@ fn every_format_is_found_to_its_end() {
             let ends: Vec<_> = found.iter().map(|found| found.span.end).collect();
             assert_eq!(ends, ["use ".len() + token.len()], "{}: {token}", marker.format.vendor);
             assert!(found[0].rule == marker.rule, "{token}");
+        }
+    }
+}
+
+#[test]
+fn passing_over_names_loses_no_token() {
+    let spans = |found: Vec<Secret>| found.into_iter().map(|token| token.span).collect::<Vec<_>>();
+    let padding = " ".repeat(WINDOW_BYTES);
+    for marker in &MARKERS.sorted {
+        let [token, _] = examples(marker);
+        for token in [token.to_ascii_lowercase(), token] {
+            for before in ["", "use ", "key=", "self.client.", "\\n", "id:", "a/b_C-", "é"] {
+                let text = format!("{before}{token}{padding}");
+                let text = Text::new(&text, "");
+                let unfiltered = find_with(text, |from| next_long_run(text.bytes(), from));
+                assert_eq!(spans(find(text)), spans(unfiltered), "{}", text.text);
+            }
         }
     }
 }
