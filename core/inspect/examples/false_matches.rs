@@ -8,9 +8,9 @@
 mod corpus;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 use std::error::Error;
 use std::path::Path;
-use std::env;
 
 use serde_json::Value;
 use talon_inspect::{Detectors, inspect, optional_rules};

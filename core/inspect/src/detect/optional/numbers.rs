@@ -122,7 +122,8 @@ fn small_numbers_in_code(bytes: &Surrounded) -> u64 {
             let is_hex_prefix = (bytes[at] == b'0') & (bytes[at + 1] == b'x') & !follows_letter;
             let is_joined = is_in_word(after(0)) | (b'-'..=b'/').contains(&after(0));
             let has_next_group = (after(0) == b' ') & is_in_word(after(1));
-            let has_year = (after(0) == b',') & after(3).is_ascii_digit() & after(4).is_ascii_digit();
+            let has_year =
+                (after(0) == b',') & after(3).is_ascii_digit() & after(4).is_ascii_digit();
             is_hex_prefix | !(is_joined | has_next_group | has_year)
         },
     )

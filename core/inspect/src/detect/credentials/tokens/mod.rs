@@ -159,7 +159,8 @@ fn may_hold_token(bytes: &[u8], run: &Range<usize>) -> bool {
     let in_run = ((1 << run.len()) - 1) << 1;
     let small_letters = in_run & blocks::bits(|place| window[place].is_ascii_lowercase());
     // This is a quicker way to see that it is a path of short words, with none of 15 letters.
-    let long_words = [1, 2, 4, 7].iter().fold(small_letters, |starts, step| starts & (starts >> step));
+    let long_words =
+        [1, 2, 4, 7].iter().fold(small_letters, |starts, step| starts & (starts >> step));
     if small_letters == in_words & in_run && long_words == 0 {
         return false;
     }
