@@ -3,11 +3,16 @@
 //! Each such token holds a long run of token characters, and most text has few of those. So the
 //! search skips from run to run, and looks for a marker only where a word or a mark begins.
 
-use std::ops::{Range, RangeInclusive};
-use std::sync::LazyLock;
+mod markers;
+mod runs;
+#[cfg(test)]
+mod tests;
 
-use super::format::{Alphabet, BASE62, Format};
-use super::vendors::FORMATS;
+use std::ops::{Range, RangeInclusive};
+
+use self::markers::MARKERS;
+use self::runs::{is_in_run, next_long_run};
+use super::format::BASE62;
 use super::{Secret, before};
 use crate::blocks::{self, WINDOW_BYTES};
 use crate::detect::context::Text;
@@ -19,92 +24,6 @@ pub(super) const RUN_BYTES_MIN: usize = 20;
 const RETRIED_BYTES_MAX: usize = 96;
 /// No format has more before its marker.
 const LEAD_BYTES_MAX: usize = 40;
-
-struct Marker {
-    bytes: &'static [u8],
-    /// See [`index_key`].
-    key: u16,
-    rule: BuiltIn,
-    format: &'static Format,
-}
-
-struct Markers {
-    /// In the order of their keys.
-    sorted: Vec<Marker>,
-    /// For each key, the length of the shortest run that can hold a token with such a marker.
-    shortest_runs: Box<[u8; KEYS]>,
-}
-
-const KEYS: usize = 1 << u16::BITS;
-/// In `shortest_runs`, this says that no marker has the key.
-const NO_MARKER: u8 = u8::MAX;
-
-static MARKERS: LazyLock<Markers> = LazyLock::new(|| {
-    let mut sorted = Vec::new();
-    let mut shortest_runs = Box::new([NO_MARKER; KEYS]);
-    for &(rule, formats) in FORMATS {
-        for format in formats {
-            for bytes in format.markers.split(' ').map(str::as_bytes) {
-                let key = index_key(bytes);
-                let run_bytes = shortest_run(bytes, format).min(WINDOW_BYTES) as u8;
-                for pair in first_pairs(bytes) {
-                    let shortest = &mut shortest_runs[usize::from(pair)];
-                    *shortest = run_bytes.min(*shortest);
-                }
-                sorted.push(Marker { bytes, key, rule, format });
-            }
-        }
-    }
-    sorted.sort_by_key(|marker| marker.key);
-    Markers { sorted, shortest_runs }
-});
-
-/// Every pair of bytes, as one number, that a text can begin with if it begins with the marker.
-fn first_pairs(marker: &[u8]) -> RangeInclusive<u16> {
-    let pair = |second| u16::from_be_bytes([marker[0], second]);
-    match marker.get(1) {
-        Some(&second) => pair(second)..=pair(second),
-        None => pair(0)..=pair(u8::MAX),
-    }
-}
-
-/// How long a run must be to hold this marker and the parts of its token that cannot leave the run.
-fn shortest_run(marker: &[u8], format: &Format) -> usize {
-    if !marker.iter().copied().all(is_in_run) {
-        return 0;
-    }
-    let part_in_run = |alphabet: &Alphabet, lengths: &RangeInclusive<usize>| {
-        let may_leave = (0..=u8::MAX).any(|byte| alphabet.has(byte) && !is_in_run(byte));
-        if may_leave { 0 } else { *lengths.start() }
-    };
-    let lead = format.lead.as_ref().map_or(0, |(alphabet, lengths)| part_in_run(alphabet, lengths));
-    lead + marker.len() + part_in_run(format.alphabet, &format.lengths)
-}
-
-/// The first two bytes, or only the first if some marker is that byte alone.
-fn index_key(text: &[u8]) -> u16 {
-    match *text {
-        [mark @ (b'~' | b'|' | b'!' | b'.'), ..] => u16::from(mark),
-        [first, second, ..] => u16::from_be_bytes([first, second]),
-        _ => 0,
-    }
-}
-
-impl Markers {
-    /// Those that the text begins with.
-    #[inline]
-    fn at_start_of<'m>(&'m self, text: &'m [u8]) -> impl Iterator<Item = &'m Marker> {
-        let key = index_key(text);
-        let mut from_key: &[Marker] = &[];
-        let pair = text.first_chunk().map_or(key << 8, |pair| u16::from_be_bytes(*pair));
-        if self.shortest_runs[usize::from(pair)] != NO_MARKER {
-            from_key = &self.sorted[self.sorted.partition_point(|marker| marker.key < key)..];
-        }
-        let alike = from_key.iter().take_while(move |marker| marker.key == key);
-        // Markers are so short that comparing byte by byte is quicker than a call.
-        alike.filter(move |marker| marker.bytes.iter().eq(text.iter().take(marker.bytes.len())))
-    }
-}
 
 pub(super) fn find(text: Text<'_>) -> Vec<Secret> {
     find_with(text, |from| {
@@ -166,13 +85,12 @@ fn may_hold_token(bytes: &[u8], run: &Range<usize>) -> bool {
     }
     let inside_words = in_words & (in_words << 1);
     let mut places = !inside_words & (in_run | 1);
-    let shortest_runs = &MARKERS.shortest_runs;
-    let mut shortest = NO_MARKER;
+    let markers = &*MARKERS;
+    let mut shortest = u8::MAX;
     while places != 0 {
         let place = places.trailing_zeros() as usize;
         places &= places - 1;
-        let pair = u16::from_be_bytes([window[place], window[place + 1]]);
-        shortest = shortest.min(shortest_runs[usize::from(pair)]);
+        shortest = shortest.min(markers.shortest_run_at(&window[place..]));
     }
     usize::from(shortest) <= run.len()
 }
@@ -268,44 +186,3 @@ pub(super) fn may_have_new(text: &[u8], known_bytes: usize) -> bool {
     }
     may_split_a_token && open_from(text).is_some()
 }
-
-#[inline(always)]
-fn is_in_run(byte: u8) -> bool {
-    let is_letter = (byte | 0x20).wrapping_sub(b'a') < 26;
-    let is_digit_or_mark = matches!(byte, b'-'..=b'9');
-    is_letter | is_digit_or_mark | (byte == b'_') | (byte == b'+') | (byte == b'=') | (byte == b'~')
-}
-
-/// The first run of `RUN_BYTES_MIN` token characters or more, from `from` on.
-#[inline(always)]
-fn next_long_run(bytes: &[u8], from: usize) -> Option<Range<usize>> {
-    let start = next_long_run_start(bytes, from)?;
-    Some(start..start + blocks::run_length(&bytes[start..], is_in_run))
-}
-
-#[inline(always)]
-fn next_long_run_start(bytes: &[u8], from: usize) -> Option<usize> {
-    if bytes.len() - from < RUN_BYTES_MIN {
-        return None;
-    }
-    // How long the run is that the previous window ended in.
-    let mut carried = 0;
-    for window_start in (from..bytes.len()).step_by(WINDOW_BYTES) {
-        let mut spare = None;
-        let window: &[u8; WINDOW_BYTES] = blocks::around(bytes, window_start, 0, &mut spare);
-        let members = blocks::bits(|place| is_in_run(window[place]));
-        if carried + members.trailing_ones() as usize >= RUN_BYTES_MIN {
-            return Some(window_start - carried);
-        }
-        // Each step keeps the places that begin a longer run: of 2, 4, 8, 16 and then 20 members.
-        let starts = [1, 2, 4, 8, 4].iter().fold(members, |starts, step| starts & (starts >> step));
-        if starts != 0 {
-            return Some(window_start + starts.trailing_zeros() as usize);
-        }
-        carried = members.leading_ones() as usize;
-    }
-    None
-}
-
-#[cfg(test)]
-mod tests;

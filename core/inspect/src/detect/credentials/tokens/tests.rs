@@ -7,7 +7,8 @@ use proptest::test_runner::{Config, RngSeed};
 
 use super::super::format::Alphabet;
 use super::super::{CUES, Secret, may_have_new_prefix};
-use super::{MARKERS, Marker, RUN_BYTES_MIN, find, find_with, is_in_run, next_long_run, open_from};
+use super::markers::{MARKERS, Marker};
+use super::{RUN_BYTES_MIN, find, find_with, is_in_run, next_long_run, open_from};
 use crate::blocks::WINDOW_BYTES;
 use crate::detect::context::Text;
 use crate::detect::email;
