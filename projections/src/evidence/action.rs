@@ -4,10 +4,9 @@ use talon_domain::action::{
     AttemptStatus, Change, ConditionResults, Intent, Judged, OperationEvent, OperationRefusal,
     Outcome, Provenance, Reviewer,
 };
-use talon_domain::detection::DetectorKind;
 use talon_domain::policy::PiiAction;
 
-use super::record::{ActionLifecycle, DetectorView, Evidence, FindingView};
+use super::record::{ActionLifecycle, Evidence};
 use crate::text::or_empty;
 
 impl Evidence {
@@ -41,12 +40,7 @@ impl Evidence {
         self.classification.output_pii_detected = !found.is_empty();
         self.classification.pii_redacted =
             found.values().any(|action| *action >= PiiAction::Redact);
-        self.classification.model = DetectorView::among(&outcome.detectors, DetectorKind::Model);
-        self.classification.scanner =
-            DetectorView::among(&outcome.detectors, DetectorKind::Presidio);
-        let on_trial = outcome.trial_findings.iter();
-        self.classification.trial_findings =
-            on_trial.map(|finding| FindingView::of(finding, None)).collect();
+        self.classification.describe_detectors(&outcome.detectors, &outcome.trial_findings);
     }
 }
 

@@ -6,7 +6,6 @@ use talon_domain::call::{
 };
 use talon_domain::content::Content;
 use talon_domain::denial::{Denial, IdentityFailure, Overrun};
-use talon_domain::detection::DetectorKind;
 use talon_domain::ids::{
     Digest, Label, LogId, ModelName, ProviderName, RuntimeRef, Subject, Token, ToolName,
 };
@@ -16,9 +15,9 @@ use talon_domain::policy::PiiAction;
 
 use super::kind::gateway_id;
 use super::record::{
-    BudgetDenial, Change, Classification, DetectorView, EgressDecision, Enforcement, Evidence,
-    Explanation, Failover, FindingView, Orchestration, PolicyDigests, RequestFacts, Runtime,
-    Tokens, ToolGovernance, WorkloadIdentity,
+    BudgetDenial, Change, Classification, EgressDecision, Enforcement, Evidence, Explanation,
+    Failover, FindingView, Orchestration, PolicyDigests, RequestFacts, Runtime, Tokens,
+    ToolGovernance, WorkloadIdentity,
 };
 use crate::text::or_empty;
 
@@ -237,8 +236,6 @@ impl Evidence {
         if took(PiiAction::Warn) {
             self.gateway_annotations.push("pii_forwarded".into());
         }
-        let reported_on_trial =
-            content.trial_findings.iter().filter(|finding| verdict.reports(finding));
         self.classification = Classification {
             input_tier: verdict.tier,
             pii_detected: findings.iter().map(|finding| finding.entity.clone()).collect(),
@@ -247,14 +244,12 @@ impl Evidence {
             inspected: true,
             not_inspected: content.not_inspected.clone(),
             findings,
-            trial_findings: reported_on_trial
-                .map(|finding| FindingView::of(finding, None))
-                .collect(),
             unread_pdfs: content.unread_pdfs.clone(),
-            model: DetectorView::among(&content.detectors, DetectorKind::Model),
-            scanner: DetectorView::among(&content.detectors, DetectorKind::Presidio),
             ..Classification::default()
         };
+        let reported_on_trial =
+            content.trial_findings.iter().filter(|finding| verdict.reports(finding));
+        self.classification.describe_detectors(&content.detectors, reported_on_trial);
         if !content.tools.is_empty() {
             self.describe_tools(content, verdict);
         }

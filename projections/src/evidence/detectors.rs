@@ -2,13 +2,28 @@
 
 use std::fmt;
 
+use talon_domain::content::Finding;
 use talon_domain::detection::{DetectorKind, DetectorRun};
 
-use super::record::DetectorView;
+use super::record::{Classification, DetectorView, FindingView};
+
+impl Classification {
+    /// Notes how the model and the scanner fared, and what the detectors on trial found.
+    pub(super) fn describe_detectors<'f>(
+        &mut self,
+        runs: &[DetectorRun],
+        trial_findings: impl IntoIterator<Item = &'f Finding>,
+    ) {
+        self.model = DetectorView::among(runs, DetectorKind::Model);
+        self.scanner = DetectorView::among(runs, DetectorKind::Presidio);
+        self.trial_findings =
+            trial_findings.into_iter().map(|finding| FindingView::of(finding, None)).collect();
+    }
+}
 
 impl DetectorView {
     /// The detector of this kind, if it is among those that were to run.
-    pub(super) fn among(runs: &[DetectorRun], kind: DetectorKind) -> Option<Self> {
+    fn among(runs: &[DetectorRun], kind: DetectorKind) -> Option<Self> {
         let run = runs.iter().find(|run| run.kind == kind)?;
         Some(Self {
             engine: run.name.to_string(),

@@ -4,14 +4,13 @@ use talon_domain::call::{
     CallFailed, CallSettled, Charge, Ending, ReplyFacts, Reservation, SandboxRequest, StrayReply,
     Via,
 };
-use talon_domain::detection::DetectorKind;
 use talon_domain::ids::{LogId, ProviderName};
 use talon_domain::policy::PiiAction;
 
 use super::kind::gateway_id;
 use super::record::{
-    ChargeView, Classification, DetectorView, Evidence, Failover, FindingView, RequestFacts,
-    ResponseFacts, ResponseScan, Runtime,
+    ChargeView, Classification, Evidence, Failover, FindingView, RequestFacts, ResponseFacts,
+    ResponseScan, Runtime,
 };
 use crate::text::or_empty;
 
@@ -193,7 +192,7 @@ fn classification(reply: &ReplyFacts) -> Classification {
         (None, PiiAction::Redact) => "redacted",
         (None, _) => "none",
     };
-    Classification {
+    let mut classification = Classification {
         output_tier: reply
             .findings
             .iter()
@@ -221,13 +220,8 @@ fn classification(reply: &ReplyFacts) -> Classification {
             status: if reply.unread.is_some() { "incomplete" } else { "complete" }.into(),
             incomplete_reason: or_empty(reply.unread),
         }),
-        trial_findings: reply
-            .trial_findings
-            .iter()
-            .map(|finding| FindingView::of(finding, None))
-            .collect(),
-        model: DetectorView::among(&reply.detectors, DetectorKind::Model),
-        scanner: DetectorView::among(&reply.detectors, DetectorKind::Presidio),
         ..Classification::default()
-    }
+    };
+    classification.describe_detectors(&reply.detectors, &reply.trial_findings);
+    classification
 }

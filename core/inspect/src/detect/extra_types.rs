@@ -4,7 +4,7 @@ use talon_domain::content::Tier;
 use talon_domain::detection::{DetectorKind, ExtraDetector};
 use talon_domain::ids::Label;
 
-use super::{built_in_rules, optional_rules};
+use super::{optional, rules};
 
 /// The rules of a model's findings.
 const MODEL_TYPES: [&str; 3] = ["PERSON", "LOCATION", "STREET_ADDRESS"];
@@ -28,18 +28,16 @@ const PRESIDIO_TYPES: [(&str, &str); 13] = [
     ("US_ITIN", "tax_id"),
     ("US_PASSPORT", "passport"),
 ];
-const INTERNAL_ENTITIES: [&str; 6] =
-    ["email", "phone", "ip_address", "vat_id", "date_of_birth", "street_address"];
 
 /// Talon's entity type and tier for a type that a model or a scanner reports, such as `EMAIL_ADDRESS`.
 ///
 /// A type that Talon does not know keeps its name, in lower case, and is internal.
 pub fn entity_of_reported_type(reported: &Label) -> (Label, Tier) {
-    let mut known = built_in_rules().chain(optional_rules()).chain(PRESIDIO_TYPES);
-    let known = known.find(|(name, _)| name.eq_ignore_ascii_case(reported.as_str()));
+    let of_presidio = PRESIDIO_TYPES.map(|(name, entity)| (name, entity, Tier::Confidential));
+    let mut rows = rules::TABLE.iter().chain(&optional::TABLE).chain(&of_presidio);
+    let known = rows.find(|(name, _, _)| name.eq_ignore_ascii_case(reported.as_str()));
     let (entity, tier) = match known {
-        Some((_, entity)) if INTERNAL_ENTITIES.contains(&entity) => (entity.into(), Tier::Internal),
-        Some((_, entity)) => (entity.into(), Tier::Confidential),
+        Some(&(_, entity, tier)) => (entity.into(), tier),
         None => (reported.as_str().to_lowercase(), Tier::Internal),
     };
     (entity.parse().expect("a label is one in lower case too"), tier)

@@ -17,6 +17,16 @@ pub(crate) struct Rule {
     pub(crate) detector: Option<DetectorKind>,
 }
 
+/// The name, entity type and tier of a rule that is built in.
+pub(super) type RuleRow = (&'static str, &'static str, Tier);
+
+impl Rule {
+    pub(super) fn from_row((name, entity, tier): RuleRow) -> Self {
+        let label = |text: &str| text.parse().expect("a built-in name is a label");
+        Self { name: label(name), entity: label(entity), tier, detector: None }
+    }
+}
+
 /// A span of some text, and the rule that matched there.
 pub(crate) struct Match<'r> {
     pub(crate) span: Range<usize>,
@@ -30,7 +40,7 @@ macro_rules! built_in {
         #[derive(Clone, Copy, PartialEq, Eq)]
         pub(super) enum BuiltIn { $($($variant,)+)+ }
 
-        const TABLE: &[(&str, &str, Tier)] = &[$($(($name, $entity, Tier::$tier),)+)+];
+        pub(super) const TABLE: &[RuleRow] = &[$($(($name, $entity, Tier::$tier),)+)+];
     };
 }
 
@@ -70,16 +80,8 @@ impl BuiltIn {
     }
 
     fn rule(self) -> &'static Rule {
-        static RULES: LazyLock<Vec<Rule>> = LazyLock::new(|| {
-            let label = |text: &str| text.parse().expect("a built-in name is a label");
-            let rule = |&(name, entity, tier)| Rule {
-                name: label(name),
-                entity: label(entity),
-                tier,
-                detector: None,
-            };
-            TABLE.iter().map(rule).collect()
-        });
+        static RULES: LazyLock<Vec<Rule>> =
+            LazyLock::new(|| TABLE.iter().copied().map(Rule::from_row).collect());
         &RULES[self as usize]
     }
 }

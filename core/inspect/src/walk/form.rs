@@ -83,9 +83,9 @@ impl Walk<'_> {
     /// be replaced. No model reads the head, since a false match in it would break the form.
     fn part_head(&mut self, part: &Part<'_>) {
         let hits_before = self.hits.len();
-        let lookups = self.lookups.take();
-        self.at_offset(part.head_offset, |walk| walk.scan(part.head, ""));
-        self.lookups = lookups;
+        self.with_lookups(None, |walk| {
+            walk.at_offset(part.head_offset, |walk| walk.scan(part.head, ""));
+        });
         let decoded = percent_decode_str(part.head).decode_utf8_lossy();
         let in_decoded = self.detectors.find(&decoded, "");
         if in_decoded.len() > self.hits.len() - hits_before {

@@ -49,6 +49,20 @@ impl<'w> Walk<'w> {
         (!is_of_the_format).then_some(lookups)
     }
 
+    /// Walks a part of the body with these lookups in the place of its own. With `None`, only the patterns
+    /// read that part.
+    #[inline]
+    pub(super) fn with_lookups<T>(
+        &mut self,
+        lookups: Option<&'w dyn Lookups>,
+        walk_part: impl FnOnce(&mut Self) -> T,
+    ) -> T {
+        let outer_lookups = std::mem::replace(&mut self.lookups, lookups);
+        let result = walk_part(self);
+        self.lookups = outer_lookups;
+        result
+    }
+
     /// Whether the walk is in a message, a tool's content or a file, and not among the format's settings.
     fn is_in_free_text(&self) -> bool {
         let field = self.path.iter().rev().find_map(Step::defined_name);

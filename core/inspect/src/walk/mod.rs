@@ -272,20 +272,21 @@ impl<'w> Walk<'w> {
         let mut numbering = None;
         for (key, value) in object.members() {
             let text = key.text();
-            let lookups = self.lookups;
-            self.lookups =
-                lookups.filter(|lookups| !lookups.has_detectors() || !is_a_setting(text, value));
-            if let Some(&(name, role)) = defined().find(|(name, _)| *name == text) {
-                self.under(Step::Field(name), |walk| walk.visit(value, role))?;
-            } else if fields.iter().chain(SELECTORS).any(|(name, _)| folds_to(text, name)) {
-                return Err(invalid(key));
-            } else {
-                self.under(Step::UNKNOWN_KEY, |walk| {
+            let lookups = self
+                .lookups
+                .filter(|lookups| !lookups.has_detectors() || !is_a_setting(text, value));
+            self.with_lookups(lookups, |walk| {
+                if let Some(&(name, role)) = defined().find(|(name, _)| *name == text) {
+                    return walk.under(Step::Field(name), |walk| walk.visit(value, role));
+                }
+                if fields.iter().chain(SELECTORS).any(|(name, _)| folds_to(text, name)) {
+                    return Err(invalid(key));
+                }
+                walk.under(Step::UNKNOWN_KEY, |walk| {
                     let context = walk.key(key, object, &mut numbering);
                     walk.content(value, context)
-                })?;
-            }
-            self.lookups = lookups;
+                })
+            })?;
         }
         Ok(())
     }

@@ -149,10 +149,8 @@ impl Walk<'_> {
     ) -> &'d str {
         let first = self.hits.len();
         // A key of one word is nearly always a field's name, which a model would only corrupt.
-        let lookups = self.lookups;
-        self.lookups = lookups.filter(|_| key.text().contains(' '));
-        self.scan(key.text(), "");
-        self.lookups = lookups;
+        let lookups = self.lookups.filter(|_| key.text().contains(' '));
+        self.with_lookups(lookups, |walk| walk.scan(key.text(), ""));
         if self.hits.len() > first {
             let form = numbering.get_or_insert_with(|| KeyNumbering::of(object)).next_form();
             for hit in &mut self.hits[first..] {

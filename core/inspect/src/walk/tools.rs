@@ -12,10 +12,8 @@ impl Walk<'_> {
     pub(super) fn tool(&mut self, tool: Value<'_>, role: Role) -> Walked {
         let mentions_before = self.tools.mentions.len();
         // A model takes `Bash` for a person, and a changed description or schema breaks its tool.
-        let lookups = self.lookups;
-        self.lookups = lookups.filter(|_| self.zone == Zone::ToolContent);
-        self.visit(tool, role)?;
-        self.lookups = lookups;
+        let lookups = self.lookups.filter(|_| self.zone == Zone::ToolContent);
+        self.with_lookups(lookups, |walk| walk.visit(tool, role))?;
         // A tool without a name would pass every tool policy.
         if self.tools.mentions.len() == mentions_before && tool.string("type") != "namespace" {
             return Err(invalid(tool));

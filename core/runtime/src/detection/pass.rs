@@ -192,9 +192,8 @@ impl DetectionPass {
         if !open_pdfs.is_empty() {
             return self.read_pdfs(open_pdfs, share).await;
         }
-        let detectors: Vec<_> = self.detectors().collect();
         let mut asked = Vec::new();
-        for (detector, progress) in detectors {
+        for (detector, progress) in self.detectors() {
             asked.push(ask(detector, progress, share, self.deadline_after(detector.timeout)));
         }
         join_all(asked).await;

@@ -5,8 +5,9 @@
 use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
+use bytes::Bytes;
 use http_body_util::{BodyExt, Limited};
-use reqwest::{Client, StatusCode};
+use reqwest::{Client, Response, StatusCode};
 use serde::{Deserialize, Serialize};
 use talon_domain::content::Tier;
 use talon_domain::detection::{DetectorFault, ExtraDetector};
@@ -91,8 +92,7 @@ impl Presidio {
         if response.status() != StatusCode::OK {
             return Err(ScannerError::Status(response.status()));
         }
-        let body = Limited::new(reqwest::Body::from(response), ANSWER_BYTES_MAX).collect().await;
-        let body = body.or(Err(ScannerError::InvalidAnswer))?.to_bytes();
+        let body = body_of(response).await.ok_or(ScannerError::InvalidAnswer)?;
         matches_from(&body, text, min_score).ok_or(ScannerError::InvalidAnswer)
     }
 
@@ -108,8 +108,7 @@ impl Presidio {
     async fn supported_types(&self, language: &str) -> Option<Vec<Label>> {
         let request = self.client.get()?.get(format!("{}/supportedentities", self.endpoint));
         let response = request.query(&[("language", language)]).send().await.ok()?;
-        let body = Limited::new(reqwest::Body::from(response), ANSWER_BYTES_MAX).collect().await;
-        serde_json::from_slice(&body.ok()?.to_bytes()).ok()
+        serde_json::from_slice(&body_of(response).await?).ok()
     }
 
     async fn new_client(&self) -> Result<Client, ScannerError> {
@@ -135,6 +134,12 @@ impl Presidio {
             ScannerError::Status(_) | ScannerError::InvalidAnswer => DetectorFault::Failed,
         }
     }
+}
+
+/// Gives `None` if the body is too long or is cut off.
+async fn body_of(response: Response) -> Option<Bytes> {
+    let body = Limited::new(reqwest::Body::from(response), ANSWER_BYTES_MAX).collect().await;
+    Some(body.ok()?.to_bytes())
 }
 
 /// Gives `None` if any result does not fit the text, since the others could then be wrong as well.

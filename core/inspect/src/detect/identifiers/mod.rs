@@ -13,7 +13,7 @@ use super::nearby::{NearbyWords, WordIndex};
 use super::pattern::pattern;
 use super::phone;
 use super::prefilter::{is_date, is_plain_number, may_be_identifier};
-use super::proof::Proof;
+use super::proof::{Proof, longest_value};
 use super::rules::{BuiltIn, Match};
 use crate::blocks;
 use shapes::{SHAPES, Shape};
@@ -118,14 +118,7 @@ fn match_shape(index: usize, text: Text<'_>, start: usize, rest: &[u8]) -> Optio
     let shape = &SHAPES[index];
     let compiled = &COMPILED[index];
     let regex = compiled.shape.get_or_init(|| pattern(&anchored(&shape.pattern)));
-    let mut span = start..start + regex.find(rest)?.end();
-    let mut proof = judge(text, &span, shape);
-    while proof == Proof::None {
-        // The last group may be the next word: `… 1111 123` is a card and its security code.
-        let without_last_group = &rest[..text.text[span].rfind(' ')?];
-        span = start..start + regex.find(without_last_group)?.end();
-        proof = judge(text, &span, shape);
-    }
+    let (span, proof) = longest_value(regex, text, start, rest, |span| judge(text, span, shape))?;
     let words = || compiled.words.get_or_init(|| Words::built_in(context_words(shape.rule)));
     let is_apart = || rest[0] == b'+' || !(text.is_inside_row(&span) || text.is_operand(&span));
     let is_match = match proof {

@@ -2,12 +2,9 @@
 
 use std::sync::LazyLock;
 
-use crate::detect::proof::Proof;
+use crate::detect::proof::{Check, Proof};
 use crate::detect::rules::BuiltIn::{self, *};
 use crate::detect::{checksums, phone};
-
-/// Takes a value as it is written, and the values of its digits.
-pub(super) type Check = fn(&str, &[u8]) -> Proof;
 
 const ALONE: Check = |_, _| Proof::Alone;
 const WITH_CONTEXT: Check = |_, _| Proof::WithContext;

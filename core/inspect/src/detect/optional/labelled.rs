@@ -13,7 +13,7 @@ use crate::detect::context::{REACH_BYTES, Text, Words, listed};
 use crate::detect::custom::Unfinished;
 use crate::detect::nearby::{NearbyWords, WordIndex};
 use crate::detect::pattern::pattern;
-use crate::detect::proof::Proof;
+use crate::detect::proof::{Proof, longest_value};
 use crate::detect::rules::Match;
 
 /// No value is longer.
@@ -50,14 +50,7 @@ impl Searcher {
     fn value_at(&self, text: Text<'_>, start: usize) -> Option<Range<usize>> {
         let value = self.value.get_or_init(|| pattern(&format!(r"^(?:{})\b", self.shape.pattern)));
         let rest = &text.bytes()[start..text.text.len().min(start + VALUE_BYTES_MAX + 1)];
-        let mut span = start..start + value.find(rest)?.end();
-        let mut proof = self.judge(text, &span);
-        while proof == Proof::None {
-            // The last group may be the next value, as an IBAN after a licence's number is.
-            let without_last_group = &rest[..text.text[span].rfind(' ')?];
-            span = start..start + value.find(without_last_group)?.end();
-            proof = self.judge(text, &span);
-        }
+        let (span, proof) = longest_value(value, text, start, rest, |span| self.judge(text, span))?;
         (proof == Proof::Alone || self.is_labelled(text, start)).then_some(span)
     }
 

@@ -22,6 +22,7 @@ use crate::blocks;
 use numbers::Numbers;
 use rules::{OptionalRule, RuleSet};
 
+pub(super) use rules::TABLE;
 pub use rules::optional_rules;
 
 /// The optional rules that are on.

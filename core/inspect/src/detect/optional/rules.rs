@@ -3,10 +3,10 @@
 use std::ops::Range;
 use std::sync::LazyLock;
 
-use talon_domain::content::Tier::{self, Confidential, Internal};
+use talon_domain::content::Tier::{Confidential, Internal};
 use talon_domain::ids::Label;
 
-use crate::detect::rules::{Match, Rule};
+use crate::detect::rules::{Match, Rule, RuleRow};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum OptionalRule {
@@ -26,8 +26,8 @@ pub(super) enum OptionalRule {
     StreetAddress,
 }
 
-/// The name, entity type and tier of each rule, in the order of `OptionalRule`.
-const TABLE: [(&str, &str, Tier); 14] = [
+/// The rules, in the order of `OptionalRule`.
+pub(in crate::detect) const TABLE: [RuleRow; 14] = [
     ("DATE_OF_BIRTH", "date_of_birth", Internal),
     ("CARD_SECURITY_CODE", "card_security_code", Confidential),
     ("BANK_ACCOUNT", "bank_account", Confidential),
@@ -52,15 +52,7 @@ pub fn optional_rules() -> impl Iterator<Item = (&'static str, &'static str)> {
 impl OptionalRule {
     /// A match of this rule.
     pub(super) fn at(self, span: Range<usize>) -> Match<'static> {
-        static RULES: LazyLock<[Rule; TABLE.len()]> = LazyLock::new(|| {
-            let label = |text: &str| text.parse().expect("a built-in name is a label");
-            TABLE.map(|(name, entity, tier)| Rule {
-                detector: None,
-                name: label(name),
-                entity: label(entity),
-                tier,
-            })
-        });
+        static RULES: LazyLock<[Rule; TABLE.len()]> = LazyLock::new(|| TABLE.map(Rule::from_row));
         Match { span, rule: &RULES[self as usize] }
     }
 }

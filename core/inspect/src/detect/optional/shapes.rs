@@ -4,10 +4,7 @@ use std::sync::LazyLock;
 
 use super::rules::OptionalRule::{self, *};
 use super::{checks, dates};
-use crate::detect::proof::Proof;
-
-/// Takes a value as it is written, and the values of its digits.
-type Check = fn(&str, &[u8]) -> Proof;
+use crate::detect::proof::Check;
 
 /// One way to write the values of a rule.
 pub(super) struct Shape {

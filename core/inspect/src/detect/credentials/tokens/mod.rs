@@ -11,7 +11,7 @@ mod tests;
 use std::ops::{Range, RangeInclusive};
 
 use self::markers::MARKERS;
-use self::runs::{is_in_run, next_long_run};
+use self::runs::{is_in_run, next_long_run, run_starts};
 use super::format::BASE62;
 use super::{Secret, before};
 use crate::blocks::{self, WINDOW_BYTES};
@@ -24,6 +24,8 @@ pub(super) const RUN_BYTES_MIN: usize = 20;
 const RETRIED_BYTES_MAX: usize = 96;
 /// No format has more before its marker.
 const LEAD_BYTES_MAX: usize = 40;
+/// The words of a name in source code are seldom longer.
+const SHORT_WORD_BYTES_MAX: usize = 14;
 
 pub(super) fn find(text: Text<'_>) -> Vec<Secret> {
     find_with(text, |from| {
@@ -77,10 +79,9 @@ fn may_hold_token(bytes: &[u8], run: &Range<usize>) -> bool {
     let in_words = blocks::bits(|place| window[place].is_ascii_alphanumeric());
     let in_run = ((1 << run.len()) - 1) << 1;
     let small_letters = in_run & blocks::bits(|place| window[place].is_ascii_lowercase());
-    // This is a quicker way to see that it is a path of short words, with none of 15 letters.
-    let long_words =
-        [1, 2, 4, 7].iter().fold(small_letters, |starts, step| starts & (starts >> step));
-    if small_letters == in_words & in_run && long_words == 0 {
+    // This is what `is_path_of_short_words` would find, byte by byte.
+    let has_only_small_letters = small_letters == in_words & in_run;
+    if has_only_small_letters && run_starts(small_letters, SHORT_WORD_BYTES_MAX + 1) == 0 {
         return false;
     }
     let inside_words = in_words & (in_words << 1);
@@ -105,11 +106,10 @@ fn first_marker_place(bytes: &[u8], run_start: usize) -> usize {
 
 /// Whether the run is like `self.client.send_request`, as most in source code are.
 fn is_path_of_short_words(run: &[u8]) -> bool {
-    const WORD_BYTES_MAX: usize = 14;
     let mut word_bytes = 0;
     run.iter().all(|byte| {
         word_bytes = if byte.is_ascii_lowercase() { word_bytes + 1 } else { 0 };
-        word_bytes <= WORD_BYTES_MAX && !byte.is_ascii_uppercase() && !byte.is_ascii_digit()
+        word_bytes <= SHORT_WORD_BYTES_MAX && !byte.is_ascii_uppercase() && !byte.is_ascii_digit()
     })
 }
 

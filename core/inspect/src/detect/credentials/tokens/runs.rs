@@ -33,12 +33,25 @@ fn next_long_run_start(bytes: &[u8], from: usize) -> Option<usize> {
         if carried + members.trailing_ones() as usize >= RUN_BYTES_MIN {
             return Some(window_start - carried);
         }
-        // Each step keeps the places that begin a longer run: of 2, 4, 8, 16 and then 20 members.
-        let starts = [1, 2, 4, 8, 4].iter().fold(members, |starts, step| starts & (starts >> step));
+        let starts = run_starts(members, RUN_BYTES_MIN);
         if starts != 0 {
             return Some(window_start + starts.trailing_zeros() as usize);
         }
         carried = members.leading_ones() as usize;
     }
     None
+}
+
+/// A bit for each place from which at least `length` bits in a row are set.
+#[inline(always)]
+pub(super) fn run_starts(members: u64, length: usize) -> u64 {
+    let mut starts = members;
+    let mut checked = 1;
+    // Two runs that touch or overlap make a longer one, so each step can double the length.
+    while checked < length {
+        let step = checked.min(length - checked);
+        starts &= starts >> step;
+        checked += step;
+    }
+    starts
 }
