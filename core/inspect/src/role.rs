@@ -45,7 +45,7 @@ pub(crate) enum Role {
     /// A media item in base64.
     MediaData(Unreadable),
     /// A file in base64 or in a `data:` URL, which is read if it is text or a PDF.
-    Attachment(Declared),
+    Attachment(DeclaredType),
     /// A text file that a string holds as it is.
     AttachedText,
     /// A media item in a `data:` URL, or at a URL, which is text.
@@ -112,14 +112,14 @@ pub(crate) enum Role {
 
 /// What a request says that an attached file is.
 #[derive(Clone, Copy)]
-pub(crate) enum Declared {
+pub(crate) enum DeclaredType {
     /// An image, audio or a video.
     Media,
     /// A document, or nothing in particular.
     Other,
 }
 
-impl Declared {
+impl DeclaredType {
     pub(crate) fn by_media_type(media_type: &str) -> Self {
         let (class, _) = media_type.split_once('/').unwrap_or_default();
         let is_media =
@@ -193,7 +193,7 @@ pub(crate) const FREE_TEXT_FIELDS: &[&str] = &[
 /// The arguments or the result of a tool.
 pub(crate) const TOOL_CONTENT: Role = Role::In(Zone::ToolContent, &Role::Text);
 /// A document that is attached inline.
-pub(crate) const DOCUMENT_DATA: Role = Role::Attachment(Declared::Other);
+pub(crate) const DOCUMENT_DATA: Role = Role::Attachment(DeclaredType::Other);
 /// The id of content that the provider keeps.
 pub(crate) const STORED: Role = Role::Reference(&Role::Unread(Unreadable::StoredContent));
 /// The caller's id for a request in a batch. Redacted ids would be alike, and match no result.

@@ -24,7 +24,7 @@ pub(super) struct Lane {
     /// The shape of the event that will carry the held text, if no piece comes to carry it.
     pub(super) template: EventTemplate,
     /// The text that the rules on trial have yet to read. It stays empty if there are none.
-    pub(super) untried: String,
+    pub(super) gathered_for_trial: String,
     /// Some released text as context, and then the held text.
     text: String,
     /// Where the held text begins.
@@ -53,7 +53,7 @@ impl Lane {
         Self {
             zone,
             template: EventTemplate::default(),
-            untried: String::new(),
+            gathered_for_trial: String::new(),
             text: String::new(),
             released: 0,
             searched_bytes: 0,

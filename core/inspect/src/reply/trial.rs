@@ -10,27 +10,28 @@ use super::lane::Lane;
 const STRETCH_BYTES: usize = 8 * 1024;
 
 impl ReplyReader<'_> {
-    pub(super) fn try_piece(&mut self, lane: &mut Lane, piece: &str) {
+    pub(super) fn gather_for_trial(&mut self, lane: &mut Lane, piece: &str) {
         if !self.detectors.has_trial() {
             return;
         }
-        lane.untried.push_str(piece);
-        if lane.untried.len() < STRETCH_BYTES {
+        lane.gathered_for_trial.push_str(piece);
+        if lane.gathered_for_trial.len() < STRETCH_BYTES {
             return;
         }
         // A stretch ends at a line if it can, since a value seldom goes on over one.
-        let last_break = lane.untried.rfind('\n').filter(|at| *at >= STRETCH_BYTES / 2);
-        let rest = lane.untried.split_off(last_break.unwrap_or(lane.untried.len()));
-        self.try_rest(lane);
-        lane.untried = rest;
+        let last_break = lane.gathered_for_trial.rfind('\n').filter(|at| *at >= STRETCH_BYTES / 2);
+        let rest =
+            lane.gathered_for_trial.split_off(last_break.unwrap_or(lane.gathered_for_trial.len()));
+        self.scan_gathered_on_trial(lane);
+        lane.gathered_for_trial = rest;
     }
 
-    pub(super) fn try_rest(&mut self, lane: &mut Lane) {
-        if lane.untried.is_empty() {
+    pub(super) fn scan_gathered_on_trial(&mut self, lane: &mut Lane) {
+        if lane.gathered_for_trial.is_empty() {
             return;
         }
         let mut walk = self.walk(lane.zone);
-        walk.scan_on_trial(&std::mem::take(&mut lane.untried), "");
+        walk.scan_on_trial(&std::mem::take(&mut lane.gathered_for_trial), "");
         for finding in &walk.content.trial_findings {
             self.note_trial_finding(finding);
         }

@@ -10,7 +10,7 @@ use super::encoded::Encoding;
 use super::file_kind::{FileKind, HEAD_BYTES};
 use super::{Walk, Walked, is_data_url};
 use crate::json::Value;
-use crate::role::Declared;
+use crate::role::DeclaredType;
 
 /// It takes whatever the most lenient provider would.
 const BASE64: GeneralPurpose =
@@ -33,8 +33,8 @@ impl<'t> InlineFile<'t> {
         Self { url_head, data, is_base64: last_parameter.trim().eq_ignore_ascii_case("base64") }
     }
 
-    fn declared_type(&self) -> Option<Declared> {
-        self.url_head.get("data:".len()..).map(Declared::by_media_type)
+    fn declared_type(&self) -> Option<DeclaredType> {
+        self.url_head.get("data:".len()..).map(DeclaredType::by_media_type)
     }
 
     /// Decodes up to `limit` bytes. Base64 may be in either alphabet, unpadded, or broken into lines.
@@ -79,7 +79,7 @@ impl<'t> InlineFile<'t> {
 
 impl Walk<'_> {
     /// Reads a file if its first bytes say that it is text or a PDF. The rest of any other is not decoded.
-    pub(super) fn attachment(&mut self, string: Value<'_>, declared: Declared) -> Walked {
+    pub(super) fn attachment(&mut self, string: Value<'_>, declared: DeclaredType) -> Walked {
         let written_bytes = string.span().len();
         if self.in_reply.is_some() {
             self.media(Unreadable::File, written_bytes);
@@ -88,8 +88,8 @@ impl Walk<'_> {
         let file = InlineFile::of(string.text());
         let kind = match (file.decode(HEAD_BYTES), file.declared_type().unwrap_or(declared)) {
             (Some(head), declared) => FileKind::by_head(&head, declared),
-            (None, Declared::Media) => FileKind::Media,
-            (None, Declared::Other) => FileKind::Other,
+            (None, DeclaredType::Media) => FileKind::Media,
+            (None, DeclaredType::Other) => FileKind::Other,
         };
         let decoded = match kind {
             FileKind::Text | FileKind::Pdf => file.decode(usize::MAX),

@@ -7,7 +7,7 @@ use super::encoded::Encoding;
 use super::file_kind::{FileKind, HEAD_BYTES, is_a_pdf, is_binary, is_no_text};
 use super::table::Table;
 use super::{Walk, Walked};
-use crate::role::Declared;
+use crate::role::DeclaredType;
 
 impl Walk<'_> {
     /// Reads a file that begins at `offset` in the body.
@@ -17,7 +17,7 @@ impl Walk<'_> {
             return Ok(());
         }
         let head = &bytes[..bytes.len().min(HEAD_BYTES)];
-        if let FileKind::Media | FileKind::Other = FileKind::by_head(head, Declared::Other) {
+        if let FileKind::Media | FileKind::Other = FileKind::by_head(head, DeclaredType::Other) {
             self.media(Unreadable::File, bytes.len());
             return Ok(());
         }

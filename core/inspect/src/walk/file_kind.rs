@@ -3,7 +3,7 @@
 use memchr::memmem;
 
 use super::charset::Charset;
-use crate::role::Declared;
+use crate::role::DeclaredType;
 
 /// How much of a file says what it is. Readers of PDFs look this far for the header.
 pub(super) const HEAD_BYTES: usize = 1024;
@@ -26,7 +26,7 @@ pub(super) enum FileKind {
 
 impl FileKind {
     /// What a file seems to be from its first bytes.
-    pub(super) fn by_head(head: &[u8], declared: Declared) -> Self {
+    pub(super) fn by_head(head: &[u8], declared: DeclaredType) -> Self {
         if has_a_pdf_header(head) {
             return Self::Pdf;
         }
@@ -37,11 +37,11 @@ impl FileKind {
             || MEDIA_SIGNATURES.iter().any(|signature| head.starts_with(signature));
         match declared {
             // Raw audio can pass for text in any other encoding. TypeScript is often declared as video.
-            Declared::Media if is_plain && is_the_start_of_utf8(head) => Self::Text,
-            Declared::Media => Self::Media,
-            Declared::Other if has_a_media_signature && !is_plain => Self::Media,
-            Declared::Other if is_no_text(&text) => Self::Other,
-            Declared::Other => Self::Text,
+            DeclaredType::Media if is_plain && is_the_start_of_utf8(head) => Self::Text,
+            DeclaredType::Media => Self::Media,
+            DeclaredType::Other if has_a_media_signature && !is_plain => Self::Media,
+            DeclaredType::Other if is_no_text(&text) => Self::Other,
+            DeclaredType::Other => Self::Text,
         }
     }
 }

@@ -37,7 +37,7 @@ use self::format_words::is_a_setting;
 use crate::detect::Detectors;
 use crate::findings::{Hit, Step};
 use crate::json::{Kind, Value, ValueId};
-use crate::role::{COMMON_FIELDS, Declared, Field, Role, SELECTORS, ToolUse};
+use crate::role::{COMMON_FIELDS, DeclaredType, Field, Role, SELECTORS, ToolUse};
 use crate::splice::Edit;
 use crate::tools::Tools;
 use crate::work::tier_named;
@@ -243,10 +243,10 @@ impl<'w> Walk<'w> {
             Role::Attachment(declared) => self.attachment(value, declared)?,
             Role::AttachedText if self.in_reply.is_none() => self.attached_text(value)?,
             Role::MediaUrl(Unreadable::File) if is_data_url(value.text()) => {
-                self.attachment(value, Declared::Other)?;
+                self.attachment(value, DeclaredType::Other)?;
             }
             Role::MediaUrl(_) if self.in_reply.is_none() && is_a_documents_url(value.text()) => {
-                self.attachment(value, Declared::Other)?;
+                self.attachment(value, DeclaredType::Other)?;
             }
             Role::MediaUrl(what) if is_data_url(value.text()) => {
                 self.media(what, value.span().len())

@@ -8,7 +8,7 @@ use talon_domain::action::{Arguments, Attempt, Intent, Outcome};
 use super::reply::{Dispatched, Reply, screen_text};
 use crate::admission::share::Share;
 use crate::destinations::service::{DestinationCredential, Destinations};
-use crate::detection::pass::Subject;
+use crate::detection::pass::Inspected;
 use crate::policy::active::Active;
 use crate::policy::pins::Pins;
 use crate::storage::keyring::{DigestOf, Keyring};
@@ -84,7 +84,7 @@ impl Dispatcher {
         let withheld = Dispatched { outcome: outcome.clone(), reply: Some(reply.clone()) };
         let active = claimed.active.clone();
         let agent = claimed.intent.owner.agent.clone();
-        let pass = active.detection_pass(Some(&agent), Subject::ToolReply);
+        let pass = active.detection_pass(Some(&agent), Inspected::ToolReply);
         let screened = pass.inspect(share, bytes.len(), move |pass| {
             let text = without_credential(&String::from_utf8_lossy(&bytes));
             let mut outcome = outcome.clone();

@@ -12,7 +12,7 @@ use talon_domain::ids::{AgentName, Digest, RuntimeRef};
 use talon_engine::SubmitError;
 
 use super::inspection::{CallToDecide, Extent, Inspector, ObservedCall, Outgoing};
-use crate::detection::pass::{DetectionPass, Subject};
+use crate::detection::pass::{DetectionPass, Inspected};
 use crate::foundation::Foundation;
 use crate::ledger::calls::{CallDecision, InspectedCall};
 use crate::ledger::service::Ledger;
@@ -202,7 +202,7 @@ impl Decider {
             Channel::Delegated(_) => active.detection_time_in_a_sandbox(),
             Channel::Proxied(_) => None,
         };
-        let pass = active.detection_pass(agent.as_ref(), Subject::Request).within(time);
+        let pass = active.detection_pass(agent.as_ref(), Inspected::Request).within(time);
         let inspector = Inspector {
             keyring: self.keyring.clone(),
             active: active.clone(),

@@ -12,7 +12,7 @@ use talon_inspect::{Pseudonyms, ReplyHead, ReplyReader, SecretMask, Stream, prov
 
 use crate::admission::lease::Lease;
 use crate::admission::share::{Overloaded, Share};
-use crate::detection::pass::{DetectionPass, Subject};
+use crate::detection::pass::{DetectionPass, Inspected};
 use crate::policy::active::Active;
 
 /// A shorter key, as a test's may be, would match ordinary text.
@@ -100,7 +100,7 @@ impl ReplyContext {
         let for_the_job = context.clone();
         let pass = context
             .active
-            .detection_pass(Some(&context.agent), Subject::Reply)
+            .detection_pass(Some(&context.agent), Inspected::Reply)
             .within(context.detection_time);
         let body_bytes = body.len();
         let read = move |pass: &DetectionPass| {

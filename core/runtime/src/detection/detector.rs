@@ -75,7 +75,7 @@ pub(super) struct Detector {
 
 impl Detector {
     /// What a record says about this detector.
-    pub(super) fn run(&self, fault: Option<DetectorFault>) -> DetectorRun {
+    pub(super) fn record_of_run(&self, fault: Option<DetectorFault>) -> DetectorRun {
         let ExtraDetector { kind, name, version, on_trial, .. } = &self.policy;
         let version = match &self.engine {
             Engine::Model(model) => model.version().into(),

@@ -32,7 +32,7 @@ const PDF_TIME_MAX: Duration = Duration::from_secs(30);
 
 /// What is being inspected.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Subject {
+pub(crate) enum Inspected {
     Request,
     /// A provider's reply that has come whole.
     Reply,
@@ -105,7 +105,7 @@ struct Pdfs {
 
 pub(crate) struct DetectionPass {
     slow_detectors: Arc<SlowDetectors>,
-    subject: Subject,
+    inspected: Inspected,
     tenant: TenantId,
     /// There is one for each of the extra detectors, in their order.
     progress: Vec<Mutex<Progress>>,
@@ -117,11 +117,11 @@ pub(crate) struct DetectionPass {
 impl DetectionPass {
     pub(crate) fn new(
         slow_detectors: Arc<SlowDetectors>,
-        subject: Subject,
+        inspected: Inspected,
         tenant: TenantId,
     ) -> Self {
         let progress = slow_detectors.detectors.iter().map(|_| Mutex::default()).collect();
-        Self { slow_detectors, subject, tenant, progress, pdfs: Mutex::default(), deadline: None }
+        Self { slow_detectors, inspected, tenant, progress, pdfs: Mutex::default(), deadline: None }
     }
 
     /// Gives up on the detectors and the PDFs after this long, if their own limits do not come sooner.
@@ -169,20 +169,22 @@ impl DetectionPass {
             || self.progress.iter().any(|progress| !locked(progress).open.is_empty())
     }
 
-    /// What the record says about each detector that was to read this subject.
+    /// What the record says about each detector that was to read the request or reply.
     pub(crate) fn runs(&self) -> Vec<DetectorRun> {
-        self.detectors().map(|(detector, progress)| detector.run(locked(progress).fault)).collect()
+        self.detectors()
+            .map(|(detector, progress)| detector.record_of_run(locked(progress).fault))
+            .collect()
     }
 
     fn detectors(&self) -> impl Iterator<Item = (&Detector, &Mutex<Progress>)> {
         let all = self.slow_detectors.detectors.iter().zip(&self.progress);
         all.filter(|(detector, _)| {
-            self.subject == Subject::Request || detector.policy.reads_replies
+            self.inspected == Inspected::Request || detector.policy.reads_replies
         })
     }
 
     fn is_read_by(&self, policy: &ExtraDetector, zone: Zone) -> bool {
-        let zone = if self.subject == Subject::ToolReply { Zone::ToolContent } else { zone };
+        let zone = if self.inspected == Inspected::ToolReply { Zone::ToolContent } else { zone };
         policy.reads(zone)
     }
 
@@ -275,7 +277,7 @@ impl Lookups for DetectionPass {
     /// Even a remembered text waits for the next round, which then knows how much there is to inspect. A
     /// small file can have a long text.
     fn text_of_pdf(&self, pdf: &[u8]) -> Option<PdfText> {
-        if self.subject != Subject::Request {
+        if self.inspected != Inspected::Request {
             return None;
         }
         let digest = digest_of(&self.tenant, pdf);

@@ -11,7 +11,7 @@ use talon_inspect::Detectors;
 
 use super::detectors::{self, CompiledDetectors};
 use crate::admission::descriptors::Descriptors;
-use crate::detection::pass::{DetectionPass, Subject};
+use crate::detection::pass::{DetectionPass, Inspected};
 use crate::detection::slow_detectors::{ModelPlaces, SlowDetectors};
 use crate::identity::tokens::Tokens;
 use crate::requests::http::DelegatedRequest;
@@ -113,15 +113,15 @@ impl Active {
         self.own_detectors.get(agent).unwrap_or(&self.baseline)
     }
 
-    /// Begins to gather what the model, the scanner and the reader of PDFs say about one subject.
+    /// Begins to gather what the model, the scanner and the reader of PDFs say about one request or reply.
     pub(crate) fn detection_pass(
         &self,
         agent: Option<&AgentName>,
-        subject: Subject,
+        inspected: Inspected,
     ) -> DetectionPass {
         let agent = agent.and_then(|name| self.generation.agent(name));
         let tenant = agent.map(|agent| agent.tenant.clone()).unwrap_or_default();
-        DetectionPass::new(self.slow_detectors.clone(), subject, tenant)
+        DetectionPass::new(self.slow_detectors.clone(), inspected, tenant)
     }
 
     /// How long the slow detectors may take for a sandbox, so that OpenShell still gets a decision in time.

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::logins::is_chosen_or_generated;
-use super::scrambled::{self, has_placeholder, is_in_run, run_at};
+use super::scrambled::{self, has_placeholder, is_in_password, run_at};
 use super::syntax::NAME;
 use super::values::Literal;
 use super::{Reading, before};
@@ -29,7 +29,7 @@ pub(super) fn open_go_login(text: &[u8]) -> Option<usize> {
 /// The place after the first `name:` in the word that ends at `end`. A URL's scheme is no name.
 fn password_start(text: &[u8], end: usize, bytes_max: usize) -> Option<usize> {
     let earlier = before(text, end, bytes_max + "u:".len());
-    let word_start = end - earlier.iter().rev().take_while(|byte| is_in_run(**byte)).count();
+    let word_start = end - earlier.iter().rev().take_while(|byte| is_in_password(**byte)).count();
     let is_user_end = |at: &usize| match text[*at..end] {
         [_, b':'] | [_, b':', b':', ..] | [_, b':', b'/', b'/', ..] => false,
         [last, b':', ..] => NAME.has(last),

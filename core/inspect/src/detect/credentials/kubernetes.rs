@@ -9,7 +9,7 @@ use std::sync::LazyLock;
 use regex::bytes::Regex;
 
 use super::format::BASE64;
-use super::scrambled::{has_placeholder, is_in_run, is_scrambled};
+use super::scrambled::{has_placeholder, is_in_password, is_scrambled};
 use super::values::{Literal, decode_base64, is_generated, is_password, is_printable};
 use super::{Reading, after, before, contains};
 use crate::detect::pattern::pattern;
@@ -107,7 +107,7 @@ pub(super) fn read_json_data(text: &str, cue: Range<usize>, reading: &mut Readin
     for span in values {
         let value = &text[span.clone()];
         let is_secret = if is_plain_text {
-            value.iter().copied().all(is_in_run)
+            value.iter().copied().all(is_in_password)
                 && !has_placeholder(value)
                 && is_plain_secret(value)
         } else {

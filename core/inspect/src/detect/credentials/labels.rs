@@ -3,8 +3,9 @@
 use super::contains;
 use super::words::{WordList, words};
 
+/// What a label says that its value is.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Label {
+pub(super) enum LabelKind {
     /// A person may have chosen the value.
     Password,
     /// The same, but in a cluster's configuration the value is the name of a Secret.
@@ -62,7 +63,7 @@ static DESCRIBING_ENDINGS: WordList = WordList::new(
      code error encrypted enc user username oid alg algo algorithm",
 );
 
-impl Label {
+impl LabelKind {
     /// Like [`of`](Self::of), but the word before a lone `key` counts too: `API key`, `public key`.
     pub(super) fn in_sentence(earlier: &[u8], name: &[u8]) -> Option<Self> {
         if name.eq_ignore_ascii_case(b"key")

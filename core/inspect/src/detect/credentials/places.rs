@@ -2,7 +2,7 @@
 
 use super::contains;
 use super::format::BASE64;
-use super::labels::Label;
+use super::labels::LabelKind;
 use super::lookalikes::{is_lookup_key, is_plain_name, is_random_only_in_hex, is_resource_name};
 use super::phrases::is_password_phrase;
 use super::randomness::is_patterned;
@@ -47,20 +47,20 @@ impl Assignment<'_> {
         if self.join != Join::Shell && !self.is_quoted && !is_listed_word && is_plain_name(value) {
             return None;
         }
-        let is_secret = match Label::in_sentence(self.before_name, self.name)? {
-            Label::CloudKey
+        let is_secret = match LabelKind::in_sentence(self.before_name, self.name)? {
+            LabelKind::CloudKey
                 if BASE64.run_length(value) == value.len()
                     && is_generated(value, CLOUD_KEY_BYTES_MIN) =>
             {
                 return Some(BuiltIn::CloudKey);
             }
-            Label::Secret if is_resource_name(value) => false,
-            Label::Password if is_listed_word => true,
-            Label::Password | Label::Secret => {
+            LabelKind::Secret if is_resource_name(value) => false,
+            LabelKind::Password if is_listed_word => true,
+            LabelKind::Password | LabelKind::Secret => {
                 self.is_key(value, KEY_BYTES_MIN)
                     || self.literal().is_some_and(|literal| is_password(value, literal))
             }
-            Label::Credential | Label::CloudKey => {
+            LabelKind::Credential | LabelKind::CloudKey => {
                 let is_chosen = || {
                     self.join == Join::Shell
                         && value.len() >= KEY_BYTES_MIN
@@ -68,8 +68,8 @@ impl Assignment<'_> {
                 };
                 self.is_key(value, KEY_BYTES_MIN) || is_chosen() || is_encoded_login(value)
             }
-            Label::Doubtful => self.is_key(value, LONG_KEY_BYTES_MIN) && !is_lookup_key(value),
-            Label::Vague => {
+            LabelKind::Doubtful => self.is_key(value, LONG_KEY_BYTES_MIN) && !is_lookup_key(value),
+            LabelKind::Vague => {
                 let is_command = self.join == Join::Shell || self.name.starts_with(b"--");
                 let may_be_id = !is_command && is_random_only_in_hex(value);
                 self.is_key(value, LONG_KEY_BYTES_MIN) && !is_lookup_key(value) && !may_be_id
@@ -83,7 +83,7 @@ impl Assignment<'_> {
         // Tests and build tools give their results under `pass`, in words.
         let is_secret = is_password_phrase(value, self.literal()?)
             && !self.name.eq_ignore_ascii_case(b"pass")
-            && Label::in_sentence(self.before_name, self.name)? == Label::Password;
+            && LabelKind::in_sentence(self.before_name, self.name)? == LabelKind::Password;
         is_secret.then_some(BuiltIn::LabelledSecret)
     }
 
@@ -92,10 +92,10 @@ impl Assignment<'_> {
         /// The shorter values after `token` or `Basic` are samples.
         const TOKEN_BYTES_MIN: usize = 16;
 
-        match Label::in_sentence(self.before_name, self.name) {
+        match LabelKind::in_sentence(self.before_name, self.name) {
             _ if self.join == Join::Neighbours => false,
-            Some(Label::Password | Label::Secret) => true,
-            Some(Label::Credential) => value.len() >= TOKEN_BYTES_MIN,
+            Some(LabelKind::Password | LabelKind::Secret) => true,
+            Some(LabelKind::Credential) => value.len() >= TOKEN_BYTES_MIN,
             _ => false,
         }
     }

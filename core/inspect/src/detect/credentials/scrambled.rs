@@ -12,7 +12,7 @@ use super::syntax::NAME;
 use super::{after, contains};
 
 /// What generators put in a password: all of printable ASCII but quotes and the backslash.
-const RUN: &Alphabet = &alphanumeric_and("!#$%&()*+,-./:;<=>?@[]^_{|}~");
+const IN_PASSWORD: &Alphabet = &alphanumeric_and("!#$%&()*+,-./:;<=>?@[]^_{|}~");
 
 /// A shorter password has too few pairs to tell it from code.
 pub(super) const BYTES_MIN: usize = 12;
@@ -35,14 +35,14 @@ pub(super) enum Surroundings {
 }
 
 /// Whether a generated password can hold the byte.
-pub(super) fn is_in_run(byte: u8) -> bool {
-    RUN.has(byte)
+pub(super) fn is_in_password(byte: u8) -> bool {
+    IN_PASSWORD.has(byte)
 }
 
 /// The bytes from `start` on that a generated password can hold, up to `bytes_max` of them.
 pub(super) fn run_at(text: &[u8], start: usize, bytes_max: usize) -> &[u8] {
     let rest = after(text, start, bytes_max);
-    &rest[..RUN.run_length(rest)]
+    &rest[..IN_PASSWORD.run_length(rest)]
 }
 
 /// The part of a run without quotes that precedes the syntax around it.
@@ -85,7 +85,7 @@ pub(super) fn is_scrambled(value: &[u8]) -> bool {
     // Ids, digests and format strings are written in one case.
     let has_symbol = value.iter().any(|byte| b"!@#$^&*".contains(byte));
     let is_mixed = has_both_cases(value) || (has_symbol && value.iter().any(u8::is_ascii_digit));
-    is_mixed && value.iter().copied().all(is_in_run) && !is_lookalike(value)
+    is_mixed && value.iter().copied().all(is_in_password) && !is_lookalike(value)
 }
 
 /// Whether the value is something else whose characters are as odd as a password's.

@@ -88,11 +88,14 @@ pub(super) fn at(text: Text<'_>, number: &Number) -> Option<Range<usize>> {
         return None;
     }
     let span = SEARCHERS.iter().find_map(|searcher| {
-        let start = match searcher.form.before.is_empty() {
-            true => may_precede_street.then_some(number.word),
-            false if may_follow_street => searcher.start(text, number.word),
-            false => None,
-        }?;
+        let begins_with_number = searcher.form.before.is_empty();
+        let start = if begins_with_number && may_precede_street {
+            number.word
+        } else if !begins_with_number && may_follow_street {
+            searcher.start(text, number.word)?
+        } else {
+            return None;
+        };
         Some(start..searcher.end(text, number.word)?)
     })?;
     let written = &text.text[span.clone()];

@@ -50,10 +50,8 @@ pub(super) fn it_fiscal_code(written: &str, _: &[u8]) -> Proof {
     let even: u32 = values[1..15].iter().step_by(2).sum();
     let is_usual =
         !written.contains(|character: char| character == ' ' || character.is_lowercase());
-    match (odd + even) % 26 == values[15] {
-        true if is_usual => Proof::Alone,
-        holds => Proof::with_label(holds),
-    }
+    let holds = (odd + even) % 26 == values[15];
+    if holds && is_usual { Proof::Alone } else { Proof::with_label(holds) }
 }
 
 pub(super) fn fi_personal_id(written: &str, digits: &[u8]) -> Proof {

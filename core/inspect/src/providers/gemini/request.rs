@@ -5,7 +5,7 @@ use talon_domain::content::Zone;
 
 use crate::json::Value;
 use crate::role::Role::{self, *};
-use crate::role::{DOCUMENT_DATA, Declared, Field, STORED, TOOL_CONTENT, ToolUse, joined};
+use crate::role::{DOCUMENT_DATA, DeclaredType, Field, STORED, TOOL_CONTENT, ToolUse, joined};
 
 /// Lists fields, giving every spelling before a `=>` the role after it.
 macro_rules! both {
@@ -64,9 +64,9 @@ pub(super) fn is_signed_thought(part: Value<'_>) -> bool {
 
 fn inline_data(blob: Value<'_>) -> Role {
     let media_type = blob.get("mimeType").or(blob.get("mime_type")).map_or("", Value::text);
-    match Declared::by_media_type(media_type) {
-        Declared::Media => Object(&[("data", Attachment(Declared::Media))]),
-        Declared::Other => Object(&[("data", DOCUMENT_DATA)]),
+    match DeclaredType::by_media_type(media_type) {
+        DeclaredType::Media => Object(&[("data", Attachment(DeclaredType::Media))]),
+        DeclaredType::Other => Object(&[("data", DOCUMENT_DATA)]),
     }
 }
 

@@ -63,7 +63,7 @@ impl Stream<'_> {
     /// Adds text to its lane. Puts what may go out in `outgoing_piece`, and says whether that differs.
     pub(super) fn read_text(&mut self, id: LaneId, zone: Zone, text: &str, is_last: bool) -> bool {
         let lane = self.lanes.entry(id).or_insert_with(|| Lane::new(zone));
-        self.reader.try_piece(lane, text);
+        self.reader.gather_for_trial(lane, text);
         let settled = lane.push(self.reader.detectors, self.reader.pseudonyms, text, is_last);
         let released = self.reader.redacted(settled, zone);
         self.outgoing_piece.clear();
@@ -131,7 +131,7 @@ impl Stream<'_> {
     pub(super) fn close_lanes(&mut self, is_closed: impl Fn(&LaneId) -> bool) {
         self.flush_lanes(&is_closed);
         for (_, lane) in self.lanes.iter_mut().filter(|(id, _)| is_closed(id)) {
-            self.reader.try_rest(lane);
+            self.reader.scan_gathered_on_trial(lane);
         }
         self.lanes.retain(|lane, _| !is_closed(lane));
         self.sent_tails.retain(|lane, _| !is_closed(lane));
