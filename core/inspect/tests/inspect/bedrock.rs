@@ -3,7 +3,6 @@
 use aws_smithy_eventstream::frame::{read_message_from, write_message_to};
 use aws_smithy_types::event_stream::{Header, HeaderValue, Message};
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use talon_domain::call::{Ending, ReplyFacts};
 use talon_domain::content::Zone;
@@ -110,7 +109,7 @@ fn tools_are_found_in_each_makers_format_and_a_mix_of_formats_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(16), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(16))]
 
     #[test]
     fn a_damaged_stream_ends_in_an_exception(place in any::<prop::sample::Index>(), flipped in 1..=255u8) {

@@ -7,11 +7,9 @@ use base64::engine::general_purpose::STANDARD;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
-use talon_domain::policy::PiiAction;
 use talon_domain::route::Route;
-use talon_inspect::{Detectors, ReplyReader, Stream};
+use talon_inspect::Detectors;
 
 use crate::{redact, redact_text, streams};
 
@@ -416,22 +414,8 @@ fn a_private_key_without_its_header_is_found_in_a_whole_text() {
 
 /// The text that a stream gives out after each piece, and at its end.
 fn streamed<'p>(pieces: impl IntoIterator<Item = &'p str>) -> Vec<String> {
-    let generation = streams::generation(PiiAction::Redact);
-    let rules = generation.reply_rules(&"a".parse().expect("a name"), None).expect("the agent");
     // Without a recognizer of the operator's, the stream skips the text that it takes for plain.
-    let detectors = Detectors::default();
-    let mut stream = Stream::new(ReplyReader::new(&detectors, rules, Route::ChatCompletions, 200));
-    let event = |text| json!({ "choices": [{ "index": 0, "delta": { "content": text } }] });
-    let data = pieces.into_iter().map(|text| event(text).to_string()).chain(["[DONE]".into()]);
-    data.map(|data| text_in(&stream.push(format!("data: {data}\n\n").as_bytes()))).collect()
-}
-
-fn text_in(events: &[u8]) -> String {
-    let text_of = |line: &str| {
-        let event: Value = serde_json::from_str(line.strip_prefix("data: ")?).ok()?;
-        Some(event["choices"][0]["delta"]["content"].as_str()?.to_owned())
-    };
-    str::from_utf8(events).expect("UTF-8").lines().filter_map(text_of).collect()
+    streams::redact_as_stream(&Detectors::default(), pieces)
 }
 
 /// Redacting twice, and redacting a stream of pieces of this length, both equal redacting once.
@@ -466,11 +450,7 @@ fn prose_about_secrets_is_not_held_back() {
 static SAMPLES: LazyLock<Vec<String>> = LazyLock::new(samples);
 
 proptest! {
-    #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(crate::seeded(7))]
 
     #[test]
     fn any_mixture_is_redacted_alike_in_a_stream(

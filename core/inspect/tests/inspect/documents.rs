@@ -5,7 +5,6 @@ use base64::engine::general_purpose::STANDARD;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::Value;
 use talon_domain::content::Content;
 use talon_domain::route::Route;
@@ -130,7 +129,7 @@ fn cell() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(17), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(17))]
 
     #[test]
     fn a_redacted_table_keeps_its_cells_and_holds_nothing_more(rows in vec(vec(cell(), 3), 2..6)) {

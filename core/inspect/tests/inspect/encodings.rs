@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed};
 use talon_inspect::{Detectors, Exemptions};
 
 use crate::streams::{self, Guard};
@@ -237,11 +236,7 @@ fn text() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(7),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(crate::seeded(7))]
 
     #[test]
     fn redacting_twice_equals_redacting_once(text in text()) {

@@ -3,7 +3,6 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use talon_domain::route::Route;
 use talon_inspect::{Changes, Detectors, Pseudonyms, Request, inspect};
@@ -113,11 +112,7 @@ fn text() -> impl Strategy<Value = String> {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(crate::seeded(1))]
 
     #[test]
     fn a_later_turn_changes_nothing_that_was_sent_before_it(

@@ -25,11 +25,17 @@ mod streams;
 mod tools;
 mod uploads;
 
+use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use talon_domain::content::{BodyFault, Content};
 use talon_domain::ids::ToolName;
 use talon_domain::route::Route;
 use talon_inspect::{Changes, Detectors, Inspection, Request, inspect};
+
+/// The settings of a property test. The seed is fixed, so a failure repeats.
+fn seeded(seed: u64) -> Config {
+    Config { rng_seed: RngSeed::Fixed(seed), failure_persistence: None, ..Config::default() }
+}
 
 fn request(route: Route, body: &[u8]) -> Request<'_> {
     Request { route, body, query: "", content_encoding: None, model: None, finds_repeats: false }

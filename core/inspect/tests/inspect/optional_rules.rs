@@ -6,11 +6,9 @@ use std::sync::LazyLock;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
-use talon_domain::policy::PiiAction;
 use talon_domain::route::Route;
-use talon_inspect::{Detectors, ReplyReader, Stream, built_in_rules, optional_rules};
+use talon_inspect::{Detectors, built_in_rules, optional_rules};
 
 use crate::{detectors, redact_text, redact_with, streams};
 
@@ -151,11 +149,7 @@ fn samples() -> Vec<String> {
 
 /// What a redacted stream gives out after each piece, and at its end.
 fn streamed<'p>(pieces: impl IntoIterator<Item = &'p str>) -> Vec<String> {
-    let generation = streams::generation(PiiAction::Redact);
-    let rules = generation.reply_rules(&"a".parse().expect("a name"), None).expect("the agent");
-    let mut stream = Stream::new(ReplyReader::new(&ALL_ON, rules, Route::ChatCompletions, 200));
-    let events = pieces.into_iter().map(streams::event).chain(["data: [DONE]\n\n".into()]);
-    events.map(|event| streams::text_in(&stream.push(event.as_bytes()))).collect()
+    streams::redact_as_stream(&ALL_ON, pieces)
 }
 
 #[test]
@@ -252,11 +246,7 @@ fn a_stream_holds_prose_only_while_it_could_be_a_value() {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(6),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(crate::seeded(6))]
 
     #[test]
     fn any_text_is_redacted_alike_twice_and_in_a_stream(

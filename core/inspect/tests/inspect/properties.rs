@@ -3,7 +3,6 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::{Index, select};
-use proptest::test_runner::{Config, RngSeed};
 use serde::de::IgnoredAny;
 use serde_json::{Value, json};
 use talon_domain::content::BodyFault;
@@ -55,11 +54,7 @@ fn outline(value: &Value) -> Value {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(1),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(crate::seeded(1))]
 
     #[test]
     fn the_parser_agrees_with_serde_json(

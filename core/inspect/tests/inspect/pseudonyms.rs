@@ -3,14 +3,13 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use talon_domain::content::{Pattern, Recognizer, Tier};
 use talon_domain::policy::{Generation, PiiAction};
 use talon_domain::route::Route;
-use talon_inspect::{Changes, Detectors, Pseudonyms, ReplyReader, Stream, inspect_text};
+use talon_inspect::{Changes, Detectors, Pseudonyms, ReplyReader, inspect_text};
 
-use crate::streams::{event, generation, text_in};
+use crate::streams::{generation, read_as_stream};
 
 const IBAN: &str = "DE89 3704 0044 0532 0130 00";
 const EMAIL: &str = "o'neil+a@example.org";
@@ -73,9 +72,7 @@ impl Exchange {
 
     /// What comes out after each piece, and at the end.
     fn streamed<'p>(&self, pieces: impl IntoIterator<Item = &'p str>) -> Vec<String> {
-        let mut stream = Stream::new(self.reader());
-        let events = pieces.into_iter().map(event).chain(["data: [DONE]\n\n".into()]);
-        events.map(|event| text_in(&stream.push(event.as_bytes()))).collect()
+        read_as_stream(self.reader(), pieces)
     }
 
     fn call(&self, arguments: Value) -> (Value, bool) {
@@ -279,11 +276,7 @@ fn a_stream_holds_only_what_could_become_a_pseudonym() {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(8),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(crate::seeded(8))]
 
     #[test]
     fn any_run_of_forms_is_restored_alike_in_a_stream(

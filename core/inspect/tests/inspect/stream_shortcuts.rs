@@ -5,7 +5,6 @@ use std::sync::LazyLock;
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::json;
 use talon_domain::call::ReplyFacts;
 use talon_domain::content::{Pattern, Recognizer, Tier};
@@ -151,11 +150,7 @@ fn run(mut stream: Stream<'_>, events: &[String], between: &str) -> (Vec<String>
 }
 
 proptest! {
-    #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(5),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(crate::seeded(5))]
 
     #[test]
     fn shortcuts_change_neither_the_output_nor_the_facts(

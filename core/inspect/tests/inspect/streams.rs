@@ -3,7 +3,6 @@
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::sample::select;
-use proptest::test_runner::{Config, RngSeed};
 use serde_json::{Value, json};
 use talon_domain::call::Ending;
 use talon_domain::content::{Pattern, Recognizer, Tier};
@@ -70,10 +69,28 @@ impl Guard {
 
     /// What comes out after each piece, and at the end.
     fn streamed<'p>(&self, pieces: impl IntoIterator<Item = &'p str>) -> Vec<String> {
-        let mut stream = Stream::new(self.reader());
-        let events = pieces.into_iter().map(event).chain(["data: [DONE]\n\n".into()]);
-        events.map(|event| text_in(&stream.push(event.as_bytes()))).collect()
+        read_as_stream(self.reader(), pieces)
     }
+}
+
+/// The text that a stream of these pieces gives out after each, and at its end.
+pub(crate) fn read_as_stream<'p>(
+    reader: ReplyReader<'_>,
+    pieces: impl IntoIterator<Item = &'p str>,
+) -> Vec<String> {
+    let mut stream = Stream::new(reader);
+    let events = pieces.into_iter().map(event).chain(["data: [DONE]\n\n".into()]);
+    events.map(|event| text_in(&stream.push(event.as_bytes()))).collect()
+}
+
+/// The same under `redact`, with these detectors.
+pub(crate) fn redact_as_stream<'p>(
+    detectors: &Detectors,
+    pieces: impl IntoIterator<Item = &'p str>,
+) -> Vec<String> {
+    let generation = generation(PiiAction::Redact);
+    let rules = generation.reply_rules(&"a".parse().expect("a name"), None).expect("the agent");
+    read_as_stream(ReplyReader::new(detectors, rules, Route::ChatCompletions, 200), pieces)
 }
 
 pub(crate) fn event(text: &str) -> String {
@@ -118,11 +135,7 @@ fn every_sample_is_redacted_alike_at_every_split_point() {
 }
 
 proptest! {
-    #![proptest_config(Config {
-        rng_seed: RngSeed::Fixed(4),
-        failure_persistence: None,
-        ..Config::default()
-    })]
+    #![proptest_config(crate::seeded(4))]
 
     #[test]
     fn any_text_is_redacted_alike(

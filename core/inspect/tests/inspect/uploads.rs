@@ -4,7 +4,6 @@ use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
 use proptest::collection::vec;
 use proptest::prelude::*;
-use proptest::test_runner::{Config, RngSeed};
 use talon_domain::content::{BodyFault, Content, PdfFault, Unreadable, Zone};
 use talon_domain::route::Route;
 use talon_inspect::{Detectors, RequestHead, inspect_with_head, inspect_with_lookups};
@@ -169,7 +168,7 @@ fn a_form_that_a_provider_could_read_differently_is_refused() {
 }
 
 proptest! {
-    #![proptest_config(Config { rng_seed: RngSeed::Fixed(16), failure_persistence: None, ..Config::default() })]
+    #![proptest_config(crate::seeded(16))]
 
     #[test]
     fn a_damaged_form_is_refused_or_is_still_a_form_once_it_is_redacted(
