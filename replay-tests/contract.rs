@@ -5,15 +5,26 @@ use prost::Message;
 use serde_json::json;
 use talon_proto::*;
 use talon_standins::samples::{chat, chat_of_size};
-use talon_standins::{Gateway, Request};
+use talon_standins::{Gateway, HookVersion, Request};
 
 use crate::rig::*;
+
+on_both_hooks!(
+    negotiation_is_reciprocal,
+    the_manifest_advertises_the_request_phase_alone_to_gateways_and_supervisors,
+    nothing_in_a_sandbox_policy_or_request_selects_an_agent,
+    the_largest_message_is_decided_and_a_larger_body_is_a_recorded_denial,
+    a_compressed_body_is_a_recorded_denial,
+    a_replacement_that_outgrows_the_limit_is_denied,
+    a_result_has_a_body_only_if_changed_and_never_too_many_findings,
+    a_wrong_phase_a_missing_target_and_a_websocket_are_denied,
+);
 
 async fn describe(
     rig: &Rig,
     change: impl FnOnce(&mut PeerMetadata),
 ) -> Result<MiddlewareManifest, String> {
-    let mut gateway = peer("openshell/gateway", "0.1.3");
+    let mut gateway = rig.supervisor.metadata();
     change(&mut gateway);
     let gateway = Some(gateway).filter(|metadata| *metadata != PeerMetadata::default());
     let answer =
@@ -24,7 +35,6 @@ async fn describe(
     })
 }
 
-#[tokio::test]
 async fn negotiation_is_reciprocal() {
     const EXTRA: &str = "openshell.future.thing";
     type Case = (fn(&mut PeerMetadata), Option<&'static str>);
@@ -58,7 +68,6 @@ async fn negotiation_is_reciprocal() {
     }
 }
 
-#[tokio::test]
 async fn the_manifest_advertises_the_request_phase_alone_to_gateways_and_supervisors() {
     let rig = Rig::start("{}", "").await;
     let manifest = describe(&rig, |_| {}).await.unwrap();
@@ -69,7 +78,6 @@ async fn the_manifest_advertises_the_request_phase_alone_to_gateways_and_supervi
     rig.supervisor.describe(&rig.site.gateway.token("any-sandbox")).await.unwrap();
 }
 
-#[tokio::test]
 async fn nothing_in_a_sandbox_policy_or_request_selects_an_agent() {
     let rig = Rig::start("{}", "").await;
     let choice = prost_types::Struct { fields: [("agent".to_owned(), "a".into())].into() };
@@ -91,7 +99,6 @@ async fn nothing_in_a_sandbox_policy_or_request_selects_an_agent() {
     assert_eq!(rig.last_record().await["enforcement"]["runtime"]["policy_ref"], "a");
 }
 
-#[tokio::test]
 async fn the_largest_message_is_decided_and_a_larger_body_is_a_recorded_denial() {
     let rig = Rig::start(REDACT, "").await;
     let limit = PAYLOAD_BYTES_MAX as usize;
@@ -104,7 +111,50 @@ async fn the_largest_message_is_decided_and_a_larger_body_is_a_recorded_denial()
     assert_eq!(rig.last_record().await["request"]["body_bytes"], limit + 1);
 }
 
+async fn a_compressed_body_is_a_recorded_denial() {
+    let rig = Rig::start("{}", "").await;
+    let listing =
+        Request { method: "GET", ..Request::post("a", "api.openai.com", "/v1/models", "x") };
+    for request in [ask("hello"), listing] {
+        assert_eq!(rig.send(&request.header("content-encoding", "gzip")).await, "body_compressed");
+        assert_eq!(rig.last_record().await["policy_decision"]["reason_code"], "body_compressed");
+    }
+}
+
 #[tokio::test]
+async fn the_setting_chooses_what_the_manifest_requires_and_both_hooks_are_always_served() {
+    let mut rig = Rig::start(REDACT, "").await;
+    let config = rig.site.read("talon.config.yaml").unwrap();
+    let refused = Err("peer_capability_missing".to_owned());
+    let cases = [
+        ("", Ok(false), Ok(false)),
+        ("http_hooks: v1", Ok(false), Ok(false)),
+        ("http_hooks: v2", refused, Ok(true)),
+        ("http_hooks: newest", Ok(false), Ok(true)),
+    ];
+    for (setting, for_an_old_gateway, for_a_new_gateway) in cases {
+        rig.site.write("talon.config.yaml", format!("{config}    {setting}\n")).unwrap();
+        rig.restart().await;
+        let expectations =
+            [(HookVersion::V1, for_an_old_gateway), (HookVersion::V2, for_a_new_gateway)];
+        for (hooks, requires_v2) in expectations {
+            rig.supervisor.hooks = hooks;
+            let talon = describe(&rig, |_| {}).await.map(|manifest| manifest.extension.unwrap());
+            assert_eq!(talon.map(|talon| talon.requires(HTTP_HOOKS_V2)), requires_v2, "{setting}");
+            assert_eq!(rig.send(&ask("ana@example.org")).await, ALLOWED);
+            assert_says(rig.forwarded(), "[EMAIL]");
+        }
+    }
+}
+
+#[tokio::test]
+async fn a_body_that_the_registration_withholds_never_passes_unseen() {
+    use_hooks_v2();
+    let mut rig = Rig::start("{}", "").await;
+    rig.supervisor.registration.max_payload_bytes = 16;
+    assert_eq!(rig.send(&ask("hello")).await, "middleware_unavailable");
+}
+
 async fn a_replacement_that_outgrows_the_limit_is_denied() {
     let site = site(REDACT, "");
     let body = chat("gpt-4o-mini", "a@b.de");
@@ -115,7 +165,6 @@ async fn a_replacement_that_outgrows_the_limit_is_denied() {
     assert_says(rig.supervisor.describe("").await.unwrap_err(), "max_payload_bytes is 4194304");
 }
 
-#[tokio::test]
 async fn a_result_has_a_body_only_if_changed_and_never_too_many_findings() {
     let recognizer = |n| json!({"name": format!("R{n}"), "supported_entity": format!("E{n}"), "patterns": [{"regex": format!("zq{n}x")}]});
     let baseline = json!({"defaults": {"pii_action": "redact"}, "custom_recognizers": (0..24).map(recognizer).collect::<Vec<_>>()});
@@ -144,7 +193,6 @@ async fn a_result_has_a_body_only_if_changed_and_never_too_many_findings() {
     );
 }
 
-#[tokio::test]
 async fn a_wrong_phase_a_missing_target_and_a_websocket_are_denied() {
     let rig = Rig::start("{}", "").await;
     type Case = (fn(&mut HttpRequestEvaluation), &'static str);

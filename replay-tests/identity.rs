@@ -15,6 +15,8 @@ use tokio_rustls::rustls::pki_types::{CertificateDer, PrivateKeyDer};
 
 use crate::rig::*;
 
+on_both_hooks!(every_flaw_in_a_token_is_denied_and_recorded,);
+
 const REQUIRED: &str = "workload_identity_required";
 
 fn shift(claims: &mut Value, iat: i64, exp: i64) {
@@ -22,7 +24,6 @@ fn shift(claims: &mut Value, iat: i64, exp: i64) {
     (claims["iat"], claims["exp"]) = (json!(now + iat), json!(now + exp));
 }
 
-#[tokio::test]
 async fn every_flaw_in_a_token_is_denied_and_recorded() {
     type Change = fn(&mut Value, &mut Value);
     let flawed: [(Change, &str); 15] = [

@@ -7,7 +7,7 @@ use serde_json::Value;
 use talon_proto::HttpRequestResult;
 use talon_standins::samples::chat;
 use talon_standins::sql;
-use talon_standins::{Outcome, Provider, Request, Server, Site, Supervisor, http};
+use talon_standins::{HookVersion, Outcome, Provider, Request, Server, Site, Supervisor, http};
 
 /// An organization's policy that redacts personal data.
 pub(crate) const REDACT: &str = "{defaults: {pii_action: redact}}";
@@ -22,7 +22,10 @@ pub(crate) fn empty_site() -> Site {
 /// Makes a site with a log of its own and the agent `a`, which is bound to the sandbox `a`.
 /// `baseline` is the organization's policy, and `agent` is the rest of the agent's file.
 pub(crate) fn embedded_site(baseline: &str, agent: &str) -> Site {
-    let site = empty_site().configured(baseline).unwrap();
+    let mut site = empty_site().configured(baseline).unwrap();
+    if HOOKS.get() == HookVersion::V2 {
+        site.use_hooks_v2().unwrap();
+    }
     site.agent("a", agent).unwrap();
     site
 }
@@ -47,6 +50,33 @@ thread_local!(static STAYS_EMBEDDED: std::cell::Cell<bool> = const { std::cell::
 pub(crate) fn stay_embedded() {
     STAYS_EMBEDDED.set(true);
 }
+
+thread_local!(static HOOKS: std::cell::Cell<HookVersion> = const { std::cell::Cell::new(HookVersion::V1) });
+
+/// Has this test's sites and supervisors use the second version of the HTTP hooks. Call it first.
+pub(crate) fn use_hooks_v2() {
+    HOOKS.set(HookVersion::V2);
+}
+
+/// Makes two tests of each of these functions: one on each version of the HTTP hooks.
+macro_rules! on_both_hooks {
+    ($($test:ident),* $(,)?) => {
+        mod v1 {$(
+            #[tokio::test]
+            async fn $test() {
+                super::$test().await;
+            }
+        )*}
+        mod v2 {$(
+            #[tokio::test]
+            async fn $test() {
+                crate::rig::use_hooks_v2();
+                super::$test().await;
+            }
+        )*}
+    };
+}
+pub(crate) use on_both_hooks;
 
 /// Returns the bytes of each sealed file below `sealed/<shelf>`, on disk or in the database.
 pub(crate) fn sealed(site: &Site, shelf: &str) -> Vec<Vec<u8>> {

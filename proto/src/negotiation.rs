@@ -6,7 +6,10 @@ use std::fmt;
 use crate::{PeerMetadata, ProtocolVersion};
 
 const PROTOCOL_MAJOR: u32 = 1;
-const CONTRACT: &str = "openshell.supervisor-middleware.contract";
+const MIDDLEWARE_CONTRACT: &str = "openshell.supervisor-middleware.contract";
+const INTERCEPTOR_CONTRACT: &str = "openshell.gateway-interceptor.contract";
+/// A middleware that requires this capability is called through `HttpHooks` alone.
+pub const HTTP_HOOKS_V2: &str = "openshell.supervisor-middleware.http-hooks";
 const TEXT_BYTES_MAX: usize = 128;
 const CAPABILITIES_MAX: usize = 128;
 
@@ -43,14 +46,50 @@ impl fmt::Display for Mismatch {
     }
 }
 
-/// Returns the metadata of a peer that supports and requires the contract, and nothing else.
+/// Returns the metadata of a peer that supports and requires the middleware's contract, and nothing else.
 pub fn peer(name: &str, version: &str) -> PeerMetadata {
+    bare_peer(name, version).requiring(MIDDLEWARE_CONTRACT)
+}
+
+/// Returns the metadata of a peer that supports and requires the interceptor's contract.
+pub fn interceptor_peer(name: &str, version: &str) -> PeerMetadata {
+    bare_peer(name, version).requiring(INTERCEPTOR_CONTRACT)
+}
+
+fn bare_peer(name: &str, version: &str) -> PeerMetadata {
     PeerMetadata {
         protocol_version: Some(ProtocolVersion { major: PROTOCOL_MAJOR, minor: 0 }),
         implementation_name: name.into(),
         implementation_version: version.into(),
-        supported_capabilities: vec![CONTRACT.into()],
-        required_capabilities: vec![CONTRACT.into()],
+        ..PeerMetadata::default()
+    }
+}
+
+impl PeerMetadata {
+    /// Adds a capability that the peer can use, if the other peer wants it.
+    pub fn supporting(mut self, capability: &str) -> Self {
+        self.supported_capabilities.push(capability.into());
+        self
+    }
+
+    /// Adds a capability that the peer supports, and that the other peer must support too.
+    pub fn requiring(mut self, capability: &str) -> Self {
+        self.required_capabilities.push(capability.into());
+        self.supporting(capability)
+    }
+
+    /// Whether the peer can use this capability.
+    pub fn supports(&self, capability: &str) -> bool {
+        self.supported_capabilities.iter().any(|name| name == capability)
+    }
+
+    /// Whether the peer demands this capability of the other.
+    pub fn requires(&self, capability: &str) -> bool {
+        self.required_capabilities.iter().any(|name| name == capability)
+    }
+
+    fn satisfies(&self, other: &Self) -> bool {
+        other.required_capabilities.iter().all(|name| self.supports(name))
     }
 }
 
@@ -80,9 +119,14 @@ fn is_well_formed(metadata: &PeerMetadata) -> bool {
         && is_capability_list(&metadata.required_capabilities)
 }
 
-/// Checks that a [`peer`] can work with the sender of this metadata. The error is the first
-/// mismatch, in the order of version, form and capabilities.
+/// Checks that a [`peer`] can work with the sender of this metadata.
 pub fn check_peer(other: Option<&PeerMetadata>) -> Result<(), Mismatch> {
+    negotiate(&peer("", ""), other)
+}
+
+/// Checks that the peer with the metadata `own` can work with the sender of `other`. The error is the
+/// first mismatch, in the order of version, form and capabilities.
+pub fn negotiate(own: &PeerMetadata, other: Option<&PeerMetadata>) -> Result<(), Mismatch> {
     let other = other.ok_or(Mismatch::MetadataMissing)?;
     let version = other.protocol_version.ok_or(Mismatch::MetadataMissing)?;
     if version.major != PROTOCOL_MAJOR {
@@ -91,9 +135,7 @@ pub fn check_peer(other: Option<&PeerMetadata>) -> Result<(), Mismatch> {
     if !is_well_formed(other) {
         return Err(Mismatch::MetadataInvalid);
     }
-    let supports_contract = other.supported_capabilities.iter().any(|name| name == CONTRACT);
-    let requires_more = other.required_capabilities.iter().any(|name| name != CONTRACT);
-    if !supports_contract || requires_more {
+    if !own.satisfies(other) || !other.satisfies(own) {
         return Err(Mismatch::CapabilityMissing);
     }
     Ok(())

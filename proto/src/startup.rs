@@ -5,8 +5,9 @@ use std::ops::RangeInclusive;
 use std::time::Duration;
 
 use crate::{
-    MiddlewareBinding, MiddlewareManifest, PAYLOAD_BYTES_MAX,
-    SupervisorMiddlewareOperation as Operation, SupervisorMiddlewarePhase as Phase, check_peer,
+    MiddlewareBinding, MiddlewareManifest, PAYLOAD_BYTES_MAX, PeerMetadata,
+    SupervisorMiddlewareOperation as Operation, SupervisorMiddlewarePhase as Phase, negotiate,
+    peer,
 };
 
 const TIMEOUTS: RangeInclusive<Duration> = Duration::from_millis(10)..=Duration::from_secs(30);
@@ -54,9 +55,18 @@ fn is_valid_name(name: &str) -> bool {
     (1..=128).contains(&name.len()) && name.bytes().all(allowed) && !name.starts_with("openshell/")
 }
 
-/// Returns a message for each reason why a gateway with this registration would refuse the
-/// manifest. The registration's own faults are left to [`Registration::faults`].
+/// Does what [`manifest_faults_for`] does, for a gateway that has only the first HTTP hooks.
 pub fn manifest_faults(manifest: &MiddlewareManifest, registration: &Registration) -> Vec<String> {
+    manifest_faults_for(&peer("", ""), manifest, registration)
+}
+
+/// Returns a message for each reason why a gateway with this metadata and registration would refuse
+/// the manifest. The registration's own faults are left to [`Registration::faults`].
+pub fn manifest_faults_for(
+    gateway: &PeerMetadata,
+    manifest: &MiddlewareManifest,
+    registration: &Registration,
+) -> Vec<String> {
     let mut faults = Vec::new();
     if manifest.bindings.is_empty() {
         faults.push("the manifest has no binding".into());
@@ -68,7 +78,7 @@ pub fn manifest_faults(manifest: &MiddlewareManifest, registration: &Registratio
             "Talon expects the audience {expected}, and the registration has {given}"
         ));
     }
-    if let Err(mismatch) = check_peer(manifest.extension.as_ref()) {
+    if let Err(mismatch) = negotiate(gateway, manifest.extension.as_ref()) {
         faults.push(mismatch.to_string());
     }
     let mut seen = BTreeSet::new();

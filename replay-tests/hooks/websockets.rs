@@ -5,6 +5,8 @@ use talon_standins::Request;
 
 use crate::rig::*;
 
+on_both_hooks!(each_text_message_is_decided_and_recorded,);
+
 fn upgrade(path: &str) -> Request {
     let request = Request { method: "GET", ..Request::post("a", "api.openai.com", path, "") };
     request.header("sec-websocket-key", "a2V5").header("session-id", "s")
@@ -14,7 +16,6 @@ fn create(model: &str, input: &str) -> String {
     json!({ "type": "response.create", "model": model, "input": input }).to_string()
 }
 
-#[tokio::test]
 async fn each_text_message_is_decided_and_recorded() {
     let mut rig = Rig::start(REDACT, "policies: {models: {allowed: [o3]}}").await;
     rig.site

@@ -12,7 +12,7 @@ use lane::{EMAIL, Lane, Route};
 use usage::ServerUsage;
 
 use crate::proxy::charged;
-use crate::rig::assert_says;
+use crate::rig::{assert_says, use_hooks_v2};
 
 const PSEUDONYMS: &str =
     "{defaults: {pii_action: redact, pseudonyms: true}, constraints: {blocked_models: [o3]}}";
@@ -53,11 +53,22 @@ async fn run_prompt_too_long(lane: &Lane) {
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs llama-server, a model and the official SDKs; .ci/run runs it"]
 async fn model_lane_the_proxy_restores_pseudonyms_and_charges_the_servers_usage() {
-    let lane = Lane::start(Route::Proxy, PSEUDONYMS).await;
+    check_pseudonyms_and_usage(Route::Proxy).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs llama-server, a model and the official SDKs; .ci/run runs it"]
+async fn model_lane_hooks_v2_restore_pseudonyms_and_charge_the_servers_usage() {
+    use_hooks_v2();
+    check_pseudonyms_and_usage(Route::Sandbox).await;
+}
+
+async fn check_pseudonyms_and_usage(route: Route) {
+    let lane = Lane::start(route, PSEUDONYMS).await;
     lane.run_sdk_tests("PlainCalls").await;
-    // The proxy asks for this stream's usage itself, so it is charged like any other.
+    // Talon asks for this stream's usage itself, so it is charged like any other.
     lane.run_sdk_tests("ChatStreamWithoutUsage").await;
-    run_with_pseudonyms(&lane, "PseudonymsOnTheProxy").await;
+    run_with_pseudonyms(&lane, "RestoredPseudonyms").await;
     run_refusals(&lane).await;
     lane.assert_cost_equals_server_usage().await;
     run_prompt_too_long(&lane).await;
@@ -68,7 +79,7 @@ async fn model_lane_the_proxy_restores_pseudonyms_and_charges_the_servers_usage(
 async fn model_lane_a_sandbox_keeps_pseudonyms_and_is_charged_the_servers_usage() {
     let lane = Lane::start(Route::Sandbox, PSEUDONYMS).await;
     lane.run_sdk_tests("PlainCalls").await;
-    run_with_pseudonyms(&lane, "PseudonymsInASandbox").await;
+    run_with_pseudonyms(&lane, "UnrestoredPseudonyms").await;
     run_refusals(&lane).await;
     lane.assert_cost_equals_server_usage().await;
     run_prompt_too_long(&lane).await;
@@ -85,7 +96,18 @@ async fn model_lane_a_sandbox_keeps_pseudonyms_and_is_charged_the_servers_usage(
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs llama-server, a model and the official SDKs; .ci/run runs it"]
 async fn model_lane_the_proxy_redacts_what_the_model_writes() {
-    let lane = Lane::start(Route::Proxy, REDACT_REPLIES).await;
+    check_redaction(Route::Proxy).await;
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs llama-server, a model and the official SDKs; .ci/run runs it"]
+async fn model_lane_hooks_v2_redact_what_the_model_writes() {
+    use_hooks_v2();
+    check_redaction(Route::Sandbox).await;
+}
+
+async fn check_redaction(route: Route) {
+    let lane = Lane::start(route, REDACT_REPLIES).await;
     lane.run_sdk_tests("RedactedReplies").await;
     lane.run_sdk_tests("RedactedStreams").await;
     lane.assert_cost_equals_server_usage().await;

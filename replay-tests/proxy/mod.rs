@@ -9,7 +9,7 @@ mod price_files;
 mod provider_errors;
 mod provider_key;
 mod provider_shapes;
-mod replies;
+pub(crate) mod replies;
 mod requests;
 mod sdks;
 #[cfg(target_os = "linux")]

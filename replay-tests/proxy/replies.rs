@@ -5,7 +5,7 @@ use talon_standins::{Reply, Turn};
 
 use super::*;
 
-const PSEUDONYMS: &str = "{defaults: {pii_action: redact, pseudonyms: true}}";
+pub(crate) const PSEUDONYMS: &str = "{defaults: {pii_action: redact, pseudonyms: true}}";
 
 fn every_way() -> impl Iterator<Item = (Dialect, bool)> {
     Dialect::ALL.into_iter().flat_map(|dialect| [(dialect, false), (dialect, true)])
@@ -135,7 +135,7 @@ async fn what_cannot_be_read_is_not_relayed() {
     assert_eq!(answer(rig.asking(Dialect::Gemini, "hi", true)).await.1[2], piece("[EMAIL]"));
 }
 
-fn pseudonyms_in(body: &str) -> Vec<String> {
+pub(crate) fn pseudonyms_in(body: &str) -> Vec<String> {
     let starts = body.split('[').skip(1).filter(|rest| rest.starts_with(char::is_uppercase));
     starts.map(|rest| format!("[{}]", rest.split(']').next().unwrap())).collect()
 }

@@ -157,7 +157,7 @@ class ChatStreamWithoutUsage(ModelTest):
         self.assertEqual("".join(pieces), PLAIN_SENTENCE)
 
 
-class PseudonymsOnTheProxy(ModelTest):
+class RestoredPseudonyms(ModelTest):
     """The model repeats the pseudonym, and the client gets the address back."""
 
     def test_replies(self):
@@ -170,7 +170,7 @@ class PseudonymsOnTheProxy(ModelTest):
         self.check_private_embedding()
 
 
-class PseudonymsInASandbox(ModelTest):
+class UnrestoredPseudonyms(ModelTest):
     """Nothing is restored in a sandbox, so the client gets the pseudonym."""
 
     EXPECTED = r"Write to \[EMAIL_[a-z]{10}\] today\."

@@ -228,7 +228,7 @@ impl World {
     }
 
     fn delegation(&mut self, sandbox: &str) -> Delegation {
-        let hooks = Hooks { responses: self.random.bool(), websockets: false };
+        let hooks = Hooks { responses: self.random.bool(), ..Hooks::default() };
         Delegation {
             issuer: "".into(),
             audience: "".into(),

@@ -50,7 +50,9 @@ pub(super) async fn admit(
 /// Checks the call's token, and counts the call and its connection against the agent's share.
 async fn take_room(talon: &Talon, head: &Parts, rpc: Rpc) -> Result<CallMemory, Undecided> {
     let resource = match rpc {
-        Rpc::EvaluateRequest | Rpc::EvaluateSocket => Resource::ModelRequests,
+        Rpc::EvaluateRequest | Rpc::EvaluateRequestHook | Rpc::EvaluateSocket => {
+            Resource::ModelRequests
+        }
         Rpc::EvaluateResponse => Resource::Replies,
         Rpc::Tokenless => {
             Connection::admit(&head.extensions, None)?;

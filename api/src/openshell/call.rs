@@ -22,6 +22,8 @@ pub(super) enum Rpc {
     EvaluateRequest,
     EvaluateResponse,
     EvaluateSocket,
+    /// The request hook of the second version, which is a stream. Its response hook is `EvaluateResponse`.
+    EvaluateRequestHook,
     /// `Describe`, `ValidateConfig`, and any that Talon does not serve.
     Tokenless,
 }
@@ -30,10 +32,16 @@ impl Rpc {
     pub(super) fn at(path: &str) -> Self {
         match path.rsplit('/').next() {
             Some("EvaluateHttpRequest") => Self::EvaluateRequest,
-            Some("Evaluate") => Self::EvaluateResponse,
+            Some("EvaluateHttpRequestHook") => Self::EvaluateRequestHook,
+            Some("Evaluate" | "EvaluateHttpResponseHook") => Self::EvaluateResponse,
             Some("EvaluateWebSocketSession") => Self::EvaluateSocket,
             _ => Self::Tokenless,
         }
+    }
+
+    /// Whether it brings several messages, between which it may pause.
+    pub(super) fn is_a_stream(self) -> bool {
+        matches!(self, Self::EvaluateResponse | Self::EvaluateSocket | Self::EvaluateRequestHook)
     }
 }
 

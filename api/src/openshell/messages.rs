@@ -78,7 +78,7 @@ impl Messages {
         let Some(Prefix { bytes, length }) = self.next_prefix().await? else { return Ok(None) };
         let limit = match self.rpc {
             Rpc::Tokenless => TOKENLESS_MESSAGE_BYTES_MAX,
-            Rpc::EvaluateRequest | Rpc::EvaluateResponse | Rpc::EvaluateSocket => MESSAGE_BYTES_MAX,
+            _ => MESSAGE_BYTES_MAX,
         };
         if length > limit {
             let message = format!("the message has {length} bytes, and the limit is {limit}");
@@ -137,7 +137,7 @@ impl Messages {
     /// Lifts the deadline between a stream's messages. In a call with one message, the deadline
     /// also holds for the end of the body.
     fn end_message_if_whole(&mut self) {
-        if self.bytes_left == 0 && matches!(self.rpc, Rpc::EvaluateResponse | Rpc::EvaluateSocket) {
+        if self.bytes_left == 0 && self.rpc.is_a_stream() {
             self.deadline = None;
         }
     }

@@ -3,7 +3,7 @@
 
 mod admission;
 mod call;
-mod lockstep;
+mod hook_stream;
 mod messages;
 mod middleware;
 mod request;
@@ -11,6 +11,7 @@ mod response;
 mod result;
 mod server;
 mod service;
+mod v2;
 mod websocket;
 
 pub use server::{TlsError, connections, serve, transport};

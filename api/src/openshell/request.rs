@@ -67,6 +67,13 @@ pub(super) fn delegated(
     }
 }
 
+/// Applies the limit that a supervisor names for one body. Zero says that it names none.
+pub(super) fn lower_limit(request: &mut DelegatedRequest, limit_bytes: u64) {
+    if limit_bytes > 0 {
+        request.limit_bytes = request.limit_bytes.min(limit_bytes);
+    }
+}
+
 /// OpenShell hides `Upgrade`, but not the key that a WebSocket's opening request must carry.
 fn opens_a_socket(header_name: &str) -> bool {
     header_name.eq_ignore_ascii_case("sec-websocket-key")

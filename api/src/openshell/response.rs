@@ -1,5 +1,5 @@
-//! The response hook. OpenShell shows a response's head and then its body, unit by unit, and the
-//! runtime answers each through a [`ResponseExchange`].
+//! The first version of the response hook. OpenShell shows a response's head and then its body, unit
+//! by unit, and the runtime answers each through a [`ResponseExchange`].
 
 use bytes::Bytes;
 use talon_config::OpenShell;
@@ -16,18 +16,17 @@ use talon_proto::{
     HttpResponseBodyPassThrough, HttpResponseBodyResult, HttpResponseBodyTransform,
     HttpResponseEvent, HttpResponseEventResult, HttpResponsePreflight,
     HttpResponsePreflightInspect, HttpResponsePreflightResult, HttpResponsePreflightSkip,
-    MiddlewareSessionEndReason,
 };
 use talon_runtime::{
     BROKEN_STREAM, BodyMode, HeadAnswer, ResponseExchange, ResponseHead, UnitAnswer,
 };
 use tonic::{Request, Response, Status, Streaming};
 
-use super::lockstep::{Lockstep, Results};
+use super::hook_stream::{HookStream, Results, ending_of};
 use super::middleware::Middleware;
 use super::request;
 
-type ResponseEvents = Lockstep<HttpResponseEvent, HttpResponseEventResult>;
+type ResponseEvents = HookStream<HttpResponseEvent, HttpResponseEventResult>;
 
 #[tonic::async_trait]
 impl HttpResponsePreReturn for Middleware {
@@ -37,12 +36,10 @@ impl HttpResponsePreReturn for Middleware {
         &self,
         request: Request<Streaming<HttpResponseEvent>>,
     ) -> Result<Response<Self::EvaluateStream>, Status> {
-        if !self.settings.hooks.responses {
-            return Err(Status::unimplemented("gateway.openshell.response_governance is off"));
-        }
+        self.require_response_governance()?;
         let middleware = self.clone();
         let authorization = request::authorization(&request);
-        Ok(Lockstep::run(request, |stream| govern(middleware, stream, authorization)))
+        Ok(HookStream::run(request, |stream| govern(middleware, stream, authorization)))
     }
 }
 
@@ -82,9 +79,7 @@ fn response_head(
     let evaluation =
         HttpRequestEvaluation { context, target, headers, middleware_name, ..Default::default() };
     let mut request = request::delegated(evaluation, authorization, settings);
-    if preflight.max_payload_bytes > 0 {
-        request.limit_bytes = request.limit_bytes.min(preflight.max_payload_bytes);
-    }
+    request::lower_limit(&mut request, preflight.max_payload_bytes);
     ResponseHead { request, status, is_bodyless, modes }
 }
 
@@ -92,6 +87,8 @@ fn wire_mode(mode: BodyMode) -> HttpResponseBodyMode {
     match mode {
         BodyMode::Whole => HttpResponseBodyMode::WholeBodyBytes,
         BodyMode::Stream => HttpResponseBodyMode::StreamBytes,
+        // These hooks never offer it.
+        BodyMode::Duplex => HttpResponseBodyMode::Unspecified,
     }
 }
 
@@ -157,18 +154,14 @@ impl ResponseExchange for Exchange {
                     self.stream.fail_as_out_of_order().await;
                     break Ending::CallerLeft;
                 }
-                Some(Event::SessionEnd(end))
-                    if end.reason() == MiddlewareSessionEndReason::UpstreamDisconnect =>
-                {
-                    break Ending::ConnectionLost;
-                }
+                Some(Event::SessionEnd(end)) => break ending_of(&end),
                 None if let Some(code) = self.stream.refusal() => {
                     // Units are numbered without gaps, so the refused one's number is known.
                     self.sequence = self.sequence.saturating_add(1);
                     self.answer_unit(UnitAnswer::Block(code)).await;
                     break Ending::Stopped;
                 }
-                Some(Event::SessionEnd(_)) | None => break Ending::CallerLeft,
+                None => break Ending::CallerLeft,
             }
         };
         self.has_ended = true;

@@ -1,17 +1,18 @@
 //! The middleware's main gRPC service: its manifest, requests and WebSocket sessions.
 
-use talon_config::OpenShell;
+use talon_config::{HttpHookVersion, OpenShell};
 use talon_proto::supervisor_middleware_server::SupervisorMiddleware;
 use talon_proto::{
-    HttpRequestEvaluation, HttpRequestResult, MiddlewareBinding, MiddlewareDescribeRequest,
-    MiddlewareManifest, SupervisorMiddlewareOperation as Operation,
-    SupervisorMiddlewarePhase as Phase, ValidateConfigRequest, ValidateConfigResponse,
-    WebSocketSessionEvent, WebSocketSessionEventResult, check_peer, peer,
+    HTTP_HOOKS_V2, HttpRequestEvaluation, HttpRequestResult, MiddlewareBinding,
+    MiddlewareDescribeRequest, MiddlewareManifest, PeerMetadata,
+    SupervisorMiddlewareOperation as Operation, SupervisorMiddlewarePhase as Phase,
+    ValidateConfigRequest, ValidateConfigResponse, WebSocketSessionEvent,
+    WebSocketSessionEventResult, negotiate, peer,
 };
 use tonic::{Request, Response, Status, Streaming};
 
 use super::call::GrpcCall;
-use super::lockstep::{Lockstep, Results};
+use super::hook_stream::{HookStream, Results};
 use super::middleware::Middleware;
 use super::{request, result, websocket};
 
@@ -38,6 +39,17 @@ fn bindings(settings: &OpenShell) -> Vec<MiddlewareBinding> {
     bindings
 }
 
+/// Talon's metadata for one caller. Requiring the capability is what selects the second HTTP hooks.
+fn own_metadata(version: HttpHookVersion, caller: Option<&PeerMetadata>) -> PeerMetadata {
+    let wants_v2 = match version {
+        HttpHookVersion::V1 => false,
+        HttpHookVersion::V2 => true,
+        HttpHookVersion::Newest => caller.is_some_and(|caller| caller.supports(HTTP_HOOKS_V2)),
+    };
+    let own = peer("talon", VERSION);
+    if wants_v2 { own.requiring(HTTP_HOOKS_V2) } else { own }
+}
+
 /// Turns admission's refusal into a gRPC error, for the calls that have no coded denial.
 fn unless_refused<T>(request: &Request<T>) -> Result<(), Status> {
     match GrpcCall::of(request).as_deref().and_then(GrpcCall::refusal) {
@@ -54,7 +66,9 @@ impl SupervisorMiddleware for Middleware {
         request: Request<MiddlewareDescribeRequest>,
     ) -> Result<Response<MiddlewareManifest>, Status> {
         unless_refused(&request)?;
-        check_peer(request.get_ref().gateway.as_ref())
+        let caller = request.get_ref().gateway.as_ref();
+        let own = own_metadata(self.settings.http_hooks, caller);
+        negotiate(&own, caller)
             .map_err(|mismatch| Status::failed_precondition(mismatch.to_string()))?;
         let active = self.talon.policy().active().ok();
         let current = active.as_ref().and_then(|active| active.settings.openshell.as_ref());
@@ -63,7 +77,7 @@ impl SupervisorMiddleware for Middleware {
             service_version: VERSION.into(),
             bindings: bindings(&self.settings),
             expected_audience: current.unwrap_or(&self.settings).identity.audience.to_string(),
-            extension: Some(peer("talon", VERSION)),
+            extension: Some(own),
         }))
     }
 
@@ -101,6 +115,6 @@ impl SupervisorMiddleware for Middleware {
         }
         let middleware = self.clone();
         let authorization = request::authorization(&request);
-        Ok(Lockstep::run(request, |stream| websocket::govern(middleware, stream, authorization)))
+        Ok(HookStream::run(request, |stream| websocket::govern(middleware, stream, authorization)))
     }
 }

@@ -12,11 +12,11 @@ use talon_proto::{
 };
 use talon_runtime::Socket;
 
-use super::lockstep::Lockstep;
+use super::hook_stream::HookStream;
 use super::middleware::Middleware;
 use super::{request, result};
 
-type SocketEvents = Lockstep<WebSocketSessionEvent, WebSocketSessionEventResult>;
+type SocketEvents = HookStream<WebSocketSessionEvent, WebSocketSessionEventResult>;
 
 /// Answers the events of one WebSocket, from its preflight to its end.
 pub(super) async fn govern(

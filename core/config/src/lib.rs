@@ -43,8 +43,8 @@ pub use network::{Network, NoProxyEntry, ProxyChoice, ProxyUrl};
 pub use prices::PRICE_FILE;
 pub use problem::Problem;
 pub use settings::{
-    Criticality, Identity, KeySource, Metadata, OfNode, OpenShell, Owners, PiiAllow, Profile,
-    Proxy, Settings, Tls, UseCase, Webhook,
+    Criticality, HttpHookVersion, Identity, KeySource, Metadata, OfNode, OpenShell, Owners,
+    PiiAllow, Profile, Proxy, Settings, Tls, UseCase, Webhook,
 };
 pub use sources::{AGENT_FILE, AgentSource, CONFIG_FILE, Installation, Sources};
 pub use watch::Watched;

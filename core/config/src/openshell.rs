@@ -89,7 +89,10 @@ impl GatewayReader<'_> {
             hooks: Hooks {
                 responses: block.response_governance.enabled,
                 websockets: block.websocket_governance.enabled,
+                // Each call says this for itself, by the hook that it comes through.
+                holds_streams: false,
             },
+            http_hooks: block.http_hooks,
         })
     }
 

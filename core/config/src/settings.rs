@@ -95,6 +95,21 @@ pub struct OpenShell {
     /// How long a sandbox's assertion for Talon's own routes is valid.
     pub assertion_lifetime: Duration,
     pub hooks: Hooks,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub http_hooks: HttpHookVersion,
+}
+
+/// Which of OpenShell's two sets of HTTP hooks Talon's manifest asks for. Both are always served.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub enum HttpHookVersion {
+    /// The hooks that OpenShell has before 0.2.0.
+    #[default]
+    V1,
+    /// The hooks that OpenShell has from 0.1.9, which let Talon redact a stream.
+    V2,
+    /// `v2` if the gateway or supervisor that asks supports it, and otherwise `v1`.
+    Newest,
 }
 
 impl OpenShell {

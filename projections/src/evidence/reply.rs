@@ -124,6 +124,7 @@ impl Evidence {
             ("earlier_bytes_delivered", reply.partly_delivered),
             ("placeholder_in_tool_call", reply.placeholder_in_tool_call),
             ("pseudonyms_restored", reply.pseudonyms_restored),
+            ("pseudonym_values_lost", reply.pseudonym_values_lost),
             ("stream_scanned_by_patterns_only", reply.scanned_by_patterns_only),
             ("deferred_cost_settled", !reply.finished.is_empty()),
         ];

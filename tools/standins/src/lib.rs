@@ -1,5 +1,5 @@
-//! What the demo, the tests and the benchmark put around a real Talon. The supervisor follows the
-//! v0.1.3 contract as written down; none of this is OpenShell, or a model.
+//! What the demo, the tests and the benchmark put around a real Talon. The gateway and the supervisor
+//! follow OpenShell's contracts as written down; none of this is OpenShell, or a model.
 
 mod aws_events;
 mod contract;
@@ -23,7 +23,7 @@ pub use aws_events::aws_event;
 pub use destination::{Act, Destination, Received};
 pub use dialects::{Dialect, Turn};
 pub use gateway::Gateway;
-pub use hooks::{Delivery, ResponseStage, SocketStage};
+pub use hooks::{Delivery, HookVersion, ResponseStage, SocketStage};
 pub use postgres::{Postgres, sql};
 pub use preload::compile_preload;
 pub use provider::{Provider, Reply, ScriptedReply};

@@ -15,12 +15,12 @@ use axum::routing::post;
 use axum::{Json, Router};
 use bytes::Bytes;
 use serde_json::json;
-use talon_proto::HttpResponseBodyMode;
+use talon_proto::MiddlewareSessionEndReason;
 use tokio::net::TcpListener;
 use tokio::sync::mpsc;
 use tokio_stream::wrappers::ReceiverStream;
 
-use crate::{Delivery, Gateway, Outcome, Request, ResponseStage, Supervisor, random_id};
+use crate::{Gateway, Outcome, Request, ResponseStage, Supervisor, random_id};
 
 /// The client's placeholder credential, and the headers that describe only its own connection.
 const HEADERS_NOT_FORWARDED: [&str; 6] =
@@ -95,13 +95,7 @@ impl SandboxFront {
             .supervisor
             .begin_response((&evaluation, Some(&token)), status, response_headers)
             .await?;
-        if let Some(reason_code) = &stage.delivery.blocked {
-            return Ok(denial(reason_code));
-        }
-        if stage.mode == Some(HttpResponseBodyMode::WholeBodyBytes) {
-            return deliver_whole(stage, response).await;
-        }
-        Ok(deliver_streamed(stage, response))
+        deliver(stage, response).await
     }
 }
 
@@ -134,50 +128,69 @@ pub(crate) fn head_of(response: &reqwest::Response) -> (StatusCode, HeaderMap) {
     (response.status(), headers)
 }
 
-/// Sends the client nothing until Talon has judged the whole body.
-async fn deliver_whole(mut stage: ResponseStage, response: reqwest::Response) -> Result<Response> {
-    let (status, headers) = head_of(&response);
-    let provider_body = response.bytes().await?;
-    stage.send(&provider_body).await?;
-    let Delivery { body, blocked } = stage.finish().await?;
-    match blocked {
-        Some(reason_code) => Ok(denial(&reason_code)),
-        None => Ok((status, headers, body).into_response()),
+/// A response between its provider and the sandbox's client.
+struct Relay {
+    stage: ResponseStage,
+    response: reqwest::Response,
+    has_ended: bool,
+}
+
+impl Relay {
+    /// Waits for the provider's next piece or Talon's next output, and takes it through the stage.
+    async fn advance(&mut self) -> Result<()> {
+        let piece = tokio::select! {
+            piece = self.response.chunk() => piece,
+            received = self.stage.receive() => return received,
+        };
+        match piece {
+            Ok(Some(piece)) => self.stage.send(&piece).await,
+            Ok(None) => {
+                self.has_ended = true;
+                self.stage.finish_in_place().await
+            }
+            Err(error) => {
+                self.stage.end(MiddlewareSessionEndReason::UpstreamDisconnect);
+                Err(error.into())
+            }
+        }
+    }
+
+    /// Gives the client each piece of the body as soon as Talon has passed it.
+    async fn pass_on(mut self, client: &BodySender) -> Result<()> {
+        loop {
+            let piece = std::mem::take(&mut self.stage.delivery.body);
+            client.send(Ok(piece)).await.map_err(|_| anyhow!("the client has gone"))?;
+            if let Some(reason_code) = &self.stage.delivery.blocked {
+                bail!("Talon blocked the response with {reason_code}");
+            }
+            if self.has_ended {
+                return Ok(());
+            }
+            self.advance().await?;
+        }
     }
 }
 
-/// Sends the head at once, and each piece of the body as soon as Talon has passed it.
-fn deliver_streamed(stage: ResponseStage, response: reqwest::Response) -> Response {
+/// Sends the client nothing until the head is committed. A block before that is a 403, and a later one
+/// cuts the connection.
+async fn deliver(stage: ResponseStage, response: reqwest::Response) -> Result<Response> {
     let (status, headers) = head_of(&response);
+    let mut relay = Relay { stage, response, has_ended: false };
+    while !relay.stage.is_committed() {
+        if let Some(reason_code) = &relay.stage.delivery.blocked {
+            return Ok(denial(reason_code));
+        }
+        if relay.has_ended {
+            return Ok((status, headers, relay.stage.delivery.body).into_response());
+        }
+        relay.advance().await?;
+    }
     let (client, pieces) = mpsc::channel(1);
     tokio::spawn(async move {
-        if let Err(error) = relay_pieces(stage, response, &client).await {
+        if let Err(error) = relay.pass_on(&client).await {
             // An error in the body cuts the connection. If the client has gone, it is cut already.
             client.send(Err(error)).await.ok();
         }
     });
-    (status, headers, Body::from_stream(ReceiverStream::new(pieces))).into_response()
-}
-
-async fn relay_pieces(
-    mut stage: ResponseStage,
-    mut response: reqwest::Response,
-    client: &BodySender,
-) -> Result<()> {
-    while let Some(piece) = response.chunk().await? {
-        stage.send(&piece).await?;
-        let delivery = std::mem::take(&mut stage.delivery);
-        pass_on(delivery, client).await?;
-    }
-    let last_delivery = stage.finish().await?;
-    pass_on(last_delivery, client).await
-}
-
-/// Gives the client the bytes that Talon passed, and fails if Talon blocked the rest.
-async fn pass_on(delivery: Delivery, client: &BodySender) -> Result<()> {
-    client.send(Ok(delivery.body)).await.map_err(|_| anyhow!("the client has gone"))?;
-    if let Some(reason_code) = delivery.blocked {
-        bail!("Talon blocked the response with {reason_code}");
-    }
-    Ok(())
+    Ok((status, headers, Body::from_stream(ReceiverStream::new(pieces))).into_response())
 }

@@ -11,7 +11,7 @@ use rustix::process::{Pid, Signal, kill_process};
 use serde_json::Value;
 use tempfile::TempDir;
 
-use crate::{Gateway, Supervisor};
+use crate::{Gateway, HookVersion, Supervisor};
 
 const CONFIG: &str = "talon.config.yaml";
 const RESPONSES_ON: &str = "response_governance: {enabled: true}";
@@ -24,6 +24,8 @@ pub struct Site {
     pub gateway: Gateway,
     /// The database of a shared log. Every command gets it as `TALON_POSTGRES_URL`.
     pub postgres_url: Option<String>,
+    /// The HTTP hooks that its supervisors call.
+    hooks: HookVersion,
     program: PathBuf,
     dir: TempDir,
 }
@@ -43,6 +45,7 @@ impl Site {
         Ok(Self {
             gateway: Gateway::new("key-1"),
             postgres_url: None,
+            hooks: HookVersion::V1,
             program: program.into(),
             dir,
         })
@@ -76,6 +79,7 @@ gateway:
         let node = Self {
             gateway: self.gateway.clone(),
             postgres_url: self.postgres_url.clone(),
+            hooks: self.hooks,
             ..empty
         };
         for name in
@@ -91,6 +95,12 @@ gateway:
     /// Turns the response hook on. `more` is further keys of its block, each after a comma.
     pub fn govern_responses(&self, more: &str) -> Result<()> {
         self.edit_config(RESPONSES_OFF, &RESPONSES_ON.replace('}', &format!("{more}}}")))
+    }
+
+    /// Has Talon ask for the second version of the HTTP hooks, and this site's supervisors call it.
+    pub fn use_hooks_v2(&mut self) -> Result<()> {
+        self.hooks = HookVersion::V2;
+        self.edit_config("    request_timeout:", "    http_hooks: v2\n    request_timeout:")
     }
 
     /// Adds a provider at a stand-in, with a key in the vault. `more` is further keys of its block.
@@ -239,7 +249,9 @@ gateway:
 
     /// Returns a supervisor that calls `endpoint` and trusts this site's CA.
     pub fn supervisor(&self, endpoint: &str) -> Result<Supervisor> {
-        Supervisor::new(endpoint, self.read("openshell/ca.pem")?.as_bytes())
+        let mut supervisor = Supervisor::new(endpoint, self.read("openshell/ca.pem")?.as_bytes())?;
+        supervisor.hooks = self.hooks;
+        Ok(supervisor)
     }
 }
 

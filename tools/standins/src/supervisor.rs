@@ -5,19 +5,18 @@ use std::time::Duration;
 
 use anyhow::{Result, ensure};
 use bytes::Bytes;
-use prost::Message;
 use talon_proto::header_mutation::Operation;
 use talon_proto::supervisor_middleware_client::SupervisorMiddlewareClient;
 use talon_proto::{
-    Decision, ExistingHeaderAction, HeaderMutation, HttpHeader, HttpRequestEvaluation,
-    HttpRequestResult, HttpRequestTarget, HttpResponsePreflight, MiddlewareDescribeRequest,
-    PAYLOAD_BYTES_MAX, Registration, RequestContext, SupervisorMiddlewarePhase, manifest_faults,
-    peer,
+    Decision, ExistingHeaderAction, HTTP_HOOKS_V2, HeaderMutation, HttpHeader,
+    HttpRequestEvaluation, HttpRequestResult, HttpRequestTarget, HttpResponsePreflight,
+    MiddlewareDescribeRequest, MiddlewareDiagnostics, PAYLOAD_BYTES_MAX, PeerMetadata,
+    Registration, RequestContext, SupervisorMiddlewarePhase, manifest_faults_for, peer,
 };
 use tonic::transport::{Certificate, Channel, ClientTlsConfig, Endpoint};
 
-use crate::contract::{MESSAGE_BYTES_MAX, is_reason_code, with_token};
-use crate::hooks::{Delivery, ResponseStage, SocketStage};
+use crate::contract::{MESSAGE_BYTES_MAX, diagnostics_failure, with_token};
+use crate::hooks::{Delivery, HookVersion, ResponseStage, SocketStage, request_v2};
 use crate::{Gateway, Provider, http, random_id};
 
 const HIDDEN_HEADERS: [&str; 6] =
@@ -128,18 +127,13 @@ fn written(mutation: &HeaderMutation) -> Option<(&str, &str)> {
 /// Returns the code of the first of the contract's rules that a result breaks. A supervisor checks
 /// them before it looks at the decision.
 pub fn stage_failure(result: &HttpRequestResult, limit_bytes: u64) -> Option<&'static str> {
-    let metadata_bytes: usize =
-        result.metadata.iter().map(|(key, value)| key.len() + value.len()).sum();
-    let findings_fit = result.findings.len() <= 32
-        && result.findings.iter().all(|finding| finding.encoded_len() <= 4096);
+    let diagnostics = MiddlewareDiagnostics {
+        reason: result.reason.clone(),
+        reason_code: result.reason_code.clone(),
+        findings: result.findings.clone(),
+        metadata: result.metadata.clone(),
+    };
     let rules = [
-        (is_reason_code(&result.reason_code), "response_reason_code_invalid"),
-        (result.reason.len() <= 4096, "response_reason_over_capacity"),
-        (findings_fit, "response_findings_over_capacity"),
-        (
-            result.metadata.len() <= 64 && metadata_bytes <= 32_768,
-            "response_metadata_over_capacity",
-        ),
         (result.decision() != Decision::Unspecified, "invalid_response_decision"),
         (result.body.len() as u64 <= limit_bytes, "response_body_over_capacity"),
         (
@@ -147,7 +141,8 @@ pub fn stage_failure(result: &HttpRequestResult, limit_bytes: u64) -> Option<&'s
             "header_mutation_invalid",
         ),
     ];
-    rules.into_iter().find(|(holds, _)| !holds).map(|(_, failure)| failure)
+    let broken = rules.into_iter().find(|(holds, _)| !holds);
+    diagnostics_failure(&diagnostics).or(broken.map(|(_, failure)| failure))
 }
 
 /// A client of Talon's middleware that fails closed. Clones share its connection.
@@ -157,6 +152,8 @@ pub struct Supervisor {
     pub client: SupervisorMiddlewareClient<Channel>,
     /// The limits that it applies. They start at the largest that the contract allows.
     pub registration: Registration,
+    /// The HTTP hooks that it calls. It starts with the first version.
+    pub hooks: HookVersion,
     pub(crate) channel: Channel,
 }
 
@@ -187,17 +184,30 @@ impl Supervisor {
         Ok(Self {
             client: client.max_decoding_message_size(MESSAGE_BYTES_MAX),
             registration,
+            hooks: HookVersion::V1,
             channel,
         })
     }
 
-    /// Makes the negotiation and the checks with which a gateway and each supervisor start.
+    /// Returns what it says of itself when it asks for the manifest.
+    pub fn metadata(&self) -> PeerMetadata {
+        match self.hooks {
+            HookVersion::V1 => peer("openshell/gateway", "0.1.3"),
+            HookVersion::V2 => peer("openshell/gateway", "0.1.10").supporting(HTTP_HOOKS_V2),
+        }
+    }
+
+    /// Makes the negotiation and the checks with which a gateway and each supervisor start. It fails
+    /// unless the manifest selects the hooks that this supervisor calls.
     pub async fn describe(&self, token: &str) -> Result<()> {
-        let request =
-            MiddlewareDescribeRequest { gateway: Some(peer("openshell/gateway", "0.1.3")) };
+        let gateway = self.metadata();
+        let request = MiddlewareDescribeRequest { gateway: Some(gateway.clone()) };
         let manifest = self.client.clone().describe(with_token(request, Some(token))).await?;
-        let faults = manifest_faults(manifest.get_ref(), &self.registration);
+        let manifest = manifest.into_inner();
+        let faults = manifest_faults_for(&gateway, &manifest, &self.registration);
         ensure!(faults.is_empty(), "the gateway would not start: {}", faults.join("; "));
+        let selects_v2 = manifest.extension.is_some_and(|talon| talon.requires(HTTP_HOOKS_V2));
+        ensure!(selects_v2 == (self.hooks == HookVersion::V2), "the manifest selects other hooks");
         Ok(())
     }
 
@@ -208,18 +218,27 @@ impl Supervisor {
         evaluation: HttpRequestEvaluation,
         token: Option<&str>,
     ) -> Result<HttpRequestResult, &'static str> {
-        let mut client = self.client.clone();
-        let call = client.evaluate_http_request(with_token(evaluation, token));
-        let answer = tokio::time::timeout(self.registration.timeout, call).await;
-        let result = match answer {
-            Ok(Ok(response)) => response.into_inner(),
-            Ok(Err(_)) => return Err("external_service_error"),
-            Err(_) => return Err("middleware_timeout"),
-        };
-        match stage_failure(&result, self.registration.max_payload_bytes) {
+        let Registration { timeout, max_payload_bytes, .. } = self.registration;
+        let answer = tokio::time::timeout(timeout, self.call_request_hook(evaluation, token)).await;
+        let result = answer.or(Err("middleware_timeout"))??;
+        match stage_failure(&result, max_payload_bytes) {
             Some(failure) => Err(failure),
             None => Ok(result),
         }
+    }
+
+    async fn call_request_hook(
+        &self,
+        evaluation: HttpRequestEvaluation,
+        token: Option<&str>,
+    ) -> Result<HttpRequestResult, &'static str> {
+        if self.hooks == HookVersion::V2 {
+            let limit_bytes = self.registration.max_payload_bytes;
+            return request_v2::evaluate(self.channel.clone(), evaluation, limit_bytes, token)
+                .await;
+        }
+        let answer = self.client.clone().evaluate_http_request(with_token(evaluation, token)).await;
+        answer.map(tonic::Response::into_inner).or(Err("external_service_error"))
     }
 
     /// Runs the request phase alone. The provider's response is dropped without being shown to Talon.
@@ -260,7 +279,8 @@ impl Supervisor {
         token: Option<&str>,
         base: &str,
     ) -> Result<(Outcome, Option<reqwest::Response>)> {
-        if request.body.len() as u64 > self.registration.max_payload_bytes {
+        let is_too_large = request.body.len() as u64 > self.registration.max_payload_bytes;
+        if is_too_large && self.hooks == HookVersion::V1 {
             return Ok((Outcome::Failed("request_body_over_capacity"), None));
         }
         let result = match self.evaluate(request.evaluation(), token).await {
@@ -304,7 +324,7 @@ impl Supervisor {
             max_payload_bytes: self.registration.max_payload_bytes,
             ..Default::default()
         };
-        ResponseStage::begin(self.channel.clone(), preflight, token).await
+        ResponseStage::begin(self.hooks, self.channel.clone(), preflight, token).await
     }
 
     /// Takes a provider's whole response through the hook. `asked` is the request that it answers,

@@ -22,6 +22,7 @@ use super::detection::{AttachmentBlock, DetectionBlock, ScannerBlock};
 use super::shared::{
     EgressBlock, ProviderRef, RecognizerBlock, Region, RetryBlock, Span, TierName,
 };
+use crate::HttpHookVersion;
 use crate::PiiAllow;
 
 blocks! {
@@ -239,6 +240,8 @@ blocks! {
         max_payload_bytes: Option<u64>,
         /// 10ms to 30s. The default is 10s.
         request_timeout: Option<Span>,
+        /// The default is `v1`. A gateway refuses middleware of both versions on one host.
+        http_hooks: HttpHookVersion,
         self_destination: SelfDestination,
         response_governance: ResponseGovernance,
         websocket_governance: WebSocketGovernance,
@@ -248,7 +251,7 @@ blocks! {
         enabled: bool,
         /// A call with no response by then is settled as an estimate. The default is 5m.
         settlement_timeout: Option<Span>,
-        /// Under a `response_pii_action` of `redact` or `block`.
+        /// With the `v1` hooks, under a `response_pii_action` of `redact` or `block`.
         streams: SandboxStreams,
     }
     /// Allows WebSockets to the Responses API, and decides each text message.

@@ -315,6 +315,7 @@ impl CallChecks<'_> {
 
     fn refuses_stream(&self, content: &Content) -> bool {
         (content.stream || self.call.is_on_a_socket())
+            && !self.call.can_rewrite_a_stream()
             && self.generation.policy().organization.sandbox_streams == SandboxStreams::Refuse
             && self.call.delegation().is_some_and(|delegation| delegation.hooks.responses)
             && self.generation.reply_rules(self.name, None).is_some_and(|rules| rules.guard_text())

@@ -82,6 +82,13 @@ impl Call {
         }
     }
 
+    /// Whether Talon can hold back and change the parts of a streamed reply.
+    pub fn can_rewrite_a_stream(&self) -> bool {
+        let holds_streams =
+            self.delegation().is_none_or(|delegation| delegation.hooks.holds_streams);
+        holds_streams && self.settles()
+    }
+
     /// The route under which Talon reads the body, or the denial that makes reading it needless.
     pub fn readable_route(&self) -> Result<Route, Denial> {
         self.check_envelope()?;
@@ -170,6 +177,9 @@ pub struct LaterTry {
 pub struct Hooks {
     pub responses: bool,
     pub websockets: bool,
+    /// The runtime lets Talon hold back and change the parts of a streamed response.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub holds_streams: bool,
 }
 
 /// The facts of a call that a sandbox's runtime asked about. The first three come from its verified

@@ -33,6 +33,9 @@ pub struct ReplyFacts {
     pub generation: Option<Digest>,
     #[serde(skip_serializing_if = "is_default")]
     pub streamed: bool,
+    /// The reply is a stream into a sandbox whose runtime let Talon hold back and change its parts.
+    #[serde(skip_serializing_if = "is_default")]
+    pub held_in_a_sandbox: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub usage: Option<Usage>,
     #[serde(skip_serializing_if = "is_default")]
@@ -67,6 +70,10 @@ pub struct ReplyFacts {
     /// Keyed placeholders were replaced with the values that they stood for.
     #[serde(skip_serializing_if = "is_default")]
     pub pseudonyms_restored: bool,
+    /// The values behind the request's pseudonyms were not in this process's memory, so any pseudonym
+    /// in the reply stayed as it was.
+    #[serde(skip_serializing_if = "is_default")]
+    pub pseudonym_values_lost: bool,
     /// Why some or all of the reply was not inspected.
     #[serde(skip_serializing_if = "is_default")]
     pub unread: Option<ReplyFault>,

@@ -56,9 +56,10 @@ pub enum Via {
 }
 
 impl Via {
-    /// Whether Talon can change this reply on its way. A sandbox's stream passes as it is.
+    /// Whether Talon can change this reply on its way. A sandbox's stream passes as it is, unless
+    /// its runtime lets Talon hold it.
     pub(crate) fn can_rewrite(&self, reply: &ReplyFacts) -> bool {
-        matches!(self, Self::Proxy(_)) || !reply.streamed
+        matches!(self, Self::Proxy(_)) || !reply.streamed || reply.held_in_a_sandbox
     }
 }
 

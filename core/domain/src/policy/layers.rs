@@ -399,7 +399,7 @@ choices! {
         ForceIfAbsent = "force_if_absent",
         ForceTrue = "force_true",
     }
-    /// A sandbox's event stream cannot be held, and so cannot be redacted.
+    /// What becomes of a sandbox's event stream that cannot be held, and so cannot be redacted.
     SandboxStreams {
         /// End the stream when a match completes.
         #[default]

@@ -53,6 +53,12 @@ impl Pseudonyms {
         self.originals.is_empty()
     }
 
+    /// About how much memory it takes.
+    pub fn bytes(&self) -> usize {
+        let per_value = 2 * size_of::<Tag>() + size_of::<Original>();
+        self.originals.values().map(|original| per_value + original.value.len()).sum()
+    }
+
     pub(crate) fn issue(&mut self, entity: &str, original: Original) -> String {
         let kind = [u8::from(original.is_number)];
         let hash = blake3::keyed_hash(&self.key, &[&kind, original.value.as_bytes()].concat());

@@ -24,6 +24,9 @@ use crate::requests::claims;
 use crate::requests::http::{HttpRequest, header_values};
 use crate::storage::keyring::{DigestOf, Keyring};
 
+/// A setting makes a body longer by less than this.
+const SETTING_BYTES_MAX: u64 = 64;
+
 /// What shows a proxied call to be its agent's. The writer checks it.
 #[derive(Clone, Copy)]
 pub(super) enum CallerProof {
@@ -336,11 +339,14 @@ impl Inspector {
     }
 }
 
-/// Only the proxy sets anything: a sandbox would see the extra event that asking for usage brings.
+/// A sandbox's request is changed only to ask for a stream's usage, and only where Talon can keep the
+/// extra event from the sandbox.
 fn wanted_setting(call: &Call, provider: &Provider, content: &Content) -> Option<Setting> {
-    let is_proxied = call.delegation().is_none() && call.method == Method::Post;
-    if !is_proxied {
+    if call.method != Method::Post {
         return None;
     }
-    providers::setting_for(call.route?, provider, content)
+    let setting = providers::setting_for(call.route?, provider, content)?;
+    let Some(delegation) = call.delegation() else { return Some(setting) };
+    let has_room = call.body_bytes + SETTING_BYTES_MAX <= delegation.limit_bytes;
+    (setting == Setting::IncludeUsage && call.can_rewrite_a_stream() && has_room).then_some(setting)
 }

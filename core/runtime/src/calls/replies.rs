@@ -162,10 +162,6 @@ pub(super) fn counted_bytes(reply_bytes: usize) -> usize {
     reply_bytes.saturating_sub(UNCOUNTED_BYTES)
 }
 
-pub(super) fn is_encoded<'h>(mut encodings: impl Iterator<Item = &'h str>) -> bool {
-    encodings.any(|encoding| !encoding.is_empty() && !encoding.eq_ignore_ascii_case("identity"))
-}
-
 pub(super) fn millis_since(start: Instant) -> Option<u32> {
     start.elapsed().as_millis().try_into().ok()
 }

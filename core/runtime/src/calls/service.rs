@@ -8,6 +8,7 @@ use tokio_util::sync::CancellationToken;
 
 use super::decider::Decider;
 use super::proxy::targets::TargetOrder;
+use super::sandbox::awaited::AwaitedReplies;
 use super::settlement::Settlements;
 use crate::access::service::Access;
 use crate::admission::service::Admission;
@@ -36,6 +37,7 @@ pub struct Calls {
     pub(super) metrics: Arc<Metrics>,
     pub(super) decider: Decider,
     pub(super) settlements: Arc<Settlements>,
+    pub(crate) awaited_replies: Arc<AwaitedReplies>,
     pub(super) target_order: TargetOrder,
     /// This ends the calls that outlast the drain at shutdown.
     pub(super) stopping: CancellationToken,
@@ -58,6 +60,7 @@ impl Calls {
             metrics: foundation.metrics.clone(),
             decider: Decider::new(foundation),
             settlements,
+            awaited_replies: Arc::default(),
             target_order: TargetOrder::default(),
             stopping,
         }

@@ -309,4 +309,5 @@ fn listens_alike(started: &OpenShell, wanted: &OpenShell) -> bool {
         && started.max_payload_bytes == wanted.max_payload_bytes
         && started.request_timeout == wanted.request_timeout
         && started.hooks == wanted.hooks
+        && started.http_hooks == wanted.http_hooks
 }

@@ -26,6 +26,16 @@ pub(crate) fn header_values<'h>(
     named.map(|(_, value)| value.as_str())
 }
 
+/// Whether these headers say that their body is compressed.
+pub(crate) fn is_encoded(headers: &[(String, String)]) -> bool {
+    names_an_encoding(header_values(headers, "content-encoding"))
+}
+
+/// Whether any of these values of `content-encoding` says so.
+pub(crate) fn names_an_encoding<'h>(mut encodings: impl Iterator<Item = &'h str>) -> bool {
+    encodings.any(|encoding| !encoding.is_empty() && !encoding.eq_ignore_ascii_case("identity"))
+}
+
 /// A request that a sandbox's runtime asks Talon to judge, and then sends itself.
 #[derive(Debug)]
 pub struct DelegatedRequest {
@@ -46,4 +56,11 @@ pub struct DelegatedRequest {
     pub host: String,
     pub port: u32,
     pub http: HttpRequest,
+}
+
+impl DelegatedRequest {
+    /// Whether the body is too large or is compressed, so that the request can be judged without it.
+    pub fn is_denied_by_its_head(&self) -> bool {
+        self.http.body_bytes > self.limit_bytes || is_encoded(&self.http.headers)
+    }
 }

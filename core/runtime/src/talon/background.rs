@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::calls::sandbox::awaited::AwaitedReplies;
 use crate::calls::settlement::Settlements;
 use crate::cluster::traits::Leadership;
 use crate::health::disk::Disk;
@@ -25,6 +26,7 @@ pub(super) struct Background {
     pub(super) refusals: Arc<Refusals>,
     pub(super) sealer: Arc<Sealer>,
     pub(super) settlements: Arc<Settlements>,
+    pub(super) awaited_replies: Arc<AwaitedReplies>,
     pub(super) scheduler: Arc<Scheduler>,
     pub(super) deadlines: Deadlines,
     pub(super) eraser: Arc<Eraser>,
@@ -42,6 +44,7 @@ impl Background {
             self.disk.keep_watching(),
             self.refusals.keep_reporting(),
             self.settlements.keep_announcing(),
+            self.awaited_replies.keep_forgetting_overdue(),
             self.secrets.keep_forgetting_replaced(),
             self.lead_when_chosen(),
         );

@@ -117,6 +117,7 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
         sealer: foundation.sealer.clone(),
         disk: disk.clone(),
         eraser: eraser.clone(),
+        awaited_replies: calls.awaited_replies.clone(),
         erasure_grace: dir.files().grace(),
         leadership,
         stopping,

@@ -20,10 +20,11 @@ use crate::admission::pool::Resource;
 use crate::calls::decider::Decided;
 use crate::calls::inspection::CallToDecide;
 use crate::calls::listing::ListFilter;
-use crate::calls::replies::{ReadReply, ReplyContext, counted_bytes, is_encoded, millis_since};
+use crate::calls::replies::{ReadReply, ReplyContext, counted_bytes, millis_since};
 use crate::calls::service::Calls;
 use crate::calls::settlement::Unsettled;
 use crate::refusals::undecided::Undecided;
+use crate::requests::http::names_an_encoding;
 use crate::support::provider_client::ProviderResponse;
 
 /// What the caller is handed in the end.
@@ -149,7 +150,7 @@ impl Calls {
             pseudonyms: outgoing.pseudonyms,
             provider_key: credential,
         };
-        if is_encoded(values_of(&response, "content-encoding")) {
+        if names_an_encoding(values_of(&response, "content-encoding")) {
             return Ok(refused(&context, ReplyFault::Compressed));
         }
         let mut memory = share.empty_lease(Resource::Replies);

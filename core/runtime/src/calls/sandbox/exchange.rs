@@ -26,6 +26,8 @@ pub enum BodyMode {
     Whole,
     /// It shows each part as it comes, and delivers it once that is answered.
     Stream,
+    /// As `Stream`, but any unit may be replaced by more or fewer bytes, so that Talon can hold some back.
+    Duplex,
 }
 
 /// What the runtime is to do with a response whose head it has shown.
@@ -42,7 +44,7 @@ pub enum HeadAnswer {
 pub enum UnitAnswer {
     /// Deliver it as it is.
     Pass,
-    /// Deliver these bytes instead.
+    /// Deliver these bytes instead. In [`BodyMode::Duplex`] there may be none.
     Replace(Vec<u8>),
     /// Deliver no more, for the reason with this code.
     Block(&'static str),

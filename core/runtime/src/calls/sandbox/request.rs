@@ -10,6 +10,7 @@ use talon_domain::ids::{AgentName, Host, Owner, RuntimeRef, Subject};
 use talon_domain::time::Timestamp;
 use talon_engine::SubmitError;
 
+use super::awaited::RequestChanges;
 use crate::admission::share::{Party, Share};
 use crate::calls::decider::Decided;
 use crate::calls::inspection::{CallToDecide, SocketState};
@@ -73,7 +74,24 @@ impl Calls {
         if active.is_own_address(&request) {
             return self.judge_self_call(&active, &share, delegation, &request.http).await;
         }
-        Ok(self.decide_for(&sandbox, &to_decide(request, share, delegation)).await.into())
+        let to_decide = to_decide(request, share, delegation);
+        let mut decided = self.decide_for(&sandbox, &to_decide).await?;
+        self.await_reply(&mut decided, &to_decide.share);
+        Ok(Ok(decided).into())
+    }
+
+    /// Keeps what Talon has changed in an allowed request, if it will be able to undo that in the reply.
+    fn await_reply(&self, decided: &mut Decided, share: &Share) {
+        let Decided { decision, active, outgoing } = decided;
+        if decision.denial().is_some() || !decision.event().call.can_rewrite_a_stream() {
+            return;
+        }
+        let changes = RequestChanges {
+            pseudonyms: outgoing.pseudonyms.take(),
+            hides_usage: outgoing.hides_usage,
+        };
+        let wait = active.generation.policy().organization.settlement_timeout;
+        self.awaited_replies.keep(decision.entry().seq, changes, share, wait);
     }
 
     /// Checks the token of a sandbox's new WebSocket. That is done here alone, while the binding and all

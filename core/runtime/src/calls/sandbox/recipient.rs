@@ -1,0 +1,91 @@
+//! The sandbox that a response is for, and the steps that every way of reading a response shares.
+
+use bytes::Bytes;
+use talon_domain::call::{Ending, ReplyFacts, SandboxRequest, StrayReply};
+use talon_domain::command::Command;
+use talon_domain::denial::Denial;
+use talon_domain::ids::Owner;
+use talon_engine::SubmitError;
+use tokio_util::sync::CancellationToken;
+
+use super::exchange::{ResponseExchange, UnitAnswer};
+use crate::admission::lease::Lease;
+use crate::calls::settlement::HeldCall;
+use crate::ledger::service::Ledger;
+use crate::refusals::undecided::Undecided;
+
+/// Whose response it is.
+pub(super) struct Recipient<'c> {
+    pub(super) ledger: &'c Ledger,
+    pub(super) stopping: &'c CancellationToken,
+    pub(super) owner: Owner,
+    pub(super) request: SandboxRequest,
+    /// There is none if its request is unknown, or settled as overdue.
+    pub(super) call: Option<HeldCall>,
+    /// This covers what is kept of the response.
+    pub(super) memory: Lease,
+    /// Talon asked for a stream's usage, and the sandbox did not.
+    pub(super) hides_usage: bool,
+    /// The agent has pseudonyms, and this process does not have the values of the request's.
+    pub(super) lacks_pseudonym_values: bool,
+}
+
+impl Recipient<'_> {
+    pub(super) async fn unit(
+        &self,
+        exchange: &mut impl ResponseExchange,
+    ) -> Result<(Bytes, bool), Ending> {
+        let unit = self.stopping.run_until_cancelled(exchange.unit()).await;
+        unit.unwrap_or(Err(Ending::Interrupted))
+    }
+
+    /// Answers the latest unit. A sandbox that reads slowly can hold this up, but not a shutdown.
+    pub(super) async fn answer(&self, exchange: &mut impl ResponseExchange, answer: UnitAnswer) {
+        tokio::select! {
+            biased;
+            () = exchange.answer_unit(answer) => {}
+            () = self.stopping.cancelled() => {}
+        }
+    }
+
+    /// Records a response that is not read beyond the unit which awaits its answer.
+    pub(super) async fn record_unread(
+        &self,
+        facts: ReplyFacts,
+        exchange: &mut impl ResponseExchange,
+    ) {
+        let refusal = self.record(facts).await;
+        self.answer(exchange, refusal.map_or(UnitAnswer::Pass, UnitAnswer::Block)).await;
+        if refusal.is_none() {
+            self.pass_the_rest(exchange).await;
+        }
+    }
+
+    /// This is only for a response whose record says that it was not inspected, and which policy lets pass.
+    pub(super) async fn pass_the_rest(&self, exchange: &mut impl ResponseExchange) {
+        while self.unit(exchange).await.is_ok() {
+            self.answer(exchange, UnitAnswer::Pass).await;
+        }
+    }
+
+    /// Logs the facts, and gives the reason code if the response may not be delivered.
+    pub(super) async fn record(&self, mut reply: ReplyFacts) -> Option<&'static str> {
+        reply.pseudonym_values_lost = self.lacks_pseudonym_values;
+        let denial = reply.denial.as_ref().map(Denial::code);
+        match self.settle_or_record_stray(reply).await {
+            Ok(()) => denial,
+            Err(error) => Some(Undecided::from(error).code()),
+        }
+    }
+
+    async fn settle_or_record_stray(&self, reply: ReplyFacts) -> Result<(), SubmitError> {
+        if let Some(held) = &self.call
+            && self.ledger.settle_call(held.call, reply.clone()).await?.is_some()
+        {
+            return Ok(());
+        }
+        let stray = StrayReply { owner: self.owner.clone(), request: self.request.clone(), reply };
+        self.ledger.submit(Command::RecordStrayReply(Box::new(stray))).await?;
+        Ok(())
+    }
+}
