@@ -1,5 +1,10 @@
 //! Tests the import of OpenShell's own denials.
 
+use std::io::Write;
+use std::process::Stdio;
+
+use rustix::process::{Pid, Signal, kill_process};
+
 use super::*;
 
 #[tokio::test]
@@ -62,4 +67,78 @@ async fn an_import_takes_each_containment_denial_once_and_reports_the_rest_by_li
     );
     assert_eq!(rig.admin("GET /v1/agents/a").await["activity"]["requests"], 0);
     rig.assert_holds_none_of(&["4111111111111111"]);
+}
+
+/// A denial as OpenShell writes it from 0.1.8.
+fn newer_denial(sandbox: &str, id: u64) -> Value {
+    let mut event = denial(sandbox, id);
+    let container = event.as_object_mut().unwrap().remove("container");
+    event["device"] = json!({ "container": container });
+    event
+}
+
+#[test]
+fn both_shapes_are_read_and_an_import_that_can_use_no_line_fails() {
+    let site = site("{}", "");
+    let import = "audit import-external --file ocsf.jsonl";
+    let write = |lines: &[String]| site.write("ocsf.jsonl", lines.join("\n")).unwrap();
+    write(
+        &[newer_denial("a", 1), denial("a", 1), newer_denial("a", 2)].map(|line| line.to_string()),
+    );
+    assert_says(site.run(import).unwrap(), "Imported 2 denials. Repeats: 1.");
+
+    let allowed = denial("a", 3).to_string().replace(r#""action_id":2"#, r#""action_id":1"#);
+    let useless = [
+        (
+            newer_denial("stranger", 4).to_string(),
+            "no agent was ever bound to the sandbox of 1 denial",
+        ),
+        (newer_denial("", 5).to_string(), "no sandbox is named in 1 denial"),
+    ];
+    for (line, why) in useless {
+        write(&[allowed.clone(), line]);
+        assert_says(failure(&site, import), &format!("no line could be used: {why}"));
+    }
+    write(&["NET:OPEN DENIED curl -> example.net:443".into()]);
+    assert_says(failure(&site, import), "no line could be used: none is an OCSF event");
+
+    write(&["supervisor starting".into(), allowed]);
+    assert_says(site.run(import).unwrap(), "Imported 0 denials. Repeats: 0. Not denials: 1.");
+    write(&[]);
+    assert_says(site.try_run(import).unwrap().stderr, "ocsf.jsonl has no lines");
+}
+
+#[tokio::test]
+async fn a_followed_log_is_imported_across_half_lines_days_rotations_and_restarts() {
+    let mut rig = Rig::start("{}", "").await;
+    let line = |id| format!("{}\n", newer_denial("a", id));
+    let [today, tomorrow] = ["02", "03"].map(|day| format!("openshell-ocsf.2027-01-{day}.jsonl"));
+    let append = |rig: &Rig, file: &str, text: &str| {
+        let file = std::fs::File::options().append(true).create(true).open(rig.site.path(file));
+        file.unwrap().write_all(text.as_bytes()).unwrap();
+    };
+    let has_imported = async |rig: &Rig, denials: usize| {
+        let imported = || evidence(&rig.site, "--type external_runtime_event").len();
+        eventually(async || imported() == denials).await;
+    };
+    let second = line(2);
+    let (start, end) = second.split_at(20);
+    append(&rig, &today, &(line(1) + start));
+    let mut command = rig.site.command(&format!("audit import-external --follow --file {today}"));
+    let follower = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    has_imported(&rig, 1).await;
+
+    rig.restart().await;
+    append(&rig, &today, end);
+    append(&rig, &tomorrow, &line(3));
+    has_imported(&rig, 3).await;
+    std::fs::rename(rig.site.path(&tomorrow), rig.site.path("rotated")).unwrap();
+    append(&rig, &tomorrow, &line(4));
+    has_imported(&rig, 4).await;
+
+    kill_process(Pid::from_child(&follower), Signal::TERM).unwrap();
+    let output = follower.wait_with_output().unwrap();
+    assert!(output.status.success());
+    let report = String::from_utf8(output.stdout).unwrap();
+    assert_eq!(report, "Imported 4 denials. Repeats: 0. Not denials: 0. Skipped: 0.\n");
 }

@@ -10,6 +10,10 @@ use talon_runtime::Reported;
 /// these.
 const ACTIVITY_CLASSES: [u64; 4] = [1007, 4001, 4002, 4007];
 const DENIED_ACTION_ID: u64 = 2;
+/// A supervisor has the sandbox's id in the first place from OpenShell 0.1.8, and in the second before
+/// that. The gateway has it in the third.
+const SANDBOX_ID_PLACES: [&str; 3] =
+    ["/device/container/uid", "/container/uid", "/unmapped/sandbox_id"];
 
 /// What became of one line.
 #[derive(
@@ -38,7 +42,7 @@ pub fn denial_in(line: &str) -> Result<Reported<'_>, LineResult> {
     if event.is_middleware_verdict() {
         return Err(LineResult::MiddlewareVerdict);
     }
-    let sandbox_id = event.text("/container/uid").ok_or(LineResult::NoSandbox)?;
+    let sandbox_id = event.sandbox_id().ok_or(LineResult::NoSandbox)?;
     let sandbox = sandbox_id.parse().or(Err(LineResult::NoSandbox))?;
     let micros = event.time_in_micros().ok_or(LineResult::Unreadable)?;
     let host = event.host();
@@ -96,6 +100,10 @@ impl OcsfEvent {
     fn is_middleware_verdict(&self) -> bool {
         self.text("/firewall_rule/type").is_some_and(|kind| kind.ends_with("middleware"))
             || self.text("/status_detail").is_some_and(|detail| detail.starts_with("middleware_"))
+    }
+
+    fn sandbox_id(&self) -> Option<&str> {
+        SANDBOX_ID_PLACES.into_iter().find_map(|pointer| self.text(pointer))
     }
 
     fn time_in_micros(&self) -> Option<i64> {

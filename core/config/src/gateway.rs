@@ -100,11 +100,6 @@ impl GatewayReader<'_> {
                 let validated = self.provider(&name, block, prices, &key);
                 provider = self.report.take(validated);
             }
-            if let Some(provider) = &provider
-                && let Some(other) = provider_at(&provider.host, &providers)
-            {
-                self.warn(&key, format!("{other} has its host, so a sandbox's calls are denied"));
-            }
             if providers.insert(name, provider).is_some() {
                 self.fail(&key, "another provider has this name in another letter case");
             }
@@ -316,12 +311,4 @@ fn attachments(block: &AttachmentBlock, pii_in_pdf: Permission) -> Attachments {
     let is_limited = block.action == AttachmentAction::Block && megabytes > 0;
     let max_bytes = is_limited.then_some(u64::from(megabytes) << 20);
     Attachments { action: block.action, max_bytes, pii_in_pdf }
-}
-
-/// The first enabled provider at this host.
-fn provider_at<'p>(
-    host: &Host,
-    providers: &'p BTreeMap<ProviderName, Option<Provider>>,
-) -> Option<&'p ProviderName> {
-    providers.iter().find_map(|(name, provider)| (provider.as_ref()?.host == *host).then_some(name))
 }

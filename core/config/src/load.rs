@@ -116,8 +116,11 @@ impl Sources {
             credentials,
             gateway_document,
         )?;
+        let enabled = providers.into_iter().filter_map(|(name, provider)| Some((name, provider?)));
+        let providers = enabled.collect();
         let mut openshell = None;
         if serves_models && block.openshell.enabled {
+            gateway.warn_of_shared_hosts(&providers);
             let listener = gateway.openshell(block.openshell);
             openshell = report.take(listener);
         }
@@ -141,10 +144,9 @@ impl Sources {
             network: self.read_network(file.network, &document, watched)?,
             detectors: detection.settings,
         };
-        let enabled = providers.into_iter().filter_map(|(name, provider)| Some((name, provider?)));
         let policy = Policy {
             organization,
-            providers: enabled.collect(),
+            providers,
             agents: fleet.agents,
             currency: prices.currency,
             webhooks: settings.webhooks.keys().cloned().collect(),

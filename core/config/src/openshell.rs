@@ -1,10 +1,12 @@
 //! Validates the settings of the OpenShell listener.
 
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::time::Duration;
 
 use talon_domain::call::Hooks;
-use talon_domain::ids::Host;
+use talon_domain::ids::{Host, ProviderName};
+use talon_domain::policy::Provider;
 
 use crate::files::config::{IdentityBlock, OpenShellBlock, TlsBlock};
 use crate::files::shared::if_set;
@@ -94,6 +96,18 @@ impl GatewayReader<'_> {
             },
             http_hooks: block.http_hooks,
         })
+    }
+
+    /// A sandbox's request names a host and no provider, so two providers at one host cannot be told apart.
+    pub(crate) fn warn_of_shared_hosts(&mut self, providers: &BTreeMap<ProviderName, Provider>) {
+        let mut first_at_host = BTreeMap::new();
+        for (name, provider) in providers {
+            let first = *first_at_host.entry(&provider.host).or_insert(name);
+            if first != name {
+                let key = format!("gateway.providers.{name}");
+                self.warn(&key, format!("{first} has its host, so a sandbox's calls are denied"));
+            }
+        }
     }
 
     fn identity(&self, block: IdentityBlock) -> Result<Identity, Problem> {

@@ -43,9 +43,12 @@ pub(crate) fn open(path: &Path) -> Result<impl Read + use<>> {
 
 /// Opens a text file. It is read as UTF-8, unless its byte-order mark names another encoding.
 pub(crate) fn open_text(path: &Path) -> Result<impl BufRead + use<>> {
-    Ok(BufReader::new(
-        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(open(path)?),
-    ))
+    Ok(as_text(open(path)?))
+}
+
+/// Reads these bytes as [`open_text`] reads a file's.
+pub(crate) fn as_text<R: Read>(bytes: R) -> impl BufRead + use<R> {
+    BufReader::new(DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(bytes))
 }
 
 /// Reads a whole text file as [`open_text`] does. A file over 1 MiB is refused.

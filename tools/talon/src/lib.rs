@@ -8,6 +8,7 @@ mod commands;
 mod context;
 mod files;
 mod output;
+mod signals;
 
 use std::io::ErrorKind;
 use std::process::ExitCode;

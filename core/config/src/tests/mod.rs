@@ -483,3 +483,14 @@ fn mistral_is_not_asked_for_a_streams_usage_unless_the_file_says_so() {
         assert_eq!(policy.providers[name].asks_for_usage, expected, "{name} {more}");
     }
 }
+
+#[test]
+fn providers_that_share_a_host_are_warned_of_only_if_sandboxes_are_served() {
+    let twin = "  providers:\n    twin: {enabled: true, secret_name: k, base_url: 'https://api.openai.com/eu'}\n";
+    let config = CONFIG.replacen("  providers:\n", twin, 1);
+    let warning = "openai has its host, so a sandbox's calls are denied";
+    assert!(Files::new().with(CONFIG_FILE, &config).warnings().contains(warning));
+    let off =
+        config.replacen("  openshell:\n    enabled: true", "  openshell:\n    enabled: false", 1);
+    assert_eq!(Files::new().with(CONFIG_FILE, off).warnings(), "");
+}

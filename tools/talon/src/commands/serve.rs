@@ -14,13 +14,13 @@ use talon_config::{Installation, OpenShell, Settings};
 use talon_projections::FOLDS;
 use talon_runtime::{AdminKey, DataDir, Mode, Startup, Talon};
 use tokio::net::{TcpListener, UnixListener};
-use tokio::signal::unix::{SignalKind, signal};
 use tokio::task::JoinSet;
 use tokio_util::sync::{CancellationToken, WaitForCancellationFutureOwned};
 
 use crate::client::lock_unless_served;
 use crate::context::Context;
 use crate::output::{bracketed, count, say};
+use crate::signals::stop_requested;
 
 /// How long the calls that are cut off at shutdown get to tell their callers so.
 const FAREWELL: Duration = Duration::from_secs(2);
@@ -95,14 +95,12 @@ impl Serve {
 
     /// Serves until a signal arrives, the writer fails or a listener ends.
     async fn serve(&self, talon: &Arc<Talon>, dir: &DataDir, socket: &Path) -> Result<()> {
-        let mut terminate = signal(SignalKind::terminate())?;
-        let mut interrupt = signal(SignalKind::interrupt())?;
+        let stop = stop_requested()?;
         let mut listeners = self.start_listeners(talon, dir, socket).await?;
 
         let mut ended = None;
         tokio::select! {
-            _ = terminate.recv() => {}
-            _ = interrupt.recv() => {}
+            () = stop => {}
             () = talon.health().failed() => {}
             () = talon.run_timers() => {}
             listener = listeners.tasks.join_next() => ended = listener,

@@ -1,23 +1,26 @@
 //! `talon audit import-external` sends OpenShell's own denials to the server, a batch at a time.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::io::{BufRead, Read};
 use std::path::PathBuf;
+use std::time::Duration;
 
-use anyhow::{Context as _, Result};
+use anyhow::{Result, bail};
 use serde_json::json;
 use talon_api::rest::{ExternalEvents, LineOutcome, LineResult};
-use talon_domain::ids::RuntimeRef;
+use talon_domain::ids::{Digest, RuntimeRef};
+use tokio::sync::mpsc::Receiver;
 
+use super::import_input::{Line, read_lines};
 use crate::client::{Client, Need};
 use crate::context::Context;
-use crate::files::open_text;
-use crate::output::{count, say};
+use crate::output::{count, note, say};
+use crate::signals::stop_requested;
 
-const LINE_BYTES_MAX: u64 = 64 * 1024;
 /// A batch ends at this size. With one more line, and its escapes, it is still within the server's limit.
 const BATCH_BYTES: usize = 96 * 1024;
 const BATCH_LINES_MAX: usize = 1000;
+/// With `--follow`, a batch that the server has not taken is sent again after this long.
+const RETRY_PAUSE: Duration = Duration::from_secs(2);
 
 #[derive(clap::Args)]
 pub(crate) struct Import {
@@ -32,44 +35,62 @@ pub(crate) struct Import {
     /// Record nothing
     #[arg(long)]
     dry_run: bool,
+    /// Keep importing new lines, also from the next day's file, until interrupted
+    #[arg(long, short)]
+    follow: bool,
     /// One object for each skipped line, and then the counts
     #[arg(long)]
     json: bool,
 }
 
-/// The lines of one request.
+/// What has become of the lines so far.
 #[derive(Default)]
-struct Batch {
-    lines: Vec<String>,
-    /// The number that each of `lines` has in the file.
-    line_numbers: Vec<u64>,
+struct Tally {
+    counts: BTreeMap<LineResult, usize>,
+    /// A dry run stores nothing by which the server could know a repeat.
+    rehearsed: BTreeSet<Option<Digest>>,
 }
 
-/// How many lines had each result.
-type Counts = BTreeMap<LineResult, usize>;
+impl Tally {
+    fn lines_with(&self, result: LineResult) -> usize {
+        self.counts.get(&result).copied().unwrap_or(0)
+    }
 
-/// Reads the next lines that are not blank. A line that is too long is sent empty, so that the
-/// server reports it as unreadable. The batch is empty at the end of the input.
-fn next_batch(input: &mut impl BufRead, lines_read: &mut u64) -> std::io::Result<Batch> {
-    let mut batch = Batch::default();
+    /// Says why nothing was imported, unless something was or the input simply holds no such denial.
+    fn why_useless(&self) -> Option<String> {
+        if self.lines_with(LineResult::Imported) + self.lines_with(LineResult::ImportedBefore) > 0 {
+            return None;
+        }
+        let unbound = self.lines_with(LineResult::UnboundSandbox);
+        let nameless = self.lines_with(LineResult::NoSandbox);
+        let unreadable = self.lines_with(LineResult::Unreadable);
+        if unbound > 0 {
+            let denials = count(unbound, "denial");
+            Some(format!(
+                "no agent was ever bound to the sandbox of {denials}; see `talon agents bind`"
+            ))
+        } else if nameless > 0 {
+            Some(format!("no sandbox is named in {}", count(nameless, "denial")))
+        } else if unreadable > 0 && self.counts.len() == 1 {
+            Some("none is an OCSF event; turn on OpenShell's setting ocsf_json_enabled".into())
+        } else {
+            None
+        }
+    }
+}
+
+/// Waits for a line, and gives it with those that have come behind it. The batch is empty at the end of
+/// the input.
+async fn next_batch(lines: &mut Receiver<Result<Line>>) -> Result<Vec<Line>> {
+    let mut batch = Vec::new();
     let mut bytes = 0;
-    while bytes < BATCH_BYTES && batch.lines.len() < BATCH_LINES_MAX {
-        let mut line = Vec::new();
-        let length = input.take(LINE_BYTES_MAX).read_until(b'\n', &mut line)? as u64;
-        if length == 0 {
-            break;
-        }
-        *lines_read += 1;
-        if length == LINE_BYTES_MAX && !line.ends_with(b"\n") {
-            input.skip_until(b'\n')?;
-            line.clear();
-        } else if line.trim_ascii().is_empty() {
-            continue;
-        }
-        let line = String::from_utf8_lossy(&line).into_owned();
-        bytes += json!(line).to_string().len();
-        batch.line_numbers.push(*lines_read);
-        batch.lines.push(line);
+    let mut next = lines.recv().await;
+    while let Some(line) = next {
+        let line = line?;
+        bytes += json!(line.text).to_string().len();
+        batch.push(line);
+        let is_full = bytes >= BATCH_BYTES || batch.len() == BATCH_LINES_MAX;
+        next = if is_full { None } else { lines.try_recv().ok() };
     }
     Ok(batch)
 }
@@ -81,65 +102,130 @@ fn why_skipped(result: LineResult) -> Option<&'static str> {
         LineResult::UnboundSandbox => {
             Some("its sandbox is unbound, and never was bound to an agent")
         }
-        LineResult::NoSandbox => Some("it names no sandbox in container.uid"),
+        LineResult::NoSandbox => {
+            Some("it names no sandbox in device.container.uid or container.uid")
+        }
         LineResult::Unreadable => Some("unreadable: not one OCSF event of at most 64 KiB"),
     }
 }
 
 impl Import {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
-        let mut input = open_text(&self.file)?;
-        let need = if self.dry_run { Need::Read } else { Need::Write };
-        let counts =
-            context.with_client(need, async |client| self.import(client, &mut input).await).await?;
-        self.print_counts(&counts)
-    }
-
-    async fn import(&self, client: &Client, input: &mut impl BufRead) -> Result<Counts> {
-        let mut counts = Counts::new();
-        let mut lines_read = 0;
-        // A dry run stores nothing by which the server could know a repeat.
-        let mut rehearsed = BTreeSet::new();
-        loop {
-            let Batch { lines, line_numbers } = next_batch(input, &mut lines_read)
-                .with_context(|| format!("cannot read {}", self.file.display()))?;
-            if lines.is_empty() {
-                return Ok(counts);
-            }
-            let events = ExternalEvents {
-                runtime: self.runtime.to_lowercase(),
-                runtime_id: self.runtime_id.clone(),
-                dry_run: self.dry_run,
-                lines,
-            };
-            let outcomes: Vec<LineOutcome> =
-                client.post_json(&["external-events"], &events).await?;
-            for (line, LineOutcome { mut result, id }) in line_numbers.into_iter().zip(outcomes) {
-                if self.dry_run && result == LineResult::Imported && !rehearsed.insert(id) {
-                    result = LineResult::ImportedBefore;
-                }
-                *counts.entry(result).or_default() += 1;
-                // The import goes on even if no one reads its output.
-                self.print_if_skipped(line, result).ok();
-            }
-        }
-    }
-
-    fn print_if_skipped(&self, line: u64, result: LineResult) -> Result<()> {
-        let Some(why) = why_skipped(result) else { return Ok(()) };
-        if self.json {
-            say(json!({ "line": line, "skipped": result }))
+        let mut lines = read_lines(&self.file, self.follow);
+        let mut tally = Tally::default();
+        if self.follow {
+            self.follow(context, &mut lines, &mut tally).await?;
         } else {
-            say(format_args!("line {line}: skipped, {why}"))
+            let import = async |client: &Client| self.import(client, &mut lines, &mut tally).await;
+            context.with_client(self.need(), import).await?;
+        }
+        self.print_counts(&tally)?;
+        if tally.counts.is_empty() {
+            note(format_args!("warning: {} has no lines", self.file.display()));
+        }
+        if let Some(why) = tally.why_useless() {
+            bail!("no line could be used: {why}");
+        }
+        Ok(())
+    }
+
+    fn need(&self) -> Need {
+        if self.dry_run { Need::Read } else { Need::Write }
+    }
+
+    async fn import(
+        &self,
+        client: &Client,
+        lines: &mut Receiver<Result<Line>>,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        loop {
+            let batch = next_batch(lines).await?;
+            if batch.is_empty() {
+                return Ok(());
+            }
+            let outcomes = self.send(client, &batch).await?;
+            self.note(&batch, outcomes, tally);
         }
     }
 
-    fn print_counts(&self, counts: &Counts) -> Result<()> {
-        if self.json {
-            return say(json!({ "dry_run": self.dry_run, "counts": counts }));
+    /// Connects anew for each batch. It so outlasts a restart of the server, and holds no lock on the log
+    /// while it waits.
+    async fn follow(
+        &self,
+        context: &Context,
+        lines: &mut Receiver<Result<Line>>,
+        tally: &mut Tally,
+    ) -> Result<()> {
+        let mut stop = std::pin::pin!(stop_requested()?);
+        let send = async |batch: &[Line]| {
+            context.with_client(self.need(), async |client| self.send(client, batch).await).await
+        };
+        // A wrong address or key is an error now, and is not tried again for ever.
+        send(&[]).await?;
+        let mut batch = Vec::new();
+        loop {
+            if batch.is_empty() {
+                batch = tokio::select! {
+                    next = next_batch(lines) => next?,
+                    () = &mut stop => Vec::new(),
+                };
+            }
+            if batch.is_empty() {
+                return Ok(());
+            }
+            match send(&batch).await {
+                Ok(outcomes) => self.note(&std::mem::take(&mut batch), outcomes, tally),
+                Err(error) => {
+                    note(format_args!("warning: {error:#}; trying again"));
+                    if tokio::time::timeout(RETRY_PAUSE, &mut stop).await.is_ok() {
+                        bail!("stopped before line {} was imported", batch[0].number);
+                    }
+                }
+            }
         }
-        let lines_with = |result| counts.get(&result).copied().unwrap_or(0);
-        let skipped: usize = counts
+    }
+
+    async fn send(&self, client: &Client, batch: &[Line]) -> Result<Vec<LineOutcome>> {
+        let events = ExternalEvents {
+            runtime: self.runtime.to_lowercase(),
+            runtime_id: self.runtime_id.clone(),
+            dry_run: self.dry_run,
+            lines: batch.iter().map(|line| line.text.clone()).collect(),
+        };
+        client.post_json(&["external-events"], &events).await
+    }
+
+    fn note(&self, batch: &[Line], outcomes: Vec<LineOutcome>, tally: &mut Tally) {
+        for (line, LineOutcome { mut result, id }) in batch.iter().zip(outcomes) {
+            if self.dry_run && result == LineResult::Imported && !tally.rehearsed.insert(id) {
+                result = LineResult::ImportedBefore;
+            }
+            *tally.counts.entry(result).or_default() += 1;
+            // The import goes on even if no one reads its output.
+            self.print_if_skipped(line, result).ok();
+        }
+    }
+
+    fn print_if_skipped(&self, line: &Line, result: LineResult) -> Result<()> {
+        let Some(why) = why_skipped(result) else { return Ok(()) };
+        let Line { file, number, .. } = line;
+        match (self.json, self.follow) {
+            (true, false) => say(json!({ "line": number, "skipped": result })),
+            (true, true) => {
+                say(json!({ "file": file.to_string_lossy(), "line": number, "skipped": result }))
+            }
+            (false, false) => say(format_args!("line {number}: skipped, {why}")),
+            (false, true) => say(format_args!("{}, line {number}: skipped, {why}", file.display())),
+        }
+    }
+
+    fn print_counts(&self, tally: &Tally) -> Result<()> {
+        if self.json {
+            return say(json!({ "dry_run": self.dry_run, "counts": tally.counts }));
+        }
+        let skipped: usize = tally
+            .counts
             .iter()
             .filter(|(result, _)| why_skipped(**result).is_some())
             .map(|(_, lines)| lines)
@@ -147,9 +233,9 @@ impl Import {
         say(format_args!(
             "{} {}. Repeats: {}. Not denials: {}. Skipped: {skipped}.",
             if self.dry_run { "Would import" } else { "Imported" },
-            count(lines_with(LineResult::Imported), "denial"),
-            lines_with(LineResult::ImportedBefore),
-            lines_with(LineResult::NoDenial),
+            count(tally.lines_with(LineResult::Imported), "denial"),
+            tally.lines_with(LineResult::ImportedBefore),
+            tally.lines_with(LineResult::NoDenial),
         ))
     }
 }

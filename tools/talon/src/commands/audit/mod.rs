@@ -3,6 +3,7 @@
 mod erase;
 mod export;
 mod import;
+mod import_input;
 mod selection;
 mod show;
 mod verify;
