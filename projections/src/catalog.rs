@@ -84,7 +84,9 @@ fn action_view(
     let definition = &governed.action.definition;
     let success_status_codes = match &definition.target {
         Target::Http(http) => http.success.clone(),
-        Target::Mcp(_) | Target::Plan | Target::External { .. } => Vec::new(),
+        Target::Mcp(_) | Target::Plan | Target::External { .. } | Target::Delegated { .. } => {
+            Vec::new()
+        }
     };
     ActionView {
         tenant_id: tenant.clone(),

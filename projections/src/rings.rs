@@ -178,6 +178,9 @@ fn contribution(entry: &Entry) -> Option<(Step, &str)> {
         | Event::Run(_)
         | Event::ToolCallRefused(_)
         | Event::SelfCallDecided(_)
+        | Event::Intercepted(_)
+        | Event::McpDecided(_)
+        | Event::McpReplied(_)
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
         | Event::WebhookAdded { .. }

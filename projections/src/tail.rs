@@ -74,6 +74,9 @@ fn summary(entry: &Entry) -> String {
         | Event::Run(_)
         | Event::ToolCallRefused(_)
         | Event::SelfCallDecided(_)
+        | Event::Intercepted(_)
+        | Event::McpDecided(_)
+        | Event::McpReplied(_)
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
         | Event::WebhookAdded { .. }

@@ -1,6 +1,7 @@
 //! OpenShell's contracts for supervisor middleware and gateway interceptors: the generated messages
 //! and services, and the rules that both peers apply to them.
 
+mod json;
 mod negotiation;
 mod startup;
 
@@ -22,6 +23,7 @@ mod openshell {
     }
 }
 
+pub use json::{json_of, json_of_value, protobuf_of};
 pub use negotiation::{HTTP_HOOKS_V2, Mismatch, check_peer, interceptor_peer, negotiate, peer};
 pub use openshell::extension::v1::*;
 pub use openshell::gateway_interceptor::v1 as interceptor;

@@ -84,3 +84,8 @@ async fn review_of(rig: &Rig, approval: &str) -> String {
     let operation = rig.admin(&format!("GET /v1/operations/{approval}")).await;
     format!("/reviews/{}", operation["operation_ref"].as_str().unwrap())
 }
+
+/// The first page that an operator sees.
+pub(crate) async fn fleet_page(rig: &Rig) -> String {
+    Visitor::with(rig, &rig.admin_key()).await.page("/console").await
+}

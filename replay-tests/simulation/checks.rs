@@ -115,6 +115,9 @@ pub(super) fn no_budget_is_overspent(log: &Reader) {
             | Event::Run(_)
             | Event::ToolCallRefused(_)
             | Event::SelfCallDecided(_)
+            | Event::Intercepted(_)
+            | Event::McpDecided(_)
+            | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::WebhookAdded { .. }

@@ -90,7 +90,7 @@ impl Fleet {
         let Totals { requests, denials, total_tokens } = self.sum_of_sessions().await?;
         ensure!(denials == 0, "{denials} calls were denied");
         ensure!(calls.contains(&requests), "{requests} calls were recorded, and not {calls:?}");
-        if self.route != Route::Middleware(Hooks::Request) {
+        if !matches!(self.route, Route::Middleware(hooks) if hooks.reply().is_none()) {
             let settled = total_tokens / TOKENS_PER_REPLY;
             ensure!(calls.contains(&settled), "{settled} calls were settled, and not {calls:?}");
         }
@@ -119,14 +119,20 @@ impl Fleet {
 }
 
 fn configured_site(route: Route) -> Result<Site> {
-    let site = empty_site()?;
+    let mut site = empty_site()?;
     for index in 0..AGENTS {
         site.agent(&agent_name(index), MODEL_LIST)?;
     }
     match route {
         Route::Proxy { provider } => site.proxy_to("openai", provider, "")?,
-        Route::Middleware(Hooks::RequestAndResponse) => site.govern_responses("")?,
-        Route::Middleware(Hooks::Request) => {}
+        Route::Middleware(hooks) => {
+            if hooks.is_v2() {
+                site.use_hooks_v2()?;
+            }
+            if hooks.reply().is_some() {
+                site.govern_responses("")?;
+            }
+        }
     }
     Ok(site)
 }

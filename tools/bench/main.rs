@@ -22,6 +22,7 @@ mod middleware_load;
 mod neighbour;
 mod nginx;
 mod noop;
+mod noop_v2;
 mod open_streams;
 mod peers;
 mod postgres;
@@ -41,8 +42,9 @@ use anyhow::{Result, ensure};
 use crate::measure::ROUNDS;
 
 /// The word of each part, in the order in which they run.
-const PARTS: [&str; 16] = [
+const PARTS: [&str; 17] = [
     "middleware",
+    "hooks-v2",
     "h2load",
     "proxy",
     "wrk",
@@ -88,6 +90,9 @@ async fn run(parts: &[&str]) -> Result<()> {
     println!("{}; {cores} cores; medians of {ROUNDS} rounds", setup::program()?.display());
     if chosen("middleware") {
         middleware::run().await?;
+    }
+    if chosen("hooks-v2") {
+        middleware::run_v2().await?;
     }
     if chosen("h2load") {
         h2load::run().await?;

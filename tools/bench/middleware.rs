@@ -22,6 +22,14 @@ pub(crate) async fn run() -> Result<()> {
         .await
 }
 
+/// Does the same through the second version of the hooks, and adds a stream.
+pub(crate) async fn run_v2() -> Result<()> {
+    compare_with_noop("hooks v2, 64 in flight", Hooks::RequestV2).await?;
+    compare_with_noop("hooks v2 with a whole reply, 64 in flight", Hooks::RequestAndResponseV2)
+        .await?;
+    compare_with_noop("hooks v2 with a stream, 64 in flight", Hooks::RequestAndStreamV2).await
+}
+
 async fn compare_with_noop(what: &str, hooks: Hooks) -> Result<()> {
     let fleet = Fleet::start(Route::Middleware(hooks))?;
     let (noop, noop_url) = noop::start(&fleet.site)?;

@@ -8,7 +8,7 @@ use memchr::memmem;
 use talon_proto::{
     Decision, HttpHeader, HttpRequestEvaluation, HttpRequestResult, HttpResponseBodyMode,
 };
-use talon_standins::{Request, Site, Supervisor};
+use talon_standins::{Dialect, Request, Site, Supervisor, Turn};
 use tokio::task::JoinSet;
 
 use crate::contest::{Generator, IN_FLIGHT, Throughput};
@@ -19,11 +19,44 @@ use crate::traffic::{self, AGENTS, EMAIL_ADDRESS, SESSION_HEADER, Traffic, agent
 /// One supervisor runs at most this many calls at once, on its one connection.
 pub(crate) const IN_FLIGHT_PER_CONNECTION: usize = 32;
 
+const STREAMED_PIECES: usize = 50;
+
 /// The hooks through which a supervisor takes each call.
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum Hooks {
     Request,
     RequestAndResponse,
+    /// These three are the second version's.
+    RequestV2,
+    RequestAndResponseV2,
+    RequestAndStreamV2,
+}
+
+impl Hooks {
+    pub(crate) fn is_v2(self) -> bool {
+        !matches!(self, Self::Request | Self::RequestAndResponse)
+    }
+
+    /// The provider's reply, if it is taken through the response hook.
+    pub(crate) fn reply(self) -> Option<Reply> {
+        match self {
+            Self::Request | Self::RequestV2 => None,
+            Self::RequestAndResponse | Self::RequestAndResponseV2 => {
+                Some(Reply::Whole(whole_reply().into()))
+            }
+            Self::RequestAndStreamV2 => {
+                let turn = Turn::saying(&["word "; STREAMED_PIECES]);
+                Some(Reply::Stream(Dialect::Chat.events(&turn, true).into()))
+            }
+        }
+    }
+}
+
+#[derive(Clone)]
+pub(crate) enum Reply {
+    Whole(Arc<str>),
+    /// Each event is a chunk of its own.
+    Stream(Arc<[String]>),
 }
 
 /// Supervisors that call one middleware. Clones share their connections and their place in the traffic.
@@ -31,8 +64,7 @@ pub(crate) enum Hooks {
 pub(crate) struct MiddlewareLoad {
     sandboxes: Arc<[Sandbox]>,
     callers: Callers,
-    /// The provider's reply, if it is taken through the response hook.
-    reply: Option<Arc<str>>,
+    reply: Option<Reply>,
     must_redact: bool,
     traffic: Traffic,
 }
@@ -66,8 +98,35 @@ impl Sandbox {
         result.map_err(|failure| anyhow!(failure))
     }
 
+    async fn deliver(&self, evaluation: &HttpRequestEvaluation, reply: &Reply) -> Result<()> {
+        match reply {
+            Reply::Whole(body) => self.deliver_whole(evaluation, body).await,
+            Reply::Stream(events) => self.deliver_stream(evaluation, events).await,
+        }
+    }
+
+    /// Takes a stream through the response hook. It fails unless the middleware sends it back to its end.
+    async fn deliver_stream(
+        &self,
+        evaluation: &HttpRequestEvaluation,
+        events: &[String],
+    ) -> Result<()> {
+        let asked = (evaluation, Some(self.token.as_str()));
+        let mut stage = self
+            .supervisor
+            .begin_response(asked, 200, [("content-type", "text/event-stream")])
+            .await?;
+        ensure!(stage.mode == Some(HttpResponseBodyMode::StreamBytes), "a stream was not read");
+        for event in events {
+            stage.send(event.as_bytes()).await?;
+        }
+        let delivery = stage.finish().await?;
+        ensure!(delivery.body.ends_with(b"[DONE]\n\n"), "a stream was not delivered: {delivery:?}");
+        Ok(())
+    }
+
     /// Takes a reply through the response hook. It fails unless the middleware reads and passes all of it.
-    async fn deliver(&self, evaluation: &HttpRequestEvaluation, reply: &str) -> Result<()> {
+    async fn deliver_whole(&self, evaluation: &HttpRequestEvaluation, reply: &str) -> Result<()> {
         let length = reply.len().to_string();
         let headers = [("content-type", "application/json"), ("content-length", &length)];
         let asked = (evaluation, Some(self.token.as_str()));
@@ -117,7 +176,7 @@ impl MiddlewareLoad {
         Ok(Self {
             sandboxes: sandboxes.into(),
             callers: Callers::Fleet,
-            reply: (hooks == Hooks::RequestAndResponse).then(|| whole_reply().into()),
+            reply: hooks.reply(),
             must_redact: true,
             traffic: Traffic::default(),
         })

@@ -24,9 +24,9 @@ use crate::child::Running;
 /// With this argument and a directory, the benchmark's program is the no-op middleware.
 pub(crate) const ARGUMENT: &str = "serve-noop";
 
-type Answer<T> = Result<Response<T>, Status>;
+pub(crate) type Answer<T> = Result<Response<T>, Status>;
 
-struct Noop;
+pub(crate) struct Noop;
 
 #[tonic::async_trait]
 impl SupervisorMiddleware for Noop {
@@ -109,6 +109,7 @@ pub(crate) async fn serve(dir: &Path) -> Result<()> {
     println!("https://{}", listener.local_addr()?);
     let router = transport(Some(&tls))?
         .add_service(SupervisorMiddlewareServer::new(Noop))
-        .add_service(HttpResponsePreReturnServer::new(Noop));
+        .add_service(HttpResponsePreReturnServer::new(Noop))
+        .add_service(http_hooks_server::HttpHooksServer::new(Noop));
     Ok(router.serve_with_incoming(connections(listener)).await?)
 }

@@ -90,6 +90,12 @@ fn notice(agent: &AgentView, reason: &str) -> Notice {
             href: own_page,
             link_label: "Agent",
         },
+        "missed_creation_notice" => Notice {
+            tone: "bad",
+            text: agent.missed_creations_in_words(),
+            href: url("/console/evidence", &[("agent_id", name)]),
+            link_label: "Evidence",
+        },
         about_a_budget => Notice {
             tone: "warn",
             text: words(about_a_budget),

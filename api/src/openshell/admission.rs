@@ -54,12 +54,17 @@ async fn take_room(talon: &Talon, head: &Parts, rpc: Rpc) -> Result<CallMemory, 
             Resource::ModelRequests
         }
         Rpc::EvaluateResponse => Resource::Replies,
+        Rpc::Intercept => Resource::ApiRequests,
         Rpc::Tokenless => {
             Connection::admit(&head.extensions, None)?;
             return Ok(CallMemory::Tokenless(Vec::new()));
         }
     };
-    let share = talon.calls().admit_supervisor(authorization_in(&head.headers)).await?;
+    let authorization = authorization_in(&head.headers);
+    let share = match rpc {
+        Rpc::Intercept => talon.interceptions().admit(authorization).await?,
+        _ => talon.calls().admit_supervisor(authorization).await?,
+    };
     let overloaded = |_| talon.calls().refuse_overloaded();
     Connection::admit(&head.extensions, Some(&share)).map_err(overloaded)?;
     let memory = share.take(resource, CALL_BYTES).map_err(overloaded)?;

@@ -24,12 +24,17 @@ pub(super) enum Rpc {
     EvaluateSocket,
     /// The request hook of the second version, which is a stream. Its response hook is `EvaluateResponse`.
     EvaluateRequestHook,
+    /// The interceptor's `Evaluate`, which the gateway calls.
+    Intercept,
     /// `Describe`, `ValidateConfig`, and any that Talon does not serve.
     Tokenless,
 }
 
 impl Rpc {
     pub(super) fn at(path: &str) -> Self {
+        if path.ends_with(".GatewayInterceptor/Evaluate") {
+            return Self::Intercept;
+        }
         match path.rsplit('/').next() {
             Some("EvaluateHttpRequest") => Self::EvaluateRequest,
             Some("EvaluateHttpRequestHook") => Self::EvaluateRequestHook,

@@ -17,6 +17,8 @@ use super::call::{GrpcCall, Rpc};
 pub(super) const MESSAGE_BYTES_MAX: u32 = 8 * 1024 * 1024;
 /// This limit holds for `Describe` and `ValidateConfig`, which anyone may call.
 const TOKENLESS_MESSAGE_BYTES_MAX: u32 = 64 * 1024;
+/// A policy with thousands of rules fits into this.
+const INTERCEPTED_MESSAGE_BYTES_MAX: u32 = 2 * 1024 * 1024;
 /// OpenShell itself gives up on a call after 30 s at most.
 const MESSAGE_TIMEOUT: Duration = Duration::from_secs(30);
 /// A refused message is read and forgotten for this long, so that its sender is ready for the answer.
@@ -78,6 +80,7 @@ impl Messages {
         let Some(Prefix { bytes, length }) = self.next_prefix().await? else { return Ok(None) };
         let limit = match self.rpc {
             Rpc::Tokenless => TOKENLESS_MESSAGE_BYTES_MAX,
+            Rpc::Intercept => INTERCEPTED_MESSAGE_BYTES_MAX,
             _ => MESSAGE_BYTES_MAX,
         };
         if length > limit {

@@ -1,11 +1,13 @@
-//! The supervisor middleware for NVIDIA OpenShell. OpenShell shows Talon a sandbox's requests,
-//! responses and WebSocket messages over gRPC, and enforces the answers itself.
+//! The supervisor middleware and the gateway interceptor for NVIDIA OpenShell. OpenShell shows Talon a
+//! sandbox's traffic and the gateway's own calls over gRPC, and enforces the answers itself.
 
 mod admission;
 mod call;
 mod hook_stream;
+mod interceptor;
 mod messages;
 mod middleware;
+mod policy;
 mod request;
 mod response;
 mod result;
@@ -14,4 +16,6 @@ mod service;
 mod v2;
 mod websocket;
 
+pub use interceptor::{INTERCEPTED_RPCS, InterceptedRpc};
+pub use policy::{PolicyCheck, PolicyFindings};
 pub use server::{TlsError, connections, serve, transport};

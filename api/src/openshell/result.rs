@@ -7,6 +7,7 @@ use talon_domain::call::CallDecided;
 use talon_domain::content::Tier;
 use talon_domain::denial::Denial;
 use talon_domain::event::{Entry, Event};
+use talon_domain::mcp::McpDecided;
 use talon_domain::policy::PiiAction;
 use talon_projections::evidence;
 use talon_proto::header_mutation::Operation;
@@ -22,10 +23,12 @@ const REASON_BYTES_MAX: usize = 4096;
 pub(super) fn of_answer(answer: Answer) -> HttpRequestResult {
     match answer {
         Answer::Decided { entry, replacement } => {
-            let Event::CallDecided(decided) = &entry.event else {
-                return of_undecided(&Undecided::LogUnavailable);
+            let result = match &entry.event {
+                Event::CallDecided(decided) => of_call(decided, replacement),
+                Event::McpDecided(decided) => of_mcp_request(decided, replacement),
+                _ => return of_undecided(&Undecided::LogUnavailable),
             };
-            labelled(of_call(decided, replacement), Some(&entry))
+            labelled(result, Some(&entry))
         }
         Answer::SelfCall { entry, assertion } => {
             let result = match assertion {
@@ -89,8 +92,19 @@ fn of_call(decided: &CallDecided, replacement: Option<Vec<u8>>) -> HttpRequestRe
         let message = denial.message(provider, verdict.currency());
         return HttpRequestResult { findings, ..denied(denial.code(), message) };
     }
+    HttpRequestResult { findings, ..allowed(replacement, decided.call.settles()) }
+}
+
+fn of_mcp_request(decided: &McpDecided, replacement: Option<Vec<u8>>) -> HttpRequestResult {
+    match decided.verdict.denials.first() {
+        Some(denial) => denied(denial.code(), denial.message(None, "")),
+        None => allowed(replacement, decided.request.delegation.hooks.responses),
+    }
+}
+
+fn allowed(replacement: Option<Vec<u8>>, reads_the_response: bool) -> HttpRequestResult {
     let mut header_mutations = Vec::new();
-    if decided.call.settles() {
+    if reads_the_response {
         // OpenShell does not show the body of a compressed response.
         header_mutations.push(overwrite("accept-encoding", "identity".into()));
     }
@@ -98,7 +112,6 @@ fn of_call(decided: &CallDecided, replacement: Option<Vec<u8>>) -> HttpRequestRe
         decision: Decision::Allow.into(),
         has_body: replacement.is_some(),
         body: replacement.unwrap_or_default(),
-        findings,
         header_mutations,
         ..HttpRequestResult::default()
     }

@@ -1,4 +1,4 @@
-//! Sets up the gRPC server, and serves the middleware's services on it.
+//! Sets up the gRPC server, and serves the middleware's and the interceptor's services on it.
 
 use std::error::Error;
 use std::path::Path;
@@ -9,6 +9,7 @@ use axum::middleware::from_fn_with_state;
 use talon_config::{OpenShell, Tls};
 use talon_proto::http_hooks_server::HttpHooksServer;
 use talon_proto::http_response_pre_return_server::HttpResponsePreReturnServer;
+use talon_proto::interceptor::gateway_interceptor_server::GatewayInterceptorServer;
 use talon_proto::supervisor_middleware_server::SupervisorMiddlewareServer;
 use talon_runtime::Talon;
 use tokio::net::TcpListener;
@@ -67,10 +68,12 @@ pub async fn serve(
     let limit = messages::MESSAGE_BYTES_MAX as usize;
     let requests = SupervisorMiddlewareServer::new(middleware.clone());
     let responses = HttpResponsePreReturnServer::new(middleware.clone());
-    let hooks_v2 = HttpHooksServer::new(middleware);
+    let hooks_v2 = HttpHooksServer::new(middleware.clone());
+    let interceptor = GatewayInterceptorServer::new(middleware);
     let routes = Routes::new(requests.max_decoding_message_size(limit))
         .add_service(responses.max_decoding_message_size(limit))
         .add_service(hooks_v2.max_decoding_message_size(limit))
+        .add_service(interceptor)
         .into_axum_router()
         .layer(from_fn_with_state(talon, admission::admit));
     let sockets = futures_util::stream::unfold(listener.into(), async |mut listener: Listener| {

@@ -13,10 +13,9 @@ use tonic::{Request, Response, Status, Streaming};
 
 use super::call::GrpcCall;
 use super::hook_stream::{HookStream, Results};
-use super::middleware::Middleware;
+use super::middleware::{Middleware, VERSION, unless_refused};
 use super::{request, result, websocket};
 
-const VERSION: &str = env!("CARGO_PKG_VERSION");
 /// This is written for OpenShell's filter, which drops dots, commas and slashes.
 const CONFIG_REFUSED: &str =
     "Talon takes no config in a sandbox policy: remove it and use Talon agent files";
@@ -48,14 +47,6 @@ fn own_metadata(version: HttpHookVersion, caller: Option<&PeerMetadata>) -> Peer
     };
     let own = peer("talon", VERSION);
     if wants_v2 { own.requiring(HTTP_HOOKS_V2) } else { own }
-}
-
-/// Turns admission's refusal into a gRPC error, for the calls that have no coded denial.
-fn unless_refused<T>(request: &Request<T>) -> Result<(), Status> {
-    match GrpcCall::of(request).as_deref().and_then(GrpcCall::refusal) {
-        Some(refusal) => Err(Status::resource_exhausted(refusal.message())),
-        None => Ok(()),
-    }
 }
 
 #[tonic::async_trait]

@@ -45,7 +45,7 @@ impl Review {
     async fn of(app: &App, permit: &ReadPermit, operation: &Operation) -> Result<Self, ApiError> {
         let intent = &operation.intent;
         let generation = &app.talon.policy().active()?.generation;
-        let governed = generation.governed(&intent.owner, &intent.action);
+        let governed = generation.governed_operation(&intent.owner, &intent.action);
         let terms_today = governed.map(|(_agent, action)| action.terms(generation));
         Ok(Self {
             operation: operations::view(app, permit, operation).await?,

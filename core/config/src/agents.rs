@@ -13,7 +13,10 @@ use crate::files::shared::if_set;
 use crate::problem::Report;
 use crate::watch::agent_files;
 use crate::yaml::Document;
-use crate::{AGENT_FILE, AgentSource, Problem, Profile, approvals, classification, legacy, proxy};
+use crate::{
+    AGENT_FILE, AgentSource, ClaimableBy, Problem, Profile, approvals, classification, legacy,
+    proxy,
+};
 
 const TEAM_BYTES_MAX: usize = 128;
 
@@ -23,6 +26,7 @@ pub(crate) struct Fleet {
     pub(crate) agents: BTreeMap<AgentName, Agent>,
     pub(crate) profiles: BTreeMap<AgentName, Profile>,
     pub(crate) queries: BTreeMap<AgentName, BTreeMap<ActionName, String>>,
+    pub(crate) claimable_by: BTreeMap<AgentName, ClaimableBy>,
     subjects: BTreeMap<Subject, AgentName>,
     keys: BTreeMap<SecretName, AgentName>,
 }
@@ -33,6 +37,7 @@ struct ValidAgent {
     policy: Agent,
     profile: Profile,
     queries: BTreeMap<ActionName, String>,
+    claimable_by: ClaimableBy,
 }
 
 impl Fleet {
@@ -63,7 +68,8 @@ impl Fleet {
     ) -> Result<(), Problem> {
         let mut document = Document::read(path)?;
         legacy::remove(&mut document, legacy::AGENT, report);
-        let ValidAgent { name, policy, profile, queries } = agent(&document, baseline, report)?;
+        let ValidAgent { name, policy, profile, queries, claimable_by } =
+            agent(&document, baseline, report)?;
         if let Some(other) = self.profiles.get(&name) {
             let taken = format!("{} has this name too", other.file.display());
             return Err(document.problem("agent.name", taken));
@@ -76,6 +82,9 @@ impl Fleet {
         }
         if !queries.is_empty() {
             self.queries.insert(name.clone(), queries);
+        }
+        if claimable_by != ClaimableBy::default() {
+            self.claimable_by.insert(name.clone(), claimable_by);
         }
         self.profiles.insert(name.clone(), profile);
         self.agents.insert(name, policy);
@@ -185,7 +194,9 @@ fn agent(
         runs: runs(policies.runs, document)?,
         approvals_expire_after,
     };
-    approvals::check(&baseline.rules, &policy, &catalog, document)?;
+    approvals::check(baseline, &policy, &catalog, document)?;
+    let claimable_by = agent.workload_identity.claimable_by;
+    claimable_by.check(document)?;
     let profile = Profile {
         file: document.path.clone(),
         version: agent.version,
@@ -193,7 +204,7 @@ fn agent(
         use_case: agent.use_case,
         metadata,
     };
-    Ok(ValidAgent { name: agent.name, policy, profile, queries: catalog.queries })
+    Ok(ValidAgent { name: agent.name, policy, profile, queries: catalog.queries, claimable_by })
 }
 
 fn runs(block: RunsBlock, document: &Document) -> Result<RunPolicy, Problem> {

@@ -5,13 +5,15 @@ use talon_domain::action::{
     RuleSource,
 };
 use talon_domain::ids::{ActionName, Group, RuleId};
-use talon_domain::policy::{Agent, Glob, Rules};
+use talon_domain::mcp::McpServer;
+use talon_domain::policy::{Agent, Glob, Organization, Rules};
 
 use crate::Problem;
 use crate::actions::Catalog;
 use crate::files::actions::{
     ApprovalsBlock, ArgumentRuleBlock, EffectName, PlanReviewBlock, RuleBlock,
 };
+use crate::mcp_servers::{check_tool_pattern, names_a_tool};
 use crate::yaml::Document;
 
 const RULES_MAX: usize = 64;
@@ -137,14 +139,20 @@ fn key_of(id: &RuleId, rule: &ActionRule) -> String {
 
 /// Validates an agent's rules, and the baseline's, against that agent's actions.
 pub(crate) fn check(
-    baseline: &Rules,
+    organization: &Organization,
     agent: &Agent,
     catalog: &Catalog,
     document: &Document,
 ) -> Result<(), Problem> {
     for (id, rule) in &agent.rules.approvals.rules {
+        let is_of_a_server = |glob: &&Glob| names_a_tool(glob, organization);
+        for glob in rule.actions.iter().filter(is_of_a_server) {
+            check_tool_pattern(glob)
+                .map_err(|message| document.problem(&key_of(id, rule), message))?;
+        }
         let is_idle = |glob: &&Glob| {
-            !agent.actions.keys().any(|name| glob.matches_in_any_case(name.as_str()))
+            !is_of_a_server(glob)
+                && !agent.actions.keys().any(|name| glob.matches_in_any_case(name.as_str()))
         };
         if let Some(glob) = rule.actions.iter().find(is_idle) {
             return Err(document.problem(
@@ -154,8 +162,15 @@ pub(crate) fn check(
         }
     }
     for name in agent.actions.keys() {
-        check_action(name, baseline, agent, catalog)
-            .map_err(|message| document.problem(&format!("actions.definitions.{name}"), message))?;
+        let problem = |message| document.problem(&format!("actions.definitions.{name}"), message);
+        if let Some((server, _)) = name.as_str().split_once(McpServer::SEPARATOR)
+            && organization.mcp_servers.contains_key(server)
+        {
+            return Err(problem(format!(
+                "names that start with `{server}__` are that MCP server's tools"
+            )));
+        }
+        check_action(name, &organization.rules, agent, catalog).map_err(problem)?;
     }
     Ok(())
 }

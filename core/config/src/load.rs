@@ -95,6 +95,7 @@ impl Sources {
         let credentials = gateway.credential_sources(&block.providers);
         let providers = gateway.providers(block.providers, &prices);
         let models = gateway.model_names(block.models, &providers);
+        let mcp_servers = gateway.mcp_servers(std::mem::take(&mut block.openshell.mcp_servers))?;
         let responses = &block.openshell.response_governance;
         let settlement_timeout = responses.settlement_timeout.and_then(|span| if_set(span.0));
         let baseline =
@@ -105,9 +106,12 @@ impl Sources {
             retention: retention(file.content_retention_days, &document)?,
             settlement_timeout: settlement_timeout.unwrap_or(SETTLEMENT_TIMEOUT_DEFAULT),
             sandbox_streams: responses.streams,
+            interception: block.openshell.interceptor.rules(),
+            mcp_servers,
             detectors: detection.detectors,
             ..baseline
         };
+        gateway.check_rules_on_tools(&organization);
         recognizers::add_street_addresses_to_a_model(&mut organization);
         let proxy = proxy::settings(
             block.listen_prefix,
@@ -140,6 +144,7 @@ impl Sources {
             webhooks,
             queries: fleet.queries,
             profiles: fleet.profiles,
+            claimable_by: fleet.claimable_by,
             prices: prices.describe(),
             network: self.read_network(file.network, &document, watched)?,
             detectors: detection.settings,

@@ -40,7 +40,7 @@ fn own_host(text: &str) -> Option<(Host, Option<u16>)> {
 }
 
 impl GatewayReader<'_> {
-    fn problem(&self, key: &str, message: &str) -> Problem {
+    pub(crate) fn problem(&self, key: &str, message: &str) -> Problem {
         self.document.problem(&format!("gateway.openshell.{key}"), message)
     }
 
@@ -78,11 +78,13 @@ impl GatewayReader<'_> {
         if !(Duration::from_millis(10)..=Duration::from_secs(30)).contains(&request_timeout) {
             return Err(self.problem("request_timeout", "expected 10ms to 30s"));
         }
+        let identity = self.identity(block.identity)?;
         Ok(OpenShell {
             // `:50051` is Go's way to say every interface.
             listen: format!("{}:{port}", if_set(host).unwrap_or("0.0.0.0")),
             tls,
-            identity: self.identity(block.identity)?,
+            interceptor: self.interceptor(block.interceptor, &identity.audience)?,
+            identity,
             name: block.middleware_name.unwrap_or_else(|| "talon".parse().expect("a valid name")),
             max_payload_bytes,
             request_timeout,

@@ -18,7 +18,7 @@ use talon_domain::ids::{
 };
 use talon_inspect::Exemptions;
 
-use crate::{DetectorSettings, FixedHeaders, Network};
+use crate::{ClaimableBy, DetectorSettings, FixedHeaders, Interceptor, Network};
 
 /// Everything in a valid configuration that is not policy.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -47,6 +47,9 @@ pub struct Settings {
     pub network: Network,
     #[serde(default, skip_serializing_if = "is_default")]
     pub detectors: DetectorSettings,
+    /// Only the agents that someone may claim are listed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub claimable_by: BTreeMap<AgentName, ClaimableBy>,
 }
 
 /// The settings that may differ between the nodes of one log.
@@ -97,6 +100,9 @@ pub struct OpenShell {
     pub hooks: Hooks,
     #[serde(default, skip_serializing_if = "is_default")]
     pub http_hooks: HttpHookVersion,
+    /// `None` if Talon is no gateway interceptor.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub interceptor: Option<Interceptor>,
 }
 
 /// Which of OpenShell's two sets of HTTP hooks Talon's manifest asks for. Both are always served.

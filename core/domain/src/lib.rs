@@ -25,6 +25,8 @@
 //! | [`call`] | A model call, its verdict, its reply and its settlement |
 //! | [`action`] | The catalog of actions, and operations with their approvals and attempts |
 //! | [`run`] | Model loops that Talon drives itself |
+//! | [`mcp`] | A sandbox's messages to an MCP server, and the calls among them that wait for approval |
+//! | [`interception`] | The calls to OpenShell's gateway that Talon rules on |
 //! | [`access`] | People's credentials, the vault's entries and the bindings of sandboxes |
 //!
 //! They are judged with the help of these:
@@ -54,7 +56,9 @@ pub mod encoding;
 pub mod event;
 pub mod family;
 pub mod ids;
+pub mod interception;
 pub mod limits;
+pub mod mcp;
 pub mod money;
 pub mod policy;
 pub mod route;

@@ -73,6 +73,9 @@ pub(crate) fn announced_key(event: &Event) -> Option<&str> {
         | Event::Run(_)
         | Event::ToolCallRefused(_)
         | Event::SelfCallDecided(_)
+        | Event::Intercepted(_)
+        | Event::McpDecided(_)
+        | Event::McpReplied(_)
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
         | Event::WebhookAdded { .. }

@@ -19,6 +19,7 @@ mod json;
 mod listing;
 mod lookups;
 mod mask;
+pub mod mcp;
 mod multipart;
 mod offsets;
 pub mod providers;

@@ -18,6 +18,7 @@
 //! | `foundation` | Those parts together, for the services' constructors |
 //! | `access`, `views`, `health`, `upkeep`, `webhooks` | Who is calling; reading; readiness; deadlines; notices |
 //! | `calls`, `actions`, `runs`, `audit` | Model calls; operations; native runs; the log as evidence |
+//! | `interception` | The calls that OpenShell's gateway asks about |
 //! | `talon` | Opening and wiring |
 
 mod access;
@@ -33,6 +34,7 @@ mod error;
 mod foundation;
 mod health;
 mod identity;
+mod interception;
 mod ledger;
 mod offline;
 mod permits;
@@ -83,6 +85,7 @@ pub use detection::slow_detectors::DetectorCheck;
 pub use error::Fault;
 pub use health::service::{Health, Unready};
 pub use identity::key_set::fetch_keys;
+pub use interception::{GatewayCaller, GatewayRequest, Interceptions};
 pub use ledger::service::CommandEffect;
 pub use offline::history::History;
 pub use offline::migration::Migration;

@@ -202,7 +202,7 @@ impl Evidence {
         });
     }
 
-    fn describe_delegation(&mut self, delegation: &Delegation, caller: Option<&Caller>) {
+    pub(super) fn describe_delegation(&mut self, delegation: &Delegation, caller: Option<&Caller>) {
         self.delegate(Runtime {
             id: delegation.issuer.to_string(),
             policy_ref: or_empty(delegation.registration.as_ref()),

@@ -41,6 +41,9 @@ impl Evidence {
             Event::CallFailed(failed) => self.describe_giving_up(failed, log),
             Event::StrayReply(stray) => self.describe_stray_reply(stray),
             Event::SelfCallDecided(call) => self.describe_self_call(call),
+            Event::Intercepted(interception) => self.describe_interception(interception),
+            Event::McpDecided(decided) => self.describe_mcp_request(decided),
+            Event::McpReplied(replied) => self.describe_mcp_reply(replied),
             Event::IdentityRefused { failure, sandbox } => {
                 self.describe_refusal(*failure, sandbox.as_ref())
             }

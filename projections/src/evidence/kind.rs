@@ -41,6 +41,9 @@ pub(super) fn invocation_type(event: &Event) -> Option<&'static str> {
         Event::Run(_) => "run_lifecycle",
         Event::ToolCallRefused(_) => "mcp_refusal",
         Event::SelfCallDecided(_) => "workload_assertion",
+        Event::Intercepted(_) => "gateway_interception",
+        Event::McpDecided(_) => "mcp_request",
+        Event::McpReplied(_) => "mcp_response",
         Event::BudgetThresholdCrossed(_) => "budget_threshold",
         Event::CredentialIssued(_) | Event::CredentialRevoked { .. } => "credential_change",
     })
@@ -64,6 +67,8 @@ pub fn id_of(entry: &Entry) -> String {
         | Event::SelfCallDecided(_) => GATEWAY,
         Event::Operation(_) | Event::ToolCallRefused(_) => ACTION,
         Event::Run(_) => "nat",
+        Event::McpDecided(_) | Event::McpReplied(_) => "mcp",
+        Event::Intercepted(_) => "int",
         Event::ExternalDenied { .. } => "ext",
         Event::LogCreated { .. }
         | Event::LogContinued(_)

@@ -22,6 +22,8 @@ use talon_domain::route::Route;
 use talon_domain::run::RunStatus;
 use talon_domain::time::Timestamp;
 
+use super::interception::InterceptionView;
+use super::mcp::McpView;
 use crate::views::views;
 
 views! {
@@ -77,6 +79,10 @@ views! {
         #[optional]
         action_lifecycle: Option<ActionLifecycle>,
         #[optional] run_lifecycle: Option<RunLifecycle>,
+        #[optional]
+        interception: Option<InterceptionView>,
+        #[optional]
+        mcp: Option<McpView>,
         #[optional]
         request: Option<RequestFacts>,
         #[optional]

@@ -68,7 +68,7 @@ impl Evidence {
         }
     }
 
-    fn describe_sandbox(&mut self, ids: &SandboxRequest) {
+    pub(super) fn describe_sandbox(&mut self, ids: &SandboxRequest) {
         self.delegate(Runtime {
             reference: ids.sandbox.to_string(),
             request_id: or_empty(ids.request.as_ref()),
@@ -89,7 +89,7 @@ impl Evidence {
 
     /// `request_record` is the evidence id of the decision on the request, or empty if that is
     /// unknown.
-    fn describe_reply(
+    pub(super) fn describe_reply(
         &mut self,
         reply: &ReplyFacts,
         provider: Option<&ProviderName>,

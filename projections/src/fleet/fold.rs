@@ -9,6 +9,7 @@ use talon_domain::state::{Key, Row, Rows};
 use talon_domain::time::Timestamp;
 use talon_engine::{Fold, RowCache};
 
+use super::creations::{note_binding_by_command, note_interception};
 use crate::rings::apply_to_rings;
 use crate::views::views;
 
@@ -74,6 +75,10 @@ impl Fold for Fleet {
             Event::CallSettled(settled) => note_settlement(rows, settled),
             Event::CallFailed(failed) => note_failure(rows, failed, entry.time),
             Event::Operation(event) => note_operation(rows, event, entry.time),
+            Event::Intercepted(interception) => note_interception(rows, interception, entry.time),
+            Event::SubjectBound { owner, by_label: false, .. } => {
+                note_binding_by_command(rows, owner, entry.time);
+            }
             Event::AgentRefusalsCounted(counted) => {
                 change_activity(rows, &counted.owner, |activity| {
                     activity.requests += counted.counts.total_calls();
@@ -90,7 +95,7 @@ impl Fold for Fleet {
             | Event::GenerationRejected(_)
             | Event::AgentDisabled { .. }
             | Event::AgentEnabled { .. }
-            | Event::SubjectBound { .. }
+            | Event::SubjectBound { by_label: true, .. }
             | Event::SubjectUnbound { .. }
             | Event::FileBindingEnded { .. }
             | Event::ExternalDenied { .. }
@@ -104,6 +109,8 @@ impl Fold for Fleet {
             | Event::Run(_)
             | Event::ToolCallRefused(_)
             | Event::SelfCallDecided(_)
+            | Event::McpDecided(_)
+            | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::WebhookAdded { .. }

@@ -1,7 +1,9 @@
 //! The agents: their state, their activity and how much of their budgets is used.
 
+mod creations;
 mod fold;
 mod view;
 
+pub use creations::MissedCreation;
 pub use fold::{Activity, Fleet};
 pub use view::{AgentView, BindingView, Budget};

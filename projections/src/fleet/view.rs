@@ -12,6 +12,7 @@ use talon_domain::state::{Binding, BoundSubject, Key, Switch};
 use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Reader, State};
 
+use super::creations::MissedCreation;
 use super::fold::{Activity, Fleet, LastFailure, key_of};
 use crate::CurrencyTotal;
 use crate::effective::Setting;
@@ -19,6 +20,7 @@ use crate::text::or_empty;
 use crate::views::views;
 
 const BINDINGS_SHOWN_MAX: usize = 1000;
+const NAMES_SHOWN_MAX: usize = 5;
 const FAILURES_COUNTED_MAX: usize = 10_000;
 const DAY_MICROS: i64 = 86_400_000_000;
 
@@ -31,7 +33,8 @@ views! {
         /// A command, and not the agent's file, decides `enabled`.
         switched_by_command: bool,
         /// `pending_approvals`, `unknown_outcomes`, `recent_failures`, `unpriced_model`,
-        /// `ignored_header`, or `daily_budget_low` or `monthly_budget_low` at four fifths.
+        /// `ignored_header`, `missed_creation_notice`, or `daily_budget_low` or `monthly_budget_low`
+        /// at four fifths.
         attention: Vec<String>,
         /// Sessions with a model call that failed for good in the last 24 hours.
         sessions_with_recent_failures: u64,
@@ -39,8 +42,11 @@ views! {
         activity: Activity,
         #[optional]
         key_secret_name: String,
-        /// Those in the file, and the first 1,000 made by command.
+        /// Those in the file, and the first 1,000 made by command or by label.
         bindings: Vec<BindingView>,
+        /// Sandboxes that claimed the agent in the last 24 hours, and were never bound to it.
+        #[optional]
+        missed_creations: Vec<MissedCreation>,
         #[optional]
         profile: Option<Profile>,
         /// The merged policy. Lists leave it out.
@@ -70,6 +76,26 @@ views! {
 }
 
 impl AgentView {
+    /// Says which sandboxes were never bound to the agent, and what to do about that.
+    pub fn missed_creations_in_words(&self) -> String {
+        let name_of = |creation: &MissedCreation| match &creation.sandbox_name {
+            Some(name) => name.to_string(),
+            None => "one with no name".into(),
+        };
+        let names: Vec<_> =
+            self.missed_creations.iter().take(NAMES_SHOWN_MAX).map(name_of).collect();
+        let more = match self.missed_creations.len() - names.len() {
+            0 => String::new(),
+            others => format!(" and {others} more"),
+        };
+        format!(
+            "No creation notice has bound these sandboxes, so they are denied: {}{more}. If one exists, \
+             run `talon agents bind {} <its id>`",
+            names.join(", "),
+            self.name
+        )
+    }
+
     /// The agent together with its present tenant.
     pub fn owner(&self) -> Owner {
         Owner { tenant: self.tenant_id.clone(), agent: self.name.clone() }
@@ -122,18 +148,20 @@ impl Fleet {
         let budgets = budgets(reader, generation.policy(), &owner, agent, now)?;
         let activity: Activity = reader.fold::<Self>().get(&key_of(&owner))?.unwrap_or_default();
         let switch = reader.fold::<State>().get(&Switch::key(name))?;
+        let missed_creations = MissedCreation::all_of(reader, &owner, now)?;
         Ok(AgentView {
             name: name.clone(),
             tenant_id: agent.tenant.clone(),
             enabled: switch.map_or(!agent.disabled, |switch| switch.enabled),
             switched_by_command: switch.is_some(),
-            attention: attention(&budgets, &activity, now),
+            attention: attention(&budgets, &activity, &missed_creations, now),
             sessions_with_recent_failures: sessions_with_recent_failures(reader, &owner, now),
             effective: Vec::new(),
             budgets,
             activity,
             key_secret_name: or_empty(agent.key.as_ref()),
             bindings: bindings(reader, name, agent)?,
+            missed_creations,
             profile: profile.cloned(),
         })
     }
@@ -170,7 +198,12 @@ fn budgets(
 }
 
 /// The reasons for which an operator should look at an agent.
-fn attention(budgets: &[Budget], activity: &Activity, now: Timestamp) -> Vec<String> {
+fn attention(
+    budgets: &[Budget],
+    activity: &Activity,
+    missed_creations: &[MissedCreation],
+    now: Timestamp,
+) -> Vec<String> {
     let low = budgets.iter().filter(|budget| budget.is_low());
     let mut reasons: Vec<_> = low.map(|budget| format!("{}_budget_low", budget.period)).collect();
     let is_recent = |at: Option<Timestamp>| at.is_some_and(|at| at.plus_micros(DAY_MICROS) > now);
@@ -180,6 +213,7 @@ fn attention(budgets: &[Budget], activity: &Activity, now: Timestamp) -> Vec<Str
         ("recent_failures", is_recent(activity.last_failure_at)),
         ("unpriced_model", is_recent(activity.last_unpriced_at)),
         ("ignored_header", is_recent(activity.last_ignored_header_at)),
+        ("missed_creation_notice", !missed_creations.is_empty()),
     ];
     for (reason, applies) in others {
         if applies {
@@ -210,8 +244,8 @@ fn bindings(
         let BoundSubject(subject) = row?;
         // A binding that was made while the agent had another tenant no longer counts.
         let binding = state.get(&Binding::key(&subject))?;
-        if binding.is_some_and(|binding| binding.owner.tenant == agent.tenant) {
-            bindings.push(BindingView { subject, source: BindingSource::Command });
+        if let Some(binding) = binding.filter(|binding| binding.owner.tenant == agent.tenant) {
+            bindings.push(BindingView { subject, source: binding.source() });
         }
     }
     Ok(bindings)

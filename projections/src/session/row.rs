@@ -151,6 +151,9 @@ impl SessionRow {
             | Event::BudgetThresholdCrossed(_)
             | Event::ToolCallRefused(_)
             | Event::SelfCallDecided(_)
+            | Event::Intercepted(_)
+            | Event::McpDecided(_)
+            | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::WebhookAdded { .. }
@@ -254,6 +257,9 @@ fn claims_in(event: &Event) -> Option<&Claims> {
         | Event::Run(_)
         | Event::ToolCallRefused(_)
         | Event::SelfCallDecided(_)
+        | Event::Intercepted(_)
+        | Event::McpDecided(_)
+        | Event::McpReplied(_)
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
         | Event::WebhookAdded { .. }

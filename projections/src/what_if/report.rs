@@ -205,6 +205,9 @@ fn add_spend(tallies: &mut BTreeMap<AgentName, Tallies>, event: &Event) {
         | Event::Run(_)
         | Event::ToolCallRefused(_)
         | Event::SelfCallDecided(_)
+        | Event::Intercepted(_)
+        | Event::McpDecided(_)
+        | Event::McpReplied(_)
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
         | Event::WebhookAdded { .. }

@@ -130,6 +130,9 @@ impl<'a> WhatIf<'a> {
             | Event::Run(_)
             | Event::ToolCallRefused(_)
             | Event::SelfCallDecided(_)
+            | Event::Intercepted(_)
+            | Event::McpDecided(_)
+            | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::WebhookAdded { .. }
@@ -300,8 +303,10 @@ impl<'a> WhatIf<'a> {
             return Ok(describe_ruling(&intent.ruling));
         };
         let mut results = None;
-        if let Some((_, in_draft)) = draft.governed(&intent.owner, &intent.action) {
-            if let Some((_, in_original)) = original.governed(&intent.owner, &intent.action) {
+        if let Some((_, in_draft)) = draft.governed_operation(&intent.owner, &intent.action) {
+            if let Some((_, in_original)) =
+                original.governed_operation(&intent.owner, &intent.action)
+            {
                 results = in_draft.results_from(in_original, &judged.results);
             }
             if results.is_none() {

@@ -18,6 +18,8 @@ impl Gateway {
     pub const ISSUER: &str = "openshell-gateway:openshell";
     /// The `aud` claim of its tokens, which is that of a middleware named `talon`.
     pub const AUDIENCE: &str = "urn:openshell:extension:middleware:talon";
+    /// The `aud` claim of its own tokens, which is that of an interceptor named `talon`.
+    pub const INTERCEPTOR_AUDIENCE: &str = "urn:openshell:extension:interceptor:talon";
 
     /// Makes a gateway with a new random key, which it publishes under the id `kid`.
     pub fn new(kid: &str) -> Self {
@@ -35,6 +37,24 @@ impl Gateway {
     /// Issues a token for the sandbox's supervisor that is valid for 15 minutes.
     pub fn token(&self, sandbox: &str) -> String {
         self.token_with(sandbox, |_, _| {})
+    }
+
+    /// Issues the token with which the gateway itself calls an interceptor named `talon`.
+    pub fn own_token(&self) -> String {
+        self.own_token_with(|_| {})
+    }
+
+    /// Does the same, and lets `change` edit the claims before they are signed.
+    pub fn own_token_with(&self, change: impl FnOnce(&mut Value)) -> String {
+        self.token_with("", |_, claims| {
+            claims["aud"] = Self::INTERCEPTOR_AUDIENCE.into();
+            claims["sub"] = Self::ISSUER.into();
+            claims["caller_kind"] = "gateway".into();
+            if let Some(claims) = claims.as_object_mut() {
+                claims.remove("sandbox_id");
+            }
+            change(claims);
+        })
     }
 
     /// Issues a token as [`Gateway::token`] does. `change` may edit its header and its claims

@@ -9,9 +9,8 @@ use anyhow::{Context, Result, anyhow, bail};
 use axum::body::Body;
 use axum::extract::State;
 use axum::http::header::{CONNECTION, CONTENT_LENGTH, TRANSFER_ENCODING};
-use axum::http::{HeaderMap, StatusCode, Uri};
+use axum::http::{HeaderMap, Method, StatusCode, Uri};
 use axum::response::{IntoResponse, Response};
-use axum::routing::post;
 use axum::{Json, Router};
 use bytes::Bytes;
 use serde_json::json;
@@ -26,9 +25,11 @@ use crate::{Gateway, Outcome, Request, ResponseStage, Supervisor, random_id};
 const HEADERS_NOT_FORWARDED: [&str; 6] =
     ["authorization", "x-api-key", "host", "connection", "content-length", "transfer-encoding"];
 
+const METHODS: [&str; 3] = ["GET", "POST", "DELETE"];
+
 type BodySender = mpsc::Sender<Result<Vec<u8>>>;
 
-/// Carries one sandbox's POST requests to one provider. Talon's response hook must be on.
+/// Carries one sandbox's requests to one provider or MCP server. Talon's response hook must be on.
 pub struct SandboxFront {
     pub supervisor: Supervisor,
     /// The gateway that issues the sandbox's tokens.
@@ -46,13 +47,19 @@ impl SandboxFront {
     pub async fn start(self) -> Result<SocketAddr> {
         let listener = TcpListener::bind("127.0.0.1:0").await?;
         let address = listener.local_addr()?;
-        let router = Router::new().fallback(post(handle)).with_state(Arc::new(self));
+        let router = Router::new().fallback(handle).with_state(Arc::new(self));
         tokio::spawn(axum::serve(listener, router).into_future());
         Ok(address)
     }
 
     /// Returns the client's request, with the provider's credential in place of the client's own.
-    fn sandbox_request(&self, uri: &Uri, headers: &HeaderMap, body: Bytes) -> Result<Request> {
+    fn sandbox_request(
+        &self,
+        method: &Method,
+        uri: &Uri,
+        headers: &HeaderMap,
+        body: Bytes,
+    ) -> Result<Request> {
         let mut forwarded_headers = Vec::new();
         for (name, value) in headers {
             if !HEADERS_NOT_FORWARDED.contains(&name.as_str()) {
@@ -63,7 +70,10 @@ impl SandboxFront {
             // Both hooks must show the same id, or Talon cannot match the response to its request.
             id: Some(random_id()),
             sandbox: self.sandbox.clone(),
-            method: "POST",
+            method: METHODS
+                .into_iter()
+                .find(|known| method == *known)
+                .context("an unusual method")?,
             host: self.provider_host.clone(),
             path: uri.to_string(),
             headers: forwarded_headers,
@@ -73,8 +83,14 @@ impl SandboxFront {
         Ok(request.header("authorization", &format!("Bearer {}", Supervisor::PROVIDER_KEY)))
     }
 
-    async fn exchange(&self, uri: &Uri, headers: &HeaderMap, body: Bytes) -> Result<Response> {
-        let request = self.sandbox_request(uri, headers, body)?;
+    async fn exchange(
+        &self,
+        method: &Method,
+        uri: &Uri,
+        headers: &HeaderMap,
+        body: Bytes,
+    ) -> Result<Response> {
+        let request = self.sandbox_request(method, uri, headers, body)?;
         let token = self.gateway.token(&self.sandbox);
         let base_url = format!("http://{}", self.upstream);
         let (outcome, response) =
@@ -101,11 +117,12 @@ impl SandboxFront {
 
 async fn handle(
     State(front): State<Arc<SandboxFront>>,
+    method: Method,
     uri: Uri,
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    match front.exchange(&uri, &headers, body).await {
+    match front.exchange(&method, &uri, &headers, body).await {
         Ok(response) => response,
         Err(error) => {
             let body = json!({ "error": "middleware_failed", "detail": format!("{error:#}") });

@@ -100,7 +100,12 @@ gateway:
     /// Has Talon ask for the second version of the HTTP hooks, and this site's supervisors call it.
     pub fn use_hooks_v2(&mut self) -> Result<()> {
         self.hooks = HookVersion::V2;
-        self.edit_config("    request_timeout:", "    http_hooks: v2\n    request_timeout:")
+        self.add_to_openshell("http_hooks: v2")
+    }
+
+    /// Adds a line to the `openshell` block, such as `interceptor: {enabled: true}`.
+    pub fn add_to_openshell(&self, line: &str) -> Result<()> {
+        self.edit_config("    request_timeout:", &format!("    {line}\n    request_timeout:"))
     }
 
     /// Adds a provider at a stand-in, with a key in the vault. `more` is further keys of its block.

@@ -11,7 +11,7 @@ use super::block::blocks;
 use super::shared::{
     EgressBlock, ProviderOrAny, ProviderRef, RecognizerBlock, RetryBlock, Span, TierName,
 };
-use crate::{Metadata, UseCase};
+use crate::{ClaimableBy, Metadata, UseCase};
 
 /// One AI use case: its identity, its contacts and its override of the baseline.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -74,6 +74,8 @@ blocks! {
     struct WorkloadIdentity {
         /// A subject belongs to one agent.
         bindings: Vec<BindingBlock>,
+        /// Who may create a sandbox with the label `talon-agent` and this agent's name. By default, no one.
+        claimable_by: ClaimableBy,
     }
     struct Capabilities {
         allowed_tools: Vec<Glob>,

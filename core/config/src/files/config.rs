@@ -7,7 +7,8 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use talon_domain::event::Topic;
 use talon_domain::family::Family;
-use talon_domain::ids::{Label, ModelName, RuntimeRef, SecretName, TenantId};
+use talon_domain::ids::{ActionName, Label, ModelName, RuntimeRef, SecretName, TenantId};
+use talon_domain::interception::OnBypass;
 use talon_domain::money::{Money, ServiceTier};
 use talon_domain::policy::{
     Glob, Permission, PiiAction, SandboxStreams, StoreMode, ToolAction, ToolContent, Unpriced,
@@ -245,6 +246,31 @@ blocks! {
         self_destination: SelfDestination,
         response_governance: ResponseGovernance,
         websocket_governance: WebSocketGovernance,
+        interceptor: InterceptorBlock,
+        /// The MCP servers that sandboxes may call. Rules on actions know a tool as `<server>__<tool>`.
+        mcp_servers: BTreeMap<ActionName, McpServerBlock>,
+    }
+    struct McpServerBlock {
+        /// The address of its Streamable HTTP endpoint, as a sandbox calls it. It may have no query.
+        url: String,
+        /// Personal data in what is sent to it is then recorded, and neither redacted nor blocked.
+        receives_personal_data: bool,
+        /// An approved call with no answer by then has an unknown outcome. The default is 5m.
+        timeout: Option<Span>,
+    }
+    /// Binds sandboxes by their label, and keeps their policies from going around Talon.
+    struct InterceptorBlock {
+        enabled: bool,
+        /// The audience of both registrations. The default is `urn:openshell:extension:interceptor:talon`.
+        audience: Option<String>,
+        /// The default is `refuse`.
+        on_bypass: OnBypass,
+        /// Addresses and networks, such as `10.2.0.0/16`, at which no provider or MCP server can be reached.
+        allowed_addresses: Vec<String>,
+        /// Other names at which a provider or an MCP server can be reached, such as a relay's.
+        aliases: Vec<String>,
+        /// Each sandbox then returns to its own policy, which Talon may never have seen.
+        allow_global_policy_removal: bool,
     }
     /// Settles from real usage, and applies policy to responses. They then need Talon to be up.
     struct ResponseGovernance {

@@ -44,8 +44,14 @@ impl Generation {
         if let Some(name) = self.bound_in_file(&subject) {
             return Some(BoundAgent { name: name.clone(), binding: BindingSource::AgentConfig });
         }
-        let name = bound_by_command(self, &subject, state)?;
-        Some(BoundAgent { name, binding: BindingSource::Command })
+        bound_in_log(self, &subject, state)
+    }
+
+    /// A sandbox's agent as a decision records it.
+    pub(crate) fn caller_in(&self, sandbox: &RuntimeRef, state: &mut impl Rows) -> Option<Caller> {
+        let bound = self.bound_agent(sandbox, state)?;
+        let agent = self.agent(&bound.name)?;
+        Some(bound.into_caller(self, agent))
     }
 
     /// The agent whose key has this fingerprint. A value that is the key of two agents is
@@ -68,13 +74,13 @@ impl Generation {
     }
 }
 
-/// The agent that a command bound a subject to, unless that agent has gone from its tenant.
-pub(crate) fn bound_by_command(
+/// The agent that a command or a label bound a subject to, unless that agent has gone from its tenant.
+pub(crate) fn bound_in_log(
     generation: &Generation,
     subject: &Subject,
     state: &mut impl Rows,
-) -> Option<AgentName> {
-    let Binding { owner } = state.get(&Binding::key(subject))?;
-    generation.agent_of_owner(&owner)?;
-    Some(owner.agent)
+) -> Option<BoundAgent> {
+    let binding = state.get(&Binding::key(subject))?;
+    generation.agent_of_owner(&binding.owner)?;
+    Some(BoundAgent { binding: binding.source(), name: binding.owner.agent })
 }

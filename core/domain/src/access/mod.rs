@@ -9,7 +9,7 @@ mod credential;
 mod scope;
 mod vault;
 
-pub(crate) use binding::{BoundAgent, bound_by_command};
+pub(crate) use binding::{BoundAgent, bound_in_log};
 pub use credential::{Actor, Credential, Role};
 pub use scope::Scope;
 pub use vault::Secret;

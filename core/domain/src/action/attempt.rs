@@ -20,8 +20,9 @@ impl<S: Rows> OperationRecorder<'_, S> {
         self.check_claimable()?;
         let generation = self.generation;
         let judged = checked.under(generation)?;
-        let Intent { owner, action, .. } = &self.operation.intent;
-        let (Some(judged), Some((agent, governed))) = (judged, generation.governed(owner, action))
+        let Intent { owner, action, .. } = &self.operation.intent.clone();
+        let (Some(judged), Some((agent, governed))) =
+            (judged, generation.governed_operation(owner, action))
         else {
             return Err(self.refuse(OperationRefusal::BindingStale, None, None).into());
         };
@@ -74,6 +75,7 @@ impl<S: Rows> OperationRecorder<'_, S> {
             // The server is asked once for its schema, and once for the call.
             Target::Mcp(mcp) => self.now + 2 * mcp.timeout + OUTCOME_GRACE,
             Target::External { report_within } => self.now + *report_within,
+            Target::Delegated { answer_within, .. } => self.now + *answer_within,
             Target::Plan => return Err(OperationRefusal::ActionNotFound),
         };
         let attempt = self.operation.attempt_count() + 1;
@@ -117,7 +119,7 @@ impl<S: Rows> OperationRecorder<'_, S> {
         if !(1..=latest.ordinal).contains(&ordinal) {
             return Err(OperationRefusal::NotFound);
         }
-        if latest.profile == ExecutionProfile::TalonForwarded {
+        if latest.profile != ExecutionProfile::ExternallyExecuted {
             return Err(OperationRefusal::NotExternal);
         }
         if latest.ordinal != ordinal {

@@ -45,6 +45,11 @@ pub enum Target {
     External {
         report_within: Duration,
     },
+    /// A sandbox calls the tool on the MCP server at `url`, once its runtime has Talon's consent.
+    Delegated {
+        url: String,
+        answer_within: Duration,
+    },
 }
 
 /// A request that Talon sends, with the arguments as its body.
@@ -103,6 +108,7 @@ impl Target {
             Self::Mcp(McpTarget { url, tool, .. }) => format!("mcp:{tool} {url}"),
             Self::Plan => "plan".into(),
             Self::External { .. } => "external".into(),
+            Self::Delegated { url, .. } => format!("sandbox-mcp:{url}"),
         }
     }
 
@@ -112,6 +118,7 @@ impl Target {
             Self::Http(_) | Self::Mcp(_) => ExecutionProfile::TalonForwarded,
             Self::Plan => ExecutionProfile::NotExecuted,
             Self::External { .. } => ExecutionProfile::ExternallyExecuted,
+            Self::Delegated { .. } => ExecutionProfile::RuntimeDelegated,
         }
     }
 
@@ -121,7 +128,7 @@ impl Target {
             Self::Http(HttpTarget { auth, .. }) | Self::Mcp(McpTarget { auth, .. }) => {
                 auth.as_ref()
             }
-            Self::Plan | Self::External { .. } => None,
+            Self::Plan | Self::External { .. } | Self::Delegated { .. } => None,
         }
     }
 }
@@ -180,6 +187,8 @@ choices! {
         ExternallyExecuted = "externally_executed",
         /// A plan.
         NotExecuted = "not_executed",
+        /// A sandbox makes the call, and its runtime lets that through only with Talon's consent.
+        RuntimeDelegated = "runtime_delegated",
     }
     /// The type that a condition expects its argument to have.
     ArgumentKind {

@@ -28,7 +28,7 @@ pub(crate) fn establish(
 
     let judged = checked.under(generation)?.ok_or(OperationRefusal::ActionNotFound)?;
     let (agent, governed) =
-        generation.governed(&owner, &action).ok_or(OperationRefusal::ActionNotFound)?;
+        generation.governed_operation(&owner, &action).ok_or(OperationRefusal::ActionNotFound)?;
     let target = &governed.action.definition.target;
     let plan = check_run(claims.run(), agent, target, now, state)?;
     let intent = Intent {
@@ -36,7 +36,7 @@ pub(crate) fn establish(
         id,
         owner,
         team: agent.team.clone(),
-        action,
+        action: action.clone(),
         digest,
         terms: governed.terms(generation),
         destination: target.id(),

@@ -7,6 +7,7 @@ use super::{
     Requirement, RuleRef, RuleSource, Ruling, Target, Terms,
 };
 use crate::ids::ActionName;
+use crate::mcp::McpServer;
 use crate::policy::{Agent, Generation, List, Rules};
 
 /// A version of a run's plan is bound, reviewed and expired as an operation of this action is.
@@ -52,8 +53,18 @@ impl<'a> Governed<'a> {
             });
         }
         let (name, action) = agent.actions.get_key_value(action)?;
+        Some(Self::of_tool(baseline, agent, name, action))
+    }
+
+    /// An action that need not be in the agent's catalog, as the tool of a sandbox's MCP server is not.
+    pub(crate) fn of_tool(
+        baseline: &'a Rules,
+        agent: &'a Agent,
+        name: &'a ActionName,
+        action: &'a Action,
+    ) -> Self {
         let layers = [(RuleSource::Company, baseline), (RuleSource::UseCase, &agent.rules)];
-        Some(Self { name, action, layers, plan_review: None })
+        Self { name, action, layers, plan_review: None }
     }
 
     /// The rules whose patterns match this action, the organization's first.
@@ -69,8 +80,13 @@ impl<'a> Governed<'a> {
         of_action.chain(of_plan)
     }
 
+    /// A rule on `refund` also holds for a tool of that name on any MCP server that a sandbox calls.
     fn is_named_by(self, rule: &ActionRule) -> bool {
-        rule.actions.iter().any(|pattern| pattern.matches_in_any_case(self.name.as_str()))
+        let names = |name| rule.actions.iter().any(|pattern| pattern.matches_in_any_case(name));
+        let name = self.name.as_str();
+        let is_delegated = matches!(self.action.definition.target, Target::Delegated { .. });
+        let tool = name.split_once(McpServer::SEPARATOR).filter(|_| is_delegated);
+        names(name) || tool.is_some_and(|(_, tool)| names(tool))
     }
 
     /// The block list that denies this action outright, if one does. An allow list is about the

@@ -81,7 +81,7 @@ impl Intent {
     /// Whether its action and the rules on that action are still what it was judged by.
     pub fn terms_hold(&self, generation: &Generation) -> bool {
         generation
-            .governed(&self.owner, &self.action)
+            .governed_operation(&self.owner, &self.action)
             .is_some_and(|(_, governed)| governed.terms(generation) == self.terms)
     }
 

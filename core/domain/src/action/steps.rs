@@ -60,8 +60,13 @@ impl<S: Rows> OperationRecorder<'_, S> {
         if operation.status == OperationStatus::Executing
             && let Some(attempt) = &operation.attempt
         {
-            let is_talons = attempt.profile == ExecutionProfile::TalonForwarded;
-            let code = if is_talons { "interrupted_after_arm" } else { "report_overdue" };
+            let code = match attempt.profile {
+                ExecutionProfile::TalonForwarded => "interrupted_after_arm",
+                ExecutionProfile::RuntimeDelegated => "no_response",
+                ExecutionProfile::ExternallyExecuted | ExecutionProfile::NotExecuted => {
+                    "report_overdue"
+                }
+            };
             self.complete(attempt.ordinal, Outcome::unknown(code));
         } else {
             self.end_approval(ApprovalStatus::Expired);

@@ -15,6 +15,9 @@ use crate::call::{
 use crate::command::{Command, decide};
 use crate::denial::Denial;
 use crate::event::{Entry, Event};
+use crate::ids::{Owner, ProviderName};
+use crate::interception::{INTERCEPTION_RULES_VERSION, decide_interception};
+use crate::mcp::{MCP_RULES_VERSION, McpReply, decide_mcp_request};
 use crate::policy::Generation;
 use crate::run::{Run, RunChange, RunEvent, RunStep, StartRun, Task};
 use crate::state::Rows;
@@ -71,6 +74,35 @@ impl Rederiver {
             }
             Event::SelfCallDecided(recorded) => {
                 generation.map(|generation| self_call_again(recorded, generation, state))
+            }
+            Event::Intercepted(recorded) => {
+                if recorded.rules != INTERCEPTION_RULES_VERSION {
+                    return Some(Derivation::OtherRules);
+                }
+                generation.map(|generation| {
+                    let again = decide_interception(generation, recorded.call.clone(), state);
+                    Event::Intercepted(Box::new(again))
+                })
+            }
+            Event::McpDecided(recorded) => {
+                if recorded.rules != MCP_RULES_VERSION {
+                    return Some(Derivation::OtherRules);
+                }
+                generation.map(|generation| {
+                    let request = recorded.request.clone();
+                    let (again, _steps) =
+                        decide_mcp_request(generation, request, entry.time, state);
+                    Event::McpDecided(Box::new(again))
+                })
+            }
+            Event::McpReplied(recorded) => {
+                let reply = self.reply_again(
+                    &recorded.reply,
+                    &recorded.owner,
+                    None,
+                    recorded.reply.could_change_in_a_sandbox(),
+                );
+                Some(Event::McpReplied(Box::new(McpReply { reply, ..(**recorded).clone() })))
             }
             Event::Operation(recorded) => {
                 if recorded
@@ -141,25 +173,33 @@ impl Rederiver {
         generation: &Generation,
         state: &mut impl Rows,
     ) -> Option<Event> {
-        let reply = self.reply_again(recorded);
+        let CallSettled { reservation, reply, .. } = recorded;
+        let can_rewrite = reservation.via.can_rewrite(reply);
+        let reply =
+            self.reply_again(reply, &reservation.owner, Some(&reservation.provider), can_rewrite);
         let settled =
             decide_settlement(generation.policy(), recorded.reservation.call, reply, state)?;
         Some(Event::CallSettled(Box::new(settled)))
     }
 
     /// Judges a reply again. It stays as it was recorded if its generation is no longer kept.
-    fn reply_again(&self, recorded: &CallSettled) -> ReplyFacts {
-        let reservation = &recorded.reservation;
-        let mut reply = recorded.reply.clone();
+    fn reply_again(
+        &self,
+        recorded: &ReplyFacts,
+        owner: &Owner,
+        provider: Option<&ProviderName>,
+        can_rewrite: bool,
+    ) -> ReplyFacts {
+        let mut reply = recorded.clone();
         let generation = self.generations.iter().find(|kept| Some(kept.id()) == reply.generation);
         let Some(generation) = generation else { return reply };
-        let rules = generation.reply_rules(&reservation.owner.agent, Some(&reservation.provider));
+        let rules = generation.reply_rules(&owner.agent, provider);
         let Some(rules) = rules else { return reply };
         for (finding, action) in &mut reply.findings {
             *action = rules.action(finding);
         }
         if !reply.denial.as_ref().is_some_and(Denial::rests_on_the_transport) {
-            reply.denial = rules.judge(&reply, reservation.via.can_rewrite(&reply));
+            reply.denial = rules.judge(&reply, can_rewrite);
         }
         reply
     }

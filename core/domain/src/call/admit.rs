@@ -15,7 +15,7 @@ use crate::limits::{Limits, Pace};
 use crate::money::{DEFAULT_CURRENCY, Money};
 use crate::policy::{Agent, Generation, Provider, SandboxStreams};
 use crate::run::Run;
-use crate::state::{Rows, SessionState, Switch, VaultEntry};
+use crate::state::{Rows, SessionState, VaultEntry, check_enabled};
 use crate::time::Timestamp;
 
 /// The version of the rules on calls. Raise it when the same facts and policy could get another
@@ -187,7 +187,7 @@ impl CallChecks<'_> {
         at_root: &AtRoot,
         state: &mut impl Rows,
     ) -> Result<Verdict, Denial> {
-        self.check_enabled(state)?;
+        check_enabled(state, self.name, self.agent)?;
         self.check_session_and_run(state)?;
         let pace = self.check_rate(state)?;
         match at_root {
@@ -199,7 +199,7 @@ impl CallChecks<'_> {
     /// An error is a denial that ends the checks before the content is judged. From there on every
     /// check runs, and the verdict lists all that failed.
     fn judge(&self, screen: &Screen<'_>, state: &mut impl Rows) -> Result<Verdict, Denial> {
-        self.check_enabled(state)?;
+        check_enabled(state, self.name, self.agent)?;
         if self.is_proxied() && self.call.claims.dropped {
             return Err(if self.rules < 3 {
                 Denial::HeaderInvalid
@@ -262,14 +262,6 @@ impl CallChecks<'_> {
     fn limits(&self) -> Limits<'_> {
         let organization = &self.generation.policy().organization;
         Limits { organization, name: self.name, agent: self.agent, now: self.now }
-    }
-
-    fn check_enabled(&self, state: &mut impl Rows) -> Result<(), Denial> {
-        match state.get(&Switch::key(self.name)) {
-            Some(Switch { enabled: false }) => Err(Denial::AgentDisabled { by_command: true }),
-            None if self.agent.disabled => Err(Denial::AgentDisabled { by_command: false }),
-            Some(Switch { enabled: true }) | None => Ok(()),
-        }
     }
 
     fn check_session_and_run(&self, state: &mut impl Rows) -> Result<(), Denial> {
@@ -343,10 +335,7 @@ pub(crate) fn decide_self_call(
     route: Option<AgentRoute>,
     state: &mut impl Rows,
 ) -> SelfCall {
-    let caller = generation.bound_agent(&delegation.sandbox, state).and_then(|bound| {
-        let agent = generation.agent(&bound.name)?;
-        Some(bound.into_caller(generation, agent))
-    });
+    let caller = generation.caller_in(&delegation.sandbox, state);
     let denial = if delegation.wrong_phase {
         Some(Denial::WrongPhase)
     } else if caller.is_none() {

@@ -263,6 +263,8 @@ choices! {
         AgentKey = "agent_key",
         /// Talon made the call itself, for a run of the agent's.
         NativeRun = "native_run",
+        /// By the label with which the sandbox was created.
+        SandboxLabel = "sandbox_label",
     }
 }
 

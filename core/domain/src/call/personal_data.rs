@@ -7,24 +7,20 @@ use super::screen::Screen;
 use crate::content::{Content, Finding, PdfFault, Tier, Zone};
 use crate::denial::{Denial, PdfRule};
 use crate::ids::Label;
-use crate::policy::{AttachmentAction, Attachments, Permission, PiiAction, Rules, ToolContent};
+use crate::policy::{
+    Agent, AttachmentAction, Attachments, Layer, Organization, Permission, PiiAction, Rules,
+    ToolContent,
+};
 use crate::route::Route;
 
-impl Screen<'_> {
+impl Organization {
     /// Whether one layer's rules look at a finding.
     fn counts(&self, rules: &Rules, finding: &Finding) -> bool {
-        let organization = self.organization;
-        let only_observes_tools = organization.tool_content != ToolContent::Enforce;
-        let only_observes_pdfs = organization.attachments.action == AttachmentAction::Allow;
+        let only_observes_tools = self.tool_content != ToolContent::Enforce;
+        let only_observes_pdfs = self.attachments.action == AttachmentAction::Allow;
         let is_only_observed = (finding.zone.is_of_a_tool() && only_observes_tools)
             || (finding.zone.is_in_a_pdf() && only_observes_pdfs);
         !is_only_observed && rules.entities.cover(finding)
-    }
-
-    /// The tier is taken before redaction, which can miss what a detector does not know.
-    pub(super) fn tier(&self, rules: &Rules, content: &Content) -> Tier {
-        let counted = content.findings.iter().filter(|finding| self.counts(rules, finding));
-        counted.map(|finding| finding.tier).max().unwrap_or_default()
     }
 
     /// What one layer asks to be done about a finding.
@@ -33,15 +29,43 @@ impl Screen<'_> {
     }
 
     /// The stricter of what the organization and the agent ask for.
-    fn asked_action(&self, finding: &Finding) -> PiiAction {
-        let shared = self.layer_action(&self.organization.rules, finding);
-        let own = self.layer_action(&self.agent.rules, finding);
+    pub(crate) fn asked_action(&self, agent: &Agent, finding: &Finding) -> PiiAction {
+        let shared = self.layer_action(&self.rules, finding);
+        let own = self.layer_action(&agent.rules, finding);
         shared.max(own)
+    }
+
+    /// One denial for each layer that blocks any of a request's findings.
+    pub(crate) fn blocks_on(&self, agent: &Agent, content: &Content) -> Vec<Denial> {
+        let mut denials = Vec::new();
+        for (layer, rules) in [(Layer::Organization, &self.rules), (Layer::Agent, &agent.rules)] {
+            let entities = entities_where(content, |finding| {
+                self.layer_action(rules, finding) == PiiAction::Block
+            });
+            if entities.is_empty() {
+                continue;
+            }
+            denials.push(if rules.blocks_by_pii_action {
+                Denial::PiiBlockedByAgent { entities }
+            } else {
+                Denial::PiiBlocked { layer, entities }
+            });
+        }
+        denials
+    }
+}
+
+impl Screen<'_> {
+    /// The tier is taken before redaction, which can miss what a detector does not know.
+    pub(super) fn tier(&self, rules: &Rules, content: &Content) -> Tier {
+        let counted =
+            content.findings.iter().filter(|finding| self.organization.counts(rules, finding));
+        counted.map(|finding| finding.tier).max().unwrap_or_default()
     }
 
     /// What is done about a finding. One that cannot be redacted is at least reported.
     fn taken_action(&self, finding: &Finding) -> PiiAction {
-        match self.asked_action(finding) {
+        match self.organization.asked_action(self.agent, finding) {
             PiiAction::Redact if !finding.zone.can_be_redacted() => PiiAction::Warn,
             action => action,
         }
@@ -53,19 +77,7 @@ impl Screen<'_> {
         content: &Content,
         verdict: &mut Verdict,
     ) {
-        for (layer, rules) in self.layers() {
-            let entities = entities_where(content, |finding| {
-                self.layer_action(rules, finding) == PiiAction::Block
-            });
-            if entities.is_empty() {
-                continue;
-            }
-            verdict.denials.push(if rules.blocks_by_pii_action {
-                Denial::PiiBlockedByAgent { entities }
-            } else {
-                Denial::PiiBlocked { layer, entities }
-            });
-        }
+        verdict.denials.extend(self.organization.blocks_on(self.agent, content));
         // A query is the caller's own. The provider wrote its signed reasoning itself and has seen
         // it, so that passes unless policy says otherwise.
         if let Some(entities) = self.unredactable(Zone::Fixed, content) {
@@ -92,7 +104,8 @@ impl Screen<'_> {
     /// The entity types that policy wants redacted in a zone that cannot be changed, if there are any.
     fn unredactable(&self, zone: Zone, content: &Content) -> Option<BTreeSet<Label>> {
         let entities = entities_where(content, |finding| {
-            finding.zone == zone && self.asked_action(finding) == PiiAction::Redact
+            finding.zone == zone
+                && self.organization.asked_action(self.agent, finding) == PiiAction::Redact
         });
         (!entities.is_empty()).then_some(entities)
     }
@@ -127,7 +140,8 @@ impl Screen<'_> {
         }
         if pii_in_pdf == Permission::Deny {
             let entities = entities_where(content, |finding| {
-                finding.zone.is_in_a_pdf() && self.asked_action(finding) == PiiAction::Redact
+                finding.zone.is_in_a_pdf()
+                    && self.organization.asked_action(self.agent, finding) == PiiAction::Redact
             });
             if !entities.is_empty() {
                 verdict.denials.push(Denial::PiiInPdf { entities });

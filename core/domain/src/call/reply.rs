@@ -118,6 +118,11 @@ impl ReplyFacts {
         }
     }
 
+    /// Whether Talon could change the reply on its way into a sandbox.
+    pub fn could_change_in_a_sandbox(&self) -> bool {
+        !self.streamed || self.held_in_a_sandbox
+    }
+
     /// The status that says how the try went, even if the provider sent an error as a success.
     pub fn meant_status(&self) -> Option<u16> {
         self.error_status.or(self.status)

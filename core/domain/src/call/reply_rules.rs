@@ -127,9 +127,13 @@ impl ReplyRules<'_> {
     /// Records how the model and the scanner fared with a whole reply, and stops the reply if one that
     /// could have kept text from the caller has failed.
     pub fn note_detectors(&self, facts: &mut ReplyFacts, runs: Vec<DetectorRun>) {
-        if facts.streamed {
-            return;
+        if !facts.streamed {
+            self.note_runs(facts, runs);
         }
+    }
+
+    /// Does the same for any text that they have read whole, such as one event of an MCP server's.
+    pub fn note_runs(&self, facts: &mut ReplyFacts, runs: Vec<DetectorRun>) {
         if runs.iter().any(|run| run.binding_fault().is_some()) {
             facts.unread.get_or_insert(ReplyFault::DetectorFailed);
             if self.guard_text() && facts.denial.is_none() {

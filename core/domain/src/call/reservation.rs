@@ -59,7 +59,7 @@ impl Via {
     /// Whether Talon can change this reply on its way. A sandbox's stream passes as it is, unless
     /// its runtime lets Talon hold it.
     pub(crate) fn can_rewrite(&self, reply: &ReplyFacts) -> bool {
-        matches!(self, Self::Proxy(_)) || !reply.streamed || reply.held_in_a_sandbox
+        matches!(self, Self::Proxy(_)) || reply.could_change_in_a_sandbox()
     }
 }
 

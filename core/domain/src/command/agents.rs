@@ -1,7 +1,7 @@
 //! An operator's commands about one agent: switching it on or off, and binding sandboxes to it.
 
 use super::Refusal;
-use crate::access::bound_by_command;
+use crate::access::bound_in_log;
 use crate::event::Event;
 use crate::ids::{AgentName, Owner, Subject};
 use crate::policy::Generation;
@@ -40,7 +40,7 @@ pub(super) fn bind(
         Some(agent) => return Err(Refusal::BoundInFile { subject, agent }),
         None => {}
     }
-    match bound_by_command(generation, &subject, state) {
+    match bound_in_log(generation, &subject, state).map(|bound| bound.name) {
         Some(agent) if agent == owner.agent => return Ok(Vec::new()),
         Some(agent) => return Err(Refusal::BoundByCommand { subject, agent }),
         None => {}
@@ -51,7 +51,7 @@ pub(super) fn bind(
     if let Some(abandoned) = state.get(&Binding::key(&subject)) {
         events.push(Event::SubjectUnbound { owner: abandoned.owner, subject: subject.clone() });
     }
-    events.push(Event::SubjectBound { owner, subject });
+    events.push(Event::SubjectBound { owner, subject, by_label: false });
     Ok(events)
 }
 
@@ -66,10 +66,10 @@ pub(super) fn unbind(
         return Err(Refusal::BoundInFile { subject, agent });
     }
     match state.get(&Binding::key(&subject)) {
-        Some(Binding { owner }) if owner.agent == name => {
+        Some(Binding { owner, .. }) if owner.agent == name => {
             Ok(Some(Event::SubjectUnbound { owner, subject }))
         }
-        Some(Binding { owner }) => Err(Refusal::BoundByCommand { subject, agent: owner.agent }),
+        Some(Binding { owner, .. }) => Err(Refusal::BoundByCommand { subject, agent: owner.agent }),
         None if generation.agent(&name).is_none() => Err(Refusal::AgentNotFound(name)),
         None => Ok(None),
     }

@@ -13,6 +13,8 @@ use crate::action::{establish, step_operation};
 use crate::call::{InSession, InspectedUnder, decide_call, give_up};
 use crate::event::Event;
 use crate::ids::SessionId;
+use crate::interception::intercept;
+use crate::mcp::{record_mcp_reply, record_mcp_request};
 use crate::policy::Generation;
 use crate::run::{start_run, step_run};
 use crate::state::{Published, Rows, SessionState};
@@ -49,6 +51,9 @@ pub fn decide(
         Command::Unbind { agent, subject } => {
             events.extend(unbind(in_force()?, agent, subject, state)?)
         }
+        Command::Intercept { generation, call } => {
+            events.extend(intercept(in_force()?, generation, *call, state)?)
+        }
 
         // Secrets and credentials.
         Command::SetSecret(secret) => events.push(Event::SecretSet(secret)),
@@ -82,6 +87,15 @@ pub fn decide(
             events.push(admit_self_call(delegation, route, in_force()?, now, state)?);
         }
         Command::CompleteSession { id, by } => events.extend(complete_session(id, by, state)?),
+
+        // A sandbox's MCP traffic.
+        Command::DecideMcp { generation, agent, request } => {
+            let inspected = InspectedUnder { generation, agent, key: None };
+            record_mcp_request(in_force()?, inspected, *request, now, state, events)?;
+        }
+        Command::RecordMcpReply(reply) => {
+            record_mcp_reply(*reply, in_force()?, now, state, events)?
+        }
 
         // Operations and runs.
         Command::Establish(request) => establish(*request, in_force()?, now, state, events)?,

@@ -12,6 +12,8 @@ use crate::ids::{
     AgentName, CredentialId, Digest, Label, OperationRef, RunId, RuntimeRef, SecretName, Seq,
     SessionId, Subject,
 };
+use crate::interception::{GatewayCall, InterceptionStage};
+use crate::mcp::{McpReply, McpRequest};
 use crate::policy::Generation;
 use crate::run::{RunStep, StartRun};
 use crate::time::Timestamp;
@@ -109,6 +111,19 @@ pub enum Command {
         delegation: Delegation,
         route: Option<AgentRoute>,
     },
+    /// Decides a call to OpenShell's gateway. Its facts were gathered under `generation`.
+    Intercept {
+        generation: Digest,
+        call: Box<GatewayCall>,
+    },
+    /// Decides a sandbox's request to an MCP server, which was inspected as `DecideCall`'s is.
+    DecideMcp {
+        generation: Digest,
+        agent: Option<AgentName>,
+        request: Box<McpRequest>,
+    },
+    /// Records what an MCP server sent back, and the outcome of the attempt that this ends.
+    RecordMcpReply(Box<McpReply>),
     IssueCredential(Credential),
     RevokeCredential(CredentialId),
     /// Records that a webhook has been told of every record up to `through`.
@@ -127,15 +142,22 @@ pub enum Command {
 impl Command {
     /// Whether it records what has happened already, and so is kept until the log takes it.
     pub fn is_an_outcome(&self) -> bool {
-        matches!(self, Self::Settle { .. } | Self::Operate(_, Step::Observe { .. }))
+        matches!(
+            self,
+            Self::Settle { .. } | Self::RecordMcpReply(_) | Self::Operate(_, Step::Observe { .. })
+        )
     }
 
     /// Whether this asks for new work, which may be shed or dropped once its caller has gone.
     pub fn is_new_work(&self) -> bool {
+        if let Self::Intercept { call, .. } = self {
+            return call.stage != InterceptionStage::Committed;
+        }
         matches!(
             self,
             Self::DecideCall { .. }
                 | Self::DenyUnread { .. }
+                | Self::DecideMcp { .. }
                 | Self::RefuseIdentity { .. }
                 | Self::Establish(_)
                 | Self::StartRun(_)

@@ -1,7 +1,7 @@
 //! The decisions that put a generation of policy in force, or record that the files are broken.
 
 use super::Refusal;
-use crate::access::bound_by_command;
+use crate::access::bound_in_log;
 use crate::event::{Event, Rejection};
 use crate::ids::{Digest, Owner};
 use crate::policy::Generation;
@@ -55,7 +55,7 @@ pub(super) fn reject(rejection: Rejection, state: &mut impl Rows) -> Option<Even
 /// A file may not bind a subject that a command has bound to another agent.
 fn check_bindings(next: &Generation, state: &mut impl Rows) -> Result<(), Refusal> {
     for (subject, agent_in_file) in next.subjects() {
-        if let Some(agent) = bound_by_command(next, subject, state)
+        if let Some(agent) = bound_in_log(next, subject, state).map(|bound| bound.name)
             && agent != *agent_in_file
         {
             return Err(Refusal::BoundByCommand { subject: subject.clone(), agent });

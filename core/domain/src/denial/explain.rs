@@ -34,19 +34,19 @@ fn explanation(
 }
 
 /// Explains a rule that no configuration key changes.
-fn built_in(reason: impl Into<String>, fix: impl Into<String>) -> Explanation {
+pub(crate) fn built_in(reason: impl Into<String>, fix: impl Into<String>) -> Explanation {
     explanation(reason, "built_in", fix)
 }
 
 /// Explains a rule that a key sets. `{}` in `fix` stands for the key and the file that holds it.
-fn keyed(reason: impl Into<String>, rule: String, fix: &str) -> Explanation {
+pub(crate) fn keyed(reason: impl Into<String>, rule: String, fix: &str) -> Explanation {
     let in_agent = ["policies.", "capabilities.", "agent."].iter().any(|top| rule.starts_with(top));
     let file = if in_agent { "the agent's file" } else { "talon.config.yaml" };
     let fix = fix.replace("{}", &format!("{rule} in {file}"));
     explanation(reason, rule, fix)
 }
 
-fn comma_list(items: impl IntoIterator<Item = impl Display>) -> String {
+pub(crate) fn comma_list(items: impl IntoIterator<Item = impl Display>) -> String {
     items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
 }
 
@@ -71,6 +71,7 @@ impl Denial {
         };
         match self {
             Self::Identity(failure) => failure.explain(),
+            Self::Mcp(denial) => denial.explain(),
             Self::WrongPhase => built_in(
                 "the request was not sent in the phase before credentials",
                 "use OpenShell v0.1.3 or a version with the same contract",
@@ -506,6 +507,10 @@ impl IdentityFailure {
                 words("key_source_unavailable", "the key set cannot be read")
             }
             Self::CallerKind => words("caller_kind", "the token is not a supervisor's"),
+            Self::InterceptorAudience => {
+                words("audience_mismatch", "the token is not for the interceptor")
+            }
+            Self::NotTheGateway => words("caller_kind", "the token is not the gateway's own"),
             Self::ContextMismatch => words("context_mismatch", "the token is another sandbox's"),
             Self::Unbound => words("unbound", "the sandbox is bound to no agent"),
             Self::AgentKey => words("key_invalid", "the call carries no key of any agent"),
@@ -548,6 +553,11 @@ impl IdentityFailure {
             Self::AudienceMismatch => {
                 about_token(".audience", "set {} to the registration's audience")
             }
+            Self::InterceptorAudience => keyed(
+                cause,
+                "gateway.openshell.interceptor.audience".into(),
+                "give both of the interceptor's registrations the audience in {}",
+            ),
             Self::KeyUnknown | Self::SignatureInvalid | Self::KeySourceUnavailable => {
                 about_token("", "check that jwks_url or jwks_file under {} gives the gateway's key")
             }

@@ -72,7 +72,7 @@ impl ExternalDenial {
         {
             return Attribution::To(owner);
         }
-        if let Some(Binding { owner }) = state.get(&Binding::key(&subject)) {
+        if let Some(Binding { owner, .. }) = state.get(&Binding::key(&subject)) {
             return Attribution::To(owner);
         }
         match state.get(&FormerOwner::key(&subject)) {

@@ -10,6 +10,7 @@ use crate::content::{BodyFault, PdfFault, Tier, Unreadable};
 use crate::detection::{DetectorFault, DetectorKind};
 use crate::ids::{Label, ModelName, ToolName};
 use crate::limits::{CapSource, Period};
+use crate::mcp::McpDenial;
 use crate::money::{Money, ServiceTier};
 use crate::policy::{Layer, List};
 use crate::route::RouteGroup;
@@ -171,6 +172,7 @@ pub enum Denial {
         bytes: u64,
         limit: u64,
     },
+    Mcp(McpDenial),
 }
 
 /// The setting which demands that the text of a PDF is read.
@@ -288,6 +290,7 @@ impl Denial {
             Self::BatchNotInspected => "batch_not_inspected",
             Self::ModelNameUnknown => "model_not_found",
             Self::FormatNotServed => "route_not_served",
+            Self::Mcp(denial) => denial.code(),
         }
     }
 }
@@ -320,4 +323,8 @@ pub enum IdentityFailure {
     ApiKey,
     /// A key that the console's sign-in does not take.
     SignIn,
+    /// A token for the interceptor has another audience than the interceptor's.
+    InterceptorAudience,
+    /// A token for the interceptor is not the gateway's own.
+    NotTheGateway,
 }

@@ -44,6 +44,22 @@ impl Event {
                 sandbox: Some(&call.delegation.sandbox),
                 denial: call.denial.is_some(),
             },
+            Self::Intercepted(interception) => About {
+                sandbox: interception.call.sandbox.as_ref(),
+                denial: interception.denial().is_some(),
+                ..interception.owner.as_ref().map(Owner::about).unwrap_or_default()
+            },
+            Self::McpDecided(decided) => About {
+                owner: decided.caller.as_ref().map(|caller| (&caller.tenant, &caller.agent)),
+                session: None,
+                sandbox: Some(&decided.request.delegation.sandbox),
+                denial: !decided.verdict.denials.is_empty(),
+            },
+            Self::McpReplied(replied) => About {
+                sandbox: Some(&replied.request.sandbox),
+                denial: replied.reply.denial.is_some(),
+                ..replied.owner.about()
+            },
             Self::Operation(event) => About {
                 session: event.session.zip(event.intent.session.as_ref()),
                 sandbox: event.change.judged().and_then(|judged| judged.sandbox.as_ref()),
@@ -124,6 +140,9 @@ impl Event {
             | Self::Run(_)
             | Self::ToolCallRefused(_)
             | Self::SelfCallDecided(_)
+            | Self::Intercepted(_)
+            | Self::McpDecided(_)
+            | Self::McpReplied(_)
             | Self::CredentialIssued(_)
             | Self::CredentialRevoked { .. }
             | Self::WebhookAdded { .. }
@@ -163,6 +182,9 @@ impl Event {
             | Self::BudgetThresholdCrossed(_)
             | Self::ToolCallRefused(_)
             | Self::SelfCallDecided(_)
+            | Self::Intercepted(_)
+            | Self::McpDecided(_)
+            | Self::McpReplied(_)
             | Self::CredentialIssued(_)
             | Self::CredentialRevoked { .. }
             | Self::WebhookAdded { .. }

@@ -13,11 +13,14 @@ use crate::action::OperationEvent;
 use crate::call::{CallDecided, CallFailed, CallSettled, InSession, SelfCall, StrayReply};
 use crate::choices::choices;
 use crate::denial::{CountedReason, CountedRefusals, ExternalDenial, IdentityFailure};
+use crate::encoding::is_default;
 use crate::ids::{
     ActionName, CredentialId, Digest, KeyId, Label, LogId, Mac, Owner, PersonName, RuntimeRef,
     SecretName, Seq, Subject, Token,
 };
+use crate::interception::Interception;
 use crate::limits::Threshold;
+use crate::mcp::{McpDecided, McpReply};
 use crate::run::RunEvent;
 use crate::time::Timestamp;
 
@@ -59,10 +62,12 @@ pub enum Event {
         owner: Owner,
         overrides_file: bool,
     },
-    /// A command bound the subject to the agent.
+    /// A command bound the subject to the agent, or the label of a new sandbox did.
     SubjectBound {
         owner: Owner,
         subject: Subject,
+        #[serde(default, skip_serializing_if = "is_default")]
+        by_label: bool,
     },
     SubjectUnbound {
         owner: Owner,
@@ -109,6 +114,9 @@ pub enum Event {
     Run(Box<RunEvent>),
     ToolCallRefused(ToolCallRefused),
     SelfCallDecided(Box<SelfCall>),
+    Intercepted(Box<Interception>),
+    McpDecided(Box<McpDecided>),
+    McpReplied(Box<McpReply>),
     CredentialIssued(Credential),
     CredentialRevoked {
         id: CredentialId,

@@ -58,6 +58,9 @@ impl Event {
             | Self::Run(_)
             | Self::ToolCallRefused(_)
             | Self::SelfCallDecided(_)
+            | Self::Intercepted(_)
+            | Self::McpDecided(_)
+            | Self::McpReplied(_)
             | Self::CredentialIssued(_)
             | Self::CredentialRevoked { .. }
             | Self::WebhookAdded { .. }

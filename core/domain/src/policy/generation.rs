@@ -13,6 +13,7 @@ use crate::ids::{
     ActionName, AgentName, Digest, Host, OperationId, OperationRef, Owner, ProviderName, RunId,
     SecretName, Subject,
 };
+use crate::mcp::McpServer;
 
 #[derive(Debug, Serialize, Deserialize)]
 struct StoredGeneration {
@@ -139,6 +140,20 @@ impl Generation {
         let agent = self.agent_of_owner(owner)?;
         let governed = Governed::new(&self.policy().organization.rules, agent, action.as_str())?;
         Some((agent, governed))
+    }
+
+    /// Like [`governed`](Self::governed), but the action may also be a tool of a sandbox's MCP server. No
+    /// caller may name such an action itself: Talon makes its operations.
+    pub fn governed_operation<'a>(
+        &'a self,
+        owner: &Owner,
+        action: &'a ActionName,
+    ) -> Option<(&'a Agent, Governed<'a>)> {
+        self.governed(owner, action).or_else(|| {
+            let (server, _tool) = action.as_str().split_once(McpServer::SEPARATOR)?;
+            let rules = self.mcp_rules(&owner.agent, &server.parse().ok()?)?;
+            Some((self.agent_of_owner(owner)?, rules.governed(action)))
+        })
     }
 
     /// Talon's id for a caller's operation. It is derived from the installation's salt, so that it

@@ -62,6 +62,9 @@ impl Generations {
             | Event::Run(_)
             | Event::ToolCallRefused(_)
             | Event::SelfCallDecided(_)
+            | Event::Intercepted(_)
+            | Event::McpDecided(_)
+            | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::WebhookAdded { .. }

@@ -18,6 +18,8 @@ use crate::ids::{
     ActionName, AgentName, Digest, Host, Label, ModelName, ProviderName, SecretName, Subject,
     TenantId,
 };
+use crate::interception::InterceptionRules;
+use crate::mcp::McpServer;
 use crate::money::{Money, PriceDetails, PriceList, ServiceTier, Tariff};
 use crate::route::RouteGroup;
 use crate::run::{RunApi, RunPolicy};
@@ -38,6 +40,12 @@ pub struct Policy {
 }
 
 impl Policy {
+    /// The hosts that a sandbox must reach only through Talon.
+    pub fn governed_hosts(&self) -> BTreeSet<&Host> {
+        let of_servers = self.organization.mcp_servers.values().map(|server| &server.host);
+        self.providers.values().map(|provider| &provider.host).chain(of_servers).collect()
+    }
+
     /// Copies the schemas of MCP tools from an earlier policy. The files do not hold such a schema,
     /// so it carries over for as long as the action names the same tool.
     pub fn keep_pins(&mut self, earlier: &Self) {
@@ -103,6 +111,12 @@ pub struct Organization {
     pub detectors: Vec<ExtraDetector>,
     #[serde(skip_serializing_if = "is_default")]
     pub attachments: Attachments,
+    /// What becomes of a sandbox's policy that could let traffic around Talon.
+    #[serde(skip_serializing_if = "is_default")]
+    pub interception: InterceptionRules,
+    /// The MCP servers that sandboxes may call, by name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mcp_servers: BTreeMap<ActionName, McpServer>,
 }
 
 /// The rules on the files that come with a request.

@@ -108,6 +108,9 @@ impl Run {
             | Event::BudgetThresholdCrossed(_)
             | Event::ToolCallRefused(_)
             | Event::SelfCallDecided(_)
+            | Event::Intercepted(_)
+            | Event::McpDecided(_)
+            | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::WebhookAdded { .. }

@@ -9,6 +9,7 @@ use crate::denial::{FormerOwner, Imported, SingleRecords};
 use crate::event::{Delivered, Entry, Event, Notice};
 use crate::ids::{Label, Owner, SecretName, Seq};
 use crate::limits::{Booking, Tallies, change_spend, draw_on_rate_limits};
+use crate::mcp::McpDecided;
 use crate::run::apply_to_run;
 use crate::time::Timestamp;
 
@@ -49,8 +50,8 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         Event::AgentEnabled { owner, overrides_file: false } => {
             state.remove(Switch::key(&owner.agent));
         }
-        Event::SubjectBound { owner, subject } => {
-            state.put(Binding::key(subject), Binding { owner: owner.clone() });
+        Event::SubjectBound { owner, subject, by_label } => {
+            state.put(Binding::key(subject), Binding { owner: owner.clone(), by_label: *by_label });
             state.put(BoundSubject::key(&owner.agent).text(subject), BoundSubject(subject.clone()));
         }
         Event::SubjectUnbound { owner, subject } => {
@@ -83,6 +84,8 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
                 SingleRecords::use_for_self_call(state, &caller.agent, time);
             }
         }
+        Event::McpDecided(decided) => book_mcp_request(state, decided, time),
+        Event::McpReplied(replied) => replied.forget_attempt(state),
         Event::CredentialIssued(credential) => {
             Credential { issued_at: time, ..credential.clone() }.store(state);
         }
@@ -103,6 +106,7 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         | Event::IdentityRefusalsCounted { .. }
         | Event::AgentRefusalsCounted(_)
         | Event::SessionCompleted { .. }
+        | Event::Intercepted(_)
         | Event::Run(_) => {}
     }
 }
@@ -123,6 +127,16 @@ fn book_call(state: &mut impl Rows, decided: &CallDecided, seq: Seq, time: Times
         && let Some(delegation) = call.delegation()
     {
         state.put(SocketClaims::key(&delegation.sandbox), SocketClaims(call.claims.clone()));
+    }
+}
+
+fn book_mcp_request(state: &mut impl Rows, decided: &McpDecided, time: Timestamp) {
+    let Some(caller) = &decided.caller else { return };
+    decided.remember_held_call(state);
+    if decided.verdict.denials.is_empty() {
+        draw_on_rate_limits(state, &caller.agent, decided.verdict.pace, time);
+    } else if decided.countable_denial().is_some() {
+        SingleRecords::use_for_refusal(state, &caller.agent, time);
     }
 }
 
@@ -191,6 +205,9 @@ fn count_in_session(state: &mut impl Rows, event: &Event) {
             | Event::Run(_)
             | Event::ToolCallRefused(_)
             | Event::SelfCallDecided(_)
+            | Event::Intercepted(_)
+            | Event::McpDecided(_)
+            | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::WebhookAdded { .. }

@@ -4,7 +4,10 @@ use serde::{Deserialize, Serialize};
 
 use super::{Key, Row, Rows};
 use crate::access::Secret;
+use crate::call::BindingSource;
 use crate::call::InSession;
+use crate::denial::Denial;
+use crate::encoding::is_default;
 use crate::event::Rejection;
 use crate::ids::{AgentName, Digest, Owner, SecretName, Seq, SessionId, Subject, Token};
 use crate::limits::Tallies;
@@ -47,6 +50,16 @@ pub struct Switch {
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Binding {
     pub owner: Owner,
+    /// The sandbox's label asked for it, and no operator did.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by_label: bool,
+}
+
+impl Binding {
+    /// How the binding came about.
+    pub fn source(&self) -> BindingSource {
+        if self.by_label { BindingSource::SandboxLabel } else { BindingSource::Command }
+    }
 }
 
 /// A binding made by command, filed under its agent. [`BoundSubject::key`] is the prefix of one
@@ -122,4 +135,17 @@ impl SessionState {
 /// Whether an agent may work. An operator's command comes before the agent's file.
 pub(crate) fn is_enabled(state: &mut impl Rows, name: &AgentName, agent: &Agent) -> bool {
     state.get(&Switch::key(name)).map_or(!agent.disabled, |switch| switch.enabled)
+}
+
+/// Fails with the denial of an agent that a command or its file has disabled.
+pub(crate) fn check_enabled(
+    state: &mut impl Rows,
+    name: &AgentName,
+    agent: &Agent,
+) -> Result<(), Denial> {
+    match state.get(&Switch::key(name)) {
+        Some(Switch { enabled: false }) => Err(Denial::AgentDisabled { by_command: true }),
+        None if agent.disabled => Err(Denial::AgentDisabled { by_command: false }),
+        Some(Switch { enabled: true }) | None => Ok(()),
+    }
 }

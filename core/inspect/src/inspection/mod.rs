@@ -11,8 +11,8 @@ use talon_domain::ids::ToolName;
 use talon_domain::route::Route;
 
 use self::history::Turns;
-pub(crate) use self::read::parse;
 use self::read::read;
+pub(crate) use self::read::{parse, parse_any};
 use crate::detect::{Detectors, FoundValue};
 use crate::findings::Hit;
 use crate::json::Document;
@@ -173,10 +173,15 @@ pub fn inspect_text_with_lookups<'a>(
 }
 
 impl<'a> Inspection<'a> {
-    fn of(walk: Walk<'_>, source: &'a [u8], document: Option<Document<'a>>) -> Self {
+    pub(crate) fn of(walk: Walk<'_>, source: &'a [u8], document: Option<Document<'a>>) -> Self {
         let Walk { content, hits, free_texts, tools, references, encoded, .. } = walk;
         let head = RequestHead::default();
         Self { content, source, document, hits, free_texts, tools, references, encoded, head }
+    }
+
+    /// The body as it was parsed, if it is JSON.
+    pub(crate) fn document(&self) -> Option<&Document<'a>> {
+        self.document.as_ref()
     }
 
     /// The stored objects that the request names.

@@ -55,10 +55,15 @@ pub(super) fn read<'a>(
 }
 
 pub(crate) fn parse(body: &[u8]) -> Result<Document<'_>, BodyFault> {
+    let document = parse_any(body)?;
+    if document.root().kind() == Kind::Object { Ok(document) } else { Err(BodyFault::NotAnObject) }
+}
+
+/// Parses a body that may be any JSON value.
+pub(crate) fn parse_any(body: &[u8]) -> Result<Document<'_>, BodyFault> {
     let source = simdutf8::compat::from_utf8(body)
         .map_err(|error| BodyFault::InvalidUtf8 { offset: error.valid_up_to() as u64 })?;
-    let document = Document::parse(source, 0, Duplicates::Refused)?;
-    if document.root().kind() == Kind::Object { Ok(document) } else { Err(BodyFault::NotAnObject) }
+    Document::parse(source, 0, Duplicates::Refused)
 }
 
 struct Reading<'r, 'a, 'w> {

@@ -46,7 +46,7 @@ impl<'b> Frame<'b> {
     }
 
     /// The same event with other data.
-    pub(super) fn with_data(&self, data: &[u8]) -> Vec<u8> {
+    pub(crate) fn with_data(&self, data: &[u8]) -> Vec<u8> {
         let others = self.lines().filter(|line| field_name(line) != "data");
         let mut event = others.flat_map(|line| [line, "\n"]).collect::<String>().into_bytes();
         event.reserve(data.len() + "data: \n\n".len());

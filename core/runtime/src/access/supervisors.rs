@@ -1,4 +1,5 @@
-//! Identifies the sandbox behind a middleware call, by the token of its supervisor.
+//! Identifies the sandbox behind a middleware call by the token of its supervisor, and the gateway behind
+//! an interceptor's call by its own.
 
 use std::time::Duration;
 
@@ -8,7 +9,7 @@ use talon_domain::denial::IdentityFailure;
 use talon_domain::ids::RuntimeRef;
 
 use super::service::Access;
-use crate::identity::token::RefusedToken;
+use crate::identity::token::{Bearer, RefusedToken};
 use crate::identity::tokens::Tokens;
 use crate::policy::active::Active;
 use crate::refusals::undecided::Undecided;
@@ -44,6 +45,38 @@ impl Access {
         }
     }
 
+    /// Checks that a token is the gateway's own, for this audience. A refusal is recorded.
+    pub(crate) async fn check_gateway(
+        &self,
+        active: &Active,
+        authorization: Option<&str>,
+        audience: &str,
+    ) -> Result<(), Undecided> {
+        match verify_as(Bearer::Gateway { audience }, active, authorization).await {
+            Ok(_) => Ok(()),
+            Err(refused) => Err(self.refuse_token(refused).await),
+        }
+    }
+
+    /// Does the same, but lets a token pass that Talon has no key to check. A starting gateway does not
+    /// serve its key yet.
+    pub(crate) async fn check_starting_gateway(
+        &self,
+        active: &Active,
+        authorization: &str,
+        audience: &str,
+    ) -> Result<(), Undecided> {
+        use IdentityFailure::{KeySourceUnavailable, KeyUnknown, SignatureInvalid};
+        match verify_as(Bearer::Gateway { audience }, active, Some(authorization)).await {
+            Ok(_)
+            | Err(RefusedToken {
+                failure: KeySourceUnavailable | KeyUnknown | SignatureInvalid,
+                ..
+            }) => Ok(()),
+            Err(refused) => Err(self.refuse_token(refused).await),
+        }
+    }
+
     async fn refuse_token(&self, refused: RefusedToken) -> Undecided {
         self.refusals.refuse_identity(refused.failure, refused.sandbox).await
     }
@@ -65,6 +98,17 @@ impl Access {
     }
 }
 
+/// Gives the keys that have verified the token, and the sandbox that it names.
+async fn verify_as<'a>(
+    bearer: Bearer<'_>,
+    active: &'a Active,
+    authorization: Option<&str>,
+) -> Result<(&'a Tokens, Option<RuntimeRef>), RefusedToken> {
+    let authorization = authorization.ok_or(IdentityFailure::Missing)?;
+    let tokens = active.tokens.as_ref().ok_or(IdentityFailure::KeySourceUnavailable)?;
+    Ok((tokens, tokens.verify(authorization, bearer, now()).await?))
+}
+
 struct VerifiedToken<'a> {
     by: &'a Tokens,
     sandbox: RuntimeRef,
@@ -74,10 +118,8 @@ async fn verify_token<'a>(
     active: &'a Active,
     authorization: Option<&str>,
 ) -> Result<VerifiedToken<'a>, RefusedToken> {
-    let authorization = authorization.ok_or(IdentityFailure::Missing)?;
-    let tokens = active.tokens.as_ref().ok_or(IdentityFailure::KeySourceUnavailable)?;
-    let sandbox = tokens.verify(authorization, now()).await?;
-    Ok(VerifiedToken { by: tokens, sandbox })
+    let (by, sandbox) = verify_as(Bearer::Supervisor, active, authorization).await?;
+    Ok(VerifiedToken { by, sandbox: sandbox.ok_or(IdentityFailure::ClaimsInvalid)? })
 }
 
 async fn verify_delegation(

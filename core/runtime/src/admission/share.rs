@@ -33,6 +33,8 @@ pub enum Party {
     Holder(CredentialId),
     /// All the sandboxes that the gateway vouches for and no agent is bound to.
     UnboundSandboxes,
+    /// OpenShell's gateway, when it asks the interceptor.
+    Gateway,
     /// All who have not said who they are.
     Strangers,
 }
@@ -44,6 +46,7 @@ impl fmt::Display for Party {
             Self::Agent(name) => write!(f, "agent {name}"),
             Self::Holder(id) => write!(f, "credential {id}"),
             Self::UnboundSandboxes => f.write_str("a sandbox with no agent"),
+            Self::Gateway => f.write_str("OpenShell's gateway"),
             Self::Strangers => f.write_str("a caller with no key"),
         }
     }

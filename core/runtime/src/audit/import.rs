@@ -1,7 +1,6 @@
 //! Records what a runtime says that it denied.
 
 use std::net::IpAddr;
-use std::str::FromStr;
 
 use sha2::{Digest as _, Sha256};
 use talon_domain::denial::{Attribution, ExternalDenial};
@@ -107,14 +106,10 @@ impl Audit {
             occurred_at: reported.occurred_at,
             host: reported.host.and_then(|host| fit_host(active, &host)),
             port: reported.port,
-            process: reported.process.and_then(|process| fit_name(active, &process)),
-            rule: reported.rule.and_then(|rule| fit_name(active, &rule)),
+            process: reported.process.and_then(|process| active.name_for_the_log(&process)),
+            rule: reported.rule.and_then(|rule| active.name_for_the_log(&rule)),
         }
     }
-}
-
-fn fit_name<Name: FromStr>(active: &Active, text: &str) -> Option<Name> {
-    if active.baseline.finds_in(text) { None } else { text.parse().ok() }
 }
 
 fn fit_host(active: &Active, text: &str) -> Option<Host> {

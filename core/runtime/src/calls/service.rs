@@ -14,6 +14,7 @@ use crate::access::service::Access;
 use crate::admission::service::Admission;
 use crate::error::Fault;
 use crate::foundation::Foundation;
+use crate::ledger::sealing::Sealer;
 use crate::ledger::service::Ledger;
 use crate::permits::rules::{AgentOrAdminPermit, Permit};
 use crate::policy::active::Active;
@@ -21,6 +22,7 @@ use crate::policy::live::LivePolicy;
 use crate::refusals::service::Refusals;
 use crate::refusals::undecided::Undecided;
 use crate::secrets::Secrets;
+use crate::storage::contents::Contents;
 use crate::support::metrics::Metrics;
 
 /// The service for model calls.
@@ -34,6 +36,9 @@ pub struct Calls {
     pub(super) admission: Arc<Admission>,
     pub(super) refusals: Arc<Refusals>,
     pub(super) secrets: Arc<Secrets>,
+    /// These two keep the arguments of a sandbox's MCP call that waits for approval.
+    pub(super) sealer: Arc<Sealer>,
+    pub(super) contents: Contents,
     pub(super) metrics: Arc<Metrics>,
     pub(super) decider: Decider,
     pub(super) settlements: Arc<Settlements>,
@@ -57,6 +62,8 @@ impl Calls {
             admission: foundation.admission.clone(),
             refusals: foundation.refusals.clone(),
             secrets: foundation.secrets.clone(),
+            sealer: foundation.sealer.clone(),
+            contents: foundation.contents.clone(),
             metrics: foundation.metrics.clone(),
             decider: Decider::new(foundation),
             settlements,

@@ -62,22 +62,33 @@ fn decode<T: DeserializeOwned>(part: &str) -> Option<T> {
 }
 
 /// A token of the right kind, whose claims nothing reads before its signature holds.
-pub(super) struct SupervisorToken<'a> {
+pub(super) struct ExtensionToken<'a> {
     kid: String,
     signed: &'a str,
     claims: &'a str,
     signature: Vec<u8>,
 }
 
+/// Whose token it must be. The gateway signs both kinds with one key.
+#[derive(Clone, Copy)]
+pub(crate) enum Bearer<'a> {
+    Supervisor,
+    /// The gateway itself, calling the interceptor that has this audience.
+    Gateway {
+        audience: &'a str,
+    },
+}
+
 /// What a token with sound claims says.
 #[derive(Debug, Clone)]
 pub(super) struct Grant {
-    sandbox: RuntimeRef,
+    /// The gateway's own token names none.
+    sandbox: Option<RuntimeRef>,
     from_second: f64,
     until_second: f64,
 }
 
-impl<'a> SupervisorToken<'a> {
+impl<'a> ExtensionToken<'a> {
     pub(super) fn parse(authorization: &'a str) -> Result<Self, Failure> {
         let (scheme, token) = authorization.split_once(' ').ok_or(Failure::Malformed)?;
         if !scheme.eq_ignore_ascii_case("bearer") || token.len() > TOKEN_BYTES_MAX {
@@ -103,6 +114,7 @@ impl<'a> SupervisorToken<'a> {
         &self,
         keys: &[(String, VerifyingKey)],
         expected: &Identity,
+        bearer: Bearer<'_>,
     ) -> Result<Grant, RefusedToken> {
         let named = keys.iter().find(|(kid, _)| !kid.is_empty() && *kid == self.kid);
         let (_, key) = named.ok_or(Failure::KeyUnknown)?;
@@ -111,26 +123,40 @@ impl<'a> SupervisorToken<'a> {
             .or(Err(Failure::SignatureInvalid))?;
         let claims: TokenClaims = decode(self.claims).ok_or(Failure::ClaimsInvalid)?;
         let sandbox = claims.sandbox_id.as_ref().and_then(|id| id.parse().ok());
-        claims.grant(sandbox.clone(), expected).map_err(|failure| RefusedToken { failure, sandbox })
+        claims
+            .grant(sandbox.clone(), expected, bearer)
+            .map_err(|failure| RefusedToken { failure, sandbox })
     }
 }
 
 impl TokenClaims {
-    fn grant(self, sandbox: Option<RuntimeRef>, expected: &Identity) -> Result<Grant, Failure> {
+    fn grant(
+        self,
+        sandbox: Option<RuntimeRef>,
+        expected: &Identity,
+        bearer: Bearer<'_>,
+    ) -> Result<Grant, Failure> {
         let require = |holds: bool, failure| if holds { Ok(()) } else { Err(failure) };
-        let for_talon = match &self.aud {
-            Some(Audience::One(audience)) => *audience == expected.audience,
-            Some(Audience::Many(audiences)) => {
-                audiences.iter().any(|one| *one == expected.audience)
+        let (audience, caller_kind, subject) = match bearer {
+            Bearer::Supervisor => {
+                let subject = sandbox.as_ref().map(|id| Subject::of_sandbox(id).to_string());
+                (expected.audience.as_str(), "supervisor", subject)
             }
+            Bearer::Gateway { audience } => (audience, "gateway", Some(self.iss.clone())),
+        };
+        let for_talon = match &self.aud {
+            Some(Audience::One(one)) => one == audience,
+            Some(Audience::Many(audiences)) => audiences.iter().any(|one| one == audience),
             None => false,
         };
         require(self.iss == expected.issuer, Failure::IssuerMismatch)?;
-        require(for_talon, Failure::AudienceMismatch)?;
-        require(self.caller_kind.as_deref() == Some("supervisor"), Failure::CallerKind)?;
-        let sandbox = sandbox.ok_or(Failure::ClaimsInvalid)?;
-        let subject = Subject::of_sandbox(&sandbox);
-        require(self.sub.as_deref() == Some(subject.as_str()), Failure::ClaimsInvalid)?;
+        let (other_audience, other_kind) = match bearer {
+            Bearer::Supervisor => (Failure::AudienceMismatch, Failure::CallerKind),
+            Bearer::Gateway { .. } => (Failure::InterceptorAudience, Failure::NotTheGateway),
+        };
+        require(for_talon, other_audience)?;
+        require(self.caller_kind.as_deref() == Some(caller_kind), other_kind)?;
+        require(subject.is_some() && self.sub == subject, Failure::ClaimsInvalid)?;
         require(self.exp - self.iat <= LIFETIME_SECONDS_MAX, Failure::LifetimeExceeded)?;
         let from_second = self.iat.max(self.nbf.unwrap_or(self.iat));
         Ok(Grant { sandbox, from_second, until_second: self.exp })
@@ -138,7 +164,7 @@ impl TokenClaims {
 }
 
 impl Grant {
-    pub(super) fn sandbox_at(&self, now: Timestamp) -> Result<RuntimeRef, RefusedToken> {
+    pub(super) fn sandbox_at(&self, now: Timestamp) -> Result<Option<RuntimeRef>, RefusedToken> {
         let second = now.micros() as f64 / 1e6;
         let failure = if second >= self.until_second + CLOCK_LEEWAY_SECONDS {
             Failure::Expired
@@ -147,6 +173,6 @@ impl Grant {
         } else {
             return Ok(self.sandbox.clone());
         };
-        Err(RefusedToken { failure, sandbox: Some(self.sandbox.clone()) })
+        Err(RefusedToken { failure, sandbox: self.sandbox.clone() })
     }
 }

@@ -11,7 +11,7 @@ use talon_domain::denial::IdentityFailure;
 use talon_domain::ids::RuntimeRef;
 use talon_domain::time::Timestamp;
 
-use super::token::{Grant, RefusedToken, SupervisorToken};
+use super::token::{Bearer, ExtensionToken, Grant, RefusedToken};
 use crate::support::allowance::Allowance;
 use crate::support::egress::Egress;
 use crate::support::to_the_end;
@@ -47,14 +47,16 @@ impl Tokens {
         Self { identity, egress, trusted: ArcSwapOption::empty(), fetches }
     }
 
+    /// Gives the sandbox that the token names, which a supervisor's always does.
     pub(crate) async fn verify(
         self: &Arc<Self>,
         authorization: &str,
+        bearer: Bearer<'_>,
         now: Timestamp,
-    ) -> Result<RuntimeRef, RefusedToken> {
+    ) -> Result<Option<RuntimeRef>, RefusedToken> {
         use IdentityFailure::{KeySourceUnavailable, KeyUnknown, SignatureInvalid};
         let tried = self.trusted.load_full();
-        let checked = self.check(tried.as_deref(), authorization, now);
+        let checked = self.check(tried.as_deref(), authorization, bearer, now);
         // A gateway may replace its key and keep the id, so a bad signature also asks for the keys.
         let Err(RefusedToken {
             failure: KeySourceUnavailable | KeyUnknown | SignatureInvalid, ..
@@ -66,7 +68,7 @@ impl Tokens {
         if self.still_has(tried.as_ref()) {
             return checked;
         }
-        self.check(self.trusted.load().as_deref(), authorization, now)
+        self.check(self.trusted.load().as_deref(), authorization, bearer, now)
     }
 
     /// Fetches the keys, unless another request has replaced those that were `tried`, or strangers have
@@ -90,15 +92,21 @@ impl Tokens {
         &self,
         trusted: Option<&Trusted>,
         authorization: &str,
+        bearer: Bearer<'_>,
         now: Timestamp,
-    ) -> Result<RuntimeRef, RefusedToken> {
-        let digest = blake3::hash(authorization.as_bytes());
+    ) -> Result<Option<RuntimeRef>, RefusedToken> {
+        let mut hasher = blake3::Hasher::new();
+        // A token that passed as one bearer's must not be remembered as another's.
+        if let Bearer::Gateway { audience } = bearer {
+            hasher.update(audience.as_bytes());
+        }
+        let digest = hasher.update(&[0]).update(authorization.as_bytes()).finalize();
         if let Some(grant) = trusted.and_then(|trusted| trusted.verified.get(&digest)) {
             return grant.sandbox_at(now);
         }
-        let token = SupervisorToken::parse(authorization)?;
+        let token = ExtensionToken::parse(authorization)?;
         let trusted = trusted.ok_or(IdentityFailure::KeySourceUnavailable)?;
-        let grant = token.verify(&trusted.keys, &self.identity)?;
+        let grant = token.verify(&trusted.keys, &self.identity, bearer)?;
         let sandbox = grant.sandbox_at(now)?;
         trusted.verified.insert(digest, grant);
         Ok(sandbox)

@@ -62,6 +62,15 @@ pub(crate) struct SelfCallDecision {
 }
 
 impl Ledger {
+    /// Submits a command whose decision is its first event, and gives that event's entry.
+    pub(crate) async fn first_entry_of(
+        &self,
+        share: &Share,
+        command: Command,
+    ) -> Result<Option<Arc<Entry>>, SubmitError> {
+        Ok(self.commit_for(share, command).await?.into_iter().next())
+    }
+
     pub(crate) async fn decide_call(
         &self,
         share: &Share,

@@ -1,6 +1,7 @@
 //! A generation made ready for requests.
 
 use std::collections::BTreeMap;
+use std::str::FromStr;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -100,6 +101,11 @@ impl Active {
         if holds_data { Host::withheld() } else { host }
     }
 
+    /// A name that a caller has written, unless it is malformed or may hold personal data.
+    pub(crate) fn name_for_the_log<Name: FromStr>(&self, text: &str) -> Option<Name> {
+        if self.baseline.finds_in(text) { None } else { text.parse().ok() }
+    }
+
     /// Whether a placeholder can come into the agent's conversations, from a request or from a reply.
     pub(crate) fn redacts_for(&self, agent: &AgentName) -> bool {
         let redacts = |rules: &Rules| {
@@ -136,6 +142,15 @@ impl Active {
             Some(query) => format!("{url}?{query}"),
             None => url.into(),
         }
+    }
+
+    /// The name of the MCP server that a sandbox's request goes to, if it goes to one.
+    pub(crate) fn mcp_server_of(&self, request: &DelegatedRequest) -> Option<&ActionName> {
+        if self.generation.policy().organization.mcp_servers.is_empty() {
+            return None;
+        }
+        let host = Host::normalized(&request.host)?;
+        self.generation.mcp_server_at(&host, request.port, &request.http.path)
     }
 
     /// Whether a sandbox's request goes to Talon's own routes.

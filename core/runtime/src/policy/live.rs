@@ -310,4 +310,5 @@ fn listens_alike(started: &OpenShell, wanted: &OpenShell) -> bool {
         && started.request_timeout == wanted.request_timeout
         && started.hooks == wanted.hooks
         && started.http_hooks == wanted.http_hooks
+        && started.interceptor.is_some() == wanted.interceptor.is_some()
 }

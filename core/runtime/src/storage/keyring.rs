@@ -60,6 +60,8 @@ pub(crate) enum DigestOf {
     FormToken = 11,
     CallersId = 12,
     UploadTicket = 13,
+    GatewayPrincipal = 14,
+    HeldCall = 15,
 }
 
 pub(crate) struct Keyring {

@@ -10,6 +10,7 @@ use crate::audit::service::Audit;
 use crate::calls::service::Calls;
 use crate::error::Fault;
 use crate::health::service::Health;
+use crate::interception::Interceptions;
 use crate::ledger::service::Ledger;
 use crate::policy::service::Policies;
 use crate::runs::service::Runs;
@@ -24,6 +25,7 @@ pub struct Talon {
     pub(super) admission: Arc<Admission>,
     pub(super) calls: Arc<Calls>,
     pub(super) actions: Arc<Actions>,
+    pub(super) interceptions: Interceptions,
     pub(super) runs: Runs,
     pub(super) policy: Policies,
     pub(super) secrets: Arc<Secrets>,
@@ -53,6 +55,11 @@ impl Talon {
     /// Establishes, reviews and attempts operations.
     pub fn actions(&self) -> &Arc<Actions> {
         &self.actions
+    }
+
+    /// Rules on the calls to OpenShell's gateway.
+    pub fn interceptions(&self) -> &Interceptions {
+        &self.interceptions
     }
 
     /// Starts and cancels native runs.

@@ -20,6 +20,7 @@ use crate::error::Fault;
 use crate::foundation::Foundation;
 use crate::health::disk::Disk;
 use crate::health::service::Health;
+use crate::interception::Interceptions;
 use crate::ledger::sealing::Sealer;
 use crate::policy::live::LivePolicy;
 use crate::policy::pins::Pins;
@@ -126,6 +127,7 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
     Ok(Talon {
         audit: Arc::new(Audit::new(foundation, dir, operator_key, key_files, eraser, disk.clone())),
         health: Health::new(foundation, disk),
+        interceptions: Interceptions::new(foundation, access.clone()),
         runs: Runs::new(foundation),
         views: Views::new(foundation),
         admission: foundation.admission.clone(),

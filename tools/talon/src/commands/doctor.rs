@@ -283,6 +283,9 @@ async fn check_agents(
         if !agent.attention.is_empty() {
             checks.warn("agents", format_args!("{name}: {}", list(&agent.attention)));
         }
+        if !agent.missed_creations.is_empty() {
+            checks.warn("sandboxes", agent.missed_creations_in_words());
+        }
     }
     Ok(())
 }

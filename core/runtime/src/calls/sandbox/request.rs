@@ -1,4 +1,5 @@
-//! A request on its way out of a sandbox: to a provider, over a WebSocket, or to Talon's own routes.
+//! A request on its way out of a sandbox: to a provider, over a WebSocket, to an MCP server or to
+//! Talon's own routes.
 
 use std::sync::Arc;
 
@@ -74,6 +75,13 @@ impl Calls {
         if active.is_own_address(&request) {
             return self.judge_self_call(&active, &share, delegation, &request.http).await;
         }
+        if let Some(server) =
+            active.mcp_server_of(&request).filter(|_| request.http.query.is_empty())
+        {
+            // Boxed, so that a model call does not carry room for it.
+            return Box::pin(self.judge_mcp(server.clone(), delegation, request.http, &share))
+                .await;
+        }
         let to_decide = to_decide(request, share, delegation);
         let mut decided = self.decide_for(&sandbox, &to_decide).await?;
         self.await_reply(&mut decided, &to_decide.share);
@@ -115,12 +123,12 @@ impl Calls {
     }
 
     /// The agent that a sandbox was bound to when this node last heard. The writer corrects it.
-    fn likely_agent(&self, active: &Active, sandbox: &RuntimeRef) -> Option<AgentName> {
+    pub(super) fn likely_agent(&self, active: &Active, sandbox: &RuntimeRef) -> Option<AgentName> {
         let in_file = active.generation.bound_in_file(&Subject::of_sandbox(sandbox)).cloned();
         in_file.or_else(|| self.decider.agents_by_sandbox.get(sandbox))
     }
 
-    fn remember_binding(&self, sandbox: &RuntimeRef, agent: Option<AgentName>) {
+    pub(super) fn remember_binding(&self, sandbox: &RuntimeRef, agent: Option<AgentName>) {
         match agent {
             Some(agent) => self.decider.agents_by_sandbox.insert(sandbox.clone(), agent),
             None => drop(self.decider.agents_by_sandbox.remove(sandbox)),

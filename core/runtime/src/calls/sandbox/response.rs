@@ -1,14 +1,18 @@
-//! A provider's response on its way into a sandbox: whose it is, and how it is to be read.
+//! A response on its way into a sandbox: whose it is, and how it is to be read.
+
+use std::sync::Arc;
 
 use talon_domain::call::{ReplyFacts, ReplyFault, Reservation, SandboxRequest};
 use talon_domain::denial::{Denial, IdentityFailure};
-use talon_domain::ids::{AgentName, Host};
-use talon_domain::policy::SandboxStreams;
+use talon_domain::ids::{AgentName, Host, ProviderName};
+use talon_domain::mcp::AwaitedOutcome;
+use talon_domain::policy::{Provider, SandboxStreams};
 use talon_domain::route::Route;
 use talon_inspect::{ReplyHead, providers};
 
 use super::awaited::RequestChanges;
 use super::exchange::{BodyMode, HeadAnswer, ResponseExchange, ResponseHead};
+use super::mcp::response::McpResponse;
 use super::recipient::Recipient;
 use crate::admission::pool::Resource;
 use crate::calls::replies::ReplyContext;
@@ -18,14 +22,18 @@ use crate::policy::live::LookedUp;
 use crate::refusals::undecided::Undecided;
 use crate::requests::http::{DelegatedRequest, header_values, is_encoded};
 
-struct ResponseToRead<'c> {
-    recipient: Recipient<'c>,
-    context: ReplyContext,
+#[expect(clippy::large_enum_variant, reason = "nearly every response is a provider's")]
+enum ResponseToRead<'c> {
+    OfProvider(Recipient<'c>, ReplyContext),
+    OfMcpServer(Box<McpResponse<'c>>),
 }
 
 /// What the log knows of the request that a response belongs to.
+#[derive(Default)]
 struct KnownRequest {
     reservation: Option<Reservation>,
+    /// The request is an approved call of an MCP tool.
+    attempt: Option<AwaitedOutcome>,
     bound_agent: Option<AgentName>,
 }
 
@@ -37,15 +45,19 @@ impl Calls {
     pub async fn judge_response(&self, head: ResponseHead, exchange: &mut impl ResponseExchange) {
         let _open = self.settlements.tasks.token();
         match self.identify_response(&head).await {
-            Ok(Some(ResponseToRead { recipient, context })) => {
+            Ok(Some(ResponseToRead::OfProvider(recipient, context))) => {
                 recipient.read(&head, context, exchange).await;
+            }
+            Ok(Some(ResponseToRead::OfMcpServer(response))) => {
+                Box::pin(response.read(&head, exchange)).await;
             }
             Ok(None) => exchange.answer_head(HeadAnswer::Skip).await,
             Err(undecided) => exchange.answer_head(HeadAnswer::Block(undecided.code())).await,
         }
     }
 
-    /// Gives `None` for what is no provider's response: OpenShell selects by host, whatever the port.
+    /// Gives `None` for the response of neither a provider nor an MCP server: OpenShell selects by host,
+    /// whatever the port.
     async fn identify_response(
         &self,
         head: &ResponseHead,
@@ -60,19 +72,51 @@ impl Calls {
         }
         let request = SandboxRequest { sandbox: delegation.sandbox, request: delegation.request };
         let LookedUp { active, found } = looked_up?;
-        let KnownRequest { reservation, bound_agent } = found;
-        let host = Host::normalized(&head.request.host);
-        let provider = host.and_then(|host| active.generation.provider_at(&host).ok());
-        if reservation.is_none() && provider.is_none() {
+        let KnownRequest { reservation, attempt, bound_agent } = found;
+        let server = active.mcp_server_of(&head.request).filter(|_| reservation.is_none()).cloned();
+        if reservation.is_none() && server.is_none() && provider_of(head, &active).is_none() {
             return Ok(None);
         }
-        let agent = reservation.as_ref().map(|open| &open.owner.agent).or(bound_agent.as_ref());
+        // The sandbox may have been unbound since its request.
+        let asker = reservation
+            .as_ref()
+            .map(|open| &open.owner)
+            .or(attempt.as_ref().map(|made| &made.owner));
+        let agent = asker.map(|owner| &owner.agent).or(bound_agent.as_ref());
         let Some(owner) = agent.and_then(|agent| active.generation.owner(agent)) else {
             let sandbox = Some(request.sandbox);
             return Err(self.refusals.refuse_identity(IdentityFailure::Unbound, sandbox).await);
         };
+        let recipient = Recipient {
+            ledger: &self.ledger,
+            stopping: &self.stopping,
+            call: reservation.as_ref().map(|open| self.settlements.hold(open.call)),
+            memory: self.admission.share_of_agent(&owner.agent).empty_lease(Resource::Replies),
+            owner,
+            request,
+            hides_usage: false,
+            lacks_pseudonym_values: false,
+        };
+        Ok(Some(match server {
+            Some(server) => {
+                let response = McpResponse::new(recipient, active, server, attempt.is_some());
+                ResponseToRead::OfMcpServer(Box::new(response))
+            }
+            None => self.provider_response(head, recipient, active, reservation.as_ref()),
+        }))
+    }
+
+    fn provider_response<'c>(
+        &self,
+        head: &ResponseHead,
+        mut recipient: Recipient<'c>,
+        active: Arc<Active>,
+        reservation: Option<&Reservation>,
+    ) -> ResponseToRead<'c> {
         let http = &head.request.http;
-        let route = match &reservation {
+        let agent = recipient.owner.agent.clone();
+        let provider = provider_of(head, &active);
+        let route = match reservation {
             Some(open) => open.route,
             None => provider
                 .and_then(|(_, provider)| {
@@ -80,14 +124,15 @@ impl Calls {
                 })
                 .map_or(providers::ASSUMED_ROUTE, |located| located.route),
         };
-        let changes = reservation.as_ref().and_then(|open| self.awaited_replies.take(open.call));
-        let lacks_pseudonym_values = changes.is_none()
+        let changes = reservation.and_then(|open| self.awaited_replies.take(open.call));
+        recipient.lacks_pseudonym_values = changes.is_none()
             && head.request.hooks.holds_streams
-            && uses_pseudonyms(&active, &owner.agent);
+            && uses_pseudonyms(&active, &agent);
         let RequestChanges { pseudonyms, hides_usage } = changes.unwrap_or_default();
+        recipient.hides_usage = hides_usage;
         let context = ReplyContext {
             detection_time: active.detection_time_in_a_sandbox(),
-            agent: owner.agent.clone(),
+            agent,
             provider: provider.map(|(name, _)| name.clone()),
             route,
             status: head.status,
@@ -97,17 +142,7 @@ impl Calls {
             provider_key: None,
             active,
         };
-        let recipient = Recipient {
-            ledger: &self.ledger,
-            stopping: &self.stopping,
-            call: reservation.map(|open| self.settlements.hold(open.call)),
-            memory: self.admission.share_of_agent(&owner.agent).empty_lease(Resource::Replies),
-            owner,
-            request,
-            hides_usage,
-            lacks_pseudonym_values,
-        };
-        Ok(Some(ResponseToRead { recipient, context }))
+        ResponseToRead::OfProvider(recipient, context)
     }
 
     /// Another node may have decided the request, under a generation that this one has yet to see.
@@ -116,18 +151,25 @@ impl Calls {
         claimed: &DelegatedRequest,
     ) -> Result<LookedUp<KnownRequest>, Undecided> {
         let Ok(sandbox) = claimed.sandbox.parse() else {
-            let found = KnownRequest { reservation: None, bound_agent: None };
-            return Ok(LookedUp { active: self.active()?, found });
+            return Ok(LookedUp { active: self.active()?, found: KnownRequest::default() });
         };
         let request = SandboxRequest { sandbox, request: claimed.request_id.parse().ok() };
         let known = self.policy.look_up(move |generation, state| KnownRequest {
             reservation: request.reservation(state),
+            attempt: AwaitedOutcome::of(&request, state),
             bound_agent: generation
                 .agent_of_sandbox(&request.sandbox, state)
                 .map(|(agent, _)| agent),
         });
         known.await.or(Err(Undecided::LogUnavailable))
     }
+}
+
+fn provider_of<'a>(
+    head: &ResponseHead,
+    active: &'a Active,
+) -> Option<(&'a ProviderName, &'a Provider)> {
+    active.generation.provider_at(&Host::normalized(&head.request.host)?).ok()
 }
 
 fn uses_pseudonyms(active: &Active, agent: &AgentName) -> bool {

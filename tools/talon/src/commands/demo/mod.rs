@@ -2,6 +2,7 @@
 //! demo fails if that is not what it set out to show.
 
 mod audit;
+mod bypass;
 mod fleet;
 mod proxy;
 mod refund;
@@ -29,17 +30,22 @@ pub(crate) struct Options {
 /// Writes the configuration and the two sandboxed agents into a scratch directory.
 fn prepare_site(payments: &Destination) -> Result<Site> {
     let site = Site::empty(&std::env::current_exe()?, &std::env::temp_dir())?;
-    let site = site.configured("{defaults: {pii_action: redact}}")?;
-    site.edit_config(
-        "    request_timeout",
-        "    self_destination: {hosts: [talon.internal]}\n    request_timeout",
-    )?;
+    let mut site = site.configured("{defaults: {pii_action: redact}}")?;
+    site.use_hooks_v2()?;
+    site.add_to_openshell("self_destination: {hosts: [talon.internal]}")?;
+    site.add_to_openshell("interceptor: {enabled: true}")?;
     let policies = "policies:
   cost_limits: {daily: 25, monthly: 400}
   models: {allowed: [claude-sonnet-5, gpt-5.4-mini]}
   approvals: {rules: {refunds: {actions: [refund], approver_groups: [finance]}}}";
     let about = purpose("Fix and review code", "platform");
-    site.agent("coder", &format!("{about}{policies}\n{}", refund::catalog(payments)))?;
+    site.agent(
+        "coder",
+        &format!(
+            "    claimable_by: {{roles: [developer]}}\n{about}{policies}\n{}",
+            refund::catalog(payments)
+        ),
+    )?;
     let about = purpose("Summarise incidents", "operations");
     site.agent("reporter", &(about + "policies: {cost_limits: {daily: 0.02}}"))?;
     site.govern_responses("")?;
@@ -68,7 +74,9 @@ pub(super) async fn run(options: Options) -> Result<()> {
     demo.step("A call is allowed")?;
     demo.call("coder asks gpt-5.4-mini", &question("gpt-5.4-mini"), Outcome::Forwarded).await?;
     demo.redaction().await?;
+    demo.redacted_stream().await?;
     demo.denials().await?;
+    demo.bypass().await?;
     demo.proxy(&server).await?;
     demo.refund(&server).await?;
     demo.mcp(&server).await?;

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use serde_json::Value;
 use talon_standins::samples::{chat, coding_agent, tool_turn};
-use talon_standins::{Outcome, Request, Server, Turn};
+use talon_standins::{Dialect, Outcome, Request, Server, Turn};
 
 use super::stage::{Demo, SESSION, detail};
 
@@ -90,6 +90,28 @@ impl Demo {
         detail(format_args!("  kept    {}", code.unwrap_or_default()))
     }
 
+    pub(super) async fn redacted_stream(&mut self) -> Result<()> {
+        self.step("A stream is redacted on its way into the sandbox")?;
+        let pieces = ["Write to ana@exa", "mple.org, or call +44 20 ", "7946 0123", " today."];
+        self.provider.will(Turn::saying(&pieces));
+        let (_, _, mut body) = Dialect::Chat.request("Who do I contact?", true);
+        body["model"] = "gpt-5.4-mini".into();
+        let request = in_session(Request::chat("coder", body.to_string()));
+        let token = self.site.gateway.token("coder");
+        let (_, delivery) =
+            self.supervisor.exchange(&request, Some(&token), &self.provider).await?;
+        let (heard, _) = Dialect::Chat.heard(str::from_utf8(&delivery.body)?);
+        detail(format_args!(
+            "the provider sends  {}\nthe sandbox gets    {heard}",
+            pieces.join("|")
+        ))?;
+        ensure!(
+            heard == "Write to [EMAIL], or call [PHONE] today.",
+            "the demo expected a redaction"
+        );
+        Ok(())
+    }
+
     pub(super) async fn denials(&mut self) -> Result<()> {
         self.step("Denied calls never reach the provider")?;
         self.call("coder asks gpt-5.5-pro", &question("gpt-5.5-pro"), denied("model_not_allowed"))
@@ -113,7 +135,7 @@ impl Demo {
     pub(super) async fn restart(&mut self, server: Server) -> Result<Server> {
         self.step("Talon restarts, and forgets nothing")?;
         server.stop().await?;
-        let failed = Outcome::Failed("external_service_error");
+        let failed = Outcome::Failed("middleware_unavailable");
         self.call("coder asks while Talon is down", &question("gpt-5.4-mini"), failed).await?;
         let server = self.site.serve()?;
         self.call("coder asks after the restart", &question("gpt-5.4-mini"), Outcome::Forwarded)

@@ -4,6 +4,8 @@ mod certificates;
 mod probe;
 mod registration;
 mod setup;
+mod snippets;
+mod version;
 
 use anyhow::Result;
 

@@ -1,4 +1,4 @@
-//! Reads Talon's registration as a gateway would read it.
+//! Reads Talon's registrations as a gateway would read them.
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
@@ -7,8 +7,19 @@ use anyhow::{Context as _, Result, bail};
 use serde::Deserialize;
 use talon_config::OpenShell;
 use talon_proto::Registration;
+use talon_proto::interceptor::GatewayInterceptorPhase as Phase;
 
 use super::certificates::CA_FILE;
+
+/// These are the names by which a registration lists the middleware's hooks.
+pub(super) const REQUEST_BINDING: &str = "http_request_pre_credentials";
+pub(super) const RESPONSE_BINDING: &str = "http_response_pre_return";
+pub(super) const WEBSOCKET_BINDING: &str = "websocket_message_pre_credentials";
+
+/// The name by which a registration lists one of the interceptor's phases.
+pub(super) fn phase_name(phase: Phase) -> String {
+    phase.as_str_name().trim_start_matches("GATEWAY_INTERCEPTOR_PHASE_").to_ascii_lowercase()
+}
 
 /// A registration, with what a gateway needs to connect to it.
 pub(super) struct Registered {
@@ -19,6 +30,35 @@ pub(super) struct Registered {
     pub(super) insecure: bool,
     /// The issuer of the gateway's tokens. Only a gateway.toml that has `gateway_jwt` gives it.
     pub(super) issuer: Option<String>,
+    pub(super) binding_policy: Option<String>,
+    pub(super) bindings: Option<Vec<String>>,
+    /// The file's interceptors at the middleware's endpoint, or with a name that starts with its name.
+    /// This is `None` without a file.
+    pub(super) interceptors: Option<Vec<InterceptorTable>>,
+}
+
+/// One `[[openshell.gateway.interceptors]]` table of a gateway.toml.
+#[derive(Deserialize)]
+pub(super) struct InterceptorTable {
+    pub(super) name: String,
+    pub(super) grpc_endpoint: String,
+    pub(super) tls_ca_cert_path: Option<PathBuf>,
+    pub(super) audience: Option<String>,
+    pub(super) failure_policy: Option<String>,
+    pub(super) binding_policy: Option<String>,
+    #[serde(default)]
+    pub(super) allow_insecure_transport: bool,
+    #[serde(default)]
+    pub(super) bindings: Vec<InterceptorBinding>,
+}
+
+#[derive(Deserialize)]
+pub(super) struct InterceptorBinding {
+    #[serde(default)]
+    pub(super) rpc: String,
+    #[serde(default)]
+    pub(super) phases: Vec<String>,
+    pub(super) failure_policy: Option<String>,
 }
 
 /// One `[[openshell.supervisor.middleware]]` table of a gateway.toml.
@@ -32,6 +72,8 @@ struct MiddlewareTable {
     tls_ca_cert_path: Option<PathBuf>,
     #[serde(default)]
     allow_insecure_transport: bool,
+    binding_policy: Option<String>,
+    bindings: Option<Vec<String>>,
 }
 
 /// Parses a registration's timeout, which is a whole number with `ms` or `s`.
@@ -53,6 +95,18 @@ fn middleware_named(file: &toml::Value, name: &str) -> Result<MiddlewareTable> {
         .collect();
     let [table] = named[..] else { bail!("it needs one middleware named {name}") };
     Ok(table.clone().try_into()?)
+}
+
+fn interceptors_beside(
+    file: &toml::Value,
+    middleware: &MiddlewareTable,
+) -> Result<Vec<InterceptorTable>> {
+    let tables = lookup(file, &["openshell", "gateway", "interceptors"]).cloned();
+    let mut tables: Vec<InterceptorTable> = tables.map_or(Ok(Vec::new()), toml::Value::try_into)?;
+    tables.retain(|table| {
+        table.grpc_endpoint == middleware.grpc_endpoint || table.name.starts_with(&middleware.name)
+    });
+    Ok(tables)
 }
 
 /// Returns the issuer of the gateway's tokens, if the gateway signs any.
@@ -79,6 +133,11 @@ impl Registered {
             Some(text) => timeout(text)?,
             None => Registration::DEFAULT_TIMEOUT,
         };
+        let beside_the_file = |ca: PathBuf| path.with_file_name("").join(ca);
+        let mut interceptors = interceptors_beside(&file, &table)?;
+        for interceptor in &mut interceptors {
+            interceptor.tls_ca_cert_path = interceptor.tls_ca_cert_path.take().map(beside_the_file);
+        }
         Ok(Self {
             registration: Registration {
                 audience: table.audience.unwrap_or(Registration::default_audience(&table.name)),
@@ -87,9 +146,12 @@ impl Registered {
                 timeout,
             },
             endpoint: table.grpc_endpoint,
-            ca_file: table.tls_ca_cert_path.map(|ca| path.with_file_name("").join(ca)),
+            ca_file: table.tls_ca_cert_path.map(beside_the_file),
             insecure: table.allow_insecure_transport,
             issuer: token_issuer(&file),
+            binding_policy: table.binding_policy,
+            bindings: table.bindings,
+            interceptors: Some(interceptors),
         })
     }
 
@@ -113,6 +175,9 @@ impl Registered {
             ca_file: tls.map(|tls| tls.cert_file.with_file_name(CA_FILE)).filter(|ca| ca.exists()),
             insecure,
             issuer: None,
+            binding_policy: None,
+            bindings: None,
+            interceptors: None,
         }
     }
 }

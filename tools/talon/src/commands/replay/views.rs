@@ -199,6 +199,8 @@ impl Reading {
                 Event::CallDecided(_)
                     | Event::CallSettled(_)
                     | Event::SelfCallDecided(_)
+                    | Event::McpDecided(_)
+                    | Event::McpReplied(_)
                     | Event::ExternalDenied { .. }
             );
             if !is_traffic {
