@@ -17,12 +17,13 @@ use talon_log::{Archive, Item};
 
 use super::*;
 
-const FORMATS: [&str; 5] = [
+const FORMATS: [&str; 6] = [
     "format-1",
     "format-1-rules-2",
     "format-1-rules-3",
     "format-1-stored-objects",
     "format-1-detectors",
+    "format-1-interceptor-and-mcp",
 ];
 
 fn golden(format: &str, name: &str) -> PathBuf {

@@ -2,7 +2,9 @@
 
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
-use talon_standins::{Destination, Provider, Reply, Turn};
+use talon_standins::{
+    Destination, Dialect, GatewayApi, HookVersion, Outcome, Principal, Provider, Reply, Turn,
+};
 
 use super::*;
 use crate::actions::{FORTY, KEY};
@@ -17,11 +19,9 @@ pub(super) async fn tell() -> Desk {
     let names =
         "  models: {fast: {targets: [{provider: openai, model: gpt-4o-mini}]}}\n  providers:\n";
     site.edit_config("  providers:\n", names).unwrap();
-    site.edit_config(
-        "    request_timeout",
-        "    self_destination: {hosts: [talon.internal]}\n    request_timeout",
-    )
-    .unwrap();
+    site.add_to_openshell("self_destination: {hosts: [talon.internal]}").unwrap();
+    site.add_to_openshell("interceptor: {enabled: true, on_bypass: amend}").unwrap();
+    site.add_to_openshell("mcp_servers: {desk: {url: 'https://mcp.example.com/mcp'}}").unwrap();
     site.edit_config(
         "gateway:\n",
         &format!("webhooks: [{{url: '{}', secret_name: openai-key, events: [log.checkpoint]}}]\ngateway:\n", receiver.url),
@@ -40,6 +40,7 @@ pub(super) async fn tell() -> Desk {
     detectors_and_files(&desk).await;
     operations(&desk).await;
     run(&desk).await;
+    labelled_sandbox(&desk).await;
     desk.site.write("ocsf.log", denial("b", 1).to_string()).unwrap();
     desk.site.write("agents/b/agent.talon.yaml", "agent: [").unwrap();
     desk.admin("POST /v1/config/reload").await;
@@ -206,4 +207,46 @@ async fn run(desk: &Desk) {
     desk.awaited(&erased, "waiting_for_plan_approval").await;
     desk.site.run(&format!("audit erase --session {erased}")).unwrap();
     answer(desk.mcp("{")).await;
+}
+
+/// A sandbox is created, gets a redacted stream, has an MCP call approved, and is deleted.
+async fn labelled_sandbox(desk: &Desk) {
+    let rules = "rules: {closing: {actions: [desk__close], approver_groups: [support]}}";
+    let file = format!("    claimable_by: {{roles: [dev]}}\npolicies: {{approvals: {{{rules}}}}}");
+    desk.site.agent("c", &file).unwrap();
+    desk.reload().await;
+    let gateway = GatewayApi::start(&desk.supervisor, &desk.site.gateway).await.unwrap();
+    let developer = Principal::user("developer", "dev");
+    let request =
+        json!({ "name": "job", "labels": { "talon-agent": "c" }, "spec": { "policy": {} } });
+    gateway.create(&Principal::user("stranger", ""), request.clone()).await.unwrap().unwrap_err();
+    let by_address = json!({ "proposedRule": { "endpoints": [{ "host": "203.0.113.9" }] } });
+    gateway.propose("EditDraftChunk", &developer, by_address).await.unwrap().unwrap_err();
+    let sandbox = gateway.create(&developer, request).await.unwrap().unwrap();
+
+    let mut supervisor = desk.supervisor.clone();
+    supervisor.hooks = HookVersion::V2;
+    let token = desk.site.gateway.token(&sandbox);
+    let exchange = async |request: &Request| {
+        supervisor.exchange(request, Some(&token), &desk.provider).await.unwrap().0
+    };
+    desk.provider.will(Turn::saying(&["ana@exa", "mple.org"]));
+    let streamed = Dialect::Chat.request("hi", true).2.to_string();
+    let streamed = Request::post(&sandbox, "127.0.0.1", "/v1/chat/completions", streamed);
+    assert_eq!(exchange(&streamed).await, Outcome::Forwarded);
+
+    let params = json!({ "name": "close", "arguments": { "by": "ana@example.org" } });
+    let call = json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+    let call = Request::post(&sandbox, "mcp.example.com", "/mcp", call.to_string());
+    assert_eq!(exchange(&call).await, Outcome::Denied("approval_pending".into()));
+    let waiting = desk.admin("GET /v1/approvals?agent_id=c").await;
+    desk.decide(
+        &desk.approver("support-lead", "support"),
+        waiting[0]["id"].as_str().unwrap(),
+        "approve",
+    )
+    .await;
+    desk.provider.will(Reply::json(200, &json!({ "jsonrpc": "2.0", "id": 1, "result": {} })));
+    assert_eq!(exchange(&call).await, Outcome::Forwarded);
+    gateway.delete(&developer, &sandbox).await.unwrap();
 }

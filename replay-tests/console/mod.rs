@@ -87,5 +87,5 @@ async fn review_of(rig: &Rig, approval: &str) -> String {
 
 /// The first page that an operator sees.
 pub(crate) async fn fleet_page(rig: &Rig) -> String {
-    Visitor::with(rig, &rig.admin_key()).await.page("/console").await
+    Visitor::with(rig, &rig.admin_key()).await.page("").await
 }

@@ -85,6 +85,6 @@ class ThroughTheHooks(unittest.IsolatedAsyncioTestCase):
             base_url=os.environ["TALON_URL"], headers=headers, trust_env=False
         ) as approver:
             listed = await approver.get("/v1/approvals", params={"status": "pending"})
-            [waiting] = listed.json()["approvals"]
-            path = f"/v1/approvals/{waiting['approval']['id']}/decisions"
+            [waiting] = listed.json()
+            path = f"/v1/approvals/{waiting['id']}/decisions"
             (await approver.post(path, json={"decision": "approve"})).raise_for_status()
