@@ -11,6 +11,24 @@ from mcp.client.streamable_http import streamable_http_client
 from mcp.server.mcpserver import MCPServer
 
 
+def without_no_transform(app):
+    """Does what the manual asks of a proxy in front of a server that streams."""
+
+    async def serve(scope, receive, send):
+        async def send_without_the_header(message):
+            if message["type"] == "http.response.start":
+                message["headers"] = [
+                    (name, value)
+                    for name, value in message["headers"]
+                    if name != b"cache-control"
+                ]
+            await send(message)
+
+        await app(scope, receive, send_without_the_header)
+
+    return serve
+
+
 class ThroughTheHooks(unittest.IsolatedAsyncioTestCase):
     async def asyncSetUp(self):
         self.seen = []
@@ -30,9 +48,10 @@ class ThroughTheHooks(unittest.IsolatedAsyncioTestCase):
         def drop_all() -> None:
             self.seen.append("dropped")
 
-        app = desk.streamable_http_app(
-            json_response=os.environ["SERVER_REPLIES"] == "json"
-        )
+        if os.environ["SERVER_REPLIES"] == "json":
+            app = desk.streamable_http_app(json_response=True)
+        else:
+            app = without_no_transform(desk.streamable_http_app())
         port = int(os.environ["SERVER_PORT"])
         self.server = uvicorn.Server(
             uvicorn.Config(app, port=port, log_level="critical")

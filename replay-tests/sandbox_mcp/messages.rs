@@ -8,6 +8,7 @@ on_both_hooks!(
     arguments_and_results_are_redacted_and_ids_are_not,
     a_forbidden_tool_is_neither_called_nor_listed,
     a_result_in_a_stream_is_redacted_or_cut,
+    a_stream_that_openshell_does_not_show_passes_only_if_no_result_could_be_withheld,
 );
 
 async fn arguments_and_results_are_redacted_and_ids_are_not() {
@@ -82,6 +83,26 @@ async fn a_result_in_a_stream_is_redacted_or_cut() {
         HookVersion::V2 => assert_says(delivered, &format!("data: {}\n\n", result("[EMAIL]"))),
     }
     desk.site.run("replay check").unwrap();
+}
+
+async fn a_stream_that_openshell_does_not_show_passes_only_if_no_result_could_be_withheld() {
+    let request = calling("find", json!({}));
+    let stream = event(&result("bob@example.net"));
+    let as_the_official_servers_send_it = || {
+        let headers = vec![("content-type", "text/event-stream"), ("cache-control", "no-cache, no-transform")];
+        Reply::Raw(200, headers, stream.clone().into())
+    };
+
+    let desk = desk_with(REDACT, "").await;
+    let delivery = desk.answered(&request, as_the_official_servers_send_it()).await;
+    assert_eq!(delivery.body, b"");
+    assert_eq!(delivery.blocked.unwrap(), "response_not_inspectable");
+    assert_says(desk.last_record().await.to_string(), "have the server answer with JSON");
+
+    let desk = desk_with("", "").await;
+    let delivery = desk.answered(&request, as_the_official_servers_send_it()).await;
+    assert_eq!(delivery, Delivery { body: stream.clone().into(), blocked: None });
+    assert_says(desk.last_record().await.to_string(), "no_transform");
 }
 
 #[tokio::test]

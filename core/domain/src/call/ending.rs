@@ -61,5 +61,7 @@ choices! {
         NoOwnEntries = "no_own_entries",
         /// A model or a scanner did not read all of it.
         DetectorFailed = "scanner_unavailable",
+        /// An MCP server has marked it `no-transform`, so OpenShell offers its head alone.
+        NoTransform = "no_transform",
     }
 }

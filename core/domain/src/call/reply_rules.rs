@@ -124,6 +124,15 @@ impl ReplyRules<'_> {
         }
     }
 
+    /// Does the same for an MCP server's reply. Tool lists are enforced on the requests to it, so they
+    /// are no reason to withhold a reply that was not read.
+    pub fn judge_mcp(&self, facts: &ReplyFacts, can_rewrite: bool) -> Option<Denial> {
+        match self.judge(facts, can_rewrite) {
+            Some(Denial::ReplyUnreadable(_)) if !self.guard_text() => None,
+            denial => denial,
+        }
+    }
+
     /// Records how the model and the scanner fared with a whole reply, and stops the reply if one that
     /// could have kept text from the caller has failed.
     pub fn note_detectors(&self, facts: &mut ReplyFacts, runs: Vec<DetectorRun>) {

@@ -278,6 +278,10 @@ impl Denial {
                 "the model or the scanner that finds personal data did not read the reply",
                 "ask again; if it lasts, `talon doctor` and the server's messages say why",
             ),
+            Self::ReplyUnreadable(ReplyFault::NoTransform) => built_in(
+                "the server marks its reply no-transform, and OpenShell shows Talon no such body",
+                "have the server answer with JSON, or drop no-transform from its Cache-Control header",
+            ),
             Self::ReplyUnreadable(fault) => built_in(
                 format!("the reply cannot be inspected ({fault})"),
                 "have the provider send uncompressed JSON or events, within the size limit",

@@ -72,7 +72,7 @@ impl ReplyPart<'_> {
             read.facts.unread = Some(ReplyFault::Malformed);
         }
         if let Some(denial) =
-            self.reply_rules.judge(&read.facts, self.facts.could_change_in_a_sandbox())
+            self.reply_rules.judge_mcp(&read.facts, self.facts.could_change_in_a_sandbox())
         {
             read.facts.stop(denial);
         }

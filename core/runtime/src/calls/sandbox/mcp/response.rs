@@ -118,6 +118,8 @@ impl<'c> McpResponse<'c> {
                 self.recipient.answer(exchange, UnitAnswer::Block(code)).await;
             }
             return;
+        } else if header_values(headers, "cache-control").any(forbids_transforming) {
+            self.record_unread(ReplyFault::NoTransform).await
         } else if head.modes.is_empty() {
             self.record_unread(ReplyFault::BodyNotOffered).await
         } else {
@@ -239,7 +241,7 @@ impl<'c> McpResponse<'c> {
     /// Records a body that is not read. Policy says whether it may pass.
     async fn record_unread(&mut self, fault: ReplyFault) -> Result<(), Blocked> {
         let mut facts = ReplyFacts { unread: Some(fault), ..self.facts.clone() };
-        if let Some(denial) = self.rules().judge(&facts, true) {
+        if let Some(denial) = self.rules().judge_mcp(&facts, true) {
             facts.stop(denial);
         }
         self.record_last(facts).await
@@ -285,4 +287,8 @@ impl<'c> McpResponse<'c> {
         recorded.map_err(|error| Undecided::from(error).code())?;
         denial.map_or(Ok(()), Err)
     }
+}
+
+fn forbids_transforming(cache_control: &str) -> bool {
+    cache_control.split(',').any(|directive| directive.trim().eq_ignore_ascii_case("no-transform"))
 }
