@@ -116,7 +116,13 @@ async fn a_compressed_body_is_a_recorded_denial() {
     let listing =
         Request { method: "GET", ..Request::post("a", "api.openai.com", "/v1/models", "x") };
     for request in [ask("hello"), listing] {
-        assert_eq!(rig.send(&request.header("content-encoding", "gzip")).await, "body_compressed");
+        let after_an_empty_value = request.clone().header("content-encoding", "");
+        for request in [request, after_an_empty_value] {
+            assert_eq!(
+                rig.send(&request.header("content-encoding", "gzip")).await,
+                "body_compressed"
+            );
+        }
         assert_eq!(rig.last_record().await["policy_decision"]["reason_code"], "body_compressed");
     }
 }

@@ -89,7 +89,10 @@ async fn a_stream_that_openshell_does_not_show_passes_only_if_no_result_could_be
     let request = calling("find", json!({}));
     let stream = event(&result("bob@example.net"));
     let as_the_official_servers_send_it = || {
-        let headers = vec![("content-type", "text/event-stream"), ("cache-control", "no-cache, no-transform")];
+        let headers = vec![
+            ("content-type", "text/event-stream"),
+            ("cache-control", "no-cache, no-transform"),
+        ];
         Reply::Raw(200, headers, stream.clone().into())
     };
 
@@ -103,6 +106,21 @@ async fn a_stream_that_openshell_does_not_show_passes_only_if_no_result_could_be
     let delivery = desk.answered(&request, as_the_official_servers_send_it()).await;
     assert_eq!(delivery, Delivery { body: stream.clone().into(), blocked: None });
     assert_says(desk.last_record().await.to_string(), "no_transform");
+}
+
+#[tokio::test]
+async fn a_stream_that_could_only_be_cut_can_be_refused() {
+    let desk = desk_with(REDACT, "").await;
+    desk.site
+        .edit_config("governance: {enabled: true", "governance: {streams: refuse, enabled: true")
+        .unwrap();
+    desk.reload().await;
+    let delivery =
+        desk.answered(&calling("find", json!({})), Reply::events(event(&result("fine")))).await;
+    assert_eq!(
+        delivery,
+        Delivery { body: Vec::new(), blocked: Some("streaming_not_allowed".into()) }
+    );
 }
 
 #[tokio::test]
@@ -139,7 +157,13 @@ async fn what_a_server_could_read_otherwise_is_refused() {
         method,
         ..Request::post("a", HOST, path, body.to_owned())
     };
+    let of_type =
+        |content_type| message(r#""method":"tools/+AGM-all""#).header("content-type", content_type);
     let cases = [
+        (of_type("application/json; Charset=\"UTF-8\""), ALLOWED),
+        (of_type("application/json; charset=utf-7"), invalid),
+        (of_type("application/json; charset=utf-8; CHARSET=utf-7"), invalid),
+        (of_type("application/json; charset =utf-7"), invalid),
         (message(r#""method":"initialize","params":{}"#), ALLOWED),
         (message(r#""result":{}"#), ALLOWED),
         (at("GET", "/mcp/", ""), ALLOWED),
@@ -192,6 +216,14 @@ fn a_rule_that_could_never_match_its_tool_fails_the_load() {
         site.agent("a", &RULES.replace("desk__tickets_close", pattern)).unwrap();
         assert_says(failure(&site, "validate"), message);
     }
+    site.agent("a", RULES).unwrap();
+    let rule = "{rules: {all: {actions: [issue-refund], approver_groups: [legal]}}}";
+    site.edit_config(
+        "organization_policy: {}",
+        &format!("organization_policy: {{constraints: {{action_approvals: {rule}}}}}"),
+    )
+    .unwrap();
+    assert_says(failure(&site, "validate"), "write `issue_refund`");
     site.edit_config("/mcp'", "/mcp?key=1'").unwrap();
     assert_says(failure(&site, "validate"), "no query");
 }

@@ -43,11 +43,13 @@ impl GatewayReader<'_> {
         Ok(servers)
     }
 
-    /// Reports each of the baseline's rules that is meant for a server's tool and could never match it.
+    /// Reports each of the baseline's rules that could be meant for a server's tool and could never match it.
     pub(crate) fn check_rules_on_tools(&mut self, organization: &Organization) {
+        if organization.mcp_servers.is_empty() {
+            return;
+        }
         for (id, rule) in &organization.rules.approvals.rules {
-            for pattern in rule.actions.iter().filter(|pattern| names_a_tool(pattern, organization))
-            {
+            for pattern in &rule.actions {
                 if let Err(message) = check_tool_pattern(pattern) {
                     let key = "gateway.organization_policy.constraints.action_approvals";
                     self.fail(key, format!("the rule {id}: {message}"));

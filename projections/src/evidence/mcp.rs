@@ -2,7 +2,7 @@
 
 use talon_domain::content::Content;
 use talon_domain::ids::{ActionName, OperationId, ToolName};
-use talon_domain::mcp::{HeldCall, McpAnswer, McpDecided, McpReply, McpVerdict};
+use talon_domain::mcp::{ApprovalRound, McpAnswer, McpDecided, McpReply, McpVerdict};
 use talon_domain::policy::PiiAction;
 
 use super::record::{Change, Classification, Evidence, FindingView};
@@ -45,7 +45,7 @@ impl Evidence {
         self.mcp = Some(McpView {
             server: request.server.clone(),
             tools,
-            operation_id: request.held.as_ref().map(HeldCall::operation_id),
+            operation_id: request.held.as_ref().map(ApprovalRound::operation_id),
             answer: None,
             hidden_tools: 0,
         });

@@ -66,6 +66,11 @@ impl ParsedEntry<'_> {
         matches(&self.include) && !matches(&self.exclude)
     }
 
+    fn selects_all_below(&self, host: &str) -> bool {
+        self.include.iter().any(|pattern| pattern.matches_all_below(host))
+            && !self.exclude.iter().any(|pattern| pattern.matches_any_below(host))
+    }
+
     fn selects_every_address(&self) -> bool {
         let Selector { include, exclude } = &self.entry.endpoints;
         include.iter().any(|pattern| pattern == "**")
@@ -103,6 +108,11 @@ impl<'a> Entries<'a> {
     /// Whether no request for this host can leave without Talon's consent.
     pub(super) fn guard(&self, host: &str) -> bool {
         self.guards.iter().any(|guard| guard.selects(host))
+    }
+
+    /// Whether that holds for every name below this host.
+    pub(super) fn guard_all_below(&self, host: &str) -> bool {
+        self.guards.iter().any(|guard| guard.selects_all_below(host))
     }
 
     /// Whether that holds for every bare address.

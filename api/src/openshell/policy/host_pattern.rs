@@ -30,22 +30,38 @@ impl HostPattern {
 
     /// Whether it selects a host, which must be in lower case.
     pub(super) fn matches(&self, host: &str) -> bool {
-        let labels: Vec<_> = host.split('.').collect();
-        // Each place says whether the pattern so far can end after so many of the host's labels.
-        let mut can_end = vec![false; labels.len() + 1];
-        can_end[0] = true;
-        for part in &self.0 {
-            let mut next = vec![false; labels.len() + 1];
-            for (index, label) in labels.iter().enumerate() {
-                next[index + 1] = match part {
-                    Label::Any => can_end[index] || next[index],
-                    Label::One(pattern) => can_end[index] && pattern.matches(label),
-                };
-            }
-            can_end = next;
-        }
-        can_end[labels.len()]
+        match_whole(&self.0, host)
     }
+
+    /// Whether it selects any name below this host, as `eu.api.openai.com` is below `api.openai.com`.
+    pub(super) fn matches_any_below(&self, host: &str) -> bool {
+        let mut endings = (1..self.0.len()).map(|start| &self.0[start..]);
+        self.matches_all_below(host) || endings.any(|ending| match_whole(ending, host))
+    }
+
+    /// Whether it selects every name below this host.
+    pub(super) fn matches_all_below(&self, host: &str) -> bool {
+        // A `**` that stands for this first label could stand for any others in its place.
+        matches!(self.0.first(), Some(Label::Any)) && self.matches(&format!("any.{host}"))
+    }
+}
+
+fn match_whole(parts: &[Label], host: &str) -> bool {
+    let labels: Vec<_> = host.split('.').collect();
+    // Each place says whether the pattern so far can end after so many of the host's labels.
+    let mut can_end = vec![false; labels.len() + 1];
+    can_end[0] = true;
+    for part in parts {
+        let mut next = vec![false; labels.len() + 1];
+        for (index, label) in labels.iter().enumerate() {
+            next[index + 1] = match part {
+                Label::Any => can_end[index] || next[index],
+                Label::One(pattern) => can_end[index] && pattern.matches(label),
+            };
+        }
+        can_end = next;
+    }
+    can_end[labels.len()]
 }
 
 /// Whether a host, or a pattern for hosts, could stand for a bare address in any spelling.

@@ -198,7 +198,7 @@ impl<'a> PolicyCheck<'a> {
                 continue;
             };
             for host in hosts {
-                self.check_endpoint(&Endpoint::at(host), entries, findings);
+                self.check_endpoint(&Endpoint::from_cedar(host), entries, findings);
             }
         }
     }

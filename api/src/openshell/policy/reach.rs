@@ -14,7 +14,7 @@ use talon_domain::interception::PolicyGap;
 use talon_domain::policy::Policy;
 
 use super::entries::Entries;
-use super::host_pattern::could_be_an_address;
+use super::host_pattern::{HostPattern, could_be_an_address};
 
 const HOST_BYTES_MAX: usize = 253;
 /// In a sandbox, each of these is the machine that it runs on.
@@ -29,11 +29,34 @@ pub(super) struct Endpoint {
     host: String,
     #[serde(alias = "allowed_ips")]
     allowed_ips: Vec<String>,
+    /// Cedar's `*` spans labels, and that of a YAML policy does not.
+    #[serde(skip)]
+    is_from_cedar: bool,
 }
 
 impl Endpoint {
-    pub(super) fn at(host: String) -> Self {
-        Self { host, allowed_ips: Vec::new() }
+    pub(super) fn from_cedar(host: String) -> Self {
+        Self { host, allowed_ips: Vec::new(), is_from_cedar: true }
+    }
+
+    /// The host in lower case, and with no dot at its end.
+    fn plain_host(&self) -> String {
+        self.host.trim().trim_end_matches('.').to_ascii_lowercase()
+    }
+
+    /// Whether it admits any name below this one.
+    fn reaches_below(&self, name: &str) -> bool {
+        let host = self.plain_host();
+        if self.is_from_cedar
+            && let Some((_, ending)) = host.rsplit_once('*')
+            && format!(".{name}").ends_with(ending)
+        {
+            return true;
+        }
+        match HostPattern::parse(&host) {
+            Some(pattern) => pattern.matches_any_below(name),
+            None => host.ends_with(&format!(".{name}")),
+        }
     }
 }
 
@@ -87,7 +110,9 @@ impl<'a> GovernedHosts<'a> {
 
     /// Whether the entries leave no way around, whatever a rule admits.
     pub(super) fn are_guarded_under_any_name(&self, entries: &Entries<'_>) -> bool {
-        entries.guard_every_address() && self.aliases.iter().all(|alias| entries.guard(alias))
+        entries.guard_every_address()
+            && self.aliases.iter().all(|alias| entries.guard(alias))
+            && self.providers.iter().all(|provider| entries.guard_all_below(provider.as_str()))
     }
 
     /// The way around Talon that the endpoint opens under these entries, if it opens one.
@@ -95,19 +120,23 @@ impl<'a> GovernedHosts<'a> {
         if endpoint.host.len() > HOST_BYTES_MAX {
             return Some(PolicyGap::Unreadable);
         }
-        let host = endpoint.host.trim().trim_end_matches('.').to_ascii_lowercase();
+        let host = endpoint.plain_host();
         if host.is_empty() {
             let is_safe =
                 self.are_allowed(&endpoint.allowed_ips) || self.are_guarded_under_any_name(entries);
             return (!is_safe).then_some(PolicyGap::Address);
         }
         if self.hosts.iter().any(|governed| governed.as_str() == host) {
-            return None;
+            // An entry that names the host may miss it when it is spelt with a dot at its end.
+            let is_safe = !endpoint.host.trim().ends_with('.') || entries.guard_every_address();
+            return (!is_safe).then_some(PolicyGap::Alias);
         }
         if could_be_an_address(&host) && !self.is_safe_address(&host, entries) {
             return Some(PolicyGap::Address);
         }
-        self.has_unguarded_alias(&host, entries).then_some(PolicyGap::Alias)
+        let is_an_alias = self.has_unguarded_region(endpoint, entries)
+            || self.has_unguarded_alias(&host, entries);
+        is_an_alias.then_some(PolicyGap::Alias)
     }
 
     fn are_allowed(&self, networks: &[String]) -> bool {
@@ -134,18 +163,17 @@ impl<'a> GovernedHosts<'a> {
     }
 
     /// A name below a provider's, such as that of a region, counts as an alias too.
-    fn has_unguarded_alias(&self, host: &str, entries: &Entries<'_>) -> bool {
-        let is_below = |provider: &&Host| {
-            host.strip_suffix(provider.as_str()).is_some_and(|start| start.ends_with('.'))
-        };
+    fn has_unguarded_region(&self, endpoint: &Endpoint, entries: &Entries<'_>) -> bool {
+        let host = endpoint.plain_host();
         let has_wildcard = host.contains(['*', '?', '[']);
-        if self.providers.iter().any(is_below) {
-            return if has_wildcard {
-                !entries.guard_every_address()
-            } else {
-                !entries.guard(host)
-            };
-        }
+        let providers = self.providers.iter().map(|provider| provider.as_str());
+        let mut reached = providers.filter(|provider| endpoint.reaches_below(provider));
+        reached.any(|provider| {
+            if has_wildcard { !entries.guard_all_below(provider) } else { !entries.guard(&host) }
+        })
+    }
+
+    fn has_unguarded_alias(&self, host: &str, entries: &Entries<'_>) -> bool {
         // A `*` is taken to span labels here, as Cedar's does, which admits at least what OpenShell's does.
         let Ok(pattern) = Pattern::new(&host.replace("**", "*")) else { return true };
         self.aliases.iter().any(|alias| pattern.matches(alias) && !entries.guard(alias))

@@ -120,7 +120,8 @@ fn an_endpoint_may_not_lead_to_a_governed_host_under_another_name() {
     let networks = |networks: &[&str]| json!({ "allowedIps": networks, "port": 443 });
     let cases = [
         (host("api.openai.com"), None),
-        (host("API.OpenAI.com."), None),
+        (host("API.OpenAI.com"), None),
+        (host("*.openai.com"), None),
         (host("**.pythonhosted.org"), None),
         (host("10.2.3.4"), None),
         (host("[fd00:0::1]"), None),
@@ -138,6 +139,9 @@ fn an_endpoint_may_not_lead_to_a_governed_host_under_another_name() {
         (host("relay.example.org"), Some(Alias)),
         (host("*.example.org"), Some(Alias)),
         (host("eu.api.openai.com"), Some(Alias)),
+        (host("api.openai.com."), Some(Alias)),
+        (host("**.openai.com"), Some(Alias)),
+        (host("e*.*.openai.com"), Some(Alias)),
         (host("host.docker.internal"), Some(Alias)),
     ];
     for (endpoint, gap) in cases {
@@ -154,6 +158,27 @@ fn an_endpoint_may_not_lead_to_a_governed_host_under_another_name() {
         );
     }
     let with_a_hole = admitting(talon(&["**"], &["203.*.*.*"]), &networks(&["0.0.0.0/0"]));
+    assert_eq!(gaps(&check().of_policy(&with_a_hole)), [Address]);
+}
+
+#[test]
+fn a_wildcard_over_a_providers_regions_needs_an_entry_that_selects_them_all() {
+    let wildcard = json!({ "host": "**.openai.com" });
+    let including = |pattern| talon(&[&GOVERNED[..], &[pattern]].concat(), &[]);
+    let cases = [
+        (including("**.openai.com"), None),
+        (including("**.api.openai.com"), None),
+        (including("*.api.openai.com"), Some(Alias)),
+        (talon(&["**"], &["cdn.openai.com"]), None),
+        (talon(&["**"], &["eu.api.openai.com"]), Some(Alias)),
+        (talon(&["**"], &["e?.*.openai.com"]), Some(Alias)),
+    ];
+    for (entry, gap) in cases {
+        let findings = check().of_policy(&admitting(entry.clone(), &wildcard));
+        assert_eq!(gaps(&findings), Vec::from_iter(gap), "{entry}");
+    }
+    let any_name = json!({ "allowedIps": ["0.0.0.0/0"] });
+    let with_a_hole = admitting(talon(&["**"], &["eu.api.openai.com"]), &any_name);
     assert_eq!(gaps(&check().of_policy(&with_a_hole)), [Address]);
 }
 
@@ -202,6 +227,8 @@ fn a_cedar_permit_must_name_its_hosts() {
         (at("203.0.113.9:443"), Some(Address)),
         (when(r#"resource.host like "*""#), Some(Address)),
         (when(r#"resource.host like "*.org""#), Some(Alias)),
+        (when(r#"resource.host like "*.openai.com""#), Some(Alias)),
+        (when(r#"resource.host like "eu*ai.com""#), Some(Alias)),
         ("permit (principal, action, resource);".into(), unbounded),
         (format!("{} // a\rpermit (principal, action, resource);", at("a.org:1")), unbounded),
         (when(r#"context.destination_ip.isInRange(ip("0.0.0.0/0"))"#), unbounded),

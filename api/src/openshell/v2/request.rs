@@ -9,10 +9,9 @@ use talon_proto::http_request_hook_event::Event;
 use talon_proto::http_request_hook_result::Result as HookAnswer;
 use talon_proto::http_whole_body_result::Body;
 use talon_proto::{
-    Decision, HttpBodyMode, HttpContinue, HttpDenial, HttpInspect, HttpPreflightResult,
-    HttpRequestEvaluation, HttpRequestHookEvent, HttpRequestHookPreflight, HttpRequestHookResult,
-    HttpRequestResult, HttpUnchanged, HttpWholeBodyMode, HttpWholeBodyResult,
-    MiddlewareDiagnostics,
+    Decision, HttpBodyMode, HttpDenial, HttpInspect, HttpPreflightResult, HttpRequestEvaluation,
+    HttpRequestHookEvent, HttpRequestHookPreflight, HttpRequestHookResult, HttpRequestResult,
+    HttpUnchanged, HttpWholeBodyMode, HttpWholeBodyResult, MiddlewareDiagnostics,
 };
 use talon_runtime::DelegatedRequest;
 use tokio::time::timeout;
@@ -52,7 +51,11 @@ pub(super) async fn govern(
     }
     let judging = middleware.talon.calls().judge_delegated(request);
     let Some(answer) = stream.unless_gone(judging).await else { return };
-    send(&mut stream, last_answer(result::of_answer(answer), offers_body)).await;
+    let result = result::of_answer(answer);
+    if !offers_body && result.decision() == Decision::Allow {
+        return stream.fail(Status::failed_precondition(BODY_WITHHELD)).await;
+    }
+    send(&mut stream, last_answer(result)).await;
 }
 
 fn without_its_body(
@@ -94,27 +97,19 @@ async fn read_body(stream: &mut RequestEvents) -> Option<Bytes> {
 /// Ends a call that has not brought the event that was due.
 async fn give_up(mut stream: RequestEvents) {
     match stream.undecided().map(result::of_undecided) {
-        Some(denial) => send(&mut stream, last_answer(denial, false)).await,
+        Some(denial) => send(&mut stream, last_answer(denial)).await,
         None => stream.fail_as_out_of_order().await,
     }
 }
 
 /// Says in this version's words what the first version's result says.
-fn last_answer(result: HttpRequestResult, has_seen_body: bool) -> HookAnswer {
+fn last_answer(result: HttpRequestResult) -> HookAnswer {
     let is_allowed = result.decision() == Decision::Allow;
     let HttpRequestResult { reason, reason_code, findings, metadata, header_mutations, .. } =
         result;
     let diagnostics = Some(MiddlewareDiagnostics { reason, reason_code, findings, metadata });
     if !is_allowed {
         return HookAnswer::Deny(HttpDenial { diagnostics });
-    }
-    if !has_seen_body {
-        let decision = Some(PreflightDecision::ContinueWithoutBody(HttpContinue {}));
-        return HookAnswer::PreflightResult(HttpPreflightResult {
-            decision,
-            header_mutations,
-            diagnostics,
-        });
     }
     let body = if result.has_body {
         Body::Replacement(result.body)

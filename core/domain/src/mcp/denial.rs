@@ -38,6 +38,8 @@ choices! {
         Arguments = "arguments",
         TooManyCalls = "too_many_calls",
         NotAlone = "not_alone",
+        /// A server that follows the request's `Content-Type` would decode other text.
+        Charset = "charset",
     }
 }
 
@@ -109,6 +111,10 @@ impl McpFault {
             Self::Ambiguous => built_in(
                 "a method or a key differs from another only in its letter case or its spaces",
                 "spell methods and keys as MCP does, and give each argument once",
+            ),
+            Self::Charset => built_in(
+                "the Content-Type is malformed, or names another charset than UTF-8",
+                "send application/json in UTF-8",
             ),
             Self::ToolName => built_in(
                 "the tool's name is malformed, or reads as personal data",

@@ -18,18 +18,18 @@ const PASSED_OVER_MAX: u32 = 8;
 /// One round of asking for one exact call. An MCP client gives a call no id that lasts, so Talon knows
 /// it by what it is.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct HeldCall {
+pub struct ApprovalRound {
     /// A keyed digest of the sandbox, the server, the tool and the arguments.
     pub digest: Digest,
     /// It counts from 1. Making the same call again after it has passed begins a new round.
     pub round: u32,
 }
 
-impl Row for HeldCall {
+impl Row for ApprovalRound {
     const TABLE: u8 = b'H';
 }
 
-impl HeldCall {
+impl ApprovalRound {
     /// The key of the latest round that a decision has named.
     fn key(digest: Digest) -> Key<Self> {
         Key::all().bytes(digest)
@@ -109,7 +109,7 @@ impl McpDecided {
     /// Keeps the rows by which the same call and its response are known.
     pub(crate) fn remember_held_call(&self, state: &mut impl Rows) {
         if let Some(held) = self.request.held {
-            let key = HeldCall::key(held.digest);
+            let key = ApprovalRound::key(held.digest);
             state.upsert(key, || held, |latest| latest.round = latest.round.max(held.round));
         }
         let delegation = &self.request.delegation;

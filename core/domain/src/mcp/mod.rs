@@ -12,7 +12,7 @@ mod server;
 
 pub(crate) use decide::{MCP_RULES_VERSION, decide_mcp_request, record_mcp_request};
 pub use denial::{McpDenial, McpFault};
-pub use held::{AwaitedOutcome, HeldCall};
+pub use held::{ApprovalRound, AwaitedOutcome};
 pub(crate) use reply::record_mcp_reply;
 pub use reply::{McpAnswer, McpReply};
 pub use request::{McpDecided, McpRequest, McpToolCall, McpVerdict};

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{AwaitedOutcome, HeldCall, McpFault};
+use super::{ApprovalRound, AwaitedOutcome, McpFault};
 use crate::action::ConditionResults;
 use crate::call::{Body, Caller, Delegation, Method, Rewrite};
 use crate::denial::Denial;
@@ -36,7 +36,7 @@ pub struct McpRequest {
     pub rewrite: Option<Rewrite>,
     /// This names the operation of a call that needs approval.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub held: Option<HeldCall>,
+    pub held: Option<ApprovalRound>,
 }
 
 impl McpRequest {

@@ -59,6 +59,14 @@ pub fn inspect<'a>(
     Ok(Inspection::of(walk, body, Some(document)))
 }
 
+/// Whether a server would decode a body of this `content-type` as UTF-8, as Talon does. In UTF-7, for one,
+/// `tools/+AGM-all` is `tools/call`.
+pub fn is_read_as_utf8(content_type: &str) -> bool {
+    let Ok(media_type) = content_type.parse::<mime::Mime>() else { return false };
+    let mut charsets = media_type.params().filter(|(name, _)| *name == mime::CHARSET);
+    charsets.all(|(_, charset)| charset == mime::UTF_8)
+}
+
 /// The messages of a batch, or the one message that is no batch.
 fn messages_in(root: Value<'_>) -> Vec<Value<'_>> {
     if root.kind() == Kind::Array { root.children().collect() } else { vec![root] }

@@ -21,7 +21,7 @@ use crate::admission::share::{INLINE_BODY_BYTES_MAX, Overloaded, Share};
 use crate::detection::pass::DetectionPass;
 use crate::policy::active::Active;
 use crate::requests::claims;
-use crate::requests::http::{HttpRequest, header_values};
+use crate::requests::http::{HttpRequest, header_values, is_an_encoding};
 use crate::storage::keyring::{DigestOf, Keyring};
 
 /// A setting makes a body longer by less than this.
@@ -219,7 +219,7 @@ impl Inspector {
             route: call.readable_route().ok()?,
             body: &request.body,
             query: &request.query,
-            content_encoding: encodings.find(|encoding| !encoding.eq_ignore_ascii_case("identity")),
+            content_encoding: encodings.find(|encoding| is_an_encoding(encoding)),
             model,
             finds_repeats: generation.policy().organization.uses_pseudonyms(agent),
         };

@@ -33,7 +33,12 @@ pub(crate) fn is_encoded(headers: &[(String, String)]) -> bool {
 
 /// Whether any of these values of `content-encoding` says so.
 pub(crate) fn names_an_encoding<'h>(mut encodings: impl Iterator<Item = &'h str>) -> bool {
-    encodings.any(|encoding| !encoding.is_empty() && !encoding.eq_ignore_ascii_case("identity"))
+    encodings.any(is_an_encoding)
+}
+
+/// Whether this one value does.
+pub(crate) fn is_an_encoding(value: &str) -> bool {
+    !value.is_empty() && !value.eq_ignore_ascii_case("identity")
 }
 
 /// A request that a sandbox's runtime asks Talon to judge, and then sends itself.

@@ -14,7 +14,7 @@ use talon_inspect::{Changes, Detectors, Inspection};
 
 use crate::detection::pass::DetectionPass;
 use crate::policy::active::Active;
-use crate::requests::http::{HttpRequest, is_encoded};
+use crate::requests::http::{HttpRequest, header_values, is_encoded};
 use crate::storage::keyring::{DigestOf, Keyring};
 
 /// From MCP's revision of 2026-07-28, headers that start with these repeat parts of the body.
@@ -123,6 +123,9 @@ impl McpInspector {
         rules: McpRules<'_>,
         observed: &mut ObservedRequest,
     ) -> Result<(), McpFault> {
+        if !header_values(&self.http.headers, "content-type").all(mcp::is_read_as_utf8) {
+            return Err(McpFault::Charset);
+        }
         let ToolCalls { calls, is_one_plain_call } = ToolCalls::in_body(sent)?;
         observed.request.is_one_plain_call = is_one_plain_call;
         for call in calls {

@@ -6,7 +6,7 @@ use talon_domain::action::{Arguments, Checked, Establish};
 use talon_domain::call::{Claims, Delegation};
 use talon_domain::command::{Command, Refusal};
 use talon_domain::ids::{ActionName, Owner};
-use talon_domain::mcp::{HeldCall, McpRequest, McpToolCall};
+use talon_domain::mcp::{ApprovalRound, McpRequest, McpToolCall};
 use talon_engine::SubmitError;
 
 use super::inspection::{McpInspector, ObservedRequest};
@@ -93,7 +93,7 @@ impl Calls {
         to_hold: CallToHold<'_>,
         active: &Active,
         share: &Share,
-    ) -> Result<HeldCall, Undecided> {
+    ) -> Result<ApprovalRound, Undecided> {
         let CallToHold { owner, request, call, arguments, .. } = &to_hold;
         let identity = serde_json::json!([
             owner.tenant,
@@ -107,15 +107,15 @@ impl Calls {
             self.decider.keyring.digest(DigestOf::HeldCall, identity.to_string().as_bytes());
         let generation = active.generation.clone();
         let asker = owner.clone();
-        let current = self
-            .ledger
-            .look_up(move |state| HeldCall::current(digest, &asker, &generation, now(), state));
+        let current = self.ledger.look_up(move |state| {
+            ApprovalRound::current(digest, &asker, &generation, now(), state)
+        });
         let (held, has_operation) = current.await.or(Err(Undecided::LogUnavailable))?;
         if has_operation {
             return Ok(held);
         }
         match self.establish(to_hold, held, active, share).await {
-            // If the writer has refused the operation, its decision on the request says why.
+            // If the writer has refused the operation, it denies the request too.
             Ok(()) | Err(Fault::Submit(SubmitError::Refused(_))) => Ok(held),
             Err(Fault::Submit(error)) => Err(error.into()),
             Err(_) => Err(Undecided::LogUnavailable),
@@ -125,7 +125,7 @@ impl Calls {
     async fn establish(
         &self,
         to_hold: CallToHold<'_>,
-        held: HeldCall,
+        held: ApprovalRound,
         active: &Active,
         share: &Share,
     ) -> Result<(), Fault> {

@@ -8,6 +8,7 @@ use talon_domain::command::Command;
 use talon_domain::denial::Denial;
 use talon_domain::ids::ActionName;
 use talon_domain::mcp::McpReply;
+use talon_domain::policy::SandboxStreams;
 use talon_inspect::REPLY_BYTES_MAX;
 use talon_inspect::mcp::{Events, ReadReply, ReplyPart};
 
@@ -111,6 +112,10 @@ impl<'c> McpResponse<'c> {
             self.record_end(self.facts.clone()).await
         } else if is_encoded(headers) {
             self.record_unread(ReplyFault::Compressed).await
+        } else if self.is_a_refused_stream(head) {
+            let mut facts = self.facts.clone();
+            facts.stop(Denial::StreamRefused);
+            self.record_last(facts).await
         } else if let Some(mode) = self.mode_for(head, length.is_some()) {
             self.facts.held_in_a_sandbox = self.facts.streamed && mode == BodyMode::Duplex;
             exchange.answer_head(HeadAnswer::Read(mode)).await;
@@ -126,6 +131,15 @@ impl<'c> McpResponse<'c> {
             self.record_unread(ReplyFault::TooLarge).await
         };
         exchange.answer_head(recorded.map_or_else(HeadAnswer::Block, |()| HeadAnswer::Skip)).await;
+    }
+
+    /// A stream that cannot be held is delivered in part before it is judged, which the operator may refuse.
+    fn is_a_refused_stream(&self, head: &ResponseHead) -> bool {
+        let streams = self.active.generation.policy().organization.sandbox_streams;
+        self.facts.streamed
+            && head.modes == [BodyMode::Stream]
+            && streams == SandboxStreams::Refuse
+            && self.rules().guard_text()
     }
 
     fn mode_for(&self, head: &ResponseHead, has_length: bool) -> Option<BodyMode> {
@@ -182,11 +196,11 @@ impl<'c> McpResponse<'c> {
 
     async fn make_room(&mut self, bytes: usize) -> Result<(), Blocked> {
         if bytes > REPLY_BYTES_MAX {
-            return self.refuse(ReplyFault::TooLarge).await;
+            return Err(self.refuse(ReplyFault::TooLarge).await);
         }
         match make_room(&mut self.recipient.memory, bytes).await {
             Ok(()) => Ok(()),
-            Err(_) => self.refuse(ReplyFault::NoRoom).await,
+            Err(_) => Err(self.refuse(ReplyFault::NoRoom).await),
         }
     }
 
@@ -198,7 +212,7 @@ impl<'c> McpResponse<'c> {
     ) -> Result<Vec<u8>, Blocked> {
         let part = Arc::new(part);
         let Some(mut read) = self.inspect(part.clone()).await else {
-            return self.refuse(ReplyFault::NoRoom).await.map(|()| Vec::new());
+            return Err(self.refuse(ReplyFault::NoRoom).await);
         };
         let replacement = read.replacement.take();
         if replacement.as_ref().is_some_and(|bytes| bytes.len() > replacement_bytes_max) {
@@ -248,10 +262,13 @@ impl<'c> McpResponse<'c> {
     }
 
     /// Blocks the rest of the response, whatever policy says.
-    async fn refuse(&mut self, fault: ReplyFault) -> Result<(), Blocked> {
+    async fn refuse(&mut self, fault: ReplyFault) -> Blocked {
+        let denial = Denial::ReplyUnreadable(fault);
+        let code = denial.code();
         let mut facts = ReplyFacts { unread: Some(fault), ..self.facts.clone() };
-        facts.stop(Denial::ReplyUnreadable(fault));
-        self.record_last(facts).await
+        facts.stop(denial);
+        // If the record fails, that failure's code is the one to give.
+        self.record_last(facts).await.err().unwrap_or(code)
     }
 
     /// Records that the response has ended without an answer, unless that is all that was due.
