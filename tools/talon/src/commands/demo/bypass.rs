@@ -37,6 +37,6 @@ impl Demo {
         self.call("job-1 asks gpt-5.4-mini", &asked, Outcome::Forwarded).await?;
         gateway.delete(&developer, &sandbox).await?;
         let unbound = Outcome::Denied("workload_identity_unbound".into());
-        self.call("its token asks once it is deleted", &asked, unbound).await
+        self.call("job-1 asks after its deletion", &asked, unbound).await
     }
 }
