@@ -60,6 +60,27 @@ fn each_version_gets_the_keys_that_it_needs_and_none_that_it_refuses() {
 }
 
 #[tokio::test]
+async fn a_second_setup_can_keep_the_certificates_and_never_goes_back_to_the_first_hooks_unasked() {
+    let site = &serving("--openshell-version 0.1.10").await.site;
+    let certificates = || {
+        ["ca.pem", "server-key.pem"].map(|file| site.read(&format!("openshell/{file}")).unwrap())
+    };
+    let before = certificates();
+    assert_says(failure(site, "openshell setup --host h --force"), "--openshell-version");
+
+    site.edit_config(
+        "    http_hooks:",
+        "    mcp_servers: {desk: {url: 'https://desk.example.com'}}\n    http_hooks:",
+    )
+    .unwrap();
+    let again = "openshell setup --host h --openshell-version 0.1.10 --keep-certificates";
+    site.run(again).unwrap();
+    assert_says(site.read("openshell/sandbox-policy.yaml").unwrap(), "desk.example.com");
+    assert_eq!(certificates(), before);
+    assert_says(failure(&empty_site(), again), "no certificates to keep");
+}
+
+#[tokio::test]
 async fn the_probe_passes_what_the_setup_writes_and_only_for_a_version_that_it_suits() {
     let cases = [
         ("0.1.3", "v1, for OpenShell before 0.2.0", "0.2.0", "has no v1 hooks"),

@@ -125,11 +125,17 @@ async fn a_followed_log_is_imported_across_half_lines_days_rotations_and_restart
     let (start, end) = second.split_at(20);
     append(&rig, &today, &(line(1) + start));
     let mut command = rig.site.command(&format!("audit import-external --follow --file {today}"));
-    let follower = command.stdout(Stdio::piped()).stderr(Stdio::null()).spawn().unwrap();
+    let warnings = std::fs::File::create(rig.site.path("warnings")).unwrap();
+    let follower = command.stdout(Stdio::piped()).stderr(warnings).spawn().unwrap();
     has_imported(&rig, 1).await;
 
-    rig.restart().await;
+    // A line that comes while the server is down must not keep the server from starting.
+    rig.stop().await;
     append(&rig, &today, end);
+    eventually(async || rig.site.read("warnings").unwrap().contains("trying again")).await;
+    let without_a_server = format!("audit import-external --follow --file {today}");
+    assert_says(failure(&rig.site, &without_a_server), "needs a running `talon serve`");
+    rig.resume();
     append(&rig, &tomorrow, &line(3));
     has_imported(&rig, 3).await;
     std::fs::rename(rig.site.path(&tomorrow), rig.site.path("rotated")).unwrap();

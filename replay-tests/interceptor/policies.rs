@@ -163,3 +163,13 @@ async fn sdk_lane_openshells_own_messages_are_read_and_an_amendment_is_one_of_th
     rig.site.write("calls.json", json!(calls).to_string()).unwrap();
     run_python("test_openshell.CheckAnswers", &[("CALLS_FILE", &file)]).await;
 }
+
+#[test]
+fn an_alias_that_could_match_no_host_fails_the_load() {
+    for alias in ["relay.example.com:443", "https://relay.example.com", "*.example.com"] {
+        let site = site("{}", "");
+        site.add_to_openshell(&format!("interceptor: {{enabled: true, aliases: ['{alias}']}}"))
+            .unwrap();
+        assert_says(failure(&site, "validate"), "with no port and no `*`");
+    }
+}

@@ -107,14 +107,20 @@ impl GatewayReader<'_> {
         }
         let allowed_addresses: Option<_> =
             block.allowed_addresses.iter().map(|text| Interceptor::network(text)).collect();
-        let aliases: Option<_> = block.aliases.iter().map(|name| Host::normalized(name)).collect();
+        let aliases: Option<_> = block.aliases.iter().map(|name| alias(name)).collect();
         Ok(Some(Interceptor {
             audience: audience.into(),
             allowed_addresses: allowed_addresses.ok_or_else(|| {
                 problem("allowed_addresses", "expected addresses, or networks such as 10.2.0.0/16")
             })?,
-            aliases: aliases
-                .ok_or_else(|| problem("aliases", "expected host names, with no `*`"))?,
+            aliases: aliases.ok_or_else(|| {
+                problem("aliases", "expected host names, with no port and no `*`")
+            })?,
         }))
     }
+}
+
+/// A name with a port would match no host, and so would guard nothing.
+fn alias(name: &str) -> Option<Host> {
+    Host::normalized(name).filter(|host| !host.as_str().contains(':'))
 }

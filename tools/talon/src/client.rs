@@ -100,6 +100,18 @@ impl Context {
         self.with_key(need, None, work).await
     }
 
+    /// A client of a running server, with the admin key. It never opens the log or takes its lock, so a
+    /// command that runs for long can use it without keeping a server from starting.
+    pub(crate) fn client_of_a_server(&self) -> Result<Client> {
+        match self.options.url.clone() {
+            Some(base) => self.client_at(base, None),
+            None => {
+                let dir = DataDir::new(&self.sources.installation()?.data_dir);
+                self.client_on(&dir, None)
+            }
+        }
+    }
+
     /// Runs `work` with a client that has the credential in `TALON_APPROVER_KEY`.
     pub(crate) async fn as_approver<T>(
         &self,
@@ -135,24 +147,26 @@ impl Context {
     /// Tries `--url`, then a server on the data directory, then a router of this process.
     async fn connect(&self, need: Need, key: Option<SecretString>) -> Result<Connection> {
         if let Some(base) = self.options.url.clone() {
-            let egress = Talon::egress(&self.network());
-            let http =
-                egress.http_client(base.as_str(), self.options.ca_file.as_deref())?.build()?;
-            let key = self.key_for_server(key)?;
-            let client =
-                Client { http, base, key, served: true, _open_dir: None, _private_dir: None };
-            return Ok(Connection { client, opened: None });
+            return Ok(Connection { client: self.client_at(base, key)?, opened: None });
         }
         let installation = self.sources.installation()?;
         let dir = DataDir::new(&installation.data_dir);
         match lock_unless_served(&dir, need == Need::Write).await? {
             Some(lock) => self.connect_in_process(need, key, installation, lock).await,
-            None => {
-                let (socket, open_dir) = dir.socket();
-                let client = Client::on_socket(&socket, self.key_for_server(key)?, open_dir, None)?;
-                Ok(Connection { client, opened: None })
-            }
+            None => Ok(Connection { client: self.client_on(&dir, key)?, opened: None }),
         }
+    }
+
+    fn client_at(&self, base: Url, key: Option<SecretString>) -> Result<Client> {
+        let egress = Talon::egress(&self.network());
+        let http = egress.http_client(base.as_str(), self.options.ca_file.as_deref())?.build()?;
+        let key = self.key_for_server(key)?;
+        Ok(Client { http, base, key, served: true, _open_dir: None, _private_dir: None })
+    }
+
+    fn client_on(&self, dir: &DataDir, key: Option<SecretString>) -> Result<Client> {
+        let (socket, open_dir) = dir.socket();
+        Client::on_socket(&socket, self.key_for_server(key)?, open_dir, None)
     }
 
     /// A server must stay within reach while the files are broken, so a mistake in them only warns.

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Result, bail};
+use anyhow::{Context as _, Result, bail};
 use serde_json::json;
 use talon_api::rest::{ExternalEvents, LineOutcome, LineResult};
 use talon_domain::ids::{Digest, RuntimeRef};
@@ -35,7 +35,7 @@ pub(crate) struct Import {
     /// Record nothing
     #[arg(long)]
     dry_run: bool,
-    /// Keep importing new lines, also from the next day's file, until interrupted
+    /// Keep importing new lines, also from the next day's file, until interrupted; needs a running server
     #[arg(long, short)]
     follow: bool,
     /// One object for each skipped line, and then the counts
@@ -72,7 +72,8 @@ impl Tally {
         } else if nameless > 0 {
             Some(format!("no sandbox is named in {}", count(nameless, "denial")))
         } else if unreadable > 0 && self.counts.len() == 1 {
-            Some("none is an OCSF event; turn on OpenShell's setting ocsf_json_enabled".into())
+            let fix = "give the uncompressed log that OpenShell writes under ocsf_json_enabled";
+            Some(format!("none is an OCSF event on one line; {fix}"))
         } else {
             None
         }
@@ -149,8 +150,7 @@ impl Import {
         }
     }
 
-    /// Connects anew for each batch. It so outlasts a restart of the server, and holds no lock on the log
-    /// while it waits.
+    /// Connects anew for each batch, so that it outlasts a restart of the server.
     async fn follow(
         &self,
         context: &Context,
@@ -158,11 +158,9 @@ impl Import {
         tally: &mut Tally,
     ) -> Result<()> {
         let mut stop = std::pin::pin!(stop_requested()?);
-        let send = async |batch: &[Line]| {
-            context.with_client(self.need(), async |client| self.send(client, batch).await).await
-        };
+        let send = async |batch: &[Line]| self.send(&context.client_of_a_server()?, batch).await;
         // A wrong address or key is an error now, and is not tried again for ever.
-        send(&[]).await?;
+        send(&[]).await.context("--follow needs a running `talon serve`")?;
         let mut batch = Vec::new();
         loop {
             if batch.is_empty() {

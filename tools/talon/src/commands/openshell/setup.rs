@@ -3,8 +3,8 @@
 use std::net::IpAddr;
 use std::path::{self, Path, PathBuf};
 
-use anyhow::Result;
-use talon_config::{Config, OpenShell};
+use anyhow::{Result, ensure};
+use talon_config::{Config, HttpHookVersion, OpenShell};
 use talon_domain::ids::{Host, RuntimeRef};
 use talon_log::write_durably;
 
@@ -46,6 +46,9 @@ pub(crate) struct Setup {
     /// Replace the files of an earlier run
     #[arg(long)]
     force: bool,
+    /// Replace only the snippets of an earlier run, as after adding a provider or an MCP server
+    #[arg(long, conflicts_with = "force")]
+    keep_certificates: bool,
 }
 
 fn host(text: &str) -> Result<Host, &'static str> {
@@ -56,24 +59,25 @@ fn host(text: &str) -> Result<Host, &'static str> {
         .ok_or("expected a name or an address, with no scheme or port")
 }
 
+fn files_of(snippets: &[Snippet], dir: &Path) -> Vec<(PathBuf, String)> {
+    snippets.iter().map(|snippet| (dir.join(&snippet.file_name), snippet.text.clone())).collect()
+}
+
 impl Setup {
     pub(super) fn run(self, context: &Context) -> Result<()> {
         let default_dir = context.sources.config_file.with_file_name("openshell");
         let dir = path::absolute(self.out.as_ref().unwrap_or(&default_dir))?;
         // The setup may come before any valid configuration, and then uses the defaults.
         let config = context.config().ok();
+        self.check_version_is_known(config.as_ref())?;
         let snippets = self.plan(&dir, config.as_ref()).snippets();
-        let names = self.certificate_names();
-        self.write_files(&dir, certificates::issue(names.clone())?, &snippets)?;
-
-        say(format_args!(
-            "# Wrote {CA_FILE}, server.pem and server-key.pem to {}.",
-            dir.display()
-        ))?;
-        say(format_args!(
-            "# The certificate is valid for {VALID_DAYS} days, for {}.",
-            list(names)
-        ))?;
+        if self.keep_certificates {
+            ensure!(dir.join(CA_FILE).exists(), "{} has no certificates to keep", dir.display());
+            write_new(&files_of(&snippets, &dir), true)?;
+            say(format_args!("# Kept the certificates in {}.", dir.display()))?;
+        } else {
+            self.write_with_new_certificates(&dir, &snippets)?;
+        }
         for Snippet { file_name, place, text } in &snippets {
             say(format_args!("\n# {place} (also in {file_name}):\n{}", text.trim_end()))?;
         }
@@ -93,6 +97,28 @@ impl Setup {
             ))?;
         }
         Ok(())
+    }
+
+    /// The default version would quietly take an installation back to the first hooks.
+    fn check_version_is_known(&self, config: Option<&Config>) -> Result<()> {
+        let settings = config.and_then(|config| config.settings.openshell.as_ref());
+        let has_newer_hooks =
+            settings.is_some_and(|settings| settings.http_hooks != HttpHookVersion::V1);
+        ensure!(
+            self.openshell_version.is_some() || !has_newer_hooks,
+            "your configuration sets http_hooks, so give your gateway's version with --openshell-version"
+        );
+        Ok(())
+    }
+
+    fn write_with_new_certificates(&self, dir: &Path, snippets: &[Snippet]) -> Result<()> {
+        let names = self.certificate_names();
+        self.write_files(dir, certificates::issue(names.clone())?, snippets)?;
+        say(format_args!(
+            "# Wrote {CA_FILE}, server.pem and server-key.pem to {}.",
+            dir.display()
+        ))?;
+        say(format_args!("# The certificate is valid for {VALID_DAYS} days, for {}.", list(names)))
     }
 
     /// What the configuration has turned on already stays on.
@@ -132,9 +158,7 @@ impl Setup {
             (dir.join("server.pem"), issued.server),
             (key_file.clone(), String::new()),
         ];
-        for snippet in snippets {
-            files.push((dir.join(&snippet.file_name), snippet.text.clone()));
-        }
+        files.extend(files_of(snippets, dir));
         write_new(&files, self.force)?;
         Ok(write_durably(&key_file, issued.server_key.as_bytes())?)
     }

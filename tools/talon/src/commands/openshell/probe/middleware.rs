@@ -53,7 +53,7 @@ pub(super) async fn check(
         (false, _) => checks.warn("streams", "response_governance is off, so no reply is read"),
     }
     match check_config(channel, registered).await {
-        Ok(()) => checks.pass("policy", "a sandbox policy with no config for Talon is accepted"),
+        Ok(()) => checks.pass("policy", "Talon's entry in a sandbox policy needs no config"),
         Err(error) => checks.fail("policy", error),
     }
 }

@@ -2,9 +2,10 @@
 
 use std::path::Path;
 
-use anyhow::{Context as _, Result, ensure};
+use anyhow::{Result, anyhow, ensure};
 use talon_api::openshell::PolicyCheck;
 use talon_config::{Config, OpenShell};
+use talon_domain::denial::Explanation;
 
 use crate::checks::Checks;
 use crate::files::read_text;
@@ -52,7 +53,8 @@ fn check_mcp_servers(config: &Config, settings: &OpenShell, checks: &mut Checks)
     if servers.is_empty() {
         return;
     }
-    checks.pass("mcp", format_args!("calls to {} are governed", list(servers.keys())));
+    checks
+        .pass("mcp", format_args!("the configuration names the servers {}", list(servers.keys())));
     if !settings.hooks.responses {
         checks.warn(
             "mcp",
@@ -71,8 +73,8 @@ fn check_policy(
         !file.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("cedar")),
         "a .cedar file has no middleware entries, so it leaves Talon out unless the interceptor amends it"
     );
-    let policy: serde_json::Value = serde_saphyr::from_str(&read_text(file)?)
-        .with_context(|| format!("{} is not YAML", file.display()))?;
+    let policy = read_yaml(file)?;
+    ensure!(policy.is_object(), "{} holds no policy", file.display());
     let findings = PolicyCheck::new(&config.policy, settings).of_policy(&policy);
     if findings.gaps.kinds.is_empty() {
         checks.pass(
@@ -80,11 +82,21 @@ fn check_policy(
             format_args!("{} sends every governed host through Talon", file.display()),
         );
     }
-    for words in findings.gaps.explain() {
-        checks.fail("bypass", format_args!("{}; {}", words.reason, words.fix));
+    let explain = |words: Explanation| format!("{}; {}", words.reason, words.fix);
+    let mut failures: Vec<_> = findings.gaps.explain().into_iter().map(explain).collect();
+    if let Some(last) = failures.last_mut().filter(|_| !findings.culprits.is_empty()) {
+        last.push_str(&format!("; look at {}", list(&findings.culprits)));
     }
-    if !findings.culprits.is_empty() {
-        checks.fail("bypass", format_args!("look at {}", list(&findings.culprits)));
+    for failure in failures {
+        checks.fail("bypass", failure);
     }
     Ok(())
+}
+
+fn read_yaml(file: &Path) -> Result<serde_json::Value> {
+    let options = serde_saphyr::options! { with_snippet: false };
+    serde_saphyr::from_str_with_options(&read_text(file)?, options).map_err(|error| {
+        let cause = error.render_with_formatter(&serde_saphyr::UserMessageFormatter);
+        anyhow!("{} is not YAML: {cause}", file.display())
+    })
 }
