@@ -106,6 +106,7 @@ async fn a_stream_that_openshell_does_not_show_passes_only_if_no_result_could_be
     let delivery = desk.answered(&request, as_the_official_servers_send_it()).await;
     assert_eq!(delivery, Delivery { body: stream.clone().into(), blocked: None });
     assert_says(desk.last_record().await.to_string(), "no_transform");
+    desk.site.run("replay check").unwrap();
 }
 
 #[tokio::test]

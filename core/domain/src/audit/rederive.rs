@@ -9,8 +9,8 @@ use crate::action::{
     OperationEvent, Step,
 };
 use crate::call::{
-    CallDecided, CallSettled, Claims, RULES_VERSION, ReplyFacts, SelfCall, decide_call_for,
-    decide_self_call, decide_settlement,
+    CallDecided, CallSettled, Claims, RULES_VERSION, ReplyFacts, ReplyRules, SelfCall,
+    decide_call_for, decide_self_call, decide_settlement,
 };
 use crate::command::{Command, decide};
 use crate::denial::Denial;
@@ -96,12 +96,9 @@ impl Rederiver {
                 })
             }
             Event::McpReplied(recorded) => {
-                let reply = self.reply_again(
-                    &recorded.reply,
-                    &recorded.owner,
-                    None,
-                    recorded.reply.could_change_in_a_sandbox(),
-                );
+                let McpReply { reply, owner, .. } = &**recorded;
+                let reply =
+                    self.reply_again(reply, owner, None, |rules, reply| rules.judge_mcp(reply));
                 Some(Event::McpReplied(Box::new(McpReply { reply, ..(**recorded).clone() })))
             }
             Event::Operation(recorded) => {
@@ -174,9 +171,10 @@ impl Rederiver {
         state: &mut impl Rows,
     ) -> Option<Event> {
         let CallSettled { reservation, reply, .. } = recorded;
-        let can_rewrite = reservation.via.can_rewrite(reply);
-        let reply =
-            self.reply_again(reply, &reservation.owner, Some(&reservation.provider), can_rewrite);
+        let judge = |rules: &ReplyRules<'_>, reply: &ReplyFacts| {
+            rules.judge(reply, reservation.via.can_rewrite(reply))
+        };
+        let reply = self.reply_again(reply, &reservation.owner, Some(&reservation.provider), judge);
         let settled =
             decide_settlement(generation.policy(), recorded.reservation.call, reply, state)?;
         Some(Event::CallSettled(Box::new(settled)))
@@ -188,7 +186,7 @@ impl Rederiver {
         recorded: &ReplyFacts,
         owner: &Owner,
         provider: Option<&ProviderName>,
-        can_rewrite: bool,
+        judge: impl FnOnce(&ReplyRules<'_>, &ReplyFacts) -> Option<Denial>,
     ) -> ReplyFacts {
         let mut reply = recorded.clone();
         let generation = self.generations.iter().find(|kept| Some(kept.id()) == reply.generation);
@@ -199,7 +197,7 @@ impl Rederiver {
             *action = rules.action(finding);
         }
         if !reply.denial.as_ref().is_some_and(Denial::rests_on_the_transport) {
-            reply.denial = rules.judge(&reply, can_rewrite);
+            reply.denial = judge(&rules, &reply);
         }
         reply
     }

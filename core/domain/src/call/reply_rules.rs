@@ -126,8 +126,8 @@ impl ReplyRules<'_> {
 
     /// Does the same for an MCP server's reply. Tool lists are enforced on the requests to it, so they
     /// are no reason to withhold a reply that was not read.
-    pub fn judge_mcp(&self, facts: &ReplyFacts, can_rewrite: bool) -> Option<Denial> {
-        match self.judge(facts, can_rewrite) {
+    pub fn judge_mcp(&self, facts: &ReplyFacts) -> Option<Denial> {
+        match self.judge(facts, facts.could_change_in_a_sandbox()) {
             Some(Denial::ReplyUnreadable(_)) if !self.guard_text() => None,
             denial => denial,
         }

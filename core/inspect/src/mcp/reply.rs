@@ -71,9 +71,7 @@ impl ReplyPart<'_> {
         } else {
             read.facts.unread = Some(ReplyFault::Malformed);
         }
-        if let Some(denial) =
-            self.reply_rules.judge_mcp(&read.facts, self.facts.could_change_in_a_sandbox())
-        {
+        if let Some(denial) = self.reply_rules.judge_mcp(&read.facts) {
             read.facts.stop(denial);
         }
         read

@@ -255,7 +255,7 @@ impl<'c> McpResponse<'c> {
     /// Records a body that is not read. Policy says whether it may pass.
     async fn record_unread(&mut self, fault: ReplyFault) -> Result<(), Blocked> {
         let mut facts = ReplyFacts { unread: Some(fault), ..self.facts.clone() };
-        if let Some(denial) = self.rules().judge_mcp(&facts, true) {
+        if let Some(denial) = self.rules().judge_mcp(&facts) {
             facts.stop(denial);
         }
         self.record_last(facts).await
