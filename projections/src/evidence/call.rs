@@ -5,7 +5,7 @@ use talon_domain::call::{
     SelfCall, Verdict,
 };
 use talon_domain::content::Content;
-use talon_domain::denial::{Denial, IdentityFailure, Overrun};
+use talon_domain::denial::{self, Denial, IdentityFailure, Overrun};
 use talon_domain::ids::{
     Digest, Label, LogId, ModelName, ProviderName, RuntimeRef, Subject, Token, ToolName,
 };
@@ -22,6 +22,19 @@ use super::record::{
 use crate::text::or_empty;
 
 const RUNTIME: &str = "openshell";
+
+/// Says that Talon has decided, and expects OpenShell to enforce that.
+pub(super) fn enforced_by_openshell(returned_via: &str, runtime: Runtime) -> Enforcement {
+    Enforcement {
+        mechanism: "delegate".into(),
+        boundary: "external_runtime".into(),
+        decision_authority: "talon".into(),
+        provenance: "delegated_expected".into(),
+        decision_returned_via: returned_via.into(),
+        receipt: None,
+        runtime: Runtime { r#type: RUNTIME.into(), ..runtime },
+    }
+}
 
 fn keyed_hash(digest: Digest) -> String {
     format!("blake3-keyed:{digest}")
@@ -171,35 +184,30 @@ impl Evidence {
             Some(first) => self.deny(first.code()),
             None => self.allow("allow"),
         }
-        let decision = &mut self.policy_decision;
         for denial in denials {
-            let words = denial.explain(provider, currency);
-            decision.reasons.push(format!("{}: {}", denial.code(), words.reason));
-            self.explanations.push(Explanation {
-                code: denial.code().into(),
-                decision: "deny".into(),
-                stage: "pre_dispatch".into(),
-                reason: words.reason,
-                fix: words.fix,
-                policy_ref: words.rule,
-                version_identity: decision.policy_version.clone(),
-            });
+            self.add_reason(denial.code(), "pre_dispatch", denial.explain(provider, currency));
         }
+    }
+
+    /// Adds one reason for a denial, under the policy version that the record has by now.
+    pub(super) fn add_reason(&mut self, code: &str, stage: &str, words: denial::Explanation) {
+        self.policy_decision.reasons.push(format!("{code}: {}", words.reason));
+        self.explanations.push(Explanation {
+            code: code.into(),
+            decision: "deny".into(),
+            stage: stage.into(),
+            reason: words.reason,
+            fix: words.fix,
+            policy_ref: words.rule,
+            version_identity: self.policy_decision.policy_version.clone(),
+        });
     }
 
     /// Notes that a runtime, and not Talon, was to enforce the verdict.
     pub(super) fn delegate(&mut self, runtime: Runtime) {
         self.upstream_auth_mode = "external_runtime".into();
         self.gateway_annotations.push("delegated_dispatch".into());
-        self.enforcement = Some(Enforcement {
-            mechanism: "delegate".into(),
-            boundary: "external_runtime".into(),
-            decision_authority: "talon".into(),
-            provenance: "delegated_expected".into(),
-            decision_returned_via: "openshell_middleware".into(),
-            receipt: None,
-            runtime: Runtime { r#type: RUNTIME.into(), ..runtime },
-        });
+        self.enforcement = Some(enforced_by_openshell("openshell_middleware", runtime));
     }
 
     pub(super) fn describe_delegation(&mut self, delegation: &Delegation, caller: Option<&Caller>) {

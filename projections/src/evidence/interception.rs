@@ -8,7 +8,8 @@ use talon_domain::interception::{
     PrincipalKind,
 };
 
-use super::record::{Change, Enforcement, Evidence, Explanation, Runtime};
+use super::call::enforced_by_openshell;
+use super::record::{Change, Evidence, Runtime};
 use crate::text::{join_words, or_empty};
 use crate::views::views;
 
@@ -44,38 +45,22 @@ impl Evidence {
             InterceptionVerdict::Bound => self.allow("sandbox_bound"),
             InterceptionVerdict::Unbound => self.allow("sandbox_unbound"),
             InterceptionVerdict::Denied(denial) => {
-                self.deny(&denial.to_string());
+                let code = denial.to_string();
+                self.deny(&code);
                 for words in denial.explain(call) {
-                    self.policy_decision.reasons.push(format!("{denial}: {}", words.reason));
-                    self.explanations.push(Explanation {
-                        code: denial.to_string(),
-                        decision: "deny".into(),
-                        stage: call.stage.to_string(),
-                        reason: words.reason,
-                        fix: words.fix,
-                        policy_ref: words.rule,
-                        version_identity: generation.to_string(),
-                    });
+                    self.add_reason(&code, &call.stage.to_string(), words);
                 }
             }
         }
         let sandbox_name = or_empty(call.sandbox_name.as_ref());
         self.change = Some(Change::about(join_words(&[&call.action.to_string(), &sandbox_name])));
-        self.enforcement = Some(Enforcement {
-            mechanism: "delegate".into(),
-            boundary: "external_runtime".into(),
-            decision_authority: "talon".into(),
-            provenance: "delegated_expected".into(),
-            decision_returned_via: "openshell_interceptor".into(),
-            receipt: None,
-            runtime: Runtime {
-                r#type: "openshell".into(),
-                id: call.issuer.to_string(),
-                policy_ref: or_empty(call.registration.as_ref()),
-                reference: or_empty(call.sandbox.as_ref()),
-                request_id: String::new(),
-            },
-        });
+        let runtime = Runtime {
+            id: call.issuer.to_string(),
+            policy_ref: or_empty(call.registration.as_ref()),
+            reference: or_empty(call.sandbox.as_ref()),
+            ..Runtime::default()
+        };
+        self.enforcement = Some(enforced_by_openshell("openshell_interceptor", runtime));
         self.interception = Some(InterceptionView {
             action: call.action,
             stage: call.stage,

@@ -21,7 +21,7 @@ use crate::views::views;
 /// The gateway sends its notice before it answers its own caller.
 const NOTICE_WAIT: Duration = Duration::from_secs(10);
 const REPORTED_FOR: Duration = Duration::from_secs(86_400);
-/// Only so many of an agent's latest are kept.
+/// The most creations that are kept for one agent. The oldest is dropped first.
 const AWAITED_MAX: usize = 256;
 
 views! {
@@ -65,7 +65,7 @@ pub(super) fn note_interception(rows: &mut RowCache, interception: &Interception
     }
 }
 
-/// An operator who binds a sandbox by hand is taken to have seen to the earliest missed one.
+/// An operator who binds a sandbox by hand is assumed to have dealt with the oldest missed creation.
 pub(super) fn note_binding_by_command(rows: &mut RowCache, owner: &Owner, at: Timestamp) {
     let Some(AwaitedCreations(mut awaited)) = rows.get(&key_of(owner)) else { return };
     if let Some(index) = awaited.iter().position(|creation| creation.is_reported(at)) {

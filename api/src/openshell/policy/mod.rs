@@ -20,7 +20,7 @@ use talon_domain::policy::Policy;
 use self::entries::{Entries, Entry};
 use self::reach::{Endpoint, GovernedHosts};
 
-/// So many of the policy's own names are given back to its author, each cut to so many characters.
+/// A refusal quotes at most this many names from the policy, and shortens each to this length.
 const CULPRITS_MAX: usize = 5;
 const CULPRIT_CHARACTERS_MAX: usize = 80;
 

@@ -27,8 +27,8 @@ use tokio::time::timeout;
 use crate::openshell::hook_stream::{HookStream, ending_of};
 use crate::openshell::middleware::Middleware;
 
-/// OpenShell takes 64 KiB. An answer of that size would be watched, and a sandbox that reads slowly would
-/// then cost its supervisor the whole connection.
+/// OpenShell takes 64 KiB, but Talon closes a connection on which an answer of about that size stays unread. One
+/// sandbox that reads slowly would then end every call of its supervisor.
 const CHUNK_BYTES_MAX: usize = 16 * 1024;
 /// A sandbox that takes no output for this long has gone.
 const STALL_MAX: Duration = Duration::from_secs(120);

@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::recorder::OperationRecorder;
 use super::{
-    AttemptStatus, Change, Checked, ExecutionProfile, Intent, Judged, OperationRefusal,
-    OperationStatus, Outcome, Provenance, Ruling, Target,
+    AttemptStatus, Change, Checked, ExecutionProfile, Judged, OperationRefusal, OperationStatus,
+    Outcome, Provenance, Ruling, Target,
 };
 use crate::command::Refusal;
 use crate::run::Run;
@@ -20,9 +20,10 @@ impl<S: Rows> OperationRecorder<'_, S> {
         self.check_claimable()?;
         let generation = self.generation;
         let judged = checked.under(generation)?;
-        let Intent { owner, action, .. } = &self.operation.intent.clone();
+        let owner = &self.operation.intent.owner;
+        let action = self.operation.intent.action.clone();
         let (Some(judged), Some((agent, governed))) =
-            (judged, generation.governed_operation(owner, action))
+            (judged, generation.governed_operation(owner, &action))
         else {
             return Err(self.refuse(OperationRefusal::BindingStale, None, None).into());
         };

@@ -35,6 +35,12 @@ impl Organization {
         shared.max(own)
     }
 
+    /// The denial of a request with parts that Talon could not read, if policy forbids those.
+    pub(crate) fn against_uninspected(&self, content: &Content) -> Option<Denial> {
+        let is_denied = self.uninspected == Permission::Deny && !content.not_inspected.is_empty();
+        is_denied.then(|| Denial::Uninspected { kinds: content.not_inspected.clone() })
+    }
+
     /// One denial for each layer that blocks any of a request's findings.
     pub(crate) fn blocks_on(&self, agent: &Agent, content: &Content) -> Vec<Denial> {
         let mut denials = Vec::new();
@@ -111,9 +117,7 @@ impl Screen<'_> {
     }
 
     pub(super) fn check_uninspected(&self, content: &Content, verdict: &mut Verdict) {
-        if self.organization.uninspected == Permission::Deny && !content.not_inspected.is_empty() {
-            verdict.denials.push(Denial::Uninspected { kinds: content.not_inspected.clone() });
-        }
+        verdict.denials.extend(self.organization.against_uninspected(content));
     }
 
     /// A detector that did not run may have missed what policy forbids.

@@ -124,8 +124,8 @@ impl ReplyRules<'_> {
         }
     }
 
-    /// Does the same for an MCP server's reply. Tool lists are enforced on the requests to it, so they
-    /// are no reason to withhold a reply that was not read.
+    /// The reason to keep an MCP server's reply from a sandbox, if there is one. Tool lists are enforced
+    /// on the requests, so they are no reason to withhold a reply that was not read.
     pub fn judge_mcp(&self, facts: &ReplyFacts) -> Option<Denial> {
         match self.judge(facts, facts.could_change_in_a_sandbox()) {
             Some(Denial::ReplyUnreadable(_)) if !self.guard_text() => None,

@@ -11,7 +11,7 @@ use crate::limits::{CapSource, Period};
 use crate::policy::{Layer, List};
 
 const DEFAULTS: &str = "gateway.organization_policy.defaults";
-const CONSTRAINTS: &str = "gateway.organization_policy.constraints";
+pub(crate) const CONSTRAINTS: &str = "gateway.organization_policy.constraints";
 const PAYLOAD_LIMIT: &str = "gateway.openshell.max_payload_bytes";
 
 /// A denial in words, for the person who must deal with it.

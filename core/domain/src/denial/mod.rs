@@ -12,7 +12,7 @@ mod single_records;
 
 pub use counted::{CountedReason, CountedRefusals, RefusalCounts, UnrecordedRefusals};
 pub use explain::Explanation;
-pub(crate) use explain::{built_in, comma_list, keyed};
+pub(crate) use explain::{CONSTRAINTS, built_in, comma_list, keyed};
 pub use external::{Attribution, ExternalDenial};
 pub(crate) use external::{FormerOwner, Imported};
 pub use reasons::{Denial, IdentityFailure, Overrun, PdfRule};

@@ -57,16 +57,9 @@ pub(crate) fn decide_mcp_request(
     };
     let verdict = judged
         .unwrap_or_else(|denial| McpVerdict { denials: vec![denial], ..McpVerdict::default() });
-    (
-        McpDecided {
-            rules: MCP_RULES_VERSION,
-            generation: generation.id(),
-            request,
-            caller,
-            verdict,
-        },
-        steps,
-    )
+    let rules = MCP_RULES_VERSION;
+    let decided = McpDecided { rules, generation: generation.id(), request, caller, verdict };
+    (decided, steps)
 }
 
 /// The checks on one request of a known agent.

@@ -1,10 +1,10 @@
-//! The reasons to deny a message to an MCP server that no model call has.
+//! The reasons for a denial that only a message to an MCP server can have.
 
 use serde::{Deserialize, Serialize};
 
 use crate::action::{OperationRefusal, RuleRef, RuleSource};
 use crate::choices::choices;
-use crate::denial::{Explanation, built_in, keyed};
+use crate::denial::{CONSTRAINTS, Explanation, built_in, keyed};
 use crate::ids::ToolName;
 use crate::policy::{Layer, List};
 
@@ -60,9 +60,7 @@ impl McpDenial {
             Self::ToolForbidden { layer, list, tool } => {
                 let block = match layer {
                     Layer::Agent => "capabilities",
-                    Layer::Organization | Layer::Provider => {
-                        "gateway.organization_policy.constraints"
-                    }
+                    Layer::Organization | Layer::Provider => CONSTRAINTS,
                 };
                 let (key, fix) = match list {
                     List::Allowed => ("allowed_tools", "add it to {}"),
@@ -72,14 +70,12 @@ impl McpDenial {
             }
             Self::RuleDenies(rule) => {
                 let key = match rule.source {
-                    RuleSource::Company => {
-                        "gateway.organization_policy.constraints.action_approvals"
-                    }
-                    RuleSource::UseCase => "policies.approvals",
+                    RuleSource::Company => format!("{CONSTRAINTS}.action_approvals"),
+                    RuleSource::UseCase => "policies.approvals".into(),
                 };
                 let reason =
                     format!("the rule {rule} denies the call, or cannot read its argument");
-                keyed(reason, key.into(), "send other arguments, or change {}")
+                keyed(reason, key, "send other arguments, or change {}")
             }
             Self::PiiInHeaders => keyed(
                 "an Mcp- header repeats personal data, and cannot be redacted",

@@ -10,9 +10,9 @@ use crate::policy::Generation;
 use crate::state::{Key, Row, Rows};
 use crate::time::Timestamp;
 
-/// An operation's id has so many bytes of the call's digest.
+/// How many bytes of the call's digest go into its operation's id.
 const ID_DIGEST_BYTES: usize = 12;
-/// One look passes over at most so many operations that are spent.
+/// The most spent operations that one search for the current round skips.
 const PASSED_OVER_MAX: u32 = 8;
 
 /// One round of asking for one exact call. An MCP client gives a call no id that lasts, so Talon knows

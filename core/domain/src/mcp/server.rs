@@ -7,7 +7,7 @@ use crate::action::{Action, Governed, Ruling};
 use crate::content::{Content, Finding};
 use crate::denial::Denial;
 use crate::ids::{ActionName, AgentName, Host};
-use crate::policy::{Agent, Generation, Layer, List, Lists, Organization, Permission, PiiAction};
+use crate::policy::{Agent, Generation, Layer, List, Lists, Organization, PiiAction};
 
 /// One of the servers that the configuration names.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -58,7 +58,8 @@ impl Generation {
 
 impl<'a> McpRules<'a> {
     /// The name by which rules on actions know a tool: the server's and the tool's, in lower case and
-    /// with `_` for any mark. It is `None` if that is too long for an action.
+    /// with `_` in place of each character that is no letter or digit. It is `None` if that is too long
+    /// for an action.
     pub fn action_name(&self, tool: &str) -> Option<ActionName> {
         let tool =
             tool.to_ascii_lowercase().replace(|mark: char| !mark.is_ascii_alphanumeric(), "_");
@@ -74,7 +75,7 @@ impl<'a> McpRules<'a> {
     }
 
     /// Whether any layer has rules on actions.
-    pub fn has_action_rules(&self) -> bool {
+    fn has_action_rules(&self) -> bool {
         !self.organization.rules.approvals.rules.is_empty()
             || !self.agent.rules.approvals.rules.is_empty()
     }
@@ -123,9 +124,7 @@ impl<'a> McpRules<'a> {
             denials.push(invalid(McpFault::NotAlone));
         }
         denials.extend(self.against_personal_data(request, content));
-        if self.organization.uninspected == Permission::Deny && !content.not_inspected.is_empty() {
-            denials.push(Denial::Uninspected { kinds: content.not_inspected.clone() });
-        }
+        denials.extend(self.organization.against_uninspected(content));
         denials.extend(content.detectors.iter().find_map(|run| {
             Some(Denial::DetectorFailed { kind: run.kind, fault: run.binding_fault()? })
         }));

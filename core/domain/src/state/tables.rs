@@ -134,7 +134,7 @@ impl SessionState {
 
 /// Whether an agent may work. An operator's command comes before the agent's file.
 pub(crate) fn is_enabled(state: &mut impl Rows, name: &AgentName, agent: &Agent) -> bool {
-    state.get(&Switch::key(name)).map_or(!agent.disabled, |switch| switch.enabled)
+    check_enabled(state, name, agent).is_ok()
 }
 
 /// Fails with the denial of an agent that a command or its file has disabled.

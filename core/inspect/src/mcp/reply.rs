@@ -81,7 +81,7 @@ impl ReplyPart<'_> {
         let can_change = self.facts.could_change_in_a_sandbox();
         let shortened = if can_change { self.without_forbidden_tools(body, read) } else { None };
         let body = shortened.as_deref().unwrap_or(body);
-        // What is not JSON, such as a proxy's page of error, is still scanned as text.
+        // What is not JSON, such as a proxy's error page, is still scanned as text.
         let inspection = inspect(self.detectors, body, self.lookups).ok().or_else(|| {
             let text = str::from_utf8(body).ok()?;
             inspect_text_with_lookups(self.detectors, text, self.lookups).ok()
@@ -102,7 +102,7 @@ impl ReplyPart<'_> {
         if can_change {
             let is_redacted = |finding: &Finding| action_on(finding) == PiiAction::Redact;
             read.replacement =
-                inspection.rewrite(is_redacted, Changes::default()).or(shortened.clone());
+                inspection.rewrite(is_redacted, Changes::default()).or_else(|| shortened.clone());
         }
     }
 

@@ -58,8 +58,8 @@ impl Access {
         }
     }
 
-    /// Does the same, but lets a token pass that Talon has no key to check. A starting gateway does not
-    /// serve its key yet.
+    /// Does the same, but lets a token pass whose signature Talon's keys do not verify. A starting gateway
+    /// does not serve its key yet, and may have a new one.
     pub(crate) async fn check_starting_gateway(
         &self,
         active: &Active,

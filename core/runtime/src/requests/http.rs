@@ -36,7 +36,7 @@ pub(crate) fn names_an_encoding<'h>(mut encodings: impl Iterator<Item = &'h str>
     encodings.any(is_an_encoding)
 }
 
-/// Whether this one value does.
+/// Whether this value of `content-encoding` says that the body is compressed.
 pub(crate) fn is_an_encoding(value: &str) -> bool {
     !value.is_empty() && !value.eq_ignore_ascii_case("identity")
 }

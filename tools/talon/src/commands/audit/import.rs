@@ -146,7 +146,7 @@ impl Import {
                 return Ok(());
             }
             let outcomes = self.send(client, &batch).await?;
-            self.note(&batch, outcomes, tally);
+            self.add_to_tally(&batch, outcomes, tally);
         }
     }
 
@@ -173,7 +173,7 @@ impl Import {
                 return Ok(());
             }
             match send(&batch).await {
-                Ok(outcomes) => self.note(&std::mem::take(&mut batch), outcomes, tally),
+                Ok(outcomes) => self.add_to_tally(&std::mem::take(&mut batch), outcomes, tally),
                 Err(error) => {
                     note(format_args!("warning: {error:#}; trying again"));
                     if tokio::time::timeout(RETRY_PAUSE, &mut stop).await.is_ok() {
@@ -194,7 +194,7 @@ impl Import {
         client.post_json(&["external-events"], &events).await
     }
 
-    fn note(&self, batch: &[Line], outcomes: Vec<LineOutcome>, tally: &mut Tally) {
+    fn add_to_tally(&self, batch: &[Line], outcomes: Vec<LineOutcome>, tally: &mut Tally) {
         for (line, LineOutcome { mut result, id }) in batch.iter().zip(outcomes) {
             if self.dry_run && result == LineResult::Imported && !tally.rehearsed.insert(id) {
                 result = LineResult::ImportedBefore;
