@@ -125,7 +125,7 @@ impl From<OperationRefusal> for ApiError {
             SessionCompleted | Conflict | ApprovalPending | ApprovalExpired | AlreadyDecided
             | BindingStale | Cancelled | AlreadySucceeded | OutcomeUnknown | InProgress
             | NotUnknown | OtherAttempt | NotExternal | AttemptSettled | PayloadUnavailable
-            | RecoveryHold | RunEnded | PlanNotApproved => StatusCode::CONFLICT,
+            | RecoveryHold | RunEnded | InputRequired | PlanNotApproved => StatusCode::CONFLICT,
         };
         Self::new(status, refusal.code(), refusal)
     }
@@ -173,9 +173,10 @@ impl From<Fault> for ApiError {
             Fault::Submit(SubmitError::Overloaded | SubmitError::Stalled) => {
                 (StatusCode::SERVICE_UNAVAILABLE, "overloaded")
             }
-            Fault::Unacceptable { code: code @ "source_unavailable", .. } => {
-                (StatusCode::SERVICE_UNAVAILABLE, code)
-            }
+            Fault::Unacceptable {
+                code: code @ ("source_unavailable" | "source_rule_unmatched"),
+                ..
+            } => (StatusCode::SERVICE_UNAVAILABLE, code),
             Fault::Unacceptable { code, .. } => (StatusCode::UNPROCESSABLE_ENTITY, code),
             Fault::Submit(SubmitError::DiskFull) => (StatusCode::SERVICE_UNAVAILABLE, "disk_full"),
             Fault::SecretUnavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "secret_unavailable"),

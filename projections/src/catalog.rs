@@ -3,7 +3,8 @@
 use serde_json::value::RawValue;
 use talon_domain::access::Scope;
 use talon_domain::action::{
-    ActionRule, ActionVerdict, Condition, Effect, ExecutionProfile, Governed, RuleRef, Target,
+    ActionRule, ActionVerdict, Condition, Effect, ExecutionProfile, Governed, Repeats, RuleRef,
+    Target,
 };
 use talon_domain::ids::{ActionName, AgentName, Digest, Group, TenantId};
 use talon_domain::policy::Generation;
@@ -32,6 +33,10 @@ views! {
         #[optional]
         auth_secret_name: String,
         definition_digest: Digest,
+        repeats: Repeats,
+        /// It has no definition, and is here because its source's `tools` match it.
+        #[optional]
+        wildcard: bool,
         /// Why its MCP server could not be used when it was last asked.
         #[optional] source_problem: String,
     }
@@ -88,6 +93,9 @@ fn action_view(
             Vec::new()
         }
     };
+    let oauth = governed.action.mcp_target().and_then(|target| target.oauth.as_ref());
+    let secret =
+        definition.target.auth().map(|auth| &auth.secret).or(oauth.map(|oauth| &oauth.secret));
     ActionView {
         tenant_id: tenant.clone(),
         agent_id: agent.clone(),
@@ -101,8 +109,10 @@ fn action_view(
         execution_profile: definition.target.profile(),
         destination_id: definition.target.id(),
         success_status_codes,
-        auth_secret_name: or_empty(definition.target.auth().map(|auth| &auth.secret)),
+        auth_secret_name: or_empty(secret),
         source_problem: String::new(),
+        repeats: governed.action.repeats,
+        wildcard: governed.action.is_wildcard,
         definition_digest: governed.terms(generation).definition,
     }
 }

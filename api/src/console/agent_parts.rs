@@ -96,6 +96,18 @@ fn notice(agent: &AgentView, reason: &str) -> Notice {
             href: url("/console/evidence", &[("agent_id", name)]),
             link_label: "Evidence",
         },
+        "tool_changes" => Notice {
+            tone: "warn",
+            text: "An MCP server has new or reworded tools; see `talon actions changes`".into(),
+            href: own_page,
+            link_label: "Agent",
+        },
+        "unmatched_rule" => Notice {
+            tone: "bad",
+            text: "A rule names a tool that no source has listed; see `talon doctor`".into(),
+            href: own_page,
+            link_label: "Agent",
+        },
         about_a_budget => Notice {
             tone: "warn",
             text: words(about_a_budget),

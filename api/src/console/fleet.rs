@@ -1,8 +1,11 @@
 //! The fleet: what needs attention, and then each agent.
 
+use std::collections::BTreeSet;
+
 use maud::{Markup, html};
 use serde::Deserialize;
 use talon_domain::access::Scope;
+use talon_domain::ids::AgentName;
 use talon_domain::limits::Period;
 use talon_engine::{EngineError, Reader};
 use talon_projections::fleet::{AgentView, Fleet};
@@ -45,6 +48,7 @@ impl Overview {
         reader: &Reader,
         scope: &Scope,
         active: &Active,
+        with_tool_changes: &BTreeSet<AgentName>,
         chosen: WindowParams,
         from: usize,
     ) -> Result<Self, EngineError> {
@@ -52,6 +56,9 @@ impl Overview {
         let window = chosen.or_fitting(reader, now)?;
         let agents = Fleet::views(reader, &active.generation, &active.settings, scope, now);
         let mut agents = agents.collect::<Result<Vec<_>, _>>()?;
+        for agent in &mut agents {
+            agent.note_tool_changes(with_tool_changes);
+        }
         agents.sort_by_key(|agent| agent.attention.is_empty());
         let owners: Vec<_> = agents.iter().map(AgentView::owner).collect();
         let currency = &active.generation.policy().currency;
@@ -69,8 +76,9 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
     let chosen: WindowParams = query.parse()?;
     let FleetParams { from } = query.parse()?;
     let active = viewer.app.talon.policy().active()?;
+    let with_tool_changes = viewer.app.talon.policy().agents_with_tool_changes();
     let overview = viewer.app.talon.views().read(&viewer.permit, move |reader, scope| {
-        Overview::read(reader, scope, &active, chosen, from)
+        Overview::read(reader, scope, &active, &with_tool_changes, chosen, from)
     });
     let overview = overview.await?;
 

@@ -108,6 +108,7 @@ fn operation_card(operation: &OperationView) -> Markup {
                 (badge(operation.operation_status))
             }
             p.quiet { (operation.agent_id) " · " (operation.operation_id) }
+            (operation_parts::warnings(operation))
             @if let Some(values) = short_values { (operation_parts::values(values)) }
             footer {
                 span {

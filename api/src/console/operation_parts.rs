@@ -41,6 +41,11 @@ pub(super) fn values(object: &Exact) -> Markup {
     }
 }
 
+/// What a reviewer must know before deciding.
+pub(super) fn warnings(operation: &OperationView) -> Markup {
+    html! { @for warning in operation.warnings() { p.notice.warn { (warning) } } }
+}
+
 /// A table with the statuses of each operation, of its approval and of its latest attempt.
 pub(super) fn operations_table<'a>(operations: impl Iterator<Item = &'a OperationView>) -> Markup {
     table(["Action", "Operation", "Approval", "Attempt", "Updated"], operations.map(row))

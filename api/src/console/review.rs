@@ -14,7 +14,7 @@ use super::document::PageResult;
 use super::forms::{SubmittedForm, form};
 use super::layout::{self, Section};
 use super::markup::{agent_link, badge, card, exact, fact, heading, relative_time, time};
-use super::operation_parts::{title, values};
+use super::operation_parts::{title, values, warnings};
 use super::text::{capitalized, list, words};
 use super::timeline::timeline;
 use super::viewer::{SignedIn, Viewer};
@@ -91,6 +91,7 @@ async fn render(viewer: &Viewer, id: String, refusal: Option<&str>) -> PageResul
                 "Its action or rules have changed since, so it can no longer be carried out."
             }
         }
+        #warnings { (warnings(&operation)) }
         .columns #details {
             div {
                 (card("Exact values", values_or_why_not(&operation)))

@@ -1,5 +1,5 @@
 //! Reads one JSON-RPC message, and hands it to the MCP library. A message that either of them refuses
-//! is recorded.
+//! is recorded, as is one of a method that Talon does not have.
 
 use std::sync::Arc;
 
@@ -28,6 +28,13 @@ const PARSE_ERROR: i32 = -32700;
 const INVALID_REQUEST: i32 = -32600;
 const INVALID_PARAMS: i32 = -32602;
 
+// These are the reason codes of the records.
+const MESSAGE_INVALID: &str = "mcp_message_invalid";
+const METHOD_UNKNOWN: &str = "mcp_method_unknown";
+
+const KNOWN_METHODS: [&str; 5] =
+    ["initialize", "server/discover", "ping", "tools/list", "tools/call"];
+
 /// The parts of a message that Talon reads itself. The library would read a call's arguments into a
 /// map, which respells numbers and hides a key that is there twice.
 #[derive(Default, Deserialize)]
@@ -43,6 +50,18 @@ struct Message {
 struct CallParams {
     name: Option<String>,
     arguments: Option<Box<RawValue>>,
+}
+
+/// Any message's method, whatever its parameters are.
+#[derive(Deserialize)]
+struct MethodName {
+    method: String,
+}
+
+fn calls_an_unknown_method(body: &[u8]) -> bool {
+    serde_json::from_slice(body).is_ok_and(|MethodName { method }| {
+        !KNOWN_METHODS.contains(&method.as_str()) && !method.starts_with("notifications/")
+    })
 }
 
 impl Message {
@@ -91,11 +110,16 @@ async fn serve(
         Err(_) => {}
     }
 
+    let is_unknown = carries_a_message && calls_an_unknown_method(&body);
     let response = run_library(tools.clone(), Request::from_parts(head, Body::from(body))).await;
-    if carries_a_message && response.status().is_client_error() {
-        return pass_on_refusal(&tools, response).await;
+    let is_refused = carries_a_message && response.status().is_client_error();
+    if is_unknown || is_refused {
+        // The method's name is the caller's own text, and stays out of the record.
+        tools
+            .record_refused_message(if is_unknown { METHOD_UNKNOWN } else { MESSAGE_INVALID })
+            .await;
     }
-    response
+    if is_refused { as_rpc_error(response).await } else { response }
 }
 
 async fn run_library(tools: Tools, request: Request) -> Response {
@@ -110,17 +134,16 @@ async fn run_library(tools: Tools, request: Request) -> Response {
     service.handle(request).await.map(Body::new)
 }
 
-/// Records the library's refusal of a message. One that it wrote as plain text becomes a JSON-RPC error.
-async fn pass_on_refusal(tools: &Tools, response: Response) -> Response {
+/// A refusal that the library wrote as plain text becomes a JSON-RPC error.
+async fn as_rpc_error(response: Response) -> Response {
     let status = response.status();
     if headers::is_json(response.headers()) {
-        tools.record_invalid_message().await;
         return response;
     }
     // The text is in memory and short. Without it, the status and the code would still be right.
     let text = to_bytes(response.into_body(), BODY_BYTES_MAX).await.unwrap_or_default();
     let error = rpc_error(Value::Null, INVALID_REQUEST, &String::from_utf8_lossy(&text));
-    refuse(tools, status, error).await
+    (status, Json(error)).into_response()
 }
 
 fn rpc_error(id: Value, code: i32, message: &str) -> Value {
@@ -128,6 +151,6 @@ fn rpc_error(id: Value, code: i32, message: &str) -> Value {
 }
 
 async fn refuse(tools: &Tools, status: StatusCode, error: Value) -> Response {
-    tools.record_invalid_message().await;
+    tools.record_refused_message(MESSAGE_INVALID).await;
     (status, Json(error)).into_response()
 }

@@ -3,7 +3,7 @@
 use rmcp::model::{CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 use talon_domain::action::{Operation, OperationStatus};
-use talon_runtime::ToolResult;
+use talon_runtime::{Reply, ToolResult};
 
 /// Talon's own tool, which finishes a call that had to wait for approval.
 pub(super) const EXECUTE_TOOL: &str = "talon_execute_operation";
@@ -26,10 +26,15 @@ pub(super) fn for_client(outcome: ToolResult) -> CallToolResult {
 
     // A destination that is an MCP server itself has answered with a tool's result.
     let is_tool_result = reply.as_ref().is_some_and(|reply| reply.is_tool_result);
+    let is_cut_short = reply.as_ref().is_some_and(|reply| reply.truncated);
     let body_text = reply.and_then(|reply| reply.body).unwrap_or_default();
     // A reply that is not JSON is passed on as text alone.
     let mut body: Value = serde_json::from_str(&body_text).unwrap_or_default();
-    let blocks = if is_tool_result && code.is_none() { content_blocks(&body) } else { None };
+    let mut blocks = if is_tool_result && code.is_none() { content_blocks(&body) } else { None };
+    if let Some(blocks) = blocks.as_mut().filter(|_| is_cut_short) {
+        // A model that took the start of a file for all of it would write that back.
+        blocks.push(ContentBlock::text(Reply::CUT_SHORT));
+    }
 
     let mut result =
         CallToolResult::success(blocks.unwrap_or_else(|| vec![ContentBlock::text(&text)]));

@@ -40,9 +40,9 @@ pub(super) struct Tools {
 
 impl Tools {
     /// Records that a message was refused before it came to a tool.
-    pub(super) async fn record_invalid_message(&self) {
+    pub(super) async fn record_refused_message(&self, code: &str) {
         // The message is refused either way, and its sender needs that answer more than the log's fault.
-        self.record_refusal("mcp_message_invalid", "").await.ok();
+        self.record_refusal(code, "").await.ok();
     }
 
     async fn record_refusal(&self, code: &str, tool: &str) -> Result<(), Fault> {

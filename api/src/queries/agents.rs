@@ -25,5 +25,7 @@ pub(crate) async fn view(
         let profile = active.settings.profiles.get(&name);
         Fleet::view(reader, &active.generation, &name, &agent, profile, now())
     });
-    Ok(AgentView { effective, ..view.await? })
+    let mut view = AgentView { effective, ..view.await? };
+    view.note_tool_changes(&app.talon.policy().agents_with_tool_changes());
+    Ok(view)
 }

@@ -53,6 +53,10 @@ pub(super) async fn list(
             action.source_problem = problem;
         }
     }
+    // The catalog keeps a wildcard tool that its server has dropped, only to know it if it comes back.
+    actions.retain(|action| {
+        !action.wildcard || action.input_schema.is_some() || !action.source_problem.is_empty()
+    });
     Ok(Json(actions))
 }
 

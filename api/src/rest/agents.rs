@@ -101,6 +101,10 @@ pub(super) async fn list(
         });
         page = read.await?;
     }
+    let with_tool_changes = app.talon.policy().agents_with_tool_changes();
+    for agent in &mut page.agents {
+        agent.note_tool_changes(&with_tool_changes);
+    }
     // Those who see only one tenant get the list without the state of the files.
     let auditor = permit.caller().permit::<AuditPermit>().ok();
     let config = auditor.map(|auditor| ConfigStatus::of(&app.talon, &auditor));

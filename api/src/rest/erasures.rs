@@ -37,6 +37,9 @@ pub struct Erased {
     pub operations: Vec<OperationView>,
     /// Their checkpoints go too. One that was open is cancelled.
     pub runs: Vec<RunId>,
+    /// How many values behind pseudonyms go too.
+    #[serde(default)]
+    pub pseudonym_values: usize,
 }
 
 impl Erasure {
@@ -74,6 +77,7 @@ pub(super) async fn erase(
     let found = app.talon.audit().find_erasable(&permit, target).await?;
     let count = found.operations.len();
     let runs = found.runs.clone();
+    let pseudonym_values = found.pseudonym_values;
     let listed = found.operations[..count.min(ERASED_LISTED_MAX)].to_vec();
     if !dry_run {
         app.talon.audit().erase(&permit, found).await?;
@@ -87,5 +91,5 @@ pub(super) async fn erase(
         }
         Ok(views)
     });
-    Ok(Json(Erased { dry_run, count, runs, operations: operations.await? }))
+    Ok(Json(Erased { dry_run, count, runs, pseudonym_values, operations: operations.await? }))
 }

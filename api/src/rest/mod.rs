@@ -31,6 +31,7 @@ pub(crate) mod routes;
 mod runs;
 mod secrets;
 mod sessions;
+mod tool_changes;
 mod verification;
 mod wait;
 
@@ -47,6 +48,9 @@ pub use reviews::{Review, ReviewList};
 pub use routes::document;
 pub use runs::NewRun;
 pub use secrets::{NewSecret, SecretView};
+pub use tool_changes::{
+    Acceptance, ChangeKind, ChangeToAccept, SourceProblemView, SourceReport, ToolChangeView,
+};
 pub use verification::{Verification, verification_router};
 
 // These are not REST's own, but this is the path by which other crates know them.

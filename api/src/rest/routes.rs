@@ -33,11 +33,12 @@ use super::paging::ListParams;
 use super::reviews::{Review, ReviewList};
 use super::runs::NewRun;
 use super::secrets::{NewSecret, SecretView};
+use super::tool_changes::{Acceptance, SourceReport, ToolChangeView};
 use super::wait::WaitParams;
 use super::{
     action_gateway, actions, agents, config, costs, credentials, erasures, events, evidence,
     imports, log, maintenance, metrics, operations, probes, reviews, runs, secrets, sessions,
-    verification,
+    tool_changes, verification,
 };
 use crate::decisions::{Decision, Reconciliation};
 use crate::http::routing::{Anyone, delete, get, post, put};
@@ -290,6 +291,19 @@ fn add_administration(routes: &mut DocumentedRoutes) {
         post::<AdminPermit>("/v1/agents/{name}/rehearsals"),
         actions::rehearse,
         summary("Judge an operation and store nothing").body::<Trial>().gives::<Rehearsed>(),
+    );
+    routes.add(
+        get::<AdminPermit>("/v1/sources"),
+        tool_changes::report,
+        summary("The MCP servers' changes that await accepting, and their problems")
+            .gives::<SourceReport>(),
+    );
+    routes.add(
+        post::<AdminPermit>("/v1/agents/{name}/tool-acceptances"),
+        tool_changes::accept,
+        summary("Accept new or reworded MCP tools")
+            .body::<Acceptance>()
+            .gives::<Vec<ToolChangeView>>(),
     );
     routes.add(
         get::<AdminPermit>("/v1/config"),

@@ -3,19 +3,19 @@
 use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 
-use talon_domain::ids::{ActionName, AgentName, SecretName, Subject};
+use talon_domain::ids::{ActionName, AgentName, Label, SecretName, Subject};
 use talon_domain::policy::{Agent, Caps, Lists, Organization, Rules};
 use talon_domain::run::RunPolicy;
 
-use crate::actions::{Catalog, WAIT_EXPECTED, is_valid_wait};
+use crate::actions::{AllowedCommands, Catalog, WAIT_EXPECTED, is_valid_wait};
 use crate::files::agent::{AgentFile, RunsBlock};
 use crate::files::shared::if_set;
 use crate::problem::Report;
 use crate::watch::agent_files;
 use crate::yaml::Document;
 use crate::{
-    AGENT_FILE, AgentSource, ClaimableBy, Problem, Profile, approvals, classification, legacy,
-    proxy,
+    AGENT_FILE, AgentSource, ClaimableBy, Problem, Profile, SourceSettings, approvals,
+    classification, legacy, proxy,
 };
 
 const TEAM_BYTES_MAX: usize = 128;
@@ -27,6 +27,7 @@ pub(crate) struct Fleet {
     pub(crate) profiles: BTreeMap<AgentName, Profile>,
     pub(crate) queries: BTreeMap<AgentName, BTreeMap<ActionName, String>>,
     pub(crate) claimable_by: BTreeMap<AgentName, ClaimableBy>,
+    pub(crate) sources: BTreeMap<AgentName, BTreeMap<Label, SourceSettings>>,
     subjects: BTreeMap<Subject, AgentName>,
     keys: BTreeMap<SecretName, AgentName>,
 }
@@ -38,14 +39,20 @@ struct ValidAgent {
     profile: Profile,
     queries: BTreeMap<ActionName, String>,
     claimable_by: ClaimableBy,
+    sources: BTreeMap<Label, SourceSettings>,
 }
 
 impl Fleet {
     /// Reads every agent's file, and reports the first problem of each.
-    pub(crate) fn read(source: &AgentSource, baseline: &Organization, report: &mut Report) -> Self {
+    pub(crate) fn read(
+        source: &AgentSource,
+        baseline: &Organization,
+        allowed: &AllowedCommands,
+        report: &mut Report,
+    ) -> Self {
         let mut fleet = Self::default();
         for file in files(source, report) {
-            let added = fleet.add(&file, baseline, report);
+            let added = fleet.add(&file, baseline, allowed, report);
             report.take(added);
         }
         fleet
@@ -64,12 +71,13 @@ impl Fleet {
         &mut self,
         path: &Path,
         baseline: &Organization,
+        allowed: &AllowedCommands,
         report: &mut Report,
     ) -> Result<(), Problem> {
         let mut document = Document::read(path)?;
         legacy::remove(&mut document, legacy::AGENT, report);
-        let ValidAgent { name, policy, profile, queries, claimable_by } =
-            agent(&document, baseline, report)?;
+        let ValidAgent { name, policy, profile, queries, claimable_by, sources } =
+            agent(&document, baseline, allowed, report)?;
         if let Some(other) = self.profiles.get(&name) {
             let taken = format!("{} has this name too", other.file.display());
             return Err(document.problem("agent.name", taken));
@@ -82,6 +90,9 @@ impl Fleet {
         }
         if !queries.is_empty() {
             self.queries.insert(name.clone(), queries);
+        }
+        if !sources.is_empty() {
+            self.sources.insert(name.clone(), sources);
         }
         if claimable_by != ClaimableBy::default() {
             self.claimable_by.insert(name.clone(), claimable_by);
@@ -142,11 +153,12 @@ fn files(source: &AgentSource, report: &mut Report) -> Vec<PathBuf> {
 fn agent(
     document: &Document,
     baseline: &Organization,
+    allowed: &AllowedCommands,
     report: &mut Report,
 ) -> Result<ValidAgent, Problem> {
     let AgentFile { agent, metadata, capabilities, actions, mut policies } = document.typed()?;
     let plan_review = approvals::plan_review(policies.approvals.plan_review.take(), document)?;
-    let mut catalog = Catalog::read(actions, document, report)?;
+    let mut catalog = Catalog::read(actions, allowed, document, report)?;
     let approvals_expire_after = policies.approvals.expires_after.map(|span| span.0);
     if approvals_expire_after.is_some_and(|wait| !is_valid_wait(wait)) {
         return Err(document.problem("policies.approvals.expires_after", WAIT_EXPECTED));
@@ -193,6 +205,7 @@ fn agent(
         plan_review,
         runs: runs(policies.runs, document)?,
         approvals_expire_after,
+        sources: std::mem::take(&mut catalog.wildcard_sources),
     };
     approvals::check(baseline, &policy, &catalog, document)?;
     let claimable_by = agent.workload_identity.claimable_by;
@@ -204,7 +217,14 @@ fn agent(
         use_case: agent.use_case,
         metadata,
     };
-    Ok(ValidAgent { name: agent.name, policy, profile, queries: catalog.queries, claimable_by })
+    Ok(ValidAgent {
+        name: agent.name,
+        policy,
+        profile,
+        queries: catalog.queries,
+        claimable_by,
+        sources: catalog.source_settings,
+    })
 }
 
 fn runs(block: RunsBlock, document: &Document) -> Result<RunPolicy, Problem> {

@@ -13,7 +13,7 @@ use crate::actions::Catalog;
 use crate::files::actions::{
     ApprovalsBlock, ArgumentRuleBlock, EffectName, PlanReviewBlock, RuleBlock,
 };
-use crate::mcp_servers::{check_tool_pattern, names_a_tool};
+use crate::mcp_servers::check_tool_pattern;
 use crate::yaml::Document;
 
 const RULES_MAX: usize = 64;
@@ -145,14 +145,14 @@ pub(crate) fn check(
     document: &Document,
 ) -> Result<(), Problem> {
     for (id, rule) in &agent.rules.approvals.rules {
-        let is_of_a_server = |glob: &&Glob| names_a_tool(glob, organization);
+        let is_of_a_server = |glob: &&Glob| organization.has_server_for(glob);
         for glob in rule.actions.iter().filter(is_of_a_server) {
             check_tool_pattern(glob)
                 .map_err(|message| document.problem(&key_of(id, rule), message))?;
         }
+        // With wildcard tools, only the servers' listings can show that a pattern matches nothing.
         let is_idle = |glob: &&Glob| {
-            !is_of_a_server(glob)
-                && !agent.actions.keys().any(|name| glob.matches_in_any_case(name.as_str()))
+            agent.sources.is_empty() && !is_of_a_server(glob) && !agent.knows_a_match(glob)
         };
         if let Some(glob) = rule.actions.iter().find(is_idle) {
             return Err(document.problem(

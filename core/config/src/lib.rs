@@ -47,7 +47,7 @@ pub use prices::PRICE_FILE;
 pub use problem::Problem;
 pub use settings::{
     Criticality, HttpHookVersion, Identity, KeySource, Metadata, OfNode, OpenShell, Owners,
-    PiiAllow, Profile, Proxy, Settings, Tls, UseCase, Webhook,
+    PiiAllow, Profile, Program, Proxy, Settings, SourceSettings, Tls, UseCase, Webhook,
 };
 pub use sources::{AGENT_FILE, AgentSource, CONFIG_FILE, Installation, Sources};
 pub use watch::Watched;

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use talon_domain::policy::{Organization, Policy};
 
+use crate::actions::AllowedCommands;
 use crate::agents::Fleet;
 use crate::detection::DetectionReader;
 use crate::files::config::{ConfigFile, SovereigntyMode};
@@ -129,7 +130,8 @@ impl Sources {
             openshell = report.take(listener);
         }
 
-        let mut fleet = Fleet::read(&agents, &organization, report);
+        let allowed = AllowedCommands::read(file.mcp.allowed_commands, self, &document, report)?;
+        let mut fleet = Fleet::read(&agents, &organization, &allowed, report);
         fleet.shorten_paths(self.config_file.parent().unwrap_or(&self.config_file));
         let disk_reserve_mb = file.log.disk_reserve_mb.unwrap_or(DISK_RESERVE_MB_DEFAULT);
         let settings = Settings {
@@ -145,6 +147,7 @@ impl Sources {
             queries: fleet.queries,
             profiles: fleet.profiles,
             claimable_by: fleet.claimable_by,
+            sources: fleet.sources,
             prices: prices.describe(),
             network: self.read_network(file.network, &document, watched)?,
             detectors: detection.settings,

@@ -81,20 +81,8 @@ fn server(block: &McpServerBlock) -> Result<McpServer, &'static str> {
         port: url.port_or_known_default().ok_or(EXPECTED)?,
         path: url.path().trim_end_matches('/').into(),
         receives_personal_data: block.receives_personal_data,
-        action: Action {
-            description: String::new(),
-            source_description: String::new(),
-            definition,
-        },
+        action: Action::new(definition),
     })
-}
-
-/// Whether a rule's pattern starts with the name of one of the servers, or is `*`.
-pub(crate) fn names_a_tool(pattern: &Glob, organization: &Organization) -> bool {
-    let text = pattern.as_str().to_ascii_lowercase();
-    let server = text.split_once(McpServer::SEPARATOR).map(|(server, _)| server);
-    let mut servers = organization.mcp_servers.keys();
-    servers.any(|name| text == "*" || server == Some(name.as_str()))
 }
 
 /// A pattern with a mark in it would match nothing, and leave its tool without a rule.

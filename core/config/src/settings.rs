@@ -10,6 +10,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use talon_cloud::CredentialSource;
+use talon_domain::action::McpTarget;
 use talon_domain::call::Hooks;
 use talon_domain::encoding::is_default;
 use talon_domain::event::Topic;
@@ -50,6 +51,30 @@ pub struct Settings {
     /// Only the agents that someone may claim are listed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub claimable_by: BTreeMap<AgentName, ClaimableBy>,
+    /// Only the sources that have a command or `tools` are listed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sources: BTreeMap<AgentName, BTreeMap<Label, SourceSettings>>,
+}
+
+/// The parts of an MCP source that may hold a token or name a person.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SourceSettings {
+    /// The query of its URL.
+    pub query: Option<String>,
+    pub program: Option<Program>,
+}
+
+/// An MCP server that Talon runs. A path that starts with `./` is in the configuration's directory.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Program {
+    /// A name without a `/` is looked for in `PATH`.
+    pub path: PathBuf,
+    pub arguments: Vec<String>,
+    /// The directory of the agent's file, in which it runs.
+    pub directory: PathBuf,
+    pub variables: BTreeMap<String, String>,
+    /// The variables whose values are in the vault.
+    pub secrets: BTreeMap<String, SecretName>,
 }
 
 /// The settings that may differ between the nodes of one log.
@@ -66,6 +91,11 @@ pub struct OfNode {
 }
 
 impl Settings {
+    /// The settings of the source that an agent's MCP tool belongs to, if that has any.
+    pub fn source_of(&self, agent: &AgentName, target: &McpTarget) -> Option<&SourceSettings> {
+        self.sources.get(agent)?.get(target.source.as_ref()?)
+    }
+
     /// Puts in another node's settings, and gives those that were there.
     pub fn replace_node(&mut self, node: OfNode) -> OfNode {
         use std::mem::replace;

@@ -6,7 +6,7 @@ use talon_domain::event::Topic;
 use talon_domain::ids::Label;
 
 use crate::files::config::WebhookBlock;
-use crate::urls::{SECURE, secure_url};
+use crate::urls::{ALLOWED, SECURE, allowed_url, secure_url};
 use crate::yaml::Document;
 use crate::{Problem, Webhook};
 
@@ -28,8 +28,8 @@ pub(crate) fn read(
     }
     for (index, block) in blocks.into_iter().enumerate() {
         let key = format!("webhooks.{index}");
-        if secure_url(&block.url).is_none() {
-            return Err(document.problem(&format!("{key}.url"), SECURE));
+        if allowed_url(&block.url, block.allow_http).is_none() {
+            return Err(document.problem(&format!("{key}.url"), ALLOWED));
         }
         let webhook = Webhook {
             url: block.url,

@@ -43,7 +43,7 @@ impl Redaction<'_> {
         let is_number = self.hit.form == Form::Quoted;
         let Separated { text: value, codes } = self.hit.value_and_codes(body, span);
         let text = match (pseudonyms, self.hit.form) {
-            (Some(pseudonyms), _) => pseudonyms.issue(&entity, Original { value, is_number }),
+            (Some(pseudonyms), _) => pseudonyms.issue(Original { entity, value, is_number }),
             (None, Form::Numbered(number)) => format!("[{entity}_{number}]"),
             (None, Form::Plain | Form::Quoted) => format!("[{entity}]"),
         };

@@ -423,7 +423,7 @@ impl Talon {
         self: &Arc<Self>,
         (operations, runs): (Vec<OperationRef>, Vec<RunId>),
     ) -> Result<(), Fault> {
-        self.audit().destroy(FoundContent { operations, runs }).await
+        self.audit().destroy(FoundContent { operations, runs, ..FoundContent::default() }).await
     }
 
     #[deprecated(note = "use `audit().import`")]

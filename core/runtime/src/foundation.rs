@@ -10,6 +10,7 @@ use crate::refusals::service::Refusals;
 use crate::secrets::Secrets;
 use crate::storage::contents::Contents;
 use crate::storage::keyring::Keyring;
+use crate::storage::pseudonyms::PseudonymStore;
 use crate::support::metrics::Metrics;
 
 /// A service's constructor borrows this and takes the parts that it needs. No service keeps the whole, so
@@ -23,5 +24,6 @@ pub(crate) struct Foundation {
     pub(crate) refusals: Arc<Refusals>,
     pub(crate) keyring: Arc<Keyring>,
     pub(crate) contents: Contents,
+    pub(crate) pseudonyms: PseudonymStore,
     pub(crate) metrics: Arc<Metrics>,
 }

@@ -22,6 +22,9 @@ impl Evidence {
         if let Change::Established { claims, .. } = &event.change {
             self.describe_claims(claims);
         }
+        if let Change::Joined(call) = &event.change {
+            self.describe_claims(&call.claims);
+        }
         if let Change::AttemptCompleted { outcome, .. } = &event.change {
             self.describe_outcome(outcome);
         }
@@ -34,6 +37,7 @@ impl Evidence {
         if outcome.status != AttemptStatus::Succeeded {
             self.status = outcome.status.to_string();
         }
+        self.classification.not_inspected.clone_from(&outcome.not_inspected);
         self.execution.connect_failure = outcome.connect_failure;
         let found = &outcome.reply_findings;
         self.classification.output_pii_types = found.keys().cloned().collect();
@@ -72,6 +76,9 @@ impl ActionLifecycle {
             sandbox_id: String::new(),
             argument_rules: ConditionResults::new(),
             conflicting_digest: None,
+            joined_operation_id: None,
+            pseudonyms_restored: false,
+            placeholder_in_arguments: false,
             expires_at: None,
             decision: String::new(),
             reason_digest: None,
@@ -132,6 +139,11 @@ impl ActionLifecycle {
     #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     fn add_change(&mut self, change: &Change) {
         match change {
+            Change::Established { facts, .. } => {
+                self.pseudonyms_restored = facts.as_written.is_some();
+                self.placeholder_in_arguments = facts.has_placeholder;
+            }
+            Change::Joined(call) => self.joined_operation_id = Some(call.id.clone()),
             Change::Conflicted { digest } => self.conflicting_digest = Some(*digest),
             Change::ApprovalRequested { expires_at } => self.expires_at = Some(*expires_at),
             Change::ApprovalDecided { approves, reason, .. } => {
@@ -154,8 +166,7 @@ impl ActionLifecycle {
                 self.reason_digest = Some(*reason);
                 self.result_provenance = Some(Provenance::ApproverAsserted);
             }
-            Change::Established { .. }
-            | Change::ApprovalEnded { .. }
+            Change::ApprovalEnded { .. }
             | Change::Cancelled
             | Change::Refused { .. }
             | Change::AttemptArmed { .. }

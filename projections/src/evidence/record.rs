@@ -574,6 +574,15 @@ views! {
         argument_rules: ConditionResults,
         #[optional]
         conflicting_digest: Option<InputDigest>,
+        /// The id of an identical call that has joined this operation.
+        #[optional]
+        joined_operation_id: Option<OperationId>,
+        /// The bound arguments have values where the agent wrote pseudonyms.
+        #[optional]
+        pseudonyms_restored: bool,
+        /// They hold a placeholder such as `[EMAIL]`.
+        #[optional]
+        placeholder_in_arguments: bool,
         #[optional]
         refusal_code: String,
         #[optional]

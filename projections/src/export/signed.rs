@@ -31,7 +31,8 @@ impl<'a> Sealed<'a> {
             Change::Established { .. } => Some(Self::Arguments(&event.intent)),
             Change::ApprovalDecided { reason: Some(id), .. }
             | Change::Reconciled { reason: id, .. } => Some(Self::Reason(&event.intent, id)),
-            Change::Conflicted { .. }
+            Change::Joined(_)
+            | Change::Conflicted { .. }
             | Change::ApprovalRequested { .. }
             | Change::ApprovalDecided { .. }
             | Change::ApprovalEnded { .. }

@@ -1,6 +1,8 @@
 //! An agent as every surface shows it, put together from the policy, the state and the fleet's
 //! fold.
 
+use std::collections::BTreeSet;
+
 use talon_config::{Profile, Settings};
 use talon_domain::access::Scope;
 use talon_domain::call::BindingSource;
@@ -33,8 +35,8 @@ views! {
         /// A command, and not the agent's file, decides `enabled`.
         switched_by_command: bool,
         /// `pending_approvals`, `unknown_outcomes`, `recent_failures`, `unpriced_model`,
-        /// `ignored_header`, `missed_creation_notice`, or `daily_budget_low` or `monthly_budget_low`
-        /// at four fifths.
+        /// `ignored_header`, `missed_creation_notice`, `unmatched_rule`, `tool_changes`, or
+        /// `daily_budget_low` or `monthly_budget_low` at four fifths.
         attention: Vec<String>,
         /// Sessions with a model call that failed for good in the last 24 hours.
         sessions_with_recent_failures: u64,
@@ -96,6 +98,14 @@ impl AgentView {
         )
     }
 
+    /// Raises attention if the agent is one of these. Changes to MCP tools reach the log only once they are
+    /// accepted, so no fold knows of them.
+    pub fn note_tool_changes(&mut self, agents_with_changes: &BTreeSet<AgentName>) {
+        if agents_with_changes.contains(&self.name) {
+            self.attention.push("tool_changes".into());
+        }
+    }
+
     /// The agent together with its present tenant.
     pub fn owner(&self) -> Owner {
         Owner { tenant: self.tenant_id.clone(), agent: self.name.clone() }
@@ -149,12 +159,16 @@ impl Fleet {
         let activity: Activity = reader.fold::<Self>().get(&key_of(&owner))?.unwrap_or_default();
         let switch = reader.fold::<State>().get(&Switch::key(name))?;
         let missed_creations = MissedCreation::all_of(reader, &owner, now)?;
+        let mut attention = attention(&budgets, &activity, &missed_creations, now);
+        if generation.unmatched_pattern(name).is_some() {
+            attention.push("unmatched_rule".into());
+        }
         Ok(AgentView {
             name: name.clone(),
             tenant_id: agent.tenant.clone(),
             enabled: switch.map_or(!agent.disabled, |switch| switch.enabled),
             switched_by_command: switch.is_some(),
-            attention: attention(&budgets, &activity, &missed_creations, now),
+            attention,
             sessions_with_recent_failures: sessions_with_recent_failures(reader, &owner, now),
             effective: Vec::new(),
             budgets,

@@ -1,7 +1,7 @@
 //! The fold that files operations and approvals by status, and operations by their callers' ids.
 
 use serde::{Deserialize, Serialize};
-use talon_domain::action::{ApprovalStatus, OperationEvent, OperationStatus};
+use talon_domain::action::{ApprovalStatus, Change, OperationEvent, OperationStatus};
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{OperationRef, Seq};
 use talon_domain::state::{Key, Row, Rows};
@@ -105,5 +105,8 @@ fn file(rows: &mut RowCache, event: &OperationEvent, seq: Seq) {
     rows.put(key, after);
     if event.ordinal == 1 {
         rows.put(Key::all().text(&intent.id).bytes(intent.reference), Named(intent.reference));
+    }
+    if let Change::Joined(call) = &event.change {
+        rows.put(Key::all().text(&call.id).bytes(intent.reference), Named(intent.reference));
     }
 }

@@ -79,11 +79,24 @@ views! {
         /// It was open when the log was restored, and needs reconciling. A session leaves it out.
         #[optional]
         recovery_hold: bool,
+        /// An argument holds a placeholder such as `[EMAIL]`, which would be sent as it is.
+        #[optional]
+        placeholder_in_arguments: bool,
+        /// The agent's other operations with the same action and arguments, that are open or have
+        /// succeeded within a day. Lists leave them out.
+        #[optional]
+        identical_operations: Vec<IdenticalOperation>,
         #[optional]
         evidence: Option<LatestRecord>,
         payload: PayloadState,
         created_at: Timestamp,
         updated_at: Timestamp,
+    }
+    /// Another operation with the same action and arguments.
+    struct IdenticalOperation {
+        operation_id: OperationId,
+        operation_ref: OperationRef,
+        operation_status: OperationStatus,
     }
     /// The evidence of an operation's latest event.
     struct LatestRecord {
@@ -231,6 +244,13 @@ impl OperationView {
         let mut view = Self::with_content(operation, review, reasons);
         view.stale = operation.is_stale(generation);
         view.recovery_hold = operation.is_on_hold(state);
+        for other in operation.identical(state) {
+            view.identical_operations.push(IdenticalOperation {
+                operation_id: other.intent.id,
+                operation_ref: other.intent.reference,
+                operation_status: other.status,
+            });
+        }
         if let Some(approval) = &mut view.approval {
             let revocations = operation.revoked_decisions(state);
             for (decision, is_revoked) in approval.decisions.iter_mut().zip(revocations) {
@@ -238,6 +258,26 @@ impl OperationView {
             }
         }
         view
+    }
+
+    /// What a reviewer must know before deciding, each as a sentence.
+    pub fn warnings(&self) -> Vec<String> {
+        let mut warnings = Vec::new();
+        if self.placeholder_in_arguments {
+            warnings.push(
+                "An argument holds a placeholder such as [EMAIL] where a value was redacted. The \
+                 destination would get the placeholder, and not the value."
+                    .into(),
+            );
+        }
+        for other in &self.identical_operations {
+            let IdenticalOperation { operation_id, operation_status, .. } = other;
+            warnings.push(format!(
+                "An identical operation exists: {operation_id} ({operation_status}). Each of them has \
+                 its own effect."
+            ));
+        }
+        warnings
     }
 
     /// The `attempt_id` with which someone who has seen this view reconciles the operation.
@@ -288,6 +328,8 @@ impl OperationView {
             review: review.map(Exact),
             stale: false,
             recovery_hold: false,
+            placeholder_in_arguments: operation.facts.has_placeholder,
+            identical_operations: Vec::new(),
             evidence: operation.record.map(|(log, seq)| LatestRecord {
                 id: action_id(log, seq),
                 committed: true,

@@ -219,6 +219,7 @@ fn claims_in(event: &Event) -> Option<&Claims> {
         Event::CallDecided(decided) => Some(&decided.call.claims),
         Event::Operation(event) => match &event.change {
             Change::Established { claims, .. } => Some(claims),
+            Change::Joined(call) => Some(&call.claims),
             Change::Conflicted { .. }
             | Change::ApprovalRequested { .. }
             | Change::ApprovalDecided { .. }

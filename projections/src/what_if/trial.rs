@@ -5,7 +5,8 @@ use std::sync::Arc;
 
 use talon_config::InputSchema;
 use talon_domain::action::{
-    Arguments, Change, Checked, Establish, Intent, OperationEvent, Requirement, Ruling,
+    ArgumentFacts, Arguments, Change, Checked, Establish, Intent, OperationEvent, Requirement,
+    Ruling,
 };
 use talon_domain::audit::{Doubt, Effects};
 use talon_domain::call::{CallDecided, CallSettled, Ending, ReplyFacts};
@@ -311,7 +312,7 @@ impl<'a> WhatIf<'a> {
             }
             if results.is_none() {
                 let arguments = (self.arguments)(intent).ok_or(Doubt::ArgumentsUnavailable)?;
-                let schema = InputSchema::compile(&in_draft.action.definition.schema);
+                let schema = InputSchema::of_action(in_draft.action);
                 if schema.and_then(|schema| schema.check(&arguments)).is_err() {
                     return Ok("action_schema_invalid".into());
                 }
@@ -320,7 +321,10 @@ impl<'a> WhatIf<'a> {
         }
         let Intent { owner, id, action, digest, .. } = intent.clone();
         let checked = Checked { generation: draft.id(), results, sandbox: judged.sandbox.clone() };
-        let request = Establish { owner, id, action, digest, claims: claims.clone(), checked };
+        // Without these facts it joins no other operation, and so gets a ruling of its own.
+        let facts = ArgumentFacts::default();
+        let request =
+            Establish { owner, id, action, digest, claims: claims.clone(), checked, facts };
         Ok(self.answer_to(request, at, draft))
     }
 

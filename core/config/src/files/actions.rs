@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::action::{ArgumentKind, Operator};
+use talon_domain::action::{ArgumentKind, Operator, Repeats};
 use talon_domain::ids::{ActionName, Group, Label, RuleId, SecretName, ToolName};
 use talon_domain::policy::Glob;
 
@@ -16,7 +16,7 @@ blocks! {
     /// The side effects that this agent may ask for.
     struct Actions {
         definitions: BTreeMap<ActionName, ActionBlock>,
-        /// MCP servers. Only the tools that a definition maps can be called.
+        /// MCP servers. Only the tools that a definition maps or `tools` matches can be called.
         sources: BTreeMap<Label, SourceBlock>,
     }
     struct ActionBlock {
@@ -31,15 +31,36 @@ blocks! {
         upstream_name: Option<ToolName>,
         /// The tool has no effect, so its errors need no reconciling.
         read_only: bool,
+        /// When the tool answers with an error, the call has had no effect.
+        errors_mean_no_effect: Option<bool>,
+        /// The default is `join` for a tool that its source's `tools` match, and otherwise `separate`.
+        repeats: Option<Repeats>,
     }
 
     struct SourceBlock {
         r#type: SourceType,
         /// Of its Streamable HTTP endpoint: https, or http on loopback.
         url: Option<String>,
+        /// Allows plain HTTP to the host in `url`, as inside a cluster.
+        allow_http: bool,
+        /// In place of `url`: a program that `mcp.allowed_commands` lists, and its arguments. It runs in
+        /// this file's directory, and speaks MCP on its standard input and output.
+        command: Vec<String>,
+        /// The command's variables, besides PATH and HOME.
+        env: BTreeMap<String, String>,
+        /// The command's variables whose values are in the vault, each with its secret's name.
+        secrets: BTreeMap<String, SecretName>,
+        /// The tools that match become actions, with no definition each.
+        tools: Vec<Glob>,
+        /// The tools that match have no effect, so their errors need no reconciling.
+        read_only: Vec<Glob>,
+        /// When one of its tools answers with an error, the call has had no effect.
+        errors_mean_no_effect: bool,
         /// The default is 15s, and the most 2m.
         timeout: Option<Span>,
         auth: Option<AuthBlock>,
+        /// In place of `auth`: Talon gets its tokens with OAuth's client credentials grant.
+        oauth: Option<OAuthBlock>,
     }
 
     struct PlanReviewBlock {
@@ -56,6 +77,8 @@ blocks! {
         r#type: DestinationType,
         /// https, or http on loopback.
         url: Option<String>,
+        /// Allows plain HTTP to the host in `url`, as inside a cluster.
+        allow_http: bool,
         /// The default is POST.
         method: Option<String>,
         success: Success,
@@ -111,6 +134,38 @@ pub(crate) struct AuthBlock {
     pub(crate) header: Option<String>,
     /// The default is `Bearer` in `Authorization`, and none in any other header.
     pub(crate) scheme: Option<String>,
+}
+
+#[derive(Debug, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub(crate) struct OAuthBlock {
+    /// https, or http on loopback, with no query.
+    pub(crate) token_url: String,
+    /// Allows plain HTTP to the host in `token_url`.
+    #[serde(default)]
+    pub(crate) allow_http: bool,
+    pub(crate) client_id: String,
+    /// The vault entry with the client's secret.
+    pub(crate) secret_name: SecretName,
+    #[serde(default)]
+    pub(crate) scopes: Vec<String>,
+    /// What the token is for. The default is the source's URL, and `none` leaves it out.
+    pub(crate) resource: Option<String>,
+    /// For an issuer that asks for this in place of `resource`.
+    pub(crate) audience: Option<String>,
+    #[serde(default)]
+    pub(crate) auth_method: ClientAuthMethod,
+}
+
+#[derive(Debug, Default, PartialEq, Eq, Deserialize, JsonSchema)]
+pub(crate) enum ClientAuthMethod {
+    /// The id and the secret go in `Authorization`.
+    #[default]
+    #[serde(rename = "client_secret_basic")]
+    Basic,
+    /// They go in the request's form.
+    #[serde(rename = "client_secret_post")]
+    Post,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -61,6 +61,7 @@ blocks! {
         /// Where people reach this server, such as `https://talon.example.com`. Webhooks link to its console.
         public_url: Option<String>,
         webhooks: Vec<WebhookBlock>,
+        mcp: Mcp,
         llm: Llm,
         sovereignty: Sovereignty,
         detection: DetectionBlock,
@@ -88,6 +89,11 @@ blocks! {
         ca_file: Option<PathBuf>,
         /// `false` keeps to HTTP/1.1 with providers. The default is true.
         http2: Option<bool>,
+    }
+    struct Mcp {
+        /// The programs that an agent's file may run as MCP servers. Words after the program, as in
+        /// `npx -y some-server`, are the arguments that the command must begin with.
+        allowed_commands: Vec<String>,
     }
     struct Llm {
         /// Overrides the built-in prices model by model. The default is `pricing/models.yaml`.
@@ -326,6 +332,9 @@ pub(crate) struct WebhookBlock {
     pub(crate) name: Option<Label>,
     /// https, or http on loopback.
     pub(crate) url: String,
+    /// Allows plain HTTP to the host in `url`, as inside a cluster.
+    #[serde(default)]
+    pub(crate) allow_http: bool,
     /// The vault entry with the signing secret, as `whsec_` and base64 or as plain text.
     pub(crate) secret_name: SecretName,
     /// Empty for all but `log.checkpoint`.

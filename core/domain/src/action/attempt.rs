@@ -45,6 +45,10 @@ impl<S: Rows> OperationRecorder<'_, S> {
         if operation.is_on_hold(self.state) {
             return Err(OperationRefusal::RecoveryHold);
         }
+        // Another attempt would end the same way, and repeat whatever the tool did before it asked.
+        if operation.was_asked_for_input() {
+            return Err(OperationRefusal::InputRequired);
+        }
         if let Some(id) = operation.intent.run {
             let awaited = Run::live(id, self.now, self.state).and_then(|run| run.awaited);
             if awaited.is_none_or(|awaited| awaited.reference != operation.intent.reference) {

@@ -8,18 +8,30 @@ use serde::{Deserialize, Serialize};
 
 use crate::choices::choices;
 use crate::encoding::is_default;
-use crate::ids::{Digest, Group, RuleId, SecretName, ToolName};
+use crate::ids::{Digest, Group, Label, RuleId, SecretName, ToolName};
 use crate::policy::Glob;
+
+/// An agent's catalog has at most so many actions.
+pub const ACTIONS_MAX: usize = 1024;
 
 /// One entry of an agent's catalog.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct Action {
     /// The operator's description. Changing it leaves approvals valid.
     pub description: String,
-    /// What the action's MCP server says of it. It is passed on, and grants nothing.
+    /// The accepted description from the action's MCP server. It is passed on, and grants nothing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub source_description: String,
     pub definition: Definition,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub repeats: Repeats,
+    /// No definition names this action. It is here because its source's `tools` match it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_wildcard: bool,
+    /// The last schema of a tool that its server no longer offers. It holds the accepted wording, in
+    /// case the tool comes back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub withdrawn_schema: String,
 }
 
 /// The part of an action that an approval is bound to.
@@ -68,7 +80,8 @@ pub struct HttpTarget {
 /// A tool that Talon calls on an MCP server.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct McpTarget {
-    /// The URL without its query, which may hold a token and is kept with the sealed settings.
+    /// The URL without its query, which may hold a token and is kept with the sealed settings. For a
+    /// server that Talon runs itself, it is `stdio:` and the name of the source.
     pub url: String,
     pub query_digest: Option<Digest>,
     pub tool: ToolName,
@@ -76,9 +89,58 @@ pub struct McpTarget {
     pub read_only: bool,
     pub auth: Option<Auth>,
     pub timeout: Duration,
+    /// The operator's word that a call which the tool answers with an error has had no effect.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub errors_mean_no_effect: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub oauth: Option<OAuthClient>,
+    /// The name under which the sealed settings keep the source's command or its query. Only a source
+    /// with a command or with wildcard tools has one here.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub source: Option<Label>,
+    /// A keyed digest of the server's command and variables, which themselves stay out of the log.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub command_digest: Option<Digest>,
+}
+
+/// How Talon gets a token for an MCP server, with OAuth's client credentials grant.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct OAuthClient {
+    pub token_url: String,
+    pub client_id: String,
+    pub secret: SecretName,
+    /// The id and the secret go in the request's form, and not in its `Authorization`.
+    pub sends_secret_in_body: bool,
+    /// The other fields of the form, such as `scope` and `resource`.
+    pub parameters: BTreeMap<String, String>,
 }
 
 impl Action {
+    /// An action with no description, whose every call is an operation of its own.
+    pub fn new(definition: Definition) -> Self {
+        Self {
+            description: String::new(),
+            source_description: String::new(),
+            definition,
+            repeats: Repeats::Separate,
+            is_wildcard: false,
+            withdrawn_schema: String::new(),
+        }
+    }
+
+    /// The tool that the action calls, if Talon calls one for it.
+    pub fn mcp_target(&self) -> Option<&McpTarget> {
+        match &self.definition.target {
+            Target::Mcp(target) => Some(target),
+            _ => None,
+        }
+    }
+
+    /// The server's own name for a wildcard tool. A rule may use it in place of the action's.
+    pub(crate) fn wildcard_tool(&self) -> Option<&ToolName> {
+        self.mcp_target().filter(|_| self.is_wildcard).map(|target| &target.tool)
+    }
+
     /// The description that a model is given: the operator's, or else the MCP server's.
     pub fn described(&self) -> &str {
         if self.description.is_empty() { &self.source_description } else { &self.description }
@@ -92,7 +154,7 @@ impl Action {
 }
 
 /// A header whose value comes from the vault.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub struct Auth {
     pub secret: SecretName,
     pub header: String,
@@ -189,6 +251,14 @@ choices! {
         NotExecuted = "not_executed",
         /// A sandbox makes the call, and its runtime lets that through only with Talon's consent.
         RuntimeDelegated = "runtime_delegated",
+    }
+    /// What becomes of a call while an identical one of the same agent and session is open.
+    Repeats {
+        /// It is an operation of its own, and reviewers are told of the other.
+        #[default]
+        Separate = "separate",
+        /// It joins the open operation.
+        Join = "join",
     }
     /// The type that a condition expects its argument to have.
     ArgumentKind {

@@ -1,21 +1,21 @@
 //! The events of an operation. Each says all that its evidence record shows.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{
-    ApprovalStatus, AttemptStatus, ConditionResults, ExecutionProfile, Intent, OperationRefusal,
-    OperationStatus, Reviewer,
+    ApprovalStatus, ArgumentFacts, AttemptStatus, ConditionResults, ExecutionProfile, Intent,
+    OperationRefusal, OperationStatus, Reviewer,
 };
 use crate::call::ConnectFailure;
 use crate::call::{Claims, InSession};
 use crate::choices::choices;
-use crate::content::Finding;
+use crate::content::{Finding, Unreadable};
 use crate::detection::DetectorRun;
 use crate::encoding::is_default;
-use crate::ids::{Digest, InputDigest, Label, RuntimeRef};
+use crate::ids::{Digest, InputDigest, Label, OperationId, OperationRef, RuntimeRef};
 use crate::limits::Pace;
 use crate::policy::PiiAction;
 use crate::time::Timestamp;
@@ -45,7 +45,11 @@ pub enum Change {
         claims: Claims,
         pace: Pace,
         erase_at: Timestamp,
+        #[serde(default, skip_serializing_if = "is_default")]
+        facts: ArgumentFacts,
     },
+    /// The same call came again under another id, which names this operation from now on.
+    Joined(Box<JoiningCall>),
     /// The id was used again with other input, which has this digest.
     Conflicted {
         digest: InputDigest,
@@ -98,6 +102,19 @@ pub enum Change {
     Erased,
 }
 
+/// A call that has joined an open operation, in place of beginning its own.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub struct JoiningCall {
+    pub id: OperationId,
+    /// The reference and the digest that its own operation would have had.
+    pub reference: OperationRef,
+    pub digest: InputDigest,
+    pub facts: ArgumentFacts,
+    pub judged: Judged,
+    pub claims: Claims,
+    pub pace: Pace,
+}
+
 /// The facts from which a ruling can be derived again.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Judged {
@@ -130,9 +147,15 @@ pub struct Outcome {
     /// Why no connection was made, if that is why the request never left.
     #[serde(default, skip_serializing_if = "is_default")]
     pub connect_failure: Option<ConnectFailure>,
+    /// What the reply held that Talon cannot read, such as an image.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub not_inspected: BTreeSet<Unreadable>,
 }
 
 impl Outcome {
+    /// The code of a call whose MCP server asked for input that Talon cannot give.
+    pub const INPUT_REQUIRED: &str = "mcp_input_required";
+
     /// The outcome of a request that may have had its effect.
     pub fn unknown(code: &str) -> Self {
         Self {
@@ -145,6 +168,7 @@ impl Outcome {
             detectors: Vec::new(),
             trial_findings: Vec::new(),
             connect_failure: None,
+            not_inspected: BTreeSet::new(),
         }
     }
 
@@ -176,6 +200,7 @@ impl Change {
     pub fn name(&self) -> &'static str {
         match self {
             Self::Established { .. } => "operation_established",
+            Self::Joined(_) => "operation_joined",
             Self::Conflicted { .. } => "operation_conflict",
             Self::ApprovalRequested { .. } => "approval_requested",
             Self::ApprovalDecided { .. } => "approval_decided",
@@ -196,6 +221,7 @@ impl Change {
     pub fn judged(&self) -> Option<&Judged> {
         match self {
             Self::Established { judged, .. } | Self::AttemptClaimed { judged, .. } => Some(judged),
+            Self::Joined(call) => Some(&call.judged),
             Self::Refused { judged, .. } => judged.as_ref(),
             Self::Conflicted { .. }
             | Self::ApprovalRequested { .. }
@@ -215,6 +241,7 @@ impl Change {
             Self::ApprovalDecided { by, .. } | Self::Reconciled { by, .. } => Some(by),
             Self::Refused { by, .. } => by.as_ref(),
             Self::Established { .. }
+            | Self::Joined(_)
             | Self::Conflicted { .. }
             | Self::ApprovalRequested { .. }
             | Self::ApprovalEnded { .. }
@@ -233,6 +260,7 @@ impl Change {
             | Self::AttemptArmed { attempt }
             | Self::AttemptCompleted { attempt, .. } => Some(*attempt),
             Self::Established { .. }
+            | Self::Joined(_)
             | Self::Conflicted { .. }
             | Self::ApprovalRequested { .. }
             | Self::ApprovalDecided { .. }
@@ -250,6 +278,7 @@ impl Change {
             Self::ApprovalRequested { .. } => Some(ApprovalStatus::Pending),
             Self::ApprovalDecided { status, .. } | Self::ApprovalEnded { status } => Some(*status),
             Self::Established { .. }
+            | Self::Joined(_)
             | Self::Conflicted { .. }
             | Self::Cancelled
             | Self::Refused { .. }
@@ -281,6 +310,7 @@ impl OperationEvent {
             Change::Conflicted { .. } => Some(OperationRefusal::Conflict),
             Change::Refused { refusal, .. } => Some(refusal),
             Change::Established { .. }
+            | Change::Joined(_)
             | Change::ApprovalRequested { .. }
             | Change::ApprovalDecided { .. }
             | Change::ApprovalEnded { .. }

@@ -1,7 +1,10 @@
 //! The decision that begins an operation.
 
 use super::recorder::OperationRecorder;
-use super::{Change, Establish, Intent, Operation, OperationRefusal, OperationStatus, Target};
+use super::{
+    Change, Establish, Intent, JoinedId, JoiningCall, Operation, OperationRefusal, OperationStatus,
+    Repeats, Target,
+};
 use crate::command::Refusal;
 use crate::event::Event;
 use crate::ids::{InputDigest, RunId};
@@ -11,7 +14,8 @@ use crate::run::Run;
 use crate::state::{Rows, is_enabled};
 use crate::time::Timestamp;
 
-/// Binds an operation to its arguments, and records policy's ruling on it.
+/// Binds an operation to its arguments, and records policy's ruling on it. A call that repeats an open
+/// operation may join that instead.
 pub(crate) fn establish(
     request: Establish,
     generation: &Generation,
@@ -19,11 +23,18 @@ pub(crate) fn establish(
     state: &mut impl Rows,
     events: &mut Vec<Event>,
 ) -> Result<(), Refusal> {
-    let Establish { owner, id, action, digest, claims, checked } = request;
+    let Establish { owner, id, action, digest, claims, checked, mut facts } = request;
     let reference = generation.operation_ref(&owner, &id);
     // This comes before any rule, so that a retry gets the same answer whatever policy has become.
-    if let Some(operation) = state.get(&Operation::key(reference)) {
-        return repeat(OperationRecorder::new(operation, generation, now, state, events), digest);
+    if let Some(operation) = Operation::find(reference, state) {
+        let bound = match state.get(&JoinedId::key(reference)) {
+            Some(joined) => Input { digest: joined.digest, as_written: joined.as_written },
+            None => {
+                Input { digest: operation.intent.digest, as_written: operation.facts.as_written }
+            }
+        };
+        let recorder = OperationRecorder::new(operation, generation, now, state, events);
+        return repeat(recorder, bound, Input { digest, as_written: facts.as_written });
     }
 
     let judged = checked.under(generation)?.ok_or(OperationRefusal::ActionNotFound)?;
@@ -50,27 +61,59 @@ pub(crate) fn establish(
     let limits = Limits { organization, name: &intent.owner.agent, agent, now };
     let pace = check_agent_may_work(&intent, &limits, state)?;
 
+    let may_join = governed.action.repeats == Repeats::Join && intent.run.is_none();
+    if may_join
+        && let Some(call) = facts.call
+        && let Some(open) =
+            Operation::to_join(call, intent.session.as_ref(), generation, now, state)
+    {
+        let call = JoiningCall { id: intent.id, reference, digest, facts, judged, claims, pace };
+        OperationRecorder::new(open, generation, now, state, events)
+            .note(Change::Joined(call.into()));
+        return Ok(());
+    }
+
     let status = intent.ruling.first_status();
+    if !may_join && status != OperationStatus::AwaitingApproval {
+        // No one will ask whether another call is identical to this one.
+        facts.call = None;
+    }
     let erase_at = now + organization.retention;
     let operation = Operation::new(intent, now);
     let mut recorder = OperationRecorder::new(operation, generation, now, state, events);
-    recorder.record(Change::Established { judged, claims, pace, erase_at }, status);
+    recorder.record(Change::Established { judged, claims, pace, erase_at, facts }, status);
     if status == OperationStatus::AwaitingApproval {
         recorder.note(Change::ApprovalRequested { expires_at: now + agent.approval_lifetime() });
     }
     Ok(())
 }
 
+/// The digests of a request's input: as it is bound, and as it was written if that differs.
+#[derive(Clone, Copy)]
+struct Input {
+    digest: InputDigest,
+    as_written: Option<InputDigest>,
+}
+
+impl Input {
+    /// The values behind pseudonyms can expire, and a retry must be known for one all the same.
+    fn is_same_as(self, other: Self) -> bool {
+        self.digest == other.digest
+            || self.as_written.unwrap_or(self.digest) == other.as_written.unwrap_or(other.digest)
+    }
+}
+
 /// Answers a request whose id is in use. The same input is a retry, and any other is a conflict.
 fn repeat(
     mut recorder: OperationRecorder<'_, impl Rows>,
-    digest: InputDigest,
+    bound: Input,
+    given: Input,
 ) -> Result<(), Refusal> {
     recorder.lapse();
-    if recorder.operation.intent.digest == digest {
+    if bound.is_same_as(given) {
         return Ok(());
     }
-    recorder.note(Change::Conflicted { digest });
+    recorder.note(Change::Conflicted { digest: given.digest });
     Err(OperationRefusal::Conflict.into())
 }
 

@@ -2,7 +2,8 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Change, Operation, OperationEvent, OperationStatus};
+use super::repeats::remember_call;
+use super::{Change, JoinedId, Operation, OperationEvent, OperationStatus};
 use crate::event::Entry;
 use crate::ids::OperationRef;
 use crate::limits::draw_on_rate_limits;
@@ -55,8 +56,18 @@ impl Operation {
 }
 
 pub(crate) fn apply_to_operation(state: &mut impl Rows, event: &OperationEvent, entry: &Entry) {
-    if let Change::Established { pace, .. } = event.change {
-        draw_on_rate_limits(state, &event.intent.owner.agent, pace, entry.time);
+    let intent = &event.intent;
+    if let Change::Established { pace, facts, .. } = event.change {
+        draw_on_rate_limits(state, &intent.owner.agent, pace, entry.time);
+        if let Some(call) = facts.call {
+            remember_call(state, call, intent);
+        }
+    }
+    if let Change::Joined(call) = &event.change {
+        draw_on_rate_limits(state, &intent.owner.agent, call.pace, entry.time);
+        let as_written = call.facts.as_written;
+        let joined = JoinedId { operation: intent.reference, digest: call.digest, as_written };
+        state.put(JoinedId::key(call.reference), joined);
     }
     let key = Operation::key(event.intent.reference);
     let mut operation = match state.get(&key) {

@@ -6,7 +6,7 @@ use super::{
     Action, ActionRule, Arguments, ConditionResult, ConditionResults, Definition, Effect,
     Requirement, RuleRef, RuleSource, Ruling, Target, Terms,
 };
-use crate::ids::ActionName;
+use crate::ids::{ActionName, ToolName};
 use crate::mcp::McpServer;
 use crate::policy::{Agent, Generation, List, Rules};
 
@@ -24,8 +24,7 @@ static PLAN: LazyLock<PlanAction> = LazyLock::new(|| {
     let schema = r#"{"additionalProperties":false,"properties":{"plan":{"minLength":1,"type":"string"},"task":{"type":"string"}},"required":["plan","task"],"type":"object"}"#;
     let definition =
         Definition { schema: schema.into(), non_material: Vec::new(), target: Target::Plan };
-    let action =
-        Action { description: String::new(), source_description: String::new(), definition };
+    let action = Action::new(definition);
     let name = PLAN_ACTION.parse().expect("it is an action's name");
     PlanAction { name, action, no_rules: Rules::default() }
 });
@@ -86,14 +85,18 @@ impl<'a> Governed<'a> {
         let name = self.name.as_str();
         let is_delegated = matches!(self.action.definition.target, Target::Delegated { .. });
         let tool = name.split_once(McpServer::SEPARATOR).filter(|_| is_delegated);
-        names(name) || tool.is_some_and(|(_, tool)| names(tool))
+        names(name)
+            || tool.is_some_and(|(_, tool)| names(tool))
+            || self.action.wildcard_tool().is_some_and(|tool| names(tool.as_str()))
     }
 
     /// The block list that denies this action outright, if one does. An allow list is about the
     /// tools that a model is offered, so it denies no action.
     pub fn forbidden(self) -> Option<RuleRef> {
-        let blocks =
-            |rules: &Rules| rules.tools.refuses(self.name.as_str(), &[]) == Some(List::Blocked);
+        let other_names = Vec::from_iter(self.action.wildcard_tool().map(ToolName::as_str));
+        let blocks = |rules: &Rules| {
+            rules.tools.refuses(self.name.as_str(), &other_names) == Some(List::Blocked)
+        };
         let (source, _) = self.layers.into_iter().find(|(_, rules)| blocks(rules))?;
         Some(RuleRef { source, id: "forbidden_tools".into() })
     }

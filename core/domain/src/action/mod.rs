@@ -18,6 +18,7 @@ mod intent;
 mod operation;
 mod recorder;
 mod refusal;
+mod repeats;
 mod request;
 mod review;
 mod reviewer;
@@ -26,13 +27,14 @@ mod status;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod wildcard;
 
 pub use arguments::{Arguments, ArgumentsFault};
 pub use catalog::{
-    Action, ActionRule, Approvals, ArgumentKind, Auth, Condition, Definition, Effect,
-    ExecutionProfile, HttpTarget, McpTarget, Operator, Quorum, Target,
+    ACTIONS_MAX, Action, ActionRule, Approvals, ArgumentKind, Auth, Condition, Definition, Effect,
+    ExecutionProfile, HttpTarget, McpTarget, OAuthClient, Operator, Quorum, Repeats, Target,
 };
-pub use change::{Change, Judged, OperationEvent, Outcome, Provenance};
+pub use change::{Change, JoiningCall, Judged, OperationEvent, Outcome, Provenance};
 pub use condition::{ConditionResult, ConditionResults};
 pub use decimal::Decimal;
 pub(crate) use establish::establish;
@@ -42,9 +44,12 @@ pub use governed::{Governed, PLAN_ACTION};
 pub use intent::Intent;
 pub use operation::{Approval, Attempt, Decision, Operation};
 pub use refusal::OperationRefusal;
+pub use repeats::{ArgumentFacts, JoinedId};
 pub(crate) use request::ACTION_RULES_VERSION;
 pub use request::{Checked, Establish, Step};
 pub use reviewer::Reviewer;
 pub use ruling::{ActionVerdict, Requirement, RuleRef, RuleSource, Ruling, Terms};
 pub use status::{ApprovalStatus, AttemptStatus, OperationStatus};
 pub(crate) use steps::step_operation;
+pub(crate) use wildcard::in_action_spelling;
+pub use wildcard::{UnmatchedPattern, WildcardSource};

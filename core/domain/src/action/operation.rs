@@ -3,9 +3,10 @@
 use serde::{Deserialize, Serialize};
 
 use super::{
-    ApprovalStatus, AttemptStatus, Change, ExecutionProfile, Intent, OperationEvent,
+    ApprovalStatus, ArgumentFacts, AttemptStatus, Change, ExecutionProfile, Intent, OperationEvent,
     OperationRefusal, OperationStatus, Outcome, Reviewer,
 };
+use crate::encoding::is_default;
 use crate::event::Entry;
 use crate::ids::{ApprovalId, Digest, LogId, OperationRef, Seq};
 use crate::policy::Generation;
@@ -32,6 +33,8 @@ pub struct Operation {
     pub updated_at: Timestamp,
     /// When the sealed content is to be erased, or `None` once it has been.
     pub erase_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub facts: ArgumentFacts,
 }
 
 /// The agreement that an operation needs before its first attempt.
@@ -108,6 +111,7 @@ impl Operation {
             created_at: at,
             updated_at: at,
             erase_at: None,
+            facts: ArgumentFacts::default(),
         }
     }
 
@@ -135,7 +139,10 @@ impl Operation {
         self.version = event.ordinal;
         self.updated_at = at;
         match &event.change {
-            Change::Established { erase_at, .. } => self.erase_at = Some(*erase_at),
+            Change::Established { erase_at, facts, .. } => {
+                self.erase_at = Some(*erase_at);
+                self.facts = *facts;
+            }
             Change::ApprovalRequested { expires_at } => {
                 self.approval = Some(Approval {
                     status: ApprovalStatus::Pending,
@@ -188,7 +195,10 @@ impl Operation {
                 }
             }
             Change::Erased => self.erase_at = None,
-            Change::Conflicted { .. } | Change::Cancelled | Change::Refused { .. } => {}
+            Change::Joined(_)
+            | Change::Conflicted { .. }
+            | Change::Cancelled
+            | Change::Refused { .. } => {}
         }
     }
 
@@ -199,6 +209,12 @@ impl Operation {
     /// How many attempts have been claimed, which is also the ordinal of the latest.
     pub(crate) fn attempt_count(&self) -> u32 {
         self.attempt.as_ref().map_or(0, |latest| latest.ordinal)
+    }
+
+    /// Whether its latest attempt ended because the MCP server asked for input.
+    pub(super) fn was_asked_for_input(&self) -> bool {
+        let completed = self.attempt.as_ref().and_then(|attempt| attempt.completed.as_ref());
+        completed.is_some_and(|(outcome, _)| outcome.code == Outcome::INPUT_REQUIRED)
     }
 
     /// The status after its latest event, or `None` before its first.

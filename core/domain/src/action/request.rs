@@ -1,6 +1,6 @@
 //! What a command can ask of an operation.
 
-use super::{AttemptStatus, ConditionResults, Judged, Outcome};
+use super::{ArgumentFacts, AttemptStatus, ConditionResults, Judged, Outcome};
 use crate::call::Claims;
 use crate::command::Refusal;
 use crate::ids::{ActionName, CredentialId, Digest, InputDigest, OperationId, Owner, RuntimeRef};
@@ -47,6 +47,7 @@ pub struct Establish {
     pub digest: InputDigest,
     pub claims: Claims,
     pub checked: Checked,
+    pub facts: ArgumentFacts,
 }
 
 /// A request to move an existing operation on.

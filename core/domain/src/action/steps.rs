@@ -21,7 +21,7 @@ pub(crate) fn step_operation(
     state: &mut impl Rows,
     events: &mut Vec<Event>,
 ) -> Result<(), Refusal> {
-    let operation = state.get(&Operation::key(reference)).ok_or(OperationRefusal::NotFound)?;
+    let operation = Operation::find(reference, state).ok_or(OperationRefusal::NotFound)?;
     let mut recorder = OperationRecorder::new(operation, generation, now, state, events);
     recorder.lapse();
     match step {

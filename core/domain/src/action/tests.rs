@@ -118,11 +118,7 @@ fn generation(edition: Edition, external: bool) -> Arc<Generation> {
     let target =
         if external { Target::External { report_within: MINUTE } } else { Target::Http(http) };
     let schema = matches!(edition, Edition::OtherSchema).to_string();
-    let action = Action {
-        source_description: String::new(),
-        description: String::new(),
-        definition: Definition { schema, non_material: Vec::new(), target },
-    };
+    let action = Action::new(Definition { schema, non_material: Vec::new(), target });
     let mut rules = Rules::default();
     let any = vec![Glob::try_from(SmolStr::from("*")).unwrap()];
     let effect = Effect::Approval(Quorum { groups: vec!["g".parse().unwrap()], approvers: 2 });
@@ -237,6 +233,7 @@ fn play(first: Edition, external: bool, moves: Vec<Move>) -> Vec<Played> {
                     digest,
                     claims,
                     checked,
+                    facts: Default::default(),
                 }))
             }
         };

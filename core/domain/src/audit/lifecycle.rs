@@ -187,6 +187,10 @@ fn is_possible(before: &Operation, event: &OperationEvent, at: Timestamp) -> boo
             let expected = if *succeeded { Succeeded } else { without_effect };
             status == expected && event.intent.admits(&by.groups)
         }
+        Change::Joined(_) => {
+            matches!(was, AwaitingApproval | Authorized | Executing | Failed | Unknown)
+                && status == was
+        }
         Change::Conflicted { .. } | Change::Refused { .. } | Change::Erased => status == was,
     }
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 
 use crate::access::BoundAgent;
 use crate::action::{
-    ACTION_RULES_VERSION, ApprovalStatus, Change, Checked, Establish, Intent, Judged,
-    OperationEvent, Step,
+    ACTION_RULES_VERSION, ApprovalStatus, ArgumentFacts, Change, Checked, Establish, Intent,
+    JoiningCall, Judged, OperationEvent, Step,
 };
 use crate::call::{
     CallDecided, CallSettled, Claims, RULES_VERSION, ReplyFacts, ReplyRules, SelfCall,
@@ -258,15 +258,25 @@ fn operation_command(event: &OperationEvent, generation: &Generation) -> Option<
         None => Checked { generation: generation.id(), results: None, sandbox: None },
     };
     let Intent { owner, id, action, digest, reference, .. } = event.intent.clone();
-    let first_step = |digest, claims, checked| {
-        Command::Establish(Establish { owner, id, action, digest, claims, checked }.into())
+    let first_step = |id, digest, claims, checked, facts| {
+        Command::Establish(Establish { owner, id, action, digest, claims, checked, facts }.into())
     };
     let step = match event.change.clone() {
-        Change::Established { judged, claims, .. } => {
-            return Some(first_step(digest, claims, checked(Some(judged))));
+        Change::Established { judged, claims, facts, .. } => {
+            return Some(first_step(id, digest, claims, checked(Some(judged)), facts));
+        }
+        Change::Joined(call) => {
+            let JoiningCall { id, digest, claims, judged, facts, .. } = *call;
+            return Some(first_step(id, digest, claims, checked(Some(judged)), facts));
         }
         Change::Conflicted { digest } => {
-            return Some(first_step(digest, Claims::default(), checked(None)));
+            return Some(first_step(
+                id,
+                digest,
+                Claims::default(),
+                checked(None),
+                ArgumentFacts::default(),
+            ));
         }
         Change::ApprovalRequested { .. } | Change::AttemptArmed { .. } => return None,
         Change::ApprovalDecided { by, approves, reason, .. } => {

@@ -82,6 +82,7 @@ fn operation_topic(event: &OperationEvent) -> Option<Topic> {
         }
         Change::ApprovalEnded { .. } => Some(Topic::ApprovalCancelled),
         Change::Established { .. }
+        | Change::Joined(_)
         | Change::Conflicted { .. }
         | Change::Cancelled
         | Change::Refused { .. }

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 
 use super::{McpDenial, McpFault, McpRequest, McpToolCall};
-use crate::action::{Action, Governed, Ruling};
+use crate::action::{Action, Governed, Ruling, in_action_spelling};
 use crate::content::{Content, Finding};
 use crate::denial::Denial;
 use crate::ids::{ActionName, AgentName, Host};
@@ -61,8 +61,7 @@ impl<'a> McpRules<'a> {
     /// with `_` in place of each character that is no letter or digit. It is `None` if that is too long
     /// for an action.
     pub fn action_name(&self, tool: &str) -> Option<ActionName> {
-        let tool =
-            tool.to_ascii_lowercase().replace(|mark: char| !mark.is_ascii_alphanumeric(), "_");
+        let tool = in_action_spelling(tool);
         format!("{}{}{tool}", self.server_name, McpServer::SEPARATOR).parse().ok()
     }
 

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use serde::{Deserialize, Serialize};
 
 use super::{Agent, Policy, PolicyDigests, Provider, Rules};
-use crate::action::Governed;
+use crate::action::{Governed, UnmatchedPattern};
 use crate::call::{AtRoot, Call, Channel};
 use crate::denial::Denial;
 use crate::encoding::to_cbor;
@@ -35,6 +35,7 @@ pub struct Generation {
     provider_digests: BTreeMap<ProviderName, Digest>,
     subjects: BTreeMap<Subject, AgentName>,
     keys: BTreeMap<SecretName, AgentName>,
+    unmatched_patterns: BTreeMap<AgentName, UnmatchedPattern>,
 }
 
 fn salted(salt: Digest, part: &impl Serialize) -> Digest {
@@ -59,7 +60,11 @@ impl Generation {
         let mut agent_digests = BTreeMap::new();
         let mut subjects = BTreeMap::new();
         let mut keys = BTreeMap::new();
+        let mut unmatched_patterns = BTreeMap::new();
         for (name, agent) in &policy.agents {
+            if let Some(pattern) = agent.unmatched_pattern(&policy.organization) {
+                unmatched_patterns.insert(name.clone(), pattern);
+            }
             agent_digests.insert(name.clone(), salted(*salt, agent));
             for subject in &agent.subjects {
                 subjects.insert(subject.clone(), name.clone());
@@ -73,7 +78,16 @@ impl Generation {
             provider_digests.insert(name.clone(), salted(*salt, provider));
         }
         let organization = salted(*salt, &policy.organization);
-        Self { id, stored, organization, agent_digests, provider_digests, subjects, keys }
+        Self {
+            id,
+            stored,
+            organization,
+            agent_digests,
+            provider_digests,
+            subjects,
+            keys,
+            unmatched_patterns,
+        }
     }
 
     /// Reads a generation back from its joined parts, unless they do not have this id or do not
@@ -187,7 +201,16 @@ impl Generation {
                 .keys()
                 .filter_map(move |name| Governed::new(baseline, agent, name.as_str()))
         });
-        actions.filter(|governed| governed.action.is_a_tool() && governed.forbidden().is_none())
+        let refuses_wildcards = self.unmatched_pattern(&owner.agent).is_some();
+        actions.filter(move |governed| {
+            let is_refused = refuses_wildcards && governed.action.is_wildcard;
+            governed.action.is_a_tool() && governed.forbidden().is_none() && !is_refused
+        })
+    }
+
+    /// The pattern for which the agent's wildcard tools are refused, if they are.
+    pub fn unmatched_pattern(&self, agent: &AgentName) -> Option<&UnmatchedPattern> {
+        self.unmatched_patterns.get(agent)
     }
 
     pub(crate) fn digest_of(&self, part: &impl Serialize) -> Digest {

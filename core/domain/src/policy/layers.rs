@@ -7,8 +7,8 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Lists, NamedModel};
-use crate::action::{Action, ActionRule, Approvals};
+use super::{Glob, Lists, NamedModel};
+use crate::action::{Action, ActionRule, Approvals, WildcardSource};
 use crate::choices::choices;
 use crate::content::{Finding, Recognizer, Tier};
 use crate::detection::ExtraDetector;
@@ -46,19 +46,12 @@ impl Policy {
         self.providers.values().map(|provider| &provider.host).chain(of_servers).collect()
     }
 
-    /// Copies the schemas of MCP tools from an earlier policy. The files do not hold such a schema,
-    /// so it carries over for as long as the action names the same tool.
+    /// Copies the accepted MCP tools and their schemas from an earlier policy. The files do not hold
+    /// those, so they carry over for as long as an action names the same tool.
     pub fn keep_pins(&mut self, earlier: &Self) {
         for (agent_name, agent) in &mut self.agents {
-            let Some(earlier_agent) = earlier.agents.get(agent_name) else { continue };
-            for (name, action) in &mut agent.actions {
-                if action.definition.schema.is_empty()
-                    && let Some(pinned) = earlier_agent.actions.get(name)
-                    && pinned.definition.target.id() == action.definition.target.id()
-                {
-                    action.definition.schema.clone_from(&pinned.definition.schema);
-                    action.source_description.clone_from(&pinned.source_description);
-                }
+            if let Some(earlier_agent) = earlier.agents.get(agent_name) {
+                agent.keep_pins(earlier_agent);
             }
         }
     }
@@ -296,6 +289,9 @@ pub struct Agent {
     pub plan_review: Option<ActionRule>,
     #[serde(skip_serializing_if = "is_default")]
     pub runs: RunPolicy,
+    /// The sources that have `tools`.
+    #[serde(skip_serializing_if = "is_default")]
+    pub sources: BTreeMap<Label, WildcardSource>,
 }
 
 impl Provider {
@@ -316,6 +312,13 @@ impl Agent {
 }
 
 impl Organization {
+    /// Whether a rule's pattern may be meant for a tool of an MCP server that sandboxes call.
+    pub fn has_server_for(&self, pattern: &Glob) -> bool {
+        let text = pattern.as_str().to_ascii_lowercase();
+        let server = text.split_once(McpServer::SEPARATOR).map(|(server, _)| server);
+        self.mcp_servers.keys().any(|name| text == "*" || server == Some(name.as_str()))
+    }
+
     /// The retry setting that applies to an agent. Without one, there are no retries.
     pub fn retry(&self, agent: &Agent) -> Retry {
         agent.rules.retry.or(self.rules.retry).unwrap_or_default()

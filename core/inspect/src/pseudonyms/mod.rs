@@ -1,5 +1,6 @@
-//! Keyed placeholders. One value always gets the same one, so no turn changes and nothing is stored.
+//! Keyed placeholders. One value always gets the same one, so no turn changes and a model call stores nothing.
 
+mod arguments;
 mod mangled;
 mod mentions;
 mod reader;
@@ -8,6 +9,7 @@ mod symbols;
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 
+pub use arguments::RestoredArguments;
 pub(crate) use mangled::has_mangled_pseudonym;
 pub(crate) use mentions::Mention;
 
@@ -30,10 +32,13 @@ pub struct Pseudonyms {
 }
 
 /// The value that a pseudonym stands for.
-pub(crate) struct Original {
-    pub(crate) value: String,
+#[derive(Clone)]
+pub struct Original {
+    /// The entity type that the pseudonym names, in capitals.
+    pub entity: String,
+    pub value: String,
     /// It was a JSON number, and its pseudonym was put in quotes.
-    pub(crate) is_number: bool,
+    pub is_number: bool,
 }
 
 impl Pseudonyms {
@@ -59,16 +64,23 @@ impl Pseudonyms {
         self.originals.values().map(|original| per_value + original.value.len()).sum()
     }
 
-    pub(crate) fn issue(&mut self, entity: &str, original: Original) -> String {
+    /// The values of the pseudonyms that have been issued.
+    pub fn into_originals(self) -> impl Iterator<Item = Original> {
+        self.originals.into_values()
+    }
+
+    /// Gives a value its pseudonym, and keeps the value so that it can be restored.
+    pub fn issue(&mut self, original: Original) -> String {
         let kind = [u8::from(original.is_number)];
         let hash = blake3::keyed_hash(&self.key, &[&kind, original.value.as_bytes()].concat());
         let tag: Tag = std::array::from_fn(|index| b'a' + hash.as_bytes()[index] % 26);
         let mut reversed = tag;
         reversed.reverse();
+        let pseudonym = format!("[{}_{}]", original.entity, String::from_utf8_lossy(&tag));
+        self.entities.insert(original.entity.clone());
         self.originals.insert(tag, original);
         self.reversed_tags.insert(reversed);
-        self.entities.insert(entity.to_owned());
-        format!("[{entity}_{}]", String::from_utf8_lossy(&tag))
+        pseudonym
     }
 
     /// The value whose tag these letters are, in any case.

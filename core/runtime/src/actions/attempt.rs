@@ -86,9 +86,16 @@ impl Actions {
                 results: checked.map(|checked| checked.results),
                 sandbox: acting.sandbox.clone(),
             };
-            let attempt = self.ledger.claim_attempt(share, reference, checked).await?;
+            let attempt = self.ledger.claim_attempt(share, intent.reference, checked).await?;
             let arguments = arguments.ok_or(OperationRefusal::PayloadUnavailable)?.clone();
-            Ok(Claimed { intent: intent.clone(), attempt, arguments, active, asked_at })
+            Ok(Claimed {
+                intent: intent.clone(),
+                attempt,
+                arguments,
+                call: operation.facts.call,
+                active,
+                asked_at,
+            })
         });
         claimed.await
     }
@@ -127,6 +134,9 @@ impl Actions {
                 return Ok(Attempted { operation, attempt, arguments, reply: None });
             }
         };
+        if let Some((call, reply)) = claimed.call.zip(reply.as_ref()) {
+            self.joined_replies.share(call, intent.reference, reply);
+        }
         let observed =
             self.ledger.observe_attempt(intent.reference, attempt.ordinal, outcome.clone());
         attempt.completed = observed.await?.map(|recorded_at| (outcome, recorded_at));
@@ -149,9 +159,10 @@ impl Actions {
         self.ledger.step_each_in(OperationStatus::Executing, observe_if_ours).await
     }
 
-    /// Refuses further attempts, and waits for the outcomes of those in flight.
+    /// Refuses further attempts, waits for the outcomes of those in flight, and ends the MCP sessions.
     pub(crate) async fn finish(&self) {
         self.attempts.close();
         self.attempts.wait().await;
+        self.dispatcher.sessions.close().await;
     }
 }

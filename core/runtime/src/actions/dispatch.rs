@@ -4,14 +4,21 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use talon_domain::action::{Arguments, Attempt, Intent, Outcome};
+use talon_domain::ids::Digest;
+use talon_inspect::Pseudonyms;
 
+use super::media::Media;
 use super::reply::{Dispatched, Reply, screen_text};
-use crate::admission::share::Share;
-use crate::destinations::service::{DestinationCredential, Destinations};
+use crate::admission::share::{Overloaded, Share};
+use crate::destinations::mcp::pool::McpSessions;
+use crate::destinations::service::{Destinations, SentSecrets};
 use crate::detection::pass::Inspected;
+use crate::foundation::Foundation;
 use crate::policy::active::Active;
-use crate::policy::pins::Pins;
+use crate::policy::pins::service::Pins;
 use crate::storage::keyring::{DigestOf, Keyring};
+use crate::storage::pseudonyms::{PseudonymStore, ValueScope};
+use crate::support::blocking;
 use crate::support::connect_error::ConnectError;
 
 /// An attempt whose claim is on disk. Nothing is dispatched without one.
@@ -19,6 +26,8 @@ pub(super) struct Claimed {
     pub(super) intent: Intent,
     pub(super) attempt: Attempt,
     pub(super) arguments: Arguments,
+    /// Identical calls share this digest, if they may join or need approval.
+    pub(super) call: Option<Digest>,
     /// This is the generation that the claim was judged under.
     pub(super) active: Arc<Active>,
     /// This was taken before the claim was asked for.
@@ -49,23 +58,37 @@ pub(super) struct Unscreened {
     /// The reply has no body yet.
     pub(super) reply: Reply,
     pub(super) bytes: Vec<u8>,
-    pub(super) credential: Option<DestinationCredential>,
+    /// These were taken out of the bytes, and go back in once those are screened.
+    pub(super) media: Media,
+    pub(super) secrets: SentSecrets,
+}
+
+/// A reply's text once policy has seen it.
+struct Screened {
+    outcome: Outcome,
+    /// There is none if policy withholds it.
+    body: Option<String>,
+    pseudonyms: Option<Pseudonyms>,
 }
 
 /// Sends an attempt's one request, and says no more about it than was seen. It cannot reach the log.
 pub(crate) struct Dispatcher {
     pub(super) destinations: Arc<Destinations>,
+    pub(super) sessions: Arc<McpSessions>,
     pub(super) pins: Arc<Pins>,
     keyring: Arc<Keyring>,
+    pseudonyms: PseudonymStore,
 }
 
 impl Dispatcher {
     pub(crate) fn new(
+        foundation: &Foundation,
         destinations: Arc<Destinations>,
+        sessions: Arc<McpSessions>,
         pins: Arc<Pins>,
-        keyring: Arc<Keyring>,
     ) -> Self {
-        Self { destinations, pins, keyring }
+        let keyring = foundation.keyring.clone();
+        Self { destinations, sessions, pins, keyring, pseudonyms: foundation.pseudonyms.clone() }
     }
 
     /// Gives the reply its body, as policy lets the agent see it.
@@ -73,25 +96,58 @@ impl Dispatcher {
         &self,
         claimed: &Claimed,
         share: &Share,
-        Unscreened { mut outcome, mut reply, bytes, credential }: Unscreened,
+        unscreened: Unscreened,
     ) -> Dispatched {
-        outcome.reply = Some(self.keyring.digest(DigestOf::Body, &bytes));
-        let without_credential = move |text: &str| match &credential {
-            Some(credential) => credential.mask_in(text),
-            None => text.to_owned(),
+        let Unscreened { mut outcome, mut reply, bytes, media, secrets } = unscreened;
+        outcome.reply = Some(self.keyring.digest(DigestOf::Body, &media.appended_to(&bytes)));
+        outcome.not_inspected = media.kinds();
+        reply.content_type = secrets.mask_in(&reply.content_type);
+        let screened = self.screen_bytes(claimed, share, outcome.clone(), bytes, secrets).await;
+        let Ok(Screened { outcome, body, pseudonyms }) = screened else {
+            // The outcome stands even if the reply gets no turn at inspection.
+            return Dispatched { outcome, reply: Some(reply) };
         };
-        reply.content_type = without_credential(&reply.content_type);
-        let withheld = Dispatched { outcome: outcome.clone(), reply: Some(reply.clone()) };
+        if let Some(issued) = pseudonyms.filter(|issued| !issued.is_empty()) {
+            self.keep_values(claimed, issued).await;
+        }
+        reply.body = body.map(|body| media.put_back(body));
+        Dispatched { outcome, reply: Some(reply) }
+    }
+
+    async fn screen_bytes(
+        &self,
+        claimed: &Claimed,
+        share: &Share,
+        outcome: Outcome,
+        bytes: Vec<u8>,
+        secrets: SentSecrets,
+    ) -> Result<Screened, Overloaded> {
         let active = claimed.active.clone();
-        let agent = claimed.intent.owner.agent.clone();
-        let pass = active.detection_pass(Some(&agent), Inspected::ToolReply);
+        let owner = claimed.intent.owner.clone();
+        let store = self.pseudonyms.clone();
+        let pass = active.detection_pass(Some(&owner.agent), Inspected::ToolReply);
         let screened = pass.inspect(share, bytes.len(), move |pass| {
-            let text = without_credential(&String::from_utf8_lossy(&bytes));
+            let text = secrets.mask_in(&String::from_utf8_lossy(&bytes));
             let mut outcome = outcome.clone();
-            let body = screen_text(&active, &agent, &text, pass, &mut outcome);
-            Dispatched { outcome, reply: Some(Reply { body, ..reply.clone() }) }
+            let mut pseudonyms =
+                active.uses_pseudonyms(&owner.agent).then(|| store.none_for(&owner));
+            let body =
+                screen_text(&active, &owner.agent, &text, pass, &mut outcome, pseudonyms.as_mut());
+            Screened { outcome, body, pseudonyms }
         });
-        // The outcome stands even if the reply gets no turn at inspection.
-        screened.await.unwrap_or(withheld)
+        screened.await
+    }
+
+    /// The reply goes out even if this fails. A call that names one of its pseudonyms is then refused.
+    async fn keep_values(&self, claimed: &Claimed, issued: Pseudonyms) {
+        let Intent { owner, session, reference, .. } = claimed.intent.clone();
+        let retention = claimed.active.generation.policy().organization.retention;
+        let store = self.pseudonyms.clone();
+        let kept = blocking(move || {
+            store.keep(&ValueScope { owner, session }, reference, issued, retention)
+        });
+        if let Err(fault) = kept.await {
+            tracing::error!("cannot keep the values behind a reply's pseudonyms: {fault}");
+        }
     }
 }

@@ -2,20 +2,19 @@
 
 use serde_json::value::RawValue;
 use talon_domain::action::{
-    Arguments, Checked, ConditionResults, Establish, Governed, Operation, OperationRefusal, Ruling,
+    ArgumentFacts, Arguments, Checked, ConditionResults, Establish, Governed, Operation,
+    OperationRefusal, Ruling,
 };
-use talon_domain::call::Claims;
 use talon_domain::ids::{ActionName, InputDigest, OperationId, Owner, RunId};
 use talon_inspect::Detectors;
 
+use super::arguments::PreparedCall;
 use super::service::Actions;
 use crate::error::Fault;
 use crate::permits::caller::Acting;
 use crate::permits::rules::{AdminPermit, AgentPermit};
 use crate::policy::active::Active;
-use crate::requests::claims;
 use crate::storage::contents::shown_to_reviewers;
-use crate::storage::keyring::Keyring;
 
 /// What an agent wants to do.
 pub struct NewOperation {
@@ -34,9 +33,18 @@ pub enum Origin<'a> {
     Run(RunId),
 }
 
+/// What becomes of a new operation whose arguments hold a placeholder such as `[EMAIL]`.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Placeholders {
+    /// A model wrote them, and a destination must never get one in the place of an address.
+    Refused,
+    /// A program sent them, and may mean them. Reviewers are told.
+    Flagged,
+}
+
 /// An operation whose id is bound.
 pub struct EstablishedOperation {
-    /// It is false if this was a replay of an earlier request.
+    /// It is false if this was a replay of an earlier request, or has joined an open operation.
     pub is_new: bool,
     pub operation: Operation,
 }
@@ -65,13 +73,21 @@ pub(super) fn check_arguments<'a>(
 ) -> Result<CheckedArguments<'a>, Fault> {
     let (_, governed) =
         active.generation.governed(owner, action).ok_or(OperationRefusal::ActionNotFound)?;
-    let schema = &governed.action.definition.schema;
-    if schema.is_empty() {
+    if governed.action.is_wildcard
+        && let Some(unmatched) = active.generation.unmatched_pattern(&owner.agent)
+    {
+        return Err(Fault::Unacceptable {
+            code: "source_rule_unmatched",
+            message: unmatched.to_string(),
+        });
+    }
+    if governed.action.definition.schema.is_empty() {
         let message =
             "the action's MCP server has not given a usable schema; `talon doctor` says why";
         return Err(Fault::Unacceptable { code: "source_unavailable", message: message.into() });
     }
-    if let Err(message) = active.schema(schema).and_then(|schema| schema.check(arguments)) {
+    if let Err(message) = active.schema(governed.action).and_then(|schema| schema.check(arguments))
+    {
         return Err(Fault::Unacceptable { code: "action_schema_invalid", message });
     }
     Ok(CheckedArguments { governed, results: governed.results(arguments) })
@@ -91,14 +107,15 @@ fn check_callers_id(id: &OperationId, detectors: &Detectors) -> Result<(), Fault
     Ok(())
 }
 
-fn claims_of(origin: Origin<'_>, active: &Active, owner: &Owner, keyring: &Keyring) -> Claims {
-    match (origin, active.generation.agent(&owner.agent)) {
-        (Origin::Run(run), _) => Claims::of_run(run),
-        (Origin::Caller(headers), Some(agent)) => {
-            claims::read(headers, agent, active.detectors(&owner.agent), keyring)
-        }
-        (Origin::Caller(_), None) => Claims::default(),
-    }
+fn placeholder_refusal(active: &Active, owner: &Owner) -> Fault {
+    let message = if active.uses_pseudonyms(&owner.agent) {
+        "an argument holds a placeholder whose value this session does not have; read the value again, \
+         and copy its placeholder exactly"
+    } else {
+        "an argument holds a placeholder for a value that policy redacts; only \
+         policies.data_classification.pseudonyms restores those"
+    };
+    Fault::Unacceptable { code: "argument_redacted", message: message.into() }
 }
 
 impl Actions {
@@ -120,10 +137,23 @@ impl Actions {
         new: &NewOperation,
         origin: Origin<'_>,
     ) -> Result<EstablishedOperation, Fault> {
-        let reference = self.reference_for(&acting.owner, &new.id)?;
+        let call = self.prepare(&acting.owner, new, origin).await?;
+        self.establish_prepared(acting, &call, Placeholders::Flagged).await
+    }
+
+    pub(super) async fn establish_prepared(
+        &self,
+        acting: &Acting,
+        call: &PreparedCall<'_>,
+        placeholders: Placeholders,
+    ) -> Result<EstablishedOperation, Fault> {
+        let reference = self.reference_for(&acting.owner, &call.new.id)?;
         let is_known = self.ledger.find_operation(reference).await?.is_some();
+        if !is_known && call.has_placeholder && placeholders == Placeholders::Refused {
+            return Err(placeholder_refusal(&*self.policy.active()?, &acting.owner));
+        }
         let submitted = self.policy.under_one_generation(|active| async move {
-            self.submit_establish(&active, acting, new, origin, is_known).await
+            self.submit_establish(&active, acting, call, is_known).await
         });
         let is_new = submitted.await?;
         Ok(EstablishedOperation { is_new, operation: self.ledger.operation(reference).await? })
@@ -134,21 +164,28 @@ impl Actions {
         &self,
         active: &Active,
         Acting { owner, sandbox }: &Acting,
-        NewOperation { id, action, arguments }: &NewOperation,
-        origin: Origin<'_>,
+        call: &PreparedCall<'_>,
         is_known: bool,
     ) -> Result<bool, Fault> {
+        let NewOperation { id, action, .. } = call.new;
         let reference = active.generation.operation_ref(owner, id);
-        let digest = self.contents.input_digest(reference, action, arguments);
+        let digest_of = |arguments| self.contents.input_digest(reference, action, arguments);
+        let digest = digest_of(call.arguments());
         let mut results = None;
         let mut to_seal = None;
         if !is_known {
-            if matches!(origin, Origin::Caller(_)) {
+            if matches!(call.origin, Origin::Caller(_)) {
                 check_callers_id(id, active.detectors(&owner.agent))?;
             }
-            let checked = check_arguments(active, owner, action, arguments)?;
+            let checked = check_arguments(active, owner, action, call.arguments())?;
             let non_material = &checked.governed.action.definition.non_material;
-            to_seal = Some(self.contents.new_arguments(reference, digest, arguments, non_material));
+            to_seal = Some(self.contents.new_arguments(
+                reference,
+                digest,
+                call.arguments(),
+                non_material,
+                call.as_written(),
+            ));
             results = Some(checked.results);
         }
         let request = Establish {
@@ -156,11 +193,16 @@ impl Actions {
             id: id.clone(),
             action: action.clone(),
             digest,
-            claims: claims_of(origin, active, owner, &self.keyring),
+            claims: call.claims.clone(),
             checked: Checked {
                 generation: active.generation.id(),
                 results,
                 sandbox: sandbox.clone(),
+            },
+            facts: ArgumentFacts {
+                call: Some(call.digest),
+                as_written: call.as_written().map(digest_of),
+                has_placeholder: call.has_placeholder,
             },
         };
         let share = self.admission.share_of_agent(&owner.agent);

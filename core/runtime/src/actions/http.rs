@@ -5,8 +5,10 @@ use reqwest::{Client, RequestBuilder, Response};
 use talon_domain::action::{AttemptStatus, HttpTarget, Outcome, Provenance};
 
 use super::dispatch::{Claimed, Dispatcher, Unscreened};
+use super::media::Media;
 use super::reply::{Dispatched, KeptBody, Reply, room_for};
 use crate::admission::lease::Lease;
+use crate::destinations::service::SentSecrets;
 
 const TRANSPORT_ERROR: &str = "dispatch_transport_error";
 
@@ -60,7 +62,8 @@ impl Dispatcher {
                 is_tool_result: false,
             },
             bytes,
-            credential,
+            media: Media::default(),
+            secrets: SentSecrets::of(credential.as_ref()),
         };
         self.screen(claimed, memory.share(), unscreened).await
     }

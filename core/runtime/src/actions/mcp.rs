@@ -1,24 +1,36 @@
-//! Dispatches an attempt to a tool of an MCP server. Each attempt has a connection of its own, and sends
-//! its one call only after the tool's schema has been found unchanged.
+//! Dispatches an attempt to a tool of an MCP server, in the session that is kept for its caller. The call is
+//! sent only after the tool's schema has been found unchanged.
 
-use rmcp::ServiceError;
-use rmcp::model::{CallToolRequestParams, CallToolResponse, CallToolResult, ContentBlock};
-use serde_json::json;
-use talon_domain::action::{AttemptStatus, McpTarget, Outcome, Provenance};
+use std::collections::BTreeSet;
+
+use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock};
+use serde_json::{Value, json};
+use talon_config::InputSchema;
+use talon_domain::action::{Intent, McpTarget, Outcome};
 use tokio::time::timeout;
 
 use super::dispatch::{Claimed, Dispatcher, Unscreened};
-use super::reply::{Dispatched, KeptBody, Reply, room_for, text_of_tool_result};
+use super::mcp_outcome::{ToolAnswer, read_answer, unproven};
+use super::media::Media;
+use super::reply::{
+    Dispatched, KeptBody, Reply, has_room_for_media, room_for, text_of_tool_result,
+};
 use crate::admission::lease::Lease;
-use crate::destinations::mcp::{McpSession, McpUnavailable};
+use crate::destinations::mcp::pool::Listed;
+use crate::destinations::mcp::session::{NotDelivered, Sent};
+use crate::destinations::mcp::unavailable::McpUnavailable;
+use crate::destinations::mcp::upstream::Upstream;
+use crate::destinations::service::SentSecrets;
 
 const IDEMPOTENCY_KEY: &str = "io.dativo.talon/idempotencyKey";
 const SOURCE_UNAVAILABLE: &str = "source_unavailable";
 
-/// A server's whole answer to a call.
-struct ToolAnswer {
-    outcome: Outcome,
-    result: CallToolResult,
+/// What has come of one try at sending a call.
+enum Tried {
+    Answered(Box<ToolAnswer>, SentSecrets),
+    /// The server did not know the session, and so has run nothing.
+    SessionForgotten,
+    Unanswered(Outcome),
 }
 
 impl Dispatcher {
@@ -29,32 +41,17 @@ impl Dispatcher {
         pinned_schema: &str,
         memory: &mut Lease,
     ) -> Dispatched {
-        let credential = self.destinations.credential(target.auth.as_ref(), &claimed.intent.owner);
-        let Ok(credential) = credential.await else {
-            return Outcome::not_dispatched("secret_unavailable").into();
-        };
-        let url = claimed.url_with_query(&target.url);
-        let session = match self.destinations.connect_mcp(url, target, credential.as_ref()).await {
-            Ok(session) => session,
-            Err(McpUnavailable::NotConnected(error)) => {
-                return claimed.not_connected(SOURCE_UNAVAILABLE, &error).into();
-            }
-            Err(McpUnavailable::Unusable(_)) => {
-                return Outcome::not_dispatched(SOURCE_UNAVAILABLE).into();
-            }
-        };
-        if !session.tools.pin(&target.tool).is_ok_and(|pin| pin.schema == pinned_schema) {
-            self.pins.refresh().await;
-            return Outcome::not_dispatched("source_schema_changed").into();
+        let mut tried = self.try_call(claimed, target, pinned_schema).await;
+        if matches!(tried, Tried::SessionForgotten) {
+            tried = self.try_call(claimed, target, pinned_schema).await;
         }
-        if !claimed.ends_in_time(target.timeout) {
-            return Outcome::not_dispatched("dispatch_too_late").into();
-        }
-        let ToolAnswer { outcome, result } = match call_once(&session, claimed, target).await {
-            Ok(answer) => answer,
-            Err(code) => return unproven(target, code).into(),
+        let (ToolAnswer { outcome, result }, secrets) = match tried {
+            Tried::Answered(answer, secrets) => (*answer, secrets),
+            Tried::SessionForgotten => return Outcome::not_dispatched(SOURCE_UNAVAILABLE).into(),
+            Tried::Unanswered(outcome) => return outcome.into(),
         };
-        let KeptBody { bytes, truncated } = keep_start(result, memory);
+        let Some(result) = result else { return outcome.into() };
+        let (KeptBody { bytes, truncated }, media) = keep_what_fits(result, memory);
         let reply = Reply {
             http_status: 200,
             content_type: "application/json".into(),
@@ -62,61 +59,93 @@ impl Dispatcher {
             truncated,
             is_tool_result: true,
         };
-        let outcome = Outcome { http_status: Some(200), ..outcome };
-        self.screen(claimed, memory.share(), Unscreened { outcome, reply, bytes, credential }).await
+        self.screen(claimed, memory.share(), Unscreened { outcome, reply, bytes, media, secrets })
+            .await
+    }
+
+    async fn try_call(&self, claimed: &Claimed, target: &McpTarget, pinned_schema: &str) -> Tried {
+        let listed = match self.checked_session(claimed, target, pinned_schema).await {
+            Ok(listed) => listed,
+            Err(outcome) => return Tried::Unanswered(outcome),
+        };
+        if !claimed.ends_in_time(target.timeout) {
+            return Tried::Unanswered(Outcome::not_dispatched("dispatch_too_late"));
+        }
+        let outcome =
+            match timeout(target.timeout, listed.call_once(request_for(claimed, target))).await {
+                Ok(Sent::Answered { answer, was_refused_input }) => {
+                    let answer = read_answer(target, *answer, was_refused_input);
+                    return Tried::Answered(Box::new(answer), listed.secrets);
+                }
+                Ok(Sent::NotDelivered(NotDelivered::SessionForgotten)) => {
+                    listed.discard().await;
+                    return Tried::SessionForgotten;
+                }
+                Ok(Sent::NotDelivered(NotDelivered::NotConnected(error))) => {
+                    claimed.not_connected(SOURCE_UNAVAILABLE, &error)
+                }
+                Ok(Sent::Lost) => unproven(target, "dispatch_response_lost"),
+                Err(_) => unproven(target, "dispatch_timeout_after_send"),
+            };
+        Tried::Unanswered(outcome)
+    }
+
+    /// Gives the caller's session if the tool there takes the arguments that were pinned. Its wording does
+    /// not matter to a call. An error is the outcome of an attempt that has sent nothing.
+    async fn checked_session(
+        &self,
+        claimed: &Claimed,
+        target: &McpTarget,
+        pinned_schema: &str,
+    ) -> Result<Listed, Outcome> {
+        let Intent { owner, action, session, .. } = &claimed.intent;
+        let upstream = Upstream::of(&claimed.active, owner, Some(action), target);
+        let listed = self.sessions.list(&upstream, session.as_ref(), target.timeout).await;
+        let listed = listed.map_err(|why| match why {
+            McpUnavailable::NotConnected(error) => {
+                claimed.not_connected(SOURCE_UNAVAILABLE, &error)
+            }
+            McpUnavailable::SecretMissing => Outcome::not_dispatched("secret_unavailable"),
+            McpUnavailable::NoToken(_) => Outcome::not_dispatched("token_unavailable"),
+            McpUnavailable::TooManySessions => Outcome::not_dispatched("source_busy"),
+            _ => Outcome::not_dispatched(SOURCE_UNAVAILABLE),
+        })?;
+        let has_pinned_shape = |schema: &str| {
+            schema == pinned_schema
+                || InputSchema::without_annotations(schema)
+                    == InputSchema::without_annotations(pinned_schema)
+        };
+        if !listed.tools.pin(&target.tool).is_ok_and(|pin| has_pinned_shape(&pin.schema)) {
+            self.pins.refresh_some(Some(&BTreeSet::from([upstream]))).await;
+            return Err(Outcome::not_dispatched("source_schema_changed"));
+        }
+        Ok(listed)
     }
 }
 
-/// An error is the code of a call that has left, and has no whole answer.
-async fn call_once(
-    session: &McpSession,
-    claimed: &Claimed,
-    target: &McpTarget,
-) -> Result<ToolAnswer, &'static str> {
+fn request_for(claimed: &Claimed, target: &McpTarget) -> CallToolRequestParams {
     let mut call = CallToolRequestParams::new(target.tool.to_string());
     call.arguments = claimed.arguments.value().as_object().cloned();
     let meta = call.meta.get_or_insert_default();
     meta.insert(IDEMPOTENCY_KEY.into(), claimed.intent.idempotency_key().into());
-    let answered = timeout(target.timeout, session.server.call_tool_once(call)).await;
-    match answered.or(Err("dispatch_timeout_after_send"))? {
-        Ok(CallToolResponse::Complete(result)) if result.is_error == Some(true) => {
-            Ok(ToolAnswer { outcome: unproven(target, "mcp_tool_error"), result })
-        }
-        Ok(CallToolResponse::Complete(result)) => {
-            let outcome = Outcome {
-                status: AttemptStatus::Succeeded,
-                provenance: Provenance::Observed,
-                ..Outcome::unknown("mcp_result")
-            };
-            Ok(ToolAnswer { outcome, result })
-        }
-        Err(ServiceError::McpError(error)) => {
-            let result = CallToolResult::error(vec![ContentBlock::text(error.message)]);
-            Ok(ToolAnswer { outcome: unproven(target, "mcp_protocol_error"), result })
-        }
-        Ok(_) => Err("mcp_result_incomplete"),
-        Err(_) => Err("dispatch_response_lost"),
-    }
-}
-
-/// Whatever a server says after the call has left, only the operator can say that it had no effect.
-fn unproven(target: &McpTarget, code: &str) -> Outcome {
-    let status = if target.read_only { AttemptStatus::Failed } else { AttemptStatus::Unknown };
-    Outcome { status, ..Outcome::unknown(code) }
+    call
 }
 
 /// A result that is too large keeps the start of its text, and is still JSON.
-fn keep_start(
-    CallToolResult { content, structured_content, .. }: CallToolResult,
-    memory: &mut Lease,
-) -> KeptBody {
-    let result = json!({ "content": content, "structuredContent": structured_content });
-    let whole = result.to_string();
-    let room = room_for(whole.len(), memory);
-    if whole.len() <= room {
-        return KeptBody { bytes: whole.into(), truncated: false };
+fn keep_what_fits(result: CallToolResult, memory: &mut Lease) -> (KeptBody, Media) {
+    let mut result =
+        json!({ "content": result.content, "structuredContent": result.structured_content });
+    let media = Media::take_from(&mut result);
+    let without_media = result.to_string();
+    let room = room_for(without_media.len(), memory);
+    if without_media.len() <= room && has_room_for_media(media.bytes(), memory) {
+        return (KeptBody { bytes: without_media.into(), truncated: false }, media);
     }
-    let text = text_of_tool_result(&result);
+    (start_of_text(&result, room), Media::default())
+}
+
+fn start_of_text(result: &Value, room: usize) -> KeptBody {
+    let text = text_of_tool_result(result);
     let start = &text[..text.floor_char_boundary(room)];
     let shortened = json!({ "content": [ContentBlock::text(start)] });
     KeptBody { bytes: shortened.to_string().into(), truncated: true }

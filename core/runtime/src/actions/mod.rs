@@ -3,11 +3,15 @@
 //! `establish`, `review`, `attempt` and `tools` add those steps to the service. `dispatch` is all that
 //! touches a destination, through `http` and `mcp`, and it starts only from a durable claim.
 
+mod arguments;
 pub(crate) mod attempt;
 pub(crate) mod dispatch;
 pub(crate) mod establish;
 mod http;
+mod joined_replies;
 mod mcp;
+mod mcp_outcome;
+mod media;
 pub(crate) mod reply;
 pub(crate) mod review;
 pub(crate) mod service;

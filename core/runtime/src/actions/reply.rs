@@ -5,7 +5,7 @@ use talon_domain::action::Outcome;
 use talon_domain::content::Finding;
 use talon_domain::ids::AgentName;
 use talon_domain::policy::PiiAction;
-use talon_inspect::inspect_text_with_lookups;
+use talon_inspect::{Changes, Pseudonyms, inspect_text_with_lookups};
 
 use crate::admission::lease::Lease;
 use crate::admission::share::Overloaded;
@@ -31,6 +31,9 @@ pub struct Reply {
 }
 
 impl Reply {
+    /// A model is told this after a body that is truncated.
+    pub const CUT_SHORT: &str = "[cut short]";
+
     /// The reply as a model is given it.
     pub(super) fn text(&self) -> String {
         let mut text = match self.body.as_deref() {
@@ -42,7 +45,7 @@ impl Reply {
             Some(body) => body.into(),
         };
         if self.truncated {
-            text += "\n[cut short]";
+            text = format!("{text}\n{}", Self::CUT_SHORT);
         }
         text
     }
@@ -76,6 +79,11 @@ pub(super) fn room_for(length: usize, memory: &mut Lease) -> usize {
     }
 }
 
+/// Takes room for the images and files in a tool's result, besides that for its text.
+pub(super) fn has_room_for_media(bytes: usize, memory: &mut Lease) -> bool {
+    memory.grow_to(memory.amount() + bytes).is_ok()
+}
+
 /// Gives a reply's text as the agent may see it, or `None` if it may not. What was found goes into the
 /// outcome.
 pub(super) fn screen_text(
@@ -84,6 +92,7 @@ pub(super) fn screen_text(
     text: &str,
     pass: &DetectionPass,
     outcome: &mut Outcome,
+    pseudonyms: Option<&mut Pseudonyms>,
 ) -> Option<String> {
     let policy = active.generation.policy();
     let rules_of_agent = policy.agents.get(agent)?;
@@ -104,7 +113,7 @@ pub(super) fn screen_text(
         return None;
     }
     let is_redacted = |finding: &Finding| action_on(finding) == PiiAction::Redact;
-    match inspection.rewrite(is_redacted, Default::default()) {
+    match inspection.rewrite(is_redacted, Changes { pseudonyms, ..Changes::default() }) {
         Some(redacted) => String::from_utf8(redacted).ok(),
         None => Some(text.into()),
     }

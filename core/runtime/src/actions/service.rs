@@ -7,8 +7,9 @@ use talon_domain::ids::{ApprovalId, OperationId, OperationRef, Owner};
 use tokio_util::task::TaskTracker;
 
 use super::dispatch::Dispatcher;
+use super::joined_replies::JoinedReplies;
 use crate::admission::service::Admission;
-use crate::admission::share::Share;
+use crate::admission::share::Party;
 use crate::admission::turns::Work;
 use crate::error::Fault;
 use crate::foundation::Foundation;
@@ -17,8 +18,9 @@ use crate::ledger::service::Ledger;
 use crate::permits::rules::{AgentPermit, ReadPermit};
 use crate::policy::live::LivePolicy;
 use crate::refusals::service::Refusals;
-use crate::storage::contents::{Contents, Disclosure};
+use crate::storage::contents::{Audience, Contents, Disclosure};
 use crate::storage::keyring::Keyring;
+use crate::storage::pseudonyms::PseudonymStore;
 
 /// The service for operations and their approvals.
 ///
@@ -32,7 +34,9 @@ pub struct Actions {
     pub(super) refusals: Arc<Refusals>,
     pub(super) contents: Contents,
     pub(super) keyring: Arc<Keyring>,
+    pub(super) pseudonyms: PseudonymStore,
     pub(super) dispatcher: Dispatcher,
+    pub(super) joined_replies: JoinedReplies,
     /// These are the attempts between their claim and their outcome.
     pub(super) attempts: TaskTracker,
 }
@@ -47,7 +51,9 @@ impl Actions {
             refusals: foundation.refusals.clone(),
             contents: foundation.contents.clone(),
             keyring: foundation.keyring.clone(),
+            pseudonyms: foundation.pseudonyms.clone(),
             dispatcher,
+            joined_replies: JoinedReplies::default(),
             attempts: TaskTracker::new(),
         }
     }
@@ -105,7 +111,7 @@ impl Actions {
         if !permit.may_review(&operation.intent) {
             return Err(OperationRefusal::NotAuthorized.into());
         }
-        self.disclose_in(&self.admission.share_of(permit.caller().party()), operation).await
+        self.disclose_to(permit.caller().party(), operation).await
     }
 
     /// The same on behalf of the operation's own agent.
@@ -113,14 +119,16 @@ impl Actions {
         &self,
         operation: &Operation,
     ) -> Result<Disclosure, Fault> {
-        let share = self.admission.share_of_agent(&operation.intent.owner.agent);
-        self.disclose_in(&share, operation).await
+        self.disclose_to(Party::Agent(operation.intent.owner.agent.clone()), operation).await
     }
 
-    async fn disclose_in(&self, share: &Share, operation: &Operation) -> Result<Disclosure, Fault> {
+    async fn disclose_to(&self, party: Party, operation: &Operation) -> Result<Disclosure, Fault> {
+        let audience =
+            if matches!(party, Party::Agent(_)) { Audience::Owner } else { Audience::People };
         let contents = self.contents.clone();
         let operation = operation.clone();
-        share.in_turn(Work::Storage, move || contents.disclose(&operation)).await?
+        let share = self.admission.share_of(party);
+        share.in_turn(Work::Storage, move || contents.disclose_to(audience, &operation)).await?
     }
 
     /// Records what the agent says came of an attempt that it has executed itself.

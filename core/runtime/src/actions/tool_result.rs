@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use talon_domain::action::{ApprovalStatus, Operation, OperationRefusal, OperationStatus};
+use talon_domain::action::{ApprovalStatus, Operation, OperationRefusal, OperationStatus, Outcome};
 use talon_domain::command::Refusal;
 
 use super::reply::Reply;
@@ -102,6 +102,10 @@ fn pending(operation: &Operation) -> ToolResult {
 }
 
 fn failed(operation: &Operation, reply: Option<String>) -> ToolResult {
+    if outcome_code(operation) == Outcome::INPUT_REQUIRED {
+        let why = OperationRefusal::InputRequired;
+        return ToolResult::refused(why.code(), why);
+    }
     let why = match operation.reconciliation {
         Some(_) => "a person has checked",
         None => outcome_code(operation),

@@ -1,15 +1,18 @@
 //! A model's tool call as an operation. Native runs and MCP both come this way.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use talon_domain::action::{
-    Arguments, ExecutionProfile, Operation, OperationRefusal, OperationStatus,
+    Arguments, ExecutionProfile, Operation, OperationRefusal, OperationStatus, Repeats,
 };
 use talon_domain::command::Command;
 use talon_domain::event::ToolCallRefused;
 use talon_domain::ids::{ActionName, OperationId, Owner};
 
-use super::establish::{EstablishedOperation, NewOperation, Origin};
+use super::arguments::PreparedCall;
+use super::establish::{EstablishedOperation, NewOperation, Origin, Placeholders};
+use super::joined_replies::Interest;
 use super::reply::Reply;
 use super::service::Actions;
 use super::tool_result::{ToolResult, is_rejected};
@@ -17,7 +20,10 @@ use crate::error::Fault;
 use crate::permits::caller::Acting;
 use crate::permits::rules::AgentPermit;
 use crate::refusals::service::RefusedWork;
-use crate::support::random;
+use crate::support::{now, random};
+
+/// A call that has joined an attempt in flight looks this often for its outcome.
+const OUTCOME_POLL: Duration = Duration::from_millis(25);
 
 /// A tool call as a model wrote it. Neither its name nor its arguments have been checked.
 pub struct ToolInvocation<'a> {
@@ -70,16 +76,65 @@ impl Actions {
             Err(fault) => return Ok(ToolResult::refused("action_schema_invalid", fault)),
         };
         let new = NewOperation { id: call.id, action, arguments };
-        let EstablishedOperation { operation, .. } =
-            match self.establish_as(acting, &new, origin).await {
-                Ok(established) => established,
-                Err(fault) => return ToolResult::of_fault(fault),
-            };
+        match self.prepare(&acting.owner, &new, origin).await {
+            Ok(prepared) => self.call_prepared(acting, &prepared).await,
+            Err(fault) => ToolResult::of_fault(fault),
+        }
+    }
+
+    async fn call_prepared(
+        self: &Arc<Self>,
+        acting: &Acting,
+        call: &PreparedCall<'_>,
+    ) -> Result<ToolResult, Fault> {
+        let may_join = matches!(call.origin, Origin::Caller(_))
+            && self.joins_repeats(&acting.owner, &call.new.action)?;
+        let interest = may_join.then(|| self.joined_replies.expect(call.digest));
+        let operation = match self.establish_prepared(acting, call, Placeholders::Refused).await {
+            Ok(EstablishedOperation { operation, .. }) => operation,
+            Err(fault) => return ToolResult::of_fault(fault),
+        };
         if operation.status == OperationStatus::Failed && operation.intent.run.is_some() {
             // A run leaves it to the model whether to try again.
             return self.tell(operation, None).await;
         }
-        self.carry_out(acting, operation).await
+        let result = self.carry_out(acting, operation).await?;
+        match interest {
+            Some(interest) if result.reply.is_none() => {
+                self.with_joined_reply(result, &interest).await
+            }
+            _ => Ok(result),
+        }
+    }
+
+    /// Waits for an attempt that an identical call is making, and answers with its reply.
+    async fn with_joined_reply(
+        &self,
+        result: ToolResult,
+        interest: &Interest<'_>,
+    ) -> Result<ToolResult, Fault> {
+        let Some(mut operation) = result.operation.clone() else { return Ok(result) };
+        let reference = operation.intent.reference;
+        let was_executing = operation.status == OperationStatus::Executing;
+        while operation.status == OperationStatus::Executing && operation.lapses_at() > Some(now())
+        {
+            tokio::time::sleep(OUTCOME_POLL).await;
+            operation = self.ledger.operation(reference).await?;
+        }
+        // A reply is shown only once its outcome is in the log.
+        let reply =
+            interest.reply_to(reference).filter(|_| operation.status != OperationStatus::Executing);
+        if was_executing || reply.is_some() {
+            self.tell(operation, reply).await
+        } else {
+            Ok(result)
+        }
+    }
+
+    fn joins_repeats(&self, owner: &Owner, action: &ActionName) -> Result<bool, Fault> {
+        let active = self.policy.active()?;
+        let governed = active.generation.governed(owner, action);
+        Ok(governed.is_some_and(|(_, governed)| governed.action.repeats == Repeats::Join))
     }
 
     /// Finishes a tool call that was pending approval, or says how it stands. It never acts twice.

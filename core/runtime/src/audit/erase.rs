@@ -13,16 +13,19 @@ use super::service::Audit;
 use crate::error::Fault;
 use crate::permits::rules::AdminPermit;
 use crate::storage::contents::{ContentOwner, Contents};
-use crate::support::to_the_end;
+use crate::storage::pseudonyms::{KeptValue, ValueScope};
+use crate::support::{blocking, to_the_end};
 
 /// Which content to erase. A run's checkpoints repeat its operations' arguments and reasons, so they go
 /// with any of those.
+#[derive(Clone)]
 pub enum Erasable {
     /// The content of one operation.
     Operation(OperationRef),
     /// The content of a session's operations and runs.
     Session(SessionId),
-    /// Whatever holds a text, in any letter case, in an argument, a reason or a conversation.
+    /// Whatever holds a text, in any letter case, in an argument, a reason, a conversation or the value
+    /// behind a pseudonym.
     Containing { text: String, tenant: Option<TenantId>, agent: Option<AgentName> },
 }
 
@@ -31,6 +34,36 @@ pub enum Erasable {
 pub struct FoundContent {
     pub operations: Vec<OperationRef>,
     pub runs: Vec<RunId>,
+    /// How many values behind pseudonyms go too.
+    pub pseudonym_values: usize,
+    /// Those are chosen by this again when they are erased, so that their texts need not be held.
+    pub searched_for: Option<Erasable>,
+}
+
+impl Erasable {
+    fn covers_value(&self, scope: &ValueScope, kept: &KeptValue) -> bool {
+        let ValueScope { owner, session } = scope;
+        match self {
+            Self::Operation(reference) => kept.operation == *reference,
+            Self::Session(id) => session
+                .as_ref()
+                .is_some_and(|session| SessionId::of(&owner.tenant, &owner.agent, session) == *id),
+            Self::Containing { .. } => self
+                .text_for(Some(owner))
+                .is_some_and(|text| kept.original.value.to_lowercase().contains(&text)),
+        }
+    }
+
+    /// The text to look for in this owner's content, in lower case. Content whose owner is not known is
+    /// always searched.
+    fn text_for(&self, owner: Option<&Owner>) -> Option<String> {
+        let Self::Containing { text, tenant, agent } = self else { return None };
+        let is_anothers = owner.is_some_and(|owner| {
+            tenant.as_ref().is_some_and(|wanted| *wanted != owner.tenant)
+                || agent.as_ref().is_some_and(|wanted| *wanted != owner.agent)
+        });
+        (!is_anothers).then(|| text.to_lowercase())
+    }
 }
 
 impl Audit {
@@ -45,7 +78,15 @@ impl Audit {
 
     pub(crate) async fn search(&self, what: Erasable) -> Result<FoundContent, Fault> {
         let contents = self.contents.clone();
-        self.ledger.query(move |state| Search { what, contents, state }.run()).await
+        let pseudonyms = self.pseudonyms.clone();
+        let searched = self.ledger.query(move |state| {
+            let pseudonym_values =
+                pseudonyms.count(|scope, kept| what.covers_value(scope, kept))?;
+            let search = Search { what, contents, state };
+            let found = search.run()?;
+            Ok(FoundContent { pseudonym_values, searched_for: Some(search.what), ..found })
+        });
+        searched.await
     }
 
     /// Destroys content for good, and cancels any of the runs that is open. It goes on to its end even if
@@ -56,7 +97,12 @@ impl Audit {
 
     pub(crate) async fn destroy(&self, found: FoundContent) -> Result<(), Fault> {
         let eraser = self.eraser.clone();
+        let pseudonyms = self.pseudonyms.clone();
         to_the_end(async move {
+            if let Some(what) = found.searched_for {
+                blocking(move || pseudonyms.erase(|scope, kept| what.covers_value(scope, kept)))
+                    .await?;
+            }
             eraser.erase_runs(found.runs).await?;
             eraser.erase_operations(found.operations).await
         })
@@ -100,24 +146,13 @@ impl Search<'_> {
         Ok(found)
     }
 
-    /// The text to look for in this owner's content, in lower case. Content whose owner is not known is
-    /// always searched.
-    fn text_for(&self, owner: Option<&Owner>) -> Option<String> {
-        let Erasable::Containing { text, tenant, agent } = &self.what else { return None };
-        let is_anothers = owner.is_some_and(|owner| {
-            tenant.as_ref().is_some_and(|wanted| *wanted != owner.tenant)
-                || agent.as_ref().is_some_and(|wanted| *wanted != owner.agent)
-        });
-        (!is_anothers).then(|| text.to_lowercase())
-    }
-
     fn covers_operation(&self, Operation { intent, .. }: &Operation) -> Result<bool, Fault> {
         match self.what {
             Erasable::Operation(reference) => return Ok(intent.reference == reference),
             Erasable::Session(id) => return Ok(intent.session_id() == Some(id)),
             Erasable::Containing { .. } => {}
         }
-        let Some(text) = self.text_for(Some(&intent.owner)) else { return Ok(false) };
+        let Some(text) = self.what.text_for(Some(&intent.owner)) else { return Ok(false) };
         // An operation keeps no note of the reasons of its earlier attempts, so every file is read. Only a
         // reason is plain text.
         let is_such_a_reason = |bytes: &[u8]| {
@@ -134,7 +169,7 @@ impl Search<'_> {
     }
 
     fn covers_lost_operation(&self, reference: OperationRef) -> Result<bool, Fault> {
-        let Some(text) = self.text_for(None) else { return Ok(false) };
+        let Some(text) = self.what.text_for(None) else { return Ok(false) };
         if self.state.get(&Operation::key(reference))?.is_some() {
             return Ok(false);
         }
@@ -149,7 +184,7 @@ impl Search<'_> {
                 SessionId::of(&task.owner.tenant, &task.owner.agent, &task.session) == *session
             );
         }
-        let Some(text) = self.text_for(task.as_ref().map(|task| &task.owner)) else {
+        let Some(text) = self.what.text_for(task.as_ref().map(|task| &task.owner)) else {
             return Ok(false);
         };
         // A model's arguments and a destination's reply hold the text as JSON writes it.

@@ -81,6 +81,8 @@ impl Audit {
         reseal(SealedStore::new(&self.dir, SealedKind::AdminKey, &self.keyring)).await?;
         drop(secrets_held);
         drop(settings_held);
+        let pseudonyms = self.pseudonyms.clone();
+        blocking(move || pseudonyms.reseal()).await?;
         reseal(self.contents.whole_store().clone()).await
     }
 

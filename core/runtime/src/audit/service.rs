@@ -14,6 +14,7 @@ use crate::storage::contents::Contents;
 use crate::storage::data_dir::DataDir;
 use crate::storage::keyring::Keyring;
 use crate::storage::keys::OperatorKey;
+use crate::storage::pseudonyms::PseudonymStore;
 use crate::support::{blocking, locked};
 use crate::upkeep::eraser::Eraser;
 use crate::views::SignedView;
@@ -34,6 +35,7 @@ pub struct Audit {
     pub(super) disk: Arc<Disk>,
     pub(super) dir: DataDir,
     pub(super) contents: Contents,
+    pub(super) pseudonyms: PseudonymStore,
     pub(super) keyring: Arc<Keyring>,
     /// The writer of a shared log reads it too, when another node has rotated the chain's keys.
     pub(super) operator_key: Arc<Mutex<OperatorKey>>,
@@ -59,6 +61,7 @@ impl Audit {
             disk,
             dir,
             contents: foundation.contents.clone(),
+            pseudonyms: foundation.pseudonyms.clone(),
             keyring: foundation.keyring.clone(),
             operator_key,
             key_files,

@@ -4,10 +4,13 @@ use std::sync::Arc;
 
 use reqwest::header::{HeaderName, HeaderValue};
 use secrecy::{ExposeSecret, SecretString};
-use talon_domain::action::Auth;
-use talon_domain::ids::Owner;
+use talon_domain::action::{Auth, OAuthClient};
+use talon_domain::ids::{Owner, SecretName};
 use talon_inspect::SecretMask;
 
+use super::mcp::unavailable::McpUnavailable;
+use super::mcp::upstream::{Endpoint, Upstream};
+use super::oauth::{OAuthTokens, TokenFailure};
 use crate::policy::live::LivePolicy;
 use crate::secrets::Secrets;
 use crate::support::connect_error::ConnectError;
@@ -17,6 +20,7 @@ use crate::support::http::OnceOnlyClient;
 pub(crate) struct CredentialUnavailable;
 
 /// A destination's secret, and the header that carries it.
+#[derive(Clone)]
 pub(crate) struct DestinationCredential {
     pub(crate) header: HeaderName,
     pub(crate) value: HeaderValue,
@@ -24,25 +28,65 @@ pub(crate) struct DestinationCredential {
 }
 
 impl DestinationCredential {
+    fn new(
+        header: &str,
+        scheme: &str,
+        secret: SecretString,
+    ) -> Result<Self, CredentialUnavailable> {
+        let header = header.parse().or(Err(CredentialUnavailable))?;
+        let with_scheme = format!("{scheme} {}", secret.expose_secret());
+        let mut value =
+            HeaderValue::try_from(with_scheme.trim_start()).or(Err(CredentialUnavailable))?;
+        value.set_sensitive(true);
+        Ok(Self { header, value, secret })
+    }
+}
+
+/// The secrets that a destination has been given.
+#[derive(Clone)]
+pub(crate) struct SentSecrets(pub(super) Vec<SecretString>);
+
+impl SentSecrets {
+    pub(crate) fn of(credential: Option<&DestinationCredential>) -> Self {
+        Self(Vec::from_iter(credential.map(|credential| credential.secret.clone())))
+    }
+
     /// A destination may echo its credential, which the agent must never hold.
     pub(crate) fn mask_in(&self, text: &str) -> String {
-        SecretMask::new(self.secret.expose_secret()).apply_to_text(text).into_owned()
+        let mut masked = text.to_owned();
+        for secret in &self.0 {
+            masked = SecretMask::new(secret.expose_secret()).apply_to_text(&masked).into_owned();
+        }
+        masked
     }
 }
 
 pub(crate) struct Destinations {
     policy: Arc<LivePolicy>,
     secrets: Arc<Secrets>,
+    tokens: OAuthTokens,
 }
 
 impl Destinations {
     pub(crate) fn new(policy: Arc<LivePolicy>, secrets: Arc<Secrets>) -> Self {
-        Self { policy, secrets }
+        Self { policy, secrets, tokens: OAuthTokens::default() }
     }
 
     pub(crate) fn client(&self, url: &str) -> Result<OnceOnlyClient, ConnectError> {
         let active = self.policy.active().map_err(ConnectError::other)?;
         active.egress.once_only_client(url)
+    }
+
+    pub(super) fn may_run_programs(&self) -> bool {
+        self.policy.serves()
+    }
+
+    pub(super) async fn secret(
+        &self,
+        name: &SecretName,
+        owner: &Owner,
+    ) -> Result<SecretString, CredentialUnavailable> {
+        self.secrets.value_for(name, Some(owner)).await.or(Err(CredentialUnavailable))
     }
 
     /// Gives `None` for a destination that takes no credential.
@@ -52,13 +96,31 @@ impl Destinations {
         owner: &Owner,
     ) -> Result<Option<DestinationCredential>, CredentialUnavailable> {
         let Some(auth) = auth else { return Ok(None) };
-        let secret = self.secrets.value_for(&auth.secret, Some(owner)).await;
-        let secret = secret.or(Err(CredentialUnavailable))?;
-        let header = auth.header.parse().or(Err(CredentialUnavailable))?;
-        let with_scheme = format!("{} {}", auth.scheme, secret.expose_secret());
-        let mut value =
-            HeaderValue::try_from(with_scheme.trim_start()).or(Err(CredentialUnavailable))?;
-        value.set_sensitive(true);
-        Ok(Some(DestinationCredential { header, value, secret }))
+        let secret = self.secret(&auth.secret, owner).await?;
+        DestinationCredential::new(&auth.header, &auth.scheme, secret).map(Some)
+    }
+
+    /// Gives an access token that has not expired.
+    pub(super) async fn token(
+        &self,
+        client: &OAuthClient,
+        owner: &Owner,
+    ) -> Result<DestinationCredential, McpUnavailable> {
+        let secret =
+            self.secret(&client.secret, owner).await.or(Err(McpUnavailable::SecretMissing))?;
+        let fetched = async {
+            let http = self.client(&client.token_url).map_err(TokenFailure::NotConnected)?;
+            let token = self.tokens.get(&http, &owner.agent, client, secret).await?;
+            DestinationCredential::new("authorization", "Bearer", token)
+                .or(Err(TokenFailure::Malformed))
+        };
+        fetched.await.map_err(McpUnavailable::NoToken)
+    }
+
+    /// Has the next request to this server fetch a new token, if it takes tokens.
+    pub(super) async fn forget_token(&self, upstream: &Upstream) {
+        if let Endpoint::Http { oauth: Some(client), .. } = &upstream.endpoint {
+            self.tokens.forget(&upstream.agent, client).await;
+        }
     }
 }

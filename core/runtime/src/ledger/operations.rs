@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use talon_domain::action::{
-    Attempt, Change, Checked, InFlight, Operation, OperationRefusal, OperationStatus, Outcome, Step,
+    Attempt, Change, Checked, InFlight, JoinedId, Operation, OperationRefusal, OperationStatus,
+    Outcome, Step,
 };
 use talon_domain::command::{Command, Refusal};
 use talon_domain::event::Entry;
@@ -31,11 +32,18 @@ pub(crate) enum RunDeadline {
 }
 
 impl Ledger {
+    /// The reference may be that of an id which has joined another operation.
     pub(crate) async fn find_operation(
         &self,
         reference: OperationRef,
     ) -> Result<Option<Operation>, Fault> {
-        Ok(self.view().await?.fold::<State>().get(&Operation::key(reference))?)
+        let view = self.view().await?;
+        let state = view.fold::<State>();
+        if let Some(operation) = state.get(&Operation::key(reference))? {
+            return Ok(Some(operation));
+        }
+        let Some(joined) = state.get(&JoinedId::key(reference))? else { return Ok(None) };
+        Ok(state.get(&Operation::key(joined.operation))?)
     }
 
     pub(crate) async fn operation(&self, reference: OperationRef) -> Result<Operation, Fault> {

@@ -82,9 +82,7 @@ impl Sealer {
         let named_as = NamedAs::Arguments(reference, request.digest);
         let command = Command::Establish(Box::new(request));
         let entries = self.submit(share, command, arguments, named_as).await?;
-        // A repeat can have events too, of what had lapsed by then.
-        let is_first = |event: &Event| event.operation().is_some_and(|step| step.ordinal == 1);
-        Ok(entries.iter().any(|entry| is_first(&entry.event)))
+        Ok(begins_an_operation(&entries))
     }
 
     /// Takes a reviewer's step, which names the reason if there is one.
@@ -188,8 +186,13 @@ impl Sealer {
             submitted = self.ledger.commit_for(share, command) => submitted,
             () = caller.closed(), if is_new_work => Err(SubmitError::Overloaded),
         };
-        // After `Stopped`, the event may yet turn out to be in the log.
-        let may_be_logged = matches!(submitted, Ok(_) | Err(SubmitError::Stopped(_)));
+        let may_be_logged = match (&submitted, named_as) {
+            // A call that joins another operation leaves its own arguments unnamed.
+            (Ok(entries), NamedAs::Arguments(..)) => begins_an_operation(entries),
+            // After `Stopped`, the event may yet turn out to be in the log.
+            (Ok(_) | Err(SubmitError::Stopped(_)), _) => true,
+            (Err(_), _) => false,
+        };
         if let Some(created) = created
             && !may_be_logged
             && !self.is_named(id, named_as).await?
@@ -227,4 +230,10 @@ impl Sealer {
             freed.await;
         }
     }
+}
+
+/// A repeat can have events too: that it joined, or what had lapsed by then.
+fn begins_an_operation(entries: &Committed) -> bool {
+    let is_first = |event: &Event| event.operation().is_some_and(|step| step.ordinal == 1);
+    entries.iter().any(|entry| is_first(&entry.event))
 }

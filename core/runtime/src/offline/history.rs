@@ -152,11 +152,11 @@ impl History {
     /// Gives a draft's policy as this log would hold it. Without the keyring, the draft's exemptions
     /// cannot be shown to be the logged ones, and so count as different.
     pub fn draft(&self, Config { mut policy, settings, .. }: Config) -> Policy {
-        policy.organization.exemptions = match &self.sealed {
-            Some(sealed) => sealed.keyring.exemptions(&settings),
-            None if settings.pii_allow == Default::default() => None,
-            None => Some(Digest(random())),
-        };
+        match &self.sealed {
+            Some(sealed) => sealed.keyring.add_digests(&mut policy, &settings),
+            None if settings.pii_allow == Default::default() => {}
+            None => policy.organization.exemptions = Some(Digest(random())),
+        }
         policy
     }
 

@@ -6,6 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use talon_config::{InputSchema, Problem, Settings};
+use talon_domain::action::Action;
 use talon_domain::ids::{ActionName, AgentName, Host, Owner};
 use talon_domain::policy::{Generation, PiiAction, Policy, Rules};
 use talon_inspect::Detectors;
@@ -40,6 +41,8 @@ pub struct Active {
     pub(crate) slow_detectors: Arc<SlowDetectors>,
     /// Each schema is compiled when it is first used, and found again by its text.
     schemas: Mutex<BTreeMap<String, Arc<InputSchema>>>,
+    /// The same text is checked less strictly if it is a server's.
+    pinned_schemas: Mutex<BTreeMap<String, Arc<InputSchema>>>,
 }
 
 impl Active {
@@ -76,17 +79,21 @@ impl Active {
             own_detectors,
             slow_detectors: Arc::new(slow_detectors),
             schemas: Mutex::default(),
+            pinned_schemas: Mutex::default(),
             generation,
             settings,
         })
     }
 
-    pub(crate) fn schema(&self, json: &str) -> Result<Arc<InputSchema>, String> {
-        if let Some(schema) = locked(&self.schemas).get(json) {
+    pub(crate) fn schema(&self, action: &Action) -> Result<Arc<InputSchema>, String> {
+        let json = &action.definition.schema;
+        let schemas =
+            if action.mcp_target().is_some() { &self.pinned_schemas } else { &self.schemas };
+        if let Some(schema) = locked(schemas).get(json) {
             return Ok(schema.clone());
         }
-        let schema = Arc::new(InputSchema::compile(json)?);
-        locked(&self.schemas).insert(json.into(), schema.clone());
+        let schema = Arc::new(InputSchema::of_action(action)?);
+        locked(schemas).insert(json.clone(), schema.clone());
         Ok(schema)
     }
 
@@ -113,6 +120,11 @@ impl Active {
         };
         redacts(&self.generation.policy().organization.rules)
             || self.generation.agent(agent).is_some_and(|agent| redacts(&agent.rules))
+    }
+
+    pub(crate) fn uses_pseudonyms(&self, agent: &AgentName) -> bool {
+        let organization = &self.generation.policy().organization;
+        self.generation.agent(agent).is_some_and(|agent| organization.uses_pseudonyms(agent))
     }
 
     pub(crate) fn detectors(&self, agent: &AgentName) -> &Detectors {

@@ -169,20 +169,22 @@ impl LivePolicy {
     }
 
     /// Puts a changed policy in force with no change to the files, which stay as broken as they were.
+    /// The change is made again if another node has replaced the generation meanwhile.
     pub(super) async fn amend(
         &self,
-        change: impl FnOnce(&Policy) -> Option<Policy>,
+        change: impl Fn(&Active) -> Option<Policy>,
     ) -> Result<(), Fault> {
+        self.under_one_generation(|_| self.amend_once(&change)).await
+    }
+
+    async fn amend_once(&self, change: impl Fn(&Active) -> Option<Policy>) -> Result<(), Fault> {
         let files = self.files.lock().await;
         let active = self.active()?;
-        let Some(policy) = change(active.generation.policy()) else { return Ok(()) };
+        let Some(policy) = change(&active) else { return Ok(()) };
         let config = Config { policy, settings: active.settings.clone() };
         let amended = self.publisher.prepare(config, files.rollout.settings_encoder()).await?;
-        match self.publisher.activate(amended, Some(active.generation.id())).await {
-            Err(fault) if fault.is_generation_change() => Ok(()),
-            Err(fault) => Err(fault),
-            Ok(()) => self.publisher.record_rejection(&self.file_status().errors).await,
-        }
+        self.publisher.activate(amended, Some(active.generation.id())).await?;
+        self.publisher.record_rejection(&self.file_status().errors).await
     }
 
     /// Reads the files, and logs their generation or their rejection. Broken files are no fault.

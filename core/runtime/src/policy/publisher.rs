@@ -114,7 +114,7 @@ impl Publisher {
         let previous = self.in_force();
         let places = self.model_places();
         blocking(move || {
-            policy.organization.exemptions = keyring.exemptions(&settings);
+            keyring.add_digests(&mut policy, &settings);
             let settings_to_seal = encode_settings(&mut settings);
             let salt = keyring.digest(DigestOf::PolicySalt, b"");
             let settings_id = keyring.digest(DigestOf::Settings, &settings_to_seal);

@@ -1,15 +1,17 @@
 //! What adapters may ask about policy, and the operator's commands that change it.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 use std::time::Duration;
 
 use talon_domain::command::{Command, Refusal};
-use talon_domain::ids::{ActionName, AgentName, Owner, Subject};
+use talon_domain::ids::{ActionName, AgentName, Label, Owner, Subject};
 use talon_engine::SubmitError;
 
 use super::active::Active;
 use super::live::LivePolicy;
-use super::pins::Pins;
+use super::pins::service::{Pins, SourceProblem};
+use super::pins::survey::ToolChange;
 use super::publisher::FileStatus;
 use super::rollout::ReloadCause;
 use crate::error::Fault;
@@ -61,7 +63,49 @@ impl Policies {
 
     /// Why an action's MCP server, or its tool there, could not be used when it was last asked.
     pub fn source_problem(&self, agent: &AgentName, action: &ActionName) -> Option<String> {
-        self.pins.problem(agent, action)
+        let active = self.active().ok()?;
+        let is_wildcard = active.generation.agent(agent)?.actions.get(action)?.is_wildcard;
+        let unmatched = active.generation.unmatched_pattern(agent).filter(|_| is_wildcard);
+        self.pins.action_problem(agent, action).or(unmatched.map(ToString::to_string))
+    }
+
+    /// What keeps the sources that have `tools` from being used, as this node last found them.
+    pub fn wildcard_problems(&self, _: &AdminPermit) -> Result<Vec<SourceProblem>, Fault> {
+        let mut problems = self.pins.source_problems();
+        let active = self.active()?;
+        for (name, agent) in &active.generation.policy().agents {
+            let Some(unmatched) = active.generation.unmatched_pattern(name) else { continue };
+            // Before a source's first listing, no rule on its tools can match.
+            if agent.sources.values().all(|source| !source.listed_under.is_empty()) {
+                let problem_of = |source: &Label| SourceProblem {
+                    agent: name.clone(),
+                    source: source.clone(),
+                    problem: unmatched.to_string(),
+                };
+                problems.extend(agent.sources.keys().map(problem_of));
+            }
+        }
+        Ok(problems)
+    }
+
+    /// The new tools and the new wordings that this node has seen, and that wait for an operator.
+    pub fn tool_changes(&self, _: &AdminPermit) -> Vec<ToolChange> {
+        self.pins.changes()
+    }
+
+    /// The agents that have any such change.
+    pub fn agents_with_tool_changes(&self) -> BTreeSet<AgentName> {
+        self.pins.agents_with_changes()
+    }
+
+    /// Puts in force some of the changes that [`tool_changes`](Self::tool_changes) gave for an agent.
+    pub async fn accept_tool_changes(
+        &self,
+        _: &AdminPermit,
+        agent: &AgentName,
+        changes: &[ToolChange],
+    ) -> Result<(), Fault> {
+        self.pins.accept(agent, changes).await
     }
 
     /// Puts this node's files in force. Broken files are no fault: they are recorded, and show in

@@ -47,11 +47,7 @@ impl Driver {
                 admission: foundation.admission.clone(),
                 calls,
             },
-            tools: ToolSteps {
-                ledger: foundation.ledger.clone(),
-                policy: foundation.policy.clone(),
-                actions,
-            },
+            tools: ToolSteps { ledger: foundation.ledger.clone(), actions },
         }
     }
 

@@ -14,7 +14,6 @@ use crate::actions::tools::ToolInvocation;
 use crate::error::Fault;
 use crate::ledger::service::Ledger;
 use crate::permits::caller::Acting;
-use crate::policy::live::LivePolicy;
 
 const PLAN_VERSIONS_MAX: u32 = 5;
 /// The model is given so much of one result.
@@ -22,7 +21,6 @@ const RESULT_BYTES_MAX: usize = 128 * 1024;
 
 pub(super) struct ToolSteps {
     pub(super) ledger: Arc<Ledger>,
-    pub(super) policy: Arc<LivePolicy>,
     pub(super) actions: Arc<Actions>,
 }
 
@@ -40,10 +38,6 @@ impl ToolSteps {
             let plan = arguments["plan"].as_str().unwrap_or_default();
             return self.review_plan(run, transcript, plan, Some(place)).await;
         }
-        if run.awaited.is_none() && self.has_placeholder(run, call)? {
-            let why = "an argument holds a placeholder for a value that policy redacts; only policies.data_classification.pseudonyms restores those";
-            return Ok(as_result(ToolResult::refused("argument_redacted", why)));
-        }
         let result = self.call_tool(run, place, &call.name, &call.arguments).await?;
         if let Some(operation) = &result.operation
             && operation.status == OperationStatus::Authorized
@@ -53,13 +47,6 @@ impl ToolSteps {
             return Ok(as_result(result));
         }
         Ok(if result.is_open() { Next::Wait } else { as_result(result) })
-    }
-
-    /// A destination must never be sent `[EMAIL]` in the place of an address.
-    fn has_placeholder(&self, run: &Run, call: &ToolCall) -> Result<bool, Fault> {
-        let active = self.policy.active()?;
-        let agent = &run.task.owner.agent;
-        Ok(active.redacts_for(agent) && active.detectors(agent).has_placeholder(&call.arguments))
     }
 
     /// `place` is that of the tool call which brought the plan, if one did.

@@ -30,6 +30,18 @@ struct Payload {
     salt: Digest,
     arguments: String,
     non_material: Vec<String>,
+    /// The arguments with their pseudonyms, if they had any.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    as_written: Option<String>,
+}
+
+/// Who is shown an operation's arguments.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Audience {
+    /// A reviewer or an operator sees what will be sent.
+    People,
+    /// The agent sees what it wrote. Otherwise it could have any pseudonym turned back into its value.
+    Owner,
 }
 
 /// What those who may review an operation are shown.
@@ -129,11 +141,13 @@ impl Contents {
         digest: InputDigest,
         arguments: &Arguments,
         non_material: &[String],
+        as_written: Option<&Arguments>,
     ) -> NewContent {
         let payload = Payload {
             salt: self.salt(reference),
             arguments: arguments.as_str().into(),
             non_material: non_material.to_vec(),
+            as_written: as_written.map(|arguments| arguments.as_str().into()),
         };
         let store = self.store_of(ContentOwner::Operation(reference));
         NewContent { store, id: payload_id(digest), bytes: to_cbor(&payload) }
@@ -142,6 +156,14 @@ impl Contents {
     /// Gives the arguments, checked against the digest in the log, and the names of those that reviewers
     /// are not shown. It gives `None` if their file is gone.
     pub fn arguments(&self, intent: &Intent) -> Result<Option<(Arguments, Vec<String>)>, Fault> {
+        self.arguments_for(Audience::People, intent)
+    }
+
+    fn arguments_for(
+        &self,
+        audience: Audience,
+        intent: &Intent,
+    ) -> Result<Option<(Arguments, Vec<String>)>, Fault> {
         let store = self.store_of(ContentOwner::Operation(intent.reference));
         let Some(bytes) = store.find(payload_id(intent.digest))? else { return Ok(None) };
         let payload: Payload =
@@ -150,7 +172,11 @@ impl Contents {
         if self.input_digest(intent.reference, &intent.action, &arguments) != intent.digest {
             return Err(store.wrong_content());
         }
-        Ok(Some((arguments, payload.non_material)))
+        let shown = match payload.as_written.filter(|_| audience == Audience::Owner) {
+            Some(written) => Arguments::parse(&written).map_err(|_| store.wrong_content())?,
+            None => arguments,
+        };
+        Ok(Some((shown, payload.non_material)))
     }
 
     /// Its id is the digest by which the log names the reason.
@@ -168,8 +194,16 @@ impl Contents {
 
     /// Gives what a reviewer of the operation is shown, as far as it is not erased.
     pub fn disclose(&self, operation: &Operation) -> Result<Disclosure, Fault> {
+        self.disclose_to(Audience::People, operation)
+    }
+
+    pub(crate) fn disclose_to(
+        &self,
+        audience: Audience,
+        operation: &Operation,
+    ) -> Result<Disclosure, Fault> {
         let mut disclosure = Disclosure::default();
-        if let Some((arguments, non_material)) = self.arguments(&operation.intent)?
+        if let Some((arguments, non_material)) = self.arguments_for(audience, &operation.intent)?
             && operation.erase_at.is_some()
         {
             disclosure.review = Some(shown_to_reviewers(&arguments, &non_material));

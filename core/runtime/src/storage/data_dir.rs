@@ -33,6 +33,8 @@ pub(crate) enum SealedKind {
     Settings,
     /// The content of operations and of runs.
     Operations,
+    /// The values behind the pseudonyms in the replies to operations.
+    Pseudonyms,
     /// The admin key that all nodes of a shared log take.
     AdminKey,
     /// What one node remembers of its own configuration files.
@@ -40,15 +42,16 @@ pub(crate) enum SealedKind {
 }
 
 impl SealedKind {
-    /// The kinds that events name, and which therefore go wherever the log goes.
-    pub(crate) const NAMED_BY_THE_LOG: [Self; 3] =
-        [Self::Secrets, Self::Settings, Self::Operations];
+    /// The kinds that belong to events, and which therefore go wherever the log goes.
+    pub(crate) const NAMED_BY_THE_LOG: [Self; 4] =
+        [Self::Secrets, Self::Settings, Self::Operations, Self::Pseudonyms];
 
     fn folder(self) -> &'static str {
         match self {
             Self::Secrets => "secrets",
             Self::Settings => "settings",
             Self::Operations => "operations",
+            Self::Pseudonyms => "pseudonyms",
             Self::AdminKey => "admin",
             Self::Node => "node",
         }

@@ -7,6 +7,7 @@ use serde::{Deserialize, Serialize};
 use talon_config::Settings;
 use talon_domain::encoding::to_cbor;
 use talon_domain::ids::{AgentName, Digest, LogId, TenantId};
+use talon_domain::policy::Policy;
 use talon_log::{CheckpointSigner, VerifierKey};
 
 use super::cipher::Cipher;
@@ -62,6 +63,9 @@ pub(crate) enum DigestOf {
     UploadTicket = 13,
     GatewayPrincipal = 14,
     HeldCall = 15,
+    Command = 16,
+    Call = 17,
+    PseudonymScope = 18,
 }
 
 pub(crate) struct Keyring {
@@ -177,12 +181,20 @@ impl Keyring {
         Err(Fault::Key(format!("{} is another log's; restore this log's", path.display())))
     }
 
-    /// A digest of the values that `pii_allow` exempts, which themselves stay out of the log.
-    pub(crate) fn exemptions(&self, settings: &Settings) -> Option<Digest> {
-        if settings.pii_allow == Default::default() {
-            return None;
+    /// Puts into a policy the digests of the settings that bear on decisions, and themselves stay out of
+    /// the log: the values that `pii_allow` exempts, and the commands of MCP servers.
+    pub(crate) fn add_digests(&self, policy: &mut Policy, settings: &Settings) {
+        let exempts = settings.pii_allow != Default::default();
+        policy.organization.exemptions =
+            exempts.then(|| self.digest(DigestOf::Exemptions, &to_cbor(&settings.pii_allow)));
+        for (name, agent) in &mut policy.agents {
+            for target in agent.mcp_targets_mut() {
+                let program =
+                    settings.source_of(name, target).and_then(|source| source.program.as_ref());
+                target.command_digest =
+                    program.map(|program| self.digest(DigestOf::Command, &to_cbor(program)));
+            }
         }
-        Some(self.digest(DigestOf::Exemptions, &to_cbor(&settings.pii_allow)))
     }
 
     /// Each agent has its own, so that a provider cannot link one person across them.

@@ -6,12 +6,22 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use talon_domain::ids::Digest;
+use talon_engine::SubmitError;
 use talon_log::LogError;
 
 use super::data_dir::{DataDir, SealedKind};
 use super::files::store::FileListing;
 use super::keyring::Keyring;
 use crate::error::Fault;
+
+const UPDATE_TRIES_MAX: usize = 32;
+
+/// What is to become of a file.
+pub(crate) enum Update {
+    Keep,
+    Write(Vec<u8>),
+    Erase,
+}
 
 /// The bytes of a file that has just been made.
 pub(crate) struct CreatedFile(Vec<u8>);
@@ -79,6 +89,34 @@ impl SealedStore {
     pub(crate) fn put_first(&self, id: Digest, content: &[u8]) -> Result<Vec<u8>, Fault> {
         self.dir.files().swap(&self.path(id), None, self.keyring.seal(id, content))?;
         self.get(id)
+    }
+
+    /// Reads a file and writes what `change` makes of it, again if another node has written it meanwhile.
+    /// Within this process, the caller must make one change to a file at a time.
+    pub(crate) fn update(
+        &self,
+        id: Digest,
+        change: impl Fn(Option<Vec<u8>>) -> Result<Update, Fault>,
+    ) -> Result<(), Fault> {
+        let files = self.dir.files();
+        let path = self.path(id);
+        for _ in 0..UPDATE_TRIES_MAX {
+            let old = files.read(&path)?;
+            let content = old.as_ref().map(|sealed| self.unseal(id, &path, sealed)).transpose()?;
+            let content = match change(content)? {
+                Update::Keep => return Ok(()),
+                Update::Erase => return Ok(self.erase(id)?),
+                Update::Write(content) => content,
+            };
+            let has_no_other_writer = files.grace().is_none();
+            if has_no_other_writer {
+                return Ok(self.put(id, &content)?);
+            }
+            if files.swap(&path, old, self.keyring.seal(id, &content))? {
+                return Ok(());
+            }
+        }
+        Err(SubmitError::Overloaded.into())
     }
 
     /// Gives `None` if there is no such file.

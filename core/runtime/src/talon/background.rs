@@ -67,6 +67,7 @@ impl Background {
             self.deadlines.keep_meeting(),
             self.settlements.keep_sweeping(),
             self.eraser.keep_erasing_orphans(),
+            self.eraser.keep_erasing_expired_values(),
             self.webhooks.keep_publishing_checkpoints(),
             self.webhooks.keep_delivering(),
             self.keep_erasing_replaced(),

@@ -15,6 +15,7 @@ use crate::admission::service::Admission;
 use crate::audit::service::{Audit, KeyFiles};
 use crate::calls::service::Calls;
 use crate::calls::settlement::Settlements;
+use crate::destinations::mcp::pool::McpSessions;
 use crate::destinations::service::Destinations;
 use crate::error::Fault;
 use crate::foundation::Foundation;
@@ -23,7 +24,7 @@ use crate::health::service::Health;
 use crate::interception::Interceptions;
 use crate::ledger::sealing::Sealer;
 use crate::policy::live::LivePolicy;
-use crate::policy::pins::Pins;
+use crate::policy::pins::service::Pins;
 use crate::policy::publisher::Publisher;
 use crate::policy::service::Policies;
 use crate::refusals::service::Refusals;
@@ -33,6 +34,7 @@ use crate::runs::service::Runs;
 use crate::secrets::Secrets;
 use crate::storage::contents::Contents;
 use crate::storage::mode::Mode;
+use crate::storage::pseudonyms::PseudonymStore;
 use crate::support::blocking;
 use crate::support::metrics::Metrics;
 use crate::upkeep::deadlines::Deadlines;
@@ -87,15 +89,17 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
         admission: Arc::new(Admission::new(Descriptors::of_this_process())),
         refusals: Arc::new(Refusals::new(ledger.clone(), metrics.clone())),
         contents: Contents::new(&dir, keyring.clone()),
+        pseudonyms: PseudonymStore::new(&dir, keyring.clone()),
         ledger: ledger.clone(),
-        keyring: keyring.clone(),
+        keyring,
         metrics,
     };
 
     // The files are loaded here, and their MCP servers are asked for their schemas.
     let destinations =
         Arc::new(Destinations::new(foundation.policy.clone(), foundation.secrets.clone()));
-    let pins = Arc::new(Pins::new(foundation.policy.clone(), destinations.clone()));
+    let sessions = Arc::new(McpSessions::new(destinations.clone()));
+    let pins = Arc::new(Pins::new(foundation.policy.clone(), sessions.clone()));
     let policy = Policies::start(foundation.policy.clone(), pins.clone(), ledger.clone()).await?;
     let disk = Arc::new(Disk::new(dir.path().into(), ledger.clone(), foundation.policy.clone()));
 
@@ -104,9 +108,10 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
     let settlements = Arc::new(Settlements::new(foundation));
     let calls =
         Arc::new(Calls::new(foundation, access.clone(), settlements.clone(), stopping.clone()));
-    let actions = Arc::new(Actions::new(foundation, Dispatcher::new(destinations, pins, keyring)));
+    let dispatcher = Dispatcher::new(foundation, destinations, sessions, pins);
+    let actions = Arc::new(Actions::new(foundation, dispatcher));
     let driver = Driver::new(foundation, calls.clone(), actions.clone());
-    let eraser = Arc::new(Eraser::new(ledger.clone(), foundation.contents.clone()));
+    let eraser = Arc::new(Eraser::new(foundation));
 
     let background = Background {
         scheduler: Arc::new(Scheduler::new(ledger.clone(), driver, stopping.clone())),

@@ -12,8 +12,10 @@ use talon_domain::run::{Run, RunStep};
 use talon_engine::{FoldView, SubmitError};
 
 use crate::error::Fault;
+use crate::foundation::Foundation;
 use crate::ledger::service::Ledger;
 use crate::storage::contents::{ContentFolder, ContentOwner, Contents};
+use crate::storage::pseudonyms::PseudonymStore;
 use crate::support::blocking;
 
 const DAY: Duration = Duration::from_secs(86_400);
@@ -21,11 +23,16 @@ const DAY: Duration = Duration::from_secs(86_400);
 pub(crate) struct Eraser {
     ledger: Arc<Ledger>,
     contents: Contents,
+    pseudonyms: PseudonymStore,
 }
 
 impl Eraser {
-    pub(crate) fn new(ledger: Arc<Ledger>, contents: Contents) -> Self {
-        Self { ledger, contents }
+    pub(crate) fn new(foundation: &Foundation) -> Self {
+        Self {
+            ledger: foundation.ledger.clone(),
+            contents: foundation.contents.clone(),
+            pseudonyms: foundation.pseudonyms.clone(),
+        }
     }
 
     /// An accepted loss leaves content whose operation the log no longer has. That is erased with no event.
@@ -78,6 +85,17 @@ impl Eraser {
                 self.ledger.query(move |state| erase_orphans(&contents, state)).await
             {
                 tracing::error!("cannot erase sealed content that has no operation: {fault}");
+            }
+            tokio::time::sleep(DAY).await;
+        }
+    }
+
+    /// An expired value is never restored, and goes from its file within a day.
+    pub(crate) async fn keep_erasing_expired_values(&self) {
+        loop {
+            let pseudonyms = self.pseudonyms.clone();
+            if let Err(fault) = blocking(move || pseudonyms.erase_expired()).await {
+                tracing::error!("cannot erase the values behind expired pseudonyms: {fault}");
             }
             tokio::time::sleep(DAY).await;
         }

@@ -9,6 +9,7 @@ use talon_projections::catalog::{ActionView, RuleView};
 use talon_projections::operation::Exact;
 
 use super::operations::print_values;
+use super::tool_changes;
 use crate::client::{Client, Need};
 use crate::context::Context;
 use crate::output::{self, count, fields, list, say, table};
@@ -29,6 +30,10 @@ enum Action {
     List,
     /// Show an action's schema, destination and rules
     Show { action: String },
+    /// List the MCP tools that have appeared or been reworded, and wait to be accepted
+    Changes,
+    /// Let models have a new tool, or a tool's new wording
+    Accept(tool_changes::Accept),
     /// Check the catalogs, or show the verdict on some arguments. Nothing is stored
     Validate {
         #[arg(long, requires = "input")]
@@ -70,6 +75,9 @@ fn read_arguments(path: &Path) -> Result<Exact> {
 
 impl Actions {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
+        if matches!(self.action, Action::Changes | Action::Accept(_)) {
+            return self.run_with(&context.client_of_a_server()?).await;
+        }
         if matches!(self.action, Action::Validate { .. }) && context.options.url.is_none() {
             context.config()?;
         }
@@ -80,6 +88,8 @@ impl Actions {
         let actions: Vec<ActionView> =
             client.get(&["actions"], &[("agent_id", &self.agent)]).await?;
         match &self.action {
+            Action::Changes => tool_changes::list(client, self.agent.as_ref(), self.json).await,
+            Action::Accept(accept) => accept.run(client, self.agent.as_ref(), self.json).await,
             Action::List if self.json => output::json(&actions),
             Action::List => print_list(&actions),
             Action::Show { action } if self.json => output::json(named(&actions, action)?),
@@ -116,7 +126,11 @@ fn print_list(actions: &[ActionView]) -> Result<()> {
         ]
     };
     let header = ["agent", "action", "verdict", "rules", "destination"];
-    table(header, actions.iter().map(row), "No agent's file has actions.definitions.")
+    table(
+        header,
+        actions.iter().map(row),
+        "There are no actions. A source's `tools` are listed once `talon serve` has asked it.",
+    )
 }
 
 fn print_rehearsal(rehearsed: &Rehearsed) -> Result<()> {
@@ -138,6 +152,7 @@ fn show(action: &ActionView) -> Result<()> {
         ("Success", list(&action.success_status_codes)),
         ("Credential", action.auth_secret_name.clone()),
         ("Verdict", action.verdict.to_string()),
+        ("Repeats", action.repeats.to_string()),
         ("Not reviewed", list(&action.non_material)),
         ("Schema", list(action.input_schema.iter().map(|schema| schema.0.get()))),
     ];

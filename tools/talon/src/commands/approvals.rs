@@ -118,6 +118,12 @@ async fn list_as_approver(context: &Context, filter: &ListFilter, json: bool) ->
         Some(row(approval, listed_values(&review.operation)))
     });
     table(HEADER, rows, NO_MATCH)?;
+    for Review { operation, .. } in &all.reviews {
+        let approval = list(operation.approval.as_ref().map(|approval| approval.id));
+        for warning in operation.warnings() {
+            say(format_args!("Warning for {approval}: {warning}"))?;
+        }
+    }
     if !all.reviews.is_empty() {
         say("`talon approvals approve <approval>` approves one.")?;
     }

@@ -7,7 +7,9 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use secrecy::ExposeSecret;
-use talon_api::rest::{AgentList, ConfigStatus, CredentialView, SecretView};
+use talon_api::rest::{
+    AgentList, ConfigStatus, CredentialView, SecretView, SourceProblemView, SourceReport,
+};
 use talon_config::{Config, Installation, KeySource, Loaded, Network, OpenShell, Problem};
 use talon_domain::action::ActionVerdict;
 use talon_domain::detection::DetectorKind;
@@ -262,6 +264,7 @@ async fn check_state(client: &Client, reported: &FileProblems, checks: &mut Chec
     }
     check_agents(client, &secrets, checks).await?;
     check_webhooks(client, checks).await?;
+    check_sources(client, checks).await?;
     check_actions(client, &secrets, checks).await
 }
 
@@ -304,6 +307,21 @@ async fn check_webhooks(client: &Client, checks: &mut Checks) -> Result<()> {
     Ok(())
 }
 
+async fn check_sources(client: &Client, checks: &mut Checks) -> Result<()> {
+    let SourceReport { changes, problems } = client.get(&["sources"], &()).await?;
+    for SourceProblemView { agent_id, source, problem } in problems {
+        checks.warn("sources", format_args!("{source} of agent {agent_id}: {problem}"));
+    }
+    if !changes.is_empty() {
+        let tools = count(changes.len(), "new or reworded tool");
+        checks.warn(
+            "sources",
+            format_args!("not accepted yet: {tools}; see `talon actions changes`"),
+        );
+    }
+    Ok(())
+}
+
 async fn check_actions(
     client: &Client,
     secrets: &BTreeSet<&str>,
@@ -318,7 +336,9 @@ async fn check_actions(
                 if action.rules.is_empty() { "" } else { ", unless an argument rule matches" };
             checks.warn("actions", format_args!("{name} needs no approval{unless}"));
         }
-        if !action.source_problem.is_empty() {
+        // A source that cannot be used is named once, and not for each of its wildcard tools.
+        let is_of_its_source = action.wildcard && action.input_schema.is_some();
+        if !action.source_problem.is_empty() && !is_of_its_source {
             checks.warn("sources", format_args!("{name}: {}", action.source_problem));
         }
         if !secret.is_empty() && !secrets.contains(secret.as_str()) {

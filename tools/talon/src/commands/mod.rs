@@ -26,6 +26,7 @@ mod runs;
 mod secrets;
 mod serve;
 mod session;
+mod tool_changes;
 mod validate;
 
 use std::io::Write;

@@ -153,6 +153,7 @@ pub(super) fn print(operation: &OperationView) -> Result<()> {
     if operation.recovery_hold {
         shown.push(("Held", "it was open when the log was restored; reconcile it".into()));
     }
+    shown.extend(operation.warnings().into_iter().map(|warning| ("Warning", warning)));
     if let Some(approval) = &operation.approval {
         shown.extend(approval_fields(approval));
     }

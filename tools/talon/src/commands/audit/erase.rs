@@ -47,7 +47,7 @@ impl Erase {
 }
 
 fn print(erased: &Erased) -> Result<()> {
-    if erased.count == 0 && erased.runs.is_empty() {
+    if erased.count == 0 && erased.runs.is_empty() && erased.pseudonym_values == 0 {
         return say("No sealed content matches.");
     }
     if !erased.operations.is_empty() {
@@ -56,6 +56,10 @@ fn print(erased: &Erased) -> Result<()> {
     let verb = if erased.dry_run { "Would erase" } else { "Erased" };
     for run in &erased.runs {
         say(format_args!("{verb} the checkpoints of {run}."))?;
+    }
+    if erased.pseudonym_values > 0 {
+        let pseudonyms = count(erased.pseudonym_values, "pseudonym");
+        say(format_args!("{verb} the values behind {pseudonyms}."))?;
     }
     let operations = count(erased.count, "operation");
     say(format_args!(

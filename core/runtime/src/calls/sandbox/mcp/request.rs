@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use talon_domain::action::{Arguments, Checked, Establish};
+use talon_domain::action::{ArgumentFacts, Arguments, Checked, Establish};
 use talon_domain::call::{Claims, Delegation};
 use talon_domain::command::{Command, Refusal};
 use talon_domain::ids::{ActionName, Owner};
@@ -133,13 +133,18 @@ impl Calls {
         let id = held.operation_id();
         let reference = active.generation.operation_ref(&owner, &id);
         let digest = self.contents.input_digest(reference, &action, arguments);
-        let to_seal = self.contents.new_arguments(reference, digest, arguments, &[]);
+        let to_seal = self.contents.new_arguments(reference, digest, arguments, &[], None);
         let checked = Checked {
             generation: active.generation.id(),
             results: Some(call.results.clone()),
             sandbox: Some(request.delegation.sandbox.clone()),
         };
-        let establish = Establish { owner, id, action, digest, claims: Claims::default(), checked };
+        // Talon's own redaction may have put placeholders into what the sandbox will send.
+        let has_placeholder = active.redacts_for(&owner.agent)
+            && active.detectors(&owner.agent).has_placeholder(arguments.as_str());
+        let facts = ArgumentFacts { has_placeholder, ..ArgumentFacts::default() };
+        let establish =
+            Establish { owner, id, action, digest, claims: Claims::default(), checked, facts };
         self.sealer.establish(share.clone(), reference, establish, Some(to_seal)).await?;
         Ok(())
     }

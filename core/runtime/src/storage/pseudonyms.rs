@@ -1,0 +1,228 @@
+//! The values behind the pseudonyms that an agent was given in the replies to its operations. They are
+//! kept so that a later call of the same session can name them.
+//!
+//! Each session has one sealed file. No event names it: a value that is lost only leaves a placeholder,
+//! and a call that holds one is refused or flagged.
+
+use std::collections::BTreeSet;
+use std::sync::{Arc, Mutex};
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+use talon_domain::encoding::to_cbor;
+use talon_domain::ids::{Digest, OperationRef, Owner, Token};
+use talon_domain::time::Timestamp;
+use talon_inspect::{Original, Pseudonyms};
+
+use super::data_dir::{DataDir, SealedKind};
+use super::keyring::{DigestOf, Keyring};
+use super::sealed::{SealedStore, Update};
+use crate::error::Fault;
+use crate::support::{locked, now};
+
+/// A value is kept for this long, or for `content_retention_days` if that is shorter.
+const LIFETIME: Duration = Duration::from_secs(7 * 86_400);
+/// Past this many bytes in one session, the oldest values go. One reply's always fit.
+const SESSION_BYTES_MAX: usize = 4 * 1024 * 1024;
+/// What a value takes in its file besides its own bytes.
+const BYTES_PER_VALUE: usize = 48;
+/// Files take turns at these locks, so that sessions seldom wait for each other.
+const LOCKS: usize = 16;
+
+/// Whose values they are. An agent's calls that name no session count as one session.
+#[derive(Clone, Serialize, Deserialize)]
+pub(crate) struct ValueScope {
+    pub(crate) owner: Owner,
+    pub(crate) session: Option<Token>,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+#[serde(from = "StoredValue", into = "StoredValue")]
+pub(crate) struct KeptValue {
+    pub(crate) original: Original,
+    /// This operation's reply held it.
+    pub(crate) operation: OperationRef,
+    erase_at: Timestamp,
+}
+
+/// A file holds thousands of values, so it does not repeat the names of their fields.
+type StoredValue = (String, String, bool, OperationRef, Timestamp);
+
+impl From<StoredValue> for KeptValue {
+    fn from((entity, value, is_number, operation, erase_at): StoredValue) -> Self {
+        Self { original: Original { entity, value, is_number }, operation, erase_at }
+    }
+}
+
+impl From<KeptValue> for StoredValue {
+    fn from(KeptValue { original, operation, erase_at }: KeptValue) -> Self {
+        (original.entity, original.value, original.is_number, operation, erase_at)
+    }
+}
+
+#[derive(Serialize, Deserialize)]
+struct SessionFile {
+    scope: ValueScope,
+    /// The oldest comes first.
+    values: Vec<KeptValue>,
+}
+
+/// Its methods wait for the disk.
+#[derive(Clone)]
+pub(crate) struct PseudonymStore {
+    store: SealedStore,
+    keyring: Arc<Keyring>,
+    locks: Arc<[Mutex<()>; LOCKS]>,
+}
+
+impl PseudonymStore {
+    pub(crate) fn new(dir: &DataDir, keyring: Arc<Keyring>) -> Self {
+        let store = SealedStore::new(dir, SealedKind::Pseudonyms, &keyring);
+        Self { store, keyring, locks: Arc::default() }
+    }
+
+    /// An empty set, whose pseudonyms are those that the agent's model calls have too.
+    pub(crate) fn none_for(&self, owner: &Owner) -> Pseudonyms {
+        Pseudonyms::new(self.keyring.pseudonym_key(&owner.tenant, &owner.agent))
+    }
+
+    /// Gives the pseudonyms that a session may name.
+    pub(crate) fn of_session(&self, scope: &ValueScope) -> Result<Pseudonyms, Fault> {
+        let mut pseudonyms = self.none_for(&scope.owner);
+        let Some(bytes) = self.store.find(self.id_of(scope))? else { return Ok(pseudonyms) };
+        let now = now();
+        for kept in self.decode(&bytes)?.values {
+            if now < kept.erase_at {
+                pseudonyms.issue(kept.original);
+            }
+        }
+        Ok(pseudonyms)
+    }
+
+    /// Adds the values of one reply. They are durable when this returns.
+    pub(crate) fn keep(
+        &self,
+        scope: &ValueScope,
+        operation: OperationRef,
+        issued: Pseudonyms,
+        retention: Duration,
+    ) -> Result<(), Fault> {
+        let lifetime = LIFETIME.min(retention);
+        let now = now();
+        let erase_at = now + lifetime;
+        let issued: Vec<_> = issued
+            .into_originals()
+            .map(|original| KeptValue { original, operation, erase_at })
+            .collect();
+        self.update(self.id_of(scope), |file| {
+            let mut values = file.map(|file| file.values).unwrap_or_default();
+            // Reading the same record again need not write the file, until its values are half spent.
+            let fresh = values.iter().filter(|kept| kept.erase_at > now + lifetime / 2);
+            let fresh: BTreeSet<_> = fresh.map(KeptValue::identity).collect();
+            if issued.iter().all(|new| fresh.contains(&new.identity())) {
+                return Update::Keep;
+            }
+            let renewed: BTreeSet<_> = issued.iter().map(KeptValue::identity).collect();
+            values.retain(|kept| now < kept.erase_at && !renewed.contains(&kept.identity()));
+            drop_oldest(&mut values, SESSION_BYTES_MAX.saturating_sub(bytes_of(&issued)));
+            values.extend(issued.iter().cloned());
+            Update::Write(to_cbor(&SessionFile { scope: scope.clone(), values }))
+        })
+    }
+
+    /// Counts the values, of all sessions, that pass a test.
+    pub(crate) fn count(
+        &self,
+        is_wanted: impl Fn(&ValueScope, &KeptValue) -> bool,
+    ) -> Result<usize, Fault> {
+        let mut count = 0;
+        for file in self.store.files() {
+            let Some(bytes) = self.store.find(file?.id)? else { continue };
+            let SessionFile { scope, values } = self.decode(&bytes)?;
+            count += values.iter().filter(|kept| is_wanted(&scope, kept)).count();
+        }
+        Ok(count)
+    }
+
+    /// Erases the values, of all sessions, that pass a test.
+    pub(crate) fn erase(
+        &self,
+        is_wanted: impl Fn(&ValueScope, &KeptValue) -> bool,
+    ) -> Result<(), Fault> {
+        for file in self.store.files() {
+            self.update(file?.id, |file| {
+                let Some(mut file) = file else { return Update::Keep };
+                let before = file.values.len();
+                file.values.retain(|kept| !is_wanted(&file.scope, kept));
+                match file.values.len() {
+                    0 => Update::Erase,
+                    left if left == before => Update::Keep,
+                    _ => Update::Write(to_cbor(&file)),
+                }
+            })?;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn erase_expired(&self) -> Result<(), Fault> {
+        let now = now();
+        self.erase(|_, kept| kept.erase_at <= now)?;
+        // A crash can leave a temporary file, which no erasure would read.
+        let _writing: Vec<_> = self.locks.iter().map(locked).collect();
+        Ok(self.store.keep_only(|_| true)?)
+    }
+
+    /// Puts every file under the newest key.
+    pub(crate) fn reseal(&self) -> Result<(), Fault> {
+        for file in self.store.files() {
+            self.update(file?.id, |file| {
+                file.map_or(Update::Keep, |file| Update::Write(to_cbor(&file)))
+            })?;
+        }
+        Ok(())
+    }
+
+    fn update(
+        &self,
+        id: Digest,
+        change: impl Fn(Option<SessionFile>) -> Update,
+    ) -> Result<(), Fault> {
+        let _writing = locked(&self.locks[usize::from(id.0[0]) % LOCKS]);
+        self.store
+            .update(id, |bytes| Ok(change(bytes.map(|bytes| self.decode(&bytes)).transpose()?)))
+    }
+
+    fn id_of(&self, scope: &ValueScope) -> Digest {
+        self.keyring.digest(DigestOf::PseudonymScope, &to_cbor(scope))
+    }
+
+    fn decode(&self, bytes: &[u8]) -> Result<SessionFile, Fault> {
+        ciborium::from_reader(bytes).map_err(|_| self.store.wrong_content())
+    }
+}
+
+impl KeptValue {
+    /// What its pseudonym is made from.
+    fn identity(&self) -> (&str, bool) {
+        (&self.original.value, self.original.is_number)
+    }
+
+    fn bytes(&self) -> usize {
+        self.original.value.len() + BYTES_PER_VALUE
+    }
+}
+
+fn bytes_of(values: &[KeptValue]) -> usize {
+    values.iter().map(KeptValue::bytes).sum()
+}
+
+fn drop_oldest(values: &mut Vec<KeptValue>, bytes_max: usize) {
+    let mut bytes = bytes_of(values);
+    values.retain(|kept| {
+        let is_over = bytes > bytes_max;
+        if is_over {
+            bytes -= kept.bytes();
+        }
+        !is_over
+    });
+}
