@@ -82,6 +82,11 @@ pub(super) fn rest_rows() -> Vec<Row> {
             .on(TheAgent)
             .body(NEW_OPERATION)
             .records_nothing(),
+        row("GET /v1/sources", ADMIN_ONLY),
+        row("POST /v1/agents/{name}/tool-acceptances", ADMIN_ONLY)
+            .on(TheAgent)
+            .body(r#"{"changes": []}"#)
+            .records_nothing(),
         row("GET /v1/config", ADMIN_ONLY),
         row("POST /v1/config/reload", ADMIN_ONLY).records_nothing(),
         row("GET /v1/webhooks", ADMIN_ONLY),

@@ -17,13 +17,14 @@ use talon_log::{Archive, Item};
 
 use super::*;
 
-const FORMATS: [&str; 6] = [
+const FORMATS: [&str; 7] = [
     "format-1",
     "format-1-rules-2",
     "format-1-rules-3",
     "format-1-stored-objects",
     "format-1-detectors",
     "format-1-interceptor-and-mcp",
+    "format-1-wildcard-tools",
 ];
 
 fn golden(format: &str, name: &str) -> PathBuf {

@@ -3,7 +3,8 @@
 use base64::Engine;
 use base64::prelude::BASE64_STANDARD;
 use talon_standins::{
-    Destination, Dialect, GatewayApi, HookVersion, Outcome, Principal, Provider, Reply, Turn,
+    Destination, Dialect, GatewayApi, HookVersion, Outcome, Principal, Provider, Reply, ToolServer,
+    Turn,
 };
 
 use super::*;
@@ -41,6 +42,7 @@ pub(super) async fn tell() -> Desk {
     operations(&desk).await;
     run(&desk).await;
     labelled_sandbox(&desk).await;
+    wildcard_tools(&desk).await;
     desk.site.write("ocsf.log", denial("b", 1).to_string()).unwrap();
     desk.site.write("agents/b/agent.talon.yaml", "agent: [").unwrap();
     desk.admin("POST /v1/config/reload").await;
@@ -249,4 +251,48 @@ async fn labelled_sandbox(desk: &Desk) {
     desk.provider.will(Reply::json(200, &json!({ "jsonrpc": "2.0", "id": 1, "result": {} })));
     assert_eq!(exchange(&call).await, Outcome::Forwarded);
     gateway.delete(&developer, &sandbox).await.unwrap();
+}
+
+/// Tools from `tools`: a pseudonym that comes back, a repeated call, an image, and a tool that asks for
+/// input. The two other sources never answer, and are there for the generation.
+async fn wildcard_tools(desk: &Desk) {
+    let tool = |name| json!({ "name": name, "inputSchema": { "type": "object", "properties": { "to": {} } } });
+    let server = ToolServer::start(vec![tool("read"), tool("send")]).await.unwrap();
+    let url = &server.url;
+    let file = format!(
+        "policies:
+  data_classification: {{pseudonyms: true}}
+  approvals: {{rules: {{sending: {{actions: [send], approver_groups: [finance]}}}}}}
+actions:
+  sources:
+    desk: {{url: '{url}', tools: ['*'], read_only: [read], errors_mean_no_effect: true}}
+    local: {{command: ['false', private], tools: [none]}}
+    remote: {{url: '{url}', tools: [none], oauth: {{token_url: '{url}', client_id: d, secret_name: unset}}}}"
+    );
+    desk.site.edit_config("gateway:\n", "mcp: {allowed_commands: ['false']}\ngateway:\n").unwrap();
+    desk.site.agent("d", &file).unwrap();
+    desk.site.run("secrets set d-talon-key key-of-d").unwrap();
+    desk.reload().await;
+    eventually(async || desk.admin("GET /v1/actions?agent_id=d").await[1].is_object()).await;
+    let call = async |name: &str, arguments: Value| {
+        let params = json!({ "name": name, "arguments": arguments });
+        let message =
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+        let request = desk
+            .rest("POST /mcp", "key-of-d")
+            .header("accept", "application/json, text/event-stream");
+        answer(request.json(&message)).await.1["result"].take()
+    };
+
+    let image = json!({ "type": "image", "mimeType": "image/png", "data": "QUJD".repeat(200) });
+    let content = json!([{ "type": "text", "text": "ana@example.org" }, image]);
+    server.served().script.push_back(json!({ "result": { "content": content } }));
+    let arguments = json!({ "to": call("read", json!({})).await["content"][0]["text"] });
+    call("send", arguments.clone()).await;
+    let pending = call("send", arguments.clone()).await;
+    let approval = pending["structuredContent"]["approvalId"].as_str().unwrap();
+    desk.decide(&desk.approver("sender", "finance"), approval, "approve").await;
+    server.served().script.push_back(json!({ "error": { "code": -32021, "message": "no" } }));
+    assert_eq!(call("send", arguments).await["structuredContent"]["code"], "mcp_input_required");
+    assert_eq!(server.served().calls[1].0["arguments"]["to"], "ana@example.org");
 }

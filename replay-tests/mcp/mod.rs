@@ -1,9 +1,16 @@
 //! Tests Talon as an MCP server, at `/mcp`.
 
+mod outcomes;
+mod programs;
+mod pseudonyms;
+mod repeats;
 mod sdks;
+mod sessions;
 mod sources;
+mod wildcards;
 
 use serde_json::{Value, json};
+use talon_standins::{Destination, Site, ToolServer};
 
 use crate::actions::{Desk, FINANCE, FORTY, KEY};
 use crate::rig::*;
@@ -53,6 +60,66 @@ impl Rig {
         )
         .await
     }
+}
+
+impl Rig {
+    /// Calls a tool in a session of the caller's. An empty `session` names none.
+    async fn call_in(&self, session: &str, tool: &str, arguments: Value) -> Value {
+        let params = json!({ "name": tool, "arguments": arguments });
+        let message =
+            json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params });
+        let (status, mut body) =
+            answer(self.mcp(message).header("x-talon-session-id", session)).await;
+        assert!(status == 200 && body["result"].is_object(), "{status} {body}");
+        body["result"].take()
+    }
+
+    /// Waits for a source's first listing, since a start waits only so long for it.
+    async fn until_listed(&self, tool: &str) {
+        eventually(async || self.tools().await.iter().any(|name| name == tool)).await;
+    }
+
+    async fn attention(&self) -> Value {
+        self.admin("GET /v1/agents/a").await["attention"].take()
+    }
+}
+
+/// Returns a tool that takes one optional `text`.
+fn text_tool(name: &str, description: &str) -> Value {
+    let schema = json!({ "type": "object", "properties": { "text": { "type": "string" } } });
+    json!({ "name": name, "description": description, "inputSchema": schema })
+}
+
+/// Returns the file of an agent with the source `desk`. `source` and `approvals` are keys in flow style.
+fn agent_with(source: &str, definitions: &str, approvals: &str) -> String {
+    format!(
+        "policies: {{approvals: {{{approvals}}}}}\nactions: {{sources: {{desk: {{{source}}}}}, definitions: {{{definitions}}}}}"
+    )
+}
+
+/// Returns the keys of a source with all the tools of this server.
+fn all_tools_of(server: &ToolServer) -> String {
+    format!("url: '{}', tools: ['*']", server.url)
+}
+
+/// Returns the keys of `policies.approvals` by which finance approves these actions.
+fn finance_approves(actions: &str) -> String {
+    format!("rules: {{held: {{actions: [{actions}], approver_groups: [finance]}}}}")
+}
+
+/// Serves a site whose agent `a` has the key [`KEY`].
+async fn serve(site: Site) -> Desk {
+    site.run(&format!("secrets set a-talon-key {KEY}")).unwrap();
+    Desk { rig: Rig::on(site).await, payments: Destination::start().await.unwrap() }
+}
+
+/// Returns the body of a server's answer with one text.
+fn result_with(text: &str) -> Value {
+    json!({ "result": { "content": [{ "type": "text", "text": text }] } })
+}
+
+fn text_in(result: &Value) -> &str {
+    result["content"][0]["text"].as_str().unwrap()
 }
 
 /// Returns the operation's status, the code, and the word `error` if the result is one.
@@ -160,4 +227,32 @@ async fn a_broken_message_or_an_invented_tool_is_explained_and_recorded() {
     assert_eq!(answer(desk.rest("POST /mcp", &desk.admin_key())).await.0, 401);
     assert_eq!(desk.payments.count(), 0);
     desk.assert_holds_none_of(&["ana@example.org"]);
+}
+
+#[tokio::test]
+async fn a_call_of_an_unknown_method_is_recorded_without_its_name() {
+    let desk = Desk::open("").await;
+    let refusals = || {
+        evidence(&desk.site, "")
+            .into_iter()
+            .filter(|record| record["policy_decision"]["reason_code"] == "mcp_method_unknown")
+            .count()
+    };
+    for known in ["ping", "tools/list"] {
+        desk.rpc(known, "{}").await;
+    }
+    let notice = json!({ "jsonrpc": "2.0", "method": "notifications/initialized" });
+    assert_eq!((answer(desk.mcp(notice)).await.0, refusals()), (202, 0));
+    for (method, params) in [
+        ("ana@example.org", json!({})),
+        ("subscriptions/listen", json!({ "notifications": {} })),
+        ("resources/read", json!({ "uri": "file:///etc/passwd" })),
+        ("Tools/Call", json!({ "name": "refund" })),
+    ] {
+        let message = json!({ "jsonrpc": "2.0", "id": 1, "method": method, "params": params });
+        assert_eq!(answer(desk.mcp(message)).await.1["error"]["code"], -32601, "{method}");
+    }
+    answer(desk.mcp(json!({ "jsonrpc": "2.0", "method": "drop/all", "params": [1] }))).await;
+    assert_eq!(refusals(), 5);
+    desk.assert_holds_none_of(&["ana@example.org", "drop/all"]);
 }

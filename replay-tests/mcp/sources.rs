@@ -1,7 +1,5 @@
 //! Tests MCP servers as sources of actions.
 
-use talon_standins::ToolServer;
-
 use super::*;
 use crate::actions::{catalog, to};
 

@@ -23,7 +23,7 @@ fn edition(baseline: &str, approvals: &str) -> Arc<Generation> {
     let schema = "input_schema: {type: object, additionalProperties: false, properties: {}}";
     let actions = format!("actions: {{definitions: {{
   refund: {{{schema}, destination: {{url: 'https://pay.example', success: {{status_codes: [201]}}}}}},
-  ship: {{{schema}, destination: {{type: external}}}}}}}}");
+  ship: {{{schema}, repeats: join, destination: {{type: external}}}}}}}}");
     site.agent("a", &format!("{actions}\npolicies: {{approvals: {{{approvals}}}}}")).unwrap();
     site.agent("b", &format!("{actions}\npolicies: {{rate_limits: {{requests_per_minute: 6}}, runs: {{max_duration: 2h}}}}")).unwrap();
     let config =

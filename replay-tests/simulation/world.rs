@@ -10,8 +10,8 @@ use std::sync::Arc;
 use fastrand::Rng;
 use talon_domain::access::{Actor, Credential, Role, Secret};
 use talon_domain::action::{
-    AttemptStatus, Change, Checked, Establish, ExecutionProfile, OperationEvent, OperationStatus,
-    Outcome, PLAN_ACTION, Step,
+    ArgumentFacts, AttemptStatus, Change, Checked, Establish, ExecutionProfile, OperationEvent,
+    OperationStatus, Outcome, PLAN_ACTION, Step,
 };
 use talon_domain::call::{
     AgentRoute, Body, Call, Channel, Claims, Delegation, Ending, Hooks, Method, Proxying,
@@ -292,6 +292,8 @@ impl World {
     }
 
     fn establish(&self, agent: &str, id: &str, action: &str, claims: Claims) -> Command {
+        // Each action has one set of arguments here, so a repeat of it may join.
+        let call = self.generation.stored_id(&format!("{agent} {action}"));
         let establish = Establish {
             owner: owner(agent),
             id: name(id),
@@ -299,6 +301,7 @@ impl World {
             digest: InputDigest([action.as_bytes()[0]; 32]),
             claims,
             checked: self.checked(),
+            facts: ArgumentFacts { call: Some(call), ..ArgumentFacts::default() },
         };
         Command::Establish(establish.into())
     }
