@@ -2,6 +2,7 @@
 
 mod approvals;
 mod attempts;
+mod frameworks;
 mod notices;
 mod operations;
 mod sandboxes;
