@@ -22,3 +22,9 @@ async fn sdk_lane_a_governed_call_gets_exact_arguments_and_says_how_it_ended() {
 async fn sdk_lane_langgraph_and_the_openai_agents_sdk_refund_once_after_approval() {
     run_python("test_frameworks", &[PROGRAM]).await;
 }
+
+#[tokio::test]
+#[ignore = "needs Python; .ci/run runs it"]
+async fn sdk_lane_the_n8n_workflow_calls_published_routes_and_knows_every_status() {
+    run_python("test_n8n_workflow", &[]).await;
+}
