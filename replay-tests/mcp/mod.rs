@@ -3,6 +3,7 @@
 mod outcomes;
 mod programs;
 mod pseudonyms;
+mod real_servers;
 mod repeats;
 mod sdks;
 mod sessions;

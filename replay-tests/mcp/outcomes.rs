@@ -48,13 +48,11 @@ async fn a_tool_that_asks_for_input_fails_and_is_not_attempted_again() {
     ];
     for answer in answers {
         server.served().script.push_back(answer.clone());
-        let refused = desk.call_in("", "write_file", json!({})).await;
-        let again = desk.finish(&refused).await;
-        assert_eq!(
-            [told(&refused), told(&again)],
-            ["failed mcp_input_required error"; 2],
-            "{answer}"
-        );
+        let call =
+            async || desk.call_in("", "write_file", json!({ "text": answer.to_string() })).await;
+        let refused = call().await;
+        let results = [told(&refused), told(&desk.finish(&refused).await), told(&call().await)];
+        assert_eq!(results, ["failed mcp_input_required error"; 3], "{answer}");
     }
     assert_eq!(server.served().calls.len(), 3);
     assert_eq!(desk.attention().await, json!([]));

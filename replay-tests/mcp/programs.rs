@@ -50,10 +50,14 @@ fn processes(site: &Site) -> Vec<String> {
 }
 
 /// A process that has ended may stay a zombie, if nothing here adopts orphans.
-fn is_running(id: &String) -> bool {
+fn is_running(id: &str) -> bool {
     let state =
         std::process::Command::new("ps").args(["-o", "stat=", "-p", id]).output().unwrap().stdout;
     state.trim_ascii().first().is_some_and(|letter| *letter != b'Z')
+}
+
+fn has_a_running_process(site: &Site) -> bool {
+    processes(site).iter().any(|id| is_running(id))
 }
 
 async fn count(desk: &Desk, session: &str) -> String {
@@ -95,9 +99,9 @@ async fn a_program_gets_only_what_its_file_names_and_ends_with_talon() {
     assert_says(desk.site.read("agents/a/environment").unwrap(), "TOKEN=a-newer-token");
     desk.assert_holds_none_of(&["private-folder", "token-of-the-desk"]);
 
-    assert!(processes(&desk.site).iter().any(is_running));
+    assert!(has_a_running_process(&desk.site));
     desk.stop().await;
-    eventually(async || !processes(&desk.site).iter().any(is_running)).await;
+    eventually(async || !has_a_running_process(&desk.site)).await;
 }
 
 #[tokio::test]
@@ -114,7 +118,7 @@ async fn a_program_that_dies_is_started_again_and_its_call_is_not_repeated() {
     assert_eq!(count(&desk, "").await, "1");
 
     desk.set_policy(REDACT, "").await;
-    eventually(async || !processes(&desk.site).iter().any(is_running)).await;
+    eventually(async || !has_a_running_process(&desk.site)).await;
     desk.stop().await;
 }
 
@@ -133,16 +137,23 @@ async fn an_approval_does_not_cover_other_arguments_of_the_command() {
 
 #[tokio::test]
 async fn a_program_that_fails_to_start_is_explained_without_its_secrets() {
-    let script = "#!/bin/sh\necho \"no such folder, token $TOKEN\" >&2\n";
-    let site =
-        site_with(script, "./server", &format!("{COMMAND}, secrets: {{TOKEN: desk-token}}"), "");
+    let script = "#!/bin/sh\necho \"no such folder, token $TOKEN, at $DATABASE\" >&2\n";
+    let site = site_with(
+        script,
+        "./server",
+        &format!("{COMMAND}, secrets: {{TOKEN: desk-token}}, env: {{DATABASE: 'pg://a:b@c'}}"),
+        "",
+    );
     site.run("secrets set desk-token token-of-the-desk").unwrap();
     let desk = serve(site).await;
     eventually(async || {
         desk.site.run("doctor").unwrap().contains("desk of agent a: its program does not start")
     })
     .await;
-    assert_says(desk.site.read("serve.log").unwrap(), "no such folder, token [CREDENTIAL]");
+    assert_says(
+        desk.site.read("serve.log").unwrap(),
+        "no such folder, token [CREDENTIAL], at [CREDENTIAL]",
+    );
 }
 
 #[test]
@@ -158,6 +169,7 @@ fn an_agents_file_cannot_run_what_the_installation_does_not_list() {
         ("server", "command: [server], env: {PATH: .}", "run other code"),
         ("server", "command: [server], env: {LD_PRELOAD: ./x.so}", "run other code"),
         ("server", "command: [server], secrets: {node_options: x}", "run other code"),
+        ("server", "command: [server], env: {NODE_EXTRA_CA_CERTS: ./ca.pem}", "run other code"),
         ("server", "command: [server], env: {'A=B': c}", "a variable's name"),
         ("server", "command: [server], url: 'https://desk.invalid'", "takes the place of url"),
     ] {

@@ -36,6 +36,10 @@ async fn a_text_that_is_read_and_written_back_is_what_it_was() {
         format!("From: Ana <{ADDRESS}>\r\nIBAN {IBAN}\n\"{ADDRESS}\", [{ADDRESS}], {{{ADDRESS}}}"),
         format!("[{ADDRESS}](mailto:{ADDRESS}) and https://crm.example/?to=ana%40example.org"),
         format!(
+            "C:\\Users\\{ADDRESS}\\Docs, CORP\\{ADDRESS}, Call%20+49 170 1234567, &lt;{ADDRESS}&gt;"
+        ),
+        format!("{IBAN}(https://example.org) {ADDRESS} <{ADDRESS}> ${{{ADDRESS}}}"),
+        format!(
             "name,email,iban\nAna,{ADDRESS},{IBAN}\nBo,BO@EXAMPLE.ORG,DE89370400440532013000\n"
         ),
         format!("{{\n  \"{ADDRESS}\": {{\"card\": 4111111111111111, \"iban\": \"{IBAN}\"}}\n}}"),
@@ -63,6 +67,12 @@ async fn the_reviewer_sees_the_values_and_the_agent_does_not() {
     assert!(shown.contains(IBAN) && !shown.contains("Warning"), "{shown}");
     let id = pending["structuredContent"]["operationId"].as_str().unwrap();
     assert_eq!(desk.agent(&format!("GET {id}")).await.1["operation"]["review"]["text"], given);
+
+    let as_a_key = desk.call_in("", "write", json!({ &given: 1 })).await;
+    assert!(
+        told(&as_a_key) == "action_schema_invalid error" && !as_a_key.to_string().contains("DE89"),
+        "{as_a_key}"
+    );
 
     desk.decide(&lead, approval(&pending), "approve").await;
     desk.finish(&pending).await;
@@ -129,6 +139,7 @@ async fn values_are_erased_by_their_text_their_session_or_their_operation() {
     desk.site.run("audit erase --session flow").unwrap();
     assert_eq!(sealed(&desk.site, "pseudonyms").len(), 0);
 
+    read(&desk, &server, "", IBAN).await;
     server.served().script.push_back(result_with(IBAN));
     desk.call("read", "{}", "op-2").await;
     assert_eq!(sealed(&desk.site, "pseudonyms").len(), 1);

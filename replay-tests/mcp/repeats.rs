@@ -101,4 +101,13 @@ async fn without_joining_each_reviewer_is_told_of_the_identical_operation() {
     assert_says(shown(&second), "An identical operation exists: first (succeeded)");
     desk.decide(&lead, &second, "reject").await;
     assert!(!shown(&first).contains("An identical"));
+
+    for number in 0..20 {
+        desk.request(&format!("withdrawn-{number}")).await;
+        desk.agent(&format!("POST withdrawn-{number}/cancel")).await;
+    }
+    assert_says(
+        shown(&desk.request("last").await),
+        "An identical operation exists: first (succeeded)",
+    );
 }

@@ -62,7 +62,7 @@ async fn a_forgotten_session_is_opened_again_and_the_call_arrives_once() {
 }
 
 #[tokio::test]
-async fn a_gateways_passing_fault_does_not_cost_the_session() {
+async fn a_passing_fault_does_not_cost_the_session() {
     let server = server().await;
     let desk = desk_of(&server).await;
     note(&desk, "flow").await;
@@ -70,7 +70,11 @@ async fn a_gateways_passing_fault_does_not_cost_the_session() {
     assert_eq!(note(&desk, "flow").await, "failed attempt_failed error");
     server.served().is_down = false;
     note(&desk, "flow").await;
-    assert_eq!(server.served().sessions_of_calls, [2, 2]);
+    server.served().fails_listings = true;
+    assert_eq!(note(&desk, "flow").await, "failed attempt_failed error");
+    server.served().fails_listings = false;
+    note(&desk, "flow").await;
+    assert_eq!(server.served().sessions_of_calls, [2, 2, 2]);
 }
 
 #[tokio::test]
@@ -97,6 +101,10 @@ async fn an_oauth_token_is_fetched_once_renewed_within_the_session_and_never_sho
     assert_eq!(note(&desk, "").await, "succeeded");
     assert_eq!(server.served().calls[1].1, "Bearer access-token-2");
     assert_eq!(server.served().sessions_of_calls, [1, 1]);
+
+    server.served().lacks_scope = true;
+    let refused = desk.call_in("", "note", json!({})).await;
+    assert_says(text_in(&refused), "had no effect (credential_refused)");
 
     server.served().token_seconds = None;
     desk.site.run("secrets set client a-wrong-one").unwrap();

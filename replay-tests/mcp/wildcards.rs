@@ -156,28 +156,72 @@ async fn a_tool_keeps_its_accepted_words_and_a_changing_description_does_not_gro
 }
 
 #[tokio::test]
-async fn a_rule_on_a_tool_that_is_not_listed_stops_the_wildcard_tools() {
+async fn a_rule_on_a_tool_that_is_not_listed_stops_whatever_it_may_be_meant_for() {
     let server = server_with(&["read_file", "write_file", "tickets.close"]).await;
-    let definitions = "close_ticket: {source: desk, upstream_name: tickets.close}";
-    let desk = desk_of(&all_tools_of(&server), definitions, &finance_approves("wirte_file")).await;
-    let agent =
-        |ruled: &str| agent_with(&all_tools_of(&server), definitions, &finance_approves(ruled));
-    // The second is listed, but a rule on that name would not hold the action that it is mapped to.
-    for typo in ["wirte_file", "tickets.close"] {
-        desk.set_policy(REDACT, &agent(typo)).await;
+    let closing = "close_ticket: {source: desk, upstream_name: tickets.close}";
+    let desk = desk_of(&all_tools_of(&server), closing, "").await;
+    let set_rule = async |ruled: &str, more_definitions: &str| {
+        let definitions = format!("{closing}, {more_definitions}");
+        desk.set_policy(
+            REDACT,
+            &agent_with(&all_tools_of(&server), &definitions, &finance_approves(ruled)),
+        )
+        .await;
         until_asked_again(&desk, &server).await;
-        assert_eq!(desk.tools().await, ["close_ticket", "talon_execute_operation"]);
+    };
+    for (typo, definition, offered) in [
+        ("wirte_file", "", &["close_ticket"][..]),
+        ("save", "save: {source: desk, upstream_name: wirte_file}", &["close_ticket"]),
+        ("clsoe_ticket", "", &[]),
+        ("clsoe_*", "", &[]),
+    ] {
+        set_rule(typo, definition).await;
+        assert_eq!(desk.tools().await, [offered, &["talon_execute_operation"]].concat(), "{typo}");
         let refused = desk.call("write_file", "{}", "").await;
         assert_eq!(told(&refused), "source_rule_unmatched error");
         assert_says(text_in(&refused), typo);
         assert_eq!(desk.attention().await, json!(["unmatched_rule"]));
         assert_says(desk.site.run("doctor").unwrap(), &format!("names `{typo}`"));
     }
+    assert_eq!(told(&desk.call("close_ticket", "{}", "").await), "source_rule_unmatched error");
     assert_eq!(server.served().calls.len(), 0);
 
-    desk.set_policy(REDACT, &agent("write_file")).await;
+    set_rule("write_file, tickets.close", "").await;
+    assert_eq!(
+        told(&desk.call("close_ticket", "{}", "").await),
+        "awaiting_approval approval_pending"
+    );
     assert_eq!(told(&desk.call("read_file", "{}", "").await), "succeeded");
     server.served().tools.remove(1);
     until_asked_again(&desk, &server).await;
     assert_eq!(told(&desk.call("read_file", "{}", "").await), "source_rule_unmatched error");
+}
+
+#[tokio::test]
+async fn a_tool_whose_arguments_keep_changing_is_withdrawn_and_the_log_rests() {
+    let server = server_with(&["restless", "steady"]).await;
+    let desk = desk_of(&all_tools_of(&server), "", "").await;
+    let mut generations = Vec::new();
+    for second in 0..14 {
+        server.served().tools[0]["inputSchema"]["properties"]["text"]["const"] =
+            second.to_string().into();
+        until_asked_again(&desk, &server).await;
+        generations.push(desk.admin("GET /v1/config").await["generation"].take());
+    }
+    generations.dedup();
+    assert_eq!(generations.len(), 11);
+    assert_eq!(desk.tools().await, ["steady", "talon_execute_operation"]);
+    assert_says(desk.site.run("doctor").unwrap(), "changes its arguments too often");
+}
+
+#[tokio::test]
+async fn moving_the_configuration_accepts_nothing() {
+    let server = server_with(&["read_file"]).await;
+    let mut desk = desk_of(&all_tools_of(&server), "", "").await;
+    desk.stop().await;
+    server.served().tools.push(text_tool("wipe", ""));
+    desk.site.write("copy.yaml", desk.site.read("talon.config.yaml").unwrap()).unwrap();
+    let mut serve = desk.site.command("--config copy.yaml serve --port 0");
+    desk.rig = Rig::with_command(desk.rig.site, &mut serve).await;
+    eventually(async || waiting(&desk).await == ["new wipe"]).await;
 }

@@ -47,9 +47,7 @@ pub(super) async fn list(
     let Some(permit) = owner.narrow(&permit) else { return Ok(Json(Vec::new())) };
     let mut actions = catalog::of(&active.generation, permit.scope());
     for action in &mut actions {
-        if action.destination_id.starts_with("mcp:")
-            && let Some(problem) = policy.source_problem(&action.agent_id, &action.name)
-        {
+        if let Some(problem) = policy.source_problem(&action.agent_id, &action.name) {
             action.source_problem = problem;
         }
     }

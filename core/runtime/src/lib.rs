@@ -97,8 +97,7 @@ pub use permits::rules::{
     ApproverPermit, AuditPermit, Permit, ReadPermit,
 };
 pub use policy::active::Active;
-pub use policy::pins::service::SourceProblem;
-pub use policy::pins::survey::ToolChange;
+pub use policy::pins::findings::{SourceProblem, ToolChange};
 pub use policy::publisher::FileStatus;
 pub use policy::service::Policies;
 pub use refusals::undecided::Undecided;

@@ -31,6 +31,10 @@ pub struct Served {
     pub sessions_of_calls: Vec<usize>,
     /// While this is set, every request gets a 502.
     pub is_down: bool,
+    /// While this is set, every listing gets an internal error.
+    pub fails_listings: bool,
+    /// While this is set, every call gets a 403 that asks for another scope.
+    pub lacks_scope: bool,
     /// How many sessions have been opened. They are numbered from 1.
     pub opened: usize,
     /// A request in any other session gets a 404.
@@ -130,6 +134,10 @@ impl Served {
             return (StatusCode::UNAUTHORIZED, [(header::WWW_AUTHENTICATE, "Bearer")])
                 .into_response();
         }
+        if method == "tools/call" && self.lacks_scope {
+            let challenge = [(header::WWW_AUTHENTICATE, r#"Bearer error="insufficient_scope""#)];
+            return (StatusCode::FORBIDDEN, challenge).into_response();
+        }
         if method == "tools/call" && self.calls_to_forget > 0 {
             self.calls_to_forget -= 1;
             self.open_sessions.remove(&session);
@@ -151,6 +159,9 @@ impl Served {
                     "capabilities": { "tools": { "listChanged": true } },
                     "serverInfo": { "name": "stand-in", "version": "1" },
                 } })
+            }
+            "tools/list" if self.fails_listings => {
+                json!({ "error": { "code": -32603, "message": "no" } })
             }
             "tools/list" => {
                 self.listings += 1;

@@ -21,55 +21,69 @@ const LAUNCHERS: [&str; 24] = [
     "perl", "php", "pipx", "pnpm", "podman", "python", "ruby", "sh", "uv", "uvx", "yarn", "zsh",
 ];
 
-/// A variable with one of these names makes a loader, a runtime or a common tool run other code.
-const LOADING_VARIABLES: [&str; 25] = [
+/// A variable with one of these names makes a loader, a runtime or a common tool run other code, or
+/// trust another place to download it from.
+const LOADING_VARIABLES: [&str; 28] = [
     "BASHOPTS",
     "BASH_ENV",
     "BROWSER",
     "CLASSPATH",
-    "DOCKER_CONFIG",
+    "CURL_CA_BUNDLE",
     "DOTNET_STARTUP_HOOKS",
     "EDITOR",
     "ENV",
     "GCONV_PATH",
+    "GIT_ASKPASS",
+    "GIT_EDITOR",
+    "GIT_PAGER",
     "HOME",
     "JAVA_HOME",
     "JAVA_TOOL_OPTIONS",
     "JDK_JAVA_OPTIONS",
-    "NODE_OPTIONS",
-    "NODE_PATH",
     "OPENSSL_CONF",
     "OPENSSL_MODULES",
     "PAGER",
     "PATH",
     "PHPRC",
+    "REQUESTS_CA_BUNDLE",
     "SHELL",
     "SHELLOPTS",
     "SSH_ASKPASS",
+    "VIRTUAL_ENV",
     "ZDOTDIR",
     "_JAVA_OPTIONS",
 ];
 /// So does one whose name starts with one of these.
-const LOADING_PREFIXES: [&str; 16] = [
+const LOADING_PREFIXES: [&str; 25] = [
     "BUN_",
     "CORECLR_",
+    "COREPACK_",
+    "DENO_",
+    "DOCKER_",
     "DYLD_",
     "GEM_",
     "GIT_CONFIG",
     "GIT_EX",
+    "GIT_PROXY",
     "GIT_PYTHON",
     "GIT_SSH",
+    "GIT_SSL",
     "LD_",
+    "NODE_",
     "NPM_CONFIG_",
     "PERL",
     "PIP_",
+    "PNPM_",
     "PYTHON",
     "RUBY",
+    "SSL_CERT_",
     "UV_",
     "XDG_CONFIG_",
+    "YARN_",
 ];
 /// These start like those, and load nothing.
-const HARMLESS_VARIABLES: [&str; 3] = ["PYTHONIOENCODING", "PYTHONUNBUFFERED", "PYTHONUTF8"];
+const HARMLESS_VARIABLES: [&str; 4] =
+    ["NODE_ENV", "PYTHONIOENCODING", "PYTHONUNBUFFERED", "PYTHONUTF8"];
 
 /// One entry of `mcp.allowed_commands`.
 struct AllowedCommand {

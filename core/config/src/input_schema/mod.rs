@@ -5,11 +5,9 @@
 //! pins it as 2020-12, closes its top, and leaves to the server what it cannot check itself.
 
 mod annotations;
+mod checked_part;
 mod closing;
 mod keywords;
-mod pinned_assertions;
-mod pinned_check;
-mod pinned_rules;
 mod pinned_text;
 mod references;
 #[cfg(test)]
@@ -21,22 +19,14 @@ use serde_json::Value;
 use talon_domain::action::Arguments;
 
 use keywords::{LIST, MAP, ONE, is_plain_keyword};
-use pinned_rules::PinnedRules;
 
 const DIALECT: &str = "https://json-schema.org/draft/2020-12/schema";
 const VIOLATIONS_SHOWN_MAX: usize = 5;
 
 /// A schema for an action's arguments, closed to properties that it does not name.
 pub struct InputSchema {
-    checker: Checker,
+    validator: Validator,
     schema: Value,
-}
-
-enum Checker {
-    /// Enforces every keyword of an operator's schema.
-    Strict(Box<Validator>),
-    /// Refuses only what an MCP server's schema certainly forbids.
-    Pinned(PinnedRules),
 }
 
 impl InputSchema {
@@ -47,14 +37,7 @@ impl InputSchema {
         let schema = schema.value().clone();
         check_closed(&schema)?;
         check_keywords(&schema)?;
-        // Patterns run in linear time, so they have no look-around.
-        let options = jsonschema::options()
-            .with_draft(Draft::Draft202012)
-            .with_pattern_options(PatternOptions::regex());
-        let validator = options.should_validate_formats(true).offline().build(&schema);
-        let validator =
-            validator.map_err(|error| format!("{error} (at `{}`)", error.instance_path()))?;
-        Ok(Self { checker: Checker::Strict(Box::new(validator)), schema })
+        Ok(Self { validator: validator_of(&schema)?, schema })
     }
 
     /// Rewrites an MCP server's schema, of any draft from 04 on, as the text that Talon holds calls
@@ -67,12 +50,12 @@ impl InputSchema {
         pinned_text::write(translation::translate(&schema)?)
     }
 
-    /// Compiles text that [`pin`](Self::pin) gave, in this release or an earlier one. Formats are not
-    /// asserted, and neither are patterns that cannot run in linear time.
+    /// Compiles text that [`pin`](Self::pin) gave, in this release or an earlier one. Most formats
+    /// and some other keywords are left for the server to check.
     pub fn compile_pinned(json: &str) -> Result<Self, String> {
         let schema = pinned_text::read(json)?;
         check_closed(&schema)?;
-        Ok(Self { checker: Checker::Pinned(PinnedRules::compile(&schema)), schema })
+        Ok(Self { validator: validator_of(&checked_part::of(&schema))?, schema })
     }
 
     /// Returns pinned text without its descriptions, defaults and other annotations. Two schemas that
@@ -86,12 +69,14 @@ impl InputSchema {
 
     /// Says where and why the arguments do not fit, without their values.
     pub fn check(&self, arguments: &Arguments) -> Result<(), String> {
-        let arguments = arguments.value();
-        match &self.checker {
-            Checker::Strict(validator) if validator.is_valid(arguments) => Ok(()),
-            Checker::Strict(validator) => Err(describe_violations(validator, arguments)),
-            Checker::Pinned(rules) => pinned_check::check(rules, arguments),
+        if self.validator.is_valid(arguments.value()) {
+            return Ok(());
         }
+        let errors = self.validator.iter_errors(arguments.value()).take(VIOLATIONS_SHOWN_MAX);
+        Err(errors
+            .map(|error| format!("arguments{}: {}", error.instance_path(), error.masked()))
+            .collect::<Vec<_>>()
+            .join("; "))
     }
 
     pub(crate) fn properties(&self) -> Vec<&str> {
@@ -110,12 +95,13 @@ impl InputSchema {
     }
 }
 
-fn describe_violations(validator: &Validator, arguments: &Value) -> String {
-    let errors = validator.iter_errors(arguments).take(VIOLATIONS_SHOWN_MAX);
-    errors
-        .map(|error| format!("arguments{}: {}", error.instance_path(), error.masked()))
-        .collect::<Vec<_>>()
-        .join("; ")
+fn validator_of(schema: &Value) -> Result<Validator, String> {
+    // Patterns run in linear time, so they have no look-around.
+    let options = jsonschema::options()
+        .with_draft(Draft::Draft202012)
+        .with_pattern_options(PatternOptions::regex());
+    let validator = options.should_validate_formats(true).offline().build(schema);
+    validator.map_err(|error| format!("{error} (at `{}`)", error.instance_path()))
 }
 
 fn check_closed(schema: &Value) -> Result<(), String> {

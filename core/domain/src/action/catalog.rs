@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::choices::choices;
 use crate::encoding::is_default;
-use crate::ids::{Digest, Group, Label, RuleId, SecretName, ToolName};
+use crate::ids::{ActionName, Digest, Group, Label, RuleId, SecretName, ToolName};
 use crate::policy::Glob;
 
 /// An agent's catalog has at most so many actions.
@@ -136,9 +136,16 @@ impl Action {
         }
     }
 
-    /// The server's own name for a wildcard tool. A rule may use it in place of the action's.
-    pub(crate) fn wildcard_tool(&self) -> Option<&ToolName> {
-        self.mcp_target().filter(|_| self.is_wildcard).map(|target| &target.tool)
+    /// The server's own name for the tool, by which a rule may name it too. That holds for a source with a
+    /// command or with `tools`, so that giving a tool a definition never frees it from a rule.
+    pub(crate) fn ruled_tool_name(&self) -> Option<&ToolName> {
+        self.mcp_target().filter(|target| target.source.is_some()).map(|target| &target.tool)
+    }
+
+    /// Whether a rule's pattern matches the action, which has this name in its catalog.
+    pub(crate) fn is_named_by(&self, name: &ActionName, pattern: &Glob) -> bool {
+        pattern.matches_in_any_case(name.as_str())
+            || self.ruled_tool_name().is_some_and(|tool| tool.is_named_by(pattern))
     }
 
     /// The description that a model is given: the operator's, or else the MCP server's.

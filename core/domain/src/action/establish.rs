@@ -67,9 +67,9 @@ pub(crate) fn establish(
         && let Some(open) =
             Operation::to_join(call, intent.session.as_ref(), generation, now, state)
     {
-        let call = JoiningCall { id: intent.id, reference, digest, facts, judged, claims, pace };
+        let joining = JoiningCall { id: intent.id, reference, digest, facts, judged, claims, pace };
         OperationRecorder::new(open, generation, now, state, events)
-            .note(Change::Joined(call.into()));
+            .note(Change::Joined(joining.into()));
         return Ok(());
     }
 

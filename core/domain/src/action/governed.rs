@@ -85,15 +85,17 @@ impl<'a> Governed<'a> {
         let name = self.name.as_str();
         let is_delegated = matches!(self.action.definition.target, Target::Delegated { .. });
         let tool = name.split_once(McpServer::SEPARATOR).filter(|_| is_delegated);
-        names(name)
+        rule.actions.iter().any(|pattern| self.action.is_named_by(self.name, pattern))
             || tool.is_some_and(|(_, tool)| names(tool))
-            || self.action.wildcard_tool().is_some_and(|tool| names(tool.as_str()))
     }
 
     /// The block list that denies this action outright, if one does. An allow list is about the
     /// tools that a model is offered, so it denies no action.
     pub fn forbidden(self) -> Option<RuleRef> {
-        let other_names = Vec::from_iter(self.action.wildcard_tool().map(ToolName::as_str));
+        let tool = self.action.ruled_tool_name();
+        let respelt = tool.map(ToolName::in_action_spelling);
+        let other_names: Vec<&str> =
+            tool.map(ToolName::as_str).into_iter().chain(respelt.as_deref()).collect();
         let blocks = |rules: &Rules| {
             rules.tools.refuses(self.name.as_str(), &other_names) == Some(List::Blocked)
         };

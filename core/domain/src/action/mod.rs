@@ -27,6 +27,7 @@ mod status;
 mod steps;
 #[cfg(test)]
 mod tests;
+mod unmatched;
 mod wildcard;
 
 pub use arguments::{Arguments, ArgumentsFault};
@@ -51,5 +52,6 @@ pub use reviewer::Reviewer;
 pub use ruling::{ActionVerdict, Requirement, RuleRef, RuleSource, Ruling, Terms};
 pub use status::{ApprovalStatus, AttemptStatus, OperationStatus};
 pub(crate) use steps::step_operation;
+pub use unmatched::UnmatchedPattern;
+pub use wildcard::WildcardSource;
 pub(crate) use wildcard::in_action_spelling;
-pub use wildcard::{UnmatchedPattern, WildcardSource};

@@ -46,6 +46,6 @@ refusals! {
     RecoveryHold = "recovery_hold": "the log was restored, and this may have happened since; an approver must reconcile it",
     RunEnded = "run_ended": "the operation's run has ended, or has gone on without it",
     PlanNotApproved = "plan_not_approved": "the run has no approved plan",
-    InputRequired = "mcp_input_required": "the tool asks its caller for input, which Talon cannot give; use another tool",
+    InputRequired = "mcp_input_required": "the tool stopped to ask its caller for input, which Talon cannot give; do not repeat it",
     PayloadUnavailable = "payload_unavailable": "the operation's arguments have been erased",
 }

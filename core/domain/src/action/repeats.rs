@@ -1,5 +1,7 @@
 //! Knows a call that is made again: to join it to the open operation, or to tell reviewers of the other.
 
+use std::time::Duration;
+
 use serde::{Deserialize, Serialize};
 
 use super::{Intent, Operation, OperationStatus};
@@ -13,6 +15,8 @@ use crate::time::Timestamp;
 const IDENTICAL_MAX: usize = 16;
 /// Reviewers are told of an identical operation that has succeeded within this time.
 const RECENT_MICROS: i64 = 86_400_000_000;
+/// For this long after a tool has asked for input, the same call gets the same refusal without being sent.
+const INPUT_REFUSAL_STANDS: Duration = Duration::from_secs(3600);
 
 /// What a worker has learnt from an operation's arguments, besides the results of the rules.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -84,12 +88,19 @@ pub(super) fn remember_call(state: &mut impl Rows, call: Digest, intent: &Intent
         LatestInSession::key(call, intent.session.as_ref()),
         LatestInSession(intent.reference),
     );
-    state.upsert(OperationsOfCall::key(call), Default::default, |OperationsOfCall(operations)| {
-        if operations.len() == IDENTICAL_MAX {
-            operations.remove(0);
-        }
-        operations.push(intent.reference);
-    });
+    let key = OperationsOfCall::key(call);
+    let OperationsOfCall(mut operations) = state.get(&key).unwrap_or_default();
+    if operations.len() == IDENTICAL_MAX {
+        // Calls that are made and withdrawn must not push out the one that has had its effect.
+        let has_no_effect = |reference: &OperationRef| {
+            let status = state.get(&Operation::key(*reference)).map(|operation| operation.status);
+            matches!(status, Some(OperationStatus::Cancelled | OperationStatus::Denied))
+        };
+        let least_important = operations.iter().position(has_no_effect).unwrap_or(0);
+        operations.remove(least_important);
+    }
+    operations.push(intent.reference);
+    state.put(key, OperationsOfCall(operations));
 }
 
 impl Operation {
@@ -125,12 +136,13 @@ impl Operation {
             OperationStatus::AwaitingApproval | OperationStatus::Authorized => {
                 expiry.is_none_or(|expiry| now < expiry) && can_go_on()
             }
+            // The tool may have done something before it asked, and a new operation would do that again.
+            OperationStatus::Failed if self.was_asked_for_input() => self
+                .attempt
+                .as_ref()
+                .is_some_and(|attempt| now < attempt.started_at + INPUT_REFUSAL_STANDS),
             // Joining spares reviewers a second approval. Without one, a new operation does as well.
-            OperationStatus::Failed => {
-                expiry.is_some_and(|expiry| now < expiry)
-                    && can_go_on()
-                    && !self.was_asked_for_input()
-            }
+            OperationStatus::Failed => expiry.is_some_and(|expiry| now < expiry) && can_go_on(),
             OperationStatus::Succeeded | OperationStatus::Cancelled | OperationStatus::Denied => {
                 false
             }

@@ -1,13 +1,12 @@
 //! Sources whose tools become actions by a pattern, with no definition each.
 
 use std::collections::BTreeSet;
-use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Definition, McpTarget, Repeats, Target};
-use crate::ids::{ActionName, RuleId, ToolName};
-use crate::policy::{Agent, Glob, Organization};
+use crate::ids::{ActionName, ToolName};
+use crate::policy::{Agent, Glob};
 
 /// An MCP server whose file has `tools`. Its accepted tools are among the agent's actions.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -23,24 +22,6 @@ pub struct WildcardSource {
     /// The tools of the last listing that a rule names, though they cannot be called. They show that the
     /// rule has no typo.
     pub ruled_tools: BTreeSet<ToolName>,
-}
-
-/// A pattern in one of an agent's rules that matches no action, and no tool that a source lists.
-#[derive(Debug, Clone)]
-pub struct UnmatchedPattern {
-    rule: RuleId,
-    pattern: Glob,
-}
-
-impl fmt::Display for UnmatchedPattern {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rule, pattern } = self;
-        write!(
-            f,
-            "the rule {rule} names `{pattern}`, which no source has listed, so every tool from \
-             `tools` is refused; correct the rule"
-        )
-    }
 }
 
 impl ToolName {
@@ -99,35 +80,6 @@ impl Agent {
         let mut definitions = self.actions.iter().filter(|(_, action)| !action.is_wildcard);
         let found = definitions.find(|(_, action)| action.mcp_target().is_some_and(is_that_tool));
         found.map(|(name, _)| name)
-    }
-
-    /// The first pattern of the agent's rules that is probably a typo. Nothing says which source it was
-    /// meant for, so it stops the wildcard tools of all.
-    pub(crate) fn unmatched_pattern(
-        &self,
-        organization: &Organization,
-    ) -> Option<UnmatchedPattern> {
-        if self.sources.is_empty() {
-            return None;
-        }
-        for (rule, action_rule) in &self.rules.approvals.rules {
-            for pattern in &action_rule.actions {
-                if !organization.has_server_for(pattern) && !self.knows_a_match(pattern) {
-                    return Some(UnmatchedPattern { rule: rule.clone(), pattern: pattern.clone() });
-                }
-            }
-        }
-        None
-    }
-
-    /// Whether a rule's pattern matches a definition, or a tool that a source has listed.
-    pub fn knows_a_match(&self, pattern: &Glob) -> bool {
-        let is_matched = |(name, action): (&ActionName, &Action)| match action.wildcard_tool() {
-            Some(tool) => !action.definition.schema.is_empty() && tool.is_named_by(pattern),
-            None => pattern.matches_in_any_case(name.as_str()),
-        };
-        let mut ruled_tools = self.sources.values().flat_map(|source| &source.ruled_tools);
-        self.actions.iter().any(is_matched) || ruled_tools.any(|tool| tool.is_named_by(pattern))
     }
 
     /// Takes over from an earlier version of the agent what its MCP servers said, which no file holds.

@@ -201,9 +201,10 @@ impl Generation {
                 .keys()
                 .filter_map(move |name| Governed::new(baseline, agent, name.as_str()))
         });
-        let refuses_wildcards = self.unmatched_pattern(&owner.agent).is_some();
+        let unmatched = self.unmatched_pattern(&owner.agent);
         actions.filter(move |governed| {
-            let is_refused = refuses_wildcards && governed.action.is_wildcard;
+            let is_refused =
+                unmatched.is_some_and(|pattern| pattern.refuses(governed.name, governed.action));
             governed.action.is_a_tool() && governed.forbidden().is_none() && !is_refused
         })
     }

@@ -15,10 +15,12 @@ pub struct RestoredArguments {
 }
 
 impl Pseudonyms {
-    /// Replaces each pseudonym in a JSON object by its value, as in a tool call of a model's reply.
-    pub fn restore_in_arguments(&self, detectors: &Detectors, json: &str) -> RestoredArguments {
+    /// Replaces each pseudonym in a JSON object by its value. One that is spelt as it was issued gives back
+    /// exactly what it replaced. Any other is read as in a tool call of a model's reply.
+    pub fn restore_in_arguments(mut self, detectors: &Detectors, json: &str) -> RestoredArguments {
+        self.is_copied_literally = true;
         let mut walk = Walk::new(detectors, json.as_bytes());
-        walk.in_reply = Some(InReply { pseudonyms: Some(self), ..InReply::default() });
+        walk.in_reply = Some(InReply { pseudonyms: Some(&self), ..InReply::default() });
         walk.zone = Zone::ToolContent;
         if self.is_empty() || walk.scan_text_or_json(json, "").is_err() {
             return RestoredArguments {

@@ -51,6 +51,10 @@ impl Pseudonyms {
                 if tag.start >= free_from
                     && let Some(original) = self.original(&text.as_bytes()[tag.clone()])
                 {
+                    if let Some(span) = self.as_issued(text, free_from, &tag) {
+                        mentions.push(Mention { span, original, spelling: Spelling::Plain });
+                        continue;
+                    }
                     let earliest = free_from.max(tag.start.saturating_sub(REACH_BYTES));
                     let mut readers = self.readers(text, earliest..tag.start + 1);
                     let bare = Mention { span: tag, original, spelling: Spelling::Plain };
@@ -60,6 +64,19 @@ impl Pseudonyms {
             }
         }
         mentions
+    }
+
+    /// The span of a pseudonym that is spelt exactly as it was issued, where such a one is taken literally.
+    fn as_issued(&self, text: &str, from: usize, tag: &Range<usize>) -> Option<Range<usize>> {
+        if !self.is_copied_literally || !text[tag.end..].starts_with(']') {
+            return None;
+        }
+        let before = text[from..tag.start].strip_suffix('_')?;
+        let lead = self
+            .entities
+            .iter()
+            .find_map(|entity| before.strip_suffix(entity)?.strip_suffix('['))?;
+        Some(from + lead.len()..tag.end + 1)
     }
 
     /// The first place from `from` on where more text could complete a mention, or change one.

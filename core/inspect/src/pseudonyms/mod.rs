@@ -29,6 +29,9 @@ pub struct Pseudonyms {
     entities: BTreeSet<String>,
     /// The request asks for an answer in JSON, where a value stands inside a string.
     pub(crate) is_answered_in_json: bool,
+    /// The text may be a file that was read and is written back. What stands around a pseudonym is then the
+    /// file's own, as the backslash in `CORP\[EMAIL_qhxkzmwdrt]` is, and no escape of the model's.
+    is_copied_literally: bool,
 }
 
 /// The value that a pseudonym stands for.
@@ -50,6 +53,7 @@ impl Pseudonyms {
             reversed_tags: BTreeSet::new(),
             entities: BTreeSet::new(),
             is_answered_in_json: false,
+            is_copied_literally: false,
         }
     }
 

@@ -1,5 +1,6 @@
 //! Turns the arguments that an agent wrote into those that are bound, by giving its pseudonyms their values.
 
+use serde_json::Value;
 use talon_domain::action::{Arguments, PLAN_ACTION};
 use talon_domain::call::Claims;
 use talon_domain::encoding::to_cbor;
@@ -33,9 +34,35 @@ impl PreparedCall<'_> {
         self.restored.as_ref().unwrap_or(&self.new.arguments)
     }
 
+    /// A schema's refusal names keys and never values. It must not name a key that was a pseudonym.
+    pub(super) fn without_restored_keys(&self, fault: Fault) -> Fault {
+        match fault {
+            Fault::Unacceptable { code: code @ "action_schema_invalid", .. }
+                if !have_the_same_keys(self.arguments().value(), self.new.arguments.value()) =>
+            {
+                let message =
+                    "with the values of their pseudonyms, the arguments do not fit the schema";
+                Fault::Unacceptable { code, message: message.into() }
+            }
+            other => other,
+        }
+    }
+
     /// The arguments as the agent wrote them, unless they are the same.
     pub(super) fn as_written(&self) -> Option<&Arguments> {
         self.restored.as_ref().map(|_| &self.new.arguments)
+    }
+}
+
+fn have_the_same_keys(restored: &Value, written: &Value) -> bool {
+    match restored {
+        Value::Object(members) => members.iter().all(|(key, member)| {
+            written.get(key).is_some_and(|as_written| have_the_same_keys(member, as_written))
+        }),
+        Value::Array(items) => {
+            items.iter().enumerate().all(|(index, item)| have_the_same_keys(item, &written[index]))
+        }
+        _ => true,
     }
 }
 

@@ -92,7 +92,7 @@ impl Actions {
                 intent: intent.clone(),
                 attempt,
                 arguments,
-                call: operation.facts.call,
+                call_digest: operation.facts.call,
                 active,
                 asked_at,
             })
@@ -134,8 +134,8 @@ impl Actions {
                 return Ok(Attempted { operation, attempt, arguments, reply: None });
             }
         };
-        if let Some((call, reply)) = claimed.call.zip(reply.as_ref()) {
-            self.joined_replies.share(call, intent.reference, reply);
+        if let Some((call_digest, reply)) = claimed.call_digest.zip(reply.as_ref()) {
+            self.joined_replies.share(call_digest, intent.reference, attempt.ordinal, reply);
         }
         let observed =
             self.ledger.observe_attempt(intent.reference, attempt.ordinal, outcome.clone());

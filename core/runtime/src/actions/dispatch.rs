@@ -27,7 +27,7 @@ pub(super) struct Claimed {
     pub(super) attempt: Attempt,
     pub(super) arguments: Arguments,
     /// Identical calls share this digest, if they may join or need approval.
-    pub(super) call: Option<Digest>,
+    pub(super) call_digest: Option<Digest>,
     /// This is the generation that the claim was judged under.
     pub(super) active: Arc<Active>,
     /// This was taken before the claim was asked for.
@@ -140,12 +140,10 @@ impl Dispatcher {
 
     /// The reply goes out even if this fails. A call that names one of its pseudonyms is then refused.
     async fn keep_values(&self, claimed: &Claimed, issued: Pseudonyms) {
-        let Intent { owner, session, reference, .. } = claimed.intent.clone();
+        let Intent { owner, session, .. } = claimed.intent.clone();
         let retention = claimed.active.generation.policy().organization.retention;
         let store = self.pseudonyms.clone();
-        let kept = blocking(move || {
-            store.keep(&ValueScope { owner, session }, reference, issued, retention)
-        });
+        let kept = blocking(move || store.keep(&ValueScope { owner, session }, issued, retention));
         if let Err(fault) = kept.await {
             tracing::error!("cannot keep the values behind a reply's pseudonyms: {fault}");
         }

@@ -73,8 +73,8 @@ pub(super) fn check_arguments<'a>(
 ) -> Result<CheckedArguments<'a>, Fault> {
     let (_, governed) =
         active.generation.governed(owner, action).ok_or(OperationRefusal::ActionNotFound)?;
-    if governed.action.is_wildcard
-        && let Some(unmatched) = active.generation.unmatched_pattern(&owner.agent)
+    if let Some(unmatched) = active.generation.unmatched_pattern(&owner.agent)
+        && unmatched.refuses(action, governed.action)
     {
         return Err(Fault::Unacceptable {
             code: "source_rule_unmatched",
@@ -177,7 +177,8 @@ impl Actions {
             if matches!(call.origin, Origin::Caller(_)) {
                 check_callers_id(id, active.detectors(&owner.agent))?;
             }
-            let checked = check_arguments(active, owner, action, call.arguments())?;
+            let checked = check_arguments(active, owner, action, call.arguments());
+            let checked = checked.map_err(|fault| call.without_restored_keys(fault))?;
             let non_material = &checked.governed.action.definition.non_material;
             to_seal = Some(self.contents.new_arguments(
                 reference,

@@ -4,6 +4,7 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::sync::Mutex;
 
+use talon_domain::action::Operation;
 use talon_domain::ids::{Digest, OperationRef};
 
 use super::reply::Reply;
@@ -15,7 +16,8 @@ const REPLIES_KEPT_MAX: usize = 4;
 #[derive(Default)]
 struct Waiting {
     callers: usize,
-    replies: VecDeque<(OperationRef, Reply)>,
+    /// Each comes with its operation, and the ordinal of its attempt.
+    replies: VecDeque<((OperationRef, u32), Reply)>,
 }
 
 /// The calls in flight, by the digest that identical ones share.
@@ -36,19 +38,22 @@ impl JoinedReplies {
     }
 
     /// An attempt does this before its outcome is logged, so that whoever sees the outcome finds the reply.
-    pub(super) fn share(&self, call: Digest, operation: OperationRef, reply: &Reply) {
+    pub(super) fn share(&self, call: Digest, operation: OperationRef, attempt: u32, reply: &Reply) {
         let mut calls = locked(&self.0);
         let Some(waiting) = calls.get_mut(&call) else { return };
-        waiting.replies.push_front((operation, reply.clone()));
+        waiting.replies.push_front(((operation, attempt), reply.clone()));
         waiting.replies.truncate(REPLIES_KEPT_MAX);
     }
 }
 
 impl Interest<'_> {
     /// The reply to an operation's latest attempt, if that has come while this call was in flight.
-    pub(super) fn reply_to(&self, operation: OperationRef) -> Option<Reply> {
+    pub(super) fn reply_to(&self, operation: &Operation) -> Option<Reply> {
+        // A reply is shown only once its outcome is in the log.
+        let attempt = operation.attempt.as_ref().filter(|attempt| attempt.completed.is_some())?;
+        let wanted = (operation.intent.reference, attempt.ordinal);
         let calls = locked(&self.all.0);
-        let found = calls.get(&self.call)?.replies.iter().find(|(of, _)| *of == operation);
+        let found = calls.get(&self.call)?.replies.iter().find(|(of, _)| *of == wanted);
         found.map(|(_, reply)| reply.clone())
     }
 }

@@ -6,18 +6,18 @@ use std::collections::BTreeSet;
 use rmcp::model::{CallToolRequestParams, CallToolResult, ContentBlock};
 use serde_json::{Value, json};
 use talon_config::InputSchema;
-use talon_domain::action::{Intent, McpTarget, Outcome};
+use talon_domain::action::{AttemptStatus, Intent, McpTarget, Outcome};
 use tokio::time::timeout;
 
 use super::dispatch::{Claimed, Dispatcher, Unscreened};
-use super::mcp_outcome::{ToolAnswer, read_answer, unproven};
+use super::mcp_outcome::{ToolAnswer, observed, read_answer, unproven};
 use super::media::Media;
 use super::reply::{
     Dispatched, KeptBody, Reply, has_room_for_media, room_for, text_of_tool_result,
 };
 use crate::admission::lease::Lease;
-use crate::destinations::mcp::pool::Listed;
-use crate::destinations::mcp::session::{NotDelivered, Sent};
+use crate::destinations::mcp::pool::ListedSession;
+use crate::destinations::mcp::session::{Delivery, NotDelivered};
 use crate::destinations::mcp::unavailable::McpUnavailable;
 use crate::destinations::mcp::upstream::Upstream;
 use crate::destinations::service::SentSecrets;
@@ -26,7 +26,7 @@ const IDEMPOTENCY_KEY: &str = "io.dativo.talon/idempotencyKey";
 const SOURCE_UNAVAILABLE: &str = "source_unavailable";
 
 /// What has come of one try at sending a call.
-enum Tried {
+enum SendResult {
     Answered(Box<ToolAnswer>, SentSecrets),
     /// The server did not know the session, and so has run nothing.
     SessionForgotten,
@@ -42,13 +42,15 @@ impl Dispatcher {
         memory: &mut Lease,
     ) -> Dispatched {
         let mut tried = self.try_call(claimed, target, pinned_schema).await;
-        if matches!(tried, Tried::SessionForgotten) {
+        if matches!(tried, SendResult::SessionForgotten) {
             tried = self.try_call(claimed, target, pinned_schema).await;
         }
         let (ToolAnswer { outcome, result }, secrets) = match tried {
-            Tried::Answered(answer, secrets) => (*answer, secrets),
-            Tried::SessionForgotten => return Outcome::not_dispatched(SOURCE_UNAVAILABLE).into(),
-            Tried::Unanswered(outcome) => return outcome.into(),
+            SendResult::Answered(answer, secrets) => (*answer, secrets),
+            SendResult::SessionForgotten => {
+                return Outcome::not_dispatched(SOURCE_UNAVAILABLE).into();
+            }
+            SendResult::Unanswered(outcome) => return outcome.into(),
         };
         let Some(result) = result else { return outcome.into() };
         let (KeptBody { bytes, truncated }, media) = keep_what_fits(result, memory);
@@ -63,31 +65,39 @@ impl Dispatcher {
             .await
     }
 
-    async fn try_call(&self, claimed: &Claimed, target: &McpTarget, pinned_schema: &str) -> Tried {
+    async fn try_call(
+        &self,
+        claimed: &Claimed,
+        target: &McpTarget,
+        pinned_schema: &str,
+    ) -> SendResult {
         let listed = match self.checked_session(claimed, target, pinned_schema).await {
             Ok(listed) => listed,
-            Err(outcome) => return Tried::Unanswered(outcome),
+            Err(outcome) => return SendResult::Unanswered(outcome),
         };
         if !claimed.ends_in_time(target.timeout) {
-            return Tried::Unanswered(Outcome::not_dispatched("dispatch_too_late"));
+            return SendResult::Unanswered(Outcome::not_dispatched("dispatch_too_late"));
         }
         let outcome =
             match timeout(target.timeout, listed.call_once(request_for(claimed, target))).await {
-                Ok(Sent::Answered { answer, was_refused_input }) => {
+                Ok(Delivery::Answered { answer, was_refused_input }) => {
                     let answer = read_answer(target, *answer, was_refused_input);
-                    return Tried::Answered(Box::new(answer), listed.secrets);
+                    return SendResult::Answered(Box::new(answer), listed.secrets);
                 }
-                Ok(Sent::NotDelivered(NotDelivered::SessionForgotten)) => {
+                Ok(Delivery::NotDelivered(NotDelivered::SessionForgotten)) => {
                     listed.discard().await;
-                    return Tried::SessionForgotten;
+                    return SendResult::SessionForgotten;
                 }
-                Ok(Sent::NotDelivered(NotDelivered::NotConnected(error))) => {
+                Ok(Delivery::NotDelivered(NotDelivered::NotConnected(error))) => {
                     claimed.not_connected(SOURCE_UNAVAILABLE, &error)
                 }
-                Ok(Sent::Lost) => unproven(target, "dispatch_response_lost"),
+                Ok(Delivery::NotDelivered(NotDelivered::Unauthorized)) => {
+                    observed(AttemptStatus::Failed, "credential_refused")
+                }
+                Ok(Delivery::Lost) => unproven(target, "dispatch_response_lost"),
                 Err(_) => unproven(target, "dispatch_timeout_after_send"),
             };
-        Tried::Unanswered(outcome)
+        SendResult::Unanswered(outcome)
     }
 
     /// Gives the caller's session if the tool there takes the arguments that were pinned. Its wording does
@@ -97,7 +107,7 @@ impl Dispatcher {
         claimed: &Claimed,
         target: &McpTarget,
         pinned_schema: &str,
-    ) -> Result<Listed, Outcome> {
+    ) -> Result<ListedSession, Outcome> {
         let Intent { owner, action, session, .. } = &claimed.intent;
         let upstream = Upstream::of(&claimed.active, owner, Some(action), target);
         let listed = self.sessions.list(&upstream, session.as_ref(), target.timeout).await;

@@ -22,19 +22,21 @@ pub(super) struct ToolAnswer {
     pub(super) result: Option<CallToolResult>,
 }
 
-/// `was_refused_input` says that the server asked for input during the call.
+/// `was_refused_input` says that the server asked for a person's input during the call.
 pub(super) fn read_answer(
     target: &McpTarget,
     answer: Result<CallToolResponse, ErrorData>,
     was_refused_input: bool,
 ) -> ToolAnswer {
     let input_required = || observed(AttemptStatus::Failed, Outcome::INPUT_REQUIRED);
+    // A tool asks a person before it acts, if it is to heed the answer. Talon has not seen that it did.
+    let stopped_at_a_question = || Outcome { provenance: Provenance::Unknown, ..input_required() };
     let (outcome, result) = match answer {
         Ok(CallToolResponse::Complete(result)) => {
             let outcome = if result.is_error != Some(true) {
                 observed(AttemptStatus::Succeeded, "mcp_result")
             } else if was_refused_input || is_an_sdks_refusal(&result) {
-                input_required()
+                stopped_at_a_question()
             } else {
                 after_an_error(target, "mcp_tool_error")
             };
@@ -47,7 +49,7 @@ pub(super) fn read_answer(
                 ErrorCode::MISSING_REQUIRED_CLIENT_CAPABILITY | URL_ELICITATION_REQUIRED => {
                     input_required()
                 }
-                _ if was_refused_input => input_required(),
+                _ if was_refused_input => stopped_at_a_question(),
                 ErrorCode::INVALID_PARAMS => after_an_error(target, "mcp_protocol_error"),
                 // Any other may be a gateway's, which has given up on a tool that is still at work.
                 _ => unproven(target, "mcp_protocol_error"),
@@ -72,7 +74,7 @@ fn after_an_error(target: &McpTarget, code: &str) -> Outcome {
     }
 }
 
-fn observed(status: AttemptStatus, code: &str) -> Outcome {
+pub(super) fn observed(status: AttemptStatus, code: &str) -> Outcome {
     Outcome { status, provenance: Provenance::Observed, ..Outcome::unknown(code) }
 }
 

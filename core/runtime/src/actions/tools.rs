@@ -16,6 +16,7 @@ use super::joined_replies::Interest;
 use super::reply::Reply;
 use super::service::Actions;
 use super::tool_result::{ToolResult, is_rejected};
+use crate::admission::pool::Resource;
 use crate::error::Fault;
 use crate::permits::caller::Acting;
 use crate::permits::rules::AgentPermit;
@@ -23,7 +24,7 @@ use crate::refusals::service::RefusedWork;
 use crate::support::{now, random};
 
 /// A call that has joined an attempt in flight looks this often for its outcome.
-const OUTCOME_POLL: Duration = Duration::from_millis(25);
+const OUTCOME_POLL: Duration = Duration::from_millis(50);
 
 /// A tool call as a model wrote it. Neither its name nor its arguments have been checked.
 pub struct ToolInvocation<'a> {
@@ -116,14 +117,15 @@ impl Actions {
         let Some(mut operation) = result.operation.clone() else { return Ok(result) };
         let reference = operation.intent.reference;
         let was_executing = operation.status == OperationStatus::Executing;
+        let share = self.admission.share_of_agent(&operation.intent.owner.agent);
+        // Without a place to wait in, the caller is told how the operation stands.
+        let Ok(_place) = share.take(Resource::Waiters, 1) else { return Ok(result) };
         while operation.status == OperationStatus::Executing && operation.lapses_at() > Some(now())
         {
             tokio::time::sleep(OUTCOME_POLL).await;
             operation = self.ledger.operation(reference).await?;
         }
-        // A reply is shown only once its outcome is in the log.
-        let reply =
-            interest.reply_to(reference).filter(|_| operation.status != OperationStatus::Executing);
+        let reply = interest.reply_to(&operation);
         if was_executing || reply.is_some() {
             self.tell(operation, reply).await
         } else {

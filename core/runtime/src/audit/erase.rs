@@ -37,23 +37,44 @@ pub struct FoundContent {
     /// How many values behind pseudonyms go too.
     pub pseudonym_values: usize,
     /// Those are chosen by this again when they are erased, so that their texts need not be held.
-    pub searched_for: Option<Erasable>,
+    pub(crate) chosen_values: Option<ValueChoice>,
+}
+
+/// Which values behind pseudonyms an erasure covers.
+pub(crate) struct ValueChoice {
+    what: Erasable,
+    /// One operation takes the values of its whole session with it, since replies share them.
+    session_of_operation: Option<ValueScope>,
+}
+
+impl ValueChoice {
+    fn new(what: Erasable, state: &FoldView<'_>) -> Result<Self, Fault> {
+        let mut session_of_operation = None;
+        if let Erasable::Operation(reference) = what
+            && let Some(Operation { intent, .. }) = state.get(&Operation::key(reference))?
+        {
+            session_of_operation =
+                Some(ValueScope { owner: intent.owner, session: intent.session });
+        }
+        Ok(Self { what, session_of_operation })
+    }
+
+    fn covers(&self, scope: &ValueScope, kept: &KeptValue) -> bool {
+        let ValueScope { owner, session } = scope;
+        match &self.what {
+            Erasable::Operation(_) => self.session_of_operation.as_ref() == Some(scope),
+            Erasable::Session(id) => session
+                .as_ref()
+                .is_some_and(|session| SessionId::of(&owner.tenant, &owner.agent, session) == *id),
+            Erasable::Containing { .. } => {
+                let text = self.what.text_for(Some(owner));
+                text.is_some_and(|text| kept.original.value.to_lowercase().contains(&text))
+            }
+        }
+    }
 }
 
 impl Erasable {
-    fn covers_value(&self, scope: &ValueScope, kept: &KeptValue) -> bool {
-        let ValueScope { owner, session } = scope;
-        match self {
-            Self::Operation(reference) => kept.operation == *reference,
-            Self::Session(id) => session
-                .as_ref()
-                .is_some_and(|session| SessionId::of(&owner.tenant, &owner.agent, session) == *id),
-            Self::Containing { .. } => self
-                .text_for(Some(owner))
-                .is_some_and(|text| kept.original.value.to_lowercase().contains(&text)),
-        }
-    }
-
     /// The text to look for in this owner's content, in lower case. Content whose owner is not known is
     /// always searched.
     fn text_for(&self, owner: Option<&Owner>) -> Option<String> {
@@ -80,11 +101,10 @@ impl Audit {
         let contents = self.contents.clone();
         let pseudonyms = self.pseudonyms.clone();
         let searched = self.ledger.query(move |state| {
-            let pseudonym_values =
-                pseudonyms.count(|scope, kept| what.covers_value(scope, kept))?;
-            let search = Search { what, contents, state };
-            let found = search.run()?;
-            Ok(FoundContent { pseudonym_values, searched_for: Some(search.what), ..found })
+            let choice = ValueChoice::new(what.clone(), &state)?;
+            let pseudonym_values = pseudonyms.count(|scope, kept| choice.covers(scope, kept))?;
+            let found = Search { what, contents, state }.run()?;
+            Ok(FoundContent { pseudonym_values, chosen_values: Some(choice), ..found })
         });
         searched.await
     }
@@ -99,8 +119,8 @@ impl Audit {
         let eraser = self.eraser.clone();
         let pseudonyms = self.pseudonyms.clone();
         to_the_end(async move {
-            if let Some(what) = found.searched_for {
-                blocking(move || pseudonyms.erase(|scope, kept| what.covers_value(scope, kept)))
+            if let Some(choice) = found.chosen_values {
+                blocking(move || pseudonyms.erase(|scope, kept| choice.covers(scope, kept)))
                     .await?;
             }
             eraser.erase_runs(found.runs).await?;

@@ -48,7 +48,7 @@ fn copy_files(from: &DataDir, to: &DataDir) -> Result<usize, LogError> {
         }
         Ok::<_, LogError>(())
     };
-    for kind in SealedKind::NAMED_BY_THE_LOG {
+    for kind in SealedKind::KEPT_WITH_THE_LOG {
         for file in from.files().list(&from.sealed_folder(kind)) {
             copy(&file?.path)?;
         }

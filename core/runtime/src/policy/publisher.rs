@@ -7,7 +7,7 @@ use talon_config::{Config, Problem, Settings, Sources};
 use talon_domain::command::Command;
 use talon_domain::event::{Place, Rejection};
 use talon_domain::ids::Digest;
-use talon_domain::policy::Generation;
+use talon_domain::policy::{Generation, Policy};
 
 use super::active::Active;
 use crate::detection::slow_detectors::ModelPlaces;
@@ -82,6 +82,15 @@ impl Publisher {
     /// The latest generation that this node's copy of the log has.
     pub(super) fn logged(&self) -> Option<Arc<Generation>> {
         self.ledger.engine().generation()
+    }
+
+    /// Gives a policy from the files what MCP servers have said and operators have accepted. It comes from the
+    /// log even if that generation is not in force, or moving the files would accept every waiting change.
+    pub(super) fn keep_pins(&self, policy: &mut Policy) {
+        let in_force = self.in_force().map(|active| active.generation.clone());
+        if let Some(earlier) = in_force.or_else(|| self.logged()) {
+            policy.keep_pins(earlier.policy());
+        }
     }
 
     /// Lets requests see a generation that the log has already.

@@ -10,8 +10,8 @@ use talon_engine::SubmitError;
 
 use super::active::Active;
 use super::live::LivePolicy;
-use super::pins::service::{Pins, SourceProblem};
-use super::pins::survey::ToolChange;
+use super::pins::findings::{SourceProblem, ToolChange};
+use super::pins::service::Pins;
 use super::publisher::FileStatus;
 use super::rollout::ReloadCause;
 use crate::error::Fault;
@@ -64,14 +64,15 @@ impl Policies {
     /// Why an action's MCP server, or its tool there, could not be used when it was last asked.
     pub fn source_problem(&self, agent: &AgentName, action: &ActionName) -> Option<String> {
         let active = self.active().ok()?;
-        let is_wildcard = active.generation.agent(agent)?.actions.get(action)?.is_wildcard;
-        let unmatched = active.generation.unmatched_pattern(agent).filter(|_| is_wildcard);
-        self.pins.action_problem(agent, action).or(unmatched.map(ToString::to_string))
+        let catalogued = active.generation.agent(agent)?.actions.get(action)?;
+        let unmatched = active.generation.unmatched_pattern(agent);
+        let unmatched = unmatched.filter(|pattern| pattern.refuses(action, catalogued));
+        self.pins.findings.action_problem(agent, action).or(unmatched.map(ToString::to_string))
     }
 
     /// What keeps the sources that have `tools` from being used, as this node last found them.
     pub fn wildcard_problems(&self, _: &AdminPermit) -> Result<Vec<SourceProblem>, Fault> {
-        let mut problems = self.pins.source_problems();
+        let mut problems = self.pins.findings.source_problems();
         let active = self.active()?;
         for (name, agent) in &active.generation.policy().agents {
             let Some(unmatched) = active.generation.unmatched_pattern(name) else { continue };
@@ -90,12 +91,12 @@ impl Policies {
 
     /// The new tools and the new wordings that this node has seen, and that wait for an operator.
     pub fn tool_changes(&self, _: &AdminPermit) -> Vec<ToolChange> {
-        self.pins.changes()
+        self.pins.findings.changes()
     }
 
     /// The agents that have any such change.
     pub fn agents_with_tool_changes(&self) -> BTreeSet<AgentName> {
-        self.pins.agents_with_changes()
+        self.pins.findings.agents_with_changes()
     }
 
     /// Puts in force some of the changes that [`tool_changes`](Self::tool_changes) gave for an agent.

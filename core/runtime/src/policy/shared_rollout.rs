@@ -77,9 +77,7 @@ impl Rollout for SharedRollout {
         let digest = publisher.keyring.digest(DigestOf::Settings, &shared_part);
         let settings = config.settings.clone().replace_node(OfNode::default());
         let own_files = OwnFiles { digest: Some(digest), settings };
-        if let Some(in_force) = &in_force {
-            config.policy.keep_pins(in_force.generation.policy());
-        }
+        publisher.keep_pins(&mut config.policy);
         let prepared = publisher.prepare(config, without_node).await?;
         let are_new =
             cause == ReloadCause::Operator || self.have_changed(publisher, digest).await?;

@@ -54,9 +54,7 @@ impl Rollout for SoleRollout {
         mut config: Config,
         _cause: ReloadCause,
     ) -> Result<Option<Problem>, Fault> {
-        if let Some(in_force) = publisher.in_force() {
-            config.policy.keep_pins(in_force.generation.policy());
-        }
+        publisher.keep_pins(&mut config.policy);
         let prepared = publisher.prepare(config, self.settings_encoder()).await?;
         publisher.activate(prepared, None).await?;
         Ok(None)

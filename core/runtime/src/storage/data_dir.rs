@@ -42,8 +42,8 @@ pub(crate) enum SealedKind {
 }
 
 impl SealedKind {
-    /// The kinds that belong to events, and which therefore go wherever the log goes.
-    pub(crate) const NAMED_BY_THE_LOG: [Self; 4] =
+    /// The kinds that are the installation's and no node's own, and so go wherever the log goes.
+    pub(crate) const KEPT_WITH_THE_LOG: [Self; 4] =
         [Self::Secrets, Self::Settings, Self::Operations, Self::Pseudonyms];
 
     fn folder(self) -> &'static str {
@@ -222,7 +222,7 @@ impl DataDir {
         // The keyring goes first, so that a part of the files cannot be moved on as if it were all.
         self.files.remove(&self.keyring())?;
         self.files.remove(&self.chain_keys())?;
-        for kind in SealedKind::NAMED_BY_THE_LOG {
+        for kind in SealedKind::KEPT_WITH_THE_LOG {
             self.files.remove(&self.sealed_folder(kind))?;
         }
         Ok(())

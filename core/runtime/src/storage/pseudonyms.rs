@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use talon_domain::encoding::to_cbor;
-use talon_domain::ids::{Digest, OperationRef, Owner, Token};
+use talon_domain::ids::{Digest, Owner, Token};
 use talon_domain::time::Timestamp;
 use talon_inspect::{Original, Pseudonyms};
 
@@ -25,12 +25,12 @@ const LIFETIME: Duration = Duration::from_secs(7 * 86_400);
 /// Past this many bytes in one session, the oldest values go. One reply's always fit.
 const SESSION_BYTES_MAX: usize = 4 * 1024 * 1024;
 /// What a value takes in its file besides its own bytes.
-const BYTES_PER_VALUE: usize = 48;
+const BYTES_PER_VALUE: usize = 32;
 /// Files take turns at these locks, so that sessions seldom wait for each other.
 const LOCKS: usize = 16;
 
 /// Whose values they are. An agent's calls that name no session count as one session.
-#[derive(Clone, Serialize, Deserialize)]
+#[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct ValueScope {
     pub(crate) owner: Owner,
     pub(crate) session: Option<Token>,
@@ -40,23 +40,21 @@ pub(crate) struct ValueScope {
 #[serde(from = "StoredValue", into = "StoredValue")]
 pub(crate) struct KeptValue {
     pub(crate) original: Original,
-    /// This operation's reply held it.
-    pub(crate) operation: OperationRef,
     erase_at: Timestamp,
 }
 
 /// A file holds thousands of values, so it does not repeat the names of their fields.
-type StoredValue = (String, String, bool, OperationRef, Timestamp);
+type StoredValue = (String, String, bool, Timestamp);
 
 impl From<StoredValue> for KeptValue {
-    fn from((entity, value, is_number, operation, erase_at): StoredValue) -> Self {
-        Self { original: Original { entity, value, is_number }, operation, erase_at }
+    fn from((entity, value, is_number, erase_at): StoredValue) -> Self {
+        Self { original: Original { entity, value, is_number }, erase_at }
     }
 }
 
 impl From<KeptValue> for StoredValue {
-    fn from(KeptValue { original, operation, erase_at }: KeptValue) -> Self {
-        (original.entity, original.value, original.is_number, operation, erase_at)
+    fn from(KeptValue { original, erase_at }: KeptValue) -> Self {
+        (original.entity, original.value, original.is_number, erase_at)
     }
 }
 
@@ -103,17 +101,14 @@ impl PseudonymStore {
     pub(crate) fn keep(
         &self,
         scope: &ValueScope,
-        operation: OperationRef,
         issued: Pseudonyms,
         retention: Duration,
     ) -> Result<(), Fault> {
         let lifetime = LIFETIME.min(retention);
         let now = now();
         let erase_at = now + lifetime;
-        let issued: Vec<_> = issued
-            .into_originals()
-            .map(|original| KeptValue { original, operation, erase_at })
-            .collect();
+        let issued: Vec<_> =
+            issued.into_originals().map(|original| KeptValue { original, erase_at }).collect();
         self.update(self.id_of(scope), |file| {
             let mut values = file.map(|file| file.values).unwrap_or_default();
             // Reading the same record again need not write the file, until its values are half spent.

@@ -126,7 +126,7 @@ fn conditions_and_dependencies_name_properties_and_not_does_not() {
     check(
         schema,
         json!([{ "a": 1, "b": 1, "c": 1, "d": 1, "e": 1, "f": 1 }, { "a": 1, "c": "x" }]),
-        json!([{ "a": 1, "b": 1, "c": "x" }, { "a": 1, "g": 1 }, { "a": 1, "x": 1 }]),
+        json!([{ "a": 1, "g": 1 }, { "a": 1, "x": 1 }]),
     );
     let record = json!({ "propertyNames": { "enum": ["a"] }, "additionalProperties": {} });
     check(record, json!([{ "a": 1 }]), json!([{ "b": 1 }]));

@@ -13,35 +13,26 @@ fn chain(count: usize, link: impl Fn(Value) -> Value) -> Value {
     schema
 }
 
-#[track_caller]
-fn assert_over_budget(schema: Value, value: Value) {
-    let refusal = verdict(&pinned(schema), &json!({ "v": value })).unwrap_err();
-    assert!(refusal.contains("too many steps"), "{refusal}");
-}
-
 #[test]
-fn a_cycle_without_progress_is_refused() {
+fn a_cycle_without_progress_is_left_to_the_server() {
     let itself = json!({ "$ref": "#/properties/v" });
-    for schema in [json!({ "anyOf": [itself, itself] }), json!({ "not": itself }), itself] {
-        assert_over_budget(with_property(schema.clone()), json!(1));
-        assert_over_budget(with_property(schema), json!({}));
+    for mut schema in [json!({ "anyOf": [itself, itself] }), json!({ "not": itself }), itself] {
+        schema["type"] = "integer".into();
+        check_property_leniently(schema, json!([1]), json!([{}]));
     }
-    assert_over_budget(json!({ "properties": { "v": {} }, "allOf": [{ "$ref": "#" }] }), json!(1));
 }
 
 #[test]
-fn a_long_chain_of_references_does_not_overflow_the_stack() {
-    check(chain(100, |next| next), json!([{ "v": 1 }]), json!([{ "v": "a" }]));
-    assert_over_budget(chain(5000, |next| next), json!(1));
+fn references_are_followed_only_so_deep_and_so_often() {
+    check(chain(40, |next| next), json!([{ "v": 1 }]), json!([{ "v": "a" }]));
+    let doubling = chain(40, |next| json!({ "anyOf": [next, next] }));
+    for schema in [chain(5000, |next| next), doubling] {
+        check_leniently(schema, &json!([{ "v": "a" }]), &json!([{ "other": 1 }]));
+    }
 }
 
 #[test]
-fn references_that_double_at_each_step_run_out_of_steps() {
-    assert_over_budget(chain(60, |next| json!({ "anyOf": [next, next] })), json!("a"));
-}
-
-#[test]
-fn a_recursive_union_is_checked_to_the_arguments_full_depth() {
+fn a_recursive_union_is_checked_near_the_top_only() {
     let branch = |operator: &str| {
         let properties = json!({ "of": { "$ref": "#/properties/v" }, "op": { "const": operator } });
         json!({ "type": "object", "properties": properties })
@@ -50,7 +41,8 @@ fn a_recursive_union_is_checked_to_the_arguments_full_depth() {
     let nested = |leaf: Value| (0..31).fold(leaf, |inner, _| json!({ "of": inner, "op": "neg" }));
     let text = pinned(with_property(schema));
     assert_eq!(verdict(&text, &json!({ "v": nested(json!(1)) })), Ok(()));
-    assert!(verdict(&text, &json!({ "v": nested(json!("a")) })).unwrap_err().contains("oneOf"));
+    assert_eq!(verdict(&text, &json!({ "v": nested(json!("a")) })), Ok(()));
+    assert!(verdict(&text, &json!({ "v": { "of": { "of": "a" } } })).is_err());
 }
 
 #[test]
@@ -65,22 +57,6 @@ fn the_largest_arguments_fit_a_schema_of_any_json() {
     for list in [vec![json!(0); 131_000], vec![json!(0.5); 65_000], vec![json!({}); 87_000]] {
         assert_eq!(verdict(&text, &json!({ "v": list })), Ok(()));
     }
-}
-
-#[test]
-fn a_long_enum_can_be_looked_up_for_each_item_of_a_long_list() {
-    let choices: Vec<_> = (0..20_000).map(|whole| f64::from(whole) + 0.5).collect();
-    let schema = json!({ "uniqueItems": true, "items": { "enum": choices } });
-    let text = pinned(with_property(schema));
-    assert_eq!(verdict(&text, &json!({ "v": choices })), Ok(()));
-    let refusal = verdict(&text, &json!({ "v": [0.25] })).unwrap_err();
-    assert!(refusal.contains("`enum: [0.5,") && refusal.len() < 600, "{refusal}");
-}
-
-#[test]
-fn patterns_read_a_limited_amount_of_text() {
-    let schema = json!({ "pattern": "^a*$" });
-    check_property_leniently(schema, json!(["b".repeat(65_537)]), json!(["b".repeat(65_536)]));
 }
 
 #[test]

@@ -39,7 +39,7 @@ impl ChangeNotices {
 pub(super) struct Handler {
     pub(super) upstream: Upstream,
     pub(super) notices: Arc<ChangeNotices>,
-    /// How often the server has asked for a person's or a model's input.
+    /// How often the server has asked for a person's input.
     pub(super) refused_inputs: Arc<AtomicU64>,
 }
 
@@ -50,12 +50,12 @@ impl Service<RoleClient> for Handler {
         request: ServerRequest,
         context: RequestContext<RoleClient>,
     ) -> Result<ClientResult, ErrorData> {
-        if matches!(request.method(), "elicitation/create" | "sampling/createMessage") {
+        if request.method() == "elicitation/create" {
             self.refused_inputs.fetch_add(1, Ordering::SeqCst);
             let message = "Talon cannot ask for input during a call";
             return Err(ErrorData::new(ErrorCode::METHOD_NOT_FOUND, message, None));
         }
-        // The library's plain client answers a ping, and has no roots.
+        // The library's plain client answers a ping, has no roots, and refuses to ask a model.
         Service::<RoleClient>::handle_request(&(), request, context).await
     }
 

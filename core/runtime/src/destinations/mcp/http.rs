@@ -42,6 +42,8 @@ pub(crate) enum NotDelivered {
     NotConnected(ConnectError),
     #[error("the server does not know the session")]
     SessionForgotten,
+    #[error("the server wants another credential, or more scopes")]
+    Unauthorized,
 }
 
 impl NotDelivered {
@@ -124,6 +126,7 @@ impl StreamableHttpClient for SessionClient {
         limits: StreamableHttpResponseLimits,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
         let client = self.authorize(&mut headers);
+        let is_a_call = matches!(&message, ClientJsonRpcMessage::Request(sent) if sent.request.method() == "tools/call");
         let posted = client
             .http
             .post_message_with_response_limits(uri, message, session, token, headers, limits);
@@ -133,6 +136,9 @@ impl StreamableHttpClient for SessionClient {
             Err(StreamableHttpError::Client(error)) if error.is_connect() => {
                 NotDelivered::NotConnected(client.explain(&error))
             }
+            Err(
+                StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_),
+            ) if is_a_call => NotDelivered::Unauthorized,
             other => return other,
         };
         Err(io::Error::other(not_delivered).into())

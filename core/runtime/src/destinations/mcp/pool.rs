@@ -13,7 +13,7 @@ use super::handler::ChangeNotices;
 use super::http::HttpAccess;
 use super::listing::ToolList;
 use super::program::SecretVariables;
-use super::session::{Access, Opener, Sent, Session};
+use super::session::{Access, Delivery, Opener, Session};
 use super::unavailable::McpUnavailable;
 use super::upstream::{Endpoint, Upstream};
 use crate::destinations::service::{Destinations, SentSecrets};
@@ -66,7 +66,7 @@ impl KeptSlot {
 }
 
 /// A session that has just listed its tools. It is not closed while this lives.
-pub(crate) struct Listed {
+pub(crate) struct ListedSession {
     pub(crate) tools: ToolList,
     /// The server has been given these, and may echo them.
     pub(crate) secrets: SentSecrets,
@@ -74,9 +74,9 @@ pub(crate) struct Listed {
     slot: Arc<Slot>,
 }
 
-impl Listed {
+impl ListedSession {
     /// Sends a call, and never sends it again.
-    pub(crate) async fn call_once(&self, call: CallToolRequestParams) -> Sent {
+    pub(crate) async fn call_once(&self, call: CallToolRequestParams) -> Delivery {
         self.session.call_once(call).await
     }
 
@@ -123,7 +123,7 @@ impl McpSessions {
         upstream: &Upstream,
         caller: Option<&Token>,
         patience: Duration,
-    ) -> Result<Listed, McpUnavailable> {
+    ) -> Result<ListedSession, McpUnavailable> {
         let slot = self.slot(SlotKey { upstream: upstream.clone(), caller: caller.cloned() })?;
         let listing = async {
             match self.list_in(&slot, upstream).await {
@@ -146,7 +146,7 @@ impl McpSessions {
         &self,
         slot: &Arc<Slot>,
         upstream: &Upstream,
-    ) -> Result<Listed, McpUnavailable> {
+    ) -> Result<ListedSession, McpUnavailable> {
         let access = self.access(upstream).await?;
         let secrets = access.secrets();
         let listed = self.list_with(slot, upstream, access, secrets).await;
@@ -163,9 +163,12 @@ impl McpSessions {
         upstream: &Upstream,
         access: Access<'_>,
         secrets: SentSecrets,
-    ) -> Result<Listed, McpUnavailable> {
+    ) -> Result<ListedSession, McpUnavailable> {
         let mut kept = slot.session.lock().await;
-        kept.take_if(|session| session.is_closed() || !session.takes_up(&access));
+        if let Some(session) = &*kept {
+            session.renew_credential(&access);
+        }
+        kept.take_if(|session| session.is_closed() || session.needs_a_restart_for(&access));
         let is_new = kept.is_none();
         let session = match &*kept {
             Some(session) => session.clone(),
@@ -174,7 +177,7 @@ impl McpSessions {
         drop(kept);
 
         match session.list_tools().await {
-            Ok(tools) => Ok(Listed { tools, secrets, session, slot: slot.clone() }),
+            Ok(tools) => Ok(ListedSession { tools, secrets, session, slot: slot.clone() }),
             Err(error)
                 if error.may_pass() || matches!(error, McpUnavailable::CredentialRefused) =>
             {

@@ -10,6 +10,7 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use rustix::process::{Pid, Signal, kill_process_group};
 use secrecy::{ExposeSecret, SecretString};
 use talon_config::Program;
+use talon_inspect::SecretMask;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
@@ -22,6 +23,8 @@ const INHERITED_VARIABLES: [&str; 2] = ["PATH", "HOME"];
 /// A program gets this long after its input is closed, and again after it is told to end.
 const END_GRACE: Duration = Duration::from_secs(2);
 const OUTPUT_BYTES_MAX: usize = 4096;
+/// A shorter value, such as `debug`, would match ordinary words.
+const PRIVATE_VALUE_BYTES_MIN: usize = 8;
 
 /// The values of a program's variables that come from the vault.
 #[derive(Clone, Default)]
@@ -58,6 +61,18 @@ impl FirstOutput {
         let end = bytes.iter().rposition(|byte| *byte == b'\n').unwrap_or(0);
         String::from_utf8_lossy(&bytes[..end]).into_owned()
     }
+}
+
+/// Takes out of a program's output the values of its variables, and those arguments that may be a
+/// connection string. Other arguments stay, since they explain most failures.
+pub(super) fn without_private_words(output: &str, program: &Program) -> String {
+    let addresses = program.arguments.iter().filter(|argument| argument.contains("://"));
+    let values = program.variables.values().filter(|value| value.len() >= PRIVATE_VALUE_BYTES_MIN);
+    let mut masked = output.to_owned();
+    for private in addresses.chain(values) {
+        masked = SecretMask::new(private).apply_to_text(&masked).into_owned();
+    }
+    masked
 }
 
 /// Starts the program, with no shell.

@@ -4,7 +4,9 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::time::Duration;
 
-use rmcp::model::{CallToolRequestParams, CallToolResponse, ProtocolVersion, SubscriptionFilter};
+use rmcp::model::{
+    CallToolRequestParams, CallToolResponse, ErrorCode, ProtocolVersion, SubscriptionFilter,
+};
 use rmcp::service::{
     ClientCacheConfig, ClientInitializeError, ClientLifecycleMode, ClientServiceExt, RunningService,
 };
@@ -81,7 +83,7 @@ struct Connected {
 }
 
 /// What has come of sending a call.
-pub(crate) enum Sent {
+pub(crate) enum Delivery {
     Answered {
         answer: Box<Result<CallToolResponse, ErrorData>>,
         /// The server asked for input during this very call, and was refused.
@@ -112,7 +114,7 @@ impl Opener {
             Access::Program { program, secrets } => {
                 let started = self.start_in_either_era(&handler, program, secrets).await;
                 started.map_err(|output| McpUnavailable::ProgramFailed {
-                    output: sent_secrets.mask_in(&output),
+                    output: program::without_private_words(&sent_secrets.mask_in(&output), program),
                 })?
             }
         };
@@ -243,15 +245,18 @@ impl Session {
         self.server.is_transport_closed()
     }
 
-    /// Has the session use these secrets, and says whether it can. A program has to start again for new ones.
-    pub(super) fn takes_up(&self, access: &Access<'_>) -> bool {
+    /// Has a session over HTTP send its next requests with this credential.
+    pub(super) fn renew_credential(&self, access: &Access<'_>) {
+        if let (Carrier::Http(client), Access::Http { access, .. }) = (&self.carrier, access) {
+            client.renew(HttpAccess::clone(access));
+        }
+    }
+
+    /// Whether it is a program that was started with other secrets than these.
+    pub(super) fn needs_a_restart_for(&self, access: &Access<'_>) -> bool {
         match (&self.carrier, access) {
-            (Carrier::Http(client), Access::Http { access, .. }) => {
-                client.renew(HttpAccess::clone(access));
-                true
-            }
             (Carrier::Program(started_with), Access::Program { secrets, .. }) => {
-                started_with.are_the_same_as(secrets)
+                !started_with.are_the_same_as(secrets)
             }
             _ => false,
         }
@@ -264,12 +269,19 @@ impl Session {
                 Some(McpUnavailable::CredentialRefused)
             }
             Err(ServiceError::TransportSend(error)) => why_unavailable(&error),
+            // Over HTTP, another error may be the server's way to say that it has forgotten the session.
+            Err(ServiceError::McpError(error))
+                if error.code == ErrorCode::INTERNAL_ERROR
+                    || matches!(self.carrier, Carrier::Program(_)) =>
+            {
+                Some(McpUnavailable::ListingFailed)
+            }
             Err(_) => None,
         };
         Err(known.unwrap_or(McpUnavailable::Unusable("its server does not list its tools")))
     }
 
-    pub(super) async fn call_once(&self, call: CallToolRequestParams) -> Sent {
+    pub(super) async fn call_once(&self, call: CallToolRequestParams) -> Delivery {
         let ended_before = self.calls_ended.load(Ordering::SeqCst);
         self.calls_begun.fetch_add(1, Ordering::SeqCst);
         let _in_flight = CallInFlight(self);
@@ -281,14 +293,14 @@ impl Session {
             Err(ServiceError::TransportSend(error)) => {
                 return NotDelivered::in_error(&error)
                     .cloned()
-                    .map_or(Sent::Lost, Sent::NotDelivered);
+                    .map_or(Delivery::Lost, Delivery::NotDelivered);
             }
-            Err(_) => return Sent::Lost,
+            Err(_) => return Delivery::Lost,
         };
         // A request for input does not say which call it belongs to, unless there was only one.
         let was_alone = self.calls_begun.load(Ordering::SeqCst) == ended_before + 1;
         let was_refused_input =
             was_alone && self.refused_inputs.load(Ordering::SeqCst) > refused_before;
-        Sent::Answered { answer: Box::new(answer), was_refused_input }
+        Delivery::Answered { answer: Box::new(answer), was_refused_input }
     }
 }

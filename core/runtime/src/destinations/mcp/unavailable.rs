@@ -16,6 +16,8 @@ pub(crate) enum McpUnavailable {
     /// The server is behind a gateway that cannot reach it, or is too busy. Its session may live on.
     Overloaded,
     TimedOut,
+    /// The server is there, and has answered a listing with an error of its own.
+    ListingFailed,
     /// The server no longer serves a session that it did serve.
     SessionLost,
     /// Every session that may be kept has a call in flight.
@@ -32,7 +34,10 @@ pub(crate) enum McpUnavailable {
 impl McpUnavailable {
     /// Whether the same session may well work at the next try.
     pub(super) fn may_pass(&self) -> bool {
-        matches!(self, Self::NotConnected(_) | Self::Overloaded | Self::TimedOut)
+        matches!(
+            self,
+            Self::NotConnected(_) | Self::Overloaded | Self::TimedOut | Self::ListingFailed
+        )
     }
 
     pub(crate) fn in_words(&self) -> String {
@@ -43,6 +48,7 @@ impl McpUnavailable {
             Self::CredentialRefused => "its server refuses Talon's credential",
             Self::Overloaded => "its server cannot be reached: it is busy, or its gateway fails",
             Self::TimedOut => "its server did not answer in time",
+            Self::ListingFailed => "its server answers with an error when asked for its tools",
             Self::SessionLost => "its server does not keep its sessions",
             Self::TooManySessions => "too many sessions with its server are in use",
             Self::ProgramFailed { .. } => {

@@ -1,8 +1,5 @@
 //! Asks the MCP servers for their tools, and pins what they say. A server that cannot be reached keeps its
 //! last pins, and holds up no other.
-//!
-//! What waits for an operator is kept in memory only. A server can change it at every listing, and must not
-//! be able to make the log grow.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::{Arc, Mutex};
@@ -13,15 +10,16 @@ use talon_domain::policy::Policy;
 use tokio::task::JoinSet;
 use tokio::time::{Instant, timeout, timeout_at};
 
-use super::survey::{Findings, Problem, Survey, ToolChange, Troubled};
-use crate::destinations::mcp::listing::ToolList;
+use super::findings::{Findings, FindingsByServer, SourceProblem, ToolChange};
+use super::survey::{ChangeAllowances, Survey};
+use crate::destinations::mcp::listing::PinnedTools;
 use crate::destinations::mcp::pool::McpSessions;
 use crate::destinations::mcp::unavailable::McpUnavailable;
 use crate::destinations::mcp::upstream::{Endpoint, Upstream};
 use crate::error::Fault;
 use crate::policy::active::Active;
 use crate::policy::live::LivePolicy;
-use crate::support::locked;
+use crate::support::{blocking, locked};
 
 /// A notice can be lost, and not every server sends them.
 const POLL: Duration = Duration::from_secs(10);
@@ -36,7 +34,7 @@ const PROGRAM_PATIENCE: Duration = Duration::from_secs(60);
 
 /// A server as it is asked. One answer serves all the agents that it cannot tell apart.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
-struct Server {
+pub(super) struct Server {
     endpoint: Endpoint,
     agent: Option<AgentName>,
 }
@@ -50,7 +48,7 @@ impl Server {
 
 /// What one agent has from one server.
 #[derive(Default)]
-struct Uses {
+struct MappedTools {
     actions: Vec<ActionName>,
     wildcard_sources: Vec<Label>,
     timeout: Duration,
@@ -58,14 +56,7 @@ struct Uses {
 
 struct Answer {
     server: Server,
-    tools: Result<ToolList, McpUnavailable>,
-}
-
-/// Why a source with `tools` cannot be used, or one of its tools cannot become an action.
-pub struct SourceProblem {
-    pub agent: AgentName,
-    pub source: Label,
-    pub problem: String,
+    tools: Result<PinnedTools, McpUnavailable>,
 }
 
 pub(crate) struct Pins {
@@ -73,47 +64,22 @@ pub(crate) struct Pins {
     sessions: Arc<McpSessions>,
     /// These have been asked, and their answers are not pinned yet.
     being_asked: Mutex<BTreeSet<Server>>,
-    findings: Mutex<BTreeMap<Server, Findings>>,
+    allowances: Mutex<ChangeAllowances>,
+    pub(crate) findings: FindingsByServer,
 }
 
 impl Pins {
     pub(crate) fn new(policy: Arc<LivePolicy>, sessions: Arc<McpSessions>) -> Self {
-        Self { policy, sessions, being_asked: Mutex::default(), findings: Mutex::default() }
-    }
-
-    pub(crate) fn action_problem(&self, agent: &AgentName, action: &ActionName) -> Option<String> {
-        let troubled = Troubled::Action(action.clone());
-        let findings = locked(&self.findings);
-        let mut problems = findings.values().flat_map(|found| &found.problems);
-        let found =
-            problems.find(|problem| problem.agent == *agent && problem.troubled == troubled);
-        found.map(|problem| problem.words.clone())
-    }
-
-    pub(crate) fn source_problems(&self) -> Vec<SourceProblem> {
-        let mut of_sources = Vec::new();
-        for problem in locked(&self.findings).values().flat_map(|found| &found.problems) {
-            if let Problem { agent, troubled: Troubled::Source(source), words } = problem.clone() {
-                of_sources.push(SourceProblem { agent, source, problem: words });
-            }
+        Self {
+            policy,
+            sessions,
+            being_asked: Mutex::default(),
+            allowances: Mutex::default(),
+            findings: FindingsByServer::default(),
         }
-        of_sources
     }
 
-    pub(crate) fn changes(&self) -> Vec<ToolChange> {
-        locked(&self.findings).values().flat_map(|found| found.changes.clone()).collect()
-    }
-
-    pub(crate) fn agents_with_changes(&self) -> BTreeSet<AgentName> {
-        let findings = locked(&self.findings);
-        findings
-            .values()
-            .flat_map(|found| &found.changes)
-            .map(|change| change.agent.clone())
-            .collect()
-    }
-
-    /// Puts changes of one agent in force. They are those that [`changes`](Self::changes) gave.
+    /// Puts changes of one agent in force. They are among the findings.
     pub(crate) async fn accept(
         &self,
         name: &AgentName,
@@ -128,12 +94,7 @@ impl Pins {
             Some(policy)
         };
         self.policy.amend(with_changes).await?;
-        let is_accepted = |held: &ToolChange| {
-            held.agent == *name && changes.iter().any(|change| change.action == held.action)
-        };
-        for found in locked(&self.findings).values_mut() {
-            found.changes.retain(|held| !is_accepted(held));
-        }
+        self.findings.remove_accepted(changes);
         Ok(())
     }
 
@@ -165,19 +126,18 @@ impl Pins {
         if !self.policy.serves() {
             return;
         }
-        let upstreams = upstreams_of(&active);
-        self.forget_all_but(&upstreams);
+        let servers = servers_of(&active);
+        self.sessions.close_unneeded(&servers.values().flat_map(BTreeMap::keys).cloned().collect());
+        self.findings.keep_only(&servers.keys().cloned().collect());
         let wanted = only.map(|changed| changed.iter().map(Server::of).collect::<BTreeSet<_>>());
-        let mut seen = BTreeSet::new();
         let mut questions = JoinSet::new();
-        for (upstream, uses) in upstreams {
-            let server = Server::of(&upstream);
+        for (server, mut users) in servers {
             let is_wanted = wanted.as_ref().is_none_or(|wanted| wanted.contains(&server));
-            if !is_wanted || !seen.insert(server.clone()) {
+            let Some((upstream, mapped)) = users.pop_first().filter(|_| is_wanted) else {
                 continue;
-            }
+            };
             if locked(&self.being_asked).insert(server) {
-                questions.spawn(self.clone().ask(upstream, uses.timeout));
+                questions.spawn(self.clone().ask(upstream, mapped.timeout));
             } else if wanted.is_some() {
                 // The answer that is on its way may be from before the change.
                 self.sessions.notices().add(&upstream);
@@ -188,17 +148,13 @@ impl Pins {
         timeout(PATIENCE, pinning).await.ok();
     }
 
-    fn forget_all_but(&self, upstreams: &BTreeMap<Upstream, Uses>) {
-        self.sessions.close_unneeded(&upstreams.keys().cloned().collect());
-        let servers: BTreeSet<_> = upstreams.keys().map(Server::of).collect();
-        locked(&self.findings).retain(|server, _| servers.contains(server));
-    }
-
     async fn ask(self: Arc<Self>, upstream: Upstream, timeout: Duration) -> Answer {
         let patience =
             if upstream.is_a_program() { timeout.max(PROGRAM_PATIENCE) } else { timeout };
         let listed = self.sessions.list(&upstream, None, patience).await;
-        Answer { server: Server::of(&upstream), tools: listed.map(|listed| listed.tools) }
+        let listed = listed.map(|session| session.tools);
+        let tools = blocking(move || listed.map(|tools| tools.pin_all())).await;
+        Answer { server: Server::of(&upstream), tools }
     }
 
     async fn pin_as_they_answer(self: Arc<Self>, mut questions: JoinSet<Answer>) {
@@ -208,9 +164,7 @@ impl Pins {
             while let Ok(Some(next)) = timeout_at(deadline, questions.join_next()).await {
                 answers.extend(next);
             }
-            if let Err(fault) =
-                self.policy.amend(|active| self.with_answers(active, &answers)).await
-            {
+            if let Err(fault) = self.policy.amend(|active| self.survey(active, &answers)).await {
                 tracing::error!("cannot pin the schemas of MCP tools: {fault}");
             }
             for answer in &answers {
@@ -219,39 +173,32 @@ impl Pins {
         }
     }
 
-    /// Gives the policy as the answers leave it, or `None` if they change nothing. An answer counts only for
-    /// what leads to its server now.
-    fn with_answers(&self, active: &Active, answers: &[Answer]) -> Option<Policy> {
+    /// Stores what the answers leave for an operator, and gives the policy as they leave it, or `None` if they
+    /// change nothing. An answer counts only for what leads to its server now.
+    fn survey(&self, active: &Active, answers: &[Answer]) -> Option<Policy> {
         let policy = active.generation.policy();
-        let upstreams = upstreams_of(active);
+        let servers = servers_of(active);
+        let mut allowances = locked(&self.allowances);
         let mut surveyed_agents = BTreeMap::new();
         for Answer { server, tools } in answers {
             let mut findings = Findings::default();
-            for (upstream, uses) in
-                upstreams.iter().filter(|(upstream, _)| Server::of(upstream) == *server)
-            {
+            for (upstream, mapped) in servers.get(server).into_iter().flatten() {
                 let name = &upstream.agent;
-                let tools = match tools {
-                    Ok(tools) => tools,
-                    Err(why) => {
-                        findings.problems.extend(uses.all_troubled_by(name, why));
-                        continue;
-                    }
-                };
-                let agent = surveyed_agents
-                    .entry(name.clone())
-                    .or_insert_with(|| policy.agents[name].clone());
-                let organization = &policy.organization;
-                let mut survey =
-                    Survey { organization, name, agent, tools, findings: &mut findings };
-                for action in &uses.actions {
-                    survey.update_action(action);
-                }
-                for source in &uses.wildcard_sources {
-                    survey.update_source(source);
+                match tools {
+                    Ok(tools) => mapped.update_by(Survey {
+                        organization: &policy.organization,
+                        name,
+                        agent: surveyed_agents
+                            .entry(name.clone())
+                            .or_insert_with(|| policy.agents[name].clone()),
+                        tools,
+                        allowances: &mut allowances,
+                        findings: &mut findings,
+                    }),
+                    Err(why) => mapped.report_unavailable(name, why, &mut findings),
                 }
             }
-            self.keep_findings(server, findings, tools.as_ref().err());
+            self.findings.replace(server, findings, tools.as_ref().err());
         }
         surveyed_agents.retain(|name, agent| policy.agents[name] != *agent);
         if surveyed_agents.is_empty() {
@@ -261,67 +208,55 @@ impl Pins {
         policy.agents.extend(surveyed_agents);
         Some(policy)
     }
+}
 
-    /// Tells the operator of what is new in them. A server that has not answered keeps its waiting changes.
-    fn keep_findings(
-        &self,
-        server: &Server,
-        mut findings: Findings,
-        failure: Option<&McpUnavailable>,
-    ) {
-        let mut all = locked(&self.findings);
-        let earlier = all.remove(server).unwrap_or_default();
-        let new_problems =
-            findings.problems.iter().filter(|problem| !earlier.problems.contains(problem));
-        let mut has_new_problem = false;
-        for Problem { agent, troubled, words } in new_problems {
-            has_new_problem = true;
-            match troubled {
-                Troubled::Action(action) => tracing::warn!(%agent, %action, "{words}"),
-                Troubled::Source(source) => tracing::warn!(%agent, %source, "{words}"),
-            }
+impl MappedTools {
+    fn update_by(&self, mut survey: Survey<'_>) {
+        for action in &self.actions {
+            survey.update_action(action);
         }
-        if has_new_problem && let Some(McpUnavailable::ProgramFailed { output }) = failure {
-            tracing::warn!("the program's output was {output:?}");
+        for source in &self.wildcard_sources {
+            survey.update_source(source);
         }
-        for ToolChange { agent, action, .. } in &findings.changes {
-            if !earlier.changes.iter().any(|held| held.agent == *agent && held.action == *action) {
-                tracing::warn!(%agent, %action, "its server has changed it; see `talon actions changes`");
-            }
+    }
+
+    fn report_unavailable(&self, agent: &AgentName, why: &McpUnavailable, findings: &mut Findings) {
+        for action in &self.actions {
+            findings.action_problems.insert((agent.clone(), action.clone()), why.in_words());
         }
-        if failure.is_some() {
-            findings.changes = earlier.changes;
+        for source in &self.wildcard_sources {
+            let problem = SourceProblem {
+                agent: agent.clone(),
+                source: source.clone(),
+                problem: why.in_words(),
+            };
+            findings.source_problems.insert(problem);
         }
-        all.insert(server.clone(), findings);
     }
 }
 
-impl Uses {
-    fn all_troubled_by(&self, agent: &AgentName, why: &McpUnavailable) -> Vec<Problem> {
-        let actions = self.actions.iter().cloned().map(Troubled::Action);
-        let sources = self.wildcard_sources.iter().cloned().map(Troubled::Source);
-        let problem = |troubled| Problem { agent: agent.clone(), troubled, words: why.in_words() };
-        actions.chain(sources).map(problem).collect()
-    }
-}
-
-fn upstreams_of(active: &Active) -> BTreeMap<Upstream, Uses> {
-    let mut upstreams = BTreeMap::<Upstream, Uses>::new();
+/// Every server that the policy names, with what each agent has from it.
+fn servers_of(active: &Active) -> BTreeMap<Server, BTreeMap<Upstream, MappedTools>> {
+    let mut upstreams = BTreeMap::<Upstream, MappedTools>::new();
     for (agent_name, agent) in &active.generation.policy().agents {
         let owner = Owner { tenant: agent.tenant.clone(), agent: agent_name.clone() };
         for (name, action) in &agent.actions {
             let Some(target) = action.mcp_target() else { continue };
-            let uses =
+            let mapped =
                 upstreams.entry(Upstream::of(active, &owner, Some(name), target)).or_default();
-            uses.actions.push(name.clone());
-            uses.timeout = uses.timeout.max(target.timeout);
+            mapped.actions.push(name.clone());
+            mapped.timeout = mapped.timeout.max(target.timeout);
         }
         for (label, source) in &agent.sources {
-            let uses =
+            let mapped =
                 upstreams.entry(Upstream::of(active, &owner, None, &source.template)).or_default();
-            uses.wildcard_sources.push(label.clone());
-            uses.timeout = uses.timeout.max(source.template.timeout);
+            mapped.wildcard_sources.push(label.clone());
+            mapped.timeout = mapped.timeout.max(source.template.timeout);
         }
     }
-    upstreams
+    let mut servers = BTreeMap::<Server, BTreeMap<_, _>>::new();
+    for (upstream, mapped) in upstreams {
+        servers.entry(Server::of(&upstream)).or_default().insert(upstream, mapped);
+    }
+    servers
 }

@@ -1,38 +1,36 @@
 //! Works out what a server's listing means for one agent: the changes to its catalog that need no one's
 //! consent, those that wait for an operator, and what is wrong. It does no I/O.
 
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
 use talon_domain::action::{ACTIONS_MAX, Action, WildcardSource};
-use talon_domain::ids::{ActionName, AgentName, Digest, Label, ToolName};
+use talon_domain::ids::{ActionName, AgentName, Label, ToolName};
 use talon_domain::mcp::McpServer;
 use talon_domain::policy::{Agent, Organization};
 
+use super::findings::{Findings, SourceProblem, ToolChange};
 use super::wording::with_accepted_wording;
-use crate::destinations::mcp::listing::{Pin, ToolList};
+use crate::destinations::mcp::listing::{Pin, PinnedTools};
+use crate::support::allowance::Allowance;
 
-/// The schemas of one source's wildcard tools, accepted or not, have at most so many bytes together.
-const SCHEMAS_BYTES_MAX: usize = 8 * 1024 * 1024;
+/// Each change that a server makes by itself logs a generation, so it may make only so many at once, and
+/// then one in each interval.
+const CHANGES_AT_ONCE: u32 = 10;
+const CHANGE_INTERVAL: Duration = Duration::from_secs(600);
 
-/// Something that a server lists, and that no model is shown until an operator accepts it.
-#[derive(Clone)]
-pub struct ToolChange {
-    pub agent: AgentName,
-    pub action: ActionName,
-    pub tool: ToolName,
-    /// The source of a tool that has appeared. There is none if an action's wording has changed.
-    pub new_in: Option<Label>,
-    pub description: String,
-    pub schema: String,
+/// How many more changes servers may make to each action, and to each source's ruled tools.
+#[derive(Default)]
+pub(super) struct ChangeAllowances {
+    of_actions: BTreeMap<(AgentName, ActionName), Allowance>,
+    of_sources: BTreeMap<(AgentName, Label), Allowance>,
+}
+
+fn take_one<K: Ord>(allowances: &mut BTreeMap<K, Allowance>, key: K) -> bool {
+    allowances.entry(key).or_insert_with(|| Allowance::new(CHANGES_AT_ONCE, CHANGE_INTERVAL)).take()
 }
 
 impl ToolChange {
-    /// Names this very wording, so that an operator can accept what they have read and nothing later.
-    pub fn digest(&self) -> Digest {
-        // A schema is one JSON value, so it is clear where it ends.
-        Digest::truncated(blake3::hash(
-            [self.schema.as_str(), &self.description].concat().as_bytes(),
-        ))
-    }
-
     /// Changes the agent's catalog. It does nothing if the catalog has no place for the tool any more.
     pub(super) fn apply(&self, agent: &mut Agent) {
         if let Some(source) = self.new_in.as_ref().and_then(|label| agent.sources.get(label))
@@ -51,32 +49,12 @@ impl ToolChange {
     }
 }
 
-/// What a problem is about.
-#[derive(Clone, PartialEq, Eq)]
-pub(super) enum Troubled {
-    Action(ActionName),
-    Source(Label),
-}
-
-#[derive(Clone, PartialEq, Eq)]
-pub(super) struct Problem {
-    pub(super) agent: AgentName,
-    pub(super) troubled: Troubled,
-    pub(super) words: String,
-}
-
-/// What the last listing of one server has left for an operator.
-#[derive(Default)]
-pub(super) struct Findings {
-    pub(super) changes: Vec<ToolChange>,
-    pub(super) problems: Vec<Problem>,
-}
-
 pub(super) struct Survey<'a> {
     pub(super) organization: &'a Organization,
     pub(super) name: &'a AgentName,
     pub(super) agent: &'a mut Agent,
-    pub(super) tools: &'a ToolList,
+    pub(super) tools: &'a PinnedTools,
+    pub(super) allowances: &'a mut ChangeAllowances,
     pub(super) findings: &'a mut Findings,
 }
 
@@ -85,48 +63,52 @@ impl Survey<'_> {
     pub(super) fn update_action(&mut self, name: &ActionName) {
         let Some(action) = self.agent.actions.get_mut(name) else { return };
         let Some(tool) = action.mcp_target().map(|target| target.tool.clone()) else { return };
-        match self.tools.pin(&tool) {
-            Ok(listed) => {
-                if pin_as_far_as_accepted(action, &listed) == Accepted::InPart {
-                    self.hold(name.clone(), tool, None, listed);
+        let key = (self.name.clone(), name.clone());
+        let problem = match self.tools.get(&tool) {
+            Some(Ok(listed)) => {
+                let mut updated = action.clone();
+                let accepted = pin_as_far_as_accepted(&mut updated, listed);
+                if updated == *action || take_one(&mut self.allowances.of_actions, key.clone()) {
+                    *action = updated;
+                    if accepted == Accepted::InPart {
+                        self.hold(name.clone(), tool, None, listed);
+                    }
+                    return;
                 }
+                Some("its server changes its arguments too often, so it is withdrawn for some minutes".into())
             }
-            Err(words) => {
-                if !action.definition.schema.is_empty() {
-                    action.withdrawn_schema = std::mem::take(&mut action.definition.schema);
-                }
-                // No file asks for a wildcard tool, so it is no fault that one has gone.
-                if !action.is_wildcard || self.tools.names().any(|listed| *listed == tool) {
-                    self.report(Troubled::Action(name.clone()), words);
-                }
-            }
+            Some(Err(problem)) => Some(problem.clone()),
+            // No file asks for a wildcard tool, so it is no fault that one has gone.
+            None if action.is_wildcard => None,
+            None => Some(format!("its server has no tool named {tool}")),
+        };
+        if !action.definition.schema.is_empty() {
+            action.withdrawn_schema = std::mem::take(&mut action.definition.schema);
         }
+        self.findings.action_problems.extend(problem.map(|problem| (key, problem)));
     }
 
     /// Adds the tools that `tools` matches for the first time, and holds those that have appeared since.
     pub(super) fn update_source(&mut self, label: &Label) {
         let Some(source) = self.agent.sources.get(label).cloned() else { return };
         let mut new_tools = 0;
-        let mut schemas_bytes = 0;
-        for tool in self.tools.names().filter(|tool| source.exposes(tool)) {
-            if self.agent.definition_of(&source, tool).is_some() || self.has_action_for(label, tool)
+        for (tool, listed) in self.tools.iter().filter(|(tool, _)| source.exposes(tool)) {
+            if self.has_action_for(label, tool) || self.agent.definition_of(&source, tool).is_some()
             {
                 continue;
             }
             new_tools += 1;
-            if new_tools > ACTIONS_MAX || schemas_bytes > SCHEMAS_BYTES_MAX {
-                let words = format!(
-                    "it has over {ACTIONS_MAX} new tools, or 8 MiB of their schemas; narrow `tools`"
-                );
-                self.report(Troubled::Source(label.clone()), words);
+            if new_tools > ACTIONS_MAX {
+                self.report(label, format!("it has over {ACTIONS_MAX} new tools; narrow `tools`"));
                 break;
             }
-            match self.add_tool(label, &source, tool) {
-                Ok(bytes) => schemas_bytes += bytes,
-                Err(why) => self.report(Troubled::Source(label.clone()), format!("{tool}: {why}")),
+            match (self.free_name(tool), listed) {
+                (Ok(name), Ok(listed)) => self.add_tool(label, &source, name, tool, listed),
+                (Err(why), _) => self.report(label, format!("{tool}: {why}")),
+                (_, Err(why)) => self.report(label, format!("{tool}: {why}")),
             }
         }
-        self.note_ruled_tools(label, source);
+        self.note_listing(label, source);
     }
 
     fn has_action_for(&self, label: &Label, tool: &ToolName) -> bool {
@@ -135,26 +117,23 @@ impl Survey<'_> {
         target.is_some_and(|target| target.tool == *tool && target.source.as_ref() == Some(label))
     }
 
-    /// Gives the size of the tool's schema, or says why it cannot become an action.
     fn add_tool(
         &mut self,
         label: &Label,
         source: &WildcardSource,
+        name: ActionName,
         tool: &ToolName,
-    ) -> Result<usize, String> {
-        let name = self.free_name(tool)?;
-        let listed = self.tools.pin(tool)?;
-        let bytes = listed.schema.len();
+        listed: &Pin,
+    ) {
         let has_appeared_later =
             source.listed_under.iter().any(|pattern| tool.is_named_by(pattern));
         if has_appeared_later {
             self.hold(name, tool.clone(), Some(label.clone()), listed);
         } else {
             let mut action = source.action(tool.clone());
-            set_pin(&mut action, listed.schema, listed.description);
+            set_pin(&mut action, listed.schema.clone(), listed.description.clone());
             self.agent.actions.insert(name, action);
         }
-        Ok(bytes)
     }
 
     fn free_name(&self, tool: &ToolName) -> Result<ActionName, String> {
@@ -175,34 +154,45 @@ impl Survey<'_> {
         Ok(name)
     }
 
-    /// Keeps one listed tool for each pattern that would otherwise look like a typo. A tool that a definition
-    /// has renamed does not count, since a rule on its own name would not hold it.
-    fn note_ruled_tools(&mut self, label: &Label, mut source: WildcardSource) {
+    fn note_listing(&mut self, label: &Label, mut source: WildcardSource) {
+        let earlier = std::mem::take(&mut source.ruled_tools);
         source.listed_under.clone_from(&source.tools);
-        source.ruled_tools.clear();
         self.agent.sources.insert(label.clone(), source.clone());
-        let rules = self.agent.rules.approvals.rules.values();
-        let unmatched = rules
-            .flat_map(|rule| &rule.actions)
-            .filter(|pattern| !self.agent.knows_a_match(pattern));
-        for pattern in unmatched {
-            let is_ruled = |tool: &&ToolName| {
-                tool.is_named_by(pattern) && self.agent.definition_of(&source, tool).is_none()
-            };
-            let ruled = self.tools.names().find(is_ruled).cloned();
-            source.ruled_tools.extend(ruled);
+        source.ruled_tools = self.ruled_tools(&source);
+        let key = (self.name.clone(), label.clone());
+        if !source.ruled_tools.is_subset(&earlier)
+            && !take_one(&mut self.allowances.of_sources, key)
+        {
+            source.ruled_tools.retain(|tool| earlier.contains(tool));
         }
         self.agent.sources.insert(label.clone(), source);
     }
 
-    fn hold(&mut self, action: ActionName, tool: ToolName, new_in: Option<Label>, listed: Pin) {
-        let Pin { schema, description } = listed;
-        let agent = self.name.clone();
-        self.findings.changes.push(ToolChange { agent, action, tool, new_in, description, schema });
+    /// One listed tool for each pattern that would otherwise look like a typo. A tool that another source's
+    /// definition has renamed does not count, since a rule on its own name would not hold it.
+    fn ruled_tools(&self, source: &WildcardSource) -> BTreeSet<ToolName> {
+        let mut ruled_tools = BTreeSet::new();
+        let patterns = self.agent.rules.approvals.rules.values().flat_map(|rule| &rule.actions);
+        for pattern in patterns.filter(|pattern| !self.agent.knows_a_match(pattern)) {
+            let is_ruled = |tool: &&ToolName| {
+                tool.is_named_by(pattern) && self.agent.definition_of(source, tool).is_none()
+            };
+            ruled_tools.extend(self.tools.keys().find(is_ruled).cloned());
+        }
+        ruled_tools
     }
 
-    fn report(&mut self, troubled: Troubled, words: String) {
-        self.findings.problems.push(Problem { agent: self.name.clone(), troubled, words });
+    fn hold(&mut self, action: ActionName, tool: ToolName, new_in: Option<Label>, listed: &Pin) {
+        let Pin { schema, description } = listed.clone();
+        let key = (self.name.clone(), action.clone());
+        let change =
+            ToolChange { agent: self.name.clone(), action, tool, new_in, description, schema };
+        self.findings.changes.insert(key, change);
+    }
+
+    fn report(&mut self, source: &Label, problem: String) {
+        let found = SourceProblem { agent: self.name.clone(), source: source.clone(), problem };
+        self.findings.source_problems.insert(found);
     }
 }
 

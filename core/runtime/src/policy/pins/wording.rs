@@ -3,7 +3,6 @@
 
 use serde_json::Value;
 use talon_config::InputSchema;
-use talon_domain::action::Arguments;
 
 /// The listed schema with the accepted one's annotations in place of its own. A part that the accepted
 /// schema lacks has none.
@@ -17,8 +16,8 @@ pub(super) fn with_accepted_wording(listed: &str, accepted: &str) -> String {
     let parsed = |json: &str| serde_json::from_str::<Value>(json).unwrap_or_default();
     let mut schema = parsed(&listed_shape);
     copy_annotations(&parsed(accepted), &parsed(&accepted_shape), &mut schema);
-    // The result could be too large only by a hair, and the shape alone is always right.
-    Arguments::parse(&schema.to_string()).map_or(listed_shape, |sorted| sorted.as_str().into())
+    // With the old words it could be too large, and the shape alone is always right.
+    InputSchema::pin(schema).unwrap_or(listed_shape)
 }
 
 /// An annotation is whatever `from` has and its `shape` has not.

@@ -1,0 +1,92 @@
+//! Keeps a typo in a rule from leaving an action without that rule. An agent that has only definitions fails
+//! to load for one. With wildcard tools, only the servers' listings can show it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use super::{Action, in_action_spelling};
+use crate::ids::{ActionName, RuleId};
+use crate::policy::{Agent, Glob, Organization};
+
+/// A pattern in one of an agent's rules that matches no action, and no tool that a source lists.
+#[derive(Debug, Clone)]
+pub struct UnmatchedPattern {
+    /// These two are of the first such pattern.
+    rule: RuleId,
+    pattern: Glob,
+    /// The definitions whose names are close to any such pattern.
+    perhaps_meant: BTreeSet<ActionName>,
+}
+
+impl UnmatchedPattern {
+    /// Whether the action may be what the rule was meant for. Nothing says which source that was, so the
+    /// wildcard tools of all are refused.
+    pub fn refuses(&self, name: &ActionName, action: &Action) -> bool {
+        action.is_wildcard || self.perhaps_meant.contains(name)
+    }
+}
+
+impl fmt::Display for UnmatchedPattern {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { rule, pattern, .. } = self;
+        write!(
+            f,
+            "the rule {rule} names `{pattern}`, which no source has listed, so the tools from `tools` \
+             and the actions of a similar name are refused; correct the rule"
+        )
+    }
+}
+
+impl Agent {
+    pub(crate) fn unmatched_pattern(
+        &self,
+        organization: &Organization,
+    ) -> Option<UnmatchedPattern> {
+        if self.sources.is_empty() {
+            return None;
+        }
+        let mut found = None;
+        for (rule, action_rule) in &self.rules.approvals.rules {
+            for pattern in &action_rule.actions {
+                if organization.has_server_for(pattern) || self.knows_a_match(pattern) {
+                    continue;
+                }
+                let unmatched = found.get_or_insert_with(|| UnmatchedPattern {
+                    rule: rule.clone(),
+                    pattern: pattern.clone(),
+                    perhaps_meant: BTreeSet::new(),
+                });
+                let definitions = self.actions.iter().filter(|(_, action)| !action.is_wildcard);
+                let close = definitions.filter(|(name, _)| may_be_a_typo_of(pattern, name));
+                unmatched.perhaps_meant.extend(close.map(|(name, _)| name.clone()));
+            }
+        }
+        found
+    }
+
+    /// Whether a rule's pattern matches a definition, or a tool that a source has listed.
+    pub fn knows_a_match(&self, pattern: &Glob) -> bool {
+        let is_matched = |(name, action): (&ActionName, &Action)| {
+            !self.is_unlisted(action) && action.is_named_by(name, pattern)
+        };
+        let mut ruled_tools = self.sources.values().flat_map(|source| &source.ruled_tools);
+        self.actions.iter().any(is_matched) || ruled_tools.any(|tool| tool.is_named_by(pattern))
+    }
+
+    /// A definition whose `upstream_name` has a typo leaves the real tool to `tools`, without the rule.
+    fn is_unlisted(&self, action: &Action) -> bool {
+        let source = action.mcp_target().and_then(|target| target.source.as_ref());
+        source.is_some_and(|source| self.sources.contains_key(source))
+            && action.definition.schema.is_empty()
+    }
+}
+
+/// Allows one mistake for every three letters, and leaves out what a `*` could stand for.
+fn may_be_a_typo_of(pattern: &Glob, name: &ActionName) -> bool {
+    let typed = in_action_spelling(&pattern.as_str().replace('*', ""));
+    let name = name.as_str();
+    let left_to_the_star =
+        if pattern.as_str().contains('*') { name.len().saturating_sub(typed.len()) } else { 0 };
+    let mistakes = strsim::damerau_levenshtein(&typed, name).saturating_sub(left_to_the_star);
+    mistakes <= typed.len().div_ceil(3)
+}
