@@ -16,6 +16,8 @@ const BYTES_COPIED_MAX: usize = 1024 * 1024;
 /// So are those that lie deeper than this, and those of a schema to itself beyond these few times.
 const DEPTH_MAX: usize = 48;
 const RECURSIONS_MAX: usize = 3;
+/// Each schema counts for this much besides its values, since compiling one costs more than its text.
+const BYTES_PER_SCHEMA: usize = 256;
 /// A pattern's compiled size bounds its work for each byte.
 const PATTERN_COMPILED_BYTES_MAX: usize = 128 * 1024;
 const PATTERNS_MAX: usize = 256;
@@ -52,7 +54,7 @@ struct Cutter<'a> {
 
 impl<'a> Cutter<'a> {
     fn schema(&mut self, schema: &'a Value, depth: usize) -> Value {
-        self.bytes_copied += 2;
+        self.bytes_copied += BYTES_PER_SCHEMA;
         let Some(members) = schema.as_object() else { return Value::Bool(schema != false) };
         let mut kept = Map::new();
         let mut also_required = Vec::new();

@@ -333,3 +333,18 @@ proptest! {
         }
     }
 }
+
+/// An approval is bound to a digest of these bytes, so a new field must not show in an old definition.
+#[test]
+fn an_mcp_target_of_the_first_release_keeps_its_bytes() {
+    let released = serde_json::json!({
+        "url": "https://desk.example.com/mcp",
+        "query_digest": null,
+        "tool": "close",
+        "read_only": false,
+        "auth": null,
+        "timeout": { "secs": 15, "nanos": 0 },
+    });
+    let target: super::McpTarget = serde_json::from_str(&released.to_string()).unwrap();
+    assert_eq!(serde_json::to_string(&target).unwrap(), released.to_string());
+}
