@@ -1,6 +1,7 @@
 //! Tests Talon as an MCP server, at `/mcp`.
 
 mod outcomes;
+#[cfg(target_os = "linux")]
 mod programs;
 mod pseudonyms;
 mod real_servers;

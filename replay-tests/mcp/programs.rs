@@ -51,9 +51,8 @@ fn processes(site: &Site) -> Vec<String> {
 
 /// A process that has ended may stay a zombie, if nothing here adopts orphans.
 fn is_running(id: &str) -> bool {
-    let state =
-        std::process::Command::new("ps").args(["-o", "stat=", "-p", id]).output().unwrap().stdout;
-    state.trim_ascii().first().is_some_and(|letter| *letter != b'Z')
+    let status = std::fs::read_to_string(format!("/proc/{id}/status"));
+    status.is_ok_and(|status| !status.contains("(zombie)"))
 }
 
 fn has_a_running_process(site: &Site) -> bool {

@@ -156,6 +156,7 @@ impl Opener {
     ) -> Result<Connected, String> {
         match self.start(handler.clone(), program, secrets.clone(), either_era()).await {
             Ok(connected) => Ok(connected),
+            Err(output) if self.closing.is_cancelled() => Err(output),
             Err(_) => {
                 self.start(handler.clone(), program, secrets, ClientLifecycleMode::Initialize).await
             }
