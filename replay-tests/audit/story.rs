@@ -284,7 +284,7 @@ actions:
         answer(request.json(&message)).await.1["result"].take()
     };
 
-    let image = json!({ "type": "image", "mimeType": "image/png", "data": "QUJD".repeat(200) });
+    let image = json!({ "type": "image", "mimeType": "image/png", "data": "////".repeat(200) });
     let content = json!([{ "type": "text", "text": "ana@example.org" }, image]);
     server.served().script.push_back(json!({ "result": { "content": content } }));
     let arguments = json!({ "to": call("read", json!({})).await["content"][0]["text"] });

@@ -1,5 +1,8 @@
 //! Tests what Talon makes of a tool's answer: its errors, its requests for input and its images.
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
+
 use super::*;
 
 async fn desk_of(source_keys: &str, definitions: &str) -> (Desk, ToolServer) {
@@ -62,7 +65,7 @@ async fn a_tool_that_asks_for_input_fails_and_is_not_attempted_again() {
 async fn a_large_image_is_passed_on_unchanged_while_the_text_beside_it_is_redacted() {
     let (desk, server) = desk_of("", "").await;
     // In text, a detector would take the part between the marks for a card's number.
-    let data = format!("{0}+4111111111111111/{0}==", "QUJD".repeat(150_000));
+    let data = format!("{0}+4111111111111111/{0}==", "////".repeat(150_000));
     let image = json!({ "type": "image", "mimeType": "image/png", "data": data });
     let short = json!({ "type": "image", "mimeType": "image/png", "data": "ana@example.org" });
     let content = json!([image, { "type": "text", "text": "from ana@example.org" }, short]);
@@ -85,4 +88,24 @@ async fn a_text_that_is_cut_short_says_so() {
     let (desk, server) = desk_of("", "").await;
     server.served().script.push_back(result_with(&"line\n".repeat(300_000)));
     assert_eq!(desk.call_in("", "read_file", json!({})).await["content"][1]["text"], "[cut short]");
+}
+
+#[tokio::test]
+async fn a_text_file_in_base64_is_screened_as_text() {
+    let (desk, server) = desk_of("", "").await;
+    let file = |text: &str| {
+        let resource = json!({ "uri": "file:///notes", "blob": BASE64_STANDARD.encode(text) });
+        json!({ "type": "resource", "resource": resource })
+    };
+    let sent = file("write to ana@example.org");
+    let result = json!({ "content": [sent], "structuredContent": { "content": [sent] } });
+    server.served().script.push_back(json!({ "result": result }));
+    let passed = desk.call_in("", "read_file", json!({})).await;
+    assert_eq!(passed["content"][0], file("write to [EMAIL]"));
+    let written_back = json!({ "text": passed["content"][0]["resource"]["blob"] });
+    assert_eq!(
+        told(&desk.call_in("", "write_file", written_back).await),
+        "argument_redacted error"
+    );
+    assert_eq!(passed["structuredContent"]["result"]["content"][0], file("write to [EMAIL]"));
 }

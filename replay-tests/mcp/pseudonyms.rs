@@ -146,3 +146,44 @@ async fn values_are_erased_by_their_text_their_session_or_their_operation() {
     desk.site.run("audit erase --operation op-2").unwrap();
     assert_eq!(sealed(&desk.site, "pseudonyms").len(), 0);
 }
+
+#[tokio::test]
+async fn a_value_from_json_text_keeps_its_escapes_in_json_and_loses_them_alone() {
+    let (desk, server) = desk_of(PSEUDONYMS, "").await;
+    let line = r#"  "owner": "j\u00fcrgen@example.org", "password": "Tr0ub\"4dor\\nx9Kq","#;
+    let file = format!("{{\n{line}\n  \"also\": \"jürgen@example.org\"\n}}");
+    let given = read(&desk, &server, "", &file).await;
+    assert!(!given.contains("rgen@") && !given.contains("4dor"), "{given}");
+    let password = serde_json::from_str::<Value>(&given).unwrap()["password"].take();
+    for (written, expected) in [
+        (given.clone(), file.clone()),
+        (format!("// note\n{given}"), format!("// note\n{file}")),
+        (given.lines().nth(1).unwrap().into(), line.into()),
+        (password.as_str().unwrap().into(), r#"Tr0ub"4dor\nx9Kq"#.into()),
+    ] {
+        write(&desk, "", &written).await;
+        assert_eq!(last_written(&server), expected);
+    }
+}
+
+#[tokio::test]
+async fn a_value_that_a_tool_repeats_is_hidden_again() {
+    let (desk, server) = desk_of(PSEUDONYMS, "").await;
+    let given = read(&desk, &server, "", "DB_PASSWORD=Tr0ub4dor-x9Kq").await;
+    let pseudonym = given.strip_prefix("DB_PASSWORD=").unwrap();
+    server.served().script.push_back(result_with("no match for xTr0ub4dor-x9Kqx"));
+    assert_eq!(text_in(&write(&desk, "", pseudonym).await), format!("no match for x{pseudonym}x"));
+    assert_eq!(last_written(&server), "Tr0ub4dor-x9Kq");
+}
+
+#[tokio::test]
+async fn a_files_own_placeholder_can_be_written_back_in_that_session() {
+    let (desk, server) = desk_of(PSEUDONYMS, "").await;
+    let file = format!("Dear [EMAIL], ask {ADDRESS}");
+    let given = read(&desk, &server, "flow", &file).await;
+    assert_eq!(told(&write(&desk, "flow", &given).await), "succeeded");
+    assert_eq!(last_written(&server), file);
+    for (session, text) in [("flow", "[EMAIL] and [IBAN]"), ("other", "[EMAIL]")] {
+        assert_eq!(told(&write(&desk, session, text).await), "argument_redacted error");
+    }
+}

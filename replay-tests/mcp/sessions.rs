@@ -26,6 +26,8 @@ async fn each_callers_session_has_one_upstream_and_all_end_at_shutdown() {
     }
     assert_eq!(server.served().sessions_of_calls, [1, 2, 3, 2, 1, 3]);
     assert_eq!(server.served().opened, 3);
+    desk.site.run("session complete one").unwrap();
+    eventually(async || server.served().open_sessions == [1, 3].into()).await;
     desk.stop().await;
     assert_eq!(server.served().open_sessions.len(), 0);
 }
@@ -55,10 +57,15 @@ async fn a_forgotten_session_is_opened_again_and_the_call_arrives_once() {
     assert_eq!(note(&desk, "flow").await, "succeeded");
     assert_eq!(server.served().sessions_of_calls, [2, 3, 4]);
 
+    server.served().refuses_with_400 = true;
+    server.served().open_sessions.clear();
+    assert_eq!(note(&desk, "flow").await, "succeeded");
+    server.served().refuses_with_400 = false;
+
     server.served().calls_to_forget = 3;
     assert_eq!(note(&desk, "flow").await, "failed attempt_failed error");
     assert_eq!(server.served().calls_to_forget, 1);
-    assert_eq!(server.served().calls.len(), 3);
+    assert_eq!(server.served().calls.len(), 4);
 }
 
 #[tokio::test]

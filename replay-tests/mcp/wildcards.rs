@@ -225,3 +225,46 @@ async fn moving_the_configuration_accepts_nothing() {
     desk.rig = Rig::with_command(desk.rig.site, &mut serve).await;
     eventually(async || waiting(&desk).await == ["new wipe"]).await;
 }
+
+#[tokio::test]
+async fn a_name_that_two_sources_have_is_neithers_until_the_file_says() {
+    let servers = [
+        server_with(&["write_file", "only_a"]).await,
+        server_with(&["write_file", "only_b"]).await,
+    ];
+    let agent = |tools_of_a: &str| {
+        let [a, b] = [&servers[0].url, &servers[1].url];
+        format!(
+            "actions: {{sources: {{a: {{url: '{a}', tools: [{tools_of_a}]}}, b: {{url: '{b}', tools: ['*']}}}}}}"
+        )
+    };
+    let desk = serve(site(REDACT, &agent("'*'"))).await;
+    eventually(async || desk.tools().await == ["only_a", "only_b", "talon_execute_operation"])
+        .await;
+    until_asked_again(&desk, &servers[0]).await;
+    assert_eq!(told(&desk.call("write_file", "{}", "").await), "source_unavailable error");
+    assert_says(desk.site.run("doctor").unwrap(), "has a tool of this name too");
+
+    desk.set_policy(REDACT, &agent("only_a")).await;
+    desk.until_listed("write_file").await;
+    desk.call("write_file", "{}", "").await;
+    assert_eq!(servers.each_ref().map(|server| server.served().calls.len()), [0, 1]);
+}
+
+#[tokio::test]
+async fn a_likely_typo_in_a_list_of_tools_is_named() {
+    let server = server_with(&["read_file", "write_file"]).await;
+    let source = format!("{}, read_only: [raed_file]", all_tools_of(&server));
+    let agent =
+        agent_with(&source, "", "") + "\ncapabilities: {forbidden_tools: [write_fiel, bash]}";
+    let desk = serve(site(REDACT, &agent)).await;
+    desk.until_listed("read_file").await;
+    let report = desk.admin("GET /v1/sources").await;
+    let problems: Vec<_> =
+        report["problems"].as_array().unwrap().iter().map(|found| &found["problem"]).collect();
+    let expected = [
+        "forbidden_tools has `write_fiel`, which does not forbid write_file",
+        "its server lists no tool named `raed_file`",
+    ];
+    assert_eq!(problems, expected);
+}

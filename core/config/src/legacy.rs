@@ -1,4 +1,4 @@
-//! Keys of the Go Talon that this one lacks. Each is named at load: with a warning if it is inert,
+//! Keys of the Go Talon, and of MCP clients, that this one lacks. Each is named at load: with a warning if it is inert,
 //! and with an error if ignoring it would leave a control unenforced.
 
 use crate::Problem;
@@ -64,6 +64,9 @@ pub(crate) const AGENT: Keys = &[
         "masked",
         Replaced("a reviewer sees exact values; use fields or non_material"),
     ),
+    ("", "mcp", Replaced("it belongs in talon.config.yaml")),
+    ("actions.sources.*", "args", Replaced("put the arguments in `command`, after the program")),
+    ("actions.sources.*", "headers", Replaced("use `auth`, with a secret from the vault")),
     ("capabilities", "allowed_data_sources", Inert),
     ("capabilities", "destructive_patterns forbidden_patterns", Control),
     ("policies", "model_routing resource_limits semantic_enrichment", Inert),

@@ -44,6 +44,8 @@ pub(crate) enum HitKind {
     Finding(usize),
     /// A pseudonym, with the value that it stands for.
     Original(String),
+    /// A pseudonym in JSON text within an argument, with its value as a tool's result spelt it in such text.
+    Spelt(String),
 }
 
 impl Hit {

@@ -46,7 +46,7 @@ pub use listing::Listing;
 pub use lookups::{ExtraMatch, Lookups};
 pub use mask::SecretMask;
 pub use providers::error_body;
-pub use pseudonyms::{Original, Pseudonyms, RestoredArguments};
+pub use pseudonyms::{Echoes, Original, Pseudonyms, RestoredArguments};
 pub use reply::{REPLY_BYTES_MAX, ReplyHead, ReplyReader, Stream, Trailer, Watched};
 pub use setting::{Setting, form_with_model, with_model};
 pub use walk::References;

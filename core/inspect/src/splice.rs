@@ -8,7 +8,7 @@ use talon_domain::content::Finding;
 use crate::Pseudonyms;
 use crate::escapes::terminal::Separated;
 use crate::findings::{Form, Hit, HitKind};
-use crate::json::{Kind, Value, escaped};
+use crate::json::{Kind, Value, escaped, unescaped};
 use crate::pseudonyms::Original;
 
 /// Text that takes the place of a span of the body.
@@ -43,7 +43,15 @@ impl Redaction<'_> {
         let is_number = self.hit.form == Form::Quoted;
         let Separated { text: value, codes } = self.hit.value_and_codes(body, span);
         let text = match (pseudonyms, self.hit.form) {
-            (Some(pseudonyms), _) => pseudonyms.issue(Original { entity, value, is_number }),
+            (Some(pseudonyms), _) => {
+                // The first level is the result's own JSON. Any further one is part of its text.
+                let is_in_json_text =
+                    pseudonyms.is_for_tools && self.hit.levels > 1 && codes.is_empty();
+                let spelling = is_in_json_text
+                    .then(|| unescaped(&String::from_utf8_lossy(&body[span.clone()]), 1));
+                let spelling = spelling.filter(|spelling| *spelling != value);
+                pseudonyms.issue(Original { entity, value, is_number, spelling })
+            }
             (None, Form::Numbered(number)) => format!("[{entity}_{number}]"),
             (None, Form::Plain | Form::Quoted) => format!("[{entity}]"),
         };
@@ -74,6 +82,9 @@ pub(crate) fn replacements(
                 redactions.push(Redaction { hit, finding: &findings[*index] });
             }
             HitKind::Finding(_) => {}
+            HitKind::Spelt(spelling) => {
+                restorations.push(Edit { span: hit.span.clone(), text: escaped(spelling, 1) });
+            }
             HitKind::Original(value) => {
                 restorations
                     .push(Edit { span: hit.span.clone(), text: escaped(value, hit.levels) });

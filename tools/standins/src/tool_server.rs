@@ -39,6 +39,8 @@ pub struct Served {
     pub opened: usize,
     /// A request in any other session gets a 404.
     pub open_sessions: BTreeSet<usize>,
+    /// With this, it gets a 400 instead, and an error that has no id.
+    pub refuses_with_400: bool,
     /// So many of the next calls find their session forgotten, though it was there for the listing.
     pub calls_to_forget: usize,
     /// How often the tools have been listed.
@@ -143,7 +145,11 @@ impl Served {
             self.open_sessions.remove(&session);
         }
         if session != 0 && !self.open_sessions.contains(&session) {
-            return StatusCode::NOT_FOUND.into_response();
+            let error =
+                json!({ "jsonrpc": "2.0", "error": { "code": -32000, "message": "no session" } });
+            let status =
+                if self.refuses_with_400 { StatusCode::BAD_REQUEST } else { StatusCode::NOT_FOUND };
+            return (status, Json(error)).into_response();
         }
         // A message without an id is a notification, which gets no answer.
         if message["id"].is_null() {

@@ -72,6 +72,11 @@ impl Catalog {
         let mut sources = BTreeMap::new();
         for (id, block) in block.sources {
             let key = format!("actions.sources.{id}");
+            if block.env.values().any(|value| value.contains("${")) {
+                let message =
+                    "`${...}` is passed on as it is; a value from the vault goes under `secrets`";
+                report.warnings.push(Flaw::new("env", message).below(&key, document));
+            }
             let source = Source::read(&id, block, allowed, &document.path);
             let source = source.map_err(|flaw| flaw.below(&key, document))?;
             if source.policy.template.source.is_some() {
@@ -147,7 +152,7 @@ impl Catalog {
             None => name.as_str().parse().map_err(|error| Flaw::new("upstream_name", error))?,
         };
         let usual_repeats =
-            if source.policy.exposes(&tool) { Repeats::Join } else { Repeats::Separate };
+            if source.policy.exposes(&tool) { source.policy.repeats } else { Repeats::Separate };
         let usual = source.policy.target(tool);
         let target = Target::Mcp(McpTarget {
             read_only: block.read_only || usual.read_only,

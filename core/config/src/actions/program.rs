@@ -153,11 +153,14 @@ impl AllowedCommands {
             allowed.program == program && arguments.starts_with(&allowed.first_arguments)
         };
         if !self.commands.iter().any(allows_it) {
-            let message = format!(
-                "mcp.allowed_commands in {} does not list this program with these arguments; a \
-                 command has one word in each entry",
-                self.sources.config_file.display()
-            );
+            let advice = if written.contains(' ') {
+                "write the program and each argument as entries of their own"
+            } else {
+                "add the program there, as a name if it is one here and as a path if it is one here"
+            };
+            let file = self.sources.config_file.display();
+            let message =
+                format!("no entry of mcp.allowed_commands in {file} allows this command; {advice}");
             return flaw("command", &message);
         }
         Ok(Program {

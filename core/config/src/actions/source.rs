@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
-use talon_domain::action::{McpTarget, OAuthClient, WildcardSource};
+use talon_domain::action::{McpTarget, OAuthClient, Repeats, WildcardSource};
 use talon_domain::ids::Label;
 
 use super::SECOND;
@@ -59,6 +59,8 @@ impl Source {
             template,
             listed_under: Vec::new(),
             ruled_tools: BTreeSet::new(),
+            contested_tools: BTreeSet::new(),
+            repeats: block.repeats.unwrap_or(Repeats::Join),
         };
         Ok(Self { policy, settings: SourceSettings { query: address.query, program } })
     }

@@ -54,6 +54,8 @@ blocks! {
         tools: Vec<Glob>,
         /// The tools that match have no effect, so their errors need no reconciling.
         read_only: Vec<Glob>,
+        /// For the tools that `tools` matches. The default is `join`.
+        repeats: Option<Repeats>,
         /// When one of its tools answers with an error, the call has had no effect.
         errors_mean_no_effect: bool,
         /// The default is 15s, and the most 2m.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use std::fmt;
 
 use super::{Action, in_action_spelling};
-use crate::ids::{ActionName, RuleId};
+use crate::ids::{ActionName, Label, RuleId};
 use crate::policy::{Agent, Glob, Organization};
 
 /// A pattern in one of an agent's rules that matches no action, and no tool that a source lists.
@@ -16,6 +16,8 @@ pub struct UnmatchedPattern {
     pattern: Glob,
     /// The definitions whose names are close to any such pattern.
     perhaps_meant: BTreeSet<ActionName>,
+    /// A source that has yet to give its first listing, and so may still turn out to have the tool.
+    awaited_source: Option<Label>,
 }
 
 impl UnmatchedPattern {
@@ -28,12 +30,19 @@ impl UnmatchedPattern {
 
 impl fmt::Display for UnmatchedPattern {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rule, pattern, .. } = self;
+        let Self { rule, pattern, awaited_source, .. } = self;
         write!(
             f,
-            "the rule {rule} names `{pattern}`, which no source has listed, so the tools from `tools` \
-             and the actions of a similar name are refused; correct the rule"
-        )
+            "the rule {rule} names `{pattern}`, which no source lists, so wildcard tools are refused; "
+        )?;
+        match awaited_source {
+            Some(source) => {
+                write!(f, "`talon serve` has yet to get a listing from the source {source}")
+            }
+            None => {
+                f.write_str("correct the name, or take it out if its server has dropped the tool")
+            }
+        }
     }
 }
 
@@ -45,6 +54,7 @@ impl Agent {
         if self.sources.is_empty() {
             return None;
         }
+        let awaited_source = self.sources.iter().find(|(_, source)| source.listed_under.is_empty());
         let mut found = None;
         for (rule, action_rule) in &self.rules.approvals.rules {
             for pattern in &action_rule.actions {
@@ -55,6 +65,7 @@ impl Agent {
                     rule: rule.clone(),
                     pattern: pattern.clone(),
                     perhaps_meant: BTreeSet::new(),
+                    awaited_source: awaited_source.map(|(label, _)| label.clone()),
                 });
                 let definitions = self.actions.iter().filter(|(_, action)| !action.is_wildcard);
                 let close = definitions.filter(|(name, _)| may_be_a_typo_of(pattern, name));
@@ -62,6 +73,23 @@ impl Agent {
             }
         }
         found
+    }
+
+    /// The entries of `forbidden_tools` that match no action and are one or two letters from a wildcard tool,
+    /// each with that tool's action. The list is for a model's tools too, so this is only a suspicion.
+    pub fn suspect_forbidden_tools(&self) -> Vec<(&Glob, &ActionName)> {
+        let mut suspects = Vec::new();
+        for pattern in
+            self.rules.tools.blocked.iter().filter(|pattern| !self.knows_a_match(pattern))
+        {
+            let typed = in_action_spelling(pattern.as_str());
+            let is_close = |(name, action): &(&ActionName, &Action)| {
+                action.is_wildcard
+                    && (1..=2).contains(&strsim::damerau_levenshtein(&typed, name.as_str()))
+            };
+            suspects.extend(self.actions.iter().find(is_close).map(|(name, _)| (pattern, name)));
+        }
+        suspects
     }
 
     /// Whether a rule's pattern matches a definition, or a tool that a source has listed.

@@ -22,6 +22,10 @@ pub struct WildcardSource {
     /// The tools of the last listing that a rule names, though they cannot be called. They show that the
     /// rule has no typo.
     pub ruled_tools: BTreeSet<ToolName>,
+    /// Its tools whose names a wildcard tool of another source had already. Neither can be called, since
+    /// only the order in which the servers answered would say which is meant.
+    pub contested_tools: BTreeSet<ToolName>,
+    pub repeats: Repeats,
 }
 
 impl ToolName {
@@ -57,7 +61,7 @@ impl WildcardSource {
     pub fn action(&self, tool: ToolName) -> Action {
         let target = Target::Mcp(self.target(tool));
         let definition = Definition { schema: String::new(), non_material: Vec::new(), target };
-        Action { repeats: Repeats::Join, is_wildcard: true, ..Action::new(definition) }
+        Action { repeats: self.repeats, is_wildcard: true, ..Action::new(definition) }
     }
 }
 
@@ -108,6 +112,10 @@ impl Agent {
             let mut ruled_tools = earlier_source.ruled_tools.clone();
             ruled_tools.retain(|tool| self.definition_of(&source, tool).is_none());
             source.ruled_tools = ruled_tools;
+            let mut contested_tools = earlier_source.contested_tools.clone();
+            contested_tools
+                .retain(|tool| source.exposes(tool) && self.definition_of(&source, tool).is_none());
+            source.contested_tools = contested_tools;
             for (name, action) in &earlier.actions {
                 if let Some(McpTarget { tool, source: Some(its_source), .. }) = action.mcp_target()
                     && its_source == label

@@ -12,5 +12,6 @@ mod tables;
 pub use fold::{STATE_VERSION, apply};
 pub use rows::{Key, Row, Rows};
 pub(crate) use tables::check_enabled;
+pub use tables::is_session_completed;
 pub use tables::{Binding, BoundSubject, InForce, Rejected, SameValue, Switch, VaultEntry};
 pub(crate) use tables::{Continued, Published, SessionState, is_enabled};

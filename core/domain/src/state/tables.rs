@@ -88,6 +88,11 @@ pub(crate) struct SessionState {
     pub(crate) completed: bool,
 }
 
+/// Whether a session has been closed to new work.
+pub fn is_session_completed(state: &mut impl Rows, id: SessionId) -> bool {
+    state.get(&SessionState::key(id)).is_some_and(|session| session.completed)
+}
+
 /// Gives each row type its table's byte, and a `key` function with the listed parts.
 macro_rules! tables {
     ($($visibility:vis $row:ident = $table:literal ($($part:ident: $kind:ty => $add:ident),*);)*) => {$(

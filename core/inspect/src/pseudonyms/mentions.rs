@@ -68,7 +68,7 @@ impl Pseudonyms {
 
     /// The span of a pseudonym that is spelt exactly as it was issued, where such a one is taken literally.
     fn as_issued(&self, text: &str, from: usize, tag: &Range<usize>) -> Option<Range<usize>> {
-        if !self.is_copied_literally || !text[tag.end..].starts_with(']') {
+        if !self.is_for_tools || !text[tag.end..].starts_with(']') {
             return None;
         }
         let before = text[from..tag.start].strip_suffix('_')?;

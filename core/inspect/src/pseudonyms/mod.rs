@@ -1,17 +1,17 @@
 //! Keyed placeholders. One value always gets the same one, so no turn changes and a model call stores nothing.
 
-mod arguments;
 mod mangled;
 mod mentions;
 mod reader;
 mod symbols;
+mod tools;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::{Range, RangeInclusive};
 
-pub use arguments::RestoredArguments;
 pub(crate) use mangled::has_mangled_pseudonym;
 pub(crate) use mentions::Mention;
+pub use tools::{Echoes, RestoredArguments};
 
 /// A tag has only letters, so that no detector matches one. Ten give 47 bits.
 pub(crate) const TAG_LETTERS: usize = 10;
@@ -29,9 +29,9 @@ pub struct Pseudonyms {
     entities: BTreeSet<String>,
     /// The request asks for an answer in JSON, where a value stands inside a string.
     pub(crate) is_answered_in_json: bool,
-    /// The text may be a file that was read and is written back. What stands around a pseudonym is then the
-    /// file's own, as the backslash in `CORP\[EMAIL_qhxkzmwdrt]` is, and no escape of the model's.
-    is_copied_literally: bool,
+    /// They stand in tools' results. What is around one may then be a file's own, as the backslash in
+    /// `CORP\[EMAIL_qhxkzmwdrt]` is, and no escape of the model's.
+    pub(crate) is_for_tools: bool,
 }
 
 /// The value that a pseudonym stands for.
@@ -42,6 +42,8 @@ pub struct Original {
     pub value: String,
     /// It was a JSON number, and its pseudonym was put in quotes.
     pub is_number: bool,
+    /// How a tool's result spelt it, if that was JSON text and had escapes in it.
+    pub spelling: Option<String>,
 }
 
 impl Pseudonyms {
@@ -53,7 +55,7 @@ impl Pseudonyms {
             reversed_tags: BTreeSet::new(),
             entities: BTreeSet::new(),
             is_answered_in_json: false,
-            is_copied_literally: false,
+            is_for_tools: false,
         }
     }
 
@@ -75,16 +77,27 @@ impl Pseudonyms {
 
     /// Gives a value its pseudonym, and keeps the value so that it can be restored.
     pub fn issue(&mut self, original: Original) -> String {
-        let kind = [u8::from(original.is_number)];
-        let hash = blake3::keyed_hash(&self.key, &[&kind, original.value.as_bytes()].concat());
-        let tag: Tag = std::array::from_fn(|index| b'a' + hash.as_bytes()[index] % 26);
+        let tag = self.tag_of(&original);
         let mut reversed = tag;
         reversed.reverse();
-        let pseudonym = format!("[{}_{}]", original.entity, String::from_utf8_lossy(&tag));
+        let pseudonym = self.pseudonym_of(&original);
         self.entities.insert(original.entity.clone());
         self.originals.insert(tag, original);
         self.reversed_tags.insert(reversed);
         pseudonym
+    }
+
+    fn pseudonym_of(&self, original: &Original) -> String {
+        format!("[{}_{}]", original.entity, String::from_utf8_lossy(&self.tag_of(original)))
+    }
+
+    fn tag_of(&self, original: &Original) -> Tag {
+        let (kind, text) = match &original.spelling {
+            Some(spelling) => (2, spelling),
+            None => (u8::from(original.is_number), &original.value),
+        };
+        let hash = blake3::keyed_hash(&self.key, &[&[kind], text.as_bytes()].concat());
+        std::array::from_fn(|index| b'a' + hash.as_bytes()[index] % 26)
     }
 
     /// The value whose tag these letters are, in any case.

@@ -8,6 +8,9 @@ use super::Walk;
 use crate::findings::{Hit, HitKind};
 use crate::pseudonyms::{Mention, Pseudonyms};
 
+/// How far before a pseudonym the quote of its string is looked for.
+const QUOTE_REACH_BYTES: usize = 1024;
+
 impl<'w> Walk<'w> {
     fn pseudonyms(&self) -> Option<&'w Pseudonyms> {
         self.in_reply.as_ref()?.pseudonyms
@@ -38,7 +41,15 @@ impl<'w> Walk<'w> {
             if is_in_tool_call && mention.original.is_number {
                 span = with_quotes(text, span);
             }
-            self.hits.push(Hit::new(span, HitKind::Original(mention.written(is_in_json))));
+            let kind = match &mention.original.spelling {
+                Some(spelling)
+                    if self.string_levels > 0 || follows_a_quote(&text[..span.start]) =>
+                {
+                    HitKind::Spelt(spelling.clone())
+                }
+                _ => HitKind::Original(mention.written(is_in_json)),
+            };
+            self.hits.push(Hit::new(span, kind));
         }
         if is_in_tool_call
             && self.is_placeholder_left(text, mentions)
@@ -56,6 +67,12 @@ impl<'w> Walk<'w> {
                 || self.pseudonyms().is_some_and(|issued| issued.is_misspelt_in(between))
         })
     }
+}
+
+/// Whether the last line has a double quote, as a piece of JSON does that cannot be parsed by itself.
+fn follows_a_quote(before: &str) -> bool {
+    let mut line = before.bytes().rev().take(QUOTE_REACH_BYTES).take_while(|byte| *byte != b'\n');
+    line.any(|byte| byte == b'"')
 }
 
 /// The span with the quotes around it, plain or escaped for a shell.

@@ -1,20 +1,39 @@
 //! Turns the arguments that an agent wrote into those that are bound, by giving its pseudonyms their values.
 
 use serde_json::Value;
-use talon_domain::action::{Arguments, PLAN_ACTION};
+use talon_domain::action::{Arguments, Operation, PLAN_ACTION};
 use talon_domain::call::Claims;
 use talon_domain::encoding::to_cbor;
 use talon_domain::ids::{Digest, Owner};
-use talon_inspect::RestoredArguments;
+use talon_inspect::{Detectors, Echoes};
 
 use super::establish::{NewOperation, Origin};
+use super::media::text_in;
 use super::service::Actions;
+use crate::admission::share::Share;
 use crate::admission::turns::Work;
 use crate::error::Fault;
 use crate::policy::active::Active;
 use crate::requests::claims;
+use crate::storage::contents::Audience;
 use crate::storage::keyring::DigestOf;
-use crate::storage::pseudonyms::ValueScope;
+use crate::storage::pseudonyms::{Shown, ValueScope};
+
+/// Which placeholders a call's arguments still hold, once its pseudonyms have their values.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum PlaceholdersLeft {
+    None,
+    /// Only such as a reply to this session held of its own.
+    Literal,
+    /// One at least stands for a value that is lost.
+    Unknown,
+}
+
+impl PlaceholdersLeft {
+    fn unknown_if(has_placeholder: bool) -> Self {
+        if has_placeholder { Self::Unknown } else { Self::None }
+    }
+}
 
 /// A new operation with all that is known of it before policy has its say.
 pub(super) struct PreparedCall<'a> {
@@ -23,7 +42,7 @@ pub(super) struct PreparedCall<'a> {
     pub(super) claims: Claims,
     /// These differ from the written arguments, if any pseudonym had a value.
     pub(super) restored: Option<Arguments>,
-    pub(super) has_placeholder: bool,
+    pub(super) placeholders: PlaceholdersLeft,
     /// Identical calls of one agent have the same digest.
     pub(super) digest: Digest,
 }
@@ -54,6 +73,19 @@ impl PreparedCall<'_> {
     }
 }
 
+/// A file that was redacted inside its base64 may be sent back so. No value is restored there.
+fn has_placeholder_in_base64(value: &Value, detectors: &Detectors) -> bool {
+    let has_one = |inner| has_placeholder_in_base64(inner, detectors);
+    match value {
+        Value::String(text) => {
+            text_in(text).is_some_and(|decoded| detectors.has_placeholder(&decoded))
+        }
+        Value::Array(items) => items.iter().any(has_one),
+        Value::Object(members) => members.values().any(has_one),
+        _ => false,
+    }
+}
+
 fn have_the_same_keys(restored: &Value, written: &Value) -> bool {
     match restored {
         Value::Object(members) => members.iter().all(|(key, member)| {
@@ -75,7 +107,13 @@ impl Actions {
     ) -> Result<PreparedCall<'a>, Fault> {
         let active = self.policy.active()?;
         let claims = self.claims_of(origin, &active, owner);
-        let RestoredArguments { json, has_placeholder } = self.restore(owner, &claims, new).await?;
+        let (json, mut placeholders) = self.restore(owner, &claims, new).await?;
+        let detectors = active.detectors(&owner.agent);
+        if active.redacts_for(&owner.agent)
+            && has_placeholder_in_base64(new.arguments.value(), detectors)
+        {
+            placeholders = PlaceholdersLeft::Unknown;
+        }
         let restored = json.map(|json| Arguments::parse(&json)).transpose().map_err(|fault| {
             let message = format!("with the values of their pseudonyms, {fault}");
             Fault::Unacceptable { code: "action_schema_invalid", message }
@@ -84,7 +122,7 @@ impl Actions {
         let digest = self
             .keyring
             .digest(DigestOf::Call, &to_cbor(&(owner, &new.action, arguments.as_str())));
-        Ok(PreparedCall { new, origin, claims, restored, has_placeholder, digest })
+        Ok(PreparedCall { new, origin, claims, restored, placeholders, digest })
     }
 
     fn claims_of(&self, origin: Origin<'_>, active: &Active, owner: &Owner) -> Claims {
@@ -97,30 +135,72 @@ impl Actions {
         }
     }
 
+    /// Gives the arguments as JSON text if any pseudonym in them has a value.
     async fn restore(
         &self,
         owner: &Owner,
         claims: &Claims,
         new: &NewOperation,
-    ) -> Result<RestoredArguments, Fault> {
+    ) -> Result<(Option<String>, PlaceholdersLeft), Fault> {
         let active = self.policy.active()?;
         // A plan is only read, and without redaction a text in brackets is the agent's own.
         if new.action.as_str() == PLAN_ACTION || !active.redacts_for(&owner.agent) {
-            return Ok(RestoredArguments { json: None, has_placeholder: false });
+            return Ok((None, PlaceholdersLeft::None));
         }
         if !active.uses_pseudonyms(&owner.agent) {
             let has_placeholder =
                 active.detectors(&owner.agent).has_placeholder(new.arguments.as_str());
-            return Ok(RestoredArguments { json: None, has_placeholder });
+            return Ok((None, PlaceholdersLeft::unknown_if(has_placeholder)));
         }
         let store = self.pseudonyms.clone();
         let scope =
             ValueScope { owner: owner.clone(), session: claims.asserted_session().cloned() };
         let written = new.arguments.as_str().to_owned();
         let restoring = move || {
-            let detectors = active.detectors(&scope.owner.agent);
-            Ok(store.of_session(&scope)?.restore_in_arguments(detectors, &written))
+            let shown = store.of_session(&scope)?;
+            Ok(restore_from(&shown, active.detectors(&scope.owner.agent), &written))
         };
         self.admission.share_of_agent(&owner.agent).in_turn(Work::Storage, restoring).await?
     }
+
+    /// The values that were put into an operation's arguments, so that its reply can be kept from showing them.
+    pub(super) async fn echoes_of(
+        &self,
+        share: &Share,
+        operation: &Operation,
+    ) -> Result<Option<Echoes>, Fault> {
+        if operation.facts.as_written.is_none() {
+            return Ok(None);
+        }
+        let contents = self.contents.clone();
+        let store = self.pseudonyms.clone();
+        let intent = operation.intent.clone();
+        let finding = move || {
+            let Some((written, _)) = contents.arguments_for(Audience::Owner, &intent)? else {
+                return Ok(None);
+            };
+            let shown =
+                store.of_session(&ValueScope { owner: intent.owner, session: intent.session })?;
+            Ok(shown.pseudonyms.echoes_of(written.as_str()))
+        };
+        share.in_turn(Work::Storage, finding).await?
+    }
+}
+
+fn restore_from(
+    shown: &Shown,
+    detectors: &Detectors,
+    written: &str,
+) -> (Option<String>, PlaceholdersLeft) {
+    let restored = shown.pseudonyms.restore_in_arguments(detectors, written);
+    if !restored.has_placeholder || shown.literals.is_empty() {
+        return (restored.json, PlaceholdersLeft::unknown_if(restored.has_placeholder));
+    }
+    let mut without_literals = written.to_owned();
+    for literal in detectors.plain_placeholders_in(written).intersection(&shown.literals) {
+        without_literals = without_literals.replace(literal, " ");
+    }
+    let has_another =
+        shown.pseudonyms.restore_in_arguments(detectors, &without_literals).has_placeholder;
+    (restored.json, if has_another { PlaceholdersLeft::Unknown } else { PlaceholdersLeft::Literal })
 }

@@ -73,6 +73,7 @@ impl Actions {
     ) -> Result<Claimed, Fault> {
         let operation = self.ledger.operation(reference).await?;
         let arguments = self.unseal_arguments(share, &operation).await?;
+        let echoes = &self.echoes_of(share, &operation).await?.map(Arc::new);
         let intent = &operation.intent;
         let arguments = arguments.as_ref();
         let asked_at = Instant::now();
@@ -93,6 +94,7 @@ impl Actions {
                 attempt,
                 arguments,
                 call_digest: operation.facts.call,
+                echoes: echoes.clone(),
                 active,
                 asked_at,
             })

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use talon_domain::action::{Arguments, Attempt, Intent, Outcome};
 use talon_domain::ids::Digest;
-use talon_inspect::Pseudonyms;
+use talon_inspect::Echoes;
 
 use super::media::Media;
 use super::reply::{Dispatched, Reply, screen_text};
@@ -17,7 +17,7 @@ use crate::foundation::Foundation;
 use crate::policy::active::Active;
 use crate::policy::pins::service::Pins;
 use crate::storage::keyring::{DigestOf, Keyring};
-use crate::storage::pseudonyms::{PseudonymStore, ValueScope};
+use crate::storage::pseudonyms::{PseudonymStore, Shown, ValueScope};
 use crate::support::blocking;
 use crate::support::connect_error::ConnectError;
 
@@ -28,6 +28,8 @@ pub(super) struct Claimed {
     pub(super) arguments: Arguments,
     /// Identical calls share this digest, if they may join or need approval.
     pub(super) call_digest: Option<Digest>,
+    /// The values that stand in the arguments for the agent's pseudonyms.
+    pub(super) echoes: Option<Arc<Echoes>>,
     /// This is the generation that the claim was judged under.
     pub(super) active: Arc<Active>,
     /// This was taken before the claim was asked for.
@@ -68,7 +70,8 @@ struct Screened {
     outcome: Outcome,
     /// There is none if policy withholds it.
     body: Option<String>,
-    pseudonyms: Option<Pseudonyms>,
+    /// There is none unless pseudonyms are on.
+    shown: Option<Shown>,
 }
 
 /// Sends an attempt's one request, and says no more about it than was seen. It cannot reach the log.
@@ -103,11 +106,11 @@ impl Dispatcher {
         outcome.not_inspected = media.kinds();
         reply.content_type = secrets.mask_in(&reply.content_type);
         let screened = self.screen_bytes(claimed, share, outcome.clone(), bytes, secrets).await;
-        let Ok(Screened { outcome, body, pseudonyms }) = screened else {
+        let Ok(Screened { outcome, body, shown }) = screened else {
             // The outcome stands even if the reply gets no turn at inspection.
             return Dispatched { outcome, reply: Some(reply) };
         };
-        if let Some(issued) = pseudonyms.filter(|issued| !issued.is_empty()) {
+        if let Some(issued) = shown.filter(|issued| !issued.is_empty()) {
             self.keep_values(claimed, issued).await;
         }
         reply.body = body.map(|body| media.put_back(body));
@@ -125,21 +128,28 @@ impl Dispatcher {
         let active = claimed.active.clone();
         let owner = claimed.intent.owner.clone();
         let store = self.pseudonyms.clone();
+        let echoes = claimed.echoes.clone();
         let pass = active.detection_pass(Some(&owner.agent), Inspected::ToolReply);
         let screened = pass.inspect(share, bytes.len(), move |pass| {
             let text = secrets.mask_in(&String::from_utf8_lossy(&bytes));
             let mut outcome = outcome.clone();
-            let mut pseudonyms =
-                active.uses_pseudonyms(&owner.agent).then(|| store.none_for(&owner));
-            let body =
-                screen_text(&active, &owner.agent, &text, pass, &mut outcome, pseudonyms.as_mut());
-            Screened { outcome, body, pseudonyms }
+            let mut shown = active.uses_pseudonyms(&owner.agent).then(|| Shown {
+                literals: active.detectors(&owner.agent).plain_placeholders_in(&text),
+                ..store.none_for(&owner)
+            });
+            let pseudonyms = shown.as_mut().map(|shown| &mut shown.pseudonyms);
+            let mut body =
+                screen_text(&active, &owner.agent, &text, pass, &mut outcome, pseudonyms);
+            if let Some(echoes) = &echoes {
+                body = body.map(|body| echoes.hide_in(body));
+            }
+            Screened { outcome, body, shown }
         });
         screened.await
     }
 
     /// The reply goes out even if this fails. A call that names one of its pseudonyms is then refused.
-    async fn keep_values(&self, claimed: &Claimed, issued: Pseudonyms) {
+    async fn keep_values(&self, claimed: &Claimed, issued: Shown) {
         let Intent { owner, session, .. } = claimed.intent.clone();
         let retention = claimed.active.generation.policy().organization.retention;
         let store = self.pseudonyms.clone();

@@ -8,7 +8,7 @@ use talon_domain::action::{
 use talon_domain::ids::{ActionName, InputDigest, OperationId, Owner, RunId};
 use talon_inspect::Detectors;
 
-use super::arguments::PreparedCall;
+use super::arguments::{PlaceholdersLeft, PreparedCall};
 use super::service::Actions;
 use crate::error::Fault;
 use crate::permits::caller::Acting;
@@ -35,11 +35,11 @@ pub enum Origin<'a> {
 
 /// What becomes of a new operation whose arguments hold a placeholder such as `[EMAIL]`.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Placeholders {
+pub(super) enum OnPlaceholder {
     /// A model wrote them, and a destination must never get one in the place of an address.
-    Refused,
+    Refuse,
     /// A program sent them, and may mean them. Reviewers are told.
-    Flagged,
+    Flag,
 }
 
 /// An operation whose id is bound.
@@ -138,18 +138,21 @@ impl Actions {
         origin: Origin<'_>,
     ) -> Result<EstablishedOperation, Fault> {
         let call = self.prepare(&acting.owner, new, origin).await?;
-        self.establish_prepared(acting, &call, Placeholders::Flagged).await
+        self.establish_prepared(acting, &call, OnPlaceholder::Flag).await
     }
 
     pub(super) async fn establish_prepared(
         &self,
         acting: &Acting,
         call: &PreparedCall<'_>,
-        placeholders: Placeholders,
+        on_placeholder: OnPlaceholder,
     ) -> Result<EstablishedOperation, Fault> {
         let reference = self.reference_for(&acting.owner, &call.new.id)?;
         let is_known = self.ledger.find_operation(reference).await?.is_some();
-        if !is_known && call.has_placeholder && placeholders == Placeholders::Refused {
+        if !is_known
+            && call.placeholders == PlaceholdersLeft::Unknown
+            && on_placeholder == OnPlaceholder::Refuse
+        {
             return Err(placeholder_refusal(&*self.policy.active()?, &acting.owner));
         }
         let submitted = self.policy.under_one_generation(|active| async move {
@@ -203,7 +206,7 @@ impl Actions {
             facts: ArgumentFacts {
                 call: Some(call.digest),
                 as_written: call.as_written().map(digest_of),
-                has_placeholder: call.has_placeholder,
+                has_placeholder: call.placeholders != PlaceholdersLeft::None,
             },
         };
         let share = self.admission.share_of_agent(&owner.agent);

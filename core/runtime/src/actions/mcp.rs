@@ -94,6 +94,7 @@ impl Dispatcher {
                 Ok(Delivery::NotDelivered(NotDelivered::Unauthorized)) => {
                     observed(AttemptStatus::Failed, "credential_refused")
                 }
+                Ok(Delivery::AnswerTooLarge) => unproven(target, "mcp_result_too_large"),
                 Ok(Delivery::Lost) => unproven(target, "dispatch_response_lost"),
                 Err(_) => unproven(target, "dispatch_timeout_after_send"),
             };
@@ -115,7 +116,7 @@ impl Dispatcher {
             McpUnavailable::NotConnected(error) => {
                 claimed.not_connected(SOURCE_UNAVAILABLE, &error)
             }
-            McpUnavailable::SecretMissing => Outcome::not_dispatched("secret_unavailable"),
+            McpUnavailable::SecretMissing(_) => Outcome::not_dispatched("secret_unavailable"),
             McpUnavailable::NoToken(_) => Outcome::not_dispatched("token_unavailable"),
             McpUnavailable::TooManySessions => Outcome::not_dispatched("source_busy"),
             _ => Outcome::not_dispatched(SOURCE_UNAVAILABLE),

@@ -1,18 +1,22 @@
 //! Keeps the images, sounds and files of a tool's result apart while its text is screened. A detector
-//! would find nothing true in base64, and a false match would spoil the file.
+//! would find nothing true in base64, and a false match would spoil the file. A file that is text is
+//! screened as text.
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
+use base64::Engine;
+use base64::prelude::BASE64_STANDARD;
 use serde_json::Value;
 use talon_domain::content::Unreadable;
 
-/// Shorter data stays in the text, where it is scanned. An IBAN or a token is valid base64 too.
-const DATA_BYTES_MIN: usize = 512;
+/// Shorter data that is no text stays where it is, and is scanned. An IBAN or a token is valid base64 too.
+const BINARY_BYTES_MIN: usize = 512;
 
 /// One string of base64, and each place in the result that held it.
 struct MediaItem {
-    kind: Unreadable,
+    /// There is none for a text, which stands decoded in the first of its places meanwhile.
+    unreadable: Option<Unreadable>,
     data: String,
     pointers: Vec<String>,
 }
@@ -21,7 +25,7 @@ struct MediaItem {
 pub(super) struct Media(Vec<MediaItem>);
 
 impl Media {
-    /// Leaves an empty string in the place of each block's data, and of its copies in the structured content.
+    /// Takes each block's data out of the result, and its copies out of the structured content.
     pub(super) fn take_from(result: &mut Value) -> Self {
         let mut items = Vec::new();
         for (index, block) in result["content"].as_array_mut().into_iter().flatten().enumerate() {
@@ -30,12 +34,18 @@ impl Media {
                 Some("audio") => (Unreadable::Audio, "/data"),
                 _ => (Unreadable::File, "/resource/blob"),
             };
-            if let Some(Value::String(data)) = block.pointer_mut(field)
-                && is_long_base64(data)
-            {
-                let pointers = vec![format!("/content/{index}{field}")];
-                items.push(MediaItem { kind, data: std::mem::take(data), pointers });
-            }
+            let Some(Value::String(data)) = block.pointer_mut(field) else { continue };
+            let (unreadable, left_in_place) = match text_in(data) {
+                Some(text) => (None, text),
+                None if is_long_base64(data) => (Some(kind), String::new()),
+                None => continue,
+            };
+            let pointers = vec![format!("/content/{index}{field}")];
+            items.push(MediaItem {
+                unreadable,
+                data: std::mem::replace(data, left_in_place),
+                pointers,
+            });
         }
         if !items.is_empty() {
             let mut copies =
@@ -55,7 +65,7 @@ impl Media {
     }
 
     pub(super) fn kinds(&self) -> BTreeSet<Unreadable> {
-        self.0.iter().map(|item| item.kind).collect()
+        self.0.iter().filter_map(|item| item.unreadable).collect()
     }
 
     /// The rest of the result followed by the data, which is what the reply's digest covers.
@@ -74,9 +84,15 @@ impl Media {
         }
         let Ok(mut result) = serde_json::from_str::<Value>(&screened) else { return screened };
         for item in &self.0 {
+            let screened_text =
+                result.pointer(&item.pointers[0]).and_then(Value::as_str).unwrap_or_default();
+            let data = match item.unreadable {
+                Some(_) => item.data.clone(),
+                None => BASE64_STANDARD.encode(screened_text),
+            };
             for pointer in &item.pointers {
                 if let Some(place) = result.pointer_mut(pointer) {
-                    *place = item.data.as_str().into();
+                    *place = data.as_str().into();
                 }
             }
         }
@@ -84,9 +100,15 @@ impl Media {
     }
 }
 
+/// The text that a string of base64 holds, if it is one and holds text.
+pub(super) fn text_in(base64: &str) -> Option<String> {
+    let text = String::from_utf8(BASE64_STANDARD.decode(base64).ok()?).ok()?;
+    (!text.is_empty() && !text.contains('\0')).then_some(text)
+}
+
 fn is_long_base64(text: &str) -> bool {
     let is_a_symbol = |byte: u8| byte.is_ascii_alphanumeric() || b"+/=\r\n".contains(&byte);
-    text.len() >= DATA_BYTES_MIN && text.bytes().all(is_a_symbol)
+    text.len() >= BINARY_BYTES_MIN && text.bytes().all(is_a_symbol)
 }
 
 /// `pointer` leads to `value`. The parser of the result has bounded its depth.

@@ -7,6 +7,7 @@ mod arguments;
 pub(crate) mod attempt;
 pub(crate) mod dispatch;
 pub(crate) mod establish;
+mod finished_sessions;
 mod http;
 mod joined_replies;
 mod mcp;

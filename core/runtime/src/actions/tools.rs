@@ -11,7 +11,7 @@ use talon_domain::event::ToolCallRefused;
 use talon_domain::ids::{ActionName, OperationId, Owner};
 
 use super::arguments::PreparedCall;
-use super::establish::{EstablishedOperation, NewOperation, Origin, Placeholders};
+use super::establish::{EstablishedOperation, NewOperation, OnPlaceholder, Origin};
 use super::joined_replies::Interest;
 use super::reply::Reply;
 use super::service::Actions;
@@ -91,7 +91,7 @@ impl Actions {
         let may_join = matches!(call.origin, Origin::Caller(_))
             && self.joins_repeats(&acting.owner, &call.new.action)?;
         let interest = may_join.then(|| self.joined_replies.expect(call.digest));
-        let operation = match self.establish_prepared(acting, call, Placeholders::Refused).await {
+        let operation = match self.establish_prepared(acting, call, OnPlaceholder::Refuse).await {
             Ok(EstablishedOperation { operation, .. }) => operation,
             Err(fault) => return ToolResult::of_fault(fault),
         };

@@ -106,8 +106,10 @@ impl Destinations {
         client: &OAuthClient,
         owner: &Owner,
     ) -> Result<DestinationCredential, McpUnavailable> {
-        let secret =
-            self.secret(&client.secret, owner).await.or(Err(McpUnavailable::SecretMissing))?;
+        let secret = self
+            .secret(&client.secret, owner)
+            .await
+            .map_err(|_| McpUnavailable::SecretMissing(client.secret.clone()))?;
         let fetched = async {
             let http = self.client(&client.token_url).map_err(TokenFailure::NotConnected)?;
             let token = self.tokens.get(&http, &owner.agent, client, secret).await?;

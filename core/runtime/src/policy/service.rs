@@ -76,15 +76,12 @@ impl Policies {
         let active = self.active()?;
         for (name, agent) in &active.generation.policy().agents {
             let Some(unmatched) = active.generation.unmatched_pattern(name) else { continue };
-            // Before a source's first listing, no rule on its tools can match.
-            if agent.sources.values().all(|source| !source.listed_under.is_empty()) {
-                let problem_of = |source: &Label| SourceProblem {
-                    agent: name.clone(),
-                    source: source.clone(),
-                    problem: unmatched.to_string(),
-                };
-                problems.extend(agent.sources.keys().map(problem_of));
-            }
+            let problem_of = |source: &Label| SourceProblem {
+                agent: name.clone(),
+                source: source.clone(),
+                problem: unmatched.to_string(),
+            };
+            problems.extend(agent.sources.keys().next().map(problem_of));
         }
         Ok(problems)
     }

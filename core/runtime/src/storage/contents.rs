@@ -159,7 +159,7 @@ impl Contents {
         self.arguments_for(Audience::People, intent)
     }
 
-    fn arguments_for(
+    pub(crate) fn arguments_for(
         &self,
         audience: Audience,
         intent: &Intent,

@@ -44,17 +44,45 @@ pub(crate) struct KeptValue {
 }
 
 /// A file holds thousands of values, so it does not repeat the names of their fields.
-type StoredValue = (String, String, bool, Timestamp);
+type StoredValue = (String, String, bool, Option<String>, Timestamp);
 
 impl From<StoredValue> for KeptValue {
-    fn from((entity, value, is_number, erase_at): StoredValue) -> Self {
-        Self { original: Original { entity, value, is_number }, erase_at }
+    fn from((entity, value, is_number, spelling, erase_at): StoredValue) -> Self {
+        Self { original: Original { entity, value, is_number, spelling }, erase_at }
     }
 }
 
 impl From<KeptValue> for StoredValue {
     fn from(KeptValue { original, erase_at }: KeptValue) -> Self {
-        (original.entity, original.value, original.is_number, erase_at)
+        (original.entity, original.value, original.is_number, original.spelling, erase_at)
+    }
+}
+
+/// What replies have shown to a session.
+pub(crate) struct Shown {
+    pub(crate) pseudonyms: Pseudonyms,
+    /// Texts like `[EMAIL]` that a reply held before it was redacted, and that may so be written back.
+    pub(crate) literals: BTreeSet<String>,
+}
+
+impl Shown {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.pseudonyms.is_empty() && self.literals.is_empty()
+    }
+
+    /// A literal is kept as a value of no entity.
+    fn into_originals(self) -> impl Iterator<Item = Original> {
+        let as_original =
+            |value| Original { entity: String::new(), value, is_number: false, spelling: None };
+        self.pseudonyms.into_originals().chain(self.literals.into_iter().map(as_original))
+    }
+
+    fn add(&mut self, original: Original) {
+        if original.entity.is_empty() {
+            self.literals.insert(original.value);
+        } else {
+            self.pseudonyms.issue(original);
+        }
     }
 }
 
@@ -80,28 +108,30 @@ impl PseudonymStore {
     }
 
     /// An empty set, whose pseudonyms are those that the agent's model calls have too.
-    pub(crate) fn none_for(&self, owner: &Owner) -> Pseudonyms {
-        Pseudonyms::new(self.keyring.pseudonym_key(&owner.tenant, &owner.agent))
+    pub(crate) fn none_for(&self, owner: &Owner) -> Shown {
+        let pseudonyms =
+            Pseudonyms::for_tools(self.keyring.pseudonym_key(&owner.tenant, &owner.agent));
+        Shown { pseudonyms, literals: BTreeSet::new() }
     }
 
     /// Gives the pseudonyms that a session may name.
-    pub(crate) fn of_session(&self, scope: &ValueScope) -> Result<Pseudonyms, Fault> {
-        let mut pseudonyms = self.none_for(&scope.owner);
-        let Some(bytes) = self.store.find(self.id_of(scope))? else { return Ok(pseudonyms) };
+    pub(crate) fn of_session(&self, scope: &ValueScope) -> Result<Shown, Fault> {
+        let mut shown = self.none_for(&scope.owner);
+        let Some(bytes) = self.store.find(self.id_of(scope))? else { return Ok(shown) };
         let now = now();
         for kept in self.decode(&bytes)?.values {
             if now < kept.erase_at {
-                pseudonyms.issue(kept.original);
+                shown.add(kept.original);
             }
         }
-        Ok(pseudonyms)
+        Ok(shown)
     }
 
     /// Adds the values of one reply. They are durable when this returns.
     pub(crate) fn keep(
         &self,
         scope: &ValueScope,
-        issued: Pseudonyms,
+        issued: Shown,
         retention: Duration,
     ) -> Result<(), Fault> {
         let lifetime = LIFETIME.min(retention);
@@ -198,12 +228,14 @@ impl PseudonymStore {
 
 impl KeptValue {
     /// What its pseudonym is made from.
-    fn identity(&self) -> (&str, bool) {
-        (&self.original.value, self.original.is_number)
+    fn identity(&self) -> (&str, bool, Option<&str>) {
+        (&self.original.value, self.original.is_number, self.original.spelling.as_deref())
     }
 
     fn bytes(&self) -> usize {
-        self.original.value.len() + BYTES_PER_VALUE
+        self.original.value.len()
+            + self.original.spelling.as_ref().map_or(0, String::len)
+            + BYTES_PER_VALUE
     }
 }
 

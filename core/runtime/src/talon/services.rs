@@ -102,6 +102,7 @@ impl Talon {
         tokio::join!(
             self.policy.keep_current(),
             self.access.keep_refreshing_gateway_keys(),
+            self.actions.keep_ending_finished_sessions(),
             self.background.run(),
         );
     }

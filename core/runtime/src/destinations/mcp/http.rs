@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 
 use futures_util::stream::BoxStream;
 use reqwest::header::{HeaderName, HeaderValue};
-use rmcp::model::ClientJsonRpcMessage;
+use rmcp::model::{ClientJsonRpcMessage, ServerJsonRpcMessage};
 use rmcp::transport::streamable_http_client::{
     SseError, StreamableHttpClient, StreamableHttpClientTransportConfig, StreamableHttpError,
     StreamableHttpPostResponse, StreamableHttpResponseLimits,
@@ -64,6 +64,14 @@ pub(super) fn why_unavailable(error: &DynamicTransportError) -> Option<McpUnavai
         StreamableHttpError::HttpStatus(answer) if matches!(answer.status, 429 | 502..=504) => {
             Some(McpUnavailable::Overloaded)
         }
+        // The library gives these statuses only in its words.
+        StreamableHttpError::UnexpectedServerResponse(words) => match words.get(..8)? {
+            "HTTP 401" | "HTTP 403" => Some(McpUnavailable::CredentialRefused),
+            "HTTP 404" | "HTTP 405" => {
+                Some(McpUnavailable::Unusable("its server has no MCP endpoint at that path"))
+            }
+            _ => None,
+        },
         _ => None,
     }
 }
@@ -127,6 +135,7 @@ impl StreamableHttpClient for SessionClient {
     ) -> Result<StreamableHttpPostResponse, HttpError> {
         let client = self.authorize(&mut headers);
         let is_a_call = matches!(&message, ClientJsonRpcMessage::Request(sent) if sent.request.method() == "tools/call");
+        let has_a_session = session.is_some();
         let posted = client
             .http
             .post_message_with_response_limits(uri, message, session, token, headers, limits);
@@ -139,6 +148,14 @@ impl StreamableHttpClient for SessionClient {
             Err(
                 StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_),
             ) if is_a_call => NotDelivered::Unauthorized,
+            // Some servers refuse a forgotten session so. The library would wait for an answer with an id.
+            Ok(StreamableHttpPostResponse::Json(ServerJsonRpcMessage::Error(refusal), _))
+                if has_a_session && refusal.id.is_none() =>
+            {
+                return Err(StreamableHttpError::UnexpectedServerResponse(
+                    "an error without an id".into(),
+                ));
+            }
             other => return other,
         };
         Err(io::Error::other(not_delivered).into())

@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex};
 use std::time::{Duration, Instant};
 
 use rmcp::model::CallToolRequestParams;
-use talon_domain::ids::{AgentName, Token};
+use talon_domain::ids::{AgentName, Owner, Token};
 use tokio::time::timeout;
 
 use super::handler::ChangeNotices;
@@ -196,12 +196,14 @@ impl McpSessions {
         let owner = upstream.owner();
         match &upstream.endpoint {
             Endpoint::Http { url, auth, oauth } => {
-                let credential = match oauth {
-                    Some(client) => Some(self.destinations.token(client, &owner).await?),
-                    None => {
-                        let credential = self.destinations.credential(auth.as_ref(), &owner).await;
-                        credential.or(Err(McpUnavailable::SecretMissing))?
+                let credential = match (oauth, auth) {
+                    (Some(client), _) => Some(self.destinations.token(client, &owner).await?),
+                    (None, Some(auth)) => {
+                        let credential = self.destinations.credential(Some(auth), &owner).await;
+                        credential
+                            .map_err(|_| McpUnavailable::SecretMissing(auth.secret.clone()))?
                     }
+                    (None, None) => None,
                 };
                 let client = self.destinations.client(url).map_err(McpUnavailable::NotConnected)?;
                 Ok(Access::Http { url, access: Box::new(HttpAccess { client, credential }) })
@@ -213,9 +215,8 @@ impl McpSessions {
                 let mut secrets = SecretVariables::default();
                 for (variable, name) in &program.secrets {
                     let value = self.destinations.secret(name, &owner).await;
-                    secrets
-                        .0
-                        .push((variable.clone(), value.or(Err(McpUnavailable::SecretMissing))?));
+                    let value = value.map_err(|_| McpUnavailable::SecretMissing(name.clone()))?;
+                    secrets.0.push((variable.clone(), value));
                 }
                 Ok(Access::Program { program, secrets })
             }
@@ -239,6 +240,21 @@ impl McpSessions {
         locked(&self.slots).retain(|key, kept| {
             let is_wanted = named.contains(&key.upstream) && kept.last_used.elapsed() < IDLE_MAX;
             kept.is_in_use() || (is_wanted && kept.has_a_live_session())
+        });
+    }
+
+    /// The callers' sessions for which any session is kept.
+    pub(crate) fn callers(&self) -> Vec<(Owner, Token)> {
+        let slots = locked(&self.slots);
+        slots.keys().filter_map(|key| Some((key.upstream.owner(), key.caller.clone()?))).collect()
+    }
+
+    /// Ends the sessions of one caller's session, except those that have a call in flight.
+    pub(crate) fn close_caller(&self, owner: &Owner, caller: &Token) {
+        locked(&self.slots).retain(|key, kept| {
+            kept.is_in_use()
+                || key.caller.as_ref() != Some(caller)
+                || key.upstream.agent != owner.agent
         });
     }
 

@@ -90,6 +90,7 @@ pub(crate) enum Delivery {
         was_refused_input: bool,
     },
     NotDelivered(NotDelivered),
+    AnswerTooLarge,
     /// It may have arrived, and has no whole answer.
     Lost,
 }
@@ -296,6 +297,7 @@ impl Session {
                     .cloned()
                     .map_or(Delivery::Lost, Delivery::NotDelivered);
             }
+            Err(ServiceError::ResponseTooLarge { .. }) => return Delivery::AnswerTooLarge,
             Err(_) => return Delivery::Lost,
         };
         // A request for input does not say which call it belongs to, unless there was only one.

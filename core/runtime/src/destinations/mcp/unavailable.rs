@@ -2,6 +2,7 @@
 //! the server.
 
 use talon_domain::call::ConnectFailure;
+use talon_domain::ids::SecretName;
 
 use crate::destinations::oauth::TokenFailure;
 use crate::support::connect_error::ConnectError;
@@ -9,7 +10,7 @@ use crate::support::connect_error::ConnectError;
 #[derive(Clone)]
 pub(crate) enum McpUnavailable {
     /// The vault lacks the server's credential, or a secret of its program.
-    SecretMissing,
+    SecretMissing(SecretName),
     NoToken(TokenFailure),
     NotConnected(ConnectError),
     CredentialRefused,
@@ -43,16 +44,22 @@ impl McpUnavailable {
     pub(crate) fn in_words(&self) -> String {
         let words = match self {
             Self::NoToken(failure) => return format!("no OAuth token can be had: {failure}"),
-            Self::SecretMissing => "the vault lacks its server's credential",
+            Self::SecretMissing(name) => {
+                return format!(
+                    "the vault lacks its server's credential; run `talon secrets set {name}`"
+                );
+            }
             Self::NotConnected(error) => connect_failure_in_words(error.failure),
-            Self::CredentialRefused => "its server refuses Talon's credential",
+            Self::CredentialRefused => {
+                "its server refuses Talon's credential, or wants one; see auth and oauth"
+            }
             Self::Overloaded => "its server cannot be reached: it is busy, or its gateway fails",
             Self::TimedOut => "its server did not answer in time",
             Self::ListingFailed => "its server answers with an error when asked for its tools",
             Self::SessionLost => "its server does not keep its sessions",
             Self::TooManySessions => "too many sessions with its server are in use",
             Self::ProgramFailed { .. } => {
-                "its program does not start, or does not speak MCP; the log of `talon serve` says why"
+                "its program does not start, or does not speak MCP; its output is in the server's log"
             }
             Self::Unusable(words) => words,
         };

@@ -110,7 +110,7 @@ impl FindingsByServer {
             tracing::warn!(%agent, %source, "{problem}");
         }
         if has_new_problem && let Some(McpUnavailable::ProgramFailed { output }) = failure {
-            tracing::warn!("the program's output was {output:?}");
+            tracing::warn!("the output of {server} was {output:?}");
         }
         for (agent, action) in
             findings.changes.keys().filter(|key| !earlier.changes.contains_key(key))

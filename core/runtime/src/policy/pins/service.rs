@@ -2,6 +2,7 @@
 //! last pins, and holds up no other.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
@@ -43,6 +44,18 @@ impl Server {
     fn of(upstream: &Upstream) -> Self {
         let agent = upstream.knows_its_agent().then(|| upstream.agent.clone());
         Self { endpoint: upstream.endpoint.clone(), agent }
+    }
+}
+
+impl fmt::Display for Server {
+    /// A URL may hold a token, and is not shown.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match (&self.endpoint, &self.agent) {
+            (Endpoint::Program { source, .. }, Some(agent)) => {
+                write!(f, "source {source} of agent {agent}")
+            }
+            _ => f.write_str("a remote server"),
+        }
     }
 }
 

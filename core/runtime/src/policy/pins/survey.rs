@@ -61,10 +61,15 @@ pub(super) struct Survey<'a> {
 impl Survey<'_> {
     /// Brings an action of the catalog up to the listing.
     pub(super) fn update_action(&mut self, name: &ActionName) {
+        let rival = self.rival_for(name);
         let Some(action) = self.agent.actions.get_mut(name) else { return };
         let Some(tool) = action.mcp_target().map(|target| target.tool.clone()) else { return };
         let key = (self.name.clone(), name.clone());
         let problem = match self.tools.get(&tool) {
+            _ if let Some(rival) = rival => Some(format!(
+                "the source {rival} has a tool of this name too; narrow one source's `tools`, or give one \
+                 of the two a definition under another name"
+            )),
             Some(Ok(listed)) => {
                 let mut updated = action.clone();
                 let accepted = pin_as_far_as_accepted(&mut updated, listed);
@@ -82,15 +87,27 @@ impl Survey<'_> {
             None if action.is_wildcard => None,
             None => Some(format!("its server has no tool named {tool}")),
         };
-        if !action.definition.schema.is_empty() {
-            action.withdrawn_schema = std::mem::take(&mut action.definition.schema);
-        }
+        withdraw(action);
         self.findings.action_problems.extend(problem.map(|problem| (key, problem)));
+    }
+
+    /// The other source that has a wildcard tool with this wildcard action's name.
+    fn rival_for(&self, name: &ActionName) -> Option<Label> {
+        self.agent.actions.get(name).filter(|action| action.is_wildcard)?;
+        let contests = |source: &WildcardSource| {
+            source.contested_tools.iter().any(|tool| tool.in_action_spelling() == name.as_str())
+        };
+        self.agent
+            .sources
+            .iter()
+            .find(|(_, source)| contests(source))
+            .map(|(label, _)| label.clone())
     }
 
     /// Adds the tools that `tools` matches for the first time, and holds those that have appeared since.
     pub(super) fn update_source(&mut self, label: &Label) {
-        let Some(source) = self.agent.sources.get(label).cloned() else { return };
+        let Some(mut source) = self.agent.sources.get(label).cloned() else { return };
+        let mut contested_tools = BTreeSet::new();
         let mut new_tools = 0;
         for (tool, listed) in self.tools.iter().filter(|(tool, _)| source.exposes(tool)) {
             if self.has_action_for(label, tool) || self.agent.definition_of(&source, tool).is_some()
@@ -102,38 +119,73 @@ impl Survey<'_> {
                 self.report(label, format!("it has over {ACTIONS_MAX} new tools; narrow `tools`"));
                 break;
             }
+            // A tool that appears later must not be able to stop another source's.
+            let is_of_a_first_listing = source.contested_tools.contains(tool)
+                || !source.listed_under.iter().any(|pattern| tool.is_named_by(pattern));
+            if is_of_a_first_listing
+                && let Some(held) = self.wildcard_of_another_source(label, tool)
+            {
+                withdraw(held);
+                contested_tools.insert(tool.clone());
+            }
             match (self.free_name(tool), listed) {
-                (Ok(name), Ok(listed)) => self.add_tool(label, &source, name, tool, listed),
+                (Ok(name), Ok(listed)) if is_of_a_first_listing => {
+                    let mut action = source.action(tool.clone());
+                    set_pin(&mut action, listed.schema.clone(), listed.description.clone());
+                    self.agent.actions.insert(name, action);
+                }
+                (Ok(name), Ok(listed)) => {
+                    self.hold(name, tool.clone(), Some(label.clone()), listed)
+                }
                 (Err(why), _) => self.report(label, format!("{tool}: {why}")),
                 (_, Err(why)) => self.report(label, format!("{tool}: {why}")),
             }
         }
+        source.contested_tools = contested_tools;
+        self.report_idle_patterns(label, &source);
         self.note_listing(label, source);
+    }
+
+    fn wildcard_of_another_source(
+        &mut self,
+        label: &Label,
+        tool: &ToolName,
+    ) -> Option<&mut Action> {
+        let action = self.agent.actions.get_mut(tool.in_action_spelling().as_str())?;
+        let is_anothers =
+            action.mcp_target().is_some_and(|target| target.source.as_ref() != Some(label));
+        (action.is_wildcard && is_anothers).then_some(action)
+    }
+
+    fn report_idle_patterns(&mut self, label: &Label, source: &WildcardSource) {
+        let mut problems = Vec::new();
+        // A pattern with a `*` may be there for tools to come.
+        let names = source
+            .tools
+            .iter()
+            .chain(&source.read_only)
+            .filter(|pattern| !pattern.as_str().contains('*'));
+        for name in names.filter(|name| !self.tools.keys().any(|tool| tool.is_named_by(name))) {
+            problems.push(format!("its server lists no tool named `{name}`"));
+        }
+        for (entry, action) in self.agent.suspect_forbidden_tools() {
+            if self.agent.actions[action]
+                .mcp_target()
+                .is_some_and(|target| target.source.as_ref() == Some(label))
+            {
+                problems
+                    .push(format!("forbidden_tools has `{entry}`, which does not forbid {action}"));
+            }
+        }
+        for problem in problems {
+            self.report(label, problem);
+        }
     }
 
     fn has_action_for(&self, label: &Label, tool: &ToolName) -> bool {
         let action = self.agent.actions.get(tool.in_action_spelling().as_str());
         let target = action.and_then(Action::mcp_target);
         target.is_some_and(|target| target.tool == *tool && target.source.as_ref() == Some(label))
-    }
-
-    fn add_tool(
-        &mut self,
-        label: &Label,
-        source: &WildcardSource,
-        name: ActionName,
-        tool: &ToolName,
-        listed: &Pin,
-    ) {
-        let has_appeared_later =
-            source.listed_under.iter().any(|pattern| tool.is_named_by(pattern));
-        if has_appeared_later {
-            self.hold(name, tool.clone(), Some(label.clone()), listed);
-        } else {
-            let mut action = source.action(tool.clone());
-            set_pin(&mut action, listed.schema.clone(), listed.description.clone());
-            self.agent.actions.insert(name, action);
-        }
     }
 
     fn free_name(&self, tool: &ToolName) -> Result<ActionName, String> {
@@ -224,6 +276,12 @@ fn pin_as_far_as_accepted(action: &mut Action, listed: &Pin) -> Accepted {
     let is_whole = is_described_alike && schema == listed.schema;
     set_pin(action, schema, action.source_description.clone());
     if is_whole { Accepted::Wholly } else { Accepted::InPart }
+}
+
+fn withdraw(action: &mut Action) {
+    if !action.definition.schema.is_empty() {
+        action.withdrawn_schema = std::mem::take(&mut action.definition.schema);
+    }
 }
 
 fn set_pin(action: &mut Action, schema: String, description: String) {
