@@ -19,6 +19,9 @@ use crate::storage::contents::Audience;
 use crate::storage::keyring::DigestOf;
 use crate::storage::pseudonyms::{Shown, ValueScope};
 
+/// Each kind of literal takes a pass over the arguments. Any beyond these counts as a lost value.
+const LITERALS_MAX: usize = 64;
+
 /// Which placeholders a call's arguments still hold, once its pseudonyms have their values.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum PlaceholdersLeft {
@@ -197,7 +200,8 @@ fn restore_from(
         return (restored.json, PlaceholdersLeft::unknown_if(restored.has_placeholder));
     }
     let mut without_literals = written.to_owned();
-    for literal in detectors.plain_placeholders_in(written).intersection(&shown.literals) {
+    let written_literals = detectors.plain_placeholders_in(written);
+    for literal in written_literals.intersection(&shown.literals).take(LITERALS_MAX) {
         without_literals = without_literals.replace(literal, " ");
     }
     let has_another =
