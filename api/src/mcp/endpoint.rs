@@ -65,10 +65,14 @@ fn calls_an_unknown_method(body: &[u8]) -> bool {
 }
 
 impl Message {
+    fn is_a_call(&self) -> bool {
+        self.method == "tools/call"
+    }
+
     fn is_a_broken_call(&self) -> bool {
         let CallParams { name, arguments } = &self.params;
         let is_no_object = arguments.as_ref().is_some_and(|json| !json.get().starts_with('{'));
-        self.method == "tools/call" && (name.is_none() || is_no_object)
+        self.is_a_call() && (name.is_none() || is_no_object)
     }
 }
 
@@ -95,7 +99,10 @@ async fn serve(
         let error = rpc_error(Value::Null, INVALID_REQUEST, reason);
         return refuse(&tools, StatusCode::PAYLOAD_TOO_LARGE, error).await;
     };
-    match serde_json::from_slice::<Message>(&body) {
+    let parsed = serde_json::from_slice::<Message>(&body);
+    // A call can be large, and need not be parsed again to find its method.
+    let is_a_call = parsed.as_ref().is_ok_and(Message::is_a_call);
+    match parsed {
         Ok(message) if message.is_a_broken_call() => {
             let reason = "a call has a name, and its arguments are an object";
             let error = rpc_error(message.id, INVALID_PARAMS, reason);
@@ -110,14 +117,13 @@ async fn serve(
         Err(_) => {}
     }
 
-    let is_unknown = carries_a_message && calls_an_unknown_method(&body);
+    let is_unknown = carries_a_message && !is_a_call && calls_an_unknown_method(&body);
     let response = run_library(tools.clone(), Request::from_parts(head, Body::from(body))).await;
     let is_refused = carries_a_message && response.status().is_client_error();
     if is_unknown || is_refused {
         // The method's name is the caller's own text, and stays out of the record.
-        tools
-            .record_refused_message(if is_unknown { METHOD_UNKNOWN } else { MESSAGE_INVALID })
-            .await;
+        let code = if is_unknown { METHOD_UNKNOWN } else { MESSAGE_INVALID };
+        tools.record_refused_message(code).await;
     }
     if is_refused { as_rpc_error(response).await } else { response }
 }

@@ -47,14 +47,6 @@ pub(crate) struct Catalog {
     pub(crate) source_settings: BTreeMap<Label, SourceSettings>,
 }
 
-impl InputSchema {
-    /// Compiles an action's schema, as strictly as is right for one from a file or from a server.
-    pub fn of_action(action: &Action) -> Result<Self, String> {
-        let json = &action.definition.schema;
-        if action.mcp_target().is_some() { Self::compile_pinned(json) } else { Self::compile(json) }
-    }
-}
-
 impl Catalog {
     pub(crate) fn read(
         block: Actions,

@@ -156,7 +156,7 @@ impl AllowedCommands {
             let advice = if written.contains(' ') {
                 "write the program and each argument as entries of their own"
             } else {
-                "add the program there, as a name if it is one here and as a path if it is one here"
+                "add the program there in the same form as here, either by name or by path"
             };
             let file = self.sources.config_file.display();
             let message =

@@ -45,7 +45,7 @@ impl Source {
             oauth: block.oauth.map(|oauth| oauth_client(oauth, &address.url)).transpose()?,
             url: address.url,
             query_digest: address.query_digest,
-            tool: name.as_str().parse().expect("a tool's name may have all that a label has"),
+            tool: name.as_str().parse().expect("every label is also a valid tool name"),
             read_only: false,
             auth: auth(block.auth, "auth")?,
             timeout: timeout(block.timeout.map_or(15 * SECOND, |span| span.0), "timeout")?,

@@ -16,7 +16,7 @@ mod translation;
 
 use jsonschema::{Draft, PatternOptions, Validator};
 use serde_json::Value;
-use talon_domain::action::Arguments;
+use talon_domain::action::{Action, Arguments};
 
 use keywords::{LIST, MAP, ONE, is_plain_keyword};
 
@@ -56,6 +56,12 @@ impl InputSchema {
         let schema = pinned_text::read(json)?;
         check_closed(&schema)?;
         Ok(Self { validator: validator_of(&checked_part::of(&schema))?, schema })
+    }
+
+    /// Compiles an action's schema: as pinned text if an MCP server gave it, and strictly otherwise.
+    pub fn of_action(action: &Action) -> Result<Self, String> {
+        let json = &action.definition.schema;
+        if action.mcp_target().is_some() { Self::compile_pinned(json) } else { Self::compile(json) }
     }
 
     /// Returns pinned text without its descriptions, defaults and other annotations. Two schemas that

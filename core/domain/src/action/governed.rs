@@ -81,12 +81,13 @@ impl<'a> Governed<'a> {
 
     /// A rule on `refund` also holds for a tool of that name on any MCP server that a sandbox calls.
     fn is_named_by(self, rule: &ActionRule) -> bool {
-        let names = |name| rule.actions.iter().any(|pattern| pattern.matches_in_any_case(name));
         let name = self.name.as_str();
         let is_delegated = matches!(self.action.definition.target, Target::Delegated { .. });
-        let tool = name.split_once(McpServer::SEPARATOR).filter(|_| is_delegated);
-        rule.actions.iter().any(|pattern| self.action.is_named_by(self.name, pattern))
-            || tool.is_some_and(|(_, tool)| names(tool))
+        let server_and_tool = name.split_once(McpServer::SEPARATOR).filter(|_| is_delegated);
+        rule.actions.iter().any(|pattern| {
+            self.action.is_named_by(self.name, pattern)
+                || server_and_tool.is_some_and(|(_, tool)| pattern.matches_in_any_case(tool))
+        })
     }
 
     /// The block list that denies this action outright, if one does. An allow list is about the

@@ -1,5 +1,5 @@
-//! Keeps a typo in a rule from leaving an action without that rule. An agent that has only definitions fails
-//! to load for one. With wildcard tools, only the servers' listings can show it.
+//! Keeps a typo in a rule from leaving an action without that rule. If an agent has only definitions,
+//! such a typo stops its file from loading. With wildcard tools, only the servers' listings can show it.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -11,7 +11,7 @@ use crate::policy::{Agent, Glob, Organization};
 /// A pattern in one of an agent's rules that matches no action, and no tool that a source lists.
 #[derive(Debug, Clone)]
 pub struct UnmatchedPattern {
-    /// These two are of the first such pattern.
+    /// If several patterns match nothing, `rule` and `pattern` name the first of them.
     rule: RuleId,
     pattern: Glob,
     /// The definitions whose names are close to any such pattern.

@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use serde::{Deserialize, Serialize};
 
 use super::{Action, Definition, McpTarget, Repeats, Target};
-use crate::ids::{ActionName, ToolName};
+use crate::ids::ToolName;
 use crate::policy::{Agent, Glob};
 
 /// An MCP server whose file has `tools`. Its accepted tools are among the agent's actions.
@@ -76,14 +76,13 @@ impl Agent {
         of_actions.chain(self.sources.values_mut().map(|source| &mut source.template))
     }
 
-    /// The action whose definition maps this tool of a source. Such a tool is never a wildcard tool too,
+    /// Whether an action's definition maps this tool of a source. Such a tool is never a wildcard tool too,
     /// or it could be called past the rules on that action.
-    pub fn definition_of(&self, source: &WildcardSource, tool: &ToolName) -> Option<&ActionName> {
+    pub fn has_definition_for(&self, source: &WildcardSource, tool: &ToolName) -> bool {
         let is_that_tool =
             |target: &McpTarget| target.tool == *tool && target.url == source.template.url;
-        let mut definitions = self.actions.iter().filter(|(_, action)| !action.is_wildcard);
-        let found = definitions.find(|(_, action)| action.mcp_target().is_some_and(is_that_tool));
-        found.map(|(name, _)| name)
+        let mut definitions = self.actions.values().filter(|action| !action.is_wildcard);
+        definitions.any(|action| action.mcp_target().is_some_and(is_that_tool))
     }
 
     /// Takes over from an earlier version of the agent what its MCP servers said, which no file holds.
@@ -110,18 +109,18 @@ impl Agent {
             }
             source.listed_under.clone_from(&earlier_source.listed_under);
             let mut ruled_tools = earlier_source.ruled_tools.clone();
-            ruled_tools.retain(|tool| self.definition_of(&source, tool).is_none());
+            ruled_tools.retain(|tool| !self.has_definition_for(&source, tool));
             source.ruled_tools = ruled_tools;
             let mut contested_tools = earlier_source.contested_tools.clone();
             contested_tools
-                .retain(|tool| source.exposes(tool) && self.definition_of(&source, tool).is_none());
+                .retain(|tool| source.exposes(tool) && !self.has_definition_for(&source, tool));
             source.contested_tools = contested_tools;
             for (name, action) in &earlier.actions {
                 if let Some(McpTarget { tool, source: Some(its_source), .. }) = action.mcp_target()
                     && its_source == label
                     && name.as_str() == tool.in_action_spelling()
                     && source.exposes(tool)
-                    && self.definition_of(&source, tool).is_none()
+                    && !self.has_definition_for(&source, tool)
                 {
                     self.actions.entry(name.clone()).or_insert_with(|| source.action(tool.clone()));
                 }

@@ -80,7 +80,7 @@ impl Pseudonyms {
         let tag = self.tag_of(&original);
         let mut reversed = tag;
         reversed.reverse();
-        let pseudonym = self.pseudonym_of(&original);
+        let pseudonym = pseudonym_text(&original.entity, &tag);
         self.entities.insert(original.entity.clone());
         self.originals.insert(tag, original);
         self.reversed_tags.insert(reversed);
@@ -88,7 +88,7 @@ impl Pseudonyms {
     }
 
     fn pseudonym_of(&self, original: &Original) -> String {
-        format!("[{}_{}]", original.entity, String::from_utf8_lossy(&self.tag_of(original)))
+        pseudonym_text(&original.entity, &self.tag_of(original))
     }
 
     fn tag_of(&self, original: &Original) -> Tag {
@@ -110,6 +110,10 @@ impl Pseudonyms {
     fn has_tag_beginning(&self, letters: &[u8]) -> bool {
         self.originals.range(tags_beginning(letters)).next().is_some()
     }
+}
+
+fn pseudonym_text(entity: &str, tag: &Tag) -> String {
+    format!("[{entity}_{}]", String::from_utf8_lossy(tag))
 }
 
 /// Every tag that begins with these letters, in any case.

@@ -1,5 +1,7 @@
 //! Turns the arguments that an agent wrote into those that are bound, by giving its pseudonyms their values.
 
+use std::sync::Arc;
+
 use serde_json::Value;
 use talon_domain::action::{Arguments, Operation, PLAN_ACTION};
 use talon_domain::call::Claims;
@@ -17,7 +19,7 @@ use crate::policy::active::Active;
 use crate::requests::claims;
 use crate::storage::contents::Audience;
 use crate::storage::keyring::DigestOf;
-use crate::storage::pseudonyms::{Shown, ValueScope};
+use crate::storage::pseudonyms::{ShownValues, ValueScope};
 
 /// Each kind of literal takes a pass over the arguments. Any beyond these counts as a lost value.
 const LITERALS_MAX: usize = 64;
@@ -110,7 +112,7 @@ impl Actions {
     ) -> Result<PreparedCall<'a>, Fault> {
         let active = self.policy.active()?;
         let claims = self.claims_of(origin, &active, owner);
-        let (json, mut placeholders) = self.restore(owner, &claims, new).await?;
+        let (json, mut placeholders) = self.restore(active.clone(), owner, &claims, new).await?;
         let detectors = active.detectors(&owner.agent);
         if active.redacts_for(&owner.agent)
             && has_placeholder_in_base64(new.arguments.value(), detectors)
@@ -141,11 +143,11 @@ impl Actions {
     /// Gives the arguments as JSON text if any pseudonym in them has a value.
     async fn restore(
         &self,
+        active: Arc<Active>,
         owner: &Owner,
         claims: &Claims,
         new: &NewOperation,
     ) -> Result<(Option<String>, PlaceholdersLeft), Fault> {
-        let active = self.policy.active()?;
         // A plan is only read, and without redaction a text in brackets is the agent's own.
         if new.action.as_str() == PLAN_ACTION || !active.redacts_for(&owner.agent) {
             return Ok((None, PlaceholdersLeft::None));
@@ -182,8 +184,7 @@ impl Actions {
             let Some((written, _)) = contents.arguments_for(Audience::Owner, &intent)? else {
                 return Ok(None);
             };
-            let shown =
-                store.of_session(&ValueScope { owner: intent.owner, session: intent.session })?;
+            let shown = store.of_session(&ValueScope::of(&intent))?;
             Ok(shown.pseudonyms.echoes_of(written.as_str()))
         };
         share.in_turn(Work::Storage, finding).await?
@@ -191,7 +192,7 @@ impl Actions {
 }
 
 fn restore_from(
-    shown: &Shown,
+    shown: &ShownValues,
     detectors: &Detectors,
     written: &str,
 ) -> (Option<String>, PlaceholdersLeft) {

@@ -17,7 +17,7 @@ use crate::foundation::Foundation;
 use crate::policy::active::Active;
 use crate::policy::pins::service::Pins;
 use crate::storage::keyring::{DigestOf, Keyring};
-use crate::storage::pseudonyms::{PseudonymStore, Shown, ValueScope};
+use crate::storage::pseudonyms::{PseudonymStore, ShownValues, ValueScope};
 use crate::support::blocking;
 use crate::support::connect_error::ConnectError;
 
@@ -71,7 +71,7 @@ struct Screened {
     /// There is none if policy withholds it.
     body: Option<String>,
     /// There is none unless pseudonyms are on.
-    shown: Option<Shown>,
+    shown: Option<ShownValues>,
 }
 
 /// Sends an attempt's one request, and says no more about it than was seen. It cannot reach the log.
@@ -133,9 +133,9 @@ impl Dispatcher {
         let screened = pass.inspect(share, bytes.len(), move |pass| {
             let text = secrets.mask_in(&String::from_utf8_lossy(&bytes));
             let mut outcome = outcome.clone();
-            let mut shown = active.uses_pseudonyms(&owner.agent).then(|| Shown {
+            let mut shown = active.uses_pseudonyms(&owner.agent).then(|| ShownValues {
                 literals: active.detectors(&owner.agent).plain_placeholders_in(&text),
-                ..store.none_for(&owner)
+                ..store.empty_set_for(&owner)
             });
             let pseudonyms = shown.as_mut().map(|shown| &mut shown.pseudonyms);
             let mut body =
@@ -149,11 +149,11 @@ impl Dispatcher {
     }
 
     /// The reply goes out even if this fails. A call that names one of its pseudonyms is then refused.
-    async fn keep_values(&self, claimed: &Claimed, issued: Shown) {
-        let Intent { owner, session, .. } = claimed.intent.clone();
+    async fn keep_values(&self, claimed: &Claimed, issued: ShownValues) {
+        let scope = ValueScope::of(&claimed.intent);
         let retention = claimed.active.generation.policy().organization.retention;
         let store = self.pseudonyms.clone();
-        let kept = blocking(move || store.keep(&ValueScope { owner, session }, issued, retention));
+        let kept = blocking(move || store.keep(&scope, issued, retention));
         if let Err(fault) = kept.await {
             tracing::error!("cannot keep the values behind a reply's pseudonyms: {fault}");
         }

@@ -27,11 +27,8 @@ impl Actions {
 
     async fn is_finished(&self, owner: &Owner, session: &Token) -> Result<bool, Fault> {
         if let Ok(run) = session.as_str().parse::<RunId>() {
-            return Ok(self
-                .ledger
-                .row(Run::key(run))
-                .await?
-                .is_some_and(|run| run.status.is_final()));
+            let run = self.ledger.row(Run::key(run)).await?;
+            return Ok(run.is_some_and(|run| run.status.is_final()));
         }
         let id = SessionId::of(&owner.tenant, &owner.agent, session);
         Ok(self.ledger.look_up(move |state| is_session_completed(state, id)).await?)

@@ -13,7 +13,7 @@ use super::dispatch::{Claimed, Dispatcher, Unscreened};
 use super::mcp_outcome::{ToolAnswer, observed, read_answer, unproven};
 use super::media::Media;
 use super::reply::{
-    Dispatched, KeptBody, Reply, has_room_for_media, room_for, text_of_tool_result,
+    Dispatched, KeptBody, Reply, room_for, take_room_for_media, text_of_tool_result,
 };
 use crate::admission::lease::Lease;
 use crate::destinations::mcp::pool::ListedSession;
@@ -149,7 +149,7 @@ fn keep_what_fits(result: CallToolResult, memory: &mut Lease) -> (KeptBody, Medi
     let media = Media::take_from(&mut result);
     let without_media = result.to_string();
     let room = room_for(without_media.len(), memory);
-    if without_media.len() <= room && has_room_for_media(media.bytes(), memory) {
+    if without_media.len() <= room && take_room_for_media(media.bytes(), memory) {
         return (KeptBody { bytes: without_media.into(), truncated: false }, media);
     }
     (start_of_text(&result, room), Media::default())

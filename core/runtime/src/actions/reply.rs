@@ -79,8 +79,9 @@ pub(super) fn room_for(length: usize, memory: &mut Lease) -> usize {
     }
 }
 
-/// Takes room for the images and files in a tool's result, besides that for its text.
-pub(super) fn has_room_for_media(bytes: usize, memory: &mut Lease) -> bool {
+/// Takes room for the images and files in a tool's result, besides that for its text. Returns
+/// whether the agent's share had that room.
+pub(super) fn take_room_for_media(bytes: usize, memory: &mut Lease) -> bool {
     memory.grow_to(memory.amount() + bytes).is_ok()
 }
 

@@ -53,8 +53,7 @@ impl ValueChoice {
         if let Erasable::Operation(reference) = what
             && let Some(Operation { intent, .. }) = state.get(&Operation::key(reference))?
         {
-            session_of_operation =
-                Some(ValueScope { owner: intent.owner, session: intent.session });
+            session_of_operation = Some(ValueScope::of(&intent));
         }
         Ok(Self { what, session_of_operation })
     }

@@ -17,7 +17,13 @@ use crate::support::connect_error::ConnectError;
 use crate::support::http::OnceOnlyClient;
 
 /// The vault has no such secret for this agent, or it cannot be written in a header.
-pub(crate) struct CredentialUnavailable;
+pub(crate) struct CredentialUnavailable(SecretName);
+
+impl From<CredentialUnavailable> for McpUnavailable {
+    fn from(CredentialUnavailable(name): CredentialUnavailable) -> Self {
+        Self::SecretMissing(name)
+    }
+}
 
 /// A destination's secret, and the header that carries it.
 #[derive(Clone)]
@@ -28,17 +34,13 @@ pub(crate) struct DestinationCredential {
 }
 
 impl DestinationCredential {
-    fn new(
-        header: &str,
-        scheme: &str,
-        secret: SecretString,
-    ) -> Result<Self, CredentialUnavailable> {
-        let header = header.parse().or(Err(CredentialUnavailable))?;
+    /// Gives `None` if these cannot be written as a header.
+    fn new(header: &str, scheme: &str, secret: SecretString) -> Option<Self> {
+        let header = header.parse().ok()?;
         let with_scheme = format!("{scheme} {}", secret.expose_secret());
-        let mut value =
-            HeaderValue::try_from(with_scheme.trim_start()).or(Err(CredentialUnavailable))?;
+        let mut value = HeaderValue::try_from(with_scheme.trim_start()).ok()?;
         value.set_sensitive(true);
-        Ok(Self { header, value, secret })
+        Some(Self { header, value, secret })
     }
 }
 
@@ -53,12 +55,17 @@ impl SentSecrets {
 
     /// A destination may echo its credential, which the agent must never hold.
     pub(crate) fn mask_in(&self, text: &str) -> String {
-        let mut masked = text.to_owned();
-        for secret in &self.0 {
-            masked = SecretMask::new(secret.expose_secret()).apply_to_text(&masked).into_owned();
-        }
-        masked
+        mask_each(self.0.iter().map(ExposeSecret::expose_secret), text)
     }
+}
+
+/// Masks each of these secrets wherever the text has it.
+pub(super) fn mask_each<'a>(secrets: impl Iterator<Item = &'a str>, text: &str) -> String {
+    let mut masked = text.to_owned();
+    for secret in secrets {
+        masked = SecretMask::new(secret).apply_to_text(&masked).into_owned();
+    }
+    masked
 }
 
 pub(crate) struct Destinations {
@@ -86,7 +93,8 @@ impl Destinations {
         name: &SecretName,
         owner: &Owner,
     ) -> Result<SecretString, CredentialUnavailable> {
-        self.secrets.value_for(name, Some(owner)).await.or(Err(CredentialUnavailable))
+        let value = self.secrets.value_for(name, Some(owner)).await;
+        value.map_err(|_| CredentialUnavailable(name.clone()))
     }
 
     /// Gives `None` for a destination that takes no credential.
@@ -97,7 +105,9 @@ impl Destinations {
     ) -> Result<Option<DestinationCredential>, CredentialUnavailable> {
         let Some(auth) = auth else { return Ok(None) };
         let secret = self.secret(&auth.secret, owner).await?;
-        DestinationCredential::new(&auth.header, &auth.scheme, secret).map(Some)
+        let credential = DestinationCredential::new(&auth.header, &auth.scheme, secret)
+            .ok_or_else(|| CredentialUnavailable(auth.secret.clone()))?;
+        Ok(Some(credential))
     }
 
     /// Gives an access token that has not expired.
@@ -106,15 +116,12 @@ impl Destinations {
         client: &OAuthClient,
         owner: &Owner,
     ) -> Result<DestinationCredential, McpUnavailable> {
-        let secret = self
-            .secret(&client.secret, owner)
-            .await
-            .map_err(|_| McpUnavailable::SecretMissing(client.secret.clone()))?;
+        let secret = self.secret(&client.secret, owner).await?;
         let fetched = async {
             let http = self.client(&client.token_url).map_err(TokenFailure::NotConnected)?;
             let token = self.tokens.get(&http, &owner.agent, client, secret).await?;
             DestinationCredential::new("authorization", "Bearer", token)
-                .or(Err(TokenFailure::Malformed))
+                .ok_or(TokenFailure::Malformed)
         };
         fetched.await.map_err(McpUnavailable::NoToken)
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use talon_domain::command::{Command, Refusal};
-use talon_domain::ids::{ActionName, AgentName, Label, Owner, Subject};
+use talon_domain::ids::{ActionName, AgentName, Owner, Subject};
 use talon_engine::SubmitError;
 
 use super::active::Active;
@@ -76,12 +76,13 @@ impl Policies {
         let active = self.active()?;
         for (name, agent) in &active.generation.policy().agents {
             let Some(unmatched) = active.generation.unmatched_pattern(name) else { continue };
-            let problem_of = |source: &Label| SourceProblem {
+            // The problem belongs to no one source, so it is reported once, under the first.
+            let Some(first_source) = agent.sources.keys().next() else { continue };
+            problems.push(SourceProblem {
                 agent: name.clone(),
-                source: source.clone(),
+                source: first_source.clone(),
                 problem: unmatched.to_string(),
-            };
-            problems.extend(agent.sources.keys().next().map(problem_of));
+            });
         }
         Ok(problems)
     }

@@ -9,6 +9,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use talon_domain::action::Intent;
 use talon_domain::encoding::to_cbor;
 use talon_domain::ids::{Digest, Owner, Token};
 use talon_domain::time::Timestamp;
@@ -36,6 +37,12 @@ pub(crate) struct ValueScope {
     pub(crate) session: Option<Token>,
 }
 
+impl ValueScope {
+    pub(crate) fn of(intent: &Intent) -> Self {
+        Self { owner: intent.owner.clone(), session: intent.session.clone() }
+    }
+}
+
 #[derive(Clone, Serialize, Deserialize)]
 #[serde(from = "StoredValue", into = "StoredValue")]
 pub(crate) struct KeptValue {
@@ -59,13 +66,13 @@ impl From<KeptValue> for StoredValue {
 }
 
 /// What replies have shown to a session.
-pub(crate) struct Shown {
+pub(crate) struct ShownValues {
     pub(crate) pseudonyms: Pseudonyms,
     /// Texts like `[EMAIL]` that a reply held before it was redacted, and that may so be written back.
     pub(crate) literals: BTreeSet<String>,
 }
 
-impl Shown {
+impl ShownValues {
     pub(crate) fn is_empty(&self) -> bool {
         self.pseudonyms.is_empty() && self.literals.is_empty()
     }
@@ -108,15 +115,15 @@ impl PseudonymStore {
     }
 
     /// An empty set, whose pseudonyms are those that the agent's model calls have too.
-    pub(crate) fn none_for(&self, owner: &Owner) -> Shown {
+    pub(crate) fn empty_set_for(&self, owner: &Owner) -> ShownValues {
         let pseudonyms =
             Pseudonyms::for_tools(self.keyring.pseudonym_key(&owner.tenant, &owner.agent));
-        Shown { pseudonyms, literals: BTreeSet::new() }
+        ShownValues { pseudonyms, literals: BTreeSet::new() }
     }
 
     /// Gives the pseudonyms that a session may name.
-    pub(crate) fn of_session(&self, scope: &ValueScope) -> Result<Shown, Fault> {
-        let mut shown = self.none_for(&scope.owner);
+    pub(crate) fn of_session(&self, scope: &ValueScope) -> Result<ShownValues, Fault> {
+        let mut shown = self.empty_set_for(&scope.owner);
         let Some(bytes) = self.store.find(self.id_of(scope))? else { return Ok(shown) };
         let now = now();
         for kept in self.decode(&bytes)?.values {
@@ -131,7 +138,7 @@ impl PseudonymStore {
     pub(crate) fn keep(
         &self,
         scope: &ValueScope,
-        issued: Shown,
+        issued: ShownValues,
         retention: Duration,
     ) -> Result<(), Fault> {
         let lifetime = LIFETIME.min(retention);

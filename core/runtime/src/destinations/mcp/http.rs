@@ -134,7 +134,10 @@ impl StreamableHttpClient for SessionClient {
         limits: StreamableHttpResponseLimits,
     ) -> Result<StreamableHttpPostResponse, HttpError> {
         let client = self.authorize(&mut headers);
-        let is_a_call = matches!(&message, ClientJsonRpcMessage::Request(sent) if sent.request.method() == "tools/call");
+        let is_a_call = match &message {
+            ClientJsonRpcMessage::Request(sent) => sent.request.method() == "tools/call",
+            _ => false,
+        };
         let has_a_session = session.is_some();
         let posted = client
             .http
@@ -148,7 +151,8 @@ impl StreamableHttpClient for SessionClient {
             Err(
                 StreamableHttpError::AuthRequired(_) | StreamableHttpError::InsufficientScope(_),
             ) if is_a_call => NotDelivered::Unauthorized,
-            // Some servers refuse a forgotten session so. The library would wait for an answer with an id.
+            // Some servers refuse a forgotten session with an error that has no id. The library would
+            // go on waiting for an answer that has one.
             Ok(StreamableHttpPostResponse::Json(ServerJsonRpcMessage::Error(refusal), _))
                 if has_a_session && refusal.id.is_none() =>
             {

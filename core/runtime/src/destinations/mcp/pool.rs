@@ -21,7 +21,7 @@ use crate::support::locked;
 
 /// An approval takes an hour at most by default, and its call should find the session as it left it.
 const IDLE_MAX: Duration = Duration::from_secs(3600);
-/// A session is given up after so many listings in a row that failed for a reason which might have passed.
+/// A session is given up after this many failed listings in a row, even if each failure seemed temporary.
 const FAILURES_MAX: u32 = 3;
 
 /// How many sessions may be kept for callers that name one. The session that an agent's other calls share
@@ -126,10 +126,10 @@ impl McpSessions {
     ) -> Result<ListedSession, McpUnavailable> {
         let slot = self.slot(SlotKey { upstream: upstream.clone(), caller: caller.cloned() })?;
         let listing = async {
-            match self.list_in(&slot, upstream).await {
+            match self.try_listing(&slot, upstream).await {
                 // The second try has another session, or another token.
                 Err(McpUnavailable::SessionLost | McpUnavailable::CredentialRefused) => {
-                    self.list_in(&slot, upstream).await
+                    self.try_listing(&slot, upstream).await
                 }
                 listed => listed,
             }
@@ -142,14 +142,13 @@ impl McpSessions {
         listed
     }
 
-    async fn list_in(
+    async fn try_listing(
         &self,
         slot: &Arc<Slot>,
         upstream: &Upstream,
     ) -> Result<ListedSession, McpUnavailable> {
         let access = self.access(upstream).await?;
-        let secrets = access.secrets();
-        let listed = self.list_with(slot, upstream, access, secrets).await;
+        let listed = self.open_and_list(slot, upstream, access).await;
         if listed.as_ref().is_err_and(|error| !error.may_pass()) {
             // A server need not say that it is the token which it refuses.
             self.destinations.forget_token(upstream).await;
@@ -157,13 +156,14 @@ impl McpSessions {
         listed
     }
 
-    async fn list_with(
+    /// Lists the tools in the slot's session, after opening one if the slot has none that can be used.
+    async fn open_and_list(
         &self,
         slot: &Arc<Slot>,
         upstream: &Upstream,
         access: Access<'_>,
-        secrets: SentSecrets,
     ) -> Result<ListedSession, McpUnavailable> {
+        let secrets = access.secrets();
         let mut kept = slot.session.lock().await;
         if let Some(session) = &*kept {
             session.renew_credential(&access);
@@ -196,14 +196,9 @@ impl McpSessions {
         let owner = upstream.owner();
         match &upstream.endpoint {
             Endpoint::Http { url, auth, oauth } => {
-                let credential = match (oauth, auth) {
-                    (Some(client), _) => Some(self.destinations.token(client, &owner).await?),
-                    (None, Some(auth)) => {
-                        let credential = self.destinations.credential(Some(auth), &owner).await;
-                        credential
-                            .map_err(|_| McpUnavailable::SecretMissing(auth.secret.clone()))?
-                    }
-                    (None, None) => None,
+                let credential = match oauth {
+                    Some(client) => Some(self.destinations.token(client, &owner).await?),
+                    None => self.destinations.credential(auth.as_ref(), &owner).await?,
                 };
                 let client = self.destinations.client(url).map_err(McpUnavailable::NotConnected)?;
                 Ok(Access::Http { url, access: Box::new(HttpAccess { client, credential }) })
@@ -214,8 +209,7 @@ impl McpSessions {
             Endpoint::Program { program, .. } => {
                 let mut secrets = SecretVariables::default();
                 for (variable, name) in &program.secrets {
-                    let value = self.destinations.secret(name, &owner).await;
-                    let value = value.map_err(|_| McpUnavailable::SecretMissing(name.clone()))?;
+                    let value = self.destinations.secret(name, &owner).await?;
                     secrets.0.push((variable.clone(), value));
                 }
                 Ok(Access::Program { program, secrets })

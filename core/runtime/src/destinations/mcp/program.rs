@@ -10,12 +10,12 @@ use rmcp::transport::async_rw::AsyncRwTransport;
 use rustix::process::{Pid, Signal, kill_process_group};
 use secrecy::{ExposeSecret, SecretString};
 use talon_config::Program;
-use talon_inspect::SecretMask;
 use tokio::io::AsyncReadExt;
 use tokio::process::{Child, ChildStderr, ChildStdin, ChildStdout, Command};
 use tokio::time::timeout;
 
 use super::MESSAGE_BYTES_MAX;
+use crate::destinations::service::mask_each;
 use crate::support::locked;
 
 /// These are all that a program gets of Talon's own environment, which holds the operator's keys.
@@ -68,11 +68,7 @@ impl FirstOutput {
 pub(super) fn without_private_words(output: &str, program: &Program) -> String {
     let addresses = program.arguments.iter().filter(|argument| argument.contains("://"));
     let values = program.variables.values().filter(|value| value.len() >= PRIVATE_VALUE_BYTES_MIN);
-    let mut masked = output.to_owned();
-    for private in addresses.chain(values) {
-        masked = SecretMask::new(private).apply_to_text(&masked).into_owned();
-    }
-    masked
+    mask_each(addresses.chain(values).map(String::as_str), output)
 }
 
 /// Starts the program, with no shell.

@@ -36,7 +36,7 @@ impl ToolChange {
         if let Some(source) = self.new_in.as_ref().and_then(|label| agent.sources.get(label))
             && agent.actions.len() < ACTIONS_MAX
             && source.exposes(&self.tool)
-            && agent.definition_of(source, &self.tool).is_none()
+            && !agent.has_definition_for(source, &self.tool)
         {
             let action = source.action(self.tool.clone());
             agent.actions.entry(self.action.clone()).or_insert(action);
@@ -110,8 +110,7 @@ impl Survey<'_> {
         let mut contested_tools = BTreeSet::new();
         let mut new_tools = 0;
         for (tool, listed) in self.tools.iter().filter(|(tool, _)| source.exposes(tool)) {
-            if self.has_action_for(label, tool) || self.agent.definition_of(&source, tool).is_some()
-            {
+            if self.has_action_for(label, tool) || self.agent.has_definition_for(&source, tool) {
                 continue;
             }
             new_tools += 1;
@@ -227,7 +226,7 @@ impl Survey<'_> {
         let patterns = self.agent.rules.approvals.rules.values().flat_map(|rule| &rule.actions);
         for pattern in patterns.filter(|pattern| !self.agent.knows_a_match(pattern)) {
             let is_ruled = |tool: &&ToolName| {
-                tool.is_named_by(pattern) && self.agent.definition_of(source, tool).is_none()
+                tool.is_named_by(pattern) && !self.agent.has_definition_for(source, tool)
             };
             ruled_tools.extend(self.tools.keys().find(is_ruled).cloned());
         }
