@@ -115,18 +115,19 @@ impl From<AccessDenied> for ApiError {
 impl From<OperationRefusal> for ApiError {
     fn from(refusal: OperationRefusal) -> Self {
         use OperationRefusal::*;
-        let status = match refusal {
-            NotAuthorized => StatusCode::UNAUTHORIZED,
-            PolicyDenied | ApprovalRequired | ApprovalRejected | AgentDisabled => {
-                StatusCode::FORBIDDEN
-            }
-            NotFound | ActionNotFound => StatusCode::NOT_FOUND,
-            RateLimited => StatusCode::TOO_MANY_REQUESTS,
-            SessionCompleted | Conflict | ApprovalPending | ApprovalExpired | AlreadyDecided
-            | BindingStale | Cancelled | AlreadySucceeded | OutcomeUnknown | InProgress
-            | NotUnknown | OtherAttempt | NotExternal | AttemptSettled | PayloadUnavailable
-            | RecoveryHold | RunEnded | InputRequired | PlanNotApproved => StatusCode::CONFLICT,
-        };
+        let status =
+            match refusal {
+                NotAuthorized => StatusCode::UNAUTHORIZED,
+                PolicyDenied | FlowViolation | ApprovalRequired | ApprovalRejected
+                | AgentDisabled => StatusCode::FORBIDDEN,
+                NotFound | ActionNotFound => StatusCode::NOT_FOUND,
+                RateLimited => StatusCode::TOO_MANY_REQUESTS,
+                SessionCompleted | Conflict | ApprovalPending | ApprovalExpired
+                | AlreadyDecided | BindingStale | Cancelled | AlreadySucceeded
+                | AlreadyReleased | OutcomeUnknown | InProgress | NotUnknown | OtherAttempt
+                | NotExternal | AttemptSettled | PayloadUnavailable | RecoveryHold | RunEnded
+                | InputRequired | PlanNotApproved => StatusCode::CONFLICT,
+            };
         Self::new(status, refusal.code(), refusal)
     }
 }

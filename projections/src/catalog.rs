@@ -6,6 +6,7 @@ use talon_domain::action::{
     ActionRule, ActionVerdict, Condition, Effect, ExecutionProfile, Governed, Repeats, RuleRef,
     Target,
 };
+use talon_domain::flow::Exposure;
 use talon_domain::ids::{ActionName, AgentName, Digest, Group, TenantId};
 use talon_domain::policy::Generation;
 
@@ -89,9 +90,11 @@ fn action_view(
     let definition = &governed.action.definition;
     let success_status_codes = match &definition.target {
         Target::Http(http) => http.success.clone(),
-        Target::Mcp(_) | Target::Plan | Target::External { .. } | Target::Delegated { .. } => {
-            Vec::new()
-        }
+        Target::Mcp(_)
+        | Target::Plan
+        | Target::External { .. }
+        | Target::Delegated { .. }
+        | Target::Agent => Vec::new(),
     };
     let oauth = governed.action.mcp_target().and_then(|target| target.oauth.as_ref());
     let secret =
@@ -132,6 +135,13 @@ impl RuleView {
         let mut view = Self::denying(id);
         if let Some(Condition { argument, operator, value, .. }) = &rule.condition {
             view.condition = format!("{argument} {operator} {value}");
+        }
+        let Exposure { untrusted, confidential } = rule.after_reading;
+        match (untrusted, confidential) {
+            (true, true) => view.condition = "after reading untrusted or confidential".into(),
+            (true, false) => view.condition = "after reading untrusted".into(),
+            (false, true) => view.condition = "after reading confidential".into(),
+            (false, false) => {}
         }
         if let Effect::Approval(quorum) = &rule.effect {
             view.effect = ActionVerdict::RequireApproval;

@@ -161,6 +161,8 @@ impl SettingList {
             source,
         );
         self.add("approval_rules", rules.approvals.rules.keys().collect::<Vec<_>>(), source);
+        self.add("untrusted_tools", &rules.flow.untrusted_tools, source);
+        self.add("flow_rules", rules.flow.rules.keys().collect::<Vec<_>>(), source);
         self.add("enabled_entities", &rules.entities.enabled, source);
         self.add("disabled_entities", &rules.entities.disabled, source);
     }

@@ -20,6 +20,7 @@ pub mod effective;
 pub mod evidence;
 pub mod export;
 pub mod fleet;
+pub mod flow;
 pub mod operation;
 pub mod run;
 pub mod session;

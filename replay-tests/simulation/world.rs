@@ -255,6 +255,7 @@ impl World {
             ..Content::default()
         };
         let call = Call {
+            flow: None,
             stored: Default::default(),
             channel,
             host: Some(name("api.openai.com")),
@@ -295,6 +296,7 @@ impl World {
         // Each action has one set of arguments here, so a repeat of it may join.
         let call = self.generation.stored_id(&format!("{agent} {action}"));
         let establish = Establish {
+            flow: None,
             owner: owner(agent),
             id: name(id),
             action: name(action),

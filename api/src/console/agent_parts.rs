@@ -108,6 +108,18 @@ fn notice(agent: &AgentView, reason: &str) -> Notice {
             href: own_page,
             link_label: "Agent",
         },
+        "unmatched_flow_rule" => Notice {
+            tone: "bad",
+            text: agent.unmatched_flow_rule_in_words(),
+            href: own_page,
+            link_label: "Agent",
+        },
+        "flow_warnings" => Notice {
+            tone: "warn",
+            text: "A tool call broke a flow rule that only warns, in the last 24 hours".into(),
+            href: url("/console/evidence", &[("agent_id", name)]),
+            link_label: "Evidence",
+        },
         about_a_budget => Notice {
             tone: "warn",
             text: words(about_a_budget),

@@ -58,7 +58,9 @@ pub(super) fn badge(status: impl Display) -> Markup {
         }
         "pending" | "awaiting_approval" | "unknown" | "attention" => "warn",
         waiting if waiting.starts_with("waiting") => "warn",
-        "open" | "running" | "executing" | "started" | "authorized" | "redacted" => "info",
+        "open" | "running" | "executing" | "started" | "authorized" | "released" | "redacted" => {
+            "info"
+        }
         _ => "",
     };
     html! { span class={ "badge " (tone) } data-status=(status) { (words(&status)) } }

@@ -17,7 +17,8 @@ use crate::queries::evidence;
 pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> PageResult {
     let record = evidence::find(&viewer.app, &viewer.permit, id).await?;
     let line = RecordLine::of(&record);
-    let Account { observed, expected } = Account::of(&record);
+    let Account { mut observed, expected } = Account::of(&record);
+    observed.extend(record.flow_sentences());
     let json = serde_json::to_string_pretty(&record).expect("evidence is plain data");
     let above = html! { a href="/console/evidence" { "Evidence" } " / " (record.id) };
     let content = html! {

@@ -57,8 +57,8 @@ async fn govern(middleware: Middleware, mut stream: ResponseEvents, authorizatio
     middleware.talon.calls().judge_response(head, &mut exchange).await;
     // A unit that comes after this has not been inspected, as when Talon is shutting down.
     while exchange.unit().await.is_ok() {
-        let code = exchange.block_code.unwrap_or(BROKEN_STREAM);
-        exchange.answer_unit(UnitAnswer::Block(code)).await;
+        let code = exchange.block_code.clone().unwrap_or(BROKEN_STREAM.into());
+        exchange.answer_unit(UnitAnswer::BlockWith(code)).await;
     }
 }
 
@@ -98,7 +98,7 @@ struct Exchange {
     /// The number of the latest unit, which its result must repeat.
     sequence: u64,
     /// The reason code, once the response has been blocked.
-    block_code: Option<&'static str>,
+    block_code: Option<String>,
     has_ended: bool,
 }
 
@@ -107,8 +107,13 @@ impl Exchange {
         self.stream.answer(HttpResponseEventResult { result: Some(result) }).await;
     }
 
+    fn block_unit(&mut self, code: String) -> UnitAction {
+        self.block_code = Some(code);
+        UnitAction::BlockDelivery(HttpResponseBlockDelivery {})
+    }
+
     fn reason_code(&self) -> String {
-        self.block_code.unwrap_or_default().into()
+        self.block_code.clone().unwrap_or_default()
     }
 }
 
@@ -121,7 +126,7 @@ impl ResponseExchange for Exchange {
                 ..Default::default()
             }),
             HeadAnswer::Block(code) => {
-                self.block_code = Some(code);
+                self.block_code = Some(code.into());
                 HeadAction::BlockDelivery(HttpResponseBlockDelivery {})
             }
         };
@@ -175,10 +180,8 @@ impl ResponseExchange for Exchange {
                 let replacement = Some(Replacement::Data(bytes));
                 UnitAction::Transform(HttpResponseBodyTransform { replacement })
             }
-            UnitAnswer::Block(code) => {
-                self.block_code = Some(code);
-                UnitAction::BlockDelivery(HttpResponseBlockDelivery {})
-            }
+            UnitAnswer::Block(code) => self.block_unit(code.into()),
+            UnitAnswer::BlockWith(code) => self.block_unit(code),
         };
         let result = HttpResponseBodyResult {
             sequence: self.sequence,

@@ -28,7 +28,10 @@ pub(super) fn response(
             labelled(response, &entry)
         }
         ProxyAnswer::Denied(entry, denial) => {
-            let response = ProxyRefusal::denied(&denial, Some(&entry)).into_response(family);
+            let mut response = ProxyRefusal::denied(&denial, Some(&entry)).into_response(family);
+            if let Some(Ok(approval)) = denial.approval().map(|id| id.to_string().try_into()) {
+                response.headers_mut().insert("x-talon-approval-id", approval);
+            }
             labelled(response, &entry)
         }
         ProxyAnswer::Failed(entry, ending) => {

@@ -14,8 +14,8 @@ use crate::problem::Report;
 use crate::watch::agent_files;
 use crate::yaml::Document;
 use crate::{
-    AGENT_FILE, AgentSource, ClaimableBy, Problem, Profile, SourceSettings, approvals,
-    classification, legacy, proxy,
+    AGENT_FILE, AgentSource, AllowedValues, ClaimableBy, Problem, Profile, SourceSettings,
+    approvals, classification, flow, legacy, proxy,
 };
 
 const TEAM_BYTES_MAX: usize = 128;
@@ -28,6 +28,7 @@ pub(crate) struct Fleet {
     pub(crate) queries: BTreeMap<AgentName, BTreeMap<ActionName, String>>,
     pub(crate) claimable_by: BTreeMap<AgentName, ClaimableBy>,
     pub(crate) sources: BTreeMap<AgentName, BTreeMap<Label, SourceSettings>>,
+    pub(crate) flow_allow: BTreeMap<AgentName, AllowedValues>,
     subjects: BTreeMap<Subject, AgentName>,
     keys: BTreeMap<SecretName, AgentName>,
 }
@@ -40,6 +41,7 @@ struct ValidAgent {
     queries: BTreeMap<ActionName, String>,
     claimable_by: ClaimableBy,
     sources: BTreeMap<Label, SourceSettings>,
+    flow_allow: AllowedValues,
 }
 
 impl Fleet {
@@ -76,7 +78,7 @@ impl Fleet {
     ) -> Result<(), Problem> {
         let mut document = Document::read(path)?;
         legacy::remove(&mut document, legacy::AGENT, report);
-        let ValidAgent { name, policy, profile, queries, claimable_by, sources } =
+        let ValidAgent { name, policy, profile, queries, claimable_by, sources, flow_allow } =
             agent(&document, baseline, allowed, report)?;
         if let Some(other) = self.profiles.get(&name) {
             let taken = format!("{} has this name too", other.file.display());
@@ -93,6 +95,9 @@ impl Fleet {
         }
         if !sources.is_empty() {
             self.sources.insert(name.clone(), sources);
+        }
+        if !flow_allow.is_empty() {
+            self.flow_allow.insert(name.clone(), flow_allow);
         }
         if claimable_by != ClaimableBy::default() {
             self.claimable_by.insert(name.clone(), claimable_by);
@@ -169,7 +174,9 @@ fn agent(
     // A `*` anywhere in the list allows every provider, as an empty list does.
     let providers: Option<Vec<_>> =
         policies.allowed_providers.into_iter().map(|provider| provider.0).collect();
+    let flow = flow::read(policies.flow, document, flow::IN_AGENT)?;
     let rules = Rules {
+        flow: flow.policy,
         providers: providers.unwrap_or_default(),
         models: Lists { allowed: policies.models.allowed, blocked: policies.models.blocked },
         forbidden_service_tiers: policies.forbidden_service_tiers,
@@ -208,6 +215,7 @@ fn agent(
         sources: std::mem::take(&mut catalog.wildcard_sources),
     };
     approvals::check(baseline, &policy, &catalog, document)?;
+    report.warnings.extend(flow::idle_rules(baseline, &policy, document));
     let claimable_by = agent.workload_identity.claimable_by;
     claimable_by.check(document)?;
     let profile = Profile {
@@ -224,6 +232,7 @@ fn agent(
         queries: catalog.queries,
         claimable_by,
         sources: catalog.source_settings,
+        flow_allow: flow.allowed,
     })
 }
 

@@ -4,6 +4,7 @@ use talon_domain::action::{
     ActionRule, Approvals, ArgumentKind, Condition, Decimal, Effect, Governed, Operator, Quorum,
     RuleSource,
 };
+use talon_domain::flow::Exposure;
 use talon_domain::ids::{ActionName, Group, RuleId};
 use talon_domain::mcp::McpServer;
 use talon_domain::policy::{Agent, Glob, Organization, Rules};
@@ -11,7 +12,7 @@ use talon_domain::policy::{Agent, Glob, Organization, Rules};
 use crate::Problem;
 use crate::actions::Catalog;
 use crate::files::actions::{
-    ApprovalsBlock, ArgumentRuleBlock, EffectName, PlanReviewBlock, RuleBlock,
+    ApprovalsBlock, ArgumentRuleBlock, EffectName, KindOfText, PlanReviewBlock, RuleBlock,
 };
 use crate::mcp_servers::check_tool_pattern;
 use crate::yaml::Document;
@@ -62,14 +63,23 @@ pub(crate) fn plan_review(
     document: &Document,
 ) -> Result<Option<ActionRule>, Problem> {
     let Some(block) = block else { return Ok(None) };
-    let effect = quorum(block.approver_groups, block.required_approvals)
+    let quorum = quorum(block.approver_groups, block.required_approvals)
         .map_err(|message| document.problem(&format!("{IN_AGENT}.plan_review"), message))?;
-    Ok(Some(ActionRule { actions: Vec::new(), condition: None, effect }))
+    Ok(Some(ActionRule {
+        actions: Vec::new(),
+        condition: None,
+        effect: Effect::Approval(quorum),
+        after_reading: Exposure::default(),
+    }))
 }
 
 fn plain_rule(block: RuleBlock) -> Result<ActionRule, &'static str> {
-    let effect = quorum(block.approver_groups, block.required_approvals)?;
-    rule(block.actions, None, effect)
+    let effect = Effect::Approval(quorum(block.approver_groups, block.required_approvals)?);
+    let after_reading = Exposure {
+        untrusted: block.after_reading.contains(&KindOfText::Untrusted),
+        confidential: block.after_reading.contains(&KindOfText::Confidential),
+    };
+    Ok(ActionRule { after_reading, ..rule(block.actions, None, effect)? })
 }
 
 fn rule(
@@ -80,11 +90,14 @@ fn rule(
     if actions.is_empty() {
         Err("it names no action")
     } else {
-        Ok(ActionRule { actions, condition, effect })
+        Ok(ActionRule { actions, condition, effect, after_reading: Exposure::default() })
     }
 }
 
-fn quorum(mut groups: Vec<Group>, approvers: Option<u8>) -> Result<Effect, &'static str> {
+pub(crate) fn quorum(
+    mut groups: Vec<Group>,
+    approvers: Option<u8>,
+) -> Result<Quorum, &'static str> {
     groups.sort();
     groups.dedup();
     let approvers = approvers.unwrap_or(1);
@@ -94,7 +107,7 @@ fn quorum(mut groups: Vec<Group>, approvers: Option<u8>) -> Result<Effect, &'sta
     if !(1..=APPROVERS_MAX).contains(&approvers) {
         return Err("required_approvals is 1 to 10");
     }
-    Ok(Effect::Approval(Quorum { groups, approvers }))
+    Ok(Quorum { groups, approvers })
 }
 
 /// The value that an argument is compared with, in the spelling that the policy keeps.
@@ -122,7 +135,9 @@ fn argument_rule(block: ArgumentRuleBlock) -> Result<ActionRule, &'static str> {
     let ArgumentRuleBlock { r#type: kind, operator, .. } = block;
     let value = operand(kind, operator, block.value)?;
     let effect = match block.effect {
-        EffectName::RequireApproval => quorum(block.approver_groups, block.required_approvals)?,
+        EffectName::RequireApproval => {
+            Effect::Approval(quorum(block.approver_groups, block.required_approvals)?)
+        }
         EffectName::Deny
             if block.approver_groups.is_empty() && block.required_approvals.is_none() =>
         {
@@ -197,7 +212,9 @@ fn check_action(
             if matches!(rule.effect, Effect::Approval(_)) && not_shown.contains(argument) {
                 return Err(format!("{}, which reviewers must be shown", reads()));
             }
-        } else if let Effect::Approval(Quorum { groups, .. }) = &rule.effect {
+        } else if let Effect::Approval(Quorum { groups, .. }) = &rule.effect
+            && rule.after_reading.is_empty()
+        {
             let (other, expected) = first_quorum.get_or_insert((id.clone(), groups));
             if *expected != groups {
                 return Err(format!("the rules {other} and {id} name different approver_groups"));

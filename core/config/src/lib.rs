@@ -10,6 +10,7 @@ mod cloud_auth;
 mod cloud_urls;
 mod detection;
 mod files;
+mod flow;
 mod gateway;
 mod headers;
 mod input_schema;
@@ -37,6 +38,7 @@ mod yaml;
 
 pub use detection::{DetectorSettings, ModelSource};
 pub use files::schemas;
+pub use flow::{AllowedValues, FlowAllow};
 pub use headers::FixedHeaders;
 pub use input_schema::InputSchema;
 pub use interceptor::{ClaimableBy, Interceptor};

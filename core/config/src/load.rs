@@ -10,6 +10,7 @@ use crate::agents::Fleet;
 use crate::detection::DetectionReader;
 use crate::files::config::{ConfigFile, SovereigntyMode};
 use crate::files::shared::{Span, if_set};
+use crate::flow::{self, FlowAllow};
 use crate::gateway::GatewayReader;
 use crate::problem::Report;
 use crate::urls::plain_url;
@@ -87,6 +88,9 @@ impl Sources {
         let cost_webhook = webhooks::for_costs(cost_url, gateway_document)?;
         let webhooks = webhooks::read(file.webhooks, &document, cost_webhook)?;
         let pii_allow = std::mem::take(&mut block.organization_policy.pii_allow);
+        let flow_block = std::mem::take(&mut block.organization_policy.constraints.flow);
+        let flow = flow::read(flow_block, gateway_document, flow::IN_BASELINE);
+        let flow = report.take(flow).unwrap_or_default();
 
         let detection = DetectionReader { sources: self, document: &document, report, watched }
             .read(file.detection, file.scanner);
@@ -112,6 +116,7 @@ impl Sources {
             detectors: detection.detectors,
             ..baseline
         };
+        organization.rules.flow = flow.policy;
         gateway.check_rules_on_tools(&organization);
         recognizers::add_street_addresses_to_a_model(&mut organization);
         let proxy = proxy::settings(
@@ -148,6 +153,7 @@ impl Sources {
             profiles: fleet.profiles,
             claimable_by: fleet.claimable_by,
             sources: fleet.sources,
+            flow_allow: FlowAllow { baseline: flow.allowed, agents: fleet.flow_allow },
             prices: prices.describe(),
             network: self.read_network(file.network, &document, watched)?,
             detectors: detection.settings,

@@ -19,7 +19,7 @@ use talon_domain::ids::{
 };
 use talon_inspect::Exemptions;
 
-use crate::{ClaimableBy, DetectorSettings, FixedHeaders, Interceptor, Network};
+use crate::{ClaimableBy, DetectorSettings, FixedHeaders, FlowAllow, Interceptor, Network};
 
 /// Everything in a valid configuration that is not policy.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -54,6 +54,8 @@ pub struct Settings {
     /// Only the sources that have a command or `tools` are listed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub sources: BTreeMap<AgentName, BTreeMap<Label, SourceSettings>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flow_allow: FlowAllow,
 }
 
 /// The parts of an MCP source that may hold a token or name a person.

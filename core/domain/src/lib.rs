@@ -34,6 +34,7 @@
 //! | Module | What it holds |
 //! |---|---|
 //! | [`policy`] | The validated configuration, and its generations |
+//! | [`flow`] | The rules on where a tool call's arguments come from, and what each session has read |
 //! | [`content`] | What inspection learned about a request |
 //! | [`limits`] | Budgets, their thresholds and rate limits |
 //! | [`denial`] | The reasons for a denial, with their codes and explanations |
@@ -55,6 +56,7 @@ pub mod detection;
 pub mod encoding;
 pub mod event;
 pub mod family;
+pub mod flow;
 pub mod ids;
 pub mod interception;
 pub mod limits;

@@ -120,6 +120,7 @@ impl World {
 fn sandbox_call(content: Content, hooks: Hooks) -> Call {
     Call {
         stored: Default::default(),
+        flow: None,
         channel: Channel::Delegated(Delegation {
             issuer: "".into(),
             audience: "".into(),

@@ -66,6 +66,8 @@ pub(crate) struct Meaning<'d> {
     pub(crate) pieces: Vec<Piece<'d>>,
     /// A tool call that starts here, before any piece of it.
     pub(crate) opens: Option<LaneId>,
+    /// The arguments that some servers send as an object, where the format has a string.
+    pub(crate) parsed_arguments: Vec<(LaneId, Value<'d>)>,
     /// The scopes whose lanes are whole after this event.
     pub(crate) closes: Vec<u64>,
     /// The texts whose signature is in this event. All of each must go out before that.

@@ -13,6 +13,7 @@ mod detect;
 mod escapes;
 mod event;
 mod findings;
+pub mod flow;
 mod framing;
 mod inspection;
 mod json;
@@ -47,6 +48,8 @@ pub use lookups::{ExtraMatch, Lookups};
 pub use mask::SecretMask;
 pub use providers::error_body;
 pub use pseudonyms::{Echoes, Original, Pseudonyms, RestoredArguments};
-pub use reply::{REPLY_BYTES_MAX, ReplyHead, ReplyReader, Stream, Trailer, Watched};
+pub use reply::{
+    REPLY_BYTES_MAX, ReplyHead, ReplyReader, RuledCalls, Stream, Trailer, Watched, WholeReply,
+};
 pub use setting::{Setting, form_with_model, with_model};
 pub use walk::References;

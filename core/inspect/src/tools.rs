@@ -35,6 +35,7 @@ pub(crate) struct Tools {
 pub(crate) struct GarbledCall {
     pub(crate) name: String,
     pub(crate) toolset: Option<ToolName>,
+    pub(crate) value_id: ValueId,
 }
 
 impl Tools {

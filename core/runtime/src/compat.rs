@@ -342,7 +342,9 @@ impl Talon {
         (id, name, arguments): (OperationId, &str, &str),
         origin: Origin<'_>,
     ) -> Result<ToolResult, Fault> {
-        self.actions().call_tool_as(acting, ToolInvocation { id, name, arguments }, origin).await
+        self.actions()
+            .call_tool_as(acting, ToolInvocation { id, name, arguments }, origin, None)
+            .await
     }
 
     #[deprecated(note = "use `actions().finish_tool_call`")]

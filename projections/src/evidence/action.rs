@@ -21,6 +21,9 @@ impl Evidence {
             or_empty(event.change.judged().map(|judged| judged.generation));
         if let Change::Established { claims, .. } = &event.change {
             self.describe_claims(claims);
+            if let Some(flow) = &event.intent.flow {
+                self.describe_traced_calls(std::slice::from_ref(&flow.call));
+            }
         }
         if let Change::Joined(call) = &event.change {
             self.describe_claims(&call.claims);
@@ -170,6 +173,7 @@ impl ActionLifecycle {
             | Change::Cancelled
             | Change::Refused { .. }
             | Change::AttemptArmed { .. }
+            | Change::Released
             | Change::Erased => {}
         }
     }

@@ -96,6 +96,7 @@ impl Evidence {
         }
         self.describe_claims(&call.claims);
         self.describe_cost(decided);
+        self.describe_flow_of_request(decided);
     }
 
     fn describe_destination(&mut self, destination: &Destination, verdict: &Verdict) {

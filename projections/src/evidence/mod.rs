@@ -10,6 +10,7 @@ mod call;
 mod describe;
 mod detectors;
 mod external;
+mod flow;
 mod index;
 mod interception;
 mod kind;
@@ -19,6 +20,7 @@ mod reply;
 mod run;
 mod summary;
 
+pub use flow::FlowView;
 pub use index::{Filter, Index};
 pub(crate) use kind::action_id;
 pub use kind::id_of;

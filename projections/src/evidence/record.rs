@@ -22,6 +22,7 @@ use talon_domain::route::Route;
 use talon_domain::run::RunStatus;
 use talon_domain::time::Timestamp;
 
+use super::flow::FlowView;
 use super::interception::InterceptionView;
 use super::mcp::McpView;
 use crate::views::views;
@@ -83,6 +84,8 @@ views! {
         interception: Option<InterceptionView>,
         #[optional]
         mcp: Option<McpView>,
+        #[optional]
+        flow: Option<FlowView>,
         #[optional]
         request: Option<RequestFacts>,
         #[optional]

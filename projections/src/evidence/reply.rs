@@ -133,6 +133,9 @@ impl Evidence {
                 self.gateway_annotations.push(annotation.into());
             }
         }
+        if let Some(flow) = &reply.flow {
+            self.describe_flow_of_reply(flow);
+        }
         if reply.generation.is_some() {
             self.classification = classification(reply);
         }

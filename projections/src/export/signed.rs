@@ -41,6 +41,7 @@ impl<'a> Sealed<'a> {
             | Change::AttemptClaimed { .. }
             | Change::AttemptArmed { .. }
             | Change::AttemptCompleted { .. }
+            | Change::Released
             | Change::Erased => None,
         }
     }

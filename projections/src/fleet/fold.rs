@@ -3,7 +3,8 @@
 use talon_domain::action::{OperationEvent, OperationStatus};
 use talon_domain::call::{CallDecided, CallFailed, CallSettled, InSession};
 use talon_domain::event::{Entry, Event};
-use talon_domain::ids::Owner;
+use talon_domain::flow::{FlowEffect, MisspeltRule, TracedCall};
+use talon_domain::ids::{Digest, Owner};
 use talon_domain::money::PricingBasis;
 use talon_domain::state::{Key, Row, Rows};
 use talon_domain::time::Timestamp;
@@ -32,6 +33,18 @@ views! {
         /// When a malformed session or client header was last left out.
         #[optional]
         last_ignored_header_at: Option<Timestamp>,
+        /// When a tool call last broke a flow rule that only warns.
+        #[optional]
+        last_flow_warning_at: Option<Timestamp>,
+        #[optional]
+        last_unmatched_flow_rule: Option<UnmatchedFlowRule>,
+    }
+    /// A request declared a ruled tool whose schema has none of the rule's arguments.
+    struct UnmatchedFlowRule {
+        at: Timestamp,
+        /// The generation of policy then. Any change of policy may have mended the rule.
+        generation: Digest,
+        rule: MisspeltRule,
     }
 }
 
@@ -72,7 +85,7 @@ impl Fold for Fleet {
         apply_to_rings(rows, entry);
         match &entry.event {
             Event::CallDecided(decided) => note_call(rows, decided, entry.time),
-            Event::CallSettled(settled) => note_settlement(rows, settled),
+            Event::CallSettled(settled) => note_settlement(rows, settled, entry.time),
             Event::CallFailed(failed) => note_failure(rows, failed, entry.time),
             Event::Operation(event) => note_operation(rows, event, entry.time),
             Event::Intercepted(interception) => note_interception(rows, interception, entry.time),
@@ -137,6 +150,10 @@ fn note_call(rows: &mut RowCache, decided: &CallDecided, at: Timestamp) {
         if decided.call.claims.dropped {
             activity.last_ignored_header_at = Some(at);
         }
+        if let Some(rule) = decided.call.flow.as_ref().and_then(|flow| flow.misspelt_rule.clone()) {
+            let generation = decided.generation;
+            activity.last_unmatched_flow_rule = Some(UnmatchedFlowRule { at, generation, rule });
+        }
         // A reply may yet name a model that has a price.
         if unpriced && verdict.allowed() && verdict.reserved_price().is_none() {
             activity.last_unpriced_at = Some(at);
@@ -144,8 +161,13 @@ fn note_call(rows: &mut RowCache, decided: &CallDecided, at: Timestamp) {
     });
 }
 
-fn note_settlement(rows: &mut RowCache, settled: &CallSettled) {
+fn note_settlement(rows: &mut RowCache, settled: &CallSettled, at: Timestamp) {
     let reservation = &settled.reservation;
+    if settled.reply.flow.as_ref().is_some_and(|flow| flow.calls.iter().any(has_a_warning)) {
+        change_activity(rows, &reservation.owner, |activity| {
+            activity.last_flow_warning_at = Some(at)
+        });
+    }
     if settled.reply.denial.is_some() {
         change_activity(rows, &reservation.owner, |activity| activity.denials += 1);
     }
@@ -174,5 +196,14 @@ fn note_operation(rows: &mut RowCache, event: &OperationEvent, at: Timestamp) {
         if event.change.judged().is_some() {
             activity.last_activity_at = Some(at);
         }
+        if event.ordinal == 1
+            && event.intent.flow.as_ref().is_some_and(|flow| has_a_warning(&flow.call))
+        {
+            activity.last_flow_warning_at = Some(at);
+        }
     });
+}
+
+fn has_a_warning(call: &TracedCall) -> bool {
+    call.violation_with(FlowEffect::Warn).is_some()
 }

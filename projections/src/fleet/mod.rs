@@ -5,5 +5,5 @@ mod fold;
 mod view;
 
 pub use creations::MissedCreation;
-pub use fold::{Activity, Fleet};
+pub use fold::{Activity, Fleet, UnmatchedFlowRule};
 pub use view::{AgentView, BindingView, Budget};

@@ -35,8 +35,8 @@ views! {
         /// A command, and not the agent's file, decides `enabled`.
         switched_by_command: bool,
         /// `pending_approvals`, `unknown_outcomes`, `recent_failures`, `unpriced_model`,
-        /// `ignored_header`, `missed_creation_notice`, `unmatched_rule`, `tool_changes`, or
-        /// `daily_budget_low` or `monthly_budget_low` at four fifths.
+        /// `ignored_header`, `missed_creation_notice`, `unmatched_rule`, `tool_changes`, `flow_warnings`,
+        /// `unmatched_flow_rule`, or `daily_budget_low` or `monthly_budget_low` at four fifths.
         attention: Vec<String>,
         /// Sessions with a model call that failed for good in the last 24 hours.
         sessions_with_recent_failures: u64,
@@ -96,6 +96,17 @@ impl AgentView {
             names.join(", "),
             self.name
         )
+    }
+
+    /// Says which flow rule seems to have a typo, while that has the agent's attention.
+    pub fn unmatched_flow_rule_in_words(&self) -> String {
+        let has_attention = self.attention.iter().any(|reason| reason == "unmatched_flow_rule");
+        match self.activity.last_unmatched_flow_rule.as_ref().filter(|_| has_attention) {
+            Some(unmatched) => {
+                format!("{}, so that rule checks none of its values", unmatched.rule)
+            }
+            None => String::new(),
+        }
     }
 
     /// Raises attention if the agent is one of these. Changes to MCP tools reach the log only once they are
@@ -163,6 +174,10 @@ impl Fleet {
         if generation.unmatched_pattern(name).is_some() {
             attention.push("unmatched_rule".into());
         }
+        let unmatched = activity.last_unmatched_flow_rule.as_ref();
+        if unmatched.is_some_and(|unmatched| unmatched.generation == generation.id()) {
+            attention.push("unmatched_flow_rule".into());
+        }
         Ok(AgentView {
             name: name.clone(),
             tenant_id: agent.tenant.clone(),
@@ -227,6 +242,7 @@ fn attention(
         ("recent_failures", is_recent(activity.last_failure_at)),
         ("unpriced_model", is_recent(activity.last_unpriced_at)),
         ("ignored_header", is_recent(activity.last_ignored_header_at)),
+        ("flow_warnings", is_recent(activity.last_flow_warning_at)),
         ("missed_creation_notice", !missed_creations.is_empty()),
     ];
     for (reason, applies) in others {

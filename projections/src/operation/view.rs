@@ -18,6 +18,7 @@ use talon_domain::state::Rows;
 use talon_domain::time::Timestamp;
 
 use crate::evidence::action_id;
+use crate::flow::FlowCallView;
 use crate::text::or_empty;
 use crate::views::views;
 
@@ -82,6 +83,9 @@ views! {
         /// An argument holds a placeholder such as `[EMAIL]`, which would be sent as it is.
         #[optional]
         placeholder_in_arguments: bool,
+        /// Where the arguments of the model's tool call came from, if a flow rule covers it.
+        #[optional]
+        flow: Option<FlowCallView>,
         /// The agent's other operations with the same action and arguments, that are open or have
         /// succeeded within a day. Lists leave them out.
         #[optional]
@@ -262,7 +266,7 @@ impl OperationView {
 
     /// What a reviewer must know before deciding, each as a sentence.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings = Vec::new();
+        let mut warnings: Vec<_> = self.flow.iter().flat_map(FlowCallView::sentences).collect();
         if self.placeholder_in_arguments {
             warnings.push(
                 "An argument holds a placeholder such as [EMAIL] where a value was redacted. The \
@@ -329,6 +333,7 @@ impl OperationView {
             stale: false,
             recovery_hold: false,
             placeholder_in_arguments: operation.facts.has_placeholder,
+            flow: intent.flow.as_ref().map(|flow| FlowCallView::from(&flow.call)),
             identical_operations: Vec::new(),
             evidence: operation.record.map(|(log, seq)| LatestRecord {
                 id: action_id(log, seq),

@@ -230,6 +230,7 @@ fn claims_in(event: &Event) -> Option<&Claims> {
             | Change::AttemptArmed { .. }
             | Change::AttemptCompleted { .. }
             | Change::Reconciled { .. }
+            | Change::Released
             | Change::Erased => None,
         },
         Event::LogCreated { .. }

@@ -1,20 +1,20 @@
 //! Decides each recorded call and operation again under the draft.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use talon_config::InputSchema;
 use talon_domain::action::{
-    ArgumentFacts, Arguments, Change, Checked, Establish, Intent, OperationEvent, Requirement,
-    Ruling,
+    ArgumentFacts, Arguments, Change, Checked, Establish, ExecutionProfile, Intent, OperationEvent,
+    Requirement, Ruling,
 };
-use talon_domain::audit::{Doubt, Effects};
+use talon_domain::audit::{Doubt, Effects, FlowComparison};
 use talon_domain::call::{CallDecided, CallSettled, Ending, ReplyFacts};
 use talon_domain::command::{Command, Refusal, decide};
 use talon_domain::denial::Denial;
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{AgentName, Digest, Group, ModelName, Seq};
-use talon_domain::policy::{Generation, PiiAction, Policy};
+use talon_domain::policy::{Generation, Policy};
 use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Replay, RowCache};
 
@@ -28,8 +28,8 @@ pub struct WhatIf<'a> {
     /// The draft as a generation, and the id of the recorded generation that it was made for.
     draft: Option<(Digest, Arc<Generation>)>,
     arguments: &'a dyn Fn(&Intent) -> Option<Arguments>,
-    /// Calls that count as unchanged, unless their reply is judged otherwise.
-    awaiting_reply: BTreeSet<Seq>,
+    /// Calls that count as unchanged, unless their reply is judged otherwise, and whether each is a run's.
+    awaiting_reply: BTreeMap<Seq, bool>,
     /// Agents with a call whose verdict could not be determined, so that their spend is unsure.
     in_doubt: BTreeSet<AgentName>,
     differences: Differences,
@@ -51,7 +51,7 @@ impl<'a> WhatIf<'a> {
             policy,
             draft: None,
             arguments,
-            awaiting_reply: BTreeSet::new(),
+            awaiting_reply: BTreeMap::new(),
             in_doubt: BTreeSet::new(),
             differences: Differences::default(),
             since: None,
@@ -92,7 +92,8 @@ impl<'a> WhatIf<'a> {
             Event::CallDecided(recorded) => self.try_call(entry, recorded, &original, &draft),
             Event::CallSettled(recorded) => self.try_settlement(entry, recorded, &original, &draft),
             Event::Operation(event) => {
-                if event.ordinal == 1 {
+                // A call that was held in a reply counts with that reply.
+                if event.ordinal == 1 && event.intent.profile != ExecutionProfile::AgentExecuted {
                     let intent = &event.intent;
                     let was = describe_ruling(&intent.ruling);
                     let verdict = self.rule_again(event, entry.time, &original, &draft);
@@ -198,7 +199,7 @@ impl<'a> WhatIf<'a> {
         };
         let has_reply = recorded.verdict.allowed() && recorded.verdict.reserved_price().is_some();
         if has_reply && verdict.as_ref() == Ok(&was) {
-            self.awaiting_reply.insert(entry.seq);
+            self.awaiting_reply.insert(entry.seq, recorded.call.claims.run().is_some());
         }
         self.differences.count(entry, 1, model, was, verdict);
         if instead.is_err()
@@ -244,8 +245,8 @@ impl<'a> WhatIf<'a> {
     ) -> Result<(), EngineError> {
         self.differences.add_recorded_spend(&entry.event);
         let call = recorded.reservation.call;
-        if self.awaiting_reply.remove(&call) {
-            self.compare_reply(entry, recorded, original, draft);
+        if let Some(is_of_a_run) = self.awaiting_reply.remove(&call) {
+            self.compare_reply(entry, recorded, is_of_a_run, original, draft);
         }
         self.settle(entry, call, recorded.reply.clone(), draft)
     }
@@ -273,6 +274,7 @@ impl<'a> WhatIf<'a> {
         &mut self,
         entry: &Entry,
         recorded: &CallSettled,
+        is_of_a_run: bool,
         original: &Generation,
         draft: &Generation,
     ) {
@@ -280,8 +282,16 @@ impl<'a> WhatIf<'a> {
         if reply.denial.as_ref().is_some_and(Denial::rests_on_the_transport) {
             return;
         }
-        let was = recorded_effects(reply);
-        let settled = draft.settlement_as_draft(original, recorded);
+        let was = Effects::of_recorded_reply(reply);
+        let mut settled = draft.settlement_as_draft(original, recorded);
+        // A run's calls are judged as its operations.
+        if !is_of_a_run
+            && let Ok(under_draft) = &mut settled
+            && let Err(doubt) = FlowComparison::new(original, draft, &reservation.owner.agent)
+                .apply_to_reply(&mut under_draft.reply)
+        {
+            settled = Err(doubt);
+        }
         let instead = settled.map(|settled| Effects::of_reply(&settled, draft));
         if instead.as_ref() != Ok(&was) {
             let model = reservation.model.as_ref().map_or("", ModelName::as_str);
@@ -305,6 +315,8 @@ impl<'a> WhatIf<'a> {
         };
         let mut results = None;
         if let Some((_, in_draft)) = draft.governed_operation(&intent.owner, &intent.action) {
+            FlowComparison::new(original, draft, &intent.owner.agent)
+                .check_operation(intent, in_draft)?;
             if let Some((_, in_original)) =
                 original.governed_operation(&intent.owner, &intent.action)
             {
@@ -319,12 +331,12 @@ impl<'a> WhatIf<'a> {
                 results = Some(in_draft.results(&arguments));
             }
         }
-        let Intent { owner, id, action, digest, .. } = intent.clone();
+        let Intent { owner, id, action, digest, flow, .. } = intent.clone();
         let checked = Checked { generation: draft.id(), results, sandbox: judged.sandbox.clone() };
         // Without these facts it joins no other operation, and so gets a ruling of its own.
         let facts = ArgumentFacts::default();
         let request =
-            Establish { owner, id, action, digest, claims: claims.clone(), checked, facts };
+            Establish { owner, id, action, digest, claims: claims.clone(), checked, facts, flow };
         Ok(self.answer_to(request, at, draft))
     }
 
@@ -339,18 +351,6 @@ impl<'a> WhatIf<'a> {
             _ => "refused".into(),
         }
     }
-}
-
-/// What the caller noticed of a reply.
-fn recorded_effects(reply: &ReplyFacts) -> Effects {
-    let mut effects =
-        Effects { denial: reply.denial.as_ref().map(Denial::code), ..Effects::default() };
-    for (finding, action) in &reply.findings {
-        if *action == PiiAction::Redact && effects.denial.is_none() {
-            effects.redacted.insert(finding.entity.clone());
-        }
-    }
-    effects
 }
 
 /// Words such as `require_approval, 2 of finance or legal`. They leave the rules' ids and order

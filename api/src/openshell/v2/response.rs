@@ -267,6 +267,7 @@ impl ResponseExchange for Exchange {
         let unit = std::mem::take(&mut self.unanswered);
         match (answer, self.mode) {
             (UnitAnswer::Block(code), _) => self.send_last(block(code)).await,
+            (UnitAnswer::BlockWith(code), _) => self.send_last(block(&code)).await,
             (UnitAnswer::Pass, BodyMode::Whole) => self.send_whole(None).await,
             (UnitAnswer::Replace(body), BodyMode::Whole) => self.send_whole(Some(body)).await,
             (UnitAnswer::Pass, _) => self.send_chunks(unit).await,

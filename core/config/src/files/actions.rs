@@ -105,6 +105,8 @@ blocks! {
     }
     struct RuleBlock {
         actions: Vec<Glob>,
+        /// The rule applies only once the operation's session has read one of these.
+        after_reading: Vec<KindOfText>,
         approver_groups: Vec<Group>,
         /// How many distinct approvers. The default is 1, and the most 10.
         required_approvals: Option<u8>,
@@ -191,4 +193,13 @@ pub(crate) struct ArgumentRuleBlock {
 pub(crate) enum EffectName {
     RequireApproval,
     Deny,
+}
+
+#[derive(Debug, PartialEq, Eq, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum KindOfText {
+    /// A result of one of `flow.untrusted_tools`, or of a provider's search.
+    Untrusted,
+    /// Data of the confidential tier.
+    Confidential,
 }

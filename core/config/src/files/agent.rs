@@ -8,6 +8,7 @@ use talon_domain::policy::{Glob, PiiAction, ToolAction};
 
 use super::actions::{Actions, ApprovalsBlock};
 use super::block::blocks;
+use super::flow::FlowBlock;
 use super::shared::{
     EgressBlock, ProviderOrAny, ProviderRef, RecognizerBlock, RetryBlock, Span, TierName,
 };
@@ -94,6 +95,7 @@ blocks! {
         egress: Option<EgressBlock>,
         data_classification: DataClassification,
         approvals: ApprovalsBlock,
+        flow: FlowBlock,
         /// Replaces the baseline's `retry`.
         retries: Option<RetryBlock>,
         runs: RunsBlock,

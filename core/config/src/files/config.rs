@@ -20,6 +20,7 @@ use super::actions::ApprovalsBlock;
 use super::auth::AuthBlock;
 use super::block::blocks;
 use super::detection::{AttachmentBlock, DetectionBlock, ScannerBlock};
+use super::flow::FlowBlock;
 use super::shared::{
     EgressBlock, ProviderRef, RecognizerBlock, Region, RetryBlock, Span, TierName,
 };
@@ -223,6 +224,8 @@ blocks! {
         egress: Option<EgressBlock>,
         /// Added to each agent's own rules.
         action_approvals: ApprovalsBlock,
+        /// Added to each agent's own flow policy.
+        flow: FlowBlock,
         /// The routes that store data at a provider or cannot be inspected, and are off unless listed.
         enabled_routes: BTreeSet<RouteGroup>,
         /// Images, files, token ids and history that is stored at the provider.

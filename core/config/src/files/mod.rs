@@ -6,6 +6,7 @@ pub(crate) mod auth;
 mod block;
 pub(crate) mod config;
 pub(crate) mod detection;
+pub(crate) mod flow;
 pub(crate) mod prices;
 pub(crate) mod shared;
 

@@ -4,10 +4,11 @@ use std::time::Duration;
 
 use super::recorder::OperationRecorder;
 use super::{
-    AttemptStatus, Change, Checked, ExecutionProfile, Judged, OperationRefusal, OperationStatus,
-    Outcome, Provenance, Ruling, Target,
+    AttemptStatus, Change, Checked, ExecutionProfile, Intent, Judged, OperationRefusal,
+    OperationStatus, Outcome, Provenance, Ruling, Target,
 };
 use crate::command::Refusal;
+use crate::flow::Reader;
 use crate::run::Run;
 use crate::state::{Rows, is_enabled};
 
@@ -20,20 +21,48 @@ impl<S: Rows> OperationRecorder<'_, S> {
         self.check_claimable()?;
         let generation = self.generation;
         let judged = checked.under(generation)?;
-        let owner = &self.operation.intent.owner;
-        let action = self.operation.intent.action.clone();
-        let (Some(judged), Some((agent, governed))) =
-            (judged, generation.governed_operation(owner, &action))
+        let Intent { owner, action, session, flow, .. } = self.operation.intent.clone();
+        let (Some(mut judged), Some((agent, governed))) =
+            (judged, generation.governed_call(&owner, &action, flow.as_deref()))
         else {
             return Err(self.refuse(OperationRefusal::BindingStale, None, None).into());
         };
         if !is_enabled(self.state, &owner.agent, agent) {
             return Err(OperationRefusal::AgentDisabled.into());
         }
+        if governed.asks_about_the_session() {
+            // What the session has read since the operation began cannot have shaped its arguments.
+            let sandbox = judged.sandbox.as_ref();
+            let reader = Reader { owner: &owner, session: session.as_ref(), sandbox };
+            let exposure =
+                self.operation.facts.exposure.unwrap_or_else(|| reader.exposure(self.state));
+            judged.results.extend(governed.session_results(exposure));
+        }
+        let flow_rules = generation.flow_rules(&owner.agent);
+        judged.reads_untrusted =
+            flow_rules.is_some_and(|rules| rules.is_untrusted(action.as_str()));
         if let Err(refusal) = self.check_ruling(&governed.ruling(&judged.results)) {
             return Err(self.refuse(refusal, None, Some(judged)).into());
         }
         Ok(self.start_attempt(&governed.action.definition.target, judged)?)
+    }
+
+    /// Lets an approved tool call through to its agent. That closes its operation, so it passes only once.
+    pub(super) fn release(&mut self) -> Result<(), OperationRefusal> {
+        if self.operation.intent.profile != ExecutionProfile::AgentExecuted {
+            return Err(OperationRefusal::Conflict);
+        }
+        self.check_claimable()?;
+        let intent = &self.operation.intent;
+        if !intent.terms_hold(self.generation) {
+            return Err(OperationRefusal::BindingStale);
+        }
+        let name = &intent.owner.agent;
+        if !self.generation.agent(name).is_some_and(|agent| is_enabled(self.state, name, agent)) {
+            return Err(OperationRefusal::AgentDisabled);
+        }
+        self.record(Change::Released, OperationStatus::Released);
+        Ok(())
     }
 
     /// Checks what depends on the operation and its run, and not on policy.
@@ -65,7 +94,7 @@ impl<S: Rows> OperationRecorder<'_, S> {
     fn check_ruling(&self, ruling: &Ruling) -> Result<(), OperationRefusal> {
         let was_approved = self.operation.approval.is_some();
         match ruling {
-            Ruling::Deny(_) => Err(OperationRefusal::PolicyDenied),
+            Ruling::Deny(_) => Err(ruling.refusal()),
             Ruling::Approval(_) if !was_approved => Err(OperationRefusal::ApprovalRequired),
             _ if was_approved && !self.operation.intent.terms_hold(self.generation) => {
                 Err(OperationRefusal::BindingStale)
@@ -81,7 +110,7 @@ impl<S: Rows> OperationRecorder<'_, S> {
             Target::Mcp(mcp) => self.now + 2 * mcp.timeout + OUTCOME_GRACE,
             Target::External { report_within } => self.now + *report_within,
             Target::Delegated { answer_within, .. } => self.now + *answer_within,
-            Target::Plan => return Err(OperationRefusal::ActionNotFound),
+            Target::Plan | Target::Agent => return Err(OperationRefusal::ActionNotFound),
         };
         let attempt = self.operation.attempt_count() + 1;
         let profile = target.profile();

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::choices::choices;
 use crate::encoding::is_default;
+use crate::flow::Exposure;
 use crate::ids::{ActionName, Digest, Group, Label, RuleId, SecretName, ToolName};
 use crate::policy::Glob;
 
@@ -62,6 +63,8 @@ pub enum Target {
         url: String,
         answer_within: Duration,
     },
+    /// The agent carries out a call in its model's reply, once Talon has released that.
+    Agent,
 }
 
 /// A request that Talon sends, with the arguments as its body.
@@ -178,6 +181,7 @@ impl Target {
             Self::Plan => "plan".into(),
             Self::External { .. } => "external".into(),
             Self::Delegated { url, .. } => format!("sandbox-mcp:{url}"),
+            Self::Agent => "agent".into(),
         }
     }
 
@@ -188,6 +192,7 @@ impl Target {
             Self::Plan => ExecutionProfile::NotExecuted,
             Self::External { .. } => ExecutionProfile::ExternallyExecuted,
             Self::Delegated { .. } => ExecutionProfile::RuntimeDelegated,
+            Self::Agent => ExecutionProfile::AgentExecuted,
         }
     }
 
@@ -197,7 +202,7 @@ impl Target {
             Self::Http(HttpTarget { auth, .. }) | Self::Mcp(McpTarget { auth, .. }) => {
                 auth.as_ref()
             }
-            Self::Plan | Self::External { .. } | Self::Delegated { .. } => None,
+            Self::Plan | Self::External { .. } | Self::Delegated { .. } | Self::Agent => None,
         }
     }
 }
@@ -215,6 +220,9 @@ pub struct ActionRule {
     /// Without a condition, the rule applies to every operation of its actions.
     pub condition: Option<Condition>,
     pub effect: Effect,
+    /// Unless this is empty, the rule applies only once the session has read one of these kinds of text.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub after_reading: Exposure,
 }
 
 /// What a rule does to an operation that it applies to.
@@ -258,6 +266,8 @@ choices! {
         NotExecuted = "not_executed",
         /// A sandbox makes the call, and its runtime lets that through only with Talon's consent.
         RuntimeDelegated = "runtime_delegated",
+        /// The call is in a model's reply, which Talon holds back. Talon never learns its outcome.
+        AgentExecuted = "agent_executed",
     }
     /// What becomes of a call while an identical one of the same agent and session is open.
     Repeats {

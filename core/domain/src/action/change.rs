@@ -98,6 +98,8 @@ pub enum Change {
         succeeded: bool,
         reason: Digest,
     },
+    /// Talon let the approved call through to the agent, in the reply that held it.
+    Released,
     /// The sealed arguments and reasons are gone.
     Erased,
 }
@@ -124,6 +126,9 @@ pub struct Judged {
     pub results: ConditionResults,
     /// The sandbox that asked, if no key did.
     pub sandbox: Option<RuntimeRef>,
+    /// This is set on a claim whose action is among the untrusted tools.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub reads_untrusted: bool,
 }
 
 /// What came of one attempt, and how Talon knows.
@@ -150,6 +155,9 @@ pub struct Outcome {
     /// What the reply held that Talon cannot read, such as an image.
     #[serde(default, skip_serializing_if = "is_default")]
     pub not_inspected: BTreeSet<Unreadable>,
+    /// The reply held data of the confidential tier.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_confidential: bool,
 }
 
 impl Outcome {
@@ -169,6 +177,7 @@ impl Outcome {
             trial_findings: Vec::new(),
             connect_failure: None,
             not_inspected: BTreeSet::new(),
+            is_confidential: false,
         }
     }
 
@@ -213,6 +222,7 @@ impl Change {
             Self::AttemptArmed { .. } => "attempt_armed",
             Self::AttemptCompleted { .. } => "attempt_completed",
             Self::Reconciled { .. } => "operation_reconciled",
+            Self::Released => "call_released",
             Self::Erased => "content_erased",
         }
     }
@@ -231,6 +241,7 @@ impl Change {
             | Self::AttemptArmed { .. }
             | Self::AttemptCompleted { .. }
             | Self::Reconciled { .. }
+            | Self::Released
             | Self::Erased => None,
         }
     }
@@ -249,6 +260,7 @@ impl Change {
             | Self::AttemptClaimed { .. }
             | Self::AttemptArmed { .. }
             | Self::AttemptCompleted { .. }
+            | Self::Released
             | Self::Erased => None,
         }
     }
@@ -268,6 +280,7 @@ impl Change {
             | Self::Cancelled
             | Self::Refused { .. }
             | Self::Reconciled { .. }
+            | Self::Released
             | Self::Erased => None,
         }
     }
@@ -286,6 +299,7 @@ impl Change {
             | Self::AttemptArmed { .. }
             | Self::AttemptCompleted { .. }
             | Self::Reconciled { .. }
+            | Self::Released
             | Self::Erased => None,
         }
     }
@@ -305,7 +319,7 @@ impl OperationEvent {
     pub fn refusal(&self) -> Option<OperationRefusal> {
         match self.change {
             Change::Established { .. } if self.status == OperationStatus::Denied => {
-                Some(OperationRefusal::PolicyDenied)
+                Some(self.intent.ruling.refusal())
             }
             Change::Conflicted { .. } => Some(OperationRefusal::Conflict),
             Change::Refused { refusal, .. } => Some(refusal),
@@ -319,6 +333,7 @@ impl OperationEvent {
             | Change::AttemptArmed { .. }
             | Change::AttemptCompleted { .. }
             | Change::Reconciled { .. }
+            | Change::Released
             | Change::Erased => None,
         }
     }

@@ -7,6 +7,7 @@ use super::{
 };
 use crate::command::Refusal;
 use crate::event::Event;
+use crate::flow::Reader;
 use crate::ids::{InputDigest, RunId};
 use crate::limits::{Limits, Pace};
 use crate::policy::{Agent, Generation};
@@ -23,7 +24,7 @@ pub(crate) fn establish(
     state: &mut impl Rows,
     events: &mut Vec<Event>,
 ) -> Result<(), Refusal> {
-    let Establish { owner, id, action, digest, claims, checked, mut facts } = request;
+    let Establish { owner, id, action, digest, claims, checked, mut facts, flow } = request;
     let reference = generation.operation_ref(&owner, &id);
     // This comes before any rule, so that a retry gets the same answer whatever policy has become.
     if let Some(operation) = Operation::find(reference, state) {
@@ -37,9 +38,17 @@ pub(crate) fn establish(
         return repeat(recorder, bound, Input { digest, as_written: facts.as_written });
     }
 
-    let judged = checked.under(generation)?.ok_or(OperationRefusal::ActionNotFound)?;
-    let (agent, governed) =
-        generation.governed_operation(&owner, &action).ok_or(OperationRefusal::ActionNotFound)?;
+    let mut judged = checked.under(generation)?.ok_or(OperationRefusal::ActionNotFound)?;
+    let (agent, governed) = generation
+        .governed_call(&owner, &action, flow.as_deref())
+        .ok_or(OperationRefusal::ActionNotFound)?;
+    if governed.asks_about_the_session() {
+        let session = claims.asserted_session();
+        let reader = Reader { owner: &owner, session, sandbox: judged.sandbox.as_ref() };
+        let exposure = reader.exposure(state);
+        judged.results.extend(governed.session_results(exposure));
+        facts.exposure = Some(exposure);
+    }
     let target = &governed.action.definition.target;
     let plan = check_run(claims.run(), agent, target, now, state)?;
     let intent = Intent {
@@ -56,6 +65,7 @@ pub(crate) fn establish(
         session: claims.asserted_session().cloned(),
         run: claims.run(),
         plan,
+        flow: flow.clone(),
     };
     let organization = &generation.policy().organization;
     let limits = Limits { organization, name: &intent.owner.agent, agent, now };

@@ -62,6 +62,9 @@ pub(crate) fn apply_to_operation(state: &mut impl Rows, event: &OperationEvent, 
         if let Some(call) = facts.call {
             remember_call(state, call, intent);
         }
+        if let Some(round) = intent.flow.as_ref().and_then(|flow| flow.round) {
+            round.remember(state);
+        }
     }
     if let Change::Joined(call) = &event.change {
         draw_on_rate_limits(state, &intent.owner.agent, call.pace, entry.time);

@@ -6,6 +6,7 @@ use super::{
     Action, ActionRule, Arguments, ConditionResult, ConditionResults, Definition, Effect,
     Requirement, RuleRef, RuleSource, Ruling, Target, Terms,
 };
+use crate::flow::{Exposure, FlowRules, TracedCall};
 use crate::ids::{ActionName, ToolName};
 use crate::mcp::McpServer;
 use crate::policy::{Agent, Generation, List, Rules};
@@ -17,8 +18,18 @@ pub const PLAN_ACTION: &str = "talon_plan";
 struct PlanAction {
     name: ActionName,
     action: Action,
-    no_rules: Rules,
 }
+
+static NO_RULES: LazyLock<Rules> = LazyLock::new(Rules::default);
+
+/// What every tool call that is held in a reply is as an action. Its schema is the agent's business.
+static HELD_CALL: LazyLock<Action> = LazyLock::new(|| {
+    Action::new(Definition {
+        schema: String::new(),
+        non_material: Vec::new(),
+        target: Target::Agent,
+    })
+});
 
 static PLAN: LazyLock<PlanAction> = LazyLock::new(|| {
     let schema = r#"{"additionalProperties":false,"properties":{"plan":{"minLength":1,"type":"string"},"task":{"type":"string"}},"required":["plan","task"],"type":"object"}"#;
@@ -26,7 +37,7 @@ static PLAN: LazyLock<PlanAction> = LazyLock::new(|| {
         Definition { schema: schema.into(), non_material: Vec::new(), target: Target::Plan };
     let action = Action::new(definition);
     let name = PLAN_ACTION.parse().expect("it is an action's name");
-    PlanAction { name, action, no_rules: Rules::default() }
+    PlanAction { name, action }
 });
 
 /// One action of one agent, with all the policy that bears on it.
@@ -36,6 +47,8 @@ pub struct Governed<'a> {
     pub action: &'a Action,
     layers: [(RuleSource, &'a Rules); 2],
     plan_review: Option<&'a ActionRule>,
+    /// The tool call that an operation stands for, with the rules on where its arguments come from.
+    flow: Option<(FlowRules<'a>, &'a TracedCall)>,
 }
 
 impl<'a> Governed<'a> {
@@ -43,13 +56,8 @@ impl<'a> Governed<'a> {
     pub fn new(baseline: &'a Rules, agent: &'a Agent, action: &str) -> Option<Self> {
         if action == PLAN_ACTION {
             // No rule on actions applies to a plan, whatever its pattern.
-            let PlanAction { name, action, no_rules } = &*PLAN;
-            return Some(Self {
-                name,
-                action,
-                layers: [(RuleSource::UseCase, no_rules); 2],
-                plan_review: Some(agent.plan_review.as_ref()?),
-            });
+            let plan_review = Some(agent.plan_review.as_ref()?);
+            return Some(Self { plan_review, ..Self::without_rules(&PLAN.name, &PLAN.action) });
         }
         let (name, action) = agent.actions.get_key_value(action)?;
         Some(Self::of_tool(baseline, agent, name, action))
@@ -63,7 +71,21 @@ impl<'a> Governed<'a> {
         action: &'a Action,
     ) -> Self {
         let layers = [(RuleSource::Company, baseline), (RuleSource::UseCase, &agent.rules)];
-        Self { name, action, layers, plan_review: None }
+        Self { name, action, layers, plan_review: None, flow: None }
+    }
+
+    /// A tool call that is held in a reply. Only flow rules bear on it.
+    pub(crate) fn of_held_call(name: &'a ActionName) -> Self {
+        Self::without_rules(name, &HELD_CALL)
+    }
+
+    fn without_rules(name: &'a ActionName, action: &'a Action) -> Self {
+        let layers = [(RuleSource::UseCase, &*NO_RULES); 2];
+        Self { name, action, layers, plan_review: None, flow: None }
+    }
+
+    pub(crate) fn with_flow(self, rules: Option<FlowRules<'a>>, call: &'a TracedCall) -> Self {
+        Self { flow: rules.map(|rules| (rules, call)), ..self }
     }
 
     /// The rules whose patterns match this action, the organization's first.
@@ -116,18 +138,41 @@ impl<'a> Governed<'a> {
         results
     }
 
-    /// Rules on an operation whose conditions gave these results. A missing result denies.
+    /// Whether any rule depends on what the session has read.
+    pub fn asks_about_the_session(self) -> bool {
+        self.rules().any(|(_, rule)| !rule.after_reading.is_empty())
+    }
+
+    /// The results of those rules, in a session that has read this.
+    pub fn session_results(self, exposure: Exposure) -> ConditionResults {
+        let mut results = ConditionResults::new();
+        for (id, rule) in self.rules().filter(|(_, rule)| !rule.after_reading.is_empty()) {
+            let applies = rule.after_reading.overlaps(exposure);
+            let result =
+                if applies { ConditionResult::Matched } else { ConditionResult::Unmatched };
+            results.insert(id.to_string(), result);
+        }
+        results
+    }
+
+    /// Rules on an operation whose conditions gave these results. A missing result denies, except that a
+    /// rule about the session then applies.
     pub fn ruling(self, results: &ConditionResults) -> Ruling {
+        let of_flow_rules = self.flow.map_or(Ruling::Allow, |(rules, call)| rules.ruling(call));
+        self.ruling_of_action_rules(results).and(of_flow_rules)
+    }
+
+    fn ruling_of_action_rules(self, results: &ConditionResults) -> Ruling {
         if let Some(rule) = self.forbidden() {
             return Ruling::Deny(rule);
         }
         let mut requirements = Vec::new();
         for (id, rule) in self.rules() {
+            let recorded = || results.get(&id.to_string()).copied();
             let result = match rule.condition {
-                Some(_) => {
-                    results.get(&id.to_string()).copied().unwrap_or(ConditionResult::Unusable)
-                }
-                None => ConditionResult::Matched,
+                Some(_) => recorded().unwrap_or(ConditionResult::Unusable),
+                None if rule.after_reading.is_empty() => ConditionResult::Matched,
+                None => recorded().unwrap_or(ConditionResult::Matched),
             };
             match (result, &rule.effect) {
                 (ConditionResult::Unmatched, _) => {}
@@ -144,9 +189,16 @@ impl<'a> Governed<'a> {
     pub fn terms(self, generation: &Generation) -> Terms {
         let rules: Vec<_> =
             self.rules().map(|(id, rule)| (id, &rule.condition, &rule.effect)).collect();
-        Terms {
-            definition: generation.digest_of(&(self.name, &self.action.definition)),
-            policy: generation.digest_of(&(rules, self.forbidden())),
+        let mut policy = generation.digest_of(&(rules, self.forbidden()));
+        // These two kinds of rule are added only where they exist, so that stored approvals stay valid.
+        if self.asks_about_the_session() {
+            let asked: Vec<_> = self.rules().map(|(_, rule)| rule.after_reading).collect();
+            policy = generation.digest_of(&(policy, asked));
         }
+        if let Some((flow, call)) = self.flow {
+            let on_tool: Vec<_> = flow.on_tool(call.tool.as_str()).collect();
+            policy = generation.digest_of(&(policy, on_tool));
+        }
+        Terms { definition: generation.digest_of(&(self.name, &self.action.definition)), policy }
     }
 }

@@ -5,6 +5,7 @@ use smol_str::SmolStr;
 
 use super::{ExecutionProfile, Reviewer, Ruling, Terms};
 use crate::encoding::is_default;
+use crate::flow::OperationFlow;
 use crate::ids::{
     ActionName, ApprovalId, Group, InputDigest, OperationId, OperationRef, Owner, RunId, SessionId,
     Token,
@@ -37,6 +38,9 @@ pub struct Intent {
     /// For a plan, this is its version within its run, from 1. A plan has no side effect.
     #[serde(default, skip_serializing_if = "is_default")]
     pub plan: Option<u32>,
+    /// The model's tool call that it stands for, if flow rules cover that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flow: Option<Box<OperationFlow>>,
 }
 
 impl Intent {
@@ -81,7 +85,7 @@ impl Intent {
     /// Whether its action and the rules on that action are still what it was judged by.
     pub fn terms_hold(&self, generation: &Generation) -> bool {
         generation
-            .governed_operation(&self.owner, &self.action)
+            .governed_call(&self.owner, &self.action, self.flow.as_deref())
             .is_some_and(|(_, governed)| governed.terms(generation) == self.terms)
     }
 

@@ -198,6 +198,7 @@ impl Operation {
             Change::Joined(_)
             | Change::Conflicted { .. }
             | Change::Cancelled
+            | Change::Released
             | Change::Refused { .. } => {}
         }
     }
@@ -242,7 +243,8 @@ impl Operation {
             (OperationStatus::Executing, _) => OperationRefusal::InProgress,
             (OperationStatus::Succeeded, _) => OperationRefusal::AlreadySucceeded,
             (OperationStatus::Unknown, _) => OperationRefusal::OutcomeUnknown,
-            (OperationStatus::Denied, _) => OperationRefusal::PolicyDenied,
+            (OperationStatus::Released, _) => OperationRefusal::AlreadyReleased,
+            (OperationStatus::Denied, _) => self.intent.ruling.refusal(),
             (_, Some(ApprovalStatus::Rejected)) => OperationRefusal::ApprovalRejected,
             (_, Some(ApprovalStatus::Expired)) => OperationRefusal::ApprovalExpired,
             (_, Some(ApprovalStatus::Invalidated)) => OperationRefusal::BindingStale,

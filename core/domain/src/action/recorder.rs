@@ -30,8 +30,12 @@ impl<'a, S: Rows> OperationRecorder<'a, S> {
         events: &'a mut Vec<Event>,
     ) -> Self {
         let session = operation.intent.session_state(state);
-        // The end of its run may come first in the same command, and is in the same session.
-        let session_events = session.map_or(0, |session| session.events) + events.len() as u64;
+        // The same command may have ended its run, or released another call of its reply.
+        let id = operation.intent.session_id();
+        let is_in_the_session =
+            |event: &&Event| event.about().session.map(|(place, _)| place.id) == id;
+        let earlier = events.iter().filter(is_in_the_session).count() as u64;
+        let session_events = session.map_or(0, |session| session.events) + earlier;
         Self { operation, generation, now, state, session_events, events }
     }
 

@@ -6,6 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{Intent, Operation, OperationStatus};
 use crate::encoding::is_default;
+use crate::flow::Exposure;
 use crate::ids::{Digest, InputDigest, OperationRef, Token};
 use crate::policy::Generation;
 use crate::state::{Key, Row, Rows};
@@ -32,6 +33,9 @@ pub struct ArgumentFacts {
     /// An argument still holds a placeholder such as `[EMAIL]`.
     #[serde(skip_serializing_if = "is_default")]
     pub has_placeholder: bool,
+    /// What the session had read, if a rule asked. The writer fills this in.
+    #[serde(skip_serializing_if = "is_default")]
+    pub exposure: Option<Exposure>,
 }
 
 /// An id whose call joined another operation. It names that operation from then on.
@@ -143,9 +147,10 @@ impl Operation {
                 .is_some_and(|attempt| now < attempt.started_at + INPUT_REFUSAL_STANDS),
             // Joining spares reviewers a second approval. Without one, a new operation does as well.
             OperationStatus::Failed => expiry.is_some_and(|expiry| now < expiry) && can_go_on(),
-            OperationStatus::Succeeded | OperationStatus::Cancelled | OperationStatus::Denied => {
-                false
-            }
+            OperationStatus::Succeeded
+            | OperationStatus::Released
+            | OperationStatus::Cancelled
+            | OperationStatus::Denied => false,
         }
     }
 
@@ -158,7 +163,7 @@ impl Operation {
         let others = references.into_iter().filter(|other| *other != self.intent.reference);
         let matters = |other: &Self| match other.status {
             OperationStatus::Cancelled | OperationStatus::Denied => false,
-            OperationStatus::Succeeded => {
+            OperationStatus::Succeeded | OperationStatus::Released => {
                 other.updated_at.plus_micros(RECENT_MICROS) > self.created_at
             }
             _ => true,

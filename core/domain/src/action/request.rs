@@ -3,6 +3,7 @@
 use super::{ArgumentFacts, AttemptStatus, ConditionResults, Judged, Outcome};
 use crate::call::Claims;
 use crate::command::Refusal;
+use crate::flow::OperationFlow;
 use crate::ids::{ActionName, CredentialId, Digest, InputDigest, OperationId, Owner, RuntimeRef};
 use crate::policy::Generation;
 
@@ -29,6 +30,7 @@ impl Checked {
             generation: id,
             results,
             sandbox,
+            reads_untrusted: false,
         }))
     }
 }
@@ -48,6 +50,8 @@ pub struct Establish {
     pub claims: Claims,
     pub checked: Checked,
     pub facts: ArgumentFacts,
+    /// The model's tool call that it stands for, if flow rules cover that.
+    pub flow: Option<Box<OperationFlow>>,
 }
 
 /// A request to move an existing operation on.
@@ -61,6 +65,8 @@ pub enum Step {
     Cancel,
     /// Starts the next attempt.
     Claim(Checked),
+    /// Lets a held tool call through to its agent.
+    Release,
     /// Records what Talon saw of its own attempt. It is never refused.
     Observe { attempt: u32, outcome: Outcome },
     /// Records what the caller says of an attempt that it made.

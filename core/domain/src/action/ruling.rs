@@ -6,7 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{OperationStatus, Quorum};
+use super::{OperationRefusal, OperationStatus, Quorum};
 use crate::choices::choices;
 use crate::ids::Digest;
 
@@ -89,6 +89,25 @@ impl Ruling {
         match self {
             Self::Approval(requirements) => requirements,
             Self::Allow | Self::Deny(_) => &[],
+        }
+    }
+
+    /// What the caller of an operation is told if this ruling denies it.
+    pub(super) fn refusal(&self) -> OperationRefusal {
+        match self.rule().and_then(RuleRef::flow_id) {
+            Some(_) => OperationRefusal::FlowViolation,
+            None => OperationRefusal::PolicyDenied,
+        }
+    }
+
+    /// The ruling of two sets of rules that both apply.
+    pub(super) fn and(self, other: Self) -> Self {
+        match (self, other) {
+            (Self::Deny(rule), _) | (_, Self::Deny(rule)) => Self::Deny(rule),
+            (Self::Allow, ruling) | (ruling, Self::Allow) => ruling,
+            (Self::Approval(first), Self::Approval(second)) => {
+                Self::Approval([first, second].concat())
+            }
         }
     }
 

@@ -16,6 +16,8 @@ choices! {
         Unknown = "unknown",
         Cancelled = "cancelled",
         Denied = "denied",
+        /// Talon has let an approved tool call through to the agent, and does not know whether it ran.
+        Released = "released",
     }
     /// Where an approval stands.
     ApprovalStatus {

@@ -31,6 +31,7 @@ pub(crate) fn step_operation(
         }
         Step::Cancel => recorder.cancel()?,
         Step::Claim(checked) => recorder.claim(checked)?,
+        Step::Release => recorder.release()?,
         Step::Observe { attempt, outcome } => recorder.complete(attempt, outcome),
         Step::Report { attempt, status } => recorder.report(attempt, status)?,
         Step::Reconcile { approver, succeeded, reason } => {
@@ -63,9 +64,9 @@ impl<S: Rows> OperationRecorder<'_, S> {
             let code = match attempt.profile {
                 ExecutionProfile::TalonForwarded => "interrupted_after_arm",
                 ExecutionProfile::RuntimeDelegated => "no_response",
-                ExecutionProfile::ExternallyExecuted | ExecutionProfile::NotExecuted => {
-                    "report_overdue"
-                }
+                ExecutionProfile::ExternallyExecuted
+                | ExecutionProfile::NotExecuted
+                | ExecutionProfile::AgentExecuted => "report_overdue",
             };
             self.complete(attempt.ordinal, Outcome::unknown(code));
         } else {
@@ -82,6 +83,7 @@ impl<S: Rows> OperationRecorder<'_, S> {
             OperationStatus::Cancelled => {}
             OperationStatus::Executing
             | OperationStatus::Succeeded
+            | OperationStatus::Released
             | OperationStatus::Unknown
             | OperationStatus::Denied => return Err(self.operation.why_closed()),
         }

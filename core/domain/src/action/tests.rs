@@ -126,9 +126,16 @@ fn generation(edition: Edition, external: bool) -> Arc<Generation> {
         Edition::NoRule => {}
         Edition::Forbidden => rules.tools.blocked = any,
         _ => {
-            rules.approvals.rules =
-                [("r".parse().unwrap(), ActionRule { actions: any, condition: None, effect })]
-                    .into()
+            rules.approvals.rules = [(
+                "r".parse().unwrap(),
+                ActionRule {
+                    actions: any,
+                    condition: None,
+                    effect,
+                    after_reading: Default::default(),
+                },
+            )]
+            .into()
         }
     }
     let agent =
@@ -234,6 +241,7 @@ fn play(first: Edition, external: bool, moves: Vec<Move>) -> Vec<Played> {
                     claims,
                     checked,
                     facts: Default::default(),
+                    flow: None,
                 }))
             }
         };

@@ -27,6 +27,8 @@ choices! {
         EarlierCalls = "earlier_calls_undeterminable",
         /// The model or the scanner that was on trial did not read all of this request.
         TrialIncomplete = "trial_incomplete",
+        /// The draft has a flow rule that did not run, or other untrusted tools, and the log holds no conversation.
+        FlowNotTraced = "flow_not_traced",
     }
 }
 

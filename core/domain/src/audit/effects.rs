@@ -3,8 +3,10 @@
 use std::collections::BTreeSet;
 use std::fmt;
 
-use crate::call::{CallDecided, CallSettled};
+use crate::call::{CallDecided, CallSettled, ReplyFacts};
+use crate::content::Finding;
 use crate::denial::Denial;
+use crate::flow::FlowEffect;
 use crate::ids::{Label, ToolName};
 use crate::policy::{Generation, PiiAction};
 
@@ -17,6 +19,8 @@ pub struct Effects {
     pub redacted: BTreeSet<Label>,
     /// The tools that are taken out of the request.
     pub filtered: Vec<ToolName>,
+    /// A tool call in the reply needs approval, whatever people then made of it.
+    pub is_held: bool,
 }
 
 impl Effects {
@@ -36,6 +40,7 @@ impl Effects {
             denial: None,
             redacted: redacted.map(|(finding, _)| finding.entity.clone()).collect(),
             filtered: verdict.forbidden_tools(content).cloned().collect(),
+            is_held: false,
         }
     }
 
@@ -44,22 +49,39 @@ impl Effects {
         let CallSettled { reservation, reply, .. } = settled;
         let rules = generation.reply_rules(&reservation.owner.agent, Some(&reservation.provider));
         let Some(rules) = rules else { return Self::default() };
-        if let Some(denial) = rules.judge(reply, reservation.via.can_rewrite(reply)) {
-            return Self::denied(&denial);
+        let denial = rules.judge(reply, reservation.via.can_rewrite(reply));
+        let findings = reply.findings.iter().map(|(finding, _)| (finding, rules.action(finding)));
+        Self::of_judged_reply(reply, denial.as_ref(), findings)
+    }
+
+    /// The effects that a reply had.
+    pub fn of_recorded_reply(reply: &ReplyFacts) -> Self {
+        let findings = reply.findings.iter().map(|(finding, action)| (finding, *action));
+        Self::of_judged_reply(reply, reply.denial.as_ref(), findings)
+    }
+
+    fn of_judged_reply<'a>(
+        reply: &ReplyFacts,
+        denial: Option<&Denial>,
+        findings: impl Iterator<Item = (&'a Finding, PiiAction)>,
+    ) -> Self {
+        let effect = reply.flow.as_ref().and_then(|flow| flow.effect());
+        let is_held = effect == Some(FlowEffect::RequireApproval);
+        match denial {
+            Some(Denial::Flow(_)) if is_held => {}
+            Some(denial) => return Self::denied(denial),
+            None => {}
         }
-        let mut effects = Self::default();
-        for (finding, _) in &reply.findings {
-            if rules.action(finding) == PiiAction::Redact {
-                effects.redacted.insert(finding.entity.clone());
-            }
-        }
-        effects
+        let redacted = findings.filter(|(_, action)| *action == PiiAction::Redact);
+        let redacted = redacted.map(|(finding, _)| finding.entity.clone()).collect();
+        Self { redacted, is_held, ..Self::default() }
     }
 }
 
 impl fmt::Display for Effects {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(self.denial.unwrap_or("allowed"))?;
+        let undenied = if self.is_held { "held for approval" } else { "allowed" };
+        f.write_str(self.denial.unwrap_or(undenied))?;
         for entity in &self.redacted {
             write!(f, ", {entity} redacted")?;
         }

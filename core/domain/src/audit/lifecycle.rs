@@ -142,7 +142,7 @@ fn require(condition: bool, otherwise: &'static str) -> Result<(), &'static str>
 #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 fn is_possible(before: &Operation, event: &OperationEvent, at: Timestamp) -> bool {
     use OperationStatus::{
-        Authorized, AwaitingApproval, Cancelled, Executing, Failed, Succeeded, Unknown,
+        Authorized, AwaitingApproval, Cancelled, Executing, Failed, Released, Succeeded, Unknown,
     };
 
     let Some(was) = before.recorded_status() else { return is_possible_start(event) };
@@ -174,6 +174,7 @@ fn is_possible(before: &Operation, event: &OperationEvent, at: Timestamp) -> boo
             let may_claim = was == Failed || (was == Authorized && is_in_time);
             may_claim && *attempt == attempts + 1 && status == Executing
         }
+        Change::Released => was == Authorized && is_in_time && status == Released,
         Change::AttemptArmed { attempt } => {
             *attempt == attempts && was == Executing && status == Executing
         }

@@ -6,11 +6,13 @@
 
 mod draft;
 mod draft_detectors;
+mod draft_flow;
 mod effects;
 mod lifecycle;
 mod rederive;
 
 pub use draft::Doubt;
+pub use draft_flow::FlowComparison;
 pub use effects::Effects;
 pub use lifecycle::Lifecycle;
 pub use rederive::{Derivation, Rederiver};

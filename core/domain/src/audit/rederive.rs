@@ -196,6 +196,9 @@ impl Rederiver {
         for (finding, action) in &mut reply.findings {
             *action = rules.action(finding);
         }
+        if let Some((flow_rules, flow)) = rules.flow().zip(reply.flow.as_mut()) {
+            flow_rules.judge_calls(flow);
+        }
         if !reply.denial.as_ref().is_some_and(Denial::rests_on_the_transport) {
             reply.denial = judge(&rules, &reply);
         }
@@ -257,9 +260,10 @@ fn operation_command(event: &OperationEvent, generation: &Generation) -> Option<
         }
         None => Checked { generation: generation.id(), results: None, sandbox: None },
     };
-    let Intent { owner, id, action, digest, reference, .. } = event.intent.clone();
+    let Intent { owner, id, action, digest, reference, flow, .. } = event.intent.clone();
     let first_step = |id, digest, claims, checked, facts| {
-        Command::Establish(Establish { owner, id, action, digest, claims, checked, facts }.into())
+        let request = Establish { owner, id, action, digest, claims, checked, facts, flow };
+        Command::Establish(request.into())
     };
     let step = match event.change.clone() {
         Change::Established { judged, claims, facts, .. } => {
@@ -297,6 +301,7 @@ fn operation_command(event: &OperationEvent, generation: &Generation) -> Option<
         Change::Reconciled { by, succeeded, reason } => {
             Step::Reconcile { approver: by.credential, succeeded, reason }
         }
+        Change::Released => Step::Release,
         Change::Erased => Step::Erased,
     };
     Some(Command::Operate(reference, step))

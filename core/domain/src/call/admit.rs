@@ -1,5 +1,6 @@
 //! The decision on a model call, in the order in which its checks answer.
 
+use super::flow_checks::FlowChecks;
 use super::screen::Screen;
 use super::stored_facts::RequestOnStored;
 use super::{
@@ -241,6 +242,10 @@ impl CallChecks<'_> {
         self.check_budgets(&mut verdict, state);
         if self.refuses_stream(content) {
             verdict.denials.push(Denial::StreamRefused);
+        }
+        if let Some(rules) = self.generation.flow_rules(self.name) {
+            let checks = FlowChecks { rules, call: self.call, route, content, owner: &owner };
+            checks.add_to(&mut verdict, state);
         }
         if verdict.allowed() && self.is_proxied() {
             self.choose_secret(screen.provider, &mut verdict, state);

@@ -8,6 +8,7 @@ use crate::choices::choices;
 use crate::content::{BodyFault, Content};
 use crate::denial::Denial;
 use crate::encoding::is_default;
+use crate::flow::RequestFlow;
 use crate::ids::{Digest, Host, ProviderName, RuntimeRef, Seq, Token};
 use crate::route::Route;
 
@@ -31,6 +32,9 @@ pub struct Call {
     /// The objects at the provider that the request names.
     #[serde(default, skip_serializing_if = "is_default")]
     pub stored: StoredIds,
+    /// What its conversation shows, if the agent has a flow policy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub flow: Option<Box<RequestFlow>>,
 }
 
 impl Call {

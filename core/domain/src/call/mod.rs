@@ -13,6 +13,7 @@ mod batch_pricing;
 mod charges;
 mod ending;
 mod facts;
+mod flow_checks;
 mod name_rules;
 mod personal_data;
 mod pricing;

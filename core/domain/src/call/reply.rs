@@ -9,6 +9,7 @@ use crate::content::{Finding, ProviderTools, Unreadable};
 use crate::denial::Denial;
 use crate::detection::DetectorRun;
 use crate::encoding::is_default;
+use crate::flow::ReplyFlow;
 use crate::ids::{Digest, ToolName};
 use crate::money::Usage;
 use crate::policy::PiiAction;
@@ -64,6 +65,9 @@ pub struct ReplyFacts {
     /// Those of them that the provider defines.
     #[serde(skip_serializing_if = "is_default")]
     pub provider_tools: ProviderTools,
+    /// What flow rules have to do with the reply, if anything.
+    #[serde(skip_serializing_if = "is_default")]
+    pub flow: Option<Box<ReplyFlow>>,
     /// A tool call's arguments hold a placeholder that stands for redacted data.
     #[serde(skip_serializing_if = "is_default")]
     pub placeholder_in_tool_call: bool,

@@ -8,6 +8,7 @@ use super::{Ending, ReplyFacts, ReplyFault};
 use crate::content::{Finding, Zone};
 use crate::denial::Denial;
 use crate::detection::DetectorRun;
+use crate::flow::{FlowDenial, FlowRules, ReplyFlow};
 use crate::ids::{AgentName, Digest, ModelName, ProviderName, ToolName};
 use crate::policy::{
     Agent, Generation, NamedTool, Organization, Permission, PiiAction, Provider, ToolContent,
@@ -22,6 +23,7 @@ pub struct ReplyRules<'a> {
     provider: Option<&'a Provider>,
     generation: Digest,
     salt: Digest,
+    flow: Option<FlowRules<'a>>,
 }
 
 impl Generation {
@@ -34,9 +36,11 @@ impl Generation {
     ) -> Option<ReplyRules<'_>> {
         let policy = self.policy();
         let provider = provider.and_then(|name| policy.providers.get(name));
+        let agent = self.agent(agent)?;
         Some(ReplyRules {
             organization: &policy.organization,
-            agent: self.agent(agent)?,
+            agent,
+            flow: FlowRules::of(&policy.organization, agent),
             provider,
             generation: self.id(),
             salt: self.salt(),
@@ -44,7 +48,12 @@ impl Generation {
     }
 }
 
-impl ReplyRules<'_> {
+impl<'a> ReplyRules<'a> {
+    /// The agent's flow rules, if it has a flow policy.
+    pub fn flow(&self) -> Option<FlowRules<'a>> {
+        self.flow
+    }
+
     /// The facts of a reply of which only the status is known yet.
     pub fn begin(&self, status: u16) -> ReplyFacts {
         let ending = if status < 300 { Ending::Completed } else { Ending::ProviderError };
@@ -73,9 +82,11 @@ impl ReplyRules<'_> {
         detectors.any(|detector| detector.reads_replies && !detector.on_trial)
     }
 
-    /// Whether any layer has a list of tools, so that a reply's tool calls must be checked.
+    /// Whether a reply's tool calls must be checked, against a list of tools or a flow rule that does more
+    /// than warn.
     pub fn guard_tools(&self) -> bool {
-        !self.organization.rules.tools.is_empty()
+        self.flow.is_some_and(FlowRules::are_enforced)
+            || !self.organization.rules.tools.is_empty()
             || !self.agent.rules.tools.is_empty()
             || self.provider.is_some_and(|provider| !provider.tools.is_empty())
     }
@@ -114,6 +125,9 @@ impl ReplyRules<'_> {
         if let Some(denial) = facts.tools.iter().find_map(judge_call) {
             return Some(denial);
         }
+        if let Some(denial) = self.against_flow(facts, can_rewrite) {
+            return Some(Denial::Flow(denial.into()));
+        }
         match facts.unread {
             // The tool calls were read all the same.
             Some(ReplyFault::DetectorFailed) if !self.guard_text() => None,
@@ -122,6 +136,24 @@ impl ReplyRules<'_> {
             }
             _ => None,
         }
+    }
+
+    /// Records what has come of a reply's ruled calls, and stops the reply if they may not reach the agent.
+    pub fn note_flow(&self, facts: &mut ReplyFacts, flow: Option<Box<ReplyFlow>>, can_hold: bool) {
+        facts.flow = flow;
+        if facts.denial.is_none()
+            && let Some(denial) = self.against_flow(facts, can_hold)
+        {
+            facts.stop(Denial::Flow(denial.into()));
+        }
+    }
+
+    fn against_flow(&self, facts: &ReplyFacts, can_hold: bool) -> Option<FlowDenial> {
+        let rules = self.flow?;
+        if !can_hold {
+            return facts.tools.iter().find_map(|tool| rules.against_unheld(tool));
+        }
+        rules.against_reply(facts.flow.as_ref()?)
     }
 
     /// The reason to keep an MCP server's reply from a sandbox, if there is one. Tool lists are enforced

@@ -45,6 +45,9 @@ pub struct Reservation {
     /// The requests in the batch file that the call uploads.
     #[serde(default, skip_serializing_if = "is_default")]
     pub uploaded_batch: Vec<BatchPart>,
+    /// Flow rules are on for the reply.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub is_exposed: bool,
 }
 
 /// The way by which a call went, and by which its reply comes back.
@@ -149,6 +152,7 @@ impl Reservation {
             subject: decided.call.stored.subject,
             may_be_deferred: is_a_batch || (in_background && route.is_for_a_model()),
             uploaded_batch: if is_a_batch { Vec::new() } else { content.batch.clone() },
+            is_exposed: verdict.is_exposed,
         })
     }
 

@@ -105,6 +105,9 @@ pub struct Verdict {
     /// The rate limits that an allowed call draws on.
     #[serde(skip_serializing_if = "is_default")]
     pub pace: Pace,
+    /// Flow rules are on for the reply, because the request or its session has shown untrusted text.
+    #[serde(skip_serializing_if = "is_default")]
+    pub is_exposed: bool,
 }
 
 impl Verdict {

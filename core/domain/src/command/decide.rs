@@ -12,6 +12,7 @@ use crate::access::Actor;
 use crate::action::{establish, step_operation};
 use crate::call::{InSession, InspectedUnder, decide_call, give_up};
 use crate::event::Event;
+use crate::flow::release_calls;
 use crate::ids::SessionId;
 use crate::interception::intercept;
 use crate::mcp::{record_mcp_reply, record_mcp_request};
@@ -102,6 +103,7 @@ pub fn decide(
         Command::Operate(reference, step) => {
             step_operation(reference, step, in_force()?, now, state, events)?
         }
+        Command::ReleaseCalls(calls) => release_calls(&calls, in_force()?, now, state, events)?,
         Command::StartRun(request) => events.extend(start_run(*request, in_force()?, now, state)?),
         Command::Run(id, step) => step_run(id, step, in_force()?, now, state, events)?,
 

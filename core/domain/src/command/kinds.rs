@@ -101,6 +101,8 @@ pub enum Command {
     Establish(Box<Establish>),
     /// Moves an operation on.
     Operate(OperationRef, Step),
+    /// Lets the held tool calls of one reply through, if every one of them is approved.
+    ReleaseCalls(Vec<OperationRef>),
     StartRun(Box<StartRun>),
     /// Moves a run on.
     Run(RunId, RunStep),

@@ -72,6 +72,7 @@ impl Denial {
         match self {
             Self::Identity(failure) => failure.explain(),
             Self::Mcp(denial) => denial.explain(),
+            Self::Flow(denial) => denial.explain(),
             Self::WrongPhase => built_in(
                 "the request was not sent in the phase before credentials",
                 "use OpenShell v0.1.3 or a version with the same contract",

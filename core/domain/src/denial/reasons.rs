@@ -8,7 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::call::ReplyFault;
 use crate::content::{BodyFault, PdfFault, Tier, Unreadable};
 use crate::detection::{DetectorFault, DetectorKind};
-use crate::ids::{Label, ModelName, ToolName};
+use crate::flow::FlowDenial;
+use crate::ids::{ApprovalId, Label, ModelName, ToolName};
 use crate::limits::{CapSource, Period};
 use crate::mcp::McpDenial;
 use crate::money::{Money, ServiceTier};
@@ -173,6 +174,7 @@ pub enum Denial {
         limit: u64,
     },
     Mcp(McpDenial),
+    Flow(Box<FlowDenial>),
 }
 
 /// The setting which demands that the text of a PDF is read.
@@ -212,6 +214,17 @@ impl Denial {
             self,
             Self::SecretUnavailable | Self::Budget(Overrun { period: Period::Request, .. })
         )
+    }
+
+    /// The approval that a tool call of the stopped reply was held for.
+    pub fn approval(&self) -> Option<ApprovalId> {
+        match self {
+            Self::Flow(denial) => match **denial {
+                FlowDenial::Held { approval, .. } => approval,
+                _ => None,
+            },
+            _ => None,
+        }
     }
 
     /// The stable code that the caller is given. It fits `^[a-z][a-z0-9_]{0,63}$`, because
@@ -291,6 +304,7 @@ impl Denial {
             Self::ModelNameUnknown => "model_not_found",
             Self::FormatNotServed => "route_not_served",
             Self::Mcp(denial) => denial.code(),
+            Self::Flow(_) => FlowDenial::CODE,
         }
     }
 }

@@ -90,6 +90,7 @@ fn operation_topic(event: &OperationEvent) -> Option<Topic> {
         | Change::AttemptArmed { .. }
         | Change::AttemptCompleted { .. }
         | Change::Reconciled { .. }
+        | Change::Released
         | Change::Erased => became_unknown.then_some(Topic::OutcomeUnknown),
     }
 }

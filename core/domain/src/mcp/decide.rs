@@ -87,14 +87,16 @@ impl RequestChecks<'_> {
         }
 
         let actions = content.findings.iter().map(|finding| rules.action_on(finding)).collect();
-        let mut verdict =
-            McpVerdict { denials: rules.denials(request, content), actions, pace, attempt: None };
+        let denials = rules.denials(request, content);
+        let mut verdict = McpVerdict { denials, actions, pace, ..McpVerdict::default() };
         if let Some(call) = rules.call_to_hold(request).filter(|_| verdict.denials.is_empty()) {
             match self.claim_attempt(call, state, steps) {
                 Ok(attempt) => verdict.attempt = Some(attempt),
                 Err(refusal) => verdict.denials.push(Denial::Mcp(McpDenial::Held(refusal))),
             }
         }
+        verdict.reads_untrusted = verdict.denials.is_empty()
+            && request.calls.iter().any(|call| rules.is_untrusted(call.tool.as_str()));
         Ok(verdict)
     }
 

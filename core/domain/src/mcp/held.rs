@@ -3,84 +3,9 @@
 use serde::{Deserialize, Serialize};
 
 use super::{McpDecided, McpReply};
-use crate::action::{ApprovalStatus, ExecutionProfile, Operation, OperationStatus};
 use crate::call::SandboxRequest;
-use crate::ids::{Digest, OperationId, OperationRef, Owner};
-use crate::policy::Generation;
+use crate::ids::{OperationRef, Owner};
 use crate::state::{Key, Row, Rows};
-use crate::time::Timestamp;
-
-/// How many bytes of the call's digest go into its operation's id.
-const ID_DIGEST_BYTES: usize = 12;
-/// The most spent operations that one search for the current round skips.
-const PASSED_OVER_MAX: u32 = 8;
-
-/// One round of asking for one exact call. An MCP client gives a call no id that lasts, so Talon knows
-/// it by what it is.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-pub struct ApprovalRound {
-    /// A keyed digest of the sandbox, the server, the tool and the arguments.
-    pub digest: Digest,
-    /// It counts from 1. Making the same call again after it has passed begins a new round.
-    pub round: u32,
-}
-
-impl Row for ApprovalRound {
-    const TABLE: u8 = b'H';
-}
-
-impl ApprovalRound {
-    /// The key of the latest round that a decision has named.
-    fn key(digest: Digest) -> Key<Self> {
-        Key::all().bytes(digest)
-    }
-
-    /// The id of this round's operation.
-    pub fn operation_id(&self) -> OperationId {
-        let id = format!("mcp-{}-{}", hex::encode(&self.digest.0[..ID_DIGEST_BYTES]), self.round);
-        id.parse().expect("these are an id's characters")
-    }
-
-    /// The round that a call with this digest belongs to now, and whether its operation exists.
-    pub fn current(
-        digest: Digest,
-        owner: &Owner,
-        generation: &Generation,
-        now: Timestamp,
-        state: &mut impl Rows,
-    ) -> (Self, bool) {
-        let mut held = state.get(&Self::key(digest)).unwrap_or(Self { digest, round: 1 });
-        for _ in 0..PASSED_OVER_MAX {
-            let reference = generation.operation_ref(owner, &held.operation_id());
-            match state.get(&Operation::key(reference)) {
-                Some(operation) if is_spent(&operation, generation, now) => held.round += 1,
-                found => return (held, found.is_some()),
-            }
-        }
-        (held, true)
-    }
-}
-
-/// Whether an operation can no longer answer for its call, so that the call needs a new approval.
-fn is_spent(operation: &Operation, generation: &Generation, now: Timestamp) -> bool {
-    // An agent may have used the id for an action of its catalog.
-    if operation.intent.profile != ExecutionProfile::RuntimeDelegated {
-        return true;
-    }
-    match operation.status {
-        OperationStatus::Succeeded | OperationStatus::Denied => true,
-        // A rejection stands for as long as an approval would have, so that retries cannot pester reviewers.
-        OperationStatus::Cancelled => !operation.approval.as_ref().is_some_and(|approval| {
-            approval.status == ApprovalStatus::Rejected && now < approval.expires_at
-        }),
-        OperationStatus::AwaitingApproval
-        | OperationStatus::Authorized
-        | OperationStatus::Failed => {
-            operation.erase_at.is_none() || !operation.intent.terms_hold(generation)
-        }
-        OperationStatus::Executing | OperationStatus::Unknown => false,
-    }
-}
 
 /// An attempt that a sandbox's request has made, and whose response Talon has yet to be shown.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -109,8 +34,7 @@ impl McpDecided {
     /// Keeps the rows by which the same call and its response are known.
     pub(crate) fn remember_held_call(&self, state: &mut impl Rows) {
         if let Some(held) = self.request.held {
-            let key = ApprovalRound::key(held.digest);
-            state.upsert(key, || held, |latest| latest.round = latest.round.max(held.round));
+            held.remember(state);
         }
         let delegation = &self.request.delegation;
         let request = SandboxRequest {

@@ -10,9 +10,10 @@ mod reply;
 mod request;
 mod server;
 
+pub use crate::action::ApprovalRound;
 pub(crate) use decide::{MCP_RULES_VERSION, decide_mcp_request, record_mcp_request};
 pub use denial::{McpDenial, McpFault};
-pub use held::{ApprovalRound, AwaitedOutcome};
+pub use held::AwaitedOutcome;
 pub(crate) use reply::record_mcp_reply;
 pub use reply::{McpAnswer, McpReply};
 pub use request::{McpDecided, McpRequest, McpToolCall, McpVerdict};

@@ -81,6 +81,9 @@ pub struct McpVerdict {
     /// The request passes as this attempt of its approved operation.
     #[serde(skip_serializing_if = "is_default")]
     pub attempt: Option<AwaitedOutcome>,
+    /// The request is allowed, and calls a tool whose results are untrusted.
+    #[serde(skip_serializing_if = "is_default")]
+    pub reads_untrusted: bool,
 }
 
 impl McpDecided {

@@ -6,6 +6,7 @@ use super::{McpDenial, McpFault, McpRequest, McpToolCall};
 use crate::action::{Action, Governed, Ruling, in_action_spelling};
 use crate::content::{Content, Finding};
 use crate::denial::Denial;
+use crate::flow::FlowRules;
 use crate::ids::{ActionName, AgentName, Host};
 use crate::policy::{Agent, Generation, Layer, List, Lists, Organization, PiiAction};
 
@@ -96,6 +97,15 @@ impl<'a> McpRules<'a> {
         let layers =
             [(Layer::Organization, &self.organization.rules), (Layer::Agent, &self.agent.rules)];
         layers.into_iter().find_map(|(layer, rules)| Some((layer, refusal(&rules.tools)?)))
+    }
+
+    /// Whether outsiders can write what this tool returns, under any name that a model is offered it by.
+    pub(super) fn is_untrusted(&self, tool: &str) -> bool {
+        let Some(flow) = FlowRules::of(self.organization, self.agent) else { return false };
+        let server = self.server_name;
+        let names =
+            [tool.to_owned(), format!("{server}__{tool}"), format!("mcp__{server}__{tool}")];
+        names.iter().any(|name| flow.is_untrusted(name))
     }
 
     /// What policy does about a finding in a message to the server.

@@ -9,6 +9,7 @@ use crate::action::{Governed, UnmatchedPattern};
 use crate::call::{AtRoot, Call, Channel};
 use crate::denial::Denial;
 use crate::encoding::to_cbor;
+use crate::flow::OperationFlow;
 use crate::ids::{
     ActionName, AgentName, Digest, Host, OperationId, OperationRef, Owner, ProviderName, RunId,
     SecretName, Subject,
@@ -168,6 +169,22 @@ impl Generation {
             let rules = self.mcp_rules(&owner.agent, &server.parse().ok()?)?;
             Some((self.agent_of_owner(owner)?, rules.governed(action)))
         })
+    }
+
+    /// Like [`governed_operation`](Self::governed_operation), with the flow rules on the tool call that the
+    /// operation stands for. A call that is held in a reply is no action of any catalog.
+    pub fn governed_call<'a>(
+        &'a self,
+        owner: &Owner,
+        action: &'a ActionName,
+        flow: Option<&'a OperationFlow>,
+    ) -> Option<(&'a Agent, Governed<'a>)> {
+        let Some(flow) = flow else { return self.governed_operation(owner, action) };
+        let (agent, governed) = match flow.round {
+            Some(_) => (self.agent_of_owner(owner)?, Governed::of_held_call(action)),
+            None => self.governed_operation(owner, action)?,
+        };
+        Some((agent, governed.with_flow(self.flow_rules(&owner.agent), &flow.call)))
     }
 
     /// Talon's id for a caller's operation. It is derived from the installation's salt, so that it

@@ -14,6 +14,7 @@ use crate::content::{Finding, Recognizer, Tier};
 use crate::detection::ExtraDetector;
 use crate::encoding::is_default;
 use crate::family::Family;
+use crate::flow::FlowPolicy;
 use crate::ids::{
     ActionName, AgentName, Digest, Host, Label, ModelName, ProviderName, SecretName, Subject,
     TenantId,
@@ -143,6 +144,8 @@ pub struct Rules {
     pub response_pii_action: PiiAction,
     #[serde(skip_serializing_if = "is_default")]
     pub approvals: Approvals,
+    #[serde(skip_serializing_if = "is_default")]
+    pub flow: FlowPolicy,
     #[serde(skip_serializing_if = "is_default")]
     pub max_tier: Option<Tier>,
     #[serde(skip_serializing_if = "is_default")]

@@ -51,6 +51,12 @@ impl Route {
         self == Self::ResponsesEvent
     }
 
+    /// Whether the answer is a model's reply to an earlier request.
+    pub fn fetches_a_reply(self) -> bool {
+        use Route::*;
+        matches!(self, GetResponse | CancelResponse | GetInteraction | CancelInteraction)
+    }
+
     /// Whether a request has a body. One that has a body where none belongs is refused.
     pub fn has_body(self) -> bool {
         use Route::*;

@@ -223,6 +223,7 @@ fn status_while_awaiting(event: &OperationEvent) -> RunStatus {
             RunStatus::Executing
         }
         OperationStatus::Succeeded
+        | OperationStatus::Released
         | OperationStatus::Failed
         | OperationStatus::Cancelled
         | OperationStatus::Denied => RunStatus::Running,

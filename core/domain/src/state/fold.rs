@@ -7,6 +7,7 @@ use crate::action::apply_to_operation;
 use crate::call::{CallDecided, Method, OpenCall, SocketClaims, StoredObject};
 use crate::denial::{FormerOwner, Imported, SingleRecords};
 use crate::event::{Delivered, Entry, Event, Notice};
+use crate::flow::note_exposure;
 use crate::ids::{Label, Owner, SecretName, Seq};
 use crate::limits::{Booking, Tallies, change_spend, draw_on_rate_limits};
 use crate::mcp::McpDecided;
@@ -15,7 +16,7 @@ use crate::time::Timestamp;
 
 /// The version of [`apply`] and its rows. Raise it when either changes, and the rows are rebuilt
 /// from the log.
-pub const STATE_VERSION: u32 = 4;
+pub const STATE_VERSION: u32 = 5;
 
 /// Folds one entry into the state. Each entry of a log must be applied once, and in order.
 #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
@@ -25,6 +26,7 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         state.put(Notice::key(seq), Notice(seq, topic));
     }
     count_in_session(state, &entry.event);
+    note_exposure(state, &entry.event);
     if let Some(run) = entry.event.run() {
         apply_to_run(state, run, entry);
     }

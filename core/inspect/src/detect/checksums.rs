@@ -18,7 +18,7 @@ pub(super) fn luhn(digits: &[u8]) -> bool {
 }
 
 /// ISO 7064 MOD 97-10, in which a letter counts as 10 to 35.
-pub(super) fn mod_97(characters: impl Iterator<Item = char>) -> bool {
+pub(crate) fn mod_97(characters: impl Iterator<Item = char>) -> bool {
     let values = characters.filter_map(|character| character.to_digit(36));
     values.fold(0, |rest, value| (rest * if value < 10 { 10 } else { 100 } + value) % 97) == 1
 }

@@ -34,6 +34,7 @@ use std::ops::Range;
 
 use talon_domain::content::Recognizer;
 
+pub(crate) use checksums::mod_97;
 pub(crate) use credentials::Declared;
 pub use custom::InvalidRecognizer;
 pub use exemptions::Exemptions;

@@ -91,6 +91,13 @@ impl<'d> Value<'d> {
         (self.id..self.parsed().after as usize).contains(&id)
     }
 
+    /// The innermost object that is, or holds, the value with that id.
+    pub(crate) fn object_around(self, id: ValueId) -> Option<Value<'d>> {
+        let inner = self.children().find(|child| child.holds(id));
+        let deeper = inner.and_then(|child| child.object_around(id));
+        deeper.or((self.kind() == Kind::Object && self.holds(id)).then_some(self))
+    }
+
     /// A string decoded, or any other value as it is written.
     #[inline]
     pub(crate) fn text(self) -> &'d str {

@@ -87,6 +87,13 @@ impl Pseudonyms {
         pseudonym
     }
 
+    /// The pseudonym that this very value has been given, if it has one.
+    pub(crate) fn pseudonym_of_value(&self, value: &str) -> Option<String> {
+        let (tag, original) =
+            self.originals.iter().find(|(_, original)| original.value == value)?;
+        Some(pseudonym_text(&original.entity, tag))
+    }
+
     fn pseudonym_of(&self, original: &Original) -> String {
         pseudonym_text(&original.entity, &self.tag_of(original))
     }

@@ -1,5 +1,7 @@
 //! Records and judges the tools that a reply calls.
 
+use std::collections::BTreeSet;
+
 use talon_domain::call::{ReplyFacts, ReplyFault};
 use talon_domain::denial::Denial;
 use talon_domain::ids::ToolName;
@@ -19,8 +21,10 @@ impl ReplyReader<'_> {
     pub(super) fn note_call(&mut self, tool: &ToolName, provider_tool: Option<&ToolName>) {
         let implied = self.toolset_that_allows(tool);
         let provider_tool = provider_tool.or(implied.as_ref());
-        let is_first_forbidden =
-            self.facts.denial.is_none() && self.rules.judge_call(tool, provider_tool).is_some();
+        let cannot_be_held = !self.can_rewrite
+            && self.rules.flow().is_some_and(|flow| flow.enforced_on(tool.as_str()).is_some());
+        let is_forbidden = cannot_be_held || self.rules.judge_call(tool, provider_tool).is_some();
+        let is_first_forbidden = self.facts.denial.is_none() && is_forbidden;
         let is_new = !self.facts.tools.contains(tool);
         let has_room = self.facts.tools.len() < ReplyFacts::TOOLS_MAX;
         let is_recorded = is_first_forbidden || (is_new && has_room);
@@ -68,12 +72,18 @@ impl ReplyReader<'_> {
             let denial = self.rules.judge_tool(tool);
             matches!(denial, Some(Denial::ReplyCallsTool { list: List::Blocked, .. }))
         };
-        let only_ascii: String = garbled.chars().filter(char::is_ascii).collect();
-        let words = [garbled, &only_ascii].into_iter().flat_map(words_of);
-        // A client may also take off a namespace, as in `functions.lookup`.
-        let with_parts = words.flat_map(|word| [word].into_iter().chain(word.split(SEPARATORS)));
-        with_parts.filter_map(|word| word.parse().ok()).find(is_blocked)
+        names_in_garbled(garbled).into_iter().find(is_blocked)
     }
+}
+
+/// The valid names that a client could make of a garbled one.
+pub(super) fn names_in_garbled(garbled: &str) -> Vec<ToolName> {
+    let only_ascii: String = garbled.chars().filter(char::is_ascii).collect();
+    let words = [garbled, &only_ascii].into_iter().flat_map(words_of);
+    // A client may also take off a namespace, as in `functions.lookup`.
+    let with_parts = words.flat_map(|word| [word].into_iter().chain(word.split(SEPARATORS)));
+    let mut seen = BTreeSet::new();
+    with_parts.filter(|word| seen.insert(*word)).filter_map(|word| word.parse().ok()).collect()
 }
 
 /// The runs of the characters that a valid name may have.

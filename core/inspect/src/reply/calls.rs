@@ -11,6 +11,10 @@ pub(super) struct StreamedCall {
     pub(super) arguments: String,
     pub(super) has_arguments: bool,
     pub(super) id: String,
+    /// The arguments that go out as they come, kept only for flow rules.
+    pub(super) unheld_arguments: String,
+    /// Its index among the ruled calls, if the event that opened it named a ruled tool.
+    pub(super) gathered: Option<usize>,
     /// Where the arguments go, once an event that carried some of them is held.
     slot: Option<usize>,
 }
@@ -46,7 +50,10 @@ impl HeldCalls {
     }
 
     pub(super) fn bytes(&self) -> usize {
-        let open = self.open.values().map(|call| call.name.len() + call.arguments.len());
+        let open = self
+            .open
+            .values()
+            .map(|call| call.name.len() + call.arguments.len() + call.unheld_arguments.len());
         self.held.len() + open.chain(self.slots.iter().map(String::len)).sum::<usize>()
     }
 

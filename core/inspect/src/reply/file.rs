@@ -1,9 +1,9 @@
 //! Reads a reply that is a stored file. One with a batch's results also says what the batch cost.
 
-use talon_domain::call::{FinishedWork, ReplyFacts, ReplyFault};
+use talon_domain::call::{FinishedWork, ReplyFault};
 use talon_domain::content::Zone;
 
-use super::ReplyReader;
+use super::{ReplyReader, WholeReply};
 use crate::event::Seen;
 use crate::json::{Document, Duplicates};
 use crate::providers::{self, BatchResult};
@@ -13,11 +13,11 @@ use crate::walk::{FileText, Walk};
 const PARTIAL_CONTENT: u16 = 206;
 
 impl ReplyReader<'_> {
-    pub(super) fn read_file(mut self, body: &[u8]) -> (ReplyFacts, Option<Vec<u8>>) {
+    pub(super) fn read_file(mut self, body: &[u8]) -> WholeReply {
         let mut walk = self.walk(Zone::Text);
         if self.facts.status == Some(PARTIAL_CONTENT) {
             self.refuse(ReplyFault::PartOfAFile);
-            return (self.facts, None);
+            return self.into_whole(None);
         }
         match self.read_results(body, &mut walk) {
             Some(finished) => self.facts.finished.push(finished),
@@ -30,7 +30,7 @@ impl ReplyReader<'_> {
             }
         }
         let edits = self.absorb(walk, body, Seen::First);
-        (self.facts, splice::apply(body, edits))
+        self.into_whole(splice::apply(body, edits))
     }
 
     /// Gives `None` unless every line is the result of one request.

@@ -9,6 +9,7 @@ mod file;
 mod head;
 mod lane;
 mod models;
+mod ruled;
 pub(crate) mod sse;
 mod stored;
 mod stream;
@@ -19,6 +20,8 @@ mod trial;
 use std::borrow::Cow;
 
 pub use head::ReplyHead;
+use ruled::Gathering;
+pub use ruled::RuledCalls;
 pub use stream::{Stream, Watched};
 use talon_domain::call::{Ending, ReplyFacts, ReplyFault, ReplyRules};
 use talon_domain::content::{BodyFault, Finding, Unreadable, Zone};
@@ -52,7 +55,26 @@ pub struct ReplyReader<'a> {
     can_rewrite: bool,
     /// The model that the reply's head names. It outranks the one in the body.
     served_model: Option<&'a str>,
+    /// There is none unless the reply's calls are to be traced.
+    gathering: Option<Box<Gathering<'a>>>,
     facts: ReplyFacts,
+}
+
+/// What has come of reading a whole reply.
+pub struct WholeReply {
+    /// If they hold a denial, nothing may be delivered.
+    pub facts: ReplyFacts,
+    /// The body to deliver, if it differs from the provider's.
+    pub replacement: Option<Vec<u8>>,
+    /// The reply may be delivered only once flow rules have judged these.
+    pub ruled: RuledCalls,
+}
+
+impl From<ReplyFacts> for WholeReply {
+    /// A reply of which nothing was read.
+    fn from(facts: ReplyFacts) -> Self {
+        Self { facts, replacement: None, ruled: RuledCalls::default() }
+    }
 }
 
 impl<'a> ReplyReader<'a> {
@@ -73,6 +95,7 @@ impl<'a> ReplyReader<'a> {
             mask: None,
             can_rewrite: true,
             served_model: None,
+            gathering: None,
             facts,
         }
     }
@@ -85,6 +108,12 @@ impl<'a> ReplyReader<'a> {
     /// Adds what a model and a scanner have found, if the reply is read [whole](Self::whole).
     pub fn with_lookups(self, lookups: &'a dyn Lookups) -> Self {
         Self { lookups: Some(lookups), ..self }
+    }
+
+    /// Gathers the calls that the agent's flow rules cover. A stream then keeps them back until it is given
+    /// [their verdict](Stream::apply_flow).
+    pub fn gathering_ruled_calls(self) -> Self {
+        Self { gathering: self.rules.flow().map(|rules| Box::new(Gathering::new(rules))), ..self }
     }
 
     /// Keeps the provider's key out of the reply, whatever policy says.
@@ -123,33 +152,47 @@ impl<'a> ReplyReader<'a> {
     ///
     /// If the facts hold a denial, nothing may be delivered.
     pub fn whole(self, body: &[u8]) -> (ReplyFacts, Option<Vec<u8>>) {
+        let WholeReply { facts, replacement, .. } = self.read(body);
+        (facts, replacement)
+    }
+
+    /// Like [`whole`](Self::whole), with the [calls that were gathered](Self::gathering_ruled_calls).
+    pub fn read(self, body: &[u8]) -> WholeReply {
         match self.masked(body) {
             Cow::Borrowed(body) => self.read_whole(body),
             Cow::Owned(masked) => {
-                let (facts, replacement) = self.read_whole(&masked);
-                (facts, replacement.or(Some(masked)))
+                let read = self.read_whole(&masked);
+                WholeReply { replacement: read.replacement.or(Some(masked)), ..read }
             }
         }
+    }
+
+    fn into_whole(mut self, replacement: Option<Vec<u8>>) -> WholeReply {
+        let ruled = self.take_ruled_calls();
+        WholeReply { facts: self.facts, replacement, ruled }
+    }
+
+    fn into_unread(mut self, fault: ReplyFault) -> WholeReply {
+        self.fail(fault);
+        self.into_whole(None)
     }
 
     fn masked<'b>(&self, bytes: &'b [u8]) -> Cow<'b, [u8]> {
         self.mask.map_or(bytes.into(), |mask| mask.apply(bytes))
     }
 
-    fn read_whole(mut self, body: &[u8]) -> (ReplyFacts, Option<Vec<u8>>) {
+    fn read_whole(mut self, body: &[u8]) -> WholeReply {
         let delivered = self.format.delivers().filter(|_| self.facts.ending == Ending::Completed);
         match delivered {
             Some(Unreadable::File) => return self.read_file(body),
-            Some(Unreadable::Audio) if !FileText::is_text(body) => return (self.facts, None),
+            Some(Unreadable::Audio) if !FileText::is_text(body) => return self.into_whole(None),
             _ => {}
         }
         let text = match str::from_utf8(body) {
             Ok(text) => text,
-            Err(_) if delivered == Some(Unreadable::Audio) => return (self.facts, None),
-            Err(_) if is_compressed(body, None) => {
-                return (self.unread(ReplyFault::Compressed), None);
-            }
-            Err(_) => return (self.unread(ReplyFault::Malformed), None),
+            Err(_) if delivered == Some(Unreadable::Audio) => return self.into_whole(None),
+            Err(_) if is_compressed(body, None) => return self.into_unread(ReplyFault::Compressed),
+            Err(_) => return self.into_unread(ReplyFault::Malformed),
         };
         let mut walk = self.walk(Zone::Text);
         let mut edits = Vec::new();
@@ -168,6 +211,9 @@ impl<'a> ReplyReader<'a> {
                 if walk.visit(root, self.format.whole()).is_err() {
                     self.fail(ReplyFault::Malformed);
                 }
+                if let Some(gathering) = &mut self.gathering {
+                    gathering.add_walked(&walk, root, Seen::First);
+                }
                 let lists_models =
                     self.route == Route::ListModels && self.facts.ending == Ending::Completed;
                 if lists_models && self.rules.guard_models() {
@@ -180,7 +226,7 @@ impl<'a> ReplyReader<'a> {
         }
         self.facts.output_bytes = walk.in_reply.as_ref().map_or(0, |reply| reply.scanned_bytes);
         edits.extend(self.absorb(walk, body, Seen::First));
-        (self.facts, splice::apply(body, edits))
+        self.into_whole(splice::apply(body, edits))
     }
 
     /// Notes that a reply with a status of success is an error, and that the model has done nothing.

@@ -61,7 +61,11 @@ impl Walk<'_> {
             Ok(name) => self.add_mention(value, name, self.toolset.clone()),
             Err(_) if self.tool_use == ToolUse::Called => {
                 let toolset = self.toolset.clone();
-                self.tools.garbled_calls.push(GarbledCall { name: name.into(), toolset });
+                self.tools.garbled_calls.push(GarbledCall {
+                    name: name.into(),
+                    toolset,
+                    value_id: value.id,
+                });
             }
             Err(fault) => return Err(fault),
         }

@@ -6,6 +6,7 @@ use serde_json::Value;
 use talon_domain::action::{Arguments, Operation, PLAN_ACTION};
 use talon_domain::call::Claims;
 use talon_domain::encoding::to_cbor;
+use talon_domain::flow::TracedCall;
 use talon_domain::ids::{Digest, Owner};
 use talon_inspect::{Detectors, Echoes};
 
@@ -50,6 +51,8 @@ pub(super) struct PreparedCall<'a> {
     pub(super) placeholders: PlaceholdersLeft,
     /// Identical calls of one agent have the same digest.
     pub(super) digest: Digest,
+    /// Where its arguments came from, if it is a run's call that flow rules cover.
+    pub(super) traced: Option<TracedCall>,
 }
 
 impl PreparedCall<'_> {
@@ -127,7 +130,7 @@ impl Actions {
         let digest = self
             .keyring
             .digest(DigestOf::Call, &to_cbor(&(owner, &new.action, arguments.as_str())));
-        Ok(PreparedCall { new, origin, claims, restored, placeholders, digest })
+        Ok(PreparedCall { new, origin, claims, restored, placeholders, digest, traced: None })
     }
 
     fn claims_of(&self, origin: Origin<'_>, active: &Active, owner: &Owner) -> Claims {

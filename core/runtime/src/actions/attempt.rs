@@ -130,7 +130,7 @@ impl Actions {
             Target::Mcp(target) => {
                 self.dispatcher.call_mcp(&claimed, target, &definition.schema, &mut memory).await
             }
-            Target::External { .. } | Target::Delegated { .. } | Target::Plan => {
+            Target::External { .. } | Target::Delegated { .. } | Target::Plan | Target::Agent => {
                 let operation = self.ledger.operation(intent.reference).await?;
                 let arguments = Some(claimed.arguments.to_raw());
                 return Ok(Attempted { operation, attempt, arguments, reply: None });

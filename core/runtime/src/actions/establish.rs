@@ -5,6 +5,7 @@ use talon_domain::action::{
     ArgumentFacts, Arguments, Checked, ConditionResults, Establish, Governed, Operation,
     OperationRefusal, Ruling,
 };
+use talon_domain::flow::OperationFlow;
 use talon_domain::ids::{ActionName, InputDigest, OperationId, Owner, RunId};
 use talon_inspect::Detectors;
 
@@ -207,7 +208,9 @@ impl Actions {
                 call: Some(call.digest),
                 as_written: call.as_written().map(digest_of),
                 has_placeholder: call.placeholders != PlaceholdersLeft::None,
+                exposure: None,
             },
+            flow: call.traced.clone().map(|call| Box::new(OperationFlow { call, round: None })),
         };
         let share = self.admission.share_of_agent(&owner.agent);
         self.sealer.establish(share, reference, request, to_seal).await

@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use talon_domain::action::Outcome;
-use talon_domain::content::Finding;
+use talon_domain::content::{Finding, Tier};
 use talon_domain::ids::AgentName;
 use talon_domain::policy::PiiAction;
 use talon_inspect::{Changes, Pseudonyms, inspect_text_with_lookups};
@@ -105,6 +105,7 @@ pub(super) fn screen_text(
     for finding in &inspection.content().findings {
         let strictest = outcome.reply_findings.entry(finding.entity.clone()).or_default();
         *strictest = action_on(finding).max(*strictest);
+        outcome.is_confidential |= finding.tier == Tier::Confidential;
     }
     if outcome.reply_findings.values().any(|action| *action == PiiAction::Block) {
         return None;

@@ -8,6 +8,7 @@ use talon_domain::action::{
 };
 use talon_domain::command::Command;
 use talon_domain::event::ToolCallRefused;
+use talon_domain::flow::TracedCall;
 use talon_domain::ids::{ActionName, OperationId, Owner};
 
 use super::arguments::PreparedCall;
@@ -59,7 +60,7 @@ impl Actions {
         call: ToolInvocation<'_>,
         headers: &[(String, String)],
     ) -> Result<ToolResult, Fault> {
-        self.call_tool_as(permit.acting(), call, Origin::Caller(headers)).await
+        self.call_tool_as(permit.acting(), call, Origin::Caller(headers), None).await
     }
 
     pub(crate) async fn call_tool_as(
@@ -67,6 +68,7 @@ impl Actions {
         acting: &Acting,
         call: ToolInvocation<'_>,
         origin: Origin<'_>,
+        traced: Option<TracedCall>,
     ) -> Result<ToolResult, Fault> {
         let Ok(action) = call.name.parse() else { return Ok(ToolResult::no_such_tool()) };
         if self.is_executed_by_its_caller(&acting.owner, &action)? {
@@ -78,7 +80,7 @@ impl Actions {
         };
         let new = NewOperation { id: call.id, action, arguments };
         match self.prepare(&acting.owner, &new, origin).await {
-            Ok(prepared) => self.call_prepared(acting, &prepared).await,
+            Ok(prepared) => self.call_prepared(acting, &PreparedCall { traced, ..prepared }).await,
             Err(fault) => ToolResult::of_fault(fault),
         }
     }

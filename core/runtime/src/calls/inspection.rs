@@ -169,6 +169,7 @@ impl Inspector {
             body: Body::Unread,
             rewrite: None,
             stored: StoredIds::default(),
+            flow: None,
         }
     }
 
@@ -248,6 +249,9 @@ impl Inspector {
             return;
         }
         call.stored = self.digests_of(inspection.references());
+        if let Some(rules) = self.active.generation.flow_rules(body.agent_name) {
+            call.flow = Some(Box::new(inspection.flow(body.request.route, rules, detectors)));
+        }
         if extent == Extent::Whole {
             self.prepare_outgoing(body, &inspection, call, outgoing);
         }

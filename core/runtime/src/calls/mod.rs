@@ -1,9 +1,12 @@
 //! Model calls. A sandbox's and the proxy's share one inspection, one decision and one settlement.
 //!
 //! `inspection` gathers a request's facts, `decider` has the writer rule on them, `replies` reads what
-//! comes back, and `settlement` charges for it. `proxy` and `sandbox` put those steps in their order.
+//! comes back, `flow` judges where its tool calls came from, and `settlement` charges for it. `proxy` and
+//! `sandbox` put those steps in their order.
 
 pub(crate) mod decider;
+mod flow;
+mod held_calls;
 mod inspection;
 mod listing;
 pub(crate) mod proxy;

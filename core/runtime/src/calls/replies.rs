@@ -8,8 +8,11 @@ use secrecy::{ExposeSecret, SecretString};
 use talon_domain::call::{ReplyFacts, ReplyFault, ReplyRules};
 use talon_domain::ids::{AgentName, ProviderName};
 use talon_domain::route::Route;
-use talon_inspect::{Pseudonyms, ReplyHead, ReplyReader, SecretMask, Stream, providers};
+use talon_inspect::{
+    Pseudonyms, ReplyHead, ReplyReader, SecretMask, Stream, WholeReply, providers,
+};
 
+use super::flow::RequestToTrace;
 use crate::admission::lease::Lease;
 use crate::admission::share::{Overloaded, Share};
 use crate::detection::pass::{DetectionPass, Inspected};
@@ -23,12 +26,6 @@ const UNCOUNTED_BYTES: usize = 64 * 1024;
 /// How long a reply that already holds memory waits for more. Replies that wait for each other's
 /// memory would wait for ever, so one of them has to give up soon.
 const GROWTH_WAIT: Duration = Duration::from_secs(5);
-
-pub(super) struct ReadReply {
-    pub(super) facts: ReplyFacts,
-    /// This is the body to deliver, if it is not the one that came.
-    pub(super) replacement: Option<Vec<u8>>,
-}
 
 /// Whose reply it is, and to what.
 pub(super) struct ReplyContext {
@@ -44,6 +41,8 @@ pub(super) struct ReplyContext {
     pub(super) provider_key: Option<SecretString>,
     /// How long a model or a scanner may take, if the caller waits less long than their own limits.
     pub(super) detection_time: Option<Duration>,
+    /// There is none unless flow rules judge the reply.
+    pub(super) to_trace: Option<Box<RequestToTrace>>,
 }
 
 impl ReplyContext {
@@ -54,10 +53,11 @@ impl ReplyContext {
 
     pub(super) fn reader(&self) -> ReplyReader<'_> {
         let detectors = self.active.detectors(&self.agent);
-        ReplyReader::new(detectors, self.rules(), self.route, self.status)
+        let reader = ReplyReader::new(detectors, self.rules(), self.route, self.status)
             .with_head(&self.head)
             .restoring(self.pseudonyms.as_ref())
-            .masking(self.mask())
+            .masking(self.mask());
+        if self.to_trace.is_some() { reader.gathering_ruled_calls() } else { reader }
     }
 
     pub(super) fn mask(&self) -> Option<SecretMask<'_>> {
@@ -95,29 +95,24 @@ impl ReplyContext {
     }
 
     /// Inspects a whole body. One that gets no turn at inspection is refused.
-    pub(super) async fn read_whole(self, share: &Share, body: Bytes) -> ReadReply {
-        let context = Arc::new(self);
-        let for_the_job = context.clone();
-        let pass = context
+    pub(super) async fn read_whole(self: &Arc<Self>, share: &Share, body: Bytes) -> WholeReply {
+        let context = self.clone();
+        let pass = self
             .active
-            .detection_pass(Some(&context.agent), Inspected::Reply)
-            .within(context.detection_time);
+            .detection_pass(Some(&self.agent), Inspected::Reply)
+            .within(self.detection_time);
         let body_bytes = body.len();
         let read = move |pass: &DetectionPass| {
-            let reader = for_the_job.reader();
-            if !for_the_job.may_hold_prose() {
-                return reader.whole(&body);
+            let reader = context.reader();
+            if !context.may_hold_prose() {
+                return reader.read(&body);
             }
-            let (mut facts, replacement) = reader.with_lookups(pass).whole(&body);
-            for_the_job.rules().note_detectors(&mut facts, pass.runs());
-            (facts, replacement)
+            let mut reply = reader.with_lookups(pass).read(&body);
+            context.rules().note_detectors(&mut reply.facts, pass.runs());
+            reply
         };
-        match pass.inspect(share, body_bytes, read).await {
-            Ok((facts, replacement)) => ReadReply { facts, replacement },
-            Err(Overloaded) => {
-                ReadReply { facts: context.reader().refused(ReplyFault::NoRoom), replacement: None }
-            }
-        }
+        let inspected = pass.inspect(share, body_bytes, read).await;
+        inspected.unwrap_or_else(|Overloaded| self.reader().refused(ReplyFault::NoRoom).into())
     }
 }
 

@@ -149,14 +149,17 @@ impl History {
         ciborium::from_reader(&bytes[..]).ok()
     }
 
-    /// Gives a draft's policy as this log would hold it. Without the keyring, the draft's exemptions
-    /// cannot be shown to be the logged ones, and so count as different.
+    /// Gives a draft's policy as this log would hold it. Without the keyring, the draft's exempted and
+    /// allowed values cannot be shown to be the logged ones, and so count as different.
     pub fn draft(&self, Config { mut policy, settings, .. }: Config) -> Policy {
-        match &self.sealed {
-            Some(sealed) => sealed.keyring.add_digests(&mut policy, &settings),
-            None if settings.pii_allow == Default::default() => {}
-            None => policy.organization.exemptions = Some(Digest(random())),
+        if let Some(sealed) = &self.sealed {
+            sealed.keyring.add_digests(&mut policy, &settings);
+            return policy;
         }
+        if settings.pii_allow != Default::default() {
+            policy.organization.exemptions = Some(Digest(random()));
+        }
+        settings.flow_allow.add_digests(&mut policy, |_| Digest(random()));
         policy
     }
 

@@ -7,9 +7,10 @@ use std::time::Duration;
 
 use talon_config::{InputSchema, Problem, Settings};
 use talon_domain::action::Action;
-use talon_domain::ids::{ActionName, AgentName, Host, Owner};
+use talon_domain::ids::{ActionName, AgentName, Digest, Host, Owner};
 use talon_domain::policy::{Generation, PiiAction, Policy, Rules};
 use talon_inspect::Detectors;
+use talon_inspect::flow::{AllowList, Tracer};
 
 use super::detectors::{self, CompiledDetectors};
 use crate::admission::descriptors::Descriptors;
@@ -39,6 +40,7 @@ pub struct Active {
     pub(crate) baseline: Arc<Detectors>,
     own_detectors: BTreeMap<AgentName, Arc<Detectors>>,
     pub(crate) slow_detectors: Arc<SlowDetectors>,
+    allow_lists: BTreeMap<Digest, AllowList>,
     /// Each schema is compiled when it is first used, and found again by its text.
     schemas: Mutex<BTreeMap<String, Arc<InputSchema>>>,
     /// The same text is checked less strictly if it is a server's.
@@ -78,10 +80,21 @@ impl Active {
             baseline,
             own_detectors,
             slow_detectors: Arc::new(slow_detectors),
+            allow_lists: settings.flow_allow.lists(policy),
             schemas: Mutex::default(),
             pinned_schemas: Mutex::default(),
             generation,
             settings,
+        })
+    }
+
+    /// What traces an agent's tool calls, if it has a flow policy.
+    pub(crate) fn tracer(&self, agent: &AgentName) -> Option<Tracer<'_>> {
+        Some(Tracer {
+            rules: self.generation.flow_rules(agent)?,
+            detectors: self.detectors(agent),
+            pseudonyms: None,
+            allow_lists: &self.allow_lists,
         })
     }
 

@@ -47,7 +47,12 @@ impl Driver {
                 admission: foundation.admission.clone(),
                 calls,
             },
-            tools: ToolSteps { ledger: foundation.ledger.clone(), actions },
+            tools: ToolSteps {
+                ledger: foundation.ledger.clone(),
+                actions,
+                policy: foundation.policy.clone(),
+                admission: foundation.admission.clone(),
+            },
         }
     }
 

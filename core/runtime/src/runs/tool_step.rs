@@ -1,20 +1,28 @@
 //! The steps in which a run carries out a tool call, or has its plan reviewed. A plan is an operation too.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use serde_json::{Value, json};
 use talon_domain::action::{ApprovalStatus, OperationStatus, PLAN_ACTION, Step};
+use talon_domain::flow::TracedCall;
 use talon_domain::run::{Run, RunStatus, Said, ToolCall, Transcript};
+use talon_inspect::flow::RuledCall;
 
 use super::step::Next;
 use crate::actions::establish::Origin;
 use crate::actions::service::Actions;
 use crate::actions::tool_result::ToolResult;
 use crate::actions::tools::ToolInvocation;
+use crate::admission::service::Admission;
+use crate::admission::share::Overloaded;
 use crate::error::Fault;
 use crate::ledger::service::Ledger;
 use crate::permits::caller::Acting;
+use crate::policy::active::Active;
+use crate::policy::live::LivePolicy;
 
+const RETRY_OVERLOADED: Duration = Duration::from_secs(1);
 const PLAN_VERSIONS_MAX: u32 = 5;
 /// The model is given so much of one result.
 const RESULT_BYTES_MAX: usize = 128 * 1024;
@@ -22,6 +30,8 @@ const RESULT_BYTES_MAX: usize = 128 * 1024;
 pub(super) struct ToolSteps {
     pub(super) ledger: Arc<Ledger>,
     pub(super) actions: Arc<Actions>,
+    pub(super) policy: Arc<LivePolicy>,
+    pub(super) admission: Arc<Admission>,
 }
 
 impl ToolSteps {
@@ -38,7 +48,10 @@ impl ToolSteps {
             let plan = arguments["plan"].as_str().unwrap_or_default();
             return self.review_plan(run, transcript, plan, Some(place)).await;
         }
-        let result = self.call_tool(run, place, &call.name, &call.arguments).await?;
+        let Ok(traced) = self.trace(run, transcript, call, &*self.policy.active()?).await else {
+            return Ok(Next::Retry(RETRY_OVERLOADED));
+        };
+        let result = self.call_tool(run, place, &call.name, &call.arguments, traced).await?;
         if let Some(operation) = &result.operation
             && operation.status == OperationStatus::Authorized
         {
@@ -63,7 +76,8 @@ impl ToolSteps {
             return Ok(Next::failure("plan_limit_reached", message));
         }
         let arguments = json!({ "plan": plan, "task": transcript.prompt() }).to_string();
-        let mut result = self.call_tool(run, place.unwrap_or(0), PLAN_ACTION, &arguments).await?;
+        let mut result =
+            self.call_tool(run, place.unwrap_or(0), PLAN_ACTION, &arguments, None).await?;
         let approval = result.operation.as_ref().and_then(|operation| operation.approval.as_ref());
         match approval.map(|approval| approval.status) {
             Some(ApprovalStatus::Pending) => return Ok(Next::Wait),
@@ -87,18 +101,36 @@ impl ToolSteps {
         Ok(if place.is_some() { as_result(result) } else { as_notice(result) })
     }
 
+    /// Finds where a call's arguments came from. Gives `None` if no flow rule covers its tool.
+    async fn trace(
+        &self,
+        run: &Run,
+        transcript: &Transcript,
+        call: &ToolCall,
+        active: &Active,
+    ) -> Result<Option<TracedCall>, Overloaded> {
+        let agent = &run.task.owner.agent;
+        let tracer = active.tracer(agent).filter(|tracer| tracer.rules.is_ruled(&call.name));
+        let (Some(tracer), Ok(tool)) = (tracer, call.name.parse()) else { return Ok(None) };
+        let ruled = RuledCall { tool, arguments: call.arguments.clone() };
+        let share = self.admission.share_of_agent(agent);
+        // A transcript may be large, so the search always takes a turn.
+        share.inspect_in_place(usize::MAX, || Some(tracer.trace_in_run(transcript, &ruled))).await
+    }
+
     async fn call_tool(
         &self,
         run: &Run,
         place: usize,
         name: &str,
         arguments: &str,
+        traced: Option<TracedCall>,
     ) -> Result<ToolResult, Fault> {
         let id = format!("{}.{}.{place}", run.task.id, run.steps);
         let id = id.parse().expect("these are an id's characters");
         let acting = Acting { owner: run.task.owner.clone(), sandbox: None };
         let call = ToolInvocation { id, name, arguments };
-        self.actions.call_tool_as(&acting, call, Origin::Run(run.task.id)).await
+        self.actions.call_tool_as(&acting, call, Origin::Run(run.task.id), traced).await
     }
 }
 

@@ -11,7 +11,7 @@ use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
-use talon_domain::action::{Arguments, Intent, Operation};
+use talon_domain::action::{Arguments, ExecutionProfile, Intent, Operation};
 use talon_domain::encoding::to_cbor;
 use talon_domain::ids::{ActionName, Digest, InputDigest, OperationRef, RunId};
 use talon_domain::run::{Run, Said, Transcript};
@@ -203,7 +203,12 @@ impl Contents {
         operation: &Operation,
     ) -> Result<Disclosure, Fault> {
         let mut disclosure = Disclosure::default();
-        if let Some((arguments, non_material)) = self.arguments_for(audience, &operation.intent)?
+        // A held call must not reach its agent by this way either.
+        let is_held_from_it = audience == Audience::Owner
+            && operation.intent.profile == ExecutionProfile::AgentExecuted;
+        if !is_held_from_it
+            && let Some((arguments, non_material)) =
+                self.arguments_for(audience, &operation.intent)?
             && operation.erase_at.is_some()
         {
             disclosure.review = Some(shown_to_reviewers(&arguments, &non_material));

@@ -66,6 +66,7 @@ pub(crate) enum DigestOf {
     Command = 16,
     Call = 17,
     PseudonymScope = 18,
+    AllowedValues = 19,
 }
 
 pub(crate) struct Keyring {
@@ -182,11 +183,13 @@ impl Keyring {
     }
 
     /// Puts into a policy the digests of the settings that bear on decisions, and themselves stay out of
-    /// the log: the values that `pii_allow` exempts, and the commands of MCP servers.
+    /// the log: the values that `pii_allow` exempts or a flow rule allows, and the commands of MCP servers.
     pub(crate) fn add_digests(&self, policy: &mut Policy, settings: &Settings) {
         let exempts = settings.pii_allow != Default::default();
         policy.organization.exemptions =
             exempts.then(|| self.digest(DigestOf::Exemptions, &to_cbor(&settings.pii_allow)));
+        let digest_of = |values: &[String]| self.digest(DigestOf::AllowedValues, &to_cbor(&values));
+        settings.flow_allow.add_digests(policy, digest_of);
         for (name, agent) in &mut policy.agents {
             for target in agent.mcp_targets_mut() {
                 let program =

@@ -7,7 +7,7 @@ use super::chat_request::{GOOGLE_EXTRAS, is_signed, is_signed_thought};
 use super::errors;
 use super::usage::{CHAT_USAGE, always_searches};
 use crate::event::{Holds, LaneId, Meaning};
-use crate::json::Value;
+use crate::json::{Kind, Value};
 use crate::providers::format::ReplyFormat;
 use crate::role::Field;
 use crate::role::Role::{self, *};
@@ -182,7 +182,10 @@ fn add_function<'d>(
     meaning: &mut Meaning<'d>,
 ) {
     meaning.add(lane, Holds::ToolName { call_id }, function.get("name"));
-    meaning.add(lane, Holds::Arguments, function.get("arguments").or(function.get("input")));
+    let arguments = function.get("arguments").or(function.get("input"));
+    meaning.add(lane, Holds::Arguments, arguments);
+    let parsed = arguments.filter(|arguments| arguments.kind() != Kind::String);
+    meaning.parsed_arguments.extend(parsed.map(|arguments| (lane, arguments)));
 }
 
 /// Vectors, or a list of models.

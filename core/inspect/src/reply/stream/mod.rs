@@ -2,11 +2,13 @@
 //!
 //! This file takes bytes in and gives bytes out. `events` handles each whole event, and `pieces`
 //! puts together the texts and tool calls that events carry in pieces. `repeats` is a shortcut for
-//! the events that differ from the one before them only in their text.
+//! the events that differ from the one before them only in their text. `withheld` keeps back the calls
+//! that flow rules have yet to judge.
 
 mod events;
 mod pieces;
 mod repeats;
+mod withheld;
 
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
@@ -17,7 +19,7 @@ use self::repeats::TextEvent;
 use super::calls::HeldCalls;
 use super::lane::Lane;
 use super::sse::Frame;
-use super::{REPLY_BYTES_MAX, ReplyReader, Trailer};
+use super::{REPLY_BYTES_MAX, ReplyReader, Trailer, WholeReply};
 use crate::event::LaneId;
 use crate::framing::Framing;
 use crate::json::{Document, Duplicates, Value};
@@ -61,6 +63,10 @@ pub struct Stream<'a> {
     decoded_piece: String,
     /// What goes out in the place of the text that was last read.
     outgoing_piece: String,
+    /// Every event from the first call that a flow rule could stop.
+    withheld: Vec<u8>,
+    /// Whether the stream is complete, once no more of it is read.
+    is_complete: Option<bool>,
     output: Vec<u8>,
 }
 
@@ -105,6 +111,8 @@ impl<'a> Stream<'a> {
             last_text_event: None,
             decoded_piece: String::new(),
             outgoing_piece: String::new(),
+            withheld: Vec::new(),
+            is_complete: None,
             output: Vec::new(),
             reader,
         }
@@ -142,7 +150,7 @@ impl<'a> Stream<'a> {
 
     /// How much it keeps of an event that is not whole, and of tool calls that are not yet judged.
     pub fn held_bytes(&self) -> usize {
-        self.framing.pending_bytes() + self.calls.bytes()
+        self.framing.pending_bytes() + self.calls.bytes() + self.bytes_for_flow_rules()
     }
 
     /// The most that pushing these bytes can inspect. An event is inspected only once it is whole.
@@ -186,7 +194,8 @@ impl<'a> Stream<'a> {
 
     fn holds_too_much(&self) -> bool {
         self.lanes.len() + self.calls.open_count() > LANES_MAX
-            || self.framing.pending_bytes().max(self.calls.bytes()) > REPLY_BYTES_MAX
+            || self.framing.pending_bytes().max(self.calls.bytes() + self.bytes_for_flow_rules())
+                > REPLY_BYTES_MAX
     }
 
     /// The unfinished event still goes out if policy lets an unread reply through.
@@ -246,6 +255,9 @@ impl<'a> Stream<'a> {
 
     /// Judges what is left, and says whether the stream is complete.
     fn conclude(&mut self, cut: Option<Ending>) -> bool {
+        if let Some(is_complete) = self.is_complete {
+            return is_complete;
+        }
         self.read_unterminated_event(cut.is_some());
         let has_finished = self.has_finished && self.open_answers.is_empty();
         let is_complete = self.is_over() || (has_finished && cut.is_none());
@@ -263,6 +275,7 @@ impl<'a> Stream<'a> {
         if facts.usage.is_none() || facts.usage_is_partial {
             self.shown_work.complete(&mut facts.work);
         }
+        self.is_complete = Some(is_complete);
         is_complete
     }
 
@@ -286,7 +299,7 @@ impl<'a> Stream<'a> {
     }
 
     /// Reads a JSON array as the events of a stream. The result is that of [`ReplyReader::whole`].
-    pub(super) fn read_array(mut self, array: Value<'_>) -> (ReplyFacts, Option<Vec<u8>>) {
+    pub(super) fn read_array(mut self, array: Value<'_>) -> WholeReply {
         let mut output = Vec::new();
         for element in array.children() {
             let line = element.source().replace(['\n', '\r'], "");
@@ -295,15 +308,19 @@ impl<'a> Stream<'a> {
         self.has_finished = true;
         self.open_answers.clear();
         let may_have_changed = self.holds_text || self.has_masked_a_piece;
+        let ruled = self.stop_reading(None);
+        // The reply is delivered whole or not at all, so nothing needs to be kept back here.
+        self.output.append(&mut self.withheld);
         let (facts, last_bytes) = self.finish(None);
         if !may_have_changed {
-            return (facts, None);
+            return WholeReply { facts, replacement: None, ruled };
         }
         output.extend(last_bytes);
         let events = String::from_utf8_lossy(&output);
         let elements: Vec<_> =
             events.lines().filter_map(|line| line.strip_prefix("data: ")).collect();
-        (facts, Some(format!("[{}]", elements.join(",")).into_bytes()))
+        let replacement = Some(format!("[{}]", elements.join(",")).into_bytes());
+        WholeReply { facts, replacement, ruled }
     }
 
     /// Passes an event on, behind any that are held. Nothing goes out after a denial.
@@ -320,8 +337,10 @@ impl<'a> Stream<'a> {
 
     /// Lets the held events go, unless the stream is denied or a tool call is still open.
     fn release(&mut self) {
-        if self.reader.facts.denial.is_none() {
-            self.calls.release(&mut self.output);
+        if self.reader.facts.denial.is_some() {
+            return;
         }
+        let destination = if self.is_withholding() { &mut self.withheld } else { &mut self.output };
+        self.calls.release(destination);
     }
 }

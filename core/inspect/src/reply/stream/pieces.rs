@@ -46,6 +46,7 @@ impl Stream<'_> {
                 // The arguments pass as they come, so the name is judged before the first of them.
                 let name = call.name.clone();
                 self.reader.note_call_by(&name, None);
+                self.keep_for_flow_rules(piece.lane, text);
                 Zone::ToolContent
             }
         };
@@ -139,6 +140,10 @@ impl Stream<'_> {
             self.reader.note_call_by(&call.name, None);
             let arguments = self.reader.redacted_arguments(&call.arguments);
             self.calls.fill(&call, escaped(&arguments, 1));
+            if let Some(gathering) = &mut self.reader.gathering {
+                let written = call.arguments + &call.unheld_arguments;
+                gathering.add_assembled(call.gathered, &call.name, written);
+            }
         }
     }
 }

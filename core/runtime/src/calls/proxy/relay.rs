@@ -1,5 +1,6 @@
 //! Sends one allowed try, reads its reply, and settles it whatever happens.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use bytes::Bytes;
@@ -7,7 +8,7 @@ use hyper::header::HeaderMap;
 use secrecy::SecretString;
 use talon_domain::call::{CallDecided, CallSettled, Ending, ReplyFacts, ReplyFault};
 use talon_domain::route::Route;
-use talon_inspect::{ReplyHead, providers};
+use talon_inspect::{ReplyHead, RuledCalls, WholeReply, providers};
 
 use super::answer::{AnswerSender, ExplainedAnswer, ProxyAnswer, Relayed, ReplyBody};
 use super::first_event::{FailedStream, failure_at_start};
@@ -18,9 +19,10 @@ use super::upstream::{self, Authenticated, NoReply, Upstream, values_of};
 use crate::admission::lease::Lease;
 use crate::admission::pool::Resource;
 use crate::calls::decider::Decided;
+use crate::calls::flow::{ReplyToJudge, RequestToTrace};
 use crate::calls::inspection::CallToDecide;
 use crate::calls::listing::ListFilter;
-use crate::calls::replies::{ReadReply, ReplyContext, counted_bytes, millis_since};
+use crate::calls::replies::{ReplyContext, counted_bytes, millis_since};
 use crate::calls::service::Calls;
 use crate::calls::settlement::Unsettled;
 use crate::refusals::undecided::Undecided;
@@ -55,8 +57,15 @@ enum Received {
     Whole {
         facts: Box<ReplyFacts>,
         to_relay: Option<Relayed>,
+        unjudged: Option<Unjudged>,
     },
     Stream(Box<ProviderStream>),
+}
+
+/// What flow rules have yet to judge in a whole reply.
+struct Unjudged {
+    context: Arc<ReplyContext>,
+    ruled: RuledCalls,
 }
 
 impl Calls {
@@ -84,9 +93,20 @@ impl Calls {
                 let (head, rest) = Streaming::open(*stream, reservation);
                 return Ok(Tried::Streaming { head: ProxyAnswer::Relayed(entry, head), rest });
             }
-            Ok(Received::Whole { facts: whole, to_relay }) => {
+            Ok(Received::Whole { facts: whole, to_relay, unjudged }) => {
                 facts = *whole;
                 relayed = to_relay;
+                // This comes after the exchange, so that a caller who leaves meanwhile is charged as reported.
+                if let Some(Unjudged { context, ruled }) = unjudged {
+                    let reply = ReplyToJudge {
+                        context: &context,
+                        share: &to_decide.share,
+                        facts: &facts,
+                        ruled,
+                    };
+                    let flow = self.judge_flow(reply, caller.closed()).await;
+                    context.rules().note_flow(&mut facts, flow, true);
+                }
             }
             // The caller went before anything was sent, so nothing is charged.
             Err(NoReply { ending: Ending::CallerLeft, .. })
@@ -149,6 +169,7 @@ impl Calls {
             head: ReplyHead::read(route, |name| values_of(&response, name).next()),
             pseudonyms: outgoing.pseudonyms,
             provider_key: credential,
+            to_trace: RequestToTrace::of(decided, &request.body),
         };
         if names_an_encoding(values_of(&response, "content-encoding")) {
             return Ok(refused(&context, ReplyFault::Compressed));
@@ -186,7 +207,7 @@ impl Calls {
             Err(NotGathered::Refused(fault)) => return Ok(refused(&context, fault)),
         };
         let first_byte_ms = so_far.first_byte_ms;
-        Ok(WholeReply { headers, body, memory, is_at_root, first_byte_ms }.read(context).await)
+        Ok(GatheredReply { headers, body, memory, is_at_root, first_byte_ms }.read(context).await)
     }
 
     /// Gives `None` for a provider that takes no key.
@@ -213,11 +234,11 @@ async fn unless_it_fails_at_once(mut stream: Box<ProviderStream>) -> Received {
         return Received::Stream(stream);
     };
     let to_relay = Some(stream.relayed(ReplyBody::Whole(events.into())));
-    Received::Whole { facts: Box::new(facts), to_relay }
+    Received::Whole { facts: Box::new(facts), to_relay, unjudged: None }
 }
 
 /// A reply that has been taken in, and not yet inspected.
-struct WholeReply {
+struct GatheredReply {
     headers: HeaderMap,
     body: Bytes,
     memory: Lease,
@@ -225,11 +246,12 @@ struct WholeReply {
     first_byte_ms: Option<u32>,
 }
 
-impl WholeReply {
+impl GatheredReply {
     async fn read(self, context: ReplyContext) -> Received {
         let Self { headers, body, mut memory, is_at_root, first_byte_ms } = self;
         let ReplyContext { route, status: sent_status, .. } = context;
-        let ReadReply { facts, replacement } =
+        let context = Arc::new(context);
+        let WholeReply { facts, replacement, ruled } =
             context.read_whole(memory.share(), body.clone()).await;
         // An SDK would take an error that has a status of success for an answer with nothing in it.
         let status = facts.error_status.unwrap_or(sent_status);
@@ -242,6 +264,7 @@ impl WholeReply {
         Received::Whole {
             facts: Box::new(ReplyFacts { first_byte_ms, ..facts }),
             to_relay: Some(Relayed { status, headers, body: ReplyBody::Whole(body) }),
+            unjudged: context.to_trace.is_some().then_some(Unjudged { context, ruled }),
         }
     }
 }
@@ -262,5 +285,9 @@ fn for_the_client(route: Route, is_at_root: bool, status: u16, body: &[u8]) -> O
 
 /// The proxy relays nothing that it could not take in, whatever policy says.
 fn refused(context: &ReplyContext, fault: ReplyFault) -> Received {
-    Received::Whole { facts: Box::new(context.reader().refused(fault)), to_relay: None }
+    Received::Whole {
+        facts: Box::new(context.reader().refused(fault)),
+        to_relay: None,
+        unjudged: None,
+    }
 }

@@ -159,7 +159,7 @@ impl Calls {
                 Err(undecided) => drop(caller.send(ProxyAnswer::Undecided(undecided).into())),
                 Ok(Delivery::Stream { head, rest }) => {
                     drop(caller.send(head.into()));
-                    Box::pin(rest.relay(&calls.ledger, &calls.stopping)).await;
+                    Box::pin(rest.relay(&calls)).await;
                 }
             }
         });

@@ -9,7 +9,6 @@ use talon_domain::call::{Ending, ReplyFacts};
 use talon_inspect::{Stream, providers};
 use tokio::sync::mpsc;
 use tokio::time::timeout;
-use tokio_util::sync::CancellationToken;
 
 use super::answer::{Relayed, ReplyBody};
 use super::arrivals::Arrivals;
@@ -17,9 +16,10 @@ use super::upstream;
 use crate::admission::lease::Lease;
 use crate::admission::pool::Resource;
 use crate::admission::share::Share;
+use crate::calls::flow::ReplyToJudge;
 use crate::calls::replies::{ReplyContext, counted_bytes, millis_since, push_within_share};
+use crate::calls::service::Calls;
 use crate::calls::settlement::Unsettled;
-use crate::ledger::service::Ledger;
 use crate::refusals::undecided::Undecided;
 use crate::support::provider_client::ProviderResponse;
 
@@ -116,7 +116,8 @@ impl Streaming {
         (relayed, Box::new(Self { source, reservation, caller, end }))
     }
 
-    pub(super) async fn relay(self: Box<Self>, ledger: &Ledger, stopping: &CancellationToken) {
+    pub(super) async fn relay(self: Box<Self>, calls: &Calls) {
+        let Calls { ledger, stopping, .. } = calls;
         let Self { source, reservation, caller, end } = *self;
         let ProviderStream { response, context, mut memory, hides_usage, idle, sent_at, .. } =
             source;
@@ -152,6 +153,11 @@ impl Streaming {
             () = caller.closed() => Some(Ending::CallerLeft),
             () = stopping.cancelled() => Some(Ending::Interrupted),
         };
+        let ruled = stream.stop_reading(cut);
+        let reply =
+            ReplyToJudge { context: &context, share: memory.share(), facts: stream.facts(), ruled };
+        let flow = calls.judge_flow(reply, caller.closed()).await;
+        stream.apply_flow(flow);
         drop(caller);
 
         let Relaying { first_byte_ms, has_delivered, mut last_events } = progress;

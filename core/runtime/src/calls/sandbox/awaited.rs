@@ -1,7 +1,7 @@
 //! Keeps what a sandbox's reply needs of its request, between the two hooks.
 //!
-//! That includes the values behind pseudonyms, which are personal data. They are never written anywhere,
-//! so only the process that decided a request has them.
+//! That includes the values behind pseudonyms, and the conversation for flow rules. They are never written
+//! anywhere, so only the process that decided a request has them.
 
 use std::collections::BTreeMap;
 use std::sync::Mutex;
@@ -13,16 +13,18 @@ use talon_inspect::Pseudonyms;
 use crate::admission::lease::Lease;
 use crate::admission::pool::Resource;
 use crate::admission::share::Share;
+use crate::calls::flow::RequestToTrace;
 use crate::support::locked;
 
 const FORGET_EVERY: Duration = Duration::from_secs(1);
 
-/// What Talon changed in a request, and has to undo in its reply.
+/// What Talon changed in a request and has to undo in its reply, and what it judges that reply by.
 #[derive(Default)]
 pub(super) struct RequestChanges {
     pub(super) pseudonyms: Option<Pseudonyms>,
     /// Talon asked for a stream's usage, and the sandbox did not.
     pub(super) hides_usage: bool,
+    pub(super) to_trace: Option<Box<RequestToTrace>>,
 }
 
 struct AwaitedReply {
@@ -38,13 +40,14 @@ pub(crate) struct AwaitedReplies(Mutex<BTreeMap<Seq, AwaitedReply>>);
 impl AwaitedReplies {
     /// Keeps a request's changes until its reply comes, or for as long as `wait`.
     pub(super) fn keep(&self, call: Seq, changes: RequestChanges, share: &Share, wait: Duration) {
-        if changes.pseudonyms.is_none() && !changes.hides_usage {
+        if changes.pseudonyms.is_none() && !changes.hides_usage && changes.to_trace.is_none() {
             return;
         }
         let value_bytes = changes.pseudonyms.as_ref().map_or(0, Pseudonyms::bytes);
         // The request is allowed already. If this overdraws the share, the agent's next one is refused.
         let mut memory = share.empty_lease(Resource::ModelRequests);
-        memory.resize(size_of::<AwaitedReply>() + value_bytes);
+        let body_bytes = changes.to_trace.as_ref().map_or(0, |request| request.body.len());
+        memory.resize(size_of::<AwaitedReply>() + value_bytes + body_bytes);
         let due = Instant::now() + wait;
         locked(&self.0).insert(call, AwaitedReply { changes, due, _memory: memory });
     }

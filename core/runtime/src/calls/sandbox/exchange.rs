@@ -2,6 +2,8 @@
 
 use bytes::Bytes;
 use talon_domain::call::Ending;
+use talon_domain::flow::FlowDenial;
+use talon_domain::ids::ApprovalId;
 
 use crate::requests::http::DelegatedRequest;
 
@@ -48,6 +50,21 @@ pub enum UnitAnswer {
     Replace(Vec<u8>),
     /// Deliver no more, for the reason with this code.
     Block(&'static str),
+    /// The same, with a code that Talon has put together.
+    BlockWith(String),
+}
+
+impl UnitAnswer {
+    /// Blocks with this code. A sandbox is shown nothing but the code, so that also names the approval that
+    /// the reply waits for, if there is one.
+    pub(super) fn block(code: &'static str, approval: Option<ApprovalId>) -> Self {
+        match approval {
+            Some(approval) if code == FlowDenial::CODE => {
+                Self::BlockWith(format!("{code}_{approval}"))
+            }
+            _ => Self::Block(code),
+        }
+    }
 }
 
 /// The runtime's side of one response. Talon answers the head, and then each unit before it asks for

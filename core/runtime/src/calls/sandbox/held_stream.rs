@@ -36,7 +36,9 @@ impl Recipient<'_> {
         let cut = self.pump(&mut stream, &mut progress, exchange).await.err();
         let Relaying { has_delivered, has_input_ended, mut last_events } = progress;
 
+        self.judge_flow_of_stream(context, &mut stream, cut).await;
         let (facts, rest) = stream.finish(cut);
+        let approval = facts.denial.as_ref().and_then(Denial::approval);
         let partly_delivered = has_delivered && facts.denial.is_some();
         let denial = facts.denial.as_ref().map(Denial::code);
         let facts = ReplyFacts { held_in_a_sandbox: true, partly_delivered, ..facts };
@@ -47,7 +49,7 @@ impl Recipient<'_> {
         // Before any byte, the sandbox gets the code in a 403. If the settlement is not recorded, the last
         // events would make the stream look whole.
         if let Some(code) = refusal.filter(|_| !has_delivered || refusal != denial) {
-            return self.answer(exchange, UnitAnswer::Block(code)).await;
+            return self.answer(exchange, UnitAnswer::block(code, approval)).await;
         }
 
         last_events.extend(rest);

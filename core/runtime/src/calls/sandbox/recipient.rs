@@ -4,20 +4,22 @@ use bytes::Bytes;
 use talon_domain::call::{Ending, ReplyFacts, SandboxRequest, StrayReply};
 use talon_domain::command::Command;
 use talon_domain::denial::Denial;
+use talon_domain::flow::ReplyFlow;
 use talon_domain::ids::Owner;
 use talon_engine::SubmitError;
-use tokio_util::sync::CancellationToken;
+use talon_inspect::{RuledCalls, Stream};
 
 use super::exchange::{ResponseExchange, UnitAnswer};
 use crate::admission::lease::Lease;
+use crate::calls::flow::ReplyToJudge;
+use crate::calls::replies::ReplyContext;
+use crate::calls::service::Calls;
 use crate::calls::settlement::HeldCall;
-use crate::ledger::service::Ledger;
 use crate::refusals::undecided::Undecided;
 
 /// Whose response it is.
 pub(super) struct Recipient<'c> {
-    pub(super) ledger: &'c Ledger,
-    pub(super) stopping: &'c CancellationToken,
+    pub(super) calls: &'c Calls,
     pub(super) owner: Owner,
     pub(super) request: SandboxRequest,
     /// There is none if its request is unknown, or settled as overdue.
@@ -35,7 +37,7 @@ impl Recipient<'_> {
         &self,
         exchange: &mut impl ResponseExchange,
     ) -> Result<(Bytes, bool), Ending> {
-        let unit = self.stopping.run_until_cancelled(exchange.unit()).await;
+        let unit = self.calls.stopping.run_until_cancelled(exchange.unit()).await;
         unit.unwrap_or(Err(Ending::Interrupted))
     }
 
@@ -44,7 +46,7 @@ impl Recipient<'_> {
         tokio::select! {
             biased;
             () = exchange.answer_unit(answer) => {}
-            () = self.stopping.cancelled() => {}
+            () = self.calls.stopping.cancelled() => {}
         }
     }
 
@@ -68,6 +70,29 @@ impl Recipient<'_> {
         }
     }
 
+    /// Has flow rules judge the reply's calls. A runtime gives its hooks only seconds, so no approval is awaited.
+    pub(super) async fn judge_flow(
+        &self,
+        context: &ReplyContext,
+        facts: &ReplyFacts,
+        ruled: RuledCalls,
+    ) -> Option<Box<ReplyFlow>> {
+        let reply = ReplyToJudge { context, share: self.memory.share(), facts, ruled };
+        self.calls.judge_flow(reply, std::future::pending()).await
+    }
+
+    /// The same for a stream, of which no more is read.
+    pub(super) async fn judge_flow_of_stream(
+        &self,
+        context: &ReplyContext,
+        stream: &mut Stream<'_>,
+        cut: Option<Ending>,
+    ) {
+        let ruled = stream.stop_reading(cut);
+        let flow = self.judge_flow(context, stream.facts(), ruled).await;
+        stream.apply_flow(flow);
+    }
+
     /// Logs the facts, and gives the reason code if the response may not be delivered.
     pub(super) async fn record(&self, mut reply: ReplyFacts) -> Option<&'static str> {
         reply.pseudonym_values_lost = self.lacks_pseudonym_values;
@@ -80,12 +105,12 @@ impl Recipient<'_> {
 
     async fn settle_or_record_stray(&self, reply: ReplyFacts) -> Result<(), SubmitError> {
         if let Some(held) = &self.call
-            && self.ledger.settle_call(held.call, reply.clone()).await?.is_some()
+            && self.calls.ledger.settle_call(held.call, reply.clone()).await?.is_some()
         {
             return Ok(());
         }
         let stray = StrayReply { owner: self.owner.clone(), request: self.request.clone(), reply };
-        self.ledger.submit(Command::RecordStrayReply(Box::new(stray))).await?;
+        self.calls.ledger.submit(Command::RecordStrayReply(Box::new(stray))).await?;
         Ok(())
     }
 }

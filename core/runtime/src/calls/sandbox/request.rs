@@ -14,6 +14,7 @@ use talon_engine::SubmitError;
 use super::awaited::RequestChanges;
 use crate::admission::share::{Party, Share};
 use crate::calls::decider::Decided;
+use crate::calls::flow::RequestToTrace;
 use crate::calls::inspection::{CallToDecide, SocketState};
 use crate::calls::service::Calls;
 use crate::ledger::calls::SelfCallDecision;
@@ -84,22 +85,27 @@ impl Calls {
         }
         let to_decide = to_decide(request, share, delegation);
         let mut decided = self.decide_for(&sandbox, &to_decide).await?;
-        self.await_reply(&mut decided, &to_decide.share);
+        self.await_reply(&mut decided, &to_decide);
         Ok(Ok(decided).into())
     }
 
-    /// Keeps what Talon has changed in an allowed request, if it will be able to undo that in the reply.
-    fn await_reply(&self, decided: &mut Decided, share: &Share) {
+    /// Keeps what the reply to an allowed request will need of it.
+    fn await_reply(&self, decided: &mut Decided, to_decide: &CallToDecide) {
         let Decided { decision, active, outgoing } = decided;
-        if decision.denial().is_some() || !decision.event().call.can_rewrite_a_stream() {
+        let call = &decision.event().call;
+        if decision.denial().is_some() || !call.settles() {
             return;
         }
-        let changes = RequestChanges {
-            pseudonyms: outgoing.pseudonyms.take(),
-            hides_usage: outgoing.hides_usage,
-        };
+        let to_trace = RequestToTrace::of(decision.event(), &to_decide.request.body);
+        let mut changes = RequestChanges { to_trace, ..RequestChanges::default() };
+        if call.can_rewrite_a_stream() {
+            changes.pseudonyms = outgoing.pseudonyms.take();
+            changes.hides_usage = outgoing.hides_usage;
+        } else if let Some(to_trace) = &mut changes.to_trace {
+            to_trace.unrestored = outgoing.pseudonyms.take();
+        }
         let wait = active.generation.policy().organization.settlement_timeout;
-        self.awaited_replies.keep(decision.entry().seq, changes, share, wait);
+        self.awaited_replies.keep(decision.entry().seq, changes, &to_decide.share, wait);
     }
 
     /// Checks the token of a sandbox's new WebSocket. That is done here alone, while the binding and all

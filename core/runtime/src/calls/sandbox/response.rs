@@ -15,6 +15,7 @@ use super::exchange::{BodyMode, HeadAnswer, ResponseExchange, ResponseHead};
 use super::mcp::response::McpResponse;
 use super::recipient::Recipient;
 use crate::admission::pool::Resource;
+use crate::calls::flow::RequestToTrace;
 use crate::calls::replies::ReplyContext;
 use crate::calls::service::Calls;
 use crate::policy::active::Active;
@@ -88,8 +89,7 @@ impl Calls {
             return Err(self.refusals.refuse_identity(IdentityFailure::Unbound, sandbox).await);
         };
         let recipient = Recipient {
-            ledger: &self.ledger,
-            stopping: &self.stopping,
+            calls: self,
             call: reservation.as_ref().map(|open| self.settlements.hold(open.call)),
             memory: self.admission.share_of_agent(&owner.agent).empty_lease(Resource::Replies),
             owner,
@@ -128,7 +128,10 @@ impl Calls {
         recipient.lacks_pseudonym_values = changes.is_none()
             && head.request.hooks.holds_streams
             && uses_pseudonyms(&active, &agent);
-        let RequestChanges { pseudonyms, hides_usage } = changes.unwrap_or_default();
+        let RequestChanges { pseudonyms, hides_usage, mut to_trace } = changes.unwrap_or_default();
+        if to_trace.is_none() && active.generation.flow_rules(&agent).is_some() {
+            to_trace = Some(RequestToTrace::lost(reservation, &recipient.request.sandbox));
+        }
         recipient.hides_usage = hides_usage;
         let context = ReplyContext {
             detection_time: active.detection_time_in_a_sandbox(),
@@ -140,6 +143,7 @@ impl Calls {
             pseudonyms,
             // The runtime adds the key after Talon has seen the request.
             provider_key: None,
+            to_trace,
             active,
         };
         ResponseToRead::OfProvider(recipient, context)

@@ -28,6 +28,7 @@ impl Recipient<'_> {
             has_delivered |= !bytes.is_empty();
             exchange.answer_unit(UnitAnswer::Pass).await;
         };
+        self.judge_flow_of_stream(context, &mut stream, cut).await;
         let trailer = stream.trailer();
         let Watched { mut facts, is_complete } = stream.finish_watching(cut);
         facts.partly_delivered = has_delivered && facts.denial.is_some();

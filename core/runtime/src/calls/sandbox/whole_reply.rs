@@ -1,14 +1,16 @@
 //! A reply into a sandbox that is no stream, and is judged once all of it has come.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use talon_domain::call::{ReplyFacts, ReplyFault};
 use talon_domain::denial::Denial;
-use talon_inspect::{Listing, REPLY_BYTES_MAX};
+use talon_inspect::{Listing, REPLY_BYTES_MAX, WholeReply};
 
 use super::exchange::{BodyMode, ResponseExchange, UnitAnswer};
 use super::recipient::Recipient;
 use crate::calls::listing::ListFilter;
-use crate::calls::replies::{ReadReply, ReplyContext, make_room};
+use crate::calls::replies::{ReplyContext, make_room};
 
 impl Recipient<'_> {
     /// Reads the body, and answers for all of it. In [`BodyMode::Stream`] its earlier units have gone
@@ -22,7 +24,9 @@ impl Recipient<'_> {
     ) {
         let Some(body) = self.read_units(&context, mode, exchange).await else { return };
         let body = Bytes::from(body);
-        let ReadReply { mut facts, replacement } = self.read_gathered(context, body.clone()).await;
+        let context = Arc::new(context);
+        let WholeReply { mut facts, replacement, ruled } =
+            self.read_gathered(&context, body.clone()).await;
         let answer = match replacement {
             Some(replacement) => {
                 let is_too_large =
@@ -36,8 +40,12 @@ impl Recipient<'_> {
             None if mode == BodyMode::Duplex => UnitAnswer::Replace(body.into()),
             None => UnitAnswer::Pass,
         };
+        let flow = self.judge_flow(&context, &facts, ruled).await;
+        context.rules().note_flow(&mut facts, flow, true);
+        let approval = facts.denial.as_ref().and_then(Denial::approval);
         let refusal = self.record(facts).await;
-        self.answer(exchange, refusal.map_or(answer, UnitAnswer::Block)).await;
+        self.answer(exchange, refusal.map_or(answer, |code| UnitAnswer::block(code, approval)))
+            .await;
     }
 
     /// Gives the body with its last unit unanswered, or `None` once it has recorded why there is none.
@@ -82,16 +90,16 @@ impl Recipient<'_> {
         }
     }
 
-    async fn read_gathered(&self, context: ReplyContext, body: Bytes) -> ReadReply {
+    async fn read_gathered(&self, context: &Arc<ReplyContext>, body: Bytes) -> WholeReply {
         if !context.is_a_shared_list() {
             return context.read_whole(self.memory.share(), body).await;
         }
-        match self.own_entries(&context, &body).await {
+        match self.own_entries(context, &body).await {
             Ok(page) => {
                 let read = context.read_whole(self.memory.share(), page.clone().into()).await;
-                ReadReply { replacement: read.replacement.or(Some(page)), ..read }
+                WholeReply { replacement: read.replacement.or(Some(page)), ..read }
             }
-            Err(fault) => ReadReply { facts: context.unread(fault), replacement: None },
+            Err(fault) => context.unread(fault).into(),
         }
     }
 
@@ -103,7 +111,8 @@ impl Recipient<'_> {
         let page = Listing::parse(body).ok_or(ReplyFault::Malformed)?;
         let provider = context.provider.as_ref().ok_or(ReplyFault::Malformed)?;
         let generation = &context.active.generation;
-        let filter = ListFilter { ledger: self.ledger, generation, owner: &self.owner, provider };
+        let filter =
+            ListFilter { ledger: &self.calls.ledger, generation, owner: &self.owner, provider };
         Ok(filter.apply(&page).await?.body)
     }
 }

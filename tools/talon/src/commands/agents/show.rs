@@ -108,6 +108,7 @@ fn print_one(agent: &AgentView) -> Result<()> {
         ("Requests", format!("{} ({} denied)", agent.activity.requests, agent.activity.denials)),
         ("Last activity", agent.activity.last_activity_at.map(time).unwrap_or_default()),
         ("Attention", output::list(&agent.attention)),
+        ("Flow rule", agent.unmatched_flow_rule_in_words()),
     ]);
     for binding in &agent.bindings {
         shown.push(("Bound to", format!("{} ({})", binding.subject, binding.source)));

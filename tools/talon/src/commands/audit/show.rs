@@ -49,6 +49,7 @@ pub(super) fn one(record: &Evidence) -> Result<()> {
     ];
     add_decision(&mut shown, record);
     add_call(&mut shown, record);
+    shown.extend(record.flow_sentences().into_iter().map(|sentence| ("Flow", sentence)));
     add_inspection(&mut shown, record);
     add_provenance(&mut shown, record);
     fields(shown)

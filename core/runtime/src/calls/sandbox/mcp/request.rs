@@ -5,6 +5,7 @@ use std::sync::Arc;
 use talon_domain::action::{ArgumentFacts, Arguments, Checked, Establish};
 use talon_domain::call::{Claims, Delegation};
 use talon_domain::command::{Command, Refusal};
+use talon_domain::flow::Reader;
 use talon_domain::ids::{ActionName, Owner};
 use talon_domain::mcp::{ApprovalRound, McpRequest, McpToolCall};
 use talon_engine::SubmitError;
@@ -55,6 +56,9 @@ impl Calls {
                 http: http.clone(),
             };
             let mut observed = inspect(inspector, share).await?;
+            if let Some(owner) = &owner {
+                self.add_session_results(&mut observed.request, owner, &active).await?;
+            }
             if let Some(to_hold) = call_to_hold(&observed, &active, owner.clone()) {
                 observed.request.held = Some(self.hold(to_hold, &active, share).await?);
             }
@@ -85,6 +89,33 @@ impl Calls {
             }
         }
         Err(Undecided::Overloaded)
+    }
+
+    /// Adds the results of the rules that ask what the sandbox has read. A result is marked as read before
+    /// it is delivered, so nothing that has shaped this request can be missing.
+    async fn add_session_results(
+        &self,
+        request: &mut McpRequest,
+        owner: &Owner,
+        active: &Active,
+    ) -> Result<(), Undecided> {
+        let Some(rules) = active.generation.mcp_rules(&owner.agent, &request.server) else {
+            return Ok(());
+        };
+        for call in &mut request.calls {
+            let Some(action) = rules.action_name(call.tool.as_str()) else { continue };
+            let governed = rules.governed(&action);
+            if governed.asks_about_the_session() {
+                let owner = owner.clone();
+                let sandbox = request.delegation.sandbox.clone();
+                let exposure = self.ledger.look_up(move |state| {
+                    Reader { owner: &owner, session: None, sandbox: Some(&sandbox) }.exposure(state)
+                });
+                let exposure = exposure.await.or(Err(Undecided::LogUnavailable))?;
+                call.results.extend(governed.session_results(exposure));
+            }
+        }
+        Ok(())
     }
 
     /// Finds the operation of this very call, and establishes one if there is none.
@@ -143,8 +174,16 @@ impl Calls {
         let has_placeholder = active.redacts_for(&owner.agent)
             && active.detectors(&owner.agent).has_placeholder(arguments.as_str());
         let facts = ArgumentFacts { has_placeholder, ..ArgumentFacts::default() };
-        let establish =
-            Establish { owner, id, action, digest, claims: Claims::default(), checked, facts };
+        let establish = Establish {
+            owner,
+            id,
+            action,
+            digest,
+            claims: Claims::default(),
+            checked,
+            facts,
+            flow: None,
+        };
         self.sealer.establish(share.clone(), reference, establish, Some(to_seal)).await?;
         Ok(())
     }

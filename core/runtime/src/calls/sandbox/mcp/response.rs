@@ -300,7 +300,8 @@ impl<'c> McpResponse<'c> {
             is_last: is_last || denial.is_some(),
         };
         self.has_ended_the_call |= reply.ends_the_call();
-        let recorded = self.recipient.ledger.submit(Command::RecordMcpReply(Box::new(reply))).await;
+        let recorded =
+            self.recipient.calls.ledger.submit(Command::RecordMcpReply(Box::new(reply))).await;
         recorded.map_err(|error| Undecided::from(error).code())?;
         denial.map_or(Ok(()), Err)
     }

@@ -1,0 +1,59 @@
+//! What flow rules say of a request, before there is a reply to judge.
+
+use super::{Call, Verdict};
+use crate::content::Content;
+use crate::denial::Denial;
+use crate::flow::{FlowDenial, FlowRules, Reader};
+use crate::ids::Owner;
+use crate::route::{Route, RouteGroup};
+use crate::state::Rows;
+
+/// The checks on one request of an agent that has a flow policy.
+pub(super) struct FlowChecks<'a> {
+    pub(super) rules: FlowRules<'a>,
+    pub(super) call: &'a Call,
+    pub(super) route: Route,
+    pub(super) content: &'a Content,
+    pub(super) owner: &'a Owner,
+}
+
+impl FlowChecks<'_> {
+    pub(super) fn add_to(&self, verdict: &mut Verdict, state: &mut impl Rows) {
+        verdict.is_exposed = self.is_exposed(state);
+        if let Some(denial) = self.against_unheld_tools(verdict) {
+            verdict.denials.push(Denial::Flow(denial.into()));
+        }
+    }
+
+    /// A call that names no session answers only for its own conversation.
+    fn is_exposed(&self, state: &mut impl Rows) -> bool {
+        if self.call.flow.as_ref().is_some_and(|flow| flow.shows_untrusted) {
+            return true;
+        }
+        let session = self.call.claims.asserted_session();
+        let reader = Reader { owner: self.owner, session, sandbox: None };
+        session.is_some() && reader.exposure(state).untrusted
+    }
+
+    fn against_unheld_tools(&self, verdict: &Verdict) -> Option<FlowDenial> {
+        let hosted = self.call.flow.as_ref().and_then(|flow| flow.hosted_tool.as_ref());
+        let offered = if self.can_hold_the_reply() { &[][..] } else { &self.content.tools };
+        let is_left_in =
+            |tool: &_| verdict.forbidden_tools(self.content).all(|taken| taken != tool);
+        let mut unheld = offered.iter().chain(hosted).filter(|tool| is_left_in(tool));
+        unheld.find_map(|tool| self.rules.against_unheld(tool))
+    }
+
+    fn can_hold_the_reply(&self) -> bool {
+        let content = self.content;
+        let comes_later =
+            !content.batch.is_empty() || content.route_groups.contains(&RouteGroup::Background);
+        if comes_later {
+            return false;
+        }
+        if self.route.counts_tokens() || self.route.manages_objects() {
+            return true;
+        }
+        if content.stream { self.call.can_rewrite_a_stream() } else { self.call.settles() }
+    }
+}

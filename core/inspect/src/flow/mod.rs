@@ -1,0 +1,45 @@
+//! Finds out where the arguments of a tool call came from.
+//!
+//! `history` says who wrote each part of a request, and `conversation` looks a value up in those parts, in
+//! the spellings that `value` gives it. `trace` does that for all that the rules ask of one call.
+//!
+//! Only a reply that calls a ruled tool has any text searched. Every other request costs one look at the
+//! structure of its history.
+
+mod allow;
+mod boundaries;
+mod conversation;
+mod corpus;
+mod declarations;
+mod history;
+mod hosted;
+mod link;
+mod spellings;
+mod trace;
+mod value;
+
+pub use allow::AllowList;
+pub(crate) use history::{ARGUMENT_KEYS, call_id, first_of};
+pub(crate) use hosted::reply_shows_untrusted;
+use talon_domain::flow::{FlowRules, RequestFlow};
+use talon_domain::route::Route;
+pub use trace::{RuledCall, Tracer};
+
+use crate::{Detectors, Inspection};
+
+impl Inspection<'_> {
+    /// What flow rules need to know of this request, which is on this route.
+    pub fn flow(&self, route: Route, rules: FlowRules<'_>, detectors: &Detectors) -> RequestFlow {
+        let Some(document) = self.document() else {
+            // The conversation behind a stored reply is with the provider.
+            return RequestFlow { shows_untrusted: route.fetches_a_reply(), ..Default::default() };
+        };
+        let request = document.root();
+        let parts = history::parts_of(request, rules);
+        RequestFlow {
+            shows_untrusted: parts.iter().any(|part| part.author.exposes()),
+            hosted_tool: declarations::hosted_ruled_tool(request, rules, detectors),
+            misspelt_rule: declarations::misspelt_rule(request, rules, detectors),
+        }
+    }
+}
