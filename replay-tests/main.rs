@@ -15,6 +15,7 @@ mod contract;
 mod damage;
 mod detection;
 mod durability;
+mod flow;
 mod hooks;
 mod identity;
 mod interceptor;

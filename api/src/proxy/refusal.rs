@@ -9,6 +9,7 @@ use talon_domain::denial::Denial;
 use talon_domain::detection::DetectorFault;
 use talon_domain::event::{Entry, Event};
 use talon_domain::family::Family;
+use talon_domain::flow::FlowDenial;
 use talon_domain::route::RouteGroup;
 use talon_domain::time::Timestamp;
 use talon_inspect::providers;
@@ -23,6 +24,8 @@ pub(super) struct ProxyRefusal {
     message: String,
     /// This is `None` if trying again cannot help.
     retry_in_seconds: Option<u64>,
+    /// The same request would pass without its thread.
+    refuses_thread: bool,
 }
 
 impl ProxyRefusal {
@@ -33,6 +36,7 @@ impl ProxyRefusal {
             code: "invalid_request_error",
             message: message.into(),
             retry_in_seconds: None,
+            refuses_thread: false,
         }
     }
 
@@ -43,6 +47,7 @@ impl ProxyRefusal {
             code: undecided.code(),
             message: undecided.message(),
             retry_in_seconds,
+            refuses_thread: false,
         };
         match undecided {
             Undecided::Unidentified { .. } => refusal(StatusCode::UNAUTHORIZED, None),
@@ -67,7 +72,14 @@ impl ProxyRefusal {
             Denial::ReplyUnreadable(ReplyFault::NoRoom) | Denial::DetectorFailed { .. } => Some(1),
             _ => None,
         };
-        Self { status: status_of(denial), code: denial.code(), message, retry_in_seconds }
+        let refuses_thread = matches!(denial, Denial::Flow(flow) if matches!(**flow, FlowDenial::StartsThread { .. }));
+        Self {
+            status: status_of(denial),
+            code: denial.code(),
+            message,
+            retry_in_seconds,
+            refuses_thread,
+        }
     }
 
     /// Reports a call that was allowed, and that no provider answered.
@@ -81,6 +93,7 @@ impl ProxyRefusal {
             code: "upstream_unavailable",
             message,
             retry_in_seconds: Some(1),
+            refuses_thread: false,
         }
     }
 
@@ -89,7 +102,11 @@ impl ProxyRefusal {
             Some(seconds) => (RETRY_AFTER.as_str(), seconds.to_string()),
             None => (SHOULD_RETRY, "false".into()),
         };
-        let body = providers::error_body(family, self.status.as_u16(), self.code, &self.message);
+        let mut body =
+            providers::error_body(family, self.status.as_u16(), self.code, &self.message);
+        if self.refuses_thread {
+            providers::refuse_thread(&mut body);
+        }
         let kind = providers::error_header(family, self.status.as_u16());
         (self.status, [advice], AppendHeaders(kind), Json(body)).into_response()
     }

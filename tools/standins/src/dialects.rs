@@ -26,6 +26,8 @@ pub struct Turn {
     pub text: Vec<String>,
     /// The name of a tool that the model calls, and the pieces of its JSON arguments.
     pub call: Option<(String, Vec<String>)>,
+    /// The id of that call in OpenAI's formats.
+    pub call_id: String,
     /// The input and output tokens to report. With `None`, the reply reports no usage.
     pub usage: Option<(u64, u64)>,
 }
@@ -43,7 +45,7 @@ fn owned(pieces: &[&str]) -> Vec<String> {
 impl Turn {
     /// Returns a turn of text alone, which reports 50 input and 40 output tokens.
     pub fn saying(pieces: &[&str]) -> Self {
-        Self { text: owned(pieces), call: None, usage: Some((50, 40)) }
+        Self { text: owned(pieces), call: None, call_id: "call_1".into(), usage: Some((50, 40)) }
     }
 
     /// Returns a turn that says "On it." and calls a tool, with the usage of [`Turn::saying`].
@@ -214,7 +216,7 @@ fn frame(event: &Value) -> String {
 fn chat_reply(turn: &Turn) -> Value {
     let calls = turn.whole_call().map(|(name, arguments)| {
         let function = json!({ "name": name, "arguments": arguments });
-        [json!({ "id": "call_1", "type": "function", "function": function })]
+        [json!({ "id": turn.call_id, "type": "function", "function": function })]
     });
     let finish_reason = if calls.is_some() { "tool_calls" } else { "stop" };
     let message =
@@ -242,7 +244,8 @@ fn chat_events(turn: &Turn, whole: &Value, asks_for_usage: bool) -> Vec<Value> {
     }
     if let Some((name, arguments)) = &turn.call {
         let function = json!({ "name": name, "arguments": "" });
-        let call = json!({ "index": 0, "id": "call_1", "type": "function", "function": function });
+        let call =
+            json!({ "index": 0, "id": turn.call_id, "type": "function", "function": function });
         deltas.push(json!({ "tool_calls": [call] }));
         for piece in arguments {
             let call = json!({ "index": 0, "function": { "arguments": piece } });
@@ -265,7 +268,7 @@ fn responses_reply(turn: &Turn) -> Value {
     })];
     if let Some((name, arguments)) = turn.whole_call() {
         output.push(json!({
-            "type": "function_call", "id": "fc_1", "call_id": "call_1",
+            "type": "function_call", "id": "fc_1", "call_id": turn.call_id,
             "name": name, "arguments": arguments,
         }));
     }

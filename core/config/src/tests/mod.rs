@@ -2,6 +2,7 @@
 
 mod clouds;
 mod detection;
+mod flow;
 
 use std::fs;
 use std::time::Duration;

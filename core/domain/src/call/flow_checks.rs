@@ -20,7 +20,7 @@ pub(super) struct FlowChecks<'a> {
 impl FlowChecks<'_> {
     pub(super) fn add_to(&self, verdict: &mut Verdict, state: &mut impl Rows) {
         verdict.is_exposed = self.is_exposed(state);
-        if let Some(denial) = self.against_unheld_tools(verdict) {
+        if let Some(denial) = self.against_unheld_tools(verdict).or_else(|| self.against_thread()) {
             verdict.denials.push(Denial::Flow(denial.into()));
         }
     }
@@ -42,6 +42,18 @@ impl FlowChecks<'_> {
             |tool: &_| verdict.forbidden_tools(self.content).all(|taken| taken != tool);
         let mut unheld = offered.iter().chain(hosted).filter(|tool| is_left_in(tool));
         unheld.find_map(|tool| self.rules.against_unheld(tool))
+    }
+
+    /// Anthropic's tool runner uses a thread by default, and goes on without one if it is told so. A sandbox
+    /// would be shown only the code, which does not tell it that.
+    fn against_thread(&self) -> Option<FlowDenial> {
+        if !self.call.flow.as_ref()?.starts_a_thread || self.call.delegation().is_some() {
+            return None;
+        }
+        self.content.tools.iter().find_map(|tool| {
+            let rule = self.rules.enforced_on(tool.as_str())?;
+            Some(FlowDenial::StartsThread { tool: tool.clone(), rule })
+        })
     }
 
     fn can_hold_the_reply(&self) -> bool {

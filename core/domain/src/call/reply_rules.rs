@@ -8,7 +8,7 @@ use super::{Ending, ReplyFacts, ReplyFault};
 use crate::content::{Finding, Zone};
 use crate::denial::Denial;
 use crate::detection::DetectorRun;
-use crate::flow::{FlowDenial, FlowRules, ReplyFlow};
+use crate::flow::{FlowRules, ReplyFlow};
 use crate::ids::{AgentName, Digest, ModelName, ProviderName, ToolName};
 use crate::policy::{
     Agent, Generation, NamedTool, Organization, Permission, PiiAction, Provider, ToolContent,
@@ -125,9 +125,10 @@ impl<'a> ReplyRules<'a> {
         if let Some(denial) = facts.tools.iter().find_map(judge_call) {
             return Some(denial);
         }
-        if let Some(denial) = self.against_flow(facts, can_rewrite) {
-            return Some(Denial::Flow(denial.into()));
-        }
+        self.against_unread(facts).or_else(|| self.against_flow(facts, can_rewrite))
+    }
+
+    fn against_unread(&self, facts: &ReplyFacts) -> Option<Denial> {
         match facts.unread {
             // The tool calls were read all the same.
             Some(ReplyFault::DetectorFailed) if !self.guard_text() => None,
@@ -144,16 +145,18 @@ impl<'a> ReplyRules<'a> {
         if facts.denial.is_none()
             && let Some(denial) = self.against_flow(facts, can_hold)
         {
-            facts.stop(Denial::Flow(denial.into()));
+            facts.stop(denial);
         }
     }
 
-    fn against_flow(&self, facts: &ReplyFacts, can_hold: bool) -> Option<FlowDenial> {
+    fn against_flow(&self, facts: &ReplyFacts, can_hold: bool) -> Option<Denial> {
         let rules = self.flow?;
-        if !can_hold {
-            return facts.tools.iter().find_map(|tool| rules.against_unheld(tool));
-        }
-        rules.against_reply(facts.flow.as_ref()?)
+        let denial = if can_hold {
+            rules.against_reply(facts.flow.as_ref()?)?
+        } else {
+            facts.tools.iter().find_map(|tool| rules.against_unheld(tool))?
+        };
+        Some(Denial::Flow(Box::new(denial)))
     }
 
     /// The reason to keep an MCP server's reply from a sandbox, if there is one. Tool lists are enforced

@@ -31,6 +31,11 @@ pub enum FlowDenial {
         rule: RuleRef,
     },
     TooManyCalls,
+    /// The request starts a thread, in which no value of the tool's calls could be traced.
+    StartsThread {
+        tool: ToolName,
+        rule: RuleRef,
+    },
 }
 
 impl FlowDenial {
@@ -53,6 +58,13 @@ impl FlowDenial {
                 format!("a flow rule covers {tool}, and Talon cannot hold back a call of it here"),
                 key_of(rule),
                 "ask for a reply that Talon can hold, leave the tool out, or set the effect of {} to warn",
+            ),
+            Self::StartsThread { tool, rule } => keyed(
+                format!(
+                    "a flow rule covers {tool}, and a thread would hide the conversation from Talon"
+                ),
+                key_of(rule),
+                "send the whole history without `thread`, or set the effect of {} to warn",
             ),
             Self::TooManyCalls => built_in(
                 "the reply has too many calls of tools that flow rules cover",

@@ -16,6 +16,9 @@ pub struct RequestFlow {
     /// It holds an untrusted result, or rests on history that Talon cannot see.
     #[serde(skip_serializing_if = "is_default")]
     pub shows_untrusted: bool,
+    /// It starts one of Anthropic's threads, whose later requests leave their history with the provider.
+    #[serde(skip_serializing_if = "is_default")]
+    pub starts_a_thread: bool,
     /// A ruled tool that the provider would call itself, on an MCP server.
     #[serde(skip_serializing_if = "is_default")]
     pub hosted_tool: Option<ToolName>,

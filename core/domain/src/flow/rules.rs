@@ -64,15 +64,18 @@ impl<'a> FlowRules<'a> {
 
     /// Whether outsiders can write what this tool returns.
     pub fn is_untrusted(self, tool: &str) -> bool {
-        self.layers.iter().any(|(_, layer)| any_names(&layer.untrusted_tools, tool))
+        let spellings = Spellings::of(tool);
+        self.layers.iter().any(|(_, layer)| spellings.match_any(&layer.untrusted_tools))
     }
 
     /// The rules on a tool, the organization's first.
     pub fn on_tool(self, tool: &str) -> impl Iterator<Item = (RuleRef, &'a FlowRule)> {
-        self.layers.into_iter().flat_map(move |(source, layer)| {
-            let matching = layer.rules.iter().filter(move |(_, rule)| any_names(&rule.tools, tool));
-            matching.map(move |(id, rule)| (RuleRef::of_flow_rule(source, id), rule))
-        })
+        let spellings = Spellings::of(tool);
+        let all = self.layers.into_iter().flat_map(|(source, layer)| {
+            layer.rules.iter().map(move |(id, rule)| (source, id, rule))
+        });
+        let matching = all.filter(move |(_, _, rule)| spellings.match_any(&rule.tools));
+        matching.map(|(source, id, rule)| (RuleRef::of_flow_rule(source, id), rule))
     }
 
     /// Whether any rule is about this tool.
@@ -176,13 +179,26 @@ fn violation_of(id: RuleRef, rule: &FlowRule, call: &TracedCall) -> Option<Viola
     is_broken.then(|| Violation { rule: id, effect: rule.effect(), trace })
 }
 
+/// The ways in which a pattern may name one tool.
+///
 /// Clients put a server's name before a tool's, as in `mcp__mail__read_inbox`, and an action's name has
 /// `_` for `-`. A pattern that missed a tool for either reason would leave it unguarded.
-fn any_names(patterns: &[Glob], tool: &str) -> bool {
-    let after_prefix = tool.rsplit("__").next().unwrap_or(tool);
-    let last_part = after_prefix.rsplit(['.', ':', '/']).next().unwrap_or(after_prefix);
-    let is_named = |name: &str| patterns.iter().any(|pattern| pattern.matches_in_any_case(name));
-    [tool, last_part].into_iter().any(|name| {
-        is_named(name) || is_named(&in_action_spelling(name)) || is_named(&name.replace('_', "-"))
-    })
+struct Spellings(Vec<String>);
+
+impl Spellings {
+    fn of(tool: &str) -> Self {
+        let after_prefix = tool.rsplit("__").next().unwrap_or(tool);
+        let last_part = after_prefix.rsplit(['.', ':', '/']).next().unwrap_or(after_prefix);
+        let mut spellings = Vec::new();
+        for name in [tool, last_part].map(str::to_ascii_lowercase) {
+            spellings.extend([in_action_spelling(&name), name.replace('_', "-"), name]);
+        }
+        spellings.sort();
+        spellings.dedup();
+        Self(spellings)
+    }
+
+    fn match_any(&self, patterns: &[Glob]) -> bool {
+        self.0.iter().any(|name| patterns.iter().any(|pattern| pattern.matches_in_any_case(name)))
+    }
 }

@@ -206,7 +206,7 @@ impl<'d> HistoryReader<'d, '_> {
         let role = message.string("role");
         let is_a_result = message.get("tool_call_id").is_some_and(is_set)
             || (matches!(role, "tool" | "function") && message.get("parts").is_none());
-        if is_a_result && role != "assistant" {
+        if is_a_result && message.get("tool_calls").is_none() {
             return self.result(message);
         }
         let speaker = match role {

@@ -11,7 +11,7 @@ use super::corpus::{Corpus, SEPARATOR};
 /// Browsers also take `https:host` and `https:\\host`, and markup may leave the scheme out of `//host`.
 static LINK_START: LazyLock<Regex> = LazyLock::new(|| {
     let web = r"(?:https?|ftps?|wss?):[/\\]*[\w\[%]";
-    let other = r"[a-z][a-z0-9]{1,31}://[^\s\x22'`<>)]";
+    let other = r"[a-z][a-z0-9]{1,31}://[\w\[%/]";
     let bare = r"(?:(?-u:\b)|_)www\.[\w%]";
     let relative = r"[(\x22'=<]//[\w-]+\.\w";
     Regex::new(&format!("(?i){web}|{other}|{bare}|{relative}"))

@@ -38,6 +38,9 @@ impl Inspection<'_> {
         let parts = history::parts_of(request, rules);
         RequestFlow {
             shows_untrusted: parts.iter().any(|part| part.author.exposes()),
+            starts_a_thread: request
+                .get("thread")
+                .is_some_and(|thread| thread.get("previous_message_id").is_none()),
             hosted_tool: declarations::hosted_ruled_tool(request, rules, detectors),
             misspelt_rule: declarations::misspelt_rule(request, rules, detectors),
         }

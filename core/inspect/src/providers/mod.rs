@@ -29,6 +29,7 @@ use talon_domain::ids::Host;
 use talon_domain::policy::Provider;
 use talon_domain::route::Route;
 
+pub use self::anthropic::refuse_thread;
 pub use self::at_root::{RequestForTarget, RootRequest, as_anthropics_error, stored_response_path};
 pub use self::conversation::{RunPrompt, RunReply, RunTool, StopReason, TurnRequest};
 pub use self::conversation_turns::RunModel;

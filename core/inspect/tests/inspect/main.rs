@@ -10,6 +10,7 @@ mod detectors;
 mod documents;
 mod encodings;
 mod facts;
+mod flow;
 mod gemini;
 mod history;
 mod json_labels;

@@ -8,7 +8,8 @@ use talon_domain::call::Claims;
 use talon_domain::encoding::to_cbor;
 use talon_domain::flow::TracedCall;
 use talon_domain::ids::{Digest, Owner};
-use talon_inspect::{Detectors, Echoes};
+use talon_domain::run::Task;
+use talon_inspect::{Detectors, Echoes, Pseudonyms};
 
 use super::establish::{NewOperation, Origin};
 use super::media::text_in;
@@ -169,6 +170,19 @@ impl Actions {
             Ok(restore_from(&shown, active.detectors(&scope.owner.agent), &written))
         };
         self.admission.share_of_agent(&owner.agent).in_turn(Work::Storage, restoring).await?
+    }
+
+    /// The pseudonyms that a run's results have shown its model, if its agent has pseudonyms.
+    pub(crate) async fn pseudonyms_of_run(&self, task: &Task) -> Result<Option<Pseudonyms>, Fault> {
+        if !self.policy.active()?.uses_pseudonyms(&task.owner.agent) {
+            return Ok(None);
+        }
+        let store = self.pseudonyms.clone();
+        let session = Claims::of_run(task.id).asserted_session().cloned();
+        let scope = ValueScope { owner: task.owner.clone(), session };
+        let share = self.admission.share_of_agent(&task.owner.agent);
+        let shown = share.in_turn(Work::Storage, move || store.of_session(&scope)).await??;
+        Ok(Some(shown.pseudonyms))
     }
 
     /// The values that were put into an operation's arguments, so that its reply can be kept from showing them.

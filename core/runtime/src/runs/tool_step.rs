@@ -1,13 +1,12 @@
 //! The steps in which a run carries out a tool call, or has its plan reviewed. A plan is an operation too.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use serde_json::{Value, json};
 use talon_domain::action::{ApprovalStatus, OperationStatus, PLAN_ACTION, Step};
 use talon_domain::flow::TracedCall;
 use talon_domain::run::{Run, RunStatus, Said, ToolCall, Transcript};
-use talon_inspect::flow::RuledCall;
+use talon_inspect::flow::{RuledCall, Tracer};
 
 use super::step::Next;
 use crate::actions::establish::Origin;
@@ -15,14 +14,11 @@ use crate::actions::service::Actions;
 use crate::actions::tool_result::ToolResult;
 use crate::actions::tools::ToolInvocation;
 use crate::admission::service::Admission;
-use crate::admission::share::Overloaded;
 use crate::error::Fault;
 use crate::ledger::service::Ledger;
 use crate::permits::caller::Acting;
-use crate::policy::active::Active;
 use crate::policy::live::LivePolicy;
 
-const RETRY_OVERLOADED: Duration = Duration::from_secs(1);
 const PLAN_VERSIONS_MAX: u32 = 5;
 /// The model is given so much of one result.
 const RESULT_BYTES_MAX: usize = 128 * 1024;
@@ -48,9 +44,7 @@ impl ToolSteps {
             let plan = arguments["plan"].as_str().unwrap_or_default();
             return self.review_plan(run, transcript, plan, Some(place)).await;
         }
-        let Ok(traced) = self.trace(run, transcript, call, &*self.policy.active()?).await else {
-            return Ok(Next::Retry(RETRY_OVERLOADED));
-        };
+        let traced = self.trace(run, transcript, call).await?;
         let result = self.call_tool(run, place, &call.name, &call.arguments, traced).await?;
         if let Some(operation) = &result.operation
             && operation.status == OperationStatus::Authorized
@@ -107,15 +101,18 @@ impl ToolSteps {
         run: &Run,
         transcript: &Transcript,
         call: &ToolCall,
-        active: &Active,
-    ) -> Result<Option<TracedCall>, Overloaded> {
+    ) -> Result<Option<TracedCall>, Fault> {
+        let active = self.policy.active()?;
         let agent = &run.task.owner.agent;
         let tracer = active.tracer(agent).filter(|tracer| tracer.rules.is_ruled(&call.name));
         let (Some(tracer), Ok(tool)) = (tracer, call.name.parse()) else { return Ok(None) };
         let ruled = RuledCall { tool, arguments: call.arguments.clone() };
+        let pseudonyms = self.actions.pseudonyms_of_run(&run.task).await?;
+        let tracer = Tracer { pseudonyms: pseudonyms.as_ref(), ..tracer };
         let share = self.admission.share_of_agent(agent);
         // A transcript may be large, so the search always takes a turn.
-        share.inspect_in_place(usize::MAX, || Some(tracer.trace_in_run(transcript, &ruled))).await
+        let search = || tracer.trace_in_run(transcript, &ruled);
+        Ok(Some(share.inspect_in_place(usize::MAX, search).await?))
     }
 
     async fn call_tool(

@@ -10,6 +10,7 @@ use talon_domain::family::Family;
 use talon_domain::policy::Provider;
 use talon_domain::route::Route;
 
+pub use self::reply::refuse_thread;
 pub(super) use self::reply::{MessagesReply, error_body, error_type};
 pub(super) use self::request::REQUEST;
 use super::at_root::{Forwarding, RootCall};

@@ -42,6 +42,11 @@ pub(in crate::providers) fn error_body(code: &str, message: &str) -> serde_json:
     json!({ "type": "error", "error": { "type": code, "message": message } })
 }
 
+/// Adds to an error's body what makes Anthropic's SDKs send their request again without its thread.
+pub fn refuse_thread(error_body: &mut serde_json::Value) {
+    error_body["error"]["details"] = json!({ "error_code": "thread_unsupported_request" });
+}
+
 /// The type that Anthropic gives to an error with this status.
 pub(in crate::providers) fn error_type(status: u16) -> &'static str {
     match status {

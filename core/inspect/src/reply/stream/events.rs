@@ -107,17 +107,16 @@ impl<'a> Stream<'a> {
         let walk = self.walk_around_pieces(event.root, &meaning);
         self.note_open_answers(&meaning);
         self.flush_earlier_text(&meaning);
-        let gathering = self.reader.gathering.as_mut();
-        let gathered =
-            gathering.and_then(|calls| calls.add_walked(&walk, event.root, meaning.seen));
         if let Some(lane) = meaning.opens {
-            self.calls.open(lane).gathered = gathered;
+            self.calls.open(lane);
         }
         let PieceEdits { mut edits, are_all_sent_elsewhere } = self.read_pieces(event, &meaning);
         for (lane, arguments) in &meaning.parsed_arguments {
             self.keep_for_flow_rules(*lane, arguments.source());
         }
         self.close_lanes(|lane| meaning.ends(lane));
+        // This comes after the lanes have closed, so that a call which the event repeats is known by then.
+        self.gather_ruled_calls(&walk, event.root, &meaning);
         let is_quiet = !has_usage && has_only_pieces(&walk);
         let other_edits = self.reader.absorb(walk, event.data.as_bytes(), meaning.seen);
         if is_quiet && other_edits.is_empty() && !self.is_withholding() {

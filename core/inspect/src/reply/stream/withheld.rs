@@ -7,8 +7,10 @@ use talon_domain::call::{Ending, ReplyFacts};
 use talon_domain::flow::ReplyFlow;
 
 use super::Stream;
-use crate::event::LaneId;
+use crate::event::{LaneId, Meaning};
+use crate::json::Value;
 use crate::reply::RuledCalls;
+use crate::walk::Walk;
 
 impl Stream<'_> {
     pub(super) fn is_withholding(&self) -> bool {
@@ -21,6 +23,20 @@ impl Stream<'_> {
             .gathering
             .as_ref()
             .map_or(0, |gathering| gathering.bytes() + self.withheld.len())
+    }
+
+    /// Takes the ruled calls that an event names outside its pieces.
+    pub(super) fn gather_ruled_calls(
+        &mut self,
+        walk: &Walk<'_>,
+        event: Value<'_>,
+        meaning: &Meaning<'_>,
+    ) {
+        let Some(gathering) = &mut self.reader.gathering else { return };
+        let gathered = gathering.add_walked(walk, event, meaning.seen);
+        if let Some(lane) = meaning.opens {
+            self.calls.open(lane).gathered = gathered;
+        }
     }
 
     /// Keeps a part of a call's arguments that the stream itself has no need to keep.
