@@ -8,7 +8,7 @@ use super::{
 };
 use crate::encoding::is_default;
 use crate::event::Entry;
-use crate::ids::{ApprovalId, Digest, LogId, OperationRef, Seq};
+use crate::ids::{ApprovalId, Digest, LogId, OperationRef, RuntimeRef, Seq};
 use crate::policy::Generation;
 use crate::state::{Continued, Key, Row, Rows};
 use crate::time::Timestamp;
@@ -62,6 +62,9 @@ pub struct Attempt {
     /// Ordinals count from 1 within the operation.
     pub ordinal: u32,
     pub profile: ExecutionProfile,
+    /// The sandbox that asked for it, if no key did.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sandbox: Option<RuntimeRef>,
     pub started_at: Timestamp,
     /// The moment from which Talon may have sent the request.
     pub armed_at: Option<Timestamp>,
@@ -162,10 +165,11 @@ impl Operation {
                     approval.status = *status;
                 }
             }
-            Change::AttemptClaimed { attempt, profile, deadline, .. } => {
+            Change::AttemptClaimed { attempt, profile, deadline, judged, .. } => {
                 self.attempt = Some(Attempt {
                     ordinal: *attempt,
                     profile: *profile,
+                    sandbox: judged.sandbox.clone(),
                     started_at: at,
                     armed_at: None,
                     deadline: *deadline,

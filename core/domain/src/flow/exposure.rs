@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::action::{Change, OperationEvent};
+use crate::action::{Change, Operation, OperationEvent};
 use crate::call::{CallDecided, ReplyFacts};
 use crate::content::{Finding, Tier};
 use crate::encoding::is_default;
@@ -77,8 +77,12 @@ pub(crate) fn note_exposure(state: &mut impl Rows, event: &Event) {
     let Some((tenant, agent)) = about.owner else { return };
     let owner = Owner { tenant: tenant.clone(), agent: agent.clone() };
     let session = about.session.map(|(_, asserted)| asserted);
-    let of_attempt = event.operation().and_then(|step| step.change.judged()?.sandbox.as_ref());
-    let reader = Reader { owner: &owner, session, sandbox: about.sandbox.or(of_attempt) };
+    // An attempt's outcome does not name the sandbox that asked for it, and that is given its result.
+    let of_attempt = event.operation().and_then(|step| {
+        let Change::AttemptCompleted { .. } = step.change else { return None };
+        state.get(&Operation::key(step.intent.reference))?.attempt?.sandbox
+    });
+    let reader = Reader { owner: &owner, session, sandbox: about.sandbox.or(of_attempt.as_ref()) };
     for key in reader.keys() {
         state.upsert(key, Exposure::default, |exposure| exposure.add(read));
     }

@@ -171,9 +171,18 @@ impl Ledger {
 
 fn claimed_in(entry: &Entry) -> Option<Attempt> {
     let event = entry.event.operation()?;
-    let Change::AttemptClaimed { attempt: ordinal, profile, deadline, .. } = event.change else {
+    let Change::AttemptClaimed { attempt: ordinal, profile, deadline, ref judged, .. } =
+        event.change
+    else {
         return None;
     };
-    let started_at = entry.time;
-    Some(Attempt { ordinal, profile, started_at, armed_at: None, deadline, completed: None })
+    Some(Attempt {
+        ordinal,
+        profile,
+        sandbox: judged.sandbox.clone(),
+        started_at: entry.time,
+        armed_at: None,
+        deadline,
+        completed: None,
+    })
 }
