@@ -1,7 +1,7 @@
 //! A tool call that is held in a reply until people approve it. Its operation ends when Talon lets it
 //! through, since the agent carries it out where Talon cannot see.
 
-use crate::action::{Step, in_action_spelling, step_operation};
+use crate::action::{OperationRefusal, Step, in_action_spelling, step_operation};
 use crate::command::Refusal;
 use crate::event::Event;
 use crate::ids::{ActionName, OperationRef, ToolName};
@@ -28,7 +28,11 @@ pub(crate) fn release_calls(
     events: &mut Vec<Event>,
 ) -> Result<(), Refusal> {
     let mut steps = Vec::new();
-    for reference in calls {
+    for (index, reference) in calls.iter().enumerate() {
+        // No row changes within a command, so the second step would not see the first.
+        if calls[..index].contains(reference) {
+            return Err(OperationRefusal::AlreadyReleased.into());
+        }
         step_operation(*reference, Step::Release, generation, now, state, &mut steps)?;
     }
     events.append(&mut steps);
