@@ -99,6 +99,8 @@ fn the_demo_runs_with_no_setup_and_leaves_nothing() {
         "after   grep [EMAIL] mail.log",
         "denied: budget_exceeded",
         "409 operation_conflict",
+        "its `account` comes from an untrusted result of read_mail",
+        "403 flow_policy_violation, held for approval",
         "The log is intact",
         ": changed",
     ] {

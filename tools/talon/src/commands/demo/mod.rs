@@ -4,6 +4,7 @@
 mod audit;
 mod bypass;
 mod fleet;
+mod injection;
 mod proxy;
 mod refund;
 mod run;
@@ -58,6 +59,7 @@ pub(super) async fn run(options: Options) -> Result<()> {
     let provider = Provider::start().await?;
     proxy::prepare(&site, &provider)?;
     run::prepare(&site, &payments)?;
+    injection::prepare(&site)?;
     let approver = site.run("approver add --name finance-lead --groups finance")?;
     let server = site.serve()?;
     site.keep_port(&server)?;
@@ -80,6 +82,7 @@ pub(super) async fn run(options: Options) -> Result<()> {
     demo.proxy(&server).await?;
     demo.refund(&server).await?;
     demo.mcp(&server).await?;
+    demo.injection(&server).await?;
     let server = demo.native_run(server).await?;
 
     let server = demo.restart(server).await?;
