@@ -23,10 +23,11 @@ use crate::rig::eventually;
 const NODES: usize = 3;
 
 /// These are common enough for the usual seeds to reach them, whichever node wins each race.
-const HARD_CASES: [&str; 5] = [
+const HARD_CASES: [&str; 6] = [
     "crash",
     "budget_exceeded",
     "attempt_claimed",
+    "call_released",
     "a race between nodes",
     "a settlement that was owed",
 ];
@@ -208,5 +209,5 @@ impl Deployment for ThreeNodes {
 #[ignore = "needs PostgreSQL; .ci/run runs it"]
 fn three_nodes_lose_double_and_overspend_nothing_and_each_replays_to_its_live_views() {
     let postgres = Postgres::start("fsync = off", &[]).unwrap();
-    run_seeds(0..3, &HARD_CASES, |seed| ThreeNodes::start(&postgres, seed));
+    run_seeds(0..4, &HARD_CASES, |seed| ThreeNodes::start(&postgres, seed));
 }

@@ -1,13 +1,16 @@
 //! A seeded simulation of the real engine and store: random commands from every surface, reloads,
 //! clock jumps, crashes and torn writes.
 //!
-//! `world` makes up the commands, and `checks` says what must hold afterwards. The same simulation
-//! runs on one node with a log of its own (`single`), and on three that share one (`cluster`).
+//! `world` makes up the commands, and `checks` says what must hold afterwards. `flow_world` and
+//! `flow_checks` do the same for flow rules. The same simulation runs on one node with a log of its own
+//! (`single`), and on three that share one (`cluster`).
 //!
 //! `SIMULATION_SEEDS=7..8` repeats one run, and `0..1000` is a million commands.
 
 mod checks;
 mod cluster;
+mod flow_checks;
+mod flow_world;
 pub(crate) mod node;
 mod policies;
 mod single;
@@ -53,7 +56,7 @@ async fn simulate(mut deployment: impl Deployment, world: &mut World) {
         now = Timestamp::from_micros(now.micros() + world.clock_step_micros());
         deployment.set_clock(now);
         let engine = deployment.any_engine(world);
-        let commands = world.commands(engine).await;
+        let commands = world.commands(engine, now).await;
         submitted += commands.len();
 
         let luck = world.random.u8(..60);
@@ -75,7 +78,10 @@ async fn simulate(mut deployment: impl Deployment, world: &mut World) {
             checks::nothing_answered_is_lost(&reader, answered.last());
         }
     }
-    check_every_node(&deployment.all_engines(), &answered, now).await;
+    let engines = deployment.all_engines();
+    check_every_node(&engines, &answered, now).await;
+    // Every node has been found to hold the same log.
+    flow_checks::flow_rules_hold(&engines[0].read().await.unwrap(), world);
 }
 
 async fn check_every_node(engines: &[&Engine], answered: &Committed, now: Timestamp) {

@@ -8,8 +8,60 @@ use talon_domain::policy::Generation;
 
 use crate::rig::empty_site;
 
-/// Loads a generation with the agents `a` and `b`. `approvals` are the keys of `a`'s approvals.
-fn edition(baseline: &str, approvals: &str) -> Arc<Generation> {
+/// The agent that has flow rules and `after_reading` rules.
+pub(super) const READER: &str = "c";
+
+/// The part of [`READER`]'s flow policy that differs between editions, which is its rule on `pay`.
+#[derive(Clone, Copy)]
+pub(super) struct PayeeRule {
+    /// The payee may come from a trusted tool's result, and not only from the user.
+    pub(super) trusts_results: bool,
+    pub(super) approvers: usize,
+}
+
+/// There is one for each of [`EDITIONS`]. With `None`, the agent has no flow policy.
+const PAYEE_RULES: [Option<PayeeRule>; 4] = [
+    Some(PayeeRule { trusts_results: false, approvers: 1 }),
+    Some(PayeeRule { trusts_results: true, approvers: 2 }),
+    None,
+    Some(PayeeRule { trusts_results: false, approvers: 1 }),
+];
+
+pub(super) fn payee_rule(generation: Digest) -> Option<PayeeRule> {
+    PAYEE_RULES[EDITIONS.iter().position(|edition| edition.id() == generation).unwrap()]
+}
+
+fn flow_policy(PayeeRule { trusts_results, approvers }: PayeeRule) -> String {
+    let origin = if trusts_results { "trusted" } else { "user" };
+    format!(
+        "  flow:
+    untrusted_tools: [fetch]
+    rules:
+      payees:
+        {{tools: [pay], arguments: [to], origin: {origin}, effect: require_approval,
+         approver_groups: [finance], required_approvals: {approvers}}}
+      notes: {{tools: [note], arguments: [to], effect: warn}}
+      wiping: {{tools: [wipe], effect: deny}}"
+    )
+}
+
+/// Returns [`READER`]'s file. Every one of its actions has this definition.
+fn reader(action: &str, payees: Option<PayeeRule>) -> String {
+    let flow = payees.map(flow_policy).unwrap_or_default();
+    format!(
+        "actions:
+  definitions: {{fetch: {action}, post: {action}, share: {action}, pay: {action}, wipe: {action}}}
+policies:
+  approvals:
+    rules:
+      posting: {{actions: [post], after_reading: [untrusted], approver_groups: [finance]}}
+      sharing: {{actions: [share], after_reading: [confidential], approver_groups: [finance]}}
+{flow}"
+    )
+}
+
+/// Loads a generation with the agents `a`, `b` and `c`. `approvals` are the keys of `a`'s approvals.
+fn edition(baseline: &str, approvals: &str, payees: Option<PayeeRule>) -> Arc<Generation> {
     let site = empty_site();
     let config = format!(
         "{{agents_dir: agents, data_dir: data, content_retention_days: 2, gateway: {{providers: {{openai: {{enabled: true}}}}, organization_policy: {baseline}}}}}"
@@ -21,17 +73,23 @@ fn edition(baseline: &str, approvals: &str) -> Arc<Generation> {
     )
     .unwrap();
     let schema = "input_schema: {type: object, additionalProperties: false, properties: {}}";
-    let actions = format!("actions: {{definitions: {{
-  refund: {{{schema}, destination: {{url: 'https://pay.example', success: {{status_codes: [201]}}}}}},
-  ship: {{{schema}, repeats: join, destination: {{type: external}}}}}}}}");
+    let forwarded = format!(
+        "{{{schema}, destination: {{url: 'https://pay.example', success: {{status_codes: [201]}}}}}}"
+    );
+    let actions = format!(
+        "actions: {{definitions: {{
+  refund: {forwarded},
+  ship: {{{schema}, repeats: join, destination: {{type: external}}}}}}}}"
+    );
     site.agent("a", &format!("{actions}\npolicies: {{approvals: {{{approvals}}}}}")).unwrap();
     site.agent("b", &format!("{actions}\npolicies: {{rate_limits: {{requests_per_minute: 6}}, runs: {{max_duration: 2h}}}}")).unwrap();
+    site.agent(READER, &reader(&forwarded, payees)).unwrap();
     let config =
         Sources::discover(Some(&site.path("talon.config.yaml")), None, []).load().config.unwrap();
     Arc::new(Generation::new(config.policy, Digest([1; 16]), Digest([2; 16])))
 }
 
-/// They differ in their budgets, their rules of approval and what they forbid.
+/// They differ in their budgets, their rules of approval, their flow rules and what they forbid.
 pub(super) static EDITIONS: LazyLock<[Arc<Generation>; 4]> = LazyLock::new(|| {
     let rule = |approvers| {
         format!(
@@ -39,12 +97,17 @@ pub(super) static EDITIONS: LazyLock<[Arc<Generation>; 4]> = LazyLock::new(|| {
         )
     };
     [
-        edition("{defaults: {daily_cost: 3, monthly_cost: 7}}", &rule(1)),
-        edition("{defaults: {daily_cost: 1, session_cost: 0.8}}", &rule(2)),
-        edition("{defaults: {daily_cost: 5}, constraints: {forbidden_tools: [ship]}}", ""),
+        edition("{defaults: {daily_cost: 3, monthly_cost: 7}}", &rule(1), PAYEE_RULES[0]),
+        edition("{defaults: {daily_cost: 1, session_cost: 0.8}}", &rule(2), PAYEE_RULES[1]),
+        edition(
+            "{defaults: {daily_cost: 5}, constraints: {forbidden_tools: [ship]}}",
+            "",
+            PAYEE_RULES[2],
+        ),
         edition(
             "{defaults: {daily_cost: 2}}",
             &format!("plan_review: {{approver_groups: [finance]}}, {}", rule(1)),
+            PAYEE_RULES[3],
         ),
     ]
 });

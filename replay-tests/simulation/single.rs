@@ -9,7 +9,7 @@ use super::world::World;
 use super::{Deployment, run_seeds};
 
 /// Seeds that never reach one of these are too tame to prove much.
-const HARD_CASES: [&str; 8] = [
+const HARD_CASES: [&str; 23] = [
     "crash",
     "budget_exceeded",
     "a second attempt",
@@ -18,6 +18,21 @@ const HARD_CASES: [&str; 8] = [
     "approval_invalidated",
     "a settlement",
     "a run's step",
+    "a reply that is denied",
+    "a reply that is warned of",
+    "a held reply that is released",
+    "a held reply that is refused",
+    "a release of several calls",
+    "a release across sessions",
+    "a release after two approvals",
+    "a release that names a call twice",
+    "a call that is exposed by its session alone",
+    "a run's call that is denied",
+    "a run's call that needs approval",
+    "an operation after untrusted text",
+    "an operation after confidential data",
+    "an operation before any such text",
+    "an operation of a sandbox that has read such text",
 ];
 
 struct SingleNode(SimulatedNode);
@@ -50,5 +65,5 @@ impl Deployment for SingleNode {
 
 #[test]
 fn no_run_loses_doubles_or_overspends_anything_and_each_replays_to_its_live_views() {
-    run_seeds(0..8, &HARD_CASES, |_seed| SingleNode(SimulatedNode::with_own_log()));
+    run_seeds(0..12, &HARD_CASES, |_seed| SingleNode(SimulatedNode::with_own_log()));
 }

@@ -33,7 +33,8 @@ use talon_domain::state::Rows;
 use talon_domain::time::Timestamp;
 use talon_engine::Engine;
 
-use super::policies::EDITIONS;
+use super::flow_world::FlowWorld;
+use super::policies::{EDITIONS, READER};
 
 /// An attempt whose outcome has not been reported yet.
 struct Dispatched {
@@ -47,21 +48,22 @@ pub(super) struct World {
     pub(super) random: Rng,
     /// How often each thing of note has happened.
     pub(super) reached: BTreeMap<&'static str, usize>,
-    generation: Arc<Generation>,
-    batches: usize,
+    pub(super) flow: FlowWorld,
+    pub(super) generation: Arc<Generation>,
+    pub(super) batches: usize,
     open_calls: Vec<Seq>,
-    operations: Vec<OperationRef>,
+    pub(super) operations: Vec<OperationRef>,
     dispatched: Vec<Dispatched>,
     /// How often each operation's destination has acted.
     effects: BTreeMap<OperationRef, u32>,
     latest_run: Option<RunId>,
 }
 
-fn name<T: FromStr<Err: std::fmt::Debug>>(text: impl ToString) -> T {
+pub(super) fn name<T: FromStr<Err: std::fmt::Debug>>(text: impl ToString) -> T {
     text.to_string().parse().unwrap()
 }
 
-fn owner(agent: &str) -> Owner {
+pub(super) fn owner(agent: &str) -> Owner {
     Owner { tenant: TenantId::default(), agent: name(agent) }
 }
 
@@ -78,7 +80,7 @@ fn key_of(agent: &str) -> Secret {
 }
 
 /// Approvers 0 to 2 are in the group that the policies ask for, and approver 3 is not.
-fn approver(number: u8) -> Credential {
+pub(super) fn approver(number: u8) -> Credential {
     let group = if number < 3 { "finance" } else { "sales" };
     Credential {
         id: CredentialId([number; 8]),
@@ -95,6 +97,7 @@ impl World {
         Self {
             random: Rng::with_seed(seed),
             reached: BTreeMap::new(),
+            flow: FlowWorld::default(),
             generation: EDITIONS[0].clone(),
             batches: 0,
             open_calls: Vec::new(),
@@ -109,7 +112,7 @@ impl World {
         *self.reached.entry(what).or_default() += 1;
     }
 
-    fn any<T: Clone>(&mut self, items: &[T]) -> T {
+    pub(super) fn any<T: Clone>(&mut self, items: &[T]) -> T {
         items[self.random.usize(..items.len())].clone()
     }
 
@@ -140,7 +143,12 @@ impl World {
         match &entry.event {
             Event::CallDecided(call) => {
                 self.note(call.verdict.denials.first().map_or("an allowed call", Denial::code));
-                if call.verdict.reserved_at.is_some() {
+                if call.verdict.reserved_at.is_none() {
+                    return;
+                }
+                if call.call.flow.is_some() && call.call.claims.run().is_none() {
+                    self.flow.await_reply(entry.seq, call);
+                } else {
                     self.open_calls.push(entry.seq);
                 }
             }
@@ -160,6 +168,9 @@ impl World {
         if step.ordinal == 1 {
             self.operations.push(reference);
         }
+        if step.change == Change::Released {
+            self.flow.note_release(reference);
+        }
         let Change::AttemptClaimed { attempt, profile, .. } = step.change else { return };
         if attempt > 1 {
             self.note("a second attempt");
@@ -172,7 +183,7 @@ impl World {
     }
 
     /// Makes up the next batch, from what `engine` knows of the policy and of the latest run.
-    pub(super) async fn commands(&mut self, engine: &Engine) -> Vec<Command> {
+    pub(super) async fn commands(&mut self, engine: &Engine, now: Timestamp) -> Vec<Command> {
         self.batches += 1;
         let Some(generation) = engine.generation() else { return self.installation() };
         self.generation = generation;
@@ -185,13 +196,14 @@ impl World {
         for _ in 0..self.random.usize(1..8) {
             commands.push(self.any_command());
         }
+        commands.extend(self.flow_commands(engine, now).await);
         commands
     }
 
     fn installation(&mut self) -> Vec<Command> {
         let mut commands = vec![Command::Activate(self.any(&*EDITIONS))];
         commands.extend((0..4).map(approver).map(Command::IssueCredential));
-        commands.extend(["a", "b"].map(key_of).map(Command::SetSecret));
+        commands.extend(["a", "b", READER].map(key_of).map(Command::SetSecret));
         commands
     }
 
@@ -209,7 +221,8 @@ impl World {
                 // Ids come up several times, so that some operations are repeats or conflicts.
                 let id = self.batches / 3 + self.random.usize(..2);
                 let action = self.any(&["refund", "ship"]);
-                self.establish(agent, &format!("op-{id}"), action, claims)
+                let establish = self.establishing(agent, &format!("op-{id}"), action, claims);
+                Command::Establish(establish.into())
             }
             52..94 if !self.operations.is_empty() => self.operation_step(),
             _ => self.operator_command(),
@@ -220,7 +233,7 @@ impl World {
         name(format!("s-{}", self.batches / 40 + self.random.usize(..3)))
     }
 
-    fn claims(&mut self) -> Claims {
+    pub(super) fn claims(&mut self) -> Claims {
         let session = self.session();
         let names_a_session = self.random.u8(..4) > 0;
         let session = names_a_session.then_some((session, SessionSource::ClientAsserted));
@@ -242,7 +255,7 @@ impl World {
     }
 
     /// The sandbox `job` is bound to `a` or to no one, and the guess at that may be wrong.
-    fn call(&mut self, caller: &str, claims: Claims) -> Command {
+    pub(super) fn call(&mut self, caller: &str, claims: Claims) -> Command {
         let is_proxied = caller != "job" && (claims.run().is_some() || self.random.bool());
         let channel = if is_proxied {
             Channel::Proxied(Proxying::to(name("openai")))
@@ -254,7 +267,7 @@ impl World {
             output_cap: Some(self.random.u64(1..400)),
             ..Content::default()
         };
-        let call = Call {
+        let mut call = Call {
             flow: None,
             stored: Default::default(),
             channel,
@@ -266,6 +279,9 @@ impl World {
             body: Body::Read { digest: self.digest(), content },
             rewrite: None,
         };
+        if caller == READER {
+            self.add_conversation(&mut call);
+        }
         let agent = if caller == "job" { self.any(&[Some("a"), None]) } else { Some(caller) };
         Command::DecideCall {
             generation: self.generation.id(),
@@ -288,14 +304,20 @@ impl World {
         Command::Settle { call, reply: reply.into() }
     }
 
-    fn checked(&self) -> Checked {
+    pub(super) fn checked(&self) -> Checked {
         Checked { generation: self.generation.id(), results: Some([].into()), sandbox: None }
     }
 
-    fn establish(&self, agent: &str, id: &str, action: &str, claims: Claims) -> Command {
+    pub(super) fn establishing(
+        &self,
+        agent: &str,
+        id: &str,
+        action: &str,
+        claims: Claims,
+    ) -> Establish {
         // Each action has one set of arguments here, so a repeat of it may join.
         let call = self.generation.stored_id(&format!("{agent} {action}"));
-        let establish = Establish {
+        Establish {
             flow: None,
             owner: owner(agent),
             id: name(id),
@@ -304,12 +326,11 @@ impl World {
             claims,
             checked: self.checked(),
             facts: ArgumentFacts { call: Some(call), ..ArgumentFacts::default() },
-        };
-        Command::Establish(establish.into())
+        }
     }
 
     /// Recent operations are chosen more often, since most old ones have ended.
-    fn any_operation(&mut self) -> OperationRef {
+    pub(super) fn any_operation(&mut self) -> OperationRef {
         let recent = self.operations.len().min(self.any(&[3, 3, 8, usize::MAX]));
         let age = self.random.usize(..recent);
         self.operations[self.operations.len() - 1 - age]
@@ -339,7 +360,9 @@ impl World {
         let truth = if has_acted { AttemptStatus::Succeeded } else { AttemptStatus::Failed };
         let status = self.any(&[truth, AttemptStatus::Unknown]);
         let step = if profile == ExecutionProfile::TalonForwarded {
-            Step::Observe { attempt, outcome: Outcome { status, ..Outcome::unknown("seen") } }
+            let is_confidential = self.random.bool();
+            let outcome = Outcome { status, is_confidential, ..Outcome::unknown("seen") };
+            Step::Observe { attempt, outcome }
         } else {
             Step::Report { attempt, status }
         };
@@ -357,7 +380,7 @@ impl World {
     fn start_run(&mut self, checkpoint: Digest) -> Command {
         let start = StartRun {
             id: RunId(std::array::from_fn(|at| checkpoint.0[at])),
-            owner: owner(self.any(&["a", "b"])),
+            owner: owner(self.any(&["a", "b", READER])),
             provider: name("openai"),
             model: name("m"),
             by: Actor::Agent,
@@ -393,16 +416,27 @@ impl World {
             }
             2..8 => self.call(agent, Claims::of_run(id)),
             8..13 => advance(RunChange::Replied { checkpoint, refusal: None }, RunStatus::Running),
-            _ => {
-                let action = self.any(&["refund", PLAN_ACTION]);
-                let operation = format!("{id}.{}", self.batches);
-                self.establish(agent, &operation, action, Claims::of_run(id))
-            }
+            _ => self.call_in_run(agent, id),
         }
     }
 
+    fn call_in_run(&mut self, agent: &str, run: RunId) -> Command {
+        let actions: &[&str] = if agent == READER {
+            &["pay", "pay", "wipe", "post"]
+        } else {
+            &["refund", PLAN_ACTION]
+        };
+        let action = self.any(actions);
+        let id = format!("{run}.{}", self.batches);
+        let mut establish = self.establishing(agent, &id, action, Claims::of_run(run));
+        if agent == READER {
+            establish.flow = self.flow_in_run(action);
+        }
+        Command::Establish(establish.into())
+    }
+
     fn operator_command(&mut self) -> Command {
-        let agent = self.any(&["a", "b"]);
+        let agent = self.any(&["a", "b", READER]);
         let subject = Subject::of_sandbox(&name("job"));
         match self.random.u8(..20) {
             0..4 => Command::Activate(self.any(&*EDITIONS)),
