@@ -1,5 +1,9 @@
 //! Talon's own parsers, each with what must hold for any bytes and with inputs to start from.
 
+// The tests include this file by its path, which would change where a plain `mod` looks.
+#[path = "flow.rs"]
+mod flow;
+
 use std::hint::black_box;
 use std::sync::LazyLock;
 
@@ -26,7 +30,7 @@ pub(crate) struct Target {
     pub(crate) seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub(crate) const TARGETS: [Target; 9] = [
+pub(crate) const TARGETS: [Target; 13] = [
     Target { name: "request", check: request, seeds: requests },
     Target { name: "reply", check: reply, seeds: replies },
     Target { name: "redaction", check: redaction, seeds: || TEXTS.map(Vec::from).into() },
@@ -48,6 +52,10 @@ pub(crate) const TARGETS: [Target; 9] = [
         seeds: || [NOTE.clone(), KEY.to_string()].map(Vec::from).into(),
     },
     Target { name: "ocsf", check: ocsf, seeds: || vec![OCSF.into()] },
+    Target { name: "conversation", check: flow::conversation, seeds: flow::conversations },
+    Target { name: "injection", check: flow::injection, seeds: flow::injections },
+    Target { name: "allow_list", check: flow::allow_list, seeds: flow::allowed_values },
+    Target { name: "ruled_stream", check: flow::ruled_stream, seeds: flow::streams },
 ];
 
 const ARCHIVE: &[u8] = include_bytes!("../../replay-tests/golden/format-1/backup.talon");
@@ -68,20 +76,7 @@ const DIALECTS: [(Dialect, Route); 4] = [
 
 static DETECTORS: LazyLock<Detectors> = LazyLock::new(Detectors::default);
 static REDACTING: LazyLock<Generation> = LazyLock::new(|| {
-    let organization = Organization {
-        rules: Rules { response_pii_action: PiiAction::Redact, ..Rules::default() },
-        ..Organization::default()
-    };
-    let agents = [("a".parse().unwrap(), Agent::default())].into();
-    let policy = Policy {
-        models: Default::default(),
-        organization,
-        providers: [].into(),
-        agents,
-        currency: DEFAULT_CURRENCY.into(),
-        webhooks: [].into(),
-    };
-    Generation::new(policy, Digest([0; 16]), Digest([0; 16]))
+    generation_with(Rules { response_pii_action: PiiAction::Redact, ..Rules::default() })
 });
 static NOTE: LazyLock<String> =
     LazyLock::new(|| Archive::open(ARCHIVE, talon_engine::verifier_key_in).unwrap().note);
@@ -92,7 +87,20 @@ static KEY: LazyLock<VerifierKey> = LazyLock::new(|| {
         .unwrap()
 });
 
-/// An input of the request or reply target. Its first byte gives the route and the variant.
+/// Returns a generation with this baseline, and with one agent, `a`.
+fn generation_with(rules: Rules) -> Generation {
+    let policy = Policy {
+        models: Default::default(),
+        organization: Organization { rules, ..Organization::default() },
+        providers: [].into(),
+        agents: [("a".parse().unwrap(), Agent::default())].into(),
+        currency: DEFAULT_CURRENCY.into(),
+        webhooks: [].into(),
+    };
+    Generation::new(policy, Digest([0; 16]), Digest([0; 16]))
+}
+
+/// An input of a target that reads a request or a reply. Its first byte gives the route and the variant.
 struct Input<'a> {
     route: Route,
     /// A number below 64, with which a target varies how it reads the body.
