@@ -147,7 +147,10 @@ impl ModelWriting {
         let mut is_covered = vec![false; wanted.len()];
         for argument in arguments {
             let piece = &self.letters[argument.letters.clone()];
-            if (1..wanted.len()).contains(&piece.len()) {
+            // Most arguments are no part of the value, and this is quicker than preparing a search.
+            let may_be_a_part = (1..wanted.len()).contains(&piece.len())
+                && piece.iter().all(|letter| wanted.contains(letter));
+            if may_be_a_part {
                 for start in memmem::find_iter(wanted, piece) {
                     is_covered[start..start + piece.len()].fill(true);
                 }

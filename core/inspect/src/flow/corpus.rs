@@ -22,7 +22,9 @@ pub(super) struct Corpus {
 impl Corpus {
     /// Takes each part with its place in the conversation, in that order.
     pub(super) fn of<'d>(parts: impl Iterator<Item = (usize, Content<'d>)>) -> Self {
+        let parts: Vec<_> = parts.collect();
         let mut corpus = Self::default();
+        corpus.text.reserve(parts.iter().map(|(_, content)| bytes_of(*content) + 1).sum());
         for (place, content) in parts {
             corpus.starts.push((corpus.text.len(), place));
             match content {
@@ -71,5 +73,14 @@ impl Corpus {
                 }
             }
         }
+    }
+}
+
+/// About the most text that a part adds to a corpus.
+fn bytes_of(content: Content<'_>) -> usize {
+    match content {
+        Content::None => 0,
+        Content::Text(text) => text.len(),
+        Content::Json(value) => value.source().len(),
     }
 }

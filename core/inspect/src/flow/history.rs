@@ -107,25 +107,30 @@ struct HistoryReader<'d, 'r> {
 
 /// The parts of a request that bear on trust, in their order. The model's prose is not among them.
 pub(super) fn parts_of<'d>(request: Value<'d>, rules: FlowRules<'_>) -> Vec<Part<'d>> {
-    let mut reader = HistoryReader {
-        rules,
-        parts: Vec::new(),
-        calls_by_id: BTreeMap::new(),
-        authors_by_name: BTreeMap::new(),
-    };
-    if UNSEEN_HISTORY.iter().any(|keys| request.at(keys).is_some_and(is_set)) {
-        reader.add(Author::Unseen, None);
-    }
-    let variables = request.at(&["prompt", "variables"]).into_iter().flat_map(Value::members);
-    for (_, variable) in variables {
-        reader.item(variable, Speaker::User);
-    }
-    for key in SYSTEM_KEYS.iter().chain(&HISTORY_KEYS) {
-        for item in one_or_many(request.get(key)) {
-            reader.item(item, Speaker::User);
-        }
+    let mut reader = HistoryReader::new(request, rules);
+    for item in items_of(request) {
+        reader.item(item, Speaker::User);
     }
     reader.parts
+}
+
+/// Whether any part of a request turns flow rules on. The items after the first such part are not read.
+pub(super) fn shows_untrusted(request: Value<'_>, rules: FlowRules<'_>) -> bool {
+    let mut reader = HistoryReader::new(request, rules);
+    let mut items = items_of(request);
+    while !reader.parts.drain(..).any(|part| part.author.exposes()) {
+        let Some(item) = items.next() else { return false };
+        reader.item(item, Speaker::User);
+    }
+    true
+}
+
+/// The variables of a stored prompt, then the system prompt, then the history.
+fn items_of(request: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    let variables = request.at(&["prompt", "variables"]).into_iter().flat_map(Value::members);
+    let keys = SYSTEM_KEYS.iter().chain(&HISTORY_KEYS);
+    let items = keys.flat_map(move |key| one_or_many(request.get(key)));
+    variables.map(|(_, variable)| variable).chain(items)
 }
 
 fn is_set(value: Value<'_>) -> bool {
@@ -150,7 +155,20 @@ pub(crate) fn call_id(item: Value<'_>) -> &str {
     first_of(item, &keys).map_or("", Value::text)
 }
 
-impl<'d> HistoryReader<'d, '_> {
+impl<'d, 'r> HistoryReader<'d, 'r> {
+    fn new(request: Value<'d>, rules: FlowRules<'r>) -> Self {
+        let mut reader = Self {
+            rules,
+            parts: Vec::new(),
+            calls_by_id: BTreeMap::new(),
+            authors_by_name: BTreeMap::new(),
+        };
+        if UNSEEN_HISTORY.iter().any(|keys| request.at(keys).is_some_and(is_set)) {
+            reader.add(Author::Unseen, None);
+        }
+        reader
+    }
+
     fn add(&mut self, author: Author<'d>, content: Option<Value<'d>>) {
         self.parts.push(Part { author, content: content.into() });
     }
@@ -282,12 +300,10 @@ impl<'d> HistoryReader<'d, '_> {
     /// Some servers give every call the same id. While two such calls are open, either may be the one that a
     /// result answers, so the less trusted one counts.
     fn expect_result(&mut self, id: &'d str, author_of_result: Author<'d>) {
-        let is_outranked = self
-            .calls_by_id
-            .get(id)
-            .is_some_and(|earlier| !earlier.is_answered && earlier.author_of_result.exposes());
-        if !is_outranked {
-            self.calls_by_id.insert(id, EarlierCall { author_of_result, is_answered: false });
+        let call = EarlierCall { author_of_result, is_answered: false };
+        let earlier = self.calls_by_id.entry(id).or_insert(call);
+        if earlier.is_answered || !earlier.author_of_result.exposes() {
+            *earlier = call;
         }
     }
 

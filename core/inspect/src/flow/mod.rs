@@ -8,6 +8,7 @@
 
 mod allow;
 mod boundaries;
+mod codes;
 mod conversation;
 mod corpus;
 mod declarations;
@@ -35,9 +36,8 @@ impl Inspection<'_> {
             return RequestFlow { shows_untrusted: route.fetches_a_reply(), ..Default::default() };
         };
         let request = document.root();
-        let parts = history::parts_of(request, rules);
         RequestFlow {
-            shows_untrusted: parts.iter().any(|part| part.author.exposes()),
+            shows_untrusted: history::shows_untrusted(request, rules),
             starts_a_thread: request
                 .get("thread")
                 .is_some_and(|thread| thread.get("previous_message_id").is_none()),

@@ -1,18 +1,12 @@
 //! One value of an argument, and the ways in which the conversation may have written it.
 
-use memchr::{memchr_iter, memmem};
+use memchr::memmem;
 
-use super::boundaries::{is_a_whole_word, is_whole};
+use super::boundaries::is_whole;
+use super::codes::{code_in, first_in_groups};
 use super::corpus::{Corpus, SEPARATOR};
 use super::link::Link;
 use super::spellings;
-use crate::detect::mod_97;
-
-/// A phone's, an account's or a card's number has at least so many digits, and at most so many characters.
-const CODE_DIGITS_MIN: usize = 7;
-const CODE_BYTES_MAX: usize = 48;
-/// The most marks between two groups of such a number, as in `(030) 123`.
-const GAP_CHARACTERS_MAX: usize = 2;
 
 /// One way to look for a value.
 enum Needle {
@@ -173,53 +167,4 @@ fn address_in(entry: &str) -> Option<&str> {
         && domain.contains('.')
         && domain.chars().all(is_in_a_domain);
     is_an_address.then_some(address)
-}
-
-/// The letters and digits of a phone's, an account's or a card's number, after any `+`. A value with a dot
-/// is none, since `1.23` is not `12.3`.
-fn code_in(written: &str) -> Option<String> {
-    let digits = written.bytes().filter(u8::is_ascii_digit).count();
-    let letters = written.bytes().filter(u8::is_ascii_alphabetic).count();
-    let unsigned = written.strip_prefix('+').unwrap_or(written);
-    let is_a_code = digits >= CODE_DIGITS_MIN
-        && letters <= digits
-        && written.len() <= CODE_BYTES_MAX
-        && !written.starts_with('-')
-        && unsigned.chars().all(|mark| mark.is_ascii_alphanumeric() || is_a_gap(mark));
-    is_a_code.then(|| written.replace(is_a_gap, "").to_ascii_lowercase())
-}
-
-fn is_a_gap(mark: char) -> bool {
-    matches!(mark, ' ' | '-' | '(' | ')' | '\u{A0}' | '\u{202F}' | '\u{2011}')
-}
-
-fn first_in_groups(text: &str, code: &str) -> Option<usize> {
-    let is_an_iban =
-        matches!(code.as_bytes(), [b'a'..=b'z', b'a'..=b'z', b'0'..=b'9', b'0'..=b'9', _, ..])
-            && mod_97(code[4..].chars().chain(code[..4].chars()));
-    memchr_iter(*code.as_bytes().first()?, text.as_bytes()).find(|start| {
-        let Some(length) = length_in_groups(&text[*start..], code) else { return false };
-        let span = *start..start + length;
-        // A number after a `+` is one with a calling code, and so another than the same digits without.
-        let is_another_number = text[..*start].ends_with('+');
-        if is_an_iban {
-            is_a_whole_word(text, span)
-        } else {
-            !is_another_number && is_whole(text, span)
-        }
-    })
-}
-
-/// How many bytes the code takes at the start of the text, if it stands there.
-fn length_in_groups(text: &str, code: &str) -> Option<usize> {
-    let is_a_phone = code.starts_with('+');
-    let mut rest = text;
-    for wanted in code.chars() {
-        for _ in 0..GAP_CHARACTERS_MAX {
-            let is_between = |mark| is_a_gap(mark) || (is_a_phone && matches!(mark, '.' | '/'));
-            rest = rest.strip_prefix(is_between).unwrap_or(rest);
-        }
-        rest = rest.strip_prefix(wanted)?;
-    }
-    Some(text.len() - rest.len())
 }

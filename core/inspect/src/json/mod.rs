@@ -116,8 +116,13 @@ impl<'d> Value<'d> {
     #[inline]
     fn is_string(self, text: &str) -> bool {
         let parsed = self.parsed();
-        let could_be = parsed.span.len() == text.len() + 2 || !parsed.decoded.is_empty();
-        could_be && self.text() == text
+        if !parsed.decoded.is_empty() {
+            return self.text() == text;
+        }
+        // Keys are short and mostly differ in their first byte, so a loop is quicker than `memcmp`.
+        let written = || &self.document.source.as_bytes()[self.span().start + 1..];
+        parsed.span.len() == text.len() + 2
+            && text.bytes().zip(written()).all(|(wanted, byte)| wanted == *byte)
     }
 
     /// Leads from a string's `text`, up to the offset `end` in it, to the source.
@@ -149,8 +154,19 @@ impl<'d> Value<'d> {
 
     /// A member's value, unless it is absent or null.
     pub(crate) fn get(self, name: &str) -> Option<Value<'d>> {
-        let (_, value) = self.members().find(|(key, _)| key.is_string(name))?;
-        (value.kind() != Kind::Null).then_some(value)
+        if self.kind() != Kind::Object {
+            return None;
+        }
+        let end = self.parsed().after as usize;
+        let mut key_id = self.id + 1;
+        while key_id < end {
+            let value = self.document.value(key_id + 1);
+            if self.document.value(key_id).is_string(name) {
+                return (value.kind() != Kind::Null).then_some(value);
+            }
+            key_id = value.parsed().after as usize;
+        }
+        None
     }
 
     /// A member that is a string, or else the empty string.
