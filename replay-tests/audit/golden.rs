@@ -17,7 +17,7 @@ use talon_log::{Archive, Item};
 
 use super::*;
 
-const FORMATS: [&str; 7] = [
+const FORMATS: [&str; 8] = [
     "format-1",
     "format-1-rules-2",
     "format-1-rules-3",
@@ -25,6 +25,7 @@ const FORMATS: [&str; 7] = [
     "format-1-detectors",
     "format-1-interceptor-and-mcp",
     "format-1-wildcard-tools",
+    "format-1-flow-rules",
 ];
 
 fn golden(format: &str, name: &str) -> PathBuf {

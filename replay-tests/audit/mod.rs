@@ -1,6 +1,7 @@
 //! Tests replay, export, import and the upkeep of a log.
 
 mod exports;
+mod flow_story;
 mod golden;
 mod imports;
 mod keeping;
