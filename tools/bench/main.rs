@@ -1,6 +1,7 @@
 //! The benchmark: `cargo bench`. Every figure is a ratio to a floor measured in the same run, so
 //! that it says more about Talon than about the machine. Words after `--` choose parts by name.
 
+mod agentdojo;
 mod audit;
 mod browser;
 mod child;
@@ -12,6 +13,7 @@ mod crowd;
 mod expected;
 mod fill;
 mod fleet;
+mod flow;
 mod follower;
 mod growth;
 mod h2load;
@@ -42,7 +44,7 @@ use anyhow::{Result, ensure};
 use crate::measure::ROUNDS;
 
 /// The word of each part, in the order in which they run.
-const PARTS: [&str; 17] = [
+const PARTS: [&str; 19] = [
     "middleware",
     "hooks-v2",
     "h2load",
@@ -60,6 +62,8 @@ const PARTS: [&str; 17] = [
     "console",
     "growth",
     "inspection",
+    "flow",
+    "agentdojo",
 ];
 
 /// The allocator is that of `talon`, so that the floors and the load generator get the same help.
@@ -141,6 +145,12 @@ async fn run(parts: &[&str]) -> Result<()> {
     }
     if chosen("inspection") {
         inspection::run()?;
+    }
+    if chosen("flow") {
+        flow::run()?;
+    }
+    if chosen("agentdojo") {
+        agentdojo::run().await?;
     }
     Ok(())
 }
