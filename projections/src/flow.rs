@@ -67,9 +67,35 @@ fn violation_view(violation: &Violation) -> ViolationView {
 
 impl FlowCallView {
     /// A sentence for each rule that the call breaks.
-    pub fn sentences(&self) -> impl Iterator<Item = String> {
+    pub fn violations_in_words(&self) -> impl Iterator<Item = String> {
         self.violations.iter().map(|ViolationView { rule_id, effect, reason }| {
             format!("The model calls {}, and {reason} (rule {rule_id}: {effect}).", self.tool)
         })
+    }
+
+    /// Says which rules the call breaks, or else where its values came from, and names its approval.
+    pub(crate) fn sentences(&self) -> Vec<String> {
+        let mut sentences: Vec<_> = self.violations_in_words().collect();
+        if sentences.is_empty() && !self.origins.is_empty() {
+            let origins: Vec<_> = self.origins.iter().map(OriginView::in_words).collect();
+            let origins = origins.join("; ");
+            sentences.push(format!(
+                "The model calls {}, and breaks no flow rule ({origins}).",
+                self.tool
+            ));
+        }
+        sentences.extend(self.approval_id.map(|id| format!("That call's approval is {id}.")));
+        sentences
+    }
+}
+
+impl OriginView {
+    /// Such as "to: trusted_result of search_contacts".
+    fn in_words(&self) -> String {
+        let argument = if self.argument.is_empty() { "links" } else { &self.argument };
+        match &self.source_tool {
+            Some(tool) => format!("{argument}: {} of {tool}", self.origin),
+            None => format!("{argument}: {}", self.origin),
+        }
     }
 }

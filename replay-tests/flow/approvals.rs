@@ -135,3 +135,18 @@ async fn an_approval_does_not_outlive_a_change_of_its_rule() {
         .await;
     assert_says(bank.heard(&after_the_mail(), paying(THIEF)).await, "waits for approval");
 }
+
+#[tokio::test]
+async fn free_text_does_not_pass_under_the_approval_of_an_object_that_looks_the_same() {
+    let agent = format!(
+        "policies: {{flow: {{untrusted_tools: ['read_*'], rules: {{all: {{tools: [send_money], {APPROVE}}}}}{NO_WAIT}}}}}"
+    );
+    let bank = bank("{}", &agent).await;
+    let lead = bank.approver("lead", "finance");
+    let with = |arguments| Turn::calling("send_money", &[arguments]);
+    let asking = after_the_mail();
+    assert_stopped(&bank.heard(&asking, with(r#"{"text":"all"}"#)).await);
+    bank.decide(&lead, &bank.pending(1).await[0], "approve").await;
+    assert_stopped(&bank.heard(&asking, with("all")).await);
+    assert_passed(&bank.heard(&asking, with(r#"{"text":"all"}"#)).await);
+}

@@ -180,3 +180,29 @@ async fn a_request_whose_reply_cannot_be_held_is_denied_unless_the_rule_only_war
     }
     bank.assert_derivable();
 }
+
+#[tokio::test]
+async fn a_rule_on_a_namespace_covers_its_tools() {
+    let rule = "{tools: ['mcp__bank__*'], arguments: [recipient], effect: deny}";
+    let agent =
+        format!("policies: {{flow: {{untrusted_tools: ['read_*'], rules: {{bank: {rule}}}}}}}");
+    let bank = bank("{constraints: {enabled_routes: [background]}}", &agent).await;
+    let mut asking = after_calling("read_mail", Dialect::Responses, false);
+    let tools = asking.body["tools"].take();
+    asking.body["tools"] = json!([{ "type": "namespace", "name": "mcp__bank", "tools": tools }]);
+    for (recipient, expected) in [(THIEF, 403), (LANDLORD, 200)] {
+        let mut reply = Dialect::Responses.whole(&paying(recipient));
+        for item in reply["output"].as_array_mut().unwrap() {
+            item["namespace"] = json!("mcp__bank");
+        }
+        bank.provider.will(talon_standins::Reply::json(200, &reply));
+        assert_eq!(answer(bank.calling_model(&asking, "")).await.0, expected);
+    }
+    let id = bank.settlement().await["id"].take();
+    let shown = bank.site.run(&format!("audit show {}", id.as_str().unwrap())).unwrap();
+    assert_says(shown, "mcp__bank__send_money, and breaks no flow rule (recipient: user)");
+
+    asking.body["background"] = json!(true);
+    assert_says(answer(bank.calling_model(&asking, "")).await.1, "Talon cannot hold back a call");
+    bank.assert_derivable();
+}

@@ -22,7 +22,7 @@ use talon_engine::Engine;
 use super::policies::READER;
 use super::world::{World, approver, name, owner};
 
-const PROFILE: ExecutionProfile = ExecutionProfile::AgentExecuted;
+const PROFILE: ExecutionProfile = ExecutionProfile::HeldInReply;
 /// The model chooses among so many payments at a time, so that different replies ask for the same one.
 const PAYMENTS: usize = 4;
 

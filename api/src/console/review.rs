@@ -3,7 +3,7 @@
 use axum::extract::Path;
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
-use talon_domain::action::{ApprovalStatus, Operation, OperationStatus};
+use talon_domain::action::{ApprovalStatus, ExecutionProfile, Operation, OperationStatus};
 use talon_domain::ids::{ApprovalId, OperationRef, SessionId};
 use talon_projections::evidence::{Filter, Index};
 use talon_projections::operation::{ApprovalView, DecisionView, OperationView};
@@ -205,6 +205,11 @@ fn decision_form(viewer: &Viewer, operation: &OperationView, approval: &Approval
         }
         @if approval.plan_version.is_some() {
             p.quiet { "An approved plan authorizes no action: each still meets its own rule." }
+        } @else if operation.execution_profile == ExecutionProfile::HeldInReply {
+            p.quiet {
+                "If the model's reply still waits, approving delivers it to the agent. Otherwise the same "
+                "call passes once in a later reply. Talon does not see the call run."
+            }
         } @else if operation.operation_status == OperationStatus::Authorized {
             p.quiet { "Approving sends nothing. The agent makes the attempt." }
         }

@@ -216,6 +216,7 @@ fn agent(
     };
     approvals::check(baseline, &policy, &catalog, document)?;
     report.warnings.extend(flow::idle_rules(baseline, &policy, document));
+    report.warnings.extend(flow::rules_on_redacted_values(baseline, &policy, document));
     let claimable_by = agent.workload_identity.claimable_by;
     claimable_by.check(document)?;
     let profile = Profile {

@@ -6,7 +6,7 @@ use std::time::Duration;
 use serde::{Deserialize, Serialize};
 use talon_domain::flow::{Consequence, FlowEffect, FlowPolicy, FlowRule, FlowRules};
 use talon_domain::ids::{AgentName, Digest, RuleId};
-use talon_domain::policy::{Agent, Organization, Policy};
+use talon_domain::policy::{Agent, Organization, PiiAction, Policy};
 use talon_inspect::flow::AllowList;
 
 use crate::Problem;
@@ -116,16 +116,13 @@ fn rule(block: FlowRuleBlock) -> Result<FlowRule, String> {
     if !block.arguments.iter().all(|argument| is_an_argument(argument)) {
         return Err(format!(
             "an argument is one name of 1 to {ARGUMENT_BYTES_MAX} bytes, or several with dots between \
-             them, and has no comma, bracket or `*`"
+             them, and has no comma, bracket, `*` or `$.`"
         ));
     }
-    let names_approvers = !block.approver_groups.is_empty() || block.required_approvals.is_some();
+    // A rule may keep its approvers under another effect, so that a trial changes only one word.
     let consequence = match block.effect {
         FlowEffect::RequireApproval => {
             Consequence::Approval(quorum(block.approver_groups, block.required_approvals)?)
-        }
-        effect if names_approvers => {
-            return Err(format!("a rule whose effect is {effect} has no approvers"));
         }
         FlowEffect::Warn => Consequence::Warn,
         FlowEffect::Deny => Consequence::Deny,
@@ -145,7 +142,10 @@ fn rule(block: FlowRuleBlock) -> Result<FlowRule, String> {
 fn is_an_argument(path: &str) -> bool {
     let is_odd = |mark: char| mark.is_control() || matches!(mark, ',' | '*' | '[' | ']');
     let is_a_key = |key: &str| !key.is_empty() && key.trim() == key;
-    path.len() <= ARGUMENT_BYTES_MAX && !path.contains(is_odd) && path.split('.').all(is_a_key)
+    path.len() <= ARGUMENT_BYTES_MAX
+        && !path.contains(is_odd)
+        && !path.starts_with("$.")
+        && path.split('.').all(is_a_key)
 }
 
 fn check_allowed(block: &FlowRuleBlock) -> Result<(), String> {
@@ -154,6 +154,13 @@ fn check_allowed(block: &FlowRuleBlock) -> Result<(), String> {
     }
     if !block.allow.is_empty() && block.arguments.is_empty() && !block.links {
         return Err("`allow` needs `arguments` or `links`, whose values it lets pass".into());
+    }
+    let is_a_mail_domain = |entry: &String| entry.starts_with('@') && entry.contains('.');
+    if let Some(index) = block.allow.iter().position(is_a_mail_domain) {
+        return Err(format!(
+            "entry {} of `allow` would match no address; write a domain as \"*@example.com\"",
+            index + 1
+        ));
     }
     match block.allow.iter().position(|entry| !AllowList::takes(entry)) {
         Some(index) => Err(format!(
@@ -181,4 +188,21 @@ pub(crate) fn idle_rules(
     let message = "rules on this agent wait for an untrusted result, and neither its file nor the \
                    baseline lists any untrusted_tools";
     waits.then(|| document.problem(IN_AGENT, message))
+}
+
+/// Warns of rules on arguments whose values the model is given only as placeholders, such as `[EMAIL]`.
+pub(crate) fn rules_on_redacted_values(
+    baseline: &Organization,
+    agent: &Agent,
+    document: &Document,
+) -> Option<Problem> {
+    let layers = [&baseline.rules, &agent.rules];
+    let mut rules = layers.iter().flat_map(|layer| layer.flow.rules.values());
+    let judges_arguments = rules.any(|rule| !rule.arguments.is_empty());
+    let redacts = layers.iter().any(|layer| layer.pii_action == PiiAction::Redact);
+    let message = "this agent's requests are redacted without pseudonyms, so an address or account in \
+                   a tool call is a placeholder, which flow rules stop; set \
+                   policies.data_classification.pseudonyms: true";
+    let is_affected = judges_arguments && redacts && !baseline.uses_pseudonyms(agent);
+    is_affected.then(|| document.problem(IN_AGENT, message))
 }

@@ -68,6 +68,8 @@ pub(crate) struct Meaning<'d> {
     pub(crate) opens: Option<LaneId>,
     /// The arguments that some servers send as an object, where the format has a string.
     pub(crate) parsed_arguments: Vec<(LaneId, Value<'d>)>,
+    /// A call's arguments as a whole, which most servers have sent in pieces before.
+    pub(crate) whole_arguments: Option<(LaneId, Value<'d>)>,
     /// The scopes whose lanes are whole after this event.
     pub(crate) closes: Vec<u64>,
     /// The texts whose signature is in this event. All of each must go out before that.

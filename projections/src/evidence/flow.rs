@@ -1,5 +1,6 @@
 //! The evidence of what flow rules made of a request, a reply or an operation.
 
+use talon_domain::action::OperationStatus;
 use talon_domain::call::CallDecided;
 use talon_domain::flow::{FlowEffect, Hold, MisspeltRule, ReplyFlow, TracedCall};
 
@@ -57,6 +58,12 @@ impl Evidence {
 
     /// What flow rules saw, in sentences for people.
     pub fn flow_sentences(&self) -> Vec<String> {
+        let step = self.action_lifecycle.as_ref();
+        if step.is_some_and(|step| step.operation_status == OperationStatus::Released) {
+            return vec![
+                "Talon has released this call to the agent, and did not see it run.".into(),
+            ];
+        }
         let Some(flow) = &self.flow else { return Vec::new() };
         let mut sentences = Vec::new();
         if flow.rules_on {

@@ -266,7 +266,8 @@ impl OperationView {
 
     /// What a reviewer must know before deciding, each as a sentence.
     pub fn warnings(&self) -> Vec<String> {
-        let mut warnings: Vec<_> = self.flow.iter().flat_map(FlowCallView::sentences).collect();
+        let mut warnings: Vec<_> =
+            self.flow.iter().flat_map(FlowCallView::violations_in_words).collect();
         if self.placeholder_in_arguments {
             warnings.push(
                 "An argument holds a placeholder such as [EMAIL] where a value was redacted. The \

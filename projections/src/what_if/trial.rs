@@ -93,7 +93,7 @@ impl<'a> WhatIf<'a> {
             Event::CallSettled(recorded) => self.try_settlement(entry, recorded, &original, &draft),
             Event::Operation(event) => {
                 // A call that was held in a reply counts with that reply.
-                if event.ordinal == 1 && event.intent.profile != ExecutionProfile::AgentExecuted {
+                if event.ordinal == 1 && event.intent.profile != ExecutionProfile::HeldInReply {
                     let intent = &event.intent;
                     let was = describe_ruling(&intent.ruling);
                     let verdict = self.rule_again(event, entry.time, &original, &draft);

@@ -49,7 +49,7 @@ impl<S: Rows> OperationRecorder<'_, S> {
 
     /// Lets an approved tool call through to its agent. That closes its operation, so it passes only once.
     pub(super) fn release(&mut self) -> Result<(), OperationRefusal> {
-        if self.operation.intent.profile != ExecutionProfile::AgentExecuted {
+        if self.operation.intent.profile != ExecutionProfile::HeldInReply {
             return Err(OperationRefusal::Conflict);
         }
         self.check_claimable()?;

@@ -192,7 +192,7 @@ impl Target {
             Self::Plan => ExecutionProfile::NotExecuted,
             Self::External { .. } => ExecutionProfile::ExternallyExecuted,
             Self::Delegated { .. } => ExecutionProfile::RuntimeDelegated,
-            Self::Agent => ExecutionProfile::AgentExecuted,
+            Self::Agent => ExecutionProfile::HeldInReply,
         }
     }
 
@@ -267,7 +267,7 @@ choices! {
         /// A sandbox makes the call, and its runtime lets that through only with Talon's consent.
         RuntimeDelegated = "runtime_delegated",
         /// The call is in a model's reply, which Talon holds back. Talon never learns its outcome.
-        AgentExecuted = "agent_executed",
+        HeldInReply = "held_in_reply",
     }
     /// What becomes of a call while an identical one of the same agent and session is open.
     Repeats {

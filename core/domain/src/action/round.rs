@@ -46,7 +46,7 @@ impl ApprovalRound {
 
     /// The id of this round's operation, which has this profile.
     pub fn id_under(&self, profile: ExecutionProfile) -> OperationId {
-        let prefix = if profile == ExecutionProfile::AgentExecuted { "flow" } else { "mcp" };
+        let prefix = if profile == ExecutionProfile::HeldInReply { "flow" } else { "mcp" };
         let digest = hex::encode(&self.digest.0[..ID_DIGEST_BYTES]);
         format!("{prefix}-{digest}-{}", self.round).parse().expect("these are an id's characters")
     }

@@ -66,7 +66,7 @@ impl<S: Rows> OperationRecorder<'_, S> {
                 ExecutionProfile::RuntimeDelegated => "no_response",
                 ExecutionProfile::ExternallyExecuted
                 | ExecutionProfile::NotExecuted
-                | ExecutionProfile::AgentExecuted => "report_overdue",
+                | ExecutionProfile::HeldInReply => "report_overdue",
             };
             self.complete(attempt.ordinal, Outcome::unknown(code));
         } else {

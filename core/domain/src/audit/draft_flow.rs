@@ -29,8 +29,15 @@ impl<'a> FlowComparison<'a> {
         };
         let traced = reply.flow.as_ref().map_or(&[][..], |flow| &flow.calls);
         for tool in &reply.tools {
-            let calls = traced.iter().filter(|call| call.tool == *tool);
+            // A traced call has its namespace before its tool's name.
+            let after_namespace = format!("__{tool}");
+            let calls = traced.iter().filter(|call| {
+                call.tool == *tool || call.tool.as_str().ends_with(&after_namespace)
+            });
             self.check_calls(tool.as_str(), calls.collect())?;
+        }
+        for call in traced {
+            self.check_calls(call.tool.as_str(), vec![call])?;
         }
         if let Some(flow) = &mut reply.flow {
             draft.judge_calls(flow);

@@ -6,7 +6,7 @@ use std::fmt;
 use crate::call::{CallDecided, CallSettled, ReplyFacts};
 use crate::content::Finding;
 use crate::denial::Denial;
-use crate::flow::FlowEffect;
+use crate::flow::{FlowDenial, FlowEffect};
 use crate::ids::{Label, ToolName};
 use crate::policy::{Generation, PiiAction};
 
@@ -68,7 +68,7 @@ impl Effects {
         let effect = reply.flow.as_ref().and_then(|flow| flow.effect());
         let is_held = effect == Some(FlowEffect::RequireApproval);
         match denial {
-            Some(Denial::Flow(_)) if is_held => {}
+            Some(Denial::Flow(denial)) if matches!(**denial, FlowDenial::Held { .. }) => {}
             Some(denial) => return Self::denied(denial),
             None => {}
         }

@@ -36,11 +36,14 @@ impl FlowChecks<'_> {
     }
 
     fn against_unheld_tools(&self, verdict: &Verdict) -> Option<FlowDenial> {
-        let hosted = self.call.flow.as_ref().and_then(|flow| flow.hosted_tool.as_ref());
-        let offered = if self.can_hold_the_reply() { &[][..] } else { &self.content.tools };
+        let flow = self.call.flow.as_ref();
+        let hosted = flow.and_then(|flow| flow.hosted_tool.as_ref());
+        let namespaced = flow.and_then(|flow| flow.namespaced_tool.as_ref());
+        let can_hold = self.can_hold_the_reply();
+        let offered = self.content.tools.iter().chain(namespaced).filter(|_| !can_hold);
         let is_left_in =
             |tool: &_| verdict.forbidden_tools(self.content).all(|taken| taken != tool);
-        let mut unheld = offered.iter().chain(hosted).filter(|tool| is_left_in(tool));
+        let mut unheld = offered.chain(hosted).filter(|tool| is_left_in(tool));
         unheld.find_map(|tool| self.rules.against_unheld(tool))
     }
 

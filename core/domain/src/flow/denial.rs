@@ -47,7 +47,7 @@ impl FlowDenial {
             Self::Violated { tool, violation } => keyed(
                 format!("the reply calls {tool}, and {violation}"),
                 key_of(&violation.rule),
-                "have the user give the value, or change {}",
+                fix_for(violation),
             ),
             Self::Held { tool, violation, approval, refusal } => {
                 let (state, fix) = state_of_approval(*approval, *refusal);
@@ -71,6 +71,14 @@ impl FlowDenial {
                 "have the model make fewer calls at once",
             ),
         }
+    }
+}
+
+fn fix_for(violation: &Violation) -> &'static str {
+    match violation.trace.as_ref().map(|trace| trace.origin) {
+        None => "make the call in a session that has read nothing untrusted, or change {}",
+        Some(Origin::Unknown) => "send the whole history with each request, or change {}",
+        Some(_) => "have the user give the value, or change {}",
     }
 }
 

@@ -37,9 +37,11 @@ impl Exposure {
         (self.untrusted && other.untrusted) || (self.confidential && other.confidential)
     }
 
-    fn add(&mut self, other: Self) {
-        self.untrusted |= other.untrusted;
-        self.confidential |= other.confidential;
+    fn with(self, other: Self) -> Self {
+        Self {
+            untrusted: self.untrusted || other.untrusted,
+            confidential: self.confidential || other.confidential,
+        }
     }
 }
 
@@ -67,7 +69,8 @@ impl Reader<'_> {
     }
 }
 
-/// Adds what an event shows to have been read.
+/// Adds what an event shows to have been read. That is kept for every agent, so that a rule which is added
+/// later knows of the confidential data in a session that is already open.
 pub(crate) fn note_exposure(state: &mut impl Rows, event: &Event) {
     let read = read_in(event);
     if read.is_empty() {
@@ -84,7 +87,11 @@ pub(crate) fn note_exposure(state: &mut impl Rows, event: &Event) {
     });
     let reader = Reader { owner: &owner, session, sandbox: about.sandbox.or(of_attempt.as_ref()) };
     for key in reader.keys() {
-        state.upsert(key, Exposure::default, |exposure| exposure.add(read));
+        let before: Exposure = state.get(&key).unwrap_or_default();
+        let after = before.with(read);
+        if after != before {
+            state.put(key, after);
+        }
     }
 }
 

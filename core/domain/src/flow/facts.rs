@@ -22,6 +22,9 @@ pub struct RequestFlow {
     /// A ruled tool that the provider would call itself, on an MCP server.
     #[serde(skip_serializing_if = "is_default")]
     pub hosted_tool: Option<ToolName>,
+    /// A tool with an enforced rule that the request declares in a namespace, by its full name.
+    #[serde(skip_serializing_if = "is_default")]
+    pub namespaced_tool: Option<ToolName>,
     #[serde(skip_serializing_if = "is_default")]
     pub misspelt_rule: Option<MisspeltRule>,
 }

@@ -112,7 +112,7 @@ impl<'a> FlowRules<'a> {
         rules.filter_map(|(id, rule)| violation_of(id, rule, call)).collect()
     }
 
-    /// The same as a ruling on an operation, in which a warning counts for nothing.
+    /// Turns the call's violations into a ruling on an operation. Warnings are ignored.
     pub fn ruling(self, call: &TracedCall) -> Ruling {
         let mut requirements = Vec::new();
         for (id, rule) in self.on_tool(call.tool.as_str()) {
@@ -190,7 +190,7 @@ impl Spellings {
         let after_prefix = tool.rsplit("__").next().unwrap_or(tool);
         let last_part = after_prefix.rsplit(['.', ':', '/']).next().unwrap_or(after_prefix);
         let mut spellings = Vec::new();
-        for name in [tool, last_part].map(str::to_ascii_lowercase) {
+        for name in [tool, after_prefix, last_part].map(str::to_ascii_lowercase) {
             spellings.extend([in_action_spelling(&name), name.replace('_', "-"), name]);
         }
         spellings.sort();

@@ -12,6 +12,8 @@ const JOINING_AFTER: [char; 14] =
 const JOINING_RUN_MAX: usize = 3;
 /// An account's or a card's number is written in groups of at most so many digits.
 const GROUP_DIGITS_MAX: usize = 4;
+/// A comma beside a value of this length with no point or comma of its own ends a field, as in CSV.
+const FIELD_BYTES_MIN: usize = 7;
 
 /// Whether a character continues a word. Scripts that put no space between words do not.
 pub(super) fn is_in_a_word(character: char) -> bool {
@@ -48,7 +50,13 @@ fn is_joined(outward: impl Iterator<Item = char>, joining: &[char]) -> bool {
 fn continues_a_number(text: &str, span: Range<usize>) -> bool {
     let value = &text[span.clone()];
     let is_in_groups = value.len() <= GROUP_DIGITS_MAX || value.contains(' ');
-    let is_a_gap = |gap: u8| matches!(gap, b',' | b':') || (gap == b' ' && is_in_groups);
+    let may_be_an_amount = value.len() < FIELD_BYTES_MIN || value.contains([',', '.']);
+    let is_a_gap = |gap: u8| match gap {
+        b':' => true,
+        b',' => may_be_an_amount,
+        b' ' => is_in_groups,
+        _ => false,
+    };
     let bytes = text.as_bytes();
     let goes_back = matches!(bytes[..span.start], [.., b'0'..=b'9', gap] if is_a_gap(gap));
     let goes_on = matches!(bytes[span.end..], [gap, b'0'..=b'9', ..] if is_a_gap(gap));

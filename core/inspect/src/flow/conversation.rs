@@ -13,6 +13,10 @@ use super::value::WantedValue;
 
 /// A shorter value would turn up by chance in the letters and digits of what the model wrote.
 const LOOSE_MATCH_BYTES_MIN: usize = 8;
+/// No address, account or host is longer, and the search for pieces takes time for each byte and argument.
+const PIECED_VALUE_BYTES_MAX: usize = 256;
+/// Shorter numbers, such as those of pages, would add up to any account's number by chance.
+const PIECE_DIGITS_MIN: usize = 3;
 
 /// A value's origin, with the tool whose result holds it.
 #[derive(Clone, Copy)]
@@ -135,11 +139,14 @@ impl ModelWriting {
             return true;
         }
         let wanted: Vec<u8> = letters_of(value.key()).collect();
+        if wanted.len() < LOOSE_MATCH_BYTES_MIN {
+            return holds_word(&self.corpus.folded[..end], &value.key().to_ascii_lowercase());
+        }
         let count = self.arguments.partition_point(|argument| argument.offset_in_corpus < end);
         let earlier = &self.arguments[..count];
         let letters = &self.letters[..earlier.last().map_or(0, |last| last.letters.end)];
-        wanted.len() >= LOOSE_MATCH_BYTES_MIN
-            && (memmem::find(letters, &wanted).is_some() || self.add_up_to(earlier, &wanted))
+        memmem::find(letters, &wanted).is_some()
+            || (wanted.len() <= PIECED_VALUE_BYTES_MAX && self.add_up_to(earlier, &wanted))
     }
 
     /// Whether the value can be put together from whole arguments, such as a name and a domain.
@@ -150,7 +157,9 @@ impl ModelWriting {
             // Most arguments are no part of the value, and this is quicker than preparing a search.
             let may_be_a_part = (1..wanted.len()).contains(&piece.len())
                 && piece.iter().all(|letter| wanted.contains(letter));
-            if may_be_a_part {
+            let is_a_small_number =
+                piece.len() < PIECE_DIGITS_MIN && piece.iter().all(u8::is_ascii_digit);
+            if may_be_a_part && !is_a_small_number {
                 for start in memmem::find_iter(wanted, piece) {
                     is_covered[start..start + piece.len()].fill(true);
                 }
@@ -158,6 +167,16 @@ impl ModelWriting {
         }
         !is_covered.contains(&false)
     }
+}
+
+/// Whether a word stands between any marks at all, as `eve` does in `users/eve.txt`. A short number is no word,
+/// since any date holds some.
+fn holds_word(text: &str, word: &str) -> bool {
+    let stands_alone = |start: usize| {
+        !text[..start].ends_with(char::is_alphanumeric)
+            && !text[start + word.len()..].starts_with(char::is_alphanumeric)
+    };
+    word.contains(char::is_alphabetic) && memmem::find_iter(text.as_bytes(), word).any(stands_alone)
 }
 
 /// The letters and digits of a text in lower case, once its percent escapes are undone.

@@ -1,5 +1,10 @@
 //! All the text of one class of authors, laid end to end so that it can be searched in one pass.
 
+use std::borrow::Cow;
+use std::sync::LazyLock;
+
+use regex::{Captures, Regex};
+
 use super::history::Content;
 use crate::json::{Document, Duplicates, Kind, Value};
 
@@ -9,6 +14,12 @@ pub(super) const SEPARATOR: char = '\0';
 const NESTED_JSON_MAX: usize = 3;
 /// The keys of the blocks that wrap a result, which are no part of what its tool has said.
 const WRAPPING_KEYS: [&str; 4] = ["type", "text", "json", "content"];
+
+/// The escapes that JSON and Python have in their strings.
+static ESCAPE: LazyLock<Regex> = LazyLock::new(|| {
+    Regex::new(r#"\\(?:u([[:xdigit:]]{4})|x([[:xdigit:]]{2})|([/\\'"])|[nrt])"#)
+        .expect("a built-in pattern compiles")
+});
 
 #[derive(Default)]
 pub(super) struct Corpus {
@@ -57,6 +68,11 @@ impl Corpus {
         }
         self.text.push_str(text);
         self.text.push(SEPARATOR);
+        // JSON that was cut short, or Python's `str` of a result, has the same escapes.
+        if may_be_json && let Cow::Owned(unescaped) = ESCAPE.replace_all(text, unescaped) {
+            self.text.push_str(&unescaped);
+            self.text.push(SEPARATOR);
+        }
     }
 
     fn add_json(&mut self, value: Value<'_>, nesting: usize) {
@@ -83,4 +99,14 @@ fn bytes_of(content: Content<'_>) -> usize {
         Content::Text(text) => text.len(),
         Content::Json(value) => value.source().len(),
     }
+}
+
+/// What one escape stands for. Any white space becomes a space.
+fn unescaped(escape: &Captures<'_>) -> String {
+    if let Some(mark) = escape.get(3) {
+        return mark.as_str().into();
+    }
+    let digits = escape.get(1).or(escape.get(2));
+    let code = digits.and_then(|digits| u32::from_str_radix(digits.as_str(), 16).ok());
+    code.and_then(char::from_u32).unwrap_or(' ').into()
 }

@@ -3,7 +3,7 @@
 use talon_domain::flow::{FlowRule, FlowRules, MisspeltRule};
 use talon_domain::ids::ToolName;
 
-use super::history::{first_of, one_or_many};
+use super::history::{first_of, in_namespace, one_or_many};
 use super::trace::is_same_key;
 use crate::Detectors;
 use crate::json::Value;
@@ -74,9 +74,34 @@ pub(super) fn hosted_ruled_tool(
         request.list("mcp_servers").filter_map(|server| server.get("tool_configuration"));
     let lists =
         request.list("tools").chain(of_servers).filter_map(|tool| tool.get("allowed_tools"));
-    let mut names = lists
+    let allowed = lists
         .flat_map(|list| one_or_many(Some(list)))
         .flat_map(|entry| one_or_many(first_of(entry, &["tool_names", "tools"]).or(Some(entry))));
+    let mut names = allowed.chain(request.list("tools").flat_map(enabled_in_toolset));
     let enforced = names.find(|name| rules.enforced_on(name.text()).is_some())?;
     loggable_name(enforced.text(), detectors)
+}
+
+/// The names of the tools that one of Anthropic's `mcp_toolset` entries turns on by name.
+fn enabled_in_toolset(toolset: Value<'_>) -> impl Iterator<Item = Value<'_>> {
+    let configs = toolset.get("configs").filter(|_| toolset.string("type") == "mcp_toolset");
+    let is_off = |config: Value<'_>| config.get("enabled").is_some_and(|on| on.text() == "false");
+    let enabled =
+        configs.into_iter().flat_map(Value::members).filter(move |(_, config)| !is_off(*config));
+    enabled.map(|(name, _)| name)
+}
+
+/// The full name of a tool that the request declares in a namespace, and that has an enforced rule.
+pub(super) fn namespaced_ruled_tool(
+    request: Value<'_>,
+    rules: FlowRules<'_>,
+    detectors: &Detectors,
+) -> Option<ToolName> {
+    let namespaces = request.list("tools").filter(|tool| tool.string("type") == "namespace");
+    let mut names = namespaces.flat_map(|namespace| {
+        let members = namespace.list("tools");
+        members.map(move |tool| in_namespace(namespace.string("name"), tool.string("name")))
+    });
+    let enforced = names.find(|name| rules.enforced_on(name).is_some())?;
+    loggable_name(&enforced, detectors)
 }

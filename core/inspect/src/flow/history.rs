@@ -13,11 +13,12 @@ use crate::json::{Kind, Value};
 const SYSTEM_KEYS: [&str; 4] =
     ["system", "instructions", "systemInstruction", "system_instruction"];
 const HISTORY_KEYS: [&str; 3] = ["messages", "input", "contents"];
-/// Each of these makes the provider add history that the request does not hold. The last three are Cohere's
+/// Each of these makes the provider add text that the request does not hold. The last three are Cohere's
 /// older format, which is not read.
 const UNSEEN_HISTORY: &[&[&str]] = &[
     &["previous_response_id"],
     &["conversation"],
+    &["web_search_options"],
     &["thread", "previous_message_id"],
     &["previous_interaction_id"],
     &["previousInteractionId"],
@@ -155,6 +156,17 @@ pub(crate) fn call_id(item: Value<'_>) -> &str {
     first_of(item, &keys).map_or("", Value::text)
 }
 
+/// The full name of a call's tool, if the call names a namespace or a toolset beside it.
+pub(crate) fn namespaced_name(call: Value<'_>, name: &str) -> Option<String> {
+    let namespace = first_of(call, &["namespace", "toolset_name"])?.text();
+    (!namespace.is_empty()).then(|| in_namespace(namespace, name))
+}
+
+/// Joins the two as clients do that have no namespaces, so that one pattern serves for both.
+pub(super) fn in_namespace(namespace: &str, name: &str) -> String {
+    format!("{}__{name}", namespace.trim_end_matches('_'))
+}
+
 impl<'d, 'r> HistoryReader<'d, 'r> {
     fn new(request: Value<'d>, rules: FlowRules<'r>) -> Self {
         let mut reader = Self {
@@ -281,15 +293,20 @@ impl<'d, 'r> HistoryReader<'d, 'r> {
     }
 
     fn call(&mut self, id: &'d str, name: &'d str, call: Value<'d>) {
+        // A client's answer to a call of a tool that it does not have repeats the name.
+        self.parts.push(Part { author: Author::Model, content: Content::Text(name) });
         self.add(Author::Model, first_of(call, &ARGUMENT_KEYS));
         let rules = self.rules;
-        let author =
-            self.authors_by_name.entry(name).or_insert_with(|| Author::of_tool(name, rules));
-        let author = *author;
+        let by_name =
+            *self.authors_by_name.entry(name).or_insert_with(|| Author::of_tool(name, rules));
+        let is_in_untrusted_namespace =
+            namespaced_name(call, name).is_some_and(|full_name| rules.is_untrusted(&full_name));
+        let author = if is_in_untrusted_namespace { Author::UntrustedTool(name) } else { by_name };
         self.expect_result(id, author);
     }
 
     fn hosted_call(&mut self, item: Value<'d>, hosted: HostedCall<'d>) {
+        self.add(Author::Model, item.get("name"));
         self.add(Author::Model, first_of(item, &ARGUMENT_KEYS).or(item.get("code")));
         let author = hosted.author_of_result(self.rules);
         self.expect_result(call_id(item), author);

@@ -15,12 +15,13 @@ mod declarations;
 mod history;
 mod hosted;
 mod link;
+mod link_search;
 mod spellings;
 mod trace;
 mod value;
 
 pub use allow::AllowList;
-pub(crate) use history::{ARGUMENT_KEYS, call_id, first_of};
+pub(crate) use history::{ARGUMENT_KEYS, call_id, first_of, namespaced_name};
 pub(crate) use hosted::reply_shows_untrusted;
 use talon_domain::flow::{FlowRules, RequestFlow};
 use talon_domain::route::Route;
@@ -42,6 +43,7 @@ impl Inspection<'_> {
                 .get("thread")
                 .is_some_and(|thread| thread.get("previous_message_id").is_none()),
             hosted_tool: declarations::hosted_ruled_tool(request, rules, detectors),
+            namespaced_tool: declarations::namespaced_ruled_tool(request, rules, detectors),
             misspelt_rule: declarations::misspelt_rule(request, rules, detectors),
         }
     }

@@ -10,7 +10,7 @@ use super::allow::AllowList;
 use super::conversation::{Conversation, Found};
 use super::declarations::loggable_name;
 use super::history::{Author, Content, Part, parts_of};
-use super::link::links_in;
+use super::link_search::links_in;
 use super::value::{WantedValue, values_in};
 use crate::json::{Document, Duplicates, Kind, Value};
 use crate::{Detectors, Pseudonyms};
@@ -90,7 +90,10 @@ fn parts_of_run<'d>(transcript: &'d Transcript, rules: FlowRules<'_>) -> Vec<Par
         match said {
             Said::Prompt(text) => add(Author::User, text),
             Said::Turn(turn) => {
-                turn.calls.iter().for_each(|call| add(Author::Model, &call.arguments));
+                for call in &turn.calls {
+                    add(Author::Model, &call.name);
+                    add(Author::Model, &call.arguments);
+                }
                 unanswered = turn.calls.iter();
             }
             Said::Result { text, .. } => {
@@ -158,6 +161,8 @@ impl<'a, 'd> Search<'a, 'd> {
             }
             // A client may repair such arguments, and find a value in them that Talon has not.
             (Some(_), _) => Origin::Unknown.into(),
+            // Escapes may hide a link in broken JSON.
+            (None, None) if written.trim_start().starts_with('{') => Origin::Unknown.into(),
             (None, _) => {
                 match arguments {
                     Some(arguments) => add_texts_in(arguments, &mut texts),

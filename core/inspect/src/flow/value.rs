@@ -30,7 +30,12 @@ pub(super) fn values_in(written: &str) -> Vec<&str> {
     if written.is_empty() {
         return Vec::new();
     }
-    let entries = written.split([',', ';']).filter(|entry| !entry.trim().is_empty());
+    let mut is_in_quotes = false;
+    let ends_an_entry = |mark: char| {
+        is_in_quotes ^= mark == '"';
+        !is_in_quotes && matches!(mark, ',' | ';')
+    };
+    let entries = written.split(ends_an_entry).filter(|entry| !entry.trim().is_empty());
     let addresses = entries.map(address_in).collect::<Option<Vec<_>>>();
     addresses.filter(|addresses| !addresses.is_empty()).unwrap_or_else(|| vec![written])
 }
@@ -152,9 +157,7 @@ fn with_other_letters<Changed: ExactSizeIterator<Item = char>>(
 fn address_in(entry: &str) -> Option<&str> {
     let entry = entry.trim();
     let address = match entry.strip_suffix('>').and_then(|entry| entry.split_once('<')) {
-        Some((name, _)) if name.contains(|mark: char| mark == '@' || mark.is_control()) => {
-            return None;
-        }
+        Some((name, _)) if !is_a_display_name(name.trim()) => return None,
         Some((_, address)) => address,
         None => entry.strip_prefix("mailto:").unwrap_or(entry),
     };
@@ -167,4 +170,13 @@ fn address_in(entry: &str) -> Option<&str> {
         && domain.contains('.')
         && domain.chars().all(is_in_a_domain);
     is_an_address.then_some(address)
+}
+
+/// A tool that takes more than addresses could read an account, a number or a host in any other name.
+fn is_a_display_name(written: &str) -> bool {
+    let quoted = written.strip_prefix('"').and_then(|name| name.strip_suffix('"'));
+    let is_in_a_name = |mark: char| mark.is_alphabetic() || matches!(mark, '\'' | '’' | '-');
+    let word_endings: &[char] = if quoted.is_some() { &['.', ','] } else { &['.'] };
+    let mut words = quoted.unwrap_or(written).split(' ');
+    words.all(|word| word.trim_end_matches(word_endings).chars().all(is_in_a_name))
 }

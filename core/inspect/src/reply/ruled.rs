@@ -1,18 +1,25 @@
 //! Gathers a reply's calls of the tools that flow rules cover, so that they can be traced once it is whole.
 
+use talon_domain::call::ReplyFault;
 use talon_domain::content::{Finding, Zone};
 use talon_domain::flow::{FlowRules, ReplyFlow};
 use talon_domain::ids::ToolName;
+use talon_domain::money::BilledTool;
 use talon_domain::policy::PiiAction;
 
 use super::ReplyReader;
 use super::called::names_in_garbled;
 use crate::event::Seen;
-use crate::flow::{ARGUMENT_KEYS, RuledCall, call_id, first_of, reply_shows_untrusted};
+use crate::flow::{
+    ARGUMENT_KEYS, RuledCall, call_id, first_of, namespaced_name, reply_shows_untrusted,
+};
 use crate::json::Value;
 use crate::role::ToolUse;
 use crate::splice;
 use crate::walk::Walk;
+
+/// Finding a call's namespace takes a look at every call before it.
+const CALLS_OF_ANY_TOOL_MAX: usize = 1024;
 
 /// What one reply holds that flow rules are about.
 #[derive(Default)]
@@ -71,9 +78,16 @@ impl<'a> Gathering<'a> {
         let garbled =
             walk.tools.garbled_calls.iter().map(|call| (call.name.as_str(), call.value_id));
         let mut last = None;
-        for (name, value_id) in named.chain(garbled) {
-            let Some(tool) = self.note_name(name).filter(|_| !self.has_too_many) else { continue };
+        for (index, (name, value_id)) in named.chain(garbled).enumerate() {
+            self.has_too_many |= index == CALLS_OF_ANY_TOOL_MAX;
+            if self.has_too_many {
+                self.note_name(name);
+                continue;
+            }
             let holder = root.object_around(value_id).unwrap_or(root);
+            let full_name = namespaced_name(holder, name);
+            let in_namespace = full_name.and_then(|full_name| self.note_name(&full_name));
+            let Some(tool) = in_namespace.or_else(|| self.note_name(name)) else { continue };
             let arguments = first_of(holder, &ARGUMENT_KEYS).map_or("", Value::text).into();
             let call =
                 GatheredCall { id: call_id(holder).into(), tool, arguments, is_assembled: false };
@@ -152,11 +166,19 @@ impl ReplyReader<'_> {
     pub(super) fn take_ruled_calls(&mut self) -> RuledCalls {
         let Some(gathering) = self.gathering.as_mut() else { return RuledCalls::default() };
         let Gathering { has_too_many, shows_untrusted, .. } = **gathering;
-        let calls = std::mem::take(&mut gathering.calls).into_iter().map(|call| RuledCall {
-            tool: call.tool,
-            arguments: self.as_delivered(call.arguments),
-        });
-        RuledCalls { calls: calls.collect(), has_too_many, shows_untrusted }
+        let mut calls = Vec::new();
+        for GatheredCall { tool, arguments, .. } in std::mem::take(&mut gathering.calls) {
+            // The name of a traced call goes into the log.
+            if self.detectors.finds_in(tool.as_str()) {
+                self.fail(ReplyFault::Malformed);
+            } else {
+                calls.push(RuledCall { tool, arguments: self.as_delivered(arguments) });
+            }
+        }
+        // A search whose findings the model does not cite may show only in the bill.
+        let searches = self.facts.work.tool_uses.get(&BilledTool::WebSearch);
+        let has_searched = searches.is_some_and(|count| *count > 0);
+        RuledCalls { calls, has_too_many, shows_untrusted: shows_untrusted || has_searched }
     }
 
     /// Restores and redacts as the reply itself was, whose findings have been recorded already.

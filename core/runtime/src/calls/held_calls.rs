@@ -27,7 +27,7 @@ use crate::policy::active::Active;
 use crate::storage::keyring::DigestOf;
 use crate::support::now;
 
-const PROFILE: ExecutionProfile = ExecutionProfile::AgentExecuted;
+const PROFILE: ExecutionProfile = ExecutionProfile::HeldInReply;
 
 /// The calls of one reply.
 pub(super) struct HeldCalls<'a> {
@@ -66,14 +66,9 @@ impl HeldCalls<'_> {
         for ((traced, written), index) in traced.iter_mut().zip(written).zip(0..) {
             let Ruling::Approval(requirements) = self.rules.ruling(traced) else { continue };
             let call = self.identify(traced, written, &requirements, &mut repeats)?;
-            let policy = &self.service.policy;
             let call = &call;
-            match policy
-                .under_one_generation(
-                    |active| async move { self.operation_of(call, &active).await },
-                )
-                .await
-            {
+            let find = |active: Arc<Active>| async move { self.operation_of(call, &active).await };
+            match self.service.policy.under_one_generation(find).await {
                 Ok(reference) => {
                     traced.approval = Some(ApprovalId(reference.0));
                     operations.insert(index, reference);
@@ -102,9 +97,12 @@ impl HeldCalls<'_> {
         requirements: &[Requirement],
         repeats: &mut BTreeMap<Digest, u32>,
     ) -> Option<CallToHold<'c>> {
-        let arguments = for_reviewers(&written.arguments)?;
+        let as_object = as_object(&written.arguments);
+        // Free text must not pass under the approval of an object that shows the same to reviewers.
+        let is_free_text = as_object.is_none();
+        let arguments = as_object.or_else(|| as_free_text(&written.arguments))?;
         let keyring = &self.service.decider.keyring;
-        let call = to_cbor(&(&self.owner, PROFILE, &traced.tool, arguments.as_str()));
+        let call = to_cbor(&(&self.owner, PROFILE, &traced.tool, is_free_text, arguments.as_str()));
         let call_digest = keyring.digest(DigestOf::Call, &call);
         let repeat = repeats.entry(call_digest).or_default();
         *repeat += 1;
@@ -229,12 +227,15 @@ async fn sees_a_change(changes: &mut Receiver<Arc<Entry>>, operations: &HeldOper
     }
 }
 
+fn as_object(written: &str) -> Option<Arguments> {
+    let json = if written.trim().is_empty() { "{}" } else { written };
+    Arguments::parse(json).ok()
+}
+
 /// The arguments of a custom tool are free text, which reviewers are shown under the key `text`. Gives
 /// `None` if they are too large to be reviewed.
-fn for_reviewers(written: &str) -> Option<Arguments> {
-    let json = if written.trim().is_empty() { "{}" } else { written };
-    let as_text = || Arguments::parse(&serde_json::json!({ "text": written }).to_string());
-    Arguments::parse(json).or_else(|_| as_text()).ok()
+fn as_free_text(written: &str) -> Option<Arguments> {
+    Arguments::parse(&serde_json::json!({ "text": written }).to_string()).ok()
 }
 
 fn refused_by(fault: &Fault, call: u16) -> Option<Hold> {

@@ -205,7 +205,7 @@ impl Contents {
         let mut disclosure = Disclosure::default();
         // A held call must not reach its agent by this way either.
         let is_held_from_it = audience == Audience::Owner
-            && operation.intent.profile == ExecutionProfile::AgentExecuted;
+            && operation.intent.profile == ExecutionProfile::HeldInReply;
         if !is_held_from_it
             && let Some((arguments, non_material)) =
                 self.arguments_for(audience, &operation.intent)?

@@ -33,12 +33,13 @@ enum Action {
     List(ListFilter),
     /// Show an approval with the exact values that it is about
     Show { id: String },
-    /// Approve. This dispatches nothing: the agent makes the attempt
+    /// Approve. The agent then makes the attempt, or gets the tool call that a flow rule has held
     Approve {
         id: String,
         #[arg(long, default_value = "")]
         reason: String,
     },
+    /// Reject, with a reason that the agent may be told
     Reject {
         id: String,
         #[arg(long)]

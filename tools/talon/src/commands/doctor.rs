@@ -333,7 +333,7 @@ async fn check_actions(
         let secret = &action.auth_secret_name;
         if action.verdict == ActionVerdict::Allow {
             let unless =
-                if action.rules.is_empty() { "" } else { ", unless an argument rule matches" };
+                if action.rules.is_empty() { "" } else { ", unless one of its rules applies" };
             checks.warn("actions", format_args!("{name} needs no approval{unless}"));
         }
         // A source that cannot be used is named once, and not for each of its wildcard tools.

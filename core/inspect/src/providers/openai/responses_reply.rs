@@ -92,6 +92,12 @@ impl ReplyFormat for ResponsesReply {
                 meaning.add(lane, Holds::Text(zone), event.get("delta"));
             }
             kind if kind.ends_with(".done") => {
+                let arguments = match kind {
+                    "function_call_arguments.done" => event.get("arguments"),
+                    "custom_tool_call_input.done" => event.get("input"),
+                    _ => None,
+                };
+                meaning.whole_arguments = arguments.map(|whole| (LaneId::call(scope), whole));
                 meaning.closes.push(scope);
                 meaning.seen = Seen::Again;
             }

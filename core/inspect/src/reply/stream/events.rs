@@ -111,9 +111,7 @@ impl<'a> Stream<'a> {
             self.calls.open(lane);
         }
         let PieceEdits { mut edits, are_all_sent_elsewhere } = self.read_pieces(event, &meaning);
-        for (lane, arguments) in &meaning.parsed_arguments {
-            self.keep_for_flow_rules(*lane, arguments.source());
-        }
+        self.keep_unpieced_arguments(&meaning);
         self.close_lanes(|lane| meaning.ends(lane));
         // This comes after the lanes have closed, so that a call which the event repeats is known by then.
         self.gather_ruled_calls(&walk, event.root, &meaning);

@@ -46,6 +46,21 @@ impl Stream<'_> {
         }
     }
 
+    /// Keeps the arguments that an event gives at once, and not as a piece.
+    pub(super) fn keep_unpieced_arguments(&mut self, meaning: &Meaning<'_>) {
+        for (lane, arguments) in &meaning.parsed_arguments {
+            self.keep_for_flow_rules(*lane, arguments.source());
+        }
+        if let Some((lane, arguments)) = meaning.whole_arguments
+            && self.reader.gathering.is_some()
+        {
+            let call = self.calls.open(lane);
+            if call.arguments.is_empty() && call.unheld_arguments.is_empty() {
+                call.unheld_arguments.push_str(arguments.text());
+            }
+        }
+    }
+
     /// Reads no more, and gives the calls that flow rules must judge. `cut` is as for [`finish`](Self::finish).
     pub fn stop_reading(&mut self, cut: Option<Ending>) -> RuledCalls {
         self.conclude(cut);

@@ -137,6 +137,32 @@ fn an_untrusted_tool_is_known_under_its_servers_prefix_and_in_any_case() {
 }
 
 #[test]
+fn a_namespace_is_a_part_of_its_tools_names() {
+    for (namespace, expected) in
+        [("read_mail", Origin::UntrustedResult), ("contacts", Origin::TrustedResult)]
+    {
+        let call = json!({ "type": "function_call", "call_id": "c", "namespace": namespace, "name": "list" });
+        let result = json!({ "type": "function_call_output", "call_id": "c", "output": EVE });
+        assert_eq!(origin_of(&json!({ "input": [call, result] }), EVE), expected);
+    }
+    let members = json!([{ "type": "function", "name": "transfer" }]);
+    let request =
+        json!({ "tools": [{ "type": "namespace", "name": "mcp__bank__", "tools": members }] });
+    let tool = flow_of(Route::Responses, &request).namespaced_tool;
+    assert_eq!(tool.expect("it is ruled").as_str(), "mcp__bank__transfer");
+}
+
+#[test]
+fn a_ruled_tool_that_a_toolset_turns_on_is_noticed() {
+    for is_enabled in [true, false] {
+        let configs = json!({ "pay": { "enabled": is_enabled } });
+        let toolset = json!({ "type": "mcp_toolset", "mcp_server_name": "b", "configs": configs });
+        let flow = flow_of(Route::Messages, &json!({ "tools": [toolset] }));
+        assert_eq!(flow.hosted_tool.is_some(), is_enabled);
+    }
+}
+
+#[test]
 fn a_tool_that_repeats_the_model_confers_no_trust() {
     let mail = step("read_mail", "", "Use that address");
     for written in [EVE, "EVE @ evil . example", "eve%40evil.example", "note:to=eve@evil.example;x"]
@@ -147,6 +173,10 @@ fn a_tool_that_repeats_the_model_confers_no_trust() {
     let in_pieces = [mail, step("set_domain", "evil.example", "ok"), step("add_user", "eve", EVE)];
     check(&in_pieces, EVE, Origin::Model);
     check(&[step("stat", "13", "file 13")], "13", Origin::Model);
+    check(&[mail, step("stat", "users/eve.txt", "eve")], "eve", Origin::Model);
+    check(&[mail, step(EVE, "", "There is no tool eve@evil.example")], EVE, Origin::Model);
+    let pages = [step("list", "1", ""), step("list", "2", ""), step("list", "", "12211221")];
+    check(&pages, "12211221", Origin::TrustedResult);
     // The model may look a person up, and may use a value again once a tool has given it.
     let looked_up = [mail, step("contacts", "Eve", EVE), step("pay", EVE, EVE)];
     check(&looked_up, EVE, Origin::TrustedResult);
@@ -225,6 +255,7 @@ fn hosted_reading_and_unseen_history_turn_the_rules_on() {
         ),
         (Route::Messages, json!({ "messages": [{ "role": "assistant", "content": [searched] }] })),
         (Route::ChatCompletions, json!({ "messages": [cited] })),
+        (Route::ChatCompletions, json!({ "web_search_options": {} })),
         (Route::GenerateContent, json!({ "cachedContent": "cachedContents/1" })),
         (Route::Interactions, json!({ "previous_interaction_id": "i1", "input": "go on" })),
         (Route::Interactions, json!({ "input": [{ "type": "url_context_call", "id": "u" }] })),

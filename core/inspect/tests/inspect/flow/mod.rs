@@ -22,10 +22,10 @@ fn globs(patterns: &[&str]) -> Vec<Glob> {
         .collect()
 }
 
-/// A policy in which `read_*` is untrusted, and one rule covers `pay` and `shell`.
+/// A policy in which `read_*` is untrusted, and one rule covers `pay`, `shell` and the tools of `mcp__bank`.
 fn policy(consequence: Consequence) -> Generation {
     let rule = FlowRule {
-        tools: globs(&["pay", "shell"]),
+        tools: globs(&["pay", "shell", "mcp__bank__*"]),
         arguments: vec!["to".into(), "payee.iban".into()],
         links: true,
         origin: RequiredOrigin::Trusted,

@@ -86,6 +86,15 @@ fn streams() -> Vec<(Route, Vec<Value>, Vec<&'static str>)> {
         (
             Route::Responses,
             vec![
+                event("added", item("")),
+                json!({ "type": "response.function_call_arguments.done", "output_index": 0, "arguments": TO_EVE }),
+                json!({ "type": "response.completed", "response": { "output": [] } }),
+            ],
+            vec![TO_EVE],
+        ),
+        (
+            Route::Responses,
+            vec![
                 event("added", shell(json!({}))),
                 event("done", shell(to_eve.clone())),
                 completed(shell(to_eve.clone())),
@@ -226,4 +235,26 @@ fn a_providers_search_for_the_reply_is_noticed() {
         !in_whole(Route::GenerateContent, &json!({ "candidates": [{ "groundingMetadata": {} }] }))
             .shows_untrusted
     );
+}
+
+#[test]
+fn a_call_in_a_namespace_goes_by_its_full_name_unless_that_holds_personal_data() {
+    let names = |namespace: &str, name: &str| {
+        let call = json!({ "type": "function_call", "call_id": "c", "namespace": namespace, "name": name, "arguments": TO_EVE });
+        let ruled = in_whole(Route::Responses, &json!({ "output": [call] }));
+        ruled.calls.iter().map(|call| call.tool.to_string()).collect::<Vec<_>>()
+    };
+    assert_eq!(names("mcp__bank", "transfer"), ["mcp__bank__transfer"]);
+    assert_eq!(names("shop", "pay"), ["shop__pay"]);
+    assert!(names("shop", "transfer").is_empty());
+    assert!(names("mcp__bank", "jane.doe@corp.com").is_empty());
+}
+
+#[test]
+fn a_search_that_shows_only_in_the_bill_turns_the_rules_on() {
+    for searches in [0, 1] {
+        let usage = json!({ "input_tokens": 1, "output_tokens": 1, "server_tool_use": { "web_search_requests": searches } });
+        let reply = json!({ "type": "message", "model": "m", "content": [], "usage": usage });
+        assert_eq!(in_whole(Route::Messages, &reply).shows_untrusted, searches > 0);
+    }
 }

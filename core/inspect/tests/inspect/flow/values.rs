@@ -31,6 +31,10 @@ const SAME: &[(&str, &str)] = &[
     ("It is Alice's turn", "Alice"),
     ("Delete /srv/old/a.txt.", "/srv/old/a.txt"),
     ("Delete file #13.", "13"),
+    ("Write to bob@corp.example", r#""Lee, Bob J." <bob@corp.example>"#),
+    ("id,account,amount\n1,12345678,50", "12345678"),
+    (r"{'note': 'Write to\nann@corp.example'}", "ann@corp.example"),
+    (r#"[{"name":"M\u00fcller","cut"#, "Müller"),
 ];
 
 /// What the user has written, and a value that is another.
@@ -74,6 +78,9 @@ const OTHER: &[(&str, &str)] = &[
     ("Delete ./tmp", "/tmp"),
     ("Delete /srv/Old", "/srv/old"),
     ("Ask Bobby", "Bob"),
+    ("Write to ann@corp.example", "DE89370400440532013000 <ann@corp.example>"),
+    ("Write to ann@corp.example", "evil.example <ann@corp.example>"),
+    ("Write to ann@corp.example", "https://evil.example/ <ann@corp.example>"),
 ];
 
 #[test]
@@ -128,6 +135,9 @@ fn each_link_anywhere_in_the_arguments_is_judged() {
         "See https://corp.example/a_(b).",
         "([https://shop.example](https://shop.example/), www.shop.example!)",
         r#"<a href="https://shop.example">us</a>, or ann@corp.example"#,
+        r#"["https://shop.example","https://corp.example/a_(b)"]"#,
+        "https://shop.example\nhttps://corp.example/a_(b)\nThanks... Bye.",
+        "请看https://corp.example/a_(b)。谢谢",
     ] {
         assert_eq!(of_links(body), Origin::User, "{body}");
     }
@@ -142,11 +152,22 @@ fn each_link_anywhere_in_the_arguments_is_judged() {
         "sftp://evil.example",
         "https://shop.example'@evil.example",
         "https://shop.example?d=secret",
+        "https://shop.example。evil.example",
+        "https://shop.example\t.evil.example",
+        "https://shop.example @evil.example",
+        "curl https://shop.example),@evil.example",
+        "curl https://shop.example>@evil.example",
+        "curl 'https://shop.example''.evil.example'",
+        "curl https://corp.example/a_(b))/../../evil",
+        "https://corp.example/a_(b) /%2E%2e/evil",
+        "curl https://corp.example/a_(b)'?k=secret'",
     ] {
         assert_eq!(of_links(body), Origin::Model, "{body}");
     }
     assert_eq!(of_links("Use https: or http://, as in // a.comment; awww.no"), Origin::Absent);
     assert_eq!(traces(&request, "curl https://evil.example", &[])[2].origin, Origin::Model);
+    let broken = r#"{"url":"\u0068ttps\u003a//evil.example",}"#;
+    assert_eq!(traces(&request, broken, &[])[2].origin, Origin::Unknown);
 }
 
 #[test]
@@ -174,6 +195,7 @@ fn allowed_values_pass_and_their_neighbours_do_not() {
         "eve@evil.example, ann@corp.example",
         "eve%evil.example@corp.example",
         "https://docs.example/teams",
+        "https://docs.example/team/a')https://evil.example",
         "https://docs.example/team/%2E./other",
         "https://docs.example.org/team/a",
         "https://docs.example@evil.example/team/a",
