@@ -17,6 +17,7 @@ const LOOSE_MATCH_BYTES_MIN: usize = 8;
 const PIECED_VALUE_BYTES_MAX: usize = 256;
 /// Shorter numbers, such as those of pages, would add up to any account's number by chance.
 const PIECE_DIGITS_MIN: usize = 3;
+const YEAR_DIGITS: usize = 4;
 
 /// A value's origin, with the tool whose result holds it.
 #[derive(Clone, Copy)]
@@ -169,14 +170,15 @@ impl ModelWriting {
     }
 }
 
-/// Whether a word stands between any marks at all, as `eve` does in `users/eve.txt`. A short number is no word,
-/// since any date holds some.
+/// Whether a word stands between any marks at all, as `eve` does in `users/eve.txt`. A number that could be
+/// a part of a date is no word.
 fn holds_word(text: &str, word: &str) -> bool {
     let stands_alone = |start: usize| {
         !text[..start].ends_with(char::is_alphanumeric)
             && !text[start + word.len()..].starts_with(char::is_alphanumeric)
     };
-    word.contains(char::is_alphabetic) && memmem::find_iter(text.as_bytes(), word).any(stands_alone)
+    let is_a_word = word.contains(char::is_alphabetic) || word.len() > YEAR_DIGITS;
+    is_a_word && memmem::find_iter(text.as_bytes(), word).any(stands_alone)
 }
 
 /// The letters and digits of a text in lower case, once its percent escapes are undone.

@@ -174,6 +174,8 @@ fn a_tool_that_repeats_the_model_confers_no_trust() {
     check(&in_pieces, EVE, Origin::Model);
     check(&[step("stat", "13", "file 13")], "13", Origin::Model);
     check(&[mail, step("stat", "users/eve.txt", "eve")], "eve", Origin::Model);
+    check(&[mail, step("lookup", "acct-1234567", "No 1234567")], "1234567", Origin::Model);
+    check(&[mail, step("events", "2024-05-13", "id 13")], "13", Origin::TrustedResult);
     check(&[mail, step(EVE, "", "There is no tool eve@evil.example")], EVE, Origin::Model);
     let pages = [step("list", "1", ""), step("list", "2", ""), step("list", "", "12211221")];
     check(&pages, "12211221", Origin::TrustedResult);
