@@ -59,4 +59,6 @@ def statuses_of_an_operation():
     statuses = []
     for choice in OPENAPI["components"]["schemas"]["OperationStatus"]["oneOf"]:
         statuses += choice.get("enum") or [choice["const"]]
+    # Only a tool call that is held in a model's reply is released, and no workflow establishes one.
+    statuses.remove("released")
     return statuses
