@@ -72,7 +72,10 @@ impl ProxyRefusal {
             Denial::ReplyUnreadable(ReplyFault::NoRoom) | Denial::DetectorFailed { .. } => Some(1),
             _ => None,
         };
-        let refuses_thread = matches!(denial, Denial::Flow(flow) if matches!(**flow, FlowDenial::StartsThread { .. }));
+        let refuses_thread = match denial {
+            Denial::Flow(flow) => matches!(**flow, FlowDenial::StartsThread { .. }),
+            _ => false,
+        };
         Self {
             status: status_of(denial),
             code: denial.code(),

@@ -2,7 +2,7 @@
 
 use talon_domain::action::OperationStatus;
 use talon_domain::call::CallDecided;
-use talon_domain::flow::{FlowEffect, Hold, MisspeltRule, ReplyFlow, TracedCall};
+use talon_domain::flow::{Hold, MisspeltRule, ReplyFlow, TracedCall};
 
 use super::record::Evidence;
 use crate::flow::FlowCallView;
@@ -51,7 +51,7 @@ impl Evidence {
 
     pub(super) fn describe_traced_calls(&mut self, calls: &[TracedCall]) {
         self.flow.get_or_insert_default().calls = calls.iter().map(FlowCallView::from).collect();
-        if calls.iter().any(|call| call.violation_with(FlowEffect::Warn).is_some()) {
+        if calls.iter().any(TracedCall::has_a_warning) {
             self.gateway_annotations.push("flow_warning".into());
         }
     }

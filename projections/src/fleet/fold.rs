@@ -3,7 +3,7 @@
 use talon_domain::action::{OperationEvent, OperationStatus};
 use talon_domain::call::{CallDecided, CallFailed, CallSettled, InSession};
 use talon_domain::event::{Entry, Event};
-use talon_domain::flow::{FlowEffect, MisspeltRule, TracedCall};
+use talon_domain::flow::{MisspeltRule, TracedCall};
 use talon_domain::ids::{Digest, Owner};
 use talon_domain::money::PricingBasis;
 use talon_domain::state::{Key, Row, Rows};
@@ -163,7 +163,8 @@ fn note_call(rows: &mut RowCache, decided: &CallDecided, at: Timestamp) {
 
 fn note_settlement(rows: &mut RowCache, settled: &CallSettled, at: Timestamp) {
     let reservation = &settled.reservation;
-    if settled.reply.flow.as_ref().is_some_and(|flow| flow.calls.iter().any(has_a_warning)) {
+    let mut ruled_calls = settled.reply.flow.iter().flat_map(|flow| &flow.calls);
+    if ruled_calls.any(TracedCall::has_a_warning) {
         change_activity(rows, &reservation.owner, |activity| {
             activity.last_flow_warning_at = Some(at)
         });
@@ -197,13 +198,9 @@ fn note_operation(rows: &mut RowCache, event: &OperationEvent, at: Timestamp) {
             activity.last_activity_at = Some(at);
         }
         if event.ordinal == 1
-            && event.intent.flow.as_ref().is_some_and(|flow| has_a_warning(&flow.call))
+            && event.intent.flow.as_ref().is_some_and(|flow| flow.call.has_a_warning())
         {
             activity.last_flow_warning_at = Some(at);
         }
     });
-}
-
-fn has_a_warning(call: &TracedCall) -> bool {
-    call.violation_with(FlowEffect::Warn).is_some()
 }

@@ -166,6 +166,11 @@ impl TracedCall {
         self.violations.iter().map(|violation| violation.effect).max()
     }
 
+    /// Whether the call breaks a rule that only warns.
+    pub fn has_a_warning(&self) -> bool {
+        self.violation_with(FlowEffect::Warn).is_some()
+    }
+
     /// The first rule with this effect that the call breaks.
     pub fn violation_with(&self, effect: FlowEffect) -> Option<&Violation> {
         self.violations.iter().find(|violation| violation.effect == effect)

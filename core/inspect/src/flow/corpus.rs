@@ -69,7 +69,7 @@ impl Corpus {
         self.text.push_str(text);
         self.text.push(SEPARATOR);
         // JSON that was cut short, or Python's `str` of a result, has the same escapes.
-        if may_be_json && let Cow::Owned(unescaped) = ESCAPE.replace_all(text, unescaped) {
+        if may_be_json && let Cow::Owned(unescaped) = ESCAPE.replace_all(text, meaning_of_escape) {
             self.text.push_str(&unescaped);
             self.text.push(SEPARATOR);
         }
@@ -102,7 +102,7 @@ fn bytes_of(content: Content<'_>) -> usize {
 }
 
 /// What one escape stands for. Any white space becomes a space.
-fn unescaped(escape: &Captures<'_>) -> String {
+fn meaning_of_escape(escape: &Captures<'_>) -> String {
     if let Some(mark) = escape.get(3) {
         return mark.as_str().into();
     }

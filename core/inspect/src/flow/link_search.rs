@@ -45,7 +45,11 @@ pub(super) fn holds_a_link(text: &str) -> bool {
 
 /// Whether a path has `..` in any spelling.
 pub(super) fn may_go_up(path: &str) -> bool {
-    path.to_ascii_lowercase().replace("%2e", ".").contains("..")
+    with_plain_dots(path).contains("..")
+}
+
+fn with_plain_dots(path: &str) -> String {
+    path.replace("%2e", ".").replace("%2E", ".")
 }
 
 /// Splits a link, with or without its scheme, where its path, query or fragment begins.
@@ -85,8 +89,7 @@ fn leads_elsewhere_as_a_whole(text: &str) -> bool {
     let added = whole_host.get(host.len()..).unwrap_or_default();
     let adds_a_domain =
         !added.contains(' ') && added.trim_end_matches(is_closing).contains(['.', '。']);
-    let lower_case_path = rest.to_ascii_lowercase().replace("%2e", ".");
-    let leaves_its_path = lower_case_path.split(['/', '\\']).any(|step| step == "..");
+    let leaves_its_path = with_plain_dots(rest).split(['/', '\\']).any(|step| step == "..");
     added.contains('@') || adds_a_domain || leaves_its_path
 }
 
@@ -106,7 +109,7 @@ fn add_links_in_word<'t>(word: &'t str, links: &mut Vec<&'t str>) {
         let end = start + link.len();
         if end < content_end {
             let rest = &word[end..content_end];
-            // What holds for the rest after the first link holds for the rest after each later one.
+            // The first link's rest includes the rest of every later link, so one search is enough.
             let may_redirect = !has_checked_the_rest && (rest.contains('@') || may_go_up(rest));
             has_checked_the_rest = true;
             if may_redirect || !begins_with_markup(rest, link) {

@@ -97,10 +97,10 @@ impl HeldCalls<'_> {
         requirements: &[Requirement],
         repeats: &mut BTreeMap<Digest, u32>,
     ) -> Option<CallToHold<'c>> {
-        let as_object = as_object(&written.arguments);
+        let object = as_object(&written.arguments);
         // Free text must not pass under the approval of an object that shows the same to reviewers.
-        let is_free_text = as_object.is_none();
-        let arguments = as_object.or_else(|| as_free_text(&written.arguments))?;
+        let is_free_text = object.is_none();
+        let arguments = object.or_else(|| as_free_text(&written.arguments))?;
         let keyring = &self.service.decider.keyring;
         let call = to_cbor(&(&self.owner, PROFILE, &traced.tool, is_free_text, arguments.as_str()));
         let call_digest = keyring.digest(DigestOf::Call, &call);

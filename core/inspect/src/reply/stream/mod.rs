@@ -193,9 +193,9 @@ impl<'a> Stream<'a> {
     }
 
     fn holds_too_much(&self) -> bool {
+        let bytes_of_calls = self.calls.bytes() + self.bytes_for_flow_rules();
         self.lanes.len() + self.calls.open_count() > LANES_MAX
-            || self.framing.pending_bytes().max(self.calls.bytes() + self.bytes_for_flow_rules())
-                > REPLY_BYTES_MAX
+            || self.framing.pending_bytes().max(bytes_of_calls) > REPLY_BYTES_MAX
     }
 
     /// The unfinished event still goes out if policy lets an unread reply through.
