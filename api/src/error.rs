@@ -5,6 +5,7 @@ use axum::http::{StatusCode, header};
 use axum::response::{AppendHeaders, IntoResponse, Response};
 use schemars::JsonSchema;
 use serde::Serialize;
+use talon_domain::access::AccessRefusal;
 use talon_domain::action::OperationRefusal;
 use talon_domain::command::Refusal;
 use talon_domain::denial::Denial;
@@ -115,20 +116,37 @@ impl From<AccessDenied> for ApiError {
 impl From<OperationRefusal> for ApiError {
     fn from(refusal: OperationRefusal) -> Self {
         use OperationRefusal::*;
-        let status =
-            match refusal {
-                NotAuthorized => StatusCode::UNAUTHORIZED,
-                PolicyDenied | FlowViolation | ApprovalRequired | ApprovalRejected
-                | AgentDisabled => StatusCode::FORBIDDEN,
-                NotFound | ActionNotFound => StatusCode::NOT_FOUND,
-                RateLimited => StatusCode::TOO_MANY_REQUESTS,
-                SessionCompleted | Conflict | ApprovalPending | ApprovalExpired
-                | AlreadyDecided | BindingStale | Cancelled | AlreadySucceeded
-                | AlreadyReleased | OutcomeUnknown | InProgress | NotUnknown | OtherAttempt
-                | NotExternal | AttemptSettled | PayloadUnavailable | RecoveryHold | RunEnded
-                | InputRequired | PlanNotApproved => StatusCode::CONFLICT,
-            };
+        let status = match refusal {
+            NotAuthorized => StatusCode::UNAUTHORIZED,
+            PolicyDenied | FlowViolation | ApprovalRequired | ApprovalRejected | AgentDisabled
+            | SelfApproval => StatusCode::FORBIDDEN,
+            NotFound | ActionNotFound => StatusCode::NOT_FOUND,
+            RateLimited => StatusCode::TOO_MANY_REQUESTS,
+            SessionCompleted | Conflict | ApprovalPending | ApprovalExpired | AlreadyDecided
+            | BindingStale | Cancelled | AlreadySucceeded | AlreadyReleased | OutcomeUnknown
+            | InProgress | NotUnknown | OtherAttempt | NotExternal | AttemptSettled
+            | PayloadUnavailable | RecoveryHold | RunEnded | InputRequired | PlanNotApproved => {
+                StatusCode::CONFLICT
+            }
+        };
         Self::new(status, refusal.code(), refusal)
+    }
+}
+
+impl From<AccessRefusal> for ApiError {
+    fn from(refusal: AccessRefusal) -> Self {
+        use AccessRefusal::*;
+        let (status, code) = match refusal {
+            KeyNotFound(_) => (StatusCode::NOT_FOUND, "not_found"),
+            KeyInVault(_) => (StatusCode::CONFLICT, "key_in_vault"),
+            KeyOfAnotherAgent(_) | SharedKey(..) => (StatusCode::CONFLICT, "key_in_use"),
+            TooManyKeys => (StatusCode::CONFLICT, "too_many_keys"),
+            AgentNotGranted => (StatusCode::FORBIDDEN, "agent_not_granted"),
+            ExpiryInThePast => (StatusCode::UNPROCESSABLE_ENTITY, "invalid_request"),
+            NonceUsed => (StatusCode::UNAUTHORIZED, "sign_in_failed"),
+            PersonErased => (StatusCode::CONFLICT, "person_erased"),
+        };
+        Self::new(status, code, refusal)
     }
 }
 
@@ -136,6 +154,7 @@ impl From<Refusal> for ApiError {
     fn from(refusal: Refusal) -> Self {
         let (status, code) = match refusal {
             Refusal::Operation(refusal) => return refusal.into(),
+            Refusal::Access(refusal) => return refusal.into(),
             Refusal::SessionNotFound => {
                 let body = ErrorBody::Plain { error: "session not found", code: "not_found" };
                 return Self { status: StatusCode::NOT_FOUND, body };

@@ -130,6 +130,8 @@ impl Fold for Costs {
             | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
+            | Event::Access(_)
+            | Event::WebhookSwitched { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => {}
         }

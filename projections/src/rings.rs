@@ -183,6 +183,8 @@ fn contribution(entry: &Entry) -> Option<(Step, &str)> {
         | Event::McpReplied(_)
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
+        | Event::Access(_)
+        | Event::WebhookSwitched { .. }
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => return None,
     }

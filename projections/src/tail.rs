@@ -18,6 +18,9 @@ views! {
         summary: String,
         /// The event's fields, as docs/log-format.md lists them.
         event: Value,
+        /// Who asked for it, if the record says so.
+        #[optional]
+        by: String,
     }
 }
 
@@ -38,6 +41,7 @@ impl From<&Entry> for Line {
             time: entry.time,
             kind: or_empty(member.map(|(kind, _)| kind)),
             summary: summary(entry),
+            by: or_empty(entry.by),
             event: member.map(|(_, fields)| fields.clone()).unwrap_or_default(),
         }
     }
@@ -79,6 +83,8 @@ fn summary(entry: &Entry) -> String {
         | Event::McpReplied(_)
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
+        | Event::Access(_)
+        | Event::WebhookSwitched { .. }
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => {
             or_empty(Evidence::of(entry).as_ref().map(Evidence::summary))

@@ -120,6 +120,8 @@ pub(super) fn no_budget_is_overspent(log: &Reader) {
             | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
+            | Event::Access(_)
+            | Event::WebhookSwitched { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => {}
         }

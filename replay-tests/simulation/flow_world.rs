@@ -194,6 +194,7 @@ impl World {
             let mut checked = self.checked();
             checked.sandbox = request.sandbox.clone();
             let establish = Establish {
+                key: None,
                 owner: owner(READER),
                 id,
                 action: name("pay"),
@@ -240,7 +241,10 @@ impl World {
     fn decision_on(&mut self, operation: OperationRef) -> Command {
         let approver = approver(self.any(&[0, 0, 1, 1, 2, 3])).id;
         let approves = self.random.u8(..20) > 0;
-        Command::Operate(operation, Step::Decide { approver, approves, reason: None })
+        Command::Operate(
+            operation,
+            Step::Decide { approver, also_known_as: None, approves, reason: None },
+        )
     }
 
     fn end_the_wait(&mut self, index: usize, is_released: bool) -> Command {

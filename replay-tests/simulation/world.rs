@@ -89,6 +89,7 @@ pub(super) fn approver(number: u8) -> Credential {
         fingerprint: Digest([number; 16]),
         issued_at: Timestamp::default(),
         revoked_at: None,
+        expires_at: None,
     }
 }
 
@@ -318,6 +319,7 @@ impl World {
         // Each action has one set of arguments here, so a repeat of it may join.
         let call = self.generation.stored_id(&format!("{agent} {action}"));
         Establish {
+            key: None,
             flow: None,
             owner: owner(agent),
             id: name(id),
@@ -342,7 +344,12 @@ impl World {
         let step = match self.random.u8(..100) {
             0..25 if !self.dispatched.is_empty() => return self.outcome(),
             0..55 => Step::Claim(self.checked()),
-            55..80 => Step::Decide { approver, approves: self.random.u8(..10) > 0, reason: None },
+            55..80 => Step::Decide {
+                approver,
+                also_known_as: None,
+                approves: self.random.u8(..10) > 0,
+                reason: None,
+            },
             80..94 => Step::Reconcile {
                 approver,
                 succeeded: self.effects.get(&reference).is_some_and(|effects| *effects > 0),
@@ -379,6 +386,7 @@ impl World {
 
     fn start_run(&mut self, checkpoint: Digest) -> Command {
         let start = StartRun {
+            key: None,
             id: RunId(std::array::from_fn(|at| checkpoint.0[at])),
             owner: owner(self.any(&["a", "b", READER])),
             provider: name("openai"),

@@ -63,7 +63,7 @@ pub(crate) fn plan_review(
     document: &Document,
 ) -> Result<Option<ActionRule>, Problem> {
     let Some(block) = block else { return Ok(None) };
-    let quorum = quorum(block.approver_groups, block.required_approvals)
+    let quorum = quorum(block.approver_groups, block.required_approvals, block.allow_self_approval)
         .map_err(|message| document.problem(&format!("{IN_AGENT}.plan_review"), message))?;
     Ok(Some(ActionRule {
         actions: Vec::new(),
@@ -74,7 +74,11 @@ pub(crate) fn plan_review(
 }
 
 fn plain_rule(block: RuleBlock) -> Result<ActionRule, &'static str> {
-    let effect = Effect::Approval(quorum(block.approver_groups, block.required_approvals)?);
+    let effect = Effect::Approval(quorum(
+        block.approver_groups,
+        block.required_approvals,
+        block.allow_self_approval,
+    )?);
     let after_reading = Exposure {
         untrusted: block.after_reading.contains(&KindOfText::Untrusted),
         confidential: block.after_reading.contains(&KindOfText::Confidential),
@@ -97,6 +101,7 @@ fn rule(
 pub(crate) fn quorum(
     mut groups: Vec<Group>,
     approvers: Option<u8>,
+    allow_self_approval: bool,
 ) -> Result<Quorum, &'static str> {
     groups.sort();
     groups.dedup();
@@ -107,7 +112,7 @@ pub(crate) fn quorum(
     if !(1..=APPROVERS_MAX).contains(&approvers) {
         return Err("required_approvals is 1 to 10");
     }
-    Ok(Quorum { groups, approvers })
+    Ok(Quorum { groups, approvers, allow_self_approval })
 }
 
 /// The value that an argument is compared with, in the spelling that the policy keeps.
@@ -135,9 +140,11 @@ fn argument_rule(block: ArgumentRuleBlock) -> Result<ActionRule, &'static str> {
     let ArgumentRuleBlock { r#type: kind, operator, .. } = block;
     let value = operand(kind, operator, block.value)?;
     let effect = match block.effect {
-        EffectName::RequireApproval => {
-            Effect::Approval(quorum(block.approver_groups, block.required_approvals)?)
-        }
+        EffectName::RequireApproval => Effect::Approval(quorum(
+            block.approver_groups,
+            block.required_approvals,
+            block.allow_self_approval,
+        )?),
         EffectName::Deny
             if block.approver_groups.is_empty() && block.required_approvals.is_none() =>
         {

@@ -121,9 +121,11 @@ fn rule(block: FlowRuleBlock) -> Result<FlowRule, String> {
     }
     // A rule may keep its approvers under another effect, so that a trial changes only one word.
     let consequence = match block.effect {
-        FlowEffect::RequireApproval => {
-            Consequence::Approval(quorum(block.approver_groups, block.required_approvals)?)
-        }
+        FlowEffect::RequireApproval => Consequence::Approval(quorum(
+            block.approver_groups,
+            block.required_approvals,
+            block.allow_self_approval,
+        )?),
         FlowEffect::Warn => Consequence::Warn,
         FlowEffect::Deny => Consequence::Deny,
     };

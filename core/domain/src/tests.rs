@@ -105,7 +105,7 @@ impl World {
         decide(command, Some(&self.generation), time, &mut self.state, &mut events).unwrap();
         let event = events.pop().unwrap();
         assert_eq!(ciborium::from_reader::<Event, _>(&to_cbor(&event)[..]).unwrap(), event);
-        let entry = Entry { log: LogId([0; 16]), seq: 1, time, mac: Mac([0; 32]), event };
+        let entry = Entry { log: LogId([0; 16]), seq: 1, time, mac: Mac([0; 32]), event, by: None };
         apply(&mut self.state, &entry);
         let Event::CallDecided(decided) = entry.event else { panic!("not a decision") };
         decided.verdict.denials.into_iter().next()

@@ -5,11 +5,15 @@ use std::ops::ControlFlow;
 use std::sync::mpsc::{self, Receiver, SyncSender};
 use std::thread;
 
+use serde::{Deserialize, Serialize};
+use talon_domain::access::Administrator;
+use talon_domain::encoding::to_cbor;
 use talon_domain::event::{Entry, Event};
 use talon_log::{LogError, Record, VerifierKey};
 
 use crate::EngineError;
 
+const ADMINISTERED: &str = "administered";
 const CHUNK_RECORDS: usize = 256;
 /// How many chunks may wait before each decoder, and how many after it.
 const WAITING_CHUNKS_MAX: usize = 2;
@@ -18,28 +22,52 @@ const DECODERS_MAX: usize = 4;
 type RecordChunk = Vec<Result<Record, LogError>>;
 type EntryChunk = Vec<Result<Entry, EngineError>>;
 
+/// The stored form of an event whose record names who asked for it. Any other event is stored as it is.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case", deny_unknown_fields)]
+enum Attributed<E> {
+    Administered { by: Administrator, event: E },
+}
+
+/// Gives an event's bytes as a record holds them.
+pub(crate) fn encode_event(event: &Event, by: Option<Administrator>) -> Vec<u8> {
+    match by {
+        Some(by) => to_cbor(&Attributed::Administered { by, event }),
+        None => to_cbor(event),
+    }
+}
+
 /// Decodes a record's event. An event that this version does not know is an error.
 pub fn entry_of(record: &Record) -> Result<Entry, EngineError> {
     let Record { log, seq, time, mac, .. } = *record;
-    let event = decode_event(record.event()).ok_or(EngineError::UnknownEvent(seq))?;
-    Ok(Entry { log, seq, time, mac, event })
+    let (event, by) = decode_event(record.event()).ok_or(EngineError::UnknownEvent(seq))?;
+    Ok(Entry { log, seq, time, mac, event, by })
 }
 
 /// Decoding is most of a replay's work. cbor4ii reads in place what ciborium, which wrote these bytes,
 /// would copy piece by piece.
-fn decode_event(bytes: &[u8]) -> Option<Event> {
-    cbor4ii::serde::from_slice(bytes).ok()
+fn decode_event(bytes: &[u8]) -> Option<(Event, Option<Administrator>)> {
+    if !kind_starts_with(bytes, ADMINISTERED) {
+        return Some((cbor4ii::serde::from_slice(bytes).ok()?, None));
+    }
+    let Attributed::Administered { by, event } = cbor4ii::serde::from_slice(bytes).ok()?;
+    Some((event, Some(by)))
+}
+
+/// The name of an event's kind follows two bytes of CBOR.
+fn kind_starts_with(event: &[u8], prefix: &str) -> bool {
+    event.get(2..).is_some_and(|kind| kind.starts_with(prefix.as_bytes()))
 }
 
 /// The verifier key that an encoded event announces, if it announces one. This is cheap enough to
 /// ask of every record.
 pub fn verifier_key_in(event: &[u8]) -> Option<VerifierKey> {
-    // The name of an event's kind follows two bytes of CBOR. Only these kinds are worth decoding.
-    let kind = event.get(2..)?;
-    if !kind.starts_with(b"log_") && !kind.starts_with(b"keys_") {
+    let worth_decoding = ["log_", "keys_", ADMINISTERED];
+    if !worth_decoding.iter().any(|prefix| kind_starts_with(event, prefix)) {
         return None;
     }
-    announced_key(&decode_event(event)?)?.parse().ok()
+    let (event, _) = decode_event(event)?;
+    announced_key(&event)?.parse().ok()
 }
 
 /// A new kind that announces a key must also pass the filter in [`verifier_key_in`].
@@ -78,6 +106,8 @@ pub(crate) fn announced_key(event: &Event) -> Option<&str> {
         | Event::McpReplied(_)
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
+        | Event::Access(_)
+        | Event::WebhookSwitched { .. }
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => None,
     }

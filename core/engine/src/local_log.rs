@@ -4,8 +4,8 @@
 
 use std::sync::Arc;
 
+use talon_domain::access::Administrator;
 use talon_domain::command::{Command, Refusal, decide};
-use talon_domain::encoding::to_cbor;
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::Seq;
 use talon_domain::policy::Generations;
@@ -13,6 +13,7 @@ use talon_domain::time::Timestamp;
 use talon_log::{Appender, EVENT_BYTES_MAX, Head, SigningKey, Store, VerifierKey};
 
 use crate::commit::{Audience, SealedBatch};
+use crate::entries::encode_event;
 use crate::fold::Tables;
 use crate::jobs::{Answer, Batch, HeldAnswer, Job, Peek};
 use crate::live_folds::{LiveFold, LiveFolds, UNFLUSHED_EVENTS_MAX};
@@ -148,17 +149,18 @@ impl LocalLog {
         batch: &mut Batch,
     ) -> Result<Answer, EngineError> {
         let generation = self.generations.current().map(Arc::as_ref);
+        let by = command.administrator();
         let mut events = Vec::new();
         let decided = decide(command, generation, now, &mut self.state.rows, &mut events);
 
         // All of a command's events are staged, or none.
-        let encoded: Vec<_> = events.iter().map(to_cbor).collect();
+        let encoded: Vec<_> = events.iter().map(|event| encode_event(event, by)).collect();
         if encoded.iter().any(|bytes| bytes.len() > EVENT_BYTES_MAX) {
             return Ok(Err(Refusal::EventTooLarge));
         }
         let first_entry = batch.entries.len();
         for (event, bytes) in events.into_iter().zip(encoded) {
-            self.stage(event, &bytes, now, batch)?;
+            self.stage(event, by, &bytes, now, batch)?;
         }
         Ok(decided.map(|()| batch.entries[first_entry..].to_vec()))
     }
@@ -171,19 +173,20 @@ impl LocalLog {
         batch: &mut Batch,
     ) -> Result<(), EngineError> {
         let event = Event::LogCreated { verifier_key: verifier_key.to_string() };
-        let bytes = to_cbor(&event);
-        self.stage(event, &bytes, now, batch)
+        let bytes = encode_event(&event, None);
+        self.stage(event, None, &bytes, now, batch)
     }
 
     fn stage(
         &mut self,
         event: Event,
+        by: Option<Administrator>,
         bytes: &[u8],
         time: Timestamp,
         batch: &mut Batch,
     ) -> Result<(), EngineError> {
         let (log, seq, mac) = self.appender.stage(time, bytes);
-        self.fold_staged(Entry { log, seq, time, mac, event }, batch)
+        self.fold_staged(Entry { log, seq, time, mac, event, by }, batch)
     }
 
     /// Lets the next decision see an entry whose record is staged, and adds it to the batch.

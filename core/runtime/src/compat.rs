@@ -9,7 +9,7 @@ use std::sync::Arc;
 
 use secrecy::SecretString;
 use talon_config::{Installation, Problem, Sources};
-use talon_domain::access::{Actor, Credential, Role};
+use talon_domain::access::{Actor, Administrator, Credential, Role};
 use talon_domain::action::{Operation, Step};
 use talon_domain::call::Method;
 use talon_domain::command::Command;
@@ -24,6 +24,7 @@ use talon_engine::{Committed, Engine, Hosted, Reader};
 use talon_log::{CheckpointSigner, Replication};
 
 use crate::policy::rollout::ReloadCause;
+use crate::runs::service::Starter;
 use crate::secrets::VaultChange;
 use crate::{
     Acting, Active, AdminKey, Answer, ApprovalDecision, ArchiveKind, Attempted, CheckedOutcome,
@@ -365,7 +366,11 @@ impl Talon {
         (owner, by): (Owner, Actor),
         new: NewRun,
     ) -> Result<(bool, RunId), Fault> {
-        let started = self.runs().start_as(owner, by, new).await?;
+        let starter = match by {
+            Actor::Agent => Starter::Agent(None),
+            Actor::Admin => Starter::Administrator(Administrator::AdminKey),
+        };
+        let started = self.runs().start_as(owner, starter, new).await?;
         Ok((started.is_new, started.id))
     }
 

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use crate::admission::service::Admission;
 use crate::ledger::sealing::Sealer;
 use crate::ledger::service::Ledger;
+use crate::people::names::Names;
 use crate::policy::live::LivePolicy;
 use crate::refusals::service::Refusals;
 use crate::secrets::Secrets;
@@ -25,5 +26,6 @@ pub(crate) struct Foundation {
     pub(crate) keyring: Arc<Keyring>,
     pub(crate) contents: Contents,
     pub(crate) pseudonyms: PseudonymStore,
+    pub(crate) names: Arc<Names>,
     pub(crate) metrics: Arc<Metrics>,
 }

@@ -37,6 +37,7 @@ mod identity;
 mod interception;
 mod ledger;
 mod offline;
+mod people;
 mod permits;
 mod policy;
 mod refusals;
@@ -91,6 +92,7 @@ pub use offline::history::History;
 pub use offline::migration::Migration;
 pub use offline::successor::Succeeding;
 pub use offline::verifier::Verifier;
+pub use people::names::NameBook;
 pub use permits::caller::{Acting, CallerKind, Principal, VerifiedCaller};
 pub use permits::rules::{
     AccessDenied, AccessRule, AdminPermit, AgentOrAdminPermit, AgentOrApproverPermit, AgentPermit,

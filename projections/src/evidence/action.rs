@@ -33,6 +33,7 @@ impl Evidence {
         }
         self.correlation_id = event.intent.reference.to_string();
         self.team = event.intent.team.to_string();
+        self.key = event.intent.key.map(Into::into);
         self.action_lifecycle = Some(ActionLifecycle::of(event));
     }
 

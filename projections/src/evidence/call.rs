@@ -73,6 +73,7 @@ impl Evidence {
         if let Some(caller) = caller {
             self.policy_decision.policy_digests = Some(policy_digests(caller, destination));
             self.team = caller.team.to_string();
+            self.key = caller.key.map(Into::into);
         }
         if let Some(destination) = destination {
             self.describe_destination(destination, verdict);
@@ -275,6 +276,7 @@ impl Evidence {
     }
 
     pub(super) fn describe_claims(&mut self, claims: &Claims) {
+        self.trace_id = or_empty(claims.trace.map(|parent| parent.trace));
         if let Some(correlation) = &claims.correlation {
             self.correlation_id = correlation.to_string();
         }

@@ -1,6 +1,5 @@
 //! Starts an evidence record with what all kinds share, and hands it to the code for its kind.
 
-use talon_domain::access::Credential;
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::LogId;
 
@@ -24,6 +23,7 @@ impl Evidence {
             timestamp: entry.time,
             tenant_id: or_empty(tenant),
             agent_id: or_empty(agent),
+            changed_by: or_empty(entry.by),
             invocation_type: invocation_type(&entry.event)?.into(),
             signature: format!("hmac-sha256:{}", entry.mac),
             log: LogPlace { id: entry.log.to_string(), sequence: entry.seq },
@@ -63,11 +63,16 @@ impl Evidence {
             Event::SessionCompleted { asserted, .. } => {
                 self.describe_change("session_completed", asserted)
             }
-            Event::CredentialIssued(Credential { id, name, .. }) => {
-                self.describe_change("credential_issued", format!("{name} ({id})"))
-            }
+            Event::CredentialIssued(credential) => self.describe_credential(credential),
             Event::CredentialRevoked { id, name } => {
                 self.describe_change("credential_revoked", format!("{name} ({id})"))
+            }
+            Event::Access(event) => self.describe_access(event),
+            Event::WebhookSwitched { name, paused: true } => {
+                self.describe_change("webhook_paused", name)
+            }
+            Event::WebhookSwitched { name, paused: false } => {
+                self.describe_change("webhook_resumed", name)
             }
             Event::AgentDisabled { .. } => self.describe_change("agent_disabled", ""),
             Event::AgentEnabled { .. } => self.describe_change("agent_enabled", ""),

@@ -4,6 +4,8 @@ use talon_domain::denial::IdentityFailure;
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{LogId, Seq};
 
+use super::access;
+
 /// The `invocation_type` of an event's evidence, or `None` if the event has no evidence.
 #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 pub(super) fn invocation_type(event: &Event) -> Option<&'static str> {
@@ -46,6 +48,8 @@ pub(super) fn invocation_type(event: &Event) -> Option<&'static str> {
         Event::McpReplied(_) => "mcp_response",
         Event::BudgetThresholdCrossed(_) => "budget_threshold",
         Event::CredentialIssued(_) | Event::CredentialRevoked { .. } => "credential_change",
+        Event::Access(event) => access::invocation_type(event)?,
+        Event::WebhookSwitched { .. } => "webhook_state",
     })
 }
 
@@ -90,6 +94,8 @@ pub fn id_of(entry: &Entry) -> String {
         | Event::BudgetThresholdCrossed(_)
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
+        | Event::Access(_)
+        | Event::WebhookSwitched { .. }
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => "adm",
     };

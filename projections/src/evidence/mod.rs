@@ -4,6 +4,7 @@
 //! [`Evidence::of`] derives it. A signed export is verified by deriving it again, so a later Talon
 //! may add a field, and must never change what an existing field says of an existing record.
 
+mod access;
 mod action;
 mod administration;
 mod call;
@@ -20,6 +21,7 @@ mod reply;
 mod run;
 mod summary;
 
+pub use access::KeyRef;
 pub use flow::FlowView;
 pub use index::{Filter, Index};
 pub(crate) use kind::action_id;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use talon_domain::access::Actor;
+use talon_domain::access::{Actor, Rights};
 use talon_domain::action::{
     ActionVerdict, ApprovalStatus, AttemptStatus, ConditionResults, ExecutionProfile,
     OperationStatus, Provenance,
@@ -22,6 +22,7 @@ use talon_domain::route::Route;
 use talon_domain::run::RunStatus;
 use talon_domain::time::Timestamp;
 
+use super::access::KeyRef;
 use super::flow::FlowView;
 use super::interception::InterceptionView;
 use super::mcp::McpView;
@@ -42,6 +43,15 @@ views! {
         agent_id: String,
         #[optional]
         team: String,
+        /// The agent's key that was used, issued or revoked.
+        #[optional]
+        key: Option<KeyRef>,
+        /// Who made an administrative change: a person's opaque id, `admin_key`, or `files`.
+        #[optional]
+        changed_by: String,
+        /// The distributed trace that the call is part of.
+        #[optional]
+        trace_id: String,
         invocation_type: String,
         policy_decision: PolicyDecision,
         classification: Classification,
@@ -95,6 +105,10 @@ views! {
         #[optional]
         change: Option<Change>,
         log: LogPlace,
+        /// The names behind the record's opaque ids. Views add them. They are no part of the record, so
+        /// no signed export or delivery has them.
+        #[optional]
+        names: BTreeMap<String, String>,
     }
     /// What was decided, why, and under which policy.
     #[derive(Default)]
@@ -487,6 +501,12 @@ views! {
         counts: BTreeMap<String, u64>,
         #[optional]
         since: Option<Timestamp>,
+        /// All that a person may do from here on.
+        #[optional]
+        rights: Option<Rights>,
+        /// When the key, credential or sign-in ends.
+        #[optional]
+        expires_at: Option<Timestamp>,
     }
     /// A record's place in its log.
     #[derive(Default)]

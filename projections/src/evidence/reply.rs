@@ -54,6 +54,8 @@ impl Evidence {
             None => gateway_id(log, reservation.first_try()),
         };
         self.team = reservation.team.to_string();
+        self.key = reservation.key.map(Into::into);
+        self.trace_id = or_empty(reservation.trace.map(|parent| parent.trace));
         self.execution.model_used = or_empty(reservation.model.as_ref());
         self.request = Some(RequestFacts {
             host: String::new(),

@@ -20,6 +20,7 @@ impl Evidence {
         }
         self.correlation_id = event.task.id.to_string();
         self.team = event.task.team.to_string();
+        self.key = event.task.key.map(Into::into);
         self.run_lifecycle = Some(step);
     }
 

@@ -126,6 +126,8 @@ impl Fold for Fleet {
             | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
+            | Event::Access(_)
+            | Event::WebhookSwitched { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => {}
         }

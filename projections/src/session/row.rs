@@ -156,6 +156,8 @@ impl SessionRow {
             | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
+            | Event::Access(_)
+            | Event::WebhookSwitched { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => {}
         }
@@ -264,6 +266,8 @@ fn claims_in(event: &Event) -> Option<&Claims> {
         | Event::McpReplied(_)
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
+        | Event::Access(_)
+        | Event::WebhookSwitched { .. }
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => None,
     }

@@ -210,6 +210,8 @@ fn add_spend(tallies: &mut BTreeMap<AgentName, Tallies>, event: &Event) {
         | Event::McpReplied(_)
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
+        | Event::Access(_)
+        | Event::WebhookSwitched { .. }
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => {}
     }

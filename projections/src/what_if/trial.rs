@@ -137,6 +137,8 @@ impl<'a> WhatIf<'a> {
             | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
+            | Event::Access(_)
+            | Event::WebhookSwitched { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => self.replay.apply(entry),
         }
@@ -179,7 +181,7 @@ impl<'a> WhatIf<'a> {
     fn apply_instead(&mut self, recorded: &Entry, event: Event) -> Result<(), EngineError> {
         self.differences.add_draft_spend(&event);
         let Entry { log, seq, time, mac, .. } = *recorded;
-        self.replay.apply(&Entry { log, seq, time, mac, event })
+        self.replay.apply(&Entry { log, seq, time, mac, event, by: None })
     }
 
     fn try_call(
@@ -331,12 +333,21 @@ impl<'a> WhatIf<'a> {
                 results = Some(in_draft.results(&arguments));
             }
         }
-        let Intent { owner, id, action, digest, flow, .. } = intent.clone();
+        let Intent { owner, key, id, action, digest, flow, .. } = intent.clone();
         let checked = Checked { generation: draft.id(), results, sandbox: judged.sandbox.clone() };
         // Without these facts it joins no other operation, and so gets a ruling of its own.
         let facts = ArgumentFacts::default();
-        let request =
-            Establish { owner, id, action, digest, claims: claims.clone(), checked, facts, flow };
+        let request = Establish {
+            owner,
+            key,
+            id,
+            action,
+            digest,
+            claims: claims.clone(),
+            checked,
+            facts,
+            flow,
+        };
         Ok(self.answer_to(request, at, draft))
     }
 

@@ -69,6 +69,8 @@ blocks! {
         approver_groups: Vec<Group>,
         /// How many distinct approvers. The default is 1, and the most 10.
         required_approvals: Option<u8>,
+        /// Lets the holder of the key that asked approve too.
+        allow_self_approval: bool,
     }
     /// Together the lists name each top-level property once. Without them, all are shown.
     struct Review {
@@ -110,6 +112,8 @@ blocks! {
         approver_groups: Vec<Group>,
         /// How many distinct approvers. The default is 1, and the most 10.
         required_approvals: Option<u8>,
+        /// Lets the holder of the key that asked approve too.
+        allow_self_approval: bool,
     }
 }
 
@@ -186,6 +190,9 @@ pub(crate) struct ArgumentRuleBlock {
     #[serde(default)]
     pub(crate) approver_groups: Vec<Group>,
     pub(crate) required_approvals: Option<u8>,
+    /// Lets the holder of the key that asked approve too.
+    #[serde(default)]
+    pub(crate) allow_self_approval: bool,
 }
 
 #[derive(Debug, PartialEq, Eq, Deserialize, JsonSchema)]

@@ -45,4 +45,7 @@ pub(crate) struct FlowRuleBlock {
     pub(crate) approver_groups: Vec<Group>,
     /// How many distinct approvers. The default is 1, and the most 10.
     pub(crate) required_approvals: Option<u8>,
+    /// Lets the holder of the key that asked approve too.
+    #[serde(default)]
+    pub(crate) allow_self_approval: bool,
 }

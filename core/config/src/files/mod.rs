@@ -7,8 +7,10 @@ mod block;
 pub(crate) mod config;
 pub(crate) mod detection;
 pub(crate) mod flow;
+pub(crate) mod organization;
 pub(crate) mod prices;
 pub(crate) mod shared;
+pub(crate) mod webhooks;
 
 use schemars::Schema;
 

@@ -1,5 +1,6 @@
 //! Which agent a verified sandbox or a presented key belongs to.
 
+use super::UsedKey;
 use crate::call::{BindingSource, Caller};
 use crate::ids::{AgentName, Digest, Owner, RuntimeRef, Subject};
 use crate::policy::{Agent, Generation};
@@ -9,6 +10,7 @@ use crate::state::{Binding, Rows, SameValue, VaultEntry};
 pub(crate) struct BoundAgent {
     pub(crate) name: AgentName,
     pub(crate) binding: BindingSource,
+    pub(crate) key: Option<UsedKey>,
 }
 
 impl BoundAgent {
@@ -20,6 +22,7 @@ impl BoundAgent {
             tenant: agent.tenant.clone(),
             team: agent.team.clone(),
             binding: self.binding,
+            key: self.key,
         }
     }
 }
@@ -42,7 +45,11 @@ impl Generation {
     ) -> Option<BoundAgent> {
         let subject = Subject::of_sandbox(sandbox);
         if let Some(name) = self.bound_in_file(&subject) {
-            return Some(BoundAgent { name: name.clone(), binding: BindingSource::AgentConfig });
+            return Some(BoundAgent {
+                name: name.clone(),
+                binding: BindingSource::AgentConfig,
+                key: None,
+            });
         }
         bound_in_log(self, &subject, state)
     }
@@ -54,8 +61,8 @@ impl Generation {
         Some(bound.into_caller(self, agent))
     }
 
-    /// The agent whose key has this fingerprint. A value that is the key of two agents is
-    /// neither's.
+    /// The agent whose file names a secret with this fingerprint. A value that is the key of two agents
+    /// is neither's. [`presented_key`](Self::presented_key) also knows the keys that were issued.
     pub fn agent_of_key(&self, fingerprint: Digest, state: &mut impl Rows) -> Option<Owner> {
         let SameValue(names) = state.get(&SameValue::key(fingerprint))?;
         let mut holders = names.iter().filter_map(|name| Some((name, self.key_holder(name)?)));
@@ -82,5 +89,5 @@ pub(crate) fn bound_in_log(
 ) -> Option<BoundAgent> {
     let binding = state.get(&Binding::key(subject))?;
     generation.agent_of_owner(&binding.owner)?;
-    Some(BoundAgent { binding: binding.source(), name: binding.owner.agent })
+    Some(BoundAgent { binding: binding.source(), name: binding.owner.agent, key: None })
 }

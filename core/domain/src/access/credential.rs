@@ -23,6 +23,8 @@ pub struct Credential {
     /// The fold sets this from the time of the revocation.
     #[serde(default, skip_serializing_if = "is_default")]
     pub revoked_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expires_at: Option<Timestamp>,
 }
 
 /// What the holder of a credential may do.
@@ -51,7 +53,7 @@ impl Row for Credential {
 
 /// A name is one person, whatever its letter case, so that no one makes a quorum alone.
 #[derive(Debug, Clone, Serialize, Deserialize)]
-struct NameInUse;
+struct NameInUse(CredentialId);
 
 impl Row for NameInUse {
     const TABLE: u8 = b'n';
@@ -74,17 +76,21 @@ impl Credential {
         Key::all().bytes(kind).text(tenant).text(self.name.as_str().to_lowercase())
     }
 
-    /// Whether an active credential of the same role and tenant has this one's name.
-    pub(crate) fn is_name_in_use(&self, state: &mut impl Rows) -> bool {
-        state.get(&self.name_key()).is_some()
+    /// Whether the credential is neither revoked nor expired.
+    pub fn works_at(&self, now: Timestamp) -> bool {
+        self.is_active() && self.expires_at.is_none_or(|at| now < at)
     }
 
-    /// Writes the credential's row, and takes or frees its name.
+    /// Whether a working credential of the same role and tenant has this one's name.
+    pub(crate) fn is_name_in_use(&self, now: Timestamp, state: &mut impl Rows) -> bool {
+        let Some(NameInUse(latest)) = state.get(&self.name_key()) else { return false };
+        state.get(&Self::key(latest)).is_some_and(|other| other.works_at(now))
+    }
+
+    /// Writes the credential's row. A new one takes its name.
     pub(crate) fn store(self, state: &mut impl Rows) {
         if self.is_active() {
-            state.put(self.name_key(), NameInUse);
-        } else {
-            state.remove(self.name_key());
+            state.put(self.name_key(), NameInUse(self.id));
         }
         state.put(Self::key(self.id), self);
     }

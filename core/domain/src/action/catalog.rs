@@ -238,6 +238,9 @@ pub enum Effect {
 pub struct Quorum {
     pub groups: Vec<Group>,
     pub approvers: u8,
+    /// The holder of the key that asked may be one of them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow_self_approval: bool,
 }
 
 impl Quorum {

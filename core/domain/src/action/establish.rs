@@ -24,7 +24,7 @@ pub(crate) fn establish(
     state: &mut impl Rows,
     events: &mut Vec<Event>,
 ) -> Result<(), Refusal> {
-    let Establish { owner, id, action, digest, claims, checked, mut facts, flow } = request;
+    let Establish { owner, key, id, action, digest, claims, checked, mut facts, flow } = request;
     let reference = generation.operation_ref(&owner, &id);
     // This comes before any rule, so that a retry gets the same answer whatever policy has become.
     if let Some(operation) = Operation::find(reference, state) {
@@ -56,6 +56,7 @@ pub(crate) fn establish(
         id,
         owner,
         team: agent.team.clone(),
+        key,
         action: action.clone(),
         digest,
         terms: governed.terms(generation),

@@ -4,11 +4,12 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{ExecutionProfile, Reviewer, Ruling, Terms};
+use crate::access::UsedKey;
 use crate::encoding::is_default;
 use crate::flow::OperationFlow;
 use crate::ids::{
-    ActionName, ApprovalId, Group, InputDigest, OperationId, OperationRef, Owner, RunId, SessionId,
-    Token,
+    ActionName, ApprovalId, Group, InputDigest, OperationId, OperationRef, Owner, PersonName,
+    RunId, SessionId, Token,
 };
 use crate::policy::Generation;
 use crate::state::{Rows, SessionState};
@@ -21,6 +22,9 @@ pub struct Intent {
     pub owner: Owner,
     #[serde(default, skip_serializing_if = "is_default")]
     pub team: SmolStr,
+    /// The key that asked for it, or that started its run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: Option<UsedKey>,
     pub action: ActionName,
     /// The salted digest of the owner, the action and the arguments.
     pub digest: InputDigest,
@@ -80,6 +84,18 @@ impl Intent {
     /// any may.
     pub fn admits(&self, groups: &[Group]) -> bool {
         self.groups().next().is_none() || self.groups().any(|group| groups.contains(group))
+    }
+
+    /// Whether someone in these groups, who goes by these names, is kept from approving it because their
+    /// own key asked for it. They may only if every rule that they would count for says so.
+    pub fn bars_self_approval(&self, names: &[&PersonName], groups: &[Group]) -> bool {
+        let Some(holder) = self.key.and_then(|key| key.holder) else { return false };
+        if !names.contains(&&holder.as_name()) {
+            return false;
+        }
+        let quorums = self.ruling.requirements().iter().map(|requirement| &requirement.quorum);
+        let mut counted_for = quorums.filter(|quorum| quorum.admits(groups));
+        counted_for.any(|quorum| !quorum.allow_self_approval)
     }
 
     /// Whether its action and the rules on that action are still what it was judged by.

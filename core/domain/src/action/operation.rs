@@ -266,7 +266,9 @@ impl Operation {
     pub fn revoked_decisions(&self, state: &mut impl Rows) -> Vec<bool> {
         match &self.approval {
             Some(approval) if approval.status == ApprovalStatus::Pending => {
-                approval.decisions.iter().map(|decision| !decision.by.stands(state)).collect()
+                let tenant = &self.intent.owner.tenant;
+                let reviewers = approval.decisions.iter().map(|decision| &decision.by);
+                reviewers.map(|reviewer| reviewer.as_they_stand(tenant, state).is_none()).collect()
             }
             _ => Vec::new(),
         }

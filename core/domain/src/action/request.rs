@@ -1,10 +1,13 @@
 //! What a command can ask of an operation.
 
 use super::{ArgumentFacts, AttemptStatus, ConditionResults, Judged, Outcome};
+use crate::access::UsedKey;
 use crate::call::Claims;
 use crate::command::Refusal;
 use crate::flow::OperationFlow;
-use crate::ids::{ActionName, CredentialId, Digest, InputDigest, OperationId, Owner, RuntimeRef};
+use crate::ids::{
+    ActionName, CredentialId, Digest, InputDigest, OperationId, Owner, PersonName, RuntimeRef,
+};
 use crate::policy::Generation;
 
 /// What a worker found in the arguments, which the writer never sees.
@@ -43,6 +46,7 @@ pub(crate) const ACTION_RULES_VERSION: u16 = 1;
 #[derive(Debug, Clone)]
 pub struct Establish {
     pub owner: Owner,
+    pub key: Option<UsedKey>,
     pub id: OperationId,
     pub action: ActionName,
     /// The salted digest of the action and its arguments.
@@ -60,7 +64,16 @@ pub enum Step {
     /// Records only what time and policy have brought about. Every other step does that first.
     Lapse,
     /// Gives one approver's yes or no. `reason` names the sealed text.
-    Decide { approver: CredentialId, approves: bool, reason: Option<Digest> },
+    ///
+    /// `also_known_as` is the name of someone who has signed in, or the opaque id that belongs to a
+    /// credential's name. It keeps one person from counting twice, and is never logged, since it would
+    /// tie an opaque id to a name for good.
+    Decide {
+        approver: CredentialId,
+        also_known_as: Option<PersonName>,
+        approves: bool,
+        reason: Option<Digest>,
+    },
     /// Withdraws an operation, unless an attempt is in flight or may have had its effect.
     Cancel,
     /// Starts the next attempt.

@@ -4,14 +4,14 @@ use std::collections::BTreeSet;
 
 use super::recorder::OperationRecorder;
 use super::{ApprovalStatus, Change, OperationRefusal, OperationStatus, Quorum, Reviewer};
-use crate::access::{Credential, Role};
-use crate::ids::{CredentialId, Digest};
+use crate::ids::{CredentialId, Digest, PersonName};
 use crate::state::Rows;
 
 impl<S: Rows> OperationRecorder<'_, S> {
     pub(super) fn decide(
         &mut self,
         approver: CredentialId,
+        also_known_as: Option<&PersonName>,
         approves: bool,
         reason: Option<Digest>,
     ) -> Result<(), OperationRefusal> {
@@ -32,14 +32,29 @@ impl<S: Rows> OperationRecorder<'_, S> {
             return Ok(());
         }
 
-        let mut agreed: Vec<_> = approval.decisions.iter().map(|decision| &decision.by).collect();
-        agreed.retain(|earlier| earlier.stands(self.state));
-        if agreed.iter().any(|earlier| earlier.name == by.name) {
+        let intent = &self.operation.intent;
+        let names: Vec<_> = also_known_as.into_iter().chain([&by.name]).collect();
+        if intent.bars_self_approval(&names, &by.groups) {
+            return Err(OperationRefusal::SelfApproval);
+        }
+        let earlier = approval.decisions.iter().map(|decision| &decision.by);
+        let mut agreed: Vec<_> = earlier
+            .filter_map(|earlier| earlier.as_they_stand(&intent.owner.tenant, self.state))
+            .collect();
+        let is_the_same_person =
+            |earlier: &Reviewer| names.iter().any(|name| name.is_same_as(&earlier.name));
+        let is_a_repeat = agreed.iter().any(is_the_same_person);
+        if !is_a_repeat {
+            agreed.push(by.clone());
+        }
+        let requirements = intent.ruling.requirements();
+        let is_complete =
+            requirements.iter().all(|requirement| is_met(&requirement.quorum, &agreed));
+        // A repeat can complete an approval only if an earlier yes has come to count again.
+        if is_a_repeat && !is_complete {
             return Err(OperationRefusal::AlreadyDecided);
         }
-        agreed.push(&by);
-        let requirements = self.operation.intent.ruling.requirements();
-        if requirements.iter().all(|requirement| is_met(&requirement.quorum, &agreed)) {
+        if is_complete {
             self.record(decided(ApprovalStatus::Approved), OperationStatus::Authorized);
         } else {
             self.record(decided(ApprovalStatus::Pending), OperationStatus::AwaitingApproval);
@@ -76,15 +91,8 @@ impl<S: Rows> OperationRecorder<'_, S> {
     /// Checks that a credential may review this operation. An approver of another tenant learns
     /// nothing of it. The try of one who is in none of its groups is recorded.
     fn reviewer(&mut self, id: CredentialId) -> Result<Reviewer, OperationRefusal> {
-        let credential = self.state.get(&Credential::key(id)).filter(Credential::is_active);
-        let Some(Credential { name, role: Role::Approver { tenant, groups }, .. }) = credential
-        else {
-            return Err(OperationRefusal::NotAuthorized);
-        };
-        if tenant != self.operation.intent.owner.tenant {
-            return Err(OperationRefusal::NotFound);
-        }
-        let reviewer = Reviewer { credential: id, name, groups };
+        let tenant = &self.operation.intent.owner.tenant;
+        let reviewer = Reviewer::of_tenant(id, tenant, self.now, self.state)?;
         if !self.operation.intent.admits(&reviewer.groups) {
             return Err(self.refuse(OperationRefusal::NotAuthorized, Some(reviewer), None));
         }
@@ -93,7 +101,7 @@ impl<S: Rows> OperationRecorder<'_, S> {
 }
 
 /// Whether enough different people from a quorum's groups have agreed.
-fn is_met(quorum: &Quorum, agreed: &[&Reviewer]) -> bool {
+fn is_met(quorum: &Quorum, agreed: &[Reviewer]) -> bool {
     let members = agreed.iter().filter(|reviewer| quorum.admits(&reviewer.groups));
     let names: BTreeSet<_> = members.map(|reviewer| &reviewer.name).collect();
     names.len() >= usize::from(quorum.approvers)

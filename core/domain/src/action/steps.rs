@@ -26,8 +26,8 @@ pub(crate) fn step_operation(
     recorder.lapse();
     match step {
         Step::Lapse => {}
-        Step::Decide { approver, approves, reason } => {
-            recorder.decide(approver, approves, reason)?
+        Step::Decide { approver, also_known_as, approves, reason } => {
+            recorder.decide(approver, also_known_as.as_ref(), approves, reason)?
         }
         Step::Cancel => recorder.cancel()?,
         Step::Claim(checked) => recorder.claim(checked)?,

@@ -121,7 +121,11 @@ fn generation(edition: Edition, external: bool) -> Arc<Generation> {
     let action = Action::new(Definition { schema, non_material: Vec::new(), target });
     let mut rules = Rules::default();
     let any = vec![Glob::try_from(SmolStr::from("*")).unwrap()];
-    let effect = Effect::Approval(Quorum { groups: vec!["g".parse().unwrap()], approvers: 2 });
+    let effect = Effect::Approval(Quorum {
+        groups: vec!["g".parse().unwrap()],
+        approvers: 2,
+        allow_self_approval: false,
+    });
     match edition {
         Edition::NoRule => {}
         Edition::Forbidden => rules.tools.blocked = any,
@@ -165,6 +169,7 @@ fn approver(number: u8) -> Credential {
         fingerprint: Digest([0; 16]),
         issued_at: Timestamp::default(),
         revoked_at: None,
+        expires_at: None,
     }
 }
 
@@ -176,7 +181,7 @@ fn moves() -> impl Strategy<Value = Move> {
     );
     prop_oneof![
         2 => (0u8..2).prop_map(Move::Establish),
-        10 => (who(), prop::bool::weighted(0.95)).prop_map(|(approver, approves)| Move::Step(Step::Decide { approver, approves, reason: None })),
+        10 => (who(), prop::bool::weighted(0.95)).prop_map(|(approver, approves)| Move::Step(Step::Decide { approver, also_known_as: None, approves, reason: None })),
         8 => Just(Move::Claim),
         4 => (1u32..3, status()).prop_map(|(attempt, status)| Move::Step(Step::Report { attempt, status })),
         4 => status().prop_map(|status| Move::Step(Step::Observe { attempt: 0, outcome: Outcome { status, ..Outcome::unknown("seen") } })),
@@ -234,6 +239,7 @@ fn play(first: Edition, external: bool, moves: Vec<Move>) -> Vec<Played> {
                     ..Claims::default()
                 };
                 Command::Establish(Box::new(Establish {
+                    key: None,
                     owner: owner(),
                     id: id.clone(),
                     action,
@@ -259,7 +265,14 @@ fn play(first: Edition, external: bool, moves: Vec<Move>) -> Vec<Played> {
             );
         }
         for event in events {
-            let entry = Entry { log: LogId([0; 16]), seq: 1, time: now, mac: Mac([0; 32]), event };
+            let entry = Entry {
+                log: LogId([0; 16]),
+                seq: 1,
+                time: now,
+                mac: Mac([0; 32]),
+                event,
+                by: None,
+            };
             apply(&mut state, &entry);
             let Event::Operation(event) = entry.event else { panic!("not an operation's event") };
             if let Change::AttemptArmed { attempt } = event.change {

@@ -148,6 +148,8 @@ impl Rederiver {
             | Event::ToolCallRefused(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
+            | Event::Access(_)
+            | Event::WebhookSwitched { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => return None,
         };
@@ -247,7 +249,7 @@ impl CallDecided {
             return generation.bound_agent(&delegation.sandbox, state);
         }
         let caller = self.caller.as_ref()?;
-        Some(BoundAgent { name: caller.agent.clone(), binding: caller.binding })
+        Some(BoundAgent { name: caller.agent.clone(), binding: caller.binding, key: caller.key })
     }
 }
 
@@ -260,9 +262,9 @@ fn operation_command(event: &OperationEvent, generation: &Generation) -> Option<
         }
         None => Checked { generation: generation.id(), results: None, sandbox: None },
     };
-    let Intent { owner, id, action, digest, reference, flow, .. } = event.intent.clone();
+    let Intent { owner, id, action, digest, reference, flow, key, .. } = event.intent.clone();
     let first_step = |id, digest, claims, checked, facts| {
-        let request = Establish { owner, id, action, digest, claims, checked, facts, flow };
+        let request = Establish { owner, key, id, action, digest, claims, checked, facts, flow };
         Command::Establish(request.into())
     };
     let step = match event.change.clone() {
@@ -284,7 +286,7 @@ fn operation_command(event: &OperationEvent, generation: &Generation) -> Option<
         }
         Change::ApprovalRequested { .. } | Change::AttemptArmed { .. } => return None,
         Change::ApprovalDecided { by, approves, reason, .. } => {
-            Step::Decide { approver: by.credential, approves, reason }
+            Step::Decide { approver: by.credential, also_known_as: None, approves, reason }
         }
         Change::Cancelled | Change::ApprovalEnded { status: ApprovalStatus::Cancelled } => {
             Step::Cancel
@@ -311,10 +313,10 @@ fn operation_command(event: &OperationEvent, generation: &Generation) -> Option<
 /// it, is a recorded fact. Only the limits and the order of the steps are derived.
 #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 fn run_command(event: &RunEvent, state: &mut impl Rows) -> Command {
-    let Task { id, owner, provider, model, .. } = event.task.clone();
+    let Task { id, owner, key, provider, model, .. } = event.task.clone();
     let step = match event.change.clone() {
         RunChange::Started { by, checkpoint, .. } => {
-            let request = StartRun { id, owner, provider, model, by, checkpoint };
+            let request = StartRun { id, owner, key, provider, model, by, checkpoint };
             return Command::StartRun(Box::new(request));
         }
         RunChange::Erased => RunStep::Erased,

@@ -7,7 +7,7 @@ use super::{
     AgentRoute, AtRoot, BindingSource, Body, Call, CallDecided, Caller, Delegation, Destination,
     InSession, SelfCall, Verdict,
 };
-use crate::access::BoundAgent;
+use crate::access::{BoundAgent, PresentedKey};
 use crate::command::Refusal;
 use crate::content::Content;
 use crate::denial::Denial;
@@ -44,7 +44,7 @@ pub(crate) fn decide_call(
     now: Timestamp,
     state: &mut impl Rows,
 ) -> Result<CallDecided, Refusal> {
-    let agent = identify(generation, &call, inspected.key, state)?;
+    let agent = identify(generation, &call, inspected.key, now, state)?;
     let name = agent.as_ref().map(|agent| &agent.name);
     if inspected.generation != generation.id() || inspected.agent.as_ref() != name {
         return Err(Refusal::InspectAgain { agent: name.cloned() });
@@ -57,6 +57,7 @@ fn identify(
     generation: &Generation,
     call: &Call,
     key: Option<Digest>,
+    now: Timestamp,
     state: &mut impl Rows,
 ) -> Result<Option<BoundAgent>, Refusal> {
     if let Some(delegation) = call.delegation() {
@@ -67,10 +68,15 @@ fn identify(
         return Ok(Some(BoundAgent {
             name: run.task.owner.agent,
             binding: BindingSource::NativeRun,
+            key: run.task.key,
         }));
     }
-    match key.and_then(|key| generation.agent_of_key(key, state)) {
-        Some(owner) => Ok(Some(BoundAgent { name: owner.agent, binding: BindingSource::AgentKey })),
+    match key.and_then(|key| generation.presented_key(key, now, state)) {
+        Some(PresentedKey { owner, key }) => Ok(Some(BoundAgent {
+            name: owner.agent,
+            binding: BindingSource::AgentKey,
+            key: Some(key),
+        })),
         None => Err(Refusal::InspectAgain { agent: None }),
     }
 }

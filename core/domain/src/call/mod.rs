@@ -26,6 +26,7 @@ mod settle;
 mod socket;
 mod stored;
 mod stored_facts;
+mod trace;
 mod verdict;
 mod work;
 
@@ -48,5 +49,6 @@ pub use self_call::{AgentRoute, SelfCall};
 pub(crate) use settle::{decide_settlement, give_up};
 pub use socket::SocketClaims;
 pub use stored::{ResultsFile, StoredIds, StoredObject};
+pub use trace::TraceParent;
 pub use verdict::{CallDecided, Caller, Destination, InSession, Verdict};
 pub use work::{FinishedWork, ModelTotal, SideWork, Work};

@@ -5,7 +5,9 @@ use smol_str::SmolStr;
 
 use super::{
     CallDecided, Channel, Charge, ConnectFailure, Ending, InSession, LaterTry, ReplyFacts,
+    TraceParent,
 };
+use crate::access::UsedKey;
 use crate::choices::choices;
 use crate::content::BatchPart;
 use crate::encoding::is_default;
@@ -25,11 +27,15 @@ pub struct Reservation {
     pub owner: Owner,
     #[serde(default, skip_serializing_if = "is_default")]
     pub team: SmolStr,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: Option<UsedKey>,
     /// The session's id as the caller asserted it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub session: Option<Token>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub correlation: Option<Token>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub trace: Option<TraceParent>,
     pub via: Via,
     pub route: Route,
     pub provider: ProviderName,
@@ -141,8 +147,10 @@ impl Reservation {
             at,
             owner: caller.owner(),
             team: caller.team.clone(),
+            key: caller.key,
             session: claims.asserted_session().cloned(),
             correlation: claims.correlation.clone(),
+            trace: claims.trace,
             via,
             route,
             provider: verdict.destination.as_ref()?.provider.clone(),

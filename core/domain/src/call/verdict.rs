@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{BindingSource, Call};
+use crate::access::UsedKey;
 use crate::content::{Content, Finding, Tier};
 use crate::denial::Denial;
 use crate::encoding::is_default;
@@ -45,6 +46,9 @@ pub struct Caller {
     pub team: SmolStr,
     #[serde(default, skip_serializing_if = "is_default")]
     pub binding: BindingSource,
+    /// The key that made the call, or that started its run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: Option<UsedKey>,
     pub digests: PolicyDigests,
 }
 

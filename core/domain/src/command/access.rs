@@ -1,10 +1,60 @@
 //! The decisions on the vault's entries and on people's credentials.
 
 use super::Refusal;
-use crate::access::{Credential, Secret};
+use crate::access::{AccessRefusal, Credential, Secret};
 use crate::event::Event;
-use crate::ids::{CredentialId, Digest, SecretName};
-use crate::state::{Rows, VaultEntry};
+use crate::ids::{AgentName, CredentialId, Digest, SecretName};
+use crate::policy::Generation;
+use crate::state::{Rows, SameValue, VaultEntry};
+use crate::time::Timestamp;
+
+/// Sets a secret, unless that would give an agent a value that is a key already.
+pub(super) fn set_secret(
+    secret: Secret,
+    generation: Option<&Generation>,
+    state: &mut impl Rows,
+) -> Result<Event, Refusal> {
+    if let Some(generation) = generation
+        && generation.key_holder(&secret.name).is_some()
+        && let Some(other) = other_agent_with_value(&secret, generation, state)
+    {
+        return Err(AccessRefusal::KeyOfAnotherAgent(other).into());
+    }
+    Ok(Event::SecretSet(secret))
+}
+
+/// Files may not give an agent a secret whose value is a key already. Keys that were shared before stay
+/// so, or an installation that has such keys could change nothing else.
+pub(super) fn check_keys(
+    next: &Generation,
+    current: Option<&Generation>,
+    state: &mut impl Rows,
+) -> Result<(), Refusal> {
+    for (name, agent) in &next.policy().agents {
+        let Some(secret_name) = &agent.key else { continue };
+        let was_a_key = current.is_some_and(|current| current.key_holder(secret_name).is_some());
+        if !was_a_key
+            && let Some(entry) = state.get(&VaultEntry::key(secret_name))
+            && let Some(other) = other_agent_with_value(&entry.secret, next, state)
+        {
+            return Err(AccessRefusal::SharedKey(other, name.clone()).into());
+        }
+    }
+    Ok(())
+}
+
+/// The agent that has this secret's value as a key under another name, or as an issued key. A revoked key
+/// counts too, so that the vault cannot bring one back.
+fn other_agent_with_value(
+    secret: &Secret,
+    generation: &Generation,
+    state: &mut impl Rows,
+) -> Option<AgentName> {
+    let SameValue(names) = state.get(&SameValue::key(secret.fingerprint)).unwrap_or_default();
+    let mut others = names.iter().filter(|name| **name != secret.name);
+    let in_the_vault = others.find_map(|name| generation.key_holder(name).cloned());
+    in_the_vault.or_else(|| Generation::agent_of_issued_key(secret.fingerprint, state))
+}
 
 /// Sets a secret, provided that the vault still holds the sealed value `from` under its name.
 pub(super) fn reseal_secret(
@@ -27,9 +77,13 @@ pub(super) fn delete_secret(name: SecretName, state: &mut impl Rows) -> Result<E
 
 pub(super) fn issue_credential(
     credential: Credential,
+    now: Timestamp,
     state: &mut impl Rows,
 ) -> Result<Event, Refusal> {
-    if credential.is_name_in_use(state) {
+    if credential.expires_at.is_some_and(|at| at <= now) {
+        return Err(AccessRefusal::ExpiryInThePast.into());
+    }
+    if credential.is_name_in_use(now, state) {
         return Err(Refusal::NameInUse(credential.name));
     }
     Ok(Event::CredentialIssued(credential))

@@ -2,16 +2,18 @@
 
 use std::time::Duration;
 
-use super::access::{delete_secret, issue_credential, reseal_secret, revoke_credential};
+use super::access::{
+    delete_secret, issue_credential, reseal_secret, revoke_credential, set_secret,
+};
 use super::agents::{bind, switch, unbind};
 use super::calls::{admit_self_call, record_call, refuse_tool_call, settle_call};
 use super::denials::{count_refusals, import_denials};
 use super::reload::{activate, amend, reject};
 use super::{Command, Refusal};
-use crate::access::Actor;
+use crate::access::{Actor, decide_access};
 use crate::action::{establish, step_operation};
 use crate::call::{InSession, InspectedUnder, decide_call, give_up};
-use crate::event::Event;
+use crate::event::{Event, switch_webhook};
 use crate::flow::release_calls;
 use crate::ids::SessionId;
 use crate::interception::intercept;
@@ -39,6 +41,8 @@ pub fn decide(
 ) -> Result<(), Refusal> {
     let in_force = || generation.ok_or(Refusal::NoPolicy);
     match command {
+        Command::By(_, command) => decide(*command, generation, now, state, events)?,
+
         // Policy and agents.
         Command::Activate(next) => events.extend(activate(&next, generation, state)?),
         Command::Amend { from, to } => events.extend(amend(in_force()?, from, &to, state)?),
@@ -57,11 +61,17 @@ pub fn decide(
         }
 
         // Secrets and credentials.
-        Command::SetSecret(secret) => events.push(Event::SecretSet(secret)),
+        Command::SetSecret(secret) => events.push(set_secret(secret, generation, state)?),
         Command::ResealSecret { from, to } => events.push(reseal_secret(from, to, state)?),
         Command::DeleteSecret(name) => events.push(delete_secret(name, state)?),
-        Command::IssueCredential(credential) => events.push(issue_credential(credential, state)?),
+        Command::IssueCredential(credential) => {
+            events.push(issue_credential(credential, now, state)?)
+        }
         Command::RevokeCredential(id) => events.extend(revoke_credential(id, state)?),
+        Command::Access(command) => {
+            let changes = decide_access(command, generation, now, state)?;
+            events.extend(changes.into_iter().map(|change| Event::Access(Box::new(change))));
+        }
 
         // Model calls.
         Command::DecideCall { generation, agent, key, call } => {
@@ -121,6 +131,9 @@ pub fn decide(
         // The log's own bookkeeping.
         Command::RecordRotation(rotation) => events.push(Event::KeysRotated(rotation)),
         Command::PublishCheckpoint(note) => events.extend(publish_checkpoint(note, now, state)),
+        Command::SwitchWebhook { webhook, paused } => {
+            events.extend(switch_webhook(webhook, paused, state))
+        }
         Command::MarkDelivered { webhook, through } => {
             events.push(Event::WebhookDelivered { name: webhook, through })
         }

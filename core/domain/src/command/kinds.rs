@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use crate::access::{Actor, Credential, Secret};
+use crate::access::{AccessCommand, Actor, Administrator, Credential, Secret};
 use crate::action::{Establish, Step};
 use crate::call::{AgentRoute, Call, CallSettled, Delegation, ReplyFacts, StrayReply};
 use crate::denial::{ExternalDenial, IdentityFailure, UnrecordedRefusals};
@@ -21,6 +21,8 @@ use crate::time::Timestamp;
 /// A request to the writer. Commands are never stored: the log holds only the events they lead to.
 #[derive(Debug, Clone)]
 pub enum Command {
+    /// Carries out another command, and names in each of its records who asked for it.
+    By(Administrator, Box<Command>),
     /// Puts a generation of policy in force.
     Activate(Arc<Generation>),
     /// Puts `to` in force, unless another generation has replaced `from`, which it was made from.
@@ -128,6 +130,12 @@ pub enum Command {
     RecordMcpReply(Box<McpReply>),
     IssueCredential(Credential),
     RevokeCredential(CredentialId),
+    Access(AccessCommand),
+    /// Stops the deliveries to a webhook, or lets them go on from where they stopped.
+    SwitchWebhook {
+        webhook: Label,
+        paused: bool,
+    },
     /// Records that a webhook has been told of every record up to `through`.
     MarkDelivered {
         webhook: Label,
@@ -142,10 +150,31 @@ pub enum Command {
 }
 
 impl Command {
+    /// The same command, with its records naming who asked for it.
+    pub fn by(self, administrator: Administrator) -> Self {
+        Self::By(administrator, Box::new(self))
+    }
+
+    /// Who asked for it, if its records are to say so.
+    pub fn administrator(&self) -> Option<Administrator> {
+        match self {
+            Self::By(administrator, _) => Some(*administrator),
+            _ => None,
+        }
+    }
+
+    /// What is asked for, whoever asked.
+    pub fn unattributed(&self) -> &Self {
+        match self {
+            Self::By(_, command) => command.unattributed(),
+            command => command,
+        }
+    }
+
     /// Whether it records what has happened already, and so is kept until the log takes it.
     pub fn is_an_outcome(&self) -> bool {
         matches!(
-            self,
+            self.unattributed(),
             Self::Settle { .. } | Self::RecordMcpReply(_) | Self::Operate(_, Step::Observe { .. })
         )
     }
@@ -156,7 +185,7 @@ impl Command {
             return call.stage != InterceptionStage::Committed;
         }
         matches!(
-            self,
+            self.unattributed(),
             Self::DecideCall { .. }
                 | Self::DenyUnread { .. }
                 | Self::DecideMcp { .. }

@@ -1,5 +1,6 @@
 //! Why the writer did not carry out a command.
 
+use crate::access::AccessRefusal;
 use crate::action::OperationRefusal;
 use crate::denial::Denial;
 use crate::ids::{AgentName, Owner, PersonName, SecretName, Subject};
@@ -29,6 +30,8 @@ pub enum Refusal {
     Operation(#[from] OperationRefusal),
     #[error(transparent)]
     Run(#[from] RunRefusal),
+    #[error(transparent)]
+    Access(#[from] AccessRefusal),
     #[error("{0} has an active credential; revoke it first")]
     NameInUse(PersonName),
     #[error("there is no such credential")]

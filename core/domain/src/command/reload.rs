@@ -1,6 +1,7 @@
 //! The decisions that put a generation of policy in force, or record that the files are broken.
 
 use super::Refusal;
+use super::access::check_keys;
 use crate::access::bound_in_log;
 use crate::event::{Event, Rejection};
 use crate::ids::{Digest, Owner};
@@ -21,6 +22,7 @@ pub(super) fn activate(
         return Ok(Vec::new());
     }
     check_bindings(next, state)?;
+    check_keys(next, current, state)?;
 
     let mut events = activation(next);
     events.extend(added_webhooks(current, next));

@@ -88,6 +88,7 @@ impl Event {
             | Self::SubjectBound { owner, .. }
             | Self::SubjectUnbound { owner, .. }
             | Self::BudgetThresholdCrossed(Threshold { owner, .. }) => owner.about(),
+            Self::Access(event) => event.owner().map(Owner::about).unwrap_or_default(),
             Self::IdentityRefused { sandbox, .. } => {
                 About { sandbox: sandbox.as_ref(), denial: true, ..About::default() }
             }
@@ -103,6 +104,7 @@ impl Event {
             | Self::SecretDeleted { .. }
             | Self::CredentialIssued(_)
             | Self::CredentialRevoked { .. }
+            | Self::WebhookSwitched { .. }
             | Self::WebhookAdded { .. }
             | Self::WebhookDelivered { .. } => About::default(),
         }
@@ -145,6 +147,8 @@ impl Event {
             | Self::McpReplied(_)
             | Self::CredentialIssued(_)
             | Self::CredentialRevoked { .. }
+            | Self::Access(_)
+            | Self::WebhookSwitched { .. }
             | Self::WebhookAdded { .. }
             | Self::WebhookDelivered { .. } => None,
         }
@@ -187,6 +191,8 @@ impl Event {
             | Self::McpReplied(_)
             | Self::CredentialIssued(_)
             | Self::CredentialRevoked { .. }
+            | Self::Access(_)
+            | Self::WebhookSwitched { .. }
             | Self::WebhookAdded { .. }
             | Self::WebhookDelivered { .. } => None,
         }

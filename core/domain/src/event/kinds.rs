@@ -8,7 +8,7 @@ use serde_bytes::ByteBuf;
 use smol_str::SmolStr;
 
 use super::Rejection;
-use crate::access::{Actor, Credential, Secret};
+use crate::access::{AccessEvent, Actor, Administrator, Credential, Secret};
 use crate::action::OperationEvent;
 use crate::call::{CallDecided, CallFailed, CallSettled, InSession, SelfCall, StrayReply};
 use crate::choices::choices;
@@ -122,6 +122,12 @@ pub enum Event {
         id: CredentialId,
         name: PersonName,
     },
+    Access(Box<AccessEvent>),
+    /// Deliveries to a webhook have stopped, or go on from where they stopped.
+    WebhookSwitched {
+        name: Label,
+        paused: bool,
+    },
     /// A webhook is told of what follows this record.
     WebhookAdded {
         name: Label,
@@ -188,6 +194,9 @@ pub struct Entry {
     pub time: Timestamp,
     pub mac: Mac,
     pub event: Event,
+    /// Who asked for it, if it is an administrative event whose record says so.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub by: Option<Administrator>,
 }
 
 choices! {

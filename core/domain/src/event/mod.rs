@@ -11,5 +11,6 @@ mod rejection;
 
 pub use about::About;
 pub use kinds::{Entry, Event, KeyKind, Loss, Rotation, Succession, ToolCallRefused};
-pub use notice::{Delivered, Notice, Topic};
+pub(crate) use notice::switch_webhook;
+pub use notice::{Delivered, Notice, Paused, Topic};
 pub use rejection::{Place, Rejection};

@@ -6,7 +6,8 @@ use super::Event;
 use crate::action::{ApprovalStatus, Change, OperationEvent, OperationStatus};
 use crate::choices::choices;
 use crate::ids::{Label, Seq};
-use crate::state::{Key, Row};
+use crate::state::{Key, Row, Rows};
+use crate::time::Timestamp;
 
 choices! {
     /// A kind of event that a webhook can be told of.
@@ -63,6 +64,8 @@ impl Event {
             | Self::McpReplied(_)
             | Self::CredentialIssued(_)
             | Self::CredentialRevoked { .. }
+            | Self::Access(_)
+            | Self::WebhookSwitched { .. }
             | Self::WebhookAdded { .. }
             | Self::WebhookDelivered { .. } => None,
         }
@@ -123,4 +126,25 @@ impl Delivered {
     pub fn key(webhook: &Label) -> Key<Self> {
         Key::all().text(webhook)
     }
+}
+
+/// The moment since which nothing is delivered to a webhook.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Paused(pub Timestamp);
+
+impl Row for Paused {
+    const TABLE: u8 = b'W';
+}
+
+impl Paused {
+    /// The key of a webhook's row, which exists only while it is paused.
+    pub fn key(webhook: &Label) -> Key<Self> {
+        Key::all().text(webhook)
+    }
+}
+
+/// Pauses or resumes a webhook, unless it is so already.
+pub(crate) fn switch_webhook(name: Label, paused: bool, state: &mut impl Rows) -> Option<Event> {
+    let is_paused = state.get(&Paused::key(&name)).is_some();
+    (is_paused != paused).then_some(Event::WebhookSwitched { name, paused })
 }

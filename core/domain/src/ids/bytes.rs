@@ -100,6 +100,17 @@ byte_ids! {
     RunId: "run_", 10;
     /// Names a person's or a dashboard's credential. It is not the secret.
     CredentialId: "", 8;
+    /// Names one of an agent's keys. It is not the secret.
+    AgentKeyId: "key_", 8;
+    /// Stands for a person: someone who signs in, holds a key or uses an app. It is random, and only a
+    /// sealed file links it to their name.
+    PersonId: "per_", 12;
+    /// Stands for a tag that an app has put on a call, in the same way.
+    TagId: "tag_", 12;
+    /// Names a distributed trace.
+    TraceId: "", 16;
+    /// Names one span of a distributed trace.
+    SpanId: "", 8;
     /// A salted digest, wide enough that not even its maker can find two inputs that share one.
     InputDigest: "", 32;
 }

@@ -6,12 +6,14 @@
 
 mod bytes;
 mod names;
+mod opaque;
 
 pub use bytes::{
-    ApprovalId, CredentialId, Digest, InputDigest, KeyId, LogId, Mac, OperationRef, RunId, Seq,
-    SessionId,
+    AgentKeyId, ApprovalId, CredentialId, Digest, InputDigest, KeyId, LogId, Mac, OperationRef,
+    PersonId, RunId, Seq, SessionId, SpanId, TagId, TraceId,
 };
 pub use names::{
     ActionName, AgentName, Group, Host, InvalidName, Label, ModelName, OperationId, Owner,
     PersonName, ProviderName, RuleId, RuntimeRef, SecretName, Subject, TenantId, Token, ToolName,
 };
+pub use opaque::OpaqueId;

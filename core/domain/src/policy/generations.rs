@@ -67,6 +67,8 @@ impl Generations {
             | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
+            | Event::Access(_)
+            | Event::WebhookSwitched { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => self.parts.clear(),
         }

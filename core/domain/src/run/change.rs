@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use crate::access::Actor;
+use crate::access::{Actor, UsedKey};
 use crate::call::InSession;
 use crate::choices::choices;
 use crate::encoding::is_default;
@@ -40,6 +40,9 @@ pub struct Task {
     pub owner: Owner,
     #[serde(default, skip_serializing_if = "is_default")]
     pub team: SmolStr,
+    /// The key that started it, if an agent's key did.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: Option<UsedKey>,
     /// The asserted id of the run's session, which is the run's own id as text.
     pub session: Token,
     pub provider: ProviderName,

@@ -1,7 +1,7 @@
 //! What a command can ask of a run, and why it may be refused.
 
 use super::{RunChange, RunStatus};
-use crate::access::Actor;
+use crate::access::{Actor, UsedKey};
 use crate::ids::{Digest, ModelName, Owner, ProviderName, RunId};
 
 /// A request for a new run.
@@ -9,6 +9,7 @@ use crate::ids::{Digest, ModelName, Owner, ProviderName, RunId};
 pub struct StartRun {
     pub id: RunId,
     pub owner: Owner,
+    pub key: Option<UsedKey>,
     pub provider: ProviderName,
     pub model: ModelName,
     pub by: Actor,

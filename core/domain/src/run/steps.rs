@@ -22,7 +22,7 @@ pub(crate) fn start_run(
     now: Timestamp,
     state: &mut impl Rows,
 ) -> Result<Option<Event>, Refusal> {
-    let StartRun { id, owner, provider, model, by, checkpoint } = request;
+    let StartRun { id, owner, key, provider, model, by, checkpoint } = request;
     match state.get(&Run::key(id)) {
         Some(run) if run.first_checkpoint == checkpoint => return Ok(None),
         Some(_) => return Err(RunRefusal::Conflict.into()),
@@ -43,6 +43,7 @@ pub(crate) fn start_run(
         id,
         owner,
         team: agent.team.clone(),
+        key,
         session: id.as_token(),
         provider,
         model,

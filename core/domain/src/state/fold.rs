@@ -2,11 +2,11 @@
 
 use super::tables::{Continued, Published, SessionState};
 use super::{Binding, BoundSubject, InForce, Rejected, Rows, SameValue, Switch, VaultEntry};
-use crate::access::{Credential, Secret};
+use crate::access::{Credential, Secret, apply_access};
 use crate::action::apply_to_operation;
 use crate::call::{CallDecided, Method, OpenCall, SocketClaims, StoredObject};
 use crate::denial::{FormerOwner, Imported, SingleRecords};
-use crate::event::{Delivered, Entry, Event, Notice};
+use crate::event::{Delivered, Entry, Event, Notice, Paused};
 use crate::flow::note_exposure;
 use crate::ids::{Label, Owner, SecretName, Seq};
 use crate::limits::{Booking, Tallies, change_spend, draw_on_rate_limits};
@@ -16,7 +16,7 @@ use crate::time::Timestamp;
 
 /// The version of [`apply`] and its rows. Raise it when either changes, and the rows are rebuilt
 /// from the log.
-pub const STATE_VERSION: u32 = 5;
+pub const STATE_VERSION: u32 = 6;
 
 /// Folds one entry into the state. Each entry of a log must be applied once, and in order.
 #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
@@ -96,6 +96,9 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
                 Credential { revoked_at: Some(time), ..credential }.store(state);
             }
         }
+        Event::Access(event) => apply_access(state, event, time),
+        Event::WebhookSwitched { name, paused: true } => state.put(Paused::key(name), Paused(time)),
+        Event::WebhookSwitched { name, paused: false } => state.remove(Paused::key(name)),
         Event::WebhookAdded { name } => state.put(Delivered::key(name), Delivered(seq)),
         Event::WebhookDelivered { name, through } => mark_delivered(state, name, *through),
         // These change nothing besides the session's and the run's rows, which are kept above.
@@ -212,6 +215,8 @@ fn count_in_session(state: &mut impl Rows, event: &Event) {
             | Event::McpReplied(_)
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
+            | Event::Access(_)
+            | Event::WebhookSwitched { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => {}
         }

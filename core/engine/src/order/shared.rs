@@ -224,7 +224,7 @@ impl SharedOrder {
 
 /// Encoding a large generation can take longer than the database lets a node hold the head silently.
 fn changes_policy(command: &Command) -> bool {
-    matches!(command, Command::Activate(_) | Command::Amend { .. })
+    matches!(command.unattributed(), Command::Activate(_) | Command::Amend { .. })
 }
 
 impl TurnWork {

@@ -95,7 +95,7 @@ impl Access {
         if now() >= expires_at {
             return None;
         }
-        let acting = Acting { owner, sandbox: Some(sandbox) };
+        let acting = Acting { owner, sandbox: Some(sandbox), key: None };
         Some(Assertion { caller: VerifiedCaller::checked(Principal::Agent(acting)), body })
     }
 

@@ -4,10 +4,10 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use secrecy::{ExposeSecret, SecretString};
-use talon_domain::access::{Credential, Role};
+use talon_domain::access::{Credential, PresentedKey, Role};
 use talon_domain::command::Command;
 use talon_domain::denial::IdentityFailure;
-use talon_domain::ids::{CredentialId, Digest, Owner, PersonName};
+use talon_domain::ids::{CredentialId, Digest, PersonName};
 use talon_domain::state::Key;
 use talon_domain::time::Timestamp;
 
@@ -21,7 +21,7 @@ use crate::refusals::service::Refusals;
 use crate::storage::admin_key::AdminKey;
 use crate::storage::keyring::{DigestOf, Keyring};
 use crate::storage::keys::new_credential;
-use crate::support::random;
+use crate::support::{now, random};
 
 const APPROVER_PREFIX: &str = "talon_appr_";
 const READER_PREFIX: &str = "talon_read_";
@@ -89,8 +89,10 @@ impl Access {
         } else if let Some(rest) = without_credential_prefix(key) {
             self.credential_of(key, rest).await?.map(Principal::Holder)
         } else {
-            let owner = self.agent_of_key(self.fingerprint(key)).await?;
-            owner.map(|owner| Principal::Agent(Acting { owner, sandbox: None }))
+            let presented = self.presented_key(self.fingerprint(key)).await?;
+            presented.map(|PresentedKey { owner, key }| {
+                Principal::Agent(Acting { owner, sandbox: None, key: Some(key) })
+            })
         };
         Ok(principal.map(VerifiedCaller::checked))
     }
@@ -118,11 +120,14 @@ impl Access {
         self.keyring.digest(DigestOf::Secret, key.as_bytes())
     }
 
-    pub(crate) async fn agent_of_key(&self, fingerprint: Digest) -> Result<Option<Owner>, Fault> {
-        let owner = self
+    pub(crate) async fn presented_key(
+        &self,
+        fingerprint: Digest,
+    ) -> Result<Option<PresentedKey>, Fault> {
+        let presented = self
             .policy
-            .look_up(move |generation, state| generation.agent_of_key(fingerprint, state));
-        Ok(owner.await?.found)
+            .look_up(move |generation, state| generation.presented_key(fingerprint, now(), state));
+        Ok(presented.await?.found)
     }
 
     pub(crate) fn admin_key(&self) -> &AdminKey {
@@ -167,6 +172,7 @@ impl Access {
             fingerprint: self.fingerprint(key.expose_secret()),
             issued_at: Timestamp::default(),
             revoked_at: None,
+            expires_at: None,
         };
         self.ledger.submit(Command::IssueCredential(credential)).await?;
         Ok(IssuedCredential { id, key })
@@ -175,10 +181,10 @@ impl Access {
     /// Once this returns, no node accepts the credential or a cookie that was made with it.
     pub async fn revoke_credential(
         &self,
-        _: &AdminPermit,
+        permit: &AdminPermit,
         id: CredentialId,
     ) -> Result<CommandEffect, Fault> {
-        Ok(self.ledger.submit(Command::RevokeCredential(id)).await?)
+        Ok(self.ledger.submit_by(permit.administrator(), Command::RevokeCredential(id)).await?)
     }
 }
 

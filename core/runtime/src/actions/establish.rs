@@ -167,7 +167,7 @@ impl Actions {
     async fn submit_establish(
         &self,
         active: &Active,
-        Acting { owner, sandbox }: &Acting,
+        Acting { owner, sandbox, key }: &Acting,
         call: &PreparedCall<'_>,
         is_known: bool,
     ) -> Result<bool, Fault> {
@@ -195,6 +195,7 @@ impl Actions {
         }
         let request = Establish {
             owner: owner.clone(),
+            key: *key,
             id: id.clone(),
             action: action.clone(),
             digest,

@@ -61,7 +61,11 @@ impl Actions {
         if reason.is_none() && !approves {
             return Err(Fault::invalid_request("give a reason for rejecting"));
         }
-        self.submit_review(review, Step::Decide { approver: approver.id, approves, reason }).await
+        self.submit_review(
+            review,
+            Step::Decide { approver: approver.id, also_known_as: None, approves, reason },
+        )
+        .await
     }
 
     /// Settles an unknown outcome. The writer checks the approver as it does for a decision.

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use bytes::Bytes;
+use talon_domain::access::UsedKey;
 use talon_domain::call::{CallDecided, Claims, Ending, ReplyFacts, Reservation};
 use talon_domain::flow::{FlowEffect, ReplyFlow, TracedCall};
 use talon_domain::ids::RuntimeRef;
@@ -20,6 +21,7 @@ pub(super) struct RequestToTrace {
     pub(super) body: Bytes,
     pub(super) is_exposed: bool,
     pub(super) claims: Claims,
+    pub(super) key: Option<UsedKey>,
     pub(super) sandbox: Option<RuntimeRef>,
     /// The request's pseudonyms, if they cannot be restored in the reply.
     pub(super) unrestored: Option<Pseudonyms>,
@@ -37,6 +39,7 @@ impl RequestToTrace {
             body: body.clone(),
             is_exposed: decided.verdict.is_exposed,
             claims: call.claims.clone(),
+            key: decided.caller.as_ref().and_then(|caller| caller.key),
             sandbox: call.delegation().map(|delegation| delegation.sandbox.clone()),
             unrestored: None,
         }))
@@ -48,6 +51,7 @@ impl RequestToTrace {
             body: Bytes::new(),
             is_exposed: reservation.is_none_or(|reservation| reservation.is_exposed),
             claims: Claims::default(),
+            key: None,
             sandbox: Some(sandbox.clone()),
             unrestored: None,
         })

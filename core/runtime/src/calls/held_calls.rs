@@ -140,6 +140,7 @@ impl HeldCalls<'_> {
             && active.detectors(agent).has_placeholder(call.arguments.as_str());
         let establish = Establish {
             owner: self.owner.clone(),
+            key: self.request.key,
             id,
             action,
             digest,

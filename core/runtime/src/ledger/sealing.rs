@@ -7,6 +7,7 @@
 use std::path::PathBuf;
 use std::sync::{Arc, Mutex};
 
+use talon_domain::access::Administrator;
 use talon_domain::action::{Establish, Operation, Step};
 use talon_domain::command::{Command, Refusal, decide};
 use talon_domain::event::Event;
@@ -103,10 +104,14 @@ impl Sealer {
         self: &Arc<Self>,
         share: Share,
         request: StartRun,
+        administrator: Option<Administrator>,
         prompt: Option<NewContent>,
     ) -> Result<CommandEffect, Fault> {
         let named_as = NamedAs::Prompt(request.id);
-        let command = Command::StartRun(Box::new(request));
+        let mut command = Command::StartRun(Box::new(request));
+        if let Some(administrator) = administrator {
+            command = command.by(administrator);
+        }
         Ok(CommandEffect::of(&self.submit(share, command, prompt, named_as).await?))
     }
 

@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use talon_domain::access::Administrator;
 use talon_domain::command::Command;
 use talon_domain::event::Entry;
 use talon_domain::state::{Key, Row, Rows};
@@ -121,6 +122,15 @@ impl Ledger {
     /// Submits a command that counts against no share.
     pub(crate) async fn submit(&self, command: Command) -> Result<CommandEffect, SubmitError> {
         Ok(CommandEffect::of(&self.engine.submit(command).await?))
+    }
+
+    /// The same for an administrative command, whose records name who asked for it.
+    pub(crate) async fn submit_by(
+        &self,
+        administrator: Administrator,
+        command: Command,
+    ) -> Result<CommandEffect, SubmitError> {
+        self.submit(command.by(administrator)).await
     }
 
     /// Submits a command for a party. New work takes a place in its share of the writer's queue.

@@ -1,6 +1,6 @@
 //! Those who can call Talon's own routes.
 
-use talon_domain::access::{Credential, Role, Scope};
+use talon_domain::access::{Credential, Role, Scope, UsedKey};
 use talon_domain::ids::{Owner, RuntimeRef};
 
 use crate::admission::share::Party;
@@ -11,6 +11,8 @@ pub struct Acting {
     pub owner: Owner,
     /// The sandbox that it calls from, if it was known by that.
     pub sandbox: Option<RuntimeRef>,
+    /// The key that it has presented, if it was known by that.
+    pub key: Option<UsedKey>,
 }
 
 /// Who someone is. Anyone can make one, so it proves nothing: a [`VerifiedCaller`] does.

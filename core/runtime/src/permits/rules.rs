@@ -2,7 +2,7 @@
 //!
 //! The routes' entries in the OpenAPI document are derived from the same rules.
 
-use talon_domain::access::{Actor, Credential, Role, Scope};
+use talon_domain::access::{Actor, Administrator, Credential, Role, Scope};
 use talon_domain::action::{Intent, OperationRefusal};
 use talon_domain::ids::Owner;
 
@@ -209,6 +209,13 @@ impl ReadPermit {
                 Role::Reader { .. } => false,
             },
         }
+    }
+}
+
+impl AdminPermit {
+    /// Who the log is to name as having made a change.
+    pub(crate) fn administrator(&self) -> Administrator {
+        Administrator::AdminKey
     }
 }
 

@@ -20,12 +20,13 @@ fn holder(role: Role) -> VerifiedCaller {
         fingerprint: Digest([0; 16]),
         issued_at: Timestamp::default(),
         revoked_at: None,
+        expires_at: None,
     }))
 }
 
 fn callers() -> [(&'static str, VerifiedCaller); 5] {
     let acme = || "acme".parse().unwrap();
-    let agent = Acting { owner: owner("acme", "support"), sandbox: None };
+    let agent = Acting { owner: owner("acme", "support"), sandbox: None, key: None };
     [
         ("admin", VerifiedCaller::checked(Principal::Admin)),
         ("auditor", holder(Role::Reader { tenant: None })),

@@ -7,6 +7,7 @@ use talon_inspect::Detectors;
 
 use super::http::header_values;
 use super::stand_in::{as_it_is, stand_in};
+use super::traceparent;
 use crate::storage::keyring::Keyring;
 
 /// A longer value is no id, but content in the wrong place.
@@ -106,5 +107,5 @@ pub(crate) fn read(
             reader.add(known, &mut claims);
         }
     }
-    Claims { dropped: reader.has_dropped_a_value, ..claims }
+    Claims { trace: traceparent::read(headers), dropped: reader.has_dropped_a_value, ..claims }
 }

@@ -3,3 +3,4 @@
 pub(crate) mod claims;
 pub(crate) mod http;
 pub(crate) mod stand_in;
+mod traceparent;

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use talon_domain::access::Actor;
+use talon_domain::access::{Actor, Administrator, UsedKey};
 use talon_domain::command::{Command, Refusal};
 use talon_domain::ids::{AgentName, ModelName, Owner, ProviderName, RunId};
 use talon_domain::run::{Run, RunRefusal, RunStep, Said, StartRun, Transcript};
@@ -43,6 +43,14 @@ pub struct StartedRun {
     pub is_new: bool,
 }
 
+/// Who starts a run.
+#[derive(Clone, Copy)]
+pub(crate) enum Starter {
+    /// The agent does, with this key or from a sandbox.
+    Agent(Option<UsedKey>),
+    Administrator(Administrator),
+}
+
 /// The service for native runs.
 pub struct Runs {
     ledger: Arc<Ledger>,
@@ -67,34 +75,34 @@ impl Runs {
 
     /// Starts a run of the agent's own.
     pub async fn start(&self, permit: &AgentPermit, new: NewRun) -> Result<StartedRun, Fault> {
-        self.start_and_count(permit.owner(), Actor::Agent, new).await
+        self.start_and_count(permit.owner(), Starter::Agent(permit.acting().key), new).await
     }
 
     /// Starts a run of any agent's. It is held to that agent's policy and budget.
     pub async fn start_for(
         &self,
-        _: &AdminPermit,
+        permit: &AdminPermit,
         agent: AgentName,
         new: NewRun,
     ) -> Result<StartedRun, Fault> {
         let owner = self.policy.owner(&agent)?;
-        self.start_and_count(&owner, Actor::Admin, new).await
+        self.start_and_count(&owner, Starter::Administrator(permit.administrator()), new).await
     }
 
     async fn start_and_count(
         &self,
         owner: &Owner,
-        by: Actor,
+        starter: Starter,
         new: NewRun,
     ) -> Result<StartedRun, Fault> {
-        let started = self.start_as(owner.clone(), by, new).await;
+        let started = self.start_as(owner.clone(), starter, new).await;
         started.inspect_err(|fault| self.refusals.count_fault(owner, fault))
     }
 
     pub(crate) async fn start_as(
         &self,
         owner: Owner,
-        by: Actor,
+        starter: Starter,
         new: NewRun,
     ) -> Result<StartedRun, Fault> {
         let active = self.policy.active()?;
@@ -110,9 +118,14 @@ impl Runs {
         };
         let prompt = self.contents.new_checkpoint(id, None, &Said::Prompt(new.prompt));
         let share = self.admission.share_of_agent(&owner.agent);
+        let (by, key, administrator) = match starter {
+            Starter::Agent(key) => (Actor::Agent, key, None),
+            Starter::Administrator(administrator) => (Actor::Admin, None, Some(administrator)),
+        };
         let request = StartRun {
             id,
             owner,
+            key,
             provider: chosen.provider,
             model: chosen.model,
             by,
@@ -121,7 +134,7 @@ impl Runs {
         // A repeat must not bring back a prompt that has been erased.
         let is_known = self.ledger.row(Run::key(id)).await?.is_some();
         let to_seal = if is_known { None } else { Some(prompt) };
-        let effect = self.sealer.start_run(share, request, to_seal).await?;
+        let effect = self.sealer.start_run(share, request, administrator, to_seal).await?;
         Ok(StartedRun { id, is_new: effect.is_recorded() })
     }
 

@@ -125,7 +125,7 @@ impl ToolSteps {
     ) -> Result<ToolResult, Fault> {
         let id = format!("{}.{}.{place}", run.task.id, run.steps);
         let id = id.parse().expect("these are an id's characters");
-        let acting = Acting { owner: run.task.owner.clone(), sandbox: None };
+        let acting = Acting { owner: run.task.owner.clone(), sandbox: None, key: run.task.key };
         let call = ToolInvocation { id, name, arguments };
         self.actions.call_tool_as(&acting, call, Origin::Run(run.task.id), traced).await
     }

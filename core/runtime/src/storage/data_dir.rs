@@ -35,6 +35,8 @@ pub(crate) enum SealedKind {
     Operations,
     /// The values behind the pseudonyms in the replies to operations.
     Pseudonyms,
+    /// The names behind opaque ids, and the identity provider's tokens for people.
+    People,
     /// The admin key that all nodes of a shared log take.
     AdminKey,
     /// What one node remembers of its own configuration files.
@@ -43,8 +45,8 @@ pub(crate) enum SealedKind {
 
 impl SealedKind {
     /// The kinds that are the installation's and no node's own, and so go wherever the log goes.
-    pub(crate) const KEPT_WITH_THE_LOG: [Self; 4] =
-        [Self::Secrets, Self::Settings, Self::Operations, Self::Pseudonyms];
+    pub(crate) const KEPT_WITH_THE_LOG: [Self; 5] =
+        [Self::Secrets, Self::Settings, Self::Operations, Self::Pseudonyms, Self::People];
 
     fn folder(self) -> &'static str {
         match self {
@@ -52,6 +54,7 @@ impl SealedKind {
             Self::Settings => "settings",
             Self::Operations => "operations",
             Self::Pseudonyms => "pseudonyms",
+            Self::People => "people",
             Self::AdminKey => "admin",
             Self::Node => "node",
         }

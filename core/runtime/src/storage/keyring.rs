@@ -67,6 +67,7 @@ pub(crate) enum DigestOf {
     Call = 17,
     PseudonymScope = 18,
     AllowedValues = 19,
+    Name = 20,
 }
 
 pub(crate) struct Keyring {

@@ -12,6 +12,7 @@ pub(crate) mod keyring;
 pub(crate) mod keys;
 pub(crate) mod mode;
 pub(crate) mod moving;
+pub(crate) mod names;
 pub(crate) mod pseudonyms;
 pub(crate) mod replacement;
 pub(crate) mod sealed;

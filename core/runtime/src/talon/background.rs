@@ -10,6 +10,7 @@ use crate::calls::settlement::Settlements;
 use crate::cluster::traits::Leadership;
 use crate::health::disk::Disk;
 use crate::ledger::sealing::Sealer;
+use crate::people::names::Names;
 use crate::policy::live::LivePolicy;
 use crate::refusals::service::Refusals;
 use crate::runs::schedule::Scheduler;
@@ -33,6 +34,7 @@ pub(super) struct Background {
     pub(super) webhooks: Arc<Webhooks>,
     pub(super) policy: Arc<LivePolicy>,
     pub(super) secrets: Arc<Secrets>,
+    pub(super) names: Arc<Names>,
     /// How long replaced files are spared, if they are.
     pub(super) erasure_grace: Option<Duration>,
 }
@@ -46,6 +48,7 @@ impl Background {
             self.settlements.keep_announcing(),
             self.awaited_replies.keep_forgetting_overdue(),
             self.secrets.keep_forgetting_replaced(),
+            self.names.keep_forgetting_erased(),
             self.lead_when_chosen(),
         );
     }

@@ -23,6 +23,7 @@ use crate::health::disk::Disk;
 use crate::health::service::Health;
 use crate::interception::Interceptions;
 use crate::ledger::sealing::Sealer;
+use crate::people::names::Names;
 use crate::policy::live::LivePolicy;
 use crate::policy::pins::service::Pins;
 use crate::policy::publisher::Publisher;
@@ -34,6 +35,7 @@ use crate::runs::service::Runs;
 use crate::secrets::Secrets;
 use crate::storage::contents::Contents;
 use crate::storage::mode::Mode;
+use crate::storage::names::NameFiles;
 use crate::storage::pseudonyms::PseudonymStore;
 use crate::support::blocking;
 use crate::support::metrics::Metrics;
@@ -90,6 +92,7 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
         refusals: Arc::new(Refusals::new(ledger.clone(), metrics.clone())),
         contents: Contents::new(&dir, keyring.clone()),
         pseudonyms: PseudonymStore::new(&dir, keyring.clone()),
+        names: Arc::new(Names::new(ledger.clone(), NameFiles::new(&dir, keyring.clone()))),
         ledger: ledger.clone(),
         keyring,
         metrics,
@@ -118,6 +121,7 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
         deadlines: Deadlines::new(ledger.clone(), eraser.clone()),
         webhooks: Arc::new(Webhooks::new(foundation)),
         secrets: foundation.secrets.clone(),
+        names: foundation.names.clone(),
         policy: foundation.policy.clone(),
         refusals: foundation.refusals.clone(),
         sealer: foundation.sealer.clone(),

@@ -1,10 +1,11 @@
 //! The adapters' way to read the log and its folds. The queries themselves are in the projections.
 
+use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use talon_domain::access::Scope;
 use talon_domain::event::{Entry, Event};
-use talon_domain::ids::{OperationRef, RunId, Seq};
+use talon_domain::ids::{OpaqueId, OperationRef, RunId, Seq};
 use talon_domain::state::{Key, Row, Rows};
 use talon_engine::{EngineError, FoldView, Reader, State};
 use talon_log::CheckpointSigner;
@@ -15,6 +16,7 @@ use crate::admission::turns::Work;
 use crate::error::Fault;
 use crate::foundation::Foundation;
 use crate::ledger::service::Ledger;
+use crate::people::names::{NameBook, Names};
 use crate::permits::rules::ReadPermit;
 use crate::policy::live::LivePolicy;
 use crate::requests::stand_in::{as_it_is, stand_in};
@@ -32,6 +34,7 @@ pub struct Views {
     admission: Arc<Admission>,
     policy: Arc<LivePolicy>,
     keyring: Arc<Keyring>,
+    names: Arc<Names>,
 }
 
 impl Views {
@@ -41,6 +44,7 @@ impl Views {
             admission: foundation.admission.clone(),
             policy: foundation.policy.clone(),
             keyring: foundation.keyring.clone(),
+            names: foundation.names.clone(),
         }
     }
 
@@ -91,6 +95,20 @@ impl Views {
         let scope = permit.scope().clone();
         let share = self.admission.share_of(permit.caller().party());
         Ok(share.in_turn(Work::Storage, move || query(&reader, &scope)).await??)
+    }
+
+    /// Reads the names behind opaque ids. The caller must have found the ids within the permit's scope.
+    pub async fn names_of(
+        &self,
+        permit: &ReadPermit,
+        ids: BTreeSet<OpaqueId>,
+    ) -> Result<NameBook, Fault> {
+        if ids.is_empty() {
+            return Ok(NameBook::default());
+        }
+        let names = self.names.clone();
+        let share = self.admission.share_of(permit.caller().party());
+        share.in_turn(Work::Storage, move || names.read(ids)).await?
     }
 
     /// Gives a view for an export, which is written at its reader's pace and so takes no turn. The export

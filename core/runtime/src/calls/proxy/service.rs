@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use talon_domain::access::PresentedKey;
 use talon_domain::call::{AtRoot, Channel, Proxying, Unrouted};
 use talon_domain::denial::IdentityFailure;
 use talon_domain::family::Family;
@@ -69,8 +70,9 @@ impl Calls {
         if let Some(agent) = self.decider.agents_by_key.get(&fingerprint) {
             return Ok(Some(KeyHolder { proof, agent }));
         }
-        let owner = Box::pin(self.access.agent_of_key(fingerprint)).await;
-        let Some(owner) = owner.or(Err(Undecided::LogUnavailable))? else { return Ok(None) };
+        let presented = Box::pin(self.access.presented_key(fingerprint)).await;
+        let presented = presented.or(Err(Undecided::LogUnavailable))?;
+        let Some(PresentedKey { owner, .. }) = presented else { return Ok(None) };
         self.decider.agents_by_key.insert(fingerprint, owner.agent.clone());
         Ok(Some(KeyHolder { proof, agent: owner.agent }))
     }

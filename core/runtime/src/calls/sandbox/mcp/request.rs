@@ -176,6 +176,7 @@ impl Calls {
         let facts = ArgumentFacts { has_placeholder, ..ArgumentFacts::default() };
         let establish = Establish {
             owner,
+            key: None,
             id,
             action,
             digest,

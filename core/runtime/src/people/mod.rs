@@ -1,0 +1,3 @@
+//! People, end users and tags, whom the log knows only by opaque ids.
+
+pub(crate) mod names;

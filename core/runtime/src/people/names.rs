@@ -1,0 +1,124 @@
+//! Gives people, end users and tags their opaque ids, and keeps the recent ones in memory.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use quick_cache::sync::Cache;
+use talon_domain::access::{AccessEvent, ErasedName};
+use talon_domain::event::Event;
+use talon_domain::ids::{Digest, OpaqueId};
+
+use crate::error::Fault;
+use crate::ledger::service::Ledger;
+use crate::storage::names::{NameFiles, NameKind};
+use crate::support::blocking;
+
+const REMEMBERED_IDS_MAX: usize = 262_144;
+
+/// The names behind some opaque ids. An id whose name has been erased is not in it.
+#[derive(Debug, Clone, Default)]
+pub struct NameBook(BTreeMap<OpaqueId, String>);
+
+impl NameBook {
+    /// The name behind an id.
+    pub fn get(&self, id: impl Into<OpaqueId>) -> Option<&str> {
+        self.0.get(&id.into()).map(String::as_str)
+    }
+
+    /// The name behind an id, or else the id itself.
+    pub fn name_or_id(&self, id: impl Into<OpaqueId>) -> String {
+        let id = id.into();
+        self.get(id).map_or_else(|| id.to_string(), str::to_owned)
+    }
+}
+
+pub(crate) struct Names {
+    ledger: Arc<Ledger>,
+    files: Arc<NameFiles>,
+    /// Its keys are digests, so that no name lingers in memory.
+    remembered: Cache<(NameKind, Digest), OpaqueId>,
+}
+
+impl Names {
+    pub(crate) fn new(ledger: Arc<Ledger>, files: NameFiles) -> Self {
+        Self { ledger, files: Arc::new(files), remembered: Cache::new(REMEMBERED_IDS_MAX) }
+    }
+
+    /// The id of a name that was used a short while ago. This reads no file and never waits.
+    pub(crate) fn remembered(&self, kind: &NameKind, name: &str) -> Option<OpaqueId> {
+        self.remembered.get(&(kind.clone(), self.files.digest_of(name)))
+    }
+
+    /// The id of a name, if it has one. This writes nothing.
+    pub(crate) async fn find(
+        &self,
+        kind: &NameKind,
+        name: &str,
+    ) -> Result<Option<OpaqueId>, Fault> {
+        if let Some(id) = self.remembered(kind, name) {
+            return Ok(Some(id));
+        }
+        let wanted = (kind.clone(), name.to_owned());
+        let found = self.on_files(move |files| files.find(&wanted.0, &wanted.1)).await?;
+        let Some(id) = found else { return Ok(None) };
+
+        // The id is remembered before the look at the log, so that an erasure which that look misses
+        // still finds it in memory.
+        let key = (kind.clone(), self.files.digest_of(name));
+        self.remembered.insert(key.clone(), id);
+        if self.ledger.row(ErasedName::key(id)).await?.is_none() {
+            return Ok(Some(id));
+        }
+        // An erasure has been logged, and has not reached the files yet.
+        self.remembered.remove(&key);
+        let name = name.to_owned();
+        self.on_files(move |files| files.erase(id, Some(&name))).await?;
+        Ok(None)
+    }
+
+    /// The id of a name, which is sealed first if it is new.
+    pub(crate) async fn find_or_add(&self, kind: &NameKind, name: &str) -> Result<OpaqueId, Fault> {
+        if let Some(id) = self.find(kind, name).await? {
+            return Ok(id);
+        }
+        let (kind, name) = (kind.clone(), name.to_owned());
+        self.on_files(move |files| files.find_or_add(&kind, &name)).await
+    }
+
+    /// Reads the names behind some ids. It blocks, so it belongs in its caller's turn.
+    pub(crate) fn read(&self, ids: BTreeSet<OpaqueId>) -> Result<NameBook, Fault> {
+        let mut book = NameBook::default();
+        for id in ids {
+            if let Some(name) = self.files.name_of(id)? {
+                book.0.insert(id, name);
+            }
+        }
+        Ok(book)
+    }
+
+    pub(crate) async fn on_files<T: Send + 'static>(
+        &self,
+        work: impl FnOnce(&NameFiles) -> Result<T, Fault> + Send + 'static,
+    ) -> Result<T, Fault> {
+        let files = self.files.clone();
+        blocking(move || work(&files)).await
+    }
+
+    /// Makes an id that any node has erased leave this one's memory. It never ends.
+    pub(crate) async fn keep_forgetting_erased(&self) {
+        let mut changes = self.ledger.changes();
+        loop {
+            let may_be_erased = match changes.recv().await {
+                Ok(entry) => matches!(
+                    &entry.event,
+                    Event::Access(event) if matches!(**event, AccessEvent::NameErased { .. })
+                ),
+                // Some changes were missed.
+                Err(_) => true,
+            };
+            if may_be_erased {
+                self.remembered.clear();
+            }
+        }
+    }
+}

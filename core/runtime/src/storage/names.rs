@@ -1,0 +1,151 @@
+//! The sealed files that link names to opaque ids. Removing them is all that it takes to forget a name.
+//!
+//! An id is random, so without these files not even a holder of the keys can confirm a guess. Each id has
+//! a file with its name. Each name has a file with its ids, which a keyed digest of the name finds.
+
+use std::sync::{Arc, Mutex};
+
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+use talon_domain::encoding::to_cbor;
+use talon_domain::ids::{Digest, OpaqueId, PersonId, TagId, TenantId};
+
+use super::data_dir::{DataDir, SealedKind};
+use super::keyring::{DigestOf, Keyring};
+use super::sealed::{SealedStore, Update};
+use crate::error::Fault;
+use crate::support::{locked, random};
+
+/// Changes to different files seldom wait for each other with so many locks.
+const LOCKS: usize = 64;
+
+/// What a name is the name of. One name has a different id for each.
+#[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub(crate) enum NameKind {
+    /// Someone who holds a key or signs in.
+    Person,
+    /// A user of one tenant's apps.
+    EndUser(TenantId),
+    Tag(TenantId),
+}
+
+/// The file of one id.
+#[derive(Serialize, Deserialize)]
+struct NameOfId {
+    name: String,
+    /// The files that lead to the id, which an erasure must find.
+    listed_in: Vec<Digest>,
+}
+
+/// The file of one name.
+type IdsOfName = Vec<(NameKind, OpaqueId)>;
+
+/// Every method blocks.
+pub(crate) struct NameFiles {
+    by_id: SealedStore,
+    by_name: SealedStore,
+    keyring: Arc<Keyring>,
+    locks: [Mutex<()>; LOCKS],
+}
+
+impl NameFiles {
+    pub(crate) fn new(dir: &DataDir, keyring: Arc<Keyring>) -> Self {
+        let store = SealedStore::new(dir, SealedKind::People, &keyring);
+        Self {
+            by_id: store.within("ids"),
+            by_name: store.within("names"),
+            keyring,
+            locks: std::array::from_fn(|_| Mutex::default()),
+        }
+    }
+
+    /// The keyed digest that finds a name's file. Letter case does not tell names apart.
+    pub(crate) fn digest_of(&self, name: &str) -> Digest {
+        self.keyring.digest(DigestOf::Name, name.to_lowercase().as_bytes())
+    }
+
+    fn file_of(&self, id: OpaqueId) -> Digest {
+        self.keyring.digest(DigestOf::Name, id.to_string().as_bytes())
+    }
+
+    /// The name behind an id, unless it has been erased.
+    pub(crate) fn name_of(&self, id: OpaqueId) -> Result<Option<String>, Fault> {
+        let file: Option<NameOfId> = read(&self.by_id, self.file_of(id))?;
+        Ok(file.map(|file| file.name))
+    }
+
+    /// Every id that a name has.
+    pub(crate) fn ids_of(&self, name: &str) -> Result<IdsOfName, Fault> {
+        Ok(read(&self.by_name, self.digest_of(name))?.unwrap_or_default())
+    }
+
+    pub(crate) fn find(&self, kind: &NameKind, name: &str) -> Result<Option<OpaqueId>, Fault> {
+        let found = self.ids_of(name)?.into_iter().find(|(listed, _)| listed == kind);
+        Ok(found.map(|(_, id)| id))
+    }
+
+    /// Gives a name's id, and makes one if it has none. Both files are durable when this returns.
+    pub(crate) fn find_or_add(&self, kind: &NameKind, name: &str) -> Result<OpaqueId, Fault> {
+        if let Some(id) = self.find(kind, name)? {
+            return Ok(id);
+        }
+        let new_id: OpaqueId = match kind {
+            NameKind::Person | NameKind::EndUser(_) => PersonId(random()).into(),
+            NameKind::Tag(_) => TagId(random()).into(),
+        };
+        // The name's file comes first. A crash then leaves an id with no name to show, and never a name
+        // that an erasure cannot find.
+        let id = self.list(kind, name, new_id)?;
+        if id == new_id {
+            let file = NameOfId { name: name.into(), listed_in: vec![self.digest_of(name)] };
+            self.by_id.put(self.file_of(id), &to_cbor(&file))?;
+        }
+        Ok(id)
+    }
+
+    /// Lists an id under a name unless one of this kind is there, and gives the one that is there then.
+    fn list(&self, kind: &NameKind, name: &str, id: OpaqueId) -> Result<OpaqueId, Fault> {
+        self.change_list(self.digest_of(name), |ids| {
+            if !ids.iter().any(|(listed, _)| listed == kind) {
+                ids.push((kind.clone(), id));
+            }
+        })?;
+        Ok(self.find(kind, name)?.unwrap_or(id))
+    }
+
+    fn change_list(&self, file: Digest, change: impl Fn(&mut IdsOfName)) -> Result<(), Fault> {
+        let _lock = locked(&self.locks[usize::from(file.0[0]) % LOCKS]);
+        self.by_name.update(file, |content| {
+            let before: IdsOfName = decode(&self.by_name, content)?.unwrap_or_default();
+            let mut ids = before.clone();
+            change(&mut ids);
+            Ok(match ids.as_slice() {
+                same if same == before => Update::Keep,
+                [] => Update::Erase,
+                changed => Update::Write(to_cbor(&changed)),
+            })
+        })
+    }
+
+    /// Removes an id from the file of one name, and then from all others.
+    pub(crate) fn erase(&self, id: OpaqueId, known_name: Option<&str>) -> Result<(), Fault> {
+        let file: Option<NameOfId> = read(&self.by_id, self.file_of(id))?;
+        let listed_in = file.into_iter().flat_map(|file| file.listed_in);
+        for list in known_name.map(|name| self.digest_of(name)).into_iter().chain(listed_in) {
+            self.change_list(list, |ids| ids.retain(|(_, listed)| *listed != id))?;
+        }
+        Ok(self.by_id.erase(self.file_of(id))?)
+    }
+}
+
+fn read<T: DeserializeOwned>(store: &SealedStore, file: Digest) -> Result<Option<T>, Fault> {
+    decode(store, store.find(file)?)
+}
+
+fn decode<T: DeserializeOwned>(
+    store: &SealedStore,
+    content: Option<Vec<u8>>,
+) -> Result<Option<T>, Fault> {
+    let Some(content) = content else { return Ok(None) };
+    ciborium::from_reader(&content[..]).map_err(|_| store.wrong_content())
+}
