@@ -90,6 +90,9 @@ pub(super) fn rest_rows() -> Vec<Row> {
         row("GET /v1/config", ADMIN_ONLY),
         row("POST /v1/config/reload", ADMIN_ONLY).records_nothing(),
         row("GET /v1/webhooks", ADMIN_ONLY),
+        row("POST /v1/webhooks/{name}/pause", ADMIN_ONLY).on(Webhook).records_nothing(),
+        row("POST /v1/webhooks/{name}/resume", ADMIN_ONLY).on(Webhook).records_nothing(),
+        row("POST /v1/webhooks/{name}/skip", ADMIN_ONLY).on(Webhook).body(r#"{"through": 1}"#),
         row("GET /v1/credentials", ADMIN_ONLY),
         row("POST /v1/credentials", ADMIN_ONLY).body(r#"{"role": "reader", "name": "newcomer"}"#),
         row("DELETE /v1/credentials/{id}", ADMIN_ONLY).on(Credential),
@@ -279,4 +282,5 @@ pub(super) enum Object {
     Record,
     Credential,
     Secret,
+    Webhook,
 }

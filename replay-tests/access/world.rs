@@ -71,6 +71,9 @@ impl World {
         site.proxy_to("openai", provider.address, "").unwrap();
         let names = "{fast: {targets: [{provider: openai, model: gpt-4o-mini}]}}";
         site.edit_config("  providers:\n", &format!("  models: {names}\n  providers:\n")).unwrap();
+        // This exporter's URL is never set, so it sends nothing and records nothing by itself.
+        let exporters = "exporters: [{name: siem, format: ndjson, url_secret_name: unset}]";
+        site.edit_config("gateway:\n", &format!("{exporters}\ngateway:\n")).unwrap();
         // A refund and a run's plan wait for approval. The agent carries out `notify` itself, at once.
         let approvals = format!("{FINANCE}, plan_review: {{approver_groups: [finance]}}");
         let actions = format!(
@@ -127,6 +130,7 @@ impl World {
         let name = format!("made-{}", self.objects_made);
         match object {
             TheAgent => vec![AGENT.into()],
+            Webhook => vec!["siem".into()],
             Binding => {
                 let binding = json!({ "sandbox_id": name });
                 self.as_admin(&format!("POST /v1/agents/{AGENT}/bindings"), binding).await;

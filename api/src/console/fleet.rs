@@ -10,7 +10,7 @@ use talon_domain::limits::Period;
 use talon_engine::{EngineError, Reader};
 use talon_projections::fleet::{AgentView, Fleet};
 use talon_projections::trend::{self, Step, Trend, Window};
-use talon_runtime::{Active, AuditPermit, now};
+use talon_runtime::{Active, AuditPermit, Fault, now};
 
 use super::agent_parts::{notices, owners, status_badge};
 use super::chart::{self, WindowParams};
@@ -81,24 +81,31 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
         Overview::read(reader, scope, &active, &with_tool_changes, chosen, from)
     });
     let overview = overview.await?;
+    let troubles = troubles_of_the_server(&viewer).await?;
 
     let above = html! { (counted(overview.agents.len() as u64, "agent")) };
     let content = html! {
         (heading(above, "Fleet", chart::window_tabs(PATH, &query, overview.window)))
-        (card("Needs attention", attention(&viewer, &overview.agents)))
+        (card("Needs attention", attention(&troubles, &overview.agents)))
         (chart::charts(&overview.trend_of_all, overview.window))
         (card("Agents", agents_table(&overview, from, &query)))
     };
     layout::page(&viewer, Section::Fleet, "Fleet", content).await
 }
 
-/// The server's own troubles come first. Only those who see every tenant are told of them.
-fn attention(viewer: &Viewer, agents: &[AgentView]) -> Markup {
+/// Only those who see every tenant are told of these.
+async fn troubles_of_the_server(viewer: &Viewer) -> Result<Vec<String>, Fault> {
+    let Some(auditor) = viewer.other_permit::<AuditPermit>() else { return Ok(Vec::new()) };
+    let mut troubles = viewer.app.talon.health().attention(&auditor);
+    troubles.extend(viewer.app.talon.webhooks().attention(&auditor).await?);
+    Ok(troubles)
+}
+
+/// The server's own troubles come first.
+fn attention(troubles: &[String], agents: &[AgentView]) -> Markup {
     let mut items = Vec::new();
-    if let Some(auditor) = viewer.other_permit::<AuditPermit>() {
-        for trouble in viewer.app.talon.health().attention(&auditor) {
-            items.push(html! { li.bad { strong { "This server" } span { (exact(&trouble)) } } });
-        }
+    for trouble in troubles {
+        items.push(html! { li.bad { strong { "This server" } span { (exact(trouble)) } } });
     }
     items.extend(agents.iter().flat_map(notices));
     html! {

@@ -1,5 +1,4 @@
-//! `/v1/config` and `/v1/webhooks`: whether the policy in force is that of the files, and how far the
-//! webhooks have got.
+//! `/v1/config`: whether the policy in force is that of the files.
 
 use axum::Json;
 use schemars::JsonSchema;
@@ -7,7 +6,7 @@ use serde::{Deserialize, Serialize};
 use talon_config::Problem;
 use talon_domain::ids::{Digest, SecretName};
 use talon_domain::policy::Generation;
-use talon_runtime::{AdminPermit, AuditPermit, FileStatus, Permit, Talon, WebhookStatus};
+use talon_runtime::{AdminPermit, AuditPermit, FileStatus, Permit, Talon};
 
 use crate::app::App;
 use crate::error::ApiError;
@@ -66,11 +65,4 @@ pub(super) async fn reload(
 ) -> Result<Json<ConfigStatus>, ApiError> {
     app.talon.policy().reload(&permit).await?;
     Ok(Json(ConfigStatus::of(&app.talon, &permit.read().caller().permit()?)))
-}
-
-pub(super) async fn webhooks(
-    Permitted(permit): Permitted<AdminPermit>,
-    app: App,
-) -> Result<Json<Vec<WebhookStatus>>, ApiError> {
-    Ok(Json(app.talon.webhooks().status(&permit).await?))
 }

@@ -34,6 +34,7 @@ mod sessions;
 mod tool_changes;
 mod verification;
 mod wait;
+mod webhooks;
 
 pub use actions::{Rehearsed, Trial};
 pub use agents::{AgentList, NewBinding};
@@ -52,6 +53,7 @@ pub use tool_changes::{
     Acceptance, ChangeKind, ChangeToAccept, SourceProblemView, SourceReport, ToolChangeView,
 };
 pub use verification::{Verification, verification_router};
+pub use webhooks::Skip;
 
 // These are not REST's own, but this is the path by which other crates know them.
 pub use crate::http::server::{serve, tls_acceptor};

@@ -36,9 +36,9 @@ use super::secrets::{NewSecret, SecretView};
 use super::tool_changes::{Acceptance, SourceReport, ToolChangeView};
 use super::wait::WaitParams;
 use super::{
-    action_gateway, actions, agents, config, costs, credentials, erasures, events, evidence,
+    Skip, action_gateway, actions, agents, config, costs, credentials, erasures, events, evidence,
     imports, log, maintenance, metrics, operations, probes, reviews, runs, secrets, sessions,
-    tool_changes, verification,
+    tool_changes, verification, webhooks,
 };
 use crate::decisions::{Decision, Reconciliation};
 use crate::http::routing::{Anyone, delete, get, post, put};
@@ -317,8 +317,23 @@ fn add_administration(routes: &mut DocumentedRoutes) {
     );
     routes.add(
         get::<AdminPermit>("/v1/webhooks"),
-        config::webhooks,
-        summary("How far each webhook has got").gives::<Vec<WebhookStatus>>(),
+        webhooks::list,
+        summary("How far each webhook and exporter has got").gives::<Vec<WebhookStatus>>(),
+    );
+    routes.add(
+        post::<AdminPermit>("/v1/webhooks/{name}/pause"),
+        webhooks::switch::<true>,
+        summary("Send it nothing, and keep its place in the log").gives::<Changed>(),
+    );
+    routes.add(
+        post::<AdminPermit>("/v1/webhooks/{name}/resume"),
+        webhooks::switch::<false>,
+        summary("Go on from where it was paused").gives::<Changed>(),
+    );
+    routes.add(
+        post::<AdminPermit>("/v1/webhooks/{name}/skip"),
+        webhooks::skip,
+        summary("Give up records that it has not taken").body::<Skip>().gives::<Changed>(),
     );
     routes.add(
         get::<AdminPermit>("/v1/credentials"),

@@ -48,27 +48,46 @@ impl FixedHeaders {
         document: &Document,
         key: &str,
     ) -> Result<Self, Problem> {
-        if written.len() > HEADERS_MAX {
-            return Err(document.problem(key, format!("at most {HEADERS_MAX} headers")));
-        }
-        let mut headers = BTreeMap::new();
+        let mut values = BTreeMap::new();
         for (name, value) in written {
-            // A name that is none may be a whole line with its value, so it is not repeated.
-            if name.len() > NAME_BYTES_MAX || name.parse::<HeaderName>().is_err() {
-                let expected = "a header's name has up to 128 letters, digits and signs such as \
-                    `-`, with no space or colon";
-                return Err(document.problem(key, expected));
-            }
-            let problem = |message| document.problem(&format!("{key}.{name}"), message);
-            let lower_case = name.to_ascii_lowercase();
-            let value = value.as_deref().unwrap_or_default().trim();
-            check(&lower_case, value).map_err(problem)?;
-            if headers.insert(lower_case, value.to_owned()).is_some() {
-                return Err(problem("another header has this name in another letter case"));
-            }
+            values.insert(name, value.as_deref().unwrap_or_default().trim().to_owned());
         }
-        Ok(Self(headers))
+        Ok(Self(by_name(values, document, key, |name, value| check(name, value))?))
     }
+}
+
+/// Validates a map of headers at `key`, and puts its names in lower case. `check` is given each such name
+/// with its value.
+pub(crate) fn by_name<T>(
+    written: BTreeMap<String, T>,
+    document: &Document,
+    key: &str,
+    check: impl Fn(&str, &T) -> Result<(), &'static str>,
+) -> Result<BTreeMap<String, T>, Problem> {
+    if written.len() > HEADERS_MAX {
+        return Err(document.problem(key, format!("at most {HEADERS_MAX} headers")));
+    }
+    let mut headers = BTreeMap::new();
+    for (name, value) in written {
+        // A name that is none may be a whole line with its value, so it is not repeated.
+        if name.len() > NAME_BYTES_MAX || name.parse::<HeaderName>().is_err() {
+            let expected = "a header's name has up to 128 letters, digits and signs such as \
+                `-`, with no space or colon";
+            return Err(document.problem(key, expected));
+        }
+        let problem = |message| document.problem(&format!("{key}.{name}"), message);
+        let lower_case = name.to_ascii_lowercase();
+        if SET_BY_TALON.contains(&lower_case.as_str()) {
+            return Err(problem(
+                "this header describes the connection or the body, and cannot be changed",
+            ));
+        }
+        check(&lower_case, &value).map_err(problem)?;
+        if headers.insert(lower_case, value).is_some() {
+            return Err(problem("another header has this name in another letter case"));
+        }
+    }
+    Ok(headers)
 }
 
 impl fmt::Debug for FixedHeaders {
@@ -104,9 +123,6 @@ fn children<'v>(
 }
 
 fn check(name: &str, value: &str) -> Result<(), &'static str> {
-    if SET_BY_TALON.contains(&name) {
-        return Err("this header describes the connection or the body, and cannot be changed");
-    }
     if name == "authorization" || providers::key_headers().any(|header| header == name) {
         return Err("this header carries a key; put the key in the vault, and set secret_name");
     }

@@ -49,7 +49,8 @@ pub use prices::PRICE_FILE;
 pub use problem::Problem;
 pub use settings::{
     Criticality, HttpHookVersion, Identity, KeySource, Metadata, OfNode, OpenShell, Owners,
-    PiiAllow, Profile, Program, Proxy, Settings, SourceSettings, Tls, UseCase, Webhook,
+    PiiAllow, Profile, Program, Proxy, Settings, SourceSettings, Tls, UseCase,
 };
 pub use sources::{AGENT_FILE, AgentSource, CONFIG_FILE, Installation, Sources};
 pub use watch::Watched;
+pub use webhooks::{ExportFormat, Exporter, UrlInVault, Webhook, WebhookKind};

@@ -86,7 +86,7 @@ impl Sources {
 
         let cost_url = block.organization_policy.cost_webhook_url.take();
         let cost_webhook = webhooks::for_costs(cost_url, gateway_document)?;
-        let webhooks = webhooks::read(file.webhooks, &document, cost_webhook)?;
+        let webhooks = webhooks::read(file.webhooks, file.exporters, &document, cost_webhook)?;
         let pii_allow = std::mem::take(&mut block.organization_policy.pii_allow);
         let flow_block = std::mem::take(&mut block.organization_policy.constraints.flow);
         let flow = flow::read(flow_block, gateway_document, flow::IN_BASELINE);
@@ -163,7 +163,7 @@ impl Sources {
             providers,
             agents: fleet.agents,
             currency: prices.currency,
-            webhooks: settings.webhooks.keys().cloned().collect(),
+            webhooks: webhooks::starting_when_added(&settings.webhooks),
             models,
         };
         proxy::check_fallbacks(&policy.providers, gateway_document)?;

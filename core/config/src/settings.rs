@@ -13,13 +13,12 @@ use talon_cloud::CredentialSource;
 use talon_domain::action::McpTarget;
 use talon_domain::call::Hooks;
 use talon_domain::encoding::is_default;
-use talon_domain::event::Topic;
-use talon_domain::ids::{
-    ActionName, AgentName, Host, Label, ProviderName, RuntimeRef, SecretName, TenantId,
-};
+use talon_domain::ids::{ActionName, AgentName, Host, Label, ProviderName, RuntimeRef, SecretName};
 use talon_inspect::Exemptions;
 
-use crate::{ClaimableBy, DetectorSettings, FixedHeaders, FlowAllow, Interceptor, Network};
+use crate::{
+    ClaimableBy, DetectorSettings, FixedHeaders, FlowAllow, Interceptor, Network, Webhook,
+};
 
 /// Everything in a valid configuration that is not policy.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -38,6 +37,7 @@ pub struct Settings {
     pub api_tls: Option<Tls>,
     /// Where people reach this server, with no `/` at its end.
     pub public_url: Option<String>,
+    /// The exporters are among these.
     pub webhooks: BTreeMap<Label, Webhook>,
     /// The query of each destination's URL that has one.
     pub queries: BTreeMap<AgentName, BTreeMap<ActionName, String>>,
@@ -197,17 +197,6 @@ pub struct Identity {
 pub enum KeySource {
     File(PathBuf),
     Url { url: String, ca_file: Option<PathBuf> },
-}
-
-/// An address that is told of events.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Webhook {
-    pub url: String,
-    /// The key that signs deliveries. With `None` they are unsigned.
-    pub secret: Option<SecretName>,
-    pub topics: Vec<Topic>,
-    /// With this, only that tenant's events are sent.
-    pub tenant: Option<TenantId>,
 }
 
 /// What is never taken for personal data.

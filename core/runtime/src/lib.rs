@@ -16,6 +16,7 @@
 //! | `permits`, `refusals` | Who may do what; the record of those who are turned away |
 //! | `secrets`, `destinations`, `policy` | The vault; where actions go; the generation in force |
 //! | `foundation` | Those parts together, for the services' constructors |
+//! | `telemetry` | Records as evidence and traces for exporters |
 //! | `access`, `views`, `health`, `upkeep`, `webhooks` | Who is calling; reading; readiness; deadlines; notices |
 //! | `calls`, `actions`, `runs`, `audit` | Model calls; operations; native runs; the log as evidence |
 //! | `interception` | The calls that OpenShell's gateway asks about |
@@ -47,6 +48,7 @@ mod secrets;
 mod storage;
 mod support;
 mod talon;
+mod telemetry;
 mod upkeep;
 mod views;
 mod webhooks;
@@ -118,5 +120,7 @@ pub use support::metrics::Metrics;
 pub use support::{blocking, now};
 pub use talon::open::Startup;
 pub use talon::services::Talon;
+pub use telemetry::batch::DescribeEvidence;
 pub use views::{ChangeWatch, SignedView, StateRows, Views};
-pub use webhooks::service::{WebhookStatus, Webhooks};
+pub use webhooks::service::Webhooks;
+pub use webhooks::status::WebhookStatus;

@@ -79,11 +79,7 @@ impl Evidence {
     }
 
     fn describe_failure(&mut self, failover: Failover, ending: Ending, status: Option<u16>) {
-        let error_class = match (ending, status) {
-            (Ending::ProviderError, Some(429)) => "rate_limited".into(),
-            (Ending::ProviderError, Some(status @ 300..)) => format!("upstream_{}xx", status / 100),
-            _ => ending.to_string(),
-        };
+        let error_class = ending.error_class(status);
         self.status = "failed".into();
         self.execution.error = ending.to_string();
         self.failover = Some(Failover { error_class, upstream_status: status, ..failover });

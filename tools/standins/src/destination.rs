@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use axum::Router;
 use axum::body::Body;
 use axum::extract::State;
-use axum::http::{HeaderMap, Method, Response, StatusCode, Uri};
+use axum::http::{HeaderMap, HeaderValue, Method, Response, StatusCode, Uri};
 use bytes::Bytes;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
@@ -32,6 +32,8 @@ impl Received {
 pub enum Act {
     /// Answers with this status and body.
     Reply(u16, String),
+    /// Answers with this status, these headers and these bytes.
+    Raw(u16, Vec<(&'static str, &'static str)>, Vec<u8>),
     /// Takes the request, and never answers.
     Hang,
     /// Promises a longer body than it sends.
@@ -95,6 +97,13 @@ async fn receive(
     destination.received.send_modify(|all| all.push(Received { method, uri, headers, body }));
     let mut response = match act.unwrap_or(Act::Reply(201, r#"{"id":"rf-1"}"#.into())) {
         Act::Reply(status, body) => response_with(status, Body::from(body)),
+        Act::Raw(status, headers, body) => {
+            let mut response = response_with(status, Body::from(body));
+            for (name, value) in headers {
+                response.headers_mut().insert(name, HeaderValue::from_static(value));
+            }
+            response
+        }
         Act::Hang => std::future::pending().await,
         Act::BreakOff => {
             let pieces = tokio_stream::iter([Ok("{"), Err(std::io::Error::other("broken"))]);
@@ -102,7 +111,7 @@ async fn receive(
         }
     };
     // With this header, any scripted 3xx status is a redirect that a client could follow.
-    response.headers_mut().insert("location", axum::http::HeaderValue::from_static("/elsewhere"));
+    response.headers_mut().insert("location", HeaderValue::from_static("/elsewhere"));
     response
 }
 

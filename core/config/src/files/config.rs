@@ -16,7 +16,7 @@ use super::block::blocks;
 use super::detection::{DetectionBlock, ScannerBlock};
 pub(crate) use super::organization::{OrganizationPolicy, RateLimits};
 use super::shared::{ProviderRef, Region, Span};
-pub(crate) use super::webhooks::WebhookBlock;
+use super::webhooks::{ExporterBlock, WebhookBlock};
 use crate::HttpHookVersion;
 
 blocks! {
@@ -54,6 +54,8 @@ blocks! {
         /// Where people reach this server, such as `https://talon.example.com`. Webhooks link to its console.
         public_url: Option<String>,
         webhooks: Vec<WebhookBlock>,
+        /// Send evidence to a SIEM, and traces to a collector.
+        exporters: Vec<ExporterBlock>,
         mcp: Mcp,
         llm: Llm,
         sovereignty: Sovereignty,

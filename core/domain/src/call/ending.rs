@@ -65,3 +65,15 @@ choices! {
         NoTransform = "no_transform",
     }
 }
+
+impl Ending {
+    /// The word for a failure that ended this way, with this HTTP status. Evidence holds it, so it can
+    /// never change.
+    pub fn error_class(self, status: Option<u16>) -> String {
+        match (self, status) {
+            (Self::ProviderError, Some(429)) => "rate_limited".into(),
+            (Self::ProviderError, Some(status @ 300..)) => format!("upstream_{}xx", status / 100),
+            _ => self.to_string(),
+        }
+    }
+}

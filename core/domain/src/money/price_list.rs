@@ -10,6 +10,7 @@ use crate::cloud_names::priced_names;
 use crate::encoding::is_default;
 use crate::family::Family;
 use crate::ids::{Label, ModelName};
+use crate::policy::Provider;
 use crate::snapshot::{fine_tuned_from, undated};
 
 /// What one provider's models cost at the standard service tier.
@@ -131,6 +132,13 @@ pub(crate) struct Listed<'a> {
     pub(crate) name: &'a ModelName,
     standard: &'a Price,
     details: Option<&'a ModelDetails>,
+}
+
+impl Provider {
+    /// The name of the entry that prices a model at this provider, if one does.
+    pub fn name_in_prices(&self, model: &ModelName) -> Option<&ModelName> {
+        Some(self.tariff().listed(model)?.name)
+    }
 }
 
 impl<'a> Tariff<'a> {

@@ -4,9 +4,10 @@
 use std::sync::Arc;
 
 use bytes::Bytes;
-use talon_domain::call::{Body, Call, Channel, Claims, Method, Rewrite, StoredIds};
+use talon_config::Webhook;
+use talon_domain::call::{Body, Call, Channel, Claims, Method, Rewrite, StoredIds, TraceParent};
 use talon_domain::content::{Content, Finding};
-use talon_domain::ids::{AgentName, Digest, Host, ModelName, RunId};
+use talon_domain::ids::{AgentName, Digest, Host, ModelName, RunId, TraceId};
 use talon_domain::policy::{Agent, PiiAction, Provider};
 use talon_domain::route::Route;
 use talon_inspect::providers::{self, Located};
@@ -23,6 +24,7 @@ use crate::policy::active::Active;
 use crate::requests::claims;
 use crate::requests::http::{HttpRequest, header_values, is_an_encoding};
 use crate::storage::keyring::{DigestOf, Keyring};
+use crate::support::random;
 
 /// A setting makes a body longer by less than this.
 const SETTING_BYTES_MAX: u64 = 64;
@@ -56,6 +58,8 @@ pub(super) struct CallToDecide {
     pub(super) proof: Option<CallerProof>,
     pub(super) request: Arc<HttpRequest>,
     pub(super) socket: Option<SocketState>,
+    /// A retry or a fallback stays in the trace of the try before it.
+    pub(super) earlier_trace: Option<TraceParent>,
 }
 
 impl CallToDecide {
@@ -149,7 +153,15 @@ impl Inspector {
         {
             self.read_body(&body, extent, pass, &mut call, &mut outgoing);
         }
+        call.claims.trace = call.claims.trace.or_else(|| self.own_trace());
         ObservedCall { call, outgoing }
+    }
+
+    /// The trace of a call that came with none. There is one only while traces are exported.
+    fn own_trace(&self) -> Option<TraceParent> {
+        let is_exported = self.active.settings.webhooks.values().any(Webhook::takes_traces);
+        let begin = || is_exported.then(|| TraceParent::begun_by_talon(TraceId(random())));
+        self.to_decide.earlier_trace.or_else(begin)
     }
 
     fn bare_call(&self) -> Call {

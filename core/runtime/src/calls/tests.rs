@@ -60,6 +60,7 @@ async fn a_call_whose_task_panics_is_settled() {
             body,
         }),
         socket: None,
+        earlier_trace: None,
     };
     let decided = calls.decider.decide(&to_decide, &mut None).await.ok().unwrap();
     let call = decided.decision.entry().seq;

@@ -77,7 +77,16 @@ impl Ledger {
         InspectedCall { generation, agent, key, call }: InspectedCall,
     ) -> Result<CallDecision, SubmitError> {
         let command = Command::DecideCall { generation, agent, key, call };
-        CallDecision::among(self.commit_for(share, command).await?).ok_or_else(bug)
+        let decision =
+            CallDecision::among(self.commit_for(share, command).await?).ok_or_else(bug)?;
+        let verdict = &decision.event().verdict;
+        if verdict.allowed()
+            && verdict.reserved_price().is_none()
+            && let Some(generation) = self.engine().generation()
+        {
+            self.call_metrics.booked_at_estimate(decision.event(), generation.policy());
+        }
+        Ok(decision)
     }
 
     /// Denies a call whose body is not read, if its agent is disabled or over its rate limit. Gives `None`
@@ -140,10 +149,15 @@ impl Ledger {
     ) -> Result<Option<CallSettled>, SubmitError> {
         let entries =
             self.engine().submit(Command::Settle { call, reply: Box::new(reply) }).await?;
-        Ok(entries.iter().find_map(|entry| match &entry.event {
-            Event::CallSettled(settled) => Some((**settled).clone()),
-            _ => None,
-        }))
+        for entry in &entries {
+            if let Event::CallSettled(settled) = &entry.event {
+                if let Some(generation) = self.engine().generation() {
+                    self.call_metrics.settled(settled, entry.time, generation.policy());
+                }
+                return Ok(Some((**settled).clone()));
+            }
+        }
+        Ok(None)
     }
 
     /// Records that no try follows this one, if it failed.

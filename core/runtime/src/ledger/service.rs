@@ -20,6 +20,8 @@ use crate::error::Fault;
 use crate::storage::data_dir::Lock;
 use crate::storage::snapshot::Snapshot;
 use crate::support::blocking;
+use crate::support::call_metrics::CallMetrics;
+use crate::support::metrics::Metrics;
 
 /// Whether a command that was carried out had anything left to do.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -50,13 +52,19 @@ pub(crate) enum StoreGuard {
 pub(crate) struct Ledger {
     engine: Engine,
     peers: Arc<dyn Peers>,
+    pub(super) call_metrics: Arc<CallMetrics>,
     /// It comes after the engine, so that it outlives it.
     _guard: StoreGuard,
 }
 
 impl Ledger {
-    pub(crate) fn new(engine: Engine, peers: Arc<dyn Peers>, guard: StoreGuard) -> Self {
-        Self { engine, peers, _guard: guard }
+    pub(crate) fn new(
+        engine: Engine,
+        peers: Arc<dyn Peers>,
+        guard: StoreGuard,
+        metrics: &Metrics,
+    ) -> Self {
+        Self { engine, peers, call_metrics: metrics.calls.clone(), _guard: guard }
     }
 
     /// The engine, for its head, its health and its keys. Commands go through the ledger's own methods.

@@ -1,5 +1,6 @@
 //! What a server counts as it works. No label holds a caller's text.
 
+use std::sync::Arc;
 use std::time::Instant;
 
 use prometheus_client::metrics::counter::Counter;
@@ -7,6 +8,8 @@ use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::histogram::{Histogram, exponential_buckets};
 use prometheus_client::registry::Registry;
 use talon_domain::call::Channel;
+
+use super::call_metrics::CallMetrics;
 
 type Labels<const COUNT: usize> = [(&'static str, &'static str); COUNT];
 
@@ -16,6 +19,7 @@ pub struct Metrics {
     undecided: Family<Labels<1>, Counter>,
     decision_seconds: Family<Labels<1>, Histogram, fn() -> Histogram>,
     pub(crate) sync_seconds: Histogram,
+    pub(crate) calls: Arc<CallMetrics>,
 }
 
 /// Makes a histogram whose buckets reach from 50 µs to 6.5 s.
@@ -30,6 +34,7 @@ impl Default for Metrics {
             undecided: Family::default(),
             decision_seconds: Family::new_with_constructor(durations),
             sync_seconds: durations(),
+            calls: Arc::default(),
         }
     }
 }
@@ -69,5 +74,6 @@ impl Metrics {
             self.decision_seconds.clone(),
         );
         registry.register("log_sync_seconds", "The commit of one batch", self.sync_seconds.clone());
+        self.calls.register(registry);
     }
 }

@@ -3,6 +3,7 @@
 
 pub(crate) mod allowance;
 pub(crate) mod authenticators;
+pub(crate) mod call_metrics;
 pub(crate) mod connect_error;
 mod connector;
 pub(crate) mod egress;
@@ -12,6 +13,7 @@ mod pools;
 pub(crate) mod provider_client;
 mod proxies;
 mod read_to_end;
+pub(crate) mod retry_advice;
 
 use std::sync::{Mutex, MutexGuard, PoisonError};
 

@@ -160,7 +160,7 @@ impl Opening<'_> {
         Ok(OpenLog {
             dir: self.dir,
             keys: self.keys,
-            ledger: Arc::new(Ledger::new(engine, process.clone(), self.store.guard)),
+            ledger: Arc::new(Ledger::new(engine, process.clone(), self.store.guard, self.metrics)),
             leadership: process,
             rollout: Box::new(SoleRollout),
         })
@@ -202,7 +202,7 @@ impl Opening<'_> {
         Ok(OpenLog {
             dir: self.dir,
             keys: self.keys,
-            ledger: Arc::new(Ledger::new(engine, node.clone(), self.store.guard)),
+            ledger: Arc::new(Ledger::new(engine, node.clone(), self.store.guard, self.metrics)),
             leadership: node,
             rollout: Box::new(SharedRollout::default()),
         })

@@ -2,12 +2,15 @@
 
 use std::collections::BTreeSet;
 
-use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
+use base64::prelude::{BASE64_STANDARD as BASE64, BASE64_STANDARD_NO_PAD, Engine};
 use hmac::{Hmac, KeyInit, Mac};
 use serde_json::{Value, json};
 use sha2::Sha256;
 use talon_domain::action::{Change, OperationEvent};
 use talon_domain::event::{Entry, Event, Topic};
+
+/// What a secret in the form of Standard Webhooks starts with.
+pub(super) const SECRET_PREFIX: &str = "whsec_";
 
 /// A message has ids and statuses, and never an argument or a reason: the receiver may be a chat room.
 pub(super) fn payload(entry: &Entry, topic: Topic, public_url: Option<&str>) -> Value {
@@ -28,14 +31,19 @@ pub(super) fn payload(entry: &Entry, topic: Topic, public_url: Option<&str>) -> 
     data["tenant_id"] = json!(tenant);
     data["agent_id"] = json!(agent);
     data["sequence"] = json!(entry.seq);
-    let page = match &entry.event {
-        Event::Operation(event) => Some(format!("reviews/{}", event.intent.reference)),
-        _ => agent.map(|agent| format!("agents/{agent}")),
-    };
-    if let (Some(origin), Some(page)) = (public_url, page) {
-        data["url"] = json!(format!("{origin}/console/{page}"));
+    if let Some(url) = console_url(entry, public_url) {
+        data["url"] = json!(url);
     }
     json!({ "type": topic, "timestamp": entry.time, "data": data })
+}
+
+/// The console's page for the operation or the agent that an entry is about.
+pub(super) fn console_url(entry: &Entry, public_url: Option<&str>) -> Option<String> {
+    let page = match &entry.event {
+        Event::Operation(event) => format!("reviews/{}", event.intent.reference),
+        other => format!("agents/{}", other.about().owner?.1),
+    };
+    Some(format!("{}/console/{page}", public_url?))
 }
 
 fn operation_data(event: &OperationEvent) -> Value {
@@ -61,14 +69,19 @@ fn operation_data(event: &OperationEvent) -> Value {
     data
 }
 
+/// The bytes that a secret stands for. The official libraries take base64 with or without its padding.
+pub(super) fn signing_key(secret: &str) -> Result<Vec<u8>, &'static str> {
+    match secret.strip_prefix(SECRET_PREFIX) {
+        Some(encoded) => BASE64_STANDARD_NO_PAD
+            .decode(encoded.trim_end_matches('='))
+            .or(Err("its secret starts with whsec_, and the rest is not base64")),
+        None => Ok(secret.into()),
+    }
+}
+
 /// Signs as Standard Webhooks asks.
 pub(super) fn signature(secret: &str, signed: &str) -> Result<String, &'static str> {
-    let key = match secret.strip_prefix("whsec_") {
-        Some(encoded) => BASE64
-            .decode(encoded)
-            .or(Err("its secret starts with whsec_, and the rest is not base64"))?,
-        None => secret.into(),
-    };
+    let key = signing_key(secret)?;
     let hmac = Hmac::<Sha256>::new_from_slice(&key).expect("HMAC takes a key of any length");
     let mac = hmac.chain_update(signed).finalize().into_bytes();
     Ok(format!("v1,{}", BASE64.encode(mac)))

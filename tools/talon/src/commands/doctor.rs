@@ -295,13 +295,18 @@ async fn check_agents(
 
 async fn check_webhooks(client: &Client, checks: &mut Checks) -> Result<()> {
     let webhooks: Vec<WebhookStatus> = client.get(&["webhooks"], &()).await?;
-    for WebhookStatus { name, backlog, last_error } in webhooks {
-        let events = count(backlog, "event");
-        match last_error {
-            Some(error) => {
+    for webhook in webhooks {
+        let name = &webhook.name;
+        let events = count(webhook.backlog, "event");
+        match (webhook.attention(), &webhook.last_error) {
+            (Some(attention), _) => checks.warn("webhooks", attention),
+            (None, Some(error)) => {
                 checks.warn("webhooks", format_args!("{name} is {events} behind: {error}"))
             }
-            None => checks.pass("webhooks", format_args!("{name} has {events} to come")),
+            (None, None) => checks.pass("webhooks", format_args!("{name} has {events} to come")),
+        }
+        for warning in &webhook.warnings {
+            checks.warn("webhooks", format_args!("{name}: {warning}"));
         }
     }
     Ok(())

@@ -28,6 +28,7 @@ mod serve;
 mod session;
 mod tool_changes;
 mod validate;
+mod webhooks;
 
 use std::io::Write;
 
@@ -97,6 +98,9 @@ pub(crate) enum Command {
     ReadKey(credentials::Credentials),
     /// Show what agents have spent
     Costs(costs::Costs),
+    /// List, pause and resume webhooks and exporters
+    #[command(subcommand, alias = "exporters")]
+    Webhooks(webhooks::Webhooks),
     /// Import prices
     #[command(subcommand)]
     Prices(prices::Prices),
@@ -148,6 +152,7 @@ impl Command {
             Self::Approver(command) => command.run(context, "approver").await,
             Self::ReadKey(command) => command.run(context, "reader").await,
             Self::Costs(command) => command.run(context).await,
+            Self::Webhooks(command) => command.run(context).await,
             Self::Prices(command) => command.run(context),
             Self::Audit(command) => command.run(context).await,
             Self::Log(command) => command.run(context).await,

@@ -9,9 +9,11 @@ use std::time::Duration;
 use anyhow::{Context as _, Result};
 use axum::Router;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+use serde_json::json;
 use talon_api::{Listener, openshell, proxy, rest};
 use talon_config::{Installation, OpenShell, Settings};
 use talon_projections::FOLDS;
+use talon_projections::evidence::Evidence;
 use talon_runtime::{AdminKey, DataDir, Mode, Startup, Talon};
 use tokio::net::{TcpListener, UnixListener};
 use tokio::task::JoinSet;
@@ -85,6 +87,7 @@ impl Serve {
             context.config()?;
         }
         let talon = open(context, &installation, &dir).await?;
+        talon.webhooks().describe_evidence_with(|entry| Some(json!(Evidence::of(entry)?)));
         let (socket, _open_dir) = dir.socket();
         let served = self.serve(&talon, &dir, &socket).await;
         // A socket that stays behind refuses connections, and the next server replaces it.

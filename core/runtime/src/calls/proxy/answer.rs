@@ -9,10 +9,10 @@ use talon_domain::denial::Denial;
 use talon_domain::event::Entry;
 use tokio::sync::{mpsc, oneshot};
 
-use super::advice::RetryAdvice;
 use crate::ledger::calls::CallDecision;
 use crate::refusals::undecided::Undecided;
 use crate::support::now;
+use crate::support::retry_advice::RetryAdvice;
 
 /// The answer to a proxied call. Each entry is the decision on the try that the answer comes from.
 pub enum ProxyAnswer {

@@ -165,6 +165,7 @@ impl<'a> Failover<'a> {
             proof: Some(self.proof),
             request,
             socket: None,
+            earlier_trace: self.last.as_ref().and_then(|last| last.settled.reservation.trace),
         }
     }
 

@@ -1,6 +1,5 @@
 //! Calls that Talon sends itself: each try is decided, sent and settled before the next begins.
 
-mod advice;
 pub(crate) mod answer;
 mod arrivals;
 mod failover;

@@ -110,6 +110,7 @@ impl RootCall<'_> {
             proof: Some(self.caller.proof),
             request,
             socket: None,
+            earlier_trace: None,
         }
     }
 

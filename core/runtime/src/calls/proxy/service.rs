@@ -119,6 +119,7 @@ impl Calls {
             proof: Some(caller.proof),
             request: Arc::new(request),
             socket: None,
+            earlier_trace: None,
         };
         match self.decider.deny_unread(&to_decide, &mut Some(caller.agent.clone())).await {
             Ok(decided) => ProxyAnswer::denial_in(&decided?.decision),

@@ -1,11 +1,14 @@
 //! The sandbox that a response is for, and the steps that every way of reading a response shares.
 
+use std::sync::OnceLock;
+
 use bytes::Bytes;
 use talon_domain::call::{Ending, ReplyFacts, SandboxRequest, StrayReply};
 use talon_domain::command::Command;
 use talon_domain::denial::Denial;
 use talon_domain::flow::ReplyFlow;
 use talon_domain::ids::Owner;
+use talon_domain::time::Timestamp;
 use talon_engine::SubmitError;
 use talon_inspect::{RuledCalls, Stream};
 
@@ -16,6 +19,7 @@ use crate::calls::replies::ReplyContext;
 use crate::calls::service::Calls;
 use crate::calls::settlement::HeldCall;
 use crate::refusals::undecided::Undecided;
+use crate::support::now;
 
 /// Whose response it is.
 pub(super) struct Recipient<'c> {
@@ -30,6 +34,9 @@ pub(super) struct Recipient<'c> {
     pub(super) hides_usage: bool,
     /// The agent has pseudonyms, and this process does not have the values of the request's.
     pub(super) lacks_pseudonym_values: bool,
+    /// When the request was allowed, if it is known, and when the first unit of its response came.
+    pub(super) allowed_at: Option<Timestamp>,
+    pub(super) first_unit_at: OnceLock<Timestamp>,
 }
 
 impl Recipient<'_> {
@@ -38,7 +45,15 @@ impl Recipient<'_> {
         exchange: &mut impl ResponseExchange,
     ) -> Result<(Bytes, bool), Ending> {
         let unit = self.calls.stopping.run_until_cancelled(exchange.unit()).await;
-        unit.unwrap_or(Err(Ending::Interrupted))
+        let unit = unit.unwrap_or(Err(Ending::Interrupted))?;
+        self.first_unit_at.get_or_init(now);
+        Ok(unit)
+    }
+
+    fn millis_to_first_unit(&self) -> Option<u32> {
+        let micros = self.first_unit_at.get()?.micros() - self.allowed_at?.micros();
+        // A shared log's clock may be a little ahead of this machine's.
+        (micros.max(0) / 1000).try_into().ok()
     }
 
     /// Answers the latest unit. A sandbox that reads slowly can hold this up, but not a shutdown.
@@ -96,6 +111,9 @@ impl Recipient<'_> {
     /// Logs the facts, and gives the reason code if the response may not be delivered.
     pub(super) async fn record(&self, mut reply: ReplyFacts) -> Option<&'static str> {
         reply.pseudonym_values_lost = self.lacks_pseudonym_values;
+        if reply.streamed {
+            reply.first_byte_ms = self.millis_to_first_unit();
+        }
         let denial = reply.denial.as_ref().map(Denial::code);
         match self.settle_or_record_stray(reply).await {
             Ok(()) => denial,

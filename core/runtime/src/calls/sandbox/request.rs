@@ -217,6 +217,7 @@ fn to_decide(request: DelegatedRequest, share: Share, delegation: Delegation) ->
         proof: None,
         request: Arc::new(request.http),
         socket: None,
+        earlier_trace: None,
     }
 }
 

@@ -96,6 +96,8 @@ impl Calls {
             request,
             hides_usage: false,
             lacks_pseudonym_values: false,
+            allowed_at: reservation.as_ref().map(|open| open.at),
+            first_unit_at: Default::default(),
         };
         Ok(Some(match server {
             Some(server) => {

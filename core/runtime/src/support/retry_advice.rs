@@ -1,4 +1,4 @@
-//! What a provider's reply says about trying again.
+//! What a provider's or a receiver's reply says about trying again.
 
 use std::time::Duration;
 
@@ -8,16 +8,16 @@ use jiff::fmt::rfc2822::DateTimeParser;
 /// A longer error is not searched for advice.
 const ERROR_BYTES_MAX: usize = 16 * 1024;
 
-/// A provider's advice. Without a reply, there is none.
+/// A reply's advice. Without a reply, there is none.
 #[derive(Clone, Copy, Default)]
-pub(super) struct RetryAdvice {
+pub(crate) struct RetryAdvice {
     /// This outranks what the status suggests.
-    pub(super) should_retry: Option<bool>,
-    pub(super) wait: Option<Duration>,
+    pub(crate) should_retry: Option<bool>,
+    pub(crate) wait: Option<Duration>,
 }
 
 impl RetryAdvice {
-    pub(super) fn read(headers: &HeaderMap, body: &[u8], now: jiff::Timestamp) -> Self {
+    pub(crate) fn read(headers: &HeaderMap, body: &[u8], now: jiff::Timestamp) -> Self {
         let value = |name| Some(headers.get(name)?.to_str().ok()?.trim());
         let number = |name| value(name)?.parse::<f64>().ok();
         let in_millis = number("retry-after-ms").map(|millis| millis / 1000.0);
