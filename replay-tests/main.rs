@@ -22,6 +22,7 @@ mod interceptor;
 mod limits;
 mod mcp;
 mod model;
+mod monitoring;
 mod network;
 mod openshell_setup;
 mod parsers;

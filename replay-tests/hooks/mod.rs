@@ -15,13 +15,13 @@ const EVENTS: (&str, &str) = ("content-type", "text/event-stream");
 /// The cost of 50 input and 40 output tokens.
 const COST: f64 = 0.0000315;
 
-async fn hooked(baseline: &str, more: &str) -> Rig {
+pub(crate) async fn hooked(baseline: &str, more: &str) -> Rig {
     let site = site(baseline, "");
     site.govern_responses(more).unwrap();
     Rig::on(site).await
 }
 
-fn streamed() -> Request {
+pub(crate) fn streamed() -> Request {
     Request::chat("a", Dialect::Chat.request("hi", true).2.to_string())
 }
 
@@ -30,7 +30,7 @@ fn saying(text: &str) -> String {
 }
 
 impl Rig {
-    async fn allowed(&self, request: &Request) -> HttpRequestEvaluation {
+    pub(crate) async fn allowed(&self, request: &Request) -> HttpRequestEvaluation {
         let asked = request.evaluation();
         let token = self.site.gateway.token("a");
         assert_eq!(
@@ -55,7 +55,7 @@ impl Rig {
 
     /// Takes a response through the hook. Returns the body that the sandbox gets, or the reason
     /// code.
-    async fn respond(
+    pub(crate) async fn respond(
         &self,
         asked: &HttpRequestEvaluation,
         head: (u16, &[(&str, &str)]),
