@@ -4,7 +4,7 @@ use serde::Serialize;
 use serde_json::{Value, json};
 use talon_domain::action::{ActionRule, Effect};
 use talon_domain::detection::DetectorKind;
-use talon_domain::limits::Period;
+use talon_domain::limits::{Period, SharedLimit, Spender, TeamName};
 use talon_domain::policy::{Agent, Attachments, Layer, Lists, Organization, Policy, Rules};
 use talon_domain::run::RunPolicy;
 
@@ -29,6 +29,7 @@ pub fn of(policy: &Policy, agent: &Agent) -> Vec<Setting> {
     let organization = &policy.organization;
     let mut list = SettingList::default();
     list.add_limits(organization, agent);
+    list.add_shared_limits(organization, agent);
     list.add_merged_rules(organization, agent);
     list.add_runs_and_actions(agent);
     list.add_baseline(organization);
@@ -74,6 +75,36 @@ impl SettingList {
         if let Some((rate, layer)) = organization.requests_per_min(agent) {
             self.add("requests_per_min", rate, agent_if(layer == Layer::Agent));
         }
+        if let Some((rate, layer)) = organization.tokens_per_min(agent) {
+            self.add("tokens_per_min", rate, agent_if(layer == Layer::Agent));
+        }
+    }
+
+    /// Adds the limits that the agent shares with others, and those on each holder of its keys.
+    fn add_shared_limits(&mut self, organization: &Organization, agent: &Agent) {
+        let shared = &organization.shared;
+        let spender = Spender { tenant: &agent.tenant, team: &agent.team, holder: None };
+        for period in Period::WINDOWS {
+            let key = format!("{period}_cost");
+            self.add_on_pools(&key, shared.caps(spender, period));
+            self.add_on_holders(&key, shared.on_holders(&agent.team, |set| set.cap(period)));
+        }
+        let tokens = shared.on_holders(&agent.team, |set| set.tokens_per_min);
+        self.add_on_pools("tokens_per_min", shared.tokens_per_min(spender));
+        self.add_on_holders("tokens_per_min", tokens);
+    }
+
+    fn add_on_pools(&mut self, key: &str, limits: Vec<SharedLimit<impl Serialize>>) {
+        for SharedLimit { pool, amount, .. } in limits {
+            let source = format!("{} {}", pool.kind(), pool.id());
+            self.add(&format!("{}_{key}", pool.kind()), amount, source.trim_end());
+        }
+    }
+
+    fn add_on_holders(&mut self, key: &str, limit: Option<(impl Serialize, Option<TeamName>)>) {
+        let Some((amount, team)) = limit else { return };
+        let source = team.map_or(ORGANIZATION.into(), |team| format!("team {team}"));
+        self.add(&format!("holder_{key}"), amount, &source);
     }
 
     /// Adds the rules that both layers can set, and of which one value applies.

@@ -124,6 +124,12 @@ fn budgets(agent: &AgentView) -> Markup {
                     }
                 }))
             }
+            @for budget in &agent.shared_budgets {
+                (fact(&format!("{}, {}", words(budget.period), budget.whose()), html! {
+                    (money(budget.spent, &budget.currency))
+                    span.quiet { " of " (money(budget.limit, &budget.currency)) }
+                }))
+            }
         }
     }
 }

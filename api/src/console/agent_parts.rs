@@ -90,6 +90,12 @@ fn notice(agent: &AgentView, reason: &str) -> Notice {
             href: own_page,
             link_label: "Agent",
         },
+        "unattributed_calls" => Notice {
+            tone: "warn",
+            text: "A call's end user or tag was left out, in the last 24 hours".into(),
+            href: url("/console/evidence", &[("agent_id", name)]),
+            link_label: "Evidence",
+        },
         "missed_creation_notice" => Notice {
             tone: "bad",
             text: agent.missed_creations_in_words(),

@@ -3,9 +3,10 @@
 
 use std::collections::BTreeMap;
 
-use talon_domain::call::CallDecided;
+use talon_domain::call::{AppLabels, CallDecided};
 use talon_domain::content::Tier;
 use talon_domain::denial::Denial;
+use talon_domain::encoding::is_default;
 use talon_domain::event::{Entry, Event};
 use talon_domain::mcp::McpDecided;
 use talon_domain::policy::PiiAction;
@@ -13,7 +14,7 @@ use talon_projections::evidence;
 use talon_proto::header_mutation::Operation;
 use talon_proto::{
     Decision, ExistingHeaderAction, FINDINGS_MAX, Finding, HeaderMutation, HttpRequestResult,
-    WriteHeader,
+    RemoveHeader, WriteHeader,
 };
 use talon_runtime::{ASSERTION_HEADER, Answer, Undecided};
 
@@ -84,6 +85,10 @@ fn overwrite(name: &str, value: String) -> HeaderMutation {
     HeaderMutation { operation: Some(Operation::Write(write)) }
 }
 
+fn remove(name: &str) -> HeaderMutation {
+    HeaderMutation { operation: Some(Operation::Remove(RemoveHeader { name: name.into() })) }
+}
+
 fn of_call(decided: &CallDecided, replacement: Option<Vec<u8>>) -> HttpRequestResult {
     let verdict = &decided.verdict;
     let findings = findings(decided);
@@ -92,7 +97,13 @@ fn of_call(decided: &CallDecided, replacement: Option<Vec<u8>>) -> HttpRequestRe
         let message = denial.message(provider, verdict.currency());
         return HttpRequestResult { findings, ..denied(denial.code(), message) };
     }
-    HttpRequestResult { findings, ..allowed(replacement, decided.call.settles()) }
+    let mut result = HttpRequestResult { findings, ..allowed(replacement, decided.call.settles()) };
+    // The names of an app's users are for Talon, and not for the provider.
+    if !is_default(&decided.call.claims.labels) {
+        let headers = [AppLabels::END_USER_HEADER, AppLabels::TAGS_HEADER];
+        result.header_mutations.extend(headers.map(remove));
+    }
+    result
 }
 
 fn of_mcp_request(decided: &McpDecided, replacement: Option<Vec<u8>>) -> HttpRequestResult {

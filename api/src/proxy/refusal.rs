@@ -67,10 +67,9 @@ impl ProxyRefusal {
             _ => denial.message(None, ""),
         };
         let retry_in_seconds = match denial {
-            Denial::RateLimited { retry_at, .. } => Some(seconds_until(*retry_at)),
             Denial::DetectorFailed { fault: DetectorFault::TooMuchText, .. } => None,
             Denial::ReplyUnreadable(ReplyFault::NoRoom) | Denial::DetectorFailed { .. } => Some(1),
-            _ => None,
+            _ => denial.retry_at().map(seconds_until),
         };
         let refuses_thread = match denial {
             Denial::Flow(flow) => matches!(**flow, FlowDenial::StartsThread { .. }),
@@ -132,7 +131,7 @@ fn why_not_connected(failure: ConnectFailure) -> &'static str {
 
 fn status_of(denial: &Denial) -> StatusCode {
     match denial {
-        Denial::RateLimited { .. } => StatusCode::TOO_MANY_REQUESTS,
+        _ if denial.retry_at().is_some() => StatusCode::TOO_MANY_REQUESTS,
         Denial::MethodNotAllowed => StatusCode::METHOD_NOT_ALLOWED,
         Denial::ModelNameUnknown => StatusCode::NOT_FOUND,
         Denial::PayloadTooLarge { .. }
@@ -143,6 +142,7 @@ fn status_of(denial: &Denial) -> StatusCode {
         }
         Denial::HeaderInvalid
         | Denial::HeaderUnreadable
+        | Denial::AppLabelsInvalid
         | Denial::Body(_)
         | Denial::PiiBlocked { .. }
         | Denial::PiiBlockedByAgent { .. }

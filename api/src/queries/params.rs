@@ -44,6 +44,18 @@ pub(crate) fn blank_as_none<'de, D: Deserializer<'de>, T: DeserializeOwned>(
 #[serde(into = "String", try_from = "String")]
 pub struct Day(Timestamp);
 
+impl Day {
+    /// The day that an instant is in.
+    pub fn of(instant: Timestamp) -> Self {
+        Self(instant.day_start())
+    }
+
+    /// The day's first instant.
+    pub fn start(self) -> Timestamp {
+        self.0
+    }
+}
+
 impl FromStr for Day {
     type Err = &'static str;
 

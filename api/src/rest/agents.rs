@@ -79,7 +79,9 @@ impl AgentsPage {
                 break;
             }
             let profile = active.settings.profiles.get(name);
-            page.agents.push(Fleet::view(reader, &active.generation, name, agent, profile, now())?);
+            let mut view = Fleet::view(reader, &active.generation, name, agent, profile, now())?;
+            view.add_shared_budgets(reader, active.generation.policy(), scope, now())?;
+            page.agents.push(view);
         }
         Ok(page)
     }

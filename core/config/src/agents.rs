@@ -10,6 +10,7 @@ use talon_domain::run::RunPolicy;
 use crate::actions::{AllowedCommands, Catalog, WAIT_EXPECTED, is_valid_wait};
 use crate::files::agent::{AgentFile, RunsBlock};
 use crate::files::shared::if_set;
+use crate::gateway::budgets;
 use crate::problem::Report;
 use crate::watch::agent_files;
 use crate::yaml::Document;
@@ -18,7 +19,7 @@ use crate::{
     approvals, classification, flow, legacy, proxy,
 };
 
-const TEAM_BYTES_MAX: usize = 128;
+pub(crate) const TEAM_BYTES_MAX: usize = 128;
 
 /// All the agents whose files are valid.
 #[derive(Default)]
@@ -185,6 +186,7 @@ fn agent(
         egress: policies.egress.map(Into::into),
         retry: proxy::retry(policies.retries, document, "policies.retries")?,
         requests_per_min: if_set(policies.rate_limits.requests_per_minute),
+        tokens_per_min: if_set(policies.rate_limits.tokens_per_minute),
         approvals: approvals::read(policies.approvals, document, approvals::IN_AGENT)?,
         ..classification::read(policies.data_classification, document, baseline, report)?
     };
@@ -217,6 +219,7 @@ fn agent(
     approvals::check(baseline, &policy, &catalog, document)?;
     report.warnings.extend(flow::idle_rules(baseline, &policy, document));
     report.warnings.extend(flow::rules_on_redacted_values(baseline, &policy, document));
+    report.notes.extend(budgets::notes_on_agent(baseline, &policy, document));
     let claimable_by = agent.workload_identity.claimable_by;
     claimable_by.check(document)?;
     let profile = Profile {

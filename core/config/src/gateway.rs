@@ -1,5 +1,7 @@
 //! Validates the `gateway:` block: providers and the baseline.
 
+pub(crate) mod budgets;
+
 use std::collections::BTreeMap;
 
 use talon_domain::family::Family;
@@ -235,7 +237,7 @@ impl GatewayReader<'_> {
             }
         }
         let assumed_output_tokens = defaults.assumed_output_tokens.unwrap_or(ASSUMED_OUTPUT_TOKENS);
-        Organization {
+        let mut organization = Organization {
             default_caps: Caps {
                 request: None,
                 session: if_set(defaults.session_cost),
@@ -258,9 +260,12 @@ impl GatewayReader<'_> {
             unpriced: defaults.unpriced_models,
             assumed_output_tokens: assumed_output_tokens.into(),
             global_requests_per_min: if_set(rates.global_requests_per_min),
-            rules: self.baseline_rules(policy, rates),
+            shared: self.shared_limits(&policy, rates),
             ..Organization::default()
-        }
+        };
+        self.report.notes.extend(budgets::notes_on_baseline(&policy, &organization, self.document));
+        organization.rules = self.baseline_rules(policy, rates);
+        organization
     }
 
     fn check_cap(&mut self, period: &str, default: Money, ceiling: Money) {
@@ -299,6 +304,7 @@ impl GatewayReader<'_> {
             max_tier: bounds.max_data_tier.map(|tier| tier.0),
             egress: bounds.egress.map(Into::into),
             requests_per_min: if_set(rates.per_agent_requests_per_min),
+            tokens_per_min: if_set(rates.per_agent_tokens_per_min),
             pseudonyms: defaults.pseudonyms,
             retry: self.report.take(retry).flatten(),
             ..self.report.take(detectors).unwrap_or_default()

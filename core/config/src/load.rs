@@ -11,7 +11,7 @@ use crate::detection::DetectionReader;
 use crate::files::config::{ConfigFile, SovereigntyMode};
 use crate::files::shared::{Span, if_set};
 use crate::flow::{self, FlowAllow};
-use crate::gateway::GatewayReader;
+use crate::gateway::{GatewayReader, budgets};
 use crate::problem::Report;
 use crate::urls::plain_url;
 use crate::yaml::Document;
@@ -41,6 +41,8 @@ pub struct Loaded {
     /// A failed load has at least one error.
     pub config: Result<Config, Vec<Problem>>,
     pub warnings: Vec<Problem>,
+    /// What valid settings mean, where they are easy to misread. These are not faults.
+    pub notes: Vec<Problem>,
     /// The files whose change could give another result.
     pub watched: Watched,
 }
@@ -58,7 +60,8 @@ impl Sources {
         let mut watched = Watched { files, agents_dir: None };
         let config = self.read_all(agents, &mut watched, &mut report);
         let config = report.take(config).filter(|_| report.errors.is_empty());
-        Loaded { config: config.ok_or(report.errors), warnings: report.warnings, watched }
+        let Report { errors, warnings, notes } = report;
+        Loaded { config: config.ok_or(errors), warnings, notes, watched }
     }
 
     fn read_all(
@@ -68,6 +71,7 @@ impl Sources {
         report: &mut Report,
     ) -> Result<Config, Problem> {
         let mut document = self.read_config()?;
+        let reads_every_agent = agents.is_none();
         let agents = agents.unwrap_or(self.installation_in(&document)?.agents);
         match &agents {
             AgentSource::Dir(dir) => watched.agents_dir = Some(dir.clone()),
@@ -137,6 +141,11 @@ impl Sources {
 
         let allowed = AllowedCommands::read(file.mcp.allowed_commands, self, &document, report)?;
         let mut fleet = Fleet::read(&agents, &organization, &allowed, report);
+        if reads_every_agent && report.errors.is_empty() {
+            let shared = &organization.shared;
+            let warnings = budgets::limits_on_no_agent(shared, &fleet.agents, gateway_document);
+            report.warnings.extend(warnings);
+        }
         fleet.shorten_paths(self.config_file.parent().unwrap_or(&self.config_file));
         let disk_reserve_mb = file.log.disk_reserve_mb.unwrap_or(DISK_RESERVE_MB_DEFAULT);
         let settings = Settings {

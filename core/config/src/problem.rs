@@ -34,6 +34,7 @@ impl std::error::Error for Problem {}
 pub(crate) struct Report {
     pub(crate) errors: Vec<Problem>,
     pub(crate) warnings: Vec<Problem>,
+    pub(crate) notes: Vec<Problem>,
 }
 
 impl Report {

@@ -5,8 +5,7 @@ use std::collections::BTreeMap;
 use talon_domain::denial::{CountedRefusals, IdentityFailure, RefusalCounts};
 use talon_domain::event::{Loss, Place, Rejection, Rotation, Succession};
 use talon_domain::ids::Digest;
-use talon_domain::limits::Threshold;
-use talon_domain::money::Money;
+use talon_domain::limits::{Pool, Threshold};
 use talon_domain::time::Timestamp;
 
 use super::record::{BudgetDenial, Change, Evidence};
@@ -54,21 +53,23 @@ impl Evidence {
 
     pub(super) fn describe_threshold(&mut self, threshold: &Threshold) {
         let Threshold { period, percent, cap, spent, denied, .. } = *threshold;
+        let pool = threshold.pool.as_ref();
+        let of_pool = or_empty(pool.map(|pool| format!(" of {pool}")));
         let subject = if denied {
-            format!("first denial by the {period} cap")
+            format!("first denial by the {period} cap{of_pool}")
         } else {
-            format!("{percent}% of the {period} cap")
+            format!("{percent}% of the {period} cap{of_pool}")
         };
         self.describe_change("budget_threshold", subject);
         self.cost_budget = Some(BudgetDenial {
             period,
             limit: cap,
             spent,
-            estimate: Money::ZERO,
             threshold_pct: percent,
             denied,
-            source: None,
-            resets_at: None,
+            scope: pool.map(Pool::kind),
+            scope_id: or_empty(pool.map(Pool::id)),
+            ..BudgetDenial::default()
         });
     }
 

@@ -1,15 +1,15 @@
 //! The evidence of a model call.
 
 use talon_domain::call::{
-    AtRoot, Body, Call, CallDecided, Caller, Claims, CostBasis, Delegation, Destination, LaterTry,
-    SelfCall, Verdict,
+    AppLabels, AtRoot, Body, Call, CallDecided, Caller, Claims, CostBasis, Delegation, Destination,
+    LaterTry, SelfCall, Verdict,
 };
 use talon_domain::content::Content;
 use talon_domain::denial::{self, Denial, IdentityFailure, Overrun};
 use talon_domain::ids::{
     Digest, Label, LogId, ModelName, ProviderName, RuntimeRef, Subject, Token, ToolName,
 };
-use talon_domain::limits::Period;
+use talon_domain::limits::{Period, SharedOverrun};
 use talon_domain::money::{Estimate, PricingBasis};
 use talon_domain::policy::PiiAction;
 
@@ -277,6 +277,7 @@ impl Evidence {
 
     pub(super) fn describe_claims(&mut self, claims: &Claims) {
         self.trace_id = or_empty(claims.trace.map(|parent| parent.trace));
+        self.describe_labels(&claims.labels);
         if let Some(correlation) = &claims.correlation {
             self.correlation_id = correlation.to_string();
         }
@@ -298,6 +299,14 @@ impl Evidence {
         });
     }
 
+    pub(super) fn describe_labels(&mut self, labels: &AppLabels) {
+        self.end_user = labels.end_user;
+        self.tags = labels.tags.clone();
+        if let Some(why) = labels.left_out {
+            self.gateway_annotations.push(format!("labels_left_out_{why}"));
+        }
+    }
+
     fn describe_cost(&mut self, decided: &CallDecided) {
         let verdict = &decided.verdict;
         self.execution.model_used = or_empty(decided.model());
@@ -315,8 +324,10 @@ impl Evidence {
             }
         }
         for denial in &verdict.denials {
-            if let Denial::Budget(overrun) = denial {
-                self.describe_overrun(overrun);
+            match denial {
+                Denial::Budget(overrun) => self.describe_overrun(overrun),
+                Denial::SharedBudget(overrun) => self.describe_shared_overrun(overrun),
+                _ => {}
             }
         }
     }
@@ -343,10 +354,23 @@ impl Evidence {
             limit: overrun.cap,
             spent: overrun.spent,
             estimate: overrun.estimate,
-            threshold_pct: 0,
-            denied: false,
             source: Some(overrun.source),
             resets_at: overrun.resets_at,
+            ..BudgetDenial::default()
+        });
+    }
+
+    fn describe_shared_overrun(&mut self, overrun: &SharedOverrun) {
+        self.cost_budget.get_or_insert(BudgetDenial {
+            period: overrun.period,
+            limit: overrun.cap.amount,
+            spent: overrun.spent.unwrap_or_default(),
+            spent_withheld: overrun.spent.is_none(),
+            estimate: overrun.estimate,
+            scope: Some(overrun.cap.pool.kind()),
+            scope_id: overrun.cap.pool.id(),
+            resets_at: Some(overrun.resets_at),
+            ..BudgetDenial::default()
         });
     }
 }

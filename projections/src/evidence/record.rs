@@ -13,9 +13,10 @@ use talon_domain::detection::{DetectorFault, DetectorKind};
 use talon_domain::event::Place;
 use talon_domain::ids::{
     ActionName, ApprovalId, CredentialId, Digest, Group, InputDigest, Label, ModelName,
-    OperationId, OperationRef, PersonName, ProviderName, RunId, Seq, SessionId, ToolName,
+    OperationId, OperationRef, PersonId, PersonName, ProviderName, RunId, Seq, SessionId, TagId,
+    ToolName,
 };
-use talon_domain::limits::{CapSource, Period};
+use talon_domain::limits::{CapSource, Period, PoolKind};
 use talon_domain::money::{BilledTool, Money, PricingBasis, ServiceTier, Usage};
 use talon_domain::policy::PiiAction;
 use talon_domain::route::Route;
@@ -46,6 +47,12 @@ views! {
         /// The agent's key that was used, issued or revoked.
         #[optional]
         key: Option<KeyRef>,
+        /// The opaque id of the user whom the app made the call for, in the app's word.
+        #[optional]
+        end_user: Option<PersonId>,
+        /// The opaque ids of the app's tags on the call.
+        #[optional]
+        tags: Vec<TagId>,
         /// Who made an administrative change: a person's opaque id, `admin_key`, or `files`.
         #[optional]
         changed_by: String,
@@ -388,6 +395,7 @@ views! {
         provenance: String,
     }
     /// A cap that denied a call, or of which a threshold was reached.
+    #[derive(Default)]
     struct BudgetDenial {
         period: Period,
         limit: Money,
@@ -400,6 +408,15 @@ views! {
         denied: bool,
         #[optional]
         source: Option<CapSource>,
+        /// Who shares the cap. It is absent for an agent's own.
+        #[optional]
+        scope: Option<PoolKind>,
+        /// The team, the tenant or the holder's opaque id.
+        #[optional]
+        scope_id: String,
+        /// `spent` is given as 0, because other tenants have spent a part of it.
+        #[optional]
+        spent_withheld: bool,
         #[optional]
         resets_at: Option<Timestamp>,
     }

@@ -56,6 +56,7 @@ impl Evidence {
         self.team = reservation.team.to_string();
         self.key = reservation.key.map(Into::into);
         self.trace_id = or_empty(reservation.trace.map(|parent| parent.trace));
+        self.describe_labels(&reservation.labels);
         self.execution.model_used = or_empty(reservation.model.as_ref());
         self.request = Some(RequestFacts {
             host: String::new(),

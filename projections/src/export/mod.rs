@@ -13,5 +13,6 @@ mod write;
 
 pub use continuity::Followed;
 pub use signed::{Content, Sealed};
+pub(crate) use table::as_text;
 pub use verify::{Invalid, Proven, verify};
 pub use write::{Export, Format};

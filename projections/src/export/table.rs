@@ -44,7 +44,7 @@ const COLUMNS: [Column; 23] = [
 ];
 
 /// A spreadsheet would run a cell that starts like a formula.
-fn as_text(cell: String) -> String {
+pub(crate) fn as_text(cell: String) -> String {
     if cell.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{cell}") } else { cell }
 }
 

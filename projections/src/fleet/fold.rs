@@ -1,7 +1,7 @@
 //! The fold that counts what each agent has done.
 
 use talon_domain::action::{OperationEvent, OperationStatus};
-use talon_domain::call::{CallDecided, CallFailed, CallSettled, InSession};
+use talon_domain::call::{CallDecided, CallFailed, CallSettled, InSession, LabelsLeftOut};
 use talon_domain::event::{Entry, Event};
 use talon_domain::flow::{MisspeltRule, TracedCall};
 use talon_domain::ids::{Digest, Owner};
@@ -11,6 +11,7 @@ use talon_domain::time::Timestamp;
 use talon_engine::{Fold, RowCache};
 
 use super::creations::{note_binding_by_command, note_interception};
+use super::shared_budgets::note_threshold;
 use crate::rings::apply_to_rings;
 use crate::views::views;
 
@@ -33,6 +34,9 @@ views! {
         /// When a malformed session or client header was last left out.
         #[optional]
         last_ignored_header_at: Option<Timestamp>,
+        /// When an allowed call's end user or a tag of it was last left out, for being malformed or one too many.
+        #[optional]
+        last_unattributed_at: Option<Timestamp>,
         /// When a tool call last broke a flow rule that only warns.
         #[optional]
         last_flow_warning_at: Option<Timestamp>,
@@ -87,6 +91,7 @@ impl Fold for Fleet {
             Event::CallDecided(decided) => note_call(rows, decided, entry.time),
             Event::CallSettled(settled) => note_settlement(rows, settled, entry.time),
             Event::CallFailed(failed) => note_failure(rows, failed, entry.time),
+            Event::BudgetThresholdCrossed(crossed) => note_threshold(rows, crossed, entry.time),
             Event::Operation(event) => note_operation(rows, event, entry.time),
             Event::Intercepted(interception) => note_interception(rows, interception, entry.time),
             Event::SubjectBound { owner, by_label: false, .. } => {
@@ -118,7 +123,6 @@ impl Fold for Fleet {
             | Event::IdentityRefused { .. }
             | Event::IdentityRefusalsCounted { .. }
             | Event::SessionCompleted { .. }
-            | Event::BudgetThresholdCrossed(_)
             | Event::Run(_)
             | Event::ToolCallRefused(_)
             | Event::SelfCallDecided(_)
@@ -151,6 +155,10 @@ fn note_call(rows: &mut RowCache, decided: &CallDecided, at: Timestamp) {
         activity.last_activity_at = Some(at);
         if decided.call.claims.dropped {
             activity.last_ignored_header_at = Some(at);
+        }
+        let left_out = decided.call.claims.labels.left_out;
+        if verdict.allowed() && left_out.is_some_and(|why| why != LabelsLeftOut::NotAccepted) {
+            activity.last_unattributed_at = Some(at);
         }
         if let Some(rule) = decided.call.flow.as_ref().and_then(|flow| flow.misspelt_rule.clone()) {
             let generation = decided.generation;

@@ -2,8 +2,10 @@
 
 mod creations;
 mod fold;
+mod shared_budgets;
 mod view;
 
 pub use creations::MissedCreation;
 pub use fold::{Activity, Fleet, UnmatchedFlowRule};
+pub use shared_budgets::SharedBudget;
 pub use view::{AgentView, BindingView, Budget};

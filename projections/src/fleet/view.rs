@@ -16,6 +16,7 @@ use talon_engine::{EngineError, Reader, State};
 
 use super::creations::MissedCreation;
 use super::fold::{Activity, Fleet, LastFailure, key_of};
+use super::shared_budgets::SharedBudget;
 use crate::CurrencyTotal;
 use crate::effective::Setting;
 use crate::text::or_empty;
@@ -36,11 +37,16 @@ views! {
         switched_by_command: bool,
         /// `pending_approvals`, `unknown_outcomes`, `recent_failures`, `unpriced_model`,
         /// `ignored_header`, `missed_creation_notice`, `unmatched_rule`, `tool_changes`, `flow_warnings`,
-        /// `unmatched_flow_rule`, or `daily_budget_low` or `monthly_budget_low` at four fifths.
+        /// `unmatched_flow_rule`, `unattributed_calls`, or `daily_budget_low` or `monthly_budget_low` at four
+        /// fifths. For a shared budget, those two begin with its scope, as in `team_daily_budget_low`.
         attention: Vec<String>,
         /// Sessions with a model call that failed for good in the last 24 hours.
         sessions_with_recent_failures: u64,
         budgets: Vec<Budget>,
+        /// The caps that it shares with other agents, and those of its key holders that are running low.
+        /// A tenant's reader is not shown one that other tenants have spent a part of.
+        #[optional]
+        shared_budgets: Vec<SharedBudget>,
         activity: Activity,
         #[optional]
         key_secret_name: String,
@@ -131,8 +137,12 @@ impl Budget {
 
     /// Whether four fifths of it are spent, not counting what open calls hold.
     fn is_low(&self) -> bool {
-        (self.spent - self.reserved).approximate() >= 0.8 * self.limit.approximate()
+        is_low(self.spent - self.reserved, self.limit)
     }
+}
+
+pub(super) fn is_low(settled: Money, limit: Money) -> bool {
+    settled.approximate() >= 0.8 * limit.approximate()
 }
 
 impl Fleet {
@@ -152,11 +162,15 @@ impl Fleet {
         let agents = generation.policy().agents.iter();
         let in_scope = agents.filter(|(name, agent)| scope.holds(&agent.tenant, name));
         in_scope.map(move |(name, agent)| {
-            Self::view(reader, generation, name, agent, settings.profiles.get(name), now)
+            let profile = settings.profiles.get(name);
+            let mut view = Self::view(reader, generation, name, agent, profile, now)?;
+            view.add_shared_budgets(reader, generation.policy(), scope, now)?;
+            Ok(view)
         })
     }
 
-    /// One agent of `generation` as it stands at `now`. The view's `effective` is left empty.
+    /// One agent of `generation` as it stands at `now`. The view's `effective` and `shared_budgets` are
+    /// left empty.
     pub fn view(
         reader: &Reader,
         generation: &Generation,
@@ -187,6 +201,7 @@ impl Fleet {
             sessions_with_recent_failures: sessions_with_recent_failures(reader, &owner, now),
             effective: Vec::new(),
             budgets,
+            shared_budgets: Vec::new(),
             activity,
             key_secret_name: or_empty(agent.key.as_ref()),
             bindings: bindings(reader, name, agent)?,
@@ -242,6 +257,7 @@ fn attention(
         ("recent_failures", is_recent(activity.last_failure_at)),
         ("unpriced_model", is_recent(activity.last_unpriced_at)),
         ("ignored_header", is_recent(activity.last_ignored_header_at)),
+        ("unattributed_calls", is_recent(activity.last_unattributed_at)),
         ("flow_warnings", is_recent(activity.last_flow_warning_at)),
         ("missed_creation_notice", !missed_creations.is_empty()),
     ];

@@ -14,6 +14,7 @@ use talon_domain::command::{Command, Refusal, decide};
 use talon_domain::denial::Denial;
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{AgentName, Digest, Group, ModelName, Seq};
+use talon_domain::limits::{Pool, TokenLimit};
 use talon_domain::policy::{Generation, Policy};
 use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Replay, RowCache};
@@ -32,6 +33,8 @@ pub struct WhatIf<'a> {
     awaiting_reply: BTreeMap<Seq, bool>,
     /// Agents with a call whose verdict could not be determined, so that their spend is unsure.
     in_doubt: BTreeSet<AgentName>,
+    /// The pools that such calls count in.
+    pools_in_doubt: BTreeSet<Pool>,
     differences: Differences,
     since: Option<Since>,
     /// The first entry that was tried under the draft.
@@ -53,6 +56,7 @@ impl<'a> WhatIf<'a> {
             arguments,
             awaiting_reply: BTreeMap::new(),
             in_doubt: BTreeSet::new(),
+            pools_in_doubt: BTreeSet::new(),
             differences: Differences::default(),
             since: None,
             first_tried: None,
@@ -208,6 +212,7 @@ impl<'a> WhatIf<'a> {
             && let Some(caller) = &recorded.caller
         {
             self.in_doubt.insert(caller.agent.clone());
+            self.pools_in_doubt.extend(caller.spender().pools());
         }
 
         // A call whose verdict cannot be determined counts as it was recorded.
@@ -228,14 +233,25 @@ impl<'a> WhatIf<'a> {
         draft: &Generation,
     ) -> Result<CallDecided, Doubt> {
         let decided = draft.decide_as_draft(original, recorded, at, self.rows())?;
-        let first_denial = decided.verdict.denials.first();
-        let meets_a_limit =
-            matches!(first_denial, Some(Denial::Budget(_) | Denial::RateLimited { .. }));
-        let caller = recorded.caller.as_ref();
-        if meets_a_limit && caller.is_some_and(|caller| self.in_doubt.contains(&caller.agent)) {
+        if self.rests_on_calls_in_doubt(&decided, recorded) {
             return Err(Doubt::EarlierCalls);
         }
         Ok(decided)
+    }
+
+    /// Whether the draft denies a call by a limit that undeterminable calls have counted against.
+    fn rests_on_calls_in_doubt(&self, decided: &CallDecided, recorded: &CallDecided) -> bool {
+        let caller = recorded.caller.as_ref();
+        let is_agent_in_doubt = caller.is_some_and(|caller| self.in_doubt.contains(&caller.agent));
+        match decided.verdict.denials.first() {
+            Some(Denial::Budget(_) | Denial::RateLimited { .. }) => is_agent_in_doubt,
+            Some(Denial::SharedBudget(overrun)) => self.pools_in_doubt.contains(&overrun.cap.pool),
+            Some(Denial::Tokens(overrun)) if overrun.retry_at.is_some() => match &overrun.limit {
+                TokenLimit::Agent { .. } => is_agent_in_doubt,
+                TokenLimit::Shared(limit) => self.pools_in_doubt.contains(&limit.pool),
+            },
+            _ => false,
+        }
     }
 
     fn try_settlement(

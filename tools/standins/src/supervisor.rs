@@ -112,7 +112,7 @@ pub enum Outcome {
 }
 
 /// Returns the name and value of a mutation that writes a sound header over any that is there.
-/// That is the only kind that Talon uses.
+/// That is the only kind of write that Talon uses.
 fn written(mutation: &HeaderMutation) -> Option<(&str, &str)> {
     let Some(Operation::Write(write)) = &mutation.operation else { return None };
     let is_token = !write.name.is_empty()
@@ -124,6 +124,12 @@ fn written(mutation: &HeaderMutation) -> Option<(&str, &str)> {
         .then_some((&write.name, &write.value))
 }
 
+/// Returns the name of the header that a mutation removes, if a middleware may remove it.
+fn removed(mutation: &HeaderMutation) -> Option<&str> {
+    let Some(Operation::Remove(remove)) = &mutation.operation else { return None };
+    (!HIDDEN_HEADERS.contains(&&*remove.name)).then_some(&remove.name)
+}
+
 /// Returns the code of the first of the contract's rules that a result breaks. A supervisor checks
 /// them before it looks at the decision.
 pub fn stage_failure(result: &HttpRequestResult, limit_bytes: u64) -> Option<&'static str> {
@@ -133,13 +139,11 @@ pub fn stage_failure(result: &HttpRequestResult, limit_bytes: u64) -> Option<&'s
         findings: result.findings.clone(),
         metadata: result.metadata.clone(),
     };
+    let is_sound = |mutation| written(mutation).is_some() || removed(mutation).is_some();
     let rules = [
         (result.decision() != Decision::Unspecified, "invalid_response_decision"),
         (result.body.len() as u64 <= limit_bytes, "response_body_over_capacity"),
-        (
-            result.header_mutations.iter().all(|mutation| written(mutation).is_some()),
-            "header_mutation_invalid",
-        ),
+        (result.header_mutations.iter().all(is_sound), "header_mutation_invalid"),
     ];
     let broken = rules.into_iter().find(|(holds, _)| !holds);
     diagnostics_failure(&diagnostics).or(broken.map(|(_, failure)| failure))
@@ -295,6 +299,9 @@ impl Supervisor {
         for (name, value) in result.header_mutations.iter().filter_map(written) {
             headers.retain(|(other, _)| *other != name);
             headers.push((name, value));
+        }
+        for name in result.header_mutations.iter().filter_map(removed) {
+            headers.retain(|(other, _)| !other.eq_ignore_ascii_case(name));
         }
         let mut upstream =
             http().request(request.method.parse()?, format!("{base}{}", request.path));

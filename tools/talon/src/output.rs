@@ -52,10 +52,14 @@ pub(crate) fn json(value: &impl Serialize) -> Result<()> {
 }
 
 /// Prints rows in aligned columns. A line break in a cell is escaped.
-pub(crate) fn columns<const N: usize>(rows: impl IntoIterator<Item = [String; N]>) -> Result<()> {
+pub(crate) fn columns(
+    rows: impl IntoIterator<Item = impl IntoIterator<Item = String>>,
+) -> Result<()> {
     let mut table = Table::new();
     table.load_style(comfy_table::presets::NOTHING);
-    table.add_rows(rows.into_iter().map(|row| row.map(|cell| escaped(cell, false))));
+    for row in rows {
+        table.add_row(row.into_iter().map(|cell| escaped(cell, false)));
+    }
     for column in table.column_iter_mut() {
         column.set_padding((0, 2));
     }

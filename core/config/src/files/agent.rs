@@ -115,7 +115,7 @@ blocks! {
         /// For each reply. The default is 4096.
         max_output_tokens: Option<u32>,
     }
-    /// Unset or 0 leaves the baseline's default.
+    /// Unset or 0 leaves the baseline's default, such as 100 a day. 0 neither lifts a cap nor stops spending.
     struct CostLimits {
         /// Checked against the request's whole output cap.
         per_request: Money,
@@ -127,6 +127,8 @@ blocks! {
     }
     struct RateLimits {
         requests_per_minute: u32,
+        /// Input and output together. Unset or 0 means no limit of the agent's own.
+        tokens_per_minute: u32,
     }
     struct Models {
         allowed: Vec<Glob>,

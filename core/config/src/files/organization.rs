@@ -1,8 +1,8 @@
 //! The organization's policy and rate limits, in `talon.config.yaml`.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
-use talon_domain::ids::Label;
+use talon_domain::ids::{Label, TenantId};
 use talon_domain::money::{Money, ServiceTier};
 use talon_domain::policy::{Glob, Permission, PiiAction, ToolAction, ToolContent, Unpriced};
 use talon_domain::route::RouteGroup;
@@ -15,15 +15,26 @@ use super::shared::{EgressBlock, ProviderRef, RecognizerBlock, RetryBlock, TierN
 use crate::PiiAllow;
 
 blocks! {
-    /// Token buckets whose burst equals the figure. Unset or 0 means no limit.
+    /// A whole minute's figure may be used at once. Unset or 0 means no limit.
     struct RateLimits {
         global_requests_per_min: u32,
         per_agent_requests_per_min: u32,
+        /// Input and output tokens, of all agents together.
+        global_tokens_per_min: u32,
+        per_agent_tokens_per_min: u32,
     }
     /// The baseline that every agent starts from.
     struct OrganizationPolicy {
         defaults: Defaults,
         constraints: Constraints,
+        /// Caps on all agents together.
+        total: TotalBlock,
+        /// Limits on all the agents of a tenant together, by its id.
+        tenants: BTreeMap<TenantId, PoolBlock>,
+        /// Limits on all the agents of a team together. An agent joins by `metadata.team`, in any letter case.
+        teams: BTreeMap<String, TeamBlock>,
+        /// Limits on each person who holds keys, across all of their keys and agents.
+        per_holder: PoolBlock,
         scan_tool_content: ToolContent,
         pii_allow: PiiAllow,
         custom_recognizers: Vec<RecognizerBlock>,
@@ -34,11 +45,38 @@ blocks! {
         /// Told of budget thresholds, with no signature. Prefer `webhooks`.
         cost_webhook_url: Option<String>,
     }
+    /// Unset or 0 means no cap. The limit on all tokens is `gateway.rate_limits.global_tokens_per_min`.
+    struct TotalBlock {
+        /// For each UTC day.
+        daily_cost: Option<Money>,
+        /// For each UTC month.
+        monthly_cost: Option<Money>,
+    }
+    /// Unset or 0 means no limit.
+    struct PoolBlock {
+        /// For each UTC day.
+        daily_cost: Option<Money>,
+        /// For each UTC month.
+        monthly_cost: Option<Money>,
+        /// Input and output together.
+        tokens_per_min: Option<u32>,
+    }
+    /// Unset or 0 means no limit.
+    struct TeamBlock {
+        /// For each UTC day.
+        daily_cost: Option<Money>,
+        /// For each UTC month.
+        monthly_cost: Option<Money>,
+        /// Input and output together.
+        tokens_per_min: Option<u32>,
+        /// Each limit here replaces the organization's `per_holder`, for calls through this team's agents.
+        per_holder: PoolBlock,
+    }
     /// Starting values. An agent's own cap replaces one; it can only tighten the actions.
     struct Defaults {
-        /// For each agent and UTC day. The default is 100.
+        /// For each agent and UTC day. Unset or 0 means 100.
         daily_cost: Money,
-        /// For each agent and UTC month. The default is 2000.
+        /// For each agent and UTC month. Unset or 0 means 2000.
         monthly_cost: Money,
         /// For each session that a client names.
         session_cost: Money,
@@ -59,7 +97,9 @@ blocks! {
     }
     /// Bounds that no agent can loosen.
     struct Constraints {
+        /// The highest daily cap that any one agent may have. `total.daily_cost` caps their sum.
         max_daily_cost: Money,
+        /// The highest monthly cap that any one agent may have. `total.monthly_cost` caps their sum.
         max_monthly_cost: Money,
         max_session_cost: Money,
         max_data_tier: Option<TierName>,

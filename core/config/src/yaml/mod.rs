@@ -79,6 +79,11 @@ impl Document {
         typed::read(&self.path, &self.root)
     }
 
+    /// Whether the file has this dotted key, with any value.
+    pub(crate) fn has(&self, key: &str) -> bool {
+        key.split('.').try_fold(&self.root, |located, step| located.child(step)).is_some()
+    }
+
     /// A problem with a dotted key, at the line of as much of that key as the file has.
     pub(crate) fn problem(&self, key: &str, message: impl fmt::Display) -> Problem {
         let mut located = &self.root;

@@ -5,16 +5,17 @@ use super::screen::Screen;
 use super::stored_facts::RequestOnStored;
 use super::{
     AgentRoute, AtRoot, BindingSource, Body, Call, CallDecided, Caller, Delegation, Destination,
-    InSession, SelfCall, Verdict,
+    InSession, LabelsLeftOut, SelfCall, Verdict,
 };
 use crate::access::{BoundAgent, PresentedKey};
 use crate::command::Refusal;
 use crate::content::Content;
 use crate::denial::Denial;
-use crate::ids::{AgentName, Digest, Owner, SessionId};
-use crate::limits::{Limits, Pace};
+use crate::ids::{AgentName, Digest, SessionId};
+use crate::limits::{Limits, Pace, SharedOverrun};
 use crate::money::{DEFAULT_CURRENCY, Money};
 use crate::policy::{Agent, Generation, Provider, SandboxStreams};
+use crate::route::{Billing, Route};
 use crate::run::Run;
 use crate::state::{Rows, SessionState, VaultEntry, check_enabled};
 use crate::time::Timestamp;
@@ -105,7 +106,7 @@ pub(crate) fn decide_call_for(
     let caller = bound.into_caller(generation, agent);
     let session = CallSession::read(&call, &caller, rules, &generation.policy().currency, state);
     let checks =
-        CallChecks { generation, rules, name: &caller.agent, agent, call: &call, session, now };
+        CallChecks { generation, rules, caller: &caller, agent, call: &call, session, now };
     let verdict = checks.verdict(state);
     CallDecided {
         rules,
@@ -153,7 +154,7 @@ impl CallSession {
 struct CallChecks<'a> {
     generation: &'a Generation,
     rules: u16,
-    name: &'a AgentName,
+    caller: &'a Caller,
     agent: &'a Agent,
     call: &'a Call,
     session: Option<CallSession>,
@@ -194,7 +195,7 @@ impl CallChecks<'_> {
         at_root: &AtRoot,
         state: &mut impl Rows,
     ) -> Result<Verdict, Denial> {
-        check_enabled(state, self.name, self.agent)?;
+        check_enabled(state, &self.caller.agent, self.agent)?;
         self.check_session_and_run(state)?;
         let pace = self.check_rate(state)?;
         match at_root {
@@ -206,13 +207,16 @@ impl CallChecks<'_> {
     /// An error is a denial that ends the checks before the content is judged. From there on every
     /// check runs, and the verdict lists all that failed.
     fn judge(&self, screen: &Screen<'_>, state: &mut impl Rows) -> Result<Verdict, Denial> {
-        check_enabled(state, self.name, self.agent)?;
+        check_enabled(state, &self.caller.agent, self.agent)?;
         if self.is_proxied() && self.call.claims.dropped {
             return Err(if self.rules < 3 {
                 Denial::HeaderInvalid
             } else {
                 Denial::HeaderUnreadable
             });
+        }
+        if self.is_proxied() && self.call.claims.labels.left_out == Some(LabelsLeftOut::Invalid) {
+            return Err(Denial::AppLabelsInvalid);
         }
         let route = self.call.readable_route()?;
         self.check_session_and_run(state)?;
@@ -223,7 +227,7 @@ impl CallChecks<'_> {
             Body::Unreadable(fault) => return Err(Denial::Body(*fault)),
             Body::Unread => return Err(Denial::RouteUnknown),
         };
-        let owner = self.owner();
+        let owner = self.caller.owner();
         self.call.stored.check(route, &owner, screen.provider_name, state)?;
         let request = RequestOnStored {
             content,
@@ -249,9 +253,13 @@ impl CallChecks<'_> {
         if self.refuses_stream(content) {
             verdict.denials.push(Denial::StreamRefused);
         }
-        if let Some(rules) = self.generation.flow_rules(self.name) {
+        if let Some(rules) = self.generation.flow_rules(&self.caller.agent) {
             let checks = FlowChecks { rules, call: self.call, route, content, owner: &owner };
             checks.add_to(&mut verdict, state);
+        }
+        // This comes last, so that no caller is told to wait for a call that would still be denied.
+        if verdict.allowed() {
+            self.check_tokens(route, &mut verdict, state);
         }
         if verdict.allowed() && self.is_proxied() {
             self.choose_secret(screen.provider, &mut verdict, state);
@@ -262,17 +270,13 @@ impl CallChecks<'_> {
         Ok(verdict)
     }
 
-    fn owner(&self) -> Owner {
-        Owner { tenant: self.agent.tenant.clone(), agent: self.name.clone() }
-    }
-
     fn is_proxied(&self) -> bool {
         self.call.delegation().is_none()
     }
 
     fn limits(&self) -> Limits<'_> {
         let organization = &self.generation.policy().organization;
-        Limits { organization, name: self.name, agent: self.agent, now: self.now }
+        Limits { organization, name: &self.caller.agent, agent: self.agent, now: self.now }
     }
 
     fn check_session_and_run(&self, state: &mut impl Rows) -> Result<(), Denial> {
@@ -310,10 +314,29 @@ impl CallChecks<'_> {
         let in_session = self.session.map(|session| session.spent);
         // A run has a session of its own, so it has spent what that session has.
         let in_run = self.call.claims.run().and(in_session);
-        let currency = &self.generation.policy().currency;
+        let policy = self.generation.policy();
+        let currency = &policy.currency;
         let overruns =
             self.limits().overruns(self.rules, currency, estimate, in_session, in_run, state);
         verdict.denials.extend(overruns);
+
+        let spender = self.caller.spender();
+        for overrun in SharedOverrun::all_of(policy, spender, estimate.cost, self.now, state) {
+            verdict.denials.push(Denial::SharedBudget(Box::new(overrun)));
+        }
+    }
+
+    fn check_tokens(&self, route: Route, verdict: &mut Verdict, state: &mut impl Rows) {
+        // A provider spreads a batch over hours, and few batches would fit into any minute.
+        if route.billing() == Billing::Batch {
+            return;
+        }
+        let Some(estimate) = &verdict.estimate else { return };
+        let organization = &self.generation.policy().organization;
+        match organization.check_tokens(self.caller, self.agent, estimate, self.now, state) {
+            Ok(counts_tokens) => verdict.counts_tokens = counts_tokens,
+            Err(denial) => verdict.denials.push(denial),
+        }
     }
 
     fn refuses_stream(&self, content: &Content) -> bool {
@@ -321,13 +344,16 @@ impl CallChecks<'_> {
             && !self.call.can_rewrite_a_stream()
             && self.generation.policy().organization.sandbox_streams == SandboxStreams::Refuse
             && self.call.delegation().is_some_and(|delegation| delegation.hooks.responses)
-            && self.generation.reply_rules(self.name, None).is_some_and(|rules| rules.guard_text())
+            && self
+                .generation
+                .reply_rules(&self.caller.agent, None)
+                .is_some_and(|rules| rules.guard_text())
     }
 
     /// Names the provider's key that the proxy is to send, or denies the call for want of one.
     fn choose_secret(&self, provider: &Provider, verdict: &mut Verdict, state: &mut impl Rows) {
         let Some(name) = &provider.secret else { return };
-        let owner = self.owner();
+        let owner = self.caller.owner();
         match state.get(&VaultEntry::key(name)) {
             Some(VaultEntry { secret, .. }) if secret.permits(&owner) => {
                 verdict.secret = Some((secret.name, secret.sealed));

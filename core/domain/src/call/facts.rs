@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{AtRoot, StoredIds, TraceParent};
+use super::{AppLabels, AtRoot, StoredIds, TraceParent};
 use crate::choices::choices;
 use crate::content::{BodyFault, Content};
 use crate::denial::Denial;
@@ -239,6 +239,8 @@ pub struct Claims {
     pub correlation: Option<Token>,
     #[serde(skip_serializing_if = "is_default")]
     pub trace: Option<TraceParent>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub labels: AppLabels,
     /// A header was left out because its value could not be recorded.
     #[serde(skip_serializing_if = "is_default")]
     pub dropped: bool,

@@ -8,6 +8,7 @@
 //! The order of the checks is in `admit.rs`. Those that need no state are in `screen.rs`.
 
 mod admit;
+mod app_labels;
 mod at_root;
 mod batch_pricing;
 mod charges;
@@ -33,6 +34,7 @@ mod work;
 pub(crate) use admit::{
     InspectedUnder, RULES_VERSION, decide_call, decide_call_for, decide_self_call,
 };
+pub use app_labels::{AppLabels, LabelsLeftOut};
 pub use at_root::{AtRoot, Unrouted};
 pub use charges::Charge;
 pub use ending::{ConnectFailure, Ending, ReplyFault};

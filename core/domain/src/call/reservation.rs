@@ -4,8 +4,8 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
 use super::{
-    CallDecided, Channel, Charge, ConnectFailure, Ending, InSession, LaterTry, ReplyFacts,
-    TraceParent,
+    AppLabels, CallDecided, Channel, Charge, ConnectFailure, Ending, InSession, LaterTry,
+    ReplyFacts, TraceParent,
 };
 use crate::access::UsedKey;
 use crate::choices::choices;
@@ -36,6 +36,8 @@ pub struct Reservation {
     pub correlation: Option<Token>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub trace: Option<TraceParent>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub labels: AppLabels,
     pub via: Via,
     pub route: Route,
     pub provider: ProviderName,
@@ -54,6 +56,9 @@ pub struct Reservation {
     /// Flow rules are on for the reply.
     #[serde(default, skip_serializing_if = "is_default")]
     pub is_exposed: bool,
+    /// The estimate counts against limits on tokens, so the settlement must correct it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub counts_tokens: bool,
 }
 
 /// The way by which a call went, and by which its reply comes back.
@@ -151,6 +156,7 @@ impl Reservation {
             session: claims.asserted_session().cloned(),
             correlation: claims.correlation.clone(),
             trace: claims.trace,
+            labels: claims.labels.clone(),
             via,
             route,
             provider: verdict.destination.as_ref()?.provider.clone(),
@@ -161,6 +167,7 @@ impl Reservation {
             may_be_deferred: is_a_batch || (in_background && route.is_for_a_model()),
             uploaded_batch: if is_a_batch { Vec::new() } else { content.batch.clone() },
             is_exposed: verdict.is_exposed,
+            counts_tokens: verdict.counts_tokens,
         })
     }
 

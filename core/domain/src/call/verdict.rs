@@ -112,6 +112,9 @@ pub struct Verdict {
     /// Flow rules are on for the reply, because the request or its session has shown untrusted text.
     #[serde(skip_serializing_if = "is_default")]
     pub is_exposed: bool,
+    /// The call is allowed, and its tokens count against limits on tokens a minute.
+    #[serde(skip_serializing_if = "is_default")]
+    pub counts_tokens: bool,
 }
 
 impl Verdict {
@@ -135,6 +138,7 @@ impl Verdict {
     pub(super) fn drop_reservation(&mut self) {
         self.reserved_at = None;
         self.asked_price = None;
+        self.counts_tokens = false;
     }
 
     /// What the call counts against the budgets.

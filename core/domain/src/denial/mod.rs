@@ -6,6 +6,7 @@
 
 mod counted;
 mod explain;
+mod explain_limits;
 mod external;
 mod reasons;
 mod single_records;

@@ -10,7 +10,7 @@ use crate::content::{BodyFault, PdfFault, Tier, Unreadable};
 use crate::detection::{DetectorFault, DetectorKind};
 use crate::flow::FlowDenial;
 use crate::ids::{ApprovalId, Label, ModelName, ToolName};
-use crate::limits::{CapSource, Period};
+use crate::limits::{CapSource, Period, SharedOverrun, TokenOverrun};
 use crate::mcp::McpDenial;
 use crate::money::{Money, ServiceTier};
 use crate::policy::{Layer, List};
@@ -175,6 +175,12 @@ pub enum Denial {
     },
     Mcp(McpDenial),
     Flow(Box<FlowDenial>),
+    /// A cap that agents share, or a key holder's.
+    SharedBudget(Box<SharedOverrun>),
+    /// A limit on tokens a minute.
+    Tokens(Box<TokenOverrun>),
+    /// A proxied call has an end user or tags that cannot be recorded. A sandbox's are left out instead.
+    AppLabelsInvalid,
 }
 
 /// The setting which demands that the text of a PDF is read.
@@ -214,6 +220,15 @@ impl Denial {
             self,
             Self::SecretUnavailable | Self::Budget(Overrun { period: Period::Request, .. })
         )
+    }
+
+    /// When a rate limit will have room for the call, or `None` for any other denial.
+    pub fn retry_at(&self) -> Option<Timestamp> {
+        match self {
+            Self::RateLimited { retry_at, .. } => Some(*retry_at),
+            Self::Tokens(overrun) => overrun.retry_at,
+            _ => None,
+        }
     }
 
     /// The approval that a tool call of the stopped reply was held for.
@@ -290,8 +305,12 @@ impl Denial {
             Self::ReplacementTooLarge { .. } => "replacement_too_large",
             Self::Budget(Overrun { period: Period::Session, .. }) => "session_budget_exceeded",
             Self::Budget(Overrun { period: Period::Run, .. }) => "run_budget_exceeded",
-            Self::Budget(_) => "budget_exceeded",
-            Self::HeaderInvalid | Self::HeaderUnreadable => "header_invalid",
+            Self::Budget(_) | Self::SharedBudget(_) => "budget_exceeded",
+            Self::Tokens(overrun) if overrun.retry_at.is_some() => "rate_limited",
+            Self::Tokens(_) => "token_limit_exceeded",
+            Self::HeaderInvalid | Self::HeaderUnreadable | Self::AppLabelsInvalid => {
+                "header_invalid"
+            }
             Self::SecretUnavailable => "provider_key_unavailable",
             Self::StreamRefused => "streaming_not_allowed",
             Self::ReplyUnreadable(_) => "response_not_inspectable",

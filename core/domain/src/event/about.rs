@@ -82,6 +82,7 @@ impl Event {
             Self::ExternalDenied { owner, denial } => {
                 About { sandbox: Some(&denial.sandbox), denial: true, ..owner.about() }
             }
+            Self::BudgetThresholdCrossed(Threshold { spans_tenants: true, .. }) => About::default(),
             Self::FileBindingEnded { owner, .. }
             | Self::AgentDisabled { owner }
             | Self::AgentEnabled { owner, .. }

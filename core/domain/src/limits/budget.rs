@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use super::shared_budget::change_pools_spend;
 use super::{Booking, CapSource, Period, Tallies, Tally};
 use crate::ids::{AgentName, Owner};
 use crate::money::Money;
@@ -83,19 +84,17 @@ impl Spend {
     }
 }
 
-/// Adds a decision or a settlement to what an agent has spent in the day and the month of `at`.
+/// Adds a decision or a settlement to what an agent and its pools have spent in the day and the month of `at`.
 pub(crate) fn change_spend(
     state: &mut impl Rows,
     owner: &Owner,
     at: Timestamp,
     booking: Booking<'_>,
 ) {
-    for period in [Period::Daily, Period::Monthly] {
+    change_pools_spend(state, at, booking);
+    for period in Period::WINDOWS {
         let key = SpendByCurrency::of_window(owner, period, at);
-        state.upsert(key, SpendByCurrency::default, |SpendByCurrency(tallies)| match booking {
-            Booking::Decided(decided) => tallies.book(&decided.verdict),
-            Booking::Settled(settled) => tallies.settle(settled),
-        });
+        state.upsert(key, SpendByCurrency::default, |spend| booking.add_to_tallies(&mut spend.0));
     }
     let keys = [
         Spend::of_window(owner, Period::Daily, at),

@@ -1,6 +1,7 @@
 //! The words that name a cap: the period that it bounds, and where it is set.
 
 use crate::choices::choices;
+use crate::time::Timestamp;
 
 choices! {
     /// The span of spending that a cap bounds.
@@ -18,5 +19,15 @@ choices! {
         Agent = "agent",
         Default = "organization_default",
         Ceiling = "organization_ceiling",
+    }
+}
+
+impl Period {
+    /// The periods that follow the calendar.
+    pub const WINDOWS: [Self; 2] = [Self::Daily, Self::Monthly];
+
+    /// The end of the UTC day of `at` for a daily period, and otherwise of its month.
+    pub fn window_end(self, at: Timestamp) -> Timestamp {
+        if self == Self::Daily { at.next_day() } else { at.next_month() }
     }
 }

@@ -20,6 +20,7 @@ use crate::ids::{
     TenantId,
 };
 use crate::interception::InterceptionRules;
+use crate::limits::SharedLimits;
 use crate::mcp::McpServer;
 use crate::money::{Money, PriceDetails, PriceList, ServiceTier, Tariff};
 use crate::route::RouteGroup;
@@ -111,6 +112,9 @@ pub struct Organization {
     /// The MCP servers that sandboxes may call, by name.
     #[serde(skip_serializing_if = "is_default")]
     pub mcp_servers: BTreeMap<ActionName, McpServer>,
+    /// The limits on many agents together, and on each key holder.
+    #[serde(skip_serializing_if = "is_default")]
+    pub shared: SharedLimits,
 }
 
 /// The rules on the files that come with a request.
@@ -175,6 +179,9 @@ pub struct Rules {
     /// An agent's setting replaces the organization's.
     #[serde(skip_serializing_if = "is_default")]
     pub retry: Option<Retry>,
+    /// The limit on tokens, which each agent has to itself.
+    #[serde(skip_serializing_if = "is_default")]
+    pub tokens_per_min: Option<u32>,
 }
 
 /// How the proxy tries a failed call again at the same provider.

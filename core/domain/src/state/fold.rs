@@ -9,14 +9,16 @@ use crate::denial::{FormerOwner, Imported, SingleRecords};
 use crate::event::{Delivered, Entry, Event, Notice, Paused};
 use crate::flow::note_exposure;
 use crate::ids::{Label, Owner, SecretName, Seq};
-use crate::limits::{Booking, Tallies, change_spend, draw_on_rate_limits};
+use crate::limits::{
+    Booking, Tallies, change_spend, draw_on_rate_limits, reserve_tokens, settle_tokens,
+};
 use crate::mcp::McpDecided;
 use crate::run::apply_to_run;
 use crate::time::Timestamp;
 
 /// The version of [`apply`] and its rows. Raise it when either changes, and the rows are rebuilt
 /// from the log.
-pub const STATE_VERSION: u32 = 6;
+pub const STATE_VERSION: u32 = 7;
 
 /// Folds one entry into the state. Each entry of a log must be applied once, and in order.
 #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
@@ -71,6 +73,7 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         Event::CallSettled(settled) => {
             let reservation = &settled.reservation;
             change_spend(state, &reservation.owner, reservation.at, Booking::Settled(settled));
+            settle_tokens(state, settled, time);
             OpenCall::close(settled, state);
             StoredObject::note_created(settled, state);
         }
@@ -127,6 +130,7 @@ fn book_call(state: &mut impl Rows, decided: &CallDecided, seq: Seq, time: Times
     }
     change_spend(state, &caller.owner(), time, Booking::Decided(decided));
     draw_on_rate_limits(state, &caller.agent, verdict.pace, time);
+    reserve_tokens(state, decided, time);
     OpenCall::open(decided, seq, time, state);
     if call.method == Method::Upgrade
         && let Some(delegation) = call.delegation()

@@ -12,6 +12,7 @@ use talon_domain::ids::{AgentName, Digest, RuntimeRef};
 use talon_engine::SubmitError;
 
 use super::inspection::{CallToDecide, Extent, Inspector, ObservedCall, Outgoing};
+use super::labels::Labeller;
 use crate::detection::pass::{DetectionPass, Inspected};
 use crate::foundation::Foundation;
 use crate::ledger::calls::{CallDecision, InspectedCall};
@@ -41,6 +42,7 @@ pub(crate) struct Decider {
     refusals: Arc<Refusals>,
     pub(super) keyring: Arc<Keyring>,
     metrics: Arc<Metrics>,
+    labeller: Labeller,
     /// These two are guesses, which spare a call a turn of the writer. Each decision checks its own.
     pub(super) agents_by_key: Cache<Digest, AgentName>,
     pub(super) agents_by_sandbox: Cache<RuntimeRef, AgentName>,
@@ -54,6 +56,7 @@ impl Decider {
             refusals: foundation.refusals.clone(),
             keyring: foundation.keyring.clone(),
             metrics: foundation.metrics.clone(),
+            labeller: Labeller::new(foundation),
             agents_by_key: Cache::new(GUESSES_MAX),
             agents_by_sandbox: Cache::new(GUESSES_MAX),
         }
@@ -148,12 +151,15 @@ impl Decider {
                 call.stored = StoredIds::default();
             }
             let session = call.claims.session.as_ref().map(|(name, _)| name.clone());
-            let inspected = InspectedCall {
+            let mut inspected = InspectedCall {
                 generation: active.generation.id(),
                 agent: agent.clone(),
                 key: to_decide.key(),
                 call: Box::new(call),
             };
+            if let Some(policy) = agent.as_ref().and_then(|name| active.generation.agent(name)) {
+                self.labeller.label(to_decide, policy, &mut inspected).await?;
+            }
             let submitted = match extent {
                 Extent::Head => self.ledger.deny_unread(&to_decide.share, inspected).await,
                 Extent::Facts | Extent::Whole => {

@@ -8,6 +8,7 @@ pub(crate) mod decider;
 mod flow;
 mod held_calls;
 mod inspection;
+mod labels;
 mod listing;
 pub(crate) mod proxy;
 mod replies;

@@ -6,7 +6,7 @@ use talon_domain::call::{
     AgentRoute, Call, CallDecided, CallSettled, Delegation, FinishedWork, ReplyFacts, Reservation,
     StoredObject,
 };
-use talon_domain::command::Command;
+use talon_domain::command::{Command, decide};
 use talon_domain::denial::{Denial, ExternalDenial, IdentityFailure};
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{AgentName, Digest, Owner, RuntimeRef, Seq};
@@ -14,8 +14,10 @@ use talon_engine::{Committed, SubmitError};
 
 use super::service::{Ledger, bug};
 use crate::admission::share::Share;
+use crate::error::Fault;
 
 /// The facts of a call, and what the writer checks that they still rest on.
+#[derive(Clone)]
 pub(crate) struct InspectedCall {
     pub(crate) generation: Digest,
     pub(crate) agent: Option<AgentName>,
@@ -87,6 +89,24 @@ impl Ledger {
             self.call_metrics.booked_at_estimate(decision.event(), generation.policy());
         }
         Ok(decision)
+    }
+
+    /// Whether the writer would allow a call now. Nothing is recorded.
+    pub(crate) async fn would_allow(
+        &self,
+        share: &Share,
+        inspected: &InspectedCall,
+    ) -> Result<bool, Fault> {
+        let InspectedCall { generation, agent, key, call } = inspected.clone();
+        let command = Command::DecideCall { generation, agent, key, call };
+        let time = self.time_for(share).await?;
+        let in_force = self.engine().generation();
+        let is_allowed = self.look_up(move |state| {
+            let mut events = Vec::new();
+            let answer = decide(command, in_force.as_deref(), time, state, &mut events);
+            answer.is_ok() && !events.iter().any(|event| event.about().denial)
+        });
+        Ok(is_allowed.await?)
     }
 
     /// Denies a call whose body is not read, if its agent is disabled or over its rate limit. Gives `None`

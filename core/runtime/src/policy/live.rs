@@ -203,7 +203,7 @@ impl LivePolicy {
         if files.found == FoundFiles::Others && !takes_any_files {
             return Ok(());
         }
-        let Loaded { config, warnings, watched } = self.read(files).await;
+        let Loaded { config, warnings, watched, .. } = self.read(files).await;
         files.watched = watched;
         let mut status = FileStatus { errors: Vec::new(), warnings };
         let offered = match config {

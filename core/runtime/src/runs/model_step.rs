@@ -164,8 +164,10 @@ impl ModelSteps {
 
 fn after_no_decision(undecided: Undecided) -> Next {
     match undecided {
-        Undecided::Counted(Denial::RateLimited { retry_at, .. }) => retry_at_time(retry_at),
-        Undecided::Counted(denial) => Next::failure(denial.code(), denial.message(None, "")),
+        Undecided::Counted(denial) => match denial.retry_at() {
+            Some(retry_at) => retry_at_time(retry_at),
+            None => Next::failure(denial.code(), denial.message(None, "")),
+        },
         _ => Next::Retry(RETRY_UNDECIDED),
     }
 }
@@ -261,9 +263,11 @@ fn retry_at_time(at: Timestamp) -> Next {
 /// A model that can do better is told why its reply was discarded. That counts as a step, and is charged.
 fn after_denial(entry: &Entry, denial: &Denial) -> Next {
     let Event::CallDecided(decided) = &entry.event else { return Next::Wait };
+    if let Some(retry_at) = denial.retry_at() {
+        return retry_at_time(retry_at);
+    }
     let code = denial.code();
     let notice = match denial {
-        Denial::RateLimited { retry_at, .. } => return retry_at_time(*retry_at),
         Denial::RunEnded => return Next::Wait,
         Denial::ReplyUnreadable(ReplyFault::Malformed) => return discard_malformed_reply(),
         Denial::ReplyCallsTool { tool, .. } => format!(

@@ -1,17 +1,24 @@
 //! `talon costs` reports what agents, or one session, have spent.
 
+use std::path::{Path, PathBuf};
+use std::str::FromStr;
+
 use anyhow::Result;
-use reqwest::Method;
+use reqwest::{Method, RequestBuilder};
 use serde_json::json;
 use talon_api::rest::Day;
-use talon_projections::cost::{CostGroup, CostReport};
+use talon_projections::cost::{CostGroup, CostReport, Grouping, Groupings};
+use talon_runtime::now;
 
 use super::audit::Export;
 use super::filters::OwnerFilter;
 use super::session;
 use crate::client::{Client, Need, fetch_json};
 use crate::context::Context;
-use crate::output::{self, count, money, say, table, word};
+use crate::files::download;
+use crate::output::{self, count, money, say};
+
+const TAGS_OVERLAP: &str = "A call with several tags is in the line of each, so the lines can add up to more than the total.";
 
 #[derive(clap::Args)]
 #[command(args_conflicts_with_subcommands = true)]
@@ -20,8 +27,11 @@ pub(crate) struct Costs {
     export: Option<Action>,
     #[command(flatten)]
     owner: OwnerFilter,
+    /// Only the calls of this team's agents
+    #[arg(long)]
+    team: Option<String>,
     /// The cost of one session
-    #[arg(long, conflicts_with_all = ["from", "to", "by"])]
+    #[arg(long, conflicts_with_all = ["from", "to", "month", "team", "grouping", "format", "output"])]
     session: Option<String>,
     /// The first UTC day, as YYYY-MM-DD [default: the first of the month]
     #[arg(long, value_name = "DAY")]
@@ -29,16 +39,55 @@ pub(crate) struct Costs {
     /// The last UTC day [default: today]
     #[arg(long, value_name = "DAY")]
     to: Option<Day>,
-    #[arg(long, group = "by")]
+    /// One UTC month, as YYYY-MM, or `last`
+    #[arg(long, conflicts_with_all = ["from", "to"])]
+    month: Option<Month>,
+    /// Any of agent, team, tenant, holder, key, end-user, tag, provider, model, day and month, with commas
+    /// between them [default: agent]
+    #[arg(long, group = "grouping", value_name = "LIST")]
+    by: Option<Groupings>,
+    #[arg(long, group = "grouping")]
     by_model: bool,
-    #[arg(long, group = "by")]
+    #[arg(long, group = "grouping")]
     by_provider: bool,
-    #[arg(long, group = "by")]
+    #[arg(long, group = "grouping")]
     by_team: bool,
-    #[arg(long, group = "by")]
+    #[arg(long, group = "grouping")]
     by_tenant: bool,
+    /// [default: a table, or with --output by the file's extension]
+    #[arg(long, value_enum, ignore_case = true, conflicts_with = "json")]
+    format: Option<Format>,
+    /// Write the report to a file
+    #[arg(short, long, value_name = "FILE")]
+    output: Option<PathBuf>,
     #[arg(long)]
     json: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, clap::ValueEnum)]
+enum Format {
+    Csv,
+    Json,
+}
+
+/// The first and the last day of a UTC month.
+#[derive(Clone, Copy)]
+struct Month {
+    first: Day,
+    last: Day,
+}
+
+impl FromStr for Month {
+    type Err = &'static str;
+
+    fn from_str(text: &str) -> Result<Self, Self::Err> {
+        let first = if text.eq_ignore_ascii_case("last") {
+            Day::of(now().month_start().plus_micros(-1).month_start())
+        } else {
+            format!("{}-01", text.trim()).parse().or(Err("expected a month as YYYY-MM, or last"))?
+        };
+        Ok(Self { first, last: Day::of(first.start().next_month().plus_micros(-1)) })
+    }
 }
 
 #[derive(clap::Subcommand)]
@@ -55,30 +104,53 @@ impl Costs {
         if let Some(id) = &self.session {
             return self.print_session_cost(context, id).await;
         }
-        let group_by = self.group_by();
-        let get = async |client: &Client| {
-            let request = client
-                .request(Method::GET, &["costs"])
-                .query(&self.owner)
-                .query(&[("group_by", group_by)])
-                .query(&[("from", self.from), ("to", self.to)]);
-            fetch_json(request).await
-        };
+        let format = self.format();
+        if format == Some(Format::Csv) || self.output.is_some() {
+            let wire_format = if format == Some(Format::Json) { "json" } else { "csv" };
+            let save = async |client: &Client| {
+                let request = self.request(client).query(&[("format", wire_format)]);
+                download(context, request, self.output.as_deref()).await
+            };
+            context.with_client(Need::Read, save).await?;
+            if wire_format == "csv" && self.groupings().as_slice().contains(&Grouping::Tag) {
+                output::note(TAGS_OVERLAP);
+            }
+            return Ok(());
+        }
+        let get = async |client: &Client| fetch_json(self.request(client)).await;
         let report: CostReport = context.with_client(Need::Read, get).await?;
-        if self.json { output::json(&report) } else { print(&report) }
+        if format == Some(Format::Json) { output::json(&report) } else { print(&report) }
     }
 
-    fn group_by(&self) -> &'static str {
+    /// The format that was asked for, by a flag or by the name of the file.
+    fn format(&self) -> Option<Format> {
+        let extension = self.output.as_deref().and_then(Path::extension);
+        let names_json = extension.is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+        self.format.or((self.json || names_json).then_some(Format::Json))
+    }
+
+    fn request(&self, client: &Client) -> RequestBuilder {
+        let from = self.month.map(|month| month.first).or(self.from);
+        let to = self.month.map(|month| month.last).or(self.to);
+        client
+            .request(Method::GET, &["costs"])
+            .query(&self.owner)
+            .query(&[("team", &self.team)])
+            .query(&[("group_by", self.groupings().to_string())])
+            .query(&[("from", from), ("to", to)])
+    }
+
+    fn groupings(&self) -> Groupings {
         if self.by_model {
-            "model"
+            Grouping::Model.into()
         } else if self.by_provider {
-            "provider"
+            Grouping::Provider.into()
         } else if self.by_team {
-            "team"
+            Grouping::Team.into()
         } else if self.by_tenant {
-            "tenant"
+            Grouping::Tenant.into()
         } else {
-            "agent"
+            self.by.clone().unwrap_or_default()
         }
     }
 
@@ -106,22 +178,33 @@ impl Costs {
 
 fn print(report: &CostReport) -> Result<()> {
     let row = |group: &CostGroup| {
-        [
-            if group.name.is_empty() { "(none)".into() } else { group.name.clone() },
+        let or_none = |value: String| if value.is_empty() { "(none)".into() } else { value };
+        let mut cells: Vec<_> = group.values(&report.by).into_iter().map(or_none).collect();
+        cells.extend([
             group.requests.to_string(),
             group.unpriced_requests.to_string(),
             money(group.cost_today, &group.currency),
             money(group.cost, &group.currency),
             money(group.estimated_cost, &group.currency),
-        ]
+        ]);
+        cells
     };
-    let header = [&word(&report.group_by), "requests", "unpriced", "today", "cost", "estimated"];
-    table(header, report.groups.iter().map(row), "No request was allowed on these days.")?;
-    let from = report.from.date();
-    let to = report.until.plus_micros(-1).date();
+    if report.groups.is_empty() {
+        say("No request was allowed on these days.")?;
+    } else {
+        let mut header: Vec<_> = report.by.iter().map(|by| by.to_string().to_uppercase()).collect();
+        header.extend(["REQUESTS", "UNPRICED", "TODAY", "COST", "ESTIMATED"].map(String::from));
+        output::columns([header].into_iter().chain(report.groups.iter().map(row)))?;
+    }
     say(format_args!(
-        "Total from {from} to {to} (UTC): {}{}.",
+        "Total from {} to {} (UTC): {}{}.",
+        report.from.date(),
+        report.last_day().date(),
         output::spend(report.total_cost, report.estimated_cost, &report.currency),
         output::and_others(&report.other_currencies)
-    ))
+    ))?;
+    if report.groups_overlap {
+        say(TAGS_OVERLAP)?;
+    }
+    Ok(())
 }

@@ -17,7 +17,7 @@ pub(crate) struct Validate {
     /// Check the agent files below this directory instead
     #[arg(long)]
     dir: Option<PathBuf>,
-    /// Fail on warnings too
+    /// Fail on warnings too. Notes never fail
     #[arg(long)]
     strict: bool,
     #[arg(long)]
@@ -27,7 +27,7 @@ pub(crate) struct Validate {
 impl Validate {
     pub(crate) fn run(self, context: &Context) -> Result<()> {
         let file = self.file.map(|path| AgentSource::File { path, named: true });
-        let Loaded { config, warnings, .. } =
+        let Loaded { config, warnings, notes, .. } =
             context.sources.load_with(file.or(self.dir.map(AgentSource::Dir)));
         let agents: Vec<_> = config.iter().flat_map(|config| config.policy.agents.keys()).collect();
         let errors = config.as_ref().err().map_or(&[][..], Vec::as_slice);
@@ -35,10 +35,17 @@ impl Validate {
             errors.is_empty() && agents.is_empty() && !context.sources.config_file.exists();
         let valid = errors.is_empty() && !has_no_files && (warnings.is_empty() || !self.strict);
         if self.json {
-            output::json(
-                &json!({ "valid": valid, "agents": agents, "errors": errors, "warnings": warnings }),
-            )?;
+            output::json(&json!({
+                "valid": valid,
+                "agents": agents,
+                "errors": errors,
+                "warnings": warnings,
+                "notes": notes,
+            }))?;
         } else {
+            for note in &notes {
+                say(format_args!("note: {note}"))?;
+            }
             for warning in &warnings {
                 say(format_args!("warning: {warning}"))?;
             }

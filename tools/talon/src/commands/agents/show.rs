@@ -104,6 +104,17 @@ fn print_one(agent: &AgentView) -> Result<()> {
         let text = format!("{} {}, resets {}", used(budget), budget.period, time(budget.resets_at));
         shown.push(("Budget", text));
     }
+    for budget in &agent.shared_budgets {
+        let text = format!(
+            "{} of {} {} for {}, resets {}",
+            money(budget.spent, &budget.currency),
+            money(budget.limit, &budget.currency),
+            budget.period,
+            budget.whose(),
+            time(budget.resets_at)
+        );
+        shown.push(("Shared budget", text));
+    }
     shown.extend([
         ("Requests", format!("{} ({} denied)", agent.activity.requests, agent.activity.denials)),
         ("Last activity", agent.activity.last_activity_at.map(time).unwrap_or_default()),

@@ -218,13 +218,14 @@ impl Reading {
         let generation = generation.context("no policy was in force by then")?;
         let profiles =
             self.history.settings(generation).map(|settings| settings.profiles).unwrap_or_default();
-        let agents = generation.policy().agents.iter().map(|(name, policy)| {
-            Fleet::view(&reader, generation, name, policy, profiles.get(name), at)
-        });
-        let fleet = AgentList {
-            config: Some(ConfigStatus::without_files(Some(generation))),
-            agents: agents.collect::<Result<_, _>>()?,
-        };
+        let mut agents = Vec::new();
+        for (name, policy) in &generation.policy().agents {
+            let mut view = Fleet::view(&reader, generation, name, policy, profiles.get(name), at)?;
+            view.add_shared_budgets(&reader, generation.policy(), &Scope::default(), at)?;
+            agents.push(view);
+        }
+        let fleet =
+            AgentList { config: Some(ConfigStatus::without_files(Some(generation))), agents };
         if self.json {
             return output::json(&fleet);
         }
