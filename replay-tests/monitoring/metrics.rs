@@ -14,8 +14,15 @@ async fn tokens_cost_times_and_errors_are_counted_under_the_price_tables_names()
         rig.provider.will(Reply::json(status, &json!({})));
         assert_eq!(rig.calling(model).send().await.unwrap().status(), status);
     }
+    // This stream ends after its opening event, before any token.
+    let (provider, path, body) = Dialect::Anthropic.request("hello", true);
+    rig.provider
+        .will(Reply::events(Dialect::Anthropic.events(&Default::default(), true).remove(0)));
+    let cut_short = rig.rest(&format!("POST /v1/proxy/{provider}{path}"), KEY).json(&body);
+    cut_short.send().await.unwrap().text().await.unwrap();
 
     let text = rig.scrape().await;
+    let haiku = r#"provider="anthropic",model="claude-haiku-4-5""#;
     let mini = r#"provider="openai",model="gpt-4o-mini""#;
     let other = r#"provider="openai",model="other""#;
     // Each reply reports 50 tokens in and 40 out, which cost 0.45 at this site's prices.
@@ -28,6 +35,8 @@ async fn tokens_cost_times_and_errors_are_counted_under_the_price_tables_names()
         format!(r#"talon_provider_errors_total{{{other},reason="upstream_4xx"}} 2"#),
         format!("talon_provider_latency_seconds_count{{{mini}}} 2"),
         format!("talon_time_to_first_token_seconds_count{{{mini}}} 1"),
+        format!("talon_provider_calls_total{{{haiku}}} 1"),
+        format!("talon_time_to_first_token_seconds_count{{{haiku}}} 0"),
     ] {
         assert_says(&text, &format!("{line}\n"));
     }

@@ -4,7 +4,7 @@ use opentelemetry_proto::tonic::collector::logs::v1::{
     ExportLogsPartialSuccess, ExportLogsServiceResponse,
 };
 use prost::Message;
-use talon_standins::Received;
+use talon_standins::{Received, Request};
 
 use super::*;
 
@@ -36,7 +36,7 @@ async fn all_evidence_arrives_in_order_through_a_hang_and_a_crash_and_then_the_l
     rig.reload().await;
 
     siem.has_received(2).await;
-    let blocked = talon_standins::Request::chat("a", chat("o3", "hello"));
+    let blocked = Request::chat("a", chat("o3", "hello"));
     assert_eq!(rig.send(&blocked).await, "model_not_allowed");
     assert_eq!(rig.send(&ask("after")).await, ALLOWED);
     assert_ne!(rig.webhook("siem").await["backlog"], 0);
@@ -86,11 +86,8 @@ async fn a_refused_batch_is_halved_and_only_the_operator_gives_a_record_up() {
     assert_says(rig.site.run("webhooks list").unwrap(), &skip);
     assert_says(failure(&rig.site, "webhooks skip siem --through 9999"), "the log ends at record");
     rig.site.run(&skip).unwrap();
-    let refused = {
-        let mut script = siem.script();
-        let unused = std::mem::take(&mut *script).len();
-        101 - unused
-    };
+    let unused_refusals = siem.script().drain(..).count();
+    let refused = 101 - unused_refusals;
     rig.has_caught_up("siem").await;
     assert_eq!(all_records_in(&siem.received()[refused..]), all[1..]);
 }

@@ -5,7 +5,7 @@ use opentelemetry_proto::tonic::collector::trace::v1::{
 };
 use opentelemetry_proto::tonic::trace::v1::Span;
 use prost::Message;
-use talon_standins::Reply;
+use talon_standins::{Dialect, Received, Reply, Request};
 
 use super::*;
 
@@ -13,7 +13,7 @@ const TRACE: &str = "0af7651916cd43dd8448eb211c80319c";
 const PARENT: &str = "b7ad6b7169203331";
 
 fn spans_at(collector: &Destination) -> Vec<Span> {
-    let spans_in = |request: talon_standins::Received| {
+    let spans_in = |request: Received| {
         let mut request = ExportTraceServiceRequest::decode(request.body).unwrap();
         request.resource_spans.remove(0).scope_spans.remove(0).spans
     };
@@ -35,9 +35,8 @@ async fn each_call_is_in_its_callers_trace_or_in_one_that_its_evidence_names() {
     rig.reload().await;
 
     let in_a_sandbox = |flags| {
-        let body = talon_standins::Dialect::Chat.request("hi", false).2.to_string();
-        let request =
-            talon_standins::Request::post("a", "unknown.test", "/v1/chat/completions", body);
+        let body = Dialect::Chat.request("hi", false).2.to_string();
+        let request = Request::post("a", "unknown.test", "/v1/chat/completions", body);
         request.header("traceparent", &format!("00-{TRACE}-{PARENT}-{flags}"))
     };
     rig.send(&in_a_sandbox("00")).await;
@@ -60,4 +59,33 @@ async fn each_call_is_in_its_callers_trace_or_in_one_that_its_evidence_names() {
     }
     assert_says(rig.scrape().await, "talon_webhook_rejected_spans_total{name=\"traces\"} 1");
     rig.site.run("replay check").unwrap();
+}
+
+#[tokio::test]
+async fn a_sandboxs_call_has_one_span_whether_or_not_talon_sees_its_response() {
+    let collector = Destination::start().await.unwrap();
+    let exporter = format!("{{name: traces, format: otlp_traces, url: '{}'}}", collector.url);
+    for sees_responses in [false, true] {
+        let site = site("{}", "");
+        configure(&site, &format!("exporters: [{exporter}]"));
+        if sees_responses {
+            site.govern_responses("").unwrap();
+        }
+        let rig = Rig::on(site).await;
+        let asked = rig
+            .allowed(&ask("hello").header("traceparent", &format!("00-{TRACE}-{PARENT}-01")))
+            .await;
+        if sees_responses {
+            let reply = Dialect::Chat.whole(&Default::default()).to_string();
+            rig.respond(&asked, (200, &[("content-type", "application/json")]), &reply).await;
+        }
+        rig.has_caught_up("traces").await;
+    }
+    let spans = spans_at(&collector);
+    assert_eq!(spans.len(), 2);
+    for (span, basis) in spans.iter().zip(["estimated", "reported"]) {
+        assert_eq!((&*span.name, hex::encode(&span.trace_id)), ("chat gpt-4o-mini", TRACE.into()));
+        let stated = span.attributes.iter().find(|attribute| attribute.key == "talon.cost.basis");
+        assert_says(format!("{stated:?}"), basis);
+    }
 }

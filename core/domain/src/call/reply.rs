@@ -89,6 +89,9 @@ pub struct ReplyFacts {
     pub partly_delivered: bool,
     #[serde(skip_serializing_if = "is_default")]
     pub first_byte_ms: Option<u32>,
+    /// The time until a stream's first event that was more than its opening or a ping.
+    #[serde(skip_serializing_if = "is_default")]
+    pub first_token_ms: Option<u32>,
     /// The media that the reply exists to deliver, and that Talon cannot read.
     #[serde(skip_serializing_if = "is_default")]
     pub not_inspected: BTreeSet<Unreadable>,

@@ -131,9 +131,9 @@ impl CallMetrics {
             let micros = at.micros().abs_diff(reservation.at.micros());
             series.seconds.observe(micros as f64 / 1e6);
         }
-        if let Some(millis) = reply.first_byte_ms
-            && reply.streamed
-            && reply.ending != Ending::ProviderError
+        // A stream that opens with an error has no token.
+        if let Some(millis) = reply.first_token_ms
+            && reply.error_status.is_none()
         {
             series.first_token_seconds.observe(f64::from(millis) / 1000.0);
         }
@@ -170,7 +170,7 @@ impl CallMetrics {
         );
         registry.register(
             "time_to_first_token_seconds",
-            "From sending a request until the first bytes of its stream",
+            "From sending a request until its stream brings the model's first work",
             self.first_token_seconds.clone(),
         );
     }

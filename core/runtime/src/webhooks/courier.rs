@@ -9,7 +9,7 @@ use talon_domain::command::Command;
 use talon_domain::event::{Entry, Event, Paused};
 use talon_domain::ids::{Label, Seq};
 use tokio::sync::broadcast;
-use tokio::time::{Instant, sleep, timeout};
+use tokio::time::{Instant, sleep, sleep_until, timeout};
 
 use super::notices::next_due;
 use super::post::{Failure, FailureKind};
@@ -32,9 +32,9 @@ type Changes = broadcast::Receiver<Arc<Entry>>;
 /// What follows a round that did not fail.
 enum Next {
     MoreAtOnce,
-    AwaitNotice,
+    /// Nothing is to be done until a notice comes, or the webhook is resumed.
+    AwaitChange,
     AwaitRecordAfter(Seq),
-    AwaitResumption,
 }
 
 pub(super) struct Courier {
@@ -64,7 +64,7 @@ impl Courier {
 
     async fn deliver_some(&mut self, webhook: &Webhook) -> Result<Next, Failure> {
         if self.webhooks.ledger.row(Paused::key(&self.name)).await?.is_some() {
-            return Ok(Next::AwaitResumption);
+            return Ok(Next::AwaitChange);
         }
         let next = match &webhook.kind {
             WebhookKind::Standard | WebhookKind::Slack => self.deliver_notices(webhook).await?,
@@ -81,7 +81,7 @@ impl Courier {
         let name = self.name.clone();
         let all_due = blocking(move || next_due(&reader, &name)).await?;
         let mut through = None;
-        let mut outcome = Ok(if all_due.is_empty() { Next::AwaitNotice } else { Next::MoreAtOnce });
+        let mut outcome = Ok(if all_due.is_empty() { Next::AwaitChange } else { Next::MoreAtOnce });
         for due in &all_due {
             if due.is_wanted_by(webhook)
                 && let Err(failure) = self.webhooks.post_notice(webhook, due).await
@@ -109,7 +109,11 @@ impl Courier {
                 Ok(Some(rejected)) => self.note_rejected(exporter.format, rejected, last)?,
                 Err(failure) if failure.kind == FailureKind::BodyRefused && records > 1 => {
                     self.batch_records = records / 2;
-                    return Ok(Next::MoreAtOnce);
+                    return if failure.retry_after.is_zero() {
+                        Ok(Next::MoreAtOnce)
+                    } else {
+                        Err(failure)
+                    };
                 }
                 Err(failure) => return Err(self.naming_a_refused_record(failure, last)),
             }
@@ -147,7 +151,7 @@ impl Courier {
         let message =
             format!("it rejected {count} of a batch that ends at record {last}: {reason:?}");
         if format != ExportFormat::OtlpTraces {
-            return Err(Failure { kind: FailureKind::NeedsOperator, message });
+            return Err(Failure::new(FailureKind::NeedsOperator, message));
         }
         tracing::warn!("webhook {name}: {message}");
         self.change_trouble(|trouble| {
@@ -176,7 +180,7 @@ impl Courier {
     async fn wait_for(&self, next: Next, changes: &mut Changes) {
         match next {
             Next::MoreAtOnce => {}
-            Next::AwaitNotice | Next::AwaitResumption => {
+            Next::AwaitChange => {
                 timeout(IDLE, changes.recv()).await.ok();
             }
             Next::AwaitRecordAfter(seq) => {
@@ -187,7 +191,7 @@ impl Courier {
     }
 
     async fn recover_from(&mut self, failure: Failure, webhook: &Webhook, changes: &mut Changes) {
-        let Failure { kind, message } = failure;
+        let Failure { kind, message, retry_after } = failure;
         let name = &self.name;
         let earlier = self.change_trouble(|trouble| trouble.last_error.replace(message.clone()));
         if kind == FailureKind::NeedsOperator {
@@ -202,11 +206,7 @@ impl Courier {
         if earlier.as_ref() != Some(&message) {
             tracing::warn!("webhook {name}: {message}; Talon keeps trying");
         }
-        let asked = match kind {
-            FailureKind::Passing { retry_after } => retry_after.unwrap_or_default(),
-            FailureKind::BodyRefused | FailureKind::NeedsOperator => Duration::ZERO,
-        };
-        self.back_off(asked.clamp(self.backoff, RETRY_AFTER_MAX), webhook, changes).await;
+        self.back_off(retry_after.clamp(self.backoff, RETRY_AFTER_MAX), webhook, changes).await;
         self.backoff = BACKOFF_MAX.min(self.backoff * 2);
     }
 
@@ -218,14 +218,18 @@ impl Courier {
         {
             let next_look = until.min(Instant::now() + CONFIG_POLL);
             tokio::select! {
-                () = tokio::time::sleep_until(next_look) => {}
+                () = sleep_until(next_look) => {}
                 Ok(entry) = changes.recv() => {
-                    if matches!(&entry.event, Event::WebhookSwitched { name, .. } if *name == self.name) {
+                    if self.is_switched_by(&entry) {
                         return;
                     }
                 }
             }
         }
+    }
+
+    fn is_switched_by(&self, entry: &Entry) -> bool {
+        matches!(&entry.event, Event::WebhookSwitched { name, .. } if *name == self.name)
     }
 
     fn change_trouble<T>(&self, change: impl FnOnce(&mut Trouble) -> T) -> T {

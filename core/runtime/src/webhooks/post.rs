@@ -3,7 +3,7 @@
 
 use std::time::Duration;
 
-use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderValue};
+use reqwest::header::{CONTENT_TYPE, HeaderMap, HeaderName, HeaderValue};
 use reqwest::{Response, StatusCode};
 use secrecy::{ExposeSecret, SecretString};
 use talon_config::{Exporter, Webhook, WebhookKind};
@@ -26,12 +26,14 @@ const ANSWER_BYTES_MAX: usize = 64 * 1024;
 pub(super) struct Failure {
     pub(super) kind: FailureKind,
     pub(super) message: String,
+    /// The wait that the receiver has asked for, or zero.
+    pub(super) retry_after: Duration,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(super) enum FailureKind {
     /// The same request may succeed later.
-    Passing { retry_after: Option<Duration> },
+    Passing,
     /// The receiver objects to the body, so a smaller one may succeed.
     BodyRefused,
     /// Nothing more is sent until an operator resumes the webhook.
@@ -39,20 +41,23 @@ pub(super) enum FailureKind {
 }
 
 impl Failure {
+    pub(super) fn new(kind: FailureKind, message: String) -> Self {
+        Self { kind, message, retry_after: Duration::ZERO }
+    }
+
     pub(super) fn passing(message: impl ToString) -> Self {
-        Self { kind: FailureKind::Passing { retry_after: None }, message: message.to_string() }
+        Self::new(FailureKind::Passing, message.to_string())
     }
 
     fn of_answer(response: &Response) -> Self {
         let kind = match response.status() {
             StatusCode::GONE => FailureKind::NeedsOperator,
             StatusCode::BAD_REQUEST | StatusCode::PAYLOAD_TOO_LARGE => FailureKind::BodyRefused,
-            _ => {
-                let advice = RetryAdvice::read(response.headers(), &[], now().into());
-                FailureKind::Passing { retry_after: advice.wait }
-            }
+            _ => FailureKind::Passing,
         };
-        Self { kind, message: format!("it answered {}", response.status()) }
+        let advice = RetryAdvice::read(response.headers(), &[], now().into());
+        let message = format!("it answered {}", response.status());
+        Self { kind, message, retry_after: advice.wait.unwrap_or_default() }
     }
 }
 
@@ -146,7 +151,7 @@ impl Webhooks {
     pub(super) async fn secret_headers(&self, exporter: &Exporter) -> Result<HeaderMap, Failure> {
         let mut headers = HeaderMap::new();
         for (header, secret) in &exporter.secret_headers {
-            let header: reqwest::header::HeaderName = header.parse().map_err(Failure::passing)?;
+            let header: HeaderName = header.parse().map_err(Failure::passing)?;
             headers.insert(header, self.header_value(secret).await?);
         }
         Ok(headers)

@@ -1,5 +1,7 @@
 //! How far each webhook has got, and what the operator should know of it.
 
+use std::sync::atomic::AtomicU64;
+
 use prometheus_client::metrics::counter::Counter;
 use prometheus_client::metrics::family::Family;
 use prometheus_client::metrics::gauge::Gauge;
@@ -42,7 +44,7 @@ pub struct WebhookStatus {
     /// The spans that its receiver has rejected since this node began to deliver.
     #[serde(default)]
     pub rejected_spans: u64,
-    /// What is amiss with its secrets or its settings.
+    /// What is amiss with its secrets or its settings, and whether it has lost spans.
     #[serde(default)]
     pub warnings: Vec<String>,
 }
@@ -50,15 +52,13 @@ pub struct WebhookStatus {
 impl WebhookStatus {
     /// Says why the webhook needs the operator, if it does.
     pub fn attention(&self) -> Option<String> {
-        let Self { name, backlog, lag_seconds, rejected_spans, .. } = self;
+        let Self { name, backlog, lag_seconds, .. } = self;
         let cause = self.last_error.as_ref().map(|error| format!(" ({error})")).unwrap_or_default();
         if self.paused {
             let resume = format!("talon webhooks resume {name}");
             Some(format!("{name} is paused{cause} with a backlog of {backlog}; run `{resume}`"))
         } else if *lag_seconds >= LAG_SECONDS_MAX {
             Some(format!("{name} is {} minutes behind{cause}", lag_seconds / 60))
-        } else if *rejected_spans > 0 {
-            Some(format!("{name} has lost spans, since its receiver rejected {rejected_spans}"))
         } else {
             None
         }
@@ -115,6 +115,11 @@ impl Webhooks {
             if let Some(webhook) = self.configured(&status.name) {
                 status.warnings = self.warnings_on(&webhook).await;
             }
+            if status.rejected_spans > 0 {
+                status
+                    .warnings
+                    .push(format!("its receiver has rejected {} spans", status.rejected_spans));
+            }
         }
         Ok(statuses)
     }
@@ -127,7 +132,7 @@ impl Webhooks {
     /// Adds each webhook's gauges. It adds none while the log cannot be read.
     pub async fn register_metrics(&self, _: &AuditPermit, registry: &mut Registry) {
         type ByName<Metric> = Family<[(&'static str, String); 1], Metric>;
-        type Count = Gauge<u64, std::sync::atomic::AtomicU64>;
+        type Count = Gauge<u64, AtomicU64>;
         let backlogs = ByName::<Count>::default();
         let lags = ByName::<Count>::default();
         let pauses = ByName::<Count>::default();
@@ -195,5 +200,22 @@ impl Webhooks {
              is. The official Standard Webhooks libraries read it as base64, and reject the signature; \
              give them {SECRET_PREFIX} followed by the secret in base64"
         )))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn five_minutes_of_lag_need_attention() {
+        let behind_by = |seconds: u64| {
+            let status = serde_json::json!({
+                "name": "siem", "backlog": 9, "lag_seconds": seconds, "last_error": "it did not answer",
+            });
+            serde_json::from_value::<WebhookStatus>(status).unwrap().attention()
+        };
+        assert_eq!(behind_by(299), None);
+        assert_eq!(behind_by(300).unwrap(), "siem is 5 minutes behind (it did not answer)");
     }
 }

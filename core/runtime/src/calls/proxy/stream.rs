@@ -93,6 +93,7 @@ impl Drop for StreamEnd {
 #[derive(Default)]
 struct Relaying {
     first_byte_ms: Option<u32>,
+    first_token_ms: Option<u32>,
     has_delivered: bool,
     /// A client takes the last event for the end, so that is kept back until the call is settled.
     last_events: Vec<u8>,
@@ -136,6 +137,9 @@ impl Streaming {
                 let Some(bytes) = next else { break };
                 progress.first_byte_ms = progress.first_byte_ms.or_else(|| millis_since(sent_at));
                 let output = push_within_share(&mut stream, &bytes, &mut memory).await;
+                if progress.first_token_ms.is_none() && stream.has_begun() {
+                    progress.first_token_ms = millis_since(sent_at);
+                }
                 progress.has_delivered |= !output.is_empty();
                 if stream.is_over() {
                     progress.last_events = output;
@@ -160,12 +164,12 @@ impl Streaming {
         stream.apply_flow(flow);
         drop(caller);
 
-        let Relaying { first_byte_ms, has_delivered, mut last_events } = progress;
+        let Relaying { first_byte_ms, first_token_ms, has_delivered, mut last_events } = progress;
         let (facts, rest) = stream.finish(cut);
         // Dropping the response is what tells the provider to stop.
         let arrivals = Some(arrivals).filter(|_| facts.ending == Ending::Completed);
         let partly_delivered = has_delivered && facts.denial.is_some();
-        let facts = ReplyFacts { first_byte_ms, partly_delivered, ..facts };
+        let facts = ReplyFacts { first_byte_ms, first_token_ms, partly_delivered, ..facts };
         // If the settlement is not recorded, dropping `end` tells the caller so.
         let Ok(Some(settled)) = reservation.settle(facts).await else { return };
         // The call is settled, and the caller is told of its failure whether or not this is recorded.

@@ -10,7 +10,7 @@ use tokio::time::timeout;
 
 use super::exchange::{ResponseExchange, UnitAnswer};
 use super::recipient::Recipient;
-use crate::calls::replies::{ReplyContext, counted_bytes, push_within_share};
+use crate::calls::replies::{ReplyContext, counted_bytes};
 
 /// The runtime drops undelivered bytes when it cuts a connection, so a closing error event gets this long
 /// to arrive. The cut is what tells the provider to stop, and cannot wait for the stream's end.
@@ -72,7 +72,7 @@ impl Recipient<'_> {
     ) -> Result<(), Ending> {
         loop {
             let (bytes, is_last) = self.unit(exchange).await?;
-            let output = push_within_share(stream, &bytes, &mut self.memory).await;
+            let output = self.push(stream, &bytes).await;
             progress.has_delivered |= !output.is_empty();
             if is_last || stream.is_over() {
                 progress.has_input_ended = is_last;

@@ -1,7 +1,5 @@
 //! The sandbox that a response is for, and the steps that every way of reading a response shares.
 
-use std::sync::OnceLock;
-
 use bytes::Bytes;
 use talon_domain::call::{Ending, ReplyFacts, SandboxRequest, StrayReply};
 use talon_domain::command::Command;
@@ -15,7 +13,7 @@ use talon_inspect::{RuledCalls, Stream};
 use super::exchange::{ResponseExchange, UnitAnswer};
 use crate::admission::lease::Lease;
 use crate::calls::flow::ReplyToJudge;
-use crate::calls::replies::ReplyContext;
+use crate::calls::replies::{ReplyContext, push_within_share};
 use crate::calls::service::Calls;
 use crate::calls::settlement::HeldCall;
 use crate::refusals::undecided::Undecided;
@@ -34,9 +32,10 @@ pub(super) struct Recipient<'c> {
     pub(super) hides_usage: bool,
     /// The agent has pseudonyms, and this process does not have the values of the request's.
     pub(super) lacks_pseudonym_values: bool,
-    /// When the request was allowed, if it is known, and when the first unit of its response came.
+    /// A stream's times count from this moment, since Talon does not see the request leave.
     pub(super) allowed_at: Option<Timestamp>,
-    pub(super) first_unit_at: OnceLock<Timestamp>,
+    pub(super) first_byte_ms: Option<u32>,
+    pub(super) first_token_ms: Option<u32>,
 }
 
 impl Recipient<'_> {
@@ -45,13 +44,21 @@ impl Recipient<'_> {
         exchange: &mut impl ResponseExchange,
     ) -> Result<(Bytes, bool), Ending> {
         let unit = self.calls.stopping.run_until_cancelled(exchange.unit()).await;
-        let unit = unit.unwrap_or(Err(Ending::Interrupted))?;
-        self.first_unit_at.get_or_init(now);
-        Ok(unit)
+        unit.unwrap_or(Err(Ending::Interrupted))
     }
 
-    fn millis_to_first_unit(&self) -> Option<u32> {
-        let micros = self.first_unit_at.get()?.micros() - self.allowed_at?.micros();
+    /// Reads a unit of a stream, and gives what may be passed on.
+    pub(super) async fn push(&mut self, stream: &mut Stream<'_>, bytes: &[u8]) -> Vec<u8> {
+        self.first_byte_ms = self.first_byte_ms.or_else(|| self.millis_since_allowed());
+        let output = push_within_share(stream, bytes, &mut self.memory).await;
+        if self.first_token_ms.is_none() && stream.has_begun() {
+            self.first_token_ms = self.millis_since_allowed();
+        }
+        output
+    }
+
+    fn millis_since_allowed(&self) -> Option<u32> {
+        let micros = now().micros() - self.allowed_at?.micros();
         // A shared log's clock may be a little ahead of this machine's.
         (micros.max(0) / 1000).try_into().ok()
     }
@@ -111,9 +118,8 @@ impl Recipient<'_> {
     /// Logs the facts, and gives the reason code if the response may not be delivered.
     pub(super) async fn record(&self, mut reply: ReplyFacts) -> Option<&'static str> {
         reply.pseudonym_values_lost = self.lacks_pseudonym_values;
-        if reply.streamed {
-            reply.first_byte_ms = self.millis_to_first_unit();
-        }
+        reply.first_byte_ms = self.first_byte_ms;
+        reply.first_token_ms = self.first_token_ms;
         let denial = reply.denial.as_ref().map(Denial::code);
         match self.settle_or_record_stray(reply).await {
             Ok(()) => denial,

@@ -97,7 +97,8 @@ impl Calls {
             hides_usage: false,
             lacks_pseudonym_values: false,
             allowed_at: reservation.as_ref().map(|open| open.at),
-            first_unit_at: Default::default(),
+            first_byte_ms: None,
+            first_token_ms: None,
         };
         Ok(Some(match server {
             Some(server) => {

@@ -6,7 +6,7 @@ use talon_inspect::{Stream, Trailer, Watched};
 
 use super::exchange::{BROKEN_STREAM, ResponseExchange, UnitAnswer};
 use super::recipient::Recipient;
-use crate::calls::replies::{ReplyContext, push_within_share};
+use crate::calls::replies::ReplyContext;
 
 impl Recipient<'_> {
     pub(super) async fn watch(
@@ -21,7 +21,7 @@ impl Recipient<'_> {
                 Ok(unit) => unit,
                 Err(ending) => break Some(ending),
             };
-            push_within_share(&mut stream, &bytes, &mut self.memory).await;
+            self.push(&mut stream, &bytes).await;
             if is_last || stream.is_over() {
                 break None;
             }
