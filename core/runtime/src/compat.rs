@@ -181,9 +181,9 @@ impl Talon {
         self.access().signed_in(cookie).await
     }
 
-    #[deprecated(note = "use `access().sign_out`")]
+    #[deprecated(note = "use `access().end_sign_in`, which holds on every node")]
     pub fn sign_out(&self, sign_in: &SignIn) {
-        self.access().sign_out(sign_in);
+        self.access().forget_cookie(sign_in);
     }
 }
 
@@ -452,5 +452,13 @@ impl Talon {
         new: NewKeys,
     ) -> Result<Rotated, Fault> {
         self.audit().rotate(kinds, new).await
+    }
+}
+
+impl Access {
+    /// Ends a cookie. Only this process remembers that.
+    #[deprecated(note = "use `end_sign_in`, which holds on every node and after a restart")]
+    pub fn sign_out(&self, sign_in: &SignIn) {
+        self.forget_cookie(sign_in);
     }
 }

@@ -188,6 +188,13 @@ impl Default for TenantId {
     }
 }
 
+impl TenantId {
+    /// A tenant that no agent can be in, since no file can spell it. Its scope holds nothing.
+    pub fn of_no_one() -> Self {
+        Self(SmolStr::new_static("(none)"))
+    }
+}
+
 impl ProviderName {
     /// Stands in the log for the provider of a call that has none.
     pub(crate) fn none() -> Self {

@@ -15,6 +15,16 @@ pub enum OpaqueId {
     Tag(TagId),
 }
 
+impl OpaqueId {
+    /// The id, if it is a person's.
+    pub fn person(self) -> Option<PersonId> {
+        match self {
+            Self::Person(id) => Some(id),
+            Self::Tag(_) => None,
+        }
+    }
+}
+
 impl From<PersonId> for OpaqueId {
     fn from(id: PersonId) -> Self {
         Self::Person(id)

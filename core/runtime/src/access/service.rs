@@ -4,13 +4,17 @@ use std::collections::BTreeSet;
 use std::sync::{Arc, Mutex};
 
 use secrecy::{ExposeSecret, SecretString};
-use talon_domain::access::{Credential, PresentedKey, Role};
+use talon_domain::access::{Administrator, Credential, PresentedKey, Role, SignInChannel};
 use talon_domain::command::Command;
 use talon_domain::denial::IdentityFailure;
-use talon_domain::ids::{CredentialId, Digest, PersonName};
+use talon_domain::ids::{CredentialId, Digest, PersonId, PersonName};
 use talon_domain::state::Key;
 use talon_domain::time::Timestamp;
 
+use super::tickets::Ticket;
+use crate::identity::oidc::IdentityProvider;
+use crate::people::names::Names;
+use crate::storage::accounts::Accounts;
 use crate::error::Fault;
 use crate::foundation::Foundation;
 use crate::ledger::service::{CommandEffect, Ledger};
@@ -34,9 +38,6 @@ pub struct IssuedCredential {
     pub key: SecretString,
 }
 
-/// When a console cookie ends, and its MAC.
-pub(super) type CookieId = (Timestamp, Digest);
-
 /// The service that identifies callers.
 ///
 /// Every check reads the head of the log, so a key that any node has revoked is refused at once. It also
@@ -47,7 +48,10 @@ pub struct Access {
     pub(super) refusals: Arc<Refusals>,
     pub(super) keyring: Arc<Keyring>,
     pub(super) admin_key: AdminKey,
-    pub(super) signed_out: Mutex<BTreeSet<CookieId>>,
+    pub(super) names: Arc<Names>,
+    pub(super) accounts: Arc<Accounts>,
+    pub(super) identity_provider: IdentityProvider,
+    pub(super) forgotten_cookies: Mutex<BTreeSet<Digest>>,
 }
 
 impl Access {
@@ -58,7 +62,7 @@ impl Access {
             refusals: foundation.refusals.clone(),
             keyring: foundation.keyring.clone(),
             admin_key,
-            signed_out: Mutex::default(),
+            names: foundation.names.clone(), accounts: foundation.names.accounts().clone(), identity_provider: IdentityProvider::new(foundation.secrets.clone()), forgotten_cookies: Mutex::default(),
         }
     }
 
@@ -77,7 +81,8 @@ impl Access {
         key: &str,
         caller: &VerifiedCaller,
     ) -> Result<bool, Fault> {
-        Ok(self.holder_of(key).await?.as_ref() == Some(caller))
+        let holder = self.holder_of(key).await?;
+Ok(holder.is_some_and(|holder| holder.principal() == caller.principal()))
     }
 
     /// Like [`identify`](Self::identify), but an unknown key is not recorded as a refusal. If a caller
@@ -88,6 +93,8 @@ impl Access {
             Some(Principal::Admin)
         } else if let Some(rest) = without_credential_prefix(key) {
             self.credential_of(key, rest).await?.map(Principal::Holder)
+        } else if let Some(ticket) = Ticket::in_token(key) {
+            self.check_ticket(SignInChannel::CommandLine, &ticket).await?
         } else {
             let presented = self.presented_key(self.fingerprint(key)).await?;
             presented.map(|PresentedKey { owner, key }| {
@@ -102,17 +109,17 @@ impl Access {
         let Some(id) = rest.split_once('.').and_then(|(id, _)| id.parse().ok()) else {
             return Ok(None);
         };
-        let credential = self.active_credential(id).await?;
+        let credential = self.working_credential(id).await?;
         Ok(credential.filter(|credential| credential.fingerprint == self.fingerprint(key)))
     }
 
-    pub(super) async fn active_credential(
+    pub(super) async fn working_credential(
         &self,
         id: CredentialId,
     ) -> Result<Option<Credential>, Fault> {
         let credential = self.ledger.row(Credential::key(id)).await?;
         self.policy.follow_log().await;
-        Ok(credential.filter(Credential::is_active))
+        Ok(credential.filter(|credential| credential.works_at(now())))
     }
 
     /// The keyed digest by which the log knows a key.
@@ -144,21 +151,37 @@ impl Access {
         Ok(all)
     }
 
-    /// Makes a credential for an approver or a reader. It is refused if the name has an active one.
+    /// Makes a credential for an approver or a reader. It is refused if the name has a working one.
     pub async fn issue_credential(
         &self,
-        _: &AdminPermit,
+        permit: &AdminPermit,
         name: PersonName,
         role: Role,
     ) -> Result<IssuedCredential, Fault> {
-        self.issue(name, role).await
+        self.issue_credential_until(permit, name, role, None).await
+    }
+
+    /// The same for a credential that may expire.
+    pub async fn issue_credential_until(
+        &self,
+        permit: &AdminPermit,
+        name: PersonName,
+        role: Role,
+        expires_at: Option<Timestamp>,
+    ) -> Result<IssuedCredential, Fault> {
+        self.issue(permit.administrator(), name, role, expires_at).await
     }
 
     pub(crate) async fn issue(
         &self,
+        by: Administrator,
         name: PersonName,
         role: Role,
+        expires_at: Option<Timestamp>,
     ) -> Result<IssuedCredential, Fault> {
+        if name.as_str().parse::<PersonId>().is_ok() {
+            return Err(Fault::invalid_request("that is a person's id; give the credential a name"));
+        }
         let prefix = match role {
             Role::Approver { .. } => APPROVER_PREFIX,
             Role::Reader { .. } => READER_PREFIX,
@@ -172,9 +195,9 @@ impl Access {
             fingerprint: self.fingerprint(key.expose_secret()),
             issued_at: Timestamp::default(),
             revoked_at: None,
-            expires_at: None,
+            expires_at,
         };
-        self.ledger.submit(Command::IssueCredential(credential)).await?;
+        self.ledger.submit_by(by, Command::IssueCredential(credential)).await?;
         Ok(IssuedCredential { id, key })
     }
 

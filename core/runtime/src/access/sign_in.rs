@@ -1,23 +1,23 @@
-//! The console's cookie. It holds no key, any node can check it, and it is checked against its
-//! credential on every use.
-//!
-//! A cookie is `who.until.nonce.mac`, where `who` is `admin` or a credential's id.
+//! Gives out sign-ins, checks them, and ends them.
 
 use std::time::Duration;
 
+use talon_domain::access::{AccessCommand, SignInChannel, SignedInAs, SignedOut, Standing};
+use talon_domain::command::Command;
 use talon_domain::denial::IdentityFailure;
-use talon_domain::ids::Digest;
+use talon_domain::ids::{Digest, TenantId};
 use talon_domain::time::Timestamp;
 
-use super::service::{Access, CookieId};
+use super::service::Access;
+use super::tickets::{Bearer, Ticket};
 use crate::error::Fault;
-use crate::permits::caller::{Principal, VerifiedCaller};
+use crate::permits::caller::{Principal, SignedInPerson, VerifiedCaller};
+use crate::permits::rules::PersonPermit;
 use crate::storage::keyring::DigestOf;
 use crate::support::{is_same_secret, locked, now, random};
 
-const ADMIN: &str = "admin";
-/// Past this, the signed-out cookies that end soonest are forgotten.
-const SIGNED_OUT_MAX: usize = 65_536;
+/// Past this, one of the cookies that only this process has been told to forget is forgotten itself.
+const FORGOTTEN_COOKIES_MAX: usize = 65_536;
 
 /// A cookie that held when it was checked.
 #[derive(Clone)]
@@ -27,11 +27,12 @@ pub struct SignIn {
     /// What its forms must send back.
     pub form_token: String,
     caller: VerifiedCaller,
-    id: CookieId,
+    who: SignedInAs,
+    id: Digest,
 }
 
 impl SignIn {
-    /// How long a cookie holds after signing in.
+    /// How long a cookie or a token holds after signing in.
     pub const LIFETIME: Duration = Duration::from_secs(12 * 3600);
 
     /// The caller that has signed in.
@@ -39,27 +40,16 @@ impl SignIn {
         &self.caller
     }
 
+    /// Has the caller work in this tenant, if it is one that they can choose.
+    pub fn choose_tenant(&mut self, tenant: &TenantId) {
+        if let Some(caller) = self.caller.in_tenant(tenant) {
+            self.caller = caller;
+        }
+    }
+
     /// Whether a form's token is this sign-in's. The answer takes the same time whatever the guess.
     pub fn made_the_form(&self, token: &str) -> bool {
         is_same_secret(token, &self.form_token)
-    }
-}
-
-/// The parts of a cookie, none of which is believed yet.
-struct Cookie<'a> {
-    /// All that the MAC covers.
-    claims: &'a str,
-    who: &'a str,
-    until: Timestamp,
-    mac: &'a str,
-}
-
-impl<'a> Cookie<'a> {
-    fn parse(cookie: &'a str) -> Option<Self> {
-        let (claims, mac) = cookie.rsplit_once('.')?;
-        let (who, rest) = claims.split_once('.')?;
-        let (until, _nonce) = rest.split_once('.')?;
-        Some(Self { claims, who, until: Timestamp::from_micros(until.parse().ok()?), mac })
     }
 }
 
@@ -76,55 +66,112 @@ impl Access {
 
     pub(crate) async fn cookie_for(&self, key: &str) -> Result<Option<String>, Fault> {
         let Some(caller) = self.holder_of(key).await? else { return Ok(None) };
-        let who = match caller.principal() {
-            Principal::Admin => ADMIN.to_owned(),
-            Principal::Holder(credential) => credential.id.to_string(),
-            Principal::Agent(_) => return Ok(None),
+        let bearer = match caller.principal() {
+            Principal::Admin => Bearer::Admin,
+            Principal::Holder(credential) => Bearer::Credential(credential.id),
+            // A token that could be traded for a cookie would outlast its own end.
+            Principal::Agent(_) | Principal::Person(_) => return Ok(None),
         };
         let until = now() + SignIn::LIFETIME;
-        let claims = format!("{who}.{}.{}", until.micros(), Digest(random()));
-        let mac = self.cookie_mac(&claims, caller.principal());
-        Ok(Some(format!("{claims}.{mac}")))
+        Ok(Some(self.new_ticket(SignInChannel::Console, bearer, until, Digest(random()))))
+    }
+
+    pub(super) fn new_ticket(
+        &self,
+        channel: SignInChannel,
+        bearer: Bearer,
+        until: Timestamp,
+        nonce: Digest,
+    ) -> String {
+        let claims = Ticket::claims(bearer, until, nonce);
+        let mac = self.ticket_mac(channel, &claims, bearer);
+        format!("{claims}.{mac}")
     }
 
     /// The admin key goes into the MAC, so that a new one ends the old one's cookies.
-    fn cookie_mac(&self, claims: &str, principal: &Principal) -> Digest {
-        let key = if *principal == Principal::Admin { self.admin_key.expose() } else { "" };
-        self.keyring.digest(DigestOf::Cookie, format!("{claims} {key}").as_bytes())
+    fn ticket_mac(&self, channel: SignInChannel, claims: &str, bearer: Bearer) -> Digest {
+        let key = if bearer == Bearer::Admin { self.admin_key.expose() } else { "" };
+        let purpose = match channel {
+            SignInChannel::Console => DigestOf::Cookie,
+            SignInChannel::CommandLine => DigestOf::LoginTicket,
+        };
+        self.keyring.digest(purpose, format!("{claims} {key}").as_bytes())
     }
 
-    /// Gives `None` for a cookie that is forged, expired or signed out, or whose credential is revoked.
+    /// Gives `None` for a cookie that is forged, expired or signed out, or whose credential or rights have
+    /// ended.
     pub async fn signed_in(&self, cookie: &str) -> Result<Option<SignIn>, Fault> {
-        let Some(cookie) = Cookie::parse(cookie) else { return Ok(None) };
-        if cookie.until <= now() {
+        let Some(ticket) = Ticket::parse(cookie) else { return Ok(None) };
+        let Some(principal) = self.check_ticket(SignInChannel::Console, &ticket).await? else {
             return Ok(None);
-        }
-        let Some(principal) = self.named_in(&cookie).await? else { return Ok(None) };
-        let mac = self.cookie_mac(cookie.claims, &principal);
-        let id = (cookie.until, mac);
-        if !is_same_secret(cookie.mac, &mac.to_string()) || locked(&self.signed_out).contains(&id) {
-            return Ok(None);
-        }
-        let form_token = self.keyring.digest(DigestOf::FormToken, cookie.claims.as_bytes());
-        let caller = VerifiedCaller::checked(principal.clone());
-        Ok(Some(SignIn { principal, form_token: form_token.to_string(), caller, id }))
+        };
+        let form_token = self.keyring.digest(DigestOf::FormToken, ticket.claims.as_bytes());
+        Ok(Some(SignIn {
+            caller: VerifiedCaller::checked(principal.clone()),
+            principal,
+            form_token: form_token.to_string(),
+            who: ticket.bearer.into(),
+            id: self.id_of(&ticket),
+        }))
     }
 
-    async fn named_in(&self, cookie: &Cookie<'_>) -> Result<Option<Principal>, Fault> {
-        if cookie.who == ADMIN {
-            self.policy.catch_up().await;
-            return Ok(Some(Principal::Admin));
-        }
-        let Ok(id) = cookie.who.parse() else { return Ok(None) };
-        Ok(self.active_credential(id).await?.map(Principal::Holder))
+    /// The log gets this, and not the MAC, from which the ticket could be pieced together.
+    fn id_of(&self, ticket: &Ticket<'_>) -> Digest {
+        self.keyring.digest(DigestOf::SignIn, ticket.claims.as_bytes())
     }
 
-    /// Ends a cookie. Only this process remembers that.
-    pub fn sign_out(&self, sign_in: &SignIn) {
-        let mut signed_out = locked(&self.signed_out);
-        signed_out.insert(sign_in.id);
-        if signed_out.len() > SIGNED_OUT_MAX {
-            signed_out.pop_first();
+    pub(super) async fn check_ticket(
+        &self,
+        channel: SignInChannel,
+        ticket: &Ticket<'_>,
+    ) -> Result<Option<Principal>, Fault> {
+        let mac = self.ticket_mac(channel, ticket.claims, ticket.bearer);
+        if !is_same_secret(ticket.mac, &mac.to_string()) || ticket.until <= now() {
+            return Ok(None);
         }
+        let sign_in = self.id_of(ticket);
+        if self.ledger.row(SignedOut::key(sign_in)).await?.is_some()
+            || locked(&self.forgotten_cookies).contains(&sign_in)
+        {
+            return Ok(None);
+        }
+        self.policy.follow_log().await;
+        match ticket.bearer {
+            Bearer::Admin => Ok(Some(Principal::Admin)),
+            Bearer::Credential(id) => Ok(self.working_credential(id).await?.map(Principal::Holder)),
+            Bearer::Person { id, epoch } => {
+                let has_sso = self.policy.active().is_ok_and(|active| active.settings.sso.is_some());
+                let standing = self.ledger.row(Standing::key(id)).await?;
+                let holds = |standing: &Standing| has_sso && standing.epoch == epoch && standing.is_confirmed(now());
+                Ok(standing.filter(holds).map(|Standing { rights, .. }| {
+                    Principal::Person(SignedInPerson { id, rights, expires_at: ticket.until, sign_in })
+                }))
+            }
+        }
+    }
+
+    /// Ends a cookie. Once this returns, no node accepts it, even after a restart.
+    pub async fn end_sign_in(&self, sign_in: &SignIn) -> Result<(), Fault> {
+        self.record_sign_out(sign_in.id, sign_in.who).await
+    }
+
+    /// The same for the sign-in that a person is calling with.
+    pub async fn end_own_sign_in(&self, permit: &PersonPermit) -> Result<(), Fault> {
+        let person = permit.person();
+        self.record_sign_out(person.sign_in, SignedInAs::Person(person.id)).await
+    }
+
+    async fn record_sign_out(&self, sign_in: Digest, who: SignedInAs) -> Result<(), Fault> {
+        self.ledger.submit(Command::Access(AccessCommand::SignOut { sign_in, who })).await?;
+        Ok(())
+    }
+
+    /// Ends a cookie for this process alone, for a caller that cannot wait for the log.
+    pub(crate) fn forget_cookie(&self, sign_in: &SignIn) {
+        let mut forgotten = locked(&self.forgotten_cookies);
+        if forgotten.len() >= FORGOTTEN_COOKIES_MAX {
+            forgotten.pop_first();
+        }
+        forgotten.insert(sign_in.id);
     }
 }

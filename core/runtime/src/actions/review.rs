@@ -2,12 +2,13 @@
 
 use talon_domain::access::Credential;
 use talon_domain::action::{Attempt, Operation, OperationRefusal, Step};
-use talon_domain::ids::OperationRef;
+use talon_domain::ids::{OperationRef, PersonId, PersonName};
 
 use super::service::Actions;
 use crate::admission::share::Party;
 use crate::error::Fault;
-use crate::permits::rules::ApproverPermit;
+use crate::permits::rules::{ApproverPermit, Permit};
+use crate::storage::names::NameKind;
 use crate::storage::contents::NewContent;
 
 const REASON_BYTES_MAX: usize = 1024;
@@ -47,7 +48,8 @@ impl Actions {
         reference: OperationRef,
         decision: ApprovalDecision<'_>,
     ) -> Result<Operation, Fault> {
-        self.decide_as(permit.credential(), reference, decision).await
+        let approver = self.credential_for(permit, reference).await?;
+self.decide_as(&approver, reference, decision).await
     }
 
     pub(crate) async fn decide_as(
@@ -61,11 +63,28 @@ impl Actions {
         if reason.is_none() && !approves {
             return Err(Fault::invalid_request("give a reason for rejecting"));
         }
-        self.submit_review(
-            review,
-            Step::Decide { approver: approver.id, also_known_as: None, approves, reason },
-        )
-        .await
+        let also_known_as = self.other_name_of(approver).await?;
+        self.submit_review(review, Step::Decide { approver: approver.id, also_known_as, approves, reason }).await
+    }
+
+    /// An approver of another tenant is told that there is no such operation.
+    async fn credential_for(&self, permit: &ApproverPermit, reference: OperationRef) -> Result<Credential, Fault> {
+        let owner = self.ledger.operation(reference).await?.intent.owner;
+        match permit.credential_in(&owner.tenant) {
+            Some(credential) => Ok(credential),
+            None if permit.read().covers(&owner) => Err(OperationRefusal::NotAuthorized.into()),
+            None => Err(OperationRefusal::NotFound.into()),
+        }
+    }
+
+    /// A signed-in person goes by an opaque id, and the holder of a credential by a name. This gives the one
+    /// for the other, since both can be the same person.
+    async fn other_name_of(&self, approver: &Credential) -> Result<Option<PersonName>, Fault> {
+        let name = approver.name.as_str();
+        Ok(match name.parse() {
+            Ok(person) => self.names.name_of(person).await?.and_then(|name| name.parse().ok()),
+            Err(_) => self.names.find_person(&NameKind::Person, name).await?.map(PersonId::as_name),
+        })
     }
 
     /// Settles an unknown outcome. The writer checks the approver as it does for a decision.
@@ -75,7 +94,8 @@ impl Actions {
         reference: OperationRef,
         outcome: CheckedOutcome<'_>,
     ) -> Result<Operation, Fault> {
-        self.reconcile_as(permit.credential(), reference, outcome).await
+        let approver = self.credential_for(permit, reference).await?;
+self.reconcile_as(&approver, reference, outcome).await
     }
 
     pub(crate) async fn reconcile_as(

@@ -15,6 +15,7 @@ use crate::error::Fault;
 use crate::foundation::Foundation;
 use crate::ledger::sealing::Sealer;
 use crate::ledger::service::Ledger;
+use crate::people::names::Names;
 use crate::permits::rules::{AgentPermit, ReadPermit};
 use crate::policy::live::LivePolicy;
 use crate::refusals::service::Refusals;
@@ -28,6 +29,7 @@ use crate::storage::pseudonyms::PseudonymStore;
 /// operation outside their scope looks as if it did not exist.
 pub struct Actions {
     pub(super) ledger: Arc<Ledger>,
+    pub(super) names: Arc<Names>,
     pub(super) sealer: Arc<Sealer>,
     pub(super) policy: Arc<LivePolicy>,
     pub(super) admission: Arc<Admission>,
@@ -44,7 +46,7 @@ pub struct Actions {
 impl Actions {
     pub(crate) fn new(foundation: &Foundation, dispatcher: Dispatcher) -> Self {
         Self {
-            ledger: foundation.ledger.clone(),
+            ledger: foundation.ledger.clone(), names: foundation.names.clone(),
             sealer: foundation.sealer.clone(),
             policy: foundation.policy.clone(),
             admission: foundation.admission.clone(),

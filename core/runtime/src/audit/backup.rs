@@ -12,7 +12,7 @@ use super::service::Audit;
 use crate::error::Fault;
 use crate::permits::rules::AdminPermit;
 use crate::secrets::sealed_ids_in;
-use crate::storage::data_dir::DataDir;
+use crate::storage::data_dir::{DataDir, SealedKind};
 use crate::storage::sealed::SealedStore;
 use crate::support::blocking;
 use crate::views::SignedView;
@@ -37,8 +37,9 @@ pub struct PendingArchive {
 struct BackupFiles {
     /// These are the keyring, the secrets and the settings, as they were at the view's moment.
     replaceable: BTreeMap<PathBuf, Vec<u8>>,
-    /// These are read as they are written. They can be large, and are never replaced.
-    contents: SealedStore,
+    /// These are the operations' content and the people's names. They can be large, so they are read as
+    /// they are written.
+    bulk: [SealedStore; 2],
 }
 
 impl Audit {
@@ -74,7 +75,8 @@ impl Audit {
             settings_in_force: self.ledger.engine().generation().map(|logged| logged.settings()),
         };
         let replaceable = blocking(move || files.read(&reader)).await?;
-        Ok(BackupFiles { replaceable, contents: self.contents.whole_store().clone() })
+        let people = SealedStore::new(&self.dir, SealedKind::People, &self.keyring);
+Ok(BackupFiles { replaceable, bulk: [self.contents.whole_store().clone(), people] })
     }
 }
 
@@ -141,7 +143,7 @@ impl BackupFiles {
         for (path, bytes) in &self.replaceable {
             archive.file(&dir.name_of(path), bytes)?;
         }
-        for file in self.contents.files() {
+        for file in self.bulk.iter().flat_map(SealedStore::files) {
             let path = file?.path;
             if let Some(bytes) = dir.files().read(&path)? {
                 archive.file(&dir.name_of(&path), &bytes)?;

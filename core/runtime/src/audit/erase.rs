@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 
 use serde_json::Value;
+use talon_domain::access::Administrator;
 use talon_domain::action::Operation;
 use talon_domain::ids::{AgentName, OperationRef, Owner, RunId, SessionId, TenantId};
 use talon_domain::run::Run;
@@ -110,11 +111,11 @@ impl Audit {
 
     /// Destroys content for good, and cancels any of the runs that is open. It goes on to its end even if
     /// this future is dropped.
-    pub async fn erase(&self, _: &AdminPermit, found: FoundContent) -> Result<(), Fault> {
-        self.destroy(found).await
+    pub async fn erase(&self, permit: &AdminPermit, found: FoundContent) -> Result<(), Fault> {
+        self.destroy(permit.administrator(), found).await
     }
 
-    pub(crate) async fn destroy(&self, found: FoundContent) -> Result<(), Fault> {
+    pub(crate) async fn destroy(&self, by: Administrator, found: FoundContent) -> Result<(), Fault> {
         let eraser = self.eraser.clone();
         let pseudonyms = self.pseudonyms.clone();
         to_the_end(async move {
@@ -122,8 +123,8 @@ impl Audit {
                 blocking(move || pseudonyms.erase(|scope, kept| choice.covers(scope, kept)))
                     .await?;
             }
-            eraser.erase_runs(found.runs).await?;
-            eraser.erase_operations(found.operations).await
+            eraser.erase_runs(by, found.runs).await?;
+            eraser.erase_operations(by, found.operations).await
         })
         .await
     }

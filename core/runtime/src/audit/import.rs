@@ -3,6 +3,7 @@
 use std::net::IpAddr;
 
 use sha2::{Digest as _, Sha256};
+use talon_domain::access::Administrator;
 use talon_domain::denial::{Attribution, ExternalDenial};
 use talon_domain::ids::{Digest, Host, InputDigest, RuntimeRef};
 use talon_domain::time::Timestamp;
@@ -52,14 +53,15 @@ impl Audit {
     /// Records each denial once, however often it is imported. The results come in the same order.
     pub async fn import(
         &self,
-        _: &AdminPermit,
+        permit: &AdminPermit,
         import: Import<'_>,
     ) -> Result<Vec<ImportedDenial>, Fault> {
-        self.import_denials(import).await
+        self.import_denials(permit.administrator(), import).await
     }
 
     pub(crate) async fn import_denials(
         &self,
+        by: Administrator,
         import: Import<'_>,
     ) -> Result<Vec<ImportedDenial>, Fault> {
         let active = self.policy.active()?;
@@ -81,7 +83,7 @@ impl Audit {
             return Ok(results);
         }
         // A denial that the writer has left out came twice, or another import has just added it.
-        let mut added = self.ledger.import_denials(denials).await?.into_iter().peekable();
+        let mut added = self.ledger.import_denials(by, denials).await?.into_iter().peekable();
         for result in &mut results {
             if matches!(result.attribution, Attribution::To(_))
                 && added.next_if_eq(&result.id).is_none()

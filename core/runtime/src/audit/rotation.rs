@@ -9,6 +9,7 @@ use std::sync::Arc;
 
 use secrecy::SecretString;
 use serde::{Deserialize, Serialize};
+use talon_domain::access::Administrator;
 use talon_domain::command::Command;
 use talon_domain::event::{KeyKind, Rotation};
 use talon_log::{LogError, create_private_dir, write_durably};
@@ -47,15 +48,16 @@ impl Audit {
     /// are kept for verifying. It goes on to its end even if this future is dropped.
     pub async fn rotate_keys(
         self: &Arc<Self>,
-        _: &AdminPermit,
+        permit: &AdminPermit,
         kinds: BTreeSet<KeyKind>,
         given: NewKeys,
     ) -> Result<Rotated, Fault> {
-        self.rotate(kinds, given).await
+        self.rotate(permit.administrator(), kinds, given).await
     }
 
     pub(crate) async fn rotate(
         self: &Arc<Self>,
+        by: Administrator,
         kinds: BTreeSet<KeyKind>,
         given: NewKeys,
     ) -> Result<Rotated, Fault> {
@@ -64,7 +66,7 @@ impl Audit {
             let _rotating = audit.rotating.lock().await;
             let on_a_thread = audit.clone();
             let rotated = blocking(move || on_a_thread.write_keys(kinds, given)).await?;
-            audit.ledger.submit(Command::RecordRotation(rotated.rotation.clone())).await?;
+            audit.ledger.submit_by(by, Command::RecordRotation(rotated.rotation.clone())).await?;
             if rotated.rotation.rotated.contains(&KeyKind::Vault) {
                 audit.reseal_everything().await?;
             }
@@ -83,6 +85,7 @@ impl Audit {
         drop(settings_held);
         let pseudonyms = self.pseudonyms.clone();
         blocking(move || pseudonyms.reseal()).await?;
+        reseal(SealedStore::new(&self.dir, SealedKind::People, &self.keyring)).await?;
         reseal(self.contents.whole_store().clone()).await
     }
 

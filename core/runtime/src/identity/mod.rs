@@ -4,3 +4,4 @@
 pub(crate) mod key_set;
 pub(crate) mod token;
 pub(crate) mod tokens;
+pub(crate) mod oidc;

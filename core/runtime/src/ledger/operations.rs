@@ -121,11 +121,16 @@ impl Ledger {
         self: &Arc<Self>,
         steps: Vec<(OperationRef, Step)>,
     ) -> Result<(), Fault> {
-        for batch in steps.chunks(STEPS_AT_ONCE) {
+        let commands = steps.into_iter().map(|(reference, step)| Command::Operate(reference, step));
+        self.submit_all(commands.collect()).await
+    }
+
+    /// Submits many commands at a time, so that they share their syncs.
+    pub(crate) async fn submit_all(self: &Arc<Self>, commands: Vec<Command>) -> Result<(), Fault> {
+        for batch in commands.chunks(STEPS_AT_ONCE) {
             let mut submissions = JoinSet::new();
-            for (reference, step) in batch {
+            for command in batch.iter().cloned() {
                 let ledger = self.clone();
-                let command = Command::Operate(*reference, step.clone());
                 submissions.spawn(async move { ledger.submit(command).await });
             }
             for submitted in submissions.join_all().await {

@@ -6,10 +6,13 @@ use std::sync::Arc;
 use quick_cache::sync::Cache;
 use talon_domain::access::{AccessEvent, ErasedName};
 use talon_domain::event::Event;
-use talon_domain::ids::{Digest, OpaqueId};
+use talon_domain::ids::{Digest, OpaqueId, PersonId};
 
 use crate::error::Fault;
 use crate::ledger::service::Ledger;
+use crate::storage::accounts::Accounts;
+use crate::storage::data_dir::DataDir;
+use crate::storage::keyring::Keyring;
 use crate::storage::names::{NameFiles, NameKind};
 use crate::support::blocking;
 
@@ -25,6 +28,11 @@ impl NameBook {
         self.0.get(&id.into()).map(String::as_str)
     }
 
+    /// Each id as text, with its name.
+    pub fn pairs(&self) -> impl Iterator<Item = (String, String)> {
+        self.0.iter().map(|(id, name)| (id.to_string(), name.clone()))
+    }
+
     /// The name behind an id, or else the id itself.
     pub fn name_or_id(&self, id: impl Into<OpaqueId>) -> String {
         let id = id.into();
@@ -35,13 +43,18 @@ impl NameBook {
 pub(crate) struct Names {
     ledger: Arc<Ledger>,
     files: Arc<NameFiles>,
+    accounts: Arc<Accounts>,
     /// Its keys are digests, so that no name lingers in memory.
     remembered: Cache<(NameKind, Digest), OpaqueId>,
 }
 
 impl Names {
-    pub(crate) fn new(ledger: Arc<Ledger>, files: NameFiles) -> Self {
-        Self { ledger, files: Arc::new(files), remembered: Cache::new(REMEMBERED_IDS_MAX) }
+    pub(crate) fn new(ledger: Arc<Ledger>, dir: &DataDir, keyring: &Arc<Keyring>) -> Self {
+        Self { ledger, files: Arc::new(NameFiles::new(dir, keyring.clone())), accounts: Arc::new(Accounts::new(dir, keyring)), remembered: Cache::new(REMEMBERED_IDS_MAX) }
+    }
+
+    pub(crate) fn accounts(&self) -> &Arc<Accounts> {
+        &self.accounts
     }
 
     /// The id of a name that was used a short while ago. This reads no file and never waits.
@@ -55,7 +68,9 @@ impl Names {
         kind: &NameKind,
         name: &str,
     ) -> Result<Option<OpaqueId>, Fault> {
-        if let Some(id) = self.remembered(kind, name) {
+        // A person's name can pass to someone else with no event, so it is always read from its file.
+        let may_be_remembered = matches!(kind, NameKind::EndUser(_) | NameKind::Tag(_));
+        if may_be_remembered && let Some(id) = self.remembered(kind, name) {
             return Ok(Some(id));
         }
         let wanted = (kind.clone(), name.to_owned());
@@ -85,6 +100,22 @@ impl Names {
         self.on_files(move |files| files.find_or_add(&kind, &name)).await
     }
 
+    /// The id of someone who holds a key or signs in, if they have one.
+    pub(crate) async fn find_person(&self, kind: &NameKind, name: &str) -> Result<Option<PersonId>, Fault> {
+        Ok(self.find(kind, name).await?.and_then(OpaqueId::person))
+    }
+
+    /// The id of the person with this name, which is sealed first if it is new.
+    pub(crate) async fn find_or_add_person(&self, name: &str) -> Result<PersonId, Fault> {
+        let id = self.find_or_add(&NameKind::Person, name).await?;
+        Ok(id.person().expect("a person's name has a person's id"))
+    }
+
+    /// The name behind an id, unless it has been erased.
+    pub(crate) async fn name_of(&self, person: PersonId) -> Result<Option<String>, Fault> {
+        self.on_files(move |files| files.name_of(person.into())).await
+    }
+
     /// Reads the names behind some ids. It blocks, so it belongs in its caller's turn.
     pub(crate) fn read(&self, ids: BTreeSet<OpaqueId>) -> Result<NameBook, Fault> {
         let mut book = NameBook::default();
@@ -104,6 +135,11 @@ impl Names {
         blocking(move || work(&files)).await
     }
 
+    /// Empties this process's memory of ids. The files stay.
+    pub(crate) fn forget_all(&self) {
+        self.remembered.clear();
+    }
+
     /// Makes an id that any node has erased leave this one's memory. It never ends.
     pub(crate) async fn keep_forgetting_erased(&self) {
         let mut changes = self.ledger.changes();
@@ -117,7 +153,7 @@ impl Names {
                 Err(_) => true,
             };
             if may_be_erased {
-                self.remembered.clear();
+                self.forget_all();
             }
         }
     }

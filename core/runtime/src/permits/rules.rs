@@ -4,12 +4,13 @@
 
 use talon_domain::access::{Actor, Administrator, Credential, Role, Scope};
 use talon_domain::action::{Intent, OperationRefusal};
-use talon_domain::ids::Owner;
+use talon_domain::command::Command;
+use talon_domain::ids::{Group, Owner, TenantId};
 
-use self::AccessDenied::{AdminKeyRequired, AgentRequired, ApproverRequired, KeyRequired};
+use self::AccessDenied::{AdminKeyRequired, AgentRequired, ApproverRequired, KeyRequired, SignInRequired};
 use self::private::FromReadPermit;
-use super::caller::CallerKind::{self, Admin, Agent, Approver, Auditor, TenantReader};
-use super::caller::{Acting, Principal, VerifiedCaller};
+use super::caller::CallerKind::{self, Admin, Agent, Approver, Auditor, Person, TenantReader};
+use super::caller::{Acting, Principal, SignedInPerson, VerifiedCaller};
 
 /// Who gets a permit, and what the others are told.
 #[derive(Debug, Clone, Copy)]
@@ -36,6 +37,10 @@ pub enum AccessDenied {
     AgentRequired,
     #[error("{}", OperationRefusal::NotAuthorized)]
     ApproverRequired,
+    #[error("sign in with `talon login`; a sign-in ends after 12 hours, or with the rights behind it")]
+    SignInRequired,
+    #[error("none of your groups has the role that this takes; `talon whoami` shows your rights")]
+    RoleRequired,
 }
 
 impl AccessDenied {
@@ -46,6 +51,8 @@ impl AccessDenied {
             Self::AdminKeyRequired => "admin_key_required",
             Self::AgentRequired => "agent_identity_required",
             Self::ApproverRequired => OperationRefusal::NotAuthorized.code(),
+Self::SignInRequired => "sign_in_required",
+Self::RoleRequired => "role_required",
         }
     }
 }
@@ -61,10 +68,11 @@ pub trait Permit: FromReadPermit + Clone + Send + Sync + 'static {
     /// The permit of a request's caller, who is `None` if it showed no key that Talon knows.
     fn of(caller: Option<&VerifiedCaller>) -> Result<Self, AccessDenied> {
         let caller = caller.ok_or(Self::RULE.without_key)?;
-        if !Self::RULE.allows.contains(&caller.kind()) {
-            return Err(Self::RULE.with_other_key);
+        if !Self::RULE.allows.iter().any(|kind| caller.is_a(*kind)) {
+            let could_have_the_role = caller.is_a(Person) && Self::RULE.allows != [Agent];
+            return Err(if could_have_the_role { AccessDenied::RoleRequired } else { Self::RULE.with_other_key });
         }
-        let read = ReadPermit { caller: caller.clone(), scope: caller.scope() };
+        let read = ReadPermit { caller: caller.clone(), scope: caller.scope(), approver: caller.first_approver_credential().map(Box::new) };
         Ok(Self::from_read_permit(private::Allowed(read)))
     }
 }
@@ -90,6 +98,8 @@ impl VerifiedCaller {
 pub struct ReadPermit {
     caller: VerifiedCaller,
     scope: Scope,
+    /// What [`ApproverPermit::credential`] lends.
+    approver: Option<Box<Credential>>,
 }
 
 impl FromReadPermit for ReadPermit {
@@ -100,7 +110,7 @@ impl FromReadPermit for ReadPermit {
 
 impl Permit for ReadPermit {
     const RULE: AccessRule = AccessRule {
-        allows: &[Admin, Auditor, TenantReader, Approver, Agent],
+        allows: &[Admin, Auditor, TenantReader, Approver, Agent, Person],
         without_key: KeyRequired,
         with_other_key: KeyRequired,
     };
@@ -164,6 +174,12 @@ permits! {
         without_key: KeyRequired,
         with_other_key: AgentRequired,
     }
+    /// Allows someone who has signed in to make and revoke their own keys, and to sign out.
+    PersonPermit {
+        allows: &[Person],
+        without_key: SignInRequired,
+        with_other_key: SignInRequired,
+    }
     /// Allows following an approval, for the two sides of it.
     AgentOrApproverPermit {
         allows: &[Agent, Approver],
@@ -187,7 +203,7 @@ impl ReadPermit {
     /// for another's, so a scope never grows.
     pub fn narrowed_to(&self, wanted: Scope) -> Option<Self> {
         let scope = wanted.within(self.scope.clone())?;
-        Some(Self { caller: self.caller.clone(), scope })
+        Some(Self { scope, ..self.clone() })
     }
 
     /// Whether it covers this agent's objects. Those that it does not cover must look as if they did
@@ -199,15 +215,20 @@ impl ReadPermit {
     /// Whether its holder may see an operation's values and its reviewers' reasons. An approver sees only
     /// those that are theirs to decide, and a read-only key sees none.
     pub fn may_review(&self, intent: &Intent) -> bool {
-        if !self.covers(&intent.owner) {
-            return false;
-        }
-        match self.caller.principal() {
-            Principal::Admin | Principal::Agent(_) => true,
-            Principal::Holder(credential) => match &credential.role {
-                Role::Approver { groups, .. } => intent.admits(groups),
-                Role::Reader { .. } => false,
-            },
+        let sees_all_values = self.caller.is_a(Admin) || self.caller.is_a(Agent);
+        (sees_all_values && self.covers(&intent.owner)) || self.may_decide(intent)
+    }
+
+    /// Whether its holder is one of an operation's approvers.
+    pub fn may_decide(&self, intent: &Intent) -> bool {
+        self.covers(&intent.owner)
+            && self.approver_groups(&intent.owner.tenant).is_some_and(|groups| intent.admits(&groups))
+    }
+
+    fn approver_groups(&self, tenant: &TenantId) -> Option<Vec<Group>> {
+        match self.caller.approver_in(tenant)?.role {
+            Role::Approver { groups, .. } => Some(groups),
+            Role::Reader { .. } => None,
         }
     }
 }
@@ -215,7 +236,14 @@ impl ReadPermit {
 impl AdminPermit {
     /// Who the log is to name as having made a change.
     pub(crate) fn administrator(&self) -> Administrator {
-        Administrator::AdminKey
+        self.0.caller.administrator().expect("the rule allows only admins")
+    }
+}
+
+impl PersonPermit {
+    /// The person, with their rights as they were when they were checked.
+    pub fn person(&self) -> &SignedInPerson {
+        self.0.caller.person().expect("the rule allows only people")
     }
 }
 
@@ -236,17 +264,30 @@ impl AgentPermit {
 
 impl ApproverPermit {
     /// The approver's credential, as it was when it was checked. The writer checks it again.
+    ///
+    /// A person has one for each tenant that they approve in. All have the same id and name, and this is
+    /// the first.
     pub fn credential(&self) -> &Credential {
-        match self.0.caller.principal() {
-            Principal::Holder(credential) => credential,
-            _ => unreachable!("the rule allows only approvers"),
-        }
+        self.0.approver.as_deref().expect("the rule allows only approvers")
+    }
+
+    /// The credential with which it reviews one tenant's operations, if it may.
+    pub(crate) fn credential_in(&self, tenant: &TenantId) -> Option<Credential> {
+        self.0.caller.approver_in(tenant)
     }
 }
 
 impl AgentOrAdminPermit {
     /// Who the log says has acted.
     pub(crate) fn actor(&self) -> Actor {
-        if self.0.caller.kind() == Admin { Actor::Admin } else { Actor::Agent }
+        if self.0.caller.is_a(Admin) { Actor::Admin } else { Actor::Agent }
+    }
+
+    /// Has a command's records name the holder, if that is an admin.
+    pub(crate) fn attribute(&self, command: Command) -> Command {
+        match self.0.caller.administrator() {
+            Some(administrator) => command.by(administrator),
+            None => command,
+        }
     }
 }

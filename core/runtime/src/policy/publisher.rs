@@ -3,6 +3,7 @@
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwapOption;
+use talon_domain::access::Administrator;
 use talon_config::{Config, Problem, Settings, Sources};
 use talon_domain::command::Command;
 use talon_domain::event::{Place, Rejection};
@@ -140,6 +141,7 @@ impl Publisher {
         &self,
         Prepared { active, settings_to_seal }: Prepared,
         amends: Option<Digest>,
+        by: Administrator,
     ) -> Result<(), Fault> {
         if self.mode == Mode::Read {
             self.put_in_force(active);
@@ -151,7 +153,7 @@ impl Publisher {
             Some(from) => Command::Amend { from, to: generation.clone() },
             None => Command::Activate(generation.clone()),
         };
-        let effect = self.ledger.submit(command).await?;
+        let effect = self.ledger.submit_by(by, command).await?;
         self.put_in_force(active.clone());
         if effect.is_recorded() {
             if self.mode == Mode::Serve {
@@ -180,7 +182,7 @@ impl Publisher {
     }
 
     /// Logs where the files are broken, if they are. The messages stay out of the log.
-    pub(super) async fn record_rejection(&self, errors: &[Problem]) -> Result<(), Fault> {
+    pub(super) async fn record_rejection(&self, errors: &[Problem], by: Administrator) -> Result<(), Fault> {
         if errors.is_empty() || self.mode == Mode::Read {
             return Ok(());
         }
@@ -190,7 +192,7 @@ impl Publisher {
             digest: self.keyring.digest(DigestOf::Rejection, messages.as_bytes()),
             places: places.collect(),
         };
-        self.ledger.submit(Command::Reject(rejection)).await?;
+        self.ledger.submit_by(by, Command::Reject(rejection)).await?;
         Ok(())
     }
 

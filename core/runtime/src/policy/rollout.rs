@@ -1,6 +1,7 @@
 //! The rule by which a process's configuration files become the policy of its log.
 
 use async_trait::async_trait;
+use talon_domain::access::Administrator;
 use talon_config::{Config, Problem};
 
 use super::publisher::{EncodeSettings, Publisher};
@@ -10,9 +11,23 @@ use crate::error::Fault;
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum ReloadCause {
     /// An operator asked. A node then puts its files in force even if they have not changed.
-    Operator,
+    Operator(Administrator),
     /// Talon is starting, or has reason to think that the files have changed.
     Routine,
+}
+
+impl ReloadCause {
+    pub(super) fn is_an_operator(self) -> bool {
+        self != Self::Routine
+    }
+
+    /// Who the log is to name for what comes of the reload.
+    pub(super) fn administrator(self) -> Administrator {
+        match self {
+            Self::Operator(administrator) => administrator,
+            Self::Routine => Administrator::Files,
+        }
+    }
 }
 
 /// Whose configuration files a process has found.

@@ -56,6 +56,15 @@ impl Policies {
         self.live.owner(agent)
     }
 
+    /// The same after a look at the files, if the agent's may be newer than the last look.
+    pub async fn owner_after_reload(&self, _: &AdminPermit, agent: &AgentName) -> Result<Owner, Fault> {
+        let find = || async {
+            let owner = self.live.owner(agent).ok();
+            owner.ok_or_else(|| SubmitError::Refused(Refusal::AgentNotFound(agent.clone())))
+        };
+        self.retry_after_reload(find).await
+    }
+
     /// What the last reading of this node's files found.
     pub fn file_status(&self) -> FileStatus {
         self.live.file_status()
@@ -100,51 +109,51 @@ impl Policies {
     /// Puts in force some of the changes that [`tool_changes`](Self::tool_changes) gave for an agent.
     pub async fn accept_tool_changes(
         &self,
-        _: &AdminPermit,
+        permit: &AdminPermit,
         agent: &AgentName,
         changes: &[ToolChange],
     ) -> Result<(), Fault> {
-        self.pins.accept(agent, changes).await
+        self.pins.accept(permit.administrator(), agent, changes).await
     }
 
     /// Puts this node's files in force. Broken files are no fault: they are recorded, and show in
     /// [`file_status`](Self::file_status).
-    pub async fn reload(&self, _: &AdminPermit) -> Result<(), Fault> {
-        self.reload_for(ReloadCause::Operator).await
+    pub async fn reload(&self, permit: &AdminPermit) -> Result<(), Fault> {
+        self.reload_for(ReloadCause::Operator(permit.administrator())).await
     }
 
     /// Enables or disables an agent, whatever its file says. It holds on every node when this returns.
     pub async fn switch_agent(
         &self,
-        _: &AdminPermit,
+        permit: &AdminPermit,
         agent: AgentName,
         enabled: bool,
     ) -> Result<CommandEffect, Fault> {
-        self.submit_about_agent(Command::Switch { agent, enabled }).await
+        self.submit_about_agent(permit, Command::Switch { agent, enabled }).await
     }
 
     /// Makes a sandbox an agent's. It is refused if the sandbox is another agent's.
     pub async fn bind(
         &self,
-        _: &AdminPermit,
+        permit: &AdminPermit,
         agent: AgentName,
         subject: Subject,
     ) -> Result<CommandEffect, Fault> {
-        self.submit_about_agent(Command::Bind { agent, subject }).await
+        self.submit_about_agent(permit, Command::Bind { agent, subject }).await
     }
 
     /// Ends a binding that [`bind`](Self::bind) made. One that a file makes can only be ended there.
     pub async fn unbind(
         &self,
-        _: &AdminPermit,
+        permit: &AdminPermit,
         agent: AgentName,
         subject: Subject,
     ) -> Result<CommandEffect, Fault> {
-        self.submit_about_agent(Command::Unbind { agent, subject }).await
+        self.submit_about_agent(permit, Command::Unbind { agent, subject }).await
     }
 
-    async fn submit_about_agent(&self, command: Command) -> Result<CommandEffect, Fault> {
-        self.retry_after_reload(|| self.ledger.submit(command.clone())).await
+    async fn submit_about_agent(&self, permit: &AdminPermit, command: Command) -> Result<CommandEffect, Fault> {
+        self.retry_after_reload(|| self.ledger.submit_by(permit.administrator(), command.clone())).await
     }
 
     /// Submits a command that names an agent, and again after a reload if the writer does not know the

@@ -7,6 +7,7 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
+use talon_domain::access::Administrator;
 use talon_config::{Config, OfNode, Problem, Settings};
 use talon_domain::encoding::to_cbor;
 use talon_domain::ids::Digest;
@@ -80,18 +81,18 @@ impl Rollout for SharedRollout {
         publisher.keep_pins(&mut config.policy);
         let prepared = publisher.prepare(config, without_node).await?;
         let are_new =
-            cause == ReloadCause::Operator || self.have_changed(publisher, digest).await?;
+            cause.is_an_operator() || self.have_changed(publisher, digest).await?;
 
         let mut warning = None;
         match in_force {
             Some(in_force) if in_force.generation.id() == prepared.active.generation.id() => {
-                confirm(publisher, prepared).await?;
+                confirm(publisher, prepared, cause.administrator()).await?;
             }
             Some(in_force) if !are_new => {
                 take_node_settings(publisher, &in_force, &own_files.settings)?;
                 warning = Some(publisher.config_problem(difference(&prepared.active, &in_force)));
             }
-            _ => publisher.activate(prepared, None).await?,
+            _ => publisher.activate(prepared, None, cause.administrator()).await?,
         }
         if publisher.mode != Mode::Read && own_files != self.own_files {
             remember(publisher, digest, &own_files).await?;
@@ -173,14 +174,14 @@ fn without_node(settings: &mut Settings) -> Vec<u8> {
 }
 
 /// Handles files that say what is in force already.
-async fn confirm(publisher: &Publisher, prepared: Prepared) -> Result<(), Fault> {
+async fn confirm(publisher: &Publisher, prepared: Prepared, by: Administrator) -> Result<(), Fault> {
     if publisher.file_status().errors.is_empty() {
         publisher.put_in_force(prepared.active);
         return Ok(());
     }
     // The files have been mended, and logging the generation again ends their rejection.
     let id = prepared.active.generation.id();
-    publisher.activate(prepared, Some(id)).await
+    publisher.activate(prepared, Some(id), by).await
 }
 
 /// Keeps the policy in force, and takes from the files only what is this node's own.

@@ -52,11 +52,11 @@ impl Rollout for SoleRollout {
         &mut self,
         publisher: &Publisher,
         mut config: Config,
-        _cause: ReloadCause,
+        cause: ReloadCause,
     ) -> Result<Option<Problem>, Fault> {
         publisher.keep_pins(&mut config.policy);
         let prepared = publisher.prepare(config, self.settings_encoder()).await?;
-        publisher.activate(prepared, None).await?;
+        publisher.activate(prepared, None, cause.administrator()).await?;
         Ok(None)
     }
 

@@ -154,7 +154,7 @@ impl Runs {
     /// Ends a run, and withdraws the operation or plan that it waits for.
     pub async fn cancel(&self, permit: &AgentOrAdminPermit, id: RunId) -> Result<(), Fault> {
         check_covers(permit, &self.ledger.run(id).await?)?;
-        self.ledger.submit(Command::Run(id, RunStep::Cancel)).await?;
+        self.ledger.submit(permit.attribute(Command::Run(id, RunStep::Cancel))).await?;
         Ok(())
     }
 

@@ -5,13 +5,13 @@ use std::sync::Arc;
 
 use quick_cache::sync::Cache;
 use secrecy::{ExposeSecret, SecretString};
-use talon_domain::access::Secret;
+use talon_domain::access::{Administrator, Secret};
 use talon_domain::command::{Command, Refusal};
 use talon_domain::event::Event;
 use talon_domain::ids::{AgentName, Digest, Owner, SecretName, TenantId};
 use talon_domain::policy::Policy;
 use talon_domain::state::{Key, VaultEntry};
-use talon_engine::{EngineError, FoldView};
+use talon_engine::{EngineError, FoldView, SubmitError};
 
 use crate::error::Fault;
 use crate::ledger::service::Ledger;
@@ -23,6 +23,9 @@ use crate::support::{blocking, random, to_the_end};
 
 /// The longest value that the vault takes.
 pub const SECRET_BYTES_MAX: usize = 64 * 1024;
+/// An agent's key with fewer characters, or fewer different ones, is taken for guessable.
+const KEY_CHARACTERS_MIN: usize = 20;
+const KEY_DISTINCT_CHARACTERS_MIN: usize = 8;
 const REMEMBERED_VALUES_MAX: usize = 4096;
 
 /// A value for the vault, and who may use it.
@@ -70,21 +73,21 @@ impl Secrets {
     /// Stores a value. One that had the name before is erased by the time this returns.
     pub async fn set(
         self: &Arc<Self>,
-        _: &AdminPermit,
+        permit: &AdminPermit,
         name: SecretName,
         secret: SecretToStore,
     ) -> Result<(), Fault> {
-        self.change(name, VaultChange::Set(secret)).await
+        self.change(permit.administrator(), name, VaultChange::Set(secret)).await
     }
 
     /// Encrypts the same value again, and erases the old copy.
-    pub async fn reseal(self: &Arc<Self>, _: &AdminPermit, name: SecretName) -> Result<(), Fault> {
-        self.change(name, VaultChange::Reseal).await
+    pub async fn reseal(self: &Arc<Self>, permit: &AdminPermit, name: SecretName) -> Result<(), Fault> {
+        self.change(permit.administrator(), name, VaultChange::Reseal).await
     }
 
     /// Erases a value for good. Its name stays in the log.
-    pub async fn delete(self: &Arc<Self>, _: &AdminPermit, name: SecretName) -> Result<(), Fault> {
-        self.change(name, VaultChange::Delete).await
+    pub async fn delete(self: &Arc<Self>, permit: &AdminPermit, name: SecretName) -> Result<(), Fault> {
+        self.change(permit.administrator(), name, VaultChange::Delete).await
     }
 
     /// The agents' and providers' keys that a policy names and the vault lacks.
@@ -102,6 +105,20 @@ impl Secrets {
             Ok(missing)
         });
         missing.await
+    }
+
+    /// The agents' keys in the vault that are short or repetitive enough to be guessed.
+    pub async fn guessable_keys(&self, _: &AdminPermit, policy: &Policy) -> Vec<SecretName> {
+        let mut guessable = Vec::new();
+        for name in policy.agents.values().filter_map(|agent| agent.key.as_ref()) {
+            // A key that is missing or lost has a warning of its own.
+            if let Ok(key) = self.value_for(name, None).await
+                && is_guessable(key.expose_secret())
+            {
+                guessable.push(name.clone());
+            }
+        }
+        guessable
     }
 
     /// The secrets that the log names, and whose sealed values are gone.
@@ -155,6 +172,7 @@ impl Secrets {
     /// The change goes on even if its caller leaves, so that no replaced value stays behind.
     pub(crate) async fn change(
         self: &Arc<Self>,
+        by: Administrator,
         name: SecretName,
         change: VaultChange,
     ) -> Result<(), Fault> {
@@ -165,7 +183,12 @@ impl Secrets {
             let current = entry.map(|entry| entry.secret);
             let replaced = current.as_ref().map(|secret| secret.sealed);
             let command = secrets.command_for(name, change, current).await?;
-            secrets.ledger.submit(command).await?;
+            let submitted = secrets.ledger.submit_by(by, command).await;
+            if matches!(submitted, Err(SubmitError::Refused(_))) {
+                // The value was sealed before the writer had its say.
+                secrets.erase_unnamed().await?;
+            }
+            submitted?;
             secrets.provider_keys.clear();
             if let Some(replaced) = replaced {
                 let store = secrets.store.clone();
@@ -247,6 +270,11 @@ impl Secrets {
             }
         }
     }
+}
+
+fn is_guessable(key: &str) -> bool {
+    let distinct: BTreeSet<char> = key.chars().collect();
+    key.chars().count() < KEY_CHARACTERS_MIN || distinct.len() < KEY_DISTINCT_CHARACTERS_MIN
 }
 
 fn entries_in(state: FoldView<'_>) -> Result<Vec<VaultEntry>, EngineError> {

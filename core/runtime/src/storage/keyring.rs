@@ -68,6 +68,10 @@ pub(crate) enum DigestOf {
     PseudonymScope = 18,
     AllowedValues = 19,
     Name = 20,
+    LoginTicket = 21,
+    SignIn = 22,
+    PendingSignIn = 23,
+    SignInSecret = 24,
 }
 
 pub(crate) struct Keyring {

@@ -3,6 +3,7 @@
 //! Everything here waits for a disk or a database, so a service calls it on a thread of its own. Nothing
 //! here submits a command.
 
+pub(crate) mod accounts;
 pub(crate) mod admin_key;
 pub(crate) mod cipher;
 pub(crate) mod contents;

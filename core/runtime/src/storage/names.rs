@@ -5,7 +5,6 @@
 
 use std::sync::{Arc, Mutex};
 
-use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use talon_domain::encoding::to_cbor;
 use talon_domain::ids::{Digest, OpaqueId, PersonId, TagId, TenantId};
@@ -19,6 +18,15 @@ use crate::support::{locked, random};
 /// Changes to different files seldom wait for each other with so many locks.
 const LOCKS: usize = 64;
 
+const PERSON_NAME_BYTES_MAX: usize = 256;
+
+/// A person's name without the spaces around it, or `None` if it is empty, too long or not one line.
+pub(crate) fn person_name(text: &str) -> Option<&str> {
+    let name = text.trim();
+    let fits = (1..=PERSON_NAME_BYTES_MAX).contains(&name.len());
+    (fits && !name.contains(char::is_control)).then_some(name)
+}
+
 /// What a name is the name of. One name has a different id for each.
 #[derive(Debug, Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) enum NameKind {
@@ -27,10 +35,12 @@ pub(crate) enum NameKind {
     /// A user of one tenant's apps.
     EndUser(TenantId),
     Tag(TenantId),
+    /// A person's account at the identity provider, which stays the same when their name changes.
+    Account,
 }
 
 /// The file of one id.
-#[derive(Serialize, Deserialize)]
+#[derive(PartialEq, Serialize, Deserialize)]
 struct NameOfId {
     name: String,
     /// The files that lead to the id, which an erasure must find.
@@ -70,13 +80,13 @@ impl NameFiles {
 
     /// The name behind an id, unless it has been erased.
     pub(crate) fn name_of(&self, id: OpaqueId) -> Result<Option<String>, Fault> {
-        let file: Option<NameOfId> = read(&self.by_id, self.file_of(id))?;
+        let file: Option<NameOfId> = self.by_id.find_value(self.file_of(id))?;
         Ok(file.map(|file| file.name))
     }
 
     /// Every id that a name has.
     pub(crate) fn ids_of(&self, name: &str) -> Result<IdsOfName, Fault> {
-        Ok(read(&self.by_name, self.digest_of(name))?.unwrap_or_default())
+        Ok(self.by_name.find_value(self.digest_of(name))?.unwrap_or_default())
     }
 
     pub(crate) fn find(&self, kind: &NameKind, name: &str) -> Result<Option<OpaqueId>, Fault> {
@@ -90,7 +100,7 @@ impl NameFiles {
             return Ok(id);
         }
         let new_id: OpaqueId = match kind {
-            NameKind::Person | NameKind::EndUser(_) => PersonId(random()).into(),
+            NameKind::Person | NameKind::EndUser(_) | NameKind::Account => PersonId(random()).into(),
             NameKind::Tag(_) => TagId(random()).into(),
         };
         // The name's file comes first. A crash then leaves an id with no name to show, and never a name
@@ -101,6 +111,32 @@ impl NameFiles {
             self.by_id.put(self.file_of(id), &to_cbor(&file))?;
         }
         Ok(id)
+    }
+
+    /// Makes a person's name and account lead to their id, in place of any earlier ones. It says whether it
+    /// did, which it does not if the name is someone else's.
+    pub(crate) fn name_person(&self, person: PersonId, name: &str, account: &str) -> Result<bool, Fault> {
+        let id = person.into();
+        let wanted = NameOfId { name: name.into(), listed_in: vec![self.digest_of(name), self.digest_of(account)] };
+        let before: Option<NameOfId> = self.by_id.find_value(self.file_of(id))?;
+        if before.as_ref() == Some(&wanted) {
+            return Ok(true);
+        }
+        if self.list(&NameKind::Person, name, id)? != id {
+            return Ok(false);
+        }
+        self.list(&NameKind::Account, account, id)?;
+        for list in before.into_iter().flat_map(|before| before.listed_in) {
+            if !wanted.listed_in.contains(&list) {
+                self.unlist(list, id)?;
+            }
+        }
+        self.by_id.put(self.file_of(id), &to_cbor(&wanted))?;
+        Ok(true)
+    }
+
+    fn unlist(&self, list: Digest, id: OpaqueId) -> Result<(), Fault> {
+        self.change_list(list, |ids| ids.retain(|(_, listed)| *listed != id))
     }
 
     /// Lists an id under a name unless one of this kind is there, and gives the one that is there then.
@@ -116,7 +152,7 @@ impl NameFiles {
     fn change_list(&self, file: Digest, change: impl Fn(&mut IdsOfName)) -> Result<(), Fault> {
         let _lock = locked(&self.locks[usize::from(file.0[0]) % LOCKS]);
         self.by_name.update(file, |content| {
-            let before: IdsOfName = decode(&self.by_name, content)?.unwrap_or_default();
+            let before: IdsOfName = self.by_name.decode(content)?.unwrap_or_default();
             let mut ids = before.clone();
             change(&mut ids);
             Ok(match ids.as_slice() {
@@ -127,25 +163,18 @@ impl NameFiles {
         })
     }
 
-    /// Removes an id from the file of one name, and then from all others.
+    /// Forgets an id's name. `known_name` is the name that it was found by, if it was. That file changes
+    /// last, so that an erasure which is cut short can be run again.
     pub(crate) fn erase(&self, id: OpaqueId, known_name: Option<&str>) -> Result<(), Fault> {
-        let file: Option<NameOfId> = read(&self.by_id, self.file_of(id))?;
-        let listed_in = file.into_iter().flat_map(|file| file.listed_in);
-        for list in known_name.map(|name| self.digest_of(name)).into_iter().chain(listed_in) {
-            self.change_list(list, |ids| ids.retain(|(_, listed)| *listed != id))?;
+        let file: Option<NameOfId> = self.by_id.find_value(self.file_of(id))?;
+        let found_in = known_name.map(|name| self.digest_of(name));
+        for list in file.into_iter().flat_map(|file| file.listed_in) {
+            if Some(list) != found_in {
+                self.unlist(list, id)?;
+            }
         }
-        Ok(self.by_id.erase(self.file_of(id))?)
+        self.by_id.erase(self.file_of(id))?;
+        found_in.map_or(Ok(()), |list| self.unlist(list, id))
     }
 }
 
-fn read<T: DeserializeOwned>(store: &SealedStore, file: Digest) -> Result<Option<T>, Fault> {
-    decode(store, store.find(file)?)
-}
-
-fn decode<T: DeserializeOwned>(
-    store: &SealedStore,
-    content: Option<Vec<u8>>,
-) -> Result<Option<T>, Fault> {
-    let Some(content) = content else { return Ok(None) };
-    ciborium::from_reader(&content[..]).map_err(|_| store.wrong_content())
-}

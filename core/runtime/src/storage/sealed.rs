@@ -5,6 +5,7 @@ use std::io::ErrorKind;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
+use serde::de::DeserializeOwned;
 use talon_domain::ids::Digest;
 use talon_engine::SubmitError;
 use talon_log::LogError;
@@ -126,6 +127,17 @@ impl SealedStore {
             Some(sealed) => self.unseal(id, &path, &sealed).map(Some),
             None => Ok(None),
         }
+    }
+
+    /// Reads a file that holds one value in CBOR.
+    pub(crate) fn find_value<T: DeserializeOwned>(&self, id: Digest) -> Result<Option<T>, Fault> {
+        self.decode(self.find(id)?)
+    }
+
+    /// Decodes the content of such a file, if there is one.
+    pub(crate) fn decode<T: DeserializeOwned>(&self, content: Option<Vec<u8>>) -> Result<Option<T>, Fault> {
+        let Some(content) = content else { return Ok(None) };
+        ciborium::from_reader(&content[..]).map_err(|_| self.wrong_content())
     }
 
     pub(crate) fn get(&self, id: Digest) -> Result<Vec<u8>, Fault> {

@@ -5,6 +5,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use talon_domain::access::Administrator;
 use talon_domain::action::{Operation, Step};
 use talon_domain::command::{Command, Refusal};
 use talon_domain::ids::{OperationRef, RunId};
@@ -38,6 +39,7 @@ impl Eraser {
     /// An accepted loss leaves content whose operation the log no longer has. That is erased with no event.
     pub(crate) async fn erase_operations(
         &self,
+        by: Administrator,
         operations: Vec<OperationRef>,
     ) -> Result<(), Fault> {
         if operations.is_empty() {
@@ -49,19 +51,19 @@ impl Eraser {
             for reference in operations {
                 contents.store_of(ContentOwner::Operation(reference)).erase_all()?;
                 if state.get(&Operation::key(reference))?.is_some() {
-                    steps.push((reference, Step::Erased));
+                    steps.push(Command::Operate(reference, Step::Erased).by(by));
                 }
             }
             Ok(steps)
         });
-        self.ledger.take_steps(steps.await?).await
+        self.ledger.submit_all(steps.await?).await
     }
 
     /// A run that is still open is cancelled.
-    pub(crate) async fn erase_runs(&self, runs: Vec<RunId>) -> Result<(), Fault> {
+    pub(crate) async fn erase_runs(&self, by: Administrator, runs: Vec<RunId>) -> Result<(), Fault> {
         for id in runs {
             self.erase_checkpoints(id).await?;
-            match self.ledger.submit(Command::Run(id, RunStep::Erased)).await {
+            match self.ledger.submit_by(by, Command::Run(id, RunStep::Erased)).await {
                 // An accepted loss leaves checkpoints whose run the log no longer has.
                 Ok(_) | Err(SubmitError::Refused(Refusal::Run(_))) => {}
                 Err(error) => return Err(error.into()),

@@ -6,6 +6,7 @@ use std::fmt;
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
+use talon_domain::access::Administrator;
 use talon_domain::ids::{ActionName, AgentName, Label, Owner};
 use talon_domain::policy::Policy;
 use tokio::task::JoinSet;
@@ -95,6 +96,7 @@ impl Pins {
     /// Puts changes of one agent in force. They are among the findings.
     pub(crate) async fn accept(
         &self,
+        by: Administrator,
         name: &AgentName,
         changes: &[ToolChange],
     ) -> Result<(), Fault> {
@@ -106,7 +108,7 @@ impl Pins {
             }
             Some(policy)
         };
-        self.policy.amend(with_changes).await?;
+        self.policy.amend(by, with_changes).await?;
         self.findings.remove_accepted(changes);
         Ok(())
     }
@@ -177,7 +179,7 @@ impl Pins {
             while let Ok(Some(next)) = timeout_at(deadline, questions.join_next()).await {
                 answers.extend(next);
             }
-            if let Err(fault) = self.policy.amend(|active| self.survey(active, &answers)).await {
+            if let Err(fault) = self.policy.amend(Administrator::Talon, |active| self.survey(active, &answers)).await {
                 tracing::error!("cannot pin the schemas of MCP tools: {fault}");
             }
             for answer in &answers {

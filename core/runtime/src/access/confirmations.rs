@@ -1,0 +1,137 @@
+//! Asks the identity provider again about everyone whose rights are in use, before they run out.
+//!
+//! Only the leader does this. A provider that sees one refresh token twice takes it for stolen.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use futures_util::{StreamExt, stream};
+use talon_config::Sso;
+use talon_domain::access::{AccessCommand, AgentKey, Rights, Standing};
+use talon_domain::command::Command;
+use talon_domain::encoding::is_default;
+use talon_domain::ids::PersonId;
+use talon_domain::state::{Key, Rows};
+use talon_domain::time::Timestamp;
+use talon_engine::State;
+
+use super::service::Access;
+use super::single_sign_on::confirmation;
+use crate::error::Fault;
+use crate::identity::oidc::{Connection, SignInFailure};
+use crate::storage::accounts::Account;
+use crate::support::{blocking, now, to_the_end};
+use crate::views::StateRows;
+
+/// Within the lifetime of rights there are so many looks, so that a short outage ends no sign-in.
+const LOOKS_PER_LIFETIME: u32 = 15;
+/// This is also how soon a change of the settings is noticed.
+const PAUSE_MAX: Duration = Duration::from_secs(60);
+const PAUSE_WITHOUT_SSO: Duration = Duration::from_secs(1);
+const QUESTIONS_AT_ONCE: usize = 8;
+const PEOPLE_PER_RECORD: usize = 256;
+
+/// What came of asking about one person.
+enum Answer {
+    Rights(Rights),
+    /// The provider no longer vouches for them.
+    Refused,
+    /// There is no refresh token to ask with, so their rights run out by themselves.
+    NotAsked,
+}
+
+impl Access {
+    /// It never ends.
+    pub(crate) async fn keep_confirming_rights(self: &Arc<Self>) {
+        loop {
+            let access = self.clone();
+            // A refresh token that has been used must be replaced, even if this node stops leading.
+            let pause = to_the_end(async move { access.confirm_rights().await }).await;
+            tokio::time::sleep(pause).await;
+        }
+    }
+
+    /// Gives the time until the next look.
+    async fn confirm_rights(&self) -> Duration {
+        let Ok(active) = self.policy.active() else { return PAUSE_WITHOUT_SSO };
+        let Some(sso) = &active.settings.sso else { return PAUSE_WITHOUT_SSO };
+        let provider = self.identity_provider.under(sso, active.egress.clone());
+        if let Err(failure) = self.confirm_those_due(&provider, sso).await {
+            tracing::warn!("cannot confirm some people's rights, which run out unless that changes: {failure}");
+        }
+        (sso.rights_lifetime / LOOKS_PER_LIFETIME).min(PAUSE_MAX)
+    }
+
+    async fn confirm_those_due(&self, provider: &Connection<'_>, sso: &Sso) -> Result<(), SignInFailure> {
+        let mut last_failure = None;
+        for people in self.people_due(sso.rights_lifetime).await?.chunks(PEOPLE_PER_RECORD) {
+            let confirmed = confirmation(sso, now());
+            let questions: Vec<_> = people.iter().map(|standing| self.ask_about(standing.person, provider, sso)).collect();
+            let replies: Vec<_> = stream::iter(questions).buffered(QUESTIONS_AT_ONCE).collect().await;
+            let mut answers = Vec::new();
+            for (standing, reply) in people.iter().cloned().zip(replies) {
+                match reply {
+                    Ok(Answer::Rights(rights)) => answers.push((standing, Some(rights))),
+                    Ok(Answer::Refused) => answers.push((standing, None)),
+                    Ok(Answer::NotAsked) => {}
+                    Err(failure) => last_failure = Some(failure),
+                }
+            }
+            if !answers.is_empty() {
+                let command = Command::Access(AccessCommand::Confirm { answers, confirmed });
+                self.ledger.submit(command).await.map_err(Fault::from)?;
+            }
+        }
+        last_failure.map_or(Ok(()), Err)
+    }
+
+    /// Those for whom a third of the rights' lifetime has passed.
+    async fn people_due(&self, lifetime: Duration) -> Result<Vec<Standing>, Fault> {
+        let reader = self.ledger.view().await?;
+        blocking(move || {
+            let now = now();
+            let mut due = Vec::new();
+            for standing in reader.fold::<State>().under(Key::<Standing>::all()) {
+                let standing = standing?;
+                if standing.confirmed.sign_ins_until <= now + lifetime * 2 / 3
+                    && StateRows::look_up(&reader, |state| has_rights_in_use(&standing, now, state))?
+                {
+                    due.push(standing);
+                }
+            }
+            Ok(due)
+        })
+        .await
+    }
+
+    async fn ask_about(&self, person: PersonId, provider: &Connection<'_>, sso: &Sso) -> Result<Answer, SignInFailure> {
+        let accounts = self.accounts.clone();
+        let Some(account) = blocking(move || accounts.find(person)).await? else { return Ok(Answer::NotAsked) };
+        if account.issuer != sso.issuer {
+            return Ok(Answer::Refused);
+        }
+        let Some(refresh_token) = &account.refresh_token else { return Ok(Answer::NotAsked) };
+        let refreshed = match provider.refresh(refresh_token).await {
+            Err(SignInFailure::GrantEnded) => return Ok(Answer::Refused),
+            refreshed => refreshed?,
+        };
+        let subject = account.subject.clone();
+        if let Some(next) = refreshed.next_token().filter(|next| next != refresh_token) {
+            let accounts = self.accounts.clone();
+            let renewed = Account { refresh_token: Some(next), ..account.clone() };
+            blocking(move || accounts.renew(person, &account, &renewed)).await?;
+        }
+        let groups = provider.groups_in(&refreshed, &subject).await?;
+        Ok(Answer::Rights(sso.rights_of(&groups)))
+    }
+}
+
+/// Whether a sign-in or a key of the person's own making depends on their rights. Someone whose rights
+/// have ended gets them back only by signing in.
+fn has_rights_in_use(standing: &Standing, now: Timestamp, state: &mut impl Rows) -> bool {
+    if standing.rights.is_empty() || is_default(&standing.confirmed) {
+        return false;
+    }
+    now < standing.signed_in_until
+        || AgentKey::held_by(standing.person, now, state).iter().any(|key| key.self_issued)
+}
