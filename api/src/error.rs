@@ -109,7 +109,9 @@ impl IntoResponse for ApiError {
 
 impl From<AccessDenied> for ApiError {
     fn from(denied: AccessDenied) -> Self {
-        Self::new(StatusCode::UNAUTHORIZED, denied.code(), denied)
+        let is_known = denied == AccessDenied::RoleRequired;
+        let status = if is_known { StatusCode::FORBIDDEN } else { StatusCode::UNAUTHORIZED };
+        Self::new(status, denied.code(), denied)
     }
 }
 
@@ -197,6 +199,9 @@ impl From<Fault> for ApiError {
                 code: code @ ("source_unavailable" | "source_rule_unmatched"),
                 ..
             } => (StatusCode::SERVICE_UNAVAILABLE, code),
+            Fault::Unacceptable { code: code @ "person_not_found", .. } => {
+                (StatusCode::NOT_FOUND, code)
+            }
             Fault::Unacceptable { code, .. } => (StatusCode::UNPROCESSABLE_ENTITY, code),
             Fault::Submit(SubmitError::DiskFull) => (StatusCode::SERVICE_UNAVAILABLE, "disk_full"),
             Fault::SecretUnavailable(_) => (StatusCode::SERVICE_UNAVAILABLE, "secret_unavailable"),

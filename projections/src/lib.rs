@@ -7,6 +7,7 @@
 //! | [`session`], [`run`] | Sessions and their native runs, today or in the past | [`session::Sessions`] |
 //! | [`cost`] | Spend by day, agent, provider and model | [`cost::Costs`] |
 //! | [`fleet`], [`trend`] | The agents, and their activity over time | [`fleet::Fleet`] |
+//! | [`keys`] | Agents' keys, and the people who hold them or sign in | [`keys::Keys`] |
 //! | [`catalog`], [`effective`] | An agent's actions and merged policy | None: they read the policy |
 //! | [`export`], [`tail`], [`what_if`] | Files of evidence, raw records and trials of a draft | None: they read the log |
 //!
@@ -21,6 +22,8 @@ pub mod evidence;
 pub mod export;
 pub mod fleet;
 pub mod flow;
+pub mod keys;
+pub mod names;
 pub mod operation;
 pub mod run;
 pub mod session;
@@ -53,4 +56,5 @@ pub const FOLDS: &[Hosted] = &[
     Hosted::of::<evidence::Index>(),
     Hosted::of::<cost::Costs>(),
     Hosted::of::<fleet::Fleet>(),
+    Hosted::of::<keys::Keys>(),
 ];

@@ -2,8 +2,10 @@
 
 use talon_domain::action::Provenance;
 use talon_domain::call::CostBasis;
+use talon_domain::ids::PersonId;
 use talon_domain::money::Money;
 use talon_projections::evidence::{ActionLifecycle, Evidence};
+use talon_projections::names::{Names, name_in};
 
 use super::text::{counted, list, or_empty, rounded, words};
 
@@ -24,7 +26,7 @@ impl Account {
         account.add_reply(record);
         account.add_cost(record);
         if let Some(step) = &record.action_lifecycle {
-            account.add_action(step);
+            account.add_action(step, &record.names);
         }
         account
     }
@@ -147,9 +149,17 @@ impl Account {
         }
     }
 
-    fn add_action(&mut self, step: &ActionLifecycle) {
+    fn add_action(&mut self, step: &ActionLifecycle, names: &Names) {
         if let Some(reviewer) = &step.reviewer_principal {
-            self.observe(format!("The credential of {reviewer} was presented."));
+            let proof = if reviewer.as_str().parse::<PersonId>().is_ok() {
+                "sign-in"
+            } else {
+                "credential"
+            };
+            self.observe(format!(
+                "The {proof} of {} was presented.",
+                name_in(names, reviewer.as_str())
+            ));
         }
         let Some(provenance) = step.result_provenance else { return };
         match provenance {

@@ -133,7 +133,7 @@ fn what_it_needs(approval: &ApprovalView) -> Markup {
         small {
             "Needs " (approval.required_approvals) " of " (list(&approval.approver_groups))
             @if !approval.decisions.is_empty() {
-                ". Approved by " (list(approval.decisions.iter().map(|decision| &decision.by)))
+                ". Approved by " (list(approval.decisions.iter().map(|decision| decision.who())))
             }
         }
     }

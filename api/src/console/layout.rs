@@ -3,13 +3,13 @@
 use axum::response::IntoResponse;
 use maud::{Markup, html};
 use talon_domain::access::{Credential, Role};
-use talon_runtime::Principal;
+use talon_runtime::{Fault, Principal};
 
 use super::document::{PageResult, document};
 use super::forms::form;
-use super::text::list;
-use super::viewer::Viewer;
-use super::worklist;
+use super::text::{capitalized, list};
+use super::viewer::{Viewer, has_only_keys};
+use super::{tenants, worklist};
 
 /// Above this, the number beside "Reviews" only says that there are more.
 const WAITING_SHOWN_MAX: usize = 9;
@@ -21,6 +21,7 @@ pub(super) enum Section {
     Sessions,
     Reviews,
     Evidence,
+    OwnKeys,
 }
 
 /// Puts a page's content into the layout.
@@ -31,6 +32,7 @@ pub(super) async fn page(
     content: Markup,
 ) -> PageResult {
     let waiting = worklist::count_waiting(viewer, WAITING_SHOWN_MAX + 1).await?;
+    let name_and_role = name_and_role(viewer).await?;
     let body = html! {
         a.skip href="#main" { "Skip to the content" }
         header.side {
@@ -38,10 +40,11 @@ pub(super) async fn page(
                 img src="/console/icon.svg" alt="" width="26" height="26";
                 "Talon"
             }
-            (navigation(section, waiting))
+            (navigation(viewer, section, waiting))
             .who {
-                span #live role="status" {}
-                .name { (name_and_role(viewer)) }
+                @if !has_only_keys(&viewer.sign_in) { span #live role="status" {} }
+                .name { (name_and_role) }
+                (tenants::chooser(viewer))
                 (form(viewer, "/console/sign-out", html! { button.plain { "Sign out" } }))
             }
         }
@@ -50,13 +53,17 @@ pub(super) async fn page(
     Ok(document(title, body).into_response())
 }
 
-fn navigation(current: Section, waiting: usize) -> Markup {
-    let sections = [
+fn navigation(viewer: &Viewer, current: Section, waiting: usize) -> Markup {
+    let views = [
         (Section::Fleet, "Fleet", "/console"),
         (Section::Sessions, "Sessions", "/console/sessions"),
         (Section::Reviews, "Reviews", "/console/reviews"),
         (Section::Evidence, "Evidence", "/console/evidence"),
     ];
+    let mut sections = if has_only_keys(&viewer.sign_in) { Vec::new() } else { views.to_vec() };
+    if viewer.sign_in.caller().person().is_some() {
+        sections.push((Section::OwnKeys, "My keys", "/console/keys"));
+    }
     html! {
         nav #nav aria-label="Sections" {
             @for (section, name, href) in sections {
@@ -75,14 +82,23 @@ fn navigation(current: Section, waiting: usize) -> Markup {
 }
 
 /// Says who is signed in. This only words it, and decides nothing.
-fn name_and_role(viewer: &Viewer) -> Markup {
+async fn name_and_role(viewer: &Viewer) -> Result<Markup, Fault> {
     let shown = |name: &str, role: &str| html! { strong { (name) } small { (role) } };
-    match viewer.sign_in.caller().principal() {
+    Ok(match viewer.sign_in.caller().principal() {
         Principal::Holder(Credential { name, role: Role::Approver { groups, .. }, .. }) => {
             shown(name.as_str(), &format!("Approver in {}", list(groups)))
         }
         Principal::Holder(credential) => shown(credential.name.as_str(), "Read-only"),
+        Principal::Person(person) => {
+            let names = viewer
+                .app
+                .talon
+                .views()
+                .names_of(&viewer.permit, [person.id.into()].into())
+                .await?;
+            shown(&names.name_or_id(person.id), &capitalized(&person.rights.to_string()))
+        }
         // An agent cannot sign in.
         Principal::Admin | Principal::Agent(_) => shown("Admin", "The admin key"),
-    }
+    })
 }

@@ -4,6 +4,7 @@
 use maud::{Markup, html};
 use talon_domain::money::Money;
 use talon_projections::evidence::{ActionLifecycle, Evidence};
+use talon_projections::names::{Names, name_in};
 
 use super::markup::badge;
 use super::text::{capitalized, counted, list, rounded, words};
@@ -22,7 +23,7 @@ pub(super) struct RecordLine {
 impl RecordLine {
     pub(super) fn of(record: &Evidence) -> Self {
         let mut line = if let Some(step) = &record.action_lifecycle {
-            Self::of_an_action(step)
+            Self::of_an_action(step, &record.names)
         } else if let Some(step) = &record.run_lifecycle {
             let title = capitalized(&record.summary());
             Self::new("Run", title, Vec::new(), step.run_status.to_string())
@@ -53,7 +54,7 @@ impl RecordLine {
         Self { kind, title, detail: details.join(" · "), status, remarks: Vec::new() }
     }
 
-    fn of_an_action(step: &ActionLifecycle) -> Self {
+    fn of_an_action(step: &ActionLifecycle, names: &Names) -> Self {
         let subject = match step.plan_version {
             Some(version) => format!("plan, version {version}"),
             None => step.action.to_string(),
@@ -61,7 +62,7 @@ impl RecordLine {
         let title = format!("{}: {subject}", words(&step.event));
         let mut details = vec![step.operation_id.to_string()];
         if let Some(reviewer) = &step.reviewer_principal {
-            details.push(format!("{} by {reviewer}", step.decision));
+            details.push(format!("{} by {}", step.decision, name_in(names, reviewer.as_str())));
         }
         details.push(step.refusal_code.clone());
         details.push(step.outcome_code.clone());
@@ -102,8 +103,9 @@ impl RecordLine {
             format!("{}: {}", words(&record.invocation_type), decision.action.replace('_', " "));
         let mut details = vec![decision.reason_code.clone()];
         if let Some(change) = &record.change {
-            details.push(change.subject.clone());
+            details.push(name_in(&record.names, &change.subject).into());
         }
+        details.extend(record.administrator().map(|name| format!("by {name}")));
         Self::new("Event", title, details, record.status.clone())
     }
 }

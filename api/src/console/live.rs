@@ -9,7 +9,7 @@ use talon_domain::ids::Seq;
 use talon_projections::evidence::{Filter, Index};
 use talon_projections::{Cursor, Order};
 
-use super::cookies;
+use super::cookies::ConsoleCookie;
 use super::document::PageResult;
 use super::viewer::Viewer;
 use crate::http::feed::{self, FeedSender};
@@ -20,7 +20,7 @@ const PAUSE: Duration = Duration::from_millis(750);
 const IDLE: Duration = Duration::from_secs(15);
 
 pub(super) async fn changes(viewer: Viewer, headers: HeaderMap) -> PageResult {
-    let cookie = cookies::value_in(&headers);
+    let cookie = ConsoleCookie::sign_in().value_in(&headers);
     let app = viewer.app.clone();
     let events = feed::spawn(&app, |sender| announce_changes(viewer, cookie, sender))?;
     // An nginx in front of Talon would gather the stream.

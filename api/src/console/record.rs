@@ -95,6 +95,9 @@ fn about(record: &Evidence) -> Markup {
             (fact("Time", time(record.timestamp)))
             (fact("Agent", agent_link(&record.agent_id)))
             (fact("Session", session_link(record)))
+            (fact("Key", record.key_and_holder()))
+            (fact("Changed by", record.administrator().unwrap_or_default()))
+            (fact("Trace", &record.trace_id))
             @if !request_id.is_empty() {
                 (fact("Its request", html! {
                     a href={ "/console/evidence/" (request_id) } { (request_id) }

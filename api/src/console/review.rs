@@ -1,31 +1,38 @@
 //! One operation or plan, with its exact values and the forms that decide it.
 
 use axum::extract::Path;
+use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
-use talon_domain::action::{ApprovalStatus, ExecutionProfile, Operation, OperationStatus};
+use talon_domain::action::{ApprovalStatus, ExecutionProfile, Intent, Operation, OperationStatus};
 use talon_domain::ids::{ApprovalId, OperationRef, SessionId};
 use talon_projections::evidence::{Filter, Index};
 use talon_projections::operation::{ApprovalView, DecisionView, OperationView};
 use talon_projections::{Cursor, Order};
-use talon_runtime::ApproverPermit;
+use talon_runtime::{ApproverPermit, ReadPermit};
 
 use super::document::PageResult;
 use super::forms::{SubmittedForm, form};
 use super::layout::{self, Section};
 use super::markup::{agent_link, badge, card, exact, fact, heading, relative_time, time};
 use super::operation_parts::{title, values, warnings};
+use super::tenants;
 use super::text::{capitalized, list, words};
 use super::timeline::timeline;
 use super::viewer::{SignedIn, Viewer};
 use crate::decisions::{Decision, Reconciliation};
 use crate::error::ApiError;
-use crate::queries::operations;
+use crate::queries::{names, operations};
 
 const HISTORY_RECORDS_MAX: usize = 100;
 
 pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> PageResult {
-    render(&viewer, id, None).await
+    match render(&viewer, id.clone(), None).await {
+        Err(refusal) if refusal.status == StatusCode::NOT_FOUND => {
+            tenants::follow_operation(&viewer, &id).await.ok_or(refusal)
+        }
+        page => page,
+    }
 }
 
 pub(super) async fn decide(
@@ -70,12 +77,14 @@ async fn render(viewer: &Viewer, id: String, refusal: Option<&str>) -> PageResul
     let Viewer { app, permit, .. } = viewer;
     let found = operations::find(app, permit, id).await?;
     let operation = operations::view(app, permit, &found).await?;
+    let part = ViewersPart::of(permit, &found.intent);
     let history = app.talon.views().read(permit, move |reader, scope| {
         let operation = Some(found.intent.reference);
         let filter = Filter { scope: scope.clone(), operation, ..Filter::default() };
         Index::page(reader, filter, Order::Newest, Cursor::default(), HISTORY_RECORDS_MAX)
     });
-    let history = history.await?.items;
+    let mut history = history.await?.items;
+    names::add_to_all(app, permit, &mut history).await?;
 
     let above = html! { a href="/console/reviews" { "Reviews" } " / " (operation.operation_id) };
     let name = html! { (title(&operation)) " " (badge(operation.operation_status)) };
@@ -98,11 +107,11 @@ async fn render(viewer: &Viewer, id: String, refusal: Option<&str>) -> PageResul
                 @if let Some(approval) = &operation.approval {
                     (card("Approval", html! {
                         (progress(approval))
-                        (decision_form(viewer, &operation, approval))
+                        (decision_form(viewer, part, &operation, approval))
                     }))
                 }
                 @if needs_reconciling {
-                    (card("Reconcile", reconciliation_form(viewer, &operation)))
+                    (card("Reconcile", reconciliation_form(viewer, part, &operation)))
                 }
             }
             div {
@@ -129,7 +138,7 @@ fn values_or_why_not(operation: &OperationView) -> Markup {
 fn decision_line(decision: &DecisionView) -> Markup {
     html! {
         div {
-            strong { (decision.by) } ": " (decision.decision) ", " (relative_time(decision.at))
+            strong { (decision.who()) } ": " (decision.decision) ", " (relative_time(decision.at))
             @if decision.revoked { " (revoked, so it does not count)" }
             small { (exact(&decision.reason)) }
         }
@@ -162,11 +171,26 @@ fn progress(approval: &ApprovalView) -> Markup {
     }
 }
 
-/// Whether the viewer is offered a form. An approver is shown the values only of what is theirs to
-/// decide, so the values tell, unless they are erased. The runtime checks the form in any case.
-fn is_offered_a_form(viewer: &Viewer, operation: &OperationView) -> bool {
-    let is_approver = viewer.other_permit::<ApproverPermit>().is_some();
-    is_approver && (operation.review.is_some() || is_erased(operation))
+/// What the viewer is to an operation, which says which forms they are offered. The runtime checks a form in
+/// any case.
+#[derive(Clone, Copy, PartialEq)]
+enum ViewersPart {
+    Onlooker,
+    Approver,
+    /// They are one of its approvers, but their own key asked for it.
+    Requester,
+}
+
+impl ViewersPart {
+    fn of(permit: &ReadPermit, intent: &Intent) -> Self {
+        if !permit.may_decide(intent) {
+            Self::Onlooker
+        } else if permit.is_barred_as_requester(intent) {
+            Self::Requester
+        } else {
+            Self::Approver
+        }
+    }
 }
 
 fn has_decided(viewer: &Viewer, approval: &ApprovalView) -> bool {
@@ -177,7 +201,12 @@ fn has_decided(viewer: &Viewer, approval: &ApprovalView) -> bool {
         .any(|decision| !decision.revoked && decision.by == approver.credential().name)
 }
 
-fn decision_form(viewer: &Viewer, operation: &OperationView, approval: &ApprovalView) -> Markup {
+fn decision_form(
+    viewer: &Viewer,
+    part: ViewersPart,
+    operation: &OperationView,
+    approval: &ApprovalView,
+) -> Markup {
     let action = format!("/console/reviews/{}/decision", operation.operation_ref);
     let fields = html! {
         label {
@@ -187,14 +216,19 @@ fn decision_form(viewer: &Viewer, operation: &OperationView, approval: &Approval
         }
         .buttons {
             button.danger name="decision" value="reject" { "Reject" }
-            button.primary name="decision" value="approve" formnovalidate { "Approve" }
+            @if part == ViewersPart::Approver {
+                button.primary name="decision" value="approve" formnovalidate { "Approve" }
+            }
+        }
+        @if part == ViewersPart::Requester {
+            p.notice.info { "Your own key asked for this, so someone else must approve it." }
         }
     };
     html! {
         @if approval.status == ApprovalStatus::Pending {
             @if has_decided(viewer, approval) {
                 p.notice.info { "You have approved it. It waits for others." }
-            } @else if is_offered_a_form(viewer, operation) {
+            } @else if part != ViewersPart::Onlooker {
                 .decide #decide { (form(viewer, &action, fields)) }
             } @else {
                 p.notice.info {
@@ -216,7 +250,7 @@ fn decision_form(viewer: &Viewer, operation: &OperationView, approval: &Approval
     }
 }
 
-fn reconciliation_form(viewer: &Viewer, operation: &OperationView) -> Markup {
+fn reconciliation_form(viewer: &Viewer, part: ViewersPart, operation: &OperationView) -> Markup {
     let action = format!("/console/reviews/{}/reconciliation", operation.operation_ref);
     let subject = match &operation.latest_attempt {
         Some(attempt) => format!("attempt {}", attempt.ordinal),
@@ -235,7 +269,7 @@ fn reconciliation_form(viewer: &Viewer, operation: &OperationView) -> Markup {
             "Talon does not know whether " (subject) " had its effect. "
             "Check at the destination. If it had none, the agent may try again."
         }
-        @if is_offered_a_form(viewer, operation) {
+        @if part != ViewersPart::Onlooker {
             (form(viewer, &action, fields))
         } @else {
             p.notice.info { "To settle it, sign in with the credential of one of its approvers." }
@@ -253,6 +287,7 @@ fn about(operation: &OperationView) -> Markup {
                 (fact("Session", html! { a href={ "/console/sessions/" (id) } { (name) } }))
             }
             (fact("Destination", html! { code { (operation.destination_id) } }))
+            (fact("Asked by", operation.asked_by()))
             (fact("Asked", time(operation.created_at)))
             @if let Some(attempt) = &operation.latest_attempt {
                 (fact(&format!("Attempt {}", attempt.ordinal), html! {

@@ -5,11 +5,13 @@ use axum::extract::DefaultBodyLimit;
 use axum::http::{HeaderName, HeaderValue, StatusCode, header};
 use axum::middleware::{from_fn_with_state, map_response};
 use axum::response::{IntoResponse, Redirect, Response};
-use talon_runtime::{AdminPermit, ApproverPermit, ReadPermit};
+use talon_config::Sso;
+use talon_runtime::{AdminPermit, ApproverPermit, PersonPermit, ReadPermit};
 
 use super::document::ErrorPage;
 use super::{
-    agent, evidence, fleet, inbox, live, record, review, session, sessions, sign_in, viewer,
+    agent, evidence, fleet, inbox, live, own_keys, record, review, session, sessions, sign_in,
+    single_sign_on, tenants, viewer,
 };
 use crate::app::App;
 use crate::http::routing::{Anyone, RouteEntry, RouteTable, get, post};
@@ -34,7 +36,14 @@ fn table() -> RouteTable {
     routes.add(get::<Anyone>("/console/"), to_the_fleet);
     routes.add(get::<Anyone>("/console/sign-in"), sign_in::page);
     routes.add(post::<Anyone>("/console/sign-in"), sign_in::sign_in);
-    routes.add(post::<ReadPermit>("/console/sign-out"), sign_in::sign_out);
+    routes.add(post::<Anyone>("/console/sign-out"), sign_in::sign_out);
+    routes.add(get::<Anyone>("/console/sso"), single_sign_on::to_the_public_url);
+    routes.add(get::<Anyone>("/console/sso/start"), single_sign_on::start);
+    routes.add(get::<Anyone>(Sso::CALLBACK_PATH), single_sign_on::callback);
+    routes.add(post::<ReadPermit>("/console/tenant"), tenants::choose);
+    routes.add(get::<PersonPermit>("/console/keys"), own_keys::page);
+    routes.add(post::<PersonPermit>("/console/keys/new"), own_keys::issue);
+    routes.add(post::<PersonPermit>("/console/keys/revocation"), own_keys::revoke);
 
     routes.add(get::<ReadPermit>("/console"), fleet::page);
     routes.add(get::<ReadPermit>("/console/agents/{name}"), agent::page);

@@ -1,16 +1,16 @@
 //! Signing in with a key, and signing out.
 
+use axum::Extension;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect, Response};
 use maud::html;
 use serde::Deserialize;
-use talon_runtime::ApproverPermit;
+use talon_runtime::{ApproverPermit, SignIn};
 
-use super::cookies;
-use super::document::{PageResult, standalone};
-use super::fields::Fields;
+use super::cookies::ConsoleCookie;
+use super::document::{ErrorPage, PageResult, standalone};
+use super::fields::{Fields, url};
 use super::forms::{SameOriginForm, SubmittedForm};
-use super::viewer::Viewer;
 use crate::app::App;
 
 #[derive(Default, Deserialize)]
@@ -21,13 +21,22 @@ struct SignInForm {
     next: String,
 }
 
-pub(super) async fn page(query: Fields) -> Html<String> {
-    form_page(query.get("next"), None)
+pub(super) async fn page(app: App, query: Fields) -> Html<String> {
+    form_page(&app, query.get("next"), None)
 }
 
-fn form_page(next: &str, refusal: Option<&str>) -> Html<String> {
+fn form_page(app: &App, next: &str, refusal: Option<&str>) -> Html<String> {
+    let has_sso = app.talon.policy().active().is_ok_and(|active| active.settings.sso.is_some());
     let content = html! {
         h1 { "Sign in to Talon" }
+        @if has_sso {
+            p {
+                a.button.primary #sso href=(url("/console/sso", &[("next", next)])) autofocus {
+                    "Sign in with your company account"
+                }
+            }
+            p.quiet { "Or sign in with a key." }
+        }
         form.stack method="post" action="/console/sign-in" {
             @if let Some(refusal) = refusal {
                 p.notice.bad role="alert" { (refusal) }
@@ -35,9 +44,9 @@ fn form_page(next: &str, refusal: Option<&str>) -> Html<String> {
             input type="hidden" name="next" value=(next);
             label {
                 "Key"
-                input type="password" name="key" required autofocus autocomplete="current-password";
+                input type="password" name="key" required autofocus[!has_sso] autocomplete="current-password";
             }
-            button.primary { "Sign in" }
+            button.primary[!has_sso] { "Sign in" }
         }
         p.quiet {
             "Use your approver's credential, a read-only key, or the admin key in "
@@ -54,23 +63,32 @@ pub(super) async fn sign_in(
 ) -> PageResult {
     let SignInForm { key, next } = fields.parse()?;
     let Some(cookie) = app.talon.access().sign_in(&key).await? else {
-        let page = form_page(&next, Some("That key is unknown or revoked, or it is an agent's."));
+        let page = form_page(
+            &app,
+            &next,
+            Some("That key is unknown or revoked, has expired, or is an agent's."),
+        );
         return Ok((StatusCode::UNAUTHORIZED, page).into_response());
     };
-    let sign_in = app.talon.access().signed_in(&cookie).await?;
+    let origin = headers.get(header::ORIGIN);
+    let is_secure = app.talon.policy().active()?.settings.api_tls.is_some()
+        || origin.is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
+    enter(&app, &cookie, &next, is_secure).await
+}
+
+/// Sets a new sign-in's cookie, and leads to the page that was wanted or else to the most useful one.
+pub(super) async fn enter(app: &App, cookie: &str, next: &str, is_secure: bool) -> PageResult {
+    let sign_in = app.talon.access().signed_in(cookie).await?;
     let is_approver =
         sign_in.is_some_and(|sign_in| sign_in.caller().permit::<ApproverPermit>().is_ok());
-    let first_page = if is_console_page(&next) {
-        &next
+    let first_page = if is_console_page(next) {
+        next
     } else if is_approver {
         "/console/reviews"
     } else {
         "/console"
     };
-    let origin = headers.get(header::ORIGIN);
-    let is_secure = app.talon.policy().active()?.settings.api_tls.is_some()
-        || origin.is_some_and(|origin| origin.as_bytes().starts_with(b"https:"));
-    let set_cookie = cookies::set(&cookie, is_secure);
+    let set_cookie = ConsoleCookie::sign_in().set(cookie, is_secure);
     Ok(([(header::SET_COOKIE, set_cookie)], Redirect::to(first_page)).into_response())
 }
 
@@ -80,7 +98,15 @@ fn is_console_page(address: &str) -> bool {
     is_below_console && address.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
-pub(super) async fn sign_out(viewer: Viewer, _: SubmittedForm) -> Response {
-    viewer.app.talon.access().sign_out(&viewer.sign_in);
-    ([(header::SET_COOKIE, cookies::clear())], Redirect::to("/console/sign-in")).into_response()
+/// Anyone who is signed in may sign out, even with no right to read. For anyone else it is done already.
+pub(super) async fn sign_out(
+    app: App,
+    sign_in: Option<Extension<SignIn>>,
+    form: Result<SubmittedForm, ErrorPage>,
+) -> PageResult {
+    let to_the_form = Redirect::to("/console/sign-in");
+    let Some(Extension(sign_in)) = sign_in else { return Ok(to_the_form.into_response()) };
+    form?;
+    app.talon.access().end_sign_in(&sign_in).await?;
+    Ok(([(header::SET_COOKIE, ConsoleCookie::sign_in().clear())], to_the_form).into_response())
 }

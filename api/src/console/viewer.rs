@@ -6,9 +6,9 @@ use axum::http::Method;
 use axum::http::request::Parts;
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Redirect, Response};
-use talon_runtime::{AdminPermit, ApproverPermit, Permit, ReadPermit, SignIn};
+use talon_runtime::{AdminPermit, ApproverPermit, Permit, PersonPermit, ReadPermit, SignIn};
 
-use super::cookies;
+use super::cookies::ConsoleCookie;
 use super::document::{ErrorPage, PageResult};
 use super::fields::url;
 use crate::app::App;
@@ -22,9 +22,13 @@ pub(super) async fn admit_by_cookie(
     mut request: Request,
     next: Next,
 ) -> PageResult {
-    let sign_in = app.talon.access().signed_in(&cookies::value_in(request.headers())).await?;
+    let cookie = ConsoleCookie::sign_in().value_in(request.headers());
+    let sign_in = app.talon.access().signed_in(&cookie).await?;
     let party = sign_in.as_ref().map(|sign_in| sign_in.caller().party());
-    if let Some(sign_in) = sign_in {
+    if let Some(mut sign_in) = sign_in {
+        if let Ok(tenant) = ConsoleCookie::tenant().value_in(request.headers()).parse() {
+            sign_in.choose_tenant(&tenant);
+        }
         request.extensions_mut().insert(sign_in);
     }
     let handle = async |request| next.run(request).await;
@@ -39,6 +43,11 @@ pub(super) struct Viewer {
 }
 
 impl Viewer {
+    /// The viewer of a page that needs no right to read. Its scope may hold nothing.
+    pub(super) fn of_person(app: App, person: SignedIn<PersonPermit>) -> Self {
+        Self { app, permit: person.permit.read().clone(), sign_in: person.sign_in }
+    }
+
     /// Another permit of this person's, if they have it. A page shows only the forms that would work.
     pub(super) fn other_permit<P: Permit>(&self) -> Option<P> {
         self.sign_in.caller().permit().ok()
@@ -78,9 +87,17 @@ impl<P: PersonsPermit> FromRequestParts<App> for SignedIn<P> {
         };
         match sign_in.caller().permit() {
             Ok(permit) => Ok(Self { permit, sign_in }),
+            Err(_) if request.method == Method::GET && has_only_keys(&sign_in) => {
+                Err(Redirect::to("/console/keys").into_response())
+            }
             Err(_) => Err(ErrorPage::forbidden(P::REFUSAL).into_response()),
         }
     }
+}
+
+/// Whether the person's groups only let them make keys.
+pub(super) fn has_only_keys(sign_in: &SignIn) -> bool {
+    sign_in.caller().person().is_some_and(|person| !person.sees_views())
 }
 
 /// A permit that the console's routes may need.
@@ -94,7 +111,12 @@ impl PersonsPermit for ReadPermit {
 }
 
 impl PersonsPermit for AdminPermit {
-    const REFUSAL: &str = "only the admin key may do this";
+    const REFUSAL: &str = "only the admin key or an admin may do this";
+}
+
+impl PersonsPermit for PersonPermit {
+    const REFUSAL: &str =
+        "only someone who has signed in through the identity provider has keys of their own";
 }
 
 impl PersonsPermit for ApproverPermit {

@@ -11,12 +11,12 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use talon_domain::call::Method;
 use talon_runtime::{
-    ASSERTION_HEADER, Access, AccessDenied, Assertion, RequestTarget, VerifiedCaller,
+    ASSERTION_HEADER, Access, AccessDenied, Assertion, LoginSecret, RequestTarget, VerifiedCaller,
 };
 
 use super::admission;
 use super::body::BODY_BYTES_MAX;
-use super::headers::presented_keys;
+use super::headers::{presented_key, presented_keys, text};
 use crate::app::App;
 use crate::error::ApiError;
 
@@ -77,7 +77,25 @@ async fn identify(admission: &KeyAdmission, head: &mut Parts) -> Result<Identifi
         return Ok(Identified::Stranger);
     }
     let caller = identify_by_key(access, &mut head.headers).await?;
-    Ok(caller.map_or(Identified::Stranger, Identified::ByKey))
+    match caller {
+        Some(caller) => Ok(Identified::ByKey(in_chosen_tenant(caller, &head.headers)?)),
+        // Any other refusal would send this caller looking for a key.
+        None if presented_key(&head.headers).is_some_and(LoginSecret::is_in_token) => {
+            Err(AccessDenied::SignInRequired.into())
+        }
+        None => Ok(Identified::Stranger),
+    }
+}
+
+/// A person with several tenants names the one that they work in. For anyone else the header means nothing.
+fn in_chosen_tenant(
+    caller: VerifiedCaller,
+    headers: &HeaderMap,
+) -> Result<VerifiedCaller, AccessDenied> {
+    let chosen = text(headers, "x-talon-tenant").filter(|_| !caller.tenants_to_choose().is_empty());
+    let Some(chosen) = chosen else { return Ok(caller) };
+    let in_tenant = chosen.parse().ok().and_then(|tenant| caller.in_tenant(&tenant));
+    in_tenant.ok_or(AccessDenied::RoleRequired)
 }
 
 /// A client may send a token that is meant for someone else beside its key. Such a token is taken out

@@ -9,7 +9,7 @@ use talon_projections::{Cursor, Order, Page};
 use talon_runtime::ReadPermit;
 
 use super::params::{Day, DayRange, OwnerParams, blank_as_none};
-use super::{operations, sessions};
+use super::{names, operations, sessions};
 use crate::app::App;
 use crate::error::ApiError;
 
@@ -138,12 +138,15 @@ pub(crate) async fn list(
         .talon
         .views()
         .read(&permit, move |reader, _| Index::page(reader, filter, order, cursor, limit));
-    Ok(page.await?)
+    let mut page = page.await?;
+    names::add_to_all(app, &permit, &mut page.items).await?;
+    Ok(page)
 }
 
 /// The record with this id.
 pub(crate) async fn find(app: &App, permit: &ReadPermit, id: String) -> Result<Evidence, ApiError> {
     let found =
         app.talon.views().read(permit, move |reader, scope| Index::get(reader, &id, scope)).await?;
-    found.ok_or_else(|| ApiError::not_found("this log has no record with that id"))
+    let record = found.ok_or_else(|| ApiError::not_found("this log has no record with that id"))?;
+    names::added(app, permit, record).await
 }

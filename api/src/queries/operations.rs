@@ -6,6 +6,7 @@ use talon_projections::operation::{OperationView, Operations};
 use talon_runtime::{Fault, ReadPermit, StateRows};
 
 use super::ambiguity::only_one;
+use super::names;
 use crate::app::App;
 use crate::error::ApiError;
 
@@ -44,7 +45,7 @@ pub(crate) async fn to_review(
     approval_id: &str,
 ) -> Result<Operation, ApiError> {
     let operation = of_approval(app, permit, approval_id).await?;
-    if !permit.may_review(&operation.intent) {
+    if !permit.may_decide(&operation.intent) {
         return Err(OperationRefusal::NotAuthorized.into());
     }
     Ok(operation)
@@ -57,7 +58,7 @@ pub(crate) async fn view(
     operation: &Operation,
 ) -> Result<OperationView, ApiError> {
     if !permit.may_review(&operation.intent) {
-        return Ok(OperationView::from(operation));
+        return names::added(app, permit, OperationView::from(operation)).await;
     }
     let content = app.talon.actions().disclose(permit, operation).await?;
     let active = app.talon.policy().active()?;
@@ -73,7 +74,7 @@ pub(crate) async fn view(
             )
         })
     });
-    Ok(view.await?)
+    names::added(app, permit, view.await?).await
 }
 
 /// Passes on the result of a step of an operation. A refusal gets the operation as it stands, so that

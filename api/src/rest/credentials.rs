@@ -30,6 +30,8 @@ pub struct NewCredential {
     pub tenant_id: Option<TenantId>,
     #[serde(default)]
     pub groups: Vec<Group>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
 }
 
 // A new credential, with the id by which it is listed and revoked.
@@ -50,11 +52,20 @@ pub struct CredentialView {
     pub groups: Vec<Group>,
     pub issued_at: Timestamp,
     pub revoked_at: Option<Timestamp>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub expires_at: Option<Timestamp>,
+}
+
+impl CredentialView {
+    /// Whether it is neither revoked nor expired.
+    pub fn works_at(&self, now: Timestamp) -> bool {
+        self.revoked_at.is_none() && self.expires_at.is_none_or(|at| now < at)
+    }
 }
 
 impl From<Credential> for CredentialView {
     fn from(credential: Credential) -> Self {
-        let Credential { id, name, role, issued_at, revoked_at, .. } = credential;
+        let Credential { id, name, role, issued_at, revoked_at, expires_at, .. } = credential;
         let view = |role: &str, tenant_id, groups| Self {
             id,
             role: role.into(),
@@ -63,6 +74,7 @@ impl From<Credential> for CredentialView {
             groups,
             issued_at,
             revoked_at,
+            expires_at,
         };
         match role {
             Role::Approver { tenant, groups } => view("approver", Some(tenant), groups),
@@ -94,7 +106,8 @@ pub(super) async fn issue(
             return Err(ApiError::invalid(message));
         }
     };
-    let issued = app.talon.access().issue_credential(&permit, new.name, role).await?;
+    let issued =
+        app.talon.access().issue_credential_until(&permit, new.name, role, new.expires_at).await?;
     Ok(Json(Issued { id: issued.id, credential: issued.key.expose_secret().into() }))
 }
 

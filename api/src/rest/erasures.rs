@@ -1,13 +1,14 @@
-//! `/v1/erasures`: destroys the sealed content of operations and runs.
+//! `/v1/erasures`: destroys the sealed content of operations and runs, or the name of a person.
 
 use axum::Json;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_domain::ids::{AgentName, RunId, TenantId};
+use talon_domain::ids::{AgentName, CredentialId, RunId, TenantId};
 use talon_projections::operation::{OperationView, Operations};
-use talon_runtime::{AdminPermit, Erasable, Permit, ReadPermit};
+use talon_runtime::{AdminPermit, Erasable, FoundName, Permit, ReadPermit};
 
 use super::json::JsonBody;
+use super::people::RevokedKey;
 use crate::app::App;
 use crate::error::ApiError;
 use crate::http::permits::Permitted;
@@ -15,21 +16,26 @@ use crate::queries::params::OwnerParams;
 use crate::queries::{operations, sessions};
 
 const ERASED_LISTED_MAX: usize = 1000;
+const ONE_THING: &str =
+    "name one operation, one session, one person or one value that is not empty";
 
-/// It has one of the first three.
+/// It has one of the first four.
 #[derive(Default, Serialize, Deserialize, JsonSchema)]
 #[serde(default, deny_unknown_fields)]
 pub struct Erasure {
     pub operation_id: Option<String>,
     pub session_id: Option<String>,
     pub containing: Option<String>,
+    /// The name or id of someone who signs in, holds a key or uses an app, or of a tag.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub person: Option<String>,
     pub tenant_id: Option<TenantId>,
     pub agent_id: Option<AgentName>,
     pub dry_run: bool,
 }
 
 // What was erased, or in a dry run would be. `count` is the number of operations.
-#[derive(Serialize, Deserialize, JsonSchema)]
+#[derive(Default, Serialize, Deserialize, JsonSchema)]
 pub struct Erased {
     pub dry_run: bool,
     pub count: usize,
@@ -40,6 +46,21 @@ pub struct Erased {
     /// How many values behind pseudonyms go too.
     #[serde(default)]
     pub pseudonym_values: usize,
+    /// The opaque ids that lose their name.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub names: Vec<ErasedName>,
+    /// The credentials that have the person's name, which the log keeps for good.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub permanent_credentials: Vec<CredentialId>,
+}
+
+/// An opaque id that loses its name. The records that hold it stay as they are.
+#[derive(Serialize, Deserialize, JsonSchema)]
+pub struct ErasedName {
+    pub id: String,
+    /// The tenant, if the name is that of its end user or its tag.
+    pub tenant_id: Option<TenantId>,
+    pub revoked_keys: Vec<RevokedKey>,
 }
 
 impl Erasure {
@@ -59,10 +80,7 @@ impl Erasure {
             (None, None, Some(text)) if !text.is_empty() => {
                 Ok(Erasable::Containing { text: text.into(), tenant: tenant_id, agent: agent_id })
             }
-            _ => {
-                let message = "name one operation, one session or one value that is not empty";
-                Err(ApiError::invalid(message))
-            }
+            _ => Err(ApiError::invalid(ONE_THING)),
         }
     }
 }
@@ -72,6 +90,9 @@ pub(super) async fn erase(
     app: App,
     JsonBody(erasure): JsonBody<Erasure>,
 ) -> Result<Json<Erased>, ApiError> {
+    if let Some(person) = &erasure.person {
+        return erase_person(&app, &permit, person, &erasure).await.map(Json);
+    }
     let dry_run = erasure.dry_run;
     let target = erasure.target(&app, permit.read()).await?;
     let found = app.talon.audit().find_erasable(&permit, target).await?;
@@ -91,5 +112,51 @@ pub(super) async fn erase(
         }
         Ok(views)
     });
-    Ok(Json(Erased { dry_run, count, runs, pseudonym_values, operations: operations.await? }))
+    Ok(Json(Erased {
+        dry_run,
+        count,
+        runs,
+        pseudonym_values,
+        operations: operations.await?,
+        ..Erased::default()
+    }))
+}
+
+async fn erase_person(
+    app: &App,
+    permit: &AdminPermit,
+    person: &str,
+    erasure: &Erasure,
+) -> Result<Erased, ApiError> {
+    let Erasure { operation_id, session_id, containing, tenant_id, agent_id, dry_run, .. } =
+        erasure;
+    if operation_id.is_some()
+        || session_id.is_some()
+        || containing.is_some()
+        || person.trim().is_empty()
+    {
+        return Err(ApiError::invalid(ONE_THING));
+    }
+    if agent_id.is_some() {
+        return Err(ApiError::invalid(
+            "a name is shared by all agents of a tenant; leave the agent out",
+        ));
+    }
+    let access = app.talon.access();
+    let found = access.find_names(permit, person, tenant_id.as_ref()).await?;
+    if !dry_run {
+        access.erase_names(permit, person, &found).await?;
+    }
+    let names = found.into_iter().map(|FoundName { id, tenant, keys }| ErasedName {
+        id: id.to_string(),
+        tenant_id: tenant,
+        revoked_keys: keys.iter().map(RevokedKey::from).collect(),
+    });
+    let credentials = access.credentials_named(permit, person).await?;
+    Ok(Erased {
+        dry_run: *dry_run,
+        names: names.collect(),
+        permanent_credentials: credentials.iter().map(|credential| credential.id).collect(),
+        ..Erased::default()
+    })
 }

@@ -141,6 +141,7 @@ fn security_schemes(rule: AccessRule) -> Vec<&'static str> {
             CallerKind::Auditor | CallerKind::TenantReader => "read_only_key",
             CallerKind::Approver => "approver_credential",
             CallerKind::Agent => "agent_key",
+            CallerKind::Person => "login_token",
         };
         if !schemes.contains(&scheme) {
             schemes.push(scheme);
@@ -185,6 +186,12 @@ impl DocumentedRoutes {
         for scheme in security_schemes(ReadPermit::RULE) {
             keys.insert(scheme.into(), json!({ "type": "http", "scheme": "bearer" }));
         }
+        let description =
+            "From `talon login`. It also counts as the key of each role that its person has.";
+        keys.insert(
+            "login_token".into(),
+            json!({ "type": "http", "scheme": "bearer", "description": description }),
+        );
         json!({
             "openapi": "3.1.0",
             "info": { "title": "Talon", "version": env!("CARGO_PKG_VERSION") },

@@ -12,8 +12,8 @@ use super::paging::{ListParams, paged};
 use crate::app::App;
 use crate::error::ApiError;
 use crate::http::permits::Permitted;
-use crate::queries::operations;
 use crate::queries::params::OwnerParams;
+use crate::queries::{names, operations};
 
 pub(super) async fn list(
     Permitted(permit): Permitted<ReadPermit>,
@@ -31,7 +31,9 @@ pub(super) async fn list(
             })
         })
     });
-    Ok(paged(page.await?, &uri))
+    let mut page = page.await?;
+    names::add_to_all(&app, &permit, &mut page.items).await?;
+    Ok(paged(page, &uri))
 }
 
 pub(super) async fn approvals(
@@ -44,7 +46,9 @@ pub(super) async fn approvals(
     let page = params.page(&app, &permit, move |reader, selection| {
         Operations::with_approval(reader, selection, status)
     });
-    let approvals = page.await?.filter_map(|operation| OperationView::from(&operation).approval);
+    let mut approvals =
+        page.await?.filter_map(|operation| OperationView::from(&operation).approval);
+    names::add_to_all(&app, &permit, &mut approvals.items).await?;
     Ok(paged(approvals, &uri))
 }
 

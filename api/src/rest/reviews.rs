@@ -73,7 +73,7 @@ pub(super) async fn list(
     let page = page.await?;
     let mut reviews = Vec::new();
     for operation in &page.items {
-        if permit.may_review(&operation.intent) {
+        if permit.may_decide(&operation.intent) {
             reviews.push(Review::of(&app, permit, operation).await?);
         }
     }

@@ -9,17 +9,19 @@ use talon_projections::catalog::ActionView;
 use talon_projections::cost::CostReport;
 use talon_projections::evidence::Evidence;
 use talon_projections::fleet::AgentView;
+use talon_projections::keys::{KeyView, PersonView};
 use talon_projections::operation::{ApprovalView, OperationView};
 use talon_projections::run::RunView;
 use talon_projections::session::Session;
 use talon_projections::tail::Line;
 use talon_runtime::{
     AdminPermit, AgentOrAdminPermit, AgentOrApproverPermit, AgentPermit, ApproverPermit,
-    AuditPermit, ReadPermit, Rotated, WebhookStatus,
+    AuditPermit, PersonPermit, ReadPermit, Rotated, WebhookStatus,
 };
 
 use super::action_gateway::{Attempt, Established, Report};
 use super::actions::{Rehearsed, Trial};
+use super::agent_keys::{IssuedKey, NewAgentKey};
 use super::agents::{AgentList, NewBinding};
 use super::answers::{Changed, WithOperation};
 use super::config::ConfigStatus;
@@ -27,18 +29,20 @@ use super::credentials::{CredentialView, Issued, NewCredential};
 use super::erasures::{Erased, Erasure};
 use super::imports::{ExternalEvents, LineOutcome};
 use super::maintenance::NewRotation;
+use super::me::{Me, NewOwnKey};
 use super::new_operation::NewOperation;
 use super::openapi::{DocumentedRoutes, summary};
 use super::paging::ListParams;
+use super::people::{NewOffboarding, Offboarded, SsoStatus};
 use super::reviews::{Review, ReviewList};
 use super::runs::NewRun;
 use super::secrets::{NewSecret, SecretView};
 use super::tool_changes::{Acceptance, SourceReport, ToolChangeView};
 use super::wait::WaitParams;
 use super::{
-    Skip, action_gateway, actions, agents, config, costs, credentials, erasures, events, evidence,
-    imports, log, maintenance, metrics, operations, probes, reviews, runs, secrets, sessions,
-    tool_changes, verification, webhooks,
+    Skip, action_gateway, actions, agent_keys, agents, config, costs, credentials, erasures,
+    events, evidence, imports, log, maintenance, me, metrics, operations, people, probes, reviews,
+    runs, secrets, sessions, tool_changes, verification, webhooks,
 };
 use crate::decisions::{Decision, Reconciliation};
 use crate::http::routing::{Anyone, delete, get, post, put};
@@ -54,6 +58,7 @@ pub(crate) fn all() -> DocumentedRoutes {
     add_reviews(&mut routes);
     add_views(&mut routes);
     add_administration(&mut routes);
+    add_keys_and_people(&mut routes);
     add_audit(&mut routes);
     routes
 }
@@ -370,6 +375,57 @@ fn add_administration(routes: &mut DocumentedRoutes) {
         secrets::rotate,
         summary("Encrypt a secret again"),
     );
+}
+
+fn add_keys_and_people(routes: &mut DocumentedRoutes) {
+    routes.add(
+        get::<AdminPermit>("/v1/agents/{name}/keys"),
+        agent_keys::list,
+        summary("An agent's keys").gives::<Vec<KeyView>>(),
+    );
+    routes.add(
+        post::<AdminPermit>("/v1/agents/{name}/keys"),
+        agent_keys::issue,
+        summary("Issue one more key").body::<NewAgentKey>().gives::<IssuedKey>(),
+    );
+    routes.add(
+        delete::<AdminPermit>("/v1/agents/{name}/keys/{id}"),
+        agent_keys::revoke,
+        summary("Revoke a key").gives::<Changed>(),
+    );
+    routes.add(
+        get::<AdminPermit>("/v1/people"),
+        people::list,
+        summary("Those who have signed in or been issued a key").gives::<Vec<PersonView>>(),
+    );
+    routes.add(
+        post::<AdminPermit>("/v1/offboardings"),
+        people::offboard,
+        summary("End a person's sign-ins, keys and credentials")
+            .body::<NewOffboarding>()
+            .gives::<Offboarded>(),
+    );
+    routes.add(
+        get::<AdminPermit>("/v1/sso"),
+        people::check_single_sign_on,
+        summary("Ask the identity provider whether it can be used").gives::<SsoStatus>(),
+    );
+    routes.add(
+        get::<PersonPermit>("/v1/me"),
+        me::show,
+        summary("The person who has signed in").gives::<Me>(),
+    );
+    routes.add(
+        post::<PersonPermit>("/v1/me/keys"),
+        me::issue_key,
+        summary("Make a key of one's own").body::<NewOwnKey>().gives::<IssuedKey>(),
+    );
+    routes.add(
+        delete::<PersonPermit>("/v1/me/keys/{name}/{id}"),
+        me::revoke_key,
+        summary("Revoke a key of one's own").gives::<Changed>(),
+    );
+    routes.add(delete::<PersonPermit>("/v1/me/sign-in"), me::sign_out, summary("Sign out"));
 }
 
 fn add_audit(routes: &mut DocumentedRoutes) {

@@ -1,10 +1,13 @@
 //! `/v1/secrets`: the vault. No route returns a value.
 
+use std::collections::BTreeSet;
+
 use axum::Json;
 use axum::extract::Path;
 use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+use talon_domain::encoding::is_default;
 use talon_domain::ids::{AgentName, SecretName, TenantId};
 use talon_domain::state::VaultEntry;
 use talon_domain::time::Timestamp;
@@ -34,6 +37,12 @@ pub struct SecretView {
     /// Who may use it. An empty list sets no limit.
     pub tenants: Vec<TenantId>,
     pub agents: Vec<AgentName>,
+    /// The agent whose file names it as its key.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub key_of: Option<AgentName>,
+    /// It is an agent's key, and has under 20 characters or under 8 different ones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub guessable: bool,
 }
 
 pub(super) async fn list(
@@ -41,7 +50,14 @@ pub(super) async fn list(
     app: App,
 ) -> Result<Json<Vec<SecretView>>, ApiError> {
     let entries = app.talon.secrets().list(&permit).await?;
+    // The vault can be listed while no files have ever loaded.
+    let active = app.talon.policy().active().ok();
+    let guessable = BTreeSet::from_iter(app.talon.health().guessable_keys().await);
     let views = entries.into_iter().map(|VaultEntry { secret, set_at }| SecretView {
+        key_of: active
+            .as_ref()
+            .and_then(|active| active.generation.key_holder(&secret.name).cloned()),
+        guessable: guessable.contains(&secret.name),
         name: secret.name,
         set_at,
         tenants: secret.tenants,

@@ -29,6 +29,7 @@ mod recognizers;
 mod salvage;
 mod settings;
 mod sources;
+mod sso;
 #[cfg(test)]
 mod tests;
 mod urls;
@@ -52,5 +53,6 @@ pub use settings::{
     PiiAllow, Profile, Program, Proxy, Settings, SourceSettings, Tls, UseCase,
 };
 pub use sources::{AGENT_FILE, AgentSource, CONFIG_FILE, Installation, Sources};
+pub use sso::Sso;
 pub use watch::Watched;
 pub use webhooks::{ExportFormat, Exporter, UrlInVault, Webhook, WebhookKind};

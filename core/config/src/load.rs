@@ -13,6 +13,7 @@ use crate::files::shared::{Span, if_set};
 use crate::flow::{self, FlowAllow};
 use crate::gateway::{GatewayReader, budgets};
 use crate::problem::Report;
+use crate::sso::SsoReader;
 use crate::urls::plain_url;
 use crate::yaml::Document;
 use crate::{
@@ -148,6 +149,10 @@ impl Sources {
         }
         fleet.shorten_paths(self.config_file.parent().unwrap_or(&self.config_file));
         let disk_reserve_mb = file.log.disk_reserve_mb.unwrap_or(DISK_RESERVE_MB_DEFAULT);
+        let public_url = self.public_url(file.public_url.as_deref(), &document)?;
+        let mut sso_reader = SsoReader { document: &document, agents: &fleet.agents, report };
+        let sso =
+            file.sso.map(|block| sso_reader.read(block, public_url.as_deref())).transpose()?;
         let settings = Settings {
             config_file: self.config_file.clone(),
             reload_interval: self.reload_interval(file.agents_reload_interval)?,
@@ -156,7 +161,8 @@ impl Sources {
             openshell,
             proxy: serves_models.then_some(proxy),
             api_tls: self.tls(file.api.tls, &document, "api.tls")?,
-            public_url: self.public_url(file.public_url.as_deref(), &document)?,
+            public_url,
+            sso,
             webhooks,
             queries: fleet.queries,
             profiles: fleet.profiles,

@@ -17,7 +17,7 @@ use talon_domain::ids::{ActionName, AgentName, Host, Label, ProviderName, Runtim
 use talon_inspect::Exemptions;
 
 use crate::{
-    ClaimableBy, DetectorSettings, FixedHeaders, FlowAllow, Interceptor, Network, Webhook,
+    ClaimableBy, DetectorSettings, FixedHeaders, FlowAllow, Interceptor, Network, Sso, Webhook,
 };
 
 /// Everything in a valid configuration that is not policy.
@@ -56,6 +56,8 @@ pub struct Settings {
     pub sources: BTreeMap<AgentName, BTreeMap<Label, SourceSettings>>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub flow_allow: FlowAllow,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sso: Option<Sso>,
 }
 
 /// The parts of an MCP source that may hold a token or name a person.

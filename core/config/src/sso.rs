@@ -83,21 +83,35 @@ pub(crate) struct SsoReader<'a> {
 }
 
 impl SsoReader<'_> {
-    pub(crate) fn read(&mut self, block: SsoBlock, public_url: Option<&str>) -> Result<Sso, Problem> {
+    pub(crate) fn read(
+        &mut self,
+        block: SsoBlock,
+        public_url: Option<&str>,
+    ) -> Result<Sso, Problem> {
         let Some(public_url) = public_url else {
-            return Err(self.problem("sso", "set public_url too, which the provider sends people back to"));
+            return Err(
+                self.problem("sso", "set public_url too, which the provider sends people back to")
+            );
         };
         if secure_url(&block.issuer).is_none_or(|url| url.query().is_some()) {
             return Err(self.problem("sso.issuer", SECURE));
         }
         if block.issuer.contains("/.well-known/") {
-            return Err(self.problem("sso.issuer", "give the issuer, which ends before /.well-known/"));
+            return Err(
+                self.problem("sso.issuer", "give the issuer, which ends before /.well-known/")
+            );
         }
         if block.client_id.is_empty() {
-            return Err(self.problem("sso.client_id", "give the id that the provider knows Talon by"));
+            return Err(
+                self.problem("sso.client_id", "give the id that the provider knows Talon by")
+            );
         }
-        if let Some(name) = OWN_PARAMETERS.iter().find(|name| block.extra_parameters.contains_key(**name)) {
-            return Err(self.problem(&format!("sso.extra_parameters.{name}"), "Talon sets this itself"));
+        if let Some(name) =
+            OWN_PARAMETERS.iter().find(|name| block.extra_parameters.contains_key(**name))
+        {
+            return Err(
+                self.problem(&format!("sso.extra_parameters.{name}"), "Talon sets this itself")
+            );
         }
         let rights_lifetime = block.rights_lifetime.map_or(RIGHTS_LIFETIME_DEFAULT, |span| span.0);
         if !(RIGHTS_LIFETIME_MIN..=RIGHTS_LIFETIME_MAX).contains(&rights_lifetime) {
@@ -123,9 +137,14 @@ impl SsoReader<'_> {
         })
     }
 
-    fn groups(&mut self, blocks: BTreeMap<String, GroupBlock>) -> Result<BTreeMap<String, Rights>, Problem> {
+    fn groups(
+        &mut self,
+        blocks: BTreeMap<String, GroupBlock>,
+    ) -> Result<BTreeMap<String, Rights>, Problem> {
         if blocks.is_empty() {
-            return Err(self.problem("sso.groups", "name at least one group, or no one can sign in"));
+            return Err(
+                self.problem("sso.groups", "name at least one group, or no one can sign in")
+            );
         }
         let mut groups = BTreeMap::new();
         for (name, block) in blocks {
@@ -135,7 +154,10 @@ impl SsoReader<'_> {
             groups.insert(name, rights);
         }
         if to_cbor(&sum(groups.values())).len() > RIGHTS_BYTES_MAX {
-            return Err(self.problem("sso.groups", "together they name more than 60 KiB of tenants, groups and agents"));
+            return Err(self.problem(
+                "sso.groups",
+                "together they name more than 60 KiB of tenants, groups and agents",
+            ));
         }
         Ok(groups)
     }
@@ -148,7 +170,9 @@ impl SsoReader<'_> {
         for tenant in &block.tenants {
             if !self.agents.values().any(|agent| agent.tenant == *tenant) {
                 let message = format!("no agent is in the tenant {tenant}");
-                self.report.warnings.push(self.document.problem(&format!("{key}.tenants"), message));
+                self.report
+                    .warnings
+                    .push(self.document.problem(&format!("{key}.tenants"), message));
             }
         }
     }
@@ -182,7 +206,8 @@ fn rights_of(block: GroupBlock) -> Result<Rights, &'static str> {
     }
     if is_approver {
         let tenants = if tenants.is_empty() { [TenantId::default()].into() } else { tenants };
-        rights.approves = tenants.into_iter().map(|tenant| (tenant, approver_groups.clone())).collect();
+        rights.approves =
+            tenants.into_iter().map(|tenant| (tenant, approver_groups.clone())).collect();
     }
     Ok(rights)
 }

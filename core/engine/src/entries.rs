@@ -30,7 +30,7 @@ enum Attributed<E> {
 }
 
 /// Gives an event's bytes as a record holds them.
-pub(crate) fn encode_event(event: &Event, by: Option<Administrator>) -> Vec<u8> {
+pub fn encode_event(event: &Event, by: Option<Administrator>) -> Vec<u8> {
     match by {
         Some(by) => to_cbor(&Attributed::Administered { by, event }),
         None => to_cbor(event),

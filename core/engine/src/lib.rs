@@ -36,7 +36,7 @@ mod writer;
 
 pub use cache::RowCache;
 pub use engine::{Engine, Setup};
-pub use entries::{decode_in_order, entry_of, verifier_key_in};
+pub use entries::{decode_in_order, encode_event, entry_of, verifier_key_in};
 pub use error::{EngineError, SubmitError};
 pub use fold::{Fold, Hosted, State};
 pub use jobs::Committed;

@@ -23,6 +23,7 @@ use talon_domain::run::{Run, RunStep, Transcript};
 use talon_engine::{Committed, Engine, Hosted, Reader};
 use talon_log::{CheckpointSigner, Replication};
 
+use crate::access::service::Access;
 use crate::policy::rollout::ReloadCause;
 use crate::runs::service::Starter;
 use crate::secrets::VaultChange;
@@ -121,7 +122,7 @@ impl Talon {
     #[deprecated(note = "use `policy().reload`")]
     pub async fn reload(self: &Arc<Self>, asked: Asked) -> Result<(), Fault> {
         let cause = match asked {
-            Asked::Yes => ReloadCause::Operator,
+            Asked::Yes => ReloadCause::Operator(Administrator::AdminKey),
             Asked::No => ReloadCause::Routine,
         };
         self.policy().reload_for(cause).await
@@ -157,7 +158,7 @@ impl Talon {
         name: PersonName,
         role: Role,
     ) -> Result<(CredentialId, SecretString), Fault> {
-        let issued = self.access().issue(name, role).await?;
+        let issued = self.access().issue(Administrator::AdminKey, name, role, None).await?;
         Ok((issued.id, issued.key))
     }
 
@@ -197,18 +198,22 @@ impl Talon {
         (tenants, agents): (Vec<TenantId>, Vec<AgentName>),
     ) -> Result<(), Fault> {
         self.secrets()
-            .change(name, VaultChange::Set(SecretToStore { value, tenants, agents }))
+            .change(
+                Administrator::AdminKey,
+                name,
+                VaultChange::Set(SecretToStore { value, tenants, agents }),
+            )
             .await
     }
 
     #[deprecated(note = "use `secrets().reseal`")]
     pub async fn reseal_secret(self: &Arc<Self>, name: SecretName) -> Result<(), Fault> {
-        self.secrets().change(name, VaultChange::Reseal).await
+        self.secrets().change(Administrator::AdminKey, name, VaultChange::Reseal).await
     }
 
     #[deprecated(note = "use `secrets().delete`")]
     pub async fn delete_secret(self: &Arc<Self>, name: SecretName) -> Result<(), Fault> {
-        self.secrets().change(name, VaultChange::Delete).await
+        self.secrets().change(Administrator::AdminKey, name, VaultChange::Delete).await
     }
 
     #[deprecated(note = "use `health().missing_secrets`")]
@@ -430,7 +435,12 @@ impl Talon {
         self: &Arc<Self>,
         (operations, runs): (Vec<OperationRef>, Vec<RunId>),
     ) -> Result<(), Fault> {
-        self.audit().destroy(FoundContent { operations, runs, ..FoundContent::default() }).await
+        self.audit()
+            .destroy(
+                Administrator::AdminKey,
+                FoundContent { operations, runs, ..FoundContent::default() },
+            )
+            .await
     }
 
     #[deprecated(note = "use `audit().import`")]
@@ -441,7 +451,7 @@ impl Talon {
         dry_run: bool,
     ) -> Result<Vec<(Digest, Attribution)>, Fault> {
         let import = Import { denials: reported, runtime, dry_run };
-        let results = self.audit().import_denials(import).await?;
+        let results = self.audit().import_denials(Administrator::AdminKey, import).await?;
         Ok(results.into_iter().map(|result| (result.id, result.attribution)).collect())
     }
 
@@ -451,7 +461,7 @@ impl Talon {
         kinds: BTreeSet<KeyKind>,
         new: NewKeys,
     ) -> Result<Rotated, Fault> {
-        self.audit().rotate(kinds, new).await
+        self.audit().rotate(Administrator::AdminKey, kinds, new).await
     }
 }
 

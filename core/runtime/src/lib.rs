@@ -10,10 +10,10 @@
 //! |---|---|
 //! | `support`, `error`, `requests` | Plumbing, faults, and requests as adapters hand them over |
 //! | `storage`, `offline` | Keys and sealed files; work on a log that is not open |
-//! | `cluster`, `admission`, `identity` | Other nodes; shares; a supervisor's token |
+//! | `cluster`, `admission`, `identity` | Other nodes; shares; a supervisor's token, and the identity provider |
 //! | `detection` | The model, the external scanner and the reading of PDFs |
 //! | `ledger` | Typed commands to the writer, and reads of its state |
-//! | `permits`, `refusals` | Who may do what; the record of those who are turned away |
+//! | `permits`, `refusals`, `people` | Who may do what; the record of those who are turned away; opaque ids |
 //! | `secrets`, `destinations`, `policy` | The vault; where actions go; the generation in force |
 //! | `foundation` | Those parts together, for the services' constructors |
 //! | `telemetry` | Records as evidence and traces for exporters |
@@ -53,9 +53,13 @@ mod upkeep;
 mod views;
 mod webhooks;
 
+pub use access::agent_keys::IssuedAgentKey;
 pub use access::assertion::{ASSERTION_HEADER, Assertion, RequestTarget};
+pub use access::people::{FoundName, Offboarding};
 pub use access::service::{Access, IssuedCredential};
 pub use access::sign_in::SignIn;
+pub use access::single_sign_on::{BegunSignIn, FinishedSignIn, ProviderAnswer, SignInPurpose};
+pub use access::tickets::LoginSecret;
 pub use actions::attempt::Attempted;
 pub use actions::establish::{EstablishedOperation, NewOperation, Origin, Rehearsal};
 pub use actions::reply::Reply;
@@ -88,6 +92,7 @@ pub use detection::slow_detectors::DetectorCheck;
 pub use error::Fault;
 pub use health::service::{Health, Unready};
 pub use identity::key_set::fetch_keys;
+pub use identity::oidc::SignInFailure;
 pub use interception::{GatewayCaller, GatewayRequest, Interceptions};
 pub use ledger::service::CommandEffect;
 pub use offline::history::History;
@@ -95,10 +100,10 @@ pub use offline::migration::Migration;
 pub use offline::successor::Succeeding;
 pub use offline::verifier::Verifier;
 pub use people::names::NameBook;
-pub use permits::caller::{Acting, CallerKind, Principal, VerifiedCaller};
+pub use permits::caller::{Acting, CallerKind, Principal, SignedInPerson, VerifiedCaller};
 pub use permits::rules::{
     AccessDenied, AccessRule, AdminPermit, AgentOrAdminPermit, AgentOrApproverPermit, AgentPermit,
-    ApproverPermit, AuditPermit, Permit, ReadPermit,
+    ApproverPermit, AuditPermit, Permit, PersonPermit, ReadPermit,
 };
 pub use policy::active::Active;
 pub use policy::pins::findings::{SourceProblem, ToolChange};

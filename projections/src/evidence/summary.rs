@@ -3,6 +3,7 @@
 use talon_domain::call::Ending;
 
 use super::record::{ActionLifecycle, Evidence, ResponseFacts, RunLifecycle};
+use crate::names::{Names, name_in};
 use crate::text::{join_words, or_empty};
 
 impl Evidence {
@@ -17,10 +18,26 @@ impl Evidence {
         }
     }
 
+    /// Who made an administrative change, by name where that is known.
+    pub fn administrator(&self) -> Option<&str> {
+        (!self.changed_by.is_empty()).then(|| name_in(&self.names, &self.changed_by))
+    }
+
+    /// The key's id, with its holder if it has one. It is empty if the record names no key.
+    pub fn key_and_holder(&self) -> String {
+        let Some(key) = &self.key else { return String::new() };
+        match key.holder {
+            Some(holder) => {
+                format!("{}, held by {}", key.id, name_in(&self.names, &holder.to_string()))
+            }
+            None => key.id.to_string(),
+        }
+    }
+
     /// One line that says what happened. It is for people, and programs should not parse it.
     pub fn summary(&self) -> String {
         if let Some(step) = &self.action_lifecycle {
-            return step.summary();
+            return step.summary(&self.names);
         }
         if let Some(step) = &self.run_lifecycle {
             return step.summary();
@@ -34,7 +51,7 @@ impl Evidence {
             action += &format!(" ({failure})");
         }
         let subject = match &self.change {
-            Some(change) => &change.subject,
+            Some(change) => name_in(&self.names, &change.subject),
             None => &self.execution.model_used,
         };
         let failover = self.failover.as_ref();
@@ -42,7 +59,16 @@ impl Evidence {
             .and_then(|failover| failover.role.strip_suffix("_decision"))
             .unwrap_or_default();
         let redacted = if self.classification.pii_redacted { "redacted" } else { "" };
-        join_words(&[&self.agent_id, &action, &decision.reason_code, subject, later_try, redacted])
+        let by = or_empty(self.administrator().map(|name| format!("by {name}")));
+        join_words(&[
+            &self.agent_id,
+            &action,
+            &decision.reason_code,
+            subject,
+            later_try,
+            redacted,
+            &by,
+        ])
     }
 }
 
@@ -57,8 +83,10 @@ impl ResponseFacts {
 }
 
 impl ActionLifecycle {
-    fn summary(&self) -> String {
-        let by = or_empty(self.reviewer_principal.as_ref().map(|name| format!("by {name}")));
+    fn summary(&self, names: &Names) -> String {
+        let reviewer =
+            self.reviewer_principal.as_ref().map(|reviewer| name_in(names, reviewer.as_str()));
+        let by = or_empty(reviewer.map(|name| format!("by {name}")));
         let what =
             join_words(&[&self.event, &self.refusal_code, &self.decision, &by, &self.outcome_code]);
         format!("{} {}: {what} -> {}", self.action, self.operation_id, self.operation_status)

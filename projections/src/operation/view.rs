@@ -17,7 +17,7 @@ use talon_domain::policy::Generation;
 use talon_domain::state::Rows;
 use talon_domain::time::Timestamp;
 
-use crate::evidence::action_id;
+use crate::evidence::{KeyRef, action_id};
 use crate::flow::FlowCallView;
 use crate::text::or_empty;
 use crate::views::views;
@@ -44,6 +44,11 @@ views! {
         #[optional]
         session_id: Option<Token>,
         #[optional] run_id: Option<RunId>,
+        /// The key that asked for it.
+        #[optional]
+        key: Option<KeyRef>,
+        #[optional]
+        key_holder_name: String,
         action: ActionName,
         operation_status: OperationStatus,
         /// Policy's verdict when the operation was established.
@@ -150,7 +155,11 @@ views! {
     struct DecisionView {
         /// `approve` or `reject`; for a reconciliation, `succeeded` or `failed`.
         decision: String,
+        /// A credential's name, or the opaque id of someone who has signed in.
         by: PersonName,
+        /// The name behind such an id, unless it has been erased.
+        #[optional]
+        by_name: String,
         /// The credential is revoked, so this does not count. Lists leave it out.
         #[optional]
         revoked: bool,
@@ -285,6 +294,14 @@ impl OperationView {
         warnings
     }
 
+    /// Whose key asked for it, by name where that is known. It is empty if the key has no holder.
+    pub fn asked_by(&self) -> String {
+        if self.key_holder_name.is_empty() {
+            return or_empty(self.key.as_ref().and_then(|key| key.holder));
+        }
+        self.key_holder_name.clone()
+    }
+
     /// The `attempt_id` with which someone who has seen this view reconciles the operation.
     pub fn attempt_to_reconcile(&self) -> &str {
         self.latest_attempt.as_ref().map_or(Attempt::NONE, |attempt| &attempt.id)
@@ -307,6 +324,8 @@ impl OperationView {
             tenant_id: intent.owner.tenant.clone(),
             agent_id: intent.owner.agent.clone(),
             session_id: intent.session.clone(),
+            key: intent.key.map(Into::into),
+            key_holder_name: String::new(),
             run_id: intent.run,
             action: intent.action.clone(),
             operation_status: operation.status,
@@ -370,6 +389,11 @@ impl OperationView {
 }
 
 impl DecisionView {
+    /// Who decided, by name where that is known.
+    pub fn who(&self) -> &str {
+        if self.by_name.is_empty() { self.by.as_str() } else { &self.by_name }
+    }
+
     fn of(
         intent: &Intent,
         decision: &Decision,
@@ -379,6 +403,7 @@ impl DecisionView {
         Self {
             decision: word.into(),
             by: decision.by.name.clone(),
+            by_name: String::new(),
             revoked: false,
             group: intent.group_of(&decision.by).cloned(),
             at: decision.at,

@@ -11,8 +11,9 @@ use secrecy::{ExposeSecret, SecretString};
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::Value;
-use talon_api::rest;
+use talon_api::rest::{self, Me};
 use talon_config::{Installation, Network};
+use talon_domain::ids::TenantId;
 use talon_projections::FOLDS;
 use talon_runtime::{AdminKey, DataDir, Lock, Mode, Startup, Talon, Verifier, http_client};
 use tempfile::TempDir;
@@ -21,6 +22,7 @@ use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use crate::context::Context;
+use crate::logins::{Login, Logins};
 use crate::output::note;
 
 const LOCK_POLL: Duration = Duration::from_millis(20);
@@ -65,6 +67,8 @@ pub(crate) struct Client {
     http: reqwest::Client,
     base: Url,
     key: SecretString,
+    /// The tenant that a person with several works in.
+    tenant: Option<TenantId>,
     /// Whether a running server answers, and not a router of this process.
     pub(crate) served: bool,
     /// A long socket path goes through this open directory, so it must outlive the client's calls.
@@ -81,11 +85,11 @@ struct Connection {
 }
 
 /// Reads `TALON_APPROVER_KEY`. Fails with advice if it is unset or blank.
-pub(crate) fn approver_key() -> Result<SecretString> {
+fn approver_key() -> Result<SecretString> {
     match std::env::var("TALON_APPROVER_KEY") {
         Ok(key) if !key.trim().is_empty() => Ok(key.trim().into()),
         _ => bail!(
-            "set TALON_APPROVER_KEY to an approver's credential; `talon approver add` issues one"
+            "set TALON_APPROVER_KEY to an approver's credential; `talon approver add` issues one. With single sign-on, run `talon login`"
         ),
     }
 }
@@ -103,6 +107,9 @@ impl Context {
     /// A client of a running server, with the admin key. It never opens the log or takes its lock, so a
     /// command that runs for long can use it without keeping a server from starting.
     pub(crate) fn client_of_a_server(&self) -> Result<Client> {
+        if let Some(login) = self.login_in_use()? {
+            return self.client_with(&login);
+        }
         match self.options.url.clone() {
             Some(base) => self.client_at(base, None),
             None => {
@@ -118,7 +125,52 @@ impl Context {
         need: Need,
         work: impl AsyncFnOnce(&Client) -> Result<T>,
     ) -> Result<T> {
-        self.with_key(need, Some(approver_key()?), work).await
+        match (approver_key(), self.login_in_use()?) {
+            (Err(_), Some(login)) => work(&self.client_with(&login)?).await,
+            (key, _) => self.with_key(need, Some(key?), work).await,
+        }
+    }
+
+    /// Whether the command has an approver's credential, or the sign-in of someone who approves.
+    pub(crate) async fn is_approver(&self) -> Result<bool> {
+        if approver_key().is_ok() {
+            return Ok(true);
+        }
+        let Some(login) = self.login_in_use()? else { return Ok(false) };
+        let me: Me = self.client_with(&login)?.get(&["me"], &()).await?;
+        Ok(!me.rights.approves.is_empty())
+    }
+
+    /// The sign-in that stands in for the admin key. That is the one to `--url`, or the latest if this
+    /// machine has no installation of its own. `TALON_ADMIN_KEY` comes before either.
+    fn login_in_use(&self) -> Result<Option<Login>> {
+        let url = self.options.url.as_ref();
+        let installation = self.sources.installation().ok();
+        let has_admin_key = installation.as_ref().is_some_and(|found| found.admin_key.is_some());
+        let is_installed_here = self.named_config().is_some()
+            || self.sources.config_file.exists()
+            || installation.is_none_or(|found| found.data_dir.exists());
+        if has_admin_key || (url.is_none() && is_installed_here) {
+            return Ok(None);
+        }
+        Ok(Logins::load()?.find(url).cloned())
+    }
+
+    /// The sign-in to `--url`, or else the latest, for a command that only a person can give.
+    pub(crate) fn login(&self) -> Result<Login> {
+        let login = Logins::load()?.find(self.options.url.as_ref()).cloned();
+        login.context("you are not signed in; run `talon login --url <the server>`")
+    }
+
+    /// A client that acts as the person who has signed in.
+    pub(crate) fn client_with(&self, login: &Login) -> Result<Client> {
+        let ca_file = self.options.ca_file.as_ref().or(login.ca_file.as_ref());
+        let client = self.client_over_tcp(
+            login.url.clone(),
+            login.token.as_str().into(),
+            ca_file.map(AsRef::as_ref),
+        )?;
+        Ok(Client { tenant: login.tenant.clone(), ..client })
     }
 
     /// Reads with the approver's credential if one is set, since its holder may have no other key.
@@ -144,8 +196,13 @@ impl Context {
         result
     }
 
-    /// Tries `--url`, then a server on the data directory, then a router of this process.
+    /// Tries a sign-in, then `--url`, then a server on the data directory, then a router of this process.
     async fn connect(&self, need: Need, key: Option<SecretString>) -> Result<Connection> {
+        if key.is_none()
+            && let Some(login) = self.login_in_use()?
+        {
+            return Ok(Connection { client: self.client_with(&login)?, opened: None });
+        }
         if let Some(base) = self.options.url.clone() {
             return Ok(Connection { client: self.client_at(base, key)?, opened: None });
         }
@@ -158,10 +215,34 @@ impl Context {
     }
 
     fn client_at(&self, base: Url, key: Option<SecretString>) -> Result<Client> {
-        let egress = Talon::egress(&self.network());
-        let http = egress.http_client(base.as_str(), self.options.ca_file.as_deref())?.build()?;
-        let key = self.key_for_server(key)?;
-        Ok(Client { http, base, key, served: true, _open_dir: None, _private_dir: None })
+        self.client_over_tcp(base, self.key_for_server(key)?, self.options.ca_file.as_deref())
+    }
+
+    /// A client for the routes that need no key.
+    pub(crate) fn http_client(
+        &self,
+        base: &Url,
+        ca_file: Option<&Path>,
+    ) -> Result<reqwest::Client> {
+        Ok(Talon::egress(&self.network()).http_client(base.as_str(), ca_file)?.build()?)
+    }
+
+    fn client_over_tcp(
+        &self,
+        base: Url,
+        key: SecretString,
+        ca_file: Option<&Path>,
+    ) -> Result<Client> {
+        let http = self.http_client(&base, ca_file)?;
+        Ok(Client {
+            http,
+            base,
+            key,
+            tenant: None,
+            served: true,
+            _open_dir: None,
+            _private_dir: None,
+        })
     }
 
     fn client_on(&self, dir: &DataDir, key: Option<SecretString>) -> Result<Client> {
@@ -227,7 +308,15 @@ impl Client {
         let base: Url = "http://talon".parse()?;
         let http = http_client(base.as_str(), None)?.unix_socket(socket).build()?;
         let served = private_dir.is_none();
-        Ok(Self { http, base, key, served, _open_dir: open_dir, _private_dir: private_dir })
+        Ok(Self {
+            http,
+            base,
+            key,
+            tenant: None,
+            served,
+            _open_dir: open_dir,
+            _private_dir: private_dir,
+        })
     }
 
     /// Starts a request for `path` below `/v1`. Each part is escaped, so that a name stays one part.
@@ -236,7 +325,11 @@ impl Client {
         if let Ok(mut parts) = url.path_segments_mut() {
             parts.pop_if_empty().push("v1").extend(path);
         }
-        self.http.request(method, url).bearer_auth(self.key.expose_secret())
+        let request = self.http.request(method, url).bearer_auth(self.key.expose_secret());
+        match &self.tenant {
+            Some(tenant) => request.header("x-talon-tenant", tenant.as_str()),
+            None => request,
+        }
     }
 
     /// Sends a GET and decodes the JSON answer. Pass `&()` for no query.

@@ -7,6 +7,7 @@ mod client;
 mod commands;
 mod context;
 mod files;
+mod logins;
 mod output;
 mod signals;
 

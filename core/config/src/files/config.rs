@@ -16,6 +16,7 @@ use super::block::blocks;
 use super::detection::{DetectionBlock, ScannerBlock};
 pub(crate) use super::organization::{OrganizationPolicy, RateLimits};
 use super::shared::{ProviderRef, Region, Span};
+use super::sso::SsoBlock;
 use super::webhooks::{ExporterBlock, WebhookBlock};
 use crate::HttpHookVersion;
 
@@ -56,6 +57,7 @@ blocks! {
         webhooks: Vec<WebhookBlock>,
         /// Send evidence to a SIEM, and traces to a collector.
         exporters: Vec<ExporterBlock>,
+        sso: Option<SsoBlock>,
         mcp: Mcp,
         llm: Llm,
         sovereignty: Sovereignty,

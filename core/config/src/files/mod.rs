@@ -10,6 +10,7 @@ pub(crate) mod flow;
 pub(crate) mod organization;
 pub(crate) mod prices;
 pub(crate) mod shared;
+pub(crate) mod sso;
 pub(crate) mod webhooks;
 
 use schemars::Schema;

@@ -16,7 +16,7 @@ pub enum Administrator {
     Person(PersonId),
     /// Talon read changed files by itself, and cannot know who edited them.
     Files,
-    /// Talon made the change with no one asking, as when it pins the schema of an MCP tool.
+    /// Talon made the change with no one asking, as when it pins an MCP tool or erases expired content.
     Talon,
 }
 
@@ -26,7 +26,7 @@ impl fmt::Display for Administrator {
             Self::AdminKey => f.pad("admin_key"),
             Self::Person(person) => person.fmt(f),
             Self::Files => f.pad("files"),
-Self::Talon => f.pad("talon"),
+            Self::Talon => f.pad("talon"),
         }
     }
 }

@@ -129,7 +129,8 @@ impl AgentKey {
         keys.filter(|key| !key.has_expired(now)).collect()
     }
 
-    fn has_expired(&self, now: Timestamp) -> bool {
+    /// Whether its time is over, revoked or not.
+    pub fn has_expired(&self, now: Timestamp) -> bool {
         self.expires_at.is_some_and(|at| now >= at)
     }
 

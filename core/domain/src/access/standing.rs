@@ -1,6 +1,7 @@
 //! What a person who signs in through the identity provider may do, and for how long that is known.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::fmt;
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -68,6 +69,32 @@ impl Rights {
             expires_at: None,
         })
     }
+}
+
+impl fmt::Display for Rights {
+    /// Says them in a line, for people.
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut parts = Vec::new();
+        if self.admin {
+            parts.push("admin".to_owned());
+        }
+        if self.reads_all {
+            parts.push("reader of all tenants".to_owned());
+        } else if !self.reads.is_empty() {
+            parts.push(format!("reader of {}", joined(&self.reads)));
+        }
+        for (tenant, groups) in &self.approves {
+            parts.push(format!("approver of {tenant} in {}", joined(groups)));
+        }
+        if !self.agents.is_empty() {
+            parts.push(format!("keys for {}", joined(&self.agents)));
+        }
+        f.pad(&parts.join("; "))
+    }
+}
+
+fn joined(names: &BTreeSet<impl AsRef<str>>) -> String {
+    names.iter().map(AsRef::as_ref).collect::<Vec<_>>().join(", ")
 }
 
 /// How long the identity provider's latest word on a person is relied on.

@@ -50,7 +50,8 @@ impl Access {
             Some(name) => Some(self.holder_named(name).await?),
             None => None,
         };
-        self.issue_key(permit.administrator(), owner, NewHolder::ChosenByAdmin(holder), expires_at).await
+        self.issue_key(permit.administrator(), owner, NewHolder::ChosenByAdmin(holder), expires_at)
+            .await
     }
 
     async fn holder_named(&self, name: &str) -> Result<PersonId, Fault> {
@@ -75,7 +76,8 @@ impl Access {
         let active = self.policy.active()?;
         // Refusing before the look for the agent keeps other tenants' agents from being found by guessing.
         let sso = active.settings.sso.as_ref().filter(|_| person.rights.agents.contains(agent));
-        let latest = now() + sso.ok_or_else(|| refused(AccessRefusal::AgentNotGranted))?.key_lifetime;
+        let latest =
+            now() + sso.ok_or_else(|| refused(AccessRefusal::AgentNotGranted))?.key_lifetime;
         let expires_at = expires_at.map_or(latest, |asked| asked.min(latest));
         let owner = self.policy.owner(agent)?;
         let by = Administrator::Person(person.id);

@@ -19,6 +19,7 @@ use super::service::Access;
 use super::single_sign_on::confirmation;
 use crate::error::Fault;
 use crate::identity::oidc::{Connection, SignInFailure};
+use crate::policy::active::Active;
 use crate::storage::accounts::Account;
 use crate::support::{blocking, now, to_the_end};
 use crate::views::StateRows;
@@ -55,19 +56,25 @@ impl Access {
     async fn confirm_rights(&self) -> Duration {
         let Ok(active) = self.policy.active() else { return PAUSE_WITHOUT_SSO };
         let Some(sso) = &active.settings.sso else { return PAUSE_WITHOUT_SSO };
-        let provider = self.identity_provider.under(sso, active.egress.clone());
-        if let Err(failure) = self.confirm_those_due(&provider, sso).await {
-            tracing::warn!("cannot confirm some people's rights, which run out unless that changes: {failure}");
+        if let Err(failure) = self.confirm_those_due(sso, &active).await {
+            tracing::warn!(
+                "cannot confirm some people's rights, which run out unless that changes: {failure}"
+            );
         }
         (sso.rights_lifetime / LOOKS_PER_LIFETIME).min(PAUSE_MAX)
     }
 
-    async fn confirm_those_due(&self, provider: &Connection<'_>, sso: &Sso) -> Result<(), SignInFailure> {
+    async fn confirm_those_due(&self, sso: &Sso, active: &Active) -> Result<(), SignInFailure> {
         let mut last_failure = None;
         for people in self.people_due(sso.rights_lifetime).await?.chunks(PEOPLE_PER_RECORD) {
+            let provider = &self.connect(sso, active).await?;
             let confirmed = confirmation(sso, now());
-            let questions: Vec<_> = people.iter().map(|standing| self.ask_about(standing.person, provider, sso)).collect();
-            let replies: Vec<_> = stream::iter(questions).buffered(QUESTIONS_AT_ONCE).collect().await;
+            let questions: Vec<_> = people
+                .iter()
+                .map(|standing| self.ask_about(standing.person, provider, sso))
+                .collect();
+            let replies: Vec<_> =
+                stream::iter(questions).buffered(QUESTIONS_AT_ONCE).collect().await;
             let mut answers = Vec::new();
             for (standing, reply) in people.iter().cloned().zip(replies) {
                 match reply {
@@ -94,7 +101,9 @@ impl Access {
             for standing in reader.fold::<State>().under(Key::<Standing>::all()) {
                 let standing = standing?;
                 if standing.confirmed.sign_ins_until <= now + lifetime * 2 / 3
-                    && StateRows::look_up(&reader, |state| has_rights_in_use(&standing, now, state))?
+                    && StateRows::look_up(&reader, |state| {
+                        has_rights_in_use(&standing, now, state)
+                    })?
                 {
                     due.push(standing);
                 }
@@ -104,9 +113,16 @@ impl Access {
         .await
     }
 
-    async fn ask_about(&self, person: PersonId, provider: &Connection<'_>, sso: &Sso) -> Result<Answer, SignInFailure> {
+    async fn ask_about(
+        &self,
+        person: PersonId,
+        provider: &Connection<'_>,
+        sso: &Sso,
+    ) -> Result<Answer, SignInFailure> {
         let accounts = self.accounts.clone();
-        let Some(account) = blocking(move || accounts.find(person)).await? else { return Ok(Answer::NotAsked) };
+        let Some(account) = blocking(move || accounts.find(person)).await? else {
+            return Ok(Answer::NotAsked);
+        };
         if account.issuer != sso.issuer {
             return Ok(Answer::Refused);
         }

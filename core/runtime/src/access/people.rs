@@ -47,7 +47,11 @@ impl Access {
     }
 
     /// The credentials that have this name, working or not. Their names stay in the log for good.
-    pub async fn credentials_named(&self, permit: &AdminPermit, name: &str) -> Result<Vec<Credential>, Fault> {
+    pub async fn credentials_named(
+        &self,
+        permit: &AdminPermit,
+        name: &str,
+    ) -> Result<Vec<Credential>, Fault> {
         let wanted = name.trim().to_lowercase();
         let mut credentials = self.credentials(permit).await?;
         credentials.retain(|credential| credential.name.as_str().to_lowercase() == wanted);
@@ -56,13 +60,18 @@ impl Access {
 
     /// Ends a person's sign-ins, and revokes their keys and the credentials that have their name. They can
     /// sign in again if the identity provider lets them.
-    pub async fn offboard(&self, permit: &AdminPermit, name_or_id: &str) -> Result<Offboarding, Fault> {
+    pub async fn offboard(
+        &self,
+        permit: &AdminPermit,
+        name_or_id: &str,
+    ) -> Result<Offboarding, Fault> {
         let person = self.find_person(name_or_id.trim()).await?;
         let sealed_name = match person {
             Some(person) => self.names.name_of(person).await?,
             None => None,
         };
-        let mut credentials = self.credentials_named(permit, sealed_name.as_deref().unwrap_or(name_or_id)).await?;
+        let mut credentials =
+            self.credentials_named(permit, sealed_name.as_deref().unwrap_or(name_or_id)).await?;
         if person.is_none() && credentials.is_empty() {
             return Err(no_such_person());
         }
@@ -123,10 +132,17 @@ impl Access {
     ///
     /// The event comes first. If the process stops before the files are gone, the same command finds them
     /// again.
-    pub async fn erase_names(&self, permit: &AdminPermit, name_or_id: &str, found: &[FoundName]) -> Result<(), Fault> {
+    pub async fn erase_names(
+        &self,
+        permit: &AdminPermit,
+        name_or_id: &str,
+        found: &[FoundName],
+    ) -> Result<(), Fault> {
         for FoundName { id, .. } in found {
             let id = *id;
-            self.ledger.submit_by(permit.administrator(), Command::Access(AccessCommand::EraseName(id))).await?;
+            self.ledger
+                .submit_by(permit.administrator(), Command::Access(AccessCommand::EraseName(id)))
+                .await?;
             self.names.forget_all();
             if let Some(person) = id.person() {
                 self.erase_account(person).await?;
@@ -141,6 +157,8 @@ impl Access {
 fn no_such_person() -> Fault {
     Fault::Unacceptable {
         code: "person_not_found",
-        message: "no one has that name or id; `talon people list` and `talon approver list` show them".into(),
+        message:
+            "no one has that name or id; `talon people list` and `talon approver list` show them"
+                .into(),
     }
 }

@@ -12,16 +12,17 @@ use talon_domain::state::Key;
 use talon_domain::time::Timestamp;
 
 use super::tickets::Ticket;
-use crate::identity::oidc::IdentityProvider;
-use crate::people::names::Names;
-use crate::storage::accounts::Accounts;
 use crate::error::Fault;
 use crate::foundation::Foundation;
+use crate::identity::oidc::IdentityProvider;
 use crate::ledger::service::{CommandEffect, Ledger};
+use crate::people::names::Names;
 use crate::permits::caller::{Acting, Principal, VerifiedCaller};
 use crate::permits::rules::AdminPermit;
 use crate::policy::live::LivePolicy;
 use crate::refusals::service::Refusals;
+use crate::secrets::Secrets;
+use crate::storage::accounts::Accounts;
 use crate::storage::admin_key::AdminKey;
 use crate::storage::keyring::{DigestOf, Keyring};
 use crate::storage::keys::new_credential;
@@ -48,6 +49,7 @@ pub struct Access {
     pub(super) refusals: Arc<Refusals>,
     pub(super) keyring: Arc<Keyring>,
     pub(super) admin_key: AdminKey,
+    pub(super) secrets: Arc<Secrets>,
     pub(super) names: Arc<Names>,
     pub(super) accounts: Arc<Accounts>,
     pub(super) identity_provider: IdentityProvider,
@@ -62,7 +64,11 @@ impl Access {
             refusals: foundation.refusals.clone(),
             keyring: foundation.keyring.clone(),
             admin_key,
-            names: foundation.names.clone(), accounts: foundation.names.accounts().clone(), identity_provider: IdentityProvider::new(foundation.secrets.clone()), forgotten_cookies: Mutex::default(),
+            names: foundation.names.clone(),
+            accounts: foundation.names.accounts().clone(),
+            identity_provider: IdentityProvider::default(),
+            secrets: foundation.secrets.clone(),
+            forgotten_cookies: Mutex::default(),
         }
     }
 
@@ -82,7 +88,7 @@ impl Access {
         caller: &VerifiedCaller,
     ) -> Result<bool, Fault> {
         let holder = self.holder_of(key).await?;
-Ok(holder.is_some_and(|holder| holder.principal() == caller.principal()))
+        Ok(holder.is_some_and(|holder| holder.principal() == caller.principal()))
     }
 
     /// Like [`identify`](Self::identify), but an unknown key is not recorded as a refusal. If a caller
@@ -180,7 +186,9 @@ Ok(holder.is_some_and(|holder| holder.principal() == caller.principal()))
         expires_at: Option<Timestamp>,
     ) -> Result<IssuedCredential, Fault> {
         if name.as_str().parse::<PersonId>().is_ok() {
-            return Err(Fault::invalid_request("that is a person's id; give the credential a name"));
+            return Err(Fault::invalid_request(
+                "that is a person's id; give the credential a name",
+            ));
         }
         let prefix = match role {
             Role::Approver { .. } => APPROVER_PREFIX,

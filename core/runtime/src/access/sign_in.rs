@@ -140,11 +140,19 @@ impl Access {
             Bearer::Admin => Ok(Some(Principal::Admin)),
             Bearer::Credential(id) => Ok(self.working_credential(id).await?.map(Principal::Holder)),
             Bearer::Person { id, epoch } => {
-                let has_sso = self.policy.active().is_ok_and(|active| active.settings.sso.is_some());
+                let has_sso =
+                    self.policy.active().is_ok_and(|active| active.settings.sso.is_some());
                 let standing = self.ledger.row(Standing::key(id)).await?;
-                let holds = |standing: &Standing| has_sso && standing.epoch == epoch && standing.is_confirmed(now());
+                let holds = |standing: &Standing| {
+                    has_sso && standing.epoch == epoch && standing.is_confirmed(now())
+                };
                 Ok(standing.filter(holds).map(|Standing { rights, .. }| {
-                    Principal::Person(SignedInPerson { id, rights, expires_at: ticket.until, sign_in })
+                    Principal::Person(SignedInPerson {
+                        id,
+                        rights,
+                        expires_at: ticket.until,
+                        sign_in,
+                    })
                 }))
             }
         }

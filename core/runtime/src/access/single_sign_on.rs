@@ -8,7 +8,9 @@ use std::time::Duration;
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
 use serde::{Deserialize, Serialize};
 use talon_config::Sso;
-use talon_domain::access::{AccessCommand, Confirmation, NewSignIn, Rights, SignInChannel, Standing};
+use talon_domain::access::{
+    AccessCommand, Confirmation, NewSignIn, Rights, SignInChannel, Standing,
+};
 use talon_domain::command::Command;
 use talon_domain::denial::IdentityFailure;
 use talon_domain::encoding::to_cbor;
@@ -19,8 +21,9 @@ use super::service::Access;
 use super::sign_in::SignIn;
 use super::tickets::Bearer;
 use crate::error::Fault;
-use crate::identity::oidc::{RequestSecrets, SignInFailure, Statement};
+use crate::identity::oidc::{Connection, RequestSecrets, SignInFailure, Statement};
 use crate::permits::rules::AdminPermit;
+use crate::policy::active::Active;
 use crate::storage::accounts::Account;
 use crate::storage::keyring::DigestOf;
 use crate::storage::names::NameKind;
@@ -78,25 +81,50 @@ struct Pending {
 
 /// How long the provider's word holds, if it was asked for at this moment.
 pub(super) fn confirmation(sso: &Sso, asked_at: Timestamp) -> Confirmation {
-    Confirmation { sign_ins_until: asked_at + sso.rights_lifetime, keys_until: asked_at + sso.key_grace }
+    Confirmation {
+        sign_ins_until: asked_at + sso.rights_lifetime,
+        keys_until: asked_at + sso.key_grace,
+    }
 }
 
 impl Access {
+    pub(super) async fn connect<'a>(
+        &'a self,
+        sso: &'a Sso,
+        active: &Active,
+    ) -> Result<Connection<'a>, SignInFailure> {
+        let client_secret = match &sso.client_secret {
+            Some(name) => {
+                Some(self.secrets.value_for(name, None).await.map_err(SignInFailure::unavailable)?)
+            }
+            None => None,
+        };
+        Ok(self.identity_provider.under(sso, client_secret, active.egress.clone()))
+    }
+
     /// Says why no one could sign in through the identity provider now, if one is configured.
     pub async fn single_sign_on_problem(&self, _: &AdminPermit) -> Option<SignInFailure> {
         let active = self.policy.active().ok()?;
         let sso = active.settings.sso.as_ref()?;
-        self.identity_provider.under(sso, active.egress.clone()).check().await.err()
+        let check = async { self.connect(sso, &active).await?.check().await };
+        check.await.err()
     }
 
     /// Begins a sign-in. It stores and logs nothing, since anyone may ask for one.
-    pub async fn begin_single_sign_on(&self, purpose: SignInPurpose) -> Result<BegunSignIn, SignInFailure> {
+    pub async fn begin_single_sign_on(
+        &self,
+        purpose: SignInPurpose,
+    ) -> Result<BegunSignIn, SignInFailure> {
         let active = self.policy.active()?;
         let sso = active.settings.sso.as_ref().ok_or(SignInFailure::NotConfigured)?;
         let state = Digest(random());
-        let provider = self.identity_provider.under(sso, active.egress.clone());
+        let provider = self.connect(sso, &active).await?;
         let url = provider.authorization_url(self.secrets_of(state)).await?;
-        let pending = BASE64.encode(to_cbor(&Pending { state, until: now() + BegunSignIn::LIFETIME, purpose }));
+        let pending = BASE64.encode(to_cbor(&Pending {
+            state,
+            until: now() + BegunSignIn::LIFETIME,
+            purpose,
+        }));
         let mac = self.keyring.digest(DigestOf::PendingSignIn, pending.as_bytes());
         Ok(BegunSignIn { url, state, cookie: format!("{pending}.{mac}") })
     }
@@ -110,7 +138,11 @@ impl Access {
             state: state.to_string(),
             nonce: self.derived(state, "nonce").to_string(),
             // PKCE asks for at least 43 characters, and one digest has 32.
-            code_verifier: format!("{}{}", self.derived(state, "verifier 1"), self.derived(state, "verifier 2")),
+            code_verifier: format!(
+                "{}{}",
+                self.derived(state, "verifier 1"),
+                self.derived(state, "verifier 2")
+            ),
         }
     }
 
@@ -125,7 +157,10 @@ impl Access {
     }
 
     /// Verifies the provider's answer, and logs the sign-in or that it was refused.
-    pub async fn finish_single_sign_on(&self, answer: ProviderAnswer<'_>) -> Result<FinishedSignIn, SignInFailure> {
+    pub async fn finish_single_sign_on(
+        &self,
+        answer: ProviderAnswer<'_>,
+    ) -> Result<FinishedSignIn, SignInFailure> {
         let finished = self.finish(answer).await;
         if finished.as_ref().is_err_and(|failure| !failure.is_a_fault()) {
             self.refusals.refuse_identity(IdentityFailure::SignIn, None).await;
@@ -137,11 +172,12 @@ impl Access {
         self.policy.catch_up().await;
         let active = self.policy.active()?;
         let sso = active.settings.sso.as_ref().ok_or(SignInFailure::NotConfigured)?;
-        let Pending { state, purpose, .. } = self.pending_in(&answer).ok_or(SignInFailure::NotBegunHere)?;
+        let Pending { state, purpose, .. } =
+            self.pending_in(&answer).ok_or(SignInFailure::NotBegunHere)?;
         let code = answer.code.map_err(|word| SignInFailure::Refused(word.into()))?;
 
         let asked_at = now();
-        let provider = self.identity_provider.under(sso, active.egress.clone());
+        let provider = self.connect(sso, &active).await?;
         let (account, statement) = provider.redeem(code, self.secrets_of(state)).await?;
         let rights = rights_in(&statement, sso)?;
         if account.refresh_token.is_none() {
@@ -159,8 +195,15 @@ impl Access {
         let expires_at = asked_at + SignIn::LIFETIME;
         let confirmed = confirmation(sso, asked_at);
         let nonce = self.derived(state, "nonce");
-        let epoch = self.record_sign_in(NewSignIn { person, rights, confirmed, channel, nonce, expires_at }).await?;
-        let ticket = self.new_ticket(channel, Bearer::Person { id: person, epoch }, expires_at, ticket_nonce);
+        let epoch = self
+            .record_sign_in(NewSignIn { person, rights, confirmed, channel, nonce, expires_at })
+            .await?;
+        let ticket = self.new_ticket(
+            channel,
+            Bearer::Person { id: person, epoch },
+            expires_at,
+            ticket_nonce,
+        );
         Ok(FinishedSignIn { purpose, ticket })
     }
 
@@ -175,7 +218,10 @@ impl Access {
         };
         let accounts = self.accounts.clone();
         let is_theirs = blocking(move || accounts.keep(person, &account)).await?
-            && self.names.on_files(move |files| files.name_person(person, &name, &listed_as)).await?;
+            && self
+                .names
+                .on_files(move |files| files.name_person(person, &name, &listed_as))
+                .await?;
         if is_theirs { Ok(person) } else { Err(SignInFailure::NameTaken) }
     }
 
@@ -195,7 +241,9 @@ fn rights_in(statement: &Statement, sso: &Sso) -> Result<Rights, SignInFailure> 
         return Err(SignInFailure::NoGroups(sso.groups_claim.clone()));
     }
     if rights.is_empty() {
-        return Err(SignInFailure::NoRights(statement.groups.iter().take(GROUPS_SHOWN_MAX).cloned().collect()));
+        return Err(SignInFailure::NoRights(
+            statement.groups.iter().take(GROUPS_SHOWN_MAX).cloned().collect(),
+        ));
     }
     Ok(rights)
 }

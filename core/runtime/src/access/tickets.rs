@@ -45,7 +45,9 @@ impl FromStr for Bearer {
         if text == ADMIN {
             return Ok(Self::Admin);
         }
-        let Some((id, epoch)) = text.split_once('-') else { return text.parse().map(Self::Credential) };
+        let Some((id, epoch)) = text.split_once('-') else {
+            return text.parse().map(Self::Credential);
+        };
         Ok(Self::Person { id: id.parse()?, epoch: epoch.parse().or(Err("expected an epoch"))? })
     }
 }
@@ -96,6 +98,7 @@ fn challenge_of(secret: &str) -> Digest {
 }
 
 /// The secret that `talon login` keeps while its person signs in with a browser.
+#[derive(Clone)]
 pub struct LoginSecret(String);
 
 impl LoginSecret {

@@ -8,8 +8,8 @@ use super::service::Actions;
 use crate::admission::share::Party;
 use crate::error::Fault;
 use crate::permits::rules::{ApproverPermit, Permit};
-use crate::storage::names::NameKind;
 use crate::storage::contents::NewContent;
+use crate::storage::names::NameKind;
 
 const REASON_BYTES_MAX: usize = 1024;
 
@@ -49,7 +49,7 @@ impl Actions {
         decision: ApprovalDecision<'_>,
     ) -> Result<Operation, Fault> {
         let approver = self.credential_for(permit, reference).await?;
-self.decide_as(&approver, reference, decision).await
+        self.decide_as(&approver, reference, decision).await
     }
 
     pub(crate) async fn decide_as(
@@ -64,11 +64,19 @@ self.decide_as(&approver, reference, decision).await
             return Err(Fault::invalid_request("give a reason for rejecting"));
         }
         let also_known_as = self.other_name_of(approver).await?;
-        self.submit_review(review, Step::Decide { approver: approver.id, also_known_as, approves, reason }).await
+        self.submit_review(
+            review,
+            Step::Decide { approver: approver.id, also_known_as, approves, reason },
+        )
+        .await
     }
 
     /// An approver of another tenant is told that there is no such operation.
-    async fn credential_for(&self, permit: &ApproverPermit, reference: OperationRef) -> Result<Credential, Fault> {
+    async fn credential_for(
+        &self,
+        permit: &ApproverPermit,
+        reference: OperationRef,
+    ) -> Result<Credential, Fault> {
         let owner = self.ledger.operation(reference).await?.intent.owner;
         match permit.credential_in(&owner.tenant) {
             Some(credential) => Ok(credential),
@@ -95,7 +103,7 @@ self.decide_as(&approver, reference, decision).await
         outcome: CheckedOutcome<'_>,
     ) -> Result<Operation, Fault> {
         let approver = self.credential_for(permit, reference).await?;
-self.reconcile_as(&approver, reference, outcome).await
+        self.reconcile_as(&approver, reference, outcome).await
     }
 
     pub(crate) async fn reconcile_as(

@@ -46,7 +46,8 @@ pub struct Actions {
 impl Actions {
     pub(crate) fn new(foundation: &Foundation, dispatcher: Dispatcher) -> Self {
         Self {
-            ledger: foundation.ledger.clone(), names: foundation.names.clone(),
+            ledger: foundation.ledger.clone(),
+            names: foundation.names.clone(),
             sealer: foundation.sealer.clone(),
             policy: foundation.policy.clone(),
             admission: foundation.admission.clone(),

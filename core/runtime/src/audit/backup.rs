@@ -76,7 +76,7 @@ impl Audit {
         };
         let replaceable = blocking(move || files.read(&reader)).await?;
         let people = SealedStore::new(&self.dir, SealedKind::People, &self.keyring);
-Ok(BackupFiles { replaceable, bulk: [self.contents.whole_store().clone(), people] })
+        Ok(BackupFiles { replaceable, bulk: [self.contents.whole_store().clone(), people] })
     }
 }
 

@@ -115,7 +115,11 @@ impl Audit {
         self.destroy(permit.administrator(), found).await
     }
 
-    pub(crate) async fn destroy(&self, by: Administrator, found: FoundContent) -> Result<(), Fault> {
+    pub(crate) async fn destroy(
+        &self,
+        by: Administrator,
+        found: FoundContent,
+    ) -> Result<(), Fault> {
         let eraser = self.eraser.clone();
         let pseudonyms = self.pseudonyms.clone();
         to_the_end(async move {

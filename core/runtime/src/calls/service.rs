@@ -100,7 +100,8 @@ impl Calls {
             return Err(Refusal::SessionNotFound.into());
         }
         let id = SessionId::of(&owner.tenant, &owner.agent, name);
-        self.ledger.submit(Command::CompleteSession { id, by: permit.actor() }).await?;
+        let command = Command::CompleteSession { id, by: permit.actor() };
+        self.ledger.submit(permit.attribute(command)).await?;
         Ok(id)
     }
 }

@@ -150,6 +150,12 @@ impl Health {
         self.secrets.missing(self.policy.active()?.generation.policy()).await
     }
 
+    /// The agents' keys in the vault that could be guessed.
+    pub async fn guessable_keys(&self) -> Vec<SecretName> {
+        let Ok(active) = self.policy.active() else { return Vec::new() };
+        self.secrets.guessable_keys(active.generation.policy()).await
+    }
+
     /// Adds this process's counters and gauges. This reads nothing, so it works while the log does not.
     pub fn register_metrics(&self, _: &AuditPermit, registry: &mut Registry) {
         self.metrics.register(registry);

@@ -2,6 +2,6 @@
 //! agents nor the log.
 
 pub(crate) mod key_set;
+pub(crate) mod oidc;
 pub(crate) mod token;
 pub(crate) mod tokens;
-pub(crate) mod oidc;

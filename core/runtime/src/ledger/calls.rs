@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use talon_domain::access::Administrator;
 use talon_domain::call::{
     AgentRoute, Call, CallDecided, CallSettled, Delegation, FinishedWork, ReplyFacts, Reservation,
     StoredObject,
@@ -217,9 +218,10 @@ impl Ledger {
     /// Gives the ids of the denials that were new to the log, in their order.
     pub(crate) async fn import_denials(
         &self,
+        by: Administrator,
         denials: Vec<ExternalDenial>,
     ) -> Result<Vec<Digest>, SubmitError> {
-        let entries = self.engine().submit(Command::Import(denials)).await?;
+        let entries = self.engine().submit(Command::Import(denials).by(by)).await?;
         let ids = entries.iter().filter_map(|entry| match &entry.event {
             Event::ExternalDenied { denial, .. } => Some(denial.id),
             _ => None,

@@ -5,10 +5,10 @@ use std::io::Read;
 use std::path::{Component, Path, PathBuf};
 
 use talon_config::Installation;
-use talon_domain::encoding::to_cbor;
+use talon_domain::access::Administrator;
 use talon_domain::event::{Event, Loss, Succession};
 use talon_domain::ids::{Digest, LogId, Seq};
-use talon_engine::verifier_key_in;
+use talon_engine::{encode_event, verifier_key_in};
 use talon_log::{
     Appender, Archive, Checkpoint, DamageKind, Head, Item, LogError, Record, SigningKey, Store,
     View, create_private_dir, write_durably,
@@ -105,7 +105,8 @@ impl Draft {
         let succession =
             Succession { verifier_key: signer.verifier_key().to_string(), checkpoint, loss };
         self.log.continue_as(id);
-        self.log.stage(now(), &to_cbor(&Event::LogContinued(succession.clone().into())));
+        let event = Event::LogContinued(succession.clone().into());
+        self.log.stage(now(), &encode_event(&event, Some(Administrator::AdminKey)));
         let note = self.log.commit()?.checkpoint(&signer);
         write_durably(&self.dir.checkpoint(), note.as_bytes())?;
         Ok(succession)

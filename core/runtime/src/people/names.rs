@@ -28,11 +28,6 @@ impl NameBook {
         self.0.get(&id.into()).map(String::as_str)
     }
 
-    /// Each id as text, with its name.
-    pub fn pairs(&self) -> impl Iterator<Item = (String, String)> {
-        self.0.iter().map(|(id, name)| (id.to_string(), name.clone()))
-    }
-
     /// The name behind an id, or else the id itself.
     pub fn name_or_id(&self, id: impl Into<OpaqueId>) -> String {
         let id = id.into();
@@ -50,7 +45,12 @@ pub(crate) struct Names {
 
 impl Names {
     pub(crate) fn new(ledger: Arc<Ledger>, dir: &DataDir, keyring: &Arc<Keyring>) -> Self {
-        Self { ledger, files: Arc::new(NameFiles::new(dir, keyring.clone())), accounts: Arc::new(Accounts::new(dir, keyring)), remembered: Cache::new(REMEMBERED_IDS_MAX) }
+        Self {
+            ledger,
+            files: Arc::new(NameFiles::new(dir, keyring.clone())),
+            accounts: Arc::new(Accounts::new(dir, keyring)),
+            remembered: Cache::new(REMEMBERED_IDS_MAX),
+        }
     }
 
     pub(crate) fn accounts(&self) -> &Arc<Accounts> {
@@ -101,7 +101,11 @@ impl Names {
     }
 
     /// The id of someone who holds a key or signs in, if they have one.
-    pub(crate) async fn find_person(&self, kind: &NameKind, name: &str) -> Result<Option<PersonId>, Fault> {
+    pub(crate) async fn find_person(
+        &self,
+        kind: &NameKind,
+        name: &str,
+    ) -> Result<Option<PersonId>, Fault> {
         Ok(self.find(kind, name).await?.and_then(OpaqueId::person))
     }
 

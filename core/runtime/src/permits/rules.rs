@@ -7,7 +7,9 @@ use talon_domain::action::{Intent, OperationRefusal};
 use talon_domain::command::Command;
 use talon_domain::ids::{Group, Owner, TenantId};
 
-use self::AccessDenied::{AdminKeyRequired, AgentRequired, ApproverRequired, KeyRequired, SignInRequired};
+use self::AccessDenied::{
+    AdminKeyRequired, AgentRequired, ApproverRequired, KeyRequired, SignInRequired,
+};
 use self::private::FromReadPermit;
 use super::caller::CallerKind::{self, Admin, Agent, Approver, Auditor, Person, TenantReader};
 use super::caller::{Acting, Principal, SignedInPerson, VerifiedCaller};
@@ -37,7 +39,9 @@ pub enum AccessDenied {
     AgentRequired,
     #[error("{}", OperationRefusal::NotAuthorized)]
     ApproverRequired,
-    #[error("sign in with `talon login`; a sign-in ends after 12 hours, or with the rights behind it")]
+    #[error(
+        "sign in with `talon login`; a sign-in ends after 12 hours, or with the rights behind it"
+    )]
     SignInRequired,
     #[error("none of your groups has the role that this takes; `talon whoami` shows your rights")]
     RoleRequired,
@@ -51,8 +55,8 @@ impl AccessDenied {
             Self::AdminKeyRequired => "admin_key_required",
             Self::AgentRequired => "agent_identity_required",
             Self::ApproverRequired => OperationRefusal::NotAuthorized.code(),
-Self::SignInRequired => "sign_in_required",
-Self::RoleRequired => "role_required",
+            Self::SignInRequired => "sign_in_required",
+            Self::RoleRequired => "role_required",
         }
     }
 }
@@ -70,9 +74,17 @@ pub trait Permit: FromReadPermit + Clone + Send + Sync + 'static {
         let caller = caller.ok_or(Self::RULE.without_key)?;
         if !Self::RULE.allows.iter().any(|kind| caller.is_a(*kind)) {
             let could_have_the_role = caller.is_a(Person) && Self::RULE.allows != [Agent];
-            return Err(if could_have_the_role { AccessDenied::RoleRequired } else { Self::RULE.with_other_key });
+            return Err(if could_have_the_role {
+                AccessDenied::RoleRequired
+            } else {
+                Self::RULE.with_other_key
+            });
         }
-        let read = ReadPermit { caller: caller.clone(), scope: caller.scope(), approver: caller.first_approver_credential().map(Box::new) };
+        let read = ReadPermit {
+            caller: caller.clone(),
+            scope: caller.scope(),
+            approver: caller.first_approver_credential().map(Box::new),
+        };
         Ok(Self::from_read_permit(private::Allowed(read)))
     }
 }
@@ -110,7 +122,7 @@ impl FromReadPermit for ReadPermit {
 
 impl Permit for ReadPermit {
     const RULE: AccessRule = AccessRule {
-        allows: &[Admin, Auditor, TenantReader, Approver, Agent, Person],
+        allows: &[Admin, Auditor, TenantReader, Approver, Agent],
         without_key: KeyRequired,
         with_other_key: KeyRequired,
     };
@@ -222,7 +234,16 @@ impl ReadPermit {
     /// Whether its holder is one of an operation's approvers.
     pub fn may_decide(&self, intent: &Intent) -> bool {
         self.covers(&intent.owner)
-            && self.approver_groups(&intent.owner.tenant).is_some_and(|groups| intent.admits(&groups))
+            && self
+                .approver_groups(&intent.owner.tenant)
+                .is_some_and(|groups| intent.admits(&groups))
+    }
+
+    /// Whether its holder has signed in, and may not approve an operation because their own key asked for it.
+    pub fn is_barred_as_requester(&self, intent: &Intent) -> bool {
+        let Some(person) = self.caller.person() else { return false };
+        let groups = self.approver_groups(&intent.owner.tenant).unwrap_or_default();
+        intent.bars_self_approval(&[&person.id.as_name()], &groups)
     }
 
     fn approver_groups(&self, tenant: &TenantId) -> Option<Vec<Group>> {

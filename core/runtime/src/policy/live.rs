@@ -4,6 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use talon_config::{Config, Loaded, OpenShell, Problem, Watched};
+use talon_domain::access::Administrator;
 use talon_domain::command::Refusal;
 use talon_domain::ids::{AgentName, Owner};
 use talon_domain::policy::{Generation, Policy};
@@ -172,19 +173,24 @@ impl LivePolicy {
     /// The change is made again if another node has replaced the generation meanwhile.
     pub(super) async fn amend(
         &self,
+        by: Administrator,
         change: impl Fn(&Active) -> Option<Policy>,
     ) -> Result<(), Fault> {
-        self.under_one_generation(|_| self.amend_once(&change)).await
+        self.under_one_generation(|_| self.amend_once(by, &change)).await
     }
 
-    async fn amend_once(&self, change: impl Fn(&Active) -> Option<Policy>) -> Result<(), Fault> {
+    async fn amend_once(
+        &self,
+        by: Administrator,
+        change: impl Fn(&Active) -> Option<Policy>,
+    ) -> Result<(), Fault> {
         let files = self.files.lock().await;
         let active = self.active()?;
         let Some(policy) = change(&active) else { return Ok(()) };
         let config = Config { policy, settings: active.settings.clone() };
         let amended = self.publisher.prepare(config, files.rollout.settings_encoder()).await?;
-        self.publisher.activate(amended, Some(active.generation.id())).await?;
-        self.publisher.record_rejection(&self.file_status().errors).await
+        self.publisher.activate(amended, Some(active.generation.id()), by).await?;
+        self.publisher.record_rejection(&self.file_status().errors, Administrator::Files).await
     }
 
     /// Reads the files, and logs their generation or their rejection. Broken files are no fault.
@@ -199,7 +205,7 @@ impl LivePolicy {
 
     async fn load_locked(&self, files: &mut Files, cause: ReloadCause) -> Result<(), Fault> {
         let takes_any_files =
-            cause == ReloadCause::Operator && files.rollout.reloads_other_files(&self.publisher);
+            cause.is_an_operator() && files.rollout.reloads_other_files(&self.publisher);
         if files.found == FoundFiles::Others && !takes_any_files {
             return Ok(());
         }
@@ -217,11 +223,14 @@ impl LivePolicy {
                 // This can end with no change to the files, so they are tried again at the next look.
                 files.fingerprint = None;
                 let Some(refusal) = fault.refusal() else { return Err(fault) };
-                let message = format!("an agent's file binds a subject that is taken: {refusal}");
+                let message = match refusal {
+                    Refusal::Access(shared_key) => shared_key.to_string(),
+                    _ => format!("an agent's file binds a subject that is taken: {refusal}"),
+                };
                 status.errors.push(self.publisher.config_problem(message));
             }
         }
-        self.publisher.record_rejection(&status.errors).await?;
+        self.publisher.record_rejection(&status.errors, cause.administrator()).await?;
         if self.serves() {
             status.warnings.extend(self.need_for_a_restart(&mut files.listener));
             self.tell_what_is_new(&status);

@@ -3,8 +3,8 @@
 use std::sync::{Arc, Mutex};
 
 use arc_swap::ArcSwapOption;
-use talon_domain::access::Administrator;
 use talon_config::{Config, Problem, Settings, Sources};
+use talon_domain::access::Administrator;
 use talon_domain::command::Command;
 use talon_domain::event::{Place, Rejection};
 use talon_domain::ids::Digest;
@@ -182,7 +182,11 @@ impl Publisher {
     }
 
     /// Logs where the files are broken, if they are. The messages stay out of the log.
-    pub(super) async fn record_rejection(&self, errors: &[Problem], by: Administrator) -> Result<(), Fault> {
+    pub(super) async fn record_rejection(
+        &self,
+        errors: &[Problem],
+        by: Administrator,
+    ) -> Result<(), Fault> {
         if errors.is_empty() || self.mode == Mode::Read {
             return Ok(());
         }

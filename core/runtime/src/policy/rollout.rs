@@ -1,8 +1,8 @@
 //! The rule by which a process's configuration files become the policy of its log.
 
 use async_trait::async_trait;
-use talon_domain::access::Administrator;
 use talon_config::{Config, Problem};
+use talon_domain::access::Administrator;
 
 use super::publisher::{EncodeSettings, Publisher};
 use crate::error::Fault;

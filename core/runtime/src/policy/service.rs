@@ -57,7 +57,11 @@ impl Policies {
     }
 
     /// The same after a look at the files, if the agent's may be newer than the last look.
-    pub async fn owner_after_reload(&self, _: &AdminPermit, agent: &AgentName) -> Result<Owner, Fault> {
+    pub async fn owner_after_reload(
+        &self,
+        _: &AdminPermit,
+        agent: &AgentName,
+    ) -> Result<Owner, Fault> {
         let find = || async {
             let owner = self.live.owner(agent).ok();
             owner.ok_or_else(|| SubmitError::Refused(Refusal::AgentNotFound(agent.clone())))
@@ -152,8 +156,13 @@ impl Policies {
         self.submit_about_agent(permit, Command::Unbind { agent, subject }).await
     }
 
-    async fn submit_about_agent(&self, permit: &AdminPermit, command: Command) -> Result<CommandEffect, Fault> {
-        self.retry_after_reload(|| self.ledger.submit_by(permit.administrator(), command.clone())).await
+    async fn submit_about_agent(
+        &self,
+        permit: &AdminPermit,
+        command: Command,
+    ) -> Result<CommandEffect, Fault> {
+        self.retry_after_reload(|| self.ledger.submit_by(permit.administrator(), command.clone()))
+            .await
     }
 
     /// Submits a command that names an agent, and again after a reload if the writer does not know the

@@ -7,8 +7,8 @@ use std::sync::Arc;
 
 use async_trait::async_trait;
 use serde::{Deserialize, Serialize};
-use talon_domain::access::Administrator;
 use talon_config::{Config, OfNode, Problem, Settings};
+use talon_domain::access::Administrator;
 use talon_domain::encoding::to_cbor;
 use talon_domain::ids::Digest;
 use talon_domain::policy::Generation;
@@ -80,8 +80,7 @@ impl Rollout for SharedRollout {
         let own_files = OwnFiles { digest: Some(digest), settings };
         publisher.keep_pins(&mut config.policy);
         let prepared = publisher.prepare(config, without_node).await?;
-        let are_new =
-            cause.is_an_operator() || self.have_changed(publisher, digest).await?;
+        let are_new = cause.is_an_operator() || self.have_changed(publisher, digest).await?;
 
         let mut warning = None;
         match in_force {
@@ -174,7 +173,11 @@ fn without_node(settings: &mut Settings) -> Vec<u8> {
 }
 
 /// Handles files that say what is in force already.
-async fn confirm(publisher: &Publisher, prepared: Prepared, by: Administrator) -> Result<(), Fault> {
+async fn confirm(
+    publisher: &Publisher,
+    prepared: Prepared,
+    by: Administrator,
+) -> Result<(), Fault> {
     if publisher.file_status().errors.is_empty() {
         publisher.put_in_force(prepared.active);
         return Ok(());

@@ -81,12 +81,20 @@ impl Secrets {
     }
 
     /// Encrypts the same value again, and erases the old copy.
-    pub async fn reseal(self: &Arc<Self>, permit: &AdminPermit, name: SecretName) -> Result<(), Fault> {
+    pub async fn reseal(
+        self: &Arc<Self>,
+        permit: &AdminPermit,
+        name: SecretName,
+    ) -> Result<(), Fault> {
         self.change(permit.administrator(), name, VaultChange::Reseal).await
     }
 
     /// Erases a value for good. Its name stays in the log.
-    pub async fn delete(self: &Arc<Self>, permit: &AdminPermit, name: SecretName) -> Result<(), Fault> {
+    pub async fn delete(
+        self: &Arc<Self>,
+        permit: &AdminPermit,
+        name: SecretName,
+    ) -> Result<(), Fault> {
         self.change(permit.administrator(), name, VaultChange::Delete).await
     }
 
@@ -108,7 +116,7 @@ impl Secrets {
     }
 
     /// The agents' keys in the vault that are short or repetitive enough to be guessed.
-    pub async fn guessable_keys(&self, _: &AdminPermit, policy: &Policy) -> Vec<SecretName> {
+    pub(crate) async fn guessable_keys(&self, policy: &Policy) -> Vec<SecretName> {
         let mut guessable = Vec::new();
         for name in policy.agents.values().filter_map(|agent| agent.key.as_ref()) {
             // A key that is missing or lost has a warning of its own.

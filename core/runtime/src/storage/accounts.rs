@@ -39,13 +39,19 @@ impl Accounts {
     /// Keeps a person's account, and says whether it did. It does not if they have another account at the
     /// same provider, which would otherwise come to share this one's rights.
     pub(crate) fn keep(&self, person: PersonId, account: &Account) -> Result<bool, Fault> {
-        let is_another = |kept: &Account| kept.issuer == account.issuer && kept.subject != account.subject;
+        let is_another =
+            |kept: &Account| kept.issuer == account.issuer && kept.subject != account.subject;
         self.replace_if(person, account, |kept| !kept.is_some_and(is_another))?;
         Ok(self.find(person)?.is_some_and(|kept| !is_another(&kept)))
     }
 
     /// Keeps a new refresh token, unless a sign-in or an offboarding has replaced the old one meanwhile.
-    pub(crate) fn renew(&self, person: PersonId, old: &Account, new: &Account) -> Result<(), Fault> {
+    pub(crate) fn renew(
+        &self,
+        person: PersonId,
+        old: &Account,
+        new: &Account,
+    ) -> Result<(), Fault> {
         self.replace_if(person, new, |kept| kept == Some(old))
     }
 

@@ -100,7 +100,9 @@ impl NameFiles {
             return Ok(id);
         }
         let new_id: OpaqueId = match kind {
-            NameKind::Person | NameKind::EndUser(_) | NameKind::Account => PersonId(random()).into(),
+            NameKind::Person | NameKind::EndUser(_) | NameKind::Account => {
+                PersonId(random()).into()
+            }
             NameKind::Tag(_) => TagId(random()).into(),
         };
         // The name's file comes first. A crash then leaves an id with no name to show, and never a name
@@ -115,9 +117,17 @@ impl NameFiles {
 
     /// Makes a person's name and account lead to their id, in place of any earlier ones. It says whether it
     /// did, which it does not if the name is someone else's.
-    pub(crate) fn name_person(&self, person: PersonId, name: &str, account: &str) -> Result<bool, Fault> {
+    pub(crate) fn name_person(
+        &self,
+        person: PersonId,
+        name: &str,
+        account: &str,
+    ) -> Result<bool, Fault> {
         let id = person.into();
-        let wanted = NameOfId { name: name.into(), listed_in: vec![self.digest_of(name), self.digest_of(account)] };
+        let wanted = NameOfId {
+            name: name.into(),
+            listed_in: vec![self.digest_of(name), self.digest_of(account)],
+        };
         let before: Option<NameOfId> = self.by_id.find_value(self.file_of(id))?;
         if before.as_ref() == Some(&wanted) {
             return Ok(true);
@@ -177,4 +187,3 @@ impl NameFiles {
         found_in.map_or(Ok(()), |list| self.unlist(list, id))
     }
 }
-

@@ -135,7 +135,10 @@ impl SealedStore {
     }
 
     /// Decodes the content of such a file, if there is one.
-    pub(crate) fn decode<T: DeserializeOwned>(&self, content: Option<Vec<u8>>) -> Result<Option<T>, Fault> {
+    pub(crate) fn decode<T: DeserializeOwned>(
+        &self,
+        content: Option<Vec<u8>>,
+    ) -> Result<Option<T>, Fault> {
         let Some(content) = content else { return Ok(None) };
         ciborium::from_reader(&content[..]).map_err(|_| self.wrong_content())
     }

@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use tokio_util::sync::CancellationToken;
 
+use crate::access::service::Access;
 use crate::calls::sandbox::awaited::AwaitedReplies;
 use crate::calls::settlement::Settlements;
 use crate::cluster::traits::Leadership;
@@ -35,6 +36,7 @@ pub(super) struct Background {
     pub(super) policy: Arc<LivePolicy>,
     pub(super) secrets: Arc<Secrets>,
     pub(super) names: Arc<Names>,
+    pub(super) access: Arc<Access>,
     /// How long replaced files are spared, if they are.
     pub(super) erasure_grace: Option<Duration>,
 }
@@ -73,6 +75,7 @@ impl Background {
             self.eraser.keep_erasing_expired_values(),
             self.webhooks.keep_publishing_checkpoints(),
             self.webhooks.keep_delivering(),
+            self.access.keep_confirming_rights(),
             self.keep_erasing_replaced(),
         );
     }

@@ -35,7 +35,6 @@ use crate::runs::service::Runs;
 use crate::secrets::Secrets;
 use crate::storage::contents::Contents;
 use crate::storage::mode::Mode;
-use crate::storage::names::NameFiles;
 use crate::storage::pseudonyms::PseudonymStore;
 use crate::support::blocking;
 use crate::support::metrics::Metrics;
@@ -92,7 +91,7 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
         refusals: Arc::new(Refusals::new(ledger.clone(), metrics.clone())),
         contents: Contents::new(&dir, keyring.clone()),
         pseudonyms: PseudonymStore::new(&dir, keyring.clone()),
-        names: Arc::new(Names::new(ledger.clone(), NameFiles::new(&dir, keyring.clone()))),
+        names: Arc::new(Names::new(ledger.clone(), &dir, &keyring)),
         ledger: ledger.clone(),
         keyring,
         metrics,
@@ -122,6 +121,7 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
         webhooks: Arc::new(Webhooks::new(foundation)),
         secrets: foundation.secrets.clone(),
         names: foundation.names.clone(),
+        access: access.clone(),
         policy: foundation.policy.clone(),
         refusals: foundation.refusals.clone(),
         sealer: foundation.sealer.clone(),

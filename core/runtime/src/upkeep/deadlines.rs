@@ -6,6 +6,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use talon_domain::access::Administrator;
 use talon_domain::action::{Due, Operation, Step};
 use talon_domain::command::Command;
 use talon_domain::ids::OperationRef;
@@ -60,12 +61,17 @@ impl Deadlines {
         let now = self.ledger.time().await?;
         let due = self.ledger.query(move |state| due_operations(state, now)).await?;
         self.ledger.take_steps(due.to_lapse).await?;
-        self.eraser.erase_operations(due.to_erase).await?;
+        self.eraser.erase_operations(Administrator::Talon, due.to_erase).await?;
 
         for id in self.ledger.runs_due(RunDeadline::Timeout, now).await? {
             self.ledger.submit(Command::Run(id, RunStep::Lapse)).await?;
         }
-        self.eraser.erase_runs(self.ledger.runs_due(RunDeadline::Erasure, now).await?).await?;
+        self.eraser
+            .erase_runs(
+                Administrator::Talon,
+                self.ledger.runs_due(RunDeadline::Erasure, now).await?,
+            )
+            .await?;
         Ok(due.pause)
     }
 }

@@ -60,7 +60,11 @@ impl Eraser {
     }
 
     /// A run that is still open is cancelled.
-    pub(crate) async fn erase_runs(&self, by: Administrator, runs: Vec<RunId>) -> Result<(), Fault> {
+    pub(crate) async fn erase_runs(
+        &self,
+        by: Administrator,
+        runs: Vec<RunId>,
+    ) -> Result<(), Fault> {
         for id in runs {
             self.erase_checkpoints(id).await?;
             match self.ledger.submit_by(by, Command::Run(id, RunStep::Erased)).await {

@@ -7,7 +7,7 @@ use talon_projections::operation::{ApprovalView, OperationView};
 
 use super::filters::{ListFilter, OwnerFilter};
 use super::operations;
-use crate::client::{Client, Need, approver_key};
+use crate::client::{Client, Need};
 use crate::context::Context;
 use crate::output::{self, list, say, table, time};
 
@@ -54,7 +54,7 @@ impl Approvals {
             Action::List(mut filter) => {
                 filter.status.get_or_insert("pending".into());
                 filter.order = Some("oldest");
-                if approver_key().is_ok() {
+                if context.is_approver().await? {
                     list_as_approver(context, &filter, json).await
                 } else {
                     list_as_admin(context, &filter, json).await
@@ -68,7 +68,7 @@ impl Approvals {
 }
 
 async fn show(context: &Context, id: &str, json: bool) -> Result<()> {
-    if approver_key().is_err() {
+    if !context.is_approver().await? {
         return operations::show(context, id, &OwnerFilter::default(), json).await;
     }
     let get = async |client: &Client| client.get(&["reviews", id], &()).await;

@@ -4,7 +4,10 @@ use anyhow::{Result, bail};
 use reqwest::Method;
 use talon_api::rest::{Changed, CredentialView, Issued, NewCredential};
 use talon_domain::ids::{Group, PersonName, TenantId};
+use talon_domain::time::Timestamp;
+use talon_runtime::now;
 
+use super::expiry;
 use crate::client::{Client, Need, fetch_json};
 use crate::context::Context;
 use crate::output::{self, list, note, say, table, time};
@@ -30,6 +33,9 @@ enum Action {
         /// An approver's groups, such as finance,legal
         #[arg(long, value_delimiter = ',')]
         groups: Vec<Group>,
+        /// A time from now, such as 90d or 12h, or the UTC day at whose start it ends
+        #[arg(long, value_name = "WHEN", value_parser = expiry::parse)]
+        expires: Option<Timestamp>,
     },
     List,
     /// End a credential at once
@@ -47,7 +53,9 @@ impl Credentials {
     pub(crate) async fn run(self, context: &Context, role: &str) -> Result<()> {
         let need = if matches!(self.action, Action::List) { Need::Read } else { Need::Write };
         let work = async |client: &Client| match &self.action {
-            Action::Add { name, groups } => self.add(client, role, name, groups).await,
+            Action::Add { name, groups, expires } => {
+                self.add(client, role, name, groups, *expires).await
+            }
             Action::List => self.print(self.all(client, role).await?),
             Action::Revoke { who, name } => {
                 let who = who.as_deref().or(name.as_deref()).unwrap_or_default();
@@ -63,12 +71,14 @@ impl Credentials {
         role: &str,
         name: &PersonName,
         groups: &[Group],
+        expires_at: Option<Timestamp>,
     ) -> Result<()> {
         let new = NewCredential {
             role: role.into(),
             name: name.clone(),
             tenant_id: self.tenant.clone(),
             groups: groups.to_vec(),
+            expires_at,
         };
         let issued: Issued = client.post_json(&["credentials"], &new).await?;
         if self.json {
@@ -93,8 +103,12 @@ impl Credentials {
             return output::json(&all);
         }
         let row = |credential: CredentialView| {
-            let state =
-                credential.revoked_at.map_or("active".into(), |at| format!("revoked {}", time(at)));
+            let state = match (credential.revoked_at, credential.expires_at) {
+                (Some(at), _) => format!("revoked {}", time(at)),
+                (None, Some(at)) if !credential.works_at(now()) => format!("expired {}", time(at)),
+                (None, Some(at)) => format!("active until {}", time(at)),
+                (None, None) => "active".into(),
+            };
             let tenant = credential.tenant_id.map_or("(all)".into(), |tenant| tenant.to_string());
             [
                 credential.id.to_string(),
@@ -117,12 +131,11 @@ impl Credentials {
         named.retain(|credential| {
             credential.id.to_string() == who || credential.name.as_str().eq_ignore_ascii_case(who)
         });
-        let active: Vec<_> =
-            named.iter().filter(|credential| credential.revoked_at.is_none()).collect();
+        let active: Vec<_> = named.iter().filter(|credential| credential.works_at(now())).collect();
         let credential = match active[..] {
             [one] => one,
-            // Revoking twice is no error, so one that is already revoked will do.
-            [] if !named.is_empty() => &named[0],
+            // Revoking twice is no error, so the latest of those that have ended will do.
+            [] if !named.is_empty() => &named[named.len() - 1],
             [] => bail!("no credential has that name or id; `list` shows them"),
             _ => bail!("several tenants have that name; give --tenant, or the id"),
         };

@@ -8,14 +8,16 @@ use std::path::{Path, PathBuf};
 use anyhow::Result;
 use secrecy::ExposeSecret;
 use talon_api::rest::{
-    AgentList, ConfigStatus, CredentialView, SecretView, SourceProblemView, SourceReport,
+    AgentList, ConfigStatus, CredentialView, SecretView, SourceProblemView, SourceReport, SsoStatus,
 };
 use talon_config::{Config, Installation, KeySource, Loaded, Network, OpenShell, Problem};
+use talon_domain::access::Rights;
 use talon_domain::action::ActionVerdict;
 use talon_domain::detection::DetectorKind;
 use talon_projections::catalog::{ActionView, RuleView};
-use talon_runtime::{DataDir, Talon, WebhookStatus};
+use talon_runtime::{DataDir, Talon, WebhookStatus, now};
 
+use super::secrets::guessable_key;
 use crate::checks::Checks;
 use crate::client::{Client, Need};
 use crate::context::Context;
@@ -256,6 +258,9 @@ async fn check_state(client: &Client, reported: &FileProblems, checks: &mut Chec
 
     let secrets: Vec<SecretView> = client.get(&["secrets"], &()).await?;
     checks.pass("vault", count(secrets.len(), "secret"));
+    for secret in secrets.iter().filter(|secret| secret.guessable) {
+        checks.warn("vault", guessable_key(&secret.name));
+    }
     let secrets: BTreeSet<_> = secrets.iter().map(|secret| secret.name.as_str()).collect();
     for name in &status.provider_secret_names {
         if !secrets.contains(name.as_str()) {
@@ -265,7 +270,19 @@ async fn check_state(client: &Client, reported: &FileProblems, checks: &mut Chec
     check_agents(client, &secrets, checks).await?;
     check_webhooks(client, checks).await?;
     check_sources(client, checks).await?;
-    check_actions(client, &secrets, checks).await
+    let sso: SsoStatus = client.get(&["sso"], &()).await?;
+    check_single_sign_on(&sso, checks);
+    check_actions(client, &secrets, &sso, checks).await
+}
+
+fn check_single_sign_on(sso: &SsoStatus, checks: &mut Checks) {
+    match (&sso.problem, &sso.redirect_url) {
+        (Some(problem), _) => checks.fail("sso", problem),
+        (None, Some(url)) => {
+            checks.pass("sso", format_args!("the identity provider answers, and must allow {url}"))
+        }
+        (None, None) => {}
+    }
 }
 
 async fn check_agents(
@@ -330,6 +347,7 @@ async fn check_sources(client: &Client, checks: &mut Checks) -> Result<()> {
 async fn check_actions(
     client: &Client,
     secrets: &BTreeSet<&str>,
+    sso: &SsoStatus,
     checks: &mut Checks,
 ) -> Result<()> {
     let credentials: Vec<CredentialView> = client.get(&["credentials"], &()).await?;
@@ -357,7 +375,10 @@ async fn check_actions(
                 .iter()
                 .filter(|credential| may_approve(credential, &action, rule))
                 .count();
-            if able < rule.required_approvals.into() {
+            // Only the identity provider knows how many people one of its groups has.
+            let has_a_group =
+                sso.groups.values().any(|rights| group_may_approve(rights, &action, rule));
+            if able < rule.required_approvals.into() && !has_a_group {
                 let needed = count(rule.required_approvals.into(), "approver");
                 let groups = list(&rule.approver_groups);
                 let message = format!(
@@ -371,8 +392,13 @@ async fn check_actions(
     Ok(())
 }
 
+fn group_may_approve(rights: &Rights, action: &ActionView, rule: &RuleView) -> bool {
+    let groups = rights.approves.get(&action.tenant_id);
+    groups.is_some_and(|groups| rule.approver_groups.iter().any(|group| groups.contains(group)))
+}
+
 fn may_approve(credential: &CredentialView, action: &ActionView, rule: &RuleView) -> bool {
-    credential.revoked_at.is_none()
+    credential.works_at(now())
         && credential.tenant_id.as_ref() == Some(&action.tenant_id)
         && credential.groups.iter().any(|group| rule.approver_groups.contains(group))
 }

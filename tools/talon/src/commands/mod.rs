@@ -12,13 +12,16 @@ mod costs;
 mod credentials;
 mod demo;
 mod doctor;
+mod expiry;
 mod filters;
 mod init;
 mod keys;
 mod log;
+mod login;
 mod migrate;
 mod openshell;
 mod operations;
+mod people;
 mod prices;
 mod reload;
 mod replay;
@@ -73,7 +76,15 @@ pub(crate) enum Command {
     Doctor(doctor::Doctor),
     /// Put the files in force now, on every node
     Reload,
-    /// List, add, disable and bind agents
+    /// Sign in to a server with your company account
+    Login(login::LogIn),
+    /// End your sign-in to a server
+    Logout,
+    /// Show who you have signed in as, with your rights and keys
+    Whoami(login::WhoAmI),
+    /// List and offboard the people who sign in or hold keys
+    People(people::People),
+    /// List, add, disable and bind agents, and issue their keys
     Agents(agents::Agents),
     /// Keep keys in the encrypted vault
     #[command(subcommand)]
@@ -141,6 +152,10 @@ impl Command {
             Self::Validate(command) => command.run(context),
             Self::Doctor(command) => command.run(context).await,
             Self::Reload => reload::run(context).await,
+            Self::Login(command) => command.run(context).await,
+            Self::Logout => login::log_out(context).await,
+            Self::Whoami(command) => command.run(context).await,
+            Self::People(command) => command.run(context).await,
             Self::Agents(command) => command.run(context).await,
             Self::Secrets(command) => command.run(context).await,
             Self::Session(command) => command.run(context).await,

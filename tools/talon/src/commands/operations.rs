@@ -183,6 +183,7 @@ fn heading(operation: &OperationView) -> Vec<(&'static str, String)> {
         ("Operation", format!("{} ({})", operation.operation_id, operation.operation_ref)),
         ("Agent", agent),
         ("Session", list(&operation.session_id)),
+        ("Asked by", operation.asked_by()),
         ("Action", operation.action.to_string()),
         ("Destination", operation.destination_id.clone()),
         ("Verdict", format!("{} {}", operation.verdict, operation.matched_rule_id)),
@@ -229,5 +230,5 @@ fn outcome_fields(operation: &OperationView) -> Vec<(&'static str, String)> {
 
 fn describe_decision(view: &DecisionView) -> String {
     let revoked = if view.revoked { " (revoked, so it does not count)" } else { "" };
-    format!("{} by {}{revoked} at {}  {}", view.decision, view.by, time(view.at), view.reason)
+    format!("{} by {}{revoked} at {}  {}", view.decision, view.who(), time(view.at), view.reason)
 }

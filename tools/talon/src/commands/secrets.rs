@@ -9,7 +9,7 @@ use talon_domain::ids::{AgentName, SecretName, TenantId};
 use talon_runtime::SECRET_BYTES_MAX;
 
 use super::audit::{self, Selection};
-use crate::client::{Need, send};
+use crate::client::{Client, Need, send};
 use crate::context::Context;
 use crate::output::{self, list, note, say, table, time};
 
@@ -35,7 +35,7 @@ pub(crate) enum Secrets {
     },
     /// Erase a secret
     Delete { name: SecretName },
-    /// Encrypt the same value again
+    /// Encrypt the same value again. A key that has leaked goes on working
     Rotate { name: SecretName },
     /// List the changes to the vault
     Audit {
@@ -59,33 +59,58 @@ impl Secrets {
                     None => read_value()?,
                 };
                 let secret = NewSecret { value, tenants, agents };
-                change(context, Method::PUT, &["secrets", name.as_str()], Some(secret)).await?;
+                let stored = change(context, Method::PUT, &name, &[], Some(secret)).await?;
+                if stored.is_some_and(|stored| stored.guessable) {
+                    note(format_args!("warning: {}", guessable_key(&name)));
+                }
                 say(format_args!("Stored {name}"))
             }
             Self::Delete { name } => {
-                change(context, Method::DELETE, &["secrets", name.as_str()], None).await?;
+                change(context, Method::DELETE, &name, &[], None).await?;
                 say(format_args!("Erased {name}"))
             }
             Self::Rotate { name } => {
-                change(context, Method::POST, &["secrets", name.as_str(), "rotate"], None).await?;
-                say(format_args!("Encrypted again: {name}"))
+                let stored = change(context, Method::POST, &name, &["rotate"], None).await?;
+                say(format_args!("Encrypted again: {name}"))?;
+                match stored.and_then(|stored| stored.key_of) {
+                    Some(agent) => say(format_args!(
+                        "Its value is the same, so this key of agent {agent} still works for anyone who has it. \
+                         To replace it, run `talon agents keys add {agent}` for a new key, \
+                         and then `talon secrets delete {name}` to end this one."
+                    )),
+                    None => say(format_args!(
+                        "Its value is the same, and still works for anyone who has it. \
+                         `talon secrets set {name}` replaces it."
+                    )),
+                }
             }
         }
     }
 }
 
+/// The warning of an agent's key that could be guessed.
+pub(super) fn guessable_key(name: &SecretName) -> String {
+    format!(
+        "the secret {name} is an agent's key, and is easy to guess; \
+         `talon agents keys add` makes a strong one, and `talon secrets delete {name}` ends this one"
+    )
+}
+
+/// Sends a change to `route`, which is below the secret's own, and gives the secret as it is then.
 async fn change(
     context: &Context,
     method: Method,
-    path: &[&str],
+    name: &SecretName,
+    route: &[&str],
     body: Option<NewSecret>,
-) -> Result<()> {
-    context
-        .with_client(Need::Write, async |client| {
-            send(client.request(method, path).json(&body)).await
-        })
-        .await?;
-    Ok(())
+) -> Result<Option<SecretView>> {
+    let path = [&["secrets", name.as_str()], route].concat();
+    let change_and_list = async |client: &Client| {
+        send(client.request(method, &path).json(&body)).await?;
+        client.get(&["secrets"], &()).await
+    };
+    let secrets: Vec<SecretView> = context.with_client(Need::Write, change_and_list).await?;
+    Ok(secrets.into_iter().find(|secret| secret.name == *name))
 }
 
 /// Reads a value from standard input, without the line ending or byte-order mark that a shell or

@@ -134,6 +134,9 @@ impl Serve {
         for name in talon.health().missing_secrets().await? {
             tracing::warn!("the vault has no {name}, which only the proxy and REST need");
         }
+        for name in talon.health().guessable_keys().await {
+            tracing::warn!("{}", super::secrets::guessable_key(&name));
+        }
         let agents = count(active.settings.profiles.len(), "agent");
         listeners.announcements.push(format!("Ready: {agents}, data in {}", dir.path().display()));
         // A server goes on when no one reads its output.

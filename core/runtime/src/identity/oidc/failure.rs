@@ -4,7 +4,8 @@ use std::fmt::Display;
 
 use openidconnect::core::CoreErrorResponseType;
 use openidconnect::{
-    ClaimsVerificationError, DiscoveryError, RequestTokenError, StandardErrorResponse, UserInfoError,
+    ClaimsVerificationError, DiscoveryError, RequestTokenError, StandardErrorResponse,
+    UserInfoError,
 };
 
 use crate::error::Fault;
@@ -16,7 +17,9 @@ pub enum SignInFailure {
     NotConfigured,
     #[error("the identity provider cannot be used: {0}")]
     Unavailable(String),
-    #[error("this sign-in was begun in another browser, or more than 10 minutes ago; sign in again")]
+    #[error(
+        "this sign-in was begun in another browser, or more than 10 minutes ago; sign in again"
+    )]
     NotBegunHere,
     #[error("the identity provider refused the sign-in ({0})")]
     Refused(String),
@@ -41,7 +44,9 @@ pub enum SignInFailure {
          have it send only the groups that are assigned to Talon"
     )]
     GroupsLeftOut,
-    #[error("the identity provider named no group of yours in `{0}`; check sso.groups_claim and sso.scopes")]
+    #[error(
+        "the identity provider named no group of yours in `{0}`; check sso.groups_claim and sso.scopes"
+    )]
     NoGroups(String),
     #[error("none of your groups is in sso.groups; the identity provider named {}", .0.join(", "))]
     NoRights(Vec<String>),
@@ -55,7 +60,7 @@ pub enum SignInFailure {
 }
 
 impl SignInFailure {
-    pub(super) fn unavailable(cause: impl Display) -> Self {
+    pub(crate) fn unavailable(cause: impl Display) -> Self {
         Self::Unavailable(cause.to_string())
     }
 
@@ -75,10 +80,12 @@ impl From<DiscoveryError<Self>> for SignInFailure {
     fn from(error: DiscoveryError<Self>) -> Self {
         match error {
             DiscoveryError::Request(failure) => failure,
-            DiscoveryError::Response(status, ..) => {
-                Self::Unavailable(format!("it answered {status} when asked for its metadata; check sso.issuer"))
+            DiscoveryError::Response(status, ..) => Self::Unavailable(format!(
+                "it answered {status} when asked for its metadata; check sso.issuer"
+            )),
+            DiscoveryError::Validation(cause) => {
+                Self::Unavailable(format!("{cause}; check sso.issuer"))
             }
-            DiscoveryError::Validation(cause) => Self::Unavailable(format!("{cause}; check sso.issuer")),
             _ => Self::unavailable("its metadata or its keys cannot be read; check sso.issuer"),
         }
     }
@@ -90,10 +97,12 @@ impl From<RequestTokenError<Self, StandardErrorResponse<CoreErrorResponseType>>>
             RequestTokenError::Request(failure) => failure,
             RequestTokenError::ServerResponse(answer) => match answer.error() {
                 CoreErrorResponseType::InvalidGrant => Self::GrantEnded,
-                CoreErrorResponseType::InvalidClient => {
-                    Self::unavailable("it refused Talon as a client; check sso.client_id and the client's secret")
+                CoreErrorResponseType::InvalidClient => Self::unavailable(
+                    "it refused Talon as a client; check sso.client_id and the client's secret",
+                ),
+                other => {
+                    Self::Unavailable(format!("it answered {}", other.as_ref().escape_debug()))
                 }
-                other => Self::Unavailable(format!("it answered {}", other.as_ref().escape_debug())),
             },
             RequestTokenError::Parse(..) | RequestTokenError::Other(_) => {
                 Self::unavailable("its token endpoint's answer cannot be read")
@@ -109,7 +118,9 @@ impl From<UserInfoError<Self>> for SignInFailure {
             UserInfoError::Response(status, ..) => {
                 Self::Unavailable(format!("its UserInfo endpoint answered {status}"))
             }
-            _ => Self::unavailable("its UserInfo endpoint's answer cannot be read, or is about another account"),
+            _ => Self::unavailable(
+                "its UserInfo endpoint's answer cannot be read, or is about another account",
+            ),
         }
     }
 }

@@ -11,20 +11,20 @@ use std::time::{Duration, Instant};
 
 pub use failure::SignInFailure;
 use openidconnect::core::{
-    CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreProviderMetadata, CoreTokenResponse,
+    CoreAuthenticationFlow, CoreClient, CoreClientAuthMethod, CoreProviderMetadata,
+    CoreTokenResponse,
 };
 use openidconnect::{
-    AuthType, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet, EndpointNotSet,
-    EndpointSet, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge, PkceCodeVerifier, RedirectUrl,
-    RefreshToken, Scope, SubjectIdentifier, TokenResponse,
+    AuthType, AuthorizationCode, ClientId, ClientSecret, CsrfToken, EndpointMaybeSet,
+    EndpointNotSet, EndpointSet, IssuerUrl, Nonce, OAuth2TokenResponse, PkceCodeChallenge,
+    PkceCodeVerifier, RedirectUrl, RefreshToken, Scope, SubjectIdentifier, TokenResponse,
 };
-use secrecy::ExposeSecret;
+use secrecy::{ExposeSecret, SecretString};
 pub(crate) use statement::Statement;
 use statement::{Claims, verified_claims};
 use talon_config::Sso;
 use transport::Transport;
 
-use crate::secrets::Secrets;
 use crate::storage::accounts::Account;
 use crate::support::egress::Egress;
 
@@ -36,7 +36,14 @@ const USUAL_SCOPES: [&str; 2] = ["email", "profile"];
 /// Some providers refuse a scope that they do not know.
 const SCOPES_IF_OFFERED: [&str; 2] = ["groups", "offline_access"];
 
-type Client = CoreClient<EndpointSet, EndpointNotSet, EndpointNotSet, EndpointNotSet, EndpointMaybeSet, EndpointMaybeSet>;
+type Client = CoreClient<
+    EndpointSet,
+    EndpointNotSet,
+    EndpointNotSet,
+    EndpointNotSet,
+    EndpointMaybeSet,
+    EndpointMaybeSet,
+>;
 
 /// The values that tie the provider's answer to one browser's request.
 pub(crate) struct RequestSecrets {
@@ -52,8 +59,8 @@ struct Discovery {
     outcome: Result<CoreProviderMetadata, SignInFailure>,
 }
 
+#[derive(Default)]
 pub(crate) struct IdentityProvider {
-    secrets: Arc<Secrets>,
     latest: tokio::sync::Mutex<Option<Discovery>>,
 }
 
@@ -61,16 +68,23 @@ pub(crate) struct IdentityProvider {
 pub(crate) struct Connection<'a> {
     provider: &'a IdentityProvider,
     sso: &'a Sso,
+    client_secret: Option<SecretString>,
     transport: Transport,
 }
 
 impl IdentityProvider {
-    pub(crate) fn new(secrets: Arc<Secrets>) -> Self {
-        Self { secrets, latest: Default::default() }
-    }
-
-    pub(crate) fn under<'a>(&'a self, sso: &'a Sso, egress: Arc<Egress>) -> Connection<'a> {
-        Connection { provider: self, sso, transport: Transport::new(egress, &sso.issuer) }
+    pub(crate) fn under<'a>(
+        &'a self,
+        sso: &'a Sso,
+        client_secret: Option<SecretString>,
+        egress: Arc<Egress>,
+    ) -> Connection<'a> {
+        Connection {
+            provider: self,
+            sso,
+            client_secret,
+            transport: Transport::new(egress, &sso.issuer),
+        }
     }
 }
 
@@ -87,39 +101,60 @@ impl Connection<'_> {
         let issuer = IssuerUrl::new(self.sso.issuer.clone()).map_err(SignInFailure::unavailable)?;
         let discovered = CoreProviderMetadata::discover_async(issuer, &self.transport).await;
         let outcome = discovered.map_err(SignInFailure::from);
-        *latest = Some(Discovery { issuer: self.sso.issuer.clone(), at: Instant::now(), outcome: outcome.clone() });
+        *latest = Some(Discovery {
+            issuer: self.sso.issuer.clone(),
+            at: Instant::now(),
+            outcome: outcome.clone(),
+        });
         outcome
     }
 
-    async fn client(&self, metadata: CoreProviderMetadata) -> Result<Client, SignInFailure> {
-        let mut secret = None;
-        if let Some(name) = &self.sso.client_secret {
-            let value = self.provider.secrets.value_for(name, None).await.map_err(SignInFailure::unavailable)?;
-            secret = Some(ClientSecret::new(value.expose_secret().into()));
-        }
+    fn client(&self, metadata: CoreProviderMetadata) -> Result<Client, SignInFailure> {
+        let secret = self
+            .client_secret
+            .as_ref()
+            .map(|secret| ClientSecret::new(secret.expose_secret().into()));
         let methods = metadata.token_endpoint_auth_methods_supported();
-        let takes_basic = methods.is_none_or(|methods| methods.contains(&CoreClientAuthMethod::ClientSecretBasic));
-        let redirect_url = RedirectUrl::new(self.sso.redirect_url.clone()).map_err(SignInFailure::unavailable)?;
-        Ok(CoreClient::from_provider_metadata(metadata, ClientId::new(self.sso.client_id.clone()), secret)
-            .set_redirect_uri(redirect_url)
-            .set_auth_type(if takes_basic { AuthType::BasicAuth } else { AuthType::RequestBody }))
+        let takes_basic = methods
+            .is_none_or(|methods| methods.contains(&CoreClientAuthMethod::ClientSecretBasic));
+        let redirect_url =
+            RedirectUrl::new(self.sso.redirect_url.clone()).map_err(SignInFailure::unavailable)?;
+        Ok(CoreClient::from_provider_metadata(
+            metadata,
+            ClientId::new(self.sso.client_id.clone()),
+            secret,
+        )
+        .set_redirect_uri(redirect_url)
+        .set_auth_type(if takes_basic {
+            AuthType::BasicAuth
+        } else {
+            AuthType::RequestBody
+        }))
     }
 
-    /// Checks that the provider answers as the issuer, and that the vault has the client's secret.
+    /// Checks that the provider answers as the issuer, and that its keys can be read.
     pub(crate) async fn check(&self) -> Result<(), SignInFailure> {
-        self.client(self.metadata(Duration::ZERO).await?).await?;
+        self.metadata(Duration::ZERO).await?;
         Ok(())
     }
 
     /// The provider's page at which a person signs in.
-    pub(crate) async fn authorization_url(&self, secrets: RequestSecrets) -> Result<String, SignInFailure> {
+    pub(crate) async fn authorization_url(
+        &self,
+        secrets: RequestSecrets,
+    ) -> Result<String, SignInFailure> {
         let metadata = self.metadata(METADATA_LIFETIME).await?;
         let scopes = self.scopes(&metadata);
-        let client = self.client(metadata).await?;
+        let client = self.client(metadata)?;
         let RequestSecrets { state, nonce, code_verifier } = secrets;
-        let challenge = PkceCodeChallenge::from_code_verifier_sha256(&PkceCodeVerifier::new(code_verifier));
+        let challenge =
+            PkceCodeChallenge::from_code_verifier_sha256(&PkceCodeVerifier::new(code_verifier));
         let mut request = client
-            .authorize_url(CoreAuthenticationFlow::AuthorizationCode, || CsrfToken::new(state), || Nonce::new(nonce))
+            .authorize_url(
+                CoreAuthenticationFlow::AuthorizationCode,
+                || CsrfToken::new(state),
+                || Nonce::new(nonce),
+            )
             .set_pkce_challenge(challenge)
             .add_scopes(scopes.into_iter().map(Scope::new));
         for (name, value) in &self.sso.extra_parameters {
@@ -141,9 +176,15 @@ impl Connection<'_> {
     }
 
     /// Trades the code that a browser has brought for the provider's word on its person.
-    pub(crate) async fn redeem(&self, code: &str, secrets: RequestSecrets) -> Result<(Account, Statement), SignInFailure> {
-        let client = self.client(self.metadata(METADATA_LIFETIME).await?).await?;
-        let request = client.exchange_code(AuthorizationCode::new(code.into())).map_err(SignInFailure::unavailable)?;
+    pub(crate) async fn redeem(
+        &self,
+        code: &str,
+        secrets: RequestSecrets,
+    ) -> Result<(Account, Statement), SignInFailure> {
+        let client = self.client(self.metadata(METADATA_LIFETIME).await?)?;
+        let request = client
+            .exchange_code(AuthorizationCode::new(code.into()))
+            .map_err(SignInFailure::unavailable)?;
         let request = request.set_pkce_verifier(PkceCodeVerifier::new(secrets.code_verifier));
         let tokens = request.request_async(&self.transport).await?;
         let id_token = tokens.id_token().ok_or(SignInFailure::InvalidToken("is missing"))?;
@@ -162,7 +203,7 @@ impl Connection<'_> {
     /// Uses a refresh token. Many providers take each only once, so the caller must keep the new one even
     /// if [`groups_in`](Self::groups_in) then fails.
     pub(crate) async fn refresh(&self, refresh_token: &str) -> Result<Refreshed, SignInFailure> {
-        let client = self.client(self.metadata(METADATA_LIFETIME).await?).await?;
+        let client = self.client(self.metadata(METADATA_LIFETIME).await?)?;
         let token = RefreshToken::new(refresh_token.into());
         let request = client.exchange_refresh_token(&token).map_err(SignInFailure::unavailable)?;
         let tokens = request.request_async(&self.transport).await?;
@@ -170,7 +211,11 @@ impl Connection<'_> {
     }
 
     /// The groups that an account is in now.
-    pub(crate) async fn groups_in(&self, refreshed: &Refreshed, subject: &str) -> Result<Vec<String>, SignInFailure> {
+    pub(crate) async fn groups_in(
+        &self,
+        refreshed: &Refreshed,
+        subject: &str,
+    ) -> Result<Vec<String>, SignInFailure> {
         let Refreshed { client, tokens } = refreshed;
         let mut claims = Claims::default();
         if let Some(id_token) = tokens.id_token() {
@@ -187,10 +232,15 @@ impl Connection<'_> {
 
     /// A token that no known key has signed may follow a rotation, so the keys are fetched again. Only the
     /// provider itself can cause that, since tokens come straight from it.
-    async fn verify(&self, client: &Client, id_token: &str, nonce: Option<&str>) -> Result<Claims, SignInFailure> {
+    async fn verify(
+        &self,
+        client: &Client,
+        id_token: &str,
+        nonce: Option<&str>,
+    ) -> Result<Claims, SignInFailure> {
         match verified_claims(client, id_token, nonce) {
             Err(SignInFailure::UnknownSigner) => {
-                let with_new_keys = self.client(self.metadata(Duration::ZERO).await?).await?;
+                let with_new_keys = self.client(self.metadata(Duration::ZERO).await?)?;
                 verified_claims(&with_new_keys, id_token, nonce)
             }
             verified => verified,
@@ -198,7 +248,12 @@ impl Connection<'_> {
     }
 
     /// Many providers keep some claims out of the ID token, and give them only here.
-    async fn user_info(&self, client: &Client, tokens: &CoreTokenResponse, subject: &str) -> Result<Claims, SignInFailure> {
+    async fn user_info(
+        &self,
+        client: &Client,
+        tokens: &CoreTokenResponse,
+        subject: &str,
+    ) -> Result<Claims, SignInFailure> {
         let subject = Some(SubjectIdentifier::new(subject.into()));
         let Ok(request) = client.user_info(tokens.access_token().clone(), subject) else {
             // The provider has no such endpoint.

@@ -1,6 +1,8 @@
 //! Verifies an ID token, and reads a person's name and groups from the provider's claims.
 
-use openidconnect::core::{CoreGenderClaim, CoreJweContentEncryptionAlgorithm, CoreJwsSigningAlgorithm};
+use openidconnect::core::{
+    CoreGenderClaim, CoreJweContentEncryptionAlgorithm, CoreJwsSigningAlgorithm,
+};
 use openidconnect::{AdditionalClaims, IdToken, Nonce, NonceVerifier, UserInfoClaims};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
@@ -24,11 +26,16 @@ pub(super) struct Claims {
 
 impl AdditionalClaims for Claims {}
 
-type Token = IdToken<Claims, CoreGenderClaim, CoreJweContentEncryptionAlgorithm, CoreJwsSigningAlgorithm>;
+type Token =
+    IdToken<Claims, CoreGenderClaim, CoreJweContentEncryptionAlgorithm, CoreJwsSigningAlgorithm>;
 
 /// Checks a token's signature, issuer, audience and expiry. A refreshed token answers no browser's request,
 /// so it has no `nonce` to be checked against.
-pub(super) fn verified_claims(client: &Client, id_token: &str, nonce: Option<&str>) -> Result<Claims, SignInFailure> {
+pub(super) fn verified_claims(
+    client: &Client,
+    id_token: &str,
+    nonce: Option<&str>,
+) -> Result<Claims, SignInFailure> {
     let token: Token = id_token.parse().or(Err(SignInFailure::InvalidToken("cannot be read")))?;
     let verifier = client.id_token_verifier().set_other_audience_verifier_fn(|_| true);
     let check_nonce = |found: Option<&Nonce>| match nonce {
@@ -86,9 +93,13 @@ impl Claims {
     pub(super) fn groups(&self, sso: &Sso) -> Result<Vec<String>, SignInFailure> {
         match self.get(&sso.groups_claim) {
             Some(Value::String(only)) => Ok(vec![only.clone()]),
-            Some(Value::Array(groups)) => Ok(groups.iter().filter_map(Value::as_str).map(String::from).collect()),
+            Some(Value::Array(groups)) => {
+                Ok(groups.iter().filter_map(Value::as_str).map(String::from).collect())
+            }
             // Entra ID puts a link in the place of more than 200 groups.
-            _ if self.has(&format!("_claim_names.{}", sso.groups_claim)) => Err(SignInFailure::GroupsLeftOut),
+            _ if self.has(&format!("_claim_names.{}", sso.groups_claim)) => {
+                Err(SignInFailure::GroupsLeftOut)
+            }
             _ => Ok(Vec::new()),
         }
     }

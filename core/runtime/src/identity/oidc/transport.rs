@@ -27,10 +27,13 @@ impl Transport {
     async fn send(&self, request: HttpRequest) -> Result<HttpResponse, SignInFailure> {
         let url = request.uri().to_string();
         if self.requires_tls && !url.starts_with("https:") {
-            return Err(SignInFailure::unavailable("its metadata names an address that is not https"));
+            return Err(SignInFailure::unavailable(
+                "its metadata names an address that is not https",
+            ));
         }
         let client = self.egress.once_only_client(&url).map_err(SignInFailure::unavailable)?;
-        let mut request = reqwest::Request::try_from(request).map_err(SignInFailure::unavailable)?;
+        let mut request =
+            reqwest::Request::try_from(request).map_err(SignInFailure::unavailable)?;
         *request.timeout_mut() = Some(TIMEOUT);
         let response = match client.http.execute(request).await {
             Ok(response) => hyper::Response::from(response),

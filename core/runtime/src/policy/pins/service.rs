@@ -179,7 +179,11 @@ impl Pins {
             while let Ok(Some(next)) = timeout_at(deadline, questions.join_next()).await {
                 answers.extend(next);
             }
-            if let Err(fault) = self.policy.amend(Administrator::Talon, |active| self.survey(active, &answers)).await {
+            if let Err(fault) = self
+                .policy
+                .amend(Administrator::Talon, |active| self.survey(active, &answers))
+                .await
+            {
                 tracing::error!("cannot pin the schemas of MCP tools: {fault}");
             }
             for answer in &answers {

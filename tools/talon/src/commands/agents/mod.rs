@@ -1,10 +1,12 @@
 //! `talon agents` shows and adds agents, switches them on and off, and binds sandboxes to them.
 
 mod add;
+mod keys;
 mod show;
 
 pub(super) use add::NewAgent;
 use anyhow::Result;
+pub(super) use keys::print_keys;
 use reqwest::Method;
 pub(super) use show::print_list;
 use talon_api::rest::{Changed, NewBinding};
@@ -38,6 +40,9 @@ enum Action {
     },
     /// Write a new agent's file, store its key and print that key once
     Add(add::Add),
+    /// Issue, list and revoke an agent's keys, with no file to edit
+    #[command(subcommand)]
+    Keys(keys::Keys),
     /// Let a disabled agent work again
     Enable { name: AgentName },
     /// Refuse an agent's new work at once, whatever its file says
@@ -56,6 +61,7 @@ impl Agents {
                 show::one(context, name, *effective, self.json).await
             }
             Action::Add(add) => add.run(context, self.tenant, self.json).await,
+            Action::Keys(keys) => keys.run(context, self.json).await,
             Action::Enable { name } => {
                 let result = change(context, Method::POST, name, &["enable"], None).await?;
                 self.report(name, "enabled", &result)

@@ -4,6 +4,7 @@ use anyhow::Result;
 use talon_domain::call::CostBasis;
 use talon_domain::money::{Money, PricingBasis};
 use talon_projections::evidence::{ChargeView, Evidence, FindingView, Tokens};
+use talon_projections::names::name_in;
 
 use crate::output::{self, fields, money, table, time, word};
 
@@ -46,6 +47,9 @@ pub(super) fn one(record: &Evidence) -> Result<()> {
         ("Agent", record.agent_id.clone()),
         ("Tenant", record.tenant_id.clone()),
         ("Session", record.session_id.clone()),
+        ("Key", record.key_and_holder()),
+        ("Changed by", record.administrator().unwrap_or_default().into()),
+        ("Trace", record.trace_id.clone()),
     ];
     add_decision(&mut shown, record);
     add_call(&mut shown, record);
@@ -58,7 +62,9 @@ pub(super) fn one(record: &Evidence) -> Result<()> {
 fn add_decision(shown: &mut Fields, record: &Evidence) {
     shown.push(("Decision", record.policy_decision.action.clone()));
     if let Some(change) = &record.change {
-        shown.push(("About", change.subject.clone()));
+        shown.push(("About", name_in(&record.names, &change.subject).into()));
+        shown.push(("Rights", output::list(&change.rights)));
+        shown.push(("Expires", output::list(change.expires_at.map(time))));
     }
     if record.action_lifecycle.is_some() {
         shown.push(("Step", record.summary()));
