@@ -26,6 +26,7 @@ mod monitoring;
 mod network;
 mod openshell_setup;
 mod parsers;
+mod people;
 mod policy;
 mod proxy;
 mod released_paths;

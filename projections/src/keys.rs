@@ -131,10 +131,9 @@ impl Keys {
     pub fn in_the_vault(
         reader: &Reader,
         generation: &Generation,
-        owner: &Owner,
+        agent: &AgentName,
     ) -> Result<Option<VaultEntry>, EngineError> {
-        let Some(name) = generation.agent_of_owner(owner).and_then(|agent| agent.key.as_ref())
-        else {
+        let Some(name) = generation.agent(agent).and_then(|agent| agent.key.as_ref()) else {
             return Ok(None);
         };
         reader.fold::<State>().get(&VaultEntry::key(name))

@@ -43,6 +43,8 @@ impl WithNames for Evidence {
         ];
         let mut ids = ids_among(texts.into_iter().flatten());
         ids.extend(self.key.as_ref().and_then(|key| key.holder).map(OpaqueId::from));
+        ids.extend(self.end_user.map(OpaqueId::from));
+        ids.extend(self.tags.iter().copied().map(OpaqueId::from));
         ids
     }
 

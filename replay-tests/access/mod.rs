@@ -5,7 +5,7 @@ mod world;
 
 use std::collections::BTreeSet;
 
-use talon_runtime::CallerKind::{Admin, Agent, Approver, Auditor, TenantReader};
+use talon_runtime::CallerKind::{Admin, Agent, Approver, Auditor, Person, TenantReader};
 
 use self::rows::Object::{OpenSession, PendingReference};
 use self::rows::{Row, SIGN_IN, all_rows, console_rows, rest_rows};
@@ -28,6 +28,7 @@ fn every_documented_route_has_a_row_that_agrees_with_its_security() {
                 Auditor | TenantReader => "read_only_key",
                 Approver => "approver_credential",
                 Agent => "agent_key",
+                Person => "login_token",
             });
             assert_eq!(documented, expected.collect(), "{}", row.route);
         }

@@ -2,11 +2,11 @@
 //! so that a change in either shows.
 
 use serde_json::json;
-use talon_runtime::CallerKind::{self, Admin, Agent, Approver, Auditor, TenantReader};
+use talon_runtime::CallerKind::{self, Admin, Agent, Approver, Auditor, Person, TenantReader};
 use talon_standins::samples::chat;
 
 use self::Object::*;
-use super::world::{ARGUMENT, Outcome, TestCaller};
+use super::world::{AGENT, ARGUMENT, Outcome, TestCaller};
 
 const ADMIN_ONLY: &[CallerKind] = &[Admin];
 const AUDITORS: &[CallerKind] = &[Admin, Auditor];
@@ -15,6 +15,8 @@ const APPROVERS: &[CallerKind] = &[Approver];
 const AGENTS_AND_ADMIN: &[CallerKind] = &[Admin, Agent];
 const AGENTS_AND_APPROVERS: &[CallerKind] = &[Agent, Approver];
 const PEOPLE: &[CallerKind] = &[Admin, Auditor, TenantReader, Approver];
+/// What such people may do is tested with their sign-ins. Here every key must be refused.
+const SIGNED_IN: &[CallerKind] = &[Person];
 const ANY_KEY: &[CallerKind] = &[Admin, Auditor, TenantReader, Approver, Agent];
 
 const NEW_OPERATION: &str =
@@ -100,6 +102,19 @@ pub(super) fn rest_rows() -> Vec<Row> {
         row("PUT /v1/secrets/{name}", ADMIN_ONLY).on(Secret).body(r#"{"value": "b"}"#).answers(204),
         row("POST /v1/secrets/{name}/rotate", ADMIN_ONLY).on(Secret).answers(204),
         row("DELETE /v1/secrets/{name}", ADMIN_ONLY).on(Secret).answers(204),
+        // Keys and people
+        row("GET /v1/agents/{name}/keys", ADMIN_ONLY).on(TheAgent),
+        row("POST /v1/agents/{name}/keys", ADMIN_ONLY)
+            .on(TheAgent)
+            .body(r#"{"holder": "newcomer"}"#),
+        row("DELETE /v1/agents/{name}/keys/{id}", ADMIN_ONLY).on(AgentKey),
+        row("GET /v1/people", ADMIN_ONLY),
+        row("POST /v1/offboardings", ADMIN_ONLY).body(r#"{"person": "newcomer"}"#),
+        row("GET /v1/sso", ADMIN_ONLY),
+        row("GET /v1/me", SIGNED_IN),
+        row("POST /v1/me/keys", SIGNED_IN).body(json!({ "agent_id": AGENT })),
+        row("DELETE /v1/me/keys/{name}/{id}", SIGNED_IN).on(AgentKey),
+        row("DELETE /v1/me/sign-in", SIGNED_IN),
         // The log
         row("GET /v1/log/records", ADMIN_ONLY),
         row("GET /v1/log/verification", ADMIN_ONLY),
@@ -138,7 +153,14 @@ pub(super) fn console_rows() -> Vec<Row> {
         open("GET /console/{*other}").answers(404),
         open("GET /console/sign-in"),
         row(SIGN_IN, PEOPLE).answers(303).records_nothing(),
-        row("POST /console/sign-out", PEOPLE).answers(303).records_nothing(),
+        open("POST /console/sign-out").answers(303).records_nothing(),
+        open("GET /console/sso").answers(404),
+        open("GET /console/sso/start").answers(404),
+        open("GET /console/sso/callback").answers(404),
+        row("POST /console/tenant", PEOPLE).body("tenant=elsewhere").answers(303).records_nothing(),
+        row("GET /console/keys", SIGNED_IN),
+        row("POST /console/keys/new", SIGNED_IN),
+        row("POST /console/keys/revocation", SIGNED_IN),
         row("GET /console", PEOPLE),
         row("GET /console/live", PEOPLE).shows_nothing(),
         row("GET /console/agents/{name}", PEOPLE).on(TheAgent),
@@ -281,6 +303,8 @@ pub(super) enum Object {
     WaitingRun,
     Record,
     Credential,
+    /// The agent's name and the id of a key that was issued for it.
+    AgentKey,
     Secret,
     Webhook,
 }

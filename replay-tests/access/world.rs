@@ -165,6 +165,11 @@ impl World {
                 let reader = json!({ "role": "reader", "name": name });
                 vec![text(&self.as_admin("POST /v1/credentials", reader).await["id"])]
             }
+            AgentKey => {
+                let issued =
+                    self.as_admin(&format!("POST /v1/agents/{AGENT}/keys"), json!({})).await;
+                vec![AGENT.into(), self.private(&issued["id"])]
+            }
             Secret => {
                 self.as_admin(&format!("PUT /v1/secrets/{name}"), json!({ "value": "a" })).await;
                 vec![name]

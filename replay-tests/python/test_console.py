@@ -16,7 +16,9 @@ OFFLINE = [
 ]
 
 
-class Console(unittest.TestCase):
+class ConsoleCase(unittest.TestCase):
+    """A page in a browser, and a client with the agent's key."""
+
     def setUp(self):
         expect.set_options(timeout=30_000)
         playwright = self.enterContext(sync_playwright())
@@ -41,6 +43,8 @@ class Console(unittest.TestCase):
             base_url=TALON, extra_http_headers=key
         )
 
+
+class Console(ConsoleCase):
     def ask(self, operation, order):
         arguments = {"order": order, "eur": 40}
         body = {"operation_id": operation, "action": "refund", "arguments": arguments}

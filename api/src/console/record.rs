@@ -96,6 +96,8 @@ fn about(record: &Evidence) -> Markup {
             (fact("Agent", agent_link(&record.agent_id)))
             (fact("Session", session_link(record)))
             (fact("Key", record.key_and_holder()))
+            (fact("End user", list(record.end_user.map(|id| record.name_of(id)))))
+            (fact("Tags", list(record.tags.iter().map(|id| record.name_of(*id)))))
             (fact("Changed by", record.administrator().unwrap_or_default()))
             (fact("Trace", &record.trace_id))
             @if !request_id.is_empty() {

@@ -22,7 +22,7 @@ use super::text::{grouped, list, words};
 use super::timeline::timeline;
 use super::viewer::Viewer;
 use crate::queries::params::OwnerParams;
-use crate::queries::sessions;
+use crate::queries::{names, sessions};
 
 const EVENTS_SHOWN: usize = 100;
 
@@ -61,7 +61,8 @@ pub(super) async fn page(viewer: Viewer, Path(id): Path<String>, query: Fields) 
         .talon
         .views()
         .read(&permit, move |reader, _| PastSession::read(reader, &latest, shown));
-    let PastSession { session, records } = past.await?.ok_or(Refusal::SessionNotFound)?;
+    let PastSession { session, mut records } = past.await?.ok_or(Refusal::SessionNotFound)?;
+    names::add_to_all(&viewer.app, &permit, &mut records).await?;
 
     let above = html! { a href="/console/sessions" { "Sessions" } " / Session" };
     let name = html! { (session.external_session_id) " " (badge(session.status)) };

@@ -2,7 +2,7 @@
 
 use axum::Extension;
 use axum::http::{HeaderMap, StatusCode, header};
-use axum::response::{Html, IntoResponse, Redirect, Response};
+use axum::response::{Html, IntoResponse, Redirect};
 use maud::html;
 use serde::Deserialize;
 use talon_runtime::{ApproverPermit, SignIn};

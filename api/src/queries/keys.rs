@@ -20,7 +20,7 @@ pub(crate) async fn of_agent(
     let generation = app.talon.policy().active()?.generation.clone();
     let views = app.talon.views().read(permit.read(), move |reader, _| {
         let mut views = Vec::new();
-        if let Some(entry) = Keys::in_the_vault(reader, &generation, &owner)? {
+        if let Some(entry) = Keys::in_the_vault(reader, &generation, &owner.agent)? {
             let fingerprint = entry.secret.fingerprint;
             let works = StateRows::look_up(reader, |state| {
                 generation.agent_of_key(fingerprint, state).is_some()

@@ -56,13 +56,6 @@ impl Day {
     }
 }
 
-impl Day {
-    /// The moment at which the day starts.
-    pub fn start(self) -> Timestamp {
-        self.0
-    }
-}
-
 impl FromStr for Day {
     type Err = &'static str;
 

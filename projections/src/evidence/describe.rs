@@ -44,8 +44,9 @@ impl Evidence {
             Event::Intercepted(interception) => self.describe_interception(interception),
             Event::McpDecided(decided) => self.describe_mcp_request(decided),
             Event::McpReplied(replied) => self.describe_mcp_reply(replied),
-            Event::IdentityRefused { failure, sandbox } => {
-                self.describe_refusal(*failure, sandbox.as_ref())
+            Event::IdentityRefused { failure, sandbox, key } => {
+                self.describe_refusal(*failure, sandbox.as_ref());
+                self.key = key.map(Into::into);
             }
             Event::Operation(event) => self.describe_action(event),
             Event::Run(event) => self.describe_run(event),

@@ -1,6 +1,7 @@
 //! Shortens an evidence record to a kind and one line, for lists and timelines.
 
 use talon_domain::call::Ending;
+use talon_domain::ids::OpaqueId;
 
 use super::record::{ActionLifecycle, Evidence, ResponseFacts, RunLifecycle};
 use crate::names::{Names, name_in};
@@ -23,12 +24,17 @@ impl Evidence {
         (!self.changed_by.is_empty()).then(|| name_in(&self.names, &self.changed_by))
     }
 
+    /// The name behind one of the record's opaque ids, or else the id.
+    pub fn name_of(&self, id: impl Into<OpaqueId>) -> String {
+        name_in(&self.names, &id.into().to_string()).into()
+    }
+
     /// The key's id, with its holder if it has one. It is empty if the record names no key.
     pub fn key_and_holder(&self) -> String {
         let Some(key) = &self.key else { return String::new() };
         match key.holder {
             Some(holder) => {
-                format!("{}, held by {}", key.id, name_in(&self.names, &holder.to_string()))
+                format!("{}, held by {}", key.id, self.name_of(holder))
             }
             None => key.id.to_string(),
         }

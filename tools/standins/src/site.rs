@@ -201,6 +201,7 @@ gateway:
             }
         }
         command.args(words.split_whitespace()).current_dir(&self.dir).env("HOME", self.dir.path());
+        command.env_remove("XDG_CONFIG_HOME");
         command.stdin(Stdio::null()).env("TALON_DRAIN_SECONDS", "3");
         if let Some(url) = &self.postgres_url {
             command.env("TALON_POSTGRES_URL", url);

@@ -113,13 +113,18 @@ impl AgentKey {
         AgentKeyId::of(self.fingerprint)
     }
 
-    pub(super) fn as_used(&self) -> UsedKey {
+    pub(crate) fn as_used(&self) -> UsedKey {
         UsedKey { id: self.id(), holder: self.holder }
     }
 
     pub(super) fn find(id: AgentKeyId, state: &mut impl Rows) -> Option<Self> {
         let AgentOfKey(agent) = state.get(&AgentOfKey::key(id))?;
         state.get(&Self::key(&agent, id))
+    }
+
+    /// The key that was issued with this fingerprint, whether or not it still works.
+    pub(crate) fn with_fingerprint(fingerprint: Digest, state: &mut impl Rows) -> Option<Self> {
+        Self::find(AgentKeyId::of(fingerprint), state).filter(|key| key.fingerprint == fingerprint)
     }
 
     /// A person's keys that are neither revoked nor expired.
@@ -170,21 +175,12 @@ impl Generation {
         now: Timestamp,
         state: &mut impl Rows,
     ) -> Option<PresentedKey> {
-        let id = AgentKeyId::of(fingerprint);
         if let Some(owner) = self.agent_of_key(fingerprint, state) {
-            return Some(PresentedKey { owner, key: UsedKey { id, holder: None } });
+            let key = UsedKey { id: AgentKeyId::of(fingerprint), holder: None };
+            return Some(PresentedKey { owner, key });
         }
-        let issued = AgentKey::find(id, state).filter(|key| key.fingerprint == fingerprint)?;
+        let issued = AgentKey::with_fingerprint(fingerprint, state)?;
         let is_active = issued.status(self, now, state) == KeyStatus::Active;
         is_active.then(|| PresentedKey { key: issued.as_used(), owner: issued.owner })
-    }
-
-    /// The agent for which a key with this fingerprint was ever issued.
-    pub(crate) fn agent_of_issued_key(
-        fingerprint: Digest,
-        state: &mut impl Rows,
-    ) -> Option<AgentName> {
-        let issued = AgentKey::find(AgentKeyId::of(fingerprint), state)?;
-        (issued.fingerprint == fingerprint).then_some(issued.owner.agent)
     }
 }

@@ -1,7 +1,8 @@
 //! The decisions on the vault's entries and on people's credentials.
 
 use super::Refusal;
-use crate::access::{AccessRefusal, Credential, Secret};
+use crate::access::{AccessRefusal, AgentKey, Credential, KeyStatus, Secret};
+use crate::denial::IdentityFailure;
 use crate::event::Event;
 use crate::ids::{AgentName, CredentialId, Digest, SecretName};
 use crate::policy::Generation;
@@ -53,7 +54,8 @@ fn other_agent_with_value(
     let SameValue(names) = state.get(&SameValue::key(secret.fingerprint)).unwrap_or_default();
     let mut others = names.iter().filter(|name| **name != secret.name);
     let in_the_vault = others.find_map(|name| generation.key_holder(name).cloned());
-    in_the_vault.or_else(|| Generation::agent_of_issued_key(secret.fingerprint, state))
+    in_the_vault
+        .or_else(|| Some(AgentKey::with_fingerprint(secret.fingerprint, state)?.owner.agent))
 }
 
 /// Sets a secret, provided that the vault still holds the sealed value `from` under its name.
@@ -87,6 +89,26 @@ pub(super) fn issue_credential(
         return Err(Refusal::NameInUse(credential.name));
     }
     Ok(Event::CredentialIssued(credential))
+}
+
+/// Records a refused key. A model call's record also says why an issued key no longer works.
+pub(super) fn refuse_key(
+    failure: IdentityFailure,
+    fingerprint: Digest,
+    generation: Option<&Generation>,
+    now: Timestamp,
+    state: &mut impl Rows,
+) -> Event {
+    let issued = AgentKey::with_fingerprint(fingerprint, state);
+    let status =
+        issued.as_ref().zip(generation).map(|(key, generation)| key.status(generation, now, state));
+    let failure = match status.filter(|_| failure == IdentityFailure::AgentKey) {
+        Some(KeyStatus::Revoked) => IdentityFailure::KeyRevoked,
+        Some(KeyStatus::Expired) => IdentityFailure::KeyExpired,
+        Some(KeyStatus::Suspended) => IdentityFailure::KeySuspended,
+        Some(KeyStatus::Active) | None => failure,
+    };
+    Event::IdentityRefused { failure, sandbox: None, key: issued.map(|key| key.as_used()) }
 }
 
 /// Revokes a credential. One that is revoked already adds no event.

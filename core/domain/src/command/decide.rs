@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::access::{
-    delete_secret, issue_credential, reseal_secret, revoke_credential, set_secret,
+    delete_secret, issue_credential, refuse_key, reseal_secret, revoke_credential, set_secret,
 };
 use super::agents::{bind, switch, unbind};
 use super::calls::{admit_self_call, record_call, refuse_tool_call, settle_call};
@@ -119,7 +119,10 @@ pub fn decide(
 
         // Refusals that were made elsewhere.
         Command::RefuseIdentity { failure, sandbox } => {
-            events.push(Event::IdentityRefused { failure, sandbox })
+            events.push(Event::IdentityRefused { failure, sandbox, key: None })
+        }
+        Command::RefuseKey { failure, fingerprint } => {
+            events.push(refuse_key(failure, fingerprint, generation, now, state))
         }
         Command::CountRefusals { since, counts } => {
             events.push(Event::IdentityRefusalsCounted { since, counts })

@@ -87,6 +87,11 @@ pub enum Command {
         failure: IdentityFailure,
         sandbox: Option<RuntimeRef>,
     },
+    /// Records that the key with this fingerprint was not accepted. If it was once issued, the record names it.
+    RefuseKey {
+        failure: IdentityFailure,
+        fingerprint: Digest,
+    },
     /// Records how many tokens and keys were refused without a record of their own.
     CountRefusals {
         since: Timestamp,
@@ -190,6 +195,7 @@ impl Command {
                 | Self::DenyUnread { .. }
                 | Self::DecideMcp { .. }
                 | Self::RefuseIdentity { .. }
+                | Self::RefuseKey { .. }
                 | Self::Establish(_)
                 | Self::StartRun(_)
                 | Self::RefuseToolCall(_)

@@ -525,6 +525,9 @@ impl IdentityFailure {
             Self::ContextMismatch => words("context_mismatch", "the token is another sandbox's"),
             Self::Unbound => words("unbound", "the sandbox is bound to no agent"),
             Self::AgentKey => words("key_invalid", "the call carries no key of any agent"),
+            Self::KeyRevoked => words("key_revoked", "the call's key has been revoked"),
+            Self::KeyExpired => words("key_expired", "the call's key has expired"),
+            Self::KeySuspended => words("key_suspended", "the call's key is suspended"),
             Self::ApiKey => {
                 words("api_key_invalid", "the request carries an unknown or revoked key")
             }
@@ -550,6 +553,15 @@ impl IdentityFailure {
             Self::AgentKey => built_in(
                 cause,
                 "send the key that `talon agents add` printed, where the provider's would go",
+            ),
+            Self::KeyRevoked | Self::KeyExpired => built_in(
+                cause,
+                "get a new one under My keys in the console, or from `talon agents keys add`",
+            ),
+            Self::KeySuspended => built_in(
+                cause,
+                "sign in to Talon again, so that it can confirm your groups; \
+                 if that does not help, they may no longer use the agent, or it has left its tenant",
             ),
             Self::ApiKey | Self::SignIn => built_in(
                 cause,

@@ -246,9 +246,13 @@ impl Denial {
     /// OpenShell takes any other code for a failure and not a denial.
     pub fn code(&self) -> &'static str {
         match self {
-            Self::Identity(IdentityFailure::AgentKey | IdentityFailure::ApiKey) => {
-                "invalid_agent_key"
-            }
+            Self::Identity(
+                IdentityFailure::AgentKey
+                | IdentityFailure::KeyRevoked
+                | IdentityFailure::KeyExpired
+                | IdentityFailure::KeySuspended
+                | IdentityFailure::ApiKey,
+            ) => "invalid_agent_key",
             Self::Identity(IdentityFailure::SignIn) => "sign_in_failed",
             Self::Identity(IdentityFailure::Unbound) => "workload_identity_unbound",
             Self::Identity(_) => "workload_identity_required",
@@ -352,6 +356,10 @@ pub enum IdentityFailure {
     /// At a response, which has no decision of its own to say so.
     Unbound,
     AgentKey,
+    /// These three are keys that were issued for an agent, and no longer work.
+    KeyRevoked,
+    KeyExpired,
+    KeySuspended,
     /// A key or an assertion that REST or MCP does not know.
     ApiKey,
     /// A key that the console's sign-in does not take.

@@ -8,7 +8,7 @@ use serde_bytes::ByteBuf;
 use smol_str::SmolStr;
 
 use super::Rejection;
-use crate::access::{AccessEvent, Actor, Administrator, Credential, Secret};
+use crate::access::{AccessEvent, Actor, Administrator, Credential, Secret, UsedKey};
 use crate::action::OperationEvent;
 use crate::call::{CallDecided, CallFailed, CallSettled, InSession, SelfCall, StrayReply};
 use crate::choices::choices;
@@ -95,6 +95,9 @@ pub enum Event {
     IdentityRefused {
         failure: IdentityFailure,
         sandbox: Option<RuntimeRef>,
+        /// The key, if it is one that was issued and no longer works.
+        #[serde(default, skip_serializing_if = "is_default")]
+        key: Option<UsedKey>,
     },
     /// Tokens and keys were refused too fast to get a record each.
     IdentityRefusalsCounted {

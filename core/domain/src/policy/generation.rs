@@ -145,7 +145,7 @@ impl Generation {
     }
 
     /// The agent whose key is kept under this name.
-    pub(crate) fn key_holder(&self, secret: &SecretName) -> Option<&AgentName> {
+    pub fn key_holder(&self, secret: &SecretName) -> Option<&AgentName> {
         self.keys.get(secret)
     }
 

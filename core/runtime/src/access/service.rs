@@ -76,7 +76,7 @@ impl Access {
     pub async fn identify(&self, key: &str) -> Result<Option<VerifiedCaller>, Fault> {
         let caller = self.holder_of(key).await?;
         if caller.is_none() {
-            self.refusals.refuse_identity(IdentityFailure::ApiKey, None).await;
+            self.refusals.refuse_key(IdentityFailure::ApiKey, self.fingerprint(key)).await;
         }
         Ok(caller)
     }

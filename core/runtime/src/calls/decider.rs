@@ -234,7 +234,7 @@ impl Decider {
                 self.agents_by_key.remove(&key);
             }
             if actual.is_none() {
-                return Err(self.refusals.refuse_identity(IdentityFailure::AgentKey, None).await);
+                return Err(self.refusals.refuse_key(IdentityFailure::AgentKey, key).await);
             }
         }
         *guess = actual;

@@ -10,7 +10,7 @@ use talon_domain::call::{
 use talon_domain::command::{Command, decide};
 use talon_domain::denial::{Denial, ExternalDenial, IdentityFailure};
 use talon_domain::event::{Entry, Event};
-use talon_domain::ids::{AgentName, Digest, Owner, RuntimeRef, Seq};
+use talon_domain::ids::{AgentName, Digest, Owner, Seq};
 use talon_engine::{Committed, SubmitError};
 
 use super::service::{Ledger, bug};
@@ -205,14 +205,17 @@ impl Ledger {
         Ok(SelfCallDecision { entry, admitted })
     }
 
-    /// Gives the refusal's record.
+    /// Submits a command that records a refused token or key. Gives the reason that the writer found, and
+    /// the record.
     pub(crate) async fn refuse_identity(
         &self,
-        failure: IdentityFailure,
-        sandbox: Option<RuntimeRef>,
-    ) -> Result<Arc<Entry>, SubmitError> {
-        let command = Command::RefuseIdentity { failure, sandbox };
-        self.engine().submit(command).await?.pop().ok_or_else(bug)
+        refusal: Command,
+    ) -> Result<(IdentityFailure, Arc<Entry>), SubmitError> {
+        let entry = self.engine().submit(refusal).await?.pop().ok_or_else(bug)?;
+        match entry.event {
+            Event::IdentityRefused { failure, .. } => Ok((failure, entry)),
+            _ => Err(bug()),
+        }
     }
 
     /// Gives the ids of the denials that were new to the log, in their order.

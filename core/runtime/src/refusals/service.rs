@@ -10,7 +10,7 @@ use std::time::Duration;
 
 use talon_domain::command::{Command, Refusal};
 use talon_domain::denial::{CountedReason, Denial, IdentityFailure, UnrecordedRefusals};
-use talon_domain::ids::{Owner, RuntimeRef, Token};
+use talon_domain::ids::{Digest, Owner, RuntimeRef, Token};
 use talon_domain::time::Timestamp;
 use tokio::sync::Notify;
 
@@ -69,9 +69,23 @@ impl Refusals {
         failure: IdentityFailure,
         sandbox: Option<RuntimeRef>,
     ) -> Undecided {
+        self.record_or_count(failure, Command::RefuseIdentity { failure, sandbox }).await
+    }
+
+    /// The same for a key. If it was once issued, its record names it and may give a closer reason.
+    pub(crate) async fn refuse_key(
+        &self,
+        failure: IdentityFailure,
+        fingerprint: Digest,
+    ) -> Undecided {
+        self.record_or_count(failure, Command::RefuseKey { failure, fingerprint }).await
+    }
+
+    async fn record_or_count(&self, failure: IdentityFailure, refusal: Command) -> Undecided {
         self.metrics.undecided(Denial::Identity(failure).code());
         let may_have_a_record = locked(&self.single_records).take();
-        if may_have_a_record && let Ok(entry) = self.ledger.refuse_identity(failure, sandbox).await
+        if may_have_a_record
+            && let Ok((failure, entry)) = self.ledger.refuse_identity(refusal).await
         {
             return Undecided::Unidentified { failure, entry: Some(entry) };
         }

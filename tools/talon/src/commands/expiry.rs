@@ -16,7 +16,9 @@ pub(super) fn parse(text: &str) -> Result<Timestamp, &'static str> {
         return Ok(day.start());
     }
     let span: jiff::Span = text.to_lowercase().parse().or(Err(EXPECTED))?;
-    let then =
-        jiff::Timestamp::now().to_zoned(TimeZone::UTC).checked_add(span).or(Err(EXPECTED))?;
+    let then = jiff::Timestamp::now()
+        .to_zoned_datetime(TimeZone::UTC)
+        .checked_add(span)
+        .or(Err(EXPECTED))?;
     Ok(then.timestamp().into())
 }

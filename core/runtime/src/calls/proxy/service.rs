@@ -55,7 +55,13 @@ impl Calls {
                 return Ok(holder);
             }
         }
-        Err(self.refusals.refuse_identity(IdentityFailure::AgentKey, None).await)
+        let failure = IdentityFailure::AgentKey;
+        Err(match presented.first() {
+            Some(key) => {
+                self.refusals.refuse_key(failure, self.access.fingerprint(key.as_ref())).await
+            }
+            None => self.refusals.refuse_identity(failure, None).await,
+        })
     }
 
     async fn holder_of(&self, key: &str) -> Result<Option<KeyHolder>, Undecided> {

@@ -48,6 +48,8 @@ pub(super) fn one(record: &Evidence) -> Result<()> {
         ("Tenant", record.tenant_id.clone()),
         ("Session", record.session_id.clone()),
         ("Key", record.key_and_holder()),
+        ("End user", output::list(record.end_user.map(|id| record.name_of(id)))),
+        ("Tags", output::list(record.tags.iter().map(|id| record.name_of(*id)))),
         ("Changed by", record.administrator().unwrap_or_default().into()),
         ("Trace", record.trace_id.clone()),
     ];
