@@ -45,7 +45,7 @@ pub(crate) async fn to_review(
     approval_id: &str,
 ) -> Result<Operation, ApiError> {
     let operation = of_approval(app, permit, approval_id).await?;
-    if !permit.may_decide(&operation.intent) {
+    if !permit.may_review(&operation.intent) {
         return Err(OperationRefusal::NotAuthorized.into());
     }
     Ok(operation)
