@@ -3,6 +3,7 @@
 mod clouds;
 mod detection;
 mod flow;
+mod sso;
 
 use std::fs;
 use std::time::Duration;
