@@ -1,5 +1,6 @@
 //! `/metrics`, for Prometheus. The gauges are read from the folds at each scrape.
 
+use std::collections::BTreeMap;
 use std::sync::atomic::AtomicU64;
 
 use axum::http::header::CONTENT_TYPE;
@@ -8,6 +9,7 @@ use prometheus_client::metrics::family::Family as LabelledMetrics;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use talon_domain::access::Scope;
+use talon_domain::limits::PoolKind;
 use talon_engine::{EngineError, Reader};
 use talon_projections::fleet::{AgentView, Fleet};
 use talon_runtime::{Active, AuditPermit, Permit, now};
@@ -57,6 +59,7 @@ struct FoldFigures {
     pending_approvals: u64,
     unknown_operations: u64,
     budgets: BudgetGauges,
+    shared_budgets: BudgetGauges,
 }
 
 impl FoldFigures {
@@ -69,6 +72,7 @@ impl FoldFigures {
             pending_approvals: activities.iter().map(|activity| activity.pending_approvals).sum(),
             unknown_operations: activities.iter().map(|activity| activity.unknown_operations).sum(),
             budgets: fullest_budgets(&agents),
+            shared_budgets: fullest_shared_budgets(&agents),
         })
     }
 
@@ -78,6 +82,8 @@ impl FoldFigures {
         add_gauge(registry, "unknown_operations", "Outcomes to reconcile", self.unknown_operations);
         let help = "What is spent and reserved, over the cap";
         registry.register("budget_used_ratio", help, self.budgets);
+        let help = "The same for a team, a tenant or the organization";
+        registry.register("shared_budget_used_ratio", help, self.shared_budgets);
     }
 }
 
@@ -95,6 +101,28 @@ fn fullest_budgets(agents: &[AgentView]) -> BudgetGauges {
             ("period", budget.period.to_string()),
         ];
         gauges.get_or_create(&labels).set(budget.used());
+    }
+    gauges
+}
+
+/// Key holders are left out, since an agent's view has only some of their caps.
+fn fullest_shared_budgets(agents: &[AgentView]) -> BudgetGauges {
+    let mut ratios = BTreeMap::new();
+    for budget in agents.iter().flat_map(|agent| &agent.shared_budgets) {
+        if budget.scope != PoolKind::Holder {
+            ratios.insert((budget.scope, &budget.scope_id, budget.period), budget.used());
+        }
+    }
+    let mut ratios = Vec::from_iter(ratios);
+    ratios.sort_by(|(_, left), (_, right)| right.total_cmp(left));
+    let gauges = BudgetGauges::default();
+    for ((scope, id, period), ratio) in ratios.into_iter().take(BUDGETS_MAX) {
+        let labels = [
+            ("scope", scope.to_string()),
+            ("scope_id", id.clone()),
+            ("period", period.to_string()),
+        ];
+        gauges.get_or_create(&labels).set(ratio);
     }
     gauges
 }

@@ -142,6 +142,7 @@ impl Costs {
         }
 
         let main_total = sums.take_main_total(currency);
+        let groups = sums.take_lines(by);
         Ok(Some(CostReport {
             from,
             until,
@@ -153,7 +154,7 @@ impl Costs {
             other_currencies: sums.totals,
             requests: sums.requests,
             groups_overlap: sums.lines_overlap,
-            groups: sums.lines.into_values().collect(),
+            groups,
         }))
     }
 }
@@ -166,8 +167,9 @@ struct Sums {
     lines_overlap: bool,
     totals: Vec<CurrencyTotal>,
     requests: u64,
-    /// Caps take `Dev` and `dev` for one team, so a report shows both in the spelling that it met first.
-    team_spellings: BTreeMap<Option<TeamName>, String>,
+    /// Caps take `Dev` and `dev` for one team, so a report does too. It shows a team as it was written, or
+    /// as caps spell it if it was written in several ways.
+    team_spellings: BTreeMap<String, String>,
 }
 
 impl Sums {
@@ -203,10 +205,7 @@ impl Sums {
             Grouping::Agent => line.owner.agent.to_string(),
             Grouping::Model => or_empty(line.model.as_ref()),
             Grouping::Provider => line.provider.to_string(),
-            Grouping::Team => {
-                let spelling = self.team_spellings.entry(TeamName::of(&line.team));
-                spelling.or_insert_with(|| line.team.to_string()).clone()
-            }
+            Grouping::Team => self.note_team(&line.team),
             Grouping::Tenant => line.owner.tenant.to_string(),
             Grouping::Holder => or_empty(line.key.and_then(|key| key.holder)),
             Grouping::Key => or_empty(line.key.map(|key| key.id)),
@@ -215,6 +214,27 @@ impl Sums {
             Grouping::Day => line.day.date().to_string(),
             Grouping::Month => line.day.date().strftime("%Y-%m").to_string(),
         }
+    }
+
+    /// Gives the team's name as caps spell it.
+    fn note_team(&mut self, written: &str) -> String {
+        let team = or_empty(TeamName::of(written));
+        let spelling = self.team_spellings.entry(team.clone()).or_insert_with(|| written.into());
+        if spelling != written {
+            spelling.clone_from(&team);
+        }
+        team
+    }
+
+    fn take_lines(&mut self, by: &[Grouping]) -> Vec<CostGroup> {
+        let mut lines: Vec<_> = std::mem::take(&mut self.lines).into_values().collect();
+        for line in &mut lines {
+            if let Some(team) = line.by.get_mut(&Grouping::Team) {
+                *team = self.team_spellings[team].clone();
+            }
+            line.update_name(by);
+        }
+        lines
     }
 
     /// Takes out the total in today's currency, or in the first other one if nothing was spent in that.
@@ -233,7 +253,7 @@ impl CostGroup {
         let by: BTreeMap<_, _> = groupings.iter().copied().zip(values.iter().cloned()).collect();
         let mut ids = by.clone();
         ids.retain(|grouping, id| grouping.is_opaque() && !id.is_empty());
-        Self { name: values.join(" / "), by, ids, currency: currency.into(), ..Self::default() }
+        Self { by, ids, currency: currency.into(), ..Self::default() }
     }
 
     fn add(&mut self, row: &DayCost, now: Timestamp) {
@@ -245,6 +265,10 @@ impl CostGroup {
         if row.line.day == now.day_start() {
             self.cost_today += row.tally.cost;
         }
+    }
+
+    fn update_name(&mut self, groupings: &[Grouping]) {
+        self.name = self.values(groupings).join(" / ");
     }
 
     /// The line's values for these groupings, in their order.
@@ -268,7 +292,7 @@ impl CostReport {
                     group.by.insert(*grouping, name_of(id));
                 }
             }
-            group.name = group.values(&self.by).join(" / ");
+            group.update_name(&self.by);
         }
         self.groups.sort_by_cached_key(|group| group.values(&self.by));
     }

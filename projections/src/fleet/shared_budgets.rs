@@ -48,6 +48,11 @@ impl SharedBudget {
         self.scope_id.parse().ok().filter(|_| self.scope == PoolKind::Holder)
     }
 
+    /// The part of the limit that is spent, where 1 is all of it. This is for display only.
+    pub fn used(&self) -> f64 {
+        self.spent.approximate() / self.limit.approximate()
+    }
+
     fn is_low(&self) -> bool {
         is_low(self.spent - self.reserved, self.limit)
     }

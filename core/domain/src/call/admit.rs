@@ -215,12 +215,12 @@ impl CallChecks<'_> {
                 Denial::HeaderUnreadable
             });
         }
-        if self.is_proxied() && self.call.claims.labels.left_out == Some(LabelsLeftOut::Invalid) {
-            return Err(Denial::AppLabelsInvalid);
-        }
         let route = self.call.readable_route()?;
         self.check_session_and_run(state)?;
         let pace = self.check_rate(state)?;
+        if self.is_proxied() && self.call.claims.labels.left_out == Some(LabelsLeftOut::Invalid) {
+            return Err(Denial::AppLabelsInvalid);
+        }
         screen.check_route(route)?;
         let content = match &self.call.body {
             Body::Read { content, .. } => content,

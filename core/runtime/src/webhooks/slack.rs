@@ -93,10 +93,13 @@ fn approvers_of(intent: &Intent) -> String {
 
 fn about_a_budget(threshold: &Threshold) -> Message {
     let Threshold { owner, period, percent, cap, spent, currency, denied, .. } = threshold;
-    let headline = if *denied {
-        format!("The {period} budget of agent {} has denied a call", owner.agent)
-    } else {
-        format!("Agent {} has used {percent}% of its {period} budget", owner.agent)
+    let headline = match (&threshold.pool, denied) {
+        (None, true) => format!("The {period} budget of agent {} has denied a call", owner.agent),
+        (None, false) => {
+            format!("Agent {} has used {percent}% of its {period} budget", owner.agent)
+        }
+        (Some(pool), true) => format!("The {period} budget of {pool} has denied a call"),
+        (Some(pool), false) => format!("The {period} budget of {pool} is {percent}% used"),
     };
     Message { headline, fields: vec![("Spent", format!("{spent} of {cap} {currency}"))] }
 }
