@@ -1,5 +1,6 @@
 //! Several nodes on one PostgreSQL. Each test starts a database of its own; .ci/run runs them.
 
+mod budgets;
 mod chaos;
 mod clocks;
 mod commits;

@@ -81,6 +81,23 @@ async fn a_batch_holds_its_budget_across_a_restart_until_its_results_are_fetched
 }
 
 #[tokio::test]
+async fn a_batch_holds_a_shared_cap_until_it_is_fetched_and_is_under_no_limit_on_tokens() {
+    let limits = "tenants: {default: {daily_cost: 1, tokens_per_min: 100}}";
+    let setup = Setup::new(&format!("{{{limits}, constraints: {{{ALL_ROUTES}}}}}")).await;
+    let rig = setup.provider("anthropic", "").serve().await;
+    let batch = message_batch(100_000);
+    rig.provider_answers(json!({ "id": "msgbatch_1" }));
+    assert_eq!(rig.outcome(BATCHES, KEY, &batch).await, "200");
+    assert_eq!(rig.outcome(BATCHES, OTHER_KEY, &batch).await, "403 budget_exceeded");
+
+    rig.provider.will(Reply::Raw(200, Vec::new(), message_batch_results().into()));
+    let results = "GET /v1/proxy/anthropic/v1/messages/batches/msgbatch_1/results";
+    assert_eq!(outcome_of(rig.rest(results, KEY)).await, "200");
+    rig.provider_answers(json!({ "id": "msgbatch_2" }));
+    assert_eq!(rig.outcome(BATCHES, OTHER_KEY, &batch).await, "200");
+}
+
+#[tokio::test]
 async fn a_batch_that_may_have_been_made_is_not_sent_again_and_is_charged() {
     let rig = with_all_routes("retry: {max_attempts: 2, initial_backoff: 1ms}").await;
     for status in [429, 500] {

@@ -2,7 +2,8 @@
 //! clock jumps, crashes and torn writes.
 //!
 //! `world` makes up the commands, and `checks` says what must hold afterwards. `flow_world` and
-//! `flow_checks` do the same for flow rules. The same simulation runs on one node with a log of its own
+//! `flow_checks` do the same for flow rules, and `shared_limits` checks what agents share.
+//! The same simulation runs on one node with a log of its own
 //! (`single`), and on three that share one (`cluster`).
 //!
 //! `SIMULATION_SEEDS=7..8` repeats one run, and `0..1000` is a million commands.
@@ -13,6 +14,7 @@ mod flow_checks;
 mod flow_world;
 pub(crate) mod node;
 mod policies;
+mod shared_limits;
 mod single;
 mod world;
 
@@ -81,7 +83,9 @@ async fn simulate(mut deployment: impl Deployment, world: &mut World) {
     let engines = deployment.all_engines();
     check_every_node(&engines, &answered, now).await;
     // Every node has been found to hold the same log.
-    flow_checks::flow_rules_hold(&engines[0].read().await.unwrap(), world);
+    let log = engines[0].read().await.unwrap();
+    flow_checks::flow_rules_hold(&log, world);
+    shared_limits::shared_limits_hold(&log, now);
 }
 
 async fn check_every_node(engines: &[&Engine], answered: &Committed, now: Timestamp) {

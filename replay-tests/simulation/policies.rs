@@ -6,6 +6,7 @@ use talon_config::Sources;
 use talon_domain::ids::Digest;
 use talon_domain::policy::Generation;
 
+use super::shared_limits::SHARED;
 use crate::rig::empty_site;
 
 /// The agent that has flow rules and `after_reading` rules.
@@ -60,8 +61,11 @@ policies:
     )
 }
 
-/// Loads a generation with the agents `a`, `b` and `c`. `approvals` are the keys of `a`'s approvals.
-fn edition(baseline: &str, approvals: &str, payees: Option<PayeeRule>) -> Arc<Generation> {
+/// Loads a generation with the agents `a`, `b` and `c`. `baseline` has keys of the organization's policy,
+/// and `approvals` those of `a`'s approvals.
+fn edition(index: usize, baseline: &str, approvals: &str) -> Arc<Generation> {
+    let shared = &SHARED[index];
+    let baseline = format!("{{{baseline}, {}}}", shared.keys);
     let site = empty_site();
     let config = format!(
         "{{agents_dir: agents, data_dir: data, content_retention_days: 2, gateway: {{providers: {{openai: {{enabled: true}}}}, organization_policy: {baseline}}}}}"
@@ -81,9 +85,11 @@ fn edition(baseline: &str, approvals: &str, payees: Option<PayeeRule>) -> Arc<Ge
   refund: {forwarded},
   ship: {{{schema}, repeats: join, destination: {{type: external}}}}}}}}"
     );
-    site.agent("a", &format!("{actions}\npolicies: {{approvals: {{{approvals}}}}}")).unwrap();
-    site.agent("b", &format!("{actions}\npolicies: {{rate_limits: {{requests_per_minute: 6}}, runs: {{max_duration: 2h}}}}")).unwrap();
-    site.agent(READER, &reader(&forwarded, payees)).unwrap();
+    let team = format!("metadata: {{team: '{}'}}", shared.team_of_a);
+    site.agent("a", &format!("{team}\n{actions}\npolicies: {{approvals: {{{approvals}}}}}"))
+        .unwrap();
+    site.agent("b", &format!("metadata: {{team: dev}}\n{actions}\npolicies: {{rate_limits: {{requests_per_minute: 6}}, runs: {{max_duration: 2h}}}}")).unwrap();
+    site.agent(READER, &reader(&forwarded, PAYEE_RULES[index])).unwrap();
     let config =
         Sources::discover(Some(&site.path("talon.config.yaml")), None, []).load().config.unwrap();
     Arc::new(Generation::new(config.policy, Digest([1; 16]), Digest([2; 16])))
@@ -97,17 +103,13 @@ pub(super) static EDITIONS: LazyLock<[Arc<Generation>; 4]> = LazyLock::new(|| {
         )
     };
     [
-        edition("{defaults: {daily_cost: 3, monthly_cost: 7}}", &rule(1), PAYEE_RULES[0]),
-        edition("{defaults: {daily_cost: 1, session_cost: 0.8}}", &rule(2), PAYEE_RULES[1]),
+        edition(0, "defaults: {daily_cost: 3, monthly_cost: 7}", &rule(1)),
+        edition(1, "defaults: {daily_cost: 1, session_cost: 0.8}", &rule(2)),
+        edition(2, "defaults: {daily_cost: 5}, constraints: {forbidden_tools: [ship]}", ""),
         edition(
-            "{defaults: {daily_cost: 5}, constraints: {forbidden_tools: [ship]}}",
-            "",
-            PAYEE_RULES[2],
-        ),
-        edition(
-            "{defaults: {daily_cost: 2}}",
+            3,
+            "defaults: {daily_cost: 2}",
             &format!("plan_review: {{approver_groups: [finance]}}, {}", rule(1)),
-            PAYEE_RULES[3],
         ),
     ]
 });

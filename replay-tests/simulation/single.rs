@@ -9,9 +9,15 @@ use super::world::World;
 use super::{Deployment, run_seeds};
 
 /// Seeds that never reach one of these are too tame to prove much.
-const HARD_CASES: [&str; 23] = [
+const HARD_CASES: [&str; 29] = [
     "crash",
     "budget_exceeded",
+    "a denial by a holder's cap",
+    "a denial by a team's cap",
+    "a denial by a tenant's cap",
+    "a denial by the organization's cap",
+    "a wait for tokens",
+    "a call with too many tokens",
     "a second attempt",
     "operation_reconciled",
     "approval_expired",

@@ -8,7 +8,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 
 use fastrand::Rng;
-use talon_domain::access::{Actor, Credential, Role, Secret};
+use talon_domain::access::{AccessCommand, Actor, AgentKey, Credential, Role, Secret};
 use talon_domain::action::{
     ArgumentFacts, AttemptStatus, Change, Checked, Establish, ExecutionProfile, OperationEvent,
     OperationStatus, Outcome, PLAN_ACTION, Step,
@@ -22,9 +22,10 @@ use talon_domain::content::Content;
 use talon_domain::denial::{Denial, ExternalDenial, IdentityFailure};
 use talon_domain::event::{Entry, Event, Rejection, ToolCallRefused};
 use talon_domain::ids::{
-    CredentialId, Digest, InputDigest, OperationRef, Owner, RunId, Seq, SessionId, Subject,
-    TenantId, Token,
+    CredentialId, Digest, InputDigest, OperationRef, Owner, PersonId, RunId, Seq, SessionId,
+    Subject, TagId, TenantId, Token,
 };
+use talon_domain::limits::PoolKind;
 use talon_domain::money::Usage;
 use talon_domain::policy::Generation;
 use talon_domain::route::Route;
@@ -77,6 +78,34 @@ fn key_of(agent: &str) -> Secret {
         tenants: Vec::new(),
         agents: Vec::new(),
     }
+}
+
+/// Two people each hold a key of `a` and one of `b`.
+fn held_key(agent: &str, person: u8) -> AgentKey {
+    AgentKey {
+        fingerprint: Digest([agent.as_bytes()[0] + 10 + 10 * person; 16]),
+        owner: owner(agent),
+        holder: Some(PersonId([person; 12])),
+        expires_at: None,
+        self_issued: false,
+        issued_at: Timestamp::default(),
+        revoked_at: None,
+    }
+}
+
+/// The case that a denial by a shared limit stands for.
+fn shared_limit_in(denial: &Denial) -> Option<&'static str> {
+    Some(match denial {
+        Denial::SharedBudget(overrun) => match overrun.cap.pool.kind() {
+            PoolKind::Holder => "a denial by a holder's cap",
+            PoolKind::Team => "a denial by a team's cap",
+            PoolKind::Tenant => "a denial by a tenant's cap",
+            PoolKind::Organization => "a denial by the organization's cap",
+        },
+        Denial::Tokens(overrun) if overrun.retry_at.is_some() => "a wait for tokens",
+        Denial::Tokens(_) => "a call with too many tokens",
+        _ => return None,
+    })
 }
 
 /// Approvers 0 to 2 are in the group that the policies ask for, and approver 3 is not.
@@ -144,6 +173,9 @@ impl World {
         match &entry.event {
             Event::CallDecided(call) => {
                 self.note(call.verdict.denials.first().map_or("an allowed call", Denial::code));
+                for case in call.verdict.denials.iter().filter_map(shared_limit_in) {
+                    self.note(case);
+                }
                 if call.verdict.reserved_at.is_none() {
                     return;
                 }
@@ -205,6 +237,9 @@ impl World {
         let mut commands = vec![Command::Activate(self.any(&*EDITIONS))];
         commands.extend((0..4).map(approver).map(Command::IssueCredential));
         commands.extend(["a", "b", READER].map(key_of).map(Command::SetSecret));
+        for (agent, person) in [("a", 0), ("a", 1), ("b", 0), ("b", 1)] {
+            commands.push(Command::Access(AccessCommand::IssueKey(held_key(agent, person))));
+        }
         commands
     }
 
@@ -256,7 +291,8 @@ impl World {
     }
 
     /// The sandbox `job` is bound to `a` or to no one, and the guess at that may be wrong.
-    pub(super) fn call(&mut self, caller: &str, claims: Claims) -> Command {
+    pub(super) fn call(&mut self, caller: &str, mut claims: Claims) -> Command {
+        self.add_labels(&mut claims);
         let is_proxied = caller != "job" && (claims.run().is_some() || self.random.bool());
         let channel = if is_proxied {
             Channel::Proxied(Proxying::to(name("openai")))
@@ -284,11 +320,24 @@ impl World {
             self.add_conversation(&mut call);
         }
         let agent = if caller == "job" { self.any(&[Some("a"), None]) } else { Some(caller) };
+        let key = match self.random.u8(..3) {
+            person @ 0..2 if matches!(caller, "a" | "b") => held_key(caller, person).fingerprint,
+            _ => key_of(caller).fingerprint,
+        };
         Command::DecideCall {
             generation: self.generation.id(),
             agent: agent.map(name),
-            key: Some(key_of(caller).fingerprint),
+            key: Some(key),
             call: call.into(),
+        }
+    }
+
+    fn add_labels(&mut self, claims: &mut Claims) {
+        if self.random.bool() {
+            claims.labels.add(PersonId([self.random.u8(5..8); 12]).into());
+        }
+        for _ in 0..self.random.u8(..3) {
+            claims.labels.add(TagId([self.random.u8(..3); 12]).into());
         }
     }
 

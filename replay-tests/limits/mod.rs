@@ -1,5 +1,10 @@
 //! Tests budgets and rate limits.
 
+pub(crate) mod company;
+mod reports;
+mod shared;
+mod tokens;
+
 use serde_json::json;
 use talon_proto::Decision;
 use talon_standins::{Request, Site};
