@@ -2,7 +2,7 @@
 
 use serde_json::json;
 use talon_standins::samples::chat;
-use talon_standins::{Act, Destination, Output, Postgres, Provider, Reply, Turn};
+use talon_standins::{Act, Destination, Output, Postgres, Provider, Reply, Site, Turn};
 use tokio::task::JoinSet;
 
 use super::{Cluster, is_ready};
@@ -238,4 +238,36 @@ async fn tls_is_verified() {
     let elsewhere =
         Output::of(rig.site.command("serve --port 0").env("TALON_DATA_DIR", "other")).unwrap();
     assert_says(elsewhere.stderr, "the signing key is missing");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+async fn an_exporters_cursor_and_pause_outlive_the_node_that_delivered() {
+    let siem = Destination::start().await.unwrap();
+    let exporters = format!("exporters: [{{name: siem, format: ndjson, url: '{}'}}]", siem.url);
+    let prepare = |site: &mut Site| {
+        site.edit_config("gateway:\n", &format!("{exporters}\ngateway:\n")).unwrap();
+    };
+    let mut cluster = Cluster::start(2, FINANCE, prepare).await;
+    let [one, two] = &mut cluster.nodes[..] else { unreachable!() };
+    let status = async || two.admin("GET /v1/webhooks").await[0].take();
+    eventually(async || one.site.read("serve.log").unwrap().contains("runs the timers")).await;
+    two.request("op-1").await;
+    eventually(async || status().await["backlog"] == 0).await;
+
+    let refused = siem.count();
+    siem.script().push_back(Act::Reply(410, String::new()));
+    two.request("op-2").await;
+    eventually(async || status().await["paused"] == true).await;
+    drop(one.take_server());
+    eventually(async || two.site.read("serve.log").unwrap().contains("runs the timers")).await;
+    assert_eq!(two.admin("POST /v1/webhooks/siem/resume").await["changed"], true);
+    eventually(async || status().await["backlog"] == 0).await;
+
+    let mut batches = siem.received();
+    batches.remove(refused);
+    let lines = batches.iter().flat_map(|batch| str::from_utf8(&batch.body).unwrap().lines());
+    let records: Vec<serde_json::Value> =
+        lines.map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert_eq!(records, rig::evidence(&two.site, ""));
 }

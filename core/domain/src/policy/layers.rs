@@ -34,7 +34,8 @@ pub struct Policy {
     pub agents: BTreeMap<AgentName, Agent>,
     /// The currency of every price and cap.
     pub currency: SmolStr,
-    /// The names of the webhooks. Their addresses are in the sealed settings.
+    /// The names of the webhooks, and of the exporters that start when they are added. Their addresses
+    /// are in the sealed settings.
     pub webhooks: BTreeSet<Label>,
     /// The names that the proxy serves at its root address.
     #[serde(default, skip_serializing_if = "is_default")]
