@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use ciborium::Value as Cbor;
 use serde::de::DeserializeOwned;
+use talon_domain::access::AccessEvent;
 use talon_domain::action::{Change, OperationStatus};
 use talon_domain::audit::Lifecycle;
 use talon_domain::event::{Entry, Event};
@@ -17,7 +18,7 @@ use talon_log::{Archive, Item};
 
 use super::*;
 
-const FORMATS: [&str; 8] = [
+const FORMATS: [&str; 9] = [
     "format-1",
     "format-1-rules-2",
     "format-1-rules-3",
@@ -26,6 +27,7 @@ const FORMATS: [&str; 8] = [
     "format-1-interceptor-and-mcp",
     "format-1-wildcard-tools",
     "format-1-flow-rules",
+    "format-1-people",
 ];
 
 fn golden(format: &str, name: &str) -> PathBuf {
@@ -160,6 +162,11 @@ async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
         _ => None,
     });
     assert_eq!(of_runs.collect::<BTreeSet<_>>(), kinds_of::<RunChange>());
+    let of_access = events.iter().filter_map(|event| match event {
+        Event::Access(change) => Some(kind(json!(change))),
+        _ => None,
+    });
+    assert_eq!(of_access.collect::<BTreeSet<_>>(), kinds_of::<AccessEvent>());
     assert_eq!(
         events.iter().map(|event| kind(json!(event))).collect::<BTreeSet<_>>(),
         kinds_of::<Event>()

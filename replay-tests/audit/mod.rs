@@ -5,6 +5,7 @@ mod flow_story;
 mod golden;
 mod imports;
 mod keeping;
+mod people_story;
 mod replay;
 mod story;
 

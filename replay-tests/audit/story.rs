@@ -44,6 +44,7 @@ pub(super) async fn tell() -> Desk {
     labelled_sandbox(&desk).await;
     wildcard_tools(&desk).await;
     flow_story::tell(&desk).await;
+    people_story::tell(&desk).await;
     desk.site.write("ocsf.log", denial("b", 1).to_string()).unwrap();
     desk.site.write("agents/b/agent.talon.yaml", "agent: [").unwrap();
     desk.admin("POST /v1/config/reload").await;

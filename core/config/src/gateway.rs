@@ -15,8 +15,9 @@ use talon_inspect::providers::{
     default_price_list, family_by_name, takes_stream_options, well_known, well_known_at,
 };
 
-use crate::files::config::{OrganizationPolicy, ProviderBlock, RateLimits};
+use crate::files::config::ProviderBlock;
 use crate::files::detection::AttachmentBlock;
+use crate::files::organization::{OrganizationPolicy, RateLimits};
 use crate::files::shared::{ProviderRef, if_set};
 use crate::prices::{Prices, ProviderTariff};
 use crate::problem::Report;

@@ -14,7 +14,7 @@ use talon_domain::run::RunApi;
 use super::auth::AuthBlock;
 use super::block::blocks;
 use super::detection::{DetectionBlock, ScannerBlock};
-pub(crate) use super::organization::{OrganizationPolicy, RateLimits};
+use super::organization::{OrganizationPolicy, RateLimits};
 use super::shared::{ProviderRef, Region, Span};
 use super::sso::SsoBlock;
 use super::webhooks::{ExporterBlock, WebhookBlock};
