@@ -9,7 +9,7 @@ use crate::people::{
     Browser, GROUPS, call_with, hire, issue_key, request_with, use_single_sign_on,
 };
 
-const BUDGETS: &str = "{defaults: {pii_action: redact}, teams: {dev: {monthly_cost: 50, tokens_per_min: 100000}}, \
+const BUDGETS: &str = "{defaults: {pii_action: redact}, teams: {dev: {monthly_cost: 50, tokens_per_min: 10000}}, \
     per_holder: {daily_cost: 0.0004}}";
 
 pub(super) async fn tell(desk: &Desk) {
@@ -51,7 +51,7 @@ pub(super) async fn tell(desk: &Desk) {
     desk.set_rules(REDACT, FINANCE).await;
 }
 
-/// One call names its trace, end user and tags. A larger one then passes its holder's cap.
+/// One call names its trace, end user and tags. A dearer one then passes its holder's cap, and a longer one its team's tokens.
 async fn calls(desk: &Desk, key: &str) {
     let request = desk
         .rest("POST /v1/proxy/openai/v1/chat/completions", key)
@@ -59,7 +59,9 @@ async fn calls(desk: &Desk, key: &str) {
         .header("x-talon-end-user", "customer-17")
         .header("x-talon-tags", "search, beta")
         .header("traceparent", "00-0102030405060708090a0b0c0d0e0f10-1112131415161718-01");
-    let larger = request.try_clone().unwrap().body(chat("gpt-4o", "hello"));
+    let dearer = request.try_clone().unwrap().body(chat("gpt-4o", "hello"));
+    let too_long = request.try_clone().unwrap().body(chat("gpt-4o-mini", &"word ".repeat(20_000)));
     assert_eq!(answer(request.body(chat("gpt-4o-mini", "hello"))).await.0, 200);
-    assert_says(answer(larger).await.1, "per_holder.daily_cost");
+    assert_says(answer(dearer).await.1, "per_holder.daily_cost");
+    assert_says(answer(too_long).await.1, "token_limit_exceeded");
 }

@@ -10,6 +10,7 @@ mod keys;
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 mod kills;
 mod migration;
+mod people;
 mod races;
 mod replicas;
 mod sharing;

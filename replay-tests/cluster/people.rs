@@ -13,7 +13,8 @@ use crate::rig::{assert_says, eventually};
 async fn what_one_node_grants_or_ends_holds_on_the_other() {
     let directory = IdentityProvider::start().await.unwrap();
     hire(&directory, "ana", &["audit"]);
-    let prepare = |site: &mut _| use_single_sign_on(site, &directory.issuer, GROUPS, ", rights_lifetime: 5s");
+    let prepare =
+        |site: &mut _| use_single_sign_on(site, &directory.issuer, GROUPS, ", rights_lifetime: 5s");
     let cluster = Cluster::start(2, FINANCE, prepare).await;
     let [first, second] = &cluster.nodes[..] else { panic!() };
 
