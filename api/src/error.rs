@@ -121,7 +121,7 @@ impl From<OperationRefusal> for ApiError {
         let status = match refusal {
             NotAuthorized => StatusCode::UNAUTHORIZED,
             PolicyDenied | FlowViolation | ApprovalRequired | ApprovalRejected | AgentDisabled
-            | SelfApproval => StatusCode::FORBIDDEN,
+            | SelfApproval | RequesterErased => StatusCode::FORBIDDEN,
             NotFound | ActionNotFound => StatusCode::NOT_FOUND,
             RateLimited => StatusCode::TOO_MANY_REQUESTS,
             SessionCompleted | Conflict | ApprovalPending | ApprovalExpired | AlreadyDecided
@@ -145,6 +145,7 @@ impl From<AccessRefusal> for ApiError {
             TooManyKeys => (StatusCode::CONFLICT, "too_many_keys"),
             AgentNotGranted => (StatusCode::FORBIDDEN, "agent_not_granted"),
             ExpiryInThePast => (StatusCode::UNPROCESSABLE_ENTITY, "invalid_request"),
+            KeyEnded => (StatusCode::UNAUTHORIZED, "invalid_agent_key"),
             NonceUsed => (StatusCode::UNAUTHORIZED, "sign_in_failed"),
             PersonErased => (StatusCode::CONFLICT, "person_erased"),
         };

@@ -47,6 +47,8 @@ pub(super) async fn tell(desk: &Desk) {
     eventually(async || has_recorded("rights_changed").await).await;
     directory.remove_account("bo");
     eventually(async || has_recorded("rights_lapsed").await).await;
+    hire(&directory, "bo", &["dev"]);
+    Browser::of("bo", desk).sign_in().await;
     desk.site.run("people offboard bo@example.com").unwrap();
     desk.set_rules(REDACT, FINANCE).await;
 }

@@ -23,7 +23,8 @@ async fn log_in(laptop: &Site, mut browser: Browser, flag: &str) -> String {
     if flag == "--paste" {
         write!(login.stdin.take().unwrap(), " {}\r\n", page.between("id=\"code\">", "<")).unwrap();
     } else {
-        assert_says(page.text, "You have signed in");
+        let link = page.between("id=\"finish\" href=\"", "\"");
+        assert_says(browser.open(link).await.text, "You have signed in");
     }
     let output = tokio::task::spawn_blocking(|| login.wait_with_output()).await.unwrap().unwrap();
     assert!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));

@@ -1,5 +1,8 @@
 //! An agent's many keys, and the warnings about the one in the vault.
 
+use tokio::io::{AsyncBufReadExt, AsyncWriteExt, BufReader};
+use tokio::net::TcpStream;
+
 use super::*;
 use crate::actions::{FINANCE, KEY};
 
@@ -76,6 +79,50 @@ async fn keys_and_credentials_expire() {
     assert_says(failure(site, "agents keys add a --expires 2020-01-01"), "has passed already");
     assert_says(failure(site, "agents keys add a --expires 03/04/2999"), "YYYY-MM-DD");
     assert_says(failure(site, "agents keys add nobody"), "no agent named nobody");
+}
+
+/// Sends the head of a request, and returns once the server has admitted it and waits for its body.
+async fn begin_request(rig: &Rig, path: &str, key: &str, body: &str) -> BufReader<TcpStream> {
+    let address = rig.server().rest.trim_start_matches("http://");
+    let mut stream = BufReader::new(TcpStream::connect(address).await.unwrap());
+    let length = body.len();
+    let head = format!(
+        "POST {path} HTTP/1.1\r\nhost: talon\r\nauthorization: Bearer {key}\r\n\
+         expect: 100-continue\r\ncontent-length: {length}\r\n\r\n"
+    );
+    stream.write_all(head.as_bytes()).await.unwrap();
+    assert_says(next_status(&mut stream).await, "100");
+    stream
+}
+
+async fn next_status(stream: &mut BufReader<TcpStream>) -> String {
+    let mut line = String::new();
+    while !line.starts_with("HTTP/") {
+        line.clear();
+        assert_ne!(stream.read_line(&mut line).await.unwrap(), 0);
+    }
+    line
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_request_that_is_under_way_gains_nothing_once_its_key_is_revoked() {
+    let company = Company::open(FINANCE, "").await;
+    let (id, key) = issue_key(&company, json!({})).await;
+    let approval = request_with(&company, &key, "op-1").await;
+    let poll = tokio::spawn(answer(company.rest("GET /v1/action-operations/op-1?wait=1m", &key)));
+    let operation = format!(r#"{{"operation_id":"op-2","action":"refund","arguments":{FORTY}}}"#);
+    let run = r#"{"prompt":"Say hello","model":"gpt-4o-mini"}"#;
+    let mut begun = Vec::new();
+    for (path, body) in [("/v1/action-operations", &*operation), ("/v1/runs", run)] {
+        begun.push((begin_request(&company, path, &key, body).await, body));
+    }
+    company.admin(&format!("DELETE /v1/agents/a/keys/{id}")).await;
+    for (mut stream, body) in begun {
+        stream.write_all(body.as_bytes()).await.unwrap();
+        assert_says(next_status(&mut stream).await, "401");
+    }
+    company.decide(&company.approver("lead", "finance"), &approval, "approve").await;
+    assert_eq!(poll.await.unwrap().0, 401);
 }
 
 #[tokio::test]

@@ -122,11 +122,14 @@ async fn rights_and_own_keys_follow_the_identity_provider() {
     assert_eq!(call_with(&company, &key).await, ALLOWED);
 
     // An outage ends her sign-in soon, and her key only after its grace of a day.
+    let token = Browser::of("ana", &company).token().await;
     company.directory.set_down(true);
     eventually(async || !browser.is_signed_in().await).await;
+    assert_eq!(status_of(&company, "DELETE /v1/me/sign-in", &token).await, 204);
     assert_eq!(call_with(&company, &key).await, ALLOWED);
     company.directory.set_down(false);
     eventually(async || browser.is_signed_in().await).await;
+    assert_eq!(status_of(&company, "GET /v1/me", &token).await, 401);
 
     hire(&company.directory, "ana", &["audit"]);
     eventually(async || call_with(&company, &key).await.contains("key is suspended")).await;
@@ -142,6 +145,25 @@ async fn rights_and_own_keys_follow_the_identity_provider() {
     let actions: Vec<_> =
         changes.iter().map(|record| &record["policy_decision"]["action"]).collect();
     assert_eq!(actions, ["rights_changed", "rights_changed", "rights_lapsed"]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stricter_configuration_reaches_those_who_have_signed_in_already() {
+    let mut company = Company::open(FINANCE, ", rights_lifetime: 12h").await;
+    let ana = company.token_of("ana", &["audit"]).await;
+    let bo = company.token_of("bo", &["dev"]).await;
+    let (_, own) =
+        answer(company.rest("POST /v1/me/keys", &bo).json(&json!({ "agent_id": "a" }))).await;
+    company.directory.remove_account("ana");
+    company.site.edit_config("12h", "1m").unwrap();
+    company.restart().await;
+    eventually(async || status_of(&company, "GET /v1/me", &ana).await == 401).await;
+
+    let key = own["key"].as_str().unwrap();
+    assert_eq!(call_with(&company, key).await, ALLOWED);
+    company.site.edit_config("\nsso:", "\n# sso:").unwrap();
+    company.restart().await;
+    eventually(async || call_with(&company, key).await.contains("key is suspended")).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -63,10 +63,15 @@ impl FromRequest<App> for SubmittedForm {
     async fn from_request(request: Request, app: &App) -> Result<Self, ErrorPage> {
         let sign_in = request.extensions().get::<SignIn>().cloned();
         let SameOriginForm(fields) = SameOriginForm::from_request(request, app).await?;
-        if !sign_in.is_some_and(|sign_in| sign_in.made_the_form(fields.get(TOKEN_FIELD))) {
-            let message = "this form is from another sign-in; load its page again";
-            return Err(ErrorPage::forbidden(message));
-        }
+        check_token(sign_in.as_ref(), &fields)?;
         Ok(Self(fields.without(TOKEN_FIELD)))
     }
+}
+
+/// Refuses a form that was not served to this sign-in.
+pub(super) fn check_token(sign_in: Option<&SignIn>, fields: &Fields) -> Result<(), ErrorPage> {
+    if sign_in.is_some_and(|sign_in| sign_in.made_the_form(fields.get(TOKEN_FIELD))) {
+        return Ok(());
+    }
+    Err(ErrorPage::forbidden("this form is from another sign-in; load its page again"))
 }

@@ -4,7 +4,7 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
-use talon_domain::action::{ApprovalStatus, ExecutionProfile, Intent, Operation, OperationStatus};
+use talon_domain::action::{ApprovalStatus, ExecutionProfile, Operation, OperationStatus};
 use talon_domain::ids::{ApprovalId, OperationRef, SessionId};
 use talon_projections::evidence::{Filter, Index};
 use talon_projections::operation::{ApprovalView, DecisionView, OperationView};
@@ -77,7 +77,7 @@ async fn render(viewer: &Viewer, id: String, refusal: Option<&str>) -> PageResul
     let Viewer { app, permit, .. } = viewer;
     let found = operations::find(app, permit, id).await?;
     let operation = operations::view(app, permit, &found).await?;
-    let part = ViewersPart::of(permit, &found.intent);
+    let part = ViewersPart::of(permit, &found);
     let history = app.talon.views().read(permit, move |reader, scope| {
         let operation = Some(found.intent.reference);
         let filter = Filter { scope: scope.clone(), operation, ..Filter::default() };
@@ -182,10 +182,10 @@ enum ViewersPart {
 }
 
 impl ViewersPart {
-    fn of(permit: &ReadPermit, intent: &Intent) -> Self {
-        if !permit.may_decide(intent) {
+    fn of(permit: &ReadPermit, operation: &Operation) -> Self {
+        if !permit.may_decide(&operation.intent) {
             Self::Onlooker
-        } else if permit.is_barred_as_requester(intent) {
+        } else if permit.is_barred_as_requester(operation) {
             Self::Requester
         } else {
             Self::Approver

@@ -8,9 +8,9 @@ use serde::Deserialize;
 use talon_runtime::{ApproverPermit, SignIn};
 
 use super::cookies::ConsoleCookie;
-use super::document::{ErrorPage, PageResult, standalone};
+use super::document::{PageResult, standalone};
 use super::fields::{Fields, url};
-use super::forms::{SameOriginForm, SubmittedForm};
+use super::forms::{SameOriginForm, check_token};
 use crate::app::App;
 
 #[derive(Default, Deserialize)]
@@ -98,15 +98,17 @@ fn is_console_page(address: &str) -> bool {
     is_below_console && address.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
-/// Anyone who is signed in may sign out, even with no right to read. For anyone else it is done already.
+/// This needs no permit, so that it also ends a sign-in whose rights are not confirmed at the moment.
 pub(super) async fn sign_out(
     app: App,
+    headers: HeaderMap,
     sign_in: Option<Extension<SignIn>>,
-    form: Result<SubmittedForm, ErrorPage>,
+    SameOriginForm(fields): SameOriginForm,
 ) -> PageResult {
-    let to_the_form = Redirect::to("/console/sign-in");
-    let Some(Extension(sign_in)) = sign_in else { return Ok(to_the_form.into_response()) };
-    form?;
-    app.talon.access().end_sign_in(&sign_in).await?;
-    Ok(([(header::SET_COOKIE, ConsoleCookie::sign_in().clear())], to_the_form).into_response())
+    if let Some(Extension(sign_in)) = sign_in {
+        check_token(Some(&sign_in), &fields)?;
+    }
+    let cookie = ConsoleCookie::sign_in();
+    app.talon.access().end_cookie(&cookie.value_in(&headers)).await?;
+    Ok(([(header::SET_COOKIE, cookie.clear())], Redirect::to("/console/sign-in")).into_response())
 }

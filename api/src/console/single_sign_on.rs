@@ -79,8 +79,7 @@ pub(super) async fn callback(app: App, headers: HeaderMap, query: Fields) -> Pag
     let mut response = match purpose {
         SignInPurpose::Console { next } => enter(&app, &ticket, &next, is_secure).await?,
         SignInPurpose::CommandLine { port: Some(port), .. } => {
-            let command_line = url(&format!("http://127.0.0.1:{port}/"), &[("code", &ticket)]);
-            Redirect::to(&command_line).into_response()
+            link_to_the_command_line(port, &ticket).into_response()
         }
         SignInPurpose::CommandLine { port: None, .. } => code_to_paste(&ticket).into_response(),
     };
@@ -88,6 +87,18 @@ pub(super) async fn callback(app: App, headers: HeaderMap, query: Fields) -> Pag
         response.headers_mut().append(header::SET_COOKIE, clear);
     }
     Ok(response)
+}
+
+/// A redirect would hand the sign-in to whoever listens on that port, with no more than a click on a link
+/// that anyone can write.
+fn link_to_the_command_line(port: u16, ticket: &str) -> impl IntoResponse + use<> {
+    let address = url(&format!("http://127.0.0.1:{port}/"), &[("code", ticket)]);
+    let content = html! {
+        h1 { "Finish signing in" }
+        p { "Go on only if you have just run " code { "talon login" } " on this machine." }
+        p { a.button.primary #finish href=(address) { "Sign in to the command line" } }
+    };
+    standalone("Finish signing in", content)
 }
 
 fn code_to_paste(ticket: &str) -> impl IntoResponse + use<> {

@@ -96,12 +96,13 @@ pub(super) async fn operation(
     app: App,
     Path(id): Path<String>,
     Query(wait): Query<WaitParams>,
+    headers: HeaderMap,
 ) -> Result<Json<WithOperation>, ApiError> {
     let id = parse_id(&id)?;
     let reference = app.talon.actions().reference_of(&agent, &id)?;
     let operation = app.talon.actions().operation(agent.read(), reference).await?;
     let unsettled = [OperationStatus::AwaitingApproval, OperationStatus::Executing];
-    let operation = wait_while(&app, agent.read(), operation, &unsettled, wait).await?;
+    let operation = wait_while(&app, agent.read(), operation, &unsettled, wait, &headers).await?;
     WithOperation::answer(&app, agent.read(), &operation).await
 }
 
@@ -110,10 +111,11 @@ pub(super) async fn approval(
     app: App,
     Path(approval_id): Path<String>,
     Query(wait): Query<WaitParams>,
+    headers: HeaderMap,
 ) -> Result<Json<WithOperation>, ApiError> {
     let operation = operations::to_review(&app, permit.read(), &approval_id).await?;
     let undecided = [OperationStatus::AwaitingApproval];
-    let operation = wait_while(&app, permit.read(), operation, &undecided, wait).await?;
+    let operation = wait_while(&app, permit.read(), operation, &undecided, wait, &headers).await?;
     WithOperation::answer(&app, permit.read(), &operation).await
 }
 
@@ -182,8 +184,9 @@ async fn wait_while(
     operation: Operation,
     statuses: &[OperationStatus],
     params: WaitParams,
+    headers: &HeaderMap,
 ) -> Result<Operation, ApiError> {
-    let Some(wait) = params.start(app)? else { return Ok(operation) };
+    let Some(wait) = params.start(app, headers)? else { return Ok(operation) };
     let reference = operation.intent.reference;
     let mut changes = app.talon.views().watch();
     loop {
@@ -193,7 +196,7 @@ async fn wait_while(
             Some(seen) => operation.version <= seen,
             None => statuses.contains(&operation.status),
         };
-        if !is_still_awaited || !wait.sees(changes.of_operation(reference)).await {
+        if !is_still_awaited || !wait.sees(permit, changes.of_operation(reference)).await? {
             return Ok(operation);
         }
     }

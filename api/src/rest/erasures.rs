@@ -144,6 +144,14 @@ async fn erase_person(
     }
     let access = app.talon.access();
     let found = access.find_names(permit, person, tenant_id.as_ref()).await?;
+    // The person may have been asked for by their id.
+    let book = app
+        .talon
+        .views()
+        .names_of(permit.read(), found.iter().map(|name| name.id).collect())
+        .await?;
+    let name = found.first().and_then(|first| book.get(first.id)).unwrap_or(person);
+    let credentials = access.credentials_named(permit, name).await?;
     if !dry_run {
         access.erase_names(permit, person, &found).await?;
     }
@@ -152,7 +160,6 @@ async fn erase_person(
         tenant_id: tenant,
         revoked_keys: keys.iter().map(RevokedKey::from).collect(),
     });
-    let credentials = access.credentials_named(permit, person).await?;
     Ok(Erased {
         dry_run: *dry_run,
         names: names.collect(),

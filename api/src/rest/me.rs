@@ -2,7 +2,7 @@
 
 use axum::Json;
 use axum::extract::Path;
-use axum::http::StatusCode;
+use axum::http::{HeaderMap, StatusCode};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::access::Rights;
@@ -16,6 +16,7 @@ use super::answers::Changed;
 use super::json::JsonBody;
 use crate::app::App;
 use crate::error::ApiError;
+use crate::http::headers::bearer;
 use crate::http::permits::Permitted;
 use crate::queries::keys;
 
@@ -72,10 +73,8 @@ pub(super) async fn revoke_key(
     Ok(Changed::answer(app.talon.access().revoke_own_key(&permit, agent, id).await?))
 }
 
-pub(super) async fn sign_out(
-    Permitted(permit): Permitted<PersonPermit>,
-    app: App,
-) -> Result<StatusCode, ApiError> {
-    app.talon.access().end_own_sign_in(&permit).await?;
+/// This needs no permit, so that it also ends a token whose rights are not confirmed at the moment.
+pub(super) async fn sign_out(app: App, headers: HeaderMap) -> Result<StatusCode, ApiError> {
+    app.talon.access().end_token(bearer(&headers).unwrap_or_default()).await?;
     Ok(StatusCode::NO_CONTENT)
 }

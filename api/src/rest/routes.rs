@@ -425,7 +425,11 @@ fn add_keys_and_people(routes: &mut DocumentedRoutes) {
         me::revoke_key,
         summary("Revoke a key of one's own").gives::<Changed>(),
     );
-    routes.add(delete::<PersonPermit>("/v1/me/sign-in"), me::sign_out, summary("Sign out"));
+    routes.add(
+        delete::<Anyone>("/v1/me/sign-in"),
+        me::sign_out,
+        summary("End the token of `talon login` that is sent as a bearer token"),
+    );
 }
 
 fn add_audit(routes: &mut DocumentedRoutes) {

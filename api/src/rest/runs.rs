@@ -100,15 +100,16 @@ pub(super) async fn show(
     app: App,
     Path(id): Path<String>,
     Query(params): Query<WaitParams>,
+    headers: HeaderMap,
 ) -> Result<Json<RunView>, ApiError> {
     let id = parse_id(&id)?;
-    let wait = params.start(&app)?;
+    let wait = params.start(&app, &headers)?;
     let mut changes = app.talon.views().watch();
     let mut found = find(&app, &permit, id).await?;
     while let Some(wait) = &wait
         && !found.view.status.is_final()
         && params.after_version.is_none_or(|seen| found.view.version <= seen)
-        && wait.sees(changes.of_run(id)).await
+        && wait.sees(&permit, changes.of_run(id)).await?
     {
         found = find(&app, &permit, id).await?;
     }

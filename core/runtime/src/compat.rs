@@ -182,7 +182,7 @@ impl Talon {
         self.access().signed_in(cookie).await
     }
 
-    #[deprecated(note = "use `access().end_sign_in`, which holds on every node")]
+    #[deprecated(note = "use `access().end_cookie`, which holds on every node")]
     pub fn sign_out(&self, sign_in: &SignIn) {
         self.access().forget_cookie(sign_in);
     }
@@ -467,7 +467,7 @@ impl Talon {
 
 impl Access {
     /// Ends a cookie. Only this process remembers that.
-    #[deprecated(note = "use `end_sign_in`, which holds on every node and after a restart")]
+    #[deprecated(note = "use `end_cookie`, which holds on every node and after a restart")]
     pub fn sign_out(&self, sign_in: &SignIn) {
         self.forget_cookie(sign_in);
     }

@@ -33,7 +33,11 @@ impl Evidence {
         }
         self.correlation_id = event.intent.reference.to_string();
         self.team = event.intent.team.to_string();
-        self.key = event.intent.key.map(Into::into);
+        let key = match &event.change {
+            Change::Joined(call) => call.key,
+            _ => event.intent.key,
+        };
+        self.key = key.map(Into::into);
         self.action_lifecycle = Some(ActionLifecycle::of(event));
     }
 

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::Standing;
+use super::{AccessRefusal, Standing};
 use crate::choices::choices;
 use crate::encoding::is_default;
 use crate::ids::{AgentKeyId, AgentName, Digest, Owner, PersonId};
@@ -168,6 +168,21 @@ impl AgentKey {
 }
 
 impl Generation {
+    /// Refuses an issued key that has ended since its request began. A slow body can take that long.
+    pub(crate) fn check_key(
+        &self,
+        key: Option<UsedKey>,
+        now: Timestamp,
+        state: &mut impl Rows,
+    ) -> Result<(), AccessRefusal> {
+        match key.and_then(|key| AgentKey::find(key.id, state)) {
+            Some(issued) if issued.status(self, now, state) != KeyStatus::Active => {
+                Err(AccessRefusal::KeyEnded)
+            }
+            _ => Ok(()),
+        }
+    }
+
     /// The agent whose key has this fingerprint, if that key works now.
     pub fn presented_key(
         &self,

@@ -6,7 +6,6 @@ use super::{
     Standing,
 };
 use crate::command::Refusal;
-use crate::encoding::is_default;
 use crate::ids::{AgentKeyId, AgentName, Digest, OpaqueId, PersonId, SecretName};
 use crate::policy::Generation;
 use crate::state::{Rows, VaultEntry};
@@ -72,6 +71,8 @@ pub enum AccessRefusal {
     ExpiryInThePast,
     #[error("this answer of the identity provider's has been used already; sign in again")]
     NonceUsed,
+    #[error("the key has been revoked, has expired or is suspended")]
+    KeyEnded,
     #[error("this person has just been erased; try again")]
     PersonErased,
 }
@@ -198,9 +199,7 @@ fn confirm(
 fn offboard(person: PersonId, now: Timestamp, state: &mut impl Rows) -> Vec<AccessEvent> {
     let keys = AgentKey::held_by(person, now, state);
     let mut events: Vec<_> = keys.into_iter().map(revocation).collect();
-    if let Some(standing) = state.get(&Standing::key(person))
-        && !(standing.rights.is_empty() && is_default(&standing.confirmed))
-    {
+    if state.get(&Standing::key(person)).is_some_and(|standing| !standing.rights.is_empty()) {
         events.push(AccessEvent::Offboarded { person });
     }
     events

@@ -32,7 +32,7 @@ pub enum AccessEvent {
         people: Vec<PersonId>,
         confirmed: Confirmation,
     },
-    /// The identity provider no longer vouches for the person, whose sign-ins have ended.
+    /// The identity provider no longer vouches for the person, whose rights and sign-ins have ended.
     RightsLapsed {
         person: PersonId,
     },

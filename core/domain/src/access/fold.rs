@@ -1,5 +1,7 @@
 //! Folds the events of keys and sign-ins into the state.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 
 use super::agent_key::{AgentOfKey, HeldKeys};
@@ -59,18 +61,18 @@ pub(crate) fn apply_access(state: &mut impl Rows, event: &AccessEvent, time: Tim
         AccessEvent::SignedIn(sign_in) => remember_sign_in(state, sign_in, time),
         AccessEvent::SignedOut { sign_in, .. } => state.put(SignedOut::key(*sign_in), SignedOut),
         AccessEvent::RightsChanged { person, rights } => {
-            change_standing(state, *person, |standing| standing.rights = rights.clone());
+            change_standing(state, *person, |standing| standing.set_rights(rights, time));
         }
         AccessEvent::RightsConfirmed { people, confirmed } => {
             for person in people {
                 change_standing(state, *person, |standing| standing.confirmed = *confirmed);
             }
         }
-        AccessEvent::RightsLapsed { person } => change_standing(state, *person, end_sign_ins),
-        AccessEvent::Offboarded { person } => change_standing(state, *person, |standing| {
-            end_sign_ins(standing);
-            standing.rights = Rights::default();
-        }),
+        AccessEvent::RightsLapsed { person } | AccessEvent::Offboarded { person } => {
+            change_standing(state, *person, |standing| {
+                standing.set_rights(&Rights::default(), time)
+            });
+        }
         AccessEvent::NameErased { id } => state.put(ErasedName::key(*id), ErasedName),
     }
 }
@@ -102,17 +104,21 @@ fn revoke_key(state: &mut impl Rows, owner: &Owner, revoked: UsedKey, time: Time
 
 fn remember_sign_in(state: &mut impl Rows, sign_in: &NewSignIn, time: Timestamp) {
     state.put(UsedNonce::key(sign_in.nonce), UsedNonce);
-    let before = state.get(&Standing::key(sign_in.person));
-    let ended_before = before.as_ref().map(|before| before.signed_in_until);
-    let standing = Standing {
+    let first = || Standing {
         person: sign_in.person,
-        rights: sign_in.rights.clone(),
-        confirmed: sign_in.confirmed,
+        rights: Rights::default(),
+        confirmed: Confirmation::default(),
         signed_in_at: time,
-        signed_in_until: sign_in.expires_at.max(ended_before.unwrap_or_default()),
-        epoch: before.map_or(0, |before| before.epoch),
+        signed_in_until: time,
+        epoch: 0,
+        approver_since: BTreeMap::new(),
     };
-    state.put(Standing::key(sign_in.person), standing);
+    state.upsert(Standing::key(sign_in.person), first, |standing| {
+        standing.set_rights(&sign_in.rights, time);
+        standing.confirmed = sign_in.confirmed;
+        standing.signed_in_at = time;
+        standing.signed_in_until = standing.signed_in_until.max(sign_in.expires_at);
+    });
 }
 
 fn change_standing(state: &mut impl Rows, person: PersonId, change: impl FnOnce(&mut Standing)) {
@@ -120,10 +126,4 @@ fn change_standing(state: &mut impl Rows, person: PersonId, change: impl FnOnce(
         change(&mut standing);
         state.put(Standing::key(person), standing);
     }
-}
-
-fn end_sign_ins(standing: &mut Standing) {
-    standing.confirmed = Confirmation::default();
-    standing.signed_in_until = Timestamp::default();
-    standing.epoch += 1;
 }

@@ -118,6 +118,8 @@ pub struct Standing {
     /// How often all their sign-ins have been ended at once. Each sign-in names the count that it
     /// began under, and works only while that is the same.
     pub epoch: u32,
+    /// Since when they have been in each of their approver groups without a break.
+    pub(crate) approver_since: BTreeMap<TenantId, BTreeMap<Group, Timestamp>>,
 }
 
 impl Row for Standing {
@@ -137,6 +139,33 @@ impl Standing {
     /// Whether the person's sign-ins have any right now.
     pub fn is_confirmed(&self, now: Timestamp) -> bool {
         now < self.confirmed.sign_ins_until && !self.rights.is_empty()
+    }
+
+    /// Whether they have been in an approver group ever since this moment.
+    pub(crate) fn has_approved_since(
+        &self,
+        tenant: &TenantId,
+        group: &Group,
+        at: Timestamp,
+    ) -> bool {
+        let since = self.approver_since.get(tenant).and_then(|groups| groups.get(group));
+        since.is_some_and(|since| *since <= at)
+    }
+
+    /// Replaces their rights. With none left, their sign-ins end for good.
+    pub(super) fn set_rights(&mut self, rights: &Rights, now: Timestamp) {
+        let mut before = std::mem::take(&mut self.approver_since);
+        for (tenant, groups) in &rights.approves {
+            let before = before.remove(tenant).unwrap_or_default();
+            let since = |group: &Group| (group.clone(), before.get(group).copied().unwrap_or(now));
+            self.approver_since.insert(tenant.clone(), groups.iter().map(since).collect());
+        }
+        self.rights = rights.clone();
+        if rights.is_empty() {
+            self.confirmed = Confirmation::default();
+            self.signed_in_until = Timestamp::default();
+            self.epoch += 1;
+        }
     }
 
     pub(super) fn may_use_own_key(&self, agent: &AgentName, now: Timestamp) -> bool {

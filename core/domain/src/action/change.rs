@@ -9,6 +9,7 @@ use super::{
     ApprovalStatus, ArgumentFacts, AttemptStatus, ConditionResults, ExecutionProfile, Intent,
     OperationRefusal, OperationStatus, Reviewer,
 };
+use crate::access::UsedKey;
 use crate::call::ConnectFailure;
 use crate::call::{Claims, InSession};
 use crate::choices::choices;
@@ -108,6 +109,8 @@ pub enum Change {
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub struct JoiningCall {
     pub id: OperationId,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub key: Option<UsedKey>,
     /// The reference and the digest that its own operation would have had.
     pub reference: OperationRef,
     pub digest: InputDigest,

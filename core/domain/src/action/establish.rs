@@ -38,6 +38,10 @@ pub(crate) fn establish(
         return repeat(recorder, bound, Input { digest, as_written: facts.as_written });
     }
 
+    // A run goes on after the key that started it has ended.
+    if claims.run().is_none() {
+        generation.check_key(key, now, state)?;
+    }
     let mut judged = checked.under(generation)?.ok_or(OperationRefusal::ActionNotFound)?;
     let (agent, governed) = generation
         .governed_call(&owner, &action, flow.as_deref())
@@ -78,7 +82,8 @@ pub(crate) fn establish(
         && let Some(open) =
             Operation::to_join(call, intent.session.as_ref(), generation, now, state)
     {
-        let joining = JoiningCall { id: intent.id, reference, digest, facts, judged, claims, pace };
+        let joining =
+            JoiningCall { id: intent.id, key, reference, digest, facts, judged, claims, pace };
         OperationRecorder::new(open, generation, now, state, events)
             .note(Change::Joined(joining.into()));
         return Ok(());

@@ -8,8 +8,8 @@ use crate::access::UsedKey;
 use crate::encoding::is_default;
 use crate::flow::OperationFlow;
 use crate::ids::{
-    ActionName, ApprovalId, Group, InputDigest, OperationId, OperationRef, Owner, PersonName,
-    RunId, SessionId, Token,
+    ActionName, ApprovalId, Group, InputDigest, OperationId, OperationRef, Owner, RunId, SessionId,
+    Token,
 };
 use crate::policy::Generation;
 use crate::state::{Rows, SessionState};
@@ -84,18 +84,6 @@ impl Intent {
     /// any may.
     pub fn admits(&self, groups: &[Group]) -> bool {
         self.groups().next().is_none() || self.groups().any(|group| groups.contains(group))
-    }
-
-    /// Whether someone in these groups, who goes by these names, is kept from approving it because their
-    /// own key asked for it. They may only if every rule that they would count for says so.
-    pub fn bars_self_approval(&self, names: &[&PersonName], groups: &[Group]) -> bool {
-        let Some(holder) = self.key.and_then(|key| key.holder) else { return false };
-        if !names.contains(&&holder.as_name()) {
-            return false;
-        }
-        let quorums = self.ruling.requirements().iter().map(|requirement| &requirement.quorum);
-        let mut counted_for = quorums.filter(|quorum| quorum.admits(groups));
-        counted_for.any(|quorum| !quorum.allow_self_approval)
     }
 
     /// Whether its action and the rules on that action are still what it was judged by.

@@ -1,5 +1,7 @@
 //! An operation as its events have left it.
 
+use std::collections::BTreeSet;
+
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -8,7 +10,7 @@ use super::{
 };
 use crate::encoding::is_default;
 use crate::event::Entry;
-use crate::ids::{ApprovalId, Digest, LogId, OperationRef, RuntimeRef, Seq};
+use crate::ids::{ApprovalId, Digest, Group, LogId, OperationRef, PersonId, RuntimeRef, Seq};
 use crate::policy::Generation;
 use crate::state::{Continued, Key, Row, Rows};
 use crate::time::Timestamp;
@@ -35,6 +37,9 @@ pub struct Operation {
     pub erase_at: Option<Timestamp>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub facts: ArgumentFacts,
+    /// The holders of the keys whose calls have joined it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    joined_by: BTreeSet<PersonId>,
 }
 
 /// The agreement that an operation needs before its first attempt.
@@ -115,6 +120,7 @@ impl Operation {
             updated_at: at,
             erase_at: None,
             facts: ArgumentFacts::default(),
+            joined_by: BTreeSet::new(),
         }
     }
 
@@ -125,6 +131,18 @@ impl Operation {
         if matches!(event.change, Change::Established { .. } | Change::Reconciled { .. }) {
             self.known_since = entry.seq;
         }
+    }
+
+    /// Those whose keys have asked for it, and who therefore may not approve it in these groups. There are
+    /// none if every rule that those groups count for allows self-approval.
+    pub fn barred_requesters(&self, groups: &[Group]) -> Vec<PersonId> {
+        let quorums =
+            self.intent.ruling.requirements().iter().map(|requirement| &requirement.quorum);
+        if quorums.filter(|quorum| quorum.admits(groups)).all(|quorum| quorum.allow_self_approval) {
+            return Vec::new();
+        }
+        let first = self.intent.key.and_then(|key| key.holder);
+        first.into_iter().chain(self.joined_by.iter().copied()).collect()
     }
 
     /// Whether it was open when a log was restored or lost its end. It may have had its effect in
@@ -146,6 +164,7 @@ impl Operation {
                 self.erase_at = Some(*erase_at);
                 self.facts = *facts;
             }
+            Change::Joined(call) => self.joined_by.extend(call.key.and_then(|key| key.holder)),
             Change::ApprovalRequested { expires_at } => {
                 self.approval = Some(Approval {
                     status: ApprovalStatus::Pending,
@@ -199,8 +218,7 @@ impl Operation {
                 }
             }
             Change::Erased => self.erase_at = None,
-            Change::Joined(_)
-            | Change::Conflicted { .. }
+            Change::Conflicted { .. }
             | Change::Cancelled
             | Change::Released
             | Change::Refused { .. } => {}
@@ -265,11 +283,11 @@ impl Operation {
     /// For each decision on a pending approval, whether its credential has been revoked.
     pub fn revoked_decisions(&self, state: &mut impl Rows) -> Vec<bool> {
         match &self.approval {
-            Some(approval) if approval.status == ApprovalStatus::Pending => {
-                let tenant = &self.intent.owner.tenant;
-                let reviewers = approval.decisions.iter().map(|decision| &decision.by);
-                reviewers.map(|reviewer| reviewer.as_they_stand(tenant, state).is_none()).collect()
-            }
+            Some(approval) if approval.status == ApprovalStatus::Pending => approval
+                .decisions
+                .iter()
+                .map(|decision| decision.counts_as(&self.intent, state).is_none())
+                .collect(),
             _ => Vec::new(),
         }
     }

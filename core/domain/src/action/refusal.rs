@@ -37,6 +37,7 @@ refusals! {
     BindingStale = "approval_binding_stale": "the action or its rules have changed; cancel it, and use a new id",
     NotAuthorized = "approval_not_authorized": "this takes the credential of an approver in one of the rule's groups",
     SelfApproval = "self_approval_refused": "your own key asked for this, so someone else must approve it",
+    RequesterErased = "requester_erased": "the person whose key asked for this has been erased, so no one may approve it; reject it",
     Cancelled = "operation_cancelled": "the operation was withdrawn",
     AlreadySucceeded = "operation_already_succeeded": "the operation has succeeded, and is closed",
     AlreadyReleased = "operation_already_released": "the call has been released to its agent, and is closed",

@@ -3,7 +3,10 @@
 use std::collections::BTreeSet;
 
 use super::recorder::OperationRecorder;
-use super::{ApprovalStatus, Change, OperationRefusal, OperationStatus, Quorum, Reviewer};
+use super::{
+    ApprovalStatus, Change, Decision, OperationRefusal, OperationStatus, Quorum, Reviewer,
+};
+use crate::access::ErasedName;
 use crate::ids::{CredentialId, Digest, PersonName};
 use crate::state::Rows;
 
@@ -32,29 +35,27 @@ impl<S: Rows> OperationRecorder<'_, S> {
             return Ok(());
         }
 
+        let is_this_person = |name: &PersonName| {
+            name.is_same_as(&by.name) || also_known_as.is_some_and(|other| name.is_same_as(other))
+        };
+        for requester in self.operation.barred_requesters(&by.groups) {
+            if is_this_person(&requester.as_name()) {
+                return Err(OperationRefusal::SelfApproval);
+            }
+            // Someone who has been erased comes back under a new id, so this could be them.
+            if self.state.get(&ErasedName::key(requester.into())).is_some() {
+                return Err(OperationRefusal::RequesterErased);
+            }
+        }
         let intent = &self.operation.intent;
-        let names: Vec<_> = also_known_as.into_iter().chain([&by.name]).collect();
-        if intent.bars_self_approval(&names, &by.groups) {
-            return Err(OperationRefusal::SelfApproval);
-        }
-        let earlier = approval.decisions.iter().map(|decision| &decision.by);
-        let mut agreed: Vec<_> = earlier
-            .filter_map(|earlier| earlier.as_they_stand(&intent.owner.tenant, self.state))
-            .collect();
-        let is_the_same_person =
-            |earlier: &Reviewer| names.iter().any(|name| name.is_same_as(&earlier.name));
-        let is_a_repeat = agreed.iter().any(is_the_same_person);
-        if !is_a_repeat {
-            agreed.push(by.clone());
-        }
-        let requirements = intent.ruling.requirements();
-        let is_complete =
-            requirements.iter().all(|requirement| is_met(&requirement.quorum, &agreed));
-        // A repeat can complete an approval only if an earlier yes has come to count again.
-        if is_a_repeat && !is_complete {
+        let counts = |earlier: &Decision| earlier.counts_as(intent, self.state);
+        let mut agreed: Vec<_> = approval.decisions.iter().filter_map(counts).collect();
+        if agreed.iter().any(|earlier| is_this_person(&earlier.name)) {
             return Err(OperationRefusal::AlreadyDecided);
         }
-        if is_complete {
+        agreed.push(by.clone());
+        let requirements = intent.ruling.requirements();
+        if requirements.iter().all(|requirement| is_met(&requirement.quorum, &agreed)) {
             self.record(decided(ApprovalStatus::Approved), OperationStatus::Authorized);
         } else {
             self.record(decided(ApprovalStatus::Pending), OperationStatus::AwaitingApproval);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::OperationRefusal;
+use super::{Decision, Intent, OperationRefusal};
 use crate::access::{Credential, Role, Standing};
 use crate::ids::{CredentialId, Group, PersonId, PersonName, TenantId};
 use crate::state::Rows;
@@ -49,18 +49,21 @@ impl Reviewer {
         }
         Ok(Self { credential: id, name, groups })
     }
+}
 
-    /// The reviewer as their earlier yes counts now. It no longer counts if their credential has been
-    /// revoked, nor for a group that they have left.
-    pub(crate) fn as_they_stand(&self, tenant: &TenantId, state: &mut impl Rows) -> Option<Self> {
-        let Some(person) = self.person() else {
-            let credential = state.get(&Credential::key(self.credential))?;
-            return credential.is_active().then(|| self.clone());
+impl Decision {
+    /// The reviewer as their yes counts now, or `None` if it no longer does. It stops counting for good once
+    /// their credential is revoked, and for a group once they have left that, even if they come back.
+    pub(super) fn counts_as(&self, intent: &Intent, state: &mut impl Rows) -> Option<Reviewer> {
+        let mut reviewer = self.by.clone();
+        let Some(person) = reviewer.person() else {
+            let credential = state.get(&Credential::key(reviewer.credential))?;
+            return credential.is_active().then_some(reviewer);
         };
         let standing = state.get(&Standing::key(person))?;
-        let groups_now = standing.rights.approves.get(tenant)?;
-        let mut reviewer = self.clone();
-        reviewer.groups.retain(|group| groups_now.contains(group));
-        (!reviewer.groups.is_empty()).then_some(reviewer)
+        reviewer
+            .groups
+            .retain(|group| standing.has_approved_since(&intent.owner.tenant, group, self.at));
+        intent.admits(&reviewer.groups).then_some(reviewer)
     }
 }

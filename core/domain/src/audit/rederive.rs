@@ -263,21 +263,22 @@ fn operation_command(event: &OperationEvent, generation: &Generation) -> Option<
         None => Checked { generation: generation.id(), results: None, sandbox: None },
     };
     let Intent { owner, id, action, digest, reference, flow, key, .. } = event.intent.clone();
-    let first_step = |id, digest, claims, checked, facts| {
+    let first_step = |id, key, digest, claims, checked, facts| {
         let request = Establish { owner, key, id, action, digest, claims, checked, facts, flow };
         Command::Establish(request.into())
     };
     let step = match event.change.clone() {
         Change::Established { judged, claims, facts, .. } => {
-            return Some(first_step(id, digest, claims, checked(Some(judged)), facts));
+            return Some(first_step(id, key, digest, claims, checked(Some(judged)), facts));
         }
         Change::Joined(call) => {
-            let JoiningCall { id, digest, claims, judged, facts, .. } = *call;
-            return Some(first_step(id, digest, claims, checked(Some(judged)), facts));
+            let JoiningCall { id, key, digest, claims, judged, facts, .. } = *call;
+            return Some(first_step(id, key, digest, claims, checked(Some(judged)), facts));
         }
         Change::Conflicted { digest } => {
             return Some(first_step(
                 id,
+                key,
                 digest,
                 Claims::default(),
                 checked(None),

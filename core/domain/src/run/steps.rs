@@ -34,6 +34,7 @@ pub(crate) fn start_run(
     if !is_enabled(state, &owner.agent, agent) {
         return Err(OperationRefusal::AgentDisabled.into());
     }
+    generation.check_key(key, now, state)?;
     let OpenRuns(open_runs) = state.get(&OpenRuns::key(&owner.agent)).unwrap_or_default();
     if open_runs >= OPEN_RUNS_MAX {
         return Err(RunRefusal::TooMany.into());

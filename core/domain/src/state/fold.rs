@@ -18,7 +18,7 @@ use crate::time::Timestamp;
 
 /// The version of [`apply`] and its rows. Raise it when either changes, and the rows are rebuilt
 /// from the log.
-pub const STATE_VERSION: u32 = 7;
+pub const STATE_VERSION: u32 = 6;
 
 /// Folds one entry into the state. Each entry of a log must be applied once, and in order.
 #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]

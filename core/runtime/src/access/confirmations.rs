@@ -7,9 +7,8 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use talon_config::Sso;
-use talon_domain::access::{AccessCommand, AgentKey, Rights, Standing};
+use talon_domain::access::{AccessCommand, AgentKey, Confirmation, Rights, Standing};
 use talon_domain::command::Command;
-use talon_domain::encoding::is_default;
 use talon_domain::ids::PersonId;
 use talon_domain::state::{Key, Rows};
 use talon_domain::time::Timestamp;
@@ -29,14 +28,16 @@ const LOOKS_PER_LIFETIME: u32 = 15;
 /// This is also how soon a change of the settings is noticed.
 const PAUSE_MAX: Duration = Duration::from_secs(60);
 const PAUSE_WITHOUT_SSO: Duration = Duration::from_secs(1);
+/// A sign-in is timed by the clock of the node that took it.
+const CLOCK_SKEW_MAX: Duration = Duration::from_secs(60);
 const QUESTIONS_AT_ONCE: usize = 8;
 const PEOPLE_PER_RECORD: usize = 256;
 
 /// What came of asking about one person.
 enum Answer {
     Rights(Rights),
-    /// The provider no longer vouches for them.
-    Refused,
+    /// Their account is at a provider that Talon no longer uses.
+    OtherIssuer,
     /// There is no refresh token to ask with, so their rights run out by themselves.
     NotAsked,
 }
@@ -44,29 +45,65 @@ enum Answer {
 impl Access {
     /// It never ends.
     pub(crate) async fn keep_confirming_rights(self: &Arc<Self>) {
+        let mut has_ended_all_rights = false;
         loop {
-            let access = self.clone();
-            // A refresh token that has been used must be replaced, even if this node stops leading.
-            let pause = to_the_end(async move { access.confirm_rights().await }).await;
+            let mut pause = PAUSE_WITHOUT_SSO;
+            if let Ok(active) = self.policy.active() {
+                if let Some(sso) = &active.settings.sso {
+                    pause = (sso.rights_lifetime / LOOKS_PER_LIFETIME).min(PAUSE_MAX);
+                    has_ended_all_rights = false;
+                    self.confirm_rights(active).await;
+                } else if !has_ended_all_rights {
+                    // After a fault, the next look tries again.
+                    has_ended_all_rights = self.end_all_rights().await.is_ok();
+                }
+            }
             tokio::time::sleep(pause).await;
         }
     }
 
-    /// Gives the time until the next look.
-    async fn confirm_rights(&self) -> Duration {
-        let Ok(active) = self.policy.active() else { return PAUSE_WITHOUT_SSO };
-        let Some(sso) = &active.settings.sso else { return PAUSE_WITHOUT_SSO };
-        if let Err(failure) = self.confirm_those_due(sso, &active).await {
+    async fn confirm_rights(self: &Arc<Self>, active: Arc<Active>) {
+        let access = self.clone();
+        // A refresh token that has been used must be replaced, even if this node stops leading.
+        let confirmed = to_the_end(async move {
+            let Some(sso) = &active.settings.sso else { return Ok(()) };
+            access.confirm_those_due(sso, &active).await
+        });
+        if let Err(failure) = confirmed.await {
             tracing::warn!(
                 "cannot confirm some people's rights, which run out unless that changes: {failure}"
             );
         }
-        (sso.rights_lifetime / LOOKS_PER_LIFETIME).min(PAUSE_MAX)
+    }
+
+    /// With no identity provider, no one vouches for the people who once signed in.
+    async fn end_all_rights(&self) -> Result<(), Fault> {
+        let people = self.people_with_rights_in_use(|_| true).await?;
+        let answers = people.into_iter().map(|standing| (standing, None)).collect();
+        self.record_answers(answers, Confirmation::default()).await
+    }
+
+    async fn record_answers(
+        &self,
+        answers: Vec<(Standing, Option<Rights>)>,
+        confirmed: Confirmation,
+    ) -> Result<(), Fault> {
+        if !answers.is_empty() {
+            self.ledger
+                .submit(Command::Access(AccessCommand::Confirm { answers, confirmed }))
+                .await?;
+        }
+        Ok(())
     }
 
     async fn confirm_those_due(&self, sso: &Sso, active: &Active) -> Result<(), SignInFailure> {
         let mut last_failure = None;
-        for people in self.people_due(sso.rights_lifetime).await?.chunks(PEOPLE_PER_RECORD) {
+        // Someone is due once a third of the lifetime has passed, or if the lifetime has been shortened.
+        let soon = now() + sso.rights_lifetime * 2 / 3;
+        let too_late = now() + sso.rights_lifetime + CLOCK_SKEW_MAX;
+        let due =
+            self.people_with_rights_in_use(move |until| until <= soon || until > too_late).await?;
+        for people in due.chunks(PEOPLE_PER_RECORD) {
             let provider = &self.connect(sso, active).await?;
             let confirmed = confirmation(sso, now());
             let questions: Vec<_> = people
@@ -79,28 +116,34 @@ impl Access {
             for (standing, reply) in people.iter().cloned().zip(replies) {
                 match reply {
                     Ok(Answer::Rights(rights)) => answers.push((standing, Some(rights))),
-                    Ok(Answer::Refused) => answers.push((standing, None)),
+                    Ok(Answer::OtherIssuer)
+                    | Err(SignInFailure::GrantEnded | SignInFailure::Refused(_)) => {
+                        answers.push((standing, None))
+                    }
+                    Ok(Answer::NotAsked) if standing.confirmed.sign_ins_until > too_late => {
+                        answers.push((standing, None))
+                    }
                     Ok(Answer::NotAsked) => {}
                     Err(failure) => last_failure = Some(failure),
                 }
             }
-            if !answers.is_empty() {
-                let command = Command::Access(AccessCommand::Confirm { answers, confirmed });
-                self.ledger.submit(command).await.map_err(Fault::from)?;
-            }
+            self.record_answers(answers, confirmed).await?;
         }
         last_failure.map_or(Ok(()), Err)
     }
 
-    /// Those for whom a third of the rights' lifetime has passed.
-    async fn people_due(&self, lifetime: Duration) -> Result<Vec<Standing>, Fault> {
+    /// `is_due` is given the time at which a person's sign-ins would lose their rights.
+    async fn people_with_rights_in_use(
+        &self,
+        is_due: impl Fn(Timestamp) -> bool + Send + 'static,
+    ) -> Result<Vec<Standing>, Fault> {
         let reader = self.ledger.view().await?;
         blocking(move || {
             let now = now();
             let mut due = Vec::new();
             for standing in reader.fold::<State>().under(Key::<Standing>::all()) {
                 let standing = standing?;
-                if standing.confirmed.sign_ins_until <= now + lifetime * 2 / 3
+                if is_due(standing.confirmed.sign_ins_until)
                     && StateRows::look_up(&reader, |state| {
                         has_rights_in_use(&standing, now, state)
                     })?
@@ -124,13 +167,10 @@ impl Access {
             return Ok(Answer::NotAsked);
         };
         if account.issuer != sso.issuer {
-            return Ok(Answer::Refused);
+            return Ok(Answer::OtherIssuer);
         }
         let Some(refresh_token) = &account.refresh_token else { return Ok(Answer::NotAsked) };
-        let refreshed = match provider.refresh(refresh_token).await {
-            Err(SignInFailure::GrantEnded) => return Ok(Answer::Refused),
-            refreshed => refreshed?,
-        };
+        let refreshed = provider.refresh(refresh_token).await?;
         let subject = account.subject.clone();
         if let Some(next) = refreshed.next_token().filter(|next| next != refresh_token) {
             let accounts = self.accounts.clone();
@@ -145,7 +185,7 @@ impl Access {
 /// Whether a sign-in or a key of the person's own making depends on their rights. Someone whose rights
 /// have ended gets them back only by signing in.
 fn has_rights_in_use(standing: &Standing, now: Timestamp, state: &mut impl Rows) -> bool {
-    if standing.rights.is_empty() || is_default(&standing.confirmed) {
+    if standing.rights.is_empty() {
         return false;
     }
     now < standing.signed_in_until

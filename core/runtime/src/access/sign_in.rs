@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use talon_domain::access::{AccessCommand, SignInChannel, SignedInAs, SignedOut, Standing};
+use talon_domain::access::{AccessCommand, SignInChannel, SignedOut, Standing};
 use talon_domain::command::Command;
 use talon_domain::denial::IdentityFailure;
 use talon_domain::ids::{Digest, TenantId};
@@ -12,7 +12,6 @@ use super::service::Access;
 use super::tickets::{Bearer, Ticket};
 use crate::error::Fault;
 use crate::permits::caller::{Principal, SignedInPerson, VerifiedCaller};
-use crate::permits::rules::PersonPermit;
 use crate::storage::keyring::DigestOf;
 use crate::support::{is_same_secret, locked, now, random};
 
@@ -27,7 +26,6 @@ pub struct SignIn {
     /// What its forms must send back.
     pub form_token: String,
     caller: VerifiedCaller,
-    who: SignedInAs,
     id: Digest,
 }
 
@@ -110,7 +108,6 @@ impl Access {
             caller: VerifiedCaller::checked(principal.clone()),
             principal,
             form_token: form_token.to_string(),
-            who: ticket.bearer.into(),
             id: self.id_of(&ticket),
         }))
     }
@@ -120,13 +117,18 @@ impl Access {
         self.keyring.digest(DigestOf::SignIn, ticket.claims.as_bytes())
     }
 
+    /// Whether Talon has made the ticket, and it has not expired.
+    fn is_genuine(&self, channel: SignInChannel, ticket: &Ticket<'_>) -> bool {
+        let mac = self.ticket_mac(channel, ticket.claims, ticket.bearer);
+        is_same_secret(ticket.mac, &mac.to_string()) && now() < ticket.until
+    }
+
     pub(super) async fn check_ticket(
         &self,
         channel: SignInChannel,
         ticket: &Ticket<'_>,
     ) -> Result<Option<Principal>, Fault> {
-        let mac = self.ticket_mac(channel, ticket.claims, ticket.bearer);
-        if !is_same_secret(ticket.mac, &mac.to_string()) || ticket.until <= now() {
+        if !self.is_genuine(channel, ticket) {
             return Ok(None);
         }
         let sign_in = self.id_of(ticket);
@@ -147,30 +149,34 @@ impl Access {
                     has_sso && standing.epoch == epoch && standing.is_confirmed(now())
                 };
                 Ok(standing.filter(holds).map(|Standing { rights, .. }| {
-                    Principal::Person(SignedInPerson {
-                        id,
-                        rights,
-                        expires_at: ticket.until,
-                        sign_in,
-                    })
+                    Principal::Person(SignedInPerson { id, rights, expires_at: ticket.until })
                 }))
             }
         }
     }
 
-    /// Ends a cookie. Once this returns, no node accepts it, even after a restart.
-    pub async fn end_sign_in(&self, sign_in: &SignIn) -> Result<(), Fault> {
-        self.record_sign_out(sign_in.id, sign_in.who).await
+    /// Ends a cookie. Once this returns, no node accepts it, even after a restart. It need not hold at this
+    /// moment, since rights that wait to be confirmed can come back.
+    pub async fn end_cookie(&self, cookie: &str) -> Result<(), Fault> {
+        self.end_ticket(SignInChannel::Console, Ticket::parse(cookie)).await
     }
 
-    /// The same for the sign-in that a person is calling with.
-    pub async fn end_own_sign_in(&self, permit: &PersonPermit) -> Result<(), Fault> {
-        let person = permit.person();
-        self.record_sign_out(person.sign_in, SignedInAs::Person(person.id)).await
+    /// The same for a token of `talon login`'s.
+    pub async fn end_token(&self, token: &str) -> Result<(), Fault> {
+        self.end_ticket(SignInChannel::CommandLine, Ticket::in_token(token)).await
     }
 
-    async fn record_sign_out(&self, sign_in: Digest, who: SignedInAs) -> Result<(), Fault> {
-        self.ledger.submit(Command::Access(AccessCommand::SignOut { sign_in, who })).await?;
+    /// A ticket that is forged or has expired needs no ending.
+    async fn end_ticket(
+        &self,
+        channel: SignInChannel,
+        ticket: Option<Ticket<'_>>,
+    ) -> Result<(), Fault> {
+        if let Some(ticket) = ticket.filter(|ticket| self.is_genuine(channel, ticket)) {
+            let command =
+                AccessCommand::SignOut { sign_in: self.id_of(&ticket), who: ticket.bearer.into() };
+            self.ledger.submit(Command::Access(command)).await?;
+        }
         Ok(())
     }
 

@@ -1,7 +1,7 @@
 //! Those who can call Talon's own routes.
 
 use talon_domain::access::{Administrator, Credential, Rights, Role, Scope, UsedKey};
-use talon_domain::ids::{Digest, Owner, PersonId, RuntimeRef, TenantId};
+use talon_domain::ids::{Owner, PersonId, RuntimeRef, TenantId};
 use talon_domain::time::Timestamp;
 
 use crate::admission::share::Party;
@@ -35,8 +35,6 @@ pub struct SignedInPerson {
     pub rights: Rights,
     /// When this sign-in ends, if nothing ends it sooner.
     pub expires_at: Timestamp,
-    /// The digest by which this sign-in is signed out.
-    pub(crate) sign_in: Digest,
 }
 
 impl SignedInPerson {

@@ -3,7 +3,7 @@
 //! The routes' entries in the OpenAPI document are derived from the same rules.
 
 use talon_domain::access::{Actor, Administrator, Credential, Role, Scope};
-use talon_domain::action::{Intent, OperationRefusal};
+use talon_domain::action::{Intent, Operation, OperationRefusal};
 use talon_domain::command::Command;
 use talon_domain::ids::{Group, Owner, TenantId};
 
@@ -186,7 +186,7 @@ permits! {
         without_key: KeyRequired,
         with_other_key: AgentRequired,
     }
-    /// Allows someone who has signed in to make and revoke their own keys, and to sign out.
+    /// Allows someone who has signed in to make and revoke their own keys.
     PersonPermit {
         allows: &[Person],
         without_key: SignInRequired,
@@ -240,10 +240,10 @@ impl ReadPermit {
     }
 
     /// Whether its holder has signed in, and may not approve an operation because their own key asked for it.
-    pub fn is_barred_as_requester(&self, intent: &Intent) -> bool {
+    pub fn is_barred_as_requester(&self, operation: &Operation) -> bool {
         let Some(person) = self.caller.person() else { return false };
-        let groups = self.approver_groups(&intent.owner.tenant).unwrap_or_default();
-        intent.bars_self_approval(&[&person.id.as_name()], &groups)
+        let groups = self.approver_groups(&operation.intent.owner.tenant).unwrap_or_default();
+        operation.barred_requesters(&groups).contains(&person.id)
     }
 
     fn approver_groups(&self, tenant: &TenantId) -> Option<Vec<Group>> {

@@ -142,8 +142,7 @@ fn by_pasting(mut start: Url) -> Result<SecretString> {
 }
 
 async fn sign_out(context: &Context, login: &Login) -> Result<()> {
-    let without_tenant = Login { tenant: None, ..login.clone() };
-    send(context.client_with(&without_tenant)?.request(Method::DELETE, &["me", "sign-in"])).await?;
+    send(context.client_with(login)?.request(Method::DELETE, &["me", "sign-in"])).await?;
     Ok(())
 }
 

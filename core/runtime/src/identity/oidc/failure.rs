@@ -2,6 +2,7 @@
 
 use std::fmt::Display;
 
+use hyper::StatusCode;
 use openidconnect::core::CoreErrorResponseType;
 use openidconnect::{
     ClaimsVerificationError, DiscoveryError, RequestTokenError, StandardErrorResponse,
@@ -97,6 +98,9 @@ impl From<RequestTokenError<Self, StandardErrorResponse<CoreErrorResponseType>>>
             RequestTokenError::Request(failure) => failure,
             RequestTokenError::ServerResponse(answer) => match answer.error() {
                 CoreErrorResponseType::InvalidGrant => Self::GrantEnded,
+                denied if denied.as_ref() == "access_denied" => {
+                    Self::Refused("access_denied".into())
+                }
                 CoreErrorResponseType::InvalidClient => Self::unavailable(
                     "it refused Talon as a client; check sso.client_id and the client's secret",
                 ),
@@ -115,6 +119,10 @@ impl From<UserInfoError<Self>> for SignInFailure {
     fn from(error: UserInfoError<Self>) -> Self {
         match error {
             UserInfoError::Request(failure) => failure,
+            UserInfoError::Response(
+                status @ (StatusCode::UNAUTHORIZED | StatusCode::FORBIDDEN),
+                ..,
+            ) => Self::Refused(format!("its UserInfo endpoint answered {status}")),
             UserInfoError::Response(status, ..) => {
                 Self::Unavailable(format!("its UserInfo endpoint answered {status}"))
             }
