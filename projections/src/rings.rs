@@ -185,6 +185,7 @@ fn contribution(entry: &Entry) -> Option<(Step, &str)> {
         | Event::CredentialRevoked { .. }
         | Event::Access(_)
         | Event::WebhookSwitched { .. }
+        | Event::WebhookSkipped { .. }
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => return None,
     }

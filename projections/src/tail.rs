@@ -85,6 +85,7 @@ fn summary(entry: &Entry) -> String {
         | Event::CredentialRevoked { .. }
         | Event::Access(_)
         | Event::WebhookSwitched { .. }
+        | Event::WebhookSkipped { .. }
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => {
             or_empty(Evidence::of(entry).as_ref().map(Evidence::summary))

@@ -6,7 +6,7 @@ use talon_runtime::CallerKind::{self, Admin, Agent, Approver, Auditor, Person, T
 use talon_standins::samples::chat;
 
 use self::Object::*;
-use super::world::{AGENT, ARGUMENT, Outcome, TestCaller};
+use super::world::{AGENT, AGENT_KEY, ARGUMENT, Outcome, TestCaller};
 
 const ADMIN_ONLY: &[CallerKind] = &[Admin];
 const AUDITORS: &[CallerKind] = &[Admin, Auditor];
@@ -108,6 +108,7 @@ pub(super) fn rest_rows() -> Vec<Row> {
             .on(TheAgent)
             .body(r#"{"holder": "newcomer"}"#),
         row("DELETE /v1/agents/{name}/keys/{id}", ADMIN_ONLY).on(AgentKey),
+        row("POST /v1/key-lookups", ADMIN_ONLY).body(json!({ "key": AGENT_KEY })).records_nothing(),
         row("GET /v1/people", ADMIN_ONLY),
         row("POST /v1/offboardings", ADMIN_ONLY).body(r#"{"person": "newcomer"}"#),
         row("GET /v1/sso", ADMIN_ONLY),

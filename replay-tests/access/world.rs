@@ -18,7 +18,7 @@ const OPERATION_PREFIX: &str = "payout";
 pub(super) const ARGUMENT: &str = "ORD-73914";
 pub(super) const PROMPT: &str = "Balance the harbour account";
 
-const AGENT_KEY: &str = "key-of-the-first-agent";
+pub(super) const AGENT_KEY: &str = "key-of-the-first-agent";
 const FOREIGN_AGENT_KEY: &str = "key-of-the-other-agent";
 /// Each tenant's setup ends with an operation of this id, so a feed can be read up to it.
 const END_OF_FEED: &str = "end-of-feed";

@@ -28,9 +28,11 @@ pub(super) async fn tell(desk: &Desk) {
     hire(&directory, "bo", &["finance", "dev", "platform"]);
     let token = Browser::of("bo", desk).token().await;
     assert_eq!(desk.decide(&token, &approval, "approve").await, "200 authorized");
+    let last = desk.last_record().await["log"]["sequence"].take();
     for (call, body) in [
         ("POST /v1/me/keys", json!({ "agent_id": "a" })),
         ("POST /v1/webhooks/default/pause", json!({})),
+        ("POST /v1/webhooks/default/skip", json!({ "through": last })),
         ("POST /v1/webhooks/default/resume", json!({})),
         ("POST /v1/erasures", json!({ "person": "ana@example.com" })),
         ("DELETE /v1/me/sign-in", json!({})),
@@ -65,5 +67,6 @@ async fn calls(desk: &Desk, key: &str) {
     let too_long = request.try_clone().unwrap().body(chat("gpt-4o-mini", &"word ".repeat(20_000)));
     assert_eq!(answer(request.body(chat("gpt-4o-mini", "hello"))).await.0, 200);
     assert_says(answer(dearer).await.1, "per_holder.daily_cost");
-    assert_says(answer(too_long).await.1, "token_limit_exceeded");
+    assert_eq!(answer(too_long).await.0, 403);
+    assert_says(desk.last_record().await, "token_limit_exceeded");
 }

@@ -29,6 +29,17 @@ async fn keys_overlap_are_named_in_evidence_and_end_one_by_one() {
         listed.as_array().unwrap().iter().map(|key| key["last_used_at"].is_string()).collect();
     assert_eq!(was_used, [true, true, false]);
     assert_eq!(listed[0]["secret_name"], "a-talon-key");
+    site.write("leaked", format!("{old_key}\r\n")).unwrap();
+    let mut find = site.command("agents keys find");
+    let found =
+        talon_standins::Output::of(find.stdin(std::fs::File::open(site.path("leaked")).unwrap()));
+    assert_says(found.unwrap().stdout, old_id);
+    assert!(!failure(site, &format!("agents keys revoke a {old_key}")).contains(old_key));
+    // One key does not learn who holds the others.
+    for route in ["costs?group_by=holder", "evidence", "agents/a"] {
+        let (_, seen) = answer(company.rest(&format!("GET /v1/{route}"), KEY)).await;
+        assert!(!seen.to_string().contains("Example.com"), "{route}");
+    }
     let in_the_vault = listed[0]["id"].as_str().unwrap();
     assert_says(
         failure(site, &format!("agents keys revoke a {in_the_vault}")),
@@ -135,6 +146,7 @@ async fn the_vault_says_what_a_key_in_it_is_worth() {
     assert_eq!(site.try_run(&format!("secrets set a-talon-key {strong}")).unwrap().stderr, "");
 
     let rotated = site.run("secrets rotate a-talon-key").unwrap();
+    assert_says(site.run("secrets audit --limit 1").unwrap(), "the same value");
     assert_says(&rotated, "still works");
     assert_says(&rotated, "talon agents keys add a");
 

@@ -79,12 +79,19 @@ async fn someone_with_two_tenants_sees_those_and_no_third() {
     let mut browser = company.console_of("ana", &["finance", "acme"]).await;
     assert!(!browser.submit("/console/tenant", "tenant=globex").await.text.contains("in-globex"));
     assert_says(browser.open("/console").await.text, "in-acme");
-    // A link from a chat room leads into the other tenant.
+    // What waits in the other tenant is found, by a link from a chat room or by its id.
     let approval = company.request("op-1").await;
+    assert_says(browser.open("/console/reviews").await.text, "Reviews also wait in default");
     assert_says(
         browser.open(&format!("/console/reviews/{approval}")).await.text,
         "value=\"approve\"",
     );
+    assert_says(
+        answer(company.rest("GET /v1/reviews?tenant_id=default", &token)).await.1,
+        &approval,
+    );
+    assert_eq!(status_of(&company, "GET /v1/reviews?tenant_id=globex", &token).await, 403);
+    assert_eq!(company.decide(&token, &approval, "approve").await, "200 authorized");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -149,20 +156,20 @@ async fn rights_and_own_keys_follow_the_identity_provider() {
 
 #[tokio::test(flavor = "multi_thread")]
 async fn a_stricter_configuration_reaches_those_who_have_signed_in_already() {
-    let mut company = Company::open(FINANCE, ", rights_lifetime: 12h").await;
+    let company = Company::open(FINANCE, ", rights_lifetime: 12h").await;
     let ana = company.token_of("ana", &["audit"]).await;
     let bo = company.token_of("bo", &["dev"]).await;
     let (_, own) =
         answer(company.rest("POST /v1/me/keys", &bo).json(&json!({ "agent_id": "a" }))).await;
     company.directory.remove_account("ana");
     company.site.edit_config("12h", "1m").unwrap();
-    company.restart().await;
+    company.reload().await;
     eventually(async || status_of(&company, "GET /v1/me", &ana).await == 401).await;
 
     let key = own["key"].as_str().unwrap();
     assert_eq!(call_with(&company, key).await, ALLOWED);
     company.site.edit_config("\nsso:", "\n# sso:").unwrap();
-    company.restart().await;
+    company.reload().await;
     eventually(async || call_with(&company, key).await.contains("key is suspended")).await;
 }
 

@@ -27,7 +27,8 @@ class SignIn(ConsoleCase):
         key = page.locator("#key").inner_text()
         self.assertLessEqual(page.evaluate("document.documentElement.scrollWidth"), 390)
         self.assertEqual(self.establish("own", key).status, 202)
-        page.get_by_role("link", name="Back to my keys").click()
+        page.reload()
+        expect(page.get_by_role("button", name="Revoke")).to_have_count(1)
 
         page.get_by_role("link", name="Reviews").click()
         page.get_by_role("link", name="Review", exact=True).click()

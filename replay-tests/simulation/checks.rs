@@ -122,6 +122,7 @@ pub(super) fn no_budget_is_overspent(log: &Reader) {
             | Event::CredentialRevoked { .. }
             | Event::Access(_)
             | Event::WebhookSwitched { .. }
+            | Event::WebhookSkipped { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => {}
         }

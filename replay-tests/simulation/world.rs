@@ -72,6 +72,7 @@ pub(super) fn owner(agent: &str) -> Owner {
 fn key_of(agent: &str) -> Secret {
     let id = Digest([agent.as_bytes()[0]; 16]);
     Secret {
+        resealed: false,
         name: name(format!("{agent}-talon-key")),
         sealed: id,
         fingerprint: id,

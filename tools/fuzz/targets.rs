@@ -96,6 +96,7 @@ fn generation_with(rules: Rules) -> Generation {
         agents: [("a".parse().unwrap(), Agent::default())].into(),
         currency: DEFAULT_CURRENCY.into(),
         webhooks: [].into(),
+        evidence_exporters: Default::default(),
     };
     Generation::new(policy, Digest([0; 16]), Digest([0; 16]))
 }

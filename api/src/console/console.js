@@ -94,6 +94,9 @@ function listen() {
   };
 }
 
+// Reloading the page that shows a new key must not make another.
+if (document.getElementById("key")) history.replaceState(null, "", "/console/keys");
+
 if (status) {
   // The answer to a refused form stands at the form's address.
   history.replaceState(null, "", location.href.replace(/\/(decision|reconciliation)$/, ""));

@@ -12,6 +12,7 @@ use super::fields::Fields;
 use super::layout::{self, Section};
 use super::markup::{badge, card, empty, heading, more, relative_time};
 use super::operation_parts::{self, operations_table};
+use super::tenants;
 use super::text::list;
 use super::viewer::Viewer;
 use super::worklist::Worklist;
@@ -50,6 +51,8 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
     let to_reconcile = cards(&viewer, &unknown.items).await?;
     let latest_views: Vec<_> = latest.items.iter().map(OperationView::from).collect();
 
+    let elsewhere = tenants::waiting_elsewhere(&viewer).await?;
+
     let link_to_rest = |cursor_name, page: &Page<Operation>, label| {
         more(page.next.map(|cursor| query.url_with(PATH, cursor_name, cursor)), label)
     };
@@ -59,6 +62,7 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
     };
     let content = html! {
         (heading(above, "Reviews", html! {}))
+        (elsewhere)
         section #pending {
             h2 { "Waiting for approval" }
             @if pending.items.is_empty() {

@@ -91,7 +91,10 @@ pub(super) async fn issue(
             (fact("Id", html! { code { (issued.id) } }))
             @if let Some(at) = issued.expires_at { (fact("Expires", time(at))) }
             @if let Some((public_url, proxy)) = settings.public_url.as_ref().zip(settings.proxy.as_ref()) {
-                (fact("Base URL", html! { code { (public_url) (proxy.prefix) "/<provider>" } }))
+                (fact("Base URL", html! {
+                    code { (public_url) (proxy.prefix) "/<provider>" }
+                    small { "OpenAI's SDKs need " code { "/v1" } " after that." }
+                }))
             }
         }
         p { a href="/console/keys" { "Back to my keys" } }

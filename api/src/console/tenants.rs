@@ -4,13 +4,17 @@ use axum::http::header;
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 use serde::Deserialize;
+use talon_domain::action::Operation;
 use talon_domain::ids::TenantId;
 use talon_runtime::ReadPermit;
 
 use super::cookies::ConsoleCookie;
 use super::document::PageResult;
 use super::forms::{SubmittedForm, form};
+use super::text::list;
 use super::viewer::Viewer;
+use super::worklist;
+use crate::error::ApiError;
 use crate::queries::operations;
 
 #[derive(Deserialize)]
@@ -39,19 +43,46 @@ pub(super) async fn choose(_: Viewer, SubmittedForm(fields): SubmittedForm) -> P
 /// A link to a review must work whichever of their tenants the person last looked at. This leads to the
 /// operation if another of those has it.
 pub(super) async fn follow_operation(viewer: &Viewer, id: &str) -> Option<Response> {
-    let caller = viewer.sign_in.caller();
-    for tenant in caller.tenants_to_choose() {
-        let permit: ReadPermit = caller.in_tenant(tenant)?.permit().ok()?;
-        if permit.scope() != viewer.permit.scope()
-            && let Ok(operation) = operations::find(&viewer.app, &permit, id.into()).await
+    for other in in_other_tenants(viewer) {
+        if let Ok(Operation { intent, .. }) =
+            operations::find(&other.app, &other.permit, id.into()).await
         {
             return Some(go_to(
-                tenant,
-                &format!("/console/reviews/{}", operation.intent.reference),
+                &intent.owner.tenant,
+                &format!("/console/reviews/{}", intent.reference),
             ));
         }
     }
     None
+}
+
+/// Says in which of the person's other tenants something waits for them.
+pub(super) async fn waiting_elsewhere(viewer: &Viewer) -> Result<Markup, ApiError> {
+    let mut tenants = Vec::new();
+    for other in in_other_tenants(viewer) {
+        if worklist::count_waiting(&other, 1).await? > 0 {
+            tenants.extend(other.permit.scope().tenant.clone());
+        }
+    }
+    Ok(html! {
+        @if !tenants.is_empty() {
+            p.notice.info #elsewhere { "Reviews also wait in " (list(&tenants)) ". Change the tenant in the menu to see them." }
+        }
+    })
+}
+
+fn in_other_tenants(viewer: &Viewer) -> Vec<Viewer> {
+    let mut others = Vec::new();
+    for tenant in viewer.sign_in.caller().tenants_to_choose() {
+        let mut sign_in = viewer.sign_in.clone();
+        sign_in.choose_tenant(tenant);
+        if let Ok(permit) = sign_in.caller().permit::<ReadPermit>()
+            && permit.scope() != viewer.permit.scope()
+        {
+            others.push(Viewer { app: viewer.app.clone(), permit, sign_in });
+        }
+    }
+    others
 }
 
 fn go_to(tenant: &TenantId, page: &str) -> Response {

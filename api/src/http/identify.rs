@@ -4,12 +4,14 @@
 use std::sync::Arc;
 
 use axum::body::{Body, to_bytes};
-use axum::extract::{Request, State};
+use axum::extract::{Query, Request, State};
 use axum::http::request::Parts;
 use axum::http::{self, HeaderMap, StatusCode};
 use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
+use serde::Deserialize;
 use talon_domain::call::Method;
+use talon_domain::ids::{ApprovalId, OperationRef, TenantId};
 use talon_runtime::{
     ASSERTION_HEADER, Access, AccessDenied, Assertion, LoginSecret, RequestTarget, VerifiedCaller,
 };
@@ -78,7 +80,7 @@ async fn identify(admission: &KeyAdmission, head: &mut Parts) -> Result<Identifi
     }
     let caller = identify_by_key(access, &mut head.headers).await?;
     match caller {
-        Some(caller) => Ok(Identified::ByKey(in_chosen_tenant(caller, &head.headers)?)),
+        Some(caller) => Ok(Identified::ByKey(in_chosen_tenant(access, caller, head).await?)),
         // Any other refusal would send this caller looking for a key.
         None if presented_key(&head.headers).is_some_and(LoginSecret::is_in_token) => {
             Err(AccessDenied::SignInRequired.into())
@@ -87,15 +89,36 @@ async fn identify(admission: &KeyAdmission, head: &mut Parts) -> Result<Identifi
     }
 }
 
-/// A person with several tenants names the one that they work in. For anyone else the header means nothing.
-fn in_chosen_tenant(
+/// A person with several tenants works in the one that the request is about: that of the operation in its
+/// path, or the one that its query or else its header names. For anyone else this changes nothing.
+async fn in_chosen_tenant(
+    access: &Access,
     caller: VerifiedCaller,
-    headers: &HeaderMap,
-) -> Result<VerifiedCaller, AccessDenied> {
-    let chosen = text(headers, "x-talon-tenant").filter(|_| !caller.tenants_to_choose().is_empty());
-    let Some(chosen) = chosen else { return Ok(caller) };
-    let in_tenant = chosen.parse().ok().and_then(|tenant| caller.in_tenant(&tenant));
-    in_tenant.ok_or(AccessDenied::RoleRequired)
+    head: &Parts,
+) -> Result<VerifiedCaller, ApiError> {
+    if caller.tenants_to_choose().is_empty() {
+        return Ok(caller);
+    }
+    let as_reference = |part: &str| {
+        part.parse().ok().or_else(|| part.parse::<ApprovalId>().ok().map(OperationRef::from))
+    };
+    if let Some(reference) = head.uri.path().split('/').find_map(as_reference)
+        && let Some(caller) = access.in_tenant_of(&caller, reference).await?
+    {
+        return Ok(caller);
+    }
+    let in_query =
+        Query::<TenantParam>::try_from_uri(&head.uri).ok().and_then(|query| query.0.tenant_id);
+    let in_header = || text(&head.headers, "x-talon-tenant")?.parse().ok();
+    match in_query.or_else(in_header) {
+        Some(tenant) => Ok(caller.in_tenant(&tenant).ok_or(AccessDenied::RoleRequired)?),
+        None => Ok(caller),
+    }
+}
+
+#[derive(Deserialize)]
+struct TenantParam {
+    tenant_id: Option<TenantId>,
 }
 
 /// A client may send a token that is meant for someone else beside its key. Such a token is taken out

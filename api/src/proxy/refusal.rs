@@ -142,7 +142,6 @@ fn status_of(denial: &Denial) -> StatusCode {
         }
         Denial::HeaderInvalid
         | Denial::HeaderUnreadable
-        | Denial::AppLabelsInvalid
         | Denial::Body(_)
         | Denial::PiiBlocked { .. }
         | Denial::PiiBlockedByAgent { .. }

@@ -1,21 +1,17 @@
 //! Adds the sealed names to views that hold opaque ids.
 
 use talon_projections::names::{Names, WithNames};
-use talon_runtime::{CallerKind, ReadPermit};
+use talon_runtime::ReadPermit;
 
 use crate::app::App;
 use crate::error::ApiError;
 
-/// The views must have been read with this permit. An agent gets no names, since what it reads can end up
-/// in a prompt.
+/// The views must have been read with this permit.
 pub(crate) async fn add_to_all(
     app: &App,
     permit: &ReadPermit,
     views: &mut [impl WithNames],
 ) -> Result<(), ApiError> {
-    if permit.caller().is_a(CallerKind::Agent) {
-        return Ok(());
-    }
     let ids = views.iter().flat_map(WithNames::opaque_ids).collect();
     let book = app.talon.views().names_of(permit, ids).await?;
     for view in views {

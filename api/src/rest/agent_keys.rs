@@ -36,6 +36,13 @@ pub struct IssuedKey {
     pub expires_at: Option<Timestamp>,
 }
 
+/// A key whose agent and id are wanted.
+#[derive(Serialize, Deserialize, JsonSchema)]
+#[serde(deny_unknown_fields)]
+pub struct KeyLookup {
+    pub key: String,
+}
+
 impl From<IssuedAgentKey> for IssuedKey {
     fn from(IssuedAgentKey { id, key, holder, expires_at }: IssuedAgentKey) -> Self {
         Self { id, key: key.expose_secret().into(), holder, expires_at }
@@ -72,4 +79,16 @@ pub(super) async fn revoke(
     Path((agent, id)): Path<(AgentName, AgentKeyId)>,
 ) -> Result<Json<Changed>, ApiError> {
     Ok(Changed::answer(app.talon.access().revoke_agent_key(&permit, agent, id).await?))
+}
+
+pub(super) async fn look_up(
+    Permitted(permit): Permitted<AdminPermit>,
+    app: App,
+    JsonBody(lookup): JsonBody<KeyLookup>,
+) -> Result<Json<KeyView>, ApiError> {
+    let unknown = || ApiError::not_found("that is no working key of any agent");
+    let presented =
+        app.talon.access().look_up_key(&permit, &lookup.key).await?.ok_or_else(unknown)?;
+    let keys = keys::of_agent(&app, &permit, presented.owner).await?;
+    keys.into_iter().find(|key| key.id == presented.key.id).map(Json).ok_or_else(unknown)
 }

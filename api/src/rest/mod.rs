@@ -40,7 +40,7 @@ mod wait;
 mod webhooks;
 
 pub use actions::{Rehearsed, Trial};
-pub use agent_keys::{IssuedKey, NewAgentKey};
+pub use agent_keys::{IssuedKey, KeyLookup, NewAgentKey};
 pub use agents::{AgentList, NewBinding};
 pub use answers::{Changed, WithOperation};
 pub use config::ConfigStatus;

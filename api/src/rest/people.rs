@@ -50,6 +50,8 @@ pub struct SsoStatus {
     pub groups: BTreeMap<String, Rights>,
     /// Why the provider cannot be used now.
     pub problem: Option<String>,
+    /// What was amiss with the latest sign-in on this node.
+    pub warning: Option<String>,
 }
 
 impl From<&AgentKey> for RevokedKey {
@@ -92,6 +94,7 @@ pub(super) async fn check_single_sign_on(
     Ok(Json(SsoStatus {
         redirect_url: sso.map(|sso| sso.redirect_url.clone()),
         groups: sso.map(|sso| sso.groups.clone()).unwrap_or_default(),
+        warning: sso.and(app.talon.access().single_sign_on_warning(&permit)).map(String::from),
         problem: problem.map(|problem| problem.to_string()),
     }))
 }

@@ -21,7 +21,7 @@ use talon_runtime::{
 
 use super::action_gateway::{Attempt, Established, Report};
 use super::actions::{Rehearsed, Trial};
-use super::agent_keys::{IssuedKey, NewAgentKey};
+use super::agent_keys::{IssuedKey, KeyLookup, NewAgentKey};
 use super::agents::{AgentList, NewBinding};
 use super::answers::{Changed, WithOperation};
 use super::config::ConfigStatus;
@@ -392,6 +392,11 @@ fn add_keys_and_people(routes: &mut DocumentedRoutes) {
         delete::<AdminPermit>("/v1/agents/{name}/keys/{id}"),
         agent_keys::revoke,
         summary("Revoke a key").gives::<Changed>(),
+    );
+    routes.add(
+        post::<AdminPermit>("/v1/key-lookups"),
+        agent_keys::look_up,
+        summary("Find out whose a key is").body::<KeyLookup>().gives::<KeyView>(),
     );
     routes.add(
         get::<AdminPermit>("/v1/people"),

@@ -179,6 +179,7 @@ impl Sources {
             agents: fleet.agents,
             currency: prices.currency,
             webhooks: webhooks::starting_when_added(&settings.webhooks),
+            evidence_exporters: webhooks::exporting_evidence(&settings.webhooks),
             models,
         };
         proxy::check_fallbacks(&policy.providers, gateway_document)?;

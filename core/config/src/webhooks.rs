@@ -265,3 +265,9 @@ pub(crate) fn for_costs(
 fn usual_topics() -> Vec<Topic> {
     Topic::ALL.iter().copied().filter(|topic| *topic != Topic::Checkpoint).collect()
 }
+
+/// The names of the exporters of evidence that do not start at the beginning of the log.
+pub(crate) fn exporting_evidence(webhooks: &BTreeMap<Label, Webhook>) -> BTreeSet<Label> {
+    let exports_evidence = |name: &Label| matches!(&webhooks[name].kind, WebhookKind::Exporter(exporter) if exporter.format != ExportFormat::OtlpTraces);
+    starting_when_added(webhooks).into_iter().filter(exports_evidence).collect()
+}

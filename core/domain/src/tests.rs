@@ -85,6 +85,7 @@ impl World {
             agents: [(name(), agent)].into(),
             currency: DEFAULT_CURRENCY.into(),
             webhooks: [].into(),
+            evidence_exporters: Default::default(),
         };
         let generation = Arc::new(Generation::new(policy, Digest([1; 16]), Digest([2; 16])));
         Self { generation, state: Memory::default() }

@@ -108,6 +108,7 @@ pub(crate) fn announced_key(event: &Event) -> Option<&str> {
         | Event::CredentialRevoked { .. }
         | Event::Access(_)
         | Event::WebhookSwitched { .. }
+        | Event::WebhookSkipped { .. }
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => None,
     }

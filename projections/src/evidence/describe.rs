@@ -7,6 +7,9 @@ use super::kind::{id_of, invocation_type};
 use super::record::{Evidence, LogPlace, SessionPlace};
 use crate::text::or_empty;
 
+/// The annotation of a secret that has only been encrypted again.
+pub(super) const SAME_VALUE: &str = "same_value_encrypted_again";
+
 impl Evidence {
     /// The evidence of an entry, or `None` for the log's own bookkeeping.
     pub fn of(entry: &Entry) -> Option<Self> {
@@ -75,13 +78,21 @@ impl Evidence {
             Event::WebhookSwitched { name, paused: false } => {
                 self.describe_change("webhook_resumed", name)
             }
+            Event::WebhookSkipped { name, through } => {
+                self.describe_change("webhook_skipped", format!("{name} through record {through}"))
+            }
             Event::AgentDisabled { .. } => self.describe_change("agent_disabled", ""),
             Event::AgentEnabled { .. } => self.describe_change("agent_enabled", ""),
             Event::SubjectBound { subject, .. } => self.describe_change("subject_bound", subject),
             Event::SubjectUnbound { subject, .. } => {
                 self.describe_change("subject_unbound", subject)
             }
-            Event::SecretSet(secret) => self.describe_change("secret_set", &secret.name),
+            Event::SecretSet(secret) => {
+                self.describe_change("secret_set", &secret.name);
+                if secret.resealed {
+                    self.gateway_annotations.push(SAME_VALUE.into());
+                }
+            }
             Event::SecretDeleted { name } => self.describe_change("secret_deleted", name),
             // These have no invocation type, and so no evidence.
             Event::LogCreated { .. }

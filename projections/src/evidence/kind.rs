@@ -49,7 +49,7 @@ pub(super) fn invocation_type(event: &Event) -> Option<&'static str> {
         Event::BudgetThresholdCrossed(_) => "budget_threshold",
         Event::CredentialIssued(_) | Event::CredentialRevoked { .. } => "credential_change",
         Event::Access(event) => access::invocation_type(event)?,
-        Event::WebhookSwitched { .. } => "webhook_state",
+        Event::WebhookSwitched { .. } | Event::WebhookSkipped { .. } => "webhook_state",
     })
 }
 
@@ -96,6 +96,7 @@ pub fn id_of(entry: &Entry) -> String {
         | Event::CredentialRevoked { .. }
         | Event::Access(_)
         | Event::WebhookSwitched { .. }
+        | Event::WebhookSkipped { .. }
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => "adm",
     };

@@ -3,6 +3,7 @@
 use talon_domain::call::Ending;
 use talon_domain::ids::OpaqueId;
 
+use super::describe::SAME_VALUE;
 use super::record::{ActionLifecycle, Evidence, ResponseFacts, RunLifecycle};
 use crate::names::{Names, name_in};
 use crate::text::{join_words, or_empty};
@@ -65,6 +66,8 @@ impl Evidence {
             .and_then(|failover| failover.role.strip_suffix("_decision"))
             .unwrap_or_default();
         let redacted = if self.classification.pii_redacted { "redacted" } else { "" };
+        let is_resealed = self.gateway_annotations.iter().any(|note| note == SAME_VALUE);
+        let same = if is_resealed { "(the same value, encrypted again)" } else { "" };
         let by = or_empty(self.administrator().map(|name| format!("by {name}")));
         join_words(&[
             &self.agent_id,
@@ -73,6 +76,7 @@ impl Evidence {
             subject,
             later_try,
             redacted,
+            same,
             &by,
         ])
     }

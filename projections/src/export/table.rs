@@ -13,7 +13,7 @@ fn list(items: impl IntoIterator<Item = impl Display>) -> String {
 /// A column's title, and the function that gives its cell.
 type Column = (&'static str, fn(&Evidence) -> String);
 
-const COLUMNS: [Column; 23] = [
+const COLUMNS: [Column; 26] = [
     ("id", |record| record.id.clone()),
     ("timestamp", |record| record.timestamp.to_string()),
     ("tenant_id", |record| record.tenant_id.clone()),
@@ -41,6 +41,9 @@ const COLUMNS: [Column; 23] = [
     }),
     ("event", |record| record.kind().into()),
     ("summary", Evidence::summary),
+    ("key_id", |record| or_empty(record.key.as_ref().map(|key| key.id))),
+    ("holder_id", |record| or_empty(record.key.as_ref().and_then(|key| key.holder))),
+    ("changed_by", |record| record.changed_by.clone()),
 ];
 
 /// A spreadsheet would run a cell that starts like a formula.

@@ -158,6 +158,7 @@ impl SessionRow {
             | Event::CredentialRevoked { .. }
             | Event::Access(_)
             | Event::WebhookSwitched { .. }
+            | Event::WebhookSkipped { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => {}
         }
@@ -268,6 +269,7 @@ fn claims_in(event: &Event) -> Option<&Claims> {
         | Event::CredentialRevoked { .. }
         | Event::Access(_)
         | Event::WebhookSwitched { .. }
+        | Event::WebhookSkipped { .. }
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => None,
     }

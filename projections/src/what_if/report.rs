@@ -212,6 +212,7 @@ fn add_spend(tallies: &mut BTreeMap<AgentName, Tallies>, event: &Event) {
         | Event::CredentialRevoked { .. }
         | Event::Access(_)
         | Event::WebhookSwitched { .. }
+        | Event::WebhookSkipped { .. }
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => {}
     }

@@ -143,6 +143,7 @@ impl<'a> WhatIf<'a> {
             | Event::CredentialRevoked { .. }
             | Event::Access(_)
             | Event::WebhookSwitched { .. }
+            | Event::WebhookSkipped { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => self.replay.apply(entry),
         }

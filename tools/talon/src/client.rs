@@ -133,24 +133,34 @@ impl Context {
 
     /// Whether the command has an approver's credential, or the sign-in of someone who approves.
     pub(crate) async fn is_approver(&self) -> Result<bool> {
-        if approver_key().is_ok() {
-            return Ok(true);
-        }
-        let Some(login) = self.login_in_use()? else { return Ok(false) };
-        let me: Me = self.client_with(&login)?.get(&["me"], &()).await?;
-        Ok(!me.rights.approves.is_empty())
+        let approves = |me: Me| !me.rights.approves.is_empty();
+        Ok(approver_key().is_ok() || self.person().await?.is_some_and(approves))
     }
 
-    /// The sign-in that stands in for the admin key. That is the one to `--url`, or the latest if this
-    /// machine has no installation of its own. `TALON_ADMIN_KEY` comes before either.
+    /// The person as whom an approver's commands act, if those use a sign-in.
+    pub(crate) async fn person(&self) -> Result<Option<Me>> {
+        match self.login_in_use()? {
+            Some(login) if approver_key().is_err() => {
+                self.client_with(&login)?.get(&["me"], &()).await.map(Some)
+            }
+            _ => Ok(None),
+        }
+    }
+
+    /// The sign-in that stands in for the admin key. That is the one to `--url`, unless `TALON_ADMIN_KEY` is
+    /// set. With no `--url` it is the latest, unless this machine has an installation of its own.
     fn login_in_use(&self) -> Result<Option<Login>> {
         let url = self.options.url.as_ref();
         let installation = self.sources.installation().ok();
-        let has_admin_key = installation.as_ref().is_some_and(|found| found.admin_key.is_some());
-        let is_installed_here = self.named_config().is_some()
-            || self.sources.config_file.exists()
-            || installation.is_none_or(|found| found.data_dir.exists());
-        if has_admin_key || (url.is_none() && is_installed_here) {
+        let is_passed_over = match url {
+            Some(_) => installation.is_some_and(|found| found.admin_key.is_some()),
+            None => {
+                self.named_config().is_some()
+                    || self.sources.config_file.exists()
+                    || installation.is_none_or(|found| found.data_dir.exists())
+            }
+        };
+        if is_passed_over {
             return Ok(None);
         }
         Ok(Logins::load()?.find(url).cloned())
@@ -207,6 +217,14 @@ impl Context {
             return Ok(Connection { client: self.client_at(base, key)?, opened: None });
         }
         let installation = self.sources.installation()?;
+        // The file of sign-ins is not needed here, so a damaged one must not stop the command.
+        if let Some(login) = Logins::load().unwrap_or_default().find(None) {
+            let here = installation.data_dir.display();
+            note(format_args!(
+                "Using the installation in {here}. For your sign-in, add --url {}",
+                login.url
+            ));
+        }
         let dir = DataDir::new(&installation.data_dir);
         match lock_unless_served(&dir, need == Need::Write).await? {
             Some(lock) => self.connect_in_process(need, key, installation, lock).await,

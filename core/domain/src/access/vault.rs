@@ -2,6 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
+use crate::encoding::is_default;
 use crate::ids::{AgentName, Digest, Owner, SecretName, TenantId};
 
 /// A vault entry, without its value.
@@ -16,6 +17,9 @@ pub struct Secret {
     pub tenants: Vec<TenantId>,
     /// The agents that may use the secret. An empty list sets no limit.
     pub agents: Vec<AgentName>,
+    /// The value is the one that it had before, and has only been encrypted again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub resealed: bool,
 }
 
 impl Secret {

@@ -151,6 +151,7 @@ fn generation(edition: Edition, external: bool) -> Arc<Generation> {
         agents: [(owner().agent, agent)].into(),
         currency: DEFAULT_CURRENCY.into(),
         webhooks: [].into(),
+        evidence_exporters: Default::default(),
     };
     Arc::new(Generation::new(policy, Digest([1; 16]), Digest([2; 16])))
 }

@@ -150,6 +150,7 @@ impl Rederiver {
             | Event::CredentialRevoked { .. }
             | Event::Access(_)
             | Event::WebhookSwitched { .. }
+            | Event::WebhookSkipped { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => return None,
         };

@@ -5,7 +5,7 @@ use super::screen::Screen;
 use super::stored_facts::RequestOnStored;
 use super::{
     AgentRoute, AtRoot, BindingSource, Body, Call, CallDecided, Caller, Delegation, Destination,
-    InSession, LabelsLeftOut, SelfCall, Verdict,
+    InSession, SelfCall, Verdict,
 };
 use crate::access::{BoundAgent, PresentedKey};
 use crate::command::Refusal;
@@ -218,9 +218,6 @@ impl CallChecks<'_> {
         let route = self.call.readable_route()?;
         self.check_session_and_run(state)?;
         let pace = self.check_rate(state)?;
-        if self.is_proxied() && self.call.claims.labels.left_out == Some(LabelsLeftOut::Invalid) {
-            return Err(Denial::AppLabelsInvalid);
-        }
         screen.check_route(route)?;
         let content = match &self.call.body {
             Body::Read { content, .. } => content,

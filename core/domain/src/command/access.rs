@@ -65,7 +65,9 @@ pub(super) fn reseal_secret(
     state: &mut impl Rows,
 ) -> Result<Event, Refusal> {
     match state.get(&VaultEntry::key(&to.name)) {
-        Some(entry) if entry.secret.sealed == from => Ok(Event::SecretSet(to)),
+        Some(entry) if entry.secret.sealed == from => {
+            Ok(Event::SecretSet(Secret { resealed: true, ..to }))
+        }
         _ => Err(Refusal::InspectAgain { agent: None }),
     }
 }

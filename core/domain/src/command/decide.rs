@@ -137,6 +137,9 @@ pub fn decide(
         Command::SwitchWebhook { webhook, paused } => {
             events.extend(switch_webhook(webhook, paused, state))
         }
+        Command::SkipDeliveries { webhook, through } => {
+            events.push(Event::WebhookSkipped { name: webhook, through })
+        }
         Command::MarkDelivered { webhook, through } => {
             events.push(Event::WebhookDelivered { name: webhook, through })
         }

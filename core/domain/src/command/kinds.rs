@@ -146,6 +146,11 @@ pub enum Command {
         webhook: Label,
         through: Seq,
     },
+    /// Gives up the records up to `through` that a webhook has not been told of.
+    SkipDeliveries {
+        webhook: Label,
+        through: Seq,
+    },
     /// Records what a runtime denied by itself. Repeats and unknown sandboxes are left out.
     Import(Vec<ExternalDenial>),
     /// Records that the installation's keys were replaced.

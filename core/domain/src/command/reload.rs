@@ -3,7 +3,7 @@
 use super::Refusal;
 use super::access::check_keys;
 use crate::access::bound_in_log;
-use crate::event::{Event, Rejection};
+use crate::event::{Delivered, Event, Rejection};
 use crate::ids::{Digest, Owner};
 use crate::policy::Generation;
 use crate::state::{Rejected, Rows, Switch};
@@ -25,7 +25,7 @@ pub(super) fn activate(
     check_keys(next, current, state)?;
 
     let mut events = activation(next);
-    events.extend(added_webhooks(current, next));
+    events.extend(added_webhooks(current, next, state));
     if let Some(current) = current {
         events.extend(ended_bindings(current, next));
         events.extend(ended_overrides(current, next, state));
@@ -77,11 +77,17 @@ fn activation(generation: &Generation) -> Vec<Event> {
     events
 }
 
-fn added_webhooks(current: Option<&Generation>, next: &Generation) -> Vec<Event> {
+fn added_webhooks(
+    current: Option<&Generation>,
+    next: &Generation,
+    state: &mut impl Rows,
+) -> Vec<Event> {
     let mut events = Vec::new();
     for name in &next.policy().webhooks {
         let is_known = current.is_some_and(|current| current.policy().webhooks.contains(name));
-        if !is_known {
+        let goes_on = next.policy().evidence_exporters.contains(name)
+            && state.get(&Delivered::key(name)).is_some();
+        if !is_known && !goes_on {
             events.push(Event::WebhookAdded { name: name.clone() });
         }
     }

@@ -233,10 +233,6 @@ impl Denial {
             Self::Budget(overrun) => overrun.explain(currency),
             Self::SharedBudget(overrun) => overrun.explain(currency),
             Self::Tokens(overrun) => overrun.explain(),
-            Self::AppLabelsInvalid => built_in(
-                "X-Talon-End-User or X-Talon-Tags cannot be recorded",
-                "send one end user and at most 16 tags, each in UTF-8 with at most 256 bytes and no control character",
-            ),
             Self::HeaderInvalid => built_in(
                 "a session, client or correlation header is malformed or holds personal data",
                 "send an HTTP token of at most 128 characters, such as a UUID",

@@ -179,8 +179,6 @@ pub enum Denial {
     SharedBudget(Box<SharedOverrun>),
     /// A limit on tokens a minute.
     Tokens(Box<TokenOverrun>),
-    /// A proxied call has an end user or tags that cannot be recorded. A sandbox's are left out instead.
-    AppLabelsInvalid,
 }
 
 /// The setting which demands that the text of a PDF is read.
@@ -312,9 +310,7 @@ impl Denial {
             Self::Budget(_) | Self::SharedBudget(_) => "budget_exceeded",
             Self::Tokens(overrun) if overrun.retry_at.is_some() => "rate_limited",
             Self::Tokens(_) => "token_limit_exceeded",
-            Self::HeaderInvalid | Self::HeaderUnreadable | Self::AppLabelsInvalid => {
-                "header_invalid"
-            }
+            Self::HeaderInvalid | Self::HeaderUnreadable => "header_invalid",
             Self::SecretUnavailable => "provider_key_unavailable",
             Self::StreamRefused => "streaming_not_allowed",
             Self::ReplyUnreadable(_) => "response_not_inspectable",

@@ -106,6 +106,7 @@ impl Event {
             | Self::CredentialIssued(_)
             | Self::CredentialRevoked { .. }
             | Self::WebhookSwitched { .. }
+            | Self::WebhookSkipped { .. }
             | Self::WebhookAdded { .. }
             | Self::WebhookDelivered { .. } => About::default(),
         }
@@ -150,6 +151,7 @@ impl Event {
             | Self::CredentialRevoked { .. }
             | Self::Access(_)
             | Self::WebhookSwitched { .. }
+            | Self::WebhookSkipped { .. }
             | Self::WebhookAdded { .. }
             | Self::WebhookDelivered { .. } => None,
         }
@@ -194,6 +196,7 @@ impl Event {
             | Self::CredentialRevoked { .. }
             | Self::Access(_)
             | Self::WebhookSwitched { .. }
+            | Self::WebhookSkipped { .. }
             | Self::WebhookAdded { .. }
             | Self::WebhookDelivered { .. } => None,
         }

@@ -131,6 +131,11 @@ pub enum Event {
         name: Label,
         paused: bool,
     },
+    /// An operator has given up the records up to `through` that a webhook had not been told of.
+    WebhookSkipped {
+        name: Label,
+        through: Seq,
+    },
     /// A webhook is told of what follows this record.
     WebhookAdded {
         name: Label,

@@ -66,6 +66,7 @@ impl Event {
             | Self::CredentialRevoked { .. }
             | Self::Access(_)
             | Self::WebhookSwitched { .. }
+            | Self::WebhookSkipped { .. }
             | Self::WebhookAdded { .. }
             | Self::WebhookDelivered { .. } => None,
         }

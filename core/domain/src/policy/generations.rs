@@ -69,6 +69,7 @@ impl Generations {
             | Event::CredentialRevoked { .. }
             | Event::Access(_)
             | Event::WebhookSwitched { .. }
+            | Event::WebhookSkipped { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => self.parts.clear(),
         }

@@ -37,6 +37,9 @@ pub struct Policy {
     /// The names of the webhooks, and of the exporters that start when they are added. Their addresses
     /// are in the sealed settings.
     pub webhooks: BTreeSet<Label>,
+    /// Those of them that export evidence. One that is removed and added again goes on where it was.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub evidence_exporters: BTreeSet<Label>,
     /// The names that the proxy serves at its root address.
     #[serde(default, skip_serializing_if = "is_default")]
     pub models: BTreeMap<ModelName, NamedModel>,

@@ -103,7 +103,9 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
         Event::WebhookSwitched { name, paused: true } => state.put(Paused::key(name), Paused(time)),
         Event::WebhookSwitched { name, paused: false } => state.remove(Paused::key(name)),
         Event::WebhookAdded { name } => state.put(Delivered::key(name), Delivered(seq)),
-        Event::WebhookDelivered { name, through } => mark_delivered(state, name, *through),
+        Event::WebhookDelivered { name, through } | Event::WebhookSkipped { name, through } => {
+            mark_delivered(state, name, *through)
+        }
         // These change nothing besides the session's and the run's rows, which are kept above.
         Event::LogCreated { .. }
         | Event::KeysRotated(_)
@@ -221,6 +223,7 @@ fn count_in_session(state: &mut impl Rows, event: &Event) {
             | Event::CredentialRevoked { .. }
             | Event::Access(_)
             | Event::WebhookSwitched { .. }
+            | Event::WebhookSkipped { .. }
             | Event::WebhookAdded { .. }
             | Event::WebhookDelivered { .. } => {}
         }

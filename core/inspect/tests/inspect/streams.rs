@@ -24,6 +24,7 @@ pub(crate) fn generation(response_pii_action: PiiAction) -> Generation {
         agents: [("a".parse().expect("a name"), Agent::default())].into(),
         currency: DEFAULT_CURRENCY.into(),
         webhooks: [].into(),
+        evidence_exporters: Default::default(),
     };
     Generation::new(policy, Digest([0; 16]), Digest([0; 16]))
 }

@@ -1,7 +1,7 @@
 //! Issues and revokes agents' keys, for an admin or for a person's own use.
 
 use secrecy::{ExposeSecret, SecretString};
-use talon_domain::access::{AccessCommand, AccessRefusal, Administrator, AgentKey};
+use talon_domain::access::{AccessCommand, AccessRefusal, Administrator, AgentKey, PresentedKey};
 use talon_domain::command::{Command, Refusal};
 use talon_domain::ids::{AgentKeyId, AgentName, Owner, PersonId};
 use talon_domain::time::Timestamp;
@@ -108,6 +108,15 @@ impl Access {
         let id = logged.id();
         self.ledger.submit_by(by, Command::Access(AccessCommand::IssueKey(logged))).await?;
         Ok(IssuedAgentKey { id, key, holder, expires_at })
+    }
+
+    /// The agent and the id of a key that works, for an admin who has found it somewhere.
+    pub async fn look_up_key(
+        &self,
+        _: &AdminPermit,
+        key: &str,
+    ) -> Result<Option<PresentedKey>, Fault> {
+        self.presented_key(self.fingerprint(key.trim())).await
     }
 
     /// Once this returns, no node accepts the key.

@@ -7,9 +7,11 @@ use std::time::Duration;
 
 use futures_util::{StreamExt, stream};
 use talon_config::Sso;
-use talon_domain::access::{AccessCommand, AgentKey, Confirmation, Rights, Standing};
+use talon_domain::access::{
+    AccessCommand, Administrator, AgentKey, Confirmation, Rights, Standing,
+};
 use talon_domain::command::Command;
-use talon_domain::ids::PersonId;
+use talon_domain::ids::{Digest, PersonId};
 use talon_domain::state::{Key, Rows};
 use talon_domain::time::Timestamp;
 use talon_engine::State;
@@ -25,9 +27,8 @@ use crate::views::StateRows;
 
 /// Within the lifetime of rights there are so many looks, so that a short outage ends no sign-in.
 const LOOKS_PER_LIFETIME: u32 = 15;
-/// This is also how soon a change of the settings is noticed.
 const PAUSE_MAX: Duration = Duration::from_secs(60);
-const PAUSE_WITHOUT_SSO: Duration = Duration::from_secs(1);
+const POLICY_POLL: Duration = Duration::from_millis(500);
 /// A sign-in is timed by the clock of the node that took it.
 const CLOCK_SKEW_MAX: Duration = Duration::from_secs(60);
 const QUESTIONS_AT_ONCE: usize = 8;
@@ -45,20 +46,30 @@ enum Answer {
 impl Access {
     /// It never ends.
     pub(crate) async fn keep_confirming_rights(self: &Arc<Self>) {
-        let mut has_ended_all_rights = false;
         loop {
-            let mut pause = PAUSE_WITHOUT_SSO;
-            if let Ok(active) = self.policy.active() {
-                if let Some(sso) = &active.settings.sso {
-                    pause = (sso.rights_lifetime / LOOKS_PER_LIFETIME).min(PAUSE_MAX);
-                    has_ended_all_rights = false;
-                    self.confirm_rights(active).await;
-                } else if !has_ended_all_rights {
-                    // After a fault, the next look tries again.
-                    has_ended_all_rights = self.end_all_rights().await.is_ok();
+            let Ok(active) = self.policy.active() else {
+                tokio::time::sleep(POLICY_POLL).await;
+                continue;
+            };
+            let pause = match &active.settings.sso {
+                Some(sso) => {
+                    self.confirm_rights(active.clone()).await;
+                    (sso.rights_lifetime / LOOKS_PER_LIFETIME).min(PAUSE_MAX)
                 }
-            }
-            tokio::time::sleep(pause).await;
+                None if self.end_all_rights().await.is_ok() => Duration::MAX,
+                // After a fault, the next look tries again.
+                None => PAUSE_MAX,
+            };
+            let generation = active.generation.id();
+            drop(active);
+            // The next look comes after the pause, or sooner with new settings.
+            tokio::time::timeout(pause, self.until_replaced(generation)).await.ok();
+        }
+    }
+
+    async fn until_replaced(&self, generation: Digest) {
+        while self.policy.active().is_ok_and(|active| active.generation.id() == generation) {
+            tokio::time::sleep(POLICY_POLL).await;
         }
     }
 
@@ -90,7 +101,10 @@ impl Access {
     ) -> Result<(), Fault> {
         if !answers.is_empty() {
             self.ledger
-                .submit(Command::Access(AccessCommand::Confirm { answers, confirmed }))
+                .submit_by(
+                    Administrator::Talon,
+                    Command::Access(AccessCommand::Confirm { answers, confirmed }),
+                )
                 .await?;
         }
         Ok(())

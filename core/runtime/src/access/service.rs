@@ -1,13 +1,15 @@
 //! Finds whom a key belongs to, and issues and revokes people's credentials.
 
 use std::collections::BTreeSet;
+use std::sync::atomic::AtomicBool;
 use std::sync::{Arc, Mutex};
 
 use secrecy::{ExposeSecret, SecretString};
 use talon_domain::access::{Administrator, Credential, PresentedKey, Role, SignInChannel};
+use talon_domain::action::Operation;
 use talon_domain::command::Command;
 use talon_domain::denial::IdentityFailure;
-use talon_domain::ids::{CredentialId, Digest, PersonId, PersonName};
+use talon_domain::ids::{CredentialId, Digest, OperationRef, PersonId, PersonName};
 use talon_domain::state::Key;
 use talon_domain::time::Timestamp;
 
@@ -53,6 +55,8 @@ pub struct Access {
     pub(super) names: Arc<Names>,
     pub(super) accounts: Arc<Accounts>,
     pub(super) identity_provider: IdentityProvider,
+    /// The identity provider gave no refresh token at the latest sign-in.
+    pub(super) lacks_refresh_tokens: AtomicBool,
     pub(super) forgotten_cookies: Mutex<BTreeSet<Digest>>,
 }
 
@@ -68,6 +72,7 @@ impl Access {
             accounts: foundation.names.accounts().clone(),
             identity_provider: IdentityProvider::default(),
             secrets: foundation.secrets.clone(),
+            lacks_refresh_tokens: AtomicBool::new(false),
             forgotten_cookies: Mutex::default(),
         }
     }
@@ -108,6 +113,16 @@ impl Access {
             })
         };
         Ok(principal.map(VerifiedCaller::checked))
+    }
+
+    /// The caller at work in an operation's tenant, if that is one of those that they can choose.
+    pub async fn in_tenant_of(
+        &self,
+        caller: &VerifiedCaller,
+        operation: OperationRef,
+    ) -> Result<Option<VerifiedCaller>, Fault> {
+        let operation = self.ledger.row(Operation::key(operation)).await?;
+        Ok(operation.and_then(|operation| caller.in_tenant(&operation.intent.owner.tenant)))
     }
 
     /// `rest` follows the key's prefix, and starts with the credential's id.

@@ -3,6 +3,7 @@
 //! Nothing is stored between the two steps, so they may reach different nodes. The browser carries a
 //! cookie that says what it began, and the request's secrets are derived from that with a key.
 
+use std::sync::atomic::Ordering;
 use std::time::Duration;
 
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD as BASE64, Engine};
@@ -31,6 +32,10 @@ use crate::support::{blocking, is_same_secret, now, random};
 
 /// How many of a person's groups a refusal names.
 const GROUPS_SHOWN_MAX: usize = 20;
+
+const NO_REFRESH_TOKEN: &str = "the identity provider gave no refresh token, so sign-ins end after sso.rights_lifetime; \
+    allow Talon's client the refresh_token grant and the offline_access scope, \
+    and if that is not enough set sso.extra_parameters to {prompt: consent} or {access_type: offline}";
 
 /// What a sign-in is for.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -110,6 +115,11 @@ impl Access {
         check.await.err()
     }
 
+    /// What was amiss with the latest sign-in that this process took, though it worked.
+    pub fn single_sign_on_warning(&self, _: &AdminPermit) -> Option<&'static str> {
+        self.lacks_refresh_tokens.load(Ordering::Relaxed).then_some(NO_REFRESH_TOKEN)
+    }
+
     /// Begins a sign-in. It stores and logs nothing, since anyone may ask for one.
     pub async fn begin_single_sign_on(
         &self,
@@ -180,11 +190,10 @@ impl Access {
         let provider = self.connect(sso, &active).await?;
         let (account, statement) = provider.redeem(code, self.secrets_of(state)).await?;
         let rights = rights_in(&statement, sso)?;
-        if account.refresh_token.is_none() {
-            tracing::warn!(
-                "the identity provider gave no refresh token, so this sign-in ends after sso.rights_lifetime; \
-                 allow Talon's client the refresh_token grant and the offline_access scope"
-            );
+        let can_be_renewed = account.refresh_token.is_some();
+        self.lacks_refresh_tokens.store(!can_be_renewed, Ordering::Relaxed);
+        if !can_be_renewed {
+            tracing::warn!("{NO_REFRESH_TOKEN}");
         }
         let person = self.person_with(account, statement.name).await?;
 
@@ -192,7 +201,8 @@ impl Access {
             SignInPurpose::Console { .. } => (SignInChannel::Console, Digest(random())),
             SignInPurpose::CommandLine { challenge, .. } => (SignInChannel::CommandLine, challenge),
         };
-        let expires_at = asked_at + SignIn::LIFETIME;
+        let expires_at =
+            asked_at + if can_be_renewed { SignIn::LIFETIME } else { sso.rights_lifetime };
         let confirmed = confirmation(sso, asked_at);
         let nonce = self.derived(state, "nonce");
         let epoch = self

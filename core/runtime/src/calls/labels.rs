@@ -21,9 +21,10 @@ use crate::storage::names::NameKind;
 use crate::support::allowance::Allowance;
 use crate::support::locked;
 
-/// An agent may bring this many new names at once, and after that one in each interval.
+/// An agent may bring this many new names at once, and after that one in each interval. A name takes
+/// two files, which are kept until it is erased.
 const NEW_NAMES_BURST: u32 = 1000;
-const NEW_NAME_INTERVAL: Duration = Duration::from_millis(100);
+const NEW_NAME_INTERVAL: Duration = Duration::from_secs(1);
 
 /// An end user or a tag, as an app has sent it.
 struct SentName<'a> {

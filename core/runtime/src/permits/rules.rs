@@ -43,7 +43,10 @@ pub enum AccessDenied {
         "sign in with `talon login`; a sign-in ends after 12 hours, or with the rights behind it"
     )]
     SignInRequired,
-    #[error("none of your groups has the role that this takes; `talon whoami` shows your rights")]
+    #[error(
+        "none of your groups has the role that this takes; `talon whoami` shows your rights and keys, \
+         and `talon agents keys` takes --mine for your own"
+    )]
     RoleRequired,
 }
 

@@ -234,7 +234,7 @@ impl Secrets {
         let fingerprint = self.keyring.digest(DigestOf::Secret, value.expose_secret().as_bytes());
         let store = self.store.clone();
         blocking(move || store.put(sealed, value.expose_secret().as_bytes())).await?;
-        Ok(Secret { name, sealed, fingerprint, tenants, agents })
+        Ok(Secret { name, sealed, fingerprint, tenants, agents, resealed: false })
     }
 
     /// Erases the values that the log does not name. The caller holds the lock.

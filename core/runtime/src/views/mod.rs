@@ -17,6 +17,7 @@ use crate::error::Fault;
 use crate::foundation::Foundation;
 use crate::ledger::service::Ledger;
 use crate::people::names::{NameBook, Names};
+use crate::permits::caller::CallerKind;
 use crate::permits::rules::ReadPermit;
 use crate::policy::live::LivePolicy;
 use crate::requests::stand_in::{as_it_is, stand_in};
@@ -98,12 +99,14 @@ impl Views {
     }
 
     /// Reads the names behind opaque ids. The caller must have found the ids within the permit's scope.
+    ///
+    /// An agent gets none, since many people share its keys and what it reads can end up in a prompt.
     pub async fn names_of(
         &self,
         permit: &ReadPermit,
         ids: BTreeSet<OpaqueId>,
     ) -> Result<NameBook, Fault> {
-        if ids.is_empty() {
+        if ids.is_empty() || permit.caller().is_a(CallerKind::Agent) {
             return Ok(NameBook::default());
         }
         let names = self.names.clone();

@@ -5,6 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use talon_config::{ExportFormat, Exporter, Webhook, WebhookKind};
+use talon_domain::access::Administrator;
 use talon_domain::command::Command;
 use talon_domain::event::{Entry, Event, Paused};
 use talon_domain::ids::{Label, Seq};
@@ -151,6 +152,9 @@ impl Courier {
         let message =
             format!("it rejected {count} of a batch that ends at record {last}: {reason:?}");
         if format != ExportFormat::OtlpTraces {
+            let message = format!(
+                "{message}; `talon webhooks skip {name} --through {last}` gives the batch up"
+            );
             return Err(Failure::new(FailureKind::NeedsOperator, message));
         }
         tracing::warn!("webhook {name}: {message}");
@@ -197,7 +201,7 @@ impl Courier {
         if kind == FailureKind::NeedsOperator {
             let pause = Command::SwitchWebhook { webhook: name.clone(), paused: true };
             // If the pause cannot be recorded, the next try meets the same answer.
-            if self.webhooks.ledger.submit(pause).await.is_ok() {
+            if self.webhooks.ledger.submit_by(Administrator::Talon, pause).await.is_ok() {
                 let resume = format!("talon webhooks resume {name}");
                 tracing::warn!("webhook {name}: {message}; it is paused until `{resume}`");
                 return;

@@ -78,7 +78,7 @@ impl Webhooks {
         if through > last {
             return Err(Fault::invalid_request(format!("the log ends at record {last}")));
         }
-        let command = Command::MarkDelivered { webhook: name, through };
+        let command = Command::SkipDeliveries { webhook: name, through };
         self.ledger.submit_by(permit.administrator(), command).await?;
         Ok(())
     }

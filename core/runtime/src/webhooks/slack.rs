@@ -3,6 +3,8 @@
 //! Slack finds mentions and links in formatted text. Whatever a caller or a person has chosen therefore
 //! goes only into fields of plain text, and never into the headline.
 
+use std::cmp::Reverse;
+
 use serde_json::{Value, json};
 use talon_domain::action::{ApprovalStatus, Change, Intent, OperationEvent, Quorum};
 use talon_domain::event::{Entry, Event, Topic};
@@ -86,9 +88,12 @@ fn approvers_of(intent: &Intent) -> String {
         let groups: Vec<_> = quorum.groups.iter().map(|group| group.as_str()).collect();
         format!("{} {noun} in {}", quorum.approvers, groups.join(" or "))
     };
-    let requirements = intent.ruling.requirements().iter();
-    let quorums: Vec<_> = requirements.map(|requirement| in_words(&requirement.quorum)).collect();
-    quorums.join(", and ")
+    // One yes counts for every rule, so of those with the same groups only the largest matters.
+    let mut quorums: Vec<_> =
+        intent.ruling.requirements().iter().map(|requirement| &requirement.quorum).collect();
+    quorums.sort_by_key(|quorum| (&quorum.groups, Reverse(quorum.approvers)));
+    quorums.dedup_by_key(|quorum| quorum.groups.clone());
+    quorums.into_iter().map(in_words).collect::<Vec<_>>().join(", and ")
 }
 
 fn about_a_budget(threshold: &Threshold) -> Message {

@@ -111,6 +111,16 @@ async fn list_as_approver(context: &Context, filter: &ListFilter, json: bool) ->
     let read =
         async |client: &Client| client.pages(&["reviews"], filter, filter.limit, gather).await;
     context.as_approver(Need::Read, read).await?;
+    if let Some(shown) = &all.tenant
+        && let Some(me) = context.person().await?
+    {
+        let others = output::list(me.rights.approves.keys().filter(|tenant| *tenant != shown));
+        if !others.is_empty() {
+            output::note(format_args!(
+                "This is tenant {shown}. --tenant shows your others: {others}"
+            ));
+        }
+    }
     if json {
         return output::json(&all);
     }

@@ -108,6 +108,9 @@ impl Costs {
         if format == Some(Format::Csv) || self.output.is_some() {
             let wire_format = if format == Some(Format::Json) { "json" } else { "csv" };
             let save = async |client: &Client| {
+                if self.is_narrowed() {
+                    self.warn_of_a_slip(&fetch_json(self.request(client)).await?);
+                }
                 let request = self.request(client).query(&[("format", wire_format)]);
                 download(context, request, self.output.as_deref()).await
             };
@@ -119,7 +122,22 @@ impl Costs {
         }
         let get = async |client: &Client| fetch_json(self.request(client)).await;
         let report: CostReport = context.with_client(Need::Read, get).await?;
+        self.warn_of_a_slip(&report);
         if format == Some(Format::Json) { output::json(&report) } else { print(&report) }
+    }
+
+    /// A name that is misspelt would look like one that has spent nothing. It cannot be refused, since an
+    /// agent or a team that has gone still has its past.
+    fn warn_of_a_slip(&self, report: &CostReport) {
+        if self.is_narrowed() && report.groups.is_empty() {
+            output::note(
+                "warning: nothing matches; check the spelling with `talon costs --by tenant,team,agent`",
+            );
+        }
+    }
+
+    fn is_narrowed(&self) -> bool {
+        self.team.is_some() || self.owner.tenant_id.is_some() || self.owner.agent_id.is_some()
     }
 
     /// The format that was asked for, by a flag or by the name of the file.

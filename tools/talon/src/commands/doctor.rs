@@ -276,6 +276,9 @@ async fn check_state(client: &Client, reported: &FileProblems, checks: &mut Chec
 }
 
 fn check_single_sign_on(sso: &SsoStatus, checks: &mut Checks) {
+    if let Some(warning) = &sso.warning {
+        checks.warn("sso", warning);
+    }
     match (&sso.problem, &sso.redirect_url) {
         (Some(problem), _) => checks.fail("sso", problem),
         (None, Some(url)) => {
@@ -297,7 +300,10 @@ async fn check_agents(
         if !key.is_empty() && !secrets.contains(key.as_str()) {
             checks.warn(
                 "vault",
-                format_args!("agent {name} has no key yet; run `talon secrets set {key}`"),
+                format_args!(
+                    "agent {name} has no key yet in the vault; run `talon secrets set {key}`, \
+                     or take `key` out of its file if it has only issued keys"
+                ),
             );
         }
         if !agent.attention.is_empty() {

@@ -94,7 +94,7 @@ impl LogIn {
             .append_pair("challenge", &secret.challenge().to_string())
             .append_pair("port", &listener.local_addr()?.port().to_string());
         note(format_args!(
-            "Sign in at this address. If your browser is on another machine, use --paste.\n{start}"
+            "Sign in at this address. If that is refused, press Ctrl-C. For a browser on another machine, use --paste.\n{start}"
         ));
         if !self.no_browser {
             // The address has been printed for the case that there is no browser.

@@ -75,6 +75,6 @@ fn print_offboarding(person: &str, ended: &Offboarded) -> Result<()> {
         say(format_args!("Revoked credential {id}."))?;
     }
     say(format_args!(
-        "{person} has no sign-in, key or credential left. They can sign in again unless the identity provider stops them."
+        "{person} has no sign-in, key or credential left under that name. They can sign in again unless the identity provider stops them."
     ))
 }

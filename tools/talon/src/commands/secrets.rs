@@ -115,7 +115,7 @@ async fn change(
 
 /// Reads a value from standard input, without the line ending or byte-order mark that a shell or
 /// an editor adds.
-fn read_value() -> Result<String> {
+pub(super) fn read_value() -> Result<String> {
     let mut value = String::new();
     let read = if io::stdin().is_terminal() {
         note("Type the value, then Enter:");

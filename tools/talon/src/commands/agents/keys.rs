@@ -1,15 +1,15 @@
 //! `talon agents keys` issues, lists and revokes an agent's keys.
 
-use anyhow::Result;
+use anyhow::{Result, bail};
 use reqwest::Method;
-use talon_api::rest::{Changed, IssuedKey, NewAgentKey, NewOwnKey};
+use talon_api::rest::{Changed, IssuedKey, KeyLookup, NewAgentKey, NewOwnKey};
 use talon_domain::access::KeyStatus;
 use talon_domain::ids::{AgentKeyId, AgentName};
 use talon_domain::time::Timestamp;
 use talon_projections::keys::KeyView;
 
 use crate::client::{Client, Need, fetch_json};
-use crate::commands::expiry;
+use crate::commands::{expiry, secrets};
 use crate::context::Context;
 use crate::output::{self, list, note, say, table, time};
 
@@ -24,10 +24,13 @@ pub(super) enum Keys {
         #[arg(long)]
         all: bool,
     },
+    /// Show whose a key is, and its id. The key is read from standard input
+    Find,
     /// End a key at once, on every node
     Revoke {
         agent: AgentName,
-        id: AgentKeyId,
+        /// As `list` and `find` show it
+        id: String,
         /// A key of your own, after `talon login`. This needs no admin
         #[arg(long)]
         mine: bool,
@@ -53,8 +56,21 @@ impl Keys {
         match self {
             Self::Add(add) => add.run(context, json).await,
             Self::List { agent, all } => list_keys(context, agent, *all, json).await,
+            Self::Find => {
+                let lookup = KeyLookup { key: secrets::read_value()? };
+                let post =
+                    async |client: &Client| client.post_json(&["key-lookups"], &lookup).await;
+                let key: KeyView = context.with_client(Need::Read, post).await?;
+                if json { output::json(&key) } else { print_keys(&[key]) }
+            }
             Self::Revoke { agent, id, mine } => {
-                let result = revoke(context, agent, *id, *mine).await?;
+                // The text may be the key itself, which must not be repeated.
+                let Ok(id) = id.trim().parse() else {
+                    bail!(
+                        "give the key's id, which starts with key_; `talon agents keys find` tells a key's id"
+                    );
+                };
+                let result = revoke(context, agent, id, *mine).await?;
                 if json {
                     return output::json(&result);
                 }
