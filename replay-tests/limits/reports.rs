@@ -109,8 +109,8 @@ async fn only_a_call_that_may_go_on_stores_names() {
         (TAGS, too_many.as_bytes()),
     ];
     for (header, value) in malformed {
-        let refusal = told(rig.relayed(&free, 1).header(header, value)).await;
-        assert_says(refusal, "400 header_invalid X-Talon-End-User or X-Talon-Tags");
+        assert_eq!(told(rig.relayed(&free, 1).header(header, value)).await, "200");
+        assert_says(&rig.last_record().await["gateway_annotations"], "labels_left_out_invalid");
     }
     assert_eq!(rig.send(&from_sandbox("c", 1).header(END_USER, &too_long)).await, ALLOWED);
     assert!(!rig.provider.received().last().unwrap().headers.contains_key(END_USER));

@@ -89,7 +89,29 @@ async fn a_refused_batch_is_halved_and_only_the_operator_gives_a_record_up() {
     let unused_refusals = siem.script().drain(..).count();
     let refused = 101 - unused_refusals;
     rig.has_caught_up("siem").await;
-    assert_eq!(all_records_in(&siem.received()[refused..]), all[1..]);
+    let with_the_skip = evidence(&rig.site, "");
+    assert_eq!(with_the_skip.len(), all.len() + 1);
+    assert_eq!(all_records_in(&siem.received()[refused..]), with_the_skip[1..]);
+}
+
+#[tokio::test]
+async fn an_exporter_of_evidence_that_is_taken_out_and_put_back_misses_nothing() {
+    let siem = Destination::start().await.unwrap();
+    let rig = Rig::start("{}", "").await;
+    let config_file = rig.site.path("talon.config.yaml");
+    let without_exporter = std::fs::read(&config_file).unwrap();
+    let from_now = exporter("siem", &siem, "format: ndjson, start: now");
+    configure(&rig.site, &format!("exporters: [{from_now}]"));
+    let with_exporter = std::fs::read(&config_file).unwrap();
+    rig.reload().await;
+
+    std::fs::write(&config_file, without_exporter).unwrap();
+    rig.reload().await;
+    assert_eq!(rig.send(&ask("meanwhile")).await, ALLOWED);
+    let made_meanwhile = evidence(&rig.site, "--agent a").pop().unwrap();
+    std::fs::write(&config_file, with_exporter).unwrap();
+    rig.reload().await;
+    eventually(async || all_records_in(&siem.received()).contains(&made_meanwhile)).await;
 }
 
 #[tokio::test]
