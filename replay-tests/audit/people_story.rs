@@ -10,7 +10,7 @@ use crate::people::{
 };
 
 const BUDGETS: &str = "{defaults: {pii_action: redact}, teams: {dev: {monthly_cost: 50, tokens_per_min: 10000}}, \
-    per_holder: {daily_cost: 0.0004}}";
+    per_holder: {daily_cost: 0.0045}}";
 
 pub(super) async fn tell(desk: &Desk) {
     let directory = IdentityProvider::start().await.unwrap();
