@@ -117,10 +117,6 @@ async fn an_agent_sees_its_own_sessions_and_no_others() {
 
     rig.site.run("secrets set a-talon-key a-new-key").unwrap();
     assert_eq!(as_a("GET /v1/sessions").await.0, 401);
-    rig.site.run("secrets set b-talon-key a-new-key").unwrap();
-    assert_eq!(
-        answer(rig.rest("GET /v1/sessions", "a-new-key")).await.0,
-        401,
-        "a shared key is no one's"
-    );
+    assert_says(failure(&rig.site, "secrets set b-talon-key a-new-key"), "a key of agent a");
+    assert_eq!(answer(rig.rest("GET /v1/sessions/same", "a-new-key")).await.1["agent_id"], "a");
 }

@@ -115,7 +115,7 @@ pub(super) fn rest_rows() -> Vec<Row> {
         row("GET /v1/me", SIGNED_IN),
         row("POST /v1/me/keys", SIGNED_IN).body(json!({ "agent_id": AGENT })),
         row("DELETE /v1/me/keys/{name}/{id}", SIGNED_IN).on(AgentKey),
-        open("DELETE /v1/me/sign-in").answers(204).records_nothing(),
+        open("DELETE /v1/me/sign-in").answers(401).records_nothing(),
         // The log
         row("GET /v1/log/records", ADMIN_ONLY),
         row("GET /v1/log/verification", ADMIN_ONLY),

@@ -81,6 +81,7 @@ async fn a_call_is_settled_in_the_team_and_the_currency_that_it_was_allowed_in()
     let events = rig.provider.will_stream();
     events.send("data: {\"choices\":[{\"delta\":{\"content\":\"Hi. \"}}]}\n\n".into()).unwrap();
     let slow_call = tokio::spawn(told(rig.relayed(&key, 900)));
+    eventually(async || rig.provider.count() == 1).await;
     eventually(async || spent_by_team_of("b").await == 0.9).await;
     assert_eq!(rig.send(&from_sandbox("b", 200)).await, "budget_exceeded");
 

@@ -61,7 +61,7 @@ webhooks: [{name: chat, format: slack, url_secret_name: slack-url}]";
         .collect();
     assert_eq!(
         json!(switches),
-        json!([["webhook_paused", null], ["webhook_resumed", "admin_key"]])
+        json!([["webhook_paused", "talon"], ["webhook_resumed", "admin_key"]])
     );
     assert!(!desk.admin("GET /v1/webhooks").await.to_string().contains("token-in-path"));
     desk.assert_holds_none_of(&["token-in-path"]);

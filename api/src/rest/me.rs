@@ -9,7 +9,7 @@ use talon_domain::access::Rights;
 use talon_domain::ids::{AgentKeyId, AgentName, PersonId};
 use talon_domain::time::Timestamp;
 use talon_projections::keys::KeyView;
-use talon_runtime::{Permit, PersonPermit};
+use talon_runtime::{AccessDenied, LoginSecret, Permit, PersonPermit};
 
 use super::agent_keys::IssuedKey;
 use super::answers::Changed;
@@ -75,6 +75,8 @@ pub(super) async fn revoke_key(
 
 /// This needs no permit, so that it also ends a token whose rights are not confirmed at the moment.
 pub(super) async fn sign_out(app: App, headers: HeaderMap) -> Result<StatusCode, ApiError> {
-    app.talon.access().end_token(bearer(&headers).unwrap_or_default()).await?;
+    // A key is refused, or its holder would believe that it had ended.
+    let token = bearer(&headers).filter(|token| LoginSecret::is_in_token(token));
+    app.talon.access().end_token(token.ok_or(AccessDenied::SignInRequired)?).await?;
     Ok(StatusCode::NO_CONTENT)
 }
