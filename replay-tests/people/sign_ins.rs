@@ -181,7 +181,9 @@ async fn every_administrative_record_names_who_made_it() {
     company.request("op-1").await;
     let (key_id, _) = issue_key(&company, json!({ "holder": "bo@example.com" })).await;
     assert_eq!(company.last_record().await["changed_by"], "admin_key");
-    company.site.edit_config("gateway:\n", "agents_reload_interval: 0\ngateway:\n").unwrap();
+    // The interval is each node's own, so a shared setting must change with it for a record to be made.
+    let changed = "agents_reload_interval: 0\nsso: {rights_lifetime: 10m, ";
+    company.site.edit_config("sso: {", changed).unwrap();
     eventually(async || company.last_record().await["changed_by"] == "files").await;
     company.site.agent("b", "").unwrap();
 
