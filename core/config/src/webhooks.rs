@@ -268,6 +268,10 @@ fn usual_topics() -> Vec<Topic> {
 
 /// The names of the exporters of evidence that do not start at the beginning of the log.
 pub(crate) fn exporting_evidence(webhooks: &BTreeMap<Label, Webhook>) -> BTreeSet<Label> {
-    let exports_evidence = |name: &Label| matches!(&webhooks[name].kind, WebhookKind::Exporter(exporter) if exporter.format != ExportFormat::OtlpTraces);
-    starting_when_added(webhooks).into_iter().filter(exports_evidence).collect()
+    let mut names = starting_when_added(webhooks);
+    names.retain(|name| {
+        let webhook = &webhooks[name];
+        matches!(webhook.kind, WebhookKind::Exporter(_)) && !webhook.takes_traces()
+    });
+    names
 }
