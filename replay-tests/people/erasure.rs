@@ -80,3 +80,27 @@ async fn an_erased_person_is_only_an_id_and_the_chain_still_verifies() {
     let back = company.token_of("ana", &["finance"]).await;
     assert_ne!(answer(company.rest("GET /v1/me", &back)).await.1["id"], id);
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_name_is_one_person_whether_its_accent_is_a_letter_or_a_mark() {
+    let (with_letter, with_mark) = ("zoë@example.com", "ZOE\u{308}@example.com");
+    let two = "rules: {refunds: {actions: [refund], approver_groups: [finance], required_approvals: 2}}";
+    let company = Company::open(two, "").await;
+    let (_, key) = issue_key(&company, json!({ "holder": with_letter })).await;
+    let credential = company.approver(with_letter, "finance");
+    company.directory.set_account("zoe", json!({ "email": with_mark, "groups": ["finance"] }));
+    let token = Browser::of("zoe", &company).token().await;
+
+    let own = request_with(&company, &key, "op-1").await;
+    assert_eq!(company.decide(&token, &own, "approve").await, "403 self_approval_refused");
+    let approval = company.request("op-2").await;
+    assert_eq!(company.decide(&credential, &approval, "approve").await, "200 awaiting_approval");
+    assert_eq!(company.decide(&token, &approval, "approve").await, "409 approval_already_decided");
+
+    company.site.run(&format!("people offboard {with_mark}")).unwrap();
+    for ended in [&key, &credential, &token] {
+        assert_eq!(status_of(&company, "GET /v1/agents", ended).await, 401);
+    }
+    company.site.run(&format!("audit erase --person {with_letter}")).unwrap();
+    assert_eq!(sealed(&company.site, "people"), [[0; 0]; 0]);
+}

@@ -75,6 +75,12 @@ async fn someone_with_two_tenants_sees_those_and_no_third() {
         assert_eq!(fleet["agents"][0]["name"].as_str(), expected);
         assert!(fleet["agents"][1].is_null());
     }
+    for no_tenant in ["acme, default", "äcme", ""] {
+        let request = company.rest("GET /v1/agents", &token).header("x-talon-tenant", no_tenant);
+        let (status, refusal) = answer(request).await;
+        assert_eq!(status, 400, "{no_tenant}");
+        assert_says(refusal, "X-Talon-Tenant");
+    }
 
     let mut browser = company.console_of("ana", &["finance", "acme"]).await;
     assert!(!browser.submit("/console/tenant", "tenant=globex").await.text.contains("in-globex"));

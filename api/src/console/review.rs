@@ -29,7 +29,7 @@ const HISTORY_RECORDS_MAX: usize = 100;
 pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> PageResult {
     match render(&viewer, id.clone(), None).await {
         Err(refusal) if refusal.status == StatusCode::NOT_FOUND => {
-            tenants::follow_operation(&viewer, &id).await.ok_or(refusal)
+            tenants::follow_operation(&viewer, &id).await?.ok_or(refusal)
         }
         page => page,
     }

@@ -1,10 +1,9 @@
 //! Lets a person with several tenants go from one to another. They see one at a time.
 
-use axum::http::header;
+use axum::http::{StatusCode, header};
 use axum::response::{IntoResponse, Redirect, Response};
 use maud::{Markup, html};
 use serde::Deserialize;
-use talon_domain::action::Operation;
 use talon_domain::ids::TenantId;
 use talon_runtime::ReadPermit;
 
@@ -42,18 +41,17 @@ pub(super) async fn choose(_: Viewer, SubmittedForm(fields): SubmittedForm) -> P
 
 /// A link to a review must work whichever of their tenants the person last looked at. This leads to the
 /// operation if another of those has it.
-pub(super) async fn follow_operation(viewer: &Viewer, id: &str) -> Option<Response> {
+pub(super) async fn follow_operation(viewer: &Viewer, id: &str) -> Result<Option<Response>, ApiError> {
     for other in in_other_tenants(viewer) {
-        if let Ok(Operation { intent, .. }) =
-            operations::find(&other.app, &other.permit, id.into()).await
-        {
-            return Some(go_to(
-                &intent.owner.tenant,
-                &format!("/console/reviews/{}", intent.reference),
-            ));
-        }
+        let intent = match operations::find(&other.app, &other.permit, id.into()).await {
+            Ok(operation) => operation.intent,
+            Err(error) if error.status() == StatusCode::NOT_FOUND => continue,
+            Err(error) => return Err(error),
+        };
+        let review = format!("/console/reviews/{}", intent.reference);
+        return Ok(Some(go_to(&intent.owner.tenant, &review)));
     }
-    None
+    Ok(None)
 }
 
 /// Says in which of the person's other tenants something waits for them.

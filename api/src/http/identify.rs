@@ -18,7 +18,7 @@ use talon_runtime::{
 
 use super::admission;
 use super::body::BODY_BYTES_MAX;
-use super::headers::{presented_key, presented_keys, text};
+use super::headers::{presented_key, presented_keys};
 use crate::app::App;
 use crate::error::ApiError;
 
@@ -109,10 +109,18 @@ async fn in_chosen_tenant(
     }
     let in_query =
         Query::<TenantParam>::try_from_uri(&head.uri).ok().and_then(|query| query.0.tenant_id);
-    let in_header = || text(&head.headers, "x-talon-tenant")?.parse().ok();
-    match in_query.or_else(in_header) {
+    match in_query.or(tenant_in(&head.headers)?) {
         Some(tenant) => Ok(caller.in_tenant(&tenant).ok_or(AccessDenied::RoleRequired)?),
         None => Ok(caller),
+    }
+}
+
+/// A header that names no tenant is refused, or the caller would take another tenant's answer for it.
+fn tenant_in(headers: &HeaderMap) -> Result<Option<TenantId>, ApiError> {
+    let Some(value) = headers.get("x-talon-tenant") else { return Ok(None) };
+    match String::from_utf8_lossy(value.as_bytes()).parse() {
+        Ok(tenant) => Ok(Some(tenant)),
+        Err(expected) => Err(ApiError::invalid(format!("X-Talon-Tenant: {expected}"))),
     }
 }
 

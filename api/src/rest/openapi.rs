@@ -39,12 +39,13 @@ pub(super) struct Description {
     query: Option<SchemaOf>,
     body: Option<Content>,
     statuses: &'static [u16],
-    answer: Option<Content>,
+    /// The forms in which the answer can come.
+    answers: Vec<Content>,
 }
 
 /// Describes a route that answers 204, until it is told otherwise.
 pub(super) fn summary(summary: &'static str) -> Description {
-    Description { summary, query: None, body: None, statuses: &[204], answer: None }
+    Description { summary, query: None, body: None, statuses: &[204], answers: Vec::new() }
 }
 
 impl Description {
@@ -60,13 +61,17 @@ impl Description {
 
     /// The route answers 200 with a `T` as JSON.
     pub(super) fn gives<T: JsonSchema>(self) -> Self {
-        Self { statuses: &[200], answer: Some(Content::json::<T>()), ..self }
+        self.answers_with(Content::json::<T>())
     }
 
-    /// The route answers 200 with something that is not JSON.
+    /// The route answers 200 with something that is not JSON. After `gives`, it is a second form.
     pub(super) fn sends(self, media_type: &'static str) -> Self {
-        let content = Content { media_type, ..Content::json::<Value>() };
-        Self { statuses: &[200], answer: Some(content), ..self }
+        self.answers_with(Content { media_type, ..Content::json::<Value>() })
+    }
+
+    fn answers_with(mut self, content: Content) -> Self {
+        self.answers.push(content);
+        Self { statuses: &[200], ..self }
     }
 
     /// The answer comes with any of these statuses. This must follow `gives` or `sends`.
@@ -101,8 +106,8 @@ impl Description {
         for status in self.statuses {
             let response = &mut responses[status.to_string()];
             response["description"] = json!(self.summary);
-            if let Some(answer) = self.answer {
-                response["content"] = answer.describe(schemas);
+            for answer in &self.answers {
+                response["content"][answer.media_type] = json!({ "schema": (answer.schema)(schemas) });
             }
         }
         responses

@@ -250,7 +250,7 @@ fn add_views(routes: &mut DocumentedRoutes) {
     routes.add(
         get::<ReadPermit>("/v1/costs"),
         costs::report,
-        summary("Costs").query::<costs::CostParams>().gives::<CostReport>(),
+        summary("Costs").query::<costs::CostParams>().gives::<CostReport>().sends("text/csv"),
     );
     routes.add(
         get::<ReadPermit>("/v1/evidence"),

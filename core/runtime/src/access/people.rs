@@ -7,7 +7,7 @@ use talon_domain::ids::{OpaqueId, PersonId, TenantId};
 use super::service::Access;
 use crate::error::Fault;
 use crate::permits::rules::AdminPermit;
-use crate::storage::names::NameKind;
+use crate::storage::names::{NameKind, comparable};
 use crate::support::{blocking, now};
 
 /// What an offboarding has ended.
@@ -52,9 +52,9 @@ impl Access {
         permit: &AdminPermit,
         name: &str,
     ) -> Result<Vec<Credential>, Fault> {
-        let wanted = name.trim().to_lowercase();
+        let wanted = comparable(name.trim());
         let mut credentials = self.credentials(permit).await?;
-        credentials.retain(|credential| credential.name.as_str().to_lowercase() == wanted);
+        credentials.retain(|credential| comparable(credential.name.as_str()) == wanted);
         Ok(credentials)
     }
 

@@ -9,7 +9,7 @@ use crate::admission::share::Party;
 use crate::error::Fault;
 use crate::permits::rules::{ApproverPermit, Permit};
 use crate::storage::contents::NewContent;
-use crate::storage::names::NameKind;
+use crate::storage::names::{NameKind, comparable};
 
 const REASON_BYTES_MAX: usize = 1024;
 
@@ -90,7 +90,10 @@ impl Actions {
     async fn other_name_of(&self, approver: &Credential) -> Result<Option<PersonName>, Fault> {
         let name = approver.name.as_str();
         Ok(match name.parse() {
-            Ok(person) => self.names.name_of(person).await?.and_then(|name| name.parse().ok()),
+            Ok(person) => {
+                let sealed = self.names.name_of(person).await?;
+                sealed.and_then(|name| comparable(&name).parse().ok())
+            }
             Err(_) => self.names.find_person(&NameKind::Person, name).await?.map(PersonId::as_name),
         })
     }

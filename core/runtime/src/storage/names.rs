@@ -8,6 +8,7 @@ use std::sync::{Arc, Mutex};
 use serde::{Deserialize, Serialize};
 use talon_domain::encoding::to_cbor;
 use talon_domain::ids::{Digest, OpaqueId, PersonId, TagId, TenantId};
+use unicode_normalization::UnicodeNormalization;
 
 use super::data_dir::{DataDir, SealedKind};
 use super::keyring::{DigestOf, Keyring};
@@ -25,6 +26,12 @@ pub(crate) fn person_name(text: &str) -> Option<&str> {
     let name = text.trim();
     let fits = (1..=PERSON_NAME_BYTES_MAX).contains(&name.len());
     (fits && !name.contains(char::is_control)).then_some(name)
+}
+
+/// The one spelling by which names are compared. Neither letter case nor the way in which a keyboard
+/// composes an accent tells them apart.
+pub(crate) fn comparable(name: &str) -> String {
+    name.to_lowercase().nfc().collect()
 }
 
 /// What a name is the name of. One name has a different id for each.
@@ -69,9 +76,9 @@ impl NameFiles {
         }
     }
 
-    /// The keyed digest that finds a name's file. Letter case does not tell names apart.
+    /// The keyed digest that finds a name's file.
     pub(crate) fn digest_of(&self, name: &str) -> Digest {
-        self.keyring.digest(DigestOf::Name, name.to_lowercase().as_bytes())
+        self.keyring.digest(DigestOf::Name, comparable(name).as_bytes())
     }
 
     fn file_of(&self, id: OpaqueId) -> Digest {
