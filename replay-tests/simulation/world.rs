@@ -25,7 +25,7 @@ use talon_domain::ids::{
     CredentialId, Digest, InputDigest, OperationRef, Owner, PersonId, RunId, Seq, SessionId,
     Subject, TagId, TenantId, Token,
 };
-use talon_domain::limits::PoolKind;
+use talon_domain::limits::BudgetPoolKind;
 use talon_domain::money::Usage;
 use talon_domain::policy::Generation;
 use talon_domain::route::Route;
@@ -98,10 +98,10 @@ fn held_key(agent: &str, person: u8) -> AgentKey {
 fn shared_limit_in(denial: &Denial) -> Option<&'static str> {
     Some(match denial {
         Denial::SharedBudget(overrun) => match overrun.cap.pool.kind() {
-            PoolKind::Holder => "a denial by a holder's cap",
-            PoolKind::Team => "a denial by a team's cap",
-            PoolKind::Tenant => "a denial by a tenant's cap",
-            PoolKind::Organization => "a denial by the organization's cap",
+            BudgetPoolKind::Holder => "a denial by a holder's cap",
+            BudgetPoolKind::Team => "a denial by a team's cap",
+            BudgetPoolKind::Tenant => "a denial by a tenant's cap",
+            BudgetPoolKind::Organization => "a denial by the organization's cap",
         },
         Denial::Tokens(overrun) if overrun.retry_at.is_some() => "a wait for tokens",
         Denial::Tokens(_) => "a call with too many tokens",

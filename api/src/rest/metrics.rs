@@ -9,7 +9,7 @@ use prometheus_client::metrics::family::Family as LabelledMetrics;
 use prometheus_client::metrics::gauge::{ConstGauge, Gauge};
 use prometheus_client::registry::Registry;
 use talon_domain::access::Scope;
-use talon_domain::limits::PoolKind;
+use talon_domain::limits::BudgetPoolKind;
 use talon_engine::{EngineError, Reader};
 use talon_projections::fleet::{AgentView, Fleet};
 use talon_runtime::{Active, AuditPermit, Permit, now};
@@ -109,7 +109,7 @@ fn fullest_budgets(agents: &[AgentView]) -> BudgetGauges {
 fn fullest_shared_budgets(agents: &[AgentView]) -> BudgetGauges {
     let mut ratios = BTreeMap::new();
     for budget in agents.iter().flat_map(|agent| &agent.shared_budgets) {
-        if budget.scope != PoolKind::Holder {
+        if budget.scope != BudgetPoolKind::Holder {
             ratios.insert((budget.scope, &budget.scope_id, budget.period), budget.used());
         }
     }

@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 use talon_domain::denial::{CountedRefusals, IdentityFailure, RefusalCounts};
 use talon_domain::event::{Loss, Place, Rejection, Rotation, Succession};
 use talon_domain::ids::Digest;
-use talon_domain::limits::{Pool, Threshold};
+use talon_domain::limits::{BudgetPool, Threshold};
 use talon_domain::time::Timestamp;
 
 use super::record::{BudgetDenial, Change, Evidence};
@@ -67,8 +67,8 @@ impl Evidence {
             spent,
             threshold_pct: percent,
             denied,
-            scope: pool.map(Pool::kind),
-            scope_id: or_empty(pool.map(Pool::id)),
+            scope: pool.map(BudgetPool::kind),
+            scope_id: or_empty(pool.map(BudgetPool::id)),
             ..BudgetDenial::default()
         });
     }

@@ -16,7 +16,7 @@ use talon_domain::ids::{
     OperationId, OperationRef, PersonId, PersonName, ProviderName, RunId, Seq, SessionId, TagId,
     ToolName,
 };
-use talon_domain::limits::{CapSource, Period, PoolKind};
+use talon_domain::limits::{CapSource, Period, BudgetPoolKind};
 use talon_domain::money::{BilledTool, Money, PricingBasis, ServiceTier, Usage};
 use talon_domain::policy::PiiAction;
 use talon_domain::route::Route;
@@ -410,7 +410,7 @@ views! {
         source: Option<CapSource>,
         /// Who shares the cap. It is absent for an agent's own.
         #[optional]
-        scope: Option<PoolKind>,
+        scope: Option<BudgetPoolKind>,
         /// The team, the tenant or the holder's opaque id.
         #[optional]
         scope_id: String,

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use talon_domain::access::Scope;
 use talon_domain::ids::{OpaqueId, Owner, PersonId};
-use talon_domain::limits::{Period, Pool, PoolKind, PoolSpend, Spender, Threshold};
+use talon_domain::limits::{Period, BudgetPool, BudgetPoolKind, PoolSpend, Spender, Threshold};
 use talon_domain::money::Money;
 use talon_domain::policy::Policy;
 use talon_domain::state::{Key, Row, Rows};
@@ -19,7 +19,7 @@ const HOLDERS_SHOWN_MAX: usize = 100;
 views! {
     /// A cap on a team, a tenant, the organization or a key holder, with the figures that decisions use.
     struct SharedBudget {
-        scope: PoolKind,
+        scope: BudgetPoolKind,
         /// The team, the tenant or the holder's id.
         #[optional]
         scope_id: String,
@@ -45,7 +45,7 @@ impl SharedBudget {
 
     /// The person whose cap it is, if it is a holder's.
     pub fn holder_id(&self) -> Option<OpaqueId> {
-        self.scope_id.parse().ok().filter(|_| self.scope == PoolKind::Holder)
+        self.scope_id.parse().ok().filter(|_| self.scope == BudgetPoolKind::Holder)
     }
 
     /// The part of the limit that is spent, where 1 is all of it. This is for display only.
@@ -73,7 +73,7 @@ impl WarnedHolder {
 }
 
 pub(super) fn note_threshold(rows: &mut RowCache, threshold: &Threshold, at: Timestamp) {
-    if let Some(Pool::Holder(person)) = threshold.pool {
+    if let Some(BudgetPool::Holder(person)) = threshold.pool {
         rows.put(WarnedHolder::keys_of(&threshold.owner, at).bytes(person), WarnedHolder(person));
     }
 }
@@ -137,7 +137,7 @@ impl AgentView {
         for row in fleet.under(WarnedHolder::keys_of(&self.owner(), now)).take(HOLDERS_SHOWN_MAX) {
             let WarnedHolder(person) = row?;
             let mut budgets = pools.budgets_of(Spender { holder: Some(person), ..spender })?;
-            budgets.retain(|budget| budget.scope == PoolKind::Holder && budget.is_low());
+            budgets.retain(|budget| budget.scope == BudgetPoolKind::Holder && budget.is_low());
             self.shared_budgets.extend(budgets);
         }
 

@@ -14,7 +14,7 @@ use talon_domain::command::{Command, Refusal, decide};
 use talon_domain::denial::Denial;
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{AgentName, Digest, Group, ModelName, Seq};
-use talon_domain::limits::{Pool, TokenLimit};
+use talon_domain::limits::{BudgetPool, TokenLimit};
 use talon_domain::policy::{Generation, Policy};
 use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Replay, RowCache};
@@ -34,7 +34,7 @@ pub struct WhatIf<'a> {
     /// Agents with a call whose verdict could not be determined, so that their spend is unsure.
     in_doubt: BTreeSet<AgentName>,
     /// The pools that such calls count in.
-    pools_in_doubt: BTreeSet<Pool>,
+    pools_in_doubt: BTreeSet<BudgetPool>,
     differences: Differences,
     since: Option<Since>,
     /// The first entry that was tried under the draft.

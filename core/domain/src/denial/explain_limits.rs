@@ -1,7 +1,7 @@
 //! The words for a denial by a cap that agents share, or by a limit on tokens.
 
 use super::explain::{Explanation, keyed};
-use crate::limits::{Pool, SharedLimit, SharedOverrun, TokenLimit, TokenOverrun};
+use crate::limits::{BudgetPool, SharedLimit, SharedOverrun, TokenLimit, TokenOverrun};
 use crate::policy::Layer;
 
 const POLICY: &str = "gateway.organization_policy";
@@ -10,11 +10,11 @@ impl<T> SharedLimit<T> {
     /// The block of the configuration that holds this limit.
     fn block(&self) -> String {
         match (&self.pool, &self.set_by_team) {
-            (Pool::Holder(_), Some(team)) => format!("{POLICY}.teams.{team}.per_holder"),
-            (Pool::Holder(_), None) => format!("{POLICY}.per_holder"),
-            (Pool::Team(team), _) => format!("{POLICY}.teams.{team}"),
-            (Pool::Tenant(tenant), _) => format!("{POLICY}.tenants.{tenant}"),
-            (Pool::Organization, _) => format!("{POLICY}.total"),
+            (BudgetPool::Holder(_), Some(team)) => format!("{POLICY}.teams.{team}.per_holder"),
+            (BudgetPool::Holder(_), None) => format!("{POLICY}.per_holder"),
+            (BudgetPool::Team(team), _) => format!("{POLICY}.teams.{team}"),
+            (BudgetPool::Tenant(tenant), _) => format!("{POLICY}.tenants.{tenant}"),
+            (BudgetPool::Organization, _) => format!("{POLICY}.total"),
         }
     }
 }
@@ -48,7 +48,7 @@ impl TokenLimit {
                 "policies.rate_limits.tokens_per_minute".into()
             }
             Self::Agent { .. } => "gateway.rate_limits.per_agent_tokens_per_min".into(),
-            Self::Shared(SharedLimit { pool: Pool::Organization, .. }) => {
+            Self::Shared(SharedLimit { pool: BudgetPool::Organization, .. }) => {
                 "gateway.rate_limits.global_tokens_per_min".into()
             }
             Self::Shared(limit) => format!("{}.tokens_per_min", limit.block()),

@@ -1,7 +1,7 @@
 //! Budgets and rate limits: the rules that depend on what came before.
 //!
 //! A [`Tally`] sums what calls have cost, and [`SpendByCurrency`] keeps those of each agent's day
-//! and month. [`PoolSpend`] does the same for each [`Pool`]: a key holder, a team, a tenant or the
+//! and month. [`PoolSpend`] does the same for each [`BudgetPool`]: a key holder, a team, a tenant or the
 //! organization. A [`Threshold`] announces that a budget is running out. A [`Pace`] records the
 //! limits on requests that a request drew on, and a [`TokenLimit`] bounds the tokens of a minute.
 
@@ -22,7 +22,7 @@ pub use budget::{Spend, SpendByCurrency};
 pub(crate) use checks::Limits;
 pub use period::{CapSource, Period};
 pub use pool::{
-    Pool, PoolKind, PoolLimits, SharedLimit, SharedLimits, Spender, TeamLimits, TeamName,
+    BudgetPool, BudgetPoolKind, PoolLimits, SharedLimit, SharedLimits, Spender, TeamLimits, TeamName,
 };
 pub use rate::Pace;
 pub(crate) use rate::draw_on_rate_limits;

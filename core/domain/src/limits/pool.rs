@@ -35,7 +35,7 @@ impl fmt::Display for TeamName {
 /// A group whose calls count together, whichever agents make them.
 #[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub enum Pool {
+pub enum BudgetPool {
     /// All of one person's keys.
     Holder(PersonId),
     Team(TeamName),
@@ -45,7 +45,7 @@ pub enum Pool {
 
 choices! {
     /// Who shares a limit.
-    PoolKind {
+    BudgetPoolKind {
         Holder = "holder",
         Team = "team",
         Tenant = "tenant",
@@ -54,14 +54,14 @@ choices! {
     }
 }
 
-impl Pool {
+impl BudgetPool {
     /// What kind of group this is.
-    pub fn kind(&self) -> PoolKind {
+    pub fn kind(&self) -> BudgetPoolKind {
         match self {
-            Self::Holder(_) => PoolKind::Holder,
-            Self::Team(_) => PoolKind::Team,
-            Self::Tenant(_) => PoolKind::Tenant,
-            Self::Organization => PoolKind::Organization,
+            Self::Holder(_) => BudgetPoolKind::Holder,
+            Self::Team(_) => BudgetPoolKind::Team,
+            Self::Tenant(_) => BudgetPoolKind::Tenant,
+            Self::Organization => BudgetPoolKind::Organization,
         }
     }
 
@@ -86,7 +86,7 @@ impl Pool {
     }
 }
 
-impl fmt::Display for Pool {
+impl fmt::Display for BudgetPool {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Holder(person) => write!(f, "key holder {person}"),
@@ -108,11 +108,11 @@ pub struct Spender<'a> {
 
 impl Spender<'_> {
     /// The pools, from the narrowest to the widest.
-    pub fn pools(self) -> impl Iterator<Item = Pool> {
-        let holder = self.holder.map(Pool::Holder);
-        let team = TeamName::of(self.team).map(Pool::Team);
-        let tenant = Pool::Tenant(self.tenant.clone());
-        holder.into_iter().chain(team).chain([tenant, Pool::Organization])
+    pub fn pools(self) -> impl Iterator<Item = BudgetPool> {
+        let holder = self.holder.map(BudgetPool::Holder);
+        let team = TeamName::of(self.team).map(BudgetPool::Team);
+        let tenant = BudgetPool::Tenant(self.tenant.clone());
+        holder.into_iter().chain(team).chain([tenant, BudgetPool::Organization])
     }
 }
 
@@ -175,7 +175,7 @@ pub struct SharedLimits {
 /// One limit on one pool.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SharedLimit<T> {
-    pub pool: Pool,
+    pub pool: BudgetPool,
     /// For a holder's limit, the team whose `per_holder` sets it in place of the organization's.
     pub set_by_team: Option<TeamName>,
     pub amount: T,
@@ -219,12 +219,12 @@ impl SharedLimits {
         if self.is_empty() {
             return Vec::new();
         }
-        let limit_on = |pool: Pool| {
+        let limit_on = |pool: BudgetPool| {
             let (amount, set_by_team) = match &pool {
-                Pool::Holder(_) => self.on_holders(spender.team, &choose)?,
-                Pool::Team(team) => (choose(&self.teams.get(team)?.total)?, None),
-                Pool::Tenant(tenant) => (choose(self.tenants.get(tenant)?)?, None),
-                Pool::Organization => (choose(&self.total)?, None),
+                BudgetPool::Holder(_) => self.on_holders(spender.team, &choose)?,
+                BudgetPool::Team(team) => (choose(&self.teams.get(team)?.total)?, None),
+                BudgetPool::Tenant(tenant) => (choose(self.tenants.get(tenant)?)?, None),
+                BudgetPool::Organization => (choose(&self.total)?, None),
             };
             Some(SharedLimit { pool, set_by_team, amount })
         };

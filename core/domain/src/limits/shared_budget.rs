@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Booking, Period, Pool, SharedLimit, Spender, Tallies};
+use super::{Booking, Period, BudgetPool, SharedLimit, Spender, Tallies};
 use crate::ids::TenantId;
 use crate::money::Money;
 use crate::policy::Policy;
@@ -33,7 +33,7 @@ impl Row for PoolSpend {
 
 impl PoolSpend {
     /// The key of the day of `at` for a daily period, and otherwise of its month.
-    pub fn of_window(pool: &Pool, period: Period, at: Timestamp) -> Key<Self> {
+    pub fn of_window(pool: &BudgetPool, period: Period, at: Timestamp) -> Key<Self> {
         match period {
             Period::Daily => pool.key().text("day").time(at.day_start()),
             _ => pool.key().text("month").time(at.month_start()),

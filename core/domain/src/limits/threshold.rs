@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Booking, Period, Pool, PoolSpend, SpendByCurrency};
+use super::{Booking, Period, BudgetPool, PoolSpend, SpendByCurrency};
 use crate::denial::Denial;
 use crate::encoding::is_default;
 use crate::ids::Owner;
@@ -32,7 +32,7 @@ pub struct Threshold {
     pub denied: bool,
     /// The pool whose cap it is, or `None` for the agent's own.
     #[serde(default, skip_serializing_if = "is_default")]
-    pub pool: Option<Pool>,
+    pub pool: Option<BudgetPool>,
     /// Other tenants have spent a part of `spent`, so the owner's tenant is not shown this record.
     #[serde(default, skip_serializing_if = "is_default")]
     pub spans_tenants: bool,
@@ -61,7 +61,7 @@ impl Announced {
 
 /// How one cap stands after a booking.
 struct Standing {
-    pool: Option<Pool>,
+    pool: Option<BudgetPool>,
     spans_tenants: bool,
     cap: Money,
     spent: Money,

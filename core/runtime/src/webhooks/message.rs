@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 use sha2::Sha256;
 use talon_domain::action::{Change, OperationEvent};
 use talon_domain::event::{Entry, Event, Topic};
-use talon_domain::limits::Pool;
+use talon_domain::limits::BudgetPool;
 
 /// What a secret in the form of Standard Webhooks starts with.
 pub(super) const SECRET_PREFIX: &str = "whsec_";
@@ -26,7 +26,7 @@ pub(super) fn payload(entry: &Entry, topic: Topic, public_url: Option<&str>) -> 
             "currency": threshold.currency,
             "denied": threshold.denied,
             "scope": threshold.pool.as_ref().map_or("agent".into(), |pool| pool.kind().to_string()),
-            "scope_id": threshold.pool.as_ref().map_or(threshold.owner.agent.to_string(), Pool::id),
+            "scope_id": threshold.pool.as_ref().map_or(threshold.owner.agent.to_string(), BudgetPool::id),
         }),
         Event::CheckpointPublished { note } => json!({ "checkpoint": note }),
         _ => json!({}),
