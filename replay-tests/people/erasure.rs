@@ -84,7 +84,8 @@ async fn an_erased_person_is_only_an_id_and_the_chain_still_verifies() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_name_is_one_person_whether_its_accent_is_a_letter_or_a_mark() {
     let (with_letter, with_mark) = ("zoë@example.com", "ZOE\u{308}@example.com");
-    let two = "rules: {refunds: {actions: [refund], approver_groups: [finance], required_approvals: 2}}";
+    let two =
+        "rules: {refunds: {actions: [refund], approver_groups: [finance], required_approvals: 2}}";
     let company = Company::open(two, "").await;
     let (_, key) = issue_key(&company, json!({ "holder": with_letter })).await;
     let credential = company.approver(with_letter, "finance");

@@ -41,7 +41,10 @@ pub(super) async fn choose(_: Viewer, SubmittedForm(fields): SubmittedForm) -> P
 
 /// A link to a review must work whichever of their tenants the person last looked at. This leads to the
 /// operation if another of those has it.
-pub(super) async fn follow_operation(viewer: &Viewer, id: &str) -> Result<Option<Response>, ApiError> {
+pub(super) async fn follow_operation(
+    viewer: &Viewer,
+    id: &str,
+) -> Result<Option<Response>, ApiError> {
     for other in in_other_tenants(viewer) {
         let intent = match operations::find(&other.app, &other.permit, id.into()).await {
             Ok(operation) => operation.intent,

@@ -107,7 +107,8 @@ impl Description {
             let response = &mut responses[status.to_string()];
             response["description"] = json!(self.summary);
             for answer in &self.answers {
-                response["content"][answer.media_type] = json!({ "schema": (answer.schema)(schemas) });
+                response["content"][answer.media_type] =
+                    json!({ "schema": (answer.schema)(schemas) });
             }
         }
         responses

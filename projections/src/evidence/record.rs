@@ -16,7 +16,7 @@ use talon_domain::ids::{
     OperationId, OperationRef, PersonId, PersonName, ProviderName, RunId, Seq, SessionId, TagId,
     ToolName,
 };
-use talon_domain::limits::{CapSource, Period, BudgetPoolKind};
+use talon_domain::limits::{BudgetPoolKind, CapSource, Period};
 use talon_domain::money::{BilledTool, Money, PricingBasis, ServiceTier, Usage};
 use talon_domain::policy::PiiAction;
 use talon_domain::route::Route;

@@ -3,7 +3,7 @@
 use serde::{Deserialize, Serialize};
 use talon_domain::access::Scope;
 use talon_domain::ids::{OpaqueId, Owner, PersonId};
-use talon_domain::limits::{Period, BudgetPool, BudgetPoolKind, PoolSpend, Spender, Threshold};
+use talon_domain::limits::{BudgetPool, BudgetPoolKind, Period, PoolSpend, Spender, Threshold};
 use talon_domain::money::Money;
 use talon_domain::policy::Policy;
 use talon_domain::state::{Key, Row, Rows};

@@ -22,7 +22,8 @@ pub use budget::{Spend, SpendByCurrency};
 pub(crate) use checks::Limits;
 pub use period::{CapSource, Period};
 pub use pool::{
-    BudgetPool, BudgetPoolKind, PoolLimits, SharedLimit, SharedLimits, Spender, TeamLimits, TeamName,
+    BudgetPool, BudgetPoolKind, PoolLimits, SharedLimit, SharedLimits, Spender, TeamLimits,
+    TeamName,
 };
 pub use rate::Pace;
 pub(crate) use rate::draw_on_rate_limits;

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Booking, Period, BudgetPool, SharedLimit, Spender, Tallies};
+use super::{Booking, BudgetPool, Period, SharedLimit, Spender, Tallies};
 use crate::ids::TenantId;
 use crate::money::Money;
 use crate::policy::Policy;

@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 
-use super::{Booking, Period, BudgetPool, PoolSpend, SpendByCurrency};
+use super::{Booking, BudgetPool, Period, PoolSpend, SpendByCurrency};
 use crate::denial::Denial;
 use crate::encoding::is_default;
 use crate::ids::Owner;

@@ -155,7 +155,6 @@ impl Labeller {
         let full = || Allowance::new(NEW_NAMES_BURST, NEW_NAME_INTERVAL);
         locked(&self.new_names).entry(agent.clone()).or_insert_with(full).take()
     }
-
 }
 
 fn unavailable(fault: Fault) -> Undecided {
