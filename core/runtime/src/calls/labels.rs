@@ -4,7 +4,7 @@ use std::sync::{Arc, Mutex};
 use std::time::Duration;
 
 use talon_domain::call::{AppLabels, LabelsLeftOut};
-use talon_domain::ids::AgentName;
+use talon_domain::ids::{AgentName, OpaqueId};
 use talon_domain::policy::Agent;
 
 use super::inspection::CallToDecide;
@@ -145,8 +145,7 @@ impl Labeller {
                 labels.left_out = Some(LabelsLeftOut::TooManyNewNames);
                 break;
             }
-            let id = self.names.find_or_add(&name.kind, name.text).await.map_err(unavailable)?;
-            labels.add(id);
+            labels.add(self.seal(&name).await.map_err(unavailable)?);
         }
         Ok(())
     }
@@ -154,6 +153,13 @@ impl Labeller {
     fn may_add_a_name(&self, agent: &AgentName) -> bool {
         let full = || Allowance::new(NEW_NAMES_BURST, NEW_NAME_INTERVAL);
         locked(&self.new_names).entry(agent.clone()).or_insert_with(full).take()
+    }
+
+    async fn seal(&self, name: &SentName<'_>) -> Result<OpaqueId, Fault> {
+        let id = self.names.find_or_add(&name.kind, name.text).await?;
+        // A name is remembered once it has been found, so its next call reads no file.
+        self.names.find(&name.kind, name.text).await?;
+        Ok(id)
     }
 }
 
