@@ -68,6 +68,22 @@ webhooks: [{name: chat, format: slack, url_secret_name: slack-url}]";
 }
 
 #[tokio::test]
+async fn slack_is_told_why_a_cap_denies_a_call_before_anything_is_spent() {
+    let slack = Destination::start().await.unwrap();
+    let site = site("{total: {daily_cost: 0.000001}}", "");
+    configure(&site, &format!("webhooks: [{{format: slack, url: '{}'}}]", slack.url));
+    let rig = Rig::on(site).await;
+    assert_eq!(rig.send(&ask("hello")).await, "budget_exceeded");
+    eventually(async || slack.count() == 1).await;
+
+    let message: Value = serde_json::from_slice(&slack.received()[0].body).unwrap();
+    assert_eq!(message["text"], "The daily budget of the organization has denied a call");
+    let fields = &message["blocks"][1]["fields"];
+    assert_eq!(fields[0]["text"], "Spent: 0.00 of 0.000001 USD");
+    assert_says(&fields[1]["text"], "does not cover the estimates");
+}
+
+#[tokio::test]
 async fn a_receiver_that_asks_for_a_wait_is_left_alone_until_the_operator_steps_in() {
     let waits = [("seconds", "3000"), ("date", "Fri, 31 Dec 2100 23:59:59 GMT"), ("none", "soon")];
     let mut keys = "webhooks:".to_owned();

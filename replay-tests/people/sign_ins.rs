@@ -76,7 +76,8 @@ async fn someone_with_two_tenants_sees_those_and_no_third() {
         assert!(fleet["agents"][1].is_null());
     }
     for no_tenant in ["acme, default", "äcme", ""] {
-        let request = company.rest("GET /v1/agents", &token).header("x-talon-tenant", no_tenant.as_bytes());
+        let request =
+            company.rest("GET /v1/agents", &token).header("x-talon-tenant", no_tenant.as_bytes());
         let (status, refusal) = answer(request).await;
         assert_eq!(status, 400, "{no_tenant}");
         assert_says(refusal, "X-Talon-Tenant");

@@ -106,7 +106,13 @@ fn about_a_budget(threshold: &Threshold) -> Message {
         (Some(pool), true) => format!("The {period} budget of {pool} has denied a call"),
         (Some(pool), false) => format!("The {period} budget of {pool} is {percent}% used"),
     };
-    Message { headline, fields: vec![("Spent", format!("{spent} of {cap} {currency}"))] }
+    let mut fields = vec![("Spent", format!("{spent} of {cap} {currency}"))];
+    // A cap can deny a call while little or nothing has been spent, which would otherwise look like a mistake.
+    if *denied && spent < cap {
+        let why = "the rest does not cover the estimates of this call and of those under way";
+        fields.push(("Why", why.into()));
+    }
+    Message { headline, fields }
 }
 
 fn to_the_minute(time: Timestamp) -> String {
