@@ -82,6 +82,9 @@ http_access deny all
     dir.write("squid.conf", config).unwrap();
     let mut command = Command::new("squid");
     command.args(["-N", "-d", "1", "-f"]).arg(dir.path("squid.conf"));
+    // Every Squid makes shared memory under the same names, so two that start at once can collide.
+    static STARTING: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
+    let _alone = STARTING.lock().await;
     Daemon::start(dir, &mut command, address).await
 }
 
