@@ -109,7 +109,7 @@ fn about_a_budget(threshold: &Threshold) -> Message {
     let mut fields = vec![("Spent", format!("{spent} of {cap} {currency}"))];
     // A cap can deny a call while little or nothing has been spent, which would otherwise look like a mistake.
     if *denied && spent < cap {
-        let why = "the rest does not cover the estimates of this call and of those under way";
+        let why = "what is left does not cover the estimates of this call and of calls under way";
         fields.push(("Why", why.into()));
     }
     Message { headline, fields }
