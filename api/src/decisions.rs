@@ -1,9 +1,11 @@
 //! An approver's two commands, which REST takes as JSON and the console as forms.
 
+use axum::http::StatusCode;
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::action::Operation;
+use talon_domain::action::{ApprovalStatus, Operation, OperationRefusal};
 use talon_domain::ids::OperationRef;
+use talon_projections::operation::{ApprovalView, DecisionView};
 use talon_runtime::{ApprovalDecision, ApproverPermit, CheckedOutcome, Permit};
 
 use crate::app::App;
@@ -14,7 +16,7 @@ use crate::queries::operations;
 #[serde(deny_unknown_fields)]
 pub(crate) struct Decision {
     decision: Choice,
-    /// At most 1024 bytes. Required to reject.
+    /// At most 1024 characters. Required to reject.
     #[serde(default)]
     reason: String,
 }
@@ -39,8 +41,40 @@ impl Decision {
         let decision =
             ApprovalDecision { approves: self.decision == Choice::Approve, reason: &self.reason };
         let decided = app.talon.actions().decide_approval(permit, reference, decision).await;
-        operations::explained(app, permit.read(), reference, decided).await
+        match operations::explained(app, permit.read(), reference, decided).await {
+            Err(refusal) if refusal.code() == OperationRefusal::AlreadyDecided.code() => {
+                let operation = operations::of_approval(app, permit.read(), approval_id).await?;
+                let view = operations::view(app, permit.read(), &operation).await?;
+                let Some(approval) = &view.approval else { return Err(refusal) };
+                Err(refusal.with_message(self.why_it_came_too_late(approval, permit)))
+            }
+            outcome => outcome,
+        }
     }
+
+    fn why_it_came_too_late(&self, approval: &ApprovalView, permit: &ApproverPermit) -> String {
+        let (own_word, repeated, noun) = match self.decision {
+            Choice::Approve => ("approve", "approved", "approval"),
+            Choice::Reject => ("reject", "rejected", "rejection"),
+        };
+        let is_repeat =
+            |earlier: &DecisionView| is_own(earlier, permit) && earlier.decision == own_word;
+        // A pending approval is refused only to someone who has approved it, perhaps under another sign-in.
+        let is_pending = approval.status == ApprovalStatus::Pending;
+        match approval.decisions.last() {
+            Some(settling) if !is_pending && !approval.decisions.iter().any(is_repeat) => {
+                let who = if is_own(settling, permit) { "you" } else { settling.who() };
+                let settled = if settling.decision == "approve" { "approved" } else { "rejected" };
+                format!("your {noun} was not recorded: {who} {settled} it first")
+            }
+            _ => format!("you already {repeated} this"),
+        }
+    }
+}
+
+/// Whether a decision is this approver's.
+pub(crate) fn is_own(decision: &DecisionView, permit: &ApproverPermit) -> bool {
+    decision.by == permit.credential().name
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -52,7 +86,7 @@ pub(crate) struct Reconciliation {
     /// the latest attempt is settled.
     #[serde(default)]
     attempt_id: Option<String>,
-    /// How the approver knows. Required, and at most 1024 bytes.
+    /// How the approver knows. Required, and at most 1024 characters.
     #[serde(default)]
     reason: String,
 }
@@ -79,6 +113,22 @@ impl Reconciliation {
             reason: &self.reason,
         };
         let settled = app.talon.actions().reconcile(permit, reference, outcome).await;
-        operations::explained(app, permit.read(), reference, settled).await
+        match operations::explained(app, permit.read(), reference, settled).await {
+            Err(refusal) if refusal.status() == StatusCode::CONFLICT => {
+                let operation = operations::find(app, permit.read(), reference.to_string()).await?;
+                let view = operations::view(app, permit.read(), &operation).await?;
+                let Some(earlier) = &view.reconciliation else { return Err(refusal) };
+                let found = &earlier.decision;
+                Err(refusal.with_message(if is_own(earlier, permit) {
+                    format!("you already reconciled this as {found}")
+                } else {
+                    format!(
+                        "your finding was not recorded: {} reconciled it first, as {found}",
+                        earlier.who()
+                    )
+                }))
+            }
+            outcome => outcome,
+        }
     }
 }

@@ -71,11 +71,26 @@ impl ApiError {
         self.status
     }
 
+    pub(crate) fn code(&self) -> &'static str {
+        match &self.body {
+            ErrorBody::Coded { error } => error.code,
+            ErrorBody::Plain { code, .. } => code,
+        }
+    }
+
     pub(crate) fn message(&self) -> &str {
         match &self.body {
             ErrorBody::Coded { error } => &error.message,
             ErrorBody::Plain { error, .. } => error,
         }
+    }
+
+    /// The same refusal under the same code, in words that fit its case better.
+    pub(crate) fn with_message(mut self, message: String) -> Self {
+        if let ErrorBody::Coded { error } = &mut self.body {
+            error.message = message;
+        }
+        self
     }
 
     /// Adds the operation to a 403 or a 409, so that the caller can branch on its status. Any other

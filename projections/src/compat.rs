@@ -1,17 +1,18 @@
 //! Released functions that have been replaced. Nothing else in this crate calls them.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use serde_json::value::RawValue;
 use talon_config::{Profile, Settings};
 use talon_domain::access::Scope;
 use talon_domain::action::Operation;
 use talon_domain::ids::{AgentName, Digest, Owner};
-use talon_domain::policy::{Agent, Generation};
+use talon_domain::policy::{Agent, Generation, Policy};
 use talon_domain::state::{Row, Rows};
 use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Reader};
 
+use crate::effective::{self, Setting};
 use crate::evidence::{Evidence, Filter, Index};
 use crate::fleet::{AgentView, Fleet};
 use crate::listing::Selection;
@@ -52,6 +53,14 @@ pub fn trend_for_owners(
 /// No fold writes this table. A step is stored together with its currency.
 impl Row for Step {
     const TABLE: u8 = b't';
+}
+
+/// Lists the settings that bind an agent, and credits every built-in value to the organization.
+#[deprecated(
+    note = "use `effective::with_sources`, which tells built-in values from the baseline's"
+)]
+pub fn effective_settings(policy: &Policy, agent: &Agent) -> Vec<Setting> {
+    effective::with_sources(policy, agent, &BTreeSet::new())
 }
 
 impl Fleet {
@@ -106,13 +115,13 @@ impl OperationView {
 
 impl Sessions {
     /// The sessions that a piece of text finds.
-    #[deprecated(note = "use `Sessions::matching`")]
+    #[deprecated(note = "use `Sessions::find_by_text`")]
     pub fn search(
         reader: &Reader,
         text: &str,
         selection: &Selection,
         (status, attention_only): (Option<Status>, bool),
     ) -> Result<Vec<Session>, EngineError> {
-        Self::matching(reader, text, selection, status, attention_only)
+        Ok(Self::find_by_text(reader, &[text.into()], selection, status, attention_only)?.items)
     }
 }

@@ -1,13 +1,17 @@
 //! An agent's policy with its layers merged, and where each value comes from.
 
+use std::collections::BTreeSet;
+
 use serde::Serialize;
 use serde_json::{Value, json};
 use talon_domain::action::{ActionRule, Effect};
 use talon_domain::detection::DetectorKind;
-use talon_domain::limits::{Period, SharedLimit, Spender, TeamName};
+use talon_domain::limits::{CapSource, Period, SharedLimit, Spender, TeamName};
 use talon_domain::policy::{Agent, Attachments, Layer, Lists, Organization, Policy, Rules};
 use talon_domain::run::RunPolicy;
 
+#[allow(deprecated, reason = "this is the path that it was released under")]
+pub use crate::compat::effective_settings as of;
 use crate::views::views;
 
 views! {
@@ -23,11 +27,14 @@ views! {
 const ORGANIZATION: &str = "organization";
 /// The source of a value that the agent's file sets.
 const AGENT: &str = "agent";
+/// The source of a value that is in no file.
+const BUILT_IN: &str = "built in";
 
-/// Lists the settings that bind an agent. What is unset or empty is left out.
-pub fn of(policy: &Policy, agent: &Agent) -> Vec<Setting> {
+/// Lists the settings that bind an agent. What is unset or empty is left out. `built_in` names the
+/// baseline's settings that no file sets.
+pub fn with_sources(policy: &Policy, agent: &Agent, built_in: &BTreeSet<String>) -> Vec<Setting> {
     let organization = &policy.organization;
-    let mut list = SettingList::default();
+    let mut list = SettingList { settings: Vec::new(), built_in };
     list.add_limits(organization, agent);
     list.add_shared_limits(organization, agent);
     list.add_merged_rules(organization, agent);
@@ -38,38 +45,55 @@ pub fn of(policy: &Policy, agent: &Agent) -> Vec<Setting> {
     for (name, provider) in &policy.providers {
         let source = format!("provider {name}");
         list.add_lists(&provider.models, &provider.tools, &source);
-        let action = provider.tool_action.map(|action| action.max(agent.rules.tool_action));
-        list.add("tool_policy_action", action, &source);
+        if let Some(action) = provider.tool_action {
+            let own = agent.rules.tool_action;
+            let source = if own > action { AGENT } else { &source };
+            list.add("tool_policy_action", action.max(own), source);
+        }
     }
-    list.0
+    list.settings
 }
 
 fn agent_if(agent_decides: bool) -> &'static str {
     if agent_decides { AGENT } else { ORGANIZATION }
 }
 
-#[derive(Default)]
-struct SettingList(Vec<Setting>);
+struct SettingList<'a> {
+    settings: Vec<Setting>,
+    built_in: &'a BTreeSet<String>,
+}
 
-impl SettingList {
+impl SettingList<'_> {
     /// Adds a setting, unless it is unset or empty and so sets no rule.
     fn add(&mut self, key: &str, value: impl Serialize, source: &str) {
         let value = json!(value);
-        if !value.is_null() && value != json!([]) {
-            self.0.push(Setting { key: key.into(), value, source: source.into() });
+        if value.is_null() || value == json!([]) {
+            return;
+        }
+        let is_built_in = source == ORGANIZATION && self.built_in.contains(key);
+        let source = if is_built_in { BUILT_IN } else { source };
+        let setting = Setting { key: key.into(), value, source: source.into() };
+        if !self.settings.contains(&setting) {
+            self.settings.push(setting);
         }
     }
 
-    /// Adds the stricter of two values. The agent is named only if it tightens the baseline.
-    fn add_stricter<T: Serialize + Ord>(&mut self, key: &str, shared: T, own: T) {
-        let source = agent_if(own > shared);
+    /// Adds the stricter of two values. The agent is named if it tightens the baseline, or if its file is
+    /// the only one that has the value.
+    fn add_stricter<T: Serialize + Ord + Default>(&mut self, key: &str, shared: T, own: T) {
+        let is_only_the_agents =
+            own == shared && own != T::default() && self.built_in.contains(key);
+        let source = agent_if(own > shared || is_only_the_agents);
         self.add(key, shared.max(own), source);
     }
 
     fn add_limits(&mut self, organization: &Organization, agent: &Agent) {
         for &period in Period::ALL {
             if let Some((cap, source)) = organization.cap(agent, period) {
-                self.add(&format!("{period}_cost"), cap, &source.to_string());
+                let key = format!("{period}_cost");
+                let is_built_in = source == CapSource::Default && self.built_in.contains(&key);
+                let source = if is_built_in { BUILT_IN.into() } else { source.to_string() };
+                self.add(&key, cap, &source);
             }
         }
         if let Some((rate, layer)) = organization.requests_per_min(agent) {
@@ -133,7 +157,7 @@ impl SettingList {
     fn add_runs_and_actions(&mut self, agent: &Agent) {
         let runs = &agent.runs;
         let built_in = RunPolicy::default();
-        let source = |is_changed: bool| if is_changed { AGENT } else { "built in" };
+        let source = |is_changed: bool| if is_changed { AGENT } else { BUILT_IN };
         self.add("run_max_steps", runs.max_steps, source(runs.max_steps != built_in.max_steps));
         if let Ok(duration) = jiff::SignedDuration::try_from(runs.max_duration) {
             let is_changed = runs.max_duration != built_in.max_duration;

@@ -8,6 +8,7 @@
 //! | [`cost`] | Spend by day, agent, provider and model | [`cost::Costs`] |
 //! | [`fleet`], [`trend`] | The agents, and their activity over time | [`fleet::Fleet`] |
 //! | [`keys`] | Agents' keys, and the people who hold them or sign in | [`keys::Keys`] |
+//! | [`search`] | Whatever a piece of an id finds | Those of sessions, operations and evidence |
 //! | [`catalog`], [`effective`] | An agent's actions and merged policy | None: they read the policy |
 //! | [`export`], [`tail`], [`what_if`] | Files of evidence, raw records and trials of a draft | None: they read the log |
 //!
@@ -26,27 +27,30 @@ pub mod keys;
 pub mod names;
 pub mod operation;
 pub mod run;
+pub mod search;
 pub mod session;
 pub mod tail;
+pub mod text;
 pub mod trend;
 pub mod what_if;
 
 mod compat;
 mod currencies;
+mod hidden;
 mod history;
+mod id_index;
 mod listing;
 mod page;
 mod rings;
-mod text;
 mod until;
 mod views;
 
 pub use currencies::CurrencyTotal;
+pub use hidden::{hidden_in, is_hidden, visible};
 pub use listing::Selection;
 pub use page::{Cursor, Order, Page};
 pub use talon_domain::access::Scope;
 use talon_engine::Hosted;
-pub use text::{is_hidden, visible};
 pub use until::{Since, Until};
 
 /// Every fold of this crate. An engine must host them all before any read model can be asked.

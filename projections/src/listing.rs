@@ -4,7 +4,7 @@
 use serde::{Deserialize, Serialize};
 use serde_bytes::ByteBuf;
 use talon_domain::access::Scope;
-use talon_domain::ids::{AgentName, Seq, SessionId, TenantId};
+use talon_domain::ids::{AgentName, Owner, Seq, SessionId, TenantId};
 use talon_domain::state::{Key, Row, Rows};
 use talon_engine::{EngineError, FoldView, RowCache};
 
@@ -16,6 +16,27 @@ struct Listed(Seq, ByteBuf);
 
 impl Row for Listed {
     const TABLE: u8 = b'l';
+}
+
+/// An agent that has objects in a fold, with the tenant that it had then.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+struct ListedOwner(Owner);
+
+impl Row for ListedOwner {
+    const TABLE: u8 = b'o';
+}
+
+/// The agents in scope that have objects in a fold.
+pub(crate) fn owners_in(fold: FoldView<'_>, scope: &Scope) -> Result<Vec<Owner>, EngineError> {
+    let keys = scope.agent.as_ref().map_or(Key::all(), |agent| Key::all().text(agent));
+    let mut owners = Vec::new();
+    for row in fold.under(keys) {
+        let ListedOwner(owner) = row?;
+        if scope.holds(&owner.tenant, &owner.agent) {
+            owners.push(owner);
+        }
+    }
+    Ok(owners)
 }
 
 /// The objects of one kind that are in one status. Each fold numbers its own kinds.
@@ -30,7 +51,8 @@ pub(crate) struct StatusList {
 enum Partition<'a> {
     All,
     Tenant(&'a TenantId),
-    Agent(&'a AgentName),
+    /// An agent that moves leaves its objects with its old tenant.
+    Agent(&'a AgentName, &'a TenantId),
     Session(SessionId),
 }
 
@@ -40,7 +62,7 @@ impl StatusList {
         match partition {
             Partition::All => list.bytes("*"),
             Partition::Tenant(tenant) => list.bytes("t").text(tenant),
-            Partition::Agent(agent) => list.bytes("a").text(agent),
+            Partition::Agent(agent, tenant) => list.bytes("a").text(agent).text(tenant),
             Partition::Session(session) => list.bytes("s").bytes(session),
         }
     }
@@ -57,6 +79,15 @@ pub(crate) struct ListedObject<'a> {
 }
 
 impl ListedObject<'_> {
+    /// Notes that the object's agent has objects. Call it once for each new object.
+    pub(crate) fn note_owner(&self, rows: &mut RowCache) {
+        let key = Key::all().text(self.agent).text(self.tenant);
+        if rows.get(&key).is_none() {
+            let owner = Owner { tenant: self.tenant.clone(), agent: self.agent.clone() };
+            rows.insert(key, ListedOwner(owner));
+        }
+    }
+
     /// Moves the object from one list to another. `None` stands for no list.
     pub(crate) fn refile(
         &self,
@@ -67,8 +98,11 @@ impl ListedObject<'_> {
         if from == to {
             return;
         }
-        let partitions =
-            [Partition::All, Partition::Tenant(self.tenant), Partition::Agent(self.agent)];
+        let partitions = [
+            Partition::All,
+            Partition::Tenant(self.tenant),
+            Partition::Agent(self.agent, self.tenant),
+        ];
         for partition in partitions.into_iter().chain(self.session.map(Partition::Session)) {
             if let Some(list) = from {
                 rows.remove(list.key(partition).number(self.seq));
@@ -94,17 +128,25 @@ pub struct Selection {
 }
 
 impl Selection {
-    /// The smallest partition that holds all that is selected.
-    fn partition(&self) -> Partition<'_> {
-        if let Some(session) = self.session {
-            Partition::Session(session)
-        } else if let Some(agent) = &self.scope.agent {
-            Partition::Agent(agent)
-        } else if let Some(tenant) = &self.scope.tenant {
-            Partition::Tenant(tenant)
-        } else {
-            Partition::All
-        }
+    /// The starts of the keys of a list's selected rows. They cover nothing that is out of scope, so that
+    /// not even a link to a next page tells of another's objects.
+    fn prefixes(
+        &self,
+        fold: FoldView<'_>,
+        list: StatusList,
+    ) -> Result<Vec<Key<Listed>>, EngineError> {
+        let partition = match (self.session, &self.scope.agent, &self.scope.tenant) {
+            (Some(session), ..) => Partition::Session(session),
+            (None, Some(agent), Some(tenant)) => Partition::Agent(agent, tenant),
+            (None, None, Some(tenant)) => Partition::Tenant(tenant),
+            (None, None, None) => Partition::All,
+            (None, Some(_), None) => {
+                let key_of =
+                    |owner: &Owner| list.key(Partition::Agent(&owner.agent, &owner.tenant));
+                return Ok(owners_in(fold, &self.scope)?.iter().map(key_of).collect());
+            }
+        };
+        Ok(vec![list.key(partition)])
     }
 
     /// One page of several lists merged. `load` gives the object with an id, unless it is out of
@@ -119,11 +161,12 @@ impl Selection {
         let end = last.saturating_add(1).max(first);
         let mut merged = Vec::new();
         for list in lists {
-            let prefix = list.key(self.partition());
-            let rows = fold.range(prefix.clone().number(first)..prefix.number(end));
-            // One row more than the page holds says where the next page starts.
-            for row in self.order.apply(rows).take(self.limit + 1) {
-                merged.push(row?);
+            for prefix in self.prefixes(fold, list)? {
+                let rows = fold.range(prefix.clone().number(first)..prefix.number(end));
+                // One row more than the page holds says where the next page starts.
+                for row in self.order.apply(rows).take(self.limit + 1) {
+                    merged.push(row?);
+                }
             }
         }
         merged.sort_by_key(|Listed(seq, _)| *seq);

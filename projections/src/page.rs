@@ -35,6 +35,14 @@ impl Cursor {
         Self { last: Seq::MAX, ..self }
     }
 
+    /// The records that a listing in this order has passed before it came here, if there can be any.
+    pub fn passed(self, order: Order) -> Option<Self> {
+        match order {
+            Order::Newest => (self.last < Seq::MAX).then(|| Self::after(self.last)),
+            Order::Oldest => (self.first > 1).then(|| Self::through(self.first - 1)),
+        }
+    }
+
     /// What is left when a listing has come as far as `next`.
     pub(crate) fn continued_at(self, next: Seq, order: Order) -> Self {
         match order {
@@ -54,6 +62,14 @@ pub enum Order {
 }
 
 impl Order {
+    /// The opposite order.
+    pub fn reversed(self) -> Self {
+        match self {
+            Self::Newest => Self::Oldest,
+            Self::Oldest => Self::Newest,
+        }
+    }
+
     pub(crate) fn apply<T>(
         self,
         mut oldest_first: impl DoubleEndedIterator<Item = T>,

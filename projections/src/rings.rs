@@ -2,14 +2,16 @@
 //! each window and currency, so the rows never grow.
 
 use serde::{Deserialize, Serialize};
+use talon_domain::call::CallSettled;
 use talon_domain::event::{Entry, Event};
-use talon_domain::ids::{AgentName, TenantId};
+use talon_domain::ids::{AgentName, Owner, TenantId};
 use talon_domain::money::{DEFAULT_CURRENCY, Money};
 use talon_domain::state::{Key, Row, Rows};
 use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, FoldView, RowCache};
 
 use crate::CurrencyTotal;
+use crate::evidence::causes::refused_operations;
 
 /// How far back a trend reaches.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Deserialize)]
@@ -60,6 +62,18 @@ impl Window {
         self.step_start(now).plus_micros(self.step_micros() * (1 - self.step_count()))
     }
 
+    /// The key of the slot that holds an instant's step, for as long as that is within the window.
+    fn slot(
+        self,
+        agent: &AgentName,
+        tenant: &TenantId,
+        currency: &str,
+        at: Timestamp,
+    ) -> Key<Slot> {
+        let slot = (at.micros() / self.step_micros() % self.step_count()) as u8;
+        self.ring(agent, Some(tenant)).text(currency).bytes([slot])
+    }
+
     /// The prefix of the keys of an agent's ring. Without a tenant, it covers the agent's rings in
     /// all tenants.
     fn ring(self, agent: &AgentName, tenant: Option<&TenantId>) -> Key<Slot> {
@@ -73,8 +87,9 @@ pub struct Step {
     pub start: Timestamp,
     /// The model calls, allowed and denied. A retry is not one more.
     pub requests: u64,
+    /// The calls, replies and operations that were refused.
     pub denials: u64,
-    /// A reservation counts when it is settled.
+    /// A call counts at the time of its decision: with its estimate, and once it is settled with its cost.
     pub cost: Money,
 }
 
@@ -99,6 +114,12 @@ struct Latest {
 
 impl Row for Latest {
     const TABLE: u8 = b'n';
+}
+
+impl Latest {
+    fn key(agent: &AgentName, tenant: &TenantId, currency: &str) -> Key<Self> {
+        Key::all().text(agent).text(tenant).text(currency)
+    }
 }
 
 impl Step {
@@ -140,15 +161,13 @@ fn contribution(entry: &Entry) -> Option<(Step, &str)> {
                 step.requests = 1;
                 step.denials = u64::from(!verdict.allowed());
             }
-            if verdict.reserved_price().is_none() {
-                step.cost = verdict.booked();
-            }
+            step.cost = verdict.booked();
         }
         Event::CallSettled(settled) => {
             step.denials = u64::from(settled.reply.denial.is_some());
-            step.cost = settled.cost;
             currency = &settled.reservation.currency;
         }
+        Event::Operation(_) | Event::ToolCallRefused(_) | Event::McpDecided(_) => {}
         Event::AgentRefusalsCounted(counted) => {
             step.requests = counted.counts.total_calls();
             step.denials = step.requests;
@@ -174,12 +193,9 @@ fn contribution(entry: &Entry) -> Option<(Step, &str)> {
         | Event::IdentityRefusalsCounted { .. }
         | Event::SessionCompleted { .. }
         | Event::BudgetThresholdCrossed(_)
-        | Event::Operation(_)
         | Event::Run(_)
-        | Event::ToolCallRefused(_)
         | Event::SelfCallDecided(_)
         | Event::Intercepted(_)
-        | Event::McpDecided(_)
         | Event::McpReplied(_)
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
@@ -189,10 +205,42 @@ fn contribution(entry: &Entry) -> Option<(Step, &str)> {
         | Event::WebhookAdded { .. }
         | Event::WebhookDelivered { .. } => return None,
     }
-    Some((step, currency))
+    step.denials += refused_operations(&entry.event);
+    let adds_something = step.requests > 0 || step.denials > 0 || step.cost > Money::ZERO;
+    adds_something.then_some((step, currency))
+}
+
+/// Replaces a call's estimate with its cost, in the step of its decision.
+fn settle(rows: &mut RowCache, settled: &CallSettled) {
+    let reservation = &settled.reservation;
+    let Owner { tenant, agent } = &reservation.owner;
+    let correct =
+        |step: &mut Step| step.cost = step.cost - reservation.estimate.cost + settled.cost;
+
+    let key = Latest::key(agent, tenant, &reservation.currency);
+    if let Some(mut latest) = rows.get(&key)
+        && latest.step.start == Window::FiveMinutes.step_start(reservation.at)
+    {
+        correct(&mut latest.step);
+        return rows.put(key, latest);
+    }
+    for window in Window::ALL {
+        let key = window.slot(agent, tenant, &reservation.currency, reservation.at);
+        if let Some(mut slot) = rows.get(&key)
+            && slot.step.start == window.step_start(reservation.at)
+        {
+            correct(&mut slot.step);
+            rows.put(key, slot);
+        }
+    }
 }
 
 pub(crate) fn apply_to_rings(rows: &mut RowCache, entry: &Entry) {
+    if let Event::CallSettled(settled) = &entry.event
+        && !settled.is_deferred()
+    {
+        settle(rows, settled);
+    }
     let Some((step, currency)) = contribution(entry) else { return };
     let Some((tenant, agent)) = entry.event.about().owner else { return };
     let mut ended = None;
@@ -200,14 +248,13 @@ pub(crate) fn apply_to_rings(rows: &mut RowCache, entry: &Entry) {
         step: Step { start: step.start, ..Step::default() },
         currency: currency.into(),
     };
-    let key = Key::all().text(agent).text(tenant).text(currency);
+    let key = Latest::key(agent, tenant, currency);
     rows.upsert(key, first, |latest| ended = latest.step.add_or_replace(step));
 
     let Some(ended) = ended else { return };
     for window in Window::ALL {
         let start = window.step_start(ended.start);
-        let slot = (start.micros() / window.step_micros() % window.step_count()) as u8;
-        let key = window.ring(agent, Some(tenant)).text(currency).bytes([slot]);
+        let key = window.slot(agent, tenant, currency, start);
         let empty = || Slot { step: Step::default(), currency: currency.into() };
         rows.upsert(key, empty, |in_slot| {
             // A step that is replaced has left the window.
@@ -224,6 +271,27 @@ pub struct Trend {
     pub currency: String,
     /// What was spent within the window in any other currency.
     pub other_currencies: Vec<CurrencyTotal>,
+}
+
+impl Trend {
+    /// The sum of all steps.
+    pub fn total(&self) -> Step {
+        let mut total = Step::default();
+        for step in &self.steps {
+            total.add(step);
+        }
+        total
+    }
+
+    /// Adds a trend of the same window, moment and currency.
+    pub fn add(&mut self, other: &Self) {
+        for (step, others) in self.steps.iter_mut().zip(&other.steps) {
+            step.add(others);
+        }
+        for total in &other.other_currencies {
+            total.clone().add_to(&mut self.other_currencies);
+        }
+    }
 }
 
 /// Adds up several agents' rings for one window.

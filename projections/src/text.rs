@@ -2,30 +2,52 @@
 
 use std::fmt::Display;
 
-/// Whether a character takes no room, looks like a space or turns text around.
-pub fn is_hidden(character: char) -> bool {
-    // These are letters and a symbol that are drawn as nothing.
-    let is_blank =
-        matches!(character, '\u{115f}' | '\u{1160}' | '\u{2800}' | '\u{3164}' | '\u{ffa0}');
-    let is_unprintable = !character.is_ascii() && character.escape_debug().len() > 1;
-    is_blank || character.is_control() || is_unprintable
+use talon_domain::money::Money;
+
+/// Joins the items with commas.
+pub fn list(items: impl IntoIterator<Item = impl Display>) -> String {
+    join(items, ", ")
 }
 
-/// Spells out every hidden character, so that someone who approves a value sees all of it.
-pub fn visible(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for character in text.chars() {
-        if is_hidden(character) {
-            shown.extend(character.escape_unicode());
-        } else {
-            shown.push(character);
-        }
+/// Joins the items with a separator.
+pub fn join(items: impl IntoIterator<Item = impl Display>, separator: &str) -> String {
+    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(separator)
+}
+
+/// A number with its noun, such as "1 request" or "1,200 requests".
+pub fn counted(number: u64, noun: &str) -> String {
+    let plural_ending = if number == 1 { "" } else { "s" };
+    format!("{} {noun}{plural_ending}", grouped(number))
+}
+
+/// A number with commas between its thousands.
+pub fn grouped(number: u64) -> String {
+    if number < 1000 {
+        number.to_string()
+    } else {
+        format!("{},{:03}", grouped(number / 1000), number % 1000)
     }
-    shown
+}
+
+/// An amount with its currency and two decimals, or four if it is below a cent. One that is above zero
+/// never shows as zero.
+pub fn rounded(amount: Money, currency: &str) -> String {
+    let with_currency = |digits: String| {
+        if currency == "USD" { format!("${digits}") } else { format!("{digits} {currency}") }
+    };
+    let amount = amount.approximate();
+    if amount == 0.0 || amount >= 0.01 {
+        let cents = (amount * 100.0).round() as u64;
+        with_currency(format!("{}.{:02}", grouped(cents / 100), cents % 100))
+    } else if amount >= 0.0001 {
+        with_currency(format!("{amount:.4}"))
+    } else {
+        format!("<{}", with_currency("0.0001".into()))
+    }
 }
 
 /// The value as text, or an empty string if there is none.
-pub(crate) fn or_empty(value: Option<impl Display>) -> String {
+pub fn or_empty(value: Option<impl Display>) -> String {
     value.map(|value| value.to_string()).unwrap_or_default()
 }
 

@@ -1,7 +1,8 @@
 //! The golden logs: one for each format and version of the rules, with its expected views and export.
 //!
 //! `TALON_UPDATE=log cargo test golden` makes the newest anew, which is only for one that is not
-//! released. Any other value rewrites what is expected of it.
+//! released. Any other value rewrites what is expected of it. What is expected of an earlier log never
+//! changes: today's views of it may only add to that.
 
 use std::collections::BTreeSet;
 use std::fs;
@@ -95,6 +96,32 @@ fn kind(tagged: Value) -> String {
     tagged.as_str().or_else(|| Some(tagged.as_object()?.keys().next()?)).unwrap().into()
 }
 
+fn documents_in(text: &str) -> Value {
+    serde_json::Deserializer::from_str(text).into_iter::<Value>().map(Result::unwrap).collect()
+}
+
+/// Fails unless `today` has every value that an earlier Talon showed. It may have more fields, and more
+/// reasons for attention.
+fn assert_keeps(earlier: &Value, today: &Value, place: &str) {
+    match (earlier, today) {
+        (Value::Object(members), Value::Object(_)) => {
+            // A manifest signs the records as they are shown, so it changes with each added field.
+            for (name, member) in members.iter().filter(|(name, _)| *name != "manifest") {
+                assert_keeps(member, &today[name], &format!("{place}.{name}"));
+            }
+        }
+        (Value::Array(reasons), Value::Array(now)) if place.ends_with(".attention") => {
+            assert!(reasons.iter().all(|reason| now.contains(reason)), "{place} is {today}");
+        }
+        (Value::Array(items), Value::Array(now)) if items.len() == now.len() => {
+            for (index, (item, now)) in items.iter().zip(now).enumerate() {
+                assert_keeps(item, now, &format!("{place}.{index}"));
+            }
+        }
+        _ => assert_eq!(earlier, today, "{place}"),
+    }
+}
+
 #[tokio::test]
 async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
     crate::rig::stay_embedded();
@@ -132,10 +159,13 @@ async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
             if update.is_some() && format == newest {
                 fs::write(golden(format, name), &shown).unwrap();
             }
-            assert!(
-                shown == fs::read_to_string(golden(format, name)).unwrap(),
-                "{format}/{name} differs"
-            );
+            let stored = fs::read_to_string(golden(format, name)).unwrap();
+            if format == newest {
+                assert!(shown == stored, "{format}/{name} differs");
+            } else {
+                let place = format!("{format}/{name}");
+                assert_keeps(&documents_in(&stored), &documents_in(&shown), &place);
+            }
         }
         let stored_view = site.json("session show flow").unwrap();
         site.run(&format!(

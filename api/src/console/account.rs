@@ -7,7 +7,7 @@ use talon_domain::money::Money;
 use talon_projections::evidence::{ActionLifecycle, Evidence};
 use talon_projections::names::{Names, name_in};
 
-use super::text::{counted, list, or_empty, rounded, words};
+use super::text::{capitalized, counted, list, or_empty, rounded, words};
 
 #[derive(Default)]
 pub(super) struct Account {
@@ -78,6 +78,9 @@ impl Account {
                 format!("{} × {}, first at {}.", finding.count, finding.entity, finding.path);
             self.observe(format!("{sentence} Its rule is on trial, and changed nothing."));
         }
+        for data in &classification.handling {
+            self.observe(format!("{}.", capitalized(&data.to_string())));
+        }
         if let Some(model) = &classification.model {
             self.observe(format!("The model that finds names was {model}."));
         }
@@ -117,7 +120,9 @@ impl Account {
         let Some(response) = &record.response else { return };
         let ending = words(response.ending).to_lowercase();
         self.observe(match response.http_status {
-            Some(status) => format!("The reply's ending: {ending}, with status {status}."),
+            Some(status) => {
+                format!("The reply's ending: {ending}. The provider's status was {status}.")
+            }
             None => format!("The reply's ending: {ending}."),
         });
     }
@@ -136,7 +141,7 @@ impl Account {
             None if record.policy_decision.allowed && execution.estimated_cost > Money::ZERO => {
                 let amount = rounded(execution.estimated_cost, &execution.currency);
                 self.expect(format!(
-                    "It reserved an estimate of {amount}, until the reply is known."
+                    "It reserved an estimate of {amount}, which the reply's cost replaces."
                 ));
             }
             Some(CostBasis::Deferred) => {

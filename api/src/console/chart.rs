@@ -17,7 +17,7 @@ const HEIGHT: f64 = 100.0;
 const BAR_HEIGHT_MIN: f64 = 2.0;
 
 /// The stretch of time that the viewer has chosen for a page's charts, if any.
-#[derive(Clone, Copy, Deserialize)]
+#[derive(Clone, Copy, Default, Deserialize)]
 pub(super) struct WindowParams {
     window: Option<Window>,
 }
@@ -29,6 +29,16 @@ impl WindowParams {
             Some(chosen) => Ok(chosen),
             None => Ok(Window::since(reader.record(1)?.time, now)),
         }
+    }
+}
+
+/// Such as "the last 24 hours".
+pub(super) fn window_in_words(window: Window) -> &'static str {
+    match window {
+        Window::FiveMinutes => "the last 5 minutes",
+        Window::Hour => "the last hour",
+        Window::Day => "the last 24 hours",
+        Window::Month => "the last 30 days",
     }
 }
 
@@ -56,7 +66,7 @@ struct Series<'a> {
 
 /// The charts of requests, denials and cost.
 pub(super) fn charts(trend: &Trend, window: Window) -> Markup {
-    let Trend { steps, currency, other_currencies } = trend;
+    let Trend { currency, other_currencies, .. } = trend;
     let requests = Series {
         name: "Requests",
         tone: "info",
@@ -77,9 +87,11 @@ pub(super) fn charts(trend: &Trend, window: Window) -> Markup {
     };
     html! {
         .charts #charts {
-            @for series in [requests, denials, cost] { (figure(steps, window, &series)) }
+            @for series in [requests, denials, cost] { (figure(trend, window, &series)) }
             @if !other_currencies.is_empty() {
-                p.quiet { "The chart of cost leaves out " (amounts(other_currencies)) "." }
+                p.quiet {
+                    "Besides that, " (amounts(other_currencies)) " was spent. Currencies are never added up."
+                }
             }
         }
     }
@@ -96,12 +108,9 @@ pub(super) fn sparkline(steps: &[Step]) -> Markup {
     bars(steps, &requests)
 }
 
-fn figure(steps: &[Step], window: Window, series: &Series) -> Markup {
+fn figure(trend: &Trend, window: Window, series: &Series) -> Markup {
     let Series { name, value, describe, .. } = series;
-    let mut total = Step::default();
-    for step in steps {
-        total.add(step);
-    }
+    let steps = &trend.steps;
     let peak = steps.iter().max_by(|left, right| value(left).total_cmp(&value(right)));
     let labelled_steps = [steps.first(), steps.get(steps.len() / 2)];
     let time_format = match window {
@@ -113,7 +122,7 @@ fn figure(steps: &[Step], window: Window, series: &Series) -> Markup {
         figure.card {
             figcaption {
                 span { (name) }
-                strong { (describe(&total)) }
+                strong { (describe(&trend.total())) }
                 small { "peak " @if let Some(peak) = peak { (describe(peak)) } }
             }
             (bars(steps, series))
@@ -146,9 +155,10 @@ fn bars(steps: &[Step], series: &Series) -> Markup {
 
 /// What is spent of a budget, in figures and as a bar.
 pub(super) fn meter(budget: &Budget) -> Markup {
+    let is_used_up = budget.spent - budget.reserved >= budget.limit;
     html! {
         .budget {
-            span {
+            span.used-up[is_used_up] {
                 (money(budget.spent, &budget.currency))
                 span.quiet { " of " (money(budget.limit, &budget.currency)) }
             }

@@ -1,9 +1,13 @@
 // Keeps a page current, and moves a session's slider. Every page works without it.
 
+const REPEAT_MILLISECONDS = 2000;
+
 const parser = new DOMParser();
 const status = document.getElementById("live");
 /** @type {EventSource | undefined} */
 let feed;
+// The inbox marks as new what has arrived after this.
+const seen = document.getElementById("filters")?.dataset.seen;
 let isFetching = false;
 let isStale = false;
 
@@ -32,6 +36,8 @@ function patch(shown, wanted) {
     if (value === null) shown.removeAttribute(name);
     else shown.setAttribute(name, value);
   }
+  // Its text is what a refused form held, which a later copy of the page no longer has.
+  if (shown instanceof HTMLTextAreaElement) return;
   const children = [...wanted.childNodes];
   const staying = new Set(children.map(identity));
   const old = [...shown.childNodes].filter((it) => !(it instanceof Element && it.hasAttribute("data-kept")));
@@ -51,7 +57,9 @@ async function refresh() {
   while (isStale) {
     isStale = false;
     const asked = location.href;
-    const response = await fetch(asked).catch(() => undefined);
+    const address = new URL(asked);
+    if (seen && !address.searchParams.has("seen")) address.searchParams.set("seen", seen);
+    const response = await fetch(address).catch(() => undefined);
     if (response?.redirected) return location.reload();
     const text = response?.ok ? await response.text().catch(() => "") : "";
     say(text !== "");
@@ -62,7 +70,7 @@ async function refresh() {
       if (shown && wanted) patch(shown, wanted);
     }
     const slider = document.getElementById("event");
-    if (slider instanceof HTMLInputElement && !location.search) slider.value = slider.max;
+    if (slider instanceof HTMLInputElement && !address.searchParams.has("event")) slider.value = slider.max;
   }
   isFetching = false;
 }
@@ -97,15 +105,27 @@ function listen() {
 // Reloading the page that shows a new key must not make another.
 if (document.getElementById("key")) history.replaceState(null, "", "/console/keys");
 
-if (status) {
+// A second tap while a form is on its way would only be refused. A later one is meant, and passes.
+let lastSubmittedAt = -Infinity;
+document.addEventListener("submit", (event) => {
+  if (!(event.target instanceof HTMLFormElement) || event.target.method !== "post") return;
+  if (event.timeStamp - lastSubmittedAt < REPEAT_MILLISECONDS) event.preventDefault();
+  else lastSubmittedAt = event.timeStamp;
+});
+
+// A refused export is not kept current, since fetching it again could start a download.
+if (status && !location.pathname.endsWith("/export")) {
   // The answer to a refused form stands at the form's address.
-  history.replaceState(null, "", location.href.replace(/\/(decision|reconciliation)$/, ""));
+  const page = location.pathname.replace(/^(\/console\/reviews\/[^/]+)\/\w+$/, "$1");
+  history.replaceState(null, "", page + location.search + location.hash);
   listen();
   document.addEventListener("visibilitychange", listen);
   document.addEventListener("input", ({ target }) => {
     if (!(target instanceof HTMLInputElement) || target.id !== "event") return;
-    const query = target.value === target.max ? "" : `?event=${target.value}`;
-    history.replaceState(null, "", location.pathname + query);
+    const address = new URL(location.href);
+    if (target.value === target.max) address.searchParams.delete("event");
+    else address.searchParams.set("event", target.value);
+    history.replaceState(null, "", address);
     void refresh();
   });
 }

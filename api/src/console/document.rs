@@ -44,11 +44,13 @@ pub(super) struct ErrorPage {
     pub(super) status: StatusCode,
     /// It is written without a capital and a full stop, as REST's messages are.
     pub(super) message: String,
+    /// The text of a refused form, which is shown so that it need not be typed again.
+    pub(super) typed: String,
 }
 
 impl ErrorPage {
     pub(super) fn new(status: StatusCode, message: impl Into<String>) -> Self {
-        Self { status, message: message.into() }
+        Self { status, message: message.into(), typed: String::new() }
     }
 
     pub(super) fn forbidden(message: &str) -> Self {
@@ -69,6 +71,7 @@ impl IntoResponse for ErrorPage {
         let content = html! {
             h1 { (title) }
             p role="alert" { (capitalized(&self.message)) "." }
+            @if !self.typed.is_empty() { p { "You wrote:" } pre { (self.typed) } }
             p { a href="/console" { "Back to the console" } }
         };
         (self.status, standalone(title, content)).into_response()

@@ -4,165 +4,134 @@ use axum::http::header::CONTENT_DISPOSITION;
 use axum::response::IntoResponse;
 use maud::{Markup, html};
 use talon_log::Checkpoint;
-use talon_projections::Order;
 use talon_projections::evidence::Evidence;
-use talon_runtime::AuditPermit;
+use talon_runtime::{AuditPermit, SignedExportPermit};
 
 use super::document::PageResult;
+use super::evidence_filter::{self, FIELDS, FORMATS, Suggestions};
 use super::fields::Fields;
+use super::filters::Slips;
 use super::layout::{self, Section};
 use super::line::RecordLine;
-use super::markup::{ROWS_PER_PAGE, agent_link, empty, fact, heading, more, table, time};
+use super::markup::{agent_link, card, empty, fact, heading, record_link, table, time};
+use super::paging::{LogPage, LogPosition, ROWS_PER_PAGE};
+use super::record;
 use super::text::grouped;
 use super::timeline::session_link;
 use super::viewer::Viewer;
 use crate::http::download::download;
-use crate::queries::{evidence, export};
+use crate::queries::evidence::{self, EvidenceParams};
+use crate::queries::export;
 
 const PATH: &str = "/console/evidence";
 
-/// The values of `invocation_type` that the filter offers, each with its label.
-const RECORD_TYPES: [(&str, &str); 8] = [
-    ("", "Any"),
-    ("gateway", "Requests"),
-    ("gateway_response", "Replies"),
-    ("gateway_fail*", "Failures"),
-    ("action_lifecycle", "Actions"),
-    ("run_lifecycle", "Runs"),
-    ("config_reload", "Policy changes"),
-    ("agent_state", "Agent switches"),
-];
-
-struct OfferedFormat {
-    name: &'static str,
-    file_ending: &'static str,
-    /// A format that holds a checkpoint is offered only to those who may see the log's head.
-    is_signed: bool,
-}
-
-const FORMATS: [OfferedFormat; 5] = [
-    OfferedFormat { name: "csv", file_ending: "csv", is_signed: false },
-    OfferedFormat { name: "json", file_ending: "json", is_signed: false },
-    OfferedFormat { name: "ndjson", file_ending: "ndjson", is_signed: false },
-    OfferedFormat { name: "html", file_ending: "html", is_signed: true },
-    OfferedFormat { name: "signed-json", file_ending: "json", is_signed: true },
-];
-
-/// The log's latest checkpoint as a signed note, with the key that verifies it.
-struct SignedHead {
-    note: String,
-    verifier_key: String,
-}
-
 pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
-    let params = query.parse()?;
-    let found =
-        evidence::list(&viewer.app, &viewer.permit, params, Order::Newest, ROWS_PER_PAGE).await?;
-    let head = signed_head(&viewer).await;
-    let columns = ["Time", "What happened", "Status", "Agent", "Session"];
-    let older = found.next.map(|cursor| query.url_with(PATH, "cursor", cursor));
-    let content = html! {
-        (heading(html! { "The newest first" }, "Evidence", export_links(&query, head.is_some())))
-        @if let Some(head) = &head { (head_card(head)) }
-        (filter_form(&query))
-        section.card #found {
-            @if !found.items.is_empty() {
-                (table(columns, found.items.iter().map(row)))
-            } @else if query.is_empty() {
-                (empty("No record yet", html! {
-                    "Each decision appears here. Send a call through the proxy or from a sandbox."
-                }))
-            } @else {
-                (empty("No record matches", html! { a href=(PATH) { "Clear the filter" } "." }))
-            }
-            (more(older, "Older records"))
-        }
-    };
-    layout::page(&viewer, Section::Evidence, "Evidence", content).await
+    if let Some(redirect) =
+        record::redirect_if_a_single_call(&viewer, query.get("session_id")).await?
+    {
+        return Ok(redirect);
+    }
+    let mut slips = Slips::default();
+    let mut params: EvidenceParams = query.only(&FIELDS).read(&mut slips);
+    // A list that ignored a part of its filter would look like the answer to all of it.
+    let mut found = None;
+    if slips.is_empty() {
+        let position = LogPosition::of(&query);
+        params.cursor = Some(position.cursor);
+        let listed =
+            evidence::list(&viewer.app, &viewer.permit, params, position.order, ROWS_PER_PAGE);
+        found = slips.take(listed.await)?.map(|page| position.arrange(page, ROWS_PER_PAGE));
+    }
+    render(&viewer, &query.only(&FIELDS), &slips, found).await
 }
 
-/// Sends the records of the current filter as a file.
+async fn render(
+    viewer: &Viewer,
+    filter: &Fields,
+    slips: &Slips,
+    found: Option<LogPage<Evidence>>,
+) -> PageResult {
+    let suggestions = viewer.app.talon.views().read(&viewer.permit, Suggestions::read).await?;
+    let content = html! {
+        (heading(html! { "The newest first" }, "Evidence", html! {}))
+        (evidence_filter::form(filter, &suggestions, viewer.permit.scope().tenant.is_none()))
+        (slips)
+        @if let Some(found) = &found { section.card #found aria-label="Records" { (records(found, filter)) } }
+        (proof(viewer).await)
+    };
+    layout::page(viewer, Section::Evidence, "Evidence", content).await
+}
+
+fn records(found: &LogPage<Evidence>, filter: &Fields) -> Markup {
+    let columns = ["What happened", "Status", "Time", "Agent", "Session"];
+    html! {
+        @if !found.items.is_empty() {
+            (table(columns, found.items.iter().map(row)))
+        } @else if found.is_whole_list() && filter.is_empty() {
+            (empty("No record yet", html! {
+                "Each decision appears here. Send a call through the proxy or from a sandbox."
+            }))
+        } @else if found.is_whole_list() {
+            (empty("No record matches", html! { a href=(PATH) { "Clear the filter" } "." }))
+        }
+        (found.links(PATH, filter, "records"))
+    }
+}
+
+/// Sends the records of the form's filter as a file. If that is refused, the list's page says why.
 pub(super) async fn export(viewer: Viewer, query: Fields) -> PageResult {
-    let offered = FORMATS.iter().find(|format| format.name == query.get("format"));
-    let file_ending = offered.map_or("txt", |format| format.file_ending);
-    let export = export::prepare(&viewer.app, &viewer.permit, query.parse()?).await?;
+    let mut slips = Slips::default();
+    let params =
+        query.only(&[&FIELDS[..], &["format", "limit", "with_content"]].concat()).read(&mut slips);
+    let mut export = None;
+    if slips.is_empty() {
+        export = slips.take(export::prepare(&viewer.app, &viewer.permit, params).await)?;
+    }
+    let Some(export) = export else {
+        slips.add("nothing was exported".into());
+        return render(&viewer, &query.only(&FIELDS), &slips, None).await;
+    };
+    let offered = FORMATS.iter().find(|(format, _)| *format == query.get("format"));
+    let file_ending = offered.map_or("txt", |(_, ending)| ending);
     let file = download(&viewer.app, export.media_type(), |output| export.write(output))?;
     let disposition = format!("attachment; filename=talon-evidence.{file_ending}");
     Ok(([(CONTENT_DISPOSITION, disposition)], file).into_response())
 }
 
-/// Gives `None` to a viewer who does not see every tenant.
-async fn signed_head(viewer: &Viewer) -> Option<SignedHead> {
-    let auditor = viewer.other_permit::<AuditPermit>()?;
+/// The key that verifies a signed export and, for a viewer who sees every tenant, the log's head. The list
+/// is still worth showing if they cannot be read.
+async fn proof(viewer: &Viewer) -> Markup {
     let audit = viewer.app.talon.audit();
-    // The list is still worth showing if the head cannot be read.
-    let signer = audit.signed_view(&auditor).await.ok()?.signer;
-    let note = audit.checkpoint(&auditor).await.ok()?;
-    Some(SignedHead { note, verifier_key: signer.verifier_key().to_string() })
-}
-
-fn export_links(query: &Fields, sees_the_head: bool) -> Markup {
-    let filter = query.without("cursor");
-    html! {
-        span.quiet { "Export" }
-        nav.tabs aria-label="Export this filter" {
-            @for format in FORMATS.iter().filter(|format| sees_the_head || !format.is_signed) {
-                a href=(filter.url_with("/console/evidence/export", "format", format.name)) download {
-                    (format.name)
-                }
-            }
-        }
+    let Some(exporter) = viewer.other_permit::<SignedExportPermit>() else { return html! {} };
+    let Ok(view) = audit.view_for_export(&exporter).await else { return html! {} };
+    let mut note = None;
+    if let Some(auditor) = viewer.other_permit::<AuditPermit>() {
+        note = audit.checkpoint(&auditor).await.ok();
     }
+    card(
+        "Proof",
+        html! {
+            @if let Some(note) = &note { (head(note)) }
+            p.quiet {
+                code { "talon audit verify --file" } " checks a signed export with this verifier key: "
+                code #verifier-key { (view.signer.verifier_key()) }
+            }
+        },
+    )
 }
 
-fn head_card(head: &SignedHead) -> Markup {
-    let Some(checkpoint) = Checkpoint::unverified(&head.note) else { return html! {} };
+fn head(note: &str) -> Markup {
+    let Some(checkpoint) = Checkpoint::unverified(note) else { return html! {} };
     html! {
-        section.card #head {
-            dl.across {
-                (fact("Head", html! { strong { (grouped(checkpoint.size)) } " records" }))
-                (fact("Log", html! { code { (checkpoint.origin) } }))
-                (fact("Root", html! { code { (checkpoint.root) } }))
-            }
-            details {
-                summary { "The latest checkpoint" }
-                pre { (head.note) }
-                p.quiet {
-                    "Keep it elsewhere, and " code { "talon log verify --since" }
-                    " shows a later rewrite. Its verifier key is " code { (head.verifier_key) }
-                }
-            }
+        dl.across #head {
+            (fact("Head", html! { strong { (grouped(checkpoint.size)) } " records" }))
+            (fact("Log", html! { code { (checkpoint.origin) } }))
+            (fact("Root", html! { code { (checkpoint.root) } }))
         }
-    }
-}
-
-fn filter_form(query: &Fields) -> Markup {
-    html! {
-        form.filters #filters action=(PATH) role="search" {
-            label {
-                "Agent"
-                input name="agent_id" value=(query.get("agent_id")) autocapitalize="off";
-            }
-            label.wide {
-                "Session"
-                input name="session_id" value=(query.get("session_id")) autocapitalize="off";
-            }
-            label {
-                "Type"
-                select name="invocation_type" {
-                    @for (value, label) in RECORD_TYPES {
-                        option value=(value) selected[query.get("invocation_type") == value] { (label) }
-                    }
-                }
-            }
-            label { "From" input type="date" name="from" value=(query.get("from")); }
-            label { "To" input type="date" name="to" value=(query.get("to")); }
-            label.check {
-                input type="checkbox" name="violations_only" value="true"
-                    checked[query.get("violations_only") == "true"];
-                "Denials only"
-            }
-            button { "Filter" }
+        details {
+            summary { "The latest checkpoint" }
+            pre { (note) }
+            p.quiet { "Keep it elsewhere, and " code { "talon log verify --since" } " shows a later rewrite." }
         }
     }
 }
@@ -170,9 +139,9 @@ fn filter_form(query: &Fields) -> Markup {
 fn row(record: &Evidence) -> [Markup; 5] {
     let line = RecordLine::of(record);
     [
-        time(record.timestamp),
-        html! { a href={ (PATH) "/" (record.id) } { (line.title) } small { (line.detail) } },
+        html! { (record_link(&record.id, &line.title)) small { (line.detail) } },
         line.badges(),
+        html! { (time(record.timestamp)) small { code.id { (record.id) } } },
         agent_link(&record.agent_id),
         session_link(record),
     ]

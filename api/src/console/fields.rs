@@ -9,6 +9,10 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 
 use super::document::ErrorPage;
+use super::filters::Slips;
+
+/// No page or form has nearly as many.
+const FIELDS_MAX: usize = 100;
 
 /// An address with a query.
 pub(super) fn url(path: &str, query: &[(&str, &str)]) -> String {
@@ -21,18 +25,24 @@ fn encode(pairs: impl Serialize) -> String {
 }
 
 /// Names and values, without those that were left blank. As an extractor, it reads the query.
-#[derive(Clone)]
+#[derive(Clone, Default)]
 pub(super) struct Fields(Vec<(String, String)>);
 
 impl Fields {
-    /// Trims each value, and gives it the line ends that REST's callers would send.
+    /// Trims each value, and gives it the line ends that REST's callers would send. Of a name that comes
+    /// twice, the last value counts.
     pub(super) fn decode(encoded: &[u8]) -> Self {
         // Any bytes can be read as pairs of texts.
         let pairs: Vec<(String, String)> =
             serde_urlencoded::from_bytes(encoded).unwrap_or_default();
-        let mut filled = Vec::new();
-        for (name, value) in pairs {
-            let value = value.trim().replace("\r\n", "\n");
+        let mut filled: Vec<(String, String)> = Vec::new();
+        for (name, value) in pairs.into_iter().take(FIELDS_MAX) {
+            let mut value = value.trim().replace("\r\n", "\n");
+            // No agent's name has a capital, and a phone starts what is typed with one.
+            if name == "agent_id" {
+                value.make_ascii_lowercase();
+            }
+            filled.retain(|(earlier, _)| *earlier != name);
             if !value.is_empty() {
                 filled.push((name, value));
             }
@@ -53,11 +63,39 @@ impl Fields {
         Self(self.0.iter().filter(|(name, _)| name != unwanted).cloned().collect())
     }
 
-    /// The same query at `path`, with one field changed.
-    pub(super) fn url_with(&self, path: &str, name: &str, value: impl ToString) -> String {
+    /// Leaves out every other field, such as those that a mail or chat program adds to a link.
+    pub(super) fn only(&self, wanted: &[&str]) -> Self {
+        Self(self.0.iter().filter(|(name, _)| wanted.contains(&name.as_str())).cloned().collect())
+    }
+
+    pub(super) fn with(&self, name: &str, value: impl ToString) -> Self {
         let Self(mut pairs) = self.without(name);
         pairs.push((name.into(), value.to_string()));
-        format!("{path}?{}", encode(pairs))
+        Self(pairs)
+    }
+
+    /// The address of `path` with these fields as its query.
+    pub(super) fn url(&self, path: &str) -> String {
+        if self.is_empty() { path.into() } else { format!("{path}?{}", encode(&self.0)) }
+    }
+
+    /// The same query at `path`, with one field changed.
+    pub(super) fn url_with(&self, path: &str, name: &str, value: impl ToString) -> String {
+        self.with(name, value).url(path)
+    }
+
+    /// Reads the fields of a page's address into a type that has a default for each. A field with a wrong
+    /// value keeps its default, and the page must say so.
+    pub(super) fn read<T: DeserializeOwned + Default>(&self, slips: &mut Slips) -> T {
+        let mut usable = Vec::new();
+        for field @ (name, _) in &self.0 {
+            match serde_urlencoded::from_str::<T>(&encode([field])) {
+                Ok(_) => usable.push(field),
+                Err(error) => slips.add(format!("the value of `{name}` cannot be used: {error}")),
+            }
+        }
+        // Each field has been read by itself, and no name comes twice.
+        serde_urlencoded::from_str(&encode(usable)).unwrap_or_default()
     }
 
     /// Reads the fields into a type, or answers 400.

@@ -1,166 +1,234 @@
-//! The fleet: what needs attention, and then each agent.
+//! The fleet: what needs attention, and then each agent and provider.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
+use axum::http::HeaderMap;
 use maud::{Markup, html};
 use serde::Deserialize;
 use talon_domain::access::Scope;
-use talon_domain::ids::AgentName;
-use talon_domain::limits::Period;
+use talon_domain::ids::{Owner, ProviderName, SecretName, TenantId};
 use talon_engine::{EngineError, Reader};
-use talon_projections::fleet::{AgentView, Fleet};
-use talon_projections::trend::{self, Step, Trend, Window};
-use talon_runtime::{Active, AuditPermit, Fault, now};
+use talon_projections::fleet::{
+    AgentView, Fleet, Notice, ProviderHealth, Severity, UnboundSandbox,
+};
+use talon_projections::trend::{self, Trend, Window};
+use talon_runtime::{AuditPermit, Fault, now};
 
-use super::agent_parts::{notices, owners, status_badge};
 use super::chart::{self, WindowParams};
 use super::document::PageResult;
-use super::fields::Fields;
+use super::fields::{Fields, url};
+use super::filters::Slips;
+use super::first_steps::FirstSteps;
+use super::fleet_table::{self, FleetRow};
 use super::layout::{self, Section};
-use super::markup::{
-    ROWS_PER_PAGE, agent_link, badge, card, empty, exact, heading, more, relative_time, table,
-};
+use super::markup::{card, exact, heading, relative_time, table};
+use super::paging::Slice;
 use super::text::{counted, grouped};
 use super::viewer::Viewer;
+use super::{attention, providers};
+use crate::queries::agents::AgentReader;
+use crate::queries::params::OwnerParams;
 
-const PATH: &str = "/console";
-const NOTICES_MAX: usize = 20;
+pub(super) const PATH: &str = "/console";
+const NOTICES_PER_PAGE: usize = 10;
 
 #[derive(Default, Deserialize)]
 #[serde(default)]
-struct FleetParams {
-    /// How many agents the earlier pages have shown.
-    from: usize,
+struct TenantParams {
+    tenant_id: Option<TenantId>,
 }
 
 /// All that the page shows of the log, from one view of it.
 struct Overview {
     window: Window,
-    /// Those that need attention come first.
-    agents: Vec<AgentView>,
+    /// It has every agent of the policy, and those that have left it and were active within the window.
+    rows: Vec<FleetRow>,
     trend_of_all: Trend,
-    /// It has one trend for each agent on this page.
-    trends_of_shown: Vec<Vec<Step>>,
+    has_had_a_success: bool,
+    providers: BTreeMap<ProviderName, ProviderHealth>,
+    /// These two belong to no tenant, so they are empty unless the scope has no limit.
+    notices_of_no_agent: Vec<Notice>,
+    unbound: Vec<UnboundSandbox>,
 }
 
 impl Overview {
     fn read(
         reader: &Reader,
         scope: &Scope,
-        active: &Active,
-        with_tool_changes: &BTreeSet<AgentName>,
+        agents: &AgentReader,
         chosen: WindowParams,
-        from: usize,
     ) -> Result<Self, EngineError> {
         let now = now();
+        let generation = &agents.active.generation;
         let window = chosen.or_fitting(reader, now)?;
-        let agents = Fleet::views(reader, &active.generation, &active.settings, scope, now);
-        let mut agents = agents.collect::<Result<Vec<_>, _>>()?;
-        for agent in &mut agents {
-            agent.note_tool_changes(with_tool_changes);
+        let trend_of = |owners: &[Owner]| {
+            trend::in_currency(reader, owners, window, &generation.policy().currency, now)
+        };
+        let mut overview = Self {
+            window,
+            rows: Vec::new(),
+            trend_of_all: trend_of(&[])?,
+            has_had_a_success: false,
+            providers: Fleet::provider_health(reader, scope, now)?,
+            notices_of_no_agent: Vec::new(),
+            unbound: Vec::new(),
+        };
+        for (name, agent) in &generation.policy().agents {
+            if scope.holds(&agent.tenant, name) {
+                let view = agents.view(reader, scope, name, agent)?;
+                overview.has_had_a_success |= view.activity.last_success_at.is_some();
+                overview.add(FleetRow::new(view.owner(), trend_of(&[view.owner()])?, Some(view)));
+            }
         }
-        agents.sort_by_key(|agent| agent.attention.is_empty());
-        let owners: Vec<_> = agents.iter().map(AgentView::owner).collect();
-        let currency = &active.generation.policy().currency;
-        let trend_of_all = trend::in_currency(reader, &owners, window, currency, now)?;
-        let mut trends_of_shown = Vec::new();
-        for owner in owners.into_iter().skip(from).take(ROWS_PER_PAGE) {
-            trends_of_shown
-                .push(trend::in_currency(reader, &[owner], window, currency, now)?.steps);
+        for owner in Fleet::removed_agents(reader, generation, scope)? {
+            overview.has_had_a_success |=
+                Fleet::activity(reader, &owner)?.last_success_at.is_some();
+            let row = FleetRow::new(owner.clone(), trend_of(&[owner])?, None);
+            if row.was_active() {
+                overview.add(row);
+            }
         }
-        Ok(Self { window, agents, trend_of_all, trends_of_shown })
+        if *scope == Scope::default() {
+            overview.notices_of_no_agent = Fleet::notices_of_no_agent(reader, now)?;
+            overview.unbound = Fleet::unbound_sandboxes(reader, generation, now)?;
+        }
+        Ok(overview)
+    }
+
+    fn add(&mut self, row: FleetRow) {
+        self.trend_of_all.add(&row.trend);
+        self.rows.push(row);
+    }
+
+    fn agents(&self) -> impl Iterator<Item = &AgentView> {
+        self.rows.iter().filter_map(|row| row.agent.as_ref())
     }
 }
 
-pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
-    let chosen: WindowParams = query.parse()?;
-    let FleetParams { from } = query.parse()?;
-    let active = viewer.app.talon.policy().active()?;
-    let with_tool_changes = viewer.app.talon.policy().agents_with_tool_changes();
-    let overview = viewer.app.talon.views().read(&viewer.permit, move |reader, scope| {
-        Overview::read(reader, scope, &active, &with_tool_changes, chosen, from)
-    });
-    let overview = overview.await?;
-    let troubles = troubles_of_the_server(&viewer).await?;
+/// What only those who see every tenant are told.
+#[derive(Default)]
+struct ServerState {
+    troubles: Vec<String>,
+    missing_secrets: Vec<SecretName>,
+}
 
-    let above = html! { (counted(overview.agents.len() as u64, "agent")) };
+impl ServerState {
+    async fn of(viewer: &Viewer) -> Result<Self, Fault> {
+        let Some(auditor) = viewer.other_permit::<AuditPermit>() else {
+            return Ok(Self::default());
+        };
+        let talon = &viewer.app.talon;
+        let mut troubles = talon.health().attention(&auditor);
+        troubles.extend(talon.webhooks().attention(&auditor).await?);
+        Ok(Self { troubles, missing_secrets: talon.health().missing_secrets().await? })
+    }
+}
+
+pub(super) async fn page(viewer: Viewer, headers: HeaderMap, query: Fields) -> PageResult {
+    let mut slips = Slips::default();
+    let chosen: WindowParams = query.read(&mut slips);
+    let TenantParams { tenant_id } = query.read(&mut slips);
+    let table_params = query.read(&mut slips);
+    let is_of_one_tenant = tenant_id.is_some();
+    let narrowed = OwnerParams { tenant_id, agent_id: None }.narrow(&viewer.permit);
+    if narrowed.is_none() {
+        slips.add("there is no such tenant".into());
+    }
+    let permit = narrowed.unwrap_or(viewer.permit.clone());
+
+    let agents = AgentReader::new(&viewer.app)?;
+    let active = agents.active.clone();
+    let overview = viewer
+        .app
+        .talon
+        .views()
+        .read(&permit, move |reader, scope| Overview::read(reader, scope, &agents, chosen));
+    let overview = overview.await?;
+    let server = ServerState::of(&viewer).await?;
+
+    let policy = active.generation.policy();
+    let mut tenants = BTreeSet::new();
+    if viewer.permit.scope().tenant.is_none() {
+        tenants.extend(policy.agents.values().map(|agent| agent.tenant.as_str()));
+    }
+    let is_new = !overview.has_had_a_success && !is_of_one_tenant;
+    let first_steps = FirstSteps {
+        active: &active,
+        headers: &headers,
+        agent: overview.agents().next().map(|agent| &agent.name),
+        missing_secrets: &server.missing_secrets,
+    };
+    let notices = notices(&server.troubles, &overview);
+    let above = html! {
+        (counted(overview.agents().count() as u64, "agent"))
+        @if is_of_one_tenant { " of " (query.get("tenant_id")) }
+    };
     let content = html! {
         (heading(above, "Fleet", chart::window_tabs(PATH, &query, overview.window)))
-        (card("Needs attention", attention(&troubles, &overview.agents)))
+        (slips)
+        @if is_new { (card("First steps", first_steps.list())) }
+        @if !is_new || !notices.is_empty() { (card("Needs attention", notice_list(&notices, &query))) }
         (chart::charts(&overview.trend_of_all, overview.window))
-        (card("Agents", agents_table(&overview, from, &query)))
+        (card("Agents", fleet_table::with_filter(&overview.rows, table_params, overview.window, &tenants, &query)))
+        @if !policy.providers.is_empty() {
+            (card("Providers", providers::health(policy, &overview.providers, &server.missing_secrets)))
+        }
+        @if !overview.unbound.is_empty() { (card("Unbound sandboxes", unbound_table(&overview.unbound))) }
     };
     layout::page(&viewer, Section::Fleet, "Fleet", content).await
 }
 
-/// Only those who see every tenant are told of these.
-async fn troubles_of_the_server(viewer: &Viewer) -> Result<Vec<String>, Fault> {
-    let Some(auditor) = viewer.other_permit::<AuditPermit>() else { return Ok(Vec::new()) };
-    let mut troubles = viewer.app.talon.health().attention(&auditor);
-    troubles.extend(viewer.app.talon.webhooks().attention(&auditor).await?);
-    Ok(troubles)
+/// The server's own troubles come first, and then all others from the most urgent.
+fn notices(server_troubles: &[String], overview: &Overview) -> Vec<Markup> {
+    let mut all: Vec<_> =
+        overview.notices_of_no_agent.iter().map(|notice| (None, notice)).collect();
+    for agent in overview.agents() {
+        all.extend(agent.notices.iter().map(|notice| (Some(&agent.name), notice)));
+    }
+    all.sort_by_key(|(_, notice)| notice.urgency());
+    let critical_count = all.partition_point(|(_, notice)| notice.severity == Severity::Critical);
+    let mut items: Vec<_> =
+        all.into_iter().map(|(agent, notice)| attention::notice(agent, notice)).collect();
+
+    if let Some(latest) = overview.unbound.first() {
+        let text = html! {
+            "Calls were refused from sandboxes that are bound to no agent: " (grouped(overview.unbound.len() as u64))
+            small { "The latest was " (relative_time(latest.last_at)) "." }
+        };
+        let link = html! { a href="#unbound-sandboxes" { "Sandboxes" } };
+        items.insert(
+            critical_count,
+            attention::item(Severity::Warning, html! { "No agent" }, text, link),
+        );
+    }
+    let of_the_server = server_troubles.iter().map(|trouble| {
+        attention::item(Severity::Critical, html! { "This server" }, exact(trouble), html! {})
+    });
+    of_the_server.chain(items).collect()
 }
 
-/// The server's own troubles come first.
-fn attention(troubles: &[String], agents: &[AgentView]) -> Markup {
-    let mut items = Vec::new();
-    for trouble in troubles {
-        items.push(html! { li.bad { strong { "This server" } span { (exact(trouble)) } } });
-    }
-    items.extend(agents.iter().flat_map(notices));
+fn notice_list(notices: &[Markup], query: &Fields) -> Markup {
+    let slice = Slice::of(query, "notices", NOTICES_PER_PAGE, notices.len());
     html! {
         ul.notices {
-            @for item in items.iter().take(NOTICES_MAX) { (item) }
-            @if items.len() > NOTICES_MAX {
-                li { span { "And " (items.len() - NOTICES_MAX) " more, in the list below." } }
-            }
-            @if items.is_empty() {
-                li.good { span { "Nothing needs attention." } }
-            }
+            @for notice in &notices[slice.shown.clone()] { (notice) }
+            @if notices.is_empty() { li.good { span { "Nothing needs attention." } } }
         }
+        (slice.links(PATH, query, "needs-attention"))
     }
 }
 
-fn agents_table(overview: &Overview, from: usize, query: &Fields) -> Markup {
-    if overview.agents.is_empty() {
-        let hint = html! { "Run " code { "talon agents add <name>" } " beside the configuration." };
-        return empty("No agent yet", hint);
-    }
-    let columns =
-        ["Agent", "Status", "Owners", "Today", "This month", "Activity", "#Requests", "#Denials"];
-    let shown = overview.agents.iter().skip(from).zip(&overview.trends_of_shown);
-    let next_from = from.saturating_add(ROWS_PER_PAGE);
+fn unbound_table(sandboxes: &[UnboundSandbox]) -> Markup {
+    let row = |sandbox: &UnboundSandbox| {
+        let records = url("/console/evidence", &[("sandbox_id", sandbox.id.as_str())]);
+        [
+            html! { a href=(records) { code { (sandbox.id) } } },
+            html! { (grouped(sandbox.refusals)) },
+            relative_time(sandbox.last_at),
+        ]
+    };
     html! {
-        (table(columns, shown.map(|(agent, steps)| row(agent, steps))))
-        @if next_from < overview.agents.len() {
-            (more(Some(query.url_with(PATH, "from", next_from)), "More agents"))
-        }
+        p { "To let one work, run " code { "talon agents bind <agent> <sandbox>" } "." }
+        (table(["Sandbox", "#Refused calls", "Latest"], sandboxes.iter().map(row)))
     }
-}
-
-fn row(agent: &AgentView, steps: &[Step]) -> [Markup; 8] {
-    let budget = |period| match agent.budgets.iter().find(|budget| budget.period == period) {
-        Some(budget) => chart::meter(budget),
-        None => html! { span.quiet { "No cap" } },
-    };
-    let last_activity = match agent.activity.last_activity_at {
-        Some(at) => relative_time(at),
-        None => html! { "no calls yet" },
-    };
-    [
-        html! {
-            strong { (agent_link(&agent.name)) }
-            small { (agent.tenant_id) " · " (last_activity) }
-        },
-        html! {
-            (status_badge(agent))
-            @if !agent.attention.is_empty() { " " (badge("attention")) }
-        },
-        html! { @for owner in owners(agent) { div title=(owner.role) { (owner.name) } } },
-        budget(Period::Daily),
-        budget(Period::Monthly),
-        chart::sparkline(steps),
-        html! { (grouped(agent.activity.requests)) },
-        html! { (grouped(agent.activity.denials)) },
-    ]
 }

@@ -23,7 +23,7 @@ pub(super) fn form(viewer: &Viewer, action: &str, fields: Markup) -> Markup {
     }
 }
 
-/// A form that no other site sent. This is all that can be asked of the sign-in form.
+/// A form that no other site sent. This is all that is asked of signing in and out.
 pub(super) struct SameOriginForm(pub(super) Fields);
 
 impl FromRequest<App> for SameOriginForm {
@@ -63,15 +63,11 @@ impl FromRequest<App> for SubmittedForm {
     async fn from_request(request: Request, app: &App) -> Result<Self, ErrorPage> {
         let sign_in = request.extensions().get::<SignIn>().cloned();
         let SameOriginForm(fields) = SameOriginForm::from_request(request, app).await?;
-        check_token(sign_in.as_ref(), &fields)?;
-        Ok(Self(fields.without(TOKEN_FIELD)))
+        if sign_in.is_some_and(|sign_in| sign_in.made_the_form(fields.get(TOKEN_FIELD))) {
+            return Ok(Self(fields.without(TOKEN_FIELD)));
+        }
+        let refusal =
+            ErrorPage::forbidden("this form is from another sign-in; load its page again");
+        Err(ErrorPage { typed: fields.get("reason").into(), ..refusal })
     }
-}
-
-/// Refuses a form that was not served to this sign-in.
-pub(super) fn check_token(sign_in: Option<&SignIn>, fields: &Fields) -> Result<(), ErrorPage> {
-    if sign_in.is_some_and(|sign_in| sign_in.made_the_form(fields.get(TOKEN_FIELD))) {
-        return Ok(());
-    }
-    Err(ErrorPage::forbidden("this form is from another sign-in; load its page again"))
 }

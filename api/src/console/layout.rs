@@ -7,12 +7,10 @@ use talon_runtime::{Fault, Principal};
 
 use super::document::{PageResult, document};
 use super::forms::form;
+use super::tenants;
 use super::text::{capitalized, list};
 use super::viewer::{Viewer, has_only_keys};
-use super::{tenants, worklist};
-
-/// Above this, the number beside "Reviews" only says that there are more.
-const WAITING_SHOWN_MAX: usize = 9;
+use super::worklist::Worklist;
 
 /// The part of the console that a page belongs to.
 #[derive(Clone, Copy, PartialEq)]
@@ -21,6 +19,8 @@ pub(super) enum Section {
     Sessions,
     Reviews,
     Evidence,
+    Costs,
+    Search,
     OwnKeys,
 }
 
@@ -31,7 +31,18 @@ pub(super) async fn page(
     title: &str,
     content: Markup,
 ) -> PageResult {
-    let waiting = worklist::count_waiting(viewer, WAITING_SHOWN_MAX + 1).await?;
+    page_with_search(viewer, section, title, "", content).await
+}
+
+/// Does the same, with a text in the search box.
+pub(super) async fn page_with_search(
+    viewer: &Viewer,
+    section: Section,
+    title: &str,
+    search_text: &str,
+    content: Markup,
+) -> PageResult {
+    let waiting = Worklist::read(viewer, &viewer.permit).await?;
     let name_and_role = name_and_role(viewer).await?;
     let body = html! {
         a.skip href="#main" { "Skip to the content" }
@@ -40,7 +51,14 @@ pub(super) async fn page(
                 img src="/console/icon.svg" alt="" width="26" height="26";
                 "Talon"
             }
-            (navigation(viewer, section, waiting))
+            @if !has_only_keys(&viewer.sign_in) {
+                form #search action="/console/search" role="search" aria-label="Everything" {
+                    input type="search" name="q" value=(search_text) required autocapitalize="off"
+                        aria-label="Search for a record, session, operation, agent or person"
+                        placeholder="Search ids and names";
+                }
+            }
+            (navigation(viewer, section, &waiting))
             .who {
                 @if !has_only_keys(&viewer.sign_in) { span #live role="status" {} }
                 .name { (name_and_role) }
@@ -53,12 +71,13 @@ pub(super) async fn page(
     Ok(document(title, body).into_response())
 }
 
-fn navigation(viewer: &Viewer, current: Section, waiting: usize) -> Markup {
+fn navigation(viewer: &Viewer, current: Section, waiting: &Worklist) -> Markup {
     let views = [
         (Section::Fleet, "Fleet", "/console"),
         (Section::Sessions, "Sessions", "/console/sessions"),
         (Section::Reviews, "Reviews", "/console/reviews"),
         (Section::Evidence, "Evidence", "/console/evidence"),
+        (Section::Costs, "Costs", "/console/costs"),
     ];
     let mut sections = if has_only_keys(&viewer.sign_in) { Vec::new() } else { views.to_vec() };
     if viewer.sign_in.caller().person().is_some() {
@@ -69,11 +88,8 @@ fn navigation(viewer: &Viewer, current: Section, waiting: usize) -> Markup {
             @for (section, name, href) in sections {
                 a href=(href) aria-current=[(section == current).then_some("page")] {
                     (name)
-                    @if section == Section::Reviews && waiting > 0 {
-                        span.count {
-                            (waiting.min(WAITING_SHOWN_MAX))
-                            @if waiting > WAITING_SHOWN_MAX { "+" }
-                        }
+                    @if section == Section::Reviews && !waiting.is_empty() {
+                        span.count { (waiting.count_in_words()) }
                     }
                 }
             }

@@ -3,7 +3,7 @@
 
 use maud::{Markup, html};
 use talon_domain::money::Money;
-use talon_projections::evidence::{ActionLifecycle, Evidence};
+use talon_projections::evidence::{ActionLifecycle, Evidence, Handling};
 use talon_projections::names::{Names, name_in};
 
 use super::markup::badge;
@@ -16,7 +16,7 @@ pub(super) struct RecordLine {
     pub(super) detail: String,
     /// It is empty if the record has no status.
     status: String,
-    /// These stand before the status, and say that a call was redacted or has recovered.
+    /// These stand before the status, and say for example that data was redacted or that a call has recovered.
     remarks: Vec<&'static str>,
 }
 
@@ -32,9 +32,7 @@ impl RecordLine {
         } else {
             Self::of_another_event(record)
         };
-        if record.classification.pii_redacted {
-            line.remarks.push("redacted");
-        }
+        line.add_data_and_flow(record);
         if failover_role(record) == "recovered" {
             line.remarks.push("recovered");
         }
@@ -48,10 +46,27 @@ impl RecordLine {
         }
     }
 
-    /// The details that are empty are left out.
-    fn new(kind: &'static str, title: String, mut details: Vec<String>, status: String) -> Self {
-        details.retain(|detail| !detail.is_empty());
-        Self { kind, title, detail: details.join(" · "), status, remarks: Vec::new() }
+    fn add_data_and_flow(&mut self, record: &Evidence) {
+        let mut details = vec![std::mem::take(&mut self.detail)];
+        details.push(capitalized(&list(&record.classification.handling)));
+        let traced_calls = record.flow.iter().flat_map(|flow| &flow.calls);
+        for violation in traced_calls.flat_map(|call| &call.violations) {
+            details.push(format!("Flow rule {}: {}", violation.rule_id, violation.effect));
+        }
+        self.detail = joined(details);
+
+        let has_flow_warning = record.gateway_annotations.iter().any(|note| note == "flow_warning");
+        let remarks = [
+            ("in_clear", record.handled(Handling::InClear)),
+            ("redacted", record.handled(Handling::Redacted)),
+            ("flow_warning", has_flow_warning),
+        ];
+        self.remarks
+            .extend(remarks.into_iter().filter_map(|(remark, applies)| applies.then_some(remark)));
+    }
+
+    fn new(kind: &'static str, title: String, details: Vec<String>, status: String) -> Self {
+        Self { kind, title, detail: joined(details), status, remarks: Vec::new() }
     }
 
     fn of_an_action(step: &ActionLifecycle, names: &Names) -> Self {
@@ -110,6 +125,12 @@ impl RecordLine {
     }
 }
 
+/// The details that are empty are left out.
+fn joined(mut details: Vec<String>) -> String {
+    details.retain(|detail| !detail.is_empty());
+    details.join(" · ")
+}
+
 fn failover_role(record: &Evidence) -> &str {
     record.failover.as_ref().map_or("", |failover| &failover.role)
 }
@@ -119,11 +140,6 @@ fn call_details(record: &Evidence) -> Vec<String> {
     if !record.policy_decision.allowed {
         let explanations = record.explanations.iter();
         details.push(list(explanations.map(|explanation| capitalized(&explanation.reason))));
-    }
-    let classification = &record.classification;
-    let entities = list(classification.pii_detected.union(&classification.output_pii_types));
-    if !entities.is_empty() {
-        details.push(format!("Found {entities}"));
     }
     if let Some(status) = record.response.as_ref().and_then(|response| response.http_status)
         && status >= 300

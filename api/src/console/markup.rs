@@ -6,14 +6,11 @@ use maud::{Markup, Render, html};
 use talon_domain::money::Money;
 use talon_domain::time::Timestamp;
 use talon_projections::CurrencyTotal;
-use talon_projections::is_hidden;
+use talon_projections::hidden_in;
 use talon_projections::session::Session;
 use talon_runtime::now;
 
 use super::text::{clock, distance, rounded, words};
-
-/// A page lists this many rows, and links to the rest.
-pub(super) const ROWS_PER_PAGE: usize = 50;
 
 /// A rounded amount, with the exact one on hovering.
 pub(super) fn money(amount: Money, currency: &str) -> Markup {
@@ -40,7 +37,7 @@ pub(super) fn session_cost(session: &Session) -> Markup {
 
 /// A day and a time, with the exact moment on hovering.
 pub(super) fn time(at: Timestamp) -> Markup {
-    html! { time datetime=(at) title=(at) { (clock(at, "%b %-d, %T")) " UTC" } }
+    html! { time datetime=(at) title=(at) { (clock(at, "%F %T")) " UTC" } }
 }
 
 /// How long ago it was, or how long is left, with the exact moment on hovering.
@@ -52,15 +49,15 @@ pub(super) fn relative_time(at: Timestamp) -> Markup {
 pub(super) fn badge(status: impl Display) -> Markup {
     let status = status.to_string();
     let tone = match &*status {
-        "allowed" | "approved" | "succeeded" | "completed" | "enabled" | "recovered" => "good",
-        "denied" | "refused" | "blocked" | "rejected" | "failed" | "timed_out" | "disabled" => {
-            "bad"
-        }
-        "pending" | "awaiting_approval" | "unknown" | "attention" => "warn",
+        "allowed" | "approved" | "succeeded" | "completed" | "enabled" | "recovered"
+        | "answering" | "active" => "good",
+        "denied" | "refused" | "blocked" | "rejected" | "failed" | "timed_out" | "disabled"
+        | "critical" | "failing" | "key_missing" => "bad",
+        "pending" | "awaiting_approval" | "unknown" | "attention" | "warning" | "held"
+        | "in_clear" | "flow_warning" => "warn",
         waiting if waiting.starts_with("waiting") => "warn",
-        "open" | "running" | "executing" | "started" | "authorized" | "released" | "redacted" => {
-            "info"
-        }
+        "open" | "running" | "executing" | "started" | "authorized" | "released" | "redacted"
+        | "new" => "info",
         _ => "",
     };
     html! { span class={ "badge " (tone) } data-status=(status) { (words(&status)) } }
@@ -68,13 +65,13 @@ pub(super) fn badge(status: impl Display) -> Markup {
 
 /// Text that someone else wrote, with whatever is hidden in it spelled out.
 pub(super) fn exact(text: &str) -> Markup {
-    let is_marked = |character: char| is_hidden(character) && character != '\n';
     html! {
         bdi.exact {
-            @for piece in text.split_inclusive(is_marked) {
-                (piece.trim_end_matches(is_marked))
-                @for hidden in piece.chars().filter(|character| is_marked(*character)) {
-                    mark title="A hidden character" { (format!("U+{:04X}", u32::from(hidden))) }
+            @for (character, deceives) in hidden_in(text) {
+                @if deceives && character != '\n' {
+                    mark title="A hidden character" { (format!("U+{:04X}", u32::from(character))) }
+                } @else {
+                    (character)
                 }
             }
         }
@@ -142,13 +139,14 @@ pub(super) fn table<const COLUMNS: usize>(
     }
 }
 
-/// The link to the rest of a list, if there is a rest.
-pub(super) fn more(href: Option<String>, label: &str) -> Markup {
-    html! {
-        @if let Some(href) = href {
-            p.more { a.button href=(href) { (label) } }
-        }
-    }
+/// What stands below the matches of a search that has more.
+pub(super) fn more_matches() -> Markup {
+    html! { p.notice.warn { "The search stopped early, so these are not all of the matches. A longer text narrows it." } }
+}
+
+/// The link to a record's page.
+pub(super) fn record_link(id: &str, text: impl Render) -> Markup {
+    html! { a href={ "/console/evidence/" (id) } { (text) } }
 }
 
 /// The link to an agent's page. An empty name gives nothing.

@@ -1,11 +1,9 @@
 //! The pieces that show operations on more than one page.
 
-use std::collections::BTreeMap;
-
 use maud::{Markup, html};
-use talon_projections::operation::{Exact, OperationView};
+use talon_projections::operation::OperationView;
 
-use super::markup::{badge, exact, relative_time, table};
+use super::markup::{badge, relative_time, table};
 
 /// The name of the operation's action, or the version of a plan.
 pub(super) fn title(operation: &OperationView) -> String {
@@ -15,35 +13,25 @@ pub(super) fn title(operation: &OperationView) -> String {
     }
 }
 
-/// The values that an approver reviews. A string stands in quotes, so that `"40"` and `40` differ.
-/// Anything else is JSON as it was written.
-pub(super) fn values(object: &Exact) -> Markup {
-    // The values under review are always an object.
-    let members: BTreeMap<String, Exact> = serde_json::from_str(object.0.get()).unwrap_or_default();
+/// The operation's status, and whether a restore holds it.
+pub(super) fn status(operation: &OperationView) -> Markup {
     html! {
-        dl.values {
-            @for (name, value) in &members {
-                div {
-                    dt { (exact(name)) }
-                    dd {
-                        @if let Ok(text) = serde_json::from_str::<String>(value.0.get()) {
-                            q { (exact(&text)) }
-                        } @else {
-                            (exact(value.0.get()))
-                        }
-                    }
-                }
-            }
-        }
-        @if members.is_empty() {
-            p.quiet { "It has no values." }
-        }
+        @if operation.recovery_hold { (badge("held")) " " }
+        (badge(operation.operation_status))
     }
 }
 
 /// What a reviewer must know before deciding.
 pub(super) fn warnings(operation: &OperationView) -> Markup {
-    html! { @for warning in operation.warnings() { p.notice.warn { (warning) } } }
+    html! {
+        @if operation.recovery_hold {
+            p.notice.bad {
+                "It was open when the log was restored, so it may have been carried out since the backup. "
+                "It is held until an approver reconciles it."
+            }
+        }
+        @for warning in operation.warnings() { p.notice.warn { (warning) } }
+    }
 }
 
 /// A table with the statuses of each operation, of its approval and of its latest attempt.
@@ -57,7 +45,7 @@ fn row(operation: &OperationView) -> [Markup; 5] {
             strong { a href={ "/console/reviews/" (operation.operation_ref) } { (operation.action) } }
             small { (operation.agent_id) " · " (operation.operation_id) }
         },
-        badge(operation.operation_status),
+        status(operation),
         html! { @if let Some(approval) = &operation.approval { (badge(approval.status)) } },
         html! { @if let Some(attempt) = &operation.latest_attempt { (badge(attempt.status)) } },
         relative_time(operation.updated_at),

@@ -44,7 +44,7 @@ pub(super) async fn page(person: SignedIn<PersonPermit>, app: App) -> PageResult
             @if keys.is_empty() {
                 (empty("You have no keys", html! { "A key lets a program of yours work as one agent." }))
             } @else {
-                (table(["Key", "Agent", "Status", "Expires", "Last used", ""], keys.iter().map(|key| row(&viewer, key))))
+                (table(["Key", "Agent", "Status", "Expires", "Last used", "Action"], keys.iter().map(|key| row(&viewer, key))))
             }
         }))
         (card("New key", html! {

@@ -4,21 +4,25 @@ use axum::extract::Path;
 use axum::http::StatusCode;
 use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
-use talon_domain::action::{ApprovalStatus, ExecutionProfile, Operation, OperationStatus};
+use talon_domain::action::{ApprovalStatus, Operation, OperationStatus};
 use talon_domain::ids::{ApprovalId, OperationRef, SessionId};
 use talon_projections::evidence::{Filter, Index};
 use talon_projections::operation::{ApprovalView, DecisionView, OperationView};
 use talon_projections::{Cursor, Order};
-use talon_runtime::{ApproverPermit, ReadPermit};
+use talon_runtime::ApproverPermit;
 
 use super::document::PageResult;
-use super::forms::{SubmittedForm, form};
+use super::fields::{Fields, url};
+use super::forms::SubmittedForm;
+use super::inbox::PlaceInInbox;
 use super::layout::{self, Section};
 use super::markup::{agent_link, badge, card, exact, fact, heading, relative_time, time};
-use super::operation_parts::{title, values, warnings};
+use super::operation_parts::{status, title, warnings};
+use super::review_forms::{ReviewForms, ViewersPart};
 use super::tenants;
-use super::text::{capitalized, list, words};
+use super::text::{capitalized, join, words};
 use super::timeline::timeline;
+use super::values::exact_values;
 use super::viewer::{SignedIn, Viewer};
 use crate::decisions::{Decision, Reconciliation};
 use crate::error::ApiError;
@@ -26,8 +30,15 @@ use crate::queries::{names, operations};
 
 const HISTORY_RECORDS_MAX: usize = 100;
 
-pub(super) async fn page(viewer: Viewer, Path(id): Path<String>) -> PageResult {
-    match render(&viewer, id.clone(), None).await {
+/// Why a form was refused, and the reason that had been typed into it.
+#[derive(Clone, Copy)]
+struct RefusedForm<'a> {
+    message: &'a str,
+    typed_reason: &'a str,
+}
+
+pub(super) async fn page(viewer: Viewer, Path(id): Path<String>, query: Fields) -> PageResult {
+    match render(&viewer, id.clone(), &PlaceInInbox::of(&query), None).await {
         Err(refusal) if refusal.status == StatusCode::NOT_FOUND => {
             tenants::follow_operation(&viewer, &id).await?.ok_or(refusal)
         }
@@ -39,61 +50,88 @@ pub(super) async fn decide(
     approver: SignedIn<ApproverPermit>,
     viewer: Viewer,
     Path(reference): Path<OperationRef>,
+    query: Fields,
     SubmittedForm(fields): SubmittedForm,
 ) -> PageResult {
     let decision: Decision = fields.parse()?;
     let approval_id = ApprovalId(reference.0).to_string();
     let decided = decision.submit(&viewer.app, &approver.permit, &approval_id).await;
-    back_to_the_page(&viewer, reference, decided).await
+    lead_on(&viewer, reference, &PlaceInInbox::of(&query), &fields, decided).await
 }
 
 pub(super) async fn reconcile(
     approver: SignedIn<ApproverPermit>,
     viewer: Viewer,
     Path(reference): Path<OperationRef>,
+    query: Fields,
     SubmittedForm(fields): SubmittedForm,
 ) -> PageResult {
     let reconciliation: Reconciliation = fields.parse()?;
     let operation = operations::find(&viewer.app, &viewer.permit, reference.to_string()).await?;
     let settled =
         reconciliation.submit(&viewer.app, &approver.permit, operation.intent.reference).await;
-    back_to_the_page(&viewer, reference, settled).await
+    lead_on(&viewer, reference, &PlaceInInbox::of(&query), &fields, settled).await
 }
 
-/// Leads back to the operation's page. If the form was refused, the page says why.
-async fn back_to_the_page(
+/// Leads back to the inbox if the reviewer came from there, and else to the operation's page. If the form
+/// was refused, that page says why.
+async fn lead_on(
     viewer: &Viewer,
     reference: OperationRef,
+    place: &PlaceInInbox,
+    form: &Fields,
     outcome: Result<Operation, ApiError>,
 ) -> PageResult {
     let Err(refusal) = outcome else {
-        return Ok(Redirect::to(&format!("/console/reviews/{reference}")).into_response());
+        let own_page = format!("/console/reviews/{reference}");
+        return Ok(Redirect::to(&place.url_after(reference).unwrap_or(own_page)).into_response());
     };
-    let page = render(viewer, reference.to_string(), Some(refusal.message())).await?;
+    let refused = RefusedForm { message: refusal.message(), typed_reason: form.get("reason") };
+    let page = render(viewer, reference.to_string(), place, Some(refused)).await?;
     Ok((refusal.status(), page).into_response())
 }
 
-async fn render(viewer: &Viewer, id: String, refusal: Option<&str>) -> PageResult {
+async fn render(
+    viewer: &Viewer,
+    id: String,
+    place: &PlaceInInbox,
+    refused: Option<RefusedForm<'_>>,
+) -> PageResult {
     let Viewer { app, permit, .. } = viewer;
     let found = operations::find(app, permit, id).await?;
     let operation = operations::view(app, permit, &found).await?;
-    let part = ViewersPart::of(permit, &found);
+    let forms = ReviewForms {
+        viewer,
+        part: ViewersPart::of(permit, &found),
+        operation: &operation,
+        place,
+        typed_reason: refused.map_or("", |refused| refused.typed_reason),
+    };
     let history = app.talon.views().read(permit, move |reader, scope| {
         let operation = Some(found.intent.reference);
         let filter = Filter { scope: scope.clone(), operation, ..Filter::default() };
         Index::page(reader, filter, Order::Newest, Cursor::default(), HISTORY_RECORDS_MAX)
     });
-    let mut history = history.await?.items;
-    names::add_to_all(app, permit, &mut history).await?;
+    let mut history = history.await?;
+    names::add_to_all(app, permit, &mut history.items).await?;
+    let all_records =
+        url("/console/evidence", &[("operation_id", &operation.operation_ref.to_string())]);
 
-    let above = html! { a href="/console/reviews" { "Reviews" } " / " (operation.operation_id) };
-    let name = html! { (title(&operation)) " " (badge(operation.operation_status)) };
+    let above = html! { a href=(place.url()) { "Reviews" } " / " (operation.operation_id) };
+    let name = html! { (title(&operation)) " " (status(&operation)) };
     let needs_reconciling =
         operation.operation_status == OperationStatus::Unknown || operation.recovery_hold;
+    let has_a_form =
+        needs_reconciling || operation.operation_status == OperationStatus::AwaitingApproval;
     let content = html! {
         (heading(above, name, html! {}))
-        @if let Some(refusal) = refusal {
-            p.notice.bad #refusal data-kept role="alert" { (capitalized(refusal)) "." }
+        @if let Some(RefusedForm { message, typed_reason }) = refused {
+            .notice.bad #refusal data-kept role="alert" {
+                p { (exact(&capitalized(message))) "." }
+                @if !typed_reason.is_empty() && !has_a_form {
+                    p { "You wrote: " q { (exact(typed_reason)) } }
+                }
+            }
         }
         @if operation.stale {
             p.notice.warn #stale {
@@ -107,16 +145,19 @@ async fn render(viewer: &Viewer, id: String, refusal: Option<&str>) -> PageResul
                 @if let Some(approval) = &operation.approval {
                     (card("Approval", html! {
                         (progress(approval))
-                        (decision_form(viewer, part, &operation, approval))
+                        (forms.decision(approval))
                     }))
                 }
                 @if needs_reconciling {
-                    (card("Reconcile", reconciliation_form(viewer, part, &operation)))
+                    (card("Reconcile", forms.reconciliation()))
                 }
             }
             div {
                 (card("Operation", about(&operation)))
-                (card("History", timeline(&history)))
+                (card("History", html! {
+                    (timeline(&history.items))
+                    @if history.next.is_some() { p.more { a.button href=(all_records) { "All records" } } }
+                }))
             }
         }
     };
@@ -129,7 +170,7 @@ fn is_erased(operation: &OperationView) -> bool {
 
 fn values_or_why_not(operation: &OperationView) -> Markup {
     match &operation.review {
-        Some(reviewed) => values(reviewed),
+        Some(reviewed) => exact_values(reviewed),
         None if is_erased(operation) => html! { p.quiet { "They have been erased." } },
         None => html! { p.quiet { "Only the admin and this operation's approvers see them." } },
     }
@@ -153,9 +194,12 @@ fn progress(approval: &ApprovalView) -> Markup {
                 @for needed in &approval.requirements {
                     div {
                         code { (needed.rule) }
-                        " needs " (needed.quorum.approvers) " of " (list(&needed.quorum.groups))
+                        " asks for " (needed.quorum.approvers) " from " (join(&needed.quorum.groups, " or "))
                     }
                 }
+            }))
+            (fact("Still needed", html! {
+                @for rule in approval.still_needed() { div.needed { strong { (rule) } } }
             }))
             (fact("Decisions", html! {
                 @for decision in &approval.decisions { (decision_line(decision)) }
@@ -171,116 +215,10 @@ fn progress(approval: &ApprovalView) -> Markup {
     }
 }
 
-/// What the viewer is to an operation, which says which forms they are offered. The runtime checks a form in
-/// any case.
-#[derive(Clone, Copy, PartialEq)]
-enum ViewersPart {
-    Onlooker,
-    Approver,
-    /// They are one of its approvers, but their own key asked for it.
-    Requester,
-}
-
-impl ViewersPart {
-    fn of(permit: &ReadPermit, operation: &Operation) -> Self {
-        if !permit.may_decide(&operation.intent) {
-            Self::Onlooker
-        } else if permit.is_barred_as_requester(operation) {
-            Self::Requester
-        } else {
-            Self::Approver
-        }
-    }
-}
-
-fn has_decided(viewer: &Viewer, approval: &ApprovalView) -> bool {
-    let Some(approver) = viewer.other_permit::<ApproverPermit>() else { return false };
-    approval
-        .decisions
-        .iter()
-        .any(|decision| !decision.revoked && decision.by == approver.credential().name)
-}
-
-fn decision_form(
-    viewer: &Viewer,
-    part: ViewersPart,
-    operation: &OperationView,
-    approval: &ApprovalView,
-) -> Markup {
-    let action = format!("/console/reviews/{}/decision", operation.operation_ref);
-    let fields = html! {
-        label {
-            "Reason"
-            small { "Needed to reject. The agent may be told it." }
-            textarea name="reason" rows="2" maxlength="1024" required {}
-        }
-        .buttons {
-            button.danger name="decision" value="reject" { "Reject" }
-            @if part == ViewersPart::Approver {
-                button.primary name="decision" value="approve" formnovalidate { "Approve" }
-            }
-        }
-        @if part == ViewersPart::Requester {
-            p.notice.info { "Your own key asked for this, so someone else must approve it." }
-        }
-    };
-    html! {
-        @if approval.status == ApprovalStatus::Pending {
-            @if has_decided(viewer, approval) {
-                p.notice.info { "You have approved it. It waits for others." }
-            } @else if part != ViewersPart::Onlooker {
-                .decide #decide { (form(viewer, &action, fields)) }
-            } @else {
-                p.notice.info {
-                    "To decide it, sign in with the credential of an approver in "
-                    (list(&approval.approver_groups)) "."
-                }
-            }
-        }
-        @if approval.plan_version.is_some() {
-            p.quiet { "An approved plan authorizes no action: each still meets its own rule." }
-        } @else if operation.execution_profile == ExecutionProfile::HeldInReply {
-            p.quiet {
-                "If the model's reply still waits, approving delivers it to the agent. Otherwise the same "
-                "call passes once in a later reply. Talon does not see the call run."
-            }
-        } @else if operation.operation_status == OperationStatus::Authorized {
-            p.quiet { "Approving sends nothing. The agent makes the attempt." }
-        }
-    }
-}
-
-fn reconciliation_form(viewer: &Viewer, part: ViewersPart, operation: &OperationView) -> Markup {
-    let action = format!("/console/reviews/{}/reconciliation", operation.operation_ref);
-    let subject = match &operation.latest_attempt {
-        Some(attempt) => format!("attempt {}", attempt.ordinal),
-        None => "this".into(),
-    };
-    let fields = html! {
-        input type="hidden" name="attempt_id" value=(operation.attempt_to_reconcile());
-        label { "How you know" textarea name="reason" rows="2" maxlength="1024" required {} }
-        .buttons {
-            button name="outcome" value="failed" { "It had no effect" }
-            button.primary name="outcome" value="succeeded" { "It succeeded" }
-        }
-    };
-    html! {
-        p {
-            "Talon does not know whether " (subject) " had its effect. "
-            "Check at the destination. If it had none, the agent may try again."
-        }
-        @if part != ViewersPart::Onlooker {
-            (form(viewer, &action, fields))
-        } @else {
-            p.notice.info { "To settle it, sign in with the credential of one of its approvers." }
-        }
-    }
-}
-
 fn about(operation: &OperationView) -> Markup {
     html! {
         dl {
-            (fact("Status", badge(operation.operation_status)))
+            (fact("Status", status(operation)))
             (fact("Agent", agent_link(&operation.agent_id)))
             @if let Some(name) = &operation.session_id {
                 @let id = SessionId::of(&operation.tenant_id, &operation.agent_id, name);

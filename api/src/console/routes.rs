@@ -10,8 +10,8 @@ use talon_runtime::{AdminPermit, ApproverPermit, PersonPermit, ReadPermit};
 
 use super::document::ErrorPage;
 use super::{
-    agent, evidence, fleet, inbox, live, own_keys, record, review, session, sessions, sign_in,
-    single_sign_on, tenants, viewer,
+    agent, costs, evidence, fleet, inbox, live, own_keys, record, review, search, session,
+    sessions, sign_in, single_sign_on, tenants, viewer,
 };
 use crate::app::App;
 use crate::http::routing::{Anyone, RouteEntry, RouteTable, get, post};
@@ -58,6 +58,9 @@ fn table() -> RouteTable {
     routes.add(get::<ReadPermit>("/console/evidence"), evidence::page);
     routes.add(get::<ReadPermit>("/console/evidence/export"), evidence::export);
     routes.add(get::<ReadPermit>("/console/evidence/{id}"), record::page);
+    routes.add(get::<ReadPermit>("/console/costs"), costs::page);
+    routes.add(get::<ReadPermit>("/console/costs/export"), costs::export);
+    routes.add(get::<ReadPermit>("/console/search"), search::page);
     routes.add(get::<ReadPermit>("/console/live"), live::changes);
 
     routes.add(get::<Anyone>("/console/console.css"), style_sheet);

@@ -1,6 +1,8 @@
 //! One session, as it stands or as it stood after any of its events.
 
 use axum::extract::Path;
+use axum::http::StatusCode;
+use axum::response::{IntoResponse, Redirect};
 use maud::{Markup, html};
 use serde::Deserialize;
 use talon_domain::command::Refusal;
@@ -13,20 +15,22 @@ use talon_projections::{Cursor, Order};
 
 use super::document::PageResult;
 use super::fields::{Fields, url};
+use super::filters::Slips;
 use super::layout::{self, Section};
 use super::markup::{
-    agent_link, badge, card, fact, heading, money, more, relative_time, session_cost, time,
+    agent_link, badge, card, fact, heading, money, relative_time, session_cost, time,
 };
 use super::operation_parts::operations_table;
 use super::text::{grouped, list, words};
 use super::timeline::timeline;
 use super::viewer::Viewer;
+use super::{paging, record};
 use crate::queries::params::OwnerParams;
 use crate::queries::{names, sessions};
 
 const EVENTS_SHOWN: usize = 100;
 
-#[derive(Deserialize)]
+#[derive(Default, Deserialize)]
 struct EventParams {
     /// The number of an event within the session. The default is the latest.
     event: Option<u64>,
@@ -49,10 +53,20 @@ impl PastSession {
 }
 
 pub(super) async fn page(viewer: Viewer, Path(id): Path<String>, query: Fields) -> PageResult {
-    let EventParams { event } = query.parse()?;
-    let owner: OwnerParams = query.without("event").parse()?;
+    if let Some(redirect) = record::redirect_if_a_single_call(&viewer, &id).await? {
+        return Ok(redirect);
+    }
+    let mut slips = Slips::default();
+    let EventParams { event } = query.read(&mut slips);
+    let owner: OwnerParams = query.only(&["tenant_id", "agent_id"]).read(&mut slips);
     let permit = owner.narrow(&viewer.permit).ok_or(Refusal::SessionNotFound)?;
-    let latest = sessions::find(&viewer.app, &permit, id).await?;
+    let latest = match sessions::find(&viewer.app, &permit, id.clone()).await {
+        // Several agents use this id, and the search lists each one's session.
+        Err(refusal) if refusal.status() == StatusCode::CONFLICT => {
+            return Ok(Redirect::to(&url("/console/search", &[("q", &id)])).into_response());
+        }
+        latest => latest?,
+    };
     let path = format!("/console/sessions/{}", latest.id);
     let event_count = latest.events;
     let shown = event.unwrap_or(event_count).clamp(1, event_count);
@@ -67,10 +81,18 @@ pub(super) async fn page(viewer: Viewer, Path(id): Path<String>, query: Fields) 
     let above = html! { a href="/console/sessions" { "Sessions" } " / Session" };
     let name = html! { (session.external_session_id) " " (badge(session.status)) };
     let evidence = url("/console/evidence", &[("session_id", &session.id.to_string())]);
-    let events_before = shown.saturating_sub(EVENTS_SHOWN as u64);
+    let at_event = |event: u64| format!("{path}?event={event}");
+    let earlier = shown.checked_sub(EVENTS_SHOWN as u64).filter(|event| *event > 0);
+    let later = (shown < event_count).then(|| event_count.min(shown + EVENTS_SHOWN as u64));
+    let beside = html! {
+        a.button #this-moment href=(at_event(shown)) { "Link to this moment" }
+        a.button href=(evidence) { "Evidence" }
+    };
+    let moment = Moment { shown, event_count, follows_the_session: event.is_none() };
     let content = html! {
-        (heading(above, name, html! { a.button href=(evidence) { "Evidence" } }))
-        (slider(&path, shown, event_count, records.first()))
+        (heading(above, name, beside))
+        (slips)
+        (slider(&path, moment, records.first()))
         .columns.reversed #details {
             div {
                 (card("Summary", summary(&session)))
@@ -82,9 +104,7 @@ pub(super) async fn page(viewer: Viewer, Path(id): Path<String>, query: Fields) 
                 }
                 (card("Timeline", html! {
                     (timeline(&records))
-                    @if events_before > 0 {
-                        (more(Some(format!("{path}?event={events_before}")), "Earlier events"))
-                    }
+                    (paging::links(later.map(at_event), html! {}, earlier.map(at_event), ["Later events", "Earlier events"]))
                 }))
             }
         }
@@ -92,8 +112,17 @@ pub(super) async fn page(viewer: Viewer, Path(id): Path<String>, query: Fields) 
     layout::page(&viewer, Section::Sessions, session.external_session_id.as_str(), content).await
 }
 
+/// Which of a session's events a page shows.
+struct Moment {
+    shown: u64,
+    event_count: u64,
+    /// The address names no event, so the page moves on with each new one.
+    follows_the_session: bool,
+}
+
 /// The control that moves through the session's events. `record` is that of the event shown.
-fn slider(path: &str, shown: u64, event_count: u64, record: Option<&Evidence>) -> Markup {
+fn slider(path: &str, moment: Moment, record: Option<&Evidence>) -> Markup {
+    let Moment { shown, event_count, follows_the_session } = moment;
     let is_past = shown < event_count;
     html! {
         form.card.slider.past[is_past] #slider action=(path) {
@@ -103,10 +132,10 @@ fn slider(path: &str, shown: u64, event_count: u64, record: Option<&Evidence>) -
             }
             input #event type="range" name="event" min="1" max=(event_count) value=(shown);
             noscript { button { "Show" } }
-            @if is_past {
-                a.button href=(path) { "Back to now" }
-            } @else {
+            @if follows_the_session {
                 span.badge.good { "Now" }
+            } @else {
+                a.button href=(path) { "Back to now" }
             }
         }
     }
@@ -131,7 +160,7 @@ fn summary(session: &Session) -> Markup {
             (fact("Unrecovered failures", session.unrecovered_failures))
             (fact("Last issue", list(&session.last_issue)))
             (fact("Requests", grouped(session.requests)))
-            (fact("Denials", grouped(session.denials)))
+            (fact("Denials", grouped(session.all_denials())))
             (fact("Tokens", grouped(session.total_tokens)))
             (fact("Cost", html! {
                 (session_cost(session))

@@ -1,16 +1,15 @@
 //! Signing in with a key, and signing out.
 
-use axum::Extension;
 use axum::http::{HeaderMap, StatusCode, header};
 use axum::response::{Html, IntoResponse, Redirect};
 use maud::html;
 use serde::Deserialize;
-use talon_runtime::{ApproverPermit, SignIn};
+use talon_runtime::ApproverPermit;
 
 use super::cookies::ConsoleCookie;
 use super::document::{PageResult, standalone};
 use super::fields::{Fields, url};
-use super::forms::{SameOriginForm, check_token};
+use super::forms::SameOriginForm;
 use crate::app::App;
 
 #[derive(Default, Deserialize)]
@@ -98,16 +97,9 @@ fn is_console_page(address: &str) -> bool {
     is_below_console && address.bytes().all(|byte| byte.is_ascii_graphic())
 }
 
-/// This needs no permit, so that it also ends a sign-in whose rights are not confirmed at the moment.
-pub(super) async fn sign_out(
-    app: App,
-    headers: HeaderMap,
-    sign_in: Option<Extension<SignIn>>,
-    SameOriginForm(fields): SameOriginForm,
-) -> PageResult {
-    if let Some(Extension(sign_in)) = sign_in {
-        check_token(Some(&sign_in), &fields)?;
-    }
+/// This needs no permit, so that it also ends a sign-in whose rights are not confirmed at the moment. It
+/// needs no token either, since a tab from before the latest sign-in has an older one.
+pub(super) async fn sign_out(app: App, headers: HeaderMap, _: SameOriginForm) -> PageResult {
     let cookie = ConsoleCookie::sign_in();
     app.talon.access().end_cookie(&cookie.value_in(&headers)).await?;
     Ok(([(header::SET_COOKIE, cookie.clear())], Redirect::to("/console/sign-in")).into_response())

@@ -12,7 +12,7 @@ use super::document::PageResult;
 use super::forms::{SubmittedForm, form};
 use super::text::list;
 use super::viewer::Viewer;
-use super::worklist;
+use super::worklist::Worklist;
 use crate::error::ApiError;
 use crate::queries::operations;
 
@@ -61,7 +61,7 @@ pub(super) async fn follow_operation(
 pub(super) async fn waiting_elsewhere(viewer: &Viewer) -> Result<Markup, ApiError> {
     let mut tenants = Vec::new();
     for other in in_other_tenants(viewer) {
-        if worklist::count_waiting(&other, 1).await? > 0 {
+        if !Worklist::read(&other, &other.permit).await?.is_empty() {
             tenants.extend(other.permit.scope().tenant.clone());
         }
     }

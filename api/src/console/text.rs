@@ -2,18 +2,8 @@
 
 use std::fmt::Display;
 
-use talon_domain::money::Money;
 use talon_domain::time::Timestamp;
-
-/// Joins the items with commas.
-pub(super) fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
-
-/// The value as text, or an empty text if there is none.
-pub(super) fn or_empty(value: Option<impl Display>) -> String {
-    value.map(|value| value.to_string()).unwrap_or_default()
-}
+pub(super) use talon_projections::text::{counted, grouped, join, list, or_empty, rounded};
 
 /// Makes the first letter a capital.
 pub(super) fn capitalized(text: &str) -> String {
@@ -25,36 +15,6 @@ pub(super) fn capitalized(text: &str) -> String {
 /// Turns one of Talon's own names into words: `awaiting_approval` becomes "Awaiting approval".
 pub(super) fn words(name: impl Display) -> String {
     capitalized(&name.to_string().replace('_', " "))
-}
-
-/// A number with its noun, such as "1 request" or "1,200 requests".
-pub(super) fn counted(number: u64, noun: &str) -> String {
-    let plural_ending = if number == 1 { "" } else { "s" };
-    format!("{} {noun}{plural_ending}", grouped(number))
-}
-
-/// A number with commas between its thousands.
-pub(super) fn grouped(number: u64) -> String {
-    if number < 1000 {
-        number.to_string()
-    } else {
-        format!("{},{:03}", grouped(number / 1000), number % 1000)
-    }
-}
-
-/// An amount with two decimals, or four if it is small. One that is above zero never shows as zero.
-pub(super) fn rounded(amount: Money, currency: &str) -> String {
-    let with_currency = |digits: String| {
-        if currency == "USD" { format!("${digits}") } else { format!("{digits} {currency}") }
-    };
-    let amount = amount.approximate();
-    if amount == 0.0 || amount >= 0.1 {
-        with_currency(format!("{amount:.2}"))
-    } else if amount >= 0.0001 {
-        with_currency(format!("{amount:.4}"))
-    } else {
-        format!("<{}", with_currency("0.0001".into()))
-    }
 }
 
 /// A moment in UTC, in a `strftime` format.

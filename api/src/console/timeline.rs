@@ -4,6 +4,7 @@ use maud::{Markup, html};
 use talon_projections::evidence::Evidence;
 
 use super::line::RecordLine;
+use super::markup::record_link;
 use super::text::clock;
 
 /// Lists the records in the order given, each with a link to its own page.
@@ -15,9 +16,10 @@ pub(super) fn timeline(records: &[Evidence]) -> Markup {
                 li id=(record.id) data-kind=(line.kind) {
                     time datetime=(record.timestamp) title=(record.timestamp) {
                         (clock(record.timestamp, "%T"))
+                        small { (clock(record.timestamp, "%F")) }
                     }
                     div {
-                        a href={ "/console/evidence/" (record.id) } { (line.title) }
+                        (record_link(&record.id, &line.title))
                         small { (line.detail) }
                     }
                     span.statuses { (line.badges()) }

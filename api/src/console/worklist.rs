@@ -1,81 +1,95 @@
-//! The lists of operations that the inbox shows. An approver's hold only what is theirs to decide.
+//! What waits for the viewer. An approver's list holds only what is theirs to decide.
 
-use talon_domain::action::{ApprovalStatus, Operation, OperationStatus};
+use talon_domain::access::Scope;
+use talon_domain::ids::{CredentialId, Seq};
 use talon_engine::{EngineError, Reader};
-use talon_projections::operation::Operations;
-use talon_projections::{Cursor, Order, Page, Selection};
-use talon_runtime::{ApproverPermit, ReadPermit};
+use talon_projections::operation::{Operations, Waiting, WaitsFor};
+use talon_runtime::{ApproverPermit, ReadPermit, StateRows};
 
+use super::text::grouped;
 use super::viewer::Viewer;
 use crate::error::ApiError;
 
-/// This bounds the work of passing over what is for other groups.
-const PAGES_EXAMINED_MAX: usize = 50;
-
-#[derive(Clone, Copy)]
-pub(super) enum Worklist {
-    /// The operations that wait for an approval.
-    Pending,
-    /// The operations whose outcome someone has to reconcile.
-    Unknown,
-    /// All operations.
-    Latest,
+/// In each list, those that have waited longest come first.
+#[derive(Default)]
+pub(super) struct Worklist {
+    /// The unknown outcomes, and then what a restore holds.
+    pub(super) to_reconcile: Vec<Waiting>,
+    /// It lacks those that the viewer has approved.
+    pub(super) to_approve: Vec<Waiting>,
+    /// More wait than can be read at once.
+    pub(super) is_partial: bool,
 }
 
 impl Worklist {
-    /// Gives about `limit` operations in the scope of `permit`, which is the viewer's or a narrower one.
-    pub(super) async fn page(
-        self,
-        viewer: &Viewer,
-        permit: &ReadPermit,
-        order: Order,
-        cursor: Cursor,
-        limit: usize,
-    ) -> Result<Page<Operation>, ApiError> {
-        let is_approver = viewer.other_permit::<ApproverPermit>().is_some();
+    /// Reads what waits in the scope of `permit`, which is the viewer's or a narrower one.
+    pub(super) async fn read(viewer: &Viewer, permit: &ReadPermit) -> Result<Self, ApiError> {
+        let approver =
+            viewer.other_permit::<ApproverPermit>().map(|approver| approver.credential().id);
         let reviewer = permit.clone();
-        let is_shown =
-            move |operation: &Operation| !is_approver || reviewer.may_review(&operation.intent);
-        let found = viewer.app.talon.views().read(permit, move |reader, scope| {
-            let mut selection =
-                Selection { scope: scope.clone(), session: None, order, cursor, limit };
-            let mut found = Page::default();
-            for _ in 0..PAGES_EXAMINED_MAX {
-                let examined = self.unfiltered(reader, &selection)?;
-                found.items.extend(examined.items.into_iter().filter(&is_shown));
-                found.next = examined.next;
-                match examined.next {
-                    Some(next) if found.items.len() < limit => selection.cursor = next,
-                    _ => break,
+        let list = viewer.app.talon.views().read(permit, move |reader, scope| {
+            let mut list = Self::default();
+            for waits_for in
+                [WaitsFor::Reconciliation, WaitsFor::ReleaseFromHold, WaitsFor::Approval]
+            {
+                let waiting = Operations::waiting(reader, scope, waits_for)?;
+                list.is_partial |= waiting.len() == Operations::WAITING_MAX;
+                for operation in waiting {
+                    if !reviewer.has_in_inbox(&operation.owner, &operation.groups) {
+                        continue;
+                    }
+                    if waits_for != WaitsFor::Approval {
+                        list.to_reconcile.push(operation);
+                    } else if !has_standing_approval(reader, &operation, approver)? {
+                        list.to_approve.push(operation);
+                    }
                 }
             }
-            Ok(found)
+            Ok(list)
         });
-        Ok(found.await?)
+        Ok(list.await?)
     }
 
-    fn unfiltered(
-        self,
-        reader: &Reader,
-        selection: &Selection,
-    ) -> Result<Page<Operation>, EngineError> {
-        match self {
-            Self::Pending => {
-                Operations::with_approval(reader, selection, Some(ApprovalStatus::Pending))
-            }
-            Self::Unknown => Operations::list(reader, selection, Some(OperationStatus::Unknown)),
-            Self::Latest => Operations::list(reader, selection, None),
-        }
+    fn all(&self) -> impl Iterator<Item = &Waiting> {
+        self.to_reconcile.iter().chain(&self.to_approve)
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.all().next().is_none()
+    }
+
+    pub(super) fn count_in_words(&self) -> String {
+        let or_more = if self.is_partial { "+" } else { "" };
+        format!("{}{or_more}", grouped(self.all().count() as u64))
+    }
+
+    /// The record at which the latest of them began to wait.
+    pub(super) fn latest_arrival(&self) -> Seq {
+        self.all().map(|operation| operation.seq).max().unwrap_or(0)
+    }
+
+    pub(super) fn count_arrivals_after(&self, seen: Seq) -> u64 {
+        self.all().filter(|operation| operation.seq > seen).count() as u64
+    }
+
+    pub(super) fn retain(&mut self, is_wanted: impl Fn(&Waiting) -> bool) {
+        self.to_reconcile.retain(&is_wanted);
+        self.to_approve.retain(&is_wanted);
     }
 }
 
-/// Counts what waits for the viewer. It stops counting each list once it has reached `limit`.
-pub(super) async fn count_waiting(viewer: &Viewer, limit: usize) -> Result<usize, ApiError> {
-    let mut waiting = 0;
-    for list in [Worklist::Pending, Worklist::Unknown] {
-        let page =
-            list.page(viewer, &viewer.permit, Order::Newest, Cursor::default(), limit).await?;
-        waiting += page.items.len();
-    }
-    Ok(waiting)
+/// An approval stops counting when its approver leaves the group, so the operation then waits for them again.
+fn has_standing_approval(
+    reader: &Reader,
+    waiting: &Waiting,
+    approver: Option<CredentialId>,
+) -> Result<bool, EngineError> {
+    let Some(approver) = approver.filter(|id| waiting.approved_by.contains(id)) else {
+        return Ok(false);
+    };
+    let Some(operation) = Operations::get(reader, waiting.reference, &Scope::default())? else {
+        return Ok(false);
+    };
+    let standing = StateRows::look_up(reader, |state| operation.standing_approvers(state))?;
+    Ok(standing.iter().any(|reviewer| reviewer.credential == approver))
 }

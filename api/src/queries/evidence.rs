@@ -2,8 +2,8 @@
 
 use schemars::JsonSchema;
 use serde::Deserialize;
-use talon_domain::ids::{AgentName, RuntimeRef, TenantId};
-use talon_projections::evidence::{Evidence, Filter, Index};
+use talon_domain::ids::{AgentName, Label, RuntimeRef, TenantId};
+use talon_projections::evidence::{Evidence, Filter, Handling, Index, WholeCall};
 use talon_projections::export::Format;
 use talon_projections::{Cursor, Order, Page};
 use talon_runtime::ReadPermit;
@@ -12,6 +12,9 @@ use super::params::{Day, DayRange, OwnerParams, blank_as_none};
 use super::{names, operations, sessions};
 use crate::app::App;
 use crate::error::ApiError;
+
+/// No id that a caller sends is longer.
+const VALUE_BYTES_MAX: usize = 1024;
 
 /// Which records the caller asks for.
 pub(crate) struct FilterParams {
@@ -23,6 +26,11 @@ pub(crate) struct FilterParams {
     violations_only: bool,
     from: Option<Day>,
     to: Option<Day>,
+    reason: Option<String>,
+    model: Option<String>,
+    data_kind: Option<Label>,
+    handling: Option<Handling>,
+    person: Option<String>,
 }
 
 /// Declares parameters that begin with those of a filter. `#[serde(flatten)]` cannot do that, since a
@@ -45,6 +53,20 @@ macro_rules! with_filter_params {
             violations_only: bool,
             from: Option<Day>,
             to: Option<Day>,
+            /// The code of a denial, a failure or a warning, such as `budget_exceeded` or `provider_404`.
+            #[serde(deserialize_with = "blank_as_none")]
+            reason: Option<String>,
+            #[serde(deserialize_with = "blank_as_none")]
+            model: Option<String>,
+            /// An entity type that was found, such as `email`.
+            #[serde(deserialize_with = "blank_as_none")]
+            data_kind: Option<Label>,
+            /// What was done with that kind or, without `data_kind`, with any.
+            #[serde(deserialize_with = "blank_as_none")]
+            handling: Option<Handling>,
+            /// A person's opaque id, which `/v1/search` gives, or the name of a credential.
+            #[serde(deserialize_with = "blank_as_none")]
+            person: Option<String>,
             $($own)*
         }
 
@@ -59,6 +81,11 @@ macro_rules! with_filter_params {
                     violations_only: params.violations_only,
                     from: params.from,
                     to: params.to,
+                    reason: params.reason,
+                    model: params.model,
+                    data_kind: params.data_kind,
+                    handling: params.handling,
+                    person: params.person,
                 }
             }
         }
@@ -101,6 +128,13 @@ impl FilterParams {
     ) -> Result<Option<PermittedFilter>, ApiError> {
         let DayRange { from, to } = DayRange::new(self.from, self.to)?;
         let Some(permit) = self.owner.narrow(permit) else { return Ok(None) };
+        let texts =
+            [&self.session_id, &self.invocation_type, &self.reason, &self.model, &self.person];
+        if texts.into_iter().flatten().any(|text| text.len() > VALUE_BYTES_MAX) {
+            return Err(ApiError::invalid(format!(
+                "a filter's value has at most {VALUE_BYTES_MAX} bytes"
+            )));
+        }
         let operation = match self.operation_id {
             Some(id) => Some(operations::find(app, &permit, id).await?.intent.reference),
             None => None,
@@ -118,6 +152,11 @@ impl FilterParams {
             denials_only: self.violations_only,
             from,
             to,
+            reason: self.reason,
+            model: self.model,
+            data_kind: self.data_kind,
+            handling: self.handling,
+            person: self.person,
         };
         Ok(Some(PermittedFilter { permit, filter }))
     }
@@ -149,4 +188,19 @@ pub(crate) async fn find(app: &App, permit: &ReadPermit, id: String) -> Result<E
         app.talon.views().read(permit, move |reader, scope| Index::get(reader, &id, scope)).await?;
     let record = found.ok_or_else(|| ApiError::not_found("this log has no record with that id"))?;
     names::added(app, permit, record).await
+}
+
+/// The model call that the record with this id belongs to, if it belongs to one.
+pub(crate) async fn whole_call(
+    app: &App,
+    permit: &ReadPermit,
+    id: String,
+) -> Result<Option<WholeCall>, ApiError> {
+    let found = app
+        .talon
+        .views()
+        .read(permit, move |reader, scope| WholeCall::of_record(reader, &id, scope));
+    let Some(mut call) = found.await? else { return Ok(None) };
+    names::add_to_all(app, permit, &mut call.records).await?;
+    Ok(Some(call))
 }

@@ -6,7 +6,7 @@ use talon_domain::command::Refusal;
 use talon_projections::evidence::Filter;
 use talon_projections::export::{Content, Export, Format, Sealed};
 use talon_projections::session::Sessions;
-use talon_runtime::{AdminPermit, AuditPermit, Contents, Fault, ReadPermit, SignedView};
+use talon_runtime::{AdminPermit, Contents, Fault, ReadPermit, SignedExportPermit, SignedView};
 
 use super::evidence::{ExportParams, FilterParams, PermittedFilter};
 use crate::app::App;
@@ -22,8 +22,7 @@ pub(crate) struct PreparedExport {
     contents: Option<Contents>,
 }
 
-/// Whether a format holds a checkpoint. Such a format needs an [`AuditPermit`], since the log's size
-/// says something about every tenant.
+/// Whether a format holds a checkpoint, and so needs a [`SignedExportPermit`].
 fn is_signed(format: Format) -> bool {
     match format {
         Format::Csv | Format::Json | Format::Ndjson => false,
@@ -53,8 +52,8 @@ pub(crate) async fn prepare(
         check_session_exists(app, &permit, session_id).await?;
     }
     let view = if is_signed(format) {
-        let auditor = permit.caller().permit::<AuditPermit>()?;
-        app.talon.audit().signed_view(&auditor).await?
+        let exporter = permit.caller().permit::<SignedExportPermit>()?;
+        app.talon.audit().view_for_export(&exporter).await?
     } else {
         app.talon.views().for_export(&permit).await?
     };

@@ -5,10 +5,12 @@
 
 pub(crate) mod agents;
 mod ambiguity;
+pub(crate) mod costs;
 pub(crate) mod evidence;
 pub(crate) mod export;
 pub(crate) mod keys;
 pub(crate) mod names;
 pub(crate) mod operations;
 pub(crate) mod params;
+pub(crate) mod search;
 pub(crate) mod sessions;

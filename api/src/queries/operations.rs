@@ -3,7 +3,7 @@
 use talon_domain::action::{Operation, OperationRefusal};
 use talon_domain::ids::{ApprovalId, OperationRef};
 use talon_projections::operation::{OperationView, Operations};
-use talon_runtime::{Fault, ReadPermit, StateRows};
+use talon_runtime::{Disclosure, Fault, ReadPermit, StateRows};
 
 use super::ambiguity::only_one;
 use super::names;
@@ -57,24 +57,22 @@ pub(crate) async fn view(
     permit: &ReadPermit,
     operation: &Operation,
 ) -> Result<OperationView, ApiError> {
-    if !permit.may_review(&operation.intent) {
-        return names::added(app, permit, OperationView::from(operation)).await;
-    }
-    let content = app.talon.actions().disclose(permit, operation).await?;
-    let active = app.talon.policy().active()?;
     let operation = operation.clone();
+    if !permit.may_review(&operation.intent) {
+        let view = app.talon.views().read(permit, move |reader, _| {
+            StateRows::look_up(reader, |state| OperationView::as_it_stands(&operation, state))
+        });
+        return names::added(app, permit, view.await?).await;
+    }
+    let Disclosure { review, reasons, left_out } =
+        app.talon.actions().disclose(permit, &operation).await?;
+    let active = app.talon.policy().active()?;
     let view = app.talon.views().read(permit, move |reader, _| {
         StateRows::look_up(reader, |state| {
-            OperationView::detailed(
-                &operation,
-                content.review,
-                &content.reasons,
-                &active.generation,
-                state,
-            )
+            OperationView::detailed(&operation, review, &reasons, &active.generation, state)
         })
     });
-    names::added(app, permit, view.await?).await
+    names::added(app, permit, OperationView { left_out_of_review: left_out, ..view.await? }).await
 }
 
 /// Passes on the result of a step of an operation. A refusal gets the operation as it stands, so that

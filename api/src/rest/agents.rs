@@ -11,8 +11,8 @@ use serde::{Deserialize, Serialize};
 use talon_domain::access::Scope;
 use talon_domain::ids::{AgentName, RuntimeRef, Subject, TenantId};
 use talon_engine::{EngineError, Reader};
-use talon_projections::fleet::{AgentView, Fleet};
-use talon_runtime::{Active, AdminPermit, AuditPermit, ReadPermit, now};
+use talon_projections::fleet::AgentView;
+use talon_runtime::{AdminPermit, AuditPermit, ReadPermit};
 
 use super::answers::Changed;
 use super::config::ConfigStatus;
@@ -22,6 +22,7 @@ use crate::app::App;
 use crate::error::ApiError;
 use crate::http::permits::Permitted;
 use crate::queries;
+use crate::queries::agents::AgentReader;
 use crate::queries::params::{OwnerParams, blank_as_none};
 
 // One page of the fleet, in the order of the agents' names.
@@ -64,13 +65,15 @@ impl AgentsPage {
     fn read(
         reader: &Reader,
         scope: &Scope,
-        active: &Active,
+        agents: &AgentReader,
         first: Option<AgentName>,
         limit: usize,
     ) -> Result<Self, EngineError> {
         let from = first.map_or(Bound::Unbounded, Bound::Included);
         let mut page = Self::default();
-        for (name, agent) in active.generation.policy().agents.range((from, Bound::Unbounded)) {
+        for (name, agent) in
+            agents.active.generation.policy().agents.range((from, Bound::Unbounded))
+        {
             if !scope.holds(&agent.tenant, name) {
                 continue;
             }
@@ -78,10 +81,7 @@ impl AgentsPage {
                 page.next = Some(name.clone());
                 break;
             }
-            let profile = active.settings.profiles.get(name);
-            let mut view = Fleet::view(reader, &active.generation, name, agent, profile, now())?;
-            view.add_shared_budgets(reader, active.generation.policy(), scope, now())?;
-            page.agents.push(view);
+            page.agents.push(agents.view(reader, scope, name, agent)?);
         }
         Ok(page)
     }
@@ -94,18 +94,14 @@ pub(super) async fn list(
     uri: Uri,
 ) -> Result<Response, ApiError> {
     let AgentsParams { tenant_id, agent_id, limit, cursor } = params;
-    let active = app.talon.policy().active()?;
+    let agents = AgentReader::new(&app)?;
     let limit = if limit.is_some() { page_size(limit)? } else { usize::MAX };
     let mut page = AgentsPage::default();
     if let Some(narrowed) = (OwnerParams { tenant_id, agent_id }).narrow(&permit) {
         let read = app.talon.views().read(&narrowed, move |reader, scope| {
-            AgentsPage::read(reader, scope, &active, cursor, limit)
+            AgentsPage::read(reader, scope, &agents, cursor, limit)
         });
         page = read.await?;
-    }
-    let with_tool_changes = app.talon.policy().agents_with_tool_changes();
-    for agent in &mut page.agents {
-        agent.note_tool_changes(&with_tool_changes);
     }
     // Those who see only one tenant get the list without the state of the files.
     let auditor = permit.caller().permit::<AuditPermit>().ok();

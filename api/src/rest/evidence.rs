@@ -4,7 +4,7 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::Uri;
 use axum::response::Response;
-use talon_projections::evidence::Evidence;
+use talon_projections::evidence::{Evidence, WholeCall};
 use talon_runtime::ReadPermit;
 
 use super::paging::{page_size, paged};
@@ -33,6 +33,15 @@ pub(super) async fn show(
     Path(id): Path<String>,
 ) -> Result<Json<Evidence>, ApiError> {
     evidence::find(&app, &permit, id).await.map(Json)
+}
+
+pub(super) async fn whole_call(
+    Permitted(permit): Permitted<ReadPermit>,
+    app: App,
+    Path(id): Path<String>,
+) -> Result<Json<WholeCall>, ApiError> {
+    let call = evidence::whole_call(&app, &permit, id).await?;
+    call.map(Json).ok_or_else(|| ApiError::not_found("this log has no model call with that id"))
 }
 
 pub(super) async fn export(

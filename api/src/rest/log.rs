@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use talon_domain::ids::Seq;
 use talon_log::Prover;
 use talon_projections::tail::Line;
-use talon_runtime::{AdminPermit, AuditPermit, Fault, Permit, blocking};
+use talon_runtime::{AdminPermit, AuditPermit, Fault, Permit, SignedExportPermit, blocking};
 
 use super::paging::page_size;
 use crate::app::App;
@@ -21,10 +21,10 @@ use crate::http::permits::Permitted;
 const WAIT_MAX: Duration = Duration::from_secs(25);
 
 pub(super) async fn verifier_key(
-    Permitted(permit): Permitted<AuditPermit>,
+    Permitted(permit): Permitted<SignedExportPermit>,
     app: App,
 ) -> Result<String, ApiError> {
-    let view = app.talon.audit().signed_view(&permit).await?;
+    let view = app.talon.audit().view_for_export(&permit).await?;
     Ok(format!("{}\n", view.signer.verifier_key()))
 }
 

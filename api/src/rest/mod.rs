@@ -32,6 +32,7 @@ mod probes;
 mod reviews;
 pub(crate) mod routes;
 mod runs;
+mod search;
 mod secrets;
 mod sessions;
 mod tool_changes;

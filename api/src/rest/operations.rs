@@ -4,7 +4,9 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::Uri;
 use axum::response::Response;
-use talon_domain::action::OperationRefusal;
+use talon_domain::action::{Operation, OperationRefusal};
+use talon_engine::{EngineError, Reader};
+use talon_projections::Page;
 use talon_projections::operation::{OperationView, Operations};
 use talon_runtime::{ReadPermit, StateRows};
 
@@ -15,21 +17,34 @@ use crate::http::permits::Permitted;
 use crate::queries::params::OwnerParams;
 use crate::queries::{names, operations};
 
+fn as_they_stand(
+    reader: &Reader,
+    page: Page<Operation>,
+) -> Result<Page<OperationView>, EngineError> {
+    StateRows::look_up(reader, |state| {
+        page.filter_map(|operation| Some(OperationView::as_it_stands(&operation, state)))
+    })
+}
+
 pub(super) async fn list(
     Permitted(permit): Permitted<ReadPermit>,
     app: App,
-    Query(params): Query<ListParams>,
+    Query(mut params): Query<ListParams>,
     uri: Uri,
 ) -> Result<Response, ApiError> {
     let status = params.status()?;
+    // This parameter is taken out, since `page` refuses it for every other list.
+    let only_held = std::mem::take(&mut params.recovery_hold);
+    if only_held && status.is_some() {
+        return Err(ApiError::invalid("give either status or recovery_hold"));
+    }
     let page = params.page(&app, &permit, move |reader, selection| {
-        let page = Operations::list(reader, selection, status)?;
-        StateRows::look_up(reader, |state| {
-            page.filter_map(|operation| {
-                let recovery_hold = operation.is_on_hold(state);
-                Some(OperationView { recovery_hold, ..OperationView::from(&operation) })
-            })
-        })
+        let page = if only_held {
+            Operations::on_hold(reader, selection)?
+        } else {
+            Operations::list(reader, selection, status)?
+        };
+        as_they_stand(reader, page)
     });
     let mut page = page.await?;
     names::add_to_all(&app, &permit, &mut page.items).await?;
@@ -44,10 +59,9 @@ pub(super) async fn approvals(
 ) -> Result<Response, ApiError> {
     let status = params.status()?;
     let page = params.page(&app, &permit, move |reader, selection| {
-        Operations::with_approval(reader, selection, status)
+        as_they_stand(reader, Operations::with_approval(reader, selection, status)?)
     });
-    let mut approvals =
-        page.await?.filter_map(|operation| OperationView::from(&operation).approval);
+    let mut approvals = page.await?.filter_map(|operation| operation.approval);
     names::add_to_all(&app, &permit, &mut approvals.items).await?;
     Ok(paged(approvals, &uri))
 }

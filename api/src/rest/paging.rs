@@ -38,6 +38,8 @@ pub(super) struct ListParams {
     status: Option<String>,
     /// Only for the list of sessions.
     pub(super) attention_required: bool,
+    /// Only for the list of operations: the authorized and failed ones that a restore holds.
+    pub(super) recovery_hold: bool,
     pub(super) order: Option<Order>,
     /// 1 to 1000. The default is 100.
     limit: Option<usize>,
@@ -65,6 +67,9 @@ impl ListParams {
     ) -> Result<Page<T>, ApiError> {
         if self.attention_required {
             return Err(ApiError::invalid("attention_required filters only sessions"));
+        }
+        if self.recovery_hold {
+            return Err(ApiError::invalid("recovery_hold filters only operations"));
         }
         let limit = page_size(self.limit)?;
         let order = self.order.unwrap_or_default();

@@ -7,16 +7,17 @@ use axum::response::IntoResponse;
 use serde_json::Value;
 use talon_projections::catalog::ActionView;
 use talon_projections::cost::CostReport;
-use talon_projections::evidence::Evidence;
+use talon_projections::evidence::{Evidence, WholeCall};
 use talon_projections::fleet::AgentView;
 use talon_projections::keys::{KeyView, PersonView};
 use talon_projections::operation::{ApprovalView, OperationView};
 use talon_projections::run::RunView;
+use talon_projections::search::SearchResults;
 use talon_projections::session::Session;
 use talon_projections::tail::Line;
 use talon_runtime::{
     AdminPermit, AgentOrAdminPermit, AgentOrApproverPermit, AgentPermit, ApproverPermit,
-    AuditPermit, PersonPermit, ReadPermit, Rotated, WebhookStatus,
+    AuditPermit, PersonPermit, ReadPermit, Rotated, SignedExportPermit, WebhookStatus,
 };
 
 use super::action_gateway::{Attempt, Established, Report};
@@ -42,10 +43,11 @@ use super::wait::WaitParams;
 use super::{
     Skip, action_gateway, actions, agent_keys, agents, config, costs, credentials, erasures,
     events, evidence, imports, log, maintenance, me, metrics, operations, people, probes, reviews,
-    runs, secrets, sessions, tool_changes, verification, webhooks,
+    runs, search, secrets, sessions, tool_changes, verification, webhooks,
 };
 use crate::decisions::{Decision, Reconciliation};
 use crate::http::routing::{Anyone, delete, get, post, put};
+use crate::queries::costs::CostParams;
 use crate::queries::evidence::{EvidenceParams, ExportParams};
 use crate::queries::params::OwnerParams;
 
@@ -250,7 +252,7 @@ fn add_views(routes: &mut DocumentedRoutes) {
     routes.add(
         get::<ReadPermit>("/v1/costs"),
         costs::report,
-        summary("Costs").query::<costs::CostParams>().gives::<CostReport>().sends("text/csv"),
+        summary("Costs").query::<CostParams>().gives::<CostReport>().sends("text/csv"),
     );
     routes.add(
         get::<ReadPermit>("/v1/evidence"),
@@ -261,6 +263,18 @@ fn add_views(routes: &mut DocumentedRoutes) {
         get::<ReadPermit>("/v1/evidence/{id}"),
         evidence::show,
         summary("An evidence record").gives::<Evidence>(),
+    );
+    routes.add(
+        get::<ReadPermit>("/v1/evidence/{id}/call"),
+        evidence::whole_call,
+        summary("The whole model call that a record belongs to").gives::<WholeCall>(),
+    );
+    routes.add(
+        get::<ReadPermit>("/v1/search"),
+        search::all,
+        summary("Whatever a piece of text names")
+            .query::<search::SearchParams>()
+            .gives::<SearchResults>(),
     );
     routes.add(
         get::<ReadPermit>("/v1/events"),
@@ -451,7 +465,7 @@ fn add_audit(routes: &mut DocumentedRoutes) {
             .gives::<verification::Verification>(),
     );
     routes.add(
-        get::<AuditPermit>("/v1/log/verifier-key"),
+        get::<SignedExportPermit>("/v1/log/verifier-key"),
         log::verifier_key,
         summary("The key that verifies checkpoints").sends("text/plain"),
     );

@@ -1,6 +1,7 @@
 //! Validates the `gateway:` block: providers and the baseline.
 
 pub(crate) mod budgets;
+pub(crate) mod built_in;
 
 use std::collections::BTreeMap;
 

@@ -11,7 +11,7 @@ use crate::detection::DetectionReader;
 use crate::files::config::{ConfigFile, SovereigntyMode};
 use crate::files::shared::{Span, if_set};
 use crate::flow::{self, FlowAllow};
-use crate::gateway::{GatewayReader, budgets};
+use crate::gateway::{GatewayReader, budgets, built_in};
 use crate::problem::Report;
 use crate::sso::SsoReader;
 use crate::urls::plain_url;
@@ -89,6 +89,7 @@ impl Sources {
         let mut block = file.gateway;
         let serves_models = block.enabled != Some(false);
 
+        let built_in = built_in::settings(&block.organization_policy, gateway_document);
         let cost_url = block.organization_policy.cost_webhook_url.take();
         let cost_webhook = webhooks::for_costs(cost_url, gateway_document)?;
         let webhooks = webhooks::read(file.webhooks, file.exporters, &document, cost_webhook)?;
@@ -172,6 +173,7 @@ impl Sources {
             prices: prices.describe(),
             network: self.read_network(file.network, &document, watched)?,
             detectors: detection.settings,
+            built_in,
         };
         let policy = Policy {
             organization,

@@ -1,7 +1,7 @@
 //! The part of a configuration that stays out of the chain, because it names people, exempts
 //! personal data or describes one machine. It is sealed beside the log, and can be erased.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
 use std::time::Duration;
 
@@ -58,6 +58,9 @@ pub struct Settings {
     pub flow_allow: FlowAllow,
     #[serde(default, skip_serializing_if = "is_default")]
     pub sso: Option<Sso>,
+    /// The baseline's settings that no file sets, by their names in an agent's effective policy.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub built_in: BTreeSet<String>,
 }
 
 /// The parts of an MCP source that may hold a token or name a person.

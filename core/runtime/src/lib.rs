@@ -103,7 +103,7 @@ pub use people::names::NameBook;
 pub use permits::caller::{Acting, CallerKind, Principal, SignedInPerson, VerifiedCaller};
 pub use permits::rules::{
     AccessDenied, AccessRule, AdminPermit, AgentOrAdminPermit, AgentOrApproverPermit, AgentPermit,
-    ApproverPermit, AuditPermit, Permit, PersonPermit, ReadPermit,
+    ApproverPermit, AuditPermit, Permit, PersonPermit, ReadPermit, SignedExportPermit,
 };
 pub use policy::active::Active;
 pub use policy::pins::findings::{SourceProblem, ToolChange};

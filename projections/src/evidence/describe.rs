@@ -3,6 +3,7 @@
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::LogId;
 
+use super::handling;
 use super::kind::{id_of, invocation_type};
 use super::record::{Evidence, LogPlace, SessionPlace};
 use crate::text::or_empty;
@@ -33,6 +34,7 @@ impl Evidence {
             ..Self::default()
         };
         evidence.describe(&entry.event, entry.log);
+        evidence.classification.handling = handling::of(&entry.event);
         Some(evidence)
     }
 

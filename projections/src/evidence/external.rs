@@ -2,6 +2,7 @@
 
 use talon_domain::denial::ExternalDenial;
 
+use super::causes::EXTERNAL_DENIAL;
 use super::record::{Change, Enforcement, Evidence, Receipt, Runtime};
 use crate::text::{join_words, or_empty};
 
@@ -11,7 +12,7 @@ impl Evidence {
         let destination = or_empty(denial.host.as_ref()) + &port;
         let by = or_empty(denial.process.as_ref().map(|process| format!("by {process}")));
         let detail = join_words(&[&destination, &by]);
-        self.deny("external_runtime_denied");
+        self.deny(EXTERNAL_DENIAL);
         self.change = Some(Change::about(destination));
         self.enforcement = Some(Enforcement {
             mechanism: "verify".into(),

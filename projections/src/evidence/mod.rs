@@ -8,27 +8,38 @@ mod access;
 mod action;
 mod administration;
 mod call;
+pub(crate) mod causes;
 mod describe;
 mod detectors;
 mod external;
+mod filter;
 mod flow;
+mod handling;
 mod index;
 mod interception;
 mod kind;
+mod known;
 mod mcp;
+mod postings;
 mod record;
 mod reply;
 mod run;
 mod summary;
+mod terms;
+mod whole_call;
 
 pub use access::KeyRef;
+pub use filter::Filter;
 pub use flow::FlowView;
-pub use index::{Filter, Index};
+pub use handling::{FoundIn, HandledData, Handling};
+pub use index::Index;
 pub(crate) use kind::action_id;
 pub use kind::id_of;
+pub use known::KnownValues;
 pub use record::{
     ActionLifecycle, AuditTrail, BudgetDenial, Change, ChargeView, Classification, Compliance,
     EgressDecision, Enforcement, Evidence, Execution, Explanation, Failover, FindingView, LogPlace,
     Orchestration, PolicyDecision, PolicyDigests, Receipt, RequestFacts, ResponseFacts,
     ResponseScan, RunLifecycle, Runtime, SessionPlace, Tokens, ToolGovernance, WorkloadIdentity,
 };
+pub use whole_call::{CallOutcome, WholeCall};

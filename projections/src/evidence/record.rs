@@ -25,6 +25,7 @@ use talon_domain::time::Timestamp;
 
 use super::access::KeyRef;
 use super::flow::FlowView;
+use super::handling::HandledData;
 use super::interception::InterceptionView;
 use super::mcp::McpView;
 use crate::views::views;
@@ -151,6 +152,7 @@ views! {
         /// Entity types, never values.
         #[optional]
         pii_detected: BTreeSet<Label>,
+        /// Whether anything was redacted. `handling` says what.
         pii_redacted: bool,
         #[optional]
         input_pii_redacted: bool,
@@ -178,6 +180,9 @@ views! {
         /// The external scanner, if it was to read this text.
         #[optional]
         scanner: Option<DetectorView>,
+        /// What was done with each kind that was found.
+        #[optional]
+        handling: BTreeSet<HandledData>,
     }
     /// A model or an external scanner.
     struct DetectorView {

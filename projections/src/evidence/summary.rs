@@ -4,6 +4,7 @@ use talon_domain::call::Ending;
 use talon_domain::ids::OpaqueId;
 
 use super::describe::SAME_VALUE;
+use super::handling::Handling;
 use super::record::{ActionLifecycle, Evidence, ResponseFacts, RunLifecycle};
 use crate::names::{Names, name_in};
 use crate::text::{join_words, or_empty};
@@ -41,6 +42,11 @@ impl Evidence {
         }
     }
 
+    /// Whether this was done with any of the data that was found.
+    pub fn handled(&self, handling: Handling) -> bool {
+        self.classification.handling.iter().any(|data| data.handling == handling)
+    }
+
     /// One line that says what happened. It is for people, and programs should not parse it.
     pub fn summary(&self) -> String {
         if let Some(step) = &self.action_lifecycle {
@@ -65,7 +71,11 @@ impl Evidence {
         let later_try = failover
             .and_then(|failover| failover.role.strip_suffix("_decision"))
             .unwrap_or_default();
-        let redacted = if self.classification.pii_redacted { "redacted" } else { "" };
+        let redacted = match (self.classification.pii_redacted, self.handled(Handling::InClear)) {
+            (true, true) => "partly redacted",
+            (true, false) => "redacted",
+            (false, _) => "",
+        };
         let is_resealed = self.gateway_annotations.iter().any(|note| note == SAME_VALUE);
         let same = if is_resealed { "(the same value, encrypted again)" } else { "" };
         let by = or_empty(self.administrator().map(|name| format!("by {name}")));

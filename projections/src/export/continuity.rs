@@ -9,6 +9,18 @@ use talon_domain::ids::{OperationRef, Seq, SessionId};
 
 use super::read::Object;
 
+/// The parts of a filter that can leave out any record of a session or an operation.
+const PICKING_SINGLE_RECORDS: [&str; 8] = [
+    "sandbox_id",
+    "invocation_type",
+    "violations_only",
+    "reason",
+    "model",
+    "data_kind",
+    "handling",
+    "person",
+];
+
 /// Whose lifecycle to check, by the caller's id or by Talon's.
 #[derive(Clone, Copy)]
 pub enum Followed<'a> {
@@ -149,8 +161,7 @@ impl<'a> Continuity<'a> {
 /// Whether a filter could have left out the records that are missing.
 fn explains(filter: &Object, series: Series, gap: Gap) -> bool {
     let has = |name: &str| filter.contains_key(name);
-    let picks_single_records =
-        has("sandbox_id") || has("invocation_type") || has("violations_only");
+    let picks_single_records = PICKING_SINGLE_RECORDS.into_iter().any(has);
     let picks_part_of_a_session = has("operation_id") && matches!(series, Series::Session(_));
     let cuts_the_start = has("from") && gap.is_at_start;
     picks_single_records || picks_part_of_a_session || cuts_the_start

@@ -8,7 +8,7 @@ use talon_domain::money::Money;
 
 use super::signed::Content;
 use crate::evidence::Evidence;
-use crate::text::visible;
+use crate::hidden::visible;
 
 /// The totals are known last, so they are written last, and `order` moves them to the top.
 const STYLE: &str = ":root{color-scheme:light dark}\
@@ -82,6 +82,7 @@ pub(super) fn row(record: &Evidence, content: Option<&Content>) -> String {
                 @for finding in &record.classification.findings {
                     small { "found " (finding.entity) " ×" (finding.count) }
                 }
+                @for data in &record.classification.handling { small { (data) } }
                 @if let Some(text) = disclosed { code { (visible(text)) } }
             }
             td { (record.session_id) }

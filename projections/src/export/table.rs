@@ -1,19 +1,14 @@
 //! The main fields of a record, as cells.
 
-use std::fmt::Display;
 use std::io::{self, Write};
 
-use crate::evidence::Evidence;
-use crate::text::or_empty;
-
-fn list(items: impl IntoIterator<Item = impl Display>) -> String {
-    items.into_iter().map(|item| item.to_string()).collect::<Vec<_>>().join(", ")
-}
+use crate::evidence::{Evidence, Handling};
+use crate::text::{join, list, or_empty};
 
 /// A column's title, and the function that gives its cell.
 type Column = (&'static str, fn(&Evidence) -> String);
 
-const COLUMNS: [Column; 26] = [
+const COLUMNS: [Column; 29] = [
     ("id", |record| record.id.clone()),
     ("timestamp", |record| record.timestamp.to_string()),
     ("tenant_id", |record| record.tenant_id.clone()),
@@ -44,6 +39,12 @@ const COLUMNS: [Column; 26] = [
     ("key_id", |record| or_empty(record.key.as_ref().map(|key| key.id))),
     ("holder_id", |record| or_empty(record.key.as_ref().and_then(|key| key.holder))),
     ("changed_by", |record| record.changed_by.clone()),
+    ("output_pii_types", |record| list(&record.classification.output_pii_types)),
+    ("data_handling", |record| join(&record.classification.handling, "; ")),
+    ("data_in_clear", |record| {
+        let handled = record.classification.handling.iter();
+        list(handled.filter(|data| data.handling == Handling::InClear).map(|data| &data.kind))
+    }),
 ];
 
 /// A spreadsheet would run a cell that starts like a formula.

@@ -74,6 +74,11 @@ fn stated(filter: &Filter, limit: Option<u64>) -> Map<String, Value> {
         ("violations_only", json!(filter.denials_only.then_some(true))),
         ("from", json!(filter.from.map(|day| day.date().to_string()))),
         ("to", json!(filter.to.map(|day| day.date().to_string()))),
+        ("reason", json!(filter.reason)),
+        ("model", json!(filter.model)),
+        ("data_kind", json!(filter.data_kind)),
+        ("handling", json!(filter.handling)),
+        ("person", json!(filter.person)),
         ("limit", json!(limit)),
     ];
     let set = parts.into_iter().filter(|(_, value)| !value.is_null());

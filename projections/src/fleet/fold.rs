@@ -1,17 +1,21 @@
 //! The fold that counts what each agent has done.
 
 use talon_domain::action::{OperationEvent, OperationStatus};
-use talon_domain::call::{CallDecided, CallFailed, CallSettled, InSession, LabelsLeftOut};
+use talon_domain::call::{CallDecided, CallFailed, CallSettled, Ending, InSession};
+use talon_domain::denial::Denial;
 use talon_domain::event::{Entry, Event};
-use talon_domain::flow::{MisspeltRule, TracedCall};
+use talon_domain::flow::MisspeltRule;
 use talon_domain::ids::{Digest, Owner};
-use talon_domain::money::PricingBasis;
 use talon_domain::state::{Key, Row, Rows};
 use talon_domain::time::Timestamp;
 use talon_engine::{Fold, RowCache};
 
 use super::creations::{note_binding_by_command, note_interception};
 use super::shared_budgets::note_threshold;
+use super::{providers, troubles, unbound};
+use crate::evidence::causes::{
+    self, Cause, CauseKind, FLOW_WARNING, IGNORED_HEADER, UNATTRIBUTED_CALL, UNPRICED_MODEL,
+};
 use crate::rings::apply_to_rings;
 use crate::views::views;
 
@@ -21,10 +25,16 @@ views! {
     struct Activity {
         requests: u64,
         denials: u64,
+        /// Requests for an action or an MCP tool that were refused. They are no part of the two above.
+        #[optional]
+        refused_operations: u64,
         pending_approvals: u64,
         unknown_operations: u64,
         #[optional]
         last_activity_at: Option<Timestamp>,
+        /// When a model call last succeeded, or a request for an action or a tool was last accepted.
+        #[optional]
+        last_success_at: Option<Timestamp>,
         /// When a model call last failed for good.
         #[optional]
         last_failure_at: Option<Timestamp>,
@@ -56,6 +66,21 @@ impl Row for Activity {
     const TABLE: u8 = b'a';
 }
 
+impl Activity {
+    /// All that Talon has refused: calls, replies and operations.
+    pub fn all_denials(&self) -> u64 {
+        self.denials + self.refused_operations
+    }
+}
+
+/// An agent that has an [`Activity`], with the tenant that it had then.
+#[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
+pub(super) struct ActiveOwner(pub(super) Owner);
+
+impl Row for ActiveOwner {
+    const TABLE: u8 = b'o';
+}
+
 /// One row for each session, under its agent and the time of its latest unrecovered failure.
 #[derive(Debug, Clone, serde::Serialize, serde::Deserialize)]
 pub(super) struct LastFailure;
@@ -82,14 +107,15 @@ pub struct Fleet;
 
 impl Fold for Fleet {
     const NAME: &'static str = "fleet";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 
     #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     fn apply(rows: &mut RowCache, entry: &Entry) {
         apply_to_rings(rows, entry);
+        note_outcome(rows, entry);
         match &entry.event {
             Event::CallDecided(decided) => note_call(rows, decided, entry.time),
-            Event::CallSettled(settled) => note_settlement(rows, settled, entry.time),
+            Event::CallSettled(settled) => note_settlement(rows, settled, entry),
             Event::CallFailed(failed) => note_failure(rows, failed, entry.time),
             Event::BudgetThresholdCrossed(crossed) => note_threshold(rows, crossed, entry.time),
             Event::Operation(event) => note_operation(rows, event, entry.time),
@@ -140,53 +166,88 @@ impl Fold for Fleet {
 }
 
 fn change_activity(rows: &mut RowCache, owner: &Owner, change: impl FnOnce(&mut Activity)) {
-    rows.upsert(key_of(owner), Activity::default, change);
+    let mut is_new = false;
+    let new = || {
+        is_new = true;
+        Activity::default()
+    };
+    rows.upsert(key_of(owner), new, change);
+    if is_new {
+        rows.insert(key_of(owner), ActiveOwner(owner.clone()));
+    }
+}
+
+/// Notes what has gone wrong in an event of any kind, or that it is a success.
+fn note_outcome(rows: &mut RowCache, entry: &Entry) {
+    let owner = entry.event.about().owner;
+    let owner = owner.map(|(tenant, agent)| Owner { tenant: tenant.clone(), agent: agent.clone() });
+    for cause in causes::of(&entry.event) {
+        if cause.code == Denial::Unbound.code() {
+            unbound::note_refusal(rows, entry);
+        } else if cause.kind != CauseKind::Remark {
+            troubles::note_cause(rows, owner.as_ref(), &cause, entry);
+        }
+        if let Some(owner) = owner.as_ref().filter(|_| cause.kind == CauseKind::Warning) {
+            change_activity(rows, owner, |activity| note_warning(activity, &cause, entry));
+        }
+    }
+    let Some(owner) = &owner else { return };
+    let refused = causes::refused_operations(&entry.event);
+    if refused > 0 {
+        change_activity(rows, owner, |activity| activity.refused_operations += refused);
+    }
+    if is_a_success(&entry.event) {
+        change_activity(rows, owner, |activity| activity.last_success_at = Some(entry.time));
+        troubles::note_success(rows, owner);
+    }
+}
+
+fn is_a_success(event: &Event) -> bool {
+    match event {
+        // Talon will be shown no reply to such a call.
+        Event::CallDecided(decided) => {
+            decided.verdict.allowed() && decided.verdict.reserved_price().is_none()
+        }
+        Event::CallSettled(settled) => settled.reply.ending == Ending::Completed,
+        Event::Operation(step) => step.ordinal == 1 && step.refusal().is_none(),
+        Event::McpDecided(decided) => decided.verdict.denials.is_empty(),
+        _ => false,
+    }
+}
+
+fn note_warning(activity: &mut Activity, cause: &Cause<'_>, entry: &Entry) {
+    let at = Some(entry.time);
+    match (&*cause.code, &entry.event) {
+        (UNPRICED_MODEL, Event::CallSettled(settled)) => {
+            activity.last_unpriced_at = activity.last_unpriced_at.max(Some(settled.reservation.at));
+        }
+        (UNPRICED_MODEL, _) => activity.last_unpriced_at = at,
+        (IGNORED_HEADER, _) => activity.last_ignored_header_at = at,
+        (UNATTRIBUTED_CALL, _) => activity.last_unattributed_at = at,
+        (FLOW_WARNING, _) => activity.last_flow_warning_at = at,
+        _ => {}
+    }
 }
 
 fn note_call(rows: &mut RowCache, decided: &CallDecided, at: Timestamp) {
     let Some(caller) = &decided.caller else { return };
-    let verdict = &decided.verdict;
-    let unpriced =
-        verdict.estimate.is_some_and(|estimate| estimate.basis == PricingBasis::HighestListed);
     change_activity(rows, &caller.owner(), |activity| {
         if decided.call.later().is_none() {
             activity.requests += 1;
-            activity.denials += u64::from(!verdict.allowed());
+            activity.denials += u64::from(!decided.verdict.allowed());
         }
         activity.last_activity_at = Some(at);
-        if decided.call.claims.dropped {
-            activity.last_ignored_header_at = Some(at);
-        }
-        let left_out = decided.call.claims.labels.left_out;
-        if verdict.allowed() && left_out.is_some_and(|why| why != LabelsLeftOut::NotAccepted) {
-            activity.last_unattributed_at = Some(at);
-        }
         if let Some(rule) = decided.call.flow.as_ref().and_then(|flow| flow.misspelt_rule.clone()) {
             let generation = decided.generation;
             activity.last_unmatched_flow_rule = Some(UnmatchedFlowRule { at, generation, rule });
         }
-        // A reply may yet name a model that has a price.
-        if unpriced && verdict.allowed() && verdict.reserved_price().is_none() {
-            activity.last_unpriced_at = Some(at);
-        }
     });
 }
 
-fn note_settlement(rows: &mut RowCache, settled: &CallSettled, at: Timestamp) {
-    let reservation = &settled.reservation;
-    let mut ruled_calls = settled.reply.flow.iter().flat_map(|flow| &flow.calls);
-    if ruled_calls.any(TracedCall::has_a_warning) {
-        change_activity(rows, &reservation.owner, |activity| {
-            activity.last_flow_warning_at = Some(at)
-        });
-    }
+fn note_settlement(rows: &mut RowCache, settled: &CallSettled, entry: &Entry) {
+    providers::note_try(rows, settled, entry);
     if settled.reply.denial.is_some() {
-        change_activity(rows, &reservation.owner, |activity| activity.denials += 1);
-    }
-    if settled.pricing_basis() == PricingBasis::HighestListed {
-        change_activity(rows, &reservation.owner, |activity| {
-            activity.last_unpriced_at = activity.last_unpriced_at.max(Some(reservation.at));
-        });
+        change_activity(rows, &settled.reservation.owner, |activity| activity.denials += 1);
     }
 }
 
@@ -207,11 +268,6 @@ fn note_operation(rows: &mut RowCache, event: &OperationEvent, at: Timestamp) {
         event.recount(OperationStatus::Unknown, &mut activity.unknown_operations);
         if event.change.judged().is_some() {
             activity.last_activity_at = Some(at);
-        }
-        if event.ordinal == 1
-            && event.intent.flow.as_ref().is_some_and(|flow| flow.call.has_a_warning())
-        {
-            activity.last_flow_warning_at = Some(at);
         }
     });
 }

@@ -11,7 +11,8 @@ use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Reader, RowCache, State};
 
 use super::fold::{Fleet, key_of};
-use super::view::{AgentView, is_low};
+use super::notices::{CapStanding, is_low};
+use super::view::AgentView;
 use crate::views::views;
 
 const HOLDERS_SHOWN_MAX: usize = 100;
@@ -141,11 +142,19 @@ impl AgentView {
             self.shared_budgets.extend(budgets);
         }
 
-        for budget in self.shared_budgets.iter().filter(|budget| budget.is_low()) {
-            let reason = format!("{}_{}_budget_low", budget.scope, budget.period);
-            if !self.attention.contains(&reason) {
-                self.attention.push(reason);
-            }
+        for budget in self.shared_budgets.clone() {
+            // A holder's name is sealed, and their id would tell a reader nothing.
+            let is_a_holders = budget.scope == BudgetPoolKind::Holder;
+            let whose = if is_a_holders { "a key holder".into() } else { budget.whose() };
+            self.note_cap(CapStanding {
+                name: format!("{}_{}", budget.scope, budget.period),
+                period: budget.period,
+                of_whom: format!(" of {whose}"),
+                settled: budget.spent - budget.reserved,
+                limit: budget.limit,
+                currency: &budget.currency,
+                resets_at: budget.resets_at,
+            });
         }
         Ok(())
     }

@@ -1,8 +1,6 @@
 //! An agent as every surface shows it, put together from the policy, the state and the fleet's
 //! fold.
 
-use std::collections::BTreeSet;
-
 use talon_config::{Profile, Settings};
 use talon_domain::access::Scope;
 use talon_domain::call::BindingSource;
@@ -15,8 +13,10 @@ use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Reader, State};
 
 use super::creations::MissedCreation;
-use super::fold::{Activity, Fleet, LastFailure, key_of};
+use super::fold::{ActiveOwner, Activity, Fleet, LastFailure, key_of};
+use super::notices::Notice;
 use super::shared_budgets::SharedBudget;
+use super::troubles::DAY_MICROS;
 use crate::CurrencyTotal;
 use crate::effective::Setting;
 use crate::text::or_empty;
@@ -25,7 +25,6 @@ use crate::views::views;
 const BINDINGS_SHOWN_MAX: usize = 1000;
 const NAMES_SHOWN_MAX: usize = 5;
 const FAILURES_COUNTED_MAX: usize = 10_000;
-const DAY_MICROS: i64 = 86_400_000_000;
 
 views! {
     /// An agent's state, budgets and activity.
@@ -35,11 +34,19 @@ views! {
         enabled: bool,
         /// A command, and not the agent's file, decides `enabled`.
         switched_by_command: bool,
-        /// `pending_approvals`, `unknown_outcomes`, `recent_failures`, `unpriced_model`,
-        /// `ignored_header`, `missed_creation_notice`, `unmatched_rule`, `tool_changes`, `flow_warnings`,
-        /// `unmatched_flow_rule`, `unattributed_calls`, or `daily_budget_low` or `monthly_budget_low` at four
-        /// fifths. For a shared budget, those two begin with its scope, as in `team_daily_budget_low`.
+        /// Its file says `enabled: false`.
+        #[optional]
+        disabled_in_file: bool,
+        /// `refused_requests`, `recent_failures`, `pending_approvals`, `unknown_outcomes`, `held_operations`,
+        /// `broken_file`, `unpriced_model`, `ignored_header`, `missed_creation_notice`, `unmatched_rule`,
+        /// `tool_changes`, `flow_warnings`, `unmatched_flow_rule` or `unattributed_calls`. A budget adds
+        /// `daily_budget_low` or `monthly_budget_low` from four fifths on, and `daily_budget_exhausted` or
+        /// `monthly_budget_exhausted` too once it is used up. For a shared budget, those begin with its scope,
+        /// as in `team_daily_budget_low`.
         attention: Vec<String>,
+        /// The same with causes, counts and times, the most urgent first.
+        #[optional]
+        notices: Vec<Notice>,
         /// Sessions with a model call that failed for good in the last 24 hours.
         sessions_with_recent_failures: u64,
         budgets: Vec<Budget>,
@@ -106,21 +113,8 @@ impl AgentView {
 
     /// Says which flow rule seems to have a typo, while that has the agent's attention.
     pub fn unmatched_flow_rule_in_words(&self) -> String {
-        let has_attention = self.attention.iter().any(|reason| reason == "unmatched_flow_rule");
-        match self.activity.last_unmatched_flow_rule.as_ref().filter(|_| has_attention) {
-            Some(unmatched) => {
-                format!("{}, so that rule checks none of its values", unmatched.rule)
-            }
-            None => String::new(),
-        }
-    }
-
-    /// Raises attention if the agent is one of these. Changes to MCP tools reach the log only once they are
-    /// accepted, so no fold knows of them.
-    pub fn note_tool_changes(&mut self, agents_with_changes: &BTreeSet<AgentName>) {
-        if agents_with_changes.contains(&self.name) {
-            self.attention.push("tool_changes".into());
-        }
+        let notice = self.notices.iter().find(|notice| notice.reason == "unmatched_flow_rule");
+        or_empty(notice.map(|notice| &notice.message))
     }
 
     /// The agent together with its present tenant.
@@ -134,21 +128,35 @@ impl Budget {
     pub fn used(&self) -> f64 {
         self.spent.approximate() / self.limit.approximate()
     }
-
-    /// Whether four fifths of it are spent, not counting what open calls hold.
-    fn is_low(&self) -> bool {
-        is_low(self.spent - self.reserved, self.limit)
-    }
-}
-
-pub(super) fn is_low(settled: Money, limit: Money) -> bool {
-    settled.approximate() >= 0.8 * limit.approximate()
 }
 
 impl Fleet {
     /// The activity of each agent in each tenant that it has worked for, even if it has left since.
     pub fn activities(reader: &Reader) -> impl Iterator<Item = Result<Activity, EngineError>> {
         reader.fold::<Self>().under(Key::<Activity>::all())
+    }
+
+    /// What an agent has done for a tenant, even if it has left since.
+    pub fn activity(reader: &Reader, owner: &Owner) -> Result<Activity, EngineError> {
+        Ok(reader.fold::<Self>().get(&key_of(owner))?.unwrap_or_default())
+    }
+
+    /// The agents in scope that have been active, and have since left the policy or their tenant.
+    pub fn removed_agents(
+        reader: &Reader,
+        generation: &Generation,
+        scope: &Scope,
+    ) -> Result<Vec<Owner>, EngineError> {
+        let mut removed = Vec::new();
+        for row in reader.fold::<Self>().under(Key::all()) {
+            let ActiveOwner(owner) = row?;
+            if scope.holds(&owner.tenant, &owner.agent)
+                && generation.agent_of_owner(&owner).is_none()
+            {
+                removed.push(owner);
+            }
+        }
+        Ok(removed)
     }
 
     /// The agents in scope, by name.
@@ -181,23 +189,16 @@ impl Fleet {
     ) -> Result<AgentView, EngineError> {
         let owner = Owner { tenant: agent.tenant.clone(), agent: name.clone() };
         let budgets = budgets(reader, generation.policy(), &owner, agent, now)?;
-        let activity: Activity = reader.fold::<Self>().get(&key_of(&owner))?.unwrap_or_default();
+        let activity = Self::activity(reader, &owner)?;
         let switch = reader.fold::<State>().get(&Switch::key(name))?;
-        let missed_creations = MissedCreation::all_of(reader, &owner, now)?;
-        let mut attention = attention(&budgets, &activity, &missed_creations, now);
-        if generation.unmatched_pattern(name).is_some() {
-            attention.push("unmatched_rule".into());
-        }
-        let unmatched = activity.last_unmatched_flow_rule.as_ref();
-        if unmatched.is_some_and(|unmatched| unmatched.generation == generation.id()) {
-            attention.push("unmatched_flow_rule".into());
-        }
-        Ok(AgentView {
+        let mut view = AgentView {
             name: name.clone(),
             tenant_id: agent.tenant.clone(),
             enabled: switch.map_or(!agent.disabled, |switch| switch.enabled),
             switched_by_command: switch.is_some(),
-            attention,
+            disabled_in_file: agent.disabled,
+            attention: Vec::new(),
+            notices: Vec::new(),
             sessions_with_recent_failures: sessions_with_recent_failures(reader, &owner, now),
             effective: Vec::new(),
             budgets,
@@ -205,9 +206,11 @@ impl Fleet {
             activity,
             key_secret_name: or_empty(agent.key.as_ref()),
             bindings: bindings(reader, name, agent)?,
-            missed_creations,
+            missed_creations: MissedCreation::all_of(reader, &owner, now)?,
             profile: profile.cloned(),
-        })
+        };
+        view.raise_own_notices(reader, generation, now)?;
+        Ok(view)
     }
 }
 
@@ -239,34 +242,6 @@ fn budgets(
         });
     }
     Ok(budgets)
-}
-
-/// The reasons for which an operator should look at an agent.
-fn attention(
-    budgets: &[Budget],
-    activity: &Activity,
-    missed_creations: &[MissedCreation],
-    now: Timestamp,
-) -> Vec<String> {
-    let low = budgets.iter().filter(|budget| budget.is_low());
-    let mut reasons: Vec<_> = low.map(|budget| format!("{}_budget_low", budget.period)).collect();
-    let is_recent = |at: Option<Timestamp>| at.is_some_and(|at| at.plus_micros(DAY_MICROS) > now);
-    let others = [
-        ("pending_approvals", activity.pending_approvals > 0),
-        ("unknown_outcomes", activity.unknown_operations > 0),
-        ("recent_failures", is_recent(activity.last_failure_at)),
-        ("unpriced_model", is_recent(activity.last_unpriced_at)),
-        ("ignored_header", is_recent(activity.last_ignored_header_at)),
-        ("unattributed_calls", is_recent(activity.last_unattributed_at)),
-        ("flow_warnings", is_recent(activity.last_flow_warning_at)),
-        ("missed_creation_notice", !missed_creations.is_empty()),
-    ];
-    for (reason, applies) in others {
-        if applies {
-            reasons.push(reason.into());
-        }
-    }
-    reasons
 }
 
 fn sessions_with_recent_failures(reader: &Reader, owner: &Owner, now: Timestamp) -> u64 {

@@ -7,6 +7,8 @@ use talon_domain::ids::{OperationRef, Seq};
 use talon_domain::state::{Key, Row, Rows};
 use talon_engine::{Fold, RowCache};
 
+use super::waiting::{self, WaitingPlace};
+use crate::id_index;
 use crate::listing::{ListedObject, StatusList};
 
 /// Where an operation is filed.
@@ -14,6 +16,7 @@ use crate::listing::{ListedObject, StatusList};
 struct Filed {
     seq: Seq,
     approval: Option<ApprovalStatus>,
+    waiting: WaitingPlace,
 }
 
 impl Row for Filed {
@@ -33,14 +36,14 @@ pub struct Operations;
 
 impl Fold for Operations {
     const NAME: &'static str = "operations";
-    const VERSION: u32 = 1;
+    const VERSION: u32 = 2;
 
     #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     fn apply(rows: &mut RowCache, entry: &Entry) {
         match &entry.event {
-            Event::Operation(event) => file(rows, event, entry.seq),
+            Event::Operation(event) => file(rows, event, entry),
+            Event::LogContinued(_) => waiting::note_restore(rows, entry),
             Event::LogCreated { .. }
-            | Event::LogContinued(_)
             | Event::KeysRotated(_)
             | Event::CheckpointPublished { .. }
             | Event::GenerationPart { .. }
@@ -88,11 +91,14 @@ pub(super) fn approvals_in(status: ApprovalStatus) -> StatusList {
     StatusList { kind: 1, status: status as u8 }
 }
 
-fn file(rows: &mut RowCache, event: &OperationEvent, seq: Seq) {
+fn file(rows: &mut RowCache, event: &OperationEvent, entry: &Entry) {
     let intent = &event.intent;
     let key = Key::all().bytes(intent.reference);
-    let before = rows.get(&key).unwrap_or(Filed { seq, approval: None });
-    let after = Filed { seq: before.seq, approval: event.approval_status().or(before.approval) };
+    let new = || Filed { seq: entry.seq, approval: None, waiting: WaitingPlace::default() };
+    let before = rows.get(&key).unwrap_or_else(new);
+    let mut after =
+        Filed { approval: event.approval_status().or(before.approval), ..before.clone() };
+    waiting::refile(rows, &mut after.waiting, event, entry);
     let listed = ListedObject {
         id: &intent.reference.0,
         seq: before.seq,
@@ -108,8 +114,11 @@ fn file(rows: &mut RowCache, event: &OperationEvent, seq: Seq) {
     rows.put(key, after);
     if event.ordinal == 1 {
         rows.put(Key::all().text(&intent.id).bytes(intent.reference), Named(intent.reference));
+        listed.note_owner(rows);
+        id_index::add(rows, &listed, intent.id.as_str());
     }
     if let Change::Joined(call) = &event.change {
         rows.put(Key::all().text(&call.id).bytes(intent.reference), Named(intent.reference));
+        id_index::add(rows, &listed, call.id.as_str());
     }
 }

@@ -2,13 +2,15 @@
 
 use talon_domain::access::Scope;
 use talon_domain::action::{ApprovalStatus, Operation, OperationStatus};
-use talon_domain::ids::{OperationId, OperationRef};
+use talon_domain::ids::{ApprovalId, OperationId, OperationRef};
 use talon_domain::state::Key;
 use talon_engine::{EngineError, Reader, State};
 
 use super::fold::{Named, Operations, approvals_in, operations_in};
+use crate::id_index;
 use crate::listing::{Selection, StatusList, one_or_all};
 use crate::page::Page;
+use crate::search::Found;
 
 impl Operations {
     /// The operation with this reference, unless it is out of scope.
@@ -42,6 +44,25 @@ impl Operations {
             }
         }
         Ok(found)
+    }
+
+    /// Finds the operations with this reference or approval, and those with a caller's id of which a part
+    /// starts with the text. Letter case does not matter, and the best match comes first.
+    pub fn find_by_text(
+        reader: &Reader,
+        text: &str,
+        scope: &Scope,
+        limit: usize,
+    ) -> Result<Found<Operation>, EngineError> {
+        let lower_case = text.to_ascii_lowercase();
+        let of_approval = lower_case.parse::<ApprovalId>().map(OperationRef::from);
+        let named = lower_case.parse().or(of_approval).ok();
+        let indexed = id_index::find(reader.fold::<Self>(), text, scope, limit)?;
+        let mut items = Vec::new();
+        for reference in named.into_iter().chain(indexed.objects.into_iter().map(OperationRef)) {
+            items.extend(Self::get(reader, reference, scope)?);
+        }
+        Ok(Found { items, has_more: indexed.has_more })
     }
 
     /// A page of the operations in one status, or in any. Plans are left out.

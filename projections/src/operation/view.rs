@@ -1,25 +1,25 @@
-//! An operation, its approval and its attempt as every surface shows them.
+//! An operation and its attempt as every surface shows them.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::value::RawValue;
 use talon_domain::action::{
-    ActionVerdict, Approval, ApprovalStatus, Attempt, AttemptStatus, Decision, ExecutionProfile,
-    Intent, Operation, OperationStatus, Provenance, Requirement, RuleSource,
+    ActionVerdict, ApprovalStatus, Attempt, AttemptStatus, ExecutionProfile, Intent, Operation,
+    OperationStatus, Provenance, Requirement, RuleSource,
 };
 use talon_domain::call::ConnectFailure;
 use talon_domain::ids::{
-    ActionName, AgentName, ApprovalId, Digest, Group, InputDigest, OperationId, OperationRef,
-    PersonName, RunId, TenantId, Token,
+    ActionName, AgentName, Digest, InputDigest, OperationId, OperationRef, RunId, TenantId, Token,
 };
 use talon_domain::policy::Generation;
 use talon_domain::state::Rows;
 use talon_domain::time::Timestamp;
 
+use super::approval::{ApprovalView, DecisionView, RuleProgress};
 use crate::evidence::{KeyRef, action_id};
 use crate::flow::FlowCallView;
-use crate::text::or_empty;
+use crate::text::{list, or_empty};
 use crate::views::views;
 
 /// JSON that is passed on byte for byte, so that its numbers keep their spelling.
@@ -79,6 +79,9 @@ views! {
         /// them.
         #[optional]
         review: Option<Exact>,
+        /// The names of the arguments that `review` leaves out as not material. They are sent all the same.
+        #[optional]
+        left_out_of_review: Vec<String>,
         /// Its action or rules have changed, so a claim is refused. Lists leave it out.
         #[optional]
         stale: bool,
@@ -120,54 +123,6 @@ views! {
         state: String,
         #[optional]
         erase_at: Option<Timestamp>,
-    }
-    /// The agreement that an operation or a plan needs.
-    struct ApprovalView {
-        id: ApprovalId,
-        status: ApprovalStatus,
-        operation_id: OperationId,
-        operation_ref: OperationRef,
-        tenant_id: TenantId,
-        agent_id: AgentName,
-        action: ActionName,
-        #[optional] run_id: Option<RunId>,
-        /// Its subject is this version of the run's plan, which authorizes no action.
-        #[optional] plan_version: Option<u32>,
-        rule_id: String,
-        approver_groups: BTreeSet<Group>,
-        /// The most that any one requirement asks for.
-        required_approvals: u8,
-        /// Each must be met.
-        requirements: Vec<Requirement>,
-        decisions: Vec<DecisionView>,
-        expires_at: Timestamp,
-        /// These four are of the decision that settled it.
-        #[optional]
-        decided_at: Option<Timestamp>,
-        #[optional]
-        decided_by: Option<PersonName>,
-        #[optional]
-        decided_group: Option<Group>,
-        #[optional]
-        reason: String,
-    }
-    /// One approver's word.
-    struct DecisionView {
-        /// `approve` or `reject`; for a reconciliation, `succeeded` or `failed`.
-        decision: String,
-        /// A credential's name, or the opaque id of someone who has signed in.
-        by: PersonName,
-        /// The name behind such an id, unless it has been erased.
-        #[optional]
-        by_name: String,
-        /// The credential is revoked, so this does not count. Lists leave it out.
-        #[optional]
-        revoked: bool,
-        #[optional]
-        group: Option<Group>,
-        at: Timestamp,
-        #[optional]
-        reason: String,
     }
     /// One try at carrying an operation out.
     struct AttemptView {
@@ -256,7 +211,7 @@ impl OperationView {
     ) -> Self {
         let mut view = Self::with_content(operation, review, reasons);
         view.stale = operation.is_stale(generation);
-        view.recovery_hold = operation.is_on_hold(state);
+        view.add_standing(operation, state);
         for other in operation.identical(state) {
             view.identical_operations.push(IdenticalOperation {
                 operation_id: other.intent.id,
@@ -264,13 +219,34 @@ impl OperationView {
                 operation_status: other.status,
             });
         }
-        if let Some(approval) = &mut view.approval {
-            let revocations = operation.revoked_decisions(state);
-            for (decision, is_revoked) in approval.decisions.iter_mut().zip(revocations) {
-                decision.revoked = is_revoked;
-            }
-        }
         view
+    }
+
+    /// Shows an operation with no sealed content, but with whether it is held and which approvals count.
+    pub fn as_it_stands(operation: &Operation, state: &mut impl Rows) -> Self {
+        let mut view = Self::from(operation);
+        view.add_standing(operation, state);
+        view
+    }
+
+    fn add_standing(&mut self, operation: &Operation, state: &mut impl Rows) {
+        self.recovery_hold = operation.is_on_hold(state);
+        let Some(approval) = &mut self.approval else { return };
+        if approval.status != ApprovalStatus::Pending {
+            return;
+        }
+        let revocations = operation.revoked_decisions(state);
+        for (decision, is_revoked) in approval.decisions.iter_mut().zip(revocations) {
+            decision.revoked = is_revoked;
+        }
+        let agreed = operation.standing_approvers(state);
+        for Requirement { rule, quorum } in &approval.requirements {
+            approval.progress.push(RuleProgress {
+                rule_id: rule.to_string(),
+                groups: quorum.groups.clone(),
+                missing: quorum.missing_after(&agreed),
+            });
+        }
     }
 
     /// What a reviewer must know before deciding, each as a sentence.
@@ -283,6 +259,13 @@ impl OperationView {
                  destination would get the placeholder, and not the value."
                     .into(),
             );
+        }
+        if !self.left_out_of_review.is_empty() {
+            warnings.push(format!(
+                "These fields are not shown, and will be sent too: {}. The action's definition calls \
+                 them not material.",
+                list(&self.left_out_of_review)
+            ));
         }
         for other in &self.identical_operations {
             let IdenticalOperation { operation_id, operation_status, .. } = other;
@@ -350,6 +333,7 @@ impl OperationView {
                 .map(|attempt| AttemptView::of(intent, attempt)),
             reconciliation,
             review: review.map(Exact),
+            left_out_of_review: Vec::new(),
             stale: false,
             recovery_hold: false,
             placeholder_in_arguments: operation.facts.has_placeholder,
@@ -384,66 +368,6 @@ impl OperationView {
         } else {
             self.outcome_code = attempt.outcome_code.clone();
             self.outcome_provenance = attempt.result_provenance;
-        }
-    }
-}
-
-impl DecisionView {
-    /// Who decided, by name where that is known.
-    pub fn who(&self) -> &str {
-        if self.by_name.is_empty() { self.by.as_str() } else { &self.by_name }
-    }
-
-    fn of(
-        intent: &Intent,
-        decision: &Decision,
-        word: &str,
-        reasons: &BTreeMap<Digest, String>,
-    ) -> Self {
-        Self {
-            decision: word.into(),
-            by: decision.by.name.clone(),
-            by_name: String::new(),
-            revoked: false,
-            group: intent.group_of(&decision.by).cloned(),
-            at: decision.at,
-            reason: or_empty(decision.reason.and_then(|digest| reasons.get(&digest))),
-        }
-    }
-}
-
-impl ApprovalView {
-    fn of(intent: &Intent, approval: &Approval, reasons: &BTreeMap<Digest, String>) -> Self {
-        let mut decisions = Vec::new();
-        for decision in &approval.decisions {
-            let word = if decision.yes { "approve" } else { "reject" };
-            decisions.push(DecisionView::of(intent, decision, word, reasons));
-        }
-        let is_settled =
-            matches!(approval.status, ApprovalStatus::Approved | ApprovalStatus::Rejected);
-        let settling = if is_settled { decisions.last() } else { None };
-        let requirements = intent.ruling.requirements();
-        let quorum_sizes = requirements.iter().map(|requirement| requirement.quorum.approvers);
-        Self {
-            id: intent.approval_id(),
-            status: approval.status,
-            operation_id: intent.id.clone(),
-            operation_ref: intent.reference,
-            tenant_id: intent.owner.tenant.clone(),
-            agent_id: intent.owner.agent.clone(),
-            action: intent.action.clone(),
-            rule_id: or_empty(intent.ruling.rule()),
-            run_id: intent.run,
-            plan_version: intent.plan,
-            approver_groups: intent.groups().cloned().collect(),
-            required_approvals: quorum_sizes.max().unwrap_or(1),
-            requirements: requirements.to_vec(),
-            expires_at: approval.expires_at,
-            decided_at: settling.map(|decision| decision.at),
-            decided_by: settling.map(|decision| decision.by.clone()),
-            decided_group: settling.and_then(|decision| decision.group.clone()),
-            reason: or_empty(settling.map(|decision| &decision.reason)),
-            decisions,
         }
     }
 }

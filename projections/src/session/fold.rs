@@ -11,6 +11,7 @@ use talon_engine::{Fold, RowCache};
 
 use super::row::{SessionMember, SessionRow};
 use super::view::Status;
+use crate::id_index;
 use crate::listing::{ListedObject, StatusList};
 
 /// This bounds the records that are folded again for one moment, however long the session is.
@@ -31,7 +32,7 @@ pub struct Sessions;
 
 impl Fold for Sessions {
     const NAME: &'static str = "sessions";
-    const VERSION: u32 = 2;
+    const VERSION: u32 = 3;
 
     fn apply(rows: &mut RowCache, entry: &Entry) {
         let Some(member) = SessionMember::of(&entry.event) else { return };
@@ -66,6 +67,8 @@ impl Fold for Sessions {
         }
         if ordinal == 1 {
             rows.put(Key::all().text(member.asserted).bytes(id), Asserted(id));
+            listed.note_owner(rows);
+            id_index::add(rows, &listed, member.asserted.as_str());
         }
     }
 }

@@ -16,6 +16,7 @@ use talon_domain::state::{Key, Row};
 use super::view::{Moment, Session, Status};
 use crate::CurrencyTotal;
 use crate::evidence::Tokens;
+use crate::evidence::causes::refused_operations;
 use crate::operation::OperationView;
 use crate::run::{RunView, SessionTotals};
 
@@ -97,6 +98,7 @@ impl SessionRow {
     #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     pub(super) fn apply(&mut self, entry: &Entry) {
         self.session.events += 1;
+        self.session.refused_operations += refused_operations(&entry.event);
         if entry.event.run().is_some() {
             self.run = Run::fold(self.run.take(), entry);
         }
@@ -301,6 +303,7 @@ impl Session {
             last_issue: None,
             requests: 0,
             denials: 0,
+            refused_operations: 0,
             last_denial: String::new(),
             total_cost: Money::ZERO,
             estimated_cost: Money::ZERO,

@@ -1,49 +1,58 @@
 //! Finds sessions by a piece of text, in a time that does not grow with their number.
 
-use std::collections::BTreeMap;
-
-use talon_domain::ids::ActionName;
-use talon_domain::state::Key;
+use talon_domain::ids::{ActionName, SessionId};
 use talon_engine::{EngineError, Reader};
 
-use super::fold::{Asserted, Sessions};
+use super::fold::Sessions;
 use super::view::{Session, Status};
+use crate::id_index;
 use crate::listing::Selection;
+use crate::search::Found;
 
 impl Sessions {
-    /// The most sessions that each part of a search looks at.
+    /// How many of the latest sessions a search reads whole.
     pub const SEARCHED_MAX: usize = 500;
 
-    /// Finds the sessions whose asserted id starts with the text. Among the latest, it also finds
-    /// those whose id, agent, client or awaited action holds it in any letter case. The newest
-    /// come first.
-    pub fn matching(
+    /// Finds the sessions with an id of which a part starts with one of the texts, in any letter case. Among the
+    /// latest, it also finds those whose id, agent, client or awaited action holds one anywhere. The best
+    /// match comes first.
+    pub fn find_by_text(
         reader: &Reader,
-        text: &str,
+        texts: &[String],
         selection: &Selection,
         status: Option<Status>,
         attention_only: bool,
-    ) -> Result<Vec<Session>, EngineError> {
-        let mut found = Self::find(reader, text, &selection.scope)?;
-        let starting_with_text = reader.fold::<Self>().under(Key::all().bytes(text));
-        for row in starting_with_text.take(Self::SEARCHED_MAX) {
-            let Asserted(id) = row?;
-            found.extend(Self::get(reader, id, &selection.scope)?);
+    ) -> Result<Found<Session>, EngineError> {
+        let Selection { scope, limit, .. } = selection;
+        let mut candidates = Vec::new();
+        let mut has_more = false;
+        for text in texts {
+            candidates.extend(Self::find(reader, text, scope)?);
+            if let Ok(id) = text.to_ascii_lowercase().parse() {
+                candidates.extend(Self::get(reader, id, scope)?);
+            }
+        }
+        for text in texts {
+            let indexed = id_index::find(reader.fold::<Self>(), text, scope, *limit)?;
+            has_more |= indexed.has_more;
+            for id in indexed.objects {
+                candidates.extend(Self::get(reader, SessionId(id), scope)?);
+            }
         }
         let latest = Selection { limit: Self::SEARCHED_MAX, ..selection.clone() };
         let latest = Self::list(reader, &latest, status, attention_only)?.items;
-        let lower_case = text.to_lowercase();
-        found.extend(latest.into_iter().filter(|session| mentions(session, &lower_case)));
+        let lower_case: Vec<_> = texts.iter().map(|text| text.to_lowercase()).collect();
+        let is_mentioned =
+            |session: &Session| lower_case.iter().any(|text| mentions(session, text));
+        candidates.extend(latest.into_iter().filter(is_mentioned));
 
-        // The map orders the sessions, and keeps once those that were found twice.
-        let mut by_age = BTreeMap::new();
-        for session in found {
+        candidates.retain(|session| {
             let has_status = status.is_none_or(|wanted| wanted == session.status);
-            if has_status && (session.attention_required || !attention_only) {
-                by_age.insert(session.first_sequence, session);
-            }
-        }
-        Ok(by_age.into_values().rev().take(selection.limit).collect())
+            has_status && (session.attention_required || !attention_only)
+        });
+        let mut found = Found::first_distinct(candidates, *limit, |session| session.id);
+        found.has_more |= has_more;
+        Ok(found)
     }
 }
 

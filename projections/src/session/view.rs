@@ -66,6 +66,9 @@ views! {
         /// Model calls, allowed and denied. A retry is not one more.
         requests: u64,
         denials: u64,
+        /// Requests for an action that were refused. They are no part of `requests` or `denials`.
+        #[optional]
+        refused_operations: u64,
         /// The reason code of the latest denial.
         #[optional]
         last_denial: String,
@@ -107,6 +110,11 @@ views! {
 pub(crate) const DETAILS_MAX: usize = 100;
 
 impl Session {
+    /// All that Talon has refused it: calls, replies and operations.
+    pub fn all_denials(&self) -> u64 {
+        self.denials + self.refused_operations
+    }
+
     /// The filter that selects this session's evidence, and no other agent's.
     pub fn filter(&self) -> Filter {
         Filter {

@@ -280,6 +280,13 @@ impl Operation {
             && !self.intent.terms_hold(generation)
     }
 
+    /// Those who have approved it and whose approval still counts, with the groups that it counts for.
+    pub fn standing_approvers(&self, state: &mut impl Rows) -> Vec<Reviewer> {
+        let decisions = self.approval.iter().flat_map(|approval| &approval.decisions);
+        let approvals = decisions.filter(|decision| decision.yes);
+        approvals.filter_map(|decision| decision.counts_as(&self.intent, state)).collect()
+    }
+
     /// For each decision on a pending approval, whether its credential has been revoked.
     pub fn revoked_decisions(&self, state: &mut impl Rows) -> Vec<bool> {
         match &self.approval {

@@ -3,9 +3,7 @@
 use std::collections::BTreeSet;
 
 use super::recorder::OperationRecorder;
-use super::{
-    ApprovalStatus, Change, Decision, OperationRefusal, OperationStatus, Quorum, Reviewer,
-};
+use super::{ApprovalStatus, Change, OperationRefusal, OperationStatus, Quorum, Reviewer};
 use crate::access::ErasedName;
 use crate::ids::{CredentialId, Digest, PersonName};
 use crate::state::Rows;
@@ -47,15 +45,13 @@ impl<S: Rows> OperationRecorder<'_, S> {
                 return Err(OperationRefusal::RequesterErased);
             }
         }
-        let intent = &self.operation.intent;
-        let counts = |earlier: &Decision| earlier.counts_as(intent, self.state);
-        let mut agreed: Vec<_> = approval.decisions.iter().filter_map(counts).collect();
+        let mut agreed = self.operation.standing_approvers(self.state);
         if agreed.iter().any(|earlier| is_this_person(&earlier.name)) {
             return Err(OperationRefusal::AlreadyDecided);
         }
         agreed.push(by.clone());
-        let requirements = intent.ruling.requirements();
-        if requirements.iter().all(|requirement| is_met(&requirement.quorum, &agreed)) {
+        let requirements = self.operation.intent.ruling.requirements();
+        if requirements.iter().all(|requirement| requirement.quorum.missing_after(&agreed) == 0) {
             self.record(decided(ApprovalStatus::Approved), OperationStatus::Authorized);
         } else {
             self.record(decided(ApprovalStatus::Pending), OperationStatus::AwaitingApproval);
@@ -101,9 +97,11 @@ impl<S: Rows> OperationRecorder<'_, S> {
     }
 }
 
-/// Whether enough different people from a quorum's groups have agreed.
-fn is_met(quorum: &Quorum, agreed: &[Reviewer]) -> bool {
-    let members = agreed.iter().filter(|reviewer| quorum.admits(&reviewer.groups));
-    let names: BTreeSet<_> = members.map(|reviewer| &reviewer.name).collect();
-    names.len() >= usize::from(quorum.approvers)
+impl Quorum {
+    /// How many more people from its groups must agree, besides these.
+    pub fn missing_after(&self, agreed: &[Reviewer]) -> usize {
+        let members = agreed.iter().filter(|reviewer| self.admits(&reviewer.groups));
+        let names: BTreeSet<_> = members.map(|reviewer| &reviewer.name).collect();
+        usize::from(self.approvers).saturating_sub(names.len())
+    }
 }

@@ -135,7 +135,7 @@ impl Generation {
     }
 
     /// The agent, provided that it still works for the owner's tenant.
-    pub(crate) fn agent_of_owner(&self, owner: &Owner) -> Option<&Agent> {
+    pub fn agent_of_owner(&self, owner: &Owner) -> Option<&Agent> {
         self.agent(&owner.agent).filter(|agent| agent.tenant == owner.tenant)
     }
 

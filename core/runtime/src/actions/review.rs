@@ -11,12 +11,12 @@ use crate::permits::rules::{ApproverPermit, Permit};
 use crate::storage::contents::NewContent;
 use crate::storage::names::{NameKind, comparable};
 
-const REASON_BYTES_MAX: usize = 1024;
+const REASON_CHARACTERS_MAX: usize = 1024;
 
 /// An approver's answer to a request for approval.
 pub struct ApprovalDecision<'a> {
     pub approves: bool,
-    /// It has at most 1024 bytes, and may be blank only when approving. It is sealed, and can be erased.
+    /// It has at most 1024 characters, and may be blank only when approving. It is sealed, and can be erased.
     pub reason: &'a str,
 }
 
@@ -27,7 +27,7 @@ pub struct CheckedOutcome<'a> {
     pub attempt_id: Option<&'a str>,
     /// Whether it had its effect. If it had none, the operation may be attempted again.
     pub succeeded: bool,
-    /// How the approver knows. It is required, and has at most 1024 bytes.
+    /// How the approver knows. It is required, and has at most 1024 characters.
     pub reason: &'a str,
 }
 
@@ -140,8 +140,8 @@ impl Actions {
         reference: OperationRef,
         reason: &str,
     ) -> Result<ReviewInProgress<'a>, Fault> {
-        if reason.len() > REASON_BYTES_MAX {
-            return Err(Fault::invalid_request("a reason has at most 1024 bytes"));
+        if reason.chars().count() > REASON_CHARACTERS_MAX {
+            return Err(Fault::invalid_request("a reason has at most 1024 characters"));
         }
         let operation = self.ledger.operation(reference).await?;
         if approver.role.tenant() != Some(&operation.intent.owner.tenant) {

@@ -131,6 +131,13 @@ impl Names {
         Ok(book)
     }
 
+    /// The ids of everyone who has this name, in any tenant. It blocks, as [`read`](Self::read) does.
+    pub(crate) fn people_named(&self, name: &str) -> Result<Vec<PersonId>, Fault> {
+        let ids = self.files.ids_of(name)?.into_iter();
+        let of_names = ids.filter(|(kind, _)| *kind != NameKind::Account);
+        Ok(of_names.filter_map(|(_, id)| id.person()).collect())
+    }
+
     pub(crate) async fn on_files<T: Send + 'static>(
         &self,
         work: impl FnOnce(&NameFiles) -> Result<T, Fault> + Send + 'static,

@@ -170,6 +170,13 @@ permits! {
         without_key: KeyRequired,
         with_other_key: AdminKeyRequired,
     }
+    /// Allows a signed export of what is in its scope, and the key that verifies one. Of other tenants, such
+    /// an export shows only how many records the log has.
+    SignedExportPermit {
+        allows: &[Admin, Auditor, TenantReader, Approver],
+        without_key: KeyRequired,
+        with_other_key: AdminKeyRequired,
+    }
     /// Allows an agent to establish and attempt its own operations, and to start its own runs.
     AgentPermit {
         allows: &[Agent],
@@ -232,6 +239,16 @@ impl ReadPermit {
     pub fn may_review(&self, intent: &Intent) -> bool {
         let sees_all_values = self.caller.is_a(Admin) || self.caller.is_a(Agent);
         (sees_all_values && self.covers(&intent.owner)) || self.may_decide(intent)
+    }
+
+    /// Whether an operation of this owner's, whose rules name these groups, belongs in its holder's inbox.
+    /// An approver's has only what they may decide, and anyone else's has all that is in their scope.
+    pub fn has_in_inbox(&self, owner: &Owner, groups: &[Group]) -> bool {
+        let is_admitted =
+            |own: Vec<Group>| groups.is_empty() || groups.iter().any(|group| own.contains(group));
+        let sees_all = self.caller.is_a(Admin) || !self.caller.is_a(Approver);
+        self.covers(owner)
+            && (sees_all || self.approver_groups(&owner.tenant).is_some_and(is_admitted))
     }
 
     /// Whether its holder is one of an operation's approvers.

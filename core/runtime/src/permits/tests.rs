@@ -5,7 +5,7 @@ use talon_domain::time::Timestamp;
 use super::caller::{Acting, Principal, VerifiedCaller};
 use super::rules::{
     AdminPermit, AgentOrAdminPermit, AgentOrApproverPermit, AgentPermit, ApproverPermit,
-    AuditPermit, Permit, ReadPermit,
+    AuditPermit, Permit, ReadPermit, SignedExportPermit,
 };
 
 fn owner(tenant: &str, agent: &str) -> Owner {
@@ -47,6 +47,7 @@ fn each_permit_goes_to_its_own_kinds_of_caller() {
     assert_eq!(holders_of::<ReadPermit>(), ["admin", "auditor", "reader", "approver", "agent"]);
     assert_eq!(holders_of::<AdminPermit>(), ["admin"]);
     assert_eq!(holders_of::<AuditPermit>(), ["admin", "auditor"]);
+    assert_eq!(holders_of::<SignedExportPermit>(), ["admin", "auditor", "reader", "approver"]);
     assert_eq!(holders_of::<AgentPermit>(), ["agent"]);
     assert_eq!(holders_of::<ApproverPermit>(), ["approver"]);
     assert_eq!(holders_of::<AgentOrAdminPermit>(), ["admin", "agent"]);

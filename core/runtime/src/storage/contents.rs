@@ -51,6 +51,8 @@ pub struct Disclosure {
     pub review: Option<Box<RawValue>>,
     /// The reviewers' reasons, by the digests that the log has of them.
     pub reasons: BTreeMap<Digest, String>,
+    /// The names of the arguments that `review` leaves out, and that are sent all the same.
+    pub left_out: Vec<String>,
 }
 
 /// A file that is ready to be sealed.
@@ -212,6 +214,8 @@ impl Contents {
             && operation.erase_at.is_some()
         {
             disclosure.review = Some(shown_to_reviewers(&arguments, &non_material));
+            let is_given = |name: &String| arguments.value().get(name).is_some();
+            disclosure.left_out = non_material.into_iter().filter(is_given).collect();
         }
         for id in reasons_of(operation) {
             if let Some(reason) = self.reason(operation.intent.reference, id)? {

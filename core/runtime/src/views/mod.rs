@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use talon_domain::access::Scope;
 use talon_domain::event::{Entry, Event};
-use talon_domain::ids::{OpaqueId, OperationRef, RunId, Seq};
+use talon_domain::ids::{OpaqueId, OperationRef, PersonId, RunId, Seq};
 use talon_domain::state::{Key, Row, Rows};
 use talon_engine::{EngineError, FoldView, Reader, State};
 use talon_log::CheckpointSigner;
@@ -112,6 +112,21 @@ impl Views {
         let names = self.names.clone();
         let share = self.admission.share_of(permit.caller().party());
         share.in_turn(Work::Storage, move || names.read(ids)).await?
+    }
+
+    /// Finds the people and end users with this name, in any letter case and in any tenant. The caller
+    /// may show only those who have a record within the permit's scope. An agent gets none.
+    pub async fn people_named(
+        &self,
+        permit: &ReadPermit,
+        name: String,
+    ) -> Result<Vec<PersonId>, Fault> {
+        if permit.caller().is_a(CallerKind::Agent) {
+            return Ok(Vec::new());
+        }
+        let names = self.names.clone();
+        let share = self.admission.share_of(permit.caller().party());
+        share.in_turn(Work::Storage, move || names.people_named(&name)).await?
     }
 
     /// Gives a view for an export, which is written at its reader's pace and so takes no turn. The export

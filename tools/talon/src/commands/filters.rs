@@ -30,6 +30,8 @@ pub(crate) struct ListFilter {
     pub(super) status: Option<String>,
     #[arg(skip)]
     pub(super) order: Option<&'static str>,
+    #[arg(skip)]
+    pub(super) recovery_hold: Option<bool>,
     /// 0 lists all
     #[arg(long, default_value_t = 100)]
     #[serde(skip)]

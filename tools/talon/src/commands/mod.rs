@@ -26,6 +26,7 @@ mod prices;
 mod reload;
 mod replay;
 mod runs;
+mod search;
 mod secrets;
 mod serve;
 mod session;
@@ -107,6 +108,8 @@ pub(crate) enum Command {
     Approver(credentials::Credentials),
     /// Add, list and revoke read-only keys, for dashboards
     ReadKey(credentials::Credentials),
+    /// Find a record, a session, an operation, an agent or a person
+    Search(search::Search),
     /// Show what agents have spent
     Costs(costs::Costs),
     /// List, pause and resume webhooks and exporters
@@ -166,6 +169,7 @@ impl Command {
             Self::Approvals(command) => command.run(context).await,
             Self::Approver(command) => command.run(context, "approver").await,
             Self::ReadKey(command) => command.run(context, "reader").await,
+            Self::Search(command) => command.run(context).await,
             Self::Costs(command) => command.run(context).await,
             Self::Webhooks(command) => command.run(context).await,
             Self::Prices(command) => command.run(context),

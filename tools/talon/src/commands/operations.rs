@@ -26,7 +26,13 @@ pub(crate) struct Operations {
 #[derive(clap::Subcommand)]
 enum Action {
     /// List operations, the newest first
-    List(ListFilter),
+    List {
+        #[command(flatten)]
+        filter: ListFilter,
+        /// Only the authorized and failed ones that a restore holds
+        #[arg(long, conflicts_with = "status")]
+        held: bool,
+    },
     /// Show an operation, by its caller's id, its reference or its approval's id
     Show {
         id: String,
@@ -53,7 +59,8 @@ enum Action {
 impl Operations {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         match self.action {
-            Action::List(filter) => {
+            Action::List { mut filter, held } => {
+                filter.recovery_hold = held.then_some(true);
                 let all: Vec<OperationView> = filter.list(context, "operations").await?;
                 if self.json { output::json(&all) } else { print_list(&all) }
             }
@@ -201,6 +208,7 @@ fn approval_fields(approval: &ApprovalView) -> Vec<(&'static str, String)> {
             format!("{} of {} ({})", quorum.approvers, list(&quorum.groups), requirement.rule);
         shown.push(("Needs", needs));
     }
+    shown.extend(approval.still_needed().map(|rule| ("Still needs", rule.to_string())));
     for decision in &approval.decisions {
         shown.push(("Decision", describe_decision(decision)));
     }

@@ -7,10 +7,14 @@ use talon_domain::time::Timestamp;
 use talon_projections::session::Session;
 use talon_runtime::now;
 
+use super::audit;
 use super::filters::OwnerFilter;
 use crate::client::{Client, Need, fetch_json};
 use crate::context::Context;
 use crate::output::{self, count, fields, money, say, table, time};
+
+/// The start of the id that the proxy returns for a call that named no session.
+const OF_A_SINGLE_CALL: &str = "sess_gw_";
 
 #[derive(clap::Subcommand)]
 pub(crate) enum Sessions {
@@ -65,7 +69,13 @@ impl Sessions {
                 if json { output::json(&sessions) } else { print_list(sessions) }
             }
             Self::Show { session: SessionArgs { id, owner, json }, summary } => {
-                let session = get(context, &id, &owner).await?;
+                let session = match get(context, &id, &owner).await {
+                    Ok(session) => session,
+                    Err(_) if id.starts_with(OF_A_SINGLE_CALL) => {
+                        return audit::show_call(context, &id, json).await;
+                    }
+                    Err(error) => return Err(error),
+                };
                 if json { output::json(&session) } else { print_one(&session, summary) }
             }
             Self::Complete(SessionArgs { id, owner, json }) => {
@@ -100,9 +110,9 @@ fn print_list(sessions: Vec<Session>) -> Result<()> {
             session.agent_id.to_string(),
             session.status.to_string(),
             yes_or_no(session.attention_required),
-            session.managed_by,
+            session.managed_by.clone(),
             session.requests.to_string(),
-            session.denials.to_string(),
+            session.all_denials().to_string(),
             money(session.total_cost, &session.currency)
                 + &output::and_others(&session.other_currencies),
             time(session.last_activity_at),
@@ -160,7 +170,7 @@ pub(super) fn print_one(session: &Session, summary: bool) -> Result<()> {
         ("Unrecovered failures", session.unrecovered_failures.to_string()),
         ("Last issue", output::list(&session.last_issue)),
         ("Requests", session.requests.to_string()),
-        ("Denials", if_any(session.denials)),
+        ("Denials", if_any(session.all_denials())),
         (
             "Cost",
             output::spend(session.total_cost, session.estimated_cost, &session.currency)

@@ -4,7 +4,7 @@ use anyhow::Result;
 use talon_api::rest::{AgentList, ConfigStatus};
 use talon_config::Profile;
 use talon_domain::ids::{AgentName, TenantId};
-use talon_projections::fleet::{AgentView, Budget};
+use talon_projections::fleet::{AgentView, Budget, Notice};
 
 use crate::client::{Client, Need};
 use crate::context::Context;
@@ -12,7 +12,9 @@ use crate::output::{self, fields, money, say, table, time, word};
 
 fn state(agent: &AgentView) -> String {
     let by = if agent.switched_by_command { " by command" } else { "" };
-    format!("{}{by}", if agent.enabled { "enabled" } else { "disabled" })
+    let state = if agent.enabled { "enabled" } else { "disabled" };
+    let against = if agent.enabled && agent.disabled_in_file { ", against its file" } else { "" };
+    format!("{state}{by}{against}")
 }
 
 fn used(budget: &Budget) -> String {
@@ -54,7 +56,7 @@ pub(crate) fn print_list(fleet: &AgentList) -> Result<()> {
             budget(0),
             budget(1),
             agent.activity.requests.to_string(),
-            agent.activity.denials.to_string(),
+            agent.activity.all_denials().to_string(),
             output::list(&agent.attention),
         ]
     };
@@ -116,15 +118,34 @@ fn print_one(agent: &AgentView) -> Result<()> {
         shown.push(("Shared budget", text));
     }
     shown.extend([
-        ("Requests", format!("{} ({} denied)", agent.activity.requests, agent.activity.denials)),
+        (
+            "Requests",
+            format!("{} ({} denied)", agent.activity.requests, agent.activity.all_denials()),
+        ),
         ("Last activity", agent.activity.last_activity_at.map(time).unwrap_or_default()),
         ("Attention", output::list(&agent.attention)),
-        ("Flow rule", agent.unmatched_flow_rule_in_words()),
     ]);
+    shown.extend(
+        agent.notices.iter().map(|notice| ("Notice", notice_in_words(&agent.name, notice))),
+    );
     for binding in &agent.bindings {
         shown.push(("Bound to", format!("{} ({})", binding.subject, binding.source)));
     }
     fields(shown)
+}
+
+fn notice_in_words(agent: &AgentName, notice: &Notice) -> String {
+    let mut text = format!("{}: {}", notice.severity, notice.message);
+    for (label, at) in [("since", notice.since), ("last", notice.last_at), ("until", notice.until)]
+    {
+        if let Some(at) = at {
+            text += &format!("; {label} {}", time(at));
+        }
+    }
+    if !notice.cause.is_empty() {
+        text += &format!(". See `talon audit list --agent {agent} --reason {}`", notice.cause);
+    }
+    text
 }
 
 fn profile_fields(profile: Profile) -> Vec<(&'static str, String)> {

@@ -11,7 +11,7 @@ mod verify;
 use anyhow::Result;
 pub(super) use export::Export;
 pub(super) use selection::Selection;
-use selection::{get, newest};
+use selection::{get, newest, whole_call};
 
 use crate::context::Context;
 use crate::output;
@@ -32,6 +32,13 @@ pub(crate) enum Audit {
     Show {
         /// The default is the newest
         id: Option<String>,
+        #[arg(long)]
+        json: bool,
+    },
+    /// Show the whole model call that a record belongs to: its tries, reply and cost
+    Call {
+        /// Any of its records' ids, or the session id that the proxy gave a call that named none
+        id: String,
         #[arg(long)]
         json: bool,
     },
@@ -56,6 +63,7 @@ impl Audit {
                 };
                 if json { output::json(&record) } else { show::one(&record) }
             }
+            Self::Call { id, json } => show_call(context, &id, json).await,
             Self::Verify(verify) => verify.run(context).await,
             Self::ImportExternal(import) => import.run(context).await,
             Self::Erase(erase) => erase.run(context).await,
@@ -72,4 +80,9 @@ pub(super) async fn list(
 ) -> Result<()> {
     let records = selection.records(context, limit).await?;
     if json { output::json(&records) } else { show::list(&records) }
+}
+
+pub(super) async fn show_call(context: &Context, id: &str, json: bool) -> Result<()> {
+    let call = whole_call(context, id).await?;
+    if json { output::json(&call) } else { show::whole_call(&call) }
 }

@@ -4,7 +4,7 @@ use anyhow::{Context as _, Result};
 use serde::Serialize;
 use talon_api::rest::Day;
 use talon_domain::ids::{AgentName, RuntimeRef, TenantId};
-use talon_projections::evidence::Evidence;
+use talon_projections::evidence::{Evidence, WholeCall};
 
 use crate::client::{Client, Need};
 use crate::context::Context;
@@ -29,6 +29,20 @@ pub(crate) struct Selection {
     /// Only denials
     #[arg(long)]
     pub(super) violations_only: bool,
+    /// The code of a denial, a failure or a warning, such as budget_exceeded or provider_404
+    #[arg(long, value_name = "CODE")]
+    pub(super) reason: Option<String>,
+    #[arg(long)]
+    pub(super) model: Option<String>,
+    /// A kind of data that was found, such as email
+    #[arg(long, value_name = "KIND")]
+    pub(super) data_kind: Option<String>,
+    /// What was done with that kind, or with any
+    #[arg(long, value_parser = ["in_clear", "redacted", "blocked", "cut"])]
+    pub(super) handling: Option<String>,
+    /// A person's id, as `talon search` shows it, or the name of a credential
+    #[arg(long, value_name = "ID")]
+    pub(super) person: Option<String>,
     /// The first UTC day, as YYYY-MM-DD
     #[arg(long, value_name = "DAY")]
     pub(super) from: Option<Day>,
@@ -54,6 +68,11 @@ pub(super) async fn get(context: &Context, id: &str) -> Result<Evidence> {
     context
         .with_client(Need::Read, async |client: &Client| client.get(&["evidence", id], &()).await)
         .await
+}
+
+pub(super) async fn whole_call(context: &Context, id: &str) -> Result<WholeCall> {
+    let get = async |client: &Client| client.get(&["evidence", id, "call"], &()).await;
+    context.with_client(Need::Read, get).await
 }
 
 pub(super) async fn newest(context: &Context) -> Result<Evidence> {

@@ -3,10 +3,10 @@
 use anyhow::Result;
 use talon_domain::call::CostBasis;
 use talon_domain::money::{Money, PricingBasis};
-use talon_projections::evidence::{ChargeView, Evidence, FindingView, Tokens};
+use talon_projections::evidence::{ChargeView, Evidence, FindingView, Tokens, WholeCall};
 use talon_projections::names::name_in;
 
-use crate::output::{self, fields, money, table, time, word};
+use crate::output::{self, fields, money, say, table, time, word};
 
 fn cost(record: &Evidence) -> String {
     let execution = &record.execution;
@@ -30,10 +30,15 @@ pub(super) fn list(records: &[Evidence]) -> Result<()> {
             time(record.timestamp),
             record.invocation_type.clone(),
             record.summary(),
+            output::list(&record.classification.handling),
             cost(record),
         ]
     };
-    table(["id", "time", "type", "what", "cost"], records.iter().map(row), "No record matches.")
+    table(
+        ["id", "time", "type", "what", "data", "cost"],
+        records.iter().map(row),
+        "No record matches.",
+    )
 }
 
 /// Labelled values, in the order in which they are printed.
@@ -61,6 +66,20 @@ pub(super) fn one(record: &Evidence) -> Result<()> {
     fields(shown)
 }
 
+pub(super) fn whole_call(call: &WholeCall) -> Result<()> {
+    let mut shown = vec![("Outcome", call.outcome.to_string()), ("Failure", call.failure.clone())];
+    for record in &call.records {
+        add_explanations(&mut shown, record);
+    }
+    shown.push(("Tries", call.tries.to_string()));
+    for total in &call.costs {
+        shown.push(("Cost", output::spend(total.cost, total.estimated_cost, &total.currency)));
+    }
+    fields(shown)?;
+    say("")?;
+    list(&call.records)
+}
+
 fn add_decision(shown: &mut Fields, record: &Evidence) {
     shown.push(("Decision", record.policy_decision.action.clone()));
     if let Some(change) = &record.change {
@@ -71,6 +90,10 @@ fn add_decision(shown: &mut Fields, record: &Evidence) {
     if record.action_lifecycle.is_some() {
         shown.push(("Step", record.summary()));
     }
+    add_explanations(shown, record);
+}
+
+fn add_explanations(shown: &mut Fields, record: &Evidence) {
     for explanation in &record.explanations {
         shown.extend([
             ("Reason", format!("{}: {}", explanation.code, explanation.reason)),
@@ -133,6 +156,7 @@ fn add_inspection(shown: &mut Fields, record: &Evidence) {
         }
         shown.push(("Found", text));
     }
+    shown.push(("Done with it", output::list(&record.classification.handling)));
     for finding in &record.classification.trial_findings {
         let FindingView { entity, count, rule, path, .. } = finding;
         shown.push(("Found on trial", format!("{entity} x{count} ({rule}), first at {path}")));

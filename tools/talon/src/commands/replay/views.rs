@@ -139,13 +139,14 @@ impl Reading {
             Some(contents) => contents.disclose(&operation)?,
             None => Default::default(),
         };
-        let view = OperationView::detailed(
+        let mut view = OperationView::detailed(
             &operation,
             content.review,
             &content.reasons,
             generation,
             state,
         );
+        view.left_out_of_review = content.left_out;
         if self.json {
             return output::json(&view);
         }
@@ -191,7 +192,8 @@ impl Reading {
     }
 
     pub(super) fn fleet(&mut self) -> Result<()> {
-        let mut replay = self.history.replay(&[Hosted::of::<Fleet>()])?;
+        let mut replay =
+            self.history.replay(&[Hosted::of::<Fleet>(), Hosted::of::<Operations>()])?;
         let mut timeline = Timeline::default();
         let last = self.read(|entry| {
             let is_traffic = matches!(
@@ -222,6 +224,7 @@ impl Reading {
         for (name, policy) in &generation.policy().agents {
             let mut view = Fleet::view(&reader, generation, name, policy, profiles.get(name), at)?;
             view.add_shared_budgets(&reader, generation.policy(), &Scope::default(), at)?;
+            view.add_waiting(&reader)?;
             agents.push(view);
         }
         let fleet =
