@@ -88,7 +88,10 @@ async fn a_host_or_header_that_holds_personal_data_stays_out_of_the_log() {
     assert!(rig.last_record().await["session_id"].as_str().unwrap().starts_with("id~"));
     let too_long = "4111111111111111".repeat(65);
     rig.send(&ask("hello").header("x-talon-session-id", &too_long)).await;
-    assert_eq!(rig.admin("GET /v1/agents/a").await["attention"][0], "ignored_header");
+    assert_eq!(
+        rig.admin("GET /v1/agents/a").await["attention"],
+        json!(["refused_requests", "ignored_header"])
+    );
     rig.assert_holds_none_of(&["4111111111111111"]);
 }
 

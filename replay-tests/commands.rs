@@ -87,7 +87,7 @@ fn the_effective_policy_names_each_source_and_text_stays_text() {
     let expected = [
         json!({"key": "daily_cost", "value": 7.0, "source": "organization_default"}),
         json!({"key": "monthly_cost", "value": 50.0, "source": "organization_ceiling"}),
-        json!({"key": "run_cost", "value": 5.0, "source": "organization_default"}),
+        json!({"key": "run_cost", "value": 5.0, "source": "built in"}),
         json!({"key": "pii_action", "value": "block", "source": "agent"}),
     ];
     assert_eq!(settings.as_array().unwrap()[..4], expected);

@@ -69,9 +69,11 @@ pub(super) fn rest_rows() -> Vec<Row> {
         row("GET /v1/costs", ANY_KEY).query("group_by=agent"),
         row("GET /v1/evidence", ANY_KEY),
         row("GET /v1/evidence/{id}", ANY_KEY).on(Record),
+        row("GET /v1/evidence/{id}/call", ANY_KEY).on(CallRecord),
+        row("GET /v1/search", ANY_KEY).query("q=e"),
         row("GET /v1/events", ANY_KEY).query("after=0"),
         row("GET /v1/evidence/export", ANY_KEY).query("format=ndjson"),
-        row("GET /v1/evidence/export", AUDITORS).narrowed_by("format=signed-json"),
+        row("GET /v1/evidence/export", PEOPLE).narrowed_by("format=signed-json"),
         row("GET /v1/evidence/export", ADMIN_ONLY).narrowed_by("format=json&with_content=true"),
         // Administration
         row("POST /v1/agents/{name}/disable", ADMIN_ONLY).on(TheAgent),
@@ -119,7 +121,7 @@ pub(super) fn rest_rows() -> Vec<Row> {
         // The log
         row("GET /v1/log/records", ADMIN_ONLY),
         row("GET /v1/log/verification", ADMIN_ONLY),
-        row("GET /v1/log/verifier-key", AUDITORS),
+        row("GET /v1/log/verifier-key", PEOPLE).shows_nothing(),
         row("GET /v1/log/checkpoint", AUDITORS),
         row("GET /v1/log/consistency", AUDITORS).query("from=1"),
         row("GET /v1/log/archive", ADMIN_ONLY),
@@ -179,10 +181,13 @@ pub(super) fn console_rows() -> Vec<Row> {
             .on(UnknownReference)
             .body("outcome=succeeded&reason=I+checked")
             .answers(303),
+        row("GET /console/search", PEOPLE).query("q=e"),
+        row("GET /console/costs", PEOPLE),
+        row("GET /console/costs/export", PEOPLE),
         row("GET /console/evidence", PEOPLE),
         row("GET /console/evidence/{id}", PEOPLE).on(Record),
         row("GET /console/evidence/export", PEOPLE).query("format=ndjson"),
-        row("GET /console/evidence/export", AUDITORS).narrowed_by("format=html"),
+        row("GET /console/evidence/export", PEOPLE).query("format=html"),
         row("GET /console/evidence/export", ADMIN_ONLY)
             .narrowed_by("format=json&with_content=true"),
     ]
@@ -303,6 +308,8 @@ pub(super) enum Object {
     UnknownReference,
     WaitingRun,
     Record,
+    /// A record of a model call.
+    CallRecord,
     Credential,
     /// The agent's name and the id of a key that was issued for it.
     AgentKey,

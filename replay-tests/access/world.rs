@@ -161,6 +161,10 @@ impl World {
                 let own = self.rig.admin(&format!("GET /v1/evidence?agent_id={AGENT}")).await;
                 vec![self.private(&own[0]["id"])]
             }
+            CallRecord => {
+                let list = format!("GET /v1/evidence?agent_id={AGENT}&invocation_type=gateway");
+                vec![self.private(&self.rig.admin(&list).await[0]["id"])]
+            }
             Credential => {
                 let reader = json!({ "role": "reader", "name": name });
                 vec![text(&self.as_admin("POST /v1/credentials", reader).await["id"])]

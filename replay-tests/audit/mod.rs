@@ -45,7 +45,7 @@ fn hand_over(name: &str, from: &Site, to: &Site) {
 }
 
 /// Returns an OCSF event in which OpenShell denies a connection.
-fn denial(sandbox: &str, id: u64) -> Value {
+pub(crate) fn denial(sandbox: &str, id: u64) -> Value {
     json!({
         "class_uid": 4001, "action_id": 2, "time": 1_791_800_000_000 + id, "metadata": {"uid": format!("event-{id}")},
         "container": {"uid": sandbox}, "dst_endpoint": {"domain": "files.example.net", "port": 443},

@@ -22,6 +22,36 @@ async fn browser_lane_a_reviewer_sees_an_approval_arrive_and_approves_it() {
     assert_eq!(desk.payments.count(), 1);
 }
 
+/// Runs one class of test_console_days.py, which starts a server of its own.
+async fn day_of(class: &str) {
+    run_python(&format!("test_console_days.{class}"), &[("TALON", env!("CARGO_BIN_EXE_talon"))])
+        .await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium, Playwright and axe; .ci/run runs it"]
+async fn browser_lane_a_new_installation_is_led_to_its_first_call_and_its_totals_add_up() {
+    day_of("NewInstallation").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium, Playwright and axe; .ci/run runs it"]
+async fn browser_lane_an_operator_is_shown_what_stops_an_agent() {
+    day_of("Operator").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium, Playwright and axe; .ci/run runs it"]
+async fn browser_lane_a_reviewer_works_through_a_long_inbox() {
+    day_of("Reviewer").await;
+}
+
+#[tokio::test]
+#[ignore = "needs Chromium, Playwright and axe; .ci/run runs it"]
+async fn browser_lane_an_auditor_finds_what_happened_to_a_call_and_its_data() {
+    day_of("Auditor").await;
+}
+
 #[tokio::test]
 async fn the_demo_goes_on_serving_with_an_approval_waiting() {
     let site = empty_site();

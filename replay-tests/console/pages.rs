@@ -54,7 +54,7 @@ async fn the_fleet_sessions_and_evidence_say_what_the_projection_does() {
     let desk = Desk::open(FINANCE).await;
     let admin = Visitor::with(&desk, &desk.admin_key()).await;
     for (path, next) in [
-        ("", "Nothing needs attention"),
+        ("", "No call has succeeded yet"),
         ("/sessions", "X-Talon-Session-ID"),
         ("/reviews", "Nothing is waiting"),
     ] {
@@ -148,4 +148,29 @@ async fn a_search_finds_a_session_by_an_id_that_has_a_stand_in() {
     let admin = Visitor::with(&rig, &rig.admin_key()).await;
     assert_says(admin.page("/sessions?q=user:42").await, "id~");
     assert_says(admin.page("/sessions?q=user:43").await, "No session matches");
+}
+
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+#[tokio::test]
+async fn the_fleets_counts_follow_the_window() {
+    crate::rig::stay_embedded();
+    let site = crate::rig::site("{}", "");
+    crate::rig::preload(&site, include_str!("earlier_clock.rs"));
+    let mut rig = crate::proxy::proxy_on(site, "").await;
+    let call = async |rig: &Rig| {
+        let request = rig.rest("POST /v1/proxy/openai/v1/chat/completions", crate::proxy::KEY);
+        let body = talon_standins::samples::chat("gpt-4o-mini", "hello");
+        assert_eq!(request.body(body).send().await.unwrap().status(), 200);
+    };
+    call(&rig).await;
+    call(&rig).await;
+    std::fs::remove_file(rig.site.path("shim.so")).unwrap();
+    rig.restart().await;
+    call(&rig).await;
+
+    let admin = Visitor::with(&rig, &rig.admin_key()).await;
+    for (window, requests) in [("5m", "1"), ("1h", "1"), ("24h", "3")] {
+        let fleet = admin.page(&format!("?window={window}")).await;
+        assert_eq!(between(&fleet, "data-name=\"Requests\">", "<"), requests, "{window}");
+    }
 }

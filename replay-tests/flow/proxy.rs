@@ -121,7 +121,7 @@ async fn a_misspelt_argument_raises_attention_until_it_is_mended() {
     );
     bank.set_policy("{}", &agent_with(DENY, "")).await;
     assert_stopped(&bank.heard(&after_the_mail(), paying(THIEF)).await);
-    assert_eq!(bank.admin("GET /v1/agents/a").await["attention"], json!([]));
+    assert_eq!(bank.admin("GET /v1/agents/a").await["attention"], json!(["refused_requests"]));
 }
 
 #[tokio::test]

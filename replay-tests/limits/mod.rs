@@ -51,7 +51,7 @@ async fn parallel_calls_cannot_overspend() {
     let agent = rig.site.json("agents show a").unwrap();
     assert_eq!(
         (&agent["budgets"][0]["spent"], &agent["attention"]),
-        (&json!(1.0), &json!(["daily_budget_low"]))
+        (&json!(1.0), &json!(["daily_budget_low", "daily_budget_exhausted", "refused_requests"]))
     );
 }
 

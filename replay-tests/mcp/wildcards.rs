@@ -103,7 +103,7 @@ async fn a_tool_that_appears_later_waits_for_an_operator_across_restarts_and_edi
 
     assert_says(desk.site.run("actions changes").unwrap(), "Call this first");
     desk.site.run("actions accept read_secrets").unwrap();
-    assert_eq!(desk.attention().await, json!([]));
+    assert_eq!(desk.attention().await, json!(["refused_requests"]));
     server.served().is_down = true;
     desk.restart().await;
     server.served().is_down = false;
@@ -180,7 +180,7 @@ async fn a_rule_on_a_tool_that_is_not_listed_stops_whatever_it_may_be_meant_for(
         let refused = desk.call("write_file", "{}", "").await;
         assert_eq!(told(&refused), "source_rule_unmatched error");
         assert_says(text_in(&refused), typo);
-        assert_eq!(desk.attention().await, json!(["unmatched_rule"]));
+        assert_eq!(desk.attention().await, json!(["refused_requests", "unmatched_rule"]));
         assert_says(desk.site.run("doctor").unwrap(), &format!("names `{typo}`"));
     }
     assert_eq!(told(&desk.call("close_ticket", "{}", "").await), "source_rule_unmatched error");

@@ -77,6 +77,7 @@ class Console(ConsoleCase):
         expect(page.locator("#nav .count")).to_have_text("2")
         expect(page.get_by_label("Reason")).to_have_value("Checked the ledger")
         page.get_by_role("button", name="Approve").press("Enter")
+        page.locator("#decided a").click()
         expect(page.locator("h1 .badge")).to_have_text("Authorized")
         self.assertTrue(self.agent.post("/v1/action-operations/op-1/attempts").ok)
         expect(page.locator("h1 .badge")).to_have_text("Succeeded")

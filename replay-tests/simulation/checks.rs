@@ -15,11 +15,10 @@ use talon_domain::policy::{Generation, Generations};
 use talon_domain::time::Timestamp;
 use talon_engine::{Reader, Replay};
 use talon_projections::cost::{CostQuery, Costs, Grouping};
-use talon_projections::evidence::{Filter, Index};
 use talon_projections::fleet::Fleet;
 use talon_projections::operation::{OperationView, Operations};
 use talon_projections::session::Sessions;
-use talon_projections::{Cursor, FOLDS, Order, Scope, Selection};
+use talon_projections::{FOLDS, Scope, Selection};
 
 /// No run has this many of anything.
 const ALL: usize = 10_000;
@@ -141,7 +140,6 @@ pub(super) fn a_replay_agrees(live: &Reader, scratch: &Path, now: Timestamp) {
             "the live view of {name} differs from its replay"
         );
     }
-    the_index_lists_every_denial(live);
 }
 
 fn replay_checking_each_entry(log: &Reader, scratch: &Path) -> Replay {
@@ -191,13 +189,4 @@ fn views(
         ("costs", json!(Costs::report(reader, &costs, "USD", now).unwrap())),
         ("agents", json!(agents)),
     ])
-}
-
-fn the_index_lists_every_denial(live: &Reader) {
-    let entries = live.entries(1).map(Result::unwrap);
-    let in_the_log = entries.filter(|entry| entry.event.about().denial).map(|entry| entry.seq);
-    let denials = Filter { denials_only: true, ..Filter::default() };
-    let indexed = Index::page(live, denials, Order::Oldest, Cursor::default(), ALL).unwrap();
-    let in_the_index = indexed.items.iter().map(|evidence| evidence.log.sequence);
-    assert!(in_the_index.eq(in_the_log), "the index differs from the log");
 }

@@ -12,6 +12,7 @@ mod checks;
 mod cluster;
 mod flow_checks;
 mod flow_world;
+mod index_checks;
 pub(crate) mod node;
 mod policies;
 mod shared_limits;
@@ -86,6 +87,8 @@ async fn simulate(mut deployment: impl Deployment, world: &mut World) {
     let log = engines[0].read().await.unwrap();
     flow_checks::flow_rules_hold(&log, world);
     shared_limits::shared_limits_hold(&log, now);
+    index_checks::filters_find_what_a_scan_finds(&log);
+    index_checks::the_inbox_lists_what_waits(&log);
 }
 
 async fn check_every_node(engines: &[&Engine], answered: &Committed, now: Timestamp) {
