@@ -187,7 +187,7 @@ pub(super) fn console_rows() -> Vec<Row> {
         row("GET /console/evidence", PEOPLE),
         row("GET /console/evidence/{id}", PEOPLE).on(Record),
         row("GET /console/evidence/export", PEOPLE).query("format=ndjson"),
-        row("GET /console/evidence/export", PEOPLE).query("format=html"),
+        row("GET /console/evidence/export", PEOPLE).narrowed_by("format=html"),
         row("GET /console/evidence/export", ADMIN_ONLY)
             .narrowed_by("format=json&with_content=true"),
     ]

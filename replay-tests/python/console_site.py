@@ -46,7 +46,11 @@ ACTIONS = """actions:
       review: {fields: [order], non_material: [memo]}
       destination: {url: "PROVIDER/refunds", success: {status_codes: [200]}}
     payout:
-      input_schema: {type: object, additionalProperties: false, properties: {order: {}}}
+      input_schema:
+        type: object
+        additionalProperties: false
+        required: [order]
+        properties: {order: {type: string}}
       destination: {url: "PROVIDER/payouts", success: {status_codes: [200]}}
 policies:
   approvals:

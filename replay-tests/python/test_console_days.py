@@ -140,7 +140,7 @@ class NewInstallation(Day):
         lines = list(
             csv.DictReader(self.download(page, "Export CSV").read_text().splitlines())
         )
-        self.assertEqual([(it["team"], it["cost"]) for it in lines], [("Sales", "2.5")])
+        self.assertEqual([(it["team"], it["cost"]) for it in lines], [("Sales", "2.50")])
 
 
 class Operator(Day):
@@ -464,7 +464,7 @@ class Auditor(Day):
         page.goto("/console/agents/reader")
         page.get_by_role("link", name="Warned of").click()
         expect(page.locator("#found tbody tr")).to_have_text(
-            [re.compile("Flow rule mail: warn")]
+            [re.compile("Flow rule flow.mail: warn")]
         )
 
     def test_one_search_finds_sessions_operations_agents_and_people(self):

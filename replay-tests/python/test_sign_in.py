@@ -35,12 +35,14 @@ class SignIn(ConsoleCase):
         expect(page.get_by_text("Your own key asked for this")).to_be_visible()
         page.get_by_label("Reason").fill("A mistake of mine")
         page.get_by_role("button", name="Reject").click()
+        page.locator("#decided a").click()
         expect(page.locator("#approval")).to_contain_text("ana@example.com: reject")
 
         self.assertEqual(self.establish("anothers", AGENT_KEY).status, 202)
         page.get_by_role("link", name="Reviews").first.click()
         page.get_by_role("link", name="Review", exact=True).click()
         page.get_by_role("button", name="Approve").click()
+        page.locator("#decided a").click()
         expect(page.locator("h1 .badge")).to_have_text("Authorized")
 
         page.get_by_role("link", name="My keys").click()
