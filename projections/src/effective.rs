@@ -7,7 +7,9 @@ use serde_json::{Value, json};
 use talon_domain::action::{ActionRule, Effect};
 use talon_domain::detection::DetectorKind;
 use talon_domain::limits::{CapSource, Period, SharedLimit, Spender, TeamName};
-use talon_domain::policy::{Agent, Attachments, Layer, Lists, Organization, Policy, Rules};
+use talon_domain::policy::{
+    Agent, Attachments, Entities, Layer, Lists, Organization, Policy, Rules,
+};
 use talon_domain::run::RunPolicy;
 
 #[allow(deprecated, reason = "this is the path that it was released under")]
@@ -135,12 +137,18 @@ impl SettingList<'_> {
     fn add_merged_rules(&mut self, organization: &Organization, agent: &Agent) {
         let shared = &organization.rules;
         let own = &agent.rules;
-        self.add_stricter("pii_action", shared.pii_action, own.pii_action);
-        self.add_stricter(
-            "response_pii_action",
-            shared.response_pii_action,
-            own.response_pii_action,
-        );
+        let pii_actions = [
+            ("pii_action", shared.pii_action, own.pii_action),
+            ("response_pii_action", shared.response_pii_action, own.response_pii_action),
+        ];
+        for (key, shared_action, own_action) in pii_actions {
+            self.add_stricter(key, shared_action, own_action);
+            // An agent's action applies only to the kinds of data that its file selects.
+            if own_action > shared_action && own.entities != Entities::default() {
+                let source = if self.built_in.contains(key) { BUILT_IN } else { ORGANIZATION };
+                self.add(&format!("{key}_for_other_entities"), shared_action, source);
+            }
+        }
         self.add_stricter("tool_policy_action", shared.tool_action, own.tool_action);
         if let Some(tier) = [shared.max_tier, own.max_tier].into_iter().flatten().min() {
             self.add("max_data_tier", tier.to_string(), agent_if(shared.max_tier != Some(tier)));

@@ -12,7 +12,6 @@ use talon_engine::{EngineError, Reader};
 
 use crate::evidence::{Evidence, Index};
 use crate::fleet::Fleet;
-use crate::listing::Selection;
 use crate::operation::{OperationView, Operations};
 use crate::session::{Session, Sessions};
 use crate::views::views;
@@ -94,8 +93,7 @@ impl SearchResults {
             Ok(seq) => Index::entry_at(reader, seq, scope)?.as_ref().and_then(Evidence::of),
             Err(_) => Index::get(reader, text, scope)?,
         };
-        let selection = Selection { scope: scope.clone(), limit, ..Selection::default() };
-        let sessions = Sessions::find_by_text(reader, session_texts, &selection, None, false)?;
+        let sessions = Sessions::find_by_id(reader, session_texts, scope, limit)?;
         let Found { items, has_more } = Operations::find_by_text(reader, text, scope, limit)?;
         Ok(Self {
             record,

@@ -140,7 +140,9 @@ class NewInstallation(Day):
         lines = list(
             csv.DictReader(self.download(page, "Export CSV").read_text().splitlines())
         )
-        self.assertEqual([(it["team"], it["cost"]) for it in lines], [("Sales", "2.50")])
+        self.assertEqual(
+            [(it["team"], it["cost"]) for it in lines], [("Sales", "2.50")]
+        )
 
 
 class Operator(Day):
@@ -331,7 +333,7 @@ class Reviewer(Day):
             for it in ["order", "lines", "sku"]
         ]
         self.assertEqual(left, sorted(set(left)))
-        expect(page.locator("#warnings")).to_contain_text("will be sent too: memo")
+        expect(page.locator("#exact-values")).to_contain_text("will be sent too: memo")
         self.check_layout(page)
 
         page.get_by_label("Reason").evaluate("field => field.value = 'x'.repeat(1025)")
@@ -435,7 +437,7 @@ class Auditor(Day):
         story = page.locator("#the-whole-call")
         for part in [
             "refused the reply",
-            "response_pii_action",
+            "data_classification.response_pii_action",
             "To change it",
             "$0.01",
         ]:
@@ -494,8 +496,8 @@ class Auditor(Day):
         expect(page.locator("#sessions strong").first).to_have_text("ticket-12")
         expect(page.locator("#sessions")).to_contain_text("not all of the matches")
         self.check_layout(page)
-        self.search(page, "Desk")
-        expect(page.locator("main h2")).to_have_text(["Sessions", "Agents"])
+        self.search(page, "HelpDesk")
+        expect(page.locator("main h2")).to_have_text(["Agents"])
         self.search(page, "lind")
         page.get_by_role("link", name="Rosa.Lind@example.com").click()
         expect(page.locator("#found tbody tr")).to_have_count(3)

@@ -9,7 +9,7 @@ use crate::browser::{Browser, fetch};
 use crate::fill::Filled;
 use crate::measure::{compare, in_turns, median, micros};
 
-const PAGES: [&str; 7] = [
+const PAGES: [&str; 11] = [
     "",
     "/agents/bench",
     "/sessions",
@@ -17,6 +17,10 @@ const PAGES: [&str; 7] = [
     "/sessions/job-7?event=90",
     "/reviews",
     "/evidence",
+    "/evidence?violations_only=true&agent_id=bench",
+    "/costs",
+    "/search?q=7",
+    "/search?q=nothing",
 ];
 
 /// Sends 60 requests, one at a time, and returns the median time in µs. `request` is given the

@@ -15,7 +15,7 @@ pub(super) fn title(call: &WholeCall) -> Markup {
     let was_done = |handling| call.records.iter().any(|record| record.handled(handling));
     html! {
         "Call" @if let Some(model) = models.into_iter().find(|model| !model.is_empty()) { ": " (model) } " "
-        @if was_done(Handling::InClear) { (badge(Handling::InClear)) " " }
+        @if was_done(Handling::InClear) && !call.never_left() { (badge(Handling::InClear)) " " }
         @if was_done(Handling::Redacted) { (badge(Handling::Redacted)) " " }
         (badge(call.outcome))
     }
@@ -40,7 +40,7 @@ fn outcome_in_words(call: &WholeCall) -> String {
             format!("Talon allowed the request, and the call failed: {}.", call.failure)
         }
         CallOutcome::Cancelled => {
-            "Talon allowed the request, and the caller left before the reply ended.".into()
+            "Talon allowed the request, and the caller left before the call ended.".into()
         }
         CallOutcome::Unknown => {
             "Talon allowed the request, and was not shown its reply in time.".into()
@@ -53,7 +53,13 @@ pub(super) fn explanations(record: &Evidence) -> Markup {
     html! {
         @for explanation in &record.explanations {
             (fact("Because", capitalized(&explanation.reason)))
-            (fact("Rule", html! { code { (explanation.policy_ref) } }))
+            (fact("Rule", html! {
+                code { (explanation.policy_ref) }
+                @if !explanation.agent_policy_ref.is_empty() {
+                    " or the agent's " code { (explanation.agent_policy_ref) } ", whichever was stricter. "
+                    a href={ "/console/agents/" (record.agent_id) "#effective-policy" } { "See which applies today" }
+                }
+            }))
             (fact("To change it", capitalized(&explanation.fix)))
         }
     }
@@ -70,6 +76,9 @@ pub(super) fn story(call: &WholeCall) -> Markup {
         generations.filter(|generation| !generation.is_empty()).collect();
     html! {
         p.lead { (outcome_in_words(call)) }
+        @if call.never_left() {
+            p.notice.info { "Nothing reached the provider. What is said of its data is what Talon had decided to do." }
+        }
         dl {
             @for record in records { (explanations(record)) }
             (fact("Data found", html! { @for kind in data { div { (capitalized(&kind.to_string())) } } }))

@@ -9,7 +9,7 @@ use talon_runtime::{AuditPermit, SignedExportPermit};
 
 use super::document::PageResult;
 use super::evidence_filter::{self, FIELDS, FORMATS, Suggestions};
-use super::fields::Fields;
+use super::fields::{Fields, url};
 use super::filters::Slips;
 use super::layout::{self, Section};
 use super::line::RecordLine;
@@ -64,6 +64,7 @@ async fn render(
 
 fn records(found: &LogPage<Evidence>, filter: &Fields) -> Markup {
     let columns = ["What happened", "Status", "Time", "Agent", "Session"];
+    let session = filter.get("session_id");
     html! {
         @if !found.items.is_empty() {
             (table(columns, found.items.iter().map(row)))
@@ -72,7 +73,13 @@ fn records(found: &LogPage<Evidence>, filter: &Fields) -> Markup {
                 "Each decision appears here. Send a call through the proxy or from a sandbox."
             }))
         } @else if found.is_whole_list() {
-            (empty("No record matches", html! { a href=(PATH) { "Clear the filter" } "." }))
+            (empty("No record matches", html! {
+                a href=(PATH) { "Clear the filter" } "."
+                @if !session.is_empty() {
+                    " It takes a session's whole id, and "
+                    a href=(url("/console/search", &[("q", session)])) { "the search" } " takes a part."
+                }
+            }))
         }
         (found.links(PATH, filter, "records"))
     }

@@ -101,7 +101,7 @@ impl Controls<'_> {
         let value = self.0.get(name);
         let is_usual = value.parse::<jiff::civil::Date>().is_ok_and(|day| day.to_string() == value);
         let kind = if value.is_empty() || is_usual { "date" } else { "text" };
-        html! { label { (label) input type=(kind) name=(name) value=(value); } }
+        html! { label.day { (label) input type=(kind) name=(name) value=(value); } }
     }
 
     pub(super) fn checkbox(&self, label: &str, name: &str) -> Markup {

@@ -129,8 +129,9 @@ pub(super) async fn page(viewer: Viewer, headers: HeaderMap, query: Fields) -> P
     let chosen: WindowParams = query.read(&mut slips);
     let TenantParams { tenant_id } = query.read(&mut slips);
     let table_params = query.read(&mut slips);
-    let is_of_one_tenant = tenant_id.is_some();
-    let narrowed = OwnerParams { tenant_id, agent_id: None }.narrow(&viewer.permit);
+    let narrowed =
+        OwnerParams { tenant_id: tenant_id.clone(), agent_id: None }.narrow(&viewer.permit);
+    let is_of_one_tenant = tenant_id.is_some() && narrowed.is_some();
     if narrowed.is_none() {
         slips.add("there is no such tenant".into());
     }

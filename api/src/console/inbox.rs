@@ -77,6 +77,12 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
     let InboxParams { search, agent_id, seen, only_new, decided } = query.read(&mut slips);
     let owner = OwnerParams { tenant_id: None, agent_id };
     let permit = owner.narrow(&viewer.permit).ok_or_else(ApiError::owner_not_found)?;
+    // A list that ignored a part of its filter would look like the answer to all of it.
+    if !slips.is_empty() {
+        let content =
+            html! { (heading(html! {}, "Reviews", html! {})) (filter_form(&query)) (slips) };
+        return layout::page(&viewer, Section::Reviews, "Reviews", content).await;
+    }
     let mut waiting = Worklist::read(&viewer, &permit).await?;
     let seen = seen.unwrap_or(waiting.latest_arrival());
     let lower_case = search.to_lowercase();
@@ -94,7 +100,6 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
         (heading(above, "Reviews", html! {}))
         (tenants::waiting_elsewhere(&viewer).await?)
         (filter_form(&place))
-        (slips)
         (arrivals(&waiting, &place, seen, only_new))
         @if waiting.is_partial {
             p.notice.warn { "More wait than can be listed at once. Filter by agent to see the rest." }
@@ -271,6 +276,7 @@ impl Cards<'_> {
                 (operation_parts::warnings(operation))
                 @if let Some(values) = short_values {
                     (values::exact_values(values))
+                    (operation_parts::left_out(operation))
                 } @else if values.is_some() {
                     p.quiet { "Its values are long. Open it to see them." }
                 }

@@ -34,6 +34,11 @@ pub(super) fn warnings(operation: &OperationView) -> Markup {
     }
 }
 
+/// What stands below the values if they are not all that will be sent.
+pub(super) fn left_out(operation: &OperationView) -> Markup {
+    html! { @if !operation.left_out_of_review.is_empty() { p.quiet.left-out { (operation.left_out_in_words()) } } }
+}
+
 /// A table with the statuses of each operation, of its approval and of its latest attempt.
 pub(super) fn operations_table<'a>(operations: impl Iterator<Item = &'a OperationView>) -> Markup {
     table(["Action", "Operation", "Approval", "Attempt", "Updated"], operations.map(row))

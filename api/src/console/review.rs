@@ -17,7 +17,7 @@ use super::forms::SubmittedForm;
 use super::inbox::PlaceInInbox;
 use super::layout::{self, Section};
 use super::markup::{agent_link, badge, card, exact, fact, heading, relative_time, time};
-use super::operation_parts::{status, title, warnings};
+use super::operation_parts::{left_out, status, title, warnings};
 use super::review_forms::{ReviewForms, ViewersPart};
 use super::tenants;
 use super::text::{capitalized, join, words};
@@ -170,7 +170,7 @@ fn is_erased(operation: &OperationView) -> bool {
 
 fn values_or_why_not(operation: &OperationView) -> Markup {
     match &operation.review {
-        Some(reviewed) => exact_values(reviewed),
+        Some(reviewed) => html! { (exact_values(reviewed)) (left_out(operation)) },
         None if is_erased(operation) => html! { p.quiet { "They have been erased." } },
         None => html! { p.quiet { "Only the admin and this operation's approvers see them." } },
     }

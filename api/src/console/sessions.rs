@@ -116,6 +116,10 @@ async fn matches(viewer: &Viewer, params: SessionsParams) -> Result<Markup, ApiE
             (no_match())
         }
         @if found.has_more { (more_matches()) }
+        p.more.quiet {
+            "Any session is found by the start of a part of its id. Only the latest " (Sessions::SEARCHED_MAX)
+            " are found by other letters of it, or by their agent, client or awaited action."
+        }
     })
 }
 

@@ -5,7 +5,7 @@ use talon_domain::call::{
     LaterTry, SelfCall, Verdict,
 };
 use talon_domain::content::Content;
-use talon_domain::denial::{self, Denial, IdentityFailure, Overrun};
+use talon_domain::denial::{self, Denial, IdentityFailure, Overrun, PdfRule};
 use talon_domain::ids::{
     Digest, Label, LogId, ModelName, ProviderName, RuntimeRef, Subject, Token, ToolName,
 };
@@ -33,6 +33,17 @@ pub(super) fn enforced_by_openshell(returned_via: &str, runtime: Runtime) -> Enf
         decision_returned_via: returned_via.into(),
         receipt: None,
         runtime: Runtime { r#type: RUNTIME.into(), ..runtime },
+    }
+}
+
+/// These denials name the baseline's key even where the agent's own setting was the stricter.
+fn agents_key_for(denial: &Denial) -> Option<&'static str> {
+    match denial {
+        Denial::ReplyHoldsPii { .. } => Some("policies.data_classification.response_pii_action"),
+        Denial::PdfUnread { rule: PdfRule::PiiAction, .. } => {
+            Some("policies.data_classification.pii_action")
+        }
+        _ => None,
     }
 }
 
@@ -188,6 +199,11 @@ impl Evidence {
         }
         for denial in denials {
             self.add_reason(denial.code(), "pre_dispatch", denial.explain(provider, currency));
+            if let Some((explanation, key)) =
+                self.explanations.last_mut().zip(agents_key_for(denial))
+            {
+                explanation.agent_policy_ref = key.into();
+            }
         }
     }
 
@@ -201,6 +217,7 @@ impl Evidence {
             reason: words.reason,
             fix: words.fix,
             policy_ref: words.rule,
+            agent_policy_ref: String::new(),
             version_identity: self.policy_decision.policy_version.clone(),
         });
     }

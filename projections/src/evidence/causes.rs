@@ -41,7 +41,7 @@ pub(crate) struct Cause<'a> {
 #[derive(Default)]
 struct Causes<'a>(Vec<Cause<'a>>);
 
-/// The causes of an event, each with a code of its own.
+/// The causes of an event. None comes twice.
 pub(crate) fn of(event: &Event) -> Vec<Cause<'_>> {
     let mut causes = Causes::default();
     match event {
@@ -119,7 +119,7 @@ impl<'a> Causes<'a> {
     }
 
     fn add_many(&mut self, kind: CauseKind, code: Cow<'a, str>, count: u64) {
-        match self.0.iter_mut().find(|cause| cause.code == code) {
+        match self.0.iter_mut().find(|cause| cause.kind == kind && cause.code == code) {
             Some(cause) => cause.count += count,
             None => self.0.push(Cause { kind, code, count }),
         }

@@ -374,6 +374,10 @@ views! {
         fix: String,
         /// The configuration key that holds the rule, or `built_in`.
         policy_ref: String,
+        /// The key by which an agent's file can set the same rule, if the log does not say which of the two
+        /// applied. The stricter did.
+        #[optional]
+        agent_policy_ref: String,
         #[optional]
         version_identity: String,
     }

@@ -93,6 +93,9 @@ views! {
         failure: String,
         /// How many tries Talon allowed.
         tries: u32,
+        /// How many of them never left, since no connection was made or the caller had gone.
+        #[optional]
+        unsent_tries: u32,
         /// What all of its tries count against the budgets.
         costs: Vec<CurrencyTotal>,
         /// The oldest first. There is at least the decision on the request.
@@ -121,11 +124,17 @@ impl WholeCall {
         Ok(Some(Self::of_entries(&entries)))
     }
 
+    /// Whether Talon allowed the request, and yet none of it left.
+    pub fn never_left(&self) -> bool {
+        self.tries > 0 && self.unsent_tries == self.tries
+    }
+
     fn of_entries(entries: &[Entry]) -> Self {
         let mut call = Self {
             outcome: CallOutcome::Denied,
             failure: String::new(),
             tries: 0,
+            unsent_tries: 0,
             costs: Vec::new(),
             records: entries.iter().filter_map(Evidence::of).collect(),
         };
@@ -144,6 +153,8 @@ impl WholeCall {
                 Event::CallSettled(settled) => {
                     spent.settle(settled);
                     let reply = &settled.reply;
+                    call.unsent_tries +=
+                        u32::from(matches!(reply.ending, Ending::NotSent | Ending::Withdrawn));
                     call.outcome = match reply.ending {
                         _ if reply.denial.is_some() => CallOutcome::Blocked,
                         _ if has_failed(reply) => CallOutcome::Failed,

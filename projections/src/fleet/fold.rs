@@ -208,7 +208,9 @@ fn is_a_success(event: &Event) -> bool {
         Event::CallDecided(decided) => {
             decided.verdict.allowed() && decided.verdict.reserved_price().is_none()
         }
-        Event::CallSettled(settled) => settled.reply.ending == Ending::Completed,
+        Event::CallSettled(settled) => {
+            settled.reply.ending == Ending::Completed && settled.reply.finished.is_empty()
+        }
         Event::Operation(step) => step.ordinal == 1 && step.refusal().is_none(),
         Event::McpDecided(decided) => decided.verdict.denials.is_empty(),
         _ => false,

@@ -22,7 +22,7 @@ use crate::evidence::causes::{
     CauseKind, FLOW_WARNING, IGNORED_HEADER, UNATTRIBUTED_CALL, UNPRICED_MODEL, explain_failure,
 };
 use crate::operation::{Operations, WaitsFor};
-use crate::text::{counted, or_empty, rounded};
+use crate::text::{counted, join, or_empty, rounded};
 use crate::views::views;
 
 /// After this many refusals or failures with no success between, an agent seems unable to work.
@@ -87,9 +87,12 @@ impl Notice {
         }
     }
 
-    /// Sorts notices by severity. Within one, a lasting state comes first, and then the latest events.
+    /// Sorts notices by severity. A critical state, such as a budget that is used up, comes before the
+    /// refusals that follow from it. Among the others, the latest events come before all states, so that
+    /// approvals which wait as usual hide no failure.
     pub fn urgency(&self) -> impl Ord + use<> {
-        (self.severity, self.last_at.map(Reverse))
+        let is_a_critical_event = self.severity == Severity::Critical && self.last_at.is_some();
+        (self.severity, is_a_critical_event, Reverse(self.last_at))
     }
 
     fn of_trouble(trouble: &Trouble) -> Self {
@@ -100,8 +103,8 @@ impl Notice {
         let severity = if is_stuck { Severity::Critical } else { Severity::Warning };
         let notice = match (trouble.kind, code) {
             (CauseKind::Failure, _) => {
-                let provider = or_empty(trouble.provider.as_ref());
-                let message = format!("{calls} to {provider} failed: {}", explain_failure(code));
+                let providers = join(trouble.providers.keys(), " and ");
+                let message = format!("{calls} to {providers} failed: {}", explain_failure(code));
                 Self::new(severity, "recent_failures", message)
             }
             (_, FLOW_WARNING) => {

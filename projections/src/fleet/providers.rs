@@ -79,8 +79,9 @@ impl HourOfTries {
 pub(super) fn note_try(rows: &mut RowCache, settled: &CallSettled, entry: &Entry) {
     let CallSettled { reservation, reply, .. } = settled;
     let is_a_failure = has_failed(reply);
-    // Any other ending says nothing of the provider.
-    if !is_a_failure && !matches!(reply.ending, Ending::Completed | Ending::Stopped) {
+    // Any other ending says nothing of the provider, and the second settlement of deferred work is no try.
+    let has_answered = matches!(reply.ending, Ending::Completed | Ending::Stopped);
+    if !(is_a_failure || has_answered) || !reply.finished.is_empty() {
         return;
     }
     let at = entry.time;

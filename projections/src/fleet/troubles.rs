@@ -1,5 +1,7 @@
 //! Counts the refusals, failures and warnings of the last two days, by agent and by cause.
 
+use std::collections::BTreeMap;
+
 use serde::{Deserialize, Serialize};
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{Owner, ProviderName};
@@ -31,8 +33,8 @@ impl Troubles {
 pub(super) struct Trouble {
     pub(super) kind: CauseKind,
     pub(super) code: String,
-    /// That of the latest failure.
-    pub(super) provider: Option<ProviderName>,
+    /// The providers that the calls went to, each with the time of its latest.
+    pub(super) providers: BTreeMap<ProviderName, Timestamp>,
     /// It has one for each UTC day that had any. Evidence is filtered by whole days, so it is counted so too.
     days: Vec<DayCount>,
     pub(super) last_at: Timestamp,
@@ -71,6 +73,7 @@ fn keep_recent(troubles: &mut Vec<Trouble>, now: Timestamp) {
     troubles.retain(|trouble| trouble.last_at > a_day_ago);
     for trouble in troubles {
         trouble.days.retain(|day| day.first_at >= a_day_ago.day_start());
+        trouble.providers.retain(|_, last_at| *last_at >= a_day_ago.day_start());
     }
 }
 
@@ -93,13 +96,13 @@ pub(super) fn note_cause(
             troubles.push(Trouble {
                 kind: cause.kind,
                 code: cause.code.to_string(),
-                provider: None,
+                providers: BTreeMap::new(),
                 days: Vec::new(),
                 last_at: entry.time,
                 in_a_row: 0,
             });
         }
-        troubles[index].provider = provider.cloned();
+        troubles[index].providers.extend(provider.map(|provider| (provider.clone(), entry.time)));
         troubles[index].add(cause.count, entry.time);
     });
 }

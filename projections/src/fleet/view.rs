@@ -111,12 +111,6 @@ impl AgentView {
         )
     }
 
-    /// Says which flow rule seems to have a typo, while that has the agent's attention.
-    pub fn unmatched_flow_rule_in_words(&self) -> String {
-        let notice = self.notices.iter().find(|notice| notice.reason == "unmatched_flow_rule");
-        or_empty(notice.map(|notice| &notice.message))
-    }
-
     /// The agent together with its present tenant.
     pub fn owner(&self) -> Owner {
         Owner { tenant: self.tenant_id.clone(), agent: self.name.clone() }

@@ -260,21 +260,29 @@ impl OperationView {
                     .into(),
             );
         }
-        if !self.left_out_of_review.is_empty() {
-            warnings.push(format!(
-                "These fields are not shown, and will be sent too: {}. The action's definition calls \
-                 them not material.",
-                list(&self.left_out_of_review)
-            ));
-        }
-        for other in &self.identical_operations {
-            let IdenticalOperation { operation_id, operation_status, .. } = other;
-            warnings.push(format!(
-                "An identical operation exists: {operation_id} ({operation_status}). Each of them has \
-                 its own effect."
-            ));
-        }
+        let identical = list(
+            self.identical_operations
+                .iter()
+                .map(|other| format!("{} ({})", other.operation_id, other.operation_status)),
+        );
+        let exist = match self.identical_operations.len() {
+            0 => return warnings,
+            1 => "An identical operation exists",
+            _ => "Identical operations exist",
+        };
+        warnings.push(format!("{exist}: {identical}. Each of them has its own effect."));
         warnings
+    }
+
+    /// Says which arguments a reviewer is not shown. It is empty if there are none.
+    pub fn left_out_in_words(&self) -> String {
+        if self.left_out_of_review.is_empty() {
+            return String::new();
+        }
+        let names = list(&self.left_out_of_review);
+        format!(
+            "These fields are not shown, and will be sent too: {names}. The action calls them not material."
+        )
     }
 
     /// Whose key asked for it, by name where that is known. It is empty if the key has no holder.

@@ -55,6 +55,7 @@ pub(super) struct WaitingPlace {
     waits_for: Option<WaitsFor>,
     /// The record since which the log is known to hold all that happened to the operation.
     known_since: Seq,
+    is_erased: bool,
 }
 
 /// The latest record at which a successor log began.
@@ -78,9 +79,9 @@ impl WaitingPlace {
     }
 }
 
-fn waits_for(event: &OperationEvent) -> Option<WaitsFor> {
+fn waits_for(event: &OperationEvent, is_erased: bool) -> Option<WaitsFor> {
     // A plan has no effect, and an operation whose arguments are erased can have none any more.
-    let may_be_attempted = event.intent.plan.is_none() && event.change != Change::Erased;
+    let may_be_attempted = event.intent.plan.is_none() && !is_erased;
     match event.status {
         OperationStatus::AwaitingApproval => Some(WaitsFor::Approval),
         OperationStatus::Unknown => Some(WaitsFor::Reconciliation),
@@ -108,7 +109,8 @@ pub(super) fn refile(
         before = rows.get(&key);
         rows.remove(key);
     }
-    place.waits_for = waits_for(event);
+    place.is_erased |= event.change == Change::Erased;
+    place.waits_for = waits_for(event, place.is_erased);
     if matches!(event.change, Change::Established { .. } | Change::Reconciled { .. }) {
         place.known_since = entry.seq;
     }

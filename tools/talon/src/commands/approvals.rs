@@ -134,6 +134,9 @@ async fn list_as_approver(context: &Context, filter: &ListFilter, json: bool) ->
         for warning in operation.warnings() {
             say(format_args!("Warning for {approval}: {warning}"))?;
         }
+        if !operation.left_out_of_review.is_empty() {
+            say(format_args!("Note for {approval}: {}", operation.left_out_in_words()))?;
+        }
     }
     if !all.reviews.is_empty() {
         say("`talon approvals approve <approval>` approves one.")?;

@@ -173,6 +173,9 @@ pub(super) fn print(operation: &OperationView) -> Result<()> {
     if let Some(values) = &operation.review {
         print_values(values)?;
     }
+    if !operation.left_out_of_review.is_empty() {
+        say(operation.left_out_in_words())?;
+    }
     Ok(())
 }
 

@@ -118,10 +118,8 @@ fn print_one(agent: &AgentView) -> Result<()> {
         shown.push(("Shared budget", text));
     }
     shown.extend([
-        (
-            "Requests",
-            format!("{} ({} denied)", agent.activity.requests, agent.activity.all_denials()),
-        ),
+        ("Requests", format!("{} ({} denied)", agent.activity.requests, agent.activity.denials)),
+        ("Refused operations", agent.activity.refused_operations.to_string()),
         ("Last activity", agent.activity.last_activity_at.map(time).unwrap_or_default()),
         ("Attention", output::list(&agent.attention)),
     ]);

@@ -72,6 +72,9 @@ pub(super) fn whole_call(call: &WholeCall) -> Result<()> {
         add_explanations(&mut shown, record);
     }
     shown.push(("Tries", call.tries.to_string()));
+    if call.never_left() {
+        shown.push(("Sent", "nothing reached the provider".into()));
+    }
     for total in &call.costs {
         shown.push(("Cost", output::spend(total.cost, total.estimated_cost, &total.currency)));
     }
@@ -98,6 +101,7 @@ fn add_explanations(shown: &mut Fields, record: &Evidence) {
         shown.extend([
             ("Reason", format!("{}: {}", explanation.code, explanation.reason)),
             ("Rule", explanation.policy_ref.clone()),
+            ("Or, if stricter", explanation.agent_policy_ref.clone()),
             ("Fix", explanation.fix.clone()),
         ]);
     }
