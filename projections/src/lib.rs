@@ -8,7 +8,7 @@
 //! | [`cost`] | Spend by day, agent, provider and model | [`cost::Costs`] |
 //! | [`fleet`], [`trend`] | The agents, and their activity over time | [`fleet::Fleet`] |
 //! | [`keys`] | Agents' keys, and the people who hold them or sign in | [`keys::Keys`] |
-//! | [`search`] | Whatever a piece of an id finds | Those of sessions, operations and evidence |
+//! | [`search`] | Whatever a piece of an id finds | It uses the others |
 //! | [`catalog`], [`effective`] | An agent's actions and merged policy | None: they read the policy |
 //! | [`export`], [`tail`], [`what_if`] | Files of evidence, raw records and trials of a draft | None: they read the log |
 //!

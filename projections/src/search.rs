@@ -68,7 +68,7 @@ views! {
     }
     /// Someone whom records name.
     struct PersonMatch {
-        /// What the evidence filter `person` takes: an opaque id, or a credential's name.
+        /// An opaque id, or a credential's name. The evidence filter `person` takes it.
         id: String,
         name: String,
     }

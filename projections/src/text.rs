@@ -29,20 +29,26 @@ pub fn grouped(number: u64) -> String {
     }
 }
 
+/// An exact amount with its currency, such as `$5.00` or `0.00125 EUR`.
+pub fn money(amount: Money, currency: &str) -> String {
+    with_currency(amount, currency)
+}
+
+fn with_currency(digits: impl Display, currency: &str) -> String {
+    if currency == "USD" { format!("${digits}") } else { format!("{digits} {currency}") }
+}
+
 /// An amount with its currency and two decimals, or four if it is below a cent. One that is above zero
 /// never shows as zero.
 pub fn rounded(amount: Money, currency: &str) -> String {
-    let with_currency = |digits: String| {
-        if currency == "USD" { format!("${digits}") } else { format!("{digits} {currency}") }
-    };
     let amount = amount.approximate();
     if amount == 0.0 || amount >= 0.01 {
         let cents = (amount * 100.0).round() as u64;
-        with_currency(format!("{}.{:02}", grouped(cents / 100), cents % 100))
+        with_currency(format!("{}.{:02}", grouped(cents / 100), cents % 100), currency)
     } else if amount >= 0.0001 {
-        with_currency(format!("{amount:.4}"))
+        with_currency(format!("{amount:.4}"), currency)
     } else {
-        format!("<{}", with_currency("0.0001".into()))
+        format!("<{}", with_currency("0.0001", currency))
     }
 }
 

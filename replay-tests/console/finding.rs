@@ -145,7 +145,7 @@ async fn the_command_line_shows_what_became_of_data_in_an_actions_result_and_of_
     let id = desk.last_record().await["id"].take();
     let call = desk.site.run(&format!("session show sess_{}", id.as_str().unwrap())).unwrap();
     assert_says(call, "blocked_models");
-    assert_says(desk.site.run("agents show a").unwrap(), "1 request refused: model not allowed");
+    assert_says(desk.site.run("agents show a").unwrap(), "1 refusal: model not allowed");
 }
 
 #[test]

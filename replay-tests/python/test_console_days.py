@@ -158,6 +158,7 @@ class Operator(Day):
         for _ in range(3):
             self.assertEqual(site.call("lost", "status:404").status, 404)
         site.call("unkeyed", provider="keyless")
+        self.assertEqual(site.call("a-note-0", provider="opnai").status, 400)
         self.assertEqual([site.call("hasty").status for _ in range(2)], [200, 429])
         for number in range(12):
             site.call(f"a-note-{number}", model="not-priced")
@@ -171,11 +172,12 @@ class Operator(Day):
         )
         expect(overspent).to_have_class("bad")
         expect(notices.filter(has_text="hasty")).to_contain_text(
-            "1 request refused: rate limited"
+            "1 refusal: rate limited"
         )
         expect(notices.filter(has_text="unkeyed")).to_contain_text(
             "provider key unavailable"
         )
+        expect(notices.filter(has_text="provider unknown")).to_contain_text("a-note-0")
         expect(notices.last).to_contain_text("a model with no price")
         expect(self.row(page, "#providers", "keyless")).to_contain_text("Key missing")
         expect(self.row(page, "#providers", "openai")).to_contain_text("answered 404")
@@ -346,9 +348,13 @@ class Reviewer(Day):
         stale = self.sign_in(site.approver("colm", "care"))
         stale.route("**/console/live", lambda route: None)
         stale.goto(path)
+        typing = self.sign_in(site.approver("cleo", "care"))
+        typing.goto(path)
+        typing.get_by_label("Reason").fill("Do not pay")
         page.get_by_label("Reason").fill("ठी" * 512)
         page.get_by_role("button", name="Approve").click()
         expect(page.locator("h1")).to_contain_text("Authorized")
+        expect(typing.locator("#lost-race")).to_contain_text("You wrote: Do not pay")
         stale.get_by_label("Reason").fill("Wrong account")
         stale.get_by_role("button", name="Reject").click()
         lost_race = "Your rejection was not recorded: cara approved it first."
@@ -448,6 +454,9 @@ class Auditor(Day):
         expect(page.locator("h1 .badge")).to_have_text("Failed")
         expect(story).to_contain_text(re.compile("the provider answered 500.*Tries2"))
         expect(page.locator("#its-records li")).to_have_count(5)
+        page.goto("/console")
+        notice = page.locator("#needs-attention li", has_text="Provider openai")
+        expect(notice).to_contain_text("answered 500")
 
     def test_a_flow_rules_warning_is_found_from_the_agent(self):
         rest = """policies:
@@ -489,17 +498,23 @@ class Auditor(Day):
         expect(self.row(page, "#found", "Rosa.Lind@example.com")).to_contain_text(
             "$0.01"
         )
-        self.search(page, "48213")
+        self.search(page, "#48213")
         expect(page.locator("#sessions strong")).to_have_text(["SUP-48213"])
         expect(page.locator("#operations")).to_contain_text("refund-48213")
         self.search(page, "TICKET-12")
         expect(page.locator("#sessions strong").first).to_have_text("ticket-12")
-        expect(page.locator("#sessions")).to_contain_text("not all of the matches")
+        expect(page.locator("#sessions")).to_contain_text(
+            "may not be all of the matches"
+        )
         self.check_layout(page)
         self.search(page, "HelpDesk")
         expect(page.locator("main h2")).to_have_text(["Agents"])
         self.search(page, "lind")
         page.get_by_role("link", name="Rosa.Lind@example.com").click()
+        expect(page.locator("#found tbody tr")).to_have_count(3)
+        page.get_by_label("Person", exact=True).fill("rosa.lind@EXAMPLE.com")
+        page.get_by_role("button", name="Filter").click()
+        expect(page).to_have_url(re.compile("EXAMPLE"))
         expect(page.locator("#found tbody tr")).to_have_count(3)
 
         for path, nouns in [("sessions", "sessions"), ("evidence", "records")]:

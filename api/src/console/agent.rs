@@ -144,13 +144,17 @@ pub(super) async fn switch<const ENABLED: bool>(
 /// Says why the agent is disabled, or that a command keeps it enabled. Enabling takes two clicks in two
 /// places, so that no repeated click on "Disable now" can do it.
 fn state(viewer: &Viewer, agent: &AgentView, path: &str) -> Markup {
+    let switches = url(
+        "/console/evidence",
+        &[("agent_id", agent.name.as_str()), ("invocation_type", "agent_state")],
+    );
     let enable = html! { .buttons { button.primary { "Enable" } } };
     html! {
         @if !agent.enabled {
             .notice.bad #disabled {
                 p {
                     "Its calls and actions are denied. It was disabled by "
-                    @if agent.switched_by_command { "a command." } @else { "its file." }
+                    @if agent.switched_by_command { a href=(switches) { "an admin" } "." } @else { "its file." }
                 }
                 @if viewer.other_permit::<AdminPermit>().is_some() {
                     details #enable {
@@ -164,7 +168,8 @@ fn state(viewer: &Viewer, agent: &AgentView, path: &str) -> Markup {
             }
         } @else if agent.disabled_in_file {
             p.notice.warn #overridden {
-                "Its file says " code { "enabled: false" } ", but a command has enabled it, and overrides the file."
+                "Its file says " code { "enabled: false" }
+                ", but " a href=(switches) { "an admin" } " has enabled it, which overrides the file."
             }
         }
     }
@@ -178,7 +183,10 @@ fn file_errors(viewer: &Viewer) -> Markup {
     html! {
         @if let Some(first) = errors.first() {
             .notice.bad #file-errors {
-                p { "The files have " (counted(errors.len() as u64, "error")) ", so this page shows the last good policy." }
+                p {
+                    "The files have " (counted(errors.len() as u64, "error"))
+                    ", so this page shows the last good policy."
+                }
                 p { (exact(&first.to_string())) }
             }
         }

@@ -57,7 +57,9 @@ pub(super) fn explanations(record: &Evidence) -> Markup {
                 code { (explanation.policy_ref) }
                 @if !explanation.agent_policy_ref.is_empty() {
                     " or the agent's " code { (explanation.agent_policy_ref) } ", whichever was stricter. "
-                    a href={ "/console/agents/" (record.agent_id) "#effective-policy" } { "See which applies today" }
+                    a href={ "/console/agents/" (record.agent_id) "#effective-policy" } {
+                        "See which applies today"
+                    }
                 }
             }))
             (fact("To change it", capitalized(&explanation.fix)))
@@ -77,7 +79,9 @@ pub(super) fn story(call: &WholeCall) -> Markup {
     html! {
         p.lead { (outcome_in_words(call)) }
         @if call.never_left() {
-            p.notice.info { "Nothing reached the provider. What is said of its data is what Talon had decided to do." }
+            p.notice.info {
+                "Nothing reached the provider. What is said of its data is what Talon had decided to do."
+            }
         }
         dl {
             @for record in records { (explanations(record)) }
@@ -99,7 +103,9 @@ pub(super) fn story(call: &WholeCall) -> Markup {
                 @if call.costs.is_empty() { "Nothing" }
                 @if tokens > 0 { small { (counted(tokens, "token")) } }
             }))
-            (fact("Policy generation", html! { @for generation in generations { div { code { (generation) } } } }))
+            (fact("Policy generation", html! {
+                @for generation in generations { div { code { (generation) } } }
+            }))
         }
     }
 }

@@ -10,6 +10,12 @@ let feed;
 const seen = document.getElementById("filters")?.dataset.seen;
 let isFetching = false;
 let isStale = false;
+let lastSubmittedAt = -Infinity;
+
+/** @returns {boolean} */
+function hasSubmitted() {
+  return lastSubmittedAt > -Infinity;
+}
 
 /**
  * @param {Node} node
@@ -49,6 +55,22 @@ function patch(shown, wanted) {
   old.forEach((it) => it.remove());
 }
 
+/**
+ * Tells a reviewer who was still typing that their form has gone, and keeps their words.
+ * @param {string} typed
+ * @returns {void}
+ */
+function tellOfLostRace(typed) {
+  const notice = document.createElement("p");
+  notice.className = "notice bad";
+  notice.id = "lost-race";
+  notice.role = "alert";
+  notice.dataset.kept = "";
+  notice.textContent = `This was settled while you were typing, so nothing of yours was recorded. You wrote: ${typed}`;
+  document.querySelector(".heading")?.after(notice);
+  notice.scrollIntoView({ block: "center" });
+}
+
 /** @returns {Promise<void>} */
 async function refresh() {
   isStale = true;
@@ -65,10 +87,13 @@ async function refresh() {
     say(text !== "");
     if (text === "" || asked !== location.href) continue;
     const page = parser.parseFromString(text, "text/html");
+    const reason = document.querySelector("textarea");
     for (const id of ["nav", "main"]) {
       const [shown, wanted] = [document.getElementById(id), page.getElementById(id)];
       if (shown && wanted) patch(shown, wanted);
     }
+    // A form that has been sent goes too, and its answer is on the way.
+    if (reason?.value && !reason.isConnected && !hasSubmitted()) tellOfLostRace(reason.value);
     const slider = document.getElementById("event");
     if (slider instanceof HTMLInputElement && !address.searchParams.has("event")) slider.value = slider.max;
   }
@@ -106,7 +131,6 @@ function listen() {
 if (document.getElementById("key")) history.replaceState(null, "", "/console/keys");
 
 // A second tap while a form is on its way would only be refused. A later one is meant, and passes.
-let lastSubmittedAt = -Infinity;
 document.addEventListener("submit", (event) => {
   if (!(event.target instanceof HTMLFormElement) || event.target.method !== "post") return;
   if (event.timeStamp - lastSubmittedAt < REPEAT_MILLISECONDS) event.preventDefault();

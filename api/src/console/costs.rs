@@ -11,7 +11,7 @@ use talon_projections::export::Format;
 
 use super::document::PageResult;
 use super::fields::Fields;
-use super::filters::{Controls, Slips};
+use super::filters::{Controls, OwnerChoices, Slips};
 use super::layout::{self, Section};
 use super::markup::{agent_link, amounts, empty, exact, fact, heading, money, table};
 use super::paging::{ROWS_PER_PAGE, Slice};
@@ -58,7 +58,7 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
     let chosen = report.as_ref().map_or(&[][..], |report| &report.by);
     let content = html! {
         (heading(above, "Costs", tabs(&filter, chosen)))
-        (filter_form(&filter, viewer.permit.scope().tenant.is_none()))
+        (filter_form(&filter, &OwnerChoices::of(&viewer)?))
         (slips)
         @if let Some(report) = &report {
             section.card #totals aria-label="Totals" { (totals(report)) }
@@ -90,15 +90,15 @@ fn tabs(filter: &Fields, chosen: &[Grouping]) -> Markup {
     }
 }
 
-fn filter_form(filter: &Fields, sees_all_tenants: bool) -> Markup {
+fn filter_form(filter: &Fields, choices: &OwnerChoices) -> Markup {
     let controls = Controls(filter);
     html! {
         form.filters #filters action=(PATH) role="search" aria-label="Costs" {
             (controls.day("From", "from"))
             (controls.day("To", "to"))
-            @if sees_all_tenants { (controls.text("Tenant", "tenant_id")) }
+            (controls.tenant(choices))
             (controls.text("Team", "team"))
-            (controls.text("Agent", "agent_id"))
+            (controls.agent(choices))
             (controls.hidden("group_by"))
             button.primary { "Filter" }
             button formaction={ (PATH) "/export" } { "Export CSV" }
@@ -136,7 +136,9 @@ fn lines(report: &CostReport, filter: &Fields, query: &Fields) -> Markup {
     let columns = [&*subject, "Share", "#Requests", "#Today", "#Cost"];
     html! {
         @if report.groups_overlap {
-            p.notice.info { "A call with several tags is in the line of each, so the lines add up to more than the total." }
+            p.notice.info {
+                "A call with several tags is in the line of each, so the lines add up to more than the total."
+            }
         }
         (table(columns, lines[slice.shown.clone()].iter().map(|line| row(line, report, filter))))
         (slice.links(PATH, filter, "found"))
@@ -183,6 +185,8 @@ fn value(line: &CostGroup, grouping: Grouping, report: &CostReport, filter: &Fie
         (Grouping::Team, _) => by_agent.url_with(PATH, "team", value),
         (Grouping::Tenant, _) => by_agent.url_with(PATH, "tenant_id", value),
         (Grouping::Day, _) => by_agent.with("from", value).url_with(PATH, "to", value),
+        // Evidence has no filter for a team, so it would show more than this line.
+        _ if !filter.get("team").is_empty() => return exact(value),
         (Grouping::Model, _) => of_these_days.url_with("/console/evidence", "model", value),
         (Grouping::Holder | Grouping::EndUser, Some(id)) => {
             of_these_days.url_with("/console/evidence", "person", id)

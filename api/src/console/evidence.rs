@@ -10,10 +10,10 @@ use talon_runtime::{AuditPermit, SignedExportPermit};
 use super::document::PageResult;
 use super::evidence_filter::{self, FIELDS, FORMATS, Suggestions};
 use super::fields::{Fields, url};
-use super::filters::Slips;
+use super::filters::{OwnerChoices, Slips};
 use super::layout::{self, Section};
 use super::line::RecordLine;
-use super::markup::{agent_link, card, empty, fact, heading, record_link, table, time};
+use super::markup::{agent_link, card, empty, exact, fact, heading, record_link, table, time};
 use super::paging::{LogPage, LogPosition, ROWS_PER_PAGE};
 use super::record;
 use super::text::grouped;
@@ -52,9 +52,13 @@ async fn render(
     found: Option<LogPage<Evidence>>,
 ) -> PageResult {
     let suggestions = viewer.app.talon.views().read(&viewer.permit, Suggestions::read).await?;
+    // A link names a person by their id, so that no address holds a name.
+    let mut shown = found.iter().flat_map(|found| &found.items);
+    let person = shown.find_map(|record| record.names.get(filter.get("person")));
+    let above = html! { "The newest first" @if let Some(name) = person { ", of " (exact(name)) } };
     let content = html! {
-        (heading(html! { "The newest first" }, "Evidence", html! {}))
-        (evidence_filter::form(filter, &suggestions, viewer.permit.scope().tenant.is_none()))
+        (heading(above, "Evidence", html! {}))
+        (evidence_filter::form(filter, &suggestions, &OwnerChoices::of(viewer)?))
         (slips)
         @if let Some(found) = &found { section.card #found aria-label="Records" { (records(found, filter)) } }
         (proof(viewer).await)
@@ -76,8 +80,9 @@ fn records(found: &LogPage<Evidence>, filter: &Fields) -> Markup {
             (empty("No record matches", html! {
                 a href=(PATH) { "Clear the filter" } "."
                 @if !session.is_empty() {
-                    " It takes a session's whole id, and "
-                    a href=(url("/console/search", &[("q", session)])) { "the search" } " takes a part."
+                    " It takes a session's exact id. "
+                    a href=(url("/console/search", &[("q", session)])) { "The search" }
+                    " takes a part, in any letter case."
                 }
             }))
         }

@@ -7,7 +7,7 @@ use talon_engine::{EngineError, Reader};
 use talon_projections::evidence::KnownValues;
 
 use super::fields::Fields;
-use super::filters::Controls;
+use super::filters::{Controls, OwnerChoices};
 
 /// The fields of the form.
 pub(super) const FIELDS: [&str; 14] = [
@@ -55,9 +55,6 @@ const HANDLINGS: [(&str, &str); 5] = [
     ("cut", "Cut off"),
 ];
 
-/// A caller can name any number of models.
-const SUGGESTIONS_MAX: usize = 200;
-
 /// The values that the viewer's records have had, which the form offers.
 pub(super) struct Suggestions {
     reasons: KnownValues,
@@ -75,27 +72,20 @@ impl Suggestions {
     }
 }
 
-pub(super) fn form(filter: &Fields, suggestions: &Suggestions, sees_all_tenants: bool) -> Markup {
+pub(super) fn form(filter: &Fields, suggestions: &Suggestions, choices: &OwnerChoices) -> Markup {
     let controls = Controls(filter);
-    let suggesting = |label, name, known: &KnownValues| {
-        controls.suggesting(label, name, known.values.iter().take(SUGGESTIONS_MAX))
-    };
     html! {
         form.filters #filters action="/console/evidence" role="search" aria-label="Evidence" {
-            @if sees_all_tenants {
-                (controls.text("Tenant", "tenant_id"))
-            } @else {
-                (controls.text_if_set("Tenant", "tenant_id"))
-            }
-            (controls.text("Agent", "agent_id"))
+            (controls.tenant(choices))
+            (controls.agent(choices))
             (controls.text("Session", "session_id"))
             (controls.text_if_set("Operation", "operation_id"))
             (controls.text_if_set("Sandbox", "sandbox_id"))
-            (controls.text_if_set("Person", "person"))
+            (controls.text("Person", "person"))
             (controls.select("Type", "invocation_type", &RECORD_TYPES))
-            (suggesting("Reason", "reason", &suggestions.reasons))
-            (suggesting("Model", "model", &suggestions.models))
-            (suggesting("Kind of data", "data_kind", &suggestions.data_kinds))
+            (controls.suggesting("Reason", "reason", &suggestions.reasons.values))
+            (controls.suggesting("Model", "model", &suggestions.models.values))
+            (controls.suggesting("Kind of data", "data_kind", &suggestions.data_kinds.values))
             (controls.select("Done with it", "handling", &HANDLINGS))
             (controls.day("From", "from"))
             (controls.day("To", "to"))

@@ -1,12 +1,18 @@
 //! The controls of a list's filter, and what is said when a value in one cannot be used.
 
+use std::collections::BTreeSet;
+
 use axum::http::StatusCode;
 use maud::{Markup, Render, html};
 
 use super::fields::Fields;
 use super::markup::exact;
 use super::text::capitalized;
+use super::viewer::Viewer;
 use crate::error::ApiError;
+
+/// A control offers at most this many values, and takes any other that is typed.
+const SUGGESTIONS_MAX: usize = 500;
 
 /// What is wrong with a page's filter. The page shows it beside the filter, so that nothing typed is lost.
 #[derive(Default)]
@@ -47,6 +53,25 @@ impl Render for Slips {
     }
 }
 
+/// The tenants and agents of the policy that a viewer may choose among.
+pub(super) struct OwnerChoices {
+    tenants: BTreeSet<String>,
+    agents: Vec<String>,
+}
+
+impl OwnerChoices {
+    pub(super) fn of(viewer: &Viewer) -> Result<Self, ApiError> {
+        let mut choices = Self { tenants: BTreeSet::new(), agents: Vec::new() };
+        for (name, agent) in &viewer.app.talon.policy().active()?.generation.policy().agents {
+            if viewer.permit.scope().holds(&agent.tenant, name) {
+                choices.tenants.insert(agent.tenant.to_string());
+                choices.agents.push(name.to_string());
+            }
+        }
+        Ok(choices)
+    }
+}
+
 /// Writes controls that show the values of a page's query.
 pub(super) struct Controls<'a>(pub(super) &'a Fields);
 
@@ -68,8 +93,20 @@ impl Controls<'_> {
                 (label)
                 input name=(name) value=(self.0.get(name)) list=(list_id) autocapitalize="off";
             }
-            datalist id=(list_id) { @for value in values { option value=(value) {} } }
+            datalist id=(list_id) { @for value in values.into_iter().take(SUGGESTIONS_MAX) { option value=(value) {} } }
         }
+    }
+
+    /// It is left out if there is nothing to choose.
+    pub(super) fn tenant(&self, choices: &OwnerChoices) -> Markup {
+        let mut tenants = vec![("", "All")];
+        tenants.extend(choices.tenants.iter().map(|tenant| (&**tenant, &**tenant)));
+        let is_needed = choices.tenants.len() > 1 || !self.0.get("tenant_id").is_empty();
+        html! { @if is_needed { (self.select("Tenant", "tenant_id", &tenants)) } }
+    }
+
+    pub(super) fn agent(&self, choices: &OwnerChoices) -> Markup {
+        self.suggesting("Agent", "agent_id", &choices.agents)
     }
 
     pub(super) fn search(&self, label: &str, hint: &str) -> Markup {

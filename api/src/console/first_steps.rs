@@ -72,7 +72,10 @@ impl FirstSteps<'_> {
                 @if let Some((proxy, (name, provider))) = proxy.zip(self.best_provider()) {
                     (self.steps_of_an_app(agent, &proxy.prefix, name, provider))
                 } @else {
-                    li { "Enable a provider under " code { "gateway.providers" } " in " code { "talon.config.yaml" } "." }
+                    li {
+                        "Enable a provider under " code { "gateway.providers" }
+                        " in " code { "talon.config.yaml" } "."
+                    }
                 }
             }
             p.quiet {

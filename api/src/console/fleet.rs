@@ -1,6 +1,6 @@
 //! The fleet: what needs attention, and then each agent and provider.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use axum::http::HeaderMap;
 use maud::{Markup, html};
@@ -17,7 +17,7 @@ use talon_runtime::{AuditPermit, Fault, now};
 use super::chart::{self, WindowParams};
 use super::document::PageResult;
 use super::fields::{Fields, url};
-use super::filters::Slips;
+use super::filters::{OwnerChoices, Slips};
 use super::first_steps::FirstSteps;
 use super::fleet_table::{self, FleetRow};
 use super::layout::{self, Section};
@@ -148,10 +148,7 @@ pub(super) async fn page(viewer: Viewer, headers: HeaderMap, query: Fields) -> P
     let server = ServerState::of(&viewer).await?;
 
     let policy = active.generation.policy();
-    let mut tenants = BTreeSet::new();
-    if viewer.permit.scope().tenant.is_none() {
-        tenants.extend(policy.agents.values().map(|agent| agent.tenant.as_str()));
-    }
+    let owners = OwnerChoices::of(&viewer)?;
     let is_new = !overview.has_had_a_success && !is_of_one_tenant;
     let first_steps = FirstSteps {
         active: &active,
@@ -160,6 +157,8 @@ pub(super) async fn page(viewer: Viewer, headers: HeaderMap, query: Fields) -> P
         missing_secrets: &server.missing_secrets,
     };
     let notices = notices(&server.troubles, &overview);
+    let agents =
+        fleet_table::with_filter(&overview.rows, table_params, overview.window, &owners, &query);
     let above = html! {
         (counted(overview.agents().count() as u64, "agent"))
         @if is_of_one_tenant { " of " (query.get("tenant_id")) }
@@ -170,11 +169,11 @@ pub(super) async fn page(viewer: Viewer, headers: HeaderMap, query: Fields) -> P
         @if is_new { (card("First steps", first_steps.list())) }
         @if !is_new || !notices.is_empty() { (card("Needs attention", notice_list(&notices, &query))) }
         (chart::charts(&overview.trend_of_all, overview.window))
-        (card("Agents", fleet_table::with_filter(&overview.rows, table_params, overview.window, &tenants, &query)))
         @if !policy.providers.is_empty() {
             (card("Providers", providers::health(policy, &overview.providers, &server.missing_secrets)))
         }
         @if !overview.unbound.is_empty() { (card("Unbound sandboxes", unbound_table(&overview.unbound))) }
+        (card("Agents", agents))
     };
     layout::page(&viewer, Section::Fleet, "Fleet", content).await
 }
@@ -191,17 +190,12 @@ fn notices(server_troubles: &[String], overview: &Overview) -> Vec<Markup> {
     let mut items: Vec<_> =
         all.into_iter().map(|(agent, notice)| attention::notice(agent, notice)).collect();
 
-    if let Some(latest) = overview.unbound.first() {
-        let text = html! {
-            "Calls were refused from sandboxes that are bound to no agent: " (grouped(overview.unbound.len() as u64))
-            small { "The latest was " (relative_time(latest.last_at)) "." }
-        };
-        let link = html! { a href="#unbound-sandboxes" { "Sandboxes" } };
-        items.insert(
-            critical_count,
-            attention::item(Severity::Warning, html! { "No agent" }, text, link),
-        );
-    }
+    let of_providers =
+        overview.providers.iter().filter_map(|(name, health)| providers::notice(name, health));
+    items.splice(
+        critical_count..critical_count,
+        of_providers.chain(unbound_notice(&overview.unbound)),
+    );
     let of_the_server = server_troubles.iter().map(|trouble| {
         attention::item(Severity::Critical, html! { "This server" }, exact(trouble), html! {})
     });
@@ -217,6 +211,16 @@ fn notice_list(notices: &[Markup], query: &Fields) -> Markup {
         }
         (slice.links(PATH, query, "needs-attention"))
     }
+}
+
+fn unbound_notice(sandboxes: &[UnboundSandbox]) -> Option<Markup> {
+    let latest = sandboxes.first()?;
+    let text = html! {
+        "Sandboxes that were refused, since they are bound to no agent: " (sandboxes.len())
+        small { "The latest was " (relative_time(latest.last_at)) "." }
+    };
+    let link = html! { a href="#unbound-sandboxes" { "Sandboxes" } };
+    Some(attention::item(Severity::Warning, html! { "No agent" }, text, link))
 }
 
 fn unbound_table(sandboxes: &[UnboundSandbox]) -> Markup {

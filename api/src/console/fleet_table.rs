@@ -1,7 +1,6 @@
 //! The fleet's table of agents, with its search and its sorting.
 
 use std::cmp::Reverse;
-use std::collections::BTreeSet;
 
 use maud::{Markup, html};
 use serde::Deserialize;
@@ -15,7 +14,7 @@ use talon_projections::trend::{Step, Trend, Window};
 use super::agent_parts::{owners, status_badge};
 use super::chart;
 use super::fields::Fields;
-use super::filters::Controls;
+use super::filters::{Controls, OwnerChoices};
 use super::fleet::PATH;
 use super::markup::{agent_link, amounts, badge, empty, money, relative_time, table};
 use super::paging::{ROWS_PER_PAGE, Slice};
@@ -108,12 +107,11 @@ fn sort(rows: &mut [&FleetRow], sort: Option<Sort>) {
     }
 }
 
-/// `tenants` has those that the viewer may choose among.
 pub(super) fn with_filter(
     all: &[FleetRow],
     params: TableParams,
     window: Window,
-    tenants: &BTreeSet<&str>,
+    choices: &OwnerChoices,
     query: &Fields,
 ) -> Markup {
     if all.is_empty() && query.get("tenant_id").is_empty() {
@@ -125,7 +123,7 @@ pub(super) fn with_filter(
     sort(&mut rows, params.sort);
     let slice = Slice::of(query, "from", ROWS_PER_PAGE, rows.len());
     html! {
-        (filter_form(tenants, query))
+        (filter_form(choices, query))
         @if rows.is_empty() {
             (empty("No agent matches", html! { a href=(PATH) { "Clear the filter" } "." }))
         } @else {
@@ -138,16 +136,12 @@ pub(super) fn with_filter(
     }
 }
 
-fn filter_form(tenants: &BTreeSet<&str>, query: &Fields) -> Markup {
+fn filter_form(choices: &OwnerChoices, query: &Fields) -> Markup {
     let controls = Controls(query);
-    let mut choices = vec![("", "All")];
-    choices.extend(tenants.iter().map(|tenant| (*tenant, *tenant)));
     html! {
         form.filters #filters action={ (PATH) "#agents" } role="search" aria-label="Agents" {
             (controls.search("Search the agents", "Name, team or owner"))
-            @if tenants.len() > 1 || !query.get("tenant_id").is_empty() {
-                (controls.select("Tenant", "tenant_id", &choices))
-            }
+            (controls.tenant(choices))
             (controls.select("Sort by", "sort", &SORTS))
             (controls.hidden("window"))
             button { "Filter" }

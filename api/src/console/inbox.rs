@@ -86,8 +86,10 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
     let mut waiting = Worklist::read(&viewer, &permit).await?;
     let seen = seen.unwrap_or(waiting.latest_arrival());
     let lower_case = search.to_lowercase();
-    waiting
-        .retain(|operation| operation.mentions(&lower_case) && (!only_new || operation.seq > seen));
+    waiting.retain(|operation| {
+        lower_case.split_whitespace().all(|word| operation.mentions(word))
+            && (!only_new || operation.seq > seen)
+    });
 
     let place = query.only(&PLACE_FIELDS).with("seen", seen);
     let filter = query.only(&["q", "agent_id", "only_new"]);

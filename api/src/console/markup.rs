@@ -6,15 +6,15 @@ use maud::{Markup, Render, html};
 use talon_domain::money::Money;
 use talon_domain::time::Timestamp;
 use talon_projections::CurrencyTotal;
-use talon_projections::hidden_in;
 use talon_projections::session::Session;
+use talon_projections::{hidden_in, text};
 use talon_runtime::now;
 
 use super::text::{clock, distance, rounded, words};
 
 /// A rounded amount, with the exact one on hovering.
 pub(super) fn money(amount: Money, currency: &str) -> Markup {
-    html! { span title={ (amount) " " (currency) } { (rounded(amount, currency)) } }
+    html! { span title=(text::money(amount, currency)) { (rounded(amount, currency)) } }
 }
 
 /// Amounts in several currencies, side by side.
@@ -141,7 +141,11 @@ pub(super) fn table<const COLUMNS: usize>(
 
 /// What stands below the matches of a search that has more.
 pub(super) fn more_matches() -> Markup {
-    html! { p.notice.warn { "The search stopped early, so these are not all of the matches. A longer text narrows it." } }
+    html! {
+        p.notice.warn {
+            "The search stopped early, so these may not be all of the matches. A longer text narrows it."
+        }
+    }
 }
 
 /// The link to a record's page.

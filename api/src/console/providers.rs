@@ -5,8 +5,9 @@ use std::collections::BTreeMap;
 use maud::{Markup, html};
 use talon_domain::ids::{ProviderName, SecretName};
 use talon_domain::policy::{Policy, Provider};
-use talon_projections::fleet::ProviderHealth;
+use talon_projections::fleet::{ProviderHealth, Severity};
 
+use super::attention;
 use super::markup::{badge, record_link, relative_time, table};
 use super::text::{capitalized, grouped};
 
@@ -16,6 +17,20 @@ const COLUMNS: [&str; 6] =
 /// Whether the vault lacks the provider's key.
 pub(super) fn lacks_key(provider: &Provider, missing_secrets: &[SecretName]) -> bool {
     provider.secret.as_ref().is_some_and(|secret| missing_secrets.contains(secret))
+}
+
+/// A notice about a provider whose latest try failed. Its agents' notices are critical if that goes on.
+pub(super) fn notice(name: &ProviderName, health: &ProviderHealth) -> Option<Markup> {
+    let failure = health.last_failure.as_ref().filter(|_| health.is_failing())?;
+    let text = html! {
+        "Its latest try failed: " (failure.explanation())
+        small {
+            (grouped(health.failures)) " of " (grouped(health.tries)) " tries in 24 hours failed. "
+            "The latest was " (relative_time(failure.at)) "."
+        }
+    };
+    let link = record_link(&failure.evidence_id, "Record");
+    Some(attention::item(Severity::Warning, html! { "Provider " (name) }, text, link))
 }
 
 /// A row for each provider of the policy.

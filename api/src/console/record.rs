@@ -116,6 +116,11 @@ fn decision(record: &Evidence, line: &RecordLine) -> Markup {
     }
 }
 
+/// Leads to a sandbox's records, among which an MCP message's answer is. An empty id gives nothing.
+fn sandbox_link(id: &str) -> Markup {
+    html! { @if !id.is_empty() { a href=(url("/console/evidence", &[("sandbox_id", id)])) { (id) } } }
+}
+
 fn about(record: &Evidence) -> Markup {
     let person = |id: PersonId| {
         html! { a href=(url("/console/evidence", &[("person", &id.to_string())])) { (exact(&record.name_of(id))) } }
@@ -125,6 +130,9 @@ fn about(record: &Evidence) -> Markup {
             (fact("Time", time(record.timestamp)))
             (fact("Agent", agent_link(&record.agent_id)))
             (fact("Session", session_link(record)))
+            @if let Some(enforcement) = &record.enforcement {
+                (fact("Sandbox", sandbox_link(&enforcement.runtime.reference)))
+            }
             @if let Some(key) = &record.key {
                 (fact("Key", html! { (key.id) @if let Some(holder) = key.holder { ", held by " (person(holder)) } }))
             }

@@ -40,15 +40,16 @@ pub(super) async fn page(viewer: Viewer, query: Fields) -> PageResult {
     }
     groups.sort_by_key(|group| !group.has_exact_match);
 
+    let title = html! { "Search" @if !text.is_empty() { ": " (exact(text)) } };
     let content = html! {
-        (heading(html! { "In all of history" }, html! { "Search" @if !text.is_empty() { ": " (exact(text)) } }, html! {}))
+        (heading(html! { "In all of history" }, title, html! {}))
         (slips)
         @for group in &groups { (group.card) }
         @if groups.is_empty() && slips.is_empty() {
             .card #nothing {
                 (empty(if text.is_empty() { "Type into the search box" } else { "Nothing matches" }, html! {
-                    "It takes an evidence id, the start of any part of a session's or an operation's id, "
-                    "an agent, or a person. An end user is found only by their whole name."
+                    "It takes an evidence id, an agent or a person, or the start of any part of the id that "
+                    "a caller gave a session or an operation. An end user is found only by their whole name."
                 }))
             }
         }

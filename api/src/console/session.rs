@@ -84,6 +84,8 @@ pub(super) async fn page(viewer: Viewer, Path(id): Path<String>, query: Fields) 
     let at_event = |event: u64| format!("{path}?event={event}");
     let earlier = shown.checked_sub(EVENTS_SHOWN as u64).filter(|event| *event > 0);
     let later = (shown < event_count).then(|| event_count.min(shown + EVENTS_SHOWN as u64));
+    let labels = ["Later events", "Earlier events"];
+    let links = paging::links(later.map(at_event), html! {}, earlier.map(at_event), labels);
     let beside = html! {
         a.button #this-moment href=(at_event(shown)) { "Link to this moment" }
         a.button href=(evidence) { "Evidence" }
@@ -104,7 +106,7 @@ pub(super) async fn page(viewer: Viewer, Path(id): Path<String>, query: Fields) 
                 }
                 (card("Timeline", html! {
                     (timeline(&records))
-                    (paging::links(later.map(at_event), html! {}, earlier.map(at_event), ["Later events", "Earlier events"]))
+                    (links)
                 }))
             }
         }

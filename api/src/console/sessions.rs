@@ -148,7 +148,7 @@ fn row(session: &Session) -> [Markup; 8] {
     [
         html! {
             strong { a href={ (PATH) "/" (session.id) } { (session.external_session_id) } }
-            small { (session.managed_by) }
+            @if session.managed_by != "unknown" { small { (session.managed_by) } }
         },
         agent_link(&session.agent_id),
         html! {

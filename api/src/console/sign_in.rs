@@ -49,7 +49,7 @@ fn form_page(app: &App, next: &str, refusal: Option<&str>) -> Html<String> {
         }
         p.quiet {
             "Use your approver's credential, a read-only key, or the admin key in "
-            code { "keys/admin.key" } "."
+            code { "keys/admin.key" } " in the data directory, which is usually " code { "~/.talon" } "."
         }
     };
     standalone("Sign in", content)

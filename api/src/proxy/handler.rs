@@ -5,13 +5,15 @@ use std::sync::Arc;
 
 use axum::Router;
 use axum::extract::{Request, State};
+use axum::http::request::Parts;
 use axum::response::Response;
 use axum::routing::any;
 use talon_domain::family::Family;
-use talon_runtime::{ProxyRequest, Talon};
+use talon_runtime::{ProxyRequest, Talon, Undecided};
 
 use super::receive::{ReceivedCall, receive};
 use super::refusal::ProxyRefusal;
+use super::request::CallHead;
 use super::{answer, upload};
 use crate::http::body::discard;
 
@@ -34,6 +36,8 @@ async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
     let (name, path) = below_prefix.split_at(below_prefix.find('/').unwrap_or(below_prefix.len()));
     let Some((provider, family)) = proxy.talon.calls().provider_named(name).await else {
         discard(&head.headers, body);
+        // The call is refused in the same way whether or not that can be recorded.
+        Box::pin(record_unknown_provider(&proxy.talon, &head, path)).await.ok();
         let message = "no enabled provider has this name; see gateway.providers";
         return ProxyRefusal::invalid(message).into_response(Family::default());
     };
@@ -49,4 +53,11 @@ async fn handle(State(proxy): State<Arc<Proxy>>, request: Request) -> Response {
     let mut response = answer::response(explained.answer, explained.connect_failure, family);
     upload::lead_back_to_the_proxy(&proxy.talon, &caller, &head, response.headers_mut());
     response
+}
+
+/// A mistyped base URL fails every call of an app, so its agent must need attention.
+async fn record_unknown_provider(talon: &Talon, head: &Parts, path: &str) -> Result<(), Undecided> {
+    let call = CallHead::read(head, path, Family::default(), None);
+    let caller = talon.calls().holder_for(&call.keys, &call.without_body).await?;
+    talon.calls().deny_unknown_provider(&caller, call.without_body).await
 }

@@ -151,6 +151,7 @@ fn status_of(denial: &Denial) -> StatusCode {
         | Denial::PiiInUploadPiece { .. }
         | Denial::PiiInIdentifier { .. }
         | Denial::FormatNotServed
+        | Denial::ProviderUnknown
         | Denial::RouteNotEnabled { group: RouteGroup::Background }
         | Denial::PiiRemains => StatusCode::BAD_REQUEST,
         Denial::ReplyHoldsPii { .. } => StatusCode::UNAVAILABLE_FOR_LEGAL_REASONS,

@@ -9,7 +9,7 @@ use talon_projections::{Cursor, Order, Page};
 use talon_runtime::ReadPermit;
 
 use super::params::{Day, DayRange, OwnerParams, blank_as_none};
-use super::{names, operations, sessions};
+use super::{names, operations, people, sessions};
 use crate::app::App;
 use crate::error::ApiError;
 
@@ -64,7 +64,7 @@ macro_rules! with_filter_params {
             /// What was done with that kind or, without `data_kind`, with any.
             #[serde(deserialize_with = "blank_as_none")]
             handling: Option<Handling>,
-            /// A person's opaque id, which `/v1/search` gives, or the name of a credential.
+            /// A person's whole name, or their opaque id.
             #[serde(deserialize_with = "blank_as_none")]
             person: Option<String>,
             $($own)*
@@ -143,6 +143,15 @@ impl FilterParams {
             Some(id) => Some(sessions::stored_id(app, &permit, id).await?),
             None => None,
         };
+        let mut person = Vec::new();
+        if let Some(name) = self.person {
+            person = people::ids_of(app, &permit, &name).await?;
+            if person.is_empty() {
+                return Err(ApiError::not_found(
+                    "no record names such a person; a search finds a part of a name",
+                ));
+            }
+        }
         let filter = Filter {
             scope: permit.scope().clone(),
             operation,
@@ -152,11 +161,12 @@ impl FilterParams {
             denials_only: self.violations_only,
             from,
             to,
-            reason: self.reason,
+            // A notice words a code with spaces.
+            reason: self.reason.map(|reason| reason.replace(' ', "_")),
             model: self.model,
             data_kind: self.data_kind,
             handling: self.handling,
-            person: self.person,
+            person,
         };
         Ok(Some(PermittedFilter { permit, filter }))
     }

@@ -12,5 +12,6 @@ pub(crate) mod keys;
 pub(crate) mod names;
 pub(crate) mod operations;
 pub(crate) mod params;
+mod people;
 pub(crate) mod search;
 pub(crate) mod sessions;

@@ -92,7 +92,7 @@ pub(crate) fn explain_failure(code: &str) -> String {
             }
             "timeout" => "the provider did not answer in time; see gateway.timeouts",
             "connection_lost" => {
-                "the connection to the provider broke; retries or a fallback would help"
+                "the connection to the provider broke; check the network, or add a fallback"
             }
             "interrupted" => "Talon stopped while the call was open",
             _ => "the provider sent an error inside its reply",
@@ -104,7 +104,7 @@ pub(crate) fn explain_failure(code: &str) -> String {
         401 | 403 => "check the provider's key",
         404 => "check the model's name and the provider's base_url",
         429 => "raise the quota at the provider, or add a fallback",
-        500.. => "retries or a fallback would help",
+        500.. => "check the provider's status, or add a fallback",
         _ => "check the request that the app sends",
     };
     format!("the provider answered {status}; {advice}")
@@ -137,7 +137,10 @@ impl<'a> Causes<'a> {
         for denial in &verdict.denials {
             self.add(kind, denial.code());
         }
-        if call.claims.dropped {
+        // The proxy refuses a call for such a header, where a sandbox's call goes on without it.
+        let is_refused_for_it =
+            verdict.denials.iter().any(|denial| denial.code() == Denial::HeaderUnreadable.code());
+        if call.claims.dropped && !is_refused_for_it {
             self.add(CauseKind::Warning, IGNORED_HEADER);
         }
         if !verdict.allowed() {

@@ -33,8 +33,8 @@ pub struct Filter {
     /// An entity type that was found. With `handling`, that must have been done with this very kind.
     pub data_kind: Option<Label>,
     pub handling: Option<Handling>,
-    /// A person's opaque id, or the name of a credential.
-    pub person: Option<String>,
+    /// The opaque ids and the credential's name that one person goes by. A record must have one of them.
+    pub person: Vec<String>,
 }
 
 impl Filter {
@@ -53,9 +53,11 @@ impl Filter {
         ];
         let mut conditions: Vec<_> =
             single_terms.into_iter().flatten().map(|term| vec![term]).collect();
-        if let Some(person) = &self.person {
-            conditions
-                .push(vec![Term::new(Field::Staff, person), Term::new(Field::EndUser, person)]);
+        if !self.person.is_empty() {
+            let in_any_role = |id| {
+                [Field::Staff, Field::EndUser].map(|field| Term::new(field, String::as_str(id)))
+            };
+            conditions.push(self.person.iter().flat_map(in_any_role).collect());
         }
         if let Some(pattern) = &self.invocation_type {
             conditions.push(types_like(reader, pattern)?);

@@ -9,6 +9,7 @@ use talon_domain::money::Money;
 use super::signed::Content;
 use crate::evidence::Evidence;
 use crate::hidden::visible;
+use crate::text::money;
 
 /// The totals are known last, so they are written last, and `order` moves them to the top.
 const STYLE: &str = ":root{color-scheme:light dark}\
@@ -87,7 +88,7 @@ pub(super) fn row(record: &Evidence, content: Option<&Content>) -> String {
             }
             td { (record.session_id) }
             td { @if execution.cost > Money::ZERO {
-                (execution.cost) " " (execution.currency)
+                (money(execution.cost, &execution.currency))
                 @if let Some(basis) = execution.cost_basis { small { (basis) } }
             } }
         }
@@ -101,7 +102,7 @@ pub(super) fn end(totals: &Totals) -> String {
             h2 { "Totals" }
             dl {
                 dt { "Records" } dd { (totals.records) }
-                @for (currency, cost) in &totals.costs { dt { "Cost" } dd { (cost) " " (currency) } }
+                @for (currency, cost) in &totals.costs { dt { "Cost" } dd { (money(*cost, currency)) } }
                 @for (kind, count) in &totals.kinds { dt { (kind) } dd { (count) } }
                 @for (code, count) in &totals.denials { dt { "denied: " (code) } dd { (count) } }
             }

@@ -14,6 +14,7 @@ use super::signed::{Content, Manifest, Proof, RecordDigests, Sealed};
 use super::{html, signed, table};
 use crate::evidence::{Evidence, Filter, Index};
 use crate::page::Cursor;
+use crate::text::list;
 
 /// The kind of file that an export is.
 #[derive(
@@ -78,7 +79,7 @@ fn stated(filter: &Filter, limit: Option<u64>) -> Map<String, Value> {
         ("model", json!(filter.model)),
         ("data_kind", json!(filter.data_kind)),
         ("handling", json!(filter.handling)),
-        ("person", json!(filter.person)),
+        ("person", json!((!filter.person.is_empty()).then(|| list(&filter.person)))),
         ("limit", json!(limit)),
     ];
     let set = parts.into_iter().filter(|(_, value)| !value.is_null());

@@ -125,8 +125,8 @@ impl Notice {
                 Self::new(Severity::Note, "unattributed_calls", message)
             }
             _ => {
-                let requests = counted(trouble.count(), "request");
-                let message = format!("{requests} refused: {}", code.replace('_', " "));
+                let refusals = counted(trouble.count(), "refusal");
+                let message = format!("{refusals}: {}", code.replace('_', " "));
                 Self::new(severity, "refused_requests", message)
             }
         };

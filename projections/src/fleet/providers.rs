@@ -34,6 +34,8 @@ pub struct ProviderFailure {
     pub at: Timestamp,
     pub evidence_id: String,
     code: String,
+    /// The provider refused what the caller wrote, so it is answering all the same.
+    blames_the_caller: bool,
 }
 
 impl ProviderFailure {
@@ -44,9 +46,10 @@ impl ProviderFailure {
 }
 
 impl ProviderHealth {
-    /// Whether the latest try failed.
+    /// Whether the latest try was within the last 24 hours, and failed through no fault of its caller's.
     pub fn is_failing(&self) -> bool {
-        self.last_failure.as_ref().map(|failure| failure.at) > self.last_success_at
+        let Some(failure) = &self.last_failure else { return false };
+        self.tries > 0 && !failure.blames_the_caller && Some(failure.at) > self.last_success_at
     }
 }
 
@@ -107,7 +110,9 @@ pub(super) fn note_try(rows: &mut RowCache, settled: &CallSettled, entry: &Entry
         }
         if is_a_failure {
             let code = failure_code(reply.ending, reply.meant_status());
-            tries.last_failure = Some(ProviderFailure { at, evidence_id: id_of(entry), code });
+            let blames_the_caller = !reply.is_failure();
+            tries.last_failure =
+                Some(ProviderFailure { at, evidence_id: id_of(entry), code, blames_the_caller });
         } else {
             tries.last_success_at = Some(at);
         }

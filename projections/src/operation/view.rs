@@ -22,6 +22,8 @@ use crate::flow::FlowCallView;
 use crate::text::{list, or_empty};
 use crate::views::views;
 
+const IDENTICAL_NAMED_MAX: usize = 3;
+
 /// JSON that is passed on byte for byte, so that its numbers keep their spelling.
 #[derive(Debug, Clone, Serialize, Deserialize, schemars::JsonSchema)]
 #[serde(transparent)]
@@ -260,18 +262,29 @@ impl OperationView {
                     .into(),
             );
         }
-        let identical = list(
-            self.identical_operations
-                .iter()
-                .map(|other| format!("{} ({})", other.operation_id, other.operation_status)),
-        );
-        let exist = match self.identical_operations.len() {
-            0 => return warnings,
-            1 => "An identical operation exists",
-            _ => "Identical operations exist",
-        };
-        warnings.push(format!("{exist}: {identical}. Each of them has its own effect."));
+        if !self.identical_operations.is_empty() {
+            warnings.push(self.identical_in_words());
+        }
         warnings
+    }
+
+    fn identical_in_words(&self) -> String {
+        // Those that have had their effect matter most, and must not be among the unnamed.
+        let mut all: Vec<_> = self.identical_operations.iter().collect();
+        all.sort_by_key(|other| other.operation_status == OperationStatus::AwaitingApproval);
+        let with_status = |other: &&IdenticalOperation| {
+            format!("{} ({})", other.operation_id, other.operation_status)
+        };
+        let mut named = list(all.iter().take(IDENTICAL_NAMED_MAX).map(with_status));
+        if all.len() > IDENTICAL_NAMED_MAX {
+            named += &format!(" and {} more", all.len() - IDENTICAL_NAMED_MAX);
+        }
+        let exist = if all.len() == 1 {
+            "An identical operation exists"
+        } else {
+            "Identical operations exist"
+        };
+        format!("{exist}: {named}. Each of them has its own effect.")
     }
 
     /// Says which arguments a reviewer is not shown. It is empty if there are none.

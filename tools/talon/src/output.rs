@@ -10,6 +10,7 @@ use serde::Serialize;
 use talon_domain::money::Money;
 use talon_domain::time::Timestamp;
 use talon_projections::CurrencyTotal;
+pub(crate) use talon_projections::text::money;
 pub(crate) use talon_projections::visible;
 
 /// A failure to write a command's output. A closed pipe ends the program quietly.
@@ -98,11 +99,6 @@ pub(crate) fn count(number: usize, noun: &str) -> String {
 /// Formats a time in UTC, to the second.
 pub(crate) fn time(at: Timestamp) -> String {
     format!("{:.0}", jiff::Timestamp::from(at))
-}
-
-/// Formats an amount, such as `$5` or `5 EUR`.
-pub(crate) fn money(amount: Money, currency: &str) -> String {
-    if currency == "USD" { format!("${amount}") } else { format!("{amount} {currency}") }
 }
 
 /// Formats an amount, with the share of it that Talon estimated because no provider reported it.

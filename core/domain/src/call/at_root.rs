@@ -36,6 +36,8 @@ pub enum Unrouted {
     FormatNotServed,
     /// The call names a stored object that is not its agent's.
     ObjectNotOwned,
+    /// The call's path names a provider that is not enabled. That name is the caller's text too.
+    ProviderUnknown,
 }
 
 impl AtRoot {
@@ -61,6 +63,7 @@ impl Unrouted {
             Self::NameUnknown => Denial::ModelNameUnknown,
             Self::FormatNotServed => Denial::FormatNotServed,
             Self::ObjectNotOwned => Denial::ObjectNotOwned,
+            Self::ProviderUnknown => Denial::ProviderUnknown,
         }
     }
 }

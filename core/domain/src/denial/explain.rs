@@ -326,6 +326,11 @@ impl Denial {
                 "gateway.models".into(),
                 "use a name from GET /v1/models, or add this one to {}",
             ),
+            Self::ProviderUnknown => keyed(
+                "no enabled provider has the name in the call's path",
+                "gateway.providers".into(),
+                "correct the app's base URL, or enable that provider under {}",
+            ),
             Self::FormatNotServed => keyed(
                 "none of the model's targets takes requests on this route",
                 "gateway.models".into(),

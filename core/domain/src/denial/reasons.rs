@@ -148,6 +148,8 @@ pub enum Denial {
     ModelNameUnknown,
     /// No target of the model's name takes requests in the call's format.
     FormatNotServed,
+    /// The path of a proxied call names no enabled provider.
+    ProviderUnknown,
     /// The agent's own `pii_action` is `block`.
     PiiBlockedByAgent {
         entities: BTreeSet<Label>,
@@ -322,6 +324,7 @@ impl Denial {
             Self::BatchNotInspected => "batch_not_inspected",
             Self::ModelNameUnknown => "model_not_found",
             Self::FormatNotServed => "route_not_served",
+            Self::ProviderUnknown => "provider_unknown",
             Self::Mcp(denial) => denial.code(),
             Self::Flow(_) => FlowDenial::CODE,
         }

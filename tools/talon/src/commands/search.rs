@@ -10,14 +10,16 @@ use crate::output::{self, note, table};
 #[derive(clap::Args)]
 pub(crate) struct Search {
     /// An evidence id, or a part of a session's or an operation's id, or of an agent's or a person's name
-    text: String,
+    #[arg(required = true)]
+    text: Vec<String>,
     #[arg(long)]
     json: bool,
 }
 
 impl Search {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
-        let get = async |client: &Client| client.get(&["search"], &[("q", &self.text)]).await;
+        let text = self.text.join(" ");
+        let get = async |client: &Client| client.get(&["search"], &[("q", &text)]).await;
         let results: SearchResults = context.read_as_approver_or_admin(get).await?;
         if self.json { output::json(&results) } else { print(results) }
     }
@@ -48,7 +50,7 @@ fn print(
     }
     table(["kind", "name", "agent", "id"], rows, "Nothing matches.")?;
     if sessions.has_more || operations.has_more || agents.has_more || people.has_more {
-        note("These are not all of the matches. A longer text narrows them.");
+        note("These may not be all of the matches. A longer text narrows them.");
     }
     Ok(())
 }

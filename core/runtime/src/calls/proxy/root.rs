@@ -53,6 +53,27 @@ impl Calls {
         answer.unwrap_or_else(|undecided| ProxyAnswer::Undecided(undecided).into())
     }
 
+    /// Records the denial of a call whose path names no enabled provider. `head` is the request without its
+    /// body.
+    pub async fn deny_unknown_provider(
+        &self,
+        caller: &KeyHolder,
+        head: HttpRequest,
+    ) -> Result<(), Undecided> {
+        let active = self.active()?;
+        let share = self.admission.share_of(caller.party());
+        let call = RootCall {
+            calls: self,
+            active: &active,
+            caller,
+            share: &share,
+            request: Arc::new(head),
+        };
+        call.answer_itself(AtRoot::Unrouted(Unrouted::ProviderUnknown), &Value::Null)
+            .await
+            .map(drop)
+    }
+
     async fn try_proxy_at_root(
         self: &Arc<Self>,
         caller: KeyHolder,

@@ -40,8 +40,8 @@ pub(crate) struct Selection {
     /// What was done with that kind, or with any
     #[arg(long, value_parser = ["in_clear", "redacted", "blocked", "cut"])]
     pub(super) handling: Option<String>,
-    /// A person's id, as `talon search` shows it, or the name of a credential
-    #[arg(long, value_name = "ID")]
+    /// A person's whole name, or their id
+    #[arg(long)]
     pub(super) person: Option<String>,
     /// The first UTC day, as YYYY-MM-DD
     #[arg(long, value_name = "DAY")]
