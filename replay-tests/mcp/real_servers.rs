@@ -96,7 +96,9 @@ async fn try_tools(sdk: &Sdk, source: &str) -> Desk {
     assert_eq!(told(&asked), "failed mcp_input_required error", "{asked}");
 
     desk.call_in("", "add_tool", json!({})).await;
-    eventually(async || desk.attention().await == json!(["tool_changes"])).await;
+    // The refusals and failures above need attention too.
+    let tool_changes = json!("tool_changes");
+    eventually(async || desk.attention().await.as_array().unwrap().contains(&tool_changes)).await;
     desk.site.run("actions accept later").unwrap();
     assert_eq!(text_in(&desk.call_in("", "later", json!({})).await), "later");
     desk
