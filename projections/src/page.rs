@@ -62,14 +62,6 @@ pub enum Order {
 }
 
 impl Order {
-    /// The opposite order.
-    pub fn reversed(self) -> Self {
-        match self {
-            Self::Newest => Self::Oldest,
-            Self::Oldest => Self::Newest,
-        }
-    }
-
     pub(crate) fn apply<T>(
         self,
         mut oldest_first: impl DoubleEndedIterator<Item = T>,

@@ -6,7 +6,7 @@ use talon_domain::action::{ApprovalStatus, OperationStatus};
 use talon_domain::ids::{AgentName, OperationRef, Seq};
 use talon_projections::Selection;
 use talon_projections::operation::{ApprovalView, OperationView, Operations, Waiting, WaitsFor};
-use talon_runtime::{ApproverPermit, ReadPermit, StateRows};
+use talon_runtime::{ApproverPermit, ReadPermit};
 
 use super::document::PageResult;
 use super::fields::Fields;
@@ -207,9 +207,7 @@ async fn latest_operations(
             limit: LATEST_ROWS_MAX,
         };
         let page = Operations::list(reader, &selection, None)?;
-        StateRows::look_up(reader, |state| {
-            page.filter_map(|operation| Some(OperationView::as_it_stands(&operation, state)))
-        })
+        operations::as_they_stand(reader, page)
     });
     let page = position.arrange(page.await?, LATEST_ROWS_MAX);
     Ok(html! {

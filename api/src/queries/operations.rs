@@ -2,6 +2,8 @@
 
 use talon_domain::action::{Operation, OperationRefusal};
 use talon_domain::ids::{ApprovalId, OperationRef};
+use talon_engine::{EngineError, Reader};
+use talon_projections::Page;
 use talon_projections::operation::{OperationView, Operations};
 use talon_runtime::{Disclosure, Fault, ReadPermit, StateRows};
 
@@ -92,4 +94,14 @@ pub(crate) async fn explained<T>(
         // The refusal is the answer. It does not need the operation, which may not even exist.
         Err(_) => Err(error),
     }
+}
+
+/// Shows a page of operations with no sealed content, but with their holds and the approvals that count.
+pub(crate) fn as_they_stand(
+    reader: &Reader,
+    page: Page<Operation>,
+) -> Result<Page<OperationView>, EngineError> {
+    StateRows::look_up(reader, |state| {
+        page.filter_map(|operation| Some(OperationView::as_it_stands(&operation, state)))
+    })
 }

@@ -4,11 +4,9 @@ use axum::Json;
 use axum::extract::{Path, Query};
 use axum::http::Uri;
 use axum::response::Response;
-use talon_domain::action::{Operation, OperationRefusal};
-use talon_engine::{EngineError, Reader};
-use talon_projections::Page;
+use talon_domain::action::OperationRefusal;
 use talon_projections::operation::{OperationView, Operations};
-use talon_runtime::{ReadPermit, StateRows};
+use talon_runtime::ReadPermit;
 
 use super::paging::{ListParams, paged};
 use crate::app::App;
@@ -16,15 +14,6 @@ use crate::error::ApiError;
 use crate::http::permits::Permitted;
 use crate::queries::params::OwnerParams;
 use crate::queries::{names, operations};
-
-fn as_they_stand(
-    reader: &Reader,
-    page: Page<Operation>,
-) -> Result<Page<OperationView>, EngineError> {
-    StateRows::look_up(reader, |state| {
-        page.filter_map(|operation| Some(OperationView::as_it_stands(&operation, state)))
-    })
-}
 
 pub(super) async fn list(
     Permitted(permit): Permitted<ReadPermit>,
@@ -44,7 +33,7 @@ pub(super) async fn list(
         } else {
             Operations::list(reader, selection, status)?
         };
-        as_they_stand(reader, page)
+        operations::as_they_stand(reader, page)
     });
     let mut page = page.await?;
     names::add_to_all(&app, &permit, &mut page.items).await?;
@@ -59,7 +48,7 @@ pub(super) async fn approvals(
 ) -> Result<Response, ApiError> {
     let status = params.status()?;
     let page = params.page(&app, &permit, move |reader, selection| {
-        as_they_stand(reader, Operations::with_approval(reader, selection, status)?)
+        operations::as_they_stand(reader, Operations::with_approval(reader, selection, status)?)
     });
     let mut approvals = page.await?.filter_map(|operation| operation.approval);
     names::add_to_all(&app, &permit, &mut approvals.items).await?;

@@ -54,10 +54,12 @@ impl Filter {
         let mut conditions: Vec<_> =
             single_terms.into_iter().flatten().map(|term| vec![term]).collect();
         if !self.person.is_empty() {
-            let in_any_role = |id| {
-                [Field::Staff, Field::EndUser].map(|field| Term::new(field, String::as_str(id)))
-            };
-            conditions.push(self.person.iter().flat_map(in_any_role).collect());
+            let mut in_any_role = Vec::new();
+            for id in &self.person {
+                in_any_role.push(Term::new(Field::Staff, id));
+                in_any_role.push(Term::new(Field::EndUser, id));
+            }
+            conditions.push(in_any_role);
         }
         if let Some(pattern) = &self.invocation_type {
             conditions.push(types_like(reader, pattern)?);
