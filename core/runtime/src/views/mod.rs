@@ -1,5 +1,7 @@
 //! The adapters' way to read the log and its folds. The queries themselves are in the projections.
 
+mod settings;
+
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
