@@ -8,6 +8,7 @@ mod approvals;
 mod classification;
 mod cloud_auth;
 mod cloud_urls;
+mod declarations;
 mod detection;
 mod files;
 mod flow;
@@ -37,6 +38,10 @@ mod watch;
 mod webhooks;
 mod yaml;
 
+pub use declarations::{
+    AgentDeclarations, Controller, DeclaredDetails, DeclaredProcessing, DeclaredSystem,
+    InstallationDeclarations, TenantDeclarations,
+};
 pub use detection::{DetectorSettings, ModelSource};
 pub use files::schemas;
 pub use flow::{AllowedValues, FlowAllow};
