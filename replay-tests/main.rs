@@ -9,6 +9,7 @@ mod audit;
 mod bad_input;
 mod cluster;
 mod commands;
+mod compliance;
 mod composition;
 mod console;
 mod contract;

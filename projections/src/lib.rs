@@ -11,12 +11,14 @@
 //! | [`search`] | Whatever a piece of an id finds | It uses the others |
 //! | [`catalog`], [`effective`] | An agent's actions and merged policy | None: they read the policy |
 //! | [`export`], [`tail`], [`what_if`] | Files of evidence, raw records and trials of a draft | None: they read the log |
+//! | [`compliance`] | One tenant's use cases over a period, for an auditor | None: it reads the log |
 //!
 //! A fold records what happened and never judges it again. It lists every kind of event, so that a
 //! new kind forces a choice in each. Raise a fold's `VERSION` when the rows that it makes from an
 //! existing log change, and they are rebuilt at the next start.
 
 pub mod catalog;
+pub mod compliance;
 pub mod cost;
 pub mod effective;
 pub mod evidence;

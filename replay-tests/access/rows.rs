@@ -75,6 +75,7 @@ pub(super) fn rest_rows() -> Vec<Row> {
         row("GET /v1/evidence/export", ANY_KEY).query("format=ndjson"),
         row("GET /v1/evidence/export", PEOPLE).narrowed_by("format=signed-json"),
         row("GET /v1/evidence/export", ADMIN_ONLY).narrowed_by("format=json&with_content=true"),
+        row("GET /v1/compliance/report", PEOPLE).on(TheAgent).query("tenant_id=northwind"),
         // Administration
         row("POST /v1/agents/{name}/disable", ADMIN_ONLY).on(TheAgent),
         row("POST /v1/agents/{name}/enable", ADMIN_ONLY).on(TheAgent),

@@ -5,6 +5,7 @@
 
 pub(crate) mod agents;
 mod ambiguity;
+pub(crate) mod compliance;
 pub(crate) mod costs;
 pub(crate) mod evidence;
 pub(crate) mod export;

@@ -10,6 +10,7 @@ mod actions;
 mod agent_keys;
 mod agents;
 mod answers;
+mod compliance;
 mod config;
 mod costs;
 mod credentials;

@@ -6,6 +6,7 @@ use axum::http::header;
 use axum::response::IntoResponse;
 use serde_json::Value;
 use talon_projections::catalog::ActionView;
+use talon_projections::compliance::ComplianceReport;
 use talon_projections::cost::CostReport;
 use talon_projections::evidence::{Evidence, WholeCall};
 use talon_projections::fleet::AgentView;
@@ -41,12 +42,13 @@ use super::secrets::{NewSecret, SecretView};
 use super::tool_changes::{Acceptance, SourceReport, ToolChangeView};
 use super::wait::WaitParams;
 use super::{
-    Skip, action_gateway, actions, agent_keys, agents, config, costs, credentials, erasures,
-    events, evidence, imports, log, maintenance, me, metrics, operations, people, probes, reviews,
-    runs, search, secrets, sessions, tool_changes, verification, webhooks,
+    Skip, action_gateway, actions, agent_keys, agents, compliance, config, costs, credentials,
+    erasures, events, evidence, imports, log, maintenance, me, metrics, operations, people, probes,
+    reviews, runs, search, secrets, sessions, tool_changes, verification, webhooks,
 };
 use crate::decisions::{Decision, Reconciliation};
 use crate::http::routing::{Anyone, delete, get, post, put};
+use crate::queries::compliance::ComplianceParams;
 use crate::queries::costs::CostParams;
 use crate::queries::evidence::{EvidenceParams, ExportParams};
 use crate::queries::params::OwnerParams;
@@ -485,6 +487,14 @@ fn add_audit(routes: &mut DocumentedRoutes) {
         get::<ReadPermit>("/v1/evidence/export"),
         evidence::export,
         summary("Evidence as a file").query::<ExportParams>().sends("*/*"),
+    );
+    routes.add(
+        get::<SignedExportPermit>("/v1/compliance/report"),
+        compliance::report,
+        summary("A tenant's use cases over a period, for an auditor")
+            .query::<ComplianceParams>()
+            .gives::<ComplianceReport>()
+            .sends("text/html"),
     );
     routes.add(
         get::<AdminPermit>("/v1/log/archive"),

@@ -15,8 +15,8 @@ use crate::problem::Report;
 use crate::watch::agent_files;
 use crate::yaml::Document;
 use crate::{
-    AGENT_FILE, AgentSource, AllowedValues, ClaimableBy, Problem, Profile, SourceSettings,
-    approvals, classification, flow, legacy, proxy,
+    AGENT_FILE, AgentDeclarations, AgentSource, AllowedValues, ClaimableBy, Problem, Profile,
+    SourceSettings, approvals, classification, declarations, flow, legacy, proxy,
 };
 
 pub(crate) const TEAM_BYTES_MAX: usize = 128;
@@ -30,6 +30,7 @@ pub(crate) struct Fleet {
     pub(crate) claimable_by: BTreeMap<AgentName, ClaimableBy>,
     pub(crate) sources: BTreeMap<AgentName, BTreeMap<Label, SourceSettings>>,
     pub(crate) flow_allow: BTreeMap<AgentName, AllowedValues>,
+    pub(crate) compliance: BTreeMap<AgentName, AgentDeclarations>,
     subjects: BTreeMap<Subject, AgentName>,
     keys: BTreeMap<SecretName, AgentName>,
 }
@@ -43,6 +44,7 @@ struct ValidAgent {
     claimable_by: ClaimableBy,
     sources: BTreeMap<Label, SourceSettings>,
     flow_allow: AllowedValues,
+    compliance: AgentDeclarations,
 }
 
 impl Fleet {
@@ -79,8 +81,17 @@ impl Fleet {
     ) -> Result<(), Problem> {
         let mut document = Document::read(path)?;
         legacy::remove(&mut document, legacy::AGENT, report);
-        let ValidAgent { name, policy, profile, queries, claimable_by, sources, flow_allow } =
-            agent(&document, baseline, allowed, report)?;
+        declarations::remove_unreadable::<AgentDeclarations>(&mut document, report);
+        let ValidAgent {
+            name,
+            policy,
+            profile,
+            queries,
+            claimable_by,
+            sources,
+            flow_allow,
+            compliance,
+        } = agent(&document, baseline, allowed, report)?;
         if let Some(other) = self.profiles.get(&name) {
             let taken = format!("{} has this name too", other.file.display());
             return Err(document.problem("agent.name", taken));
@@ -102,6 +113,9 @@ impl Fleet {
         }
         if claimable_by != ClaimableBy::default() {
             self.claimable_by.insert(name.clone(), claimable_by);
+        }
+        if compliance != AgentDeclarations::default() {
+            self.compliance.insert(name.clone(), compliance);
         }
         self.profiles.insert(name.clone(), profile);
         self.agents.insert(name, policy);
@@ -162,7 +176,8 @@ fn agent(
     allowed: &AllowedCommands,
     report: &mut Report,
 ) -> Result<ValidAgent, Problem> {
-    let AgentFile { agent, metadata, capabilities, actions, mut policies } = document.typed()?;
+    let AgentFile { agent, metadata, capabilities, actions, mut policies, compliance } =
+        document.typed()?;
     let plan_review = approvals::plan_review(policies.approvals.plan_review.take(), document)?;
     let mut catalog = Catalog::read(actions, allowed, document, report)?;
     let approvals_expire_after = policies.approvals.expires_after.map(|span| span.0);
@@ -220,6 +235,7 @@ fn agent(
     report.warnings.extend(flow::idle_rules(baseline, &policy, document));
     report.warnings.extend(flow::rules_on_redacted_values(baseline, &policy, document));
     report.notes.extend(budgets::notes_on_agent(baseline, &policy, document));
+    report.notes.extend(compliance.notes(baseline, &policy, document));
     let claimable_by = agent.workload_identity.claimable_by;
     claimable_by.check(document)?;
     let profile = Profile {
@@ -237,6 +253,7 @@ fn agent(
         claimable_by,
         sources: catalog.source_settings,
         flow_allow: flow.allowed,
+        compliance,
     })
 }
 

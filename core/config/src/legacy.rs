@@ -30,7 +30,7 @@ const ATTACHMENT_POLICY: &str = "gateway.organization_policy.defaults.attachment
 const ATTACHMENT_ACTION: &str = "gateway.organization_policy.defaults.attachment_policy.action";
 
 pub(crate) const CONFIG: Keys = &[
-    ("", "cache compliance max_attachment_mb orphan_retention_days", Inert),
+    ("", "cache max_attachment_mb orphan_retention_days", Inert),
     ("", "ollama_base_url ollama_max_num_predict", Inert),
     ("", "scanner", InertAs("regex")),
     ("scanner", "health_check", Inert),
@@ -56,7 +56,8 @@ pub(crate) const CONFIG: Keys = &[
 
 pub(crate) const AGENT: Keys = &[
     ("audit", "observation_only", Control),
-    ("", "audit compliance context copaw memory secrets triggers", Inert),
+    ("", "audit context copaw memory secrets triggers", Inert),
+    ("compliance", "plan_review", Inert),
     ("", "tool_governance tool_policies", Control),
     ("", "attachment_handling", ControlIfEnforcing),
     (

@@ -17,7 +17,8 @@ use crate::sso::SsoReader;
 use crate::urls::plain_url;
 use crate::yaml::Document;
 use crate::{
-    AgentSource, Problem, Settings, Sources, Watched, headers, legacy, proxy, recognizers, webhooks,
+    AgentSource, InstallationDeclarations, Problem, Settings, Sources, Watched, declarations,
+    headers, legacy, proxy, recognizers, webhooks,
 };
 
 const RELOAD_DEFAULT: Duration = Duration::from_secs(2);
@@ -174,6 +175,8 @@ impl Sources {
             network: self.read_network(file.network, &document, watched)?,
             detectors: detection.settings,
             built_in,
+            compliance: file.compliance,
+            agent_compliance: fleet.compliance,
         };
         let policy = Policy {
             organization,
@@ -236,6 +239,7 @@ impl Sources {
 /// Makes a configuration file ready to be read strictly.
 fn prepare(document: &mut Document, report: &mut Report) {
     legacy::remove(document, legacy::CONFIG, report);
+    declarations::remove_unreadable::<InstallationDeclarations>(document, report);
     headers::fill_in_empty_values(document);
 }
 

@@ -17,7 +17,8 @@ use talon_domain::ids::{ActionName, AgentName, Host, Label, ProviderName, Runtim
 use talon_inspect::Exemptions;
 
 use crate::{
-    ClaimableBy, DetectorSettings, FixedHeaders, FlowAllow, Interceptor, Network, Sso, Webhook,
+    AgentDeclarations, ClaimableBy, DetectorSettings, FixedHeaders, FlowAllow,
+    InstallationDeclarations, Interceptor, Network, Sso, Webhook,
 };
 
 /// Everything in a valid configuration that is not policy.
@@ -61,6 +62,12 @@ pub struct Settings {
     /// The baseline's settings that no file sets, by their names in an agent's effective policy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub built_in: BTreeSet<String>,
+    /// The `compliance` block of the configuration file.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub compliance: InstallationDeclarations,
+    /// Only the agents whose `compliance` block declares something are listed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub agent_compliance: BTreeMap<AgentName, AgentDeclarations>,
 }
 
 /// The parts of an MCP source that may hold a token or name a person.
@@ -235,15 +242,18 @@ pub struct Profile {
     pub metadata: Metadata,
 }
 
+/// Declares blocks of optional keys that are sealed as they are written. An empty key is not stored.
 macro_rules! records {
-    ($(struct $name:ident { $($(#[$note:meta])* $key:ident: $kind:ty,)* })*) => {$(
+    ($($(#[$doc:meta])* struct $name:ident { $($(#[$note:meta])* $key:ident: $kind:ty,)* })*) => {$(
         #[derive(Debug, Clone, Default, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
+        $(#[$doc])*
         #[serde(default, deny_unknown_fields)]
         pub struct $name {
             $($(#[$note])* #[serde(skip_serializing_if = "is_default")] pub $key: $kind,)*
         }
     )*};
 }
+pub(crate) use records;
 
 records! {
     struct UseCase {

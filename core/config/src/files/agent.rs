@@ -12,7 +12,7 @@ use super::flow::FlowBlock;
 use super::shared::{
     EgressBlock, ProviderOrAny, ProviderRef, RecognizerBlock, RetryBlock, Span, TierName,
 };
-use crate::{ClaimableBy, Metadata, UseCase};
+use crate::{AgentDeclarations, ClaimableBy, Metadata, UseCase};
 
 /// One AI use case: its identity, its contacts and its override of the baseline.
 #[derive(Debug, Deserialize, JsonSchema)]
@@ -28,6 +28,8 @@ pub(crate) struct AgentFile {
     pub(crate) actions: Actions,
     #[serde(default)]
     pub(crate) policies: Policies,
+    #[serde(default)]
+    pub(crate) compliance: AgentDeclarations,
 }
 
 #[derive(Debug, Deserialize, JsonSchema)]

@@ -18,7 +18,7 @@ use super::organization::{OrganizationPolicy, RateLimits};
 use super::shared::{ProviderRef, Region, Span};
 use super::sso::SsoBlock;
 use super::webhooks::{ExporterBlock, WebhookBlock};
-use crate::HttpHookVersion;
+use crate::{HttpHookVersion, InstallationDeclarations};
 
 blocks! {
     /// Talon's installation: providers, the organization's baseline and the listeners.
@@ -64,6 +64,7 @@ blocks! {
         detection: DetectionBlock,
         scanner: Option<ScannerBlock>,
         gateway: Gateway,
+        compliance: InstallationDeclarations,
     }
     struct Log {
         /// Shares the log with other nodes. If it holds a password, prefer TALON_POSTGRES_URL.

@@ -1,6 +1,7 @@
 //! Loads files as users write them, and checks the policy or the message.
 
 mod clouds;
+mod declarations;
 mod detection;
 mod flow;
 mod sso;

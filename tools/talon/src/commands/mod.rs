@@ -8,6 +8,7 @@ mod agents;
 mod approvals;
 mod audit;
 mod backup;
+mod compliance;
 mod costs;
 mod credentials;
 mod demo;
@@ -121,6 +122,9 @@ pub(crate) enum Command {
     /// List, show, verify and export evidence
     #[command(subcommand)]
     Audit(audit::Audit),
+    /// Report on a tenant's use cases, for the GDPR and the AI Act
+    #[command(subcommand)]
+    Compliance(compliance::Compliance),
     /// Verify, follow, checkpoint and archive the log
     #[command(subcommand)]
     Log(log::Log),
@@ -174,6 +178,7 @@ impl Command {
             Self::Webhooks(command) => command.run(context).await,
             Self::Prices(command) => command.run(context),
             Self::Audit(command) => command.run(context).await,
+            Self::Compliance(command) => command.run(context).await,
             Self::Log(command) => command.run(context).await,
             Self::Replay(command) => command.run(context),
             Self::Backup(command) => command.back_up(context).await,
