@@ -1,9 +1,11 @@
 //! Tests `talon compliance report`.
 
 use serde_json::{Value, json};
-use talon_standins::{Destination, Site};
+use talon_standins::samples::chat;
+use talon_standins::{Destination, Reply, Site, Turn};
 
 use crate::actions::{Desk, FINANCE, KEY, catalog, to};
+use crate::proxy::proxy_on;
 use crate::rig::*;
 
 const CONTROLLER: &str = "compliance:
@@ -161,6 +163,46 @@ async fn the_report_gives_the_declared_the_observed_and_the_missing() {
 }
 
 #[tokio::test]
+async fn proxied_calls_show_their_region_their_replies_and_their_incidents() {
+    let baseline = "{defaults: {pii_action: warn, response_pii_action: redact}, \
+        constraints: {egress: {rules: [{tier: internal, allowed_regions: [EU]}]}}}";
+    let rig = proxy_on(site(baseline, "compliance: {human_oversight: always}"), "region: EU").await;
+    let send = async |provider: &str, text: &str| {
+        let request = rig.rest(&format!("POST /v1/proxy/{provider}/v1/chat/completions"), KEY);
+        answer(request.body(chat("gpt-4o-mini", text))).await.0
+    };
+    rig.provider.will(Turn::saying(&["Ask first@example.org or second@example.org"]));
+    assert_eq!(send("openai", "Use ghp_0123456789abcdefghijklmnopqrstuvwxyzAB").await, 200);
+    assert_eq!(send("backup", TWO_EMAILS).await, 403);
+    rig.provider.will(Reply::json(404, &json!({"error": {"message": "no such model"}})));
+    assert_eq!(send("backup", "hello").await, 404);
+
+    let report = report(&rig.site, "");
+    let observed = &use_case(&report, 0)["observed"];
+    let recipients = &observed["recipients"];
+    assert_eq!(
+        rows(recipients, &["name", "region", "requests_allowed", "requests_denied"]),
+        ["backup null 1 1", "openai EU 1 0"]
+    );
+    let counts = ["kind", "in_clear", "redacted", "blocked"];
+    assert_eq!(rows(&recipients["items"][0]["data"], &counts), ["email 0 0 2"]);
+    assert_eq!(rows(&recipients["items"][1]["data"], &counts), ["credential 1 0 0"]);
+    assert_eq!(rows(&observed["returned_data"], &counts), ["email 0 1 0"]);
+    assert_eq!(
+        rows(&observed["incidents"], &["kind", "code", "count"]),
+        [
+            "exposure credential_in_clear 1",
+            "failure provider_404 1",
+            "denial egress_tier_destination_disallowed 1",
+        ]
+    );
+    let egress = "egress internal data may go to region EU; for a tier with no rule: allow";
+    assert!(rows(&observed["policy"]["settings"], &["key", "value"]).contains(&egress.into()));
+    let missing = rows(&use_case(&report, 0)["missing"], &["kind", "code"]);
+    assert_eq!(missing[missing.len() - 2..], ["conflict human_oversight", "not_declared region"]);
+}
+
+#[tokio::test]
 async fn the_same_records_give_the_same_bytes_after_the_log_has_grown() {
     stay_embedded();
     let mut desk = lived_in().await;
@@ -231,6 +273,7 @@ async fn a_tenants_report_tells_nothing_of_another_tenant() {
     let (status, own) = answer(rig.rest("GET /v1/compliance/report", key.trim())).await;
     assert_eq!(status, 200, "{own}");
     assert_eq!(own["controller"], json!({"name": "Globex Holding"}));
+    assert_says(&own["missing"][0]["detail"], "set compliance.tenants.globex.controller.contact.");
     assert_eq!(rows(&own["use_cases"], &["agent_id"]), ["b", "moved"]);
     assert_eq!(use_case(&own, 1)["observed"]["records"]["model_calls"], 1);
     let anothers = rig.rest("GET /v1/compliance/report?tenant_id=default", key.trim());

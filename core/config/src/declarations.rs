@@ -86,10 +86,20 @@ records! {
 impl InstallationDeclarations {
     /// The tenant's own controller, or else the installation's.
     pub fn controller_of(&self, tenant: &TenantId) -> &Controller {
-        match self.tenants.get(tenant) {
-            Some(own) if !is_default(&own.controller) => &own.controller,
-            _ => &self.controller,
+        self.own_controller_of(tenant).unwrap_or(&self.controller)
+    }
+
+    /// The key of the block in which that controller is declared.
+    pub fn controller_key(&self, tenant: &TenantId) -> String {
+        match self.own_controller_of(tenant) {
+            Some(_) => format!("{BLOCK}.tenants.{tenant}.controller"),
+            None => format!("{BLOCK}.controller"),
         }
+    }
+
+    fn own_controller_of(&self, tenant: &TenantId) -> Option<&Controller> {
+        let controller = &self.tenants.get(tenant)?.controller;
+        (!is_default(controller)).then_some(controller)
     }
 }
 
@@ -105,7 +115,7 @@ impl AgentDeclarations {
         !matches!(level.as_str(), "" | "none")
     }
 
-    /// Two of these keys are controls in the Go Talon. Each gets a note where nothing enforces it here.
+    /// Two of these keys are controls in the Go Talon. Each gets a note if no rule stands behind it here.
     pub(crate) fn notes(
         &self,
         baseline: &Organization,
@@ -113,11 +123,15 @@ impl AgentDeclarations {
         document: &Document,
     ) -> Vec<Problem> {
         let mut notes = Vec::new();
-        if self.claims_human_oversight() && agent.plan_review.is_none() {
+        let has_a_review = agent.plan_review.is_some()
+            || !agent.rules.approvals.rules.is_empty()
+            || !baseline.rules.approvals.rules.is_empty();
+        if self.claims_human_oversight() && !has_a_review {
             let message = "this is only a declaration; policies.approvals makes people review";
             notes.push(document.problem("compliance.human_oversight", message));
         }
-        if self.claims_eu_residency() && !baseline.eu_only {
+        let has_egress_rules = baseline.rules.egress.is_some() || agent.rules.egress.is_some();
+        if self.claims_eu_residency() && !baseline.eu_only && !has_egress_rules {
             let message = "this is only a declaration; sovereignty.mode or egress rules enforce it";
             notes.push(document.problem("compliance.data_residency", message));
         }

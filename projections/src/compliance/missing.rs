@@ -2,11 +2,12 @@
 
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use talon_config::Controller;
+use talon_config::{Controller, InstallationDeclarations};
 use talon_domain::time::Timestamp;
 
 use super::capped::Capped;
 use super::data::{DataTally, Unread, is_in_the_eu};
+use super::observations::Coverage;
 use super::report::DeclaredUse;
 use super::use_case::UseCaseTally;
 use crate::text::{counted, list};
@@ -57,14 +58,17 @@ pub(super) enum Undeclared {
 struct MissingList(Vec<Missing>);
 
 pub(super) fn of_tenant(
-    controller: Option<&Controller>,
-    from: Option<Timestamp>,
+    declared: Option<&InstallationDeclarations>,
+    coverage: &Coverage,
     log_start: Option<Timestamp>,
 ) -> Vec<Missing> {
     let mut missing = MissingList::default();
-    match controller {
-        Some(Controller { name, contact, address, dpo_contact, .. }) => {
-            let key = |last: &str| format!("compliance.controller.{last}");
+    match declared {
+        Some(declared) => {
+            let Controller { name, contact, address, dpo_contact, .. } =
+                declared.controller_of(&coverage.tenant);
+            let block = declared.controller_key(&coverage.tenant);
+            let key = |last: &str| format!("{block}.{last}");
             missing.require([name], CONTROLLER, "The controller's name", &key("name"));
             missing.require([contact, address], CONTROLLER, "Its contact", &key("contact"));
             let officer = "The data protection officer, if there is one";
@@ -72,7 +76,7 @@ pub(super) fn of_tenant(
         }
         None => missing.add_undeclared(&Undeclared::Erased),
     }
-    if let (Some(from), Some(log_start)) = (from, log_start)
+    if let (Some(from), Some(log_start)) = (coverage.from, log_start)
         && from < log_start.day_start()
     {
         let detail = format!("The log begins on {}, after the period does.", log_start.date());

@@ -107,12 +107,12 @@ impl Observations {
         }
         listed.more += left_out.len() as u64;
 
-        let controller =
-            settings.map(|settings| settings.compliance.controller_of(&coverage.tenant));
+        let declared = settings.map(|settings| &settings.compliance);
+        let controller = declared.map(|declared| declared.controller_of(&coverage.tenant));
         let day = |instant: Timestamp| instant.date().to_string();
         ComplianceReport {
             notice: NOTICE.into(),
-            missing: missing::of_tenant(controller, coverage.from, log_start),
+            missing: missing::of_tenant(declared, &coverage, log_start),
             tenant_id: coverage.tenant,
             agent_id: coverage.agent,
             from: coverage.from.map(day),

@@ -29,8 +29,8 @@ pub(super) const LIMITS: [&str; 8] = [
     "For a sandbox, Talon returns its decision to the runtime, and does not see it enforced.",
     "An incident is a kind of record. Whether it is a personal data breach or a serious incident is for \
      a person to judge.",
-    "Records that belong to no tenant are left out, unless they bear on the log itself. Among them are \
-     refused keys and tokens, and configuration files that failed to load.",
+    "Records that belong to no tenant, such as those of refused keys and of configuration files that \
+     failed to load, are left out unless they bear on the log itself.",
 ];
 
 views! {

@@ -10,7 +10,7 @@ use crate::compliance::capped::Capped;
 use crate::compliance::data::{Recipient, RecipientKind, ReturnedData, is_in_the_eu};
 use crate::compliance::report::{DeclaredUse, UseCaseReport};
 use crate::compliance::use_case::ObservedUse;
-use crate::text::{counted, grouped, list};
+use crate::text::{counted, list};
 
 /// The settings that protect personal data, as the policy in force names them.
 const PROTECTIVE_SETTINGS: [&str; 6] =
@@ -148,7 +148,10 @@ fn erasures(observed: &ObservedUse) -> Markup {
 }
 
 fn protective_settings(observed: &ObservedUse) -> Markup {
-    settings_named(observed, &PROTECTIVE_SETTINGS)
+    html! {
+        (settings_named(observed, &PROTECTIVE_SETTINGS))
+        (absent("As at the end of the period. Any changes are listed below."))
+    }
 }
 
 fn settings_named(observed: &ObservedUse, keys: &[&str]) -> Markup {
@@ -206,7 +209,7 @@ fn sent_table(recipients: &Capped<Recipient>) -> Markup {
                         td.whole { (region_of(recipient)) }
                         td { (data.kind) }
                         (number(data.in_clear))
-                        td.number { (grouped(data.redacted)) " of " (grouped(data.redacted + data.in_clear)) }
+                        (number(data.redacted))
                         (number(data.blocked))
                     }
                 }

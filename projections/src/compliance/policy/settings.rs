@@ -8,7 +8,7 @@ use talon_domain::action::{ActionRule, Effect, Quorum};
 use talon_domain::encoding::is_default;
 use talon_domain::flow::{Consequence, FlowRule};
 use talon_domain::ids::ProviderName;
-use talon_domain::policy::{Agent, Policy, Rules};
+use talon_domain::policy::{Agent, Egress, Policy, Rules};
 
 use super::PolicySetting;
 use crate::effective;
@@ -17,8 +17,8 @@ use crate::text::{counted, join, list};
 const ORGANIZATION: &str = "organization";
 const AGENT: &str = "agent";
 
-/// The effective policy has only the names of these, and each gets a setting of its own here.
-const SPELT_OUT: [&str; 4] = ["actions", "approval_rules", "flow_rules", "plan_review"];
+/// These keys of the effective policy are left out, since each is put in words of its own here.
+const SPELT_OUT: [&str; 5] = ["actions", "approval_rules", "egress", "flow_rules", "plan_review"];
 
 /// A rule on actions, on tool calls or on plans.
 struct DescribedRule {
@@ -35,6 +35,12 @@ pub(super) fn of(policy: &Policy, agent: &Agent) -> Vec<PolicySetting> {
     for effective in effective::with_sources(policy, agent, &BTreeSet::new()) {
         if !SPELT_OUT.contains(&effective.key.as_str()) {
             settings.push(setting(effective.key, in_words(&effective.value), &effective.source));
+        }
+    }
+    settings.push(setting("currency", policy.currency.as_str(), ORGANIZATION));
+    for (rules, source) in layers(policy, agent) {
+        if let Some(egress) = &rules.egress {
+            settings.push(setting("egress", egress_rules(egress), source));
         }
     }
     let retention_days = policy.organization.retention.as_secs() / 86_400;
@@ -98,6 +104,22 @@ fn described_rules(policy: &Policy, agent: &Agent) -> Vec<DescribedRule> {
         });
     }
     described
+}
+
+fn egress_rules(egress: &Egress) -> String {
+    let mut clauses = Vec::new();
+    for rule in &egress.rules {
+        let mut places: Vec<_> = rule.providers.iter().map(ToString::to_string).collect();
+        places.extend(rule.regions.iter().map(|region| format!("region {region}")));
+        if rule.any_provider {
+            places.push("any provider".into());
+        } else if places.is_empty() {
+            places.push("no provider".into());
+        }
+        clauses.push(format!("{} data may go to {}", rule.tier, join(places, " or ")));
+    }
+    clauses.push(format!("for a tier with no rule: {}", egress.default));
+    join(clauses, "; ")
 }
 
 fn action_rule(rule: &ActionRule) -> String {
