@@ -16,7 +16,7 @@ agents_dir:";
 const DECLARED: &str = "  use_case: {purpose: Refund orders, owners: {business: shop@example.com}}
 compliance:
   frameworks: [gdpr, eu-ai-act]
-  data_residency: eu
+  data_residency: eu-only
   ai_act_risk_level: limited
   human_oversight: on-demand
   declarations:

@@ -106,7 +106,8 @@ impl InstallationDeclarations {
 impl AgentDeclarations {
     /// Whether the use case is declared to keep its data in the EU.
     pub fn claims_eu_residency(&self) -> bool {
-        self.data_residency.trim().eq_ignore_ascii_case("eu")
+        let residency = self.data_residency.trim().to_lowercase();
+        matches!(residency.as_str(), "eu" | "eu-only")
     }
 
     /// Whether people are declared to oversee the use case.
