@@ -287,7 +287,8 @@ async fn each_records_own_time_decides_whether_it_is_in_the_period() {
     stay_embedded();
     let mut rig = Rig::start(REDACT, "").await;
     assert_eq!(rig.send(&ask("hello")).await, ALLOWED);
-    preload(&rig.site, include_str!("audit/later_clock.rs"));
+    preload(&rig.site, include_str!("audit/moving_clock.rs"));
+    crate::audit::move_clock(&rig.site, 401);
     rig.restart().await;
     rig.site.run("agents disable a").unwrap();
     rig.set_policy("{defaults: {pii_action: block}}", "").await;

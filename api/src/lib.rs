@@ -2,7 +2,7 @@
 //!
 //! The adapters are [`openshell`], [`proxy`], [`rest`], [`console`] and `mcp`. None imports another.
 //! What they share lies below them: `queries` and `decisions`, then `http`, `app`, `error` and `net`.
-//! Above them, `router` joins REST, MCP and the console.
+//! Above them, `router` joins REST, MCP and the console. [`witness`] is a server of its own, with no runtime.
 
 mod app;
 pub mod console;
@@ -17,6 +17,7 @@ pub mod proxy;
 mod queries;
 pub mod rest;
 mod router;
+pub mod witness;
 
 pub use http::routing::RouteEntry;
 pub use net::Listener;

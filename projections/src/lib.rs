@@ -38,6 +38,7 @@ pub mod what_if;
 
 mod compat;
 mod currencies;
+mod cut;
 mod hidden;
 mod history;
 mod id_index;
@@ -48,6 +49,7 @@ mod until;
 mod views;
 
 pub use currencies::CurrencyTotal;
+pub use cut::Cut;
 pub use hidden::{hidden_in, is_hidden, visible};
 pub use listing::Selection;
 pub use page::{Cursor, Order, Page};

@@ -200,6 +200,7 @@ fn contribution(entry: &Entry) -> Option<(Step, &str)> {
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
         | Event::Access(_)
+        | Event::Custody(_)
         | Event::WebhookSwitched { .. }
         | Event::WebhookSkipped { .. }
         | Event::WebhookAdded { .. }

@@ -84,6 +84,7 @@ fn summary(entry: &Entry) -> String {
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
         | Event::Access(_)
+        | Event::Custody(_)
         | Event::WebhookSwitched { .. }
         | Event::WebhookSkipped { .. }
         | Event::WebhookAdded { .. }

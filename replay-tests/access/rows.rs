@@ -124,6 +124,7 @@ pub(super) fn rest_rows() -> Vec<Row> {
         row("GET /v1/log/verification", ADMIN_ONLY),
         row("GET /v1/log/verifier-key", PEOPLE).shows_nothing(),
         row("GET /v1/log/checkpoint", AUDITORS),
+        row("GET /v1/log/status", AUDITORS),
         row("GET /v1/log/consistency", AUDITORS).query("from=1"),
         row("GET /v1/log/archive", ADMIN_ONLY),
         row("GET /v1/backup", ADMIN_ONLY),
@@ -131,6 +132,7 @@ pub(super) fn rest_rows() -> Vec<Row> {
             .body(r#"{"runtime": "openshell", "lines": []}"#)
             .records_nothing(),
         row("POST /v1/erasures", ADMIN_ONLY).body(json!({ "containing": ARGUMENT })),
+        row("GET /v1/erasures/{id}/receipt", AUDITORS).on(Erasure),
         row("POST /v1/keys/rotate", ADMIN_ONLY).body("{}"),
     ]
 }
@@ -316,4 +318,5 @@ pub(super) enum Object {
     AgentKey,
     Secret,
     Webhook,
+    Erasure,
 }

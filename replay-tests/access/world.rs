@@ -131,6 +131,11 @@ impl World {
         match object {
             TheAgent => vec![AGENT.into()],
             Webhook => vec!["siem".into()],
+            Erasure => {
+                let erased =
+                    self.as_admin("POST /v1/erasures", json!({ "containing": name })).await;
+                vec![text(&erased["erasure_id"])]
+            }
             Binding => {
                 let binding = json!({ "sandbox_id": name });
                 self.as_admin(&format!("POST /v1/agents/{AGENT}/bindings"), binding).await;

@@ -13,6 +13,7 @@ use serde::de::DeserializeOwned;
 use talon_domain::access::AccessEvent;
 use talon_domain::action::{Change, OperationStatus};
 use talon_domain::audit::Lifecycle;
+use talon_domain::custody::CustodyEvent;
 use talon_domain::event::{Entry, Event};
 use talon_domain::run::RunChange;
 use talon_log::{Archive, Item};
@@ -42,7 +43,7 @@ type Packed = Vec<(PathBuf, Option<Cbor>)>;
 fn pack(site: &Site) -> Packed {
     let found = walkdir::WalkDir::new(site.path("data")).sort_by_file_name().into_iter();
     let kept = found.filter_entry(|entry| {
-        !["replaced", "retired", "admin"]
+        !["replaced", "damaged", "retired", "admin"]
             .iter()
             .any(|name| entry.file_name().to_string_lossy().starts_with(name))
     });
@@ -197,6 +198,11 @@ async fn the_golden_logs_open_whole_and_hold_every_kind_of_event() {
         _ => None,
     });
     assert_eq!(of_access.collect::<BTreeSet<_>>(), kinds_of::<AccessEvent>());
+    let of_custody = events.iter().filter_map(|event| match event {
+        Event::Custody(change) => Some(kind(json!(change))),
+        _ => None,
+    });
+    assert_eq!(of_custody.collect::<BTreeSet<_>>(), kinds_of::<CustodyEvent>());
     assert_eq!(
         events.iter().map(|event| kind(json!(event))).collect::<BTreeSet<_>>(),
         kinds_of::<Event>()

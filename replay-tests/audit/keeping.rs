@@ -1,4 +1,4 @@
-//! Tests checkpoints kept elsewhere, archives, backups, recovery, rotation and erasure.
+//! Tests checkpoints kept elsewhere, archives, backups, recovery and rotation.
 
 use std::fs;
 
@@ -46,7 +46,7 @@ async fn a_damaged_archive_names_its_record_and_the_cause() {
     let cases = [
         (with(at, b'O'), format!("record {record} of the archive: changed")),
         (whole[..at].into(), format!("record {record} of the archive: cut short")),
-        (with("talon archive ".len(), b'2'), "newer format".into()),
+        (with("talon archive ".len(), b'3'), "newer format".into()),
     ];
     for (bytes, message) in cases {
         stranger.write("log.talon", bytes).unwrap();
@@ -62,6 +62,29 @@ async fn a_damaged_archive_names_its_record_and_the_cause() {
         stranger.run("log verify --file log.talon --verifier-key key").unwrap(),
         "cannot be restored",
     );
+}
+
+#[tokio::test]
+async fn a_backup_is_compressed_and_any_damage_to_it_is_named() {
+    let (desk, _) = lived_in().await;
+    desk.site.run("log export --output plain").unwrap();
+    desk.site.run("backup --output backup").unwrap();
+    let backup = fs::read(desk.site.path("backup")).unwrap();
+    assert!(backup.starts_with(b"talon archive 2\n\x1f\x8b"));
+    assert!(backup.len() < fs::read(desk.site.path("plain")).unwrap().len());
+
+    let changed_at = |at: usize| [&backup[..at], &[backup[at] ^ 1], &backup[at + 1..]].concat();
+    let cases = [
+        (changed_at(backup.len() / 2), "archive: "),
+        (changed_at(backup.len() - 6), "the archive: changed"),
+        (backup[..backup.len() / 2].into(), "archive: cut short"),
+        (backup[..backup.len() - 1].into(), "the archive: cut short"),
+        ([&backup[..], b"and then some more"].concat(), "the archive: changed"),
+    ];
+    for (bytes, message) in cases {
+        desk.site.write("backup", bytes).unwrap();
+        assert_says(failure(&desk.site, "log verify --file backup"), message);
+    }
 }
 
 #[tokio::test]
@@ -160,39 +183,4 @@ async fn after_a_rotation_old_records_verify_and_old_secrets_open_nothing() {
     for key in [old_key, new_key] {
         desk.site.run(&format!("audit verify --file export --verifier-key {key}")).unwrap();
     }
-}
-
-#[tokio::test]
-async fn an_erasure_destroys_what_it_names_and_the_chain_still_verifies() {
-    let (desk, _) = lived_in().await;
-    desk.establish("op-2", r#"{"order":"B-2","eur":1,"memo":["for J\u00fcrgen"]}"#).await;
-    let erased =
-        |words: &str| desk.site.json(&format!("audit erase {words}")).unwrap()["count"].take();
-    let files = || rig::sealed(&desk.site, "operations").len();
-    assert_eq!(
-        (erased("--containing LEDGER --dry-run"), erased("--containing order"), files()),
-        (json!(1), json!(0), 3)
-    );
-    assert_eq!((erased("--containing JÜRGEN"), files()), (json!(1), 2));
-    assert_eq!(desk.steps("op-2")[2..], ["approval_cancelled", "content_erased"]);
-    assert_eq!(
-        (erased("--session flow"), erased("--operation op-1"), files()),
-        (json!(1), json!(0), 0)
-    );
-    assert_says(desk.site.run("audit verify --session flow").unwrap(), "Lifecycle: VALID");
-    desk.site.run("replay check").unwrap();
-}
-
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[tokio::test]
-async fn content_is_erased_when_its_retention_ends() {
-    crate::rig::stay_embedded();
-    let (mut desk, _) = lived_in().await;
-    preload(&desk.site, include_str!("later_clock.rs"));
-    desk.restart().await;
-    eventually(async || {
-        desk.admin("GET /v1/operations/op-1").await["payload"]["state"] == "erased"
-    })
-    .await;
-    assert_eq!(rig::sealed(&desk.site, "operations").len(), 0);
 }

@@ -1,13 +1,19 @@
 //! Tests replay, export, import and the upkeep of a log.
 
+#[cfg(all(target_os = "linux", target_env = "gnu"))]
+mod clock;
+mod custody_story;
+mod erasure;
 mod exports;
 mod flow_story;
 mod golden;
 mod imports;
 mod keeping;
 mod people_story;
+mod repair;
 mod replay;
 mod story;
+pub(crate) mod witnesses;
 
 use serde_json::{Value, json};
 use talon_standins::{Output, Request, Site};
@@ -51,4 +57,30 @@ pub(crate) fn denial(sandbox: &str, id: u64) -> Value {
         "container": {"uid": sandbox}, "dst_endpoint": {"domain": "files.example.net", "port": 443},
         "actor": {"process": {"name": "/usr/bin/curl"}}, "firewall_rule": {"name": "-", "type": "opa"},
     })
+}
+
+/// Sets the `log` block of the configuration, in YAML's flow style and without its braces.
+pub(crate) fn configure_log(site: &Site, keys: &str) {
+    let config = site.read("talon.config.yaml").unwrap();
+    let rest: Vec<_> = config.lines().filter(|line| !line.starts_with("log:")).collect();
+    site.write("talon.config.yaml", format!("log: {{{keys}}}\n{}\n", rest.join("\n"))).unwrap();
+}
+
+/// Returns the names of the events about damage, witnesses and the clock, the oldest first.
+pub(crate) fn integrity_events(site: &Site) -> Vec<String> {
+    let records = evidence(site, "--type log_integrity");
+    records
+        .iter()
+        .map(|record| record["policy_decision"]["action"].as_str().unwrap().into())
+        .collect()
+}
+
+async fn metrics_of(rig: &Rig) -> String {
+    rig.rest("GET /metrics", &rig.admin_key()).send().await.unwrap().text().await.unwrap()
+}
+
+/// Puts the clock of the site's servers so many days ahead, once `moving_clock.rs` is preloaded.
+pub(crate) fn move_clock(site: &Site, days: i64) {
+    std::os::unix::fs::symlink((days * 86_400).to_string(), site.path("next-clock")).unwrap();
+    std::fs::rename(site.path("next-clock"), site.path("clock")).unwrap();
 }

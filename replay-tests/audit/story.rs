@@ -60,6 +60,7 @@ pub(super) async fn tell() -> Desk {
         desk.send_with(&ask("hello"), None).await;
     }
     desk.stop().await;
+    custody_story::tell(&mut desk).await;
     for words in [
         "backup --output backup",
         "restore backup --replace",

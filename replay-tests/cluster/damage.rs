@@ -3,7 +3,9 @@
 use talon_standins::{Output, Postgres};
 
 use super::Cluster;
-use crate::rig::{ALLOWED, ask, assert_says, failure};
+use crate::audit::witnesses::{Auditor, until_cosigned, use_witnesses};
+use crate::audit::{configure_log, integrity_events};
+use crate::rig::{ALLOWED, ask, assert_says, eventually, failure};
 
 #[tokio::test(flavor = "multi_thread")]
 #[ignore = "needs PostgreSQL; .ci/run runs it"]
@@ -91,4 +93,40 @@ async fn a_database_that_was_rolled_back_stops_a_node_whose_copy_then_mends_it()
     node.resume();
     assert_eq!(node.send(&ask("hello")).await, ALLOWED);
     assert_says(node.site.run("doctor").unwrap(), "the value of a-talon-key is gone");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+async fn a_nodes_copy_is_repaired_from_another_node_and_the_shared_log_records_that() {
+    let mut cluster = Cluster::start(2, "", |_| {}).await;
+    let auditor = Auditor::start("audit.example.com");
+    auditor.trust(&cluster.nodes[0].site, "");
+    use_witnesses(&cluster.nodes[0].site, &[auditor.item()]);
+    cluster.nodes[0].reload().await;
+    cluster.nodes[0].send(&ask("hello").header("x-talon-session-id", "marked")).await;
+    // Only the leader asks the witness, and every node knows its answer.
+    for node in &cluster.nodes {
+        until_cosigned(node).await;
+    }
+
+    cluster.nodes[1].stop().await;
+    let [healthy, damaged] = [0, 1].map(|node| &cluster.nodes[node].site);
+    damaged.change_a_byte("marked").unwrap();
+    let said =
+        damaged.run(&format!("log repair --from {}", healthy.path("data").display())).unwrap();
+    assert_says(said, "1 record came from the copy");
+    assert_eq!(integrity_events(healthy), ["log_repaired"]);
+    damaged.run("log verify").unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+#[ignore = "needs PostgreSQL; .ci/run runs it"]
+async fn a_row_that_every_node_has_passed_is_still_verified_in_the_background() {
+    let cluster = Cluster::start(1, "", |site| configure_log(site, "verify_interval: 1s")).await;
+    cluster.sql("UPDATE talon_records SET stored = set_byte(stored, 90, get_byte(stored, 90) # 1) WHERE seq = 2");
+    let status = async || cluster.nodes[0].admin("GET /v1/log/status").await;
+    eventually(async || {
+        status().await["alarms"].to_string().contains("record 2 in the database: changed")
+    })
+    .await;
 }

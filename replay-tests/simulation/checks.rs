@@ -120,6 +120,7 @@ pub(super) fn no_budget_is_overspent(log: &Reader) {
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::Access(_)
+            | Event::Custody(_)
             | Event::WebhookSwitched { .. }
             | Event::WebhookSkipped { .. }
             | Event::WebhookAdded { .. }

@@ -12,7 +12,7 @@ use talon_projections::fleet::{
     AgentView, Fleet, Notice, ProviderHealth, Severity, UnboundSandbox,
 };
 use talon_projections::trend::{self, Trend, Window};
-use talon_runtime::{AuditPermit, Fault, now};
+use talon_runtime::{AuditPermit, Fault, LogStatus, now};
 
 use super::chart::{self, WindowParams};
 use super::document::PageResult;
@@ -119,6 +119,8 @@ impl ServerState {
         };
         let talon = &viewer.app.talon;
         let mut troubles = talon.health().attention(&auditor);
+        let LogStatus { alarms, warnings, .. } = talon.audit().status(&auditor).await?;
+        troubles.extend(alarms.into_iter().chain(warnings));
         troubles.extend(talon.webhooks().attention(&auditor).await?);
         Ok(Self { troubles, missing_secrets: talon.health().missing_secrets().await? })
     }

@@ -109,6 +109,8 @@ with_filter_params! {
         pub(crate) limit: Option<u64>,
         /// For the admin key. Adds the sealed arguments and reasons, with their salts.
         pub(crate) with_content: bool,
+        /// For a signed format. Adds the checkpoints that witnesses have cosigned.
+        pub(crate) witnessed: bool,
     }
 }
 

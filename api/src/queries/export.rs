@@ -20,10 +20,11 @@ pub(crate) struct PreparedExport {
     view: SignedView,
     /// This is present only if the sealed arguments and reasons are to be included.
     contents: Option<Contents>,
+    cosigned_notes: Vec<String>,
 }
 
 /// Whether a format holds a checkpoint, and so needs a [`SignedExportPermit`].
-fn is_signed(format: Format) -> bool {
+fn holds_a_checkpoint(format: Format) -> bool {
     match format {
         Format::Csv | Format::Json | Format::Ndjson => false,
         Format::Html | Format::SignedJson | Format::SignedNdjson => true,
@@ -46,18 +47,27 @@ pub(crate) async fn prepare(
         }
         contents = Some(app.talon.audit().contents(&admin));
     }
+    let mut cosigned_notes = Vec::new();
+    if params.witnessed {
+        if !format.is_signed() {
+            return Err(ApiError::invalid(
+                "only signed-json and signed-ndjson can carry cosignatures",
+            ));
+        }
+        cosigned_notes = app.talon.audit().cosigned_checkpoints(&permit.caller().permit()?).await?;
+    }
     let resolved = FilterParams::from(params).resolve(app, permit).await?;
     let PermittedFilter { permit, filter } = resolved.ok_or_else(ApiError::owner_not_found)?;
     if let Some(session_id) = filter.session.clone() {
         check_session_exists(app, &permit, session_id).await?;
     }
-    let view = if is_signed(format) {
+    let view = if holds_a_checkpoint(format) {
         let exporter = permit.caller().permit::<SignedExportPermit>()?;
         app.talon.audit().view_for_export(&exporter).await?
     } else {
         app.talon.views().for_export(&permit).await?
     };
-    Ok(PreparedExport { format, filter, limit, view, contents })
+    Ok(PreparedExport { format, filter, limit, view, contents, cosigned_notes })
 }
 
 /// A mistyped id must not give an empty file that looks like an answer.
@@ -78,6 +88,18 @@ impl PreparedExport {
         self.format.media_type()
     }
 
+    /// The export has no more records than this.
+    pub(crate) async fn records_at_most(
+        &self,
+        app: &App,
+        permit: &ReadPermit,
+    ) -> Result<u64, Fault> {
+        let filter = self.filter.clone();
+        let matches =
+            app.talon.views().read(permit, move |reader, _| filter.matches_at_most(reader)).await?;
+        Ok(matches.min(self.limit.unwrap_or(u64::MAX)))
+    }
+
     /// Writes the whole file. This blocks, so it belongs on a thread of its own.
     pub(crate) fn write(self, output: impl Write) -> Result<(), Fault> {
         let content = |sealed: Sealed<'_>| match &self.contents {
@@ -91,7 +113,7 @@ impl PreparedExport {
             signer: &self.view.signer,
             content: &content,
         };
-        export.write(&self.view.reader, output)
+        export.write_witnessed(&self.view.reader, &self.cosigned_notes, output)
     }
 }
 

@@ -5,7 +5,7 @@ use talon_domain::command::Refusal;
 use talon_engine::{EngineError, Reader};
 use talon_projections::Until;
 use talon_projections::session::{Session, Sessions};
-use talon_runtime::ReadPermit;
+use talon_runtime::{ReadPermit, now};
 
 use super::ambiguity::only_one;
 use crate::app::App;
@@ -59,6 +59,9 @@ pub(crate) async fn in_detail(
         let mut detailed = Vec::new();
         for session in find_under(reader, &forms, scope)? {
             match as_of {
+                Some(Until::Time(time)) => {
+                    detailed.extend(Sessions::as_of_time(reader, &session, time, now())?)
+                }
                 Some(until) => detailed.extend(Sessions::as_of(reader, &session, until)?),
                 None => detailed.push(Sessions::in_detail(reader, session)?),
             }

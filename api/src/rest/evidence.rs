@@ -15,6 +15,9 @@ use crate::http::permits::Permitted;
 use crate::queries::evidence::{self, EvidenceParams, ExportParams};
 use crate::queries::export;
 
+/// The header of an export that bounds its number of records, so that a client can show its progress.
+pub const RECORDS_AT_MOST_HEADER: &str = "x-talon-records-at-most";
+
 pub(super) async fn list(
     Permitted(permit): Permitted<ReadPermit>,
     app: App,
@@ -50,5 +53,8 @@ pub(super) async fn export(
     Query(params): Query<ExportParams>,
 ) -> Result<Response, ApiError> {
     let export = export::prepare(&app, &permit, params).await?;
-    download(&app, export.media_type(), |output| export.write(output))
+    let records = export.records_at_most(&app, &permit).await?;
+    let mut response = download(&app, export.media_type(), |output| export.write(output))?;
+    response.headers_mut().insert(RECORDS_AT_MOST_HEADER, records.into());
+    Ok(response)
 }

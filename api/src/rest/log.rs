@@ -4,13 +4,14 @@ use std::time::Duration;
 
 use axum::Json;
 use axum::extract::Query;
-use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::ids::Seq;
-use talon_log::Prover;
+use talon_log::{Prover, encode_hash};
 use talon_projections::tail::Line;
-use talon_runtime::{AdminPermit, AuditPermit, Fault, Permit, SignedExportPermit, blocking};
+use talon_runtime::{
+    AdminPermit, AuditPermit, Fault, LogStatus, Permit, SignedExportPermit, blocking,
+};
 
 use super::paging::page_size;
 use crate::app::App;
@@ -28,11 +29,31 @@ pub(super) async fn verifier_key(
     Ok(format!("{}\n", view.signer.verifier_key()))
 }
 
+#[derive(Default, Deserialize, JsonSchema)]
+#[serde(default)]
+pub(super) struct CheckpointParams {
+    /// Gives the latest checkpoint that witnesses have cosigned, with their cosignatures.
+    witnessed: bool,
+}
+
 pub(super) async fn checkpoint(
     Permitted(permit): Permitted<AuditPermit>,
     app: App,
+    Query(CheckpointParams { witnessed }): Query<CheckpointParams>,
 ) -> Result<String, ApiError> {
-    Ok(app.talon.audit().checkpoint(&permit).await?)
+    let audit = app.talon.audit();
+    if !witnessed {
+        return Ok(audit.checkpoint(&permit).await?);
+    }
+    let newest_first = audit.cosigned_checkpoints(&permit.read().caller().permit()?).await?;
+    Ok(newest_first.into_iter().next().unwrap_or_default())
+}
+
+pub(super) async fn status(
+    Permitted(permit): Permitted<AuditPermit>,
+    app: App,
+) -> Result<Json<LogStatus>, ApiError> {
+    Ok(Json(app.talon.audit().status(&permit).await?))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -63,7 +84,7 @@ pub(super) async fn consistency(
         return Err(ApiError::invalid(format!("from and to are sizes from 1 to {size}, in order")));
     }
     let hashes = blocking(move || Prover::new(reader.log()).consistency(from, to)).await;
-    let proof = hashes.map_err(Fault::Log)?.iter().map(|hash| BASE64.encode(hash)).collect();
+    let proof = hashes.map_err(Fault::Log)?.iter().map(encode_hash).collect();
     Ok(Json(Consistency { from, to, proof }))
 }
 

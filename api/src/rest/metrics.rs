@@ -33,6 +33,7 @@ pub(super) async fn scrape(
     let mut registry = Registry::with_prefix("talon");
     app.talon.health().register_metrics(&permit, &mut registry);
     app.talon.webhooks().register_metrics(&permit, &mut registry).await;
+    app.talon.audit().register_metrics(&permit, &mut registry).await;
     let is_ready = probes::unready(&app).await.is_none();
     add_gauge(&mut registry, "ready", "1 if /ready says so", is_ready.into());
 

@@ -48,6 +48,7 @@ pub use answers::{Changed, WithOperation};
 pub use config::ConfigStatus;
 pub use credentials::{CredentialView, Issued, NewCredential};
 pub use erasures::{Erased, ErasedName, Erasure};
+pub use evidence::RECORDS_AT_MOST_HEADER;
 pub use imports::{ExternalEvents, LineOutcome};
 pub use maintenance::NewRotation;
 pub use me::{Me, NewOwnKey};

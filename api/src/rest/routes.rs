@@ -18,7 +18,7 @@ use talon_projections::session::Session;
 use talon_projections::tail::Line;
 use talon_runtime::{
     AdminPermit, AgentOrAdminPermit, AgentOrApproverPermit, AgentPermit, ApproverPermit,
-    AuditPermit, PersonPermit, ReadPermit, Rotated, SignedExportPermit, WebhookStatus,
+    AuditPermit, LogStatus, PersonPermit, ReadPermit, Rotated, SignedExportPermit, WebhookStatus,
 };
 
 use super::action_gateway::{Attempt, Established, Report};
@@ -474,7 +474,12 @@ fn add_audit(routes: &mut DocumentedRoutes) {
     routes.add(
         get::<AuditPermit>("/v1/log/checkpoint"),
         log::checkpoint,
-        summary("A checkpoint of the head").sends("text/plain"),
+        summary("A checkpoint of the head").query::<log::CheckpointParams>().sends("text/plain"),
+    );
+    routes.add(
+        get::<AuditPermit>("/v1/log/status"),
+        log::status,
+        summary("The log's verification, witnesses and clock").gives::<LogStatus>(),
     );
     routes.add(
         get::<AuditPermit>("/v1/log/consistency"),
@@ -515,6 +520,11 @@ fn add_audit(routes: &mut DocumentedRoutes) {
         post::<AdminPermit>("/v1/erasures"),
         erasures::erase,
         summary("Destroy sealed content").body::<Erasure>().gives::<Erased>(),
+    );
+    routes.add(
+        get::<AuditPermit>("/v1/erasures/{id}/receipt"),
+        erasures::receipt,
+        summary("A signed export of an erasure's records").sends("application/json"),
     );
     routes.add(
         post::<AdminPermit>("/v1/external-events"),

@@ -17,8 +17,8 @@ use crate::sso::SsoReader;
 use crate::urls::plain_url;
 use crate::yaml::Document;
 use crate::{
-    AgentSource, InstallationDeclarations, Problem, Settings, Sources, Watched, declarations,
-    headers, legacy, proxy, recognizers, webhooks,
+    AgentSource, InstallationDeclarations, LogSettings, Problem, Settings, Sources, Watched,
+    declarations, headers, legacy, proxy, recognizers, webhooks,
 };
 
 const RELOAD_DEFAULT: Duration = Duration::from_secs(2);
@@ -175,6 +175,7 @@ impl Sources {
             network: self.read_network(file.network, &document, watched)?,
             detectors: detection.settings,
             built_in,
+            log: LogSettings::read(&file.log, &document)?,
             compliance: file.compliance,
             agent_compliance: fleet.compliance,
         };

@@ -18,7 +18,7 @@ use talon_inspect::Exemptions;
 
 use crate::{
     AgentDeclarations, ClaimableBy, DetectorSettings, FixedHeaders, FlowAllow,
-    InstallationDeclarations, Interceptor, Network, Sso, Webhook,
+    InstallationDeclarations, Interceptor, LogSettings, Network, Sso, Webhook,
 };
 
 /// Everything in a valid configuration that is not policy.
@@ -62,6 +62,8 @@ pub struct Settings {
     /// The baseline's settings that no file sets, by their names in an agent's effective policy.
     #[serde(default, skip_serializing_if = "is_default")]
     pub built_in: BTreeSet<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub log: LogSettings,
     /// The `compliance` block of the configuration file.
     #[serde(default, skip_serializing_if = "is_default")]
     pub compliance: InstallationDeclarations,

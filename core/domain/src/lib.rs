@@ -28,6 +28,7 @@
 //! | [`mcp`] | A sandbox's messages to an MCP server, and the calls among them that wait for approval |
 //! | [`interception`] | The calls to OpenShell's gateway that Talon rules on |
 //! | [`access`] | People's credentials, the vault's entries and the bindings of sandboxes |
+//! | [`custody`] | What happens to the log and the sealed content themselves: damage, witnesses and erasures |
 //!
 //! They are judged with the help of these:
 //!
@@ -37,20 +38,24 @@
 //! | [`flow`] | The rules on where a tool call's arguments come from, and what each session has read |
 //! | [`content`] | What inspection learned about a request |
 //! | [`limits`] | Budgets, their thresholds and rate limits |
+//! | [`clock`] | The jumps of the clock that the log has seen |
 //! | [`denial`] | The reasons for a denial, with their codes and explanations |
 //! | [`family`], [`route`] | The kinds of provider, and the routes of theirs that Talon can read |
 //! | [`snapshot`], [`cloud_names`] | The dates, versions and regions in the names of models and tools |
 //! | [`audit`] | Checks of a recorded log, and trials of a draft policy on it |
 //!
-//! [`ids`], [`money`], [`time`] and [`encoding`] hold the plain values that all the others use.
+//! [`ids`], [`money`], [`time`], [`note_key`] and [`encoding`] hold the plain values that all the
+//! others use.
 
 pub mod access;
 pub mod action;
 pub mod audit;
 pub mod call;
+pub mod clock;
 pub mod cloud_names;
 pub mod command;
 pub mod content;
+pub mod custody;
 pub mod denial;
 pub mod detection;
 pub mod encoding;
@@ -62,6 +67,7 @@ pub mod interception;
 pub mod limits;
 pub mod mcp;
 pub mod money;
+pub mod note_key;
 pub mod policy;
 pub mod route;
 pub mod run;

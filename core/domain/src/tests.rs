@@ -187,13 +187,14 @@ proptest! {
         ..ProptestConfig::default()
     })]
 
-    /// Against a plain tally, with a clock that jumps both ways.
+    /// Against a plain tally.
     #[test]
-    fn a_call_is_allowed_exactly_if_it_fits(calls in prop::collection::vec((1u32..9, 0i64..96), 0..60)) {
+    fn a_call_is_allowed_exactly_if_it_fits(mut calls in prop::collection::vec((0i64..96, 1u32..9), 0..60)) {
         let mut world = World::new(caps(20, 30), None);
         let mut days = [0; 4];
         let mut months = [0; 2];
-        for (cost, hour) in calls {
+        calls.sort();
+        for (hour, cost) in calls {
             let day = &mut days[hour as usize / 24];
             let month = &mut months[hour as usize / 48];
             let fits = *day + cost <= 20 && *month + cost <= 30;
@@ -202,6 +203,25 @@ proptest! {
             if fits {
                 *day += cost;
                 *month += cost;
+            }
+        }
+    }
+
+    /// All calls are made on one true day, and after the first the clock is often some days behind.
+    #[test]
+    fn a_clock_that_goes_back_never_gives_more_than_the_days_cap(
+        days_behind in 1i64..400,
+        calls in prop::collection::vec((1u32..9, any::<bool>()), 0..40),
+    ) {
+        let mut world = World::new(caps(20, 1000), None);
+        let mut spent = 0;
+        for (minute, (cost, is_behind)) in (0i64..).zip(calls) {
+            let behind = if is_behind && minute > 0 { days_behind * 1440 } else { 0 };
+            let time = at("2026-12-30T12:00:00").plus_micros((minute - behind) * 60_000_000);
+            let fits = spent + cost <= 20;
+            prop_assert_eq!(world.call(cost, time).is_none(), fits);
+            if fits {
+                spent += cost;
             }
         }
     }

@@ -34,6 +34,11 @@ impl Timestamp {
         Self::from_micros(self.0.saturating_add(micros))
     }
 
+    /// How far apart the two instants are, whichever is the earlier.
+    pub fn distance_to(self, other: Self) -> Duration {
+        Duration::from_micros(self.0.abs_diff(other.0))
+    }
+
     /// The first instant of this UTC day.
     pub fn day_start(self) -> Self {
         Self(self.0 - self.0 % DAY_MICROS)

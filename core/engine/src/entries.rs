@@ -1,9 +1,6 @@
 //! Turns the log's records, which are bytes, into entries, which hold events.
 
-use std::num::NonZero;
 use std::ops::ControlFlow;
-use std::sync::mpsc::{self, Receiver, SyncSender};
-use std::thread;
 
 use serde::{Deserialize, Serialize};
 use talon_domain::access::Administrator;
@@ -12,15 +9,10 @@ use talon_domain::event::{Entry, Event};
 use talon_log::{LogError, Record, VerifierKey};
 
 use crate::EngineError;
+use crate::parallel::{in_chunks, map_in_order};
 
 const ADMINISTERED: &str = "administered";
 const CHUNK_RECORDS: usize = 256;
-/// How many chunks may wait before each decoder, and how many after it.
-const WAITING_CHUNKS_MAX: usize = 2;
-const DECODERS_MAX: usize = 4;
-
-type RecordChunk = Vec<Result<Record, LogError>>;
-type EntryChunk = Vec<Result<Entry, EngineError>>;
 
 /// The stored form of an event whose record names who asked for it. Any other event is stored as it is.
 #[derive(Serialize, Deserialize)]
@@ -107,6 +99,7 @@ pub(crate) fn announced_key(event: &Event) -> Option<&str> {
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
         | Event::Access(_)
+        | Event::Custody(_)
         | Event::WebhookSwitched { .. }
         | Event::WebhookSkipped { .. }
         | Event::WebhookAdded { .. }
@@ -120,52 +113,19 @@ pub fn decode_in_order<E: From<EngineError>>(
     records: impl Iterator<Item = Result<Record, LogError>> + Send,
     mut take: impl FnMut(&Entry) -> Result<ControlFlow<()>, E>,
 ) -> Result<(), E> {
-    let decoders = thread::available_parallelism().map_or(1, NonZero::get).min(DECODERS_MAX);
-    thread::scope(|scope| {
-        let mut inputs = Vec::new();
-        let mut outputs = Vec::new();
-        for _ in 0..decoders {
-            let (input, record_chunks) = mpsc::sync_channel(WAITING_CHUNKS_MAX);
-            let (entry_chunks, output) = mpsc::sync_channel(WAITING_CHUNKS_MAX);
-            scope.spawn(move || decode_chunks(&record_chunks, &entry_chunks));
-            inputs.push(input);
-            outputs.push(output);
+    let new_decoder = || {
+        |records: Vec<Result<Record, LogError>>| -> Vec<Result<Entry, EngineError>> {
+            records.into_iter().map(|record| entry_of(&record?)).collect()
         }
-        scope.spawn(move || deal_chunks(records, &inputs));
-
-        // Collecting from the decoders in the order of the dealing keeps the order of the log.
-        for output in outputs.iter().cycle() {
-            let Ok(chunk) = output.recv() else { break };
-            for entry in chunk {
-                if take(&entry?)?.is_break() {
-                    return Ok(());
-                }
+    };
+    map_in_order(in_chunks(records, CHUNK_RECORDS), new_decoder, |entries| {
+        for entry in entries {
+            if take(&entry?)?.is_break() {
+                return Ok(ControlFlow::Break(()));
             }
         }
-        Ok(())
+        Ok(ControlFlow::Continue(()))
     })
-}
-
-/// Gives each decoder a chunk in turn, until the records end or the decoders have stopped.
-fn deal_chunks(
-    mut records: impl Iterator<Item = Result<Record, LogError>>,
-    decoders: &[SyncSender<RecordChunk>],
-) {
-    for decoder in decoders.iter().cycle() {
-        let chunk: RecordChunk = records.by_ref().take(CHUNK_RECORDS).collect();
-        if chunk.is_empty() || decoder.send(chunk).is_err() {
-            break;
-        }
-    }
-}
-
-fn decode_chunks(input: &Receiver<RecordChunk>, output: &SyncSender<EntryChunk>) {
-    for chunk in input {
-        let entries = chunk.into_iter().map(|record| entry_of(&record?)).collect();
-        if output.send(entries).is_err() {
-            break;
-        }
-    }
 }
 
 #[cfg(test)]

@@ -18,7 +18,9 @@ pub enum EngineError {
     #[error(transparent)]
     Generation(#[from] UnreadableGeneration),
     /// A fold's row on disk cannot be decoded.
-    #[error("a stored row cannot be read; run `talon log verify`")]
+    #[error(
+        "a row of the views cannot be read; stop Talon and run `talon log repair`, which builds them again"
+    )]
     UnreadableRow,
     /// The writer gave no answer, because of a fault, a shutdown or an unavailable database.
     #[error("the log has stopped taking records: {0}")]

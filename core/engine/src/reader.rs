@@ -10,7 +10,7 @@ use talon_log::{LogError, Record, SigningKey, Table, View};
 
 use crate::cache::decode;
 use crate::fold::Tables;
-use crate::{EngineError, Fold, RowCache, entry_of};
+use crate::{EngineError, Fold, RowCache, entry_of, verifier_key_in};
 
 /// The log and every fold at one moment. Later records never show in it.
 ///
@@ -50,6 +50,22 @@ impl Reader {
     /// Every record from the first, undecoded. A damaged record gives an error, and is the last.
     pub fn records(&self) -> impl Iterator<Item = Result<Record, LogError>> + use<> {
         self.view.records(1, &self.key)
+    }
+
+    /// The records with these numbers, which must rise and be in the log.
+    pub fn records_at(&self, seqs: &[Seq]) -> Result<Vec<Record>, LogError> {
+        if let [first, .., last] = *seqs
+            && last - first + 1 == seqs.len() as u64
+        {
+            // A scan is much quicker than a look for each.
+            return self.view.records(first, &self.key).take(seqs.len()).collect();
+        }
+        seqs.iter().map(|seq| self.view.record(*seq, &self.key)).collect()
+    }
+
+    /// Checks these records, and the nodes of the tree that they complete.
+    pub fn verify(&self, records: Range<Seq>) -> Result<(), LogError> {
+        self.view.verify_records(records, &self.key, verifier_key_in)
     }
 
     /// The store at the same moment, for proofs and sizes.

@@ -36,7 +36,7 @@ mod work;
 #[allow(deprecated)]
 pub use compat::socket_route;
 pub use detect::{
-    Detectors, Exemptions, InvalidRecognizer, built_in_rules, entities_of_detector,
+    Detectors, Exemptions, InvalidRecognizer, SoughtValue, built_in_rules, entities_of_detector,
     entity_of_reported_type, optional_rules,
 };
 pub use inspection::{

@@ -1,10 +1,13 @@
 //! A log as one stream: its checkpoint, its records and, in a backup, the files that go with them.
 //!
 //! After its first line an archive is a series of frames. Each is a kind, a length, a payload and a
-//! checksum.
+//! checksum. In version 2 the frames are compressed together, as one gzip stream.
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, BufWriter, ErrorKind, Read, Write};
 
+use flate2::Compression;
+use flate2::read::MultiGzDecoder;
+use flate2::write::GzEncoder;
 use talon_domain::ids::Seq;
 
 use crate::chain::ChainChecker;
@@ -15,7 +18,11 @@ use crate::{
 };
 
 const NAME: &[u8] = b"talon archive ";
-const VERSION: &[u8] = b"1\n";
+const PLAIN_VERSION: &[u8] = b"1\n";
+const COMPRESSED_VERSION: &[u8] = b"2\n";
+/// Higher levels take much longer, and gain little on records.
+const COMPRESSION: Compression = Compression::new(2);
+const BUFFER_BYTES: usize = 64 * 1024;
 /// This is above the largest sealed file.
 const FRAME_BYTES_MAX: usize = 256 * 1024 * 1024;
 const KIND_AND_LENGTH_BYTES: usize = 5;
@@ -43,24 +50,50 @@ fn checksum(kind: u8, payload: &[u8]) -> [u8; CHECKSUM_BYTES] {
 /// never reached [`end`](Self::end) reads as cut short.
 pub struct ArchiveWriter<W> {
     output: W,
+    /// What this has compressed so far moves on to `output` after each frame.
+    compressor: Option<BufWriter<GzEncoder<Vec<u8>>>>,
     files: u64,
 }
 
 impl<W: Write> ArchiveWriter<W> {
     /// `note` must sign exactly the records that follow. `chain_keys` is empty if they never changed.
-    pub fn start(mut output: W, note: &str, chain_keys: &[u8]) -> Result<Self, LogError> {
-        output.write_all(&[NAME, VERSION].concat())?;
-        let mut writer = Self { output, files: 0 };
-        writer.write_frame(CHECKPOINT, note.as_bytes())?;
-        writer.write_frame(CHAIN_KEYS, chain_keys)?;
-        Ok(writer)
+    pub fn start(output: W, note: &str, chain_keys: &[u8]) -> Result<Self, LogError> {
+        Self { output, compressor: None, files: 0 }.with_opening(PLAIN_VERSION, note, chain_keys)
+    }
+
+    /// Works as [`start`](Self::start), and compresses the frames.
+    pub fn start_compressed(output: W, note: &str, chain_keys: &[u8]) -> Result<Self, LogError> {
+        let encoder = GzEncoder::new(Vec::new(), COMPRESSION);
+        let compressor = Some(BufWriter::with_capacity(BUFFER_BYTES, encoder));
+        Self { output, compressor, files: 0 }.with_opening(COMPRESSED_VERSION, note, chain_keys)
+    }
+
+    fn with_opening(
+        mut self,
+        version: &[u8],
+        note: &str,
+        chain_keys: &[u8],
+    ) -> Result<Self, LogError> {
+        self.output.write_all(&[NAME, version].concat())?;
+        self.write_frame(CHECKPOINT, note.as_bytes())?;
+        self.write_frame(CHAIN_KEYS, chain_keys)?;
+        Ok(self)
     }
 
     fn write_frame(&mut self, kind: u8, payload: &[u8]) -> Result<(), LogError> {
-        self.output.write_all(&[kind])?;
-        self.output.write_all(&(payload.len() as u32).to_be_bytes())?;
-        self.output.write_all(payload)?;
-        self.output.write_all(&checksum(kind, payload))?;
+        let frames: &mut dyn Write = match &mut self.compressor {
+            Some(compressor) => compressor,
+            None => &mut self.output,
+        };
+        frames.write_all(&[kind])?;
+        frames.write_all(&(payload.len() as u32).to_be_bytes())?;
+        frames.write_all(payload)?;
+        frames.write_all(&checksum(kind, payload))?;
+        if let Some(compressor) = &mut self.compressor {
+            let compressed = compressor.get_mut().get_mut();
+            self.output.write_all(compressed)?;
+            compressed.clear();
+        }
         Ok(())
     }
 
@@ -78,6 +111,10 @@ impl<W: Write> ArchiveWriter<W> {
     /// Marks the archive as whole and flushes the output. Syncing it is left to the caller.
     pub fn end(mut self) -> Result<(), LogError> {
         self.write_frame(END, &self.files.to_be_bytes())?;
+        if let Some(compressor) = self.compressor {
+            let encoder = compressor.into_inner().map_err(io::Error::from)?;
+            self.output.write_all(&encoder.finish()?)?;
+        }
         Ok(self.output.flush()?)
     }
 }
@@ -105,7 +142,7 @@ pub enum Item {
 
 /// Reads an archive from start to end, and verifies it on the way.
 pub struct Archive<R> {
-    input: R,
+    input: FrameInput<R>,
     /// The archive's checkpoint. It has not been verified until [`Item::End`].
     pub note: String,
     /// The chain's later keys, wrapped by the operator's signing key. It is empty if there are none.
@@ -121,16 +158,36 @@ pub struct Archive<R> {
     pub files: u64,
 }
 
-fn check_first_line(input: &mut impl Read) -> Result<(), LogError> {
-    let mut line = Vec::new();
-    input.take((NAME.len() + VERSION.len()) as u64).read_to_end(&mut line)?;
-    let problem = match line.strip_prefix(NAME) {
-        Some(VERSION) => return Ok(()),
-        Some([b'1', b'\r']) => "the archive was copied as text, which changed it",
-        Some([b'1'..=b'9', _]) => "the archive has a newer format; use a newer Talon",
-        _ => "this is no archive of `talon log export` or `talon backup`",
-    };
-    Err(LogError::NoArchive(problem))
+enum FrameInput<R> {
+    Plain(R),
+    Compressed(Box<BufReader<MultiGzDecoder<R>>>),
+}
+
+impl<R: Read> FrameInput<R> {
+    fn after_first_line(mut input: R) -> Result<Self, LogError> {
+        let mut line = Vec::new();
+        input.by_ref().take((NAME.len() + PLAIN_VERSION.len()) as u64).read_to_end(&mut line)?;
+        let problem = match line.strip_prefix(NAME) {
+            Some(PLAIN_VERSION) => return Ok(Self::Plain(input)),
+            Some(COMPRESSED_VERSION) => {
+                let frames = BufReader::with_capacity(BUFFER_BYTES, MultiGzDecoder::new(input));
+                return Ok(Self::Compressed(Box::new(frames)));
+            }
+            Some([b'1' | b'2', b'\r']) => "the archive was copied as text, which changed it",
+            Some([b'1'..=b'9', _]) => "the archive has a newer format; use a newer Talon",
+            _ => "this is no archive of `talon log export` or `talon backup`",
+        };
+        Err(LogError::NoArchive(problem))
+    }
+}
+
+impl<R: Read> Read for FrameInput<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        match self {
+            Self::Plain(input) => input.read(buffer),
+            Self::Compressed(input) => input.read(buffer),
+        }
+    }
 }
 
 /// Says that what is wrong is in the archive, unless it is a difference from the kept checkpoint.
@@ -147,10 +204,9 @@ fn in_the_archive(error: LogError) -> LogError {
 
 impl<R: Read> Archive<R> {
     /// Reads up to the first record. Any other kind of file gives [`LogError::NoArchive`].
-    pub fn open(mut input: R, verifier_key_in: VerifierKeyIn) -> Result<Self, LogError> {
-        check_first_line(&mut input)?;
+    pub fn open(input: R, verifier_key_in: VerifierKeyIn) -> Result<Self, LogError> {
         let mut archive = Self {
-            input,
+            input: FrameInput::after_first_line(input)?,
             note: String::new(),
             chain_keys: Vec::new(),
             records: 0,
@@ -186,13 +242,34 @@ impl<R: Read> Archive<R> {
         kind.of(Part::Archive, self.due_record(), detail)
     }
 
-    fn read_bytes(&mut self, count: usize) -> Result<Vec<u8>, LogError> {
+    fn cut_short(&self) -> LogError {
+        self.damage(
+            DamageKind::CutShort,
+            format!("it ends after {} records", self.checker.head.seq()),
+        )
+    }
+
+    /// Reads as many of these bytes as there are.
+    fn read_up_to(&mut self, count: usize) -> Result<Vec<u8>, LogError> {
         // The count comes from the archive, so it does not get to reserve much memory.
         let mut bytes = Vec::with_capacity(count.min(u16::MAX.into()));
-        self.input.by_ref().take(count as u64).read_to_end(&mut bytes)?;
+        let Err(error) = self.input.by_ref().take(count as u64).read_to_end(&mut bytes) else {
+            return Ok(bytes);
+        };
+        // These two are how the decompressor reports damage.
+        Err(match error.kind() {
+            ErrorKind::UnexpectedEof => self.cut_short(),
+            ErrorKind::InvalidInput => {
+                self.damage(DamageKind::Changed, "its compressed bytes are damaged near here")
+            }
+            _ => error.into(),
+        })
+    }
+
+    fn read_bytes(&mut self, count: usize) -> Result<Vec<u8>, LogError> {
+        let bytes = self.read_up_to(count)?;
         if bytes.len() < count {
-            let detail = format!("it ends after {} records", self.checker.head.seq());
-            return Err(self.damage(DamageKind::CutShort, detail));
+            return Err(self.cut_short());
         }
         Ok(bytes)
     }
@@ -248,7 +325,7 @@ impl<R: Read> Archive<R> {
     }
 
     fn finish(&mut self) -> Result<Verified, LogError> {
-        if io::copy(&mut self.input.by_ref().take(1), &mut io::sink())? > 0 {
+        if !self.read_up_to(1)?.is_empty() {
             return Err(self.damage(DamageKind::Changed, "bytes follow its end"));
         }
         let ChainChecker { head, announced, .. } = &self.checker;

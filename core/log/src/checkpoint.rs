@@ -4,7 +4,8 @@ use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::tree::{Frontier, Hash};
+use crate::proof::is_consistent;
+use crate::tree::{Frontier, Hash, decode_hash};
 use crate::{CheckpointSigner, VerifierKey};
 
 /// What a signed note says of a log: its name, how many records it had, and their Merkle root.
@@ -41,6 +42,19 @@ impl Checkpoint {
     /// Whether this is the root that the checkpoint states.
     pub fn has_root(&self, root: Hash) -> bool {
         self.root == BASE64.encode(root)
+    }
+
+    /// The root as a hash, or `None` if it is none.
+    pub(crate) fn root_hash(&self) -> Option<Hash> {
+        decode_hash(&self.root)
+    }
+
+    /// Whether `proof` shows that the tree of `later` begins with this checkpoint's.
+    pub fn is_continued_by(&self, later: &Self, proof: &[Hash]) -> bool {
+        let (Some(old_root), Some(new_root)) = (self.root_hash(), later.root_hash()) else {
+            return false;
+        };
+        is_consistent((self.size, old_root), (later.size, new_root), proof)
     }
 
     pub(crate) fn sign(tree: &Frontier, signer: &CheckpointSigner) -> String {

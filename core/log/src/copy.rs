@@ -47,6 +47,10 @@ impl PrivateCopy {
         self.dir.path().join("store")
     }
 
+    pub(crate) fn original(&self) -> &Path {
+        &self.original
+    }
+
     pub(crate) fn journal_bytes(&self) -> u64 {
         self.journal_bytes
     }
@@ -147,7 +151,7 @@ impl PrivateCopy {
     }
 
     /// Gives `None` if the files are damaged. Any other failure says nothing about them, and is an error.
-    fn open_unless_damaged(&self) -> Result<Option<Store>, LogError> {
+    pub(crate) fn open_unless_damaged(&self) -> Result<Option<Store>, LogError> {
         match self.open() {
             Ok(store) => Ok(Some(store)),
             Err(error) if error.is_about_stored_bytes() => Ok(None),

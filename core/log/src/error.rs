@@ -163,6 +163,11 @@ impl DamageKind {
 }
 
 impl Damage {
+    /// Says where the damage is and what it is, without the remedy that its `Display` adds.
+    pub fn description(&self) -> String {
+        format!("{}: {} ({})", self.place(), self.kind.in_words(), self.detail)
+    }
+
     fn place(&self) -> String {
         match (self.part, self.record) {
             (Part::Chain, Some(seq)) => format!("record {seq}"),
@@ -189,7 +194,7 @@ impl Damage {
             }
             (_, Part::KeptCheckpoint) => "keep both as evidence",
             (_, Part::Chain | Part::Tree | Part::Checkpoint) => {
-                "keep these files, and run `talon restore` or, with no backup, \
+                "keep these files, and run `talon log repair --from <a backup>` or, with no copy, \
                  `talon log recover --accept-loss --reason <why>`"
             }
         }
@@ -198,7 +203,6 @@ impl Damage {
 
 impl fmt::Display for Damage {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let kind = self.kind.in_words();
-        write!(f, "{}: {kind} ({}); {}", self.place(), self.detail, self.remedy())
+        write!(f, "{}; {}", self.description(), self.remedy())
     }
 }

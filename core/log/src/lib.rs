@@ -21,11 +21,13 @@ mod note;
 mod proof;
 mod record;
 mod reserve;
+mod salvage;
 mod store;
 #[cfg(test)]
 mod tests;
 mod tree;
 mod verify;
+mod witness;
 
 pub use append::{Appender, StagedRecords};
 pub use archive::{Archive, ArchiveWriter, Item, Trust};
@@ -42,6 +44,10 @@ pub use note::{CheckpointSigner, VerifierKey};
 pub use proof::{Prover, root_over};
 pub use record::{EVENT_BYTES_MAX, Record};
 pub use reserve::DiskReserve;
+pub use salvage::{Salvage, unless_damaged};
 pub use store::{RowWrite, Store, Table, View};
-pub use tree::Hash;
+pub use tree::{Hash, decode_hash, encode_hash};
 pub use verify::{Depth, Verification};
+pub use witness::{
+    CosignRefusal, CosignRequest, Cosignature, Witness, WitnessedLog, with_cosignatures,
+};

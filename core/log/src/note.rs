@@ -3,15 +3,32 @@
 use std::fmt;
 use std::str::FromStr;
 
-use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use ed25519_dalek::{Signature, Signer, SigningKey, VerifyingKey};
-use sha2::{Digest, Sha256};
 use talon_domain::ids::LogId;
+use talon_domain::note_key::{KeyUse, NoteKey};
 
-/// The format's number for the algorithm.
-const ED25519: u8 = 1;
 /// The format requires every verifier to accept this many signatures on one note.
-const SIGNATURES_MAX: usize = 16;
+pub(crate) const SIGNATURES_MAX: usize = 16;
+
+/// A note, taken apart and not verified.
+pub(crate) struct NoteParts<'n> {
+    /// It ends in a line feed.
+    pub(crate) text: &'n str,
+    pub(crate) signature_lines: Vec<&'n str>,
+}
+
+impl<'n> NoteParts<'n> {
+    pub(crate) fn of(note: &'n str) -> Option<Self> {
+        let (text, rest) = note.split_at(note.rfind("\n\n")? + 1);
+        let lines = rest.strip_prefix('\n')?.strip_suffix('\n')?;
+        Some(Self { text, signature_lines: lines.split('\n').collect() })
+    }
+
+    /// Gives the first signature that claims to be this key's.
+    pub(crate) fn signature_of(&self, key: &NoteKey) -> Option<Vec<u8>> {
+        self.signature_lines.iter().find_map(|line| key.signature_in(line))
+    }
+}
 
 /// All that an auditor needs to check a log's notes. It is no secret. It parses from what it displays.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -22,48 +39,27 @@ pub struct VerifierKey {
 }
 
 impl VerifierKey {
-    fn algorithm_and_key(&self) -> Vec<u8> {
-        [&[ED25519], &self.key.as_bytes()[..]].concat()
-    }
-
-    fn id(&self) -> [u8; 4] {
-        let hash = Sha256::new()
-            .chain_update(&self.name)
-            .chain_update("\n")
-            .chain_update(self.algorithm_and_key())
-            .finalize();
-        std::array::from_fn(|at| hash[at])
+    pub(crate) fn to_note_key(&self) -> NoteKey {
+        NoteKey { name: self.name.clone(), used_by: KeyUse::Log, public_key: self.key.to_bytes() }
     }
 
     /// Gives the text of a note, only if the note bears this key's signature.
     pub fn open<'n>(&self, note: &'n str) -> Option<&'n str> {
-        let (text, signatures) = note.split_at(note.rfind("\n\n")? + 1);
-        let mut lines = signatures.strip_suffix('\n')?.split('\n');
-        let signature = lines.find_map(|line| self.own_signature_in(line))?;
-        self.key.verify_strict(text.as_bytes(), &signature).ok()?;
-        Some(text)
-    }
-
-    fn own_signature_in(&self, line: &str) -> Option<Signature> {
-        let encoded = line.strip_prefix("— ")?.strip_prefix(&self.name)?.strip_prefix(' ')?;
-        let decoded = BASE64.decode(encoded).ok()?;
-        Signature::from_slice(decoded.strip_prefix(&self.id())?).ok()
+        let parts = NoteParts::of(note)?;
+        let signature = Signature::from_slice(&parts.signature_of(&self.to_note_key())?).ok()?;
+        self.key.verify_strict(parts.text.as_bytes(), &signature).ok()?;
+        Some(parts.text)
     }
 
     fn parse(text: &str) -> Option<Self> {
-        let (name, rest) = text.trim().split_once('+')?;
-        let (id, encoded) = rest.split_once('+')?;
-        let decoded = BASE64.decode(encoded).ok()?;
-        let key = VerifyingKey::try_from(decoded.strip_prefix(&[ED25519])?).ok()?;
-        let parsed = Self { name: name.into(), key };
-        hex::encode(parsed.id()).eq_ignore_ascii_case(id).then_some(parsed)
+        let NoteKey { name, public_key, .. } = NoteKey::parse(text, KeyUse::Log)?;
+        Some(Self { name, key: VerifyingKey::from_bytes(&public_key).ok()? })
     }
 }
 
 impl fmt::Display for VerifierKey {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let key = BASE64.encode(self.algorithm_and_key());
-        write!(f, "{}+{}+{key}", self.name, hex::encode(self.id()))
+        self.to_note_key().fmt(f)
     }
 }
 
@@ -117,8 +113,7 @@ impl CheckpointSigner {
         let mut note = format!("{text}\n");
         for key in &self.keys {
             let signature = key.sign(text.as_bytes()).to_bytes();
-            let id_and_signature = [&self.verifier_of(key).id()[..], &signature].concat();
-            note += &format!("— {} {}\n", self.origin, BASE64.encode(id_and_signature));
+            note += &self.verifier_of(key).to_note_key().signature_line(&signature);
         }
         note
     }

@@ -4,8 +4,8 @@ use std::ops::Range;
 
 use quick_cache::unsync::Cache;
 
-use crate::tree::{self, Hash, Subtree};
-use crate::{LogError, View};
+use crate::tree::{self, Hash, STORED_LEVEL_MIN, Subtree};
+use crate::{Checkpoint, LogError, Record, View, unless_damaged};
 
 /// Neighbouring records share nearly all of their proofs, so a few thousand roots are enough.
 const CACHED_ROOTS_MAX: usize = 4096;
@@ -76,7 +76,9 @@ impl<'a> Prover<'a> {
             return Ok(*root);
         }
         let count = leaves.end - leaves.start;
-        let root = if count.is_power_of_two() {
+        // A low subtree is not stored. Its halves are often remembered, and its records are slow to read.
+        let is_low = count > 1 && count.ilog2() < STORED_LEVEL_MIN;
+        let root = if count.is_power_of_two() && !is_low {
             (self.hash_of)(Subtree { level: count.ilog2(), index: leaves.start / count })?
         } else {
             let (left, right) = halves(&leaves);
@@ -93,23 +95,87 @@ impl<'a> Prover<'a> {
 
     /// Proves that the tree of `new` leaves begins with that of `old`, which is from 1 to `new`.
     pub fn consistency(&mut self, old: u64, new: u64) -> Result<Vec<Hash>, LogError> {
-        // This walks down towards the old tree's last leaf, until a subtree ends with that leaf.
-        let mut leaves = 0..new;
-        let mut parts = Vec::new();
-        while leaves.end > old {
-            let (left, right) = halves(&leaves);
-            if old <= left.end {
-                leaves = left;
-                parts.push(right);
-            } else {
-                leaves = right;
-                parts.push(left);
-            }
-        }
-        // A subtree that starts at 0 is the old tree itself, whose root the verifier has already.
-        if leaves.start > 0 {
-            parts.push(leaves);
-        }
-        parts.into_iter().rev().map(|leaves| self.root(leaves)).collect()
+        consistency_parts(old, new).into_iter().map(|leaves| self.root(leaves)).collect()
     }
+
+    /// Whether a checkpoint states the root that this tree had at its size. It must not be larger than the tree.
+    pub fn has_root_of(&mut self, checkpoint: &Checkpoint) -> Result<bool, LogError> {
+        Ok(checkpoint.size > 0 && checkpoint.has_root(self.root(0..checkpoint.size)?))
+    }
+
+    /// Proves that a checkpoint signs a record. It is `None` if it does not, or if the tree is too damaged to tell.
+    pub fn inclusion_under(
+        &mut self,
+        record: &Record,
+        checkpoint: &Checkpoint,
+    ) -> Result<Option<Vec<Hash>>, LogError> {
+        if record.seq > checkpoint.size {
+            return Ok(None);
+        }
+        self.learn(record);
+        let place = (record.seq - 1, checkpoint.size);
+        let proof = unless_damaged(|| self.inclusion(place.0, place.1))?;
+        let leads_to_the_root = |proof: &Vec<Hash>| {
+            root_over(record.bytes(), place, proof).is_some_and(|root| checkpoint.has_root(root))
+        };
+        Ok(proof.filter(leads_to_the_root))
+    }
+
+    /// Remembers a record's leaf, which spares reading it again for the proofs of its neighbours.
+    pub fn learn(&mut self, record: &Record) {
+        self.roots.insert(record.seq - 1..record.seq, tree::leaf(record.bytes()));
+    }
+}
+
+/// Lists the subtrees whose roots make a consistency proof, in the proof's order.
+fn consistency_parts(old: u64, new: u64) -> Vec<Range<u64>> {
+    // This walks down towards the old tree's last leaf, until a subtree ends with that leaf.
+    let mut leaves = 0..new;
+    let mut parts = Vec::new();
+    while leaves.end > old {
+        let (left, right) = halves(&leaves);
+        if old <= left.end {
+            leaves = left;
+            parts.push(right);
+        } else {
+            leaves = right;
+            parts.push(left);
+        }
+    }
+    // A subtree that starts at 0 is the old tree itself, whose root the verifier has already.
+    if leaves.start > 0 {
+        parts.push(leaves);
+    }
+    parts.reverse();
+    parts
+}
+
+/// Whether a proof leads to the roots of both trees. Each is given as its size and its root.
+pub(crate) fn is_consistent(
+    (old, old_root): (u64, Hash),
+    (new, new_root): (u64, Hash),
+    proof: &[Hash],
+) -> bool {
+    if old == 0 || old > new {
+        return false;
+    }
+    let parts = consistency_parts(old, new);
+    if parts.len() != proof.len() {
+        return false;
+    }
+    // Both hashes begin at the subtree that ends the old tree. If the proof has none, that is the old tree.
+    let mut old_hash = old_root;
+    let mut new_hash = old_root;
+    for (leaves, hash) in parts.iter().zip(proof) {
+        if leaves.end == old {
+            old_hash = *hash;
+            new_hash = *hash;
+        } else if leaves.end < old {
+            old_hash = tree::parent(hash, &old_hash);
+            new_hash = tree::parent(hash, &new_hash);
+        } else {
+            new_hash = tree::parent(&new_hash, hash);
+        }
+    }
+    old_hash == old_root && new_hash == new_root
 }

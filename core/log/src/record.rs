@@ -8,9 +8,10 @@ use crate::{DamageKind, LogError, SigningKey};
 const FORMAT_VERSION: u8 = 1;
 pub(crate) const MAC_BYTES: usize = 32;
 const HEADER_BYTES: usize = 42;
-/// The size of the largest encoded event. With its header, it fits the 16-bit length that an entry
-/// has in a transparency log's tile.
-pub const EVENT_BYTES_MAX: usize = u16::MAX as usize - HEADER_BYTES;
+/// A record fits the 16-bit length that an entry has in a transparency log's tile.
+pub(crate) const RECORD_BYTES_MAX: usize = u16::MAX as usize;
+/// The size of the largest encoded event.
+pub const EVENT_BYTES_MAX: usize = RECORD_BYTES_MAX - HEADER_BYTES;
 
 /// The first record's MAC follows this.
 pub(crate) const NO_MAC: Mac = Mac([0; MAC_BYTES]);
@@ -20,7 +21,7 @@ const ARRAY_OF_6: u8 = 0x86;
 const STRING_OF_16_BYTES: u8 = 0x50;
 const STRING_OF_4_BYTES: u8 = 0x44;
 const INTEGER_OF_8_BYTES: u8 = 0x1b;
-const HEADER_START: [u8; 3] = [ARRAY_OF_6, FORMAT_VERSION, STRING_OF_16_BYTES];
+pub(crate) const HEADER_START: [u8; 3] = [ARRAY_OF_6, FORMAT_VERSION, STRING_OF_16_BYTES];
 
 /// What a record says before its event.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -130,6 +131,11 @@ impl Record {
             }
             _ => Err(signed.diagnose(seq, header)),
         }
+    }
+
+    /// Gives the same record with its MAC checked, if it follows `previous` under one of these keys.
+    pub fn following(&self, previous: &Mac, key: &SigningKey) -> Option<Self> {
+        Self::open(self.stored.clone(), self.seq, previous, key).ok()
     }
 
     /// The header and the event. The MAC covers these bytes, and they are a leaf of the tree.

@@ -1,5 +1,6 @@
 //! The Merkle tree of RFC 6962 over the records' bytes.
 
+use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use sha2::{Digest, Sha256};
 
 use crate::LogError;
@@ -28,6 +29,16 @@ impl Subtree {
     pub(crate) fn first_record(self) -> u64 {
         (self.index << self.level) + 1
     }
+}
+
+/// Reads a hash from base64, as notes and proofs write it.
+pub fn decode_hash(text: &str) -> Option<Hash> {
+    BASE64.decode(text).ok()?.try_into().ok()
+}
+
+/// Writes a hash in base64.
+pub fn encode_hash(hash: &Hash) -> String {
+    BASE64.encode(hash)
 }
 
 pub(crate) fn leaf(bytes: &[u8]) -> Hash {

@@ -2,6 +2,7 @@
 
 use std::num::NonZero;
 use std::ops::Range;
+use std::panic::{self, AssertUnwindSafe};
 use std::thread;
 
 use talon_domain::ids::Seq;
@@ -211,6 +212,28 @@ impl Verification<'_> {
 
     fn record(&self, view: &View, seq: Seq) -> Result<Record, LogError> {
         view.record(seq, self.key).map_err(|error| refine(view, seq, error))
+    }
+}
+
+impl View {
+    /// Checks some records of an open store, with the nodes of the tree that they complete. The first is
+    /// held to the stored MAC of the one before, so ranges that adjoin check the whole chain.
+    pub fn verify_records(
+        &self,
+        records: Range<Seq>,
+        key: &SigningKey,
+        verifier_key_in: VerifierKeyIn,
+    ) -> Result<(), LogError> {
+        let first = records.start;
+        let depth = Depth::Whole;
+        let terms =
+            Verification { key, note: None, kept: None, verifier_key_in, depth, up_to: None };
+        // Damaged files can make fjall panic.
+        match panic::catch_unwind(AssertUnwindSafe(|| terms.check_slice(self, records))) {
+            Ok(Err(LogError::Store(detail))) => Err(DamageKind::Changed.at(first, detail)),
+            Ok(checked) => checked.map(drop),
+            Err(_) => Err(DamageKind::Changed.at(first, "the files near it cannot be read")),
+        }
     }
 }
 

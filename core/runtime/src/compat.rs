@@ -435,12 +435,9 @@ impl Talon {
         self: &Arc<Self>,
         (operations, runs): (Vec<OperationRef>, Vec<RunId>),
     ) -> Result<(), Fault> {
-        self.audit()
-            .destroy(
-                Administrator::AdminKey,
-                FoundContent { operations, runs, ..FoundContent::default() },
-            )
-            .await
+        let found = FoundContent { operations, runs, ..FoundContent::default() };
+        self.audit().destroy(Administrator::AdminKey, found, None).await?;
+        Ok(())
     }
 
     #[deprecated(note = "use `audit().import`")]

@@ -17,7 +17,7 @@
 //! | `secrets`, `destinations`, `policy` | The vault; where actions go; the generation in force |
 //! | `foundation` | Those parts together, for the services' constructors |
 //! | `telemetry` | Records as evidence and traces for exporters |
-//! | `access`, `views`, `health`, `upkeep`, `webhooks` | Who is calling; reading; readiness; deadlines; notices |
+//! | `access`, `views`, `health`, `upkeep`, `webhooks`, `witnesses` | Who is calling; reading; readiness; deadlines and the clock; notices; cosignatures |
 //! | `calls`, `actions`, `runs`, `audit` | Model calls; operations; native runs; the log as evidence |
 //! | `interception` | The calls that OpenShell's gateway asks about |
 //! | `talon` | Opening and wiring |
@@ -52,6 +52,7 @@ mod telemetry;
 mod upkeep;
 mod views;
 mod webhooks;
+mod witnesses;
 
 pub use access::agent_keys::IssuedAgentKey;
 pub use access::assertion::{ASSERTION_HEADER, Assertion, RequestTarget};
@@ -74,10 +75,13 @@ pub use admission::service::Admission;
 pub use admission::share::{Overloaded, Party, Share};
 pub use admission::turns::Work;
 pub use audit::backup::{ArchiveKind, PendingArchive};
-pub use audit::erase::{Erasable, FoundContent};
+pub use audit::erasable::{Erasable, FoundContent, PermanentId, Remaining};
+pub use audit::erasure::ErasureReceipt;
 pub use audit::import::{Import, ImportedDenial, Reported};
 pub use audit::rotation::{NewKeys, Rotated};
 pub use audit::service::Audit;
+pub use audit::status::LogStatus;
+pub use audit::verification::BackgroundVerification;
 pub use calls::proxy::answer::{ExplainedAnswer, ProxyAnswer, Relayed, ReplyBody};
 pub use calls::proxy::request::{FallbackRequest, KeyHolder, ProxyRequest};
 pub use calls::sandbox::exchange::{
@@ -97,6 +101,8 @@ pub use interception::{GatewayCaller, GatewayRequest, Interceptions};
 pub use ledger::service::CommandEffect;
 pub use offline::history::History;
 pub use offline::migration::Migration;
+pub use offline::remains::{LossForecast, Remains};
+pub use offline::repair::Repaired;
 pub use offline::successor::Succeeding;
 pub use offline::verifier::Verifier;
 pub use people::names::NameBook;
@@ -129,3 +135,4 @@ pub use telemetry::batch::DescribeEvidence;
 pub use views::{ChangeWatch, SignedView, StateRows, Views};
 pub use webhooks::service::Webhooks;
 pub use webhooks::status::WebhookStatus;
+pub use witnesses::status::WitnessStatus;

@@ -6,6 +6,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use talon_domain::action::{AttemptStatus, Change, OperationEvent, OperationStatus};
 use talon_domain::call::{CallDecided, ReplyFacts};
+use talon_domain::custody::CustodyEvent;
 use talon_domain::event::{Entry, Event};
 use talon_domain::policy::PiiAction;
 use talon_domain::run::{RunChange, RunEvent, RunStatus};
@@ -80,6 +81,7 @@ pub(super) fn incidents_of(event: &Event) -> Vec<Incident> {
             None => Some(Incident::new(Log, "log_restored")),
         },
         Event::WebhookSkipped { .. } => Some(Incident::new(Log, "deliveries_skipped")),
+        Event::Custody(event) => harm_to_the_log(event),
         Event::CallDecided(decided) => credential_in_clear(decided),
         Event::CallSettled(settled) => cut_reply(&settled.reply),
         Event::StrayReply(stray) => cut_reply(&stray.reply),
@@ -137,6 +139,12 @@ fn denials_and_failures(event: &Event) -> Vec<Incident> {
         incidents.push(Incident { kind, code: cause.code.into_owned(), count: cause.count });
     }
     incidents
+}
+
+/// An erasure is none, and may be another tenant's.
+fn harm_to_the_log(event: &CustodyEvent) -> Option<Incident> {
+    let is_an_incident = event.is_an_alarm() || matches!(event, CustodyEvent::LogRepaired(_));
+    is_an_incident.then(|| Incident::new(IncidentKind::Log, event.name()))
 }
 
 fn is_a_reviewers_step(event: &Event) -> bool {

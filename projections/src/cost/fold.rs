@@ -118,6 +118,7 @@ impl Fold for Costs {
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::Access(_)
+            | Event::Custody(_)
             | Event::WebhookSwitched { .. }
             | Event::WebhookSkipped { .. }
             | Event::WebhookAdded { .. }

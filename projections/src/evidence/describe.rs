@@ -73,6 +73,7 @@ impl Evidence {
             Event::CredentialRevoked { id, name } => {
                 self.describe_change("credential_revoked", format!("{name} ({id})"))
             }
+            Event::Custody(event) => self.describe_custody(event),
             Event::Access(event) => self.describe_access(event),
             Event::WebhookSwitched { name, paused: true } => {
                 self.describe_change("webhook_paused", name)

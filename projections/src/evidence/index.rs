@@ -56,6 +56,15 @@ fn is_in(entry: &Entry, scope: &Scope) -> bool {
     }
 }
 
+impl Filter {
+    /// Whether a record that the index has listed belongs in the result. The index is only a cache, so the
+    /// record itself must show that it is in scope.
+    pub(crate) fn admits(&self, entry: &Entry) -> bool {
+        let has_evidence = invocation_type(&entry.event).is_some();
+        has_evidence && is_in(entry, &self.scope) && self.days().contains(&entry.time)
+    }
+}
+
 impl Index {
     /// The evidence with this id, unless it is out of scope. A record that belongs to no agent is
     /// only in the scope that has no limit.
@@ -93,22 +102,14 @@ impl Index {
         reader: &Reader,
         filter: &Filter,
         order: Order,
-        mut cursor: Cursor,
+        cursor: Cursor,
         limit: usize,
     ) -> Result<Page<Entry>, EngineError> {
-        cursor.last = cursor.last.min(reader.last_seq()?);
-        if filter.from.is_some() || filter.to.is_some() {
-            let DaySpan(first, last) = Self::span_of_days(reader, filter)?;
-            cursor.first = cursor.first.max(first);
-            cursor.last = cursor.last.min(last);
-        }
-
-        let conditions = filter.conditions(reader)?;
+        let mut walk = Self::walk(reader, filter, order, cursor)?;
+        let cursor = walk.left;
         // With no condition every record is read, and a scan is much quicker than a look for each.
-        let is_a_scan = conditions.is_empty() && order == Order::Oldest;
+        let is_a_scan = walk.conditions.is_empty() && order == Order::Oldest;
         let mut scan = is_a_scan.then(|| reader.entries(cursor.first));
-        let mut walk =
-            Intersection { index: reader.fold::<Self>(), conditions, order, left: cursor };
         let mut items = Vec::new();
         let mut steps = 0;
         while let Some(matches) = walk.step()? {
@@ -120,12 +121,7 @@ impl Index {
                     Some(scanned) => scanned?,
                     None => reader.entry(seq)?,
                 };
-                let has_evidence = invocation_type(&entry.event).is_some();
-                // The index is only a cache, so the record itself must show that it is in scope.
-                if has_evidence
-                    && is_in(&entry, &filter.scope)
-                    && filter.days().contains(&entry.time)
-                {
+                if filter.admits(&entry) {
                     items.push(entry);
                 } else {
                     steps += 1;
@@ -137,6 +133,36 @@ impl Index {
             }
         }
         Ok(Page { items, next: None })
+    }
+
+    /// The numbers of the records that may match, the oldest first. This reads no record, so each must
+    /// still pass [`Filter::admits`].
+    pub(crate) fn candidates<'a>(
+        reader: &'a Reader,
+        filter: &'a Filter,
+    ) -> Result<impl Iterator<Item = Result<Vec<Seq>, EngineError>> + Send + 'a, EngineError> {
+        let mut walk = Self::walk(reader, filter, Order::Oldest, Cursor::default())?;
+        Ok(std::iter::from_fn(move || walk.step().transpose()))
+    }
+
+    fn walk<'a>(
+        reader: &'a Reader,
+        filter: &'a Filter,
+        order: Order,
+        mut left: Cursor,
+    ) -> Result<Intersection<'a>, EngineError> {
+        left.last = left.last.min(reader.last_seq()?);
+        if filter.from.is_some() || filter.to.is_some() {
+            let DaySpan(first, last) = Self::span_of_days(reader, filter)?;
+            left.first = left.first.max(first);
+            left.last = left.last.min(last);
+        }
+        Ok(Intersection {
+            index: reader.fold::<Self>(),
+            conditions: filter.conditions(reader)?,
+            order,
+            left,
+        })
     }
 
     /// The first and last record of a filter's days. With no record, the first comes after the

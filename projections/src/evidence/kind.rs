@@ -4,7 +4,7 @@ use talon_domain::denial::IdentityFailure;
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{LogId, Seq};
 
-use super::access;
+use super::{access, custody};
 
 /// The `invocation_type` of an event's evidence, or `None` if the event has no evidence.
 #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
@@ -48,6 +48,7 @@ pub(super) fn invocation_type(event: &Event) -> Option<&'static str> {
         Event::McpReplied(_) => "mcp_response",
         Event::BudgetThresholdCrossed(_) => "budget_threshold",
         Event::CredentialIssued(_) | Event::CredentialRevoked { .. } => "credential_change",
+        Event::Custody(event) => custody::invocation_type(event),
         Event::Access(event) => access::invocation_type(event)?,
         Event::WebhookSwitched { .. } | Event::WebhookSkipped { .. } => "webhook_state",
     })
@@ -95,6 +96,7 @@ pub fn id_of(entry: &Entry) -> String {
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
         | Event::Access(_)
+        | Event::Custody(_)
         | Event::WebhookSwitched { .. }
         | Event::WebhookSkipped { .. }
         | Event::WebhookAdded { .. }

@@ -9,6 +9,7 @@ mod action;
 mod administration;
 mod call;
 pub(crate) mod causes;
+mod custody;
 mod describe;
 mod detectors;
 mod external;

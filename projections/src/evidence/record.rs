@@ -522,7 +522,10 @@ views! {
         /// Where the files are broken.
         #[optional]
         places: Vec<Place>,
-        /// Refused calls by failure code, from `since` on.
+        /// The operations, runs and opaque ids whose content or name an erasure is about to destroy.
+        #[optional]
+        targets: Vec<String>,
+        /// Refused calls by failure code, or what an erasure has destroyed by kind, from `since` on.
         #[optional]
         counts: BTreeMap<String, u64>,
         #[optional]

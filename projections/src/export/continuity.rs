@@ -7,10 +7,11 @@ use talon_domain::audit::Lifecycle;
 use talon_domain::event::Entry;
 use talon_domain::ids::{OperationRef, Seq, SessionId};
 
+use super::chosen::SALVAGED_FROM;
 use super::read::Object;
 
 /// The parts of a filter that can leave out any record of a session or an operation.
-const PICKING_SINGLE_RECORDS: [&str; 8] = [
+const PICKING_SINGLE_RECORDS: [&str; 9] = [
     "sandbox_id",
     "invocation_type",
     "violations_only",
@@ -19,6 +20,7 @@ const PICKING_SINGLE_RECORDS: [&str; 8] = [
     "data_kind",
     "handling",
     "person",
+    SALVAGED_FROM,
 ];
 
 /// Whose lifecycle to check, by the caller's id or by Talon's.

@@ -22,7 +22,7 @@ dl{display:grid;grid-template-columns:max-content auto;gap:.2rem 1rem}dd{margin:
 
 #[derive(Default)]
 pub(super) struct Totals {
-    pub(super) records: u64,
+    records: u64,
     kinds: BTreeMap<String, u64>,
     denials: BTreeMap<String, u64>,
     costs: BTreeMap<String, Money>,

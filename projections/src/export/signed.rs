@@ -1,4 +1,4 @@
-//! What the signed forms add to a record, and their manifest. docs/audit.md describes both.
+//! What the signed forms add to a record, and their manifest. docs/log-format.md describes both.
 
 use base64::prelude::{BASE64_STANDARD as BASE64, Engine};
 use serde::{Deserialize, Serialize};
@@ -7,7 +7,7 @@ use sha2::{Digest as _, Sha256};
 use talon_domain::action::{Change, Intent};
 use talon_domain::event::Entry;
 use talon_domain::ids::{Digest, InputDigest};
-use talon_log::{Checkpoint, Hash, Record};
+use talon_log::{Checkpoint, Hash, Record, decode_hash, encode_hash};
 
 pub(super) const FORMAT: &str = "talon-signed-export";
 pub(super) const VERSION: u64 = 1;
@@ -84,20 +84,22 @@ pub(super) struct Proof {
 
 impl Proof {
     pub(super) fn new(record: &Record, tree_size: u64, path: &[Hash]) -> Self {
-        let inclusion = path.iter().map(|hash| BASE64.encode(hash)).collect();
+        let inclusion = path.iter().map(encode_hash).collect();
         Self { index: record.seq - 1, tree_size, bytes: BASE64.encode(record.bytes()), inclusion }
     }
 
     /// Decodes the record's bytes and follows their path up the tree, unless either is malformed.
     pub(super) fn follow(&self) -> Option<ProvenBytes> {
-        let mut path: Vec<Hash> = Vec::new();
-        for hash in &self.inclusion {
-            path.push(BASE64.decode(hash).ok()?.try_into().ok()?);
-        }
+        let path = decode_hashes(&self.inclusion)?;
         let bytes = BASE64.decode(&self.bytes).ok()?;
         let root = talon_log::root_over(&bytes, (self.index, self.tree_size), &path)?;
         Some(ProvenBytes { bytes, root })
     }
+}
+
+/// It is `None` if any of them is no hash in base64.
+pub(super) fn decode_hashes(hashes: &[String]) -> Option<Vec<Hash>> {
+    hashes.iter().map(|hash| decode_hash(hash)).collect()
 }
 
 /// A record's bytes, and the root that their proof leads to.
@@ -114,37 +116,11 @@ pub(super) struct RecordDigests {
     records: Sha256,
 }
 
-/// Hashes a JSON value the same way however it is spelled, so that a file may be formatted anew.
-fn feed(hash: &mut Sha256, value: &Value) {
-    match value {
-        Value::Object(members) => {
-            let mut members: Vec<_> = members.iter().collect();
-            members.sort_by_key(|(key, _)| *key);
-            hash.update(format!("{{{}:", members.len()));
-            for (key, value) in members {
-                hash.update(format!("\"{}:{key}", key.len()));
-                feed(hash, value);
-            }
-        }
-        Value::Array(items) => {
-            hash.update(format!("[{}:", items.len()));
-            for item in items {
-                feed(hash, item);
-            }
-        }
-        Value::String(text) => hash.update(format!("\"{}:{text}", text.len())),
-        Value::Number(number) => {
-            hash.update([&b"#"[..], &number.as_f64().unwrap_or(f64::NAN).to_be_bytes()].concat())
-        }
-        other => hash.update(other.to_string()),
-    }
-}
-
 impl RecordDigests {
-    pub(super) fn add(&mut self, index: u64, record: &Value) {
+    pub(super) fn add(&mut self, index: u64, canonical_form: &[u8]) {
         self.count += 1;
         self.indexes.update(index.to_be_bytes());
-        feed(&mut self.records, record);
+        self.records.update(canonical_form);
     }
 }
 

@@ -4,16 +4,22 @@ use std::io::Read;
 
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
-use talon_domain::event::Entry;
+use talon_domain::custody::{CustodyEvent, ErasureSummary};
+use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{Mac, Seq};
+use talon_domain::note_key::WitnessKey;
 use talon_engine::entry_of;
 use talon_log::{Checkpoint, Hash, Record, VerifierKey};
 
+use super::canonical::CompactJson;
 use super::continuity::{Continuity, Followed};
 use super::read::{Object, for_each_object};
 use super::signed;
 use super::signed::{Content, Manifest, Proof, ProvenBytes, RecordDigests, Sealed};
+use super::witnessed::Vouched;
 use crate::evidence::Evidence;
+
+const ENVELOPE_KEYS: [&str; 5] = ["format", "version", "checkpoint", "witnessed", "manifest"];
 
 /// Why an export proves nothing.
 #[derive(Debug, thiserror::Error)]
@@ -48,6 +54,12 @@ pub struct Proven {
     pub contents: u64,
     /// How many records the lifecycle check followed.
     pub lifecycle_records: u64,
+    /// What each witness that was asked about vouches for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub witnessed: Vec<Vouched>,
+    /// The erasures whose end is among the records.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub erasures: Vec<ErasureSummary>,
 }
 
 /// The tree that the first record's proof leads to, and that every other proof must lead to too.
@@ -60,12 +72,14 @@ struct CommonTree {
 /// What is known of an export from the objects that have been read so far.
 #[derive(Default)]
 struct Checker<'a> {
-    /// The members that are not records: the format, version, checkpoint and manifest.
+    /// The members that are not records: the format, version, checkpoints and manifest.
     envelope: Object,
     digests: RecordDigests,
     tree: Option<CommonTree>,
-    last_seq: Seq,
+    /// The numbers of the records, in order.
+    seqs: Vec<Seq>,
     contents: u64,
+    erasures: Vec<ErasureSummary>,
     continuity: Continuity<'a>,
 }
 
@@ -104,7 +118,7 @@ impl Checker<'_> {
 
     fn take_envelope(&mut self, mut members: Object) -> Result<(), Invalid> {
         for key in members.keys() {
-            let is_known = matches!(key.as_str(), "format" | "version" | "checkpoint" | "manifest");
+            let is_known = ENVELOPE_KEYS.contains(&key.as_str());
             if !is_known || self.envelope.contains_key(key) {
                 return invalid(format!(
                     "`{key}` is no part of a signed export, or is there twice"
@@ -118,7 +132,7 @@ impl Checker<'_> {
     /// Checks that a record shows only what follows from its proven bytes.
     fn take_record(&mut self, id: &str, mut shown: Value) -> Result<(), String> {
         let bytes = self.check_proof(id, &shown)?;
-        let entry = decode(&bytes, &shown["signature"], self.last_seq)?;
+        let entry = decode(&bytes, &shown["signature"], self.last_seq())?;
 
         // The export added these two members, so the bytes do not give them.
         let mut content = None;
@@ -136,7 +150,16 @@ impl Checker<'_> {
             }
             self.contents += 1;
         }
+        if let Event::Custody(event) = &entry.event
+            && let CustodyEvent::ErasureFinished(summary) = &**event
+        {
+            self.erasures.push(summary.clone());
+        }
         self.continuity.take(&entry)
+    }
+
+    fn last_seq(&self) -> Seq {
+        self.seqs.last().copied().unwrap_or(0)
     }
 
     /// Checks that a record comes next, and belongs to the same tree as the others. The result is
@@ -144,7 +167,7 @@ impl Checker<'_> {
     fn check_proof(&mut self, id: &str, shown: &Value) -> Result<Vec<u8>, String> {
         let proof =
             Proof::deserialize(&shown["proof"]).map_err(|_| "its proof is missing or malformed")?;
-        self.digests.add(proof.index, shown);
+        self.digests.add(proof.index, &CompactJson::of(shown).canonical_form());
         let ProvenBytes { bytes, root } = proof.follow().ok_or("its proof is malformed")?;
         let size = proof.tree_size;
         let tree = self.tree.get_or_insert_with(|| CommonTree { first_id: id.into(), size, root });
@@ -154,15 +177,15 @@ impl Checker<'_> {
                 "its bytes and proof lead to another tree than those of {first}, so one of the two was changed"
             ));
         }
-        if proof.index < self.last_seq {
+        if proof.index < self.last_seq() {
             return Err("it is out of order, or there twice".into());
         }
-        self.last_seq = proof.index + 1;
+        self.seqs.push(proof.index + 1);
         Ok(bytes)
     }
 
     /// Holds all that was read to the checkpoint and the manifest that `key` signed.
-    fn finish(self, key: &VerifierKey) -> Result<Proven, Invalid> {
+    fn finish(self, key: &VerifierKey, witnesses: &[WitnessKey]) -> Result<Proven, Invalid> {
         let note = match self.envelope_text("checkpoint") {
             Some(note) if self.envelope_text("format") == Some(signed::FORMAT) => note.to_owned(),
             _ => return invalid("this is no signed export of Talon's"),
@@ -175,6 +198,7 @@ impl Checker<'_> {
             return Err(Invalid::Record(tree.first_id.clone(), why.into()));
         }
         let manifest = self.verified_manifest(key)?;
+        let witnessed = self.vouched_by(witnesses, &checkpoint)?;
         let coverage = self.continuity.coverage(&manifest.filter).map_err(|dropped| {
             let why = format!("the record before it in its {} was dropped", dropped.series);
             Invalid::Record(dropped.before.to_string(), why)
@@ -192,7 +216,25 @@ impl Checker<'_> {
             partial: coverage.partial,
             contents: self.contents,
             lifecycle_records: self.continuity.lifecycle_records,
+            witnessed,
+            erasures: self.erasures,
         })
+    }
+
+    fn vouched_by(
+        &self,
+        witnesses: &[WitnessKey],
+        checkpoint: &Checkpoint,
+    ) -> Result<Vec<Vouched>, Invalid> {
+        let carried = self.envelope.get("witnessed").map(Vec::deserialize).transpose();
+        let Ok(carried) = carried else {
+            return invalid("its witnessed checkpoints are malformed");
+        };
+        let carried = carried.unwrap_or_default();
+        let find = |witness| {
+            Vouched::find(witness, &carried, checkpoint, &self.seqs).map_err(Invalid::File)
+        };
+        witnesses.iter().map(find).collect()
     }
 
     fn envelope_text(&self, name: &str) -> Option<&str> {
@@ -288,6 +330,16 @@ pub fn verify(
     key: Option<&VerifierKey>,
     followed: Option<Followed<'_>>,
 ) -> Result<Proven, Invalid> {
+    verify_with_witnesses(input, key, followed, &[])
+}
+
+/// Works as [`verify`], and also demands that each of these witnesses has cosigned a start of the export's history.
+pub fn verify_with_witnesses(
+    input: impl Read,
+    key: Option<&VerifierKey>,
+    followed: Option<Followed<'_>>,
+    witnesses: &[WitnessKey],
+) -> Result<Proven, Invalid> {
     let mut checker = Checker { continuity: Continuity::new(followed), ..Checker::default() };
     let mut failure = None;
     let read = for_each_object(input, &mut |object| {
@@ -298,10 +350,10 @@ pub fn verify(
         return Err(failure);
     }
     if let Err(error) = read {
-        return Err(unreadable(&error, checker.last_seq));
+        return Err(unreadable(&error, checker.last_seq()));
     }
     match key {
-        Some(key) => checker.finish(key),
+        Some(key) => checker.finish(key, witnesses),
         None => invalid("no key to hold it to; give --verifier-key"),
     }
 }

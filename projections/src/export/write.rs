@@ -1,4 +1,4 @@
-//! Writes an export: an opening, one record at a time, and an ending.
+//! Exports the records that match a filter. Several threads turn them into text.
 
 use std::io::{self, Write};
 use std::ops::ControlFlow;
@@ -7,14 +7,18 @@ use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value, json};
 use talon_domain::event::Entry;
 use talon_domain::ids::Seq;
-use talon_engine::{EngineError, Reader};
-use talon_log::{CheckpointSigner, Prover};
+use talon_engine::{EngineError, Reader, entry_of, in_chunks, map_in_order, yield_to_calls};
+use talon_log::{CheckpointSigner, LogError, Prover, Record};
 
-use super::signed::{Content, Manifest, Proof, RecordDigests, Sealed};
-use super::{html, signed, table};
+use super::file::{ExportFile, Opening, RecordText};
+use super::signed::{Content, Proof, Sealed};
+use super::witnessed::WitnessedCheckpoint;
 use crate::evidence::{Evidence, Filter, Index};
-use crate::page::Cursor;
+use crate::history::with_asserted_session;
 use crate::text::list;
+
+/// A worker takes so many records at a time. A few such chunks of text wait for a slow reader.
+const CHUNK_RECORDS: usize = 64;
 
 /// The kind of file that an export is.
 #[derive(
@@ -42,12 +46,13 @@ impl Format {
         }
     }
 
-    fn is_signed(self) -> bool {
+    /// Whether a file of this format has proofs and a manifest.
+    pub fn is_signed(self) -> bool {
         matches!(self, Self::SignedJson | Self::SignedNdjson)
     }
 
     /// Whether the records are the elements of one JSON array.
-    fn is_array(self) -> bool {
+    pub(super) fn is_array(self) -> bool {
         matches!(self, Self::Json | Self::SignedJson)
     }
 }
@@ -89,108 +94,130 @@ fn stated(filter: &Filter, limit: Option<u64>) -> Map<String, Value> {
 impl<E: From<EngineError> + From<io::Error>> Export<'_, E> {
     /// Writes the records that match, the oldest first, and flushes `output`. After an error the
     /// output is incomplete, and the caller must not let it pass for a whole export.
-    pub fn write(&self, reader: &Reader, mut output: impl Write) -> Result<(), E> {
-        let head = reader.log().head().map_err(EngineError::from)?;
-        let note = head.checkpoint(self.signer);
-        let filter = stated(&self.filter, self.limit);
-        output.write_all(self.opening(&note, &filter).as_bytes())?;
+    pub fn write(&self, reader: &Reader, output: impl Write) -> Result<(), E> {
+        self.write_witnessed(reader, &[], output)
+    }
 
-        let mut proofs = ProofWriter {
-            reader,
-            prover: Prover::new(reader.log()),
-            tree_size: head.seq(),
-            digests: RecordDigests::default(),
+    /// The same, with cosigned checkpoints that this log continues. Only a signed format shows them.
+    pub fn write_witnessed(
+        &self,
+        reader: &Reader,
+        cosigned_notes: &[String],
+        output: impl Write,
+    ) -> Result<(), E> {
+        let head = reader.log().head().map_err(EngineError::from)?;
+        let opening = Opening {
+            format: self.format,
+            note: head.checkpoint(self.signer),
+            filter: stated(&self.filter, self.limit),
+            witnessed: WitnessedCheckpoint::all_of(cosigned_notes, reader)?,
         };
-        let mut totals = html::Totals::default();
-        Index::each::<E>(reader, &self.filter, Cursor::default(), |entry| {
-            let record = match Evidence::of(entry) {
-                Some(record) if self.limit != Some(totals.records) => record,
-                _ => return Ok(ControlFlow::Break(())),
-            };
-            let is_first = totals.records == 0;
-            totals.add(&record);
-            self.write_record(entry, &record, is_first, &mut proofs, &mut output)?;
+        let mut file = ExportFile::begin(opening, output)?;
+
+        let filter = &with_asserted_session(reader, self.filter.clone())?;
+        let format = self.format;
+        let tree_size = head.seq();
+        let new_worker = || {
+            yield_to_calls();
+            let mut worker =
+                Worker { reader, filter, format, tree_size, prover: Prover::new(reader.log()) };
+            move |seqs: Result<Vec<Seq>, EngineError>| worker.prepare(&seqs?)
+        };
+        map_in_order(chunks_of_candidates(reader, filter)?, new_worker, |chunk| {
+            for prepared in chunk? {
+                if self.limit == Some(file.records) {
+                    return Ok::<_, E>(ControlFlow::Break(()));
+                }
+                file.add(self.text_of(prepared)?)?;
+            }
             Ok(ControlFlow::Continue(()))
         })?;
-
-        let manifest = Manifest::of(&note, filter, proofs.digests);
-        output.write_all(self.ending(&totals, &manifest).as_bytes())?;
-        Ok(output.flush()?)
+        Ok(file.end(self.signer)?)
     }
 
-    fn opening(&self, note: &str, filter: &Map<String, Value>) -> String {
-        let envelope = format!(
-            r#"{{"format":"{}","version":{},"checkpoint":{}"#,
-            signed::FORMAT,
-            signed::VERSION,
-            json!(note)
-        );
-        match self.format {
-            Format::Csv => table::header(),
-            Format::Json => "[\n".into(),
-            Format::Ndjson => String::new(),
-            Format::Html => html::start(filter, note),
-            Format::SignedJson => envelope + ",\"records\":[\n",
-            Format::SignedNdjson => envelope + "}\n",
-        }
-    }
-
-    fn write_record(
-        &self,
-        entry: &Entry,
-        record: &Evidence,
-        is_first: bool,
-        proofs: &mut ProofWriter<'_>,
-        output: &mut impl Write,
-    ) -> Result<(), E> {
-        let content = match Sealed::named_by(entry) {
-            Some(sealed) => (self.content)(sealed)?,
-            None => None,
+    fn text_of(&self, prepared: Prepared) -> Result<RecordText, E> {
+        let Unfinished { entry, evidence, proof } = match prepared {
+            Prepared::Text(text) => return Ok(text),
+            Prepared::NamesContent(unfinished) => *unfinished,
         };
-        match self.format {
-            Format::Csv => table::write_row(record, output)?,
-            Format::Html => output.write_all(html::row(record, content.as_ref()).as_bytes())?,
-            Format::Json | Format::Ndjson | Format::SignedJson | Format::SignedNdjson => {
-                let mut object = json!(record);
-                if let Some(content) = content {
-                    object["content"] = json!(content);
-                }
-                if self.format.is_signed() {
-                    proofs.add_proof(entry.seq, &mut object)?;
-                }
-                let comma = if self.format.is_array() && !is_first { "," } else { "" };
-                output.write_all(format!("{comma}{object}\n").as_bytes())?;
+        let content = Sealed::named_by(&entry).map(self.content).transpose()?.flatten();
+        Ok(RecordText::new(self.format, evidence, content, proof)?)
+    }
+}
+
+impl Filter {
+    /// No more records than this match. It reads only the index, and serves to show an export's progress.
+    pub fn matches_at_most(&self, reader: &Reader) -> Result<u64, EngineError> {
+        let filter = with_asserted_session(reader, self.clone())?;
+        let mut count = 0;
+        for seqs in Index::candidates(reader, &filter)? {
+            count += seqs?.len() as u64;
+        }
+        Ok(count)
+    }
+}
+
+fn chunks_of_candidates<'a>(
+    reader: &'a Reader,
+    filter: &'a Filter,
+) -> Result<impl Iterator<Item = Result<Vec<Seq>, EngineError>> + Send + 'a, EngineError> {
+    Ok(Index::candidates(reader, filter)?.flat_map(|seqs| match seqs {
+        Ok(seqs) => in_chunks(seqs.into_iter(), CHUNK_RECORDS).map(Ok).collect(),
+        Err(error) => vec![Err(error)],
+    }))
+}
+
+/// As much of a record's text as a worker can make. Only the caller's thread can ask for sealed content.
+enum Prepared {
+    Text(RecordText),
+    NamesContent(Box<Unfinished>),
+}
+
+struct Unfinished {
+    entry: Entry,
+    evidence: Evidence,
+    proof: Option<Proof>,
+}
+
+struct Worker<'a> {
+    reader: &'a Reader,
+    filter: &'a Filter,
+    format: Format,
+    tree_size: u64,
+    prover: Prover<'a>,
+}
+
+impl Worker<'_> {
+    fn prepare(&mut self, seqs: &[Seq]) -> Result<Vec<Prepared>, EngineError> {
+        let records = self.reader.records_at(seqs)?;
+        if self.format.is_signed() {
+            for record in &records {
+                self.prover.learn(record);
             }
         }
-        Ok(())
-    }
-
-    fn ending(&self, totals: &html::Totals, manifest: &Manifest) -> String {
-        let signed = || json!(self.signer.sign(&manifest.text()));
-        match self.format {
-            Format::Csv | Format::Ndjson => String::new(),
-            Format::Json => "]\n".into(),
-            Format::Html => html::end(totals),
-            Format::SignedJson => format!("],\"manifest\":{}}}\n", signed()),
-            Format::SignedNdjson => format!("{{\"manifest\":{}}}\n", signed()),
+        let mut chunk = Vec::new();
+        for record in &records {
+            let entry = entry_of(record)?;
+            let Some(evidence) = Evidence::of(&entry).filter(|_| self.filter.admits(&entry)) else {
+                continue;
+            };
+            let proof = self.proof_of(record)?;
+            chunk.push(if Sealed::named_by(&entry).is_some() {
+                Prepared::NamesContent(Box::new(Unfinished { entry, evidence, proof }))
+            } else {
+                Prepared::Text(
+                    RecordText::new(self.format, evidence, None, proof).map_err(LogError::from)?,
+                )
+            });
         }
+        Ok(chunk)
     }
-}
 
-/// Proves the records of a signed export against one checkpoint, and digests them for its manifest.
-struct ProofWriter<'a> {
-    reader: &'a Reader,
-    prover: Prover<'a>,
-    tree_size: u64,
-    digests: RecordDigests,
-}
-
-impl ProofWriter<'_> {
-    fn add_proof(&mut self, seq: Seq, object: &mut Value) -> Result<(), EngineError> {
-        let index = seq - 1;
-        let path = self.prover.inclusion(index, self.tree_size)?;
-        object["proof"] = json!(Proof::new(&self.reader.record(seq)?, self.tree_size, &path));
-        self.digests.add(index, object);
-        Ok(())
+    fn proof_of(&mut self, record: &Record) -> Result<Option<Proof>, LogError> {
+        if !self.format.is_signed() {
+            return Ok(None);
+        }
+        let path = self.prover.inclusion(record.seq - 1, self.tree_size)?;
+        Ok(Some(Proof::new(record, self.tree_size, &path)))
     }
 }

@@ -6,3 +6,5 @@
 
 mod records;
 mod sessions;
+
+pub(crate) use records::with_asserted_session;

@@ -53,7 +53,10 @@ impl Index {
 }
 
 /// Replaces Talon's id for a session with the asserted one, which is what the index knows.
-fn with_asserted_session(reader: &Reader, mut filter: Filter) -> Result<Filter, EngineError> {
+pub(crate) fn with_asserted_session(
+    reader: &Reader,
+    mut filter: Filter,
+) -> Result<Filter, EngineError> {
     if let Some(id) = &filter.session
         && id.parse::<SessionId>().is_ok()
         && let [session] = Sessions::find(reader, id, &filter.scope)?.as_slice()

@@ -4,10 +4,13 @@ use std::ops::ControlFlow;
 
 use talon_domain::access::Scope;
 use talon_domain::action::Operation;
+use talon_domain::clock::JUMP_MIN;
 use talon_domain::event::Entry;
 use talon_domain::ids::Seq;
+use talon_domain::time::Timestamp;
 use talon_engine::{EngineError, Reader};
 
+use crate::cut::Cut;
 use crate::evidence::{Filter, Index};
 use crate::listing::Selection;
 use crate::operation::{OperationView, Operations};
@@ -34,6 +37,28 @@ impl Sessions {
     ) -> Result<Option<Session>, EngineError> {
         let snapshot = latest_snapshot(reader, session, until)?;
         rewind(reader, session, snapshot, |entry| until.includes(entry))
+    }
+
+    /// Works as [`as_of`](Self::as_of), and also allows for records that a wrong clock has dated. `present`
+    /// is the time now.
+    pub fn as_of_time(
+        reader: &Reader,
+        session: &Session,
+        until: Timestamp,
+        present: Timestamp,
+    ) -> Result<Option<Session>, EngineError> {
+        let row = reader.fold::<Self>().get(&SessionRow::key(session.id))?;
+        if !row.is_some_and(|row| row.has_misdated_records || row.latest_time > present + JUMP_MIN)
+        {
+            return Self::as_of(reader, session, Until::Time(until));
+        }
+        let mut cut = Cut::new(until, present);
+        Index::each::<EngineError>(reader, &session.filter(), Cursor::default(), |entry| {
+            cut.moves_to(entry);
+            Ok(ControlFlow::Continue(()))
+        })?;
+        let then = Self::as_of(reader, session, Until::Record(cut.last()))?;
+        Ok(then.map(|then| Session { warning: cut.warning().unwrap_or_default(), ..then }))
     }
 
     /// The session in detail as it stood after so many of its own events.

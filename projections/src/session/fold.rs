@@ -32,7 +32,7 @@ pub struct Sessions;
 
 impl Fold for Sessions {
     const NAME: &'static str = "sessions";
-    const VERSION: u32 = 3;
+    const VERSION: u32 = 4;
 
     fn apply(rows: &mut RowCache, entry: &Entry) {
         let Some(member) = SessionMember::of(&entry.event) else { return };

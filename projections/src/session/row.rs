@@ -1,6 +1,7 @@
 //! One session's row, and what each event does to it.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
 use talon_domain::action::{Change, OperationEvent, OperationStatus};
@@ -12,6 +13,7 @@ use talon_domain::limits::Tallies;
 use talon_domain::money::{DEFAULT_CURRENCY, Money};
 use talon_domain::run::{Run, RunChange, RunEvent, RunStatus};
 use talon_domain::state::{Key, Row};
+use talon_domain::time::Timestamp;
 
 use super::view::{Moment, Session, Status};
 use crate::CurrencyTotal;
@@ -21,6 +23,8 @@ use crate::operation::OperationView;
 use crate::run::{RunView, SessionTotals};
 
 const UNKNOWN_MANAGER: &str = "unknown";
+/// Between the nodes of a shared log, times can step back by a little.
+const STEP_BACK_MAX: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct SessionRow {
@@ -30,6 +34,10 @@ pub(crate) struct SessionRow {
     pending: BTreeMap<ActionName, u64>,
     pub(super) run: Option<Run>,
     spent: Tallies,
+    /// The latest time that any of its records has.
+    pub(crate) latest_time: Timestamp,
+    /// Some record is dated well before an earlier one.
+    pub(crate) has_misdated_records: bool,
 }
 
 impl Row for SessionRow {
@@ -65,6 +73,8 @@ impl SessionRow {
             pending: BTreeMap::new(),
             run: None,
             spent: Tallies::default(),
+            latest_time: entry.time,
+            has_misdated_records: false,
         }
     }
 
@@ -97,6 +107,8 @@ impl SessionRow {
 
     #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
     pub(super) fn apply(&mut self, entry: &Entry) {
+        self.has_misdated_records |= entry.time + STEP_BACK_MAX < self.latest_time;
+        self.latest_time = self.latest_time.max(entry.time);
         self.session.events += 1;
         self.session.refused_operations += refused_operations(&entry.event);
         if entry.event.run().is_some() {
@@ -159,6 +171,7 @@ impl SessionRow {
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::Access(_)
+            | Event::Custody(_)
             | Event::WebhookSwitched { .. }
             | Event::WebhookSkipped { .. }
             | Event::WebhookAdded { .. }
@@ -270,6 +283,7 @@ fn claims_in(event: &Event) -> Option<&Claims> {
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
         | Event::Access(_)
+        | Event::Custody(_)
         | Event::WebhookSwitched { .. }
         | Event::WebhookSkipped { .. }
         | Event::WebhookAdded { .. }
@@ -317,6 +331,7 @@ impl Session {
             run: None,
             operations: Vec::new(),
             timeline: Vec::new(),
+            warning: String::new(),
         }
     }
 

@@ -95,6 +95,9 @@ views! {
         operations: Vec<OperationView>,
         #[optional]
         timeline: Vec<Moment>,
+        /// With `as_of`, it says which records a wrong clock has dated on the other side of that time.
+        #[optional]
+        warning: String,
     }
     /// One record in a session's timeline.
     struct Moment {

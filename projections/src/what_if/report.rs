@@ -211,6 +211,7 @@ fn add_spend(tallies: &mut BTreeMap<AgentName, Tallies>, event: &Event) {
         | Event::CredentialIssued(_)
         | Event::CredentialRevoked { .. }
         | Event::Access(_)
+        | Event::Custody(_)
         | Event::WebhookSwitched { .. }
         | Event::WebhookSkipped { .. }
         | Event::WebhookAdded { .. }

@@ -142,6 +142,7 @@ impl<'a> WhatIf<'a> {
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::Access(_)
+            | Event::Custody(_)
             | Event::WebhookSwitched { .. }
             | Event::WebhookSkipped { .. }
             | Event::WebhookAdded { .. }

@@ -3,6 +3,7 @@
 use std::fs;
 use std::io::{BufRead, BufReader, ErrorKind};
 use std::net::SocketAddr;
+use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
 
@@ -177,13 +178,33 @@ gateway:
         Ok(files)
     }
 
+    /// Copies every file below one directory into another, which is emptied first.
+    pub fn copy_dir(&self, from: &str, to: &str) -> Result<()> {
+        if self.path(to).exists() {
+            fs::remove_dir_all(self.path(to))?;
+        }
+        for found in walkdir::WalkDir::new(self.path(from)) {
+            let source = found?.into_path();
+            let target = self.path(to).join(source.strip_prefix(self.path(from))?);
+            if source.is_dir() {
+                fs::create_dir(target)?;
+            } else {
+                fs::copy(source, target)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Changes one bit of the store where `text` first occurs. Returns the file and the offset.
     pub fn change_a_byte(&self, text: &str) -> Result<(PathBuf, usize)> {
-        for (path, mut bytes) in self.files("data/store")? {
+        for (path, bytes) in self.files("data/store")? {
             if let Some(at) = bytes.windows(text.len()).position(|window| window == text.as_bytes())
             {
-                bytes[at] ^= 1;
-                fs::write(&path, bytes)?;
+                // The rest of the file stays as it is, since a server may be appending to it.
+                fs::File::options()
+                    .write(true)
+                    .open(&path)?
+                    .write_all_at(&[bytes[at] ^ 1], at as u64)?;
                 return Ok((path.strip_prefix(self.dir.path())?.into(), at));
             }
         }
@@ -231,6 +252,13 @@ gateway:
         self.serve_with(&mut self.command("serve --port 0"))
     }
 
+    /// Starts `talon witness serve` on this port, with its directory in the site. 0 takes a free port.
+    pub fn serve_witness(&self, name: &str, port: u16) -> Result<Server> {
+        self.serve_with(
+            &mut self.command(&format!("witness serve --dir witness --name {name} --port {port}")),
+        )
+    }
+
     /// Starts this `serve` command, and returns once it is ready. Its log is added to `serve.log`.
     pub fn serve_with(&self, command: &mut Command) -> Result<Server> {
         let log = fs::File::options().create(true).append(true).open(self.path("serve.log"))?;
@@ -239,7 +267,7 @@ gateway:
         let mut server = Server { child, rest: String::new(), middleware: String::new() };
         for line in lines {
             match line?.split_once(": ") {
-                Some(("REST API", url)) => server.rest = url.into(),
+                Some(("REST API" | "Witness", url)) => server.rest = url.into(),
                 Some(("OpenShell middleware", url)) => server.middleware = url.into(),
                 Some(("Ready", _)) => return Ok(server),
                 _ => {}
@@ -275,7 +303,7 @@ impl Output {
 
 /// A running `talon serve`. Dropping it kills it, with no chance to tidy up.
 pub struct Server {
-    /// The URL of the REST API, with no path.
+    /// The URL of the REST API or the witness, with no path.
     pub rest: String,
     /// The URL of the OpenShell middleware. It is empty if that is not enabled.
     pub middleware: String,

@@ -86,16 +86,28 @@ impl Context {
     /// Starts the server's logging. Only Talon's own messages are logged, so that no library can
     /// put a header or a body there.
     pub(crate) fn start_logging(&self, installation: &Installation) -> Result<()> {
+        self.start_logging_with(
+            installation.log_level.as_deref(),
+            installation.log_format.as_deref(),
+        )
+    }
+
+    /// The same with these defaults in place of an installation's.
+    pub(crate) fn start_logging_with(
+        &self,
+        level: Option<&str>,
+        format: Option<&str>,
+    ) -> Result<()> {
         use tracing_subscriber::prelude::*;
         let options = &self.options;
         let verbose = options.verbose.then_some("debug");
-        let level = options.log_level.as_deref().or(verbose).or(installation.log_level.as_deref());
+        let level = options.log_level.as_deref().or(verbose).or(level);
         let Ok(level) = level.unwrap_or("info").parse::<tracing::Level>() else {
             bail!("the log level is error, warn, info, debug or trace");
         };
         let layer =
             tracing_subscriber::fmt::layer().with_target(false).with_writer(std::io::stderr);
-        let format = options.log_format.as_ref().or(installation.log_format.as_ref());
+        let format = options.log_format.as_deref().or(format);
         let is_json = format.is_some_and(|format| format.eq_ignore_ascii_case("json"));
         let layer = if is_json { layer.json().boxed() } else { layer.boxed() };
         let ours = tracing_subscriber::filter::Targets::new().with_target("talon", level);

@@ -6,14 +6,18 @@ use std::os::fd::AsFd;
 use std::os::unix::fs::MetadataExt;
 use std::os::unix::net::UnixStream;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context as _, Result, bail, ensure};
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use reqwest::{RequestBuilder, Response};
+use talon_api::rest::RECORDS_AT_MOST_HEADER;
+use talon_domain::note_key::WitnessKey;
 use talon_log::{Checkpoint, DiskReserve, VerifierKey};
 use talon_runtime::DataDir;
+use tempfile::NamedTempFile;
 
 use crate::client::send;
 use crate::context::Context;
@@ -80,6 +84,15 @@ pub(crate) fn read_checkpoint(path: &Path) -> Result<String> {
 
 /// Parses a command-line argument that is a verifier key, or the name of a file that holds one.
 pub(crate) fn verifier_key(given: &str) -> Result<VerifierKey, String> {
+    key_or_file(given)
+}
+
+/// The same for a witness's key.
+pub(crate) fn witness_key(given: &str) -> Result<WitnessKey, String> {
+    key_or_file(given)
+}
+
+fn key_or_file<Key: FromStr<Err = &'static str>>(given: &str) -> Result<Key, String> {
     let text = if Path::new(given).is_file() {
         read_text(given.as_ref()).map_err(|error| format!("{error:#}"))?
     } else {
@@ -97,40 +110,104 @@ pub(crate) fn write_new(files: &[(PathBuf, String)], replace: bool) -> Result<()
         }
     }
     for (path, text) in files {
-        let cannot_write = || format!("cannot write {}", path.display());
         if let Some(parent) = path.parent() {
-            std::fs::create_dir_all(parent).with_context(cannot_write)?;
+            std::fs::create_dir_all(parent).with_context(|| cannot_write(path))?;
         }
-        std::fs::write(path, text).with_context(cannot_write)?;
+        std::fs::write(path, text).with_context(|| cannot_write(path))?;
     }
     Ok(())
 }
 
-/// Saves the answer to a request. With no path, or with `-`, it goes to standard output.
-/// A failure leaves no half of a file, and does not harm an earlier file of that name.
+/// Where a command's output goes. A failure leaves no half of a file, and does not harm an earlier file of
+/// that name.
+pub(crate) enum Output<'a> {
+    /// Standard output, a device or a pipe, none of which can be replaced by a rename.
+    Direct(File),
+    Draft {
+        draft: NamedTempFile,
+        path: &'a Path,
+        dir: PathBuf,
+    },
+}
+
+impl<'a> Output<'a> {
+    /// With no path, or with `-`, it is standard output.
+    pub(crate) fn to(path: Option<&'a Path>) -> Result<Self> {
+        let Some(path) = path.filter(|path| *path != Path::new("-")) else {
+            return Ok(Self::Direct(
+                io::stdout().as_fd().try_clone_to_owned().map_err(Closed)?.into(),
+            ));
+        };
+        if path.metadata().is_ok_and(|target| !target.is_file()) {
+            return Ok(Self::Direct(File::create(path).with_context(|| cannot_write(path))?));
+        }
+        let dir = std::path::absolute(path)?.with_file_name("");
+        let draft = NamedTempFile::new_in(&dir).with_context(|| cannot_write(path))?;
+        Ok(Self::Draft { draft, path, dir })
+    }
+
+    pub(crate) fn file(&self) -> &File {
+        match self {
+            Self::Direct(file) => file,
+            Self::Draft { draft, .. } => draft.as_file(),
+        }
+    }
+
+    /// Call this once all has been written.
+    pub(crate) fn finish(self) -> Result<()> {
+        let Self::Draft { draft, path, dir } = self else { return Ok(()) };
+        persist(draft, path, &dir).with_context(|| cannot_write(path))
+    }
+}
+
+fn cannot_write(path: &Path) -> String {
+    format!("cannot write {}", path.display())
+}
+
+/// Saves the answer to a request in an [`Output`].
 pub(crate) async fn download(
     context: &Context,
     request: RequestBuilder,
     to: Option<&Path>,
 ) -> Result<()> {
     let response = send(request).await?;
-    let Some(path) = to.filter(|path| *path != Path::new("-")) else {
-        return copy(context, response, io::stdout(), &ProgressBar::hidden()).await;
-    };
-    let cannot_write = || format!("cannot write {}", path.display());
-    let bar = progress("{spinner} {bytes} written", 0);
-    // A device or a pipe cannot be replaced by a rename, so it is written directly.
-    if path.metadata().is_ok_and(|target| !target.is_file()) {
-        return copy(context, response, File::create(path).with_context(cannot_write)?, &bar).await;
+    let output = Output::to(to)?;
+    let progress = DownloadProgress::of(&response, output.file());
+    copy(context, response, output.file(), &progress).await?;
+    output.finish()
+}
+
+/// Counts an export's records, each of which is a line, or the bytes of any other download.
+struct DownloadProgress {
+    bar: ProgressBar,
+    counts_lines: bool,
+}
+
+impl DownloadProgress {
+    fn of(response: &Response, output: &File) -> Self {
+        let header = response.headers().get(RECORDS_AT_MOST_HEADER);
+        let records = header.and_then(|value| value.to_str().ok()?.parse().ok());
+        // The output may be for the screen, or for a pager that draws on it.
+        let is_to_a_file = output.metadata().is_ok_and(|target| target.is_file());
+        let bar = match records {
+            _ if !is_to_a_file => ProgressBar::hidden(),
+            Some(records) => {
+                progress("{bar:40} {human_pos} of {human_len} records, {eta} left", records)
+            }
+            None => progress("{spinner} {bytes} written", 0),
+        };
+        Self { bar, counts_lines: records.is_some() }
     }
-    let beside = std::path::absolute(path)?.with_file_name("");
-    let draft = tempfile::NamedTempFile::new_in(&beside).with_context(cannot_write)?;
-    copy(context, response, draft.as_file(), &bar).await?;
-    persist(draft, path, &beside).with_context(cannot_write)
+
+    fn add(&self, chunk: &[u8]) {
+        let amount =
+            if self.counts_lines { memchr::memchr_iter(b'\n', chunk).count() } else { chunk.len() };
+        self.bar.inc(amount as u64);
+    }
 }
 
 /// Gives a finished draft its final name in `dir`, and makes both the bytes and the name durable.
-fn persist(draft: tempfile::NamedTempFile, path: &Path, dir: &Path) -> io::Result<()> {
+fn persist(draft: NamedTempFile, path: &Path, dir: &Path) -> io::Result<()> {
     draft.as_file().sync_all()?;
     draft.persist(path)?;
     File::open(dir)?.sync_all()
@@ -151,7 +228,7 @@ async fn copy(
     context: &Context,
     mut response: Response,
     mut output: impl Write + AsFd,
-    bar: &ProgressBar,
+    progress: &DownloadProgress,
 ) -> Result<()> {
     let served: Option<(DataDir, DiskReserve)> = served_dir_beside(context, &output)
         .map(|dir| (dir, DataDir::configured_reserve(&context.sources)));
@@ -163,7 +240,7 @@ async fn copy(
             room.context("write the output to another disk than the server's")?;
         }
         output.write_all(&chunk).map_err(Closed)?;
-        bar.inc(chunk.len() as u64);
+        progress.add(&chunk);
     }
     Ok(output.flush().map_err(Closed)?)
 }

@@ -71,6 +71,23 @@ blocks! {
         #[serde(rename = "postgres_url")] _postgres_url: Option<String>,
         /// New work is denied while the data directory's disk has fewer MiB free. The default is 256.
         disk_reserve_mb: Option<u32>,
+        /// Up to 8 outside parties that cosign the log's checkpoints, so that no one can rewrite it unseen.
+        witnesses: Vec<WitnessBlock>,
+        /// How often they are asked. The default is 1m.
+        witness_interval: Option<Span>,
+        /// The rest between two passes of the background verification. The default is 1h, and 0 means never.
+        verify_interval: Option<Span>,
+        /// After the clock jumps ahead, no content is erased by the new time for this long. The default and the most is 24h.
+        clock_grace: Option<Span>,
+    }
+    /// A witness that speaks C2SP's tlog-witness protocol.
+    struct WitnessBlock {
+        /// The address that `/add-checkpoint` follows.
+        url: String,
+        /// Its Ed25519 verifier key, as `talon witness key` prints it.
+        key: String,
+        /// Allows plain HTTP to another host.
+        allow_http: bool,
     }
 
     /// The REST listener. `talon serve --host` and `--port` give its address.

@@ -8,11 +8,12 @@ use super::{
     InSession, SelfCall, Verdict,
 };
 use crate::access::{BoundAgent, PresentedKey};
+use crate::clock::LogClock;
 use crate::command::Refusal;
 use crate::content::Content;
 use crate::denial::Denial;
 use crate::ids::{AgentName, Digest, SessionId};
-use crate::limits::{Limits, Pace, SharedOverrun};
+use crate::limits::{BudgetTime, Limits, Pace, SharedOverrun, SpentSoFar};
 use crate::money::{DEFAULT_CURRENCY, Money};
 use crate::policy::{Agent, Generation, Provider, SandboxStreams};
 use crate::route::{Billing, Route};
@@ -27,7 +28,8 @@ use crate::time::Timestamp;
 /// is held against what the agent has spent for its present tenant. In version 3, only what it
 /// has spent in the cap's own currency counts. Version 3 also charges the model that ran instead of
 /// the dearest, refuses a header only for its length, and blocks a model under its cloud's names too.
-pub(crate) const RULES_VERSION: u16 = 3;
+/// In version 4, a call after a jump of the clock must also fit the day and the month that the clock left.
+pub(crate) const RULES_VERSION: u16 = 4;
 
 /// What a worker took to be true while it inspected a body.
 pub(crate) struct InspectedUnder {
@@ -313,12 +315,17 @@ impl CallChecks<'_> {
         let in_run = self.call.claims.run().and(in_session);
         let policy = self.generation.policy();
         let currency = &policy.currency;
-        let overruns =
-            self.limits().overruns(self.rules, currency, estimate, in_session, in_run, state);
-        verdict.denials.extend(overruns);
+        if self.rules >= 4 {
+            verdict.other_day = LogClock::other_day(self.now, state);
+        }
+        let time = BudgetTime { now: self.now, other_day: verdict.other_day };
+        let spent = SpentSoFar { in_session, in_run, time };
+        verdict
+            .denials
+            .extend(self.limits().overruns(self.rules, currency, estimate, spent, state));
 
         let spender = self.caller.spender();
-        for overrun in SharedOverrun::all_of(policy, spender, estimate.cost, self.now, state) {
+        for overrun in SharedOverrun::all_of(policy, spender, estimate.cost, time, state) {
             verdict.denials.push(Denial::SharedBudget(Box::new(overrun)));
         }
     }

@@ -24,6 +24,9 @@ pub struct Reservation {
     pub call: Seq,
     /// The cost falls in the day and month of this moment, whenever it is settled.
     pub at: Timestamp,
+    /// After a jump of the clock, the cost also counts against the caps of this moment.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub other_day: Option<Timestamp>,
     pub owner: Owner,
     #[serde(default, skip_serializing_if = "is_default")]
     pub team: SmolStr,
@@ -150,6 +153,7 @@ impl Reservation {
         Some(Self {
             call,
             at,
+            other_day: verdict.other_day,
             owner: caller.owner(),
             team: caller.team.clone(),
             key: caller.key,

@@ -15,6 +15,7 @@ use crate::ids::{
 use crate::limits::Pace;
 use crate::money::{AskedPrice, DEFAULT_CURRENCY, Estimate, Money, Price};
 use crate::policy::{PiiAction, PolicyDigests, ToolContent};
+use crate::time::Timestamp;
 
 /// The decision on one call. It holds all that its evidence record shows.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -106,6 +107,9 @@ pub struct Verdict {
     /// This is empty for US dollars. Read it through [`Verdict::currency()`].
     #[serde(skip_serializing_if = "is_default")]
     pub currency: SmolStr,
+    /// The clock has jumped, and this would be the time without that. The call counts in both.
+    #[serde(skip_serializing_if = "is_default")]
+    pub other_day: Option<Timestamp>,
     /// The rate limits that an allowed call draws on.
     #[serde(skip_serializing_if = "is_default")]
     pub pace: Pace,

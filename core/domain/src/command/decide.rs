@@ -13,6 +13,7 @@ use super::{Command, Refusal};
 use crate::access::{Actor, decide_access};
 use crate::action::{establish, step_operation};
 use crate::call::{InSession, InspectedUnder, decide_call, give_up};
+use crate::custody::decide_custody;
 use crate::event::{Event, switch_webhook};
 use crate::flow::release_calls;
 use crate::ids::SessionId;
@@ -132,6 +133,10 @@ pub fn decide(
         Command::Import(denials) => events.extend(import_denials(denials, in_force()?, state)),
 
         // The log's own bookkeeping.
+        Command::Custody(command) => {
+            let changes = decide_custody(command, state);
+            events.extend(changes.into_iter().map(|change| Event::Custody(Box::new(change))));
+        }
         Command::RecordRotation(rotation) => events.push(Event::KeysRotated(rotation)),
         Command::PublishCheckpoint(note) => events.extend(publish_checkpoint(note, now, state)),
         Command::SwitchWebhook { webhook, paused } => {

@@ -6,6 +6,7 @@ use std::sync::Arc;
 use crate::access::{AccessCommand, Actor, Administrator, Credential, Secret};
 use crate::action::{Establish, Step};
 use crate::call::{AgentRoute, Call, CallSettled, Delegation, ReplyFacts, StrayReply};
+use crate::custody::CustodyCommand;
 use crate::denial::{ExternalDenial, IdentityFailure, UnrecordedRefusals};
 use crate::event::{Rejection, Rotation, ToolCallRefused};
 use crate::ids::{
@@ -136,6 +137,7 @@ pub enum Command {
     IssueCredential(Credential),
     RevokeCredential(CredentialId),
     Access(AccessCommand),
+    Custody(CustodyCommand),
     /// Stops the deliveries to a webhook, or lets them go on from where they stopped.
     SwitchWebhook {
         webhook: Label,

@@ -105,6 +105,7 @@ impl Event {
             | Self::SecretDeleted { .. }
             | Self::CredentialIssued(_)
             | Self::CredentialRevoked { .. }
+            | Self::Custody(_)
             | Self::WebhookSwitched { .. }
             | Self::WebhookSkipped { .. }
             | Self::WebhookAdded { .. }
@@ -150,6 +151,7 @@ impl Event {
             | Self::CredentialIssued(_)
             | Self::CredentialRevoked { .. }
             | Self::Access(_)
+            | Self::Custody(_)
             | Self::WebhookSwitched { .. }
             | Self::WebhookSkipped { .. }
             | Self::WebhookAdded { .. }
@@ -195,6 +197,7 @@ impl Event {
             | Self::CredentialIssued(_)
             | Self::CredentialRevoked { .. }
             | Self::Access(_)
+            | Self::Custody(_)
             | Self::WebhookSwitched { .. }
             | Self::WebhookSkipped { .. }
             | Self::WebhookAdded { .. }

@@ -12,6 +12,7 @@ use crate::access::{AccessEvent, Actor, Administrator, Credential, Secret, UsedK
 use crate::action::OperationEvent;
 use crate::call::{CallDecided, CallFailed, CallSettled, InSession, SelfCall, StrayReply};
 use crate::choices::choices;
+use crate::custody::CustodyEvent;
 use crate::denial::{CountedReason, CountedRefusals, ExternalDenial, IdentityFailure};
 use crate::encoding::is_default;
 use crate::ids::{
@@ -126,6 +127,7 @@ pub enum Event {
         name: PersonName,
     },
     Access(Box<AccessEvent>),
+    Custody(Box<CustodyEvent>),
     /// Deliveries to a webhook have stopped, or go on from where they stopped.
     WebhookSwitched {
         name: Label,

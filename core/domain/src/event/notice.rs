@@ -23,6 +23,8 @@ choices! {
         BudgetThreshold = "budget.threshold",
         /// Once a day, and only for a webhook that asks for it.
         Checkpoint = "log.checkpoint",
+        /// The log is damaged, a witness has refused it, or the clock has jumped.
+        Alarm = "log.alarm",
     }
 }
 
@@ -34,6 +36,7 @@ impl Event {
             Self::Operation(event) => operation_topic(event),
             Self::BudgetThresholdCrossed(_) => Some(Topic::BudgetThreshold),
             Self::CheckpointPublished { .. } => Some(Topic::Checkpoint),
+            Self::Custody(event) => event.is_an_alarm().then_some(Topic::Alarm),
             Self::LogCreated { .. }
             | Self::LogContinued(_)
             | Self::KeysRotated(_)

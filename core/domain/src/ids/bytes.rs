@@ -107,6 +107,8 @@ byte_ids! {
     PersonId: "per_", 12;
     /// Stands for a tag that an app has put on a call, in the same way.
     TagId: "tag_", 12;
+    /// Names one request to erase sealed content.
+    ErasureId: "era_", 10;
     /// Names a distributed trace.
     TraceId: "", 16;
     /// Names one span of a distributed trace.

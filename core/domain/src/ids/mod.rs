@@ -9,8 +9,8 @@ mod names;
 mod opaque;
 
 pub use bytes::{
-    AgentKeyId, ApprovalId, CredentialId, Digest, InputDigest, KeyId, LogId, Mac, OperationRef,
-    PersonId, RunId, Seq, SessionId, SpanId, TagId, TraceId,
+    AgentKeyId, ApprovalId, CredentialId, Digest, ErasureId, InputDigest, KeyId, LogId, Mac,
+    OperationRef, PersonId, RunId, Seq, SessionId, SpanId, TagId, TraceId,
 };
 pub use names::{
     ActionName, AgentName, Group, Host, InvalidName, Label, ModelName, OperationId, Owner,

@@ -1,6 +1,6 @@
 //! A decision or a settlement, as the budgets see it.
 
-use super::{Period, Spender, Tallies, Tally};
+use super::{BudgetTime, Period, Spender, Tallies, Tally};
 use crate::call::{CallDecided, CallSettled, Caller};
 use crate::denial::Denial;
 use crate::ids::Owner;
@@ -27,6 +27,15 @@ impl<'a> Booking<'a> {
             Self::Decided(decided) => tallies.book(&decided.verdict),
             Self::Settled(settled) => tallies.settle(settled),
         }
+    }
+
+    /// When it counts, given the time of its decision.
+    pub(super) fn time(self, decided_at: Timestamp) -> BudgetTime {
+        let other_day = match self {
+            Self::Decided(decided) => decided.verdict.other_day,
+            Self::Settled(settled) => settled.reservation.other_day,
+        };
+        BudgetTime { now: decided_at, other_day }
     }
 
     pub(super) fn currency(self) -> &'a str {

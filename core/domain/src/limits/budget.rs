@@ -93,8 +93,12 @@ pub(crate) fn change_spend(
 ) {
     change_pools_spend(state, at, booking);
     for period in Period::WINDOWS {
-        let key = SpendByCurrency::of_window(owner, period, at);
-        state.upsert(key, SpendByCurrency::default, |spend| booking.add_to_tallies(&mut spend.0));
+        for moment in booking.time(at).windows(period) {
+            let key = SpendByCurrency::of_window(owner, period, moment);
+            state.upsert(key, SpendByCurrency::default, |spend| {
+                booking.add_to_tallies(&mut spend.0)
+            });
+        }
     }
     let keys = [
         Spend::of_window(owner, Period::Daily, at),

@@ -1,7 +1,7 @@
 //! Holds one request against its agent's rate limits and budgets.
 
 use super::rate::Bucket;
-use super::{Pace, Period, Spend, SpendByCurrency};
+use super::{BudgetTime, Pace, Period, Spend, SpendByCurrency};
 use crate::denial::{Denial, Overrun};
 use crate::ids::{AgentName, Owner};
 use crate::money::{Estimate, Money};
@@ -15,6 +15,15 @@ pub(crate) struct Limits<'a> {
     pub(crate) name: &'a AgentName,
     pub(crate) agent: &'a Agent,
     pub(crate) now: Timestamp,
+}
+
+/// What a call's caps are held against.
+pub(crate) struct SpentSoFar {
+    /// What the call's session and run have spent, if it has them.
+    pub(crate) in_session: Option<Money>,
+    pub(crate) in_run: Option<Money>,
+    /// This picks the rows of the day and the month.
+    pub(crate) time: BudgetTime,
 }
 
 impl Limits<'_> {
@@ -47,19 +56,19 @@ impl Limits<'_> {
     }
 
     /// A denial for each cap that the call would pass, under one version of the rules.
-    ///
-    /// `in_session` and `in_run` are what the call's session and run have spent, if it has them.
     pub(crate) fn overruns(
         &self,
         rules: u16,
         currency: &str,
         estimate: &Estimate,
-        in_session: Option<Money>,
-        in_run: Option<Money>,
+        SpentSoFar { in_session, in_run, time }: SpentSoFar,
         state: &mut impl Rows,
     ) -> Vec<Denial> {
-        let in_day = self.spent_in(Period::Daily, rules, currency, state);
-        let in_month = self.spent_in(Period::Monthly, rules, currency, state);
+        let [in_day, in_month] = Period::WINDOWS.map(|period| {
+            let windows = time.windows(period);
+            let spent = windows.map(|at| self.spent_in(period, at, rules, currency, state));
+            spent.max().unwrap_or_default()
+        });
         let overruns = [
             self.overrun(Period::Request, Money::ZERO, estimate.ceiling),
             self.overrun(Period::Daily, in_day, estimate.cost),
@@ -71,16 +80,23 @@ impl Limits<'_> {
     }
 
     /// What the daily or the monthly cap is held against, under a version of the rules.
-    fn spent_in(&self, period: Period, rules: u16, currency: &str, state: &mut impl Rows) -> Money {
+    fn spent_in(
+        &self,
+        period: Period,
+        at: Timestamp,
+        rules: u16,
+        currency: &str,
+        state: &mut impl Rows,
+    ) -> Money {
         if rules == 1 {
             let key = match period {
-                Period::Daily => Spend::of_day(self.name, self.now),
-                _ => Spend::of_month(self.name, self.now),
+                Period::Daily => Spend::of_day(self.name, at),
+                _ => Spend::of_month(self.name, at),
             };
             return state.get(&key).unwrap_or_default().tally.cost;
         }
         let owner = Owner { tenant: self.agent.tenant.clone(), agent: self.name.clone() };
-        let key = SpendByCurrency::of_window(&owner, period, self.now);
+        let key = SpendByCurrency::of_window(&owner, period, at);
         let SpendByCurrency(tallies) = state.get(&key).unwrap_or_default();
         tallies.against_a_cap(currency, rules)
     }

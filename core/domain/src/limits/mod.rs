@@ -19,7 +19,8 @@ mod tokens;
 pub(crate) use booking::Booking;
 pub(crate) use budget::change_spend;
 pub use budget::{Spend, SpendByCurrency};
-pub(crate) use checks::Limits;
+pub(crate) use checks::{Limits, SpentSoFar};
+pub(crate) use period::BudgetTime;
 pub use period::{CapSource, Period};
 pub use pool::{
     BudgetPool, BudgetPoolKind, PoolLimits, SharedLimit, SharedLimits, Spender, TeamLimits,

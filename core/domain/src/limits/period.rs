@@ -31,3 +31,20 @@ impl Period {
         if self == Self::Daily { at.next_day() } else { at.next_month() }
     }
 }
+
+/// When a call counts against daily and monthly caps.
+#[derive(Clone, Copy)]
+pub(crate) struct BudgetTime {
+    pub(crate) now: Timestamp,
+    /// What the time would be if the clock had not just jumped.
+    pub(crate) other_day: Option<Timestamp>,
+}
+
+impl BudgetTime {
+    /// One instant in each day, or each month, that the call counts in.
+    pub(super) fn windows(self, period: Period) -> impl Iterator<Item = Timestamp> {
+        let is_another =
+            |other: &Timestamp| period.window_end(*other) != period.window_end(self.now);
+        std::iter::once(self.now).chain(self.other_day.filter(is_another))
+    }
+}

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use super::{Booking, BudgetPool, Period, SharedLimit, Spender, Tallies};
+use super::{Booking, BudgetPool, BudgetTime, Period, SharedLimit, Spender, Tallies};
 use crate::ids::TenantId;
 use crate::money::Money;
 use crate::policy::Policy;
@@ -64,8 +64,10 @@ pub(super) fn change_pools_spend(state: &mut impl Rows, at: Timestamp, booking: 
     let Some(spender) = booking.spender() else { return };
     for pool in spender.pools() {
         for period in Period::WINDOWS {
-            let key = PoolSpend::of_window(&pool, period, at);
-            state.upsert(key, PoolSpend::default, |spend| spend.add(spender.tenant, booking));
+            for moment in booking.time(at).windows(period) {
+                let key = PoolSpend::of_window(&pool, period, moment);
+                state.upsert(key, PoolSpend::default, |spend| spend.add(spender.tenant, booking));
+            }
         }
     }
 }
@@ -87,7 +89,7 @@ impl SharedOverrun {
         policy: &Policy,
         spender: Spender<'_>,
         estimate: Money,
-        now: Timestamp,
+        time: BudgetTime,
         state: &mut impl Rows,
     ) -> Vec<Self> {
         let mut overruns = Vec::new();
@@ -97,14 +99,17 @@ impl SharedOverrun {
         }
         for period in Period::WINDOWS {
             for cap in policy.organization.shared.caps(spender, period) {
-                let key = PoolSpend::of_window(&cap.pool, period, now);
-                let spend = state.get(&key).unwrap_or_default();
-                let spent = spend.tallies.of(&policy.currency).cost;
+                let cost_in = |spend: &PoolSpend| spend.tallies.of(&policy.currency).cost;
+                let keys =
+                    time.windows(period).map(|at| PoolSpend::of_window(&cap.pool, period, at));
+                let spend =
+                    keys.filter_map(|key| state.get(&key)).max_by_key(cost_in).unwrap_or_default();
+                let spent = cost_in(&spend);
                 if spent + estimate <= cap.amount {
                     continue;
                 }
                 let spent = (!spend.includes_others_than(spender.tenant)).then_some(spent);
-                let resets_at = period.window_end(now);
+                let resets_at = period.window_end(time.now);
                 overruns.push(Self { cap, period, spent, estimate, resets_at });
             }
         }

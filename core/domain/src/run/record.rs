@@ -114,6 +114,7 @@ impl Run {
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::Access(_)
+            | Event::Custody(_)
             | Event::WebhookSwitched { .. }
             | Event::WebhookSkipped { .. }
             | Event::WebhookAdded { .. }

@@ -5,6 +5,8 @@ use super::{Binding, BoundSubject, InForce, Rejected, Rows, SameValue, Switch, V
 use crate::access::{Credential, Secret, apply_access};
 use crate::action::apply_to_operation;
 use crate::call::{CallDecided, Method, OpenCall, SocketClaims, StoredObject};
+use crate::clock::LogClock;
+use crate::custody::apply_custody;
 use crate::denial::{FormerOwner, Imported, SingleRecords};
 use crate::event::{Delivered, Entry, Event, Notice, Paused};
 use crate::flow::note_exposure;
@@ -18,12 +20,13 @@ use crate::time::Timestamp;
 
 /// The version of [`apply`] and its rows. Raise it when either changes, and the rows are rebuilt
 /// from the log.
-pub const STATE_VERSION: u32 = 6;
+pub const STATE_VERSION: u32 = 7;
 
 /// Folds one entry into the state. Each entry of a log must be applied once, and in order.
 #[deny(clippy::wildcard_enum_match_arm, clippy::match_wildcard_for_single_variants)]
 pub fn apply(state: &mut impl Rows, entry: &Entry) {
     let Entry { seq, time, .. } = *entry;
+    state.upsert(LogClock::key(), LogClock::default, |clock| clock.advance(time));
     if let Some(topic) = entry.event.topic() {
         state.put(Notice::key(seq), Notice(seq, topic));
     }
@@ -100,6 +103,7 @@ pub fn apply(state: &mut impl Rows, entry: &Entry) {
             }
         }
         Event::Access(event) => apply_access(state, event, time),
+        Event::Custody(event) => apply_custody(state, event, entry),
         Event::WebhookSwitched { name, paused: true } => state.put(Paused::key(name), Paused(time)),
         Event::WebhookSwitched { name, paused: false } => state.remove(Paused::key(name)),
         Event::WebhookAdded { name } => state.put(Delivered::key(name), Delivered(seq)),
@@ -222,6 +226,7 @@ fn count_in_session(state: &mut impl Rows, event: &Event) {
             | Event::CredentialIssued(_)
             | Event::CredentialRevoked { .. }
             | Event::Access(_)
+            | Event::Custody(_)
             | Event::WebhookSwitched { .. }
             | Event::WebhookSkipped { .. }
             | Event::WebhookAdded { .. }

@@ -13,5 +13,7 @@ pub use fold::{STATE_VERSION, apply};
 pub use rows::{Key, Row, Rows};
 pub(crate) use tables::check_enabled;
 pub use tables::is_session_completed;
-pub use tables::{Binding, BoundSubject, InForce, Rejected, SameValue, Switch, VaultEntry};
-pub(crate) use tables::{Continued, Published, SessionState, is_enabled};
+pub use tables::{
+    Binding, BoundSubject, InForce, Rejected, SameValue, SessionState, Switch, VaultEntry,
+};
+pub(crate) use tables::{Continued, Published, is_enabled};

@@ -80,9 +80,10 @@ pub struct SameValue(pub Vec<SecretName>);
 
 /// What decisions need to know of a session.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct SessionState {
-    pub(crate) owner: Owner,
-    pub(crate) asserted: Token,
+pub struct SessionState {
+    pub owner: Owner,
+    /// The id that the caller gave it, as the log holds that.
+    pub asserted: Token,
     pub(crate) events: u64,
     pub(crate) spent: Tallies,
     pub(crate) completed: bool,

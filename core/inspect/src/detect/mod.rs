@@ -29,6 +29,7 @@ mod proof;
 mod readings;
 mod rules;
 mod scan;
+mod sought;
 
 use std::ops::Range;
 
@@ -45,6 +46,7 @@ pub(crate) use open::{Settled, context_start, keeps_one_reading};
 pub use optional::optional_rules;
 pub use rules::built_in_rules;
 pub(crate) use rules::{Match, Rule};
+pub use sought::SoughtValue;
 
 use additions::Additions;
 use context::Text;

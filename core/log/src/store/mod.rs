@@ -9,6 +9,7 @@ use std::sync::Arc;
 use fjall::config::{CompressionPolicy, FilterPolicy};
 use fjall::{CompressionType, Database, Keyspace, KeyspaceCreateOptions};
 
+pub(crate) use self::view::StoredValue;
 pub use self::view::View;
 use crate::backlog::{Backlog, SizedKeyspace};
 use crate::creation::Creation;

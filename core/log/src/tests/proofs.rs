@@ -1,6 +1,7 @@
 //! Our proofs, against published vectors and other people's verifiers.
 
 use super::*;
+use crate::proof::is_consistent;
 
 #[test]
 fn proofs_match_the_published_vectors() {
@@ -71,6 +72,20 @@ fn two_independent_verifiers_accept_every_proof() {
             theirs.root().verify_inclusion(&bytes(old), old - 1, &proof).unwrap();
             let proof = ct_merkle::ConsistencyProof::try_from_bytes(consistency.concat()).unwrap();
             theirs.root().verify_consistency(&roots[old as usize - 1], &proof).unwrap();
+            let holds = |old_root, new_root, proof: &[Hash]| {
+                is_consistent((old, old_root), (size, new_root), proof)
+            };
+            assert!(holds(root(old), root(size), &consistency));
+            assert!(
+                !holds([0; 32], root(size), &consistency)
+                    && !holds(root(old), [0; 32], &consistency)
+            );
+            assert!(!holds(root(old), root(size), &[&consistency[..], &[root(old)]].concat()));
+            for changed in 0..consistency.len() {
+                let mut proof = consistency.clone();
+                proof[changed][0] ^= 1;
+                assert!(!holds(root(old), root(size), &proof), "{old} to {size}");
+            }
             assert_eq!(root_over(&bytes(old), (old - 1, size), &inclusion), Some(root(size)));
             assert_ne!(root_over(&bytes(old), (old, size), &inclusion), Some(root(size)));
         }

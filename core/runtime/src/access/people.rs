@@ -1,8 +1,9 @@
-//! Offboards people, and forgets their names.
+//! Offboards people, and finds the ids behind their names.
 
 use talon_domain::access::{AccessCommand, AgentKey, Credential};
 use talon_domain::command::Command;
 use talon_domain::ids::{OpaqueId, PersonId, TenantId};
+use talon_inspect::SoughtValue;
 
 use super::service::Access;
 use crate::error::Fault;
@@ -55,6 +56,18 @@ impl Access {
         let wanted = comparable(name.trim());
         let mut credentials = self.credentials(permit).await?;
         credentials.retain(|credential| comparable(credential.name.as_str()) == wanted);
+        Ok(credentials)
+    }
+
+    /// The credentials whose name holds this text, however it is spelled.
+    pub async fn credentials_whose_name_holds(
+        &self,
+        permit: &AdminPermit,
+        text: &str,
+    ) -> Result<Vec<Credential>, Fault> {
+        let Some(value) = SoughtValue::new(text) else { return Ok(Vec::new()) };
+        let mut credentials = self.credentials(permit).await?;
+        credentials.retain(|credential| value.is_in(credential.name.as_str()));
         Ok(credentials)
     }
 
@@ -126,31 +139,6 @@ impl Access {
             }
         }
         Ok(found)
-    }
-
-    /// Forgets for good whose these ids are. `name_or_id` is what they were found by.
-    ///
-    /// The event comes first. If the process stops before the files are gone, the same command finds them
-    /// again.
-    pub async fn erase_names(
-        &self,
-        permit: &AdminPermit,
-        name_or_id: &str,
-        found: &[FoundName],
-    ) -> Result<(), Fault> {
-        for FoundName { id, .. } in found {
-            let id = *id;
-            self.ledger
-                .submit_by(permit.administrator(), Command::Access(AccessCommand::EraseName(id)))
-                .await?;
-            self.names.forget_all();
-            if let Some(person) = id.person() {
-                self.erase_account(person).await?;
-            }
-            let name = name_or_id.trim().to_owned();
-            self.names.on_files(move |files| files.erase(id, Some(&name))).await?;
-        }
-        Ok(())
     }
 }
 

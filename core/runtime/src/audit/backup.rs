@@ -123,7 +123,13 @@ impl PendingArchive {
     pub fn write_to(self, output: impl Write) -> Result<(), Fault> {
         let SignedView { reader, signer } = &self.view;
         let checkpoint = reader.log().head()?.checkpoint(signer);
-        let mut archive = ArchiveWriter::start(output, &checkpoint, &self.chain_keys)?;
+        // An archive of the log alone is for other people's programs too, so it keeps the plain format.
+        let start = if self.backup.is_some() {
+            ArchiveWriter::start_compressed
+        } else {
+            ArchiveWriter::start
+        };
+        let mut archive = start(output, &checkpoint, &self.chain_keys)?;
         for record in reader.records() {
             archive.record(&record?)?;
         }

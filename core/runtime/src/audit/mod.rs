@@ -1,7 +1,11 @@
-//! Living with an open log: proving it, copying it, erasing from it, adding to it, and changing its keys.
+//! Living with an open log: proving it, watching it, copying it, erasing from it, adding to it, and changing
+//! its keys.
 
 pub(crate) mod backup;
-pub(crate) mod erase;
+pub(crate) mod erasable;
+pub(crate) mod erasure;
 pub(crate) mod import;
 pub(crate) mod rotation;
 pub(crate) mod service;
+pub(crate) mod status;
+pub(crate) mod verification;

@@ -2,11 +2,18 @@
 
 use std::sync::{Arc, Mutex};
 
+use talon_domain::access::Administrator;
+use talon_domain::command::Command;
+use talon_domain::custody::CustodyCommand;
+use talon_domain::ids::ErasureId;
+
+use super::verification::BackgroundVerification;
 use crate::error::Fault;
 use crate::foundation::Foundation;
 use crate::health::disk::Disk;
 use crate::ledger::service::Ledger;
 use crate::offline::verifier::Verifier;
+use crate::people::names::Names;
 use crate::permits::rules::{AdminPermit, AuditPermit, SignedExportPermit};
 use crate::policy::live::LivePolicy;
 use crate::secrets::Secrets;
@@ -18,6 +25,7 @@ use crate::storage::pseudonyms::PseudonymStore;
 use crate::support::{blocking, locked};
 use crate::upkeep::eraser::Eraser;
 use crate::views::SignedView;
+use crate::witnesses::service::Witnesses;
 
 /// Which of the operator's two keys Talon keeps in files, and can therefore replace by itself.
 #[derive(Clone, Copy)]
@@ -36,12 +44,18 @@ pub struct Audit {
     pub(super) dir: DataDir,
     pub(super) contents: Contents,
     pub(super) pseudonyms: PseudonymStore,
+    pub(super) names: Arc<Names>,
+    pub(super) witnesses: Arc<Witnesses>,
     pub(super) keyring: Arc<Keyring>,
     /// The writer of a shared log reads it too, when another node has rotated the chain's keys.
     pub(super) operator_key: Arc<Mutex<OperatorKey>>,
     pub(super) key_files: KeyFiles,
     /// The lock is held during a rotation, and while a backup takes the files that one changes.
     pub(super) rotating: tokio::sync::Mutex<()>,
+    /// The lock is held during an erasure, so that this process does not take it for an interrupted one. It
+    /// guards the ids of the interrupted ones that this process has finished and no caller has been told of.
+    pub(super) erasing: tokio::sync::Mutex<Vec<ErasureId>>,
+    pub(super) verification: Mutex<BackgroundVerification>,
 }
 
 impl Audit {
@@ -52,6 +66,7 @@ impl Audit {
         key_files: KeyFiles,
         eraser: Arc<Eraser>,
         disk: Arc<Disk>,
+        witnesses: Arc<Witnesses>,
     ) -> Self {
         Self {
             ledger: foundation.ledger.clone(),
@@ -62,10 +77,14 @@ impl Audit {
             dir,
             contents: foundation.contents.clone(),
             pseudonyms: foundation.pseudonyms.clone(),
+            names: foundation.names.clone(),
+            witnesses,
             keyring: foundation.keyring.clone(),
             operator_key,
             key_files,
             rotating: Default::default(),
+            erasing: Default::default(),
+            verification: Mutex::default(),
         }
     }
 
@@ -91,6 +110,24 @@ impl Audit {
     pub async fn checkpoint(&self, permit: &AuditPermit) -> Result<String, Fault> {
         let SignedView { signer, .. } = self.signed_view(permit).await?;
         Ok(self.ledger.engine().durable_head().checkpoint(&signer))
+    }
+
+    /// The checkpoints that witnesses have last cosigned, the newest first. Any later view continues them. It
+    /// fails if there is none.
+    pub async fn cosigned_checkpoints(&self, _: &SignedExportPermit) -> Result<Vec<String>, Fault> {
+        self.witnesses.cosigned_checkpoints().await
+    }
+
+    /// Logs a repair that `talon log repair` has left word of, and finishes any erasure that was interrupted.
+    pub(crate) async fn settle_interrupted(&self) -> Result<(), Fault> {
+        let dir = self.dir.clone();
+        if let Some(repair) = blocking(move || dir.unlogged_repair()).await? {
+            let command = Command::Custody(CustodyCommand::RecordRepair(repair));
+            self.ledger.submit_by(Administrator::AdminKey, command).await?;
+            let dir = self.dir.local();
+            blocking(move || dir.files().remove(&dir.repair_note())).await?;
+        }
+        self.finish_open_erasures().await
     }
 
     /// Gives what verifies the log on disk, at least as far as it has been answered by now.

@@ -7,13 +7,12 @@ use std::path::{Component, Path, PathBuf};
 use talon_config::Installation;
 use talon_domain::access::Administrator;
 use talon_domain::event::{Event, Loss, Succession};
-use talon_domain::ids::{Digest, LogId, Seq};
+use talon_domain::ids::{Digest, LogId};
 use talon_engine::{encode_event, verifier_key_in};
-use talon_log::{
-    Appender, Archive, Checkpoint, DamageKind, Head, Item, LogError, Record, SigningKey, Store,
-    View, create_private_dir, write_durably,
-};
+use talon_log::{Archive, Checkpoint, Item, LogError, write_durably};
 
+use super::draft::Draft;
+use super::remains::{LossForecast, Remains};
 use crate::error::Fault;
 use crate::storage::cipher::Cipher;
 use crate::storage::data_dir::{DataDir, Lock, Scratch, time_for_file_name};
@@ -22,10 +21,8 @@ use crate::storage::keys::{IfAbsent, OperatorKey, secrets_key};
 use crate::storage::replacement::{
     Continued, REASON, ReplacedEntry, Replacement, ReplacementKind, ReplacementPlan, is_there,
 };
-use crate::storage::snapshot::Snapshot;
 use crate::support::{now, random};
 
-const BATCH_RECORDS: u64 = 4096;
 /// A longer checkpoint file is damaged, and might not fit in the successor's first record.
 const NOTE_BYTES_MAX: usize = 8192;
 
@@ -46,43 +43,7 @@ struct FinishedDraft {
     plan: ReplacementPlan,
 }
 
-/// A successor while it is built, in a data directory of its own.
-struct Draft {
-    dir: DataDir,
-    log: Appender,
-    records: Seq,
-}
-
 impl Draft {
-    fn new(scratch: &Scratch, key: SigningKey) -> Result<Self, LogError> {
-        let dir = DataDir::new(&scratch.path().join("draft"));
-        create_private_dir(dir.path())?;
-        let log = Appender::new(Store::open(&dir.store())?, key, Head::empty(LogId([0; 16])))?;
-        Ok(Self { dir, log, records: 0 })
-    }
-
-    /// Takes the records up to the first damaged one. Any other failure is an error, because a
-    /// record that could not be read just now is not lost.
-    fn adopt_undamaged(&mut self, view: &View, key: &SigningKey) -> Result<(), LogError> {
-        for record in view.records(1, key) {
-            match record {
-                Ok(record) => self.adopt(&record)?,
-                Err(error) if error.is_about_stored_bytes() => break,
-                Err(error) => return Err(error),
-            }
-        }
-        Ok(())
-    }
-
-    fn adopt(&mut self, record: &Record) -> Result<(), LogError> {
-        self.log.adopt(record);
-        self.records = record.seq;
-        if record.seq.is_multiple_of(BATCH_RECORDS) {
-            self.log.commit()?;
-        }
-        Ok(())
-    }
-
     /// Takes only the names that a backup has, so that none can lead out of the directory.
     fn add_file(&self, name: &Path, bytes: &[u8]) -> Result<(), LogError> {
         let path = self.dir.path().join(name);
@@ -132,7 +93,8 @@ impl Succeeding {
         let archive = Archive::open(backup, verifier_key_in)?;
         if let Some(earlier) = Replacement::find(&self.dir)?
             && earlier.plan.purpose != ReplacementKind::Recovery
-            && earlier.plan.succession.checkpoint.as_ref() == Some(&archive.note)
+            && let Some(succession) = &earlier.plan.succession
+            && succession.checkpoint.as_ref() == Some(&archive.note)
         {
             return self.finish(earlier);
         }
@@ -207,7 +169,7 @@ impl Succeeding {
         };
         let aside = format!("replaced-{}", time_for_file_name(now()));
         let parts = parts_of(&dir, &replaced)?;
-        let plan = ReplacementPlan { purpose, records, succession, aside, parts };
+        let plan = ReplacementPlan { purpose, records, succession: Some(succession), aside, parts };
         Ok(FinishedDraft { dir, plan })
     }
 
@@ -219,6 +181,20 @@ impl Succeeding {
         {
             return self.finish(earlier);
         }
+        let remains = self.damaged_log()?;
+        let scratch = self.dir.scratch_inside()?;
+        let draft = self.draft_from_damaged_store(&remains, reason, &scratch)?;
+        drop(remains);
+        self.finish(Replacement::begin(&self.dir, &draft.dir, draft.plan)?)
+    }
+
+    /// Says what [`recover`](Self::recover) would give up, and changes nothing.
+    pub fn forecast_loss(&self) -> Result<LossForecast, Fault> {
+        self.damaged_log()?.forecast()
+    }
+
+    /// Fails unless the directory has a log of its own, and that is damaged.
+    fn damaged_log(&self) -> Result<Remains, Fault> {
         self.dir.require_whole()?;
         if is_there(&self.dir.copy_mark())? {
             return Err(Fault::invalid_request(
@@ -226,54 +202,43 @@ impl Succeeding {
             ));
         }
         self.dir.require_log()?;
-        let scratch = self.dir.scratch_inside()?;
-        let draft = self.draft_from_damaged_store(reason, &scratch)?;
-        self.finish(Replacement::begin(&self.dir, &draft.dir, draft.plan)?)
+        let remains = Remains::of(&self.dir, self.signing.chain_in(&self.dir)?)?;
+        if remains.damage()?.is_none() {
+            return Err(Fault::invalid_request("the log is intact, so there is no loss to accept"));
+        }
+        Ok(remains)
     }
 
     fn draft_from_damaged_store(
         &self,
+        remains: &Remains,
         reason: &str,
         scratch: &Scratch,
     ) -> Result<FinishedDraft, Fault> {
-        let key = self.signing.chain_in(&self.dir)?;
         let keyring = Keyring::open(&self.dir, &self.secrets, IfAbsent::Fail)?;
-        let snapshot = Snapshot::of(&self.dir)?;
-        match snapshot.verify_whole(&key).map(drop) {
-            Ok(()) => {
-                return Err(Fault::invalid_request(
-                    "the log is intact, so there is no loss to accept",
-                ));
-            }
-            Err(LogError::Damaged(damage)) if damage.kind != DamageKind::WrongKey => {}
-            Err(other) => return Err(other.into()),
-        }
-        let mut draft = Draft::new(scratch, key.clone())?;
-        let mut last_stored = None;
-        if let Some(view) = snapshot.copy.try_salvage()? {
-            draft.adopt_undamaged(&view, &key)?;
-            // The damage may hide the last record. The loss then names the last that is known.
-            last_stored = view.last_seq().ok();
+        let salvage = remains.salvage()?;
+        let mut draft = Draft::new(scratch, remains.key.clone())?;
+        for record in remains.undamaged_start(&salvage) {
+            draft.adopt(&record?)?;
         }
 
-        let checkpoint = snapshot.note.as_deref().and_then(Checkpoint::unverified);
-        let last_signed = checkpoint.map(|checkpoint| checkpoint.size);
         let records = draft.records;
         let salt = Digest(random());
         let loss = Loss {
             first: records + 1,
-            last: last_signed.max(last_stored).unwrap_or(0),
+            last: salvage.last(),
             reason: Digest::of_reason(salt, reason),
         };
-        let note = snapshot.note.clone();
-        let note = note.filter(|note| last_signed.is_some() && note.len() < NOTE_BYTES_MAX);
+        let is_a_checkpoint =
+            |note: &&str| Checkpoint::unverified(note).is_some() && note.len() < NOTE_BYTES_MAX;
+        let note = remains.note().filter(is_a_checkpoint).map(str::to_owned);
         let dir = draft.dir.clone();
         let succession = draft.open_successor(&keyring, note, Some(loss))?;
         write_durably(&dir.path().join(REASON), format!("{salt}\n{reason}").as_bytes())?;
         let aside = format!("damaged-{}", time_for_file_name(now()));
         let parts = parts_of(&dir, &[dir.store(), dir.checkpoint()])?;
         let purpose = ReplacementKind::Recovery;
-        let plan = ReplacementPlan { purpose, records, succession, aside, parts };
+        let plan = ReplacementPlan { purpose, records, succession: Some(succession), aside, parts };
         Ok(FinishedDraft { dir, plan })
     }
 
@@ -285,10 +250,13 @@ impl Succeeding {
                 self.move_in()?;
             }
         }
-        Ok(replacement.close()?)
+        let ReplacementPlan { records, succession, .. } = &replacement.plan;
+        let records = *records;
+        let succession = succession.clone().expect("only a repair has no successor");
+        Ok(Continued { records, succession, kept_in: replacement.close()? })
     }
 }
 
-fn parts_of(draft: &DataDir, paths: &[PathBuf]) -> Result<Vec<ReplacedEntry>, LogError> {
+pub(super) fn parts_of(draft: &DataDir, paths: &[PathBuf]) -> Result<Vec<ReplacedEntry>, LogError> {
     paths.iter().map(|path| ReplacedEntry::of(draft, path)).collect()
 }

@@ -3,7 +3,7 @@
 use talon_config::Installation;
 use talon_domain::ids::Seq;
 use talon_engine::verifier_key_in;
-use talon_log::{DiskReserve, LogError, SigningKey, Verification, Verified};
+use talon_log::{Depth, DiskReserve, LogError, Reading, SigningKey, Verification, Verified};
 
 use crate::error::Fault;
 use crate::storage::data_dir::{DataDir, Lock};
@@ -50,25 +50,39 @@ impl Verifier {
     /// [`LogError::Damaged`].
     pub fn run(&self, kept: Option<&str>) -> Result<Verified, Fault> {
         let key = self.key.chain_in(&self.dir)?;
-        let Some(database) = self.dir.database() else {
-            let verified = self.verify_store(&key, kept)?;
-            return verified.ok_or_else(|| Fault::NoLog(self.dir.path().to_owned()));
-        };
-        // A node's copy may be behind the checkpoint that was kept, so only the database is held to it.
-        self.verify_store(&key, None)?;
+        if self.dir.database().is_some() {
+            // A node's copy may be behind the checkpoint that was kept, so only the database is held to it.
+            self.verify_store(&key, None, Depth::Whole)?;
+        }
+        if let Some(mut reading) = self.read_database(kept)? {
+            return Ok(reading.finish()?);
+        }
+        let verified = self.verify_store(&key, kept, Depth::Whole)?;
+        verified.ok_or_else(|| Fault::NoLog(self.dir.path().to_owned()))
+    }
+
+    /// Checks what a start checks: the checkpoint, and the records that the journals can hold.
+    pub(crate) fn verify_recent(&self) -> Result<(), Fault> {
+        self.verify_store(&self.key.chain_in(&self.dir)?, None, Depth::Recent)?;
+        Ok(())
+    }
+
+    /// Begins a pass over the records in the database, if the log is shared.
+    pub(crate) fn read_database(&self, kept: Option<&str>) -> Result<Option<Reading>, Fault> {
+        let Some(database) = self.dir.database() else { return Ok(None) };
+        let key = self.key.chain_in(&self.dir)?;
         let own_checkpoint = self.dir.read_checkpoint()?;
-        let mut reading =
-            database.read((key, verifier_key_in), own_checkpoint, kept.map(Into::into))?;
-        Ok(reading.finish()?)
+        Ok(Some(database.read((key, verifier_key_in), own_checkpoint, kept.map(Into::into))?))
     }
 
     fn verify_store(
         &self,
         key: &SigningKey,
         kept: Option<&str>,
+        depth: Depth,
     ) -> Result<Option<Verified>, LogError> {
         let verify = |snapshot: &Snapshot, up_to| {
-            let terms = Verification { kept, up_to, ..snapshot.whole_verification(key) };
+            let terms = Verification { kept, up_to, depth, ..snapshot.whole_verification(key) };
             Ok(snapshot.verify(terms)?.map(|log| log.verified))
         };
         match &self.log {

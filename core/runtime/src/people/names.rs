@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use quick_cache::sync::Cache;
-use talon_domain::access::{AccessEvent, ErasedName};
+use talon_domain::access::{AccessCommand, AccessEvent, Administrator, ErasedName};
+use talon_domain::command::Command;
 use talon_domain::event::Event;
 use talon_domain::ids::{Digest, OpaqueId, PersonId};
 
@@ -146,8 +147,29 @@ impl Names {
         blocking(move || work(&files)).await
     }
 
+    /// Forgets for good whose an id is. `known_name` is the name that it was found by, if it was.
+    ///
+    /// The event comes before the files go, since it also ends the person's keys and sign-ins.
+    pub(crate) async fn erase(
+        &self,
+        by: Administrator,
+        id: OpaqueId,
+        known_name: Option<String>,
+    ) -> Result<(), Fault> {
+        self.ledger.submit_by(by, Command::Access(AccessCommand::EraseName(id))).await?;
+        self.forget_all();
+        let accounts = self.accounts.clone();
+        self.on_files(move |files| {
+            if let Some(person) = id.person() {
+                accounts.erase(person)?;
+            }
+            files.erase(id, known_name.as_deref())
+        })
+        .await
+    }
+
     /// Empties this process's memory of ids. The files stay.
-    pub(crate) fn forget_all(&self) {
+    fn forget_all(&self) {
         self.remembered.clear();
     }
 

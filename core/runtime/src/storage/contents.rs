@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 use serde_json::value::RawValue;
 use talon_domain::action::{Arguments, ExecutionProfile, Intent, Operation};
 use talon_domain::encoding::to_cbor;
@@ -21,6 +22,7 @@ use super::data_dir::{DataDir, SealedKind};
 use super::files::store::StoredFile;
 use super::keyring::{DigestOf, Keyring};
 use super::sealed::SealedStore;
+use super::texts::{cbor_has_text, json_has_text};
 use crate::error::Fault;
 
 /// An operation's arguments as their file holds them.
@@ -33,6 +35,17 @@ struct Payload {
     /// The arguments with their pseudonyms, if they had any.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     as_written: Option<String>,
+}
+
+impl Payload {
+    /// The names of the arguments themselves are the schema's and no one's data, so they are not tested.
+    fn has_text(&self, test: &dyn Fn(&str) -> bool) -> bool {
+        let mut spellings = std::iter::once(&self.arguments).chain(&self.as_written);
+        spellings.any(|arguments| match serde_json::from_str(arguments) {
+            Ok(Value::Object(members)) => members.values().any(|value| json_has_text(value, test)),
+            _ => test(arguments),
+        })
+    }
 }
 
 /// Who is shown an operation's arguments.
@@ -119,6 +132,22 @@ impl Contents {
                     return Some(Ok(ContentFolder { owner, age }));
                 }
             }
+        })
+    }
+
+    /// Whether any file in a folder has a text that passes a test, whether or not an event names that file.
+    pub(crate) fn has_text(
+        &self,
+        owner: ContentOwner,
+        test: &dyn Fn(&str) -> bool,
+    ) -> Result<bool, Fault> {
+        self.store_of(owner).any_content(|bytes| match owner {
+            ContentOwner::Operation(_) => match ciborium::from_reader::<Payload, _>(bytes) {
+                Ok(payload) => payload.has_text(test),
+                // Any other file of an operation's is a reviewer's reason.
+                Err(_) => test(&String::from_utf8_lossy(bytes)),
+            },
+            ContentOwner::Run(_) => cbor_has_text(bytes, test),
         })
     }
 

@@ -9,6 +9,7 @@ use std::time::SystemTime;
 
 use secrecy::ExposeSecret;
 use talon_config::{Installation, Sources};
+use talon_domain::custody::Repair;
 use talon_domain::ids::Digest;
 use talon_domain::time::Timestamp;
 use talon_log::{Checkpoint, Database, DiskReserve, LogError, create_private_dir, write_durably};
@@ -247,6 +248,22 @@ impl DataDir {
 
     pub(crate) fn checkpoint(&self) -> PathBuf {
         self.path.join("checkpoint")
+    }
+
+    pub(crate) fn cosignatures(&self) -> PathBuf {
+        self.path.join("cosignatures")
+    }
+
+    /// This file is there from a repair until the log has been opened and has recorded that.
+    pub(crate) fn repair_note(&self) -> PathBuf {
+        self.path.join("repaired")
+    }
+
+    pub(crate) fn unlogged_repair(&self) -> Result<Option<Repair>, LogError> {
+        let path = self.repair_note();
+        let Some(bytes) = read_if_present(&path)? else { return Ok(None) };
+        let repair = ciborium::from_reader(&bytes[..]).map_err(|_| ErrorKind::InvalidData.into());
+        repair.map(Some).map_err(LogError::io(&path))
     }
 
     pub(crate) fn keyring(&self) -> PathBuf {

@@ -18,3 +18,4 @@ pub(crate) mod pseudonyms;
 pub(crate) mod replacement;
 pub(crate) mod sealed;
 pub(crate) mod snapshot;
+pub(crate) mod texts;

@@ -96,6 +96,24 @@ impl NameFiles {
         Ok(self.by_name.find_value(self.digest_of(name))?.unwrap_or_default())
     }
 
+    /// Every id whose name passes a test. This reads all names.
+    pub(crate) fn ids_of_names_that(
+        &self,
+        test: impl Fn(&str) -> bool,
+    ) -> Result<IdsOfName, Fault> {
+        let mut found = IdsOfName::new();
+        for file in self.by_id.files() {
+            let file = file?.id;
+            let named: Option<NameOfId> = self.by_id.find_value(file)?;
+            if let Some(NameOfId { name, .. }) = named.filter(|named| test(&named.name)) {
+                found.extend(
+                    self.ids_of(&name)?.into_iter().filter(|(_, id)| self.file_of(*id) == file),
+                );
+            }
+        }
+        Ok(found)
+    }
+
     pub(crate) fn find(&self, kind: &NameKind, name: &str) -> Result<Option<OpaqueId>, Fault> {
         let found = self.ids_of(name)?.into_iter().find(|(listed, _)| listed == kind);
         Ok(found.map(|(_, id)| id))

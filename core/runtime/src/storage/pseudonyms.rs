@@ -155,25 +155,29 @@ impl PseudonymStore {
                 return Update::Keep;
             }
             let renewed: BTreeSet<_> = issued.iter().map(KeptValue::identity).collect();
-            values.retain(|kept| now < kept.erase_at && !renewed.contains(&kept.identity()));
+            values.retain(|kept| !renewed.contains(&kept.identity()));
             drop_oldest(&mut values, SESSION_BYTES_MAX.saturating_sub(bytes_of(&issued)));
             values.extend(issued.iter().cloned());
             Update::Write(to_cbor(&SessionFile { scope: scope.clone(), values }))
         })
     }
 
-    /// Counts the values, of all sessions, that pass a test.
-    pub(crate) fn count(
+    /// Lists the files that have values which pass a test, each with how many.
+    pub(crate) fn find(
         &self,
         is_wanted: impl Fn(&ValueScope, &KeptValue) -> bool,
-    ) -> Result<usize, Fault> {
-        let mut count = 0;
+    ) -> Result<Vec<(Digest, u64)>, Fault> {
+        let mut found = Vec::new();
         for file in self.store.files() {
-            let Some(bytes) = self.store.find(file?.id)? else { continue };
+            let id = file?.id;
+            let Some(bytes) = self.store.find(id)? else { continue };
             let SessionFile { scope, values } = self.decode(&bytes)?;
-            count += values.iter().filter(|kept| is_wanted(&scope, kept)).count();
+            let count = values.iter().filter(|kept| is_wanted(&scope, kept)).count();
+            if count > 0 {
+                found.push((id, count as u64));
+            }
         }
-        Ok(count)
+        Ok(found)
     }
 
     /// Erases the values, of all sessions, that pass a test.
@@ -196,8 +200,12 @@ impl PseudonymStore {
         Ok(())
     }
 
-    pub(crate) fn erase_expired(&self) -> Result<(), Fault> {
-        let now = now();
+    /// Erases all values in one session's file.
+    pub(crate) fn erase_file(&self, id: Digest) -> Result<(), Fault> {
+        self.update(id, |_| Update::Erase)
+    }
+
+    pub(crate) fn erase_expired(&self, now: Timestamp) -> Result<(), Fault> {
         self.erase(|_, kept| kept.erase_at <= now)?;
         // A crash can leave a temporary file, which no erasure would read.
         let _writing: Vec<_> = self.locks.iter().map(locked).collect();

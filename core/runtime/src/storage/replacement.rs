@@ -1,4 +1,4 @@
-//! Puts a successor's files in the place of a data directory's own, so that a crash between two
+//! Puts a new store and its files in the place of a data directory's own, so that a crash between two
 //! renames loses nothing and never leaves a directory that looks whole.
 //!
 //! The new files and a plan move into `unfinished/` with one rename. While the plan is there,
@@ -27,13 +27,15 @@ pub(crate) enum ReplacementKind {
     /// The restored log then moves into PostgreSQL, and is not whole until it has.
     RestoreIntoDatabase,
     Recovery,
+    Repair,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct ReplacementPlan {
     pub(crate) purpose: ReplacementKind,
     pub(crate) records: Seq,
-    pub(crate) succession: Succession,
+    /// A repair has none, since the same log goes on.
+    pub(crate) succession: Option<Succession>,
     /// The name of the directory that takes what is replaced.
     pub(crate) aside: String,
     /// The list is empty once they are all in place.
@@ -79,7 +81,7 @@ impl DataDir {
         self.unfinished().join(PLAN)
     }
 
-    /// Fails while a restore or a recovery has replaced only some of the files.
+    /// Fails while a restore, a recovery or a repair has replaced only some of the files.
     pub(crate) fn require_no_replacement(&self) -> Result<(), Fault> {
         let Some(replacement) = Replacement::find(self)? else { return Ok(()) };
         let remedy = match replacement.plan.purpose {
@@ -87,6 +89,7 @@ impl DataDir {
                 "run `talon restore` again, with the same backup"
             }
             ReplacementKind::Recovery => "run `talon log recover` again",
+            ReplacementKind::Repair => "run `talon log repair` again",
         };
         let path = self.path().display();
         Err(Fault::invalid_request(format!(
@@ -161,12 +164,11 @@ impl Replacement {
         rename_durably(path, &self.aside().join(name))
     }
 
-    /// Lets the directory be used again.
-    pub(crate) fn close(self) -> Result<Continued, LogError> {
+    /// Lets the directory be used again, and says where the replaced files are, if there were any.
+    pub(crate) fn close(self) -> Result<Option<PathBuf>, LogError> {
         self.dir.files().remove(&self.dir.replacement_plan())?;
         self.dir.files().remove(&self.dir.unfinished())?;
-        let kept_in = is_there(&self.aside())?.then(|| self.aside());
-        Ok(Continued { records: self.plan.records, succession: self.plan.succession, kept_in })
+        Ok(is_there(&self.aside())?.then(|| self.aside()))
     }
 }
 

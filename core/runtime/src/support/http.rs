@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use hyper::Uri;
 use reqwest::header::HeaderValue;
-use reqwest::{Certificate, Client, ClientBuilder, Proxy, Url};
+use reqwest::{Certificate, Client, ClientBuilder, Proxy, Response, Url};
 use talon_log::LogError;
 
 use super::connect_error::ConnectError;
@@ -17,6 +17,8 @@ use crate::error::Fault;
 pub(crate) const TALON_USER_AGENT: HeaderValue =
     HeaderValue::from_static(concat!("talon/", env!("CARGO_PKG_VERSION")));
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+/// The rest of a longer answer is not read.
+const ANSWER_BYTES_MAX: usize = 64 * 1024;
 
 /// A client for `url` that uses no proxy and follows no redirect. It trusts `ca_file` alone if
 /// there is one.
@@ -146,4 +148,15 @@ fn through(proxy: Option<&EgressProxy>) -> Result<ClientBuilder, ConnectError> {
         rule = rule.custom_http_auth(authorization.clone());
     }
     Ok(direct_client().proxy(rule))
+}
+
+/// Reads an answer that is expected to be short.
+pub(crate) async fn start_of_body(mut response: Response) -> reqwest::Result<Vec<u8>> {
+    let mut body = Vec::new();
+    while body.len() <= ANSWER_BYTES_MAX
+        && let Some(chunk) = response.chunk().await?
+    {
+        body.extend(chunk);
+    }
+    Ok(body)
 }

@@ -6,6 +6,7 @@ use std::time::Duration;
 use tokio_util::sync::CancellationToken;
 
 use crate::access::service::Access;
+use crate::audit::service::Audit;
 use crate::calls::sandbox::awaited::AwaitedReplies;
 use crate::calls::settlement::Settlements;
 use crate::cluster::traits::Leadership;
@@ -19,6 +20,7 @@ use crate::secrets::Secrets;
 use crate::upkeep::deadlines::Deadlines;
 use crate::upkeep::eraser::Eraser;
 use crate::webhooks::service::Webhooks;
+use crate::witnesses::service::Witnesses;
 
 /// The parts that work with no request, and that no adapter calls.
 pub(super) struct Background {
@@ -37,6 +39,8 @@ pub(super) struct Background {
     pub(super) secrets: Arc<Secrets>,
     pub(super) names: Arc<Names>,
     pub(super) access: Arc<Access>,
+    pub(super) audit: Arc<Audit>,
+    pub(super) witnesses: Arc<Witnesses>,
     /// How long replaced files are spared, if they are.
     pub(super) erasure_grace: Option<Duration>,
 }
@@ -51,6 +55,7 @@ impl Background {
             self.awaited_replies.keep_forgetting_overdue(),
             self.secrets.keep_forgetting_replaced(),
             self.names.keep_forgetting_erased(),
+            self.audit.keep_verifying(),
             self.lead_when_chosen(),
         );
     }
@@ -71,8 +76,9 @@ impl Background {
             self.scheduler.keep_driving(),
             self.deadlines.keep_meeting(),
             self.settlements.keep_sweeping(),
-            self.eraser.keep_erasing_orphans(),
-            self.eraser.keep_erasing_expired_values(),
+            self.eraser.keep_sweeping(),
+            self.audit.keep_finishing_erasures(),
+            self.witnesses.keep_asking(),
             self.webhooks.keep_publishing_checkpoints(),
             self.webhooks.keep_delivering(),
             self.access.keep_confirming_rights(),

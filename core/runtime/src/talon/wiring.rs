@@ -38,10 +38,12 @@ use crate::storage::mode::Mode;
 use crate::storage::pseudonyms::PseudonymStore;
 use crate::support::blocking;
 use crate::support::metrics::Metrics;
+use crate::upkeep::clock::ClockWatch;
 use crate::upkeep::deadlines::Deadlines;
 use crate::upkeep::eraser::Eraser;
 use crate::views::Views;
 use crate::webhooks::service::Webhooks;
+use crate::witnesses::service::Witnesses;
 
 impl Talon {
     /// Opens an installation, and refuses one whose log is damaged.
@@ -58,6 +60,7 @@ impl Talon {
     }
 
     async fn settle_what_was_left_open(&self) -> Result<(), Fault> {
+        self.audit.settle_interrupted().await?;
         // A command on a log that has never had a policy has nothing open.
         let Ok(active) = self.policy.active() else { return Ok(()) };
         // On a shared log, what is open may be another node's. The leader settles it once it is overdue.
@@ -113,11 +116,24 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
     let dispatcher = Dispatcher::new(foundation, destinations, sessions, pins);
     let actions = Arc::new(Actions::new(foundation, dispatcher));
     let driver = Driver::new(foundation, calls.clone(), actions.clone());
-    let eraser = Arc::new(Eraser::new(foundation));
+    let clock = Arc::new(ClockWatch::new(foundation));
+    let eraser = Arc::new(Eraser::new(foundation, clock.clone()));
+    let witnesses = Arc::new(Witnesses::new(foundation, dir.clone()));
+    let erasure_grace = dir.files().grace();
+    let audit = Audit::new(
+        foundation,
+        dir,
+        operator_key,
+        key_files,
+        eraser.clone(),
+        disk.clone(),
+        witnesses.clone(),
+    );
+    let audit = Arc::new(audit);
 
     let background = Background {
         scheduler: Arc::new(Scheduler::new(ledger.clone(), driver, stopping.clone())),
-        deadlines: Deadlines::new(ledger.clone(), eraser.clone()),
+        deadlines: Deadlines::new(ledger.clone(), eraser.clone(), clock),
         webhooks: Arc::new(Webhooks::new(foundation)),
         secrets: foundation.secrets.clone(),
         names: foundation.names.clone(),
@@ -126,15 +142,17 @@ async fn wire(startup: Startup) -> Result<Talon, Fault> {
         refusals: foundation.refusals.clone(),
         sealer: foundation.sealer.clone(),
         disk: disk.clone(),
-        eraser: eraser.clone(),
+        audit: audit.clone(),
         awaited_replies: calls.awaited_replies.clone(),
-        erasure_grace: dir.files().grace(),
+        erasure_grace,
+        eraser,
+        witnesses,
         leadership,
         stopping,
         settlements,
     };
     Ok(Talon {
-        audit: Arc::new(Audit::new(foundation, dir, operator_key, key_files, eraser, disk.clone())),
+        audit,
         health: Health::new(foundation, disk),
         interceptions: Interceptions::new(foundation, access.clone()),
         runs: Runs::new(foundation),

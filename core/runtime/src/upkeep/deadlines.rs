@@ -4,7 +4,7 @@
 //! late timer can therefore never let an expired approval through.
 
 use std::sync::Arc;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use talon_domain::access::Administrator;
 use talon_domain::action::{Due, Operation, Step};
@@ -12,9 +12,9 @@ use talon_domain::command::Command;
 use talon_domain::ids::OperationRef;
 use talon_domain::run::RunStep;
 use talon_domain::state::Key;
-use talon_domain::time::Timestamp;
 use talon_engine::FoldView;
 
+use super::clock::{ClockWatch, TimerTime};
 use super::eraser::Eraser;
 use crate::error::Fault;
 use crate::ledger::operations::{RunDeadline, STEPS_AT_ONCE};
@@ -22,11 +22,15 @@ use crate::ledger::service::Ledger;
 
 /// This is also how late a deadline is noticed after the clock jumps.
 const PAUSE_MAX: Duration = Duration::from_secs(1);
+/// Each look passes over all spared content, so the timer then rests for so many times as long.
+const RESTS_AFTER_A_LOOK: u32 = 10;
 
 #[derive(Default)]
 struct DueOperations {
     to_lapse: Vec<(OperationRef, Step)>,
     to_erase: Vec<OperationRef>,
+    /// Some content is kept only because the clock is in doubt.
+    has_spared_content: bool,
     /// How long it is until the next look.
     pause: Duration,
 }
@@ -34,11 +38,12 @@ struct DueOperations {
 pub(crate) struct Deadlines {
     ledger: Arc<Ledger>,
     eraser: Arc<Eraser>,
+    clock: Arc<ClockWatch>,
 }
 
 impl Deadlines {
-    pub(crate) fn new(ledger: Arc<Ledger>, eraser: Arc<Eraser>) -> Self {
-        Self { ledger, eraser }
+    pub(crate) fn new(ledger: Arc<Ledger>, eraser: Arc<Eraser>, clock: Arc<ClockWatch>) -> Self {
+        Self { ledger, eraser, clock }
     }
 
     pub(crate) async fn keep_meeting(&self) {
@@ -58,39 +63,44 @@ impl Deadlines {
 
     /// Meets the deadlines that have passed, and says how long it is to the next one.
     async fn meet(&self) -> Result<Duration, Fault> {
-        let now = self.ledger.time().await?;
-        let due = self.ledger.query(move |state| due_operations(state, now)).await?;
+        let time = self.clock.read().await?;
+        let began = Instant::now();
+        let due = self.ledger.query(move |state| due_operations(state, time)).await?;
+        let look_took = began.elapsed();
         self.ledger.take_steps(due.to_lapse).await?;
         self.eraser.erase_operations(Administrator::Talon, due.to_erase).await?;
 
-        for id in self.ledger.runs_due(RunDeadline::Timeout, now).await? {
+        for id in self.ledger.runs_due(RunDeadline::Timeout, time.for_deadlines).await? {
             self.ledger.submit(Command::Run(id, RunStep::Lapse)).await?;
         }
-        self.eraser
-            .erase_runs(
-                Administrator::Talon,
-                self.ledger.runs_due(RunDeadline::Erasure, now).await?,
-            )
-            .await?;
+        let expired_runs = self.ledger.runs_due(RunDeadline::Erasure, time.for_erasure).await?;
+        self.eraser.erase_runs(Administrator::Talon, expired_runs).await?;
+        if due.has_spared_content {
+            tokio::time::sleep(look_took * RESTS_AFTER_A_LOOK).await;
+        }
         Ok(due.pause)
     }
 }
 
-fn due_operations(state: FoldView<'_>, now: Timestamp) -> Result<DueOperations, Fault> {
+fn due_operations(state: FoldView<'_>, time: TimerTime) -> Result<DueOperations, Fault> {
     let mut due = DueOperations { pause: PAUSE_MAX, ..DueOperations::default() };
-    for row in state.under(Key::<Due>::all()).take(STEPS_AT_ONCE) {
+    for row in state.under(Key::<Due>::all()) {
         let Due { at, operation: reference } = row?;
-        if at > now {
-            due.pause = PAUSE_MAX.min(Duration::from_micros(at.micros().abs_diff(now.micros())));
+        if at > time.for_deadlines {
+            due.pause = PAUSE_MAX.min(at.distance_to(time.for_deadlines));
             break;
         }
-        // Unless a later deadline turns up, more may be due than one look takes.
-        due.pause = Duration::ZERO;
+        if due.to_lapse.len() + due.to_erase.len() == STEPS_AT_ONCE {
+            due.pause = Duration::ZERO;
+            break;
+        }
         let operation = state.get(&Operation::key(reference))?;
         if operation.is_some_and(|operation| operation.lapses_at().is_some()) {
             due.to_lapse.push((reference, Step::Lapse));
-        } else {
+        } else if at <= time.for_erasure {
             due.to_erase.push(reference);
+        } else {
+            due.has_spared_content = true;
         }
     }
     Ok(due)

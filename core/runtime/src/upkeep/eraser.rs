@@ -1,6 +1,7 @@
 //! Erases the sealed content of operations and runs.
 //!
-//! The files always go first, so that the log never says that something is gone which is not.
+//! The files go before each operation's or run's own event, so that the log never says that something is gone
+//! which is not. The intent is in the log already, as the end of its retention or as the start of an erasure.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -12,6 +13,7 @@ use talon_domain::ids::{OperationRef, RunId};
 use talon_domain::run::{Run, RunStep};
 use talon_engine::{FoldView, SubmitError};
 
+use super::clock::{ClockWatch, TimerTime};
 use crate::error::Fault;
 use crate::foundation::Foundation;
 use crate::ledger::service::Ledger;
@@ -25,14 +27,16 @@ pub(crate) struct Eraser {
     ledger: Arc<Ledger>,
     contents: Contents,
     pseudonyms: PseudonymStore,
+    clock: Arc<ClockWatch>,
 }
 
 impl Eraser {
-    pub(crate) fn new(foundation: &Foundation) -> Self {
+    pub(crate) fn new(foundation: &Foundation, clock: Arc<ClockWatch>) -> Self {
         Self {
             ledger: foundation.ledger.clone(),
             contents: foundation.contents.clone(),
             pseudonyms: foundation.pseudonyms.clone(),
+            clock,
         }
     }
 
@@ -83,32 +87,31 @@ impl Eraser {
         Ok(blocking(move || store.erase_all()).await?)
     }
 
-    /// Content is sealed before its event, so a crash can leave some that the log does not name.
-    pub(crate) async fn keep_erasing_orphans(&self) {
+    /// Each day, erases what no deadline of an operation or a run covers.
+    pub(crate) async fn keep_sweeping(&self) {
         loop {
-            let contents = self.contents.clone();
-            if let Err(fault) =
-                self.ledger.query(move |state| erase_orphans(&contents, state)).await
-            {
-                tracing::error!("cannot erase sealed content that has no operation: {fault}");
+            if let Err(fault) = self.sweep().await {
+                tracing::error!(
+                    "cannot erase expired pseudonyms, or content that has no operation: {fault}"
+                );
             }
             tokio::time::sleep(DAY).await;
         }
     }
 
-    /// An expired value is never restored, and goes from its file within a day.
-    pub(crate) async fn keep_erasing_expired_values(&self) {
-        loop {
-            let pseudonyms = self.pseudonyms.clone();
-            if let Err(fault) = blocking(move || pseudonyms.erase_expired()).await {
-                tracing::error!("cannot erase the values behind expired pseudonyms: {fault}");
-            }
-            tokio::time::sleep(DAY).await;
-        }
+    async fn sweep(&self) -> Result<(), Fault> {
+        let time = self.clock.read().await?;
+        // An expired value is never restored, and goes from its file within a day.
+        let pseudonyms = self.pseudonyms.clone();
+        let values = blocking(move || pseudonyms.erase_expired(time.for_erasure)).await;
+        let contents = self.contents.clone();
+        let orphans = self.ledger.query(move |state| erase_orphans(&contents, state, time)).await;
+        values.and(orphans)
     }
 }
 
-fn erase_orphans(contents: &Contents, state: FoldView<'_>) -> Result<(), Fault> {
+/// Content is sealed before its event, so a crash can leave some that the log does not name.
+fn erase_orphans(contents: &Contents, state: FoldView<'_>, time: TimerTime) -> Result<(), Fault> {
     for folder in contents.folders() {
         let ContentFolder { owner, age } = folder?;
         let is_kept = match owner {
@@ -117,8 +120,8 @@ fn erase_orphans(contents: &Contents, state: FoldView<'_>) -> Result<(), Fault> 
             }
             ContentOwner::Run(id) => state.get(&Run::key(id))?.map(|run| run.erase_at.is_some()),
         };
-        // The event for young content may still be on its way.
-        if !is_kept.unwrap_or(age <= DAY) {
+        // The event for young content may still be on its way, and its age is only as good as the clock.
+        if !is_kept.unwrap_or(age <= DAY || time.is_in_doubt) {
             contents.store_of(owner).erase_all()?;
         }
     }

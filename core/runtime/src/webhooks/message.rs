@@ -29,6 +29,7 @@ pub(super) fn payload(entry: &Entry, topic: Topic, public_url: Option<&str>) -> 
             "scope_id": threshold.pool.as_ref().map_or(threshold.owner.agent.to_string(), BudgetPool::id),
         }),
         Event::CheckpointPublished { note } => json!({ "checkpoint": note }),
+        Event::Custody(event) => json!({ "alarm": event.name(), "subject": event.subject() }),
         _ => json!({}),
     };
     data["tenant_id"] = json!(tenant);

@@ -14,13 +14,12 @@ use super::notices::DueNotice;
 use super::service::Webhooks;
 use super::slack;
 use crate::error::Fault;
+use crate::support::http::start_of_body;
 use crate::support::now;
 use crate::support::retry_advice::RetryAdvice;
 use crate::telemetry::otlp::{self, Rejected};
 
 const SEND_TIMEOUT: Duration = Duration::from_secs(15);
-/// The rest of a longer answer is not read.
-const ANSWER_BYTES_MAX: usize = 64 * 1024;
 
 /// Why a delivery did not succeed.
 pub(super) struct Failure {
@@ -166,14 +165,4 @@ impl Webhooks {
         value.set_sensitive(true);
         Ok(value)
     }
-}
-
-async fn start_of_body(mut response: Response) -> reqwest::Result<Vec<u8>> {
-    let mut body = Vec::new();
-    while body.len() <= ANSWER_BYTES_MAX
-        && let Some(chunk) = response.chunk().await?
-    {
-        body.extend(chunk);
-    }
-    Ok(body)
 }

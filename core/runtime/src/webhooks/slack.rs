@@ -30,6 +30,10 @@ pub(super) fn payload(entry: &Entry, topic: Topic, public_url: Option<&str>) -> 
             headline: "Today's checkpoint of Talon's log".into(),
             fields: vec![("Checkpoint", note.clone())],
         },
+        Event::Custody(event) => Message {
+            headline: format!("Talon's log needs attention: {}", event.name().replace('_', " ")),
+            fields: vec![("About", event.subject())],
+        },
         _ => Message { headline: topic.to_string(), fields: Vec::new() },
     };
     if let Some((tenant, _)) = entry.event.about().owner {

@@ -1,5 +1,5 @@
-//! `talon backup` and `talon log export` copy the log out. `talon restore` and `talon log recover`
-//! continue it in a successor log.
+//! `talon backup` and `talon log export` copy the log out. `talon restore` continues it
+//! in a successor log.
 
 use std::io::BufReader;
 use std::path::PathBuf;
@@ -57,16 +57,6 @@ pub(crate) struct Restore {
     replace: bool,
 }
 
-#[derive(clap::Args)]
-pub(crate) struct Recover {
-    /// Every record from the first damaged one on is given up
-    #[arg(long, required = true)]
-    accept_loss: bool,
-    /// Kept with the damaged files. The log holds its digest
-    #[arg(long)]
-    reason: String,
-}
-
 /// Takes the data directory for work that no server may run beside. Fails if one is running.
 pub(super) async fn stopped(context: &Context) -> Result<Succeeding> {
     ensure!(context.options.url.is_none(), "this works on the data directory; leave out --url");
@@ -76,7 +66,8 @@ pub(super) async fn stopped(context: &Context) -> Result<Succeeding> {
     Ok(Succeeding::new(&installation, lock)?)
 }
 
-fn report(Continued { records, succession, kept_in }: Continued) -> Result<()> {
+/// Says what a successor log carries on, and what its operator must now do.
+pub(super) fn report(Continued { records, succession, kept_in }: Continued) -> Result<()> {
     say(format_args!(
         "A successor log carries on {records} records. Its verifier key is\n  {}",
         succession.verifier_key
@@ -103,16 +94,5 @@ impl Restore {
         let backup = BufReader::new(files::open(&path)?);
         let stopped = stopped(context).await?;
         report(stopped.restore(backup, self.replace)?)
-    }
-}
-
-impl Recover {
-    pub(super) async fn run(self, context: &Context) -> Result<()> {
-        ensure!(!self.reason.trim().is_empty(), "give a reason");
-        let stopped = stopped(context).await?;
-        let bar = files::progress("{spinner} recovering, {elapsed}", 0);
-        let continued = stopped.recover(&self.reason)?;
-        drop(bar);
-        report(continued)
     }
 }

@@ -34,6 +34,7 @@ mod session;
 mod tool_changes;
 mod validate;
 mod webhooks;
+mod witness;
 
 use std::io::Write;
 
@@ -125,9 +126,12 @@ pub(crate) enum Command {
     /// Report on a tenant's use cases, for the GDPR and the AI Act
     #[command(subcommand)]
     Compliance(compliance::Compliance),
-    /// Verify, follow, checkpoint and archive the log
+    /// Verify, follow, checkpoint, archive and repair the log
     #[command(subcommand)]
     Log(log::Log),
+    /// Cosign other people's logs, as an auditor's witness
+    #[command(subcommand)]
+    Witness(witness::WitnessCommand),
     /// Show any moment of the past, check its verdicts, or try a draft policy on it
     Replay(Replay),
     /// Write the log and the sealed data to one file
@@ -180,6 +184,7 @@ impl Command {
             Self::Audit(command) => command.run(context).await,
             Self::Compliance(command) => command.run(context).await,
             Self::Log(command) => command.run(context).await,
+            Self::Witness(command) => command.run(context).await,
             Self::Replay(command) => command.run(context),
             Self::Backup(command) => command.back_up(context).await,
             Self::Restore(command) => command.run(context).await,

@@ -273,7 +273,7 @@ fn start_command_socket(socket: &Path, router: Router, listeners: &mut Listeners
 }
 
 /// Listens on `address`. A failure names `setting`, with which the operator can change it.
-async fn bind(address: &str, setting: &str) -> Result<TcpListener> {
+pub(super) async fn bind(address: &str, setting: &str) -> Result<TcpListener> {
     TcpListener::bind(address)
         .await
         .with_context(|| format!("cannot listen on {address} (see {setting})"))

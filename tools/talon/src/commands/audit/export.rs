@@ -5,13 +5,15 @@ use std::path::PathBuf;
 use anyhow::Result;
 use reqwest::Method;
 use serde::Serialize;
+use talon_domain::encoding::is_default;
 
 use super::selection::Selection;
 use crate::client::{Client, Need};
 use crate::context::Context;
 use crate::files::download;
 
-const FORMATS: [&str; 6] = ["csv", "json", "ndjson", "html", "signed-json", "signed-ndjson"];
+pub(crate) const FORMATS: [&str; 6] =
+    ["csv", "json", "ndjson", "html", "signed-json", "signed-ndjson"];
 
 #[derive(clap::Args, Serialize)]
 pub(crate) struct Export {
@@ -31,6 +33,10 @@ pub(crate) struct Export {
     /// Add operations' arguments and reviewers' reasons, with their salts
     #[arg(long)]
     with_content: bool,
+    /// Add the witnesses' cosignatures to a signed form
+    #[arg(long)]
+    #[serde(skip_serializing_if = "is_default")]
+    witnessed: bool,
 }
 
 impl Export {

@@ -9,7 +9,7 @@ mod show;
 mod verify;
 
 use anyhow::Result;
-pub(super) use export::Export;
+pub(super) use export::{Export, FORMATS};
 pub(super) use selection::Selection;
 use selection::{get, newest, whole_call};
 
@@ -50,6 +50,8 @@ pub(crate) enum Audit {
     ImportExternal(import::Import),
     /// Destroy operations' sealed arguments and reasons for good
     Erase(erase::Erase),
+    /// Write the receipt of an erasure, which `audit verify --file` checks
+    Receipt(erase::Receipt),
 }
 
 impl Audit {
@@ -67,6 +69,7 @@ impl Audit {
             Self::Verify(verify) => verify.run(context).await,
             Self::ImportExternal(import) => import.run(context).await,
             Self::Erase(erase) => erase.run(context).await,
+            Self::Receipt(receipt) => receipt.run(context).await,
             Self::Export(export) => export.run(context).await,
         }
     }

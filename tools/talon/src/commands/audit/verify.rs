@@ -5,16 +5,20 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context as _, Result, bail, ensure};
 use serde_json::json;
 use talon_api::rest::Verification;
+use talon_domain::custody::ErasureSummary;
 use talon_domain::ids::SessionId;
+use talon_domain::note_key::WitnessKey;
 use talon_log::VerifierKey;
-use talon_projections::export::{self, Followed, Proven};
+use talon_projections::export::{self, Followed, Proven, Vouched};
 
 use super::selection::{Selection, get};
 use crate::client::{Client, Need, send};
 use crate::commands::log;
 use crate::context::Context;
 use crate::files;
-use crate::output::{self, count, say};
+use crate::output::{self, count, say, time};
+
+const ERASURES_SHOWN_MAX: usize = 10;
 
 #[derive(clap::Args)]
 pub(crate) struct Verify {
@@ -27,6 +31,9 @@ pub(crate) struct Verify {
     /// The key that `talon log verifier-key` prints, or a file with it [default: this installation's]
     #[arg(long, requires = "file", value_name = "KEY", value_parser = files::verifier_key)]
     verifier_key: Option<VerifierKey>,
+    /// Also demand this witness's cosignature, and say how far it vouches. It is a key or a file with one, and may be repeated
+    #[arg(long, requires = "file", value_name = "KEY", value_parser = files::witness_key)]
+    witness: Vec<WitnessKey>,
     /// Also check that this session's lifecycle is a possible one
     #[arg(long, conflicts_with = "operation")]
     session: Option<String>,
@@ -35,11 +42,6 @@ pub(crate) struct Verify {
     operation: Option<String>,
     #[arg(long)]
     json: bool,
-}
-
-/// Fetches this installation's verifier key.
-async fn own_key(client: &Client) -> Result<VerifierKey> {
-    log::text(client, "verifier-key").await?.parse().map_err(anyhow::Error::msg)
 }
 
 impl Verify {
@@ -82,7 +84,7 @@ impl Verify {
                     .query(&selection)
                     .query(&[("format", "signed-ndjson")]);
                 let signed = send(request).await?.bytes().await?;
-                let key = own_key(client).await?;
+                let key = log::verifier_key(client).await?;
                 Ok(export::verify(&signed[..], Some(&key), Some(followed))?)
             };
             context.with_client(Need::Read, follow).await?;
@@ -107,9 +109,14 @@ impl Verify {
         let key = match &self.verifier_key {
             Some(key) => Some(key.clone()),
             // A stranger has no installation. The verification then says that it needs a key.
-            None => context.with_client(Need::Read, own_key).await.ok(),
+            None => context.with_client(Need::Read, log::verifier_key).await.ok(),
         };
-        let result = export::verify(files::open_text(path)?, key.as_ref(), self.followed());
+        let result = export::verify_with_witnesses(
+            files::open_text(path)?,
+            key.as_ref(),
+            self.followed(),
+            &self.witness,
+        );
         match &result {
             Ok(proven) if self.json => {
                 output::json(&json!({ "status": "valid", "proven": proven }))?
@@ -144,12 +151,29 @@ impl Verify {
                 proven.contents
             ))?;
         }
+        for erasure in proven.erasures.iter().take(ERASURES_SHOWN_MAX) {
+            print_erasure(erasure)?;
+        }
+        if proven.erasures.len() > ERASURES_SHOWN_MAX {
+            say(format_args!(
+                "  It records {} erasures in all; --json lists them.",
+                proven.erasures.len()
+            ))?;
+        }
+        for vouched in &proven.witnessed {
+            print_vouched(vouched, proven.records)?;
+        }
+        let unwitnessed = if proven.witnessed.is_empty() {
+            "That others are shown the same log. Compare a checkpoint that you kept, or give --witness."
+        } else {
+            "That others are shown the same records after those that a witness vouches for."
+        };
         let filter =
             output::list(proven.filter.iter().map(|(name, value)| format!("{name}={value}")));
         say(format_args!(
             "Only the operator's signed assertion:\n  \
              That no other record matches the filter ({}), and nothing later was left out.\n  \
-             That others are shown the same log. Compare a checkpoint that you kept.",
+             {unwitnessed}",
             if filter.is_empty() { "none" } else { &filter },
         ))?;
         if proven.partial > 0 {
@@ -166,4 +190,28 @@ impl Verify {
         }
         Ok(())
     }
+}
+
+fn print_erasure(erasure: &ErasureSummary) -> Result<()> {
+    let ErasureSummary { request, begun_at, operations, runs, names, pseudonym_values } = erasure;
+    let reference = output::list(request.reference.iter().map(|id| format!(" for {id}")));
+    say(format_args!(
+        "  The log says that erasure {}{reference}, begun at {}, has finished: {}, {}, {} and {}.",
+        request.id,
+        time(*begun_at),
+        count(*operations as usize, "operation"),
+        count(*runs as usize, "run"),
+        count(*names as usize, "name"),
+        count(*pseudonym_values as usize, "pseudonym"),
+    ))
+}
+
+fn print_vouched(vouched: &Vouched, all_records: u64) -> Result<()> {
+    let Vouched { witness, origin, through, at, records } = vouched;
+    say(format_args!(
+        "  The witness {witness} saw this history up to record {through} at {}, as the log {origin}.\n    \
+         That covers {records} of the export's {}.",
+        time(*at),
+        count(all_records as usize, "record"),
+    ))
 }

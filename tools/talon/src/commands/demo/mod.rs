@@ -10,6 +10,7 @@ mod refund;
 mod run;
 mod sandbox;
 mod stage;
+mod witness;
 
 use anyhow::Result;
 use talon_standins::{Destination, Outcome, Provider, Site};
@@ -92,6 +93,7 @@ pub(super) async fn run(options: Options) -> Result<()> {
 
     demo.what_if()?;
     demo.stranger()?;
+    demo.rewritten_history().await?;
 
     demo.step("The log is verified")?;
     server.stop().await?;

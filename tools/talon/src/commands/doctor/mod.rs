@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use secrecy::ExposeSecret;
+use talon_api::rest::Verification;
 use talon_config::{Config, Installation, KeySource, Loaded, Network, OpenShell, Problem};
 use talon_domain::detection::DetectorKind;
 use talon_runtime::{DataDir, Talon};
@@ -74,8 +75,9 @@ impl Doctor {
                 checks.pass("log", describe_log(client, &installation));
                 check_state(client, &problems, &mut checks).await
             };
-            if let Err(error) = context.with_client(Need::Read, check).await {
-                checks.fail("log", error);
+            match context.with_client(Need::Read, check).await {
+                Ok(()) => check_every_record(context, &installation, &mut checks).await,
+                Err(error) => checks.fail("log", error),
             }
         }
         checks.report(self.json || self.format == "json")
@@ -130,6 +132,20 @@ async fn check_detectors(config: &Config, context: &Context, checks: &mut Checks
             Ok(what_works) => checks.pass(name, what_works),
             Err(why) => checks.fail(name, why),
         }
+    }
+}
+
+async fn check_every_record(context: &Context, installation: &Installation, checks: &mut Checks) {
+    let is_here = context.options.url.is_none();
+    if is_here && !DataDir::new(&installation.data_dir).has_log() {
+        return;
+    }
+    match super::log::verification(context, None).await {
+        Ok(Verification::Intact { records, .. }) => {
+            checks.pass("records", format_args!("all {records} verify, with their tree"))
+        }
+        Ok(Verification::Damaged(damage)) => checks.fail("records", damage),
+        Err(error) => checks.warn("records", format_args!("they could not be verified: {error:#}")),
     }
 }
 

@@ -9,13 +9,13 @@ use talon_api::rest::{
 use talon_domain::access::Rights;
 use talon_domain::action::ActionVerdict;
 use talon_projections::catalog::{ActionView, RuleView};
-use talon_runtime::{WebhookStatus, now};
+use talon_runtime::{LogStatus, WebhookStatus, now};
 
 use super::FileProblems;
 use crate::checks::Checks;
 use crate::client::Client;
 use crate::commands::secrets::guessable_key;
-use crate::output::{count, list};
+use crate::output::{count, list, time};
 
 /// Checks the policy in force, and that what it names exists.
 pub(super) async fn check_state(
@@ -50,6 +50,7 @@ pub(super) async fn check_state(
         }
     }
     check_agents(client, &secrets, checks).await?;
+    check_witnesses_and_clock(client, checks).await?;
     check_webhooks(client, checks).await?;
     check_sources(client, checks).await?;
     let sso: SsoStatus = client.get(&["sso"], &()).await?;
@@ -93,6 +94,26 @@ async fn check_agents(
         }
         if !agent.missed_creations.is_empty() {
             checks.warn("sandboxes", agent.missed_creations_in_words());
+        }
+    }
+    Ok(())
+}
+
+async fn check_witnesses_and_clock(client: &Client, checks: &mut Checks) -> Result<()> {
+    let status: LogStatus = client.get(&["log", "status"], &()).await?;
+    for alarm in &status.alarms {
+        checks.fail("evidence", alarm);
+    }
+    for warning in &status.warnings {
+        checks.warn("evidence", warning);
+    }
+    for witness in &status.witnesses {
+        if let Some(at) = witness.cosigned_at.filter(|_| witness.problem.is_none()) {
+            let records = count(witness.records as usize, "record");
+            checks.pass(
+                "evidence",
+                format_args!("witness {} cosigned {records} at {}", witness.name, time(at)),
+            );
         }
     }
     Ok(())

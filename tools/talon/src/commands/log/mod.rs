@@ -1,16 +1,20 @@
-//! `talon log` verifies and follows the log, and prints its key and checkpoint.
+//! `talon log` verifies, follows and mends the log, and prints its key and checkpoint.
+
+mod damage;
+mod status;
 
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
 use anyhow::{Result, bail};
+use reqwest::Method;
 use talon_api::rest::Verification;
 use talon_domain::ids::Seq;
 use talon_log::VerifierKey;
 use talon_projections::tail::Line;
 use talon_runtime::{DataDir, Fault, History};
 
-use super::backup::{Archive, Recover};
+use super::backup::Archive;
 use super::migrate::Migrate;
 use crate::client::{Client, Need, send};
 use crate::context::Context;
@@ -30,11 +34,21 @@ pub(crate) enum Log {
     /// Print the public key that verifies checkpoints and signed exports
     VerifierKey,
     /// Print a signed checkpoint of the head, to keep elsewhere
-    Checkpoint,
+    Checkpoint {
+        /// Print the latest that witnesses have cosigned, with their cosignatures
+        #[arg(long)]
+        witnessed: bool,
+    },
+    /// Show the background verification, the witnesses and the clock. It fails on an alarm
+    Status(status::Status),
     /// Write the log as one verifiable archive, without its sealed data
     Export(Archive),
-    /// Go on from the last good record of a damaged log that has no backup
-    Recover(Recover),
+    /// Take a damaged log's lost records from a backup, an archive or another node, and lose nothing
+    Repair(damage::Repair),
+    /// Go on from the last good record of a damaged log that cannot be repaired
+    Recover(damage::Recover),
+    /// Write the intact records that a recovery gave up, as evidence
+    Salvage(damage::Salvage),
     /// Move the log into the PostgreSQL of log.postgres_url, or back into the data directory
     Migrate(Migrate),
 }
@@ -72,8 +86,11 @@ impl Log {
         match self {
             Self::Verify(verify) => verify.run(context).await,
             Self::Tail(tail) => tail.run(context).await,
-            Self::VerifierKey => print(context, "verifier-key").await,
-            Self::Checkpoint => print(context, "checkpoint").await,
+            Self::VerifierKey => print_verifier_key(context).await,
+            Self::Checkpoint { witnessed } => print_checkpoint(context, witnessed).await,
+            Self::Status(status) => status.run(context).await,
+            Self::Repair(repair) => repair.run(context).await,
+            Self::Salvage(salvage) => salvage.run(context),
             Self::Export(archive) => archive.write(context, &["log", "archive"]).await,
             Self::Recover(recover) => recover.run(context).await,
             Self::Migrate(migrate) => migrate.run(context).await,
@@ -81,14 +98,22 @@ impl Log {
     }
 }
 
-/// Fetches the plain text at `/v1/log/<route>`.
-pub(super) async fn text(client: &Client, route: &str) -> Result<String> {
-    Ok(send(client.request(reqwest::Method::GET, &["log", route])).await?.text().await?)
+/// Fetches this installation's verifier key.
+pub(super) async fn verifier_key(client: &Client) -> Result<VerifierKey> {
+    let text = send(client.request(Method::GET, &["log", "verifier-key"])).await?.text().await?;
+    text.parse().map_err(anyhow::Error::msg)
 }
 
-async fn print(context: &Context, route: &str) -> Result<()> {
-    let text = context.with_client(Need::Read, async |client| text(client, route).await).await?;
-    say(text.trim_end())
+async fn print_verifier_key(context: &Context) -> Result<()> {
+    say(context.with_client(Need::Read, verifier_key).await?)
+}
+
+async fn print_checkpoint(context: &Context, witnessed: bool) -> Result<()> {
+    let get = async |client: &Client| {
+        let request = client.request(Method::GET, &["log", "checkpoint"]);
+        Ok(send(request.query(&[("witnessed", witnessed)])).await?.text().await?)
+    };
+    say(context.with_client(Need::Read, get).await?.trim_end())
 }
 
 /// Verifies this installation's log, and that it continues the checkpoint `since`.
