@@ -20,7 +20,7 @@ use talon_log::{Archive, Item};
 
 use super::*;
 
-const FORMATS: [&str; 9] = [
+const FORMATS: [&str; 10] = [
     "format-1",
     "format-1-rules-2",
     "format-1-rules-3",
@@ -30,6 +30,7 @@ const FORMATS: [&str; 9] = [
     "format-1-wildcard-tools",
     "format-1-flow-rules",
     "format-1-people",
+    "format-1-rules-4",
 ];
 
 fn golden(format: &str, name: &str) -> PathBuf {

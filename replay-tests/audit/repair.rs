@@ -18,6 +18,8 @@ async fn log_with_an_older_backup() -> Desk {
     crate::rig::stay_embedded();
     let (mut desk, _) = lived_in().await;
     desk.site.run("log export --output early").unwrap();
+    // A start halves its way back to the first record, so the marked one lies between those that it reads.
+    call(&desk, 32).await;
     desk.send(&in_session("marked", "hello")).await;
     call(&desk, 60).await;
     desk.site.run("backup --output backup").unwrap();
@@ -207,7 +209,7 @@ async fn a_recovery_says_first_what_it_gives_up_and_keeps_that_readable() {
             assert!(
                 kept < damaged
                     && intact + 12 >= last - kept
-                    && (intact - 32..intact).contains(&proven),
+                    && (intact - 32..=intact).contains(&proven),
                 "{forecast}"
             );
         } else {

@@ -1,4 +1,5 @@
-//! Verification and replay of a million decisions, against a bare scan of the same store.
+//! Verification and replay of a million decisions, against a bare scan of the same store. Their export and
+//! their backup.
 
 use std::time::{Duration, Instant};
 
@@ -31,6 +32,33 @@ pub(crate) fn run(filled: &Filled) -> Result<()> {
         let rates = Comparison { floor, ours: rate(times) };
         compare(&format!("{what} / bare scan"), rates, "events a second");
     }
+    compare_export(filled)?;
+    report_backup_size(filled)
+}
+
+/// The file goes to the disk of the data directory, and is synced.
+fn compare_export(filled: &Filled) -> Result<()> {
+    let seconds_for = |words: &str| {
+        let start = Instant::now();
+        filled.site.run(words)?;
+        anyhow::Ok(start.elapsed().as_secs_f64())
+    };
+    let floor = seconds_for("log verify")?;
+    let ours = seconds_for("audit export --format signed-ndjson --output export")?;
+    std::fs::remove_file(filled.site.path("export"))?;
+    compare("signed export / verify", Comparison { floor, ours }, "s");
+    Ok(())
+}
+
+fn report_backup_size(filled: &Filled) -> Result<()> {
+    let megabytes_of = |command: &str| {
+        filled.site.run(&format!("{command} --output archive"))?;
+        let bytes = filled.site.path("archive").metadata()?.len();
+        std::fs::remove_file(filled.site.path("archive"))?;
+        anyhow::Ok(bytes as f64 / 1e6)
+    };
+    let sizes = Comparison { floor: megabytes_of("log export")?, ours: megabytes_of("backup")? };
+    compare("backup / plain archive", sizes, "MB");
     Ok(())
 }
 

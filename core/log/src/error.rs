@@ -100,6 +100,9 @@ impl From<fjall::Error> for LogError {
                 }
                 cause.to_string()
             }
+            fjall::Error::Storage(fjall::LsmError::ChecksumMismatch { .. }) => {
+                "a block of its files fails its checksum".into()
+            }
             fjall::Error::Poisoned => "an earlier write failed".into(),
             fjall::Error::Locked => "another process has it open".into(),
             other => format!("its files fail their own checks ({other})"),

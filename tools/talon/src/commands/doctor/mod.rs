@@ -75,10 +75,10 @@ impl Doctor {
                 checks.pass("log", describe_log(client, &installation));
                 check_state(client, &problems, &mut checks).await
             };
-            match context.with_client(Need::Read, check).await {
-                Ok(()) => check_every_record(context, &installation, &mut checks).await,
-                Err(error) => checks.fail("log", error),
+            if let Err(error) = context.with_client(Need::Read, check).await {
+                checks.fail("log", error);
             }
+            check_every_record(context, &installation, &mut checks).await;
         }
         checks.report(self.json || self.format == "json")
     }
