@@ -35,7 +35,7 @@ async fn a_jump_ahead_destroys_nothing_and_raises_attention() {
     assert_says(clock_warning(&desk).await, "the clock jumped ahead");
     jump(&desk, 0).await;
     assert_says(desk.site.try_run("doctor").unwrap().stdout, "the clock went back");
-    assert_says(metrics_of(&desk).await, "talon_clock_jumped 1");
+    assert!(gauge_is_raised(&desk, "talon_clock_jumped").await);
 
     // A machine can also start with a wrong clock, and more than once.
     desk.stop().await;

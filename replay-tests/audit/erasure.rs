@@ -125,31 +125,28 @@ async fn an_erasure_reaches_files_that_no_event_names() {
 #[cfg(all(target_os = "linux", target_env = "gnu"))]
 #[tokio::test]
 async fn an_erasure_that_is_killed_at_any_point_is_recorded_or_has_removed_nothing() {
+    use crate::stores::kills::{prepare, run_killed};
+
     crate::rig::stay_embedded();
     let (mut desk, _) = lived_in().await;
     desk.request("op-2").await;
+    // Opening the store again trims the journal's preallocated end, which keeps this test quick.
+    desk.restart().await;
     desk.stop().await;
     let site = &desk.site;
-    preload(site, include_str!("../failing_sync.rs"));
-    site.copy_dir("data", "before").unwrap();
+    prepare(site);
     let mut resumed = 0;
-    for half_syncs in 0.. {
-        site.copy_dir("before", "data").unwrap();
-        site.write("crash-at", half_syncs.to_string()).unwrap();
-        let mut erase = site.command("audit erase --containing A-1");
-        if Output::of(erase.env("LD_PRELOAD", site.path("shim.so"))).unwrap().success {
-            break;
-        }
+    for step in (0..).take_while(|step| run_killed(site, "audit erase --containing A-1", *step)) {
         let has_begun = !evidence(site, "--type erasure").is_empty();
-        assert!(has_begun || sealed_operations(site) == 3, "files went unrecorded at {half_syncs}");
+        assert!(has_begun || sealed_operations(site) == 3, "files went unrecorded at step {step}");
         let again = site.run("audit erase --containing A-1").unwrap();
         resumed += usize::from(again.contains("had been interrupted, and is now finished"));
         let records = evidence(site, "--type erasure");
-        assert_eq!(records[1]["change"]["counts"]["operations"], 2, "at {half_syncs}");
+        assert_eq!(records[1]["change"]["counts"]["operations"], 2, "at step {step}");
         assert_eq!(sealed_operations(site), 0);
         assert_eq!(desk.steps("op-2").last().unwrap(), "content_erased");
     }
-    assert!(resumed >= 2, "only {resumed} kills fell inside the erasure");
+    assert!(resumed >= 4, "only {resumed} kills fell inside the erasure");
 }
 
 #[tokio::test]

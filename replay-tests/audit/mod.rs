@@ -79,6 +79,11 @@ async fn metrics_of(rig: &Rig) -> String {
     rig.rest("GET /metrics", &rig.admin_key()).send().await.unwrap().text().await.unwrap()
 }
 
+/// Compares whole lines, since a metric's help may begin with the same words.
+async fn gauge_is_raised(rig: &Rig, name: &str) -> bool {
+    metrics_of(rig).await.lines().any(|line| line == format!("{name} 1"))
+}
+
 /// Puts the clock of the site's servers so many days ahead, once `moving_clock.rs` is preloaded.
 pub(crate) fn move_clock(site: &Site, days: i64) {
     std::os::unix::fs::symlink((days * 86_400).to_string(), site.path("next-clock")).unwrap();

@@ -75,7 +75,7 @@ async fn a_server_finds_damage_that_its_start_does_not() {
     assert_says(failure(&desk.site, "doctor"), "talon log repair");
 
     desk.resume();
-    eventually(async || metrics_of(&desk).await.contains("talon_log_damaged 1")).await;
+    eventually(async || gauge_is_raised(&desk, "talon_log_damaged").await).await;
     assert_says(failure(&desk.site, "log status"), "the log is damaged: record");
     assert_eq!(desk.send(&ask("hello")).await, ALLOWED);
     assert_eq!(integrity_events(&desk.site), ["damage_found"]);
@@ -95,7 +95,7 @@ async fn a_server_finds_damage_in_a_journal_that_it_has_in_memory() {
     })
     .await;
     rig.site.change_a_byte("marked").unwrap();
-    eventually(async || metrics_of(&rig).await.contains("talon_log_damaged 1")).await;
+    eventually(async || gauge_is_raised(&rig, "talon_log_damaged").await).await;
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -156,31 +156,6 @@ async fn a_repair_takes_no_other_history_even_under_the_same_keys() {
     assert_says(failure(&site, REPAIR), "do not give what this directory's checkpoint signs");
     site.write("backup", "no backup").unwrap();
     assert_says(failure(&site, REPAIR), "this is no archive");
-}
-
-#[cfg(all(target_os = "linux", target_env = "gnu"))]
-#[tokio::test(flavor = "multi_thread")]
-async fn a_repair_that_is_killed_is_logged_once() {
-    crate::rig::stay_embedded();
-    let site = site("{}", "");
-    site.run("agents bind a marked").unwrap();
-    site.run("backup --output backup").unwrap();
-    site.change_a_byte("marked").unwrap();
-    site.copy_dir("data", "before").unwrap();
-    preload(&site, include_str!("../failing_sync.rs"));
-    for half_syncs in 0.. {
-        site.copy_dir("before", "data").unwrap();
-        site.write("crash-at", half_syncs.to_string()).unwrap();
-        if Output::of(site.command(REPAIR).env("LD_PRELOAD", site.path("shim.so"))).unwrap().success
-        {
-            assert!(half_syncs >= 4);
-            break;
-        }
-        let again = site.try_run(REPAIR).unwrap();
-        assert!(again.success || again.stderr.contains("the log is intact"), "{again:?}");
-        site.run("agents bind a other").unwrap();
-        assert_eq!(integrity_events(&site), ["log_repaired"], "at {half_syncs}");
-    }
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -1,5 +1,7 @@
 //! The limits that agents share in each edition, and a check of them that uses neither the policy nor the state.
 
+use std::collections::BTreeSet;
+
 use talon_domain::call::{CallDecided, CallSettled, CostBasis};
 use talon_domain::denial::Denial;
 use talon_domain::event::{Entry, Event};
@@ -71,6 +73,8 @@ pub(super) const SHARED: [Edition; 4] = [
 struct Call {
     seq: Seq,
     at: Timestamp,
+    /// After a jump of the clock, a call counts at this time too.
+    other_day: Option<Timestamp>,
     is_in_dev: bool,
     holder: Option<PersonId>,
     cost: Money,
@@ -80,6 +84,11 @@ struct Call {
 }
 
 impl Call {
+    /// The starts of the days, or of the months, in which the call counts.
+    fn windows(&self, start_of: fn(Timestamp) -> Timestamp) -> BTreeSet<Timestamp> {
+        std::iter::once(self.at).chain(self.other_day).map(start_of).collect()
+    }
+
     fn is_in(&self, group: Group) -> bool {
         match group {
             Group::Everyone => true,
@@ -101,9 +110,13 @@ impl Books {
             other.is_in(group) && (group != Group::EachHolder || other.holder == call.holder)
         };
         let others = self.allowed.iter().filter(counts);
-        let cost_in = |window: fn(Timestamp) -> Timestamp| {
-            let in_window = others.clone().filter(|other| window(other.at) == window(call.at));
-            in_window.fold(call.cost, |sum, other| sum + other.cost)
+        let cost_in = |start_of: fn(Timestamp) -> Timestamp| {
+            let totals = call.windows(start_of).into_iter().map(|window| {
+                let in_window =
+                    others.clone().filter(|other| other.windows(start_of).contains(&window));
+                in_window.fold(call.cost, |sum, other| sum + other.cost)
+            });
+            totals.max().unwrap()
         };
         match limit {
             Limit::Daily(cap) => cost_in(Timestamp::day_start) > cap.parse().unwrap(),
@@ -125,6 +138,7 @@ impl Books {
         let mut call = Call {
             seq: entry.seq,
             at: entry.time,
+            other_day: verdict.other_day,
             is_in_dev: match caller.agent.as_str() {
                 "a" => team_of_a.eq_ignore_ascii_case("dev"),
                 other => other == "b",

@@ -2,12 +2,12 @@
 //! step.
 
 use std::fs;
-use std::path::Path;
 
 use serde_json::Value;
 use talon_standins::Site;
 
 use super::server_after_calls;
+use crate::audit::integrity_events;
 use crate::rig::{assert_says, embedded_site, failure, preload};
 
 /// The exit status that faulty_files.rs gives.
@@ -16,31 +16,16 @@ const KILLED: i32 = 99;
 const RESTORE: &str = "restore backup --replace";
 const RECOVER: &str = "log recover --accept-loss --reason disk";
 
-fn copy_directory(from: &Path, to: &Path) {
-    if to.exists() {
-        fs::remove_dir_all(to).unwrap();
-    }
-    for entry in walkdir::WalkDir::new(from) {
-        let entry = entry.unwrap();
-        let target = to.join(entry.path().strip_prefix(from).unwrap());
-        if entry.file_type().is_dir() {
-            fs::create_dir(target).unwrap();
-        } else {
-            fs::copy(entry.path(), target).unwrap();
-        }
-    }
-}
-
 /// Builds the library that kills, and saves the data directory for [`run_killed`].
 pub(crate) fn prepare(site: &Site) {
     preload(site, include_str!("faulty_files.rs"));
     fs::create_dir_all(site.path("data")).unwrap();
-    copy_directory(&site.path("data"), &site.path("data-before"));
+    site.copy_dir("data", "data-before").unwrap();
 }
 
 /// Runs a command on the saved data directory. Returns false if it ended before that step.
 pub(crate) fn run_killed(site: &Site, words: &str, step: usize) -> bool {
-    copy_directory(&site.path("data-before"), &site.path("data"));
+    site.copy_dir("data-before", "data").unwrap();
     let mut command = site.command(words);
     command.env("LD_PRELOAD", site.path("shim.so")).env("KILL_AT_STEP", step.to_string());
     let output = command.output().unwrap();
@@ -82,7 +67,7 @@ fn site_with_backup() -> Site {
     let site = embedded_site("{}", "");
     site.run("secrets set key earlier").unwrap();
     site.run("backup --output backup").unwrap();
-    copy_directory(&site.path("data/sealed"), &site.path("sealed-at-backup"));
+    site.copy_dir("data/sealed", "sealed-at-backup").unwrap();
     site.run("secrets set key later").unwrap();
     site.run("keys rotate checkpoint").unwrap();
     site
@@ -161,6 +146,26 @@ async fn a_recovery_that_is_killed_at_any_step_keeps_every_good_record() {
         assert!(site.read(&format!("{}/REASON", kept[0])).unwrap().ends_with("disk"));
     }
     assert!(resumed >= 4, "two parts go out and come in, and only {resumed} kills fell there");
+}
+
+#[test]
+fn a_repair_that_is_killed_can_be_finished_and_is_logged_once() {
+    let site = embedded_site("{}", "");
+    site.run("agents bind a marked").unwrap();
+    site.run("backup --output backup").unwrap();
+    site.change_a_byte("marked").unwrap();
+    prepare(&site);
+    let repair = "log repair --from backup";
+    let mut resumed = 0;
+    // Most steps only make the new store's empty files, as a recovery's do.
+    for step in (0..).step_by(7).take_while(|step| run_killed(&site, repair, *step)) {
+        resumed += usize::from(is_unfinished(&site, "run `talon log repair` again"));
+        let again = site.try_run(repair).unwrap();
+        assert!(again.success || again.stderr.contains("the log is intact"), "{again:?}");
+        site.run("agents bind a other").unwrap();
+        assert_eq!(integrity_events(&site), ["log_repaired"], "step {step}");
+    }
+    assert!(resumed >= 1, "no kill fell between the renames");
 }
 
 #[test]

@@ -14,8 +14,11 @@ use talon_domain::ids::Digest;
 use talon_domain::money::DEFAULT_CURRENCY;
 use talon_domain::policy::{Agent, Generation, Organization, PiiAction, Policy, Rules};
 use talon_domain::route::Route;
-use talon_inspect::{Changes, Detectors, Pseudonyms, ReplyReader, Request, Stream, inspect};
-use talon_log::{Archive, Checkpoint, Item, Record, VerifierKey};
+use talon_domain::time::Timestamp;
+use talon_inspect::{
+    Changes, Detectors, Pseudonyms, ReplyReader, Request, SoughtValue, Stream, inspect,
+};
+use talon_log::{Archive, Checkpoint, CosignRequest, Item, Record, VerifierKey, Witness};
 use talon_projections::evidence::Evidence;
 use talon_projections::export::{self, Followed};
 use talon_standins::{Dialect, Turn, samples};
@@ -30,7 +33,7 @@ pub(crate) struct Target {
     pub(crate) seeds: fn() -> Vec<Vec<u8>>,
 }
 
-pub(crate) const TARGETS: [Target; 13] = [
+pub(crate) const TARGETS: [Target; 15] = [
     Target { name: "request", check: request, seeds: requests },
     Target { name: "reply", check: reply, seeds: replies },
     Target { name: "redaction", check: redaction, seeds: || TEXTS.map(Vec::from).into() },
@@ -44,13 +47,19 @@ pub(crate) const TARGETS: [Target; 13] = [
         check: record,
         seeds: || records(ARCHIVE).map(|record| record.into_stored().as_ref().into()).collect(),
     },
-    Target { name: "archive", check: archive, seeds: || vec![ARCHIVE.into()] },
+    Target {
+        name: "archive",
+        check: archive,
+        seeds: || vec![ARCHIVE.into(), COMPRESSED_ARCHIVE.into()],
+    },
     Target { name: "export", check: signed_export, seeds: || vec![EXPORT.into()] },
     Target {
         name: "checkpoint",
         check: checkpoint,
         seeds: || [NOTE.clone(), KEY.to_string()].map(Vec::from).into(),
     },
+    Target { name: "cosigning", check: cosigning, seeds: cosign_requests },
+    Target { name: "sought_value", check: sought_value, seeds: || TEXTS.map(Vec::from).into() },
     Target { name: "ocsf", check: ocsf, seeds: || vec![OCSF.into()] },
     Target { name: "conversation", check: flow::conversation, seeds: flow::conversations },
     Target { name: "injection", check: flow::injection, seeds: flow::injections },
@@ -59,6 +68,8 @@ pub(crate) const TARGETS: [Target; 13] = [
 ];
 
 const ARCHIVE: &[u8] = include_bytes!("../../replay-tests/golden/format-1/backup.talon");
+const COMPRESSED_ARCHIVE: &[u8] =
+    include_bytes!("../../replay-tests/golden/format-1-rules-4/backup.talon");
 const EXPORT: &[u8] = include_bytes!("../../replay-tests/golden/format-1/signed.json");
 const OCSF: &str = r#"OCSF-JSON {"class_uid":4001,"action_id":2,"time":1791800000000,"container":{"uid":"a"},"dst_endpoint":{"ip":"::1","port":443}}"#;
 const TEXTS: [&str; 4] = [
@@ -294,4 +305,35 @@ fn checkpoint(bytes: &[u8]) {
 fn ocsf(bytes: &[u8]) {
     // An unreadable line is a fine answer. Only a panic is a finding.
     talon_api::rest::denial_in(&String::from_utf8_lossy(bytes)).ok();
+}
+
+fn cosign_requests() -> Vec<Vec<u8>> {
+    let request =
+        |old_size, proof| CosignRequest { old_size, proof, note: NOTE.clone() }.to_string().into();
+    vec![
+        request(0, Vec::new()),
+        request(Checkpoint::claimed_size(&NOTE), Vec::new()),
+        request(3, vec![[7; 32]; 4]),
+    ]
+}
+
+/// The log has signed one checkpoint, so a witness must never cosign any other.
+fn cosigning(bytes: &[u8]) {
+    let dir = tempfile::tempdir().unwrap();
+    let witness = Witness::open_or_create(dir.path(), "fuzz.example", [7; 32]).unwrap();
+    witness.add_key(&KEY, None).unwrap();
+    for body in [&*String::from_utf8_lossy(bytes); 2] {
+        if witness.cosign(body, Timestamp::default()).unwrap().is_ok() {
+            let cosigned = witness.logs().unwrap()[0].latest_checkpoint();
+            assert!(cosigned == Checkpoint::unverified(&NOTE), "a forgery is cosigned");
+        }
+    }
+}
+
+/// A text holds itself, and no spelling of it causes a panic.
+fn sought_value(bytes: &[u8]) {
+    let text = String::from_utf8_lossy(bytes);
+    let Some(value) = SoughtValue::new(&text) else { return };
+    assert!(value.is_in(&text));
+    black_box(value.is_in(&text.replace(' ', "%20").repeat(2)));
 }

@@ -4,6 +4,7 @@ mod clouds;
 mod declarations;
 mod detection;
 mod flow;
+mod log;
 mod sso;
 
 use std::fs;
