@@ -51,6 +51,14 @@ async fn a_value_is_found_however_it_was_spelled() {
     }
     assert_eq!(sealed_operations(&desk.site), 0);
     assert_says(failure(&desk.site, "audit erase --containing \u{200b}"), "no visible character");
+    for scope in ["--agent mistyped", "--tenant mistyped"] {
+        let erase = format!("audit erase --containing ana {scope}");
+        assert_says(failure(&desk.site, &erase), "no such tenant or agent");
+    }
+    assert_says(
+        failure(&desk.site, "audit erase --containing ana --receipt talon.config.yaml"),
+        "may be another receipt",
+    );
 }
 
 #[tokio::test]
@@ -75,7 +83,7 @@ async fn an_erasure_reaches_end_users_and_says_what_it_leaves() {
         "The id of session chat-with-lima, of agent a, holds the value",
         "Ids are permanent",
         "who signs in or holds a key",
-        "has this name too",
+        "matches too",
         "The configuration files hold the value",
     ] {
         assert_says(&said, part);

@@ -138,7 +138,7 @@ async fn an_accepted_loss_keeps_the_damaged_files_and_names_the_range() {
     assert_says(failure(&desk.site, recover), "the log is intact");
     let (journal, _) = desk.site.change_a_byte("other").unwrap();
     let damaged = fs::read(desk.site.path("").join(journal)).unwrap();
-    assert_says(failure(&desk.site, "serve --port 0"), "talon log recover --accept-loss --reason");
+    assert_says(failure(&desk.site, "serve --port 0"), "talon log recover --dry-run");
     assert_says(desk.site.run(recover).unwrap(), &format!("Records {first} to {last} are lost"));
     assert!(desk.site.files("data").unwrap().iter().any(|(_, bytes)| *bytes == damaged));
     assert_eq!(desk.site.json("audit erase --containing a-1").unwrap()["count"], 1);

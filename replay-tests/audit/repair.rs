@@ -159,6 +159,22 @@ async fn a_repair_takes_no_other_history_even_under_the_same_keys() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
+async fn a_repair_names_an_unreadable_last_record_that_no_checkpoint_signs() {
+    crate::rig::stay_embedded();
+    let site = site("{}", "");
+    site.run("agents bind a first").unwrap();
+    site.run("agents bind a second").unwrap();
+    site.run("backup --output backup").unwrap();
+    let checkpoint = site.read("data/checkpoint").unwrap();
+    site.run("agents bind a unsigned").unwrap();
+    site.write("data/checkpoint", checkpoint).unwrap();
+    site.change_a_byte("second").unwrap();
+    site.change_a_byte("unsigned").unwrap();
+    assert_says(site.run(REPAIR).unwrap(), "is left out: it is unreadable");
+    assert_says(site.run("audit export --format ndjson").unwrap(), "last one left out");
+}
+
+#[tokio::test(flavor = "multi_thread")]
 async fn a_recovery_says_first_what_it_gives_up_and_keeps_that_readable() {
     let desk = log_with_an_older_backup().await;
     let site = &desk.site;
@@ -203,5 +219,7 @@ async fn a_recovery_says_first_what_it_gives_up_and_keeps_that_readable() {
         site.run(&format!("{salvage} --format signed-json --output later.json")).unwrap();
         let verified = site.json("audit verify --file later.json --verifier-key old-key").unwrap();
         assert_eq!(verified["proven"]["records"], proven);
+        let verified = site.run("audit verify --file later.json --verifier-key old-key").unwrap();
+        assert_says(verified, "Any number of others may be missing");
     }
 }

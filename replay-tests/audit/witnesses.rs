@@ -3,6 +3,8 @@
 use std::process::{Command, Stdio};
 
 use sha2::{Digest, Sha256};
+use talon_domain::ids::LogId;
+use talon_log::{CheckpointSigner, CosignRefusal, Head, SuccessorRefusal, Witness};
 use talon_standins::{Destination, Server, http};
 
 use super::*;
@@ -88,6 +90,13 @@ fn stranger_with_an_export_of(site: &Site) -> Site {
             site.run("audit export --format signed-json --session s --witnessed").unwrap(),
         )
         .unwrap();
+    stranger
+}
+
+fn stranger_with_an_export_of_all(site: &Site) -> Site {
+    let stranger = stranger_with_an_export_of(site);
+    let export = site.run("audit export --format signed-json --witnessed").unwrap();
+    stranger.write("export", export).unwrap();
     stranger
 }
 
@@ -280,13 +289,63 @@ async fn a_successor_is_cosigned_once_the_witness_knows_it_and_a_loss_shows() {
         rig.site.run("restore --replace backup").unwrap();
         rig.resume();
         until_status_says(&rig, "warnings", "404 Not Found").await;
-        let carried = rig.site.try_run("log checkpoint --witnessed").unwrap().stdout;
+        assert_says(failure(&rig.site, "log checkpoint --witnessed"), "no witness has cosigned");
         auditor.trust(&rig.site, &format!("--continues {predecessor}"));
         eventually(async || rig.admin("GET /v1/log/status").await["warnings"] == json!([])).await;
-        (carried.starts_with(&predecessor), rig.site.try_run("log status").unwrap().success)
+        rig.site.try_run("log status").unwrap().success
     };
-    assert_eq!(restore().await, (true, true), "the backup has all that was cosigned");
-    assert_eq!(restore().await, (false, false), "it lacks the first successor's record");
+    assert!(restore().await, "the backup has all that was cosigned");
+    assert!(!restore().await, "it lacks the first successor's record");
+
+    // The auditor accepts that loss.
+    auditor.trust(&rig.site, "");
+    until_cosigned(&rig).await;
+    rig.site.run("log status").unwrap();
+    let stranger = stranger_with_an_export_of_all(&rig.site);
+    assert_says(
+        stranger.run(&verify_with(&auditor.key)).unwrap(),
+        "It records 1 refusal by a witness",
+    );
+}
+
+#[test]
+fn a_log_is_continued_only_once_and_is_then_no_longer_cosigned() {
+    let dir = tempfile::tempdir().unwrap();
+    let witness = Witness::open_or_create(dir.path(), "one.example", [1; 32]).unwrap();
+    let [old, new, rival] = [1, 2, 3].map(|id| CheckpointSigner::new(LogId([id; 16]), &[[9; 32]]));
+    let cosign = |signer: &CheckpointSigner| {
+        let note = Head::empty(LogId([0; 16])).checkpoint(signer);
+        witness.cosign(&format!("old 0\n\n{note}"), talon_runtime::now()).unwrap().map(drop)
+    };
+    let succeed = |signer: &CheckpointSigner| {
+        witness.add_successor(&signer.verifier_key(), &old.verifier_key().name).unwrap()
+    };
+    witness.add_key(&old.verifier_key()).unwrap();
+    assert_eq!(cosign(&old), Ok(()));
+    assert_eq!(succeed(&new), Ok(()));
+    assert_eq!([cosign(&old), cosign(&new)], [Err(CosignRefusal::UnknownLog), Ok(())]);
+    assert_eq!(succeed(&rival), Err(SuccessorRefusal::AlreadyContinued(new.verifier_key().name)));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_cosignature_counts_only_for_the_log_that_it_names() {
+    crate::rig::stay_embedded();
+    let auditor = Auditor::start("one.example");
+    let mut rig = witnessed_by(&[&auditor]).await;
+    rig.stop().await;
+    let site = &rig.site;
+    let stranger = stranger_with_an_export_of(site);
+    let witnessed = stranger.read("export").unwrap();
+    site.run("backup --output backup").unwrap();
+    site.run("restore --replace backup").unwrap();
+
+    // A successor has the same history under another name, and one more record.
+    let mut export: Value =
+        serde_json::from_str(&site.run("audit export --format signed-json").unwrap()).unwrap();
+    export["witnessed"] = serde_json::from_str::<Value>(&witnessed).unwrap()["witnessed"].take();
+    stranger.write("export", export.to_string()).unwrap();
+    stranger.write("key", site.run("log verifier-key").unwrap()).unwrap();
+    assert_says(failure(&stranger, &verify_with(&auditor.key)), "of another log");
 }
 
 #[tokio::test(flavor = "multi_thread")]

@@ -321,7 +321,7 @@ fn cosign_requests() -> Vec<Vec<u8>> {
 fn cosigning(bytes: &[u8]) {
     let dir = tempfile::tempdir().unwrap();
     let witness = Witness::open_or_create(dir.path(), "fuzz.example", [7; 32]).unwrap();
-    witness.add_key(&KEY, None).unwrap();
+    witness.add_key(&KEY).unwrap();
     for body in [&*String::from_utf8_lossy(bytes); 2] {
         if witness.cosign(body, Timestamp::default()).unwrap().is_ok() {
             let cosigned = witness.logs().unwrap()[0].latest_checkpoint();

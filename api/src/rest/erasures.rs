@@ -9,12 +9,13 @@ use serde::{Deserialize, Serialize};
 use talon_domain::ids::{
     AgentName, CredentialId, ErasureId, OperationId, PersonId, RunId, TenantId,
 };
+use talon_domain::policy::Agent;
 use talon_log::DamageKind;
 use talon_projections::export::{Choice, ChosenRecords, Format};
 use talon_projections::operation::{OperationView, Operations};
 use talon_runtime::{
-    AdminPermit, AuditPermit, Erasable, ErasureReceipt, Fault, FoundContent, FoundName,
-    PermanentId, Permit, ReadPermit, Remaining,
+    AdminPermit, AuditPermit, Erasable, ErasureReceipt, Fault, FoundContent, FoundName, NotErased,
+    PermanentId, Permit, ReadPermit,
 };
 
 use super::json::JsonBody;
@@ -97,7 +98,30 @@ pub struct ErasedName {
     pub revoked_keys: Vec<RevokedKey>,
 }
 
+impl Erased {
+    fn is_empty(&self) -> bool {
+        self.count == 0
+            && self.runs.is_empty()
+            && self.pseudonym_values == 0
+            && self.names.is_empty()
+            && self.permanent_id_count == 0
+    }
+}
+
 impl Erasure {
+    /// A search that finds nothing under a mistyped name must not pass for an answer. The content of an agent
+    /// that has left the policy is still found.
+    fn is_for_a_known_owner(&self, app: &App) -> bool {
+        let is_narrowed = self.tenant_id.is_some() || self.agent_id.is_some();
+        let is_a_search = self.containing.is_some() || self.person.is_some();
+        let Ok(active) = app.talon.policy().active() else { return true };
+        let is_named = |(name, agent): (&AgentName, &Agent)| {
+            self.agent_id.as_ref().is_none_or(|wanted| wanted == name)
+                && self.tenant_id.as_ref().is_none_or(|wanted| *wanted == agent.tenant)
+        };
+        !(is_a_search && is_narrowed) || active.generation.policy().agents.iter().any(is_named)
+    }
+
     /// Checks that the request names exactly one thing, and finds it.
     async fn target(&self, app: &App, permit: &ReadPermit) -> Result<Erasable, ApiError> {
         let Self { operation_id, session_id, containing, tenant_id, agent_id, .. } = self;
@@ -138,9 +162,12 @@ pub(super) async fn erase(
     let listed: Vec<_> = found.operations.iter().copied().take(ERASED_LISTED_MAX).collect();
     let mut erased =
         Erased { dry_run: erasure.dry_run, permanent_credentials, ..Erased::of(&found) };
+    if erased.is_empty() && !erasure.is_for_a_known_owner(&app) {
+        return Err(ApiError::owner_not_found());
+    }
     if !erasure.dry_run {
         erased.erasure_id = Some(audit.erase(&permit, found, erasure.reference).await?);
-        erased.resumed_erasures = audit.take_resumed_erasures(&permit).await;
+        erased.resumed_erasures = audit.take_resumed_erasures(&permit);
     }
     let operations = app.talon.views().read(permit.read(), move |reader, scope| {
         let mut views = Vec::new();
@@ -186,7 +213,7 @@ impl Erased {
             tenant_id: tenant.clone(),
             revoked_keys: keys.iter().map(RevokedKey::from).collect(),
         });
-        let Remaining { ids, people, shared_names, is_in_settings } = &found.remaining;
+        let NotErased { ids, people, shared_names, is_in_settings } = &found.remaining;
         Self {
             count: found.operations.len(),
             runs: found.runs.clone(),

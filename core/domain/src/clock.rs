@@ -32,6 +32,10 @@ impl ClockJump {
         self.to < self.from
     }
 
+    fn length(self) -> Duration {
+        self.from.distance_to(self.to)
+    }
+
     /// What the time would be, had the clock not jumped.
     fn undone_at(self, now: Timestamp) -> Timestamp {
         now.plus_micros(self.from.micros() - self.to.micros())
@@ -136,13 +140,18 @@ impl LogClock {
         if now + JUMP_MIN >= last {
             return Some(doubt);
         }
-        let was_a_mistake = matches!(doubt, Doubt::Forwards(_)) || now + UNDOING_STEP_MIN < last;
-        if !was_a_mistake {
+        let is_the_way_back = match doubt {
+            // A step that is far longer than the jump is a mistake of its own.
+            Doubt::Forwards(_) => step.length() <= 2 * jump.length(),
+            Doubt::Backwards(_) | Doubt::Gap(_) => step.length() > UNDOING_STEP_MIN,
+        };
+        if !is_the_way_back {
             return Some(Doubt::Backwards(step));
         }
         self.returned_at = Some(now);
-        let has_overshot = now + JUMP_MIN < jump.from;
-        has_overshot.then_some(Doubt::Backwards(ClockJump { from: jump.from, to: now }))
+        let true_time = jump.undone_at(last);
+        let has_overshot = now + JUMP_MIN < true_time;
+        has_overshot.then_some(Doubt::Backwards(ClockJump { from: true_time, to: now }))
     }
 
     /// Takes a jump that a running server saw. That is more exact than what the records' times show.
@@ -210,6 +219,12 @@ mod tests {
         assert_eq!(doubt_after(&[(1, None), (far, Some(2))]), Some(Doubt::Forwards(jump(2, far))));
         assert_eq!(doubt_after(&[(1, None), (far, Some(2)), (3, Some(far))]), None);
         assert_eq!(doubt_after(&[(1, None), (far, None), (3, None)]), None, "no server saw it");
+    }
+
+    #[test]
+    fn a_small_jump_ahead_excuses_no_long_step_back() {
+        let steps = [(20, None), (23, Some(21)), (DAY + 10, None), (10, Some(DAY + 10))];
+        assert_eq!(doubt_after(&steps), Some(Doubt::Backwards(jump(DAY + 10, 10))));
     }
 
     #[test]

@@ -196,9 +196,12 @@ impl Damage {
                 "keep it and each node's data directory, and see \"Damage\" in docs/cluster.md"
             }
             (_, Part::KeptCheckpoint) => "keep both as evidence",
-            (_, Part::Chain | Part::Tree | Part::Checkpoint) => {
+            (_, Part::Checkpoint) => {
+                "keep these files, and run `talon log recover --dry-run`; a repair needs an intact checkpoint"
+            }
+            (_, Part::Chain | Part::Tree) => {
                 "keep these files, and run `talon log repair --from <a backup>` or, with no copy, \
-                 `talon log recover --accept-loss --reason <why>`"
+                 `talon log recover --dry-run`"
             }
         }
     }

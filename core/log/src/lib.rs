@@ -49,5 +49,6 @@ pub use store::{RowWrite, Store, Table, View};
 pub use tree::{Hash, decode_hash, encode_hash};
 pub use verify::{Depth, Verification};
 pub use witness::{
-    CosignRefusal, CosignRequest, Cosignature, Witness, WitnessedLog, with_cosignatures,
+    CosignRefusal, CosignRequest, Cosignature, SuccessorRefusal, Witness, WitnessedLog,
+    with_cosignatures,
 };

@@ -102,6 +102,11 @@ impl CheckpointSigner {
         self.verifier_of(&self.keys[0])
     }
 
+    /// The public half of the log's first key, which signs every note, whenever it was made.
+    pub fn original_verifier_key(&self) -> VerifierKey {
+        self.verifier_of(&self.keys[self.keys.len() - 1])
+    }
+
     /// Whether `verifier_key` opens the notes that this signs.
     pub fn signs_for(&self, verifier_key: &VerifierKey) -> bool {
         self.keys.iter().any(|key| self.verifier_of(key) == *verifier_key)

@@ -17,6 +17,8 @@ pub struct Prover<'a> {
     hash_of: HashOfSubtree<'a>,
     /// The roots over ranges of leaves.
     roots: Cache<Range<u64>, Hash>,
+    /// The last inclusion proof from the root down. The next record's begins with nearly all of it.
+    last_path: Vec<(Range<u64>, Hash)>,
 }
 
 /// Splits more than one leaf into the two subtrees of their root.
@@ -29,7 +31,7 @@ fn halves(leaves: &Range<u64>) -> (Range<u64>, Range<u64>) {
 /// Lists the siblings on the way from the root down to a leaf.
 fn siblings(index: u64, size: u64) -> Vec<Range<u64>> {
     let mut leaves = 0..size;
-    let mut siblings = Vec::new();
+    let mut siblings = Vec::with_capacity(u64::BITS as usize / 2);
     while leaves.end - leaves.start > 1 {
         let (left, right) = halves(&leaves);
         if index < left.end {
@@ -68,7 +70,11 @@ impl<'a> Prover<'a> {
     }
 
     pub(crate) fn over(hash_of: impl Fn(Subtree) -> Result<Hash, LogError> + 'a) -> Self {
-        Self { hash_of: Box::new(hash_of), roots: Cache::new(CACHED_ROOTS_MAX) }
+        Self {
+            hash_of: Box::new(hash_of),
+            roots: Cache::new(CACHED_ROOTS_MAX),
+            last_path: Vec::new(),
+        }
     }
 
     fn root(&mut self, leaves: Range<u64>) -> Result<Hash, LogError> {
@@ -90,7 +96,15 @@ impl<'a> Prover<'a> {
 
     /// Proves that a leaf is in the tree of `size` leaves. `index` counts from 0, and is below `size`.
     pub fn inclusion(&mut self, index: u64, size: u64) -> Result<Vec<Hash>, LogError> {
-        siblings(index, size).into_iter().rev().map(|leaves| self.root(leaves)).collect()
+        let siblings = siblings(index, size);
+        let pairs = siblings.iter().zip(&self.last_path);
+        let shared = pairs.take_while(|(leaves, (known, _))| *leaves == known).count();
+        self.last_path.truncate(shared);
+        for leaves in siblings.into_iter().skip(shared) {
+            let root = self.root(leaves.clone())?;
+            self.last_path.push((leaves, root));
+        }
+        Ok(self.last_path.iter().rev().map(|(_, root)| *root).collect())
     }
 
     /// Proves that the tree of `new` leaves begins with that of `old`, which is from 1 to `new`.

@@ -49,8 +49,8 @@ impl Salvage {
             if has_healthy_journals { BTreeMap::new() } else { search_journals(copy.original())? };
         let mut last = signed_size.max(last_in_view.unwrap_or(0));
         for (&seq, _) in in_journals.range(last.saturating_add(1)..) {
-            // A number that follows no other is a damaged one.
-            if seq - 1 == last || in_journals.contains_key(&(seq - 1)) {
+            // A number that stands apart is a damaged one. One missing before it is a damaged header.
+            if seq - last <= 2 || in_journals.contains_key(&(seq - 1)) {
                 last = seq;
             }
         }

@@ -75,7 +75,7 @@ pub use admission::service::Admission;
 pub use admission::share::{Overloaded, Party, Share};
 pub use admission::turns::Work;
 pub use audit::backup::{ArchiveKind, PendingArchive};
-pub use audit::erasable::{Erasable, FoundContent, PermanentId, Remaining};
+pub use audit::erasable::{Erasable, FoundContent, NotErased, PermanentId};
 pub use audit::erasure::ErasureReceipt;
 pub use audit::import::{Import, ImportedDenial, Reported};
 pub use audit::rotation::{NewKeys, Rotated};

@@ -53,7 +53,7 @@ impl RecordText {
             Format::Json | Format::Ndjson | Format::SignedJson | Format::SignedNdjson => {
                 let json = CompactJson::of(&JsonRecord { evidence: &evidence, content, proof });
                 record.canonical_form = format.is_signed().then(|| json.canonical_form());
-                record.text = (json.into_text() + "\n").into();
+                record.text = json.into_line();
             }
         }
         Ok(record)

@@ -5,6 +5,7 @@ use std::io::Read;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 use talon_domain::custody::{CustodyEvent, ErasureSummary};
+use talon_domain::encoding::is_default;
 use talon_domain::event::{Entry, Event};
 use talon_domain::ids::{Mac, Seq};
 use talon_domain::note_key::WitnessKey;
@@ -12,6 +13,7 @@ use talon_engine::entry_of;
 use talon_log::{Checkpoint, Hash, Record, VerifierKey};
 
 use super::canonical::CompactJson;
+use super::chosen::SALVAGED_FROM;
 use super::continuity::{Continuity, Followed};
 use super::read::{Object, for_each_object};
 use super::signed;
@@ -60,6 +62,16 @@ pub struct Proven {
     /// The erasures whose end is among the records.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     pub erasures: Vec<ErasureSummary>,
+    /// How many of the records say that a witness has refused the log's history.
+    #[serde(skip_serializing_if = "is_default")]
+    pub witness_refusals: u64,
+}
+
+impl Proven {
+    /// Whether the records come from a damaged store, so that any number of others may be missing.
+    pub fn is_salvage(&self) -> bool {
+        self.filter.contains_key(SALVAGED_FROM)
+    }
 }
 
 /// The tree that the first record's proof leads to, and that every other proof must lead to too.
@@ -80,6 +92,7 @@ struct Checker<'a> {
     seqs: Vec<Seq>,
     contents: u64,
     erasures: Vec<ErasureSummary>,
+    witness_refusals: u64,
     continuity: Continuity<'a>,
 }
 
@@ -150,10 +163,12 @@ impl Checker<'_> {
             }
             self.contents += 1;
         }
-        if let Event::Custody(event) = &entry.event
-            && let CustodyEvent::ErasureFinished(summary) = &**event
-        {
-            self.erasures.push(summary.clone());
+        if let Event::Custody(event) = &entry.event {
+            match &**event {
+                CustodyEvent::ErasureFinished(summary) => self.erasures.push(summary.clone()),
+                CustodyEvent::WitnessRefused(_) => self.witness_refusals += 1,
+                _ => {}
+            }
         }
         self.continuity.take(&entry)
     }
@@ -218,6 +233,7 @@ impl Checker<'_> {
             lifecycle_records: self.continuity.lifecycle_records,
             witnessed,
             erasures: self.erasures,
+            witness_refusals: self.witness_refusals,
         })
     }
 

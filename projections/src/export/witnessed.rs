@@ -22,8 +22,6 @@ pub(super) struct WitnessedCheckpoint {
 pub struct Vouched {
     /// The witness's name.
     pub witness: String,
-    /// The log that it took this history for. That is a predecessor, if the log has since been restored.
-    pub origin: String,
     /// It saw the history up to this record.
     pub through: Seq,
     /// When it did, by its own clock.
@@ -78,12 +76,17 @@ impl Vouched {
                 "the export has no cosignature that holds under that key of {name}"
             ));
         };
-        let Some(Checkpoint { origin, size, .. }) = cosigned.proven_before(checkpoint) else {
+        // Otherwise a rewritten history could be shown to the witness as the start of any other log.
+        let origin = cosigned.checkpoint.lines().next().unwrap_or_default();
+        if origin != checkpoint.origin {
+            return Err(format!("{name} cosigned a checkpoint of another log, {origin}"));
+        }
+        let Some(Checkpoint { size, .. }) = cosigned.proven_before(checkpoint) else {
             return Err(format!(
                 "the export's history does not continue the one that {name} cosigned: one of the two was rewritten"
             ));
         };
         let records = seqs.partition_point(|seq| *seq <= size) as u64;
-        Ok(Self { witness: name.into(), origin, through: size, at: cosignature.time, records })
+        Ok(Self { witness: name.into(), through: size, at: cosignature.time, records })
     }
 }

@@ -95,8 +95,10 @@ pub(crate) fn witness_key(given: &str) -> Result<WitnessKey, String> {
 fn key_or_file<Key: FromStr<Err = &'static str>>(given: &str) -> Result<Key, String> {
     let text = if Path::new(given).is_file() {
         read_text(given.as_ref()).map_err(|error| format!("{error:#}"))?
-    } else {
+    } else if given.contains('+') {
         given.into()
+    } else {
+        return Err("this is no key, and there is no such file".into());
     };
     Ok(text.parse()?)
 }

@@ -61,8 +61,9 @@ impl CustodyEvent {
         match self {
             Self::DamageFound { record: Some(record) } => format!("record {record}"),
             Self::DamageFound { record: None } => "the store".into(),
-            Self::LogRepaired(Repair { copied, records, .. }) => {
-                format!("{copied} of {records} records taken from a copy")
+            Self::LogRepaired(Repair { copied, records, has_torn_end, .. }) => {
+                let end = if *has_torn_end { "; an unreadable last one left out" } else { "" };
+                format!("{copied} of {records} records taken from a copy{end}")
             }
             Self::WitnessRefused(WitnessRefusal { witness, size, witness_size }) => format!(
                 "{} has seen {witness_size} records that these {size} do not continue",
@@ -94,6 +95,9 @@ pub struct Repair {
     /// The first and the last of those.
     #[serde(default, skip_serializing_if = "is_default")]
     pub span: Option<(Seq, Seq)>,
+    /// Whether one more record followed, which could not be read and which no checkpoint signs.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_torn_end: bool,
 }
 
 /// A witness's answer that the log does not continue what it has cosigned before.

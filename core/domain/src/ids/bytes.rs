@@ -33,7 +33,12 @@ macro_rules! byte_ids {
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&[$prefix, &hex::encode(self.0)].concat())
+                // An export writes a dozen of these for each record, so this allocates nothing.
+                let mut text = [0; $prefix.len() + 2 * $bytes];
+                let (prefix, digits) = text.split_at_mut($prefix.len());
+                prefix.copy_from_slice($prefix.as_bytes());
+                hex::encode_to_slice(self.0, digits).map_err(|_| fmt::Error)?;
+                f.pad(str::from_utf8(&text).map_err(|_| fmt::Error)?)
             }
         }
 

@@ -10,5 +10,5 @@ mod state;
 
 pub use cosignature::{Cosignature, with_cosignatures};
 pub use request::CosignRequest;
-pub use service::{CosignRefusal, Witness};
+pub use service::{CosignRefusal, SuccessorRefusal, Witness};
 pub use state::WitnessedLog;

@@ -34,6 +34,17 @@ pub enum CosignRefusal {
     Inconsistent,
 }
 
+/// Why a witness does not take one log for the successor of another.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+pub enum SuccessorRefusal {
+    #[error("this witness knows no log {0}; `talon witness status` lists them")]
+    UnknownLog(String),
+    #[error("that log has a successor already; give --continues {0}")]
+    AlreadyContinued(String),
+    #[error("this witness has {0} already, so it is too late for --continues")]
+    NotNew(String),
+}
+
 /// A witness and its directory. Every method waits for the disk, and several processes may share one.
 pub struct Witness {
     dir: PathBuf,
@@ -82,21 +93,41 @@ impl Witness {
         LockedDir::lock(&self.dir)?.logs()
     }
 
-    /// Trusts a key for its log. A new log must continue `predecessors_latest`, if that is given.
-    /// What has been cosigned of a known log stays.
-    pub fn add_key(
-        &self,
-        key: &VerifierKey,
-        predecessors_latest: Option<String>,
-    ) -> Result<(), LogError> {
+    /// Trusts a key for its log. What has been cosigned of a known log stays. A successor that has not been
+    /// cosigned yet need no longer continue its predecessor.
+    pub fn add_key(&self, key: &VerifierKey) -> Result<(), LogError> {
         let dir = LockedDir::lock(&self.dir)?;
-        let mut log = dir.log(&hash_of_origin(&key.name))?.unwrap_or_default();
-        log.origin = key.name.clone();
-        log.latest = log.latest.or(predecessors_latest);
-        if !log.keys.contains(&key.to_string()) {
-            log.keys.push(key.to_string());
+        let mut log = with_key(&dir, key)?;
+        if log.own_latest().is_none() {
+            log.latest = None;
+            log.contradiction = None;
         }
         dir.write_log(&log)
+    }
+
+    /// Trusts the key of a new log, which must continue all that was cosigned of the log `origin`. That
+    /// one is never cosigned again, or the two could part.
+    pub fn add_successor(
+        &self,
+        key: &VerifierKey,
+        origin: &str,
+    ) -> Result<Result<(), SuccessorRefusal>, LogError> {
+        let dir = LockedDir::lock(&self.dir)?;
+        let Some(mut predecessor) = dir.log(&hash_of_origin(origin))? else {
+            return Ok(Err(SuccessorRefusal::UnknownLog(origin.into())));
+        };
+        if let Some(other) = predecessor.continued_by.clone().filter(|other| *other != key.name) {
+            return Ok(Err(SuccessorRefusal::AlreadyContinued(other)));
+        }
+        let mut successor = with_key(&dir, key)?;
+        if successor.latest.is_some() || key.name == origin {
+            return Ok(Err(SuccessorRefusal::NotNew(key.name.clone())));
+        }
+        // After a crash between the two writes neither log is cosigned, and the command can be repeated.
+        predecessor.continued_by = Some(key.name.clone());
+        dir.write_log(&predecessor)?;
+        successor.latest = predecessor.latest;
+        dir.write_log(&successor).map(Ok)
     }
 
     /// Stops trusting a key, and says whether it was trusted. What has been cosigned stays, so that
@@ -116,8 +147,7 @@ impl Witness {
             return Ok(None);
         }
         let Some(log) = LockedDir::lock(&self.dir)?.log(origin_hash)? else { return Ok(None) };
-        let is_its_own = log.latest_checkpoint().is_some_and(|latest| latest.origin == log.origin);
-        Ok(log.latest.filter(|_| is_its_own))
+        Ok(log.own_latest().map(String::from))
     }
 
     /// Answers the body of an `add-checkpoint` request.
@@ -136,6 +166,9 @@ impl Witness {
         let Some(mut log) = dir.log(&hash_of_origin(&checkpoint.origin))? else {
             return Ok(Err(CosignRefusal::UnknownLog));
         };
+        if log.continued_by.is_some() {
+            return Ok(Err(CosignRefusal::UnknownLog));
+        }
         let Some(logs_line) = trusted_signature(&log, &request.note, &parts) else {
             return Ok(Err(CosignRefusal::Unsigned));
         };
@@ -151,6 +184,16 @@ impl Witness {
         dir.write_log(&log)?;
         Ok(Ok(cosignature))
     }
+}
+
+/// Gives the key's log, which may be a new one, with that key among its trusted ones.
+fn with_key(dir: &LockedDir, key: &VerifierKey) -> Result<WitnessedLog, LogError> {
+    let mut log = dir.log(&hash_of_origin(&key.name))?.unwrap_or_default();
+    log.origin = key.name.clone();
+    if !log.keys.contains(&key.to_string()) {
+        log.keys.push(key.to_string());
+    }
+    Ok(log)
 }
 
 /// Reads a checkpoint as strictly as its format asks, since it may come from any log.

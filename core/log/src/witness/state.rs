@@ -28,12 +28,21 @@ pub struct WitnessedLog {
     pub latest: Option<String>,
     /// The first request that the log signed and that contradicts what was cosigned, kept as evidence.
     pub contradiction: Option<String>,
+    /// The origin of its successor. A log that has one is no longer cosigned.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub continued_by: Option<String>,
 }
 
 impl WitnessedLog {
     /// What the last cosigned checkpoint says.
     pub fn latest_checkpoint(&self) -> Option<Checkpoint> {
         Checkpoint::unverified(self.latest.as_deref()?)
+    }
+
+    /// The last cosigned checkpoint, unless it is a predecessor's.
+    pub fn own_latest(&self) -> Option<&str> {
+        let is_its_own = self.latest_checkpoint()?.origin == self.origin;
+        self.latest.as_deref().filter(|_| is_its_own)
     }
 }
 

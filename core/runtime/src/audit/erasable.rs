@@ -45,14 +45,14 @@ pub struct FoundContent {
     /// The ids that lose their names.
     pub names: Vec<FoundName>,
     /// Where else the text is.
-    pub remaining: Remaining,
+    pub remaining: NotErased,
     pub(crate) chosen_by: ChosenBy,
     /// The name that `names` were found by, if they were.
     pub(crate) known_name: Option<String>,
     /// The files with values behind pseudonyms that go, each with how many.
     pub(crate) pseudonym_files: Vec<(Digest, u64)>,
     /// Those values are chosen by this again when they are erased, so that their texts need not be held.
-    pub(crate) choice: Option<Choice>,
+    pub(crate) criterion: Option<Criterion>,
 }
 
 impl FoundContent {
@@ -70,7 +70,7 @@ impl FoundContent {
 
 /// The places that hold a text, and that an erasure of that text leaves as they are.
 #[derive(Default)]
-pub struct Remaining {
+pub struct NotErased {
     pub ids: Vec<PermanentId>,
     /// Their names go only when they are asked for as people, since that ends their keys and sign-ins.
     pub people: Vec<PersonId>,
@@ -98,7 +98,7 @@ impl PermanentId {
 
 /// An [`Erasable`], ready to be held against content.
 #[derive(Clone)]
-pub(crate) enum Choice {
+pub(crate) enum Criterion {
     /// One operation takes the pseudonyms of its whole session with it, since replies share them.
     Operation {
         reference: OperationRef,
@@ -130,7 +130,7 @@ impl SoughtText {
     }
 }
 
-impl Choice {
+impl Criterion {
     fn new(what: Erasable, state: FoldView<'_>) -> Result<Self, Fault> {
         Ok(match what {
             Erasable::Operation(reference) => {
@@ -175,10 +175,10 @@ impl Audit {
         let contents = self.contents.clone();
         let pseudonyms = self.pseudonyms.clone();
         let searched = self.ledger.query(move |state| {
-            Search { choice: Choice::new(what, state)?, contents, pseudonyms, state }.run()
+            Search { criterion: Criterion::new(what, state)?, contents, pseudonyms, state }.run()
         });
         let mut found = searched.await?;
-        if let Some(Choice::Text(sought)) = found.choice.clone() {
+        if let Some(Criterion::Text(sought)) = found.criterion.clone() {
             found.remaining.is_in_settings = self.policy.active().is_ok_and(|active| {
                 cbor_has_text(&to_cbor(&active.settings), &|text| sought.value.is_in(text))
             });
@@ -211,7 +211,7 @@ impl Audit {
 }
 
 struct Search<'a> {
-    choice: Choice,
+    criterion: Criterion,
     contents: Contents,
     pseudonyms: PseudonymStore,
     state: FoldView<'a>,
@@ -241,10 +241,10 @@ impl Search<'_> {
                 }
             }
         }
-        let (chosen_by, ids) = match &self.choice {
-            Choice::Operation { .. } => (ChosenBy::Operation, Vec::new()),
-            Choice::Session(_) => (ChosenBy::Session, Vec::new()),
-            Choice::Text(sought) => (ChosenBy::Value, self.ids_that_hold(sought)?),
+        let (chosen_by, ids) = match &self.criterion {
+            Criterion::Operation { .. } => (ChosenBy::Operation, Vec::new()),
+            Criterion::Session(_) => (ChosenBy::Session, Vec::new()),
+            Criterion::Text(sought) => (ChosenBy::Value, self.ids_that_hold(sought)?),
         };
         operations.extend(self.named_operations()?);
         Ok(FoundContent {
@@ -252,10 +252,10 @@ impl Search<'_> {
             runs: runs.intersection(&runs_with_content).copied().collect(),
             pseudonym_files: self
                 .pseudonyms
-                .find(|scope, kept| self.choice.covers_value(scope, kept))?,
-            remaining: Remaining { ids, ..Remaining::default() },
+                .find(|scope, kept| self.criterion.covers_value(scope, kept))?,
+            remaining: NotErased { ids, ..NotErased::default() },
             chosen_by,
-            choice: Some(self.choice),
+            criterion: Some(self.criterion),
             ..FoundContent::default()
         })
     }
@@ -263,10 +263,10 @@ impl Search<'_> {
     /// The chosen operations that the log takes to have content. Their files may be gone, if an earlier
     /// release was stopped while it erased them.
     fn named_operations(&self) -> Result<Vec<OperationRef>, Fault> {
-        let candidates = match self.choice {
-            Choice::Operation { reference, .. } => Operation::key(reference),
-            Choice::Session(_) => Key::all(),
-            Choice::Text(_) => return Ok(Vec::new()),
+        let candidates = match self.criterion {
+            Criterion::Operation { reference, .. } => Operation::key(reference),
+            Criterion::Session(_) => Key::all(),
+            Criterion::Text(_) => return Ok(Vec::new()),
         };
         let mut named = Vec::new();
         for operation in self.state.under(candidates) {
@@ -285,12 +285,12 @@ impl Search<'_> {
         known: Option<&Operation>,
     ) -> Result<bool, Fault> {
         let intent = known.map(|operation| &operation.intent);
-        match &self.choice {
-            Choice::Operation { reference: wanted, .. } => Ok(reference == *wanted),
-            Choice::Session(id) => {
+        match &self.criterion {
+            Criterion::Operation { reference: wanted, .. } => Ok(reference == *wanted),
+            Criterion::Session(id) => {
                 Ok(intent.is_some_and(|intent| intent.session_id() == Some(*id)))
             }
-            Choice::Text(sought) => self.holds(
+            Criterion::Text(sought) => self.holds(
                 sought,
                 ContentOwner::Operation(reference),
                 intent.map(|intent| &intent.owner),
@@ -300,12 +300,12 @@ impl Search<'_> {
 
     fn covers_run(&self, id: RunId) -> Result<bool, Fault> {
         let task = self.state.get(&Run::key(id))?.map(|run| run.task);
-        match &self.choice {
-            Choice::Operation { .. } => Ok(false),
-            Choice::Session(session) => Ok(task.is_some_and(|task| {
+        match &self.criterion {
+            Criterion::Operation { .. } => Ok(false),
+            Criterion::Session(session) => Ok(task.is_some_and(|task| {
                 SessionId::of(&task.owner.tenant, &task.owner.agent, &task.session) == *session
             })),
-            Choice::Text(sought) => {
+            Criterion::Text(sought) => {
                 self.holds(sought, ContentOwner::Run(id), task.as_ref().map(|task| &task.owner))
             }
         }

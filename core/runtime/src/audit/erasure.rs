@@ -14,20 +14,23 @@ use talon_domain::state::Key;
 use talon_engine::State;
 use talon_log::Record;
 
-use super::erasable::{Choice, FoundContent};
+use super::erasable::{Criterion, FoundContent};
 use super::service::Audit;
 use crate::error::Fault;
 use crate::permits::rules::{AdminPermit, AuditPermit};
-use crate::support::{blocking, random, to_the_end};
+use crate::support::{blocking, locked, now, random, to_the_end};
 use crate::views::SignedView;
 
-/// An erasure that a fault or another node's end has left open is finished within this time.
+/// How often the leader looks for an erasure that a fault or another node's end has left open.
 const RESUME_POLL: Duration = Duration::from_secs(60);
+/// On a shared log, another node may still be at work on a younger one. Only that node knows which of a
+/// session's pseudonyms are meant, so finishing it here would destroy too much.
+const ABANDONED_AFTER: Duration = Duration::from_secs(3600);
 
 /// What only the process that began an erasure knows of it. None of it may be logged.
 #[derive(Default)]
 struct Unlogged {
-    choice: Option<Choice>,
+    criterion: Option<Criterion>,
     known_name: Option<String>,
 }
 
@@ -62,7 +65,7 @@ impl Audit {
             pseudonym_files,
             chosen_by,
             known_name,
-            choice,
+            criterion,
             ..
         } = found;
         let names = names.iter().map(|name| name.id).collect();
@@ -76,7 +79,7 @@ impl Audit {
         to_the_end(async move {
             let _erasing = audit.erasing.lock().await;
             audit.ledger.submit_by(by, Command::Custody(begin)).await?;
-            audit.carry_out(id, by, targets, Unlogged { choice, known_name }).await?;
+            audit.carry_out(id, by, targets, Unlogged { criterion, known_name }).await?;
             Ok(id)
         })
         .await
@@ -88,12 +91,12 @@ impl Audit {
         id: ErasureId,
         by: Administrator,
         targets: ErasureTargets,
-        Unlogged { choice, known_name }: Unlogged,
+        Unlogged { criterion, known_name }: Unlogged,
     ) -> Result<(), Fault> {
         let ErasureTargets { operations, runs, names, pseudonym_files } = targets;
         let pseudonyms = self.pseudonyms.clone();
-        blocking(move || match choice {
-            Some(choice) => pseudonyms.erase(|scope, kept| choice.covers_value(scope, kept)),
+        blocking(move || match criterion {
+            Some(criterion) => pseudonyms.erase(|scope, kept| criterion.covers_value(scope, kept)),
             // The log does not say which values they are, so their sessions lose all of theirs.
             None => pseudonym_files.iter().try_for_each(|(file, _)| pseudonyms.erase_file(*file)),
         })
@@ -109,22 +112,25 @@ impl Audit {
 
     /// Finishes each erasure that has begun and not ended.
     pub(crate) async fn finish_open_erasures(&self) -> Result<(), Fault> {
-        let mut resumed = self.erasing.lock().await;
+        let _erasing = self.erasing.lock().await;
         let open = self.ledger.query(|state| {
             Ok(state.under(Key::<OpenErasure>::all()).collect::<Result<Vec<_>, _>>()?)
         });
-        for OpenErasure { request, by, targets, .. } in open.await? {
+        for OpenErasure { request, by, begun_at, targets } in open.await? {
+            if self.ledger.peers().may_exist() && now() < begun_at + ABANDONED_AFTER {
+                continue;
+            }
             tracing::warn!("finishing the erasure {}, which was interrupted", request.id);
             self.carry_out(request.id, by, targets, Unlogged::default()).await?;
-            resumed.push(request.id);
+            locked(&self.resumed_erasures).push(request.id);
         }
         Ok(())
     }
 
     /// The interrupted erasures that this process has finished since it was last asked. Someone who repeats such
     /// an erasure finds nothing, and must be told why.
-    pub async fn take_resumed_erasures(&self, _: &AdminPermit) -> Vec<ErasureId> {
-        std::mem::take(&mut *self.erasing.lock().await)
+    pub fn take_resumed_erasures(&self, _: &AdminPermit) -> Vec<ErasureId> {
+        std::mem::take(&mut *locked(&self.resumed_erasures))
     }
 
     pub(crate) async fn keep_finishing_erasures(&self) {

@@ -52,9 +52,10 @@ pub struct Audit {
     pub(super) key_files: KeyFiles,
     /// The lock is held during a rotation, and while a backup takes the files that one changes.
     pub(super) rotating: tokio::sync::Mutex<()>,
-    /// The lock is held during an erasure, so that this process does not take it for an interrupted one. It
-    /// guards the ids of the interrupted ones that this process has finished and no caller has been told of.
-    pub(super) erasing: tokio::sync::Mutex<Vec<ErasureId>>,
+    /// The lock is held during an erasure, so that this process does not take it for an interrupted one.
+    pub(super) erasing: tokio::sync::Mutex<()>,
+    /// The interrupted erasures that this process has finished, and that no caller has been told of.
+    pub(super) resumed_erasures: Mutex<Vec<ErasureId>>,
     pub(super) verification: Mutex<BackgroundVerification>,
 }
 
@@ -84,6 +85,7 @@ impl Audit {
             key_files,
             rotating: Default::default(),
             erasing: Default::default(),
+            resumed_erasures: Mutex::default(),
             verification: Mutex::default(),
         }
     }

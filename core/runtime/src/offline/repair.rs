@@ -51,7 +51,10 @@ impl RepairSource {
     fn open(path: &Path, key: &SigningKey) -> Result<Self, Fault> {
         let records = if path.is_dir() {
             let dir = DataDir::new(path);
-            dir.require_log()?;
+            if !dir.store().is_dir() {
+                let message = format!("{} is no data directory", path.display());
+                return Err(Fault::invalid_request(message));
+            }
             let remains = beside_a_server(|| Remains::of(&dir, key.clone()))?;
             SourceRecords::Directory {
                 salvage: Box::new(remains.salvage()?),
@@ -59,7 +62,9 @@ impl RepairSource {
             }
         } else {
             let file = File::open(path).map_err(LogError::io(path))?;
-            SourceRecords::Archive(Box::new(Archive::open(BufReader::new(file), verifier_key_in)?))
+            let archive = Archive::open(BufReader::new(file), verifier_key_in)
+                .map_err(|error| Fault::invalid_request(format!("{}: {error}", path.display())))?;
+            SourceRecords::Archive(Box::new(archive))
         };
         Ok(Self { path: path.to_owned(), records })
     }
@@ -168,7 +173,7 @@ fn rebuild(
         key: remains.key.clone(),
         signed_size: checkpoint.size,
         draft: Draft::new(scratch, remains.key.clone())?,
-        repair: Repair { at: now(), records: 0, copied: 0, span: None },
+        repair: Repair { at: now(), records: 0, copied: 0, span: None, has_torn_end: false },
     };
     copier.copy_all()?;
     let dir = copier.draft.dir.clone();
@@ -178,7 +183,7 @@ fn rebuild(
     write_durably(&dir.checkpoint(), note.as_bytes())?;
     if let Some(damage) = Remains::of(&dir, remains.key.clone())?.damage()? {
         let why = format!(
-            "the records do not give what this directory's checkpoint signs ({})",
+            "the records do not give what this directory's checkpoint signs, or that file is damaged ({})",
             damage.detail
         );
         return Err(cannot_repair(&why));
@@ -207,8 +212,8 @@ impl Copier {
         for seq in 1..=last {
             match self.find(seq)? {
                 Some(record) => self.draft.adopt(&record)?,
-                // A crash can tear the last write, which no checkpoint signs and no caller was told of.
-                None if seq == last && seq > self.signed_size => {}
+                // A crash can tear the last write. Nothing tells that from damage, so the operator is told.
+                None if seq == last && seq > self.signed_size => self.repair.has_torn_end = true,
                 None => return Err(self.lacking(seq)),
             }
         }

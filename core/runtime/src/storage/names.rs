@@ -198,17 +198,15 @@ impl NameFiles {
         })
     }
 
-    /// Forgets an id's name. `known_name` is the name that it was found by, if it was. That file changes
-    /// last, so that an erasure which is cut short can be run again.
+    /// Forgets an id's name. `known_name` is the name that it was found by, if it was. The id's own file
+    /// goes last, so that an erasure which is cut short can be finished from the id alone.
     pub(crate) fn erase(&self, id: OpaqueId, known_name: Option<&str>) -> Result<(), Fault> {
         let file: Option<NameOfId> = self.by_id.find_value(self.file_of(id))?;
         let found_in = known_name.map(|name| self.digest_of(name));
-        for list in file.into_iter().flat_map(|file| file.listed_in) {
-            if Some(list) != found_in {
-                self.unlist(list, id)?;
-            }
+        for list in file.into_iter().flat_map(|file| file.listed_in).chain(found_in) {
+            self.unlist(list, id)?;
         }
         self.by_id.erase(self.file_of(id))?;
-        found_in.map_or(Ok(()), |list| self.unlist(list, id))
+        Ok(())
     }
 }

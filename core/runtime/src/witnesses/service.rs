@@ -148,7 +148,8 @@ impl Witnesses {
     /// if there is none.
     pub(crate) async fn cosigned_checkpoints(&self) -> Result<Vec<String>, Fault> {
         let (kept, reader) = self.answers_and_view().await?;
-        let notes = blocking(move || cosigned_notes(&kept, &reader)).await?;
+        let origin = self.ledger.engine().signer().verifier_key().name;
+        let notes = blocking(move || cosigned_notes(&kept, &reader, &origin)).await?;
         if notes.is_empty() {
             let message = "no witness has cosigned this history; set log.witnesses, or see `talon log status`";
             return Err(Fault::Unacceptable { code: "not_witnessed", message: message.into() });
@@ -157,12 +158,14 @@ impl Witnesses {
     }
 }
 
-/// Witnesses that have cosigned the same checkpoint share one note.
-fn cosigned_notes(kept: &KeptAnswers, reader: &Reader) -> Result<Vec<String>, Fault> {
+/// Witnesses that have cosigned the same checkpoint share one note. A predecessor's checkpoint is left out,
+/// since a verifier takes a cosignature only for the log that it names.
+fn cosigned_notes(kept: &KeptAnswers, reader: &Reader, origin: &str) -> Result<Vec<String>, Fault> {
     let mut newest_first = BTreeMap::<_, Vec<Cosignature>>::new();
     for witness in kept.0.keys() {
         if let Some(Vouching { note, checkpoint, cosignature, .. }) =
             kept.vouching(witness, reader)?
+            && checkpoint.origin == origin
         {
             newest_first.entry((Reverse(checkpoint.size), note)).or_default().push(cosignature);
         }

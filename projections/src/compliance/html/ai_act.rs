@@ -125,7 +125,7 @@ fn count_table(oversight: &Oversight) -> Markup {
         ("Approved", oversight.approved),
         ("Rejected", oversight.rejected),
         ("Expired", oversight.expired),
-        ("Withdrawn", oversight.withdrawn),
+        ("Cancelled, erased or ended by policy", oversight.withdrawn),
         ("Outcomes reconciled", oversight.reconciled),
         ("Agent stopped", oversight.stops),
     ];

@@ -10,7 +10,7 @@ use crate::compliance::capped::Capped;
 use crate::compliance::data::{Recipient, RecipientKind, ReturnedData, is_in_the_eu};
 use crate::compliance::report::{DeclaredUse, UseCaseReport};
 use crate::compliance::use_case::ObservedUse;
-use crate::text::{counted, list};
+use crate::text::list;
 
 /// The settings that protect personal data, as the policy in force names them.
 const PROTECTIVE_SETTINGS: [&str; 6] =
@@ -142,7 +142,7 @@ fn other_regions(observed: &ObservedUse) -> Markup {
 fn erasures(observed: &ObservedUse) -> Markup {
     html! {
         (settings_named(observed, &["content_retention_days"]))
-        p { (counted(observed.records.erasures, "erasure")) " of sealed content." }
+        p { "Operations and runs whose sealed content was erased: " (number(observed.records.erasures)) "." }
         (absent("This covers only the arguments and conversations that Talon itself keeps."))
     }
 }

@@ -143,9 +143,11 @@ fn identity(declared: &DeclaredUse) -> Markup {
     let system = &compliance.declarations.system;
     let criticality = or_empty(use_case.criticality.map(|level| format!("{level:?}")));
     let frameworks = in_a_row(&compliance.frameworks);
+    let purposes = in_a_row(&compliance.declarations.processing.purposes);
     let references = in_a_row(&use_case.references);
     let mut entries: Vec<(&str, &str)> = vec![
         ("Purpose", &use_case.purpose),
+        ("Purposes of the processing", &purposes),
         ("Intended purpose", &system.intended_purpose),
         ("Description", &declared.description),
         ("System", &system.system_description),

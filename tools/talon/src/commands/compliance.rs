@@ -34,8 +34,9 @@ pub(crate) struct Report {
     /// Make an earlier report again, from the size of the checkpoint that it names
     #[arg(long, value_name = "RECORDS")]
     checkpoint_size: Option<Seq>,
-    #[arg(long, value_parser = ["html", "json"], ignore_case = true, default_value = "html")]
-    format: String,
+    /// The default is html, or json for a file whose name ends in .json
+    #[arg(long, value_parser = ["html", "json"], ignore_case = true)]
+    format: Option<String>,
     /// The default is standard output
     #[arg(short, long, value_name = "FILE")]
     #[serde(skip)]
@@ -45,7 +46,10 @@ pub(crate) struct Report {
 impl Compliance {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
         let Self::Report(mut report) = self;
-        report.format.make_ascii_lowercase();
+        let extension = report.output.as_ref().and_then(|path| path.extension());
+        let is_json = extension.is_some_and(|extension| extension.eq_ignore_ascii_case("json"));
+        let usual = if is_json { "json" } else { "html" };
+        report.format = Some(report.format.as_deref().unwrap_or(usual).to_ascii_lowercase());
         let save = async |client: &Client| {
             let request = client.request(Method::GET, &["compliance", "report"]);
             let request = request.query(&report.owner).query(&report);

@@ -2,12 +2,12 @@
 
 use std::path::PathBuf;
 
-use anyhow::{Context as _, Result, bail, ensure};
+use anyhow::{Context as _, Result, anyhow, ensure};
 use serde_json::json;
 use talon_api::rest;
 use talon_config::Tls;
 use talon_domain::note_key::NoteKey;
-use talon_log::{Cosignature, VerifierKey, Witness, WitnessedLog};
+use talon_log::{Checkpoint, Cosignature, VerifierKey, Witness, WitnessedLog};
 
 use super::serve::bind;
 use crate::context::Context;
@@ -73,7 +73,7 @@ pub(crate) struct AddLog {
     /// What `talon log verifier-key` prints there, or a file with it
     #[arg(value_parser = files::verifier_key)]
     key: VerifierKey,
-    /// The log that this one succeeds after a restore. The new one is cosigned only if it has all that was cosigned of that
+    /// The log that this one succeeds after a restore. The new one is cosigned only if it has all that was cosigned of that, and the old one no longer
     #[arg(long, value_name = "ORIGIN")]
     continues: Option<String>,
 }
@@ -104,7 +104,7 @@ impl Place {
         let dir = self.dir.display();
         Witness::open(&self.dir)?.with_context(|| {
             format!(
-                "there is no witness in {dir}; `talon witness serve --name <its name>` makes one"
+                "there is no witness in {dir}; `add-log` or `serve` makes one, given --name <its name>"
             )
         })
     }
@@ -133,7 +133,9 @@ impl Serve {
             .tls_cert
             .zip(self.tls_key)
             .map(|(cert_file, key_file)| Tls { cert_file, key_file });
-        let tls = tls.as_ref().map(rest::tls_acceptor).transpose().map_err(anyhow::Error::msg)?;
+        let tls = tls.as_ref().map(rest::tls_acceptor).transpose();
+        let tls =
+            tls.map_err(|message| anyhow!(message.replace("api.tls", "--tls-cert, --tls-key")))?;
         let witness = self.place.open_or_create()?;
         let stop = stop_requested()?;
         let listener = bind(&format!("{}:{}", bracketed(&self.host), self.port), "--port").await?;
@@ -154,22 +156,10 @@ impl Serve {
 impl AddLog {
     fn run(self) -> Result<()> {
         let witness = self.place.open_or_create()?;
-        let logs = witness.logs()?;
-        let known = |origin: &str| logs.iter().find(|log| log.origin == origin);
-        let mut predecessors_latest = None;
-        if let Some(origin) = &self.continues {
-            let Some(predecessor) = known(origin.trim()) else {
-                bail!("this witness knows no log {origin}; `talon witness status` lists them");
-            };
-            let has_begun = known(&self.key.name).is_some_and(|log| log.latest.is_some());
-            ensure!(
-                !has_begun,
-                "{} has a checkpoint already, so it is too late for --continues",
-                self.key.name
-            );
-            predecessors_latest = predecessor.latest.clone();
+        match &self.continues {
+            Some(origin) => witness.add_successor(&self.key, origin.trim())??,
+            None => witness.add_key(&self.key)?,
         }
-        witness.add_key(&self.key, predecessors_latest)?;
         say(format_args!(
             "This witness cosigns {}. Give its operator this key:\n  {}",
             self.key.name,
@@ -188,18 +178,23 @@ impl RemoveKey {
 fn print_status(witness: &Witness, json: bool) -> Result<()> {
     let logs = witness.logs()?;
     let row = |log: &WitnessedLog| {
-        let records = log.latest_checkpoint().map_or(0, |checkpoint| checkpoint.size);
-        let cosignature =
-            log.latest.as_ref().and_then(|note| Cosignature::in_note(note, witness.key()));
+        let latest = log.own_latest();
+        let records = latest.map_or(0, Checkpoint::claimed_size);
+        let cosignature = latest.and_then(|note| Cosignature::in_note(note, witness.key()));
         let cosigned_at = list(cosignature.map(|cosignature| time(cosignature.time)));
-        [log.origin.clone(), log.keys.len().to_string(), records.to_string(), cosigned_at]
+        let keys = log.keys.len().to_string();
+        [log.origin.clone(), keys, records.to_string(), cosigned_at, list(&log.continued_by)]
     };
     // A contradiction must fail the command even if the output is closed, so this result waits.
     let printed = if json {
         output::json(&json!({ "key": witness.key(), "logs": logs }))
     } else {
         let none = "This witness knows no log; `talon witness add-log` adds one.";
-        output::table(["log", "keys", "records", "cosigned at"], logs.iter().map(row), none)
+        output::table(
+            ["log", "keys", "records", "cosigned at", "continued by"],
+            logs.iter().map(row),
+            none,
+        )
     };
     let contradicted =
         list(logs.iter().filter(|log| log.contradiction.is_some()).map(|log| &log.origin));

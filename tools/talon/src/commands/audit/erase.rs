@@ -3,7 +3,7 @@
 
 use std::path::{Path, PathBuf};
 
-use anyhow::{Context as _, Result};
+use anyhow::{Context as _, Result, bail};
 use reqwest::Method;
 use talon_api::rest::{Erased, Erasure};
 use talon_domain::ids::OperationId;
@@ -74,6 +74,9 @@ async fn write_receipt(context: &Context, id: &str, to: Option<&Path>) -> Result
 
 impl Erase {
     pub(crate) async fn run(self, context: &Context) -> Result<()> {
+        if let Some(path) = self.receipt.as_ref().filter(|path| path.is_file()) {
+            bail!("{} exists, and may be another receipt; nothing was erased", path.display());
+        }
         let erasure = Erasure {
             operation_id: self.operation,
             session_id: self.session,
@@ -165,7 +168,7 @@ fn print_names(erased: &Erased) -> Result<()> {
 /// Says where the value or the name is still to be found.
 fn print_remaining(erased: &Erased) -> Result<()> {
     for id in &erased.permanent_credentials {
-        say(format_args!("Credential {id} has this name too. The log keeps that for good."))?;
+        say(format_args!("The name of credential {id} matches too. The log keeps that for good."))?;
     }
     for PermanentId { of, id, agent_id, .. } in &erased.permanent_ids {
         say(format_args!("The id of {of} {id}, of agent {agent_id}, holds the value."))?;

@@ -163,6 +163,12 @@ impl Verify {
         for vouched in &proven.witnessed {
             print_vouched(vouched, proven.records)?;
         }
+        if proven.witness_refusals > 0 {
+            say(format_args!(
+                "  It records {} by a witness, which had seen another history. Ask that witness.",
+                counted(proven.witness_refusals, "refusal")
+            ))?;
+        }
         let unwitnessed = if proven.witnessed.is_empty() {
             "That others are shown the same log. Compare a checkpoint that you kept, or give --witness."
         } else {
@@ -170,12 +176,17 @@ impl Verify {
         };
         let filter =
             output::list(proven.filter.iter().map(|(name, value)| format!("{name}={value}")));
-        say(format_args!(
-            "Only the operator's signed assertion:\n  \
-             That no other record matches the filter ({}), and nothing later was left out.\n  \
-             {unwitnessed}",
-            if filter.is_empty() { "none" } else { &filter },
-        ))?;
+        let filter = if filter.is_empty() { "none" } else { &filter };
+        let coverage = if proven.is_salvage() {
+            format!(
+                "That they were saved from a damaged store ({filter}). Any number of others may be missing."
+            )
+        } else {
+            format!(
+                "That no other record matches the filter ({filter}), and nothing later was left out."
+            )
+        };
+        say(format_args!("Only the operator's signed assertion:\n  {coverage}\n  {unwitnessed}"))?;
         if proven.partial > 0 {
             say(format_args!(
                 "Sessions and operations of which the filter leaves records out: {}.",
@@ -207,9 +218,9 @@ fn print_erasure(erasure: &ErasureSummary) -> Result<()> {
 }
 
 fn print_vouched(vouched: &Vouched, all_records: u64) -> Result<()> {
-    let Vouched { witness, origin, through, at, records } = vouched;
+    let Vouched { witness, through, at, records } = vouched;
     say(format_args!(
-        "  The witness {witness} saw this history up to record {through} at {}, as the log {origin}.\n    \
+        "  The witness {witness} saw this history up to record {through} at {}.\n    \
          That covers {records} of the export's {}.",
         time(*at),
         count(all_records as usize, "record"),

@@ -34,7 +34,7 @@ impl Repair {
         drop(bar);
         drop(stopped);
 
-        let RepairFacts { records, copied, span, .. } = repair;
+        let RepairFacts { records, copied, span, has_torn_end, .. } = repair;
         say(format_args!(
             "The log is repaired: its {records} records verify against its signed checkpoint."
         ))?;
@@ -44,6 +44,12 @@ impl Repair {
                 count(copied as usize, "record")
             ))?,
             None => say("The damage had spared every record, so none was copied.")?,
+        }
+        if has_torn_end {
+            say(format_args!(
+                "Record {} is left out: it is unreadable, and no checkpoint signs it. A crash can leave such a write unfinished.",
+                records + 1
+            ))?;
         }
         if let Some(dir) = kept_in {
             say(format_args!("The damaged files are in {}.", dir.display()))?;
@@ -120,7 +126,10 @@ impl Recover {
 }
 
 fn print_later_records(forecast: &LossForecast, kept_in: &str) -> Result<()> {
-    let LossForecast { intact_later, proven_later, .. } = *forecast;
+    let LossForecast { kept, last, intact_later, proven_later, .. } = *forecast;
+    if kept >= last {
+        return say("Every record that was found is kept.");
+    }
     if intact_later == 0 {
         return say("No later record is intact.");
     }
@@ -170,13 +179,13 @@ impl Salvage {
         output.finish()?;
 
         note(format_args!(
-            "Wrote {}, from record {first} on.",
+            "Wrote {}, of those given up from record {first} on.",
             count(records as usize, "intact record")
         ));
         if format.is_signed() {
             note(format_args!(
                 "Left out {unproven} that the checkpoint no longer proves. The damaged log's verifier key is\n  {}",
-                signer.verifier_key()
+                signer.original_verifier_key()
             ));
         }
         Ok(())
