@@ -34,7 +34,14 @@ class OurWitness(unittest.TestCase):
     def test_it_cosigns_a_growing_log_and_nothing_else(self):
         self.assert_rejected(404, tree_of(1))
         verifier_key = format_vkey(vkey_from_ed25519(ORIGIN, KEY.public_key()))
-        command = [os.environ["TALON"], "witness", "add-log", "--dir", "witness", verifier_key]
+        command = [
+            os.environ["TALON"],
+            "witness",
+            "add-log",
+            "--dir",
+            "witness",
+            verifier_key,
+        ]
         subprocess.run(command, check=True, capture_output=True)
 
         for size in [0, 1, 2, 3, 4, 7, 8, 8, 9, 100, 128, 1000]:

@@ -57,5 +57,5 @@ fn damage_is_named_by_record_and_cause() {
             assert_eq!(damage(read(&bytes, key)), (kind, Part::Archive, record));
         }
     }
-    assert!(read(b"talon archive 2\n", None).unwrap_err().to_string().contains("newer format"));
+    assert!(read(b"talon archive 3\n", None).unwrap_err().to_string().contains("newer format"));
 }
